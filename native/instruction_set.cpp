@@ -1,0 +1,13 @@
+// Compiled once for each instruction set.
+#include "descent.hpp"
+#include "eliminate.hpp"
+#include "gram.hpp"
+#include "products.hpp"
+
+#define ORDINATE_QUOTE(name) #name
+#define ORDINATE_NAME(name) ORDINATE_QUOTE(name)
+
+namespace ordinate {
+const InstructionSet ORDINATE_SET = {
+    ORDINATE_NAME(ORDINATE_SET), gram, scatter, combine, eliminate, lms, coordinate_descent};
+}

@@ -1,0 +1,79 @@
+// What each instruction set provides. Only plain data crosses this boundary: a standard-library
+// template compiled with AVX-512 could otherwise be the copy that the linker keeps for everyone.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+namespace ordinate {
+
+using Index = std::int64_t;
+
+constexpr Index kBlockRows = 512;            // rows that share one bias
+constexpr Index kPackedRows = kBlockRows + 8;  // padded, so that columns do not share cache sets
+constexpr Index kTilePad = 4;                // tiles may read this many columns past the last
+constexpr Index kScatterRows = 64;
+
+// Adjacent columns of one array. Strides count elements, and may be zero or negative.
+struct Piece {
+  const void* data;
+  Index columns, row_stride, column_stride;
+  bool single;  // float32
+};
+
+// Compressed sparse rows. `starts` is null where there are none, and null `values` are ones.
+struct Sparse {
+  const Index* starts;
+  const Index* indices;
+  const double* values;
+};
+
+// Dense columns, then sparse ones.
+struct Rows {
+  Index count;
+  const Piece* pieces;
+  Index n_pieces, n_dense;
+  Sparse sparse;
+  const double* weights;  // null: all one
+};
+
+struct Pairs {
+  double* hi;
+  double* lo;
+};
+
+struct Elimination {
+  Index size, n_design, max_rank;
+  double tolerance;
+  const double *gram_hi, *gram_lo, *norms;
+  Pairs factor, slopes, residual;
+  std::uint8_t* kept;
+};
+
+struct Lms {
+  const double* dense;  // row-major
+  Index n_dense, n_columns;
+  Sparse sparse;
+  const double *response, *weights;
+  const double *centre, *gain, *decay;
+  double rate, horizon;
+  Index batch;
+  bool clip;
+  double *theta, *lag;  // the intercept comes last
+};
+
+struct InstructionSet {
+  const char* name;
+  void (*gram)(const Rows&, const Index* order, Index begin, Index end, Pairs out, Index out_stride,
+               double* low, double* high, double* scratch);
+  void (*scatter)(const Rows&, Sparse left, Pairs out, Index out_stride, double* scratch);
+  void (*combine)(const Rows&, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch);
+  void (*eliminate)(const Elimination&, Index begin, Index end);
+  void (*lms)(const Lms&, const Index* order, Index count, Index seen, double* scratch);
+  Index (*coordinate_descent)(const double* gram, Index size, const double* l1, const double* lower,
+                              const double* upper, double tolerance, Index max_sweeps, double* theta,
+                              double* gradient);
+};
+
+extern const InstructionSet avx512, avx2, neon;
+
+}  // namespace ordinate

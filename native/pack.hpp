@@ -1,0 +1,67 @@
+// Copies a block of rows, of any layout, into doubles laid out for a kernel.
+#pragma once
+#include "vector.hpp"
+
+namespace ordinate {
+namespace {
+
+template <class T>
+void pack_strided(const Piece& piece, const Index* order, Index first, Index count, double* out,
+                  Index out_row, Index out_column) {
+  // A few rows at a time, so that a row-major source stays in the first cache.
+  const Index step = piece.columns == 1 || piece.row_stride == 1 ? count : 32;
+  for (Index begin = 0; begin < count; begin += step) {
+    const Index end = smaller(begin + step, count);
+    for (Index j = 0; j < piece.columns; ++j) {
+      const T* from = static_cast<const T*>(piece.data) + j * piece.column_stride;
+      double* to = out + j * out_column;
+      if (order) {
+        for (Index r = begin; r < end; ++r) to[r * out_row] = from[order[first + r] * piece.row_stride];
+      } else if (out_row == 1 && piece.row_stride == 1) {
+        for (Index r = begin; r < end; ++r) to[r] = from[first + r];
+      } else if (out_row == 1 && piece.row_stride == 0) {
+        const double constant = *from;
+        for (Index r = begin; r < end; ++r) to[r] = constant;
+      } else {
+        for (Index r = begin; r < end; ++r) to[r * out_row] = from[(first + r) * piece.row_stride];
+      }
+    }
+  }
+}
+
+// Transposes `lines` runs of `length` doubles in square tiles. A last tile overlaps the one before.
+void pack_transposed(const double* from, Index from_stride, Index lines, Index length, double* to,
+                     Index to_stride) {
+  for (Index line = 0; line < lines; line += kLanes) {
+    const Index i = smaller(line, lines - kLanes);
+    for (Index place = 0; place < length; place += kLanes) {
+      const Index j = smaller(place, length - kLanes);
+      Vec tile[kLanes];
+      ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) tile[k] = load(from + (i + k) * from_stride + j);
+      transpose(tile);
+      ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) store(to + (j + k) * to_stride + i, tile[k]);
+    }
+  }
+}
+
+// Writes row r, column j of the piece to out[r * out_row + j * out_column].
+void pack(const Piece& piece, const Index* order, Index first, Index count, double* out, Index out_row,
+          Index out_column) {
+  if (piece.single) return pack_strided<float>(piece, order, first, count, out, out_row, out_column);
+  if (!order && piece.column_stride == 1 && out_row == 1 && piece.columns >= kLanes && count >= kLanes) {
+    const double* from = static_cast<const double*>(piece.data) + first * piece.row_stride;
+    return pack_transposed(from, piece.row_stride, count, piece.columns, out, out_column);
+  }
+  pack_strided<double>(piece, order, first, count, out, out_row, out_column);
+}
+
+void pack(const Rows& rows, const Index* order, Index first, Index count, double* out, Index out_row,
+          Index out_column) {
+  for (Index k = 0; k < rows.n_pieces; ++k) {
+    pack(rows.pieces[k], order, first, count, out, out_row, out_column);
+    out += rows.pieces[k].columns * out_column;
+  }
+}
+
+}  // namespace
+}  // namespace ordinate

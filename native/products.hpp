@@ -1,0 +1,58 @@
+// Rows times a sparse matrix or a vector, in pairs.
+#pragma once
+#include "pack.hpp"
+
+namespace ordinate {
+namespace {
+
+// out += left' W rows. With a category's indicators on the left, this is a sum for each level.
+void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double* scratch) {
+  const Index dense = rows.n_dense;
+  for (Index first = 0; first < rows.count; first += kScatterRows) {
+    const Index end = smaller(first + kScatterRows, rows.count);
+    for (Index e = left.starts[first]; e < left.starts[end]; ++e) {
+      ORDINATE_PREFETCH(out.hi + left.indices[e] * out_stride);
+      ORDINATE_PREFETCH(out.lo + left.indices[e] * out_stride);
+    }
+    pack(rows, nullptr, first, end - first, scratch, dense, 1);
+    for (Index r = first; r < end; ++r) {
+      const double* x = scratch + (r - first) * dense;
+      for (Index e = left.starts[r]; e < left.starts[r + 1]; ++e) {
+        const Pair<double> a = two_product(value_at(left, e), rows.weights ? rows.weights[r] : 1.0);
+        const Pairs to = shifted(out, left.indices[e] * out_stride);
+        Index j = 0;
+        for (; j + kLanes <= dense; j += kLanes) add_to(to, j, splat(a) * load(x + j));
+        for (; j < dense; ++j) add_to(to, j, a * x[j]);
+        if (!rows.sparse.starts) continue;
+        for (Index f = rows.sparse.starts[r]; f < rows.sparse.starts[r + 1]; ++f)
+          add_to(to, dense + rows.sparse.indices[f], a * value_at(rows.sparse, f));
+      }
+    }
+  }
+}
+
+// out = rows * coef. A row's result depends on that row alone, so batching cannot change a bit.
+void combine(const Rows& rows, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch) {
+  for (Index first = 0; first < rows.count; first += kScatterRows) {
+    const Index count = smaller(kScatterRows, rows.count - first);
+    pack(rows, nullptr, first, count, scratch, 1, kScatterRows);
+    double hi[kScatterRows] = {}, lo[kScatterRows] = {};
+    const Pairs sums = {hi, lo};
+    for (Index j = 0; j < rows.n_dense; ++j) {
+      const Pair<Vec> coef = {splat(coef_hi[j]), splat(coef_lo[j])};
+      for (Index r = 0; r < count; r += kLanes) add_to(sums, r, coef * load(scratch + j * kScatterRows + r));
+    }
+    for (Index r = 0; r < count; ++r) {
+      if (rows.sparse.starts) {
+        for (Index e = rows.sparse.starts[first + r]; e < rows.sparse.starts[first + r + 1]; ++e) {
+          const Index j = rows.n_dense + rows.sparse.indices[e];
+          add_to(sums, r, Pair<double>{coef_hi[j], coef_lo[j]} * value_at(rows.sparse, e));
+        }
+      }
+      put(out, first + r, get(sums, r));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ordinate

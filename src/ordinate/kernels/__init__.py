@@ -1,0 +1,1 @@
+"""The arithmetic: native kernels, and their portable twin."""

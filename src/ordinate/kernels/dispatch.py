@@ -1,0 +1,125 @@
+"""Chooses the kernel, and gives it arrays in the form that it takes."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import Rows, Sparse
+
+PRECISION = 2.0**-98
+"""The error of a cross-product of columns a and b, as a share of ‖a‖·‖b‖."""
+
+
+@cache
+def _native_sets() -> dict[str, Any]:
+    try:
+        from ordinate.kernels._native import supported_sets
+    except ModuleNotFoundError:
+        return {}
+    return {kernel.name: kernel for kernel in supported_sets()}
+
+
+def available() -> list[str]:
+    """The kernels that can run here, fastest first."""
+    return [*_native_sets(), "portable"]
+
+
+def name() -> str:
+    chosen = os.environ.get("ORDINATE_KERNEL") or available()[0]
+    if chosen not in available():
+        raise OptionError(
+            f"ORDINATE_KERNEL is {chosen!r}, but this machine has only {', '.join(available())}."
+        )
+    return chosen
+
+
+def active() -> Any:
+    """The native instruction set in use, or the portable module, which has the same functions."""
+    if kernel := _native_sets().get(name()):
+        return kernel
+    from ordinate.kernels import portable
+
+    return portable
+
+
+def compressed(sparse: Sparse | None) -> tuple[Ints, Ints, Floats | None] | None:
+    return sparse and (sparse.starts, sparse.indices, sparse.values)
+
+
+def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) -> tuple[Pair, Floats, Floats]:
+    """Return Z'WZ for each group of rows, and the least and greatest value of each dense column."""
+    size, n_dense = len(rows.keys), rows.n_dense
+    sums = Pair.zeros(n_groups, size, size)
+    low, high = np.full(n_dense, np.inf), np.full(n_dense, -np.inf)
+    order, bounds = None, np.array([0, rows.count])
+    if groups is not None:
+        narrow = groups.astype(np.min_scalar_type(n_groups))  # short keys get a radix sort
+        order = None if (narrow[1:] >= narrow[:-1]).all() else np.argsort(narrow, kind="stable")
+        bounds = np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
+    active().gram(rows.count, list(rows.dense), rows.weights, order, bounds, sums.hi, sums.lo, low, high)
+    if sparse := rows.sparse:
+        indices = (
+            sparse.indices if groups is None else sparse.indices + sparse.width * groups[sparse.entry_rows()]
+        )
+        left = Sparse(sparse.starts, indices, sparse.values, n_groups * sparse.width)
+        lower = scatter(rows, left).reshape(n_groups, sparse.width, size)
+        sums[:, n_dense:] = lower
+        sums[:, :n_dense, n_dense:] = lower[:, :, :n_dense].transposed()
+    return sums, low, high
+
+
+def scatter(rows: Rows, left: Sparse) -> Pair:
+    """Return left'·W·Z. With a category's indicators as `left`, that is a sum for each level."""
+    sums = Pair.zeros(left.width, len(rows.keys))
+    active().scatter(
+        rows.count,
+        list(rows.dense),
+        compressed(rows.sparse),
+        rows.weights,
+        compressed(left),
+        sums.hi,
+        sums.lo,
+    )
+    return sums
+
+
+def combine(rows: Rows, coefficients: Pair) -> Pair:
+    """Return Z·coefficients, with no digits lost where large terms cancel."""
+    out = Pair.zeros(rows.count)
+    hi, lo = np.ascontiguousarray(coefficients.hi), np.ascontiguousarray(coefficients.lo)
+    active().combine(rows.count, list(rows.dense), compressed(rows.sparse), hi, lo, out.hi, out.lo)
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Elimination:
+    """Each column j regressed on the kept columns before it, for a stack of problems."""
+
+    factor: Pair  # lower triangular, with zero columns where not kept
+    slopes: Pair  # row j holds column j's coefficients
+    residual: Pair  # its residual sum of squares
+    kept: Mask
+
+
+def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tolerance: float) -> Elimination:
+    """Factor a stack of cross-product matrices, in their own order.
+
+    Of the first `n_design` columns, one is kept unless its residual norm is at most
+    tolerance·(its norm + Σ|slope|·the other's norm). The rest are responses.
+    """
+    groups, size, _ = products.shape
+    hi, lo = np.ascontiguousarray(products.hi), np.ascontiguousarray(products.lo)
+    factor, slopes = np.zeros((2, *hi.shape)), np.zeros((2, *hi.shape))
+    residual, kept = np.zeros((2, groups, size)), np.zeros((groups, size), dtype=np.uint8)
+    step = max(1, 200_000_000 // (groups * size * size + 1))  # short calls, so that Ctrl-C is heard
+    for begin in range(0, size, step):
+        end = min(begin + step, size)
+        active().eliminate(
+            hi, lo, norms, n_design, max_rank, tolerance, begin, end, factor, slopes, residual, kept
+        )
+    return Elimination(Pair(*factor), Pair(*slopes), Pair(*residual), kept.view(np.bool_))

@@ -1,0 +1,140 @@
+"""The one shape in which rows of numbers reach a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ordinate.kernels.pair import Floats, Ints
+
+Key = tuple[Any, ...]
+"""Names a column of a design: (term, column of the term's numeric part, level, level, …)."""
+
+INTERCEPT: Key = (-1, 0)
+RESPONSE_TERM = -2
+
+
+def response_key(index: int) -> Key:
+    return (RESPONSE_TERM, index)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """Compressed sparse rows. Without `values`, every entry is one."""
+
+    starts: Ints
+    indices: Ints
+    values: Floats | None
+    width: int
+
+    @staticmethod
+    def indicators(codes: Ints, width: int) -> Sparse:
+        return Sparse(np.arange(len(codes) + 1), codes, None, width)
+
+    def entry_rows(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def entry_values(self) -> Floats:
+        return np.ones(len(self.indices)) if self.values is None else self.values
+
+    def take(self, rows: Ints) -> Sparse:
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        return Sparse(
+            starts, self.indices[entries], None if self.values is None else self.values[entries], self.width
+        )
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(
+            (self.entry_values(), self.indices, self.starts), shape=(len(self.starts) - 1, self.width)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Dense columns followed by sparse ones, each named by a key.
+
+    A dense piece is a vector or a matrix of any strides, so nothing is copied. Columns that share
+    a key are to be added: that is how a column held as a pair of doubles gets through the kernels.
+    """
+
+    count: int
+    keys: tuple[Key, ...]
+    dense: tuple[NDArray[Any], ...]
+    sparse: Sparse | None = None
+    weights: Floats | None = None
+
+    @property
+    def n_dense(self) -> int:
+        return len(self.keys) - (self.sparse.width if self.sparse else 0)
+
+    def take(self, rows: Ints | slice) -> Rows:
+        chosen = np.arange(*rows.indices(self.count)) if isinstance(rows, slice) else rows
+        return replace(
+            self,
+            count=len(chosen),
+            dense=tuple(piece[rows] for piece in self.dense),
+            sparse=self.sparse and self.sparse.take(chosen),
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def dense_matrix(self) -> Floats:
+        return np.column_stack([np.empty((self.count, 0)), *self.dense])
+
+    def arranged(self, positions: Ints, width: int) -> Floats:
+        """Return a dense matrix with column j added in at `positions[j]`, or left out where that is -1."""
+        matrix = np.zeros((width + 1, self.count)).T
+        start = 0
+        for piece in self.dense:
+            columns = (
+                piece.reshape(self.count, -1) if self.count else np.empty((0, int(np.prod(piece.shape[1:]))))
+            )
+            places = positions[start : start + columns.shape[1]]
+            if len(places) > 1 and places[0] >= 0 and (np.diff(places) == 1).all():
+                matrix[:, places[0] : places[-1] + 1] += columns
+            else:
+                for place, column in zip(places, columns.T):
+                    if place >= 0:
+                        matrix[:, place] += column
+            start += len(places)
+        if self.sparse:
+            cells = (
+                positions[start + self.sparse.indices] % (width + 1) * self.count + self.sparse.entry_rows()
+            )
+            np.add.at(matrix.T.reshape(-1), cells, self.sparse.entry_values())
+        return matrix[:, :width]
+
+
+Label = TypeVar("Label", bound=Hashable)
+
+
+@dataclass(frozen=True, eq=False)
+class Codes(Generic[Label]):
+    """A category: each row's index into `labels`."""
+
+    codes: Ints
+    labels: tuple[Label, ...]
+
+    def take(self, rows: Ints | NDArray[np.bool_]) -> Codes[Label]:
+        """Keep some rows, and only the labels that they use."""
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.labels)) > 0
+        if used.all():
+            return Codes(codes, self.labels)
+        return Codes(
+            (np.cumsum(used) - 1)[codes], tuple(self.labels[i] for i in np.flatnonzero(used).tolist())
+        )
+
+
+def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[tuple[Label, ...], Ints]:
+    """Return `first` followed by what only `second` has, and the place there of each of `second`."""
+    places = dict(zip(first, range(len(first))))
+    found = [places.setdefault(label, len(places)) for label in second]
+    return tuple(places), np.array(found, dtype=np.int64)

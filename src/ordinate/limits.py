@@ -1,0 +1,18 @@
+"""The stated limits. Each is checked before the work that it guards is started."""
+
+FORMULA_CHARACTERS = 1_000_000
+FORMULA_NESTING = 50
+FORMULA_TERMS = 50_000
+POLYNOMIAL_DEGREE = 25
+SPLINE_COLUMNS = 200
+
+MOMENT_COLUMNS = 4_000  # the moments of p columns take 16·p² bytes
+DESIGN_COLUMNS = 2_000_000  # for the solvers that need no moments
+ABSORBED_LEVELS = 2_000_000
+MOMENT_CELLS = 100_000_000  # over all groups or folds
+WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
+REFITS = 1_000  # folds that each need a fit of their own
+
+EXACT_QUANTILE_VALUES = 65_536
+MODEL_FILE_BYTES = 1 << 30
+ROW_BYTES = 1 << 26

@@ -1,0 +1,50 @@
+"""Small pieces of wording that messages and tables share."""
+
+import difflib
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
+
+
+def quoted(value: object, width: int = 60) -> str:
+    text = str(value)
+    return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def counted(n: float, noun: str, plural: str | None = None) -> str:
+    return f"{n:,.0f} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int = 5) -> str:
+    """Join as prose: "a, b and c", or "a, b and 7 more"."""
+    words = list(items)
+    if len(words) > most + 1:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """Return "Did you mean …?" for the nearest known name, or nothing."""
+    folded = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
+    return f"Did you mean {quoted(folded[near[0]])}?" if near else ""
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """Round for reading, keeping every digit of a whole part that is short enough to read."""
+    if value is None or math.isnan(value):
+        return "–"
+    if 10**digits - 0.5 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def p_value(value: float | None) -> str:
+    return "<1e-300" if value is not None and value < 1e-300 else number(value, 2)
