@@ -1,0 +1,190 @@
+"""Text to syntax tree, by recursive descent."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ordinate import limits
+from ordinate.errors import FormulaError, LimitError
+from ordinate.formula.nodes import TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
+from ordinate.text import quoted
+
+_LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    |(?P<name>\.*{_LETTER}(?:{_LETTER}|[0-9.])*)
+    |(?P<ticked>`(?:[^`]|``)+`)
+    |(?P<text>"[^"]*"|'[^']*')
+    |(?P<sign>\*\*|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]])
+    |(?P<end>\Z)|(?P<other>.))""",
+    re.VERBOSE | re.DOTALL,
+)
+_LEVELS = (("|",), ("&",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"), (":",))
+_SUM = 3
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    span: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Syntax:
+    text: str
+    responses: tuple[Node, ...]
+    right: Node
+    absorbed: Node | None
+
+
+def parse_formula(text: str) -> Syntax:
+    parser = _Parser(text)
+    if parser.peek() == "~" or not any(token.text == "~" for token in parser.tokens):
+        raise error_at(text, (0, 1), "A formula is the response, then ~, then the terms, as in price ~ area.")
+    responses = [parser.chain(_SUM)]
+    while parser.accept(","):
+        responses.append(parser.chain(_SUM))
+    parser.expect("~")
+    right = parser.chain(_SUM)
+    absorbed = parser.chain(_SUM) if parser.accept("|") else None
+    parser.expect("")
+    return Syntax(text, tuple(responses), right, absorbed)
+
+
+def parse_expression(text: str) -> Node:
+    parser = _Parser(text)
+    node = parser.chain(0)
+    parser.expect("")
+    return node
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise FormulaError(
+                f"A formula or expression is text, such as 'price ~ area', not a {type(text).__name__}."
+            )
+        if len(text) > limits.FORMULA_CHARACTERS:
+            raise LimitError(
+                f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}."
+            )
+        self.text, self.at, self.depth = text, 0, 0
+        self.tokens = [
+            _Token(k, m[k], m.span(k)) for m in _TOKEN.finditer(text.rstrip()) if (k := m.lastgroup)
+        ]
+
+    def peek(self, ahead: int = 0) -> str | None:
+        """The coming sign, "" at the end, or None before a name or a value."""
+        token = self.tokens[min(self.at + ahead, len(self.tokens) - 1)]
+        return token.text if token.kind in ("sign", "end") else None
+
+    def accept(self, *signs: str) -> str | None:
+        if (sign := self.peek()) in signs:
+            self.at += 1
+            return sign
+        return None
+
+    def expect(self, sign: str) -> None:
+        if self.accept(sign) is not None:
+            return
+        token = self.tokens[self.at]
+        if token.kind == "end":
+            message = f"A {sign} is missing at the end."
+        elif token.kind != "sign":
+            message = (
+                "An operator such as + is missing here. A name with spaces or signs goes in `backticks`."
+            )
+        elif token.text in _LEVELS[2]:
+            message = "A comparison goes inside I(), as in I(area > 100)."
+        else:
+            message = f"{quoted(token.text)} is out of place here" + (f"; expected {sign}." if sign else ".")
+        raise self.fault(token, message)
+
+    def fault(self, token: _Token, message: str) -> FormulaError:
+        if token.kind == "other" and token.text in "`'\"":
+            message = f"This {token.text} is never closed."
+        elif token.kind == "other":
+            message = (
+                f"{quoted(token.text)} has no meaning here. A name with such a sign goes in `backticks`."
+            )
+        return error_at(self.text, token.span, message)
+
+    def since(self, first: int) -> tuple[int, int]:
+        return self.tokens[first].span[0], self.tokens[self.at - 1].span[1]
+
+    def nested(self, parse: Callable[[], Node]) -> Node:
+        self.depth += 1
+        if self.depth > limits.FORMULA_NESTING:
+            raise LimitError(
+                f"The formula is nested too deeply; the limit is {limits.FORMULA_NESTING} levels."
+            )
+        node = parse()
+        self.depth -= 1
+        return node
+
+    def chain(self, level: int) -> Node:
+        if level == len(_LEVELS):
+            return self.signed()
+        start, first, rest = self.at, self.chain(level + 1), []
+        while sign := self.accept(*_LEVELS[level]):
+            if rest and level == 2:
+                raise self.fault(
+                    self.tokens[self.at - 1], "Join two comparisons with &, as in (1 < x) & (x < 5)."
+                )
+            rest.append((sign, self.chain(level + 1)))
+        return Chain(first, tuple(rest), span=self.since(start)) if rest else first
+
+    def signed(self) -> Node:
+        start = self.at
+        if sign := self.accept("-", "+", "!"):
+            operand = self.nested(lambda: self.chain(2) if sign == "!" else self.signed())
+            return operand if sign == "+" else Call(sign, (operand,), span=self.since(start))
+        base = self.atom()
+        if self.accept("^", "**"):
+            return Chain(base, (("^", self.nested(self.signed)),), span=self.since(start))
+        return base
+
+    def atom(self) -> Node:
+        start, token = self.at, self.tokens[self.at]
+        self.at += 1
+        if token.kind == "number":
+            if math.isinf(float(token.text)):
+                raise self.fault(token, "This number is too large.")
+            return Constant(float(token.text), span=token.span)
+        if token.kind == "text":
+            return Constant(token.text[1:-1], span=token.span)
+        if token.kind == "ticked":
+            return Name(token.text[1:-1].replace("``", "`"), span=token.span)
+        if token.kind == "name":
+            if self.accept("("):
+                return self.call(token.text, ")", start)
+            return (
+                Constant(TRUTHS[token.text], span=token.span)
+                if token.text in TRUTHS
+                else Name(token.text, span=token.span)
+            )
+        if token.text == ".":
+            return Dot(span=token.span)
+        if token.text == "[":
+            return self.call("c", "]", start)
+        if token.text == "(":
+            inner = self.nested(lambda: self.chain(0))
+            self.expect(")")
+            return replace(inner, span=self.since(start))
+        raise self.fault(token, "A column, a number or a function is missing here.")
+
+    def call(self, function: str, closing: str, start: int) -> Node:
+        arguments: list[Node] = []
+        options: list[tuple[str, Node]] = []
+        while not self.accept(closing):
+            if arguments or options:
+                self.expect("," if self.peek() == "," else closing)
+            token = self.tokens[self.at]
+            if token.kind == "name" and self.peek(1) == "=":
+                self.at += 2
+                options.append((token.text, self.nested(lambda: self.chain(0))))
+            else:
+                arguments.append(self.nested(lambda: self.chain(0)))
+        return Call(function, tuple(arguments), tuple(options), span=self.since(start))

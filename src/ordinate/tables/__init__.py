@@ -1,0 +1,1 @@
+"""Turns any source of rows into batches of typed columns."""

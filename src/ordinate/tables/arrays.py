@@ -1,0 +1,148 @@
+"""A matrix of predictors with its responses, served in slices without a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ordinate.errors import DataError
+from ordinate.tables.batch import Floats, Ints
+from ordinate.tables.memory import is_dask, library_of
+
+T = TypeVar("T")
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def is_on_device(array: Any) -> bool:
+    """Whether this belongs to another array library, whose moments are taken where it lies."""
+    return (
+        hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray) and library_of(array) != "pyarrow"
+    )
+
+
+def on_host(array: Any) -> Any:
+    """A NumPy array, or SciPy's sparse one, of a type that the kernels read."""
+    if is_dask(array):
+        array = array.compute()
+    if is_sparse(array):
+        return array
+    if is_on_device(array):
+        array = array.detach().cpu().double() if library_of(array) == "torch" else array
+        array = np.from_dlpack(array, device="cpu")
+    if array.dtype in (np.float64, np.float32) and array.flags.aligned:
+        return array
+    return np.array(array, dtype=np.float64)
+
+
+def checked_array(values: Any, name: str) -> Any:
+    if is_sparse(values):
+        values = values.tocsr()
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+    elif np.ma.isMaskedArray(values):
+        values = values.astype(np.float64).filled(np.nan)
+    elif not is_on_device(values) and not is_dask(values):
+        try:
+            values = np.asarray(values)
+            values = values.astype(np.float64) if values.dtype == object else values
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"{name} is not an array of numbers: {error}. For text columns, use fit."
+            ) from None
+    kind = getattr(values.dtype, "kind", None) or ("c" if "complex" in str(values.dtype) else "f")
+    if kind not in "fiub":
+        raise DataError(f"{name} has the type {values.dtype}. Give real numbers; for text or dates, use fit.")
+    if values.ndim not in (1, 2):
+        raise DataError(f"{name} has {values.ndim} dimensions. Give one row for each observation.")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayBatch:
+    predictors: Any
+    responses: Any | None
+    weights: Any | None
+    first_row: int = 0
+    chosen: Ints | None = None  # the rows that the arrays have been cut down to
+
+    @property
+    def count(self) -> int:
+        return int(self.predictors.shape[0])
+
+    @property
+    def rows(self) -> Ints:
+        return self.first_row + (np.arange(self.count) if self.chosen is None else self.chosen)
+
+    def mapped(self, change: Callable[[Any], Any]) -> ArrayBatch:
+        x, y, w = (None if a is None else change(a) for a in (self.predictors, self.responses, self.weights))
+        return replace(self, predictors=x, responses=y, weights=w)
+
+    def take(self, mask: NDArray[np.bool_]) -> ArrayBatch:
+        if mask.all():
+            return self
+        return replace(
+            self.mapped(lambda array: on_host(array)[mask]), chosen=self.rows[mask] - self.first_row
+        )
+
+    def place(self, row: int) -> str:
+        return f"the arrays, row {self.rows[row]} (from 0)"
+
+    def host_weights(self) -> Floats | None:
+        return None if self.weights is None else np.ascontiguousarray(on_host(self.weights), dtype=np.float64)
+
+
+class ArrayTable:
+    name = "the arrays"
+    notes: tuple[str, ...] = ()
+    carried: tuple[str, ...] = ()
+
+    def __init__(self, predictors: Any, responses: Any | None, weights: Any | None) -> None:
+        x = checked_array(predictors, "X")
+        y = None if responses is None else checked_array(responses, "y")
+        w = None if weights is None else checked_array(weights, "weights")
+        if w is not None and w.ndim != 1:
+            raise DataError(f"weights has the shape {tuple(w.shape)}. Give one weight for each row.")
+        for name, other in (("y", y), ("weights", w)):
+            if other is not None and other.shape[0] != x.shape[0]:
+                raise DataError(
+                    f"X has {x.shape[0]} rows but {name} has {other.shape[0]}. They must be as long."
+                )
+        if y is not None and is_sparse(y):
+            y = y.toarray()
+        self.whole = ArrayBatch(
+            x if x.ndim == 2 else x[:, None], y if y is None or y.ndim == 2 else y[:, None], w
+        )
+        self.width = int(self.whole.predictors.shape[1])
+        self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
+        self.done = 0.0
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def stretches(self) -> list[tuple[int, int]]:
+        x, count = self.whole.predictors, self.whole.count
+        if is_dask(x):
+            starts = np.cumsum([0, *x.chunks[0]]).tolist()
+        else:
+            starts = [*range(0, count, self.batch_rows), count]
+        return [(start, stop) for start, stop in zip(starts, starts[1:]) if stop > start]  # noqa: RUF007
+
+    def stretch(self, start: int, stop: int) -> ArrayBatch:
+        if stop - start == self.whole.count:
+            return self.whole
+        return replace(
+            self.whole.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :]), first_row=start
+        )
+
+    def batches(self) -> Iterator[ArrayBatch]:
+        for start, stop in self.stretches():
+            self.done = stop / self.whole.count
+            yield self.stretch(start, stop).mapped(lambda array: array.compute() if is_dask(array) else array)

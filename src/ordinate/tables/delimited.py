@@ -1,0 +1,105 @@
+"""Reads CSV and its kin, a chunk at a time."""
+
+import copy
+import csv
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.tables.dialect import SPACED, find_dialect, records
+from ordinate.tables.lines import Lines
+from ordinate.tables.reader import Reader
+from ordinate.tables.regular import regular_rows
+from ordinate.tables.source import Source
+from ordinate.text import counted, quoted
+
+PART_BYTES = 1 << 26
+
+
+class Delimited(Reader):
+    typed = False
+    separator: str
+
+    def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
+        self.lines, self.name, self.keep_empty = lines, lines.name, keep_empty
+        self.path = lines.origin if isinstance(lines.origin, Path) else None
+        text = lines.decoded(next(lines.chunks(), (b"", 0))[0])
+        found = find_dialect(text, wanted, source.sep, source.skip)
+        if found is None:
+            cause = "starts with a quote that is not closed properly" if '"' in text else "is empty"
+            raise DataError(f"{self.name} {cause}. It needs a header row and rows of data.")
+        self.separator, header = found
+        self.header, self.notes = header.names, header.notes
+        rows, file = records(text, self.separator)
+        with suppress(csv.Error):
+            for _ in islice(rows, header.rows_before_data):
+                pass
+        self.data_offset = len(text[: file.tell()].encode())
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        offset, seen, held = self.data_offset, 0, b""
+        padding = b" \r\n" + (b"" if self.separator in SPACED else self.separator.encode())
+        for chunk, done in self.lines.chunks():
+            self.done = done
+            chunk, offset = held + chunk[offset:], 0
+            # Empty rows count only if data follows them, so those at the end wait for the next chunk.
+            tail = chunk[-65536:]
+            filled = len(chunk) - len(tail) + len(tail.rstrip(padding))
+            end = filled and (chunk.find(b"\n", filled) + 1 or len(chunk))
+            chunk, held = chunk[:end], chunk[end:]
+            if chunk:
+                frame = self._parse_fast(chunk, columns, numeric)
+                frame = self._parse_with_care(chunk, columns, seen) if frame is None else frame
+                seen += frame.height
+                yield frame
+
+    def _parse_fast(
+        self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
+    ) -> pl.DataFrame | None:
+        count = None if self.separator in SPACED else regular_rows(chunk, self.separator, len(self.header))
+        if count is None:
+            return None
+        for floats in (numeric, ()):
+            schema = {str(j): pl.Float64 if j in floats else pl.String for j in range(len(self.header))}
+            with suppress(pl.exceptions.PolarsError):
+                table = pl.scan_csv(chunk, has_header=False, separator=self.separator, schema=schema)
+                frame = table.select([str(j) for j in columns]).collect()
+                return frame if frame.height == count else None
+        return None
+
+    def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:
+        width, kept = len(self.header), []
+        named = max((j + 1 for j, name in enumerate(self.header) if name), default=0)
+        try:
+            for row in records(self.lines.decoded(chunk), self.separator)[0]:
+                if not "".join(row).strip():
+                    if self.keep_empty and (len(row) > 1 or width == 1):
+                        kept.append([""] * width)
+                elif len(row) < named or "".join(row[width:]).strip():
+                    raise DataError(
+                        f"{self.name}, data row {seen + len(kept) + 1}: it has {counted(len(row), 'cell')} where "
+                        f"the header has {named}, so the row is ragged or cut off: "
+                        f"{quoted((self.separator if len(self.separator) == 1 else ' ').join(row))}. "
+                        "Mend or remove it, put quotes around cells that hold the separator, or pass --sep."
+                    )
+                else:
+                    kept.append(row)
+        except csv.Error as error:
+            raise DataError(
+                f"{self.name}, data row {seen + len(kept) + 1}: a quote is not closed properly ({error}), "
+                "or the file is cut off. Mend the row; a quote inside a quoted cell is written twice."
+            ) from None
+        return pl.DataFrame([pl.Series(str(j), [row[j] for row in kept], pl.String) for j in columns])
+
+    def split(self) -> list[Reader]:
+        parts: list[Reader] = []
+        for span in self.lines.spans(PART_BYTES) or ():
+            part = copy.copy(self)
+            part.lines, part.data_offset = replace(self.lines, span=span), 0 if span[0] else self.data_offset
+            parts.append(part)
+        return parts or [self]

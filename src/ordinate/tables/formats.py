@@ -1,0 +1,123 @@
+"""Readers for the file formats that have types: Parquet, Arrow IPC, JSON Lines and workbooks."""
+
+import copy
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.tables.header import SEARCHED_ROWS, find_header
+from ordinate.tables.lines import Lines
+from ordinate.tables.reader import SAMPLE_ROWS, Reader, readable
+from ordinate.tables.source import Source
+from ordinate.text import listed, quoted
+
+PART_ROWS = 1 << 20
+
+
+class Lazy(Reader):
+    """Anything that Polars scans."""
+
+    def __init__(self, scan: pl.LazyFrame, name: str, kind: str, path: Path | None = None) -> None:
+        self.scan, self.name, self.kind, self.path = scan, name, kind, path
+        with readable(name, kind):
+            self.header = scan.collect_schema().names()
+
+    def _rows(self) -> int:
+        with readable(self.name, self.kind):
+            return int(self.scan.select(pl.len()).collect().item())
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        total, seen = self._rows() if self.path else 0, 0
+        with readable(self.name, self.kind):
+            for frame in self.scan.select(pl.nth(columns)).collect_batches(chunk_size=1 << 16):
+                seen += frame.height
+                self.done = seen / total if total else 0.0
+                yield frame
+
+    def sample(self, columns: Sequence[int]) -> pl.DataFrame:
+        with readable(self.name, self.kind):
+            return self.scan.select(pl.nth(columns)).head(SAMPLE_ROWS).collect()
+
+    def split(self) -> list[Reader]:
+        parts: list[Reader] = []
+        for start in range(0, self._rows(), PART_ROWS):
+            part = copy.copy(self)
+            part.scan = self.scan.slice(start, PART_ROWS)
+            parts.append(part)
+        return parts or [self]
+
+
+class JsonLines(Reader):
+    def __init__(self, lines: Lines) -> None:
+        self.lines, self.name = lines, lines.name
+        self.path = lines.origin if isinstance(lines.origin, Path) else None
+        first = next(lines.chunks(), (b"", 0))[0]
+        if not lines.decoded(first).strip():
+            raise DataError(f"{self.name} is empty. It needs one JSON object on each line.")
+        with readable(self.name, "JSON Lines"):
+            self.header = pl.scan_ndjson(first, infer_schema_length=None).collect_schema().names()
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        names = [self.header[j] for j in columns]
+        for chunk, done in self.lines.chunks():
+            self.done = done
+            if chunk.strip():
+                with readable(self.name, "JSON Lines"):
+                    frame = pl.read_ndjson(chunk, infer_schema_length=None)
+                yield pl.DataFrame(
+                    [frame.get_column(n, default=pl.Series(n, [None] * frame.height)) for n in names]
+                )
+
+
+class Workbook(Reader):
+    """One sheet of an Excel or OpenDocument file. These are read whole."""
+
+    typed = False
+
+    def __init__(
+        self, path: Path, name: str, source: Source, wanted: Collection[str], keep_empty: bool
+    ) -> None:
+        import fastexcel
+
+        self.path = path
+        with readable(name, "a workbook", fastexcel.FastExcelError):
+            book = fastexcel.read_excel(path)
+            sheet = _chosen_sheet(book.sheet_names, source.sheet, name)
+            text = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+            numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+        self.name = f"{name} (sheet {quoted(sheet)})"
+        top = text.head(source.skip + 2 * SEARCHED_ROWS).fill_null("").rows()
+        header = find_header(top, wanted, source.skip)
+        if header is None:
+            raise DataError(f"{self.name} is empty. Choose another sheet with --sheet.")
+        self.header, self.notes = header.names, header.notes
+        if source.sheet is None and len(book.sheet_names) > 1:
+            self.notes = (*self.notes, f"Read the first sheet, {quoted(sheet)}; --sheet chooses another.")
+        cells = pl.DataFrame([_exact_text(*both) for both in zip(text, numbers)]).slice(
+            header.rows_before_data
+        )
+        self.cells = (
+            cells if keep_empty else cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+        )
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        yield self.cells.select(pl.nth(columns))
+
+
+def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The library rounds a number when it gives it as text, so spell those out again in full."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text)
+
+
+def _chosen_sheet(sheets: list[str], wanted: str | int | None, name: str) -> str:
+    if wanted in sheets:
+        return str(wanted)
+    number = "1" if wanted is None else str(wanted)
+    if number.isdecimal() and 1 <= int(number) <= len(sheets):
+        return sheets[int(number) - 1]
+    raise DataError(
+        f"{name} has no sheet {quoted(wanted)}. Give --sheet one of {listed(map(quoted, sheets), 20)}."
+    )

@@ -1,0 +1,76 @@
+"""What every format provides: its column names, and its rows as raw frames."""
+
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.text import quoted
+
+SAMPLE_ROWS = 10_000
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Reader:
+    """One file, frame or stream, or a part of one."""
+
+    name: str  # for messages
+    header: Sequence[str]  # an unnamed column is ""
+    path: Path | None = None
+    typed = True  # whether the format has types of its own, so that text was meant as text
+    separator: str | None = None
+    notes: Sequence[str] = ()
+    done = 0.0  # the share read so far, where that is known
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        """Yield the columns at these places, in this order. Those in `numeric` should hold plain numbers."""
+        raise NotImplementedError
+
+    def sample(self, columns: Sequence[int]) -> pl.DataFrame | None:
+        first = next(self.frames(columns, ()), None)
+        return None if first is None else first.head(SAMPLE_ROWS)
+
+    def split(self) -> list["Reader"]:
+        """Parts that can be read apart, in order."""
+        return [self]
+
+    @cached_property
+    def _places(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        exact: dict[str, list[int]] = {}
+        loose: dict[str, list[int]] = {}
+        for place, name in enumerate(self.header):
+            exact.setdefault(name.strip(), []).append(place)
+            loose.setdefault(folded(name), []).append(place)
+        return exact, loose
+
+    def place(self, name: str) -> int | None:
+        """Find a column by its name, or failing that by its name in another case or Unicode form."""
+        exact, loose = self._places
+        places = exact.get(name.strip()) or loose.get(folded(name), [])
+        if len(places) > 1:
+            where = " and ".join(f"{place + 1} ({quoted(self.header[place])})" for place in places[:2])
+            raise DataError(
+                f"{self.name}: the column name {quoted(name)} is repeated, at columns {where}. Rename one of them."
+            )
+        return places[0] if places else None
+
+
+@contextmanager
+def readable(name: str, what: str, *others: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaint about a source into our error."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, *others) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
+        raise DataError(
+            f"Cannot read {name} as {what}: {reason}. Check that it is whole and of that kind."
+        ) from error

@@ -1,0 +1,64 @@
+"""A table's whereabouts, with the options that settle how to read it."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from ordinate.errors import OptionError
+from ordinate.text import quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Data with reading options. Anything that takes data takes a `Source`.
+
+    Args:
+        data: A path, glob, folder, `"-"` for standard input, list of paths, frame or stream.
+        sep: The separator: one character, `"tab"` or `"spaces"`.
+        decimal: The decimal mark, `"."` or `","`.
+        na: Further spellings of a missing value, in text columns too.
+        encoding: The text encoding.
+        skip: How many rows at the top, other than the header, hold no data.
+        date_format: A `strftime` pattern such as `"%d/%m/%Y"`.
+        sheet: A workbook's sheet, by name or by number from 1.
+        last_row: Whether to `"drop"` or `"keep"` a last row that looks like a total.
+        chunk_rows: Rows held in memory at a time. It changes no result.
+
+    >>> import io, ordinate as od
+    >>> file = io.BytesIO(b"y;x\\n1,5;1\\n2,5;2\\n4,5;4\\n?;5\\n")
+    >>> od.fit(od.Source(file, decimal=",", na=["?"]), "y ~ x").n_dropped
+    1
+    """
+
+    data: Any
+    _: KW_ONLY
+    sep: str | None = None
+    decimal: str | None = None
+    na: Sequence[str] = ()
+    encoding: str = "utf-8"
+    skip: int = 0
+    date_format: str | None = None
+    sheet: str | int | None = None
+    last_row: Literal["drop", "keep"] | None = None
+    chunk_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        sep = {"tab": "\t", "\\t": "\t", " ": "spaces"}.get(self.sep or "", self.sep)
+        object.__setattr__(self, "sep", sep)
+        object.__setattr__(self, "na", (self.na,) if isinstance(self.na, str) else tuple(map(str, self.na)))
+        if sep not in (None, "spaces") and (len(str(sep).encode()) != 1 or sep in ('"', "\r", "\n")):
+            raise OptionError(f"--sep is {quoted(sep)}. Give one ASCII character, 'tab' or 'spaces'.")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"--decimal is {quoted(self.decimal)}. Give '.' or ','.")
+        if self.last_row not in (None, "drop", "keep"):
+            raise OptionError(f"--last-row is {quoted(self.last_row)}. Give 'drop' or 'keep'.")
+        if self.skip < 0 or (self.chunk_rows is not None and self.chunk_rows < 1):
+            raise OptionError("--skip must be 0 or more, and --chunk-rows 1 or more.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise OptionError(
+                f"--encoding {quoted(self.encoding)} is unknown. Try cp1252 or utf-16."
+            ) from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)

@@ -1,0 +1,130 @@
+"""Parses numbers, dates and truth values as people write them. What does not parse becomes null."""
+
+import polars as pl
+
+from ordinate.errors import OptionError
+from ordinate.text import quoted
+
+MISSING_WORDS = (
+    *(
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "-nan",
+        "null",
+        "none",
+        "nil",
+        "<na>",
+        "nat",
+        "\\n",
+        ".",
+        "..",
+        "-",
+        "--",
+        "–",
+        "—",
+    ),
+    *(
+        "#n/a",
+        "#na",
+        "#n/a n/a",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+        "#name?",
+        "#null!",
+        "#calc!",
+        "#spill!",
+    ),
+)
+MICROSECONDS_A_DAY = 86_400_000_000
+_SIGN = r"(?:US|CA|AU|R|A|C)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY)\b"
+_GAP = r"[ \u{a0}\u{202f}\u{2009}]"
+
+
+def is_missing_word(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().is_in(MISSING_WORDS)
+
+
+def signs(cells: pl.Series) -> pl.Series:
+    """The currency or percent sign of each cell, or an empty text."""
+    return cells.str.extract(f"({_SIGN})").fill_null("")
+
+
+def numbers(cells: pl.Series, decimal: str | None, sign: str = "") -> pl.Series:
+    """Parse plain numbers or, given the decimal mark, ones with thousands marks and the column's sign.
+
+    `12%` is 12. A cell may lack a currency sign, but not a percent sign, which could hide a factor of 100.
+    """
+    plain = cells.cast(pl.Float64, strict=False)
+    if decimal is None or (decimal == "." and sign != "%" and plain.null_count() == cells.null_count()):
+        return plain
+    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    bare = cells.str.replace(f"{_GAP}?(?:{_SIGN}){_GAP}?", "").str.replace_all("−", "-", literal=True)
+    bare = bare.str.replace(r"^\((.*)\)$", "-$1")
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{group}|{_GAP}|['’])\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    shaped = bare.str.contains(
+        rf"^[+-]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))$"
+    )
+    digits = bare.str.replace_all(f"{group}|{_GAP}|['’]", "").str.replace(",", ".", literal=True)
+    signed = signs(cells).is_in([sign] if sign == "%" else [sign, ""])
+    return digits.cast(pl.Float64, strict=False).set(~(shaped & signed).fill_null(False), None)
+
+
+def booleans(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().replace_strict(
+        {"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64
+    )
+
+
+DATE_SHAPE = (
+    r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]\p{L}{3,9}[- ,]+\d{2,4}|\p{L}{3,9} \d{1,2},? \d{4})"
+)
+_PLAIN_DATES = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%d-%B-%y",
+    "%B %d, %Y",
+    "%B %d %Y",
+)
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+_DATES = {
+    order: (*_PLAIN_DATES, *(mark.join([*fields, year]) for year in ("%Y", "%y") for mark in "/.-"))
+    for order, fields in {DAY_FIRST: ("%d", "%m"), MONTH_FIRST: ("%m", "%d")}.items()
+} | {None: _PLAIN_DATES}
+_TIMES = (" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
+
+
+def dates(cells: pl.Series, spelling: str | None) -> pl.Series:
+    """Parse into days since 1970, by a `strftime` pattern or in the usual spellings of an order."""
+    patterns = [spelling or ""]
+    if spelling in _DATES:
+        cells = cells.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(?:Z| UTC)$", "")
+        times = ("", *_TIMES) if cells.str.contains(":", literal=True).any() else ("",)
+        patterns = [day + time for day in _DATES[spelling] for time in times]
+    days = pl.Series([None], dtype=pl.Float64).new_from_index(0, len(cells))
+    for pattern in patterns:
+        left = (days.is_null() & cells.is_not_null()).arg_true()
+        if left.is_empty():
+            break
+        try:
+            parsed = cells.gather(left).str.to_datetime(pattern, time_unit="us", strict=False)
+        except pl.exceptions.PolarsError as error:
+            raise OptionError(f"--date-format {quoted(pattern)} is not usable: {error}") from None
+        # The library takes the 20 of 03/04/20 for a whole year.
+        early = (parsed.dt.year() < 1000).fill_null(False)
+        days = days.scatter(left, in_days(parsed).set(early, None))
+    return days
+
+
+def in_days(times: pl.Series) -> pl.Series:
+    """Dates, times and durations as days. True division keeps a midnight a whole number."""
+    if times.dtype == pl.Date:
+        return times.cast(pl.Int32).cast(pl.Float64)
+    ticks = {"ms": 1e-3, "us": 1, "ns": 1e3}[getattr(times.dtype, "time_unit", "ns")] * MICROSECONDS_A_DAY
+    return pl.Series(times.to_physical().cast(pl.Float64).to_numpy() / ticks, nan_to_null=True)

@@ -1,0 +1,304 @@
+"""A source opened for reading: finds columns by name, settles their types and serves batches."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import polars as pl
+
+from ordinate.errors import DataError, FormulaError
+from ordinate.tables.batch import Batch
+from ordinate.tables.deciding import Ambiguous, Decision, cells_of, decimal_mark_of
+from ordinate.tables.opening import open_readers
+from ordinate.tables.reader import Reader
+from ordinate.tables.readings import EXACT_INTEGERS, Need, Reading, convert, kind_of
+from ordinate.tables.source import Source
+from ordinate.tables.totals import Totals
+from ordinate.text import listed, quoted, suggestion
+
+T = TypeVar("T")
+
+
+class Reread(DataError):
+    """Late cells showed that a column was being read wrongly. Work that can start again should."""
+
+    column: str
+    reading: Reading
+    evidence: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Part:
+    """A reader, and where its rows stand."""
+
+    reader: Reader
+    first_row: int = 0
+    first_row_in_source: int = 0
+    ends_source: bool = True
+
+
+class Table:
+    def __init__(self, data: Any, wanted: Collection[str], *, keep_empty: bool = False) -> None:
+        """`wanted` names columns that mark the header. With `keep_empty`, a row of empty cells is a row."""
+        source = data if isinstance(data, Source) else Source(data)
+        self.readers = open_readers(source, set(wanted), keep_empty)
+        self.source = copy.copy(source)
+        object.__setattr__(self.source, "data", None)  # the options travel to workers; the data need not
+        first, *others = self.readers
+        self.name = f"{first.name} and {len(others)} more" if others else first.name
+        self.readings: dict[str, Reading] = {}
+        self.carried: Sequence[str] = ()
+        self.batch_rows = 1 << 16
+        self.done = 0.0
+        self._needs: dict[str, Need] = {}
+        self._evidence: dict[str, pl.DataFrame] = {}
+        self._stamps = {reader.name: _stamp(reader) for reader in self.readers}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for reader in self.readers for note in reader.notes]
+        notes += [reading.note for reading in self.readings.values() if reading.note]
+        return list(dict.fromkeys(notes + ["The last row was left out."] * (self.source.last_row == "drop")))
+
+    def has(self, column: str) -> bool:
+        return all(reader.place(column) is not None for reader in self.readers)
+
+    def other_columns(self, used: Collection[str]) -> list[str]:
+        reader = self.readers[0]
+        taken = {self._place(reader, name) for name in used}
+        return [name.strip() for j, name in enumerate(reader.header) if name.strip() and j not in taken]
+
+    def select(self, needs: Mapping[str, Need], carried: Sequence[str] = ()) -> None:
+        """Choose the columns that batches hold, and settle how to read each from the first rows."""
+        self.carried = carried
+        for reader in self.readers:
+            for name in (*needs, *carried):
+                self._place(reader, name)
+        fresh = [name for name in needs if self._needs.get(name) != needs[name]]
+        self._needs = dict(needs)
+        self.readings = {name: self.readings[name] for name in needs if name not in fresh}
+        reader = self.readers[0]
+        places = {name: self._place(reader, name) for name in fresh}
+        distinct = sorted(set(places.values()))
+        sample = reader.sample(distinct) if fresh else None
+        columns = dict(zip(distinct, sample.get_columns())) if sample is not None else {}
+        for name, place in places.items():
+            raw = columns.get(place, pl.Series(dtype=pl.String))
+            if self.source.last_row == "drop":
+                raw = raw.head(-1)
+            self.readings[name] = self._first_reading(name, raw)
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Do some work, starting again whenever late cells change how a column is read."""
+        while True:
+            try:
+                return work()
+            except Reread as change:
+                self.readings[change.column], self._evidence[change.column] = change.reading, change.evidence
+
+    def batches(self) -> Iterator[Batch]:
+        first_row = 0
+        for i, reader in enumerate(self.readers):
+            totals: list[Totals] = []
+            for batch in self.batches_of(Part(reader, first_row), totals):
+                self.done = (i + reader.done) / len(self.readers)
+                first_row += batch.count
+                yield batch
+            for total in totals:
+                total.check(reader.name)
+
+    def batches_of(self, part: Part, totals: list[Totals]) -> Iterator[Batch]:
+        """Serve one part. Where a row of totals could lurk, leave the part's sums in `totals`."""
+        reader, offset = part.reader, 0
+        self._check_unchanged(reader)
+        for frame, carried in _in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
+            if not reader.typed and self.source.last_row is None:
+                totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
+            first_rows = part.first_row + offset, part.first_row_in_source + offset
+            yield Batch(frame, dict(self.readings), self.source.na, reader.name, *first_rows, carried)
+            offset += frame.height
+        self._check_unchanged(reader)
+
+    def without_readers(self) -> Table:
+        """The little that a worker needs in order to serve a part."""
+        light = copy.copy(self)
+        light.readers, light.readings = [], dict(self.readings)
+        return light
+
+    def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
+        reader, row = part.reader, part.first_row_in_source
+        places = {name: self._place(reader, name) for name in (*self.readings, *self.carried)}
+        distinct = sorted(set(places.values())) or [next(j for j, name in enumerate(reader.header) if name)]
+        plain = {
+            name
+            for name, reading in self.readings.items()
+            if reading.kind == "number" and not reading.spelling
+        }
+        spelled = {places[name] for name in places if name not in plain or name in self.carried}
+        frames = reader.frames(distinct, set(distinct) - spelled)
+        for frame in (
+            _without_last_row(frames) if self.source.last_row == "drop" and part.ends_source else frames
+        ):
+            if frame.height:
+                raw = dict(zip(distinct, frame.get_columns()))
+                columns = [
+                    self._column(name, raw[places[name]], reader, row).alias(name) for name in self.readings
+                ]
+                carried = pl.DataFrame([raw[places[name]].alias(name) for name in self.carried])
+                yield (
+                    pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]),
+                    carried if self.carried else None,
+                )
+                row += frame.height
+
+    def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
+        before = self.readings[name]
+        values = convert(raw, before, self.source.na)
+        too_long = self._needs[name] == "label" and before.kind == "number"
+        if values is not None and not (too_long and (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()):
+            return values
+        evidence = cells_of(raw, self.source, reader.name, row)
+        evidence = pl.concat([self._evidence[name], evidence]) if name in self._evidence else evidence
+        reading = self._settled(name, evidence, reader)
+        values = convert(raw, reading, self.source.na)
+        if values is None or reading == before:
+            raise DataError(
+                f"{reader.name}, column {quoted(name)}: expected a {before.kind}, but its type is {raw.dtype}."
+            )
+        if (
+            before.kind == reading.kind == "number"
+            and (before.spelling or ".") == reading.spelling
+            and reading.sign != "%"
+        ):
+            self.readings[name], self._evidence[name] = (
+                reading,
+                evidence,
+            )  # earlier rows read the same either way
+            return values
+        change = Reread(
+            f"{reader.name}, column {quoted(name)}: the cells after data row {row} are spelled unlike the first "
+            "ones. Say how with --decimal or --date-format."
+        )
+        change.column, change.reading, change.evidence = name, reading, evidence
+        raise change
+
+    def _first_reading(self, name: str, raw: pl.Series) -> Reading:
+        need, reader, kind = self._needs[name], self.readers[0], kind_of(raw.dtype)
+        if raw.dtype.is_nested() or raw.dtype in (pl.Object, pl.Binary):
+            raise DataError(
+                f"{reader.name}, column {quoted(name)}: its type is {raw.dtype}. Give numbers, dates or text."
+            )
+        if raw.dtype in (pl.Enum, pl.Categorical) and need in ("any", "label", "text"):
+            order = (
+                tuple(level.strip() for level in raw.dtype.categories)
+                if isinstance(raw.dtype, pl.Enum)
+                else None
+            )
+            return Reading("text", order=order, declared=True)
+        if need == "text":
+            return Reading("text")
+        if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
+            return Reading(kind)
+        self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
+        nothing_to_weigh = (
+            reader.separator == ","
+            and need != "date"
+            and not (self.source.decimal or self.source.date_format)
+        )
+        if nothing_to_weigh and raw.cast(pl.Float64, strict=False).null_count() == raw.null_count():
+            return Reading("number")
+        return self._settled(name, self._evidence[name], reader)
+
+    def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> Reading:
+        @cache
+        def file_decimal() -> str | None:
+            sample = reader.sample([j for j, title in enumerate(reader.header) if title])
+            texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
+            return decimal_mark_of(pl.concat(texts).drop_nulls().str.strip_chars()) if texts else None
+
+        def decide(cells: pl.DataFrame) -> Reading:
+            need = self._needs[name]
+            return Decision(
+                name, need, cells, self.source, reader.typed, reader.separator, file_decimal
+            ).reading()
+
+        try:
+            return decide(evidence)
+        except Ambiguous:
+            for other in self.readers or [reader]:
+                row = 0
+                for frame in other.frames([self._place(other, name)], ()):
+                    with suppress(Ambiguous):
+                        return decide(
+                            pl.concat([evidence, cells_of(frame.to_series(), self.source, other.name, row)])
+                        )
+                    row += frame.height
+            raise
+
+    def _place(self, reader: Reader, name: str) -> int:
+        place = reader.place(name)
+        if place is None:
+            names = [title for title in reader.header if title]
+            hint = suggestion(name, names) or f"Its columns are {listed(map(quoted, names), 12)}."
+            if len(names) == 1 and reader.separator:
+                hint += " If the separator is an unusual one, name it with --sep."
+            raise FormulaError(f"{reader.name} has no column {quoted(name)}. {hint}")
+        return place
+
+    def _check_unchanged(self, reader: Reader) -> None:
+        stamp = _stamp(reader)
+        if stamp is None and reader.path:
+            raise DataError(
+                f"The file {reader.path} is not there. On a cluster, every worker needs it at that path."
+            )
+        # Copies on other machines have times of their own, so there only the size is compared.
+        if (
+            stamp
+            and stamp[: 2 if self.readers else 1]
+            != (self._stamps[reader.name] or ())[: 2 if self.readers else 1]
+        ):
+            raise DataError(f"{reader.name} changed while it was being read. Run again once it is at rest.")
+
+
+def _stamp(reader: Reader) -> tuple[int, int] | None:
+    if reader.path is None or not reader.path.exists():
+        return None
+    status = reader.path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _without_last_row(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    held = None
+    for frame in frames:
+        if frame.height:
+            if held is not None:
+                yield held
+            held = frame
+    if held is not None:
+        yield held.head(-1)
+
+
+def _in_batches(
+    pieces: Iterator[tuple[pl.DataFrame, pl.DataFrame | None]], size: int
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
+    """Cut at fixed row counts, so that the same rows give the same bits in any format."""
+    rest: pl.DataFrame | None = None
+    rest_carried: pl.DataFrame | None = None
+    for frame, carried in pieces:
+        rest = frame if rest is None else pl.concat([rest, frame], rechunk=False)
+        if carried is not None:
+            rest_carried = (
+                carried
+                if rest_carried is None
+                else pl.concat([rest_carried, carried], how="vertical_relaxed")
+            )
+        while rest.height >= size:
+            yield rest.head(size), None if rest_carried is None else rest_carried.head(size)
+            rest, rest_carried = rest.slice(size), None if rest_carried is None else rest_carried.slice(size)
+    if rest is not None and rest.height:
+        yield rest, rest_carried

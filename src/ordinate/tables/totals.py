@@ -1,0 +1,56 @@
+"""Notices a last row that is the total of the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ordinate.errors import DataError
+from ordinate.text import listed, quoted
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Column sums of a run of rows, with its last row. Runs add, in order."""
+
+    columns: tuple[str, ...]
+    rows: int
+    sums: NDArray[np.float64]
+    last: NDArray[np.float64]
+    largest: NDArray[np.float64]  # of the rows before the last, judged on a few of them
+
+    @staticmethod
+    def of(frame: pl.DataFrame) -> Totals:
+        numbers = [column for column in frame if column.dtype == pl.Float64]
+        sums = [total if (total := column.sum()) == total else column.drop_nans().sum() for column in numbers]
+        ends = np.array([column.tail(1000).to_numpy() for column in numbers]).reshape(
+            len(numbers), -1 if numbers else 1
+        )
+        largest = np.fmax.reduce(np.abs(ends[:, :-1]), axis=1, initial=0.0)
+        return Totals(
+            tuple(column.name for column in numbers), frame.height, np.array(sums), ends[:, -1], largest
+        )
+
+    def __add__(self, later: Totals) -> Totals:
+        largest = np.fmax(np.fmax(self.largest, np.abs(self.last)), later.largest)
+        with np.errstate(all="ignore"):
+            return Totals(self.columns, self.rows + later.rows, self.sums + later.sums, later.last, largest)
+
+    def check(self, source: str) -> None:
+        with np.errstate(all="ignore"):
+            agrees = np.abs(self.sums - 2 * self.last) <= 1e-6 * np.abs(self.last)
+        agrees &= np.isfinite(self.last)
+        # In a short table, or among a few small counts, a row can equal the sum by chance.
+        striking = agrees & (np.abs(self.last) > 1.5 * self.largest)
+        everywhere = (agrees | np.isnan(self.last)).all()
+        if striking.any() and (
+            (everywhere and self.rows >= 5) or (np.abs(self.last) > 4 * self.largest)[striking].any()
+        ):
+            names = listed(quoted(name) for name, hit in zip(self.columns, striking) if hit)
+            raise DataError(
+                f"{source}, data row {self.rows}: this last row is the total of the others in {names}. "
+                "Leave it out with --last-row drop, or pass --last-row keep if it is real."
+            )
