@@ -1,0 +1,140 @@
+"""A formula bound to the types of its columns and to what has been learned from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ordinate.formula.functions import BASES, is_learned, knots_of, option
+from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, children, columns_in, walk
+from ordinate.formula.terms import Factor, Formula, Term
+from ordinate.tables.readings import Kind, Need
+
+MISSING_LEVEL = "(missing)"
+SMOOTH_COLUMNS = 8
+_BATCH_CELLS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: Formula
+    kinds: Mapping[str, Kind]
+    weights: Factor | None = None
+    frequency: bool = False  # whether a weight counts repeats of a row, rather than its precision
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
+    state: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by canonical call
+    fills: Mapping[str, float] | None = None  # None unless missing values are imputed
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for term in self.formula.terms for factor in term))
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The columns that a prediction needs."""
+        columns = columns_in(*(factor.node for factor in (*self.factors, *self.formula.offsets)))
+        return list(dict.fromkeys([*columns, *filter(None, [self.formula.absorbed])]))
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """The columns of the responses and the weights."""
+        return columns_in(
+            *(factor.node for factor in (*self.formula.responses, *filter(None, [self.weights])))
+        )
+
+    @cached_property
+    def imputed(self) -> list[str]:
+        if self.fills is None:
+            return []
+        fixed = {
+            *self.outcomes,
+            *columns_in(*(offset.node for offset in self.formula.offsets)),
+            self.formula.absorbed,
+        }
+        return [column for column in self.predictors if column not in fixed]
+
+    @cached_property
+    def ranged(self) -> list[str]:
+        """The columns whose training range is kept."""
+        numeric = columns_in(
+            *(f.node for f in self.factors if not self.category(f) and f.function != "missing")
+        )
+        return [column for column in numeric if self.kinds[column] in ("number", "date")]
+
+    @cached_property
+    def learned_calls(self) -> dict[str, Call]:
+        others = (*self.formula.responses, *self.formula.offsets, *filter(None, [self.weights]))
+        nodes = (node for factor in (*self.factors, *others) for node in walk(factor.node))
+        return {canonical(node): node for node in nodes if isinstance(node, Call) and is_learned(node)}
+
+    @property
+    def has_intercept_column(self) -> bool:
+        return self.formula.intercept and not self.formula.absorbed
+
+    def category(self, factor: Factor) -> str | None:
+        """The column whose levels this factor stands for, if it is a category."""
+        if isinstance(factor.node, Name):
+            return factor.node.name if self.kinds[factor.node.name] == "text" else None
+        return columns_in(factor.node)[0] if factor.function == "C" else None
+
+    def width(self, factor: Factor) -> int:
+        """How many columns a numeric factor gives."""
+        call = factor.node
+        if not isinstance(call, Call) or call.function not in BASES:
+            return 1
+        if call.function == "poly":
+            return int(option(call, "degree"))
+        if call.function == "smooth":
+            state = self.state.get(canonical(call))
+            return len(state) - 2 if state else int(option(call, "df") or SMOOTH_COLUMNS)
+        least = int(option(call, "degree")) if call.function == "bs" else 1
+        return int(option(call, "df") or len(knots_of(call) or ()) + least)
+
+    def numeric_width(self, term: Term) -> int:
+        return math.prod(self.width(factor) for factor in term if not self.category(factor))
+
+    @cached_property
+    def entries(self) -> int:
+        """How many numbers each row gives, counting a category as one."""
+        return 1 + sum(map(self.numeric_width, self.formula.terms))
+
+    def batch_rows(self, many_groups: bool = False) -> int:
+        """Enough rows that a batch's summary costs little beside them, and few enough to keep memory low."""
+        cells = _BATCH_CELLS * (4 if many_groups or self.formula.absorbed else 1)
+        return max(1 << 10, min(cells >> 3 if cells > _BATCH_CELLS else 1 << 16, cells // (self.entries + 1)))
+
+    def needs(self, outcomes: bool) -> dict[str, Need]:
+        """Later tables are read with the types of training."""
+        return {
+            column: self.kinds[column] for column in (*self.predictors, *(self.outcomes if outcomes else ()))
+        }
+
+
+def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
+    """What the formula asks of each column, before any type is known."""
+    strength: dict[Need, int] = {"label": 0, "any": 1, "numeric": 2}
+    needs: dict[str, Need] = {}
+
+    def visit(node: Node, need: Need) -> None:
+        if isinstance(node, Name):
+            needs[node.name] = max(needs.get(node.name, need), need, key=strength.__getitem__)
+            return
+        inner: Need = "numeric"
+        if (isinstance(node, Call) and node.function in ("C", "missing")) or (
+            isinstance(node, Chain)
+            and any(isinstance(c, Constant) and isinstance(c.value, str) for c in children(node))
+        ):
+            inner = "label"
+        for child in children(node):
+            visit(child, inner)
+
+    for factor in (*formula.responses, *formula.offsets, *filter(None, [weights])):
+        visit(factor.node, "numeric")
+    for term in formula.terms:
+        for factor in term:
+            visit(factor.node, "any")
+    if formula.absorbed:
+        visit(Name(formula.absorbed), "label")
+    return needs

@@ -1,0 +1,167 @@
+"""Turns a batch into rows of numbers. Categories stay codes, and every level gets a key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.design.expressions import Evaluator, Value, rounded
+from ordinate.errors import DataError, LimitError
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.terms import Factor
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
+from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
+from ordinate.tables.batch import Batch
+from ordinate.tables.readings import label_of
+from ordinate.text import quoted
+
+AnyBatch = Batch | ArrayBatch
+_ONE = np.ones(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    rows: Rows  # a column of ones, the terms, and each response less the offset
+    offset: Value | None = None
+    absorbed: Codes[str] | None = None
+    unusable: tuple[tuple[Factor, Mask], ...] = ()  # where a factor is not finite
+
+
+@np.errstate(all="ignore")
+def encode(
+    design: Design, batch: AnyBatch, weights: Floats | None = None, *, predicting: bool = False
+) -> Encoded:
+    """When predicting there is no response, and a value that is not finite is reported rather than refused."""
+    if isinstance(batch, ArrayBatch):
+        return Encoded(_array_rows(batch, weights))
+    if design.entries * batch.count > 2 * limits.WIDE_CELLS:
+        raise LimitError(
+            f"The formula gives {design.entries:,} columns, too many to hold. Cross fewer bases."
+        )
+    evaluator, unusable, everything = Evaluator(design, batch), [], np.arange(batch.count)
+
+    def finite(factor: Factor) -> list[Value]:
+        columns = evaluator.columns(factor.node)
+        if not all(np.isfinite(rounded(column)).all() for column in columns):
+            bad = ~np.logical_and.reduce([np.isfinite(rounded(column)) for column in columns])
+            if not predicting:
+                raise not_finite(factor, batch, int(bad.argmax()))
+            unusable.append((factor, bad))
+        return columns
+
+    numbers = {factor: finite(factor) for factor in design.factors if not design.category(factor)}
+    levels = {
+        f: evaluator.levels(column).take(everything) for f in design.factors if (column := design.category(f))
+    }
+    dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
+    sparse = _SparseBuilder(batch.count)
+    for index, term in enumerate(design.formula.terms):
+        parts = _products([numbers[factor] for factor in term if factor in numbers])
+        if categories := [levels[factor] for factor in term if factor in levels]:
+            sparse.add(index, categories, parts)
+        else:
+            dense += [((index, j), half) for j, part in enumerate(parts) for half in _halves(part)]
+    offsets = [finite(factor)[0] for factor in design.formula.offsets]
+    offset = sum(offsets[1:], Pair.of(offsets[0])) if offsets else None
+    for index, response in enumerate(() if predicting else design.formula.responses):
+        y = finite(response)[0]
+        dense += [
+            (response_key(index), half) for half in _halves(y if offset is None else Pair.of(y) - offset)
+        ]
+    keys, columns = zip(*dense)
+    rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
+    absorbed = evaluator.levels(design.formula.absorbed).take(everything) if design.formula.absorbed else None
+    return Encoded(rows, offset, absorbed, tuple(unusable))
+
+
+def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:
+    numeric = [column for column in columns_in(factor.node) if not batch.is_text(column)]
+    values = " and ".join(
+        f"{quoted(c)} is {label_of(float(batch.numbers(c)[row]), 'number')}" for c in numeric[:4]
+    )
+    if isinstance(factor.node, Name):
+        return DataError(
+            f"{batch.place(row)}: {values}, an infinite value. Mend it, or pass --na inf if it means missing."
+        )
+    hint = " For values that may be 0, log1p can stand in for log." if factor.function == "log" else ""
+    return DataError(
+        f"{batch.place(row)}: {factor.label} is infinite or undefined, because {values}. "
+        f"Mend or remove such rows, or change the term.{hint}"
+    )
+
+
+def _ones(count: int) -> Floats:
+    return np.ndarray(count, np.float64, _ONE, strides=(0,))
+
+
+def _halves(value: Value) -> list[Floats]:
+    if isinstance(value, Pair):
+        return [value.hi, value.lo] if value.lo.any() else [value.hi]
+    return [value]
+
+
+def _products(factors: list[list[Value]]) -> list[Value]:
+    """Every product of one column from each factor, the first factor varying fastest."""
+    return [
+        chosen[0] if len(chosen) == 1 else _product(chosen)
+        for chosen in product(*reversed(factors))
+        if chosen
+    ]
+
+
+def _product(values: tuple[Value, ...]) -> Pair:
+    result = Pair.of(values[0])
+    for value in values[1:]:
+        result = result * value
+    return result
+
+
+class _SparseBuilder:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.keys: list[Key] = []
+        self.entries: list[tuple[Ints, Floats | None]] = []
+
+    def add(self, term: int, categories: list[Codes[str]], parts: list[Value]) -> None:
+        codes, cells = categories[0].codes, [(label,) for label in categories[0].labels]
+        for other in categories[1:]:
+            present, codes = np.unique(codes * len(other.labels) + other.codes, return_inverse=True)
+            cells = [(*cells[i], other.labels[j]) for i, j in zip(*np.divmod(present, len(other.labels)))]  # type: ignore[misc]
+        halves = [(j, half) for j, part in enumerate(parts) for half in _halves(part)]
+        for j, values in halves or [(0, None)]:
+            self.entries.append((codes + len(self.keys), values))
+            self.keys += [(term, j, *cell) for cell in cells]
+
+    def built(self) -> Sparse | None:
+        if not self.entries:
+            return None
+        indices = np.stack([codes for codes, _ in self.entries], axis=1).reshape(-1)
+        values = None
+        if any(given is not None for _, given in self.entries):
+            values = np.stack(
+                [_ones(self.count) if v is None else v for _, v in self.entries], axis=1
+            ).reshape(-1)
+        return Sparse(np.arange(self.count + 1) * len(self.entries), indices, values, len(self.keys))
+
+
+def array_keys(batch: ArrayBatch) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+    responses = 0 if batch.responses is None else batch.responses.shape[1]
+    return tuple([(j, 0) for j in range(batch.predictors.shape[1])]), tuple(
+        map(response_key, range(responses))
+    )
+
+
+def _array_rows(batch: ArrayBatch, weights: Floats | None) -> Rows:
+    x, (x_keys, y_keys) = on_host(batch.predictors), array_keys(batch)
+    y = () if batch.responses is None else (on_host(batch.responses),)
+    if not is_sparse(x):
+        return Rows(batch.count, (INTERCEPT, *x_keys, *y_keys), (_ones(batch.count), x, *y), None, weights)
+    starts, indices, values = x.indptr.astype(np.int64), x.indices.astype(np.int64), x.data.astype(np.float64)
+    sparse = Sparse(starts, indices, values, x.shape[1])
+    return Rows(batch.count, (INTERCEPT, *y_keys, *x_keys), (_ones(batch.count), *y), sparse, weights)

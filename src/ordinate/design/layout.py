@@ -1,0 +1,179 @@
+"""The model's columns, in order and by name, once the levels are known. Contrasts follow R."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.errors import FormulaError, LimitError
+from ordinate.formula.functions import BASES, option
+from ordinate.formula.nodes import Call, Name
+from ordinate.formula.terms import Factor, Term, term_label
+from ordinate.kernels.pair import Ints, Mask
+from ordinate.kernels.rows import INTERCEPT, Key
+from ordinate.tables.readings import label_of
+from ordinate.text import listed, quoted, suggestion
+
+Levels = Mapping[str, tuple[str, ...]]
+"""The levels of each column that is used as a category, in order."""
+
+
+def levels_in(design: Design, keys: Iterable[Key]) -> Levels:
+    cells = [key for key in keys if len(key) > 2]
+    if not cells:
+        return {}
+    columns = [[column for f in term if (column := design.category(f))] for term in design.formula.terms]
+    found: dict[str, set[str]] = {column: set() for names in columns for column in names}
+    for term, _, *cell in cells:
+        for column, level in zip(columns[term], cell):
+            found[column].add(level)
+    return {column: ordered(design, column, levels) for column, levels in found.items()}
+
+
+def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, an ordered category in its own order, other text by code point; missing last."""
+    present = set(levels)
+    real = sorted(present - {MISSING_LEVEL}, key=float if design.kinds[column] == "number" else None)
+    if column in design.orders:
+        real = list(dict.fromkeys([*(level for level in design.orders[column] if level in present), *real]))
+    return tuple(dict.fromkeys([*real, *present & {MISSING_LEVEL}]))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    design: Design
+    levels: Levels
+    all_levels: bool = False  # a penalised category has no reference level
+
+    @cached_property
+    def _codings(self) -> list[list[Sequence[str] | range]]:
+        """For each factor of each term, the levels that get a column, or the range of its numeric columns."""
+        design, codings = self.design, []
+        earlier: list[frozenset[Factor]] = []
+        spanned = design.formula.intercept
+        for term in design.formula.terms:
+            coding: list[Sequence[str] | range] = []
+            for factor in term:
+                if not (column := design.category(factor)):
+                    coding.append(range(design.width(factor)))
+                    continue
+                rest = frozenset(term) - {factor}
+                contrasts = spanned and (not rest or any(rest <= other for other in earlier))
+                spanned = True  # without an intercept, the first category takes its place
+                levels = self.levels[column]
+                reference = self._reference(factor, column)
+                coding.append(
+                    [x for x in levels if x != reference] if contrasts and not self.all_levels else levels
+                )
+            if self.levels:
+                earlier.append(frozenset(term))
+            codings.append(coding)
+        return codings
+
+    def _reference(self, factor: Factor, column: str) -> str:
+        levels = self.levels[column]
+        given = option(factor.node, "ref") if isinstance(factor.node, Call) else None
+        if given is None:
+            return levels[0]
+        label: str = given if isinstance(given, str) else label_of(given, self.design.kinds[column])
+        if label not in levels:
+            hint = suggestion(label, levels) or f"Its levels are {listed(map(quoted, levels), 8)}."
+            raise FormulaError(
+                f"{factor.source}: {quoted(column)} has no level {quoted(label)} in the rows used. {hint}"
+            )
+        return label
+
+    def check_width(self, most: int, advice: str = "") -> None:
+        widths = [math.prod(map(len, coding)) for coding in self._codings]
+        if sum(widths) + self.design.has_intercept_column > most:
+            term = term_label(self.design.formula.terms[widths.index(max(widths))])
+            raise LimitError(
+                f"The design has {sum(widths) + self.design.has_intercept_column:,} columns, {max(widths):,} of them "
+                f"from {quoted(term)}; the limit is {most:,}. {advice}".strip()
+            )
+
+    @cached_property
+    def _columns(self) -> list[tuple[Key, tuple[str | int, ...]]]:
+        self.check_width(limits.DESIGN_COLUMNS)
+        columns: list[tuple[Key, tuple[str | int, ...]]] = [
+            (INTERCEPT, ())
+        ] * self.design.has_intercept_column
+        for index, coding in enumerate(self._codings):
+            for backwards in product(*reversed(coding)):
+                j, cell = 0, []
+                for choices, choice in zip(reversed(coding), backwards):
+                    if isinstance(choice, int):
+                        j = j * len(choices) + choice
+                    else:
+                        cell.append(choice)
+                columns.append(((index, j, *cell[::-1]), backwards[::-1]))  # type: ignore[arg-type]
+        return columns
+
+    @cached_property
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(key for key, _ in self._columns)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        terms = self.design.formula.terms
+        return tuple(
+            _name(terms[key[0]], choices) if choices else "Intercept" for key, choices in self._columns
+        )
+
+    @cached_property
+    def terms(self) -> Ints:
+        """Each column's term, or -1 for the intercept."""
+        return np.array([key[0] for key in self.keys], dtype=np.int64)
+
+    @cached_property
+    def standardised(self) -> Mask:
+        """The columns that involve a numeric variable, other than through `smooth`."""
+
+        def is_numeric(factor: Factor) -> bool:
+            if isinstance(factor.node, Name):
+                return self.design.kinds[factor.node.name] in ("number", "date")
+            return factor.function not in ("C", "missing", "smooth")
+
+        return np.array([*(any(map(is_numeric, term)) for term in self.design.formula.terms), False])[
+            self.terms
+        ]
+
+    @cached_property
+    def smooth(self) -> Mask:
+        terms = self.design.formula.terms
+        return np.array([*(any(f.function == "smooth" for f in term) for term in terms), False])[self.terms]
+
+    @cached_property
+    def _places(self) -> dict[Key, int]:
+        return {key: place for place, key in enumerate(self.keys)}
+
+    @cached_property
+    def known_levels(self) -> dict[str, frozenset[str]]:
+        return {column: frozenset(levels) for column, levels in self.levels.items()}
+
+    @cached_property
+    def siblings(self) -> dict[Key, list[int]]:
+        """The places of the columns that differ only in their levels."""
+        found: dict[Key, list[int]] = {}
+        for place, key in enumerate(self.keys):
+            found.setdefault(key[:2], []).append(place)
+        return found
+
+    def positions(self, keys: Sequence[Key]) -> Ints:
+        """Where each key stands among the model's columns, or -1."""
+        return np.array([self._places.get(key, -1) for key in keys], dtype=np.int64)
+
+
+def _name(term: Term, choices: tuple[str | int, ...]) -> str:
+    parts = []
+    for factor, choice in zip(term, choices):
+        shown = choice if isinstance(choice, str) else choice + 1 if factor.function in BASES else None
+        parts.append(factor.label if shown is None else f"{factor.label}[{shown}]")
+    return ":".join(parts)

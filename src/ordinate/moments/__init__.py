@@ -1,0 +1,1 @@
+"""The weighted cross-products of rows: the value that adds."""

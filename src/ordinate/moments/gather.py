@@ -1,0 +1,98 @@
+"""Takes the moments of a block of rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import DataError
+from ordinate.kernels.dispatch import cross_products, scatter
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Codes, Rows, Sparse, union
+from ordinate.moments.moments import EMPTY, LevelSums, Moments, check_size
+
+SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
+
+
+class NotFinite(DataError):
+    """Some value is missing or infinite. The caller knows where to look."""
+
+
+def moments_of(
+    rows: Rows,
+    groups: Codes[str] | None = None,
+    absorbed: Codes[str] | None = None,
+    most_columns: int = limits.MOMENT_COLUMNS,
+) -> tuple[Moments, Floats, Floats]:
+    """Return the moments, and the least and greatest value of each dense column."""
+    codes, labels = (groups.codes, groups.labels) if groups else (None, ("",))
+    check_size(rows.keys, len(labels), most_columns)
+    log_weights, counts = np.zeros(len(labels)), np.array([float(rows.count)])
+    if codes is not None:
+        counts = np.bincount(codes, minlength=len(labels)).astype(np.float64)
+    if rows.weights is not None:
+        logs = np.log(rows.weights)
+        log_weights += logs.sum() if codes is None else np.bincount(codes, logs, len(labels))
+
+    sums, low, high = cross_products(rows, codes, len(labels))
+    squares = sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
+    exponents = np.zeros(len(rows.keys), dtype=np.int64)
+    if not (squares.min() > SAFE_SQUARES[0] and squares.max() < SAFE_SQUARES[1]):
+        sizes = _sizes(rows, low, high)
+        if not ((sizes == 0) | ((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))).all():
+            rows, exponents = _scaled(rows, sizes)
+            sums = cross_products(rows, codes, len(labels))[0]
+        if not np.isfinite(sums.hi).all():
+            raise NotFinite("A product of columns is too large to hold. Rescale them.")
+        exponents[sizes == 0] = EMPTY
+    levels = None
+    if absorbed:
+        levels = LevelSums(
+            absorbed.labels, scatter(rows, Sparse.indicators(absorbed.codes, len(absorbed.labels)))
+        )
+    return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
+
+
+def folded(moments: Moments) -> Moments:
+    """Add up the two halves of each column that came as a pair."""
+    if len(set(moments.keys)) == len(moments.keys):
+        return moments
+    keys, places = union((), moments.keys)
+    exponents = np.full(len(keys), EMPTY)
+    np.maximum.at(exponents, places, moments.exponents)
+    moments = moments.rescaled(exponents[places])
+    firsts = np.unique(places, return_index=True)[1]
+    seconds = np.setdiff1d(np.arange(len(places)), firsts)
+
+    def fold(sums: Pair) -> Pair:
+        result = sums[..., firsts]
+        result[..., places[seconds]] += sums[..., seconds]
+        return result
+
+    absorbed = moments.absorbed and LevelSums(moments.absorbed.labels, fold(moments.absorbed.sums))
+    return replace(
+        moments, keys=keys, sums=fold(fold(moments.sums).transposed()), exponents=exponents, absorbed=absorbed
+    )
+
+
+def _sizes(rows: Rows, low: Floats, high: Floats) -> Floats:
+    sizes = np.zeros(len(rows.keys))
+    sizes[: rows.n_dense] = np.maximum(np.abs(low), np.abs(high))
+    if rows.sparse:
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(sizes, rows.n_dense + rows.sparse.indices, np.abs(rows.sparse.entry_values()))
+    return sizes
+
+
+def _scaled(rows: Rows, sizes: Floats) -> tuple[Rows, Ints]:
+    """Bring every column, and the weights, near one by powers of two."""
+    powers = np.frexp(sizes)[1]
+    dense = np.ldexp(rows.dense_matrix(), -powers[: rows.n_dense])
+    sparse = rows.sparse
+    if sparse:
+        sparse = replace(
+            sparse, values=np.ldexp(sparse.entry_values(), -powers[rows.n_dense + sparse.indices])
+        )
+    half = 0 if rows.weights is None else int(np.frexp(rows.weights.max())[1]) // 2
+    weights = None if rows.weights is None else np.ldexp(rows.weights, -2 * half)
+    return replace(rows, dense=(dense,), sparse=sparse, weights=weights), powers.astype(np.int64) + half

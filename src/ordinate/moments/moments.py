@@ -1,0 +1,138 @@
+"""The moments of some rows, for one group or many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import LimitError
+from ordinate.kernels.dispatch import PRECISION
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Key, union
+
+EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
+
+
+class TooWide(LimitError):
+    """There are too many columns for moments. The caller knows their names."""
+
+    keys: tuple[Key, ...]
+
+
+def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COLUMNS) -> None:
+    if len(keys) > most and len(set(keys)) > most:
+        error = TooWide(f"The design has over {most:,} columns.")
+        error.keys = keys
+        raise error
+    if groups * len(keys) ** 2 > limits.MOMENT_CELLS:
+        raise LimitError(
+            f"{groups:,} groups of {len(keys):,} columns need over {limits.MOMENT_CELLS:,} moments, which is the limit. "
+            "Use fewer groups or fewer columns."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSums:
+    """Σw·z for each level of an absorbed category: the part of the moments that is linear in the levels."""
+
+    labels: tuple[str, ...]
+    sums: Pair  # levels × columns, scaled like the row of the moments for the column of ones
+
+    def __post_init__(self) -> None:
+        if len(self.labels) > limits.ABSORBED_LEVELS:
+            raise LimitError(
+                f"The absorbed column has over {limits.ABSORBED_LEVELS:,} levels, which is the limit."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Σw·zᵢ·zⱼ = sums[group, i, j] · 2^(exponents[i] + exponents[j]). The first column is the ones."""
+
+    keys: tuple[Key, ...]
+    sums: Pair
+    exponents: Ints  # zero unless a column is so large or small that its squares would not fit
+    counts: Floats  # rows in each group
+    log_weights: Floats  # Σ log w in each group
+    groups: tuple[str, ...] = ("",)
+    absorbed: LevelSums | None = None
+    precision: float = PRECISION
+
+    def __add__(self, other: Moments) -> Moments:
+        same = self.keys == other.keys and self.groups == other.groups
+        keys, columns = (self.keys, np.arange(len(self.keys))) if same else union(self.keys, other.keys)
+        groups, places = (
+            (self.groups, np.arange(len(self.groups))) if same else union(self.groups, other.groups)
+        )
+        check_size(keys, len(groups))
+        own, exponents = np.arange(len(self.keys)), np.full(len(keys), EMPTY)
+        exponents[own] = self.exponents
+        exponents[columns] = np.maximum(exponents[columns], other.exponents)
+        first, second = self.rescaled(exponents[own]), other.rescaled(exponents[columns])
+        if same:
+            sums = first.sums + second.sums
+        else:
+            sums = Pair.zeros(len(groups), len(keys), len(keys))
+            sums[: len(self.groups), : len(own), : len(own)] = first.sums
+            sums[np.ix_(places, columns, columns)] += second.sums
+        totals = np.zeros((2, len(groups)))
+        totals[:, : len(self.groups)] = self.counts, self.log_weights
+        totals[:, places] += np.array([other.counts, other.log_weights])
+        absorbed = None
+        if first.absorbed and second.absorbed:
+            labels, levels = union(first.absorbed.labels, second.absorbed.labels)
+            absorbed = LevelSums(labels, Pair.zeros(len(labels), len(keys)))
+            absorbed.sums[: len(first.absorbed.labels), : len(own)] = first.absorbed.sums
+            absorbed.sums[np.ix_(levels, columns)] += second.absorbed.sums
+        precision = max(self.precision, other.precision)
+        return Moments(keys, sums, exponents, totals[0], totals[1], groups, absorbed, precision)
+
+    def rescaled(self, exponents: Ints) -> Moments:
+        shift = np.where(self.exponents == EMPTY, 0, self.exponents - exponents)
+        if not shift.any():
+            return self
+        absorbed = self.absorbed and LevelSums(
+            self.absorbed.labels, self.absorbed.sums.scaled(shift[0] + shift)
+        )
+        return replace(
+            self, sums=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
+        )
+
+    def discounted(self, factor: float) -> Moments:
+        """The moments had every weight been multiplied by `factor`."""
+        absorbed = self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums * factor)
+        log_weights = self.log_weights + self.counts * np.log(factor)
+        return replace(self, sums=self.sums * factor, log_weights=log_weights, absorbed=absorbed)
+
+    def group(self, index: int) -> Moments:
+        """One group's moments, without the levels that it lacks."""
+        sums, only = self.sums[index : index + 1], slice(index, index + 1)
+        present = np.array([len(key) == 2 for key in self.keys]) | (np.diagonal(sums.hi[0]) > 0)
+        keys = tuple(key for key, keep in zip(self.keys, present) if keep)
+        sums = sums[:, present][:, :, present]
+        return Moments(
+            keys,
+            sums,
+            self.exponents[present],
+            self.counts[only],
+            self.log_weights[only],
+            precision=self.precision,
+        )
+
+    def chosen(self, keys: Sequence[Key]) -> Moments:
+        """These columns, in this order. One that was never seen is all zeros."""
+        if tuple(keys) == self.keys:
+            return self
+        known = {key: place for place, key in enumerate(self.keys)}
+        places = np.array([known.get(key, -1) for key in keys], dtype=np.int64)
+        sums, exponents, unseen = self.sums[:, places[:, None], places], self.exponents[places], places < 0
+        absorbed = self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums[:, places])
+        if unseen.any():
+            zero = Pair.of(0.0)
+            sums[:, unseen], sums[:, :, unseen], exponents[unseen] = zero, zero, EMPTY
+            if absorbed:
+                absorbed.sums[:, unseen] = zero
+        return replace(self, keys=tuple(keys), sums=sums, exponents=exponents, absorbed=absorbed)

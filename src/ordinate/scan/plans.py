@@ -1,0 +1,44 @@
+"""Work that needs passes over the data, written so that several pieces of it can share them.
+
+A plan is a generator. It yields a job, a function of one batch, and is sent the sum of that job's
+results over all batches. It knows nothing of where the batches come from or where jobs run.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Job: TypeAlias = Callable[[Any], Any]
+Plan: TypeAlias = Generator[Job, Any, T]
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add results, the earlier rows first. None is nothing; tuples and dicts add part by part."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, tuple):
+        return tuple(map(add, first, second))
+    if isinstance(first, dict):
+        return first | {key: add(first.get(key), value) for key, value in second.items()}
+    return first + second
+
+
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Run plans side by side, so that they take only as many passes as the longest."""
+    results: dict[int, T] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(plans)))
+    while answers:
+        jobs = {}
+        for index, answer in answers.items():
+            try:
+                jobs[index] = plans[index].send(answer)
+            except StopIteration as stop:
+                results[index] = stop.value
+        sums = (yield partial(_each, tuple(jobs.values()))) if jobs else None
+        answers = dict(zip(jobs, sums or [None] * len(jobs)))
+    return [results[index] for index in range(len(plans))]
+
+
+def _each(jobs: tuple[Job, ...], batch: Any) -> tuple[Any, ...]:
+    return tuple(job(batch) for job in jobs)

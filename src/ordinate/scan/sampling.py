@@ -1,0 +1,41 @@
+"""Seeded choices of rows that depend on a row's number alone, never on the chunking."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ordinate.kernels.pair import Floats, Ints
+
+
+def lots(rows: Ints, seed: int) -> Floats:
+    """A uniform draw for each row number, by the SplitMix64 mixer."""
+    x = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
+        (seed + 1) * 0xD1B54A32D192ED03 % 2**64
+    )
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray((x ^ (x >> np.uint64(31))) / 2.0**64)
+
+
+@dataclass(frozen=True, eq=False)
+class Top:
+    """The rows with the largest scores, best first. With lots for scores, that is a random sample."""
+
+    frame: pl.DataFrame
+    scores: Floats
+    size: int
+
+    @staticmethod
+    def of(frame: pl.DataFrame, scores: Floats, size: int) -> Top:
+        scores = np.where(np.isnan(scores), -np.inf, scores)
+        bar = np.partition(scores, -size)[-size] if len(scores) > size else -np.inf
+        near = np.flatnonzero((scores >= bar) & (scores > -np.inf))
+        best = near[np.argsort(-scores[near], kind="stable")[:size]]
+        return Top(frame[best], scores[best], size)
+
+    def __add__(self, later: Top) -> Top:
+        frame = pl.concat([self.frame, later.frame], how="diagonal_relaxed")
+        return Top.of(frame, np.concatenate([self.scores, later.scores]), self.size)

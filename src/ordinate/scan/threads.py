@@ -1,0 +1,64 @@
+"""Runs a job over batches in local threads, in order and in bounded memory."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ordinate.errors import OptionError
+
+T = TypeVar("T")
+
+
+def thread_count(asked: int | None) -> int:
+    """The number asked for, else ORDINATE_THREADS, else the processors that this process may use."""
+    given = os.environ.get("ORDINATE_THREADS") if asked is None else asked
+    if given in (None, ""):
+        return min(
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+            _quota(),
+        )
+    if not str(given).isdecimal() or not 1 <= int(given or 0) <= 1024:
+        raise OptionError(f"The number of threads is {given!r}. Give a whole number from 1 to 1024.")
+    return int(given or 1)
+
+
+@cache
+def _quota() -> int:
+    """A container's limit on processor time."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(
+                int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
+            )
+            if quota > 0:
+                return math.ceil(quota / period)
+    return 1024
+
+
+def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Iterator[T]:
+    first = list(islice(batches, 2 if threads > 1 else 0))
+    if len(first) < 2:
+        yield from map(job, chain(first, batches))
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    batches = chain(iter(first), batches)
+    del first
+    # A pool for each pass: none is left behind to be broken by a fork.
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
+    try:
+        waiting: deque[Future[T]] = deque()
+        for batch in batches:
+            waiting.append(pool.submit(job, batch))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,59 @@
+"""The conjugate Gaussian model with unknown noise. Its posterior mean is the ridge estimate."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ordinate.errors import DataError
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.options import Bayes
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.spectrum import Spectrum, edge_note
+
+
+def log_evidence(spectrum: Spectrum, prior: Bayes, strengths: Floats, log_weights: float) -> Floats:
+    """log p(y), with a flat prior of density one on each free coefficient."""
+    reduced = spectrum.reduced
+    rows = reduced.n - reduced.free_rank
+    shape = rows / 2 + prior.noise_shape
+    if shape <= 0:
+        raise DataError(
+            "There are too few rows to learn the noise from. Add rows, or give a proper prior on it."
+        )
+    constant = log_weights / 2 - rows / 2 * math.log(2 * math.pi) + math.lgamma(shape)
+    constant -= float(np.log(np.diagonal(reduced.free_triangle.lower)).sum())
+    if prior.noise_shape and prior.noise_scale:
+        constant += prior.noise_shape * math.log(prior.noise_scale) - math.lgamma(prior.noise_shape)
+    scale = np.maximum(spectrum.penalised_errors(strengths) / 2 + prior.noise_scale, np.finfo(float).tiny)
+    return np.asarray(
+        constant - np.log1p(spectrum.values**2 / strengths[:, None]).sum(axis=1) / 2 - shape * np.log(scale)
+    )
+
+
+def best_strength(spectrum: Spectrum, prior: Bayes) -> tuple[float, tuple[str, ...]]:
+    """Search the grid, then ever finer grids about its best point."""
+    strengths = spectrum.grid()
+    best = int(log_evidence(spectrum, prior, strengths, 0.0).argmax())
+    notes = edge_note("prior's strength", strengths, best)
+    for _ in range(0 if notes else 5):
+        strengths = np.geomspace(
+            strengths[max(best - 1, 0)], strengths[min(best + 1, len(strengths) - 1)], 41
+        )
+        best = int(log_evidence(spectrum, prior, strengths, 0.0).argmax())
+    return float(strengths[best]), notes
+
+
+def posterior(mode: Solution, spectrum: Spectrum, prior: Bayes, log_weights: float) -> Solution:
+    """θ is Student's t about the ridge estimate, with this σ and these degrees of freedom."""
+    strength, grid = np.array([mode.details["ridge"]]), spectrum.grid()
+    evidence = float(log_evidence(spectrum, prior, strength, log_weights)[0])
+    df = spectrum.reduced.n - spectrum.reduced.free_rank + 2 * prior.noise_shape
+    sigma = math.sqrt((float(spectrum.penalised_errors(strength)[0]) + 2 * prior.noise_scale) / df)
+    return replace(
+        mode,
+        method="Bayes",
+        noise=(sigma, df),
+        details={**mode.details, "log_evidence": evidence},
+        path=spectrum.path(grid, log_evidence=log_evidence(spectrum, prior, grid, log_weights)),
+    )

@@ -1,0 +1,116 @@
+"""Least squares by Cholesky in pairs, with dependent columns aliased in formula order."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.dispatch import Elimination, eliminate
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Solution, Triangle
+
+ALIASED = 1e-13  # rounding of the input explains a residual below this share of the columns that form it
+MOST_DIGITS = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """One factor, shared by all responses. Arrays lead with the axis of groups."""
+
+    problem: Problem
+    steps: Elimination
+
+    @staticmethod
+    def of(problem: Problem) -> Factored:
+        ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
+        return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
+
+    def held_variances(self) -> Floats:
+        """The diagonal of (X'WX)⁻¹: row j of L⁻¹ is (−slopes, 1) over the j-th residual's norm."""
+        size, steps = self.problem.size, self.steps
+        inverse = 1 / np.where(steps.kept, steps.residual.hi, np.inf)[:, :size]
+        slopes = steps.slopes.hi[:, :size, :size]
+        return np.asarray(inverse + np.einsum("gj,gjk,gjk->gk", inverse, slopes, slopes))
+
+    def estimates(self, response: int = 0) -> Pair:
+        size, exponents = self.problem.size, self.problem.exponents
+        return self.steps.slopes[:, size + response, :size].scaled(
+            exponents[size + response] - exponents[:size]
+        )
+
+    def residual_norms(self, response: int = 0) -> Floats:
+        """Zero where the residual is no more than the rounding of the moments."""
+        problem, row = self.problem, self.problem.size + response
+        norms = np.sqrt(np.maximum(self.steps.residual.hi[:, row], 0))
+        reach = problem.norms[:, row] + (np.abs(self.steps.slopes.hi[:, row]) * problem.norms).sum(axis=1)
+        real = (norms > 4 * np.sqrt(problem.precision) * reach) & (
+            problem.counts > self.steps.kept.sum(axis=1) + problem.absorbed
+        )
+        return np.asarray(np.ldexp(norms * real, problem.exponents[row]))
+
+    def effects(self, response: int = 0) -> Floats:
+        """The signed root of the sum of squares that each column adds to those before it."""
+        row = self.problem.size + response
+        return np.asarray(
+            np.ldexp(self.steps.factor.hi[:, row, : self.problem.size], self.problem.exponents[row])
+        )
+
+    def explained_norms(self, response: int = 0) -> Floats:
+        problem, row = self.problem, self.problem.size + response
+        norms = np.hypot.reduce(
+            self.steps.factor.hi[:, row, int(problem.intercept) : problem.size], axis=1, initial=0.0
+        )
+        return np.asarray(
+            np.ldexp(
+                norms * (norms > 4 * problem.precision**0.5 * problem.norms[:, row]), problem.exponents[row]
+            )
+        )
+
+    def lower(self) -> Floats:
+        """The first group's factor, with a row for every column and response."""
+        lower = self.steps.factor.hi[0][:, self.steps.kept[0]]
+        return np.ldexp(lower, self.problem.exponents[:, None]) if self.problem.exponents.any() else lower
+
+    def solution(self, response: int = 0) -> Solution:
+        """The first group's fit."""
+        problem, size = self.problem, self.problem.size
+        kept, variances = self.steps.kept[0, :size], self.held_variances()[0]
+        residual, explained = (
+            float(self.residual_norms(response)[0]),
+            float(self.explained_norms(response)[0]),
+        )
+        return Solution(
+            method="least squares",
+            estimates=self.estimates(response)[0].copy(),
+            aliased=~kept,
+            residual_norm=residual,
+            total_norm=math.hypot(residual, explained),
+            explained_norm=explained,
+            df_model=int(kept.sum()),
+            triangle=Triangle(self.lower()[:size][kept], kept),
+            unit_errors=np.where(kept, np.ldexp(np.sqrt(variances), -problem.exponents[:size]), np.nan),
+            relations={j: self._relation(j) for j in np.flatnonzero(~kept).tolist()},
+            digits=self._digits(variances, response),
+        )
+
+    def _relation(self, column: int) -> Floats:
+        size, exponents, norms = self.problem.size, self.problem.exponents, self.problem.norms[0]
+        slopes = self.steps.slopes.hi[0, column, :size]
+        shares = np.abs(slopes) * norms[:size]
+        real = (shares > 100 * ALIASED * shares.sum()) & (shares > ALIASED * norms[column])
+        return np.asarray(np.ldexp(slopes * real, exponents[column] - exponents[:size]))
+
+    def _digits(self, variances: Floats, response: int) -> float:
+        """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁)."""
+        size, norms = self.problem.size, self.problem.norms[0]
+        scaled = np.abs(self.steps.slopes.hi[0, size + response, :size]) * norms[:size]
+        amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
+        if amplified == 0:
+            return MOST_DIGITS
+        error = (
+            4 * self.problem.precision * amplified / max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
+        )
+        return max(0.0, min(MOST_DIGITS, float(np.floor(-10 * np.log10(error + 2.0**-53))) / 10))

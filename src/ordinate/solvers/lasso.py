@@ -1,0 +1,165 @@
+"""The lasso, the elastic net and bounded coefficients, by coordinate descent with Newton steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.dispatch import active
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.solvers.reduced import Reduced
+from ordinate.solvers.solution import COURSE_COLUMNS, Course, Method, Solution
+from ordinate.solvers.spectrum import PATH_POINTS
+
+_ROUNDS = 2_000
+_SWEEPS = 100
+_FEW_COLUMNS = 500  # up to here the products of all columns are formed once
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """For each penalised column: whether the penalties count it, and bounds on u."""
+
+    counted: Floats
+    lower: Floats
+    upper: Floats
+
+    @staticmethod
+    def none(size: int) -> Constraints:
+        return Constraints(np.ones(size), np.full(size, -np.inf), np.full(size, np.inf))
+
+
+class Coordinates:
+    """Keeps its last answer as the start of the next, which makes a path cheap."""
+
+    def __init__(self, reduced: Reduced, constraints: Constraints | None = None) -> None:
+        self.matrix, self.target = reduced.matrix, reduced.target
+        self.limits = constraints or Constraints.none(self.matrix.shape[1])
+        self.u = np.clip(0.0, self.limits.lower, self.limits.upper)
+        self.norms = np.sqrt((self.matrix**2).sum(axis=0))
+        self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
+        self.products = self.matrix.T @ self.matrix if len(self.u) <= _FEW_COLUMNS else None
+
+    def solve(self, lasso: float, ridge: float, tolerance: float, polish: bool = False) -> bool:
+        """Return whether the KKT conditions hold, to `tolerance` times the largest that a gradient could be."""
+        l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
+        allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
+        for _ in range(_ROUNDS):
+            pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
+            excess = self._violations(pull, l1) - allowed - 1e-14 * self.norms * (self.norms @ np.abs(self.u))
+            if (excess <= 0).all() and not polish:
+                return True
+            if self.products is None:
+                worst = np.argsort(-excess)[: max(20, np.count_nonzero(self.u))]
+                work = np.union1d(np.flatnonzero(self.u), worst[excess[worst] > 0])
+                products = self.matrix[:, work].T @ self.matrix[:, work] + np.diag(l2[work])
+            else:
+                work, products = (
+                    np.arange(len(self.u)),
+                    self.products + np.diag(l2) if ridge else self.products,
+                )
+            u, bounds = self.u[work], (self.limits.lower[work], self.limits.upper[work])
+            least = (0.1 * tolerance * self.scale) ** 2
+            sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
+            self.u[work] = u
+            if sweeps == _SWEEPS or polish:
+                self._newton(l1, l2)
+                polish = False
+        return False
+
+    def inside(self) -> Ints:
+        """The coefficients that neither the lasso nor a bound holds in place."""
+        return np.flatnonzero((self.u != 0) & (self.u > self.limits.lower) & (self.u < self.limits.upper))
+
+    def _violations(self, pull: Floats, l1: Floats) -> Floats:
+        up = np.where(self.u < self.limits.upper, pull - np.where(self.u < 0, -l1, l1) / 2, 0)
+        down = np.where(self.u > self.limits.lower, -pull - np.where(self.u > 0, -l1, l1) / 2, 0)
+        return np.maximum(up, down)
+
+    def _newton(self, l1: Floats, l2: Floats) -> None:
+        """With signs and bounds held, the loss is quadratic. Go to its minimum, dropping what hits a limit."""
+        for _ in range(20):
+            if not len(at := self.inside()):
+                return
+            u, columns, sizes = self.u[at], self.matrix[:, at], np.sqrt(self.norms[at] ** 2 + l2[at])
+            pull = (self.target - self.matrix @ self.u) @ columns - l2[at] * u - l1[at] * np.sign(u) / 2
+            sizes[sizes == 0] = 1
+            stacked = np.vstack([columns, np.diag(np.sqrt(l2[at]) + 1e-11 * sizes)]) / sizes
+            upper = np.linalg.qr(stacked, mode="r")
+            step = np.linalg.solve(upper, np.linalg.solve(upper.T, pull / sizes)) / sizes
+            stops = np.where(step > 0, self.limits.upper[at], self.limits.lower[at])
+            stops = np.where((l1[at] > 0) & (u * step < 0) & (np.sign(u) != np.sign(stops)), 0, stops)
+            shares = np.divide(stops - u, step, out=np.full(len(at), np.inf), where=step != 0)
+            first = int(shares.argmin())
+            self.u[at] = np.clip(
+                u + min(1.0, shares[first]) * step, self.limits.lower[at], self.limits.upper[at]
+            )
+            if shares[first] >= 1:
+                return
+            self.u[at[first]] = stops[first]
+
+    def degrees_of_freedom(self, ridge: float) -> float:
+        at = self.inside()
+        columns = self.matrix[:, at]
+        stacked = np.vstack([columns, np.diag(np.sqrt(ridge * self.limits.counted[at]))])
+        left, values, _ = np.linalg.svd(
+            stacked / np.maximum(np.linalg.norm(stacked, axis=0), 1e-300), full_matrices=False
+        )
+        df = float((left[: len(columns), values > 1e-10] ** 2).sum())
+        return df if ridge else round(df)
+
+
+def grid(reduced: Reduced) -> Floats:
+    """From the least penalty that zeroes every coefficient, downwards."""
+    top = 2 * float(np.abs(reduced.target @ reduced.matrix).max(initial=0.0)) or 1.0
+    return np.geomspace(top, top * (1e-4 if reduced.n > reduced.size else 1e-2), PATH_POINTS)
+
+
+def coefficients(
+    reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints | None
+) -> Floats:
+    """u for each (lasso, ridge)."""
+    solver, rows = Coordinates(reduced, limits), []
+    for lasso, ridge in pairs:
+        solver.solve(lasso, ridge, 1e-7)
+        rows.append(solver.u.copy())
+    return np.array(rows)
+
+
+def path(
+    reduced: Reduced, strengths: Floats, ridge: float, limits: Constraints | None = None, **measures: Floats
+) -> Course:
+    u = coefficients(reduced, [(strength, ridge) for strength in strengths], limits)
+    fit = {"nonzero": np.count_nonzero(u, axis=1).astype(np.float64), "rss": reduced.squared_error(u)}
+    return Course(
+        {"lasso": strengths, **fit, **measures},
+        reduced.expanded(u) if reduced.size <= COURSE_COLUMNS else None,
+    )
+
+
+def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints | None = None) -> Solution:
+    solver = Coordinates(reduced, limits)
+    if strength and reduced.n < reduced.size:  # a cold start would wake far too many columns
+        for warm in grid(reduced)[::5]:
+            solver.solve(max(warm, strength), ridge, 1e-5)
+    converged = solver.solve(strength, ridge, 1e-12, polish=True)
+    aliased = np.zeros(reduced.size, bool)
+    aliased[reduced.free] = ~reduced.free_triangle.kept
+    method: Method = (
+        ("elastic net" if ridge else "lasso") if strength else "ridge" if ridge else "bounded least squares"
+    )
+    return Solution(
+        method=method,
+        estimates=Pair.of(reduced.expanded(solver.u)),
+        aliased=aliased,
+        residual_norm=float(np.sqrt(reduced.squared_error(solver.u))),
+        total_norm=reduced.total_norm,
+        df_model=reduced.free_rank + solver.degrees_of_freedom(ridge),
+        converged=converged,
+        details={name: value for name, value in (("lasso", strength), ("ridge", ridge)) if value},
+        notes=()
+        if converged
+        else ("Coordinate descent did not converge. Raise the penalty, or add a little ridge.",),
+    )

@@ -1,0 +1,33 @@
+"""Of all least-squares answers, the one of least norm in the user's units. The intercept is free."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordinate.kernels.pair import Pair
+from ordinate.solvers.exact import Factored
+from ordinate.solvers.solution import Solution
+
+
+def least_norm(factored: Factored, response: int = 0) -> Solution:
+    """Move the basic answer along the null space, which the aliased columns' relations span."""
+    basic, size, first = factored.solution(response), factored.problem.size, int(factored.problem.intercept)
+    if not basic.relations or basic.unit_errors is None:
+        return basic
+    null = -np.array(list(basic.relations.values()))
+    null[np.arange(len(null)), list(basic.relations)] = 1
+    involved = null.any(axis=0)
+    counted = np.flatnonzero(involved[first:]) + first
+    q, r = np.linalg.qr(null[:, counted].T)
+    step = np.linalg.solve(r, q.T @ basic.estimates.hi[counted])
+    # In pairs, so that the fitted values stay put even where the columns' units differ widely.
+    moved = basic.estimates.copy()
+    moved[involved] -= (Pair.of(null[:, involved]) * step[:, None]).sum()
+    return replace(
+        basic,
+        method="least norm",
+        estimates=moved,
+        aliased=np.zeros(size, bool),
+        unit_errors=np.where(involved, np.nan, basic.unit_errors),
+        digits=None,
+    )

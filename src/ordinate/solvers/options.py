@@ -1,0 +1,210 @@
+"""The small objects that choose a solver or a prior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import Any, Literal
+
+from ordinate.errors import OptionError
+
+Strength = float | Literal["auto"] | Sequence[float]
+
+
+def check_number(name: str, value: Any, low: float, high: float = math.inf, *, strict: bool = False) -> None:
+    if not isinstance(value, Real) or not low <= float(value) < high or (strict and value == low):
+        limit = f"above {low:g}" if strict else f"{low:g} or more"
+        raise OptionError(
+            f"{name} is {value!r}. Give a number, {limit}"
+            + (f" and below {high:g}." if high < math.inf else ".")
+        )
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+        raise OptionError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise OptionError(
+            f"{name} is {value!r}. Give one of {', '.join(repr(c) for c in choices if c is not None)}."
+        )
+
+
+def _tidy_strength(options: object, field: str, name: str) -> None:
+    value = getattr(options, field)
+    if isinstance(value, str):
+        if value != "auto":
+            raise OptionError(f"{name} is {value!r}. Give a number, 0 or more, or 'auto'.")
+    elif hasattr(value, "__len__") and len(value):
+        for each in value:
+            check_number(f"A candidate for {name.lower()}", each, 0, strict=True)
+        object.__setattr__(options, field, tuple(sorted(map(float, value), reverse=True)))
+    else:
+        check_number(name, value, 0)
+        object.__setattr__(options, field, float(value))
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A Gaussian prior: adds `strength`·Σθ² to the squared error.
+
+    `"auto"`, or a list of candidates, picks the strength by exact leave-one-out error.
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 2, 3, 4], "x": [1.0, 2, 3, 4]}
+    >>> round(od.fit(data, "y ~ x", penalty=od.Ridge(4)).estimates["x"], 12)
+    0.5
+    """
+
+    strength: Strength = "auto"
+    _: KW_ONLY
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        _tidy_strength(self, "strength", "The ridge penalty")
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """A Laplace prior: adds `strength`·Σ|θ|, and with `ridge` also ridge·Σθ² (the elastic net).
+
+    `"auto"`, or a list of candidates, picks by the error over `folds` seeded folds.
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 2, 3, 4], "x": [1.0, 2, 3, 4]}
+    >>> od.fit(data, "y ~ x", penalty=od.Lasso(100)).estimates["x"]
+    0.0
+    """
+
+    strength: Strength = "auto"
+    _: KW_ONLY
+    ridge: Strength = 0.0
+    standardize: bool = True
+    folds: int = 10
+
+    def __post_init__(self) -> None:
+        _tidy_strength(self, "strength", "The lasso penalty")
+        _tidy_strength(self, "ridge", "The ridge penalty")
+        check_count("The number of folds", self.folds, 2)
+
+
+@dataclass(frozen=True)
+class Bayes:
+    """The conjugate posterior: θ ~ N(0, σ²/`strength`), and σ² ~ inverse gamma(`noise_shape`, `noise_scale`).
+
+    `"auto"` picks the strength of greatest evidence. The default prior on σ² is 1/σ².
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 2.2, 2.9, 4.1], "x": [1.0, 2, 3, 4]}
+    >>> od.fit(data, "y ~ x", penalty=od.Bayes()).sample(100, seed=1).shape
+    (100, 3)
+    """
+
+    strength: float | Literal["auto"] = "auto"
+    _: KW_ONLY
+    standardize: bool = True
+    noise_shape: float = 0.0
+    noise_scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.strength, str) or self.strength != "auto":
+            check_number("The prior's strength", self.strength, 0, strict=True)
+        check_number("noise_shape", self.noise_shape, 0)
+        check_number("noise_scale", self.noise_scale, 0)
+
+
+@dataclass(frozen=True)
+class MinNorm:
+    """Of all least-squares answers to a singular problem, the one with the least Σθ².
+
+    >>> import ordinate as od
+    >>> data = {"y": [2.0, 4, 6], "a": [1.0, 2, 3], "b": [1.0, 2, 3]}
+    >>> round(od.fit(data, "y ~ a + b", penalty=od.MinNorm()).estimates["b"], 12)
+    1.0
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientDescent:
+    """Batch gradient descent on the moments.
+
+    Args:
+        learning_rate: A fixed rate. By default it comes from the curvature.
+        tol: Stop when θ changes by less than this share, and the gradient puts the optimum as near.
+        max_steps: Give up, as not converged, after this many steps.
+        line_search: Take the best step along each gradient.
+        momentum: The share of the last step that is kept. By default it is used only where the
+            rate is not given and plain descent would crawl.
+        precondition: Centre and scale inside. That changes the path and never the optimum.
+
+    >>> import ordinate as od
+    >>> solver = od.GradientDescent(learning_rate=0.1, precondition=False)
+    >>> od.fit({"y": [2.0, 4], "x": [1.0, 2]}, "y ~ 0 + x", solver=solver).trace["x"][:3].to_list()
+    [0.0, 1.0, 1.5]
+    """
+
+    learning_rate: float | None = None
+    tol: float = 1e-10
+    max_steps: int = 100_000
+    line_search: bool = False
+    momentum: float | None = None
+    precondition: bool = True
+
+    def __post_init__(self) -> None:
+        _check_descent(self.learning_rate, self.tol)
+        check_count("The number of steps", self.max_steps, 1)
+        if self.momentum is not None:
+            check_number("The momentum", self.momentum, 0, 1)
+        if self.line_search and (self.learning_rate or self.momentum):
+            raise OptionError(
+                "A line search picks its own steps. Leave out the learning rate and the momentum."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD:
+    """Stochastic gradient descent: the LMS rule, streamed over the rows.
+
+    Args:
+        learning_rate: The first rate. By default it comes from the size of the rows.
+        schedule: `"constant"` or `"decay"`. By default a given rate is constant and ours decays.
+        epochs: The most passes over the rows. By default 100, and more on a small table.
+        batch_size: Rows whose steps are added up.
+        shuffle: Visit the rows in a new seeded order each epoch.
+        average: Report the mean of the iterates over the later half of the epochs.
+        tol: Stop when the loss is within this share of its least.
+        precondition: Centre and scale inside.
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 3.1, 4.9, 7.2], "x": [0.0, 1, 2, 3]}
+    >>> round(od.fit(data, "y ~ x", solver=od.SGD()).estimates["x"], 1)
+    2.0
+    """
+
+    learning_rate: float | None = None
+    schedule: Literal["constant", "decay"] | None = None
+    epochs: int | None = None
+    batch_size: int = 1
+    shuffle: bool = True
+    average: bool = True
+    tol: float = 1e-4
+    precondition: bool = True
+
+    def __post_init__(self) -> None:
+        _check_descent(self.learning_rate, self.tol)
+        check_choice("The schedule", self.schedule, ("constant", "decay", None))
+        check_count("The batch size", self.batch_size, 1)
+        if self.epochs is not None:
+            check_count("The number of epochs", self.epochs, 1)
+
+
+def _check_descent(learning_rate: float | None, tol: float) -> None:
+    if learning_rate is not None:
+        check_number("The learning rate", learning_rate, 0, strict=True)
+    check_number("The tolerance", tol, 0, 1)
+
+
+Penalty = Ridge | Lasso | Bayes | MinNorm
+Solver = GradientDescent | SGD

@@ -1,0 +1,132 @@
+"""A least-squares problem: the moments of the model's columns, in order, then the responses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.kernels.dispatch import combine, cross_products
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.moments.moments import EMPTY, Moments
+
+CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Arrays lead with an axis of groups. Column j is held divided by 2^exponents[j]."""
+
+    products: Pair
+    norms: Floats  # of the columns as given, before any level means were taken out
+    exponents: Ints
+    size: int  # the model's columns
+    intercept: bool  # whether the first column is the ones
+    counts: Floats
+    sums: Pair  # Σw, then Σw·z for each column
+    ones_exponent: int
+    absorbed: int  # levels
+    precision: float
+
+    @staticmethod
+    def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
+        intercept = bool(keys) and keys[0] == INTERCEPT
+        moments = moments.chosen((*[INTERCEPT] * (not intercept), *keys, *map(response_key, responses)))
+        own = slice(int(not intercept), None)
+        products = _within_levels(moments) if moments.absorbed else moments.sums
+        exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
+        return Problem(
+            products[:, own, own],
+            np.sqrt(moments.sums.hi.diagonal(axis1=1, axis2=2)[:, own]),
+            exponents[own],
+            len(keys),
+            intercept,
+            moments.counts,
+            moments.sums[:, 0, [0, *range(own.start, len(exponents))]],
+            int(exponents[0]),
+            len(moments.absorbed.labels) if moments.absorbed else 0,
+            moments.precision,
+        )
+
+    @property
+    def n(self) -> float:
+        return float(self.counts[0])
+
+    @property
+    def weight(self) -> float:
+        return float(np.ldexp(self.sums.hi[0, 0], 2 * self.ones_exponent))
+
+    def means(self) -> Floats:
+        return np.asarray(
+            np.ldexp((self.sums[0, 1:] / self.sums[0, 0]).hi, self.exponents - self.ones_exponent)
+        )
+
+    def spreads(self) -> Floats:
+        """√Σw(z − mean)² of each column and response, for each group. It is zero for a constant."""
+        index = np.arange(len(self.exponents))
+        squares = self.products[:, index, index]
+        if not self.absorbed:
+            squares = squares - self.sums[:, 1:] * (self.sums[:, 1:] / self.sums[:, :1])
+        spread = np.sqrt(np.maximum(squares.hi, 0))
+        return np.asarray(
+            np.ldexp(np.where(spread > 4 * np.sqrt(self.precision) * self.norms, spread, 0), self.exponents)
+        )
+
+    def column_norms(self) -> Floats:
+        return np.asarray(np.ldexp(self.norms[0], self.exponents))
+
+    def penalty_scales(self, standardised: Mask, free: Mask) -> Floats:
+        """What the penalty multiplies each coefficient by: a standard deviation, one, or zero if it is free."""
+        spreads = self.spreads()[0, : self.size]
+        varies = standardised & (spreads > CONSTANT * self.column_norms()[: self.size])
+        return np.where(free, 0.0, np.where(varies, spreads / np.sqrt(self.weight), 1.0))
+
+    def with_ridge(self, strength: float, scales: Floats) -> Problem:
+        if not strength:
+            return self
+        held, products, index = (
+            np.ldexp(scales, -self.exponents[: self.size]),
+            self.products.copy(),
+            np.arange(self.size),
+        )
+        products[:, index, index] += Pair.of(held) * held * strength
+        return replace(self, products=products, counts=self.counts + self.size)
+
+    def only(self, columns: Ints) -> Problem:
+        """These columns in this order, and the responses."""
+        at = np.concatenate([columns, np.arange(self.size, len(self.exponents))])
+        return replace(
+            self,
+            products=self.products[:, at[:, None], at],
+            norms=np.ascontiguousarray(self.norms[:, at]),
+            exponents=self.exponents[at],
+            size=len(columns),
+            intercept=self.intercept and len(columns) > 0 and columns[0] == 0,
+            sums=self.sums[:, np.concatenate([[0], at + 1])],
+        )
+
+    def misfit(self, estimates: Pair) -> tuple[float, Floats]:
+        """Return √Σw·r² and X'Wr, for the residuals r of the first response."""
+        size = self.size + 1
+        direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0))
+        direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
+        twice = Pair(np.tile(direction.hi, 2), np.tile(direction.lo, 2))
+        products = self.products[0, :size, :size]
+        pulls = combine(Rows(size, (), (products.hi, products.lo)), twice)
+        squares = max(float((pulls * direction).sum().hi), 0.0)
+        gradient = np.ldexp(pulls.hi[:-1], self.exponents[: self.size] + self.exponents[self.size])
+        return float(np.ldexp(np.sqrt(squares), self.exponents[self.size])), gradient
+
+
+def _within_levels(moments: Moments) -> Pair:
+    """Eliminate the levels' indicators. They are orthogonal, so each takes out one outer product."""
+    assert moments.absorbed
+    size, total = len(moments.keys), moments.sums
+    for start in range(0, len(moments.absorbed.labels), 1 << 12):
+        sums = moments.absorbed.sums[start : start + (1 << 12)]
+        rows = sums / sums[:, :1].sqrt()
+        halves = cross_products(Rows(rows.shape[0], (INTERCEPT,) * (2 * size), (rows.hi, rows.lo)))[0]
+        total = total - halves.reshape(2, size, 2, size).sum(axis=2).sum(axis=0)
+    return total

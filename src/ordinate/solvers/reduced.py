@@ -1,0 +1,106 @@
+"""A penalised problem boiled down to a small one, with the free columns taken out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.solvers.exact import Factored
+from ordinate.solvers.problem import CONSTANT, Problem
+from ordinate.solvers.solution import Triangle
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """The squared error is floor + ‖target − matrix·u‖², where u = scales·θ is what the penalty sees.
+
+    From moments the matrix is a Cholesky factor; for a wide design it is the centred rows themselves.
+    """
+
+    matrix: Floats
+    target: Floats
+    floor: float
+    n: float
+    total_norm: float
+    penalised: Ints
+    scales: Floats
+    free: Ints
+    free_triangle: Triangle
+    free_slopes: Floats  # of each penalised column, and last the response, on the free columns
+
+    @staticmethod
+    def of(problem: Problem, scales: Floats) -> Reduced:
+        free, penalised = np.flatnonzero(scales == 0), np.flatnonzero(scales)
+        factored = Factored.of(problem.only(np.concatenate([free, penalised])))
+        kept = factored.steps.kept[0, : len(free)]
+        lower, rank = factored.lower()[: problem.size + 1], int(kept.sum())
+        triangle = Triangle(lower[: len(free)][kept, :rank], kept)
+        slopes = np.zeros((len(free), len(penalised) + 1))
+        shares = lower[len(free) :, :rank].T
+        slopes[kept] = (
+            shares / triangle.lower[0, 0] if rank == 1 else triangle.solved(shares, transposed=True)
+        )
+        return Reduced(
+            lower[len(free) : -1, rank:].T / scales[penalised],
+            lower[-1, rank:],
+            float(factored.residual_norms()[0]) ** 2,
+            problem.n,
+            float(np.hypot(factored.residual_norms(), factored.explained_norms())[0]),
+            penalised,
+            scales[penalised],
+            free,
+            triangle,
+            slopes,
+        )
+
+    @staticmethod
+    def of_rows(x: Floats, y: Floats, weights: Floats, n: float, scales: Floats) -> Reduced:
+        """Only the intercept can be free here."""
+        free, penalised = np.flatnonzero(scales == 0), np.flatnonzero(scales)
+        both = np.column_stack([x[:, penalised], y])
+        means = np.zeros(both.shape[1])
+        if len(free):
+            sizes = np.abs(both).max(axis=0)
+            for _ in range(2):  # the second round takes out what the rounding of the first left
+                shift = weights @ both / weights.sum()
+                both -= shift
+                means += shift
+            both[:, np.abs(both).max(axis=0) <= CONSTANT * sizes] = 0
+        both *= np.sqrt(weights)[:, None]
+        triangle = Triangle(np.full((len(free), len(free)), np.sqrt(weights.sum())), np.ones(len(free), bool))
+        matrix, target = both[:, :-1] / scales[penalised], both[:, -1].copy()
+        slopes = means[None][: len(free)]
+        return Reduced(
+            matrix,
+            target,
+            0.0,
+            n,
+            float(np.linalg.norm(target)),
+            penalised,
+            scales[penalised],
+            free,
+            triangle,
+            slopes,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.free) + len(self.penalised)
+
+    @property
+    def free_rank(self) -> int:
+        return len(self.free_triangle.lower)
+
+    def expanded(self, u: Floats) -> Floats:
+        """All coefficients in the user's units, along the last axis."""
+        theta = np.zeros((*u.shape[:-1], self.size))
+        theta[..., self.penalised] = u / self.scales
+        theta[..., self.free] = (
+            self.free_slopes[:, -1] - theta[..., self.penalised] @ self.free_slopes[:, :-1].T
+        )
+        return theta
+
+    def squared_error(self, u: Floats) -> Floats:
+        return np.asarray(self.floor + ((self.target - u @ self.matrix.T) ** 2).sum(axis=-1))

@@ -1,0 +1,79 @@
+"""What every solver returns. All numbers are in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats, Mask, Pair
+
+Method = Literal[
+    "least squares", "gradient descent", "stochastic gradient descent", "least norm", "bounded least squares",
+    "ridge", "lasso", "elastic net", "Bayes",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Triangle:
+    """The lower factor L of X'WX (plus any ridge penalty), over the columns that were kept."""
+
+    lower: Floats
+    kept: Mask
+
+    def whitened(self, matrix: Floats) -> Floats:
+        """Each row x as L⁻¹x, whose squared length is x'(X'WX)⁻¹x."""
+        return self.solved((matrix if self.kept.all() else matrix[:, self.kept]).T).T
+
+    def solved(self, right: Floats, transposed: bool = False) -> Floats:
+        from scipy.linalg import solve_triangular
+
+        if not right.size:
+            return right
+        return np.asarray(
+            solve_triangular(self.lower, right, lower=True, trans=int(transposed), check_finite=False)
+        )
+
+    def inverse(self) -> Floats:
+        """L⁻ᵀ, with a row of zeros for each column that was not kept. Times its transpose it is (X'WX)⁻¹."""
+        rows = np.zeros((len(self.kept), len(self.lower)))
+        rows[self.kept] = self.solved(np.eye(len(self.lower)), transposed=True)
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A descent's trace or a penalty's path: some measures, and the coefficients, at each point."""
+
+    measures: Mapping[str, Floats]
+    estimates: Floats | None  # left out where there are too many columns to keep
+
+
+COURSE_COLUMNS = 2_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Solution:
+    method: Method
+    estimates: Pair  # zero where aliased
+    aliased: Mask
+    residual_norm: float
+    total_norm: float  # of the response about its mean, or about zero without an intercept
+    explained_norm: float | None = None  # kept apart from the total, whose difference would lose a small R²
+    df_model: float  # the rank, or the effective degrees of freedom
+    triangle: Triangle | None = None
+    unit_errors: Floats | None = None  # standard errors for σ = 1
+    relations: Mapping[int, Floats] = field(default_factory=dict)  # a dependent column in terms of the others
+    digits: float | None = None
+    converged: bool = True
+    noise: tuple[float, float] | None = None  # σ and its degrees of freedom, where a prior has a say in them
+    details: Mapping[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    trace: Course | None = None
+    path: Course | None = None
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.details.get("ridge") or self.details.get("lasso"))

@@ -1,0 +1,118 @@
+"""Every ridge fit at once, from one singular value decomposition."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.reduced import Reduced
+from ordinate.solvers.solution import COURSE_COLUMNS, Course
+
+PATH_POINTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    reduced: Reduced
+    values: Floats  # singular values
+    directions: Floats  # one row each
+    shares: Floats  # of the target along each
+    floor: float
+
+    @staticmethod
+    def of(reduced: Reduced) -> Spectrum:
+        matrix = reduced.matrix
+        # LAPACK is faster on a tall matrix, and keeps more of the small values with its large rows first.
+        order = np.argsort(-np.abs(matrix).max(axis=0, initial=0.0), kind="stable")
+        right, values, left = np.linalg.svd(matrix.T[order], full_matrices=False)
+        real = values > 1e-15 * max(matrix.shape) ** 0.5 * values.max(initial=0.0)
+        shares, directions = left[real] @ reduced.target, np.empty((int(real.sum()), matrix.shape[1]))
+        directions[:, order] = right.T[real]
+        outside = reduced.target - shares @ left[real]
+        return Spectrum(reduced, values[real], directions, shares, reduced.floor + float(outside @ outside))
+
+    def grid(self) -> Floats:
+        """From a penalty that leaves almost nothing of the fit to one that changes almost nothing."""
+        top, bottom = (self.values[0] ** 2, self.values[-1] ** 2) if len(self.values) else (1.0, 1.0)
+        low = max(min(top * 1e-7, top / self.reduced.n * 1e-3, bottom * 1e-2), top * 1e-24)
+        return np.geomspace(top * 1e3, low, PATH_POINTS)
+
+    def _left_out(self, strengths: Floats) -> Floats:
+        return np.asarray(strengths[:, None] / (self.values**2 + strengths[:, None]))
+
+    def coefficients(self, strengths: Floats) -> Floats:
+        """u for each strength."""
+        return np.asarray(
+            (self.shares * self.values / (self.values**2 + strengths[:, None])) @ self.directions
+        )
+
+    def degrees_of_freedom(self, strengths: Floats) -> Floats:
+        return np.asarray(
+            self.reduced.free_rank + (self.values**2 / (self.values**2 + strengths[:, None])).sum(axis=1)
+        )
+
+    def squared_errors(self, strengths: Floats) -> Floats:
+        return np.asarray(self.floor + self._left_out(strengths) ** 2 @ self.shares**2)
+
+    def penalised_errors(self, strengths: Floats) -> Floats:
+        return np.asarray(self.floor + self._left_out(strengths) @ self.shares**2)
+
+    def path(self, strengths: Floats, **measures: Floats) -> Course:
+        estimates = (
+            self.reduced.expanded(self.coefficients(strengths))
+            if self.reduced.size <= COURSE_COLUMNS
+            else None
+        )
+        fit = {"df": self.degrees_of_freedom(strengths), "rss": self.squared_errors(strengths)}
+        return Course({"ridge": strengths, **fit, **measures}, estimates)
+
+    def unit_errors(self, strength: float) -> Floats:
+        """√diag (X'WX + penalty)⁻¹, without forming that matrix."""
+        reduced, explained = self.reduced, self.values**2 / (self.values**2 + strength)
+        variances = np.zeros(reduced.size)
+        variances[reduced.penalised] = (
+            np.maximum(1 - explained @ self.directions**2, 0) / strength / reduced.scales**2
+        )
+        for column, slopes, own in zip(reduced.free, reduced.free_slopes, reduced.free_triangle.inverse()):
+            lever = slopes[:-1] / reduced.scales
+            variances[column] = (
+                own @ own + max(lever @ lever - explained @ (self.directions @ lever) ** 2, 0) / strength
+            )
+        return np.sqrt(variances)
+
+    @cached_property
+    def _rotation(self) -> Floats:
+        """Takes a row of the design to its coordinates along the directions."""
+        reduced, rotation = self.reduced, np.zeros((self.reduced.size, len(self.values)))
+        rotation[reduced.penalised] = self.directions.T / reduced.scales[:, None]
+        rotation[reduced.free] = -reduced.free_slopes[:, :-1] @ rotation[reduced.penalised]
+        return rotation
+
+    def left_out_residuals(self, x: Floats, y: Floats, weights: Floats | None, strengths: Floats) -> Floats:
+        """r / (1 − leverage) for training rows: what a fit without that row would miss it by."""
+        reduced, inverse = self.reduced, 1 / (self.values[:, None] ** 2 + strengths)
+        along, free = x @ self._rotation, x[:, reduced.free]
+        residuals = along @ (-(self.shares * self.values)[:, None] * inverse)
+        residuals += (y - free @ reduced.free_slopes[:, -1])[:, None]
+        room = np.square(along, out=along) @ -inverse
+        room -= (reduced.free_triangle.whitened(free) ** 2).sum(axis=1)[:, None]
+        if weights is not None:
+            room *= weights[:, None]
+        room += 1
+        # A row that a free column fits alone says nothing about the penalty.
+        room[room[:, 0] < 1e-10] = np.inf
+        return np.asarray(np.divide(residuals, np.maximum(room, 1e-14, out=room), out=residuals))
+
+
+def edge_note(what: str, strengths: Floats, best: int) -> tuple[str, ...]:
+    if len(strengths) < 2 or 0 < best < len(strengths) - 1:
+        return ()
+    end, meaning = (
+        ("largest", "the terms may explain little")
+        if best == 0
+        else ("smallest", "little or no penalty may be needed")
+    )
+    return (f"The {what} chosen is at the edge of the range searched, the {end} tried: {meaning}.",)

@@ -1,0 +1,182 @@
+"""Stochastic gradient descent: the LMS rule θ ← θ + R·w·(y − xθ)·x, over a deck of rows."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.dispatch import active, compressed
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.deck import Deck
+from ordinate.solvers.options import SGD
+from ordinate.solvers.solution import Course
+from ordinate.solvers.tracing import BLOWN_UP, Tracer
+
+_SLICE_ROWS = 1 << 16  # between calls the rates of sparse columns are set anew, and Ctrl-C is heard
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What is known of the deck's columns: the dense ones, the sparse ones, and last the intercept."""
+
+    n_dense: int
+    rows: int
+    weight: float
+    means: Floats
+    variances: Floats
+    ridge: Floats  # the penalty on each squared coefficient
+    intercept: bool
+    response_mean: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    theta: Floats
+    converged: bool
+    details: dict[str, float]
+    trace: Course
+
+
+Judge = Callable[[Floats], tuple[float, Floats]]
+"""Gives the loss at θ, and half its downhill gradient."""
+
+
+class _Steps:
+    """The rate of each column as time goes on."""
+
+    def __init__(self, deck: Deck, columns: Columns, options: SGD) -> None:
+        dense, size = columns.n_dense, len(columns.means)
+        self.sparse, entries = slice(dense, size - 1), np.full(size, float(columns.rows))
+        if size > dense + 1:
+            counts = sum(
+                np.bincount(p.sparse.indices, minlength=size - 1 - dense) for p in deck.piles() if p.sparse
+            )
+            entries[self.sparse] = np.maximum(counts, 1)
+        self.frequency, self.decay = entries / columns.rows, columns.ridge / entries
+        self.centre = columns.means[:dense] * (options.precondition and columns.intercept)
+        self.squares = columns.variances + (columns.means - np.pad(self.centre, (0, size - dense))) ** 2
+        self.gain, weight = np.ones(size), columns.weight / columns.rows
+        curvature = weight * self.squares / self.frequency + self.decay  # in a row that holds the column
+        if options.precondition:
+            self.gain = np.divide(1, curvature, out=np.zeros(size), where=curvature > 0)
+        self.gain[-1] *= columns.intercept
+        self.reach = float(self.gain @ (curvature * self.frequency)) or 1.0
+        self.rate = options.learning_rate or 0.25 / (self.reach * options.batch_size**0.5)
+        self.clip = options.learning_rate is None
+        self.boosted = self.clip and options.precondition and size > dense + 1
+        decays = options.schedule == "decay" or (options.schedule is None and self.clip)
+        self.horizon = (
+            (20 * self.reach * options.batch_size if self.clip else columns.rows) if decays else np.inf
+        )
+
+    def gains(self, seen: int) -> Floats:
+        """A rare level must learn from few rows, so it keeps a clock of its own."""
+        if not self.boosted:
+            return self.gain
+        gain, frequency = self.gain.copy(), self.frequency[self.sparse]
+        per_row = max(float(frequency.sum()), 1.0)
+        own = self.reach / per_row / np.sqrt(1 + seen * frequency / (self.horizon * per_row / self.reach))
+        gain[self.sparse] *= own * np.sqrt(1 + seen / self.horizon)
+        return gain
+
+
+def judge_by_rows(deck: Deck, columns: Columns) -> Judge:
+    def judge(theta: Floats) -> tuple[float, Floats]:
+        dense, gradient = columns.n_dense, -columns.ridge * theta
+        loss = float(columns.ridge @ theta**2)
+        for pile in deck.piles():
+            sparse = pile.sparse and pile.sparse.to_scipy()
+            errors = pile.response - theta[-1] - pile.dense @ theta[:dense]
+            errors -= 0 if sparse is None else sparse @ theta[dense:-1]
+            weighted = errors if pile.weights is None else errors * pile.weights
+            loss += float(weighted @ errors)
+            gradient += np.concatenate(
+                [
+                    weighted @ pile.dense,
+                    [] if sparse is None else weighted @ sparse,
+                    [weighted.sum() * columns.intercept],
+                ]
+            )
+        return loss, gradient
+
+    return judge
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def stochastic_descent(
+    deck: Deck,
+    columns: Columns,
+    options: SGD,
+    judge: Judge,
+    least_loss: float | None,
+    start: Floats | None = None,
+) -> Outcome:
+    """Converged means within `tol` of the least loss if that is known, and otherwise that loss and gradient have settled."""
+    steps, tracer, size = _Steps(deck, columns, options), Tracer(), len(columns.means)
+    shift = np.pad(steps.centre, (0, size - columns.n_dense))
+    theta = np.zeros(size) if start is None else start.copy()
+    if start is None and options.precondition and columns.intercept:
+        theta[-1] = columns.response_mean
+    first_loss, gradient = judge(theta)
+    tracer.record(0, first_loss, gradient, steps.rate, theta)
+    theta[-1] += shift @ theta
+
+    recent: deque[Floats] = deque()
+    losses, total, seen, converged = [first_loss], np.zeros(size), 0, False
+    epochs = options.epochs or int(np.clip(3_000_000 // columns.rows, 100, 20_000))
+    for epoch in range(1, epochs + 1):
+        mean = _epoch(deck, steps, options, theta, seen)
+        seen += columns.rows
+        recent.append(mean)
+        total = total + mean - (recent.popleft() if len(recent) > (epoch + 1) // 2 else 0)
+        estimate = total / len(recent) if options.average else theta.copy()
+        estimate[-1] -= shift @ estimate
+        loss, gradient = judge(estimate) if np.isfinite(estimate).all() else (np.inf, estimate)
+        losses.append(loss)
+        slack = options.tol * max(loss, 1e-4 * first_loss)
+        if least_loss is None:
+            pulls = (gradient - shift * gradient[-1]) ** 2 / np.maximum(
+                columns.weight * steps.squares + columns.ridge, 1e-300
+            )
+            converged = epoch >= 4 and abs(losses[epoch // 2] - loss) <= slack and pulls.sum() <= slack
+        else:
+            converged = loss - least_loss <= slack
+        blown = not steps.clip and not loss <= BLOWN_UP * first_loss
+        if blown or converged or epoch == epochs or tracer.wants(epoch):
+            tracer.record(epoch, loss, gradient, steps.rate / np.sqrt(1 + seen / steps.horizon), estimate)
+        if blown:
+            raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(deck, steps, options))
+        if converged and options.tol:
+            break
+    return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.course())
+
+
+def _epoch(deck: Deck, steps: _Steps, options: SGD, theta: Floats, seen: int) -> Floats:
+    """Move θ through every row once, and return the mean of its values on the way."""
+    before, first, lag, batch = theta.copy(), seen, np.zeros(len(theta)), options.batch_size
+    for pile in deck.piles(batch):
+        order = deck.rng.permutation(len(pile)) if deck.rng else np.arange(len(pile))
+        while len(order):
+            count = -(-min(_SLICE_ROWS, 64 + seen // 2 if steps.boosted else _SLICE_ROWS) // batch) * batch
+            rows, order = order[:count], order[count:]
+            active().lms(
+                pile.dense, compressed(pile.sparse), pile.response, pile.weights, rows, steps.centre, steps.gains(seen),
+                steps.decay, steps.rate, steps.horizon, batch, steps.clip, seen, theta, lag,
+            )  # fmt: skip
+            seen += len(rows)
+    return theta - (lag - first * (theta - before)) / (seen - first)
+
+
+def _stable_rate(deck: Deck, steps: _Steps, options: SGD) -> float:
+    """Below 2 / w‖x‖² for the longest row, no step can overshoot by more than it corrects."""
+    longest, dense = 0.0, len(steps.centre)
+    for pile in deck.piles():
+        reach = (pile.dense - steps.centre) ** 2 @ steps.gain[:dense] + steps.gain[-1]
+        reach += pile.sparse.to_scipy().power(2) @ steps.gain[dense:-1] if pile.sparse else 0
+        longest = max(
+            longest, float((reach * (1 if pile.weights is None else pile.weights)).max(initial=0.0))
+        )
+    return 2 / (longest * options.batch_size + float((steps.gain * steps.decay).max()))
