@@ -1,0 +1,80 @@
+"""Linear regression that is right, fast and honest about itself, on a table of any size.
+
+>>> import ordinate as od
+>>> od.fit({"y": [1.0, 3, 5], "x": [0.0, 1, 2]}, "y ~ x").estimates
+{'Intercept': 1.0, 'x': 2.0}
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ordinate.errors import (
+    ConvergenceError,
+    ConvergenceWarning,
+    DataError,
+    FormulaError,
+    LimitError,
+    ModelFileError,
+    OptionError,
+    OrdinateError,
+    OrdinateWarning,
+)
+
+if TYPE_CHECKING:
+    from ordinate.display.exports import table
+    from ordinate.display.report import report
+    from ordinate.inference.predictive import Predictive
+    from ordinate.model.comparing import compare
+    from ordinate.model.diagnosis import Diagnosis
+    from ordinate.model.loading import load
+    from ordinate.model.model import Model
+    from ordinate.model.models import Models
+    from ordinate.model.score import Score
+    from ordinate.solvers.options import SGD, Bayes, GradientDescent, Lasso, MinNorm, Ridge
+    from ordinate.tables.source import Source
+    from ordinate.training.combining import merge, update
+    from ordinate.training.evaluate import evaluate
+    from ordinate.training.evaluation import Evaluation
+    from ordinate.training.fit import fit, fit_arrays
+
+__version__ = "0.1.0"
+
+# Each name is imported when it is first used, so that a command pays only for what it does.
+_HOMES = {
+    "display.exports": ("table",),
+    "display.report": ("report",),
+    "inference.predictive": ("Predictive",),
+    "model.comparing": ("compare",),
+    "model.diagnosis": ("Diagnosis",),
+    "model.loading": ("load",),
+    "model.model": ("Model",),
+    "model.models": ("Models",),
+    "model.score": ("Score",),
+    "solvers.options": ("SGD", "Bayes", "GradientDescent", "Lasso", "MinNorm", "Ridge"),
+    "tables.source": ("Source",),
+    "training.combining": ("merge", "update"),
+    "training.evaluate": ("evaluate",),
+    "training.evaluation": ("Evaluation",),
+    "training.fit": ("fit", "fit_arrays"),
+}
+
+__all__ = [
+    "SGD", "Bayes", "ConvergenceError", "ConvergenceWarning", "DataError", "Diagnosis", "Evaluation", "FormulaError",
+    "GradientDescent", "Lasso", "LimitError", "MinNorm", "Model", "ModelFileError", "Models", "OptionError",
+    "OrdinateError", "OrdinateWarning", "Predictive", "Ridge", "Score", "Source", "compare", "evaluate", "fit",
+    "fit_arrays", "load", "merge", "report", "table", "update",
+]  # fmt: skip
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"ordinate.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'ordinate' has no attribute {name!r}")

@@ -1,0 +1,208 @@
+"""Checks of the model's assumptions. One fires only if its effect is both real and large enough to matter."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.formula.nodes import columns_in, written
+from ordinate.inference.anova import inflation
+from ordinate.inference.fit import Fit
+from ordinate.inference.statistics import f_p_value
+from ordinate.inference.survey import Survey, probes_of
+from ordinate.kernels.pair import Floats
+from ordinate.text import counted, listed, number
+
+REAL = 1e-3  # the p-value below which an effect is not put down to chance
+SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
+BEND = 0.02  # the share of the unexplained variation that a curve would remove
+SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    test: str  # the classical test whose statistic is given
+    statistic: float
+    p_value: float
+    effect: float
+    finding: str | None
+
+
+def run_checks(fit: Fit, survey: Survey) -> list[Check]:
+    """Checks that cannot be made for this model are left out."""
+    checks = []
+    if fit.sigma > 0 and fit.df_resid >= 4:
+        checks += [_variance(fit, survey), _curvature(fit, survey), _normality(survey), _serial(fit, survey)]
+    checks += [_collinearity(fit), _influence(fit, survey)]
+    return [check for check in checks if check]
+
+
+def _chi_square_p(statistic: float, df: float) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, statistic))
+
+
+def _probe_name(fit: Fit, index: int) -> str:
+    return ["the fitted value", *probes_of(fit)][index]
+
+
+def _variance(fit: Fit, survey: Survey) -> Check:
+    statistic = p_value = math.nan
+    if _is_projection(fit) and fit.design.has_intercept_column and fit.solution.df_model > 1:
+        mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
+        total = survey.extras[1, 1] - mean_part
+        statistic = (
+            fit.n * max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0) / total
+            if total > 0
+            else 0.0
+        )
+        p_value = _chi_square_p(statistic, fit.solution.df_model - 1)
+    effects = []
+    for products in survey.spread:
+        n, size = products[0, 0], products[0, 3]
+        explained = max(_explained(products[:3, :3], products[:3, 3]) - size**2 / n, 0)
+        total = max(products[3, 3] - size**2 / n, 1e-300)
+        real = _chi_square_p(n * explained / total, 2) * len(survey.spread) < REAL
+        effects.append((real, math.sqrt(explained * n) / size))
+    real, effect = max(effects)
+    finding = None
+    if real and effect > SPREAD:
+        done = (
+            "the standard errors already allow for it, but "
+            if fit.robust
+            else "use --se HC3 for the standard errors, and "
+        )
+        finding = (
+            f"The size of the errors changes with {_probe_name(fit, effects.index((real, effect)))}, typically by {effect:.0%}; "
+            f"{done}for honest prediction intervals use --conformal, weights or a log of the response."
+        )
+    return Check("constant variance", "Breusch–Pagan", float(statistic), p_value, effect, finding)
+
+
+def _explained(products: Floats, sums: Floats) -> float:
+    return float(sums @ np.linalg.lstsq(products, sums, rcond=1e-11)[0])
+
+
+def _is_projection(fit: Fit) -> bool:
+    return fit.solution.triangle is not None and not fit.solution.is_penalised and not fit.absorbed
+
+
+def _curvature(fit: Fit, survey: Survey) -> Check:
+    """Would powers of the fitted values (Ramsey's RESET), or the square of one column, explain the residuals?"""
+    extras = survey.extras
+    # Without a projection to take out, taking out the mean alone understates what a curve would add.
+    left = extras - (
+        survey.explained.T @ survey.explained
+        if _is_projection(fit)
+        else np.outer(extras[2], extras[2]) / extras[2, 2]
+    )
+    results = []
+    for columns in ([3, 4], *([j] for j in range(5, len(extras)))):
+        new = [j for j in columns if left[j, j] > 1e-9 * extras[j, j]]
+        share = (
+            min(_explained(left[np.ix_(new, new)], left[new, 0]) / extras[0, 0], 1 - 1e-15) if new else 0.0
+        )
+        df = fit.df_resid - len(new)
+        statistic = share / (1 - share) * df / len(new) if new else math.nan
+        results.append((share, statistic, float(f_p_value(statistic, len(new), df))))
+    real = [share if p * len(results) < REAL else 0.0 for share, _, p in results]
+    # A column is the more useful thing to name, if it does nearly as well as the fitted values.
+    best = int(np.argmax([0.7 * real[0], *real[1:]]))
+    finding = None
+    if max(real) > BEND:
+        cure = (
+            f"try smooth({written(probes_of(fit)[best - 1])}) or its log"
+            if best
+            else "try a log of the response, smooth() or an interaction"
+        )
+        finding = f"The residuals bend along {_probe_name(fit, best)}, and a curve would remove {real[best]:.0%} of the squared error; {cure}."
+    return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
+
+
+def _normality(survey: Survey) -> Check | None:
+    n, m1, m2, m3, m4 = survey.powers[0], *(survey.powers[1:] / survey.powers[0])
+    if (variance := m2 - m1**2) <= 1e-12:
+        return None
+    skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
+    excess = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
+    statistic = n / 6 * (skew**2 + excess**2 / 4)
+    p_value, effect, finding = (
+        _chi_square_p(statistic, 2),
+        max(abs(skew) / SKEW, abs(excess) / KURTOSIS),
+        None,
+    )
+    if p_value < REAL / 100 and effect > 1:  # this test's p-values are too small in small samples
+        shape = (
+            f"are skewed (skewness {skew:.2g})"
+            if abs(skew) / SKEW > abs(excess) / KURTOSIS
+            else f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
+        )
+        finding = f"The errors {shape}, so normal prediction intervals will be off; use --conformal, or transform the response."
+    return Check(
+        "normal errors", "Jarque–Bera", float(statistic), p_value, float(max(abs(skew), abs(excess))), finding
+    )
+
+
+def _serial(fit: Fit, survey: Survey) -> Check | None:
+    if fit.design.frequency:
+        return None
+    ends, squares = survey.ends, survey.powers[2]
+    correlation = ends.products / squares
+    statistic = (2 * squares - ends.first**2 - ends.last**2 - 2 * ends.products) / squares
+    p_value, finding = _chi_square_p(fit.n * correlation**2, 1), None
+    if p_value < REAL and abs(correlation) > CORRELATION:
+        finding = (
+            f"Neighbouring rows have correlated errors (r = {correlation:.2f}), which classical standard errors ignore; "
+            "use --se HAC for rows in time order, or --cluster for rows in groups."
+        )
+    return Check(
+        "serial correlation", "Durbin–Watson", float(statistic), p_value, float(correlation), finding
+    )
+
+
+def _collinearity(fit: Fit) -> Check | None:
+    terms = fit.design.formula.terms
+    if fit.moments is None or fit.solution.is_penalised or len(terms) < 2:
+        return None
+    # Terms built on one column, such as x and I(x^2), overlap by design.
+    columns = [columns_in(*(factor.node for factor in term)) for term in terms]
+    uses = Counter(column for names in columns for column in names)
+    table = (
+        inflation(fit)
+        .filter([all(uses[c] == 1 for c in names) for names in columns])
+        .sort("vif_per_df", descending=True)
+    )
+    table = table.filter(table["df"] > 0)
+    worst, finding = float(table["vif_per_df"][0]) if len(table) else 1.0, None
+    if worst > INFLATION:
+        names = listed(table.filter(table["vif_per_df"] > INFLATION)["term"], 4)
+        finding = (
+            f"Other terms nearly determine {names}, making standard errors up to {number(worst**0.5, 2)} times as large; "
+            "drop or combine them, or use --ridge auto."
+        )
+    return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
+
+
+def _influence(fit: Fit, survey: Survey) -> Check | None:
+    top, finding = survey.kept["cooks"], None
+    if not len(top.scores) and not survey.alone:
+        return None
+    worst = float(top.scores[0]) if len(top.scores) else 0.0
+    if worst > max(COOKS, 20 / fit.n):
+        rows = top.frame["row"].filter(top.scores > COOKS)
+        finding = (
+            f"Data {'row' if len(rows) == 1 else 'rows'} {listed(map(str, rows), 4)} can move the fit alone (Cook's distance up to "
+            f"{number(worst, 2)}); check for mistakes there, and compare a fit without."
+        )
+    elif survey.alone:
+        named = listed(map(str, survey.kept["alone"].frame["row"].head(5)))
+        finding = (
+            f"Leverage is one in {counted(survey.alone, 'row')} (data row {named}), so some coefficient rests on one row "
+            "with nothing to check it; merge rare levels, or use --ridge auto."
+        )
+    return Check("influence", "largest Cook's distance", worst, math.nan, worst, finding)

@@ -1,0 +1,148 @@
+"""A solution together with all that inference needs to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.layout import Layout
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Codes
+from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Solution, Triangle
+
+
+@dataclass(frozen=True, eq=False)
+class Robust:
+    """The covariance is σ²·L⁻ᵀ·meat·L⁻¹, so the classical meat is the identity."""
+
+    label: str
+    meat: Floats | None  # a slim model has none
+    df: float
+    errors: Floats
+    f_statistic: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    labels: tuple[str, ...]
+    effects: Floats
+    total_norm: float  # of the response about its overall mean
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.labels, range(len(self.labels))))
+
+    def places(self, levels: Codes[str]) -> Ints:
+        """Each row's place among the levels, or -1."""
+        return np.array([self._places.get(label, -1) for label in levels.labels], dtype=np.int64)[
+            levels.codes
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Conformal scores: held-out errors over a noise scale that varies with the prediction."""
+
+    knots: Floats
+    scales: Floats
+    scores: Floats  # rising; every one, or evenly spaced ranks that end at the largest
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    layout: Layout
+    solution: Solution
+    n: float
+    log_weights: float = 0.0
+    moments: Moments | None = None
+    response: int = 0  # among the responses of the moments
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    means: tuple[float, float] = (0.0, 0.0)  # of the formula's left side, and of its column
+    absorbed: Absorbed | None = None
+    robust: Robust | None = None
+    calibration: Calibration | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.layout.design
+
+    @property
+    def n_absorbed(self) -> int:
+        return len(self.absorbed.labels) if self.absorbed else 0
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.n - self.solution.df_model - self.n_absorbed, 0)
+
+    @property
+    def sigma(self) -> float:
+        if self.solution.noise:
+            return self.solution.noise[0]
+        return float(self.solution.residual_norm / self.df_resid**0.5) if self.df_resid > 1e-9 else np.nan
+
+    @property
+    def df_tests(self) -> float:
+        """The degrees of freedom of t in tests and intervals."""
+        return (
+            self.robust.df
+            if self.robust
+            else self.solution.noise[1]
+            if self.solution.noise
+            else self.df_resid
+        )
+
+    def std_errors(self) -> Floats:
+        if self.robust:
+            return self.robust.errors
+        unit = self.solution.unit_errors
+        return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
+
+    def why_no_moments(self) -> str:
+        if self.solution.method == "stochastic gradient descent":
+            return "a fit by stochastic gradient descent has none. Use the exact solver"
+        return "this model has none: it was saved slim, or fitted on a very wide design. Fit it again, or use a full save"
+
+    def problem(self, purpose: str) -> Problem:
+        if self.moments is None:
+            raise OptionError(f"{purpose} needs the moments, and {self.why_no_moments()}.")
+        return Problem.of(self.moments, self.layout.keys, [self.response])
+
+    def triangle(self, purpose: str, *, least_squares: bool = False) -> Triangle:
+        """The factor, or an error that says why this model cannot serve the purpose."""
+        solution = self.solution
+        if least_squares and (solution.is_penalised or solution.method == "bounded least squares"):
+            raise OptionError(
+                f"{purpose} is for plain least squares, and this is a {solution.method} fit. Fit without the penalty or bounds."
+            )
+        if solution.triangle is not None:
+            return solution.triangle
+        if self.moments is None:
+            cause = f"the moments, and {self.why_no_moments()}"
+        elif not solution.converged:
+            cause = "a fit that has converged. Let the solver run longer"
+        else:
+            cause = f"a Gaussian posterior, which this {solution.method} fit lacks. Use least squares, ridge or Bayes"
+        raise OptionError(f"{purpose} needs {cause}. For intervals under any solver, fit with --conformal.")
+
+    @cached_property
+    def level_means(self) -> tuple[Floats, Floats]:
+        """For an absorbed category: each level's weight, and its means of the model's columns."""
+        assert self.moments is not None
+        return level_means(self.moments, self.layout)
+
+
+def level_means(moments: Moments, layout: Layout) -> tuple[Floats, Floats]:
+    chosen = moments.chosen((moments.keys[0], *layout.keys))
+    assert chosen.absorbed
+    sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
+    return np.ldexp(sums[:, 0], 2 * exponents[0]), np.ldexp(
+        sums[:, 1:] / sums[:, :1], exponents[1:] - exponents[0]
+    )

@@ -1,0 +1,52 @@
+"""P(Y|X): the distribution of a new row's response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """Student's t for each new row, on the scale of the formula's left side. NaN where there is no prediction.
+
+    >>> import ordinate as od
+    >>> model = od.fit({"y": [1.0, 2.1, 2.9, 4.2, 4.8], "x": [1.0, 2, 3, 4, 5]}, "y ~ x")
+    >>> model.distribution({"x": [3.0]}).quantile(0.5).round(3).tolist()
+    [3.0]
+    """
+
+    mean: Floats
+    scale: Floats
+    df: float
+
+    @property
+    def std(self) -> Floats:
+        """The standard deviation, which is infinite at two degrees of freedom or fewer."""
+        return self.scale * (np.sqrt(self.df / (self.df - 2)) if self.df > 2 else np.inf)
+
+    def quantile(self, probability: ArrayLike) -> Floats:
+        """The value that each response falls below with this probability. Several give a column each."""
+        from scipy.special import stdtrit
+
+        shares = np.asarray(probability, dtype=np.float64)
+        if not ((shares > 0) & (shares < 1)).all():
+            raise OptionError(f"The probability is {probability!r}. Give numbers between 0 and 1.")
+        return np.asarray((self.mean + np.multiply.outer(stdtrit(self.df, shares), self.scale)).T)
+
+    def cdf(self, y: ArrayLike) -> Floats:
+        """The probability that each response is at most `y`."""
+        from scipy.special import stdtr
+
+        return np.asarray(stdtr(self.df, (np.asarray(y) - self.mean) / self.scale))
+
+    def log_density(self, y: ArrayLike) -> Floats:
+        """The log of the density at `y`."""
+        from scipy.special import betaln
+
+        t = (np.asarray(y) - self.mean) / self.scale
+        constant = -betaln(0.5, self.df / 2) - np.log(self.df) / 2
+        return np.asarray(constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df))

@@ -1,0 +1,242 @@
+"""Sandwich covariances, from one further pass. Each row's score is w·r·x / σ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from zlib import crc32
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.encoding import AnyBatch
+from ordinate.errors import DataError, LimitError, OptionError
+from ordinate.inference.fit import Fit, Robust
+from ordinate.inference.rowwise import Residuals
+from ordinate.inference.statistics import wald_statistic
+from ordinate.kernels.pair import Floats
+from ordinate.kernels.rows import Codes, Sparse, union
+from ordinate.scan.plans import Plan
+from ordinate.tables.batch import Batch
+from ordinate.text import counted, listed, quoted
+
+KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+_PURPOSE = "A robust standard error"
+_FEW_CLUSTERS = 20
+
+Chooser = Callable[[AnyBatch], AnyBatch]
+"""Cuts a batch down to the rows that were fitted."""
+
+
+def with_robust_errors(
+    fit: Fit, choose: Chooser, kind: str, clusters: Sequence[str], lags: int | None
+) -> Plan[tuple[Fit, list[str]]]:
+    triangle = fit.triangle(_PURPOSE, least_squares=True)
+    if not fit.sigma > 0 or not len(triangle.lower):
+        return fit, ["No residuals are left to form robust standard errors from."]
+    if clusters:
+        meat, label, df, notes = yield from _clustered(fit, choose, clusters, kind)
+    elif kind == "HAC":
+        if fit.design.frequency:
+            raise OptionError(
+                "Newey–West errors need the rows in time order, one by one, so not frequency weights."
+            )
+        lags = min(int(4 * (fit.n / 100) ** (2 / 9)) if lags is None else lags, int(fit.n) - 1)
+        meat = (yield partial(_serial_scores, fit, choose, lags)).meat
+        label, df, notes = f"Newey–West, {counted(lags, 'lag')}", fit.df_resid, []
+    else:
+        meat, ones, rows = yield partial(_row_scores, fit, choose, kind)
+        meat = meat * (fit.n / fit.df_resid if kind == "HC1" else 1)
+        label, df, notes = kind, fit.df_resid, [_leverage_note(kind, ones, rows)] if ones else []
+
+    inverse = triangle.inverse()
+    sizes = np.abs(inverse).max(axis=1, initial=0.0)
+    units = inverse / np.where(sizes > 0, sizes, 1)[:, None]
+    if len(clusters) == 2 and (np.einsum("ij,ij->i", units @ meat, units) < 0).any():
+        values, vectors = np.linalg.eigh(meat)
+        meat = (vectors * np.maximum(values, 0)) @ vectors.T
+        notes.append(
+            "The two-way covariance had negative variances, so its negative eigenvalues were set to zero."
+        )
+    errors = fit.sigma * sizes * np.sqrt(np.maximum(np.einsum("ij,ij->i", units @ meat, units), 0))
+    robust = Robust(label, meat, df, np.where(np.isnan(fit.std_errors()), np.nan, errors))
+    first, kept = int(fit.design.has_intercept_column), triangle.kept
+    if len(meat) > first:
+        basic = fit.solution.estimates.hi + sum(
+            fit.solution.estimates.hi[j] * r for j, r in fit.solution.relations.items()
+        )
+        effects = (basic[kept] @ triangle.lower)[first:]
+        robust = replace(
+            robust,
+            f_statistic=wald_statistic(replace(fit, robust=robust), np.eye(len(meat))[first:], effects),
+        )
+    return replace(fit, robust=robust), notes
+
+
+def _row_scores(
+    fit: Fit, choose: Chooser, kind: str, batch: AnyBatch
+) -> tuple[Floats, int, list[int]] | None:
+    rows = Residuals.of(fit, choose(batch))
+    if rows is None:
+        return None
+    precisions, meats, ones = rows.precisions, [], []
+    scaled, roots = np.sqrt(precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
+    for part, z, leverage in rows.whitened(_PURPOSE):
+        sizes, alone = scaled[part], leverage == 1
+        if kind in ("HC2", "HC3"):
+            sizes = np.where(
+                alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** (0.5 if kind == "HC2" else 1)
+            )
+        scores = z * (sizes * roots[part])[:, None]
+        meats.append(scores.T @ scores)
+        meats = [sum(meats[1:], meats[0])]
+        ones += (rows.batch.rows[part][alone] + 1).tolist() if alone.any() else []
+    return meats[0], len(ones), ones[:5]
+
+
+def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
+    rule = (
+        "it is given the classical variance σ²"
+        if kind in ("HC2", "HC3")
+        else "the error of what it fixes is understated"
+    )
+    named = ", ".join(map(str, rows[:5])) + ", …" * (count > 5)
+    return f"Leverage is one in {counted(count, 'row')} (data row {named}). Such a row is fitted exactly and has no residual, so {rule}."
+
+
+@dataclass(frozen=True, eq=False)
+class _Serial:
+    """Bartlett-weighted products of scores within a run of rows, and the scores at its two ends."""
+
+    meat: Floats
+    head: Floats
+    tail: Floats
+    lags: int
+
+    @staticmethod
+    def of(scores: Floats, lags: int) -> _Serial:
+        meat = scores.T @ scores + _lagged(scores, lags)
+        return _Serial(meat, scores[:lags].copy(), scores[max(len(scores) - lags, 0) :].copy(), lags)
+
+    def __add__(self, later: _Serial) -> _Serial:
+        lags, earlier = self.lags, np.vstack([self.tail, np.zeros_like(later.head)])
+        across = later.head.T @ _smoothed(earlier, lags)[len(self.tail) :]
+        tail = np.vstack([self.tail, later.tail])
+        head = np.vstack([self.head, later.head])[:lags]
+        return _Serial(
+            self.meat + later.meat + across + across.T, head, tail[max(len(tail) - lags, 0) :], lags
+        )
+
+
+def _smoothed(scores: Floats, lags: int) -> Floats:
+    past = np.zeros_like(scores)
+    for lag in range(1, min(lags + 1, len(scores))):
+        past[lag:] += (1 - lag / (lags + 1)) * scores[:-lag]
+    return past
+
+
+def _lagged(scores: Floats, lags: int) -> Floats:
+    products = scores.T @ _smoothed(scores, lags)
+    return products + products.T
+
+
+def _serial_scores(fit: Fit, choose: Chooser, lags: int, batch: AnyBatch) -> _Serial | None:
+    rows = Residuals.of(fit, choose(batch))
+    if rows is None:
+        return None
+    sizes = rows.weights * rows.residuals / fit.sigma
+    runs = (_Serial.of(z * sizes[part, None], lags) for part, z, _ in rows.whitened(_PURPOSE))
+    return sum(runs, next(runs))
+
+
+@dataclass(frozen=True, eq=False)
+class _ClusterSums:
+    labels: tuple[object, ...]
+    sums: Floats
+
+    def __add__(self, other: _ClusterSums) -> _ClusterSums:
+        labels, places = union(self.labels, other.labels)
+        if len(labels) * self.sums.shape[1] > limits.MOMENT_CELLS:
+            raise LimitError(
+                f"Clusters × columns is over the limit of {limits.MOMENT_CELLS:,}. Use coarser clusters."
+            )
+        sums = np.pad(self.sums, ((0, len(labels) - len(self.labels)), (0, 0)))
+        sums[places] += other.sums
+        return _ClusterSums(labels, sums)
+
+
+@dataclass(frozen=True, eq=False)
+class _Nesting:
+    """For each absorbed level, the least and the greatest hash of a cluster that it was seen in."""
+
+    least: Floats
+    greatest: Floats
+
+    def __add__(self, other: _Nesting) -> _Nesting:
+        return _Nesting(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
+
+
+def _cluster_scores(
+    fit: Fit, choose: Chooser, columns: Sequence[str], batch: AnyBatch
+) -> tuple[tuple[_ClusterSums, ...], tuple[_Nesting, ...]] | None:
+    rows = Residuals.of(fit, choose(batch), columns)
+    if rows is None:
+        return None
+    assert isinstance(rows.batch, Batch)
+    ways: list[Codes[object]] = [
+        Codes(*rows.batch.levels(column)).take(np.arange(rows.batch.count)) for column in columns
+    ]
+    nesting = []
+    if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
+        for way in ways:
+            hashes = np.array([crc32(str(label).encode()) for label in way.labels], dtype=np.float64)[
+                way.codes
+            ]
+            nesting.append(_Nesting(np.full(fit.n_absorbed, np.inf), np.full(fit.n_absorbed, -np.inf)))
+            np.minimum.at(nesting[-1].least, levels, hashes)
+            np.maximum.at(nesting[-1].greatest, levels, hashes)
+    if len(ways) == 2:
+        present, codes = np.unique(ways[0].codes * len(ways[1].labels) + ways[1].codes, return_inverse=True)
+        pairs = zip(*(part.tolist() for part in np.divmod(present, len(ways[1].labels))))
+        ways.append(Codes(codes, tuple((ways[0].labels[i], ways[1].labels[j]) for i, j in pairs)))
+    sizes = rows.weights * rows.residuals / fit.sigma
+    sums = [np.zeros((len(way.labels), len(fit.layout.keys))) for way in ways]
+    for part, matrix in rows.applied.matrices():
+        for way, total in zip(ways, sums):
+            present, codes = np.unique(way.codes[part], return_inverse=True)
+            total[present] += (
+                Sparse(np.arange(len(codes) + 1), codes, sizes[part], len(present)).to_scipy().T @ matrix
+            )
+    return tuple(_ClusterSums(way.labels, total) for way, total in zip(ways, sums)), tuple(nesting)
+
+
+def _clustered(
+    fit: Fit, choose: Chooser, columns: Sequence[str], kind: str
+) -> Plan[tuple[Floats, str, float, list[str]]]:
+    ways, nesting = yield partial(_cluster_scores, fit, choose, tuple(columns))
+    counts = [len(way.labels) for way in ways]
+    fewest = min(counts[: len(columns)])
+    if fewest < 2:
+        raise DataError(
+            f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. Clustered errors need many."
+        )
+    meat = np.zeros(1)
+    for sign, way, count in zip((1, 1, -1), ways, counts):
+        scores, count = fit.triangle(_PURPOSE).whitened(way.sums), fewest if fit.absorbed else count
+        meat = meat + sign * count / (count - 1) * (scores.T @ scores)
+    # Levels that lie within clusters cost no degrees of freedom beyond an intercept's.
+    nested = fit.design.formula.absorbed in columns or any(
+        (each.least == each.greatest).all() for each in nesting
+    )
+    if kind != "HC0":
+        meat *= (fit.n - 1) / (fit.df_resid + (fit.n_absorbed - 1) * nested)
+    label = "clustered by " + listed(
+        f"{column} ({count:,} clusters)" for column, count in zip(columns, counts)
+    )
+    notes = (
+        [f"With only {fewest} clusters, clustered errors tend to be too small."]
+        if fewest < _FEW_CLUSTERS
+        else []
+    )
+    return meat, label, fewest - 1, notes

@@ -1,0 +1,163 @@
+"""A fit applied to rows: the linear predictor, residuals, and each row in whitened coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch, Encoded, encode
+from ordinate.design.screening import screen
+from ordinate.errors import DataError
+from ordinate.inference.fit import Fit
+from ordinate.kernels.dispatch import combine
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Rows, response_key
+from ordinate.tables.arrays import ArrayBatch
+
+LEVERAGE_ONE = 1 - 1e-8
+_MATRIX_CELLS = 1 << 17  # dense rows are formed this many numbers at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Applied:
+    fit: Fit
+    encoded: Encoded
+
+    @cached_property
+    def positions(self) -> Ints:
+        return self.fit.layout.positions(self.encoded.rows.keys)
+
+    @cached_property
+    def levels(self) -> Ints | None:
+        """Each row's absorbed level, or -1 for one that was never seen."""
+        absorbed = self.fit.absorbed
+        return absorbed.places(self.encoded.absorbed) if absorbed and self.encoded.absorbed else None
+
+    def coefficients(self) -> Pair:
+        """One for each of the rows' columns. In a penalised model an unseen level gets its term's average."""
+        estimates, layout, keys = self.fit.solution.estimates, self.fit.layout, self.encoded.rows.keys
+        spread = Pair(
+            np.append(estimates.hi, 0.0)[self.positions], np.append(estimates.lo, 0.0)[self.positions]
+        )
+        for j in self._unseen_columns():
+            spread.hi[j] = estimates.hi[layout.siblings[keys[j][:2]]].mean()
+        return spread
+
+    def _unseen_columns(self) -> list[int]:
+        rows = self.encoded.rows
+        if not (self.fit.layout.all_levels and self.fit.layout.levels):
+            return []
+        return [j for j in np.flatnonzero(self.positions < 0).tolist() if len(rows.keys[j]) > 2]
+
+    def linear(self) -> Pair:
+        """xθ, with any absorbed effect and without the offset."""
+        values = combine(self.encoded.rows, self.coefficients())
+        return (
+            values
+            if self.levels is None or not self.fit.absorbed
+            else values + self.fit.absorbed.effects[self.levels]
+        )
+
+    def matrices(self) -> Iterator[tuple[slice, Floats]]:
+        """The model's columns, a few rows at a time, less the means of any absorbed level."""
+        rows, size = self.encoded.rows, len(self.fit.layout.keys)
+        step = max(256, _MATRIX_CELLS // max(size, 1))
+        for start in range(0, rows.count, step):
+            part = slice(start, start + step)
+            matrix = rows.take(part).arranged(self.positions, size)
+            yield part, matrix if self.levels is None else matrix - self.fit.level_means[1][self.levels[part]]
+
+    def own_level_share(self) -> Floats | float:
+        """What an absorbed level's own mean adds to x'(X'WX)⁻¹x."""
+        return 0.0 if self.levels is None else 1 / self.fit.level_means[0][self.levels]
+
+    def variances(self, purpose: str) -> Floats:
+        """The variance of xθ over σ², robust if the fit is."""
+        fit, variances = self.fit, np.zeros(self.encoded.rows.count)
+        triangle, meat = fit.triangle(purpose), fit.robust.meat if fit.robust else None
+        for part, matrix in self.matrices():
+            z = triangle.whitened(matrix)
+            variances[part] = np.maximum(np.einsum("ij,ij->i", z, z if meat is None else z @ meat), 0)
+        return variances + self.own_level_share() + self.unseen_variances()
+
+    def unseen_variances(self) -> Floats | float:
+        """What unseen levels add, over σ². Each is a draw from the prior, up to the response's own spread."""
+        fit, rows, solution = self.fit, self.encoded.rows, self.fit.solution
+        if not (rows.sparse and fit.sigma > 0 and (unseen := self._unseen_columns())):
+            return 0.0
+        spreads, most = np.zeros(len(self.positions)), (solution.total_norm / fit.sigma) ** 2 / fit.n
+        for j in unseen:
+            known = fit.layout.siblings[rows.keys[j][:2]]
+            prior = 1 / solution.details.get("ridge", np.inf) * (not fit.layout.standardised[known[0]])
+            spreads[j] = max(min(prior, most), np.var(solution.estimates.hi[known] / fit.sigma))
+        each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
+        return np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)
+
+
+def response_of(rows: Rows, index: int = 0) -> Pair:
+    """The response, less the offset."""
+    key, start, halves = response_key(index), 0, []
+    for piece in rows.dense:
+        width = piece.shape[1] if piece.ndim == 2 else 1
+        if key in (own := rows.keys[start : start + width]):
+            halves.append(
+                np.asarray(piece[:, own.index(key)] if piece.ndim == 2 else piece, dtype=np.float64)
+            )
+        start += width
+    return Pair(*halves) if len(halves) == 2 else Pair.of(halves[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """A fit's own training rows, met again."""
+
+    batch: AnyBatch
+    applied: Applied
+    weights: Floats
+    fitted: Floats
+    residuals: Floats
+
+    @staticmethod
+    def of(fit: Fit, batch: AnyBatch, also: Sequence[str] = ()) -> Residuals | None:
+        screened = screen(fit.design, batch, also)
+        batch = screened.batch
+        if not batch.count:
+            return None
+        applied = Applied(fit, encode(fit.design, batch, screened.weights))
+        if applied.levels is not None and (applied.levels < 0).any():
+            raise DataError(
+                f"{batch.place(int(applied.levels.argmin()))}: this level was not in the fit. Give the training data."
+            )
+        linear, offset = applied.linear(), applied.encoded.offset
+        response = (
+            fit.response if isinstance(batch, ArrayBatch) else 0
+        )  # a fit's design has its own response alone
+        residuals = (response_of(applied.encoded.rows, response) - linear).hi
+        weights = np.ones(batch.count) if screened.weights is None else screened.weights
+        return Residuals(
+            batch, applied, weights, (linear if offset is None else linear + offset).hi, residuals
+        )
+
+    @property
+    def precisions(self) -> Floats:
+        """The weight of one observation: a row that counts several has weight one for each."""
+        return np.ones(len(self.weights)) if self.applied.fit.design.frequency else self.weights
+
+    @property
+    def copies(self) -> Floats:
+        return self.weights if self.applied.fit.design.frequency else np.ones(len(self.weights))
+
+    def whitened(self, purpose: str) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield stretches of rows with L⁻¹x and the leverage of each."""
+        triangle, precisions = self.applied.fit.triangle(purpose), self.precisions
+        shares = np.broadcast_to(self.applied.own_level_share(), len(precisions))
+        for part, matrix in self.applied.matrices():
+            z = triangle.whitened(matrix)
+            leverage = precisions[part] * (np.einsum("ij,ij->i", z, z) + shares[part])
+            yield part, z, np.where(leverage > LEVERAGE_ONE, 1.0, leverage)
+
+    def leverages(self, purpose: str) -> Floats:
+        return np.concatenate([leverage for _, _, leverage in self.whitened(purpose)])

@@ -1,0 +1,141 @@
+"""How far predictions miss, on rows whose response is known."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.encoding import not_finite
+from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.screening import weights_of
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.inference.prediction import Predicted, Predictor, Remarks
+from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import add
+from ordinate.scan.sampling import Top, lots
+from ordinate.tables.batch import Batch
+
+_WORST_ROWS, _SAMPLE_ROWS = 10, 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class Misses:
+    """Sums of errors e, held over a unit so that their fourth powers fit."""
+
+    unit: float
+    n: float
+    mean: float  # of the actual values
+    total: float  # their squares about that mean
+    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w and w·e²
+
+    @staticmethod
+    def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> Misses:
+        errors, plain, n = actual - predicted, actual - baseline, float(copies.sum())
+        unit = 2.0 ** int(np.frexp(max(np.abs(errors).max(), np.abs(plain).max()))[1])
+        e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
+        sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
+        return Misses(
+            unit,
+            n,
+            mean,
+            float(copies @ ((actual - mean) / unit) ** 2),
+            np.array([*sums, weights.sum(), weights @ e**2]),
+        )
+
+    def __add__(self, other: Misses) -> Misses:
+        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2])
+        gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
+        total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
+        return Misses(
+            unit, n, self.mean + gap * other.n / n, total, self.sums * a**powers + other.sums * b**powers
+        )
+
+    def metrics(self) -> dict[str, float]:
+        absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
+        rmse, degrees = math.sqrt(squares), self.n - 1 or math.nan
+        return {
+            "rmse": rmse * self.unit,
+            "mae": absolute * self.unit,
+            "r_squared": 1 - squares * self.n / self.total if self.total else math.nan,
+            "rmse_std_error": math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) * self.unit
+            if rmse
+            else 0.0,
+            "mae_std_error": math.sqrt(max(squares - absolute**2, 0) / degrees) * self.unit,
+            "weighted_rmse": math.sqrt(self.sums[6] / self.sums[5]) * self.unit,
+            "baseline_rmse": math.sqrt(plain_squares) * self.unit,
+            "baseline_mae": plain_absolute * self.unit,
+            "baseline_r_squared": 1 - plain_squares * self.n / self.total if self.total else math.nan,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The scoring of some rows. Parts and folds add."""
+
+    misses: Misses | None = None
+    original: Misses | None = None
+    no_response: int = 0
+    remarks: Remarks | None = None
+    worst: Top | None = None
+    sample: Top | None = None
+    unpredicted: Top | None = None
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*(add(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)))
+
+
+@np.errstate(all="ignore")
+def score_batch(predictor: Predictor, means: tuple[float, float], batch: Batch, shift: Any = None) -> Tally:
+    """`means` are the baseline's predictions. `shift(batch, predicted)` may move them, for leave-one-out."""
+    design, response = predictor.design, predictor.design.formula.responses[0]
+    known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
+    no_response, batch = int((~known).sum()), batch.take(known)
+    if (weights := weights_of(design, batch)) is not None:
+        batch = batch.take(weights != 0)
+    if not batch.count:
+        return Tally(no_response=no_response)
+    evaluator, predicted = Evaluator(design, batch), predictor(batch)
+    actual = rounded(evaluator.column(response.node))
+    if not np.isfinite(actual).all():
+        raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
+    if shift:
+        predicted = shift(batch, predicted)
+    return _tally(evaluator, actual, predicted, means, no_response)
+
+
+def _tally(
+    evaluator: Evaluator, actual: Floats, predicted: Predicted, means: tuple[float, float], no_response: int
+) -> Tally:
+    design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
+    guess, given = predicted.columns["prediction"], weights_of(design, batch)
+    frame = pl.DataFrame(
+        {"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": actual - guess}
+    )
+    unpredicted = None
+    if blocked.any():
+        unpredicted = Top.of(
+            frame.select("row").with_columns(predicted.notes.column()),
+            np.where(blocked, -batch.rows, np.nan),
+            _WORST_ROWS,
+        )
+    if blocked.all():
+        return Tally(None, None, no_response, predicted.notes.remarks(), unpredicted=unpredicted)
+    weights = (np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0))[~blocked]
+    copies = weights if design.frequency else np.ones(len(weights))
+    misses, original = Misses.of(actual[~blocked], guess[~blocked], np.array(means[0]), copies, weights), None
+    if "prediction_original" in predicted.columns:
+        raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
+        original = Misses.of(
+            raw[~blocked],
+            predicted.columns["prediction_original"][~blocked],
+            np.array(means[1]),
+            copies,
+            weights,
+        )
+    worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
+    sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
+    return Tally(misses, original, no_response, predicted.notes.remarks(), worst, sample, unpredicted)

@@ -1,0 +1,120 @@
+"""The Gaussian model's statistics, by the conventions of R's `lm`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.options import check_number
+
+
+def t_quantile(df: Any, level: float) -> Any:
+    """The half-width, in scale units, of a central interval."""
+    from scipy.special import stdtrit
+
+    check_number("The level", level, 0, 1, strict=True)
+    return -stdtrit(df, (1 - level) / 2)
+
+
+@np.errstate(all="ignore")
+def coefficient_columns(
+    estimates: Floats, errors: Floats, df: Any, level: float, tests: bool
+) -> dict[str, Floats]:
+    from scipy.special import stdtr
+
+    statistic = estimates / errors if tests else np.full(estimates.shape, np.nan)
+    reach = t_quantile(df, level) * errors
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistic,
+        "p_value": 2 * stdtr(df, -np.abs(statistic)),
+        "conf_low": estimates - reach,
+        "conf_high": estimates + reach,
+    }
+
+
+def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
+    from scipy.special import fdtrc
+
+    return fdtrc(df1, df2, statistic)
+
+
+def wald_statistic(fit: Fit, directions: Floats, gaps: Floats) -> float:
+    """F for contrasts whose estimates miss by `gaps`, and which are these rows in whitened coordinates."""
+    if not fit.sigma > 0:
+        return math.inf if fit.sigma == 0 else math.nan
+    q, r = np.linalg.qr(directions.T)
+    shares = np.linalg.solve(r.T, gaps / fit.sigma)
+    if fit.robust is None or fit.robust.meat is None:
+        return float(shares @ shares) / len(gaps)
+    values, vectors = np.linalg.eigh(q.T @ fit.robust.meat @ q)
+    if values[0] <= 1e-11 * values[-1]:  # fewer clusters than restrictions, for one
+        return math.nan
+    return float(((shares @ vectors) ** 2 / values).mean())
+
+
+@dataclass(frozen=True)
+class Statistics:
+    sigma: float
+    sigma_ml: float
+    r_squared: float
+    adj_r_squared: float
+    within_r_squared: float
+    f_statistic: float
+    f_df: float
+    log_lik: float
+    aic: float
+    bic: float
+
+    @staticmethod
+    def of(fit: Fit) -> Statistics:
+        solution, n, df = fit.solution, fit.n, fit.df_resid
+        residual, first = solution.residual_norm, int(fit.design.has_intercept_column)
+        within = _explained(residual, solution.total_norm)
+        if solution.explained_norm is not None and solution.total_norm:
+            within = (solution.explained_norm / solution.total_norm) ** 2
+        r_squared = _explained(residual, fit.absorbed.total_norm) if fit.absorbed else within
+        tested = solution.df_model - first
+        f_statistic = math.nan
+        if tested > 0 and df > 0 and solution.unit_errors is not None and not solution.is_penalised:
+            f_statistic = _overall_f(fit, within, tested)
+        sigma_ml = residual / math.sqrt(n)
+        log_lik = (
+            fit.log_weights / 2
+            - n / 2 * (math.log(2 * math.pi) + 1)
+            - n * (math.log(sigma_ml) if residual else -math.inf)
+        )
+        parameters = solution.df_model + fit.n_absorbed + 1
+        return Statistics(
+            fit.sigma,
+            sigma_ml,
+            r_squared,
+            1 - (1 - r_squared) * (n - fit.design.formula.intercept) / df if df > 1e-9 else math.nan,
+            within,
+            f_statistic,
+            tested,
+            log_lik,
+            2 * parameters - 2 * log_lik,
+            math.log(n) * parameters - 2 * log_lik,
+        )
+
+
+def _explained(residual: float, total: float) -> float:
+    return (1 - residual / total) * (1 + residual / total) if total else math.nan
+
+
+def _overall_f(fit: Fit, r_squared: float, tested: float) -> float:
+    solution = fit.solution
+    if not solution.residual_norm:
+        return math.inf if solution.total_norm else math.nan
+    if fit.robust:
+        return fit.robust.f_statistic
+    return float(
+        max(r_squared, 0) * (solution.total_norm / solution.residual_norm) ** 2 * fit.df_resid / tested
+    )

@@ -1,0 +1,1 @@
+"""The frozen fitted model: its tables, summary, predictions, file and SQL."""

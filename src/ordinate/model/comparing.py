@@ -1,0 +1,23 @@
+"""F tests between nested models."""
+
+import polars as pl
+
+from ordinate.errors import OptionError
+from ordinate.inference.anova import nested
+from ordinate.model.model import Model
+from ordinate.model.models import single
+
+
+def compare(*models: Model) -> pl.DataFrame:
+    """Test each of some nested models against the next smaller one, as R's `anova(small, large)` does.
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 2.2, 2.9, 4.1, 5.2], "x": [1.0, 2, 3, 4, 5]}
+    >>> od.compare(od.fit(data, "y ~ 1"), od.fit(data, "y ~ x"))["df"].to_list()
+    [None, 1]
+    """
+    if len(models) < 2:
+        raise OptionError("Give two or more models to compare.")
+    return nested(
+        sorted((single(model, "A comparison")._fit for model in models), key=lambda fit: -fit.df_resid)
+    )

@@ -1,0 +1,121 @@
+"""What the checks of a model's assumptions found."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from ordinate.errors import DataError, warn
+from ordinate.inference.checks import run_checks
+from ordinate.inference.fit import Fit
+from ordinate.inference.influence import mismatch
+from ordinate.inference.robust import Chooser
+from ordinate.inference.survey import Survey, survey
+from ordinate.model.summary import Line, grid, plain, wrapped
+from ordinate.model.tables import strict
+from ordinate.scan.scanner import Scanner
+from ordinate.text import number, p_value
+
+_CHECKS = {
+    "name": pl.String,
+    "test": pl.String,
+    "statistic": pl.Float64,
+    "p_value": pl.Float64,
+    "effect": pl.Float64,
+    "finding": pl.String,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """`findings` are sentences, one for each check that fired. `checks` has every check's numbers.
+
+    `influential` lists the rows with the largest Cook's distance, numbered from 1.
+
+    >>> import ordinate as od
+    >>> data = {"x": [float(i) for i in range(40)], "y": [float(i * i + i % 3) for i in range(40)]}
+    >>> any("bend" in finding for finding in od.fit(data, "y ~ x").diagnose(data).findings)
+    True
+    """
+
+    findings: tuple[str, ...]
+    checks: pl.DataFrame
+    influential: pl.DataFrame
+    loo_rmse: float
+    loo_rmse_weighted: float
+    _survey: Survey
+    _fit: Fit
+
+    def to_dict(self) -> dict[str, Any]:
+        """The diagnosis as strict JSON data."""
+        tables = {"checks": self.checks.to_dicts(), "influential": self.influential.to_dicts()}
+        result: dict[str, Any] = strict(
+            {
+                "findings": self.findings,
+                **tables,
+                "loo_rmse": self.loo_rmse,
+                "loo_rmse_weighted": self.loo_rmse_weighted,
+            }
+        )
+        return result
+
+    def _cells(self) -> tuple[list[str], list[list[str]]]:
+        rows = [
+            [name, test, number(statistic), p_value(p), "see above" if finding else "fine"]
+            for name, test, statistic, p, _, finding in self.checks.iter_rows()
+        ]
+        return ["Check", "Test", "Statistic", "p", "Verdict"], rows
+
+    def _lines(self) -> list[Line]:
+        found = [line for finding in self.findings for line in wrapped(finding, "yellow", "• ", "  ")]
+        lines = [
+            ("Findings", "bold"),
+            *(found or wrapped("No check found anything large enough to matter.")),
+            ("", ""),
+            *grid(*self._cells()),
+        ]
+        if len(self.influential):
+            chosen = self.influential.select(
+                "row", "residual", "studentized_residual", "leverage", "cooks_distance"
+            ).head(5)
+            rows = [[str(row), *map(number, values)] for row, *values in chosen.iter_rows()]
+            lines += [
+                ("", ""),
+                *grid(
+                    ["Most influential rows", "Residual", "Studentised", "Leverage", "Cook's distance"], rows
+                ),
+            ]
+        if not math.isnan(self.loo_rmse):
+            lines += [("", ""), (f"Leave-one-out RMSE {number(self.loo_rmse)}", "")]
+        return lines  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return plain(self._lines())
+
+
+def diagnosis(fit: Fit, scanner: Scanner, choose: Chooser, also: tuple[str, ...]) -> Diagnosis:
+    found: Survey | None = scanner.table.retrying(lambda: scanner.total(partial(survey, fit, choose, also)))
+    if found is None:
+        raise DataError(
+            f"{scanner.table.name} has no complete rows to check the model on. Give the training data."
+        )
+    if message := mismatch(fit, *found.totals):
+        warn(message)
+    checks = run_checks(fit, found)
+    count, squares, weight, weighted = found.left_out.tolist()
+    top = found.kept["cooks"].frame
+    return Diagnosis(
+        tuple(check.finding for check in checks if check.finding),
+        pl.DataFrame([asdict(check) for check in checks], schema=_CHECKS)
+        .fill_nan(None)
+        .rename({"name": "check"}),
+        top.select([name for name in top.columns if not name.startswith("data:")]).head(10),
+        fit.sigma * math.sqrt(squares / count) if count else math.nan,
+        fit.sigma * math.sqrt(weighted / weight) if count else math.nan,
+        found,
+        fit,
+    )

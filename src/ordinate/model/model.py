@@ -1,0 +1,401 @@
+"""The fitted model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from ordinate.errors import OptionError, warn
+from ordinate.files import PathLike
+from ordinate.inference import anova, hypotheses, influence
+from ordinate.inference.fit import Fit
+from ordinate.inference.prediction import Predictor
+from ordinate.inference.predictive import Predictive
+from ordinate.inference.scoring import score_batch
+from ordinate.inference.statistics import Statistics, f_p_value
+from ordinate.model import tables
+from ordinate.model.diagnosis import Diagnosis, diagnosis
+from ordinate.model.output import check_carried, streamed
+from ordinate.model.predicting import predictions
+from ordinate.model.reading import table_for
+from ordinate.model.record import Record
+from ordinate.model.score import Score, score_of
+from ordinate.model.summary import Line, plain, summary_lines
+from ordinate.scan.choosing import scanning
+from ordinate.solvers.options import check_choice, check_count
+from ordinate.solvers.solution import Course
+from ordinate.tables.batch import MISSING, Batch
+
+Interval = Literal["confidence", "prediction", "conformal"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted linear model. It never changes, and holds no rows. Printing it gives the summary.
+
+    What is undefined is NaN in an attribute and null in a table.
+
+    >>> import ordinate as od
+    >>> model = od.fit({"y": [3.0, 5, 7, 9.5], "x": [1.0, 2, 3, 4]}, "y ~ x")
+    >>> model.coefficients["term"].to_list(), round(model.r_squared, 4)
+    (['Intercept', 'x'], 0.9968)
+    >>> model.predict({"x": [2.5]})["prediction"].to_list()
+    [6.125]
+    """
+
+    _fit: Fit
+    _record: Record
+
+    @cached_property
+    def _statistics(self) -> Statistics:
+        return Statistics.of(self._fit)
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self._fit.design.formula.text
+
+    @property
+    def method(self) -> str:
+        """How θ was estimated, such as `"least squares"` or `"ridge"`."""
+        return self._fit.solution.method
+
+    @property
+    def trained_on(self) -> str:
+        """The source, and which of its rows."""
+        return self._record.trained_on
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return int(self._fit.n)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows dropped for a missing value."""
+        return self._record.n_dropped
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients estimated, absorbed levels included."""
+        solution = self._fit.solution
+        return (
+            int(
+                (~solution.aliased).sum()
+                if solution.is_penalised or solution.method == "bounded least squares"
+                else solution.df_model
+            )
+            + self._fit.n_absorbed
+        )
+
+    @property
+    def df_model(self) -> float:
+        """The effective degrees of freedom of the fit. Without a penalty, this is the rank."""
+        return tables.whole(self._fit.solution.df_model + self._fit.n_absorbed)
+
+    @property
+    def df_resid(self) -> float:
+        """`n` less `df_model`."""
+        return tables.whole(self._fit.df_resid)
+
+    @property
+    def sigma(self) -> float:
+        """The noise's standard deviation, from the unbiased estimate of its variance."""
+        return self._fit.sigma
+
+    @property
+    def sigma_ml(self) -> float:
+        """The maximum-likelihood σ, which divides by `n`."""
+        return self._statistics.sigma_ml
+
+    @property
+    def r_squared(self) -> float:
+        """R², about zero if there is no intercept."""
+        return self._statistics.r_squared
+
+    @property
+    def adj_r_squared(self) -> float:
+        """R² adjusted for the degrees of freedom."""
+        return self._statistics.adj_r_squared
+
+    @property
+    def f_statistic(self) -> float:
+        """F for all terms together; a Wald test if the errors are robust."""
+        return self._statistics.f_statistic
+
+    @property
+    def f_p_value(self) -> float:
+        """The p-value of `f_statistic`."""
+        return float(f_p_value(self.f_statistic, self._statistics.f_df, self._fit.df_tests))
+
+    @property
+    def log_lik(self) -> float:
+        """The Gaussian log-likelihood."""
+        return self._statistics.log_lik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, with σ counted as a parameter."""
+        return self._statistics.aic
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian criterion, with σ counted as a parameter."""
+        return self._statistics.bic
+
+    @property
+    def digits(self) -> float | None:
+        """A lower bound on the coefficients' digits that are free of error in our arithmetic, if there is one."""
+        return self._fit.solution.digits
+
+    @property
+    def converged(self) -> bool:
+        """False if an iterative solver ran out of steps."""
+        return self._fit.solution.converged
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that the fit did, or met, that you should know."""
+        return self._record.notes
+
+    @property
+    def details(self) -> dict[str, float]:
+        """The solver's own figures: `ridge`, `lasso`, `log_evidence`, `steps`, `epochs`, `distance` and so on."""
+        return {
+            name: int(v) if name in ("steps", "epochs") else float(v)
+            for name, v in self._fit.solution.details.items()
+        }
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """`term`, `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`, at 95%."""
+        return self._coefficients.clone()
+
+    @cached_property
+    def _coefficients(self) -> pl.DataFrame:
+        return tables.coefficient_table(self._fit, 0.95)
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """Each coefficient by name."""
+        solution = self._fit.solution
+        return dict(
+            zip(self._fit.layout.names, np.where(solution.aliased, np.nan, solution.estimates.hi).tolist())
+        )
+
+    @property
+    def std_errors(self) -> dict[str, float]:
+        """Each standard error by name."""
+        return dict(zip(self._fit.layout.names, self._fit.std_errors().tolist()))
+
+    @property
+    def aliased(self) -> dict[str, str]:
+        """Each column that depends on earlier ones, with what it equals."""
+        return tables.relations(self._fit)
+
+    @property
+    def effects(self) -> pl.DataFrame:
+        """The `level` and `effect` of an absorbed category."""
+        if self._fit.absorbed is None:
+            raise OptionError("This model absorbs no category. Write one after a bar, as in y ~ x | shop.")
+        return pl.DataFrame({"level": self._fit.absorbed.labels, "effect": self._fit.absorbed.effects.copy()})
+
+    @property
+    def trace(self) -> pl.DataFrame:
+        """A descent's `step`, `loss`, `gradient_norm`, `learning_rate` and coefficients."""
+        if self._fit.solution.trace is None:
+            raise OptionError("This model has no trace. Fit it with --solver gd or sgd, and save it in full.")
+        return tables.course_table(self._fit.solution.trace, self._fit.layout.names)
+
+    @property
+    def path(self) -> pl.DataFrame:
+        """The fit and its coefficients over a range of penalties, with the tuning error if one was chosen."""
+        from ordinate.model.paths import path_of
+
+        return tables.course_table(path_of(self._fit, self._record), self._fit.layout.names)
+
+    def intervals(self, level: float = 0.95) -> pl.DataFrame:
+        """The coefficient table with intervals at another level."""
+        return tables.coefficient_table(self._fit, level)
+
+    def standardized(self) -> pl.DataFrame:
+        """The coefficients in standard deviations of the response, for one of their own column."""
+        factors, scaled = (
+            pl.Series(anova.standardising_factors(self._fit)),
+            pl.col("estimate", "std_error", "conf_low", "conf_high"),
+        )
+        return (
+            self.coefficients.with_columns(scaled * factors)
+            .fill_nan(None)
+            .slice(int(self._fit.design.has_intercept_column))
+        )
+
+    def anova(self, kind: Literal["sequential", "drop-one"] = "sequential") -> pl.DataFrame:
+        """What each term adds to the terms before it, or to all the others."""
+        check_choice("The kind of ANOVA", kind, ("sequential", "drop-one"))
+        return anova.sequential(self._fit) if kind == "sequential" else anova.drop_one(self._fit)
+
+    def wald(self, hypothesis: str) -> pl.DataFrame:
+        """Test linear equations in the coefficients, such as `"a = b, c = 0"`."""
+        return hypotheses.wald(self._fit, hypothesis)
+
+    def vif(self) -> pl.DataFrame:
+        """Each term's variance inflation."""
+        return anova.inflation(self._fit)
+
+    def sample(self, n: int = 1000, *, seed: int = 0) -> pl.DataFrame:
+        """Draws of θ and `sigma` from the posterior. For least squares the prior is flat."""
+        check_count("The number of draws", n, 1)
+        check_count("The seed", seed, 0)
+        fit, rng = self._fit, np.random.default_rng(seed)
+        triangle = fit.triangle("A draw from the posterior")
+        if fit.robust or math.isnan(fit.sigma):
+            raise OptionError(
+                "Draws need the Gaussian model's own errors, and some residual degrees of freedom."
+            )
+        sigma = fit.sigma * np.sqrt(fit.df_tests / rng.chisquare(fit.df_tests, n))
+        draws = fit.solution.estimates.hi + sigma[:, None] * (
+            rng.standard_normal((n, len(triangle.lower))) @ triangle.inverse().T
+        )
+        draws[:, fit.solution.aliased] = np.nan
+        return tables.course_table(Course({"sigma": sigma}, draws), fit.layout.names)
+
+    def _predictor(self) -> Predictor:
+        return Predictor(self._fit.design, {MISSING: self._fit})
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        weights: Any = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """Predict one row for each row of `data`.
+
+        A pandas or Arrow table gives one of its own kind, and anything else a Polars frame. A plain
+        array gives an array unless an interval is asked for; `weights` are then its rows' weights.
+        With `output`, the rows are streamed to that CSV or Parquet file and nothing is returned.
+        """
+        check_choice("The interval", interval, ("confidence", "prediction", "conformal", None))
+        return predictions(
+            {"": self._predictor()}, data, interval, level, keep, output, weights, threads, scheduler
+        )
+
+    def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
+        """The predictive distribution of each new row's response."""
+        table = predictions({"": self._predictor()}, data, "scale", 0.95, (), None, weights, None, None)
+        return Predictive(
+            *(np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale")),
+            self._fit.df_tests,
+        )
+
+    def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:
+        """Rate the model on rows whose response is known. For arrays, pass `(X, y)`."""
+        table = table_for(self._fit.design, data, outcomes=True)
+        with scanning(table, threads, scheduler) as scanner:
+            tally = table.retrying(
+                lambda: scanner.total(partial(score_batch, self._predictor(), self._fit.means))
+            )
+        return score_of(tally, tuple(table.notes))
+
+    def influence(
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] = (),
+        output: PathLike | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """Each training row's fitted value, residuals, leverage and Cook's distance. It streams as `predict` does."""
+        self._fit.triangle("Leverage")
+        keep = [keep] if isinstance(keep, str) else list(keep)
+        schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}
+        check_carried(keep, list(schema))
+        table = table_for(
+            self._fit.design, data, outcomes=True, labels=self._labels(), keep=keep, keep_empty=True
+        )
+        job = partial(
+            influence.influence_rows, self._fit, partial(_in_group, self._record.group), self._record.also
+        )
+        with scanning(table, threads, scheduler) as scanner:
+            frame, totals = streamed(
+                scanner, job, pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | schema), data, output
+            )
+        if message := influence.mismatch(self._fit, *(totals or (0, 0))):
+            warn(message)
+        return frame
+
+    def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
+        """Check the model's assumptions on its training rows, in one pass."""
+        table = table_for(self._fit.design, data, outcomes=True, labels=self._labels())
+        with scanning(table, threads, scheduler) as scanner:
+            return diagnosis(self._fit, scanner, partial(_in_group, self._record.group), self._record.also)
+
+    def _labels(self) -> list[str]:
+        return [*self._record.also, *(self._record.group or ())[:1]]
+
+    def save(self, path: PathLike, *, slim: bool = False) -> None:
+        """Write the model as JSON, atomically. A slim file has no moments: it gives predictions and little else."""
+        from ordinate.model.saving import save
+
+        save(path, {MISSING: (self._fit, self._record)}, None, slim)
+
+    def to_sql(
+        self,
+        table: str,
+        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
+        *,
+        keep: Sequence[str] = (),
+    ) -> str:
+        """One `SELECT` that scores `table` inside a database. It gives NULL wherever `predict` gives nothing."""
+        from ordinate.model.sql import query
+
+        return query({"": self._predictor()}, table, dialect, keep)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `fit --json` prints: strict JSON data, with None for what is undefined."""
+        names = (
+            "formula", "method", "trained_on", "n", "n_dropped", "rank", "df_model", "df_resid", "sigma", "sigma_ml", "r_squared",
+            "adj_r_squared", "f_statistic", "f_p_value", "log_lik", "aic", "bic", "digits", "converged", "details", "aliased", "notes",
+        )  # fmt: skip
+        solution, robust = self._fit.solution, self._fit.robust
+        errors = (
+            robust.label
+            if robust
+            else None
+            if solution.unit_errors is None
+            else "posterior"
+            if solution.is_penalised
+            else "classical"
+        )
+        values = {name: getattr(self, name) for name in names}
+        result: dict[str, Any] = tables.strict(
+            values | {"std_error_kind": errors, "coefficients": self._coefficients.to_dicts()}
+        )
+        return result
+
+    def _lines(self) -> list[Line]:
+        return summary_lines(self)
+
+    def __repr__(self) -> str:
+        return plain(self._lines())
+
+
+def _in_group(group: tuple[str, str] | None, batch: Any) -> Any:
+    if group is None:
+        return batch
+    assert isinstance(batch, Batch)
+    codes, labels = batch.levels(group[0])
+    return batch.take(codes == (labels.index(group[1]) if group[1] in labels else -1))

@@ -1,0 +1,213 @@
+"""Several models from one pass: one for each group, or one for each response."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import polars as pl
+
+from ordinate.errors import OptionError
+from ordinate.files import PathLike
+from ordinate.inference.prediction import Predictor
+from ordinate.model.model import Interval, Model
+from ordinate.model.predicting import predictions
+from ordinate.model.summary import Line, grid, note_lines, plain, shortened, summary_lines, wrapped
+from ordinate.solvers.options import check_choice
+from ordinate.text import counted, number
+
+_MOST_ROWS = 60
+
+
+class Models(Mapping[str, Model]):
+    """A mapping from each group's label, or each response, to its `Model`.
+
+    >>> import ordinate as od
+    >>> data = {"shop": list("aaabbb"), "x": [1.0, 2, 3] * 2, "y": [1.0, 2, 3, 2, 4, 6]}
+    >>> models = od.fit(data, "y ~ x", by="shop")
+    >>> list(models), round(models["b"].estimates["x"], 9)
+    (['a', 'b'], 2.0)
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        build: Callable[[str], Model],
+        by: str | None,
+        notes: tuple[str, ...],
+        table: pl.DataFrame | None = None,
+    ) -> None:
+        """Made by `fit` and `load`. Each model is built when it is first asked for."""
+        self._models: dict[str, Model | None] = dict.fromkeys(labels)
+        self._build, self._by, self._notes, self._table = build, by, notes, table
+
+    @staticmethod
+    def _of(models: Mapping[str, Model], by: str | None, notes: tuple[str, ...]) -> Models:
+        return Models(list(models), partial(dict.__getitem__, dict(models)), by, notes)
+
+    def __getitem__(self, label: str) -> Model:
+        label = str(label)  # so that models[2020] finds the level "2020"
+        model = self._models[label] = self._models[label] or self._build(label)
+        return model
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    @property
+    def by(self) -> str | None:
+        """The grouping column, or None for several responses."""
+        return self._by
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What concerns the whole fit. Each model has its own notes too."""
+        return self._notes
+
+    @property
+    def converged(self) -> bool:
+        """Whether every model did."""
+        return self._table is not None or all(model.converged for model in self.values())
+
+    @property
+    def _key(self) -> str:
+        return "group" if self._by else "response"
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """All coefficients in one table, led by `group` or `response`."""
+        if self._table is not None:
+            return self._table.clone()
+        return pl.concat(
+            [
+                model.coefficients.insert_column(0, pl.lit(label).alias(self._key))
+                for label, model in self.items()
+            ]
+        )
+
+    @property
+    def statistics(self) -> pl.DataFrame:
+        """One row for each model: `n`, `rank`, `df_resid`, `sigma`, `r_squared` and its own `note`."""
+        rows = [
+            (
+                label,
+                m.n,
+                m.rank,
+                float(m.df_resid),
+                m.sigma,
+                m.r_squared,
+                " ".join(n for n in m.notes if n not in self._notes) or None,
+            )
+            for label, m in self.items()
+        ]
+        schema = {
+            self._key: str,
+            "n": int,
+            "rank": int,
+            "df_resid": float,
+            "sigma": float,
+            "r_squared": float,
+            "note": str,
+        }
+        return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        weights: Any = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """As `Model.predict`. A row takes its group's model; several responses give `prediction_<response>`."""
+        check_choice("The interval", interval, ("confidence", "prediction", "conformal", None))
+        return predictions(
+            self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
+        )
+
+    def _predictors(self) -> dict[str, Predictor]:
+        if not self._by:
+            return {label: model._predictor() for label, model in self.items()}
+        fits = {label: model._fit for label, model in self.items()}
+        return {"": Predictor(next(iter(fits.values())).design, fits, self._by)}
+
+    def to_sql(
+        self,
+        table: str,
+        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
+        *,
+        keep: Sequence[str] = (),
+    ) -> str:
+        """As `Model.to_sql`, with the columns of `predict`."""
+        from ordinate.model.sql import query
+
+        return query(self._predictors(), table, dialect, keep)
+
+    def save(self, path: PathLike, *, slim: bool = False) -> None:
+        """Write all the models to one file."""
+        from ordinate.model.saving import save
+
+        save(
+            path,
+            {label: (model._fit, model._record) for label, model in self.items()},
+            (self._by, self._notes),
+            slim,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data: `by`, `notes`, and `models`, each led by its `group` or `response`."""
+        models = [{self._key: label, **model.to_dict()} for label, model in self.items()]
+        return {"by": self._by, "notes": list(self._notes), "converged": self.converged, "models": models}
+
+    def _lines(self) -> list[Line]:
+        if not self._by:
+            return [line for model in self.values() for line in (("", ""), *summary_lines(model))][1:]
+        first, table = next(iter(self.values())), self.coefficients
+        rows, last = [], None
+        for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
+            lead = (
+                [label, f"{self[label].n:,}", number(self[label].r_squared, 3)] if label != last else [""] * 3
+            )
+            rows.append(
+                [
+                    lead[0],
+                    shortened(term, 24),
+                    "aliased" if estimate is None else number(estimate, 5),
+                    number(error),
+                    *lead[1:],
+                ]
+            )
+            last = label
+        lines = wrapped(shortened(first.formula), "bold", later="    ")
+        lines += [*wrapped(f"One model for each of {counted(len(self), 'level')} of {self._by}."), ("", "")]
+        lines += grid([self._by, "Term", "Estimate", "Std. error", "Rows", "R²"], rows)
+        if len(table) > _MOST_ROWS:
+            lines.append(
+                (
+                    f"… and {len(table) - _MOST_ROWS:,} more. --json, or models.coefficients, has them all.",
+                    "dim",
+                )
+            )
+        return lines + note_lines(self._notes)
+
+    def __repr__(self) -> str:
+        return plain(self._lines())
+
+
+def single(model: Model | Models, purpose: str) -> Model:
+    if isinstance(model, Models):
+        raise OptionError(
+            f"{purpose} takes one model, and this holds {len(model)}. Pick one: models[label] in Python, or --only LABEL."
+        )
+    if not isinstance(model, Model):
+        raise OptionError(
+            f"{purpose} takes a fitted model, not a {type(model).__name__}. For a saved one, call load first."
+        )
+    return model

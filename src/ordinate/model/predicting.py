@@ -1,0 +1,104 @@
+"""Runs one or several predictors over new data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from ordinate.design.inverse import inverse_of
+from ordinate.errors import OptionError, warn
+from ordinate.files import PathLike
+from ordinate.inference.conformal import half_widths
+from ordinate.inference.prediction import INTERVALS, Predicted, Predictor, Remarks
+from ordinate.model.output import check_carried, streamed
+from ordinate.model.reading import is_matrix, matrix_table, table_for
+from ordinate.scan.choosing import scanning
+from ordinate.solvers.options import check_choice, check_number
+
+
+def check_request(predictor: Predictor) -> None:
+    """Refuse what the model cannot give before any row is read."""
+    check_number("The level", predictor.level, 0, 1, strict=True)
+    for fit in predictor.fits.values() if predictor.interval else ():
+        if predictor.interval != "conformal":
+            fit.triangle(
+                "The distribution" if predictor.interval == "scale" else f"A {predictor.interval} interval"
+            )
+        elif fit.calibration is None:
+            raise OptionError(
+                "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
+            )
+        else:
+            half_widths(fit.calibration, fit.calibration.knots, predictor.level)
+
+
+def _suffixed(name: str, response: str) -> str:
+    return f"{name}_{response}" if response else name
+
+
+def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame, Remarks]:
+    results = {response: predictor(batch) for response, predictor in predictors.items()}
+    columns = {
+        _suffixed(name, response): values
+        for response, result in results.items()
+        for name, values in result.columns.items()
+    }
+    notes = next(iter(results.values())).notes
+    return Predicted(columns, notes).frame(), notes.remarks()
+
+
+def predictions(
+    predictors: Mapping[str, Predictor], data: Any, interval: str | None, level: float, keep: Sequence[str] | str,
+    output: PathLike | None, weights: Any, threads: int | None, scheduler: Any,
+) -> Any:  # fmt: skip
+    """`predictors` has one entry for each response, named "" where there is only one."""
+    if interval != "scale":
+        check_choice("The interval", interval, (*INTERVALS, None))
+    predictors = {
+        name: replace(predictor, interval=interval, level=level) for name, predictor in predictors.items()
+    }
+    first, names = next(iter(predictors.values())), []
+    for response, predictor in predictors.items():
+        check_request(predictor)
+        own = [
+            "prediction",
+            *([] if interval is None else ["scale"] if interval == "scale" else ["lower", "upper"]),
+        ]
+        own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
+        names += [_suffixed(name, response) for name in own]
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    check_carried(keep, [*names, "note"])
+    empty = pl.DataFrame(
+        schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
+    )
+    if is_matrix(data) and not keep and not first.by:
+        table: Any = matrix_table(first.design, data, None, weights)
+    elif weights is not None:
+        raise OptionError(
+            "weights goes with a plain array. From a table, the model reads its weights by name."
+        )
+    else:
+        needs_weights = interval not in (None, "confidence")
+        labels = [first.by] if first.by else []
+        table = table_for(
+            first.design,
+            data,
+            outcomes=False,
+            labels=labels,
+            weights=needs_weights,
+            keep=keep,
+            keep_empty=True,
+        )
+    with scanning(table, threads, scheduler) as scanner:
+        frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
+    if message := " ".join([*table.notes, remarks.warning() or "" if remarks else ""]).strip():
+        warn(message)
+    if frame is not None and is_matrix(data) and interval is None:
+        return (
+            frame[names[0]].to_numpy(writable=True)
+            if len(predictors) == 1
+            else frame.select(names).to_numpy()
+        )
+    return frame

@@ -1,0 +1,125 @@
+"""The model file, format 1, field by field. A released format is never changed: a new one gets a migration."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = "ordinate-model"
+VERSION = 1
+
+Numbers = list[float]
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
+Size = Annotated[float, Meta(ge=0)]
+Exponent = Annotated[int, Meta(ge=-(1 << 20), le=4096)]
+
+
+class Design(Struct):
+    formula: str
+    terms: list[list[str]]
+    intercept: bool
+    offsets: list[str]
+    absorbed: str | None
+    weights: str | None
+    frequency_weights: bool
+    kinds: dict[str, Literal["number", "boolean", "date", "text"]]
+    orders: dict[str, list[str]]
+    state: dict[str, Numbers]
+    fills: dict[str, float] | None
+
+
+class Penalty(Struct):
+    kind: Literal["Ridge", "Lasso", "Bayes", "MinNorm"]
+    options: dict[str, bool | int | float | str | Numbers]
+
+
+class Course(Struct):
+    measures: dict[str, list[float | None]]
+    estimates: list[Numbers] | None
+
+
+class Robust(Struct):
+    label: str
+    df: Size
+    std_errors: list[float | None]
+    f_statistic: float | None
+    meat: list[Numbers] | None
+
+
+class Absorbed(Struct):
+    levels: list[str]
+    effects: Numbers
+    total_norm: Size
+
+
+class Calibration(Struct):
+    knots: Numbers
+    scales: Numbers
+    scores: Numbers
+    count: Count
+
+
+class Fit(Struct):
+    label: str
+    response: str
+    formula: str
+    trained_on: str
+    notes: list[str]
+    n: Annotated[float, Meta(gt=0)]
+    n_dropped: Count
+    log_weights: float
+    means: tuple[float, float]
+    ranges: dict[str, tuple[float, float]]
+    levels: dict[str, list[str]]
+    all_levels: bool
+    also_required: list[str]
+    penalty: Penalty | None
+    bounds: dict[str, tuple[float | None, float | None]]
+    method: str
+    columns: list[str]
+    estimates: Numbers
+    estimates_low: Numbers
+    aliased: list[Count]
+    relations: list[tuple[Count, list[Count], Numbers]]
+    residual_norm: Size
+    total_norm: Size
+    explained_norm: Size | None
+    df_model: float
+    digits: float | None
+    converged: bool
+    noise: tuple[Size, Size] | None
+    details: dict[str, float]
+    unit_errors: list[float | None] | None
+    factor_columns: list[Count] | None
+    factor: list[Numbers] | None
+    robust: Robust | None
+    absorbed: Absorbed | None
+    calibration: Calibration | None
+    trace: Course | None
+    path: Course | None
+    moments_index: Count | None
+    moments_response: Count
+
+
+class Model(Struct):
+    design: Design
+    fits: Annotated[list[Fit], Meta(min_length=1)]
+    several: bool
+    by: str | None
+    notes: list[str]
+
+
+class Moments(Struct):
+    keys: list[list[int | str]]
+    exponents: list[Exponent]
+    count: Size
+    log_weights: float
+    precision: Annotated[float, Meta(gt=0, lt=1)]
+    high: list[Numbers]
+    low: list[Numbers]
+    level_high: list[Numbers] | None
+    level_low: list[Numbers] | None
+
+
+class File(Struct):
+    model: Model
+    moments: list[Moments] | None = None

@@ -1,0 +1,135 @@
+"""A model's errors on some rows, beside those of predicting the training mean."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import polars as pl
+
+from ordinate.inference.scoring import Misses, Tally
+from ordinate.model.summary import Line, grid, note_lines, plain
+from ordinate.model.tables import strict, whole
+from ordinate.text import counted, listed, number
+
+
+def _no_rows() -> pl.DataFrame:
+    return pl.DataFrame(
+        schema={"row": pl.Int64, "actual": pl.Float64, "prediction": pl.Float64, "error": pl.Float64}
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Score:
+    """Errors on the scale of the formula's left side. `original` has them in the column's own units.
+
+    `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
+    `worst` lists the rows with the largest errors, numbered from 1.
+
+    >>> import ordinate as od
+    >>> model = od.fit({"y": [1.0, 2, 3], "x": [1.0, 2, 3]}, "y ~ x")
+    >>> round(model.score({"y": [1.5, 2.5], "x": [1.0, 3]}).rmse, 9)
+    0.5
+    """
+
+    n: float = 0
+    n_unpredicted: int = 0
+    rmse: float = math.nan
+    mae: float = math.nan
+    r_squared: float = math.nan
+    rmse_std_error: float = math.nan
+    mae_std_error: float = math.nan
+    weighted_rmse: float = math.nan
+    baseline_rmse: float = math.nan
+    baseline_mae: float = math.nan
+    baseline_r_squared: float = math.nan
+    original: Score | None = None
+    worst: pl.DataFrame = field(default_factory=_no_rows)
+    notes: tuple[str, ...] = ()
+    _sample: pl.DataFrame = field(default_factory=_no_rows)  # for pictures
+
+    def to_dict(self) -> dict[str, Any]:
+        """The score as strict JSON data."""
+        values = {
+            each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")
+        }
+        original = self.original and {
+            k: v for k, v in self.original.to_dict().items() if k not in ("original", "worst", "notes")
+        }
+        result: dict[str, Any] = strict(values | {"original": original, "worst": self.worst.to_dicts()})
+        return result
+
+    def _lines(self) -> list[Line]:
+        return [*score_lines({"Model": self}), *worst_lines(self), *note_lines(self.notes)]
+
+    def __repr__(self) -> str:
+        return plain(self._lines())
+
+
+def _of_misses(misses: Misses | None) -> dict[str, Any]:
+    return {"n": whole(misses.n), **misses.metrics()} if misses else {}
+
+
+def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
+    tally = tally or Tally()
+    unpredicted = tally.remarks.unpredicted if tally.remarks else 0
+    if tally.no_response:
+        notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
+    if tally.remarks and tally.unpredicted:
+        rows = listed([*map(str, tally.unpredicted.frame["row"].head(5))]) + " and others" * (unpredicted > 5)
+        notes += (
+            f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): {tally.remarks.reasons(blocking=True)}.",
+        )
+    extras: dict[str, Any] = {}
+    if tally.misses and tally.worst and tally.sample:
+        shares = (tally.worst.frame["error"] / tally.misses.unit) ** 2 / (tally.misses.sums[1] or math.nan)
+        extras = {
+            "worst": tally.worst.frame.with_columns(share_of_squared_error=shares),
+            "_sample": tally.sample.frame,
+        }
+    original = Score(n_unpredicted=unpredicted, **_of_misses(tally.original)) if tally.original else None
+    return Score(
+        n_unpredicted=unpredicted, original=original, notes=notes, **_of_misses(tally.misses), **extras
+    )
+
+
+def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str], list[list[str]]]:
+    """A row for each part, then the baseline on the last part."""
+    rows = [
+        [name, f"{s.n:,.0f}", number(s.rmse), number(s.rmse_std_error, 2), number(s.mae), number(s.r_squared)]
+        for name, s in scores.items()
+    ]
+    last = list(scores.values())[-1]
+    rows.append(
+        [
+            "Training mean",
+            f"{last.n:,.0f}",
+            number(last.baseline_rmse),
+            "",
+            number(last.baseline_mae),
+            number(last.baseline_r_squared, 2),
+        ]
+    )
+    return [title, "Rows", "RMSE", "± std. error", "MAE", "R²"], rows
+
+
+def score_lines(scores: Mapping[str, Score]) -> list[Line]:
+    lines = grid(*score_cells(scores))
+    if originals := {name: score.original for name, score in scores.items() if score.original}:
+        lines += [("", ""), *grid(*score_cells(originals, "In original units"))]
+    return lines
+
+
+def worst_lines(score: Score) -> list[Line]:
+    rows = [
+        [str(row), *map(number, values), f"{share:.1%}"]
+        for row, *values, share in score.worst.head(5).iter_rows()
+        if share > 0
+    ]
+    return (
+        [("", ""), *grid(["Worst rows", "Actual", "Predicted", "Error", "Share of squared error"], rows)]
+        if rows
+        else []
+    )

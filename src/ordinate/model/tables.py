@@ -1,0 +1,77 @@
+"""A model's numbers as tables and as JSON."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.inference.fit import Fit
+from ordinate.inference.statistics import coefficient_columns
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.solution import Course
+from ordinate.text import number
+
+
+def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
+    solution = fit.solution
+    estimates = np.where(solution.aliased, np.nan, solution.estimates.hi)
+    return coefficient_columns(
+        estimates, fit.std_errors(), fit.df_tests, level, tests=not solution.is_penalised
+    )
+
+
+def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
+    terms = pl.Series("term", fit.layout.names, pl.String)
+    return pl.DataFrame({"term": terms, **coefficient_arrays(fit, level)}, nan_to_null=True)
+
+
+def course_table(course: Course, names: Sequence[str]) -> pl.DataFrame:
+    """A coefficient whose name a measure has taken is headed `estimate[name]`."""
+    columns = {
+        name: values.astype(np.int64) if name in ("step", "nonzero") else values
+        for name, values in course.measures.items()
+    }
+    for name, values in zip(names, () if course.estimates is None else course.estimates.T):
+        columns[f"estimate[{name}]" if name in columns else name] = np.ascontiguousarray(values)
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
+    """For each dependent column, what it equals: `a − 2·b + 273.15`."""
+    names, first = fit.layout.names, int(fit.design.has_intercept_column)
+    found = {}
+    for column, slopes in fit.solution.relations.items():
+        used = sorted(
+            np.flatnonzero(slopes).tolist(),
+            key=lambda j: j < first and slopes[j] * slopes[first:].max(initial=0) != 0,
+        )
+        parts = []
+        for j in used[:most_terms]:
+            size = number(abs(slopes[j]), 6).replace(",", "")
+            parts += [
+                "−" if slopes[j] < 0 else "+",
+                size if j < first else names[j] if size == "1" else f"{size}·{names[j]}",
+            ]
+        if most_terms and len(used) > most_terms:
+            parts += ["+", f"{len(used) - most_terms} more terms"]
+        if fit.absorbed:
+            parts += ["+", f"a constant for each {fit.design.formula.absorbed}"]
+        found[names[column]] = ("−" * (parts[0] == "−") + " ".join(parts[1:])) if parts else "0"
+    return found
+
+
+def strict(value: Any) -> Any:
+    """Plain data for strict JSON: null for whatever is not finite."""
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value
+
+
+def whole(value: float) -> float:
+    return int(value) if float(value).is_integer() else float(value)

@@ -1,0 +1,1 @@
+"""Fitting, evaluating, tuning, updating and merging: chooses the passes and the solver."""

@@ -1,0 +1,121 @@
+"""Opens a table for some formulas, and binds each to the table's columns and their types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ordinate.design.design import Design, first_needs
+from ordinate.errors import OptionError
+from ordinate.formula.functions import is_learned
+from ordinate.formula.nodes import Name, columns_in, walk
+from ordinate.formula.parser import parse_formula
+from ordinate.formula.terms import Factor, Formula, expand, named_columns
+from ordinate.tables.readings import Need
+from ordinate.tables.table import Table
+from ordinate.training.recipe import Recipe
+
+_STRENGTH = {"label": 0, "any": 1}
+
+
+class Binding:
+    """`extra` are columns that the work needs and that `.` must leave out, such as the folds."""
+
+    def __init__(
+        self,
+        data: Any,
+        formulas: Sequence[str],
+        weights: Any,
+        frequency_weights: Any,
+        recipe: Recipe,
+        extra: Mapping[str, Need] | None = None,
+    ) -> None:
+        if weights is not None and frequency_weights is not None:
+            raise OptionError("Give --weights or --frequency-weights, not both.")
+        syntaxes = [parse_formula(formula) for formula in formulas]
+        given, self.frequency = (
+            weights if frequency_weights is None else frequency_weights,
+            frequency_weights is not None,
+        )
+        if not isinstance(given, str | None):
+            raise OptionError(
+                "With a formula, the weights are a column or an expression, such as '1/area'. Add them to the table."
+            )
+        self.table = table = Table(
+            data,
+            [*(name for syntax in syntaxes for name in named_columns(syntax)), *recipe.also, *(extra or ())],
+        )
+        self.weights = (
+            None if given is None else Factor.column(given) if table.has(given) else Factor.parse(given)
+        )
+        if self.weights and any(map(is_learned, walk(self.weights.node))):
+            raise OptionError(
+                f"The weights {self.weights.label} cannot use scale() or center(), which learn from the data."
+            )
+        apart = [name for name, need in (extra or {}).items() if need == "label"] + [
+            *filter(None, [recipe.by])
+        ]
+        apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
+        self.formulas = [
+            expand(syntax, lambda used: table.other_columns([*used, *apart])) for syntax in syntaxes
+        ]
+        for syntax in syntaxes:  # a misspelt column is an error even where the formula only removes it
+            table.other_columns(named_columns(syntax))
+        self.needs: dict[str, Need] = {}
+        for needs in (
+            dict.fromkeys(recipe.also, "label"),
+            extra or {},
+            *(first_needs(f, self.weights) for f in self.formulas),
+        ):
+            for column, need in needs.items():
+                self.needs[column] = max(
+                    self.needs.get(column, need), need, key=lambda n: _STRENGTH.get(n, 2)
+                )  # type: ignore[assignment]
+        self.also, self.many_groups = recipe.also, bool(recipe.by or recipe.cluster)
+        table.select(self.needs)
+
+    def designs(self) -> list[Design]:
+        """Under the types as they are known now; late cells may change them."""
+        designs = [self._design(formula) for formula in self.formulas]
+        self.table.batch_rows = min(design.batch_rows(self.many_groups) for design in designs)
+        return designs
+
+    def _design(self, formula: Formula) -> Design:
+        readings = {
+            column: self.table.readings[column]
+            for column in (*first_needs(formula, self.weights), *self.also)
+        }
+        orders = {column: reading.order for column, reading in readings.items() if reading.order}
+        return Design(
+            formula,
+            {column: reading.kind for column, reading in readings.items()},
+            self.weights,
+            self.frequency,
+            orders,
+        )
+
+    def unvouched(self) -> frozenset[str]:
+        """The text columns that nothing but their spelling makes categories."""
+        bare = {
+            f.node.name
+            for formula in self.formulas
+            for term in formula.terms
+            for f in term
+            if isinstance(f.node, Name)
+        }
+        return frozenset(
+            c for c in bare if self.table.readings[c].kind == "text" and not self.table.readings[c].declared
+        )
+
+
+def inherited(design: Design, like: Design) -> Design:
+    """The design of another model, whose learned state is to be shared."""
+    own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
+    if (
+        design.formula.text != like.formula.text
+        or design.weights != like.weights
+        or not own <= set(design.kinds)
+    ):
+        raise OptionError(
+            f"--like needs the same formula and weights as that model, whose formula is {like.formula.text!r}."
+        )
+    return replace(like, kinds={**design.kinds, **like.kinds})
