@@ -392,6 +392,11 @@ class Model:
     def __repr__(self) -> str:
         return plain(self._lines())
 
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)
+
 
 def _in_group(group: tuple[str, str] | None, batch: Any) -> Any:
     if group is None:

@@ -67,6 +67,11 @@ class Score:
     def __repr__(self) -> str:
         return plain(self._lines())
 
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)
+
 
 def _of_misses(misses: Misses | None) -> dict[str, Any]:
     return {"n": whole(misses.n), **misses.metrics()} if misses else {}

@@ -117,3 +117,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return plain(self._lines())
+
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)

@@ -1,0 +1,3 @@
+from ordinate.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command. It turns flags into calls, and holds no mathematics."""

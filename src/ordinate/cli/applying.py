@@ -1,0 +1,87 @@
+"""The commands that apply a saved model to rows."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from ordinate.cli.options import (
+    Data,
+    Json,
+    Keep,
+    ModelFile,
+    Only,
+    Output,
+    Reading,
+    Running,
+    check_outputs,
+    names_in,
+    opened,
+)
+from ordinate.cli.terminal import print_result
+
+
+def one(path: str, only: str | None, purpose: str) -> Any:
+    from ordinate.model.models import single
+
+    return single(opened(path, only), purpose)
+
+
+def predict(
+    model: ModelFile,
+    data: Data,
+    reading: Reading,
+    running: Running,
+    interval: Annotated[
+        Literal["confidence", "prediction", "conformal"] | None, Option(help="Add lower and upper.")
+    ] = None,
+    level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
+    keep: Keep = None,
+    output: Output = "-",
+    only: Only = None,
+) -> None:
+    """Predict one row for each input row, as CSV or Parquet.
+
+    Example: ordinate predict m.json new.csv --interval prediction --keep id -o prices.csv
+    """
+    check_outputs([output], [model, data])
+    options = {"interval": interval, "level": level, "keep": names_in(keep), "output": output}
+    opened(model, only).predict(reading.source(data), **options, **vars(running))
+
+
+def score(
+    model: ModelFile, data: Data, reading: Reading, running: Running, as_json: Json = False, only: Only = None
+) -> None:
+    """Rate a model on rows whose response is known.
+
+    Example: ordinate score m.json july.csv
+    """
+    print_result(one(model, only, "score").score(reading.source(data), **vars(running)), as_json)
+
+
+def diagnose(
+    model: ModelFile, data: Data, reading: Reading, running: Running, as_json: Json = False, only: Only = None
+) -> None:
+    """Check a model's assumptions on its training rows.
+
+    Example: ordinate diagnose m.json ames.csv
+    """
+    print_result(one(model, only, "diagnose").diagnose(reading.source(data), **vars(running)), as_json)
+
+
+def influence(
+    model: ModelFile,
+    data: Data,
+    reading: Reading,
+    running: Running,
+    keep: Keep = None,
+    output: Output = "-",
+    only: Only = None,
+) -> None:
+    """Write each training row's residuals, leverage and Cook's distance.
+
+    Example: ordinate influence m.json ames.csv -o rows.parquet
+    """
+    check_outputs([output], [model, data])
+    one(model, only, "influence").influence(
+        reading.source(data), keep=names_in(keep), output=output, **vars(running)
+    )

@@ -1,0 +1,78 @@
+"""The entry point."""
+
+import functools
+import io
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+import ordinate as od
+from ordinate.cli import applying, showing, training
+from ordinate.cli.options import grouped
+from ordinate.cli.terminal import reporting
+
+try:
+    from ordinate.cli.plot import plot
+except ImportError:
+    plot = None
+
+COMMANDS = (
+    training.fit, applying.predict, training.evaluate, applying.score, showing.show, applying.diagnose,
+    applying.influence, plot, showing.compare, showing.table, training.update, training.merge, showing.export,
+)  # fmt: skip
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from ordinate.kernels import dispatch
+
+        with reporting():
+            kernel = dispatch.name()
+            print(
+                f"ordinate {od.__version__}, kernel: {kernel if kernel == 'portable' else f'native {kernel}'}"
+            )
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_version, is_eager=True, help="Name the version and the kernel."),
+    ] = False,
+) -> None:
+    """Linear regression that is right, fast and honest about itself, on a table of any size.
+
+    Example: ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood"
+    """
+
+
+def _reported(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def call(**given: Any) -> None:
+        with reporting():
+            command(**given)
+
+    return call
+
+
+def application(first_word: str = "") -> typer.Typer:
+    """Building a command's options takes time, so where one is named, only that one is built."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    app.callback()(_top)
+    commands = [c for c in COMMANDS if c]
+    for command in [command for command in commands if command.__name__ == first_word] or commands:
+        app.command()(_reported(grouped(command)))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    application(words[0] if words else "")(words, prog_name="ordinate")

@@ -1,0 +1,143 @@
+"""The flags that say how to fit, and their translation into the arguments of `fit` and `evaluate`."""
+
+import functools
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from ordinate.cli.options import flag, names_in
+from ordinate.errors import OptionError
+from ordinate.text import quoted
+
+_model = functools.partial(flag, "Model")
+_prior = functools.partial(flag, "Penalties")
+_descent = functools.partial(flag, "Descent")
+_errors = functools.partial(flag, "Errors and intervals")
+
+
+@dataclass(frozen=True)
+class Method:
+    weights: Annotated[str | None, _model("Precision weights: a column, or 1/area.", metavar="EXPR")] = None
+    frequency_weights: Annotated[str | None, _model("How many rows each row stands for.", metavar="EXPR")] = (
+        None
+    )
+    missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
+    auto: Annotated[bool, _model("Impute, smooth, leave out identifiers, tune a penalty.", "--auto")] = False
+    seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
+
+    ridge: Annotated[str | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")] = (
+        None
+    )
+    lasso: Annotated[str | None, _prior("A Laplace prior: a strength, several, or auto.", metavar="L")] = None
+    bayes: Annotated[bool, _prior("The full posterior; --ridge sets the prior's strength.", "--bayes")] = (
+        False
+    )
+    min_norm: Annotated[bool, _prior("The least-norm answer to a singular problem.", "--min-norm")] = False
+    no_standardize: Annotated[bool, _prior("Penalise in the columns' own units.", "--no-standardize")] = False
+    positive: Annotated[bool, _prior("No coefficient but the intercept may be negative.", "--positive")] = (
+        False
+    )
+    bound: Annotated[
+        list[str] | None, _prior("A term's range; either end may be empty.", metavar="TERM=LOW:HIGH")
+    ] = None
+
+    solver: Annotated[Literal["exact", "gd", "sgd"], _descent("The default is exact.")] = "exact"
+    learning_rate: Annotated[float | None, _descent("By default it is chosen for you.", metavar="R")] = None
+    tol: Annotated[float | None, _descent("How near the optimum is near enough.")] = None
+    no_precondition: Annotated[bool, _descent("Do not centre and scale inside.", "--no-precondition")] = False
+    max_steps: Annotated[int | None, _descent("gd: give up after this many steps.")] = None
+    line_search: Annotated[bool, _descent("gd: take the best step along each gradient.", "--line-search")] = (
+        False
+    )
+    momentum: Annotated[float | None, _descent("gd: the share of the last step to keep.")] = None
+    epochs: Annotated[int | None, _descent("sgd: the most passes over the rows.")] = None
+    batch_size: Annotated[int | None, _descent("sgd: rows in each step.")] = None
+    schedule: Annotated[Literal["constant", "decay"] | None, _descent("sgd: how the rate changes.")] = None
+    no_shuffle: Annotated[bool, _descent("sgd: keep the file's order.", "--no-shuffle")] = False
+    no_average: Annotated[bool, _descent("sgd: report the last iterate.", "--no-average")] = False
+
+    se: Annotated[Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"], _errors("HAC is Newey–West.")] = (
+        "classical"
+    )
+    cluster: Annotated[list[str] | None, _errors("Cluster by one column, or by two.", metavar="COL")] = None
+    lags: Annotated[int | None, _errors("How many rows apart HAC errors may be correlated.")] = None
+    conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False
+
+    def arguments(self) -> dict[str, Any]:
+        same = ("weights", "frequency_weights", "missing", "auto", "seed", "se", "lags", "conformal")
+        return {name: getattr(self, name) for name in same} | {
+            "solver": self._solver(),
+            "penalty": self._penalty(),
+            "bounds": self._bounds(),
+            "cluster": names_in(self.cluster),
+        }
+
+    def _solver(self) -> Any:
+        from ordinate.solvers.options import SGD, GradientDescent
+
+        shared = ("learning_rate", "tol", "no_precondition")
+        gd, sgd = (
+            ("max_steps", "line_search", "momentum"),
+            ("epochs", "batch_size", "schedule", "no_shuffle", "no_average"),
+        )
+        given = {
+            name: value
+            for name in (*shared, *gd, *sgd)
+            if (value := getattr(self, name)) is not None and value is not False
+        }
+        for name in given:
+            solvers = ("gd", "sgd") if name in shared else ("gd",) if name in gd else ("sgd",)
+            if self.solver not in solvers:
+                raise OptionError(f"--{name.replace('_', '-')} goes with --solver {' or '.join(solvers)}.")
+        options: dict[str, Any] = {
+            name.removeprefix("no_"): False if name.startswith("no_") else value
+            for name, value in given.items()
+        }
+        return (
+            None if self.solver == "exact" else (GradientDescent if self.solver == "gd" else SGD)(**options)
+        )
+
+    def _penalty(self) -> Any:
+        from ordinate.solvers.options import Bayes, Lasso, MinNorm, Ridge
+
+        ridge, lasso = _strength("--ridge", self.ridge), _strength("--lasso", self.lasso)
+        standardize = not self.no_standardize
+        if (self.min_norm and (self.bayes or self.ridge or self.lasso)) or (self.bayes and self.lasso):
+            raise OptionError("--min-norm goes with no penalty, and --bayes only with --ridge. Choose one.")
+        if self.min_norm:
+            return MinNorm()
+        if self.bayes:
+            return Bayes("auto" if ridge is None else ridge, standardize=standardize)
+        if lasso is not None:
+            return Lasso(lasso, ridge=ridge or 0.0, standardize=standardize)
+        if ridge is not None or self.auto:
+            return Ridge("auto" if ridge is None else ridge, standardize=standardize)
+        if self.no_standardize:
+            raise OptionError(
+                "--no-standardize goes with --ridge, --lasso or --bayes. For descent, see --no-precondition."
+            )
+        return None
+
+    def _bounds(self) -> dict[str, tuple[float | None, float | None]] | None:
+        bounds: dict[str, tuple[float | None, float | None]] = {"*": (0.0, None)} if self.positive else {}
+        for text in self.bound or ():
+            term, _, span = text.rpartition("=")
+            try:
+                low, high = (float(end) if end.strip() else None for end in span.split(":"))
+            except ValueError:
+                raise OptionError(
+                    f"--bound is {quoted(text)}. Write TERM=LOW:HIGH, such as area=0: or age=-5:5."
+                ) from None
+            bounds[term.strip()] = low, high
+        return bounds or None
+
+
+def _strength(name: str, text: str | None) -> Any:
+    if text in (None, "auto"):
+        return text
+    try:
+        values = [float(part) for part in str(text).split(",")]
+    except ValueError:
+        raise OptionError(
+            f"{name} is {quoted(text)}. Give a number, several with commas between, or auto."
+        ) from None
+    return values if len(values) > 1 else values[0]

@@ -1,0 +1,124 @@
+"""Arguments and groups of options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ordinate.errors import OptionError
+from ordinate.files import refuse_overwrite
+
+Data = Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
+Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
+Slim = Annotated[bool, Option("--slim", help="Save only what predictions need: no moments.")]
+Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
+]
+Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file.")]
+
+
+def flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+_reading = functools.partial(flag, "Reading")
+
+
+@dataclass(frozen=True)
+class Reading:
+    sep: Annotated[str | None, _reading("The separator: a character, tab or spaces.")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None
+    na: Annotated[list[str] | None, _reading("A further word for a missing value. Repeat for more.")] = None
+    encoding: Annotated[str, _reading("The text encoding, if not UTF-8.")] = "utf-8"
+    skip: Annotated[int, _reading("Rows at the top, besides the header, that hold no data.")] = 0
+    date_format: Annotated[str | None, _reading("A pattern such as %d/%m/%Y.")] = None
+    sheet: Annotated[str | None, _reading("A workbook's sheet, by name or number.")] = None
+    last_row: Annotated[Literal["drop", "keep"] | None, _reading("What to do with a row of totals.")] = None
+    chunk_rows: Annotated[int | None, _reading("Rows to hold at a time.")] = None
+
+    def source(self, data: str) -> Any:
+        from ordinate.tables.source import Source
+
+        return Source(data, **(vars(self) | {"na": self.na or ()}))
+
+
+@dataclass(frozen=True)
+class Running:
+    threads: Annotated[int | None, flag("Running", "By default, as many as this process may use.")] = None
+    scheduler: Annotated[
+        str | None, flag("Running", "Run the passes on this Dask scheduler.", metavar="ADDRESS")
+    ] = None
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread each parameter that is a dataclass into its fields, so that commands can share options."""
+    parameters = inspect.signature(command, eval_str=True).parameters.values()
+    groups = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
+    spread = [p for p in parameters if p.name not in groups]
+    spread += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def call(**given: Any) -> None:
+        built = {
+            name: group(*(given.pop(f.name) for f in dataclasses.fields(group)))
+            for name, group in groups.items()
+        }
+        command(**given, **built)
+
+    call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
+    call.__annotations__ = {p.name: p.annotation for p in spread}
+    return call
+
+
+def names_in(values: Sequence[str] | None) -> list[str]:
+    """Names given with commas between, or by repeating the flag. Double quotes protect a comma."""
+    import csv
+
+    return [
+        name.strip()
+        for row in csv.reader(values or (), skipinitialspace=True)
+        for name in row
+        if name.strip()
+    ]
+
+
+def opened(path: str, only: str | None = None) -> Any:
+    from ordinate.model.loading import load
+    from ordinate.model.models import Models
+    from ordinate.text import listed, quoted
+
+    model = load(path)
+    if only is None:
+        return model
+    if not isinstance(model, Models) or only not in model:
+        known = (
+            f"It has {listed(map(quoted, model), 10)}."
+            if isinstance(model, Models)
+            else "It holds one model."
+        )
+        raise OptionError(f"{path} has no model {quoted(only)}. {known}")
+    return model[only]
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before the work is done, an output that would replace an input or cannot be written."""
+    from ordinate.tables.opening import paths_of
+
+    targets = [output for output in outputs if output not in (None, "-")]
+    read = [path for data in inputs if data and targets for path, _ in paths_of(data) or ()]
+    places = [Path(str(target)).expanduser().resolve() for target in targets]
+    for target, place in zip(targets, places):
+        refuse_overwrite(str(target), read)
+        if not place.parent.is_dir() or place.is_dir():
+            raise OptionError(
+                f"Cannot write {target}: {'it is a folder' if place.is_dir() else 'its folder does not exist'}."
+            )
+        if places.count(place) > 1:
+            raise OptionError(f"Two outputs are both named {target}. Choose another name for one.")

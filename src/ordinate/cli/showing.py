@@ -1,0 +1,120 @@
+"""The commands that need only a saved model."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import ordinate as od
+from ordinate.cli.applying import one
+from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, names_in, opened
+from ordinate.cli.terminal import print_json, print_result, print_table
+from ordinate.errors import OptionError
+from ordinate.files import write_text
+
+ModelFiles = Annotated[list[str], Argument(metavar="MODEL...", help="Files made by --save.")]
+TextOutput = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", help="Write here rather than print.")
+]
+
+
+def _emit(text: str, output: str | None, inputs: list[str]) -> None:
+    check_outputs([output], inputs)
+    if output in (None, "-"):
+        print(text.rstrip("\n"))
+    else:
+        write_text(str(output), text.rstrip("\n") + "\n")
+
+
+def show(
+    model: ModelFile,
+    as_json: Json = False,
+    only: Only = None,
+    anova: Annotated[Literal["sequential", "drop-one"] | None, Option(help="What each term adds.")] = None,
+    wald: Annotated[
+        str | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0".')
+    ] = None,
+    vif: Annotated[bool, Option("--vif", help="Each term's variance inflation.")] = False,
+    standardized: Annotated[
+        bool, Option("--standardized", help="Coefficients in standard deviations.")
+    ] = False,
+    trace: Annotated[bool, Option("--trace", help="A descent's steps, as CSV.")] = False,
+    path: Annotated[bool, Option("--path", help="The fit over a range of penalties, as CSV.")] = False,
+    effects: Annotated[bool, Option("--effects", help="An absorbed category's effects, as CSV.")] = False,
+    draws: Annotated[int | None, Option(metavar="N", help="Draws from the posterior, as CSV.")] = None,
+    seed: Annotated[int, Option(help="For the draws.")] = 0,
+) -> None:
+    """Print a saved model's summary, or one of its tables.
+
+    Example: ordinate show m.json --anova drop-one
+    """
+    asked = {
+        "anova": anova,
+        "wald": wald,
+        "vif": vif,
+        "standardized": standardized,
+        "trace": trace,
+        "path": path,
+        "effects": effects,
+        "draws": draws,
+    }
+    chosen = [name for name, value in asked.items() if value is not None and value is not False]
+    if len(chosen) > 1:
+        raise OptionError(f"Ask for one table at a time, not --{' and --'.join(chosen)}.")
+    if not chosen:
+        print_result(opened(model, only), as_json)
+        return
+    name, fitted = chosen[0], one(model, only, f"--{chosen[0]}")
+    if name in ("anova", "wald"):
+        print_table(getattr(fitted, name)(asked[name]), as_json)
+    elif name in ("vif", "standardized"):
+        print_table(getattr(fitted, name)(), as_json)
+    else:
+        _print_data(fitted.sample(draws, seed=seed) if name == "draws" else getattr(fitted, name), as_json)
+
+
+def _print_data(table: Any, as_json: bool) -> None:
+    from ordinate.display.exports import csv_text
+    from ordinate.model.tables import strict
+
+    if as_json:
+        print_json(strict(table.to_dicts()))
+    else:
+        print(csv_text(table), end="")
+
+
+def compare(models: ModelFiles, as_json: Json = False) -> None:
+    """Test nested models against each other.
+
+    Example: ordinate compare small.json large.json
+    """
+    print_table(od.compare(*map(opened, models)), as_json)
+
+
+def table(
+    models: ModelFiles,
+    form: Annotated[Literal["markdown", "latex", "csv"], Option("--format", help="The markup.")] = "markdown",
+    output: TextOutput = None,
+) -> None:
+    """Export the coefficients; several models stand side by side.
+
+    Example: ordinate table small.json large.json --format latex
+    """
+    names = [Path(path).stem for path in models]
+    several = dict(zip(names if len(set(names)) == len(names) else models, map(opened, models)))
+    _emit(od.table(several if len(several) > 1 else next(iter(several.values())), form), output, models)
+
+
+def export(
+    model: ModelFile,
+    sql: Annotated[Literal["duckdb", "sqlite", "postgres"], Option(help="The database.")],
+    table: Annotated[str, Option(metavar="NAME", help="The table to score.")],
+    keep: Keep = None,
+    output: TextOutput = None,
+    only: Only = None,
+) -> None:
+    """Write one SELECT that scores a table inside a database.
+
+    Example: ordinate export m.json --sql postgres --table houses --keep id
+    """
+    _emit(opened(model, only).to_sql(table, sql, keep=names_in(keep)), output, [model])

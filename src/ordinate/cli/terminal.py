@@ -1,0 +1,90 @@
+"""Results to standard output, warnings and errors to standard error, and the exit status."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ordinate.errors import ConvergenceError, OrdinateError, OrdinateWarning
+from ordinate.text import number, p_value, printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
+
+
+def print_lines(lines: Sequence[tuple[str, str]]) -> None:
+    if not sys.stdout.isatty():
+        print("\n".join(text for text, _ in lines))
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    Console().print(Text("\n").join(Text(text, style) for text, style in lines), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_result(result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_lines(result._lines())
+
+
+def print_table(table: pl.DataFrame, as_json: bool) -> None:
+    from ordinate.model.summary import grid
+    from ordinate.model.tables import strict
+
+    if as_json:
+        print_json(strict(table.to_dicts()))
+        return
+
+    def cell(name: str, value: Any) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        return p_value(value) if name == "p_value" else number(value, 5)
+
+    print_lines(grid(table.columns, [list(map(cell, table.columns, row)) for row in table.iter_rows()]))
+
+
+def complain(kind: str, message: object) -> None:
+    print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """A user's mistake ends in a message and a status, never in a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", OrdinateWarning)
+        warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
+        try:
+            yield
+            sys.stdout.flush()
+        except OrdinateError as error:
+            complain("Error", error)
+            sys.exit(NOT_CONVERGED if isinstance(error, ConvergenceError) else BAD_INPUT)
+        except MemoryError:
+            complain(
+                "Error", "There is not enough memory. Lower --chunk-rows or --threads, or use fewer terms."
+            )
+            sys.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            complain("Interrupted", "any earlier output file is untouched.")
+            sys.exit(INTERRUPTED)
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                complain(
+                    "Error", f"{error.filename or 'Cannot write the result'}: {error.strerror or error}."
+                )
+            if sys.stdout is sys.__stdout__:  # or Python would complain again as it flushes on exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(PIPE_CLOSED if isinstance(error, BrokenPipeError) else BAD_INPUT)

@@ -1,0 +1,148 @@
+"""The commands that make a model."""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import ordinate as od
+from ordinate.cli.method import Method
+from ordinate.cli.options import Data, Json, ModelFile, Reading, Running, Slim, check_outputs, flag, opened
+from ordinate.cli.terminal import NOT_CONVERGED, print_result
+from ordinate.errors import OptionError
+
+Save = Annotated[str | None, Option(metavar="FILE", help="Write the model here.")]
+MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
+Report = Annotated[str | None, Option(metavar="FILE", help="Write one HTML page with findings and pictures.")]
+Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
+
+
+def _finish(result: Any, model: Any, as_json: bool, save: str | None, slim: bool) -> None:
+    if slim and not save:
+        raise OptionError("--slim goes with --save.")
+    if save:
+        model.save(save, slim=slim)
+    print_result(result, as_json)
+    if not model.converged:
+        sys.stdout.flush()
+        sys.exit(NOT_CONVERGED)
+
+
+def fit(
+    data: Data,
+    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "log(price) ~ log(area) + town".')],
+    method: Method,
+    reading: Reading,
+    running: Running,
+    save: Save = None,
+    slim: Slim = False,
+    as_json: Json = False,
+    report: Report = None,
+    by: Annotated[
+        str | None, flag("Model", "Fit one model for each level of this column.", metavar="COL")
+    ] = None,
+    like: Annotated[
+        str | None, flag("Model", "Reuse this model's knots and scales, to merge later.", metavar="MODEL")
+    ] = None,
+) -> None:
+    """Fit a formula to a table, and print the summary.
+
+    Examples:
+
+    ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood" --save m.json
+
+    ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
+    """
+    check_outputs([save, report], [data])
+    source = reading.source(data)
+    model = od.fit(
+        source, formula, by=by, like=opened(like) if like else None, **method.arguments(), **vars(running)
+    )
+    if report:
+        od.report(model, report, source)
+    _finish(model, model, as_json, save, slim)
+
+
+def evaluate(
+    data: Data,
+    formulas: Annotated[
+        list[str], Argument(metavar="FORMULA...", help="One formula, or several to choose among.")
+    ],
+    method: Method,
+    reading: Reading,
+    running: Running,
+    split: Annotated[
+        str | None, flag("Parts", "Train/validation/test shares. The default is 60/20/20.")
+    ] = None,
+    folds: Annotated[
+        str | None, flag("Parts", "A number of folds, or loo to leave one row out.", metavar="K")
+    ] = None,
+    fold_column: Annotated[
+        str | None, flag("Parts", "A column that names each row's fold.", metavar="COL")
+    ] = None,
+    groups: Annotated[
+        str | None, flag("Parts", "Keep each level of this column in one part.", metavar="COL")
+    ] = None,
+    time: Annotated[str | None, flag("Parts", "Train on earlier rows by this column.", metavar="COL")] = None,
+    validation: Annotated[str | None, flag("Parts", "Separate validation rows.", metavar="DATA")] = None,
+    test: Annotated[str | None, flag("Parts", "Separate test rows.", metavar="DATA")] = None,
+    curve: Annotated[bool, Option("--curve", help="Add the learning curve.")] = False,
+    curve_plot: Annotated[str | None, Option(metavar="FILE", help="Draw the learning curve.")] = None,
+    save: Save = None,
+    slim: Slim = False,
+    as_json: Json = False,
+    report: Report = None,
+) -> None:
+    """Measure the error on rows that the fit has not seen.
+
+    Examples:
+
+    ordinate evaluate ames.csv "log(Sale_Price) ~ ." --auto --folds 10
+
+    ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
+    """
+    check_outputs([save, report, curve_plot], [data, validation, test])
+    source = reading.source(data)
+    count: Any = int(folds) if folds and folds.isdecimal() else folds
+    others = {
+        name: reading.source(path) for name, path in (("validation", validation), ("test", test)) if path
+    }
+    result = od.evaluate(
+        source, formulas, split=split, folds=count, fold_column=fold_column, groups=groups, time=time,
+        curve=curve or bool(curve_plot), **others, **method.arguments(), **vars(running),
+    )  # fmt: skip
+    if report:
+        od.report(result, report, source)
+    if curve_plot:
+        from ordinate.cli.plot import save_curve
+
+        save_curve(result, curve_plot)
+    _finish(result, result.model, as_json, save, slim)
+
+
+def update(
+    model: ModelFile, data: Data, save: MustSave, reading: Reading, running: Running,
+    forget: Forget = 1.0, slim: Slim = False, as_json: Json = False,
+) -> None:  # fmt: skip
+    """Add rows to a model, without the old ones. --save may name the model itself.
+
+    Example: ordinate update m.json june.csv --save m.json
+    """
+    check_outputs([save], [data])
+    updated = od.update(opened(model), reading.source(data), forget=forget, **vars(running))
+    _finish(updated, updated, as_json, save, slim)
+
+
+def merge(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help="Models of one formula, oldest first.")],
+    save: MustSave,
+    forget: Forget = 1.0,
+    slim: Slim = False,
+    as_json: Json = False,
+) -> None:
+    """Join models into the fit of all their rows.
+
+    Example: ordinate merge north.json south.json --save all.json
+    """
+    merged = od.merge(*map(opened, models), forget=forget)
+    _finish(merged, merged, as_json, save, slim)

@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+from ordinate.kernels import dispatch
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=dispatch.available())
+def kernel(request, monkeypatch):
+    """Each instruction set that this machine has, and the portable twin."""
+    monkeypatch.setenv("ORDINATE_KERNEL", request.param)
+    return request.param

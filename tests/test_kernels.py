@@ -1,0 +1,162 @@
+"""Every instruction set and the portable twin, against exact fractions; and the bindings' own checks."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from helpers import fractions
+
+from ordinate.kernels import dispatch
+from ordinate.kernels.pair import Pair
+from ordinate.kernels.rows import Rows, Sparse
+
+NATIVE = [name for name in dispatch.available() if name != "portable"]
+
+
+def exact(pair):
+    return fractions(pair.hi) + fractions(pair.lo)
+
+
+def rows_of(*dense, sparse=None, weights=None):
+    width = sum(piece.shape[1] if piece.ndim == 2 else 1 for piece in dense) + (sparse.width if sparse else 0)
+    return Rows(len(dense[0]), tuple(range(width)), dense, sparse, weights)
+
+
+def assert_products(found, matrix, weights=None):
+    z = fractions(matrix.astype(float))
+    expected = (z.T * (1 if weights is None else fractions(weights))) @ z
+    norms = np.sqrt(np.diagonal(expected).astype(float))
+    # The stated precision is what `digits` builds on, with a margin of four.
+    assert (
+        np.abs(exact(found) - expected).astype(float) <= 2 * dispatch.PRECISION * np.outer(norms, norms)
+    ).all()
+
+
+@pytest.mark.parametrize(("count", "width"), [(1, 1), (7, 3), (9, 11), (33, 17), (513, 4), (2500, 3)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cross_products(kernel, count, width, weighted):
+    rng = np.random.default_rng(count)
+    x = (rng.normal(size=(count, width)) + rng.choice([0, 1e6], width)) * 10.0 ** rng.integers(-9, 9, width)
+    weights = 10 ** rng.uniform(-6, 6, count) if weighted else None
+    sums, low, high = dispatch.cross_products(rows_of(x, weights=weights))
+    assert_products(sums[0], x, weights)
+    assert (low == x.min(axis=0)).all() and (high == x.max(axis=0)).all()
+
+
+def test_more_columns_than_one_panel(kernel):
+    x = np.random.default_rng(0).integers(-(2**26), 2**26, size=(40, 201))
+    sums = dispatch.cross_products(rows_of(x.astype(float)))[0][0]
+    assert (exact(sums) == x.astype(object).T @ x.astype(object)).all()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [np.asfortranarray, lambda x: x[::-1], lambda x: x[:, ::-1], lambda x: x[::2, ::3], lambda x: x[:, 1:],
+     lambda x: x.astype(np.float32), lambda x: np.broadcast_to(x[0], x.shape)],
+)  # fmt: skip
+def test_any_layout_and_read_only(kernel, layout):
+    x = layout(np.random.default_rng(0).normal(size=(21, 10)))
+    x.flags.writeable = False
+    assert_products(dispatch.cross_products(rows_of(x))[0][0], x)
+
+
+def test_no_rows(kernel):
+    rows = rows_of(np.empty((0, 3)), sparse=Sparse.indicators(np.empty(0, np.int64), 2))
+    assert not dispatch.cross_products(rows)[0].hi.any()
+    assert dispatch.combine(rows, Pair.zeros(5)).shape == (0,)
+
+
+def test_categories_and_groups_equal_dense_indicators(kernel):
+    rng = np.random.default_rng(1)
+    x, weights = rng.normal(size=(150, 9)) + 1e5, rng.uniform(0.1, 9, 150)
+    codes, groups = (
+        np.column_stack([rng.integers(0, 3, 150), rng.integers(3, 5, 150)]),
+        rng.integers(0, 2, 150),
+    )
+    sparse = Sparse(np.arange(151) * 2, codes.reshape(-1), rng.normal(size=300), 5)
+    sums = dispatch.cross_products(rows_of(x, sparse=sparse, weights=weights), groups, 2)[0]
+    whole = np.column_stack([x, sparse.to_scipy().toarray()])
+    for group in range(2):
+        assert_products(sums[group], whole[groups == group], weights[groups == group])
+
+
+def test_combine_survives_cancellation_and_is_the_same_on_every_kernel(kernel, monkeypatch):
+    rng = np.random.default_rng(2)
+    x = 1e9 + rng.normal(size=(70, 2))
+    rows = rows_of(x, sparse=Sparse.indicators(rng.integers(0, 3, 70), 3))
+    theta = Pair(np.array([1e3, -1e3, 1, 2, 3]), np.array([1e-14, 0, 0, 0, 0]))
+    found = dispatch.combine(rows, theta).hi
+    assert (
+        found
+        == (fractions(np.column_stack([x, rows.sparse.to_scipy().toarray()])) @ exact(theta)).astype(float)
+    ).all()
+
+
+@pytest.mark.parametrize("size", [1, 5, 41])
+def test_elimination_reproduces_the_matrix(kernel, size):
+    x = np.random.default_rng(size).integers(-99, 99, size=(60, size)).astype(float)
+    products = Pair.of((x.T @ x)[None])
+    norms = np.sqrt(np.diagonal(products.hi, axis1=1, axis2=2))
+    lower = exact(dispatch.eliminate(products, norms, size, np.array([60]), 1e-13).factor[0])
+    assert np.abs(lower @ lower.T - exact(products[0])).max() < Fraction(2) ** -100 * products.hi.max()
+
+
+def test_the_descent_loops_agree_with_the_twin(kernel):
+    from ordinate.kernels import portable
+
+    rng = np.random.default_rng(3)
+    x, y, order = rng.normal(size=(37, 11)), rng.normal(size=37), rng.permutation(37)
+    sparse, ones = (np.arange(38), rng.integers(0, 3, 37), None), np.ones(11)
+    results = []
+    for module in (dispatch.active(), portable):
+        theta, lag, u, pull = np.zeros(15), np.zeros(15), np.zeros(11), x.T @ y
+        module.lms(
+            x,
+            sparse,
+            y,
+            np.abs(y),
+            order,
+            x[0],
+            np.ones(15),
+            np.full(15, 0.1),
+            0.02,
+            9.0,
+            4,
+            True,
+            5,
+            theta,
+            lag,
+        )
+        module.coordinate_descent(x.T @ x, 3 * ones, -0.1 * ones, ones, 0.0, 5, u, pull)
+        results.append(np.concatenate([theta, lag, u]))
+    assert results[0] == pytest.approx(results[1], rel=1e-11) and results[0][:15].all()
+
+
+@pytest.mark.parametrize("name", NATIVE)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        rows_of(np.ones(3), sparse=Sparse.indicators(np.array([0, 1, 2]), 2)),
+        rows_of(np.ones(3), sparse=Sparse.indicators(np.array([0, -1, 1]), 2)),
+        rows_of(np.ones(3), sparse=Sparse(np.array([0, 2, 1, 3]), np.array([0, 1, 1]), None, 2)),
+        rows_of(np.ones(3), sparse=Sparse(np.array([0, 1, 2, 9]), np.array([0, 1, 1]), None, 2)),
+        rows_of(np.ones(3), np.ones(4)),
+        rows_of(np.ones(3, np.int32)),
+        rows_of(np.zeros(25, np.uint8)[1:].view(np.float64)),
+    ],
+    ids=[
+        "code too large",
+        "negative code",
+        "falling offsets",
+        "offset too large",
+        "lengths",
+        "type",
+        "unaligned",
+    ],
+)
+def test_the_bindings_refuse_what_would_read_out_of_bounds(name, rows, monkeypatch):
+    monkeypatch.setenv("ORDINATE_KERNEL", name)
+    with pytest.raises((ValueError, TypeError)):
+        dispatch.cross_products(rows)
+    with pytest.raises((ValueError, TypeError)):
+        dispatch.combine(rows, Pair.zeros(len(rows.keys)))
