@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,11 @@ class Constraints:
         return Constraints(np.ones(size), np.full(size, -np.inf), np.full(size, np.inf))
 
 
+def _column_norms(matrix: Any) -> Any:
+    """A sparse matrix with implied centring brings its own."""
+    return np.sqrt((matrix**2).sum(axis=0)) if isinstance(matrix, np.ndarray) else matrix.norms
+
+
 class Coordinates:
     """Keeps its last answer as the start of the next, which makes a path cheap."""
 
@@ -38,9 +44,13 @@ class Coordinates:
         self.matrix, self.target = reduced.matrix, reduced.target
         self.limits = constraints or Constraints.none(self.matrix.shape[1])
         self.u = np.clip(0.0, self.limits.lower, self.limits.upper)
-        self.norms = np.sqrt((self.matrix**2).sum(axis=0))
+        self.norms = _column_norms(self.matrix)
         self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
-        self.products = self.matrix.T @ self.matrix if len(self.u) <= _FEW_COLUMNS else None
+        self.products = self._products(np.arange(len(self.u))) if len(self.u) <= _FEW_COLUMNS else None
+
+    def _products(self, at: Ints) -> Floats:
+        columns = self.matrix[:, at]
+        return columns.T @ columns
 
     def solve(self, lasso: float, ridge: float, tolerance: float, polish: bool = False) -> bool:
         """Return whether the KKT conditions hold, to `tolerance` times the largest that a gradient could be."""
@@ -54,7 +64,7 @@ class Coordinates:
             if self.products is None:
                 worst = np.argsort(-excess)[: max(20, np.count_nonzero(self.u))]
                 work = np.union1d(np.flatnonzero(self.u), worst[excess[worst] > 0])
-                products = self.matrix[:, work].T @ self.matrix[:, work] + np.diag(l2[work])
+                products = self._products(work) + np.diag(l2[work])
             else:
                 work, products = (
                     np.arange(len(self.u)),

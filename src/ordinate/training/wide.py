@@ -1,9 +1,10 @@
-"""Brings a design with far more columns than rows into memory."""
+"""Fits a design with far more columns than rows, by bringing it into memory."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,96 @@ from ordinate.design.encoding import AnyBatch, encode
 from ordinate.design.screening import screen
 from ordinate.errors import LimitError
 from ordinate.inference.rowwise import response_of
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.kernels.rows import INTERCEPT
+from ordinate.model.paths import penalty_roles
 from ordinate.moments.columns import ColumnMoments
 from ordinate.scan.plans import Plan
-from ordinate.tables.arrays import ArrayBatch
-from ordinate.training.setting import inner_folds
-from ordinate.training.solving import Data, Rows, Task
+from ordinate.solvers.options import Bayes, Lasso, Ridge
+from ordinate.solvers.problem import CONSTANT
+from ordinate.solvers.reduced import Reduced
+from ordinate.solvers.solution import Solution
+from ordinate.tables.arrays import ArrayBatch, ArrayTable, is_sparse
+from ordinate.training.setting import Setting, inner_folds
+from ordinate.training.solving import Data, Rows, Task, solved
+
+DENSE_CELLS = 1 << 22  # up to here a dense copy of a sparse matrix is small, and gives standard errors
+
+
+def solved_wide(task: Task, summary: ColumnMoments, setting: Setting) -> Plan[Solution]:
+    """A large sparse matrix stays sparse, unless the penalty is to be tuned."""
+    table, penalty = setting.scanner and setting.scanner.table, task.recipe.penalty
+    tuned = (
+        task.recipe.tunes_by_folds
+        or isinstance(penalty, Bayes)
+        or (isinstance(penalty, Ridge) and not isinstance(penalty.strength, float))
+    )
+    sparse = isinstance(table, ArrayTable) and is_sparse(table.whole.predictors)
+    small = summary.count * len(task.layout.keys) <= DENSE_CELLS
+    if tuned or small or not sparse or task.layout.design.frequency:
+        return (yield from solved((yield from in_memory(task, summary))))
+    from scipy.sparse import vstack
+
+    from ordinate.solvers.sparse import sparse_ridge
+
+    blocks, y, weights = yield partial(_sparse_block, task)
+    columns = summary.chosen(task.layout.keys)
+    rows = SparseRows(vstack(blocks), np.concatenate(y), np.concatenate(weights), False, columns)
+    if isinstance(penalty, Lasso) or task.recipe.bounds:
+        return (yield from solved(replace(task, data=rows)))
+    if isinstance(penalty, Ridge):
+        assert isinstance(penalty.strength, float)
+        scales = rows.penalty_scales(*penalty_roles(task.layout, penalty))
+        return sparse_ridge(rows.reduced(scales), penalty.strength, task.recipe.seed)
+    return sparse_ridge(rows.reduced(1.0 * (task.layout.terms >= 0)), 0.0, task.recipe.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows(Rows):
+    """Here `x` lacks the column of ones."""
+
+    columns: ColumnMoments
+
+    def _deviations(self) -> Floats:
+        deviations = np.sqrt(self.columns.squares / self.columns.weight)
+        return np.asarray(deviations * (deviations > CONSTANT * np.abs(self.columns.means)))
+
+    def penalty_scales(self, standardised: Mask, free: Mask) -> Floats:
+        deviations = self._deviations()
+        return np.where(free, 0.0, np.where(standardised & (deviations > 0), deviations, 1.0))
+
+    def reduced(self, scales: Floats) -> Reduced:
+        from ordinate.solvers.sparse import Centred
+
+        first = int(self.columns.keys[0] == INTERCEPT)
+        if first and scales[0]:
+            raise LimitError("A bound on the intercept does not go with a sparse matrix this wide.")
+        means, spreads = self.columns.means[first:], self._deviations()[first:]
+        sizes = spreads if first else np.hypot(spreads, means)
+        gains = (sizes > 0) / scales[first:]
+        matrix: Any = Centred(
+            self.x, np.sqrt(self.weights), first * means, gains, sizes * gains * self.columns.weight**0.5
+        )
+        alone = Reduced.of_rows(
+            np.ones((len(self.y), first)), self.y, self.weights, len(self.y), scales[:first]
+        )
+        return replace(
+            alone,
+            matrix=matrix,
+            penalised=np.arange(first, len(scales)),
+            scales=scales[first:],
+            free_slopes=np.hstack([means[None][:first], alone.free_slopes]),
+        )
+
+
+def _sparse_block(task: Task, batch: AnyBatch) -> tuple[list[Any], ...] | None:
+    screened = screen(task.layout.design, task.subset(batch), task.recipe.also)
+    rows, weights = screened.batch, screened.weights
+    if not rows.count:
+        return None
+    assert isinstance(rows, ArrayBatch) and rows.responses is not None
+    y = np.asarray(rows.responses[:, task.response], dtype=np.float64)
+    return [rows.predictors.astype(np.float64)], [y], [np.ones(rows.count) if weights is None else weights]
 
 
 def in_memory(task: Task, summary: ColumnMoments) -> Plan[Task]:

@@ -1,0 +1,105 @@
+"""What the estimators share: scikit-learn's conventions for input, attributes and prediction."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from ordinate.errors import OptionError
+from ordinate.model.model import Model
+from ordinate.tables.arrays import ArrayTable
+from ordinate.text import listed
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    def __new__(cls, *args: Any, **parameters: Any) -> Self:
+        # Someone who has changed only the import is told what to do about the rest of the line.
+        taken = list(inspect.signature(cls.__init__).parameters.values())[1:] if parameters else []
+        names = [each.name for each in taken]
+        unknown = [name for name in parameters if name not in names]
+        if unknown and not any(each.kind is each.VAR_KEYWORD for each in taken):
+            raise OptionError(
+                f"Ordinate's {cls.__name__} has no use for {listed(unknown)}, and will not ignore a "
+                f"parameter. Leave it out. The parameters are {', '.join(names)}."
+            )
+        return object.__new__(cls)
+
+    def _check_switches(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name, False)
+            if not isinstance(value, bool | np.bool_):
+                raise OptionError(f"{name} is {value!r}. Give True or False.")
+
+    def _forget(self) -> None:
+        """So that a fit that fails leaves no part of an earlier one."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("__")]:
+            delattr(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Any:
+    """The core would drop a row whose weight is missing, where scikit-learn refuses it."""
+    if sample_weight is None:
+        return None
+    given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    return check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+
+
+class Linear(Regressor):
+    """An estimator of `coef_` and `intercept_` from a matrix."""
+
+    fit_intercept: bool
+    _keeps_column = False  # whether a y of one column gives results with an axis of targets
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        return tags
+
+    def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> ArrayTable:
+        self._check_switches("fit_intercept", "positive", "copy_X")
+        if reset:
+            self._forget()
+        X, y = validate_data(self, X, y, reset=reset, accept_sparse="csr", multi_output=True, y_numeric=True)
+        if reset:
+            self._has_targets_ = y.ndim == 2 and (y.shape[1] > 1 or self._keeps_column)
+        return ArrayTable(X, y, checked_weights(sample_weight, X.shape[0]))
+
+    @property
+    def _names(self) -> Sequence[str] | None:
+        return getattr(self, "feature_names_in_", None)
+
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        return np.array(values) if self._has_targets_ else values[0]
+
+    def _keep(self, fitted: Model | Mapping[str, Model]) -> Self:
+        solutions = [model._fit.solution for model in members(fitted)]
+        first = int(self.fit_intercept)
+        self.coef_ = self._per_target([each.estimates.hi[first:].copy() for each in solutions])
+        self.intercept_ = self._per_target([each.estimates.hi[0] for each in solutions]) if first else 0.0
+        self.model_ = fitted
+        return self
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, accept_sparse=("csr", "csc"))
+
+    def predict(self, X: Any) -> Any:
+        """Return `X @ coef_.T + intercept_`. For intervals, call `model_.predict`."""
+        return self._rows(X) @ self.coef_.T + self.intercept_
+
+
+def members(fitted: Model | Mapping[str, Model]) -> list[Model]:
+    return [fitted] if isinstance(fitted, Model) else list(fitted.values())
+
+
+def by_target(models: Sequence[Model]) -> Model | dict[str, Model]:
+    """For targets that were fitted apart, and so share no moments or penalty as `Models` do."""
+    return models[0] if len(models) == 1 else {f"y{i}": model for i, model in enumerate(models, 1)}

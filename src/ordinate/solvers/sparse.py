@@ -1,0 +1,80 @@
+"""Penalised fits of a sparse matrix too wide for moments. Centring is implied, so it stays sparse."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from ordinate import limits
+from ordinate.errors import LimitError
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.solvers.reduced import Reduced
+from ordinate.solvers.solution import Solution
+
+_STEPS = 50_000
+_PROBES = 4
+
+
+class Centred(LinearOperator):  # type: ignore[misc]
+    """diag(roots)·(x − means)·diag(gains), which can stand for the matrix of a `Reduced`."""
+
+    def __init__(self, x: Any, roots: Floats, means: Floats, gains: Floats, norms: Floats) -> None:
+        super().__init__(np.float64, x.shape)
+        self.x, self.roots, self.means, self.gains, self.norms = x.tocsc(), roots, means, gains, norms
+
+    def _matvec(self, u: Floats) -> Any:
+        theta = self.gains * u.ravel()
+        return self.roots * (self.x @ theta - self.means @ theta)
+
+    def _rmatvec(self, residuals: Floats) -> Any:
+        weighted = self.roots * residuals.ravel()
+        return self.gains * (weighted @ self.x - self.means * weighted.sum())
+
+    def __getitem__(self, at: tuple[slice, Ints]) -> Any:
+        """Only the columns that coordinate descent is working on are made dense."""
+        columns = at[1]
+        if len(columns) * (self.shape[0] + len(columns)) > limits.WIDE_CELLS:
+            raise LimitError(
+                f"{len(columns):,} coefficients are not zero, and their columns are over the limit of "
+                f"{limits.WIDE_CELLS:,} cells. Raise the lasso penalty, or use ridge without bounds."
+            )
+        return (
+            self.roots[:, None] * (self.x[:, columns].toarray() - self.means[columns]) * self.gains[columns]
+        )
+
+
+def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
+    """LSQR from zero, which for a strength of zero ends at the answer of least norm.
+
+    The residual degrees of freedom are the trace of I − H, and so the mean of z'(I − H)z over random signs z.
+    """
+    matrix: Any = reduced.matrix
+
+    def solve(target: Floats, tolerance: float) -> Any:
+        return lsqr(matrix, target, strength**0.5, tolerance, tolerance, conlim=0, iter_lim=_STEPS)[:3]
+
+    u, _, steps = solve(reduced.target, 1e-14)
+    ones = matrix.roots / np.linalg.norm(matrix.roots) * reduced.free_rank
+    probes = np.random.default_rng(seed).choice([-1.0, 1.0], (_PROBES, len(ones)))
+    probes -= np.outer(probes @ ones, ones)
+    df = len(ones) - float(np.mean([z @ (z - matrix @ solve(z, 1e-6)[0]) for z in probes]))
+    residual = float(np.sqrt(reduced.squared_error(u)))
+    notes = [
+        "The matrix was kept sparse, so there are no standard errors, and the degrees of freedom are an estimate."
+    ]
+    notes += [f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty."] * (
+        steps >= _STEPS
+    )
+    return Solution(
+        method="ridge" if strength else "least norm",
+        estimates=Pair.of(reduced.expanded(u)),
+        aliased=np.zeros(reduced.size, bool),
+        residual_norm=residual,
+        total_norm=reduced.total_norm,
+        df_model=max(df, reduced.free_rank) if strength else min(round(df), reduced.size),
+        converged=steps < _STEPS,
+        details={"steps": steps} | ({"ridge": strength} if strength else {}),
+        notes=tuple(notes),
+    )
