@@ -1,0 +1,78 @@
+"""The command that saves a picture."""
+
+import inspect
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ordinate.cli.options import ModelFile, Only, Reading, check_outputs, opened
+from ordinate.errors import OptionError
+
+Kind = Literal[
+    "fitted-curve", "actual-vs-predicted", "residuals", "qq", "scale-location", "leverage", "coefficients",
+    "coefficient-by-group", "effect", "penalty-path", "validation-curve", "loss", "loss-contours",
+    "descent-animation",
+]  # fmt: skip
+
+
+def plot(
+    model: ModelFile,
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="The training data, for the pictures that show rows.")
+    ] = None,
+    *,
+    kind: Annotated[Kind, Option(help="Which picture.")],
+    output: Annotated[
+        str,
+        Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file; .gif for the animation."),
+    ],
+    term: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="The term or coefficient to show. Repeat it for coefficients and contours."
+        ),
+    ] = None,
+    standardized: Annotated[bool, Option("--standardized", help="Standardise the coefficients.")] = False,
+    only: Only = None,
+    reading: Reading,
+) -> None:
+    """Save a picture of a model."""
+    from ordinate import plots
+    from ordinate.display import canvas
+    from ordinate.display.descent import save_animation
+
+    moving, draw = kind == "descent-animation", getattr(plots, kind.replace("-", "_"))
+    canvas.format_of(output, ("gif",) if moving else canvas.FORMATS)
+    check_outputs([output], [model, data])
+    takes = inspect.signature(draw).parameters
+    given: dict[str, tuple[str, Any]] = {
+        "data": ("DATA", data and reading.source(data)),
+        "standardized": ("--standardized", standardized),
+        **({"terms": ("--term", term)} if "terms" in takes else {"term": ("--term", term and term[0])}),
+    }
+    if unused := [flag for name, (flag, value) in given.items() if value and name not in takes]:
+        raise OptionError(f"--kind {kind} does not use {unused[0]}. Leave it out.")
+    if term and len(term) > 1 and "terms" not in takes:
+        raise OptionError(f"--kind {kind} shows one term. Give --term once.")
+    if "data" in takes and not data:
+        raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {model}.")
+    source = opened(model, only)
+    with canvas.house_style():
+        figure = canvas.blank()
+        drawn = draw(
+            source, ax=figure.add_subplot(), **{k: value for k, (_, value) in given.items() if value}
+        )
+        if moving:
+            save_animation(drawn, output)
+        else:
+            canvas.save(figure, output)
+
+
+def save_curve(evaluation: Any, path: str) -> None:
+    from ordinate import plots
+    from ordinate.display import canvas
+
+    with canvas.house_style():
+        figure = canvas.blank()
+        plots.learning_curve(evaluation, ax=figure.add_subplot())
+        canvas.save(figure, path)

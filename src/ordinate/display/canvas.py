@@ -1,0 +1,136 @@
+"""The look that all pictures share. It is set on each axes, never in Matplotlib's global settings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, MaxNLocator
+
+from ordinate.errors import OptionError
+from ordinate.files import PathLike, atomic
+from ordinate.kernels.pair import Floats
+from ordinate.text import listed, number, printable
+
+BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a9199", "#22272e"
+COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour blindness
+SIZE = (6.4, 4.4)
+FORMATS = ("png", "svg", "pdf")
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x_1$ is not mathematics
+_ROW_POINTS = 12
+
+
+class _Numbers(Formatter):
+    """Whole values with as many digits as tell the ticks apart. A corner offset would be easy to miss."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x, 6)
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        step = abs(values[1] - values[0]) if len(values) > 1 else 0
+        if not step:
+            return [self(value) for value in values]
+        digits = max(4, math.ceil(math.log10(max(map(abs, values)) / step)) + 1)
+        return [number(v if abs(v) > 1e-6 * step else 0.0, digits).replace("-", "−") for v in values]
+
+
+def short(name: str, most: int = 26) -> str:
+    """Long names lose their middle, since a level or a number at the end is what tells them apart."""
+    name = printable(name)
+    return name if len(name) <= most else f"{name[: most // 3]}…{name[most // 3 + 1 - most :]}"
+
+
+def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
+    """The caller's axes or new ones, titled and tidied."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+    elif not isinstance(ax, Axes):
+        raise OptionError(f"ax is a {type(ax).__name__}. Give one Matplotlib Axes, or leave it out.")
+    ax.set_title(title, loc="left", fontsize=10, fontweight="bold", **PLAIN)
+    ax.set_xlabel(x, fontsize=9, **PLAIN)
+    ax.set_ylabel(y, fontsize=9, **PLAIN)
+    ax.tick_params(labelsize=8, color=GREY)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    for axis, bins in ((ax.xaxis, 5), (ax.yaxis, 6)):
+        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=3))
+        axis.set_major_formatter(_Numbers())
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:
+    """Between the title and the data, where it can hide neither."""
+    box = ax.legend(
+        *zip(*entries), loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, fontsize=8, frameon=False,
+        borderaxespad=0.2, borderpad=0, handlelength=1.2, handletextpad=0.5, columnspacing=1, labelspacing=0.3,
+    )  # fmt: skip
+    for text in box.get_texts():
+        text.set(**PLAIN)
+    room = 7 + 11.5 * math.ceil(len(entries) / columns)
+    ax.set_title(ax.get_title("left"), loc="left", pad=room, fontsize=10, fontweight="bold", **PLAIN)
+
+
+def dots(ax: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
+    """Fainter as they get more numerous. Many are drawn as one image, which keeps vector files small."""
+    many = len(x) > 300
+    alpha = float(np.clip(16 / max(len(x), 1) ** 0.5, 0.3, 0.8))
+    style = {"markersize": 2.8 if many else 4.5, "markeredgewidth": 0, "alpha": alpha, "rasterized": many}
+    return ax.plot(x, y, "o", color=colour, **style)[0]  # type: ignore[arg-type]
+
+
+def room_for_names(ax: Axes) -> int:
+    """How many names fit one above another."""
+    return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / _ROW_POINTS))
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), [short(name) for name in names], **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
+    ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
+    ax.set_axisbelow(True)
+
+
+def blank(size: tuple[float, float] = SIZE) -> Figure:
+    """A figure that pyplot never hears of, so that it needs no display and no closing."""
+    return Figure(figsize=size, layout="constrained")
+
+
+def format_of(path: PathLike, formats: Sequence[str] = FORMATS) -> str:
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in formats:
+        endings = listed(f".{name}" for name in formats).replace(" and ", " or ")
+        raise OptionError(f"Cannot save this picture as {printable(str(path))}. End the name with {endings}.")
+    return suffix
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """For the files that we write: the same bytes each time, whatever the user's Matplotlib settings."""
+    from matplotlib import style
+
+    with (
+        style.context("default"),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ordinate"}),
+    ):
+        yield
+
+
+def write(figure: Figure, file: BinaryIO, format: str, dpi: int = 150) -> None:
+    undated: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    figure.savefig(file, format=format, dpi=dpi, metadata=undated.get(format))
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    format = format_of(path)
+    with atomic(path) as file:
+        write(figure, file, format)

@@ -1,0 +1,189 @@
+"""Pictures of the fitted relation along one column."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from ordinate.display.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    axes,
+    dots,
+    legend,
+    name_rows,
+    room_for_names,
+    short,
+)
+from ordinate.display.profiles import Profiler
+from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
+from ordinate.errors import OptionError
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.scan.sampling import lots
+from ordinate.text import number, quoted
+
+_MOST_CURVES = 4
+Curve = tuple[
+    dict[str, Any], Mask, str
+]  # what a second column is held at, the rows nearest that, and its name
+
+
+def _has_bands(fit: Fit) -> bool:
+    return fit.solution.triangle is not None and fit.sigma > 0
+
+
+def _curves(profiler: Profiler, second: str | None) -> list[Curve]:
+    """One curve, or one for each of a few values of an interaction's second column."""
+    if second is None:
+        return [({}, np.ones(len(profiler.rows), bool), "")]
+    if profiler.is_category(second):
+        values = profiler.commonest(second)[:_MOST_CURVES]
+        names = [profiler.label(second, value) for value in values]
+        own = np.array([profiler.label(second, value) for value in profiler.raw[second]])
+        masks = [own == name for name in names]
+    else:
+        values = sorted(set(profiler.quantiles(second, [0.1, 0.5, 0.9])))
+        is_date = profiler.fit.design.kinds[second] == "date"
+        names = [profiler.label(second, value) if is_date else number(value) for value in values]
+        nearest = np.abs(floats(profiler.raw, second)[:, None] - values).argmin(axis=1)
+        masks = [nearest == k for k in range(len(values))]
+    return [
+        ({second: v}, m, f"{short(second, 12)} = {short(n, 14)}") for v, m, n in zip(values, masks, names)
+    ]
+
+
+def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
+    x, grid, lines = floats(profiler.raw, column), profiler.grid(column), list[Artist]()
+    for (held, rows, _), colour in zip(curves, COLOURS):
+        interval = "confidence" if _has_bands(profiler.fit) else None
+        values = profiler.predicted({column: grid} | {c: [v] * len(grid) for c, v in held.items()}, interval)
+        dots(ax, x[rows], y[rows], colour)
+        colour = colour if held else ORANGE
+        lines += ax.plot(grid, values["prediction"], color=colour, zorder=4)
+        if interval:
+            band = ax.fill_between(grid, values["lower"], values["upper"], color=colour, alpha=0.3, zorder=3)
+            band.set_linewidth(0)
+    if profiler.fit.design.kinds[column] == "date":
+        # Matplotlib counts days from 1970, as we do.
+        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return lines
+
+
+def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
+    levels, room = profiler.levels(column), room_for_names(ax) - 2
+    total = len(profiler.fit.layout.levels.get(column, levels))
+    common = {profiler.label(column, value) for value in profiler.commonest(column)[: max(room, 2)]}
+    names = [name for name in levels if name in common or len(levels) <= room]
+    if len(names) < total:
+        ax.set_ylabel(f"{ax.get_ylabel()}\n(the commonest {len(names)} of {total:,} levels)")
+    design = profiler.fit.design
+    if len(names) > 6 and design.kinds[column] == "text" and column not in design.orders:
+        heights = profiler.predicted({column: [levels[name] for name in names]})["prediction"]
+        names = [names[j] for j in np.argsort(-heights, kind="stable")]
+    places = {name: place for place, name in enumerate(names)}
+    own = np.array([places.get(profiler.label(column, value), np.nan) for value in profiler.raw[column]])
+    jitter, width = lots(profiler.rows["row"].to_numpy(), 1) - 0.5, 0.7 / len(curves)
+    marks = list[Artist]()
+    for k, ((held, rows, _), colour) in enumerate(zip(curves, COLOURS)):
+        varied = {column: [levels[name] for name in names]} | {c: [v] * len(names) for c, v in held.items()}
+        values = profiler.predicted(varied, "confidence" if _has_bands(profiler.fit) else None)
+        shift, rows = (k + 0.5) * width - 0.35, rows & ~np.isnan(own)
+        dots(ax, y[rows], (own + shift + 0.8 * width * jitter)[rows], colour)
+        colour, at = colour if held else ORANGE, np.arange(len(names)) + shift
+        marks += ax.plot(
+            values["prediction"], at, "D", color=colour, markersize=5, mec="white", mew=0.6, zorder=4
+        )
+        if "lower" in values:
+            ax.hlines(at, values["lower"], values["upper"], color=colour, linewidth=2, zorder=3)
+    name_rows(ax, names)
+    return marks
+
+
+def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
+    column, *others = profiler.columns_of(term)
+    curves, y = (
+        _curves(profiler, others[0] if others else None),
+        profiler.partial_residuals([column, *others]),
+    )
+    title = f"Effect of {short(term or column, 30)}"
+    response = short(profiler.fit.design.formula.responses[0].label)
+    remark = remark_on(profiler.found, profiler.rows)
+    if profiler.is_category(column):
+        ax = axes(ax, title, response + remark, short(column))
+        marks = _along_levels(ax, profiler, column, y, curves)
+    else:
+        ax = axes(ax, title, short(column, 40) + remark, response)
+        marks = _along_numbers(ax, profiler, column, y, curves)
+    if others:
+        legend(ax, [(mark, name) for mark, (_, _, name) in zip(marks, curves)], 2)
+    else:
+        effect = "effect, 95%" if _has_bands(profiler.fit) else "effect"
+        legend(ax, [(marks[0], effect), (ax.lines[-2], "partial residuals")])
+    return ax
+
+
+def effect(source: Checkable, data: Any = None, *, term: str | None = None, ax: Axes | None = None) -> Axes:
+    """A term's effect with partial residuals, the other columns held at their medians or commonest levels.
+
+    `term` is a term or a column; by default, the column that moves the prediction most. An interaction
+    of two columns gets a curve for each of a few values of the second.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "g": list("ababa"), "y": [2.0, 4, 7, 8, 9]}
+    >>> ax = plots.effect(od.fit(data, "y ~ x + g"), data, term="g")
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['a', 'b']
+    """
+    return draw_effect(Profiler(diagnosed(source, data)), term, ax)
+
+
+def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
+    numeric = (
+        [column for column in profiler.strongest if not profiler.is_category(column)] if term is None else []
+    )
+    column = profiler.columns_of(next(iter(numeric), term))[0]
+    if profiler.is_category(column):
+        raise OptionError(
+            f"A curve needs a numeric column, and {quoted(column)} is not one. Draw its effect."
+        )
+    fit, rows, grid = profiler.fit, profiler.rows, profiler.grid(column)
+    title = "Fitted curve" + ", other columns typical" * (len(fit.design.predictors) > 1)
+    response = short(fit.design.formula.responses[0].label)
+    ax = axes(ax, title, short(column, 40) + remark_on(profiler.found, rows), response)
+    y = floats(rows, "fitted") + floats(rows, "residual")
+    entries = [(_along_numbers(ax, profiler, column, y, _curves(profiler, None))[0], "fit")]
+    if _has_bands(fit):
+        entries.append((ax.collections[-1], "95% confidence"))
+    # Twenty scores are the fewest that can vouch for 95%.
+    conformal = fit.calibration is not None and fit.calibration.count >= 20
+    if conformal or _has_bands(fit):
+        interval = "conformal" if conformal else "prediction"
+        values = profiler.predicted({column: grid}, interval)
+        band = ax.fill_between(grid, values["lower"], values["upper"], facecolor=(BLUE, 0.1), zorder=1)
+        band.set(edgecolor=(GREY, 0.5), linewidth=0.5)
+        entries.append((band, f"95% {interval}"))
+    legend(ax, entries)
+    return ax
+
+
+def fitted_curve(
+    source: Checkable, data: Any = None, *, term: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The data along one numeric column, with the fitted curve and its confidence and prediction bands.
+
+    `term` names the column; by default, the one that moves the prediction most. Any other columns are
+    held at their medians or commonest levels, so the points scatter more widely than the band.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.fitted_curve(od.fit(data, "y ~ log(x)"), data).get_xlabel()
+    'x'
+    """
+    return draw_curve(Profiler(diagnosed(source, data)), term, ax)

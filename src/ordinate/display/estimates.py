@@ -1,0 +1,106 @@
+"""Pictures of the coefficients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
+from ordinate.display.rows import floats, model_of
+from ordinate.errors import OptionError
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Floats
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.text import listed, quoted, suggestion
+from ordinate.training.evaluation import Evaluation
+
+
+def places_of(terms: Sequence[str], names: Sequence[str]) -> list[int]:
+    for term in terms:
+        if term not in names:
+            hint = suggestion(str(term), names) or f"It has {listed(map(quoted, names))}."
+            raise OptionError(f"The model has no coefficient {quoted(term)}. {hint}")
+    return [names.index(term) for term in terms]
+
+
+def column_spreads(fit: Fit) -> Floats | None:
+    """Each column's standard deviation, which makes coefficients in different units comparable."""
+    if fit.moments is None:
+        return None
+    problem = fit.problem("A picture")
+    return np.asarray(problem.spreads()[0, :-1] / problem.weight**0.5)
+
+
+def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats) -> None:
+    """Rows keep their order. If they do not all fit, those of greatest size stay."""
+    room, label = room_for_names(ax), ax.get_xlabel()
+    if table["conf_low"].is_not_null().any():
+        label += ", with 95% interval"
+    if len(table) > room:
+        label += f"\n(the largest {room} of {len(table):,})"
+        table = table[np.sort(np.argsort(-sizes, kind="stable")[:room])]
+    ax.set_xlabel(label)
+    at = np.arange(len(table))
+    ax.axvline(0, color=GREY, linewidth=1)
+    ax.hlines(at, floats(table, "conf_low"), floats(table, "conf_high"), color=BLUE, linewidth=1.5)
+    ax.plot(floats(table, "estimate"), at, "o", color=BLUE, markersize=4)
+    name_rows(ax, table[names].to_list())
+
+
+def coefficients(
+    source: Model | Evaluation,
+    *,
+    terms: Sequence[str] | None = None,
+    standardized: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """The coefficients with their 95% intervals: those named in `terms`, or all but the intercept.
+
+    Where there are more than fit, those that move the prediction most are shown, and the axis says so.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "g": list("ababa"), "y": [2.0, 4, 7, 8, 9]}
+    >>> [label.get_text() for label in plots.coefficients(od.fit(data, "y ~ x + g")).get_yticklabels()]
+    ['x', 'g[b]']
+    """
+    model = model_of(source)
+    table, first = model.coefficients, int(model._fit.design.has_intercept_column)
+    spreads = column_spreads(model._fit)
+    sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
+    if standardized:
+        table, sizes = model.standardized(), sizes[first:]
+    elif terms is None and len(table) > 1:
+        table, sizes = table[first:], sizes[first:]
+    if terms is not None:
+        places = places_of([terms] if isinstance(terms, str) else terms, table["term"].to_list())
+        table, sizes = table[places], sizes[places]
+    known = table["estimate"].is_not_null()
+    if not known.any():
+        raise OptionError("There is no estimated coefficient to draw.")
+    ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
+    _forest(ax, table.filter(known), "term", sizes[known.to_numpy()])
+    return ax
+
+
+def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | None = None) -> Axes:
+    """One coefficient in each group's model, or each response's. By default, the first after the intercept.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"shop": list("aaabbb"), "x": [1.0, 2, 3] * 2, "y": [1.0, 2, 4, 2, 4, 7]}
+    >>> plots.coefficient_by_group(od.fit(data, "y ~ x", by="shop")).get_title("left")
+    'Coefficient of x'
+    """
+    if not isinstance(models, Models):
+        raise OptionError("This picture compares several models. Fit with --by, or with several responses.")
+    table = models.coefficients.drop_nulls("estimate")
+    names = table["term"].unique(maintain_order=True).to_list()
+    if not names:
+        raise OptionError("There is no estimated coefficient to draw.")
+    term = next((name for name in names if name != "Intercept"), names[0]) if term is None else term
+    places_of([term], names)
+    table = table.filter(pl.col("term") == term)
+    ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or "Response"))
+    _forest(ax, table, table.columns[0], np.abs(floats(table, "estimate")))
+    return ax

@@ -1,0 +1,159 @@
+"""The coefficient table as text for other programs."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import polars as pl
+
+from ordinate.errors import OptionError
+from ordinate.model.markup import Grid, grid_html
+from ordinate.model.model import Model
+from ordinate.model.models import single
+from ordinate.model.summary import coefficient_cells
+from ordinate.solvers.options import check_choice
+from ordinate.text import number, printable
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+_MARKDOWN = re.compile(r"[\\`*\[\]|$~^<>&]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is plain
+_LATEX = str.maketrans(
+    {
+        **{c: f"\\{c}" for c in "&%$#_{}"},
+        **{c: f"{{{c}}}" for c in "[]*"},  # at the start of a row they would be read as options of \\
+        "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
+        "<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "²": "$^2$", "σ": r"$\sigma$",
+        "–": "--",
+    }
+)  # fmt: skip
+
+
+def table(
+    models: Model | Sequence[Model] | Mapping[str, Model],
+    format: Literal["markdown", "latex", "csv", "html"] = "markdown",
+) -> str:
+    """The coefficient table of one model, or of several side by side, as text.
+
+    A mapping's keys head the columns; a list's models are numbered. CSV has every digit.
+
+    >>> import ordinate as od
+    >>> model = od.fit({"y": [1.0, 3, 4, 8], "x": [0.0, 1, 2, 3]}, "y ~ x")
+    >>> print(od.table({"line": model}), end="")
+    | Term        |     line |
+    | :---------- | -------: |
+    | Intercept   |      0.7 |
+    |             | (0.7937) |
+    | x           |      2.2 |
+    |             | (0.4243) |
+    | Rows        |        4 |
+    | R²          |   0.9308 |
+    | Adjusted R² |   0.8962 |
+    | σ           |   0.9487 |
+    """
+    check_choice("The format", format, ("markdown", "latex", "csv", "html"))
+    if isinstance(models, Model):
+        if format == "csv":
+            return csv_text(models.coefficients)
+        (header, rows), footer = coefficient_cells(models), list[list[str]]()
+    else:
+        named = _named(models)
+        if format == "csv":
+            titles = [f"{name} {what}" for name in named for what in ("estimate", "std_error")]
+            lines = [
+                [term, *(value for pair in pairs for value in pair or (None, None))]
+                for term, pairs in _aligned(named).items()
+            ]
+            return _csv([["term", *titles], *lines])
+        header, rows, footer = ["Term", *named], _side_by_side(named), _footer(list(named.values()))
+    if format == "html":
+        return grid_html(Grid("", header, rows + footer)) + "\n"
+    return _markdown([header, *rows, *footer]) if format == "markdown" else _latex([header], rows, footer)
+
+
+def _named(models: Any) -> dict[str, Model]:
+    if isinstance(models, list | tuple):
+        models = {f"({place})": model for place, model in enumerate(models, 1)}
+    if not isinstance(models, Mapping):
+        models = {"": models}
+    if not models:
+        raise OptionError("A table needs at least one model.")
+    return {str(name): single(model, "Each column of a table") for name, model in models.items()}
+
+
+def _aligned(models: Mapping[str, Model]) -> dict[str, list[tuple[float | None, float | None] | None]]:
+    """For each term, every model's estimate and error, or None where the model lacks the term."""
+    each = [
+        {term: (estimate, error) for term, estimate, error, *_ in model.coefficients.iter_rows()}
+        for model in models.values()
+    ]
+    terms = dict.fromkeys(term for own in each for term in own)
+    return {term: [own.get(term) for own in each] for term in terms}
+
+
+def _side_by_side(models: Mapping[str, Model]) -> list[list[str]]:
+    rows = []
+    for term, pairs in _aligned(models).items():
+        rows.append([term, *("" if not p else "aliased" if p[0] is None else number(p[0], 5) for p in pairs)])
+        errors = [f"({number(p[1])})" if p and p[1] is not None else "" for p in pairs]
+        rows += [["", *errors]] * any(errors)
+    return rows
+
+
+def _footer(models: Sequence[Model]) -> list[list[str]]:
+    """What sets the models apart is stated wherever it is not the same plain thing in all."""
+    responses = [model._fit.design.formula.responses[0].label for model in models]
+    errors = [model.to_dict()["std_error_kind"] or "" for model in models]
+    methods = [model.method for model in models]
+    absorbed = [model._fit.design.formula.absorbed or "" for model in models]
+    return [
+        *[["Response", *responses]] * (len(set(responses)) > 1),
+        *[["Method", *methods]] * (set(methods) != {"least squares"}),
+        *[["Std. errors", *errors]] * bool(set(errors) - {"classical", ""}),
+        *[["Absorbed", *absorbed]] * any(absorbed),
+        ["Rows", *(f"{model.n:,}" for model in models)],
+        ["R²", *(number(model.r_squared) for model in models)],
+        ["Adjusted R²", *(number(model.adj_r_squared) for model in models)],
+        ["σ", *(number(model.sigma) for model in models)],
+    ]
+
+
+def csv_text(frame: pl.DataFrame) -> str:
+    """With every digit, and with text that a spreadsheet leaves as text."""
+    return _csv([frame.columns, *frame.iter_rows()])
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _markdown(rows: Sequence[Sequence[str]]) -> str:
+    cells = [
+        [_MARKDOWN.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), printable(c)) for c in row]
+        for row in rows
+    ]
+    first, *widths = (max(3, *map(len, column)) for column in zip(*cells))
+    cells.insert(1, [":".ljust(first, "-"), *(":".rjust(width, "-") for width in widths)])
+    return "".join(
+        f"| {' | '.join([name.ljust(first), *map(str.rjust, values, widths)])} |\n" for name, *values in cells
+    )
+
+
+def _latex(*blocks: Sequence[Sequence[str]]) -> str:
+    """A bare tabular, which needs no package."""
+    lines = [f"\\begin{{tabular}}{{l{'r' * (len(blocks[0][0]) - 1)}}}", r"\hline"]
+    for rows in filter(None, blocks):
+        for row in rows:
+            cells = (re.sub(r"^-(?=\d)", "$-$", printable(cell).translate(_LATEX)) for cell in row)
+            lines.append(" & ".join(cells) + r" \\")
+        lines.append(r"\hline")
+    return "\n".join([*lines, r"\end{tabular}", ""])

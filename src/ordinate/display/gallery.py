@@ -1,0 +1,130 @@
+"""Chooses and draws the pictures of a report."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import quote
+
+from ordinate.display import descent, effects, estimates, residuals, tuning
+from ordinate.display.canvas import blank, house_style, write
+from ordinate.display.profiles import Profiler
+from ordinate.errors import OptionError
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.text import counted
+from ordinate.training.evaluation import Evaluation
+
+MOST_EFFECTS = 8
+_WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str  # a data address
+    title: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    lead: str
+    pictures: list[Picture]
+
+
+def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> list[Picture]:
+    """Nothing, if the picture does not suit the model. One that lists `names` grows to hold them."""
+    with house_style(), warnings.catch_warnings():
+        # The browser sets the text, in fonts that have what Matplotlib's lack.
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        figure, file = blank((_WIDTH, max(_HEIGHT, 0.22 * min(names + 2, 32)))), io.BytesIO()
+        ax = figure.add_subplot()
+        try:
+            draw(ax=ax)
+        except OptionError:
+            return []
+        write(figure, file, "svg", dpi=120)
+    source = "data:image/svg+xml;charset=utf-8," + quote(
+        " ".join(file.getvalue().decode().split()), " /:=+,;()"
+    )
+    return [Picture(source, ax.get_title("left"), caption)]
+
+
+def _checks(found: Diagnosis, brief: bool = False) -> list[Picture]:
+    plans = (
+        (residuals.residuals, "A bend in the local mean shows a curve that the model lacks."),
+        (residuals.qq, "Normal errors follow the line. Ends that leave it show skew or heavy tails."),
+        (residuals.scale_location, "The local mean is level if the errors have the same spread throughout."),
+        (
+            residuals.leverage,
+            "The labelled rows move the fit most. Rows far to the right have unusual inputs.",
+        ),
+    )
+    return [
+        p for draw, caption in plans[: 2 if brief else 4] for p in _picture(partial(draw, found), caption)
+    ]
+
+
+def _effects(profiler: Profiler) -> Gallery:
+    columns = profiler.strongest
+    crossed = [term for term, own in profiler.terms.items() if len(own) == 2]
+    terms = [*columns[: MOST_EFFECTS - min(len(crossed), 2)], *crossed][:MOST_EFFECTS]
+    lead = (
+        "The prediction as one column varies, with the others at their medians or commonest levels. "
+        "Each point is a row's residual added to that prediction."
+    )
+    if left := len(columns) + len(crossed) - len(terms):
+        lead += f" The strongest come first, and {counted(left, 'other is', 'others are')} not shown."
+    pictures = []
+    for term in terms:
+        levels = profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())
+        pictures += _picture(partial(effects.draw_effect, profiler, term), names=len(levels))
+    return Gallery("Effects", lead, pictures)
+
+
+def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | None) -> Iterator[Gallery]:
+    fit, profiler, pictures = model._fit, found and Profiler(found), []
+    if profiler and len(fit.design.predictors) == 1:
+        pictures += _picture(partial(effects.draw_curve, profiler, None))
+    if scored := evaluation or found:
+        caption = "A perfect prediction lies on the line. The largest misses are labelled."
+        pictures += _picture(partial(residuals.actual_vs_predicted, scored), caption)
+    if evaluation:
+        caption = "More rows will help while the held-out error is still falling."
+        pictures += _picture(partial(tuning.learning_curve, evaluation), caption)
+    comparable = fit.moments is not None and len(fit.layout.names) > 2
+    pictures += _picture(
+        partial(estimates.coefficients, model, standardized=comparable),
+        "In standard deviations of the response, for one of the coefficient's own column." * comparable,
+        len(fit.layout.names),
+    )
+    yield Gallery("The fit in pictures", "", pictures)
+    if found:
+        yield Gallery("Residuals", "On the training rows.", _checks(found))
+    if profiler and not (len(fit.design.predictors) == 1 and fit.design.ranged):
+        yield _effects(profiler)
+    penalty = [
+        *_picture(partial(tuning.penalty_path, model)),
+        *_picture(partial(tuning.validation_curve, model)),
+    ]
+    yield Gallery("Penalty", "", penalty)
+    if fit.solution.trace:
+        caption = "Each contour is a level of the loss, with any other coefficients at their best."
+        contours = _picture(partial(descent.loss_contours, model), caption)
+        yield Gallery("Descent", "", [*_picture(partial(descent.loss, model)), *contours])
+
+
+def of_models(models: Models, found: dict[str, Diagnosis]) -> Iterator[Gallery]:
+    terms = models.coefficients["term"].unique(maintain_order=True).to_list()
+    pictures = [
+        picture
+        for term in terms[:MOST_EFFECTS]
+        for picture in _picture(partial(estimates.coefficient_by_group, models, term=term), names=len(models))
+    ]
+    lead = f"The first {MOST_EFFECTS} of {len(terms):,}." * (len(terms) > MOST_EFFECTS)
+    yield Gallery("Coefficients compared", lead, pictures)
+    for label, own in found.items():
+        yield Gallery(f"Residuals: {label}", "", _checks(own, brief=True))

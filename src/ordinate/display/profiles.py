@@ -1,0 +1,155 @@
+"""What the model predicts as some columns vary and the others are held at typical values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import MISSING_LEVEL
+from ordinate.design.layout import ordered
+from ordinate.display.rows import floats, sampled_rows, shown_rows
+from ordinate.errors import OptionError
+from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import term_label
+from ordinate.inference.fit import Fit
+from ordinate.inference.prediction import Predictor
+from ordinate.kernels.pair import Floats
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.readings import Reading, label_of
+from ordinate.text import listed, quoted, suggestion
+
+_MOST_RANKED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Profiler:
+    found: Diagnosis
+
+    @property
+    def fit(self) -> Fit:
+        return self.found._fit
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        return shown_rows(self.found)
+
+    def _batch(self, frame: pl.DataFrame) -> Batch:
+        readings = {column: Reading(self.fit.design.kinds[column]) for column in frame.columns}
+        return Batch(frame, readings, (), "the picture", 0, 0)
+
+    def _raw(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The model's columns, with text spelled as its levels are."""
+        design, columns = self.fit.design, {}
+        for column in dict.fromkeys([*design.predictors, *design.outcomes]):
+            values = rows[f"data:{column}"]
+            if design.kinds[column] == "text":
+                codes, labels = self._batch(values.cast(pl.String).to_frame(column)).levels(column)
+                if known := self.fit.layout.known_levels.get(column):  # any other is a spelling of missing
+                    labels = tuple(label if label in known else MISSING for label in labels)
+                columns[column] = pl.Series(labels, dtype=pl.String).gather(codes)
+            else:
+                columns[column] = values.fill_null(np.nan)
+        return pl.DataFrame(columns)
+
+    @cached_property
+    def raw(self) -> pl.DataFrame:
+        return self._raw(self.rows)
+
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        return self._raw(sampled_rows(self.found))
+
+    def is_category(self, column: str) -> bool:
+        return column not in self.fit.design.ranged
+
+    def commonest(self, column: str) -> list[Any]:
+        counts = self.sample[column].rename("value").value_counts()
+        return counts.sort("count", "value", descending=[True, False])["value"].to_list()
+
+    def quantiles(self, column: str, shares: Sequence[float]) -> list[float]:
+        """Values that occur, so that the model can take them."""
+        values = self.sample[column].drop_nans().to_numpy()
+        return np.quantile(values, shares, method="lower").tolist() if len(values) else [np.nan]
+
+    @cached_property
+    def typical(self) -> pl.DataFrame:
+        """One row, of medians and commonest levels."""
+        values = {
+            c: self.commonest(c)[:1] if self.is_category(c) and c in self.fit.design.predictors
+            or self.fit.design.kinds[c] == "text" else self.quantiles(c, [0.5])
+            for c in self.sample.columns
+        }  # fmt: skip
+        return pl.DataFrame(values, schema=self.sample.schema)
+
+    def label(self, column: str, value: Any) -> str:
+        if isinstance(value, str):
+            return value or MISSING_LEVEL
+        return MISSING_LEVEL if value != value else label_of(value, self.fit.design.kinds[column])
+
+    def levels(self, column: str) -> dict[str, Any]:
+        """The value of each level among the shown rows, in the model's order."""
+        values = {self.label(column, value): value for value in self.raw[column].unique()}
+        return {label: values[label] for label in ordered(self.fit.design, column, values)}
+
+    def predicted(self, varied: Mapping[str, Any], interval: str | None = None) -> dict[str, Floats]:
+        """`prediction`, and any bounds, with these columns as given and the others typical."""
+        columns = [pl.Series(name, values, self.sample.schema[name]) for name, values in varied.items()]
+        frame = self.typical[np.zeros(len(columns[0]), np.int64)].with_columns(columns)
+        return Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)(self._batch(frame)).columns
+
+    def partial_residuals(self, columns: Sequence[str]) -> Floats:
+        own = self.predicted({column: self.raw[column] for column in columns})["prediction"]
+        return own + floats(self.rows, "residual")
+
+    def grid(self, column: str) -> Floats:
+        values = floats(self.raw, column)
+        low, high = self.fit.ranges.get(column) or (np.nanmin(values), np.nanmax(values))
+        return np.linspace(low, high, 200)
+
+    @cached_property
+    def terms(self) -> dict[str, list[str]]:
+        """The columns behind each term, and each column by its own name."""
+        terms = {term_label(t): columns_in(*(f.node for f in t)) for t in self.fit.design.formula.terms}
+        return {column: [column] for columns in terms.values() for column in columns} | terms
+
+    @cached_property
+    def strongest(self) -> list[str]:
+        """The columns, by how far each moves the prediction over its own values."""
+        columns = [name for name, own in self.terms.items() if own == [name]]
+        if len(columns) > _MOST_RANKED:
+            return columns
+        # One batch for all: column j varies in the jth stretch of rows, and is typical in the others.
+        sample = self.sample.head(min(500, 20_000 // max(len(columns), 1)))
+        stacked = pl.concat([sample, self.typical])
+        places, owner = (
+            np.tile(np.arange(len(sample)), len(columns)),
+            np.arange(len(columns)).repeat(len(sample)),
+        )
+        varied = {
+            c: stacked[c].gather(np.where(owner == j, places, len(sample))) for j, c in enumerate(columns)
+        }
+        if not varied:
+            return []
+        stretches = self.predicted(varied)["prediction"].reshape(len(columns), -1)
+        known = [values[np.isfinite(values)] for values in stretches]
+        spreads = [np.abs(values - values.mean()).mean() if len(values) else 0.0 for values in known]
+        return [columns[j] for j in np.argsort(np.negative(spreads), kind="stable")]
+
+    def columns_of(self, term: str | None) -> list[str]:
+        """A numeric column comes first, since it makes the better axis."""
+        if not self.terms:
+            raise OptionError("This model has no term to draw along.")
+        if term is None:
+            return self.strongest[:1]
+        if term not in self.terms:
+            hint = suggestion(str(term), list(self.terms)) or f"It has {listed(map(quoted, self.terms))}."
+            raise OptionError(f"The model has no term or column {quoted(term)}. {hint}")
+        if not 1 <= len(self.terms[term]) <= 2:
+            raise OptionError(
+                f"A picture can follow one or two columns, so not {quoted(term)}. Name one column."
+            )
+        return sorted(self.terms[term], key=self.is_category)

@@ -1,0 +1,189 @@
+"""Pictures of how the model misses."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from ordinate.display.canvas import GREY, ORANGE, axes, dots, legend, short
+from ordinate.display.labels import label_points
+from ordinate.display.rows import (
+    Checkable,
+    diagnosed,
+    floats,
+    model_of,
+    remark_on,
+    sampled_rows,
+    sampling_remark,
+    shown_rows,
+)
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.model.model import Model
+from ordinate.model.score import Score
+from ordinate.training.evaluation import Evaluation
+
+_STANDARDISED = "standardized_residual"
+
+
+def _name_worst(ax: Axes, rows: pl.DataFrame, x: Floats, y: Floats, badness: Floats, most: int = 3) -> None:
+    worst = [int(i) for i in np.argsort(-badness, kind="stable")[:most] if badness[i] > 0]
+    ax.plot(x[worst], y[worst], "o", color=ORANGE, markersize=4.5, markeredgewidth=0)
+    label_points(ax, [(x[i], y[i], f"row {rows['row'][i]}") for i in worst])
+
+
+def _trend(ax: Axes, x: Floats, y: Floats) -> None:
+    """The means of equally full bins. Equal values of x always share a bin."""
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    if len(x) >= 30:
+        edges = np.quantile(x, np.linspace(0, 1, min(len(x) // 10, int(len(x) ** 0.35)) + 1)[1:-1])
+        bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+        counts = np.bincount(bins)
+        (line,) = ax.plot(np.bincount(bins, x) / counts, np.bincount(bins, y) / counts, color=ORANGE)
+        legend(ax, [(line, "local mean")])
+
+
+def _fitted_label(found: Diagnosis, rows: pl.DataFrame) -> str:
+    return f"Fitted {short(found._fit.design.formula.responses[0].label)}{remark_on(found, rows)}"
+
+
+def _need_noise(found: Diagnosis) -> None:
+    if not found._survey.standardized.n:
+        raise OptionError("This picture needs standardised residuals, and a fit with no noise left has none.")
+
+
+def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Actual against predicted values: a model's on any `data`, or an evaluation's on its held-out rows.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.actual_vs_predicted(od.fit(data, "y ~ x"), data).get_ylabel()
+    'Actual y'
+    """
+    title, name = "Actual against predicted", "value"
+    if not isinstance(source, Score):
+        fit = source._fit if isinstance(source, Diagnosis) else model_of(source)._fit
+        name = short(fit.design.formula.responses[0].label)
+    if isinstance(source, Evaluation):
+        source, title = list(source._scores().values())[-1], f"{title}, held out"
+    elif isinstance(source, Model) and data is not None:
+        source = source.score(data)
+    if isinstance(source, Score):
+        if not source.n:
+            raise OptionError("No row was scored, so there is nothing to draw.")
+        rows = (
+            pl.concat([source._sample, source.worst.select(source._sample.columns)]).unique("row").sort("row")
+        )
+        x, y, remark = (
+            floats(rows, "prediction"),
+            floats(rows, "actual"),
+            sampling_remark(len(rows), source.n, True),
+        )
+    else:
+        found = diagnosed(source, data)
+        rows = shown_rows(found)
+        x, remark = floats(rows, "fitted"), remark_on(found, rows)
+        y = x + floats(rows, "residual")
+    ax = axes(ax, title, f"Predicted {name}{remark}", f"Actual {name}")
+    dots(ax, x, y)
+    ax.plot([x.min(), x.max()], [x.min(), x.max()], color=GREY, linewidth=1)
+    _name_worst(ax, rows, x, y, np.abs(y - x))
+    return ax
+
+
+def residuals(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Residuals against fitted values, with their local mean. A bend means that the model lacks a curve.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.residuals(od.fit(data, "y ~ x"), data).get_xlabel()
+    'Fitted y'
+    """
+    found = diagnosed(source, data)
+    rows, sample = shown_rows(found), sampled_rows(found)
+    x, y = floats(rows, "fitted"), floats(rows, "residual")
+    ax = axes(ax, "Residuals against fitted", _fitted_label(found, rows), "Residual")
+    dots(ax, x, y)
+    ax.axhline(0, color=GREY, linewidth=1)
+    _trend(ax, floats(sample, "fitted"), floats(sample, "residual"))
+    _name_worst(ax, rows, x, y, np.abs(y))
+    return ax
+
+
+def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The standardised residuals' quantiles, over all rows, against those of the normal distribution.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.qq(od.fit(data, "y ~ x").diagnose(data)).get_xlabel()
+    'Normal quantile'
+    """
+    from scipy.special import ndtr, ndtri
+
+    found = diagnosed(source, data)
+    _need_noise(found)
+    summary = found._survey.standardized
+    n, ranks = int(summary.n), np.arange(min(int(summary.n), 3_000), dtype=np.float64)
+    if n > len(ranks):  # evenly spread along the axis, which keeps every row of the far tails
+        middle = np.floor(n * ndtr(np.linspace(1, -1, 1_000) * ndtri(0.5 / n)))
+        ranks = np.unique(np.concatenate([ranks[:100], middle, n - 1 - ranks[:100]]))
+    a = 3 / 8 if n <= 10 else 1 / 2  # R's plotting positions
+    x = ndtri((ranks + 1 - a) / (n + 1 - 2 * a))
+    ax = axes(ax, "Normal Q–Q", "Normal quantile", "Standardised residual")
+    dots(ax, x, summary.ranked(ranks)).set_alpha(0.8)
+    ax.plot(x[[0, -1]], x[[0, -1]], color=GREY, linewidth=1)
+    return ax
+
+
+def scale_location(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The size of the standardised residuals against fitted values. A slope means unequal variance.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.scale_location(od.fit(data, "y ~ x"), data).get_ylabel()
+    '√|standardised residual|'
+    """
+    found = diagnosed(source, data)
+    _need_noise(found)
+    rows, sample = shown_rows(found), sampled_rows(found)
+    x, y = floats(rows, "fitted"), np.sqrt(np.abs(floats(rows, _STANDARDISED)))
+    ax = axes(ax, "Scale–location", _fitted_label(found, rows), "√|standardised residual|")
+    dots(ax, x, y)
+    _trend(ax, floats(sample, "fitted"), np.sqrt(np.abs(floats(sample, _STANDARDISED))))
+    _name_worst(ax, rows, x, y, y)
+    ax.set_ylim(bottom=0)
+    return ax
+
+
+def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Standardised residuals against leverage, with the rows of largest Cook's distance labelled.
+
+    >>> import ordinate as od; from ordinate import plots
+    >>> data = {"x": [1.0, 2, 3, 4, 9], "y": [2.0, 4, 7, 8, 9]}
+    >>> plots.leverage(od.fit(data, "y ~ x"), data).texts[0].get_text()
+    'row 5'
+    """
+    found = diagnosed(source, data)
+    fit, alone, rows = found._fit, found._survey.alone, shown_rows(found)
+    fit.triangle("Leverage")
+    _need_noise(found)
+    x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)
+    label = "Leverage" + f" (not shown: {alone:,} of leverage one)" * bool(alone) + remark_on(found, rows)
+    ax = axes(ax, "Residuals against leverage", label, "Standardised residual")
+    dots(ax, x, y)
+    ax.axhline(0, color=GREY, linewidth=1)
+    _name_worst(ax, rows, x, y, floats(rows, "cooks_distance"), 5)
+    ax.margins(y=0.08)
+    right = min(1.08 * float(x[np.isfinite(y)].max()), 1.0) or 1.0
+    ax.set(xlim=(0, right), ylim=ax.get_ylim())
+    h, entries = np.linspace(right / 200, right, 200), []
+    for distance, dashes in ((0.5, "--"), (1, ":")):
+        reach = np.sqrt(distance * (fit.solution.df_model + fit.n_absorbed) * (1 - h) / h)
+        if reach[-1] < np.abs(ax.get_ylim()).max():
+            lines = ax.plot(h, reach, h, -reach, color=GREY, linestyle=dashes, linewidth=1)
+            entries.append((lines[0], f"Cook's distance {distance:g}"))
+    if entries:
+        legend(ax, entries)
+    return ax

@@ -1,0 +1,64 @@
+"""The rows that a picture shows: a seeded sample and the extremes, however many there are in all."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats
+from ordinate.model.diagnosis import Diagnosis, diagnosis
+from ordinate.model.model import Model
+from ordinate.model.models import single
+from ordinate.model.reading import table_for
+from ordinate.scan.choosing import scanning
+from ordinate.training.evaluation import Evaluation
+
+Checkable = Model | Evaluation | Diagnosis
+
+
+def model_of(source: Any) -> Model:
+    return single(source.model if isinstance(source, Evaluation) else source, "This picture")
+
+
+def diagnosed(source: Checkable, data: Any) -> Diagnosis:
+    """An evaluation's model is checked on the rows that it was fitted on."""
+    if isinstance(source, Diagnosis):
+        if data is not None:
+            raise OptionError("A Diagnosis has already read its rows. Give it alone, or a model with data.")
+        return source
+    model = model_of(source)
+    if data is None:
+        raise OptionError("This picture shows rows, and a model holds none. Give the training data too.")
+    if not isinstance(source, Evaluation):
+        return model.diagnose(data)
+    table = table_for(
+        model._fit.design, data, outcomes=True, labels=[*model._labels(), *source._split_columns]
+    )
+    with scanning(table, None, None) as scanner:
+        return diagnosis(model._fit, scanner, source._training_rows, model._record.also)
+
+
+def shown_rows(found: Diagnosis) -> pl.DataFrame:
+    frames = [top.frame for top in found._survey.kept.values()]
+    return pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
+
+
+def sampled_rows(found: Diagnosis) -> pl.DataFrame:
+    """Without the extremes, which would bias a trend or a median."""
+    return found._survey.kept["sample"].frame
+
+
+def floats(frame: pl.DataFrame, column: str) -> Floats:
+    return np.asarray(frame[column].to_numpy(), dtype=np.float64)
+
+
+def sampling_remark(shown: int, total: float, frequency: bool = False) -> str:
+    """A second line for the x label. With frequency weights the total counts observations, not rows."""
+    if shown >= total or (frequency and shown < 3_000):
+        return ""
+    return f"\n({shown:,} of {total:,.0f} rows: a sample and the extremes)"
+
+
+def remark_on(found: Diagnosis, shown: pl.DataFrame) -> str:
+    return sampling_remark(len(shown), found._survey.totals[0], found._fit.design.frequency)

@@ -1,0 +1,17 @@
+"""Pictures of models and evaluations. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them.
+
+Those that show rows take a model and its training data. To read the data once for several pictures,
+give them `model.diagnose(data)` instead.
+"""
+
+from ordinate.display.descent import descent_animation, loss, loss_contours
+from ordinate.display.effects import effect, fitted_curve
+from ordinate.display.estimates import coefficient_by_group, coefficients
+from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
+from ordinate.display.tuning import learning_curve, penalty_path, validation_curve
+
+__all__ = [
+    "actual_vs_predicted", "coefficient_by_group", "coefficients", "descent_animation", "effect", "fitted_curve",
+    "learning_curve", "leverage", "loss", "loss_contours", "penalty_path", "qq", "residuals", "scale_location",
+    "validation_curve",
+]  # fmt: skip
