@@ -1,6 +1,6 @@
 """Cross-products in pairs from ordinary matrix products, for any array API library.
 
-Each column is cut into two slices and a remainder. A slice lies on a grid of 2⁻²⁵ times the norm
+Each column is cut into three slices and a remainder. A slice lies on a grid of 2⁻²⁵ times the norm
 of what is left, so by Cauchy–Schwarz every partial sum of a product of slices is a whole number
 of grid steps below 2⁵³: the matrix product is exact, in whatever order it adds.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from ordinate.kernels.pair import two_product, two_sum
 
-BLOCK_ROWS = 2048  # the remainder is about 2⁻⁵² · rows of the norm, and its products do round
+BLOCK_ROWS = 2048  # a slice leaves at most 2⁻²⁵·√rows of the norm: what rounds is below 2⁻⁵⁸
 
 
 def sliced_products(xp: Any, matrix: Any, weights: Any | None) -> tuple[Any, Any]:
@@ -20,27 +20,32 @@ def sliced_products(xp: Any, matrix: Any, weights: Any | None) -> tuple[Any, Any
         # Share each weight's exponent between the sides, so that both have the weighted norm.
         root = _power_of_two(xp, xp.sqrt(weights))[..., None]
         hi, lo = two_product(matrix * root, weights[..., None] / root / root)
-        first, second, rest = _slices(xp, hi)
-        left, right = (first, second, rest + lo), _slices(xp, matrix * root)
-    a1, a2, a3 = (xp.matrix_transpose(part) for part in left)
-    b1, b2, b3 = right
-    cross, tail = a1 @ b2, a3 @ (b1 + b2)
+        left, right = _slices(xp, hi, lo), _slices(xp, matrix * root)
+    a1, a2, a3, a4 = (xp.matrix_transpose(part) for part in left)
+    b1, b2, b3, b4 = right
+    a_rest, b_rest = a3 + a4, b3 + b4
+    upper = [a1 @ b2, a1 @ b3, a1 @ b4 + a2 @ b_rest]
     if weights is None:
-        mirrored, other_tail = xp.matrix_transpose(cross), xp.matrix_transpose(tail)
+        lower = [xp.matrix_transpose(part) for part in upper]
     else:
-        mirrored, other_tail = a2 @ b1, (a1 + a2) @ b3
-    hi, lo = a1 @ b1, tail + other_tail + a3 @ b3
-    for part in (cross, mirrored, a2 @ b2):
+        lower = [a2 @ b1, a3 @ b1, a4 @ b1 + a_rest @ b2]
+    # From the least to the greatest, so that `lo` has gathered little when it rounds.
+    hi, lo = upper[2] + lower[2] + a_rest @ b_rest, 0.0
+    for part in (upper[1], lower[1], a2 @ b2, upper[0], lower[0], a1 @ b1):
         hi, lost = two_sum(hi, part)
         lo = lo + lost
     return two_sum(hi, lo)
 
 
-def _slices(xp: Any, matrix: Any) -> tuple[Any, Any, Any]:
-    first = _leading(xp, matrix)
-    rest = matrix - first
+def _slices(xp: Any, hi: Any, lo: Any | None = None) -> tuple[Any, Any, Any, Any]:
+    first = _leading(xp, hi)
+    rest = hi - first
     second = _leading(xp, rest)
-    return first, second, rest - second
+    rest = rest - second
+    if lo is not None:
+        rest, lo = two_sum(rest, lo)
+    third = _leading(xp, rest)
+    return first, second, third, rest - third if lo is None else (rest - third) + lo
 
 
 def _leading(xp: Any, matrix: Any) -> Any:

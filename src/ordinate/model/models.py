@@ -51,6 +51,9 @@ class Models(Mapping[str, Model]):
         model = self._models[label] = self._models[label] or self._build(label)
         return model
 
+    def __contains__(self, label: object) -> bool:
+        return str(label) in self._models
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)
 
@@ -200,11 +203,17 @@ class Models(Mapping[str, Model]):
     def __repr__(self) -> str:
         return plain(self._lines())
 
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)
+
 
 def single(model: Model | Models, purpose: str) -> Model:
     if isinstance(model, Models):
         raise OptionError(
-            f"{purpose} takes one model, and this holds {len(model)}. Pick one: models[label] in Python, or --only LABEL."
+            f"{purpose} takes one model, and this holds {len(model)}. "
+            "Pick one: models[label] in Python, or --only LABEL."
         )
     if not isinstance(model, Model):
         raise OptionError(

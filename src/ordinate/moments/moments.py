@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Key, union
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
+_PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
 
 
 class TooWide(LimitError):
@@ -29,8 +31,8 @@ def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COL
         raise error
     if groups * len(keys) ** 2 > limits.MOMENT_CELLS:
         raise LimitError(
-            f"{groups:,} groups of {len(keys):,} columns need over {limits.MOMENT_CELLS:,} moments, which is the limit. "
-            "Use fewer groups or fewer columns."
+            f"{groups:,} groups of {len(keys):,} columns need over {limits.MOMENT_CELLS:,} moments, "
+            "which is the limit. Use fewer groups or fewer columns."
         )
 
 
@@ -82,11 +84,13 @@ class Moments:
         totals[:, : len(self.groups)] = self.counts, self.log_weights
         totals[:, places] += np.array([other.counts, other.log_weights])
         absorbed = None
-        if first.absorbed and second.absorbed:
+        if first.absorbed and second.absorbed and same and first.absorbed.labels == second.absorbed.labels:
+            absorbed = LevelSums(first.absorbed.labels, first.absorbed.sums + second.absorbed.sums)
+        elif first.absorbed and second.absorbed:
             labels, levels = union(first.absorbed.labels, second.absorbed.labels)
             absorbed = LevelSums(labels, Pair.zeros(len(labels), len(keys)))
             absorbed.sums[: len(first.absorbed.labels), : len(own)] = first.absorbed.sums
-            absorbed.sums[np.ix_(levels, columns)] += second.absorbed.sums
+            absorbed.sums[levels if same else np.ix_(levels, columns)] += second.absorbed.sums
         precision = max(self.precision, other.precision)
         return Moments(keys, sums, exponents, totals[0], totals[1], groups, absorbed, precision)
 
@@ -103,9 +107,19 @@ class Moments:
 
     def discounted(self, factor: float) -> Moments:
         """The moments had every weight been multiplied by `factor`."""
-        absorbed = self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums * factor)
-        log_weights = self.log_weights + self.counts * np.log(factor)
-        return replace(self, sums=self.sums * factor, log_weights=log_weights, absorbed=absorbed)
+        half = math.frexp(factor)[1] // 2
+        rest, empty = math.ldexp(factor, -2 * half), self.exponents == EMPTY
+        moments = replace(
+            self,
+            sums=self.sums * rest,
+            exponents=np.where(empty, EMPTY, self.exponents + half),
+            log_weights=self.log_weights + self.counts * math.log(factor),
+            absorbed=self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums * rest),
+        )
+        # A level that is not seen again fades without end, so its size moves into its exponent.
+        squares = moments.sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
+        powers = moments.exponents + np.frexp(squares)[1] // 2
+        return moments.rescaled(np.where(empty, EMPTY, np.where(np.abs(powers) < _PLAIN_POWER, 0, powers)))
 
     def group(self, index: int) -> Moments:
         """One group's moments, without the levels that it lacks."""
@@ -128,7 +142,9 @@ class Moments:
             return self
         known = {key: place for place, key in enumerate(self.keys)}
         places = np.array([known.get(key, -1) for key in keys], dtype=np.int64)
-        sums, exponents, unseen = self.sums[:, places[:, None], places], self.exponents[places], places < 0
+        # `take` keeps each group's matrix contiguous, as the kernels need it.
+        sums = Pair(*(half.take(places, 1).take(places, 2) for half in (self.sums.hi, self.sums.lo)))
+        exponents, unseen = self.exponents[places], places < 0
         absorbed = self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums[:, places])
         if unseen.any():
             zero = Pair.of(0.0)

@@ -34,7 +34,7 @@ def on_host(array: Any) -> Any:
     if is_sparse(array):
         return array
     if is_on_device(array):
-        array = array.detach().cpu().double() if library_of(array) == "torch" else array
+        array = array.cpu().double() if library_of(array) == "torch" else array
         array = np.from_dlpack(array, device="cpu")
     if array.dtype in (np.float64, np.float32) and array.flags.aligned:
         return array
@@ -42,14 +42,20 @@ def on_host(array: Any) -> Any:
 
 
 def checked_array(values: Any, name: str) -> Any:
-    if is_sparse(values):
+    if is_dask(values):
+        values = values if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
+        if np.isnan(values.shape).any():
+            values = values.copy().compute_chunk_sizes()
+    elif library_of(values) == "torch":
+        values = values.detach()
+    elif is_sparse(values):
         values = values.tocsr()
         if not values.has_canonical_format:
             values = values.copy()
             values.sum_duplicates()
     elif np.ma.isMaskedArray(values):
-        values = values.astype(np.float64).filled(np.nan)
-    elif not is_on_device(values) and not is_dask(values):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    elif not is_on_device(values):
         try:
             values = np.asarray(values)
             values = values.astype(np.float64) if values.dtype == object else values

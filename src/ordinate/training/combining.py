@@ -11,7 +11,8 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.screening import Dropped
 from ordinate.errors import OptionError
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import Factor, term_label
+from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -19,14 +20,20 @@ from ordinate.model.reading import is_matrix, matrix_table, table_for
 from ordinate.moments.moments import Moments
 from ordinate.scan.choosing import scanning
 from ordinate.solvers.options import Lasso, Ridge, check_number
-from ordinate.text import listed, quoted
+from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.table import Table
+from ordinate.text import counted, listed, quoted
+from ordinate.training.extent import Extent, GroupExtents
 from ordinate.training.fit import announced, collected, shared_design
 from ordinate.training.fitting import finishing
-from ordinate.training.gathering import Extent, Gathered, Gathering, summed
+from ordinate.training.gathering import Gathered, Gathering
 from ordinate.training.groups import finishing_groups
-from ordinate.training.parts import Subset
+from ordinate.training.parts import ByLevel, Subset
 from ordinate.training.recipe import Recipe
 from ordinate.training.setting import Setting, without_passes
+
+_LEAST_COARSE_DIGITS = 10
+_LATER = " and later data"
 
 
 def update(
@@ -46,25 +53,41 @@ def update(
     >>> od.update(model, {"y": [4.2], "x": [4.0]}).n
     4
     """
-    design, old = shared_design(model), _gathered(model, "Updating", forget)
+    check_number("The forgetting factor", forget, 0, np.nextafter(1, 2), strict=True)
+    design, old = shared_design(model), _faded(_gathered(model, "Updating"), forget)
     by = model.by if isinstance(model, Models) else None
-    if isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0]):
-        table: Any = matrix_table(design, *data)
-        if table.whole.responses.shape[1] != len(design.formula.responses) or (len(data) == 3) != bool(
-            design.weights
-        ):
-            raise OptionError(
-                "The new arrays need the same number of responses as the model, and weights only if it has them."
-            )
-    else:
-        table = table_for(design, data, outcomes=True, labels=[by] if by else [])
+    group, subset = model._record.group if isinstance(model, Model) else None, Subset()
+    if group:  # one group's model takes only that group's rows
+        subset = subset.among(ByLevel(group[0], {group[1]: 0}), [0])
+    table = _new_rows(design, data, group[0] if group else by)
     with scanning(table, threads, scheduler) as scanner:
-        new = table.retrying(
-            lambda: scanner.run(Gathering(design, Subset(), (by,) if by else (), by).everything())
-        )
+        gathering = Gathering(design, subset, (by,) if by else (), by)
+        new = table.retrying(lambda: scanner.run(gathering.everything()))
     notes = [*table.notes, *[f"The older rows' weights were multiplied by {forget:g}."] * (forget != 1)]
-    notes += [f"{table.name} added no rows."] * (new.moments is None)
-    return _refitted([model], old + new, [_members(model)[0].trained_on, table.name], notes)
+    notes += [f"No rows were added: {table.name} has none to use."] * (new.moments is None)
+    return _refitted([model], old + new, [_source(model), table.name], notes)
+
+
+def _new_rows(design: Design, data: Any, by: str | None) -> Table | ArrayTable:
+    if not (isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0])):
+        return table_for(design, data, outcomes=True, labels=[by] if by else [])
+    if by:
+        raise OptionError(f"The fit was grouped by {quoted(by)}, so give a table that has that column.")
+    table, wanted = matrix_table(design, *data), len(design.formula.responses)
+    given = 0 if table.whole.responses is None else table.whole.responses.shape[1]
+    if given != wanted:
+        raise OptionError(
+            f"y has {counted(given, 'column')}, but the model has {counted(wanted, 'response')}."
+        )
+    if (table.whole.weights is None) != (design.weights is None):
+        raise OptionError(
+            "This model has weights, so give (X, y, weights)."
+            if design.weights
+            else "This model has no weights, so give (X, y)."
+        )
+    if design.formula.responses != tuple(map(Factor.column, design.outcomes[:wanted])):
+        raise OptionError("This model transforms its response, so give a table with named columns.")
+    return table
 
 
 def merge(*models: Model | Models, forget: float = 1.0) -> Any:
@@ -84,47 +107,60 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     for place, (model, design) in enumerate(zip(models[1:], designs[1:]), 2):
         if difference := _difference(designs[0], design) or _other_options(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
-    parts = [
-        _gathered(model, f"Merging model {i + 1}", forget ** (len(models) - 1 - i))
-        for i, model in enumerate(models)
-    ]
+    parts = (_gathered(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    total = reduce(lambda older, newer: _faded(older, forget) + newer, parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] * (forget != 1)
-    return _refitted(list(models), summed(parts), [_members(model)[0].trained_on for model in models], notes)
+    return _refitted(list(models), total, list(map(_source, models)), notes)
 
 
 def _members(model: Model | Models) -> list[Model]:
     return [model] if isinstance(model, Model) else list(model.values())
 
 
-def _gathered(model: Model | Models, purpose: str, factor: float) -> Gathered:
-    check_number("The forgetting factor", factor, 0, np.nextafter(1, 2), strict=True)
+def _source(model: Model | Models) -> str:
+    first = _members(model)[0]._record
+    if isinstance(model, Models) and first.group:
+        return first.trained_on.removesuffix(f" where {first.group[0]} is {quoted(first.group[1])}")
+    return first.trained_on
+
+
+def _faded(gathered: Gathered, factor: float) -> Gathered:
+    assert gathered.moments is not None
+    return gathered if factor == 1 else replace(gathered, moments=gathered.moments.discounted(factor))
+
+
+def _gathered(model: Model | Models, purpose: str) -> Gathered:
+    """What the pass over a model's rows found, as far as the model has kept it."""
     design, members = shared_design(model), _members(model)
-    first, found = members[0]._fit, [member._fit.moments for member in members]
-    if any(moments is None for moments in found):
-        raise OptionError(f"{purpose} needs the moments, and {first.why_no_moments()}.")
+    found = [member._fit.moments for member in members if member._fit.moments]
+    if len(found) < len(members):
+        raise OptionError(f"{purpose} needs the moments, and {members[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
-        moments, means = (
-            _stacked([replace(m, groups=(label,)) for label, m in zip(model, found) if m]),
-            [first.means],
+        dropped = {label: _dropped(member) for label, member in model.items() if member.n_dropped}
+        return Gathered(
+            design,
+            sum(dropped.values(), Dropped()),
+            _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
+            group_extents=GroupExtents.stacked({label: _extent([each]) for label, each in model.items()}),
+            group_dropped=dropped,
         )
-    else:
-        moments, means = found[0], [member._fit.means for member in members]
-        if len(members) == 1 and moments:  # one response of several becomes the first of its own
-            own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == first.response]
-            moments = replace(
-                moments.chosen(own),
-                keys=tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own),
-            )
-    assert moments is not None
-    count = float(moments.counts.sum())
-    low, high = (
-        np.array([first.ranges.get(column, (np.nan, np.nan)) for column in design.ranged]).reshape(-1, 2).T
-    )
-    extent = Extent(low, high, np.array(means) * count, count, int(count))
-    dropped = Dropped(
-        members[0].n_dropped, 0, {"earlier data": members[0].n_dropped} if members[0].n_dropped else {}
-    )
-    return Gathered(design, dropped, moments if factor == 1 else moments.discounted(factor), None, extent)
+    moments = found[0]
+    if isinstance(model, Model):  # one response of several becomes the first of its own
+        own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
+        keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
+        moments = replace(moments.chosen(own), keys=keys)
+    return Gathered(design, _dropped(members[0]), moments, None, _extent(members))
+
+
+def _dropped(model: Model) -> Dropped:
+    return Dropped(model.n_dropped, 0, {"earlier data": model.n_dropped} if model.n_dropped else {})
+
+
+def _extent(responses: list[Model]) -> Extent:
+    fit = responses[0]._fit
+    ends = np.array([fit.ranges.get(column, (np.nan, np.nan)) for column in fit.design.ranged]).reshape(-1, 2)
+    sums = np.array([model._fit.means for model in responses]) * fit.n
+    return Extent(ends[:, 0], ends[:, 1], sums, fit.n, int(fit.n))
 
 
 def _stacked(groups: list[Moments]) -> Moments:
@@ -134,23 +170,22 @@ def _stacked(groups: list[Moments]) -> Moments:
 
 
 def _difference(a: Design, b: Design) -> str | None:
+    advice = "Fit the later one with --like, or use update."
     if a.formula != b.formula:
         odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
-        if odd and a.formula.text == b.formula.text:
-            return f"only one has {listed(map(quoted, sorted(odd)))}. Fit the later one with --like, or use update."
+        if odd and a.formula.text.split() == b.formula.text.split():
+            return f"only one has {listed(map(quoted, sorted(odd)))}. {advice}"
         return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
     if (a.weights, a.frequency) != (b.weights, b.frequency):
-        return f"their weights differ: {listed(d.weights.label if d.weights else 'none' for d in (a, b))}."
-    if columns := [c for c in (*a.predictors, *a.outcomes) if a.kinds[c] != b.kinds[c]]:
-        return f"{quoted(columns[0])} is {a.kinds[columns[0]]} in one and {b.kinds[columns[0]]} in the other. Fit the later one with --like."
-    names = [call for call in a.learned_calls if a.state[call] != b.state[call]] + [
-        "the fills for missing values"
-    ] * (a.fills != b.fills)
-    return (
-        f"they learned {listed(names)} from different rows, so their bases differ. Fit the later one with --like, or use update."
-        if names
-        else None
-    )
+        kinds = (d.weights.label + " as counts" * d.frequency if d.weights else "none" for d in (a, b))
+        return f"their weights differ: {listed(kinds)}."
+    if column := next((c for c in (*a.predictors, *a.outcomes) if a.kinds[c] != b.kinds[c]), None):
+        return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
+    names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
+    names += ["the fills for missing values"] * (a.fills != b.fills)
+    if names:
+        return f"they learned {listed(names)} from different rows, so their bases differ. {advice}"
+    return None
 
 
 def _other_options(a: Model | Models, b: Model | Models) -> str | None:
@@ -177,7 +212,8 @@ def _refitted(
         if held != penalty:
             if len({(m.details.get("ridge"), m.details.get("lasso")) for m in _members(models[-1])}) > 1:
                 raise OptionError(
-                    "Each of these models tuned its own penalty, which needs the old rows. Fit them with a given strength."
+                    "Each of these models tuned its own penalty, which needs the old rows. "
+                    "Fit them with a given strength."
                 )
             notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
         penalty = held
@@ -191,13 +227,10 @@ def _refitted(
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:
         notes.append("Scales, knots and fills stay as they were first learned.")
-    source = (
-        sources[0].removesuffix(" and later data") + " and later data"
-        if len(sources) > 2 or len(sources[0]) > 80
-        else listed(dict.fromkeys(sources))
-    )
-    if by:
-        source = source.replace(f" where {by} is {quoted(_members(models[0])[0]._record.group[1])}", "")  # type: ignore[index]
+    sources = list(dict.fromkeys(sources))
+    source = listed(sources)
+    if len(sources) > 2 or (len(sources) > 1 and (len(source) > 120 or sources[0].endswith(_LATER))):
+        source = sources[0].removesuffix(_LATER) + _LATER
     # A model whose only penalty is that of its smooths keeps its contrasts.
     recipe = Recipe(
         penalty=penalty,
@@ -205,9 +238,30 @@ def _refitted(
         by=by,
         smooths_only=penalty is not None and not latest._fit.layout.all_levels,
     )
-    setting = Setting(recipe, None, source, notes=tuple(notes))
-    return announced(
-        without_passes(finishing_groups(gathered, setting))
-        if by
-        else collected(without_passes(finishing(gathered, setting)))
+    groups = {member._record.group for member in members}
+    group = groups.pop() if len(groups) == 1 and not by else None
+    setting = Setting(recipe, None, source, notes=tuple(notes), group=group)
+    if by:
+        return announced(without_passes(finishing_groups(gathered, setting)))
+    fitted = without_passes(finishing(gathered, setting))
+    if gathered.moments and gathered.moments.precision > PRECISION:
+        for model in fitted:
+            _check_coarse(model)
+    return announced(collected(fitted))
+
+
+def _check_coarse(model: Model) -> None:
+    """Moments in plain doubles serve only while the fit is well conditioned, and the rows are gone."""
+    solution = model._fit.solution
+    if solution.aliased.any():
+        doubt = "tell whether a column depends on the others"
+    elif solution.residual_norm == 0:
+        doubt = "tell whether the fit is perfect"
+    elif solution.digits is not None and solution.digits < _LEAST_COARSE_DIGITS:
+        doubt = f"give more than {solution.digits:g} sure digits"
+    else:
+        return
+    raise OptionError(
+        f"The moments of these wide arrays were taken in plain doubles, too coarse to {doubt} now that the "
+        "rows are together. Fit each part again with fit_arrays(..., pairs=True)."
     )

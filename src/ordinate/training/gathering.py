@@ -6,49 +6,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.design.encoding import AnyBatch, encode
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.encoding import AnyBatch, array_keys, encode
 from ordinate.design.screening import Dropped, Screened, screen
-from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import term_label
-from ordinate.kernels.pair import Floats
-from ordinate.kernels.rows import Codes
+from ordinate.kernels.rows import INTERCEPT, Codes
 from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.device import device_moments
 from ordinate.moments.gather import NotFinite, moments_of
-from ordinate.moments.moments import Moments, TooWide
+from ordinate.moments.moments import Moments, TooWide, check_size
 from ordinate.scan.plans import Plan, add
-from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
+from ordinate.tables.arrays import ArrayBatch, is_on_device
 from ordinate.tables.batch import Batch
 from ordinate.text import quoted
+from ordinate.training.extent import Extent, GroupExtents
 from ordinate.training.parts import Partition, Subset
 
 _WIDE_AT_LEAST = 500
-
-
-@dataclass(frozen=True, eq=False)
-class Extent:
-    """The range of each numeric column, and the sum of each response on both its scales."""
-
-    low: Floats
-    high: Floats
-    sums: Floats  # responses × 2
-    count: float  # of observations, which frequency weights make more than the rows
-    rows: int
-
-    def __add__(self, other: Extent) -> Extent:
-        return Extent(
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
-            self.sums + other.sums,
-            self.count + other.count,
-            self.rows + other.rows,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +36,8 @@ class Gathered:
     moments: Moments | None = None
     columns: ColumnMoments | None = None
     extent: Extent | None = None
+    group_extents: GroupExtents | None = None  # in place of `extent`, in the order of the moments' groups
+    group_dropped: dict[str, Dropped] | None = None
 
     def __add__(self, other: Gathered) -> Gathered:
         with _named_widths(self.design):
@@ -68,6 +48,8 @@ class Gathered:
             moments,
             add(self.columns, other.columns),
             add(self.extent, other.extent),
+            add(self.group_extents, other.group_extents),
+            add(self.group_dropped, other.group_dropped),
         )
 
 
@@ -98,10 +80,38 @@ class Gathering:
         batch = self.subset(batch)
         if isinstance(batch, ArrayBatch) and self.most_columns:
             try:
+                if is_on_device(batch.predictors):
+                    return self._on_device(batch)
                 return self._summary(screen(self.design, batch, trusting=True))
             except NotFinite:
                 pass  # find the gaps after all
-        return self._summary(screen(self.design, batch, self.also))
+        screened = screen(self.design, batch, self.also)
+        gathered = self._summary(screened)
+        if self.by and isinstance(batch, Batch) and screened.dropped.missing:
+            return replace(gathered, group_dropped=_dropped_by_group(batch, self.by, screened.dropped))
+        return gathered
+
+    def _on_device(self, batch: ArrayBatch) -> Gathered:
+        x_keys, y_keys = array_keys(batch)
+        keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.frequency
+        with _named_widths(self.design):
+            check_size(keys, 1, self._most(batch))
+        moments, low, high, sums = device_moments(
+            batch.predictors, batch.responses, batch.weights, keys, frequency=frequency
+        )
+        extent = Extent.of_arrays(batch, (low, high), sums[-len(y_keys) :], float(sums[0]))
+        return Gathered(self.design, Dropped(), self._counted(moments), None, extent)
+
+    def _most(self, batch: AnyBatch) -> int:
+        if self.may_go_wide and batch.first_row == 0 and batch.count < 1000:
+            return min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
+        return self.most_columns
+
+    def _counted(self, moments: Moments) -> Moments:
+        if not self.design.frequency:
+            return moments
+        counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
+        return replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
 
     def _summary(self, screened: Screened) -> Gathered:
         design, batch = self.design, screened.batch
@@ -112,58 +122,26 @@ class Gathering:
         if not self.most_columns:
             columns = ColumnMoments.of(rows)
             columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
-            return Gathered(design, screened.dropped, None, columns, _extent(design, batch, copies))
-        groups = (
-            Codes(*batch.levels(self.by)).take(np.arange(batch.count))
-            if self.by and isinstance(batch, Batch)
-            else None
-        )
-        few_rows = self.may_go_wide and batch.first_row == 0 and batch.count < 1000
+            return Gathered(design, screened.dropped, None, columns, Extent.of(design, batch, copies))
+        groups, extents = None, None
+        if self.by and isinstance(batch, Batch):
+            groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
+            extents = GroupExtents.of(design, batch, copies, groups)
         with _named_widths(design):
-            most = (
-                min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
-                if few_rows
-                else self.most_columns
-            )
-            moments, low, high = moments_of(rows, groups, encoded.absorbed, most)
-        if design.frequency:
-            counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
-            moments = replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
-        return Gathered(design, screened.dropped, moments, None, _extent(design, batch, copies, (low, high)))
+            moments, low, high = moments_of(rows, groups, encoded.absorbed, self._most(batch))
+        extent = None if groups else Extent.of(design, batch, copies, (low, high))
+        return Gathered(design, screened.dropped, self._counted(moments), None, extent, extents)
 
 
-@np.errstate(all="ignore")
-def _extent(
-    design: Design, batch: AnyBatch, copies: Floats | None, known: tuple[Floats, Floats] | None = None
-) -> Extent:
-    def total(values: Any) -> Any:
-        return values.sum(axis=0, dtype=np.float64) if copies is None else copies @ values
-
-    count = float(batch.count if copies is None else copies.sum())
-    if isinstance(batch, ArrayBatch):
-        width = batch.predictors.shape[1]
-        low = high = np.full(width, np.nan)
-        if known and not is_sparse(batch.predictors):
-            low, high = (ends[1 : width + 1] for ends in known)
-        return Extent(
-            low, high, np.repeat(total(on_host(batch.responses))[:, None], 2, axis=1), count, batch.count
-        )
-    evaluator, values = Evaluator(design, batch), [batch.numbers(column) for column in design.ranged]
-    both = [
-        (f.node, Name(next((c for c in columns_in(f.node) if not batch.is_text(c)), "")))
-        for f in design.formula.responses
-    ]
-    sums = [
-        [total(rounded(evaluator.column(node))) if node != Name("") else 0.0 for node in nodes]
-        for nodes in both
-    ]
-    return Extent(
-        np.array([np.fmin.reduce(x) for x in values]),
-        np.array([np.fmax.reduce(x) for x in values]),
-        np.array(sums),
-        count,
-        batch.count,
-    )
+def _dropped_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
+    codes, labels = batch.levels(by)
+    gaps = {column: batch.missing(column) for column in dropped.by_column}
+    counts = {column: np.bincount(codes[mask], minlength=len(labels)) for column, mask in gaps.items()}
+    rows = np.bincount(codes[np.logical_or.reduce(list(gaps.values()))], minlength=len(labels))
+    return {
+        labels[i]: Dropped(int(rows[i]), 0, {column: int(n[i]) for column, n in counts.items() if n[i]})
+        for i in np.flatnonzero(rows).tolist()
+    }
 
 
 @contextmanager
@@ -173,10 +151,14 @@ def _named_widths(design: Design) -> Iterator[None]:
     except TooWide as error:
         sizes = np.bincount([key[0] for key in set(error.keys) if key[0] >= 0])
         term = design.formula.terms[int(sizes.argmax())]
-        message = f"The design has at least {sizes.sum():,} columns; the limit for moments is {limits.MOMENT_COLUMNS:,}. "
+        message = (
+            f"The design has at least {sizes.sum():,} columns; "
+            f"the limit for moments is {limits.MOMENT_COLUMNS:,}. "
+        )
         if column := next(filter(None, map(design.category, term)), None):
             message += (
-                f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. If it is an identifier, leave it out; "
+                f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. "
+                "If it is an identifier, leave it out; "
                 f"otherwise absorb it, as in y ~ x | {column}, or use --solver sgd."
             )
         else:

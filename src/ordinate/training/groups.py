@@ -20,6 +20,7 @@ from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.options import Bayes, MinNorm
 from ordinate.solvers.problem import Problem
+from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training import notes as wording
 from ordinate.training.fitting import finishing, fitting
@@ -46,8 +47,11 @@ def finishing_groups(gathered: Gathered, setting: Setting) -> Plan[Models]:
     if moments is None or by is None:
         raise wording.no_rows(design, gathered.dropped, setting.source)
     layout, labels = Layout(design, levels_in(design, moments.keys)), ordered(design, by, moments.groups)
-    check_levels(layout.levels, setting.unvouched & set(layout.levels), moments.counts.sum(), setting.source)
-    notes = (*setting.notes, *wording.dropped_notes(design, gathered.dropped, moments.counts.sum()))
+    n = float(moments.counts.sum())
+    check_levels(layout.levels, setting.unvouched & set(layout.levels), n, setting.source)
+    notes = (*setting.notes, *wording.dropped_notes(design, gathered.dropped, n))
+    if emptied := sorted(set(gathered.group_dropped or ()) - {MISSING, *labels}):
+        notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
     builder = _Builder(
         gathered,
         replace(setting, unvouched=frozenset(), notes=()),
@@ -64,7 +68,8 @@ def finishing_groups(gathered: Gathered, setting: Setting) -> Plan[Models]:
         models = {label: builder(label) for label in labels}
     elif len(labels) > limits.REFITS:
         raise LimitError(
-            f"These options need a further pass for each group, and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
+            f"These options need a further pass for each group, "
+            f"and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
         )
     else:
         models = dict(zip(labels, (yield from together([builder.with_passes(label) for label in labels]))))
@@ -80,7 +85,8 @@ def _flag_note(flagged: list[str]) -> list[str]:
     if not flagged:
         return []
     return [
-        f"{counted(len(flagged), 'group is', 'groups are')} too small or singular for a full fit: {listed(map(quoted, flagged), 8)}. Each one's notes say more."
+        f"{counted(len(flagged), 'group is', 'groups are')} too small or singular for a full fit: "
+        f"{listed(map(quoted, flagged), 8)}. Each one's notes say more."
     ]
 
 
@@ -92,13 +98,15 @@ class _Builder:
 
     def _own(self, label: str) -> tuple[Gathered, Setting]:
         setting, by = self.setting, self.setting.recipe.by or ""
-        assert self.gathered.moments is not None
+        whole, place = self.gathered, self.places[label]
+        assert whole.moments is not None and whole.group_extents is not None
         own = setting.within(
             setting.subset.among(ByLevel(by, {label: 0}), [0]),
             f"{setting.source} where {by} is {quoted(label)}",
         )
-        gathered = replace(
-            self.gathered, dropped=Dropped(), moments=self.gathered.moments.group(self.places[label])
+        dropped = (whole.group_dropped or {}).get(label, Dropped())
+        gathered = Gathered(
+            whole.design, dropped, whole.moments.group(place), None, whole.group_extents.group(place)
         )
         return gathered, replace(own, recipe=replace(setting.recipe, by=None), group=(by, label))
 

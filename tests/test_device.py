@@ -1,0 +1,91 @@
+"""Arrays of another library are summed on their own device."""
+
+import numpy as np
+import pytest
+from helpers import errors, estimates, exact_fit
+
+import ordinate as od
+from ordinate.moments import device
+
+xp = pytest.importorskip("array_api_strict")
+
+
+def placed(array, name="device1"):
+    """NumPy cannot read an array on this device, except by asking for a copy."""
+    return xp.asarray(array, device=xp.Device(name))
+
+
+@pytest.fixture
+def arrays():
+    rng, n = np.random.default_rng(0), 5000  # three blocks, the last one short
+    x = rng.normal(size=(n, 3)) + np.array([0, 1e3, -5])
+    return x, x @ [1, 2, 3] + rng.normal(size=n), rng.integers(1, 5, n).astype(float)
+
+
+def assert_same(model, host):
+    np.testing.assert_allclose(estimates(model), estimates(host), rtol=1e-13)
+    np.testing.assert_allclose(errors(model), errors(host), rtol=1e-13)
+    assert (model.n, model.n_dropped, model._fit.ranges) == (host.n, host.n_dropped, host._fit.ranges)
+    assert (model.log_lik, *model._fit.means) == pytest.approx((host.log_lik, *host._fit.means), rel=1e-12)
+
+
+@pytest.mark.parametrize("option", [None, "weights", "frequency_weights"])
+def test_only_sums_leave_the_device(arrays, option, monkeypatch):
+    x, y, w = arrays
+    sizes, fetch = [], np.from_dlpack
+    monkeypatch.setattr(
+        np, "from_dlpack", lambda array, **how: sizes.append(array.size) or fetch(array, **how)
+    )
+    model = od.fit_arrays(placed(x), placed(y), **({option: placed(w)} if option else {}))
+    assert max(sizes) == 5 * 5
+    assert_same(model, od.fit_arrays(x, y, **({option: w} if option else {})))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ill_conditioned_columns_match_rational_arithmetic(weighted, monkeypatch):
+    monkeypatch.setattr(device, "BLOCK_ROWS", 16)
+    rng = np.random.default_rng(1)
+    x = np.vander(np.linspace(1, 2, 70), 6, increasing=True)
+    y, w = x.sum(axis=1) + rng.normal(0, 1e-6, 70), rng.uniform(0.1, 10, 70) if weighted else None
+    model = od.fit_arrays(placed(x[:, 1:]), placed(y), weights=None if w is None else placed(w))
+    np.testing.assert_allclose(estimates(model), exact_fit(x, y, w)[0].astype(float), rtol=1e-14)
+
+
+@pytest.mark.parametrize("weight", [1.0, 1e200, 1e-200])
+def test_columns_of_extreme_size_and_of_zeros(arrays, weight):
+    x, y, w = arrays
+    x = np.column_stack([x * [1e150, 1e-150, 1], np.zeros(len(y))])
+    assert_same(od.fit_arrays(placed(x), y, weights=w * weight), od.fit_arrays(x, y, weights=w * weight))
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("f4", "device1"), ("i8", "device1"), ("f4", "no_float64")])
+def test_other_types_become_doubles_first(arrays, dtype, name):
+    x, y = (array.astype(dtype) for array in arrays[:2])
+    assert_same(od.fit_arrays(placed(x, name), placed(y, name)), od.fit_arrays(x, y))
+
+
+def test_gaps_and_zero_weights_are_dropped_and_counted(arrays):
+    x, y, w = arrays
+    x[3, 1], y[7], w[9] = np.nan, np.nan, 0
+    model = od.fit_arrays(placed(x), placed(y), weights=placed(w))
+    assert (model.n, model.n_dropped) == (4997, 2)
+    assert_same(model, od.fit_arrays(x, y, weights=w))
+
+
+def test_bad_values_are_named(arrays):
+    x, y, w = arrays
+    with pytest.raises(od.DataError, match=r"row 0 .*whole numbers"):
+        od.fit_arrays(placed(x), placed(y), frequency_weights=placed(w + 0.5))
+    x[11, 2] = np.inf
+    with pytest.raises(od.DataError, match=r"row 11 .*x3 is inf"):
+        od.fit_arrays(placed(x), placed(y))
+
+
+def test_robust_errors_several_responses_updates_and_predictions(arrays):
+    x, y, w = arrays
+    assert_same(od.fit_arrays(placed(x), placed(y), se="HC3"), od.fit_arrays(x, y, se="HC3"))
+    both = od.fit_arrays(placed(x[:, 0]), placed(np.column_stack([y, w])))
+    assert_same(both["y2"], od.fit_arrays(x[:, 0], w))
+    model = od.update(od.fit_arrays(x[:99], y[:99]), (placed(x[99:]), placed(y[99:])))
+    assert_same(model, od.fit_arrays(x, y))
+    np.testing.assert_array_equal(model.predict(placed(x)), model.predict(x))

@@ -1,0 +1,123 @@
+"""One model for each group equals a fit of that group's rows alone."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import errors, estimates, exact_fit, run
+
+import ordinate as od
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(0), 300
+    shop = rng.choice([2, 10, 33], n)
+    x, z = rng.uniform(0, 1, n) + shop, rng.normal(size=n)
+    kind = np.where(shop == 10, rng.choice(["b", "c"], n), rng.choice(["a", "b", "c"], n))
+    y = 50 + shop * x + z + rng.normal(size=n)
+    z[::41] = np.nan
+    columns = {"shop": shop, "x": x, "z": z, "kind": kind, "y": y}
+    return pl.DataFrame(columns | {"w": rng.uniform(1, 2, n), "k": rng.integers(0, 4, n)})
+
+
+def assert_each_is_its_own_fit(models, data, formula, **options):
+    assert list(models) == ["2", "10", "33"]
+    for label, model in models.items():
+        own = od.fit(data.filter(shop=int(label)), formula, **options)
+        rows = models.coefficients.filter(group=label).drop("group")
+        assert rows["term"].to_list() == list(own.estimates) == list(model.estimates)
+        np.testing.assert_allclose(rows[:, 1:].to_numpy(), own.coefficients[:, 1:].to_numpy(), rtol=1e-10)
+        np.testing.assert_allclose(estimates(model), estimates(own), rtol=1e-13)
+        np.testing.assert_allclose(errors(model), errors(own), rtol=1e-13)
+        assert (model.n, model.n_dropped, model._fit.ranges) == (own.n, own.n_dropped, own._fit.ranges)
+        assert (model.log_lik, *model._fit.means) == pytest.approx((own.log_lik, *own._fit.means), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w"},
+        {"frequency_weights": "k"},
+        {"penalty": od.Ridge(1.0)},
+        {"bounds": {"z": (None, 0.5)}},
+    ],
+)
+@pytest.mark.parametrize("order", ["shop", "w"])
+def test_groups_in_any_order_and_chunking(data, options, order):
+    formula = "log(y) ~ x + z + kind"
+    models = od.fit(od.Source(data.sort(order), chunk_rows=70), formula, by="shop", **options)
+    assert_each_is_its_own_fit(models, data, formula, **options)
+
+
+@pytest.mark.parametrize("options", [{"se": "HC3"}, {"cluster": "kind"}, {"penalty": od.Ridge("auto")}])
+def test_options_that_need_a_further_pass(data, options):
+    assert_each_is_its_own_fit(od.fit(data, "y ~ x + z", by="shop", **options), data, "y ~ x + z", **options)
+
+
+def test_ill_conditioned_groups_match_rational_arithmetic(kernel):
+    rng = np.random.default_rng(1)
+    x, group = 1e4 + rng.uniform(size=60), np.arange(60) % 2
+    columns = {"g": group, "x": x, "x2": x * x, "y": x * x + rng.normal(size=60)}
+    table = od.fit(columns, "y ~ x + x2", by="g").coefficients
+    for g in (0, 1):
+        theta, _ = exact_fit(np.column_stack([np.ones(60), x, x * x])[group == g], columns["y"][group == g])
+        digits = od.fit(columns, "y ~ x + x2", by="g")[g].digits
+        assert digits > 8
+        np.testing.assert_allclose(
+            table.filter(group=str(g))["estimate"], theta.astype(float), rtol=10**-digits
+        )
+
+
+AWKWARD = {
+    "g": ["fine"] * 4 + ["one"] + ["flat"] * 3 + ["gaps"] * 2 + [None],
+    "x": [1.0, 2, 3, 4, 1, 5, 5, 5, None, None, 1],
+    "y": [1.0, 3, 2, 5, 7, 1, 2, 3, 1, 2, 3],
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "HC1"}, {"conformal": True}, {"solver": "gd"}])
+def test_tiny_and_singular_groups_are_flagged_and_stop_nothing(options, tmp_path):
+    od.fit(AWKWARD, "y ~ x", by="g", **options).save(tmp_path / "m.json")
+    models = od.load(tmp_path / "m.json")
+    assert list(models) == ["fine", "flat", "one"]
+    assert models["fine"].estimates["x"] == pytest.approx(1.1)
+    assert models["flat"].aliased and models["one"].df_resid == 0
+    assert "2 groups are too small or singular for a full fit: 'flat' and 'one'" in " ".join(models.notes)
+    assert "no model for 'gaps'" in " ".join(models.notes)
+    assert "flat" in repr(models) and models.statistics["n"].to_list() == [4, 3, 1]
+
+
+def test_a_row_is_predicted_by_its_group_and_judged_by_that_group_s_range(data, tmp_path):
+    od.fit(data, "y ~ x", by="shop").save(tmp_path / "m.json")
+    models, new = od.load(tmp_path / "m.json"), pl.DataFrame({"shop": [10, 2, 7], "x": [10.5, 10.5, 10.5]})
+    with pytest.warns(od.OrdinateWarning):
+        found = models.predict(new, interval="prediction")
+    own = od.fit(data.filter(shop=10), "y ~ x").predict(new[:1], interval="prediction")
+    assert found.row(0)[:3] == pytest.approx(own.row(0)[:3], rel=1e-13)
+    assert found["note"].is_null().to_list() == [True, False, False]
+    assert found["prediction"].is_null().to_list() == [False, False, True]
+
+
+def test_grouped_models_update_and_merge(data, tmp_path):
+    data, formula = data.sort("shop", descending=True), "y ~ x + z + kind"  # new groups arrive late
+    od.fit(data[:150], formula, by="shop").save(tmp_path / "m.json")
+    first = od.load(tmp_path / "m.json")
+    assert_each_is_its_own_fit(od.update(first, data[150:]), data, formula)
+    assert_each_is_its_own_fit(od.merge(od.fit(data[150:], formula, by="shop"), first), data, formula)
+    assert od.update(first, data[150:])[2].trained_on == "the frame where shop is '2'"
+
+
+def test_one_group_s_model_updates_with_that_group_s_rows(data):
+    updated = od.update(od.fit(data[:150], "y ~ x", by="shop")[10], data[150:])
+    own = od.fit(data.filter(shop=10), "y ~ x")
+    assert updated.n == own.n
+    np.testing.assert_allclose(estimates(updated), estimates(own), rtol=1e-13)
+
+
+def test_the_command_gives_one_table(data, tmp_path):
+    data.write_csv(tmp_path / "d.csv")
+    found = run("fit", tmp_path / "d.csv", "y ~ x", "--by", "shop", "--json").json()
+    assert [(m["group"], m["n"]) for m in found["models"]] == [
+        (str(shop), n) for shop, n in data["shop"].value_counts().sort("shop").rows()
+    ]
