@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import f_p_value, wald_statistic
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import INTERCEPT
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.problem import Problem
 
 
 def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFrame:
@@ -75,90 +75,44 @@ def drop_one(fit: Fit) -> pl.DataFrame:
     return _table(fit, rows)
 
 
-def nested(fits: Sequence[Fit]) -> pl.DataFrame:
-    """Each model against the one before it, with the noise of the largest."""
-    largest, rows = fits[-1], []
-    for before, fit in zip([None, *fits], fits):
-        if fit.solution.is_penalised or fit.solution.unit_errors is None or fit.robust:
-            raise OptionError(
-                "Models are compared by least squares with classical errors. With robust ones, use wald."
-            )
-        row: dict[str, Any] = {
-            "formula": fit.design.formula.text,
-            "df_resid": int(fit.df_resid),
-            "rss": fit.solution.residual_norm**2,
-        }
-        df = squares = f = math.nan
-        if before:
-            _check_nested(before, fit)
-            df, squares = before.df_resid - fit.df_resid, before.solution.residual_norm**2 - row["rss"]
-            f = math.nan if not df else squares / df / largest.sigma**2 if largest.sigma else math.inf
-        rows.append(
-            row
-            | {
-                "df": df,
-                "sum_sq": squares,
-                "statistic": f,
-                "p_value": float(f_p_value(f, df, largest.df_resid)),
-            }
-        )
-    return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
-
-
-def _check_nested(small: Fit, large: Fit) -> None:
-    a, b = small.design, large.design
-    names = f"{a.formula.text!r} and {b.formula.text!r}"
-    if small.n != large.n or not math.isclose(small.means[0], large.means[0], rel_tol=1e-9, abs_tol=1e-12):
-        raise OptionError(
-            f"{names} were not fitted to the same response on the same rows ({small.n:,.0f} and {large.n:,.0f}). "
-            "Drop the incomplete rows first, so that both see the same."
-        )
-    # Bases can nest without sharing a term, as x does in poly(x, 2): then the columns must at least be shared.
-    shared = (
-        set(a.predictors) <= set(b.predictors)
-        and a.weights == b.weights
-        and a.formula.responses == b.formula.responses
-    )
-    extra = set(map(frozenset, a.formula.terms)) - set(map(frozenset, b.formula.terms))
-    widened = {
-        c
-        for term in b.formula.terms
-        for f in term
-        if f.function in ("poly", "bs", "ns", "C")
-        for c in columns_in(f.node)
-    }
-    plausible = all(widened & set(columns_in(*(f.node for f in term))) for term in extra)
-    if not (shared and plausible) or large.solution.residual_norm > small.solution.residual_norm * (
-        1 + 1e-12
-    ):
-        raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
-
-
 def inflation(fit: Fit) -> pl.DataFrame:
     """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²)."""
-    factored = Factored.of(fit.problem("Variance inflation"))
-    triangle, first = factored.solution().triangle, int(fit.design.has_intercept_column)
-    assert triangle is not None
-    terms, inverse = fit.layout.terms[triangle.kept], triangle.inverse()[triangle.kept]
-    rows = []
+    return _inflation(
+        fit, fit.problem("Variance inflation"), fit.layout.terms, range(len(fit.design.formula.terms))
+    )
+
+
+def inflation_between_columns(fit: Fit) -> pl.DataFrame:
+    """The same among the first terms to use each column, about their means.
+
+    Later terms on a column, such as I(x^2) or x:g after x, overlap with it by design and harm nothing.
+    """
+    assert fit.moments is not None
+    chosen, seen = [], set[str]()
     for index, term in enumerate(fit.design.formula.terms):
-        own = terms == index
-        sides = (np.linalg.qr(part[own, first:].T, mode="r").diagonal() for part in (triangle.lower, inverse))
+        if seen.isdisjoint(columns := columns_in(*(factor.node for factor in term))):
+            chosen.append(index)
+            seen.update(columns)
+    wanted = set(chosen)
+    keys = [INTERCEPT] * (not fit.absorbed) + [key for key in fit.layout.keys if key[0] in wanted]
+    problem = Problem.of(fit.moments, keys, [fit.response])
+    return _inflation(fit, problem, np.array([key[0] for key in keys]), chosen)
+
+
+def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int]) -> pl.DataFrame:
+    """`owners` has the term of each of the problem's columns, or -1 for an intercept."""
+    triangle = Factored.of(problem).solution().triangle
+    assert triangle is not None
+    terms, inverse, rows = owners[triangle.kept], triangle.inverse()[triangle.kept], []
+    for index in indices:
+        own, first = terms == index, int((terms < 0).any())
+        sides = (np.linalg.qr(part[own, first:].T)[1].diagonal() for part in (triangle.lower, inverse))
         log_vif = 2 * sum(float(np.log(np.abs(side)).sum()) for side in sides) if own.any() else math.inf
         with np.errstate(over="ignore"):
-            rows.append(
-                (
-                    term_label(term),
-                    int(own.sum()),
-                    float(np.exp(log_vif)),
-                    float(np.exp(log_vif / max(own.sum(), 1))),
-                )
-            )
-    return pl.DataFrame(
-        rows,
-        schema={"term": pl.String, "df": pl.Int64, "vif": pl.Float64, "vif_per_df": pl.Float64},
-        orient="row",
-    )
+            vifs = np.exp([log_vif, log_vif / max(own.sum(), 1)]).tolist()
+        rows.append((term_label(fit.design.formula.terms[index]), int(own.sum()), *vifs))
+    schema = {"term": pl.String, "df": pl.Int64, "vif": pl.Float64, "vif_per_df": pl.Float64}
+    return pl.DataFrame(rows, schema=schema, orient="row")
 
 
 def standardising_factors(fit: Fit) -> Floats:

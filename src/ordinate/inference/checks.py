@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from ordinate.formula.nodes import columns_in, written
-from ordinate.inference.anova import inflation
+from ordinate.formula.nodes import written
+from ordinate.inference.anova import inflation_between_columns
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import f_p_value
 from ordinate.inference.survey import Survey, probes_of
@@ -34,10 +34,11 @@ class Check:
 
 def run_checks(fit: Fit, survey: Survey) -> list[Check]:
     """Checks that cannot be made for this model are left out."""
-    checks = []
+    checks: list[Check | None] = []
     if fit.sigma > 0 and fit.df_resid >= 4:
         checks += [_variance(fit, survey), _curvature(fit, survey), _normality(survey), _serial(fit, survey)]
-    checks += [_collinearity(fit), _influence(fit, survey)]
+        checks.append(_influence(fit, survey))
+    checks += [_collinearity(fit), _leverage(survey)]
     return [check for check in checks if check]
 
 
@@ -52,40 +53,44 @@ def _probe_name(fit: Fit, index: int) -> str:
 
 
 def _variance(fit: Fit, survey: Survey) -> Check:
-    statistic = p_value = math.nan
-    if _is_projection(fit) and fit.design.has_intercept_column and fit.solution.df_model > 1:
-        mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
-        total = survey.extras[1, 1] - mean_part
-        statistic = (
-            fit.n * max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0) / total
-            if total > 0
-            else 0.0
-        )
-        p_value = _chi_square_p(statistic, fit.solution.df_model - 1)
-    effects = []
-    for products in survey.spread:
+    """Glejser's regression of |e| on each probe; and Breusch and Pagan's of e², which sees levels too."""
+    results = []
+    for index, products in enumerate(survey.spread):
         n, size = products[0, 0], products[0, 3]
-        explained = max(_explained(products[:3, :3], products[:3, 3]) - size**2 / n, 0)
-        total = max(products[3, 3] - size**2 / n, 1e-300)
-        real = _chi_square_p(n * explained / total, 2) * len(survey.spread) < REAL
-        effects.append((real, math.sqrt(explained * n) / size))
-    real, effect = max(effects)
+        explained, df = _explained(products[:3, :3], products[:3, 3])
+        explained = max(explained - size**2 / n, 0)
+        statistic = n * explained / max(products[3, 3] - size**2 / n, 1e-300) if df > 1 else 0.0
+        p_value, effect = _chi_square_p(statistic, max(df - 1, 1)), math.sqrt(explained * n) / size
+        results.append((statistic, p_value, effect, _probe_name(fit, index)))
+    test, (statistic, p_value, _, _) = "Glejser", results[0]
+    # Under precision weights the projection is a weighted one, and the statistic would not be χ².
+    plain = _is_projection(fit) and (fit.design.weights is None or fit.design.frequency)
+    if plain and fit.design.has_intercept_column and (df := int(fit.solution.df_model) - 1):
+        mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
+        total = max(survey.extras[1, 1] - mean_part, 1e-12 * mean_part)
+        explained = max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0)
+        test, statistic = "Breusch–Pagan", fit.n * explained / total
+        p_value = _chi_square_p(statistic, df)
+        if fit.layout.levels and not any(p * len(results) < REAL and e > SPREAD for _, p, e, _ in results):
+            beyond_chance = max(explained - df * total / fit.n, 0)
+            results.append((statistic, p_value, math.sqrt(beyond_chance / mean_part) / 2, "the terms"))
+    real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
     finding = None
     if real and effect > SPREAD:
-        done = (
-            "the standard errors already allow for it, but "
-            if fit.robust
-            else "use --se HC3 for the standard errors, and "
-        )
+        done = "the standard errors already allow for it, but" if fit.robust else "use --se HC3, and"
+        done = done + " " if fit.solution.method in ("least squares", "gradient descent") else ""
         finding = (
-            f"The size of the errors changes with {_probe_name(fit, effects.index((real, effect)))}, typically by {effect:.0%}; "
+            f"The size of the errors changes with {along}, typically by {effect:.0%}; "
             f"{done}for honest prediction intervals use --conformal, weights or a log of the response."
         )
-    return Check("constant variance", "Breusch–Pagan", float(statistic), p_value, effect, finding)
+    return Check("constant variance", test, float(statistic), p_value, effect, finding)
 
 
-def _explained(products: Floats, sums: Floats) -> float:
-    return float(sums @ np.linalg.lstsq(products, sums, rcond=1e-11)[0])
+def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
+    """The sum of squares that a regression explains, and its rank."""
+    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    slopes, _, rank, _ = np.linalg.lstsq(products / np.outer(sizes, sizes), sums / sizes, rcond=1e-11)
+    return float(sums / sizes @ slopes), int(rank)
 
 
 def _is_projection(fit: Fit) -> bool:
@@ -93,7 +98,7 @@ def _is_projection(fit: Fit) -> bool:
 
 
 def _curvature(fit: Fit, survey: Survey) -> Check:
-    """Would powers of the fitted values (Ramsey's RESET), or the square of one column, explain the residuals?"""
+    """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
     extras = survey.extras
     # Without a projection to take out, taking out the mean alone understates what a curve would add.
     left = extras - (
@@ -104,12 +109,10 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
     results = []
     for columns in ([3, 4], *([j] for j in range(5, len(extras)))):
         new = [j for j in columns if left[j, j] > 1e-9 * extras[j, j]]
-        share = (
-            min(_explained(left[np.ix_(new, new)], left[new, 0]) / extras[0, 0], 1 - 1e-15) if new else 0.0
-        )
-        df = fit.df_resid - len(new)
-        statistic = share / (1 - share) * df / len(new) if new else math.nan
-        results.append((share, statistic, float(f_p_value(statistic, len(new), df))))
+        explained, rank = _explained(left[np.ix_(new, new)], left[new, 0]) if new else (0.0, 0)
+        share, df = min(explained / extras[0, 0], 1 - 1e-15), fit.df_resid - rank
+        statistic = share / (1 - share) * df / rank if rank else math.nan
+        results.append((share, statistic, float(f_p_value(statistic, rank, df))))
     real = [share if p * len(results) < REAL else 0.0 for share, _, p in results]
     # A column is the more useful thing to name, if it does nearly as well as the fitted values.
     best = int(np.argmax([0.7 * real[0], *real[1:]]))
@@ -120,12 +123,15 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
             if best
             else "try a log of the response, smooth() or an interaction"
         )
-        finding = f"The residuals bend along {_probe_name(fit, best)}, and a curve would remove {real[best]:.0%} of the squared error; {cure}."
+        finding = (
+            f"The residuals bend along {_probe_name(fit, best)}, "
+            f"and a curve would remove {real[best]:.0%} of the squared error; {cure}."
+        )
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
 
 
 def _normality(survey: Survey) -> Check | None:
-    n, m1, m2, m3, m4 = survey.powers[0], *(survey.powers[1:] / survey.powers[0])
+    n, (m1, m2, m3, m4) = survey.powers[0], (survey.powers[1:] / survey.powers[0]).tolist()
     if (variance := m2 - m1**2) <= 1e-12:
         return None
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
@@ -142,7 +148,10 @@ def _normality(survey: Survey) -> Check | None:
             if abs(skew) / SKEW > abs(excess) / KURTOSIS
             else f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
         )
-        finding = f"The errors {shape}, so normal prediction intervals will be off; use --conformal, or transform the response."
+        finding = (
+            f"The errors {shape}, so normal prediction intervals will be off; "
+            "use --conformal, or transform the response."
+        )
     return Check(
         "normal errors", "Jarque–Bera", float(statistic), p_value, float(max(abs(skew), abs(excess))), finding
     )
@@ -156,10 +165,10 @@ def _serial(fit: Fit, survey: Survey) -> Check | None:
     statistic = (2 * squares - ends.first**2 - ends.last**2 - 2 * ends.products) / squares
     p_value, finding = _chi_square_p(fit.n * correlation**2, 1), None
     if p_value < REAL and abs(correlation) > CORRELATION:
-        finding = (
-            f"Neighbouring rows have correlated errors (r = {correlation:.2f}), which classical standard errors ignore; "
-            "use --se HAC for rows in time order, or --cluster for rows in groups."
-        )
+        cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
+        if fit.robust and not fit.robust.label.startswith("HC"):
+            cure = "check that the lags or clusters of the standard errors cover them"
+        finding = f"Neighbouring rows have correlated errors (r = {correlation:.2f}); {cure}."
     return Check(
         "serial correlation", "Durbin–Watson", float(statistic), p_value, float(correlation), finding
     )
@@ -169,40 +178,43 @@ def _collinearity(fit: Fit) -> Check | None:
     terms = fit.design.formula.terms
     if fit.moments is None or fit.solution.is_penalised or len(terms) < 2:
         return None
-    # Terms built on one column, such as x and I(x^2), overlap by design.
-    columns = [columns_in(*(factor.node for factor in term)) for term in terms]
-    uses = Counter(column for names in columns for column in names)
-    table = (
-        inflation(fit)
-        .filter([all(uses[c] == 1 for c in names) for names in columns])
-        .sort("vif_per_df", descending=True)
-    )
+    table = inflation_between_columns(fit).sort("vif_per_df", descending=True, maintain_order=True)
     table = table.filter(table["df"] > 0)
     worst, finding = float(table["vif_per_df"][0]) if len(table) else 1.0, None
     if worst > INFLATION:
         names = listed(table.filter(table["vif_per_df"] > INFLATION)["term"], 4)
         finding = (
-            f"Other terms nearly determine {names}, making standard errors up to {number(worst**0.5, 2)} times as large; "
-            "drop or combine them, or use --ridge auto."
+            f"Other terms nearly determine {names}, making standard errors up to {number(worst**0.5, 2)} "
+            "times as large; drop or combine them, or use --ridge auto."
         )
     return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
 
 
 def _influence(fit: Fit, survey: Survey) -> Check | None:
     top, finding = survey.kept["cooks"], None
-    if not len(top.scores) and not survey.alone:
+    if not len(top.scores):
         return None
-    worst = float(top.scores[0]) if len(top.scores) else 0.0
-    if worst > max(COOKS, 20 / fit.n):
-        rows = top.frame["row"].filter(top.scores > COOKS)
+    worst = float(top.scores[0])
+    if worst > (bar := max(COOKS, 20 / fit.n)):
+        rows = top.frame["row"].filter(top.scores > bar)
         finding = (
-            f"Data {'row' if len(rows) == 1 else 'rows'} {listed(map(str, rows), 4)} can move the fit alone (Cook's distance up to "
-            f"{number(worst, 2)}); check for mistakes there, and compare a fit without."
-        )
-    elif survey.alone:
-        named = listed(map(str, survey.kept["alone"].frame["row"].head(5)))
-        finding = (
-            f"Leverage is one in {counted(survey.alone, 'row')} (data row {named}), so some coefficient rests on one row "
-            "with nothing to check it; merge rare levels, or use --ridge auto."
+            f"Data {_rows(rows)} can move the fit alone (Cook's distance up to {number(worst, 2)}); "
+            "check for mistakes there, and compare a fit without."
         )
     return Check("influence", "largest Cook's distance", worst, math.nan, worst, finding)
+
+
+def _leverage(survey: Survey) -> Check | None:
+    if not survey.alone:
+        return None
+    named = _rows(survey.kept["alone"].frame["row"])
+    finding = (
+        f"Leverage is one in {counted(survey.alone, 'row')} (data {named}), so some coefficient rests on "
+        "one row with nothing to check it; merge rare levels, or use --ridge auto."
+    )
+    return Check("leverage one", "rows fitted exactly", survey.alone, math.nan, survey.alone, finding)
+
+
+def _rows(numbers: pl.Series) -> str:
+    named = [*map(str, numbers.head(5)), *["others"] * (len(numbers) > 5)]
+    return f"{'row' if len(numbers) == 1 else 'rows'} {listed(named)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -80,7 +81,8 @@ def _row_scores(
     rows = Residuals.of(fit, choose(batch))
     if rows is None:
         return None
-    precisions, meats, ones = rows.precisions, [], []
+    precisions, meat = rows.precisions, np.zeros(1)
+    ones: list[int] = []
     scaled, roots = np.sqrt(precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
     for part, z, leverage in rows.whitened(_PURPOSE):
         sizes, alone = scaled[part], leverage == 1
@@ -89,10 +91,9 @@ def _row_scores(
                 alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** (0.5 if kind == "HC2" else 1)
             )
         scores = z * (sizes * roots[part])[:, None]
-        meats.append(scores.T @ scores)
-        meats = [sum(meats[1:], meats[0])]
+        meat = meat + scores.T @ scores
         ones += (rows.batch.rows[part][alone] + 1).tolist() if alone.any() else []
-    return meats[0], len(ones), ones[:5]
+    return meat, len(ones), ones[:5]
 
 
 def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
@@ -102,7 +103,10 @@ def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
         else "the error of what it fixes is understated"
     )
     named = ", ".join(map(str, rows[:5])) + ", …" * (count > 5)
-    return f"Leverage is one in {counted(count, 'row')} (data row {named}). Such a row is fitted exactly and has no residual, so {rule}."
+    return (
+        f"Leverage is one in {counted(count, 'row')} (data row {named}). "
+        f"Such a row is fitted exactly and has no residual, so {rule}."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +188,7 @@ def _cluster_scores(
     if rows is None:
         return None
     assert isinstance(rows.batch, Batch)
-    ways: list[Codes[object]] = [
+    ways: list[Codes[Any]] = [
         Codes(*rows.batch.levels(column)).take(np.arange(rows.batch.count)) for column in columns
     ]
     nesting = []
@@ -219,7 +223,8 @@ def _clustered(
     fewest = min(counts[: len(columns)])
     if fewest < 2:
         raise DataError(
-            f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. Clustered errors need many."
+            f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
+            "Clustered errors need many."
         )
     meat = np.zeros(1)
     for sign, way, count in zip((1, 1, -1), ways, counts):

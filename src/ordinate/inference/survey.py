@@ -109,12 +109,12 @@ def survey(fit: Fit, choose: Chooser, also: tuple[str, ...], batch: AnyBatch) ->
 
 
 def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, Top]:
-    """A random sample, and the extremes that a sample would lose. Raw columns are prefixed to keep them apart."""
+    """A random sample, and the extremes that it would lose. Raw columns are prefixed to keep them apart."""
     raw = (batch.frame if batch.chosen is None else batch.frame[batch.chosen]).rename(
         lambda name: f"data:{name}"
     )
     frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw)
-    scores = {
+    scores: dict[str, Floats] = {
         "cooks": values["cooks_distance"],
         "leverage": np.where(values["leverage"] < 1, values["leverage"], np.nan),
         "alone": np.where(values["leverage"] == 1, -batch.rows, np.nan),

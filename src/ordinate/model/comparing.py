@@ -3,9 +3,9 @@
 import polars as pl
 
 from ordinate.errors import OptionError
-from ordinate.inference.anova import nested
+from ordinate.inference.nesting import nested
 from ordinate.model.model import Model
-from ordinate.model.models import single
+from ordinate.model.models import Models, single
 
 
 def compare(*models: Model) -> pl.DataFrame:
@@ -18,6 +18,8 @@ def compare(*models: Model) -> pl.DataFrame:
     """
     if len(models) < 2:
         raise OptionError("Give two or more models to compare.")
+    if not all(isinstance(model, Model | Models) for model in models):
+        raise OptionError("Give fitted models, each as its own argument: compare(small, large).")
     return nested(
         sorted((single(model, "A comparison")._fit for model in models), key=lambda fit: -fit.df_resid)
     )

@@ -72,7 +72,7 @@ class Diagnosis:
 
     def _lines(self) -> list[Line]:
         found = [line for finding in self.findings for line in wrapped(finding, "yellow", "• ", "  ")]
-        lines = [
+        lines: list[Line] = [
             ("Findings", "bold"),
             *(found or wrapped("No check found anything large enough to matter.")),
             ("", ""),
@@ -91,10 +91,15 @@ class Diagnosis:
             ]
         if not math.isnan(self.loo_rmse):
             lines += [("", ""), (f"Leave-one-out RMSE {number(self.loo_rmse)}", "")]
-        return lines  # type: ignore[return-value]
+        return lines
 
     def __repr__(self) -> str:
         return plain(self._lines())
+
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)
 
 
 def diagnosis(fit: Fit, scanner: Scanner, choose: Chooser, also: tuple[str, ...]) -> Diagnosis:

@@ -1,0 +1,284 @@
+"""The exported query, run on real databases, against `predict`."""
+
+import contextlib
+import glob
+import math
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import unicodedata
+from datetime import date, datetime, timedelta
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import psycopg
+import pytest
+from helpers import AMES, SHARED, needs_shared
+
+import ordinate as od
+
+pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+
+TYPES = {
+    pl.Float64: "DOUBLE PRECISION",
+    pl.Int64: "BIGINT",
+    pl.String: "TEXT",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+    pl.Datetime: "TIMESTAMP",
+}
+
+
+@contextlib.contextmanager
+def postgres():
+    """A throwaway server on loopback."""
+    search = os.pathsep.join([os.environ["PATH"], *sorted(glob.glob("/usr/lib/postgresql/*/bin"))])
+    if not (initdb := shutil.which("initdb", path=search)):
+        refuse = pytest.fail if os.environ.get("ORDINATE_REQUIRE_SERVICES") == "1" else pytest.skip
+        refuse("PostgreSQL's initdb is not installed (Debian's package is postgresql)")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--auth=trust", "--username=tester", "--encoding=UTF8", "--no-locale", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
+        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
+        try:
+            with psycopg.connect(
+                host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True
+            ) as connection:
+                yield connection
+        finally:
+            run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+def ticked(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Database:
+    def __init__(self, dialect, connection):
+        self.dialect, self.connection = dialect, connection
+
+    def load(self, frame, table):
+        columns = ", ".join(f"{ticked(name)} {TYPES[t.base_type()]}" for name, t in frame.schema.items())
+        self.connection.execute(f"DROP TABLE IF EXISTS {ticked(table)}")
+        self.connection.execute(f"CREATE TABLE {ticked(table)} ({columns})")
+        if self.dialect == "duckdb":
+            self.connection.from_arrow(frame.to_arrow()).create_view("incoming")
+            self.connection.execute(f"INSERT INTO {ticked(table)} SELECT * FROM incoming")
+        elif self.dialect == "sqlite":
+            rows = frame.cast({pl.Date: pl.String, pl.Datetime: pl.String}).rows()
+            marks = ", ".join("?" * frame.width)
+            self.connection.executemany(f"INSERT INTO {ticked(table)} VALUES ({marks})", rows)
+        else:
+            with self.connection.cursor().copy(f"COPY {ticked(table)} FROM STDIN") as copy:
+                for row in frame.rows():
+                    copy.write_row(row)
+
+    def score(self, model, table, keep=()):
+        cursor = self.connection.execute(model.to_sql(table, self.dialect, keep=keep))
+        names = [column[0] for column in cursor.description]
+        return pl.DataFrame(cursor.fetchall(), names, orient="row", infer_schema_length=None)
+
+    def check(self, model, frame, table="houses"):
+        frame = frame.with_columns(row_id=pl.int_range(pl.len()))
+        self.load(frame, table)
+        found, wanted = self.score(model, table, ["row_id"]).sort("row_id"), model.predict(frame)
+        assert found.columns == ["row_id", *wanted.columns[:-1]]
+        for name in found.columns[1:]:
+            assert found[name].is_null().to_list() == wanted[name].is_null().to_list()
+            assert wanted[name].count() > 0
+            np.testing.assert_allclose(found[name].drop_nulls(), wanted[name].drop_nulls(), rtol=1e-10)
+        return found
+
+
+@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
+def database(request):
+    opened = {
+        "duckdb": lambda: duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}),
+        "sqlite": lambda: contextlib.closing(sqlite3.connect(":memory:")),
+        "postgres": postgres,
+    }
+    with opened[request.param]() as connection:
+        yield Database(request.param, connection)
+
+
+@cache
+def training():
+    rng, n = np.random.default_rng(0), 240
+    x, k = rng.uniform(0.5, 9, n), rng.integers(1, 5, n)
+    frame = pl.DataFrame(
+        {
+            "x": x,
+            "z": rng.uniform(1, 3, n),
+            "k": k,
+            "m": rng.integers(2, 9, n),
+            "g": rng.choice(["a", "b", "café"], n),
+            "h": rng.choice(["u", "v"], n),
+            "flag": rng.random(n) < 0.5,
+            "day": [date(2020, 1, 1) + timedelta(int(d)) for d in rng.integers(0, 6, n)],
+            "time": [datetime(2020, 1, 1) + timedelta(seconds=int(s)) for s in rng.integers(0, 10**6, n)],
+            "y": 20 + x + k + rng.normal(size=n),
+            "y2": 9 + np.sin(x) + rng.normal(size=n),
+        }
+    )
+    gaps = (pl.int_range(n) % 31 != i for i in range(9))
+    return frame.with_columns(pl.when(kept).then(name) for name, kept in zip(frame.columns, gaps))
+
+
+@cache
+def awkward():
+    """Some training rows, and one good row with each of its cells made awkward in turn."""
+    changes = {
+        "x": [0.0, -1.0, -0.5, 1e-20, 30.0, math.nan, math.inf, -math.inf],
+        "z": [0.0, -2.0, math.nan],
+        "k": [0, -1, 99],
+        "m": [0],
+        "g": ["new", "", "  ", " b\t", "a\u00a0", "A", "NA", unicodedata.normalize("NFD", "café")],
+        "h": ["new"],
+        "day": [date(2021, 3, 4)],
+    }
+    good = training().drop_nulls().head(1)
+    rows = [
+        good.with_columns(pl.lit(value, good[name].dtype).alias(name))
+        for name, values in changes.items()
+        for value in values
+    ]
+    return pl.concat([training().head(40), *rows])
+
+
+RIDGE, IMPUTE = {"penalty": od.Ridge(2.0)}, {"missing": "impute"}
+CASES = [
+    ("y ~ 1", {}),
+    ("y ~ 0 + g + x", {}),
+    ("y ~ log(x) + log2(z) + log10(m) + sqrt(k)", {}),
+    ("y ~ log1p(x) + abs(z - 2) + sin(x) + cos(z) + exp(-x^2) + scale(k) + center(m)", {}),
+    ("y ~ I(k / m) + I(1 / x) + I(x - (z - k) * -2)", {}),
+    ("y ~ I(x^0.5) + I(z^-2) + I(z^k) + I(2^-m)", {}),
+    ("y ~ I(x > 3) + I(k == 2 | z < 2) + I(!flag & m >= 4) + I(g == 'café') + I('u' != h)", {}),
+    ("y ~ poly(x, 4) + poly(z, 3, raw=True)", {}),
+    ("y ~ bs(x, df=6) + ns(z, df=3)", {}),
+    ("y ~ ns(x, df=3) * h + poly(z, 2):poly(m, 2)", {}),
+    ("y ~ g * h * x + C(k, ref=3)", {}),
+    ("y ~ flag + day + time + I(day > '2020-01-03')", {}),
+    ("y ~ C(flag) + C(day)", {}),
+    ("y ~ x + I(2 * x) + offset(log(z)) + offset(k)", {}),
+    ("y ~ x + h | g", {}),
+    ("y ~ x | k", {}),
+    ("y ~ smooth(x) + g * h + z:g + C(k)", RIDGE),
+    ("y ~ x + z + g", {"penalty": od.Lasso(150.0)}),
+    ("y ~ log(x) + g + C(k) + flag + day + I(h == 'u')", IMPUTE),
+    ("y ~ smooth(x) + g * h + C(k) + offset(z)", IMPUTE | RIDGE),
+    ("log(y) ~ ns(x, df=2) + h", {"by": "g"}),
+    ("y ~ x", {"by": "k"}),
+    ("y ~ x + h", {"by": "flag"} | IMPUTE),
+    ("cbind(log(y), y2) ~ x + g", {}),
+    ("cbind(log1p(y), sqrt(y), log2(y), log10(y), exp(y / 10), scale(y), I(2 * y + 1), I(y^0.5)) ~ x", {}),
+]
+
+
+@cache
+def fitted(case):
+    formula, options = CASES[case]
+    return od.fit(training(), formula, **options)
+
+
+@pytest.mark.parametrize("case", range(len(CASES)), ids=[formula for formula, _ in CASES])
+def test_query_matches_predict_on_awkward_rows(database, case):
+    database.check(fitted(case), awkward())
+
+
+@cache
+def ames(path, formula, auto):
+    return od.fit(path, formula, auto=auto), pl.read_csv(path, infer_schema_length=None)
+
+
+def test_plain_ames_model(database):
+    model, frame = ames(AMES, "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood", False)
+    assert database.check(model, frame)["prediction"].count() == 2930
+
+
+@needs_shared
+def test_automatic_ames_model(database):
+    model, frame = ames(SHARED / "ames.csv", "log(SalePrice) ~ .", True)
+    assert database.check(model, frame)["prediction"].count() == 2930
+
+
+def test_values_are_those_worked_by_hand(database):
+    model = od.fit({"y": [1.5, 2.0, 3.0], "a": [1, 1, 2], "b": [2, 1, 1]}, "y ~ I(a / b)")
+    database.load(pl.DataFrame({"a": [7, 1, None], "b": [2, 0, 1]}), "houses")
+    assert database.score(model, "houses")["prediction"].to_list() == [pytest.approx(4.5), None, None]
+
+
+def test_names_and_levels_stay_text(database):
+    column, table = 'a"; DROP TABLE b; --', "step1\"; /* 'x"
+    levels = ["O'Hare", "'); DROP TABLE b; --", "back\\", "\\'", 'say "x"', "two\n  lines", "%s ? $1 :a"]
+    frame = pl.DataFrame({column: levels * 3, "v1": np.arange(21.0), "y": 9 + np.cos(np.arange(21))})
+    assert database.check(od.fit(frame, "y ~ ."), frame, table)["prediction"].count() == 21
+
+
+@pytest.mark.parametrize("table", ["step1", "STEP2", "steps", "source"])
+def test_table_may_share_a_name_with_a_step(database, table):
+    database.check(fitted(1), training(), table)
+
+
+def test_table_in_a_schema(database):
+    database.load(training(), "my houses")
+    schema = "public" if database.dialect == "postgres" else "main"
+    assert len(database.score(fitted(1), f'{schema}."my houses"')) == 240
+
+
+def test_absent_column_is_an_error_and_not_text(database):
+    database.load(training().drop("g"), "houses")
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match="g"):
+        database.score(fitted(1), "houses")
+
+
+def test_long_sums_and_deep_formulas(database):
+    rng = np.random.default_rng(1)
+    frame = pl.DataFrame(rng.uniform(1, 2, (60, 47)), [f"x{j}" for j in range(46)] + ["y"])
+    database.check(od.fit(frame, "y ~ .^2", **RIDGE), frame)  # 1,082 terms
+    nested = "log(0.1 + exp(" * 8 + "x1" + "))" * 8
+    database.check(od.fit(frame, f"y ~ {nested} + poly(x2, 20) + I({' + '.join(['x3'] * 1100)})"), frame)
+
+
+def test_sqlite_text_that_is_no_number_is_missing():
+    model = od.fit({"y": [1.0, 3.0, 5.0], "x": [0, 1, 2]}, "y ~ x")
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        database = Database("sqlite", connection)
+        database.load(pl.DataFrame({"x": ["2.5", "", "NA", "0"]}), "imported")
+        assert database.score(model, "imported")["prediction"].to_list() == [6.0, None, None, 1.0]
+
+
+def test_saved_slim_model_gives_the_same_query(tmp_path):
+    fitted(19).save(tmp_path / "m.json", slim=True)
+    assert od.load(tmp_path / "m.json").to_sql("houses") == fitted(19).to_sql("houses")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"table": "t", "dialect": "oracle"}, "dialect"),
+        ({"table": ""}, "name of the table"),
+        ({"table": "a\0b"}, "null character"),
+        ({"table": "t", "keep": ["prediction"]}, "prediction"),
+    ],
+)
+def test_wrong_requests_are_refused(arguments, message):
+    with pytest.raises(od.OrdinateError, match=message):
+        fitted(1).to_sql(**arguments)
