@@ -278,3 +278,13 @@ def test_a_cluster_that_loses_every_worker_and_then_has_none(cluster, csv, monke
     monkeypatch.setattr(cluster_link, "FIRST_WORKER_SECONDS", 0.2)
     with pytest.raises(od.OptionError, match=r"no workers.*dask worker tcp://"):
         od.fit(csv, FORMULA, scheduler=cluster.client)
+
+
+def test_a_scheduler_that_dies_in_mid_pass(cluster):
+    address = cluster.client.scheduler.address
+    cluster.client.close()
+    with distributed.Client(address, timeout=1, set_as_default=False) as client:
+        link, future = cluster_link.Link(client), client.submit(abs, -1, resources={"never met": 1})
+        cluster.processes[0].kill()
+        with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
+            link.result(future)

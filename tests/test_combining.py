@@ -95,9 +95,22 @@ def test_forgetting_is_a_weight_on_the_older_rows(data, formula):
 
 def test_a_level_that_fades_past_the_range_of_doubles_keeps_its_coefficient():
     model = od.fit({"y": [5.0, 7.0], "g": ["old", "old"]}, "y ~ 0 + C(g)")
-    for _ in range(5):
-        model = od.update(model, {"y": [1.0, 2.0], "g": ["new", "new"]}, forget=1e-100)
+    for _ in range(15):
+        model = od.update(model, {"y": [1.0, 2.0], "g": ["new", "new"]}, forget=1e-30)
     assert list(model.estimates.values()) == pytest.approx([1.5, 6.0], rel=1e-14)
+
+
+def test_a_group_or_absorbed_level_that_fades_keeps_its_coefficients(data):
+    groups, absorbing = od.fit(data, "y ~ x", by="town"), od.fit(data, "y ~ x | town")
+    new, old = data.filter(town="m"), data.filter(town="a")
+    for _ in range(15):
+        groups, absorbing = (od.update(model, new, forget=1e-30) for model in (groups, absorbing))
+    np.testing.assert_allclose(estimates(groups["a"]), estimates(od.fit(old, "y ~ x")), rtol=1e-13)
+    slope = od.fit(new, "y ~ x").estimates["x"]
+    assert absorbing.estimates["x"] == pytest.approx(slope, rel=1e-13)
+    assert dict(absorbing.effects.rows())["a"] == pytest.approx(
+        (old["y"] - slope * old["x"]).mean(), rel=1e-13
+    )
 
 
 @pytest.mark.parametrize("forget", [0, -1, 1.5, float("nan")])
@@ -160,6 +173,19 @@ def test_a_smooth_updates_twice(data):
     once, twice = od.update(first, data[150:]), od.update(od.update(first, data[150:200]), data[200:])
     assert_same(twice, once)
     assert "town[a]" not in once.estimates  # still the reference level
+
+
+def test_tuned_models_merge_in_stages(data):
+    first = od.fit(data[:80], "y ~ smooth(x)")
+    second, third = (od.fit(data[a : a + 80], "y ~ smooth(x)", like=first) for a in (80, 160))
+    assert_same(od.merge(od.merge(first, second), third), od.merge(first, second, third))
+
+
+def test_a_frame_serves_as_x_only_with_the_model_s_columns(data):
+    model = od.fit_arrays(data[:99, ["x", "w"]], data["y"][:99])
+    assert_same(od.update(model, (data[99:, ["x", "w"]], data["y"][99:])), od.fit(data, "y ~ x + w"))
+    with pytest.raises(od.OptionError, match="columns w and x, but the model has x and w"):
+        od.update(model, (data["w", "x"], data["y"]))
 
 
 def test_a_slim_model_only_predicts(data, tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from ordinate.kernels.rows import Key, union
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
+_FAINTEST = 2.0**-300
 
 
 class TooWide(LimitError):
@@ -34,6 +34,14 @@ def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COL
             f"{groups:,} groups of {len(keys):,} columns need over {limits.MOMENT_CELLS:,} moments, "
             "which is the limit. Use fewer groups or fewer columns."
         )
+
+
+def _floored(factor: float, weights: Floats) -> Floats:
+    """Groups and absorbed levels share exponents, so one stops fading before its sums would vanish.
+
+    By then it weighs far less than the rounding of the others, and its own coefficients are unchanged.
+    """
+    return np.where(weights < _FAINTEST * weights.max(), 1.0, factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,14 +115,14 @@ class Moments:
 
     def discounted(self, factor: float) -> Moments:
         """The moments had every weight been multiplied by `factor`."""
-        half = math.frexp(factor)[1] // 2
-        rest, empty = math.ldexp(factor, -2 * half), self.exponents == EMPTY
+        factors = _floored(factor, self.sums.hi[:, 0, 0])
+        levels, empty = self.absorbed, self.exponents == EMPTY
         moments = replace(
             self,
-            sums=self.sums * rest,
-            exponents=np.where(empty, EMPTY, self.exponents + half),
-            log_weights=self.log_weights + self.counts * math.log(factor),
-            absorbed=self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums * rest),
+            sums=self.sums * factors[:, None, None],
+            log_weights=self.log_weights + self.counts * np.log(factors),
+            absorbed=levels
+            and LevelSums(levels.labels, levels.sums * _floored(factor, levels.sums.hi[:, 0])[:, None]),
         )
         # A level that is not seen again fades without end, so its size moves into its exponent.
         squares = moments.sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)

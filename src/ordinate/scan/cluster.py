@@ -60,7 +60,8 @@ class ClusterScanner(Scanner):
         self.passes += 1
         table = self.table
         # As a task of its own, a large job travels once rather than with every part.
-        work = task(_as_it_is, Sealed((job, table.without_readers() if isinstance(table, Table) else None)))
+        light = table.without_readers() if isinstance(table, Table) else None
+        work = self.link.start(task(_as_it_is, Sealed((job, light))))
         if isinstance(table, ArrayTable):
             return [task(_of_arrays, work, batch) for batch in array_batches(table)]
         return [

@@ -24,7 +24,11 @@ class Link:
 
     def start(self, task: Any) -> Any:
         """A future of a delayed task. Its graph stays with the scheduler, so lost work is done again."""
-        return self.client.compute(task, optimize_graph=False)
+        from dask import config
+
+        # A job may hold a large model or the first rows' cells. That is not the user's to mend.
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return self.client.compute(task)
 
     def result(self, future: Any) -> Any:
         """Wait for as long as the cluster has workers. An error of the task's own is raised as it was."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.screening import Dropped
 from ordinate.errors import OptionError
+from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor, term_label
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
@@ -19,7 +21,7 @@ from ordinate.model.models import Models
 from ordinate.model.reading import is_matrix, matrix_table, table_for
 from ordinate.moments.moments import Moments
 from ordinate.scan.choosing import scanning
-from ordinate.solvers.options import Lasso, Ridge, check_number
+from ordinate.solvers.options import Lasso, Ridge
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import counted, listed, quoted
@@ -33,9 +35,11 @@ from ordinate.training.recipe import Recipe
 from ordinate.training.setting import Setting, without_passes
 
 _LEAST_COARSE_DIGITS = 10
+_LEAST_FACTOR = 1e-30
 _LATER = " and later data"
 
 
+@fork_safe
 def update(
     model: Model | Models,
     data: Any,
@@ -53,7 +57,7 @@ def update(
     >>> od.update(model, {"y": [4.2], "x": [4.0]}).n
     4
     """
-    check_number("The forgetting factor", forget, 0, np.nextafter(1, 2), strict=True)
+    _check_forgetting(forget)
     design, old = shared_design(model), _faded(_gathered(model, "Updating"), forget)
     by = model.by if isinstance(model, Models) else None
     group, subset = model._record.group if isinstance(model, Model) else None, Subset()
@@ -68,11 +72,30 @@ def update(
     return _refitted([model], old + new, [_source(model), table.name], notes)
 
 
+def _check_forgetting(factor: float) -> None:
+    if isinstance(factor, bool) or not isinstance(factor, Real) or not _LEAST_FACTOR <= float(factor) <= 1:
+        raise OptionError(
+            f"The forgetting factor is {factor!r}. Give a number from {_LEAST_FACTOR:g} to 1, which forgets nothing."
+        )
+
+
+def _are_arrays(data: Any) -> bool:
+    """Whether this is (X, y) or (X, y, weights), rather than a tuple of paths or of frames."""
+    if not isinstance(data, tuple) or len(data) not in (2, 3):
+        return False
+    return is_matrix(data[0]) or is_matrix(data[1]) or len(getattr(data[1], "shape", ())) == 1
+
+
 def _new_rows(design: Design, data: Any, by: str | None) -> Table | ArrayTable:
-    if not (isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0])):
+    if not _are_arrays(data):
         return table_for(design, data, outcomes=True, labels=[by] if by else [])
     if by:
         raise OptionError(f"The fit was grouped by {quoted(by)}, so give a table that has that column.")
+    names = [str(name) for name in getattr(data[0], "columns", design.predictors)]
+    if names != design.predictors:
+        raise OptionError(
+            f"X has the columns {listed(names)}, but the model has {listed(design.predictors)}."
+        )
     table, wanted = matrix_table(design, *data), len(design.formula.responses)
     given = 0 if table.whole.responses is None else table.whole.responses.shape[1]
     if given != wanted:
@@ -102,10 +125,10 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     """
     if not models:
         raise OptionError("merge needs at least one model.")
-    check_number("The forgetting factor", forget, 0, np.nextafter(1, 2), strict=True)
-    designs = [shared_design(model) for model in models]
+    _check_forgetting(forget)
+    designs, by = [shared_design(model) for model in models], getattr(models[0], "by", None)
     for place, (model, design) in enumerate(zip(models[1:], designs[1:]), 2):
-        if difference := _difference(designs[0], design) or _other_options(models[0], model):
+        if difference := _other_options(models[0], model) or _difference(designs[0], design, by):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
     parts = (_gathered(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     total = reduce(lambda older, newer: _faded(older, forget) + newer, parts)
@@ -169,7 +192,7 @@ def _stacked(groups: list[Moments]) -> Moments:
     return groups[0]
 
 
-def _difference(a: Design, b: Design) -> str | None:
+def _difference(a: Design, b: Design, by: str | None) -> str | None:
     advice = "Fit the later one with --like, or use update."
     if a.formula != b.formula:
         odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
@@ -179,7 +202,8 @@ def _difference(a: Design, b: Design) -> str | None:
     if (a.weights, a.frequency) != (b.weights, b.frequency):
         kinds = (d.weights.label + " as counts" * d.frequency if d.weights else "none" for d in (a, b))
         return f"their weights differ: {listed(kinds)}."
-    if column := next((c for c in (*a.predictors, *a.outcomes) if a.kinds[c] != b.kinds[c]), None):
+    columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
+    if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
     names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
     names += ["the fills for missing values"] * (a.fills != b.fills)
@@ -192,7 +216,14 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
     if getattr(a, "by", None) != getattr(b, "by", None):
         return "they are not grouped by the same column."
     first, second = (_members(model)[0]._record for model in (a, b))
-    if (first.penalty, first.bounds) != (second.penalty, second.bounds):
+    penalties: list[Any] = [first.penalty, second.penalty]
+    if all(isinstance(penalty, Ridge | Lasso) for penalty in penalties):
+        # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
+        for option in ("strength", "ridge"):
+            tuned = any(not isinstance(getattr(p, option, 0.0), float) for p in penalties)
+            if tuned or not _members(a)[0]._fit.layout.all_levels:
+                penalties = [replace(p, **{option: 1.0}) if hasattr(p, option) else p for p in penalties]
+    if penalties[0] != penalties[1] or first.bounds != second.bounds:
         return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."
     return None
 
