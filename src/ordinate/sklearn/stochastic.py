@@ -87,8 +87,9 @@ class SGDRegressor(Linear):
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Run epochs over these rows until the loss settles."""
+        # The weights go by name, because scikit-learn's third argument here is coef_init.
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
         return self._advance(descended, earlier, X, y, sample_weight)
 

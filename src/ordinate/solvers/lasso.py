@@ -10,6 +10,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.solvers.bounded import within_bounds
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import COURSE_COLUMNS, Course, Method, Solution
 from ordinate.solvers.spectrum import PATH_POINTS
@@ -78,6 +79,16 @@ class Coordinates:
                 self._newton(l1, l2)
                 polish = False
         return False
+
+    def solve_unpenalised(self) -> bool:
+        """A few sweeps guess which bounds hold, and the active set settles it."""
+        bounds = self.limits.lower, self.limits.upper
+        if len(self.u) <= 2 * len(self.target):  # among far more columns than rows, the guess is no help
+            products = self.matrix.T @ self.matrix if self.products is None else self.products
+            pull = (self.target - self.matrix @ self.u) @ self.matrix
+            active().coordinate_descent(products, np.zeros(len(pull)), *bounds, 0.0, 20, self.u, pull)
+        self.u, converged = within_bounds(self.matrix, self.target, *bounds, self.u)
+        return converged
 
     def inside(self) -> Ints:
         """The coefficients that neither the lasso nor a bound holds in place."""
@@ -154,7 +165,10 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
     if strength and reduced.n < reduced.size:  # a cold start would wake far too many columns
         for warm in grid(reduced)[::5]:
             solver.solve(max(warm, strength), ridge, 1e-5)
-    converged = solver.solve(strength, ridge, 1e-12, polish=True)
+    if strength or ridge or not isinstance(reduced.matrix, np.ndarray):
+        converged = solver.solve(strength, ridge, 1e-12, polish=True)
+    else:
+        converged = solver.solve_unpenalised()
     aliased = np.zeros(reduced.size, bool)
     aliased[reduced.free] = ~reduced.free_triangle.kept
     method: Method = (
