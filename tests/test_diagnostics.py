@@ -155,9 +155,10 @@ def test_variance_that_differs_only_by_level_is_found(n):
 
 
 def test_weighted_variance_check_is_glejsers(data):
-    row = od.fit(data, FORMULA, weights="w").diagnose(data).checks.row(0, named=True)
+    checks = od.fit(data, FORMULA, weights="w").diagnose(data).checks
+    row = checks.filter(check="constant variance").row(0, named=True)
     peer = smf.wls(FORMULA, data, weights=data.w).fit()
-    second = smf.ols("e ~ c + I(c**2)", {"e": np.abs(peer.wresid), "c": peer.fittedvalues}).fit()
+    second = smf.ols("e ~ c + I(c**2)", data.assign(e=np.abs(peer.wresid), c=peer.fittedvalues)).fit()
     assert (row["test"], row["statistic"]) == ("Glejser", pytest.approx(120 * second.rsquared))
 
 
@@ -232,6 +233,12 @@ def test_degenerate_fits_give_a_diagnosis(formula, n):
     assert json.loads(json.dumps(diagnosis.to_dict(), allow_nan=False))["findings"] == [*diagnosis.findings]
     assert len(diagnosis.findings) == (n == 2)
     assert "Findings" in repr(diagnosis)
+
+
+def test_names_stay_text_in_a_notebook():
+    rows = made(200, 0, "curvature").rename({"x": "<script>"})
+    page = od.fit(rows, "y ~ .").diagnose(rows)._repr_html_()
+    assert "&lt;script&gt;" in page and "<script>" not in page
 
 
 def test_groups_and_arrays_are_diagnosed_on_their_own_rows(data):

@@ -120,6 +120,16 @@ def test_arrays_and_absorbed_levels(data, kind):
     assert_allclose(errors(absorbed), peer(data, kind, "w").bse[3:], rtol=1e-9)
 
 
+@pytest.mark.parametrize("absorbed", ["firm", "g"])
+def test_two_way_clusters_with_absorbed_levels_match_pyfixest(data, absorbed):
+    import pyfixest
+
+    formula = f"y ~ x + z | {absorbed}"
+    wanted = pyfixest.feols(formula, data, vcov={"CRV1": "firm + year"})
+    table = od.fit(od.Source(data, chunk_rows=64), formula, cluster=["firm", "year"]).coefficients
+    assert_allclose(table.select("std_error", "p_value"), np.c_[wanted.se(), wanted.pvalue()], rtol=1e-7)
+
+
 def test_each_group_and_response_gets_its_own_errors(data):
     groups = od.fit(od.Source(data, chunk_rows=50), "y ~ x", by="g", cluster="firm")
     for level in "abc":

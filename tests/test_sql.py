@@ -186,6 +186,7 @@ CASES = [
     ("y ~ smooth(x) + g * h + C(k) + offset(z)", IMPUTE | RIDGE),
     ("log(y) ~ ns(x, df=2) + h", {"by": "g"}),
     ("y ~ x", {"by": "k"}),
+    ("y ~ x:C(k):C(flag):C(day):g", {"by": "h"} | IMPUTE | RIDGE),
     ("y ~ x + h", {"by": "flag"} | IMPUTE),
     ("cbind(log(y), y2) ~ x + g", {}),
     ("cbind(log1p(y), sqrt(y), log2(y), log10(y), exp(y / 10), scale(y), I(2 * y + 1), I(y^0.5)) ~ x", {}),

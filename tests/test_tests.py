@@ -63,7 +63,7 @@ def test_robust_drop_one_is_a_wald_test(data):
     assert_allclose(numbers(table, "statistic", "p_value"), wanted[["F", "PR(>F)"]], rtol=1e-8)
 
 
-@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning", "ignore:The design matrix is rank-deficient")
 def test_drop_one_lets_aliased_columns_stand_in(data):
     data = data.assign(total=0.1 * data.x + data.z / 3, is_b=1.0 * (data.g == "b"))
     terms = ["v", "g", "x", "z", "total", "is_b"]

@@ -36,8 +36,9 @@ def run_checks(fit: Fit, survey: Survey) -> list[Check]:
     """Checks that cannot be made for this model are left out."""
     checks: list[Check | None] = []
     if fit.sigma > 0 and fit.df_resid >= 4:
-        checks += [_variance(fit, survey), _curvature(fit, survey), _normality(survey), _serial(fit, survey)]
-        checks.append(_influence(fit, survey))
+        # One wild row can set off all the others, so influence is read first.
+        checks = [_influence(fit, survey), _variance(fit, survey), _curvature(fit, survey)]
+        checks += [_normality(survey), _serial(fit, survey)]
     checks += [_collinearity(fit), _leverage(survey)]
     return [check for check in checks if check]
 
