@@ -63,6 +63,7 @@ def plot(
             source, ax=figure.add_subplot(), **{k: value for k, (_, value) in given.items() if value}
         )
         if moving:
+            canvas.settle(figure)
             save_animation(drawn, output)
         else:
             canvas.save(figure, output)

@@ -1,6 +1,7 @@
 """The look that all pictures share. It is set on each axes, never in Matplotlib's global settings."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import Formatter, MaxNLocator
 
 from ordinate.errors import OptionError
@@ -23,7 +25,7 @@ COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe an
 SIZE = (6.4, 4.4)
 FORMATS = ("png", "svg", "pdf")
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x_1$ is not mathematics
-_ROW_POINTS = 12
+_ROW_POINTS, _DIGIT_POINTS = 12, 5
 
 
 class _Numbers(Formatter):
@@ -40,10 +42,30 @@ class _Numbers(Formatter):
         return [number(v if abs(v) > 1e-6 * step else 0.0, digits).replace("-", "−") for v in values]
 
 
+class _Spaced(MaxNLocator):
+    """Round values along the x axis, thinned until their labels stand apart."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        ticks, (low, high) = np.asarray(super().__call__()), self.axis.get_view_interval()
+        ax = self.axis.axes  # type: ignore[union-attr]
+        gap = abs((ticks[1] - ticks[0]) / (high - low)) * ax.bbox.width * 72 / ax.figure.dpi
+        every = math.ceil(_DIGIT_POINTS * (1 + max(map(len, _Numbers().format_ticks(list(ticks))))) / gap)
+        return ticks[np.abs(ticks).argmin() % every :: every]
+
+
+def _elided(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+
+
 def short(name: str, most: int = 26) -> str:
-    """Long names lose their middle, since a level or a number at the end is what tells them apart."""
+    """Each long part of a name such as town[Ames]:area loses its middle, so that every part can still be told."""
     name = printable(name)
-    return name if len(name) <= most else f"{name[: most // 3]}…{name[most // 3 + 1 - most :]}"
+    parts = re.split(r"([][:]+)", name)
+    for limit in range(most, 4, -1):
+        if len(text := "".join(_elided(part, limit) for part in parts)) <= most:
+            return text
+    return _elided(name, most)
 
 
 def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
@@ -60,8 +82,8 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax.tick_params(labelsize=8, color=GREY)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
-    for axis, bins in ((ax.xaxis, 5), (ax.yaxis, 6)):
-        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=3))
+    for axis, locator in ((ax.xaxis, _Spaced), (ax.yaxis, MaxNLocator)):
+        axis.set_major_locator(locator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
         axis.set_major_formatter(_Numbers())
     return ax
 
@@ -95,14 +117,18 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.set_yticks(range(len(names)), [short(name) for name in names], **PLAIN)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
     ax.set_axisbelow(True)
 
 
 def blank(size: tuple[float, float] = SIZE) -> Figure:
     """A figure that pyplot never hears of, so that it needs no display and no closing."""
-    return Figure(figsize=size, layout="constrained")
+    return Figure(figsize=size)
+
+
+def settle(figure: Figure) -> None:
+    """Lay the figure out once. An engine left on it would do so twice, and draw twice, at each save."""
+    TightLayoutEngine(pad=0.6).execute(figure)
 
 
 def format_of(path: PathLike, formats: Sequence[str] = FORMATS) -> str:
@@ -127,6 +153,7 @@ def house_style() -> Iterator[None]:
 
 def write(figure: Figure, file: BinaryIO, format: str, dpi: int = 150) -> None:
     undated: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    settle(figure)
     figure.savefig(file, format=format, dpi=dpi, metadata=undated.get(format))
 
 

@@ -61,7 +61,7 @@ def loss(source: Descent, *, ax: Axes | None = None) -> Axes:
     values = floats(trace, "loss")
     known = np.isfinite(values)
     ax.plot(floats(trace, "step")[known], values[known], ".-" if len(trace) < 60 else "-", color=BLUE)
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     if known.any() and values[known].max() > 100 * values[known].min() > 0:
         ax.set_yscale("log")
         ax.yaxis.set_major_locator(LogLocator(numticks=8))
@@ -85,12 +85,13 @@ def _bowl(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats,
     assert optimum.triangle is not None
     free = np.flatnonzero(~optimum.aliased).tolist()
     if terms is None:
-        places = free[int(len(free) > 2 and fit.design.has_intercept_column) :][:2]
+        sizes = np.abs(optimum.estimates.hi) * system.spreads()[0, :-1]  # zero for the intercept
+        places = sorted(sorted(free, key=lambda j: sizes[j])[-2:])
     else:
         places = places_of([terms] if isinstance(terms, str) else terms, names)
     if len(places) != 2 or len(set(places) & set(free)) != 2:
         raise OptionError("Contours need two different coefficients, neither of them aliased.")
-    shape = np.linalg.qr(optimum.triangle.inverse()[places].T, mode="r").T
+    shape = np.asarray(np.linalg.qr(optimum.triangle.inverse()[places].T, mode="r")).T
     return [names[j] for j in places], optimum.estimates.hi[places], shape, optimum.residual_norm**2
 
 
@@ -117,15 +118,16 @@ def _contours(
     ax = axes(ax, f"Descent, {_rate(steps)}", short(names[0], 40), short(names[1]))
     corners = np.array([[x, y] for x in (low[0], high[0]) for y in (low[1], high[1])])
     farthest = np.hypot(*np.linalg.solve(shape, (corners - centre).T)).max()
+    digits = 3 + int(np.clip(np.log10(1 + 10 * least / farthest**2), 0, 6))  # enough to tell the rings apart
     angles, labels = np.linspace(0, 2 * np.pi, 721), []
     for k, radius in enumerate(farthest * np.linspace(0.15, 1, 12) ** 2):
         ring = centre + radius * (shape @ [np.cos(angles), np.sin(angles)]).T
         ax.plot(*ring.T, color=BLUE, linewidth=0.7, alpha=0.6)
         ax.fill(*ring.T, color=BLUE, alpha=0.03, linewidth=0)
         inside = ring[(np.abs(ring - middle) < 0.65 * span).all(axis=1)]
-        if len(inside) and k % 2:
+        if len(inside) and k % 2 and k > 1:
             x, y = inside[inside[:, 1].argmax()]
-            labels.append((x, y, number(least + radius**2, 3)))
+            labels.append((x, y, number(least + radius**2, digits)))
     label_points(ax, labels, BLUE)
     (line,) = ax.plot(*path.T, ".-", color=ORANGE, linewidth=1, markersize=4)
     (start,) = ax.plot(*path[0], "o", color=ORANGE, markerfacecolor="white")
@@ -144,8 +146,9 @@ def loss_contours(
 ) -> Axes:
     """The contours of the loss over two coefficients, `terms`, with the path that descent took.
 
-    The contours come from the model's moments. For a descent that left none (SGD, or one that diverged),
-    give an exact fit of the same formula, and the descent as `trace`.
+    By default they are the two that move the prediction most. The contours come from the model's moments.
+    For a descent that left none (SGD, or one that diverged), give an exact fit of the same formula, and the
+    descent as `trace`.
 
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
@@ -185,6 +188,7 @@ def descent_animation(
 
     figure = ax.get_figure(root=True)
     assert figure is not None
+    show(frames[-1])  # so that a layout leaves room for the second line
     return FuncAnimation(figure, show, frames, interval=150)
 
 

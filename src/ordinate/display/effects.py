@@ -77,7 +77,7 @@ def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves:
 
 
 def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
-    levels, room = profiler.levels(column), room_for_names(ax) - 2
+    levels, room = profiler.levels(column), room_for_names(ax) - len(curves) - 1
     total = len(profiler.fit.layout.levels.get(column, levels))
     common = {profiler.label(column, value) for value in profiler.commonest(column)[: max(room, 2)]}
     names = [name for name in levels if name in common or len(levels) <= room]
@@ -112,7 +112,7 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
         _curves(profiler, others[0] if others else None),
         profiler.partial_residuals([column, *others]),
     )
-    title = f"Effect of {short(term or column, 30)}"
+    title = f"Effect of {short(term or column, 20 if profiler.is_category(column) else 30)}"
     response = short(profiler.fit.design.formula.responses[0].label)
     remark = remark_on(profiler.found, profiler.rows)
     if profiler.is_category(column):
@@ -122,7 +122,11 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
         ax = axes(ax, title, short(column, 40) + remark, response)
         marks = _along_numbers(ax, profiler, column, y, curves)
     if others:
-        legend(ax, [(mark, name) for mark, (_, _, name) in zip(marks, curves)], 2)
+        legend(
+            ax,
+            [(mark, name) for mark, (_, _, name) in zip(marks, curves)],
+            1 if profiler.is_category(column) else 2,
+        )
     else:
         effect = "effect, 95%" if _has_bands(profiler.fit) else "effect"
         legend(ax, [(marks[0], effect), (ax.lines[-2], "partial residuals")])

@@ -33,13 +33,13 @@ def column_spreads(fit: Fit) -> Floats | None:
     return np.asarray(problem.spreads()[0, :-1] / problem.weight**0.5)
 
 
-def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats) -> None:
+def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:
     """Rows keep their order. If they do not all fit, those of greatest size stay."""
     room, label = room_for_names(ax), ax.get_xlabel()
     if table["conf_low"].is_not_null().any():
         label += ", with 95% interval"
     if len(table) > room:
-        label += f"\n(the largest {room} of {len(table):,})"
+        label += f"\n(the {chosen} {room} of {len(table):,})"
         table = table[np.sort(np.argsort(-sizes, kind="stable")[:room])]
     ax.set_xlabel(label)
     at = np.arange(len(table))
@@ -80,7 +80,13 @@ def coefficients(
     if not known.any():
         raise OptionError("There is no estimated coefficient to draw.")
     ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
-    _forest(ax, table.filter(known), "term", sizes[known.to_numpy()])
+    _forest(
+        ax,
+        table.filter(known),
+        "term",
+        sizes[known.to_numpy()],
+        "largest" if spreads is None else "strongest",
+    )
     return ax
 
 
@@ -102,5 +108,6 @@ def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | 
     places_of([term], names)
     table = table.filter(pl.col("term") == term)
     ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or "Response"))
-    _forest(ax, table, table.columns[0], np.abs(floats(table, "estimate")))
+    rows = np.array([models[label].n for label in table[:, 0]], dtype=np.float64)
+    _forest(ax, table, table.columns[0], rows, "commonest" if models.by else "first")
     return ax

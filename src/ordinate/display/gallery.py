@@ -77,11 +77,11 @@ def _effects(profiler: Profiler) -> Gallery:
         "Each point is a row's residual added to that prediction."
     )
     if left := len(columns) + len(crossed) - len(terms):
-        lead += f" The strongest come first, and {counted(left, 'other is', 'others are')} not shown."
+        lead += f" These move it most; {counted(left, 'other is', 'others are')} not shown."
+    levels = {term: len(profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())) for term in terms}
     pictures = []
-    for term in terms:
-        levels = profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())
-        pictures += _picture(partial(effects.draw_effect, profiler, term), names=len(levels))
+    for term in sorted(terms, key=levels.__getitem__):  # so that tall pictures stand beside each other
+        pictures += _picture(partial(effects.draw_effect, profiler, term), names=levels[term])
     return Gallery("Effects", lead, pictures)
 
 

@@ -1,16 +1,18 @@
 """Labels beside points, which step aside from each other."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.text import Annotation
+from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from ordinate.display.canvas import INK, PLAIN
+from ordinate.display.canvas import GREY, INK, PLAIN
 
-_PLACES = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
+_DIRECTIONS = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
+_DISTANCES = (3, 12, 24)  # points; past the first, a line leads back to the spot
 
 
 class _Usher(Artist):
@@ -22,35 +24,34 @@ class _Usher(Artist):
         self.set_in_layout(False)
 
     def draw(self, renderer: Any) -> None:
+        spots = [self._ax.transData.transform(label.xy) for label in self._labels]
+        # A label that came close to another's spot could be taken for its name.
+        reserved = [Bbox([spot, spot]).padded(renderer.points_to_pixels(5)) for spot in spots]
         taken: list[Bbox] = []
-        for label in self._labels:
+        for j, label in enumerate(self._labels):
             label.set_visible(True)
-            for x, y in _PLACES:
-                label.xyann = (3 * x, 3 * y)
-                label.set_horizontalalignment("left" if x > 0 else "right" if x < 0 else "center")
-                label.set_verticalalignment("bottom" if y > 0 else "top" if y < 0 else "center")
-                box = label.get_window_extent(renderer).padded(1)
-                inside = self._ax.bbox.contains(box.x0, box.y0) and self._ax.bbox.contains(box.x1, box.y1)
-                if inside and not box.count_overlaps(taken):
-                    taken.append(box)
-                    break
-            else:
-                label.set_visible(False)
+            box = self._placed(label, renderer, [*taken, *reserved[:j], *reserved[j + 1 :]])
+            label.set_visible(box is not None)
+            taken += [] if box is None else [box]
+
+    def _placed(self, label: Annotation, renderer: Any, obstacles: list[Bbox]) -> Bbox | None:
+        assert label.arrow_patch is not None
+        for distance, (x, y) in product(_DISTANCES, _DIRECTIONS):
+            label.xyann = (distance * x, distance * y)
+            label.set_horizontalalignment("left" if x > 0 else "right" if x < 0 else "center")
+            label.set_verticalalignment("bottom" if y > 0 else "top" if y < 0 else "center")
+            label.update_positions(renderer)
+            box = Text.get_window_extent(label, renderer).padded(1)
+            inside = self._ax.bbox.contains(*box.p0) and self._ax.bbox.contains(*box.p1)
+            if inside and not box.count_overlaps(obstacles):
+                label.arrow_patch.set_visible(distance > _DISTANCES[0])
+                return box
+        return None
 
 
 def label_points(ax: Axes, points: Iterable[tuple[float, float, str]], colour: str = INK) -> None:
     """Earlier points have first choice. A label for which there is no room is left out."""
-    labels = [
-        ax.annotate(
-            text,
-            (x, y),
-            (3, 3),
-            textcoords="offset points",
-            fontsize=8,
-            color=colour,
-            in_layout=False,
-            **PLAIN,
-        )
-        for x, y, text in points
-    ]
+    leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 2}
+    style = {"textcoords": "offset points", "fontsize": 8, "color": colour, "in_layout": False, **PLAIN}
+    labels = [ax.annotate(text, (x, y), (3, 3), arrowprops=leader, **style) for x, y, text in points]
     ax.add_artist(_Usher(ax, labels))

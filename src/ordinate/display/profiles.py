@@ -78,11 +78,13 @@ class Profiler:
     @cached_property
     def typical(self) -> pl.DataFrame:
         """One row, of medians and commonest levels."""
+        design = self.fit.design
+        counted = {c for c in self.sample.columns if design.kinds[c] == "text"}
+        counted |= set(filter(self.is_category, design.predictors))
         values = {
-            c: self.commonest(c)[:1] if self.is_category(c) and c in self.fit.design.predictors
-            or self.fit.design.kinds[c] == "text" else self.quantiles(c, [0.5])
+            c: self.commonest(c)[:1] if c in counted else self.quantiles(c, [0.5])
             for c in self.sample.columns
-        }  # fmt: skip
+        }
         return pl.DataFrame(values, schema=self.sample.schema)
 
     def label(self, column: str, value: Any) -> str:

@@ -1,9 +1,13 @@
 """One self-contained page about a fit."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
+from ordinate.display.rows import diagnosed, model_of
 from ordinate.errors import OptionError
 from ordinate.files import PathLike, write_text
 from ordinate.inference.influence import mismatch
@@ -15,13 +19,22 @@ from ordinate.model.summary import description
 from ordinate.text import number, printable
 from ordinate.training.evaluation import Evaluation
 
+Check = Callable[[Model | Evaluation], Diagnosis]
+
 _MOST_ROWS = 1_000
 _MOST_CHECKED = 6  # models of a family: each takes a pass over the data
 _MOST_TERMS_TESTED = 100
 _NO_DATA = "The assumptions were not checked, because the report was made without the training data."
 
 
-def report(result: Model | Models | Evaluation, path: PathLike, data: Any = None) -> None:
+def report(
+    result: Model | Models | Evaluation,
+    path: PathLike,
+    data: Any = None,
+    *,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> None:
     """Write one HTML page that needs no network: what was fitted, the findings, the tables and the pictures.
 
     `data` is what was given to `fit` or `evaluate`. Without it there are no findings and no pictures of rows.
@@ -42,7 +55,9 @@ def report(result: Model | Models | Evaluation, path: PathLike, data: Any = None
 
     from ordinate import __version__
 
-    parts = _about_family(result, data) if isinstance(result, Models) else _about_one(result, data)
+    check = None if data is None else partial(diagnosed, data=data, threads=threads, scheduler=scheduler)
+    parts = _about_family(result, check) if isinstance(result, Models) else _about_one(result, check)
+    parts["galleries"] = [gallery for gallery in parts["galleries"] if gallery.pictures]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -66,12 +81,11 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _about_one(result: Model | Evaluation, data: Any) -> dict[str, Any]:
+def _about_one(result: Model | Evaluation, check: Check | None) -> dict[str, Any]:
     from ordinate.display.gallery import of_model
-    from ordinate.display.rows import diagnosed, model_of
 
     model, evaluation = model_of(result), result if isinstance(result, Evaluation) else None
-    found = None if data is None else diagnosed(result, data)
+    found = check(result) if check else None
     coefficients, facts = sheet_of(model).grids
     figures = {"Rows": f"{model.n:,}", "R²": number(model.r_squared), "Noise σ": number(model.sigma)}
     if evaluation:
@@ -82,7 +96,7 @@ def _about_one(result: Model | Evaluation, data: Any) -> dict[str, Any]:
             f"{name} RMSE": number(score.rmse),
             f"{name} R²": number(score.r_squared),
         }
-    elif found and found.loo_rmse == found.loo_rmse:
+    elif found and not math.isnan(found.loo_rmse):
         figures["Leave-one-out RMSE"] = number(found.loo_rmse)
     return {
         "leads": [description(model), *([evaluation.scheme] if evaluation else [])],
@@ -100,11 +114,11 @@ def _about_one(result: Model | Evaluation, data: Any) -> dict[str, Any]:
     }
 
 
-def _about_family(models: Models, data: Any) -> dict[str, Any]:
+def _about_family(models: Models, check: Check | None) -> dict[str, Any]:
     from ordinate.display.gallery import of_models
 
     sheet, largest = sheet_of(models), sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
-    found = {} if data is None else {label: models[label].diagnose(data) for label in largest}
+    found = {label: check(models[label]) for label in largest} if check else {}
     findings = [f"{label}: {finding}" for label, own in found.items() for finding in _findings(own)]
     verdict = _NO_DATA if not found else "" if findings else ALL_CLEAR
     if found and len(found) < len(models):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError
+from ordinate.inference.survey import SAMPLE_ROWS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.model import Model
@@ -21,7 +22,7 @@ def model_of(source: Any) -> Model:
     return single(source.model if isinstance(source, Evaluation) else source, "This picture")
 
 
-def diagnosed(source: Checkable, data: Any) -> Diagnosis:
+def diagnosed(source: Checkable, data: Any, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
     """An evaluation's model is checked on the rows that it was fitted on."""
     if isinstance(source, Diagnosis):
         if data is not None:
@@ -31,11 +32,11 @@ def diagnosed(source: Checkable, data: Any) -> Diagnosis:
     if data is None:
         raise OptionError("This picture shows rows, and a model holds none. Give the training data too.")
     if not isinstance(source, Evaluation):
-        return model.diagnose(data)
+        return model.diagnose(data, threads=threads, scheduler=scheduler)
     table = table_for(
         model._fit.design, data, outcomes=True, labels=[*model._labels(), *source._split_columns]
     )
-    with scanning(table, None, None) as scanner:
+    with scanning(table, threads, scheduler) as scanner:
         return diagnosis(model._fit, scanner, source._training_rows, model._record.also)
 
 
@@ -55,9 +56,9 @@ def floats(frame: pl.DataFrame, column: str) -> Floats:
 
 def sampling_remark(shown: int, total: float, frequency: bool = False) -> str:
     """A second line for the x label. With frequency weights the total counts observations, not rows."""
-    if shown >= total or (frequency and shown < 3_000):
+    if shown >= total or (frequency and shown < SAMPLE_ROWS):
         return ""
-    return f"\n({shown:,} of {total:,.0f} rows: a sample and the extremes)"
+    return f"\n({total:,.0f} observations: a sample and the extremes)"
 
 
 def remark_on(found: Diagnosis, shown: pl.DataFrame) -> str:

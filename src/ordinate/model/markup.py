@@ -148,7 +148,9 @@ def grid_html(grid: Grid) -> str:
     head = "".join(_tag("th", text, ' scope="col"' + left * (j == 0)) for j, text in enumerate(grid.header))
     rows = [
         _tag("th", name, ' scope="row" style="text-align:left;font-weight:normal"')
-        + "".join(_tag("td", text, left * (not grid.header)) for text in cells)
+        + "".join(
+            _tag("td", text, (' class="prose"' * (" " in text)) if grid.header else left) for text in cells
+        )
         for name, *cells in grid.rows
     ]
     return "".join(

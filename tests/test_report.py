@@ -1,0 +1,158 @@
+"""The report: what it says for each kind of model, and how a browser shows it."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from helpers import SHARED, needs_shared
+
+import ordinate as od
+from ordinate.display import gallery
+
+NAMES = ["<script>", "$x_1$", "[bold]", "=1+1"]
+CHROMIUM = shutil.which("chromium")
+
+# The page allows no script of its own, so a frame of a phone's width holds it and this one looks in.
+PROBE = """<!doctype html><iframe src="report.html" style="width:360px;height:700px;border:0"></iframe><pre></pre>
+<script>
+onload = () => {
+  const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
+  document.querySelector("pre").textContent = JSON.stringify({
+    text: page.body.innerText,
+    names: all("tbody th").map(cell => cell.innerText),
+    headings: all("h2").map(heading => heading.innerText),
+    active: all("script, link, iframe, object, embed, [onerror]").length,
+    addresses: all("[src], [href]").map(node => (node.getAttribute("src") ?? node.getAttribute("href")).slice(0, 5)),
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    images: all("img").map(image => [image.naturalWidth, image.clientWidth]),
+  });
+};
+</script>"""
+
+
+def sample(rows=120):
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(1, 5, (2, rows))
+    return {"x": x, "z": z, "g": list("abc") * (rows // 3), "y": x**3 + z + rng.normal(size=rows)}
+
+
+def page(folder, result, data=None):
+    od.report(result, folder / "report.html", data)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def titles(text):
+    return [html.unescape(title) for title in re.findall(r'<img alt="([^"]*)"', text)]
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Pictures are drawn but not turned into SVG, which is most of a report's time."""
+    monkeypatch.setattr(gallery, "write", lambda *_, **__: None)
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("report")
+    data = {name: rng.normal(size=60) for name in NAMES}
+    data["<b>" + "w" * 90] = [*NAMES, '"><img src=x onerror=1>', "東京\x1b"] * 10
+    data["</title>"] = data["<script>"] ** 2 + rng.normal(size=60) / 10
+    return folder, page(folder, od.fit(data, "`</title>` ~ ."), data)
+
+
+def test_names_stay_text_in_the_pictures(hostile):
+    sources = re.findall(r'src="data:image/svg\+xml;charset=utf-8,([^"]*)"', hostile[1])
+    pictures = [ElementTree.fromstring(unquote(html.unescape(source))) for source in sources]
+    texts = {node.text for picture in pictures for node in picture.iterfind(".//{*}text")}
+    assert {*NAMES, *(f"Effect of {name}" for name in NAMES), "東京\\x1b"} <= texts
+    assert "<script" not in hostile[1]
+    assert "\x1b" not in hostile[1]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
+def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
+    folder, source = hostile
+    (folder / "probe.html").write_text(PROBE)
+    command = [
+        CHROMIUM, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+        "--disable-background-networking", "--disable-component-update", "--allow-file-access-from-files",
+        f"--user-data-dir={tmp_path}", *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+        "--dump-dom", (folder / "probe.html").as_uri(),
+    ]  # fmt: skip
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
+    assert seen["headings"][:2] == ["Findings", "Tables"]
+    assert seen["text"].startswith("`</title>` ~ .")
+    assert "The residuals bend along <script>" in seen["text"]
+    assert set(NAMES) <= set(seen["names"])
+    assert seen["active"] == seen["overflow"] == 0
+    assert all(address.startswith(("data:", "#")) for address in seen["addresses"])
+    assert len(seen["images"]) == len(titles(source)) == 11
+    assert all(natural > 0 and 280 < shown <= 360 for natural, shown in seen["images"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "present", "absent"),
+    [
+        ("y ~ x", {"weights": "1/z"}, ["Fitted curve", "Residuals against leverage"], ["Penalty path"]),
+        ("y ~ x + g", {"penalty": od.Lasso("auto")}, ["Penalty path", "Validation curve"], ["Residuals against leverage"]),
+        ("y ~ x + z", {"penalty": od.Bayes()}, ["Evidence for the penalty"], []),
+        ("y ~ x + z", {"solver": "sgd"}, ["Loss", "Effect of z"], ["Descent"]),
+        ("y ~ x * g", {"solver": "gd"}, ["Loss", "Descent", "Effect of x:g"], []),
+        ("y ~ x + z | g", {"cluster": "g"}, ["Effect of x", "Residuals against leverage"], []),
+        ("y ~ x", {"by": "g"}, ["Coefficient of x", "Normal Q–Q"], []),
+        ("y, z ~ x", {}, ["Coefficient of x", "Residuals against fitted"], []),
+        ("I(2 * x) ~ x", {}, ["Fitted curve"], ["Normal Q–Q"]),
+        ("y ~ 1", {}, ["Normal Q–Q"], ["Effect"]),
+    ],
+)  # fmt: skip
+@pytest.mark.usefixtures("unrendered")
+def test_each_kind_of_model_gets_the_pictures_that_suit_it(tmp_path, formula, options, present, absent):
+    shown = titles(page(tmp_path, od.fit(sample(), formula, **options), sample()))
+    assert [title for title in (*present, *absent) if any(s.startswith(title) for s in shown)] == present
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_slim_model_without_data_claims_no_checks(tmp_path):
+    od.fit(sample(), "y ~ x + z").save(tmp_path / "m.json", slim=True)
+    text = page(tmp_path, od.load(tmp_path / "m.json"))
+    assert "were not checked" in text
+    assert titles(text) == ["Coefficients"]
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_an_evaluation_is_checked_on_its_training_rows(tmp_path):
+    text = page(tmp_path, od.evaluate(sample(), "y ~ x + z", curve=True), sample())
+    assert "The residuals bend along x" in text
+    assert "are not the" not in text
+    assert titles(text)[:2] == ["Actual against predicted, held out", "Learning curve"]
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_the_wrong_data_is_the_first_finding(tmp_path):
+    with pytest.warns(od.OrdinateWarning, match="not the 120"):
+        text = page(tmp_path, od.fit(sample(), "y ~ x"), sample(60))
+    assert '<ul class="findings"><li>These 60 usable rows are not the 120' in text
+
+
+def test_a_failure_leaves_the_earlier_report(tmp_path):
+    (tmp_path / "report.html").write_text("earlier")
+    for result, data in (("m.json", None), (od.fit(sample(), "y ~ x"), {"y": [1.0]})):
+        with pytest.raises(od.OrdinateError):
+            page(tmp_path, result, data)
+    assert (tmp_path / "report.html").read_text() == "earlier"
+
+
+@needs_shared
+def test_the_full_ames_report_is_under_two_megabytes(tmp_path):
+    model = od.fit(SHARED / "ames.csv", "log(SalePrice) ~ . - Order - PID", missing="impute")
+    text = page(tmp_path, model, SHARED / "ames.csv")
+    assert len(titles(text)) == 6 + gallery.MOST_EFFECTS
+    assert len(text.encode()) < 2_000_000
