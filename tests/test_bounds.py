@@ -1,4 +1,4 @@
-"""Bounded coefficients against SciPy's active-set solvers, and against exact arithmetic where those falter."""
+"""Bounded coefficients against SciPy's active-set solvers, planted answers and exact arithmetic."""
 
 from fractions import Fraction
 

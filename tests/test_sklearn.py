@@ -115,6 +115,13 @@ def test_least_norm_on_singular_designs(rows, columns):
     assert_same(ours.Ridge(alpha=0).fit(x, y, w), expected)
 
 
+def test_least_norm_splits_an_effect_between_columns_of_very_different_units():
+    x, y, _ = problem(columns=1)
+    slope, ratio = np.polyfit(x[:, 0], y, 1)[0], 2.0**40
+    found = ours.LinearRegression().fit(x * [1, ratio], y).coef_
+    assert found == pytest.approx(slope * np.array([1, ratio]) / (1 + ratio**2), rel=1e-6, abs=0)
+
+
 def test_the_model_has_the_errors_of_weighted_least_squares():
     x, y, w = problem()
     model, expected = ours.LinearRegression().fit(x, y, w).model_, sm.WLS(y, sm.add_constant(x), w).fit()
@@ -193,6 +200,8 @@ def test_sgd_reaches_the_ridge_optimum_on_unscaled_columns(form):
     fitted, best = ours.SGDRegressor(alpha=0.1, random_state=0).fit(form(x), y), theirs.Ridge(60).fit(x, y)
     found, least = (((y - e.predict(x)) ** 2).sum() + 60 * e.coef_ @ e.coef_ for e in (fitted, best))
     assert found <= least * (1 + 1.01e-3)  # the default tol
+    with pytest.warns(od.ConvergenceWarning, match="max_iter"):
+        ours.SGDRegressor(max_iter=1, tol=1e-12).fit(form(x), y)
     assert fitted.set_params(warm_start=True, tol=0.1).fit(form(x), y).n_iter_ == 1
 
 
@@ -221,13 +230,17 @@ def test_sgd_learns_from_one_pass_of_chunks(form, rows, size):
 def test_a_wide_sparse_matrix_stays_sparse(name, parameters, tight, intercept):
     rng = np.random.default_rng(0)
     x = sparse.random_array((2000, 6000), density=1e-3, format="csr", rng=rng)
-    y, w = 2 + x[:, :30] @ rng.normal(0, 9, 30) + rng.normal(0, 0.1, 2000), rng.uniform(1, 2, 2000)
+    y, w = (
+        2 * intercept + x[:, :30] @ rng.normal(0, 9, 30) + rng.normal(0, 0.1, 2000),
+        rng.uniform(1, 2, 2000),
+    )
     parameters = parameters | {"fit_intercept": intercept}
     tracemalloc.start()
     try:
         found, peak = getattr(ours, name)(**parameters).fit(x, y, w), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+    assert "rows" in repr(found.model_) and found.model_.converged
     assert peak < 2 * 2000 * 6000  # a quarter of a dense copy
     assert_same(found, getattr(theirs, name)(**parameters, **tight).fit(x, y, w), tolerance=1e-7)
 
@@ -312,9 +325,9 @@ def test_a_formula_cross_validates_and_never_sees_its_target_or_weights():
 )
 def test_what_is_not_honoured_is_refused(name, parameters):
     with pytest.raises(od.OptionError, match=next(iter(parameters))):
-        getattr(ours, name)(**parameters).fit(*problem())
+        getattr(ours, name)(**parameters).fit(*problem()[:2])
 
 
 def test_the_core_does_not_load_scikit_learn():
-    code = "import sys, ordinate; ordinate.fit_arrays([[1.], [2.]], [1., 3.]); sys.exit('sklearn' in sys.modules)"
+    code = "import sys, ordinate; ordinate.fit_arrays([1, 2], [1, 3]); sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -44,7 +44,7 @@ class _Exact(Linear):
         table = self._table(X, y, sample_weight, reset=earlier is None)
         seen = Seen.of(table, self._names, self.fit_intercept, self._threads()).after(earlier)
         self._keep(seen.fitted(self._recipe(seen.weight)))
-        self._seen_: Seen = seen
+        self._seen_ = seen
         return self
 
 
@@ -88,7 +88,7 @@ class LinearRegression(_Exact):
     def rank_(self) -> int:
         """The rank of `X`, centred if there is an intercept."""
         model = members(self.model_)[0]
-        if self.positive or "steps" in model.details:
+        if self.positive or "lsqr_steps" in model.details:
             raise AttributeError("A fit with positive=True, or of a very wide sparse matrix, has no rank_.")
         return model.rank - int(self.fit_intercept)
 

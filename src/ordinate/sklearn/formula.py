@@ -107,7 +107,7 @@ class FormulaRegressor(Regressor):
         return self
 
     def predict(self, X: Any) -> Any:
-        """Predict each row, reading columns by name. A row that cannot be predicted is NaN, with a warning."""
+        """Predict each row, reading columns by name. One that cannot be is NaN, with a warning."""
         check_is_fitted(self)
         table = self.model_.predict(self._columns(X, reset=False))
         column = "prediction_original" if "prediction_original" in table.columns else "prediction"

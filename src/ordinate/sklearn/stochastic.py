@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ordinate.errors import OptionError
+from ordinate.errors import ConvergenceWarning, OptionError, warn
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.solvers.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.tables.arrays import ArrayTable
@@ -91,7 +91,13 @@ class SGDRegressor(Linear):
         """Run epochs over these rows until the loss settles."""
         # The weights go by name, because scikit-learn's third argument here is coef_init.
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
-        return self._advance(descended, earlier, X, y, sample_weight)
+        self._advance(descended, earlier, X, y, sample_weight)
+        if self.tol is not None and not all(model.converged for model in members(self.model_)):
+            warn(
+                f"SGD did not converge in {self.max_iter:,} epochs. Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+        return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Carry the descent on through these rows, once."""

@@ -99,7 +99,7 @@ def learned_precisions(problem: Problem, noise: Gamma, prior: Gamma, tol: float,
     Unlike `best_strength`, this gives the two precisions independent priors and counts weights as rows.
     """
     slopes, tiny = np.arange(problem.size) >= problem.intercept, float(np.finfo(float).eps)
-    spectrum, weight = Spectrum.of(Reduced.of(problem, 1.0 * slopes)), problem.weight
+    spectrum, weight = Spectrum.of(Reduced.of(problem, slopes.astype(np.float64))), problem.weight
     alpha, lam = noise.start or 1 / (problem.spreads()[0, -1] ** 2 / weight + tiny), prior.start or 1.0
     rounds, converged, last = 0, False, None
     while rounds < most and not converged:

@@ -40,7 +40,7 @@ class _Face:
         self.r, self.free = r[:, :rank], inside[order[:rank]]
 
     def _rotated_residual(self) -> Floats:
-        return (self.target - self.matrix @ self.u) @ self.q
+        return np.asarray((self.target - self.matrix @ self.u) @ self.q)
 
     def descend(self) -> None:
         """Go to the minimum over the free columns, holding each one that meets its bound on the way."""

@@ -54,7 +54,7 @@ class Coordinates:
         return columns.T @ columns
 
     def solve(self, lasso: float, ridge: float, tolerance: float, polish: bool = False) -> bool:
-        """Return whether the KKT conditions hold, to `tolerance` times the largest that a gradient could be."""
+        """Return whether the KKT conditions hold, to `tolerance` times the largest possible gradient."""
         l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
         allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
         for _ in range(_ROUNDS):
@@ -100,7 +100,7 @@ class Coordinates:
         return np.maximum(up, down)
 
     def _newton(self, l1: Floats, l2: Floats) -> None:
-        """With signs and bounds held, the loss is quadratic. Go to its minimum, dropping what hits a limit."""
+        """With signs and bounds held, the loss is quadratic. Minimise it, dropping what hits a limit."""
         for _ in range(20):
             if not len(at := self.inside()):
                 return
@@ -108,7 +108,7 @@ class Coordinates:
             pull = (self.target - self.matrix @ self.u) @ columns - l2[at] * u - l1[at] * np.sign(u) / 2
             sizes[sizes == 0] = 1
             stacked = np.vstack([columns, np.diag(np.sqrt(l2[at]) + 1e-11 * sizes)]) / sizes
-            upper = np.linalg.qr(stacked, mode="r")
+            upper = np.asarray(np.linalg.qr(stacked, mode="r"))
             step = np.linalg.solve(upper, np.linalg.solve(upper.T, pull / sizes)) / sizes
             stops = np.where(step > 0, self.limits.upper[at], self.limits.lower[at])
             stops = np.where((l1[at] > 0) & (u * step < 0) & (np.sign(u) != np.sign(stops)), 0, stops)

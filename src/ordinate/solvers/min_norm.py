@@ -16,13 +16,14 @@ def least_norm(factored: Factored, response: int = 0) -> Solution:
         return basic
     null = -np.array(list(basic.relations.values()))
     null[np.arange(len(null)), list(basic.relations)] = 1
-    involved = null.any(axis=0)
+    involved = np.asarray(null.any(axis=0))
     counted = np.flatnonzero(involved[first:]) + first
     q, r = np.linalg.qr(null[:, counted].T)
-    step = np.linalg.solve(r, q.T @ basic.estimates.hi[counted])
     # In pairs, so that the fitted values stay put even where the columns' units differ widely.
     moved = basic.estimates.copy()
-    moved[involved] -= (Pair.of(null[:, involved]) * step[:, None]).sum()
+    for _ in range(2):  # the second round takes out what the rounding of a long first step left
+        step = np.linalg.solve(r, q.T @ moved.hi[counted])
+        moved[involved] -= (Pair.of(null[:, involved]) * step[:, None]).sum()
     return replace(
         basic,
         method="least norm",

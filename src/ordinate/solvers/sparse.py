@@ -48,7 +48,7 @@ class Centred(LinearOperator):  # type: ignore[misc]
 def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
     """LSQR from zero, which for a strength of zero ends at the answer of least norm.
 
-    The residual degrees of freedom are the trace of I − H, and so the mean of z'(I − H)z over random signs z.
+    The residual degrees of freedom, trace(I − H), are the mean of z'(I − H)z over random signs z.
     """
     matrix: Any = reduced.matrix
 
@@ -62,7 +62,8 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
     df = len(ones) - float(np.mean([z @ (z - matrix @ solve(z, 1e-6)[0]) for z in probes]))
     residual = float(np.sqrt(reduced.squared_error(u)))
     notes = [
-        "The matrix was kept sparse, so there are no standard errors, and the degrees of freedom are an estimate."
+        "The matrix was kept sparse, so there are no standard errors, "
+        "and the degrees of freedom are an estimate."
     ]
     notes += [f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty."] * (
         steps >= _STEPS
@@ -75,6 +76,6 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
         total_norm=reduced.total_norm,
         df_model=max(df, reduced.free_rank) if strength else min(round(df), reduced.size),
         converged=steps < _STEPS,
-        details={"steps": steps} | ({"ridge": strength} if strength else {}),
+        details={"lsqr_steps": steps} | ({"ridge": strength} if strength else {}),
         notes=tuple(notes),
     )

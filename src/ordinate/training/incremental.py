@@ -1,4 +1,4 @@
-"""Exact fits of arrays that arrive in chunks. The moments are kept apart from the penalty, which may change."""
+"""Exact fits of arrays that arrive in chunks. Only moments are kept, so the penalty may change."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class Seen:
     def singular_values(self) -> Floats:
         """Of the columns with the intercept taken out."""
         problem = self.problem()
-        matrix = Reduced.of(problem, 1.0 * (np.arange(problem.size) >= problem.intercept)).matrix
+        matrix = Reduced.of(problem, np.where(np.arange(problem.size) < problem.intercept, 0.0, 1.0)).matrix
         values = np.zeros(min(int(problem.n), matrix.shape[1]))
         values[: len(matrix)] = np.linalg.svd(matrix, compute_uv=False)
         return values

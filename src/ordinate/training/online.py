@@ -15,7 +15,7 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.scan.choosing import scanning
 from ordinate.solvers.options import SGD
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.fit import announced, array_design
+from ordinate.training.fit import array_design
 from ordinate.training.fitting import finishing
 from ordinate.training.incremental import check_unchanged
 from ordinate.training.notes import no_rows
@@ -62,8 +62,6 @@ def descended(
         setting = Setting(recipe, scanner, table.name, start=start, wide=table.width + 2 > CHECKED_COLUMNS)
         gathered = scanner.run(setting.gathering(design).everything())
         (model,) = scanner.run(finishing(gathered, setting))
-    if isinstance(recipe.solver, SGD) and recipe.solver.tol:  # with no tolerance, none can be missed
-        announced(model)
     columns = ColumnMoments.of_moments(gathered.moments) if gathered.moments else gathered.columns
     assert columns is not None
     return Descent(model, model._fit.solution.estimates.hi, columns)
@@ -75,7 +73,7 @@ def stepped(
     """One more epoch, over these rows.
 
     The steps are sized by all the rows so far, since a chunk may be a single row. They do not shrink from
-    chunk to chunk; Polyak's mean takes the noise out instead, with weights that grow so as to forget the start.
+    chunk to chunk; Polyak's mean takes the noise out instead, weighted so as to forget the start.
     """
     design, options = _design(table, names, intercept, earlier), recipe.solver
     assert isinstance(options, SGD)

@@ -54,7 +54,7 @@ def solved_wide(task: Task, summary: ColumnMoments, setting: Setting) -> Plan[So
         assert isinstance(penalty.strength, float)
         scales = rows.penalty_scales(*penalty_roles(task.layout, penalty))
         return sparse_ridge(rows.reduced(scales), penalty.strength, task.recipe.seed)
-    return sparse_ridge(rows.reduced(1.0 * (task.layout.terms >= 0)), 0.0, task.recipe.seed)
+    return sparse_ridge(rows.reduced((task.layout.terms >= 0).astype(np.float64)), 0.0, task.recipe.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +109,10 @@ def in_memory(task: Task, summary: ColumnMoments) -> Plan[Task]:
     size = len(task.layout.keys)
     if summary.count * size > limits.WIDE_CELLS or summary.count > limits.MOMENT_COLUMNS:
         raise LimitError(
-            f"The design has {summary.count:,.0f} rows and {size:,} columns. The limits are {limits.MOMENT_COLUMNS:,} columns; or, for a wider "
-            f"one, {limits.MOMENT_COLUMNS:,} rows and {limits.WIDE_CELLS:,} cells. Use --solver sgd with --ridge, or absorb a category."
+            f"The design has {summary.count:,.0f} rows and {size:,} columns. "
+            f"The limits are {limits.MOMENT_COLUMNS:,} columns; or, for a wider "
+            f"one, {limits.MOMENT_COLUMNS:,} rows and {limits.WIDE_CELLS:,} cells. "
+            "Use --solver sgd with --ridge, or absorb a category."
         )
     x, y, weights, parts = (np.concatenate(column) for column in (yield partial(_matrix, task)))
     frequency = task.layout.design.frequency
