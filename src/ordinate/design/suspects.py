@@ -1,10 +1,14 @@
 """Refuses text columns that are unlikely to be the categories that they would become."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from ordinate.errors import DataError
 from ordinate.formula.nodes import written
+from ordinate.tables.deciding import FEW_CODES
 from ordinate.text import quoted
+
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 
 
 def is_identifier(n_levels: float, n_rows: float) -> bool:
@@ -18,19 +22,20 @@ def check_levels(
     for column in unvouched:
         found, where = levels.get(column, ()), f"{source}, column {quoted(column)}"
         settle = f"write C({written(column)}) if it really is a category"
+        words = [level for level in found if not _NUMBER.fullmatch(level)]
+        numbers = len(found) - len(words)
+        are_codes = numbers <= FEW_CODES and all(
+            level.lstrip("+-").isdigit() for level in set(found) - set(words)
+        )
+        if words and numbers > max(2, len(words)) and not are_codes:
+            raise DataError(
+                f"{where}: most of its values are numbers, among words such as {quoted(words[0])}. "
+                f"Name those words with --na if they mean missing, or {settle}."
+            )
         if is_identifier(len(found), n_rows):
             raise DataError(
-                f"{where}: it has {len(found):,} levels in {n_rows:,.0f} rows, nearly one level per row, such as "
-                f"{quoted(found[0])}. Leave it out (with `.`, add - {written(column)}), or {settle}."
-            )
-        decimals = [
-            level for level in found if "." in level and level.lstrip("+-").replace(".", "", 1).isdigit()
-        ]
-        if len(decimals) > max(20, len(found) / 2):
-            word = next((level for level in found if not level[-1].isdigit()), found[0])
-            raise DataError(
-                f"{where}: most of its values are numbers, among words such as {quoted(word)}. "
-                f"Name those words with --na if they mean missing, or {settle}."
+                f"{where}: it has {len(found):,} levels in {n_rows:,.0f} rows, nearly one level per row, "
+                f"such as {quoted(found[0])}. Leave it out (with `.`, add - {written(column)}), or {settle}."
             )
         seen: dict[str, str] = {}
         for level in found:

@@ -97,7 +97,7 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
 def _check_option(function: str, name: str, node: Node, text: str) -> None:
     value = _value(node)
     if name in ("degree", "df"):
-        least = 3 if function == "smooth" else 1
+        least = 4 if function == "smooth" else 1
         if not isinstance(value, float) or not value.is_integer() or value < least:
             raise error_at(text, node.span, f"{name} must be a whole number, {least} or more.")
         most = limits.POLYNOMIAL_DEGREE if name == "degree" else limits.SPLINE_COLUMNS

@@ -127,7 +127,8 @@ class _Parser:
     def chain(self, level: int) -> Node:
         if level == len(_LEVELS):
             return self.signed()
-        start, first, rest = self.at, self.chain(level + 1), []
+        start, first = self.at, self.chain(level + 1)
+        rest: list[tuple[str, Node]] = []
         while sign := self.accept(*_LEVELS[level]):
             if rest and level == 2:
                 raise self.fault(

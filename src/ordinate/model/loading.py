@@ -167,14 +167,13 @@ def _check_design(design: Design) -> None:
                 f"the state of {name}",
             )
         else:
-            knots = state[2:] if call.function == "smooth" else state
+            knots = state
             _require(
                 len(knots) <= limits.SPLINE_COLUMNS + 2
                 and list(knots) == sorted(knots)
                 and knots[0] < knots[-1],
                 f"the state of {name}",
             )
-            _require(call.function != "smooth" or state[1] > 0, f"the state of {name}")
             _require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")
 
 

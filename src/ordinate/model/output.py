@@ -10,12 +10,12 @@ from typing import IO, Any
 
 import polars as pl
 
-from ordinate.errors import OptionError
+from ordinate.errors import DataError, OptionError
 from ordinate.files import PathLike, atomic, refuse_overwrite
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.memory import library_of
-from ordinate.tables.opening import paths_of
+from ordinate.tables.opening import files_of
 from ordinate.tables.source import Source
 from ordinate.text import quoted
 
@@ -54,7 +54,7 @@ def streamed(
             if is_parquet or scanner.is_remote:
                 summaries[0] = _write_in_parts(scanner, job, empty, file, Path(output), is_parquet)
             else:
-                _write_csv(frames(), empty, file, "\t" if ending == ".tsv" else ",")
+                file.writelines(_as_csv(frames(), empty, "\t" if ending == ".tsv" else ","))
 
     if output is None:
         parts = scanner.table.retrying(lambda: list(frames()))
@@ -68,22 +68,43 @@ def streamed(
             f"Cannot write a {ending} file. Give an output that ends in .csv, .tsv or .parquet."
         )
     if output == "-":
-        sys.stdout.flush()
-        _write_csv(frames(), empty, sys.stdout.buffer, ",")
+        printed: list[int] = []
+        scanner.table.retrying(lambda: _print(_as_csv(frames(), empty, ","), printed, scanner.table.name))
     else:
-        refuse_overwrite(output, [path for path, _ in paths_of(data) or ()])
+        refuse_overwrite(output, files_of(data))
         scanner.table.retrying(write)
     return None, summaries[0]
 
 
-def _write_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, file: IO[bytes], separator: str) -> None:
+def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str) -> Iterator[bytes]:
     header = True
     for frame in frames:
-        file.write(frame.write_csv(include_header=header, separator=separator).encode())
+        if nested := [column.name for column in frame if column.dtype.is_nested()]:
+            raise OptionError(f"CSV cannot hold the column {quoted(nested[0])}. Write to a .parquet file.")
+        yield frame.write_csv(include_header=header, separator=separator).encode()
         header = False
     if header:
-        file.write(empty.write_csv(separator=separator).encode())
-    file.flush()
+        yield empty.write_csv(separator=separator).encode()
+
+
+def _print(pieces: Iterator[bytes], printed: list[int], source: str) -> None:
+    """What is printed cannot be taken back, so a second start must repeat it exactly, and skips it."""
+    try:
+        sys.stdout.flush()
+        for place, piece in enumerate(pieces):
+            if place == len(printed):
+                printed.append(hash(piece))
+                sys.stdout.buffer.write(piece)
+                sys.stdout.buffer.flush()
+            elif printed[place] != hash(piece):
+                raise DataError(
+                    f"{source}: late cells show that the rows already printed were misread. "
+                    "Say how to read them with --decimal or --date-format, or write to a file with -o."
+                )
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OptionError(f"Cannot write to standard output: {error.strerror or error}.") from error
 
 
 def _write_part(job: RowJob, folder: str, batch: Any) -> tuple[list[str], Any]:
@@ -98,9 +119,9 @@ def _write_in_parts(
     scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, is_parquet: bool
 ) -> Any:
     """Each batch is written where it is computed, in a folder beside the output; then the parts are joined."""
-    beside = (
-        output.expanduser().resolve().parent if scanner.is_remote or output.expanduser().is_file() else None
-    )
+    target = output.expanduser()
+    is_device = target.exists() and not target.is_file()
+    beside = None if is_device else target.resolve().parent
     with tempfile.TemporaryDirectory(prefix=".ordinate-", dir=beside) as folder:
         paths, summary = scanner.total(partial(_write_part, job, folder)) or ([], None)
         parts = [pl.scan_ipc(path, glob=False) for path in paths]

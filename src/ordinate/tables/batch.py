@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ordinate.tables.readings import Reading, label_of
 
-Floats, Ints = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 Levels = tuple[Ints, tuple[str, ...]]
 
 MISSING = ""  # the label of a missing value

@@ -1,13 +1,16 @@
 """Decides how to read a column of text from the cells seen so far, or says why it cannot be read."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables import spellings
+from ordinate.tables.reader import Reader
 from ordinate.tables.readings import EXACT_INTEGERS, Need, Reading, parse, tidied
 from ordinate.tables.source import Source
 from ordinate.text import listed, quoted
@@ -37,14 +40,17 @@ def decimal_mark_of(cells: pl.Series) -> str | None:
     return None if point == comma else "." if point else ","
 
 
+def _pattern(order: str, date: re.Match[str]) -> str:
+    return f"%{order[0]}{date[1]}%{order[1]}{date[2]}%{'Y' if len(date[3]) > 2 else 'y'} "
+
+
 @dataclass
 class Decision:
     column: str
     need: Need
     evidence: pl.DataFrame
     source: Source
-    typed: bool
-    separator: str | None
+    reader: Reader
     file_decimal: Callable[[], str | None]  # the mark that the other columns prove
 
     def reading(self) -> Reading:
@@ -92,7 +98,7 @@ class Decision:
         cells = self.evidence["cell"]
         if self.need == "label" and (values.abs() >= EXACT_INTEGERS).any():
             return Reading("text")
-        if self.need in ("any", "label") and self.typed and cells.str.contains(r"^\d+$").all():
+        if self.need in ("any", "label") and self.reader.typed and cells.str.contains(r"^\d+$").all():
             if self.need == "label":
                 return Reading("text")
             if cells.str.contains(r"^0\d").any() or (
@@ -103,55 +109,50 @@ class Decision:
         return None
 
     def _number(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
-        by_mark = {
-            reading.spelling: (reading, values) for reading, values in fitting if reading.kind == "number"
-        }
-        chosen = fitting[0][0]
+        by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
+        chosen, notes = fitting[0][0], []
         if "." in by_mark and "," in by_mark:
-            differ = by_mark["."][1] != by_mark[","][1]
-            # Among commas, or where there are no separators, a plain 1.234 is what a program wrote.
-            settled = chosen.spelling is None and self.separator in (None, ",")
-            mark = None if settled else self.file_decimal()
-            if mark == ",":
-                chosen = by_mark[","][0]
-            elif mark is None and not settled and differ.any() and self._could_be_grouped(chosen):
-                at = differ.arg_true()[0]
-                raise Ambiguous(
-                    f"{self._place(at)} could be {by_mark['.'][1][at]:g} or {by_mark[','][1][at]:g}, and no "
-                    "other cell settles it. Name the decimal mark: --decimal . or --decimal ,"
-                )
-        if self.typed and self.need == "any":
-            note = f"{quoted(self.column)} holds numbers stored as text, and is used as a number."
-            return Reading(
-                "number",
-                chosen.spelling,
-                chosen.sign,
-                note=f"{note} C({self._written()}) makes it a category.",
+            chosen = self._by_doubtful_mark(chosen, by_mark["."][1], *by_mark[","])
+        if self.reader.typed and self.need == "any":
+            notes.append(
+                f"{quoted(self.column)} holds numbers stored as text, and is used as a number. "
+                f"C({self._written()}) makes it a category."
             )
         if chosen.sign == "%":
-            return Reading(
-                "number",
-                chosen.spelling,
-                "%",
-                note=f"{quoted(self.column)} is in percent: 12% is read as 12.",
-            )
-        return chosen
+            notes.append(f"{quoted(self.column)} is in percent: 12% is read as 12.")
+        return replace(chosen, note=" ".join(notes) or None)
 
-    def _could_be_grouped(self, reading: Reading) -> bool:
-        if reading.spelling or self.separator == ";":
-            return True
-        return bool(self.evidence["cell"].str.contains(r"^-?\d{3}$").any())
+    def _by_doubtful_mark(
+        self, plain: Reading, with_point: pl.Series, comma: Reading, with_comma: pl.Series
+    ) -> Reading:
+        """Every cell can be read with either decimal mark, so the rest of the file has a say."""
+        separator, differ = self.reader.separator, with_point != with_comma
+        # Among commas or spaces, or in a format with types, a bare 1.234 is what a program wrote.
+        usual = plain.spelling is None and separator not in (";", "\t", "|")
+        if usual and not differ.any():
+            return plain
+        mark = self.file_decimal()
+        if mark == "." or (mark is None and (usual or not differ.any())):
+            return plain
+        if mark == "," and not usual:
+            return comma
+        at = differ.arg_true()[0]
+        raise Ambiguous(
+            f"{self._place(at)} could be {with_point[at]:g} or {with_comma[at]:g}, and no other cell "
+            "settles it. Name the decimal mark: --decimal . or --decimal ,"
+        )
 
     def _date(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
         reading, values = fitting[0]
         if reading.spelling == spellings.DAY_FIRST and len(fitting) > 1 and (values != fitting[1][1]).any():
             at = (values != fitting[1][1]).arg_true()[0]
             cell = self.evidence["cell"][at]
-            mark = next(c for c in cell if c in "/.-")
-            year = "%Y" if cell.split(mark)[2][:4].isdigit() and len(cell.split(mark)[2]) >= 4 else "%y"
+            first, second = (
+                re.sub(r"^\d+(\D)\d+(\D)(\d+)", partial(_pattern, order), cell) for order in ("dm", "md")
+            )
             raise Ambiguous(
                 f"{self._place(at)} could have the day or the month first, and no other cell settles it. "
-                f"Pass --date-format {mark.join(['%d', '%m', year])} or --date-format {mark.join(['%m', '%d', year])}"
+                f"Pass --date-format {first.split()[0]} or --date-format {second.split()[0]}"
             )
         return reading
 
@@ -160,28 +161,17 @@ class Decision:
         fits, cells = values.is_not_null(), self.evidence["cell"]
         if self.need == "label":
             return Reading("text")
-        if self.need == "any":
-            if reading.kind == "number" and fits.any() and self._are_codes(cells.filter(fits), FEW_CODES):
-                if not cells.str.contains(r"^[+-]?\d*[.,]\d").any():
-                    words = listed(map(quoted, cells.filter(~fits).head(10)), 3)
-                    note = f"{quoted(self.column)} mixes whole numbers with words such as {words}, so it is a category."
-                    return Reading("text", note=f"{note} If they mean a missing number, name them with --na.")
-            elif (self._share(fits) < 0.5 and fits.sum() <= 20 and not self._has_units()) or (
-                reading.kind == "boolean" and (~fits).sum() > 1
-            ):
-                return Reading("text")
+        if self.need == "any" and (category := self._as_category(reading, fits)):
+            return category
         at = (~fits).arg_true()[0]
         what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]
-        if (
-            self.evidence["row"][at] == 1
-            and (~fits).sum() == 1 == self.evidence["count"][at]
-            and not self.typed
-        ):
-            advice = "If that is a row of units under the header, leave it out with --skip 1 (more if rows stand above the header); otherwise mend"
+        alone = (~fits).sum() == 1 == self.evidence["count"][at]
+        advice = "Mend"
+        if alone and self.evidence["row"][at] == 1 and not self.reader.typed:
+            skip = f"--skip {self.reader.rows_before_data}"
+            advice = f"If that is a row of units under the header, leave it out with {skip}; otherwise mend"
         elif "total" in cells[at].lower():
             advice = "If that is a row of totals, leave it out with --last-row drop; otherwise mend"
-        else:
-            advice = "Mend"
         ways = ["the cell", f"pass --na {quoted(cells[at])} if it means missing"]
         if reading.kind == "date":
             ways.append("give the spelling with --date-format")
@@ -193,10 +183,29 @@ class Decision:
             ways.append(f"write C({self._written()}) if the column is a category")
         raise DataError(f"{self._place(at)} is not {what}. {advice} {', or '.join(ways)}.")
 
-    def _has_units(self) -> bool:
-        """Whether most cells are many different numbers followed by words, such as `12.5 kg`."""
+    def _as_category(self, reading: Reading, fits: pl.Series) -> Reading | None:
         cells = self.evidence["cell"]
-        units = cells.str.extract(r"^[<>~≈]?[+-]?\d[\d.,]*\s*(\D\D{0,11}[23]?)$")
+        fitting, words = cells.filter(fits), cells.filter(~fits)
+        if reading.kind == "boolean" and len(words) > 1:
+            return Reading("text")
+        if reading.kind == "number" and len(fitting) and self._are_codes(fitting, FEW_CODES):
+            if words.str.contains(r"^[+-]?\d*[.,]\d+$").any() or self._has_units():
+                return None
+            note = (
+                f"{quoted(self.column)} mixes whole numbers with words such as "
+                f"{listed(map(quoted, words.head(3)))}, so it is a category. "
+                "If they mean a missing number, name them with --na."
+            )
+            return Reading("text", note=note)
+        mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))
+        return Reading("text") if mostly_words and not self._has_units() else None
+
+    def _has_units(self) -> bool:
+        """Whether most cells are many different numbers with words, such as `12.5 kg` or `kr 12.50`."""
+        cells = self.evidence["cell"]
+        units = cells.str.extract(r"^[<>~≈]?[+-]?\d[\d.,]*\s*([^\d.,]\D{0,11}[23]?)$").fill_null(
+            cells.str.extract(r"^([^\d+-]{1,5})[+-]?[\d.,]*\d[.,]\d+\D?$")
+        )
         if units.is_null().all() or units.drop_nulls().n_unique() > 3:
             return False
         amounts = cells.filter(units.is_not_null())
@@ -217,7 +226,8 @@ class Decision:
 
     def _place(self, at: int) -> str:
         found: dict[str, Any] = self.evidence.row(at, named=True)
-        return f"{found['where']}, column {quoted(self.column)}, data row {found['row']}: {quoted(found['cell'])}"
+        cell = quoted(found["cell"])
+        return f"{found['where']}, column {quoted(self.column)}, data row {found['row']}: {cell}"
 
     def _written(self) -> str:
         return self.column if self.column.replace(".", "_").isidentifier() else f"`{self.column}`"

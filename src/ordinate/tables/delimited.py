@@ -31,32 +31,40 @@ class Delimited(Reader):
         text = lines.decoded(next(lines.chunks(), (b"", 0))[0])
         found = find_dialect(text, wanted, source.sep, source.skip)
         if found is None:
-            cause = "starts with a quote that is not closed properly" if '"' in text else "is empty"
-            raise DataError(f"{self.name} {cause}. It needs a header row and rows of data.")
+            raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
         self.separator, header = found
         self.header, self.notes = header.names, header.notes
-        rows, file = records(text, self.separator)
-        with suppress(csv.Error):
-            for _ in islice(rows, header.rows_before_data):
-                pass
+        self.rows_before_data = header.rows_before_data
+        if len(self.header) == 1:
+            self.hint = "If the separator is an unusual one, name it with --sep."
+        rows, file = records(text, self.separator, strict=False)
+        for _ in islice(rows, header.rows_before_data):
+            pass
         self.data_offset = len(text[: file.tell()].encode())
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        offset, seen, held = self.data_offset, 0, b""
+        seen = self.rows_before
+        for chunk in self._rows():
+            frame = self._parse_fast(chunk, columns, numeric)
+            frame = self._parse_with_care(chunk, columns, seen) if frame is None else frame
+            seen += frame.height
+            yield frame
+
+    def _rows(self) -> Iterator[bytes]:
+        """Empty rows count only if data follows them, so those at the end of a chunk wait for the next."""
+        offset, held = self.data_offset, b""
         padding = b" \r\n" + (b"" if self.separator in SPACED else self.separator.encode())
         for chunk, done in self.lines.chunks():
             self.done = done
             chunk, offset = held + chunk[offset:], 0
-            # Empty rows count only if data follows them, so those at the end wait for the next chunk.
             tail = chunk[-65536:]
             filled = len(chunk) - len(tail) + len(tail.rstrip(padding))
             end = filled and (chunk.find(b"\n", filled) + 1 or len(chunk))
             chunk, held = chunk[:end], chunk[end:]
             if chunk:
-                frame = self._parse_fast(chunk, columns, numeric)
-                frame = self._parse_with_care(chunk, columns, seen) if frame is None else frame
-                seen += frame.height
-                yield frame
+                yield chunk
+        if held and self.path and self.lines.span and self.lines.span[1] < self.path.stat().st_size:
+            yield held
 
     def _parse_fast(
         self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
@@ -82,8 +90,8 @@ class Delimited(Reader):
                         kept.append([""] * width)
                 elif len(row) < named or "".join(row[width:]).strip():
                     raise DataError(
-                        f"{self.name}, data row {seen + len(kept) + 1}: it has {counted(len(row), 'cell')} where "
-                        f"the header has {named}, so the row is ragged or cut off: "
+                        f"{self.name}, data row {seen + len(kept) + 1}: it has {counted(len(row), 'cell')} "
+                        f"where the header has {named}, so the row is ragged or cut off: "
                         f"{quoted((self.separator if len(self.separator) == 1 else ' ').join(row))}. "
                         "Mend or remove it, put quotes around cells that hold the separator, or pass --sep."
                     )
@@ -94,7 +102,7 @@ class Delimited(Reader):
                 f"{self.name}, data row {seen + len(kept) + 1}: a quote is not closed properly ({error}), "
                 "or the file is cut off. Mend the row; a quote inside a quoted cell is written twice."
             ) from None
-        return pl.DataFrame([pl.Series(str(j), [row[j] for row in kept], pl.String) for j in columns])
+        return pl.DataFrame([pl.Series(str(j), [row[j] or None for row in kept], pl.String) for j in columns])
 
     def split(self) -> list[Reader]:
         parts: list[Reader] = []

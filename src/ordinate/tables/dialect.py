@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import islice
 
 from ordinate import limits
@@ -14,7 +13,7 @@ SPACED = ("spaces", "aligned")  # runs of one or more spaces, and of two or more
 _SEPARATORS = (",", ";", "\t", "|", *SPACED)
 
 
-def records(text: str, separator: str) -> tuple[Iterator[list[str]], io.StringIO]:
+def records(text: str, separator: str, strict: bool = True) -> tuple[Iterator[list[str]], io.StringIO]:
     """Return the rows of cells, and the file that they are read from."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
     file = io.StringIO(text, newline="")
@@ -26,7 +25,7 @@ def records(text: str, separator: str) -> tuple[Iterator[list[str]], io.StringIO
     elif '" ' in text:
         padding = re.compile(f'(?<=[^"{re.escape(separator)}]") +(?={re.escape(separator)}|\r|$)')
         lines = (padding.sub("", line) for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), file
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), file
 
 
 def find_dialect(
@@ -38,9 +37,7 @@ def find_dialect(
     )
     found: list[tuple[str, Header]] = []
     for separator in candidates:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):  # the rows before a fault are enough to judge by
-            rows.extend(islice(records(text, separator)[0], skip + 2 * SEARCHED_ROWS))
+        rows = list(islice(records(text, separator, strict=False)[0], skip + 2 * SEARCHED_ROWS))
         if header := find_header(rows, wanted, skip):
             found.append((separator, header))
             if header.score[:3] == (len(wanted), True, 1.0) and wanted:

@@ -84,17 +84,22 @@ class Workbook(Reader):
         self.path = path
         with readable(name, "a workbook", fastexcel.FastExcelError):
             book = fastexcel.read_excel(path)
-            sheet = _chosen_sheet(book.sheet_names, source.sheet, name)
-            text = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+            sheets = book.sheet_names
+            for sheet in sheets if source.sheet is None else [_chosen_sheet(sheets, source.sheet, name)]:
+                text = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+                top = text.head(source.skip + 2 * SEARCHED_ROWS).fill_null("").rows()
+                header = find_header(top, wanted, source.skip)
+                if header and (header.score[0] or not wanted):  # a cover sheet has none of the columns
+                    break
             numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
         self.name = f"{name} (sheet {quoted(sheet)})"
-        top = text.head(source.skip + 2 * SEARCHED_ROWS).fill_null("").rows()
-        header = find_header(top, wanted, source.skip)
+        if len(sheets) > 1:
+            self.hint = f"--sheet chooses among {listed(map(quoted, sheets), 20)}."
         if header is None:
-            raise DataError(f"{self.name} is empty. Choose another sheet with --sheet.")
-        self.header, self.notes = header.names, header.notes
-        if source.sheet is None and len(book.sheet_names) > 1:
-            self.notes = (*self.notes, f"Read the first sheet, {quoted(sheet)}; --sheet chooses another.")
+            raise DataError(f"{self.name} is empty. {self.hint or 'It needs a header row and rows of data.'}")
+        self.header, self.notes, self.rows_before_data = header.names, header.notes, header.rows_before_data
+        if source.sheet is None and len(sheets) > 1:
+            self.notes = (*self.notes, f"Read the sheet {quoted(sheet)}; --sheet chooses another.")
         cells = pl.DataFrame([_exact_text(*both) for both in zip(text, numbers)]).slice(
             header.rows_before_data
         )
@@ -112,10 +117,10 @@ def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(rounded, text)
 
 
-def _chosen_sheet(sheets: list[str], wanted: str | int | None, name: str) -> str:
+def _chosen_sheet(sheets: list[str], wanted: str | int, name: str) -> str:
     if wanted in sheets:
         return str(wanted)
-    number = "1" if wanted is None else str(wanted)
+    number = str(wanted)
     if number.isdecimal() and 1 <= int(number) <= len(sheets):
         return sheets[int(number) - 1]
     raise DataError(

@@ -15,7 +15,7 @@ class Header:
     names: tuple[str, ...]
     rows_before_data: int
     notes: tuple[str, ...]
-    score: tuple[int, bool, float, int]  # for choosing among separators
+    score: tuple[int, bool, float, int, int]  # for choosing among separators
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], skip: int) -> Header | None:
@@ -30,7 +30,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], skip: in
         cells = {folded(cell) for cell in rows[i]} - {""}
         return len(names & cells), i >= skip, len(cells) > 1, abs(len(rows[i]) - width) <= 1, -i
 
-    at = max((i for i in filled if i < skip + SEARCHED_ROWS), key=merit)
+    at = max([i for i in filled if i < skip + SEARCHED_ROWS] or filled, key=merit)
     header = tuple(cell.strip() for cell in rows[at])
     start = max(at, skip) + 1
     above = sum(i < start and i != at and not rows[i][0].startswith("sep=") for i in filled)
@@ -39,6 +39,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], skip: in
         if not name and any(row[place].strip() for row in rows[start:] if place < len(row)):
             notes.append(f"Column {place + 1} has no name, so it is not used.")
     fits = len(header) > 1 and len(header) <= width <= len(header) + 1
-    return Header(
-        header, start, tuple(notes), (merit(at)[0], fits, fits * agreeing / len(filled), fits * width)
-    )
+    # A single column holds any mark that it likes, such as a decimal comma.
+    within = sum(not "".join(rows[i][len(header) :]).strip() for i in filled)
+    score = merit(at)[0], fits, fits * agreeing / len(filled), fits * width, within
+    return Header(header, start, tuple(notes), score)

@@ -43,7 +43,7 @@ class Lines:
                 raw.seek(start)
             size, first = FIRST_CHUNK_BYTES, start == 0
             while chunk := _as_bytes(text.read(min(size, end - raw.tell()) if self.span else size)):
-                chunk = self._completed(chunk, text) if not self.span or raw.tell() < end else chunk
+                chunk = self._completed(chunk, text)
                 done = (raw.tell() - start) / (end - start) if end else 0.0
                 yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, done
                 size, first = CHUNK_BYTES, False
@@ -90,15 +90,25 @@ class Lines:
 
     def _is_plain(self, stream: Any) -> bool:
         """Whether the bytes can go to the parser as they are."""
-        return self.encoding == "utf-8" and b"\n" in stream.peek(4096)
+        head = stream.peek(4096)
+        return self.encoding == "utf-8" and (b"\n" in head or b"\r" not in head)
 
     def _completed(self, chunk: bytes, text: Any) -> bytes:
-        parts = [chunk, _as_bytes(text.readline(limits.ROW_BYTES))]
+        """Read on to the end of the row."""
+
+        def line() -> bytes:
+            return (
+                b""
+                if self.span and text.tell() >= self.span[1]
+                else _as_bytes(text.readline(limits.ROW_BYTES))
+            )
+
+        parts = [chunk, line()]
         if len(parts[1]) >= limits.ROW_BYTES:
             raise LimitError(f"{self.name} has a line of over {limits.ROW_BYTES >> 20} MB. Is it a table?")
-        quotes = count_byte(chunk, b'"') + parts[1].count(b'"') if self.quoted and not self.span else 0
+        quotes = count_byte(chunk, b'"') + parts[1].count(b'"') if self.quoted else 0
         while quotes % 2 and parts[-1] and len(parts) < _LINES_IN_A_CELL:
-            parts.append(_as_bytes(text.readline(limits.ROW_BYTES)))
+            parts.append(line())
             quotes += parts[-1].count(b'"')
         return b"".join(parts)
 

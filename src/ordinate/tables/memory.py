@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.formats import Lazy
-from ordinate.tables.reader import Reader, readable
+from ordinate.tables.reader import SAMPLE_ROWS, Reader, readable
 from ordinate.tables.replay import Replay
 from ordinate.text import quoted
 
@@ -93,7 +93,8 @@ def _series(values: Any) -> pl.Series:
         if values.dtype.kind == "M":
             return pl.Series(values.astype("datetime64[us]"))
         return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
-    items = values.tolist() if isinstance(values, np.ndarray) else [values] if np.isscalar(values) else values
+    items: Any = values.tolist() if isinstance(values, np.ndarray) else values
+    items = [items] if np.isscalar(items) else items
     items = [None if item != item else item for item in items]
     kinds = {type(item) for item in items} - {type(None)}
     if len(kinds) > 1 and all(issubclass(kind, int | float | np.number) for kind in kinds):
@@ -192,6 +193,10 @@ class Partitions(Reader):
             self.done = (i + 1) / len(self.partitions)
             if len(frame):
                 yield _select(frame, [self.header[j] for j in columns], self.name)
+
+    def sample(self, columns: Sequence[int]) -> pl.DataFrame | None:
+        heads = Partitions(self.header, [partition.head(SAMPLE_ROWS) for partition in self.partitions])
+        return next(heads.frames(columns, ()), None)
 
     def split(self) -> list[Reader]:
         return [Partitions(self.header, [partition]) for partition in self.partitions]

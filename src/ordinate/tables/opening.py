@@ -2,8 +2,10 @@
 
 import glob
 import os
+import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +16,7 @@ from ordinate.errors import DataError
 from ordinate.tables.delimited import Delimited
 from ordinate.tables.formats import JsonLines, Lazy, Workbook
 from ordinate.tables.lines import FIRST_CHUNK_BYTES, Lines
-from ordinate.tables.memory import reader_of
+from ordinate.tables.memory import Stream, reader_of
 from ordinate.tables.reader import Reader, readable
 from ordinate.tables.replay import Replay
 from ordinate.tables.source import Source
@@ -51,6 +53,14 @@ def paths_of(data: Any) -> list[tuple[Path, Path | None]] | None:
     raise DataError(f"There is no file {printable(text[:300])}. {near or 'Check the path.'}")
 
 
+def files_of(data: Any) -> list[Path]:
+    """The files that reading `data` touches, the one behind standard input included."""
+    data = data.data if isinstance(data, Source) else data
+    if isinstance(data, str) and data == "-":
+        return [Path("/dev/stdin")]
+    return [path for path, _ in paths_of(data) or ()]
+
+
 def _ending(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -70,19 +80,24 @@ def open_readers(source: Source, wanted: Collection[str], keep_empty: bool) -> l
             _with_partitions(_file_reader(path, source, wanted, keep_empty), root) for path, root in paths
         ]
     if isinstance(data, str):
-        return [_stream_reader(sys.stdin.buffer, "standard input", source, wanted, keep_empty)]
+        return [_stream_reader(lambda: sys.stdin.buffer, "standard input", source, wanted, keep_empty)]
     if hasattr(data, "read") and hasattr(data, "readline"):
-        return [_stream_reader(data, "the open file", source, wanted, keep_empty)]
-    return [reader_of(data)]
+        return [_stream_reader(lambda: data, "the open file", source, wanted, keep_empty)]
+    reader = source._spooled.get("frames") or reader_of(data)
+    if isinstance(reader, Stream):
+        source._spooled["frames"] = reader
+    return [reader]
 
 
 def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty: bool) -> Reader:
     name, ending, path = printable(str(path)), _ending(path), path.absolute()
     with readable(name, "a table"):
         if not path.is_file():  # a pipe, such as the shell's <(…)
-            return _stream_reader(path.open("rb"), name, source, wanted, keep_empty)
+            return _stream_reader(lambda: path.open("rb"), name, source, wanted, keep_empty)
         if path.stat().st_size == 0:
             raise DataError(f"{name} is empty. It needs a header row and rows of data.")
+        if path.suffix.lower() == ".gz" and ending in (*_PARQUET, *_ARROW, *_WORKBOOK):
+            raise DataError(f"{name} is a compressed {ending} file. Unpack it first.")
         if ending in _PARQUET:
             return Lazy(pl.scan_parquet(path, glob=False, hive_partitioning=False), name, "Parquet", path)
         if ending in _ARROW:
@@ -95,17 +110,24 @@ def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty
     return Delimited(Lines(path, name, source.encoding), source, wanted, keep_empty)
 
 
-def _stream_reader(file: Any, name: str, source: Source, wanted: Collection[str], keep_empty: bool) -> Reader:
-    is_text = isinstance(file.read(0), str)
+def _stream_reader(
+    opened: Callable[[], Any], name: str, source: Source, wanted: Collection[str], keep_empty: bool
+) -> Reader:
+    with readable(name, "text", ValueError):
+        if name not in source._spooled:
+            file = opened()
+            is_text = isinstance(file.read(0), str)
+            source._spooled[name] = Replay(_pieces(file), name), "utf-8" if is_text else source.encoding
+    replay, encoding = source._spooled[name]
+    lines = Lines(replay, name, encoding)
+    if re.match(rb'\s*\{\s*"', next(lines.chunks(), (b"", 0))[0]):
+        return JsonLines(replace(lines, quoted=False))
+    return Delimited(lines, source, wanted, keep_empty)
 
-    def pieces() -> Iterator[bytes]:
-        while piece := file.read(FIRST_CHUNK_BYTES):
-            yield piece.encode() if is_text else piece
 
-    replay, encoding = Replay(pieces(), name), "utf-8" if is_text else source.encoding
-    if next(iter(replay), b"").startswith(b'{"'):
-        return JsonLines(Lines(replay, name, encoding, quoted=False))
-    return Delimited(Lines(replay, name, encoding), source, wanted, keep_empty)
+def _pieces(file: Any) -> Iterator[bytes]:
+    while piece := file.read(FIRST_CHUNK_BYTES):
+        yield piece.encode() if isinstance(piece, str) else piece
 
 
 class _Partitioned(Reader):
@@ -115,6 +137,7 @@ class _Partitioned(Reader):
         self.inner, self.constants = inner, constants
         self.name, self.path, self.notes = inner.name, inner.path, inner.notes
         self.typed, self.separator = inner.typed, inner.separator
+        self.rows_before_data, self.hint = inner.rows_before_data, inner.hint
         self.header = [*inner.header, *constants]
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
@@ -128,7 +151,8 @@ class _Partitioned(Reader):
 
     def _constant(self, place: int, count: int) -> pl.Series:
         value = pl.Series([self.constants[self.header[place]]], dtype=pl.String)
-        number = value.cast(pl.Float64, strict=False)
+        number = value.cast(pl.Int64, strict=False)
+        number = value.cast(pl.Float64, strict=False) if number.null_count() else number
         plain = number.null_count() == 0 and not value.str.contains(r"^0\d").item()
         return (number if plain else value).new_from_index(0, count)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from ordinate.errors import DataError
-from ordinate.text import quoted
+from ordinate.errors import DataError, FormulaError, OrdinateError
+from ordinate.text import listed, quoted, suggestion
 
 SAMPLE_ROWS = 10_000
 
@@ -27,6 +27,9 @@ class Reader:
     typed = True  # whether the format has types of its own, so that text was meant as text
     separator: str | None = None
     notes: Sequence[str] = ()
+    rows_before_data = 1  # the header and what stands around it
+    rows_before = 0  # of a part: the data rows in the parts before it
+    hint = ""  # what to try when a column is not found
     done = 0.0  # the share read so far, where that is known
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
@@ -57,19 +60,35 @@ class Reader:
         if len(places) > 1:
             where = " and ".join(f"{place + 1} ({quoted(self.header[place])})" for place in places[:2])
             raise DataError(
-                f"{self.name}: the column name {quoted(name)} is repeated, at columns {where}. Rename one of them."
+                f"{self.name}: the column name {quoted(name)} is repeated, at columns {where}. "
+                "Rename one of them."
             )
         return places[0] if places else None
+
+    def required(self, name: str) -> int:
+        place = self.place(name)
+        if place is None:
+            names = [title for title in self.header if title]
+            near = suggestion(name, names) or f"Its columns are {listed(map(quoted, names), 12)}."
+            raise FormulaError(f"{self.name} has no column {quoted(name)}. {near} {self.hint}".strip())
+        return place
 
 
 @contextmanager
 def readable(name: str, what: str, *others: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a source into our error."""
+    complaints: tuple[type[BaseException], ...] = (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        EOFError,
+        *others,
+    )
     try:
         yield
-    except DataError:
+    except OrdinateError:
         raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, *others) as error:
+    except complaints as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
         raise DataError(
             f"Cannot read {name} as {what}: {reason}. Check that it is whole and of that kind."

@@ -72,15 +72,13 @@ def convert(raw: pl.Series, reading: Reading, na: Sequence[str]) -> pl.Series | 
         values = spellings.in_days(raw) if raw.dtype.is_temporal() else raw.cast(pl.Float64)
         if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):
             return None
-        codes = (
-            pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list() if na else []
-        )
+    else:
+        cells = tidied(raw, na)
+        values = parse(cells, reading)
+        unread = values.null_count() > cells.null_count()
+        if unread and not spellings.is_missing_word(cells.filter(values.is_null())).all():
+            return None
+    if na and reading.kind == "number":  # -999 stands for -999.0 too
+        codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
         return values.set(values.is_in(codes).fill_null(False), None) if codes else values
-    cells = tidied(raw, na)
-    values = parse(cells, reading)
-    if (
-        values.null_count() > cells.null_count()
-        and not spellings.is_missing_word(cells.filter(values.is_null())).all()
-    ):
-        return None
     return values

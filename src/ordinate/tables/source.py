@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
@@ -12,6 +13,8 @@ from ordinate.text import quoted
 @dataclass(frozen=True, eq=False)
 class Source:
     """Data with reading options. Anything that takes data takes a `Source`.
+
+    A `Source` keeps what it has read of a stream, so it can be used again where the stream cannot.
 
     Args:
         data: A path, glob, folder, `"-"` for standard input, list of paths, frame or stream.
@@ -42,22 +45,27 @@ class Source:
     sheet: str | int | None = None
     last_row: Literal["drop", "keep"] | None = None
     chunk_rows: int | None = None
+    _spooled: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         sep = {"tab": "\t", "\\t": "\t", " ": "spaces"}.get(self.sep or "", self.sep)
         object.__setattr__(self, "sep", sep)
-        object.__setattr__(self, "na", (self.na,) if isinstance(self.na, str) else tuple(map(str, self.na)))
+        words = [self.na] if isinstance(self.na, str | int | float) else self.na
+        object.__setattr__(self, "na", tuple(str(word).strip() for word in words))
         if sep not in (None, "spaces") and (len(str(sep).encode()) != 1 or sep in ('"', "\r", "\n")):
             raise OptionError(f"--sep is {quoted(sep)}. Give one ASCII character, 'tab' or 'spaces'.")
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"--decimal is {quoted(self.decimal)}. Give '.' or ','.")
         if self.last_row not in (None, "drop", "keep"):
             raise OptionError(f"--last-row is {quoted(self.last_row)}. Give 'drop' or 'keep'.")
-        if self.skip < 0 or (self.chunk_rows is not None and self.chunk_rows < 1):
-            raise OptionError("--skip must be 0 or more, and --chunk-rows 1 or more.")
+        counts = (self.skip, 0), (1 if self.chunk_rows is None else self.chunk_rows, 1)
+        if not all(
+            isinstance(count, Integral) and 0 <= int(count) - least < 1 << 31 for count, least in counts
+        ):
+            raise OptionError("--skip must be a whole number, 0 or more, and --chunk-rows 1 or more.")
         try:
             "".encode(self.encoding)
-        except LookupError:
+        except (LookupError, UnicodeError):
             raise OptionError(
                 f"--encoding {quoted(self.encoding)} is unknown. Try cp1252 or utf-16."
             ) from None

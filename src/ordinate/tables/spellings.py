@@ -1,44 +1,18 @@
 """Parses numbers, dates and truth values as people write them. What does not parse becomes null."""
 
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
 MISSING_WORDS = (
-    *(
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "-nan",
-        "null",
-        "none",
-        "nil",
-        "<na>",
-        "nat",
-        "\\n",
-        ".",
-        "..",
-        "-",
-        "--",
-        "–",
-        "—",
-    ),
-    *(
-        "#n/a",
-        "#na",
-        "#n/a n/a",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-        "#calc!",
-        "#spill!",
-    ),
-)
+    "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "<na>", "nat", "\\n",
+    ".", "..", "-", "--", "–", "—",
+    "#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#calc!", "#spill!",
+)  # fmt: skip
 MICROSECONDS_A_DAY = 86_400_000_000
 _SIGN = r"(?:US|CA|AU|R|A|C)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY)\b"
 _GAP = r"[ \u{a0}\u{202f}\u{2009}]"
@@ -93,20 +67,23 @@ _PLAIN_DATES = (
     "%B %d %Y",
 )
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
-_DATES = {
+_DATES: dict[str | None, Sequence[str]] = {
     order: (*_PLAIN_DATES, *(mark.join([*fields, year]) for year in ("%Y", "%y") for mark in "/.-"))
     for order, fields in {DAY_FIRST: ("%d", "%m"), MONTH_FIRST: ("%m", "%d")}.items()
-} | {None: _PLAIN_DATES}
+}
+_DATES[None] = _PLAIN_DATES
 _TIMES = (" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 
 
 def dates(cells: pl.Series, spelling: str | None) -> pl.Series:
     """Parse into days since 1970, by a `strftime` pattern or in the usual spellings of an order."""
     patterns = [spelling or ""]
-    if spelling in _DATES:
-        cells = cells.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(?:Z| UTC)$", "")
-        times = ("", *_TIMES) if cells.str.contains(":", literal=True).any() else ("",)
-        patterns = [day + time for day in _DATES[spelling] for time in times]
+    if spelling in _DATES or not re.search("%[HIRTXcs+]", spelling or ""):  # any time may follow the day
+        times: tuple[str, ...] = ("",)
+        if cells.str.contains(":", literal=True).any():
+            cells = cells.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(?:Z| UTC)$", "")
+            times = ("", *_TIMES)
+        patterns = [day + time for day in _DATES.get(spelling, patterns) for time in times]
     days = pl.Series([None], dtype=pl.Float64).new_from_index(0, len(cells))
     for pattern in patterns:
         left = (days.is_null() & cells.is_not_null()).arg_true()
@@ -114,8 +91,10 @@ def dates(cells: pl.Series, spelling: str | None) -> pl.Series:
             break
         try:
             parsed = cells.gather(left).str.to_datetime(pattern, time_unit="us", strict=False)
-        except pl.exceptions.PolarsError as error:
-            raise OptionError(f"--date-format {quoted(pattern)} is not usable: {error}") from None
+        except pl.exceptions.PolarsError:
+            raise OptionError(
+                f"--date-format {quoted(pattern)} is not usable. Write it like %d/%m/%Y."
+            ) from None
         # The library takes the 20 of 03/04/20 for a whole year.
         early = (parsed.dt.year() < 1000).fill_null(False)
         days = days.scatter(left, in_days(parsed).set(early, None))

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import polars as pl
 
-from ordinate.errors import DataError, FormulaError
+from ordinate.errors import DataError
+from ordinate.tables import settling
 from ordinate.tables.batch import Batch
-from ordinate.tables.deciding import Ambiguous, Decision, cells_of, decimal_mark_of
+from ordinate.tables.cutting import in_batches, without_last_row
+from ordinate.tables.deciding import cells_of
 from ordinate.tables.opening import open_readers
 from ordinate.tables.reader import Reader
-from ordinate.tables.readings import EXACT_INTEGERS, Need, Reading, convert, kind_of
+from ordinate.tables.readings import EXACT_INTEGERS, Need, Reading, convert
 from ordinate.tables.source import Source
 from ordinate.tables.totals import Totals
-from ordinate.text import listed, quoted, suggestion
+from ordinate.text import quoted
 
 T = TypeVar("T")
 
@@ -47,8 +47,7 @@ class Table:
         """`wanted` names columns that mark the header. With `keep_empty`, a row of empty cells is a row."""
         source = data if isinstance(data, Source) else Source(data)
         self.readers = open_readers(source, set(wanted), keep_empty)
-        self.source = copy.copy(source)
-        object.__setattr__(self.source, "data", None)  # the options travel to workers; the data need not
+        self.source = replace(source, data=None)  # the options travel to workers; the data need not
         first, *others = self.readers
         self.name = f"{first.name} and {len(others)} more" if others else first.name
         self.readings: dict[str, Reading] = {}
@@ -70,7 +69,7 @@ class Table:
 
     def other_columns(self, used: Collection[str]) -> list[str]:
         reader = self.readers[0]
-        taken = {self._place(reader, name) for name in used}
+        taken = {reader.required(name) for name in used}
         return [name.strip() for j, name in enumerate(reader.header) if name.strip() and j not in taken]
 
     def select(self, needs: Mapping[str, Need], carried: Sequence[str] = ()) -> None:
@@ -78,12 +77,12 @@ class Table:
         self.carried = carried
         for reader in self.readers:
             for name in (*needs, *carried):
-                self._place(reader, name)
+                reader.required(name)
         fresh = [name for name in needs if self._needs.get(name) != needs[name]]
         self._needs = dict(needs)
         self.readings = {name: self.readings[name] for name in needs if name not in fresh}
         reader = self.readers[0]
-        places = {name: self._place(reader, name) for name in fresh}
+        places = {name: reader.required(name) for name in fresh}
         distinct = sorted(set(places.values()))
         sample = reader.sample(distinct) if fresh else None
         columns = dict(zip(distinct, sample.get_columns())) if sample is not None else {}
@@ -116,7 +115,7 @@ class Table:
         """Serve one part. Where a row of totals could lurk, leave the part's sums in `totals`."""
         reader, offset = part.reader, 0
         self._check_unchanged(reader)
-        for frame, carried in _in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
+        for frame, carried in in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
@@ -132,7 +131,7 @@ class Table:
 
     def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
         reader, row = part.reader, part.first_row_in_source
-        places = {name: self._place(reader, name) for name in (*self.readings, *self.carried)}
+        places = {name: reader.required(name) for name in (*self.readings, *self.carried)}
         distinct = sorted(set(places.values())) or [next(j for j, name in enumerate(reader.header) if name)]
         plain = {
             name
@@ -141,9 +140,9 @@ class Table:
         }
         spelled = {places[name] for name in places if name not in plain or name in self.carried}
         frames = reader.frames(distinct, set(distinct) - spelled)
-        for frame in (
-            _without_last_row(frames) if self.source.last_row == "drop" and part.ends_source else frames
-        ):
+        if self.source.last_row == "drop" and part.ends_source:
+            frames = without_last_row(frames)
+        for frame in frames:
             if frame.height:
                 raw = dict(zip(distinct, frame.get_columns()))
                 columns = [
@@ -162,93 +161,39 @@ class Table:
         too_long = self._needs[name] == "label" and before.kind == "number"
         if values is not None and not (too_long and (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()):
             return values
+        settling.by_type(name, self._needs[name], raw.dtype, reader.name)
         evidence = cells_of(raw, self.source, reader.name, row)
         evidence = pl.concat([self._evidence[name], evidence]) if name in self._evidence else evidence
         reading = self._settled(name, evidence, reader)
         values = convert(raw, reading, self.source.na)
         if values is None or reading == before:
             raise DataError(
-                f"{reader.name}, column {quoted(name)}: expected a {before.kind}, but its type is {raw.dtype}."
+                f"{reader.name}, column {quoted(name)}: expected a {before.kind}, but its type is "
+                f"{raw.dtype}. Give the column one type throughout."
             )
-        if (
-            before.kind == reading.kind == "number"
-            and (before.spelling or ".") == reading.spelling
-            and reading.sign != "%"
-        ):
-            self.readings[name], self._evidence[name] = (
-                reading,
-                evidence,
-            )  # earlier rows read the same either way
+        same_mark = before.kind == reading.kind == "number" and (before.spelling or ".") == reading.spelling
+        if same_mark and reading.sign != "%":  # earlier rows read the same either way
+            self.readings[name], self._evidence[name] = reading, evidence
             return values
         change = Reread(
-            f"{reader.name}, column {quoted(name)}: the cells after data row {row} are spelled unlike the first "
-            "ones. Say how with --decimal or --date-format."
+            f"{reader.name}, column {quoted(name)}: the cells after data row {row} are spelled unlike "
+            "the first ones. Say how with --decimal or --date-format."
         )
         change.column, change.reading, change.evidence = name, reading, evidence
         raise change
 
     def _first_reading(self, name: str, raw: pl.Series) -> Reading:
-        need, reader, kind = self._needs[name], self.readers[0], kind_of(raw.dtype)
-        if raw.dtype.is_nested() or raw.dtype in (pl.Object, pl.Binary):
-            raise DataError(
-                f"{reader.name}, column {quoted(name)}: its type is {raw.dtype}. Give numbers, dates or text."
-            )
-        if raw.dtype in (pl.Enum, pl.Categorical) and need in ("any", "label", "text"):
-            order = (
-                tuple(level.strip() for level in raw.dtype.categories)
-                if isinstance(raw.dtype, pl.Enum)
-                else None
-            )
-            return Reading("text", order=order, declared=True)
-        if need == "text":
-            return Reading("text")
-        if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
-            return Reading(kind)
-        self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
-        nothing_to_weigh = (
-            reader.separator == ","
-            and need != "date"
-            and not (self.source.decimal or self.source.date_format)
-        )
-        if nothing_to_weigh and raw.cast(pl.Float64, strict=False).null_count() == raw.null_count():
+        need, reader = self._needs[name], self.readers[0]
+        if reading := settling.by_type(name, need, raw.dtype, reader.name):
+            return reading
+        evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
+        if settling.is_plainly_numeric(evidence["cell"], need, reader, self.source):
             return Reading("number")
-        return self._settled(name, self._evidence[name], reader)
+        return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> Reading:
-        @cache
-        def file_decimal() -> str | None:
-            sample = reader.sample([j for j, title in enumerate(reader.header) if title])
-            texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
-            return decimal_mark_of(pl.concat(texts).drop_nulls().str.strip_chars()) if texts else None
-
-        def decide(cells: pl.DataFrame) -> Reading:
-            need = self._needs[name]
-            return Decision(
-                name, need, cells, self.source, reader.typed, reader.separator, file_decimal
-            ).reading()
-
-        try:
-            return decide(evidence)
-        except Ambiguous:
-            for other in self.readers or [reader]:
-                row = 0
-                for frame in other.frames([self._place(other, name)], ()):
-                    with suppress(Ambiguous):
-                        return decide(
-                            pl.concat([evidence, cells_of(frame.to_series(), self.source, other.name, row)])
-                        )
-                    row += frame.height
-            raise
-
-    def _place(self, reader: Reader, name: str) -> int:
-        place = reader.place(name)
-        if place is None:
-            names = [title for title in reader.header if title]
-            hint = suggestion(name, names) or f"Its columns are {listed(map(quoted, names), 12)}."
-            if len(names) == 1 and reader.separator:
-                hint += " If the separator is an unusual one, name it with --sep."
-            raise FormulaError(f"{reader.name} has no column {quoted(name)}. {hint}")
-        return place
+        everywhere = self.readers or [reader]
+        return settling.by_cells(name, self._needs[name], evidence, self.source, reader, everywhere)
 
     def _check_unchanged(self, reader: Reader) -> None:
         stamp = _stamp(reader)
@@ -257,11 +202,8 @@ class Table:
                 f"The file {reader.path} is not there. On a cluster, every worker needs it at that path."
             )
         # Copies on other machines have times of their own, so there only the size is compared.
-        if (
-            stamp
-            and stamp[: 2 if self.readers else 1]
-            != (self._stamps[reader.name] or ())[: 2 if self.readers else 1]
-        ):
+        compared = 2 if self.readers else 1
+        if stamp and stamp[:compared] != (self._stamps[reader.name] or ())[:compared]:
             raise DataError(f"{reader.name} changed while it was being read. Run again once it is at rest.")
 
 
@@ -270,35 +212,3 @@ def _stamp(reader: Reader) -> tuple[int, int] | None:
         return None
     status = reader.path.stat()
     return status.st_size, status.st_mtime_ns
-
-
-def _without_last_row(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    held = None
-    for frame in frames:
-        if frame.height:
-            if held is not None:
-                yield held
-            held = frame
-    if held is not None:
-        yield held.head(-1)
-
-
-def _in_batches(
-    pieces: Iterator[tuple[pl.DataFrame, pl.DataFrame | None]], size: int
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
-    """Cut at fixed row counts, so that the same rows give the same bits in any format."""
-    rest: pl.DataFrame | None = None
-    rest_carried: pl.DataFrame | None = None
-    for frame, carried in pieces:
-        rest = frame if rest is None else pl.concat([rest, frame], rechunk=False)
-        if carried is not None:
-            rest_carried = (
-                carried
-                if rest_carried is None
-                else pl.concat([rest_carried, carried], how="vertical_relaxed")
-            )
-        while rest.height >= size:
-            yield rest.head(size), None if rest_carried is None else rest_carried.head(size)
-            rest, rest_carried = rest.slice(size), None if rest_carried is None else rest_carried.slice(size)
-    if rest is not None and rest.height:
-        yield rest, rest_carried

@@ -41,15 +41,15 @@ class Totals:
 
     def check(self, source: str) -> None:
         with np.errstate(all="ignore"):
-            agrees = np.abs(self.sums - 2 * self.last) <= 1e-6 * np.abs(self.last)
-        agrees &= np.isfinite(self.last)
-        # In a short table, or among a few small counts, a row can equal the sum by chance.
-        striking = agrees & (np.abs(self.last) > 1.5 * self.largest)
-        everywhere = (agrees | np.isnan(self.last)).all()
-        if striking.any() and (
-            (everywhere and self.rows >= 5) or (np.abs(self.last) > 4 * self.largest)[striking].any()
-        ):
-            names = listed(quoted(name) for name, hit in zip(self.columns, striking) if hit)
+            size = np.abs(self.last)
+            gap = np.abs(self.sums - 2 * self.last) / size
+            exact = gap <= 1e-6
+            # In a short table, or among a few small counts, a row can equal the sum by chance.
+            hits = (gap <= 1e-3) & (size > 4 * self.largest)  # a total is often rounded
+            if self.rows >= 5 and (exact | np.isnan(size)).all():
+                hits |= exact & (size > 1.5 * self.largest)
+        if hits.any():
+            names = listed(quoted(name) for name, hit in zip(self.columns, hits) if hit)
             raise DataError(
                 f"{source}, data row {self.rows}: this last row is the total of the others in {names}. "
                 "Leave it out with --last-row drop, or pass --last-row keep if it is real."
