@@ -47,8 +47,8 @@ def test_names_stay_text_in_markdown_and_html(model):
 def test_names_stay_text_in_latex(model):
     lines = od.table(model, "latex").splitlines()
     assert [line.split(" & ")[0] for line in lines[5:-2]] == [
-        r"\textless{}script\textgreater{}", r"\$x\_1\$", "{[}bold{]}", "=1+1", r"a\textbar{}b", "{*}a{*}", r"\_a\_",
-        "@SUM(A1)", "$-$2+3", r"50\% \& \textbackslash{}x", r"a\_b",
+        r"\textless{}script\textgreater{}", r"\$x\_1\$", "{[}bold{]}", "=1+1", r"a\textbar{}b", "{*}a{*}",
+        r"\_a\_", "@SUM(A1)", "$-$2+3", r"50\% \& \textbackslash{}x", r"a\_b",
     ]  # fmt: skip
     assert lines[0] == r"\begin{tabular}{lrrrrrr}"
     assert od.table([model, model], "latex").isascii()
@@ -114,5 +114,6 @@ def test_notebook_displays_keep_names_as_text(data, model):
 
 
 def test_a_table_does_not_import_matplotlib():
-    code = f"import sys, ordinate as od; od.table(od.fit({LINE}, 'y ~ x')); sys.exit('matplotlib' in sys.modules)"
+    code = f"import sys, ordinate as od; od.table(od.fit({LINE}, 'y ~ x')); "
+    code += "sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

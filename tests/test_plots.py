@@ -21,8 +21,8 @@ from ordinate import plots
 from ordinate.display import canvas
 
 ROW_PICTURES = [
-    plots.fitted_curve, plots.actual_vs_predicted, plots.residuals, plots.qq, plots.scale_location, plots.leverage,
-    plots.effect,
+    plots.fitted_curve, plots.actual_vs_predicted, plots.residuals, plots.qq, plots.scale_location,
+    plots.leverage, plots.effect,
 ]  # fmt: skip
 
 
@@ -98,6 +98,16 @@ def test_partial_residuals_are_the_component_plus_residual(small):
     x, y = drawn(plots.effect, model, data, term="z").lines[0].get_data()
     assert x == pytest.approx(data["z"].to_numpy())
     assert np.ptp(y - (peer.params["z"] * x + peer.resid.to_numpy())) < 1e-9
+
+
+def test_imputed_rows_keep_their_partial_residuals(small):
+    gaps = pl.int_range(81) % 4 == 0
+    data = small[0].with_columns(
+        pl.when(~gaps).then(pl.col("g")), pl.when(~gaps.shift(1, fill_value=False)).then("x")
+    )
+    for column in ("g", "x"):  # with one column, a partial residual is the response itself
+        ax = drawn(plots.effect, od.fit(data, f"y ~ {column}", missing="impute"), data)
+        assert ax.lines[0].get_data()[column == "x"] == pytest.approx(data["y"].to_numpy(), rel=1e-9)
 
 
 def test_coefficient_intervals_match_statsmodels(small):

@@ -20,7 +20,8 @@ NAMES = ["<script>", "$x_1$", "[bold]", "=1+1"]
 CHROMIUM = shutil.which("chromium")
 
 # The page allows no script of its own, so a frame of a phone's width holds it and this one looks in.
-PROBE = """<!doctype html><iframe src="report.html" style="width:360px;height:700px;border:0"></iframe><pre></pre>
+PROBE = """<!doctype html>
+<iframe src="report.html" style="width:360px;height:700px;border:0"></iframe><pre></pre>
 <script>
 onload = () => {
   const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
@@ -29,7 +30,8 @@ onload = () => {
     names: all("tbody th").map(cell => cell.innerText),
     headings: all("h2").map(heading => heading.innerText),
     active: all("script, link, iframe, object, embed, [onerror]").length,
-    addresses: all("[src], [href]").map(node => (node.getAttribute("src") ?? node.getAttribute("href")).slice(0, 5)),
+    addresses: all("[src], [href]")
+      .map(node => (node.getAttribute("src") ?? node.getAttribute("href")).slice(0, 5)),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     images: all("img").map(image => [image.naturalWidth, image.clientWidth]),
   });
@@ -102,7 +104,8 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
     ("formula", "options", "present", "absent"),
     [
         ("y ~ x", {"weights": "1/z"}, ["Fitted curve", "Residuals against leverage"], ["Penalty path"]),
-        ("y ~ x + g", {"penalty": od.Lasso("auto")}, ["Penalty path", "Validation curve"], ["Residuals against leverage"]),
+        ("y ~ x + g", {"penalty": od.Lasso("auto")}, ["Penalty path", "Validation curve"],
+         ["Residuals against leverage"]),
         ("y ~ x + z", {"penalty": od.Bayes()}, ["Evidence for the penalty"], []),
         ("y ~ x + z", {"solver": "sgd"}, ["Loss", "Effect of z"], ["Descent"]),
         ("y ~ x * g", {"solver": "gd"}, ["Loss", "Descent", "Effect of x:g"], []),

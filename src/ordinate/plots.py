@@ -1,4 +1,4 @@
-"""Pictures of models and evaluations. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them.
+"""Pictures of models and evaluations. Each draws on the axes `ax`, or on new ones, and returns them.
 
 Those that show rows take a model and its training data. To read the data once for several pictures,
 give them `model.diagnose(data)` instead.
@@ -11,7 +11,7 @@ from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residu
 from ordinate.display.tuning import learning_curve, penalty_path, validation_curve
 
 __all__ = [
-    "actual_vs_predicted", "coefficient_by_group", "coefficients", "descent_animation", "effect", "fitted_curve",
-    "learning_curve", "leverage", "loss", "loss_contours", "penalty_path", "qq", "residuals", "scale_location",
-    "validation_curve",
+    "actual_vs_predicted", "coefficient_by_group", "coefficients", "descent_animation", "effect",
+    "fitted_curve", "learning_curve", "leverage", "loss", "loss_contours", "penalty_path", "qq", "residuals",
+    "scale_location", "validation_curve",
 ]  # fmt: skip

@@ -59,7 +59,7 @@ def _elided(text: str, most: int) -> str:
 
 
 def short(name: str, most: int = 26) -> str:
-    """Each long part of a name such as town[Ames]:area loses its middle, so that every part can still be told."""
+    """Each long part of a name such as town[Ames]:area loses its middle, so that no part is lost whole."""
     name = printable(name)
     parts = re.split(r"([][:]+)", name)
     for limit in range(most, 4, -1):
@@ -92,7 +92,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) ->
     """Between the title and the data, where it can hide neither."""
     box = ax.legend(
         *zip(*entries), loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, fontsize=8, frameon=False,
-        borderaxespad=0.2, borderpad=0, handlelength=1.2, handletextpad=0.5, columnspacing=1, labelspacing=0.3,
+        borderaxespad=0.2, borderpad=0, handlelength=1.2, handletextpad=0.5, columnspacing=1,
+        labelspacing=0.3,
     )  # fmt: skip
     for text in box.get_texts():
         text.set(**PLAIN)

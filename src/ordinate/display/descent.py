@@ -48,7 +48,7 @@ def _rate(trace: pl.DataFrame) -> str:
 
 
 def loss(source: Descent, *, ax: Axes | None = None) -> Axes:
-    """The loss at each step of a descent: a model's, or that of the `ConvergenceError` from one that diverged.
+    """The loss at each step of a descent: a model's, or a diverged one's `ConvergenceError`.
 
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}

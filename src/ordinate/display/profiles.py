@@ -104,8 +104,11 @@ class Profiler:
         return Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)(self._batch(frame)).columns
 
     def partial_residuals(self, columns: Sequence[str]) -> Floats:
-        own = self.predicted({column: self.raw[column] for column in columns})["prediction"]
-        return own + floats(self.rows, "residual")
+        values = self.raw.select(pl.struct(columns).alias("values"))
+        distinct = values.unique()  # far fewer than the rows, as a rule
+        heights = self.predicted(distinct.unnest("values").to_dict())["prediction"]
+        own = values.join(distinct.with_columns(height=heights), "values", "left", maintain_order="left")
+        return floats(own, "height") + floats(self.rows, "residual")
 
     def grid(self, column: str) -> Floats:
         values = floats(self.raw, column)

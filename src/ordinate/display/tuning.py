@@ -23,7 +23,7 @@ _CRITERIA = {"cv_rmse": "RMSE over folds", "loo_rmse": "Leave-one-out RMSE", "lo
 def _penalty_axes(
     ax: Axes | None, title: str, y: str, model: Model, path: Course
 ) -> tuple[Axes, Floats, Mask, Artist]:
-    """Also gives the strengths that a log scale can show, which those are, and the line at the model's own."""
+    """Also gives the strengths that a log scale can show, a mask of them, and the line at the model's."""
     kind = "lasso" if "lasso" in path.measures else "ridge"
     strengths, own = path.measures[kind], model.details.get(kind, 0.0)
     if not (usable := strengths > 0).any():
@@ -36,7 +36,7 @@ def _penalty_axes(
 
 
 def penalty_path(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
-    """Each coefficient as the penalty grows, with the six largest named. `validation_curve` shares its x axis.
+    """Each coefficient as the penalty grows, with the six largest named.
 
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "z": [1.0, 0, 2, 0, 1], "y": [2.0, 4, 7, 8, 9]}
@@ -79,7 +79,8 @@ def validation_curve(source: Model | Evaluation, *, ax: Axes | None = None) -> A
     criterion = next((name for name in _CRITERIA if path and name in path.measures), None)
     if path is None or criterion is None:
         raise OptionError(
-            "This model has no validation curve. Fit with --ridge auto, --lasso auto or --bayes, and save it in full."
+            "This model has no validation curve. Fit with --ridge auto, --lasso auto or --bayes, "
+            "and save it in full."
         )
     title = "Evidence for the penalty" if criterion == "log_evidence" else "Validation curve"
     ax, x, usable, _ = _penalty_axes(ax, title, _CRITERIA[criterion], model, path)

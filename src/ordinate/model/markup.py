@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 ALL_CLEAR = "No check found anything large enough to matter."
 _NOTEBOOK_ROWS = 120
 _TITLES = {
-    "n": "Rows", "n_unpredicted": "Unpredicted", "rmse": "RMSE", "mae": "MAE", "r_squared": "R²", "sigma": "σ",
+    "n": "Rows", "n_unpredicted": "Unpredicted", "rmse": "RMSE", "mae": "MAE", "r_squared": "R²",
     "df": "df", "df_resid": "Residual df", "std_error": "Std. error", "p_value": "p", "conf_low": "2.5%",
     "conf_high": "97.5%", "sum_sq": "Sum of squares", "mean_sq": "Mean square", "vif": "VIF",
     "vif_per_df": "VIF per df", "cooks_distance": "Cook's distance", "studentized_residual": "Studentised",
-    "row": "Data row",
+    "row": "Data row", "sigma": "σ",
 }  # fmt: skip
 
 
