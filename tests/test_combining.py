@@ -239,7 +239,7 @@ def test_coarse_moments_serve_only_a_well_conditioned_fit():
     y = x.sum(axis=1) + noise
     assert od.merge(coarse(x, y), od.fit_arrays(x, y)).digits >= 10
     for columns, response, doubt in [
-        (x + 1e3, y, "sure digits"),
+        (x @ [[1, 1], [0, 1e-3]], y, "sure digits"),
         (x * [1, 0], y, "depends on the others"),
         (x, x.sum(axis=1), "perfect"),
     ]:
