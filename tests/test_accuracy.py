@@ -145,3 +145,21 @@ def test_unaligned_arrays_and_gaps():
     x[5, 0] = np.inf
     with pytest.raises(od.DataError, match=r"row 5 .* x1 is inf"):
         od.fit_arrays(x, y)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_very_wide_arrays_take_plain_products_only_where_ten_digits_are_sure(weighted):
+    """The pair kernel, which the tests above hold to fractions, is the oracle at this width."""
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(12_000, 501)), rng.uniform(1, 2, 12_000) if weighted else None
+    y = x[:, :20].sum(axis=1) + rng.normal(size=len(x))
+    quick, exact = (od.fit_arrays(x, y, weights=weights, pairs=pairs) for pairs in (False, True))
+    design = np.column_stack([np.ones(len(y)), x])
+    assert true_digits(estimates(quick), fractions(estimates(exact)), design, weights) >= quick.digits >= 10
+    assert quick.digits < exact.digits == 15 and errors(quick) == pytest.approx(errors(exact), rel=1e-11)
+
+    x[:, 1] = x[:, 0] + 1e-5 * x[:, 1]
+    redone, exact = (od.fit_arrays(x, y, weights=weights, pairs=pairs) for pairs in (False, True))
+    assert redone.estimates == exact.estimates
+    with pytest.raises(od.OptionError, match="pairs=True"):
+        od.update(quick, (x * np.append([1e4, 1e4], np.ones(499)), y, *[weights] * weighted))

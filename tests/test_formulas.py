@@ -40,6 +40,12 @@ def test_matches_formulaic():
     assert estimates(od.fit(TABLE, formula)) == pytest.approx(np.linalg.lstsq(x, y)[0][:, 0], rel=1e-10)
 
 
+def test_nested_state_is_learned_once():
+    """R learns the inner `scale` again from the new rows, so the plain quadratic is the oracle here."""
+    nested, plain = (od.fit(TABLE, f"y ~ {terms}").predict(TABLE.head(3)) for terms in ("poly(scale(x), 2)", "x + I(x^2)"))
+    assert nested["prediction"].to_list() == pytest.approx(plain["prediction"].to_list(), rel=1e-12)
+
+
 def test_names_of_terms():
     names = list(od.fit(TABLE, "y ~ log(`x`) * b + C(k, ref=10) + poly(z, 2) + I(x**2)").estimates)
     assert names == [

@@ -1,5 +1,6 @@
 """Every instruction set and the portable twin, against exact fractions; and the bindings' own checks."""
 
+import os
 from fractions import Fraction
 
 import numpy as np
@@ -58,6 +59,11 @@ def test_any_layout_and_read_only(kernel, layout):
     x = layout(np.random.default_rng(0).normal(size=(21, 10)))
     x.flags.writeable = False
     assert_products(dispatch.cross_products(rows_of(x))[0][0], x)
+
+
+@pytest.mark.skipif(not os.environ.get("ORDINATE_REQUIRE_SERVICES"), reason="a build without a compiler is allowed here")
+def test_the_native_kernel_was_built():
+    assert NATIVE
 
 
 def test_no_rows(kernel):

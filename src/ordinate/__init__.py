@@ -8,6 +8,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ordinate import forks as _forks  # noqa: F401 (it must be watching before any fork)
 from ordinate.errors import (
     ConvergenceError,
     ConvergenceWarning,

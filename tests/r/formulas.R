@@ -14,7 +14,7 @@ formulas <- c(
   "y ~ x + a - 1", "y ~ 0 + a:b", "y ~ 0 + x:a + b", "y ~ a + a:b", "y ~ b:a + a", "y ~ (x + z + a)^2", "y ~ a * b * x",
   "y ~ a * b * x - a:b:x", "y ~ (a + b):x", "y ~ a:x + a:b", "y ~ x:z + x:a:b", "y ~ factor(k) * x", "y ~ poly(x, 4)",
   "y ~ a * poly(x, 2)", "y ~ poly(x, 2):a", "y ~ poly(x, 2) * poly(z, 2)", "y ~ poly(log(x), 3)", "y ~ scale(x) + z",
-  "y ~ poly(scale(x), 2, raw = TRUE)", "y ~ bs(x)", "y ~ bs(x, df = 7)", "y ~ bs(x, df = 4, degree = 1)",
+  "y ~ poly(x / 2, 2, raw = TRUE)", "y ~ bs(x)", "y ~ bs(x, df = 7)", "y ~ bs(x, df = 4, degree = 1)",
   "y ~ bs(x, knots = c(3, 5), degree = 2)", "y ~ ns(x, df = 1)", "y ~ ns(x, df = 2)", "y ~ ns(x, df = 5)",
   "y ~ ns(x, knots = c(4, 6), Boundary.knots = c(2, 8))", "y ~ b * ns(x, df = 3)", "y ~ z + offset(2 * x)",
   "log(y) ~ sqrt(x) + exp(z) + abs(z) + log1p(x)", "I(y / x) ~ I(x^2 / (1 + z^2)) + I(-x^2) + I(2^-z)",

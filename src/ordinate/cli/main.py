@@ -11,12 +11,8 @@ import typer
 import ordinate as od
 from ordinate.cli import applying, showing, training
 from ordinate.cli.options import grouped
+from ordinate.cli.plot import plot
 from ordinate.cli.terminal import reporting
-
-try:
-    from ordinate.cli.plot import plot
-except ImportError:
-    plot = None
 
 COMMANDS = (
     training.fit, applying.predict, training.evaluate, applying.score, showing.show, applying.diagnose,
@@ -65,8 +61,7 @@ def application(first_word: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_top)
-    commands = [c for c in COMMANDS if c]
-    for command in [command for command in commands if command.__name__ == first_word] or commands:
+    for command in [command for command in COMMANDS if command.__name__ == first_word] or COMMANDS:
         app.command()(_reported(grouped(command)))
     return app
 

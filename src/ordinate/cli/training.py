@@ -59,7 +59,7 @@ def fit(
         source, formula, by=by, like=opened(like) if like else None, **method.arguments(), **vars(running)
     )
     if report:
-        od.report(model, report, source)
+        od.report(model, report, source, **vars(running))
     _finish(model, model, as_json, save, slim)
 
 
@@ -102,6 +102,10 @@ def evaluate(
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
     """
     check_outputs([save, report, curve_plot], [data, validation, test])
+    if curve_plot:
+        from ordinate.display.canvas import format_of
+
+        format_of(curve_plot)
     source = reading.source(data)
     count: Any = int(folds) if folds and folds.isdecimal() else folds
     others = {
@@ -112,7 +116,7 @@ def evaluate(
         curve=curve or bool(curve_plot), **others, **method.arguments(), **vars(running),
     )  # fmt: skip
     if report:
-        od.report(result, report, source)
+        od.report(result, report, source, **vars(running))
     if curve_plot:
         from ordinate.cli.plot import save_curve
 

@@ -88,7 +88,7 @@ class Design:
             return int(option(call, "degree"))
         if call.function == "smooth":
             state = self.state.get(canonical(call))
-            return len(state) - 2 if state else int(option(call, "df") or SMOOTH_COLUMNS)
+            return len(state) + 2 if state else int(option(call, "df") or SMOOTH_COLUMNS)
         least = int(option(call, "degree")) if call.function == "bs" else 1
         return int(option(call, "df") or len(knots_of(call) or ()) + least)
 

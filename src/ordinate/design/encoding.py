@@ -132,8 +132,10 @@ class _SparseBuilder:
         codes, cells = categories[0].codes, [(label,) for label in categories[0].labels]
         for other in categories[1:]:
             present, codes = np.unique(codes * len(other.labels) + other.codes, return_inverse=True)
-            cells = [(*cells[i], other.labels[j]) for i, j in zip(*np.divmod(present, len(other.labels)))]  # type: ignore[misc]
-        halves = [(j, half) for j, part in enumerate(parts) for half in _halves(part)]
+            cells = [(*cells[i], other.labels[j]) for i, j in zip(*np.divmod(present, len(other.labels)))]
+        halves: list[tuple[int, Floats | None]] = [
+            (j, half) for j, part in enumerate(parts) for half in _halves(part)
+        ]
         for j, values in halves or [(0, None)]:
             self.entries.append((codes + len(self.keys), values))
             self.keys += [(term, j, *cell) for cell in cells]

@@ -85,11 +85,10 @@ def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
 
 
 def _smooth_state(quantiles: Quantiles, columns: int) -> tuple[float, ...]:
-    middles, shares = (quantiles.lows + quantiles.highs) / 2, quantiles.counts / quantiles.n
-    mean = float(middles @ shares)
-    deviation = float(np.sqrt((middles - mean) ** 2 @ shares))
-    knots = np.unique(quantiles.at(np.linspace(0, 1, columns))).tolist()
-    return (mean, deviation, *knots) if len(knots) > 1 else (mean, 1.0, mean, mean + max(1.0, abs(mean)))
+    """Knots at quantiles of the distinct values, so that a pile of equal ones does not draw them all."""
+    counts = np.where(quantiles.lows == quantiles.highs, 1.0, quantiles.counts)
+    knots = np.unique(replace(quantiles, counts=counts).at(np.linspace(0, 1, columns - 2))).tolist()
+    return tuple(knots) if len(knots) > 1 else (knots[0], knots[0] + max(1.0, abs(knots[0])))
 
 
 @dataclass(frozen=True, eq=False)

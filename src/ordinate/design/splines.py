@@ -7,7 +7,8 @@ import numpy as np
 
 from ordinate.kernels.pair import Floats
 
-_BEND = 0.5  # the prior size of one step of a smooth's bending, beside that of its straight part
+# How large the prior expects a smooth's parts to be, beside the effect of a level. Model files rely on these.
+_TREND, _BEND = 2.0, 10.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +75,14 @@ def natural_basis(knots: tuple[float, ...]) -> Piecewise:
 
 
 @lru_cache(maxsize=512)
-def smooth_basis(state: tuple[float, ...]) -> Piecewise:
-    """A standardised straight line, then one smooth step for each knot interval; all flat outside the range.
+def smooth_basis(knots: tuple[float, ...]) -> Piecewise:
+    """A trend through all the knots, then one cubic step for each; all flat outside the knots.
 
     A ridge penalty on steps is a penalty on the differences of neighbouring B-spline coefficients.
     """
-    mean, deviation, *knots = state
-    splines = _b_splines(tuple(knots), 1)
-    steps = np.cumsum(splines.coefficients[:, :, :0:-1], axis=2)[:, :, ::-1] * _BEND
-    line = np.zeros((*steps.shape[:2], 1))
-    line[:, 0, 0], line[:, 1, 0] = (splines.origins - mean) / deviation, splines.widths / deviation
-    coefficients = np.concatenate([line, steps], axis=2)
+    splines = _b_splines(knots, 3)
+    steps = np.cumsum(splines.coefficients[:, :, :0:-1], axis=2)[:, :, ::-1]
+    trend = steps.mean(axis=2, keepdims=True)
+    coefficients = np.concatenate([_TREND * trend, _BEND / steps.shape[2] * steps], axis=2)
     coefficients[[0, -1], 1:] = 0
     return Piecewise(splines.breaks, coefficients)

@@ -123,6 +123,8 @@ class Fit:
                 f"{purpose} is for plain least squares, and this is a {solution.method} fit. Fit without the penalty or bounds."
             )
         if solution.triangle is not None:
+            import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)
+
             return solution.triangle
         if self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"

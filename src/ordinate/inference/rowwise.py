@@ -92,7 +92,7 @@ class Applied:
         for j in unseen:
             known = fit.layout.siblings[rows.keys[j][:2]]
             prior = 1 / solution.details.get("ridge", np.inf) * (not fit.layout.standardised[known[0]])
-            spreads[j] = max(min(prior, most), np.var(solution.estimates.hi[known] / fit.sigma))
+            spreads[j] = max(min(prior, most), float(np.var(solution.estimates.hi[known] / fit.sigma)))
         each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
         return np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)
 

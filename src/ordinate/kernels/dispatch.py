@@ -48,7 +48,7 @@ def active() -> Any:
 
 
 def compressed(sparse: Sparse | None) -> tuple[Ints, Ints, Floats | None] | None:
-    return sparse and (sparse.starts, sparse.indices, sparse.values)
+    return (sparse.starts, sparse.indices, sparse.values) if sparse else None
 
 
 def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) -> tuple[Pair, Floats, Floats]:
@@ -114,6 +114,7 @@ def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tole
     """
     groups, size, _ = products.shape
     hi, lo = np.ascontiguousarray(products.hi), np.ascontiguousarray(products.lo)
+    norms = np.ascontiguousarray(norms)
     factor, slopes = np.zeros((2, *hi.shape)), np.zeros((2, *hi.shape))
     residual, kept = np.zeros((2, groups, size)), np.zeros((groups, size), dtype=np.uint8)
     step = max(1, 200_000_000 // (groups * size * size + 1))  # short calls, so that Ctrl-C is heard

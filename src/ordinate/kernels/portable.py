@@ -131,7 +131,7 @@ def lms(
         for row in order[first : first + batch]:
             (at, z), weight = entries(row), 1.0 if weights is None else weights[row]
             steps.append((at, weight * (response[row] - z @ theta[at]) * z))
-            reach += weight * (z * z) @ gain[at]
+            reach += float(weight * (z * z) @ gain[at])
         now = rate / np.sqrt(1 + (seen + first) / horizon)
         if clip and now * reach > 1:
             now = 1 / reach

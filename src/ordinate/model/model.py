@@ -13,6 +13,7 @@ import polars as pl
 
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
+from ordinate.forks import fork_safe
 from ordinate.inference import anova, hypotheses, influence
 from ordinate.inference.fit import Fit
 from ordinate.inference.prediction import Predictor
@@ -295,11 +296,10 @@ class Model:
     def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
         """The predictive distribution of each new row's response."""
         table = predictions({"": self._predictor()}, data, "scale", 0.95, (), None, weights, None, None)
-        return Predictive(
-            *(np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale")),
-            self._fit.df_tests,
-        )
+        mean, scale = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale"))
+        return Predictive(mean, scale, self._fit.df_tests)
 
+    @fork_safe
     def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:
         """Rate the model on rows whose response is known. For arrays, pass `(X, y)`."""
         table = table_for(self._fit.design, data, outcomes=True)
@@ -309,6 +309,7 @@ class Model:
             )
         return score_of(tally, tuple(table.notes))
 
+    @fork_safe
     def influence(
         self,
         data: Any,
@@ -337,6 +338,7 @@ class Model:
             warn(message)
         return frame
 
+    @fork_safe
     def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
         """Check the model's assumptions on its training rows, in one pass."""
         table = table_for(self._fit.design, data, outcomes=True, labels=self._labels())
@@ -403,4 +405,4 @@ def _in_group(group: tuple[str, str] | None, batch: Any) -> Any:
         return batch
     assert isinstance(batch, Batch)
     codes, labels = batch.levels(group[0])
-    return batch.take(codes == (labels.index(group[1]) if group[1] in labels else -1))
+    return batch.take(np.equal(codes, labels.index(group[1]) if group[1] in labels else -1))

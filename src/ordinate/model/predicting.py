@@ -5,13 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
+from ordinate.forks import fork_safe
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.prediction import INTERVALS, Predicted, Predictor, Remarks
+from ordinate.kernels.pair import Floats
 from ordinate.model.output import check_carried, streamed
 from ordinate.model.reading import is_matrix, matrix_table, table_for
 from ordinate.scan.choosing import scanning
@@ -70,6 +73,36 @@ def predictions(
         names += [_suffixed(name, response) for name in own]
     keep = [keep] if isinstance(keep, str) else list(keep)
     check_carried(keep, [*names, "note"])
+    if is_matrix(data) and not (interval or keep or output or first.by):
+        return _plain_array(predictors, data, threads, scheduler)
+    return _table(predictors, names, data, keep, output, weights, threads, scheduler)
+
+
+def _plain_array(
+    predictors: Mapping[str, Predictor], matrix: Any, threads: int | None, scheduler: Any
+) -> Floats:
+    def values(batch: Any) -> tuple[list[Floats], Remarks]:
+        results = [predictor(batch) for predictor in predictors.values()]
+        return [np.column_stack([result.columns["prediction"] for result in results])], results[
+            0
+        ].notes.remarks()
+
+    table = matrix_table(next(iter(predictors.values())).design, matrix)
+    with scanning(table, threads, scheduler) as scanner:
+        parts, remarks = scanner.total(values) or ([np.empty((0, len(predictors)))], Remarks())
+    if remarks.counts:
+        warn(
+            f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: {remarks.reasons()}."
+        )
+    return np.concatenate(parts)[:, 0 if len(predictors) == 1 else slice(None)]
+
+
+@fork_safe
+def _table(
+    predictors: Mapping[str, Predictor], names: list[str], data: Any, keep: list[str], output: PathLike | None,
+    weights: Any, threads: int | None, scheduler: Any,
+) -> Any:  # fmt: skip
+    first = next(iter(predictors.values()))
     empty = pl.DataFrame(
         schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
     )
@@ -80,7 +113,7 @@ def predictions(
             "weights goes with a plain array. From a table, the model reads its weights by name."
         )
     else:
-        needs_weights = interval not in (None, "confidence")
+        needs_weights = first.interval not in (None, "confidence")
         labels = [first.by] if first.by else []
         table = table_for(
             first.design,
@@ -95,10 +128,4 @@ def predictions(
         frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
     if message := " ".join([*table.notes, remarks.warning() or "" if remarks else ""]).strip():
         warn(message)
-    if frame is not None and is_matrix(data) and interval is None:
-        return (
-            frame[names[0]].to_numpy(writable=True)
-            if len(predictors) == 1
-            else frame.select(names).to_numpy()
-        )
     return frame

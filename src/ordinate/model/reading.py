@@ -54,9 +54,8 @@ def table_for(
         matrix = matrix_table(design, *data).whole.predictors
         columns = (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *map(np.asarray, data[1:])]))
-    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels} | design.needs(
-        outcomes
-    )
+    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
+    needs.update(design.needs(outcomes))
     if weights and design.weights and not design.frequency:
         needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
     table = Table(data, [*needs, *keep], keep_empty=keep_empty)

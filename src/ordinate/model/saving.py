@@ -135,7 +135,9 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         estimates=solution.estimates.hi.tolist(),
         estimates_low=solution.estimates.lo.tolist(),
         aliased=np.flatnonzero(solution.aliased).tolist(),
-        relations=[(j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()],
+        relations=[
+            (j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()
+        ],
         residual_norm=solution.residual_norm,
         total_norm=solution.total_norm,
         explained_norm=solution.explained_norm,
@@ -147,18 +149,28 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
         factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
         factor=None if triangle is None else _lower(triangle.lower),
-        robust=robust
-        and schema.Robust(
-            robust.label, float(robust.df), strict(robust.errors.tolist()), strict(float(robust.f_statistic)),
+        robust=None
+        if robust is None
+        else schema.Robust(
+            robust.label,
+            float(robust.df),
+            strict(robust.errors.tolist()),
+            strict(float(robust.f_statistic)),
             None if robust.meat is None else robust.meat.tolist(),
         ),
-        absorbed=absorbed and schema.Absorbed(list(absorbed.labels), absorbed.effects.tolist(), absorbed.total_norm),
-        calibration=scores and schema.Calibration(scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count),
+        absorbed=None
+        if absorbed is None
+        else schema.Absorbed(list(absorbed.labels), absorbed.effects.tolist(), absorbed.total_norm),
+        calibration=None
+        if scores is None
+        else schema.Calibration(
+            scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count
+        ),
         trace=_course(solution.trace),
         path=_course(solution.path),
         moments_index=moments_index,
         moments_response=fit.response,
-    )  # fmt: skip
+    )
 
 
 def _moments(moments: Moments) -> schema.Moments:
@@ -171,6 +183,6 @@ def _moments(moments: Moments) -> schema.Moments:
         precision=moments.precision,
         high=_lower(moments.sums.hi[0]),
         low=_lower(moments.sums.lo[0]),
-        level_high=levels and levels.sums.hi.tolist(),
-        level_low=levels and levels.sums.lo.tolist(),
+        level_high=None if levels is None else levels.sums.hi.tolist(),
+        level_low=None if levels is None else levels.sums.lo.tolist(),
     )

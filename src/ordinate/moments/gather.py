@@ -87,6 +87,7 @@ def _sizes(rows: Rows, low: Floats, high: Floats) -> Floats:
 def _scaled(rows: Rows, sizes: Floats) -> tuple[Rows, Ints]:
     """Bring every column, and the weights, near one by powers of two."""
     powers = np.frexp(sizes)[1]
+    powers[0] = 0  # the ones stay ones, like an absorbed level's indicator
     dense = np.ldexp(rows.dense_matrix(), -powers[: rows.n_dense])
     sparse = rows.sparse
     if sparse:

@@ -22,7 +22,7 @@ def with_progress(items: Iterator[T], label: str, done: Callable[[], float]) -> 
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(label), total=1.0 if done() else None, completed=done())
+        task = bar.add_task(escape(label), total=1.0 if done() else None)
         for item in items:
             bar.update(task, completed=done())
             yield item

@@ -2,9 +2,11 @@
 
 import math
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -41,6 +43,30 @@ def _quota() -> int:
     return 1024
 
 
+_limiting = threading.Lock()
+
+
+@cache
+def _blas(with_scipy: bool) -> Any:
+    """Finding the libraries is slow, so it is done again only once SciPy has brought its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(most: int) -> Iterator[None]:
+    """Limit BLAS for a while. Of passes that overlap, the first sets the limit and lifts it."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas("scipy.linalg" in sys.modules).limit(limits=most):
+            yield
+    finally:
+        _limiting.release()
+
+
 def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Iterator[T]:
     first = list(islice(batches, 2 if threads > 1 else 0))
     if len(first) < 2:
@@ -53,12 +79,13 @@ def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Ite
     # A pool for each pass: none is left behind to be broken by a fork.
     pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
     try:
-        waiting: deque[Future[T]] = deque()
-        for batch in batches:
-            waiting.append(pool.submit(job, batch))
-            if len(waiting) > threads + 1:
+        with blas_threads(1):  # our threads have the processors
+            waiting: deque[Future[T]] = deque()
+            for batch in batches:
+                waiting.append(pool.submit(job, batch))
+                if len(waiting) > threads + 1:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

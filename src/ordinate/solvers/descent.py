@@ -93,12 +93,11 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         else "Leave out --no-precondition, or raise --max-steps."
     )
     notes = () if converged else (f"Gradient descent did not converge in {step:,} steps. {advice}",)
-    certain = {"triangle": optimum.triangle, "unit_errors": optimum.unit_errors} if converged else {}
+    if converged:
+        solution = replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
     if converged and optimum.residual_norm == 0:
         solution = replace(solution, residual_norm=0.0)
-    return replace(
-        solution, method="gradient descent", trace=tracer.course(), notes=optimum.notes + notes, **certain
-    )  # type: ignore[arg-type]
+    return replace(solution, method="gradient descent", trace=tracer.course(), notes=optimum.notes + notes)
 
 
 def measured(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.kernels.dispatch import Elimination, eliminate
+from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
@@ -72,7 +72,8 @@ class Factored:
     def lower(self) -> Floats:
         """The first group's factor, with a row for every column and response."""
         lower = self.steps.factor.hi[0][:, self.steps.kept[0]]
-        return np.ldexp(lower, self.problem.exponents[:, None]) if self.problem.exponents.any() else lower
+        exponents = self.problem.exponents
+        return np.asarray(np.ldexp(lower, exponents[:, None]) if exponents.any() else lower)
 
     def solution(self, response: int = 0) -> Solution:
         """The first group's fit."""
@@ -105,6 +106,8 @@ class Factored:
 
     def _digits(self, variances: Floats, response: int) -> float:
         """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁)."""
+        if self.problem.precision > PRECISION:
+            return self._digits_of_shifted(response)
         size, norms = self.problem.size, self.problem.norms[0]
         scaled = np.abs(self.steps.slopes.hi[0, size + response, :size]) * norms[:size]
         amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
@@ -113,4 +116,29 @@ class Factored:
         error = (
             4 * self.problem.precision * amplified / max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
         )
-        return max(0.0, min(MOST_DIGITS, float(np.floor(-10 * np.log10(error + 2.0**-53))) / 10))
+        return _as_digits(error)
+
+    def _digits_of_shifted(self, response: int) -> float:
+        """The same for moments that are precise only about their means, with ‖G⁻¹‖ from power iteration."""
+        problem, size = self.problem, self.problem.size
+        spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
+        norms, own = problem.norms[0, 1:size], spreads[1:size]
+        rests, theta = self.steps.residual.hi[0, 1:size], self.steps.slopes.hi[0, size + response, :size]
+        if not (problem.intercept and self.steps.kept[0, :size].all() and own.all() and theta.any()):
+            return 0.0
+        slopes, vector = self.steps.slopes.hi[0, 1:size, 1:size], np.cos(np.arange(size - 1.0) ** 2)
+        for _ in range(20):
+            half = (own * vector - slopes @ (own * vector)) / rests
+            vector = own * (half - half @ slopes)
+            vector /= (largest := float(np.linalg.norm(vector)))
+        reach = spreads[size + response] + np.abs(theta[1:]) @ own
+        centred = 1.15 * largest * problem.precision * size**0.5 * reach
+        # Back among the columns as given, an error grows with their offsets, most of all in the intercept.
+        growth = np.sqrt(((norms / own) ** 2).max() + np.maximum((norms / own) ** 2 - 1, 0).sum())
+        of_sigma = problem.precision * reach**2 / max(self.steps.residual.hi[0, size + response], 1e-300)
+        error = centred * growth / np.linalg.norm(theta * problem.norms[0, :size])
+        return _as_digits(max(float(error), of_sigma / 1000))
+
+
+def _as_digits(error: float) -> float:
+    return max(0.0, min(MOST_DIGITS, float(np.floor(-10 * np.log10(error + 2.0**-53))) / 10))

@@ -88,7 +88,7 @@ def judge_by_rows(deck: Deck, columns: Columns) -> Judge:
         dense, gradient = columns.n_dense, -columns.ridge * theta
         loss = float(columns.ridge @ theta**2)
         for pile in deck.piles():
-            sparse = pile.sparse and pile.sparse.to_scipy()
+            sparse = pile.sparse.to_scipy() if pile.sparse else None
             errors = pile.response - theta[-1] - pile.dense @ theta[:dense]
             errors -= 0 if sparse is None else sparse @ theta[dense:-1]
             weighted = errors if pile.weights is None else errors * pile.weights

@@ -61,15 +61,11 @@ class Binding:
         for syntax in syntaxes:  # a misspelt column is an error even where the formula only removes it
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
-        for needs in (
-            dict.fromkeys(recipe.also, "label"),
-            extra or {},
-            *(first_needs(f, self.weights) for f in self.formulas),
-        ):
+        labels: Mapping[str, Need] = dict.fromkeys(recipe.also, "label")
+        for needs in (labels, extra or {}, *(first_needs(f, self.weights) for f in self.formulas)):
             for column, need in needs.items():
-                self.needs[column] = max(
-                    self.needs.get(column, need), need, key=lambda n: _STRENGTH.get(n, 2)
-                )  # type: ignore[assignment]
+                if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
+                    self.needs[column] = need
         self.also, self.many_groups = recipe.also, bool(recipe.by or recipe.cluster)
         table.select(self.needs)
 

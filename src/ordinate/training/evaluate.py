@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
+from ordinate.forks import fork_safe
 from ordinate.scan.choosing import scanning
 from ordinate.solvers.options import Penalty, check_count
 from ordinate.tables.readings import Need
@@ -19,6 +20,7 @@ from ordinate.training.setting import Setting, carried_out
 from ordinate.training.trials import Trial
 
 
+@fork_safe
 def evaluate(
     data: Any,
     formula: str | Sequence[str],

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Literal
 
+import numpy as np
+
+from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.errors import ConvergenceWarning, DataError, OptionError, warn
+from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor, Formula
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.moments import shifted
 from ordinate.scan.choosing import scanning
+from ordinate.scan.plans import Plan
+from ordinate.scan.scanner import Scanner
+from ordinate.scan.threads import blas_threads, thread_count
 from ordinate.solvers.options import Penalty, Solver
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.binding import Binding, inherited
@@ -26,6 +35,7 @@ Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]
 SolverChoice = Solver | Literal["exact", "gd", "sgd"]
 
 
+@fork_safe
 def fit(
     data: Any,
     formula: str,
@@ -113,6 +123,7 @@ def fit_arrays(
     se: Errors = "classical",
     lags: int | None = None,
     conformal: bool = False,
+    pairs: bool = False,
     seed: int = 0,
     threads: int | None = None,
     scheduler: Any = None,
@@ -121,6 +132,9 @@ def fit_arrays(
 
     `X` may have any layout and numeric type, or be sparse; floats are read where they lie. Columns are
     named `x1`, `x2`, … unless `names` are given. A `y` of several columns gives `Models`. NaN is missing.
+
+    Past 500 columns, least squares uses plain BLAS products where they are sure to give 10 digits.
+    `pairs=True` forces pair arithmetic there too.
 
     >>> import numpy as np, ordinate as od
     >>> X = np.array([[1.0, 0], [2, 1], [3, 0], [4, 1]])
@@ -141,12 +155,28 @@ def fit_arrays(
         intercept,
         frequency_weights is not None,
     )
+    plan, x = partial(fitting, design, learn=False), table.whole.predictors
+    wide = isinstance(x, np.ndarray) and shifted.LEAST_COLUMNS <= table.width < min(
+        len(x), limits.MOMENT_COLUMNS - 1
+    )
+    if wide and intercept and recipe.is_plain and not pairs and scheduler is None:
+        models = _by_shifted_products(table, recipe, plan, threads)
+        if all((model.digits or 0) >= shifted.LEAST_DIGITS and model.sigma > 0 for model in models):
+            return collected(models)
     with scanning(table, threads, scheduler) as scanner:
-        return announced(
-            collected(
-                carried_out(Setting(recipe, scanner, table.name), partial(fitting, design, learn=False))
-            )
-        )
+        return announced(collected(carried_out(Setting(recipe, scanner, table.name), plan)))
+
+
+def _by_shifted_products(
+    table: ArrayTable, recipe: Recipe, plan: Callable[[Setting], Plan[list[Model]]], threads: int | None
+) -> list[Model]:
+    """Here BLAS has the threads, and is given long stretches of rows."""
+    import scipy.linalg  # noqa: F401 (loaded first, so that its threads can be limited)
+
+    table = copy.copy(table)
+    table.batch_rows = shifted.BATCH_ROWS
+    with blas_threads(thread_count(threads)):
+        return carried_out(Setting(recipe, Scanner(table, 1), table.name, shifted=True), plan)
 
 
 def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool, frequency: bool) -> Design:

@@ -30,7 +30,7 @@ from ordinate.training.learning import learned
 from ordinate.training.setting import Setting, has_smooth, inner_folds
 from ordinate.training.solving import Task, limits_of, solved
 from ordinate.training.streaming import by_stochastic_descent
-from ordinate.training.wide import in_memory
+from ordinate.training.wide import solved_wide
 
 
 def fitting(design: Design, setting: Setting, *, learn: bool = True) -> Plan[list[Model]]:
@@ -195,7 +195,7 @@ def _solution(
             )
         task = Task(layout, None, recipe, setting.subset, log_weights, response)  # type: ignore[arg-type]
         if not recipe.solver:
-            optimum = yield from solved((yield from in_memory(task, summary)))
+            optimum = yield from solved_wide(task, summary, setting)
     if isinstance(recipe.solver, SGD):
         assert setting.scanner is not None and summary is not None and gathered.extent is not None
         optimum = by_stochastic_descent(

@@ -19,6 +19,7 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.device import device_moments
 from ordinate.moments.gather import NotFinite, moments_of
 from ordinate.moments.moments import Moments, TooWide, check_size
+from ordinate.moments.shifted import shifted_moments
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.arrays import ArrayBatch, is_on_device
 from ordinate.tables.batch import Batch
@@ -63,6 +64,7 @@ class Gathering:
     by: str | None = None
     most_columns: int = limits.MOMENT_COLUMNS
     may_go_wide: bool = False
+    shifted: bool = False  # whether plain BLAS products may stand in for pairs
 
     def everything(self) -> Plan[Gathered]:
         return (yield self._of) or Gathered(self.design, Dropped())
@@ -128,7 +130,8 @@ class Gathering:
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
             extents = GroupExtents.of(design, batch, copies, groups)
         with _named_widths(design):
-            moments, low, high = moments_of(rows, groups, encoded.absorbed, self._most(batch))
+            quick = shifted_moments(rows) if self.shifted else None
+            moments, low, high = quick or moments_of(rows, groups, encoded.absorbed, self._most(batch))
         extent = None if groups else Extent.of(design, batch, copies, (low, high))
         return Gathered(design, screened.dropped, self._counted(moments), None, extent, extents)
 

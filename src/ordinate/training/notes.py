@@ -42,7 +42,7 @@ def no_rows(design: Design, dropped: Dropped, source: str) -> DataError:
 def dropped_notes(design: Design, dropped: Dropped, n: float) -> list[str]:
     notes = []
     if dropped.missing:
-        many = dropped.missing > _MANY_DROPPED * (n + dropped.missing) and _can_impute(design, dropped)
+        many = dropped.missing > _MANY_DROPPED * (float(n) + dropped.missing) and _can_impute(design, dropped)
         notes.append(
             f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_blame(dropped)}."
             + " --missing impute would keep them." * many

@@ -31,6 +31,7 @@ class Setting:
     unvouched: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     wide: bool = False  # whether to do without moments
+    shifted: bool = False  # whether plain BLAS products may stand in for pairs
     group: tuple[str, str] | None = None
     start: Floats | None = None  # for SGD
 
@@ -45,21 +46,13 @@ class Setting:
         )
 
     def gathering(self, design: Design) -> Gathering:
-        most = (
-            0
-            if self.wide
-            else CHECKED_COLUMNS
-            if isinstance(self.recipe.solver, SGD) and not self._tunes(design)
-            else limits.MOMENT_COLUMNS
-        )
-        return Gathering(
-            design,
-            self.subset,
-            self.recipe.also,
-            self.recipe.by,
-            most,
-            self.can_go_wide and not self.recipe.solver,
-        )
+        recipe, most = self.recipe, limits.MOMENT_COLUMNS
+        if self.wide:
+            most = 0
+        elif isinstance(recipe.solver, SGD) and not self._tunes(design):
+            most = CHECKED_COLUMNS
+        may_go_wide = self.can_go_wide and not recipe.solver
+        return Gathering(design, self.subset, recipe.also, recipe.by, most, may_go_wide, self.shifted)
 
     def _tunes(self, design: Design) -> bool:
         penalty = self.recipe.penalty

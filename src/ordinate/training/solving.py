@@ -78,7 +78,7 @@ def solved(task: Task) -> Plan[Solution]:
     if isinstance(penalty, Lasso) or recipe.bounds:
         return _by_coordinates(task)
     if isinstance(data, Rows) and not isinstance(penalty, Ridge | Bayes):
-        return wide_ridge(Spectrum.of(data.reduced((task.layout.terms >= 0) * 1.0)), 0.0)
+        return wide_ridge(Spectrum.of(data.reduced(np.where(task.layout.terms >= 0, 1.0, 0.0))), 0.0)
     if isinstance(penalty, Ridge | Bayes):
         scales = data.penalty_scales(*penalty_roles(task.layout, penalty))
         solution = yield from _with_gaussian_prior(task, penalty, scales)
@@ -100,7 +100,8 @@ def _reduced(data: Data, scales: Floats) -> Reduced:
 
 
 def _with_gaussian_prior(task: Task, prior: Ridge | Bayes, scales: Floats) -> Plan[Solution]:
-    data, strength, path, notes = task.data, prior.strength, None, ()
+    data, strength, path = task.data, prior.strength, None
+    notes: tuple[str, ...] = ()
     if isinstance(data, Problem) and isinstance(prior, Ridge) and isinstance(strength, float):
         return ridge(data, scales, strength)
     spectrum, details = Spectrum.of(_reduced(data, scales)), {}
@@ -189,7 +190,7 @@ def _by_coordinates(task: Task) -> Solution:
     )
     scales = np.where((seen == 0) & (np.isfinite(lower) | np.isfinite(upper)), 1.0, seen)
     reduced, at = _reduced(task.data, scales), scales > 0
-    limits = lasso.Constraints((seen[at] > 0) * 1.0, lower[at] * scales[at], upper[at] * scales[at])
+    limits = lasso.Constraints(np.sign(seen[at]), lower[at] * scales[at], upper[at] * scales[at])
     l1: Strength = penalty.strength if isinstance(penalty, Lasso) else 0.0
     l2: Strength = (
         penalty.ridge
@@ -198,7 +199,8 @@ def _by_coordinates(task: Task) -> Solution:
         if isinstance(penalty, Ridge)
         else 0.0
     )
-    path, notes = None, ()
+    path = None
+    notes: tuple[str, ...] = ()
     if not (isinstance(l1, float) and isinstance(l2, float)):
         strengths = lasso.grid(reduced) if isinstance(l1, str) else np.atleast_1d(l1)
         ridges = Spectrum.of(reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)

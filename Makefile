@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/*)
+
+.PHONY: demo test lint sanitize packages lower-bounds benchmark clean
+
+demo: $(VENV)/.base
+	$(BIN)/ordinate fit examples/ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Bldg_Type"
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sanitize packages lower-bounds: $(VENV)/.test
+	bash .ci/$@ $(abspath $(BIN))/python
+
+benchmark: $(VENV)/.benchmark
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+clean:
+	rm -rf $(VENV) build dist benchmarks/data
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.benchmark: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@ $(VENV)/.base

@@ -1,0 +1,79 @@
+"""Timing, checking and printing, shared by the benchmarks."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+DATA = HERE / "data"
+RESULTS = []
+
+
+def race(work, contenders, rounds=5, tolerance=1e-6):
+    """Time each contender in turn, and check that its answer agrees with that of the first, which is ours."""
+    answers, times = {}, {name: [] for name in contenders}
+    for round_ in range(rounds + 1):
+        for name, call in contenders.items():
+            if round_ and sum(times[name]) > 5:  # one or two runs of a slow peer are enough
+                continue
+            start = time.perf_counter()
+            answers[name] = call()
+            elapsed = time.perf_counter() - start
+            if round_ or elapsed > 2:  # the first run of a quick one only warms it up
+                times[name].append(elapsed)
+            time.sleep(0.2 if elapsed > 0.02 else 0)  # lets the last one's threads stop spinning
+    agree(work, answers, tolerance)
+    return report(work, {name: statistics.median(each) for name, each in times.items()})
+
+
+def agree(work, answers, tolerance):
+    ours = np.asarray(next(iter(answers.values())), dtype=float)
+    for name, answer in answers.items():
+        if answer is not None and not np.allclose(answer, ours, rtol=0, atol=tolerance * np.abs(ours).max()):
+            raise SystemExit(f"{work}: {name} disagrees by {np.abs(np.asarray(answer) - ours).max():.2g}")
+
+
+def report(work, seconds, megabytes=None):
+    ours = next(iter(seconds.values()))
+    print(f"\n{work}")
+    for name, value in seconds.items():
+        memory = f"{megabytes[name]:8,.0f} MB" if megabytes else ""
+        print(f"  {name:38}{value:10.4g} s{value / ours:9.2f}×{memory}", flush=True)
+    RESULTS.append({"work": work, "seconds": seconds, "megabytes": megabytes})
+    return seconds
+
+
+def race_processes(work, commands, rounds=3, tolerance=1e-6):
+    """The same for whole processes, with their peak memory. Each is a call in `processes.py`."""
+    answers, times, peaks = {}, {name: [] for name in commands}, {}
+    for _ in range(rounds):
+        for name, arguments in commands.items():
+            if sum(times[name]) < 10:
+                start = time.perf_counter()
+                done = subprocess.run(
+                    [sys.executable, HERE / "processes.py", *map(str, arguments)],
+                    stdout=subprocess.PIPE,
+                    check=True,
+                )
+                times[name].append(time.perf_counter() - start)
+                answers[name], peaks[name] = json.loads(done.stdout.splitlines()[-1])
+    if tolerance:
+        agree(work, answers, tolerance)
+    return report(work, {name: statistics.median(each) for name, each in times.items()}, peaks)
+
+
+def arrays(count, width, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((count, width))
+    return x, x @ (rng.standard_normal(width) * (np.arange(width) % 2 == 0)) + 3 * rng.standard_normal(
+        count
+    ) + 1
+
+
+def slopes(model):
+    return list(model.estimates.values())[1:]

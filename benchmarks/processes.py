@@ -1,0 +1,139 @@
+"""One whole-process contender: `processes.py NAME PATH`. Prints its answer and its peak memory (Linux)."""
+
+import contextlib
+import io
+import json
+import sys
+
+NUMBERS = [f"x{j}" for j in range(20)]
+AMES_FORMULA = "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood"
+
+
+def ordinate(*arguments):
+    from ordinate.cli.main import main
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
+        main(arguments)
+    return printed.getvalue()
+
+
+def ordinate_fit(path):
+    return [
+        row["estimate"] for row in json.loads(ordinate("fit", path, "y ~ .", "--json"))["coefficients"][1:21]
+    ]
+
+
+def ordinate_predict(model, path, output, *options):
+    ordinate("predict", model, path, "-o", output, *options)
+
+
+def ordinate_ames(path):
+    return json.loads(ordinate("fit", path, AMES_FORMULA, "--json"))["r_squared"]
+
+
+def statsmodels_ames(path):
+    import numpy as np
+    import pandas as pd
+    from statsmodels.formula.api import ols
+
+    result = ols(AMES_FORMULA.replace("log", "np.log"), pd.read_csv(path), eval_env=0).fit()
+    str(result.summary())
+    return float(np.asarray(result.rsquared))
+
+
+def scan(path):
+    import polars as pl
+
+    return pl.scan_parquet(path) if path.endswith(".parquet") else pl.scan_csv(path)
+
+
+def only_read(path):
+    for _ in scan(path).collect_batches():
+        pass
+
+
+def polars_predict(path, output):
+    """Scoring with no checks and no notes: the least that a prediction can cost."""
+    import polars as pl
+
+    levels = pl.col("g").replace_strict({f"g{i:02}": i / 50 for i in range(50)})
+    result = scan(path).select(
+        prediction=pl.sum_horizontal(levels, *(pl.col(name) * 0.5 for name in NUMBERS))
+    )
+    result.sink_parquet(output) if output.endswith(".parquet") else result.sink_csv(output)
+
+
+def with_dummies(path):
+    """Every peer gets the fastest reader."""
+    import polars as pl
+
+    table = scan(path).collect()
+    dummies = [
+        (pl.col("g") == level).cast(pl.Float64).alias(level) for level in table["g"].unique().sort()[1:]
+    ]
+    return table.select("y", *NUMBERS, *dummies)
+
+
+def polars_ds(path):
+    import polars_ds as pds
+
+    table = with_dummies(path)
+    return (
+        table.select(pds.lin_reg(*table.columns[1:], target="y", add_bias=True, solver="choleskey"))
+        .item()
+        .to_list()[:20]
+    )
+
+
+def ridge(path):
+    from sklearn.linear_model import Ridge
+
+    table = with_dummies(path)
+    return (
+        Ridge(1e-9, solver="cholesky", copy_X=False)
+        .fit(table.drop("y").to_numpy(writable=True), table["y"].to_numpy())
+        .coef_[:20]
+        .tolist()
+    )
+
+
+def linear_regression(path):
+    from sklearn.linear_model import LinearRegression
+
+    table = with_dummies(path)
+    return (
+        LinearRegression(copy_X=False)
+        .fit(table.drop("y").to_numpy(writable=True), table["y"].to_numpy())
+        .coef_[:20]
+        .tolist()
+    )
+
+
+def statsmodels(path):
+    import polars as pl
+    from statsmodels.regression.linear_model import OLS
+
+    table = with_dummies(path)
+    y, x = table["y"].to_numpy(), table.drop("y").with_columns(one=pl.lit(1.0)).to_numpy()
+    del table
+    return OLS(y, x, hasconst=True).fit(method="qr").params[:20].tolist()
+
+
+def glum(path):
+    import polars as pl
+    from glum import GeneralizedLinearRegressor
+
+    table = scan(path).with_columns(pl.col("g").cast(pl.Categorical)).collect().to_pandas()
+    return (
+        GeneralizedLinearRegressor(alpha=0, drop_first=True)
+        .fit(table[[*NUMBERS, "g"]], table["y"])
+        .coef_[:20]
+        .tolist()
+    )
+
+
+if __name__ == "__main__":
+    answer = globals()[sys.argv[1]](*sys.argv[2:])
+    with open("/proc/self/status") as status:
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024 / 1e6
+    print(json.dumps([answer, peak]))

@@ -1,0 +1,39 @@
+"""Runs the benchmarks: `python benchmarks/run.py [NAME ...]`. Each ratio is that time over Ordinate's."""
+
+import json
+import os
+import platform
+import sys
+import warnings
+from importlib.metadata import version
+
+
+def main():
+    # Settings that hold OpenBLAS to an older processor would slow the peers.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    import common
+    import quality
+    import speed
+
+    from ordinate.kernels import dispatch
+
+    benchmarks = [speed.dense, speed.tiny, speed.files, speed.tuning, speed.sgd, speed.startup, speed.predict]
+    known = {
+        b.__name__: b
+        for b in (*benchmarks, speed.growth, speed.groups, speed.errors, quality.nist, quality.auto)
+    }
+    if unknown := set(sys.argv[1:]) - set(known):
+        raise SystemExit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}")
+    packages = ("numpy", "scipy", "polars", "scikit-learn", "statsmodels", "glum", "polars-ds", "pyfixest")
+    print(f"{os.cpu_count()} cores, {dispatch.name()} kernel, Python {platform.python_version()}")
+    print(", ".join(f"{package} {version(package)}" for package in packages))
+    warnings.simplefilter("ignore")
+    for name in sys.argv[1:] or known:
+        known[name]()
+    common.DATA.mkdir(exist_ok=True)
+    (common.DATA / "results.json").write_text(json.dumps(common.RESULTS, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,221 @@
+"""Speed and memory beside the peers. Each gets its own layout outside the timing; we also give standard errors."""
+
+import os
+from unittest import mock
+
+import numpy as np
+import polars as pl
+from common import DATA, HERE, arrays, race, race_processes, slopes
+from sklearn import linear_model
+
+import ordinate as od
+from ordinate.kernels import dispatch
+
+
+def ours(x, y, kernel="", **options):
+    def call():
+        with mock.patch.dict(os.environ, ORDINATE_KERNEL=kernel):
+            model = od.fit_arrays(x, y, **options)
+        return model.std_errors and slopes(model)
+
+    return call
+
+
+def peers(x, y, slow=True):
+    import polars_ds as pds
+    from glum import GeneralizedLinearRegressor
+    from polars_ds.linear_models import LR
+    from statsmodels.regression.linear_model import OLS
+
+    table, columns = pl.DataFrame(x).with_columns(y=y), np.asfortranarray(x)
+    with_ones = np.asfortranarray(np.column_stack([x, np.ones(len(y))]))
+    query = pds.lin_reg(*table.columns[:-1], target="y", add_bias=True, solver="choleskey")
+    quick = {
+        "polars-ds, frame": lambda: table.select(query).item().to_numpy()[:-1],
+        "polars-ds, arrays": lambda: LR(has_bias=True, solver="choleskey").fit(columns, y[:, None]).coeffs(),
+        "scikit-learn Ridge (Cholesky)": lambda: linear_model.Ridge(1e-9, solver="cholesky").fit(x, y).coef_,
+        "glum": lambda: GeneralizedLinearRegressor(alpha=0).fit(columns, y).coef_,
+    }
+    return quick | {
+        "scikit-learn LinearRegression": lambda: linear_model.LinearRegression().fit(columns, y).coef_,
+        "statsmodels": lambda: OLS(y, with_ones, hasconst=True).fit(method="qr").params[:-1],
+    } if slow else quick  # fmt: skip
+
+
+def dense():
+    for count, width in ((5_000_000, 10), (1_000_000, 100), (50_000, 1_000)):
+        x, y = arrays(count, width)
+        own = {"Ordinate": ours(x, y), "Ordinate, Fortran order": ours(np.asfortranarray(x), y)}
+        if width > 500:
+            own["Ordinate, pairs=True"] = ours(x, y, pairs=True)
+        else:
+            own |= {f"Ordinate, {name} kernel": ours(x, y, name) for name in dispatch.available()[1:]}
+        race(f"Arrays {count:,}×{width:,}", own | peers(x, y), rounds=3)
+
+
+def tiny():
+    x, y = arrays(100, 5)
+
+    def fit():
+        model = od.fit_arrays(x, y)
+        return model.std_errors and slopes(model)
+
+    race("Arrays 100×5", {"Ordinate": fit, **peers(x, y)}, rounds=300)
+
+
+def tuning():
+    x, y = arrays(500_000, 100)
+    ridges = np.geomspace(1e-2, 1e6, 100)
+    contenders = {"Ordinate": ours(x, y, penalty=od.Ridge(ridges, standardize=False))}
+    race(
+        "Ridge, 100 penalties by leave-one-out",
+        contenders | {"scikit-learn RidgeCV": lambda: linear_model.RidgeCV(ridges).fit(x, y).coef_},
+        3,
+    )
+    columns = np.asfortranarray(x)
+    contenders = {"Ordinate": ours(x, y, penalty=od.Lasso(standardize=False))}
+    peer = linear_model.LassoCV(cv=10, eps=1e-4, precompute=True, n_jobs=-1)
+    race(
+        "Lasso, 100 penalties by 10 folds",
+        contenders | {"scikit-learn LassoCV": lambda: peer.fit(columns, y).coef_},
+        3,
+        1e-3,
+    )
+    contenders = {"Ordinate": ours(x, y, penalty=od.Bayes(standardize=False))}
+    race(
+        "Bayes",
+        contenders
+        | {"scikit-learn BayesianRidge": lambda: linear_model.BayesianRidge().fit(columns, y).coef_},
+        3,
+    )
+
+
+def sgd():
+    x, y = arrays(500_000, 100)
+    peer = linear_model.SGDRegressor(penalty=None, max_iter=5, tol=None, random_state=0)
+    solver = od.SGD(epochs=5, tol=0)
+    race(
+        "Five epochs of SGD",
+        {"Ordinate": ours(x, y, solver=solver), "scikit-learn SGDRegressor": lambda: peer.fit(x, y).coef_},
+        3,
+        0.05,
+    )
+    least = od.fit_arrays(x, y).sigma_ml ** 2
+    excess = (
+        od.fit_arrays(x, y, solver=solver).sigma_ml ** 2 / least - 1,
+        np.mean((peer.predict(x) - y) ** 2) / least - 1,
+    )
+    print("  loss above the least: ours {:.1e}, scikit-learn {:.1e}".format(*excess))
+
+
+def large_files():
+    DATA.mkdir(exist_ok=True)
+    csv, parquet = DATA / "large.csv", DATA / "large.parquet"
+    if not parquet.exists():
+        x, y = arrays(5_000_000, 20)
+        level = np.random.default_rng(1).integers(0, 50, len(y))
+        names = pl.Series([f"g{i:02}" for i in range(50)]).gather(level)
+        table = pl.DataFrame(
+            {
+                "y": (y + level / 50).round(4),
+                **{f"x{j}": (3 * x[:, j]).round(4) for j in range(20)},
+                "g": names,
+            }
+        )
+        table = table.with_columns(pl.col(f"x{j}").add(10).round(4) for j in range(0, 20, 2))
+        table.write_csv(csv)
+        table.write_parquet(parquet)
+    return csv, parquet
+
+
+def files():
+    for path in large_files():
+        kind = f"{path.suffix[1:].capitalize().replace('Csv', 'CSV')}, 5,000,000 rows ({path.stat().st_size / 1e6:.0f} MB)"
+        names = {
+            "Ordinate": "ordinate_fit",
+            "Polars, only reading": "only_read",
+            "Polars + polars-ds": "polars_ds",
+        }
+        names |= {"Polars + glum": "glum", "Polars + Ridge (Cholesky)": "ridge"}
+        if path.suffix == ".csv":
+            names |= {"Polars + LinearRegression": "linear_regression", "Polars + statsmodels": "statsmodels"}
+        race_processes(kind, {name: (call, path) for name, call in names.items()})
+
+
+def predict():
+    model = DATA / "large.json"
+    od.fit(large_files()[1], "y ~ .").save(model)
+    for path in large_files():
+        output = DATA / f"predicted{path.suffix}"
+        commands = {
+            "Ordinate": ("ordinate_predict", model, path, output),
+            "Polars, a bare sum": ("polars_predict", path, output),
+        }
+        commands["Ordinate, with intervals"] = (*commands["Ordinate"], "--interval", "prediction")
+        race_processes(f"Predict, {path.suffix[1:]} to {path.suffix[1:]}", commands, 2, tolerance=None)
+
+
+def startup():
+    ames = HERE.parent / "examples" / "ames.csv"
+    race_processes(
+        "Ames, whole process",
+        {"Ordinate": ("ordinate_ames", ames), "statsmodels": ("statsmodels_ames", ames)},
+        7,
+    )
+
+
+def growth():
+    parquet, folder = large_files()[1], DATA / "tenfold"
+    folder.mkdir(exist_ok=True)
+    for copy in range(10):
+        if not (folder / f"{copy}.parquet").exists():
+            os.link(parquet, folder / f"{copy}.parquet")
+    race_processes(
+        "Growth", {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)}
+    )
+
+
+def panel(count, width, levels):
+    x, y = arrays(count, width)
+    level = np.random.default_rng(1).permutation(np.arange(count) % levels)
+    table = pl.DataFrame({"y": y + np.sin(level), **{f"x{j}": x[:, j] for j in range(width)}, "g": level})
+    return table, "y ~ " + " + ".join(table.columns[1:-1])
+
+
+def groups():
+    table, formula = panel(5_000_000, 5, 10_000)
+    parts = [(part[:, 1:-1].to_numpy(), part["y"].to_numpy()) for part in table.sort("g").partition_by("g")]
+    race("10,000 groups of 500 rows", {
+        "Ordinate": lambda: od.fit(table, formula, by="g").coefficients.filter(term="x0")["estimate"].to_numpy(),
+        "a loop over scikit-learn": lambda: [linear_model.LinearRegression().fit(x, y).coef_[0] for x, y in parts],
+    }, 3)  # fmt: skip
+
+
+def errors():
+    import pyfixest
+
+    def feols(formula, frame, vcov):
+        return lambda: pyfixest.feols(formula, frame, vcov=vcov, lean=True, copy_data=False).se().to_numpy()
+
+    def fit(formula, table, **options):
+        return lambda: list(od.fit(table, formula, **options).std_errors.values())
+
+    table, formula = panel(5_000_000, 5, 100_000)
+    absorbed = {
+        "Ordinate": fit(f"{formula} | g", table),
+        "pyfixest": feols(f"{formula} | g", table.to_pandas(), "iid"),
+    }
+    race("Absorbing 100,000 levels in 5,000,000 rows", absorbed, 3)
+    table, formula = panel(5_000_000, 10, 1_000)
+    frame = table.to_pandas()
+    race(
+        "HC3 errors, 5,000,000×10",
+        {"Ordinate": fit(formula, table, se="HC3"), "pyfixest": feols(formula, frame, "HC3")},
+        3,
+        1e-5,
+    )
+    race(
+        "Clustered errors, 5,000,000×10",
+        {"Ordinate": fit(formula, table, cluster="g"), "pyfixest": feols(formula, frame, {"CRV1": "g"})},
+        3,
+    )
