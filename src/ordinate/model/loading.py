@@ -108,7 +108,8 @@ def _document(path: Path, name: str) -> dict[str, Any]:
         )
     if version > schema.VERSION:
         raise ModelFileError(
-            f"{name} has format version {version}, newer than the {schema.VERSION} that this release reads. Upgrade Ordinate."
+            f"{name} has format version {version}, newer than the {schema.VERSION} that this release "
+            "reads. Upgrade Ordinate."
         )
     return document
 

@@ -80,7 +80,9 @@ class Decision:
             marks = [self.source.decimal] if self.source.decimal else [".", ","]
             if "." in marks and cells.cast(pl.Float64, strict=False).is_not_null().all():
                 readings.append(Reading("number"))
-            readings += [Reading("number", mark, sign[0] if len(sign) else "") for mark in marks]
+            usual = sign[0] if len(sign) else ""
+            signs = [usual, ""] if usual == "%" else [usual]  # a percent sign must be on all cells or on none
+            readings += [Reading("number", mark, each) for each in signs for mark in marks]
         if self.need not in ("number", "boolean"):
             if self.source.date_format:
                 readings.insert(0, Reading("date", self.source.date_format))

@@ -1,6 +1,8 @@
 """Readers for the file formats that have types: Parquet, Arrow IPC, JSON Lines and workbooks."""
 
 import copy
+import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from ordinate.tables.source import Source
 from ordinate.text import listed, quoted
 
 PART_ROWS = 1 << 20
+_NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*")|NaN|-?Infinity')  # the group passes over text
 
 
 class Lazy(Reader):
@@ -56,19 +59,40 @@ class JsonLines(Reader):
         first = next(lines.chunks(), (b"", 0))[0]
         if not lines.decoded(first).strip():
             raise DataError(f"{self.name} is empty. It needs one JSON object on each line.")
+        self.header = self._parsed(first, 0).columns
+
+    def _parsed(self, chunk: bytes, lines_before: int) -> pl.DataFrame:
+        if b"NaN" in chunk or b"Infinity" in chunk:  # not JSON, but Python writes them
+            chunk = _NOT_FINITE.sub(lambda found: found[1] or b'"%b"' % found[0], chunk)
         with readable(self.name, "JSON Lines"):
-            self.header = pl.scan_ndjson(first, infer_schema_length=None).collect_schema().names()
+            try:
+                return pl.read_ndjson(chunk, infer_schema_length=None)
+            except pl.exceptions.PolarsError:
+                for number, line in enumerate(self.lines.decoded(chunk).split("\n"), lines_before + 1):
+                    if line.strip() and not _is_object(line):
+                        raise DataError(
+                            f"{self.name}, line {number}: {quoted(line)} is not a whole JSON object. "
+                            "JSON Lines has one object on each line; mend or remove it."
+                        ) from None
+                raise
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        names = [self.header[j] for j in columns]
+        names, seen = [self.header[j] for j in columns], 0
         for chunk, done in self.lines.chunks():
             self.done = done
             if chunk.strip():
-                with readable(self.name, "JSON Lines"):
-                    frame = pl.read_ndjson(chunk, infer_schema_length=None)
+                frame = self._parsed(chunk, seen)
                 yield pl.DataFrame(
                     [frame.get_column(n, default=pl.Series(n, [None] * frame.height)) for n in names]
                 )
+            seen += chunk.count(b"\n")
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 class Workbook(Reader):

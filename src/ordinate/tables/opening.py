@@ -1,8 +1,10 @@
 """Chooses a reader for each file, frame or stream of a source."""
 
 import glob
+import io
 import os
 import re
+import select
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -126,6 +128,15 @@ def _stream_reader(
 
 
 def _pieces(file: Any) -> Iterator[bytes]:
+    if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO) and hasattr(select, "poll"):
+        # Polars makes a blocked read resume after Ctrl-C, so wait where the interrupt is seen.
+        waiting = select.poll()
+        waiting.register(file, select.POLLIN)
+        while True:
+            if waiting.poll(100):
+                if not (ready := file.read1(FIRST_CHUNK_BYTES)):
+                    return
+                yield ready
     while piece := file.read(FIRST_CHUNK_BYTES):
         yield piece.encode() if isinstance(piece, str) else piece
 

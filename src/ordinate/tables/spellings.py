@@ -15,6 +15,7 @@ MISSING_WORDS = (
 )  # fmt: skip
 MICROSECONDS_A_DAY = 86_400_000_000
 _SIGN = r"(?:US|CA|AU|R|A|C)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY)\b"
+_LOOKALIKES = dict(zip("−－０１２３４５６７８９．，", "--0123456789.,"))
 _GAP = r"[ \u{a0}\u{202f}\u{2009}]"
 
 
@@ -36,8 +37,8 @@ def numbers(cells: pl.Series, decimal: str | None, sign: str = "") -> pl.Series:
     if decimal is None or (decimal == "." and sign != "%" and plain.null_count() == cells.null_count()):
         return plain
     point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
-    bare = cells.str.replace(f"{_GAP}?(?:{_SIGN}){_GAP}?", "").str.replace_all("−", "-", literal=True)
-    bare = bare.str.replace(r"^\((.*)\)$", "-$1")
+    bare = cells.str.replace(f"{_GAP}?(?:{_SIGN}){_GAP}?", "").str.replace_many(_LOOKALIKES)
+    bare = bare.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d[.,]\d+)-$", "-$1")
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{group}|{_GAP}|['’])\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
     shaped = bare.str.contains(
         rf"^[+-]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))$"
