@@ -94,6 +94,7 @@ def test_partitioned_parquet(tmp_path):
     assert model.predict(tmp_path)["prediction"].sum() == pytest.approx(TABLE["price"].sum())
 
 
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 def test_json_lines_as_python_writes_them(tmp_path):
     rows = '{"y": 2, "x": 1, "k": "NaN"}\n{"x": NaN, "y": 3}\n{"y": 8, "x": 4.0}\n{"y": 6, "x": 3}\n'
     model = od.fit(saved(tmp_path, rows, "a.jsonl"), "y ~ x")
@@ -154,6 +155,11 @@ def test_a_stream_that_broke_off_does_not_pass_for_the_whole():
         od.fit(source, FORMULA)
     with pytest.raises(od.DataError, match="broke off"):
         od.fit(source, FORMULA)
+
+
+def test_every_kind_of_gap_in_a_list():
+    model = od.fit({"y": [2, 4, 8, 1, 1, 1, 1], "x": [1, 2.0, 4, None, float("nan"), pd.NA, "n/a"]}, "y ~ x")
+    assert (model.n_dropped, model.estimates["x"]) == (4, 2)
 
 
 def test_predictions_keep_a_pandas_index():

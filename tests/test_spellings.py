@@ -174,12 +174,21 @@ def test_two_readings_of_a_date(time):
     assert fit(content, date_format="%m/%d/%Y").estimates["x"] == pytest.approx(30)
 
 
+def test_dates_that_fit_no_spelling_are_not_a_category():
+    with pytest.raises(od.DataError, match="'25/03/2020' is not a date"):
+        fit(column(["25/03/2020", "26/03/2020"] * 4), date_format="%m/%d/%Y")
+    with pytest.raises(od.DataError, match=r"is not a date.*--date-format"):
+        fit(column(["2020-03-25 10h", "2020-03-26 11h"] * 4))
+
+
 def test_percent_is_noted():
     assert "12% is read as 12" in " ".join(fit(column(["1%", "2%", "4%"])).notes)
 
 
-def test_predict_keeps_a_row_of_empty_cells(tmp_path):
-    result = predicted(saved(tmp_path, joined(HEADER, ROWS[0], "", ",,,,,", ROWS[1], ",,,,,")))
+@pytest.mark.parametrize("empty", [",,,,,", ",".join(['""'] * 6)])
+def test_a_row_of_empty_cells_is_skipped_by_fit_and_kept_by_predict(tmp_path, empty):
+    assert od.fit(saved(tmp_path, joined(HEADER, *ROWS[:5], empty, *ROWS[5:])), FORMULA).n_dropped == 0
+    result = predicted(saved(tmp_path, joined(HEADER, ROWS[0], "", empty, ROWS[1], ",,,,,")))
     assert result["prediction"].is_null().to_list() == [False, True, False]
     assert "missing" in result["note"][1]
 

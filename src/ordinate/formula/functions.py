@@ -103,7 +103,8 @@ def _check_option(function: str, name: str, node: Node, text: str) -> None:
         most = limits.POLYNOMIAL_DEGREE if name == "degree" else limits.SPLINE_COLUMNS
         if value > most:
             raise LimitError(
-                f"{function}() has {name} {value:,.0f}; the limit is {most}. For a flexible curve, use smooth(x)."
+                f"{function}() has {name} {value:,.0f}; the limit is {most}. "
+                "For a flexible curve, use smooth(x)."
             )
     elif name == "raw" and value not in (0.0, 1.0):
         raise error_at(text, node.span, "raw must be True or False.")

@@ -196,7 +196,8 @@ class _Expander:
             raise error_at(
                 self.text,
                 whole.span,
-                f"Among terms, ^ crosses a sum with itself, so {inner} would do nothing. For a power, write I({inner}).",
+                f"Among terms, ^ crosses a sum with itself, so {inner} would do nothing. "
+                f"For a power, write I({inner}).",
             )
         result, newest = dict(base), base
         while newest and (times := times - 1):

@@ -40,6 +40,8 @@ def load(path: PathLike) -> Any:
     'y ~ x'
     """
     name = printable(os.fspath(path))
+    if "\0" in os.fspath(path):
+        raise ModelFileError(f"There is no file {name}. Check the path.")
     document = _document(Path(path).expanduser(), name)
     try:
         for section in ("model", "moments"):
@@ -194,6 +196,11 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
         not {"steps", "epochs"} & saved.details.keys() or "learning_rate" in saved.details,
         "the solver's details",
     )
+    # What is derived from these must stay within the range of doubles.
+    explained, total = saved.explained_norm or 0, saved.total_norm
+    _require(not total or explained / total < 1e100, "the explained sum of squares")
+    errors = [error for error in saved.unit_errors or () if error is not None]
+    _require(all(0 <= error * saved.residual_norm < 1e300 for error in errors), "a standard error")
     triangle, relations = None, {}
     if saved.factor is not None and saved.factor_columns is not None:
         kept = _mask(saved.factor_columns, size)
@@ -293,8 +300,9 @@ def _model(saved: schema.Fit, design: Design, file: schema.File, shared: dict[in
     elif absorbed:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
     fit = Fit(
-        layout=layout, solution=solution, n=saved.n, log_weights=saved.log_weights, moments=moments, response=saved.moments_response,
-        ranges=saved.ranges, means=saved.means, absorbed=absorbed, robust=robust, calibration=calibration,
+        layout=layout, solution=solution, n=saved.n, log_weights=saved.log_weights, moments=moments,
+        response=saved.moments_response, ranges=saved.ranges, means=saved.means,
+        absorbed=absorbed, robust=robust, calibration=calibration,
     )  # fmt: skip
     record = Record(
         trained_on=saved.trained_on,

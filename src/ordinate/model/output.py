@@ -118,7 +118,7 @@ def _write_part(job: RowJob, folder: str, batch: Any) -> tuple[list[str], Any]:
 def _write_in_parts(
     scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, is_parquet: bool
 ) -> Any:
-    """Each batch is written where it is computed, in a folder beside the output; then the parts are joined."""
+    """Each batch is written where it is computed, in a folder beside the output, and then they are joined."""
     target = output.expanduser()
     is_device = target.exists() and not target.is_file()
     beside = None if is_device else target.resolve().parent

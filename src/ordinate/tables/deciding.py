@@ -163,7 +163,12 @@ class Decision:
         fits, cells = values.is_not_null(), self.evidence["cell"]
         if self.need == "label":
             return Reading("text")
-        if self.need == "any" and (category := self._as_category(reading, fits)):
+        dated = cells.str.contains(spellings.DATE_SHAPE)
+        if not self.source.date_format:  # 1.2.10 is no date
+            dated &= cells.str.contains(r"\b(?:19|20)\d\d\b")
+        if self.need in ("any", "numeric") and self._share(dated) >= 0.5:
+            reading = Reading("date")
+        elif self.need == "any" and (category := self._as_category(reading, fits)):
             return category
         at = (~fits).arg_true()[0]
         what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]

@@ -1,6 +1,7 @@
 """Readers for what is already in the process: frames, dicts of columns, streams and cursors."""
 
 import io
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -95,7 +96,8 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
     items: Any = values.tolist() if isinstance(values, np.ndarray) else values
     items = [items] if np.isscalar(items) else items
-    items = [None if item != item else item for item in items]
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    items = [None if item is absent or item != item else item for item in items]
     kinds = {type(item) for item in items} - {type(None)}
     if len(kinds) > 1 and all(issubclass(kind, int | float | np.number) for kind in kinds):
         return pl.Series([None if item is None else float(item) for item in items], dtype=pl.Float64)

@@ -26,6 +26,8 @@ def regular_rows(chunk: bytes, separator: str, width: int) -> int | None:
     in_quotes: Ints | int = 0
     if b'"' in chunk:
         quotes = np.flatnonzero(data == ord('"'))
+        if (np.diff(quotes) == 1).any() and separator.join(['""'] * width).encode() in chunk:
+            return None
         opens, closes = quotes[::2], quotes[1::2]
         beside = np.concatenate([data[opens[opens > 0] - 1], data[closes[closes < len(data) - 1] + 1]])
         if len(quotes) % 2 or not np.isin(beside, list(f'{separator}"\r\n'.encode())).all():

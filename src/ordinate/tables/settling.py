@@ -1,4 +1,4 @@
-"""Settles how to read one column: by its type, by its first cells, or by looking further when they leave doubt."""
+"""Settles a column's reading: by its type, by its first cells, or by later ones where those leave doubt."""
 
 from collections.abc import Sequence
 from contextlib import suppress

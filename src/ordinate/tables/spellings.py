@@ -11,7 +11,8 @@ from ordinate.text import quoted
 MISSING_WORDS = (
     "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "<na>", "nat", "\\n",
     ".", "..", "-", "--", "–", "—",
-    "#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#calc!", "#spill!",
+    "#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
+    "#calc!", "#spill!",
 )  # fmt: skip
 MICROSECONDS_A_DAY = 86_400_000_000
 _SIGN = r"(?:US|CA|AU|R|A|C)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY)\b"
