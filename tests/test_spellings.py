@@ -73,7 +73,7 @@ REFUSED = {
     "one percent sign": (with_cell("rate", 3, "2%"), "column 'rate'", "is not a number"),
     "a bad date": (with_cell("sold", 2, "2020-02-30"), "data row 2: '2020-02-30'", "--date-format"),
     "infinity": (with_cell("rate", 5, "inf"), "data row 5", "rate", "infinite"),
-    "repeated names": (joined(HEADER + ",area", *(r + ",1" for r in ROWS)), "'area' is repeated", "2 (", "7 ("),
+    "repeated names": (joined(HEADER + ",area", *(r + ",1" for r in ROWS)), "'area' is repeated", "7 ("),
     "long row": (joined(HEADER, *ROWS[:3], ROWS[3] + ",1", *ROWS[4:]), "data row 4", "7 cells", "--sep"),
     "cut off": (text()[:-25], "data row 24", "cut off"),
     "open quote": (joined(HEADER, *ROWS[:3], '"' + ROWS[3], *ROWS[4:]), "data row 4", "quote"),

@@ -55,7 +55,8 @@ class Columns(Reader):
             if len(self._converted[j]) != len(self._converted[first]):
                 raise DataError(
                     f"Column {quoted(self.header[first])} has {len(self._converted[first])} values but "
-                    f"{quoted(self.header[j])} has {len(self._converted[j])}. Give each column one value a row."
+                    f"{quoted(self.header[j])} has {len(self._converted[j])}. "
+                    "Give each column one value a row."
                 )
         yield pl.DataFrame([self._converted[j] for j in columns])
 

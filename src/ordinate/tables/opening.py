@@ -155,10 +155,11 @@ class _Partitioned(Reader):
         own = [j for j in columns if j < len(self.inner.header)]
         for frame in self.inner.frames(own or [0], numeric):
             self.done = self.inner.done
-            yield pl.DataFrame(
-                [(frame.to_series(own.index(j)) if j in own else self._constant(j, frame.height)).alias(str(j))
-                 for j in columns]
-            )  # fmt: skip
+            series = [
+                frame.to_series(own.index(j)) if j in own else self._constant(j, frame.height)
+                for j in columns
+            ]
+            yield pl.DataFrame([each.alias(str(j)) for j, each in zip(columns, series)])
 
     def _constant(self, place: int, count: int) -> pl.Series:
         value = pl.Series([self.constants[self.header[place]]], dtype=pl.String)
