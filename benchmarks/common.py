@@ -26,7 +26,7 @@ def race(work, contenders, rounds=5, tolerance=1e-6):
             elapsed = time.perf_counter() - start
             if round_ or elapsed > 2:  # the first run of a quick one only warms it up
                 times[name].append(elapsed)
-            time.sleep(0.2 if elapsed > 0.02 else 0)  # lets the last one's threads stop spinning
+            time.sleep(0.15)  # lets the last one's threads stop spinning
     agree(work, answers, tolerance)
     return report(work, {name: statistics.median(each) for name, each in times.items()})
 

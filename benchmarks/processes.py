@@ -13,7 +13,8 @@ def ordinate(*arguments):
     from ordinate.cli.main import main
 
     with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
-        main(arguments)
+        sys.argv[1:] = arguments
+        main()
     return printed.getvalue()
 
 

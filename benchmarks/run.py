@@ -1,11 +1,13 @@
 """Runs the benchmarks: `python benchmarks/run.py [NAME ...]`. Each ratio is that time over Ordinate's."""
 
+import compileall
 import json
 import os
 import platform
 import sys
 import warnings
 from importlib.metadata import version
+from pathlib import Path
 
 
 def main():
@@ -18,6 +20,7 @@ def main():
 
     from ordinate.kernels import dispatch
 
+    compileall.compile_dir(Path(dispatch.__file__).parent.parent, quiet=1)  # as installing does for the peers
     benchmarks = [speed.dense, speed.tiny, speed.files, speed.tuning, speed.sgd, speed.startup, speed.predict]
     known = {
         b.__name__: b

@@ -60,7 +60,14 @@ def tiny():
         model = od.fit_arrays(x, y)
         return model.std_errors and slopes(model)
 
-    race("Arrays 100×5", {"Ordinate": fit, **peers(x, y)}, rounds=300)
+    def repeated(call):
+        return lambda: [call() for _ in range(1000)][-1]
+
+    race(
+        "Arrays 100×5, a thousand times",
+        {name: repeated(call) for name, call in {"Ordinate": fit, **peers(x, y)}.items()},
+        3,
+    )
 
 
 def tuning():

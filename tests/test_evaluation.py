@@ -292,3 +292,50 @@ def test_the_command():
         printed.code == 0 and "Training mean" in printed.out and max(map(len, printed.out.splitlines())) <= 80
     )
     assert run("evaluate", AMES, "Sale_Price ~ Lot_Area", "--split", "60/30/30").code == 2
+
+
+def test_conformal_calibration_counts_repeated_rows():
+    rng = np.random.default_rng(0)
+    copies = np.tile([1, 20], 150)
+    data = pl.DataFrame({"x": rng.normal(size=300), "y": rng.normal(size=300) * copies, "f": copies})
+    counted = od.fit(data, "y ~ x", frequency_weights="f", conformal=True)
+    repeated = od.fit(data[np.repeat(np.arange(300), copies)], "y ~ x", conformal=True)
+    first, second = (
+        m.predict(data.head(5), interval="conformal", level=0.8)["upper"].to_list()
+        for m in (counted, repeated)
+    )
+    assert first == pytest.approx(second, rel=1e-9)
+
+
+def test_the_left_out_baseline_is_the_intercept_only_model():
+    score = od.evaluate(DATA, "y ~ 1", folds="loo").cv
+    assert score.baseline_rmse == pytest.approx(score.rmse, rel=1e-12)
+
+
+def test_an_unseen_levels_interval_ignores_the_unit_of_the_weights():
+    new = {"z": [0.0], "x": [2.0], "g": ["new"]}
+    models = (
+        od.fit(DATA, "y ~ z + g", weights=f"{unit}/x", penalty=od.Ridge(unit * 1e-3)) for unit in (1, 1500)
+    )
+    first, second = (model.predict(new, interval="prediction")["upper"][0] for model in models)
+    assert first == pytest.approx(second, rel=1e-9)
+
+
+def test_a_fit_through_every_row_says_so_and_can_still_be_calibrated():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(60, 100))
+    y = 3 * x[:, 0] + rng.normal(size=60)
+    model = od.fit_arrays(x[:40], y[:40], penalty=od.Ridge(1e-3))
+    assert (
+        "--conformal" in " ".join(model.notes)
+        and model.predict(x[40:], interval="prediction")["upper"].max() < 1e3
+    )
+    bounds = od.fit_arrays(x[:40], y[:40], penalty=od.MinNorm(), conformal=True).predict(
+        x[40:], interval="conformal"
+    )
+    assert pl.Series(y[40:]).is_between(bounds["lower"], bounds["upper"]).mean() >= 0.8
+
+
+def test_auto_keeps_the_year_of_a_yearly_series():
+    year = np.arange(1950, 2020)
+    assert od.fit({"year": year, "y": np.sqrt(year - 1949)}, "y ~ .", auto=True).r_squared > 0.99

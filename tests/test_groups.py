@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import errors, estimates, exact_fit, run
+from helpers import AMES, errors, estimates, exact_fit, run
 
 import ordinate as od
 
@@ -121,3 +121,28 @@ def test_the_command_gives_one_table(data, tmp_path):
     assert [(m["group"], m["n"]) for m in found["models"]] == [
         (str(shop), n) for shop, n in data["shop"].value_counts().sort("shop").rows()
     ]
+
+
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+@pytest.mark.parametrize("terms", ["Second_Flr_SF:Central_Air", "Second_Flr_SF * Central_Air"])
+def test_a_number_that_is_zero_throughout_a_group_hides_no_level(terms):
+    houses = pl.read_csv(AMES)
+    predicted = od.fit(houses, f"Sale_Price ~ {terms}", by="Neighborhood").predict(houses)["prediction"]
+    for name in houses["Neighborhood"].unique():
+        own = houses["Neighborhood"] == name
+        alone = od.fit(houses.filter(own), f"Sale_Price ~ {terms}").predict(houses.filter(own))["prediction"]
+        assert predicted.filter(own).to_list() == pytest.approx(alone.to_list(), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "interval"), [({"conformal": True}, "conformal"), ({"penalty": od.Bayes()}, "prediction")]
+)
+def test_a_tiny_group_lacks_only_its_own_interval(options, interval):
+    models = od.fit(AMES, "Sale_Price ~ Gr_Liv_Area", by="Neighborhood", **options)
+    with pytest.warns(od.OrdinateWarning, match="no interval"):
+        predicted = models.predict(
+            {"Neighborhood": ["North_Ames", "Landmark"], "Gr_Liv_Area": [1320, 1320]}, interval=interval
+        )
+    assert (
+        predicted["lower"].is_null().to_list() == [False, True] and predicted["prediction"].null_count() == 0
+    )

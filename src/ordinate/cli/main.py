@@ -1,6 +1,8 @@
 """The entry point."""
 
+import atexit
 import functools
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -69,5 +71,8 @@ def application(first_word: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    if arguments is None:
+        gc.set_threshold(200_000)  # imports make many objects and no garbage
+        atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
     words = list(sys.argv[1:] if arguments is None else arguments)
     application(words[0] if words else "")(words, prog_name="ordinate")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -90,8 +90,12 @@ class Layout:
             )
         return label
 
+    @cached_property
+    def _widths(self) -> list[int]:
+        return [math.prod(map(len, coding)) for coding in self._codings]
+
     def check_width(self, most: int, advice: str = "") -> None:
-        widths = [math.prod(map(len, coding)) for coding in self._codings]
+        widths = self._widths
         if sum(widths) + self.design.has_intercept_column > most:
             term = term_label(self.design.formula.terms[widths.index(max(widths))])
             raise LimitError(
@@ -169,6 +173,12 @@ class Layout:
     def positions(self, keys: Sequence[Key]) -> Ints:
         """Where each key stands among the model's columns, or -1."""
         return np.array([self._places.get(key, -1) for key in keys], dtype=np.int64)
+
+
+@lru_cache(maxsize=8)
+def plain_layout(design: Design, all_levels: bool) -> Layout:
+    """Without categories the layout follows from the design, and repeated fits of arrays can share it."""
+    return Layout(design, {}, all_levels)
 
 
 def _name(term: Term, choices: tuple[str | int, ...]) -> str:

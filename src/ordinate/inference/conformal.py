@@ -12,8 +12,12 @@ SAMPLE_ROWS = 100_000
 _ROWS_A_BIN, _MOST_BINS, _MOST_SCORES = 150, 10, 2_000
 
 
-def calibrate(predictions: Floats, errors: Floats) -> Calibration:
+def calibrate(predictions: Floats, errors: Floats, copies: Floats) -> Calibration:
     """The scale joins the upper-tail error of each bin of predictions, and is flat beyond the end bins."""
+    repeats = np.diff(np.rint(np.cumsum(copies) * min(1, SAMPLE_ROWS / copies.sum())), prepend=0).astype(
+        np.int64
+    )
+    predictions, errors = np.repeat(predictions, repeats), np.repeat(errors, repeats)
     order, sizes = np.argsort(predictions, kind="stable"), np.abs(errors)
     bins = np.array_split(order, int(np.clip(len(order) // _ROWS_A_BIN, 1, _MOST_BINS)))
     knots, places = np.unique([np.median(predictions[rows]) for rows in bins], return_inverse=True)

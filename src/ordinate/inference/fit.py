@@ -90,14 +90,15 @@ class Fit:
 
     @property
     def df_tests(self) -> float:
-        """The degrees of freedom of t in tests and intervals."""
-        return (
-            self.robust.df
-            if self.robust
-            else self.solution.noise[1]
-            if self.solution.noise
-            else self.df_resid
-        )
+        """The degrees of freedom of t in tests and intervals. Below one, its quantiles mean nothing."""
+        if self.robust:
+            return self.robust.df
+        return self.solution.noise[1] if self.solution.noise else max(self.df_resid, float(self.df_resid > 0))
+
+    @property
+    def typical_weight(self) -> float:
+        """The geometric mean of the precision weights."""
+        return float(np.exp(self.log_weights / self.n))
 
     def std_errors(self) -> Floats:
         if self.robust:

@@ -9,18 +9,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from ordinate.design.design import Design
+from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.inverse import inverse_of
 from ordinate.design.screening import array_gaps, weights_of
-from ordinate.errors import DataError
+from ordinate.errors import DataError, OptionError
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Applied
 from ordinate.inference.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Codes
+from ordinate.solvers.options import check_number
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.text import counted, listed, quoted
@@ -135,6 +136,29 @@ class Predictor:
     interval: str | None = None  # or "scale", for the scale of the predictive distribution
     level: float = 0.95
 
+    def check(self) -> None:
+        """Refuse, before any row is read, what none of the fits can give."""
+        check_number("The level", self.level, 0, 1, strict=True)
+        refusals = [self._refusal(fit) for fit in self.fits.values()]
+        if all(refusals):
+            raise refusals[0] or AssertionError
+
+    def _refusal(self, fit: Fit) -> OptionError | None:
+        try:
+            if self.interval == "conformal":
+                if fit.calibration is None:
+                    raise OptionError(
+                        "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
+                    )
+                half_widths(fit.calibration, fit.calibration.knots, self.level)
+            elif self.interval:
+                fit.triangle(
+                    "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
+                )
+        except OptionError as error:
+            return error
+        return None
+
     @np.errstate(all="ignore")
     def __call__(self, batch: AnyBatch) -> Predicted:
         notes = Notes(batch.count)
@@ -158,6 +182,8 @@ class Predictor:
                 "the prediction is not finite",
                 blocks=True,
             )
+            unsure = np.isnan(table[-1, complete]) & ~np.isnan(noise) & ~notes.blocked[complete]
+            notes.add(complete[unsure], "no interval: too few training rows to tell the noise", blocks=False)
             table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
         if self.interval != "scale" and (undo := inverse_of(self.design)):
@@ -177,6 +203,16 @@ class Predictor:
         imputed = set(self.design.imputed) - {self.by}
         for column, mask in gaps.items():
             filled = column in imputed
+            if (
+                filled
+                and self.design.kinds[column] == "text"
+                and not any(
+                    fit.layout.all_levels
+                    or MISSING_LEVEL in fit.layout.known_levels.get(column, (MISSING_LEVEL,))
+                    for fit in self.fits.values()
+                )
+            ):
+                filled = False  # training had no such gap, so there is no effect for it
             notes.add(
                 np.flatnonzero(mask), f"{column} is missing" + " and was imputed" * filled, blocks=not filled
             )
@@ -255,6 +291,8 @@ class Predictor:
         centre = (applied.linear() if offset is None else applied.linear() + offset).hi
         if self.interval is None:
             return [centre]
+        if self._refusal(fit):  # one group of many
+            return [centre, centre * np.nan, centre * np.nan]
         if self.interval == "conformal" and fit.calibration:
             reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(
                 noise + applied.unseen_variances()
@@ -277,7 +315,7 @@ def _taken(encoded: Encoded, rows: Ints) -> Encoded:
 
 def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[str, Mask]]:
     if isinstance(batch, Batch):
-        for column, (low, high) in fit.ranges.items():
+        for column, (low, high) in sorted(fit.ranges.items()):
             values = batch.numbers(column)[rows]
             if np.fmin.reduce(values) < low or np.fmax.reduce(values) > high:
                 yield column, (values < low) | (values > high)

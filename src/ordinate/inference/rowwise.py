@@ -88,7 +88,10 @@ class Applied:
         fit, rows, solution = self.fit, self.encoded.rows, self.fit.solution
         if not (rows.sparse and fit.sigma > 0 and (unseen := self._unseen_columns())):
             return 0.0
-        spreads, most = np.zeros(len(self.positions)), (solution.total_norm / fit.sigma) ** 2 / fit.n
+        spreads, most = (
+            np.zeros(len(self.positions)),
+            (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.typical_weight),
+        )
         for j in unseen:
             known = fit.layout.siblings[rows.keys[j][:2]]
             prior = 1 / solution.details.get("ridge", np.inf) * (not fit.layout.standardised[known[0]])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,9 @@ from ordinate.scan.sampling import Top, lots
 from ordinate.tables.batch import Batch
 
 _WORST_ROWS, _SAMPLE_ROWS = 10, 3_000
+
+LeftOut = Callable[[Batch, Predicted], Predicted]
+"""Turns predictions of training rows into those of fits that each lack the row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +92,10 @@ class Tally:
 
 
 @np.errstate(all="ignore")
-def score_batch(predictor: Predictor, means: tuple[float, float], batch: Batch, shift: Any = None) -> Tally:
-    """`means` are the baseline's predictions. `shift(batch, predicted)` may move them, for leave-one-out."""
+def score_batch(
+    predictor: Predictor, means: tuple[float, float], batch: Batch, left_out: LeftOut | None = None
+) -> Tally:
+    """`means` are the baseline's predictions."""
     design, response = predictor.design, predictor.design.formula.responses[0]
     known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
     no_response, batch = int((~known).sum()), batch.take(known)
@@ -102,13 +107,20 @@ def score_batch(predictor: Predictor, means: tuple[float, float], batch: Batch, 
     actual = rounded(evaluator.column(response.node))
     if not np.isfinite(actual).all():
         raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
-    if shift:
-        predicted = shift(batch, predicted)
-    return _tally(evaluator, actual, predicted, means, no_response)
+    if left_out is None:
+        return _tally(evaluator, actual, predicted, means, no_response)
+    # Without its own row, a mean moves away from that row by the gap over n − 1.
+    n = next(iter(predictor.fits.values())).n
+    return _tally(evaluator, actual, left_out(batch, predicted), means, no_response, 1 / max(n - 1, 1))
 
 
 def _tally(
-    evaluator: Evaluator, actual: Floats, predicted: Predicted, means: tuple[float, float], no_response: int
+    evaluator: Evaluator,
+    actual: Floats,
+    predicted: Predicted,
+    means: tuple[float, float],
+    no_response: int,
+    away: float = 0.0,
 ) -> Tally:
     design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
     guess, given = predicted.columns["prediction"], weights_of(design, batch)
@@ -126,16 +138,15 @@ def _tally(
         return Tally(None, None, no_response, predicted.notes.remarks(), unpredicted=unpredicted)
     weights = (np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0))[~blocked]
     copies = weights if design.frequency else np.ones(len(weights))
-    misses, original = Misses.of(actual[~blocked], guess[~blocked], np.array(means[0]), copies, weights), None
+
+    def misses_of(values: Floats, guesses: Floats, mean: float) -> Misses:
+        values = values[~blocked]
+        return Misses.of(values, guesses[~blocked], mean + away * (mean - values), copies, weights)
+
+    misses, original = misses_of(actual, guess, means[0]), None
     if "prediction_original" in predicted.columns:
         raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
-        original = Misses.of(
-            raw[~blocked],
-            predicted.columns["prediction_original"][~blocked],
-            np.array(means[1]),
-            copies,
-            weights,
-        )
+        original = misses_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
     sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
     return Tally(misses, original, no_response, predicted.notes.remarks(), worst, sample, unpredicted)

@@ -12,29 +12,12 @@ from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference.conformal import half_widths
 from ordinate.inference.prediction import INTERVALS, Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.output import check_carried, streamed
 from ordinate.model.reading import is_matrix, matrix_table, table_for
 from ordinate.scan.choosing import scanning
-from ordinate.solvers.options import check_choice, check_number
-
-
-def check_request(predictor: Predictor) -> None:
-    """Refuse what the model cannot give before any row is read."""
-    check_number("The level", predictor.level, 0, 1, strict=True)
-    for fit in predictor.fits.values() if predictor.interval else ():
-        if predictor.interval != "conformal":
-            fit.triangle(
-                "The distribution" if predictor.interval == "scale" else f"A {predictor.interval} interval"
-            )
-        elif fit.calibration is None:
-            raise OptionError(
-                "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
-            )
-        else:
-            half_widths(fit.calibration, fit.calibration.knots, predictor.level)
+from ordinate.solvers.options import check_choice
 
 
 def _suffixed(name: str, response: str) -> str:
@@ -64,7 +47,7 @@ def predictions(
     }
     first, names = next(iter(predictors.values())), []
     for response, predictor in predictors.items():
-        check_request(predictor)
+        predictor.check()
         own = [
             "prediction",
             *([] if interval is None else ["scale"] if interval == "scale" else ["lower", "upper"]),

@@ -10,7 +10,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.dispatch import PRECISION
-from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
@@ -129,10 +129,9 @@ class Moments:
         powers = moments.exponents + np.frexp(squares)[1] // 2
         return moments.rescaled(np.where(empty, EMPTY, np.where(np.abs(powers) < _PLAIN_POWER, 0, powers)))
 
-    def group(self, index: int) -> Moments:
-        """One group's moments, without the levels that it lacks."""
+    def group(self, index: int, present: Mask) -> Moments:
+        """One group's moments, with only the columns that are `present` in it."""
         sums, only = self.sums[index : index + 1], slice(index, index + 1)
-        present = np.array([len(key) == 2 for key in self.keys]) | (np.diagonal(sums.hi[0]) > 0)
         keys = tuple(key for key, keep in zip(self.keys, present) if keep)
         sums = sums[:, present][:, :, present]
         return Moments(

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from ordinate.errors import OptionError
 
 T = TypeVar("T")
+_FEW_ROWS = 256
 
 
 def thread_count(asked: int | None) -> int:
@@ -68,24 +69,27 @@ def blas_threads(most: int) -> Iterator[None]:
 
 
 def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Iterator[T]:
-    first = list(islice(batches, 2 if threads > 1 else 0))
-    if len(first) < 2:
-        yield from map(job, chain(first, batches))
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
+    first = list(islice(batches, 2))
+    several, small = len(first) > 1, all(batch.count < _FEW_ROWS for batch in first)
     batches = chain(iter(first), batches)
     del first
+    # Jobs make many small BLAS calls, between which NumPy's and SciPy's idle threads would spin against ours.
+    with nullcontext() if small else blas_threads(1):
+        yield from in_order(job, batches, threads) if several and threads > 1 else map(job, batches)
+
+
+def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     # A pool for each pass: none is left behind to be broken by a fork.
     pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
     try:
-        with blas_threads(1):  # our threads have the processors
-            waiting: deque[Future[T]] = deque()
-            for batch in batches:
-                waiting.append(pool.submit(job, batch))
-                if len(waiting) > threads + 1:
-                    yield waiting.popleft().result()
-            while waiting:
+        waiting: deque[Future[T]] = deque()
+        for item in items:
+            waiting.append(pool.submit(job, item))
+            if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

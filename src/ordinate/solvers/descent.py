@@ -9,6 +9,7 @@ from ordinate.solvers.options import GradientDescent
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
+from ordinate.text import counted
 
 _CRAWLING = 500  # the condition number past which the default takes up momentum
 
@@ -92,7 +93,7 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         if options.precondition
         else "Leave out --no-precondition, or raise --max-steps."
     )
-    notes = () if converged else (f"Gradient descent did not converge in {step:,} steps. {advice}",)
+    notes = () if converged else (f"Gradient descent did not converge in {counted(step, 'step')}. {advice}",)
     if converged:
         solution = replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
     if converged and optimum.residual_norm == 0:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.solvers.coarse import eliminate_coarsely
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -25,6 +26,8 @@ class Factored:
 
     @staticmethod
     def of(problem: Problem) -> Factored:
+        if problem.precision > PRECISION and (steps := eliminate_coarsely(problem)):
+            return Factored(problem, steps)
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
 

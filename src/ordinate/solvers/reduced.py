@@ -39,9 +39,7 @@ class Reduced:
         triangle = Triangle(lower[: len(free)][kept, :rank], kept)
         slopes = np.zeros((len(free), len(penalised) + 1))
         shares = lower[len(free) :, :rank].T
-        slopes[kept] = (
-            shares / triangle.lower[0, 0] if rank == 1 else triangle.solved(shares, transposed=True)
-        )
+        slopes[kept] = triangle.solved(shares, transposed=True)
         return Reduced(
             lower[len(free) : -1, rank:].T / scales[penalised],
             lower[-1, rank:],

@@ -28,10 +28,10 @@ class Triangle:
         return self.solved((matrix if self.kept.all() else matrix[:, self.kept]).T).T
 
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
+        if right.size == 0 or len(self.lower) == 1:
+            return right / self.lower if right.size else right
         from scipy.linalg import solve_triangular
 
-        if not right.size:
-            return right
         return np.asarray(
             solve_triangular(self.lower, right, lower=True, trans=int(transposed), check_finite=False)
         )

@@ -13,6 +13,7 @@ from ordinate.formula.terms import Factor, Term
 from ordinate.text import listed
 
 ENOUGH_VALUES = 4  # to smooth
+_TIME_NAME = re.compile(r"year|month|week|day|time|period|^yr$|^t$", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(?:\w?id|index|key|order|rownames?|row)$|[\W_](?:id|key|no|number)$|^id[\W_])|[a-z]I[dD]$"
 )
@@ -55,6 +56,11 @@ def _names_rows(name: str, profile: Profile, kind: str) -> bool:
     if kind == "text":
         return values.shift > 0 or is_identifier(len(values.counts), values.n)
     whole = kind == "number" and bool((values.lows == np.floor(values.lows)).all())
-    if not whole or values.n < 10 or (values.counts > values.highs - values.lows + 1).any():
+    if (
+        not whole
+        or _TIME_NAME.search(name)
+        or values.n < 10
+        or (values.counts > values.highs - values.lows + 1).any()
+    ):
         return False
     return bool(_IDENTIFIER_NAME.search(name)) or values.highs[-1] - values.lows[0] < 2 * values.n

@@ -20,9 +20,9 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.sampling import Top, lots
-from ordinate.solvers.options import Bayes, Lasso, Ridge
 from ordinate.tables.batch import MISSING
 from ordinate.training.parts import Shuffled, Subset
+from ordinate.training.recipe import Recipe, as_tuned
 from ordinate.training.setting import Setting
 
 _CONFORMAL_FOLDS = 5
@@ -32,72 +32,60 @@ def calibration(
     fit: Fit, design: Design, setting: Setting, refit: Callable[[Design, Setting], Plan[list[Model]]]
 ) -> Plan[Calibration]:
     """Leave-one-out errors where the factor gives them; otherwise errors of refits on held-out folds."""
-    recipe, subset = setting.recipe, setting.subset
-    if fit.solution.triangle is not None:
-        sample = yield partial(_left_out_sample, fit, subset, recipe.also, recipe.seed)
+    if fit.solution.triangle is not None and fit.df_resid >= 1:
+        sample = yield partial(_left_out_sample, fit, setting.subset, setting.recipe)
     else:
-        folds, parts, penalty = (
-            Shuffled(tuple(range(_CONFORMAL_FOLDS)), recipe.seed + 2),
-            range(_CONFORMAL_FOLDS),
-            recipe.penalty,
-        )
-        if isinstance(penalty, Ridge | Lasso | Bayes):
-            details = fit.solution.details
-            penalty = (
-                Lasso(details["lasso"], ridge=details.get("ridge", 0.0), standardize=penalty.standardize)
-                if "lasso" in details
-                else replace(penalty, strength=details["ridge"])
-            )
-        again = replace(
-            setting, recipe=replace(recipe, conformal=False, penalty=penalty, by=None), unvouched=frozenset()
-        )
-        refits = yield from together(
-            [refit(design, again.within(subset.among(folds, [j for j in parts if j != k]))) for k in parts]
-        )
-        jobs = [
-            partial(
-                _held_out_sample,
-                models[fit.response]._fit,
-                subset.among(folds, [k]),
-                recipe.also,
-                recipe.seed,
-            )
-            for k, models in zip(parts, refits)
-        ]
-        sample = yield partial(_all_samples, jobs)
+        sample = yield from _refitted_sample(fit, design, setting, refit)
     if sample is None or not len(sample.scores):
         raise DataError(
             "No held-out errors are left to calibrate conformal intervals on. Use more rows, or fewer terms."
         )
-    return conformal.calibrate(sample.frame["prediction"].to_numpy(), sample.frame["error"].to_numpy())
+    return conformal.calibrate(*(sample.frame[name].to_numpy() for name in ("prediction", "error", "copies")))
 
 
-def _sample(rows: AnyBatch, predictions: Floats, errors: Floats, seed: int) -> Top:
-    frame = pl.DataFrame({"prediction": predictions, "error": errors})
-    return Top.of(frame, np.where(np.isfinite(errors), lots(rows.rows, seed), np.nan), conformal.SAMPLE_ROWS)
+def _refitted_sample(
+    fit: Fit, design: Design, setting: Setting, refit: Callable[[Design, Setting], Plan[list[Model]]]
+) -> Plan[Top | None]:
+    subset, parts = setting.subset, range(_CONFORMAL_FOLDS)
+    folds, penalty = (
+        Shuffled(tuple(parts), setting.recipe.seed + 2),
+        as_tuned(setting.recipe.penalty, fit.solution.details),
+    )
+    recipe = replace(setting.recipe, conformal=False, penalty=penalty, by=None, skip_errors=True)
+    again = replace(
+        setting, recipe=recipe, unvouched=frozenset(), source=f"{setting.source}, less a fold for calibration"
+    )
+    refits = yield from together(
+        [refit(design, again.within(subset.among(folds, [j for j in parts if j != k]))) for k in parts]
+    )
+    jobs = [
+        partial(_held_out_sample, refits[k][fit.response]._fit, subset.among(folds, [k]), recipe)
+        for k in parts
+    ]
+    sample: Top | None = yield partial(_all_samples, jobs)
+    return sample
+
+
+def _sample(rows: Residuals, errors: Floats, seed: int) -> Top:
+    predictions, scaled = rows.fitted + rows.residuals - errors, errors * np.sqrt(rows.precisions)
+    frame = pl.DataFrame({"prediction": predictions, "error": scaled, "copies": rows.copies})
+    return Top.of(
+        frame, np.where(np.isfinite(errors), lots(rows.batch.rows, seed), np.nan), conformal.SAMPLE_ROWS
+    )
 
 
 @np.errstate(all="ignore")
-def _left_out_sample(
-    fit: Fit, subset: Subset, also: tuple[str, ...], seed: int, batch: AnyBatch
-) -> Top | None:
-    rows = Residuals.of(fit, subset(batch), also)
-    if rows is None:
-        return None
-    errors = rows.residuals / (1 - rows.leverages("Calibration"))
-    return _sample(rows.batch, rows.fitted + rows.residuals - errors, errors * np.sqrt(rows.precisions), seed)
+def _left_out_sample(fit: Fit, subset: Subset, recipe: Recipe, batch: AnyBatch) -> Top | None:
+    rows = Residuals.of(fit, subset(batch), recipe.also)
+    return _sample(rows, rows.residuals / (1 - rows.leverages("Calibration")), recipe.seed) if rows else None
 
 
-def _held_out_sample(
-    fit: Fit, subset: Subset, also: tuple[str, ...], seed: int, batch: AnyBatch
-) -> Top | None:
-    rows = Residuals.of(fit, subset(batch), also)
+def _held_out_sample(fit: Fit, subset: Subset, recipe: Recipe, batch: AnyBatch) -> Top | None:
+    rows = Residuals.of(fit, subset(batch), recipe.also)
     if rows is None:
         return None
     blocked = Predictor(fit.design, {MISSING: fit})(rows.batch).notes.blocked
-    return _sample(
-        rows.batch, rows.fitted, np.where(blocked, np.nan, rows.residuals * np.sqrt(rows.precisions)), seed
-    )
+    return _sample(rows, np.where(blocked, np.nan, rows.residuals), recipe.seed)
 
 
 def _all_samples(jobs: Sequence[Callable[[AnyBatch], Top | None]], batch: AnyBatch) -> Top | None:

@@ -68,6 +68,8 @@ def evaluate(
         solver=solver, penalty=penalty, bounds=bounds, se=se, cluster=cluster, lags=lags, missing=missing, auto=auto,
         conformal=conformal, seed=seed,
     )  # fmt: skip
+    if not all(isinstance(name, str | None) for name in (groups, time, fold_column)):
+        raise OptionError("groups, time and fold_column each take the name of one column.")
     separate = validation is not None or test is not None
     if sum([split is not None, folds is not None, fold_column is not None, separate]) > 1:
         raise OptionError(
@@ -82,7 +84,7 @@ def evaluate(
         check_folds(folds)
     shares, formulas = (
         shares_of("60/20/20" if split is None else split),
-        [formula] if isinstance(formula, str) else list(formula),
+        list(formula) if isinstance(formula, list | tuple) else [formula],
     )
     if not formulas:
         raise OptionError("Give at least one formula.")

@@ -8,7 +8,7 @@ from functools import partial
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.design.layout import Layout, levels_in
+from ordinate.design.layout import Layout, levels_in, plain_layout
 from ordinate.design.suspects import check_levels
 from ordinate.errors import ConvergenceError, LimitError, OptionError
 from ordinate.inference.fit import Absorbed, Fit
@@ -71,11 +71,9 @@ def finishing(gathered: Gathered, setting: Setting, folds: Sequence[Gathered] = 
     design, summary = gathered.design, gathered.moments or gathered.columns
     if summary is None:
         raise wording.no_rows(design, gathered.dropped, setting.source)
-    layout = Layout(
-        design,
-        levels_in(design, summary.keys),
-        setting.recipe.is_penalised and not setting.recipe.smooths_only,
-    )
+    levels = levels_in(design, summary.keys)
+    all_levels = setting.recipe.is_penalised and not setting.recipe.smooths_only
+    layout = Layout(design, levels, all_levels) if levels else plain_layout(design, all_levels)
     n = summary.count if isinstance(summary, ColumnMoments) else float(summary.counts[0])
     check_levels(layout.levels, setting.unvouched & set(layout.levels), n, setting.source)
     if setting.recipe.penalty is None and has_smooth(design):

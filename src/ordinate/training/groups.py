@@ -14,8 +14,10 @@ from ordinate.design.screening import Dropped
 from ordinate.design.suspects import check_levels
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.inference.statistics import coefficient_columns
+from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.options import Bayes, MinNorm
@@ -106,28 +108,40 @@ class _Builder:
         )
         dropped = (whole.group_dropped or {}).get(label, Dropped())
         gathered = Gathered(
-            whole.design, dropped, whole.moments.group(place), None, whole.group_extents.group(place)
+            whole.design,
+            dropped,
+            whole.moments.group(place, _present(whole.design, whole.moments, place)),
+            None,
+            whole.group_extents.group(place),
         )
         return gathered, replace(own, recipe=replace(setting.recipe, by=None), group=(by, label))
 
     def __call__(self, label: str) -> Model:
-        return without_passes(finishing(*self._own(label)))[0]
+        return without_passes(self.with_passes(label))
 
     def with_passes(self, label: str) -> Plan[Model]:
-        """A group too small for its options gets plain least squares and a note, so that it stops nothing."""
+        """A group too small for its options gets a simpler fit and a note, so that it stops nothing."""
         gathered, setting = self._own(label)
         try:
-            plan = (
-                fitting(gathered.design, setting, learn=False)
-                if setting.recipe.tunes_by_folds
-                else finishing(gathered, setting)
-            )
-            return (yield from plan)[0]
+            if setting.recipe.tunes_by_folds:
+                return (yield from fitting(gathered.design, setting, learn=False))[0]
+            return (yield from finishing(gathered, setting))[0]
         except DataError as error:
-            plain = replace(
-                setting, recipe=Recipe(), notes=(f"Fitted by plain least squares instead: {error}",)
-            )
+            note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
+            plain = replace(setting, recipe=Recipe(bounds=setting.recipe.bounds), notes=(note,))
             return (yield from finishing(gathered, plain))[0]
+
+
+def _present(design: Design, moments: Moments, group: int) -> Mask:
+    """Leave out the levels that a group lacks. A number times a level may be zero although the level is there."""
+    terms, filled = design.formula.terms, moments.sums.hi[group].diagonal() > 0
+    categories = [[column for factor in term if (column := design.category(factor))] for term in terms]
+    known = {
+        column for term, columns in zip(terms, categories) if len(term) == len(columns) for column in columns
+    }
+    cells = [list(zip(categories[key[0]], key[2:])) if key[2:] else [] for key in moments.keys]
+    seen = {level for cell, has_rows in zip(cells, filled) if has_rows for level in cell}
+    return np.array([all(level in seen or level[0] not in known for level in cell) for cell in cells])
 
 
 def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[pl.DataFrame, list[str]]:

@@ -78,6 +78,11 @@ def fit_notes(fit: Fit) -> list[str]:
         notes.append(
             "There are no more rows than coefficients, so the fit is exact and has no σ, errors or tests."
         )
+    elif solution.is_penalised and fit.df_resid < 2:
+        notes.append(
+            "The fit all but passes through its rows, so σ and the intervals say little about the noise. "
+            "Use --conformal for intervals."
+        )
     elif solution.total_norm == 0:
         notes.append("The response is constant, so the fit is perfect and R² is undefined.")
     elif solution.residual_norm == 0:

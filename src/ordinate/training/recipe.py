@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ordinate.errors import OptionError
@@ -130,6 +130,13 @@ class Recipe:
         for message, clash in clashes.items():
             if clash:
                 raise OptionError(message)
+
+
+def as_tuned(penalty: Penalty | None, details: Mapping[str, float]) -> Penalty | None:
+    """The penalty with the strengths that a fit ended with."""
+    if isinstance(penalty, Lasso):
+        return replace(penalty, strength=details["lasso"], ridge=details.get("ridge", 0.0))
+    return replace(penalty, strength=details["ridge"]) if isinstance(penalty, Ridge | Bayes) else penalty
 
 
 def _bounds(given: Any) -> Bounds:

@@ -16,7 +16,7 @@ from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.readings import Need
-from ordinate.text import quoted
+from ordinate.text import counted, quoted
 from ordinate.training.parts import ByLevel, ByValue, Partition, Shuffled, Subset, whole_groups
 
 
@@ -65,7 +65,7 @@ class Dealer:
             _refuse_gaps(self.groups, counts.get(MISSING, 0))
             if len(counts) < np.count_nonzero(shares):
                 raise DataError(
-                    f"{quoted(self.groups)} has {len(counts)} groups, too few for {np.count_nonzero(shares)} parts."
+                    f"{quoted(self.groups)} has {counted(len(counts), 'group')}, too few for {np.count_nonzero(shares)} parts."
                 )
             return ByLevel(self.groups, whole_groups(counts, shares, seed))
         if self.time:

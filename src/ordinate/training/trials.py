@@ -284,7 +284,7 @@ class Trial:
             score_batch,
             model._predictor(),
             model._fit.means,
-            shift=partial(_left_out, model._fit, recipe.also),
+            left_out=partial(_left_out, model._fit, recipe.also),
         )
         return self._result(model, scheme, setting.subset, cv=score_of(tally))
 
