@@ -6,22 +6,24 @@ namespace ordinate {
 namespace {
 
 // out += left' W rows. With a category's indicators on the left, this is a sum for each level.
+// `scratch` starts zeroed.
 void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double* scratch) {
-  const Index dense = rows.n_dense;
+  // Where the output has room, rows are padded with zeros to whole vectors.
+  const Index dense = rows.n_dense, padded = smaller(round_up(dense, kLanes), out_stride);
   for (Index first = 0; first < rows.count; first += kScatterRows) {
     const Index end = smaller(first + kScatterRows, rows.count);
     for (Index e = left.starts[first]; e < left.starts[end]; ++e) {
       ORDINATE_PREFETCH(out.hi + left.indices[e] * out_stride);
       ORDINATE_PREFETCH(out.lo + left.indices[e] * out_stride);
     }
-    pack(rows, nullptr, first, end - first, scratch, dense, 1);
+    pack(rows, nullptr, first, end - first, scratch, padded, 1);
     for (Index r = first; r < end; ++r) {
-      const double* x = scratch + (r - first) * dense;
+      const double* x = scratch + (r - first) * padded;
       for (Index e = left.starts[r]; e < left.starts[r + 1]; ++e) {
         const Pair<double> a = two_product(value_at(left, e), rows.weights ? rows.weights[r] : 1.0);
         const Pairs to = shifted(out, left.indices[e] * out_stride);
         Index j = 0;
-        for (; j + kLanes <= dense; j += kLanes) add_to(to, j, splat(a) * load(x + j));
+        for (; j + kLanes <= padded; j += kLanes) add_to(to, j, splat(a) * load(x + j));
         for (; j < dense; ++j) add_to(to, j, a * x[j]);
         if (!rows.sparse.starts) continue;
         for (Index f = rows.sparse.starts[r]; f < rows.sparse.starts[r + 1]; ++f)

@@ -23,14 +23,14 @@ def test_batch_descent_follows_the_textbook(momentum):
     with pytest.warns(od.ConvergenceWarning):
         model = od.fit(SMALL, "y ~ x + g", weights="w", solver=solver)
     theta, move = np.zeros(3), np.zeros(3)
-    for step, loss, gradient_norm, rate, *found in model.trace.rows():
+    for _, loss, gradient_norm, rate, *found in model.trace.rows():
         gradient = X.T @ (W * (Y - X @ theta))
         assert [*found, loss, gradient_norm, rate] == pytest.approx(
             [*theta, W @ (Y - X @ theta) ** 2, np.linalg.norm(gradient), 0.02], rel=1e-13
         )
         move = (momentum or 0) * move + 0.02 * gradient
         theta = theta + move
-    assert step == 6 and not model.converged and model.coefficients["std_error"].is_null().all()
+    assert len(model.trace) == 7 and not model.converged and model.coefficients["std_error"].is_null().all()
 
 
 @pytest.mark.parametrize("batch", [1, 3])

@@ -42,7 +42,9 @@ def test_matches_formulaic():
 
 def test_nested_state_is_learned_once():
     """R learns the inner `scale` again from the new rows, so the plain quadratic is the oracle here."""
-    nested, plain = (od.fit(TABLE, f"y ~ {terms}").predict(TABLE.head(3)) for terms in ("poly(scale(x), 2)", "x + I(x^2)"))
+    nested, plain = (
+        od.fit(TABLE, f"y ~ {terms}").predict(TABLE.head(3)) for terms in ("poly(scale(x), 2)", "x + I(x^2)")
+    )
     assert nested["prediction"].to_list() == pytest.approx(plain["prediction"].to_list(), rel=1e-12)
 
 

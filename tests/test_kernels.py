@@ -61,7 +61,9 @@ def test_any_layout_and_read_only(kernel, layout):
     assert_products(dispatch.cross_products(rows_of(x))[0][0], x)
 
 
-@pytest.mark.skipif(not os.environ.get("ORDINATE_REQUIRE_SERVICES"), reason="a build without a compiler is allowed here")
+@pytest.mark.skipif(
+    not os.environ.get("ORDINATE_REQUIRE_SERVICES"), reason="a build without a compiler is allowed here"
+)
 def test_the_native_kernel_was_built():
     assert NATIVE
 

@@ -211,3 +211,13 @@ def test_the_first_decimal_comes_a_million_rows_in(tmp_path, last):
 def test_a_late_word_is_named_by_its_row():
     with pytest.raises(od.DataError, match="data row 200001: 'oops'"):
         fit(column([*range(200_000), "oops"]))
+
+
+@pytest.mark.parametrize("row", [1, 2, 300])
+@pytest.mark.parametrize("cells", ["1,2", "1,2,3,4"])
+def test_a_ragged_row_is_seen_when_every_column_is_read(row, cells, tmp_path):
+    lines = ["y,a,b", *(f"{i % 7},{i % 5},{i % 3}" for i in range(300))]
+    lines[row] = cells
+    (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
+    with pytest.raises(od.DataError, match=f"data row {row}: it has"):
+        od.fit(tmp_path / "t.csv", "y ~ .")

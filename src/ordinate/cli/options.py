@@ -46,7 +46,8 @@ class Reading:
     def source(self, data: str) -> Any:
         from ordinate.tables.source import Source
 
-        return Source(data, **(vars(self) | {"na": self.na or ()}))
+        options: dict[str, Any] = vars(self) | {"na": self.na or ()}
+        return Source(data, **options)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class Running:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each parameter that is a dataclass into its fields, so that commands can share options."""
     parameters = inspect.signature(command, eval_str=True).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
+    }
     spread = [p for p in parameters if p.name not in groups]
     spread += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
 
@@ -109,10 +112,10 @@ def opened(path: str, only: str | None = None) -> Any:
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
     """Refuse, before the work is done, an output that would replace an input or cannot be written."""
-    from ordinate.tables.opening import paths_of
+    from ordinate.tables.opening import files_of
 
     targets = [output for output in outputs if output not in (None, "-")]
-    read = [path for data in inputs if data and targets for path, _ in paths_of(data) or ()]
+    read = [path for data in inputs if data and targets for path in files_of(data)]
     places = [Path(str(target)).expanduser().resolve() for target in targets]
     for target, place in zip(targets, places):
         refuse_overwrite(str(target), read)

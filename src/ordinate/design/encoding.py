@@ -48,6 +48,8 @@ def encode(
 
     def finite(factor: Factor) -> list[Value]:
         columns = evaluator.columns(factor.node)
+        if isinstance(factor.node, Name) and batch.is_finite(factor.node.name):
+            return columns
         if not all(np.isfinite(rounded(column)).all() for column in columns):
             bad = ~np.logical_and.reduce([np.isfinite(rounded(column)) for column in columns])
             if not predicting:

@@ -45,7 +45,9 @@ def screen(design: Design, batch: AnyBatch, also: Sequence[str] = (), *, trustin
         columns = dict.fromkeys([*design.outcomes, *design.predictors, *also])
         required = set(columns) - (set(design.imputed) - set(also))
         gaps = {
-            column: mask for column in columns if column in required and (mask := batch.missing(column)).any()
+            column: mask
+            for column in columns
+            if column in required and not batch.is_finite(column) and (mask := batch.missing(column)).any()
         }
     else:
         gaps = {} if trusting and batch.weights is None else array_gaps(design, batch, trusting)

@@ -199,6 +199,7 @@ class Predictor:
             gaps = {
                 column: batch.missing(column)
                 for column in (*self.design.predictors, *filter(None, [self.by]))
+                if not batch.is_finite(column)
             }
         imputed = set(self.design.imputed) - {self.by}
         for column, mask in gaps.items():
@@ -317,7 +318,10 @@ def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[st
     if isinstance(batch, Batch):
         for column, (low, high) in sorted(fit.ranges.items()):
             values = batch.numbers(column)[rows]
-            if np.fmin.reduce(values) < low or np.fmax.reduce(values) > high:
+            least, greatest = (
+                batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
+            )
+            if not low <= least <= greatest <= high:
                 yield column, (values < low) | (values > high)
 
 

@@ -135,6 +135,8 @@ class Codes(Generic[Label]):
 
 def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[tuple[Label, ...], Ints]:
     """Return `first` followed by what only `second` has, and the place there of each of `second`."""
+    if first == second and len(set(first)) == len(first):
+        return first, np.arange(len(first))
     places = dict(zip(first, range(len(first))))
     found = [places.setdefault(label, len(places)) for label in second]
     return tuple(places), np.array(found, dtype=np.int64)

@@ -53,7 +53,12 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Line]:
 def note_lines(notes: Iterable[str]) -> list[Line]:
     # A relation starts a line of its own, so that it is seldom broken.
     parts = [re.split(r"(?<=^Aliased, so not estimated:) |(?<=^Dependent:) ", note) for note in notes]
-    lines = [line for note in parts for i, part in enumerate(note) for line in wrapped(part, "yellow", "  " if i else "• ", "  ")]
+    lines = [
+        line
+        for note in parts
+        for i, part in enumerate(note)
+        for line in wrapped(part, "yellow", "  " if i else "• ", "  ")
+    ]
     return [("", ""), ("Notes", "bold"), *lines] if lines else []
 
 
@@ -180,8 +185,13 @@ def coefficient_cells(model: Model) -> tuple[list[str], list[list[str]]]:
 
 def summary_lines(model: Model) -> list[Line]:
     header, rows = coefficient_cells(model)
-    if len(header) == 7 and sum(max(len(row[j]) for row in (header, *rows)) + 2 for j in range(7)) > WIDTH + 2:
-        header, *rows = (row[:3] + row[4:] for row in (header, *rows))  # p says what t does, and names need the room
+    if (
+        len(header) == 7
+        and sum(max(len(row[j]) for row in (header, *rows)) + 2 for j in range(7)) > WIDTH + 2
+    ):
+        header, *rows = (
+            row[:3] + row[4:] for row in (header, *rows)
+        )  # p says what t does, and names need the room
     lines = [*wrapped(shortened(model.formula), "bold", later="    "), *wrapped(description(model)), ("", "")]
     lines += grid(header, rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3])
     if len(rows) > _MOST_ROWS:

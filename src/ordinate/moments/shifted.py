@@ -20,15 +20,13 @@ PRECISION = (_BLOCK_ROWS + BATCH_ROWS // _BLOCK_ROWS + 9) * 2.0**-53
 @np.errstate(all="ignore")
 def shifted_moments(rows: Rows) -> tuple[Moments, Floats, Floats] | None:
     """As `moments_of`, for rows of ones, a matrix and responses. None if their size needs pairs."""
-    from scipy.linalg.blas import dsyrk
-
     size, weights = len(rows.keys), np.ones(rows.count) if rows.weights is None else rows.weights
     _, x, y = rows.dense
     means = np.concatenate([[0.0], weights @ x / weights.sum(), weights @ y / weights.sum()])
     if not np.isfinite(means).all():
         raise NotFinite("A column's sum is not finite. Rescale it.")
     block, low, high = np.ones((_BLOCK_ROWS, size)), np.full(x.shape[1], np.inf), np.full(x.shape[1], -np.inf)
-    total, products = np.zeros((size, size), order="F"), np.zeros((size, size), order="F")
+    total, products = np.zeros((size, size)), np.zeros((size, size))
     for start in range(0, rows.count, _BLOCK_ROWS):
         part = slice(start, start + _BLOCK_ROWS)
         own, centred = x[part], block[: len(weights[part])]
@@ -38,13 +36,13 @@ def shifted_moments(rows: Rows) -> tuple[Moments, Floats, Floats] | None:
         np.maximum(high, own.max(axis=0), out=high)
         if rows.weights is not None:
             centred = centred * np.sqrt(weights[part, None])
-        total += dsyrk(1.0, centred.T, c=products, overwrite_c=True)
+        total += np.matmul(centred.T, centred, out=products)
     squares = total.diagonal()
     if not (
         squares.min() > SAFE_SQUARES[0] and squares.max() + squares[0] * (means @ means) < SAFE_SQUARES[1]
     ):
         return None
-    sums = Pair.of(np.ascontiguousarray(total + np.triu(total, 1).T))
+    sums = Pair.of(total)
 
     # Undo the shift m in pairs. With s the first row, that adds m·(s + Σw·m)' + s·m'.
     first = sums.hi[0].copy()

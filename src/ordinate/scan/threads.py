@@ -4,7 +4,6 @@ import math
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ordinate.errors import OptionError
+from ordinate.pool import in_order
 
 T = TypeVar("T")
 _FEW_ROWS = 256
@@ -69,27 +69,9 @@ def blas_threads(most: int) -> Iterator[None]:
 
 
 def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Iterator[T]:
-    first = list(islice(batches, 2))
-    several, small = len(first) > 1, all(batch.count < _FEW_ROWS for batch in first)
-    batches = chain(iter(first), batches)
+    first = list(islice(batches, 1))
+    small, batches = all(batch.count < _FEW_ROWS for batch in first), chain(iter(first), batches)
     del first
     # Jobs make many small BLAS calls, between which NumPy's and SciPy's idle threads would spin against ours.
     with nullcontext() if small else blas_threads(1):
-        yield from in_order(job, batches, threads) if several and threads > 1 else map(job, batches)
-
-
-def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    # A pool for each pass: none is left behind to be broken by a fork.
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
-    try:
-        waiting: deque[Future[T]] = deque()
-        for item in items:
-            waiting.append(pool.submit(job, item))
-            if len(waiting) > threads + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        yield from in_order(job, batches, threads)

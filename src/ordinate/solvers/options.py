@@ -37,7 +37,7 @@ def _tidy_strength(options: object, field: str, name: str) -> None:
     if isinstance(value, str):
         if value != "auto":
             raise OptionError(f"{name} is {value!r}. Give a number, 0 or more, or 'auto'.")
-    elif hasattr(value, "__len__") and getattr(value, "ndim", 1) and len(value):
+    elif hasattr(value, "__len__") and getattr(value, "ndim", None) != 0 and len(value):
         for each in value:
             check_number(f"A candidate for {name.lower()}", each, 0, strict=True)
         object.__setattr__(options, field, tuple(sorted(map(float, value), reverse=True)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +31,7 @@ class Batch:
     carried: pl.DataFrame | None = None  # columns passed through as they came
     chosen: Ints | None = None  # of the frame's rows
     _arrays: dict[str, Floats] = field(default_factory=dict)
+    _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
     _levels: dict[str, Levels] = field(default_factory=dict)
 
     @property
@@ -57,6 +60,17 @@ class Batch:
             self._arrays[column] = self.frame.get_column(column).to_numpy()
         return self._arrays[column] if self.chosen is None else self._arrays[column][self.chosen]
 
+    def extremes(self, column: str) -> tuple[float, float]:
+        """The least and the greatest number, both NaN if any is missing. One look serves several checks."""
+        if self.chosen is None and column in self._extremes:
+            return self._extremes[column]
+        values = self.numbers(column)
+        found = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        return self._extremes.setdefault(column, found) if self.chosen is None else found
+
+    def is_finite(self, column: str) -> bool:
+        return not self.is_text(column) and all(map(math.isfinite, self.extremes(column)))
+
     def levels(self, column: str) -> Levels:
         """Each row's code, and the labels. Some labels may belong only to rows that were left out."""
         if column not in self._levels:
@@ -73,15 +87,14 @@ class Batch:
     def _coded(self, values: pl.Series, reading: Reading) -> Levels:
         if reading.kind != "text":
             return coded_numbers(values.to_numpy(), reading)
-        values = values.fill_null(MISSING)
-        distinct = values.unique().sort()
-        codes = values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+        values = values.fill_null(MISSING) if values.has_nulls() else values
+        distinct = values.unique()
+        codes = values.cast(pl.Enum(distinct)).to_physical().to_numpy()
         # Tidying the labels rather than the cells costs nothing on a long column.
-        tidy = distinct.str.strip_chars().str.normalize("NFC").replace(list(self.na), MISSING)
-        if not tidy.equals(distinct):
-            distinct = tidy.unique().sort()
-            codes = tidy.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)[codes]
-        return codes, tuple(distinct.to_list())
+        tidy = [unicodedata.normalize("NFC", label.strip()) for label in distinct.to_list()]
+        tidy = [MISSING if label in self.na else label for label in tidy]
+        places = {label: place for place, label in enumerate(sorted(set(tidy)))}
+        return np.array([places[label] for label in tidy], dtype=np.int64).take(codes), tuple(places)
 
 
 def coded_numbers(values: Floats, reading: Reading) -> Levels:

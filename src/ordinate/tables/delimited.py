@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
+from ordinate.pool import in_order
 from ordinate.tables.dialect import SPACED, find_dialect, records
 from ordinate.tables.lines import Lines
 from ordinate.tables.reader import Reader
@@ -43,10 +44,14 @@ class Delimited(Reader):
         self.data_offset = len(text[: file.tell()].encode())
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        seen = self.rows_before
-        for chunk in self._rows():
+        def parsed(chunk: bytes) -> pl.DataFrame | bytes:
             frame = self._parse_fast(chunk, columns, numeric)
-            frame = self._parse_with_care(chunk, columns, seen) if frame is None else frame
+            return chunk if frame is None else frame
+
+        seen = self.rows_before
+        # Two chunks at a time, so that Polars has one to parse while the other is read and checked.
+        for result in in_order(parsed, self._rows(), min(2, pl.thread_pool_size()) if numeric else 1):
+            frame = self._parse_with_care(result, columns, seen) if isinstance(result, bytes) else result
             seen += frame.height
             yield frame
 
@@ -69,15 +74,20 @@ class Delimited(Reader):
     def _parse_fast(
         self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
     ) -> pl.DataFrame | None:
-        count = None if self.separator in SPACED else regular_rows(chunk, self.separator, len(self.header))
-        if count is None:
+        if self.separator in SPACED:
             return None
         for floats in (numeric, ()):
             schema = {str(j): pl.Float64 if j in floats else pl.String for j in range(len(self.header))}
             with suppress(pl.exceptions.PolarsError):
                 table = pl.scan_csv(chunk, has_header=False, separator=self.separator, schema=schema)
                 frame = table.select([str(j) for j in columns]).collect()
-                return frame if frame.height == count else None
+                # Reading every column, the parser refuses a long row, and a short one shows as a gap at the end.
+                whole = len(columns) == len(schema) and not frame[:, -1].has_nulls() and b'"' not in chunk
+                return (
+                    frame
+                    if whole or frame.height == regular_rows(chunk, self.separator, len(schema))
+                    else None
+                )
         return None
 
     def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
 def as_text(raw: pl.Series) -> pl.Series:
     if raw.dtype.is_float():
         return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return raw.cast(pl.String)
+    return raw if raw.dtype == pl.String else raw.cast(pl.String)
 
 
 def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
@@ -69,7 +69,13 @@ def convert(raw: pl.Series, reading: Reading, na: Sequence[str]) -> pl.Series | 
     if reading.kind == "text":
         return as_text(raw)
     if kind := kind_of(raw.dtype):
-        values = spellings.in_days(raw) if raw.dtype.is_temporal() else raw.cast(pl.Float64)
+        values = (
+            spellings.in_days(raw)
+            if raw.dtype.is_temporal()
+            else raw
+            if raw.dtype == pl.Float64
+            else raw.cast(pl.Float64)
+        )
         if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):
             return None
     else:

@@ -31,7 +31,7 @@ from ordinate.training.fitting import finishing
 from ordinate.training.gathering import Gathered, Gathering
 from ordinate.training.groups import finishing_groups
 from ordinate.training.parts import ByLevel, Subset
-from ordinate.training.recipe import Recipe
+from ordinate.training.recipe import Recipe, as_tuned
 from ordinate.training.setting import Setting, without_passes
 
 _LEAST_COARSE_DIGITS = 10
@@ -235,11 +235,7 @@ def _refitted(
     latest, by = _members(models[-1])[0], getattr(models[0], "by", None)
     penalty, details = latest._record.penalty, latest._fit.solution.details
     if isinstance(penalty, Ridge | Lasso):
-        held = (
-            replace(penalty, strength=details["lasso"], ridge=details.get("ridge", 0.0))
-            if isinstance(penalty, Lasso)
-            else replace(penalty, strength=details["ridge"])
-        )
+        held = as_tuned(penalty, details)
         if held != penalty:
             if len({(m.details.get("ridge"), m.details.get("lasso")) for m in _members(models[-1])}) > 1:
                 raise OptionError(

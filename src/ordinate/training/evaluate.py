@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.scan.choosing import scanning
+from ordinate.scan.plans import Plan
 from ordinate.solvers.options import Penalty, check_count
 from ordinate.tables.readings import Need
 from ordinate.training.binding import Binding
@@ -84,7 +85,7 @@ def evaluate(
         check_folds(folds)
     shares, formulas = (
         shares_of("60/20/20" if split is None else split),
-        list(formula) if isinstance(formula, list | tuple) else [formula],
+        [formula] if isinstance(formula, str) or not isinstance(formula, Iterable) else list(formula),
     )
     if not formulas:
         raise OptionError("Give at least one formula.")
@@ -97,7 +98,7 @@ def evaluate(
         )
     with scanning(binding.table, threads, scheduler) as scanner:
 
-        def plan(setting: Setting) -> Any:
+        def plan(setting: Setting) -> Plan[Evaluation]:
             trial = Trial(binding.designs(), setting, dealer, curve, tuple(extra))
             if separate:
                 return trial.on_separate_data(

@@ -81,9 +81,10 @@ class Evaluation:
             *score_lines(scores),
         ]
         if self.folds is not None and len(errors := self.folds["rmse"].drop_nulls()) > 1:
+            values = errors.to_numpy()
             low, high, spread = (
-                number(float(value), 3) for value in (errors.min(), errors.max(), errors.std())
-            )  # type: ignore[arg-type]
+                number(float(v), 3) for v in (values.min(), values.max(), values.std(ddof=1))
+            )
             lines += [
                 ("", ""),
                 *wrapped(
@@ -113,7 +114,7 @@ class Evaluation:
                         rows,
                     ),
                 ]
-        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self.notes)]  # type: ignore[list-item]
+        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self.notes)]
 
     def __repr__(self) -> str:
         return plain(self._lines())

@@ -49,10 +49,10 @@ class Extent:
         count = float(batch.count if copies is None else copies.sum())
         if isinstance(batch, ArrayBatch):
             return Extent.of_arrays(batch, known, total(on_host(batch.responses)), count)
-        values = [batch.numbers(column) for column in design.ranged]
+        low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
         return Extent(
-            np.array([np.fmin.reduce(x) for x in values]),
-            np.array([np.fmax.reduce(x) for x in values]),
+            low,
+            high,
             np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2),
             count,
             batch.count,
@@ -133,6 +133,12 @@ class GroupExtents:
     def group(self, index: int) -> Extent:
         *sums, count, rows = self.totals[:, index].tolist()
         return Extent(self.low[:, index], self.high[:, index], np.array([sums]), count, int(rows))
+
+
+def _ends(batch: Batch, column: str) -> tuple[float, float]:
+    if batch.is_finite(column):
+        return batch.extremes(column)
+    return np.fmin.reduce(batch.numbers(column)), np.fmax.reduce(batch.numbers(column))
 
 
 def _responses(design: Design, batch: Batch) -> list[Floats]:

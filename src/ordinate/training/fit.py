@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -19,9 +19,8 @@ from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments import shifted
 from ordinate.scan.choosing import scanning
-from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.scan.threads import blas_threads, thread_count
+from ordinate.scan.threads import thread_count
 from ordinate.solvers.options import Penalty, Solver
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.binding import Binding, inherited
@@ -89,7 +88,12 @@ def fit(
     )  # fmt: skip
     template = None if like is None else shared_design(like)
     binding = Binding(
-        data, [formula], weights, frequency_weights, recipe, template and template.needs(outcomes=True)
+        data,
+        [formula],
+        weights,
+        frequency_weights,
+        recipe,
+        template.needs(outcomes=True) if template else None,
     )
     with scanning(binding.table, threads, scheduler) as scanner:
 
@@ -160,23 +164,13 @@ def fit_arrays(
         len(x), limits.MOMENT_COLUMNS - 1
     )
     if wide and intercept and recipe.is_plain and not pairs and scheduler is None:
-        models = _by_shifted_products(table, recipe, plan, threads)
+        long = copy.copy(table)  # few batches, since adding their moments is slow at this width
+        long.batch_rows = min(shifted.BATCH_ROWS, -(-len(x) // thread_count(threads)))
+        models = carried_out(Setting(recipe, Scanner(long, threads), table.name, shifted=True), plan)
         if all((model.digits or 0) >= shifted.LEAST_DIGITS and model.sigma > 0 for model in models):
             return collected(models)
     with scanning(table, threads, scheduler) as scanner:
         return announced(collected(carried_out(Setting(recipe, scanner, table.name), plan)))
-
-
-def _by_shifted_products(
-    table: ArrayTable, recipe: Recipe, plan: Callable[[Setting], Plan[list[Model]]], threads: int | None
-) -> list[Model]:
-    """Here BLAS has the threads, and is given long stretches of rows."""
-    import scipy.linalg  # noqa: F401 (loaded first, so that its threads can be limited)
-
-    table = copy.copy(table)
-    table.batch_rows = shifted.BATCH_ROWS
-    with blas_threads(thread_count(threads)):
-        return carried_out(Setting(recipe, Scanner(table, 1), table.name, shifted=True), plan)
 
 
 def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool, frequency: bool) -> Design:

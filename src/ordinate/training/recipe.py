@@ -109,6 +109,8 @@ class Recipe:
         return (*self.cluster, *filter(None, [self.by]))
 
     def _check(self) -> None:
+        if self.is_plain:
+            return
         tuned_ridge = isinstance(self.penalty, Ridge) and not isinstance(self.penalty.strength, float)
         clashes = {
             "Descent takes a ridge penalty only. For the lasso, Bayes, least norm or bounds, use the exact solver.": (

@@ -333,7 +333,7 @@ def _learning_curve(design: Design, folds: list[tuple[Setting, Any]]) -> Plan[pl
     rows = []
     for start in range(0, len(points), len(folds)):
         if None not in (own := points[start : start + len(folds)]):
-            train, held_out = map(score_of, reduce(add, own))
+            train, held_out = map(score_of, reduce(add, filter(None, own)))
             rows.append((round(train.n / len(folds)), train.rmse, held_out.rmse, held_out.n_unpredicted))
     schema = {
         "training_rows": pl.Int64,

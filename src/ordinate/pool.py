@@ -1,0 +1,31 @@
+"""Maps a function over a stream in threads, in order, and only a few items ahead."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
+    first = list(islice(items, 2 if threads > 1 else 0))
+    items, several = chain(iter(first), items), len(first) > 1
+    del first
+    if not several:
+        yield from map(job, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    # A pool for each pass: none is left behind to be broken by a fork.
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
+    try:
+        waiting: deque[Future[T]] = deque()
+        for item in items:
+            waiting.append(pool.submit(job, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
