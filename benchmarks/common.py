@@ -11,7 +11,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 DATA = HERE / "data"
-RESULTS = []
+RESULTS = {}
 
 
 def race(work, contenders, rounds=5, tolerance=1e-6):
@@ -44,7 +44,7 @@ def report(work, seconds, megabytes=None):
     for name, value in seconds.items():
         memory = f"{megabytes[name]:8,.0f} MB" if megabytes else ""
         print(f"  {name:38}{value:10.4g} s{value / ours:9.2f}×{memory}", flush=True)
-    RESULTS.append({"work": work, "seconds": seconds, "megabytes": megabytes})
+    RESULTS[work] = {"seconds": seconds, "megabytes": megabytes}
     return seconds
 
 

@@ -35,7 +35,9 @@ def main():
     for name in sys.argv[1:] or known:
         known[name]()
     common.DATA.mkdir(exist_ok=True)
-    (common.DATA / "results.json").write_text(json.dumps(common.RESULTS, indent=1))
+    path = common.DATA / "results.json"
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(earlier | common.RESULTS, indent=1))
 
 
 if __name__ == "__main__":

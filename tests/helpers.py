@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import sys
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,6 +17,11 @@ ROOT = Path(__file__).parent.parent
 AMES = ROOT / "examples" / "ames.csv"
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data is not beside the checkout")
+
+
+def lacking(what):
+    """Skip the test, except in CI, which installs everything."""
+    (pytest.fail if os.environ.get("ORDINATE_REQUIRE_SERVICES") else pytest.skip)(what)
 
 
 @dataclass

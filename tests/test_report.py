@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_shared
+from helpers import SHARED, lacking, needs_shared
 
 import ordinate as od
 from ordinate.display import gallery
@@ -78,8 +78,9 @@ def test_names_stay_text_in_the_pictures(hostile):
     assert "\x1b" not in hostile[1]
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
+    if CHROMIUM is None:
+        lacking("chromium is not on PATH")
     folder, source = hostile
     (folder / "probe.html").write_text(PROBE)
     command = [

@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 import psycopg
 import pytest
-from helpers import AMES, SHARED, needs_shared
+from helpers import AMES, SHARED, lacking, needs_shared
 
 import ordinate as od
 
@@ -40,8 +40,7 @@ def postgres():
     """A throwaway server on loopback."""
     search = os.pathsep.join([os.environ["PATH"], *sorted(glob.glob("/usr/lib/postgresql/*/bin"))])
     if not (initdb := shutil.which("initdb", path=search)):
-        refuse = pytest.fail if os.environ.get("ORDINATE_REQUIRE_SERVICES") == "1" else pytest.skip
-        refuse("PostgreSQL's initdb is not installed (Debian's package is postgresql)")
+        lacking("PostgreSQL's initdb is not installed (Debian's package is postgresql)")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -80,7 +80,7 @@ class Link:
             )
             raise OptionError(
                 f"The cluster needs ordinate {own} everywhere, but {listed(states, 4)}. "
-                f"Run there: pip install 'ordinate[dask]=={own}'"
+                "Run there, in a clone of that release: pip install '.[dask]'"
             )
 
 
@@ -90,7 +90,9 @@ def connected(scheduler: Any) -> Iterator[Link]:
     try:
         from distributed import Client
     except ImportError:
-        raise OptionError("--scheduler needs Dask. Run: pip install 'ordinate[dask]'") from None
+        raise OptionError(
+            "--scheduler needs Dask. Run, in Ordinate's folder: pip install '.[dask]'"
+        ) from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, Client):
