@@ -1,5 +1,7 @@
 """One model for each group equals a fit of that group's rows alone."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -146,3 +148,40 @@ def test_a_tiny_group_lacks_only_its_own_interval(options, interval):
     assert (
         predicted["lower"].is_null().to_list() == [False, True] and predicted["prediction"].null_count() == 0
     )
+
+
+def test_a_group_that_lacks_a_named_level_stops_nothing(data, tmp_path):
+    od.fit(data, 'y ~ x + C(kind, ref="a")', by="shop").save(tmp_path / "m.json")
+    lacking = od.load(tmp_path / "m.json")["10"]
+    own = od.fit(data.filter(shop=10), "y ~ x + kind")
+    np.testing.assert_allclose(estimates(lacking), estimates(own), rtol=1e-13)
+    assert "These rows lack the level 'a' of kind, so its reference is 'b'." in lacking.notes
+
+    bounded = od.fit(data, "y ~ x + kind", by="shop", bounds={"kind[b]": (5, None)})
+    assert bounded["2"].estimates["kind[b]"] == 5
+    np.testing.assert_allclose(estimates(bounded["10"]), estimates(own), rtol=1e-9)
+    assert any("its bound does not apply" in note for note in bounded["10"].notes)
+
+
+@pytest.mark.parametrize(
+    "work", [partial(od.fit, by="shop"), partial(od.evaluate, folds=3)], ids=["groups", "folds"]
+)
+def test_a_name_that_no_part_has_is_an_error(data, work):
+    with pytest.raises(od.FormulaError, match="has no level 'q'"):
+        work(data, 'y ~ C(kind, ref="q")')
+    with pytest.raises(od.FormulaError, match="no such term"):
+        work(data, "y ~ kind", bounds={"kind[q]": (0, None)})
+
+
+def test_a_fold_that_lacks_the_reference_is_scored_as_with_any_other(data):
+    rare = data.with_columns(pl.Series("kind", ["rare", *data["kind"][1:]]))
+    named, plain = (
+        od.evaluate(rare, f"y ~ x + {term}", folds=5).cv for term in ('C(kind, ref="rare")', "kind")
+    )
+    assert named.n_unpredicted == 1 and named.rmse == pytest.approx(plain.rmse, rel=1e-12)
+
+
+def test_a_group_of_one_row_claims_no_left_out_error(data):
+    lone = data.with_columns(pl.Series("shop", [1, *data["shop"][1:]]))
+    model = od.fit(lone, "y ~ x", by="shop", penalty=od.Ridge())["1"]
+    assert "loo_rmse" not in model.details and "No row can be left out" in model.notes[0]

@@ -246,3 +246,11 @@ def test_every_method_saves_shows_and_predicts(flags, tmp_path):
     assert run("score", saved, AMES, "--json").json()["r_squared"] == pytest.approx(
         run("show", saved, "--json").json()["r_squared"]
     )
+
+
+def test_a_distribution_refuses_what_it_cannot_rate():
+    rows = {"x": [1.0, 2, 3, 4], "y": [2.0, 4, 6, 8], "noisy": [2.0, 5, 6, 9]}
+    with pytest.raises(od.DataError, match="2 values for 4 rows"):
+        od.fit(rows, "noisy ~ x").distribution(rows).cdf([1, 2])
+    with pytest.raises(od.OptionError, match="perfect"):
+        od.fit(rows, "y ~ x").distribution(rows).log_density(2.0)

@@ -12,14 +12,14 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.errors import FormulaError, LimitError
+from ordinate.errors import LimitError
 from ordinate.formula.functions import BASES, option
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Term, term_label
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
 from ordinate.tables.readings import label_of
-from ordinate.text import listed, quoted, suggestion
+from ordinate.text import quoted
 
 Levels = Mapping[str, tuple[str, ...]]
 """The levels of each column that is used as a category, in order."""
@@ -68,7 +68,8 @@ class Layout:
                 contrasts = spanned and (not rest or any(rest <= other for other in earlier))
                 spanned = True  # without an intercept, the first category takes its place
                 levels = self.levels[column]
-                reference = self._reference(factor, column)
+                asked = self._reference(factor, column)
+                reference = asked if asked in levels else levels[0]
                 coding.append(
                     [x for x in levels if x != reference] if contrasts and not self.all_levels else levels
                 )
@@ -78,17 +79,20 @@ class Layout:
         return codings
 
     def _reference(self, factor: Factor, column: str) -> str:
-        levels = self.levels[column]
+        """The level that `ref=` asks for, which the rows may lack; else the first."""
         given = option(factor.node, "ref") if isinstance(factor.node, Call) else None
         if given is None:
-            return levels[0]
-        label: str = given if isinstance(given, str) else label_of(given, self.design.kinds[column])
-        if label not in levels:
-            hint = suggestion(label, levels) or f"Its levels are {listed(map(quoted, levels), 8)}."
-            raise FormulaError(
-                f"{factor.source}: {quoted(column)} has no level {quoted(label)} in the rows used. {hint}"
-            )
-        return label
+            return self.levels[column][0]
+        return given if isinstance(given, str) else label_of(given, self.design.kinds[column])
+
+    def absent_references(self) -> list[tuple[Factor, str, str]]:
+        """Each factor whose reference is not among the levels, with its column and that label."""
+        return [
+            (factor, column, label)
+            for factor in (self.design.factors if self.levels else ())
+            if (column := self.design.category(factor))
+            and (label := self._reference(factor, column)) not in self.levels[column]
+        ]
 
     @cached_property
     def _widths(self) -> list[int]:

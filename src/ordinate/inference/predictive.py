@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ordinate.errors import OptionError
+from ordinate.errors import DataError, OptionError
 from ordinate.kernels.pair import Floats
 
 
@@ -41,12 +41,22 @@ class Predictive:
         """The probability that each response is at most `y`."""
         from scipy.special import stdtr
 
-        return np.asarray(stdtr(self.df, (np.asarray(y) - self.mean) / self.scale))
+        return np.asarray(stdtr(self.df, self._studentised(y)))
 
     def log_density(self, y: ArrayLike) -> Floats:
         """The log of the density at `y`."""
         from scipy.special import betaln
 
-        t = (np.asarray(y) - self.mean) / self.scale
+        t = self._studentised(y)
         constant = -betaln(0.5, self.df / 2) - np.log(self.df) / 2
         return np.asarray(constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df))
+
+    def _studentised(self, y: ArrayLike) -> Floats:
+        values = np.asarray(y, dtype=np.float64)
+        if values.ndim and values.shape[-1] != 1 and len(self.mean) not in (1, values.shape[-1]):
+            raise DataError(
+                f"y has {values.shape[-1]:,} values for {len(self.mean):,} rows. Give one for each."
+            )
+        if (self.scale == 0).any():
+            raise OptionError("The fit is perfect, so the response has no spread: it equals the mean.")
+        return np.asarray((values - self.mean) / self.scale)

@@ -53,7 +53,11 @@ def _refitted_sample(
     )
     recipe = replace(setting.recipe, conformal=False, penalty=penalty, by=None, skip_errors=True)
     again = replace(
-        setting, recipe=recipe, unvouched=frozenset(), source=f"{setting.source}, less a fold for calibration"
+        setting,
+        recipe=recipe,
+        unvouched=frozenset(),
+        is_part=True,
+        source=f"{setting.source}, less a fold for calibration",
     )
     refits = yield from together(
         [refit(design, again.within(subset.among(folds, [j for j in parts if j != k]))) for k in parts]

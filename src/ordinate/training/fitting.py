@@ -27,8 +27,9 @@ from ordinate.training import notes as wording
 from ordinate.training.calibrating import calibration
 from ordinate.training.gathering import Gathered, all_but_each, summed
 from ordinate.training.learning import learned
+from ordinate.training.naming import absence_notes, check_names, limits_of
 from ordinate.training.setting import Setting, has_smooth, inner_folds
-from ordinate.training.solving import Task, limits_of, solved
+from ordinate.training.solving import Task, solved
 from ordinate.training.streaming import by_stochastic_descent
 from ordinate.training.wide import solved_wide
 
@@ -72,10 +73,14 @@ def finishing(gathered: Gathered, setting: Setting, folds: Sequence[Gathered] = 
     if summary is None:
         raise wording.no_rows(design, gathered.dropped, setting.source)
     levels = levels_in(design, summary.keys)
-    all_levels = setting.recipe.is_penalised and not setting.recipe.smooths_only
+    all_levels = setting.recipe.keeps_all_levels
     layout = Layout(design, levels, all_levels) if levels else plain_layout(design, all_levels)
     n = summary.count if isinstance(summary, ColumnMoments) else float(summary.counts[0])
     check_levels(layout.levels, setting.unvouched & set(layout.levels), n, setting.source)
+    if setting.is_part:
+        setting = replace(setting, notes=(*setting.notes, *absence_notes(layout, setting.recipe.bounds)))
+    else:
+        check_names(layout, setting.recipe.bounds)
     if setting.recipe.penalty is None and has_smooth(design):
         if setting.recipe.is_robust or setting.recipe.bounds:
             raise OptionError(

@@ -28,6 +28,7 @@ from ordinate.training import notes as wording
 from ordinate.training.fitting import finishing, fitting
 from ordinate.training.gathering import Gathered
 from ordinate.training.learning import learned
+from ordinate.training.naming import check_names
 from ordinate.training.parts import ByLevel
 from ordinate.training.recipe import Recipe
 from ordinate.training.setting import Setting, has_smooth, without_passes
@@ -51,12 +52,13 @@ def finishing_groups(gathered: Gathered, setting: Setting) -> Plan[Models]:
     layout, labels = Layout(design, levels_in(design, moments.keys)), ordered(design, by, moments.groups)
     n = float(moments.counts.sum())
     check_levels(layout.levels, setting.unvouched & set(layout.levels), n, setting.source)
+    check_names(replace(layout, all_levels=recipe.keeps_all_levels), recipe.bounds)
     notes = (*setting.notes, *wording.dropped_notes(design, gathered.dropped, n))
     if emptied := sorted(set(gathered.group_dropped or ()) - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
     builder = _Builder(
         gathered,
-        replace(setting, unvouched=frozenset(), notes=()),
+        replace(setting, unvouched=frozenset(), notes=(), is_part=True),
         {label: i for i, label in enumerate(moments.groups)},
     )
     fixed = isinstance(recipe.penalty, Bayes | MinNorm) or isinstance(

@@ -93,6 +93,10 @@ class Recipe:
         return isinstance(self.penalty, Ridge | Lasso | Bayes)
 
     @property
+    def keeps_all_levels(self) -> bool:
+        return self.is_penalised and not self.smooths_only
+
+    @property
     def is_plain(self) -> bool:
         return not (self.solver or self.penalty or self.bounds or self.is_robust or self.conformal)
 

@@ -32,6 +32,7 @@ class Setting:
     notes: tuple[str, ...] = ()
     wide: bool = False  # whether to do without moments
     shifted: bool = False  # whether plain BLAS products may stand in for pairs
+    is_part: bool = False  # a group or a fold, whose names are checked on the whole
     group: tuple[str, str] | None = None
     start: Floats | None = None  # for SGD
 

@@ -11,12 +11,10 @@ import numpy as np
 from ordinate.design.encoding import AnyBatch, encode
 from ordinate.design.layout import Layout
 from ordinate.design.screening import screen
-from ordinate.errors import DataError, FormulaError
-from ordinate.formula.terms import term_label
+from ordinate.errors import DataError
 from ordinate.inference.rowwise import response_of
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.model.paths import penalty_roles
-from ordinate.model.record import Bounds
 from ordinate.scan.plans import Plan
 from ordinate.solvers import bayes, lasso
 from ordinate.solvers.descent import descend
@@ -29,9 +27,10 @@ from ordinate.solvers.ridge import ridge, wide_ridge
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Spectrum, edge_note
 from ordinate.tables.arrays import ArrayBatch
-from ordinate.text import number, quoted, suggestion
+from ordinate.text import number
+from ordinate.training.naming import limits_of
 from ordinate.training.parts import Subset
-from ordinate.training.recipe import EVERY_TERM, Recipe
+from ordinate.training.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +107,9 @@ def _with_gaussian_prior(task: Task, prior: Ridge | Bayes, scales: Floats) -> Pl
     if isinstance(prior, Bayes) and strength == "auto":
         strength, edge = bayes.best_strength(spectrum, prior)
         notes = (f"The prior's strength, {number(strength)}, is the one of greatest evidence.", *edge)
+    elif isinstance(strength, str | tuple) and spectrum.reduced.n <= spectrum.reduced.free_rank:
+        strength = float(max(spectrum.grid() if isinstance(strength, str) else strength))
+        notes = ("No row can be left out to choose the penalty, so it is the largest in the range.",)
     elif isinstance(strength, str | tuple):
         strengths = spectrum.grid() if isinstance(strength, str) else np.array(strength)
         squares, weight = yield partial(
@@ -159,25 +161,6 @@ def _left_out_errors(
         )
         squares += weights[part] @ np.square(errors, out=errors)
     return squares, float(weights.sum())
-
-
-def limits_of(layout: Layout, bounds: Bounds) -> tuple[Floats, Floats]:
-    """A bound may name one coefficient, or a term and so all of its columns."""
-    lower, upper = np.full(len(layout.keys), -np.inf), np.full(len(layout.keys), np.inf)
-    labels = {term_label(term): index for index, term in enumerate(layout.design.formula.terms)}
-    for name, (low, high) in sorted(
-        bounds.items(), key=lambda item: (item[0] != EVERY_TERM, item[0] not in labels)
-    ):
-        if name in layout.names:
-            chosen = np.arange(len(lower)) == layout.names.index(name)
-        elif name in labels or name == EVERY_TERM:
-            chosen = layout.terms == labels[name] if name in labels else layout.terms >= 0
-        else:
-            raise FormulaError(
-                f"There is a bound on {quoted(name)}, but no such term. {suggestion(name, [*labels, *layout.names])}".strip()
-            )
-        lower[chosen], upper[chosen] = -np.inf if low is None else low, np.inf if high is None else high
-    return lower, upper
 
 
 def _by_coordinates(task: Task) -> Solution:

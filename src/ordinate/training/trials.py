@@ -50,8 +50,8 @@ def _score(predictor: Any, means: tuple[float, float], subset: Subset, batch: Ba
 
 
 def _bare(setting: Setting) -> Setting:
-    """Without the passes that change no prediction."""
-    return replace(setting, recipe=replace(setting.recipe, conformal=False, skip_errors=True))
+    """For a fit that is only scored: without the passes that change no prediction."""
+    return replace(setting, recipe=replace(setting.recipe, conformal=False, skip_errors=True), is_part=True)
 
 
 def _best(scores: Sequence[Score]) -> int:
