@@ -17,7 +17,8 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-sanitize packages lower-bounds: $(VENV)/.test
+sanitize packages: $(VENV)/.test
+sanitize packages lower-bounds: | $(BIN)/python
 	bash .ci/$@ $(abspath $(BIN))/python
 
 benchmark: $(VENV)/.benchmark

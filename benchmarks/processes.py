@@ -79,11 +79,9 @@ def polars_ds(path):
     import polars_ds as pds
 
     table = with_dummies(path)
-    return (
-        table.select(pds.lin_reg(*table.columns[1:], target="y", add_bias=True, solver="choleskey"))
-        .item()
-        .to_list()[:20]
-    )
+    # Its default check takes these fifty levels for a singular design, and gives no answer.
+    query = pds.lin_reg(*table.columns[1:], target="y", add_bias=True, solver="choleskey", singular_x_tol=0)
+    return table.select(query).item().to_list()[:20]
 
 
 def ridge(path):

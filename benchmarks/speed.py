@@ -29,7 +29,7 @@ def peers(x, y, slow=True):
 
     table, columns = pl.DataFrame(x).with_columns(y=y), np.asfortranarray(x)
     with_ones = np.asfortranarray(np.column_stack([x, np.ones(len(y))]))
-    query = pds.lin_reg(*table.columns[:-1], target="y", add_bias=True, solver="choleskey")
+    query = pds.lin_reg(*table.columns[:-1], target="y", add_bias=True, solver="choleskey", singular_x_tol=0)
     quick = {
         "polars-ds, frame": lambda: table.select(query).item().to_numpy()[:-1],
         "polars-ds, arrays": lambda: LR(has_bias=True, solver="choleskey").fit(columns, y[:, None]).coeffs(),
@@ -125,11 +125,10 @@ def large_files():
         table = pl.DataFrame(
             {
                 "y": (y + level / 50).round(4),
-                **{f"x{j}": (3 * x[:, j]).round(4) for j in range(20)},
+                **{f"x{j}": (3 * x[:, j] + 10 * (j % 2)).round(4 + (j < 11)) for j in range(20)},
                 "g": names,
             }
         )
-        table = table.with_columns(pl.col(f"x{j}").add(10).round(4) for j in range(0, 20, 2))
         table.write_csv(csv)
         table.write_parquet(parquet)
     return csv, parquet
