@@ -53,7 +53,7 @@ def race_processes(work, commands, rounds=3, tolerance=1e-6):
     answers, times, peaks = {}, {name: [] for name in commands}, {}
     for _ in range(rounds):
         for name, arguments in commands.items():
-            if sum(times[name]) < 10:
+            if name in times and sum(times[name]) < 10:
                 start = time.perf_counter()
                 done = subprocess.run(
                     [sys.executable, HERE / "processes.py", *map(str, arguments)],
@@ -62,9 +62,13 @@ def race_processes(work, commands, rounds=3, tolerance=1e-6):
                 )
                 times[name].append(time.perf_counter() - start)
                 answers[name], peaks[name] = json.loads(done.stdout.splitlines()[-1])
+                if peaks[name] is None:
+                    del times[name]
     if tolerance:
         agree(work, answers, tolerance)
-    return report(work, {name: statistics.median(each) for name, each in times.items()}, peaks)
+    report(work, {name: statistics.median(each) for name, each in times.items()}, peaks)
+    for name in commands.keys() - times.keys():
+        print(f"  {name:38}needs more than half of this machine's memory")
 
 
 def arrays(count, width, seed=0):

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import os
+import resource
 import sys
 
 NUMBERS = [f"x{j}" for j in range(20)]
@@ -132,7 +134,13 @@ def glum(path):
 
 
 if __name__ == "__main__":
-    answer = globals()[sys.argv[1]](*sys.argv[2:])
-    with open("/proc/self/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024 / 1e6
+    # A peer that holds many copies of the table must not take the machine down with it.
+    half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    resource.setrlimit(resource.RLIMIT_DATA, (half, half))
+    try:
+        answer = globals()[sys.argv[1]](*sys.argv[2:])
+        with open("/proc/self/status") as status:
+            peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024 / 1e6
+    except MemoryError:
+        answer = peak = None
     print(json.dumps([answer, peak]))
