@@ -28,7 +28,11 @@ def race(work, contenders, rounds=5, tolerance=1e-6):
                 times[name].append(elapsed)
             time.sleep(0.15)  # lets the last one's threads stop spinning
     agree(work, answers, tolerance)
-    return report(work, {name: statistics.median(each) for name, each in times.items()})
+    return report(work, medians(times))
+
+
+def medians(runs):
+    return {name: statistics.median(each) for name, each in runs.items()}
 
 
 def agree(work, answers, tolerance):
@@ -48,12 +52,12 @@ def report(work, seconds, megabytes=None):
     return seconds
 
 
-def race_processes(work, commands, rounds=3, tolerance=1e-6):
+def race_processes(work, commands, rounds=5, tolerance=1e-6, patience=15):
     """The same for whole processes, with their peak memory. Each is a call in `processes.py`."""
-    answers, times, peaks = {}, {name: [] for name in commands}, {}
+    answers, times, peaks = {}, {name: [] for name in commands}, {name: [] for name in commands}
     for _ in range(rounds):
         for name, arguments in commands.items():
-            if name in times and sum(times[name]) < 10:
+            if name in times and sum(times[name]) < patience:
                 start = time.perf_counter()
                 done = subprocess.run(
                     [sys.executable, HERE / "processes.py", *map(str, arguments)],
@@ -61,12 +65,13 @@ def race_processes(work, commands, rounds=3, tolerance=1e-6):
                     check=True,
                 )
                 times[name].append(time.perf_counter() - start)
-                answers[name], peaks[name] = json.loads(done.stdout.splitlines()[-1])
-                if peaks[name] is None:
-                    del times[name]
+                answers[name], peak = json.loads(done.stdout.splitlines()[-1])
+                peaks[name].append(peak)
+                if peak is None:
+                    del times[name], peaks[name]
     if tolerance:
         agree(work, answers, tolerance)
-    report(work, {name: statistics.median(each) for name, each in times.items()}, peaks)
+    report(work, medians(times), medians(peaks))
     for name in commands.keys() - times.keys():
         print(f"  {name:38}needs more than half of this machine's memory")
 

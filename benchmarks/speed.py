@@ -177,7 +177,9 @@ def growth():
         if not (folder / f"{copy}.parquet").exists():
             os.link(parquet, folder / f"{copy}.parquet")
     race_processes(
-        "Growth", {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)}
+        "Growth",
+        {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)},
+        patience=40,
     )
 
 
