@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     if arguments is None:
-        gc.set_threshold(200_000)  # imports make many objects and no garbage
+        gc.set_threshold(1_000_000)  # imports make many objects and no garbage
         atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
     words = list(sys.argv[1:] if arguments is None else arguments)
     application(words[0] if words else "")(words, prog_name="ordinate")

@@ -88,13 +88,16 @@ class Batch:
         if reading.kind != "text":
             return coded_numbers(values.to_numpy(), reading)
         values = values.fill_null(MISSING) if values.has_nulls() else values
-        distinct = values.unique()
-        codes = values.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        coded = values.cast(pl.Categorical(pl.Categories.random()))  # fresh, so its codes are small
+        distinct = coded.unique()
+        used = distinct.to_physical().to_numpy()
         # Tidying the labels rather than the cells costs nothing on a long column.
         tidy = [unicodedata.normalize("NFC", label.strip()) for label in distinct.to_list()]
         tidy = [MISSING if label in self.na else label for label in tidy]
         places = {label: place for place, label in enumerate(sorted(set(tidy)))}
-        return np.array([places[label] for label in tidy], dtype=np.int64).take(codes), tuple(places)
+        lookup = np.zeros(int(used.max(initial=0)) + 1, dtype=np.int64)
+        lookup[used] = [places[label] for label in tidy]
+        return lookup.take(coded.to_physical().to_numpy()), tuple(places)
 
 
 def coded_numbers(values: Floats, reading: Reading) -> Levels:

@@ -23,7 +23,7 @@ def in_batches(
     rest: pl.DataFrame | None = None
     rest_carried: pl.DataFrame | None = None
     for frame, carried in pieces:
-        rest = frame if rest is None else pl.concat([rest, frame], rechunk=False)
+        rest = frame if rest is None or not rest.height else rest.vstack(frame)
         if carried is not None:
             rest_carried = (
                 carried

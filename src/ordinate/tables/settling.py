@@ -35,6 +35,8 @@ def is_plainly_numeric(cells: pl.Series, need: Need, reader: Reader, source: Sou
         return False
     if cells.is_empty() or cells.cast(pl.Float64, strict=False).null_count():
         return False
+    if cells.str.contains(r"^[+-]?\d{1,15}$").all():
+        return True
     return not cells.str.contains(r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$").all()
 
 
