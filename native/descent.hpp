@@ -57,7 +57,8 @@ ORDINATE_INLINE void step_along(const Lms& p, Index r, double error, double rate
 }
 
 // Takes rows order[0..count) in batches. `seen` rows came before, and `errors` holds one batch.
-void lms(const Lms& p, const Index* order, Index count, Index seen, double* errors) {
+void lms(const Lms& problem, const Index* order, Index count, Index seen, double* errors) {
+  const Lms p = problem;  // a copy, which no store through its pointers can change
   constexpr Index kAhead = 8;
   for (Index first = 0; first < count; first += p.batch) {
     const Index size = smaller(p.batch, count - first);
@@ -65,7 +66,10 @@ void lms(const Lms& p, const Index* order, Index count, Index seen, double* erro
     for (Index i = 0; i < size; ++i) {
       if (first + i + kAhead < count) {
         const Index later = order[first + i + kAhead];
-        for (Index j = 0; j < p.n_dense; j += 8) ORDINATE_PREFETCH(p.dense + later * p.n_dense + j);
+        const double* x = p.dense + later * p.n_dense;
+        for (Index j = 0; j < p.n_dense; j += 8) ORDINATE_PREFETCH(x + j);
+        if (p.n_dense) ORDINATE_PREFETCH(x + p.n_dense - 1);  // a row seldom starts on a cache line
+        if (p.weights) ORDINATE_PREFETCH(p.weights + later);
         ORDINATE_PREFETCH(p.response + later);
       }
       const RowError row = row_error(p, order[first + i]);

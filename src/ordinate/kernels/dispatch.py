@@ -47,6 +47,14 @@ def active() -> Any:
     return portable
 
 
+def aligned(values: Floats) -> Floats:
+    """A copy that starts on a cache line. A vector that straddles two is slow to store and load again."""
+    room = np.empty(len(values) + 8)
+    copy = room[-room.ctypes.data // 8 % 8 :][: len(values)]
+    copy[:] = values
+    return copy
+
+
 def compressed(sparse: Sparse | None) -> tuple[Ints, Ints, Floats | None] | None:
     return (sparse.starts, sparse.indices, sparse.values) if sparse else None
 

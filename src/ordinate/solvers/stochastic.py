@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.kernels.dispatch import active, compressed
+from ordinate.kernels.dispatch import active, aligned, compressed
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.deck import Deck
 from ordinate.solvers.options import SGD
@@ -55,13 +55,13 @@ class _Steps:
                 np.bincount(p.sparse.indices, minlength=size - 1 - dense) for p in deck.piles() if p.sparse
             )
             entries[self.sparse] = np.maximum(counts, 1)
-        self.frequency, self.decay = entries / columns.rows, columns.ridge / entries
-        self.centre = columns.means[:dense] * (options.precondition and columns.intercept)
+        self.frequency, self.decay = entries / columns.rows, aligned(columns.ridge / entries)
+        self.centre = aligned(columns.means[:dense] * (options.precondition and columns.intercept))
         self.squares = columns.variances + (columns.means - np.pad(self.centre, (0, size - dense))) ** 2
-        self.gain, weight = np.ones(size), columns.weight / columns.rows
+        self.gain, weight = aligned(np.ones(size)), columns.weight / columns.rows
         curvature = weight * self.squares / self.frequency + self.decay  # in a row that holds the column
         if options.precondition:
-            self.gain = np.divide(1, curvature, out=np.zeros(size), where=curvature > 0)
+            self.gain[:] = np.divide(1, curvature, out=np.zeros(size), where=curvature > 0)
         self.gain[-1] *= columns.intercept
         self.reach = float(self.gain @ (curvature * self.frequency)) or 1.0
         self.rate = options.learning_rate or 0.25 / (self.reach * options.batch_size**0.5)
@@ -117,7 +117,7 @@ def stochastic_descent(
     """Converged means within `tol` of the least loss if that is known, and otherwise that loss and gradient have settled."""
     steps, tracer, size = _Steps(deck, columns, options), Tracer(), len(columns.means)
     shift = np.pad(steps.centre, (0, size - columns.n_dense))
-    theta = np.zeros(size) if start is None else start.copy()
+    theta = aligned(np.zeros(size) if start is None else start)
     if start is None and options.precondition and columns.intercept:
         theta[-1] = columns.response_mean
     first_loss, gradient = judge(theta)
@@ -156,7 +156,7 @@ def stochastic_descent(
 
 def _epoch(deck: Deck, steps: _Steps, options: SGD, theta: Floats, seen: int) -> Floats:
     """Move θ through every row once, and return the mean of its values on the way."""
-    before, first, lag, batch = theta.copy(), seen, np.zeros(len(theta)), options.batch_size
+    before, first, lag, batch = theta.copy(), seen, aligned(np.zeros(len(theta))), options.batch_size
     for pile in deck.piles(batch):
         order = deck.rng.permutation(len(pile)) if deck.rng else np.arange(len(pile))
         while len(order):
