@@ -1,0 +1,108 @@
+"""Every pair of options: its result or its refusal, and the passes that it takes.
+
+`option_pairs.json` is Ordinate's own output, so it shows that behaviour is unchanged, not that it is right.
+After a deliberate change, run this file as a script and read the difference.
+"""
+
+import json
+import warnings
+from itertools import combinations_with_replacement
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import ordinate as od
+from ordinate.scan.scanner import Scanner
+
+PINNED = Path(__file__).with_name("option_pairs.json")
+# Two options that set one keyword exclude each other. `left`, `terms` and `bar` are parts of the formula.
+OPTIONS = {
+    "plain": {},
+    "weights": {"weights": "w"},
+    "frequency": {"frequency_weights": "count"},
+    "gd": {"solver": "gd"},
+    "sgd": {"solver": od.SGD(epochs=5)},
+    "ridge": {"penalty": od.Ridge(3.0)},
+    "tuned ridge": {"penalty": od.Ridge()},
+    "lasso": {"penalty": od.Lasso(3.0)},
+    "tuned lasso": {"penalty": od.Lasso([1.0, 5.0, 50.0], folds=3)},
+    "bayes": {"penalty": od.Bayes()},
+    "min norm": {"penalty": od.MinNorm()},
+    "bounds": {"bounds": {"z": (0, None)}},
+    "HC1": {"se": "HC1"},
+    "HC3": {"se": "HC3"},
+    "HAC": {"se": "HAC"},
+    "cluster": {"cluster": "firm"},
+    "impute": {"missing": "impute"},
+    "auto": {"auto": True},
+    "conformal": {"conformal": True},
+    "by": {"by": "region"},
+    "smooth": {"terms": "smooth(x, 5) + z + soil"},
+    "absorbed": {"bar": " | shop"},
+    "responses": {"left": "y, other"},
+    "evaluate": {"folds": 3},
+}
+PAIRS = {
+    f"{a} + {b}": OPTIONS[a] | OPTIONS[b]
+    for a, b in combinations_with_replacement(OPTIONS, 2)
+    if OPTIONS[a].keys().isdisjoint(OPTIONS[b]) and (b != "plain" or a == b)
+}
+
+
+def table(n=160):
+    rng = np.random.default_rng(0)
+    x, z, shop = rng.uniform(1, 9, n), rng.normal(5, 2, n), rng.integers(0, 6, n)
+    soil = rng.choice(["clay", "loam", "sand"], n)
+    y = 3 + 2 * x + np.sin(x) - z + shop + 2 * (soil == "sand") + rng.normal(size=n)
+    z[::17] = np.nan
+    return {
+        "y": y,
+        "other": x + rng.normal(size=n),
+        "x": x,
+        "z": z,
+        "soil": soil,
+        "shop": shop,
+        "firm": rng.integers(0, 25, n),
+        "region": rng.choice(["east", "west"], n),
+        "w": rng.uniform(0.5, 2, n),
+        "count": rng.integers(1, 4, n),
+    }
+
+
+def figures(result):
+    if isinstance(result, od.Evaluation):
+        return [result.cv.rmse, *figures(result.model)]
+    if isinstance(result, od.Models):
+        return figures(list(result.values())[-1])
+    table = result.coefficients
+    return [table["estimate"].abs().sum(), table["std_error"].sum(), result.df_model, result.sigma]
+
+
+def outcome(given):
+    options = dict(given)
+    left, terms = options.pop("left", "y"), options.pop("terms", "x + z + soil")
+    formula = f"{left} ~ {terms}{options.pop('bar', '')}"
+    with (
+        mock.patch.object(Scanner, "each", autospec=True, side_effect=Scanner.each) as each,
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore", od.ConvergenceWarning)
+        try:
+            result = figures((od.evaluate if "folds" in options else od.fit)(table(), formula, **options))
+        except (od.OptionError, TypeError):
+            result = "refused"
+    return {"passes": each.call_count, "result": result}
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_a_pair_of_options(pair):
+    found, pinned = outcome(PAIRS[pair]), json.loads(PINNED.read_text())[pair]
+    assert found["passes"] == pinned["passes"]
+    assert found["result"] == pytest.approx(pinned["result"], rel=1e-8)
+
+
+if __name__ == "__main__":
+    lines = (f"{json.dumps(pair)}: {json.dumps(outcome(given))}" for pair, given in PAIRS.items())
+    PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
