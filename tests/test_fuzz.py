@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from samples import TABLE
 
 import ordinate as od
-from ordinate.model.saving import canonical, checksum
+from ordinate.model.file.writer import canonical, checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 

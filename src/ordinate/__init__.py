@@ -24,19 +24,19 @@ from ordinate.errors import (
 if TYPE_CHECKING:
     from ordinate.display.exports import table
     from ordinate.display.report import report
-    from ordinate.inference.predictive import Predictive
-    from ordinate.model.comparing import compare
+    from ordinate.evaluation.evaluate import evaluate
+    from ordinate.evaluation.result import Evaluation
+    from ordinate.inference.distribution import Predictive
+    from ordinate.model.comparison import compare
     from ordinate.model.diagnosis import Diagnosis
-    from ordinate.model.loading import load
+    from ordinate.model.file.reader import load
     from ordinate.model.model import Model
     from ordinate.model.models import Models
     from ordinate.model.score import Score
-    from ordinate.solvers.options import SGD, Bayes, GradientDescent, Lasso, MinNorm, Ridge
-    from ordinate.tables.source import Source
-    from ordinate.training.combining import merge, update
-    from ordinate.training.evaluate import evaluate
-    from ordinate.training.evaluation import Evaluation
+    from ordinate.options import SGD, Bayes, GradientDescent, Lasso, MinNorm, Ridge
+    from ordinate.tables.sources.source import Source
     from ordinate.training.fit import fit, fit_arrays
+    from ordinate.training.updates import merge, update
 
 __version__ = "0.1.0"
 
@@ -44,18 +44,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "display.exports": ("table",),
     "display.report": ("report",),
-    "inference.predictive": ("Predictive",),
-    "model.comparing": ("compare",),
+    "inference.distribution": ("Predictive",),
+    "model.comparison": ("compare",),
     "model.diagnosis": ("Diagnosis",),
-    "model.loading": ("load",),
+    "model.file.reader": ("load",),
     "model.model": ("Model",),
     "model.models": ("Models",),
     "model.score": ("Score",),
-    "solvers.options": ("SGD", "Bayes", "GradientDescent", "Lasso", "MinNorm", "Ridge"),
-    "tables.source": ("Source",),
-    "training.combining": ("merge", "update"),
-    "training.evaluate": ("evaluate",),
-    "training.evaluation": ("Evaluation",),
+    "options": ("SGD", "Bayes", "GradientDescent", "Lasso", "MinNorm", "Ridge"),
+    "tables.sources.source": ("Source",),
+    "training.updates": ("merge", "update"),
+    "evaluation.evaluate": ("evaluate",),
+    "evaluation.result": ("Evaluation",),
     "training.fit": ("fit", "fit_arrays"),
 }
 

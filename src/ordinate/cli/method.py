@@ -72,7 +72,7 @@ class Method:
         }
 
     def _solver(self) -> Any:
-        from ordinate.solvers.options import SGD, GradientDescent
+        from ordinate.options import SGD, GradientDescent
 
         shared = ("learning_rate", "tol", "no_precondition")
         gd, sgd = (
@@ -97,7 +97,7 @@ class Method:
         )
 
     def _penalty(self) -> Any:
-        from ordinate.solvers.options import Bayes, Lasso, MinNorm, Ridge
+        from ordinate.options import Bayes, Lasso, MinNorm, Ridge
 
         ridge, lasso = _strength("--ridge", self.ridge), _strength("--lasso", self.lasso)
         standardize = not self.no_standardize

@@ -44,7 +44,7 @@ class Reading:
     chunk_rows: Annotated[int | None, _reading("Rows to hold at a time.")] = None
 
     def source(self, data: str) -> Any:
-        from ordinate.tables.source import Source
+        from ordinate.tables.sources.source import Source
 
         options: dict[str, Any] = vars(self) | {"na": self.na or ()}
         return Source(data, **options)
@@ -93,7 +93,7 @@ def names_in(values: Sequence[str] | None) -> list[str]:
 
 
 def opened(path: str, only: str | None = None) -> Any:
-    from ordinate.model.loading import load
+    from ordinate.model.file.reader import load
     from ordinate.model.models import Models
     from ordinate.text import listed, quoted
 
@@ -112,7 +112,7 @@ def opened(path: str, only: str | None = None) -> Any:
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
     """Refuse, before the work is done, an output that would replace an input or cannot be written."""
-    from ordinate.tables.opening import files_of
+    from ordinate.tables.sources.opening import files_of
 
     targets = [output for output in outputs if output not in (None, "-")]
     read = [path for data in inputs if data and targets for path in files_of(data)]

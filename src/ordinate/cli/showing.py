@@ -75,7 +75,7 @@ def show(
 
 def _print_data(table: Any, as_json: bool) -> None:
     from ordinate.display.exports import csv_text
-    from ordinate.model.tables import strict
+    from ordinate.model.frames import strict
 
     if as_json:
         print_json(strict(table.to_dicts()))

@@ -41,8 +41,8 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def print_table(table: pl.DataFrame, as_json: bool) -> None:
+    from ordinate.model.frames import strict
     from ordinate.model.summary import grid
-    from ordinate.model.tables import strict
 
     if as_json:
         print_json(strict(table.to_dicts()))

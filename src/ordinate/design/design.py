@@ -10,7 +10,7 @@ from functools import cached_property
 from ordinate.formula.functions import BASES, is_learned, knots_of, option
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term
-from ordinate.tables.readings import Kind, Need
+from ordinate.tables.columns.column_type import Kind, Need
 
 MISSING_LEVEL = "(missing)"
 SMOOTH_COLUMNS = 8

@@ -18,7 +18,7 @@ from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import Batch
-from ordinate.tables.readings import label_of
+from ordinate.tables.columns.column_type import label_of
 from ordinate.text import quoted
 
 AnyBatch = Batch | ArrayBatch

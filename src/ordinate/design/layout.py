@@ -18,7 +18,7 @@ from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Term, term_label
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
-from ordinate.tables.readings import label_of
+from ordinate.tables.columns.column_type import label_of
 from ordinate.text import quoted
 
 Levels = Mapping[str, tuple[str, ...]]

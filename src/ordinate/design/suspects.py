@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from ordinate.errors import DataError
 from ordinate.formula.nodes import written
-from ordinate.tables.deciding import FEW_CODES
+from ordinate.tables.columns.text_evidence import FEW_CODES
 from ordinate.text import quoted
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")

@@ -17,14 +17,14 @@ from ordinate.display.estimates import places_of
 from ordinate.display.labels import label_points
 from ordinate.display.rows import floats, model_of
 from ordinate.errors import ConvergenceError, OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, atomic
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
-from ordinate.model.paths import penalty_roles
+from ordinate.model.penalty_path import penalty_roles
+from ordinate.options import Bayes, Ridge
 from ordinate.solvers.exact import Factored
-from ordinate.solvers.options import Bayes, Ridge
 from ordinate.text import number, quoted
-from ordinate.training.evaluation import Evaluation
 
 Descent = Model | Evaluation | ConvergenceError | pl.DataFrame
 _MEASURES = ("step", "loss", "gradient_norm", "learning_rate")

@@ -24,7 +24,7 @@ from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.scan.sampling import lots
+from ordinate.scan.lottery import lots
 from ordinate.text import number, quoted
 
 _MOST_CURVES = 4

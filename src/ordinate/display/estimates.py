@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
 from ordinate.display.rows import floats, model_of
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.text import listed, quoted, suggestion
-from ordinate.training.evaluation import Evaluation
 
 
 def places_of(terms: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -13,7 +13,7 @@ from ordinate.model.markup import Grid, grid_html
 from ordinate.model.model import Model
 from ordinate.model.models import single
 from ordinate.model.summary import coefficient_cells
-from ordinate.solvers.options import check_choice
+from ordinate.options import check_choice
 from ordinate.text import number, printable
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}

@@ -11,11 +11,11 @@ from ordinate.display import descent, effects, estimates, residuals, tuning
 from ordinate.display.canvas import blank, house_style, write
 from ordinate.display.profiles import Profiler
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.text import counted
-from ordinate.training.evaluation import Evaluation
 
 MOST_EFFECTS = 8
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone

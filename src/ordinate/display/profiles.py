@@ -15,11 +15,11 @@ from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
-from ordinate.inference.prediction import Predictor
+from ordinate.inference.predictor import Predictor
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.tables.readings import Reading, label_of
+from ordinate.tables.columns.column_type import Reading, label_of
 from ordinate.text import listed, quoted, suggestion
 
 _MOST_RANKED = 400

@@ -9,6 +9,7 @@ from typing import Any
 
 from ordinate.display.rows import diagnosed, model_of
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, write_text
 from ordinate.inference.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
@@ -17,7 +18,6 @@ from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.summary import description
 from ordinate.text import number, printable
-from ordinate.training.evaluation import Evaluation
 
 Check = Callable[[Model | Evaluation], Diagnosis]
 

@@ -19,11 +19,11 @@ from ordinate.display.rows import (
     shown_rows,
 )
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.score import Score
-from ordinate.training.evaluation import Evaluation
 
 _STANDARDISED = "standardized_residual"
 

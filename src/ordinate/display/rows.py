@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.inference.survey import SAMPLE_ROWS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis, diagnosis
+from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import single
-from ordinate.model.reading import table_for
-from ordinate.scan.choosing import scanning
-from ordinate.training.evaluation import Evaluation
+from ordinate.scan.backends import scanning
 
 Checkable = Model | Evaluation | Diagnosis
 

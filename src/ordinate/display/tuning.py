@@ -10,12 +10,12 @@ from ordinate.display.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, lege
 from ordinate.display.estimates import column_spreads
 from ordinate.display.rows import floats, model_of
 from ordinate.errors import OptionError
+from ordinate.evaluation.result import Evaluation
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.model.model import Model
-from ordinate.model.paths import path_of
+from ordinate.model.penalty_path import path_of
 from ordinate.solvers.solution import Course
 from ordinate.text import number
-from ordinate.training.evaluation import Evaluation
 
 _CRITERIA = {"cv_rmse": "RMSE over folds", "loo_rmse": "Leave-one-out RMSE", "log_evidence": "Log evidence"}
 

@@ -11,8 +11,8 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
-from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Codes
+from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
@@ -27,23 +27,6 @@ class Robust:
     df: float
     errors: Floats
     f_statistic: float = np.nan
-
-
-@dataclass(frozen=True, eq=False)
-class Absorbed:
-    labels: tuple[str, ...]
-    effects: Floats
-    total_norm: float  # of the response about its overall mean
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return dict(zip(self.labels, range(len(self.labels))))
-
-    def places(self, levels: Codes[str]) -> Ints:
-        """Each row's place among the levels, or -1."""
-        return np.array([self._places.get(label, -1) for label in levels.labels], dtype=np.int64)[
-            levels.codes
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,12 +123,3 @@ class Fit:
         """For an absorbed category: each level's weight, and its means of the model's columns."""
         assert self.moments is not None
         return level_means(self.moments, self.layout)
-
-
-def level_means(moments: Moments, layout: Layout) -> tuple[Floats, Floats]:
-    chosen = moments.chosen((moments.keys[0], *layout.keys))
-    assert chosen.absorbed
-    sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
-    return np.ldexp(sums[:, 0], 2 * exponents[0]), np.ldexp(
-        sums[:, 1:] / sums[:, :1], exponents[1:] - exponents[0]
-    )

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch, Encoded, encode
-from ordinate.design.screening import screen
+from ordinate.design.sample import screen
 from ordinate.errors import DataError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.dispatch import combine

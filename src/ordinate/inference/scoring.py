@@ -11,12 +11,12 @@ import polars as pl
 
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator, rounded
-from ordinate.design.screening import weights_of
+from ordinate.design.sample import weights_of
 from ordinate.formula.nodes import Name, columns_in
-from ordinate.inference.prediction import Predicted, Predictor, Remarks
+from ordinate.inference.predictor import Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
+from ordinate.scan.lottery import Top, lots
 from ordinate.scan.plans import add
-from ordinate.scan.sampling import Top, lots
 from ordinate.tables.batch import Batch
 
 _WORST_ROWS, _SAMPLE_ROWS = 10, 3_000

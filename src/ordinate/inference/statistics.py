@@ -10,7 +10,7 @@ import numpy as np
 
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.options import check_number
+from ordinate.options import check_number
 
 
 def t_quantile(df: Any, level: float) -> Any:

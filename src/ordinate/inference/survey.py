@@ -16,8 +16,8 @@ from ordinate.inference.influence import measures, totals
 from ordinate.inference.robust import Chooser
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
+from ordinate.scan.lottery import Top, lots
 from ordinate.scan.plans import add
-from ordinate.scan.sampling import Top, lots
 from ordinate.tables.batch import Batch
 
 SAMPLE_ROWS = 3_000

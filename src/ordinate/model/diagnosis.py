@@ -15,8 +15,8 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.influence import mismatch
 from ordinate.inference.robust import Chooser
 from ordinate.inference.survey import Survey, survey
+from ordinate.model.frames import strict
 from ordinate.model.summary import Line, grid, plain, wrapped
-from ordinate.model.tables import strict
 from ordinate.scan.scanner import Scanner
 from ordinate.text import number, p_value
 

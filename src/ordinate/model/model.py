@@ -15,21 +15,21 @@ from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
 from ordinate.inference import anova, hypotheses, influence
+from ordinate.inference.distribution import Predictive
 from ordinate.inference.fit import Fit
-from ordinate.inference.prediction import Predictor
-from ordinate.inference.predictive import Predictive
+from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
 from ordinate.inference.statistics import Statistics, f_p_value
-from ordinate.model import tables
+from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
-from ordinate.model.output import check_carried, streamed
-from ordinate.model.predicting import predictions
-from ordinate.model.reading import table_for
+from ordinate.model.inputs import table_for
+from ordinate.model.outputs import check_carried, streamed
+from ordinate.model.predictions import predictions
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.summary import Line, plain, summary_lines
-from ordinate.scan.choosing import scanning
-from ordinate.solvers.options import check_choice, check_count
+from ordinate.options import check_choice, check_count
+from ordinate.scan.backends import scanning
 from ordinate.solvers.solution import Course
 from ordinate.tables.batch import MISSING, Batch
 
@@ -98,12 +98,12 @@ class Model:
     @property
     def df_model(self) -> float:
         """The effective degrees of freedom of the fit. Without a penalty, this is the rank."""
-        return tables.whole(self._fit.solution.df_model + self._fit.n_absorbed)
+        return frames.whole(self._fit.solution.df_model + self._fit.n_absorbed)
 
     @property
     def df_resid(self) -> float:
         """`n` less `df_model`."""
-        return tables.whole(self._fit.df_resid)
+        return frames.whole(self._fit.df_resid)
 
     @property
     def sigma(self) -> float:
@@ -180,7 +180,7 @@ class Model:
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        return tables.coefficient_table(self._fit, 0.95)
+        return frames.coefficient_table(self._fit, 0.95)
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -198,7 +198,7 @@ class Model:
     @property
     def aliased(self) -> dict[str, str]:
         """Each column that depends on earlier ones, with what it equals."""
-        return tables.relations(self._fit)
+        return frames.relations(self._fit)
 
     @property
     def effects(self) -> pl.DataFrame:
@@ -212,18 +212,18 @@ class Model:
         """A descent's `step`, `loss`, `gradient_norm`, `learning_rate` and coefficients."""
         if self._fit.solution.trace is None:
             raise OptionError("This model has no trace. Fit it with --solver gd or sgd, and save it in full.")
-        return tables.course_table(self._fit.solution.trace, self._fit.layout.names)
+        return frames.course_table(self._fit.solution.trace, self._fit.layout.names)
 
     @property
     def path(self) -> pl.DataFrame:
         """The fit and its coefficients over a range of penalties, with the tuning error if one was chosen."""
-        from ordinate.model.paths import path_of
+        from ordinate.model.penalty_path import path_of
 
-        return tables.course_table(path_of(self._fit, self._record), self._fit.layout.names)
+        return frames.course_table(path_of(self._fit, self._record), self._fit.layout.names)
 
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """The coefficient table with intervals at another level."""
-        return tables.coefficient_table(self._fit, level)
+        return frames.coefficient_table(self._fit, level)
 
     def standardized(self) -> pl.DataFrame:
         """The coefficients in standard deviations of the response, for one of their own column."""
@@ -265,7 +265,7 @@ class Model:
             rng.standard_normal((n, len(triangle.lower))) @ triangle.inverse().T
         )
         draws[:, fit.solution.aliased] = np.nan
-        return tables.course_table(Course({"sigma": sigma}, draws), fit.layout.names)
+        return frames.course_table(Course({"sigma": sigma}, draws), fit.layout.names)
 
     def _predictor(self) -> Predictor:
         return Predictor(self._fit.design, {MISSING: self._fit})
@@ -350,7 +350,7 @@ class Model:
 
     def save(self, path: PathLike, *, slim: bool = False) -> None:
         """Write the model as JSON, atomically. A slim file has no moments: it gives predictions and little else."""
-        from ordinate.model.saving import save
+        from ordinate.model.file.writer import save
 
         save(path, {MISSING: (self._fit, self._record)}, None, slim)
 
@@ -362,7 +362,7 @@ class Model:
         keep: Sequence[str] = (),
     ) -> str:
         """One `SELECT` that scores `table` inside a database. It gives NULL wherever `predict` gives nothing."""
-        from ordinate.model.sql import query
+        from ordinate.model.sql.query import query
 
         return query({"": self._predictor()}, table, dialect, keep)
 
@@ -383,7 +383,7 @@ class Model:
             else "classical"
         )
         values = {name: getattr(self, name) for name in names}
-        result: dict[str, Any] = tables.strict(
+        result: dict[str, Any] = frames.strict(
             values | {"std_error_kind": errors, "coefficients": self._coefficients.to_dicts()}
         )
         return result

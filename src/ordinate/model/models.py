@@ -10,11 +10,11 @@ import polars as pl
 
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
-from ordinate.inference.prediction import Predictor
+from ordinate.inference.predictor import Predictor
 from ordinate.model.model import Interval, Model
-from ordinate.model.predicting import predictions
+from ordinate.model.predictions import predictions
 from ordinate.model.summary import Line, grid, note_lines, plain, shortened, summary_lines, wrapped
-from ordinate.solvers.options import check_choice
+from ordinate.options import check_choice
 from ordinate.text import counted, number
 
 _MOST_ROWS = 60
@@ -149,13 +149,13 @@ class Models(Mapping[str, Model]):
         keep: Sequence[str] = (),
     ) -> str:
         """As `Model.to_sql`, with the columns of `predict`."""
-        from ordinate.model.sql import query
+        from ordinate.model.sql.query import query
 
         return query(self._predictors(), table, dialect, keep)
 
     def save(self, path: PathLike, *, slim: bool = False) -> None:
         """Write all the models to one file."""
-        from ordinate.model.saving import save
+        from ordinate.model.file.writer import save
 
         save(
             path,

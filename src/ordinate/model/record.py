@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ordinate.solvers.options import Penalty
+from ordinate.options import Penalty
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 

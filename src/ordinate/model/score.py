@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from ordinate.inference.scoring import Misses, Tally
+from ordinate.model.frames import strict, whole
 from ordinate.model.summary import Line, grid, note_lines, plain
-from ordinate.model.tables import strict, whole
 from ordinate.text import counted, listed, number
 
 

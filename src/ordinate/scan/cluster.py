@@ -12,9 +12,9 @@ from ordinate.scan.cluster_parts import Sealed, array_batches, placed, table_par
 from ordinate.scan.plans import Job, add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
-from ordinate.tables.readings import Reading
+from ordinate.tables.columns.column_type import Reading
 from ordinate.tables.table import Part, Table
-from ordinate.tables.totals import Totals
+from ordinate.tables.total_row import Totals
 
 T = TypeVar("T")
 FAN_IN = 8

@@ -11,10 +11,10 @@ from typing import Any
 from ordinate.errors import DataError
 from ordinate.scan.cluster_link import Link
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
-from ordinate.tables.delimited import Delimited
-from ordinate.tables.lines import count_byte
-from ordinate.tables.memory import Partitions, is_dask
-from ordinate.tables.reader import Reader
+from ordinate.tables.sources.delimited import Delimited
+from ordinate.tables.sources.lines import count_byte
+from ordinate.tables.sources.memory import Partitions, is_dask
+from ordinate.tables.sources.reader import Reader
 from ordinate.tables.table import Part, Table
 
 

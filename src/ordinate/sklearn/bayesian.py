@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.errors import ConvergenceWarning, warn
+from ordinate.options import Bayes, check_count, check_number
 from ordinate.sklearn.base import Linear, by_target
 from ordinate.solvers.bayes import Gamma, learned_precisions
-from ordinate.solvers.options import Bayes, check_count, check_number
-from ordinate.training.incremental import Seen
-from ordinate.training.recipe import Recipe
+from ordinate.training.partial_moments import Seen
+from ordinate.training.request import Recipe
 
 
 class BayesianRidge(Linear):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from ordinate import options
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
+from ordinate.options import check_count, check_number
 from ordinate.sklearn.base import Linear, members
-from ordinate.solvers import options
-from ordinate.solvers.options import check_count, check_number
-from ordinate.training.incremental import Seen, fitted_at_once, total_weight
-from ordinate.training.recipe import Recipe
+from ordinate.training.partial_moments import Seen, fitted_at_once, total_weight
+from ordinate.training.request import Recipe
 
 
 class _Exact(Linear):

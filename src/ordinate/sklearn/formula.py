@@ -13,8 +13,8 @@ from ordinate.errors import DataError, FormulaError, OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.parser import parse_formula
 from ordinate.model.model import Model
+from ordinate.options import Penalty
 from ordinate.sklearn.base import Regressor, checked_weights
-from ordinate.solvers.options import Penalty
 from ordinate.text import quoted
 from ordinate.training.fit import Errors, Ranges, fit
 

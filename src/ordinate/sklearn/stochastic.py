@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ordinate.errors import ConvergenceWarning, OptionError, warn
+from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.sklearn.base import Linear, by_target, members
-from ordinate.solvers.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.online import Descent, descended, each_target, stepped
-from ordinate.training.recipe import Recipe
+from ordinate.training.partial_descent import Descent, descended, each_target, stepped
+from ordinate.training.request import Recipe
 
 
 class SGDRegressor(Linear):

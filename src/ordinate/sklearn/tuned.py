@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
+from ordinate import options
 from ordinate.errors import DataError, OptionError
 from ordinate.sklearn.base import Linear, members
 from ordinate.sklearn.exact import Ridge
-from ordinate.solvers import options
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.incremental import fitted_at_once, total_weight
-from ordinate.training.recipe import Recipe
+from ordinate.training.partial_moments import fitted_at_once, total_weight
+from ordinate.training.request import Recipe
 
 
 class RidgeCV(Linear):

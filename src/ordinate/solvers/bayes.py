@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.options import Bayes
+from ordinate.options import Bayes
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Solution

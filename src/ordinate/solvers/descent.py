@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.solvers.options import GradientDescent
+from ordinate.options import GradientDescent
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.tracing import BLOWN_UP, Tracer

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordinate.kernels.dispatch import combine, cross_products
+from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.within import within_levels
 
 CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
 
@@ -35,7 +36,7 @@ class Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
         moments = moments.chosen((*[INTERCEPT] * (not intercept), *keys, *map(response_key, responses)))
         own = slice(int(not intercept), None)
-        products = _within_levels(moments) if moments.absorbed else moments.sums
+        products = within_levels(moments) if moments.absorbed else moments.sums
         exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
         return Problem(
             products[:, own, own],
@@ -118,15 +119,3 @@ class Problem:
         squares = max(float((pulls * direction).sum().hi), 0.0)
         gradient = np.ldexp(pulls.hi[:-1], self.exponents[: self.size] + self.exponents[self.size])
         return float(np.ldexp(np.sqrt(squares), self.exponents[self.size])), gradient
-
-
-def _within_levels(moments: Moments) -> Pair:
-    """Eliminate the levels' indicators. They are orthogonal, so each takes out one outer product."""
-    assert moments.absorbed
-    size, total = len(moments.keys), moments.sums
-    for start in range(0, len(moments.absorbed.labels), 1 << 12):
-        sums = moments.absorbed.sums[start : start + (1 << 12)]
-        rows = sums / sums[:, :1].sqrt()
-        halves = cross_products(Rows(rows.shape[0], (INTERCEPT,) * (2 * size), (rows.hi, rows.lo)))[0]
-        total = total - halves.reshape(2, size, 2, size).sum(axis=2).sum(axis=0)
-    return total

@@ -10,8 +10,8 @@ import numpy as np
 
 from ordinate.kernels.dispatch import active, aligned, compressed
 from ordinate.kernels.pair import Floats
+from ordinate.options import SGD
 from ordinate.solvers.deck import Deck
-from ordinate.solvers.options import SGD
 from ordinate.solvers.solution import Course
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ordinate.errors import DataError
 from ordinate.tables.batch import Floats, Ints
-from ordinate.tables.memory import is_dask, library_of
+from ordinate.tables.sources.memory import is_dask, library_of
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ordinate.tables.readings import Reading, label_of
+from ordinate.tables.columns.column_type import Reading, label_of
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables import settling
 from ordinate.tables.batch import Batch
-from ordinate.tables.cutting import in_batches, without_last_row
-from ordinate.tables.deciding import cells_of
-from ordinate.tables.opening import open_readers
-from ordinate.tables.reader import Reader
-from ordinate.tables.readings import EXACT_INTEGERS, Need, Reading, convert
-from ordinate.tables.source import Source
-from ordinate.tables.totals import Totals
+from ordinate.tables.columns import detection
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, Need, Reading, convert
+from ordinate.tables.columns.text_evidence import cells_of
+from ordinate.tables.rebatch import in_batches, without_last_row
+from ordinate.tables.sources.opening import open_readers
+from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.source import Source
+from ordinate.tables.total_row import Totals
 from ordinate.text import quoted
 
 T = TypeVar("T")
@@ -161,7 +161,7 @@ class Table:
         too_long = self._needs[name] == "label" and before.kind == "number"
         if values is not None and not (too_long and (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()):
             return values
-        settling.by_type(name, self._needs[name], raw.dtype, reader.name)
+        detection.by_type(name, self._needs[name], raw.dtype, reader.name)
         evidence = cells_of(raw, self.source, reader.name, row)
         evidence = pl.concat([self._evidence[name], evidence]) if name in self._evidence else evidence
         reading = self._settled(name, evidence, reader)
@@ -184,16 +184,16 @@ class Table:
 
     def _first_reading(self, name: str, raw: pl.Series) -> Reading:
         need, reader = self._needs[name], self.readers[0]
-        if reading := settling.by_type(name, need, raw.dtype, reader.name):
+        if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return reading
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
-        if settling.is_plainly_numeric(evidence["cell"], need, reader, self.source):
+        if detection.is_plainly_numeric(evidence["cell"], need, reader, self.source):
             return Reading("number")
         return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> Reading:
         everywhere = self.readers or [reader]
-        return settling.by_cells(name, self._needs[name], evidence, self.source, reader, everywhere)
+        return detection.by_cells(name, self._needs[name], evidence, self.source, reader, everywhere)
 
     def _check_unchanged(self, reader: Reader) -> None:
         stamp = _stamp(reader)

@@ -10,9 +10,9 @@ from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula, expand, named_columns
-from ordinate.tables.readings import Need
+from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
-from ordinate.training.recipe import Recipe
+from ordinate.training.request import Recipe
 
 _STRENGTH = {"label": 0, "any": 1}
 

@@ -18,16 +18,16 @@ from ordinate.formula.terms import Factor, Formula
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments import shifted
-from ordinate.scan.choosing import scanning
+from ordinate.options import Penalty, Solver
+from ordinate.scan.backends import scanning
 from ordinate.scan.scanner import Scanner
 from ordinate.scan.threads import thread_count
-from ordinate.solvers.options import Penalty, Solver
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.binding import Binding, inherited
-from ordinate.training.fitting import fitting
+from ordinate.training.context import Setting, carried_out
 from ordinate.training.groups import fitting_groups
-from ordinate.training.recipe import Recipe
-from ordinate.training.setting import Setting, carried_out
+from ordinate.training.pipeline import fitting
+from ordinate.training.request import Recipe
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]

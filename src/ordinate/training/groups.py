@@ -10,7 +10,7 @@ import polars as pl
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, ordered
-from ordinate.design.screening import Dropped
+from ordinate.design.sample import Dropped
 from ordinate.design.suspects import check_levels
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.inference.statistics import coefficient_columns
@@ -18,20 +18,20 @@ from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
+from ordinate.options import Bayes, MinNorm
+from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
-from ordinate.solvers.options import Bayes, MinNorm
 from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training import notes as wording
-from ordinate.training.fitting import finishing, fitting
-from ordinate.training.gathering import Gathered
-from ordinate.training.learning import learned
+from ordinate.training.context import Setting, has_smooth, without_passes
+from ordinate.training.main_pass import Gathered
 from ordinate.training.naming import check_names
-from ordinate.training.parts import ByLevel
-from ordinate.training.recipe import Recipe
-from ordinate.training.setting import Setting, has_smooth, without_passes
+from ordinate.training.pipeline import finishing, fitting
+from ordinate.training.preparation import learned
+from ordinate.training.request import Recipe
 
 
 def fitting_groups(design: Design, setting: Setting, *, learn: bool = True) -> Plan[Models]:

@@ -8,7 +8,7 @@ from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import Bounds
 from ordinate.text import listed, quoted, suggestion
-from ordinate.training.recipe import EVERY_TERM
+from ordinate.training.request import EVERY_TERM
 
 
 def check_names(layout: Layout, bounds: Bounds) -> None:

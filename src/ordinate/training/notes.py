@@ -3,10 +3,10 @@
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.screening import Dropped
+from ordinate.design.sample import Dropped
 from ordinate.errors import DataError
 from ordinate.inference.fit import Fit
-from ordinate.model.tables import relations
+from ordinate.model.frames import relations
 from ordinate.text import counted, listed
 
 _MANY_DROPPED = 0.05

@@ -10,17 +10,18 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch, encode
 from ordinate.design.layout import Layout
-from ordinate.design.screening import screen
+from ordinate.design.sample import screen
 from ordinate.errors import DataError
 from ordinate.inference.rowwise import response_of
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.model.paths import penalty_roles
+from ordinate.model.penalty_path import penalty_roles
+from ordinate.options import Bayes, GradientDescent, Lasso, MinNorm, Ridge, Strength
+from ordinate.scan.partitions import Subset
 from ordinate.scan.plans import Plan
 from ordinate.solvers import bayes, lasso
 from ordinate.solvers.descent import descend
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.min_norm import least_norm
-from ordinate.solvers.options import Bayes, GradientDescent, Lasso, MinNorm, Ridge, Strength
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.ridge import ridge, wide_ridge
@@ -29,8 +30,7 @@ from ordinate.solvers.spectrum import Spectrum, edge_note
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.text import number
 from ordinate.training.naming import limits_of
-from ordinate.training.parts import Subset
-from ordinate.training.recipe import Recipe
+from ordinate.training.request import Recipe
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Splits and folds, and the scores of held-out rows."""

@@ -1,0 +1,123 @@
+"""Honest evaluation: everything is learned, tuned and chosen without the rows that score it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from ordinate.errors import OptionError
+from ordinate.evaluation.holdout import Dealer, check_folds, shares_of
+from ordinate.evaluation.result import Evaluation
+from ordinate.evaluation.trial import Trial
+from ordinate.forks import fork_safe
+from ordinate.options import Penalty, check_count
+from ordinate.scan.backends import scanning
+from ordinate.scan.plans import Plan
+from ordinate.tables.columns.column_type import Need
+from ordinate.training.binding import Binding
+from ordinate.training.context import Setting, carried_out
+from ordinate.training.fit import Errors, Ranges, SolverChoice, announced
+from ordinate.training.request import Recipe
+
+
+@fork_safe
+def evaluate(
+    data: Any,
+    formula: str | Sequence[str],
+    *,
+    split: str | Sequence[float] | None = None,
+    folds: int | Literal["loo"] | None = None,
+    fold_column: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    validation: Any = None,
+    test: Any = None,
+    curve: bool = False,
+    weights: str | None = None,
+    frequency_weights: str | None = None,
+    solver: SolverChoice | None = None,
+    penalty: Penalty | None = None,
+    bounds: Ranges | None = None,
+    se: Errors = "classical",
+    cluster: str | Sequence[str] | None = None,
+    lags: int | None = None,
+    missing: Literal["drop", "impute"] | None = None,
+    auto: bool = False,
+    conformal: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Evaluation:
+    """Measure how well a formula, or the best of several, predicts unseen rows. Other options are those of `fit`.
+
+    Args:
+        split: Shares of train, validation and test rows. The default is `"60/20/20"`.
+        folds: A number of folds, or `"loo"` to leave one row out at a time.
+        fold_column: A column that names each row's fold.
+        groups: A column whose levels are never divided between parts.
+        time: A column by which training rows come before the rows that score them.
+        validation, test: Separate data for these parts. All of `data` is then for training.
+        curve: Also measure the error with fewer training rows.
+
+    >>> import ordinate as od
+    >>> data = {"x": [i / 10 for i in range(60)], "y": [(i / 10) ** 2 + i % 2 for i in range(60)]}
+    >>> od.evaluate(data, ["y ~ x", "y ~ poly(x, 2)"], folds=5).model.formula
+    'y ~ poly(x, 2)'
+    """
+    recipe = Recipe.of(
+        solver=solver, penalty=penalty, bounds=bounds, se=se, cluster=cluster, lags=lags, missing=missing, auto=auto,
+        conformal=conformal, seed=seed,
+    )  # fmt: skip
+    if not all(isinstance(name, str | None) for name in (groups, time, fold_column)):
+        raise OptionError("groups, time and fold_column each take the name of one column.")
+    separate = validation is not None or test is not None
+    if sum([split is not None, folds is not None, fold_column is not None, separate]) > 1:
+        raise OptionError(
+            "Give one of --split, --folds, --fold-column, or separate --validation and --test data."
+        )
+    if (groups and time) or ((groups or time) and (folds == "loo" or fold_column or separate)):
+        raise OptionError(
+            "--groups or --time goes with --split or a number of --folds, and not both at once."
+        )
+    if folds is not None and folds != "loo":
+        check_count("--folds", folds, 2)
+        check_folds(folds)
+    shares, formulas = (
+        shares_of("60/20/20" if split is None else split),
+        [formula] if isinstance(formula, str) or not isinstance(formula, Iterable) else list(formula),
+    )
+    if not formulas:
+        raise OptionError("Give at least one formula.")
+    dealer = Dealer(groups, time)
+    extra: dict[str, Need] = {fold_column: "label"} if fold_column else dealer.needs()
+    binding = Binding(data, formulas, weights, frequency_weights, recipe, extra)
+    if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
+        raise OptionError(
+            "Evaluation takes one response, the same in every formula, so that the errors can be compared."
+        )
+    with scanning(binding.table, threads, scheduler) as scanner:
+
+        def plan(setting: Setting) -> Plan[Evaluation]:
+            trial = Trial(binding.designs(), setting, dealer, curve, tuple(extra))
+            if separate:
+                return trial.on_separate_data(
+                    validation, test, partial(scanning, threads=threads, scheduler=scheduler)
+                )
+            if folds == "loo":
+                return trial.leaving_one_out()
+            return trial.over_folds(folds, fold_column) if folds or fold_column else trial.on_split(shares)
+
+        def attempt() -> Evaluation:
+            setting = Setting(
+                recipe,
+                scanner,
+                binding.table.name,
+                unvouched=binding.unvouched(),
+                notes=tuple(binding.table.notes),
+            )
+            return carried_out(setting, plan)
+
+        result = binding.table.retrying(attempt)
+    announced(result.model)
+    return result

@@ -1,0 +1,119 @@
+"""The ways to hold rows out. Each gives a partition of the rows, after a pass if it needs one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.quantiles import Quantiles
+from ordinate.errors import DataError, LimitError, OptionError
+from ordinate.scan.partitions import ByLevel, ByValue, Partition, Shuffled, Subset, whole_groups
+from ordinate.scan.plans import Plan
+from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.columns.column_type import Need
+from ordinate.text import counted, quoted
+
+
+def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
+    """Train, validation and test. Two numbers are train and test."""
+    try:
+        parts = [float(part) for part in (split.split("/") if isinstance(split, str) else split)]
+    except (TypeError, ValueError):
+        parts = []
+    parts = [parts[0], 0.0, parts[1]] if len(parts) == 2 else parts
+    total = sum(parts)
+    if (
+        len(parts) != 3
+        or not (math.isclose(total, 100) or math.isclose(total, 1))
+        or min(parts) < 0
+        or not 0 < parts[0] < total
+    ):
+        raise OptionError(
+            f"--split is {split!r}. Give train/validation/test or train/test shares that add up to 100, such as 60/20/20."
+        )
+    return parts[0] / total, parts[1] / total, parts[2] / total
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Deals rows at random, by whole groups, or in time order."""
+
+    groups: str | None = None
+    time: str | None = None
+
+    def needs(self) -> dict[str, Need]:
+        return {self.groups: "label"} if self.groups else {self.time: "numeric"} if self.time else {}
+
+    def manner(self) -> str:
+        return (
+            f"keeping each {self.groups} whole"
+            if self.groups
+            else f"in order of {self.time}"
+            if self.time
+            else "at random"
+        )
+
+    def dealt(self, shares: Sequence[float], seed: int, subset: Subset) -> Plan[Partition]:
+        if self.groups:
+            counts = (yield partial(level_counts, self.groups, subset)) or {}
+            _refuse_gaps(self.groups, counts.get(MISSING, 0))
+            if len(counts) < np.count_nonzero(shares):
+                raise DataError(
+                    f"{quoted(self.groups)} has {counted(len(counts), 'group')}, too few for {np.count_nonzero(shares)} parts."
+                )
+            return ByLevel(self.groups, whole_groups(counts, shares, seed))
+        if self.time:
+            times, gaps = (yield partial(_times, self.time, subset)) or (Quantiles.of(np.zeros(1)), 0)
+            _refuse_gaps(self.time, gaps)
+            return ByValue(
+                self.time, times.ranked(np.maximum(np.rint(np.cumsum(shares)[:-1] * times.n) - 1, 0))
+            )
+        fractions = [Fraction(share).limit_denominator(limits.REFITS) for share in shares]
+        size = min(math.lcm(*(fraction.denominator for fraction in fractions)), limits.REFITS)
+        return Shuffled(
+            tuple(np.searchsorted(np.cumsum(shares) * size, np.arange(size) + 0.5).tolist()), seed
+        )
+
+
+def folds_from(column: str) -> Plan[tuple[Partition, list[str]]]:
+    counts = (yield partial(level_counts, column, Subset())) or {}
+    _refuse_gaps(column, counts.get(MISSING, 0))
+    if len(counts) < 2:
+        raise DataError(f"The fold column {quoted(column)} needs at least two different values.")
+    check_folds(len(counts))
+    labels = sorted(counts, key=lambda label: (len(label), label))
+    return ByLevel(column, {label: fold for fold, label in enumerate(labels)}), labels
+
+
+def check_folds(count: int) -> None:
+    if count > limits.REFITS:
+        raise LimitError(
+            f"{count:,} folds each need a fit of their own; the limit is {limits.REFITS:,}. Use --folds 10."
+        )
+
+
+def _refuse_gaps(column: str, count: int) -> None:
+    if count:
+        raise DataError(
+            f"{quoted(column)} is missing in {count:,} rows, so they belong to no part. Fill it in, or remove those rows."
+        )
+
+
+def level_counts(column: str, subset: Subset, batch: Batch) -> dict[str, int]:
+    codes, labels = subset(batch).levels(column)
+    return {
+        label: count
+        for label, count in zip(labels, np.bincount(codes, minlength=len(labels)).tolist())
+        if count
+    }
+
+
+def _times(column: str, subset: Subset, batch: Batch) -> tuple[Quantiles, int]:
+    values = subset(batch).numbers(column)
+    return Quantiles.of(values[np.isfinite(values)]), int((~np.isfinite(values)).sum())

@@ -1,0 +1,125 @@
+"""The result of an evaluation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from ordinate.inference.robust import Chooser
+from ordinate.model.frames import strict
+from ordinate.model.model import Model
+from ordinate.model.score import Score, score_lines, worst_lines
+from ordinate.model.summary import Line, grid, note_lines, plain, shortened, wrapped
+from ordinate.text import number
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evaluation:
+    """How well a way of fitting predicts rows that it has not seen. What does not apply is None.
+
+    Attributes:
+        model: The chosen model: fitted on the training part of a split, or on all rows after folds.
+        train, validation, test: The scores of a split's parts.
+        cv: The score of all folds' held-out rows, pooled.
+        folds: One row for each fold.
+        candidates: Each candidate formula's validation error, or how many folds chose it.
+        curve: Training and held-out error against the number of training rows.
+
+    >>> import ordinate as od
+    >>> data = {"x": [float(i) for i in range(50)], "y": [2.0 * i + i % 3 for i in range(50)]}
+    >>> result = od.evaluate(data, "y ~ x")
+    >>> result.train.n, result.validation.n, result.test.n
+    (30, 10, 10)
+    """
+
+    model: Model
+    scheme: str
+    train: Score | None = None
+    validation: Score | None = None
+    test: Score | None = None
+    cv: Score | None = None
+    folds: pl.DataFrame | None = None
+    candidates: pl.DataFrame | None = None
+    curve: pl.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+    _training_rows: Chooser  # for a report, which checks the model on the rows that it was fitted on
+    _split_columns: tuple[str, ...] = ()
+
+    def _scores(self) -> dict[str, Score]:
+        parts = {"train": self.train, "validation": self.validation, "test": self.test, "cv": self.cv}
+        return {name: score for name, score in parts.items() if score}
+
+    def _titled_scores(self) -> dict[str, Score]:
+        return {
+            "Held out, pooled" if name == "cv" else name.capitalize(): score
+            for name, score in self._scores().items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evaluate --json` prints: strict JSON data."""
+        tables = {"folds": self.folds, "candidates": self.candidates, "curve": self.curve}
+        result: dict[str, Any] = strict(
+            {
+                "formula": self.model.formula,
+                "scheme": self.scheme,
+                **{name: score.to_dict() for name, score in self._scores().items()},
+                **{name: table.to_dicts() for name, table in tables.items() if table is not None},
+                "notes": self.notes,
+                "model": self.model.to_dict(),
+            }
+        )
+        return result
+
+    def _lines(self) -> list[Line]:
+        scores = self._titled_scores()
+        lines = [
+            *wrapped(shortened(self.model.formula), "bold", later="    "),
+            *wrapped(self.scheme),
+            ("", ""),
+            *score_lines(scores),
+        ]
+        if self.folds is not None and len(errors := self.folds["rmse"].drop_nulls()) > 1:
+            values = errors.to_numpy()
+            low, high, spread = (
+                number(float(v), 3) for v in (values.min(), values.max(), values.std(ddof=1))
+            )
+            lines += [
+                ("", ""),
+                *wrapped(
+                    f"Over the folds, RMSE runs from {low} to {high}, with a standard deviation of {spread}."
+                ),
+            ]
+        for table in (self.candidates, self.curve):
+            if table is not None:
+                rows = [
+                    [
+                        shortened(v, 200)
+                        if isinstance(v, str)
+                        else "yes" * v
+                        if isinstance(v, bool)
+                        else number(v)
+                        for v in row
+                    ]
+                    for row in table.iter_rows()
+                ]
+                lines += [
+                    ("", ""),
+                    *grid(
+                        [
+                            name.replace("_", " ").capitalize().replace("rmse", "RMSE")
+                            for name in table.columns
+                        ],
+                        rows,
+                    ),
+                ]
+        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self.notes)]
+
+    def __repr__(self) -> str:
+        return plain(self._lines())
+
+    def _repr_html_(self) -> str:
+        from ordinate.model.markup import html_of
+
+        return html_of(self)

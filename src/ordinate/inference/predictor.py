@@ -1,0 +1,341 @@
+"""Predictions for a batch: exactly one row out for each row in, with a note wherever one is due."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.encoding import AnyBatch, Encoded, encode
+from ordinate.design.expressions import Evaluator
+from ordinate.design.inverse import inverse_of
+from ordinate.design.sample import array_gaps, weights_of
+from ordinate.errors import DataError, OptionError
+from ordinate.inference.conformal import half_widths
+from ordinate.inference.fit import Fit
+from ordinate.inference.rowwise import Applied
+from ordinate.inference.statistics import t_quantile
+from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.rows import Codes
+from ordinate.options import check_number
+from ordinate.tables.arrays import ArrayBatch
+from ordinate.tables.batch import MISSING, Batch
+from ordinate.text import counted, listed, quoted
+
+INTERVALS = ("confidence", "prediction", "conformal")
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """How many rows got each kind of note, with a few of the values behind it."""
+
+    rows: int = 0
+    unpredicted: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    blocking: frozenset[str] = frozenset()  # the notes that mean no prediction
+
+    def __add__(self, other: Remarks) -> Remarks:
+        examples = {
+            k: tuple(dict.fromkeys(self.examples.get(k, ()) + other.examples.get(k, ())))[:3]
+            for k in self.examples | other.examples
+        }
+        counts = dict(Counter(self.counts) + Counter(other.counts))
+        return Remarks(
+            self.rows + other.rows,
+            self.unpredicted + other.unpredicted,
+            counts,
+            examples,
+            self.blocking | other.blocking,
+        )
+
+    def reasons(self, blocking: bool = False) -> str:
+        parts = []
+        for reason, count in sorted(self.counts.items(), key=lambda item: item[0] not in self.blocking):
+            if blocking and reason not in self.blocking:
+                break
+            examples = (
+                f", such as {listed(map(quoted, self.examples[reason]))}" if self.examples.get(reason) else ""
+            )
+            parts.append(f"{reason} ({counted(count, 'row')}{examples})")
+        return "; ".join(parts[:8]) + f"; and {len(parts) - 8} more" * (len(parts) > 8)
+
+    def warning(self) -> str | None:
+        if not self.counts:
+            return None
+        lead = (
+            f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
+            if self.unpredicted
+            else "Every row was predicted."
+        )
+        return f"{lead} The note column says: {self.reasons()}."
+
+
+class Notes:
+    def __init__(self, count: int) -> None:
+        self.blocked = np.zeros(count, bool)
+        self.blocking: set[str] = set()
+        self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
+
+    def add(self, rows: Ints, reason: str, *, blocks: bool, levels: Codes[str] | None = None) -> None:
+        if len(rows):
+            self.entries.append((rows, reason, levels))
+            self.blocked[rows] |= blocks
+            self.blocking |= {reason} if blocks else set()
+
+    def column(self) -> pl.Series:
+        notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
+        if not self.entries:
+            return notes
+        parts = []
+        for rows, reason, levels in self.entries:
+            texts = [f"{reason}: {label}" for label in levels.labels] if levels else [reason]
+            parts.append(
+                pl.DataFrame(
+                    {
+                        "row": rows,
+                        "text": pl.Series(texts).gather(
+                            levels.codes if levels else np.zeros(len(rows), np.int64)
+                        ),
+                    }
+                )
+            )
+        joined = pl.concat(parts).group_by("row").agg(pl.col("text").str.join("; ")).sort("row")
+        return notes.scatter(joined["row"], joined["text"])
+
+    def remarks(self) -> Remarks:
+        each = (
+            Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
+            for rows, reason, levels in self.entries
+        )
+        return sum(
+            each, Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    columns: dict[str, Floats]
+    notes: Notes
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.columns, nan_to_null=True).with_columns(self.notes.column())
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """One fit, or one for each level of the column `by`. They share a design."""
+
+    design: Design
+    fits: Mapping[str, Fit]
+    by: str | None = None
+    interval: str | None = None  # or "scale", for the scale of the predictive distribution
+    level: float = 0.95
+
+    def check(self) -> None:
+        """Refuse, before any row is read, what none of the fits can give."""
+        check_number("The level", self.level, 0, 1, strict=True)
+        refusals = [self._refusal(fit) for fit in self.fits.values()]
+        if all(refusals):
+            raise refusals[0] or AssertionError
+
+    def _refusal(self, fit: Fit) -> OptionError | None:
+        try:
+            if self.interval == "conformal":
+                if fit.calibration is None:
+                    raise OptionError(
+                        "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
+                    )
+                half_widths(fit.calibration, fit.calibration.knots, self.level)
+            elif self.interval:
+                fit.triangle(
+                    "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
+                )
+        except OptionError as error:
+            return error
+        return None
+
+    @np.errstate(all="ignore")
+    def __call__(self, batch: AnyBatch) -> Predicted:
+        notes = Notes(batch.count)
+        self._note_gaps(batch, notes)
+        complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
+        names = ["prediction", *{None: [], "scale": ["scale"]}.get(self.interval, ["lower", "upper"])]
+        table = np.full((len(names), batch.count), np.nan)
+        if len(complete):
+            encoded = encode(self.design, usable, predicting=True)
+            for factor, bad in encoded.unusable:
+                notes.add(complete[bad], f"{factor.label} is infinite or undefined", blocks=True)
+            noise = self._noise(usable, complete, notes)
+            for fit, rows in self._groups(usable, complete, notes):
+                applied = Applied(fit, encoded if len(rows) == len(complete) else _taken(encoded, rows))
+                self._note_novelty(applied, usable, rows, complete[rows], notes)
+                table[:, complete[rows] if len(rows) < batch.count else slice(None)] = self._values(
+                    applied, noise[rows]
+                )
+            notes.add(
+                np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked),
+                "the prediction is not finite",
+                blocks=True,
+            )
+            unsure = np.isnan(table[-1, complete]) & ~np.isnan(noise) & ~notes.blocked[complete]
+            notes.add(complete[unsure], "no interval: too few training rows to tell the noise", blocks=False)
+            table[:, notes.blocked] = np.nan
+        columns = dict(zip(names, table))
+        if self.interval != "scale" and (undo := inverse_of(self.design)):
+            back = undo(table)
+            back[1:] = np.sort(back[1:], axis=0)
+            columns |= {f"{name}_original": values for name, values in zip(names, back)}
+        return Predicted(columns, notes)
+
+    def _note_gaps(self, batch: AnyBatch, notes: Notes) -> None:
+        if isinstance(batch, ArrayBatch):
+            gaps = array_gaps(self.design, replace(batch, responses=None, weights=None))
+        else:
+            gaps = {
+                column: batch.missing(column)
+                for column in (*self.design.predictors, *filter(None, [self.by]))
+                if not batch.is_finite(column)
+            }
+        imputed = set(self.design.imputed) - {self.by}
+        for column, mask in gaps.items():
+            filled = column in imputed
+            if (
+                filled
+                and self.design.kinds[column] == "text"
+                and not any(
+                    fit.layout.all_levels
+                    or MISSING_LEVEL in fit.layout.known_levels.get(column, (MISSING_LEVEL,))
+                    for fit in self.fits.values()
+                )
+            ):
+                filled = False  # training had no such gap, so there is no effect for it
+            notes.add(
+                np.flatnonzero(mask), f"{column} is missing" + " and was imputed" * filled, blocks=not filled
+            )
+
+    def _noise(self, batch: AnyBatch, places: Ints, notes: Notes) -> Floats:
+        """The variance of a new row's own error, over σ²."""
+        if self.interval in (None, "confidence") or self.design.weights is None or self.design.frequency:
+            return np.broadcast_to(1.0, batch.count)
+        weights = weights_of(self.design, batch)
+        if weights is None:
+            raise DataError(
+                f"This interval needs each new row's weight, {self.design.weights.label}. Give it with the new rows."
+            )
+        usable = np.isfinite(weights) & (weights > 0)
+        notes.add(
+            places[~usable],
+            f"no interval: the weight {self.design.weights.label} is missing or not positive",
+            blocks=False,
+        )
+        return np.where(usable, 1 / weights, np.nan)
+
+    def _groups(self, batch: AnyBatch, places: Ints, notes: Notes) -> Iterator[tuple[Fit, Ints]]:
+        if self.by is None or isinstance(batch, ArrayBatch):
+            yield self.fits[MISSING], np.arange(batch.count)
+            return
+        groups = Codes(*batch.levels(self.by))
+        unseen = np.array([label not in self.fits for label in groups.labels])[groups.codes]
+        notes.add(places[unseen], f"unseen group of {self.by}", blocks=True, levels=groups.take(unseen))
+        order = np.argsort(groups.codes, kind="stable")
+        for label, rows in zip(
+            groups.labels,
+            np.split(order, np.searchsorted(groups.codes[order], np.arange(1, len(groups.labels)))),
+        ):
+            if len(rows) and label in self.fits:
+                yield self.fits[label], rows
+
+    def _note_novelty(
+        self, applied: Applied, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
+    ) -> None:
+        fit, chosen = applied.fit, slice(None) if len(rows) == batch.count else rows
+        if isinstance(batch, Batch):
+            for column, known in fit.layout.known_levels.items():
+                levels = Evaluator(self.design, batch).levels(column)
+                unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
+                if unseen.any():
+                    reason = (
+                        f"unseen level of {column}" + ", given the average effect" * fit.layout.all_levels
+                    )
+                    notes.add(
+                        places[unseen],
+                        reason,
+                        blocks=not fit.layout.all_levels,
+                        levels=levels.take(rows[unseen]),
+                    )
+        for column, outside in _outside(fit, batch, chosen):
+            notes.add(
+                places[outside & ~notes.blocked[places]],
+                f"{column} is outside the training range",
+                blocks=False,
+            )
+        if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
+            levels = applied.encoded.absorbed.take(unseen)
+            notes.add(
+                places[unseen], f"unseen level of {self.design.formula.absorbed}", blocks=True, levels=levels
+            )
+        if fit.solution.relations:
+            broken = _breaks_relations(applied) & ~notes.blocked[places]
+            notes.add(
+                places[broken],
+                "the prediction depends on an aliased term, so the data do not settle it",
+                blocks=False,
+            )
+
+    def _values(self, applied: Applied, noise: Floats) -> list[Floats]:
+        fit, offset = applied.fit, applied.encoded.offset
+        centre = (applied.linear() if offset is None else applied.linear() + offset).hi
+        if self.interval is None:
+            return [centre]
+        if self._refusal(fit):  # one group of many
+            return [centre, centre * np.nan, centre * np.nan]
+        if self.interval == "conformal" and fit.calibration:
+            reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(
+                noise + applied.unseen_variances()
+            )
+        else:
+            variances = applied.variances(
+                f"A {self.interval} interval" if self.interval != "scale" else "The distribution"
+            )
+            scale = fit.sigma * np.sqrt(variances if self.interval == "confidence" else variances + noise)
+            if self.interval == "scale":
+                return [centre, scale]
+            reach = t_quantile(fit.df_tests, self.level) * scale
+        return [centre, centre - reach, centre + reach]
+
+
+def _taken(encoded: Encoded, rows: Ints) -> Encoded:
+    offset = None if encoded.offset is None else encoded.offset[rows]
+    return Encoded(encoded.rows.take(rows), offset, encoded.absorbed and encoded.absorbed.take(rows))
+
+
+def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[str, Mask]]:
+    if isinstance(batch, Batch):
+        for column, (low, high) in sorted(fit.ranges.items()):
+            values = batch.numbers(column)[rows]
+            least, greatest = (
+                batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
+            )
+            if not low <= least <= greatest <= high:
+                yield column, (values < low) | (values > high)
+
+
+def _breaks_relations(applied: Applied) -> Mask:
+    """Rows in which an aliased column is not what the others made it in training."""
+    relations = applied.fit.solution.relations
+    null = -np.array(list(relations.values()))
+    null[np.arange(len(null)), list(relations)] = 1
+    if applied.fit.absorbed and applied.fit.moments is None:
+        return np.zeros(applied.encoded.rows.count, bool)
+    slack = 1e-7 * np.abs(applied.fit.level_means[1]).max(axis=0) if applied.fit.absorbed else 0
+    return np.concatenate(
+        [
+            (np.abs(x @ null.T) > (1e-7 * np.abs(x) + slack) @ np.abs(null).T).any(axis=1)
+            for _, x in applied.matrices()
+        ]
+    )

@@ -1,0 +1,316 @@
+"""Reads a model file, trusting nothing in it."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from ordinate import limits, options
+from ordinate.design.design import Design, first_needs
+from ordinate.design.expressions import spline_of
+from ordinate.design.layout import Layout
+from ordinate.errors import LimitError, ModelFileError
+from ordinate.files import PathLike
+from ordinate.formula.terms import Factor, Formula
+from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.fit import Calibration, Fit, Robust
+from ordinate.kernels.pair import Floats, Mask, Pair
+from ordinate.kernels.rows import INTERCEPT, response_key
+from ordinate.model.file import schema
+from ordinate.model.file.writer import canonical, checksum
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.model.record import Record
+from ordinate.moments.moments import LevelSums, Moments
+from ordinate.solvers.solution import Course, Method, Solution, Triangle
+from ordinate.text import printable
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved `Model` or `Models`. Its predictions are the same to the last bit.
+
+    >>> import os, tempfile, ordinate as od
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     od.fit({"y": [1.0, 3, 4], "x": [0.0, 1, 2]}, "y ~ x").save(os.path.join(folder, "m.json"))
+    ...     od.load(os.path.join(folder, "m.json")).formula
+    'y ~ x'
+    """
+    name = printable(os.fspath(path))
+    if "\0" in os.fspath(path):
+        raise ModelFileError(f"There is no file {name}. Check the path.")
+    document = _document(Path(path).expanduser(), name)
+    try:
+        for section in ("model", "moments"):
+            if (
+                document.get(section) is not None
+                and checksum(canonical(document[section])) != document["checksums"][section]
+            ):
+                raise ValueError(f"the checksum of its {section} does not match")
+        file = msgspec.convert(document, schema.File)
+        design = _design(file.model.design)
+        shared: dict[int, Moments] = {}
+        models = {saved.label: _model(saved, design, file, shared) for saved in file.model.fits}
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+        msgspec.MsgspecError,
+    ) as error:
+        reason = (
+            str(error).partition("\n")[0]
+            if isinstance(error, ValueError | msgspec.MsgspecError)
+            else "its parts do not fit together"
+        )
+        raise ModelFileError(
+            f"{name} is damaged: {reason[:200]}. Restore it from a copy, or fit again."
+        ) from error
+    return (
+        Models._of(models, file.model.by, tuple(file.model.notes))
+        if file.model.several
+        else next(iter(models.values()))
+    )
+
+
+def _document(path: Path, name: str) -> dict[str, Any]:
+    foreign = ModelFileError(
+        f"{name} is not an Ordinate model file. Make one with: ordinate fit DATA FORMULA --save FILE"
+    )
+    try:
+        if path.stat().st_size > limits.MODEL_FILE_BYTES:
+            raise LimitError(
+                f"{name} is over the limit of {limits.MODEL_FILE_BYTES >> 20} MB for a model file."
+            )
+        with path.open("rb") as file:
+            head = file.read(4096)
+            if b"{" not in head[:64]:
+                raise foreign
+            content = head + file.read(limits.MODEL_FILE_BYTES)
+    except OSError as error:
+        raise ModelFileError(f"Cannot read the model file {name}: {error.strerror}.") from error
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        if schema.FORMAT.encode() not in head:
+            raise foreign from error
+        raise ModelFileError(
+            f"{name} is damaged or cut off: it is not valid JSON. Restore it from a copy, or fit again."
+        ) from error
+    if not isinstance(document, dict) or document.get("format") != schema.FORMAT:
+        raise foreign
+    version = document.get("format_version")
+    if type(version) is not int or version < 1:
+        raise ModelFileError(
+            f"{name} is damaged: it has no valid format version. Restore it from a copy, or fit again."
+        )
+    if version > schema.VERSION:
+        raise ModelFileError(
+            f"{name} has format version {version}, newer than the {schema.VERSION} that this release "
+            "reads. Upgrade Ordinate."
+        )
+    return document
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} does not fit the rest")
+
+
+def _array(values: Any, *shape: int) -> Floats:
+    array = np.array(values, dtype=np.float64)
+    _require(array.shape == shape or array.size == 0 == np.prod(shape), "the size of an array")
+    return array.reshape(shape)
+
+
+def _mask(places: list[int], size: int) -> Mask:
+    mask = np.zeros(size, bool)
+    mask[places] = True
+    return mask
+
+
+def _lower(rows: list[list[float]], size: int) -> Floats:
+    _require([len(row) for row in rows] == list(range(1, size + 1)), "the size of a triangle")
+    matrix = np.zeros((size, size))
+    for i, row in enumerate(rows):
+        matrix[i, : i + 1] = row
+    return matrix
+
+
+def _symmetric(rows: list[list[float]], size: int) -> Floats:
+    lower = _lower(rows, size)
+    return (lower + np.tril(lower, -1).T)[None]
+
+
+def _design(saved: schema.Design) -> Design:
+    _require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
+    terms = tuple(tuple(Factor.parse(source, whole_factor=True) for source in term) for term in saved.terms)
+    offsets = tuple(Factor.parse(source, whole_factor=True) for source in saved.offsets)
+    _require(all(offset.function == "offset" for offset in offsets), "an offset")
+    formula = Formula(saved.formula, (), terms, saved.intercept, offsets, saved.absorbed)
+    orders = {column: tuple(order) for column, order in saved.orders.items()}
+    state = {call: tuple(values) for call, values in saved.state.items()}
+    weights = None if saved.weights is None else Factor.parse(saved.weights)
+    return Design(formula, saved.kinds, weights, saved.frequency_weights, orders, state, saved.fills)
+
+
+def _check_design(design: Design) -> None:
+    for column, need in first_needs(design.formula, design.weights).items():
+        _require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
+    for name, call in design.learned_calls.items():
+        state, width = design.state[name], design.width(Factor(call, ""))
+        if call.function in ("scale", "center", "poly"):
+            norms = state[width:] if call.function == "poly" else state[1:]
+            _require(
+                len(state) == (2 * width + 1 if call.function == "poly" else 2) and min(norms) > 0,
+                f"the state of {name}",
+            )
+        else:
+            knots = state
+            _require(
+                len(knots) <= limits.SPLINE_COLUMNS + 2
+                and list(knots) == sorted(knots)
+                and knots[0] < knots[-1],
+                f"the state of {name}",
+            )
+            _require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")
+
+
+def _course(saved: schema.Course | None, size: int) -> Course | None:
+    if saved is None:
+        return None
+    points = len(next(iter(saved.measures.values()), ()))
+    measures = {
+        name.partition(":")[2]: _array(values, points) for name, values in sorted(saved.measures.items())
+    }
+    return Course(measures, None if saved.estimates is None else _array(saved.estimates, points, size))
+
+
+def _solution(saved: schema.Fit, size: int) -> Solution:
+    _require(saved.method in get_args(Method), "the method")
+    _require(
+        not {"steps", "epochs"} & saved.details.keys() or "learning_rate" in saved.details,
+        "the solver's details",
+    )
+    # What is derived from these must stay within the range of doubles.
+    explained, total = saved.explained_norm or 0, saved.total_norm
+    _require(not total or explained / total < 1e100, "the explained sum of squares")
+    errors = [error for error in saved.unit_errors or () if error is not None]
+    _require(all(0 <= error * saved.residual_norm < 1e300 for error in errors), "a standard error")
+    triangle, relations = None, {}
+    if saved.factor is not None and saved.factor_columns is not None:
+        kept = _mask(saved.factor_columns, size)
+        triangle = Triangle(_lower(saved.factor, int(kept.sum())), kept)
+        _require((triangle.lower.diagonal() > 0).all(), "the factor")
+    _require(len(saved.relations) * size <= limits.MOMENT_CELLS, "the number of relations")
+    for column, places, slopes in saved.relations:
+        _require(column < size, "a relation")
+        relations[column] = np.zeros(size)
+        relations[column][places] = slopes
+    return Solution(
+        method=saved.method,  # type: ignore[arg-type]
+        estimates=Pair(_array(saved.estimates, size), _array(saved.estimates_low, size)),
+        aliased=_mask(saved.aliased, size),
+        residual_norm=saved.residual_norm,
+        total_norm=saved.total_norm,
+        explained_norm=saved.explained_norm,
+        df_model=saved.df_model,
+        triangle=triangle,
+        unit_errors=None if saved.unit_errors is None else _array(saved.unit_errors, size),
+        relations=relations,
+        digits=saved.digits,
+        converged=saved.converged,
+        noise=saved.noise,
+        details=saved.details,
+        trace=_course(saved.trace, size),
+        path=_course(saved.path, size),
+    )
+
+
+def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
+    keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
+    _require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
+    for term, column, *cell in keys:
+        factors = design.formula.terms[term] if term >= 0 else ()  # type: ignore[index, operator]
+        fits = len(cell) == sum(bool(design.category(factor)) for factor in factors)
+        _require(
+            fits and isinstance(column, int) and all(isinstance(level, str) for level in cell),
+            "the moments' keys",
+        )
+    if absorbed:
+        shape = len(absorbed.labels), size
+        levels = LevelSums(
+            absorbed.labels, Pair(_array(saved.level_high, *shape), _array(saved.level_low, *shape))
+        )
+    sums = Pair(_symmetric(saved.high, size), _symmetric(saved.low, size))
+    _require(sums.hi[0, 0, 0] > 0 and (sums.hi[0].diagonal() >= 0).all(), "the moments' diagonal")
+    totals = np.array([saved.count]), np.array([saved.log_weights])
+    return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
+
+
+def _model(saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]) -> Model:
+    design = replace(
+        design, formula=replace(design.formula, text=saved.formula, responses=(Factor.parse(saved.response),))
+    )
+    _check_design(design)
+    layout = Layout(
+        design, {column: tuple(levels) for column, levels in saved.levels.items()}, saved.all_levels
+    )
+    layout.check_width(len(saved.columns))
+    _require(
+        list(layout.names) == saved.columns and set(saved.ranges) <= set(design.ranged), "the list of columns"
+    )
+    _require(
+        set(saved.levels) == {column for f in design.factors if (column := design.category(f))},
+        "the list of levels",
+    )
+    _require((saved.absorbed is None) == (design.formula.absorbed is None), "the absorbed category")
+    size, absorbed, robust, calibration, moments = len(saved.columns), None, None, None, None
+    solution = _solution(saved, size)
+    if levels := saved.absorbed:
+        _require(levels.levels, "the absorbed category")
+        absorbed = Absorbed(
+            tuple(levels.levels), _array(levels.effects, len(levels.levels)), levels.total_norm
+        )
+    if errors := saved.robust:
+        rank = len(solution.triangle.lower) if solution.triangle else 0
+        meat = _array(errors.meat, rank, rank) if solution.triangle else None
+        robust = Robust(
+            errors.label,
+            meat,
+            errors.df,
+            _array(errors.std_errors, size),
+            np.nan if errors.f_statistic is None else errors.f_statistic,
+        )
+    if scores := saved.calibration:
+        _require(scores.knots and 0 < len(scores.scores) <= scores.count, "the calibration")
+        calibration = Calibration(
+            np.array(scores.knots),
+            _array(scores.scales, len(scores.knots)),
+            np.array(scores.scores),
+            scores.count,
+        )
+    if (index := saved.moments_index) is not None and file.moments is not None:
+        moments = shared[index] = shared.get(index) or _moments(file.moments[index], design, absorbed)
+        _require(response_key(saved.moments_response) in moments.keys, "the moments' response")
+    elif absorbed:  # its intervals need each level's means
+        solution = replace(solution, triangle=None)
+    fit = Fit(
+        layout=layout, solution=solution, n=saved.n, log_weights=saved.log_weights, moments=moments,
+        response=saved.moments_response, ranges=saved.ranges, means=saved.means,
+        absorbed=absorbed, robust=robust, calibration=calibration,
+    )  # fmt: skip
+    record = Record(
+        trained_on=saved.trained_on,
+        n_dropped=saved.n_dropped,
+        notes=tuple(saved.notes),
+        penalty=getattr(options, saved.penalty.kind)(**saved.penalty.options) if saved.penalty else None,
+        bounds=saved.bounds,
+        also=tuple(saved.also_required),
+        group=(file.model.by, saved.label) if file.model.by else None,
+    )
+    return Model(fit, record)

@@ -1,0 +1,188 @@
+"""Writes a model file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.errors import LimitError
+from ordinate.files import PathLike, write_text
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Floats
+from ordinate.model.file import schema
+from ordinate.model.frames import strict
+from ordinate.model.record import Record
+from ordinate.moments.moments import Moments
+from ordinate.solvers.solution import Course
+
+
+def canonical(section: Any) -> str:
+    return json.dumps(section, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def save(
+    path: PathLike,
+    fits: Mapping[str, tuple[Fit, Record]],
+    several: tuple[str | None, tuple[str, ...]] | None,
+    slim: bool,
+) -> None:
+    """`several` is the grouping column and the shared notes of a collection of models."""
+    moments = {} if slim else {id(fit.moments): fit.moments for fit, _ in fits.values() if fit.moments}
+    places = {key: place for place, key in enumerate(moments)}
+    by, notes = several or (None, ())
+    saved = [
+        _fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
+        for label, (fit, record) in fits.items()
+    ]
+    design = _design(next(iter(fits.values()))[0].design)
+    sections: dict[str, Any] = {"model": schema.Model(design, saved, several is not None, by, list(notes))}
+    if moments:
+        sections["moments"] = [_moments(each) for each in moments.values()]
+    try:
+        texts = {name: canonical(msgspec.to_builtins(section)) for name, section in sections.items()}
+    except ValueError:
+        raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
+    head = {"format": schema.FORMAT, "format_version": schema.VERSION, "written_by": version("ordinate")}
+    texts = {
+        name: json.dumps(value)
+        for name, value in (head | {"checksums": {n: checksum(t) for n, t in texts.items()}}).items()
+    } | texts
+    if sum(map(len, texts.values())) > limits.MODEL_FILE_BYTES:
+        raise LimitError(
+            f"The model file would be over the limit of {limits.MODEL_FILE_BYTES >> 20} MB. Save it with --slim."
+        )
+    write_text(path, "{\n" + ",\n".join(f'"{name}": {text}' for name, text in texts.items()) + "\n}\n")
+
+
+def _slimmed(fit: Fit) -> Fit:
+    """The factor goes too, since it is the moments in another form."""
+    solution = replace(fit.solution, triangle=None, trace=None, path=None)
+    return replace(fit, solution=solution, robust=fit.robust and replace(fit.robust, meat=None))
+
+
+def _design(design: Design) -> schema.Design:
+    formula = design.formula
+    return schema.Design(
+        formula=formula.text,
+        terms=[[factor.source for factor in term] for term in formula.terms],
+        intercept=formula.intercept,
+        offsets=[factor.source for factor in formula.offsets],
+        absorbed=formula.absorbed,
+        weights=design.weights.source if design.weights else None,
+        frequency_weights=design.frequency,
+        kinds=dict(design.kinds),
+        orders={column: list(order) for column, order in design.orders.items()},
+        state={call: list(map(float, state)) for call, state in design.state.items()},
+        fills=None if design.fills is None else dict(design.fills),
+    )
+
+
+def _lower(matrix: Floats) -> list[list[float]]:
+    return [row[: i + 1].tolist() for i, row in enumerate(matrix)]
+
+
+def _course(course: Course | None) -> schema.Course | None:
+    if course is None:
+        return None
+    # Keys are sorted in the file, so a number before each name keeps the order.
+    measures = {
+        f"{i}:{name}": strict(values.tolist()) for i, (name, values) in enumerate(course.measures.items())
+    }
+    return schema.Course(measures, None if course.estimates is None else course.estimates.tolist())
+
+
+def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
+    solution, triangle, robust, absorbed, scores = (
+        fit.solution,
+        fit.solution.triangle,
+        fit.robust,
+        fit.absorbed,
+        fit.calibration,
+    )
+    penalty: Any = record.penalty and {
+        "kind": type(record.penalty).__name__,
+        "options": asdict(record.penalty),
+    }
+    return schema.Fit(
+        label=label,
+        response=fit.design.formula.responses[0].source,
+        formula=fit.design.formula.text,
+        trained_on=record.trained_on,
+        notes=list(record.notes),
+        n=float(fit.n),
+        n_dropped=record.n_dropped,
+        log_weights=float(fit.log_weights),
+        means=fit.means,
+        ranges=dict(fit.ranges),
+        levels={column: list(levels) for column, levels in fit.layout.levels.items()},
+        all_levels=fit.layout.all_levels,
+        also_required=list(record.also),
+        penalty=penalty,
+        bounds=dict(record.bounds),
+        method=solution.method,
+        columns=list(fit.layout.names),
+        estimates=solution.estimates.hi.tolist(),
+        estimates_low=solution.estimates.lo.tolist(),
+        aliased=np.flatnonzero(solution.aliased).tolist(),
+        relations=[
+            (j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()
+        ],
+        residual_norm=solution.residual_norm,
+        total_norm=solution.total_norm,
+        explained_norm=solution.explained_norm,
+        df_model=float(solution.df_model),
+        digits=solution.digits,
+        converged=bool(solution.converged),
+        noise=strict(solution.noise),
+        details={name: float(value) for name, value in solution.details.items()},
+        unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
+        factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
+        factor=None if triangle is None else _lower(triangle.lower),
+        robust=None
+        if robust is None
+        else schema.Robust(
+            robust.label,
+            float(robust.df),
+            strict(robust.errors.tolist()),
+            strict(float(robust.f_statistic)),
+            None if robust.meat is None else robust.meat.tolist(),
+        ),
+        absorbed=None
+        if absorbed is None
+        else schema.Absorbed(list(absorbed.labels), absorbed.effects.tolist(), absorbed.total_norm),
+        calibration=None
+        if scores is None
+        else schema.Calibration(
+            scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count
+        ),
+        trace=_course(solution.trace),
+        path=_course(solution.path),
+        moments_index=moments_index,
+        moments_response=fit.response,
+    )
+
+
+def _moments(moments: Moments) -> schema.Moments:
+    levels = moments.absorbed
+    return schema.Moments(
+        keys=[list(key) for key in moments.keys],
+        exponents=moments.exponents.tolist(),
+        count=float(moments.counts[0]),
+        log_weights=float(moments.log_weights[0]),
+        precision=moments.precision,
+        high=_lower(moments.sums.hi[0]),
+        low=_lower(moments.sums.lo[0]),
+        level_high=None if levels is None else levels.sums.hi.tolist(),
+        level_low=None if levels is None else levels.sums.lo.tolist(),
+    )

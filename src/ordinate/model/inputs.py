@@ -1,0 +1,66 @@
+"""Opens further data for a fitted model, with the column types of training."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.errors import DataError
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.tables.arrays import ArrayTable, is_on_device, is_sparse
+from ordinate.tables.columns.column_type import Need
+from ordinate.tables.sources.memory import is_dask
+from ordinate.tables.table import Table
+
+
+def is_matrix(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is None
+    if isinstance(data, list):
+        return bool(data) and isinstance(data[0], list | tuple | int | float)
+    return is_sparse(data) or is_on_device(data) or (is_dask(data) and not hasattr(data, "columns"))
+
+
+def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: Any = None) -> ArrayTable:
+    terms = design.formula.terms
+    plain = all(
+        len(term) == 1 and isinstance(term[0].node, Name) and not design.category(term[0]) for term in terms
+    )
+    if not plain or design.formula.offsets or design.formula.absorbed:
+        raise DataError(
+            "This model's formula needs named columns. Give a frame, a dict of columns or a file."
+        )
+    table = ArrayTable(matrix, responses, weights)
+    if table.width != len(terms):
+        raise DataError(
+            f"X has {table.width} columns but the model has {len(terms)}. Give one row for each observation."
+        )
+    return table
+
+
+def table_for(
+    design: Design,
+    data: Any,
+    *,
+    outcomes: bool,
+    labels: Sequence[str] = (),
+    weights: bool = False,
+    keep: Sequence[str] = (),
+    keep_empty: bool = False,
+) -> Table:
+    """`labels` are further columns to read as names, such as clusters."""
+    if isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0]):  # (X, y) or (X, y, weights)
+        matrix = matrix_table(design, *data).whole.predictors
+        columns = (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T
+        data = dict(zip([*design.predictors, *design.outcomes], [*columns, *map(np.asarray, data[1:])]))
+    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
+    needs.update(design.needs(outcomes))
+    if weights and design.weights and not design.frequency:
+        needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
+    table = Table(data, [*needs, *keep], keep_empty=keep_empty)
+    if not needs and not keep:  # an intercept alone still has to count the rows
+        needs = {table.other_columns([])[0]: "text"}
+    table.select(needs, keep)
+    table.batch_rows = design.batch_rows()
+    return table

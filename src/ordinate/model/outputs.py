@@ -1,0 +1,147 @@
+"""Streams a table of one row for each input row: to a frame of the caller's kind, or to a file."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from ordinate.errors import DataError, OptionError
+from ordinate.files import PathLike, atomic, refuse_overwrite
+from ordinate.scan.plans import add
+from ordinate.scan.scanner import Scanner
+from ordinate.tables.sources.memory import library_of
+from ordinate.tables.sources.opening import files_of
+from ordinate.tables.sources.source import Source
+from ordinate.text import quoted
+
+RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
+"""Gives a batch's rows, and a summary of them that adds."""
+
+
+def check_carried(keep: Sequence[str], own: Sequence[str]) -> None:
+    if clash := [name for i, name in enumerate(keep) if name in own or name in keep[:i]]:
+        raise OptionError(
+            f"--keep would give two columns named {quoted(clash[0])}. Leave it out, or rename it."
+        )
+
+
+def _with_carried(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
+    frame, summary = job(batch)
+    carried = getattr(batch, "carried", None)
+    return frame if carried is None else carried.hstack(frame), summary
+
+
+def streamed(
+    scanner: Scanner, job: RowJob, empty: pl.DataFrame, data: Any, output: PathLike | None
+) -> tuple[Any, Any]:
+    """Return the table, or None if it went to `output` ("-" is standard output), and the summaries' sum."""
+    job, summaries = partial(_with_carried, job), [None]
+
+    def frames() -> Iterator[pl.DataFrame]:
+        summaries[0] = None
+        for frame, summary in scanner.each(job):
+            summaries[0] = add(summaries[0], summary)
+            yield frame
+
+    def write() -> None:
+        assert output is not None
+        with atomic(output) as file:
+            if is_parquet or scanner.is_remote:
+                summaries[0] = _write_in_parts(scanner, job, empty, file, Path(output), is_parquet)
+            else:
+                file.writelines(_as_csv(frames(), empty, "\t" if ending == ".tsv" else ","))
+
+    if output is None:
+        parts = scanner.table.retrying(lambda: list(frames()))
+        return in_kind_of(
+            data, pl.concat(parts, how="vertical_relaxed") if parts else empty, scanner.table.carried
+        ), summaries[0]
+    ending = Path(output).suffix.lower()
+    is_parquet = ending in (".parquet", ".pq")
+    if ending in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".arrow", ".feather"):
+        raise OptionError(
+            f"Cannot write a {ending} file. Give an output that ends in .csv, .tsv or .parquet."
+        )
+    if output == "-":
+        printed: list[int] = []
+        scanner.table.retrying(lambda: _print(_as_csv(frames(), empty, ","), printed, scanner.table.name))
+    else:
+        refuse_overwrite(output, files_of(data))
+        scanner.table.retrying(write)
+    return None, summaries[0]
+
+
+def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str) -> Iterator[bytes]:
+    header = True
+    for frame in frames:
+        if nested := [column.name for column in frame if column.dtype.is_nested()]:
+            raise OptionError(f"CSV cannot hold the column {quoted(nested[0])}. Write to a .parquet file.")
+        yield frame.write_csv(include_header=header, separator=separator).encode()
+        header = False
+    if header:
+        yield empty.write_csv(separator=separator).encode()
+
+
+def _print(pieces: Iterator[bytes], printed: list[int], source: str) -> None:
+    """What is printed cannot be taken back, so a second start must repeat it exactly, and skips it."""
+    try:
+        sys.stdout.flush()
+        for place, piece in enumerate(pieces):
+            if place == len(printed):
+                printed.append(hash(piece))
+                sys.stdout.buffer.write(piece)
+                sys.stdout.buffer.flush()
+            elif printed[place] != hash(piece):
+                raise DataError(
+                    f"{source}: late cells show that the rows already printed were misread. "
+                    "Say how to read them with --decimal or --date-format, or write to a file with -o."
+                )
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OptionError(f"Cannot write to standard output: {error.strerror or error}.") from error
+
+
+def _write_part(job: RowJob, folder: str, batch: Any) -> tuple[list[str], Any]:
+    frame, summary = job(batch)
+    path = os.path.join(folder, f"{batch.first_row}.arrow")
+    with atomic(path, durable=False) as file:
+        frame.write_ipc(file)
+    return [path], summary
+
+
+def _write_in_parts(
+    scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, is_parquet: bool
+) -> Any:
+    """Each batch is written where it is computed, in a folder beside the output, and then they are joined."""
+    target = output.expanduser()
+    is_device = target.exists() and not target.is_file()
+    beside = None if is_device else target.resolve().parent
+    with tempfile.TemporaryDirectory(prefix=".ordinate-", dir=beside) as folder:
+        paths, summary = scanner.total(partial(_write_part, job, folder)) or ([], None)
+        parts = [pl.scan_ipc(path, glob=False) for path in paths]
+        table = pl.concat(parts, how="vertical_relaxed", parallel=False) if parts else empty.lazy()
+        try:
+            if is_parquet:
+                table.sink_parquet(file)
+            else:
+                table.sink_csv(file, separator="\t" if output.suffix.lower() == ".tsv" else ",")
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from error
+    return summary
+
+
+def in_kind_of(data: Any, frame: pl.DataFrame, carried: Sequence[str]) -> Any:
+    data = data.data if isinstance(data, Source) else data
+    if library_of(data) == "pandas" and hasattr(data, "index"):
+        result = sys.modules["pandas"].DataFrame({column.name: column.to_numpy() for column in frame})
+        result.index = data.index[: len(result)]
+        for name in set(carried) & set(data.columns):  # with their own types
+            result[name] = data[name].array[: len(result)]
+        return result
+    return frame.to_arrow() if library_of(data) == "pyarrow" else frame

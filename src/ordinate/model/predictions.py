@@ -1,0 +1,114 @@
+"""Runs one or several predictors over new data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.inverse import inverse_of
+from ordinate.errors import OptionError, warn
+from ordinate.files import PathLike
+from ordinate.forks import fork_safe
+from ordinate.inference.predictor import INTERVALS, Predicted, Predictor, Remarks
+from ordinate.kernels.pair import Floats
+from ordinate.model.inputs import is_matrix, matrix_table, table_for
+from ordinate.model.outputs import check_carried, streamed
+from ordinate.options import check_choice
+from ordinate.scan.backends import scanning
+
+
+def _suffixed(name: str, response: str) -> str:
+    return f"{name}_{response}" if response else name
+
+
+def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame, Remarks]:
+    results = {response: predictor(batch) for response, predictor in predictors.items()}
+    columns = {
+        _suffixed(name, response): values
+        for response, result in results.items()
+        for name, values in result.columns.items()
+    }
+    notes = next(iter(results.values())).notes
+    return Predicted(columns, notes).frame(), notes.remarks()
+
+
+def predictions(
+    predictors: Mapping[str, Predictor], data: Any, interval: str | None, level: float, keep: Sequence[str] | str,
+    output: PathLike | None, weights: Any, threads: int | None, scheduler: Any,
+) -> Any:  # fmt: skip
+    """`predictors` has one entry for each response, named "" where there is only one."""
+    if interval != "scale":
+        check_choice("The interval", interval, (*INTERVALS, None))
+    predictors = {
+        name: replace(predictor, interval=interval, level=level) for name, predictor in predictors.items()
+    }
+    first, names = next(iter(predictors.values())), []
+    for response, predictor in predictors.items():
+        predictor.check()
+        own = [
+            "prediction",
+            *([] if interval is None else ["scale"] if interval == "scale" else ["lower", "upper"]),
+        ]
+        own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
+        names += [_suffixed(name, response) for name in own]
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    check_carried(keep, [*names, "note"])
+    if is_matrix(data) and not (interval or keep or output or first.by):
+        return _plain_array(predictors, data, threads, scheduler)
+    return _table(predictors, names, data, keep, output, weights, threads, scheduler)
+
+
+def _plain_array(
+    predictors: Mapping[str, Predictor], matrix: Any, threads: int | None, scheduler: Any
+) -> Floats:
+    def values(batch: Any) -> tuple[list[Floats], Remarks]:
+        results = [predictor(batch) for predictor in predictors.values()]
+        return [np.column_stack([result.columns["prediction"] for result in results])], results[
+            0
+        ].notes.remarks()
+
+    table = matrix_table(next(iter(predictors.values())).design, matrix)
+    with scanning(table, threads, scheduler) as scanner:
+        parts, remarks = scanner.total(values) or ([np.empty((0, len(predictors)))], Remarks())
+    if remarks.counts:
+        warn(
+            f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: {remarks.reasons()}."
+        )
+    return np.concatenate(parts)[:, 0 if len(predictors) == 1 else slice(None)]
+
+
+@fork_safe
+def _table(
+    predictors: Mapping[str, Predictor], names: list[str], data: Any, keep: list[str], output: PathLike | None,
+    weights: Any, threads: int | None, scheduler: Any,
+) -> Any:  # fmt: skip
+    first = next(iter(predictors.values()))
+    empty = pl.DataFrame(
+        schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
+    )
+    if is_matrix(data) and not keep and not first.by:
+        table: Any = matrix_table(first.design, data, None, weights)
+    elif weights is not None:
+        raise OptionError(
+            "weights goes with a plain array. From a table, the model reads its weights by name."
+        )
+    else:
+        needs_weights = first.interval not in (None, "confidence")
+        labels = [first.by] if first.by else []
+        table = table_for(
+            first.design,
+            data,
+            outcomes=False,
+            labels=labels,
+            weights=needs_weights,
+            keep=keep,
+            keep_empty=True,
+        )
+    with scanning(table, threads, scheduler) as scanner:
+        frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
+    if message := " ".join([*table.notes, remarks.warning() or "" if remarks else ""]).strip():
+        warn(message)
+    return frame

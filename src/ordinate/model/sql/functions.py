@@ -1,0 +1,92 @@
+"""The formula's functions in SQL. Each gives NULL outside its domain, where a database might raise."""
+
+import math
+
+from sqlglot import exp
+
+from ordinate.design.splines import Piecewise
+from ordinate.kernels.pair import Floats
+from ordinate.model.sql.stages import Sql, Stages
+
+_LARGEST = 709.78  # the logarithm of the largest double
+# PostgreSQL raises on underflow, so this leaves room to be multiplied by a coefficient.
+_SMALLEST = math.log(1e-280)
+
+
+def function(s: Stages, called: str, value: Sql) -> Sql:
+    x = s.let(value)
+    if called in ("log", "log2", "log10"):
+        natural = s.case([(s.apply(x, ">", 0), s.call("LN", x))])
+        return natural if called == "log" else s.apply(natural, "/", math.log(int(called[3:])))
+    if called == "log1p":  # Kahan's form, which divides out the rounding of 1 + x
+        u = s.let(s.apply(1, "+", x))
+        mended = s.apply(s.call("LN", u), "*", s.apply(x, "/", s.apply(u, "-", 1)))
+        return s.case([(s.apply(u, "==", 1), x), (s.apply(u, ">", 0), mended)])
+    if called == "exp":
+        return s.case([(s.apply(x, "<", _SMALLEST), 0), (s.apply(x, "<", _LARGEST), s.call("EXP", x))])
+    if called == "expm1":
+        series = s.apply(x, "*", s.apply(1, "+", s.apply(x, "/", 2)))
+        small = s.apply(s.call("ABS", x), "<", 1e-5)
+        return s.case([(small, series)], s.apply(function(s, "exp", x), "-", 1))
+    if called == "sqrt":
+        return s.case([(s.apply(x, ">=", 0), s.call("SQRT", x))])
+    return s.call(called.upper(), x if called == "abs" else s.finite(x))
+
+
+def quotient(s: Stages, left: Sql, right: Sql) -> Sql:
+    return s.apply(left, "/", s.call("NULLIF", right, 0))
+
+
+def power(s: Stages, base: Sql | float, exponent: Sql | float) -> Sql:
+    a, b = s.finite(base), s.finite(exponent)
+    size = s.let(s.apply(b, "*", function(s, "log", s.call("ABS", a))))
+    at_zero = s.case([(s.apply(b, ">", 0), 0), (s.apply(b, "==", 0), 1)])
+    complex_ = s.apply(s.apply(a, "<", 0), "&", s.apply(b, "!=", s.call("FLOOR", b)))
+    return s.case(
+        [
+            (s.apply(a, "==", 0), at_zero),
+            (complex_, exp.Null()),
+            (s.apply(size, "<", _SMALLEST), 0),
+            (s.apply(size, "<", _LARGEST), s.call("POWER", a, b)),
+        ]
+    )
+
+
+def truth(s: Stages, condition: Sql) -> Sql:
+    """1, 0 or NULL."""
+    return s.case([(exp.true(), 1), (exp.false(), 0)], of=exp.Paren(this=condition))
+
+
+def not_negative(s: Stages, value: Sql) -> Sql:
+    x = s.let(value)
+    return s.case([(s.apply(x, "<", 0), 0)], x)
+
+
+def curve(s: Stages, basis: Piecewise, weights: Floats, value: Sql) -> Sql:
+    """A weighted sum of a spline's columns, which is one polynomial on each piece."""
+    x, breaks = s.let(value), basis.breaks.tolist()
+    pieces = [*(s.apply(x, "<", limit) for limit in breaks), s.apply(x, ">=", breaks[-1])]
+    frames = zip(basis.origins.tolist(), basis.widths.tolist())
+    u = s.let(s.case(zip(pieces, (s.apply(s.apply(x, "-", at), "/", width) for at, width in frames))))
+    return s.case(zip(pieces, (_horner(s, powers, u) for powers in (basis.coefficients @ weights).tolist())))
+
+
+def _horner(s: Stages, powers: list[float], u: Sql) -> Sql:
+    while len(powers) > 1 and powers[-1] == 0:
+        powers = powers[:-1]
+    value = s.double(powers[-1])
+    for coefficient in powers[-2::-1]:
+        value = s.apply(s.apply(value, "*", u), "+", coefficient)
+    return value
+
+
+def orthogonal(s: Stages, value: Sql, state: tuple[float, ...]) -> list[Sql]:
+    """The three-term recurrence of `poly`."""
+    x, degree = s.let(value), len(state) // 2
+    centres, norms = state[:degree], state[degree:]
+    values: list[Sql] = [0.0, 1 / norms[0]]
+    for k in range(degree):
+        raised = s.apply(s.apply(x, "-", centres[k]), "*", values[-1])
+        raised = s.apply(raised, "-", s.apply(norms[k], "*", values[-2])) if k else raised
+        values.append(s.let(s.apply(raised, "/", norms[k + 1])))
+    return values[2:]

@@ -1,0 +1,50 @@
+"""Chooses where passes run."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ordinate.errors import warn
+from ordinate.scan.scanner import Scanner
+from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.sources.memory import Partitions, is_dask
+from ordinate.tables.table import Table
+
+
+@contextmanager
+def scanning(
+    table: Table | ArrayTable, threads: int | None = None, scheduler: Any = None
+) -> Iterator[Scanner]:
+    """On the given scheduler; for Dask's own collections, on the current client; otherwise in threads."""
+    if scheduler is None and _is_collection(table):
+        scheduler = _current_client()
+    if scheduler is None:
+        yield Scanner(table, threads)
+        return
+    from ordinate.scan.cluster import ClusterScanner
+    from ordinate.scan.cluster_link import connected
+
+    with connected(scheduler) as link:
+        if _is_collection(table) or (isinstance(table, Table) and all(r.path for r in table.readers)):
+            yield ClusterScanner(table, threads, link)
+        else:
+            # Sending a row to a worker costs more than taking its moments here.
+            warn(
+                f"The workers cannot read {table.name}, so the work is done in local threads. "
+                "To use the cluster, give files, or a Dask frame or array."
+            )
+            yield Scanner(table, threads)
+
+
+def _is_collection(table: Table | ArrayTable) -> bool:
+    if isinstance(table, ArrayTable):
+        return is_dask(table.whole.predictors)
+    return isinstance(table.readers[0], Partitions)
+
+
+def _current_client() -> Any:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None

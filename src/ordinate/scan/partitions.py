@@ -1,0 +1,91 @@
+"""Deals rows into parts. A row's part depends on the row alone, so parts never overlap or follow the chunking."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.scan.lottery import lots
+from ordinate.tables.arrays import ArrayBatch, on_host
+
+Partition = Callable[[Any], Ints]
+"""Gives each row of a batch its part, or -1 for none."""
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Each run of len(pattern) rows gets the pattern in a seeded order, so sizes are exact without a count."""
+
+    pattern: tuple[int, ...]
+    seed: int
+
+    def __call__(self, batch: AnyBatch) -> Ints:
+        rows, size = batch.rows, len(self.pattern)
+        if not len(rows):
+            return rows
+        first = rows[0] // size * size
+        order = (
+            lots(np.arange(first, (rows[-1] // size + 1) * size), self.seed).reshape(-1, size).argsort(axis=1)
+        )
+        return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
+
+
+@dataclass(frozen=True, eq=False)
+class ByLevel:
+    column: str
+    parts: Mapping[str, int]
+
+    def __call__(self, batch: Any) -> Ints:
+        codes, labels = batch.levels(self.column)
+        return np.asarray(np.array([self.parts.get(label, -1) for label in labels])[codes])
+
+
+@dataclass(frozen=True, eq=False)
+class ByValue:
+    """Part i holds the values above cuts[i-1], up to cuts[i]. Equal values stay together."""
+
+    column: str
+    cuts: Floats
+
+    def __call__(self, batch: Any) -> Ints:
+        values = batch.numbers(self.column)
+        return np.where(np.isnan(values), -1, np.searchsorted(self.cuts, values))
+
+
+def whole_groups(counts: Mapping[str, int], shares: Sequence[float], seed: int) -> dict[str, int]:
+    """In a seeded order, give each group to the part that is furthest below its share."""
+    filled, parts = [0.0] * len(shares), {}
+    for label in sorted(
+        counts, key=lambda label: hashlib.blake2b(f"{seed}:{label}".encode(), digest_size=8).digest()
+    ):
+        parts[label] = part = min(
+            (i for i, share in enumerate(shares) if share), key=lambda i: filled[i] / shares[i]
+        )
+        filled[part] += counts[label]
+    return parts
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """The rows that pass every rule. Calling it cuts a batch down to them."""
+
+    rules: tuple[tuple[Partition, tuple[int, ...]], ...] = ()
+    required: tuple[str, ...] = ()  # columns that must have a value
+
+    def among(self, partition: Partition, parts: Sequence[int]) -> Subset:
+        return Subset((*self.rules, (partition, tuple(parts))), self.required)
+
+    def __call__(self, batch: Any) -> Any:
+        for partition, parts in self.rules:
+            batch = batch.take(np.isin(partition(batch), parts))
+        for column in self.required:
+            if isinstance(batch, ArrayBatch):
+                return batch.take(~np.isnan(on_host(batch.responses)).any(axis=1))
+            batch = batch.take(~batch.missing(column))
+        return batch

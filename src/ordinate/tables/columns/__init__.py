@@ -1,0 +1,1 @@
+"""What type and spelling a column has."""

@@ -1,0 +1,90 @@
+"""How a column is read, and the conversion of raw cells under such a reading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+import polars as pl
+
+from ordinate.tables.columns import spellings
+
+Kind = Literal["number", "boolean", "date", "text"]
+
+Need = Kind | Literal["any", "numeric", "label"]
+"""What a column must be: one kind, anything, anything but text, or anything that keeps its values apart."""
+
+EXACT_INTEGERS = 2.0**53
+
+
+@dataclass(frozen=True)
+class Reading:
+    kind: Kind
+    spelling: str | None = None  # the decimal mark, or the order or pattern of a date; None is the plain form
+    sign: str = ""
+    order: tuple[str, ...] | None = None  # of an ordered category's levels
+    declared: bool = False  # the source itself calls it a category
+    note: str | None = None
+
+
+def label_of(value: float, kind: Kind) -> str:
+    """A number as the name of a level."""
+    if kind == "boolean":
+        return str(bool(value))
+    if kind == "date" and abs(value) < 700_000:
+        return (datetime(1970, 1, 1) + timedelta(days=value)).isoformat(" ").removesuffix(" 00:00:00")
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def kind_of(dtype: pl.DataType) -> Kind | None:
+    """The kind that a type settles. Text settles none: it may be anything written out."""
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    return "number" if dtype.is_numeric() or dtype.is_temporal() else None
+
+
+def as_text(raw: pl.Series) -> pl.Series:
+    if raw.dtype.is_float():
+        return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return raw if raw.dtype == pl.String else raw.cast(pl.String)
+
+
+def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
+    cells = as_text(raw).str.strip_chars()
+    return cells.set(cells.is_in(["", *na]).fill_null(False), None)
+
+
+def parse(cells: pl.Series, reading: Reading) -> pl.Series:
+    if reading.kind == "date":
+        return spellings.dates(cells, reading.spelling)
+    if reading.kind == "boolean":
+        return spellings.booleans(cells).fill_null(cells.replace_strict({"1": 1.0, "0": 0.0}, default=None))
+    return spellings.numbers(cells, reading.spelling, reading.sign)
+
+
+def convert(raw: pl.Series, reading: Reading, na: Sequence[str]) -> pl.Series | None:
+    """Return doubles or text, or None if some cell does not fit the reading."""
+    if reading.kind == "text":
+        return as_text(raw)
+    if kind := kind_of(raw.dtype):
+        values = (
+            spellings.in_days(raw)
+            if raw.dtype.is_temporal()
+            else raw
+            if raw.dtype == pl.Float64
+            else raw.cast(pl.Float64)
+        )
+        if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):
+            return None
+    else:
+        cells = tidied(raw, na)
+        values = parse(cells, reading)
+        unread = values.null_count() > cells.null_count()
+        if unread and not spellings.is_missing_word(cells.filter(values.is_null())).all():
+            return None
+    if na and reading.kind == "number":  # -999 stands for -999.0 too
+        codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        return values.set(values.is_in(codes).fill_null(False), None) if codes else values
+    return values

@@ -1,0 +1,72 @@
+"""Settles a column's reading: by its type, by its first cells, or by later ones where those leave doubt."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.tables.columns.column_type import Need, Reading, kind_of
+from ordinate.tables.columns.text_evidence import Ambiguous, Decision, cells_of, decimal_mark_of
+from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.source import Source
+from ordinate.text import quoted
+
+
+def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> Reading | None:
+    """The reading, if the cells need not be looked at."""
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise DataError(f"{where}, column {quoted(name)}: its type is {dtype}. Give numbers, dates or text.")
+    if dtype in (pl.Enum, pl.Categorical) and need in ("any", "label", "text"):
+        order = tuple(level.strip() for level in dtype.categories) if isinstance(dtype, pl.Enum) else None
+        return Reading("text", order=order, declared=True)
+    if need == "text":
+        return Reading("text")
+    kind = kind_of(dtype)
+    if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
+        return Reading(kind)
+    return None
+
+
+def is_plainly_numeric(cells: pl.Series, need: Need, reader: Reader, source: Source) -> bool:
+    """Whether a program wrote these numbers, so that there is nothing to weigh."""
+    if reader.separator != "," or need == "date" or source.decimal or source.date_format:
+        return False
+    if cells.is_empty() or cells.cast(pl.Float64, strict=False).null_count():
+        return False
+    if cells.str.contains(r"^[+-]?\d{1,15}$").all():
+        return True
+    return not cells.str.contains(r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$").all()
+
+
+def by_cells(
+    name: str,
+    need: Need,
+    evidence: pl.DataFrame,
+    source: Source,
+    reader: Reader,
+    everywhere: Sequence[Reader],
+) -> Reading:
+    """Where the evidence allows two readings, `everywhere` is searched for a cell that allows one."""
+
+    @cache
+    def file_decimal() -> str | None:
+        sample = reader.sample([j for j, title in enumerate(reader.header) if title])
+        texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
+        return decimal_mark_of(pl.concat(texts).drop_nulls().str.strip_chars()) if texts else None
+
+    def decide(cells: pl.DataFrame) -> Reading:
+        return Decision(name, need, cells, source, reader, file_decimal).reading()
+
+    try:
+        return decide(evidence)
+    except Ambiguous:
+        for other in everywhere:
+            row = 0
+            for frame in other.frames([other.required(name)], ()):
+                later = cells_of(frame.to_series(), source, other.name, row)
+                with suppress(Ambiguous):
+                    return decide(pl.concat([evidence, later]))
+                row += frame.height
+        raise

@@ -1,0 +1,240 @@
+"""Decides how to read a column of text from the cells seen so far, or says why it cannot be read."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.tables.columns import spellings
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, Need, Reading, parse, tidied
+from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.source import Source
+from ordinate.text import listed, quoted
+
+FEW_CODES = 12  # whole numbers that may stand among words as levels
+FEW_TYPED_CODES = 50  # whole numbers, stored as text, that are taken for levels
+_GROUPED = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+
+
+class Ambiguous(DataError):
+    """The cells so far allow two readings. Later ones may settle it."""
+
+
+def cells_of(raw: pl.Series, source: Source, where: str, first_row: int) -> pl.DataFrame:
+    """The evidence that a stretch of a column gives: each distinct cell, its count and its first row."""
+    rows = pl.DataFrame({"cell": tidied(raw, source.na)}).with_row_index("row", first_row + 1).drop_nulls()
+    distinct = rows.group_by("cell", maintain_order=True).agg(pl.col("row").first(), count=pl.len())
+    return distinct.with_columns(where=pl.lit(where))
+
+
+def decimal_mark_of(cells: pl.Series) -> str | None:
+    """The decimal mark that some cells prove, if they agree."""
+    marked = cells.filter(
+        cells.str.contains(r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$") & ~cells.str.contains(_GROUPED)
+    )
+    point, comma = (spellings.numbers(marked, mark).is_not_null().any() for mark in ".,")
+    return None if point == comma else "." if point else ","
+
+
+def _pattern(order: str, date: re.Match[str]) -> str:
+    return f"%{order[0]}{date[1]}%{order[1]}{date[2]}%{'Y' if len(date[3]) > 2 else 'y'} "
+
+
+@dataclass
+class Decision:
+    column: str
+    need: Need
+    evidence: pl.DataFrame
+    source: Source
+    reader: Reader
+    file_decimal: Callable[[], str | None]  # the mark that the other columns prove
+
+    def reading(self) -> Reading:
+        seen = self.evidence
+        self.evidence = seen.filter(~spellings.is_missing_word(seen["cell"]))
+        cells = self.evidence["cell"]
+        if cells.is_empty():
+            if self.need in ("any", "label") and seen["cell"].is_in(["None", "none"]).any():
+                return Reading("text")
+            return Reading(self.need if self.need in ("date", "boolean") else "number")
+        if self.need != "date" and spellings.booleans(cells).is_not_null().all():
+            return Reading("boolean")
+        if self.need in ("any", "label") and not cells.str.contains(r"\d|^(?i:true|false)$").any():
+            return Reading("text")
+        options = self._options(cells)
+        fitting = [(reading, values) for reading, values in options if values.is_not_null().all()]
+        if fitting and fitting[0][0].kind == "number":
+            return self._as_codes(fitting[0][1], len(seen) > len(cells)) or self._number(fitting)
+        if fitting:
+            return self._date(fitting)
+        return self._mixed(*max(options, key=lambda option: self._share(option[1].is_not_null())))
+
+    def _options(self, cells: pl.Series) -> list[tuple[Reading, pl.Series]]:
+        readings = []
+        if self.need != "date":
+            sign = spellings.signs(cells).replace("", None).drop_nulls().mode().sort()
+            marks = [self.source.decimal] if self.source.decimal else [".", ","]
+            if "." in marks and cells.cast(pl.Float64, strict=False).is_not_null().all():
+                readings.append(Reading("number"))
+            usual = sign[0] if len(sign) else ""
+            signs = [usual, ""] if usual == "%" else [usual]  # a percent sign must be on all cells or on none
+            readings += [Reading("number", mark, each) for each in signs for mark in marks]
+        if self.need not in ("number", "boolean"):
+            if self.source.date_format:
+                readings.insert(0, Reading("date", self.source.date_format))
+            if self.need == "date" or cells.str.contains(spellings.DATE_SHAPE).any():
+                orders = (
+                    [None] if self.source.date_format else [None, spellings.DAY_FIRST, spellings.MONTH_FIRST]
+                )
+                readings += [Reading("date", order) for order in orders]
+        if self.need != "date":
+            readings.append(Reading("boolean"))
+        return [(reading, parse(cells, reading)) for reading in readings]
+
+    def _as_codes(self, values: pl.Series, has_gaps: bool) -> Reading | None:
+        """Numbers that were meant as names: too long for a double, or stored as text on purpose."""
+        cells = self.evidence["cell"]
+        if self.need == "label" and (values.abs() >= EXACT_INTEGERS).any():
+            return Reading("text")
+        if self.need in ("any", "label") and self.reader.typed and cells.str.contains(r"^\d+$").all():
+            if self.need == "label":
+                return Reading("text")
+            if cells.str.contains(r"^0\d").any() or (
+                self._are_codes(cells, FEW_TYPED_CODES) and not has_gaps
+            ):
+                note = f"{quoted(self.column)} holds whole numbers stored as text, so it is a category."
+                return Reading("text", note=f"{note} Write I({self._written()}) to use it as a number.")
+        return None
+
+    def _number(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
+        by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
+        chosen, notes = fitting[0][0], []
+        if "." in by_mark and "," in by_mark:
+            chosen = self._by_doubtful_mark(chosen, by_mark["."][1], *by_mark[","])
+        if self.reader.typed and self.need == "any":
+            notes.append(
+                f"{quoted(self.column)} holds numbers stored as text, and is used as a number. "
+                f"C({self._written()}) makes it a category."
+            )
+        if chosen.sign == "%":
+            notes.append(f"{quoted(self.column)} is in percent: 12% is read as 12.")
+        return replace(chosen, note=" ".join(notes) or None)
+
+    def _by_doubtful_mark(
+        self, plain: Reading, with_point: pl.Series, comma: Reading, with_comma: pl.Series
+    ) -> Reading:
+        """Every cell can be read with either decimal mark, so the rest of the file has a say."""
+        separator, differ = self.reader.separator, with_point != with_comma
+        # Among commas or spaces, or in a format with types, a bare 1.234 is what a program wrote.
+        usual = plain.spelling is None and separator not in (";", "\t", "|")
+        if usual and not differ.any():
+            return plain
+        mark = self.file_decimal()
+        if mark == "." or (mark is None and (usual or not differ.any())):
+            return plain
+        if mark == "," and not usual:
+            return comma
+        at = differ.arg_true()[0]
+        raise Ambiguous(
+            f"{self._place(at)} could be {with_point[at]:g} or {with_comma[at]:g}, and no other cell "
+            "settles it. Name the decimal mark: --decimal . or --decimal ,"
+        )
+
+    def _date(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
+        reading, values = fitting[0]
+        if reading.spelling == spellings.DAY_FIRST and len(fitting) > 1 and (values != fitting[1][1]).any():
+            at = (values != fitting[1][1]).arg_true()[0]
+            cell = self.evidence["cell"][at]
+            first, second = (
+                re.sub(r"^\d+(\D)\d+(\D)(\d+)", partial(_pattern, order), cell) for order in ("dm", "md")
+            )
+            raise Ambiguous(
+                f"{self._place(at)} could have the day or the month first, and no other cell settles it. "
+                f"Pass --date-format {first.split()[0]} or --date-format {second.split()[0]}"
+            )
+        return reading
+
+    def _mixed(self, reading: Reading, values: pl.Series) -> Reading:
+        """Some cells fit the best reading and some do not: a category, or a number with stray words."""
+        fits, cells = values.is_not_null(), self.evidence["cell"]
+        if self.need == "label":
+            return Reading("text")
+        dated = cells.str.contains(spellings.DATE_SHAPE)
+        if not self.source.date_format:  # 1.2.10 is no date
+            dated &= cells.str.contains(r"\b(?:19|20)\d\d\b")
+        if self.need in ("any", "numeric") and self._share(dated) >= 0.5:
+            reading = Reading("date")
+        elif self.need == "any" and (category := self._as_category(reading, fits)):
+            return category
+        at = (~fits).arg_true()[0]
+        what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]
+        alone = (~fits).sum() == 1 == self.evidence["count"][at]
+        advice = "Mend"
+        if alone and self.evidence["row"][at] == 1 and not self.reader.typed:
+            skip = f"--skip {self.reader.rows_before_data}"
+            advice = f"If that is a row of units under the header, leave it out with {skip}; otherwise mend"
+        elif "total" in cells[at].lower():
+            advice = "If that is a row of totals, leave it out with --last-row drop; otherwise mend"
+        ways = ["the cell", f"pass --na {quoted(cells[at])} if it means missing"]
+        if reading.kind == "date":
+            ways.append("give the spelling with --date-format")
+        elif self._has_units():
+            ways[0] = "the column by taking the units out"
+        elif any(mark in cells[at] for mark in ".,") and any(c.isdigit() for c in cells[at]):
+            ways.append("name the decimal mark with --decimal")
+        if self.need == "any":
+            ways.append(f"write C({self._written()}) if the column is a category")
+        raise DataError(f"{self._place(at)} is not {what}. {advice} {', or '.join(ways)}.")
+
+    def _as_category(self, reading: Reading, fits: pl.Series) -> Reading | None:
+        cells = self.evidence["cell"]
+        fitting, words = cells.filter(fits), cells.filter(~fits)
+        if reading.kind == "boolean" and len(words) > 1:
+            return Reading("text")
+        if reading.kind == "number" and len(fitting) and self._are_codes(fitting, FEW_CODES):
+            if words.str.contains(r"^[+-]?\d*[.,]\d+$").any() or self._has_units():
+                return None
+            note = (
+                f"{quoted(self.column)} mixes whole numbers with words such as "
+                f"{listed(map(quoted, words.head(3)))}, so it is a category. "
+                "If they mean a missing number, name them with --na."
+            )
+            return Reading("text", note=note)
+        mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))
+        return Reading("text") if mostly_words and not self._has_units() else None
+
+    def _has_units(self) -> bool:
+        """Whether most cells are many different numbers with words, such as `12.5 kg` or `kr 12.50`."""
+        cells = self.evidence["cell"]
+        units = cells.str.extract(r"^[<>~≈]?[+-]?\d[\d.,]*\s*([^\d.,]\D{0,11}[23]?)$").fill_null(
+            cells.str.extract(r"^([^\d+-]{1,5})[+-]?[\d.,]*\d[.,]\d+\D?$")
+        )
+        if units.is_null().all() or units.drop_nulls().n_unique() > 3:
+            return False
+        amounts = cells.filter(units.is_not_null())
+        return (
+            self._share(units.is_not_null()) >= 0.5
+            and amounts.n_unique() > 3
+            and not self._are_codes(amounts, FEW_CODES, whole=False)
+        )
+
+    def _are_codes(self, cells: pl.Series, most: int, whole: bool = True) -> bool:
+        """Whether these are a few values that repeat."""
+        rows = self.evidence.filter(pl.col("cell").is_in(cells.to_list()))["count"].sum()
+        few = cells.n_unique() <= min(most, max(rows / 2, 2))
+        return bool(few and (not whole or cells.str.contains(r"^[+-]?\d+$").all()))
+
+    def _share(self, chosen: pl.Series) -> float:
+        return float(self.evidence["count"].filter(chosen).sum()) / float(self.evidence["count"].sum())
+
+    def _place(self, at: int) -> str:
+        found: dict[str, Any] = self.evidence.row(at, named=True)
+        cell = quoted(found["cell"])
+        return f"{found['where']}, column {quoted(self.column)}, data row {found['row']}: {cell}"
+
+    def _written(self) -> str:
+        return self.column if self.column.replace(".", "_").isidentifier() else f"`{self.column}`"

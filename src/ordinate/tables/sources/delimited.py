@@ -1,0 +1,123 @@
+"""Reads CSV and its kin, a chunk at a time."""
+
+import copy
+import csv
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from ordinate.errors import DataError
+from ordinate.pool import in_order
+from ordinate.tables.sources.dialect import SPACED, find_dialect, records
+from ordinate.tables.sources.lines import Lines
+from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.regular_rows import regular_rows
+from ordinate.tables.sources.source import Source
+from ordinate.text import counted, quoted
+
+PART_BYTES = 1 << 26
+
+
+class Delimited(Reader):
+    typed = False
+    separator: str
+
+    def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
+        self.lines, self.name, self.keep_empty = lines, lines.name, keep_empty
+        self.path = lines.origin if isinstance(lines.origin, Path) else None
+        text = lines.decoded(next(lines.chunks(), (b"", 0))[0])
+        found = find_dialect(text, wanted, source.sep, source.skip)
+        if found is None:
+            raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
+        self.separator, header = found
+        self.header, self.notes = header.names, header.notes
+        self.rows_before_data = header.rows_before_data
+        if len(self.header) == 1:
+            self.hint = "If the separator is an unusual one, name it with --sep."
+        rows, file = records(text, self.separator, strict=False)
+        for _ in islice(rows, header.rows_before_data):
+            pass
+        self.data_offset = len(text[: file.tell()].encode())
+
+    def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        def parsed(chunk: bytes) -> pl.DataFrame | bytes:
+            frame = self._parse_fast(chunk, columns, numeric)
+            return chunk if frame is None else frame
+
+        seen = self.rows_before
+        # Two chunks at a time, so that Polars has one to parse while the other is read and checked.
+        for result in in_order(parsed, self._rows(), min(2, pl.thread_pool_size()) if numeric else 1):
+            frame = self._parse_with_care(result, columns, seen) if isinstance(result, bytes) else result
+            seen += frame.height
+            yield frame
+
+    def _rows(self) -> Iterator[bytes]:
+        """Empty rows count only if data follows them, so those at the end of a chunk wait for the next."""
+        offset, held = self.data_offset, b""
+        padding = b" \r\n" + (b"" if self.separator in SPACED else self.separator.encode())
+        for chunk, done in self.lines.chunks():
+            self.done = done
+            chunk, offset = held + chunk[offset:], 0
+            tail = chunk[-65536:]
+            filled = len(chunk) - len(tail) + len(tail.rstrip(padding))
+            end = filled and (chunk.find(b"\n", filled) + 1 or len(chunk))
+            chunk, held = chunk[:end], chunk[end:]
+            if chunk:
+                yield chunk
+        if held and self.path and self.lines.span and self.lines.span[1] < self.path.stat().st_size:
+            yield held
+
+    def _parse_fast(
+        self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
+    ) -> pl.DataFrame | None:
+        if self.separator in SPACED:
+            return None
+        for floats in (numeric, ()):
+            schema = {str(j): pl.Float64 if j in floats else pl.String for j in range(len(self.header))}
+            with suppress(pl.exceptions.PolarsError):
+                table = pl.scan_csv(chunk, has_header=False, separator=self.separator, schema=schema)
+                frame = table.select([str(j) for j in columns]).collect()
+                # Reading every column, the parser refuses a long row, and a short one shows as a gap at the end.
+                whole = len(columns) == len(schema) and not frame[:, -1].has_nulls() and b'"' not in chunk
+                return (
+                    frame
+                    if whole or frame.height == regular_rows(chunk, self.separator, len(schema))
+                    else None
+                )
+        return None
+
+    def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:
+        width, kept = len(self.header), []
+        named = max((j + 1 for j, name in enumerate(self.header) if name), default=0)
+        try:
+            for row in records(self.lines.decoded(chunk), self.separator)[0]:
+                if not "".join(row).strip():
+                    if self.keep_empty and (len(row) > 1 or width == 1):
+                        kept.append([""] * width)
+                elif len(row) < named or "".join(row[width:]).strip():
+                    raise DataError(
+                        f"{self.name}, data row {seen + len(kept) + 1}: it has {counted(len(row), 'cell')} "
+                        f"where the header has {named}, so the row is ragged or cut off: "
+                        f"{quoted((self.separator if len(self.separator) == 1 else ' ').join(row))}. "
+                        "Mend or remove it, put quotes around cells that hold the separator, or pass --sep."
+                    )
+                else:
+                    kept.append(row)
+        except csv.Error as error:
+            raise DataError(
+                f"{self.name}, data row {seen + len(kept) + 1}: a quote is not closed properly ({error}), "
+                "or the file is cut off. Mend the row; a quote inside a quoted cell is written twice."
+            ) from None
+        return pl.DataFrame([pl.Series(str(j), [row[j] or None for row in kept], pl.String) for j in columns])
+
+    def split(self) -> list[Reader]:
+        parts: list[Reader] = []
+        for span in self.lines.spans(PART_BYTES) or ():
+            part = copy.copy(self)
+            part.lines, part.data_offset = replace(self.lines, span=span), 0 if span[0] else self.data_offset
+            parts.append(part)
+        return parts or [self]

@@ -1,0 +1,126 @@
+"""A text file as chunks of UTF-8 that end where a line ends."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import DataError, LimitError
+from ordinate.tables.sources.reader import readable
+from ordinate.tables.sources.replay import Replay, ReplayedBytes
+
+FIRST_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 23
+_LINES_IN_A_CELL = 10_000
+
+
+def count_byte(chunk: bytes, byte: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == byte[0])) if byte in chunk else 0
+
+
+@dataclass(frozen=True)
+class Lines:
+    origin: Path | Replay
+    name: str
+    encoding: str
+    quoted: bool = True  # whether a line end inside quotes belongs to a cell
+    span: tuple[int, int] | None = None  # of bytes, from the start of a line to the start of another
+
+    def chunks(self) -> Iterator[tuple[bytes, float]]:
+        """Yield each chunk with the share of the file read so far."""
+        with self._opened() as (raw, stream):
+            text = stream if self._is_plain(stream) else io.TextIOWrapper(stream, self.encoding, newline=None)
+            start, end = self.span or (0, self.origin.stat().st_size if isinstance(self.origin, Path) else 0)
+            if self.span:
+                raw.seek(start)
+            size, first = FIRST_CHUNK_BYTES, start == 0
+            while chunk := _as_bytes(text.read(min(size, end - raw.tell()) if self.span else size)):
+                chunk = self._completed(chunk, text)
+                done = (raw.tell() - start) / (end - start) if end else 0.0
+                yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, done
+                size, first = CHUNK_BYTES, False
+
+    def spans(self, size: int) -> list[tuple[int, int]] | None:
+        """Cut a plain file at line ends into parts of about `size` bytes. Others cannot be cut."""
+        with self._opened() as (raw, stream):
+            if not isinstance(self.origin, Path) or stream is not raw or not self._is_plain(stream):
+                return None
+            cuts, end = [0], self.origin.stat().st_size
+            while cuts[-1] < end:
+                raw.seek(cuts[-1] + size)
+                raw.readline(limits.ROW_BYTES)
+                cuts.append(min(raw.tell(), end))
+        return list(zip(cuts, cuts[1:]))  # noqa: RUF007
+
+    def decoded(self, chunk: bytes) -> str:
+        try:
+            text = chunk.decode()
+        except UnicodeDecodeError as error:
+            raise self._not_encoded(error) from None
+        if "\0" in text:
+            raise DataError(
+                f"{self.name} holds zero bytes, so it is not {self.encoding} text. If it is UTF-16, pass "
+                "--encoding utf-16-le; if it is Parquet, Arrow or a workbook, give it that file ending."
+            )
+        return text
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, Any]]:
+        with readable(self.name, "text", zlib.error), ExitStack() as stack:
+            origin = self.origin
+            raw = origin.open("rb") if isinstance(origin, Path) else io.BufferedReader(ReplayedBytes(origin))
+            stack.enter_context(raw)
+            try:
+                yield (
+                    raw,
+                    stack.enter_context(gzip.GzipFile(fileobj=raw))
+                    if raw.peek(2)[:2] == b"\x1f\x8b"
+                    else raw,
+                )
+            except UnicodeError as error:
+                raise self._not_encoded(error) from None
+
+    def _is_plain(self, stream: Any) -> bool:
+        """Whether the bytes can go to the parser as they are."""
+        head = stream.peek(4096)
+        return self.encoding == "utf-8" and (b"\n" in head or b"\r" not in head)
+
+    def _completed(self, chunk: bytes, text: Any) -> bytes:
+        """Read on to the end of the row."""
+
+        def line() -> bytes:
+            return (
+                b""
+                if self.span and text.tell() >= self.span[1]
+                else _as_bytes(text.readline(limits.ROW_BYTES))
+            )
+
+        parts = [chunk, line()]
+        if len(parts[1]) >= limits.ROW_BYTES:
+            raise LimitError(f"{self.name} has a line of over {limits.ROW_BYTES >> 20} MB. Is it a table?")
+        quotes = count_byte(chunk, b'"') + parts[1].count(b'"') if self.quoted else 0
+        while quotes % 2 and parts[-1] and len(parts) < _LINES_IN_A_CELL:
+            parts.append(line())
+            quotes += parts[-1].count(b'"')
+        return b"".join(parts)
+
+    def _not_encoded(self, error: UnicodeError) -> DataError:
+        near = ""
+        if isinstance(error, UnicodeDecodeError):
+            near = f", at {error.object[max(0, error.start - 12) : error.end + 12]!r}"
+        return DataError(
+            f"{self.name} has bytes that are not {self.encoding}{near}. Name its encoding, such as "
+            "--encoding cp1252 or --encoding utf-16."
+        )
+
+
+def _as_bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text

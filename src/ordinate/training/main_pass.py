@@ -1,0 +1,188 @@
+"""The main pass: the moments of the training rows, with the counts and ranges that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch, array_keys, encode
+from ordinate.design.sample import Dropped, Screened, screen
+from ordinate.formula.terms import term_label
+from ordinate.kernels.rows import INTERCEPT, Codes
+from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.device import device_moments
+from ordinate.moments.gather import NotFinite, moments_of
+from ordinate.moments.moments import Moments, TooWide, check_size
+from ordinate.moments.shifted import shifted_moments
+from ordinate.scan.partitions import Partition, Subset
+from ordinate.scan.plans import Plan, add
+from ordinate.tables.arrays import ArrayBatch, is_on_device
+from ordinate.tables.batch import Batch
+from ordinate.text import quoted
+from ordinate.training.extent import Extent, GroupExtents
+
+_WIDE_AT_LEAST = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    design: Design
+    dropped: Dropped
+    moments: Moments | None = None
+    columns: ColumnMoments | None = None
+    extent: Extent | None = None
+    group_extents: GroupExtents | None = None  # in place of `extent`, in the order of the moments' groups
+    group_dropped: dict[str, Dropped] | None = None
+
+    def __add__(self, other: Gathered) -> Gathered:
+        with _named_widths(self.design):
+            moments = add(self.moments, other.moments)
+        return Gathered(
+            self.design,
+            self.dropped + other.dropped,
+            moments,
+            add(self.columns, other.columns),
+            add(self.extent, other.extent),
+            add(self.group_extents, other.group_extents),
+            add(self.group_dropped, other.group_dropped),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Gathering:
+    """How to gather. With `most_columns` at zero, each column is summarised alone."""
+
+    design: Design
+    subset: Subset
+    also: tuple[str, ...] = ()
+    by: str | None = None
+    most_columns: int = limits.MOMENT_COLUMNS
+    may_go_wide: bool = False
+    shifted: bool = False  # whether plain BLAS products may stand in for pairs
+
+    def everything(self) -> Plan[Gathered]:
+        return (yield self._of) or Gathered(self.design, Dropped())
+
+    def by_part(self, partition: Partition, parts: int) -> Plan[list[Gathered]]:
+        found = (yield partial(self._of_parts, partition)) or {}
+        return [found.get(part) or Gathered(self.design, Dropped()) for part in range(parts)]
+
+    def _of_parts(self, partition: Partition, batch: AnyBatch) -> dict[int, Gathered]:
+        batch = self.subset(batch)
+        parts, rest = partition(batch), replace(self, subset=Subset(), may_go_wide=False)
+        return {part: rest._of(batch.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()}
+
+    def _of(self, batch: AnyBatch) -> Gathered:
+        batch = self.subset(batch)
+        if isinstance(batch, ArrayBatch) and self.most_columns:
+            try:
+                if is_on_device(batch.predictors):
+                    return self._on_device(batch)
+                return self._summary(screen(self.design, batch, trusting=True))
+            except NotFinite:
+                pass  # find the gaps after all
+        screened = screen(self.design, batch, self.also)
+        gathered = self._summary(screened)
+        if self.by and isinstance(batch, Batch) and screened.dropped.missing:
+            return replace(gathered, group_dropped=_dropped_by_group(batch, self.by, screened.dropped))
+        return gathered
+
+    def _on_device(self, batch: ArrayBatch) -> Gathered:
+        x_keys, y_keys = array_keys(batch)
+        keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.frequency
+        with _named_widths(self.design):
+            check_size(keys, 1, self._most(batch))
+        moments, low, high, sums = device_moments(
+            batch.predictors, batch.responses, batch.weights, keys, frequency=frequency
+        )
+        extent = Extent.of_arrays(batch, (low, high), sums[-len(y_keys) :], float(sums[0]))
+        return Gathered(self.design, Dropped(), self._counted(moments), None, extent)
+
+    def _most(self, batch: AnyBatch) -> int:
+        if self.may_go_wide and batch.first_row == 0 and batch.count < 1000:
+            return min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
+        return self.most_columns
+
+    def _counted(self, moments: Moments) -> Moments:
+        if not self.design.frequency:
+            return moments
+        counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
+        return replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
+
+    def _summary(self, screened: Screened) -> Gathered:
+        design, batch = self.design, screened.batch
+        if not batch.count:
+            return Gathered(design, screened.dropped)
+        encoded = encode(design, batch, screened.weights)
+        rows, copies = encoded.rows, screened.weights if design.frequency else None
+        if not self.most_columns:
+            columns = ColumnMoments.of(rows)
+            columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
+            return Gathered(design, screened.dropped, None, columns, Extent.of(design, batch, copies))
+        groups, extents = None, None
+        if self.by and isinstance(batch, Batch):
+            groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
+            extents = GroupExtents.of(design, batch, copies, groups)
+        with _named_widths(design):
+            quick = shifted_moments(rows) if self.shifted else None
+            moments, low, high = quick or moments_of(rows, groups, encoded.absorbed, self._most(batch))
+        extent = None if groups else Extent.of(design, batch, copies, (low, high))
+        return Gathered(design, screened.dropped, self._counted(moments), None, extent, extents)
+
+
+def _dropped_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
+    codes, labels = batch.levels(by)
+    gaps = {column: batch.missing(column) for column in dropped.by_column}
+    counts = {column: np.bincount(codes[mask], minlength=len(labels)) for column, mask in gaps.items()}
+    rows = np.bincount(codes[np.logical_or.reduce(list(gaps.values()))], minlength=len(labels))
+    return {
+        labels[i]: Dropped(int(rows[i]), 0, {column: int(n[i]) for column, n in counts.items() if n[i]})
+        for i in np.flatnonzero(rows).tolist()
+    }
+
+
+@contextmanager
+def _named_widths(design: Design) -> Iterator[None]:
+    try:
+        yield
+    except TooWide as error:
+        sizes = np.bincount([key[0] for key in set(error.keys) if key[0] >= 0])
+        term = design.formula.terms[int(sizes.argmax())]
+        message = (
+            f"The design has at least {sizes.sum():,} columns; "
+            f"the limit for moments is {limits.MOMENT_COLUMNS:,}. "
+        )
+        if column := next(filter(None, map(design.category, term)), None):
+            message += (
+                f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. "
+                "If it is an identifier, leave it out; "
+                f"otherwise absorb it, as in y ~ x | {column}, or use --solver sgd."
+            )
+        else:
+            message += "Use fewer terms, --solver sgd, or a penalty if the rows are few."
+        raise TooWide(message) from None
+
+
+def summed(parts: Sequence[Gathered]) -> Gathered:
+    return reduce(Gathered.__add__, parts)
+
+
+def all_but_each(parts: Sequence[Gathered]) -> Iterator[Gathered]:
+    """For each part in turn, the sum of the others. Nothing is ever subtracted."""
+
+    def halves(outside: Gathered | None, inside: Sequence[Gathered]) -> Iterator[Gathered]:
+        if len(inside) == 1:
+            assert outside is not None
+            yield outside
+            return
+        first, second = inside[: len(inside) // 2], inside[len(inside) // 2 :]
+        yield from halves(add(outside, summed(second)), first)
+        yield from halves(add(outside, summed(first)), second)
+
+    return halves(None, parts)

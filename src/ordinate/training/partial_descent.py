@@ -1,0 +1,112 @@
+"""Stochastic gradient descent that carries on from one chunk of arrays to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.estimators.sgd import CHECKED_COLUMNS
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.rows import response_key
+from ordinate.model.model import Model
+from ordinate.moments.columns import ColumnMoments
+from ordinate.options import SGD
+from ordinate.scan.backends import scanning
+from ordinate.tables.arrays import ArrayTable
+from ordinate.training.context import Setting
+from ordinate.training.fit import array_design
+from ordinate.training.notes import no_rows
+from ordinate.training.partial_moments import check_unchanged
+from ordinate.training.pipeline import finishing
+from ordinate.training.request import Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    model: Model
+    iterate: Floats  # where the next step starts; the model may hold a mean of many
+    columns: ColumnMoments  # of every row so far
+
+
+def each_target(
+    table: ArrayTable, earlier: Sequence[Descent] | None
+) -> list[tuple[ArrayTable, Descent | None]]:
+    rows = table.whole
+    assert rows.responses is not None
+    count = rows.responses.shape[1]
+    check_unchanged("The number of targets", len(earlier) if earlier else count, count)
+    return [
+        (ArrayTable(rows.predictors, rows.responses[:, i], rows.weights), earlier[i] if earlier else None)
+        for i in range(count)
+    ]
+
+
+def _design(
+    table: ArrayTable, names: Sequence[str] | None, intercept: bool, earlier: Descent | None
+) -> Design:
+    if earlier:
+        check_unchanged("fit_intercept", earlier.model._fit.design.formula.intercept, intercept)
+    return array_design(table, names, intercept, False)
+
+
+def descended(
+    table: ArrayTable, names: Sequence[str] | None, intercept: bool, recipe: Recipe, earlier: Descent | None
+) -> Descent:
+    """A whole descent over these rows alone, from the earlier estimates if there are any."""
+    design = _design(table, names, intercept, earlier)
+    start = earlier.model._fit.solution.estimates.hi if earlier else None
+    with scanning(table) as scanner:
+        setting = Setting(recipe, scanner, table.name, start=start, wide=table.width + 2 > CHECKED_COLUMNS)
+        gathered = scanner.run(setting.gathering(design).everything())
+        (model,) = scanner.run(finishing(gathered, setting))
+    columns = ColumnMoments.of_moments(gathered.moments) if gathered.moments else gathered.columns
+    assert columns is not None
+    return Descent(model, model._fit.solution.estimates.hi, columns)
+
+
+def stepped(
+    table: ArrayTable, names: Sequence[str] | None, intercept: bool, recipe: Recipe, earlier: Descent | None
+) -> Descent:
+    """One more epoch, over these rows.
+
+    The steps are sized by all the rows so far, since a chunk may be a single row. They do not shrink from
+    chunk to chunk; Polyak's mean takes the noise out instead, weighted so as to forget the start.
+    """
+    design, options = _design(table, names, intercept, earlier), recipe.solver
+    assert isinstance(options, SGD)
+    start, before = (earlier.iterate, earlier.columns.count) if earlier else (None, 0.0)
+    recipe = replace(recipe, solver=replace(options, epochs=1), seed=recipe.seed + int(before))
+    with scanning(table) as scanner:
+        setting = Setting(recipe, scanner, table.name, wide=True, start=start)
+        gathered = scanner.run(setting.gathering(design).everything())
+        if (own := gathered.columns) is None:
+            if earlier:
+                return earlier
+            raise no_rows(design, gathered.dropped, table.name)
+        columns = earlier.columns + own if earlier else own
+        typical = replace(own, means=columns.means, squares=columns.squares * own.weight / columns.weight)
+        (model,) = scanner.run(finishing(replace(gathered, columns=typical), setting))
+    theta = iterate = model._fit.solution.estimates.hi
+    if earlier and options.average:
+        theta = iterate + (before / columns.count) ** 2 * (earlier.model._fit.solution.estimates.hi - iterate)
+    return Descent(_measured(model, theta, table, own), iterate, columns)
+
+
+def _measured(model: Model, theta: Floats, table: ArrayTable, own: ColumnMoments) -> Model:
+    """The model with these estimates, and with the error that they make on this chunk."""
+    rows, first, response = table.whole, model._fit.design.formula.intercept, own.chosen((response_key(0),))
+    assert rows.responses is not None
+    squares = (rows.responses[:, 0] - rows.predictors @ theta[first:] - first * theta[0]) ** 2
+    note = "This descent has run chunk by chunk. Its statistics describe the last chunk alone."
+    solution = replace(
+        model._fit.solution,
+        estimates=Pair.of(theta),
+        residual_norm=float(np.sqrt(squares.sum() if rows.weights is None else squares @ rows.weights)),
+        total_norm=float(np.sqrt(response.squares + (not first) * response.weight * response.means**2)[0]),
+        trace=None,
+        notes=(note,),
+    )
+    return Model(replace(model._fit, solution=solution), replace(model._record, notes=(note,)))

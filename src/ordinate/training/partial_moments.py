@@ -1,0 +1,124 @@
+"""Exact fits of arrays that arrive in chunks. Only moments are kept, so the penalty may change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.layout import Layout
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats
+from ordinate.kernels.rows import RESPONSE_TERM, response_key
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.scan.backends import scanning
+from ordinate.scan.partitions import Subset
+from ordinate.scan.plans import Plan
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.reduced import Reduced
+from ordinate.tables.arrays import ArrayTable
+from ordinate.training.context import Setting, carried_out, without_passes
+from ordinate.training.fit import announced, array_design, collected
+from ordinate.training.main_pass import Gathered, Gathering
+from ordinate.training.notes import no_rows
+from ordinate.training.pipeline import finishing, one_response
+from ordinate.training.request import Recipe
+
+
+def total_weight(table: ArrayTable) -> float:
+    """A negative weight is left for the pass to refuse, with its row."""
+    weights = table.whole.weights
+    return float(table.whole.count if weights is None else np.abs(weights).sum())
+
+
+def check_unchanged(what: str, old: int, new: int) -> None:
+    if old != new:
+        raise OptionError(
+            f"{what} was {old} for the earlier rows and is now {new}. Start afresh with a clone."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """All that is kept of the rows so far."""
+
+    gathered: Gathered
+    weight: float
+
+    @staticmethod
+    def of(
+        table: ArrayTable, names: Sequence[str] | None, intercept: bool, threads: int | None = None
+    ) -> Seen:
+        """Takes the moments however few the rows are, since more may follow."""
+        gathering = Gathering(array_design(table, names, intercept, False), Subset())
+        with scanning(table, threads) as scanner:
+            return Seen(scanner.run(gathering.everything()), total_weight(table))
+
+    def after(self, earlier: Seen | None) -> Seen:
+        if earlier is None:
+            return self
+        old, new = earlier.gathered.design, self.gathered.design
+        check_unchanged("The number of targets", len(old.formula.responses), len(new.formula.responses))
+        check_unchanged("fit_intercept", old.formula.intercept, new.formula.intercept)
+        if earlier.gathered.moments is None:
+            raise OptionError(
+                "The earlier fit had far more columns than rows, so it kept no moments to add to. Give the "
+                f"first rows to partial_fit too, which takes up to {limits.MOMENT_COLUMNS:,} columns."
+            )
+        gathered = replace(earlier.gathered + self.gathered, design=old if old.weights else new)
+        return Seen(gathered, earlier.weight + self.weight)
+
+    def fitted(self, recipe: Recipe) -> Any:
+        setting = Setting(recipe, None, ArrayTable.name)
+        return announced(collected(without_passes(finishing(self.gathered, setting))))
+
+    def targets(self) -> list[Seen]:
+        """Each response as if it had been the only one."""
+        whole, moments, extent = self.gathered, self.gathered.moments, self.gathered.extent
+        if moments is None or extent is None:
+            return [self]
+        columns, parts = tuple(key for key in moments.keys if key[0] != RESPONSE_TERM), []
+        for i in range(len(whole.design.formula.responses)):
+            own = replace(moments.chosen((*columns, response_key(i))), keys=(*columns, response_key(0)))
+            sums = replace(extent, sums=extent.sums[i : i + 1])
+            parts.append(
+                Seen(Gathered(one_response(whole.design, i), whole.dropped, own, None, sums), self.weight)
+            )
+        return parts
+
+    def problem(self) -> Problem:
+        """That of the first response."""
+        if self.gathered.moments is None:
+            raise no_rows(self.gathered.design, self.gathered.dropped, ArrayTable.name)
+        return Problem.of(self.gathered.moments, Layout(self.gathered.design, {}, True).keys)
+
+    def singular_values(self) -> Floats:
+        """Of the columns with the intercept taken out."""
+        problem = self.problem()
+        matrix = Reduced.of(problem, np.where(np.arange(problem.size) < problem.intercept, 0.0, 1.0)).matrix
+        values = np.zeros(min(int(problem.n), matrix.shape[1]))
+        values[: len(matrix)] = np.linalg.svd(matrix, compute_uv=False)
+        return values
+
+
+def fitted_at_once(
+    table: ArrayTable,
+    names: Sequence[str] | None,
+    intercept: bool,
+    recipe: Recipe,
+    threads: int | None = None,
+) -> tuple[Seen, Model | Models]:
+    """As `fit_arrays`, which does without moments where the rows are few and the columns many."""
+    design = array_design(table, names, intercept, False)
+
+    def plan(setting: Setting) -> Plan[tuple[Gathered, list[Model]]]:
+        gathered = yield from setting.gathering(design).everything()
+        return gathered, (yield from finishing(gathered, setting))
+
+    with scanning(table, threads) as scanner:
+        gathered, models = carried_out(Setting(recipe, scanner, table.name), plan)
+    return Seen(gathered, total_weight(table)), announced(collected(models))

@@ -1,0 +1,292 @@
+"""Passes on a real Dask scheduler and two worker processes, all on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import errors, estimates, exact_fit, run
+
+import ordinate as od
+from ordinate.scan import cluster_link
+from ordinate.scan.backends import scanning
+from ordinate.tables.sources import delimited, formats
+from ordinate.tables.table import Table
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+FORMULA = "y ~ x + z + town"
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+
+    def start(self, role, *options):
+        file = ["--scheduler-file", self.folder / "scheduler.json"]
+        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *LOOPBACK, *file, *options]
+        with (self.folder / "log").open("a") as log:
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
+
+    def staff(self):
+        for _ in range(3 - sum(process.poll() is None for process in self.processes)):
+            self.start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", self.folder)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        cluster.start("scheduler", "--port", "0")
+        cluster.staff()
+        file = str(cluster.folder / "scheduler.json")
+        with distributed.Client(scheduler_file=file, timeout=120, set_as_default=False) as cluster.client:
+            yield cluster
+    finally:
+        for process in cluster.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def client(cluster, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 5000)
+    monkeypatch.setattr(formats, "PART_ROWS", 150)
+    cluster.staff()
+    cluster.client.wait_for_workers(2, timeout=120)
+    return cluster.client
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(0), 700
+    x, z = 1e6 + rng.normal(size=n), rng.normal(size=n)
+    town = np.where(np.arange(n) < 500, rng.choice(["m", "n"], n), rng.choice(["a", "m"], n))
+    y = x - z + (town == "m") + rng.normal(size=n)
+    z[::53] = np.nan
+    return pl.DataFrame({"y": y, "x": x, "z": z, "town": town, "shop": rng.integers(0, 30, n)}).fill_nan(None)
+
+
+@pytest.fixture
+def csv(data, tmp_path):
+    data.write_csv(tmp_path / "data.csv")
+    return tmp_path / "data.csv"
+
+
+def assert_same(model, local):
+    assert (model.n, model.n_dropped, list(model.estimates)) == (
+        local.n,
+        local.n_dropped,
+        list(local.estimates),
+    )
+    np.testing.assert_allclose(estimates(model), estimates(local), rtol=1e-13)
+    np.testing.assert_allclose(errors(model), errors(local), rtol=1e-13)
+
+
+@pytest.mark.parametrize("layout", ["csv", "parquet", "folders"])
+def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
+    source = {"csv": csv, "parquet": tmp_path / "data.parquet", "folders": tmp_path / "folders"}[layout]
+    data.write_parquet(tmp_path / "data.parquet", row_group_size=100)
+    for (town,), rows in data.partition_by("town", as_dict=True, include_key=False).items():
+        (tmp_path / "folders" / f"town={town}").mkdir(parents=True)
+        rows.write_csv(tmp_path / "folders" / f"town={town}" / "0.csv")
+    assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ ns(x, df=3) + z", {"missing": "impute", "se": "HC3"}),
+        ("y ~ x + z | shop", {"cluster": "shop"}),
+        ("y ~ x + z", {"se": "HAC", "lags": 3}),  # depends on the order of the rows
+    ],
+)
+def test_further_passes(client, csv, formula, options):
+    local = od.fit(csv, formula, **options)
+    assert_same(od.fit(csv, formula, **options, like=local, scheduler=client), local)
+
+
+def test_learning_groups_and_updates(client, csv, data):
+    assert_same(od.fit(csv, "y ~ bs(z, df=4)", scheduler=client), od.fit(csv, "y ~ bs(z, df=4)"))
+    groups = od.fit(csv, "y ~ x + z", by="town", scheduler=client)
+    assert_same(groups["a"], od.fit(data.filter(town="a"), "y ~ x + z"))
+    assert_same(od.update(od.fit(csv, FORMULA), csv, scheduler=client), od.fit([csv, csv], FORMULA))
+
+
+def test_evaluation_deals_the_same_rows(client, csv):
+    source = od.Source([csv, csv], last_row="drop")
+    there, here = (od.evaluate(source, FORMULA, folds=3, scheduler=where).cv for where in (client, None))
+    assert (there.n, there.rmse, there.mae) == pytest.approx((here.n, here.rmse, here.mae), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+def test_predictions_keep_their_rows_and_order(client, csv, tmp_path):
+    model = od.fit(csv, FORMULA)
+    csv.write_text(csv.read_text().replace("\n", "\n,,,,\n,,,,\n", 690))  # empty rows, at the cuts too
+    local = model.predict(csv, keep="shop")
+    model.predict(csv, keep="shop", output=tmp_path / "out.parquet", scheduler=client)
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(local)
+    assert model.predict(csv, keep="shop", scheduler=client).equals(local)
+
+
+@pytest.mark.parametrize("stray", [False, True])
+def test_a_cut_inside_a_quoted_cell_is_mended(client, data, csv, stray):
+    looks_like_rows = "\n1,2,3,m,4,text" * 400 + "\n"  # longer than a part
+    data.with_columns(
+        text=pl.when(pl.int_range(700) % 211 == 100).then(pl.lit(looks_like_rows)).otherwise(pl.lit("plain"))
+    ).write_csv(csv)
+    if stray:  # a bare quote upsets the count of quotes
+        lines = csv.read_text().split("\n")
+        lines[100] = lines[100].replace("plain", '5" pipe')
+        csv.write_text("\n".join(lines))
+    assert_same(od.fit(csv, FORMULA, scheduler=client), od.fit(data, FORMULA))
+
+
+@pytest.mark.parametrize("fault", ["1,2", "inf,1,1,m,1", '1,1,1,"m,1'])
+def test_errors_name_the_row_in_the_file(client, csv, fault, monkeypatch):
+    monkeypatch.setattr(
+        "ordinate.tables.sources.lines.FIRST_CHUNK_BYTES", 4000
+    )  # so that a worker meets it first
+    lines = csv.read_text().split("\n")
+    csv.write_text("\n".join([*lines[:600], fault, *lines[600:]]))
+    with pytest.raises(od.DataError, match=r"data\.csv, data row 600:"):
+        od.fit(csv, FORMULA, scheduler=client)
+
+
+def test_a_row_of_totals_is_noticed_across_parts(client, data, csv):
+    pl.concat([data.select("y", "x"), data.select("y", "x").sum()]).write_csv(csv)
+    with pytest.raises(od.DataError, match="data row 701: this last row is the total"):
+        od.fit(csv, "y ~ x", scheduler=client)
+
+
+def test_late_cells_start_the_work_again(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 30_000)
+    rows = [f"{i % 7},{i % 3 + 1}" for i in range(12_000)] + ["5,other"] * 3
+    (tmp_path / "late.csv").write_text("\n".join(["y,g", *rows]))
+    there, here = (od.fit(tmp_path / "late.csv", "y ~ C(g)", scheduler=where) for where in (client, None))
+    assert len(there.estimates) == 4
+    assert_same(there, here)
+
+
+def test_a_dask_frame_is_computed_on_the_workers(client, data):
+    dd, home = pytest.importorskip("dask.dataframe"), os.getpid()
+
+    def away(partition):
+        assert os.getpid() != home or partition.index[0] == 0  # the first rows settle the columns' types
+        return partition
+
+    frame = dd.from_pandas(data.to_pandas(), npartitions=4)
+    frame = frame.map_partitions(away, meta=frame._meta)
+    with distributed.Client(client.scheduler.address):  # the default one is found
+        assert_same(od.fit(frame, FORMULA), od.fit(data, FORMULA))
+    assert_same(od.fit(frame, FORMULA, scheduler=client), od.fit(data, FORMULA))
+
+
+def test_ill_conditioned_dask_arrays_match_rational_arithmetic(client):
+    da, home = pytest.importorskip("dask.array"), os.getpid()
+    x = np.vander(np.linspace(1, 2, 70), 6, increasing=True)
+    y, w = x.sum(axis=1) + np.random.default_rng(0).normal(0, 1e-6, 70), np.arange(1.0, 71)
+    theta, chunked = exact_fit(x, y, w)[0].astype(float), da.from_array(x[:, 1:], chunks=(7, 2))
+    away = chunked.map_blocks(lambda block: block * (os.getpid() != home), dtype=float)
+    model = od.fit_arrays(away, da.from_array(y, chunks=30), weights=w, scheduler=client)
+    np.testing.assert_allclose(estimates(model), theta, rtol=1e-14)
+    np.testing.assert_allclose(model.predict(away, scheduler=client), x @ theta, rtol=1e-13)
+    unknown_length = chunked[da.ones(70, chunks=7, dtype=bool)]
+    np.testing.assert_allclose(estimates(od.fit_arrays(unknown_length, y, weights=w)), theta, rtol=1e-14)
+
+
+def test_what_only_this_process_holds_is_fitted_here(client, data):
+    with pytest.warns(od.OrdinateWarning, match="local threads"):
+        assert_same(od.fit(data, FORMULA, scheduler=client), od.fit(data, FORMULA))
+
+
+def test_the_command_takes_an_address(client, csv, data):
+    found = run("fit", csv, FORMULA, "--json", "--scheduler", client.scheduler.address).json()
+    assert [c["estimate"] for c in found["coefficients"]] == pytest.approx(
+        estimates(od.fit(data, FORMULA)), rel=1e-13
+    )
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs between processes")
+def test_a_worker_that_lacks_the_file(client, csv, monkeypatch):
+    monkeypatch.chdir(csv.parent)
+    with pytest.raises(od.DataError, match=r"data\.csv is not there.*every worker"):
+        od.fit("/proc/self/cwd/data.csv", FORMULA, scheduler=client)
+
+
+def test_a_worker_that_lacks_the_package(client, csv):
+    def swap(hidden):
+        held = sys.modules.pop("ordinate", None) if hidden else sys.modules.pop("held")
+        sys.modules.update({"ordinate": None, "held": held} if hidden else {"ordinate": held})
+
+    worker = min(client.nthreads())
+    od.fit(csv, FORMULA, scheduler=client)
+    client.run(swap, True, workers=[worker])
+    try:
+        with pytest.raises(od.OptionError, match=f"{worker} cannot import it.*pip install"):
+            od.fit(csv, FORMULA, scheduler=client)
+    finally:
+        client.run(swap, False, workers=[worker])
+
+
+def test_an_unreachable_scheduler(csv, monkeypatch):
+    monkeypatch.setattr(cluster_link, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as held:  # bound but not listening, so the port is ours and closed
+        held.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
+        result = run("fit", csv, FORMULA, "--scheduler", address)
+    assert result.code == 2 and address in result.err and "Cannot reach" in result.err
+
+
+def test_a_worker_killed_in_mid_fit_loses_no_row_and_repeats_none(
+    cluster, client, csv, data, tmp_path, monkeypatch
+):
+    from ordinate.scan.cluster import ClusterScanner
+
+    marker, total, seen = tmp_path / "killed", ClusterScanner.total, []
+
+    def fatal(scanner, job):
+        def counted(batch):
+            if batch.first_row > 350 and not marker.exists():
+                marker.touch()
+                os._exit(9)  # with the sums of its earlier parts
+            return job(batch), batch.rows.tolist()
+
+        result, seen[:] = total(scanner, counted)
+        return result
+
+    monkeypatch.setattr(ClusterScanner, "total", fatal)
+    assert_same(od.fit(csv, FORMULA, scheduler=client), od.fit(data, FORMULA))
+    assert seen == list(range(700))
+    assert len(client.nthreads()) < 2
+
+
+def test_a_cluster_that_loses_every_worker_and_then_has_none(cluster, csv, monkeypatch):
+    monkeypatch.setattr(cluster_link, "NO_WORKER_SECONDS", 0.5)
+    table = Table(csv, ["y"])
+    table.select({"y": "numeric"})
+    cluster.client.wait_for_workers(1, timeout=120)
+    with (
+        scanning(table, scheduler=cluster.client) as scanner,
+        pytest.raises(od.OptionError, match="have gone"),
+    ):
+        scanner.total(lambda batch: os._exit(9))
+    monkeypatch.setattr(cluster_link, "FIRST_WORKER_SECONDS", 0.2)
+    with pytest.raises(od.OptionError, match=r"no workers.*dask worker tcp://"):
+        od.fit(csv, FORMULA, scheduler=cluster.client)
+
+
+def test_a_scheduler_that_dies_in_mid_pass(cluster):
+    address = cluster.client.scheduler.address
+    cluster.client.close()
+    with distributed.Client(address, timeout=1, set_as_default=False) as client:
+        link, future = cluster_link.Link(client), client.submit(abs, -1, resources={"never met": 1})
+        cluster.processes[0].kill()
+        with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
+            link.result(future)
