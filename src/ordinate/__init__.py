@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ordinate.inference.distribution import Predictive
     from ordinate.model.comparison import compare
     from ordinate.model.diagnosis import Diagnosis
-    from ordinate.model.file.reader import load
+    from ordinate.model.load import load
     from ordinate.model.model import Model
     from ordinate.model.models import Models
     from ordinate.model.score import Score
@@ -47,7 +47,7 @@ _HOMES = {
     "inference.distribution": ("Predictive",),
     "model.comparison": ("compare",),
     "model.diagnosis": ("Diagnosis",),
-    "model.file.reader": ("load",),
+    "model.load": ("load",),
     "model.model": ("Model",),
     "model.models": ("Models",),
     "model.score": ("Score",),

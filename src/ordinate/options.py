@@ -1,7 +1,7 @@
-"""The small objects that choose a solver or a prior."""
+"""The small objects that choose a solver or a prior, and the checks of a single option."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -92,7 +92,7 @@ class Lasso:
 
 @dataclass(frozen=True)
 class Bayes:
-    """The conjugate posterior: θ ~ N(0, σ²/`strength`), and σ² ~ inverse gamma(`noise_shape`, `noise_scale`).
+    """The conjugate posterior: θ ~ N(0, σ²/`strength`) and σ² ~ inverse gamma(`noise_shape`, `noise_scale`).
 
     `"auto"` picks the strength of greatest evidence. The default prior on σ² is 1/σ².
 
@@ -208,3 +208,5 @@ def _check_descent(learning_rate: float | None, tol: float) -> None:
 
 Penalty = Ridge | Lasso | Bayes | MinNorm
 Solver = GradientDescent | SGD
+Bounds = Mapping[str, tuple[float | None, float | None]]
+EVERY_TERM = "*"  # as the name of a bound

@@ -4,6 +4,14 @@ import difflib
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+
+IN_COMMAND = ContextVar("in_command", default=False)
+
+
+def as_typed(flag: str, keyword: str) -> str:
+    """An option as this user wrote it: a flag of the command, or a keyword in Python."""
+    return flag if IN_COMMAND.get() else keyword
 
 
 def printable(text: str) -> str:

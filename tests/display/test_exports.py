@@ -11,7 +11,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ordinate as od
-from ordinate.model.markup import html_of
 
 NAMES = ["<script>", "$x_1$", "[bold]", "=1+1", "a|b", "*a*", "_a_", "@SUM(A1)", "-2+3", "50% & \\x", "a_b"]
 LINE = {"y": [1.0, 3, 4, 8], "x": [0.0, 1, 2, 3], "twice": [0.0, 2, 4, 6]}
@@ -107,7 +106,7 @@ def test_notebook_displays_keep_names_as_text(data, model):
         (od.evaluate(data, ["y ~ `<script>`", "y ~ g"], folds=3, curve=True), "y ~ `<script>`"),
     ]
     for result, first_cell in shown:
-        html = html_of(result)
+        html = result._repr_html_()
         assert first_cell in [row[0] for row in cells(html)]
         assert "<script" not in html
         assert "tex2jax_ignore" in html

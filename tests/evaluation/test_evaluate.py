@@ -35,7 +35,7 @@ def part_rows(result, data):
     opened.select({"y": "any", "shop": "label", "day": "any"})
     return np.isin(
         np.arange(len(data)),
-        np.concatenate([result._training_rows(batch).rows for batch in opened.batches()]),
+        np.concatenate([result._sample.chosen(batch)[0].rows for batch in opened.batches()]),
     )
 
 

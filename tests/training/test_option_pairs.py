@@ -91,7 +91,7 @@ def outcome(given):
         warnings.simplefilter("ignore", od.ConvergenceWarning)
         try:
             result = figures((od.evaluate if "folds" in options else od.fit)(table(), formula, **options))
-        except (od.OptionError, TypeError):
+        except od.OptionError:
             result = "refused"
     return {"passes": each.call_count, "result": result}
 
@@ -100,7 +100,8 @@ def outcome(given):
 def test_a_pair_of_options(pair):
     found, pinned = outcome(PAIRS[pair]), json.loads(PINNED.read_text())[pair]
     assert found["passes"] == pinned["passes"]
-    assert found["result"] == pytest.approx(pinned["result"], rel=1e-8)
+    expected = pinned["result"]
+    assert found["result"] == (expected if expected == "refused" else pytest.approx(expected, rel=1e-8))
 
 
 if __name__ == "__main__":

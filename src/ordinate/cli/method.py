@@ -22,6 +22,8 @@ class Method:
     )
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
     auto: Annotated[bool, _model("Impute, smooth, leave out identifiers, tune a penalty.", "--auto")] = False
+    by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
+    where: Annotated[str | None, _model("Use only the rows where this is true.", metavar="EXPR")] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
 
     ridge: Annotated[str | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")] = (
@@ -63,7 +65,18 @@ class Method:
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False
 
     def arguments(self) -> dict[str, Any]:
-        same = ("weights", "frequency_weights", "missing", "auto", "seed", "se", "lags", "conformal")
+        same = (
+            "weights",
+            "frequency_weights",
+            "missing",
+            "auto",
+            "by",
+            "where",
+            "seed",
+            "se",
+            "lags",
+            "conformal",
+        )
         return {name: getattr(self, name) for name in same} | {
             "solver": self._solver(),
             "penalty": self._penalty(),
@@ -109,7 +122,7 @@ class Method:
             return Bayes("auto" if ridge is None else ridge, standardize=standardize)
         if lasso is not None:
             return Lasso(lasso, ridge=ridge or 0.0, standardize=standardize)
-        if ridge is not None or self.auto:
+        if ridge is not None or (self.auto and self.no_standardize):
             return Ridge("auto" if ridge is None else ridge, standardize=standardize)
         if self.no_standardize:
             raise OptionError(

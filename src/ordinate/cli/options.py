@@ -93,7 +93,7 @@ def names_in(values: Sequence[str] | None) -> list[str]:
 
 
 def opened(path: str, only: str | None = None) -> Any:
-    from ordinate.model.file.reader import load
+    from ordinate.model.load import load
     from ordinate.model.models import Models
     from ordinate.text import listed, quoted
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ordinate.errors import ConvergenceError, OrdinateError, OrdinateWarning
-from ordinate.text import number, p_value, printable
+from ordinate.text import IN_COMMAND, number, p_value, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +42,7 @@ def print_result(result: Any, as_json: bool) -> None:
 
 def print_table(table: pl.DataFrame, as_json: bool) -> None:
     from ordinate.model.frames import strict
-    from ordinate.model.summary import grid
+    from ordinate.model.printing import grid
 
     if as_json:
         print_json(strict(table.to_dicts()))
@@ -66,6 +66,7 @@ def reporting() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("always", OrdinateWarning)
         warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
+        outside = IN_COMMAND.set(True)
         try:
             yield
             sys.stdout.flush()
@@ -88,3 +89,5 @@ def reporting() -> Iterator[None]:
             if sys.stdout is sys.__stdout__:  # or Python would complain again as it flushes on exit
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.exit(PIPE_CLOSED if isinstance(error, BrokenPipeError) else BAD_INPUT)
+        finally:
+            IN_COMMAND.reset(outside)

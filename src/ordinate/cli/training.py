@@ -38,9 +38,6 @@ def fit(
     slim: Slim = False,
     as_json: Json = False,
     report: Report = None,
-    by: Annotated[
-        str | None, flag("Model", "Fit one model for each level of this column.", metavar="COL")
-    ] = None,
     like: Annotated[
         str | None, flag("Model", "Reuse this model's knots and scales, to merge later.", metavar="MODEL")
     ] = None,
@@ -56,7 +53,7 @@ def fit(
     check_outputs([save, report], [data])
     source = reading.source(data)
     model = od.fit(
-        source, formula, by=by, like=opened(like) if like else None, **method.arguments(), **vars(running)
+        source, formula, like=opened(like) if like else None, **method.arguments(), **vars(running)
     )
     if report:
         od.report(model, report, source, **vars(running))
@@ -112,9 +109,18 @@ def evaluate(
         name: reading.source(path) for name, path in (("validation", validation), ("test", test)) if path
     }
     result = od.evaluate(
-        source, formulas, split=split, folds=count, fold_column=fold_column, groups=groups, time=time,
-        curve=curve or bool(curve_plot), **others, **method.arguments(), **vars(running),
-    )  # fmt: skip
+        source,
+        formulas,
+        split=split,
+        folds=count,
+        fold_column=fold_column,
+        groups=groups,
+        time=time,
+        curve=curve or bool(curve_plot),
+        **others,
+        **method.arguments(),
+        **vars(running),
+    )
     if report:
         od.report(result, report, source, **vars(running))
     if curve_plot:
@@ -125,9 +131,15 @@ def evaluate(
 
 
 def update(
-    model: ModelFile, data: Data, save: MustSave, reading: Reading, running: Running,
-    forget: Forget = 1.0, slim: Slim = False, as_json: Json = False,
-) -> None:  # fmt: skip
+    model: ModelFile,
+    data: Data,
+    save: MustSave,
+    reading: Reading,
+    running: Running,
+    forget: Forget = 1.0,
+    slim: Slim = False,
+    as_json: Json = False,
+) -> None:
     """Add rows to a model, without the old ones. --save may name the model itself.
 
     Example: ordinate update m.json june.csv --save m.json

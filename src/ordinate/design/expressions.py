@@ -128,9 +128,8 @@ class Evaluator:
         if sign not in ("==", "!="):
             raise FormulaError(f"{quoted(column)} is text, so it can be compared only with == or !=.")
         levels = self.levels(column)
-        return np.array([_TESTS[sign](label, text) for label in levels.labels], dtype=np.float64)[
-            levels.codes
-        ]
+        truths = [np.nan if label == MISSING else _TESTS[sign](label, text) for label in levels.labels]
+        return np.array(truths, dtype=np.float64)[levels.codes]
 
 
 def _applied(sign: str, left: Value, right: Value) -> Value:

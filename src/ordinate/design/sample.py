@@ -1,21 +1,27 @@
-"""Chooses the rows that a fit can use, and keeps count of the rest."""
+"""Which rows a fit uses, and the count of those that it does not."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.encoding import AnyBatch
+from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.formula.nodes import columns_in
-from ordinate.kernels.pair import Floats, Mask
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import response_key
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
-from ordinate.tables.batch import Batch
+
+Partition = Callable[[Any], Ints]
+"""Gives each row of a batch its part, or -1 for none."""
 
 
 @dataclass(frozen=True)
@@ -23,44 +29,114 @@ class Dropped:
     missing: int = 0
     zero_weight: int = 0
     by_column: dict[str, int] = field(default_factory=dict)
+    filtered: int = 0
+    undecided: int = 0  # of the filtered rows, those where the condition was missing
 
     def __add__(self, other: Dropped) -> Dropped:
-        by_column = dict(Counter(self.by_column) + Counter(other.by_column))
-        return Dropped(self.missing + other.missing, self.zero_weight + other.zero_weight, by_column)
+        return Dropped(
+            self.missing + other.missing,
+            self.zero_weight + other.zero_weight,
+            dict(Counter(self.by_column) + Counter(other.by_column)),
+            self.filtered + other.filtered,
+            self.undecided + other.undecided,
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Screened:
+class SampleRows:
+    """The rows of one batch that a fit uses. It is false if there are none."""
+
+    design: Design
     batch: AnyBatch
     weights: Floats | None
     dropped: Dropped
 
+    def __bool__(self) -> bool:
+        return self.batch.count > 0
 
-def screen(design: Design, batch: AnyBatch, also: Sequence[str] = (), *, trusting: bool = False) -> Screened:
-    """Drop rows with a missing value (in the `also` columns too) or a weight of zero.
+    @property
+    def repeats(self) -> Floats | None:
+        """The weights, if they count repeats of a row."""
+        return self.weights if self.design.frequency else None
 
-    With `trusting`, arrays are not searched for gaps: the kernel will notice any.
-    """
-    if isinstance(batch, Batch):
-        columns = dict.fromkeys([*design.outcomes, *design.predictors, *also])
-        required = set(columns) - (set(design.imputed) - set(also))
+    def weights_or_ones(self) -> Floats:
+        return np.ones(self.batch.count) if self.weights is None else self.weights
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        return encode(self.design, self.batch, self.weights)
+
+    def response(self, index: int) -> Pair:
+        """One response, less the offset. Arrays bring all responses along; a table only the design's own."""
+        if isinstance(self.batch, ArrayBatch):
+            return Pair.of(on_host(self.batch.responses)[:, index])
+        rows = self.encoded.rows
+        halves = [column for key, column in zip(rows.keys, rows.dense) if key == response_key(0)]
+        return Pair(*halves) if len(halves) == 2 else Pair.of(halves[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The only way from a batch to the rows of a fit: the fold, the filter, the needed columns, the weights."""
+
+    where: RowFilter | None = None
+    required: tuple[str, ...] = ()  # columns outside the formula that must have a value
+    parts: tuple[tuple[Partition, tuple[int, ...]], ...] = ()  # a row must be in one of each rule's parts
+
+    def among(self, partition: Partition, parts: Sequence[int]) -> Sample:
+        return replace(self, parts=(*self.parts, (partition, tuple(parts))))
+
+    def requiring(self, columns: Sequence[str]) -> Sample:
+        return replace(self, required=(*self.required, *columns))
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads besides the design's."""
+        return [*self.required, *(self.where.needs() if self.where else ())]
+
+    def chosen(self, batch: Any) -> tuple[Any, Dropped]:
+        """The rows in the fold that pass the filter, complete or not. These are the rows that are scored."""
+        for partition, parts in self.parts:
+            batch = batch.take(np.isin(partition(batch), parts))
+        if self.where is None:
+            return batch, Dropped()
+        truths = self.where.truths(batch)
+        kept = batch.take(truths == 1)
+        return kept, Dropped(filtered=batch.count - kept.count, undecided=int(np.isnan(truths).sum()))
+
+    def rows(self, design: Design, batch: AnyBatch, *, trusting: bool = False) -> SampleRows:
+        """The chosen rows, less those with a missing value or a weight of zero.
+
+        With `trusting`, arrays are not searched for gaps: the kernel will notice any.
+        """
+        batch, dropped = self.chosen(batch)
+        if gaps := self._gaps(design, batch, trusting):
+            incomplete = np.logical_or.reduce(list(gaps.values()))
+            by_column = {column: int(mask.sum()) for column, mask in gaps.items()}
+            dropped = replace(dropped, missing=int(incomplete.sum()), by_column=by_column)
+            batch = batch.take(~incomplete)
+        weights = weights_of(design, batch)
+        if weights is not None:
+            _check_weights(design, batch, weights)
+            if zeros := int(np.count_nonzero(weights == 0)):
+                dropped = replace(dropped, zero_weight=zeros)
+                batch, weights = batch.take(weights > 0), weights[weights > 0]
+        return SampleRows(design, batch, weights, dropped)
+
+    def _gaps(self, design: Design, batch: AnyBatch, trusting: bool) -> dict[str, Mask]:
+        if isinstance(batch, ArrayBatch):
+            return (
+                {}
+                if trusting and batch.weights is None and batch.clusters is None
+                else array_gaps(design, batch, trusting)
+            )
+        imputed = set(design.imputed) - set(self.required)
         gaps = {
-            column: mask
-            for column in columns
-            if column in required and not batch.is_finite(column) and (mask := batch.missing(column)).any()
+            column: batch.missing(column)
+            for column in (*design.outcomes, *design.predictors, *self.required)
+            if column not in imputed and not batch.is_finite(column)
         }
-    else:
-        gaps = {} if trusting and batch.weights is None else array_gaps(design, batch, trusting)
-    missing = np.logical_or.reduce(list(gaps.values())) if gaps else None
-    if missing is not None:
-        batch = batch.take(~missing)
-    weights, zeros = weights_of(design, batch), 0
-    if weights is not None:
-        _check_weights(design, batch, weights)
-        if zeros := int(np.count_nonzero(weights == 0)):
-            batch, weights = batch.take(weights > 0), weights[weights > 0]
-    by_column = {column: int(mask.sum()) for column, mask in gaps.items()}
-    return Screened(batch, weights, Dropped(0 if missing is None else int(missing.sum()), zeros, by_column))
+        return {column: mask for column, mask in gaps.items() if mask.any()}
 
 
 @np.errstate(all="ignore")
@@ -87,15 +163,17 @@ def _check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:
 
 
 @np.errstate(all="ignore")
-def array_gaps(design: Design, batch: ArrayBatch, only_weights: bool = False) -> dict[str, Mask]:
+def array_gaps(design: Design, batch: ArrayBatch, trusting: bool = False) -> dict[str, Mask]:
     gaps: dict[str, Mask] = {}
     responses = [factor.label for factor in design.formula.responses]
-    named = [
-        (batch.weights, ["weights"]),
-        (batch.responses, responses),
-        (batch.predictors, design.predictors),
-    ]
-    for array, names in named[: 1 if only_weights else None]:
+    if batch.responses is not None and batch.responses.shape[1] > len(
+        responses
+    ):  # the design has one of them
+        responses = [f"y{i + 1}" for i in range(batch.responses.shape[1])]
+    named = [(batch.weights, ["weights"]), (batch.clusters, batch.cluster_names)]
+    if not trusting:
+        named += [(batch.responses, responses), (batch.predictors, design.predictors)]
+    for array, names in named:
         values = None if array is None else on_host(array)
         if values is None or np.isfinite(values.sum()):
             continue
@@ -109,7 +187,8 @@ def array_gaps(design: Design, batch: ArrayBatch, only_weights: bool = False) ->
         if np.isinf(found).any():
             at = np.isinf(found).argmax()
             raise DataError(
-                f"{batch.place(rows[at])}: {names[places[at]]} is {found[at]}, an infinite value. Mend or remove it."
+                f"{batch.place(rows[at])}: {names[places[at]]} is {found[at]}, an infinite value. "
+                "Mend or remove it."
             )
         for place in np.unique(places):
             gaps[names[place]] = np.bincount(rows[places == place], minlength=batch.count) > 0

@@ -21,8 +21,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, atomic
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
-from ordinate.model.penalty_path import penalty_roles
-from ordinate.options import Bayes, Ridge
+from ordinate.model.penalty_path import scales_of
 from ordinate.solvers.exact import Factored
 from ordinate.text import number, quoted
 
@@ -74,13 +73,12 @@ def _bowl(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats,
 
     The other coefficients take their best values at each point, so no path lies below its contour.
     """
-    fit, penalty = model._fit, model._record.penalty
-    if model.details.get("lasso") or model._record.bounds:
+    fit = model._fit
+    if fit.offers.path == "lasso" or model._record.bounds:
         raise OptionError("Contours are drawn for least squares and ridge, and not for a lasso or bounds.")
     system = fit.problem("Drawing the contours of the loss")
-    if isinstance(penalty, Ridge | Bayes):
-        scales = system.penalty_scales(*penalty_roles(fit.layout, penalty))
-        system = system.with_ridge(model.details.get("ridge", 0.0), scales)
+    if fit.offers.shrinks:
+        system = system.with_ridge(model.details["ridge"], scales_of(fit, model._record, system))
     optimum, names = Factored.of(system).solution(), fit.layout.names
     assert optimum.triangle is not None
     free = np.flatnonzero(~optimum.aliased).tolist()

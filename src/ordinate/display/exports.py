@@ -55,7 +55,7 @@ def table(
     if isinstance(models, Model):
         if format == "csv":
             return csv_text(models.coefficients)
-        (header, rows), footer = coefficient_cells(models), list[list[str]]()
+        (header, rows), footer = coefficient_cells(models._fit), list[list[str]]()
     else:
         named = _named(models)
         if format == "csv":

@@ -85,20 +85,28 @@ def _effects(profiler: Profiler) -> Gallery:
     return Gallery("Effects", lead, pictures)
 
 
-def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | None) -> Iterator[Gallery]:
-    fit, profiler, pictures = model._fit, found and Profiler(found), []
-    if profiler and len(fit.design.predictors) == 1:
-        pictures += _picture(partial(effects.draw_curve, profiler, None))
+def _predictions(evaluation: Evaluation | None, found: Diagnosis | None) -> list[Picture]:
+    pictures = []
     if scored := evaluation or found:
         caption = "A perfect prediction lies on the line. The largest misses are labelled."
         pictures += _picture(partial(residuals.actual_vs_predicted, scored), caption)
     if evaluation:
         caption = "More rows will help while the held-out error is still falling."
         pictures += _picture(partial(tuning.learning_curve, evaluation), caption)
+    return pictures
+
+
+def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | None) -> Iterator[Gallery]:
+    fit, profiler, pictures = model._fit, found and Profiler(found), []
+    if profiler and len(fit.design.predictors) == 1:
+        pictures += _picture(partial(effects.draw_curve, profiler, None))
+    pictures += _predictions(evaluation, found)
     comparable = fit.moments is not None and len(fit.layout.names) > 2
     pictures += _picture(
         partial(estimates.coefficients, model, standardized=comparable),
-        "In standard deviations of the response, for one of the coefficient's own column." * comparable,
+        "In standard deviations of the response, for one of the coefficient's own column."
+        if comparable
+        else "",
         len(fit.layout.names),
     )
     yield Gallery("The fit in pictures", "", pictures)
@@ -117,14 +125,17 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
         yield Gallery("Descent", "", [*_picture(partial(descent.loss, model)), *contours])
 
 
-def of_models(models: Models, found: dict[str, Diagnosis]) -> Iterator[Gallery]:
+def of_models(
+    models: Models, found: dict[str, Diagnosis], evaluation: Evaluation | None
+) -> Iterator[Gallery]:
+    yield Gallery("The fit in pictures", "", _predictions(evaluation, None))
     terms = models.coefficients["term"].unique(maintain_order=True).to_list()
     pictures = [
         picture
         for term in terms[:MOST_EFFECTS]
         for picture in _picture(partial(estimates.coefficient_by_group, models, term=term), names=len(models))
     ]
-    lead = f"The first {MOST_EFFECTS} of {len(terms):,}." * (len(terms) > MOST_EFFECTS)
+    lead = f"The first {MOST_EFFECTS} of {len(terms):,}." if len(terms) > MOST_EFFECTS else ""
     yield Gallery("Coefficients compared", lead, pictures)
     for label, own in found.items():
         yield Gallery(f"Residuals: {label}", "", _checks(own, brief=True))

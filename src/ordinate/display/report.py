@@ -3,23 +3,21 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from ordinate.display.rows import diagnosed, model_of
+from ordinate.display.rows import diagnosed_part
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, write_text
 from ordinate.inference.influence import mismatch
-from ordinate.model.diagnosis import Diagnosis
-from ordinate.model.markup import ALL_CLEAR, Grid, frame_grid, grid_html, sheet_of
+from ordinate.model.diagnosis import ALL_CLEAR, Diagnosis
+from ordinate.model.markup import Grid, frame_grid, grid_html
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.summary import description
 from ordinate.text import number, printable
 
-Check = Callable[[Model | Evaluation], Diagnosis]
+Check = Callable[[Model], Diagnosis]
 
 _MOST_ROWS = 1_000
 _MOST_CHECKED = 6  # models of a family: each takes a pass over the data
@@ -55,15 +53,33 @@ def report(
 
     from ordinate import __version__
 
-    check = None if data is None else partial(diagnosed, data=data, threads=threads, scheduler=scheduler)
-    parts = _about_family(result, check) if isinstance(result, Models) else _about_one(result, check)
+    evaluation = result if isinstance(result, Evaluation) else None
+    fitted = evaluation.model if evaluation else result
+
+    def check(model: Model) -> Diagnosis:
+        if evaluation:
+            return diagnosed_part(model, evaluation, data, threads, scheduler)
+        return model.diagnose(data, threads=threads, scheduler=scheduler)
+
+    about = _about_family if isinstance(fitted, Models) else _about_one
+    parts = about(fitted, evaluation, None if data is None else check)
+    if evaluation:
+        name, score = list(evaluation._titled_scores().items())[-1]
+        name = name.removesuffix(", pooled")
+        parts["figures"] = {
+            f"{name} rows": f"{score.n:,.0f}",
+            f"{name} RMSE": number(score.rmse),
+            f"{name} R²": number(score.r_squared),
+        }
+        parts["leads"].append(evaluation.scheme)
+        parts["grids"] = [*evaluation._sheet().grids, *parts["grids"]]
     parts["galleries"] = [gallery for gallery in parts["galleries"] if gallery.pictures]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"printable": printable, "html": lambda grid: grid_html(grid.head(_MOST_ROWS))}
     template = environment.from_string(files("ordinate.display").joinpath("report.html").read_text("utf-8"))
-    write_text(path, template.render(sheet=sheet_of(result), version=__version__, **parts))
+    write_text(path, template.render(sheet=result._sheet(), version=__version__, **parts))
 
 
 def _findings(found: Diagnosis) -> list[str]:
@@ -81,53 +97,44 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _about_one(result: Model | Evaluation, check: Check | None) -> dict[str, Any]:
+def _verdict(checked: bool, findings: list[str]) -> str:
+    if not checked:
+        return _NO_DATA
+    return "" if findings else ALL_CLEAR
+
+
+def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
     from ordinate.display.gallery import of_model
 
-    model, evaluation = model_of(result), result if isinstance(result, Evaluation) else None
-    found = check(result) if check else None
-    coefficients, facts = sheet_of(model).grids
+    found, sheet = check(model) if check else None, model._sheet()
+    findings = _findings(found) if found else []
     figures = {"Rows": f"{model.n:,}", "R²": number(model.r_squared), "Noise σ": number(model.sigma)}
-    if evaluation:
-        name, score = list(evaluation._titled_scores().items())[-1]
-        name = name.removesuffix(", pooled")
-        figures = {
-            f"{name} rows": f"{score.n:,.0f}",
-            f"{name} RMSE": number(score.rmse),
-            f"{name} R²": number(score.r_squared),
-        }
-    elif found and not math.isnan(found.loo_rmse):
+    if found and not math.isnan(found.loo_rmse):
         figures["Leave-one-out RMSE"] = number(found.loo_rmse)
     return {
-        "leads": [description(model), *([evaluation.scheme] if evaluation else [])],
+        "leads": [sheet.lead],
         "figures": figures,
-        "findings": _findings(found) if found else [],
-        "verdict": _NO_DATA if not found else "" if _findings(found) else ALL_CLEAR,
-        "grids": [
-            *(sheet_of(evaluation).grids if evaluation else ()),
-            *(sheet_of(found).grids if found else ()),
-            facts,
-            coefficients,
-            *_term_grids(model),
-        ],
+        "findings": findings,
+        "verdict": _verdict(bool(found), findings),
+        "grids": [*(found._sheet().grids if found else ()), *reversed(sheet.grids), *_term_grids(model)],
         "galleries": of_model(model, found, evaluation),
     }
 
 
-def _about_family(models: Models, check: Check | None) -> dict[str, Any]:
+def _about_family(models: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
     from ordinate.display.gallery import of_models
 
-    sheet, largest = sheet_of(models), sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
+    sheet, largest = models._sheet(), sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
     found = {label: check(models[label]) for label in largest} if check else {}
     findings = [f"{label}: {finding}" for label, own in found.items() for finding in _findings(own)]
-    verdict = _NO_DATA if not found else "" if findings else ALL_CLEAR
+    verdict = _verdict(bool(found), findings)
     if found and len(found) < len(models):
         verdict += f" Only the {len(found)} models with the most rows were checked, of {len(models):,}."
     return {
-        "leads": [sheet.lead, f"The largest: {description(models[largest[0]])}"],
+        "leads": [sheet.lead, f"The largest: {models[largest[0]]._sheet().lead}"],
         "figures": {},
         "findings": findings,
         "verdict": verdict,
         "grids": sheet.grids,
-        "galleries": of_models(models, found),
+        "galleries": of_models(models, found, evaluation),
     }

@@ -1,5 +1,6 @@
 """The rows that a picture shows: a seeded sample and the extremes, however many there are in all."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,20 @@ def diagnosed(source: Checkable, data: Any, threads: int | None = None, schedule
         raise OptionError("This picture shows rows, and a model holds none. Give the training data too.")
     if not isinstance(source, Evaluation):
         return model.diagnose(data, threads=threads, scheduler=scheduler)
+    return diagnosed_part(model, source, data, threads, scheduler)
+
+
+def diagnosed_part(
+    model: Model, evaluation: Evaluation, data: Any, threads: int | None, scheduler: Any
+) -> Diagnosis:
+    """An evaluation's model, or one of its groups' models, on the part of the rows that it was fitted on."""
+    own = model._record.sample
+    sample = replace(own, parts=(*evaluation._sample.parts, *own.parts))
     table = table_for(
-        model._fit.design, data, outcomes=True, labels=[*model._labels(), *source._split_columns]
+        model._fit.design, data, outcomes=True, labels=[*sample.columns, *evaluation._split_columns]
     )
     with scanning(table, threads, scheduler) as scanner:
-        return diagnosis(model._fit, scanner, source._training_rows, model._record.also)
+        return diagnosis(model._fit, scanner, sample)
 
 
 def shown_rows(found: Diagnosis) -> pl.DataFrame:

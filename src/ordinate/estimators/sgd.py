@@ -1,196 +1,162 @@
-"""Feeds the training rows to stochastic gradient descent."""
+"""Stochastic gradient descent over the training rows."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from ordinate.design.encoding import AnyBatch, encode
-from ordinate.design.layout import Layout
-from ordinate.design.sample import screen
-from ordinate.errors import ConvergenceError
-from ordinate.inference.rowwise import response_of
+from ordinate import limits
+from ordinate.errors import ConvergenceError, LimitError
+from ordinate.estimators.base import Task
+from ordinate.estimators.deck_order import DeckOrder, pile_of
+from ordinate.estimators.descent import Descent
+from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.kernels.rows import INTERCEPT, Key, Sparse, response_key, union
-from ordinate.model.penalty_path import penalty_roles
+from ordinate.kernels.rows import response_key
 from ordinate.moments.columns import ColumnMoments
-from ordinate.options import SGD, Ridge
-from ordinate.scan.scanner import Scanner
-from ordinate.solvers.deck import Deck, Pile
+from ordinate.options import SGD
+from ordinate.scan.plans import Plan
+from ordinate.solvers.deck import Deck
 from ordinate.solvers.descent import measured
-from ordinate.solvers.problem import Problem
-from ordinate.solvers.solution import Course, Solution
-from ordinate.solvers.stochastic import Columns, judge_by_rows, stochastic_descent
-from ordinate.tables.arrays import ArrayBatch, ArrayTable, is_sparse, on_host
-from ordinate.training.solving import Task
+from ordinate.solvers.problem import CONSTANT, Problem
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.stochastic import Columns, Outcome, judge_by_rows, stochastic_descent
+from ordinate.tables.arrays import ArrayTable, is_sparse
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
 
 
-class _Order:
-    """The deck's columns: dense, sparse, spare, and last the intercept.
+@dataclass(frozen=True, kw_only=True)
+class StochasticDescent(Descent):
+    options: SGD
 
-    A spare column is a category's reference level. Learning it apart, then folding it into the
-    intercept, removes the one slow direction that treatment contrasts give the loss.
-    """
+    takes = frozenset({"descent"})
+    typed_as = "--solver sgd", "solver=SGD()"
 
-    def __init__(self, layout: Layout, all_sparse: bool, with_spares: bool) -> None:
-        self.layout, design = layout, layout.design
-        own = [key for key in layout.keys if key != INTERCEPT]
-        self.dense = tuple(key for key in own if len(key) == 2 and not all_sparse)
-        self.spares: list[Key] = []
-        for index, term in enumerate(design.formula.terms):
-            if (
-                with_spares
-                and design.has_intercept_column
-                and len(term) == 1
-                and (column := design.category(term[0]))
-            ):
-                cells = [(index, 0, level) for level in layout.levels[column]]
-                self.spares += [cell for cell, place in zip(cells, layout.positions(cells)) if place < 0]
-        self.keys = (
-            *self.dense,
-            *(key for key in own if len(key) > 2 or all_sparse),
-            *self.spares,
-            INTERCEPT,
-        )
-        self.places, self.in_layout = dict(zip(self.keys, range(len(self.keys)))), layout.positions(self.keys)
-        self.in_deck = union(self.keys, layout.keys)[1]
+    @property
+    def most_columns(self) -> int:
+        return limits.MOMENT_COLUMNS if self.tuned else CHECKED_COLUMNS
 
-    def folded(self, theta: Floats) -> Floats:
-        """From the deck's order to the model's, along the last axis."""
-        result = theta[..., self.in_deck]
-        for spare in self.spares:
-            effect = theta[..., self.places[spare], None]
-            result += effect * ((self.layout.terms < 0) * 1.0 - (self.layout.terms == spare[0]))
-        return result
+    @property
+    def goes_wide(self) -> Literal["past most_columns"]:
+        return "past most_columns"
 
-    def spread(self, values: Floats) -> Floats:
-        return np.append(values, 0.0)[self.in_layout]
+    @property
+    def offers(self) -> Offers:
+        reason = "a fit by stochastic gradient descent has none. Use the exact solver"
+        return replace(self.exact.offers, robust_errors=False, no_moments=reason)
 
-
-def _pile(task: Task, order: _Order, batch: AnyBatch) -> Pile | None:
-    design = task.layout.design
-    screened = screen(design, task.subset(batch), task.recipe.also)
-    if not screened.batch.count:
-        return None
-    rows, n_dense = encode(design, screened.batch, screened.weights).rows, len(order.dense)
-    y = np.ascontiguousarray(response_of(rows, task.response if isinstance(batch, ArrayBatch) else 0).hi)
-    places = np.array([order.places.get(key, -1) for key in rows.keys])
-    if isinstance(screened.batch, ArrayBatch) and not rows.sparse:
-        dense = on_host(screened.batch.predictors)
-    else:
-        dense = replace(rows, sparse=None).arranged(np.where(places < n_dense, places, -1), n_dense)
-    sparse = rows.sparse
-    if sparse:
-        firsts = np.zeros(len(places), bool)  # a pair's low half is beyond what descent can use
-        firsts[np.unique(places, return_index=True)[1]] = True
-        indices = np.where(firsts, places, -1)[rows.n_dense + sparse.indices] - n_dense
-        used = indices >= 0
-        starts = np.concatenate([[0], np.cumsum(used)])[sparse.starts]
-        sparse = Sparse(starts, indices[used], sparse.entry_values()[used], len(order.keys) - 1 - n_dense)
-    return Pile(
-        np.ascontiguousarray(dense, dtype=np.float64),
-        y,
-        rows.weights,
-        sparse if sparse and sparse.width else None,
-    )
-
-
-def by_stochastic_descent(
-    task: Task,
-    options: SGD,
-    scanner: Scanner,
-    summary: ColumnMoments,
-    optimum: Solution | None,
-    rows: int,
-    start: Floats | None = None,
-) -> Solution:
-    """`optimum` is the exact answer where the design is narrow. It only judges the descent."""
-    layout, table, penalty = task.layout, scanner.table, task.recipe.penalty
-    in_memory = isinstance(table, ArrayTable) and isinstance(table.whole.predictors, np.ndarray)
-    order = _Order(
-        layout, isinstance(table, ArrayTable) and is_sparse(table.whole.predictors), options.precondition
-    )
-    own, response = summary.chosen(order.keys), summary.chosen((response_key(task.response),))
-    variances, strength, scales = own.squares / own.weight, 0.0, np.zeros(len(layout.keys))
-    variances[variances <= 1e-26 * own.means**2] = 0
-    if isinstance(penalty, Ridge):
-        strength = optimum.details["ridge"] if optimum else float(penalty.strength)  # type: ignore[arg-type]
-        (standardised, free), deviations = penalty_roles(layout, penalty), np.sqrt(variances[order.in_deck])
-        scales = np.where(free, 0.0, np.where(standardised & (deviations > 0), deviations, 1.0))
-    intercept = layout.design.has_intercept_column
-    columns = Columns(
-        len(order.dense),
-        rows,
-        own.weight,
-        own.means,
-        variances,
-        order.spread(strength * scales**2),
-        intercept,
-        float(response.means[0]),
-    )
-
-    with ExitStack() as stack:
-        job = partial(_pile, task, order)
-        piles = [job(table.whole)] if in_memory and isinstance(table, ArrayTable) else scanner.each(job)
-        rng = np.random.default_rng(task.recipe.seed) if options.shuffle else None
-        deck = Deck((pile for pile in piles if pile is not None), rows, rng, stack, held=in_memory)
-        judge, least = judge_by_rows(deck, columns), None
-        if optimum and isinstance(task.data, Problem):
-            system = task.data.with_ridge(strength, scales)
-
-            def judge(theta: Floats) -> tuple[float, Floats]:
-                norm, gradient = system.misfit(Pair.of(order.folded(theta)))
-                return norm * norm, order.spread(gradient)
-
-            least = system.misfit(optimum.estimates)[0] ** 2
-        try:
-            outcome = stochastic_descent(
-                deck, columns, options, judge, least, None if start is None else order.spread(start)
+    def solve(self, task: Task) -> Plan[Solution]:
+        if task.moments:
+            optimum = yield from self.exact.solve(task)
+            summary, strength = ColumnMoments.of_moments(task.moments), optimum.details.get("ridge", 0.0)
+        else:
+            assert task.columns is not None
+            optimum, summary, strength = None, task.columns, self._given_strength()
+        own = summary.chosen(task.layout.keys)
+        scales = self.scales(task, np.sqrt(_variances(own)))
+        outcome = self._descended(task, summary, strength, scales, optimum)
+        if optimum:
+            solution = measured(task.problem, optimum, outcome.theta, outcome.converged, outcome.details)
+        else:
+            solution = _unmeasured(task, summary, outcome, strength, scales)
+        notes = solution.notes
+        if not outcome.converged:
+            notes += (
+                f"Stochastic gradient descent did not converge in {outcome.details['epochs']:,} epochs. "
+                "Raise --epochs or --tol, or use the exact solver.",
             )
-        except ConvergenceError as error:
-            error.trace = _in_layout(error.trace, order)
-            raise
+        return replace(
+            solution, method="stochastic gradient descent", digits=None, trace=outcome.trace, notes=notes
+        )
 
-    theta, trace = order.folded(outcome.theta), _in_layout(outcome.trace, order)
-    notes = optimum.notes if optimum else ()
-    if not outcome.converged:
-        notes += (
-            f"Stochastic gradient descent did not converge in {outcome.details['epochs']:,} epochs. Raise --epochs or --tol, or use the exact solver.",
+    def _given_strength(self) -> float:
+        strength = self.penalty.strength if self.penalty else 0.0
+        if not isinstance(strength, float):
+            raise LimitError(
+                "Choosing this penalty needs moments, and the design is over their limit of "
+                f"{limits.MOMENT_COLUMNS:,} columns. Give --ridge a number."
+            )
+        return strength
+
+    def _descended(
+        self, task: Task, summary: ColumnMoments, strength: float, scales: Floats, optimum: Solution | None
+    ) -> Outcome:
+        """`optimum` is the exact answer where the design is narrow. It only judges the descent."""
+        assert task.scanner is not None
+        table = task.scanner.table
+        whole = table.whole if isinstance(table, ArrayTable) else None
+        in_memory = whole is not None and isinstance(whole.predictors, np.ndarray)
+        order = DeckOrder(
+            task.layout, whole is not None and is_sparse(whole.predictors), self.options.precondition
         )
-    if optimum and isinstance(task.data, Problem):
-        solution = replace(
-            measured(task.data, optimum, theta, outcome.converged, outcome.details), digits=None
+        own = summary.chosen(order.keys)
+        columns = Columns(
+            len(order.dense),
+            task.n_rows,
+            own.weight,
+            own.means,
+            _variances(own),
+            order.spread(strength * scales**2),
+            task.layout.design.has_intercept_column,
+            float(summary.chosen((response_key(task.response),)).means[0]),
         )
-        return replace(solution, method="stochastic gradient descent", trace=trace, notes=notes)
-    squares = float(trace.measures["loss"][-1]) - strength * float((scales * theta) @ (scales * theta))
-    total = float(response.squares[0] + (not intercept) * response.weight * response.means[0] ** 2)
-    sizes = own.squares[order.in_deck]
+        with ExitStack() as stack:
+            job = partial(pile_of, order, task.sample, task.response)
+            piles = [job(whole)] if whole and in_memory else task.scanner.each(job)
+            rng = np.random.default_rng(task.seed) if self.options.shuffle else None
+            deck = Deck((pile for pile in piles if pile is not None), task.n_rows, rng, stack, held=in_memory)
+            judge, least = judge_by_rows(deck, columns), None
+            if optimum:
+                system = task.problem.with_ridge(strength, scales)
+                judge, least = (
+                    partial(_judge_by_moments, system, order),
+                    system.misfit(optimum.estimates)[0] ** 2,
+                )
+            start = None if task.start is None else order.spread(task.start)
+            try:
+                outcome = stochastic_descent(deck, columns, self.options, judge, least, start)
+            except ConvergenceError as error:
+                error.trace = order.course(error.trace)
+                raise
+        return replace(outcome, theta=order.folded(outcome.theta), trace=order.course(outcome.trace))
+
+
+def _variances(columns: ColumnMoments) -> Floats:
+    variances = columns.squares / columns.weight
+    return np.where(variances > (CONSTANT * columns.means) ** 2, variances, 0.0)
+
+
+def _judge_by_moments(system: Problem, order: DeckOrder, theta: Floats) -> tuple[float, Floats]:
+    norm, gradient = system.misfit(Pair.of(order.folded(theta)))
+    return norm * norm, order.spread(gradient)
+
+
+def _unmeasured(
+    task: Task, summary: ColumnMoments, outcome: Outcome, strength: float, scales: Floats
+) -> Solution:
+    """Without moments the error comes from the last epoch, and the degrees of freedom from each column alone."""
+    theta, response = outcome.theta, summary.chosen((response_key(task.response),))
+    squares = float(outcome.trace.measures["loss"][-1]) - strength * float(
+        (scales * theta) @ (scales * theta)
+    )
+    total = float(response.squares[0])
+    if not task.layout.design.has_intercept_column:
+        total += float(response.weight * response.means[0] ** 2)
+    sizes = summary.chosen(task.layout.keys).squares
+    shares = np.divide(sizes, sizes + strength * scales**2, out=np.ones(len(theta)), where=scales > 0)
     return Solution(
         method="stochastic gradient descent",
         estimates=Pair.of(theta),
         aliased=np.zeros(len(theta), bool),
         residual_norm=max(squares, 0) ** 0.5,
         total_norm=total**0.5,
-        df_model=min(
-            summary.count,
-            float(
-                np.divide(
-                    sizes, sizes + strength * scales**2, out=np.ones(len(theta)), where=scales > 0
-                ).sum()
-            ),
-        ),
+        df_model=min(summary.count, float(shares.sum())),
         converged=outcome.converged,
         details=outcome.details | ({"ridge": strength} if strength else {}),
-        trace=trace,
         notes=(
-            *notes,
             "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are none.",
         ),
     )
-
-
-def _in_layout(trace: Course, order: _Order) -> Course:
-    return Course(trace.measures, None if trace.estimates is None else order.folded(trace.estimates))

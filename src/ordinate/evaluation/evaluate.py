@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
+from ordinate.evaluation.candidates import Candidate
 from ordinate.evaluation.holdout import Dealer, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.evaluation.trial import Trial
@@ -16,9 +17,11 @@ from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.tables.columns.column_type import Need
 from ordinate.training.binding import Binding
-from ordinate.training.context import Setting, carried_out
-from ordinate.training.fit import Errors, Ranges, SolverChoice, announced
-from ordinate.training.request import Recipe
+from ordinate.training.context import Context
+from ordinate.training.fit import Errors, Ranges, SolverChoice
+from ordinate.training.request import Request
+from ordinate.training.results import warn_unconverged
+from ordinate.training.spec import Spec
 
 
 @fork_safe
@@ -45,11 +48,16 @@ def evaluate(
     missing: Literal["drop", "impute"] | None = None,
     auto: bool = False,
     conformal: bool = False,
+    by: str | None = None,
+    where: str | None = None,
     seed: int = 0,
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Evaluation:
-    """Measure how well a formula, or the best of several, predicts unseen rows. Other options are those of `fit`.
+    """Measure how well a formula, or the best of several, predicts unseen rows.
+
+    The other options are those of `fit`. With `by`, each row is predicted by its own group's model, and the
+    errors are pooled.
 
     Args:
         split: Shares of train, validation and test rows. The default is `"60/20/20"`.
@@ -65,10 +73,20 @@ def evaluate(
     >>> od.evaluate(data, ["y ~ x", "y ~ poly(x, 2)"], folds=5).model.formula
     'y ~ poly(x, 2)'
     """
-    recipe = Recipe.of(
-        solver=solver, penalty=penalty, bounds=bounds, se=se, cluster=cluster, lags=lags, missing=missing, auto=auto,
-        conformal=conformal, seed=seed,
-    )  # fmt: skip
+    request = Request.of(
+        solver=solver,
+        penalty=penalty,
+        bounds=bounds,
+        se=se,
+        cluster=cluster,
+        lags=lags,
+        missing=missing,
+        auto=auto,
+        conformal=conformal,
+        by=by,
+        where=where,
+        seed=seed,
+    )
     if not all(isinstance(name, str | None) for name in (groups, time, fold_column)):
         raise OptionError("groups, time and fold_column each take the name of one column.")
     separate = validation is not None or test is not None
@@ -83,41 +101,38 @@ def evaluate(
     if folds is not None and folds != "loo":
         check_count("--folds", folds, 2)
         check_folds(folds)
-    shares, formulas = (
-        shares_of("60/20/20" if split is None else split),
-        [formula] if isinstance(formula, str) or not isinstance(formula, Iterable) else list(formula),
-    )
+    if by and by in (groups, fold_column):
+        raise OptionError(
+            f"With a model for each {by} and each {by} held out whole, no row could be predicted. "
+            "Hold out by another column."
+        )
+    shares = shares_of("60/20/20" if split is None else split)
+    formulas = [formula] if isinstance(formula, str) or not isinstance(formula, Iterable) else list(formula)
     if not formulas:
         raise OptionError("Give at least one formula.")
     dealer = Dealer(groups, time)
     extra: dict[str, Need] = {fold_column: "label"} if fold_column else dealer.needs()
-    binding = Binding(data, formulas, weights, frequency_weights, recipe, extra)
+    binding = Binding(data, formulas, weights, frequency_weights, request, extra)
     if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
         raise OptionError(
             "Evaluation takes one response, the same in every formula, so that the errors can be compared."
         )
-    with scanning(binding.table, threads, scheduler) as scanner:
+    specs = [Spec.of(request, design) for design in binding.designs()]
 
-        def plan(setting: Setting) -> Plan[Evaluation]:
-            trial = Trial(binding.designs(), setting, dealer, curve, tuple(extra))
-            if separate:
-                return trial.on_separate_data(
-                    validation, test, partial(scanning, threads=threads, scheduler=scheduler)
-                )
-            if folds == "loo":
-                return trial.leaving_one_out()
-            return trial.over_folds(folds, fold_column) if folds or fold_column else trial.on_split(shares)
-
-        def attempt() -> Evaluation:
-            setting = Setting(
-                recipe,
-                scanner,
-                binding.table.name,
-                unvouched=binding.unvouched(),
-                notes=tuple(binding.table.notes),
+    def plan(context: Context) -> Plan[Evaluation]:
+        trial = Trial(list(map(Candidate, binding.designs(), specs)), context, dealer, curve, tuple(extra))
+        if separate:
+            return trial.on_separate_data(
+                validation, test, partial(scanning, threads=threads, scheduler=scheduler)
             )
-            return carried_out(setting, plan)
+        if fold_column:
+            return trial.over_column(fold_column)
+        if folds == "loo":
+            return trial.leaving_one_out()
+        return trial.over_folds(folds) if folds else trial.on_split(shares)
 
-        result = binding.table.retrying(attempt)
-    announced(result.model)
+    can_go_wide = all(map(Spec.can_go_wide, specs, binding.designs()))
+    with scanning(binding.table, threads, scheduler) as scanner:
+        result = binding.table.retrying(lambda: binding.context(scanner).run(plan, can_go_wide))
+    warn_unconverged(result.model)
     return result

@@ -12,8 +12,9 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Partition, Sample
 from ordinate.errors import DataError, LimitError, OptionError
-from ordinate.scan.partitions import ByLevel, ByValue, Partition, Shuffled, Subset, whole_groups
+from ordinate.scan.partitions import ByLevel, ByValue, Shuffled, level_counts, whole_groups
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import Need
@@ -35,7 +36,8 @@ def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
         or not 0 < parts[0] < total
     ):
         raise OptionError(
-            f"--split is {split!r}. Give train/validation/test or train/test shares that add up to 100, such as 60/20/20."
+            f"--split is {split!r}. Give train/validation/test or train/test shares "
+            "that add up to 100, such as 60/20/20."
         )
     return parts[0] / total, parts[1] / total, parts[2] / total
 
@@ -48,28 +50,27 @@ class Dealer:
     time: str | None = None
 
     def needs(self) -> dict[str, Need]:
-        return {self.groups: "label"} if self.groups else {self.time: "numeric"} if self.time else {}
+        if self.groups:
+            return {self.groups: "label"}
+        return {self.time: "numeric"} if self.time else {}
 
     def manner(self) -> str:
-        return (
-            f"keeping each {self.groups} whole"
-            if self.groups
-            else f"in order of {self.time}"
-            if self.time
-            else "at random"
-        )
-
-    def dealt(self, shares: Sequence[float], seed: int, subset: Subset) -> Plan[Partition]:
         if self.groups:
-            counts = (yield partial(level_counts, self.groups, subset)) or {}
+            return f"keeping each {self.groups} whole"
+        return f"in order of {self.time}" if self.time else "at random"
+
+    def dealt(self, shares: Sequence[float], seed: int, sample: Sample) -> Plan[Partition]:
+        if self.groups:
+            counts = (yield partial(level_counts, self.groups, sample)) or {}
             _refuse_gaps(self.groups, counts.get(MISSING, 0))
             if len(counts) < np.count_nonzero(shares):
                 raise DataError(
-                    f"{quoted(self.groups)} has {counted(len(counts), 'group')}, too few for {np.count_nonzero(shares)} parts."
+                    f"{quoted(self.groups)} has {counted(len(counts), 'group')}, "
+                    f"too few for {np.count_nonzero(shares)} parts."
                 )
             return ByLevel(self.groups, whole_groups(counts, shares, seed))
         if self.time:
-            times, gaps = (yield partial(_times, self.time, subset)) or (Quantiles.of(np.zeros(1)), 0)
+            times, gaps = (yield partial(_times, self.time, sample)) or (Quantiles.of(np.zeros(1)), 0)
             _refuse_gaps(self.time, gaps)
             return ByValue(
                 self.time, times.ranked(np.maximum(np.rint(np.cumsum(shares)[:-1] * times.n) - 1, 0))
@@ -81,8 +82,8 @@ class Dealer:
         )
 
 
-def folds_from(column: str) -> Plan[tuple[Partition, list[str]]]:
-    counts = (yield partial(level_counts, column, Subset())) or {}
+def folds_from(column: str, sample: Sample) -> Plan[tuple[Partition, list[str]]]:
+    counts = (yield partial(level_counts, column, sample)) or {}
     _refuse_gaps(column, counts.get(MISSING, 0))
     if len(counts) < 2:
         raise DataError(f"The fold column {quoted(column)} needs at least two different values.")
@@ -101,19 +102,11 @@ def check_folds(count: int) -> None:
 def _refuse_gaps(column: str, count: int) -> None:
     if count:
         raise DataError(
-            f"{quoted(column)} is missing in {count:,} rows, so they belong to no part. Fill it in, or remove those rows."
+            f"{quoted(column)} is missing in {count:,} rows, so they belong to no part. "
+            "Fill it in, or remove those rows."
         )
 
 
-def level_counts(column: str, subset: Subset, batch: Batch) -> dict[str, int]:
-    codes, labels = subset(batch).levels(column)
-    return {
-        label: count
-        for label, count in zip(labels, np.bincount(codes, minlength=len(labels)).tolist())
-        if count
-    }
-
-
-def _times(column: str, subset: Subset, batch: Batch) -> tuple[Quantiles, int]:
-    values = subset(batch).numbers(column)
+def _times(column: str, sample: Sample, batch: Batch) -> tuple[Quantiles, int]:
+    values = sample.chosen(batch)[0].numbers(column)
     return Quantiles.of(values[np.isfinite(values)]), int((~np.isfinite(values)).sum())

@@ -7,20 +7,22 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.inference.robust import Chooser
+from ordinate.design.sample import Sample
 from ordinate.model.frames import strict
-from ordinate.model.model import Model
-from ordinate.model.score import Score, score_lines, worst_lines
-from ordinate.model.summary import Line, grid, note_lines, plain, shortened, wrapped
+from ordinate.model.markup import Sheet, Shown, frame_grid
+from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
+from ordinate.model.score import Score, score_grids, score_lines, worst_grid, worst_lines
 from ordinate.text import number
+from ordinate.training.results import members
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Shown):
     """How well a way of fitting predicts rows that it has not seen. What does not apply is None.
 
     Attributes:
         model: The chosen model: fitted on the training part of a split, or on all rows after folds.
+            With `by`, it is `Models`.
         train, validation, test: The scores of a split's parts.
         cv: The score of all folds' held-out rows, pooled.
         folds: One row for each fold.
@@ -34,7 +36,7 @@ class Evaluation:
     (30, 10, 10)
     """
 
-    model: Model
+    model: Any
     scheme: str
     train: Score | None = None
     validation: Score | None = None
@@ -44,8 +46,12 @@ class Evaluation:
     candidates: pl.DataFrame | None = None
     curve: pl.DataFrame | None = None
     notes: tuple[str, ...] = ()
-    _training_rows: Chooser  # for a report, which checks the model on the rows that it was fitted on
+    _sample: Sample  # for a report, which checks the model on the rows that it was fitted on
     _split_columns: tuple[str, ...] = ()
+
+    @property
+    def _formula(self) -> str:
+        return members(self.model)[0].formula
 
     def _scores(self) -> dict[str, Score]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test, "cv": self.cv}
@@ -62,7 +68,7 @@ class Evaluation:
         tables = {"folds": self.folds, "candidates": self.candidates, "curve": self.curve}
         result: dict[str, Any] = strict(
             {
-                "formula": self.model.formula,
+                "formula": self._formula,
                 "scheme": self.scheme,
                 **{name: score.to_dict() for name, score in self._scores().items()},
                 **{name: table.to_dicts() for name, table in tables.items() if table is not None},
@@ -75,7 +81,7 @@ class Evaluation:
     def _lines(self) -> list[Line]:
         scores = self._titled_scores()
         lines = [
-            *wrapped(shortened(self.model.formula), "bold", later="    "),
+            *wrapped(shortened(self._formula), "bold", later="    "),
             *wrapped(self.scheme),
             ("", ""),
             *score_lines(scores),
@@ -93,33 +99,16 @@ class Evaluation:
             ]
         for table in (self.candidates, self.curve):
             if table is not None:
-                rows = [
-                    [
-                        shortened(v, 200)
-                        if isinstance(v, str)
-                        else "yes" * v
-                        if isinstance(v, bool)
-                        else number(v)
-                        for v in row
-                    ]
-                    for row in table.iter_rows()
-                ]
-                lines += [
-                    ("", ""),
-                    *grid(
-                        [
-                            name.replace("_", " ").capitalize().replace("rmse", "RMSE")
-                            for name in table.columns
-                        ],
-                        rows,
-                    ),
-                ]
+                shown = frame_grid("", table)
+                lines += [("", ""), *grid(shown.header, shown.rows)]
         return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self.notes)]
 
-    def __repr__(self) -> str:
-        return plain(self._lines())
-
-    def _repr_html_(self) -> str:
-        from ordinate.model.markup import html_of
-
-        return html_of(self)
+    def _sheet(self) -> Sheet:
+        scores = self._titled_scores()
+        frames = {"Candidates": self.candidates, "Folds": self.folds, "Learning curve": self.curve}
+        grids = [
+            *score_grids(scores),
+            *(frame_grid(title, frame) for title, frame in frames.items() if frame is not None),
+            worst_grid(list(scores.values())[-1]),
+        ]
+        return Sheet(shortened(self._formula), self.scheme, grids, self.notes)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.layout import Layout
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Codes
+from ordinate.kernels.rows import Codes, Key
 from ordinate.moments.moments import Moments
 
 
@@ -30,8 +30,8 @@ class Absorbed:
         ]
 
 
-def level_means(moments: Moments, layout: Layout) -> tuple[Floats, Floats]:
-    chosen = moments.chosen((moments.keys[0], *layout.keys))
+def level_means(moments: Moments, keys: Sequence[Key]) -> tuple[Floats, Floats]:
+    chosen = moments.chosen((moments.keys[0], *keys))
     assert chosen.absorbed
     sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
     return np.ldexp(sums[:, 0], 2 * exponents[0]), np.ldexp(

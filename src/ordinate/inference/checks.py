@@ -79,7 +79,7 @@ def _variance(fit: Fit, survey: Survey) -> Check:
     finding = None
     if real and effect > SPREAD:
         done = "the standard errors already allow for it, but" if fit.robust else "use --se HC3, and"
-        done = done + " " if fit.solution.method in ("least squares", "gradient descent") else ""
+        done = done + " " if fit.offers.robust_errors else ""
         finding = (
             f"The size of the errors changes with {along}, typically by {effect:.0%}; "
             f"{done}for honest prediction intervals use --conformal, weights or a log of the response."
@@ -95,7 +95,7 @@ def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
 
 
 def _is_projection(fit: Fit) -> bool:
-    return fit.solution.triangle is not None and not fit.solution.is_penalised and not fit.absorbed
+    return fit.solution.triangle is not None and fit.offers.tests and not fit.absorbed
 
 
 def _curvature(fit: Fit, survey: Survey) -> Check:
@@ -177,7 +177,7 @@ def _serial(fit: Fit, survey: Survey) -> Check | None:
 
 def _collinearity(fit: Fit) -> Check | None:
     terms = fit.design.formula.terms
-    if fit.moments is None or fit.solution.is_penalised or len(terms) < 2:
+    if fit.moments is None or fit.offers.shrinks or len(terms) < 2:
         return None
     table = inflation_between_columns(fit).sort("vif_per_df", descending=True, maintain_order=True)
     table = table.filter(table["df"] > 0)

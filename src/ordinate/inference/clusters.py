@@ -59,9 +59,9 @@ def _cluster_scores(
     rows = residuals_of(batch)
     if rows is None:
         return None
-    assert isinstance(rows.batch, Batch)
+    labels = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
     ways: list[Codes[Any]] = [
-        Codes(*rows.batch.levels(column)).take(np.arange(rows.batch.count)) for column in columns
+        Codes(*labels.levels(column)).take(np.arange(rows.batch.count)) for column in columns
     ]
     nesting = []
     if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:

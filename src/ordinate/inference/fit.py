@@ -12,6 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
@@ -43,6 +44,7 @@ class Calibration:
 class Fit:
     layout: Layout
     solution: Solution
+    offers: Offers
     n: float
     log_weights: float = 0.0
     moments: Moments | None = None
@@ -83,16 +85,33 @@ class Fit:
         """The geometric mean of the precision weights."""
         return float(np.exp(self.log_weights / self.n))
 
+    @property
+    def error_kind(self) -> str | None:
+        if self.robust:
+            return self.robust.label
+        if self.solution.unit_errors is None:
+            return None
+        return "posterior" if self.offers.shrinks else "classical"
+
     def std_errors(self) -> Floats:
         if self.robust:
             return self.robust.errors
         unit = self.solution.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
+    def whitened_estimates(self) -> Floats:
+        """L'θ, with any dependent column's share moved to the columns that it equals."""
+        solution = self.solution
+        assert solution.triangle is not None
+        theta = solution.estimates.hi
+        basic = theta + sum(theta[j] * relation for j, relation in solution.relations.items())
+        return np.asarray(basic[solution.triangle.kept] @ solution.triangle.lower)
+
     def why_no_moments(self) -> str:
-        if self.solution.method == "stochastic gradient descent":
-            return "a fit by stochastic gradient descent has none. Use the exact solver"
-        return "this model has none: it was saved slim, or fitted on a very wide design. Fit it again, or use a full save"
+        return self.offers.no_moments or (
+            "this model has none: it was saved slim, or fitted on a very wide design. "
+            "Fit it again, or use a full save"
+        )
 
     def problem(self, purpose: str) -> Problem:
         if self.moments is None:
@@ -102,9 +121,10 @@ class Fit:
     def triangle(self, purpose: str, *, least_squares: bool = False) -> Triangle:
         """The factor, or an error that says why this model cannot serve the purpose."""
         solution = self.solution
-        if least_squares and (solution.is_penalised or solution.method == "bounded least squares"):
+        if least_squares and not self.offers.tests:
             raise OptionError(
-                f"{purpose} is for plain least squares, and this is a {solution.method} fit. Fit without the penalty or bounds."
+                f"{purpose} is for plain least squares, and this is a {solution.method} fit. "
+                "Fit without the penalty or bounds."
             )
         if solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)
@@ -115,11 +135,14 @@ class Fit:
         elif not solution.converged:
             cause = "a fit that has converged. Let the solver run longer"
         else:
-            cause = f"a Gaussian posterior, which this {solution.method} fit lacks. Use least squares, ridge or Bayes"
+            cause = (
+                f"a Gaussian posterior, which this {solution.method} fit lacks. "
+                "Use least squares, ridge or Bayes, without bounds"
+            )
         raise OptionError(f"{purpose} needs {cause}. For intervals under any solver, fit with --conformal.")
 
     @cached_property
     def level_means(self) -> tuple[Floats, Floats]:
         """For an absorbed category: each level's weight, and its means of the model's columns."""
         assert self.moments is not None
-        return level_means(self.moments, self.layout)
+        return level_means(self.moments, self.layout.keys)

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from ordinate.design.sample import Sample
 from ordinate.inference.fit import Fit
-from ordinate.inference.robust import Chooser
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
@@ -35,11 +35,9 @@ def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
     return dict(zip(COLUMNS, values))
 
 
-def influence_rows(
-    fit: Fit, choose: Chooser, also: tuple[str, ...], batch: Batch
-) -> tuple[pl.DataFrame, tuple[float, float]]:
+def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame, tuple[float, float]]:
     """One row for each input row; and the count and squared error of those used, to check against the fit."""
-    rows = Residuals.of(fit, choose(batch), also)
+    rows = Residuals.of(fit, sample, batch)
     table = np.full((len(COLUMNS), batch.count), np.nan)
     notes = pl.Series("note", ["not used in the fit"]).new_from_index(0, batch.count)
     if rows:

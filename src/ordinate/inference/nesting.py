@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
@@ -11,17 +12,19 @@ from ordinate.errors import OptionError, warn
 from ordinate.formula.functions import option
 from ordinate.formula.nodes import Call, columns_in
 from ordinate.formula.terms import Factor, Term
+from ordinate.inference.embedding import embedding
 from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import f_p_value
+from ordinate.inference.statistics import f_p_value, wald_statistic
 
 
 def nested(fits: Sequence[Fit]) -> pl.DataFrame:
-    """Each model against the one before it, with the noise of the largest."""
+    """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
     largest, rows = fits[-1], []
     for before, fit in zip([None, *fits], fits):
-        if fit.solution.is_penalised or fit.solution.unit_errors is None or fit.robust:
+        if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
-                "Models are compared by least squares with classical errors. With robust ones, use wald."
+                f"An F test is for plain least squares, and {fit.design.formula.text!r} is a "
+                f"{fit.solution.method} fit. Compare such models with evaluate."
             )
         row: dict[str, Any] = {
             "formula": fit.design.formula.text,
@@ -33,17 +36,23 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
             _check_nested(before, fit)
             df = before.df_resid - fit.df_resid
             squares = max(before.solution.residual_norm**2 - row["rss"], 0.0)
-            f = math.nan if not df else squares / df / largest.sigma**2 if largest.sigma else math.inf
-        rows.append(
-            row
-            | {
-                "df": df,
-                "sum_sq": squares,
-                "statistic": f,
-                "p_value": float(f_p_value(f, df, largest.df_resid)),
-            }
-        )
+            if df and fit.robust:
+                f = _robust_f(before, fit)
+            elif df:
+                f = squares / df / largest.sigma**2 if largest.sigma else math.inf
+        p_value = float(f_p_value(f, df, fit.df_tests if fit.robust else largest.df_resid))
+        rows.append(row | {"df": df, "sum_sq": squares, "statistic": f, "p_value": p_value})
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
+
+
+def _robust_f(small: Fit, large: Fit) -> float:
+    """The Wald test that the large model's fit is one that the small model can give."""
+    from scipy.linalg import null_space
+
+    triangle = large.triangle("A comparison with robust errors")
+    spanned = triangle.lower.T @ embedding(small, large)
+    directions = null_space((spanned / np.linalg.norm(spanned, axis=0)).T, rcond=1e-15).T
+    return wald_statistic(large, directions, directions @ large.whitened_estimates())
 
 
 def _check_nested(small: Fit, large: Fit) -> None:
@@ -61,7 +70,11 @@ def _check_nested(small: Fit, large: Fit) -> None:
     worse = large.solution.residual_norm > small.solution.residual_norm * (1 + 1e-12)
     if worse or not set(a.predictors) <= set(b.predictors):
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
-    if not _shows_nesting(a, b):
+    if small.error_kind != large.error_kind:
+        warn(
+            f"The models {names} have different kinds of errors. The test uses the second's: {large.error_kind}."
+        )
+    if not large.robust and not _shows_nesting(a, b):
         warn(
             f"The formulas {names} do not show that they are nested. "
             "The F test holds only if the second can reproduce every fit of the first."

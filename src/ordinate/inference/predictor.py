@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -62,7 +63,9 @@ class Remarks:
                 f", such as {listed(map(quoted, self.examples[reason]))}" if self.examples.get(reason) else ""
             )
             parts.append(f"{reason} ({counted(count, 'row')}{examples})")
-        return "; ".join(parts[:8]) + f"; and {len(parts) - 8} more" * (len(parts) > 8)
+        if len(parts) > 8:
+            parts[8:] = [f"and {len(parts) - 8} more"]
+        return "; ".join(parts)
 
     def warning(self) -> str | None:
         if not self.counts:
@@ -136,6 +139,20 @@ class Predictor:
     interval: str | None = None  # or "scale", for the scale of the predictive distribution
     level: float = 0.95
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that it gives on the fitted scale."""
+        if self.interval is None:
+            return ["prediction"]
+        return ["prediction", "scale"] if self.interval == "scale" else ["prediction", "lower", "upper"]
+
+    @cached_property
+    def training_means(self) -> tuple[float, tuple[float, float]]:
+        """The training rows of all the fits together: their number, and their mean response on both scales."""
+        counts = np.array([fit.n for fit in self.fits.values()])
+        fitted, original = (counts / counts.sum()) @ [fit.means for fit in self.fits.values()]
+        return float(counts.sum()), (float(fitted), float(original))
+
     def check(self) -> None:
         """Refuse, before any row is read, what none of the fits can give."""
         check_number("The level", self.level, 0, 1, strict=True)
@@ -164,7 +181,7 @@ class Predictor:
         notes = Notes(batch.count)
         self._note_gaps(batch, notes)
         complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
-        names = ["prediction", *{None: [], "scale": ["scale"]}.get(self.interval, ["lower", "upper"])]
+        names = self.names
         table = np.full((len(names), batch.count), np.nan)
         if len(complete):
             encoded = encode(self.design, usable, predicting=True)
@@ -214,9 +231,8 @@ class Predictor:
                 )
             ):
                 filled = False  # training had no such gap, so there is no effect for it
-            notes.add(
-                np.flatnonzero(mask), f"{column} is missing" + " and was imputed" * filled, blocks=not filled
-            )
+            reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
+            notes.add(np.flatnonzero(mask), reason, blocks=not filled)
 
     def _noise(self, batch: AnyBatch, places: Ints, notes: Notes) -> Floats:
         """The variance of a new row's own error, over σ²."""
@@ -225,7 +241,8 @@ class Predictor:
         weights = weights_of(self.design, batch)
         if weights is None:
             raise DataError(
-                f"This interval needs each new row's weight, {self.design.weights.label}. Give it with the new rows."
+                f"This interval needs each new row's weight, {self.design.weights.label}. "
+                "Give it with the new rows."
             )
         usable = np.isfinite(weights) & (weights > 0)
         notes.add(
@@ -243,10 +260,8 @@ class Predictor:
         unseen = np.array([label not in self.fits for label in groups.labels])[groups.codes]
         notes.add(places[unseen], f"unseen group of {self.by}", blocks=True, levels=groups.take(unseen))
         order = np.argsort(groups.codes, kind="stable")
-        for label, rows in zip(
-            groups.labels,
-            np.split(order, np.searchsorted(groups.codes[order], np.arange(1, len(groups.labels)))),
-        ):
+        starts = np.searchsorted(groups.codes[order], np.arange(1, len(groups.labels)))
+        for label, rows in zip(groups.labels, np.split(order, starts)):
             if len(rows) and label in self.fits:
                 yield self.fits[label], rows
 
@@ -259,9 +274,9 @@ class Predictor:
                 levels = Evaluator(self.design, batch).levels(column)
                 unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
                 if unseen.any():
-                    reason = (
-                        f"unseen level of {column}" + ", given the average effect" * fit.layout.all_levels
-                    )
+                    reason = f"unseen level of {column}"
+                    if fit.layout.all_levels:
+                        reason += ", given the average effect"
                     notes.add(
                         places[unseen],
                         reason,

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.errors import OptionError
+from ordinate.design.sample import Sample
 from ordinate.inference.clusters import clustered
 from ordinate.inference.fit import Fit, Robust
 from ordinate.inference.rowwise import Residuals
@@ -21,32 +20,36 @@ from ordinate.text import counted
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 _PURPOSE = "A robust standard error"
 
-Chooser = Callable[[AnyBatch], AnyBatch]
-"""Cuts a batch down to the rows that were fitted."""
+
+@dataclass(frozen=True)
+class Sandwich:
+    """Which robust errors are asked for."""
+
+    kind: str
+    clusters: tuple[str, ...] = ()
+    lags: int | None = None
 
 
-def with_robust_errors(
-    fit: Fit, choose: Chooser, kind: str, clusters: Sequence[str], lags: int | None
-) -> Plan[tuple[Fit, list[str]]]:
-    triangle = fit.triangle(_PURPOSE, least_squares=True)
+def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fit, list[str]]]:
+    """The covariance is A⁻¹MA⁻¹, where A is X'WX plus any ridge penalty and M sums products of scores."""
+    triangle, kind, clusters = fit.solution.triangle, sandwich.kind, sandwich.clusters
+    if triangle is None:
+        return fit, ["The fit has no standard errors, so it has no robust ones."]
     if not fit.sigma > 0 or not len(triangle.lower):
         return fit, ["No residuals are left to form robust standard errors from."]
     if clusters:
-        meat, label, df, notes = yield from clustered(
-            fit, partial(_residuals, fit, choose, clusters), clusters, kind
-        )
+        meat, label, df, notes = yield from clustered(fit, partial(Residuals.of, fit, sample), clusters, kind)
     elif kind == "HAC":
-        if fit.design.frequency:
-            raise OptionError(
-                "Newey–West errors need the rows in time order, one by one, so not frequency weights."
-            )
-        lags = min(int(4 * (fit.n / 100) ** (2 / 9)) if lags is None else lags, int(fit.n) - 1)
-        meat = (yield partial(_serial_scores, fit, choose, lags)).meat
+        lags = int(4 * (fit.n / 100) ** (2 / 9)) if sandwich.lags is None else sandwich.lags
+        lags = min(lags, int(fit.n) - 1)
+        meat = (yield partial(_serial_scores, fit, sample, lags)).meat
         label, df, notes = f"Newey–West, {counted(lags, 'lag')}", fit.df_resid, []
     else:
-        meat, ones, rows = yield partial(_row_scores, fit, choose, kind)
-        meat = meat * (fit.n / fit.df_resid if kind == "HC1" else 1)
-        label, df, notes = kind, fit.df_resid, [_leverage_note(kind, ones, rows)] if ones else []
+        meat, ones, rows = yield partial(_row_scores, fit, sample, kind)
+        if kind == "HC1":
+            meat = meat * (fit.n / fit.df_resid)
+        label, df = kind, fit.df_resid
+        notes = [_leverage_note(kind, ones, rows)] if ones else []
 
     inverse = triangle.inverse()
     sizes = np.abs(inverse).max(axis=1, initial=0.0)
@@ -59,23 +62,16 @@ def with_robust_errors(
         )
     errors = fit.sigma * sizes * np.sqrt(np.maximum(np.einsum("ij,ij->i", units @ meat, units), 0))
     robust = Robust(label, meat, df, np.where(np.isnan(fit.std_errors()), np.nan, errors))
-    first, kept = int(fit.design.has_intercept_column), triangle.kept
-    if len(meat) > first:
-        basic = fit.solution.estimates.hi + sum(
-            fit.solution.estimates.hi[j] * r for j, r in fit.solution.relations.items()
-        )
-        effects = (basic[kept] @ triangle.lower)[first:]
-        robust = replace(
-            robust,
-            f_statistic=wald_statistic(replace(fit, robust=robust), np.eye(len(meat))[first:], effects),
-        )
+    first = int(fit.design.has_intercept_column)
+    if len(meat) > first and fit.offers.tests:
+        slopes = np.eye(len(meat))[first:]
+        f = wald_statistic(replace(fit, robust=robust), slopes, fit.whitened_estimates()[first:])
+        robust = replace(robust, f_statistic=f)
     return replace(fit, robust=robust), notes
 
 
-def _row_scores(
-    fit: Fit, choose: Chooser, kind: str, batch: AnyBatch
-) -> tuple[Floats, int, list[int]] | None:
-    rows = Residuals.of(fit, choose(batch))
+def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[Floats, int, list[int]] | None:
+    rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
     precisions, meat = rows.precisions, np.zeros(1)
@@ -84,9 +80,8 @@ def _row_scores(
     for part, z, leverage in rows.whitened(_PURPOSE):
         sizes, alone = scaled[part], leverage == 1
         if kind in ("HC2", "HC3"):
-            sizes = np.where(
-                alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** (0.5 if kind == "HC2" else 1)
-            )
+            power = 0.5 if kind == "HC2" else 1
+            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** power)
         scores = z * (sizes * roots[part])[:, None]
         meat = meat + scores.T @ scores
         ones += (rows.batch.rows[part][alone] + 1).tolist() if alone.any() else []
@@ -99,7 +94,7 @@ def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
         if kind in ("HC2", "HC3")
         else "the error of what it fixes is understated"
     )
-    named = ", ".join(map(str, rows[:5])) + ", …" * (count > 5)
+    named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
     return (
         f"Leverage is one in {counted(count, 'row')} (data row {named}). "
         f"Such a row is fitted exactly and has no residual, so {rule}."
@@ -142,14 +137,10 @@ def _lagged(scores: Floats, lags: int) -> Floats:
     return products + products.T
 
 
-def _serial_scores(fit: Fit, choose: Chooser, lags: int, batch: AnyBatch) -> _Serial | None:
-    rows = Residuals.of(fit, choose(batch))
+def _serial_scores(fit: Fit, sample: Sample, lags: int, batch: AnyBatch) -> _Serial | None:
+    rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
     sizes = rows.weights * rows.residuals / fit.sigma
     runs = (_Serial.of(z * sizes[part, None], lags) for part, z, _ in rows.whitened(_PURPOSE))
     return sum(runs, next(runs))
-
-
-def _residuals(fit: Fit, choose: Chooser, columns: Sequence[str], batch: AnyBatch) -> Residuals | None:
-    return Residuals.of(fit, choose(batch), columns)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.encoding import AnyBatch, Encoded, encode
-from ordinate.design.sample import screen
+from ordinate.design.encoding import AnyBatch, Encoded
+from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import Rows, response_key
-from ordinate.tables.arrays import ArrayBatch
 
 LEVERAGE_ONE = 1 - 1e-8
 _MATRIX_CELLS = 1 << 17  # dense rows are formed this many numbers at a time
@@ -88,29 +86,14 @@ class Applied:
         fit, rows, solution = self.fit, self.encoded.rows, self.fit.solution
         if not (rows.sparse and fit.sigma > 0 and (unseen := self._unseen_columns())):
             return 0.0
-        spreads, most = (
-            np.zeros(len(self.positions)),
-            (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.typical_weight),
-        )
+        spreads = np.zeros(len(self.positions))
+        most = (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.typical_weight)
         for j in unseen:
             known = fit.layout.siblings[rows.keys[j][:2]]
-            prior = 1 / solution.details.get("ridge", np.inf) * (not fit.layout.standardised[known[0]])
+            prior = 0.0 if fit.layout.standardised[known[0]] else 1 / solution.details.get("ridge", np.inf)
             spreads[j] = max(min(prior, most), float(np.var(solution.estimates.hi[known] / fit.sigma)))
         each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
         return np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)
-
-
-def response_of(rows: Rows, index: int = 0) -> Pair:
-    """The response, less the offset."""
-    key, start, halves = response_key(index), 0, []
-    for piece in rows.dense:
-        width = piece.shape[1] if piece.ndim == 2 else 1
-        if key in (own := rows.keys[start : start + width]):
-            halves.append(
-                np.asarray(piece[:, own.index(key)] if piece.ndim == 2 else piece, dtype=np.float64)
-            )
-        start += width
-    return Pair(*halves) if len(halves) == 2 else Pair.of(halves[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,25 +107,18 @@ class Residuals:
     residuals: Floats
 
     @staticmethod
-    def of(fit: Fit, batch: AnyBatch, also: Sequence[str] = ()) -> Residuals | None:
-        screened = screen(fit.design, batch, also)
-        batch = screened.batch
-        if not batch.count:
+    def of(fit: Fit, sample: Sample, batch: AnyBatch) -> Residuals | None:
+        rows = sample.rows(fit.design, batch)
+        if not rows:
             return None
-        applied = Applied(fit, encode(fit.design, batch, screened.weights))
+        applied = Applied(fit, rows.encoded)
         if applied.levels is not None and (applied.levels < 0).any():
-            raise DataError(
-                f"{batch.place(int(applied.levels.argmin()))}: this level was not in the fit. Give the training data."
-            )
-        linear, offset = applied.linear(), applied.encoded.offset
-        response = (
-            fit.response if isinstance(batch, ArrayBatch) else 0
-        )  # a fit's design has its own response alone
-        residuals = (response_of(applied.encoded.rows, response) - linear).hi
-        weights = np.ones(batch.count) if screened.weights is None else screened.weights
-        return Residuals(
-            batch, applied, weights, (linear if offset is None else linear + offset).hi, residuals
-        )
+            place = rows.batch.place(int(applied.levels.argmin()))
+            raise DataError(f"{place}: this level was not in the fit. Give the training data.")
+        linear, offset = applied.linear(), rows.encoded.offset
+        fitted = linear if offset is None else linear + offset
+        residuals = rows.response(fit.response) - linear
+        return Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals.hi)
 
     @property
     def precisions(self) -> Floats:

@@ -11,7 +11,7 @@ import polars as pl
 
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator, rounded
-from ordinate.design.sample import weights_of
+from ordinate.design.sample import Sample, weights_of
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.inference.predictor import Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
@@ -81,37 +81,37 @@ class Tally:
 
     misses: Misses | None = None
     original: Misses | None = None
-    no_response: int = 0
     remarks: Remarks | None = None
     worst: Top | None = None
     sample: Top | None = None
     unpredicted: Top | None = None
+    no_response: int = 0
+    filtered: int = 0
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(*(add(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)))
 
 
 @np.errstate(all="ignore")
-def score_batch(
-    predictor: Predictor, means: tuple[float, float], batch: Batch, left_out: LeftOut | None = None
-) -> Tally:
-    """`means` are the baseline's predictions."""
+def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: LeftOut | None = None) -> Tally:
+    batch, dropped = sample.chosen(batch)
     design, response = predictor.design, predictor.design.formula.responses[0]
     known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
-    no_response, batch = int((~known).sum()), batch.take(known)
+    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered)
+    batch = batch.take(known)
     if (weights := weights_of(design, batch)) is not None:
         batch = batch.take(weights != 0)
     if not batch.count:
-        return Tally(no_response=no_response)
+        return unscored
     evaluator, predicted = Evaluator(design, batch), predictor(batch)
     actual = rounded(evaluator.column(response.node))
     if not np.isfinite(actual).all():
         raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
+    n, means = predictor.training_means
     if left_out is None:
-        return _tally(evaluator, actual, predicted, means, no_response)
+        return unscored + _tally(evaluator, actual, predicted, means)
     # Without its own row, a mean moves away from that row by the gap over n − 1.
-    n = next(iter(predictor.fits.values())).n
-    return _tally(evaluator, actual, left_out(batch, predicted), means, no_response, 1 / max(n - 1, 1))
+    return unscored + _tally(evaluator, actual, left_out(batch, predicted), means, 1 / max(n - 1, 1))
 
 
 def _tally(
@@ -119,9 +119,9 @@ def _tally(
     actual: Floats,
     predicted: Predicted,
     means: tuple[float, float],
-    no_response: int,
     away: float = 0.0,
 ) -> Tally:
+    """`means` are the baseline's predictions."""
     design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
     guess, given = predicted.columns["prediction"], weights_of(design, batch)
     frame = pl.DataFrame(
@@ -135,7 +135,7 @@ def _tally(
             _WORST_ROWS,
         )
     if blocked.all():
-        return Tally(None, None, no_response, predicted.notes.remarks(), unpredicted=unpredicted)
+        return Tally(remarks=predicted.notes.remarks(), unpredicted=unpredicted)
     weights = (np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0))[~blocked]
     copies = weights if design.frequency else np.ones(len(weights))
 
@@ -149,4 +149,4 @@ def _tally(
         original = misses_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
     sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
-    return Tally(misses, original, no_response, predicted.notes.remarks(), worst, sample, unpredicted)
+    return Tally(misses, original, predicted.notes.remarks(), worst, sample, unpredicted)

@@ -68,6 +68,7 @@ class Statistics:
     within_r_squared: float
     f_statistic: float
     f_df: float
+    f_p_value: float
     log_lik: float
     aic: float
     bic: float
@@ -82,7 +83,7 @@ class Statistics:
         r_squared = _explained(residual, fit.absorbed.total_norm) if fit.absorbed else within
         tested = solution.df_model - first
         f_statistic = math.nan
-        if tested > 0 and df > 0 and solution.unit_errors is not None and not solution.is_penalised:
+        if tested > 0 and df > 0 and solution.unit_errors is not None and fit.offers.tests:
             f_statistic = _overall_f(fit, within, tested)
         sigma_ml = residual / math.sqrt(n)
         log_lik = (
@@ -99,6 +100,7 @@ class Statistics:
             within,
             f_statistic,
             tested,
+            float(f_p_value(f_statistic, tested, fit.df_tests)),
             log_lik,
             2 * parameters - 2 * log_lik,
             math.log(n) * parameters - 2 * log_lik,

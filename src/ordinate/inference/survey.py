@@ -10,10 +10,10 @@ import polars as pl
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Sample
 from ordinate.formula.nodes import Name
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import measures, totals
-from ordinate.inference.robust import Chooser
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.scan.lottery import Top, lots
@@ -61,8 +61,8 @@ class Survey:
         return Survey(*(add(getattr(self, field.name), getattr(later, field.name)) for field in fields(self)))
 
 
-def survey(fit: Fit, choose: Chooser, also: tuple[str, ...], batch: AnyBatch) -> Survey | None:
-    rows = Residuals.of(fit, choose(batch), also)
+def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
+    rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
     assert isinstance(rows.batch, Batch)

@@ -11,6 +11,8 @@ from ordinate.model.models import Models, single
 def compare(*models: Model) -> pl.DataFrame:
     """Test each of some nested models against the next smaller one, as R's `anova(small, large)` does.
 
+    With robust or clustered errors, the test is Wald's, with the larger model's errors.
+
     >>> import ordinate as od
     >>> data = {"y": [1.0, 2.2, 2.9, 4.1, 5.2], "x": [1.0, 2, 3, 4, 5]}
     >>> od.compare(od.fit(data, "y ~ 1"), od.fit(data, "y ~ x"))["df"].to_list()

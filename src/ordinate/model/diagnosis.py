@@ -9,17 +9,19 @@ from typing import Any
 
 import polars as pl
 
+from ordinate.design.sample import Sample
 from ordinate.errors import DataError, warn
 from ordinate.inference.checks import run_checks
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import mismatch
-from ordinate.inference.robust import Chooser
 from ordinate.inference.survey import Survey, survey
 from ordinate.model.frames import strict
-from ordinate.model.summary import Line, grid, plain, wrapped
+from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
+from ordinate.model.printing import Line, grid, wrapped
 from ordinate.scan.scanner import Scanner
 from ordinate.text import number, p_value
 
+ALL_CLEAR = "No check found anything large enough to matter."
 _CHECKS = {
     "name": pl.String,
     "test": pl.String,
@@ -31,7 +33,7 @@ _CHECKS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Shown):
     """`findings` are sentences, one for each check that fired. `checks` has every check's numbers.
 
     `influential` lists the rows with the largest Cook's distance, numbered from 1.
@@ -74,15 +76,12 @@ class Diagnosis:
         found = [line for finding in self.findings for line in wrapped(finding, "yellow", "• ", "  ")]
         lines: list[Line] = [
             ("Findings", "bold"),
-            *(found or wrapped("No check found anything large enough to matter.")),
+            *(found or wrapped(ALL_CLEAR)),
             ("", ""),
             *grid(*self._cells()),
         ]
         if len(self.influential):
-            chosen = self.influential.select(
-                "row", "residual", "studentized_residual", "leverage", "cooks_distance"
-            ).head(5)
-            rows = [[str(row), *map(number, values)] for row, *values in chosen.iter_rows()]
+            rows = [[str(row), *map(number, values)] for row, *values in self._most_influential().iter_rows()]
             lines += [
                 ("", ""),
                 *grid(
@@ -93,17 +92,22 @@ class Diagnosis:
             lines += [("", ""), (f"Leave-one-out RMSE {number(self.loo_rmse)}", "")]
         return lines
 
-    def __repr__(self) -> str:
-        return plain(self._lines())
+    def _sheet(self) -> Sheet:
+        grids = [
+            Grid("Checks", *self._cells()),
+            frame_grid("Most influential rows", self._most_influential()),
+        ]
+        lead = "" if math.isnan(self.loo_rmse) else f"Leave-one-out RMSE {number(self.loo_rmse)}."
+        return Sheet("", lead, grids, findings=self.findings or (ALL_CLEAR,))
 
-    def _repr_html_(self) -> str:
-        from ordinate.model.markup import html_of
+    def _most_influential(self) -> pl.DataFrame:
+        return self.influential.select(
+            "row", "residual", "studentized_residual", "leverage", "cooks_distance"
+        ).head(5)
 
-        return html_of(self)
 
-
-def diagnosis(fit: Fit, scanner: Scanner, choose: Chooser, also: tuple[str, ...]) -> Diagnosis:
-    found: Survey | None = scanner.table.retrying(lambda: scanner.total(partial(survey, fit, choose, also)))
+def diagnosis(fit: Fit, scanner: Scanner, sample: Sample) -> Diagnosis:
+    found: Survey | None = scanner.table.retrying(lambda: scanner.total(partial(survey, fit, sample)))
     if found is None:
         raise DataError(
             f"{scanner.table.name} has no complete rows to check the model on. Give the training data."

@@ -17,9 +17,7 @@ from ordinate.text import number
 def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
     solution = fit.solution
     estimates = np.where(solution.aliased, np.nan, solution.estimates.hi)
-    return coefficient_columns(
-        estimates, fit.std_errors(), fit.df_tests, level, tests=not solution.is_penalised
-    )
+    return coefficient_columns(estimates, fit.std_errors(), fit.df_tests, level, tests=fit.offers.tests)
 
 
 def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
@@ -58,7 +56,7 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
             parts += ["+", f"{len(used) - most_terms} more terms"]
         if fit.absorbed:
             parts += ["+", f"a constant for each {fit.design.formula.absorbed}"]
-        found[names[column]] = ("−" * (parts[0] == "−") + " ".join(parts[1:])) if parts else "0"
+        found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found
 
 

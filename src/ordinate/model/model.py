@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from ordinate.design.sample import Sample
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
@@ -19,25 +20,31 @@ from ordinate.inference.distribution import Predictive
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
-from ordinate.inference.statistics import Statistics, f_p_value
+from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.inputs import table_for
+from ordinate.model.markup import Sheet, Shown
 from ordinate.model.outputs import check_carried, streamed
 from ordinate.model.predictions import predictions
+from ordinate.model.printing import Line
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
-from ordinate.model.summary import Line, plain, summary_lines
+from ordinate.model.summary import summary_lines, summary_sheet
 from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
 from ordinate.solvers.solution import Course
-from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.batch import MISSING
 
 Interval = Literal["confidence", "prediction", "conformal"]
+_JSON_FIELDS = (
+    "formula method trained_on n n_dropped rank df_model df_resid sigma sigma_ml r_squared adj_r_squared "
+    "f_statistic f_p_value log_lik aic bic digits converged details aliased notes"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Shown):
     """A fitted linear model. It never changes, and holds no rows. Printing it gives the summary.
 
     What is undefined is NaN in an attribute and null in a table.
@@ -86,14 +93,8 @@ class Model:
     def rank(self) -> int:
         """The number of coefficients estimated, absorbed levels included."""
         solution = self._fit.solution
-        return (
-            int(
-                (~solution.aliased).sum()
-                if solution.is_penalised or solution.method == "bounded least squares"
-                else solution.df_model
-            )
-            + self._fit.n_absorbed
-        )
+        columns = solution.df_model if self._fit.offers.tests else (~solution.aliased).sum()
+        return int(columns) + self._fit.n_absorbed
 
     @property
     def df_model(self) -> float:
@@ -133,7 +134,7 @@ class Model:
     @property
     def f_p_value(self) -> float:
         """The p-value of `f_statistic`."""
-        return float(f_p_value(self.f_statistic, self._statistics.f_df, self._fit.df_tests))
+        return self._statistics.f_p_value
 
     @property
     def log_lik(self) -> float:
@@ -152,7 +153,7 @@ class Model:
 
     @property
     def digits(self) -> float | None:
-        """A lower bound on the coefficients' digits that are free of error in our arithmetic, if there is one."""
+        """How many digits of the coefficients, at least, are free of our rounding. None if unknown."""
         return self._fit.solution.digits
 
     @property
@@ -167,7 +168,7 @@ class Model:
 
     @property
     def details(self) -> dict[str, float]:
-        """The solver's own figures: `ridge`, `lasso`, `log_evidence`, `steps`, `epochs`, `distance` and so on."""
+        """The solver's own figures, such as `ridge`, `lasso`, `log_evidence`, `steps` and `epochs`."""
         return {
             name: int(v) if name in ("steps", "epochs") else float(v)
             for name, v in self._fit.solution.details.items()
@@ -227,10 +228,8 @@ class Model:
 
     def standardized(self) -> pl.DataFrame:
         """The coefficients in standard deviations of the response, for one of their own column."""
-        factors, scaled = (
-            pl.Series(anova.standardising_factors(self._fit)),
-            pl.col("estimate", "std_error", "conf_low", "conf_high"),
-        )
+        factors = pl.Series(anova.standardising_factors(self._fit))
+        scaled = pl.col("estimate", "std_error", "conf_low", "conf_high")
         return (
             self.coefficients.with_columns(scaled * factors)
             .fill_nan(None)
@@ -302,12 +301,13 @@ class Model:
     @fork_safe
     def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:
         """Rate the model on rows whose response is known. For arrays, pass `(X, y)`."""
-        table = table_for(self._fit.design, data, outcomes=True)
+        where = self._record.where
+        sample = Sample(where)
+        table = table_for(self._fit.design, data, outcomes=True, labels=sample.columns)
         with scanning(table, threads, scheduler) as scanner:
-            tally = table.retrying(
-                lambda: scanner.total(partial(score_batch, self._predictor(), self._fit.means))
-            )
-        return score_of(tally, tuple(table.notes))
+            tally = table.retrying(lambda: scanner.total(partial(score_batch, self._predictor(), sample)))
+        notes = [where.note(tally.filtered)] if where and tally else []
+        return score_of(tally, (*table.notes, *notes))
 
     @fork_safe
     def influence(
@@ -319,17 +319,20 @@ class Model:
         threads: int | None = None,
         scheduler: Any = None,
     ) -> Any:
-        """Each training row's fitted value, residuals, leverage and Cook's distance. It streams as `predict` does."""
+        """Each training row's fitted value, residuals, leverage and Cook's distance, as `predict` writes."""
         self._fit.triangle("Leverage")
         keep = [keep] if isinstance(keep, str) else list(keep)
         schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}
         check_carried(keep, list(schema))
         table = table_for(
-            self._fit.design, data, outcomes=True, labels=self._labels(), keep=keep, keep_empty=True
+            self._fit.design,
+            data,
+            outcomes=True,
+            labels=self._record.sample.columns,
+            keep=keep,
+            keep_empty=True,
         )
-        job = partial(
-            influence.influence_rows, self._fit, partial(_in_group, self._record.group), self._record.also
-        )
+        job = partial(influence.influence_rows, self._fit, self._record.sample)
         with scanning(table, threads, scheduler) as scanner:
             frame, totals = streamed(
                 scanner, job, pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | schema), data, output
@@ -341,15 +344,12 @@ class Model:
     @fork_safe
     def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
         """Check the model's assumptions on its training rows, in one pass."""
-        table = table_for(self._fit.design, data, outcomes=True, labels=self._labels())
+        table = table_for(self._fit.design, data, outcomes=True, labels=self._record.sample.columns)
         with scanning(table, threads, scheduler) as scanner:
-            return diagnosis(self._fit, scanner, partial(_in_group, self._record.group), self._record.also)
-
-    def _labels(self) -> list[str]:
-        return [*self._record.also, *(self._record.group or ())[:1]]
+            return diagnosis(self._fit, scanner, self._record.sample)
 
     def save(self, path: PathLike, *, slim: bool = False) -> None:
-        """Write the model as JSON, atomically. A slim file has no moments: it gives predictions and little else."""
+        """Write the model as JSON, atomically. A slim file has no moments: it predicts, and little else."""
         from ordinate.model.file.writer import save
 
         save(path, {MISSING: (self._fit, self._record)}, None, slim)
@@ -361,48 +361,22 @@ class Model:
         *,
         keep: Sequence[str] = (),
     ) -> str:
-        """One `SELECT` that scores `table` inside a database. It gives NULL wherever `predict` gives nothing."""
+        """One `SELECT` that scores `table` inside a database, with NULL where `predict` gives nothing."""
         from ordinate.model.sql.query import query
 
         return query({"": self._predictor()}, table, dialect, keep)
 
     def to_dict(self) -> dict[str, Any]:
         """What `fit --json` prints: strict JSON data, with None for what is undefined."""
-        names = (
-            "formula", "method", "trained_on", "n", "n_dropped", "rank", "df_model", "df_resid", "sigma", "sigma_ml", "r_squared",
-            "adj_r_squared", "f_statistic", "f_p_value", "log_lik", "aic", "bic", "digits", "converged", "details", "aliased", "notes",
-        )  # fmt: skip
-        solution, robust = self._fit.solution, self._fit.robust
-        errors = (
-            robust.label
-            if robust
-            else None
-            if solution.unit_errors is None
-            else "posterior"
-            if solution.is_penalised
-            else "classical"
-        )
-        values = {name: getattr(self, name) for name in names}
-        result: dict[str, Any] = frames.strict(
-            values | {"std_error_kind": errors, "coefficients": self._coefficients.to_dicts()}
-        )
+        values = {name: getattr(self, name) for name in _JSON_FIELDS.split()}
+        if where := self._record.where:
+            values |= {"where": where.text, "n_filtered": self._record.n_filtered}
+        values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
+        result: dict[str, Any] = frames.strict(values)
         return result
 
     def _lines(self) -> list[Line]:
-        return summary_lines(self)
+        return summary_lines(self._fit, self._record)
 
-    def __repr__(self) -> str:
-        return plain(self._lines())
-
-    def _repr_html_(self) -> str:
-        from ordinate.model.markup import html_of
-
-        return html_of(self)
-
-
-def _in_group(group: tuple[str, str] | None, batch: Any) -> Any:
-    if group is None:
-        return batch
-    assert isinstance(batch, Batch)
-    codes, labels = batch.levels(group[0])
-    return batch.take(np.equal(codes, labels.index(group[1]) if group[1] in labels else -1))
+    def _sheet(self) -> Sheet:
+        return summary_sheet(self._fit, self._record)

@@ -11,16 +11,17 @@ import polars as pl
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.inference.predictor import Predictor
+from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
 from ordinate.model.predictions import predictions
-from ordinate.model.summary import Line, grid, note_lines, plain, shortened, summary_lines, wrapped
+from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
 from ordinate.options import check_choice
 from ordinate.text import counted, number
 
 _MOST_ROWS = 60
 
 
-class Models(Mapping[str, Model]):
+class Models(Shown, Mapping[str, Model]):
     """A mapping from each group's label, or each response, to its `Model`.
 
     >>> import ordinate as od
@@ -129,7 +130,7 @@ class Models(Mapping[str, Model]):
         threads: int | None = None,
         scheduler: Any = None,
     ) -> Any:
-        """As `Model.predict`. A row takes its group's model; several responses give `prediction_<response>`."""
+        """As `Model.predict`. A row takes its group's model; each response gives `prediction_<response>`."""
         check_choice("The interval", interval, ("confidence", "prediction", "conformal", None))
         return predictions(
             self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
@@ -171,13 +172,13 @@ class Models(Mapping[str, Model]):
 
     def _lines(self) -> list[Line]:
         if not self._by:
-            return [line for model in self.values() for line in (("", ""), *summary_lines(model))][1:]
+            return [line for model in self.values() for line in (("", ""), *model._lines())][1:]
         first, table = next(iter(self.values())), self.coefficients
         rows, last = [], None
         for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
-            lead = (
-                [label, f"{self[label].n:,}", number(self[label].r_squared, 3)] if label != last else [""] * 3
-            )
+            lead = ["", "", ""]
+            if label != last:
+                lead = [label, f"{self[label].n:,}", number(self[label].r_squared, 3)]
             rows.append(
                 [
                     lead[0],
@@ -200,13 +201,17 @@ class Models(Mapping[str, Model]):
             )
         return lines + note_lines(self._notes)
 
-    def __repr__(self) -> str:
-        return plain(self._lines())
-
-    def _repr_html_(self) -> str:
-        from ordinate.model.markup import html_of
-
-        return html_of(self)
+    def _sheet(self) -> Sheet:
+        each = f"{counted(len(self), 'level')} of {self._by}" if self._by else counted(len(self), "response")
+        statistics = self.statistics
+        grids = [
+            frame_grid("The models", statistics.drop("note")),
+            frame_grid("Coefficients", self.coefficients.rename({"statistic": "t"})),
+            frame_grid("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
+        ]
+        return Sheet(
+            shortened(next(iter(self.values())).formula), f"One model for each of {each}.", grids, self._notes
+        )
 
 
 def single(model: Model | Models, purpose: str) -> Model:

@@ -36,9 +36,16 @@ def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame
 
 
 def predictions(
-    predictors: Mapping[str, Predictor], data: Any, interval: str | None, level: float, keep: Sequence[str] | str,
-    output: PathLike | None, weights: Any, threads: int | None, scheduler: Any,
-) -> Any:  # fmt: skip
+    predictors: Mapping[str, Predictor],
+    data: Any,
+    interval: str | None,
+    level: float,
+    keep: Sequence[str] | str,
+    output: PathLike | None,
+    weights: Any,
+    threads: int | None,
+    scheduler: Any,
+) -> Any:
     """`predictors` has one entry for each response, named "" where there is only one."""
     if interval != "scale":
         check_choice("The interval", interval, (*INTERVALS, None))
@@ -48,10 +55,7 @@ def predictions(
     first, names = next(iter(predictors.values())), []
     for response, predictor in predictors.items():
         predictor.check()
-        own = [
-            "prediction",
-            *([] if interval is None else ["scale"] if interval == "scale" else ["lower", "upper"]),
-        ]
+        own = predictor.names
         own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
         names += [_suffixed(name, response) for name in own]
     keep = [keep] if isinstance(keep, str) else list(keep)
@@ -66,9 +70,8 @@ def _plain_array(
 ) -> Floats:
     def values(batch: Any) -> tuple[list[Floats], Remarks]:
         results = [predictor(batch) for predictor in predictors.values()]
-        return [np.column_stack([result.columns["prediction"] for result in results])], results[
-            0
-        ].notes.remarks()
+        columns = np.column_stack([result.columns["prediction"] for result in results])
+        return [columns], results[0].notes.remarks()
 
     table = matrix_table(next(iter(predictors.values())).design, matrix)
     with scanning(table, threads, scheduler) as scanner:
@@ -82,9 +85,15 @@ def _plain_array(
 
 @fork_safe
 def _table(
-    predictors: Mapping[str, Predictor], names: list[str], data: Any, keep: list[str], output: PathLike | None,
-    weights: Any, threads: int | None, scheduler: Any,
-) -> Any:  # fmt: skip
+    predictors: Mapping[str, Predictor],
+    names: list[str],
+    data: Any,
+    keep: list[str],
+    output: PathLike | None,
+    weights: Any,
+    threads: int | None,
+    scheduler: Any,
+) -> Any:
     first = next(iter(predictors.values()))
     empty = pl.DataFrame(
         schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
@@ -109,6 +118,6 @@ def _table(
         )
     with scanning(table, threads, scheduler) as scanner:
         frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
-    if message := " ".join([*table.notes, remarks.warning() or "" if remarks else ""]).strip():
-        warn(message)
+    if messages := [*table.notes, *filter(None, [remarks and remarks.warning()])]:
+        warn(" ".join(messages))
     return frame

@@ -1,19 +1,30 @@
 """How a model came to be: what it was fitted on, and with what options."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ordinate.options import Penalty
-
-Bounds = Mapping[str, tuple[float | None, float | None]]
+from ordinate.design.row_filter import RowFilter
+from ordinate.design.sample import Sample
+from ordinate.options import Bounds, Penalty
+from ordinate.scan.partitions import ByLevel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Record:
     trained_on: str
     n_dropped: int = 0
+    n_filtered: int = 0
     notes: tuple[str, ...] = ()
     penalty: Penalty | None = None
     bounds: Bounds = field(default_factory=dict)
-    also: tuple[str, ...] = ()  # columns outside the formula whose gaps dropped rows
+    where: RowFilter | None = None
+    required: tuple[str, ...] = ()  # columns outside the formula whose gaps dropped rows
     group: tuple[str, str] | None = None  # the column and the level, for one model of many
+
+    @property
+    def sample(self) -> Sample:
+        """What finds the training rows in their table again."""
+        sample = Sample(self.where, self.required)
+        if self.group is None:
+            return sample
+        column, level = self.group
+        return sample.requiring([column]).among(ByLevel(column, {level: 0}), [0])

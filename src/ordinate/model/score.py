@@ -11,7 +11,8 @@ import polars as pl
 
 from ordinate.inference.scoring import Misses, Tally
 from ordinate.model.frames import strict, whole
-from ordinate.model.summary import Line, grid, note_lines, plain
+from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
+from ordinate.model.printing import Line, grid, note_lines
 from ordinate.text import counted, listed, number
 
 
@@ -22,7 +23,7 @@ def _no_rows() -> pl.DataFrame:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Score:
+class Score(Shown):
     """Errors on the scale of the formula's left side. `original` has them in the column's own units.
 
     `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
@@ -64,13 +65,8 @@ class Score:
     def _lines(self) -> list[Line]:
         return [*score_lines({"Model": self}), *worst_lines(self), *note_lines(self.notes)]
 
-    def __repr__(self) -> str:
-        return plain(self._lines())
-
-    def _repr_html_(self) -> str:
-        from ordinate.model.markup import html_of
-
-        return html_of(self)
+    def _sheet(self) -> Sheet:
+        return Sheet("", "", [*score_grids({"Model": self}), worst_grid(self)], self.notes)
 
 
 def _of_misses(misses: Misses | None) -> dict[str, Any]:
@@ -83,9 +79,12 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
     if tally.no_response:
         notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
     if tally.remarks and tally.unpredicted:
-        rows = listed([*map(str, tally.unpredicted.frame["row"].head(5))]) + " and others" * (unpredicted > 5)
+        rows = listed(map(str, tally.unpredicted.frame["row"].head(5))) + (
+            " and others" if unpredicted > 5 else ""
+        )
         notes += (
-            f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): {tally.remarks.reasons(blocking=True)}.",
+            f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): "
+            f"{tally.remarks.reasons(blocking=True)}.",
         )
     extras: dict[str, Any] = {}
     if tally.misses and tally.worst and tally.sample:
@@ -125,6 +124,17 @@ def score_lines(scores: Mapping[str, Score]) -> list[Line]:
     if originals := {name: score.original for name, score in scores.items() if score.original}:
         lines += [("", ""), *grid(*score_cells(originals, "In original units"))]
     return lines
+
+
+def score_grids(scores: Mapping[str, Score]) -> list[Grid]:
+    grids = [Grid("Errors", *score_cells(scores))]
+    if originals := {name: score.original for name, score in scores.items() if score.original}:
+        grids.append(Grid("Errors in original units", *score_cells(originals)))
+    return grids
+
+
+def worst_grid(score: Score) -> Grid:
+    return frame_grid("Worst rows", score.worst.head(5))
 
 
 def worst_lines(score: Score) -> list[Line]:

@@ -1,207 +1,122 @@
-"""The printed summary, laid out for 80 columns."""
-
-from __future__ import annotations
+"""What a model's summary says: its description, its coefficients and the figures about the whole."""
 
 import math
-import re
-import textwrap
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
 
-from ordinate.text import counted, number, p_value, printable
+from ordinate.inference.fit import Fit
+from ordinate.inference.statistics import Statistics
+from ordinate.model.frames import coefficient_table
+from ordinate.model.markup import Grid, Sheet
+from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wrapped
+from ordinate.model.record import Record
+from ordinate.text import counted, number, p_value
 
-if TYPE_CHECKING:
-    from ordinate.model.model import Model
-
-WIDTH = 80
 _MOST_ROWS = 120
 
-Line = tuple[str, Literal["", "bold", "dim", "yellow"]]
-"""Text and its style. The style shows on a terminal only."""
+
+def description(fit: Fit, record: Record) -> str:
+    design, method = fit.design, fit.solution.method
+    text = f"{method[0].upper()}{method[1:]} on {counted(fit.n, 'row')} of {record.trained_on}"
+    if design.weights:
+        text += f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
+    return f"{text}."
 
 
-def wrapped(
-    text: str, style: Literal["", "bold", "dim", "yellow"] = "", first: str = "", later: str = ""
-) -> list[Line]:
-    lines = textwrap.wrap(
-        printable(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
-    )
-    return [(line, style) for line in lines]
-
-
-def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Line]:
-    """The first column is flush left and the others right. A name too long for its place gets its own line."""
-    from rich.cells import cell_len
-
-    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(cell_len(row[j]) for row in cells) + 2 for j in range(1, len(header))]
-    room = min(max(cell_len(row[0]) for row in cells), max(WIDTH - sum(widths), 8))
-    lines: list[Line] = []
-    for name, *values in cells:
-        if cell_len(name) > room:
-            lines += wrapped(name, later="  ")
-            name = ""
-        text = (
-            name
-            + " " * (room - cell_len(name))
-            + "".join(" " * (w - cell_len(v)) + v for v, w in zip(values, widths))
-        )
-        lines.append((text.rstrip(), ""))
-    return [(lines[0][0], "bold"), ("─" * min(room + sum(widths), WIDTH), "dim"), *lines[1:]]
-
-
-def note_lines(notes: Iterable[str]) -> list[Line]:
-    # A relation starts a line of its own, so that it is seldom broken.
-    parts = [re.split(r"(?<=^Aliased, so not estimated:) |(?<=^Dependent:) ", note) for note in notes]
-    lines = [
-        line
-        for note in parts
-        for i, part in enumerate(note)
-        for line in wrapped(part, "yellow", "  " if i else "• ", "  ")
-    ]
-    return [("", ""), ("Notes", "bold"), *lines] if lines else []
-
-
-def plain(lines: Iterable[Line]) -> str:
-    return "\n".join(text for text, _ in lines)
-
-
-def shortened(text: str, most: int = 400) -> str:
-    return text if len(text) <= most else text[: most - 2] + " …"
-
-
-def description(model: Model) -> str:
-    design = model._fit.design
-    weights = (
-        f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
-        if design.weights
-        else ""
-    )
-    return f"{model.method[0].upper()}{model.method[1:]} on {counted(model.n, 'row')} of {model.trained_on}{weights}."
-
-
-def facts(model: Model) -> list[tuple[str, str]]:
+def _facts(fit: Fit) -> list[tuple[str, str]]:
     """The figures about the whole model, as labels and text."""
-    fit, details = model._fit, model._fit.solution.details
-    df = number(model.df_resid, 6)
-    found = [("R²", f"{_share(model.r_squared)}, adjusted {_share(model.adj_r_squared)}")]
+    solution, details, stats = fit.solution, fit.solution.details, Statistics.of(fit)
+    found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
     if fit.absorbed:
-        within = _share(model._statistics.within_r_squared)
-        found.append(
-            (
-                "Absorbed",
-                f"{counted(fit.n_absorbed, 'level')} of {fit.design.formula.absorbed}; R² within them {within}",
-            )
-        )
-    found.append(
-        (
-            "Noise σ",
-            f"{number(model.sigma)} on {df} degrees of freedom (max. likelihood {number(model.sigma_ml)})",
-        )
+        levels = f"{counted(fit.n_absorbed, 'level')} of {fit.design.formula.absorbed}"
+        found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
+    found["Noise σ"] = (
+        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} degrees of freedom "
+        f"(max. likelihood {number(stats.sigma_ml)})"
     )
-    if not math.isnan(model.f_statistic):
-        degrees = f"{model._statistics.f_df:g} and {number(fit.df_tests, 6)}"
-        found.append(
-            (
-                "F",
-                f"{number(model.f_statistic)} on {degrees} degrees of freedom, p {p_value(model.f_p_value)}",
-            )
-        )
-    found.append(
-        (
-            "Log-likelihood",
-            f"{number(model.log_lik, 6)}, AIC {number(model.aic, 6)}, BIC {number(model.bic, 6)}",
-        )
+    if not math.isnan(stats.f_statistic):
+        degrees = f"{stats.f_df:g} and {number(fit.df_tests, 6)} degrees of freedom"
+        found["F"] = f"{number(stats.f_statistic)} on {degrees}, p {p_value(stats.f_p_value)}"
+    found["Log-likelihood"] = (
+        f"{number(stats.log_lik, 6)}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
     )
     if fit.robust:
-        found.append(("Std. errors", fit.robust.label))
-    if fit.solution.is_penalised:
+        found["Std. errors"] = fit.robust.label
+    if fit.offers.shrinks:
         strengths = ", ".join(
             f"{name} {number(details[name])}" for name in ("lasso", "ridge") if name in details
         )
-        found.append(("Penalty", f"{strengths}; {number(model.df_model)} effective degrees of freedom"))
+        found["Penalty"] = (
+            f"{strengths}; {number(solution.df_model + fit.n_absorbed)} effective degrees of freedom"
+        )
     if "log_evidence" in details:
-        found.append(("Log evidence", number(details["log_evidence"], 6)))
-    for unit in ("step", "epoch"):
-        if f"{unit}s" in details:
-            text = f"{'converged' if model.converged else 'NOT converged'} after {counted(details[f'{unit}s'], unit)}"
-            text += f", rate {number(details['learning_rate'], 3)}" + (
-                f", momentum {details['momentum']:.3g}" if "momentum" in details else ""
-            )
-            found.append(
-                (
-                    "Descent",
-                    text
-                    + (
-                        f"; {number(details['distance'], 2)} from the exact optimum"
-                        if "distance" in details
-                        else ""
-                    ),
-                )
-            )
+        found["Log evidence"] = number(details["log_evidence"], 6)
+    if "learning_rate" in details:
+        found["Descent"] = _descent(fit)
     if fit.calibration:
-        found.append(("Conformal", f"calibrated on {counted(fit.calibration.count, 'held-out error')}"))
-    if model.digits is not None:
-        found.append(("Accuracy", f"at least {counted(int(model.digits), 'digit')} free of rounding error"))
-    return found
+        found["Conformal"] = f"calibrated on {counted(fit.calibration.count, 'held-out error')}"
+    if solution.digits is not None:
+        found["Accuracy"] = f"at least {counted(int(solution.digits), 'digit')} free of rounding error"
+    return list(found.items())
+
+
+def _descent(fit: Fit) -> str:
+    details = fit.solution.details
+    unit = "step" if "steps" in details else "epoch"
+    text = "converged" if fit.solution.converged else "NOT converged"
+    text += f" after {counted(details.get(f'{unit}s', 0), unit)}, rate {number(details['learning_rate'], 3)}"
+    if "momentum" in details:
+        text += f", momentum {details['momentum']:.3g}"
+    if "distance" in details:
+        text += f"; {number(details['distance'], 2)} from the exact optimum"
+    return text
 
 
 def _share(value: float) -> str:
+    """With enough decimals to tell it from one."""
     if math.isnan(value):
         return "undefined"
-    return (
-        f"{value:.4f}"
-        if value < 0.99995 or value == 1
-        else f"{value:.{min(15, 1 - math.floor(math.log10(max(1 - value, 1e-15))))}f}"
-    )
+    if value < 0.99995 or value == 1:
+        return f"{value:.4f}"
+    return f"{value:.{min(15, 1 - math.floor(math.log10(max(1 - value, 1e-15))))}f}"
 
 
-def coefficient_cells(model: Model) -> tuple[list[str], list[list[str]]]:
+def coefficient_cells(fit: Fit) -> tuple[list[str], list[list[str]]]:
     """The header and rows of the coefficient table, with only the columns that mean something for this fit."""
-    solution = model._fit.solution
     titles = {"estimate": "Estimate"}
-    if solution.unit_errors is not None and solution.is_penalised:
+    if fit.error_kind == "posterior":
         titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}
-    elif solution.unit_errors is not None:
-        titles |= {
-            "std_error": "Std. error",
-            "statistic": "t",
-            "p_value": "p",
-            "conf_low": "2.5%",
-            "conf_high": "97.5%",
-        }
+    elif fit.error_kind:
+        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests else {}
+        titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
     digits = {"estimate": 5, "statistic": 3}
     rows = []
-    for row in model.coefficients.iter_rows(named=True):
+    for row in coefficient_table(fit, 0.95).iter_rows(named=True):
         cells = [
             p_value(row[name]) if name == "p_value" else number(row[name], digits.get(name, 4))
             for name in titles
         ]
-        rows.append(
-            [row["term"], *(cells if row["estimate"] is not None else ["aliased", *[""] * (len(cells) - 1)])]
-        )
+        if row["estimate"] is None:
+            cells = ["aliased" if name == "estimate" else "" for name in titles]
+        rows.append([row["term"], *cells])
     return ["Term", *titles.values()], rows
 
 
-def summary_lines(model: Model) -> list[Line]:
-    header, rows = coefficient_cells(model)
-    if (
-        len(header) == 7
-        and sum(max(len(row[j]) for row in (header, *rows)) + 2 for j in range(7)) > WIDTH + 2
-    ):
-        header, *rows = (
-            row[:3] + row[4:] for row in (header, *rows)
-        )  # p says what t does, and names need the room
-    lines = [*wrapped(shortened(model.formula), "bold", later="    "), *wrapped(description(model)), ("", "")]
-    lines += grid(header, rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3])
-    if len(rows) > _MOST_ROWS:
-        lines.append(
-            (
-                f"… and {len(rows) - _MOST_ROWS // 3:,} more. --json, or model.coefficients, has them all.",
-                "dim",
-            )
-        )
+def summary_lines(fit: Fit, record: Record) -> list[Line]:
+    header, rows = coefficient_cells(fit)
+    width = sum(max(map(len, column)) + 2 for column in zip(header, *rows))
+    if "t" in header and width > WIDTH + 2:  # p says what t does, and names need the room
+        header, *rows = (row[:3] + row[4:] for row in (header, *rows))
+    lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ")
+    lines += [*wrapped(description(fit, record)), ("", "")]
+    shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
+    lines += grid(header, shown)
+    if left_out := len(rows) - len(shown):
+        lines.append((f"… and {left_out:,} more. --json, or model.coefficients, has them all.", "dim"))
     lines.append(("", ""))
-    for label, text in facts(model):
+    for label, text in _facts(fit):
         lines += wrapped(text, first=label.ljust(16), later=" " * 16)
-    return lines + note_lines(model.notes)
+    return lines + note_lines(record.notes)
+
+
+def summary_sheet(fit: Fit, record: Record) -> Sheet:
+    grids = [Grid("Coefficients", *coefficient_cells(fit)), Grid("The fit", (), _facts(fit))]
+    return Sheet(shortened(fit.design.formula.text), description(fit, record), grids, record.notes)

@@ -1,7 +1,10 @@
 """Moments of very wide arrays from plain BLAS products of centred columns: faster than pairs, and coarser."""
 
+import math
+
 import numpy as np
 
+from ordinate import limits
 from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Rows
@@ -15,6 +18,20 @@ _BLOCK_ROWS = 448
 # In whatever order BLAS adds, an entry is rounded at most this often: in a block, over a batch's blocks,
 # and in centring and weighting its two factors. The error is relative to the centred columns' norms.
 PRECISION = (_BLOCK_ROWS + BATCH_ROWS // _BLOCK_ROWS + 9) * 2.0**-53
+
+
+def suits(matrix: object) -> bool:
+    return isinstance(matrix, np.ndarray) and LEAST_COLUMNS <= matrix.shape[1] < min(
+        len(matrix), limits.MOMENT_COLUMNS - 1
+    )
+
+
+def batch_rows(rows: int) -> int:
+    """Few batches, since adding their moments is slow at this width; and an even number, to share out.
+
+    The number of threads has no say, so that it changes no bit.
+    """
+    return math.ceil(rows / (2 * math.ceil(rows / (2 * BATCH_ROWS))))
 
 
 @np.errstate(all="ignore")

@@ -55,7 +55,7 @@ def array_batches(table: ArrayTable) -> list[Any]:
         return list((array if is_dask(array) else asarray(array)).rechunk(chunks).to_delayed().flat)
 
     tasks, start = [], 0
-    for count, *arrays in zip(x.chunks[0], *map(pieces, (x, table.whole.responses, table.whole.weights))):
+    for count, *arrays in zip(x.chunks[0], *map(pieces, table.whole.arrays)):
         tasks += [task(ArrayBatch, *arrays, start)] if count else []
         start += count
     return tasks

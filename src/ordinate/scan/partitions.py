@@ -1,21 +1,18 @@
-"""Deals rows into parts. A row's part depends on the row alone, so parts never overlap or follow the chunking."""
+"""Deals rows into parts. A row's part depends on that row alone, and never on the chunking."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
+from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.lottery import lots
-from ordinate.tables.arrays import ArrayBatch, on_host
-
-Partition = Callable[[Any], Ints]
-"""Gives each row of a batch its part, or -1 for none."""
 
 
 @dataclass(frozen=True)
@@ -71,21 +68,10 @@ def whole_groups(counts: Mapping[str, int], shares: Sequence[float], seed: int) 
     return parts
 
 
-@dataclass(frozen=True, eq=False)
-class Subset:
-    """The rows that pass every rule. Calling it cuts a batch down to them."""
-
-    rules: tuple[tuple[Partition, tuple[int, ...]], ...] = ()
-    required: tuple[str, ...] = ()  # columns that must have a value
-
-    def among(self, partition: Partition, parts: Sequence[int]) -> Subset:
-        return Subset((*self.rules, (partition, tuple(parts))), self.required)
-
-    def __call__(self, batch: Any) -> Any:
-        for partition, parts in self.rules:
-            batch = batch.take(np.isin(partition(batch), parts))
-        for column in self.required:
-            if isinstance(batch, ArrayBatch):
-                return batch.take(~np.isnan(on_host(batch.responses)).any(axis=1))
-            batch = batch.take(~batch.missing(column))
-        return batch
+def level_counts(column: str, sample: Sample, batch: Any) -> dict[str, int]:
+    codes, labels = sample.chosen(batch)[0].levels(column)
+    return {
+        label: count
+        for label, count in zip(labels, np.bincount(codes, minlength=len(labels)).tolist())
+        if count
+    }

@@ -4,8 +4,8 @@ A plan is a generator. It yields a job, a function of one batch, and is sent the
 results over all batches. It knows nothing of where the batches come from or where jobs run.
 """
 
-from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -42,3 +42,17 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
 
 def _each(jobs: tuple[Job, ...], batch: Any) -> tuple[Any, ...]:
     return tuple(job(batch) for job in jobs)
+
+
+def all_but_each(parts: Sequence[T]) -> Iterator[T]:
+    """For each part in turn, the sum of the others. Nothing is ever subtracted."""
+
+    def halves(outside: Any, inside: Sequence[T]) -> Iterator[T]:
+        if len(inside) == 1:
+            yield outside
+            return
+        first, second = inside[: len(inside) // 2], inside[len(inside) // 2 :]
+        yield from halves(add(outside, reduce(add, second)), first)
+        yield from halves(add(outside, reduce(add, first)), second)
+
+    return halves(None, parts)

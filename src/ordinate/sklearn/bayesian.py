@@ -11,7 +11,7 @@ from ordinate.options import Bayes, check_count, check_number
 from ordinate.sklearn.base import Linear, by_target
 from ordinate.solvers.bayes import Gamma, learned_precisions
 from ordinate.training.partial_moments import Seen
-from ordinate.training.request import Recipe
+from ordinate.training.request import Request
 
 
 class BayesianRidge(Linear):
@@ -81,7 +81,7 @@ class BayesianRidge(Linear):
                 noise_scale=self.alpha_2,
             )
             found.append(learned)
-            models.append(target.fitted(Recipe.of(penalty=penalty)))
+            models.append(target.fitted(Request.of(penalty=penalty)))
         if not all(each.converged for each in found):
             warn(
                 f"The precisions did not converge in {self.max_iter} rounds. Raise max_iter.",

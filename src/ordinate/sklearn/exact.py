@@ -10,7 +10,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import check_count, check_number
 from ordinate.sklearn.base import Linear, members
 from ordinate.training.partial_moments import Seen, fitted_at_once, total_weight
-from ordinate.training.request import Recipe
+from ordinate.training.request import Request
 
 
 class _Exact(Linear):
@@ -23,10 +23,10 @@ class _Exact(Linear):
     def _threads(self) -> int | None:
         return None
 
-    def _recipe(self, weight: float) -> Recipe:
+    def _request(self, weight: float) -> Request:
         lasso, ridge = self._strengths(weight)
         unpenalised = None if self.positive else options.MinNorm()
-        return Recipe.of(
+        return Request.of(
             penalty=options.Lasso(lasso, ridge=ridge, standardize=False) if lasso or ridge else unpenalised,
             bounds="positive" if self.positive else None,
         )
@@ -34,8 +34,8 @@ class _Exact(Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone."""
         table = self._table(X, y, sample_weight, reset=True)
-        recipe = self._recipe(total_weight(table))
-        self._seen_, fitted = fitted_at_once(table, self._names, self.fit_intercept, recipe, self._threads())
+        request = self._request(total_weight(table))
+        self._seen_, fitted = fitted_at_once(table, self._names, self.fit_intercept, request, self._threads())
         return self._keep(fitted)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -43,7 +43,7 @@ class _Exact(Linear):
         earlier = getattr(self, "_seen_", None)
         table = self._table(X, y, sample_weight, reset=earlier is None)
         seen = Seen.of(table, self._names, self.fit_intercept, self._threads()).after(earlier)
-        self._keep(seen.fitted(self._recipe(seen.weight)))
+        self._keep(seen.fitted(self._request(seen.weight)))
         self._seen_ = seen
         return self
 

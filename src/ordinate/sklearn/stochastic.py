@@ -13,7 +13,7 @@ from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.partial_descent import Descent, descended, each_target, stepped
-from ordinate.training.request import Recipe
+from ordinate.training.request import Request
 
 
 class SGDRegressor(Linear):
@@ -63,7 +63,7 @@ class SGDRegressor(Linear):
             average,
         )
 
-    def _recipe(self, table: ArrayTable) -> Recipe:
+    def _request(self, table: ArrayTable) -> Request:
         self._check_switches("shuffle", "warm_start", "average")
         check_choice("loss", self.loss, ("squared_error",))
         check_choice("penalty", self.penalty, ("l2", None))
@@ -81,7 +81,7 @@ class SGDRegressor(Linear):
             tol=0.0 if self.tol is None else self.tol,
             precondition=automatic,
         )
-        return Recipe.of(
+        return Request.of(
             solver=solver,
             penalty=Ridge(self.alpha * table.whole.count, standardize=False) if self.penalty else None,
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
@@ -105,9 +105,9 @@ class SGDRegressor(Linear):
 
     def _advance(self, step: Any, earlier: list[Descent] | None, X: Any, y: Any, sample_weight: Any) -> Self:
         table = self._table(X, y, sample_weight, reset=earlier is None)
-        recipe = self._recipe(table)
+        request = self._request(table)
         self._descents_ = [
-            step(rows, self._names, self.fit_intercept, recipe, before)
+            step(rows, self._names, self.fit_intercept, request, before)
             for rows, before in each_target(table, earlier)
         ]
         self._keep(by_target([descent.model for descent in self._descents_]))

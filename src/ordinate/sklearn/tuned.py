@@ -13,7 +13,7 @@ from ordinate.sklearn.base import Linear, members
 from ordinate.sklearn.exact import Ridge
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.partial_moments import fitted_at_once, total_weight
-from ordinate.training.request import Recipe
+from ordinate.training.request import Request
 
 
 class RidgeCV(Linear):
@@ -63,7 +63,7 @@ class RidgeCV(Linear):
 
     def _fitted(self, table: ArrayTable, strength: Any) -> Any:
         penalty = options.Ridge(strength, standardize=False) if strength else options.MinNorm()
-        return fitted_at_once(table, self._names, self.fit_intercept, Recipe.of(penalty=penalty))[1]
+        return fitted_at_once(table, self._names, self.fit_intercept, Request.of(penalty=penalty))[1]
 
     def _by_leaving_out(self, table: ArrayTable, alphas: Any) -> Any:
         if self.scoring not in (None, "neg_mean_squared_error"):

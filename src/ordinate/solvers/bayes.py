@@ -18,7 +18,7 @@ from ordinate.solvers.spectrum import Spectrum, edge_note
 def log_evidence(spectrum: Spectrum, prior: Bayes, strengths: Floats, log_weights: float) -> Floats:
     """log p(y), with a flat prior of density one on each free coefficient."""
     reduced = spectrum.reduced
-    rows = reduced.n - reduced.free_rank
+    rows = reduced.spare_rows
     shape = rows / 2 + prior.noise_shape
     if shape <= 0:
         raise DataError(
@@ -51,7 +51,7 @@ def posterior(mode: Solution, spectrum: Spectrum, prior: Bayes, log_weights: flo
     """θ is Student's t about the ridge estimate, with this σ and these degrees of freedom."""
     strength, grid = np.array([mode.details["ridge"]]), spectrum.grid()
     evidence = float(log_evidence(spectrum, prior, strength, log_weights)[0])
-    df = spectrum.reduced.n - spectrum.reduced.free_rank + 2 * prior.noise_shape
+    df = spectrum.reduced.spare_rows + 2 * prior.noise_shape
     sigma = math.sqrt((float(spectrum.penalised_errors(strength)[0]) + 2 * prior.noise_scale) / df)
     return replace(
         mode,

@@ -67,10 +67,8 @@ class Coordinates:
                 work = np.union1d(np.flatnonzero(self.u), worst[excess[worst] > 0])
                 products = self._products(work) + np.diag(l2[work])
             else:
-                work, products = (
-                    np.arange(len(self.u)),
-                    self.products + np.diag(l2) if ridge else self.products,
-                )
+                work = np.arange(len(self.u))
+                products = self.products + np.diag(l2) if ridge else self.products
             u, bounds = self.u[work], (self.limits.lower[work], self.limits.upper[work])
             least = (0.1 * tolerance * self.scale) ** 2
             sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
@@ -171,9 +169,9 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
         converged = solver.solve_unpenalised()
     aliased = np.zeros(reduced.size, bool)
     aliased[reduced.free] = ~reduced.free_triangle.kept
-    method: Method = (
-        ("elastic net" if ridge else "lasso") if strength else "ridge" if ridge else "bounded least squares"
-    )
+    method: Method = "ridge" if ridge else "bounded least squares"
+    if strength:
+        method = "elastic net" if ridge else "lasso"
     return Solution(
         method=method,
         estimates=Pair.of(reduced.expanded(solver.u)),

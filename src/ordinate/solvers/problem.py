@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.kernels.dispatch import combine
-from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.moments.within import within_levels
@@ -34,13 +34,21 @@ class Problem:
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
-        moments = moments.chosen((*[INTERCEPT] * (not intercept), *keys, *map(response_key, responses)))
-        own = slice(int(not intercept), None)
-        products = within_levels(moments) if moments.absorbed else moments.sums
+        with_ones = keys if intercept else (INTERCEPT, *keys)
+        moments = moments.chosen((*with_ones, *map(response_key, responses)))
+        own = slice(0 if intercept else 1, None)
+        norms = np.sqrt(moments.sums.hi.diagonal(axis1=1, axis2=2))
+        products = moments.sums
+        if moments.absorbed:
+            products = within_levels(moments)
+            # Of a column that the levels explain only rounding is left, which no solver may take for data.
+            constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
+            constant[len(with_ones) :] = False
+            products[:, constant], products[:, :, constant] = Pair.of(0.0), Pair.of(0.0)
         exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
         return Problem(
             products[:, own, own],
-            np.sqrt(moments.sums.hi.diagonal(axis1=1, axis2=2)[:, own]),
+            norms[:, own],
             exponents[own],
             len(keys),
             intercept,
@@ -78,20 +86,17 @@ class Problem:
     def column_norms(self) -> Floats:
         return np.asarray(np.ldexp(self.norms[0], self.exponents))
 
-    def penalty_scales(self, standardised: Mask, free: Mask) -> Floats:
-        """What the penalty multiplies each coefficient by: a standard deviation, one, or zero if it is free."""
+    def deviations(self) -> Floats:
+        """Each column's standard deviation, within levels if any are absorbed; zero for a constant."""
         spreads = self.spreads()[0, : self.size]
-        varies = standardised & (spreads > CONSTANT * self.column_norms()[: self.size])
-        return np.where(free, 0.0, np.where(varies, spreads / np.sqrt(self.weight), 1.0))
+        varies = spreads > CONSTANT * self.column_norms()[: self.size]
+        return np.where(varies, spreads / np.sqrt(self.weight), 0.0)
 
     def with_ridge(self, strength: float, scales: Floats) -> Problem:
         if not strength:
             return self
-        held, products, index = (
-            np.ldexp(scales, -self.exponents[: self.size]),
-            self.products.copy(),
-            np.arange(self.size),
-        )
+        held = np.ldexp(scales, -self.exponents[: self.size])
+        products, index = self.products.copy(), np.arange(self.size)
         products[:, index, index] += Pair.of(held) * held * strength
         return replace(self, products=products, counts=self.counts + self.size)
 

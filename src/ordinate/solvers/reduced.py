@@ -29,6 +29,7 @@ class Reduced:
     free: Ints
     free_triangle: Triangle
     free_slopes: Floats  # of each penalised column, and last the response, on the free columns
+    absorbed: int = 0  # levels, which are free too
 
     @staticmethod
     def of(problem: Problem, scales: Floats) -> Reduced:
@@ -51,6 +52,7 @@ class Reduced:
             free,
             triangle,
             slopes,
+            problem.absorbed,
         )
 
     @staticmethod
@@ -90,6 +92,11 @@ class Reduced:
     @property
     def free_rank(self) -> int:
         return len(self.free_triangle.lower)
+
+    @property
+    def spare_rows(self) -> float:
+        """Those that the free columns and the absorbed levels do not use up."""
+        return self.n - self.free_rank - self.absorbed
 
     def expanded(self, u: Floats) -> Floats:
         """All coefficients in the user's units, along the last axis."""

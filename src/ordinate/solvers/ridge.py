@@ -21,7 +21,7 @@ def ridge(problem: Problem, scales: Floats, strength: float) -> Solution:
         method="ridge",
         residual_norm=problem.misfit(solution.estimates)[0],
         explained_norm=None,
-        df_model=min(solution.df_model - float(shrunk), problem.n),
+        df_model=min(solution.df_model - float(shrunk), problem.n - problem.absorbed),
         details={"ridge": strength},
     )
 

@@ -11,9 +11,16 @@ import numpy as np
 from ordinate.kernels.pair import Floats, Mask, Pair
 
 Method = Literal[
-    "least squares", "gradient descent", "stochastic gradient descent", "least norm", "bounded least squares",
-    "ridge", "lasso", "elastic net", "Bayes",
-]  # fmt: skip
+    "least squares",
+    "gradient descent",
+    "stochastic gradient descent",
+    "least norm",
+    "bounded least squares",
+    "ridge",
+    "lasso",
+    "elastic net",
+    "Bayes",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +80,3 @@ class Solution:
     notes: tuple[str, ...] = ()
     trace: Course | None = None
     path: Course | None = None
-
-    @property
-    def is_penalised(self) -> bool:
-        return bool(self.details.get("ridge") or self.details.get("lasso"))

@@ -65,9 +65,8 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
         "The matrix was kept sparse, so there are no standard errors, "
         "and the degrees of freedom are an estimate."
     ]
-    notes += [f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty."] * (
-        steps >= _STEPS
-    )
+    if steps >= _STEPS:
+        notes.append(f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty.")
     return Solution(
         method="ridge" if strength else "least norm",
         estimates=Pair.of(reduced.expanded(u)),

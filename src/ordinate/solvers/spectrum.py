@@ -66,7 +66,10 @@ class Spectrum:
             if self.reduced.size <= COURSE_COLUMNS
             else None
         )
-        fit = {"df": self.degrees_of_freedom(strengths), "rss": self.squared_errors(strengths)}
+        fit = {
+            "df": self.degrees_of_freedom(strengths) + self.reduced.absorbed,
+            "rss": self.squared_errors(strengths),
+        }
         return Course({"ridge": strengths, **fit, **measures}, estimates)
 
     def unit_errors(self, strength: float) -> Floats:
@@ -91,20 +94,12 @@ class Spectrum:
         rotation[reduced.free] = -reduced.free_slopes[:, :-1] @ rotation[reduced.penalised]
         return rotation
 
-    def left_out_residuals(self, x: Floats, y: Floats, weights: Floats | None, strengths: Floats) -> Floats:
-        """r / (1 − leverage) for training rows: what a fit without that row would miss it by."""
-        reduced, inverse = self.reduced, 1 / (self.values[:, None] ** 2 + strengths)
-        along, free = x @ self._rotation, x[:, reduced.free]
-        residuals = along @ (-(self.shares * self.values)[:, None] * inverse)
-        residuals += (y - free @ reduced.free_slopes[:, -1])[:, None]
-        room = np.square(along, out=along) @ -inverse
-        room -= (reduced.free_triangle.whitened(free) ** 2).sum(axis=1)[:, None]
-        if weights is not None:
-            room *= weights[:, None]
-        room += 1
-        # A row that a free column fits alone says nothing about the penalty.
-        room[room[:, 0] < 1e-10] = np.inf
-        return np.asarray(np.divide(residuals, np.maximum(room, 1e-14, out=room), out=residuals))
+    def variances(self, x: Floats, strengths: Floats) -> Floats:
+        """x'(X'WX + penalty)⁻¹x, for each row and strength. Times a row's weight, that is its leverage."""
+        along = x @ self._rotation
+        variances = np.square(along, out=along) @ (1 / (self.values[:, None] ** 2 + strengths))
+        variances += (self.reduced.free_triangle.whitened(x[:, self.reduced.free]) ** 2).sum(axis=1)[:, None]
+        return np.asarray(variances)
 
 
 def edge_note(what: str, strengths: Floats, best: int) -> tuple[str, ...]:

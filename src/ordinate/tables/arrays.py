@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from ordinate.errors import DataError
-from ordinate.tables.batch import Floats, Ints
-from ordinate.tables.sources.memory import is_dask, library_of
+from ordinate.tables.batch import Batch, Floats, Ints
+from ordinate.tables.columns.column_type import Reading
+from ordinate.tables.sources.memory import Columns, is_dask, library_of
 
 T = TypeVar("T")
 
@@ -71,11 +73,28 @@ def checked_array(values: Any, name: str) -> Any:
     return values
 
 
+def _cluster_codes(given: Any, rows: int) -> Floats:
+    """From one array of labels, a frame or matrix of them, or a list of such arrays."""
+    given = given.compute() if is_dask(given) else given
+    if hasattr(given, "columns"):
+        ways = [given[name] for name in given.columns]
+    elif isinstance(given, list | tuple) and 0 < len(given) < rows and np.ndim(given[0]):
+        ways = list(given)
+    else:
+        ways = list(np.asarray(given).T) if np.ndim(given) == 2 else [given]
+    if any(np.shape(way) != (rows,) for way in ways):
+        raise DataError(f"cluster needs one label for each of the {rows:,} rows of X, or two such arrays.")
+    frame = next(Columns(range(len(ways)), ways).frames(range(len(ways)), ()))
+    labels = frame.with_columns(pl.col(pl.Float64).fill_nan(None))
+    return labels.select(pl.all().rank("dense").cast(pl.Float64)).to_numpy()
+
+
 @dataclass(frozen=True, eq=False)
 class ArrayBatch:
     predictors: Any
     responses: Any | None
     weights: Any | None
+    clusters: Any | None = None  # a column of codes for each way of clustering; NaN is missing
     first_row: int = 0
     chosen: Ints | None = None  # the rows that the arrays have been cut down to
 
@@ -87,9 +106,23 @@ class ArrayBatch:
     def rows(self) -> Ints:
         return self.first_row + (np.arange(self.count) if self.chosen is None else self.chosen)
 
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return self.predictors, self.responses, self.weights, self.clusters
+
+    @property
+    def cluster_names(self) -> list[str]:
+        ways = 0 if self.clusters is None else self.clusters.shape[1]
+        return ["cluster"] if ways == 1 else [f"cluster {way + 1}" for way in range(ways)]
+
+    def labels(self) -> Batch:
+        """The clusters, as a table's batch would hold them."""
+        frame = pl.DataFrame(self.clusters, schema=self.cluster_names, orient="row")
+        return Batch(frame, dict.fromkeys(self.cluster_names, Reading("number")), (), ArrayTable.name, 0, 0)
+
     def mapped(self, change: Callable[[Any], Any]) -> ArrayBatch:
-        x, y, w = (None if a is None else change(a) for a in (self.predictors, self.responses, self.weights))
-        return replace(self, predictors=x, responses=y, weights=w)
+        x, y, w, c = (None if array is None else change(array) for array in self.arrays)
+        return replace(self, predictors=x, responses=y, weights=w, clusters=c)
 
     def take(self, mask: NDArray[np.bool_]) -> ArrayBatch:
         if mask.all():
@@ -110,12 +143,15 @@ class ArrayTable:
     notes: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
 
-    def __init__(self, predictors: Any, responses: Any | None, weights: Any | None) -> None:
+    def __init__(
+        self, predictors: Any, responses: Any | None, weights: Any | None, clusters: Any = None
+    ) -> None:
         x = checked_array(predictors, "X")
         y = None if responses is None else checked_array(responses, "y")
         w = None if weights is None else checked_array(weights, "weights")
         if w is not None and w.ndim != 1:
             raise DataError(f"weights has the shape {tuple(w.shape)}. Give one weight for each row.")
+        codes = None if clusters is None else _cluster_codes(clusters, x.shape[0])
         for name, other in (("y", y), ("weights", w)):
             if other is not None and other.shape[0] != x.shape[0]:
                 raise DataError(
@@ -124,7 +160,7 @@ class ArrayTable:
         if y is not None and is_sparse(y):
             y = y.toarray()
         self.whole = ArrayBatch(
-            x if x.ndim == 2 else x[:, None], y if y is None or y.ndim == 2 else y[:, None], w
+            x if x.ndim == 2 else x[:, None], y if y is None or y.ndim == 2 else y[:, None], w, codes
         )
         self.width = int(self.whole.predictors.shape[1])
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))

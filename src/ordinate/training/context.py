@@ -1,85 +1,48 @@
-"""What a fit is given besides its design, and the running of its plan."""
+"""The circumstances of a fit: where its rows come from, which of them it takes, and what has been noted."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from ordinate import limits
-from ordinate.design.design import Design
-from ordinate.errors import LimitError
-from ordinate.estimators.sgd import CHECKED_COLUMNS
+from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import TooWide
-from ordinate.options import SGD, Lasso, Ridge
-from ordinate.scan.partitions import Shuffled, Subset
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.training.main_pass import Gathering
-from ordinate.training.request import Recipe
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
-    recipe: Recipe
+class Context:
     scanner: Scanner | None  # None where only moments are at hand
     source: str
-    subset: Subset = Subset()  # noqa: RUF009
-    unvouched: frozenset[str] = frozenset()
+    sample: Sample = field(default_factory=Sample)
+    inferred_categories: frozenset[str] = frozenset()  # columns that only their spelling makes categories
     notes: tuple[str, ...] = ()
     wide: bool = False  # whether to do without moments
     shifted: bool = False  # whether plain BLAS products may stand in for pairs
-    is_part: bool = False  # a group or a fold, whose names are checked on the whole
+    is_part: bool = False  # a group or a fold, which may lack a level that the user named
     group: tuple[str, str] | None = None
-    start: Floats | None = None  # for SGD
+    start: Floats | None = None  # an earlier θ to carry on from
 
-    def within(self, subset: Subset, source: str | None = None) -> Setting:
-        return replace(self, subset=subset, source=source or self.source)
+    def within(self, sample: Sample, source: str | None = None) -> Context:
+        return replace(self, sample=sample, source=source or self.source)
 
-    @property
-    def can_go_wide(self) -> bool:
-        recipe = self.recipe
-        return isinstance(recipe.solver, SGD) or bool(
-            recipe.penalty and not (recipe.solver or recipe.by or recipe.is_robust)
-        )
+    def noting(self, *notes: str) -> Context:
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
 
-    def gathering(self, design: Design) -> Gathering:
-        recipe, most = self.recipe, limits.MOMENT_COLUMNS
-        if self.wide:
-            most = 0
-        elif isinstance(recipe.solver, SGD) and not self._tunes(design):
-            most = CHECKED_COLUMNS
-        may_go_wide = self.can_go_wide and not recipe.solver
-        return Gathering(design, self.subset, recipe.also, recipe.by, most, may_go_wide, self.shifted)
-
-    def _tunes(self, design: Design) -> bool:
-        penalty = self.recipe.penalty
-        return not isinstance(penalty.strength, float) if isinstance(penalty, Ridge) else has_smooth(design)
-
-
-def carried_out(setting: Setting, plan: Callable[[Setting], Plan[T]]) -> T:
-    """Run a plan; and again without moments if the design turns out too wide for them."""
-    assert setting.scanner is not None
-    try:
-        return setting.scanner.run(plan(setting))
-    except TooWide:
-        if not setting.can_go_wide:
-            raise
-    return setting.scanner.run(plan(replace(setting, wide=True)))
-
-
-def has_smooth(design: Design) -> bool:
-    return any(factor.function == "smooth" for factor in design.factors)
-
-
-def inner_folds(recipe: Recipe) -> Shuffled:
-    assert isinstance(recipe.penalty, Lasso)
-    if recipe.penalty.folds > limits.REFITS:
-        raise LimitError(f"{recipe.penalty.folds:,} folds is over the limit of {limits.REFITS:,}.")
-    return Shuffled(tuple(range(recipe.penalty.folds)), recipe.seed + 1)
+    def run(self, plan: Callable[[Context], Plan[T]], can_go_wide: bool) -> T:
+        """Run a plan; and again without moments if the design turns out too wide for them."""
+        assert self.scanner is not None
+        try:
+            return self.scanner.run(plan(self))
+        except TooWide:
+            if not can_go_wide:
+                raise
+        return self.scanner.run(plan(replace(self, wide=True)))
 
 
 def without_passes(plan: Plan[T]) -> T:

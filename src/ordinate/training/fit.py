@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
-from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.errors import ConvergenceWarning, DataError, OptionError, warn
+from ordinate.errors import DataError, OptionError
 from ordinate.forks import fork_safe
-from ordinate.formula.terms import Factor, Formula
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments import shifted
 from ordinate.options import Penalty, Solver
 from ordinate.scan.backends import scanning
+from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.scan.threads import thread_count
 from ordinate.tables.arrays import ArrayTable
+from ordinate.training.array_design import array_design
 from ordinate.training.binding import Binding, inherited
-from ordinate.training.context import Setting, carried_out
-from ordinate.training.groups import fitting_groups
-from ordinate.training.pipeline import fitting
-from ordinate.training.request import Recipe
+from ordinate.training.context import Context
+from ordinate.training.groups import fit_groups
+from ordinate.training.pipeline import fit_prepared
+from ordinate.training.preparation import prepared
+from ordinate.training.request import Request
+from ordinate.training.results import one_or_many, shared_design, warn_unconverged
+from ordinate.training.spec import Spec
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]
@@ -51,6 +50,7 @@ def fit(
     auto: bool = False,
     conformal: bool = False,
     by: str | None = None,
+    where: str | None = None,
     like: Model | Models | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -72,6 +72,7 @@ def fit(
         auto: Impute, smooth, leave out identifiers and choose a ridge penalty.
         conformal: Calibrate intervals on held-out errors.
         by: Fit one model for each level of this column.
+        where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
         like: A model whose knots, scales and fills to reuse, so that the two can be merged.
         seed: For folds and shuffling.
         threads: How many to use. By default, as many as this process may.
@@ -82,35 +83,44 @@ def fit(
     >>> round(od.fit(data, "price ~ area").estimates["area"], 12)
     3.8
     """
-    recipe = Recipe.of(
-        solver=solver, penalty=penalty, bounds=bounds, se=se, cluster=cluster, lags=lags, missing=missing, auto=auto,
-        conformal=conformal, by=by, seed=seed,
-    )  # fmt: skip
-    template = None if like is None else shared_design(like)
-    binding = Binding(
-        data,
-        [formula],
-        weights,
-        frequency_weights,
-        recipe,
-        template.needs(outcomes=True) if template else None,
+    request = Request.of(
+        solver=solver,
+        penalty=penalty,
+        bounds=bounds,
+        se=se,
+        cluster=cluster,
+        lags=lags,
+        missing=missing,
+        auto=auto,
+        conformal=conformal,
+        by=by,
+        where=where,
+        seed=seed,
     )
+    template = None if like is None else shared_design(like)
+    needs = template.needs(outcomes=True) if template else None
+    binding = Binding(data, [formula], weights, frequency_weights, request, needs)
+    spec = Spec.of(request, binding.designs()[0])
     with scanning(binding.table, threads, scheduler) as scanner:
 
         def attempt() -> Model | Models:
             design = binding.designs()[0] if template is None else inherited(binding.designs()[0], template)
-            setting = Setting(
-                recipe,
-                scanner,
-                binding.table.name,
-                unvouched=binding.unvouched(),
-                notes=tuple(binding.table.notes),
-            )
-            if by:
-                return carried_out(setting, partial(fitting_groups, design, learn=like is None))
-            return collected(carried_out(setting, partial(fitting, design, learn=like is None)))
+            plan = partial(fit_design, design, spec, is_prepared=template is not None)
+            return binding.context(scanner).run(plan, spec.can_go_wide(design))
 
-        return announced(binding.table.retrying(attempt))
+        return warn_unconverged(binding.table.retrying(attempt))
+
+
+def fit_design(
+    design: Design, spec: Spec, context: Context, *, is_prepared: bool = False
+) -> Plan[Model | Models]:
+    """The whole plan of a fit, for `fit` and for each part of an evaluation."""
+    if not is_prepared:
+        design, notes = yield from prepared(design, spec, context.sample)
+        context = context.noting(*notes)
+    if spec.by:
+        return (yield from fit_groups(design, spec, context))
+    return one_or_many((yield from fit_prepared(design, spec, context)))
 
 
 def fit_arrays(
@@ -125,6 +135,7 @@ def fit_arrays(
     penalty: Penalty | None = None,
     bounds: Ranges | None = None,
     se: Errors = "classical",
+    cluster: Any = None,
     lags: int | None = None,
     conformal: bool = False,
     pairs: bool = False,
@@ -136,6 +147,7 @@ def fit_arrays(
 
     `X` may have any layout and numeric type, or be sparse; floats are read where they lie. Columns are
     named `x1`, `x2`, … unless `names` are given. A `y` of several columns gives `Models`. NaN is missing.
+    `cluster` has a label for each row; for two-way clusters, give two such arrays or a matrix of two columns.
 
     Past 500 columns, least squares uses plain BLAS products where they are sure to give 10 digits.
     `pairs=True` forces pair arithmetic there too.
@@ -149,97 +161,32 @@ def fit_arrays(
         raise OptionError("Give weights or frequency_weights, not both.")
     if y is None:
         raise DataError("y is None. Give one response for each row of X.")
-    recipe = Recipe.of(
-        solver=solver, penalty=penalty, bounds=bounds, se=se, lags=lags, conformal=conformal, seed=seed
+    table = ArrayTable(X, y, weights if frequency_weights is None else frequency_weights, cluster)
+    request = Request.of(
+        solver=solver,
+        penalty=penalty,
+        bounds=bounds,
+        se=se,
+        cluster=table.whole.cluster_names,
+        lags=lags,
+        conformal=conformal,
+        seed=seed,
     )
-    table = ArrayTable(X, y, weights if frequency_weights is None else frequency_weights)
-    design = array_design(
-        table,
-        getattr(X, "columns", None) if names is None else names,
-        intercept,
-        frequency_weights is not None,
-    )
-    plan, x = partial(fitting, design, learn=False), table.whole.predictors
-    wide = isinstance(x, np.ndarray) and shifted.LEAST_COLUMNS <= table.width < min(
-        len(x), limits.MOMENT_COLUMNS - 1
-    )
-    if wide and intercept and recipe.is_plain and not pairs and scheduler is None:
-        long = copy.copy(table)  # few batches, since adding their moments is slow at this width
-        long.batch_rows = min(shifted.BATCH_ROWS, -(-len(x) // thread_count(threads)))
-        models = carried_out(Setting(recipe, Scanner(long, threads), table.name, shifted=True), plan)
+    names = getattr(X, "columns", None) if names is None else names
+    design = array_design(table, names, intercept, frequency_weights is not None)
+    spec = Spec.of(request, design)
+    plan = partial(fit_prepared, design, spec)
+    if (
+        intercept
+        and spec.is_plain
+        and not pairs
+        and scheduler is None
+        and shifted.suits(table.whole.predictors)
+    ):
+        long = copy.copy(table)
+        long.batch_rows = shifted.batch_rows(table.whole.count)
+        models = Context(Scanner(long, threads), table.name, shifted=True).run(plan, False)
         if all((model.digits or 0) >= shifted.LEAST_DIGITS and model.sigma > 0 for model in models):
-            return collected(models)
+            return one_or_many(models)
     with scanning(table, threads, scheduler) as scanner:
-        return announced(collected(carried_out(Setting(recipe, scanner, table.name), plan)))
-
-
-def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool, frequency: bool) -> Design:
-    """Arrays as the formula y ~ x1 + x2 + …, so that the model saves, predicts and exports like any other."""
-    given = None if names is None else tuple(map(str, names))
-    if given is not None and (len(given) != table.width or len(set(given)) < len(given) or "" in given):
-        raise OptionError(f"X has {table.width} columns, so it needs {table.width} different names.")
-    assert table.whole.responses is not None
-    if not (table.width or intercept) or not table.whole.responses.shape[1]:
-        raise DataError("There is nothing to fit: X or y has no columns.")
-    return _design(
-        given or table.width,
-        table.whole.responses.shape[1],
-        bool(intercept),
-        table.whole.weights is not None,
-        frequency,
-    )
-
-
-@lru_cache(maxsize=16)
-def _design(
-    names: tuple[str, ...] | int, responses: int, intercept: bool, weighted: bool, frequency: bool
-) -> Design:
-    columns = tuple(f"x{j + 1}" for j in range(names)) if isinstance(names, int) else names
-
-    def unused(name: str) -> str:
-        return unused(name + "_") if name in columns else name
-
-    outcomes = [unused("y" if responses == 1 else f"y{i + 1}") for i in range(responses)]
-    left, terms = tuple(map(Factor.column, outcomes)), tuple((Factor.column(name),) for name in columns)
-    right = ["0"] * (not intercept) + [term[0].source for term in terms] or ["1"]
-    formula = Formula(f"{', '.join(outcomes)} ~ {' + '.join(right)}", left, terms, intercept)
-    weights = [unused("weights")] * weighted
-    return Design(
-        formula,
-        dict.fromkeys([*columns, *outcomes, *weights], "number"),
-        Factor.column(weights[0]) if weighted else None,
-        frequency,
-    )
-
-
-def shared_design(model: Model | Models) -> Design:
-    """The design that a model was fitted with, with all of its responses."""
-    if isinstance(model, Model):
-        return model._fit.design
-    if not isinstance(model, Models):
-        raise OptionError(
-            f"Expected a fitted model, not a {type(model).__name__}. For a saved one, call load first."
-        )
-    design = next(iter(model.values()))._fit.design
-    if model.by:
-        return design
-    responses = tuple(each._fit.design.formula.responses[0] for each in model.values())
-    text = ", ".join(factor.source for factor in responses) + design.formula.text[len(responses[0].source) :]
-    return replace(design, formula=replace(design.formula, text=text, responses=responses))
-
-
-def collected(models: list[Model]) -> Model | Models:
-    if len(models) == 1:
-        return models[0]
-    return Models._of({model._fit.design.formula.responses[0].label: model for model in models}, None, ())
-
-
-def announced(result: Model | Models) -> Model | Models:
-    if not result.converged:
-        failed = next(
-            model
-            for model in ([result] if isinstance(result, Model) else result.values())
-            if not model.converged
-        )
-        warn(next(note for note in failed.notes if "not converge" in note), ConvergenceWarning)
-    return result
+        return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, spec.can_go_wide(design))))

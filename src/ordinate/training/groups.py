@@ -12,77 +12,65 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
 from ordinate.design.suspects import check_levels
-from ordinate.errors import DataError, LimitError, OptionError
+from ordinate.errors import DataError, LimitError
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
-from ordinate.options import Bayes, MinNorm
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
-from ordinate.training import notes as wording
-from ordinate.training.context import Setting, has_smooth, without_passes
-from ordinate.training.main_pass import Gathered
-from ordinate.training.naming import check_names
-from ordinate.training.pipeline import finishing, fitting
-from ordinate.training.preparation import learned
-from ordinate.training.request import Recipe
+from ordinate.training.context import Context, without_passes
+from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.named_parts import check_names
+from ordinate.training.notes import dropped_notes, no_rows
+from ordinate.training.pipeline import fit_gathered, fit_prepared
+from ordinate.training.request import Request
+from ordinate.training.spec import Spec
 
 
-def fitting_groups(design: Design, setting: Setting, *, learn: bool = True) -> Plan[Models]:
-    if len(design.formula.responses) > 1 or design.formula.absorbed:
-        raise OptionError(
-            "--by takes one response, and no absorbed category. Write that category as C(name)."
-        )
-    if learn:
-        design, notes = yield from learned(design, setting.recipe, setting.subset)
-        setting = replace(setting, notes=(*setting.notes, *notes))
-    return (yield from finishing_groups((yield from setting.gathering(design).everything()), setting))
+def fit_groups(design: Design, spec: Spec, context: Context) -> Plan[Models]:
+    gathered = yield from MainPass.of(design, spec, context).everything()
+    return (yield from groups_of_gathered(gathered, spec, context))
 
 
-def finishing_groups(gathered: Gathered, setting: Setting) -> Plan[Models]:
-    design, moments, recipe, by = gathered.design, gathered.moments, setting.recipe, setting.recipe.by
+def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan[Models]:
+    design, moments, by = gathered.design, gathered.moments, spec.by
     if moments is None or by is None:
-        raise wording.no_rows(design, gathered.dropped, setting.source)
-    layout, labels = Layout(design, levels_in(design, moments.keys)), ordered(design, by, moments.groups)
-    n = float(moments.counts.sum())
-    check_levels(layout.levels, setting.unvouched & set(layout.levels), n, setting.source)
-    check_names(replace(layout, all_levels=recipe.keeps_all_levels), recipe.bounds)
-    notes = (*setting.notes, *wording.dropped_notes(design, gathered.dropped, n))
-    if emptied := sorted(set(gathered.group_dropped or ()) - {MISSING, *labels}):
+        raise no_rows(design, gathered.dropped, context)
+    layout = Layout(design, levels_in(design, moments.keys), spec.estimator.all_levels)
+    labels = ordered(design, by, moments.groups)
+    check_levels(layout.levels, context.inferred_categories & set(layout.levels), gathered.n, context.source)
+    if not context.is_part:
+        check_names(layout, spec.estimator.bounds)
+    notes = (*context.notes, *dropped_notes(design, gathered.dropped, gathered.n, context.sample))
+    incomplete = {label for label, dropped in (gathered.group_dropped or {}).items() if dropped.missing}
+    if emptied := sorted(incomplete - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
+    scanner = context.scanner if spec.reads_rows_again else None  # models that are built later keep no source
+    each = replace(context, scanner=scanner, inferred_categories=frozenset(), notes=(), is_part=True)
     builder = _Builder(
-        gathered,
-        replace(setting, unvouched=frozenset(), notes=(), is_part=True),
-        {label: i for i, label in enumerate(moments.groups)},
+        gathered, replace(spec, by=None), each, by, {label: i for i, label in enumerate(moments.groups)}
     )
-    fixed = isinstance(recipe.penalty, Bayes | MinNorm) or isinstance(
-        getattr(recipe.penalty, "strength", None if has_smooth(design) else 0.0), float
-    )
-    if fixed and not (recipe.is_robust or recipe.conformal or recipe.tunes_by_folds):
-        builder = replace(builder, setting=replace(builder.setting, scanner=None))
-        if recipe.is_plain:
-            table, flagged = _table(builder, layout, labels)
-            return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table)
-        models = {label: builder(label) for label in labels}
-    elif len(labels) > limits.REFITS:
+    if spec.is_plain and not design.formula.absorbed:
+        table, flagged = _table(builder, layout, labels)
+        return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table)
+    if spec.reads_rows_again and len(labels) > limits.REFITS:
         raise LimitError(
             f"These options need a further pass for each group, "
             f"and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
         )
-    else:
-        models = dict(zip(labels, (yield from together([builder.with_passes(label) for label in labels]))))
-    flagged = [
-        label
-        for label, model in models.items()
-        if model.df_resid <= 0 or model.aliased or not model.converged
-    ]
+    models = dict(zip(labels, (yield from together([builder.plan(label) for label in labels]))))
+    flagged = [label for label, model in models.items() if _is_lacking(model)]
     return Models._of(models, by, (*notes, *_flag_note(flagged)))
+
+
+def _is_lacking(model: Model) -> bool:
+    return bool(model.df_resid <= 0 or model.aliased or not model.converged)
 
 
 def _flag_note(flagged: list[str]) -> list[str]:
@@ -97,41 +85,38 @@ def _flag_note(flagged: list[str]) -> list[str]:
 @dataclass(frozen=True, eq=False)
 class _Builder:
     gathered: Gathered
-    setting: Setting
+    spec: Spec
+    context: Context
+    by: str
     places: dict[str, int]
 
-    def _own(self, label: str) -> tuple[Gathered, Setting]:
-        setting, by = self.setting, self.setting.recipe.by or ""
+    def __call__(self, label: str) -> Model:
+        return without_passes(self.plan(label))
+
+    def plan(self, label: str) -> Plan[Model]:
+        """A group too small for its options gets a simpler fit and a note, so that it stops nothing."""
+        gathered, spec = self._gathered(label), self.spec
+        context = replace(
+            self.context,
+            sample=self.context.sample.among(ByLevel(self.by, {label: 0}), [0]),
+            source=f"{self.context.source} where {self.by} is {quoted(label)}",
+            group=(self.by, label),
+        )
+        try:
+            if spec.estimator.folds(spec.seed):
+                return (yield from fit_prepared(gathered.design, spec, context))[0]
+            return (yield from fit_gathered(gathered, spec, context))[0]
+        except DataError as error:
+            simpler = Spec.of(Request(bounds=spec.estimator.bounds), gathered.design)
+            note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
+            return (yield from fit_gathered(gathered, simpler, context.noting(note)))[0]
+
+    def _gathered(self, label: str) -> Gathered:
         whole, place = self.gathered, self.places[label]
         assert whole.moments is not None and whole.group_extents is not None
-        own = setting.within(
-            setting.subset.among(ByLevel(by, {label: 0}), [0]),
-            f"{setting.source} where {by} is {quoted(label)}",
-        )
         dropped = (whole.group_dropped or {}).get(label, Dropped())
-        gathered = Gathered(
-            whole.design,
-            dropped,
-            whole.moments.group(place, _present(whole.design, whole.moments, place)),
-            None,
-            whole.group_extents.group(place),
-        )
-        return gathered, replace(own, recipe=replace(setting.recipe, by=None), group=(by, label))
-
-    def __call__(self, label: str) -> Model:
-        return without_passes(self.with_passes(label))
-
-    def with_passes(self, label: str) -> Plan[Model]:
-        """A group too small for its options gets a simpler fit and a note, so that it stops nothing."""
-        gathered, setting = self._own(label)
-        try:
-            if setting.recipe.tunes_by_folds:
-                return (yield from fitting(gathered.design, setting, learn=False))[0]
-            return (yield from finishing(gathered, setting))[0]
-        except DataError as error:
-            note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
-            plain = replace(setting, recipe=Recipe(bounds=setting.recipe.bounds), notes=(note,))
-            return (yield from finishing(gathered, plain))[0]
+        moments = whole.moments.group(place, _present(whole.design, whole.moments, place))
+        return Gathered(whole.design, dropped, moments, None, whole.group_extents.group(place))
 
 
 def _present(design: Design, moments: Moments, group: int) -> Mask:
@@ -177,5 +162,6 @@ def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[
                 pl.lit(place, pl.Int64).alias("place"), pl.lit(labels[place]).alias("group"), pl.all()
             )
         )
-        flagged += [labels[place]] * bool(model.df_resid <= 0 or model.aliased)
+        if _is_lacking(model):
+            flagged.append(labels[place])
     return pl.concat(parts).sort("place", maintain_order=True).drop("place"), flagged

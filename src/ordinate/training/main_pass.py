@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.design.encoding import AnyBatch, array_keys, encode
-from ordinate.design.sample import Dropped, Screened, screen
+from ordinate.design.encoding import AnyBatch, array_keys
+from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
 from ordinate.formula.terms import term_label
 from ordinate.kernels.rows import INTERCEPT, Codes
 from ordinate.moments.columns import ColumnMoments
@@ -20,12 +20,14 @@ from ordinate.moments.device import device_moments
 from ordinate.moments.gather import NotFinite, moments_of
 from ordinate.moments.moments import Moments, TooWide, check_size
 from ordinate.moments.shifted import shifted_moments
-from ordinate.scan.partitions import Partition, Subset
+from ordinate.scan.partitions import level_counts
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.arrays import ArrayBatch, is_on_device
 from ordinate.tables.batch import Batch
 from ordinate.text import quoted
+from ordinate.training.context import Context
 from ordinate.training.extent import Extent, GroupExtents
+from ordinate.training.spec import Spec
 
 _WIDE_AT_LEAST = 500
 
@@ -39,6 +41,18 @@ class Gathered:
     extent: Extent | None = None
     group_extents: GroupExtents | None = None  # in place of `extent`, in the order of the moments' groups
     group_dropped: dict[str, Dropped] | None = None
+
+    @property
+    def n(self) -> float:
+        if self.moments:
+            return float(self.moments.counts.sum())
+        return self.columns.count if self.columns else 0.0
+
+    @property
+    def log_weights(self) -> float:
+        if self.moments:
+            return float(self.moments.log_weights.sum())
+        return self.columns.log_weight if self.columns else 0.0
 
     def __add__(self, other: Gathered) -> Gathered:
         with _named_widths(self.design):
@@ -55,16 +69,21 @@ class Gathered:
 
 
 @dataclass(frozen=True, eq=False)
-class Gathering:
-    """How to gather. With `most_columns` at zero, each column is summarised alone."""
+class MainPass:
+    """With `most_columns` at zero, each column is summarised alone."""
 
     design: Design
-    subset: Subset
-    also: tuple[str, ...] = ()
+    sample: Sample
     by: str | None = None
     most_columns: int = limits.MOMENT_COLUMNS
-    may_go_wide: bool = False
+    stops_if_rows_are_few: bool = False  # raising TooWide, so that the rows are held in place of moments
     shifted: bool = False  # whether plain BLAS products may stand in for pairs
+
+    @staticmethod
+    def of(design: Design, spec: Spec, context: Context) -> MainPass:
+        most = 0 if context.wide else spec.estimator.most_columns
+        stops = spec.can_go_wide(design) and spec.estimator.goes_wide == "if rows are few"
+        return MainPass(design, context.sample, spec.by, most, stops, context.shifted)
 
     def everything(self) -> Plan[Gathered]:
         return (yield self._of) or Gathered(self.design, Dropped())
@@ -74,23 +93,37 @@ class Gathering:
         return [found.get(part) or Gathered(self.design, Dropped()) for part in range(parts)]
 
     def _of_parts(self, partition: Partition, batch: AnyBatch) -> dict[int, Gathered]:
-        batch = self.subset(batch)
-        parts, rest = partition(batch), replace(self, subset=Subset(), may_go_wide=False)
-        return {part: rest._of(batch.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()}
+        """A filtered row is in no part, so the first part keeps the count of them all."""
+        chosen, _ = self.sample.chosen(batch)
+        parts, rest = (
+            partition(chosen),
+            replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False),
+        )
+        found = {part: rest._of(chosen.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()}
+        if self.sample.where:
+            found[0] = add(found.get(0), self._filtered(batch))
+        return found
+
+    def _filtered(self, batch: AnyBatch) -> Gathered:
+        chosen, dropped = self.sample.chosen(batch)
+        if self.by is None or not dropped.filtered:
+            return Gathered(self.design, dropped)
+        before = level_counts(self.by, replace(self.sample, where=None), batch)
+        after = level_counts(self.by, Sample(), chosen)
+        by_group = {label: Dropped(filtered=count - after.get(label, 0)) for label, count in before.items()}
+        return Gathered(self.design, dropped, group_dropped=by_group)
 
     def _of(self, batch: AnyBatch) -> Gathered:
-        batch = self.subset(batch)
         if isinstance(batch, ArrayBatch) and self.most_columns:
-            try:
-                if is_on_device(batch.predictors):
+            with suppress(NotFinite):  # then find the gaps after all
+                if is_on_device(batch.predictors) and not self.sample.parts and batch.clusters is None:
                     return self._on_device(batch)
-                return self._summary(screen(self.design, batch, trusting=True))
-            except NotFinite:
-                pass  # find the gaps after all
-        screened = screen(self.design, batch, self.also)
-        gathered = self._summary(screened)
-        if self.by and isinstance(batch, Batch) and screened.dropped.missing:
-            return replace(gathered, group_dropped=_dropped_by_group(batch, self.by, screened.dropped))
+                return self._summary(self.sample.rows(self.design, batch, trusting=True))
+        rows = self.sample.rows(self.design, batch)
+        gathered = self._summary(rows)
+        if self.by and (rows.dropped.missing or rows.dropped.filtered):
+            missing = _missing_by_group(self.sample.chosen(batch)[0], self.by, rows.dropped)
+            return replace(gathered, group_dropped=add(missing, self._filtered(batch).group_dropped))
         return gathered
 
     def _on_device(self, batch: ArrayBatch) -> Gathered:
@@ -105,7 +138,7 @@ class Gathering:
         return Gathered(self.design, Dropped(), self._counted(moments), None, extent)
 
     def _most(self, batch: AnyBatch) -> int:
-        if self.may_go_wide and batch.first_row == 0 and batch.count < 1000:
+        if self.stops_if_rows_are_few and batch.first_row == 0 and batch.count < 1000:
             return min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
         return self.most_columns
 
@@ -115,28 +148,29 @@ class Gathering:
         counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
         return replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
 
-    def _summary(self, screened: Screened) -> Gathered:
-        design, batch = self.design, screened.batch
-        if not batch.count:
-            return Gathered(design, screened.dropped)
-        encoded = encode(design, batch, screened.weights)
-        rows, copies = encoded.rows, screened.weights if design.frequency else None
+    def _summary(self, used: SampleRows) -> Gathered:
+        design, batch = self.design, used.batch
+        if not used:
+            return Gathered(design, used.dropped)
+        rows, copies = used.encoded.rows, used.repeats
         if not self.most_columns:
             columns = ColumnMoments.of(rows)
             columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
-            return Gathered(design, screened.dropped, None, columns, Extent.of(design, batch, copies))
+            return Gathered(design, used.dropped, None, columns, Extent.of(design, batch, copies))
         groups, extents = None, None
         if self.by and isinstance(batch, Batch):
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
             extents = GroupExtents.of(design, batch, copies, groups)
         with _named_widths(design):
             quick = shifted_moments(rows) if self.shifted else None
-            moments, low, high = quick or moments_of(rows, groups, encoded.absorbed, self._most(batch))
+            moments, low, high = quick or moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
         extent = None if groups else Extent.of(design, batch, copies, (low, high))
-        return Gathered(design, screened.dropped, self._counted(moments), None, extent, extents)
+        return Gathered(design, used.dropped, self._counted(moments), None, extent, extents)
 
 
-def _dropped_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
+def _missing_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
+    if not dropped.missing:
+        return {}
     codes, labels = batch.levels(by)
     gaps = {column: batch.missing(column) for column in dropped.by_column}
     counts = {column: np.bincount(codes[mask], minlength=len(labels)) for column, mask in gaps.items()}
@@ -167,22 +201,3 @@ def _named_widths(design: Design) -> Iterator[None]:
         else:
             message += "Use fewer terms, --solver sgd, or a penalty if the rows are few."
         raise TooWide(message) from None
-
-
-def summed(parts: Sequence[Gathered]) -> Gathered:
-    return reduce(Gathered.__add__, parts)
-
-
-def all_but_each(parts: Sequence[Gathered]) -> Iterator[Gathered]:
-    """For each part in turn, the sum of the others. Nothing is ever subtracted."""
-
-    def halves(outside: Gathered | None, inside: Sequence[Gathered]) -> Iterator[Gathered]:
-        if len(inside) == 1:
-            assert outside is not None
-            yield outside
-            return
-        first, second = inside[: len(inside) // 2], inside[len(inside) // 2 :]
-        yield from halves(add(outside, summed(second)), first)
-        yield from halves(add(outside, summed(first)), second)
-
-    return halves(None, parts)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped
+from ordinate.design.sample import Dropped, Sample
 from ordinate.errors import DataError
 from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
 from ordinate.text import counted, listed
+from ordinate.training.context import Context
 
 _MANY_DROPPED = 0.05
 _MOST_RELATIONS = 12
@@ -24,7 +25,8 @@ def _can_impute(design: Design, dropped: Dropped) -> bool:
     )
 
 
-def no_rows(design: Design, dropped: Dropped, source: str) -> DataError:
+def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
+    source, where = context.source, context.sample.where
     if dropped.missing:
         advice = (
             "Leave those columns out, or use --missing impute."
@@ -36,17 +38,20 @@ def no_rows(design: Design, dropped: Dropped, source: str) -> DataError:
         )
     if dropped.zero_weight:
         return DataError(f"No rows of {source} are left: every weight is zero.")
+    if where and dropped.filtered:
+        return DataError(
+            f"No rows of {source} are left: {where.text} is true in none of its {dropped.filtered:,}. "
+            "Check the filter's values and spelling."
+        )
     return DataError(f"There are no rows of data in {source}: it is empty below its header.")
 
 
-def dropped_notes(design: Design, dropped: Dropped, n: float) -> list[str]:
-    notes = []
+def dropped_notes(design: Design, dropped: Dropped, n: float, sample: Sample) -> list[str]:
+    notes = [sample.where.note(dropped.filtered, dropped.undecided)] if sample.where else []
     if dropped.missing:
-        many = dropped.missing > _MANY_DROPPED * (float(n) + dropped.missing) and _can_impute(design, dropped)
-        notes.append(
-            f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_blame(dropped)}."
-            + " --missing impute would keep them." * many
-        )
+        notes.append(f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_blame(dropped)}.")
+        if dropped.missing > _MANY_DROPPED * (float(n) + dropped.missing) and _can_impute(design, dropped):
+            notes[-1] += " --missing impute would keep them."
     if dropped.zero_weight:
         notes.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero.")
     return notes
@@ -56,11 +61,7 @@ def fit_notes(fit: Fit) -> list[str]:
     solution, notes = fit.solution, list(fit.solution.notes)
     if solution.relations:
         found = [f"{name} = {relation}" for name, relation in relations(fit, most_terms=8).items()]
-        if solution.method == "least norm":
-            notes.append(
-                "The design is singular, so this is the answer of least norm among many that fit equally well."
-            )
-        verdict = "Dependent" if solution.method == "least norm" else "Aliased, so not estimated"
+        verdict = "Aliased, so not estimated" if solution.aliased.any() else "Dependent"
         notes += [f"{verdict}: {text}" for text in found[:_MOST_RELATIONS]]
         if len(found) > _MOST_RELATIONS:
             notes.append(
@@ -78,7 +79,7 @@ def fit_notes(fit: Fit) -> list[str]:
         notes.append(
             "There are no more rows than coefficients, so the fit is exact and has no σ, errors or tests."
         )
-    elif solution.is_penalised and fit.df_resid < 2:
+    elif fit.offers.shrinks and fit.df_resid < 2:
         notes.append(
             "The fit all but passes through its rows, so σ and the intervals say little about the noise. "
             "Use --conformal for intervals."
@@ -89,28 +90,10 @@ def fit_notes(fit: Fit) -> list[str]:
         notes.append(
             "The fit is perfect, to rounding: σ and the standard errors are 0. Was the response computed from the terms?"
         )
-    if solution.digits is not None and solution.digits < 6 and "distance" not in solution.details:
+    if solution.digits is not None and solution.digits < 6 and solution.trace is None:
         notes.append(
             "The columns are so nearly dependent that few digits of the coefficients are sure. Centre them, or use poly()."
         )
     if not fit.design.formula.intercept:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
-    if solution.is_penalised and "lasso" in solution.details:
-        zeros = int(((solution.estimates.hi == 0) & ~solution.aliased).sum())
-        notes.append(
-            f"The lasso set {zeros:,} of {len(solution.aliased):,} coefficients to zero. Such a fit has no standard errors or p-values."
-        )
-    elif solution.is_penalised and solution.unit_errors is not None:
-        notes.append("A penalised fit has no p-values. Its errors and intervals are those of the posterior.")
     return notes
-
-
-def bound_notes(fit: Fit, lower: np.ndarray, upper: np.ndarray) -> list[str]:
-    held = np.array(fit.layout.names)[
-        (fit.solution.estimates.hi == lower) | (fit.solution.estimates.hi == upper)
-    ].tolist()
-    return [
-        f"Held at a bound: {listed(held, 12)}. A bounded fit has no standard errors."
-        if held
-        else "No bound is reached. Fit without bounds for standard errors."
-    ]

@@ -10,23 +10,25 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.scan.backends import scanning
-from ordinate.scan.partitions import Subset
 from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.context import Setting, carried_out, without_passes
-from ordinate.training.fit import announced, array_design, collected
-from ordinate.training.main_pass import Gathered, Gathering
+from ordinate.training.array_design import array_design
+from ordinate.training.context import Context, without_passes
+from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.notes import no_rows
-from ordinate.training.pipeline import finishing, one_response
-from ordinate.training.request import Recipe
+from ordinate.training.pipeline import fit_gathered, one_response
+from ordinate.training.request import Request
+from ordinate.training.results import one_or_many, warn_unconverged
+from ordinate.training.spec import Spec
 
 
 def total_weight(table: ArrayTable) -> float:
@@ -54,9 +56,9 @@ class Seen:
         table: ArrayTable, names: Sequence[str] | None, intercept: bool, threads: int | None = None
     ) -> Seen:
         """Takes the moments however few the rows are, since more may follow."""
-        gathering = Gathering(array_design(table, names, intercept, False), Subset())
+        main_pass = MainPass(array_design(table, names, intercept, False), Sample())
         with scanning(table, threads) as scanner:
-            return Seen(scanner.run(gathering.everything()), total_weight(table))
+            return Seen(scanner.run(main_pass.everything()), total_weight(table))
 
     def after(self, earlier: Seen | None) -> Seen:
         if earlier is None:
@@ -72,9 +74,11 @@ class Seen:
         gathered = replace(earlier.gathered + self.gathered, design=old if old.weights else new)
         return Seen(gathered, earlier.weight + self.weight)
 
-    def fitted(self, recipe: Recipe) -> Any:
-        setting = Setting(recipe, None, ArrayTable.name)
-        return announced(collected(without_passes(finishing(self.gathered, setting))))
+    def fitted(self, request: Request) -> Any:
+        plan = fit_gathered(
+            self.gathered, Spec.of(request, self.gathered.design), Context(None, ArrayTable.name)
+        )
+        return warn_unconverged(one_or_many(without_passes(plan)))
 
     def targets(self) -> list[Seen]:
         """Each response as if it had been the only one."""
@@ -93,7 +97,7 @@ class Seen:
     def problem(self) -> Problem:
         """That of the first response."""
         if self.gathered.moments is None:
-            raise no_rows(self.gathered.design, self.gathered.dropped, ArrayTable.name)
+            raise no_rows(self.gathered.design, self.gathered.dropped, Context(None, ArrayTable.name))
         return Problem.of(self.gathered.moments, Layout(self.gathered.design, {}, True).keys)
 
     def singular_values(self) -> Floats:
@@ -109,16 +113,17 @@ def fitted_at_once(
     table: ArrayTable,
     names: Sequence[str] | None,
     intercept: bool,
-    recipe: Recipe,
+    request: Request,
     threads: int | None = None,
 ) -> tuple[Seen, Model | Models]:
     """As `fit_arrays`, which does without moments where the rows are few and the columns many."""
     design = array_design(table, names, intercept, False)
+    spec = Spec.of(request, design)
 
-    def plan(setting: Setting) -> Plan[tuple[Gathered, list[Model]]]:
-        gathered = yield from setting.gathering(design).everything()
-        return gathered, (yield from finishing(gathered, setting))
+    def plan(context: Context) -> Plan[tuple[Gathered, list[Model]]]:
+        gathered = yield from MainPass.of(design, spec, context).everything()
+        return gathered, (yield from fit_gathered(gathered, spec, context))
 
     with scanning(table, threads) as scanner:
-        gathered, models = carried_out(Setting(recipe, scanner, table.name), plan)
-    return Seen(gathered, total_weight(table)), announced(collected(models))
+        gathered, models = Context(scanner, table.name).run(plan, spec.can_go_wide(design))
+    return Seen(gathered, total_weight(table)), warn_unconverged(one_or_many(models))

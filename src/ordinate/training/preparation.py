@@ -5,69 +5,55 @@ from functools import partial
 
 from ordinate.design.design import Design
 from ordinate.design.learned_state import Profile, Summary, ready_calls, state_of, summarise, with_fills
-from ordinate.design.sample import screen
+from ordinate.design.sample import Sample
 from ordinate.formula.nodes import Call
-from ordinate.scan.partitions import Subset
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import listed, number, quoted
 from ordinate.training.auto_terms import rewritten
-from ordinate.training.request import Recipe
+from ordinate.training.spec import Spec
 
 
-def learns(design: Design, recipe: Recipe) -> bool:
-    return recipe.impute or recipe.auto or bool(design.learned_calls)
+def learns(design: Design, spec: Spec) -> bool:
+    return spec.impute or spec.auto or bool(design.learned_calls)
 
 
-def learned(design: Design, recipe: Recipe, subset: Subset) -> Plan[tuple[Design, list[str]]]:
-    """Return the design with its fills, scales and knots, all from the subset's usable rows, and notes."""
+def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
+    """Return the design with its fills, scales and knots, all from the sample's rows, and notes."""
     notes: list[str] = []
-    if recipe.impute or recipe.auto:
-        design = replace(design, fills={} if recipe.impute else None)
-        profiles = yield partial(_profiles, design, subset, recipe.also)
-        if profiles and recipe.auto:
+    if spec.impute or spec.auto:
+        design = replace(design, fills={} if spec.impute else None)
+        profiles = yield partial(_profiles, design, sample)
+        if profiles and spec.auto:
             design, notes = rewritten(design, profiles)
-        if profiles and recipe.impute:
+        if profiles and spec.impute:
             design = with_fills(design, profiles)
             notes += _imputation_notes(design, profiles)
     while calls := ready_calls(design):
-        summaries = yield partial(_summaries, design, subset, recipe.also, calls)
+        summaries = yield partial(_summaries, design, sample, calls)
         if summaries is None:  # the main pass will say why no row is left
             break
-        design = replace(
-            design,
-            state={
-                **design.state,
-                **{name: state_of(call, summaries[name], design) for name, call in calls.items()},
-            },
-        )
+        state = {name: state_of(call, summaries[name], design) for name, call in calls.items()}
+        design = replace(design, state={**design.state, **state})
     return design, notes
 
 
-def _profiles(
-    design: Design, subset: Subset, also: tuple[str, ...], batch: Batch
-) -> dict[str, Profile] | None:
-    rows = screen(design, subset(batch), also)
-    if not rows.batch.count:
+def _profiles(design: Design, sample: Sample, batch: Batch) -> dict[str, Profile] | None:
+    rows = sample.rows(design, batch)
+    if not rows:
         return None
     assert isinstance(rows.batch, Batch)
-    return {
-        column: Profile.of(column, rows.batch, rows.weights if design.frequency else None)
-        for column in design.predictors
-    }
+    return {column: Profile.of(column, rows.batch, rows.repeats) for column in design.predictors}
 
 
 def _summaries(
-    design: Design, subset: Subset, also: tuple[str, ...], calls: dict[str, Call], batch: Batch
+    design: Design, sample: Sample, calls: dict[str, Call], batch: Batch
 ) -> dict[str, Summary] | None:
-    rows = screen(design, subset(batch), also)
-    if not rows.batch.count:
+    rows = sample.rows(design, batch)
+    if not rows:
         return None
     assert isinstance(rows.batch, Batch)
-    return {
-        name: summarise(call, design, rows.batch, rows.weights if design.frequency else None)
-        for name, call in calls.items()
-    }
+    return {name: summarise(call, design, rows.batch, rows.repeats) for name, call in calls.items()}
 
 
 def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]:
@@ -78,9 +64,11 @@ def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]
         if column in fills
     ]
     levels = [f"{column} ({profiles[column].missing:,})" for column in gaps if column not in fills]
-    notes = [
-        f"Missing numbers were filled with the median, and flagged by a missing() term: {listed(numbers, 12)}."
-    ] * bool(numbers)
-    return notes + [
-        f"Missing categories became the level {quoted('(missing)')}: {listed(levels, 12)}."
-    ] * bool(levels)
+    notes = []
+    if numbers:
+        notes.append(
+            f"Missing numbers were filled with the median, and flagged by a missing() term: {listed(numbers, 12)}."
+        )
+    if levels:
+        notes.append(f"Missing categories became the level {quoted('(missing)')}: {listed(levels, 12)}.")
+    return notes

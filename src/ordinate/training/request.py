@@ -1,21 +1,22 @@
-"""The options of a fit, checked against each other once."""
+"""The options of a fit as the user gave them, each checked by itself."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from ordinate.design.row_filter import RowFilter
+from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.inference.robust import KINDS
-from ordinate.model.record import Bounds
 from ordinate.options import (
+    EVERY_TERM,
     SGD,
-    Bayes,
+    Bounds,
     GradientDescent,
     Lasso,
-    MinNorm,
     Penalty,
     Ridge,
     Solver,
@@ -24,125 +25,77 @@ from ordinate.options import (
 )
 from ordinate.text import quoted
 
-EVERY_TERM = "*"
+_SOLVERS = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
     bounds: Bounds = field(default_factory=dict)
     se: str = "classical"
     cluster: tuple[str, ...] = ()
     lags: int | None = None
-    impute: bool = False
+    missing: str | None = None
     auto: bool = False
     conformal: bool = False
     by: str | None = None
+    where: RowFilter | None = None
     seed: int = 0
-    skip_errors: bool = False  # whether clusters only decide which rows are used
-    smooths_only: bool = False  # whether the penalty leaves all other terms free
 
     @staticmethod
     def of(
-        *, solver: Any = None, penalty: Any = None, bounds: Any = None, se: str = "classical", cluster: str | Sequence[str] | None = None,
-        lags: int | None = None, missing: str | None = None, auto: bool = False, conformal: bool = False, by: str | None = None, seed: int = 0,
-    ) -> Recipe:  # fmt: skip
-        if isinstance(solver, str):
-            check_choice("The solver", solver, ("exact", "gd", "sgd"))
-            solver = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}[solver]
-        if not isinstance(solver, GradientDescent | SGD | None):
-            raise OptionError(
-                f"The solver is {solver!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
-            )
-        if not isinstance(penalty, Ridge | Lasso | Bayes | MinNorm | None):
-            raise OptionError(f"The penalty is {penalty!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
-        if isinstance(penalty, Lasso) and penalty.strength == 0:
-            penalty = Ridge(penalty.ridge, standardize=penalty.standardize)
-        if isinstance(penalty, Ridge) and penalty.strength == 0:
-            penalty = None
-        check_choice("--se", se, KINDS)
-        check_choice("--missing", missing, ("drop", "impute", None))
-        check_count("The seed", seed, 0)
-        if lags is not None:
-            check_count("--lags", lags, 0)
-        if by is not None and not isinstance(by, str):
-            raise OptionError(f"by is {by!r}. Give the name of one column.")
-        recipe = Recipe(
-            solver=solver,
-            penalty=Ridge() if auto and penalty is None else penalty,
+        *,
+        solver: Any = None,
+        penalty: Any = None,
+        bounds: Any = None,
+        cluster: str | Sequence[str] | None = None,
+        where: str | None = None,
+        **others: Any,
+    ) -> Request:
+        """From the keywords of `fit`. The others are kept as they come."""
+        request = Request(
+            solver=_solver(solver),
+            penalty=_penalty(penalty),
             bounds=_bounds(bounds),
-            se="HAC" if lags is not None and se == "classical" else se,
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
-            lags=lags,
-            impute=missing == "impute" or (auto and missing is None),
-            auto=auto,
-            conformal=conformal,
-            by=by,
-            seed=int(seed),
+            where=None if where is None else RowFilter.parse(where),
+            **others,
         )
-        recipe._check()
-        return recipe
+        check_choice("--se", request.se, KINDS)
+        check_choice("--missing", request.missing, ("drop", "impute", None))
+        check_count("The seed", request.seed, 0)
+        if request.lags is not None:
+            check_count("--lags", request.lags, 0)
+        if not isinstance(request.by, str | None):
+            raise OptionError(f"by is {request.by!r}. Give the name of one column.")
+        if len(request.cluster) > 2:
+            raise OptionError("--cluster takes one column or two.")
+        return request
 
     @property
-    def is_robust(self) -> bool:
-        return (self.se != "classical" or bool(self.cluster)) and not self.skip_errors
+    def sample(self) -> Sample:
+        return Sample(self.where, (*self.cluster, self.by) if self.by else self.cluster)
 
-    @property
-    def is_penalised(self) -> bool:
-        return isinstance(self.penalty, Ridge | Lasso | Bayes)
 
-    @property
-    def keeps_all_levels(self) -> bool:
-        return self.is_penalised and not self.smooths_only
-
-    @property
-    def is_plain(self) -> bool:
-        return not (self.solver or self.penalty or self.bounds or self.is_robust or self.conformal)
-
-    @property
-    def tunes_by_folds(self) -> bool:
-        penalty = self.penalty
-        return isinstance(penalty, Lasso) and not (
-            isinstance(penalty.strength, float) and isinstance(penalty.ridge, float)
+def _solver(given: Any) -> Solver | None:
+    if isinstance(given, str):
+        check_choice("The solver", given, tuple(_SOLVERS))
+        return _SOLVERS[given]
+    if not isinstance(given, Solver | None):
+        raise OptionError(
+            f"The solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
         )
-
-    @property
-    def also(self) -> tuple[str, ...]:
-        """Columns outside the formula that a row must have."""
-        return (*self.cluster, *filter(None, [self.by]))
-
-    def _check(self) -> None:
-        if self.is_plain:
-            return
-        tuned_ridge = isinstance(self.penalty, Ridge) and not isinstance(self.penalty.strength, float)
-        clashes = {
-            "Descent takes a ridge penalty only. For the lasso, Bayes, least norm or bounds, use the exact solver.": (
-                self.solver and (isinstance(self.penalty, Lasso | Bayes | MinNorm) or self.bounds)
-            ),
-            "Bounds go with least squares, the lasso or a ridge penalty of given strength.": (
-                self.bounds and (isinstance(self.penalty, Bayes | MinNorm) or tuned_ridge)
-            ),
-            "Robust and clustered errors are for plain least squares: not for a penalty, bounds or SGD.": (
-                self.is_robust and (self.is_penalised or self.bounds or isinstance(self.solver, SGD))
-            ),
-            "--cluster takes one column or two.": len(self.cluster) > 2,
-            f"--cluster does not go with --se {self.se}. Leave --se out, or give HC0 for no small-sample factor.": (
-                self.cluster and self.se in ("HC2", "HC3", "HAC")
-            ),
-            "--lags goes with --se HAC.": self.lags is not None and self.se != "HAC",
-            "--by does not go with SGD. Use the exact solver.": self.by and isinstance(self.solver, SGD),
-        }
-        for message, clash in clashes.items():
-            if clash:
-                raise OptionError(message)
+    return given
 
 
-def as_tuned(penalty: Penalty | None, details: Mapping[str, float]) -> Penalty | None:
-    """The penalty with the strengths that a fit ended with."""
-    if isinstance(penalty, Lasso):
-        return replace(penalty, strength=details["lasso"], ridge=details.get("ridge", 0.0))
-    return replace(penalty, strength=details["ridge"]) if isinstance(penalty, Ridge | Bayes) else penalty
+def _penalty(given: Any) -> Penalty | None:
+    """A strength of zero is no penalty of that kind."""
+    if not isinstance(given, Penalty | None):
+        raise OptionError(f"The penalty is {given!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
+    if isinstance(given, Lasso) and given.strength == 0:
+        given = Ridge(given.ridge, standardize=given.standardize)
+    return None if isinstance(given, Ridge) and given.strength == 0 else given
 
 
 def _bounds(given: Any) -> Bounds:
@@ -163,7 +116,8 @@ def _bounds(given: Any) -> Bounds:
             low = high = math.nan
         if not low <= high or low == math.inf or high == -math.inf:
             raise OptionError(
-                f"The bounds of {quoted(name)} are {pair!r}. Give a low and a high number, in that order; None is no bound."
+                f"The bounds of {quoted(name)} are {pair!r}. "
+                "Give a low and a high number, in that order; None is no bound."
             )
         bounds[str(name)] = (low if low > -math.inf else None, high if high < math.inf else None)
     return bounds

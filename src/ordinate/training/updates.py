@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped
+from ordinate.design.sample import Dropped, Sample
 from ordinate.errors import OptionError
+from ordinate.estimators.base import Estimator
+from ordinate.estimators.choice import estimator_for
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor, term_label
 from ordinate.kernels.dispatch import PRECISION
@@ -20,19 +22,17 @@ from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
-from ordinate.options import Lasso, Ridge
 from ordinate.scan.backends import scanning
-from ordinate.scan.partitions import ByLevel, Subset
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import counted, listed, quoted
-from ordinate.training.context import Setting, without_passes
+from ordinate.training.context import Context, without_passes
 from ordinate.training.extent import Extent, GroupExtents
-from ordinate.training.fit import announced, collected, shared_design
-from ordinate.training.groups import finishing_groups
-from ordinate.training.main_pass import Gathered, Gathering
-from ordinate.training.pipeline import finishing
-from ordinate.training.request import Recipe, as_tuned
+from ordinate.training.groups import groups_of_gathered
+from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.pipeline import fit_gathered
+from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.spec import Spec
 
 _LEAST_COARSE_DIGITS = 10
 _LEAST_FACTOR = 1e-30
@@ -60,15 +60,18 @@ def update(
     _check_forgetting(forget)
     design, old = shared_design(model), _faded(_gathered(model, "Updating"), forget)
     by = model.by if isinstance(model, Models) else None
-    group, subset = model._record.group if isinstance(model, Model) else None, Subset()
-    if group:  # one group's model takes only that group's rows
-        subset = subset.among(ByLevel(group[0], {group[1]: 0}), [0])
-    table = _new_rows(design, data, group[0] if group else by)
+    record = members(model)[0]._record
+    sample = Sample(record.where, (by,) if by else ())
+    if record.group and not by:  # one group's model takes only that group's rows
+        sample = replace(record.sample, required=(record.group[0],))
+    table = _new_rows(design, data, sample)
     with scanning(table, threads, scheduler) as scanner:
-        gathering = Gathering(design, subset, (by,) if by else (), by)
-        new = table.retrying(lambda: scanner.run(gathering.everything()))
-    notes = [*table.notes, *[f"The older rows' weights were multiplied by {forget:g}."] * (forget != 1)]
-    notes += [f"No rows were added: {table.name} has none to use."] * (new.moments is None)
+        new = table.retrying(lambda: scanner.run(MainPass(design, sample, by).everything()))
+    notes = list(table.notes)
+    if forget != 1:
+        notes.append(f"The older rows' weights were multiplied by {forget:g}.")
+    if new.moments is None:
+        notes.append(f"No rows were added: {table.name} has none to use.")
     return _refitted([model], old + new, [_source(model), table.name], notes)
 
 
@@ -86,11 +89,13 @@ def _are_arrays(data: Any) -> bool:
     return is_matrix(data[0]) or is_matrix(data[1]) or len(getattr(data[1], "shape", ())) == 1
 
 
-def _new_rows(design: Design, data: Any, by: str | None) -> Table | ArrayTable:
+def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
     if not _are_arrays(data):
-        return table_for(design, data, outcomes=True, labels=[by] if by else [])
-    if by:
-        raise OptionError(f"The fit was grouped by {quoted(by)}, so give a table that has that column.")
+        return table_for(design, data, outcomes=True, labels=sample.columns)
+    if sample.columns:
+        raise OptionError(
+            f"The fit was grouped or filtered by {quoted(sample.columns[0])}, so give a table that has that column."
+        )
     names = [str(name) for name in getattr(data[0], "columns", design.predictors)]
     if names != design.predictors:
         raise OptionError(
@@ -132,16 +137,12 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
     parts = (_gathered(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     total = reduce(lambda older, newer: _faded(older, forget) + newer, parts)
-    notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] * (forget != 1)
+    notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     return _refitted(list(models), total, list(map(_source, models)), notes)
 
 
-def _members(model: Model | Models) -> list[Model]:
-    return [model] if isinstance(model, Model) else list(model.values())
-
-
 def _source(model: Model | Models) -> str:
-    first = _members(model)[0]._record
+    first = members(model)[0]._record
     if isinstance(model, Models) and first.group:
         return first.trained_on.removesuffix(f" where {first.group[0]} is {quoted(first.group[1])}")
     return first.trained_on
@@ -154,17 +155,17 @@ def _faded(gathered: Gathered, factor: float) -> Gathered:
 
 def _gathered(model: Model | Models, purpose: str) -> Gathered:
     """What the pass over a model's rows found, as far as the model has kept it."""
-    design, members = shared_design(model), _members(model)
-    found = [member._fit.moments for member in members if member._fit.moments]
-    if len(found) < len(members):
-        raise OptionError(f"{purpose} needs the moments, and {members[0]._fit.why_no_moments()}.")
+    design, each = shared_design(model), members(model)
+    found = [member._fit.moments for member in each if member._fit.moments]
+    if len(found) < len(each):
+        raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
-        dropped = {label: _dropped(member) for label, member in model.items() if member.n_dropped}
+        dropped = {label: _dropped(member) for label, member in model.items()}
         return Gathered(
             design,
             sum(dropped.values(), Dropped()),
             _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
-            group_extents=GroupExtents.stacked({label: _extent([each]) for label, each in model.items()}),
+            group_extents=GroupExtents.stacked({label: _extent([one]) for label, one in model.items()}),
             group_dropped=dropped,
         )
     moments = found[0]
@@ -172,11 +173,12 @@ def _gathered(model: Model | Models, purpose: str) -> Gathered:
         own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
         keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
         moments = replace(moments.chosen(own), keys=keys)
-    return Gathered(design, _dropped(members[0]), moments, None, _extent(members))
+    return Gathered(design, _dropped(each[0]), moments, None, _extent(each))
 
 
 def _dropped(model: Model) -> Dropped:
-    return Dropped(model.n_dropped, 0, {"earlier data": model.n_dropped} if model.n_dropped else {})
+    by_column = {"earlier data": model.n_dropped} if model.n_dropped else {}
+    return Dropped(model.n_dropped, 0, by_column, model._record.n_filtered)
 
 
 def _extent(responses: list[Model]) -> Extent:
@@ -200,57 +202,75 @@ def _difference(a: Design, b: Design, by: str | None) -> str | None:
             return f"only one has {listed(map(quoted, sorted(odd)))}. {advice}"
         return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
     if (a.weights, a.frequency) != (b.weights, b.frequency):
-        kinds = (d.weights.label + " as counts" * d.frequency if d.weights else "none" for d in (a, b))
-        return f"their weights differ: {listed(kinds)}."
+        return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
     if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
     names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
-    names += ["the fills for missing values"] * (a.fills != b.fills)
+    if a.fills != b.fills:
+        names.append("the fills for missing values")
     if names:
         return f"they learned {listed(names)} from different rows, so their bases differ. {advice}"
     return None
 
 
+def _weights_label(design: Design) -> str:
+    if design.weights is None:
+        return "none"
+    return f"{design.weights.label} as counts" if design.frequency else design.weights.label
+
+
 def _other_options(a: Model | Models, b: Model | Models) -> str | None:
     if getattr(a, "by", None) != getattr(b, "by", None):
         return "they are not grouped by the same column."
-    first, second = (_members(model)[0]._record for model in (a, b))
-    penalties: list[Any] = [first.penalty, second.penalty]
-    if all(isinstance(penalty, Ridge | Lasso) for penalty in penalties):
-        # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
-        for option in ("strength", "ridge"):
-            tuned = any(not isinstance(getattr(p, option, 0.0), float) for p in penalties)
-            if tuned or not _members(a)[0]._fit.layout.all_levels:
-                penalties = [replace(p, **{option: 1.0}) if hasattr(p, option) else p for p in penalties]
-    if penalties[0] != penalties[1] or first.bounds != second.bounds:
+    first, second = (members(model)[0]._record for model in (a, b))
+    if first.where != second.where:
+        return (
+            f"their filters differ: {listed(r.where.text if r.where else 'none' for r in (first, second))}."
+        )
+    estimators = [_estimator(members(model)[0]) for model in (a, b)]
+    # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
+    ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}
+    given = [
+        (
+            type(each),
+            each.bounds,
+            each.penalty and {k: v for k, v in vars(each.penalty).items() if k not in ignored},
+        )
+        for each in estimators
+    ]
+    if given[0] != given[1]:
         return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."
     return None
+
+
+def _estimator(model: Model) -> Estimator:
+    """The exact one, even for a model that came from a descent."""
+    smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
+    return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)
 
 
 def _refitted(
     models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str]
 ) -> Model | Models:
-    members = [member for model in models for member in _members(model)]
-    latest, by = _members(models[-1])[0], getattr(models[0], "by", None)
-    penalty, details = latest._record.penalty, latest._fit.solution.details
-    if isinstance(penalty, Ridge | Lasso):
-        held = as_tuned(penalty, details)
-        if held != penalty:
-            if len({(m.details.get("ridge"), m.details.get("lasso")) for m in _members(models[-1])}) > 1:
-                raise OptionError(
-                    "Each of these models tuned its own penalty, which needs the old rows. "
-                    "Fit them with a given strength."
-                )
-            notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
-        penalty = held
-    if any(member._fit.robust for member in members):
+    fitted = [member for model in models for member in members(model)]
+    latest, by = members(models[-1]), getattr(models[0], "by", None)
+    estimator = _estimator(latest[0])
+    if estimator.tuned:
+        if len({estimator.as_tuned(member.details).penalty for member in latest}) > 1:
+            raise OptionError(
+                "Each of these models tuned its own penalty, which needs the old rows. "
+                "Fit them with a given strength."
+            )
+        estimator = estimator.as_tuned(latest[0].details)
+        notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
+    if any(member._fit.robust for member in fitted):
         notes.append(
             "Robust standard errors need the old rows, so they were dropped. These errors are classical."
         )
-    if any(member._fit.calibration for member in members):
+    if any(member._fit.calibration for member in fitted):
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
-    if any(member._fit.solution.trace for member in members):
+    if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:
         notes.append("Scales, knots and fills stay as they were first learned.")
@@ -258,23 +278,17 @@ def _refitted(
     source = listed(sources)
     if len(sources) > 2 or (len(sources) > 1 and (len(source) > 120 or sources[0].endswith(_LATER))):
         source = sources[0].removesuffix(_LATER) + _LATER
-    # A model whose only penalty is that of its smooths keeps its contrasts.
-    recipe = Recipe(
-        penalty=penalty,
-        bounds=latest._record.bounds,
-        by=by,
-        smooths_only=penalty is not None and not latest._fit.layout.all_levels,
-    )
-    groups = {member._record.group for member in members}
+    groups = {member._record.group for member in fitted}
     group = groups.pop() if len(groups) == 1 and not by else None
-    setting = Setting(recipe, None, source, notes=tuple(notes), group=group)
+    spec = Spec(estimator=estimator, by=by)
+    context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
     if by:
-        return announced(without_passes(finishing_groups(gathered, setting)))
-    fitted = without_passes(finishing(gathered, setting))
+        return warn_unconverged(without_passes(groups_of_gathered(gathered, spec, context)))
+    refitted = without_passes(fit_gathered(gathered, spec, context))
     if gathered.moments and gathered.moments.precision > PRECISION:
-        for model in fitted:
+        for model in refitted:
             _check_coarse(model)
-    return announced(collected(fitted))
+    return warn_unconverged(one_or_many(refitted))
 
 
 def _check_coarse(model: Model) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +13,7 @@ from ordinate import limits, options
 from ordinate.design.design import Design, first_needs
 from ordinate.design.expressions import spline_of
 from ordinate.design.layout import Layout
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
 from ordinate.formula.terms import Factor, Formula
@@ -21,24 +22,21 @@ from ordinate.inference.fit import Calibration, Fit, Robust
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, response_key
 from ordinate.model.file import schema
+from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
-from ordinate.model.model import Model
-from ordinate.model.models import Models
 from ordinate.model.record import Record
 from ordinate.moments.moments import LevelSums, Moments
 from ordinate.solvers.solution import Course, Method, Solution, Triangle
 from ordinate.text import printable
 
 
-def load(path: PathLike) -> Any:
-    """Open a saved `Model` or `Models`. Its predictions are the same to the last bit.
+@dataclass(frozen=True)
+class Contents:
+    fits: dict[str, tuple[Fit, Record]]
+    several: tuple[str | None, tuple[str, ...]] | None  # the grouping column and shared notes of a collection
 
-    >>> import os, tempfile, ordinate as od
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     od.fit({"y": [1.0, 3, 4], "x": [0.0, 1, 2]}, "y ~ x").save(os.path.join(folder, "m.json"))
-    ...     od.load(os.path.join(folder, "m.json")).formula
-    'y ~ x'
-    """
+
+def read(path: PathLike) -> Contents:
     name = printable(os.fspath(path))
     if "\0" in os.fspath(path):
         raise ModelFileError(f"There is no file {name}. Check the path.")
@@ -50,14 +48,16 @@ def load(path: PathLike) -> Any:
                 and checksum(canonical(document[section])) != document["checksums"][section]
             ):
                 raise ValueError(f"the checksum of its {section} does not match")
+        migrate(document)
         file = msgspec.convert(document, schema.File)
         design = _design(file.model.design)
         shared: dict[int, Moments] = {}
-        models = {saved.label: _model(saved, design, file, shared) for saved in file.model.fits}
+        fits = {saved.label: _fit(saved, design, file, shared) for saved in file.model.fits}
     except (
         ValueError,
         LookupError,
         TypeError,
+        AttributeError,
         ArithmeticError,
         RecursionError,
         msgspec.MsgspecError,
@@ -70,11 +70,7 @@ def load(path: PathLike) -> Any:
         raise ModelFileError(
             f"{name} is damaged: {reason[:200]}. Restore it from a copy, or fit again."
         ) from error
-    return (
-        Models._of(models, file.model.by, tuple(file.model.notes))
-        if file.model.several
-        else next(iter(models.values()))
-    )
+    return Contents(fits, (file.model.by, tuple(file.model.notes)) if file.model.several else None)
 
 
 def _document(path: Path, name: str) -> dict[str, Any]:
@@ -252,7 +248,9 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
     return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
 
 
-def _model(saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]) -> Model:
+def _fit(
+    saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
+) -> tuple[Fit, Record]:
     design = replace(
         design, formula=replace(design.formula, text=saved.formula, responses=(Factor.parse(saved.response),))
     )
@@ -300,17 +298,28 @@ def _model(saved: schema.Fit, design: Design, file: schema.File, shared: dict[in
     elif absorbed:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
     fit = Fit(
-        layout=layout, solution=solution, n=saved.n, log_weights=saved.log_weights, moments=moments,
-        response=saved.moments_response, ranges=saved.ranges, means=saved.means,
-        absorbed=absorbed, robust=robust, calibration=calibration,
-    )  # fmt: skip
+        layout=layout,
+        solution=solution,
+        offers=saved.offers,
+        n=saved.n,
+        log_weights=saved.log_weights,
+        moments=moments,
+        response=saved.moments_response,
+        ranges=saved.ranges,
+        means=saved.means,
+        absorbed=absorbed,
+        robust=robust,
+        calibration=calibration,
+    )
     record = Record(
         trained_on=saved.trained_on,
         n_dropped=saved.n_dropped,
         notes=tuple(saved.notes),
         penalty=getattr(options, saved.penalty.kind)(**saved.penalty.options) if saved.penalty else None,
         bounds=saved.bounds,
-        also=tuple(saved.also_required),
+        required=tuple(saved.also_required),
+        where=None if saved.where is None else RowFilter.parse(saved.where),
+        n_filtered=saved.n_filtered,
         group=(file.model.by, saved.label) if file.model.by else None,
     )
-    return Model(fit, record)
+    return fit, record

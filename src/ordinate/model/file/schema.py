@@ -1,11 +1,13 @@
-"""The model file, format 1, field by field. A released format is never changed: a new one gets a migration."""
+"""The model file, field by field. A released format is never changed: a new one gets a migration."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from ordinate.inference.offers import Offers
+
 FORMAT = "ordinate-model"
-VERSION = 1
+VERSION = 2
 
 Numbers = list[float]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
@@ -72,6 +74,9 @@ class Fit(Struct):
     levels: dict[str, list[str]]
     all_levels: bool
     also_required: list[str]
+    where: str | None
+    n_filtered: Count
+    offers: Offers
     penalty: Penalty | None
     bounds: dict[str, tuple[float | None, float | None]]
     method: str

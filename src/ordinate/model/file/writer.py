@@ -53,14 +53,17 @@ def save(
         texts = {name: canonical(msgspec.to_builtins(section)) for name, section in sections.items()}
     except ValueError:
         raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
-    head = {"format": schema.FORMAT, "format_version": schema.VERSION, "written_by": version("ordinate")}
-    texts = {
-        name: json.dumps(value)
-        for name, value in (head | {"checksums": {n: checksum(t) for n, t in texts.items()}}).items()
-    } | texts
+    head: dict[str, Any] = {
+        "format": schema.FORMAT,
+        "format_version": schema.VERSION,
+        "written_by": version("ordinate"),
+    }
+    head["checksums"] = {name: checksum(text) for name, text in texts.items()}
+    texts = {name: json.dumps(value) for name, value in head.items()} | texts
     if sum(map(len, texts.values())) > limits.MODEL_FILE_BYTES:
         raise LimitError(
-            f"The model file would be over the limit of {limits.MODEL_FILE_BYTES >> 20} MB. Save it with --slim."
+            f"The model file would be over the limit of {limits.MODEL_FILE_BYTES >> 20} MB. "
+            "Save it with --slim."
         )
     write_text(path, "{\n" + ",\n".join(f'"{name}": {text}' for name, text in texts.items()) + "\n}\n")
 
@@ -103,13 +106,8 @@ def _course(course: Course | None) -> schema.Course | None:
 
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
-    solution, triangle, robust, absorbed, scores = (
-        fit.solution,
-        fit.solution.triangle,
-        fit.robust,
-        fit.absorbed,
-        fit.calibration,
-    )
+    solution, triangle = fit.solution, fit.solution.triangle
+    robust, absorbed, scores = fit.robust, fit.absorbed, fit.calibration
     penalty: Any = record.penalty and {
         "kind": type(record.penalty).__name__,
         "options": asdict(record.penalty),
@@ -127,7 +125,10 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         ranges=dict(fit.ranges),
         levels={column: list(levels) for column, levels in fit.layout.levels.items()},
         all_levels=fit.layout.all_levels,
-        also_required=list(record.also),
+        also_required=list(record.required),
+        where=record.where.text if record.where else None,
+        n_filtered=record.n_filtered,
+        offers=fit.offers,
         penalty=penalty,
         bounds=dict(record.bounds),
         method=solution.method,

@@ -1,0 +1,92 @@
+"""`where=`: a condition that chooses rows, in the formula's own expression language."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.design.design import Design, first_needs
+from ordinate.design.expressions import Evaluator, Value, rounded
+from ordinate.errors import DataError, FormulaError
+from ordinate.formula.functions import is_learned
+from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
+from ordinate.formula.terms import Factor, Formula
+from ordinate.kernels.pair import Floats
+from ordinate.tables.batch import Batch
+from ordinate.tables.columns.column_type import Need
+from ordinate.text import counted, quoted
+
+_EXAMPLE = "Write a condition such as age >= 25 & town != 'Ames'. Equals is ==, and is &, or is |."
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    condition: Factor
+
+    @staticmethod
+    def parse(text: str) -> RowFilter:
+        try:
+            condition = Factor.parse(text)
+        except FormulaError as error:
+            raise FormulaError(f"The filter cannot be read. {_EXAMPLE} {error}") from None
+        if not columns_in(condition.node):
+            raise FormulaError(f"The filter {quoted(text)} uses no column. {_EXAMPLE}")
+        if any(map(is_learned, walk(condition.node))):
+            raise FormulaError(f"The filter cannot use scale() or center(), which learn from it. {_EXAMPLE}")
+        return RowFilter(condition)
+
+    @property
+    def text(self) -> str:
+        return self.condition.source
+
+    @property
+    def _formula(self) -> Formula:
+        """As a formula's left side, the condition is typed and evaluated like any other expression."""
+        return Formula(self.text, (self.condition,), ())
+
+    def needs(self) -> dict[str, Need]:
+        return first_needs(self._formula, None)
+
+    def note(self, filtered: int, undecided: int = 0) -> str:
+        note = f"Kept only the rows where {self.text}, which left out {counted(filtered, 'row')}."
+        return f"{note} A missing value left it open in {undecided:,} of them." if undecided else note
+
+    @np.errstate(all="ignore")
+    def truths(self, batch: Batch) -> Floats:
+        """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
+        kinds = {column: reading.kind for column, reading in batch.readings.items()}
+        truths = rounded(_Logic(Design(self._formula, kinds), batch).column(self.condition.node))
+        odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
+        if odd.any():
+            row = int(odd.argmax())
+            raise DataError(
+                f"{batch.place(row)}: the filter {quoted(self.text)} is {truths[row]:g}, "
+                f"neither true nor false. {_EXAMPLE}"
+            )
+        return truths
+
+
+class _Logic(Evaluator):
+    """A filter meets the gaps that a term never does. As in R and SQL, `unknown | true` is true."""
+
+    def _value(self, node: Node) -> Value:
+        if isinstance(node, Name) and self.batch.is_text(node.name):
+            return self._levels_as_numbers(node.name)
+        if isinstance(node, Chain) and node.rest[0][0] in ("&", "|"):
+            sides = np.array([rounded(self.column(side)) for side in children(node)])
+            decisive = float(node.rest[0][0] == "|")
+            settled = (np.sign(np.abs(sides)) == decisive).any(axis=0)
+            return np.where(settled, decisive, np.where(np.isnan(sides).any(axis=0), np.nan, 1 - decisive))
+        return super()._value(node)
+
+    def _levels_as_numbers(self, column: str) -> Floats:
+        """The filter never changes a column's type, so `zone > 2` may meet a category."""
+        codes, labels = self.batch.levels(column)
+        try:
+            return np.array([float(label or "nan") for label in labels])[codes]
+        except ValueError:
+            raise FormulaError(
+                f"The filter uses {quoted(column)} as a number, but it is text. "
+                f"Compare it with text in quotes, such as {quoted(labels[-1])}."
+            ) from None

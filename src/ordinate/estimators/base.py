@@ -1,0 +1,116 @@
+"""What every estimator declares, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from ordinate import limits
+from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.kernels.pair import Floats
+from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.moments import Moments
+from ordinate.options import Bounds, Penalty
+from ordinate.scan.partitions import Shuffled
+from ordinate.scan.plans import Plan
+from ordinate.scan.scanner import Scanner
+from ordinate.solvers.exact import Factored
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Solution
+
+Feature = Literal["robust errors", "bounds", "descent", "absorbed", "by"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """One response to solve for, with what the main pass found."""
+
+    layout: Layout
+    sample: Sample
+    response: int  # among those of the moments
+    seed: int
+    n_rows: int
+    log_weights: float  # Σ log w
+    moments: Moments | None  # None if the design is too wide for them
+    columns: ColumnMoments | None  # each column by itself, in that case
+    folds: Sequence[Moments]
+    factored: Callable[[], Factored]  # least squares for all the responses, worked out at most once
+    scanner: Scanner | None
+    start: Floats | None  # an earlier θ, for a solver that can carry on from it
+
+    @cached_property
+    def problem(self) -> Problem:
+        assert self.moments is not None
+        return Problem.of(self.moments, self.layout.keys, [self.response])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator:
+    """One way to find θ. It says what it gathers, how it solves, and what its result can offer."""
+
+    penalty: Penalty | None = None
+    bounds: Bounds = field(default_factory=dict)
+    smooths_only: bool = False  # no penalty was asked for, so all but the smooth terms are free
+
+    takes: ClassVar[frozenset[Feature]]  # any other is refused before the first pass
+    typed_as: ClassVar[tuple[str, str]] = ("", "")  # the flag and the keyword, for that refusal
+
+    # What it gathers
+
+    @property
+    def all_levels(self) -> bool:
+        """Whether categories have no reference level."""
+        return self.offers.shrinks and not self.smooths_only
+
+    @property
+    def most_columns(self) -> int:
+        """The widest design that it wants moments of."""
+        return limits.MOMENT_COLUMNS
+
+    @property
+    def goes_wide(self) -> Literal["never", "past most_columns", "if rows are few"]:
+        """When it does without moments."""
+        return "if rows are few" if self.penalty and not self.smooths_only else "never"
+
+    def folds(self, seed: int) -> Shuffled | None:
+        """The folds that it wants the moments of, each apart."""
+        return None
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        """The fields of the penalty that it chooses from the rows, which the moments alone cannot do."""
+        return ()
+
+    # How it solves
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        raise NotImplementedError
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        """The same, with the strengths that a fit ended with."""
+        return self
+
+    @property
+    def steps(self) -> tuple[Estimator, ...]:
+        """Itself, and any estimator that it builds on."""
+        return (self,)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one factor of the moments is all of its work. Then many groups are solved at once."""
+        return False
+
+    # What its result can offer
+
+    @property
+    def offers(self) -> Offers:
+        raise NotImplementedError
+
+    def notes(self, fit: Fit) -> list[str]:
+        """What a reader must know about this kind of fit."""
+        return []

@@ -1,0 +1,52 @@
+"""The conjugate posterior, with its prior's strength given or of greatest evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.data import data_of
+from ordinate.estimators.penalised import error_notes, scales_and_notes
+from ordinate.inference.absorbed import level_means
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.options import Bayes
+from ordinate.scan.plans import Plan
+from ordinate.solvers.bayes import best_strength, posterior
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.spectrum import Spectrum
+from ordinate.text import number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Posterior(Estimator):
+    penalty: Bayes
+
+    takes = frozenset({"absorbed", "by"})
+    typed_as = "--bayes", "penalty=Bayes()"
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(shrinks=True)
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        return replace(self, penalty=replace(self.penalty, strength=details["ridge"]))
+
+    def notes(self, fit: Fit) -> list[str]:
+        return error_notes(fit)
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        data = yield from data_of(task, may_stay_sparse=False)
+        scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
+        spectrum, strength = Spectrum.of(data.reduced(scales)), self.penalty.strength
+        if strength == "auto":
+            strength, edge = best_strength(spectrum, self.penalty)
+            notes += (f"The prior's strength, {number(strength)}, is the one of greatest evidence.", *edge)
+        mode = replace(data.ridge(scales, strength, spectrum), notes=notes)
+        log_weights = task.log_weights
+        if task.moments and task.moments.absorbed:  # each level's flat prior is integrated out
+            log_weights -= float(np.log(level_means(task.moments, ())[0]).sum())
+        return posterior(mode, spectrum, self.penalty, log_weights)

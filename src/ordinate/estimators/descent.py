@@ -1,0 +1,70 @@
+"""Batch gradient descent, towards the optimum of least squares or ridge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ordinate.estimators.base import Estimator, Task
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.kernels.pair import Floats
+from ordinate.options import GradientDescent, Ridge
+from ordinate.scan.plans import Plan
+from ordinate.solvers.descent import descend
+from ordinate.solvers.penalty import penalty_scales
+from ordinate.solvers.solution import Solution
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent(Estimator):
+    """The exact estimator defines the optimum, tunes any penalty, and measures how near the descent came."""
+
+    exact: Estimator
+    penalty: Ridge | None = None
+
+    @property
+    def steps(self) -> tuple[Estimator, ...]:
+        return self, self.exact
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return self.exact.tuned
+
+    @property
+    def offers(self) -> Offers:
+        return self.exact.offers
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        exact = self.exact.as_tuned(details)
+        return replace(self, exact=exact, penalty=exact.penalty)  # type: ignore[arg-type]
+
+    def notes(self, fit: Fit) -> list[str]:
+        return self.exact.notes(fit)
+
+    def scales(self, task: Task, deviations: Floats) -> Floats:
+        if self.penalty is None:
+            return np.zeros(len(deviations))
+        return penalty_scales(task.layout, deviations, self.penalty.standardize)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchDescent(Descent):
+    options: GradientDescent
+
+    takes = frozenset({"robust errors", "descent", "absorbed", "by"})
+
+    @property
+    def goes_wide(self) -> Literal["never"]:
+        return "never"
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        optimum = yield from self.exact.solve(task)
+        problem = task.problem
+        system = problem.with_ridge(
+            optimum.details.get("ridge", 0.0), self.scales(task, problem.deviations())
+        )
+        return descend(problem, system, optimum, self.options)

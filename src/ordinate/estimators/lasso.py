@@ -1,0 +1,103 @@
+"""The lasso and the elastic net, with their strengths given or chosen by folds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import DataError, LimitError
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.bounds import Box, bound_notes
+from ordinate.estimators.data import Data, data_of
+from ordinate.estimators.penalised import scales_and_notes
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.kernels.pair import Floats
+from ordinate.options import Lasso
+from ordinate.scan.partitions import Shuffled
+from ordinate.scan.plans import Plan
+from ordinate.solvers import lasso
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.spectrum import Spectrum, edge_note
+from ordinate.text import number
+
+
+@dataclass(frozen=True, kw_only=True)
+class LassoRegression(Estimator):
+    penalty: Lasso
+
+    takes = frozenset({"bounds", "absorbed", "by"})
+    typed_as = "--lasso", "penalty=Lasso()"
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return tuple(
+            name for name in ("strength", "ridge") if not isinstance(getattr(self.penalty, name), float)
+        )
+
+    def folds(self, seed: int) -> Shuffled | None:
+        if not self.tuned:
+            return None
+        if self.penalty.folds > limits.REFITS:
+            raise LimitError(f"{self.penalty.folds:,} folds is over the limit of {limits.REFITS:,}.")
+        return Shuffled(tuple(range(self.penalty.folds)), seed + 1)
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(shrinks=True, path=None if self.bounds else "lasso")
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        return replace(
+            self, penalty=replace(self.penalty, strength=details["lasso"], ridge=details.get("ridge", 0.0))
+        )
+
+    def notes(self, fit: Fit) -> list[str]:
+        solution = fit.solution
+        zeros = int(((solution.estimates.hi == 0) & ~solution.aliased).sum())
+        return [
+            f"The lasso set {zeros:,} of {len(solution.aliased):,} coefficients to zero. "
+            "Such a fit has no standard errors or p-values.",
+            *bound_notes(fit, self.bounds),
+        ]
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        data = yield from data_of(task, may_stay_sparse=not self.tuned, folds=self.folds(task.seed))
+        scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
+        box = Box.of(data, task.layout, self.bounds, scales)
+        l1, l2, path = self.penalty.strength, self.penalty.ridge, None
+        if not (isinstance(l1, float) and isinstance(l2, float)):
+            strengths = lasso.grid(box.reduced) if isinstance(l1, str) else np.atleast_1d(l1)
+            ridges = Spectrum.of(box.reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
+            errors, folds = _fold_errors(data, box, strengths, ridges)
+            row, best = (int(i) for i in np.unravel_index(errors.argmin(), errors.shape))
+            l1, l2 = float(strengths[best]), float(ridges[row])
+            path = lasso.path(box.reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
+            chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
+            notes += (
+                f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE {number(errors.min())}).",
+                *edge_note("lasso penalty", strengths, best),
+                *edge_note("ridge penalty", ridges, row),
+            )
+        solution = box.solution(l1, l2)
+        return replace(solution, path=path, notes=notes + solution.notes)
+
+
+def _fold_errors(data: Data, box: Box, strengths: Floats, ridges: Floats) -> tuple[Floats, int]:
+    """The RMSE for each ridge and lasso strength, and the number of folds.
+
+    Scales stay fixed, and each fold's penalty shrinks with its share of the rows' weight.
+    """
+    misses = []
+    for training, held_out in data.splits():
+        reduced, share = training.reduced(box.scales), training.weight / data.weight
+        pairs = [(l1 * share, l2 * share) for l2 in ridges for l1 in strengths]
+        theta = reduced.expanded(lasso.coefficients(reduced, pairs, box.constraints))
+        misses.append(held_out.misses(theta, training))  # type: ignore[arg-type]
+    weight = sum(weight for _, weight in misses)
+    if not weight:
+        raise DataError("There are too few rows to choose a penalty by folds. Give its strength.")
+    squares = np.sum([squares for squares, _ in misses], axis=0)
+    return np.sqrt(squares / weight).reshape(len(ridges), len(strengths)), len(misses)

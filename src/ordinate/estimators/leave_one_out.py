@@ -1,0 +1,79 @@
+"""The leave-one-out error of many ridge fits, from one pass and no refitting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample
+from ordinate.estimators.base import Task
+from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import response_key
+from ordinate.scan.plans import Plan
+from ordinate.solvers.spectrum import Spectrum
+
+_ROWS_AT_A_TIME = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """The fits in which the same columns are free to move. Without bounds, that is all of both."""
+
+    fits: Ints | slice
+    columns: Ints | slice
+    spectrum: Spectrum
+
+
+Levels = tuple[Absorbed, Floats, Floats]
+"""The absorbed levels, their weights, and their means of the columns and of the response."""
+
+
+def left_out_rmse(task: Task, strengths: Floats, thetas: Floats, faces: Sequence[Face]) -> Plan[Floats]:
+    """A fit without a row misses it by r / (1 − leverage). The strengths fall, and each has a row of θ."""
+    levels = None
+    if task.moments and task.moments.absorbed:
+        weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)))
+        levels = Absorbed(task.moments.absorbed.labels, weights, 0.0), weights, means
+    squares, weight = yield partial(
+        _errors, task.layout, task.sample, task.response, levels, strengths, thetas, faces
+    )
+    return np.asarray(np.sqrt(squares / (weight or 1.0)))
+
+
+def _errors(
+    layout: Layout,
+    sample: Sample,
+    response: int,
+    levels: Levels | None,
+    strengths: Floats,
+    thetas: Floats,
+    faces: Sequence[Face],
+    batch: AnyBatch,
+) -> tuple[Floats, float] | None:
+    used = sample.rows(layout.design, batch)
+    if not used:
+        return None
+    rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
+    positions = layout.positions(rows.keys)
+    places = levels[0].places(used.encoded.absorbed) if levels and used.encoded.absorbed else None
+    squares, counted = np.zeros(len(strengths)), 0.0
+    for start in range(0, rows.count, _ROWS_AT_A_TIME):
+        part = slice(start, start + _ROWS_AT_A_TIME)
+        x, y = rows.take(part).arranged(positions, len(layout.keys)), responses[part]
+        leverage = np.zeros((len(y), len(strengths)))
+        if levels and places is not None:
+            _, level_weights, means = levels
+            x, y = x - means[places[part], :-1], y - means[places[part], -1]
+            leverage += 1 / level_weights[places[part], None]
+        for face in faces:
+            leverage[:, face.fits] += face.spectrum.variances(x[:, face.columns], strengths[face.fits])
+        room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
+        # A row that is fitted exactly even under the largest penalty says nothing about the penalty.
+        telling = np.where(room[:, 0] < 1e-10, 0.0, weights[part])
+        squares += telling @ np.square((y[:, None] - x @ thetas.T) / np.maximum(room, 1e-14))
+        counted += float(telling.sum())
+    return squares, counted

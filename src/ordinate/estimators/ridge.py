@@ -1,0 +1,101 @@
+"""Ridge regression, with its strength given or chosen by leave-one-out error. It also fits smooth terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.bounds import Box, bound_notes
+from ordinate.estimators.data import Data, data_of
+from ordinate.estimators.leave_one_out import Face, left_out_rmse
+from ordinate.estimators.penalised import error_notes, scales_and_notes
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.kernels.pair import Floats
+from ordinate.options import Ridge
+from ordinate.scan.plans import Plan
+from ordinate.solvers import lasso
+from ordinate.solvers.solution import COURSE_COLUMNS, Course, Solution
+from ordinate.solvers.spectrum import Spectrum, edge_note
+from ordinate.text import number
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeRegression(Estimator):
+    penalty: Ridge
+
+    takes = frozenset({"robust errors", "bounds", "descent", "absorbed", "by"})
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return () if isinstance(self.penalty.strength, float) else ("strength",)
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(shrinks=True) if self.bounds else Offers(shrinks=True, robust_errors=True, path="ridge")
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        return replace(self, penalty=replace(self.penalty, strength=details["ridge"]))
+
+    def notes(self, fit: Fit) -> list[str]:
+        return [*error_notes(fit), *bound_notes(fit, self.bounds)]
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        data = yield from data_of(task, may_stay_sparse=not self.tuned)
+        scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
+        box = Box.of(data, task.layout, self.bounds, scales) if self.bounds else None
+        strength, spectrum, path, details = self.penalty.strength, None, None, {}
+        if not isinstance(strength, float):
+            spectrum = Spectrum.of(data.reduced(scales))
+            strengths = spectrum.grid() if strength == "auto" else np.array(strength)
+            if spectrum.reduced.spare_rows <= 0:
+                strength = float(strengths[0])
+                notes += ("No row can be left out to choose the penalty, so it is the largest in the range.",)
+            else:
+                tuning = (
+                    _bounded_path(task, data, scales, box, strengths)
+                    if box
+                    else _path(task, spectrum, strengths)
+                )
+                path = yield from tuning
+                errors = path.measures["loo_rmse"]
+                strength, details = float(strengths[errors.argmin()]), {"loo_rmse": float(errors.min())}
+                notes += self._choice_notes(strengths, errors)
+        solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, spectrum)
+        return replace(
+            solution, path=path, notes=notes + solution.notes, details={**solution.details, **details}
+        )
+
+    def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
+        what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
+        note = f"The {what}, {number(strengths[best])}, has the least leave-one-out error (RMSE {number(errors[best])})."
+        if self.bounds:
+            note += " That error takes a coefficient at its bound to stay there."
+        return (note, *edge_note(what, strengths, best))
+
+
+def _path(task: Task, spectrum: Spectrum, strengths: Floats) -> Plan[Course]:
+    thetas = spectrum.reduced.expanded(spectrum.coefficients(strengths))
+    errors = yield from left_out_rmse(task, strengths, thetas, [Face(slice(None), slice(None), spectrum)])
+    return spectrum.path(strengths, loo_rmse=errors)
+
+
+def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Course]:
+    """A coefficient at its bound is a constant, and the others are a ridge fit with leverages of its own."""
+    reduced, limits = box.reduced, box.constraints
+    u = lasso.coefficients(reduced, [(0.0, strength) for strength in strengths], limits)
+    moving = np.ones((len(strengths), reduced.size), bool)
+    moving[:, reduced.penalised] = (limits.lower < u) & (u < limits.upper)
+    patterns, which = np.unique(moving, axis=0, return_inverse=True)
+    faces, df = [], np.zeros(len(strengths))
+    for index, pattern in enumerate(patterns):
+        fits, columns = np.flatnonzero(which == index), np.flatnonzero(pattern)
+        faces.append(Face(fits, columns, Spectrum.of(data.only(columns).reduced(scales[columns]))))
+        df[fits] = faces[-1].spectrum.degrees_of_freedom(strengths[fits]) + reduced.absorbed
+    thetas = reduced.expanded(u)
+    errors = yield from left_out_rmse(task, strengths, thetas, faces)
+    measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}
+    return Course(measures, thetas if reduced.size <= COURSE_COLUMNS else None)

@@ -1,0 +1,64 @@
+"""A formula that is being tried: fitting it, scoring it, and choosing the best of several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.sample import Sample
+from ordinate.errors import DataError
+from ordinate.inference.predictor import Predictor
+from ordinate.inference.scoring import Tally, score_batch
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.model.score import Score
+from ordinate.scan.plans import Plan
+from ordinate.training.context import Context
+from ordinate.training.fit import fit_design
+from ordinate.training.spec import Spec
+
+Fitted = Model | Models
+Scorer = Callable[[Fitted], Plan[Tally | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    design: Design
+    spec: Spec
+
+    def fitted(self, context: Context) -> Plan[Fitted]:
+        """A part of the rows is fitted only to be scored."""
+        return fit_design(self.design, self.spec.only_scored() if context.is_part else self.spec, context)
+
+
+def part_of(context: Context, sample: Sample, source: str | None = None) -> Context:
+    return replace(context.within(sample, source), is_part=True)
+
+
+def predictor_of(fitted: Fitted) -> Predictor:
+    return fitted._predictor() if isinstance(fitted, Model) else fitted._predictors()[""]
+
+
+def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:
+    tally: Tally | None = yield partial(score_batch, predictor_of(fitted), sample)
+    return tally
+
+
+def best_of(scores: Sequence[Score]) -> int:
+    """A formula cannot win by declining to predict hard rows: each costs what the baseline's rows do."""
+    rows = max(score.n + score.n_unpredicted for score in scores)
+    baseline = max((score.baseline_rmse for score in scores if score.n), default=None)
+    if baseline is None:
+        raise DataError(
+            "No validation row could be predicted, so no formula can be chosen. "
+            "Use more rows, or --missing impute."
+        )
+    errors = [
+        np.hypot(s.rmse * (s.n / rows) ** 0.5, baseline * (1 - s.n / rows) ** 0.5) if s.n else np.inf
+        for s in scores
+    ]
+    return int(np.argmin(errors))

@@ -1,0 +1,46 @@
+"""The learning curve: the error with fewer and fewer training rows."""
+
+from dataclasses import replace
+from functools import reduce
+
+import polars as pl
+
+from ordinate.errors import DataError, FormulaError
+from ordinate.evaluation.candidates import Candidate, Scorer, part_of, scored
+from ordinate.inference.scoring import Tally
+from ordinate.model.score import score_of
+from ordinate.scan.partitions import Shuffled
+from ordinate.scan.plans import Plan, add, together
+from ordinate.training.context import Context
+
+_CURVE_STEPS = (1, 2, 4, 8, 12, 16)  # sixteenths of the training rows
+
+
+def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) -> Plan[pl.DataFrame]:
+    sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), candidate.spec.seed + 4)
+
+    def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[Tally | None, ...] | None]:
+        sample = context.sample.among(sixteenths, range(steps))
+        try:
+            model = yield from candidate.fitted(
+                replace(part_of(context, sample), inferred_categories=frozenset())
+            )
+        except (DataError, FormulaError):  # too few rows for this formula
+            return None
+        return tuple((yield from together([scored(sample, model), held_out(model)])))
+
+    points = yield from together(
+        [point(context, scorer, steps) for steps in _CURVE_STEPS for context, scorer in folds]
+    )
+    rows = []
+    for start in range(0, len(points), len(folds)):
+        if None not in (own := points[start : start + len(folds)]):
+            train, held_out = map(score_of, reduce(add, filter(None, own)))
+            rows.append((round(train.n / len(folds)), train.rmse, held_out.rmse, held_out.n_unpredicted))
+    schema = {
+        "training_rows": pl.Int64,
+        "train_rmse": pl.Float64,
+        "validation_rmse": pl.Float64,
+        "unpredicted": pl.Int64,
+    }
+    return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)

@@ -1,0 +1,26 @@
+"""Predictions of training rows as fits without them would make them, from the leverages."""
+
+import numpy as np
+
+from ordinate.design.inverse import inverse_of
+from ordinate.design.sample import Sample
+from ordinate.inference.predictor import Predicted, Predictor
+from ordinate.inference.rowwise import Residuals
+from ordinate.scan.partitions import ByLevel
+from ordinate.tables.batch import Batch
+
+
+def left_out(predictor: Predictor, sample: Sample, batch: Batch, predicted: Predicted) -> Predicted:
+    """Without row i, least squares would miss it by r / (1 − leverage)."""
+    values = predicted.columns["prediction"].copy()
+    for label, fit in predictor.fits.items():
+        own = sample.among(ByLevel(predictor.by, {label: 0}), [0]) if predictor.by else sample
+        if rows := Residuals.of(fit, own, batch):
+            at, leverage = np.searchsorted(batch.rows, rows.batch.rows), rows.leverages("Leaving one out")
+            values[at] -= rows.residuals * leverage / np.where(leverage == 1, np.nan, 1 - leverage)
+            predicted.notes.add(
+                at[leverage == 1], "the other rows say nothing of it (its leverage is one)", blocks=True
+            )
+    undo = inverse_of(predictor.design)
+    original = {"prediction_original": undo(values)} if undo else {}
+    return Predicted({"prediction": values, **original}, predicted.notes)

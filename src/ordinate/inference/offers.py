@@ -1,0 +1,16 @@
+"""What a model can offer. Its estimator declares this, and the model file keeps it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offers:
+    tests: bool = False  # p-values, ANOVA and Wald tests: θ is that of plain least squares
+    shrinks: bool = False  # θ is penalised, so its errors are those of a posterior
+    robust_errors: bool = False
+    path: Literal["ridge", "lasso"] | None = None  # the penalty that `Model.path` varies
+    no_moments: str | None = None  # why it keeps none, and so cannot be updated; the end of a sentence
+
+
+LEAST_SQUARES = Offers(tests=True, robust_errors=True)

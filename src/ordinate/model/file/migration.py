@@ -1,0 +1,24 @@
+"""Brings the document of an older format up to the current one."""
+
+from typing import Any
+
+
+def migrate(document: dict[str, Any]) -> None:
+    if document["format_version"] == 1:
+        for fit in document["model"]["fits"]:
+            fit |= {"where": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
+
+
+def _offers_in_format_1(fit: dict[str, Any]) -> dict[str, Any]:
+    """That format did not say what a model offers. For its few estimators, the options tell."""
+    penalty, bounded = fit["penalty"] and fit["penalty"]["kind"], bool(fit["bounds"])
+    shrinks, is_sgd = penalty in ("Ridge", "Lasso", "Bayes"), fit["method"] == "stochastic gradient descent"
+    return {
+        "tests": not (shrinks or bounded),
+        "shrinks": shrinks,
+        "robust_errors": penalty not in ("Lasso", "Bayes") and not (bounded or is_sgd),
+        "path": penalty.lower() if penalty in ("Ridge", "Lasso") and not bounded else None,
+        "no_moments": "a fit by stochastic gradient descent has none. Use the exact solver"
+        if is_sgd
+        else None,
+    }

@@ -1,0 +1,22 @@
+"""Opens a saved model."""
+
+from typing import Any
+
+from ordinate.files import PathLike
+from ordinate.model.file.reader import read
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved `Model` or `Models`. Its predictions are the same to the last bit.
+
+    >>> import os, tempfile, ordinate as od
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     od.fit({"y": [1.0, 3, 4], "x": [0.0, 1, 2]}, "y ~ x").save(os.path.join(folder, "m.json"))
+    ...     od.load(os.path.join(folder, "m.json")).formula
+    'y ~ x'
+    """
+    contents = read(path)
+    models = {label: Model(*parts) for label, parts in contents.fits.items()}
+    return Models._of(models, *contents.several) if contents.several else next(iter(models.values()))

@@ -1,0 +1,49 @@
+"""Arrays as the formula y ~ x1 + x2 + …, so that their model saves, predicts and exports like any other."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ordinate.design.design import Design
+from ordinate.errors import DataError, OptionError
+from ordinate.formula.terms import Factor, Formula
+from ordinate.tables.arrays import ArrayTable
+
+
+def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool, frequency: bool) -> Design:
+    given = None if names is None else tuple(map(str, names))
+    if given is not None and (len(given) != table.width or len(set(given)) < len(given) or "" in given):
+        raise OptionError(f"X has {table.width} columns, so it needs {table.width} different names.")
+    assert table.whole.responses is not None
+    if not (table.width or intercept) or not table.whole.responses.shape[1]:
+        raise DataError("There is nothing to fit: X or y has no columns.")
+    return _design(
+        given or table.width,
+        table.whole.responses.shape[1],
+        bool(intercept),
+        table.whole.weights is not None,
+        frequency,
+    )
+
+
+@lru_cache(maxsize=16)
+def _design(
+    names: tuple[str, ...] | int, responses: int, intercept: bool, weighted: bool, frequency: bool
+) -> Design:
+    columns = tuple(f"x{j + 1}" for j in range(names)) if isinstance(names, int) else names
+
+    def unused(name: str) -> str:
+        return unused(name + "_") if name in columns else name
+
+    outcomes = [unused("y" if responses == 1 else f"y{i + 1}") for i in range(responses)]
+    left, terms = tuple(map(Factor.column, outcomes)), tuple((Factor.column(name),) for name in columns)
+    right = [term[0].source for term in terms] or ["1"]
+    if not intercept:
+        right.insert(0, "0")
+    formula = Formula(f"{', '.join(outcomes)} ~ {' + '.join(right)}", left, terms, intercept)
+    weights = [unused("weights")] if weighted else []
+    return Design(
+        formula,
+        dict.fromkeys([*columns, *outcomes, *weights], "number"),
+        Factor.column(weights[0]) if weighted else None,
+        frequency,
+    )

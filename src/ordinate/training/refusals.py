@@ -1,0 +1,72 @@
+"""The options that do not go together. All are refused from here, before any pass, as the user typed them."""
+
+from ordinate.design.design import Design
+from ordinate.errors import OptionError
+from ordinate.estimators.base import Estimator
+from ordinate.options import EVERY_TERM
+from ordinate.text import as_typed
+from ordinate.training.request import Request
+
+_ESTIMATOR = "an estimator that does not declare it"
+_ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
+_DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
+
+# An option, what it does not go with, and what to do.
+_REFUSALS = (
+    ("robust errors", _ESTIMATOR, _ROBUST),
+    ("robust errors", "bounds", _ROBUST),
+    ("descent", _ESTIMATOR, _DESCENT),
+    ("descent", "bounds", _DESCENT),
+    ("bounds", _ESTIMATOR, "Bounds go with least squares, ridge and the lasso."),
+    ("absorbed", _ESTIMATOR, "Use the exact solver, or write the category as a term, in C()."),
+    ("by", _ESTIMATOR, "Use the exact solver."),
+    ("by", "several responses", "Fit each response by itself."),
+    (
+        "clusters",
+        "errors without clusters",
+        "Leave the kind of errors out, or give HC0 for no small-sample factor.",
+    ),
+    ("clusters", "lags", "Choose clustered errors or Newey–West errors."),
+    ("lags", "errors without lags", "Lags belong to Newey–West errors, which are HAC."),
+    ("Newey–West", "frequency weights", "Newey–West errors need the rows in time order, one by one."),
+)
+
+
+def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> None:
+    given = _given(request, design)
+    for option, other, advice in _REFUSALS:
+        if option not in given:
+            continue
+        if other == _ESTIMATOR:
+            clashing = [as_typed(*step.typed_as) for step in estimator.steps if option not in step.takes]
+        else:
+            clashing = [given[other]] if other in given else []
+        if clashing:
+            raise OptionError(f"{given[option]} does not go with {clashing[0]}. {advice}")
+
+
+def _given(request: Request, design: Design) -> dict[str, str]:
+    """The options of the table that are in use, each in the user's own words."""
+    given = {}
+    if request.se != "classical":
+        given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
+        given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
+        if request.se not in ("HC0", "HC1"):
+            given["errors without clusters"] = se
+    if request.lags is not None:
+        given["robust errors"] = given["lags"] = given["Newey–West"] = as_typed("--lags", "lags=")
+    if request.cluster:
+        given["robust errors"] = given["clusters"] = as_typed("--cluster", "cluster=")
+    if request.solver:
+        given["descent"] = as_typed("--solver", "solver=")
+    if request.bounds:
+        given["bounds"] = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
+    if request.by:
+        given["by"] = as_typed("--by", "by=")
+    if design.frequency:
+        given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
+    if design.formula.absorbed:
+        given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
+    if len(design.formula.responses) > 1:
+        given["several responses"] = "several responses"
+    return given

@@ -1,0 +1,41 @@
+"""From the models of a fit to what the caller gets, and back."""
+
+from dataclasses import replace
+
+from ordinate.design.design import Design
+from ordinate.errors import ConvergenceWarning, OptionError, warn
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+
+
+def members(result: Model | Models) -> list[Model]:
+    return [result] if isinstance(result, Model) else list(result.values())
+
+
+def shared_design(model: Model | Models) -> Design:
+    """The design that a model was fitted with, with all of its responses."""
+    if isinstance(model, Model):
+        return model._fit.design
+    if not isinstance(model, Models):
+        raise OptionError(
+            f"Expected a fitted model, not a {type(model).__name__}. For a saved one, call load first."
+        )
+    design = next(iter(model.values()))._fit.design
+    if model.by:
+        return design
+    responses = tuple(each._fit.design.formula.responses[0] for each in model.values())
+    text = ", ".join(factor.source for factor in responses) + design.formula.text[len(responses[0].source) :]
+    return replace(design, formula=replace(design.formula, text=text, responses=responses))
+
+
+def one_or_many(models: list[Model]) -> Model | Models:
+    if len(models) == 1:
+        return models[0]
+    return Models._of({model._fit.design.formula.responses[0].label: model for model in models}, None, ())
+
+
+def warn_unconverged(result: Model | Models) -> Model | Models:
+    if not result.converged:
+        failed = next(model for model in members(result) if not model.converged)
+        warn(next(note for note in failed.notes if "not converge" in note), ConvergenceWarning)
+    return result

@@ -1,0 +1,67 @@
+"""What was asked for, resolved and checked once, before any pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ordinate.design.design import Design
+from ordinate.estimators.base import Estimator
+from ordinate.estimators.choice import estimator_for
+from ordinate.inference.robust import Sandwich
+from ordinate.options import Ridge
+from ordinate.training.refusals import refuse_clashes
+from ordinate.training.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """Nothing rewrites it. The fit of a fold or of a group has a spec of its own."""
+
+    estimator: Estimator
+    sandwich: Sandwich | None = None  # None for the estimator's own errors
+    impute: bool = False
+    auto: bool = False
+    conformal: bool = False
+    by: str | None = None
+    seed: int = 0
+
+    @staticmethod
+    def of(request: Request, design: Design) -> Spec:
+        penalty, smooths_only = request.penalty, False
+        if penalty is None and (
+            request.auto or any(factor.function == "smooth" for factor in design.factors)
+        ):
+            penalty, smooths_only = Ridge(), not request.auto
+        estimator = estimator_for(penalty, request.bounds, request.solver, smooths_only=smooths_only)
+        refuse_clashes(request, design, estimator)
+        kind = "HAC" if request.lags is not None else request.se
+        return Spec(
+            estimator=estimator,
+            sandwich=Sandwich(kind, request.cluster, request.lags)
+            if kind != "classical" or request.cluster
+            else None,
+            impute=request.missing == "impute" or (request.auto and request.missing is None),
+            auto=request.auto,
+            conformal=request.conformal,
+            by=request.by,
+            seed=int(request.seed),
+        )
+
+    @property
+    def reads_rows_again(self) -> bool:
+        """Whether anything after the main pass needs the rows."""
+        return bool(self.estimator.tuned or self.sandwich or self.conformal)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.estimator.is_plain and not self.reads_rows_again
+
+    def can_go_wide(self, design: Design) -> bool:
+        """Whether it can do without moments."""
+        return self.estimator.goes_wide != "never" and not (
+            self.by or self.sandwich or design.formula.absorbed
+        )
+
+    def only_scored(self) -> Spec:
+        """Without the passes that change no prediction."""
+        return replace(self, sandwich=None, conformal=False)
