@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -63,8 +64,9 @@ def checked_array(values: Any, name: str) -> Any:
             raise DataError(
                 f"{name} is not an array of numbers: {error}. For text columns, use fit."
             ) from None
-    kind = getattr(values.dtype, "kind", None) or ("c" if "complex" in str(values.dtype) else "f")
-    if kind not in "fiub":
+    kind = getattr(values.dtype, "kind", None)  # only NumPy's types have one
+    is_real = kind in "fiub" if kind else "complex" not in str(values.dtype)
+    if not is_real:
         raise DataError(f"{name} has the type {values.dtype}. Give real numbers; for text or dates, use fit.")
     if values.ndim not in (1, 2):
         raise DataError(f"{name} has {values.ndim} dimensions. Give one row for each observation.")
@@ -94,9 +96,8 @@ class ArrayBatch:
     def take(self, mask: NDArray[np.bool_]) -> ArrayBatch:
         if mask.all():
             return self
-        return replace(
-            self.mapped(lambda array: on_host(array)[mask]), chosen=self.rows[mask] - self.first_row
-        )
+        taken = self.mapped(lambda array: on_host(array)[mask])
+        return replace(taken, chosen=self.rows[mask] - self.first_row)
 
     def place(self, row: int) -> str:
         return f"the arrays, row {self.rows[row]} (from 0)"
@@ -123,9 +124,9 @@ class ArrayTable:
                 )
         if y is not None and is_sparse(y):
             y = y.toarray()
-        self.whole = ArrayBatch(
-            x if x.ndim == 2 else x[:, None], y if y is None or y.ndim == 2 else y[:, None], w
-        )
+        if y is not None and y.ndim == 1:
+            y = y[:, None]
+        self.whole = ArrayBatch(x if x.ndim == 2 else x[:, None], y, w)
         self.width = int(self.whole.predictors.shape[1])
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
         self.done = 0.0
@@ -139,14 +140,13 @@ class ArrayTable:
             starts = np.cumsum([0, *x.chunks[0]]).tolist()
         else:
             starts = [*range(0, count, self.batch_rows), count]
-        return [(start, stop) for start, stop in zip(starts, starts[1:]) if stop > start]  # noqa: RUF007
+        return [(start, stop) for start, stop in pairwise(starts) if stop > start]
 
     def stretch(self, start: int, stop: int) -> ArrayBatch:
         if stop - start == self.whole.count:
             return self.whole
-        return replace(
-            self.whole.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :]), first_row=start
-        )
+        cut = self.whole.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :])
+        return replace(cut, first_row=start)
 
     def batches(self) -> Iterator[ArrayBatch]:
         for start, stop in self.stretches():

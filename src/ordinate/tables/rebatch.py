@@ -24,14 +24,13 @@ def in_batches(
     rest_carried: pl.DataFrame | None = None
     for frame, carried in pieces:
         rest = frame if rest is None or not rest.height else rest.vstack(frame)
-        if carried is not None:
-            rest_carried = (
-                carried
-                if rest_carried is None
-                else pl.concat([rest_carried, carried], how="vertical_relaxed")
-            )
+        if rest_carried is None:
+            rest_carried = carried
+        elif carried is not None:
+            rest_carried = pl.concat([rest_carried, carried], how="vertical_relaxed")
         while rest.height >= size:
             yield rest.head(size), None if rest_carried is None else rest_carried.head(size)
-            rest, rest_carried = rest.slice(size), None if rest_carried is None else rest_carried.slice(size)
+            rest = rest.slice(size)
+            rest_carried = None if rest_carried is None else rest_carried.slice(size)
     if rest is not None and rest.height:
         yield rest, rest_carried

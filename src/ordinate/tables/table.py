@@ -34,7 +34,7 @@ class Reread(DataError):
 
 @dataclass(frozen=True)
 class Part:
-    """A reader, and where its rows stand."""
+    """A reader, with the number of its first row in the whole table and in its own source."""
 
     reader: Reader
     first_row: int = 0
@@ -62,7 +62,9 @@ class Table:
     def notes(self) -> list[str]:
         notes = [note for reader in self.readers for note in reader.notes]
         notes += [reading.note for reading in self.readings.values() if reading.note]
-        return list(dict.fromkeys(notes + ["The last row was left out."] * (self.source.last_row == "drop")))
+        if self.source.last_row == "drop":
+            notes.append("The last row was left out.")
+        return list(dict.fromkeys(notes))
 
     def has(self, column: str) -> bool:
         return all(reader.place(column) is not None for reader in self.readers)
@@ -112,7 +114,7 @@ class Table:
                 total.check(reader.name)
 
     def batches_of(self, part: Part, totals: list[Totals]) -> Iterator[Batch]:
-        """Serve one part. Where a row of totals could lurk, leave the part's sums in `totals`."""
+        """Serve one part. If its last row might be a row of totals, put its column sums in `totals`."""
         reader, offset = part.reader, 0
         self._check_unchanged(reader)
         for frame, carried in in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
@@ -124,7 +126,7 @@ class Table:
         self._check_unchanged(reader)
 
     def without_readers(self) -> Table:
-        """The little that a worker needs in order to serve a part."""
+        """A copy that is small enough to send to a worker, which needs no readers to serve a part."""
         light = copy.copy(self)
         light.readers, light.readings = [], dict(self.readings)
         return light
@@ -149,17 +151,15 @@ class Table:
                     self._column(name, raw[places[name]], reader, row).alias(name) for name in self.readings
                 ]
                 carried = pl.DataFrame([raw[places[name]].alias(name) for name in self.carried])
-                yield (
-                    pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]),
-                    carried if self.carried else None,
-                )
+                converted = pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)])
+                yield converted, carried if self.carried else None
                 row += frame.height
 
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         before = self.readings[name]
         values = convert(raw, before, self.source.na)
-        too_long = self._needs[name] == "label" and before.kind == "number"
-        if values is not None and not (too_long and (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()):
+        is_numeric_label = self._needs[name] == "label" and before.kind == "number"
+        if values is not None and not (is_numeric_label and _exceeds_exact_integers(values)):
             return values
         detection.by_type(name, self._needs[name], raw.dtype, reader.name)
         evidence = cells_of(raw, self.source, reader.name, row)
@@ -202,9 +202,13 @@ class Table:
                 f"The file {reader.path} is not there. On a cluster, every worker needs it at that path."
             )
         # Copies on other machines have times of their own, so there only the size is compared.
-        compared = 2 if self.readers else 1
+        compared = 2 if self.readers else 1  # a worker's table has no readers
         if stamp and stamp[:compared] != (self._stamps[reader.name] or ())[:compared]:
             raise DataError(f"{reader.name} changed while it was being read. Run again once it is at rest.")
+
+
+def _exceeds_exact_integers(values: pl.Series) -> bool:
+    return (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()
 
 
 def _stamp(reader: Reader) -> tuple[int, int] | None:

@@ -12,6 +12,11 @@ from ordinate.errors import DataError
 from ordinate.text import listed, quoted
 
 
+def _sum_without_nans(column: pl.Series) -> float:
+    total = float(column.sum())
+    return float(column.drop_nans().sum()) if np.isnan(total) else total
+
+
 @dataclass(frozen=True)
 class Totals:
     """Column sums of a run of rows, with its last row. Runs add, in order."""
@@ -25,14 +30,12 @@ class Totals:
     @staticmethod
     def of(frame: pl.DataFrame) -> Totals:
         numbers = [column for column in frame if column.dtype == pl.Float64]
-        sums = [total if (total := column.sum()) == total else column.drop_nans().sum() for column in numbers]
-        ends = np.array([column.tail(1000).to_numpy() for column in numbers]).reshape(
-            len(numbers), -1 if numbers else 1
-        )
+        sums = [_sum_without_nans(column) for column in numbers]
+        tails = [column.tail(1000).to_numpy() for column in numbers]
+        ends = np.array(tails) if numbers else np.empty((0, 1))
         largest = np.fmax.reduce(np.abs(ends[:, :-1]), axis=1, initial=0.0)
-        return Totals(
-            tuple(column.name for column in numbers), frame.height, np.array(sums), ends[:, -1], largest
-        )
+        names = tuple(column.name for column in numbers)
+        return Totals(names, frame.height, np.array(sums), ends[:, -1], largest)
 
     def __add__(self, later: Totals) -> Totals:
         largest = np.fmax(np.fmax(self.largest, np.abs(self.last)), later.largest)

@@ -37,7 +37,7 @@ def label_of(value: float, kind: Kind) -> str:
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
-    """The kind that a type settles. Text settles none: it may be anything written out."""
+    """The kind of a column of this type. None for text, which may spell out any kind."""
     if dtype == pl.Boolean:
         return "boolean"
     if dtype in (pl.Date, pl.Datetime):
@@ -69,13 +69,10 @@ def convert(raw: pl.Series, reading: Reading, na: Sequence[str]) -> pl.Series | 
     if reading.kind == "text":
         return as_text(raw)
     if kind := kind_of(raw.dtype):
-        values = (
-            spellings.in_days(raw)
-            if raw.dtype.is_temporal()
-            else raw
-            if raw.dtype == pl.Float64
-            else raw.cast(pl.Float64)
-        )
+        if raw.dtype.is_temporal():
+            values = spellings.in_days(raw)
+        else:
+            values = raw if raw.dtype == pl.Float64 else raw.cast(pl.Float64)
         if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):
             return None
     else:

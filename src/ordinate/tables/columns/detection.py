@@ -30,7 +30,7 @@ def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> Reading | 
 
 
 def is_plainly_numeric(cells: pl.Series, need: Need, reader: Reader, source: Source) -> bool:
-    """Whether a program wrote these numbers, so that there is nothing to weigh."""
+    """Whether these are plain numbers as a program writes them, so that no other reading need be tried."""
     if reader.separator != "," or need == "date" or source.decimal or source.date_format:
         return False
     if cells.is_empty() or cells.cast(pl.Float64, strict=False).null_count():
@@ -48,7 +48,7 @@ def by_cells(
     reader: Reader,
     everywhere: Sequence[Reader],
 ) -> Reading:
-    """Where the evidence allows two readings, `everywhere` is searched for a cell that allows one."""
+    """The reading that the cells call for. If two fit, search `everywhere` for a cell that rules one out."""
 
     @cache
     def file_decimal() -> str | None:

@@ -8,12 +8,11 @@ import polars as pl
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
-MISSING_WORDS = (
-    "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "<na>", "nat", "\\n",
-    ".", "..", "-", "--", "–", "—",
-    "#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
-    "#calc!", "#spill!",
-)  # fmt: skip
+_EXCEL_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#calc!", "#spill!")
+_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "#n/a", "#na", "#n/a n/a")
+_NULLS = ("nan", "-nan", "null", "none", "nil", "nat", "\\n")
+_PLACEHOLDERS = (".", "..", "-", "--", "–", "—")
+MISSING_WORDS = (*_NOT_AVAILABLE, *_NULLS, *_PLACEHOLDERS, *_EXCEL_ERRORS)
 MICROSECONDS_A_DAY = 86_400_000_000
 _SIGN = r"(?:US|CA|AU|R|A|C)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY)\b"
 _LOOKALIKES = dict(zip("−－０１２３４５６７８９．，", "--0123456789.,"))
@@ -50,24 +49,15 @@ def numbers(cells: pl.Series, decimal: str | None, sign: str = "") -> pl.Series:
 
 
 def booleans(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().replace_strict(
-        {"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64
-    )
+    truths = {"true": 1.0, "false": 0.0}
+    return cells.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
 
 
 DATE_SHAPE = (
     r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]\p{L}{3,9}[- ,]+\d{2,4}|\p{L}{3,9} \d{1,2},? \d{4})"
 )
-_PLAIN_DATES = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d %B %Y",
-    "%d-%B-%Y",
-    "%d-%B-%y",
-    "%B %d, %Y",
-    "%B %d %Y",
-)
+_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
+_PLAIN_DATES = (*_YEAR_FIRST, "%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y")
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 _DATES: dict[str | None, Sequence[str]] = {
     order: (*_PLAIN_DATES, *(mark.join([*fields, year]) for year in ("%Y", "%y") for mark in "/.-"))

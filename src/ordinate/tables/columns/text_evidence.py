@@ -37,10 +37,12 @@ def decimal_mark_of(cells: pl.Series) -> str | None:
         cells.str.contains(r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$") & ~cells.str.contains(_GROUPED)
     )
     point, comma = (spellings.numbers(marked, mark).is_not_null().any() for mark in ".,")
-    return None if point == comma else "." if point else ","
+    if point == comma:
+        return None
+    return "." if point else ","
 
 
-def _pattern(order: str, date: re.Match[str]) -> str:
+def _date_format(order: str, date: re.Match[str]) -> str:
     return f"%{order[0]}{date[1]}%{order[1]}{date[2]}%{'Y' if len(date[3]) > 2 else 'y'} "
 
 
@@ -87,9 +89,9 @@ class Decision:
             if self.source.date_format:
                 readings.insert(0, Reading("date", self.source.date_format))
             if self.need == "date" or cells.str.contains(spellings.DATE_SHAPE).any():
-                orders = (
-                    [None] if self.source.date_format else [None, spellings.DAY_FIRST, spellings.MONTH_FIRST]
-                )
+                orders: list[str | None] = [None]
+                if not self.source.date_format:
+                    orders += [spellings.DAY_FIRST, spellings.MONTH_FIRST]
                 readings += [Reading("date", order) for order in orders]
         if self.need != "date":
             readings.append(Reading("boolean"))
@@ -103,16 +105,16 @@ class Decision:
         if self.need in ("any", "label") and self.reader.typed and cells.str.contains(r"^\d+$").all():
             if self.need == "label":
                 return Reading("text")
-            if cells.str.contains(r"^0\d").any() or (
-                self._are_codes(cells, FEW_TYPED_CODES) and not has_gaps
-            ):
+            has_leading_zero = cells.str.contains(r"^0\d").any()
+            if has_leading_zero or (self._are_codes(cells, FEW_TYPED_CODES) and not has_gaps):
                 note = f"{quoted(self.column)} holds whole numbers stored as text, so it is a category."
                 return Reading("text", note=f"{note} Write I({self._written()}) to use it as a number.")
         return None
 
     def _number(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
         by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
-        chosen, notes = fitting[0][0], []
+        chosen = fitting[0][0]
+        notes = []
         if "." in by_mark and "," in by_mark:
             chosen = self._by_doubtful_mark(chosen, by_mark["."][1], *by_mark[","])
         if self.reader.typed and self.need == "any":
@@ -128,9 +130,9 @@ class Decision:
         self, plain: Reading, with_point: pl.Series, comma: Reading, with_comma: pl.Series
     ) -> Reading:
         """Every cell can be read with either decimal mark, so the rest of the file has a say."""
-        separator, differ = self.reader.separator, with_point != with_comma
+        differ = with_point != with_comma
         # Among commas or spaces, or in a format with types, a bare 1.234 is what a program wrote.
-        usual = plain.spelling is None and separator not in (";", "\t", "|")
+        usual = plain.spelling is None and self.reader.separator not in (";", "\t", "|")
         if usual and not differ.any():
             return plain
         mark = self.file_decimal()
@@ -140,7 +142,7 @@ class Decision:
             return comma
         at = differ.arg_true()[0]
         raise Ambiguous(
-            f"{self._place(at)} could be {with_point[at]:g} or {with_comma[at]:g}, and no other cell "
+            f"{self._cited(at)} could be {with_point[at]:g} or {with_comma[at]:g}, and no other cell "
             "settles it. Name the decimal mark: --decimal . or --decimal ,"
         )
 
@@ -150,17 +152,18 @@ class Decision:
             at = (values != fitting[1][1]).arg_true()[0]
             cell = self.evidence["cell"][at]
             first, second = (
-                re.sub(r"^\d+(\D)\d+(\D)(\d+)", partial(_pattern, order), cell) for order in ("dm", "md")
+                re.sub(r"^\d+(\D)\d+(\D)(\d+)", partial(_date_format, order), cell) for order in ("dm", "md")
             )
             raise Ambiguous(
-                f"{self._place(at)} could have the day or the month first, and no other cell settles it. "
+                f"{self._cited(at)} could have the day or the month first, and no other cell settles it. "
                 f"Pass --date-format {first.split()[0]} or --date-format {second.split()[0]}"
             )
         return reading
 
     def _mixed(self, reading: Reading, values: pl.Series) -> Reading:
         """Some cells fit the best reading and some do not: a category, or a number with stray words."""
-        fits, cells = values.is_not_null(), self.evidence["cell"]
+        cells = self.evidence["cell"]
+        fits = values.is_not_null()
         if self.need == "label":
             return Reading("text")
         dated = cells.str.contains(spellings.DATE_SHAPE)
@@ -188,7 +191,7 @@ class Decision:
             ways.append("name the decimal mark with --decimal")
         if self.need == "any":
             ways.append(f"write C({self._written()}) if the column is a category")
-        raise DataError(f"{self._place(at)} is not {what}. {advice} {', or '.join(ways)}.")
+        raise DataError(f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.")
 
     def _as_category(self, reading: Reading, fits: pl.Series) -> Reading | None:
         cells = self.evidence["cell"]
@@ -231,7 +234,7 @@ class Decision:
     def _share(self, chosen: pl.Series) -> float:
         return float(self.evidence["count"].filter(chosen).sum()) / float(self.evidence["count"].sum())
 
-    def _place(self, at: int) -> str:
+    def _cited(self, at: int) -> str:
         found: dict[str, Any] = self.evidence.row(at, named=True)
         cell = quoted(found["cell"])
         return f"{found['where']}, column {quoted(self.column)}, data row {found['row']}: {cell}"

@@ -29,7 +29,7 @@ class Delimited(Reader):
     def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
         self.lines, self.name, self.keep_empty = lines, lines.name, keep_empty
         self.path = lines.origin if isinstance(lines.origin, Path) else None
-        text = lines.decoded(next(lines.chunks(), (b"", 0))[0])
+        text = lines.decoded(lines.first_chunk())
         found = find_dialect(text, wanted, source.sep, source.skip)
         if found is None:
             raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
@@ -64,7 +64,7 @@ class Delimited(Reader):
             chunk, offset = held + chunk[offset:], 0
             tail = chunk[-65536:]
             filled = len(chunk) - len(tail) + len(tail.rstrip(padding))
-            end = filled and (chunk.find(b"\n", filled) + 1 or len(chunk))
+            end = (chunk.find(b"\n", filled) + 1 or len(chunk)) if filled else 0
             chunk, held = chunk[:end], chunk[end:]
             if chunk:
                 yield chunk
@@ -81,17 +81,15 @@ class Delimited(Reader):
             with suppress(pl.exceptions.PolarsError):
                 table = pl.scan_csv(chunk, has_header=False, separator=self.separator, schema=schema)
                 frame = table.select([str(j) for j in columns]).collect()
-                # Reading every column, the parser refuses a long row, and a short one shows as a gap at the end.
+                # If all columns are read, a long row is refused, and a short one leaves a gap at the end.
                 whole = len(columns) == len(schema) and not frame[:, -1].has_nulls() and b'"' not in chunk
-                return (
-                    frame
-                    if whole or frame.height == regular_rows(chunk, self.separator, len(schema))
-                    else None
-                )
+                is_regular = whole or frame.height == regular_rows(chunk, self.separator, len(schema))
+                return frame if is_regular else None
         return None
 
     def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:
-        width, kept = len(self.header), []
+        width = len(self.header)
+        kept = []
         named = max((j + 1 for j, name in enumerate(self.header) if name), default=0)
         try:
             for row in records(self.lines.decoded(chunk), self.separator)[0]:
@@ -118,6 +116,7 @@ class Delimited(Reader):
         parts: list[Reader] = []
         for span in self.lines.spans(PART_BYTES) or ():
             part = copy.copy(self)
-            part.lines, part.data_offset = replace(self.lines, span=span), 0 if span[0] else self.data_offset
+            part.lines = replace(self.lines, span=span)
+            part.data_offset = 0 if span[0] else self.data_offset
             parts.append(part)
         return parts or [self]

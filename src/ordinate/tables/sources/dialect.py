@@ -31,10 +31,11 @@ def records(text: str, separator: str, strict: bool = True) -> tuple[Iterator[li
 def find_dialect(
     text: str, wanted: Collection[str], given: str | None, skip: int
 ) -> tuple[str, Header] | None:
-    declared = re.match(r'"?sep=(.)"?\W*?(?:\r|\n)', text)
-    candidates = (
-        SPACED if given == "spaces" else [given] if given else declared.groups() if declared else _SEPARATORS
-    )
+    candidates: Collection[str] = _SEPARATORS
+    if given:
+        candidates = SPACED if given == "spaces" else [given]
+    elif declared := re.match(r'"?sep=(.)"?\W*?(?:\r|\n)', text):
+        candidates = declared.groups()
     found: list[tuple[str, Header]] = []
     for separator in candidates:
         rows = list(islice(records(text, separator, strict=False)[0], skip + 2 * SEARCHED_ROWS))

@@ -32,7 +32,8 @@ class Lazy(Reader):
             return int(self.scan.select(pl.len()).collect().item())
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        total, seen = self._rows() if self.path else 0, 0
+        total = self._rows() if self.path else 0
+        seen = 0
         with readable(self.name, self.kind):
             for frame in self.scan.select(pl.nth(columns)).collect_batches(chunk_size=1 << 16):
                 seen += frame.height
@@ -56,7 +57,7 @@ class JsonLines(Reader):
     def __init__(self, lines: Lines) -> None:
         self.lines, self.name = lines, lines.name
         self.path = lines.origin if isinstance(lines.origin, Path) else None
-        first = next(lines.chunks(), (b"", 0))[0]
+        first = lines.first_chunk()
         if not lines.decoded(first).strip():
             raise DataError(f"{self.name} is empty. It needs one JSON object on each line.")
         self.header = self._parsed(first, 0).columns
@@ -77,7 +78,8 @@ class JsonLines(Reader):
                 raise
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        names, seen = [self.header[j] for j in columns], 0
+        names = [self.header[j] for j in columns]
+        seen = 0
         for chunk, done in self.lines.chunks():
             self.done = done
             if chunk.strip():
@@ -124,12 +126,10 @@ class Workbook(Reader):
         self.header, self.notes, self.rows_before_data = header.names, header.notes, header.rows_before_data
         if source.sheet is None and len(sheets) > 1:
             self.notes = (*self.notes, f"Read the sheet {quoted(sheet)}; --sheet chooses another.")
-        cells = pl.DataFrame([_exact_text(*both) for both in zip(text, numbers)]).slice(
-            header.rows_before_data
-        )
-        self.cells = (
-            cells if keep_empty else cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-        )
+        cells = pl.DataFrame([_exact_text(*both) for both in zip(text, numbers)])
+        self.cells = cells.slice(header.rows_before_data)
+        if not keep_empty:
+            self.cells = self.cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         yield self.cells.select(pl.nth(columns))

@@ -41,5 +41,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], skip: in
     fits = len(header) > 1 and len(header) <= width <= len(header) + 1
     # A single column holds any mark that it likes, such as a decimal comma.
     within = sum(not "".join(rows[i][len(header) :]).strip() for i in filled)
-    score = merit(at)[0], fits, fits * agreeing / len(filled), fits * width, within
+    n_wanted = merit(at)[0]
+    agreeing_share = agreeing / len(filled) if fits else 0.0
+    score = n_wanted, fits, agreeing_share, width if fits else 0, within
     return Header(header, start, tuple(notes), score)

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,9 @@ class Lines:
                 yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, done
                 size, first = CHUNK_BYTES, False
 
+    def first_chunk(self) -> bytes:
+        return next(self.chunks(), (b"", 0))[0]
+
     def spans(self, size: int) -> list[tuple[int, int]] | None:
         """Cut a plain file at line ends into parts of about `size` bytes. Others cannot be cut."""
         with self._opened() as (raw, stream):
@@ -58,7 +62,7 @@ class Lines:
                 raw.seek(cuts[-1] + size)
                 raw.readline(limits.ROW_BYTES)
                 cuts.append(min(raw.tell(), end))
-        return list(zip(cuts, cuts[1:]))  # noqa: RUF007
+        return list(pairwise(cuts))
 
     def decoded(self, chunk: bytes) -> str:
         try:
@@ -79,12 +83,8 @@ class Lines:
             raw = origin.open("rb") if isinstance(origin, Path) else io.BufferedReader(ReplayedBytes(origin))
             stack.enter_context(raw)
             try:
-                yield (
-                    raw,
-                    stack.enter_context(gzip.GzipFile(fileobj=raw))
-                    if raw.peek(2)[:2] == b"\x1f\x8b"
-                    else raw,
-                )
+                is_gzip = raw.peek(2)[:2] == b"\x1f\x8b"
+                yield raw, stack.enter_context(gzip.GzipFile(fileobj=raw)) if is_gzip else raw
             except UnicodeError as error:
                 raise self._not_encoded(error) from None
 
@@ -97,11 +97,8 @@ class Lines:
         """Read on to the end of the row."""
 
         def line() -> bytes:
-            return (
-                b""
-                if self.span and text.tell() >= self.span[1]
-                else _as_bytes(text.readline(limits.ROW_BYTES))
-            )
+            past_span = self.span and text.tell() >= self.span[1]
+            return b"" if past_span else _as_bytes(text.readline(limits.ROW_BYTES))
 
         parts = [chunk, line()]
         if len(parts[1]) >= limits.ROW_BYTES:

@@ -46,9 +46,8 @@ class Columns(Reader):
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         for j in set(columns) - set(self._converted):
-            with readable(
-                f"column {quoted(self.header[j])}", "a column", TypeError, ValueError, OverflowError
-            ):
+            where = f"column {quoted(self.header[j])}"
+            with readable(where, "a column", TypeError, ValueError, OverflowError):
                 self._converted[j] = _series(self.table[self.keys[j]]).alias(str(j))
         first, *others = columns
         for j in others:
@@ -148,10 +147,15 @@ def _not_a_table(data: Any) -> DataError:
     )
 
 
-def _select(table: Any, names: Sequence[str], where: str) -> pl.DataFrame:
+def _required_columns(table: Any) -> Columns:
     columns = _columns_of(table)
     if columns is None:
         raise _not_a_table(table)
+    return columns
+
+
+def _select(table: Any, names: Sequence[str], where: str) -> pl.DataFrame:
+    columns = _required_columns(table)
     places = [columns.place(name) for name in names]
     if None in places:
         raise DataError(f"A frame of {where} lacks the column {quoted(names[places.index(None)])}.")
@@ -167,10 +171,7 @@ class Stream(Reader):
         first = next(frames, None)
         if first is None:
             raise DataError("The stream is empty. Has it been read already?")
-        columns = _columns_of(first)
-        if columns is None:
-            raise _not_a_table(first)
-        self.header = columns.header
+        self.header = _required_columns(first).header
         self.replay = Replay(map(self._packed, chain([first], frames)), self.name)
 
     def _packed(self, frame: Any) -> bytes:
@@ -178,7 +179,8 @@ class Stream(Reader):
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         for packed in self.replay:
-            if len(frame := pl.read_ipc_stream(io.BytesIO(packed))):
+            frame = pl.read_ipc_stream(io.BytesIO(packed))
+            if len(frame):
                 yield frame.select(pl.nth(columns))
 
 

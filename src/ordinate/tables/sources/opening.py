@@ -68,9 +68,8 @@ def _ending(path: Path) -> str:
 
 
 def _is_data(path: Path, root: Path) -> bool:
-    hidden = any(
-        part.startswith((".", "_", "~$")) and "=" not in part for part in path.relative_to(root).parts
-    )
+    parts = path.relative_to(root).parts
+    hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in parts)
     known = _ending(path) in (*_PARQUET, *_ARROW, *_WORKBOOK, *_JSON_LINES[:2], *_DELIMITED)
     return known and not hidden and path.is_file()
 
@@ -92,7 +91,9 @@ def open_readers(source: Source, wanted: Collection[str], keep_empty: bool) -> l
 
 
 def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty: bool) -> Reader:
-    name, ending, path = printable(str(path)), _ending(path), path.absolute()
+    name = printable(str(path))
+    ending = _ending(path)
+    path = path.absolute()
     with readable(name, "a table"):
         if not path.is_file():  # a pipe, such as the shell's <(…)
             return _stream_reader(lambda: path.open("rb"), name, source, wanted, keep_empty)
@@ -122,7 +123,7 @@ def _stream_reader(
             source._spooled[name] = Replay(_pieces(file), name), "utf-8" if is_text else source.encoding
     replay, encoding = source._spooled[name]
     lines = Lines(replay, name, encoding)
-    if re.match(rb'\s*\{\s*"', next(lines.chunks(), (b"", 0))[0]):
+    if re.match(rb'\s*\{\s*"', lines.first_chunk()):
         return JsonLines(replace(lines, quoted=False))
     return Delimited(lines, source, wanted, keep_empty)
 

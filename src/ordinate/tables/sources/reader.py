@@ -41,7 +41,7 @@ class Reader:
         return None if first is None else first.head(SAMPLE_ROWS)
 
     def split(self) -> list["Reader"]:
-        """Parts that can be read apart, in order."""
+        """Cut the rows into parts that can be read independently, and return them in order."""
         return [self]
 
     @cached_property
@@ -77,13 +77,8 @@ class Reader:
 @contextmanager
 def readable(name: str, what: str, *others: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a source into our error."""
-    complaints: tuple[type[BaseException], ...] = (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        EOFError,
-        *others,
-    )
+    from_polars = pl.exceptions.PolarsError, pl.exceptions.PanicException
+    complaints: tuple[type[BaseException], ...] = (*from_polars, OSError, EOFError, *others)
     try:
         yield
     except OrdinateError:

@@ -34,9 +34,8 @@ def regular_rows(chunk: bytes, separator: str, width: int) -> int | None:
             return None
         passed = np.searchsorted(quotes, ends)
         ends, passed = ends[passed % 2 == 0], passed[passed % 2 == 0]
-        in_quotes = np.concatenate([[0], np.cumsum(separators_before(closes) - separators_before(opens))])[
-            passed // 2
-        ]
+        in_each_pair = separators_before(closes) - separators_before(opens)
+        in_quotes = np.concatenate([[0], np.cumsum(in_each_pair)])[passed // 2]
     cells = np.diff(separators_before(ends) - in_quotes, prepend=0) + 1
     lengths = np.diff(ends, prepend=-1) - 1 - (data[ends - 1] == ord("\r"))
     return len(ends) if (cells == width).all() and (lengths >= width).all() else None

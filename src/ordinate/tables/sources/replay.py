@@ -66,7 +66,8 @@ class ReplayedBytes(io.RawIOBase):
     """A replay as a binary file."""
 
     def __init__(self, replay: Replay) -> None:
-        self._items, self._rest = iter(replay), memoryview(b"")
+        self._items = iter(replay)
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True

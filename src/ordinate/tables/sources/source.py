@@ -10,6 +10,10 @@ from ordinate.errors import OptionError
 from ordinate.text import quoted
 
 
+def _is_count(value: Any, least: int) -> bool:
+    return isinstance(value, Integral) and 0 <= int(value) - least < 1 << 31
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """Data with reading options. Anything that takes data takes a `Source`.
@@ -58,10 +62,8 @@ class Source:
             raise OptionError(f"--decimal is {quoted(self.decimal)}. Give '.' or ','.")
         if self.last_row not in (None, "drop", "keep"):
             raise OptionError(f"--last-row is {quoted(self.last_row)}. Give 'drop' or 'keep'.")
-        counts = (self.skip, 0), (1 if self.chunk_rows is None else self.chunk_rows, 1)
-        if not all(
-            isinstance(count, Integral) and 0 <= int(count) - least < 1 << 31 for count, least in counts
-        ):
+        chunk_rows = 1 if self.chunk_rows is None else self.chunk_rows
+        if not (_is_count(self.skip, least=0) and _is_count(chunk_rows, least=1)):
             raise OptionError("--skip must be a whole number, 0 or more, and --chunk-rows 1 or more.")
         try:
             "".encode(self.encoding)
