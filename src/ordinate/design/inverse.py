@@ -23,7 +23,7 @@ _INVERSES: dict[str, Step] = {
 
 
 def inverse_of(design: Design) -> Step | None:
-    """From the response's scale back to its column's units; None if that is the same, or not one-to-one."""
+    """A function from the left side back to its column. None for a bare column, or if not one-to-one."""
     node = design.formula.responses[0].node
     steps = None if isinstance(node, Name) else _steps(node, design)
     if steps is None:
@@ -44,7 +44,8 @@ def _steps(node: Node, design: Design) -> list[Step] | None:
     own: list[Step | None] = [None]
     inner = node
     if isinstance(node, Call):
-        inner, own = node.arguments[0], [_INVERSES.get(node.function)]
+        inner = node.arguments[0]
+        own = [_INVERSES.get(node.function)]
         if node.function in ("scale", "center"):
             mean, deviation = design.state[canonical(node)]
             own = [lambda v: v * deviation + mean]
@@ -58,11 +59,10 @@ def _steps(node: Node, design: Design) -> list[Step] | None:
 
 
 def _undone(sign: str, operand: Node) -> Step | None:
-    if (
-        not isinstance(operand, Constant)
-        or isinstance(c := operand.value, str)
-        or (c == 0 and sign not in "+-")
-    ):
+    if not isinstance(operand, Constant) or isinstance(operand.value, str):
+        return None
+    c = operand.value
+    if c == 0 and sign not in "+-":
         return None
     if sign == "^":
         return None if c.is_integer() else lambda v: np.maximum(v, 0) ** (1 / c)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -55,13 +55,15 @@ class Layout:
     @cached_property
     def _codings(self) -> list[list[Sequence[str] | range]]:
         """For each factor of each term, the levels that get a column, or the range of its numeric columns."""
-        design, codings = self.design, []
+        design = self.design
+        codings = []
         earlier: list[frozenset[Factor]] = []
         spanned = design.formula.intercept
         for term in design.formula.terms:
             coding: list[Sequence[str] | range] = []
             for factor in term:
-                if not (column := design.category(factor)):
+                column = design.category(factor)
+                if not column:
                     coding.append(range(design.width(factor)))
                     continue
                 rest = frozenset(term) - {factor}
@@ -70,9 +72,8 @@ class Layout:
                 levels = self.levels[column]
                 asked = self._reference(factor, column)
                 reference = asked if asked in levels else levels[0]
-                coding.append(
-                    [x for x in levels if x != reference] if contrasts and not self.all_levels else levels
-                )
+                has_reference = contrasts and not self.all_levels
+                coding.append([x for x in levels if x != reference] if has_reference else levels)
             if self.levels:
                 earlier.append(frozenset(term))
             codings.append(coding)
@@ -87,12 +88,13 @@ class Layout:
 
     def absent_references(self) -> list[tuple[Factor, str, str]]:
         """Each factor whose reference is not among the levels, with its column and that label."""
-        return [
-            (factor, column, label)
-            for factor in (self.design.factors if self.levels else ())
-            if (column := self.design.category(factor))
-            and (label := self._reference(factor, column)) not in self.levels[column]
-        ]
+        absent = []
+        for factor in self.design.factors if self.levels else ():
+            if column := self.design.category(factor):
+                label = self._reference(factor, column)
+                if label not in self.levels[column]:
+                    absent.append((factor, column, label))
+        return absent
 
     @cached_property
     def _widths(self) -> list[int]:
@@ -100,22 +102,24 @@ class Layout:
 
     def check_width(self, most: int, advice: str = "") -> None:
         widths = self._widths
-        if sum(widths) + self.design.has_intercept_column > most:
+        total = sum(widths) + int(self.design.has_intercept_column)
+        if total > most:
             term = term_label(self.design.formula.terms[widths.index(max(widths))])
             raise LimitError(
-                f"The design has {sum(widths) + self.design.has_intercept_column:,} columns, {max(widths):,} of them "
+                f"The design has {total:,} columns, {max(widths):,} of them "
                 f"from {quoted(term)}; the limit is {most:,}. {advice}".strip()
             )
 
     @cached_property
     def _columns(self) -> list[tuple[Key, tuple[str | int, ...]]]:
         self.check_width(limits.DESIGN_COLUMNS)
-        columns: list[tuple[Key, tuple[str | int, ...]]] = [
-            (INTERCEPT, ())
-        ] * self.design.has_intercept_column
+        columns: list[tuple[Key, tuple[str | int, ...]]] = []
+        if self.design.has_intercept_column:
+            columns.append((INTERCEPT, ()))
         for index, coding in enumerate(self._codings):
             for backwards in product(*reversed(coding)):
-                j, cell = 0, []
+                j = 0
+                cell = []
                 for choices, choice in zip(reversed(coding), backwards):
                     if isinstance(choice, int):
                         j = j * len(choices) + choice
@@ -149,14 +153,16 @@ class Layout:
                 return self.design.kinds[factor.node.name] in ("number", "date")
             return factor.function not in ("C", "missing", "smooth")
 
-        return np.array([*(any(map(is_numeric, term)) for term in self.design.formula.terms), False])[
-            self.terms
-        ]
+        return self._columns_with(is_numeric)
 
     @cached_property
     def smooth(self) -> Mask:
-        terms = self.design.formula.terms
-        return np.array([*(any(f.function == "smooth" for f in term) for term in terms), False])[self.terms]
+        return self._columns_with(lambda factor: factor.function == "smooth")
+
+    def _columns_with(self, test: Callable[[Factor], bool]) -> Mask:
+        """The columns whose term has a factor that passes the test."""
+        by_term = [any(map(test, term)) for term in self.design.formula.terms]
+        return np.array([*by_term, False])[self.terms]  # the intercept's term, -1, picks the False
 
     @cached_property
     def _places(self) -> dict[Key, int]:
@@ -188,6 +194,8 @@ def plain_layout(design: Design, all_levels: bool) -> Layout:
 def _name(term: Term, choices: tuple[str | int, ...]) -> str:
     parts = []
     for factor, choice in zip(term, choices):
-        shown = choice if isinstance(choice, str) else choice + 1 if factor.function in BASES else None
-        parts.append(factor.label if shown is None else f"{factor.label}[{shown}]")
+        if isinstance(choice, str):
+            parts.append(f"{factor.label}[{choice}]")
+        else:
+            parts.append(f"{factor.label}[{choice + 1}]" if factor.function in BASES else factor.label)
     return ":".join(parts)

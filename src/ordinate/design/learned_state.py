@@ -23,7 +23,7 @@ Summary = tuple[PowerSums | None, Quantiles | None]
 
 
 def ready_calls(design: Design) -> dict[str, Call]:
-    """The calls that lack their state, and whose arguments lack none."""
+    """The calls whose state can be learned next: they have none yet, but the calls inside them do."""
     lacking = {name: call for name, call in design.learned_calls.items() if name not in design.state}
     inner = {
         name: {canonical(n) for n in walk(call.arguments[0]) if isinstance(n, Call)}
@@ -36,9 +36,8 @@ def ready_calls(design: Design) -> dict[str, Call]:
 def summarise(call: Call, design: Design, batch: Batch, counts: Floats | None) -> Summary:
     values = rounded(Evaluator(design, batch).column(call.arguments[0]))
     if not np.isfinite(values).all():
-        raise not_finite(
-            Factor(call.arguments[0], canonical(call.arguments[0])), batch, int(np.isfinite(values).argmin())
-        )
+        argument = Factor(call.arguments[0], canonical(call.arguments[0]))
+        raise not_finite(argument, batch, int(np.isfinite(values).argmin()))
     highest = {"scale": 2, "center": 2, "poly": 2 * design.width(Factor(call, ""))}.get(call.function)
     return (
         PowerSums.of(values, highest, counts) if highest else None,
@@ -47,7 +46,8 @@ def summarise(call: Call, design: Design, batch: Batch, counts: Floats | None) -
 
 
 def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
-    (powers, quantiles), name = summary, canonical(call)
+    powers, quantiles = summary
+    name = canonical(call)
     if powers and not quantiles:
         mean, deviation = powers.mean_and_deviation()
         if call.function == "scale" and deviation == 0:
@@ -61,7 +61,8 @@ def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
         recurrence = powers.recurrence() if distinct > option(call, "degree") else None
         if recurrence is None:
             raise DataError(
-                f"{name} needs more distinct values than its degree; the {distinct} in the rows used cannot carry it. Lower the degree."
+                f"{name} needs more distinct values than its degree; the {distinct} in the rows used "
+                "cannot carry it. Lower the degree."
             )
         return recurrence
     if call.function == "smooth":
@@ -79,7 +80,8 @@ def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
         knots = tuple(np.clip(within.at(np.arange(1, count + 1) / (count + 1)), low, high).tolist())
     if knots and not low <= knots[0] <= knots[-1] <= high:
         raise DataError(
-            f"{name} has a knot outside the range of its argument, {low:g} to {high:g}. Move it, or give bounds=[…]."
+            f"{name} has a knot outside the range of its argument, {low:g} to {high:g}. "
+            "Move it, or give bounds=[…]."
         )
     return (low, *knots, high)
 
@@ -108,9 +110,8 @@ class Profile:
             values = batch.numbers(column)[present]
             if np.isinf(values).any():
                 raise not_finite(Factor.column(column), batch, int(np.isinf(batch.numbers(column)).argmax()))
-        return Profile(
-            batch.count - len(values), Quantiles.of(values, None if counts is None else counts[present])
-        )
+        quantiles = Quantiles.of(values, None if counts is None else counts[present])
+        return Profile(batch.count - len(values), quantiles)
 
     def __add__(self, other: Profile) -> Profile:
         return Profile(self.missing + other.missing, self.values + other.values)

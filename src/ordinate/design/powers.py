@@ -22,24 +22,20 @@ class PowerSums:
         middle = float(np.partition(values, len(values) // 2)[len(values) // 2])
         centred = Pair.of(values) - middle
         exponent = int(np.frexp(np.abs(centred.hi).max())[1])
-        scaled, power, central = (
-            centred.scaled(-exponent),
-            Pair.of(np.ones(len(values)) if counts is None else counts),
-            [],
-        )
+        scaled = centred.scaled(-exponent)
+        power = Pair.of(np.ones(len(values)) if counts is None else counts)
+        central = []
         for k in range(highest + 1):
             total = power.sum()
-            central.append(
-                (Fraction(float(total.hi)) + Fraction(float(total.lo))) * Fraction(2) ** (k * exponent)
-            )
+            exact = Fraction(float(total.hi)) + Fraction(float(total.lo))
+            central.append(exact * Fraction(2) ** (k * exponent))
             power = power * scaled if k < highest else power
         shift = [Fraction(middle) ** k for k in range(highest + 1)]
-        return PowerSums(
-            tuple(
-                sum((math.comb(k, j) * central[j] * shift[k - j] for j in range(k + 1)), Fraction())
-                for k in range(highest + 1)
-            )
+        about_zero = (
+            sum((math.comb(k, j) * central[j] * shift[k - j] for j in range(k + 1)), Fraction())
+            for k in range(highest + 1)
         )
+        return PowerSums(tuple(about_zero))
 
     def __add__(self, other: PowerSums) -> PowerSums:
         return PowerSums(tuple(a + b for a, b in zip(self.sums, other.sums)))

@@ -13,9 +13,10 @@ from ordinate.kernels.pair import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    """Counts of distinct values. Past the limit, values that agree but for their last `shift` bits share a bin.
+    """Counts of distinct values.
 
-    The shift is the least that fits, so it depends on the set of values alone.
+    Past the limit, values that agree but for their last `shift` bits share a bin. The shift is the least
+    that fits, so it depends on the set of values alone.
     """
 
     lows: Floats
@@ -50,9 +51,8 @@ class Quantiles:
         ends = np.cumsum(self.counts)
         bins = np.searchsorted(ends, ranks, side="right")
         within = (ranks - (ends - self.counts)[bins]) / np.maximum(self.counts[bins] - 1, 1)
-        return np.asarray(
-            np.where(within == 1, self.highs[bins], self.lows[bins] + within * (self.highs - self.lows)[bins])
-        )
+        between = self.lows[bins] + within * (self.highs - self.lows)[bins]
+        return np.asarray(np.where(within == 1, self.highs[bins], between))
 
 
 def _binned(lows: Floats, highs: Floats, counts: Floats, shift: int) -> Quantiles:

@@ -20,14 +20,13 @@ def check_levels(
 ) -> None:
     """`unvouched` are the columns that neither C() nor their own type calls a category."""
     for column in unvouched:
-        found, where = levels.get(column, ()), f"{source}, column {quoted(column)}"
+        found = levels.get(column, ())
+        where = f"{source}, column {quoted(column)}"
         settle = f"write C({written(column)}) if it really is a category"
         words = [level for level in found if not _NUMBER.fullmatch(level)]
-        numbers = len(found) - len(words)
-        are_codes = numbers <= FEW_CODES and all(
-            level.lstrip("+-").isdigit() for level in set(found) - set(words)
-        )
-        if words and numbers > max(2, len(words)) and not are_codes:
+        numbers = [level for level in found if _NUMBER.fullmatch(level)]
+        are_codes = len(numbers) <= FEW_CODES and all(level.lstrip("+-").isdigit() for level in numbers)
+        if words and len(numbers) > max(2, len(words)) and not are_codes:
             raise DataError(
                 f"{where}: most of its values are numbers, among words such as {quoted(words[0])}. "
                 f"Name those words with --na if they mean missing, or {settle}."
@@ -39,7 +38,8 @@ def check_levels(
             )
         seen: dict[str, str] = {}
         for level in found:
-            if (twin := seen.setdefault(level.casefold(), level)) != level:
+            twin = seen.setdefault(level.casefold(), level)
+            if twin != level:
                 raise DataError(
                     f"{where}: the levels {quoted(twin)} and {quoted(level)} differ only by letter case. "
                     f"Spell them alike, or write C({written(column)}) to keep them apart."

@@ -32,11 +32,9 @@ def option(call: Call, name: str) -> Any:
 
 
 def is_learned(node: Node) -> bool:
-    return (
-        isinstance(node, Call)
-        and node.function in LEARNED
-        and not (node.function == "poly" and option(node, "raw"))
-    )
+    if not isinstance(node, Call) or node.function not in LEARNED:
+        return False
+    return not (node.function == "poly" and option(node, "raw"))
 
 
 def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
@@ -54,9 +52,8 @@ def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
             sides = node.first, node.rest[0][1]
             if any(isinstance(a, Name) and isinstance(b, Constant) for a, b in (sides, sides[::-1])):
                 return node
-        return replace(
-            node, first=checked(node.first, text), rest=tuple((op, checked(x, text)) for op, x in node.rest)
-        )
+        first = checked(node.first, text)
+        return replace(node, first=first, rest=tuple((op, checked(x, text)) for op, x in node.rest))
     return _checked_call(node, text, whole_factor) if isinstance(node, Call) else node
 
 
@@ -70,9 +67,8 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
         raise error_at(text, call.span, f"{function}() must stand as a term, or a factor of one.")
     names = list(_OPTIONS[function])
     if not 1 <= len(call.arguments) <= 1 + len(names):
-        raise error_at(
-            text, call.span, f"Write {function}({', '.join(['x', *(f'{name}=…' for name in names)])})."
-        )
+        usage = ", ".join(["x", *(f"{name}=…" for name in names)])
+        raise error_at(text, call.span, f"Write {function}({usage}).")
     options = dict(zip(names, call.arguments[1:]))
     for given, value in call.options:
         name = _ALIASES.get(given, given)
@@ -84,9 +80,8 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
         raise error_at(text, call.span, f"{function}() takes the name of a column.")
     for name, value in options.items():
         _check_option(function, name, value, text)
-    result = Call(
-        function, (checked(call.arguments[0], text),), tuple(sorted(options.items())), span=call.span
-    )
+    argument = checked(call.arguments[0], text)
+    result = Call(function, (argument,), tuple(sorted(options.items())), span=call.span)
     if "df" in options and "knots" in options:
         raise error_at(text, call.span, "Give df or knots, not both.")
     if function == "bs" and "df" in options and option(result, "df") < option(result, "degree"):
@@ -112,12 +107,10 @@ def _check_option(function: str, name: str, node: Node, text: str) -> None:
         raise error_at(
             text, node.span, 'ref must be a level, as in C(town, ref="Ames") or C(year, ref=2020).'
         )
-    elif name == "knots" and not (
-        isinstance(value, tuple | float) and len(_numbers(value)) <= limits.SPLINE_COLUMNS
-    ):
-        raise error_at(
-            text, node.span, f"knots must be at most {limits.SPLINE_COLUMNS} numbers, as in knots=[10, 20]."
-        )
+    elif name == "knots":
+        most = limits.SPLINE_COLUMNS
+        if not isinstance(value, tuple | float) or len(_numbers(value)) > most:
+            raise error_at(text, node.span, f"knots must be at most {most} numbers, as in knots=[10, 20].")
     elif name == "bounds" and not (isinstance(value, tuple) and len(value) == 2 and value[0] < value[1]):
         raise error_at(text, node.span, "bounds must be two rising numbers, as in bounds=[0, 100].")
 
@@ -137,5 +130,8 @@ def _value(node: Node) -> Any:
     if isinstance(node, Call) and not node.options:
         values = tuple(map(_value, node.arguments))
         if all(isinstance(value, float) for value in values):
-            return -values[0] if node.function == "-" else values if node.function == "c" else None
+            if node.function == "-":
+                return -values[0]
+            if node.function == "c":
+                return values
     return None

@@ -61,9 +61,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def columns_in(*nodes: Node) -> list[str]:
-    return list(
-        dict.fromkeys(inner.name for node in nodes for inner in walk(node) if isinstance(inner, Name))
-    )
+    names = (inner.name for node in nodes for inner in walk(node) if isinstance(inner, Name))
+    return list(dict.fromkeys(names))
 
 
 TRUTHS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
@@ -82,15 +81,12 @@ def canonical(node: Node) -> str:
     if isinstance(node, Constant):
         return repr(node.value).removesuffix(".0")
     if isinstance(node, Call):
-        parts = [
-            *map(canonical, node.arguments),
-            *(f"{name}={canonical(value)}" for name, value in node.options),
-        ]
+        parts = [canonical(argument) for argument in node.arguments]
+        parts += [f"{name}={canonical(value)}" for name, value in node.options]
         return f"{node.function}({', '.join(parts)})"
     if isinstance(node, Chain):
-        return (
-            f"({canonical(node.first)}{''.join(f' {op} {canonical(operand)}' for op, operand in node.rest)})"
-        )
+        rest = "".join(f" {op} {canonical(operand)}" for op, operand in node.rest)
+        return f"({canonical(node.first)}{rest})"
     return "."
 
 
@@ -99,7 +95,9 @@ def error_at(text: str, span: tuple[int, int], message: str) -> FormulaError:
     start, end = span
     left = max(0, start - 45)
     shown = re.sub(r"\s", " ", text[left : start + 28])
-    before = "…" * (left > 0) + printable(shown[: start - left])
+    opening = "…" if left > 0 else ""
+    closing = "…" if len(text) > start + 28 else ""
+    before = opening + printable(shown[: start - left])
+    line = before + printable(shown[start - left :]) + closing
     marks = "^" * max(1, min(end - start, 28))
-    line = before + printable(shown[start - left :]) + "…" * (len(text) > start + 28)
     return FormulaError(f"{message}\n    {line}\n    {' ' * len(before)}{marks}")

@@ -22,7 +22,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LEVELS = (("|",), ("&",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"), (":",))
-_SUM = 3
+_COMPARISON, _SUM = 2, 3  # places in _LEVELS, which runs from the loosest operators to the tightest
 
 
 class _Token(NamedTuple):
@@ -70,10 +70,10 @@ class _Parser:
             raise LimitError(
                 f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}."
             )
-        self.text, self.at, self.depth = text, 0, 0
-        self.tokens = [
-            _Token(k, m[k], m.span(k)) for m in _TOKEN.finditer(text.rstrip()) if (k := m.lastgroup)
-        ]
+        self.text = text
+        self.at = self.depth = 0
+        matches = _TOKEN.finditer(text.rstrip())
+        self.tokens = [_Token(kind, m[kind], m.span(kind)) for m in matches if (kind := m.lastgroup)]
 
     def peek(self, ahead: int = 0) -> str | None:
         """The coming sign, "" at the end, or None before a name or a value."""
@@ -96,7 +96,7 @@ class _Parser:
             message = (
                 "An operator such as + is missing here. A name with spaces or signs goes in `backticks`."
             )
-        elif token.text in _LEVELS[2]:
+        elif token.text in _LEVELS[_COMPARISON]:
             message = "A comparison goes inside I(), as in I(area > 100)."
         else:
             message = f"{quoted(token.text)} is out of place here" + (f"; expected {sign}." if sign else ".")
@@ -127,20 +127,20 @@ class _Parser:
     def chain(self, level: int) -> Node:
         if level == len(_LEVELS):
             return self.signed()
-        start, first = self.at, self.chain(level + 1)
+        start = self.at
+        first = self.chain(level + 1)
         rest: list[tuple[str, Node]] = []
         while sign := self.accept(*_LEVELS[level]):
-            if rest and level == 2:
-                raise self.fault(
-                    self.tokens[self.at - 1], "Join two comparisons with &, as in (1 < x) & (x < 5)."
-                )
+            if rest and level == _COMPARISON:
+                second = self.tokens[self.at - 1]
+                raise self.fault(second, "Join two comparisons with &, as in (1 < x) & (x < 5).")
             rest.append((sign, self.chain(level + 1)))
         return Chain(first, tuple(rest), span=self.since(start)) if rest else first
 
     def signed(self) -> Node:
         start = self.at
         if sign := self.accept("-", "+", "!"):
-            operand = self.nested(lambda: self.chain(2) if sign == "!" else self.signed())
+            operand = self.nested(lambda: self.chain(_COMPARISON) if sign == "!" else self.signed())
             return operand if sign == "+" else Call(sign, (operand,), span=self.since(start))
         base = self.atom()
         if self.accept("^", "**"):
@@ -161,11 +161,9 @@ class _Parser:
         if token.kind == "name":
             if self.accept("("):
                 return self.call(token.text, ")", start)
-            return (
-                Constant(TRUTHS[token.text], span=token.span)
-                if token.text in TRUTHS
-                else Name(token.text, span=token.span)
-            )
+            if token.text in TRUTHS:
+                return Constant(TRUTHS[token.text], span=token.span)
+            return Name(token.text, span=token.span)
         if token.text == ".":
             return Dot(span=token.span)
         if token.text == "[":

@@ -64,15 +64,15 @@ def named_columns(syntax: Syntax) -> list[str]:
 
 def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
     """`others(names)` lists the table's columns apart from these."""
-    text, responses = syntax.text, _responses(syntax)
+    text = syntax.text
+    responses = _responses(syntax)
     if syntax.absorbed is not None and not isinstance(syntax.absorbed, Name):
-        raise error_at(
-            text,
-            syntax.absorbed.span,
-            "One column can be absorbed. Put any other among the terms, as C(year).",
-        )
+        message = "One column can be absorbed. Put any other among the terms, as C(year)."
+        raise error_at(text, syntax.absorbed.span, message)
     absorbed = syntax.absorbed.name if isinstance(syntax.absorbed, Name) else None
-    left = [*columns_in(*(response.node for response in responses)), *([absorbed] if absorbed else [])]
+    left = columns_in(*(response.node for response in responses))
+    if absorbed:
+        left.append(absorbed)
 
     def dot() -> list[str]:
         # Where the formula spells a column its own way, that spelling stands for it.
@@ -100,20 +100,15 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         )
     from_dot = frozenset(expander.from_dot - set(columns_in(syntax.right)))
     intercept = expander.intercept or absorbed is not None
-    return Formula(
-        text.strip(), responses, tuple(terms), intercept, tuple(t[0] for t in offsets), absorbed, from_dot
-    )
+    offset_factors = tuple(term[0] for term in offsets)
+    return Formula(text.strip(), responses, tuple(terms), intercept, offset_factors, absorbed, from_dot)
 
 
 def _responses(syntax: Syntax) -> tuple[Factor, ...]:
     nodes = syntax.responses
-    if (
-        len(nodes) == 1
-        and isinstance(nodes[0], Call)
-        and nodes[0].function == "cbind"
-        and not nodes[0].options
-    ):
-        nodes = nodes[0].arguments or nodes
+    first = nodes[0]
+    if len(nodes) == 1 and isinstance(first, Call) and first.function == "cbind" and not first.options:
+        nodes = first.arguments or nodes
     for node in nodes:
         if isinstance(node, Chain) and all(op == "+" and isinstance(x, Name) for op, x in node.rest):
             raise error_at(
@@ -147,7 +142,8 @@ class _Expander:
             self.intercept = (node.value == 1) == adding
             return {}
         if isinstance(node, Dot):
-            self.from_dot.update(columns := self.dot())
+            columns = self.dot()
+            self.from_dot.update(columns)
             return self.bounded(self.single(Factor.column(name)) for name in columns)
         if isinstance(node, Call) and node.function == "-":
             if not isinstance(node.arguments[0], Constant):
@@ -200,7 +196,8 @@ class _Expander:
                 f"For a power, write I({inner}).",
             )
         result, newest = dict(base), base
-        while newest and (times := times - 1):
+        while newest and times > 1:
+            times -= 1
             newest = {term: None for term in self.crossed(base, newest) if term not in result}
             result = self.bounded([*result, *newest])
         return result
