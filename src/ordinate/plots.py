@@ -11,7 +11,19 @@ from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residu
 from ordinate.display.tuning import learning_curve, penalty_path, validation_curve
 
 __all__ = [
-    "actual_vs_predicted", "coefficient_by_group", "coefficients", "descent_animation", "effect",
-    "fitted_curve", "learning_curve", "leverage", "loss", "loss_contours", "penalty_path", "qq", "residuals",
-    "scale_location", "validation_curve",
-]  # fmt: skip
+    "actual_vs_predicted",
+    "coefficient_by_group",
+    "coefficients",
+    "descent_animation",
+    "effect",
+    "fitted_curve",
+    "learning_curve",
+    "leverage",
+    "loss",
+    "loss_contours",
+    "penalty_path",
+    "qq",
+    "residuals",
+    "scale_location",
+    "validation_curve",
+]

@@ -25,10 +25,11 @@ COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe an
 SIZE = (6.4, 4.4)
 FORMATS = ("png", "svg", "pdf")
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x_1$ is not mathematics
+_GAPS: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1, "labelspacing": 0.3}
 _ROW_POINTS, _DIGIT_POINTS = 12, 5
 
 
-class _Numbers(Formatter):
+class _TickLabels(Formatter):
     """Whole values with as many digits as tell the ticks apart. A corner offset would be easy to miss."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
@@ -42,15 +43,16 @@ class _Numbers(Formatter):
         return [number(v if abs(v) > 1e-6 * step else 0.0, digits).replace("-", "−") for v in values]
 
 
-class _Spaced(MaxNLocator):
+class _SpacedTicks(MaxNLocator):
     """Round values along the x axis, thinned until their labels stand apart."""
 
     def __call__(self) -> Any:
         assert self.axis is not None
-        ticks, (low, high) = np.asarray(super().__call__()), self.axis.get_view_interval()
+        ticks = np.asarray(super().__call__())
+        low, high = self.axis.get_view_interval()
         ax = self.axis.axes  # type: ignore[union-attr]
         gap = abs((ticks[1] - ticks[0]) / (high - low)) * ax.bbox.width * 72 / ax.figure.dpi
-        every = math.ceil(_DIGIT_POINTS * (1 + max(map(len, _Numbers().format_ticks(list(ticks))))) / gap)
+        every = math.ceil(_DIGIT_POINTS * (1 + max(map(len, _TickLabels().format_ticks(list(ticks))))) / gap)
         return ticks[np.abs(ticks).argmin() % every :: every]
 
 
@@ -63,7 +65,8 @@ def short(name: str, most: int = 26) -> str:
     name = printable(name)
     parts = re.split(r"([][:]+)", name)
     for limit in range(most, 4, -1):
-        if len(text := "".join(_elided(part, limit) for part in parts)) <= most:
+        text = "".join(_elided(part, limit) for part in parts)
+        if len(text) <= most:
             return text
     return _elided(name, most)
 
@@ -82,19 +85,16 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax.tick_params(labelsize=8, color=GREY)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
-    for axis, locator in ((ax.xaxis, _Spaced), (ax.yaxis, MaxNLocator)):
+    for axis, locator in ((ax.xaxis, _SpacedTicks), (ax.yaxis, MaxNLocator)):
         axis.set_major_locator(locator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
-        axis.set_major_formatter(_Numbers())
+        axis.set_major_formatter(_TickLabels())
     return ax
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:
-    """Between the title and the data, where it can hide neither."""
-    box = ax.legend(
-        *zip(*entries), loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, fontsize=8, frameon=False,
-        borderaxespad=0.2, borderpad=0, handlelength=1.2, handletextpad=0.5, columnspacing=1,
-        labelspacing=0.3,
-    )  # fmt: skip
+    """Put a legend between the title and the data, where it can hide neither."""
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    box = ax.legend(*zip(*entries), ncols=columns, fontsize=8, frameon=False, borderpad=0, **place, **_GAPS)
     for text in box.get_texts():
         text.set(**PLAIN)
     room = 7 + 11.5 * math.ceil(len(entries) / columns)
@@ -102,7 +102,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) ->
 
 
 def dots(ax: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
-    """Fainter as they get more numerous. Many are drawn as one image, which keeps vector files small."""
+    """Scatter points, fainter the more there are. Many become one image, which keeps vector files small."""
     many = len(x) > 300
     alpha = float(np.clip(16 / max(len(x), 1) ** 0.5, 0.3, 0.8))
     style = {"markersize": 2.8 if many else 4.5, "markeredgewidth": 0, "alpha": alpha, "rasterized": many}

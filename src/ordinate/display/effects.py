@@ -28,9 +28,8 @@ from ordinate.scan.lottery import lots
 from ordinate.text import number, quoted
 
 _MOST_CURVES = 4
-Curve = tuple[
-    dict[str, Any], Mask, str
-]  # what a second column is held at, the rows nearest that, and its name
+# What a second column is held at, the rows nearest that, and the curve's name.
+Curve = tuple[dict[str, Any], Mask, str]
 
 
 def _has_bands(fit: Fit) -> bool:
@@ -58,7 +57,8 @@ def _curves(profiler: Profiler, second: str | None) -> list[Curve]:
 
 
 def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
-    x, grid, lines = floats(profiler.raw, column), profiler.grid(column), list[Artist]()
+    x, grid = floats(profiler.raw, column), profiler.grid(column)
+    lines: list[Artist] = []
     for (held, rows, _), colour in zip(curves, COLOURS):
         interval = "confidence" if _has_bands(profiler.fit) else None
         values = profiler.predicted({column: grid} | {c: [v] * len(grid) for c, v in held.items()}, interval)
@@ -77,7 +77,8 @@ def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves:
 
 
 def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
-    levels, room = profiler.levels(column), room_for_names(ax) - len(curves) - 1
+    levels = profiler.levels(column)
+    room = room_for_names(ax) - len(curves) - 1
     total = len(profiler.fit.layout.levels.get(column, levels))
     common = {profiler.label(column, value) for value in profiler.commonest(column)[: max(room, 2)]}
     names = [name for name in levels if name in common or len(levels) <= room]
@@ -89,14 +90,17 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
         names = [names[j] for j in np.argsort(-heights, kind="stable")]
     places = {name: place for place, name in enumerate(names)}
     own = np.array([places.get(profiler.label(column, value), np.nan) for value in profiler.raw[column]])
-    jitter, width = lots(profiler.rows["row"].to_numpy(), 1) - 0.5, 0.7 / len(curves)
+    jitter = lots(profiler.rows["row"].to_numpy(), 1) - 0.5
+    width = 0.7 / len(curves)
     marks = list[Artist]()
     for k, ((held, rows, _), colour) in enumerate(zip(curves, COLOURS)):
         varied = {column: [levels[name] for name in names]} | {c: [v] * len(names) for c, v in held.items()}
         values = profiler.predicted(varied, "confidence" if _has_bands(profiler.fit) else None)
-        shift, rows = (k + 0.5) * width - 0.35, rows & ~np.isnan(own)
+        shift = (k + 0.5) * width - 0.35
+        rows = rows & ~np.isnan(own)
         dots(ax, y[rows], (own + shift + 0.8 * width * jitter)[rows], colour)
-        colour, at = colour if held else ORANGE, np.arange(len(names)) + shift
+        colour = colour if held else ORANGE
+        at = np.arange(len(names)) + shift
         marks += ax.plot(
             values["prediction"], at, "D", color=colour, markersize=5, mec="white", mew=0.6, zorder=4
         )
@@ -108,10 +112,8 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
 
 def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     column, *others = profiler.columns_of(term)
-    curves, y = (
-        _curves(profiler, others[0] if others else None),
-        profiler.partial_residuals([column, *others]),
-    )
+    curves = _curves(profiler, others[0] if others else None)
+    y = profiler.partial_residuals([column, *others])
     title = f"Effect of {short(term or column, 20 if profiler.is_category(column) else 30)}"
     response = short(profiler.fit.design.formula.responses[0].label)
     remark = remark_on(profiler.found, profiler.rows)
@@ -122,11 +124,8 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
         ax = axes(ax, title, short(column, 40) + remark, response)
         marks = _along_numbers(ax, profiler, column, y, curves)
     if others:
-        legend(
-            ax,
-            [(mark, name) for mark, (_, _, name) in zip(marks, curves)],
-            1 if profiler.is_category(column) else 2,
-        )
+        entries = [(mark, name) for mark, (_, _, name) in zip(marks, curves)]
+        legend(ax, entries, columns=1 if profiler.is_category(column) else 2)
     else:
         effect = "effect, 95%" if _has_bands(profiler.fit) else "effect"
         legend(ax, [(marks[0], effect), (ax.lines[-2], "partial residuals")])
@@ -149,16 +148,16 @@ def effect(source: Checkable, data: Any = None, *, term: str | None = None, ax: 
 
 
 def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
-    numeric = (
-        [column for column in profiler.strongest if not profiler.is_category(column)] if term is None else []
-    )
-    column = profiler.columns_of(next(iter(numeric), term))[0]
+    if term is None:
+        term = next((column for column in profiler.strongest if not profiler.is_category(column)), None)
+    column = profiler.columns_of(term)[0]
     if profiler.is_category(column):
         raise OptionError(
             f"A curve needs a numeric column, and {quoted(column)} is not one. Draw its effect."
         )
-    fit, rows, grid = profiler.fit, profiler.rows, profiler.grid(column)
-    title = "Fitted curve" + ", other columns typical" * (len(fit.design.predictors) > 1)
+    fit, rows = profiler.fit, profiler.rows
+    grid = profiler.grid(column)
+    title = "Fitted curve, other columns typical" if len(fit.design.predictors) > 1 else "Fitted curve"
     response = short(fit.design.formula.responses[0].label)
     ax = axes(ax, title, short(column, 40) + remark_on(profiler.found, rows), response)
     y = floats(rows, "fitted") + floats(rows, "residual")

@@ -34,8 +34,9 @@ def column_spreads(fit: Fit) -> Floats | None:
 
 
 def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:
-    """Rows keep their order. If they do not all fit, those of greatest size stay."""
-    room, label = room_for_names(ax), ax.get_xlabel()
+    """Draw estimates with their intervals, in order. If not all fit, those of greatest size stay."""
+    room = room_for_names(ax)
+    label = ax.get_xlabel()
     if table["conf_low"].is_not_null().any():
         label += ", with 95% interval"
     if len(table) > room:
@@ -66,7 +67,8 @@ def coefficients(
     ['x', 'g[b]']
     """
     model = model_of(source)
-    table, first = model.coefficients, int(model._fit.design.has_intercept_column)
+    table = model.coefficients
+    first = 1 if model._fit.design.has_intercept_column else 0  # the place of the first slope
     spreads = column_spreads(model._fit)
     sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
     if standardized:
@@ -80,13 +82,8 @@ def coefficients(
     if not known.any():
         raise OptionError("There is no estimated coefficient to draw.")
     ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
-    _forest(
-        ax,
-        table.filter(known),
-        "term",
-        sizes[known.to_numpy()],
-        "largest" if spreads is None else "strongest",
-    )
+    chosen = "largest" if spreads is None else "strongest"
+    _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
     return ax
 
 
@@ -104,7 +101,8 @@ def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | 
     names = table["term"].unique(maintain_order=True).to_list()
     if not names:
         raise OptionError("There is no estimated coefficient to draw.")
-    term = next((name for name in names if name != "Intercept"), names[0]) if term is None else term
+    if term is None:
+        term = next((name for name in names if name != "Intercept"), names[0])
     places_of([term], names)
     table = table.filter(pl.col("term") == term)
     ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or "Response"))

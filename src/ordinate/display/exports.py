@@ -18,15 +18,14 @@ from ordinate.text import number, printable
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 _MARKDOWN = re.compile(r"[\\`*\[\]|$~^<>&]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is plain
+_LATEX_NAMES = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
+_LATEX_NAMES |= {"|": "bar", "<": "less", ">": "greater"}
 _LATEX = str.maketrans(
-    {
-        **{c: f"\\{c}" for c in "&%$#_{}"},
-        **{c: f"{{{c}}}" for c in "[]*"},  # at the start of a row they would be read as options of \\
-        "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
-        "<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "²": "$^2$", "σ": r"$\sigma$",
-        "–": "--",
-    }
-)  # fmt: skip
+    {c: f"\\{c}" for c in "&%$#_{}"}
+    | {c: f"{{{c}}}" for c in "[]*"}  # at the start of a row they would be read as options of \\
+    | {c: f"\\text{name}{{}}" for c, name in _LATEX_NAMES.items()}
+    | {"²": "$^2$", "σ": r"$\sigma$", "–": "--"}
+)
 
 
 def table(
@@ -55,7 +54,8 @@ def table(
     if isinstance(models, Model):
         if format == "csv":
             return csv_text(models.coefficients)
-        (header, rows), footer = coefficient_cells(models), list[list[str]]()
+        header, rows = coefficient_cells(models)
+        footer: list[list[str]] = []
     else:
         named = _named(models)
         if format == "csv":
@@ -65,7 +65,8 @@ def table(
                 for term, pairs in _aligned(named).items()
             ]
             return _csv([["term", *titles], *lines])
-        header, rows, footer = ["Term", *named], _side_by_side(named), _footer(list(named.values()))
+        header, rows = ["Term", *named], _side_by_side(named)
+        footer = _footer(list(named.values()))
     if format == "html":
         return grid_html(Grid("", header, rows + footer)) + "\n"
     return _markdown([header, *rows, *footer]) if format == "markdown" else _latex([header], rows, footer)
@@ -92,25 +93,35 @@ def _aligned(models: Mapping[str, Model]) -> dict[str, list[tuple[float | None, 
 
 
 def _side_by_side(models: Mapping[str, Model]) -> list[list[str]]:
+    def estimate(value: float | None) -> str:
+        return "aliased" if value is None else number(value, 5)
+
     rows = []
     for term, pairs in _aligned(models).items():
-        rows.append([term, *("" if not p else "aliased" if p[0] is None else number(p[0], 5) for p in pairs)])
-        errors = [f"({number(p[1])})" if p and p[1] is not None else "" for p in pairs]
-        rows += [["", *errors]] * any(errors)
+        rows.append([term, *(estimate(pair[0]) if pair else "" for pair in pairs)])
+        errors = [f"({number(pair[1])})" if pair and pair[1] is not None else "" for pair in pairs]
+        if any(errors):
+            rows.append(["", *errors])
     return rows
 
 
 def _footer(models: Sequence[Model]) -> list[list[str]]:
-    """What sets the models apart is stated wherever it is not the same plain thing in all."""
+    """The models' statistics, after a row for each choice in which they differ or leave the default."""
     responses = [model._fit.design.formula.responses[0].label for model in models]
     errors = [model.to_dict()["std_error_kind"] or "" for model in models]
     methods = [model.method for model in models]
     absorbed = [model._fit.design.formula.absorbed or "" for model in models]
+    choices = []
+    if len(set(responses)) > 1:
+        choices.append(["Response", *responses])
+    if set(methods) != {"least squares"}:
+        choices.append(["Method", *methods])
+    if set(errors) - {"classical", ""}:
+        choices.append(["Std. errors", *errors])
+    if any(absorbed):
+        choices.append(["Absorbed", *absorbed])
     return [
-        *[["Response", *responses]] * (len(set(responses)) > 1),
-        *[["Method", *methods]] * (set(methods) != {"least squares"}),
-        *[["Std. errors", *errors]] * bool(set(errors) - {"classical", ""}),
-        *[["Absorbed", *absorbed]] * any(absorbed),
+        *choices,
         ["Rows", *(f"{model.n:,}" for model in models)],
         ["R²", *(number(model.r_squared) for model in models)],
         ["Adjusted R²", *(number(model.adj_r_squared) for model in models)],
@@ -119,7 +130,7 @@ def _footer(models: Sequence[Model]) -> list[list[str]]:
 
 
 def csv_text(frame: pl.DataFrame) -> str:
-    """With every digit, and with text that a spreadsheet leaves as text."""
+    """A frame as CSV, with every digit, and with text that a spreadsheet leaves as text."""
     return _csv([frame.columns, *frame.iter_rows()])
 
 
@@ -129,7 +140,8 @@ def _csv(rows: Iterable[Sequence[Any]]) -> str:
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+        is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+        return "'" + printable(value) if is_formula else printable(value)
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
@@ -13,9 +14,12 @@ from ordinate.display.canvas import GREY, INK, PLAIN
 
 _DIRECTIONS = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
 _DISTANCES = (3, 12, 24)  # points; past the first, a line leads back to the spot
+# How a label is aligned, by the sign of its offset from the spot.
+_HORIZONTAL = {1: "left", -1: "right", 0: "center"}
+_VERTICAL = {1: "bottom", -1: "top", 0: "center"}
 
 
-class _Usher(Artist):
+class _LabelPlacer(Artist):
     """Places the labels just before they are drawn, because only then is the size of the axes known."""
 
     def __init__(self, ax: Axes, labels: list[Annotation]) -> None:
@@ -32,14 +36,14 @@ class _Usher(Artist):
             label.set_visible(True)
             box = self._placed(label, renderer, [*taken, *reserved[:j], *reserved[j + 1 :]])
             label.set_visible(box is not None)
-            taken += [] if box is None else [box]
+            if box is not None:
+                taken.append(box)
 
     def _placed(self, label: Annotation, renderer: Any, obstacles: list[Bbox]) -> Bbox | None:
         assert label.arrow_patch is not None
         for distance, (x, y) in product(_DISTANCES, _DIRECTIONS):
             label.xyann = (distance * x, distance * y)
-            label.set_horizontalalignment("left" if x > 0 else "right" if x < 0 else "center")
-            label.set_verticalalignment("bottom" if y > 0 else "top" if y < 0 else "center")
+            label.set(horizontalalignment=_HORIZONTAL[np.sign(x)], verticalalignment=_VERTICAL[np.sign(y)])
             label.update_positions(renderer)
             box = Text.get_window_extent(label, renderer).padded(1)
             inside = self._ax.bbox.contains(*box.p0) and self._ax.bbox.contains(*box.p1)
@@ -54,4 +58,4 @@ def label_points(ax: Axes, points: Iterable[tuple[float, float, str]], colour: s
     leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 2}
     style = {"textcoords": "offset points", "fontsize": 8, "color": colour, "in_layout": False, **PLAIN}
     labels = [ax.annotate(text, (x, y), (3, 3), arrowprops=leader, **style) for x, y, text in points]
-    ax.add_artist(_Usher(ax, labels))
+    ax.add_artist(_LabelPlacer(ax, labels))

@@ -43,7 +43,8 @@ class Profiler:
 
     def _raw(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The model's columns, with text spelled as its levels are."""
-        design, columns = self.fit.design, {}
+        design = self.fit.design
+        columns = {}
         for column in dict.fromkeys([*design.predictors, *design.outcomes]):
             values = rows[f"data:{column}"]
             if design.kinds[column] == "text":
@@ -71,7 +72,7 @@ class Profiler:
         return counts.sort("count", "value", descending=[True, False])["value"].to_list()
 
     def quantiles(self, column: str, shares: Sequence[float]) -> list[float]:
-        """Values that occur, so that the model can take them."""
+        """Quantiles without interpolation: each is a value that occurs, so the model can take it."""
         values = self.sample[column].drop_nans().to_numpy()
         return np.quantile(values, shares, method="lower").tolist() if len(values) else [np.nan]
 
@@ -130,10 +131,8 @@ class Profiler:
         # One batch for all: column j varies in the jth stretch of rows, and is typical in the others.
         sample = self.sample.head(min(500, 20_000 // max(len(columns), 1)))
         stacked = pl.concat([sample, self.typical])
-        places, owner = (
-            np.tile(np.arange(len(sample)), len(columns)),
-            np.arange(len(columns)).repeat(len(sample)),
-        )
+        places = np.tile(np.arange(len(sample)), len(columns))
+        owner = np.arange(len(columns)).repeat(len(sample))
         varied = {
             c: stacked[c].gather(np.where(owner == j, places, len(sample))) for j, c in enumerate(columns)
         }
@@ -145,7 +144,7 @@ class Profiler:
         return [columns[j] for j in np.argsort(np.negative(spreads), kind="stable")]
 
     def columns_of(self, term: str | None) -> list[str]:
-        """A numeric column comes first, since it makes the better axis."""
+        """The one or two columns behind a term. A numeric one comes first, as it makes the better axis."""
         if not self.terms:
             raise OptionError("This model has no term to draw along.")
         if term is None:

@@ -62,29 +62,28 @@ def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes
     >>> plots.actual_vs_predicted(od.fit(data, "y ~ x"), data).get_ylabel()
     'Actual y'
     """
-    title, name = "Actual against predicted", "value"
+    title = "Actual against predicted"
+    name = "value"
     if not isinstance(source, Score):
         fit = source._fit if isinstance(source, Diagnosis) else model_of(source)._fit
         name = short(fit.design.formula.responses[0].label)
     if isinstance(source, Evaluation):
-        source, title = list(source._scores().values())[-1], f"{title}, held out"
+        source = list(source._scores().values())[-1]
+        title += ", held out"
     elif isinstance(source, Model) and data is not None:
         source = source.score(data)
     if isinstance(source, Score):
         if not source.n:
             raise OptionError("No row was scored, so there is nothing to draw.")
-        rows = (
-            pl.concat([source._sample, source.worst.select(source._sample.columns)]).unique("row").sort("row")
-        )
-        x, y, remark = (
-            floats(rows, "prediction"),
-            floats(rows, "actual"),
-            sampling_remark(len(rows), source.n, True),
-        )
+        worst = source.worst.select(source._sample.columns)
+        rows = pl.concat([source._sample, worst]).unique("row").sort("row")
+        x, y = floats(rows, "prediction"), floats(rows, "actual")
+        remark = sampling_remark(len(rows), source.n, True)
     else:
         found = diagnosed(source, data)
         rows = shown_rows(found)
-        x, remark = floats(rows, "fitted"), remark_on(found, rows)
+        remark = remark_on(found, rows)
+        x = floats(rows, "fitted")
         y = x + floats(rows, "residual")
     ax = axes(ax, title, f"Predicted {name}{remark}", f"Actual {name}")
     dots(ax, x, y)
@@ -125,7 +124,8 @@ def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
     found = diagnosed(source, data)
     _need_noise(found)
     summary = found._survey.standardized
-    n, ranks = int(summary.n), np.arange(min(int(summary.n), 3_000), dtype=np.float64)
+    n = int(summary.n)
+    ranks = np.arange(min(n, 3_000), dtype=np.float64)
     if n > len(ranks):  # evenly spread along the axis, which keeps every row of the far tails
         middle = np.floor(n * ndtr(np.linspace(1, -1, 1_000) * ndtri(0.5 / n)))
         ranks = np.unique(np.concatenate([ranks[:100], middle, n - 1 - ranks[:100]]))
@@ -166,19 +166,21 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     'row 5'
     """
     found = diagnosed(source, data)
-    fit, alone, rows = found._fit, found._survey.alone, shown_rows(found)
+    fit, alone = found._fit, found._survey.alone
+    rows = shown_rows(found)
     fit.triangle("Leverage")
     _need_noise(found)
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)
-    label = "Leverage" + f" (not shown: {alone:,} of leverage one)" * bool(alone) + remark_on(found, rows)
-    ax = axes(ax, "Residuals against leverage", label, "Standardised residual")
+    label = f"Leverage (not shown: {alone:,} of leverage one)" if alone else "Leverage"
+    ax = axes(ax, "Residuals against leverage", label + remark_on(found, rows), "Standardised residual")
     dots(ax, x, y)
     ax.axhline(0, color=GREY, linewidth=1)
     _name_worst(ax, rows, x, y, floats(rows, "cooks_distance"), 5)
     ax.margins(y=0.08)
     right = min(1.08 * float(x[np.isfinite(y)].max()), 1.0) or 1.0
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
-    h, entries = np.linspace(right / 200, right, 200), []
+    h = np.linspace(right / 200, right, 200)
+    entries = []
     for distance, dashes in ((0.5, "--"), (1, ":")):
         reach = np.sqrt(distance * (fit.solution.df_model + fit.n_absorbed) * (1 - h) / h)
         if reach[-1] < np.abs(ax.get_ylim()).max():

@@ -1,7 +1,6 @@
 """Pictures of how the fit changes with its penalty, and with the number of rows."""
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -22,17 +21,19 @@ _CRITERIA = {"cv_rmse": "RMSE over folds", "loo_rmse": "Leave-one-out RMSE", "lo
 
 def _penalty_axes(
     ax: Axes | None, title: str, y: str, model: Model, path: Course
-) -> tuple[Axes, Floats, Mask, Artist]:
-    """Also gives the strengths that a log scale can show, a mask of them, and the line at the model's."""
+) -> tuple[Axes, Floats, Mask]:
+    """Axes with the penalty on a log scale, the strengths above zero, and the mask that picks those."""
     kind = "lasso" if "lasso" in path.measures else "ridge"
     strengths, own = path.measures[kind], model.details.get(kind, 0.0)
-    if not (usable := strengths > 0).any():
+    usable = strengths > 0
+    if not usable.any():
         raise OptionError("This path has no penalty above zero to draw.")
     ax = axes(ax, title, f"{kind.capitalize()} penalty (dashed: this model's, {number(own)})", y)
     ax.set_xscale("log")
     ax.xaxis.set_major_locator(LogLocator(numticks=7))
     ax.xaxis.set_minor_formatter(NullFormatter())
-    return ax, strengths[usable], usable, ax.axvline(own or np.nan, color=INK, linestyle="--", linewidth=1)
+    ax.axvline(own or np.nan, color=INK, linestyle="--", linewidth=1)
+    return ax, strengths[usable], usable
 
 
 def penalty_path(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
@@ -51,8 +52,9 @@ def penalty_path(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
             "This model has too many columns for its path to be kept. Draw its validation curve."
         )
     y = "Coefficient" if spreads is None else "Coefficient × its column's SD"
-    ax, x, usable, _ = _penalty_axes(ax, "Penalty path", y, model, path)
-    scales, first = 1 if spreads is None else spreads, int(fit.design.has_intercept_column)
+    ax, x, usable = _penalty_axes(ax, "Penalty path", y, model, path)
+    scales = 1 if spreads is None else spreads
+    first = 1 if fit.design.has_intercept_column else 0  # the place of the first slope
     values = (path.estimates * scales)[usable]
     order = first + np.argsort(-np.abs(fit.solution.estimates.hi * scales)[first:], kind="stable")
     rest = [np.column_stack([x, values[:, j]]) for j in order[len(COLOURS) :]]
@@ -83,7 +85,7 @@ def validation_curve(source: Model | Evaluation, *, ax: Axes | None = None) -> A
             "and save it in full."
         )
     title = "Evidence for the penalty" if criterion == "log_evidence" else "Validation curve"
-    ax, x, usable, _ = _penalty_axes(ax, title, _CRITERIA[criterion], model, path)
+    ax, x, usable = _penalty_axes(ax, title, _CRITERIA[criterion], model, path)
     ax.plot(x, path.measures[criterion][usable], ".-", color=BLUE, markersize=3)
     return ax
 
@@ -98,7 +100,8 @@ def learning_curve(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(evaluation, Evaluation) or evaluation.curve is None:
         raise OptionError("A learning curve comes from an evaluation made with --curve (curve=True).")
-    curve, ax = evaluation.curve, axes(ax, "Learning curve", "Training rows", "RMSE")
+    curve = evaluation.curve
+    ax = axes(ax, "Learning curve", "Training rows", "RMSE")
     parts = (("train_rmse", "training", BLUE, "o-"), ("validation_rmse", "held out", ORANGE, "s-"))
     entries = [
         (ax.plot(floats(curve, "training_rows"), floats(curve, column), style, color=colour, ms=4)[0], name)

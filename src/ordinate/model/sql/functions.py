@@ -53,7 +53,7 @@ def power(s: Stages, base: Sql | float, exponent: Sql | float) -> Sql:
 
 
 def truth(s: Stages, condition: Sql) -> Sql:
-    """1, 0 or NULL."""
+    """A condition as a number: 1 if true, 0 if false, NULL if unknown."""
     return s.case([(exp.true(), 1), (exp.false(), 0)], of=exp.Paren(this=condition))
 
 
@@ -64,7 +64,8 @@ def not_negative(s: Stages, value: Sql) -> Sql:
 
 def curve(s: Stages, basis: Piecewise, weights: Floats, value: Sql) -> Sql:
     """A weighted sum of a spline's columns, which is one polynomial on each piece."""
-    x, breaks = s.let(value), basis.breaks.tolist()
+    x = s.let(value)
+    breaks = basis.breaks.tolist()
     pieces = [*(s.apply(x, "<", limit) for limit in breaks), s.apply(x, ">=", breaks[-1])]
     frames = zip(basis.origins.tolist(), basis.widths.tolist())
     u = s.let(s.case(zip(pieces, (s.apply(s.apply(x, "-", at), "/", width) for at, width in frames))))
@@ -82,7 +83,8 @@ def _horner(s: Stages, powers: list[float], u: Sql) -> Sql:
 
 def orthogonal(s: Stages, value: Sql, state: tuple[float, ...]) -> list[Sql]:
     """The three-term recurrence of `poly`."""
-    x, degree = s.let(value), len(state) // 2
+    x = s.let(value)
+    degree = len(state) // 2
     centres, norms = state[:degree], state[degree:]
     values: list[Sql] = [0.0, 1 / norms[0]]
     for k in range(degree):

@@ -27,9 +27,11 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
     """`predictors` has one entry for each response, named "" where there is only one."""
     check_choice("The SQL dialect", dialect, ("duckdb", "sqlite", "postgres"))
     _check_size([fit for predictor in predictors.values() for fit in predictor.fits.values()])
-    stages, outputs = Stages(dialect), {}
+    stages = Stages(dialect)
+    outputs = {}
     for response, predictor in predictors.items():
-        values, suffix = Values(stages, predictor.design), f"_{response}" if response else ""
+        values = Values(stages, predictor.design)
+        suffix = f"_{response}" if response else ""
         outputs[f"prediction{suffix}"] = prediction = _prediction(predictor, values)
         if inverse_of(predictor.design):
             left_side = predictor.design.formula.responses[0].node
@@ -80,8 +82,10 @@ def _linear(fit: Fit, values: Values) -> Sql:
 
 
 def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
-    s, design, term = values.s, fit.design, fit.design.formula.terms[index]
-    if len(term) == 1 and isinstance(call := term[0].node, Call) and call.function in ("bs", "ns", "smooth"):
+    s, design = values.s, fit.design
+    term = design.formula.terms[index]
+    call = term[0].node
+    if len(term) == 1 and isinstance(call, Call) and call.function in ("bs", "ns", "smooth"):
         weights = fit.solution.estimates.hi[fit.layout.terms == index]
         return [curve(s, spline_of(call, design), weights, values.value(call.arguments[0]))]
     categories = [column for factor in term if (column := design.category(factor))]

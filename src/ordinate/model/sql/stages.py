@@ -16,10 +16,9 @@ Sql: TypeAlias = Any  # a SQLGlot expression; the name of their base class diffe
 
 SOURCE = "source"
 _MOST_COLUMNS = {"duckdb": math.inf, "sqlite": 2_000, "postgres": 1_664}
-_OPERATORS = {
-    "+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div, "==": exp.EQ, "!=": exp.NEQ, "<": exp.LT,
-    "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "&": exp.And, "|": exp.Or, "||": exp.DPipe,
-}  # fmt: skip
+_ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
+_COMPARISONS = {"==": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+_OPERATORS = {**_ARITHMETIC, **_COMPARISONS, "&": exp.And, "|": exp.Or, "||": exp.DPipe}
 _RUN = 30  # operands side by side: SQLite refuses a tree deeper than 1,000, and a flat sum is a deep tree
 
 
@@ -78,14 +77,14 @@ class Stages:
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
 
     def apply(self, left: Sql | float, sign: str, right: Sql | float) -> Sql:
-        kind, a, b = _OPERATORS[sign], self.double(left), self.double(right)
-        bare = isinstance(a, exp.Mul | exp.Div) or (type(a) is kind and sign in ("+", "&", "||"))
-        result = kind(
-            this=exp.Paren(this=a) if isinstance(a, exp.Binary) and not bare else a,
-            expression=exp.Paren(this=b)
-            if isinstance(b, exp.Binary) and not (sign == "+" and isinstance(b, exp.Mul))
-            else b,
-        )
+        kind = _OPERATORS[sign]
+        a, b = self.double(left), self.double(right)
+        a_binds_first = isinstance(a, exp.Mul | exp.Div) or (type(a) is kind and sign in ("+", "&", "||"))
+        if isinstance(a, exp.Binary) and not a_binds_first:
+            a = exp.Paren(this=a)
+        if isinstance(b, exp.Binary) and not (sign == "+" and isinstance(b, exp.Mul)):
+            b = exp.Paren(this=b)
+        result = kind(this=a, expression=b)
         if sign == "/":  # both sides are doubles already, and the caller has seen to zeros
             result.set("typed", True)
         return result
@@ -130,40 +129,40 @@ class Stages:
 
     def select(self, outputs: Mapping[str, Sql], table: Sql) -> str:
         """The outputs may use the table's own columns only through `let`."""
-        needed, stages = _uses(*outputs.values()), []
+        needed = _uses(*outputs.values())
+        stages = []
         for stage in range(max((self._named[alias].stage for alias in needed), default=1), 0, -1):
             self._check_width(len(needed))
             own = {alias: self._named[alias] for alias in needed if self._named[alias].stage == stage}
-            stages.append(
-                [
-                    exp.Alias(this=own[alias].value, alias=exp.to_identifier(alias))
-                    if alias in own
-                    else exp.column(alias)
-                    for alias in sorted(needed, key=lambda alias: int(alias[1:]))
-                ]
-            )
+            in_order = sorted(needed, key=lambda alias: int(alias[1:]))
+            selected: dict[str, Sql] = {alias: exp.column(alias) for alias in in_order}
+            for alias, named in own.items():
+                selected[alias] = exp.Alias(this=named.value, alias=exp.to_identifier(alias))
+            stages.append(list(selected.values()))
             needed = needed.difference(own).union(*(named.uses for named in own.values()))
         # Steps are listed rather than nested, which would overflow SQLite's parser. None may hide the table.
         prefix = "stage" if table.name.lower().startswith("step") else "step"
-        steps, before = exp.Select(expressions=[exp.Star()]), table.copy()
+        steps = exp.Select(expressions=[exp.Star()])
+        before = table.copy()
         before.set("alias", exp.TableAlias(this=exp.to_identifier(SOURCE)))
         for number, columns in enumerate(reversed(stages), 1):
             step = exp.Select(expressions=columns or [exp.Literal.number(1)]).from_(before, copy=False)
             steps = steps.with_(f"{prefix}{number}", self._fenced(step), copy=False)
             before = exp.table_(f"{prefix}{number}")
-        final = exp.Select(
-            expressions=[exp.Alias(this=value, alias=name(label)) for label, value in outputs.items()]
-        ).from_(steps.from_(before, copy=False).subquery("steps", copy=False), copy=False)
+        last = steps.from_(before, copy=False).subquery("steps", copy=False)
+        labelled = [exp.Alias(this=value, alias=name(label)) for label, value in outputs.items()]
+        final = exp.Select(expressions=labelled).from_(last, copy=False)
         return str(final.sql(self.dialect, pretty=True, max_text_width=110))
 
     def _fenced(self, step: Sql) -> Sql:
-        """Without an offset these two paste each value into its every use, which grows exponentially."""
+        """Add an offset, or SQLite and PostgreSQL paste each value into every use and grow exponentially."""
         if self.dialect == "sqlite":
             step = step.limit(-1, copy=False)
         return step if self.dialect == "duckdb" else step.offset(0, copy=False)
 
     def _check_width(self, count: int) -> None:
-        if count > (most := _MOST_COLUMNS[self.dialect]):
+        most = _MOST_COLUMNS[self.dialect]
+        if count > most:
             raise LimitError(
                 f"The query needs {count:,} columns at once; {self.dialect} allows {most:,}. "
                 "Use fewer terms, or DuckDB."

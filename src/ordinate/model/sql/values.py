@@ -59,7 +59,8 @@ class Values:
 
     def lookup(self, column: str, results: Mapping[str, Sql], otherwise: Sql = None, *, fill: bool) -> Sql:
         """Choose by level. With `fill`, a missing value is a level of its own."""
-        s, cell = self.s, self.cell(column)
+        s = self.s
+        cell = self.cell(column)
         if self.design.kinds[column] == "text":
             key = s.call("COALESCE", cell, text(MISSING_LEVEL)) if fill else cell
             # SQLite cannot normalise, so both common spellings of an accent are listed.
@@ -85,7 +86,8 @@ class Values:
         """The numeric columns of one factor."""
         if not isinstance(node, Call) or node.function not in BASES:
             return [self.value(node)]
-        s, x = self.s, self.value(node.arguments[0])
+        s = self.s
+        x = self.value(node.arguments[0])
         if node.function != "poly":
             basis = spline_of(node, self.design)
             return [s.let(curve(s, basis, axis, x)) for axis in np.eye(basis.coefficients.shape[2])]
@@ -111,9 +113,9 @@ class Values:
         if isinstance(node, Call):
             return self._call(node)
         assert isinstance(node, Chain)
-        sides, sign = (node.first, node.rest[0][1]), node.rest[0][0]
+        sign, second = node.rest[0]
         if sign in ("==", "!=", "<", "<=", ">", ">=") and len(node.rest) == 1:
-            return self._comparison(sides, sign)
+            return self._comparison((node.first, second), sign)
         value = self.value(node.first)
         for count, (sign, operand) in enumerate(node.rest, 1):
             value = self._applied(value, sign, self.value(operand))
@@ -137,7 +139,8 @@ class Values:
             if isinstance(side, Constant) and isinstance(side.value, str):
                 column = columns_in(other)[0]
                 if self.design.kinds[column] == "text":
-                    same, fill = float(sign == "=="), column in self.design.imputed
+                    same = float(sign == "==")
+                    fill = column in self.design.imputed
                     return self.lookup(column, {side.value: same}, 1 - same, fill=fill)
                 operands.append(self.s.double(compared_number(side.value, column, self.design)))
             else:  # an infinite cell can still be compared
@@ -166,7 +169,8 @@ class Values:
             return self.undone(node.arguments[0], self._inverse(node, value))
         if not isinstance(node, Chain):
             return value
-        s, inner, rest = self.s, node.first, node.rest
+        s = self.s
+        inner, rest = node.first, node.rest
         if isinstance(inner, Constant):
             inner, rest = rest[0][1], ((rest[0][0], inner),)
         for sign, operand in reversed(rest):
