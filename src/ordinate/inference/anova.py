@@ -40,20 +40,17 @@ def sequential(fit: Fit) -> pl.DataFrame:
     kept = fit.triangle("ANOVA", least_squares=True).kept
     effects, terms = Factored.of(fit.problem("ANOVA")).effects()[0, kept], fit.layout.terms[kept]
     axes = np.eye(len(terms))
-    return _table(
-        fit,
-        [
-            _row(fit, term, axes[terms == term], effects[terms == term])
-            for term in np.unique(terms[terms >= 0])
-        ],
-    )
+    present = np.unique(terms[terms >= 0])
+    return _table(fit, [_row(fit, term, axes[terms == term], effects[terms == term]) for term in present])
 
 
 def drop_one(fit: Fit) -> pl.DataFrame:
     """What each term adds to all the others, leaving alone a term that an interaction contains."""
     triangle, problem = fit.triangle("ANOVA", least_squares=True), fit.problem("ANOVA")
-    formula, rows, whole = fit.design.formula, [], Factored.of(problem)
-    effects, inverse = whole.effects()[0, triangle.kept], triangle.inverse()
+    formula = fit.design.formula
+    effects = Factored.of(problem).effects()[0, triangle.kept]
+    inverse = triangle.inverse()
+    rows = []
     for index, term in enumerate(formula.terms):
         if any(set(term) < set(other) for other in formula.terms):
             continue
@@ -66,10 +63,8 @@ def drop_one(fit: Fit) -> pl.DataFrame:
         if len(directions) and np.any(standing_in):
             from scipy.linalg import null_space
 
-            directions = (
-                null_space(np.array([r / np.abs(r).max() for r in standing_in if r.any()]), rcond=1e-10).T
-                @ directions
-            )
+            scaled = np.array([r / np.abs(r).max() for r in standing_in if r.any()])
+            directions = null_space(scaled, rcond=1e-10).T @ directions
         axes = np.linalg.qr(directions.T)[0].T
         rows.append(_row(fit, index, axes, axes @ effects))
     return _table(fit, rows)
@@ -77,9 +72,8 @@ def drop_one(fit: Fit) -> pl.DataFrame:
 
 def inflation(fit: Fit) -> pl.DataFrame:
     """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²)."""
-    return _inflation(
-        fit, fit.problem("Variance inflation"), fit.layout.terms, range(len(fit.design.formula.terms))
-    )
+    problem = fit.problem("Variance inflation")
+    return _inflation(fit, problem, fit.layout.terms, range(len(fit.design.formula.terms)))
 
 
 def inflation_between_columns(fit: Fit) -> pl.DataFrame:
@@ -88,13 +82,16 @@ def inflation_between_columns(fit: Fit) -> pl.DataFrame:
     Later terms on a column, such as I(x^2) or x:g after x, overlap with it by design and harm nothing.
     """
     assert fit.moments is not None
-    chosen, seen = [], set[str]()
+    chosen = []
+    seen: set[str] = set()
     for index, term in enumerate(fit.design.formula.terms):
-        if seen.isdisjoint(columns := columns_in(*(factor.node for factor in term))):
+        columns = columns_in(*(factor.node for factor in term))
+        if seen.isdisjoint(columns):
             chosen.append(index)
             seen.update(columns)
     wanted = set(chosen)
-    keys = [INTERCEPT] * (not fit.absorbed) + [key for key in fit.layout.keys if key[0] in wanted]
+    keys = [] if fit.absorbed else [INTERCEPT]
+    keys += [key for key in fit.layout.keys if key[0] in wanted]
     problem = Problem.of(fit.moments, keys, [fit.response])
     return _inflation(fit, problem, np.array([key[0] for key in keys]), chosen)
 
@@ -103,9 +100,11 @@ def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int])
     """`owners` has the term of each of the problem's columns, or -1 for an intercept."""
     triangle = Factored.of(problem).solution().triangle
     assert triangle is not None
-    terms, inverse, rows = owners[triangle.kept], triangle.inverse()[triangle.kept], []
+    terms, inverse = owners[triangle.kept], triangle.inverse()[triangle.kept]
+    first = 1 if (terms < 0).any() else 0  # the place of the first slope
+    rows = []
     for index in indices:
-        own, first = terms == index, int((terms < 0).any())
+        own = terms == index
         sides = (np.linalg.qr(part[own, first:].T)[1].diagonal() for part in (triangle.lower, inverse))
         log_vif = 2 * sum(float(np.log(np.abs(side)).sum()) for side in sides) if own.any() else math.inf
         with np.errstate(over="ignore"):

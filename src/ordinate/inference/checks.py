@@ -61,16 +61,20 @@ def _variance(fit: Fit, survey: Survey) -> Check:
         explained, df = _explained(products[:3, :3], products[:3, 3])
         explained = max(explained - size**2 / n, 0)
         statistic = n * explained / max(products[3, 3] - size**2 / n, 1e-300) if df > 1 else 0.0
-        p_value, effect = _chi_square_p(statistic, max(df - 1, 1)), math.sqrt(explained * n) / size
+        p_value = _chi_square_p(statistic, max(df - 1, 1))
+        effect = math.sqrt(explained * n) / size
         results.append((statistic, p_value, effect, _probe_name(fit, index)))
-    test, (statistic, p_value, _, _) = "Glejser", results[0]
+    test = "Glejser"
+    statistic, p_value, _, _ = results[0]
     # Under precision weights the projection is a weighted one, and the statistic would not be χ².
     plain = _is_projection(fit) and (fit.design.weights is None or fit.design.frequency)
-    if plain and fit.design.has_intercept_column and (df := int(fit.solution.df_model) - 1):
+    df = int(fit.solution.df_model) - 1
+    if plain and fit.design.has_intercept_column and df:
         mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
         total = max(survey.extras[1, 1] - mean_part, 1e-12 * mean_part)
         explained = max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0)
-        test, statistic = "Breusch–Pagan", fit.n * explained / total
+        test = "Breusch–Pagan"
+        statistic = fit.n * explained / total
         p_value = _chi_square_p(statistic, df)
         if fit.layout.levels and not any(p * len(results) < REAL and e > SPREAD for _, p, e, _ in results):
             beyond_chance = max(explained - df * total / fit.n, 0)
@@ -101,17 +105,16 @@ def _is_projection(fit: Fit) -> bool:
 def _curvature(fit: Fit, survey: Survey) -> Check:
     """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
     extras = survey.extras
-    # Without a projection to take out, taking out the mean alone understates what a curve would add.
-    left = extras - (
-        survey.explained.T @ survey.explained
-        if _is_projection(fit)
-        else np.outer(extras[2], extras[2]) / extras[2, 2]
-    )
+    if _is_projection(fit):
+        left = extras - survey.explained.T @ survey.explained
+    else:  # taking out the mean alone understates what a curve would add
+        left = extras - np.outer(extras[2], extras[2]) / extras[2, 2]
     results = []
     for columns in ([3, 4], *([j] for j in range(5, len(extras)))):
         new = [j for j in columns if left[j, j] > 1e-9 * extras[j, j]]
         explained, rank = _explained(left[np.ix_(new, new)], left[new, 0]) if new else (0.0, 0)
-        share, df = min(explained / extras[0, 0], 1 - 1e-15), fit.df_resid - rank
+        share = min(explained / extras[0, 0], 1 - 1e-15)
+        df = fit.df_resid - rank
         statistic = share / (1 - share) * df / rank if rank else math.nan
         results.append((share, statistic, float(f_p_value(statistic, rank, df))))
     real = [share if p * len(results) < REAL else 0.0 for share, _, p in results]
@@ -119,11 +122,9 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
     best = int(np.argmax([0.7 * real[0], *real[1:]]))
     finding = None
     if max(real) > BEND:
-        cure = (
-            f"try smooth({written(probes_of(fit)[best - 1])}) or its log"
-            if best
-            else "try a log of the response, smooth() or an interaction"
-        )
+        cure = "try a log of the response, smooth() or an interaction"
+        if best:
+            cure = f"try smooth({written(probes_of(fit)[best - 1])}) or its log"
         finding = (
             f"The residuals bend along {_probe_name(fit, best)}, "
             f"and a curve would remove {real[best]:.0%} of the squared error; {cure}."
@@ -132,30 +133,28 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
 
 
 def _normality(survey: Survey) -> Check | None:
-    n, (m1, m2, m3, m4) = survey.powers[0], (survey.powers[1:] / survey.powers[0]).tolist()
-    if (variance := m2 - m1**2) <= 1e-12:
+    n = survey.powers[0]
+    m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
+    variance = m2 - m1**2
+    if variance <= 1e-12:
         return None
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
     excess = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
     statistic = n / 6 * (skew**2 + excess**2 / 4)
-    p_value, effect, finding = (
-        _chi_square_p(statistic, 2),
-        max(abs(skew) / SKEW, abs(excess) / KURTOSIS),
-        None,
-    )
+    p_value = _chi_square_p(statistic, 2)
+    effect = max(abs(skew) / SKEW, abs(excess) / KURTOSIS)
+    finding = None
     if p_value < REAL / 100 and effect > 1:  # this test's p-values are too small in small samples
-        shape = (
-            f"are skewed (skewness {skew:.2g})"
-            if abs(skew) / SKEW > abs(excess) / KURTOSIS
-            else f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
-        )
+        if abs(skew) / SKEW > abs(excess) / KURTOSIS:
+            shape = f"are skewed (skewness {skew:.2g})"
+        else:
+            shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
         finding = (
             f"The errors {shape}, so normal prediction intervals will be off; "
             "use --conformal, or transform the response."
         )
-    return Check(
-        "normal errors", "Jarque–Bera", float(statistic), p_value, float(max(abs(skew), abs(excess))), finding
-    )
+    largest = float(max(abs(skew), abs(excess)))
+    return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
 
 def _serial(fit: Fit, survey: Survey) -> Check | None:
@@ -164,7 +163,8 @@ def _serial(fit: Fit, survey: Survey) -> Check | None:
     ends, squares = survey.ends, survey.powers[2]
     correlation = ends.products / squares
     statistic = (2 * squares - ends.first**2 - ends.last**2 - 2 * ends.products) / squares
-    p_value, finding = _chi_square_p(fit.n * correlation**2, 1), None
+    p_value = _chi_square_p(fit.n * correlation**2, 1)
+    finding = None
     if p_value < REAL and abs(correlation) > CORRELATION:
         cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
         if fit.robust and not fit.robust.label.startswith("HC"):
@@ -181,7 +181,8 @@ def _collinearity(fit: Fit) -> Check | None:
         return None
     table = inflation_between_columns(fit).sort("vif_per_df", descending=True, maintain_order=True)
     table = table.filter(table["df"] > 0)
-    worst, finding = float(table["vif_per_df"][0]) if len(table) else 1.0, None
+    worst = float(table["vif_per_df"][0]) if len(table) else 1.0
+    finding = None
     if worst > INFLATION:
         names = listed(table.filter(table["vif_per_df"] > INFLATION)["term"], 4)
         finding = (
@@ -192,11 +193,13 @@ def _collinearity(fit: Fit) -> Check | None:
 
 
 def _influence(fit: Fit, survey: Survey) -> Check | None:
-    top, finding = survey.kept["cooks"], None
+    top = survey.kept["cooks"]
     if not len(top.scores):
         return None
     worst = float(top.scores[0])
-    if worst > (bar := max(COOKS, 20 / fit.n)):
+    bar = max(COOKS, 20 / fit.n)
+    finding = None
+    if worst > bar:
         rows = top.frame["row"].filter(top.scores > bar)
         finding = (
             f"Data {_rows(rows)} can move the fit alone (Cook's distance up to {number(worst, 2)}); "
@@ -217,5 +220,7 @@ def _leverage(survey: Survey) -> Check | None:
 
 
 def _rows(numbers: pl.Series) -> str:
-    named = [*map(str, numbers.head(5)), *["others"] * (len(numbers) > 5)]
+    named = [str(row) for row in numbers.head(5)]
+    if len(numbers) > 5:
+        named.append("others")
     return f"{'row' if len(numbers) == 1 else 'rows'} {listed(named)}"

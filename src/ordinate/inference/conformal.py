@@ -14,27 +14,27 @@ _ROWS_A_BIN, _MOST_BINS, _MOST_SCORES = 150, 10, 2_000
 
 def calibrate(predictions: Floats, errors: Floats, copies: Floats) -> Calibration:
     """The scale joins the upper-tail error of each bin of predictions, and is flat beyond the end bins."""
-    repeats = np.diff(np.rint(np.cumsum(copies) * min(1, SAMPLE_ROWS / copies.sum())), prepend=0).astype(
-        np.int64
-    )
+    share = min(1, SAMPLE_ROWS / copies.sum())
+    repeats = np.diff(np.rint(np.cumsum(copies) * share), prepend=0).astype(np.int64)
     predictions, errors = np.repeat(predictions, repeats), np.repeat(errors, repeats)
-    order, sizes = np.argsort(predictions, kind="stable"), np.abs(errors)
+    order = np.argsort(predictions, kind="stable")
+    sizes = np.abs(errors)
     bins = np.array_split(order, int(np.clip(len(order) // _ROWS_A_BIN, 1, _MOST_BINS)))
     knots, places = np.unique([np.median(predictions[rows]) for rows in bins], return_inverse=True)
     tails = np.array([np.quantile(sizes[rows], [0.8, 0.85, 0.9, 0.95]).mean() for rows in bins])
     scales = np.maximum(np.bincount(places, tails) / np.bincount(places), 0.01 * sizes.mean() or 1.0)
     scores = np.sort(sizes / np.interp(predictions, knots, scales))
     kept = min(len(scores), _MOST_SCORES)
-    return Calibration(
-        knots, scales, scores[-(-np.arange(1, kept + 1) * len(scores) // kept) - 1], len(scores)
-    )
+    ranks = -(-np.arange(1, kept + 1) * len(scores) // kept)  # evenly spaced, rounded up
+    return Calibration(knots, scales, scores[ranks - 1], len(scores))
 
 
 def half_widths(calibration: Calibration, predictions: Floats, level: float) -> Floats:
     rank = math.ceil((calibration.count + 1) * level - 1e-9)
     if rank > calibration.count:
+        needed = math.ceil(level / (1 - level) - 1e-9)
         raise OptionError(
-            f"A conformal interval at level {level:g} needs {math.ceil(level / (1 - level) - 1e-9)} calibration rows, and this model had "
+            f"A conformal interval at level {level:g} needs {needed} calibration rows, and this model had "
             f"{calibration.count}. Lower --level."
         )
     score = calibration.scores[-(-max(rank, 1) * len(calibration.scores) // calibration.count) - 1]

@@ -11,7 +11,7 @@ from ordinate.kernels.pair import Floats
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """Student's t for each new row, on the scale of the formula's left side. NaN where there is no prediction.
+    """Student's t for each new row, on the scale of the formula's left side. NaN for a row not predicted.
 
     >>> import ordinate as od
     >>> model = od.fit({"y": [1.0, 2.1, 2.9, 4.2, 4.8], "x": [1.0, 2, 3, 4, 5]}, "y ~ x")

@@ -20,7 +20,8 @@ _EXAMPLE = "Write equations such as 'a = b, c = 0'."
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
-    triangle, names = fit.triangle("A Wald test", least_squares=True), fit.layout.names
+    triangle = fit.triangle("A Wald test", least_squares=True)
+    names = fit.layout.names
     restrictions = _restrictions(hypothesis, names)
     weights, wanted = restrictions[:, :-1], -restrictions[:, -1]
     for j, relation in fit.solution.relations.items():
@@ -35,13 +36,9 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
     if not lengths.all() or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(directions):
         raise FormulaError("Some part of the hypothesis is empty, or follows from the others. Leave it out.")
     gaps = ((fit.solution.estimates * weights).sum(axis=1) - wanted).hi
-    statistic, df = wald_statistic(fit, directions, gaps), len(gaps)
-    row = {
-        "statistic": statistic,
-        "df": df,
-        "df_resid": fit.df_tests,
-        "p_value": float(f_p_value(statistic, df, fit.df_tests)),
-    }
+    statistic = wald_statistic(fit, directions, gaps)
+    p_value = float(f_p_value(statistic, len(gaps), fit.df_tests))
+    row = {"statistic": statistic, "df": len(gaps), "df_resid": fit.df_tests, "p_value": p_value}
     return pl.DataFrame([{"hypothesis": hypothesis, **row}]).fill_nan(None)
 
 
@@ -49,7 +46,8 @@ def _restrictions(text: str, names: Sequence[str]) -> Floats:
     """One row for each equation: the weight of each coefficient, then the constant."""
     if not isinstance(text, str):
         raise FormulaError(f"The hypothesis must be one piece of text. {_EXAMPLE}")
-    places, rows = {name: place for place, name in enumerate(names)}, []
+    places = {name: place for place, name in enumerate(names)}
+    rows = []
     for equation in _split(_ticked(text, names), ","):
         sides = list(_split(equation, "[<>!=]?="))
         if re.search("[<>!]", re.sub(_TICKED, "", equation)):
@@ -65,7 +63,7 @@ def _restrictions(text: str, names: Sequence[str]) -> Floats:
 
 
 def _ticked(text: str, names: Sequence[str]) -> str:
-    """Names hold any signs at all, so they are found first and put in backticks. A number stays one."""
+    """Put the coefficients' names in backticks, as they may hold any sign. A number is left as a number."""
     present = (name for name in names if name in text and not re.fullmatch(r"[\d.]+", name))
     known = [*map(re.escape, sorted(present, key=len, reverse=True)), r"[\w.:]+\[[^\]]*\]"]
     return re.sub(

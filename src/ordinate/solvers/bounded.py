@@ -18,21 +18,23 @@ def within_bounds(
     """Return the u that minimises ‖target − matrix·u‖, from a feasible start, and whether it was reached."""
     if not matrix.size:
         return start, True
-    face = _Face(matrix, target, lower, upper, start)
+    active = _ActiveSet(matrix, target, lower, upper, start)
     for _ in range(100 + 30 * len(start)):
-        face.descend()
-        if not face.release():
-            return face.u, True
-    return face.u, False
+        active.descend()
+        if not active.release():
+            return active.u, True
+    return active.u, False
 
 
-class _Face:
+class _ActiveSet:
     """The free columns, scaled to unit length, are independent and equal q·r. The others are held still."""
 
     def __init__(self, matrix: Floats, target: Floats, lower: Floats, upper: Floats, start: Floats) -> None:
         from scipy.linalg import qr
 
-        self.matrix, self.target, self.lower, self.upper, self.u = matrix, target, lower, upper, start.copy()
+        self.matrix, self.target = matrix, target
+        self.lower, self.upper = lower, upper
+        self.u = start.copy()
         self.norms = np.linalg.norm(matrix, axis=0)
         inside = np.flatnonzero((lower < start) & (start < upper) & (self.norms > 0))
         self.q, r, order = qr(matrix[:, inside] / self.norms[inside], pivoting=True)
@@ -46,7 +48,8 @@ class _Face:
         """Go to the minimum over the free columns, holding each one that meets its bound on the way."""
         from scipy.linalg import qr_delete, solve_triangular
 
-        while count := len(at := self.free):
+        while len(self.free):
+            at, count = self.free, len(self.free)
             step = solve_triangular(self.r[:count], self._rotated_residual()[:count]) / self.norms[at]
             stops = np.where(step > 0, self.upper[at], self.lower[at])
             shares = np.divide(stops - self.u[at], step, out=np.full(count, np.inf), where=step != 0)
@@ -54,7 +57,8 @@ class _Face:
             self.u[at] = np.clip(self.u[at] + min(1.0, shares[first]) * step, self.lower[at], self.upper[at])
             if shares[first] >= 1:
                 return
-            self.u[at[first]], self.free = stops[first], np.delete(at, first)
+            self.u[at[first]] = stops[first]
+            self.free = np.delete(at, first)
             self.q, self.r = qr_delete(self.q, self.r, first, which="col", check_finite=False)
 
     def release(self) -> bool:

@@ -37,19 +37,20 @@ class Pile:
         return Pile(self.dense[rows], self.response[rows], weights, self.sparse and self.sparse.take(rows))
 
     def arrays(self) -> list[Floats | Ints]:
-        sparse = (
-            [np.diff(self.sparse.starts), self.sparse.indices, self.sparse.entry_values()]
-            if self.sparse
-            else []
-        )
-        return [self.dense, self.response, *([] if self.weights is None else [self.weights]), *sparse]
+        arrays: list[Floats | Ints] = [self.dense, self.response]
+        if self.weights is not None:
+            arrays.append(self.weights)
+        if self.sparse:
+            arrays += [np.diff(self.sparse.starts), self.sparse.indices, self.sparse.entry_values()]
+        return arrays
 
     def joined(self, parts: list[list[Floats | Ints]]) -> Pile:
         """One pile from the arrays of several that are shaped like this one."""
         dense, response, *rest = (np.concatenate(column) for column in zip(*parts))
-        sparse = self.sparse and Sparse(
-            np.concatenate([[0], np.cumsum(rest[-3])]), rest[-2], rest[-1], self.sparse.width
-        )
+        sparse = None
+        if self.sparse:
+            lengths, indices, values = rest[-3:]
+            sparse = Sparse(np.concatenate([[0], np.cumsum(lengths)]), indices, values, self.sparse.width)
         return Pile(dense, response, None if self.weights is None else rest[0], sparse)
 
 
@@ -58,10 +59,12 @@ class Deck:
         self, piles: Iterable[Pile], rows: int, rng: np.random.Generator | None, stack: ExitStack, held: bool
     ) -> None:
         """`rng` is None to keep the order. `held` says that the piles already live in memory."""
-        self.rng, self.whole = rng, None
+        self.rng = rng
+        self.whole = None
         self.places: list[list[int]] = []
-        parts, seen = [], 0
         self.file: IO[bytes] | None = None
+        parts = []
+        seen = 0
         for pile in piles:
             if not seen:
                 self.like = pile.take(np.arange(0))

@@ -40,37 +40,30 @@ class Factored:
 
     def estimates(self, response: int = 0) -> Pair:
         size, exponents = self.problem.size, self.problem.exponents
-        return self.steps.slopes[:, size + response, :size].scaled(
-            exponents[size + response] - exponents[:size]
-        )
+        row = size + response
+        return self.steps.slopes[:, row, :size].scaled(exponents[row] - exponents[:size])
 
     def residual_norms(self, response: int = 0) -> Floats:
         """Zero where the residual is no more than the rounding of the moments."""
         problem, row = self.problem, self.problem.size + response
         norms = np.sqrt(np.maximum(self.steps.residual.hi[:, row], 0))
         reach = problem.norms[:, row] + (np.abs(self.steps.slopes.hi[:, row]) * problem.norms).sum(axis=1)
-        real = (norms > 4 * np.sqrt(problem.precision) * reach) & (
-            problem.counts > self.steps.kept.sum(axis=1) + problem.absorbed
-        )
+        has_spare_rows = problem.counts > self.steps.kept.sum(axis=1) + problem.absorbed
+        real = (norms > 4 * np.sqrt(problem.precision) * reach) & has_spare_rows
         return np.asarray(np.ldexp(norms * real, problem.exponents[row]))
 
     def effects(self, response: int = 0) -> Floats:
         """The signed root of the sum of squares that each column adds to those before it."""
         row = self.problem.size + response
-        return np.asarray(
-            np.ldexp(self.steps.factor.hi[:, row, : self.problem.size], self.problem.exponents[row])
-        )
+        scaled = self.steps.factor.hi[:, row, : self.problem.size]
+        return np.asarray(np.ldexp(scaled, self.problem.exponents[row]))
 
     def explained_norms(self, response: int = 0) -> Floats:
         problem, row = self.problem, self.problem.size + response
-        norms = np.hypot.reduce(
-            self.steps.factor.hi[:, row, int(problem.intercept) : problem.size], axis=1, initial=0.0
-        )
-        return np.asarray(
-            np.ldexp(
-                norms * (norms > 4 * problem.precision**0.5 * problem.norms[:, row]), problem.exponents[row]
-            )
-        )
+        first = 1 if problem.intercept else 0  # the place of the first slope
+        norms = np.hypot.reduce(self.steps.factor.hi[:, row, first : problem.size], axis=1, initial=0.0)
+        real = norms > 4 * problem.precision**0.5 * problem.norms[:, row]
+        return np.asarray(np.ldexp(norms * real, problem.exponents[row]))
 
     def lower(self) -> Floats:
         """The first group's factor, with a row for every column and response."""
@@ -81,11 +74,10 @@ class Factored:
     def solution(self, response: int = 0) -> Solution:
         """The first group's fit."""
         problem, size = self.problem, self.problem.size
-        kept, variances = self.steps.kept[0, :size], self.held_variances()[0]
-        residual, explained = (
-            float(self.residual_norms(response)[0]),
-            float(self.explained_norms(response)[0]),
-        )
+        kept = self.steps.kept[0, :size]
+        variances = self.held_variances()[0]
+        residual = float(self.residual_norms(response)[0])
+        explained = float(self.explained_norms(response)[0])
         return Solution(
             method="least squares",
             estimates=self.estimates(response)[0].copy(),
@@ -116,10 +108,8 @@ class Factored:
         amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
         if amplified == 0:
             return MOST_DIGITS
-        error = (
-            4 * self.problem.precision * amplified / max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
-        )
-        return _as_digits(error)
+        length = max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
+        return _as_digits(4 * self.problem.precision * amplified / length)
 
     def _digits_of_shifted(self, response: int) -> float:
         """The same for moments that are precise only about their means, with ‖G⁻¹‖ from power iteration."""
@@ -129,11 +119,13 @@ class Factored:
         rests, theta = self.steps.residual.hi[0, 1:size], self.steps.slopes.hi[0, size + response, :size]
         if not (problem.intercept and self.steps.kept[0, :size].all() and own.all() and theta.any()):
             return 0.0
-        slopes, vector = self.steps.slopes.hi[0, 1:size, 1:size], np.cos(np.arange(size - 1.0) ** 2)
+        slopes = self.steps.slopes.hi[0, 1:size, 1:size]
+        vector = np.cos(np.arange(size - 1.0) ** 2)
         for _ in range(20):
             half = (own * vector - slopes @ (own * vector)) / rests
             vector = own * (half - half @ slopes)
-            vector /= (largest := float(np.linalg.norm(vector)))
+            largest = float(np.linalg.norm(vector))
+            vector /= largest
         reach = spreads[size + response] + np.abs(theta[1:]) @ own
         centred = 1.15 * largest * problem.precision * size**0.5 * reach
         # Back among the columns as given, an error grows with their offsets, most of all in the intercept.

@@ -44,36 +44,40 @@ Judge = Callable[[Floats], tuple[float, Floats]]
 """Gives the loss at θ, and half its downhill gradient."""
 
 
-class _Steps:
+class _Rates:
     """The rate of each column as time goes on."""
 
     def __init__(self, deck: Deck, columns: Columns, options: SGD) -> None:
         dense, size = columns.n_dense, len(columns.means)
-        self.sparse, entries = slice(dense, size - 1), np.full(size, float(columns.rows))
+        self.sparse = slice(dense, size - 1)
+        entries = np.full(size, float(columns.rows))
         if size > dense + 1:
             counts = sum(
                 np.bincount(p.sparse.indices, minlength=size - 1 - dense) for p in deck.piles() if p.sparse
             )
             entries[self.sparse] = np.maximum(counts, 1)
-        self.frequency, self.decay = entries / columns.rows, aligned(columns.ridge / entries)
-        self.centre = aligned(columns.means[:dense] * (options.precondition and columns.intercept))
+        self.frequency = entries / columns.rows
+        self.decay = aligned(columns.ridge / entries)
+        centred = options.precondition and columns.intercept
+        self.centre = aligned(columns.means[:dense] if centred else np.zeros(dense))
         self.squares = columns.variances + (columns.means - np.pad(self.centre, (0, size - dense))) ** 2
-        self.gain, weight = aligned(np.ones(size)), columns.weight / columns.rows
+        self.gain = aligned(np.ones(size))
+        weight = columns.weight / columns.rows
         curvature = weight * self.squares / self.frequency + self.decay  # in a row that holds the column
         if options.precondition:
             self.gain[:] = np.divide(1, curvature, out=np.zeros(size), where=curvature > 0)
-        self.gain[-1] *= columns.intercept
+        if not columns.intercept:
+            self.gain[-1] = 0
         self.reach = float(self.gain @ (curvature * self.frequency)) or 1.0
         self.rate = options.learning_rate or 0.25 / (self.reach * options.batch_size**0.5)
         self.clip = options.learning_rate is None
         self.boosted = self.clip and options.precondition and size > dense + 1
-        decays = options.schedule == "decay" or (options.schedule is None and self.clip)
-        self.horizon = (
-            (20 * self.reach * options.batch_size if self.clip else columns.rows) if decays else np.inf
-        )
+        self.horizon = np.inf
+        if options.schedule == "decay" or (options.schedule is None and self.clip):
+            self.horizon = 20 * self.reach * options.batch_size if self.clip else columns.rows
 
     def gains(self, seen: int) -> Floats:
-        """A rare level must learn from few rows, so it keeps a clock of its own."""
+        """Each column's multiple of the rate. A rare level's decays with the count of its own few rows."""
         if not self.boosted:
             return self.gain
         gain, frequency = self.gain.copy(), self.frequency[self.sparse]
@@ -85,7 +89,9 @@ class _Steps:
 
 def judge_by_rows(deck: Deck, columns: Columns) -> Judge:
     def judge(theta: Floats) -> tuple[float, Floats]:
-        dense, gradient = columns.n_dense, -columns.ridge * theta
+        dense = columns.n_dense
+        intercept_column = 1.0 if columns.intercept else 0.0
+        gradient = -columns.ridge * theta
         loss = float(columns.ridge @ theta**2)
         for pile in deck.piles():
             sparse = pile.sparse.to_scipy() if pile.sparse else None
@@ -93,13 +99,9 @@ def judge_by_rows(deck: Deck, columns: Columns) -> Judge:
             errors -= 0 if sparse is None else sparse @ theta[dense:-1]
             weighted = errors if pile.weights is None else errors * pile.weights
             loss += float(weighted @ errors)
-            gradient += np.concatenate(
-                [
-                    weighted @ pile.dense,
-                    [] if sparse is None else weighted @ sparse,
-                    [weighted.sum() * columns.intercept],
-                ]
-            )
+            of_sparse = [] if sparse is None else weighted @ sparse
+            of_intercept = weighted.sum() * intercept_column
+            gradient += np.concatenate([weighted @ pile.dense, of_sparse, [of_intercept]])
         return loss, gradient
 
     return judge
@@ -114,8 +116,10 @@ def stochastic_descent(
     least_loss: float | None,
     start: Floats | None = None,
 ) -> Outcome:
-    """Converged means within `tol` of the least loss if that is known, and otherwise that loss and gradient have settled."""
-    steps, tracer, size = _Steps(deck, columns, options), Tracer(), len(columns.means)
+    """Converged means within `tol` of the least loss or, if that is unknown, a settled loss and gradient."""
+    steps = _Rates(deck, columns, options)
+    tracer = Tracer()
+    size = len(columns.means)
     shift = np.pad(steps.centre, (0, size - columns.n_dense))
     theta = aligned(np.zeros(size) if start is None else start)
     if start is None and options.precondition and columns.intercept:
@@ -125,7 +129,9 @@ def stochastic_descent(
     theta[-1] += shift @ theta
 
     recent: deque[Floats] = deque()
-    losses, total, seen, converged = [first_loss], np.zeros(size), 0, False
+    total = np.zeros(size)  # of the recent means
+    losses = [first_loss]
+    seen = 0
     epochs = options.epochs or int(np.clip(3_000_000 // columns.rows, 100, 20_000))
     for epoch in range(1, epochs + 1):
         mean = _epoch(deck, steps, options, theta, seen)
@@ -138,9 +144,8 @@ def stochastic_descent(
         losses.append(loss)
         slack = options.tol * max(loss, 1e-4 * first_loss)
         if least_loss is None:
-            pulls = (gradient - shift * gradient[-1]) ** 2 / np.maximum(
-                columns.weight * steps.squares + columns.ridge, 1e-300
-            )
+            curvature = np.maximum(columns.weight * steps.squares + columns.ridge, 1e-300)
+            pulls = (gradient - shift * gradient[-1]) ** 2 / curvature
             converged = epoch >= 4 and abs(losses[epoch // 2] - loss) <= slack and pulls.sum() <= slack
         else:
             converged = loss - least_loss <= slack
@@ -154,29 +159,31 @@ def stochastic_descent(
     return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.course())
 
 
-def _epoch(deck: Deck, steps: _Steps, options: SGD, theta: Floats, seen: int) -> Floats:
+def _epoch(deck: Deck, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:
     """Move θ through every row once, and return the mean of its values on the way."""
-    before, first, lag, batch = theta.copy(), seen, aligned(np.zeros(len(theta))), options.batch_size
+    before, first = theta.copy(), seen
+    lag = aligned(np.zeros(len(theta)))
+    batch = options.batch_size
     for pile in deck.piles(batch):
         order = deck.rng.permutation(len(pile)) if deck.rng else np.arange(len(pile))
         while len(order):
-            count = -(-min(_SLICE_ROWS, 64 + seen // 2 if steps.boosted else _SLICE_ROWS) // batch) * batch
+            wanted = min(_SLICE_ROWS, 64 + seen // 2) if steps.boosted else _SLICE_ROWS
+            count = -(-wanted // batch) * batch  # rounded up to whole batches
             rows, order = order[:count], order[count:]
-            active().lms(
-                pile.dense, compressed(pile.sparse), pile.response, pile.weights, rows, steps.centre, steps.gains(seen),
-                steps.decay, steps.rate, steps.horizon, batch, steps.clip, seen, theta, lag,
-            )  # fmt: skip
+            data = pile.dense, compressed(pile.sparse), pile.response, pile.weights
+            rates = steps.gains(seen), steps.decay, steps.rate, steps.horizon
+            active().lms(*data, rows, steps.centre, *rates, batch, steps.clip, seen, theta, lag)
             seen += len(rows)
     return theta - (lag - first * (theta - before)) / (seen - first)
 
 
-def _stable_rate(deck: Deck, steps: _Steps, options: SGD) -> float:
+def _stable_rate(deck: Deck, steps: _Rates, options: SGD) -> float:
     """Below 2 / w‖x‖² for the longest row, no step can overshoot by more than it corrects."""
-    longest, dense = 0.0, len(steps.centre)
+    longest = 0.0
+    dense = len(steps.centre)
     for pile in deck.piles():
         reach = (pile.dense - steps.centre) ** 2 @ steps.gain[:dense] + steps.gain[-1]
         reach += pile.sparse.to_scipy().power(2) @ steps.gain[dense:-1] if pile.sparse else 0
-        longest = max(
-            longest, float((reach * (1 if pile.weights is None else pile.weights)).max(initial=0.0))
-        )
+        weighted = reach if pile.weights is None else reach * pile.weights
+        longest = max(longest, float(weighted.max(initial=0.0)))
     return 2 / (longest * options.batch_size + float((steps.gain * steps.decay).max()))

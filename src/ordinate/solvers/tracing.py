@@ -31,8 +31,8 @@ class Tracer:
 
     def diverged(self, when: str, rate: float, stable: float) -> ConvergenceError:
         error = ConvergenceError(
-            f"Descent diverged {when}: the learning rate {rate:g} is too large. The largest stable rate is about "
-            f"{stable:.4g}. Use a smaller one, or leave it out to have one chosen."
+            f"Descent diverged {when}: the learning rate {rate:g} is too large. The largest stable rate "
+            f"is about {stable:.4g}. Use a smaller one, or leave it out to have one chosen."
         )
         error.trace = self.course()
         return error
