@@ -60,11 +60,38 @@ _HOMES = {
 }
 
 __all__ = [
-    "SGD", "Bayes", "ConvergenceError", "ConvergenceWarning", "DataError", "Diagnosis", "Evaluation", "FormulaError",
-    "GradientDescent", "Lasso", "LimitError", "MinNorm", "Model", "ModelFileError", "Models", "OptionError",
-    "OrdinateError", "OrdinateWarning", "Predictive", "Ridge", "Score", "Source", "compare", "evaluate", "fit",
-    "fit_arrays", "load", "merge", "report", "table", "update",
-]  # fmt: skip
+    "SGD",
+    "Bayes",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "DataError",
+    "Diagnosis",
+    "Evaluation",
+    "FormulaError",
+    "GradientDescent",
+    "Lasso",
+    "LimitError",
+    "MinNorm",
+    "Model",
+    "ModelFileError",
+    "Models",
+    "OptionError",
+    "OrdinateError",
+    "OrdinateWarning",
+    "Predictive",
+    "Ridge",
+    "Score",
+    "Source",
+    "compare",
+    "evaluate",
+    "fit",
+    "fit_arrays",
+    "load",
+    "merge",
+    "report",
+    "table",
+    "update",
+]
 
 
 def __dir__() -> list[str]:

@@ -54,7 +54,8 @@ class ConvergenceWarning(OrdinateWarning):
 
 def warn(message: str, category: type[OrdinateWarning] = OrdinateWarning) -> None:
     """Give a warning that points at the caller's line rather than at ours."""
-    package, frame, level = str(Path(__file__).parent), sys._getframe(), 1
+    package = str(Path(__file__).parent)
+    frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

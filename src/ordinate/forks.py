@@ -37,7 +37,8 @@ def _before_fork() -> None:
 
 def _in_child() -> None:
     _State.stranded |= _State.polars_is_running
-    _State.helper, _State.lock = None, threading.Lock()
+    _State.helper = None
+    _State.lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -47,12 +48,14 @@ if hasattr(os, "register_at_fork"):
 def fork_safe(function: F) -> F:
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        return _elsewhere(call, arguments, options) if _State.stranded else function(*arguments, **options)
+        if _State.stranded:
+            return _call_in_helper(call, arguments, options)
+        return function(*arguments, **options)
 
     return cast(F, call)
 
 
-def _elsewhere(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _call_in_helper(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     import subprocess
 
     try:
@@ -63,15 +66,10 @@ def _elsewhere(function: Callable[..., Any], arguments: tuple[Any, ...], options
             "Start processes with multiprocessing.get_context('spawn')."
         ) from error
     with _State.lock:
-        command = [
-            sys.executable,
-            "-c",
-            f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as f; f.serve()",
-        ]
-        helper, _State.helper = (
-            _State.helper or subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE),
-            None,
-        )
+        code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as f; f.serve()"
+        command = [sys.executable, "-c", code]
+        helper = _State.helper or subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        _State.helper = None
         assert helper.stdin and helper.stdout
         helper.stdin.write(request)
         helper.stdin.flush()
@@ -85,7 +83,8 @@ def _elsewhere(function: Callable[..., Any], arguments: tuple[Any, ...], options
 
 
 def serve() -> None:
-    answers, sys.stdout = os.fdopen(os.dup(1), "wb"), sys.stderr
+    answers = os.fdopen(os.dup(1), "wb")
+    sys.stdout = sys.stderr
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         folder, function, arguments, options = pickle.load(sys.stdin.buffer)  # noqa: S301
         with warnings.catch_warnings(record=True) as caught:

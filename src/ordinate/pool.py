@@ -10,8 +10,9 @@ T = TypeVar("T")
 
 def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
     first = list(islice(items, 2 if threads > 1 else 0))
-    items, several = chain(iter(first), items), len(first) > 1
-    del first
+    several = len(first) > 1
+    items = chain(iter(first), items)
+    del first  # so that those items can be freed
     if not several:
         yield from map(job, items)
         return

@@ -82,6 +82,5 @@ def influence(
     Example: ordinate influence m.json ames.csv -o rows.parquet
     """
     check_outputs([output], [model, data])
-    one(model, only, "influence").influence(
-        reading.source(data), keep=names_in(keep), output=output, **vars(running)
-    )
+    fitted = one(model, only, "influence")
+    fitted.influence(reading.source(data), keep=names_in(keep), output=output, **vars(running))

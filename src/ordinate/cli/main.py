@@ -17,9 +17,20 @@ from ordinate.cli.plot import plot
 from ordinate.cli.terminal import reporting
 
 COMMANDS = (
-    training.fit, applying.predict, training.evaluate, applying.score, showing.show, applying.diagnose,
-    applying.influence, plot, showing.compare, showing.table, training.update, training.merge, showing.export,
-)  # fmt: skip
+    training.fit,
+    applying.predict,
+    training.evaluate,
+    applying.score,
+    showing.show,
+    applying.diagnose,
+    applying.influence,
+    plot,
+    showing.compare,
+    showing.table,
+    training.update,
+    training.merge,
+    showing.export,
+)
 
 
 def _version(asked: bool) -> None:
@@ -28,9 +39,8 @@ def _version(asked: bool) -> None:
 
         with reporting():
             kernel = dispatch.name()
-            print(
-                f"ordinate {od.__version__}, kernel: {kernel if kernel == 'portable' else f'native {kernel}'}"
-            )
+            described = kernel if kernel == "portable" else f"native {kernel}"
+            print(f"ordinate {od.__version__}, kernel: {described}")
         raise typer.Exit
 
 

@@ -84,12 +84,8 @@ def names_in(values: Sequence[str] | None) -> list[str]:
     """Names given with commas between, or by repeating the flag. Double quotes protect a comma."""
     import csv
 
-    return [
-        name.strip()
-        for row in csv.reader(values or (), skipinitialspace=True)
-        for name in row
-        if name.strip()
-    ]
+    rows = csv.reader(values or (), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def opened(path: str, only: str | None = None) -> Any:
@@ -100,13 +96,10 @@ def opened(path: str, only: str | None = None) -> Any:
     model = load(path)
     if only is None:
         return model
-    if not isinstance(model, Models) or only not in model:
-        known = (
-            f"It has {listed(map(quoted, model), 10)}."
-            if isinstance(model, Models)
-            else "It holds one model."
-        )
-        raise OptionError(f"{path} has no model {quoted(only)}. {known}")
+    if not isinstance(model, Models):
+        raise OptionError(f"{path} has no model {quoted(only)}. It holds one model.")
+    if only not in model:
+        raise OptionError(f"{path} has no model {quoted(only)}. It has {listed(map(quoted, model), 10)}.")
     return model[only]
 
 
@@ -119,9 +112,9 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
     places = [Path(str(target)).expanduser().resolve() for target in targets]
     for target, place in zip(targets, places):
         refuse_overwrite(str(target), read)
-        if not place.parent.is_dir() or place.is_dir():
-            raise OptionError(
-                f"Cannot write {target}: {'it is a folder' if place.is_dir() else 'its folder does not exist'}."
-            )
+        if place.is_dir():
+            raise OptionError(f"Cannot write {target}: it is a folder.")
+        if not place.parent.is_dir():
+            raise OptionError(f"Cannot write {target}: its folder does not exist.")
         if places.count(place) > 1:
             raise OptionError(f"Two outputs are both named {target}. Choose another name for one.")

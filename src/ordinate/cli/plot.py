@@ -9,10 +9,21 @@ from ordinate.cli.options import ModelFile, Only, Reading, check_outputs, opened
 from ordinate.errors import OptionError
 
 Kind = Literal[
-    "fitted-curve", "actual-vs-predicted", "residuals", "qq", "scale-location", "leverage", "coefficients",
-    "coefficient-by-group", "effect", "penalty-path", "validation-curve", "loss", "loss-contours",
+    "fitted-curve",
+    "actual-vs-predicted",
+    "residuals",
+    "qq",
+    "scale-location",
+    "leverage",
+    "coefficients",
+    "coefficient-by-group",
+    "effect",
+    "penalty-path",
+    "validation-curve",
+    "loss",
+    "loss-contours",
     "descent-animation",
-]  # fmt: skip
+]
 
 
 def plot(
@@ -41,7 +52,8 @@ def plot(
     from ordinate.display import canvas
     from ordinate.display.descent import save_animation
 
-    moving, draw = kind == "descent-animation", getattr(plots, kind.replace("-", "_"))
+    moving = kind == "descent-animation"
+    draw = getattr(plots, kind.replace("-", "_"))
     canvas.format_of(output, ("gif",) if moving else canvas.FORMATS)
     check_outputs([output], [model, data])
     takes = inspect.signature(draw).parameters
@@ -59,9 +71,8 @@ def plot(
     source = opened(model, only)
     with canvas.house_style():
         figure = canvas.blank()
-        drawn = draw(
-            source, ax=figure.add_subplot(), **{k: value for k, (_, value) in given.items() if value}
-        )
+        options = {name: value for name, (_, value) in given.items() if value}
+        drawn = draw(source, ax=figure.add_subplot(), **options)
         if moving:
             canvas.settle(figure)
             save_animation(drawn, output)

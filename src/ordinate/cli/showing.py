@@ -64,7 +64,8 @@ def show(
     if not chosen:
         print_result(opened(model, only), as_json)
         return
-    name, fitted = chosen[0], one(model, only, f"--{chosen[0]}")
+    name = chosen[0]
+    fitted = one(model, only, f"--{name}")
     if name in ("anova", "wald"):
         print_table(getattr(fitted, name)(asked[name]), as_json)
     elif name in ("vif", "standardized"):

@@ -12,6 +12,12 @@ from ordinate.sklearn.stochastic import SGDRegressor
 from ordinate.sklearn.tuned import RidgeCV
 
 __all__ = [
-    "BayesianRidge", "ElasticNet", "FormulaRegressor", "Lasso", "LinearRegression", "Ridge", "RidgeCV",
+    "BayesianRidge",
+    "ElasticNet",
+    "FormulaRegressor",
+    "Lasso",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
     "SGDRegressor",
-]  # fmt: skip
+]

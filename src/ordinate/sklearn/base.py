@@ -36,7 +36,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 raise OptionError(f"{name} is {value!r}. Give True or False.")
 
     def _forget(self) -> None:
-        """So that a fit that fails leaves no part of an earlier one."""
+        """Delete the fitted attributes, so that a fit that fails leaves no part of an earlier one."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("__")]:
             delattr(self, name)
 
@@ -81,7 +81,7 @@ class Linear(Regressor):
 
     def _keep(self, fitted: Model | Mapping[str, Model]) -> Self:
         solutions = [model._fit.solution for model in members(fitted)]
-        first = int(self.fit_intercept)
+        first = 1 if self.fit_intercept else 0  # the place of the first slope
         self.coef_ = self._per_target([each.estimates.hi[first:].copy() for each in solutions])
         self.intercept_ = self._per_target([each.estimates.hi[0] for each in solutions]) if first else 0.0
         self.model_ = fitted

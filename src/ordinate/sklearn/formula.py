@@ -77,7 +77,8 @@ class FormulaRegressor(Regressor):
         self._check_switches("auto", "conformal")
         if not isinstance(self.formula, str):
             raise OptionError(f"formula is {self.formula!r}. Give text, such as 'log(area) + town'.")
-        columns, formula = self._columns(X, reset=True), self.formula.strip().removeprefix("~")
+        columns = self._columns(X, reset=True)
+        formula = self.formula.strip().removeprefix("~")
         if not any("~" in part for part in formula.split("`")[::2]):
             formula = f"{_unused('y', columns)} ~ {formula}"
         responses = parse_formula(formula).responses
@@ -91,18 +92,17 @@ class FormulaRegressor(Regressor):
         weights = None if sample_weight is None else _unused("sample_weight", columns)
         if weights:
             columns[weights] = checked_weights(sample_weight, len(columns[response]))
-        model = fit(
-            columns, formula, weights=weights, penalty=self.penalty, bounds=self.bounds, se=self.se,
-            missing=self.missing, auto=self.auto, conformal=self.conformal,
-        )  # fmt: skip
+        passed_on = ("penalty", "bounds", "se", "missing", "auto", "conformal")
+        model = fit(columns, formula, weights=weights, **{name: getattr(self, name) for name in passed_on})
         design = model._fit.design
         if design.formula.responses[0].label != response and not inverse_of(design):
             raise FormulaError(
                 f"The left side of {quoted(formula)} cannot be undone, so predictions would not be in the "
                 "units of y. Transform y beforehand, or use TransformedTargetRegressor."
             )
-        self.coef_ = np.array(list(model.estimates.values()))[design.has_intercept_column :]
-        self.intercept_ = next(iter(model.estimates.values())) if design.has_intercept_column else 0.0
+        estimates = list(model.estimates.values())
+        self.intercept_ = estimates.pop(0) if design.has_intercept_column else 0.0
+        self.coef_ = np.array(estimates)
         self.model_: Model = model
         return self
 
