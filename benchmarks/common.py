@@ -16,7 +16,8 @@ RESULTS = {}
 
 def race(work, contenders, rounds=5, tolerance=1e-6):
     """Time each contender in turn, and check that its answer agrees with that of the first, which is ours."""
-    answers, times = {}, {name: [] for name in contenders}
+    answers = {}
+    times = {name: [] for name in contenders}
     for round_ in range(rounds + 1):
         for name, call in contenders.items():
             if round_ and sum(times[name]) > 5:  # one or two runs of a slow peer are enough
@@ -54,16 +55,15 @@ def report(work, seconds, megabytes=None):
 
 def race_processes(work, commands, rounds=5, tolerance=1e-6, patience=15):
     """The same for whole processes, with their peak memory. Each is a call in `processes.py`."""
-    answers, times, peaks = {}, {name: [] for name in commands}, {name: [] for name in commands}
+    answers = {}
+    times = {name: [] for name in commands}
+    peaks = {name: [] for name in commands}
     for _ in range(rounds):
         for name, arguments in commands.items():
             if name in times and sum(times[name]) < patience:
                 start = time.perf_counter()
-                done = subprocess.run(
-                    [sys.executable, HERE / "processes.py", *map(str, arguments)],
-                    stdout=subprocess.PIPE,
-                    check=True,
-                )
+                command = [sys.executable, HERE / "processes.py", *map(str, arguments)]
+                done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
                 times[name].append(time.perf_counter() - start)
                 answers[name], peak = json.loads(done.stdout.splitlines()[-1])
                 peaks[name].append(peak)
@@ -79,9 +79,9 @@ def race_processes(work, commands, rounds=5, tolerance=1e-6, patience=15):
 def arrays(count, width, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((count, width))
-    return x, x @ (rng.standard_normal(width) * (np.arange(width) % 2 == 0)) + 3 * rng.standard_normal(
-        count
-    ) + 1
+    coefficients = rng.standard_normal(width)
+    coefficients[1::2] = 0
+    return x, x @ coefficients + 3 * rng.standard_normal(count) + 1
 
 
 def slopes(model):

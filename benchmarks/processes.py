@@ -21,9 +21,8 @@ def ordinate(*arguments):
 
 
 def ordinate_fit(path):
-    return [
-        row["estimate"] for row in json.loads(ordinate("fit", path, "y ~ .", "--json"))["coefficients"][1:21]
-    ]
+    coefficients = json.loads(ordinate("fit", path, "y ~ .", "--json"))["coefficients"]
+    return [row["estimate"] for row in coefficients[1:21]]
 
 
 def ordinate_predict(model, path, output, *options):
@@ -86,28 +85,22 @@ def polars_ds(path):
     return table.select(query).item().to_list()[:20]
 
 
+def slopes_of(estimator, path):
+    table = with_dummies(path)
+    estimator.fit(table.drop("y").to_numpy(writable=True), table["y"].to_numpy())
+    return estimator.coef_[:20].tolist()
+
+
 def ridge(path):
     from sklearn.linear_model import Ridge
 
-    table = with_dummies(path)
-    return (
-        Ridge(1e-9, solver="cholesky", copy_X=False)
-        .fit(table.drop("y").to_numpy(writable=True), table["y"].to_numpy())
-        .coef_[:20]
-        .tolist()
-    )
+    return slopes_of(Ridge(1e-9, solver="cholesky", copy_X=False), path)
 
 
 def linear_regression(path):
     from sklearn.linear_model import LinearRegression
 
-    table = with_dummies(path)
-    return (
-        LinearRegression(copy_X=False)
-        .fit(table.drop("y").to_numpy(writable=True), table["y"].to_numpy())
-        .coef_[:20]
-        .tolist()
-    )
+    return slopes_of(LinearRegression(copy_X=False), path)
 
 
 def statsmodels(path):
@@ -125,12 +118,8 @@ def glum(path):
     from glum import GeneralizedLinearRegressor
 
     table = scan(path).with_columns(pl.col("g").cast(pl.Categorical)).collect().to_pandas()
-    return (
-        GeneralizedLinearRegressor(alpha=0, drop_first=True)
-        .fit(table[[*NUMBERS, "g"]], table["y"])
-        .coef_[:20]
-        .tolist()
-    )
+    model = GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(table[[*NUMBERS, "g"]], table["y"])
+    return model.coef_[:20].tolist()
 
 
 if __name__ == "__main__":

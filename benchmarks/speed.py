@@ -1,4 +1,4 @@
-"""Speed and memory beside the peers. Each gets its own layout outside the timing; we also give standard errors."""
+"""Speed and memory beside the peers. Each gets its own layout, untimed; we also give standard errors."""
 
 import os
 from unittest import mock
@@ -21,7 +21,7 @@ def ours(x, y, kernel="", **options):
     return call
 
 
-def peers(x, y, slow=True):
+def peers(x, y):
     import polars_ds as pds
     from glum import GeneralizedLinearRegressor
     from polars_ds.linear_models import LR
@@ -30,16 +30,14 @@ def peers(x, y, slow=True):
     table, columns = pl.DataFrame(x).with_columns(y=y), np.asfortranarray(x)
     with_ones = np.asfortranarray(np.column_stack([x, np.ones(len(y))]))
     query = pds.lin_reg(*table.columns[:-1], target="y", add_bias=True, solver="choleskey", singular_x_tol=0)
-    quick = {
+    return {
         "polars-ds, frame": lambda: table.select(query).item().to_numpy()[:-1],
         "polars-ds, arrays": lambda: LR(has_bias=True, solver="choleskey").fit(columns, y[:, None]).coeffs(),
         "scikit-learn Ridge (Cholesky)": lambda: linear_model.Ridge(1e-9, solver="cholesky").fit(x, y).coef_,
         "glum": lambda: GeneralizedLinearRegressor(alpha=0).fit(columns, y).coef_,
-    }
-    return quick | {
         "scikit-learn LinearRegression": lambda: linear_model.LinearRegression().fit(columns, y).coef_,
         "statsmodels": lambda: OLS(y, with_ones, hasconst=True).fit(method="qr").params[:-1],
-    } if slow else quick  # fmt: skip
+    }
 
 
 def dense():
@@ -63,50 +61,33 @@ def tiny():
     def repeated(call):
         return lambda: [call() for _ in range(1000)][-1]
 
-    race(
-        "Arrays 100×5, a thousand times",
-        {name: repeated(call) for name, call in {"Ordinate": fit, **peers(x, y)}.items()},
-        3,
-    )
+    contenders = {name: repeated(call) for name, call in {"Ordinate": fit, **peers(x, y)}.items()}
+    race("Arrays 100×5, a thousand times", contenders, rounds=3)
 
 
 def tuning():
     x, y = arrays(500_000, 100)
     ridges = np.geomspace(1e-2, 1e6, 100)
     contenders = {"Ordinate": ours(x, y, penalty=od.Ridge(ridges, standardize=False))}
-    race(
-        "Ridge, 100 penalties by leave-one-out",
-        contenders | {"scikit-learn RidgeCV": lambda: linear_model.RidgeCV(ridges).fit(x, y).coef_},
-        3,
-    )
+    contenders["scikit-learn RidgeCV"] = lambda: linear_model.RidgeCV(ridges).fit(x, y).coef_
+    race("Ridge, 100 penalties by leave-one-out", contenders, rounds=3)
     columns = np.asfortranarray(x)
     contenders = {"Ordinate": ours(x, y, penalty=od.Lasso(standardize=False))}
     peer = linear_model.LassoCV(cv=10, eps=1e-4, precompute=True, n_jobs=-1)
-    race(
-        "Lasso, 100 penalties by 10 folds",
-        contenders | {"scikit-learn LassoCV": lambda: peer.fit(columns, y).coef_},
-        3,
-        1e-3,
-    )
+    contenders["scikit-learn LassoCV"] = lambda: peer.fit(columns, y).coef_
+    race("Lasso, 100 penalties by 10 folds", contenders, rounds=3, tolerance=1e-3)
     contenders = {"Ordinate": ours(x, y, penalty=od.Bayes(standardize=False))}
-    race(
-        "Bayes",
-        contenders
-        | {"scikit-learn BayesianRidge": lambda: linear_model.BayesianRidge().fit(columns, y).coef_},
-        3,
-    )
+    contenders["scikit-learn BayesianRidge"] = lambda: linear_model.BayesianRidge().fit(columns, y).coef_
+    race("Bayes", contenders, rounds=3)
 
 
 def sgd():
     x, y = arrays(500_000, 100)
     peer = linear_model.SGDRegressor(penalty=None, max_iter=5, tol=None, random_state=0)
     solver = od.SGD(epochs=5, tol=0)
-    race(
-        "Five epochs of SGD",
-        {"Ordinate": ours(x, y, solver=solver), "scikit-learn SGDRegressor": lambda: peer.fit(x, y).coef_},
-        3,
-        0.05,
-    )
+    contenders = {"Ordinate": ours(x, y, solver=solver)}
+    contenders["scikit-learn SGDRegressor"] = lambda: peer.fit(x, y).coef_
+    race("Five epochs of SGD", contenders, rounds=3, tolerance=0.05)
     least = od.fit_arrays(x, y).sigma_ml ** 2
     excess = (
         od.fit_arrays(x, y, solver=solver).sigma_ml ** 2 / least - 1,
@@ -122,13 +103,9 @@ def large_files():
         x, y = arrays(5_000_000, 20)
         level = np.random.default_rng(1).integers(0, 50, len(y))
         names = pl.Series([f"g{i:02}" for i in range(50)]).gather(level)
-        table = pl.DataFrame(
-            {
-                "y": (y + level / 50).round(4),
-                **{f"x{j}": (3 * x[:, j] + 10 * (j % 2)).round(4 + (j < 11)) for j in range(20)},
-                "g": names,
-            }
-        )
+        decimals = [5] * 11 + [4] * 9
+        numbers = {f"x{j}": (3 * x[:, j] + 10 * (j % 2)).round(decimals[j]) for j in range(20)}
+        table = pl.DataFrame({"y": (y + level / 50).round(4), **numbers, "g": names})
         table.write_csv(csv)
         table.write_parquet(parquet)
     return csv, parquet
@@ -136,13 +113,15 @@ def large_files():
 
 def files():
     for path in large_files():
-        kind = f"{path.suffix[1:].capitalize().replace('Csv', 'CSV')}, 5,000,000 rows ({path.stat().st_size / 1e6:.0f} MB)"
+        form = "CSV" if path.suffix == ".csv" else "Parquet"
+        kind = f"{form}, 5,000,000 rows ({path.stat().st_size / 1e6:.0f} MB)"
         names = {
             "Ordinate": "ordinate_fit",
             "Polars, only reading": "only_read",
             "Polars + polars-ds": "polars_ds",
+            "Polars + glum": "glum",
+            "Polars + Ridge (Cholesky)": "ridge",
         }
-        names |= {"Polars + glum": "glum", "Polars + Ridge (Cholesky)": "ridge"}
         if path.suffix == ".csv":
             names |= {"Polars + LinearRegression": "linear_regression", "Polars + statsmodels": "statsmodels"}
         race_processes(kind, {name: (call, path) for name, call in names.items()})
@@ -163,11 +142,8 @@ def predict():
 
 def startup():
     ames = HERE.parent / "examples" / "ames.csv"
-    race_processes(
-        "Ames, whole process",
-        {"Ordinate": ("ordinate_ames", ames), "statsmodels": ("statsmodels_ames", ames)},
-        7,
-    )
+    commands = {"Ordinate": ("ordinate_ames", ames), "statsmodels": ("statsmodels_ames", ames)}
+    race_processes("Ames, whole process", commands, rounds=7)
 
 
 def growth():
@@ -176,11 +152,8 @@ def growth():
     for copy in range(10):
         if not (folder / f"{copy}.parquet").exists():
             os.link(parquet, folder / f"{copy}.parquet")
-    race_processes(
-        "Growth",
-        {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)},
-        patience=40,
-    )
+    commands = {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)}
+    race_processes("Growth", commands, patience=40)
 
 
 def panel(count, width, levels):
@@ -193,10 +166,14 @@ def panel(count, width, levels):
 def groups():
     table, formula = panel(5_000_000, 5, 10_000)
     parts = [(part[:, 1:-1].to_numpy(), part["y"].to_numpy()) for part in table.sort("g").partition_by("g")]
-    race("10,000 groups of 500 rows", {
-        "Ordinate": lambda: od.fit(table, formula, by="g").coefficients.filter(term="x0")["estimate"].to_numpy(),
-        "a loop over scikit-learn": lambda: [linear_model.LinearRegression().fit(x, y).coef_[0] for x, y in parts],
-    }, 3)  # fmt: skip
+
+    def by_group():
+        return od.fit(table, formula, by="g").coefficients.filter(term="x0")["estimate"].to_numpy()
+
+    def loop():
+        return [linear_model.LinearRegression().fit(x, y).coef_[0] for x, y in parts]
+
+    race("10,000 groups of 500 rows", {"Ordinate": by_group, "a loop over scikit-learn": loop}, rounds=3)
 
 
 def errors():
@@ -216,14 +193,10 @@ def errors():
     race("Absorbing 100,000 levels in 5,000,000 rows", absorbed, 3)
     table, formula = panel(5_000_000, 10, 1_000)
     frame = table.to_pandas()
-    race(
-        "HC3 errors, 5,000,000×10",
-        {"Ordinate": fit(formula, table, se="HC3"), "pyfixest": feols(formula, frame, "HC3")},
-        3,
-        1e-5,
-    )
-    race(
-        "Clustered errors, 5,000,000×10",
-        {"Ordinate": fit(formula, table, cluster="g"), "pyfixest": feols(formula, frame, {"CRV1": "g"})},
-        3,
-    )
+    robust = {"Ordinate": fit(formula, table, se="HC3"), "pyfixest": feols(formula, frame, "HC3")}
+    race("HC3 errors, 5,000,000×10", robust, rounds=3, tolerance=1e-5)
+    clustered = {
+        "Ordinate": fit(formula, table, cluster="g"),
+        "pyfixest": feols(formula, frame, {"CRV1": "g"}),
+    }
+    race("Clustered errors, 5,000,000×10", clustered, rounds=3)
