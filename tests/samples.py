@@ -22,10 +22,18 @@ TABLE = pl.DataFrame(
         "town": ["Ames", "Köln", "New York"] * 8,
     }
 )
-_X = TABLE.select(
-    pl.lit(1), "area", "rate", pl.col("sold", "pool").cast(int), k=pl.col("town") == "Köln",
-    n=pl.col("town") == "New York",
-).cast(float).to_numpy()  # fmt: skip
+_X = (
+    TABLE.select(
+        pl.lit(1),
+        "area",
+        "rate",
+        pl.col("sold", "pool").cast(int),
+        k=pl.col("town") == "Köln",
+        n=pl.col("town") == "New York",
+    )
+    .cast(float)
+    .to_numpy()
+)
 THETA = exact_fit(_X, TABLE["price"].to_numpy())[0].astype(float)
 
 

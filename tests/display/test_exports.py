@@ -47,9 +47,18 @@ def test_names_stay_text_in_markdown_and_html(model):
 def test_names_stay_text_in_latex(model):
     lines = od.table(model, "latex").splitlines()
     assert [line.split(" & ")[0] for line in lines[5:-2]] == [
-        r"\textless{}script\textgreater{}", r"\$x\_1\$", "{[}bold{]}", "=1+1", r"a\textbar{}b", "{*}a{*}",
-        r"\_a\_", "@SUM(A1)", "$-$2+3", r"50\% \& \textbackslash{}x", r"a\_b",
-    ]  # fmt: skip
+        r"\textless{}script\textgreater{}",
+        r"\$x\_1\$",
+        "{[}bold{]}",
+        "=1+1",
+        r"a\textbar{}b",
+        "{*}a{*}",
+        r"\_a\_",
+        "@SUM(A1)",
+        "$-$2+3",
+        r"50\% \& \textbackslash{}x",
+        r"a\_b",
+    ]
     assert lines[0] == r"\begin{tabular}{lrrrrrr}"
     assert od.table([model, model], "latex").isascii()
 

@@ -21,9 +21,14 @@ from ordinate import plots
 from ordinate.display import canvas
 
 ROW_PICTURES = [
-    plots.fitted_curve, plots.actual_vs_predicted, plots.residuals, plots.qq, plots.scale_location,
-    plots.leverage, plots.effect,
-]  # fmt: skip
+    plots.fitted_curve,
+    plots.actual_vs_predicted,
+    plots.residuals,
+    plots.qq,
+    plots.scale_location,
+    plots.leverage,
+    plots.effect,
+]
 
 
 def drawn(picture, *args, size=canvas.SIZE, **options):

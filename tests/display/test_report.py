@@ -84,11 +84,20 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
     folder, source = hostile
     (folder / "probe.html").write_text(PROBE)
     command = [
-        CHROMIUM, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-        "--disable-background-networking", "--disable-component-update", "--allow-file-access-from-files",
-        f"--user-data-dir={tmp_path}", *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
-        "--dump-dom", (folder / "probe.html").as_uri(),
-    ]  # fmt: skip
+        CHROMIUM,
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--allow-file-access-from-files",
+        f"--user-data-dir={tmp_path}",
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+        "--dump-dom",
+        (folder / "probe.html").as_uri(),
+    ]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
     assert seen["headings"][:2] == ["Findings", "Tables"]
@@ -105,8 +114,12 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
     ("formula", "options", "present", "absent"),
     [
         ("y ~ x", {"weights": "1/z"}, ["Fitted curve", "Residuals against leverage"], ["Penalty path"]),
-        ("y ~ x + g", {"penalty": od.Lasso("auto")}, ["Penalty path", "Validation curve"],
-         ["Residuals against leverage"]),
+        (
+            "y ~ x + g",
+            {"penalty": od.Lasso("auto")},
+            ["Penalty path", "Validation curve"],
+            ["Residuals against leverage"],
+        ),
         ("y ~ x + z", {"penalty": od.Bayes()}, ["Evidence for the penalty"], []),
         ("y ~ x + z", {"solver": "sgd"}, ["Loss", "Effect of z"], ["Descent"]),
         ("y ~ x * g", {"solver": "gd"}, ["Loss", "Descent", "Effect of x:g"], []),
@@ -116,7 +129,7 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
         ("I(2 * x) ~ x", {}, ["Fitted curve"], ["Normal Q–Q"]),
         ("y ~ 1", {}, ["Normal Q–Q"], ["Effect"]),
     ],
-)  # fmt: skip
+)
 @pytest.mark.usefixtures("unrendered")
 def test_each_kind_of_model_gets_the_pictures_that_suit_it(tmp_path, formula, options, present, absent):
     shown = titles(page(tmp_path, od.fit(sample(), formula, **options), sample()))

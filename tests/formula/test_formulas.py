@@ -68,10 +68,17 @@ def test_a_reference_level_is_the_intercept():
     assert model.estimates["Intercept"] == pytest.approx(TABLE.filter(a="b")["y"].mean())
 
 
-@pytest.mark.parametrize("make", [
-    lambda v: pl.DataFrame({"g": pl.Series(v, dtype=pl.Enum(["low", "mid", "none", "high"])), "y": range(6)}),
-    lambda v: pd.DataFrame({"g": pd.Categorical(v, ["low", "mid", "none", "high"], ordered=True), "y": range(6)}),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda v: pl.DataFrame(
+            {"g": pl.Series(v, dtype=pl.Enum(["low", "mid", "none", "high"])), "y": range(6)}
+        ),
+        lambda v: pd.DataFrame(
+            {"g": pd.Categorical(v, ["low", "mid", "none", "high"], ordered=True), "y": range(6)}
+        ),
+    ],
+)
 def test_an_ordered_column_keeps_its_order(make):
     assert list(od.fit(make(["high", "low", "mid"] * 2), "y ~ g").estimates) == [
         "Intercept",

@@ -52,9 +52,16 @@ def test_more_columns_than_one_panel(kernel):
 
 @pytest.mark.parametrize(
     "layout",
-    [np.asfortranarray, lambda x: x[::-1], lambda x: x[:, ::-1], lambda x: x[::2, ::3], lambda x: x[:, 1:],
-     lambda x: x.astype(np.float32), lambda x: np.broadcast_to(x[0], x.shape)],
-)  # fmt: skip
+    [
+        np.asfortranarray,
+        lambda x: x[::-1],
+        lambda x: x[:, ::-1],
+        lambda x: x[::2, ::3],
+        lambda x: x[:, 1:],
+        lambda x: x.astype(np.float32),
+        lambda x: np.broadcast_to(x[0], x.shape),
+    ],
+)
 def test_any_layout_and_read_only(kernel, layout):
     x = layout(np.random.default_rng(0).normal(size=(21, 10)))
     x.flags.writeable = False

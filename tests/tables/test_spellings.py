@@ -55,11 +55,21 @@ SAME = {
     **{
         pattern: text(sold=f"{{:{pattern}}}".format)
         for pattern in (
-            "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y",
-            "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S+00:00", "%m/%d/%Y %I:%M %p",
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%m/%d/%y",
+            "%Y/%m/%d",
+            "%d-%b-%Y",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            "%d %b %Y",
+            "%Y-%m-%dT%H:%M:%SZ",
+            "%Y-%m-%d %H:%M:%S+00:00",
+            "%m/%d/%Y %I:%M %p",
         )
     },
-}  # fmt: skip
+}
 
 TOTAL = f"{TABLE['price'].sum():.0f},{TABLE['area'].sum()},,,,Total"
 UNITS = "USD,sq ft,%,day,,"
@@ -78,7 +88,7 @@ REFUSED = {
     "cut off": (text()[:-25], "data row 24", "cut off"),
     "open quote": (joined(HEADER, *ROWS[:3], '"' + ROWS[3], *ROWS[4:]), "data row 4", "quote"),
     "blank": ("\n \n", "is empty"),
-}  # fmt: skip
+}
 
 SETTLED = {
     "separator": (text("~"), "--sep", {"sep": "~"}),
