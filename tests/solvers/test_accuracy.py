@@ -163,3 +163,12 @@ def test_very_wide_arrays_take_plain_products_only_where_ten_digits_are_sure(wei
     assert redone.estimates == exact.estimates
     with pytest.raises(od.OptionError, match="pairs=True"):
         od.update(quick, (x * np.append([1e4, 1e4], np.ones(499)), y, *[weights] * weighted))
+
+
+@pytest.mark.parametrize("shape", [(12_001, 520), (900_001, 9)])
+def test_threads_change_no_bit(shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=shape)
+    y = x[:, 0] + rng.normal(size=len(x))
+    first, *others = (od.fit_arrays(x, y, threads=threads).coefficients for threads in (1, 2, 3))
+    assert all(first.equals(other) for other in others)

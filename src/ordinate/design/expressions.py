@@ -54,7 +54,8 @@ def compared_number(text: str, column: str, design: Design) -> float:
     except ValueError:
         like = "2020-12-31" if design.kinds[column] == "date" else "12"
         raise FormulaError(
-            f"{quoted(column)} is a {design.kinds[column]} column, so it cannot be compared with {quoted(text)}. "
+            f"{quoted(column)} is a {design.kinds[column]} column, "
+            f"so it cannot be compared with {quoted(text)}. "
             f"Write a value such as {like!r}."
         ) from None
 

@@ -77,7 +77,7 @@ class SampleRows:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The only way from a batch to the rows of a fit: the fold, the filter, the needed columns, the weights."""
+    """The only way from a batch to the rows of a fit: fold, filter, needed columns and weights."""
 
     where: RowFilter | None = None
     required: tuple[str, ...] = ()  # columns outside the formula that must have a value

@@ -77,7 +77,8 @@ class LassoRegression(Estimator):
             path = lasso.path(box.reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
             chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
             notes += (
-                f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE {number(errors.min())}).",
+                f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE "
+                f"{number(errors.min())}).",
                 *edge_note("lasso penalty", strengths, best),
                 *edge_note("ridge penalty", ridges, row),
             )

@@ -24,7 +24,8 @@ def error_notes(fit: Fit) -> list[str]:
         return []
     if fit.robust:
         return [
-            "A penalised fit has no p-values. Its robust errors and intervals measure how the estimates vary, "
+            "A penalised fit has no p-values. "
+            "Its robust errors and intervals measure how the estimates vary, "
             "and leave out how far the penalty shrinks them."
         ]
     return ["A penalised fit has no p-values. Its errors and intervals are those of the posterior."]

@@ -71,7 +71,10 @@ class RidgeRegression(Estimator):
 
     def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
-        note = f"The {what}, {number(strengths[best])}, has the least leave-one-out error (RMSE {number(errors[best])})."
+        note = (
+            f"The {what}, {number(strengths[best])}, has the least leave-one-out error (RMSE "
+            f"{number(errors[best])})."
+        )
         if self.bounds:
             note += " That error takes a coefficient at its bound to stay there."
         return (note, *edge_note(what, strengths, best))

@@ -27,6 +27,10 @@ from ordinate.tables.arrays import ArrayTable, is_sparse
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
 
+_UNMEASURED = (
+    "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are none."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class StochasticDescent(Descent):
@@ -137,7 +141,7 @@ def _judge_by_moments(system: Problem, order: DeckOrder, theta: Floats) -> tuple
 def _unmeasured(
     task: Task, summary: ColumnMoments, outcome: Outcome, strength: float, scales: Floats
 ) -> Solution:
-    """Without moments the error comes from the last epoch, and the degrees of freedom from each column alone."""
+    """Without moments, the error is the last epoch's, and each column's freedom is counted alone."""
     theta, response = outcome.theta, summary.chosen((response_key(task.response),))
     squares = float(outcome.trace.measures["loss"][-1]) - strength * float(
         (scales * theta) @ (scales * theta)
@@ -157,6 +161,7 @@ def _unmeasured(
         converged=outcome.converged,
         details=outcome.details | ({"ridge": strength} if strength else {}),
         notes=(
-            "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are none.",
+            "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are "
+            "none.",
         ),
     )

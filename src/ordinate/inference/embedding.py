@@ -15,8 +15,8 @@ from ordinate.tables.columns.column_type import Reading
 def embedding(small: Fit, large: Fit) -> Floats:
     """T, where X_small = X_large·T over the columns that each model kept.
 
-    A column that both have is found by name. Any other, such as x beside poly(x, 2), is regressed on the large
-    model's columns over made-up rows, where it must fit exactly.
+    A column that both have is found by name. Any other, such as x beside poly(x, 2), is regressed on the
+    large model's columns over made-up rows, where it must fit exactly.
     """
     names = f"{small.design.formula.text!r} and {large.design.formula.text!r}"
     a, b = small.design.formula, large.design.formula

@@ -72,7 +72,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
     if small.error_kind != large.error_kind:
         warn(
-            f"The models {names} have different kinds of errors. The test uses the second's: {large.error_kind}."
+            f"The models {names} have different kinds of errors. The test uses the second's: "
+            f"{large.error_kind}."
         )
     if not large.robust and not _shows_nesting(a, b):
         warn(

@@ -148,7 +148,7 @@ class Predictor:
 
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:
-        """The training rows of all the fits together: their number, and their mean response on both scales."""
+        """The number of training rows in all the fits, and their mean response on both scales."""
         counts = np.array([fit.n for fit in self.fits.values()])
         fitted, original = (counts / counts.sum()) @ [fit.means for fit in self.fits.values()]
         return float(counts.sum()), (float(fitted), float(original))

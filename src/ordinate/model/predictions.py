@@ -78,7 +78,8 @@ def _plain_array(
         parts, remarks = scanner.total(values) or ([np.empty((0, len(predictors)))], Remarks())
     if remarks.counts:
         warn(
-            f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: {remarks.reasons()}."
+            f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: "
+            f"{remarks.reasons()}."
         )
     return np.concatenate(parts)[:, 0 if len(predictors) == 1 else slice(None)]
 

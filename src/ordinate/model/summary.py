@@ -80,7 +80,7 @@ def _share(value: float) -> str:
 
 
 def coefficient_cells(fit: Fit) -> tuple[list[str], list[list[str]]]:
-    """The header and rows of the coefficient table, with only the columns that mean something for this fit."""
+    """The header and rows of the coefficient table, with only the columns that suit this fit."""
     titles = {"estimate": "Estimate"}
     if fit.error_kind == "posterior":
         titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}

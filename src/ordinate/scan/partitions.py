@@ -17,7 +17,7 @@ from ordinate.scan.lottery import lots
 
 @dataclass(frozen=True)
 class Shuffled:
-    """Each run of len(pattern) rows gets the pattern in a seeded order, so sizes are exact without a count."""
+    """Each run of len(pattern) rows gets the pattern in a seeded order, so sizes are exact with no count."""
 
     pattern: tuple[int, ...]
     seed: int

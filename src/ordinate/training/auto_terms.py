@@ -1,5 +1,6 @@
 """The recipe of `--auto`: which columns to leave out, and which to smooth."""
 
+from collections.abc import Collection
 import re
 from dataclasses import replace
 
@@ -19,7 +20,10 @@ _IDENTIFIER_NAME = re.compile(
 )
 
 
-def rewritten(design: Design, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:
+def rewritten(
+    design: Design, profiles: dict[str, Profile], bounded: Collection[str]
+) -> tuple[Design, list[str]]:
+    """A column with a bound stays a straight line, so that the bound keeps its meaning."""
     constant, identifiers, smoothed = [], [], []
     terms: list[Term] = []
     for term in design.formula.terms:
@@ -34,7 +38,7 @@ def rewritten(design: Design, profiles: dict[str, Profile]) -> tuple[Design, lis
             ):
                 identifiers.append(node.name)
                 continue
-            if not is_text and distinct >= ENOUGH_VALUES:
+            if not is_text and distinct >= ENOUGH_VALUES and node.name not in bounded:
                 smoothed.append(node.name)
                 term = (Factor.parse(f"smooth({term[0].source})", whole_factor=True),)
         terms.append(term)
@@ -51,7 +55,7 @@ def rewritten(design: Design, profiles: dict[str, Profile]) -> tuple[Design, lis
 
 
 def _names_rows(name: str, profile: Profile, kind: str) -> bool:
-    """Text with nearly a level a row; or whole numbers that never repeat, and are named or packed like a counter."""
+    """Text with nearly a level a row; or whole numbers that never repeat, named or packed like a counter."""
     values = profile.values
     if kind == "text":
         return values.shift > 0 or is_identifier(len(values.counts), values.n)

@@ -38,7 +38,8 @@ class Binding:
         given = frequency_weights if self.frequency else weights
         if not isinstance(given, str | None):
             raise OptionError(
-                "With a formula, the weights are a column or an expression, such as '1/area'. Add them to the table."
+                "With a formula, the weights are a column or an expression, such as '1/area'. "
+                "Add them to the table."
             )
         self.sample = request.sample
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
@@ -118,6 +119,7 @@ def inherited(design: Design, like: Design) -> Design:
         or not own <= set(design.kinds)
     ):
         raise OptionError(
-            f"--like needs the same formula and weights as that model, whose formula is {like.formula.text!r}."
+            "--like needs the same formula and weights as that model, "
+            f"whose formula is {like.formula.text!r}."
         )
     return replace(like, kinds={**design.kinds, **like.kinds})

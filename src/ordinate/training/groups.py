@@ -120,7 +120,7 @@ class _Builder:
 
 
 def _present(design: Design, moments: Moments, group: int) -> Mask:
-    """Leave out the levels that a group lacks. A number times a level may be zero although the level is there."""
+    """Leave out the levels that a group lacks. A number times a level may be zero where the level is not."""
     terms, filled = design.formula.terms, moments.sums.hi[group].diagonal() > 0
     categories = [[column for factor in term if (column := design.category(factor))] for term in terms]
     known = {

@@ -34,7 +34,8 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
             else "Fill them in, or use other rows."
         )
         return DataError(
-            f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_blame(dropped)}. {advice}"
+            f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_blame(dropped)}. "
+            f"{advice}"
         )
     if dropped.zero_weight:
         return DataError(f"No rows of {source} are left: every weight is zero.")
@@ -65,7 +66,8 @@ def fit_notes(fit: Fit) -> list[str]:
         notes += [f"{verdict}: {text}" for text in found[:_MOST_RELATIONS]]
         if len(found) > _MOST_RELATIONS:
             notes.append(
-                f"{len(found) - _MOST_RELATIONS:,} more columns depend on earlier ones; --json lists each under 'aliased'."
+                f"{len(found) - _MOST_RELATIONS:,} more columns depend on earlier ones; "
+                "--json lists each under 'aliased'."
             )
     elif solution.aliased.any():
         notes.append(
@@ -73,7 +75,8 @@ def fit_notes(fit: Fit) -> list[str]:
         )
     if single := [column for column, levels in fit.layout.levels.items() if len(levels) == 1]:
         notes.append(
-            f"There is only one level of {listed(single)} in the rows used, so there is nothing to compare it with."
+            f"There is only one level of {listed(single)} in the rows used, "
+            "so there is nothing to compare it with."
         )
     if fit.df_resid <= 1e-9:
         notes.append(
@@ -88,11 +91,13 @@ def fit_notes(fit: Fit) -> list[str]:
         notes.append("The response is constant, so the fit is perfect and R² is undefined.")
     elif solution.residual_norm == 0:
         notes.append(
-            "The fit is perfect, to rounding: σ and the standard errors are 0. Was the response computed from the terms?"
+            "The fit is perfect, to rounding: σ and the standard errors are 0. "
+            "Was the response computed from the terms?"
         )
     if solution.digits is not None and solution.digits < 6 and solution.trace is None:
         notes.append(
-            "The columns are so nearly dependent that few digits of the coefficients are sure. Centre them, or use poly()."
+            "The columns are so nearly dependent that few digits of the coefficients are sure. "
+            "Centre them, or use poly()."
         )
     if not fit.design.formula.intercept:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")

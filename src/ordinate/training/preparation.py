@@ -25,7 +25,7 @@ def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
         design = replace(design, fills={} if spec.impute else None)
         profiles = yield partial(_profiles, design, sample)
         if profiles and spec.auto:
-            design, notes = rewritten(design, profiles)
+            design, notes = rewritten(design, profiles, spec.estimator.bounds)
         if profiles and spec.impute:
             design = with_fills(design, profiles)
             notes += _imputation_notes(design, profiles)
@@ -67,7 +67,8 @@ def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]
     notes = []
     if numbers:
         notes.append(
-            f"Missing numbers were filled with the median, and flagged by a missing() term: {listed(numbers, 12)}."
+            "Missing numbers were filled with the median, and flagged by a missing() term: "
+            f"{listed(numbers, 12)}."
         )
     if levels:
         notes.append(f"Missing categories became the level {quoted('(missing)')}: {listed(levels, 12)}.")

@@ -78,7 +78,8 @@ def update(
 def _check_forgetting(factor: float) -> None:
     if isinstance(factor, bool) or not isinstance(factor, Real) or not _LEAST_FACTOR <= float(factor) <= 1:
         raise OptionError(
-            f"The forgetting factor is {factor!r}. Give a number from {_LEAST_FACTOR:g} to 1, which forgets nothing."
+            f"The forgetting factor is {factor!r}. "
+            f"Give a number from {_LEAST_FACTOR:g} to 1, which forgets nothing."
         )
 
 
@@ -94,7 +95,8 @@ def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
         return table_for(design, data, outcomes=True, labels=sample.columns)
     if sample.columns:
         raise OptionError(
-            f"The fit was grouped or filtered by {quoted(sample.columns[0])}, so give a table that has that column."
+            f"The fit was grouped or filtered by {quoted(sample.columns[0])}, "
+            "so give a table that has that column."
         )
     names = [str(name) for name in getattr(data[0], "columns", design.predictors)]
     if names != design.predictors:
