@@ -102,7 +102,8 @@ def test_a_saved_model_applies_it_to_all_but_predictions(tmp_path):
     assert len(leverage) == 400
     assert leverage.drop_nulls().to_list() == pytest.approx(copy.influence(COPY)["leverage"].to_list())
     assert model.predict(COPY.select("a", "c").head(3))["prediction"].is_not_null().all()
-    assert model.predict(DATA)["prediction"].is_not_null().all()
+    with pytest.warns(od.OrdinateWarning, match="Every row was predicted"):
+        assert len(model.predict(DATA)) == 400
     od.report(model, tmp_path / "report.html", DATA)
 
 

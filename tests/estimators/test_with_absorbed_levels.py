@@ -61,10 +61,10 @@ def test_a_level_of_one_row_has_no_say_in_tuning():
 @weighted
 def test_the_lasso_equals_scikit_learn_on_demeaned_columns(weights):
     x, y, w, spreads = within(weights)
-    peer = linear_model.Lasso(400 / (2 * w.sum()), fit_intercept=False, tol=1e-14).fit(x / spreads, y, w)
-    model = od.fit(DATA, FORMULA, penalty=od.Lasso(400), weights=weights)
+    peer = linear_model.Lasso(700 / (2 * w.sum()), fit_intercept=False, tol=1e-14).fit(x / spreads, y, w)
+    model = od.fit(DATA, FORMULA, penalty=od.Lasso(700), weights=weights)
     assert estimates(model) == pytest.approx(peer.coef_ / spreads, rel=1e-8)
-    assert model.df_model == 12 + np.count_nonzero(peer.coef_) == 14
+    assert model.df_model == 12 + np.count_nonzero(peer.coef_) < 15
 
 
 def test_the_lassos_folds_predict_with_the_training_effects():

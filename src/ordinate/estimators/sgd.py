@@ -160,8 +160,5 @@ def _unmeasured(
         df_model=min(summary.count, float(shares.sum())),
         converged=outcome.converged,
         details=outcome.details | ({"ridge": strength} if strength else {}),
-        notes=(
-            "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are "
-            "none.",
-        ),
+        notes=(_UNMEASURED,),
     )

@@ -119,5 +119,5 @@ def learned_precisions(problem: Problem, noise: Gamma, prior: Gamma, tol: float,
     known = len(spectrum.values)
     basis = np.linalg.qr(spectrum.directions.T, mode="complete")[0]
     root = basis / np.sqrt(alpha * np.pad(spectrum.values, (0, len(basis) - known)) ** 2 + lam)
-    centre = problem.means()[: problem.size][slopes] * problem.intercept
+    centre = problem.means()[: problem.size][slopes] if problem.intercept else np.zeros(problem.size)
     return Precisions(float(alpha), float(lam), rounds, bool(converged), centre, root)
