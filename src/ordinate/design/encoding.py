@@ -14,6 +14,7 @@ from ordinate.design.expressions import Evaluator, Value, rounded
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
@@ -78,8 +79,15 @@ def encode(
         ]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
-    absorbed = evaluator.levels(design.formula.absorbed).take(everything) if design.formula.absorbed else None
+    absorbed = many_levels(batch, design.formula.absorbed) if design.formula.absorbed else None
     return Encoded(rows, offset, absorbed, tuple(unusable))
+
+
+def many_levels(batch: Batch, column: str) -> Codes[str]:
+    """The levels in use of a category that gets no columns, and so may have millions."""
+    codes, labels = batch.coded(column)
+    every: Codes[str] = Codes(codes, Labels(labels))
+    return every if batch.chosen is None else every.take(np.arange(batch.count))
 
 
 def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:

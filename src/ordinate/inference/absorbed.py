@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ordinate.design.layout import Layout
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.moments.moments import Moments
@@ -15,19 +17,17 @@ from ordinate.moments.moments import Moments
 
 @dataclass(frozen=True, eq=False)
 class Absorbed:
-    labels: tuple[str, ...]
+    labels: Sequence[str]
     effects: Floats
     total_norm: float  # of the response about its overall mean
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return dict(zip(self.labels, range(len(self.labels))))
+    def _known(self) -> Labels:
+        return Labels.of(self.labels)
 
     def places(self, levels: Codes[str]) -> Ints:
         """Each row's place among the levels, or -1."""
-        return np.array([self._places.get(label, -1) for label in levels.labels], dtype=np.int64)[
-            levels.codes
-        ]
+        return self._known.places(Labels.of(levels.labels))[levels.codes]
 
 
 def level_means(moments: Moments, layout: Layout) -> tuple[Floats, Floats]:

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
-from zlib import crc32
 
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.encoding import AnyBatch
+from ordinate.design.encoding import AnyBatch, many_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Residuals
-from ordinate.kernels.pair import Floats
-from ordinate.kernels.rows import Codes, Sparse, union
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Sparse
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import listed, quoted
@@ -28,29 +27,48 @@ ResidualsOf = Callable[[AnyBatch], Residuals | None]
 
 @dataclass(frozen=True, eq=False)
 class _ClusterSums:
-    labels: tuple[object, ...]
-    sums: Floats
+    scores: KeyedSums[Floats]
 
     def __add__(self, other: _ClusterSums) -> _ClusterSums:
-        labels, places = union(self.labels, other.labels)
-        if len(labels) * self.sums.shape[1] > limits.MOMENT_CELLS:
+        scores = self.scores + other.scores
+        if scores.least_count * scores.runs[0].sums.shape[1] > limits.MOMENT_CELLS:
             raise LimitError(
                 f"Clusters × columns is over the limit of {limits.MOMENT_CELLS:,}. Use coarser clusters."
             )
-        sums = np.pad(self.sums, ((0, len(labels) - len(self.labels)), (0, 0)))
-        sums[places] += other.sums
-        return _ClusterSums(labels, sums)
+        return _ClusterSums(scores)
+
+    def products(self, fit: Fit) -> tuple[Floats, int]:
+        """Return Σ s·s' over the clusters' whitened scores s, and the number of clusters."""
+        triangle, total, count = fit.triangle("A clustered error"), np.zeros(1), 0
+        for piece in self.scores.pieces():
+            scores = triangle.whitened(piece.sums)
+            total, count = total + scores.T @ scores, count + piece.count
+        return total, count
 
 
 @dataclass(frozen=True, eq=False)
 class _Nesting:
-    """For each absorbed level, the least and the greatest hash of a cluster that it was seen in."""
+    """The pairs of an absorbed level and a cluster. Levels lie within clusters if there is one for each."""
 
-    least: Floats
-    greatest: Floats
+    n_levels: int
+    pairs: KeyedSums[Floats] | None  # let go as soon as there are too many
+
+    @staticmethod
+    def of(n_levels: int, levels: Ints, clusters: KeyColumn) -> _Nesting:
+        keys, _ = combinations([KeyColumn.of_integers(levels), clusters])
+        count = len(keys[0].codes)
+        if count > len(keys[0].labels):
+            return _Nesting(n_levels, None)
+        return _Nesting(n_levels, KeyedSums.of(Run(keys, np.empty((count, 0)))))
 
     def __add__(self, other: _Nesting) -> _Nesting:
-        return _Nesting(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
+        if self.pairs is None or other.pairs is None:
+            return _Nesting(self.n_levels, None)
+        pairs = self.pairs + other.pairs
+        return _Nesting(self.n_levels, pairs if pairs.least_count <= self.n_levels else None)
+
+    def holds(self) -> bool:
+        return self.pairs is not None and self.pairs.merged().count == self.n_levels
 
 
 def _cluster_scores(
@@ -60,38 +78,28 @@ def _cluster_scores(
     if rows is None:
         return None
     assert isinstance(rows.batch, Batch)
-    ways: list[Codes[Any]] = [
-        Codes(*rows.batch.levels(column)).take(np.arange(rows.batch.count)) for column in columns
-    ]
-    nesting = []
+    clusters = [KeyColumn.of(many_levels(rows.batch, column)) for column in columns]
+    nesting: tuple[_Nesting, ...] = ()
     if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
-        for way in ways:
-            hashes = np.array([crc32(str(label).encode()) for label in way.labels], dtype=np.float64)[
-                way.codes
-            ]
-            nesting.append(_Nesting(np.full(fit.n_absorbed, np.inf), np.full(fit.n_absorbed, -np.inf)))
-            np.minimum.at(nesting[-1].least, levels, hashes)
-            np.maximum.at(nesting[-1].greatest, levels, hashes)
-    if len(ways) == 2:
-        present, codes = np.unique(ways[0].codes * len(ways[1].labels) + ways[1].codes, return_inverse=True)
-        pairs = zip(*(part.tolist() for part in np.divmod(present, len(ways[1].labels))))
-        ways.append(Codes(codes, tuple((ways[0].labels[i], ways[1].labels[j]) for i, j in pairs)))
+        nesting = tuple(_Nesting.of(fit.n_absorbed, levels, column) for column in clusters)
+    ways = [combinations([column]) for column in clusters]
+    if len(clusters) == 2:
+        ways.append(combinations(clusters))
     sizes = rows.weights * rows.residuals / fit.sigma
-    sums = [np.zeros((len(way.labels), len(fit.layout.keys))) for way in ways]
+    runs = [Run(keys, np.zeros((len(keys[0].codes), len(fit.layout.keys)))) for keys, _ in ways]
     for part, matrix in rows.applied.matrices():
-        for way, total in zip(ways, sums):
-            present, codes = np.unique(way.codes[part], return_inverse=True)
-            total[present] += (
-                Sparse(np.arange(len(codes) + 1), codes, sizes[part], len(present)).to_scipy().T @ matrix
-            )
-    return tuple(_ClusterSums(way.labels, total) for way, total in zip(ways, sums)), tuple(nesting)
+        for (_, places), run in zip(ways, runs):
+            present, codes = np.unique(places[part], return_inverse=True)
+            members = Sparse(np.arange(len(codes) + 1), codes, sizes[part], len(present))
+            run.sums[present] += members.to_scipy().T @ matrix
+    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), nesting
 
 
 def clustered(
     fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str
 ) -> Plan[tuple[Floats, str, float, list[str]]]:
     ways, nesting = yield partial(_cluster_scores, fit, residuals_of, tuple(columns))
-    counts = [len(way.labels) for way in ways]
+    products, counts = zip(*(way.products(fit) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
         raise DataError(
@@ -99,24 +107,18 @@ def clustered(
             "Clustered errors need many."
         )
     meat = np.zeros(1)
-    for sign, way, count in zip((1, 1, -1), ways, counts):
-        scores, count = (
-            fit.triangle("A clustered error").whitened(way.sums),
-            fewest if fit.absorbed else count,
-        )
-        meat = meat + sign * count / (count - 1) * (scores.T @ scores)
-    # Levels that lie within clusters cost no degrees of freedom beyond an intercept's.
-    nested = fit.design.formula.absorbed in columns or any(
-        (each.least == each.greatest).all() for each in nesting
-    )
+    for sign, product, own_count in zip((1, 1, -1), products, counts):
+        count = fewest if fit.absorbed else own_count
+        meat = meat + sign * count / (count - 1) * product
     if kind != "HC0":
-        meat *= (fit.n - 1) / (fit.df_resid + (fit.n_absorbed - 1) * nested)
+        df = fit.df_resid
+        if fit.design.formula.absorbed in columns or any(each.holds() for each in nesting):
+            df += fit.n_absorbed - 1  # levels that lie within clusters cost no more than an intercept
+        meat *= (fit.n - 1) / df
     label = "clustered by " + listed(
         f"{column} ({count:,} clusters)" for column, count in zip(columns, counts)
     )
-    notes = (
-        [f"With only {fewest} clusters, clustered errors tend to be too small."]
-        if fewest < _FEW_CLUSTERS
-        else []
-    )
+    notes = []
+    if fewest < _FEW_CLUSTERS:
+        notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.")
     return meat, label, fewest - 1, notes

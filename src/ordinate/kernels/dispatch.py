@@ -96,6 +96,17 @@ def scatter(rows: Rows, left: Sparse) -> Pair:
     return sums
 
 
+def add_rows(total: Pair | Floats, places: Ints, rows: Pair | Floats) -> None:
+    """total[places] += rows, where no place comes twice. Both are pairs, or neither is."""
+    if isinstance(total, Pair):
+        assert isinstance(rows, Pair)
+        left = compressed(Sparse.indicators(places, total.shape[0]))
+        for half in (rows.hi, rows.lo):
+            active().scatter(len(places), [half], None, None, left, total.hi, total.lo)
+    else:
+        total[places] = total.take(places, 0) + rows
+
+
 def combine(rows: Rows, coefficients: Pair) -> Pair:
     """Return Z·coefficients, with no digits lost where large terms cancel."""
     out = Pair.zeros(rows.count)

@@ -65,6 +65,10 @@ class Pair:
     def __setitem__(self, index: Any, value: Pair) -> None:
         self.hi[index], self.lo[index] = value.hi, value.lo
 
+    def take(self, places: Ints, axis: int) -> Pair:
+        """Faster than indexing, and the result is contiguous."""
+        return Pair(self.hi.take(places, axis), self.lo.take(places, axis))
+
     def copy(self) -> Pair:
         return Pair(self.hi.copy(), self.lo.copy())
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
 
 Key = tuple[Any, ...]
@@ -120,17 +121,21 @@ class Codes(Generic[Label]):
     """A category: each row's index into `labels`."""
 
     codes: Ints
-    labels: tuple[Label, ...]
+    labels: tuple[Label, ...] | Labels
 
     def take(self, rows: Ints | NDArray[np.bool_]) -> Codes[Label]:
         """Keep some rows, and only the labels that they use."""
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.labels)) > 0
-        if used.all():
-            return Codes(codes, self.labels)
-        return Codes(
-            (np.cumsum(used) - 1)[codes], tuple(self.labels[i] for i in np.flatnonzero(used).tolist())
-        )
+        if 16 * len(codes) < len(self.labels):  # one group of many must not pay for the labels of all
+            used, codes = np.unique(codes, return_inverse=True)
+        else:
+            is_used = np.bincount(codes, minlength=len(self.labels)) > 0
+            if is_used.all():
+                return Codes(codes, self.labels)
+            used, codes = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[codes]
+        if isinstance(self.labels, Labels):
+            return Codes(codes, self.labels.take(used))
+        return Codes(codes, tuple(self.labels[i] for i in used.tolist()))
 
 
 def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[tuple[Label, ...], Ints]:

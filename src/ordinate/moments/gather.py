@@ -6,10 +6,11 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.errors import DataError
-from ordinate.kernels.dispatch import cross_products, scatter
+from ordinate.kernels.dispatch import cross_products
 from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import Codes, Rows, Sparse, union
-from ordinate.moments.moments import EMPTY, LevelSums, Moments, check_size
+from ordinate.kernels.rows import Codes, Rows, union
+from ordinate.moments.levels import LevelSums
+from ordinate.moments.moments import EMPTY, Moments, check_size
 
 SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
 
@@ -25,7 +26,7 @@ def moments_of(
     most_columns: int = limits.MOMENT_COLUMNS,
 ) -> tuple[Moments, Floats, Floats]:
     """Return the moments, and the least and greatest value of each dense column."""
-    codes, labels = (groups.codes, groups.labels) if groups else (None, ("",))
+    codes, labels = (groups.codes, tuple(groups.labels)) if groups else (None, ("",))
     check_size(rows.keys, len(labels), most_columns)
     log_weights, counts = np.zeros(len(labels)), np.array([float(rows.count)])
     if codes is not None:
@@ -45,11 +46,7 @@ def moments_of(
         if not np.isfinite(sums.hi).all():
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
-    levels = None
-    if absorbed:
-        levels = LevelSums(
-            absorbed.labels, scatter(rows, Sparse.indicators(absorbed.codes, len(absorbed.labels)))
-        )
+    levels = LevelSums.of(rows, codes, absorbed) if absorbed else None
     return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 
@@ -69,7 +66,7 @@ def folded(moments: Moments) -> Moments:
         result[..., places[seconds]] += sums[..., seconds]
         return result
 
-    absorbed = moments.absorbed and LevelSums(moments.absorbed.labels, fold(moments.absorbed.sums))
+    absorbed = moments.absorbed and moments.absorbed.with_columns(fold)
     return replace(
         moments, keys=keys, sums=fold(fold(moments.sums).transposed()), exponents=exponents, absorbed=absorbed
     )

@@ -12,6 +12,7 @@ from ordinate.errors import LimitError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
+from ordinate.moments.levels import LevelSums as LevelSums
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
@@ -36,26 +37,31 @@ def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COL
         )
 
 
-def _floored(factor: float, weights: Floats) -> Floats:
+def _floored(factor: float | Floats, weights: Floats, heaviest: float | Floats) -> Floats:
     """Groups and absorbed levels share exponents, so one stops fading before its sums would vanish.
 
     By then it weighs far less than the rounding of the others, and its own coefficients are unchanged.
     """
-    return np.where(weights < _FAINTEST * weights.max(), 1.0, factor)
+    return np.where(weights < _FAINTEST * heaviest, 1.0, factor)
 
 
-@dataclass(frozen=True, eq=False)
-class LevelSums:
-    """Σw·z for each level of an absorbed category: the part of the moments that is linear in the levels."""
+def _discounted_levels(levels: LevelSums, factors: Floats) -> LevelSums:
+    """Each level fades with its own group, so that the group's sums stay those of its levels."""
+    weights, heaviest = levels.sums.hi[:, 0], np.zeros(len(factors))
+    np.maximum.at(heaviest, levels.groups, weights)
+    own_factors = _floored(factors[levels.groups], weights, heaviest[levels.groups])
+    return levels.with_sums(levels.sums * own_factors[:, None])
 
-    labels: tuple[str, ...]
-    sums: Pair  # levels × columns, scaled like the row of the moments for the column of ones
 
-    def __post_init__(self) -> None:
-        if len(self.labels) > limits.ABSORBED_LEVELS:
-            raise LimitError(
-                f"The absorbed column has over {limits.ABSORBED_LEVELS:,} levels, which is the limit."
-            )
+def _widened(levels: LevelSums, columns: Ints, width: int) -> LevelSums:
+    """Put column j at columns[j], among zeros."""
+
+    def widen(sums: Pair) -> Pair:
+        wider = Pair.zeros(sums.shape[0], width)
+        wider[:, columns] = sums
+        return wider
+
+    return levels if np.array_equal(columns, np.arange(width)) else levels.with_columns(widen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +98,9 @@ class Moments:
         totals[:, : len(self.groups)] = self.counts, self.log_weights
         totals[:, places] += np.array([other.counts, other.log_weights])
         absorbed = None
-        if first.absorbed and second.absorbed and same and first.absorbed.labels == second.absorbed.labels:
-            absorbed = LevelSums(first.absorbed.labels, first.absorbed.sums + second.absorbed.sums)
-        elif first.absorbed and second.absorbed:
-            labels, levels = union(first.absorbed.labels, second.absorbed.labels)
-            absorbed = LevelSums(labels, Pair.zeros(len(labels), len(keys)))
-            absorbed.sums[: len(first.absorbed.labels), : len(own)] = first.absorbed.sums
-            absorbed.sums[levels if same else np.ix_(levels, columns)] += second.absorbed.sums
+        if first.absorbed and second.absorbed:
+            later = second.absorbed if self.groups == other.groups else second.absorbed.regrouped(places)
+            absorbed = _widened(first.absorbed, own, len(keys)) + _widened(later, columns, len(keys))
         precision = max(self.precision, other.precision)
         return Moments(keys, sums, exponents, totals[0], totals[1], groups, absorbed, precision)
 
@@ -106,23 +108,20 @@ class Moments:
         shift = np.where(self.exponents == EMPTY, 0, self.exponents - exponents)
         if not shift.any():
             return self
-        absorbed = self.absorbed and LevelSums(
-            self.absorbed.labels, self.absorbed.sums.scaled(shift[0] + shift)
-        )
+        absorbed = self.absorbed and self.absorbed.with_columns(lambda sums: sums.scaled(shift[0] + shift))
         return replace(
             self, sums=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
         )
 
     def discounted(self, factor: float) -> Moments:
         """The moments had every weight been multiplied by `factor`."""
-        factors = _floored(factor, self.sums.hi[:, 0, 0])
-        levels, empty = self.absorbed, self.exponents == EMPTY
+        weights, empty = self.sums.hi[:, 0, 0], self.exponents == EMPTY
+        factors = _floored(factor, weights, weights.max())
         moments = replace(
             self,
             sums=self.sums * factors[:, None, None],
             log_weights=self.log_weights + self.counts * np.log(factors),
-            absorbed=levels
-            and LevelSums(levels.labels, levels.sums * _floored(factor, levels.sums.hi[:, 0])[:, None]),
+            absorbed=self.absorbed and _discounted_levels(self.absorbed, factors),
         )
         # A level that is not seen again fades without end, so its size moves into its exponent.
         squares = moments.sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
@@ -130,7 +129,7 @@ class Moments:
         return moments.rescaled(np.where(empty, EMPTY, np.where(np.abs(powers) < _PLAIN_POWER, 0, powers)))
 
     def group(self, index: int, present: Mask) -> Moments:
-        """One group's moments, with only the columns that are `present` in it."""
+        """One group's moments, with its own absorbed levels and only the columns that are `present` in it."""
         sums, only = self.sums[index : index + 1], slice(index, index + 1)
         keys = tuple(key for key, keep in zip(self.keys, present) if keep)
         sums = sums[:, present][:, :, present]
@@ -140,6 +139,7 @@ class Moments:
             self.exponents[present],
             self.counts[only],
             self.log_weights[only],
+            absorbed=self.absorbed and self.absorbed.group(index).with_columns(lambda own: own[:, present]),
             precision=self.precision,
         )
 
@@ -150,9 +150,9 @@ class Moments:
         known = {key: place for place, key in enumerate(self.keys)}
         places = np.array([known.get(key, -1) for key in keys], dtype=np.int64)
         # `take` keeps each group's matrix contiguous, as the kernels need it.
-        sums = Pair(*(half.take(places, 1).take(places, 2) for half in (self.sums.hi, self.sums.lo)))
+        sums = self.sums.take(places, 1).take(places, 2)
         exponents, unseen = self.exponents[places], places < 0
-        absorbed = self.absorbed and LevelSums(self.absorbed.labels, self.absorbed.sums[:, places])
+        absorbed = self.absorbed and self.absorbed.with_sums(self.absorbed.sums.take(places, 1))
         if unseen.any():
             zero = Pair.of(0.0)
             sums[:, unseen], sums[:, :, unseen], exponents[unseen] = zero, zero, EMPTY

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,13 +10,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ordinate.tables.columns.column_type import Reading, label_of
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, Reading, label_of
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Levels = tuple[Ints, tuple[str, ...]]
+Coded = tuple[Ints, pl.Series]
 
 MISSING = ""  # the label of a missing value
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
+_COMPOSABLE = r"[^\x00-\u02ff]"  # normalising is slow, and changes no text without one of these
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Batch:
     chosen: Ints | None = None  # of the frame's rows
     _arrays: dict[str, Floats] = field(default_factory=dict)
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    _coded: dict[str, Coded] = field(default_factory=dict)
     _levels: dict[str, Levels] = field(default_factory=dict)
 
     @property
@@ -71,42 +74,111 @@ class Batch:
     def is_finite(self, column: str) -> bool:
         return not self.is_text(column) and all(map(math.isfinite, self.extremes(column)))
 
-    def levels(self, column: str) -> Levels:
-        """Each row's code, and the labels. Some labels may belong only to rows that were left out."""
-        if column not in self._levels:
-            self._levels[column] = self._coded(self.frame.get_column(column), self.readings[column])
-        codes, labels = self._levels[column]
+    def coded(self, column: str) -> Coded:
+        """As `levels`, with no Python object for each label. Text comes in the order that it first appears.
+
+        If all the labels are whole numbers they stay so, and a missing one is null.
+        """
+        codes, labels = self._coded_frame(column)
         return codes if self.chosen is None else codes[self.chosen], labels
+
+    def levels(self, column: str) -> Levels:
+        """Each row's code, and the sorted labels. Some may belong only to rows that were left out."""
+        if column not in self._levels:
+            codes, values = self._coded_frame(column)
+            labels = [label or MISSING for label in values.cast(pl.String).to_list()]
+            if self.is_text(column):
+                order = sorted(range(len(labels)), key=labels.__getitem__)
+                codes, labels = np.argsort(order)[codes], [labels[place] for place in order]
+            self._levels[column] = codes, tuple(labels)
+        codes, sorted_labels = self._levels[column]
+        return codes if self.chosen is None else codes[self.chosen], sorted_labels
 
     def missing(self, column: str) -> NDArray[np.bool_]:
         if not self.is_text(column):
             return np.isnan(self.numbers(column))
-        codes, labels = self.levels(column)
-        return np.asarray(codes == labels.index(MISSING)) if MISSING in labels else np.zeros(self.count, bool)
+        codes, labels = self.coded(column)
+        place = labels.index_of(MISSING)
+        return np.zeros(self.count, bool) if place is None else np.asarray(codes == place)
 
-    def _coded(self, values: pl.Series, reading: Reading) -> Levels:
-        if reading.kind != "text":
-            return coded_numbers(values.to_numpy(), reading)
-        values = values.fill_null(MISSING) if values.has_nulls() else values
-        coded = values.cast(pl.Categorical(pl.Categories.random()))  # fresh, so its codes are small
-        distinct = coded.unique()
-        used = distinct.to_physical().to_numpy()
-        # Tidying the labels rather than the cells costs nothing on a long column.
-        tidy = [unicodedata.normalize("NFC", label.strip()) for label in distinct.to_list()]
-        tidy = [MISSING if label in self.na else label for label in tidy]
-        places = {label: place for place, label in enumerate(sorted(set(tidy)))}
-        lookup = np.zeros(int(used.max(initial=0)) + 1, dtype=np.int64)
-        lookup[used] = [places[label] for label in tidy]
-        return lookup.take(coded.to_physical().to_numpy()), tuple(places)
+    def _coded_frame(self, column: str) -> Coded:
+        if column not in self._coded:
+            values = self.frame.get_column(column)
+            if self.is_text(column):
+                self._coded[column] = _coded_text(values, self.na)
+            else:
+                self._coded[column] = _coded_numbers(values.to_numpy(), self.readings[column])
+        return self._coded[column]
 
 
-def coded_numbers(values: Floats, reading: Reading) -> Levels:
-    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
-    if reading.kind == "number" and max(-low, high, 0) < 1e15 and high - low < 4 * len(values):
-        whole = values.astype(np.int64)
-        if (whole == values).all():  # identifiers, as a rule: count them rather than sort them
-            present = np.bincount(whole - int(low)) > 0
-            labels = pl.Series(np.flatnonzero(present) + int(low)).cast(pl.String).to_list()
-            return (np.cumsum(present) - 1)[whole - int(low)], tuple(labels)
-    distinct, codes = np.unique(values, return_inverse=True)
-    return codes, tuple(MISSING if x != x else label_of(x, reading.kind) for x in distinct.tolist())
+def _coded_text(cells: pl.Series, na: Sequence[str]) -> Coded:
+    codes, labels = distinct(cells.fill_null(MISSING) if cells.has_nulls() else cells)
+    # Tidying the labels rather than the cells costs nothing on a long column.
+    tidy = labels.str.strip_chars(_SPACES)
+    if tidy.str.contains(_COMPOSABLE).any():
+        tidy = tidy.str.normalize("NFC")
+    if na:
+        tidy = tidy.set(tidy.is_in(list(na)), MISSING)
+    if tidy.equals(labels):
+        return codes, labels
+    places, labels = distinct(tidy)
+    return places[codes], labels
+
+
+def _coded_numbers(values: Floats, reading: Reading) -> Coded:
+    is_number = reading.kind == "number"
+    if is_number and _are_whole(values):
+        return _sorted_distinct(values.astype(np.int64))
+    numbers, codes = np.unique(values, return_inverse=True)
+    if is_number and _are_whole(numbers[~np.isnan(numbers)]):
+        return codes, pl.Series(numbers, nan_to_null=True).cast(pl.Int64)
+    labels = [MISSING if math.isnan(x) else label_of(x, reading.kind) for x in numbers.tolist()]
+    return codes, pl.Series(labels, dtype=pl.String)
+
+
+def _are_whole(values: Floats) -> bool:
+    size = np.maximum(-values.min(initial=0), values.max(initial=0))
+    return bool(size < EXACT_INTEGERS and (np.floor(values) == values).all())
+
+
+def distinct(values: pl.Series) -> Coded:
+    """Return each row's code, and the distinct values: Int64 sorted, and text as it first appears."""
+    if values.dtype != pl.String:
+        return _sorted_distinct(values.to_numpy())
+    values = values.rechunk()
+    firsts = _first_rows(values)
+    used = np.flatnonzero(firsts == np.arange(len(values)))
+    codes = np.empty(len(values), dtype=np.int64)
+    codes[used] = np.arange(len(used))
+    # Appending nothing copies the text. Otherwise a few labels would keep all the cells alive.
+    return codes[firsts], values.gather(used) + ""
+
+
+def _sorted_distinct(values: Ints) -> Coded:
+    low = int(values.min()) if len(values) else 0
+    if int(values.max(initial=low)) - low < 4 * len(values):  # close enough to mark, which beats a sort
+        offsets = values - low
+        present = np.zeros(int(offsets.max()) + 1, dtype=bool)
+        present[offsets] = True
+        return (np.cumsum(present) - 1)[offsets], pl.Series(np.flatnonzero(present) + low)
+    numbers, codes = np.unique(values, return_inverse=True)
+    return codes, pl.Series(numbers)
+
+
+def _first_rows(values: pl.Series) -> Ints:
+    """For each row, the first that has its value. With many values, this is far faster than a Categorical.
+
+    A hash only proposes that row. Where the two values differ, the row is tried again with another hash.
+    """
+    firsts, rows = np.empty(len(values), dtype=np.int64), np.arange(len(values))
+    seed = 0
+    while len(rows):
+        size = 2 << len(rows).bit_length()
+        slots = values.hash(seed).to_numpy().view(np.int64) & (size - 1)
+        table = np.empty(size, dtype=np.int32)
+        table[slots[::-1]] = np.arange(len(rows) - 1, -1, -1)  # backwards, so that the first row stays
+        proposed = table[slots]
+        firsts[rows] = rows[proposed]
+        differs = values.gather(proposed) != values
+        rows, values, seed = rows[differs.to_numpy()], values.filter(differs), seed + 1
+    return firsts

@@ -97,7 +97,7 @@ class GroupExtents:
         least, most = (np.fmin, np.fmax) if design.imputed else (np.minimum, np.maximum)
         sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in _responses(design, batch)]
         return GroupExtents(
-            groups.labels,
+            tuple(groups.labels),
             np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size),
             np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size),
             np.array([*sums, rows if copies is None else reduced(np.add, copies, 0.0), rows]),
