@@ -15,6 +15,7 @@ def main():
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     import common
+    import levels
     import quality
     import speed
 
@@ -24,7 +25,15 @@ def main():
     benchmarks = [speed.dense, speed.tiny, speed.files, speed.tuning, speed.sgd, speed.startup, speed.predict]
     known = {
         b.__name__: b
-        for b in (*benchmarks, speed.growth, speed.groups, speed.errors, quality.nist, quality.auto)
+        for b in (
+            *benchmarks,
+            speed.growth,
+            speed.groups,
+            speed.errors,
+            levels.levels,
+            quality.nist,
+            quality.auto,
+        )
     }
     if unknown := set(sys.argv[1:]) - set(known):
         raise SystemExit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}")

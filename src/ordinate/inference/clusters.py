@@ -13,6 +13,7 @@ from ordinate.design.encoding import AnyBatch, many_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Residuals
+from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
@@ -71,14 +72,25 @@ class _Nesting:
         return self.pairs is not None and self.pairs.merged().count == self.n_levels
 
 
+def _clusters(rows: Residuals, column: str) -> KeyColumn:
+    assert isinstance(rows.batch, Batch)
+    levels = rows.applied.levels
+    if (
+        levels is not None
+        and column == rows.applied.fit.design.formula.absorbed
+        and rows.batch.is_text(column)
+    ):
+        return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
+    return KeyColumn.of(many_levels(rows.batch, column))
+
+
 def _cluster_scores(
     fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], batch: AnyBatch
 ) -> tuple[tuple[_ClusterSums, ...], tuple[_Nesting, ...]] | None:
     rows = residuals_of(batch)
     if rows is None:
         return None
-    assert isinstance(rows.batch, Batch)
-    clusters = [KeyColumn.of(many_levels(rows.batch, column)) for column in columns]
+    clusters = [_clusters(rows, column) for column in columns]
     nesting: tuple[_Nesting, ...] = ()
     if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
         nesting = tuple(_Nesting.of(fit.n_absorbed, levels, column) for column in clusters)
@@ -91,7 +103,7 @@ def _cluster_scores(
         for (_, places), run in zip(ways, runs):
             present, codes = np.unique(places[part], return_inverse=True)
             members = Sparse(np.arange(len(codes) + 1), codes, sizes[part], len(present))
-            run.sums[present] += members.to_scipy().T @ matrix
+            add_rows(run.sums, present, members.to_scipy().T @ matrix)
     return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), nesting
 
 

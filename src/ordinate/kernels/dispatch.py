@@ -104,6 +104,7 @@ def add_rows(total: Pair | Floats, places: Ints, rows: Pair | Floats) -> None:
         for half in (rows.hi, rows.lo):
             active().scatter(len(places), [half], None, None, left, total.hi, total.lo)
     else:
+        assert not isinstance(rows, Pair)
         total[places] = total.take(places, 0) + rows
 
 

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ordinate.kernels.pair import Ints
 
@@ -43,7 +44,7 @@ class Labels(Sequence[str]):
         return Labels, (self.values,)  # not the tables: another release of Polars may hash otherwise
 
     def take(self, places: Ints) -> Labels:
-        return Labels(self.values.gather(places))
+        return Labels(self.values[places])
 
     def order(self) -> Ints:
         """The places that sort the labels: by value if all are numbers, else by code point."""
@@ -60,13 +61,13 @@ class Labels(Sequence[str]):
             return self._as_text.places(wanted._as_text)
         found, rows, values = np.full(len(wanted), -1), np.arange(len(wanted)), wanted.values
         for seed, table in enumerate(self._tables):
-            candidates = table[_slots(values, seed, len(table))]
-            differs = self.values.gather(candidates) != values
-            missed = differs.to_numpy()
-            found[rows] = np.where(missed, -1, candidates)
-            if not missed.any():
+            candidates = table.take(_slots(values, seed, len(table)))
+            found[rows] = candidates
+            missed = np.flatnonzero((self.values[candidates] != values).to_numpy())
+            rows, values = rows[missed], values[missed]
+            if not len(rows):
                 break
-            rows, values = rows[missed], values.filter(differs)
+        found[rows] = -1
         return found
 
     @cached_property
@@ -74,13 +75,13 @@ class Labels(Sequence[str]):
         return self if self.values.dtype == pl.String else Labels(self.values.cast(pl.String))
 
     @cached_property
-    def _tables(self) -> list[Ints]:
+    def _tables(self) -> list[NDArray[np.int32]]:
         """Hash tables of places. A label that loses its slot to another goes on to the next table."""
-        tables: list[Ints] = []
+        tables: list[NDArray[np.int32]] = []
         places = np.arange(len(self))
         while len(places):
-            table = np.zeros(4 * len(places) + 1024, dtype=np.int64)
-            slots = _slots(self.values.gather(places), len(tables), len(table))
+            table = np.zeros(max(4 << len(places).bit_length(), 1024), dtype=np.int32)
+            slots = _slots(self.values[places], len(tables), len(table))
             table[slots] = places
             tables.append(table)
             places = places[table[slots] != places]
@@ -88,4 +89,4 @@ class Labels(Sequence[str]):
 
 
 def _slots(values: pl.Series, seed: int, size: int) -> Ints:
-    return np.asarray(values.hash(seed).to_numpy() % np.uint64(size)).view(np.int64)
+    return values.hash(seed).to_numpy().view(np.int64) & (size - 1)  # the size is a power of two

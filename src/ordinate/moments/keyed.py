@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,12 +25,12 @@ Sums = TypeVar("Sums", Pair, Floats)
 
 _ROWS_PER_KEY = 3  # as many as this may wait to be merged
 _MANY_ROWS = 1 << 18  # from here on, a second copy of the rows is worth avoiding
-_SHARES = 8
+_SHARES = 16
 
 
 @dataclass(frozen=True, eq=False)
 class KeyColumn:
-    """Each row's index into `labels`, which are distinct and all in use."""
+    """Each row's index into `labels`, which are distinct."""
 
     codes: NDArray[np.int32]  # with a key for every row of the data, wider ones would rival the sums
     labels: pl.Series
@@ -45,8 +45,7 @@ class KeyColumn:
         return KeyColumn(codes.astype(np.int32), labels)
 
     def take(self, rows: Ints) -> KeyColumn:
-        codes, used = distinct(pl.Series(self.codes[rows], dtype=pl.Int64))
-        return KeyColumn(codes.astype(np.int32), self.labels.gather(used))
+        return KeyColumn(self.codes.take(rows), self.labels)
 
 
 Keys = tuple[KeyColumn, ...]
@@ -59,9 +58,19 @@ def combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Ints]:
     for column in others:
         places, present = distinct(pl.Series(places * len(column.labels) + column.codes))
         count = len(present)
-    examples = np.empty(count, dtype=np.int64)
-    examples[places] = np.arange(len(places))
-    return tuple(KeyColumn(column.codes[examples], column.labels) for column in columns), places
+    if not others:
+        is_used = np.zeros(count, dtype=bool)
+        is_used[places] = True
+        if not is_used.all():
+            places, count = (np.cumsum(is_used) - 1)[places], int(is_used.sum())
+
+    def of_each_combination(column: KeyColumn) -> KeyColumn:
+        codes = np.zeros(count, dtype=np.int32)
+        if len(column.labels) > 1:
+            codes[places] = column.codes
+        return KeyColumn(codes, column.labels)
+
+    return tuple(map(of_each_combination, columns)), places
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,75 +93,101 @@ class KeyedSums(Generic[Sums]):
     runs: tuple[Run[Sums], ...]
     rows: int  # in all the runs
     least_count: int  # there are at least this many distinct keys
+    most_rows: int  # with more, a merge is due
 
     @staticmethod
     def of(run: Run[Sums]) -> KeyedSums[Sums]:
-        return KeyedSums((run,), run.count, run.count)
+        return KeyedSums((run,), run.count, run.count, _ROWS_PER_KEY * run.count)
 
     def __add__(self, later: KeyedSums[Sums]) -> KeyedSums[Sums]:
-        least_count = max(self.least_count, later.least_count)
-        total = KeyedSums(self.runs + later.runs, self.rows + later.rows, least_count)
-        if total.rows <= _ROWS_PER_KEY * least_count:
-            return total
-        if total._merge_saves_little():
-            return replace(total, least_count=sum(len(_united(share)[0][0].codes) for share in total._shares()))
-        return KeyedSums.of(total.merged())
+        runs, rows = self.runs + later.runs, self.rows + later.rows
+        most_rows = max(self.most_rows, later.most_rows)
+        if rows <= most_rows:
+            return KeyedSums(runs, rows, max(self.least_count, later.least_count), most_rows)
+        runs = _with_common_labels(runs)
+        if _merge_saves_little(runs):
+            count = sum(_count_and_rows(runs, share)[0] for share in _shares(runs))
+            # Look again soon, since until then each new run keeps a copy of its labels.
+            return KeyedSums(runs, rows, count, rows + rows // 3)
+        return KeyedSums.of(_merged(runs))
 
     def merged(self) -> Run[Sums]:
         """One row for each key, in no particular order."""
-        return _merged(self.runs)
+        return _merged(_with_common_labels(self.runs))
 
     def pieces(self) -> Iterator[Run[Sums]]:
-        """The rows of `merged`, a part at a time, which takes less memory."""
-        if self._merge_saves_little():
-            return map(_merged, self._shares())
-        return iter([self.merged()])
+        """The rows of `merged`, in parts if the whole would nearly double the memory in use."""
+        runs = _with_common_labels(self.runs)
+        if not _merge_saves_little(runs):
+            yield _merged(runs)
+            return
+        for share in _shares(runs):
+            yield _merged([run.take(rows) for run, rows in zip(runs, share)])
 
     def mapped(self, change: Callable[[Run[Sums]], Run[Sums]]) -> KeyedSums[Sums]:
         """Apply a change that keeps keys apart and is linear in the sums."""
         return replace(self, runs=tuple(map(change, self.runs)))
 
-    def _merge_saves_little(self) -> bool:
-        """Whether a merge would copy many rows, of which few share a key. One share stands for all."""
-        if self.rows < _MANY_ROWS or len(self.runs) == 1:
-            return False
-        keys, places = _united(next(self._shares()))
-        return 4 * len(keys[0].codes) > 3 * len(places)
 
-    def _shares(self) -> Iterator[list[Run[Sums]]]:
-        """Deal out the rows by a hash of their keys, so that all the rows of a key are in one share."""
-        numbers = [np.zeros(run.count, dtype=np.uint8) for run in self.runs]
-        for place, columns in enumerate(zip(*(run.keys for run in self.runs))):
-            for own, column, labels in zip(numbers, columns, _comparable(columns)):
-                own ^= (labels.hash(place).to_numpy() % _SHARES).astype(np.uint8)[column.codes]
-        for share in range(_SHARES):
-            yield [run.take(np.flatnonzero(own == share)) for run, own in zip(self.runs, numbers)]
+def _with_common_labels(runs: tuple[Run[Sums], ...]) -> tuple[Run[Sums], ...]:
+    """The same runs, in which equal labels have equal codes. The functions below need that."""
+    if len(runs) == 1:
+        return runs
+    by_column = [_recoded(columns) for columns in zip(*(run.keys for run in runs))]
+    return tuple(Run(keys, run.sums) for keys, run in zip(zip(*by_column), runs))
+
+
+def _recoded(columns: Sequence[KeyColumn]) -> list[KeyColumn]:
+    lists = {id(column.labels): column.labels for column in columns}  # runs that were recoded share theirs
+    parts = list(lists.values())
+    if len({part.dtype for part in parts}) > 1:  # as when a loaded model is updated with whole numbers
+        parts = [part.cast(pl.String) for part in parts]
+    places, labels = distinct(pl.concat(parts))
+    lookups = dict(zip(lists, _split(places.astype(np.int32), list(map(len, parts)))))
+    return [KeyColumn(lookups[id(column.labels)].take(column.codes), labels) for column in columns]
 
 
 def _merged(runs: Sequence[Run[Sums]]) -> Run[Sums]:
     if len(runs) == 1:
         return runs[0]
-    keys, places = _united(runs)
+    keys, places = _united([run.keys for run in runs])
     shape = len(keys[0].codes), runs[0].sums.shape[1]
     total = Pair.zeros(*shape) if isinstance(runs[0].sums, Pair) else np.zeros(shape)
-    for run, own in zip(runs, np.split(places, np.cumsum([run.count for run in runs[:-1]]))):
+    own_places = _split(places, [run.count for run in runs])
+    total[own_places[0]] = runs[0].sums
+    for run, own in zip(runs[1:], own_places[1:]):
         add_rows(total, own, run.sums)
     return Run(keys, total)
 
 
-def _united(runs: Sequence[Run[Sums]]) -> tuple[Keys, Ints]:
-    return combinations([_joined(columns) for columns in zip(*(run.keys for run in runs))])
+def _united(keys: Sequence[Keys]) -> tuple[Keys, Ints]:
+    return combinations(
+        [KeyColumn(np.concatenate([own.codes for own in column]), column[0].labels) for column in zip(*keys)]
+    )
 
 
-def _joined(columns: Sequence[KeyColumn]) -> KeyColumn:
-    """The rows of all the columns, coded by one list of labels."""
-    places, labels = distinct(pl.concat(_comparable(columns), rechunk=True))
-    lookups = np.split(places.astype(np.int32), np.cumsum([len(column.labels) for column in columns[:-1]]))
-    return KeyColumn(np.concatenate([own[column.codes] for own, column in zip(lookups, columns)]), labels)
+def _merge_saves_little(runs: Sequence[Run[Sums]]) -> bool:
+    """Whether a merge would copy many rows, of which few share a key. One share stands for all."""
+    if len(runs) == 1 or sum(run.count for run in runs) < _MANY_ROWS:
+        return False
+    count, rows = _count_and_rows(runs, next(_shares(runs)))
+    return 4 * count > 3 * rows
 
 
-def _comparable(columns: Sequence[KeyColumn]) -> list[pl.Series]:
-    """Whole numbers meet text when a model file is updated, or when a later batch holds a fraction."""
-    if len({column.labels.dtype for column in columns}) == 1:
-        return [column.labels for column in columns]
-    return [column.labels.cast(pl.String) for column in columns]
+def _shares(runs: Sequence[Run[Sums]]) -> Iterator[list[Ints]]:
+    """Deal out the rows of each run, so that all the rows of a key are in one share."""
+    numbers = [sum(column.codes.astype(np.uint8) for column in run.keys) % _SHARES for run in runs]
+    for share in range(_SHARES):
+        yield [np.flatnonzero(own == share) for own in numbers]
+
+
+def _count_and_rows(runs: Sequence[Run[Sums]], share: Sequence[Ints]) -> tuple[int, int]:
+    """The number of distinct keys in a share, and of its rows."""
+    keys, places = _united(
+        [tuple(column.take(rows) for column in run.keys) for run, rows in zip(runs, share)]
+    )
+    return len(keys[0].codes), len(places)
+
+
+def _split(values: NDArray[Any], lengths: Sequence[int]) -> list[NDArray[Any]]:
+    return np.split(values, np.cumsum(lengths[:-1], dtype=np.int64))

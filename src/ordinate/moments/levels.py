@@ -53,7 +53,7 @@ class LevelSums:
     @cached_property
     def labels(self) -> Labels:
         level = self._run().keys[1]
-        return Labels(level.labels.gather(level.codes))
+        return Labels(level.labels[level.codes])
 
     @property
     def sums(self) -> Pair:

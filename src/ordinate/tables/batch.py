@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,8 +19,8 @@ Levels = tuple[Ints, tuple[str, ...]]
 Coded = tuple[Ints, pl.Series]
 
 MISSING = ""  # the label of a missing value
+_FEW_LABELS = 1000  # Python tidies these in less time than Polars takes to plan the work
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
-_COMPOSABLE = r"[^\x00-\u02ff]"  # normalising is slow, and changes no text without one of these
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Batch:
             labels = [label or MISSING for label in values.cast(pl.String).to_list()]
             if self.is_text(column):
                 order = sorted(range(len(labels)), key=labels.__getitem__)
-                codes, labels = np.argsort(order)[codes], [labels[place] for place in order]
+                codes, labels = np.argsort(order).take(codes), [labels[place] for place in order]
             self._levels[column] = codes, tuple(labels)
         codes, sorted_labels = self._levels[column]
         return codes if self.chosen is None else codes[self.chosen], sorted_labels
@@ -98,8 +99,8 @@ class Batch:
         if not self.is_text(column):
             return np.isnan(self.numbers(column))
         codes, labels = self.coded(column)
-        place = labels.index_of(MISSING)
-        return np.zeros(self.count, bool) if place is None else np.asarray(codes == place)
+        is_missing = (labels == MISSING).to_numpy()
+        return is_missing.take(codes) if is_missing.any() else np.zeros(self.count, bool)
 
     def _coded_frame(self, column: str) -> Coded:
         if column not in self._coded:
@@ -113,16 +114,21 @@ class Batch:
 
 def _coded_text(cells: pl.Series, na: Sequence[str]) -> Coded:
     codes, labels = distinct(cells.fill_null(MISSING) if cells.has_nulls() else cells)
-    # Tidying the labels rather than the cells costs nothing on a long column.
-    tidy = labels.str.strip_chars(_SPACES)
-    if tidy.str.contains(_COMPOSABLE).any():
-        tidy = tidy.str.normalize("NFC")
-    if na:
-        tidy = tidy.set(tidy.is_in(list(na)), MISSING)
+    tidy = _tidied(labels, na)  # tidying the labels rather than the cells costs nothing on a long column
     if tidy.equals(labels):
         return codes, labels
     places, labels = distinct(tidy)
     return places[codes], labels
+
+
+def _tidied(labels: pl.Series, na: Sequence[str]) -> pl.Series:
+    if len(labels) <= _FEW_LABELS:
+        texts = (unicodedata.normalize("NFC", label.strip()) for label in labels.to_list())
+        return pl.Series([MISSING if text in na else text for text in texts], dtype=pl.String)
+    tidy = labels.str.strip_chars(_SPACES)
+    if not tidy.str.len_bytes().equals(tidy.str.len_chars()):  # normalising is slow, and leaves ASCII alone
+        tidy = tidy.str.normalize("NFC")
+    return tidy.set(tidy.is_in(list(na)), MISSING) if na else tidy
 
 
 def _coded_numbers(values: Floats, reading: Reading) -> Coded:
@@ -147,11 +153,11 @@ def distinct(values: pl.Series) -> Coded:
         return _sorted_distinct(values.to_numpy())
     values = values.rechunk()
     firsts = _first_rows(values)
-    used = np.flatnonzero(firsts == np.arange(len(values)))
-    codes = np.empty(len(values), dtype=np.int64)
+    used = np.flatnonzero(firsts == np.arange(len(values), dtype=np.uint32))
+    codes = np.empty(len(values), dtype=np.int32)
     codes[used] = np.arange(len(used))
     # Appending nothing copies the text. Otherwise a few labels would keep all the cells alive.
-    return codes[firsts], values.gather(used) + ""
+    return codes.take(firsts).astype(np.int64), values[used] + ""
 
 
 def _sorted_distinct(values: Ints) -> Coded:
@@ -160,25 +166,24 @@ def _sorted_distinct(values: Ints) -> Coded:
         offsets = values - low
         present = np.zeros(int(offsets.max()) + 1, dtype=bool)
         present[offsets] = True
-        return (np.cumsum(present) - 1)[offsets], pl.Series(np.flatnonzero(present) + low)
+        places = np.cumsum(present, dtype=np.int32) - 1  # narrow, so that more of it stays in the cache
+        return places.take(offsets).astype(np.int64), pl.Series(np.flatnonzero(present) + low)
     numbers, codes = np.unique(values, return_inverse=True)
     return codes, pl.Series(numbers)
 
 
-def _first_rows(values: pl.Series) -> Ints:
+def _first_rows(values: pl.Series, seed: int = 0) -> NDArray[np.uint32]:
     """For each row, the first that has its value. With many values, this is far faster than a Categorical.
 
     A hash only proposes that row. Where the two values differ, the row is tried again with another hash.
     """
-    firsts, rows = np.empty(len(values), dtype=np.int64), np.arange(len(values))
-    seed = 0
-    while len(rows):
-        size = 2 << len(rows).bit_length()
-        slots = values.hash(seed).to_numpy().view(np.int64) & (size - 1)
-        table = np.empty(size, dtype=np.int32)
-        table[slots[::-1]] = np.arange(len(rows) - 1, -1, -1)  # backwards, so that the first row stays
-        proposed = table[slots]
-        firsts[rows] = rows[proposed]
-        differs = values.gather(proposed) != values
-        rows, values, seed = rows[differs.to_numpy()], values.filter(differs), seed + 1
+    size = 2 << (len(values) - 1).bit_length()
+    slots = values.hash(seed).to_numpy().view(np.int64) & (size - 1)
+    table = np.empty(size, dtype=np.uint32)
+    table[slots[::-1]] = np.arange(len(values), dtype=np.uint32)[::-1]  # backwards, so that the first stays
+    firsts = table.take(slots)
+    differs = values[firsts] != values
+    if differs.any():
+        missed = np.flatnonzero(differs.to_numpy())
+        firsts[missed] = missed[_first_rows(values[missed], seed + 1)]
     return firsts
