@@ -102,8 +102,12 @@ class Design:
 
     def batch_rows(self, many_groups: bool = False) -> int:
         """Enough rows that a batch's summary costs little beside them, and few enough to keep memory low."""
-        cells = _BATCH_CELLS * (4 if many_groups or self.formula.absorbed else 1)
-        return max(1 << 10, min(cells >> 3 if cells > _BATCH_CELLS else 1 << 16, cells // (self.entries + 1)))
+        cells, most = _BATCH_CELLS, 1 << 16
+        if many_groups:
+            cells, most = 4 * _BATCH_CELLS, 1 << 20
+        elif self.formula.absorbed:  # with more rows, the sums of their levels outgrow the cache
+            cells, most = 4 * _BATCH_CELLS, 1 << 18
+        return max(1 << 10, min(most, cells // (self.entries + 1)))
 
     def needs(self, outcomes: bool) -> dict[str, Need]:
         """Later tables are read with the types of training."""

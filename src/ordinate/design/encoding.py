@@ -38,7 +38,7 @@ class Encoded:
 def encode(
     design: Design, batch: AnyBatch, weights: Floats | None = None, *, predicting: bool = False
 ) -> Encoded:
-    """When predicting there is no response, and a value that is not finite is reported rather than refused."""
+    """When predicting there is no response, and a value that is not finite is reported, not refused."""
     if isinstance(batch, ArrayBatch):
         return Encoded(_array_rows(batch, weights))
     if design.entries * batch.count > 2 * limits.WIDE_CELLS:
