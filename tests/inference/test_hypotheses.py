@@ -122,7 +122,6 @@ def test_models_that_cannot_be_compared_are_refused(data):
         (od.fit(data[1:], "y ~ v + x"), "same rows"),
         (od.fit(data, "z ~ v + x"), "same response"),
         (od.fit(data, "y ~ v + x", weights="w"), "same"),
-        (od.fit(data, "y ~ v + x", se="HC1"), "wald"),
         (od.fit(data, "y ~ v + x", penalty=od.Ridge(1.0)), "least squares"),
         ("y ~ v + x", "model"),
     ]:

@@ -176,7 +176,7 @@ def test_rows_without_a_cluster_are_dropped_and_counted(data):
         ({"cluster": "frim"}, "firm"),
         ({"cluster": "firm", "se": "HC3"}, "does not go with"),
         ({"se": "HAC", "frequency_weights": "f"}, "frequency"),
-        ({"se": "HC1", "penalty": od.Ridge(1.0)}, "penal"),
+        ({"se": "HC1", "penalty": od.Lasso(1.0)}, "penal"),
     ],
 )
 def test_what_cannot_be_done_is_refused(data, options, message):

@@ -90,9 +90,8 @@ class MomentData:
         squares = ((lower[-1] - theta @ lower[:-1]) ** 2).sum(axis=1) + factored.residual_norms()[0] ** 2
         if self.moments.absorbed is None or training.moments.absorbed is None:
             return squares, self.weight
-        known = tuple(training.moments.absorbed.labels)
-        places = union(known, tuple(self.moments.absorbed.labels))[1]
-        shared = places < len(known)
+        places = training.moments.absorbed.labels.places(self.moments.absorbed.labels)
+        shared = places >= 0
         weights, means = (values[shared] for values in self.level_means)
         gaps = (means - training.level_means[1][places[shared]]) * np.sqrt(weights)[:, None]
         root = np.asarray(np.linalg.qr(gaps, mode="r")).T

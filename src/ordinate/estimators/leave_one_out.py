@@ -10,7 +10,8 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.estimators.base import Task
-from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.inference.absorbed import level_means
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import response_key
 from ordinate.scan.plans import Plan
@@ -28,7 +29,7 @@ class Face:
     spectrum: Spectrum
 
 
-Levels = tuple[Absorbed, Floats, Floats]
+Levels = tuple[Labels, Floats, Floats]
 """The absorbed levels, their weights, and their means of the columns and of the response."""
 
 
@@ -37,7 +38,7 @@ def left_out_rmse(task: Task, strengths: Floats, thetas: Floats, faces: Sequence
     levels = None
     if task.moments and task.moments.absorbed:
         weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)))
-        levels = Absorbed(task.moments.absorbed.labels, weights, 0.0), weights, means
+        levels = task.moments.absorbed.labels, weights, means
     squares, weight = yield partial(
         _errors, task.layout, task.sample, task.response, levels, strengths, thetas, faces
     )
@@ -59,7 +60,9 @@ def _errors(
         return None
     rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
     positions = layout.positions(rows.keys)
-    places = levels[0].places(used.encoded.absorbed) if levels and used.encoded.absorbed else None
+    places = None
+    if levels and (absorbed := used.encoded.absorbed):
+        places = levels[0].places(Labels.of(absorbed.labels))[absorbed.codes]
     squares, counted = np.zeros(len(strengths)), 0.0
     for start in range(0, rows.count, _ROWS_AT_A_TIME):
         part = slice(start, start + _ROWS_AT_A_TIME)

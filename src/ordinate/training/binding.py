@@ -68,7 +68,7 @@ class Binding:
                     self.needs[column] = need
         if request.where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = request.where.needs() | self.needs
-        self.many_groups = bool(self.sample.required)
+        self.many_groups = bool(request.by)
         table.select(self.needs)
 
     def designs(self) -> list[Design]:
