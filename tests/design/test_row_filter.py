@@ -67,9 +67,14 @@ def test_the_filter_holds_in_every_pass(options):
     ],
 )
 def test_filtered_rows_have_no_say_in_random_folds(options):
-    junk = DATA.with_columns(pl.when((pl.col("age") >= 25) & (pl.col("town") != "Ames")).then("y").otherwise(1e9))
+    junk = DATA.with_columns(
+        pl.when((pl.col("age") >= 25) & (pl.col("town") != "Ames")).then("y").otherwise(1e9)
+    )
     work = od.fit if "conformal" in options else od.evaluate
-    assert work(junk, "y ~ a + c", where=WHERE, **options).to_dict() == work(DATA, "y ~ a + c", where=WHERE, **options).to_dict()
+    assert (
+        work(junk, "y ~ a + c", where=WHERE, **options).to_dict()
+        == work(DATA, "y ~ a + c", where=WHERE, **options).to_dict()
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +88,10 @@ def test_filtered_rows_have_no_say_in_random_folds(options):
     ],
 )
 def test_evaluation_equals_that_of_a_copy(options):
-    found, expected = od.evaluate(DATA, "y ~ a + c", where=WHERE, **options), od.evaluate(COPY, "y ~ a + c", **options)
+    found, expected = (
+        od.evaluate(DATA, "y ~ a + c", where=WHERE, **options),
+        od.evaluate(COPY, "y ~ a + c", **options),
+    )
     assert (found.cv.n, found.cv.rmse) == pytest.approx((expected.cv.n, expected.cv.rmse))
     assert found.model.to_dict()["n_filtered"] == 400 - len(COPY)
 
@@ -96,7 +104,9 @@ def test_separate_test_data_is_filtered_too():
 def test_a_saved_model_applies_it_to_all_but_predictions(tmp_path):
     model, copy = reloaded(od.fit(DATA, "y ~ a + c", where=WHERE), tmp_path), od.fit(COPY, "y ~ a + c")
     assert f"{WHERE}, which left out {400 - len(COPY)} rows" in " ".join(model.notes)
-    assert model.score(DATA).rmse == pytest.approx(copy.score(COPY).rmse) and WHERE in model.score(DATA).notes[0]
+    assert (
+        model.score(DATA).rmse == pytest.approx(copy.score(COPY).rmse) and WHERE in model.score(DATA).notes[0]
+    )
     assert model.diagnose(DATA).loo_rmse == pytest.approx(copy.diagnose(COPY).loo_rmse)
     leverage = model.influence(DATA)["leverage"]
     assert len(leverage) == 400

@@ -36,7 +36,9 @@ def test_a_ridges_sandwich(kind, tmp_path):
     assert "Posterior" not in str(model) and model.to_dict()["std_error_kind"] != "posterior"
 
 
-@pytest.mark.parametrize("options", [{"formula": "y ~ a + smooth(c)"}, {"formula": "y ~ a + c + shop", "auto": True}])
+@pytest.mark.parametrize(
+    "options", [{"formula": "y ~ a + smooth(c)"}, {"formula": "y ~ a + c + shop", "auto": True}]
+)
 def test_robust_errors_change_only_the_errors(options):
     plain, robust = od.fit(DATA, **options), od.fit(DATA, cluster="firm", **options)
     assert robust.estimates == plain.estimates and robust.details == plain.details
@@ -63,16 +65,22 @@ def bounded_ridge(strength, weights):
 def test_a_bounded_ridge_is_tuned_by_its_own_left_out_error():
     """Here the bound holds with any one row left out, so the formula is exact."""
     strengths = [200.0, 5.0, 0.1]
-    misses = [[Y[i] - X[i] @ bounded_ridge(s, W * (np.arange(300) != i)) for i in range(300)] for s in strengths]
+    misses = [
+        [Y[i] - X[i] @ bounded_ridge(s, W * (np.arange(300) != i)) for i in range(300)] for s in strengths
+    ]
     expected = np.sqrt(np.square(misses) @ W / W.sum())
     model = od.fit(DATA, "y ~ a + b + c", penalty=od.Ridge(strengths), bounds={"b": (0.2, None)}, weights="w")
     assert model.path["loo_rmse"].to_numpy() == pytest.approx(expected, rel=1e-6)
     best = strengths[expected.argmin()]
     assert estimates(model) == pytest.approx(bounded_ridge(best, W), rel=1e-8)
-    assert model.df_model == pytest.approx(ridge(X[:, [0, 1, 3]], Y, W, best * SCALES[[0, 1, 3]] ** 2)[2].sum())
+    assert model.df_model == pytest.approx(
+        ridge(X[:, [0, 1, 3]], Y, W, best * SCALES[[0, 1, 3]] ** 2)[2].sum()
+    )
 
 
-@pytest.mark.parametrize("options", [{"formula": "y ~ a + smooth(c)"}, {"formula": "y ~ a + c", "penalty": od.Ridge()}])
+@pytest.mark.parametrize(
+    "options", [{"formula": "y ~ a + smooth(c)"}, {"formula": "y ~ a + c", "penalty": od.Ridge()}]
+)
 def test_bounds_that_are_not_reached_change_nothing(options):
     free, bounded = od.fit(DATA, **options), od.fit(DATA, bounds={"a": (-50, 50)}, **options)
     assert bounded.details == pytest.approx(free.details, rel=1e-6)

@@ -49,12 +49,17 @@ def test_tuning_equals_refits_that_each_lack_a_row(weights):
         expected.append(np.sqrt(w @ np.square(misses) / w.sum()))
     model = od.fit(DATA, FORMULA, penalty=od.Ridge([0.1, 10, 300]), weights=weights)
     assert model.path["loo_rmse"].to_list() == pytest.approx(expected, rel=1e-8)
-    assert model.path.filter(pl.col("ridge") == model.details["ridge"])["df"][0] == pytest.approx(model.df_model)
+    assert model.path.filter(pl.col("ridge") == model.details["ridge"])["df"][0] == pytest.approx(
+        model.df_model
+    )
 
 
 def test_a_level_of_one_row_has_no_say_in_tuning():
     lone = DATA.head(40).with_columns(shop=pl.int_range(40).cast(str))
-    tuned = [od.fit(data, FORMULA, penalty=od.Ridge([5.0, 500.0], standardize=False)) for data in (DATA, DATA.vstack(lone))]
+    tuned = [
+        od.fit(data, FORMULA, penalty=od.Ridge([5.0, 500.0], standardize=False))
+        for data in (DATA, DATA.vstack(lone))
+    ]
     assert tuned[1].details == pytest.approx(tuned[0].details)
 
 
@@ -72,7 +77,9 @@ def test_the_lassos_folds_predict_with_the_training_effects():
     folds = Shuffled((0, 1, 2), 1)(ArrayBatch(X, None, None))
     for train in (folds != k for k in range(3)):
         x, y = (demeaned(values[train], DATA["shop"].filter(train), np.ones(200)) for values in (X, Y))
-        theta = linear_model.Lasso(60 / 600, fit_intercept=False, tol=1e-14).fit(x / spreads, y).coef_ / spreads
+        theta = (
+            linear_model.Lasso(60 / 600, fit_intercept=False, tol=1e-14).fit(x / spreads, y).coef_ / spreads
+        )
         effects = np.linalg.lstsq(D[train], (Y - X @ theta)[train])[0]
         squares += ((Y - X @ theta - D @ effects)[~train] ** 2).sum()
     model = od.fit(DATA, FORMULA, penalty=od.Lasso([60.0], folds=3))
@@ -97,7 +104,9 @@ def test_a_smooth_equals_the_one_beside_dummies(options):
     assert model.path["loo_rmse"][at] == pytest.approx(peer.details["loo_rmse"], rel=1e-8)
     assert (model.df_model, model.sigma) == pytest.approx((peer.df_model, peer.sigma), rel=1e-8)
     assert model.std_errors["a"] == pytest.approx(peer.std_errors["a"], rel=1e-8)
-    assert model.predict(DATA)["prediction"].to_numpy() == pytest.approx(peer.predict(DATA)["prediction"].to_numpy())
+    assert model.predict(DATA)["prediction"].to_numpy() == pytest.approx(
+        peer.predict(DATA)["prediction"].to_numpy()
+    )
 
 
 def test_the_evidence_integrates_the_levels_out():
@@ -118,15 +127,22 @@ def test_other_ways_to_least_squares(options):
     assert estimates(od.fit(DATA, FORMULA, **options)) == pytest.approx(expected, rel=1e-8)
 
 
-@pytest.mark.parametrize("options", [{"penalty": od.Ridge()}, {"penalty": od.Lasso(1)}, {"bounds": "positive"}])
+@pytest.mark.parametrize(
+    "options", [{"penalty": od.Ridge()}, {"penalty": od.Lasso(1)}, {"bounds": "positive"}]
+)
 def test_a_column_that_the_levels_explain_gets_no_effect_and_a_note(options):
     data = DATA.with_columns(size=pl.col("shop").str.slice(1).cast(float) * 0.37 + 100.1)
-    model, without = od.fit(data, "y ~ size + a + c | shop", **options), od.fit(data, "y ~ a + c | shop", **options)
+    model, without = (
+        od.fit(data, "y ~ size + a + c | shop", **options),
+        od.fit(data, "y ~ a + c | shop", **options),
+    )
     assert estimates(model) == pytest.approx([0, *estimates(without)], rel=1e-8, abs=0)
     assert any("size" in note for note in model.notes)
 
 
-@pytest.mark.parametrize("options", [{"penalty": od.Ridge(9)}, {"penalty": od.Lasso(90)}, {"bounds": "positive"}])
+@pytest.mark.parametrize(
+    "options", [{"penalty": od.Ridge(9)}, {"penalty": od.Lasso(90)}, {"bounds": "positive"}]
+)
 def test_update_equals_one_fit(options, tmp_path):
     first = reloaded(od.fit(DATA[:100], FORMULA, **options), tmp_path)
     assert od.update(first, DATA[100:]).estimates == pytest.approx(od.fit(DATA, FORMULA, **options).estimates)
@@ -134,7 +150,14 @@ def test_update_equals_one_fit(options, tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"weights": "w"}, {"cluster": "firm"}, {"penalty": od.Ridge()}, {"penalty": od.Lasso(9)}, {"bounds": "positive"}],
+    [
+        {},
+        {"weights": "w"},
+        {"cluster": "firm"},
+        {"penalty": od.Ridge()},
+        {"penalty": od.Lasso(9)},
+        {"bounds": "positive"},
+    ],
 )
 def test_groups_equal_a_loop(options, tmp_path):
     models = reloaded(od.fit(od.Source(DATA, chunk_rows=70), FORMULA, by="region", **options), tmp_path)
@@ -149,15 +172,26 @@ def test_groups_equal_a_loop(options, tmp_path):
 
 def test_groups_with_levels_update_and_merge(tmp_path):
     whole = od.fit(DATA, FORMULA, by="region")
-    first, second = reloaded(od.fit(DATA[:90], FORMULA, by="region"), tmp_path), od.fit(DATA[90:], FORMULA, by="region")
+    first, second = (
+        reloaded(od.fit(DATA[:90], FORMULA, by="region"), tmp_path),
+        od.fit(DATA[90:], FORMULA, by="region"),
+    )
     for joined in (od.update(first, DATA[90:]), od.merge(first, second)):
-        assert joined.predict(DATA)["prediction"].to_numpy() == pytest.approx(whole.predict(DATA)["prediction"].to_numpy())
-        assert joined.coefficients["std_error"].to_list() == pytest.approx(whole.coefficients["std_error"].to_list())
+        assert joined.predict(DATA)["prediction"].to_numpy() == pytest.approx(
+            whole.predict(DATA)["prediction"].to_numpy()
+        )
+        assert joined.coefficients["std_error"].to_list() == pytest.approx(
+            whole.coefficients["std_error"].to_list()
+        )
 
 
-@pytest.mark.parametrize("options", [{"penalty": od.Lasso(20)}, {"penalty": od.Ridge()}, {"bounds": "positive"}])
+@pytest.mark.parametrize(
+    "options", [{"penalty": od.Lasso(20)}, {"penalty": od.Ridge()}, {"bounds": "positive"}]
+)
 def test_conformal_intervals_cover(options):
     data = panel(4000, seed=3)
     new = data[1500:]
-    found = od.fit(data[:1500], FORMULA, conformal=True, **options).predict(new, interval="conformal", level=0.9)
+    found = od.fit(data[:1500], FORMULA, conformal=True, **options).predict(
+        new, interval="conformal", level=0.9
+    )
     assert 0.87 < new["y"].is_between(found["lower"], found["upper"]).mean() < 0.93

@@ -32,7 +32,12 @@ def test_each_fold_is_tuned_without_its_rows():
 
 
 def test_the_baseline_is_the_mean_of_all_the_training_rows():
-    train, test = DATA[:200], DATA[200:].with_columns(region=pl.when(pl.int_range(100) > 0).then("region").otherwise(pl.lit("new")))
+    train, test = (
+        DATA[:200],
+        DATA[200:].with_columns(
+            region=pl.when(pl.int_range(100) > 0).then("region").otherwise(pl.lit("new"))
+        ),
+    )
     score = od.evaluate(train, "y ~ a", by="region", test=test).test
     assert (score.n, score.n_unpredicted) == (99, 1) and "unseen group" in score.notes[0]
     assert score.baseline_rmse == pytest.approx(np.sqrt(((test["y"][1:] - train["y"].mean()) ** 2).mean()))

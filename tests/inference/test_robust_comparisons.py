@@ -25,12 +25,18 @@ DATA = panel()
 @pytest.mark.parametrize("clustered", [False, True])
 def test_it_is_statsmodels_wald_test(small, large, spelled_out, tested, clustered, tmp_path):
     ours = {"cluster": "firm"} if clustered else {"se": "HC3"}
-    theirs = {"cov_type": "cluster", "cov_kwds": {"groups": DATA["firm"].to_numpy()}} if clustered else {"cov_type": "HC3"}
+    theirs = (
+        {"cov_type": "cluster", "cov_kwds": {"groups": DATA["firm"].to_numpy()}}
+        if clustered
+        else {"cov_type": "HC3"}
+    )
     peer = smf.ols(f"y ~ {spelled_out}", DATA.to_pandas()).fit(use_t=True, **theirs)
     expected = peer.f_test(tested if isinstance(tested, str) else np.eye(6)[tested])
     models = [reloaded(od.fit(DATA, f"y ~ {terms}", **ours), tmp_path) for terms in (large, small)]
     row = od.compare(*models).row(1, named=True)
-    assert (row["statistic"], row["p_value"]) == pytest.approx((expected.fvalue, float(expected.pvalue)), rel=1e-7)
+    assert (row["statistic"], row["p_value"]) == pytest.approx(
+        (expected.fvalue, float(expected.pvalue)), rel=1e-7
+    )
     assert row["df"] == expected.df_num
 
 
@@ -43,7 +49,9 @@ def test_within_absorbed_levels_and_with_weights(small):
 def test_from_the_levels_alone():
     small, large = (od.fit(DATA, f, se="HC1") for f in ("y ~ 1 | shop", "y ~ a + b | shop"))
     with pytest.warns(od.OrdinateWarning, match="different kinds of errors"):
-        assert od.compare(od.fit(DATA, small.formula), large)["statistic"][1] == pytest.approx(large.f_statistic)
+        assert od.compare(od.fit(DATA, small.formula), large)["statistic"][1] == pytest.approx(
+            large.f_statistic
+        )
 
 
 def test_what_is_not_nested_is_refused():

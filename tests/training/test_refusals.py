@@ -23,7 +23,11 @@ def no_passes(monkeypatch):
         ("y ~ a", "--solver sgd --bound a=0:", "--solver does not go with --bound."),
         ("y ~ a | shop", "--solver sgd", "(| shop) does not go with --solver sgd."),
         ("y ~ a", "--solver sgd --by region", "--by does not go with --solver sgd."),
-        ("y ~ smooth(a)", "--se HAC --frequency-weights count", "--se HAC does not go with --frequency-weights."),
+        (
+            "y ~ smooth(a)",
+            "--se HAC --frequency-weights count",
+            "--se HAC does not go with --frequency-weights.",
+        ),
         ("y ~ a", "--se HC1 --lags 2", "--lags does not go with --se HC1."),
         ("y ~ a", "--cluster firm --lags 2", "--cluster does not go with --lags."),
     ],

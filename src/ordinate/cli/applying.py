@@ -11,25 +11,25 @@ from ordinate.cli.options import (
     ModelFile,
     Only,
     Output,
-    Reading,
+    ReadOptions,
     Running,
     check_outputs,
+    load_model,
     names_in,
-    opened,
 )
 from ordinate.cli.terminal import print_result
 
 
-def one(path: str, only: str | None, purpose: str) -> Any:
+def load_single(path: str, only: str | None, purpose: str) -> Any:
     from ordinate.model.models import single
 
-    return single(opened(path, only), purpose)
+    return single(load_model(path, only), purpose)
 
 
 def predict(
     model: ModelFile,
     data: Data,
-    reading: Reading,
+    reading: ReadOptions,
     running: Running,
     interval: Annotated[
         Literal["confidence", "prediction", "conformal"] | None, Option(help="Add lower and upper.")
@@ -45,33 +45,45 @@ def predict(
     """
     check_outputs([output], [model, data])
     options = {"interval": interval, "level": level, "keep": names_in(keep), "output": output}
-    opened(model, only).predict(reading.source(data), **options, **vars(running))
+    load_model(model, only).predict(reading.source(data), **options, **vars(running))
 
 
 def score(
-    model: ModelFile, data: Data, reading: Reading, running: Running, as_json: Json = False, only: Only = None
+    model: ModelFile,
+    data: Data,
+    reading: ReadOptions,
+    running: Running,
+    as_json: Json = False,
+    only: Only = None,
 ) -> None:
     """Rate a model on rows whose response is known.
 
     Example: ordinate score m.json july.csv
     """
-    print_result(one(model, only, "score").score(reading.source(data), **vars(running)), as_json)
+    print_result(load_single(model, only, "score").score(reading.source(data), **vars(running)), as_json)
 
 
 def diagnose(
-    model: ModelFile, data: Data, reading: Reading, running: Running, as_json: Json = False, only: Only = None
+    model: ModelFile,
+    data: Data,
+    reading: ReadOptions,
+    running: Running,
+    as_json: Json = False,
+    only: Only = None,
 ) -> None:
     """Check a model's assumptions on its training rows.
 
     Example: ordinate diagnose m.json ames.csv
     """
-    print_result(one(model, only, "diagnose").diagnose(reading.source(data), **vars(running)), as_json)
+    print_result(
+        load_single(model, only, "diagnose").diagnose(reading.source(data), **vars(running)), as_json
+    )
 
 
 def influence(
     model: ModelFile,
     data: Data,
-    reading: Reading,
+    reading: ReadOptions,
     running: Running,
     keep: Keep = None,
     output: Output = "-",
@@ -82,5 +94,5 @@ def influence(
     Example: ordinate influence m.json ames.csv -o rows.parquet
     """
     check_outputs([output], [model, data])
-    fitted = one(model, only, "influence")
+    fitted = load_single(model, only, "influence")
     fitted.influence(reading.source(data), keep=names_in(keep), output=output, **vars(running))

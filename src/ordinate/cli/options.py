@@ -32,7 +32,7 @@ _reading = functools.partial(flag, "Reading")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     sep: Annotated[str | None, _reading("The separator: a character, tab or spaces.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None
     na: Annotated[list[str] | None, _reading("A further word for a missing value. Repeat for more.")] = None
@@ -88,7 +88,7 @@ def names_in(values: Sequence[str] | None) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def opened(path: str, only: str | None = None) -> Any:
+def load_model(path: str, only: str | None = None) -> Any:
     from ordinate.model.load import load
     from ordinate.model.models import Models
     from ordinate.text import listed, quoted

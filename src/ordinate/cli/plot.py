@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ordinate.cli.options import ModelFile, Only, Reading, check_outputs, opened
+from ordinate.cli.options import ModelFile, Only, ReadOptions, check_outputs, load_model
 from ordinate.errors import OptionError
 
 Kind = Literal[
@@ -45,7 +45,7 @@ def plot(
     ] = None,
     standardized: Annotated[bool, Option("--standardized", help="Standardise the coefficients.")] = False,
     only: Only = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Save a picture of a model."""
     from ordinate import plots
@@ -68,7 +68,7 @@ def plot(
         raise OptionError(f"--kind {kind} shows one term. Give --term once.")
     if "data" in takes and not data:
         raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {model}.")
-    source = opened(model, only)
+    source = load_model(model, only)
     with canvas.house_style():
         figure = canvas.blank()
         options = {name: value for name, (_, value) in given.items() if value}

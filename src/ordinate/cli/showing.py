@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ordinate as od
-from ordinate.cli.applying import one
-from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, names_in, opened
+from ordinate.cli.applying import load_single
+from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, names_in
 from ordinate.cli.terminal import print_json, print_result, print_table
 from ordinate.errors import OptionError
 from ordinate.files import write_text
@@ -62,10 +62,10 @@ def show(
     if len(chosen) > 1:
         raise OptionError(f"Ask for one table at a time, not --{' and --'.join(chosen)}.")
     if not chosen:
-        print_result(opened(model, only), as_json)
+        print_result(load_model(model, only), as_json)
         return
     name = chosen[0]
-    fitted = one(model, only, f"--{name}")
+    fitted = load_single(model, only, f"--{name}")
     if name in ("anova", "wald"):
         print_table(getattr(fitted, name)(asked[name]), as_json)
     elif name in ("vif", "standardized"):
@@ -89,7 +89,7 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
     Example: ordinate compare small.json large.json
     """
-    print_table(od.compare(*map(opened, models)), as_json)
+    print_table(od.compare(*map(load_model, models)), as_json)
 
 
 def table(
@@ -102,7 +102,7 @@ def table(
     Example: ordinate table small.json large.json --format latex
     """
     names = [Path(path).stem for path in models]
-    several = dict(zip(names if len(set(names)) == len(names) else models, map(opened, models)))
+    several = dict(zip(names if len(set(names)) == len(names) else models, map(load_model, models)))
     _emit(od.table(several if len(several) > 1 else next(iter(several.values())), form), output, models)
 
 
@@ -118,4 +118,4 @@ def export(
 
     Example: ordinate export m.json --sql postgres --table houses --keep id
     """
-    _emit(opened(model, only).to_sql(table, sql, keep=names_in(keep)), output, [model])
+    _emit(load_model(model, only).to_sql(table, sql, keep=names_in(keep)), output, [model])

@@ -7,7 +7,17 @@ from typer import Argument, Option
 
 import ordinate as od
 from ordinate.cli.method import Method
-from ordinate.cli.options import Data, Json, ModelFile, Reading, Running, Slim, check_outputs, flag, opened
+from ordinate.cli.options import (
+    Data,
+    Json,
+    ModelFile,
+    ReadOptions,
+    Running,
+    Slim,
+    check_outputs,
+    flag,
+    load_model,
+)
 from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
 
@@ -32,7 +42,7 @@ def fit(
     data: Data,
     formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "log(price) ~ log(area) + town".')],
     method: Method,
-    reading: Reading,
+    reading: ReadOptions,
     running: Running,
     save: Save = None,
     slim: Slim = False,
@@ -53,7 +63,7 @@ def fit(
     check_outputs([save, report], [data])
     source = reading.source(data)
     model = od.fit(
-        source, formula, like=opened(like) if like else None, **method.arguments(), **vars(running)
+        source, formula, like=load_model(like) if like else None, **method.arguments(), **vars(running)
     )
     if report:
         od.report(model, report, source, **vars(running))
@@ -66,7 +76,7 @@ def evaluate(
         list[str], Argument(metavar="FORMULA...", help="One formula, or several to choose among.")
     ],
     method: Method,
-    reading: Reading,
+    reading: ReadOptions,
     running: Running,
     split: Annotated[
         str | None, flag("Parts", "Train/validation/test shares. The default is 60/20/20.")
@@ -134,7 +144,7 @@ def update(
     model: ModelFile,
     data: Data,
     save: MustSave,
-    reading: Reading,
+    reading: ReadOptions,
     running: Running,
     forget: Forget = 1.0,
     slim: Slim = False,
@@ -145,7 +155,7 @@ def update(
     Example: ordinate update m.json june.csv --save m.json
     """
     check_outputs([save], [data])
-    updated = od.update(opened(model), reading.source(data), forget=forget, **vars(running))
+    updated = od.update(load_model(model), reading.source(data), forget=forget, **vars(running))
     _finish(updated, updated, as_json, save, slim)
 
 
@@ -160,5 +170,5 @@ def merge(
 
     Example: ordinate merge north.json south.json --save all.json
     """
-    merged = od.merge(*map(opened, models), forget=forget)
+    merged = od.merge(*map(load_model, models), forget=forget)
     _finish(merged, merged, as_json, save, slim)

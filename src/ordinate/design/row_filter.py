@@ -55,7 +55,7 @@ class RowFilter:
     @np.errstate(all="ignore")
     def truths(self, batch: Batch) -> Floats:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
-        kinds = {column: reading.kind for column, reading in batch.readings.items()}
+        kinds = {column: reading.kind for column, reading in batch.column_types.items()}
         truths = rounded(_Logic(Design(self._formula, kinds), batch).column(self.condition.node))
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
         if odd.any():

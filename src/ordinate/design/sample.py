@@ -144,7 +144,7 @@ def weights_of(design: Design, batch: AnyBatch) -> Floats | None:
     if isinstance(batch, ArrayBatch):
         return batch.host_weights()
     if design.weights is None or not all(
-        column in batch.readings for column in columns_in(design.weights.node)
+        column in batch.column_types for column in columns_in(design.weights.node)
     ):
         return None
     return np.ascontiguousarray(rounded(Evaluator(design, batch).column(design.weights.node)))

@@ -16,10 +16,10 @@ def is_identifier(n_levels: float, n_rows: float) -> bool:
 
 
 def check_levels(
-    levels: Mapping[str, tuple[str, ...]], unvouched: Collection[str], n_rows: float, source: str
+    levels: Mapping[str, tuple[str, ...]], inferred_categories: Collection[str], n_rows: float, source: str
 ) -> None:
-    """`unvouched` are the columns that neither C() nor their own type calls a category."""
-    for column in unvouched:
+    """`inferred_categories` are the columns that neither C() nor their own type calls a category."""
+    for column in inferred_categories:
         found = levels.get(column, ())
         where = f"{source}, column {quoted(column)}"
         settle = f"write C({written(column)}) if it really is a category"

@@ -19,7 +19,7 @@ from ordinate.inference.predictor import Predictor
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.tables.columns.column_type import Reading, label_of
+from ordinate.tables.columns.column_type import ColumnType, label_of
 from ordinate.text import listed, quoted, suggestion
 
 _MOST_RANKED = 400
@@ -38,7 +38,7 @@ class Profiler:
         return shown_rows(self.found)
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
-        readings = {column: Reading(self.fit.design.kinds[column]) for column in frame.columns}
+        readings = {column: ColumnType(self.fit.design.kinds[column]) for column in frame.columns}
         return Batch(frame, readings, (), "the picture", 0, 0)
 
     def _raw(self, rows: pl.DataFrame) -> pl.DataFrame:

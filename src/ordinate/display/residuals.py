@@ -166,7 +166,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     'row 5'
     """
     found = diagnosed(source, data)
-    fit, alone = found._fit, found._survey.alone
+    fit, alone = found._fit, found._survey.n_leverage_one
     rows = shown_rows(found)
     fit.triangle("Leverage")
     _need_noise(found)

@@ -13,14 +13,14 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.model.model import Model
 from ordinate.model.penalty_path import path_of
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.text import number
 
 _CRITERIA = {"cv_rmse": "RMSE over folds", "loo_rmse": "Leave-one-out RMSE", "log_evidence": "Log evidence"}
 
 
 def _penalty_axes(
-    ax: Axes | None, title: str, y: str, model: Model, path: Course
+    ax: Axes | None, title: str, y: str, model: Model, path: Trace
 ) -> tuple[Axes, Floats, Mask]:
     """Axes with the penalty on a log scale, the strengths above zero, and the mask that picks those."""
     kind = "lasso" if "lasso" in path.measures else "ridge"

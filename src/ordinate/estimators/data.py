@@ -17,7 +17,7 @@ from ordinate.errors import LimitError
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import level_means
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Key, response_key, union
+from ordinate.kernels.rows import Key, response_key
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, all_but_each
 from ordinate.solvers.exact import Factored

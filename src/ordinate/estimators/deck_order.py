@@ -10,7 +10,7 @@ from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import INTERCEPT, Key, Sparse, union
 from ordinate.solvers.deck import Pile
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.tables.arrays import ArrayBatch, on_host
 
 
@@ -53,8 +53,8 @@ class DeckOrder:
             result += effect * ((self.layout.terms < 0) * 1.0 - (self.layout.terms == spare[0]))
         return result
 
-    def course(self, trace: Course) -> Course:
-        return Course(trace.measures, None if trace.estimates is None else self.folded(trace.estimates))
+    def trace(self, trace: Trace) -> Trace:
+        return Trace(trace.measures, None if trace.estimates is None else self.folded(trace.estimates))
 
     def spread(self, values: Floats) -> Floats:
         return np.append(values, 0.0)[self.in_layout]

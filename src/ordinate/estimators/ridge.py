@@ -18,7 +18,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers import lasso
-from ordinate.solvers.solution import COURSE_COLUMNS, Course, Solution
+from ordinate.solvers.solution import TRACE_COLUMNS, Solution, Trace
 from ordinate.solvers.spectrum import Spectrum, edge_note
 from ordinate.text import number
 
@@ -80,13 +80,13 @@ class RidgeRegression(Estimator):
         return (note, *edge_note(what, strengths, best))
 
 
-def _path(task: Task, spectrum: Spectrum, strengths: Floats) -> Plan[Course]:
+def _path(task: Task, spectrum: Spectrum, strengths: Floats) -> Plan[Trace]:
     thetas = spectrum.reduced.expanded(spectrum.coefficients(strengths))
     errors = yield from left_out_rmse(task, strengths, thetas, [Face(slice(None), slice(None), spectrum)])
     return spectrum.path(strengths, loo_rmse=errors)
 
 
-def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Course]:
+def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Trace]:
     """A coefficient at its bound is a constant, and the others are a ridge fit with leverages of its own."""
     reduced, limits = box.reduced, box.constraints
     u = lasso.coefficients(reduced, [(0.0, strength) for strength in strengths], limits)
@@ -101,4 +101,4 @@ def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: F
     thetas = reduced.expanded(u)
     errors = yield from left_out_rmse(task, strengths, thetas, faces)
     measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}
-    return Course(measures, thetas if reduced.size <= COURSE_COLUMNS else None)
+    return Trace(measures, thetas if reduced.size <= TRACE_COLUMNS else None)

@@ -22,7 +22,7 @@ from ordinate.solvers.deck import Deck
 from ordinate.solvers.descent import measured
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.stochastic import Columns, Outcome, judge_by_rows, stochastic_descent
+from ordinate.solvers.stochastic import Columns, Outcome, loss_over_rows, stochastic_descent
 from ordinate.tables.arrays import ArrayTable, is_sparse
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
@@ -112,20 +112,20 @@ class StochasticDescent(Descent):
             piles = [job(whole)] if whole and in_memory else task.scanner.each(job)
             rng = np.random.default_rng(task.seed) if self.options.shuffle else None
             deck = Deck((pile for pile in piles if pile is not None), task.n_rows, rng, stack, held=in_memory)
-            judge, least = judge_by_rows(deck, columns), None
+            judge, least = loss_over_rows(deck, columns), None
             if optimum:
                 system = task.problem.with_ridge(strength, scales)
                 judge, least = (
-                    partial(_judge_by_moments, system, order),
+                    partial(_loss_from_moments, system, order),
                     system.misfit(optimum.estimates)[0] ** 2,
                 )
             start = None if task.start is None else order.spread(task.start)
             try:
                 outcome = stochastic_descent(deck, columns, self.options, judge, least, start)
             except ConvergenceError as error:
-                error.trace = order.course(error.trace)
+                error.trace = order.trace(error.trace)
                 raise
-        return replace(outcome, theta=order.folded(outcome.theta), trace=order.course(outcome.trace))
+        return replace(outcome, theta=order.folded(outcome.theta), trace=order.trace(outcome.trace))
 
 
 def _variances(columns: ColumnMoments) -> Floats:
@@ -133,7 +133,7 @@ def _variances(columns: ColumnMoments) -> Floats:
     return np.where(variances > (CONSTANT * columns.means) ** 2, variances, 0.0)
 
 
-def _judge_by_moments(system: Problem, order: DeckOrder, theta: Floats) -> tuple[float, Floats]:
+def _loss_from_moments(system: Problem, order: DeckOrder, theta: Floats) -> tuple[float, Floats]:
     norm, gradient = system.misfit(Pair.of(order.folded(theta)))
     return norm * norm, order.spread(gradient)
 

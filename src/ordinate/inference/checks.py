@@ -209,14 +209,17 @@ def _influence(fit: Fit, survey: Survey) -> Check | None:
 
 
 def _leverage(survey: Survey) -> Check | None:
-    if not survey.alone:
+    if not survey.n_leverage_one:
         return None
     named = _rows(survey.kept["alone"].frame["row"])
     finding = (
-        f"Leverage is one in {counted(survey.alone, 'row')} (data {named}), so some coefficient rests on "
+        f"Leverage is one in {counted(survey.n_leverage_one, 'row')} (data {named}), "
+        "so some coefficient rests on "
         "one row with nothing to check it; merge rare levels, or use --ridge auto."
     )
-    return Check("leverage one", "rows fitted exactly", survey.alone, math.nan, survey.alone, finding)
+    return Check(
+        "leverage one", "rows fitted exactly", survey.n_leverage_one, math.nan, survey.n_leverage_one, finding
+    )
 
 
 def _rows(numbers: pl.Series) -> str:

@@ -75,11 +75,7 @@ class _Nesting:
 def _clusters(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
     levels = rows.applied.levels
-    if (
-        levels is not None
-        and column == rows.applied.fit.design.formula.absorbed
-        and batch.is_text(column)
-    ):
+    if levels is not None and column == rows.applied.fit.design.formula.absorbed and batch.is_text(column):
         return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
     return KeyColumn.of(many_levels(batch, column))
 

@@ -9,7 +9,7 @@ from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
-from ordinate.tables.columns.column_type import Reading
+from ordinate.tables.columns.column_type import ColumnType
 
 
 def embedding(small: Fit, large: Fit) -> Floats:
@@ -60,7 +60,7 @@ def _made_up_rows(fit: Fit) -> Batch:
             columns[column] = rng.uniform(*fit.ranges[column], count)
         else:
             columns[column] = rng.choice([0.0, 1.0], count)
-    readings = {column: Reading(design.kinds[column]) for column in columns}
+    readings = {column: ColumnType(design.kinds[column]) for column in columns}
     return Batch(pl.DataFrame(columns), readings, (), "made-up rows", 0, 0)
 
 

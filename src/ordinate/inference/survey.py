@@ -54,7 +54,7 @@ class Survey:
     spread: Floats  # for each probe, the products of [1, c, c², |e|]
     standardized: Quantiles
     left_out: Floats  # Σ copies, Σ copies·d², Σw and Σw·d², for leave-one-out residuals d over σ
-    alone: int  # rows of leverage one
+    n_leverage_one: int
     kept: dict[str, Top]
 
     def __add__(self, later: Survey) -> Survey:

@@ -19,9 +19,16 @@ def _matrix(dense: Dense, rows: Ints | slice, count: int) -> Floats:
 
 @np.errstate(all="ignore")
 def gram(
-    count: int, dense: Dense, weights: Floats | None, order: Ints | None, bounds: Ints,
-    hi: Floats, lo: Floats, low: Floats, high: Floats,
-) -> None:  # fmt: skip
+    count: int,
+    dense: Dense,
+    weights: Floats | None,
+    order: Ints | None,
+    bounds: Ints,
+    hi: Floats,
+    lo: Floats,
+    low: Floats,
+    high: Floats,
+) -> None:
     out = Pair(hi, lo)[:, : len(low), : len(low)]
     for group in range(len(bounds) - 1):
         for begin in range(bounds[group], bounds[group + 1], BLOCK_ROWS):
@@ -46,9 +53,14 @@ def _add_at(out: Pair, places: Ints, terms: Pair) -> None:
 
 @np.errstate(all="ignore")
 def scatter(
-    count: int, dense: Dense, sparse: Compressed | None, weights: Floats | None, left: Compressed,
-    hi: Floats, lo: Floats,
-) -> None:  # fmt: skip
+    count: int,
+    dense: Dense,
+    sparse: Compressed | None,
+    weights: Floats | None,
+    left: Compressed,
+    hi: Floats,
+    lo: Floats,
+) -> None:
     width, out = hi.shape[1], Pair(hi, lo).reshape(-1)
     for begin in range(0, count, BLOCK_ROWS // 8):
         block = np.arange(begin, min(begin + BLOCK_ROWS // 8, count))
@@ -91,9 +103,19 @@ def combine(
 
 @np.errstate(all="ignore")
 def eliminate(
-    hi: Floats, lo: Floats, norms: Floats, n_design: int, max_rank: Ints, tolerance: float, begin: int, end: int,
-    factor: Floats, slopes: Floats, residual: Floats, kept: NDArray[np.uint8],
-) -> None:  # fmt: skip
+    hi: Floats,
+    lo: Floats,
+    norms: Floats,
+    n_design: int,
+    max_rank: Ints,
+    tolerance: float,
+    begin: int,
+    end: int,
+    factor: Floats,
+    slopes: Floats,
+    residual: Floats,
+    kept: NDArray[np.uint8],
+) -> None:
     """Settle column j, then take it out of all later ones at once."""
     products, lower, fitted, rests = Pair(hi, lo), Pair(*factor), Pair(*slopes), Pair(*residual)
     for j in range(begin, end):
@@ -111,10 +133,22 @@ def eliminate(
 
 @np.errstate(all="ignore")
 def lms(
-    dense: Floats, sparse: Compressed | None, response: Floats, weights: Floats | None, order: Ints,
-    centre: Floats, gain: Floats, decay: Floats, rate: float, horizon: float, batch: int, clip: bool,
-    seen: int, theta: Floats, lag: Floats,
-) -> None:  # fmt: skip
+    dense: Floats,
+    sparse: Compressed | None,
+    response: Floats,
+    weights: Floats | None,
+    order: Ints,
+    centre: Floats,
+    gain: Floats,
+    decay: Floats,
+    rate: float,
+    horizon: float,
+    batch: int,
+    clip: bool,
+    seen: int,
+    theta: Floats,
+    lag: Floats,
+) -> None:
     always = np.append(np.arange(len(centre)), len(theta) - 1)
 
     def entries(row: int) -> tuple[Ints, Floats]:

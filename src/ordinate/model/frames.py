@@ -10,7 +10,7 @@ import polars as pl
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.text import number
 
 
@@ -25,13 +25,13 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
     return pl.DataFrame({"term": terms, **coefficient_arrays(fit, level)}, nan_to_null=True)
 
 
-def course_table(course: Course, names: Sequence[str]) -> pl.DataFrame:
+def trace_table(trace: Trace, names: Sequence[str]) -> pl.DataFrame:
     """A coefficient whose name a measure has taken is headed `estimate[name]`."""
     columns = {
         name: values.astype(np.int64) if name in ("step", "nonzero") else values
-        for name, values in course.measures.items()
+        for name, values in trace.measures.items()
     }
-    for name, values in zip(names, () if course.estimates is None else course.estimates.T):
+    for name, values in zip(names, () if trace.estimates is None else trace.estimates.T):
         columns[f"estimate[{name}]" if name in columns else name] = np.ascontiguousarray(values)
     return pl.DataFrame(columns, nan_to_null=True)
 

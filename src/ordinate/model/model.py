@@ -25,7 +25,7 @@ from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.inputs import table_for
 from ordinate.model.markup import Sheet, Shown
-from ordinate.model.outputs import check_carried, streamed
+from ordinate.model.outputs import check_kept, streamed
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line
 from ordinate.model.record import Record
@@ -33,7 +33,7 @@ from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary_lines, summary_sheet
 from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.tables.batch import MISSING
 
 Interval = Literal["confidence", "prediction", "conformal"]
@@ -213,14 +213,14 @@ class Model(Shown):
         """A descent's `step`, `loss`, `gradient_norm`, `learning_rate` and coefficients."""
         if self._fit.solution.trace is None:
             raise OptionError("This model has no trace. Fit it with --solver gd or sgd, and save it in full.")
-        return frames.course_table(self._fit.solution.trace, self._fit.layout.names)
+        return frames.trace_table(self._fit.solution.trace, self._fit.layout.names)
 
     @property
     def path(self) -> pl.DataFrame:
         """The fit and its coefficients over a range of penalties, with the tuning error if one was chosen."""
         from ordinate.model.penalty_path import path_of
 
-        return frames.course_table(path_of(self._fit, self._record), self._fit.layout.names)
+        return frames.trace_table(path_of(self._fit, self._record), self._fit.layout.names)
 
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """The coefficient table with intervals at another level."""
@@ -264,7 +264,7 @@ class Model(Shown):
             rng.standard_normal((n, len(triangle.lower))) @ triangle.inverse().T
         )
         draws[:, fit.solution.aliased] = np.nan
-        return frames.course_table(Course({"sigma": sigma}, draws), fit.layout.names)
+        return frames.trace_table(Trace({"sigma": sigma}, draws), fit.layout.names)
 
     def _predictor(self) -> Predictor:
         return Predictor(self._fit.design, {MISSING: self._fit})
@@ -323,7 +323,7 @@ class Model(Shown):
         self._fit.triangle("Leverage")
         keep = [keep] if isinstance(keep, str) else list(keep)
         schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}
-        check_carried(keep, list(schema))
+        check_kept(keep, list(schema))
         table = table_for(
             self._fit.design,
             data,

@@ -23,24 +23,24 @@ RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 """Gives a batch's rows, and a summary of them that adds."""
 
 
-def check_carried(keep: Sequence[str], own: Sequence[str]) -> None:
+def check_kept(keep: Sequence[str], own: Sequence[str]) -> None:
     if clash := [name for i, name in enumerate(keep) if name in own or name in keep[:i]]:
         raise OptionError(
             f"--keep would give two columns named {quoted(clash[0])}. Leave it out, or rename it."
         )
 
 
-def _with_carried(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
+def _with_kept(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
     frame, summary = job(batch)
-    carried = getattr(batch, "carried", None)
-    return frame if carried is None else carried.hstack(frame), summary
+    kept = getattr(batch, "kept", None)
+    return frame if kept is None else kept.hstack(frame), summary
 
 
 def streamed(
     scanner: Scanner, job: RowJob, empty: pl.DataFrame, data: Any, output: PathLike | None
 ) -> tuple[Any, Any]:
     """Return the table, or None if it went to `output` ("-" is standard output), and the summaries' sum."""
-    job, summaries = partial(_with_carried, job), [None]
+    job, summaries = partial(_with_kept, job), [None]
 
     def frames() -> Iterator[pl.DataFrame]:
         summaries[0] = None
@@ -59,7 +59,7 @@ def streamed(
     if output is None:
         parts = scanner.table.retrying(lambda: list(frames()))
         return in_kind_of(
-            data, pl.concat(parts, how="vertical_relaxed") if parts else empty, scanner.table.carried
+            data, pl.concat(parts, how="vertical_relaxed") if parts else empty, scanner.table.kept
         ), summaries[0]
     ending = Path(output).suffix.lower()
     is_parquet = ending in (".parquet", ".pq")
@@ -136,12 +136,12 @@ def _write_in_parts(
     return summary
 
 
-def in_kind_of(data: Any, frame: pl.DataFrame, carried: Sequence[str]) -> Any:
+def in_kind_of(data: Any, frame: pl.DataFrame, kept: Sequence[str]) -> Any:
     data = data.data if isinstance(data, Source) else data
     if library_of(data) == "pandas" and hasattr(data, "index"):
         result = sys.modules["pandas"].DataFrame({column.name: column.to_numpy() for column in frame})
         result.index = data.index[: len(result)]
-        for name in set(carried) & set(data.columns):  # with their own types
+        for name in set(kept) & set(data.columns):  # with their own types
             result[name] = data[name].array[: len(result)]
         return result
     return frame.to_arrow() if library_of(data) == "pyarrow" else frame

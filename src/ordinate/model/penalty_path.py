@@ -8,7 +8,7 @@ from ordinate.solvers import lasso
 from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.solvers.spectrum import Spectrum
 
 
@@ -16,7 +16,7 @@ def scales_of(fit: Fit, record: Record, problem: Problem) -> Floats:
     return penalty_scales(fit.layout, problem.deviations(), getattr(record.penalty, "standardize", True))
 
 
-def path_of(fit: Fit, record: Record) -> Course:
+def path_of(fit: Fit, record: Record) -> Trace:
     if fit.solution.path is not None:
         return fit.solution.path
     if fit.offers.path is None:

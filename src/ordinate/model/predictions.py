@@ -15,7 +15,7 @@ from ordinate.forks import fork_safe
 from ordinate.inference.predictor import INTERVALS, Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
-from ordinate.model.outputs import check_carried, streamed
+from ordinate.model.outputs import check_kept, streamed
 from ordinate.options import check_choice
 from ordinate.scan.backends import scanning
 
@@ -59,7 +59,7 @@ def predictions(
         own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
         names += [_suffixed(name, response) for name in own]
     keep = [keep] if isinstance(keep, str) else list(keep)
-    check_carried(keep, [*names, "note"])
+    check_kept(keep, [*names, "note"])
     if is_matrix(data) and not (interval or keep or output or first.by):
         return _plain_array(predictors, data, threads, scheduler)
     return _table(predictors, names, data, keep, output, weights, threads, scheduler)

@@ -12,14 +12,14 @@ from ordinate.scan.cluster_parts import Sealed, array_batches, placed, table_par
 from ordinate.scan.plans import Job, add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
-from ordinate.tables.columns.column_type import Reading
+from ordinate.tables.columns.column_type import ColumnType
 from ordinate.tables.table import Part, Table
 from ordinate.tables.total_row import Totals
 
 T = TypeVar("T")
 FAN_IN = 8
 
-Outcome = tuple[Any, dict[int, Totals], list[tuple[str, Reading]]]
+Outcome = tuple[Any, dict[int, Totals], list[tuple[str, ColumnType]]]
 """A job's sum, each source's column totals, and the readings that late cells refined. Outcomes add."""
 
 
@@ -72,7 +72,7 @@ class ClusterScanner(Scanner):
     def _settled(self, outcome: Outcome) -> Any:
         result, totals, readings = outcome
         if isinstance(self.table, Table):
-            self.table.readings.update(readings)
+            self.table.column_types.update(readings)
             for source, total in totals.items():
                 total.check(self.table.readers[source].name)
         return result
@@ -99,5 +99,5 @@ def _of_part(work: Sealed, reader: Sealed, source: int, *place: Any) -> Outcome:
     table = copy.deepcopy(shared)  # reading refines it, and a worker's threads share the original
     totals: list[Totals] = []
     result = reduce(add, map(job, table.batches_of(Part(reader.value, *place), totals)), None)
-    refined = [(name, new) for name, new in table.readings.items() if new != shared.readings[name]]
+    refined = [(name, new) for name, new in table.column_types.items() if new != shared.column_types[name]]
     return result, {source: totals[0]} if totals else {}, refined

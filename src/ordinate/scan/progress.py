@@ -9,7 +9,7 @@ T = TypeVar("T")
 _PATIENCE = 1.0  # seconds
 
 
-def with_progress(items: Iterator[T], label: str, done: Callable[[], float]) -> Iterator[T]:
+def with_progress(items: Iterator[T], label: str, share_read: Callable[[], float]) -> Iterator[T]:
     start = time.monotonic()
     for item in items:
         yield item
@@ -22,7 +22,7 @@ def with_progress(items: Iterator[T], label: str, done: Callable[[], float]) -> 
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(label), total=1.0 if done() else None)
+        task = bar.add_task(escape(label), total=1.0 if share_read() else None)
         for item in items:
-            bar.update(task, completed=done())
+            bar.update(task, completed=share_read())
             yield item

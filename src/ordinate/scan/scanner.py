@@ -23,7 +23,9 @@ class Scanner:
         """The job's result for each batch, in order, in this process."""
         self.passes += 1
         label = f"Reading {self.table.name}" + (f", pass {self.passes}" if self.passes > 1 else "")
-        return with_progress(mapped(job, self.table.batches(), self.threads), label, lambda: self.table.done)
+        return with_progress(
+            mapped(job, self.table.batches(), self.threads), label, lambda: self.table.share_read
+        )
 
     def total(self, job: Job) -> Any:
         return reduce(add, self.each(job), None)

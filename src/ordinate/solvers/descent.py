@@ -98,7 +98,7 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         solution = replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
     if converged and optimum.residual_norm == 0:
         solution = replace(solution, residual_norm=0.0)
-    return replace(solution, method="gradient descent", trace=tracer.course(), notes=optimum.notes + notes)
+    return replace(solution, method="gradient descent", trace=tracer.trace(), notes=optimum.notes + notes)
 
 
 def measured(

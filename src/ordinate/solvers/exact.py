@@ -31,7 +31,7 @@ class Factored:
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
 
-    def held_variances(self) -> Floats:
+    def scaled_variances(self) -> Floats:
         """The diagonal of (X'WX)⁻¹: row j of L⁻¹ is (−slopes, 1) over the j-th residual's norm."""
         size, steps = self.problem.size, self.steps
         inverse = 1 / np.where(steps.kept, steps.residual.hi, np.inf)[:, :size]
@@ -75,7 +75,7 @@ class Factored:
         """The first group's fit."""
         problem, size = self.problem, self.problem.size
         kept = self.steps.kept[0, :size]
-        variances = self.held_variances()[0]
+        variances = self.scaled_variances()[0]
         residual = float(self.residual_norms(response)[0])
         explained = float(self.explained_norms(response)[0])
         return Solution(

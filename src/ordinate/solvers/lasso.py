@@ -12,7 +12,7 @@ from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.solvers.bounded import within_bounds
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.solution import COURSE_COLUMNS, Course, Method, Solution
+from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
 from ordinate.solvers.spectrum import PATH_POINTS
 
 _ROUNDS = 2_000
@@ -149,12 +149,12 @@ def coefficients(
 
 def path(
     reduced: Reduced, strengths: Floats, ridge: float, limits: Constraints | None = None, **measures: Floats
-) -> Course:
+) -> Trace:
     u = coefficients(reduced, [(strength, ridge) for strength in strengths], limits)
     fit = {"nonzero": np.count_nonzero(u, axis=1).astype(np.float64), "rss": reduced.squared_error(u)}
-    return Course(
+    return Trace(
         {"lasso": strengths, **fit, **measures},
-        reduced.expanded(u) if reduced.size <= COURSE_COLUMNS else None,
+        reduced.expanded(u) if reduced.size <= TRACE_COLUMNS else None,
     )
 
 

@@ -51,14 +51,14 @@ class Triangle:
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class Trace:
     """A descent's trace or a penalty's path: some measures, and the coefficients, at each point."""
 
     measures: Mapping[str, Floats]
     estimates: Floats | None  # left out where there are too many columns to keep
 
 
-COURSE_COLUMNS = 2_000
+TRACE_COLUMNS = 2_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -78,5 +78,5 @@ class Solution:
     noise: tuple[float, float] | None = None  # σ and its degrees of freedom, where a prior has a say in them
     details: Mapping[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    trace: Course | None = None
-    path: Course | None = None
+    trace: Trace | None = None
+    path: Trace | None = None

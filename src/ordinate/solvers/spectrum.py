@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.solution import COURSE_COLUMNS, Course
+from ordinate.solvers.solution import TRACE_COLUMNS, Trace
 
 PATH_POINTS = 100
 
@@ -60,17 +60,17 @@ class Spectrum:
     def penalised_errors(self, strengths: Floats) -> Floats:
         return np.asarray(self.floor + self._left_out(strengths) @ self.shares**2)
 
-    def path(self, strengths: Floats, **measures: Floats) -> Course:
+    def path(self, strengths: Floats, **measures: Floats) -> Trace:
         estimates = (
             self.reduced.expanded(self.coefficients(strengths))
-            if self.reduced.size <= COURSE_COLUMNS
+            if self.reduced.size <= TRACE_COLUMNS
             else None
         )
         fit = {
             "df": self.degrees_of_freedom(strengths) + self.reduced.absorbed,
             "rss": self.squared_errors(strengths),
         }
-        return Course({"ridge": strengths, **fit, **measures}, estimates)
+        return Trace({"ridge": strengths, **fit, **measures}, estimates)
 
     def unit_errors(self, strength: float) -> Floats:
         """√diag (X'WX + penalty)⁻¹, without forming that matrix."""

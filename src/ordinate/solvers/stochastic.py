@@ -12,7 +12,7 @@ from ordinate.kernels.dispatch import active, aligned, compressed
 from ordinate.kernels.pair import Floats
 from ordinate.options import SGD
 from ordinate.solvers.deck import Deck
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 
 _SLICE_ROWS = 1 << 16  # between calls the rates of sparse columns are set anew, and Ctrl-C is heard
@@ -37,10 +37,10 @@ class Outcome:
     theta: Floats
     converged: bool
     details: dict[str, float]
-    trace: Course
+    trace: Trace
 
 
-Judge = Callable[[Floats], tuple[float, Floats]]
+LossAndGradient = Callable[[Floats], tuple[float, Floats]]
 """Gives the loss at θ, and half its downhill gradient."""
 
 
@@ -87,7 +87,7 @@ class _Rates:
         return gain
 
 
-def judge_by_rows(deck: Deck, columns: Columns) -> Judge:
+def loss_over_rows(deck: Deck, columns: Columns) -> LossAndGradient:
     def judge(theta: Floats) -> tuple[float, Floats]:
         dense = columns.n_dense
         intercept_column = 1.0 if columns.intercept else 0.0
@@ -112,7 +112,7 @@ def stochastic_descent(
     deck: Deck,
     columns: Columns,
     options: SGD,
-    judge: Judge,
+    judge: LossAndGradient,
     least_loss: float | None,
     start: Floats | None = None,
 ) -> Outcome:
@@ -156,7 +156,7 @@ def stochastic_descent(
             raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(deck, steps, options))
         if converged and options.tol:
             break
-    return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.course())
+    return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.trace())
 
 
 def _epoch(deck: Deck, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:

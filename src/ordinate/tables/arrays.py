@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ordinate.errors import DataError
 from ordinate.tables.batch import Batch, Floats, Ints
-from ordinate.tables.columns.column_type import Reading
+from ordinate.tables.columns.column_type import ColumnType
 from ordinate.tables.sources.memory import Columns, is_dask, library_of
 
 T = TypeVar("T")
@@ -120,7 +120,9 @@ class ArrayBatch:
     def labels(self) -> Batch:
         """The clusters, as a table's batch would hold them."""
         frame = pl.DataFrame(self.clusters, schema=self.cluster_names, orient="row")
-        return Batch(frame, dict.fromkeys(self.cluster_names, Reading("number")), (), ArrayTable.name, 0, 0)
+        return Batch(
+            frame, dict.fromkeys(self.cluster_names, ColumnType("number")), (), ArrayTable.name, 0, 0
+        )
 
     def mapped(self, change: Callable[[Any], Any]) -> ArrayBatch:
         x, y, w, c = (None if array is None else change(array) for array in self.arrays)
@@ -142,7 +144,7 @@ class ArrayBatch:
 class ArrayTable:
     name = "the arrays"
     notes: tuple[str, ...] = ()
-    carried: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
 
     def __init__(
         self, predictors: Any, responses: Any | None, weights: Any | None, clusters: Any = None
@@ -165,12 +167,12 @@ class ArrayTable:
         self.whole = ArrayBatch(x if x.ndim == 2 else x[:, None], y, w, codes)
         self.width = int(self.whole.predictors.shape[1])
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
-        self.done = 0.0
+        self.share_read = 0.0
 
     def retrying(self, work: Callable[[], T]) -> T:
         return work()
 
-    def stretches(self) -> list[tuple[int, int]]:
+    def row_ranges(self) -> list[tuple[int, int]]:
         x, count = self.whole.predictors, self.whole.count
         if is_dask(x):
             starts = np.cumsum([0, *x.chunks[0]]).tolist()
@@ -178,13 +180,13 @@ class ArrayTable:
             starts = [*range(0, count, self.batch_rows), count]
         return [(start, stop) for start, stop in pairwise(starts) if stop > start]
 
-    def stretch(self, start: int, stop: int) -> ArrayBatch:
+    def sliced(self, start: int, stop: int) -> ArrayBatch:
         if stop - start == self.whole.count:
             return self.whole
         cut = self.whole.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :])
         return replace(cut, first_row=start)
 
     def batches(self) -> Iterator[ArrayBatch]:
-        for start, stop in self.stretches():
-            self.done = stop / self.whole.count
-            yield self.stretch(start, stop).mapped(lambda array: array.compute() if is_dask(array) else array)
+        for start, stop in self.row_ranges():
+            self.share_read = stop / self.whole.count
+            yield self.sliced(start, stop).mapped(lambda array: array.compute() if is_dask(array) else array)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, Reading, label_of
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, label_of
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -26,12 +26,12 @@ _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str
 @dataclass(frozen=True, eq=False)
 class Batch:
     frame: pl.DataFrame  # doubles and text
-    readings: Mapping[str, Reading]
+    column_types: Mapping[str, ColumnType]
     na: Sequence[str]
     source: str
     first_row: int  # in the whole table, from 0
     first_row_in_source: int
-    carried: pl.DataFrame | None = None  # columns passed through as they came
+    kept: pl.DataFrame | None = None  # columns passed through as they came
     chosen: Ints | None = None  # of the frame's rows
     _arrays: dict[str, Floats] = field(default_factory=dict)
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Batch:
         return f"{self.source}, data row {self.rows[row] - self.first_row + self.first_row_in_source + 1}"
 
     def is_text(self, column: str) -> bool:
-        return self.readings[column].kind == "text"
+        return self.column_types[column].kind == "text"
 
     def numbers(self, column: str) -> Floats:
         """NaN is missing."""
@@ -108,7 +108,7 @@ class Batch:
             if self.is_text(column):
                 self._coded[column] = _coded_text(values, self.na)
             else:
-                self._coded[column] = _coded_numbers(values.to_numpy(), self.readings[column])
+                self._coded[column] = _coded_numbers(values.to_numpy(), self.column_types[column])
         return self._coded[column]
 
 
@@ -131,7 +131,7 @@ def _tidied(labels: pl.Series, na: Sequence[str]) -> pl.Series:
     return tidy.set(tidy.is_in(list(na)), MISSING) if na else tidy
 
 
-def _coded_numbers(values: Floats, reading: Reading) -> Coded:
+def _coded_numbers(values: Floats, reading: ColumnType) -> Coded:
     is_number = reading.kind == "number"
     if is_number and _are_whole(values):
         return _sorted_distinct(values.astype(np.int64))

@@ -21,16 +21,16 @@ def in_batches(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
     """Cut at fixed row counts, so that the same rows give the same bits in any format."""
     rest: pl.DataFrame | None = None
-    rest_carried: pl.DataFrame | None = None
-    for frame, carried in pieces:
+    rest_kept: pl.DataFrame | None = None
+    for frame, kept in pieces:
         rest = frame if rest is None or not rest.height else rest.vstack(frame)
-        if rest_carried is None:
-            rest_carried = carried
-        elif carried is not None:
-            rest_carried = pl.concat([rest_carried, carried], how="vertical_relaxed")
+        if rest_kept is None:
+            rest_kept = kept
+        elif kept is not None:
+            rest_kept = pl.concat([rest_kept, kept], how="vertical_relaxed")
         while rest.height >= size:
-            yield rest.head(size), None if rest_carried is None else rest_carried.head(size)
+            yield rest.head(size), None if rest_kept is None else rest_kept.head(size)
             rest = rest.slice(size)
-            rest_carried = None if rest_carried is None else rest_carried.slice(size)
+            rest_kept = None if rest_kept is None else rest_kept.slice(size)
     if rest is not None and rest.height:
-        yield rest, rest_carried
+        yield rest, rest_kept

@@ -12,7 +12,7 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns import detection
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, Need, Reading, convert
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
 from ordinate.tables.columns.text_evidence import cells_of
 from ordinate.tables.rebatch import in_batches, without_last_row
 from ordinate.tables.sources.opening import open_readers
@@ -28,7 +28,7 @@ class Reread(DataError):
     """Late cells showed that a column was being read wrongly. Work that can start again should."""
 
     column: str
-    reading: Reading
+    reading: ColumnType
     evidence: pl.DataFrame
 
 
@@ -50,10 +50,10 @@ class Table:
         self.source = replace(source, data=None)  # the options travel to workers; the data need not
         first, *others = self.readers
         self.name = f"{first.name} and {len(others)} more" if others else first.name
-        self.readings: dict[str, Reading] = {}
-        self.carried: Sequence[str] = ()
+        self.column_types: dict[str, ColumnType] = {}
+        self.kept: Sequence[str] = ()
         self.batch_rows = 1 << 16
-        self.done = 0.0
+        self.share_read = 0.0
         self._needs: dict[str, Need] = {}
         self._evidence: dict[str, pl.DataFrame] = {}
         self._stamps = {reader.name: _stamp(reader) for reader in self.readers}
@@ -61,7 +61,7 @@ class Table:
     @property
     def notes(self) -> list[str]:
         notes = [note for reader in self.readers for note in reader.notes]
-        notes += [reading.note for reading in self.readings.values() if reading.note]
+        notes += [reading.note for reading in self.column_types.values() if reading.note]
         if self.source.last_row == "drop":
             notes.append("The last row was left out.")
         return list(dict.fromkeys(notes))
@@ -74,15 +74,15 @@ class Table:
         taken = {reader.required(name) for name in used}
         return [name.strip() for j, name in enumerate(reader.header) if name.strip() and j not in taken]
 
-    def select(self, needs: Mapping[str, Need], carried: Sequence[str] = ()) -> None:
+    def select(self, needs: Mapping[str, Need], kept: Sequence[str] = ()) -> None:
         """Choose the columns that batches hold, and settle how to read each from the first rows."""
-        self.carried = carried
+        self.kept = kept
         for reader in self.readers:
-            for name in (*needs, *carried):
+            for name in (*needs, *kept):
                 reader.required(name)
         fresh = [name for name in needs if self._needs.get(name) != needs[name]]
         self._needs = dict(needs)
-        self.readings = {name: self.readings[name] for name in needs if name not in fresh}
+        self.column_types = {name: self.column_types[name] for name in needs if name not in fresh}
         reader = self.readers[0]
         places = {name: reader.required(name) for name in fresh}
         distinct = sorted(set(places.values()))
@@ -92,7 +92,7 @@ class Table:
             raw = columns.get(place, pl.Series(dtype=pl.String))
             if self.source.last_row == "drop":
                 raw = raw.head(-1)
-            self.readings[name] = self._first_reading(name, raw)
+            self.column_types[name] = self._first_reading(name, raw)
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Do some work, starting again whenever late cells change how a column is read."""
@@ -100,14 +100,17 @@ class Table:
             try:
                 return work()
             except Reread as change:
-                self.readings[change.column], self._evidence[change.column] = change.reading, change.evidence
+                self.column_types[change.column], self._evidence[change.column] = (
+                    change.reading,
+                    change.evidence,
+                )
 
     def batches(self) -> Iterator[Batch]:
         first_row = 0
         for i, reader in enumerate(self.readers):
             totals: list[Totals] = []
             for batch in self.batches_of(Part(reader, first_row), totals):
-                self.done = (i + reader.done) / len(self.readers)
+                self.share_read = (i + reader.share_read) / len(self.readers)
                 first_row += batch.count
                 yield batch
             for total in totals:
@@ -117,30 +120,30 @@ class Table:
         """Serve one part. If its last row might be a row of totals, put its column sums in `totals`."""
         reader, offset = part.reader, 0
         self._check_unchanged(reader)
-        for frame, carried in in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
+        for frame, kept in in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
-            yield Batch(frame, dict(self.readings), self.source.na, reader.name, *first_rows, carried)
+            yield Batch(frame, dict(self.column_types), self.source.na, reader.name, *first_rows, kept)
             offset += frame.height
         self._check_unchanged(reader)
 
     def without_readers(self) -> Table:
         """A copy that is small enough to send to a worker, which needs no readers to serve a part."""
         light = copy.copy(self)
-        light.readers, light.readings = [], dict(self.readings)
+        light.readers, light.column_types = [], dict(self.column_types)
         return light
 
     def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
         reader, row = part.reader, part.first_row_in_source
-        places = {name: reader.required(name) for name in (*self.readings, *self.carried)}
+        places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
         distinct = sorted(set(places.values())) or [next(j for j, name in enumerate(reader.header) if name)]
         plain = {
             name
-            for name, reading in self.readings.items()
+            for name, reading in self.column_types.items()
             if reading.kind == "number" and not reading.spelling
         }
-        spelled = {places[name] for name in places if name not in plain or name in self.carried}
+        spelled = {places[name] for name in places if name not in plain or name in self.kept}
         frames = reader.frames(distinct, set(distinct) - spelled)
         if self.source.last_row == "drop" and part.ends_source:
             frames = without_last_row(frames)
@@ -148,15 +151,16 @@ class Table:
             if frame.height:
                 raw = dict(zip(distinct, frame.get_columns()))
                 columns = [
-                    self._column(name, raw[places[name]], reader, row).alias(name) for name in self.readings
+                    self._column(name, raw[places[name]], reader, row).alias(name)
+                    for name in self.column_types
                 ]
-                carried = pl.DataFrame([raw[places[name]].alias(name) for name in self.carried])
+                kept = pl.DataFrame([raw[places[name]].alias(name) for name in self.kept])
                 converted = pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)])
-                yield converted, carried if self.carried else None
+                yield converted, kept if self.kept else None
                 row += frame.height
 
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
-        before = self.readings[name]
+        before = self.column_types[name]
         values = convert(raw, before, self.source.na)
         is_numeric_label = self._needs[name] == "label" and before.kind == "number"
         if values is not None and not (is_numeric_label and _exceeds_exact_integers(values)):
@@ -173,7 +177,7 @@ class Table:
             )
         same_mark = before.kind == reading.kind == "number" and (before.spelling or ".") == reading.spelling
         if same_mark and reading.sign != "%":  # earlier rows read the same either way
-            self.readings[name], self._evidence[name] = reading, evidence
+            self.column_types[name], self._evidence[name] = reading, evidence
             return values
         change = Reread(
             f"{reader.name}, column {quoted(name)}: the cells after data row {row} are spelled unlike "
@@ -182,16 +186,16 @@ class Table:
         change.column, change.reading, change.evidence = name, reading, evidence
         raise change
 
-    def _first_reading(self, name: str, raw: pl.Series) -> Reading:
+    def _first_reading(self, name: str, raw: pl.Series) -> ColumnType:
         need, reader = self._needs[name], self.readers[0]
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return reading
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
         if detection.is_plainly_numeric(evidence["cell"], need, reader, self.source):
-            return Reading("number")
+            return ColumnType("number")
         return self._settled(name, evidence, reader)
 
-    def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> Reading:
+    def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> ColumnType:
         everywhere = self.readers or [reader]
         return detection.by_cells(name, self._needs[name], evidence, self.source, reader, everywhere)
 

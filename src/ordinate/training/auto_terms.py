@@ -1,7 +1,7 @@
 """The recipe of `--auto`: which columns to leave out, and which to smooth."""
 
-from collections.abc import Collection
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np

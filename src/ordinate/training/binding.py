@@ -84,7 +84,7 @@ class Binding:
 
     def _design(self, formula: Formula) -> Design:
         readings = {
-            column: self.table.readings[column]
+            column: self.table.column_types[column]
             for column in (*first_needs(formula, self.weights), *self.sample.columns)
         }
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
@@ -106,7 +106,9 @@ class Binding:
             if isinstance(f.node, Name)
         }
         return frozenset(
-            c for c in bare if self.table.readings[c].kind == "text" and not self.table.readings[c].declared
+            c
+            for c in bare
+            if self.table.column_types[c].kind == "text" and not self.table.column_types[c].declared
         )
 
 

@@ -140,7 +140,7 @@ def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[
     size = problem.size
     regular = (factored.steps.kept[:, :size].all(axis=1) & (problem.counts > size))[order]
     at, df = order[regular], (problem.counts - size)[order[regular], None]
-    errors = np.ldexp(np.sqrt(factored.held_variances()[at]), -problem.exponents[:size]) * (
+    errors = np.ldexp(np.sqrt(factored.scaled_variances()[at]), -problem.exponents[:size]) * (
         factored.residual_norms()[at, None] / df**0.5
     )
     columns = coefficient_columns(factored.estimates().hi[at], errors, df, 0.95, tests=True)

@@ -15,7 +15,7 @@ from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.fit import Fit
 from ordinate.inference.robust import with_robust_errors
-from ordinate.model.frames import course_table
+from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
 from ordinate.scan.plans import Plan, add, together
@@ -113,7 +113,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     try:
         solution = yield from estimator.solve(task)
     except ConvergenceError as error:
-        error.trace = course_table(error.trace, task.layout.names)
+        error.trace = trace_table(error.trace, task.layout.names)
         raise
     fit, error_notes = _fit(gathered, task, spec, solution), list[str]()
     if spec.sandwich:

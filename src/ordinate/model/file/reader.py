@@ -26,7 +26,7 @@ from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.record import Record
 from ordinate.moments.moments import LevelSums, Moments
-from ordinate.solvers.solution import Course, Method, Solution, Triangle
+from ordinate.solvers.solution import Method, Solution, Trace, Triangle
 from ordinate.text import printable
 
 
@@ -176,14 +176,14 @@ def _check_design(design: Design) -> None:
             _require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")
 
 
-def _course(saved: schema.Course | None, size: int) -> Course | None:
+def _trace(saved: schema.Trace | None, size: int) -> Trace | None:
     if saved is None:
         return None
     points = len(next(iter(saved.measures.values()), ()))
     measures = {
         name.partition(":")[2]: _array(values, points) for name, values in sorted(saved.measures.items())
     }
-    return Course(measures, None if saved.estimates is None else _array(saved.estimates, points, size))
+    return Trace(measures, None if saved.estimates is None else _array(saved.estimates, points, size))
 
 
 def _solution(saved: schema.Fit, size: int) -> Solution:
@@ -222,8 +222,8 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
         converged=saved.converged,
         noise=saved.noise,
         details=saved.details,
-        trace=_course(saved.trace, size),
-        path=_course(saved.path, size),
+        trace=_trace(saved.trace, size),
+        path=_trace(saved.path, size),
     )
 
 

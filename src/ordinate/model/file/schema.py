@@ -34,7 +34,7 @@ class Penalty(Struct):
     options: dict[str, bool | int | float | str | Numbers]
 
 
-class Course(Struct):
+class Trace(Struct):
     measures: dict[str, list[float | None]]
     estimates: list[Numbers] | None
 
@@ -99,8 +99,8 @@ class Fit(Struct):
     robust: Robust | None
     absorbed: Absorbed | None
     calibration: Calibration | None
-    trace: Course | None
-    path: Course | None
+    trace: Trace | None
+    path: Trace | None
     moments_index: Count | None
     moments_response: Count
 

@@ -20,7 +20,7 @@ from ordinate.model.file import schema
 from ordinate.model.frames import strict
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
-from ordinate.solvers.solution import Course
+from ordinate.solvers.solution import Trace
 
 
 def canonical(section: Any) -> str:
@@ -95,14 +95,14 @@ def _lower(matrix: Floats) -> list[list[float]]:
     return [row[: i + 1].tolist() for i, row in enumerate(matrix)]
 
 
-def _course(course: Course | None) -> schema.Course | None:
-    if course is None:
+def _trace(trace: Trace | None) -> schema.Trace | None:
+    if trace is None:
         return None
     # Keys are sorted in the file, so a number before each name keeps the order.
     measures = {
-        f"{i}:{name}": strict(values.tolist()) for i, (name, values) in enumerate(course.measures.items())
+        f"{i}:{name}": strict(values.tolist()) for i, (name, values) in enumerate(trace.measures.items())
     }
-    return schema.Course(measures, None if course.estimates is None else course.estimates.tolist())
+    return schema.Trace(measures, None if trace.estimates is None else trace.estimates.tolist())
 
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
@@ -167,8 +167,8 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         else schema.Calibration(
             scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count
         ),
-        trace=_course(solution.trace),
-        path=_course(solution.path),
+        trace=_trace(solution.trace),
+        path=_trace(solution.path),
         moments_index=moments_index,
         moments_response=fit.response,
     )

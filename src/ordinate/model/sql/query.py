@@ -12,7 +12,7 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.formula.nodes import Call
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
-from ordinate.model.outputs import check_carried
+from ordinate.model.outputs import check_kept
 from ordinate.model.sql.functions import curve
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
@@ -37,7 +37,7 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
             left_side = predictor.design.formula.responses[0].node
             outputs[f"prediction_original{suffix}"] = values.undone(left_side, prediction)
     keep = [keep] if isinstance(keep, str) else list(keep)
-    check_carried(keep, list(outputs))
+    check_kept(keep, list(outputs))
     return stages.select({column: stages.let(source(column)) for column in keep} | outputs, _table(table))
 
 

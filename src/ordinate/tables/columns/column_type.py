@@ -18,7 +18,7 @@ EXACT_INTEGERS = 2.0**53
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnType:
     kind: Kind
     spelling: str | None = None  # the decimal mark, or the order or pattern of a date; None is the plain form
     sign: str = ""
@@ -56,7 +56,7 @@ def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
     return cells.set(cells.is_in(["", *na]).fill_null(False), None)
 
 
-def parse(cells: pl.Series, reading: Reading) -> pl.Series:
+def parse(cells: pl.Series, reading: ColumnType) -> pl.Series:
     if reading.kind == "date":
         return spellings.dates(cells, reading.spelling)
     if reading.kind == "boolean":
@@ -64,7 +64,7 @@ def parse(cells: pl.Series, reading: Reading) -> pl.Series:
     return spellings.numbers(cells, reading.spelling, reading.sign)
 
 
-def convert(raw: pl.Series, reading: Reading, na: Sequence[str]) -> pl.Series | None:
+def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series | None:
     """Return doubles or text, or None if some cell does not fit the reading."""
     if reading.kind == "text":
         return as_text(raw)

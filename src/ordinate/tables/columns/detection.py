@@ -7,25 +7,25 @@ from functools import cache
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.columns.column_type import Need, Reading, kind_of
+from ordinate.tables.columns.column_type import ColumnType, Need, kind_of
 from ordinate.tables.columns.text_evidence import Ambiguous, Decision, cells_of, decimal_mark_of
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import quoted
 
 
-def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> Reading | None:
+def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> ColumnType | None:
     """The reading, if the cells need not be looked at."""
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise DataError(f"{where}, column {quoted(name)}: its type is {dtype}. Give numbers, dates or text.")
     if dtype in (pl.Enum, pl.Categorical) and need in ("any", "label", "text"):
         order = tuple(level.strip() for level in dtype.categories) if isinstance(dtype, pl.Enum) else None
-        return Reading("text", order=order, declared=True)
+        return ColumnType("text", order=order, declared=True)
     if need == "text":
-        return Reading("text")
+        return ColumnType("text")
     kind = kind_of(dtype)
     if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
-        return Reading(kind)
+        return ColumnType(kind)
     return None
 
 
@@ -47,7 +47,7 @@ def by_cells(
     source: Source,
     reader: Reader,
     everywhere: Sequence[Reader],
-) -> Reading:
+) -> ColumnType:
     """The reading that the cells call for. If two fit, search `everywhere` for a cell that rules one out."""
 
     @cache
@@ -56,7 +56,7 @@ def by_cells(
         texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
         return decimal_mark_of(pl.concat(texts).drop_nulls().str.strip_chars()) if texts else None
 
-    def decide(cells: pl.DataFrame) -> Reading:
+    def decide(cells: pl.DataFrame) -> ColumnType:
         return Decision(name, need, cells, source, reader, file_decimal).reading()
 
     try:

@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.columns import spellings
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, Need, Reading, parse, tidied
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, parse, tidied
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
@@ -55,18 +55,18 @@ class Decision:
     reader: Reader
     file_decimal: Callable[[], str | None]  # the mark that the other columns prove
 
-    def reading(self) -> Reading:
+    def reading(self) -> ColumnType:
         seen = self.evidence
         self.evidence = seen.filter(~spellings.is_missing_word(seen["cell"]))
         cells = self.evidence["cell"]
         if cells.is_empty():
             if self.need in ("any", "label") and seen["cell"].is_in(["None", "none"]).any():
-                return Reading("text")
-            return Reading(self.need if self.need in ("date", "boolean") else "number")
+                return ColumnType("text")
+            return ColumnType(self.need if self.need in ("date", "boolean") else "number")
         if self.need != "date" and spellings.booleans(cells).is_not_null().all():
-            return Reading("boolean")
+            return ColumnType("boolean")
         if self.need in ("any", "label") and not cells.str.contains(r"\d|^(?i:true|false)$").any():
-            return Reading("text")
+            return ColumnType("text")
         options = self._options(cells)
         fitting = [(reading, values) for reading, values in options if values.is_not_null().all()]
         if fitting and fitting[0][0].kind == "number":
@@ -75,43 +75,43 @@ class Decision:
             return self._date(fitting)
         return self._mixed(*max(options, key=lambda option: self._share(option[1].is_not_null())))
 
-    def _options(self, cells: pl.Series) -> list[tuple[Reading, pl.Series]]:
+    def _options(self, cells: pl.Series) -> list[tuple[ColumnType, pl.Series]]:
         readings = []
         if self.need != "date":
             sign = spellings.signs(cells).replace("", None).drop_nulls().mode().sort()
             marks = [self.source.decimal] if self.source.decimal else [".", ","]
             if "." in marks and cells.cast(pl.Float64, strict=False).is_not_null().all():
-                readings.append(Reading("number"))
+                readings.append(ColumnType("number"))
             usual = sign[0] if len(sign) else ""
             signs = [usual, ""] if usual == "%" else [usual]  # a percent sign must be on all cells or on none
-            readings += [Reading("number", mark, each) for each in signs for mark in marks]
+            readings += [ColumnType("number", mark, each) for each in signs for mark in marks]
         if self.need not in ("number", "boolean"):
             if self.source.date_format:
-                readings.insert(0, Reading("date", self.source.date_format))
+                readings.insert(0, ColumnType("date", self.source.date_format))
             if self.need == "date" or cells.str.contains(spellings.DATE_SHAPE).any():
                 orders: list[str | None] = [None]
                 if not self.source.date_format:
                     orders += [spellings.DAY_FIRST, spellings.MONTH_FIRST]
-                readings += [Reading("date", order) for order in orders]
+                readings += [ColumnType("date", order) for order in orders]
         if self.need != "date":
-            readings.append(Reading("boolean"))
+            readings.append(ColumnType("boolean"))
         return [(reading, parse(cells, reading)) for reading in readings]
 
-    def _as_codes(self, values: pl.Series, has_gaps: bool) -> Reading | None:
+    def _as_codes(self, values: pl.Series, has_gaps: bool) -> ColumnType | None:
         """Numbers that were meant as names: too long for a double, or stored as text on purpose."""
         cells = self.evidence["cell"]
         if self.need == "label" and (values.abs() >= EXACT_INTEGERS).any():
-            return Reading("text")
+            return ColumnType("text")
         if self.need in ("any", "label") and self.reader.typed and cells.str.contains(r"^\d+$").all():
             if self.need == "label":
-                return Reading("text")
+                return ColumnType("text")
             has_leading_zero = cells.str.contains(r"^0\d").any()
             if has_leading_zero or (self._are_codes(cells, FEW_TYPED_CODES) and not has_gaps):
                 note = f"{quoted(self.column)} holds whole numbers stored as text, so it is a category."
-                return Reading("text", note=f"{note} Write I({self._written()}) to use it as a number.")
+                return ColumnType("text", note=f"{note} Write I({self._written()}) to use it as a number.")
         return None
 
-    def _number(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
+    def _number(self, fitting: list[tuple[ColumnType, pl.Series]]) -> ColumnType:
         by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
         chosen = fitting[0][0]
         notes = []
@@ -127,8 +127,8 @@ class Decision:
         return replace(chosen, note=" ".join(notes) or None)
 
     def _by_doubtful_mark(
-        self, plain: Reading, with_point: pl.Series, comma: Reading, with_comma: pl.Series
-    ) -> Reading:
+        self, plain: ColumnType, with_point: pl.Series, comma: ColumnType, with_comma: pl.Series
+    ) -> ColumnType:
         """Every cell can be read with either decimal mark, so the rest of the file has a say."""
         differ = with_point != with_comma
         # Among commas or spaces, or in a format with types, a bare 1.234 is what a program wrote.
@@ -146,7 +146,7 @@ class Decision:
             "settles it. Name the decimal mark: --decimal . or --decimal ,"
         )
 
-    def _date(self, fitting: list[tuple[Reading, pl.Series]]) -> Reading:
+    def _date(self, fitting: list[tuple[ColumnType, pl.Series]]) -> ColumnType:
         reading, values = fitting[0]
         if reading.spelling == spellings.DAY_FIRST and len(fitting) > 1 and (values != fitting[1][1]).any():
             at = (values != fitting[1][1]).arg_true()[0]
@@ -160,17 +160,17 @@ class Decision:
             )
         return reading
 
-    def _mixed(self, reading: Reading, values: pl.Series) -> Reading:
+    def _mixed(self, reading: ColumnType, values: pl.Series) -> ColumnType:
         """Some cells fit the best reading and some do not: a category, or a number with stray words."""
         cells = self.evidence["cell"]
         fits = values.is_not_null()
         if self.need == "label":
-            return Reading("text")
+            return ColumnType("text")
         dated = cells.str.contains(spellings.DATE_SHAPE)
         if not self.source.date_format:  # 1.2.10 is no date
             dated &= cells.str.contains(r"\b(?:19|20)\d\d\b")
         if self.need in ("any", "numeric") and self._share(dated) >= 0.5:
-            reading = Reading("date")
+            reading = ColumnType("date")
         elif self.need == "any" and (category := self._as_category(reading, fits)):
             return category
         at = (~fits).arg_true()[0]
@@ -193,11 +193,11 @@ class Decision:
             ways.append(f"write C({self._written()}) if the column is a category")
         raise DataError(f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.")
 
-    def _as_category(self, reading: Reading, fits: pl.Series) -> Reading | None:
+    def _as_category(self, reading: ColumnType, fits: pl.Series) -> ColumnType | None:
         cells = self.evidence["cell"]
         fitting, words = cells.filter(fits), cells.filter(~fits)
         if reading.kind == "boolean" and len(words) > 1:
-            return Reading("text")
+            return ColumnType("text")
         if reading.kind == "number" and len(fitting) and self._are_codes(fitting, FEW_CODES):
             if words.str.contains(r"^[+-]?\d*[.,]\d+$").any() or self._has_units():
                 return None
@@ -206,9 +206,9 @@ class Decision:
                 f"{listed(map(quoted, words.head(3)))}, so it is a category. "
                 "If they mean a missing number, name them with --na."
             )
-            return Reading("text", note=note)
+            return ColumnType("text", note=note)
         mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))
-        return Reading("text") if mostly_words and not self._has_units() else None
+        return ColumnType("text") if mostly_words and not self._has_units() else None
 
     def _has_units(self) -> bool:
         """Whether most cells are many different numbers with words, such as `12.5 kg` or `kr 12.50`."""

@@ -59,8 +59,8 @@ class Delimited(Reader):
         """Empty rows count only if data follows them, so those at the end of a chunk wait for the next."""
         offset, held = self.data_offset, b""
         padding = b" \r\n" + (b"" if self.separator in SPACED else self.separator.encode())
-        for chunk, done in self.lines.chunks():
-            self.done = done
+        for chunk, share_read in self.lines.chunks():
+            self.share_read = share_read
             chunk, offset = held + chunk[offset:], 0
             tail = chunk[-65536:]
             filled = len(chunk) - len(tail) + len(tail.rstrip(padding))

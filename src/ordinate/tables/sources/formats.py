@@ -37,7 +37,7 @@ class Lazy(Reader):
         with readable(self.name, self.kind):
             for frame in self.scan.select(pl.nth(columns)).collect_batches(chunk_size=1 << 16):
                 seen += frame.height
-                self.done = seen / total if total else 0.0
+                self.share_read = seen / total if total else 0.0
                 yield frame
 
     def sample(self, columns: Sequence[int]) -> pl.DataFrame:
@@ -80,8 +80,8 @@ class JsonLines(Reader):
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         names = [self.header[j] for j in columns]
         seen = 0
-        for chunk, done in self.lines.chunks():
-            self.done = done
+        for chunk, share_read in self.lines.chunks():
+            self.share_read = share_read
             if chunk.strip():
                 frame = self._parsed(chunk, seen)
                 yield pl.DataFrame(

@@ -45,8 +45,8 @@ class Lines:
             size, first = FIRST_CHUNK_BYTES, start == 0
             while chunk := _as_bytes(text.read(min(size, end - raw.tell()) if self.span else size)):
                 chunk = self._completed(chunk, text)
-                done = (raw.tell() - start) / (end - start) if end else 0.0
-                yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, done
+                share_read = (raw.tell() - start) / (end - start) if end else 0.0
+                yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, share_read
                 size, first = CHUNK_BYTES, False
 
     def first_chunk(self) -> bytes:

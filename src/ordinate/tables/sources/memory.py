@@ -195,7 +195,7 @@ class Partitions(Reader):
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         for i, partition in enumerate(self.partitions):
             frame = partition if library_of(partition) == "pandas" else partition.compute()
-            self.done = (i + 1) / len(self.partitions)
+            self.share_read = (i + 1) / len(self.partitions)
             if len(frame):
                 yield _select(frame, [self.header[j] for j in columns], self.name)
 

@@ -155,7 +155,7 @@ class _Partitioned(Reader):
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         own = [j for j in columns if j < len(self.inner.header)]
         for frame in self.inner.frames(own or [0], numeric):
-            self.done = self.inner.done
+            self.share_read = self.inner.share_read
             series = [
                 frame.to_series(own.index(j)) if j in own else self._constant(j, frame.height)
                 for j in columns

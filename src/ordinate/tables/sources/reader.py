@@ -30,7 +30,7 @@ class Reader:
     rows_before_data = 1  # the header and what stands around it
     rows_before = 0  # of a part: the data rows in the parts before it
     hint = ""  # what to try when a column is not found
-    done = 0.0  # the share read so far, where that is known
+    share_read = 0.0  # the share read so far, where that is known
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Yield the columns at these places, in this order. Those in `numeric` should hold plain numbers."""
