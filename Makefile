@@ -8,8 +8,9 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/*)
 demo: $(VENV)/.base
 	$(BIN)/ordinate fit examples/ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Bldg_Type"
 
+# Two test processes fill two cores, where BLAS threads would only spin.
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
