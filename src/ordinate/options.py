@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
+from ordinate.text import quoted
 
 Strength = float | Literal["auto"] | Sequence[float]
 
@@ -210,3 +211,50 @@ Penalty = Ridge | Lasso | Bayes | MinNorm
 Solver = GradientDescent | SGD
 Bounds = Mapping[str, tuple[float | None, float | None]]
 EVERY_TERM = "*"  # as the name of a bound
+
+_SOLVERS = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}
+
+
+def solver_of(given: Any) -> Solver | None:
+    if isinstance(given, str):
+        check_choice("The solver", given, tuple(_SOLVERS))
+        return _SOLVERS[given]
+    if not isinstance(given, Solver | None):
+        raise OptionError(
+            f"The solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
+        )
+    return given
+
+
+def penalty_of(given: Any) -> Penalty | None:
+    """A strength of zero is no penalty of that kind."""
+    if not isinstance(given, Penalty | None):
+        raise OptionError(f"The penalty is {given!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
+    if isinstance(given, Lasso) and given.strength == 0:
+        given = Ridge(given.ridge, standardize=given.standardize)
+    return None if isinstance(given, Ridge) and given.strength == 0 else given
+
+
+def bounds_of(given: Any) -> Bounds:
+    if given is None:
+        return {}
+    if isinstance(given, str) and given == "positive":
+        return {EVERY_TERM: (0.0, None)}
+    if not isinstance(given, Mapping):
+        raise OptionError("Give bounds as 'positive', or as ranges by term, such as {'area': (0, None)}.")
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    for name, pair in given.items():
+        try:
+            low, high = (
+                default if side is None else float(side)
+                for side, default in zip(pair, (-math.inf, math.inf), strict=True)
+            )
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not low <= high or low == math.inf or high == -math.inf:
+            raise OptionError(
+                f"The bounds of {quoted(name)} are {pair!r}. "
+                "Give a low and a high number, in that order; None is no bound."
+            )
+        bounds[str(name)] = (low if low > -math.inf else None, high if high < math.inf else None)
+    return bounds

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,20 +11,15 @@ from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.inference.robust import KINDS
 from ordinate.options import (
-    EVERY_TERM,
-    SGD,
     Bounds,
-    GradientDescent,
-    Lasso,
     Penalty,
-    Ridge,
     Solver,
+    bounds_of,
     check_choice,
     check_count,
+    penalty_of,
+    solver_of,
 )
-from ordinate.text import quoted
-
-_SOLVERS = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +49,9 @@ class Request:
     ) -> Request:
         """From the keywords of `fit`. The others are kept as they come."""
         request = Request(
-            solver=_solver(solver),
-            penalty=_penalty(penalty),
-            bounds=_bounds(bounds),
+            solver=solver_of(solver),
+            penalty=penalty_of(penalty),
+            bounds=bounds_of(bounds),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),
             **others,
@@ -76,48 +70,3 @@ class Request:
     @property
     def sample(self) -> Sample:
         return Sample(self.where, (*self.cluster, self.by) if self.by else self.cluster)
-
-
-def _solver(given: Any) -> Solver | None:
-    if isinstance(given, str):
-        check_choice("The solver", given, tuple(_SOLVERS))
-        return _SOLVERS[given]
-    if not isinstance(given, Solver | None):
-        raise OptionError(
-            f"The solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
-        )
-    return given
-
-
-def _penalty(given: Any) -> Penalty | None:
-    """A strength of zero is no penalty of that kind."""
-    if not isinstance(given, Penalty | None):
-        raise OptionError(f"The penalty is {given!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
-    if isinstance(given, Lasso) and given.strength == 0:
-        given = Ridge(given.ridge, standardize=given.standardize)
-    return None if isinstance(given, Ridge) and given.strength == 0 else given
-
-
-def _bounds(given: Any) -> Bounds:
-    if given is None:
-        return {}
-    if isinstance(given, str) and given == "positive":
-        return {EVERY_TERM: (0.0, None)}
-    if not isinstance(given, Mapping):
-        raise OptionError("Give bounds as 'positive', or as ranges by term, such as {'area': (0, None)}.")
-    bounds: dict[str, tuple[float | None, float | None]] = {}
-    for name, pair in given.items():
-        try:
-            low, high = (
-                default if side is None else float(side)
-                for side, default in zip(pair, (-math.inf, math.inf), strict=True)
-            )
-        except (TypeError, ValueError):
-            low = high = math.nan
-        if not low <= high or low == math.inf or high == -math.inf:
-            raise OptionError(
-                f"The bounds of {quoted(name)} are {pair!r}. "
-                "Give a low and a high number, in that order; None is no bound."
-            )
-        bounds[str(name)] = (low if low > -math.inf else None, high if high < math.inf else None)
-    return bounds

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import estimator_for
+from ordinate.estimators.choice import DEFAULT_PENALTY, estimator_for
 from ordinate.inference.robust import Sandwich
-from ordinate.options import Ridge
 from ordinate.training.refusals import refuse_clashes
 from ordinate.training.request import Request
 
@@ -31,7 +30,7 @@ class Spec:
         if penalty is None and (
             request.auto or any(factor.function == "smooth" for factor in design.factors)
         ):
-            penalty, smooths_only = Ridge(), not request.auto
+            penalty, smooths_only = DEFAULT_PENALTY, not request.auto
         estimator = estimator_for(penalty, request.bounds, request.solver, smooths_only=smooths_only)
         refuse_clashes(request, design, estimator)
         kind = "HAC" if request.lags is not None else request.se
