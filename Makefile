@@ -19,7 +19,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 sanitize packages: $(VENV)/.test
-sanitize packages lower-bounds: | $(BIN)/python
+sanitize packages lower-bounds: | $(BIN)/uv
 	bash .ci/$@ $(abspath $(BIN))/python
 
 benchmark: $(VENV)/.benchmark
@@ -31,10 +31,15 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# uv unpacks the many test dependencies several times faster than pip.
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+
 $(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.benchmark: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[$*]"
+$(VENV)/.test $(VENV)/.benchmark: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -r pyproject.toml --extra $*
+	$(BIN)/python -m pip install -q --no-deps -e .
 	touch $@ $(VENV)/.base

@@ -84,4 +84,4 @@ def test_a_terminal_gets_style_and_progress_and_a_pipe_gets_neither():
             shown += os.read(screen, 65536)
     os.close(screen)
     os.close(terminal)
-    assert b"ColumnType" in shown and b"\x1b[1m" in shown
+    assert b"Reading" in shown and b"\x1b[1m" in shown

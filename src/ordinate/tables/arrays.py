@@ -189,4 +189,7 @@ class ArrayTable:
     def batches(self) -> Iterator[ArrayBatch]:
         for start, stop in self.row_ranges():
             self.share_read = stop / self.whole.count
-            yield self.sliced(start, stop).mapped(lambda array: array.compute() if is_dask(array) else array)
+            batch = self.sliced(start, stop)
+            if any(map(is_dask, batch.arrays)):
+                batch = batch.mapped(lambda array: array.compute() if is_dask(array) else array)
+            yield batch

@@ -109,7 +109,7 @@ def _tilde(text: str) -> int:
 
 
 def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan[Model]:
-    estimator, context = spec.estimator, context.within(task.sample)
+    estimator = spec.estimator
     try:
         solution = yield from estimator.solve(task)
     except ConvergenceError as error:
@@ -119,7 +119,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     if spec.sandwich:
         fit, error_notes = yield from with_robust_errors(fit, task.sample, spec.sandwich)
     if spec.conformal:
-        scores = yield from calibration(fit, spec, context, partial(fit_prepared, gathered.design))
+        scores = yield from calibration(fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design))
         fit = replace(fit, calibration=scores)
     notes = (
         *context.notes,
