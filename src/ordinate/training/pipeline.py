@@ -119,7 +119,9 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     if spec.sandwich:
         fit, error_notes = yield from with_robust_errors(fit, task.sample, spec.sandwich)
     if spec.conformal:
-        scores = yield from calibration(fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design))
+        scores = yield from calibration(
+            fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design)
+        )
         fit = replace(fit, calibration=scores)
     notes = (
         *context.notes,
