@@ -9,6 +9,7 @@ SPLINE_COLUMNS = 200
 MOMENT_COLUMNS = 4_000  # the moments of p columns take 16·p² bytes
 DESIGN_COLUMNS = 2_000_000  # for the solvers that need no moments
 ABSORBED_LEVELS = 2_000_000
+LEVEL_CELLS = 4_000_000  # absorbed levels within clusters, kept for the intervals of predictions
 MOMENT_CELLS = 100_000_000  # over all groups or folds
 WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
 REFITS = 1_000  # folds that each need a fit of their own

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -24,6 +25,11 @@ def printable(text: str) -> str:
 def quoted(value: object, width: int = 60) -> str:
     text = str(value)
     return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def shell_word(name: str) -> str:
+    """A name as advice must spell it after a flag."""
+    return shlex.quote(name)
 
 
 def counted(n: float, noun: str, plural: str | None = None) -> str:

@@ -86,6 +86,16 @@ class Layout:
             return self.levels[column][0]
         return given if isinstance(given, str) else label_of(given, self.design.kinds[column])
 
+    @cached_property
+    def references(self) -> dict[Factor, str]:
+        """The level that has no column, for each category that lacks one in some term."""
+        found = {}
+        for term, coding in zip(self.design.formula.terms, self._codings) if self.levels else ():
+            for factor, kept in zip(term, coding):
+                if (column := self.design.category(factor)) and len(kept) < len(self.levels[column]):
+                    (found[factor],) = set(self.levels[column]).difference(kept)
+        return found
+
     def absent_references(self) -> list[tuple[Factor, str, str]]:
         """Each factor whose reference is not among the levels, with its column and that label."""
         absent = []

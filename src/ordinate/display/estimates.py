@@ -27,10 +27,7 @@ def places_of(terms: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def column_spreads(fit: Fit) -> Floats | None:
     """Each column's standard deviation, which makes coefficients in different units comparable."""
-    if fit.moments is None:
-        return None
-    problem = fit.problem("A picture")
-    return np.asarray(problem.spreads()[0, :-1] / problem.weight**0.5)
+    return fit.spreads("A picture")[:-1] if fit.moments else None
 
 
 def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:

@@ -11,7 +11,7 @@ from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, write_text
 from ordinate.inference.influence import mismatch
-from ordinate.model.diagnosis import ALL_CLEAR, Diagnosis
+from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.markup import Grid, frame_grid, grid_html
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -97,10 +97,10 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _verdict(checked: bool, findings: list[str]) -> str:
+def _verdict(checked: list[Diagnosis], findings: list[str]) -> str:
     if not checked:
         return _NO_DATA
-    return "" if findings else ALL_CLEAR
+    return "" if findings else min(checked, key=lambda found: found._fit.df_resid)._all_clear()
 
 
 def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -
         "leads": [sheet.lead],
         "figures": figures,
         "findings": findings,
-        "verdict": _verdict(bool(found), findings),
+        "verdict": _verdict([found] if found else [], findings),
         "grids": [*(found._sheet().grids if found else ()), *reversed(sheet.grids), *_term_grids(model)],
         "galleries": of_model(model, found, evaluation),
     }
@@ -127,7 +127,7 @@ def _about_family(models: Any, evaluation: Evaluation | None, check: Check | Non
     sheet, largest = models._sheet(), sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
     found = {label: check(models[label]) for label in largest} if check else {}
     findings = [f"{label}: {finding}" for label, own in found.items() for finding in _findings(own)]
-    verdict = _verdict(bool(found), findings)
+    verdict = _verdict(list(found.values()), findings)
     if found and len(found) < len(models):
         verdict += f" Only the {len(found)} models with the most rows were checked, of {len(models):,}."
     return {

@@ -71,11 +71,14 @@ def _terms(layout: Layout) -> dict[str, int]:
     return {term_label(term): index for index, term in enumerate(layout.design.formula.terms)}
 
 
-def bound_notes(fit: Fit, bounds: Bounds) -> list[str]:
+def bound_notes(fit: Fit, bounds: Bounds, *, errors_without: bool = True) -> list[str]:
+    """`errors_without` says whether the same fit without bounds would have standard errors."""
     if not bounds:
         return []
     lower, upper = _limits(fit.layout, bounds)
     theta = fit.solution.estimates.hi
     if held := np.array(fit.layout.names)[(theta == lower) | (theta == upper)].tolist():
         return [f"Held at a bound: {listed(held, 12)}. A bounded fit has no standard errors."]
+    if not errors_without:
+        return ["No bound is reached."]
     return ["No bound is reached. Fit without bounds for standard errors."]

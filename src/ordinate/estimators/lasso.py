@@ -60,7 +60,7 @@ class LassoRegression(Estimator):
         return [
             f"The lasso set {zeros:,} of {len(solution.aliased):,} coefficients to zero. "
             "Such a fit has no standard errors or p-values.",
-            *bound_notes(fit, self.bounds),
+            *bound_notes(fit, self.bounds, errors_without=False),
         ]
 
     def solve(self, task: Task) -> Plan[Solution]:

@@ -131,8 +131,8 @@ def evaluate(
             return trial.leaving_one_out()
         return trial.over_folds(folds) if folds else trial.on_split(shares)
 
-    can_go_wide = all(map(Spec.can_go_wide, specs, binding.designs()))
+    fits = list(zip(specs, binding.designs()))
     with scanning(binding.table, threads, scheduler) as scanner:
-        result = binding.table.retrying(lambda: binding.context(scanner).run(plan, can_go_wide))
+        result = binding.table.retrying(lambda: binding.context(scanner).run(plan, *fits))
     warn_unconverged(result.model)
     return result

@@ -116,5 +116,5 @@ def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int])
 
 def standardising_factors(fit: Fit) -> Floats:
     """Each column's standard deviation over the response's."""
-    spreads = fit.problem("A standardised coefficient").spreads()[0]
+    spreads = fit.spreads("A standardised coefficient")
     return np.asarray(spreads[:-1] / (spreads[-1] or np.nan))

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ordinate.formula.nodes import written
+from ordinate.inference import remedies
 from ordinate.inference.anova import inflation_between_columns
+from ordinate.inference.durbin_watson import durbin_watson
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import f_p_value
 from ordinate.inference.survey import Survey, probes_of
@@ -19,27 +20,54 @@ from ordinate.text import counted, listed, number
 REAL = 1e-3  # the p-value below which an effect is not put down to chance
 SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
 BEND = 0.02  # the share of the unexplained variation that a curve would remove
-SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
+RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
+SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS, OUTLIER = 0.5, 1.0, 0.15, 10.0, 0.5, 4.0
+
+TOO_FEW = "too few rows to tell"
+# With fewer residual degrees of freedom than these, a check would miss even a gross fault.
+_LEAST_DF = {
+    "outlier": 3,
+    "influence": 3,
+    "constant variance": 30,
+    "curvature": 8,
+    "normal errors": 20,
+    "serial correlation": 15,
+}
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
     test: str  # the classical test whose statistic is given
-    statistic: float
-    p_value: float
-    effect: float
-    finding: str | None
+    statistic: float = math.nan
+    p_value: float = math.nan
+    effect: float = math.nan
+    finding: str | None = None
+
+    def verdict(self, fit: Fit) -> str:
+        if self.finding:
+            return "see the finding"
+        return TOO_FEW if fit.df_resid < _LEAST_DF.get(self.name, 0) else "fine"
 
 
 def run_checks(fit: Fit, survey: Survey) -> list[Check]:
-    """Checks that cannot be made for this model are left out."""
+    """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
     checks: list[Check | None] = []
+    if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
+        checks = [_outlier(fit, survey), _influence(fit, survey)]
     if fit.sigma > 0 and fit.df_resid >= 4:
-        # One wild row can set off all the others, so influence is read first.
-        checks = [_influence(fit, survey), _variance(fit, survey), _curvature(fit, survey)]
-        checks += [_normality(survey), _serial(fit, survey)]
-    checks += [_collinearity(fit), _leverage(survey)]
+        checks += [
+            _variance(fit, survey),
+            _curvature(fit, survey),
+            _normality(fit, survey),
+            _serial(fit, survey),
+        ]
+    elif fit.df_resid < 4:
+        made = {check.name for check in checks if check}
+        checks += [
+            Check(name, "none") for name in _LEAST_DF if name not in made and fit.df_resid < _LEAST_DF[name]
+        ]
+    checks += [_collinearity(fit), _leverage(fit, survey)]
     return [check for check in checks if check]
 
 
@@ -82,12 +110,8 @@ def _variance(fit: Fit, survey: Survey) -> Check:
     real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
     finding = None
     if real and effect > SPREAD:
-        done = "the standard errors already allow for it, but" if fit.robust else "use --se HC3, and"
-        done = done + " " if fit.offers.robust_errors else ""
-        finding = (
-            f"The size of the errors changes with {along}, typically by {effect:.0%}; "
-            f"{done}for honest prediction intervals use --conformal, weights or a log of the response."
-        )
+        cure = remedies.for_uneven_variance(fit, survey)
+        finding = f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
     return Check("constant variance", test, float(statistic), p_value, effect, finding)
 
 
@@ -122,9 +146,7 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
     best = int(np.argmax([0.7 * real[0], *real[1:]]))
     finding = None
     if max(real) > BEND:
-        cure = "try a log of the response, smooth() or an interaction"
-        if best:
-            cure = f"try smooth({written(probes_of(fit)[best - 1])}) or its log"
+        cure = remedies.for_bend(fit, survey, probes_of(fit)[best - 1] if best else None)
         finding = (
             f"The residuals bend along {_probe_name(fit, best)}, "
             f"and a curve would remove {real[best]:.0%} of the squared error; {cure}."
@@ -132,7 +154,7 @@ def _curvature(fit: Fit, survey: Survey) -> Check:
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
 
 
-def _normality(survey: Survey) -> Check | None:
+def _normality(fit: Fit, survey: Survey) -> Check | None:
     n = survey.powers[0]
     m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
     variance = m2 - m1**2
@@ -149,10 +171,8 @@ def _normality(survey: Survey) -> Check | None:
             shape = f"are skewed (skewness {skew:.2g})"
         else:
             shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
-        finding = (
-            f"The errors {shape}, so normal prediction intervals will be off; "
-            "use --conformal, or transform the response."
-        )
+        cure = remedies.for_odd_shape(fit, survey, skew)
+        finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
     largest = float(max(abs(skew), abs(excess)))
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
@@ -160,19 +180,12 @@ def _normality(survey: Survey) -> Check | None:
 def _serial(fit: Fit, survey: Survey) -> Check | None:
     if fit.design.frequency:
         return None
-    ends, squares = survey.ends, survey.powers[2]
-    correlation = ends.products / squares
-    statistic = (2 * squares - ends.first**2 - ends.last**2 - 2 * ends.products) / squares
-    p_value = _chi_square_p(fit.n * correlation**2, 1)
+    statistic, p_value, correlation = durbin_watson(fit, survey.serial, survey.powers[2])
     finding = None
     if p_value < REAL and abs(correlation) > CORRELATION:
-        cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
-        if fit.robust and not fit.robust.label.startswith("HC"):
-            cure = "check that the lags or clusters of the standard errors cover them"
+        cure = remedies.for_serial_correlation(fit)
         finding = f"Neighbouring rows have correlated errors (r = {correlation:.2f}); {cure}."
-    return Check(
-        "serial correlation", "Durbin–Watson", float(statistic), p_value, float(correlation), finding
-    )
+    return Check("serial correlation", "Durbin–Watson", statistic, p_value, correlation, finding)
 
 
 def _collinearity(fit: Fit) -> Check | None:
@@ -192,34 +205,67 @@ def _collinearity(fit: Fit) -> Check | None:
     return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
 
 
+def _outlier(fit: Fit, survey: Survey) -> Check | None:
+    """Bonferroni's test: the chance that any of n rows has a studentised residual as large."""
+    from scipy.special import stdtr
+
+    top = survey.kept["outlier"]
+    if not len(top.scores):
+        return None
+    chances = np.minimum(2 * stdtr(fit.df_resid - 1, -top.scores) * (fit.n - survey.n_leverage_one), 1)
+    worst, finding = float(top.scores[0]), None
+    if (wild := (chances < RARE) & (top.scores > OUTLIER)).any():
+        size = (
+            f"up to {number(worst, 3)} times the usual error"
+            if worst < 1e6
+            else "where all the others lie on it"
+        )
+        finding = (
+            f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
+            "check for mistakes there."
+        )
+    return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
+
+
 def _influence(fit: Fit, survey: Survey) -> Check | None:
+    """Among few rows, or unequal weights, some row often has a large distance by chance alone."""
     top = survey.kept["cooks"]
     if not len(top.scores):
         return None
-    worst = float(top.scores[0])
-    bar = max(COOKS, 20 / fit.n)
-    finding = None
-    if worst > bar:
-        rows = top.frame["row"].filter(top.scores > bar)
+    worst, finding = float(top.scores[0]), None
+    p_value = _chance_of_distance(fit, survey.kept["leverage"].scores, worst)
+    is_unusual = p_value < RARE or (fit.n >= 40 and (fit.design.weights is None or fit.design.frequency))
+    if worst > COOKS and is_unusual:
+        rows = top.frame["row"].filter(top.scores > max(COOKS, worst / 10))
         finding = (
             f"Data {_rows(rows)} can move the fit alone (Cook's distance up to {number(worst, 2)}); "
             "check for mistakes there, and compare a fit without."
         )
-    return Check("influence", "largest Cook's distance", worst, math.nan, worst, finding)
+    return Check("influence", "largest Cook's distance", worst, p_value, worst, finding)
 
 
-def _leverage(survey: Survey) -> Check | None:
-    if not survey.n_leverage_one:
+def _chance_of_distance(fit: Fit, leverages: Floats, distance: float) -> float:
+    """A bound on the chance that any row has this Cook's distance, from the largest leverages, falling.
+
+    A squared standardised residual over its degrees of freedom has a beta distribution.
+    """
+    from scipy.special import betaincc
+
+    df, size = fit.df_resid, fit.solution.df_model + fit.n_absorbed
+    needed = distance * size * (1 - leverages) / np.maximum(leverages, 1e-300)
+    chances = betaincc(0.5, (df - 1) / 2, np.minimum(needed / df, 1))
+    return min(float(chances.sum() + chances[-1] * max(fit.n - len(chances), 0)), 1.0)
+
+
+def _leverage(fit: Fit, survey: Survey) -> Check | None:
+    count = survey.n_leverage_one
+    if not count:
         return None
-    named = _rows(survey.kept["alone"].frame["row"])
     finding = (
-        f"Leverage is one in {counted(survey.n_leverage_one, 'row')} (data {named}), "
-        "so some coefficient rests on "
-        "one row with nothing to check it; merge rare levels, or use --ridge auto."
+        f"Leverage is one in {counted(count, 'row')} (data {_rows(survey.kept['alone'].frame['row'])}), so some "
+        f"coefficient rests on one row with nothing to check it; {remedies.for_leverage_one(fit)}."
     )
-    return Check(
-        "leverage one", "rows fitted exactly", survey.n_leverage_one, math.nan, survey.n_leverage_one, finding
-    )
+    return Check("leverage one", "rows fitted exactly", count, math.nan, count, finding)
 
 
 def _rows(numbers: pl.Series) -> str:

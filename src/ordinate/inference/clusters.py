@@ -12,11 +12,11 @@ from ordinate import limits
 from ordinate.design.encoding import AnyBatch, many_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.fit import Fit
+from ordinate.inference.meat import Meat, sums_at, without_empty
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.dispatch import add_rows
-from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Sparse
-from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+from ordinate.kernels.pair import Floats
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import listed, quoted
@@ -48,28 +48,27 @@ class _ClusterSums:
 
 
 @dataclass(frozen=True, eq=False)
-class _Nesting:
-    """The pairs of an absorbed level and a cluster. Levels lie within clusters if there is one for each."""
+class _LevelCells:
+    """Σu for each absorbed level within each cluster. It is let go if there are too many such cells."""
 
-    n_levels: int
-    pairs: KeyedSums[Floats] | None  # let go as soon as there are too many
+    sums: KeyedSums[Floats] | None
 
-    @staticmethod
-    def of(n_levels: int, levels: Ints, clusters: KeyColumn) -> _Nesting:
-        keys, _ = combinations([KeyColumn.of_integers(levels), clusters])
-        count = len(keys[0].codes)
-        if count > len(keys[0].labels):
-            return _Nesting(n_levels, None)
-        return _Nesting(n_levels, KeyedSums.of(Run(keys, np.empty((count, 0)))))
+    def __add__(self, other: _LevelCells) -> _LevelCells:
+        if self.sums is None or other.sums is None:
+            return _LevelCells(None)
+        sums = self.sums + other.sums
+        return _LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
 
-    def __add__(self, other: _Nesting) -> _Nesting:
-        if self.pairs is None or other.pairs is None:
-            return _Nesting(self.n_levels, None)
-        pairs = self.pairs + other.pairs
-        return _Nesting(self.n_levels, pairs if pairs.least_count <= self.n_levels else None)
 
-    def holds(self) -> bool:
-        return self.pairs is not None and self.pairs.merged().count == self.n_levels
+def _level_terms(fit: Fit, cells: Run[Floats], way: _ClusterSums) -> Floats:
+    """Each level's own variance and its covariance with the slopes, for one way of clustering."""
+    from scipy.sparse import csr_array
+
+    clusters, (level, *keys), u = way.scores.merged(), cells.keys, cells.sums[:, 0]
+    places = level.labels.to_numpy()[level.codes], places_among(clusters.keys, tuple(keys))
+    cross = csr_array((u, places), shape=(fit.n_absorbed, clusters.count)) @ clusters.sums
+    own = np.bincount(places[0], u * u, fit.n_absorbed)
+    return np.column_stack([own, fit.triangle("A clustered error").whitened(cross)])
 
 
 def _clusters(rows: Residuals, column: str) -> KeyColumn:
@@ -82,31 +81,34 @@ def _clusters(rows: Residuals, column: str) -> KeyColumn:
 
 def _cluster_scores(
     fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], batch: AnyBatch
-) -> tuple[tuple[_ClusterSums, ...], tuple[_Nesting, ...]] | None:
+) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]] | None:
     rows = residuals_of(batch)
     if rows is None:
         return None
     clusters = [_clusters(rows, column) for column in columns]
-    nesting: tuple[_Nesting, ...] = ()
-    if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
-        nesting = tuple(_Nesting.of(fit.n_absorbed, levels, column) for column in clusters)
-    ways = [combinations([column]) for column in clusters]
+    groupings = [[column] for column in clusters]
     if len(clusters) == 2:
-        ways.append(combinations(clusters))
+        groupings.append(clusters)
+    ways = [combinations(grouping) for grouping in groupings]
     sizes = rows.weights * rows.residuals / fit.sigma
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(fit.layout.keys)))) for keys, _ in ways]
     for part, matrix in rows.applied.matrices():
         for (_, places), run in zip(ways, runs):
             present, codes = np.unique(places[part], return_inverse=True)
-            members = Sparse(np.arange(len(codes) + 1), codes, sizes[part], len(present))
-            add_rows(run.sums, present, members.to_scipy().T @ matrix)
-    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), nesting
+            add_rows(run.sums, present, sums_at(codes, len(present), matrix, sizes[part]))
+    cells = []
+    if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
+        level, u = KeyColumn.of_integers(levels), sizes / fit.level_means[0][levels]
+        for grouping in groupings:
+            keys, places = combinations([level, *grouping])
+            sums = np.bincount(places, u).astype(np.float64)[:, None]
+            cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
+    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
 
 
-def clustered(
-    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str
-) -> Plan[tuple[Floats, str, float, list[str]]]:
-    ways, nesting = yield partial(_cluster_scores, fit, residuals_of, tuple(columns))
+def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str) -> Plan[Meat]:
+    """Two ways give V(a) + V(b) − V(a and b)."""
+    ways, level_cells = yield partial(_cluster_scores, fit, residuals_of, tuple(columns))
     products, counts = zip(*(way.products(fit) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
@@ -114,19 +116,50 @@ def clustered(
             f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
             "Clustered errors need many."
         )
-    meat = np.zeros(1)
-    for sign, product, own_count in zip((1, 1, -1), products, counts):
-        count = fewest if fit.absorbed else own_count
-        meat = meat + sign * count / (count - 1) * product
-    if kind != "HC0":
-        df = fit.df_resid
-        if fit.design.formula.absorbed in columns or any(each.holds() for each in nesting):
-            df += fit.n_absorbed - 1  # levels that lie within clusters cost no more than an intercept
-        meat *= (fit.n - 1) / df
-    label = "clustered by " + listed(
-        f"{column} ({count:,} clusters)" for column, count in zip(columns, counts)
-    )
+    cells = [each.sums.merged() for each in level_cells if each.sums]
+    nested = fit.design.formula.absorbed in columns or any(run.count == fit.n_absorbed for run in cells)
+    # Levels that lie within clusters cost no more than an intercept.
+    df = fit.df_resid + fit.n_absorbed - 1 if nested else fit.df_resid
+    sizes = np.full(len(counts), fewest) if fit.absorbed else np.array(counts)
+    factors = sizes / (sizes - 1) * (1 if kind == "HC0" else (fit.n - 1) / df)
+
     notes = []
     if fewest < _FEW_CLUSTERS:
         notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.")
-    return meat, label, fewest - 1, notes
+    parts = [factor * product for factor, product in zip(factors, products)]
+    matrix, repaired = (parts[0], False) if len(parts) == 1 else _two_way(*parts)
+    levels = np.full((fit.n_absorbed, len(matrix) + 1), np.nan) if nested else None
+    if not nested and len(cells) == len(ways):
+        terms = [factor * _level_terms(fit, run, way) for factor, run, way in zip(factors, cells, ways)]
+        levels, mended = (terms[0], False) if len(terms) == 1 else _two_way_levels(matrix, *terms)
+        levels = without_empty(fit, levels, np.min([each[:, 0] for each in terms], axis=0))
+        repaired |= mended
+    if repaired:
+        notes.append(
+            "The two-way covariance had negative eigenvalues. It was repaired: in each such direction, "
+            "the larger of the two one-way variances is used."
+        )
+    label = listed(f"{column} ({count:,} clusters)" for column, count in zip(columns, counts))
+    return Meat(matrix, levels, f"clustered by {label}", fewest - 1, notes)
+
+
+def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
+    """Raising a negative eigenvalue only to zero would claim that some contrast is known exactly."""
+    matrix = first + second - both
+    values, vectors = np.linalg.eigh(matrix)
+    negative = values < -1e-12 * np.trace(first + second)
+    if not negative.any():
+        return matrix, False
+    one_way = np.maximum(*(np.einsum("ij,ij->j", vectors, each @ vectors) for each in (first, second)))
+    return (vectors * np.where(negative, one_way, values)) @ vectors.T, True
+
+
+def _two_way_levels(matrix: Floats, first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
+    """The same repair for each level: its variance must exceed what its covariance with the slopes implies."""
+    levels = first + second - both
+    cross = levels[:, 1:]
+    implied = np.einsum("ij,ij->i", cross @ np.linalg.pinv(matrix, hermitian=True), cross)
+    one_way = np.maximum(first[:, 0], second[:, 0])
+    negative = levels[:, 0] - implied < -1e-12 * one_way
+    levels[negative, 0] = (implied + one_way)[negative]
+    return levels, bool(negative.any())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ class Robust:
     df: float
     errors: Floats
     f_statistic: float = np.nan
+    levels: Floats | None = None  # as in `Meat`
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +114,20 @@ class Fit:
             "Fit it again, or use a full save"
         )
 
-    def problem(self, purpose: str) -> Problem:
+    def moments_for(self, purpose: str) -> Moments:
         if self.moments is None:
             raise OptionError(f"{purpose} needs the moments, and {self.why_no_moments()}.")
-        return Problem.of(self.moments, self.layout.keys, [self.response])
+        return self.moments
+
+    def problem(self, purpose: str) -> Problem:
+        return Problem.of(self.moments_for(purpose), self.layout.keys, [self.response])
+
+    def spreads(self, purpose: str) -> Floats:
+        """The standard deviation of each column, and last of the response, over all rows: not within levels."""
+        problem = Problem.of(
+            replace(self.moments_for(purpose), absorbed=None), self.layout.keys, [self.response]
+        )
+        return np.asarray(problem.spreads()[0] / problem.weight**0.5)
 
     def triangle(self, purpose: str, *, least_squares: bool = False) -> Triangle:
         """The factor, or an error that says why this model cannot serve the purpose."""
@@ -139,7 +150,7 @@ class Fit:
                 f"a Gaussian posterior, which this {solution.method} fit lacks. "
                 "Use least squares, ridge or Bayes, without bounds"
             )
-        raise OptionError(f"{purpose} needs {cause}. For intervals under any solver, fit with --conformal.")
+        raise OptionError(f"{purpose} needs {cause}.")
 
     @cached_property
     def level_means(self) -> tuple[Floats, Floats]:

@@ -12,10 +12,11 @@ import polars as pl
 
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
-from ordinate.design.expressions import Evaluator
+from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.inverse import inverse_of
 from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
+from ordinate.formula.nodes import columns_in
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Applied
@@ -160,6 +161,10 @@ class Predictor:
         if all(refusals):
             raise refusals[0] or AssertionError
 
+    @property
+    def _purpose(self) -> str:
+        return "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
+
     def _refusal(self, fit: Fit) -> OptionError | None:
         try:
             if self.interval == "conformal":
@@ -169,10 +174,11 @@ class Predictor:
                     )
                 half_widths(fit.calibration, fit.calibration.knots, self.level)
             elif self.interval:
-                fit.triangle(
-                    "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
-                )
+                fit.triangle(self._purpose)
         except OptionError as error:
+            if self.interval == "prediction":
+                instead = "ask for" if fit.calibration else "fit with --conformal, and ask for"
+                return OptionError(f"{error} Or {instead} --interval conformal.")
             return error
         return None
 
@@ -191,16 +197,17 @@ class Predictor:
             for fit, rows in self._groups(usable, complete, notes):
                 applied = Applied(fit, encoded if len(rows) == len(complete) else _taken(encoded, rows))
                 self._note_novelty(applied, usable, rows, complete[rows], notes)
-                table[:, complete[rows] if len(rows) < batch.count else slice(None)] = self._values(
-                    applied, noise[rows]
-                )
+                values = self._values(applied, noise[rows])
+                table[:, complete[rows] if len(rows) < batch.count else slice(None)] = values
+                if self.interval:
+                    unsure = np.isfinite(values[0]) & np.isnan(values[-1]) & ~np.isnan(noise[rows])
+                    unsure &= ~notes.blocked[complete[rows]]
+                    notes.add(complete[rows][unsure], f"no interval: {self._why_unsure(fit)}", blocks=False)
             notes.add(
                 np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked),
                 "the prediction is not finite",
                 blocks=True,
             )
-            unsure = np.isnan(table[-1, complete]) & ~np.isnan(noise) & ~notes.blocked[complete]
-            notes.add(complete[unsure], "no interval: too few training rows to tell the noise", blocks=False)
             table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
         if self.interval != "scale" and (undo := inverse_of(self.design)):
@@ -208,6 +215,15 @@ class Predictor:
             back[1:] = np.sort(back[1:], axis=0)
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
         return Predicted(columns, notes)
+
+    def _why_unsure(self, fit: Fit) -> str:
+        if not (fit.robust and fit.absorbed) or self.interval == "conformal":
+            return "too few training rows to tell the noise"
+        column = fit.design.formula.absorbed
+        if fit.robust.levels is None:
+            return f"this model holds no robust errors for the levels of {column}"
+        unit = "cluster" if fit.robust.label.startswith("clustered") else "row"
+        return f"this level of {column} lies within one {unit}, so its error is unknown"
 
     def _note_gaps(self, batch: AnyBatch, notes: Notes) -> None:
         if isinstance(batch, ArrayBatch):
@@ -283,12 +299,8 @@ class Predictor:
                         blocks=not fit.layout.all_levels,
                         levels=levels.take(rows[unseen]),
                     )
-        for column, outside in _outside(fit, batch, chosen):
-            notes.add(
-                places[outside & ~notes.blocked[places]],
-                f"{column} is outside the training range",
-                blocks=False,
-            )
+        for reason, outside in _outside(fit, batch, chosen):
+            notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
         if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
             levels = applied.encoded.absorbed.take(unseen)
             notes.add(
@@ -314,9 +326,7 @@ class Predictor:
                 noise + applied.unseen_variances()
             )
         else:
-            variances = applied.variances(
-                f"A {self.interval} interval" if self.interval != "scale" else "The distribution"
-            )
+            variances = applied.variances(self._purpose)
             scale = fit.sigma * np.sqrt(variances if self.interval == "confidence" else variances + noise)
             if self.interval == "scale":
                 return [centre, scale]
@@ -330,14 +340,26 @@ def _taken(encoded: Encoded, rows: Ints) -> Encoded:
 
 
 def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[str, Mask]]:
-    if isinstance(batch, Batch):
-        for column, (low, high) in sorted(fit.ranges.items()):
-            values = batch.numbers(column)[rows]
-            least, greatest = (
-                batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
+    """Rows beyond the training range; and those within it, since an update, but beyond a smooth's knots."""
+    if not isinstance(batch, Batch):
+        return
+    beyond: dict[str, Mask] = {}
+    for column, (low, high) in sorted(fit.ranges.items()):
+        values = batch.numbers(column)[rows]
+        least, greatest = batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
+        if not low <= least <= greatest <= high:
+            beyond[column] = (values < low) | (values > high)
+            yield f"{column} is outside the training range", beyond[column]
+    for name, call in fit.design.learned_calls.items():
+        if call.function == "smooth":
+            x, knots = (
+                rounded(Evaluator(fit.design, batch).column(call.arguments[0]))[rows],
+                fit.design.state[name],
             )
-            if not low <= least <= greatest <= high:
-                yield column, (values < low) | (values > high)
+            flat = (x < knots[0]) | (x > knots[-1])
+            for column in beyond.keys() & columns_in(call):
+                flat &= ~beyond[column]
+            yield f"{name} is flat here, beyond the rows that placed its knots", flat
 
 
 def _breaks_relations(applied: Applied) -> Mask:

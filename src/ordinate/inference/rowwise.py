@@ -75,11 +75,20 @@ class Applied:
     def variances(self, purpose: str) -> Floats:
         """The variance of xθ over σ², robust if the fit is."""
         fit, variances = self.fit, np.zeros(self.encoded.rows.count)
-        triangle, meat = fit.triangle(purpose), fit.robust.meat if fit.robust else None
+        triangle, robust = fit.triangle(purpose), fit.robust
+        meat = robust.meat if robust else None
         for part, matrix in self.matrices():
             z = triangle.whitened(matrix)
-            variances[part] = np.maximum(np.einsum("ij,ij->i", z, z if meat is None else z @ meat), 0)
-        return variances + self.own_level_share() + self.unseen_variances()
+            variances[part] = np.einsum("ij,ij->i", z, z if meat is None else z @ meat)
+            if robust and self.levels is not None:
+                terms = (
+                    np.full((len(z), 1 + z.shape[1]), np.nan)
+                    if robust.levels is None
+                    else robust.levels[self.levels[part]]
+                )
+                variances[part] += terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:])
+        own = 0.0 if robust else self.own_level_share()
+        return np.maximum(variances, 0) + own + self.unseen_variances()
 
     def unseen_variances(self) -> Floats | float:
         """What unseen levels add, over σ². Each is a draw from the prior, up to the response's own spread."""

@@ -85,6 +85,7 @@ class Tally:
     worst: Top | None = None
     sample: Top | None = None
     unpredicted: Top | None = None
+    n_unpredicted: int = 0  # with frequency weights, each repeat counts
     no_response: int = 0
     filtered: int = 0
 
@@ -134,9 +135,11 @@ def _tally(
             np.where(blocked, -batch.rows, np.nan),
             _WORST_ROWS,
         )
+    weights = np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0)
+    lost = int(weights[blocked].sum() if design.frequency else blocked.sum())
     if blocked.all():
-        return Tally(remarks=predicted.notes.remarks(), unpredicted=unpredicted)
-    weights = (np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0))[~blocked]
+        return Tally(remarks=predicted.notes.remarks(), unpredicted=unpredicted, n_unpredicted=lost)
+    weights = weights[~blocked]
     copies = weights if design.frequency else np.ones(len(weights))
 
     def misses_of(values: Floats, guesses: Floats, mean: float) -> Misses:
@@ -149,4 +152,4 @@ def _tally(
         original = misses_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
     sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
-    return Tally(misses, original, predicted.notes.remarks(), worst, sample, unpredicted)
+    return Tally(misses, original, predicted.notes.remarks(), worst, sample, unpredicted, lost)

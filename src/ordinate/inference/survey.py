@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,10 @@ from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.formula.nodes import Name
+from ordinate.inference.durbin_watson import serial_sums
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import measures, totals
+from ordinate.inference.neighbours import Neighbours
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.scan.lottery import Top, lots
@@ -31,24 +34,12 @@ def probes_of(fit: Fit) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Ends:
-    """The first and last residual of a run of rows, and the sum of products of neighbours within it."""
-
-    first: float
-    last: float
-    products: float
-
-    def __add__(self, later: Ends) -> Ends:
-        return Ends(self.first, later.last, self.products + later.products + self.last * later.first)
-
-
-@dataclass(frozen=True, eq=False)
 class Survey:
     """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
 
     totals: tuple[float, float]
     powers: Floats  # Σeᵏ for k = 0 to 4
-    ends: Ends
+    serial: Neighbours
     extras: Floats  # A'WA for A = [r/σ, e², ones, then c² and c³ of the fitted values and c² of each column]
     explained: Floats  # Z'WA
     spread: Floats  # for each probe, the products of [1, c, c², |e|]
@@ -81,9 +72,14 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
         [rows.residuals / sigma, e * e, ones, probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
     )
     weighted, leverage, explained = extras * rows.weights, np.full(count, np.nan), np.zeros((1, len(extras)))
-    if fit.solution.triangle is not None:
+    if fit.solution.triangle is None:
+        serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
+    else:
+        runs = []
         for part, z, own in rows.whitened("Leverage"):
             leverage[part], explained = own, explained + (weighted[:, part] @ z).T
+            runs.append(serial_sums(rows, part, e[part], z))
+        serial = reduce(add, runs)
     spread = np.array([(basis := np.array([ones, c, c * c, np.abs(e)])) * copies @ basis.T for c in probes])
 
     values = measures(fit, rows, leverage)
@@ -94,7 +90,7 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
         np.array(
             [copies.sum(), copies @ e, copies @ (e * e), copies @ (e * e * e), copies @ np.square(e * e)]
         ),
-        Ends(float(e[0]), float(e[-1]), float(e[1:] @ e[:-1])),
+        serial,
         weighted @ extras.T,
         explained,
         spread,
@@ -116,6 +112,8 @@ def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, T
     frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw)
     scores: dict[str, Floats] = {
         "cooks": values["cooks_distance"],
+        "outlier": np.abs(values["studentized_residual"]),
+        "least response": -(values["fitted"] + values["residual"]),
         "leverage": np.where(values["leverage"] < 1, values["leverage"], np.nan),
         "alone": np.where(values["leverage"] == 1, -batch.rows, np.nan),
         **{f"{sign}{name}": sign * values[name] for name in ("fitted", "residual") for sign in (1, -1)},

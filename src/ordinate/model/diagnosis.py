@@ -11,7 +11,7 @@ import polars as pl
 
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, warn
-from ordinate.inference.checks import run_checks
+from ordinate.inference.checks import TOO_FEW, run_checks
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import mismatch
 from ordinate.inference.survey import Survey, survey
@@ -19,9 +19,8 @@ from ordinate.model.frames import strict
 from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
 from ordinate.model.printing import Line, grid, wrapped
 from ordinate.scan.scanner import Scanner
-from ordinate.text import number, p_value
+from ordinate.text import listed, number, p_value
 
-ALL_CLEAR = "No check found anything large enough to matter."
 _CHECKS = {
     "name": pl.String,
     "test": pl.String,
@@ -29,6 +28,7 @@ _CHECKS = {
     "p_value": pl.Float64,
     "effect": pl.Float64,
     "finding": pl.String,
+    "verdict": pl.String,
 }
 
 
@@ -65,10 +65,16 @@ class Diagnosis(Shown):
         )
         return result
 
+    def _all_clear(self) -> str:
+        """What stands in place of findings."""
+        if unsure := self.checks.filter(verdict=TOO_FEW)["check"].to_list():
+            return f"No check found anything, but there are {TOO_FEW} for these: {listed(unsure, 6)}."
+        return "No check found anything large enough to matter."
+
     def _cells(self) -> tuple[list[str], list[list[str]]]:
         rows = [
-            [name, test, number(statistic), p_value(p), "see above" if finding else "fine"]
-            for name, test, statistic, p, _, finding in self.checks.iter_rows()
+            [name, test, number(statistic), p_value(p), verdict]
+            for name, test, statistic, p, _, _, verdict in self.checks.iter_rows()
         ]
         return ["Check", "Test", "Statistic", "p", "Verdict"], rows
 
@@ -76,7 +82,7 @@ class Diagnosis(Shown):
         found = [line for finding in self.findings for line in wrapped(finding, "yellow", "• ", "  ")]
         lines: list[Line] = [
             ("Findings", "bold"),
-            *(found or wrapped(ALL_CLEAR)),
+            *(found or wrapped(self._all_clear())),
             ("", ""),
             *grid(*self._cells()),
         ]
@@ -98,7 +104,7 @@ class Diagnosis(Shown):
             frame_grid("Most influential rows", self._most_influential()),
         ]
         lead = "" if math.isnan(self.loo_rmse) else f"Leave-one-out RMSE {number(self.loo_rmse)}."
-        return Sheet("", lead, grids, findings=self.findings or (ALL_CLEAR,))
+        return Sheet("", lead, grids, findings=self.findings or (self._all_clear(),))
 
     def _most_influential(self) -> pl.DataFrame:
         return self.influential.select(
@@ -119,7 +125,7 @@ def diagnosis(fit: Fit, scanner: Scanner, sample: Sample) -> Diagnosis:
     top = found.kept["cooks"].frame
     return Diagnosis(
         tuple(check.finding for check in checks if check.finding),
-        pl.DataFrame([asdict(check) for check in checks], schema=_CHECKS)
+        pl.DataFrame([asdict(check) | {"verdict": check.verdict(fit)} for check in checks], schema=_CHECKS)
         .fill_nan(None)
         .rename({"name": "check"}),
         top.select([name for name in top.columns if not name.startswith("data:")]).head(10),

@@ -75,12 +75,12 @@ def _of_misses(misses: Misses | None) -> dict[str, Any]:
 
 def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
     tally = tally or Tally()
-    unpredicted = tally.remarks.unpredicted if tally.remarks else 0
+    unpredicted = tally.n_unpredicted
     if tally.no_response:
         notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
     if tally.remarks and tally.unpredicted:
         rows = listed(map(str, tally.unpredicted.frame["row"].head(5))) + (
-            " and others" if unpredicted > 5 else ""
+            " and others" if tally.remarks.unpredicted > 5 else ""
         )
         notes += (
             f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): "

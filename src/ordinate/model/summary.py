@@ -28,6 +28,8 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if fit.absorbed:
         levels = f"{counted(fit.n_absorbed, 'level')} of {fit.design.formula.absorbed}"
         found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
+    if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
+        found["Reference"] = "; ".join(references)
     found["Noise σ"] = (
         f"{number(fit.sigma)} on {number(fit.df_resid, 6)} degrees of freedom "
         f"(max. likelihood {number(stats.sigma_ml)})"

@@ -191,3 +191,10 @@ def _count_and_rows(runs: Sequence[Run[Sums]], share: Sequence[Ints]) -> tuple[i
 
 def _split(values: NDArray[Any], lengths: Sequence[int]) -> list[NDArray[Any]]:
     return np.split(values, np.cumsum(lengths[:-1], dtype=np.int64))
+
+
+def places_among(known: Keys, wanted: Keys) -> Ints:
+    """Where each of the wanted keys stands among the known ones, which are distinct and hold them all."""
+    _, places = _united(list(zip(*map(_recoded, zip(known, wanted)))))
+    count = len(known[0].codes)
+    return np.argsort(places[:count])[places[count:]]

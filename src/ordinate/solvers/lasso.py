@@ -183,5 +183,5 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
         details={name: value for name, value in (("lasso", strength), ("ridge", ridge)) if value},
         notes=()
         if converged
-        else ("Coordinate descent did not converge. Raise the penalty, or add a little ridge.",),
+        else (f"Coordinate descent did not converge. {'Raise' if ridge else 'Add'} a ridge penalty.",),
     )

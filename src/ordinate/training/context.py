@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
+from ordinate.training.spec import Spec
 
 T = TypeVar("T")
 
@@ -34,13 +36,15 @@ class Context:
     def noting(self, *notes: str) -> Context:
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
-    def run(self, plan: Callable[[Context], Plan[T]], can_go_wide: bool) -> T:
-        """Run a plan; and again without moments if the design turns out too wide for them."""
+    def run(self, plan: Callable[[Context], Plan[T]], *fits: tuple[Spec, Design]) -> T:
+        """Run the plan of these fits; and again without moments if a design turns out too wide for them."""
         assert self.scanner is not None
         try:
             return self.scanner.run(plan(self))
-        except TooWide:
-            if not can_go_wide:
+        except TooWide as error:
+            if not all(spec.can_go_wide(design) for spec, design in fits):
+                if all(spec.is_plain and not (spec.by or design.formula.absorbed) for spec, design in fits):
+                    raise TooWide(f"{error} Or use --solver sgd.") from None
                 raise
         return self.scanner.run(plan(replace(self, wide=True)))
 

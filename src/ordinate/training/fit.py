@@ -106,7 +106,7 @@ def fit(
         def attempt() -> Model | Models:
             design = binding.designs()[0] if template is None else inherited(binding.designs()[0], template)
             plan = partial(fit_design, design, spec, is_prepared=template is not None)
-            return binding.context(scanner).run(plan, spec.can_go_wide(design))
+            return binding.context(scanner).run(plan, (spec, design))
 
         return warn_unconverged(binding.table.retrying(attempt))
 
@@ -185,8 +185,8 @@ def fit_arrays(
     ):
         long = copy.copy(table)
         long.batch_rows = shifted.batch_rows(table.whole.count)
-        models = Context(Scanner(long, threads), table.name, shifted=True).run(plan, False)
+        models = Context(Scanner(long, threads), table.name, shifted=True).run(plan, (spec, design))
         if all((model.digits or 0) >= shifted.LEAST_DIGITS and model.sigma > 0 for model in models):
             return one_or_many(models)
     with scanning(table, threads, scheduler) as scanner:
-        return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, spec.can_go_wide(design))))
+        return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, (spec, design))))

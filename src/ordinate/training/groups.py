@@ -17,7 +17,6 @@ from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.moments.moments import Moments
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
@@ -47,7 +46,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     check_levels(layout.levels, context.inferred_categories & set(layout.levels), gathered.n, context.source)
     if not context.is_part:
         check_names(layout, spec.estimator.bounds)
-    notes = (*context.notes, *dropped_notes(design, gathered.dropped, gathered.n, context.sample))
+    notes = (*context.notes, *dropped_notes(design, gathered.dropped, gathered.n, context))
     incomplete = {label for label, dropped in (gathered.group_dropped or {}).items() if dropped.missing}
     if emptied := sorted(incomplete - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
@@ -115,20 +114,19 @@ class _Builder:
         whole, place = self.gathered, self.places[label]
         assert whole.moments is not None and whole.group_extents is not None
         dropped = (whole.group_dropped or {}).get(label, Dropped())
-        moments = whole.moments.group(place, _present(whole.design, whole.moments, place))
+        moments = whole.moments.group(place, _present(whole, place))
         return Gathered(whole.design, dropped, moments, None, whole.group_extents.group(place))
 
 
-def _present(design: Design, moments: Moments, group: int) -> Mask:
-    """Leave out the levels that a group lacks. A number times a level may be zero where the level is not."""
-    terms, filled = design.formula.terms, moments.sums.hi[group].diagonal() > 0
-    categories = [[column for factor in term if (column := design.category(factor))] for term in terms]
-    known = {
-        column for term, columns in zip(terms, categories) if len(term) == len(columns) for column in columns
-    }
+def _present(gathered: Gathered, place: int) -> Mask:
+    """Leave out the columns of levels that a group lacks."""
+    design, moments, recorded = gathered.design, gathered.moments, gathered.group_levels or {}
+    assert moments is not None
+    categories = [[c for factor in term if (c := design.category(factor))] for term in design.formula.terms]
     cells = [list(zip(categories[key[0]], key[2:])) if key[2:] else [] for key in moments.keys]
+    filled, group = moments.sums.hi[place].diagonal() > 0, moments.groups[place]
     seen = {level for cell, has_rows in zip(cells, filled) if has_rows for level in cell}
-    return np.array([all(level in seen or level[0] not in known for level in cell) for cell in cells])
+    return np.array([all(level in seen or (group, *level) in recorded for level in cell) for cell in cells])
 
 
 def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[pl.DataFrame, list[str]]:

@@ -12,7 +12,9 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, array_keys
+from ordinate.design.expressions import Evaluator
 from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
+from ordinate.formula.nodes import written
 from ordinate.formula.terms import term_label
 from ordinate.kernels.rows import INTERCEPT, Codes
 from ordinate.moments.columns import ColumnMoments
@@ -41,6 +43,7 @@ class Gathered:
     extent: Extent | None = None
     group_extents: GroupExtents | None = None  # in place of `extent`, in the order of the moments' groups
     group_dropped: dict[str, Dropped] | None = None
+    group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
 
     @property
     def n(self) -> float:
@@ -65,6 +68,7 @@ class Gathered:
             add(self.extent, other.extent),
             add(self.group_extents, other.group_extents),
             add(self.group_dropped, other.group_dropped),
+            add(self.group_levels, other.group_levels),
         )
 
 
@@ -157,15 +161,37 @@ class MainPass:
             columns = ColumnMoments.of(rows)
             columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
             return Gathered(design, used.dropped, None, columns, Extent.of(design, batch, copies))
-        groups, extents = None, None
+        groups, extents, levels = None, None, None
         if self.by and isinstance(batch, Batch):
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
             extents = GroupExtents.of(design, batch, copies, groups)
+            levels = _levels_by_group(design, batch, groups)
         with _named_widths(design):
             quick = shifted_moments(rows) if self.shifted else None
             moments, low, high = quick or moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
         extent = None if groups else Extent.of(design, batch, copies, (low, high))
-        return Gathered(design, used.dropped, self._counted(moments), None, extent, extents)
+        return Gathered(
+            design, used.dropped, self._counted(moments), None, extent, extents, group_levels=levels
+        )
+
+
+def crossed_only(design: Design) -> list[str]:
+    """The categories that come only times a number. That may be zero, so moments cannot tell who has a level."""
+    terms = [[design.category(factor) for factor in term] for term in design.formula.terms]
+    counted = {column for term in terms if all(term) for column in term}
+    return list(
+        dict.fromkeys(column for term in terms for column in term if column and column not in counted)
+    )
+
+
+def _levels_by_group(design: Design, batch: Batch, groups: Codes[str]) -> dict[tuple[str, str, str], int]:
+    found = {}
+    for column in crossed_only(design):
+        levels = Evaluator(design, batch).levels(column)
+        for cell in np.unique(groups.codes * len(levels.labels) + levels.codes).tolist():
+            group, level = divmod(cell, len(levels.labels))
+            found[groups.labels[group], column, levels.labels[level]] = 1
+    return found
 
 
 def _missing_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
@@ -192,12 +218,11 @@ def _named_widths(design: Design) -> Iterator[None]:
             f"The design has at least {sizes.sum():,} columns; "
             f"the limit for moments is {limits.MOMENT_COLUMNS:,}. "
         )
+        ways = ["use fewer terms"]
         if column := next(filter(None, map(design.category, term)), None):
-            message += (
-                f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. "
-                "If it is an identifier, leave it out; "
-                f"otherwise absorb it, as in y ~ x | {column}, or use --solver sgd."
-            )
-        else:
-            message += "Use fewer terms, --solver sgd, or a penalty if the rows are few."
+            message += f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. "
+            ways = ["leave it out if it is an identifier"]
+            if len(term) == 1 and not design.formula.absorbed:
+                ways.append(f"absorb it, as in y ~ x | {written(column)}")
+        message += f"You can {', or '.join(ways)}."
         raise TooWide(message) from None

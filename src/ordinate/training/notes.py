@@ -1,13 +1,18 @@
 """Says in plain words what a fit did and met."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped, Sample
+from ordinate.design.sample import Dropped
 from ordinate.errors import DataError
+from ordinate.formula.nodes import Name
 from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
+from ordinate.tables.arrays import ArrayTable
 from ordinate.text import counted, listed
+from ordinate.training.coding_notes import coding_notes
 from ordinate.training.context import Context
 
 _MANY_DROPPED = 0.05
@@ -19,20 +24,27 @@ def _blame(dropped: Dropped) -> str:
     return listed((f"{column} ({count:,})" for column, count in worst), 6)
 
 
-def _can_impute(design: Design, dropped: Dropped) -> bool:
-    return design.fills is None and bool(
-        set(dropped.by_column) & set(design.predictors) - set(design.outcomes)
+def _imputable(design: Design, dropped: Dropped, context: Context) -> list[str]:
+    """The columns with gaps that `--missing impute` would fill. Arrays and updates have no such option."""
+    if design.fills is not None or context.scanner is None or isinstance(context.scanner.table, ArrayTable):
+        return []
+    fillable = set(replace(design, fills={}).imputed) - set(context.sample.required)
+    return [column for column in dropped.by_column if column in fillable]
+
+
+def _surely_kept(dropped: Dropped, imputable: list[str]) -> int:
+    """At least this many of the dropped rows lack nothing else."""
+    return dropped.missing - sum(
+        count for column, count in dropped.by_column.items() if column not in imputable
     )
 
 
 def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
     source, where = context.source, context.sample.where
     if dropped.missing:
-        advice = (
-            "Leave those columns out, or use --missing impute."
-            if _can_impute(design, dropped)
-            else "Fill them in, or use other rows."
-        )
+        advice = "Fill them in, or use other rows."
+        if _surely_kept(dropped, _imputable(design, dropped, context)) > 0:
+            advice = "Leave those columns out, or use --missing impute."
         return DataError(
             f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_blame(dropped)}. "
             f"{advice}"
@@ -47,12 +59,19 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
     return DataError(f"There are no rows of data in {source}: it is empty below its header.")
 
 
-def dropped_notes(design: Design, dropped: Dropped, n: float, sample: Sample) -> list[str]:
-    notes = [sample.where.note(dropped.filtered, dropped.undecided)] if sample.where else []
+def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) -> list[str]:
+    where = context.sample.where
+    notes = [where.note(dropped.filtered, dropped.undecided)] if where else []
     if dropped.missing:
         notes.append(f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_blame(dropped)}.")
-        if dropped.missing > _MANY_DROPPED * (float(n) + dropped.missing) and _can_impute(design, dropped):
-            notes[-1] += " --missing impute would keep them."
+        imputable = _imputable(design, dropped, context)
+        if _surely_kept(dropped, imputable) > _MANY_DROPPED * (n + dropped.missing):
+            which = (
+                "them"
+                if len(imputable) == len(dropped.by_column)
+                else f"those that lack only {listed(imputable)}"
+            )
+            notes[-1] += f" --missing impute would keep {which}."
     if dropped.zero_weight:
         notes.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero.")
     return notes
@@ -85,7 +104,7 @@ def fit_notes(fit: Fit) -> list[str]:
     elif fit.offers.shrinks and fit.df_resid < 2:
         notes.append(
             "The fit all but passes through its rows, so σ and the intervals say little about the noise. "
-            "Use --conformal for intervals."
+            f"Use {'--interval conformal' if fit.calibration else '--conformal'} for intervals."
         )
     elif solution.total_norm == 0:
         notes.append("The response is constant, so the fit is perfect and R² is undefined.")
@@ -99,6 +118,22 @@ def fit_notes(fit: Fit) -> list[str]:
             "The columns are so nearly dependent that few digits of the coefficients are sure. "
             "Centre them, or use poly()."
         )
+    notes += [*coding_notes(fit), *_flat_smooth_notes(fit)]
     if not fit.design.formula.intercept:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
+    return notes
+
+
+def _flat_smooth_notes(fit: Fit) -> list[str]:
+    """After an update, or with `like=`, the rows may reach beyond knots that were learned from others."""
+    notes = []
+    for name, call in fit.design.learned_calls.items():
+        if call.function == "smooth" and isinstance(column := call.arguments[0], Name):
+            first, *_, last = fit.design.state[name]
+            low, high = fit.ranges.get(column.name, (first, last))
+            if low < first or high > last:
+                notes.append(
+                    f"The rows reach beyond the knots of {name}, and the curve is flat there. "
+                    "To let it bend, fit all the rows afresh."
+                )
     return notes

@@ -125,5 +125,5 @@ def fitted_at_once(
         return gathered, (yield from fit_gathered(gathered, spec, context))
 
     with scanning(table, threads) as scanner:
-        gathered, models = Context(scanner, table.name).run(plan, spec.can_go_wide(design))
+        gathered, models = Context(scanner, table.name).run(plan, (spec, design))
     return Seen(gathered, total_weight(table)), warn_unconverged(one_or_many(models))

@@ -125,7 +125,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         fit = replace(fit, calibration=scores)
     notes = (
         *context.notes,
-        *dropped_notes(fit.design, gathered.dropped, fit.n, task.sample),
+        *dropped_notes(fit.design, gathered.dropped, fit.n, context),
         *fit_notes(fit),
         *estimator.notes(fit),
         *error_notes,

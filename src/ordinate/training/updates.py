@@ -29,7 +29,7 @@ from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context, without_passes
 from ordinate.training.extent import Extent, GroupExtents
 from ordinate.training.groups import groups_of_gathered
-from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.main_pass import Gathered, MainPass, crossed_only
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.spec import Spec
@@ -169,6 +169,12 @@ def _gathered(model: Model | Models, purpose: str) -> Gathered:
             _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
             group_extents=GroupExtents.stacked({label: _extent([one]) for label, one in model.items()}),
             group_dropped=dropped,
+            group_levels={
+                (label, column, level): 1
+                for column in crossed_only(design)
+                for label, member in model.items()
+                for level in member._fit.layout.levels[column]
+            },
         )
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own

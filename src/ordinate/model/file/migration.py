@@ -7,6 +7,8 @@ def migrate(document: dict[str, Any]) -> None:
     if document["format_version"] == 1:
         for fit in document["model"]["fits"]:
             fit |= {"where": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
+            if fit["robust"]:
+                fit["robust"]["levels"] = None
 
 
 def _offers_in_format_1(fit: dict[str, Any]) -> dict[str, Any]:

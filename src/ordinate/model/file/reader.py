@@ -248,6 +248,15 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
     return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
 
 
+def _level_terms(
+    saved: list[list[float] | None] | None, absorbed: Absorbed | None, rank: int
+) -> Floats | None:
+    if saved is None or absorbed is None:
+        return None
+    unknown = [np.nan] * (1 + rank)
+    return _array([row or unknown for row in saved], len(absorbed.labels), 1 + rank)
+
+
 def _fit(
     saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
 ) -> tuple[Fit, Record]:
@@ -283,6 +292,7 @@ def _fit(
             errors.df,
             _array(errors.std_errors, size),
             np.nan if errors.f_statistic is None else errors.f_statistic,
+            _level_terms(errors.levels, absorbed, rank) if solution.triangle else None,
         )
     if scores := saved.calibration:
         _require(scores.knots and 0 < len(scores.scores) <= scores.count, "the calibration")

@@ -45,6 +45,7 @@ class Robust(Struct):
     std_errors: list[float | None]
     f_statistic: float | None
     meat: list[Numbers] | None
+    levels: list[Numbers | None] | None
 
 
 class Absorbed(Struct):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -71,7 +72,7 @@ def save(
 def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
     solution = replace(fit.solution, triangle=None, trace=None, path=None)
-    return replace(fit, solution=solution, robust=fit.robust and replace(fit.robust, meat=None))
+    return replace(fit, solution=solution, robust=fit.robust and replace(fit.robust, meat=None, levels=None))
 
 
 def _design(design: Design) -> schema.Design:
@@ -158,6 +159,9 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
             strict(robust.errors.tolist()),
             strict(float(robust.f_statistic)),
             None if robust.meat is None else robust.meat.tolist(),
+            None
+            if robust.levels is None
+            else [None if math.isnan(row[0]) else row for row in robust.levels.tolist()],
         ),
         absorbed=None
         if absorbed is None

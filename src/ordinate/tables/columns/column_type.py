@@ -25,6 +25,7 @@ class ColumnType:
     order: tuple[str, ...] | None = None  # of an ordered category's levels
     declared: bool = False  # the source itself calls it a category
     note: str | None = None
+    zone: str | None = None  # of a date that has one; its numbers are still days since 1970 in UTC
 
 
 def label_of(value: float, kind: Kind) -> str:

@@ -25,7 +25,7 @@ def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> ColumnType
         return ColumnType("text")
     kind = kind_of(dtype)
     if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
-        return ColumnType(kind)
+        return ColumnType(kind, zone=getattr(dtype, "time_zone", None))
     return None
 
 

@@ -16,12 +16,13 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.sources.delimited import Delimited
-from ordinate.tables.sources.formats import JsonLines, Lazy, Workbook
+from ordinate.tables.sources.formats import JsonLines, Lazy
 from ordinate.tables.sources.lines import FIRST_CHUNK_BYTES, Lines
 from ordinate.tables.sources.memory import Stream, reader_of
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.replay import Replay
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.workbook import Workbook
 from ordinate.text import printable, suggestion
 
 _PARQUET = (".parquet", ".pq", ".parq")

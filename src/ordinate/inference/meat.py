@@ -1,0 +1,50 @@
+"""The middle of a sandwich covariance.
+
+A row's score is s = w·r·L⁻¹x / σ. With an absorbed category, x is taken about its level's mean, and the row also
+moves that mean by u = w·r / (σ·the level's weight). So each level has a variance of its own and a covariance
+with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Sparse
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+
+NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
+
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    matrix: Floats
+    levels: Floats | None  # for each absorbed level, own and then cross; NaN where they cannot be had
+    label: str
+    df: float
+    notes: list[str] = field(default_factory=list)
+
+
+def sums_at(places: Ints, count: int, rows: Floats, weights: Floats | None = None) -> Floats:
+    """Add each row, times its weight, into its place."""
+    return np.asarray(Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows)
+
+
+def by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
+    key = KeyColumn.of_integers(levels)
+    count = len(key.labels)
+    present = KeyColumn(np.arange(count, dtype=np.int32), key.labels)
+    return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
+
+
+def in_level_order(fit: Fit, sums: KeyedSums[Floats]) -> Floats:
+    run = sums.merged()
+    levels = np.zeros((fit.n_absorbed, run.sums.shape[1]))
+    levels[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
+    return without_empty(fit, levels, levels[:, 0])
+
+
+def without_empty(fit: Fit, levels: Floats, variances: Floats) -> Floats:
+    """A level's residuals add up to zero, so within one row or one cluster they show nothing of its noise."""
+    return np.where((variances * fit.level_means[0] > NO_VARIANCE)[:, None], levels, np.nan)

@@ -1,0 +1,63 @@
+"""What to advise for each finding: only what this model takes, and does not have already."""
+
+from ordinate.formula.nodes import Name, columns_in, written
+from ordinate.inference.fit import Fit
+from ordinate.inference.survey import Survey
+
+
+def _either(options: list[str]) -> str:
+    return f"{', '.join(options[:-1])} or {options[-1]}" if len(options) > 1 else options[0]
+
+
+def _log_of_response(fit: Fit, survey: Survey) -> list[str]:
+    is_bare = isinstance(fit.design.formula.responses[0].node, Name)
+    # The least response is a fitted value plus a residual, so a zero comes with their rounding.
+    is_positive = -survey.kept["least response"].scores[0] > 1e-12 * abs(fit.means[0])
+    return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
+
+
+def _intervals(fit: Fit, others: list[str]) -> str:
+    conformal = "--interval conformal" if fit.calibration else "--conformal"
+    return f"for honest prediction intervals use {_either([conformal, *others])}"
+
+
+def for_uneven_variance(fit: Fit, survey: Survey) -> str:
+    weights = [] if fit.design.weights else ["weights"]
+    intervals = _intervals(fit, [*weights, *_log_of_response(fit, survey)])
+    if fit.robust:
+        return f"the standard errors already allow for it, but {intervals}"
+    return f"use --se HC3, and {intervals}" if fit.offers.robust_errors else intervals
+
+
+def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
+    return _intervals(fit, _log_of_response(fit, survey) if skew > 0.5 else [])
+
+
+def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
+    factors = fit.design.factors
+    if column is None:
+        straight = any(isinstance(f.node, Name) and f.node.name in fit.ranges for f in factors)
+        options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
+        return f"try {_either(options)}"
+    functions = {factor.function for factor in factors if column in columns_in(factor.node)}
+    if "smooth" in functions:
+        return f"give the smooth of {column} a larger df, or try an interaction"
+    can_log = functions == {None} and fit.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
+    return f"try smooth({written(column)})" + (" or its log" if can_log else "")
+
+
+def for_serial_correlation(fit: Fit) -> str:
+    if fit.robust and not fit.robust.label.startswith("HC"):
+        return "check that the lags or clusters of the standard errors cover them"
+    if not fit.offers.robust_errors:
+        return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
+    if unit := fit.design.formula.absorbed:
+        return f"cluster the errors by {unit}"
+    return "use --se HAC for rows in time order, or --cluster for rows in groups"
+
+
+def for_leverage_one(fit: Fit) -> str:
+    if unit := fit.design.formula.absorbed:
+        return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
+    options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
+    return _either(options if fit.layout.all_levels else [*options, "use --ridge auto"])
