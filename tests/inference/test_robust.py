@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import statsmodels.formula.api as smf
 from helpers import SHARED, needs_shared
 from numpy.testing import assert_allclose
@@ -45,7 +46,16 @@ def peer(data, kind, weights=None, formula=FORMULA):
     if theirs == "cluster":
         options = {"groups": data[ours["cluster"]].to_numpy()}
     model = smf.wls(formula, data, weights=data[weights] if weights else 1.0)
-    return model.fit(cov_type=theirs, cov_kwds=options, use_t=True)
+    result = model.fit(cov_type=theirs, cov_kwds=options, use_t=True)
+    if (
+        kind == "two-way"
+    ):  # statsmodels leaves negative eigenvalues, so apply the documented repair to its matrix
+        covariance = result._results.cov_params_default
+        values, vectors = scipy.linalg.eigh(covariance, result.normalized_cov_params)
+        if values[0] < 0:
+            back = np.linalg.inv(vectors)
+            covariance[:] = back.T * np.abs(values) @ back
+    return result
 
 
 @needs_shared

@@ -122,7 +122,7 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
             f"The design has {n:,.0f} rows and {len(layout.keys):,} columns. "
             f"The limits are {limits.MOMENT_COLUMNS:,} columns; or, for a wider "
             f"one, {limits.MOMENT_COLUMNS:,} rows and {limits.WIDE_CELLS:,} cells. "
-            "Use --solver sgd with --ridge, or absorb a category."
+            "Use fewer columns, or absorb a category. For ridge of a given strength, --solver sgd also works."
         )
     pieces = yield partial(_dense_rows, layout, task.sample, task.response, folds)
     x, y, weights, parts = map(np.concatenate, pieces)

@@ -55,7 +55,7 @@ def best_of(scores: Sequence[Score]) -> int:
     if baseline is None:
         raise DataError(
             "No validation row could be predicted, so no formula can be chosen. "
-            "Use more rows, or --missing impute."
+            "Use more rows, or leave out terms whose values or levels those rows lack."
         )
     errors = [
         np.hypot(s.rmse * (s.n / rows) ** 0.5, baseline * (1 - s.n / rows) ** 0.5) if s.n else np.inf

@@ -21,7 +21,8 @@ REAL = 1e-3  # the p-value below which an effect is not put down to chance
 SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
 BEND = 0.02  # the share of the unexplained variation that a curve would remove
 RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
-SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS, OUTLIER = 0.5, 1.0, 0.15, 10.0, 0.5, 4.0
+SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
+OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
 TOO_FEW = "too few rows to tell"
 # With fewer residual degrees of freedom than these, a check would miss even a gross fault.
@@ -214,7 +215,9 @@ def _outlier(fit: Fit, survey: Survey) -> Check | None:
         return None
     chances = np.minimum(2 * stdtr(fit.df_resid - 1, -top.scores) * (fit.n - survey.n_leverage_one), 1)
     worst, finding = float(top.scores[0]), None
-    if (wild := (chances < RARE) & (top.scores > OUTLIER)).any():
+    # Among very many rows, one that carries under 1% of the squared error matters only if it is gross.
+    bar = float(np.clip(math.sqrt(fit.df_resid / 100), OUTLIER, GROSS))
+    if (wild := (chances < RARE) & (top.scores > bar)).any():
         size = (
             f"up to {number(worst, 3)} times the usual error"
             if worst < 1e6
@@ -262,7 +265,8 @@ def _leverage(fit: Fit, survey: Survey) -> Check | None:
     if not count:
         return None
     finding = (
-        f"Leverage is one in {counted(count, 'row')} (data {_rows(survey.kept['alone'].frame['row'])}), so some "
+        f"Leverage is one in {counted(count, 'row')} (data {_rows(survey.kept['alone'].frame['row'])}), "
+        "so some "
         f"coefficient rests on one row with nothing to check it; {remedies.for_leverage_one(fit)}."
     )
     return Check("leverage one", "rows fitted exactly", count, math.nan, count, finding)

@@ -136,30 +136,27 @@ def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind:
         repaired |= mended
     if repaired:
         notes.append(
-            "The two-way covariance had negative eigenvalues. It was repaired: in each such direction, "
-            "the larger of the two one-way variances is used."
+            "The two-way covariance had negative eigenvalues. It was repaired by making them positive."
         )
     label = listed(f"{column} ({count:,} clusters)" for column, count in zip(columns, counts))
     return Meat(matrix, levels, f"clustered by {label}", fewest - 1, notes)
 
 
 def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
-    """Raising a negative eigenvalue only to zero would claim that some contrast is known exactly."""
+    """A negative eigenvalue changes its sign. Zero would claim that some contrast is known exactly."""
     matrix = first + second - both
     values, vectors = np.linalg.eigh(matrix)
     negative = values < -1e-12 * np.trace(first + second)
     if not negative.any():
         return matrix, False
-    one_way = np.maximum(*(np.einsum("ij,ij->j", vectors, each @ vectors) for each in (first, second)))
-    return (vectors * np.where(negative, one_way, values)) @ vectors.T, True
+    return (vectors * np.abs(values)) @ vectors.T, True
 
 
 def _two_way_levels(matrix: Floats, first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
-    """The same repair for each level: its variance must exceed what its covariance with the slopes implies."""
+    """The same repair for each level: its variance must exceed what its covariance with θ implies."""
     levels = first + second - both
     cross = levels[:, 1:]
     implied = np.einsum("ij,ij->i", cross @ np.linalg.pinv(matrix, hermitian=True), cross)
-    one_way = np.maximum(first[:, 0], second[:, 0])
-    negative = levels[:, 0] - implied < -1e-12 * one_way
-    levels[negative, 0] = (implied + one_way)[negative]
+    negative = levels[:, 0] - implied < -1e-12 * (first[:, 0] + second[:, 0])
+    levels[negative, 0] = (2 * implied - levels[:, 0])[negative]
     return levels, bool(negative.any())

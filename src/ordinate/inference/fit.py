@@ -123,7 +123,7 @@ class Fit:
         return Problem.of(self.moments_for(purpose), self.layout.keys, [self.response])
 
     def spreads(self, purpose: str) -> Floats:
-        """The standard deviation of each column, and last of the response, over all rows: not within levels."""
+        """Standard deviations of the columns, and last of the response, over all rows: not within levels."""
         problem = Problem.of(
             replace(self.moments_for(purpose), absorbed=None), self.layout.keys, [self.response]
         )

@@ -1,8 +1,8 @@
 """The middle of a sandwich covariance.
 
-A row's score is s = w·r·L⁻¹x / σ. With an absorbed category, x is taken about its level's mean, and the row also
-moves that mean by u = w·r / (σ·the level's weight). So each level has a variance of its own and a covariance
-with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
+A row's score is s = w·r·L⁻¹x / σ. With an absorbed category, x is taken about its level's mean, and the row
+also moves that mean by u = w·r / (σ·the level's weight). So each level has a variance of its own and a
+covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
 """
 
 from dataclasses import dataclass, field

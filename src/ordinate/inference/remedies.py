@@ -51,9 +51,10 @@ def for_serial_correlation(fit: Fit) -> str:
         return "check that the lags or clusters of the standard errors cover them"
     if not fit.offers.robust_errors:
         return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
+    cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
     if unit := fit.design.formula.absorbed:
-        return f"cluster the errors by {unit}"
-    return "use --se HAC for rows in time order, or --cluster for rows in groups"
+        cure = f"cluster the errors by {unit}"
+    return f"in place of --se {fit.robust.label}, {cure}" if fit.robust else cure
 
 
 def for_leverage_one(fit: Fit) -> str:

@@ -115,7 +115,8 @@ def _newey_west(fit: Fit, sample: Sample, given: int | None) -> Plan[Meat]:
     if not (unit := fit.design.formula.absorbed):
         return Meat(matrix, None, label, fit.df_resid)
     note = (
-        f"Newey–West errors take the rows as one series in file order, so their lags run from one {unit} into "
+        "Newey–West errors take the rows as one series in file order, "
+        f"so their lags run from one {unit} into "
         f"the next. For a panel, use --cluster {shell_word(unit)} in their place."
     )
     return Meat(matrix, in_level_order(fit, level_sums), label, fit.df_resid, [note])

@@ -38,7 +38,8 @@ def _lost_references(fit: Fit) -> list[str]:
             notes.append(f"{factor.source}: ref= has no effect, since {cause}.")
         elif aliased := [quoted(layout.keys[j][2]) for j in own if fit.solution.aliased[j]]:
             notes.append(
-                f"{factor.source}: with {listed(aliased)} aliased, the coefficients are not all differences from "
+                f"{factor.source}: with {listed(aliased)} aliased, the coefficients are not all differences "
+                "from "
                 f"{quoted(reference)}. Leave out the terms that overlap with it."
             )
     return notes
@@ -71,7 +72,8 @@ def _truth_values(fit: Fit) -> list[str]:
                 if isinstance(factor.node, Name):
                     advice = f"write C({written(factor.node.name)})"
                 notes.append(
-                    f"In {term_label(term)}, {factor.label} is the number 0 or 1, so rows where it is false get no "
+                    f"In {term_label(term)}, {factor.label} is the number 0 or 1, "
+                    "so rows where it is false get no "
                     f"coefficient. R gives them one: for that fit, {advice}."
                 )
             spanned = spanned or factor in truths or bool(design.category(factor))

@@ -176,7 +176,7 @@ class MainPass:
 
 
 def crossed_only(design: Design) -> list[str]:
-    """The categories that come only times a number. That may be zero, so moments cannot tell who has a level."""
+    """The categories that come only times a number. That may be zero, and hide a level from the moments."""
     terms = [[design.category(factor) for factor in term] for term in design.formula.terms]
     counted = {column for term in terms if all(term) for column in term}
     return list(

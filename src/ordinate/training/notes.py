@@ -116,7 +116,7 @@ def fit_notes(fit: Fit) -> list[str]:
     if solution.digits is not None and solution.digits < 6 and solution.trace is None:
         notes.append(
             "The columns are so nearly dependent that few digits of the coefficients are sure. "
-            "Centre them, or use poly()."
+            "Centre them, or leave one out. For powers of a column, use poly() without raw=."
         )
     notes += [*coding_notes(fit), *_flat_smooth_notes(fit)]
     if not fit.design.formula.intercept:

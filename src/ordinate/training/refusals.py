@@ -18,7 +18,7 @@ _REFUSALS = (
     ("descent", _ESTIMATOR, _DESCENT),
     ("descent", "bounds", _DESCENT),
     ("bounds", _ESTIMATOR, "Bounds go with least squares, ridge and the lasso."),
-    ("absorbed", _ESTIMATOR, "Use the exact solver, or write the category as a term, in C()."),
+    ("absorbed", _ESTIMATOR, "Use the exact solver."),
     ("by", _ESTIMATOR, "Use the exact solver."),
     ("by", "several responses", "Fit each response by itself."),
     (
