@@ -17,7 +17,10 @@ def serial_sums(rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbour
     roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels
     level, share = np.zeros((2, len(e)))
     if levels is not None:
-        level, share = levels[part], roots / np.sqrt(rows.applied.fit.level_means[0][levels[part]])
+        level, share = (
+            levels[part].astype(np.float64),
+            roots / np.sqrt(rows.applied.fit.level_means[0][levels[part]]),
+        )
     return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, _differences)
 
 
