@@ -1,15 +1,52 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and only in the format that its ending names."""
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from ordinate.errors import OptionError
+from ordinate.text import listed
 
 PathLike = str | os.PathLike[str]
+Content = Literal["rows", "a table", "a model", "a report", "a query"]
+
+_WRITTEN: dict[Content, dict[str, str]] = {
+    "rows": {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"},
+    "a table": {
+        ".md": "markdown",
+        ".markdown": "markdown",
+        ".tex": "latex",
+        ".latex": "latex",
+        ".csv": "csv",
+        ".html": "html",
+        ".htm": "html",
+        ".xlsx": "xlsx",
+    },
+    "a model": {".json": "json"},
+    "a report": {".html": "html", ".htm": "html"},
+    "a query": {".sql": "sql"},
+}
+_NEVER_WRITTEN = (
+    ".xls .xlsm .xlsb .ods .numbers .dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .mat .dbf "
+    ".arrow .arrows .feather .ipc .orc .avro .h5 .hdf5 .nc .npy .npz .db .sqlite .sqlite3 .duckdb "
+    ".jsonl .ndjson .xml .yaml .yml .toml .pkl .pickle .joblib .onnx .pmml .pt .pth .safetensors "
+    ".pdf .doc .docx .odt .rtf .ppt .pptx .odp .epub .ipynb .ps .eps "
+    ".png .svg .jpg .jpeg .gif .tif .tiff .bmp .webp .gz .bz2 .xz .zst .lz4 .zip .7z .tar .tgz"
+)
+_KNOWN = set(_NEVER_WRITTEN.split()).union(*_WRITTEN.values())
+
+
+def format_for(content: Content, path: PathLike) -> str | None:
+    """The format that the ending names, or None if it names none. One that we do not write is refused."""
+    ending, written = Path(path).suffix.lower(), _WRITTEN[content]
+    if ending in _KNOWN and ending not in written:
+        endings = listed(written, len(written)).replace(" and ", " or ")
+        raise OptionError(f"Cannot write a {ending} file for {content}. Give a name that ends in {endings}.")
+    return written.get(ending)
 
 
 @contextmanager
@@ -45,6 +82,42 @@ def atomic(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
 def write_text(path: PathLike, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())
+
+
+def print_utf8(data: bytes) -> None:
+    """Write for another program to read: neither the locale nor the platform's line ends may change it."""
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.write(data)
+    else:  # a notebook takes only text
+        sys.stdout.write(data.decode(errors="replace"))
+    sys.stdout.flush()
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait until no other process is in such a block for this file, under any of its symbolic links."""
+    from filelock import FileLock
+
+    given = Path(path).expanduser()
+    target = given.resolve()
+    marker = target.with_name(f".{target.name[:100]}.lock")
+    if given.exists() and not given.is_file():  # a device or a pipe holds no rows to lose
+        yield
+        return
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(marker))
+        except OSError as error:
+            raise OptionError(
+                f"Cannot write {os.fspath(path)}: {error.strerror or error} for its lock, {marker.name}."
+            ) from error
+        try:
+            yield
+        finally:
+            # Removed while still held: filelock starts again if the file that it has locked is gone.
+            with suppress(OSError):
+                marker.unlink()
 
 
 def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:

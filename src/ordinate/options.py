@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from ordinate.arguments import check_fields
 from ordinate.errors import OptionError
-from ordinate.text import quoted
+from ordinate.text import as_typed, quoted
 
 Strength = float | Literal["auto"] | Sequence[float]
 
@@ -33,14 +34,14 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         )
 
 
-def _tidy_strength(options: object, field: str, name: str) -> None:
-    value = getattr(options, field)
+def _tidy_strength(options: object, field: str, flag: str) -> None:
+    value, name = getattr(options, field), as_typed(flag, field)
     if isinstance(value, str):
         if value != "auto":
             raise OptionError(f"{name} is {value!r}. Give a number, 0 or more, or 'auto'.")
     elif hasattr(value, "__len__") and getattr(value, "ndim", None) != 0 and len(value):
         for each in value:
-            check_number(f"A candidate for {name.lower()}", each, 0, strict=True)
+            check_number(f"A candidate for {name}", each, 0, strict=True)
         object.__setattr__(options, field, tuple(sorted(map(float, value), reverse=True)))
     else:
         check_number(name, value, 0)
@@ -64,7 +65,8 @@ class Ridge:
     standardize: bool = True
 
     def __post_init__(self) -> None:
-        _tidy_strength(self, "strength", "The ridge penalty")
+        check_fields(self)
+        _tidy_strength(self, "strength", "--ridge")
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,10 @@ class Lasso:
     folds: int = 10
 
     def __post_init__(self) -> None:
-        _tidy_strength(self, "strength", "The lasso penalty")
-        _tidy_strength(self, "ridge", "The ridge penalty")
-        check_count("The number of folds", self.folds, 2)
+        check_fields(self)
+        _tidy_strength(self, "strength", "--lasso")
+        _tidy_strength(self, "ridge", "--ridge")
+        check_count("folds", self.folds, 2)
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,9 @@ class Bayes:
     noise_scale: float = 0.0
 
     def __post_init__(self) -> None:
+        check_fields(self)
         if not isinstance(self.strength, str) or self.strength != "auto":
-            check_number("The prior's strength", self.strength, 0, strict=True)
+            check_number(as_typed("--ridge", "strength"), self.strength, 0, strict=True)
         check_number("noise_shape", self.noise_shape, 0)
         check_number("noise_scale", self.noise_scale, 0)
 
@@ -154,10 +158,11 @@ class GradientDescent:
     precondition: bool = True
 
     def __post_init__(self) -> None:
+        check_fields(self)
         _check_descent(self.learning_rate, self.tol)
-        check_count("The number of steps", self.max_steps, 1)
+        check_count(as_typed("--max-steps", "max_steps"), self.max_steps, 1)
         if self.momentum is not None:
-            check_number("The momentum", self.momentum, 0, 1)
+            check_number(as_typed("--momentum", "momentum"), self.momentum, 0, 1)
         if self.line_search and (self.learning_rate or self.momentum):
             raise OptionError(
                 "A line search picks its own steps. Leave out the learning rate and the momentum."
@@ -194,17 +199,18 @@ class SGD:
     precondition: bool = True
 
     def __post_init__(self) -> None:
+        check_fields(self)
         _check_descent(self.learning_rate, self.tol)
-        check_choice("The schedule", self.schedule, ("constant", "decay", None))
-        check_count("The batch size", self.batch_size, 1)
+        check_choice(as_typed("--schedule", "schedule"), self.schedule, ("constant", "decay", None))
+        check_count(as_typed("--batch-size", "batch_size"), self.batch_size, 1)
         if self.epochs is not None:
-            check_count("The number of epochs", self.epochs, 1)
+            check_count(as_typed("--epochs", "epochs"), self.epochs, 1)
 
 
 def _check_descent(learning_rate: float | None, tol: float) -> None:
     if learning_rate is not None:
-        check_number("The learning rate", learning_rate, 0, strict=True)
-    check_number("The tolerance", tol, 0, 1)
+        check_number(as_typed("--learning-rate", "learning_rate"), learning_rate, 0, strict=True)
+    check_number(as_typed("--tol", "tol"), tol, 0, 1)
 
 
 Penalty = Ridge | Lasso | Bayes | MinNorm
@@ -217,11 +223,11 @@ _SOLVERS = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}
 
 def solver_of(given: Any) -> Solver | None:
     if isinstance(given, str):
-        check_choice("The solver", given, tuple(_SOLVERS))
+        check_choice(as_typed("--solver", "solver"), given, tuple(_SOLVERS))
         return _SOLVERS[given]
     if not isinstance(given, Solver | None):
         raise OptionError(
-            f"The solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
+            f"solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
         )
     return given
 
@@ -229,7 +235,7 @@ def solver_of(given: Any) -> Solver | None:
 def penalty_of(given: Any) -> Penalty | None:
     """A strength of zero is no penalty of that kind."""
     if not isinstance(given, Penalty | None):
-        raise OptionError(f"The penalty is {given!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
+        raise OptionError(f"penalty is {given!r}. Give Ridge(), Lasso(), Bayes() or MinNorm().")
     if isinstance(given, Lasso) and given.strength == 0:
         given = Ridge(given.ridge, standardize=given.standardize)
     return None if isinstance(given, Ridge) and given.strength == 0 else given

@@ -39,11 +39,11 @@ def predict(
     output: Output = "-",
     only: Only = None,
 ) -> None:
-    """Predict one row for each input row, as CSV or Parquet.
+    """Predict one row for each input row, as CSV, Parquet or Excel.
 
     Example: ordinate predict m.json new.csv --interval prediction --keep id -o prices.csv
     """
-    check_outputs([output], [model, data])
+    check_outputs({"rows": output}, [model, data])
     options = {"interval": interval, "level": level, "keep": names_in(keep), "output": output}
     load_model(model, only).predict(reading.source(data), **options, **vars(running))
 
@@ -93,6 +93,6 @@ def influence(
 
     Example: ordinate influence m.json ames.csv -o rows.parquet
     """
-    check_outputs([output], [model, data])
+    check_outputs({"rows": output}, [model, data])
     fitted = load_single(model, only, "influence")
     fitted.influence(reading.source(data), keep=names_in(keep), output=output, **vars(running))

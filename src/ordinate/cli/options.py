@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from ordinate.errors import OptionError
-from ordinate.files import refuse_overwrite
+from ordinate.files import Content, format_for, refuse_overwrite
 
 Data = Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
@@ -21,7 +21,9 @@ Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or res
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
 ]
-Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file.")]
+Output = Annotated[
+    str, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")
+]
 
 
 def flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
@@ -103,11 +105,13 @@ def load_model(path: str, only: str | None = None) -> Any:
     return model[only]
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+def check_outputs(
+    outputs: Mapping[Content | Literal["a picture"], str | None], inputs: Iterable[str | None]
+) -> None:
     """Refuse, before the work is done, an output that would replace an input or cannot be written."""
     from ordinate.tables.sources.opening import files_of
 
-    targets = [output for output in outputs if output not in (None, "-")]
+    targets = [output for output in outputs.values() if output not in (None, "-")]
     read = [path for data in inputs if data and targets for path in files_of(data)]
     places = [Path(str(target)).expanduser().resolve() for target in targets]
     for target, place in zip(targets, places):
@@ -118,3 +122,6 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
             raise OptionError(f"Cannot write {target}: its folder does not exist.")
         if places.count(place) > 1:
             raise OptionError(f"Two outputs are both named {target}. Choose another name for one.")
+    for content, output in outputs.items():
+        if output and content != "a picture":  # a picture's ending is checked where it is drawn
+            format_for(content, output)

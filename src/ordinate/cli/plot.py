@@ -55,7 +55,7 @@ def plot(
     moving = kind == "descent-animation"
     draw = getattr(plots, kind.replace("-", "_"))
     canvas.format_of(output, ("gif",) if moving else canvas.FORMATS)
-    check_outputs([output], [model, data])
+    check_outputs({"a picture": output}, [model, data])
     takes = inspect.signature(draw).parameters
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),

@@ -10,7 +10,7 @@ from ordinate.cli.applying import load_single
 from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, names_in
 from ordinate.cli.terminal import print_json, print_result, print_table
 from ordinate.errors import OptionError
-from ordinate.files import write_text
+from ordinate.files import atomic, format_for, print_utf8
 
 ModelFiles = Annotated[list[str], Argument(metavar="MODEL...", help="Files made by --save.")]
 TextOutput = Annotated[
@@ -18,12 +18,14 @@ TextOutput = Annotated[
 ]
 
 
-def _emit(text: str, output: str | None, inputs: list[str]) -> None:
-    check_outputs([output], inputs)
-    if output in (None, "-"):
-        print(text.rstrip("\n"))
+def _emit(text: str, output: str | None) -> None:
+    # In an ASCII locale, the letters of a name given to the command arrive as escaped bytes.
+    data = (text.rstrip("\n") + "\n").encode(errors="surrogateescape")
+    if output is None or output == "-":
+        print_utf8(data)
     else:
-        write_text(str(output), text.rstrip("\n") + "\n")
+        with atomic(output) as file:
+            file.write(data)
 
 
 def show(
@@ -81,7 +83,7 @@ def _print_data(table: Any, as_json: bool) -> None:
     if as_json:
         print_json(strict(table.to_dicts()))
     else:
-        print(csv_text(table), end="")
+        print_utf8(csv_text(table).encode())
 
 
 def compare(models: ModelFiles, as_json: Json = False) -> None:
@@ -94,16 +96,36 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
 def table(
     models: ModelFiles,
-    form: Annotated[Literal["markdown", "latex", "csv"], Option("--format", help="The markup.")] = "markdown",
+    form: Annotated[
+        Literal["markdown", "latex", "csv", "html"] | None,
+        Option("--format", help="By default the output's ending chooses, or else it is markdown."),
+    ] = None,
     output: TextOutput = None,
 ) -> None:
     """Export the coefficients; several models stand side by side.
 
     Example: ordinate table small.json large.json --format latex
     """
+    check_outputs({"a table": output}, models)
+    by_ending: Any = format_for("a table", output) if output else None
+    if by_ending == "xlsx" and form:
+        raise OptionError(f"--format {form} is text, and {output} names a workbook. Leave out --format.")
     names = [Path(path).stem for path in models]
     several = dict(zip(names if len(set(names)) == len(names) else models, map(load_model, models)))
-    _emit(od.table(several if len(several) > 1 else next(iter(several.values())), form), output, models)
+    shown = several if len(several) > 1 else next(iter(several.values()))
+    if by_ending == "xlsx":
+        _save_workbook(shown, str(output))
+    else:
+        _emit(od.table(shown, form or by_ending or "markdown"), output)
+
+
+def _save_workbook(models: Any, output: str) -> None:
+    from ordinate.display.exports import exact_rows
+    from ordinate.xlsx import check_size, write_workbook
+
+    header, *rows = exact_rows(models)
+    check_size(len(rows), len(header))
+    write_workbook(output, header, rows)
 
 
 def export(
@@ -118,4 +140,5 @@ def export(
 
     Example: ordinate export m.json --sql postgres --table houses --keep id
     """
-    _emit(load_model(model, only).to_sql(table, sql, keep=names_in(keep)), output, [model])
+    check_outputs({"a query": output}, [model])
+    _emit(load_model(model, only).to_sql(table, sql, keep=names_in(keep)), output)

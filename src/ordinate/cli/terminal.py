@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ from ordinate.text import IN_COMMAND, number, p_value, printable
 if TYPE_CHECKING:
     import polars as pl
 
-BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 3, 130, 141, 143
 
 
 def print_lines(lines: Sequence[tuple[str, str]]) -> None:
@@ -60,6 +62,29 @@ def complain(kind: str, message: object) -> None:
     print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, raised so that it unwinds the work as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the cleaning short
+    raise _Terminated
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Only the main thread may set a handler, and one that the caller chose is left alone."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """A user's mistake ends in a message and a status, never in a traceback."""
@@ -68,8 +93,9 @@ def reporting() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
         outside = IN_COMMAND.set(True)
         try:
-            yield
-            sys.stdout.flush()
+            with _unwinding_on_sigterm():
+                yield
+                sys.stdout.flush()
         except OrdinateError as error:
             complain("Error", error)
             sys.exit(NOT_CONVERGED if isinstance(error, ConvergenceError) else BAD_INPUT)
@@ -78,9 +104,9 @@ def reporting() -> Iterator[None]:
                 "Error", "There is not enough memory. Lower --chunk-rows or --threads, or use fewer terms."
             )
             sys.exit(BAD_INPUT)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             complain("Interrupted", "any earlier output file is untouched.")
-            sys.exit(INTERRUPTED)
+            sys.exit(TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED)
         except OSError as error:
             if not isinstance(error, BrokenPipeError):
                 complain(

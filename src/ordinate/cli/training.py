@@ -20,6 +20,7 @@ from ordinate.cli.options import (
 )
 from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
+from ordinate.files import locked
 
 Save = Annotated[str | None, Option(metavar="FILE", help="Write the model here.")]
 MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
@@ -32,6 +33,10 @@ def _finish(result: Any, model: Any, as_json: bool, save: str | None, slim: bool
         raise OptionError("--slim goes with --save.")
     if save:
         model.save(save, slim=slim)
+    _print(result, model, as_json)
+
+
+def _print(result: Any, model: Any, as_json: bool) -> None:
     print_result(result, as_json)
     if not model.converged:
         sys.stdout.flush()
@@ -60,7 +65,7 @@ def fit(
 
     ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
     """
-    check_outputs([save, report], [data])
+    check_outputs({"a model": save, "a report": report}, [data])
     source = reading.source(data)
     model = od.fit(
         source, formula, like=load_model(like) if like else None, **method.arguments(), **vars(running)
@@ -108,7 +113,7 @@ def evaluate(
 
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
     """
-    check_outputs([save, report, curve_plot], [data, validation, test])
+    check_outputs({"a model": save, "a report": report, "a picture": curve_plot}, [data, validation, test])
     if curve_plot:
         from ordinate.display.canvas import format_of
 
@@ -154,9 +159,11 @@ def update(
 
     Example: ordinate update m.json june.csv --save m.json
     """
-    check_outputs([save], [data])
-    updated = od.update(load_model(model), reading.source(data), forget=forget, **vars(running))
-    _finish(updated, updated, as_json, save, slim)
+    check_outputs({"a model": save}, [data])
+    with locked(save):
+        updated = od.update(load_model(model), reading.source(data), forget=forget, **vars(running))
+        updated.save(save, slim=slim)
+    _print(updated, updated, as_json)
 
 
 def merge(
@@ -170,5 +177,8 @@ def merge(
 
     Example: ordinate merge north.json south.json --save all.json
     """
-    merged = od.merge(*map(load_model, models), forget=forget)
-    _finish(merged, merged, as_json, save, slim)
+    check_outputs({"a model": save}, [])
+    with locked(save):
+        merged = od.merge(*map(load_model, models), forget=forget)
+        merged.save(save, slim=slim)
+    _print(merged, merged, as_json)

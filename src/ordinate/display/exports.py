@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ordinate.arguments import checked
 from ordinate.errors import OptionError
 from ordinate.model.markup import Grid, grid_html
 from ordinate.model.model import Model
@@ -28,6 +29,7 @@ _LATEX = str.maketrans(
 )
 
 
+@checked
 def table(
     models: Model | Sequence[Model] | Mapping[str, Model],
     format: Literal["markdown", "latex", "csv", "html"] = "markdown",
@@ -50,26 +52,32 @@ def table(
     | Adjusted R² |   0.8962 |
     | σ           |   0.9487 |
     """
-    check_choice("The format", format, ("markdown", "latex", "csv", "html"))
+    check_choice("format", format, ("markdown", "latex", "csv", "html"))
+    if format == "csv":
+        return _csv(exact_rows(models))
     if isinstance(models, Model):
-        if format == "csv":
-            return csv_text(models.coefficients)
         header, rows = coefficient_cells(models._fit)
         footer: list[list[str]] = []
     else:
         named = _named(models)
-        if format == "csv":
-            titles = [f"{name} {what}" for name in named for what in ("estimate", "std_error")]
-            lines = [
-                [term, *(value for pair in pairs for value in pair or (None, None))]
-                for term, pairs in _aligned(named).items()
-            ]
-            return _csv([["term", *titles], *lines])
         header, rows = ["Term", *named], _side_by_side(named)
         footer = _footer(list(named.values()))
     if format == "html":
         return grid_html(Grid("", header, rows + footer)) + "\n"
     return _markdown([header, *rows, *footer]) if format == "markdown" else _latex([header], rows, footer)
+
+
+def exact_rows(models: Model | Sequence[Model] | Mapping[str, Model]) -> list[Sequence[Any]]:
+    """The header and the rows with their numbers unrounded, for CSV and Excel."""
+    if isinstance(models, Model):
+        return [models.coefficients.columns, *models.coefficients.iter_rows()]
+    named = _named(models)
+    titles = [f"{name} {what}" for name in named for what in ("estimate", "std_error")]
+    lines = [
+        [term, *(value for pair in pairs for value in pair or (None, None))]
+        for term, pairs in _aligned(named).items()
+    ]
+    return [["term", *titles], *lines]
 
 
 def _named(models: Any) -> dict[str, Model]:
@@ -79,7 +87,7 @@ def _named(models: Any) -> dict[str, Model]:
         models = {"": models}
     if not models:
         raise OptionError("A table needs at least one model.")
-    return {str(name): single(model, "Each column of a table") for name, model in models.items()}
+    return {str(name): single(model, "Each column of a table of models") for name, model in models.items()}
 
 
 def _aligned(models: Mapping[str, Model]) -> dict[str, list[tuple[float | None, float | None] | None]]:

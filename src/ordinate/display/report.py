@@ -6,10 +6,11 @@ from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
+from ordinate.arguments import checked
 from ordinate.display.rows import diagnosed_part
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.files import PathLike, write_text
+from ordinate.files import PathLike, format_for, write_text
 from ordinate.inference.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.markup import Grid, frame_grid, grid_html
@@ -25,6 +26,7 @@ _MOST_TERMS_TESTED = 100
 _NO_DATA = "The assumptions were not checked, because the report was made without the training data."
 
 
+@checked
 def report(
     result: Model | Models | Evaluation,
     path: PathLike,
@@ -49,6 +51,7 @@ def report(
             f"A report is about the result of fit or evaluate, not a {type(result).__name__}. "
             "For a saved model, call load first."
         )
+    format_for("a report", path)
     import jinja2
 
     from ordinate import __version__

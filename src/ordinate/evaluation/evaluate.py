@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+from ordinate.arguments import checked
 from ordinate.errors import OptionError
 from ordinate.evaluation.candidates import Candidate
 from ordinate.evaluation.holdout import Dealer, check_folds, shares_of
@@ -16,6 +17,7 @@ from ordinate.options import Penalty, check_count
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.tables.columns.column_type import Need
+from ordinate.text import as_typed
 from ordinate.training.binding import Binding
 from ordinate.training.context import Context
 from ordinate.training.fit import Errors, Ranges, SolverChoice
@@ -25,6 +27,7 @@ from ordinate.training.spec import Spec
 
 
 @fork_safe
+@checked
 def evaluate(
     data: Any,
     formula: str | Sequence[str],
@@ -87,19 +90,23 @@ def evaluate(
         where=where,
         seed=seed,
     )
-    if not all(isinstance(name, str | None) for name in (groups, time, fold_column)):
-        raise OptionError("groups, time and fold_column each take the name of one column.")
     separate = validation is not None or test is not None
     if sum([split is not None, folds is not None, fold_column is not None, separate]) > 1:
         raise OptionError(
-            "Give one of --split, --folds, --fold-column, or separate --validation and --test data."
+            as_typed(
+                "Give one of --split, --folds, --fold-column, or separate --validation and --test data.",
+                "Give one of split, folds, fold_column, or separate validation and test data.",
+            )
         )
     if (groups and time) or ((groups or time) and (folds == "loo" or fold_column or separate)):
         raise OptionError(
-            "--groups or --time goes with --split or a number of --folds, and not both at once."
+            as_typed(
+                "--groups or --time goes with --split or a number of --folds, and not both at once.",
+                "groups or time goes with split or a number of folds, and not both at once.",
+            )
         )
     if folds is not None and folds != "loo":
-        check_count("--folds", folds, 2)
+        check_count(as_typed("--folds", "folds"), folds, 2)
         check_folds(folds)
     if by and by in (groups, fold_column):
         raise OptionError(
@@ -107,7 +114,7 @@ def evaluate(
             "Hold out by another column."
         )
     shares = shares_of("60/20/20" if split is None else split)
-    formulas = [formula] if isinstance(formula, str) or not isinstance(formula, Iterable) else list(formula)
+    formulas = [formula] if isinstance(formula, str) else list(formula)
     if not formulas:
         raise OptionError("Give at least one formula.")
     dealer = Dealer(groups, time)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from ordinate.arguments import checked
 from ordinate.files import PathLike
 from ordinate.model.file.reader import read
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 
 
+@checked
 def load(path: PathLike) -> Any:
     """Open a saved `Model` or `Models`. Its predictions are the same to the last bit.
 

@@ -11,9 +11,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from ordinate.arguments import checked
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError, warn
-from ordinate.files import PathLike
+from ordinate.files import PathLike, format_for
 from ordinate.forks import fork_safe
 from ordinate.inference import anova, hypotheses, influence
 from ordinate.inference.distribution import Predictive
@@ -25,7 +26,7 @@ from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.inputs import table_for
 from ordinate.model.markup import Sheet, Shown
-from ordinate.model.outputs import check_kept, streamed
+from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line
 from ordinate.model.record import Record
@@ -35,6 +36,7 @@ from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
 from ordinate.solvers.solution import Trace
 from ordinate.tables.batch import MISSING
+from ordinate.text import as_typed
 
 Interval = Literal["confidence", "prediction", "conformal"]
 _JSON_FIELDS = (
@@ -222,6 +224,7 @@ class Model(Shown):
 
         return frames.trace_table(path_of(self._fit, self._record), self._fit.layout.names)
 
+    @checked
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """The coefficient table with intervals at another level."""
         return frames.coefficient_table(self._fit, level)
@@ -236,11 +239,13 @@ class Model(Shown):
             .slice(int(self._fit.design.has_intercept_column))
         )
 
+    @checked
     def anova(self, kind: Literal["sequential", "drop-one"] = "sequential") -> pl.DataFrame:
         """What each term adds to the terms before it, or to all the others."""
-        check_choice("The kind of ANOVA", kind, ("sequential", "drop-one"))
+        check_choice("kind", kind, ("sequential", "drop-one"))
         return anova.sequential(self._fit) if kind == "sequential" else anova.drop_one(self._fit)
 
+    @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
         """Test linear equations in the coefficients, such as `"a = b, c = 0"`."""
         return hypotheses.wald(self._fit, hypothesis)
@@ -249,10 +254,11 @@ class Model(Shown):
         """Each term's variance inflation."""
         return anova.inflation(self._fit)
 
+    @checked
     def sample(self, n: int = 1000, *, seed: int = 0) -> pl.DataFrame:
         """Draws of θ and `sigma` from the posterior. For least squares the prior is flat."""
-        check_count("The number of draws", n, 1)
-        check_count("The seed", seed, 0)
+        check_count(as_typed("--draws", "n"), n, 1)
+        check_count(as_typed("--seed", "seed"), seed, 0)
         fit, rng = self._fit, np.random.default_rng(seed)
         triangle = fit.triangle("A draw from the posterior")
         if fit.robust or math.isnan(fit.sigma):
@@ -269,6 +275,7 @@ class Model(Shown):
     def _predictor(self) -> Predictor:
         return Predictor(self._fit.design, {MISSING: self._fit})
 
+    @checked
     def predict(
         self,
         data: Any,
@@ -285,9 +292,9 @@ class Model(Shown):
 
         A pandas or Arrow table gives one of its own kind, and anything else a Polars frame. A plain
         array gives an array unless an interval is asked for; `weights` are then its rows' weights.
-        With `output`, the rows are streamed to that CSV or Parquet file and nothing is returned.
+        With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
         """
-        check_choice("The interval", interval, ("confidence", "prediction", "conformal", None))
+        check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
         return predictions(
             {"": self._predictor()}, data, interval, level, keep, output, weights, threads, scheduler
         )
@@ -310,6 +317,7 @@ class Model(Shown):
         return score_of(tally, (*table.notes, *notes))
 
     @fork_safe
+    @checked
     def influence(
         self,
         data: Any,
@@ -320,6 +328,7 @@ class Model(Shown):
         scheduler: Any = None,
     ) -> Any:
         """Each training row's fitted value, residuals, leverage and Cook's distance, as `predict` writes."""
+        check_output(output)
         self._fit.triangle("Leverage")
         keep = [keep] if isinstance(keep, str) else list(keep)
         schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}
@@ -348,12 +357,15 @@ class Model(Shown):
         with scanning(table, threads, scheduler) as scanner:
             return diagnosis(self._fit, scanner, self._record.sample)
 
+    @checked
     def save(self, path: PathLike, *, slim: bool = False) -> None:
         """Write the model as JSON, atomically. A slim file has no moments: it predicts, and little else."""
         from ordinate.model.file.writer import save
 
+        format_for("a model", path)
         save(path, {MISSING: (self._fit, self._record)}, None, slim)
 
+    @checked
     def to_sql(
         self,
         table: str,

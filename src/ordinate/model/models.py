@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ordinate.arguments import checked
 from ordinate.errors import OptionError
-from ordinate.files import PathLike
+from ordinate.files import PathLike, format_for
 from ordinate.inference.predictor import Predictor
 from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
@@ -118,6 +119,7 @@ class Models(Shown, Mapping[str, Model]):
         }
         return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)
 
+    @checked
     def predict(
         self,
         data: Any,
@@ -131,7 +133,7 @@ class Models(Shown, Mapping[str, Model]):
         scheduler: Any = None,
     ) -> Any:
         """As `Model.predict`. A row takes its group's model; each response gives `prediction_<response>`."""
-        check_choice("The interval", interval, ("confidence", "prediction", "conformal", None))
+        check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
         return predictions(
             self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
         )
@@ -142,6 +144,7 @@ class Models(Shown, Mapping[str, Model]):
         fits = {label: model._fit for label, model in self.items()}
         return {"": Predictor(next(iter(fits.values())).design, fits, self._by)}
 
+    @checked
     def to_sql(
         self,
         table: str,
@@ -154,10 +157,12 @@ class Models(Shown, Mapping[str, Model]):
 
         return query(self._predictors(), table, dialect, keep)
 
+    @checked
     def save(self, path: PathLike, *, slim: bool = False) -> None:
         """Write all the models to one file."""
         from ordinate.model.file.writer import save
 
+        format_for("a model", path)
         save(
             path,
             {label: (model._fit, model._record) for label, model in self.items()},

@@ -11,13 +11,14 @@ from typing import IO, Any
 import polars as pl
 
 from ordinate.errors import DataError, OptionError
-from ordinate.files import PathLike, atomic, refuse_overwrite
+from ordinate.files import PathLike, atomic, format_for, print_utf8, refuse_overwrite
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.sources.memory import library_of
 from ordinate.tables.sources.opening import files_of
 from ordinate.tables.sources.source import Source
-from ordinate.text import quoted
+from ordinate.text import as_typed, quoted
+from ordinate.xlsx import check_size, write_workbook
 
 RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 """Gives a batch's rows, and a summary of them that adds."""
@@ -26,8 +27,15 @@ RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 def check_kept(keep: Sequence[str], own: Sequence[str]) -> None:
     if clash := [name for i, name in enumerate(keep) if name in own or name in keep[:i]]:
         raise OptionError(
-            f"--keep would give two columns named {quoted(clash[0])}. Leave it out, or rename it."
+            f"{as_typed('--keep', 'keep')} would give two columns named {quoted(clash[0])}. "
+            "Leave it out, or rename it."
         )
+
+
+def check_output(output: PathLike | None) -> None:
+    """Refuse a format that we do not write, before any row is read."""
+    if output is not None:
+        format_for("rows", output)
 
 
 def _with_kept(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
@@ -50,23 +58,22 @@ def streamed(
 
     def write() -> None:
         assert output is not None
+        if form == "xlsx":
+            _write_sheet(frames(), empty, output)
+            return
         with atomic(output) as file:
             if is_parquet or scanner.is_remote:
                 summaries[0] = _write_in_parts(scanner, job, empty, file, Path(output), is_parquet)
             else:
-                file.writelines(_as_csv(frames(), empty, "\t" if ending == ".tsv" else ","))
+                file.writelines(_as_csv(frames(), empty, "\t" if form == "tsv" else ","))
 
     if output is None:
         parts = scanner.table.retrying(lambda: list(frames()))
         return in_kind_of(
             data, pl.concat(parts, how="vertical_relaxed") if parts else empty, scanner.table.kept
         ), summaries[0]
-    ending = Path(output).suffix.lower()
-    is_parquet = ending in (".parquet", ".pq")
-    if ending in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".arrow", ".feather"):
-        raise OptionError(
-            f"Cannot write a {ending} file. Give an output that ends in .csv, .tsv or .parquet."
-        )
+    form = format_for("rows", output)
+    is_parquet = form == "parquet"
     if output == "-":
         printed: list[int] = []
         scanner.table.retrying(lambda: _print(_as_csv(frames(), empty, ","), printed, scanner.table.name))
@@ -87,15 +94,26 @@ def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str)
         yield empty.write_csv(separator=separator).encode()
 
 
+def _write_sheet(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, output: PathLike) -> None:
+    """Writing cells is slow, so the rows are first gathered and counted."""
+    parts, count = [], 0
+    for frame in frames:
+        count += frame.height
+        check_size(count, frame.width)
+        if unfit := [c.name for c in frame if c.dtype.is_nested() or c.dtype == pl.Binary]:
+            raise OptionError(f"Excel cannot hold the column {quoted(unfit[0])}. Write to a .parquet file.")
+        parts.append(frame)
+    table = pl.concat(parts, how="vertical_relaxed") if parts else empty
+    write_workbook(output, table.columns, table.iter_rows())
+
+
 def _print(pieces: Iterator[bytes], printed: list[int], source: str) -> None:
     """What is printed cannot be taken back, so a second start must repeat it exactly, and skips it."""
     try:
-        sys.stdout.flush()
         for place, piece in enumerate(pieces):
             if place == len(printed):
                 printed.append(hash(piece))
-                sys.stdout.buffer.write(piece)
-                sys.stdout.buffer.flush()
+                print_utf8(piece)
             elif printed[place] != hash(piece):
                 raise DataError(
                     f"{source}: late cells show that the rows already printed were misread. "

@@ -15,7 +15,7 @@ from ordinate.forks import fork_safe
 from ordinate.inference.predictor import INTERVALS, Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
-from ordinate.model.outputs import check_kept, streamed
+from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.options import check_choice
 from ordinate.scan.backends import scanning
 
@@ -47,8 +47,9 @@ def predictions(
     scheduler: Any,
 ) -> Any:
     """`predictors` has one entry for each response, named "" where there is only one."""
+    check_output(output)
     if interval != "scale":
-        check_choice("The interval", interval, (*INTERVALS, None))
+        check_choice("interval", interval, (*INTERVALS, None))
     predictors = {
         name: replace(predictor, interval=interval, level=level) for name, predictor in predictors.items()
     }

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from ordinate.errors import OptionError
 from ordinate.pool import in_order
+from ordinate.text import as_typed
 
 T = TypeVar("T")
 _FEW_ROWS = 256
@@ -21,13 +22,14 @@ _FEW_ROWS = 256
 def thread_count(asked: int | None) -> int:
     """The number asked for, else ORDINATE_THREADS, else the processors that this process may use."""
     given = os.environ.get("ORDINATE_THREADS") if asked is None else asked
-    if given in (None, ""):
+    if given is None or not str(given):
         return min(
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
             _quota(),
         )
     if not str(given).isdecimal() or not 1 <= int(given or 0) <= 1024:
-        raise OptionError(f"The number of threads is {given!r}. Give a whole number from 1 to 1024.")
+        name = "ORDINATE_THREADS" if asked is None else as_typed("--threads", "threads")
+        raise OptionError(f"{name} is {given!r}. Give a whole number of threads, from 1 to 1024.")
     return int(given or 1)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
+from ordinate.arguments import checked
 from ordinate.design.design import Design
 from ordinate.errors import DataError, OptionError
 from ordinate.forks import fork_safe
@@ -34,6 +35,7 @@ SolverChoice = Solver | Literal["exact", "gd", "sgd"]
 
 
 @fork_safe
+@checked
 def fit(
     data: Any,
     formula: str,
@@ -97,6 +99,10 @@ def fit(
         where=where,
         seed=seed,
     )
+    if not isinstance(like, Model | Models | None):
+        raise OptionError(
+            f"like is a {type(like).__name__}. Give a fitted model; for a saved one, call load first."
+        )
     template = None if like is None else shared_design(like)
     needs = template.needs(outcomes=True) if template else None
     binding = Binding(data, [formula], weights, frequency_weights, request, needs)
@@ -123,6 +129,7 @@ def fit_design(
     return one_or_many((yield from fit_prepared(design, spec, context)))
 
 
+@checked
 def fit_arrays(
     X: Any,
     y: Any,
@@ -130,7 +137,7 @@ def fit_arrays(
     weights: Any = None,
     frequency_weights: Any = None,
     intercept: bool = True,
-    names: Sequence[str] | None = None,
+    names: Iterable[object] | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     bounds: Ranges | None = None,
@@ -172,8 +179,8 @@ def fit_arrays(
         conformal=conformal,
         seed=seed,
     )
-    names = getattr(X, "columns", None) if names is None else names
-    design = array_design(table, names, intercept, frequency_weights is not None)
+    labels: Any = getattr(X, "columns", None) if names is None else names
+    design = array_design(table, labels, intercept, frequency_weights is not None)
     spec = Spec.of(request, design)
     plan = partial(fit_prepared, design, spec)
     if (

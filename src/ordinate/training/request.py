@@ -20,6 +20,7 @@ from ordinate.options import (
     penalty_of,
     solver_of,
 )
+from ordinate.text import as_typed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,15 +57,13 @@ class Request:
             where=None if where is None else RowFilter.parse(where),
             **others,
         )
-        check_choice("--se", request.se, KINDS)
-        check_choice("--missing", request.missing, ("drop", "impute", None))
-        check_count("The seed", request.seed, 0)
+        check_choice(as_typed("--se", "se"), request.se, KINDS)
+        check_choice(as_typed("--missing", "missing"), request.missing, ("drop", "impute", None))
+        check_count(as_typed("--seed", "seed"), request.seed, 0)
         if request.lags is not None:
-            check_count("--lags", request.lags, 0)
-        if not isinstance(request.by, str | None):
-            raise OptionError(f"by is {request.by!r}. Give the name of one column.")
+            check_count(as_typed("--lags", "lags"), request.lags, 0)
         if len(request.cluster) > 2:
-            raise OptionError("--cluster takes one column or two.")
+            raise OptionError(f"{as_typed('--cluster', 'cluster')} takes one column or two.")
         return request
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.arguments import checked
 from ordinate.design.design import Design
 from ordinate.design.sample import Dropped, Sample
 from ordinate.errors import OptionError
@@ -25,7 +26,7 @@ from ordinate.moments.moments import Moments
 from ordinate.scan.backends import scanning
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
-from ordinate.text import counted, listed, quoted
+from ordinate.text import as_typed, counted, listed, quoted
 from ordinate.training.context import Context, without_passes
 from ordinate.training.extent import Extent, GroupExtents
 from ordinate.training.groups import groups_of_gathered
@@ -40,6 +41,7 @@ _LATER = " and later data"
 
 
 @fork_safe
+@checked
 def update(
     model: Model | Models,
     data: Any,
@@ -78,8 +80,8 @@ def update(
 def _check_forgetting(factor: float) -> None:
     if isinstance(factor, bool) or not isinstance(factor, Real) or not _LEAST_FACTOR <= float(factor) <= 1:
         raise OptionError(
-            f"The forgetting factor is {factor!r}. "
-            f"Give a number from {_LEAST_FACTOR:g} to 1, which forgets nothing."
+            f"{as_typed('--forget', 'forget')} is {factor!r}. "
+            f"Give a forgetting factor from {_LEAST_FACTOR:g} to 1, which forgets nothing."
         )
 
 
@@ -120,6 +122,7 @@ def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
     return table
 
 
+@checked
 def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     """Return the fit of all the models' rows together.
 
