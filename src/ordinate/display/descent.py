@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from ordinate.arguments import checked
 from ordinate.display.canvas import BLUE, INK, ORANGE, axes, legend, short
 from ordinate.display.estimates import places_of
 from ordinate.display.labels import label_points
@@ -135,11 +136,12 @@ def _contours(
     return ax, line, steps
 
 
+@checked
 def loss_contours(
     source: Model | Evaluation,
     *,
     trace: Descent | None = None,
-    terms: Sequence[str] | None = None,
+    terms: Sequence[str] | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The contours of the loss over two coefficients, `terms`, with the path that descent took.
@@ -157,11 +159,12 @@ def loss_contours(
     return _contours(source, trace, terms, ax)[0]
 
 
+@checked
 def descent_animation(
     source: Model | Evaluation,
     *,
     trace: Descent | None = None,
-    terms: Sequence[str] | None = None,
+    terms: Sequence[str] | str | None = None,
     ax: Axes | None = None,
 ) -> FuncAnimation:
     """`loss_contours` step by step. It returns the animation, which has `save` and `to_jshtml`.

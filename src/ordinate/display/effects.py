@@ -7,6 +7,7 @@ from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from ordinate.arguments import checked
 from ordinate.display.canvas import (
     BLUE,
     COLOURS,
@@ -132,6 +133,7 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     return ax
 
 
+@checked
 def effect(source: Checkable, data: Any = None, *, term: str | None = None, ax: Axes | None = None) -> Axes:
     """A term's effect with partial residuals, the other columns held at their medians or commonest levels.
 
@@ -176,6 +178,7 @@ def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     return ax
 
 
+@checked
 def fitted_curve(
     source: Checkable, data: Any = None, *, term: str | None = None, ax: Axes | None = None
 ) -> Axes:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from ordinate.arguments import checked
 from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
 from ordinate.display.rows import floats, model_of
 from ordinate.errors import OptionError
@@ -47,10 +48,11 @@ def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: st
     name_rows(ax, table[names].to_list())
 
 
+@checked
 def coefficients(
     source: Model | Evaluation,
     *,
-    terms: Sequence[str] | None = None,
+    terms: Sequence[str] | str | None = None,
     standardized: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -84,6 +86,7 @@ def coefficients(
     return ax
 
 
+@checked
 def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | None = None) -> Axes:
     """One coefficient in each group's model, or each response's. By default, the first after the intercept.
 

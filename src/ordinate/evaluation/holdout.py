@@ -18,7 +18,7 @@ from ordinate.scan.partitions import ByLevel, ByValue, Shuffled, level_counts, w
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import Need
-from ordinate.text import counted, quoted
+from ordinate.text import as_typed, counted, quoted
 
 
 def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
@@ -36,7 +36,7 @@ def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
         or not 0 < parts[0] < total
     ):
         raise OptionError(
-            f"--split is {split!r}. Give train/validation/test or train/test shares "
+            f"{as_typed('--split', 'split')} is {split!r}. Give train/validation/test or train/test shares "
             "that add up to 100, such as 60/20/20."
         )
     return parts[0] / total, parts[1] / total, parts[2] / total

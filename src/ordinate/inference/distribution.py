@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ordinate.errors import DataError, OptionError
 from ordinate.kernels.pair import Floats
+from ordinate.text import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Predictive:
         """The value that each response falls below with this probability. Several give a column each."""
         from scipy.special import stdtrit
 
-        shares = np.asarray(probability, dtype=np.float64)
+        shares = _numbers("probability", probability)
         if not ((shares > 0) & (shares < 1)).all():
             raise OptionError(f"The probability is {probability!r}. Give numbers between 0 and 1.")
         return np.asarray((self.mean + np.multiply.outer(stdtrit(self.df, shares), self.scale)).T)
@@ -52,7 +53,7 @@ class Predictive:
         return np.asarray(constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df))
 
     def _studentised(self, y: ArrayLike) -> Floats:
-        values = np.asarray(y, dtype=np.float64)
+        values = _numbers("y", y)
         if values.ndim and values.shape[-1] != 1 and len(self.mean) not in (1, values.shape[-1]):
             raise DataError(
                 f"y has {values.shape[-1]:,} values for {len(self.mean):,} rows. Give one for each."
@@ -60,3 +61,10 @@ class Predictive:
         if (self.scale == 0).any():
             raise OptionError("The fit is perfect, so the response has no spread: it equals the mean.")
         return np.asarray((values - self.mean) / self.scale)
+
+
+def _numbers(name: str, given: ArrayLike) -> Floats:
+    try:
+        return np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise OptionError(f"{name} is {quoted(given)}. Give a number, or an array of them.") from None
