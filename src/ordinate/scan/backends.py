@@ -1,14 +1,14 @@
 """Chooses where passes run."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from ordinate.errors import warn
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
-from ordinate.tables.sources.memory import Partitions, is_dask
+from ordinate.tables.sources.memory import is_dask
+from ordinate.tables.sources.queries import DaskFrame, current_client
 from ordinate.tables.table import Table
 
 
@@ -18,7 +18,7 @@ def scanning(
 ) -> Iterator[Scanner]:
     """On the given scheduler; for Dask's own collections, on the current client; otherwise in threads."""
     if scheduler is None and _is_collection(table):
-        scheduler = _current_client()
+        scheduler = current_client()
     if scheduler is None:
         yield Scanner(table, threads)
         return
@@ -40,11 +40,4 @@ def scanning(
 def _is_collection(table: Table | ArrayTable) -> bool:
     if isinstance(table, ArrayTable):
         return is_dask(table.whole.predictors)
-    return isinstance(table.readers[0], Partitions)
-
-
-def _current_client() -> Any:
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return distributed.default_client()
-    return None
+    return isinstance(table.readers[0], DaskFrame)

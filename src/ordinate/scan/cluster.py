@@ -56,6 +56,11 @@ class ClusterScanner(Scanner):
         assert isinstance(self.table, Table)
         return table_parts(self.table, self.link)
 
+    @cached_property
+    def _array_batches(self) -> list[Any]:
+        assert isinstance(self.table, ArrayTable)
+        return array_batches(self.table, self.link)
+
     def _tasks(self, job: Job) -> list[Any]:
         self.passes += 1
         table = self.table
@@ -63,7 +68,7 @@ class ClusterScanner(Scanner):
         light = table.without_readers() if isinstance(table, Table) else None
         work = self.link.start(task(_as_it_is, Sealed((job, light))))
         if isinstance(table, ArrayTable):
-            return [task(_of_arrays, work, batch) for batch in array_batches(table)]
+            return [task(_of_arrays, work, batch) for batch in self._array_batches]
         return [
             task(_of_part, work, placed(p.reader), source, p.first_row, p.first_row_in_source, p.ends_source)
             for source, p in self._parts

@@ -13,11 +13,24 @@ from ordinate.text import listed, quoted
 CONNECT_SECONDS = 4.0
 FIRST_WORKER_SECONDS = 8.0
 NO_WORKER_SECONDS = 60.0  # in mid-pass: long enough for a lost worker to be started again
+ADAPTIVE_SECONDS = 900.0  # an adaptive cluster may have to queue for its machines
 
 
 class Link:
     def __init__(self, client: Any) -> None:
         self.client, self.name = client, f"the Dask scheduler at {client.scheduler.address}"
+        self._summons: Any = None
+
+    def _patience(self, seconds: float) -> float:
+        adaptive = getattr(getattr(self.client, "cluster", None), "_adaptive", None)
+        return ADAPTIVE_SECONDS if adaptive and adaptive.periodic_callback else seconds
+
+    def held(self, tasks: list[Any]) -> list[Any]:
+        """The same tasks, computed once in one graph. The workers keep the results while these live."""
+        from dask import config
+
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return list(self.client.persist(tasks)) if tasks else []
 
     def threads(self) -> int:
         return int(sum(self.client.nthreads().values()))
@@ -41,7 +54,7 @@ class Link:
                     future.exception(timeout=1)  # waits, and fetches nothing
                 if future.done() or self.threads():
                     staffed = time.monotonic()
-                elif time.monotonic() - staffed > NO_WORKER_SECONDS:
+                elif time.monotonic() - staffed > self._patience(NO_WORKER_SECONDS):
                     raise OptionError(f"All the workers of {self.name} have gone. Start some, and run again.")
             if future.status != "error":
                 return future.result()
@@ -57,8 +70,10 @@ class Link:
 
     def check(self) -> None:
         """Every process needs this release: the scheduler too, since it unpacks the tasks."""
+        # An adaptive cluster starts no worker until there is work.
+        self._summons = None if self.threads() else self.client.submit(abs, 0, pure=False)
         try:
-            self.client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+            self.client.wait_for_workers(1, timeout=self._patience(FIRST_WORKER_SECONDS))
         except TimeoutError:
             address = self.client.scheduler.address
             raise OptionError(

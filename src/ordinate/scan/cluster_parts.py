@@ -13,7 +13,8 @@ from ordinate.scan.cluster_link import Link
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
 from ordinate.tables.sources.delimited import Delimited
 from ordinate.tables.sources.lines import count_byte
-from ordinate.tables.sources.memory import Partitions, is_dask
+from ordinate.tables.sources.memory import is_dask
+from ordinate.tables.sources.queries import DaskFrame, Partitions
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.table import Part, Table
 
@@ -42,8 +43,8 @@ def _holding(header: Sealed, *partitions: Any) -> Sealed:
     return Sealed(Partitions(header.value, partitions))
 
 
-def array_batches(table: ArrayTable) -> list[Any]:
-    """A task for each run of rows that a chunk of X holds."""
+def array_batches(table: ArrayTable, link: Link) -> list[Any]:
+    """A task for each run of rows that a chunk of X holds. The workers compute them once, and keep them."""
     from dask.array import asarray
 
     x = table.whole.predictors
@@ -52,13 +53,19 @@ def array_batches(table: ArrayTable) -> list[Any]:
         if array is None:
             return [None] * len(x.chunks[0])
         chunks = (x.chunks[0], *array.shape[1:])
-        return list((array if is_dask(array) else asarray(array)).rechunk(chunks).to_delayed().flat)
+        # Optimised one by one, X and y would each get their own run of the steps that they share.
+        return list(
+            (array if is_dask(array) else asarray(array))
+            .rechunk(chunks)
+            .to_delayed(optimize_graph=False)
+            .flat
+        )
 
     tasks, start = [], 0
     for count, *arrays in zip(x.chunks[0], *map(pieces, table.whole.arrays)):
         tasks += [task(ArrayBatch, *arrays, start)] if count else []
         start += count
-    return tasks
+    return link.held(tasks)
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ class _Count:
 
 def table_parts(table: Table, link: Link) -> list[tuple[int, Part]]:
     """Each part with the number of its source. Where there are several, one pass counts their rows."""
-    splits = [reader.split() for reader in table.readers]
+    splits = [_held(reader, table, link).split() for reader in table.readers]
     if sum(map(len, splits)) == 1:
         return [(0, Part(splits[0][0]))]
     light = Sealed(table.without_readers())
@@ -101,6 +108,14 @@ def table_parts(table: Table, link: Link) -> list[tuple[int, Part]]:
         parts += [(number, part) for part in own]
         first_row += row - (row > 0 and table.source.last_row == "drop")
     return parts
+
+
+def _held(reader: Reader, table: Table, link: Link) -> Reader:
+    """A Dask frame is computed once, so that the count and every later pass see the same rows."""
+    if not isinstance(reader, DaskFrame):
+        return reader
+    needed = {reader.required(name) for name in (*table.column_types, *table.kept)}
+    return reader.held_by(link.client, needed or {0})
 
 
 def _counted(table: Sealed, sealed: Sealed, strict: bool) -> _Count:

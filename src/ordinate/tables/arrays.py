@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -11,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ordinate.errors import DataError
+from ordinate.errors import DataError, warn
 from ordinate.tables.batch import Batch, Floats, Ints
 from ordinate.tables.columns.column_type import ColumnType
 from ordinate.tables.sources.memory import Columns, is_dask, library_of
@@ -73,6 +77,35 @@ def checked_array(values: Any, name: str) -> Any:
     if values.ndim not in (1, 2):
         raise DataError(f"{name} has {values.ndim} dimensions. Give one row for each observation.")
     return values
+
+
+def _in_one_run(*given: Any) -> list[Any]:
+    """X, y, weights and clusters, with those that were cut from one Dask frame computed as one.
+
+    Dask would run a merge behind them once for each, and pair the rows of X with other rows of y.
+    """
+    result = list(given)
+    places = [i for i, each in enumerate(given) if is_dask(each) and hasattr(each, "divisions")]
+    if len(places) < 2:
+        return result
+    from dask.dataframe import concat
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    if not are_co_aligned(*(given[i].expr for i in places)):
+        return result
+    frames = [given[i] if given[i].ndim == 2 else given[i].to_frame() for i in places]
+    named = [frame.rename(columns={c: f"{i} {c}" for c in frame.columns}) for i, frame in enumerate(frames)]
+    joined = concat(named, axis=1, ignore_unknown_divisions=True)
+    if is_dask(given[-1]):  # the clusters' labels are read at once, so the rest must be too
+        values = joined.compute().iloc
+    elif all(dtype.kind in "fiub" for dtype in joined.dtypes):
+        values = joined.astype(np.float64).to_dask_array(lengths=True)
+    else:
+        return result
+    ends = np.cumsum([0, *(len(frame.columns) for frame in frames)]).tolist()
+    for i, (start, stop) in zip(places, pairwise(ends)):
+        result[i] = values[:, start:stop] if given[i].ndim == 2 else values[:, start]
+    return result
 
 
 def _cluster_codes(given: Any, rows: int) -> Floats:
@@ -149,6 +182,7 @@ class ArrayTable:
     def __init__(
         self, predictors: Any, responses: Any | None, weights: Any | None, clusters: Any = None
     ) -> None:
+        predictors, responses, weights, clusters = _in_one_run(predictors, responses, weights, clusters)
         x = checked_array(predictors, "X")
         y = None if responses is None else checked_array(responses, "y")
         w = None if weights is None else checked_array(weights, "weights")
@@ -160,6 +194,8 @@ class ArrayTable:
                 raise DataError(
                     f"X has {x.shape[0]} rows but {name} has {other.shape[0]}. They must be as long."
                 )
+        if not is_dask(x) and (is_dask(y) or is_dask(w)):
+            y, w = sys.modules["dask"].compute(y, w)
         if y is not None and is_sparse(y):
             y = y.toarray()
         if y is not None and y.ndim == 1:
@@ -190,6 +226,38 @@ class ArrayTable:
         for start, stop in self.row_ranges():
             self.share_read = stop / self.whole.count
             batch = self.sliced(start, stop)
-            if any(map(is_dask, batch.arrays)):
-                batch = batch.mapped(lambda array: array.compute() if is_dask(array) else array)
+            if is_dask(batch.predictors):
+                batch = self._computed(batch, start, stop)
             yield batch
+
+    def _computed(self, batch: ArrayBatch, start: int, stop: int) -> ArrayBatch:
+        if self._spool is None:
+            x, y, w, c = sys.modules["dask"].compute(*batch.arrays)
+        else:
+            x, y, w, c = (None if array is None else array[start:stop] for array in self._spool)
+        return replace(batch, predictors=x, responses=y, weights=w, clusters=c)
+
+    @cached_property
+    def _spool(self) -> list[Any] | None:
+        """Dask's arrays, computed once and together: another run may give the rows in another order."""
+        from dask.array import store
+
+        arrays = self.whole.arrays
+        lazy = [array for array in arrays if is_dask(array)]
+        if any(type(array._meta) is not np.ndarray or not array.size for array in lazy):
+            return None
+        if sum(array.nbytes for array in lazy) > shutil.disk_usage(tempfile.gettempdir()).free // 2:
+            warn(
+                "The Dask arrays are too large to spool, so each pass computes them again and must get the "
+                "rows in the same order. If that is in doubt, set TMPDIR to a larger disk."
+            )
+            return None
+        targets = [_on_disk(array.shape, array.dtype) for array in lazy]
+        store(lazy, targets, lock=False, scheduler="threads")
+        stored = iter(targets)
+        return [next(stored) if is_dask(array) else array for array in arrays]
+
+
+def _on_disk(shape: tuple[int, ...], dtype: Any) -> Any:
+    with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

@@ -8,6 +8,7 @@ from typing import Literal
 import polars as pl
 
 from ordinate.tables.columns import spellings
+from ordinate.tables.sources.marks import unmarked
 
 Kind = Literal["number", "boolean", "date", "text"]
 
@@ -47,6 +48,9 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
 
 
 def as_text(raw: pl.Series) -> pl.Series:
+    raw = unmarked(raw)
+    if raw.dtype == pl.Duration:
+        raw = spellings.in_days(raw)
     if raw.dtype.is_float():
         return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return raw if raw.dtype == pl.String else raw.cast(pl.String)
@@ -72,6 +76,8 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
     if kind := kind_of(raw.dtype):
         if raw.dtype.is_temporal():
             values = spellings.in_days(raw)
+        elif raw.dtype == pl.Decimal:  # through its digits, so that it is rounded once
+            values = raw.cast(pl.String).cast(pl.Float64)
         else:
             values = raw if raw.dtype == pl.Float64 else raw.cast(pl.Float64)
         if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):

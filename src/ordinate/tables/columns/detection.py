@@ -9,6 +9,7 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.columns.column_type import ColumnType, Need, kind_of
 from ordinate.tables.columns.text_evidence import Ambiguous, Decision, cells_of, decimal_mark_of
+from ordinate.tables.sources.marks import facts_of
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import quoted
@@ -16,16 +17,19 @@ from ordinate.text import quoted
 
 def by_type(name: str, need: Need, dtype: pl.DataType, where: str) -> ColumnType | None:
     """The reading, if the cells need not be looked at."""
+    dtype, facts = facts_of(dtype)
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise DataError(f"{where}, column {quoted(name)}: its type is {dtype}. Give numbers, dates or text.")
     if dtype in (pl.Enum, pl.Categorical) and need in ("any", "label", "text"):
         order = tuple(level.strip() for level in dtype.categories) if isinstance(dtype, pl.Enum) else None
-        return ColumnType("text", order=order, declared=True)
+        is_noted = "note" in facts and need != "text"  # a saved model asks for text, and has its order
+        note = f"Column {quoted(name)} {facts['note']}" if is_noted else None
+        return ColumnType("text", order=order, declared=True, note=note)
     if need == "text":
         return ColumnType("text")
     kind = kind_of(dtype)
     if kind and (need in ("any", "label", "numeric") or (kind == "date") == (need == "date")):
-        return ColumnType(kind, zone=getattr(dtype, "time_zone", None))
+        return ColumnType(kind, zone=facts.get("zone") or getattr(dtype, "time_zone", None))
     return None
 
 

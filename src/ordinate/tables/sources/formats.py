@@ -3,14 +3,16 @@
 import copy
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from ordinate.errors import DataError
+from ordinate.tables.sources.cells import series_of
 from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
+from ordinate.tables.sources.saved_types import SavedTypes
 from ordinate.text import quoted
 
 PART_ROWS = 1 << 20
@@ -22,8 +24,13 @@ class Lazy(Reader):
 
     def __init__(self, scan: pl.LazyFrame, name: str, kind: str, path: Path | None = None) -> None:
         self.scan, self.name, self.kind, self.path = scan, name, kind, path
+        self.saved: SavedTypes | None = None
         with readable(name, kind):
-            self.header = scan.collect_schema().names()
+            if path and path.is_file() and kind in ("Parquet", "Arrow IPC"):
+                self.saved = SavedTypes(scan, path, is_parquet=kind == "Parquet")
+                self.scan, self.header = self.saved.scan, self.saved.header
+            else:
+                self.header = scan.collect_schema().names()
 
     def _rows(self) -> int:
         with readable(self.name, self.kind):
@@ -36,11 +43,12 @@ class Lazy(Reader):
             for frame in self.scan.select(pl.nth(columns)).collect_batches(chunk_size=1 << 16):
                 seen += frame.height
                 self.share_read = seen / total if total else 0.0
-                yield frame
+                yield _each_column(self.saved.cells if self.saved else series_of, frame)
 
     def sample(self, columns: Sequence[int]) -> pl.DataFrame:
         with readable(self.name, self.kind):
-            return self.scan.select(pl.nth(columns)).head(SAMPLE_ROWS).collect()
+            head = self.scan.select(pl.nth(columns)).head(SAMPLE_ROWS).collect()
+            return _each_column(self.saved.restored if self.saved else series_of, head)
 
     def split(self) -> list[Reader]:
         parts: list[Reader] = []
@@ -49,6 +57,10 @@ class Lazy(Reader):
             part.scan = self.scan.slice(start, PART_ROWS)
             parts.append(part)
         return parts or [self]
+
+
+def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([change(column).alias(column.name) for column in frame])
 
 
 class JsonLines(Reader):

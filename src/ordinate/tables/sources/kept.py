@@ -1,0 +1,48 @@
+"""Gives a table of results in the caller's kind of frame, with the kept columns as they came in."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.tables.sources.cells import library_of
+from ordinate.tables.sources.memory import columns_of
+from ordinate.tables.sources.source import Source
+
+
+def in_kind_of(data: Any, frame: pl.DataFrame, kept: Sequence[str]) -> Any:
+    data = data.data if isinstance(data, Source) else data
+    table = columns_of(data) if kept else None
+    given = {}
+    if table is not None:
+        given = {name: table.table[table.keys[table.required(name)]] for name in kept if name in frame}
+    rows = frame.height
+    if library_of(data) == "pandas" and hasattr(data, "index"):
+        columns = {
+            column.name: given[column.name].iloc[:rows].reset_index(drop=True)
+            if column.name in given
+            else column.to_numpy()
+            for column in frame
+        }
+        return sys.modules["pandas"].DataFrame(columns).set_axis(data.index[:rows])
+    if library_of(data) == "pyarrow":
+        result = frame.to_arrow()
+        for name, values in given.items():
+            result = result.set_column(frame.get_column_index(name), name, values[:rows])
+        return result
+    return frame.with_columns(_as_given(frame[name], values) for name, values in given.items())
+
+
+def _as_given(read: pl.Series, values: Any) -> pl.Series:
+    """Objects that no Polars type holds were read as text or as doubles."""
+    if isinstance(values, pl.Series):
+        return values.head(len(read)).alias(read.name)
+    is_objects = isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object)
+    if is_objects and read.dtype in (pl.String, pl.Float64):
+        items = list(values)[: len(read)]
+        plain = str if read.dtype == pl.String else int | float | np.number
+        if any(cell is not None and not isinstance(item, plain) for cell, item in zip(read, items)):
+            return pl.Series(read.name, items, dtype=pl.Object)
+    return read
