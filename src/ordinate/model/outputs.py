@@ -1,7 +1,6 @@
 """Streams a table of one row for each input row: to a frame of the caller's kind, or to a file."""
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,9 +13,8 @@ from ordinate.errors import DataError, OptionError
 from ordinate.files import PathLike, atomic, format_for, print_utf8, refuse_overwrite
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
-from ordinate.tables.sources.memory import library_of
+from ordinate.tables.sources.kept import in_kind_of
 from ordinate.tables.sources.opening import files_of
-from ordinate.tables.sources.source import Source
 from ordinate.text import as_typed, quoted
 from ordinate.xlsx import check_size, write_workbook
 
@@ -152,14 +150,3 @@ def _write_in_parts(
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error).partition("\n")[0]) from error
     return summary
-
-
-def in_kind_of(data: Any, frame: pl.DataFrame, kept: Sequence[str]) -> Any:
-    data = data.data if isinstance(data, Source) else data
-    if library_of(data) == "pandas" and hasattr(data, "index"):
-        result = sys.modules["pandas"].DataFrame({column.name: column.to_numpy() for column in frame})
-        result.index = data.index[: len(result)]
-        for name in set(kept) & set(data.columns):  # with their own types
-            result[name] = data[name].array[: len(result)]
-        return result
-    return frame.to_arrow() if library_of(data) == "pyarrow" else frame
