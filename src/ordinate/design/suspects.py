@@ -1,14 +1,61 @@
-"""Refuses text columns that are unlikely to be the categories that they would become."""
+"""Looks for signs that a text column is not the category that it would become."""
 
 import re
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+
+import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.formula.nodes import written
+from ordinate.tables.columns import spellings
 from ordinate.tables.columns.text_evidence import FEW_CODES
-from ordinate.text import quoted
+from ordinate.text import quoted, shell_word
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
+_REAL_WORDS = ("none", "nil", "nat", "-", "--", "–", "—")  # these usually say that there is none of something
+_MISSING = [word for word in (*spellings.MISSING_WORDS, "?") if word not in _REAL_WORDS]
+_MISSING_SPELLINGS = [*_MISSING, *map(str.upper, _MISSING), "NaN", "NaT", "Null", "N/a"]  # Na is sodium
+_MOST_COMPARED = 2000  # levels; more are names or codes, and would take long to compare
+_DATE_PATTERNS = (
+    *(mark.join(fields) for fields in (("%Y", "%m"), ("%m", "%Y")) for mark in "-/._"),
+    *(mark.join(fields) for fields in (("%B", "%Y"), ("%Y", "%B"), ("%B", "%y")) for mark in (" ", "-", "/", "")),
+    *("%YM%m", "%Ym%m", "%d%B%Y", "%d%B%y", "%d/%B/%Y", "%Y-%B-%d", "%Y %B %d", "%Y_%m_%d", "%A, %B %d, %Y"),
+)
+_DATE_SIGN = re.compile(r"(?:19|20)\d\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\D*\d\d")
+
+
+def missing_words(levels: Sequence[str] | pl.Series) -> list[str]:
+    """The levels that are spelled as programs spell a missing value."""
+    if isinstance(levels, pl.Series):
+        return sorted(levels.filter(levels.is_in(_MISSING_SPELLINGS)))
+    return sorted(set(_MISSING_SPELLINGS).intersection(levels))
+
+
+def near_twins(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
+    """Pairs that differ only by case, accents, spacing or stray punctuation. Digits, + and - tell codes apart."""
+    if len(levels) > _MOST_COMPARED:
+        return []
+    seen: dict[str, str] = {}
+    pairs = []
+    for level in sorted(filter(None, levels)):
+        bare = re.sub("[\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", level.casefold()))
+        bare = re.sub(r"(?<=[^\W\d])[\s._'’-]+(?=[^\W\d])", "", bare.strip(" .,;:!?*_'\"`"))
+        if sum(map(str.isalpha, bare)) >= 2 and (twin := seen.setdefault(bare, level)) != level:
+            pairs.append((twin, level))
+    return pairs
+
+
+def date_advice(levels: Sequence[str]) -> str:
+    """How to read the levels as dates, if one pattern reads them all."""
+    dates = [level for level in levels if level.lower() not in (*spellings.MISSING_WORDS, "(missing)")]
+    if not dates or not all(map(_DATE_SIGN.search, dates)):
+        return ""
+    cells = pl.Series(dates)
+    for pattern in _DATE_PATTERNS:
+        if not spellings.dates(cells, pattern).has_nulls():
+            return f"To use them as dates, pass --date-format {shell_word(pattern)}."
+    return ""
 
 
 def is_identifier(n_levels: float, n_rows: float) -> bool:
@@ -34,7 +81,8 @@ def check_levels(
         if is_identifier(len(found), n_rows):
             raise DataError(
                 f"{where}: it has {len(found):,} levels in {n_rows:,.0f} rows, nearly one level per row, "
-                f"such as {quoted(found[0])}. Leave it out (with `.`, add - {written(column)}), or {settle}."
+                f"such as {quoted(found[0])}. Leave it out (with `.`, add - {written(column)}), or {settle}. "
+                f"{date_advice(found)}".strip()
             )
         seen: dict[str, str] = {}
         for level in found:

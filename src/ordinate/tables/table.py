@@ -15,6 +15,8 @@ from ordinate.tables.columns import detection
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
 from ordinate.tables.columns.text_evidence import cells_of
 from ordinate.tables.rebatch import in_batches, without_last_row
+from ordinate.tables.sources.grid import has_number_cells
+from ordinate.tables.sources.labelled import without_labels
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
@@ -83,16 +85,20 @@ class Table:
         fresh = [name for name in needs if self._needs.get(name) != needs[name]]
         self._needs = dict(needs)
         self.column_types = {name: self.column_types[name] for name in needs if name not in fresh}
-        reader = self.readers[0]
-        places = {name: reader.required(name) for name in fresh}
-        distinct = sorted(set(places.values()))
-        sample = reader.sample(distinct) if fresh else None
+        if not fresh:
+            return
+        for reader in self.readers:  # the first files of a folder may have no rows
+            places = {name: reader.required(name) for name in fresh}
+            distinct = sorted(set(places.values()))
+            sample = reader.sample(distinct)
+            if sample is not None and sample.height:
+                break
         columns = dict(zip(distinct, sample.get_columns())) if sample is not None else {}
         for name, place in places.items():
             raw = columns.get(place, pl.Series(dtype=pl.String))
             if self.source.last_row == "drop":
                 raw = raw.head(-1)
-            self.column_types[name] = self._first_reading(name, raw)
+            self.column_types[name] = self._first_reading(name, raw, reader)
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Do some work, starting again whenever late cells change how a column is read."""
@@ -161,7 +167,11 @@ class Table:
 
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         before = self.column_types[name]
+        if self._needs[name] in ("number", "numeric"):
+            raw = without_labels(reader, name, raw)
         values = convert(raw, before, self.source.na)
+        if before.spelling == "," and raw.dtype == pl.String and has_number_cells(reader, name):
+            values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
         is_numeric_label = self._needs[name] == "label" and before.kind == "number"
         if values is not None and not (is_numeric_label and _exceeds_exact_integers(values)):
             return values
@@ -186,8 +196,10 @@ class Table:
         change.column, change.reading, change.evidence = name, reading, evidence
         raise change
 
-    def _first_reading(self, name: str, raw: pl.Series) -> ColumnType:
-        need, reader = self._needs[name], self.readers[0]
+    def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
+        need = self._needs[name]
+        if need in ("number", "numeric"):
+            raw = without_labels(reader, name, raw)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return reading
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)

@@ -25,17 +25,18 @@ class Totals:
     rows: int
     sums: NDArray[np.float64]
     last: NDArray[np.float64]
-    largest: NDArray[np.float64]  # of the rows before the last, judged on a few of them
+    largest: NDArray[np.float64]  # of the rows before the last
 
     @staticmethod
     def of(frame: pl.DataFrame) -> Totals:
         numbers = [column for column in frame if column.dtype == pl.Float64]
         sums = [_sum_without_nans(column) for column in numbers]
-        tails = [column.tail(1000).to_numpy() for column in numbers]
-        ends = np.array(tails) if numbers else np.empty((0, 1))
-        largest = np.fmax.reduce(np.abs(ends[:, :-1]), axis=1, initial=0.0)
+        last = np.array([column[-1] for column in numbers], dtype=np.float64)
+        earlier = [column.head(-1) for column in numbers]
+        ends = np.array([[column.min(), column.max()] for column in earlier], dtype=np.float64).reshape(-1, 2)
+        largest = np.fmax.reduce(np.abs(ends), axis=1, initial=0.0)
         names = tuple(column.name for column in numbers)
-        return Totals(names, frame.height, np.array(sums), ends[:, -1], largest)
+        return Totals(names, frame.height, np.array(sums), last, largest)
 
     def __add__(self, later: Totals) -> Totals:
         largest = np.fmax(np.fmax(self.largest, np.abs(self.last)), later.largest)

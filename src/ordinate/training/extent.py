@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from ordinate.design.expressions import Evaluator, rounded
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Codes, union
+from ordinate.scan.plans import add
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import Batch
+from ordinate.training.stand_ins import StandIns
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Extent:
     sums: Floats  # responses × 2
     count: float  # of observations, which frequency weights make more than the rows
     rows: int
+    stand_ins: dict[str, StandIns] = field(default_factory=dict)
 
     def __add__(self, other: Extent) -> Extent:
         return Extent(
@@ -34,6 +37,7 @@ class Extent:
             self.sums + other.sums,
             self.count + other.count,
             self.rows + other.rows,
+            add(self.stand_ins, other.stand_ins),
         )
 
     @staticmethod
@@ -56,6 +60,7 @@ class Extent:
             np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2),
             count,
             batch.count,
+            _stand_ins(design, batch, low, high),
         )
 
     @staticmethod
@@ -77,6 +82,7 @@ class GroupExtents:
     low: Floats
     high: Floats
     totals: Floats  # the response's two sums, the observations and the rows
+    stand_ins: dict[str, StandIns] = field(default_factory=dict)  # of all the groups together
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -96,11 +102,14 @@ class GroupExtents:
         # Only imputed columns have gaps, and the operations that skip gaps are the slower ones.
         least, most = (np.fmin, np.fmax) if design.imputed else (np.minimum, np.maximum)
         sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in _responses(design, batch)]
+        low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
+        high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
         return GroupExtents(
             tuple(groups.labels),
-            np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size),
-            np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size),
+            low,
+            high,
             np.array([*sums, rows if copies is None else reduced(np.add, copies, 0.0), rows]),
+            _stand_ins(design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)),
         )
 
     @staticmethod
@@ -128,6 +137,7 @@ class GroupExtents:
             joined(np.fmin, self.low, other.low, np.nan),
             joined(np.fmax, self.high, other.high, np.nan),
             joined(np.add, self.totals, other.totals, 0.0),
+            add(self.stand_ins, other.stand_ins),
         )
 
     def group(self, index: int) -> Extent:
@@ -139,6 +149,19 @@ def _ends(batch: Batch, column: str) -> tuple[float, float]:
     if batch.is_finite(column):
         return batch.extremes(column)
     return np.fmin.reduce(batch.numbers(column)), np.fmax.reduce(batch.numbers(column))
+
+
+def _stand_ins(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[str, StandIns]:
+    """A column's values are looked at only if one of its ends is such a value."""
+    ends = dict(zip(design.ranged, zip(low.tolist(), high.tolist())))
+    for column in design.outcomes:
+        if column not in ends and design.kinds[column] == "number":
+            ends[column] = _ends(batch, column)
+    return {
+        column: StandIns.of(batch.numbers(column), *pair) if StandIns.may_be_at(*pair) else StandIns({}, *pair)
+        for column, pair in ends.items()
+        if design.kinds[column] == "number"
+    }
 
 
 def _responses(design: Design, batch: Batch) -> list[Floats]:

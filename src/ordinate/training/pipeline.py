@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
+from typing import Any
 
 from ordinate import limits
 from ordinate.design.design import Design
@@ -25,6 +26,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
+from ordinate.training.doubts import cluster_notes, doubt_notes, text_clusters
 from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.named_parts import absence_notes, check_names
 from ordinate.training.notes import dropped_notes, fit_notes, no_rows
@@ -50,6 +52,7 @@ def fit_gathered(
     levels, all_levels = levels_in(design, summary.keys), spec.estimator.all_levels
     layout = Layout(design, levels, all_levels) if levels else plain_layout(design, all_levels)
     check_levels(levels, context.inferred_categories & set(levels), gathered.n, context.source)
+    context = context.noting(*doubt_notes(gathered, levels, context))
     if context.is_part:
         context = context.noting(*absence_notes(layout, spec.estimator.bounds))
     else:
@@ -117,7 +120,11 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         raise
     fit, error_notes = _fit(gathered, task, spec, solution), list[str]()
     if spec.sandwich:
-        fit, error_notes = yield from with_robust_errors(fit, task.sample, spec.sandwich)
+        plans: list[Plan[Any]] = [with_robust_errors(fit, task.sample, spec.sandwich)]
+        if columns := text_clusters(spec.sandwich.clusters, context):
+            plans.append(cluster_notes(columns))
+        (fit, error_notes), *doubts = yield from together(plans)
+        context = context.noting(*(note for found in doubts for note in found if note not in context.notes))
     if spec.conformal:
         scores = yield from calibration(
             fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design)

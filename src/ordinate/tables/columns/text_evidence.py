@@ -11,6 +11,7 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.columns import spellings
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, parse, tidied
+from ordinate.tables.sources.grid import footer_advice, has_number_cells
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
@@ -25,9 +26,9 @@ class Ambiguous(DataError):
 
 
 def cells_of(raw: pl.Series, source: Source, where: str, first_row: int) -> pl.DataFrame:
-    """The evidence that a stretch of a column gives: each distinct cell, its count and its first row."""
+    """The evidence that a stretch of a column gives: each distinct cell, its count and its first and last rows."""
     rows = pl.DataFrame({"cell": tidied(raw, source.na)}).with_row_index("row", first_row + 1).drop_nulls()
-    distinct = rows.group_by("cell", maintain_order=True).agg(pl.col("row").first(), count=pl.len())
+    distinct = rows.group_by("cell", maintain_order=True).agg(pl.col("row").first(), last=pl.col("row").last(), count=pl.len())
     return distinct.with_columns(where=pl.lit(where))
 
 
@@ -80,6 +81,8 @@ class Decision:
         if self.need != "date":
             sign = spellings.signs(cells).replace("", None).drop_nulls().mode().sort()
             marks = [self.source.decimal] if self.source.decimal else [".", ","]
+            if has_number_cells(self.reader, self.column):
+                marks = ["."]
             if "." in marks and cells.cast(pl.Float64, strict=False).is_not_null().all():
                 readings.append(ColumnType("number"))
             usual = sign[0] if len(sign) else ""
@@ -115,6 +118,13 @@ class Decision:
         by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
         chosen = fitting[0][0]
         notes = []
+        if not self.source.decimal and has_number_cells(self.reader, self.column):
+            doubtful = self.evidence["cell"].str.contains(r"^\D*[1-9]\d{0,2},\d{3}\D*$")
+            if doubtful.any():
+                raise DataError(
+                    f"{self._cited(doubtful.arg_true()[0])} is text among number cells, and its comma could "
+                    "mark thousands or decimals. Name the decimal mark: --decimal . or --decimal ,"
+                )
         if "." in by_mark and "," in by_mark:
             chosen = self._by_doubtful_mark(chosen, by_mark["."][1], *by_mark[","])
         if self.reader.typed and self.need == "any":
@@ -177,7 +187,9 @@ class Decision:
         what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]
         alone = (~fits).sum() == 1 == self.evidence["count"][at]
         advice = "Mend"
-        if alone and self.evidence["row"][at] == 1 and not self.reader.typed:
+        if self.evidence["row"][at] == 1 and not self.source.header:
+            advice = "If that row is a header, leave --no-header out; otherwise mend"
+        elif alone and self.evidence["row"][at] == 1 and not self.reader.typed:
             skip = f"--skip {self.reader.rows_before_data}"
             advice = f"If that is a row of units under the header, leave it out with {skip}; otherwise mend"
         elif "total" in cells[at].lower():
@@ -191,7 +203,15 @@ class Decision:
             ways.append("name the decimal mark with --decimal")
         if self.need == "any":
             ways.append(f"write C({self._written()}) if the column is a category")
-        raise DataError(f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.")
+        raise DataError(f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.{self._footer(fits)}")
+
+    def _footer(self, fits: pl.Series) -> str:
+        """Advice for where no cell fits after the first that does not."""
+        first = self.evidence.filter(~fits).row(0, named=True)
+        fitting = self.evidence.filter(fits)
+        if fitting.is_empty() or (fitting["last"] > first["row"]).any():
+            return ""
+        return footer_advice(self.reader, first["row"] - 1)
 
     def _as_category(self, reading: ColumnType, fits: pl.Series) -> ColumnType | None:
         cells = self.evidence["cell"]
@@ -205,6 +225,7 @@ class Decision:
                 f"{quoted(self.column)} mixes whole numbers with words such as "
                 f"{listed(map(quoted, words.head(3)))}, so it is a category. "
                 "If they mean a missing number, name them with --na."
+                + self._footer(fits)
             )
             return ColumnType("text", note=note)
         mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))

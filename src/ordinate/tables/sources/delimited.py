@@ -13,6 +13,7 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.pool import in_order
 from ordinate.tables.sources.dialect import SPACED, find_dialect, records
+from ordinate.tables.sources.grid import Grid, footer_advice
 from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.regular_rows import regular_rows
@@ -22,26 +23,38 @@ from ordinate.text import counted, quoted
 PART_BYTES = 1 << 26
 
 
-class Delimited(Reader):
-    typed = False
+def _loosely_decoded(chunk: bytes) -> str:
+    return chunk.decode(errors="surrogateescape")
+
+
+def _bytes_in(text: str) -> int:
+    return len(text.encode(errors="surrogateescape"))
+
+
+class Delimited(Grid):
     separator: str
 
     def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
         self.lines, self.name, self.keep_empty = lines, lines.name, keep_empty
         self.path = lines.origin if isinstance(lines.origin, Path) else None
-        text = lines.decoded(lines.first_chunk())
-        found = find_dialect(text, wanted, source.sep, source.skip)
+        self.most_rows = source.rows
+        first = lines.first_chunk()
+        # With --rows, bytes are judged only when their row is read.
+        text = _loosely_decoded(first) if source.rows and b"\0" not in first[:100] else lines.decoded(first)
+        found = find_dialect(text, wanted, source)
         if found is None:
             raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
         self.separator, header = found
         self.header, self.notes = header.names, header.notes
         self.rows_before_data = header.rows_before_data
+        self.hint = header.hint
         if len(self.header) == 1:
-            self.hint = "If the separator is an unusual one, name it with --sep."
+            self.hint = f"If the separator is an unusual one, name it with --sep. {header.hint}".strip()
         rows, file = records(text, self.separator, strict=False)
         for _ in islice(rows, header.rows_before_data):
             pass
-        self.data_offset = len(text[: file.tell()].encode())
+        self.data_offset = _bytes_in(text[: file.tell()])
+        lines.decoded(first[: self.data_offset])
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         def parsed(chunk: bytes) -> pl.DataFrame | bytes:
@@ -49,11 +62,32 @@ class Delimited(Reader):
             return chunk if frame is None else frame
 
         seen = self.rows_before
+        if self.most_rows:
+            for chunk in self._rows():
+                one = parsed(self._first_rows(chunk, self.most_rows - seen))
+                frame = self._parse_with_care(one, columns, seen) if isinstance(one, bytes) else one
+                seen += frame.height
+                yield frame
+                if seen >= self.most_rows:
+                    break
+            return
         # Two chunks at a time, so that Polars has one to parse while the other is read and checked.
         for result in in_order(parsed, self._rows(), min(2, pl.thread_pool_size()) if numeric else 1):
             frame = self._parse_with_care(result, columns, seen) if isinstance(result, bytes) else result
             seen += frame.height
             yield frame
+
+    def _first_rows(self, chunk: bytes, count: int) -> bytes:
+        if chunk.count(b"\n") < count:
+            return chunk
+        text = _loosely_decoded(chunk)
+        rows, file = records(text, self.separator, strict=False)
+        for _ in islice(filter(self._counts, rows), count):
+            pass
+        return chunk[: _bytes_in(text[: file.tell()])]
+
+    def _counts(self, row: list[str]) -> bool:
+        return bool("".join(row).strip()) or (self.keep_empty and (len(row) > 1 or len(self.header) == 1))
 
     def _rows(self) -> Iterator[bytes]:
         """Empty rows count only if data follows them, so those at the end of a chunk wait for the next."""
@@ -92,9 +126,10 @@ class Delimited(Reader):
         kept = []
         named = max((j + 1 for j, name in enumerate(self.header) if name), default=0)
         try:
-            for row in records(self.lines.decoded(chunk), self.separator)[0]:
+            rows, file = records(self.lines.decoded(chunk), self.separator)
+            for row in rows:
                 if not "".join(row).strip():
-                    if self.keep_empty and (len(row) > 1 or width == 1):
+                    if self._counts(row):
                         kept.append([""] * width)
                 elif len(row) < named or "".join(row[width:]).strip():
                     raise DataError(
@@ -102,6 +137,7 @@ class Delimited(Reader):
                         f"where the header has {named}, so the row is ragged or cut off: "
                         f"{quoted((self.separator if len(self.separator) == 1 else ' ').join(row))}. "
                         "Mend or remove it, put quotes around cells that hold the separator, or pass --sep."
+                        + self._footer_advice(file.read(), seen + len(kept))
                     )
                 else:
                     kept.append(row)
@@ -112,7 +148,15 @@ class Delimited(Reader):
             ) from None
         return pl.DataFrame([pl.Series(str(j), [row[j] or None for row in kept], pl.String) for j in columns])
 
+    def _footer_advice(self, rest: str, rows_before: int) -> str:
+        """A ragged row may start a footer, unless most of the rows after it are whole."""
+        later = filter(any, islice(records(rest, self.separator, strict=False)[0], 200))
+        whole = [len(row) == len(self.header) for row in later]
+        return footer_advice(self, rows_before) if sum(whole) <= max(1, len(whole) / 2) else ""
+
     def split(self) -> list[Reader]:
+        if self.most_rows:
+            return [self]
         parts: list[Reader] = []
         for span in self.lines.spans(PART_BYTES) or ():
             part = copy.copy(self)

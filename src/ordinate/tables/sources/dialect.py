@@ -8,9 +8,11 @@ from itertools import islice
 
 from ordinate import limits
 from ordinate.tables.sources.header import SEARCHED_ROWS, Header, find_header
+from ordinate.tables.sources.source import Source
 
 SPACED = ("spaces", "aligned")  # runs of one or more spaces, and of two or more
 _SEPARATORS = (",", ";", "\t", "|", *SPACED)
+_WITHOUT_HEADER = ("\t", ";", "|", ",", *SPACED)  # the comma comes late, since it may be a decimal mark
 
 
 def records(text: str, separator: str, strict: bool = True) -> tuple[Iterator[list[str]], io.StringIO]:
@@ -19,31 +21,41 @@ def records(text: str, separator: str, strict: bool = True) -> tuple[Iterator[li
     file = io.StringIO(text, newline="")
     lines: Iterator[str] = file
     if separator == "aligned":
-        lines, separator = (re.sub(r" {2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
+        lines, separator = (re.sub(r"[ \t]{2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
     elif separator == "spaces":
-        lines, separator = (line.strip() + "\n" for line in lines), " "
+        lines, separator = (_without_tabs(line.strip()) + "\n" for line in lines), " "
     elif '" ' in text:
         padding = re.compile(f'(?<=[^"{re.escape(separator)}]") +(?={re.escape(separator)}|\r|$)')
         lines = (padding.sub("", line) for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), file
 
 
-def find_dialect(
-    text: str, wanted: Collection[str], given: str | None, skip: int
-) -> tuple[str, Header] | None:
-    candidates: Collection[str] = _SEPARATORS
-    if given:
-        candidates = SPACED if given == "spaces" else [given]
+def _without_tabs(line: str) -> str:
+    return re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line) if "\t" in line else line
+
+
+def find_dialect(text: str, wanted: Collection[str], source: Source) -> tuple[str, Header] | None:
+    candidates: Collection[str] = _SEPARATORS if source.header else _WITHOUT_HEADER
+    if source.sep:
+        candidates = SPACED if source.sep == "spaces" else [source.sep]
     elif declared := re.match(r'"?sep=(.)"?\W*?(?:\r|\n)', text):
         candidates = declared.groups()
-    found: list[tuple[str, Header]] = []
+    found: dict[str, Header] = {}
     for separator in candidates:
-        rows = list(islice(records(text, separator, strict=False)[0], skip + 2 * SEARCHED_ROWS))
-        if header := find_header(rows, wanted, skip):
-            found.append((separator, header))
+        rows = list(islice(records(text, separator, strict=False)[0], source.skip + 2 * SEARCHED_ROWS))
+        if header := find_header(rows, wanted, source):
+            found[separator] = header
             if header.score[:3] == (len(wanted), True, 1.0) and wanted:
                 break
-    # Spaces turn up in any text, so they separate only where the wanted columns say so.
-    return max(
-        found, key=lambda item: (*item[1].score[:2], item[0] not in SPACED, item[1].score), default=None
-    )
+    tabs, spaces = found.get("\t"), found.get("spaces")
+    if tabs and spaces and spaces.score[:3] > tabs.score[:3]:
+        if spaces.names == tabs.names or not source.header:  # some rows have spaces where others have tabs
+            del found["\t"]
+
+    def merit(item: tuple[str, Header]) -> tuple[object, ...]:
+        separator, header = item
+        is_plain_column = separator == "," and not header.score[1] and not source.header
+        # Spaces turn up in any text, so they separate only where the wanted columns say so.
+        return *header.score[:2], separator not in SPACED, header.score, is_plain_column
+
+    return max(found.items(), key=merit, default=None)

@@ -3,11 +3,12 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from ordinate.tables.sources.replay import Replay, ReplayedBytes
 FIRST_CHUNK_BYTES = 1 << 20
 CHUNK_BYTES = 1 << 23
 _LINES_IN_A_CELL = 10_000
+_FILLED_LINE = re.compile(rb"\S.*\n?")
 
 
 def count_byte(chunk: bytes, byte: bytes) -> int:
@@ -34,9 +36,21 @@ class Lines:
     encoding: str
     quoted: bool = True  # whether a line end inside quotes belongs to a cell
     span: tuple[int, int] | None = None  # of bytes, from the start of a line to the start of another
+    most: int | None = None  # of the lines that are not blank
 
     def chunks(self) -> Iterator[tuple[bytes, float]]:
         """Yield each chunk with the share of the file read so far."""
+        left = self.most
+        for chunk, share_read in self._all_chunks():
+            if left is not None:
+                ends = [line.end() for line in islice(_FILLED_LINE.finditer(chunk), left)]
+                left -= len(ends)
+                if not left:
+                    yield chunk[: ends[-1]], 1.0
+                    return
+            yield chunk, share_read
+
+    def _all_chunks(self) -> Iterator[tuple[bytes, float]]:
         with self._opened() as (raw, stream):
             text = stream if self._is_plain(stream) else io.TextIOWrapper(stream, self.encoding, newline=None)
             start, end = self.span or (0, self.origin.stat().st_size if isinstance(self.origin, Path) else 0)

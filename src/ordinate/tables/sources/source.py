@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from ordinate.errors import OptionError
-from ordinate.text import quoted
+from ordinate.text import as_typed, quoted
 
 
 def _is_count(value: Any, least: int) -> bool:
@@ -27,6 +27,8 @@ class Source:
         na: Further spellings of a missing value, in text columns too.
         encoding: The text encoding.
         skip: How many rows at the top, other than the header, hold no data.
+        header: Whether a row names the columns. If not, they are `V1`, `V2` and so on.
+        rows: Stop after this many rows of data, in all.
         date_format: A `strftime` pattern such as `"%d/%m/%Y"`.
         sheet: A workbook's sheet, by name or by number from 1.
         last_row: Whether to `"drop"` or `"keep"` a last row that looks like a total.
@@ -45,6 +47,8 @@ class Source:
     na: Sequence[str] = ()
     encoding: str = "utf-8"
     skip: int = 0
+    header: bool = True
+    rows: int | None = None
     date_format: str | None = None
     sheet: str | int | None = None
     last_row: Literal["drop", "keep"] | None = None
@@ -65,6 +69,13 @@ class Source:
         chunk_rows = 1 if self.chunk_rows is None else self.chunk_rows
         if not (_is_count(self.skip, least=0) and _is_count(chunk_rows, least=1)):
             raise OptionError("--skip must be a whole number, 0 or more, and --chunk-rows 1 or more.")
+        if not isinstance(self.header, bool):
+            raise OptionError(f"header is {quoted(self.header)}. Give True or False.")
+        if self.rows is not None:
+            if isinstance(self.rows, bool) or not isinstance(self.rows, Integral) or self.rows < 1:
+                option = as_typed("--rows", "rows")
+                raise OptionError(f"{option} is {quoted(self.rows)}. Give a whole number, 1 or more.")
+            object.__setattr__(self, "rows", int(self.rows))
         try:
             "".encode(self.encoding)
         except (LookupError, UnicodeError):

@@ -6,16 +6,15 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
+from ordinate.tables.sources.grid import Grid
 from ordinate.tables.sources.header import SEARCHED_ROWS, find_header
-from ordinate.tables.sources.reader import Reader, readable
+from ordinate.tables.sources.reader import readable
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
 
 
-class Workbook(Reader):
+class Workbook(Grid):
     """One sheet of an Excel or OpenDocument file. These are read whole."""
-
-    typed = False
 
     def __init__(
         self, path: Path, name: str, source: Source, wanted: Collection[str], keep_empty: bool
@@ -26,13 +25,22 @@ class Workbook(Reader):
         with readable(name, "a workbook", fastexcel.FastExcelError):
             book = fastexcel.read_excel(path)
             sheets = book.sheet_names
-            for sheet in sheets if source.sheet is None else [_chosen_sheet(sheets, source.sheet, name)]:
-                text = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+            sheet, header = "", None
+            for title in sheets if source.sheet is None else [_chosen_sheet(sheets, source.sheet, name)]:
+                loaded = book.load_sheet(title, header_row=None, dtypes="string")
+                if source.sheet is None and loaded.visible != "visible":
+                    continue
+                sheet, text = title, loaded.to_polars()
                 top = text.head(source.skip + 2 * SEARCHED_ROWS).fill_null("").rows()
-                header = find_header(top, wanted, source.skip)
-                if header and (header.score[0] or not wanted):  # a cover sheet has none of the columns
+                header = find_header(top, wanted, source)
+                # A cover sheet has none of the columns.
+                if header and (header.score[0] or not wanted or not source.header):
                     break
+            if not sheet:
+                raise DataError(f"{name} has only hidden sheets. Give --sheet one of {listed(map(quoted, sheets))}.")
             numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+            # The library gives a number for text that spells one, but a truth value only for a typed cell.
+            truths = book.load_sheet(sheet, header_row=None, dtypes="boolean").to_polars()
         self.name = f"{name} (sheet {quoted(sheet)})"
         if len(sheets) > 1:
             self.hint = f"--sheet chooses among {listed(map(quoted, sheets), 20)}."
@@ -41,19 +49,32 @@ class Workbook(Reader):
         self.header, self.notes, self.rows_before_data = header.names, header.notes, header.rows_before_data
         if source.sheet is None and len(sheets) > 1:
             self.notes = (*self.notes, f"Read the sheet {quoted(sheet)}; --sheet chooses another.")
-        cells = pl.DataFrame([_exact_text(*both) for both in zip(text, numbers)])
-        self.cells = cells.slice(header.rows_before_data)
+        self.hint = f"{header.hint} {self.hint}".strip()
+        rows = pl.int_range(header.rows_before_data, text.height, eager=True)
+        filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().fill_null(False)
         if not keep_empty:
-            self.cells = self.cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+            rows = rows.filter(filled[rows])
+        rows = rows[: source.rows]
+        columns, self.with_points = [], set()
+        for title, words, values, truth in zip(self.header, text[rows], numbers[rows], truths[rows]):
+            is_number = truth.is_not_null() & values.is_not_null() & ~words.is_in(["true", "false"])
+            columns.append(_column(words, values, is_number, source))
+            if source.decimal != "," and (is_number & (values != values.floor())).any():
+                self.with_points.add(title)
+        self.cells = pl.DataFrame(columns)
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         yield self.cells.select(pl.nth(columns))
 
 
-def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The library rounds a number when it gives it as text, so spell those out again in full."""
-    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(rounded, text)
+def _column(text: pl.Series, numbers: pl.Series, is_number: pl.Series, source: Source) -> pl.Series:
+    """Numbers, if every cell is one. Otherwise text, with the numbers spelled in full and with its decimal mark."""
+    # Under --date-format, a number such as 20200325 may be a date.
+    if is_number.any() and is_number.sum() == text.count() and not source.date_format:
+        are_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if are_whole else numbers
+    spelled = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", source.decimal or ".", literal=True)
+    return spelled.zip_with(is_number, text)
 
 
 def _chosen_sheet(sheets: list[str], wanted: str | int, name: str) -> str:

@@ -1,0 +1,204 @@
+"""Workbooks, folders, other programs' files, footers, and readings that deserve a note."""
+
+import gzip
+import io
+import sys
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+import ordinate as od
+
+pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+RNG = np.random.default_rng(0)
+X = RNG.uniform(1, 9, 60).round(2)
+DATA = pl.DataFrame({"y": (5 + 2 * X + RNG.normal(size=60)).round(2), "x": X, "soil": ["clay", "loam", "sand"] * 20})
+ROW = pl.int_range(pl.len())
+
+
+def assert_line(data, formula="y ~ x", rows=60):
+    model = od.fit(data, formula)
+    assert model.n == rows
+    assert list(model.estimates.values()) == pytest.approx(np.polyfit(X[:rows], DATA["y"][:rows], 1)[::-1])
+    return model
+
+
+def notes(data, formula, **options):
+    return " ".join(od.fit(data, formula, **options).notes)
+
+
+def text(content, **options):
+    return od.Source(io.BytesIO(content if isinstance(content, bytes) else content.encode()), **options)
+
+
+def workbook(path, rows):
+    with xlsxwriter.Workbook(path) as book:
+        hidden, shown = book.add_worksheet("Old"), book.add_worksheet("New")
+        hidden.write_row(0, 0, ["y", "x"])
+        for i, row in enumerate(rows):
+            shown.write_row(i, 0, row)
+        shown.activate()
+        hidden.hide()
+    return path
+
+
+@pytest.mark.parametrize(("cell", "value"), [("3,5", 3.5), ("3,500", 3.5)])
+def test_number_cells_stay_numbers(tmp_path, cell, value):
+    path = workbook(tmp_path / "a.xlsx", [("y", "x"), (2 * value, cell), *((2 * v, v) for v in 1.125 + np.arange(9))])
+    with pytest.raises(od.DataError, match=f"{cell}.*--decimal"):
+        od.fit(path, "y ~ x")
+    assert od.fit(od.Source(path, decimal=","), "y ~ x").estimates["x"] == pytest.approx(2)
+
+
+def test_a_sheet_without_a_header_and_with_a_footer(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", [*DATA[:, :2].rows(), (), ("Source: a survey",)])
+    with pytest.raises(od.OrdinateError, match="--no-header"):
+        od.fit(path, "y ~ x")
+    with pytest.raises(od.DataError, match=r"--rows 60\."):
+        od.fit(od.Source(path, header=False), "V1 ~ V2")
+    assert_line(od.Source(path, header=False, rows=60), "V1 ~ V2")
+
+
+def test_a_folder_says_what_it_passed_over(tmp_path):
+    DATA.write_csv(tmp_path / "a.csv")
+    for name in ("b.csv.bz2", "_c.csv", "_SUCCESS"):
+        (tmp_path / name).write_text("?")
+    assert "2 entries" in (said := " ".join(assert_line(tmp_path).notes))
+    assert "_c.csv and b.csv.bz2" in said
+
+
+@pytest.mark.parametrize("ending", ["", ".csv", ".json", ".snappy.parquet"])
+def test_output_of_spark(tmp_path, ending):
+    write = {".json": pl.DataFrame.write_ndjson, ".snappy.parquet": pl.DataFrame.write_parquet}
+    for i, part in enumerate([DATA[:0], DATA[:20], DATA[20:]]):
+        write.get(ending, pl.DataFrame.write_csv)(part, tmp_path / f"part-0000{i}{ending}")
+    for name in ("_SUCCESS", ".part-00000.crc", f"part-00003{ending}"):
+        (tmp_path / name).touch()
+    (tmp_path / "part-00004.csv.gz").write_bytes(gzip.compress(b""))
+    assert not assert_line(tmp_path).notes
+    assert_line(str(tmp_path / "*"))
+    assert_line(od.Source(tmp_path, rows=25), rows=25)
+
+
+@pytest.mark.parametrize("values", [("1.1", "1.10", "2.0-rc"), ("1.1", "1.10", "2"), ("01", "1", "2"), ("1", "2", "2.5")])
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_partition_values_get_one_type(tmp_path, values, form):
+    for start, value in enumerate(values):
+        (tmp_path / f"v={value}").mkdir()
+        getattr(DATA[start::3], f"write_{form}")(tmp_path / f"v={value}" / f"a.{form}")
+    assert od.fit(tmp_path, "y ~ C(v)").rank == 3
+
+
+def test_a_delta_table_has_only_its_current_rows(tmp_path, monkeypatch):
+    DATA.with_columns(y=-pl.col("y")).write_delta(tmp_path / "t")
+    DATA.write_delta(tmp_path / "t", mode="overwrite")
+    assert_line(tmp_path / "t")
+    assert_line(tmp_path)
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(od.DataError, match=r"pip install '\.\[delta\]'"):
+        od.fit(tmp_path, "y ~ x")
+
+
+@pytest.mark.parametrize("ending", ["dta", "sav"])
+def test_stata_and_spss(tmp_path, ending):
+    import pyreadstat
+
+    path = tmp_path / f"a.{ending}"
+    data = DATA.with_columns(k=ROW % 3 + 1, day=pl.date(2020, 1, ROW % 20 + 1))
+    labels = {"k": {1: "low", 2: "mid", 3: "high"}}
+    getattr(pyreadstat, f"write_{ending}")(data, str(path), variable_value_labels=labels)
+    assert_line(path)
+    means = data.group_by("k").agg(pl.col("y").mean()).sort("k")["y"]
+    assert list(od.fit(path, "y ~ 0 + k").estimates.values()) == pytest.approx(means.to_list())
+    for formula in ("k ~ x", "y ~ I(k)", "y ~ day"):
+        assert od.fit(path, formula).estimates == pytest.approx(od.fit(data, formula).estimates)
+    assert od.fit(path, "y ~ x").predict(path, keep="day")["day"][0] == date(2020, 1, 1)
+
+
+@pytest.mark.parametrize(("name", "word"), [("a.RData", "write.csv"), ("a.csv.xz", "Unpack"), (".hoodie/a", "Hudi")])
+def test_other_formats_are_named(tmp_path, name, word):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(b"\0")
+    with pytest.raises(od.DataError, match=word):
+        od.fit(tmp_path, "y ~ x")
+
+
+@pytest.mark.parametrize("options", [{}, {"separator": " "}, {"separator": ";", "decimal_comma": True}])
+def test_no_header(options):
+    content = DATA[:, :2].write_csv(include_header=False, **options)
+    with pytest.raises(od.OrdinateError, match="--no-header"):
+        od.fit(text(content), "y ~ x")
+    assert_line(text(content, header=False), "V1 ~ V2")
+
+
+@pytest.mark.parametrize("footer", ["\nSource: a survey\n", "Source: a survey,,\nNotes,,\n"])
+def test_a_footer_can_be_left_out(footer):
+    with pytest.raises(od.DataError, match=r"--rows 60\."):
+        od.fit(text(DATA.write_csv() + footer), "y ~ x")
+    assert_line(text((DATA.write_csv() + footer).encode() + b'"\xff', rows=60))
+
+
+def test_rows_of_every_kind_of_source():
+    import dask.dataframe as dd
+
+    sources = [DATA, DATA.lazy(), DATA.to_pandas(), DATA.to_dicts(), DATA.iter_slices(7)]
+    sources += [dd.from_pandas(DATA.to_pandas(), 4), io.StringIO(DATA.write_ndjson() + "The end")]
+    for data in sources:
+        assert_line(od.Source(data, rows=25), rows=25)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_without_a_heading(separator):
+    assert_line(text(DATA.to_pandas().to_csv(sep=separator, index_label=False)))
+
+
+@pytest.mark.parametrize("header", ["y\tx", "y x"])
+def test_spaces_mixed_with_tabs(header):
+    gaps = ["\t", "\t", " ", " \t ", "\t"] * 12
+    assert_line(text("\n".join([header, *(f"{y}{gap}{x}" for (y, x, _), gap in zip(DATA.rows(), gaps))])))
+
+
+def test_a_rare_flag_is_no_total():
+    data = pl.concat([DATA] * 50).with_columns(flag=ROW.is_in([100, 2999]).cast(int))
+    assert od.fit(text(data.write_csv()), "y ~ x + flag").n == 3000
+
+
+def changed(column, value, rows=ROW >= 57):
+    return DATA.with_columns(pl.when(rows).then(pl.lit(value)).otherwise(column).alias(column))
+
+
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ soil", None), ("y ~ x | soil", None), ("y ~ x", "soil")])
+def test_a_level_spelled_na(formula, cluster):
+    data = changed("soil", "NA")
+    assert notes(od.Source(data, chunk_rows=20), formula, cluster=cluster).count("--na NA") == 1
+    assert "--na" not in notes(od.Source(data, na="NA"), formula, cluster=cluster)
+
+
+def test_near_twins():
+    assert "'clay' beside 'clay.'" in notes(changed("soil", "clay."), "y ~ soil")
+    assert not notes(DATA.with_columns(soil=pl.Series(["A1", "A2", "AB+", "AB-", "AB", "None"] * 10)), "y ~ soil")
+
+
+@pytest.mark.parametrize(("spelling", "pattern"), [("%Y-%m", "%Y-%m"), ("%m/%Y", "%m/%Y"), ("%b-%y", "%B-%y")])
+def test_dates_read_as_levels(spelling, pattern):
+    data = DATA.with_columns(day=pl.date(2022, ROW % 9 + 1, 1).dt.strftime(spelling))
+    assert f"--date-format {pattern}." in notes(data, "y ~ day")
+    assert od.fit(od.Source(data, date_format=pattern), "y ~ day").rank == 2
+
+
+@pytest.mark.parametrize(("column", "code"), [("x", -999), ("x", 9999), ("y", -99)])
+def test_a_repeated_far_off_value(column, code):
+    data = changed(column, code)
+    assert f"--na {code}." in notes(od.Source(data, chunk_rows=20), "y ~ x")
+    assert_line(od.Source(data, na=[code]), rows=57)
+
+
+def test_ordinary_data_raise_no_doubt():
+    for x in ((pl.col("x") * 15).clip(0, 99), (ROW % 2) * (pl.col("x") + 900), ROW % 5 + 95):
+        assert not notes(DATA.with_columns(x=x), "y ~ x")
+    said = notes(Path(__file__).parents[2] / "examples/ames.csv", "log(Sale_Price) ~ .")
+    assert not any(phrase in said for phrase in ("--na", "--date-format", "nearly alike"))
