@@ -16,7 +16,9 @@ import ordinate as od
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 RNG = np.random.default_rng(0)
 X = RNG.uniform(1, 9, 60).round(2)
-DATA = pl.DataFrame({"y": (5 + 2 * X + RNG.normal(size=60)).round(2), "x": X, "soil": ["clay", "loam", "sand"] * 20})
+DATA = pl.DataFrame(
+    {"y": (5 + 2 * X + RNG.normal(size=60)).round(2), "x": X, "soil": ["clay", "loam", "sand"] * 20}
+)
 ROW = pl.int_range(pl.len())
 
 
@@ -48,7 +50,9 @@ def workbook(path, rows):
 
 @pytest.mark.parametrize(("cell", "value"), [("3,5", 3.5), ("3,500", 3.5)])
 def test_number_cells_stay_numbers(tmp_path, cell, value):
-    path = workbook(tmp_path / "a.xlsx", [("y", "x"), (2 * value, cell), *((2 * v, v) for v in 1.125 + np.arange(9))])
+    path = workbook(
+        tmp_path / "a.xlsx", [("y", "x"), (2 * value, cell), *((2 * v, v) for v in 1.125 + np.arange(9))]
+    )
     with pytest.raises(od.DataError, match=f"{cell}.*--decimal"):
         od.fit(path, "y ~ x")
     assert od.fit(od.Source(path, decimal=","), "y ~ x").estimates["x"] == pytest.approx(2)
@@ -84,7 +88,9 @@ def test_output_of_spark(tmp_path, ending):
     assert_line(od.Source(tmp_path, rows=25), rows=25)
 
 
-@pytest.mark.parametrize("values", [("1.1", "1.10", "2.0-rc"), ("1.1", "1.10", "2"), ("01", "1", "2"), ("1", "2", "2.5")])
+@pytest.mark.parametrize(
+    "values", [("1.1", "1.10", "2.0-rc"), ("1.1", "1.10", "2"), ("01", "1", "2"), ("1", "2", "2.5")]
+)
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_partition_values_get_one_type(tmp_path, values, form):
     for start, value in enumerate(values):
@@ -119,7 +125,9 @@ def test_stata_and_spss(tmp_path, ending):
     assert od.fit(path, "y ~ x").predict(path, keep="day")["day"][0] == date(2020, 1, 1)
 
 
-@pytest.mark.parametrize(("name", "word"), [("a.RData", "write.csv"), ("a.csv.xz", "Unpack"), (".hoodie/a", "Hudi")])
+@pytest.mark.parametrize(
+    ("name", "word"), [("a.RData", "write.csv"), ("a.csv.xz", "Unpack"), (".hoodie/a", "Hudi")]
+)
 def test_other_formats_are_named(tmp_path, name, word):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_bytes(b"\0")
@@ -171,7 +179,9 @@ def changed(column, value, rows=ROW >= 57):
     return DATA.with_columns(pl.when(rows).then(pl.lit(value)).otherwise(column).alias(column))
 
 
-@pytest.mark.parametrize(("formula", "cluster"), [("y ~ soil", None), ("y ~ x | soil", None), ("y ~ x", "soil")])
+@pytest.mark.parametrize(
+    ("formula", "cluster"), [("y ~ soil", None), ("y ~ x | soil", None), ("y ~ x", "soil")]
+)
 def test_a_level_spelled_na(formula, cluster):
     data = changed("soil", "NA")
     assert notes(od.Source(data, chunk_rows=20), formula, cluster=cluster).count("--na NA") == 1
@@ -180,10 +190,14 @@ def test_a_level_spelled_na(formula, cluster):
 
 def test_near_twins():
     assert "'clay' beside 'clay.'" in notes(changed("soil", "clay."), "y ~ soil")
-    assert not notes(DATA.with_columns(soil=pl.Series(["A1", "A2", "AB+", "AB-", "AB", "None"] * 10)), "y ~ soil")
+    assert not notes(
+        DATA.with_columns(soil=pl.Series(["A1", "A2", "AB+", "AB-", "AB", "None"] * 10)), "y ~ soil"
+    )
 
 
-@pytest.mark.parametrize(("spelling", "pattern"), [("%Y-%m", "%Y-%m"), ("%m/%Y", "%m/%Y"), ("%b-%y", "%B-%y")])
+@pytest.mark.parametrize(
+    ("spelling", "pattern"), [("%Y-%m", "%Y-%m"), ("%m/%Y", "%m/%Y"), ("%b-%y", "%B-%y")]
+)
 def test_dates_read_as_levels(spelling, pattern):
     data = DATA.with_columns(day=pl.date(2022, ROW % 9 + 1, 1).dt.strftime(spelling))
     assert f"--date-format {pattern}." in notes(data, "y ~ day")

@@ -38,7 +38,9 @@ class ReadOptions:
     na: Annotated[list[str] | None, _reading("A further word for a missing value. Repeat for more.")] = None
     encoding: Annotated[str, _reading("The text encoding, if not UTF-8.")] = "utf-8"
     skip: Annotated[int, _reading("Rows at the top, besides the header, that hold no data.")] = 0
-    no_header: Annotated[bool, _reading("No row names the columns: call them V1, V2, ...", "--no-header")] = False
+    no_header: Annotated[bool, _reading("No row names the columns: call them V1, V2, ...", "--no-header")] = (
+        False
+    )
     rows: Annotated[int | None, _reading("Stop after this many rows of data.")] = None
     date_format: Annotated[str | None, _reading("A pattern such as %d/%m/%Y.")] = None
     sheet: Annotated[str | None, _reading("A workbook's sheet, by name or number.")] = None

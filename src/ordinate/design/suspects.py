@@ -19,7 +19,11 @@ _MISSING_SPELLINGS = [*_MISSING, *map(str.upper, _MISSING), "NaN", "NaT", "Null"
 _MOST_COMPARED = 2000  # levels; more are names or codes, and would take long to compare
 _DATE_PATTERNS = (
     *(mark.join(fields) for fields in (("%Y", "%m"), ("%m", "%Y")) for mark in "-/._"),
-    *(mark.join(fields) for fields in (("%B", "%Y"), ("%Y", "%B"), ("%B", "%y")) for mark in (" ", "-", "/", "")),
+    *(
+        mark.join(fields)
+        for fields in (("%B", "%Y"), ("%Y", "%B"), ("%B", "%y"))
+        for mark in (" ", "-", "/", "")
+    ),
     *("%YM%m", "%Ym%m", "%d%B%Y", "%d%B%y", "%d/%B/%Y", "%Y-%B-%d", "%Y %B %d", "%Y_%m_%d", "%A, %B %d, %Y"),
 )
 _DATE_SIGN = re.compile(r"(?:19|20)\d\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\D*\d\d")
@@ -33,7 +37,7 @@ def missing_words(levels: Sequence[str] | pl.Series) -> list[str]:
 
 
 def near_twins(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
-    """Pairs that differ only by case, accents, spacing or stray punctuation. Digits, + and - tell codes apart."""
+    """Pairs that differ only by case, accents, spacing or stray punctuation. A+ and A- are no pair."""
     if len(levels) > _MOST_COMPARED:
         return []
     seen: dict[str, str] = {}

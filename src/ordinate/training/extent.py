@@ -158,7 +158,9 @@ def _stand_ins(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[
         if column not in ends and design.kinds[column] == "number":
             ends[column] = _ends(batch, column)
     return {
-        column: StandIns.of(batch.numbers(column), *pair) if StandIns.may_be_at(*pair) else StandIns({}, *pair)
+        column: StandIns.of(batch.numbers(column), *pair)
+        if StandIns.may_be_at(*pair)
+        else StandIns({}, *pair)
         for column, pair in ends.items()
         if design.kinds[column] == "number"
     }

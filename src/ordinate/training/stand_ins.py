@@ -14,8 +14,26 @@ _RUNS = [digit * length for digit in "6789" for length in range(2, 11)]
 _NINES = ["9" * length + end for length in range(1, 10) for end in ("0", "6", "7", "8")]
 _FRACTIONS = ["9" * length + end for length in range(3, 8) for end in (".9", ".99", ".999")]
 _CODES = frozenset(
-    [sign * float(text) for text in (*_RUNS, *_NINES, *_FRACTIONS) for sign in (1, -1) if text not in ("90", "96", "66")]
-    + [-9.0, -9.99, -99.9, -99.99, -999.25, -1111.0, -32767.0, -32768.0, 32767.0, 65535.0, 2.0**31 - 1, -(2.0**31)]
+    [
+        sign * float(text)
+        for text in (*_RUNS, *_NINES, *_FRACTIONS)
+        for sign in (1, -1)
+        if text not in ("90", "96", "66")
+    ]
+    + [
+        -9.0,
+        -9.99,
+        -99.9,
+        -99.99,
+        -999.25,
+        -1111.0,
+        -32767.0,
+        -32768.0,
+        32767.0,
+        65535.0,
+        2.0**31 - 1,
+        -(2.0**31),
+    ]
 )
 
 
@@ -46,7 +64,7 @@ class StandIns:
         return StandIns(counts, float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high)))
 
     def far_off(self) -> Iterator[tuple[float, int]]:
-        """Each repeated value that lies far from all the others, with its count. A top code lies next to them."""
+        """Each repeated value far from all the others, with its count. A top code lies next to them."""
         for code, count in sorted(self.counts.items()):
             gap = max(self.low - code, code - self.high)
             is_far = gap > max(self.high - self.low, abs(code) / 2)

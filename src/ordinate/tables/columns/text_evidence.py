@@ -26,9 +26,11 @@ class Ambiguous(DataError):
 
 
 def cells_of(raw: pl.Series, source: Source, where: str, first_row: int) -> pl.DataFrame:
-    """The evidence that a stretch of a column gives: each distinct cell, its count and its first and last rows."""
+    """The evidence in a stretch of a column: each distinct cell, its count and its first and last rows."""
     rows = pl.DataFrame({"cell": tidied(raw, source.na)}).with_row_index("row", first_row + 1).drop_nulls()
-    distinct = rows.group_by("cell", maintain_order=True).agg(pl.col("row").first(), last=pl.col("row").last(), count=pl.len())
+    distinct = rows.group_by("cell", maintain_order=True).agg(
+        pl.col("row").first(), last=pl.col("row").last(), count=pl.len()
+    )
     return distinct.with_columns(where=pl.lit(where))
 
 
@@ -203,7 +205,9 @@ class Decision:
             ways.append("name the decimal mark with --decimal")
         if self.need == "any":
             ways.append(f"write C({self._written()}) if the column is a category")
-        raise DataError(f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.{self._footer(fits)}")
+        raise DataError(
+            f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.{self._footer(fits)}"
+        )
 
     def _footer(self, fits: pl.Series) -> str:
         """Advice for where no cell fits after the first that does not."""
@@ -224,8 +228,7 @@ class Decision:
             note = (
                 f"{quoted(self.column)} mixes whole numbers with words such as "
                 f"{listed(map(quoted, words.head(3)))}, so it is a category. "
-                "If they mean a missing number, name them with --na."
-                + self._footer(fits)
+                "If they mean a missing number, name them with --na." + self._footer(fits)
             )
             return ColumnType("text", note=note)
         mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))

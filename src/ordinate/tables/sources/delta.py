@@ -15,7 +15,8 @@ def delta_reader(path: Path, name: str) -> Reader:
         from deltalake.exceptions import DeltaError
     except ImportError:
         raise DataError(
-            f"{name} is a Delta table, which needs deltalake. Run, in Ordinate's folder: pip install '.[delta]'"
+            f"{name} is a Delta table, which needs deltalake. "
+            "Run, in Ordinate's folder: pip install '.[delta]'"
         ) from None
     with readable(name, "a Delta table", DeltaError):
         return Lazy(pl.scan_delta(DeltaTable(path)), name, "a Delta table", path)

@@ -48,9 +48,9 @@ def find_dialect(text: str, wanted: Collection[str], source: Source) -> tuple[st
             if header.score[:3] == (len(wanted), True, 1.0) and wanted:
                 break
     tabs, spaces = found.get("\t"), found.get("spaces")
-    if tabs and spaces and spaces.score[:3] > tabs.score[:3]:
-        if spaces.names == tabs.names or not source.header:  # some rows have spaces where others have tabs
-            del found["\t"]
+    is_mixed = tabs and spaces and (spaces.names == tabs.names or not source.header)
+    if is_mixed and found["spaces"].score[:3] > found["\t"].score[:3]:
+        del found["\t"]  # some rows have spaces where others have tabs
 
     def merit(item: tuple[str, Header]) -> tuple[object, ...]:
         separator, header = item

@@ -24,9 +24,12 @@ class Labelled(Reader):
             import pyreadstat
         except ImportError:
             raise DataError(
-                f"{name} is {kind}, which needs pyreadstat. Run, in Ordinate's folder: pip install '.[readstat]'"
+                f"{name} is {kind}, which needs pyreadstat. "
+                "Run, in Ordinate's folder: pip install '.[readstat]'"
             ) from None
-        read: Any = {".dta": pyreadstat.read_dta, ".por": pyreadstat.read_por}.get(ending, pyreadstat.read_sav)
+        read: Any = {".dta": pyreadstat.read_dta, ".por": pyreadstat.read_por}.get(
+            ending, pyreadstat.read_sav
+        )
         with readable(name, kind, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError):
             self.table, about = read(str(path), output_format="polars", row_limit=rows or 0)
         self.name, self.path, self.header = name, path, self.table.columns
@@ -49,9 +52,13 @@ class Labelled(Reader):
             )
         texts = [labels[code].strip() for code in present]
         uses = Counter(texts)
-        levels = [text if text and uses[text] == 1 else f"{text} ({code:g})" for text, code in zip(texts, present)]
+        levels = [
+            text if text and uses[text] == 1 else f"{text} ({code:g})" for text, code in zip(texts, present)
+        ]
         self.codes[column] = dict(zip(levels, present))
-        self.table = self.table.with_columns(values.replace_strict(present, levels, return_dtype=pl.Enum(levels)))
+        self.table = self.table.with_columns(
+            values.replace_strict(present, levels, return_dtype=pl.Enum(levels))
+        )
         return None
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:

@@ -13,7 +13,16 @@ from ordinate.tables.sources import endings
 from ordinate.tables.sources.reader import readable
 from ordinate.text import counted, listed, printable, suggestion
 
-_BOOKKEEPING = ("_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_", ".DS_Store", "~$", "._")
+_BOOKKEEPING = (
+    "_SUCCESS",
+    "_metadata",
+    "_common_metadata",
+    "_committed_",
+    "_started_",
+    ".DS_Store",
+    "~$",
+    "._",
+)
 _DATA = (*endings.BINARY, *endings.DELIMITED, ".jsonl", ".ndjson")
 
 

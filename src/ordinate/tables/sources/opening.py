@@ -67,7 +67,9 @@ def _as_asked(reader: Reader, source: Source) -> Reader:
     return FirstRows(reader, source.rows)
 
 
-def _file_readers(listing: Listing, source: Source, wanted: Collection[str], keep_empty: bool) -> list[Reader]:
+def _file_readers(
+    listing: Listing, source: Source, wanted: Collection[str], keep_empty: bool
+) -> list[Reader]:
     readers: list[Reader] = []
     for (path, _), values in zip(listing.files, partition_values(listing.files, source.na)):
         if source.rows and readers:

@@ -6,10 +6,12 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from ordinate.tables.columns.spellings import is_missing_word
+_MISSING = ("NA", "<NA>", "nan", "NaN", "null", "NULL", "None")  # as programs write a missing number
 
 
-def partition_values(files: Sequence[tuple[Path, Path | None]], na: Sequence[str]) -> list[dict[str, pl.Series]]:
+def partition_values(
+    files: Sequence[tuple[Path, Path | None]], na: Sequence[str]
+) -> list[dict[str, pl.Series]]:
     """For each file, a series of one value for each column that its folders name."""
     texts = [_named_by_folders(path, root) for path, root in files]
     names = dict.fromkeys(name for own in texts for name in own)
@@ -25,7 +27,7 @@ def _named_by_folders(path: Path, root: Path | None) -> dict[str, str | None]:
 
 def _typed(values: list[str | None], na: Sequence[str]) -> pl.Series:
     texts = pl.Series(values, dtype=pl.String)
-    known = texts.set((is_missing_word(texts) | texts.is_in(list(na))).fill_null(False), None)
+    known = texts.set(texts.is_in([*_MISSING, *na]).fill_null(False), None)
     numbers = known.cast(pl.Int64, strict=False)
     if numbers.null_count() > known.null_count():
         numbers = known.cast(pl.Float64, strict=False)

@@ -37,7 +37,9 @@ class Workbook(Grid):
                 if header and (header.score[0] or not wanted or not source.header):
                     break
             if not sheet:
-                raise DataError(f"{name} has only hidden sheets. Give --sheet one of {listed(map(quoted, sheets))}.")
+                raise DataError(
+                    f"{name} has only hidden sheets. Give --sheet one of {listed(map(quoted, sheets))}."
+                )
             numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
             # The library gives a number for text that spells one, but a truth value only for a typed cell.
             truths = book.load_sheet(sheet, header_row=None, dtypes="boolean").to_polars()
@@ -68,12 +70,14 @@ class Workbook(Grid):
 
 
 def _column(text: pl.Series, numbers: pl.Series, is_number: pl.Series, source: Source) -> pl.Series:
-    """Numbers, if every cell is one. Otherwise text, with the numbers spelled in full and with its decimal mark."""
+    """Numbers, if every cell is one. Otherwise text, with the numbers spelled in full, as --decimal says."""
     # Under --date-format, a number such as 20200325 may be a date.
     if is_number.any() and is_number.sum() == text.count() and not source.date_format:
         are_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if are_whole else numbers
-    spelled = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", source.decimal or ".", literal=True)
+    spelled = (
+        numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", source.decimal or ".", literal=True)
+    )
     return spelled.zip_with(is_number, text)
 
 
