@@ -98,7 +98,7 @@ def test_dates_are_days_since_1970():
     [
         ("y ~ x^2", "write I(x^2)"),
         ("y ~ x + log(z)**2", "I(log(z)**2)"),
-        ("y ~ x / z", "I(x / z)"),
+        ("y ~ x / 2", "I(x / 2)"),
         ("y ~ 2*x", "I(2*x)"),
         ("y ~ x + * z", "\n    y ~ x + * z\n            ^"),
         ("y ~ log(x", ") is missing"),

@@ -17,6 +17,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import psycopg
 import pytest
 from helpers import AMES, SHARED, lacking, needs_shared
@@ -27,6 +28,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
 TYPES = {
     pl.Float64: "DOUBLE PRECISION",
+    pl.Float32: "REAL",
+    pl.Duration: "INTERVAL",
     pl.Int64: "BIGINT",
     pl.String: "TEXT",
     pl.Boolean: "BOOLEAN",
@@ -74,14 +77,18 @@ class Database:
         self.dialect, self.connection = dialect, connection
 
     def load(self, frame, table):
-        columns = ", ".join(f"{ticked(name)} {TYPES[t.base_type()]}" for name, t in frame.schema.items())
+        types = {
+            n: "TIMESTAMPTZ" if getattr(t, "time_zone", None) else TYPES[t.base_type()]
+            for n, t in frame.schema.items()
+        }
+        columns = ", ".join(f"{ticked(name)} {kind}" for name, kind in types.items())
         self.connection.execute(f"DROP TABLE IF EXISTS {ticked(table)}")
         self.connection.execute(f"CREATE TABLE {ticked(table)} ({columns})")
         if self.dialect == "duckdb":
             self.connection.from_arrow(frame.to_arrow()).create_view("incoming")
             self.connection.execute(f"INSERT INTO {ticked(table)} SELECT * FROM incoming")
         elif self.dialect == "sqlite":
-            rows = frame.cast({pl.Date: pl.String, pl.Datetime: pl.String}).rows()
+            rows = frame.with_columns(cs.temporal().cast(pl.String)).rows()
             marks = ", ".join("?" * frame.width)
             self.connection.executemany(f"INSERT INTO {ticked(table)} VALUES ({marks})", rows)
         else:
@@ -189,6 +196,11 @@ CASES = [
     ("y ~ x + h", {"by": "flag"} | IMPUTE),
     ("cbind(log(y), y2) ~ x + g", {}),
     ("cbind(log1p(y), sqrt(y), log2(y), log10(y), exp(y / 10), scale(y), I(2 * y + 1), I(y^0.5)) ~ x", {}),
+    ("y ~ I(x %% 0.1) + I(-k %% m) + I(m %% -0.1) + I(k %in% c(1, 3)) + I(g %in% c('a', 'café'))", {}),
+    ("cbind(asinh(y), log(y, 3)) ~ asinh(pi * z) + log(m, 3) + pmin(x, 5, k) + pmax(z, 2)", {}),
+    ("y ~ relevel(g, 'b')/z + ifelse(k > 2, log(k - 2), F)", {}),
+    ("y ~ cut(x, 3) * h + cut(k, c(1, 2, 4), include.lowest=T) + cut(m, c(-Inf, 4, Inf), right=F)", {}),
+    ("y ~ cut(x, c(-1, 0, 4, 9)):g + cut(k, c(1, 2, 4), right=F, include.lowest=T)", IMPUTE | RIDGE),
 ]
 
 
@@ -201,6 +213,50 @@ def fitted(case):
 @pytest.mark.parametrize("case", range(len(CASES)), ids=[formula for formula, _ in CASES])
 def test_query_matches_predict_on_awkward_rows(database, case):
     database.check(fitted(case), awkward())
+
+
+def repeated(values, dtype=None):
+    x = pl.concat([pl.Series(values, dtype=dtype)] * 4)
+    return pl.DataFrame({"x": x, "z": np.sin(np.arange(len(x))), "y": 9 + np.cos(np.arange(len(x)))})
+
+
+USES = [("y ~ C(x)", {}), ("y ~ z | x", {}), ("y ~ z", {"by": "x"})]
+
+
+def test_times_in_a_zone(database):
+    frame = repeated([datetime(2023, 3, day) for day in (6, 7, 8)])
+    frame = frame.with_columns(pl.col("x").dt.replace_time_zone("Europe/Berlin"))
+    for formula, options in [*USES, ("y ~ I(x >= '2023-03-07')", {})]:
+        database.check(od.fit(frame, formula, **options), frame)
+
+
+def test_real_columns(database):
+    frame = repeated([0.1, 0.3, 0.7], pl.Float32)
+    for formula, options in [*USES, ("y ~ x + I(x > 0.1)", {})]:
+        database.check(od.fit(frame, formula, **options), frame)
+        if database.dialect == "postgres":  # its clients get decimals
+            fetched = repeated([0.1, 0.3, 0.7])
+            assert (
+                database.connection.execute("SELECT x FROM houses").fetchall() == fetched.select("x").rows()
+            )
+            model = od.fit(fetched, formula, **options)
+            found = database.score(model, "houses")["prediction"]
+            np.testing.assert_allclose(found, model.predict(fetched)["prediction"], rtol=1e-10)
+
+
+def test_codes_of_another_type(database):
+    codes, numbers = repeated(["1", "10", "2.5"], pl.Categorical), repeated([1.0, 10.0, 2.5])
+    for formula, options in USES:
+        assert database.check(od.fit(codes, formula, **options), numbers)["prediction"].count() == 12
+        database.check(od.fit(numbers, formula, **options), repeated(["1", "10.0", " 2.5", ""]))
+
+
+def test_durations(database):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite has no type for durations")
+    frame = repeated([timedelta(days=400, hours=5), timedelta(minutes=-90), timedelta(seconds=1.5)])
+    for formula in ("y ~ x", "y ~ C(x)"):
+        database.check(od.fit(frame, formula), frame)
 
 
 @cache

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ordinate.design.intervals import Intervals
 from ordinate.formula.functions import BASES, is_learned, knots_of, option
-from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, children, columns_in, walk
+from ordinate.formula.literals import items, literal
+from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term
 from ordinate.tables.columns.column_type import Kind, Need
 
@@ -26,6 +28,8 @@ class Design:
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
     state: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by canonical call
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
+    zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
+    singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -58,9 +62,7 @@ class Design:
     @cached_property
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
-        numeric = columns_in(
-            *(f.node for f in self.factors if not self.category(f) and f.function != "missing")
-        )
+        numeric = columns_in(*(f.node for f in self.factors if f.function not in ("C", "missing")))
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
     @cached_property
@@ -69,12 +71,23 @@ class Design:
         nodes = (node for factor in (*self.factors, *others) for node in walk(factor.node))
         return {canonical(node): node for node in nodes if isinstance(node, Call) and is_learned(node)}
 
+    @cached_property
+    def cuts(self) -> dict[str, Call]:
+        """Each `cut`, by the name that it has as a category."""
+        nodes = (factor.node for factor in self.factors)
+        return {canonical(node): node for node in nodes if isinstance(node, Call) and node.function == "cut"}
+
+    def intervals(self, cut: str) -> Intervals:
+        return Intervals.of(self.cuts[cut], self.state.get(cut))
+
     @property
     def has_intercept_column(self) -> bool:
         return self.formula.intercept and not self.formula.absorbed
 
     def category(self, factor: Factor) -> str | None:
-        """The column whose levels this factor stands for, if it is a category."""
+        """The column whose levels this factor stands for, if it is a category; or its name in `cuts`."""
+        if factor.function == "cut":
+            return canonical(factor.node)
         if isinstance(factor.node, Name):
             return factor.node.name if self.kinds[factor.node.name] == "text" else None
         return columns_in(factor.node)[0] if factor.function == "C" else None
@@ -128,7 +141,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
         inner: Need = "numeric"
         if (isinstance(node, Call) and node.function in ("C", "missing")) or (
             isinstance(node, Chain)
-            and any(isinstance(c, Constant) and isinstance(c.value, str) for c in children(node))
+            and any(isinstance(value, str) for child in children(node) for value in items(literal(child)))
         ):
             inner = "label"
         for child in children(node):

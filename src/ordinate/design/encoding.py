@@ -11,8 +11,9 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator, Value, rounded
+from ordinate.design.intervals import OUTSIDE
 from ordinate.errors import DataError, LimitError
-from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.nodes import Call, Name, canonical, columns_in
 from ordinate.formula.terms import Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
@@ -62,6 +63,12 @@ def encode(
     levels = {
         f: evaluator.levels(column).take(everything) for f in design.factors if (column := design.category(f))
     }
+    for factor, found in levels.items():
+        if factor.function == "cut" and OUTSIDE in found.labels:
+            outside = found.codes == found.labels.index(OUTSIDE)
+            if not predicting:
+                raise _outside_breaks(factor, design, batch, int(outside.argmax()))
+            unusable.append((factor, outside))
     dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
     sparse = _SparseBuilder(batch.count)
     for index, term in enumerate(design.formula.terms):
@@ -90,16 +97,46 @@ def many_levels(batch: Batch, column: str) -> Codes[str]:
     return every if batch.chosen is None else every.take(np.arange(batch.count))
 
 
-def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:
+def _values_in(factor: Factor, batch: Batch, row: int) -> str:
     numeric = [column for column in columns_in(factor.node) if not batch.is_text(column)]
-    values = " and ".join(
+    return " and ".join(
         f"{quoted(c)} is {label_of(float(batch.numbers(c)[row]), 'number')}" for c in numeric[:4]
     )
+
+
+def _outside_breaks(factor: Factor, design: Design, batch: Batch, row: int) -> DataError:
+    name = canonical(factor.node)
+    x = rounded(Evaluator(design, batch).column(design.cuts[name].arguments[0]))[row]
+    if np.isnan(x):
+        return not_finite(factor, batch, row)
+    if name in design.state:
+        advice = "Its breaks were learned from earlier rows. Fit again on all the rows."
+    elif x in design.intervals(name).breaks:
+        advice = "To take in that outermost break, add include.lowest=TRUE."
+    else:
+        advice = "Widen the breaks, which may be -Inf and Inf, or fit with --where to leave such rows out."
+    values = _values_in(factor, batch, row)
+    return DataError(f"{batch.place(row)}: {values}, which is outside the breaks of {factor.label}. {advice}")
+
+
+def _log1p_would_serve(factor: Factor, batch: Batch, row: int) -> bool:
+    """Whether this is the logarithm of a column that has zeros, and nothing below them."""
+    node = factor.node
+    if not (isinstance(node, Call) and node.function == "log" and isinstance(node.arguments[0], Name)):
+        return False
+    values = batch.numbers(node.arguments[0].name)
+    return bool(values[row] == 0 and not (values < 0).any())
+
+
+def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:
+    values = _values_in(factor, batch, row)
     if isinstance(factor.node, Name):
         return DataError(
             f"{batch.place(row)}: {values}, an infinite value. Mend it, or pass --na inf if it means missing."
         )
-    hint = " For values that may be 0, log1p can stand in for log." if factor.function == "log" else ""
+    hint = ""
+    if _log1p_would_serve(factor, batch, row):
+        hint = " For values that may be 0, log1p can stand in for log."
     return DataError(
         f"{batch.place(row)}: {factor.label} is infinite or undefined, because {values}. "
         f"Mend or remove such rows, or change the term.{hint}"

@@ -1,16 +1,20 @@
 """Evaluates a formula's expressions on a batch. Arithmetic is done in pairs, so powers lose nothing."""
 
+import math
 import operator
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.intervals import OUTSIDE
 from ordinate.design.splines import Piecewise, b_spline_basis, natural_basis, smooth_basis
+from ordinate.design.zones import local_label, zone_named
 from ordinate.errors import FormulaError
-from ordinate.formula.functions import ELEMENTWISE, option
+from ordinate.formula.functions import CHOICES, ELEMENTWISE, equalities, option
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
@@ -44,12 +48,16 @@ def spline_of(call: Call, design: Design) -> Piecewise:
     return natural_basis(state) if call.function == "ns" else smooth_basis(state)
 
 
-def compared_number(text: str, column: str, design: Design) -> float:
-    """The number that quoted text stands for, beside a column that is not text."""
+def compared_number(text: str, column: str, design: Design, *, local: bool = True) -> float:
+    """The number that quoted text stands for, beside a column that is not text.
+
+    A time without an offset is in the column's zone if `local`, and else in UTC.
+    """
     try:
         if design.kinds[column] == "date":
             moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
+            zone = zone_named(design.zones.get(column) if local else None)
+            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() / 86400
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     except ValueError:
         like = "2020-12-31" if design.kinds[column] == "date" else "12"
@@ -67,7 +75,14 @@ class Evaluator:
         self.design, self.batch = design, batch
 
     def levels(self, column: str) -> Codes[str]:
+        """For any name that `Design.category` gives."""
+        if cut := self.design.cuts.get(column):
+            intervals = self.design.intervals(column)
+            places = intervals.places(rounded(self.column(cut.arguments[0])))
+            return Codes(places, (*intervals.labels, OUTSIDE))
         codes, labels = self.batch.levels(column)
+        if zone := self.design.zones.get(column):
+            labels = tuple(local_label(label, zone) for label in labels)
         if self.design.fills is not None and MISSING in labels and column in self.design.imputed:
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
@@ -98,6 +113,9 @@ class Evaluator:
         if isinstance(node, Call):
             return self._call(node)
         assert isinstance(node, Chain)
+        if node.rest[0][0] == "%in%":  # as in R, a missing value is not among them
+            matches = (rounded(self._value(test)) == 1 for test in equalities(node))
+            return np.asarray(reduce(np.logical_or, matches), dtype=np.float64)
         for side in (node.first, node.rest[0][1]):
             if isinstance(side, Constant) and isinstance(side.value, str):
                 return self._compared_with_text(node, side.value, side is node.first)
@@ -109,6 +127,8 @@ class Evaluator:
     def _call(self, call: Call) -> Value:
         if call.function == "missing":
             return self.batch.missing(columns_in(call)[0]).astype(np.float64)
+        if call.function in CHOICES:
+            return _chosen(call.function, [self._value(argument) for argument in call.arguments])
         x = self._value(call.arguments[0])
         if call.function in ("I", "offset"):
             return x
@@ -116,8 +136,10 @@ class Evaluator:
             return -x
         if call.function == "!":
             return _applied("==", x, np.array(0.0))
+        if base := option(call, "base"):
+            return np.asarray(np.log(rounded(x)) / math.log(base))
         if call.function in ELEMENTWISE:
-            return np.asarray(getattr(np, call.function)(rounded(x)))
+            return np.asarray(getattr(np, call.function.replace("asinh", "arcsinh"))(rounded(x)))
         mean, deviation = self.design.state[canonical(call)]
         return np.asarray((rounded(x) - mean) / deviation)
 
@@ -133,11 +155,21 @@ class Evaluator:
         return np.array(truths, dtype=np.float64)[levels.codes]
 
 
+def _chosen(function: str, arguments: list[Value]) -> Floats:
+    values = list(map(rounded, arguments))
+    if function == "ifelse":
+        test, yes, no = values
+        return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
+    return np.asarray(reduce(np.minimum if function == "pmin" else np.maximum, values))
+
+
 def _applied(sign: str, left: Value, right: Value) -> Value:
     if sign in _ARITHMETIC:
         result: Pair = _ARITHMETIC[sign](Pair.of(left), right)
         return result
     a, b = rounded(left), rounded(right)
+    if sign == "%%":
+        return np.asarray(np.mod(a, b))
     if sign != "^":
         return np.where(np.isnan(a) | np.isnan(b), np.nan, _TESTS[sign](a, b))
     if b.shape or not float(b).is_integer() or not 1 <= abs(b) <= _EXACT_POWERS:

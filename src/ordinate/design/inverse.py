@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.formula.functions import option
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical
 from ordinate.kernels.pair import Floats
 
@@ -17,6 +18,7 @@ _INVERSES: dict[str, Step] = {
     "log10": lambda v: 10.0**v,
     "exp": lambda v: np.log(np.maximum(v, 0)),
     "sqrt": lambda v: np.maximum(v, 0) ** 2,
+    "asinh": np.sinh,
     "-": np.negative,
     "I": np.asarray,
 }
@@ -46,6 +48,8 @@ def _steps(node: Node, design: Design) -> list[Step] | None:
     if isinstance(node, Call):
         inner = node.arguments[0]
         own = [_INVERSES.get(node.function)]
+        if base := option(node, "base"):
+            own = [lambda v: base**v]
         if node.function in ("scale", "center"):
             mean, deviation = design.state[canonical(node)]
             own = [lambda v: v * deviation + mean]

@@ -40,6 +40,8 @@ def levels_in(design: Design, keys: Iterable[Key]) -> Levels:
 def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ...]:
     """Numbers by value, an ordered category in its own order, other text by code point; missing last."""
     present = set(levels)
+    if column in design.cuts:
+        return tuple(label for label in design.intervals(column).labels if label in present)
     real = sorted(present - {MISSING_LEVEL}, key=float if design.kinds[column] == "number" else None)
     if column in design.orders:
         real = list(dict.fromkeys([*(level for level in design.orders[column] if level in present), *real]))
@@ -72,6 +74,8 @@ class Layout:
                 levels = self.levels[column]
                 asked = self._reference(factor, column)
                 reference = asked if asked in levels else levels[0]
+                if isinstance(factor.node, Call) and option(factor.node, "relevel"):
+                    levels = (reference, *(x for x in levels if x != reference))
                 has_reference = contrasts and not self.all_levels
                 coding.append([x for x in levels if x != reference] if has_reference else levels)
             if self.levels:
@@ -81,10 +85,15 @@ class Layout:
 
     def _reference(self, factor: Factor, column: str) -> str:
         """The level that `ref=` asks for, which the rows may lack; else the first."""
-        given = option(factor.node, "ref") if isinstance(factor.node, Call) else None
-        if given is None:
-            return self.levels[column][0]
-        return given if isinstance(given, str) else label_of(given, self.design.kinds[column])
+        call, levels = factor.node, self.levels[column]
+        if not isinstance(call, Call) or (given := option(call, "ref")) is None:
+            return levels[0]
+        kind = self.design.kinds.get(column, "text")  # a cut is no column
+        if isinstance(given, str):
+            return given.capitalize() if kind == "boolean" else given
+        if option(call, "relevel") and given in range(1, len(levels) + 1):  # R counts the levels
+            return levels[int(given) - 1]
+        return label_of(given, kind)
 
     @cached_property
     def references(self) -> dict[Factor, str]:
@@ -161,7 +170,7 @@ class Layout:
         def is_numeric(factor: Factor) -> bool:
             if isinstance(factor.node, Name):
                 return self.design.kinds[factor.node.name] in ("number", "date")
-            return factor.function not in ("C", "missing", "smooth")
+            return factor.function not in ("C", "cut", "missing", "smooth")
 
         return self._columns_with(is_numeric)
 

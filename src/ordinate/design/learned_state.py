@@ -10,6 +10,7 @@ import numpy as np
 from ordinate.design.design import SMOOTH_COLUMNS, Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.intervals import even_breaks
 from ordinate.design.powers import PowerSums
 from ordinate.design.quantiles import Quantiles
 from ordinate.errors import DataError
@@ -65,6 +66,8 @@ def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
                 "cannot carry it. Lower the degree."
             )
         return recurrence
+    if call.function == "cut":
+        return even_breaks(float(quantiles.lows[0]), float(quantiles.highs[-1]), int(option(call, "breaks")))
     if call.function == "smooth":
         return _smooth_state(quantiles, int(option(call, "df") or SMOOTH_COLUMNS))
     low, high = option(call, "bounds") or (float(quantiles.lows[0]), float(quantiles.highs[-1]))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,11 +24,12 @@ _EXAMPLE = "Write a condition such as age >= 25 & town != 'Ames'. Equals is ==, 
 @dataclass(frozen=True)
 class RowFilter:
     condition: Factor
+    zones: Mapping[str, str] = field(default_factory=dict, compare=False)  # as they were at the fit
 
     @staticmethod
-    def parse(text: str) -> RowFilter:
+    def parse(text: str, constants: Collection[str] = ()) -> RowFilter:
         try:
-            condition = Factor.parse(text)
+            condition = Factor.parse(text, constants=constants)
         except FormulaError as error:
             raise FormulaError(f"The filter cannot be read. {_EXAMPLE} {error}") from None
         if not columns_in(condition.node):
@@ -56,7 +58,8 @@ class RowFilter:
     def truths(self, batch: Batch) -> Floats:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
         kinds = {column: reading.kind for column, reading in batch.column_types.items()}
-        truths = rounded(_Logic(Design(self._formula, kinds), batch).column(self.condition.node))
+        design = Design(self._formula, kinds, zones=self.zones)
+        truths = rounded(_Logic(design, batch).column(self.condition.node))
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
         if odd.any():
             row = int(odd.argmax())

@@ -1,44 +1,75 @@
 """The functions that formulas know, and the checking of their arguments."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.formula.nodes import Call, Chain, Constant, Dot, Name, Node, error_at
-from ordinate.text import listed, quoted, suggestion
+from ordinate.formula.advice import instead_of
+from ordinate.formula.literals import are_numbers, items, literal
+from ordinate.formula.nodes import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    canonical,
+    children,
+    columns_in,
+    error_at,
+)
+from ordinate.text import listed, quoted
 
-ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
+ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "asinh")
+CHOICES = ("ifelse", "pmin", "pmax")  # these keep several arguments
 LEARNED = ("scale", "center", "poly", "bs", "ns", "smooth")
 BASES = ("poly", "bs", "ns", "smooth")  # these give several columns
 
 # Each function's options after its first argument, in order, with their defaults.
 _OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {} for name in (*ELEMENTWISE, "I", "-", "!", "scale", "center", "offset", "missing")},
+    "log": {"base": None},
     "C": {"ref": None},
+    "relevel": {"ref": None},
+    "cut": {"breaks": None, "labels": None, "include.lowest": 0, "right": 1, "dig.lab": 3},
     "poly": {"degree": 1, "raw": 0},
     "bs": {"df": None, "knots": None, "degree": 3, "bounds": None},
     "ns": {"df": None, "knots": None, "bounds": None},
     "smooth": {"df": None},
 }
-_ALIASES = {"factor": "C", "reference": "ref", "Boundary.knots": "bounds", "centre": "center"}
+_ALIASES = {
+    "factor": "C",
+    "as.factor": "C",
+    "reference": "ref",
+    "Boundary.knots": "bounds",
+    "centre": "center",
+}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def option(call: Call, name: str) -> Any:
-    """A checked call's option: a number, a text, a tuple of numbers or None."""
+    """A checked call's option: a number, a text, a tuple of either, or None."""
     given = dict(call.options).get(name)
-    return _OPTIONS[call.function][name] if given is None else _value(given)
+    return _OPTIONS.get(call.function, {}).get(name) if given is None else literal(given)
+
+
+def equalities(membership: Chain) -> list[Chain]:
+    """`x == a` for each `a` of a checked `x %in% c(…)`."""
+    return [Chain(membership.first, (("==", item),)) for item in children(membership.rest[0][1])]
 
 
 def is_learned(node: Node) -> bool:
+    if isinstance(node, Call) and node.function == "cut":
+        return isinstance(option(node, "breaks"), float)
     if not isinstance(node, Call) or node.function not in LEARNED:
         return False
     return not (node.function == "poly" and option(node, "raw"))
 
 
 def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
-    """Check an expression, and give each call one argument and options by name."""
+    """Check an expression, and give each call its options by name and, but for `CHOICES`, one argument."""
     if isinstance(node, Dot):
         raise error_at(text, node.span, "A dot stands for the other columns only among the terms.")
     if isinstance(node, Constant) and isinstance(node.value, str):
@@ -48,6 +79,8 @@ def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
     if isinstance(node, Chain):
         if node.rest[0][0] == ":":
             raise error_at(text, node.span, "A colon joins terms. Inside a function, multiply with *.")
+        if any(sign == "%in%" for sign, _ in node.rest):
+            return _checked_membership(node, text)
         if node.rest[0][0] in _COMPARISONS:
             sides = node.first, node.rest[0][1]
             if any(isinstance(a, Name) and isinstance(b, Constant) for a, b in (sides, sides[::-1])):
@@ -57,13 +90,84 @@ def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
     return _checked_call(node, text, whole_factor) if isinstance(node, Call) else node
 
 
+def _checked_membership(node: Chain, text: str) -> Chain:
+    """The result is a chain of its own, with a `c` of constants on its right."""
+    *earlier, (sign, operand) = node.rest
+    left = checked(replace(node, rest=tuple(earlier)) if earlier else node.first, text)
+    if sign != "%in%":
+        return replace(node, first=left, rest=((sign, checked(operand, text)),))
+    values = literal(operand)
+    if values is None or values == ():
+        raise error_at(text, operand.span, 'List the values after %in%, as in c(1, 2) or c("a", "b").')
+    if not are_numbers(values):
+        if not isinstance(left, Name):
+            raise error_at(text, node.span, "Text in quotes can only be compared with a column.")
+        values = tuple(x if isinstance(x, str) else canonical(Constant(x)) for x in items(values))
+    return replace(node, first=left, rest=(("%in%", _spelled(items(values))),))
+
+
+def _spelled(value: Any) -> Node:
+    return Call("c", tuple(map(Constant, value))) if isinstance(value, tuple) else Constant(value)
+
+
+def _checked_choice(call: Call, text: str) -> Call:
+    arguments, named = list(call.arguments), dict(call.options)
+    if call.function == "ifelse":
+        arguments += [named.pop(name) for name in ("test", "yes", "no")[len(arguments) :] if name in named]
+        if named or len(arguments) != 3:
+            raise error_at(text, call.span, "Write ifelse(test, yes, no).")
+        if any(isinstance(literal(argument), str) for argument in arguments):
+            message = "ifelse() chooses between numbers. For two groups, the term is I(test), as in I(x > 5)."
+            raise error_at(text, call.span, message)
+    elif named or len(arguments) < 2:
+        raise error_at(
+            text, call.span, f"Write {call.function}(x, z), with two or more values and no options."
+        )
+    return Call(call.function, tuple(checked(argument, text) for argument in arguments), span=call.span)
+
+
+def _logarithm(x: Node, base: Node, text: str) -> Call:
+    base = checked(base, text)
+    if not isinstance(base, Constant):
+        return Call("I", (Chain(Call("log", (x,)), (("/", Call("log", (base,))),)),))
+    if base.value in (0, 1, math.inf):
+        raise error_at(text, base.span, "The base must be a positive number other than 1.")
+    if base.value in (2, 10):
+        return Call(f"log{base.value:g}", (x,))
+    return Call("log", (x,), (("base", base),))
+
+
+def _category(call: Call, function: str, options: dict[str, Node], text: str) -> Call:
+    """A `C` or a `cut`. The option `relevel` marks a reference that goes first, and that a number counts to."""
+    inner = checked(call.arguments[0], text, whole_factor=True)
+    if isinstance(inner, Name):
+        inner = Call("C", (inner,))
+    if not isinstance(inner, Call) or inner.function not in ("C", "cut"):
+        raise error_at(text, call.span, f"{call.function}() takes the name of a column.")
+    if function == "relevel":
+        if "ref" not in options:
+            raise error_at(text, call.span, 'Name the reference level, as in relevel(town, ref="Ames").')
+        options = options | {"relevel": Constant(1.0)}
+    return replace(inner, options=tuple(sorted((dict(inner.options) | options).items())), span=call.span)
+
+
+def _check_cut(call: Call, text: str) -> None:
+    breaks, labels = option(call, "breaks"), option(call, "labels")
+    if breaks is None:
+        raise error_at(text, call.span, "Give the breaks, as in cut(age, c(0, 18, 65, Inf)) or cut(age, 4).")
+    count = len(breaks) - 1 if isinstance(breaks, tuple) else int(breaks)
+    if labels is not None and len(labels) != count:
+        raise error_at(text, call.span, f"Give one label for each of the {count} intervals.")
+
+
 def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
     function = _ALIASES.get(call.function, call.function)
+    if function in CHOICES:
+        return _checked_choice(call, text)
     if function not in _OPTIONS:
-        known = [name for name in _OPTIONS if name.isalnum()]
-        hint = suggestion(function, known) or f"The functions are {listed(known, 30)}."
+        hint = instead_of(function, [name for name in (*_OPTIONS, *CHOICES, "factor") if name.isalnum()])
         raise error_at(text, call.span, f"There is no function {quoted(function)}. {hint}")
-    if function in (*BASES, "C", "offset") and not whole_factor:
+    if function in (*BASES, "C", "relevel", "cut", "offset") and not whole_factor:
         raise error_at(text, call.span, f"{function}() must stand as a term, or a factor of one.")
     names = list(_OPTIONS[function])
     if not 1 <= len(call.arguments) <= 1 + len(names):
@@ -76,12 +180,20 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
             takes = f"It takes {listed(names)}, once each." if names else "It has no options."
             raise error_at(text, value.span, f"{function}() cannot take {quoted(given)} here. {takes}")
         options[name] = value
-    if function in ("C", "missing") and not isinstance(call.arguments[0], Name):
+    if "base" in options:
+        return replace(_logarithm(checked(call.arguments[0], text), options["base"], text), span=call.span)
+    if function == "missing" and not isinstance(call.arguments[0], Name):
         raise error_at(text, call.span, f"{function}() takes the name of a column.")
     for name, value in options.items():
         _check_option(function, name, value, text)
+        if columns_in(value):  # T or Inf, which must not be taken for a column
+            options[name] = replace(_spelled(literal(value)), span=value.span)
+    if function in ("C", "relevel"):
+        return _category(call, function, options, text)
     argument = checked(call.arguments[0], text)
     result = Call(function, (argument,), tuple(sorted(options.items())), span=call.span)
+    if function == "cut":
+        _check_cut(result, text)
     if "df" in options and "knots" in options:
         raise error_at(text, call.span, "Give df or knots, not both.")
     if function == "bs" and "df" in options and option(result, "df") < option(result, "degree"):
@@ -90,7 +202,7 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
 
 
 def _check_option(function: str, name: str, node: Node, text: str) -> None:
-    value = _value(node)
+    value = literal(node)
     if name in ("degree", "df"):
         least = 4 if function == "smooth" else 1
         if not isinstance(value, float) or not value.is_integer() or value < least:
@@ -101,37 +213,41 @@ def _check_option(function: str, name: str, node: Node, text: str) -> None:
                 f"{function}() has {name} {value:,.0f}; the limit is {most}. "
                 "For a flexible curve, use smooth(x)."
             )
-    elif name == "raw" and value not in (0.0, 1.0):
-        raise error_at(text, node.span, "raw must be True or False.")
+    elif name in ("raw", "right", "include.lowest") and value not in (0.0, 1.0):
+        raise error_at(text, node.span, f"{name} must be True or False.")
+    elif function == "cut":
+        _check_cut_option(name, value, node, text)
     elif name == "ref" and not isinstance(value, str | float):
         raise error_at(
             text, node.span, 'ref must be a level, as in C(town, ref="Ames") or C(year, ref=2020).'
         )
     elif name == "knots":
         most = limits.SPLINE_COLUMNS
-        if not isinstance(value, tuple | float) or len(_numbers(value)) > most:
+        if not _are_finite(value) or len(items(value)) > most:
             raise error_at(text, node.span, f"knots must be at most {most} numbers, as in knots=[10, 20].")
-    elif name == "bounds" and not (isinstance(value, tuple) and len(value) == 2 and value[0] < value[1]):
+    elif name == "bounds" and not (_are_finite(value) and len(items(value)) == 2 and value[0] < value[1]):
         raise error_at(text, node.span, "bounds must be two rising numbers, as in bounds=[0, 100].")
+
+
+def _are_finite(value: Any) -> bool:
+    return are_numbers(value) and all(map(math.isfinite, items(value)))
+
+
+def _check_cut_option(name: str, value: Any, node: Node, text: str) -> None:
+    given, most = items(value), limits.SPLINE_COLUMNS
+    if name == "breaks":
+        is_count = isinstance(value, float) and value.is_integer() and 2 <= value <= most
+        if not is_count and not (are_numbers(value) and 2 <= len(set(given)) == len(given)):
+            message = f"breaks must be a number of intervals, from 2 to {most}, or distinct numbers"
+            raise error_at(text, node.span, f"{message}, as in c(0, 18, 65, Inf).")
+    elif name == "labels":
+        are_names = isinstance(value, tuple) and all(isinstance(label, str) and label for label in given)
+        if not are_names or len(set(given)) < len(given):
+            raise error_at(text, node.span, 'labels must be distinct names, as in c("low", "high").')
+    elif name == "dig.lab" and value not in range(1, 18):
+        raise error_at(text, node.span, "dig.lab must be a whole number from 1 to 17.")
 
 
 def knots_of(call: Call) -> tuple[float, ...] | None:
     given = option(call, "knots")
-    return None if given is None else tuple(sorted(_numbers(given)))
-
-
-def _numbers(value: tuple[float, ...] | float) -> tuple[float, ...]:
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _value(node: Node) -> Any:
-    if isinstance(node, Constant):
-        return node.value
-    if isinstance(node, Call) and not node.options:
-        values = tuple(map(_value, node.arguments))
-        if all(isinstance(value, float) for value in values):
-            if node.function == "-":
-                return -values[0]
-            if node.function == "c":
-                return values
-    return None
+    return None if given is None else tuple(sorted(items(given)))

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
-from ordinate.formula.nodes import TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
+from ordinate.formula.nodes import CONSTANTS, TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
 from ordinate.text import quoted
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
@@ -17,11 +17,19 @@ _TOKEN = re.compile(
     |(?P<name>\.*{_LETTER}(?:{_LETTER}|[0-9.])*)
     |(?P<ticked>`(?:[^`]|``)+`)
     |(?P<text>"[^"]*"|'[^']*')
-    |(?P<sign>\*\*|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]])
+    |(?P<sign>\*\*|%%|%in%|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]])
     |(?P<end>\Z)|(?P<other>.))""",
     re.VERBOSE | re.DOTALL,
 )
-_LEVELS = (("|",), ("&",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"), (":",))
+_LEVELS = (
+    ("|",),
+    ("&",),
+    ("==", "!=", "<", "<=", ">", ">="),
+    ("+", "-"),
+    ("*", "/"),
+    ("%%", "%in%"),
+    (":",),
+)
 _COMPARISON, _SUM = 2, 3  # places in _LEVELS, which runs from the loosest operators to the tightest
 
 
@@ -37,10 +45,12 @@ class Syntax:
     responses: tuple[Node, ...]
     right: Node
     absorbed: Node | None
+    constants: frozenset[str]
 
 
-def parse_formula(text: str) -> Syntax:
-    parser = _Parser(text)
+def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
+    """`constants` are the names, such as pi, that stand for numbers rather than columns."""
+    parser = _Parser(text, constants)
     if parser.peek() == "~" or not any(token.text == "~" for token in parser.tokens):
         raise error_at(text, (0, 1), "A formula is the response, then ~, then the terms, as in price ~ area.")
     responses = [parser.chain(_SUM)]
@@ -50,18 +60,18 @@ def parse_formula(text: str) -> Syntax:
     right = parser.chain(_SUM)
     absorbed = parser.chain(_SUM) if parser.accept("|") else None
     parser.expect("")
-    return Syntax(text, tuple(responses), right, absorbed)
+    return Syntax(text, tuple(responses), right, absorbed, frozenset(constants))
 
 
-def parse_expression(text: str) -> Node:
-    parser = _Parser(text)
+def parse_expression(text: str, constants: Collection[str] = ()) -> Node:
+    parser = _Parser(text, constants)
     node = parser.chain(0)
     parser.expect("")
     return node
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, constants: Collection[str]) -> None:
         if not isinstance(text, str):
             raise FormulaError(
                 f"A formula or expression is text, such as 'price ~ area', not a {type(text).__name__}."
@@ -71,6 +81,7 @@ class _Parser:
                 f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}."
             )
         self.text = text
+        self.numbers = TRUTHS | {name: CONSTANTS[name] for name in constants}
         self.at = self.depth = 0
         matches = _TOKEN.finditer(text.rstrip())
         self.tokens = [_Token(kind, m[kind], m.span(kind)) for m in matches if (kind := m.lastgroup)]
@@ -161,8 +172,8 @@ class _Parser:
         if token.kind == "name":
             if self.accept("("):
                 return self.call(token.text, ")", start)
-            if token.text in TRUTHS:
-                return Constant(TRUTHS[token.text], span=token.span)
+            if token.text in self.numbers:
+                return Constant(self.numbers[token.text], span=token.span)
             return Name(token.text, span=token.span)
         if token.text == ".":
             return Dot(span=token.span)

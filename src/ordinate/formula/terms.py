@@ -1,13 +1,25 @@
 """Expands a syntax tree into terms, by R's rules."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.formula.functions import checked
-from ordinate.formula.nodes import Call, Chain, Constant, Dot, Name, Node, columns_in, error_at, written
+from ordinate.formula.literals import literal
+from ordinate.formula.nodes import (
+    CONSTANTS,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    columns_in,
+    error_at,
+    written,
+)
 from ordinate.formula.parser import Syntax, parse_expression
 
 
@@ -23,8 +35,8 @@ class Factor:
         return Factor(Name(name), written(name))
 
     @staticmethod
-    def parse(source: str, whole_factor: bool = False) -> "Factor":
-        return Factor(checked(parse_expression(source), source, whole_factor), source.strip())
+    def parse(source: str, whole_factor: bool = False, constants: Collection[str] = ()) -> "Factor":
+        return Factor(checked(parse_expression(source, constants), source, whole_factor), source.strip())
 
     @property
     def function(self) -> str | None:
@@ -55,6 +67,8 @@ class Formula:
     offsets: tuple[Factor, ...] = ()
     absorbed: str | None = None
     from_dot: frozenset[str] = field(default=frozenset(), compare=False)  # columns that only `.` named
+    constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
+    nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -101,7 +115,18 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
     from_dot = frozenset(expander.from_dot - set(columns_in(syntax.right)))
     intercept = expander.intercept or absorbed is not None
     offset_factors = tuple(term[0] for term in offsets)
-    return Formula(text.strip(), responses, tuple(terms), intercept, offset_factors, absorbed, from_dot)
+    nestings = tuple((source, tuple(factors[i] for i in used)) for source, used in expander.nestings.items())
+    return Formula(
+        text.strip(),
+        responses,
+        tuple(terms),
+        intercept,
+        offset_factors,
+        absorbed,
+        from_dot,
+        syntax.constants,
+        nestings,
+    )
 
 
 def _responses(syntax: Syntax) -> tuple[Factor, ...]:
@@ -129,12 +154,17 @@ class _Expander:
         self.text, self.dot = text, dot
         self.factors: dict[Factor, int] = {}
         self.from_dot: set[str] = set()
+        self.nestings: dict[str, frozenset[int]] = {}
         self.intercept = True
         self.work = 0
 
     def terms(self, node: Node, adding: bool | None = True) -> _Terms:
         """`adding` says whether a 0 or 1 here is added or removed, and is None where one has no place."""
         if isinstance(node, Constant) and not isinstance(node.value, str):
+            if (name := self.text[slice(*node.span)].strip("() ")) in CONSTANTS:
+                raise error_at(
+                    self.text, node.span, f"The table has no column {name}, and a constant is no term."
+                )
             if node.value not in (0, 1) or adding is None:
                 raise error_at(
                     self.text, node.span, "A number is not a term. For arithmetic use I(), as in I(2*x)."
@@ -174,12 +204,20 @@ class _Expander:
                 right = self.terms(operand, None)
                 products = self.crossed(result, right)
                 result = products if sign == ":" else result | right | products
+            elif sign == "/" and literal(operand) is None:
+                nested = self.crossed(_together(result), self.terms(operand, None))
+                self.nestings[self.text[slice(*node.span)]] = frozenset[int]().union(*nested)
+                result = result | nested
+            elif sign == "%in%" and literal(operand) is None:
+                result = self.crossed(result, _together(self.terms(operand, None)))
             elif sign == "^":
                 result = self.power(result, operand, node)
             else:
                 inner = self.text[slice(*node.span)]
                 raise error_at(
-                    self.text, node.span, f"Among terms, {sign} is not arithmetic. Write I({inner[:60]})."
+                    self.text,
+                    node.span,
+                    f"Among terms, {sign} does not compute a value. Write I({inner[:60]}).",
                 )
             if len(result) > limits.FORMULA_TERMS:
                 raise _too_many()
@@ -215,6 +253,11 @@ class _Expander:
             if len(result) > limits.FORMULA_TERMS:
                 raise _too_many()
         return result
+
+
+def _together(terms: _Terms) -> _Terms:
+    """One term with all the factors of these."""
+    return {frozenset[int]().union(*terms): None} if terms else {}
 
 
 def _too_many() -> LimitError:

@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from ordinate.design.design import Design, first_needs
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.formula.functions import is_learned
-from ordinate.formula.nodes import Name, columns_in, walk
+from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula, expand, named_columns
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
+from ordinate.text import quoted
 from ordinate.training.context import Context
 from ordinate.training.request import Request
 
@@ -43,10 +47,19 @@ class Binding:
             )
         self.sample = request.sample
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
-        self.table = table = Table(data, [*named, *self.sample.columns, *(extra or ())])
+        named += [*self.sample.columns, *(extra or ())]
+        self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
+        used = [name for name in CONSTANTS if name in named or name in (given or "")]
+        constants = [name for name in used if not _is_column(name, table, named)]
+        syntaxes = [parse_formula(formula, constants) for formula in formulas]
+        where = request.where and RowFilter.parse(request.where.text, constants)
         self.weights = None
         if given is not None:
-            self.weights = Factor.column(given) if table.has(given) else Factor.parse(given)
+            self.weights = (
+                Factor.column(given)
+                if table.has(given) or given in CONSTANTS
+                else Factor.parse(given, constants=constants)
+            )
         if self.weights and any(map(is_learned, walk(self.weights.node))):
             raise OptionError(
                 f"The weights {self.weights.label} cannot use scale() or center(), which learn from the data."
@@ -66,10 +79,13 @@ class Binding:
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
-        if request.where:  # the filter takes a column as the fit reads it, and never changes its type
-            self.needs = request.where.needs() | self.needs
+        if where:  # the filter takes a column as the fit reads it, and never changes its type
+            self.needs = where.needs() | self.needs
         self.many_groups = bool(request.by)
         table.select(self.needs)
+        self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
+        self.singles = _singles(table)
+        self.sample = replace(self.sample, where=where and replace(where, zones=self.zones))
 
     def designs(self) -> list[Design]:
         """Under the types as they are known now; late cells may change them."""
@@ -78,9 +94,31 @@ class Binding:
         return designs
 
     def context(self, scanner: Scanner) -> Context:
-        return Context(
-            scanner, self.table.name, self.sample, self.inferred_categories(), tuple(self.table.notes)
-        )
+        notes = (*self.table.notes, *self._nesting_notes(), *self._constant_notes())
+        return Context(scanner, self.table.name, self.sample, self.inferred_categories(), notes)
+
+    def _constant_notes(self) -> list[str]:
+        reader, notes = self.table.readers[0], []
+        for name in filter(self.needs.__contains__, CONSTANTS):
+            if (column := reader.header[reader.required(name)].strip()) != name:
+                notes.append(
+                    f"{name} was taken for the column {quoted(column)}. "
+                    f"If you meant R's constant, write {CONSTANTS[name]:.17g} or rename the column."
+                )
+        return notes
+
+    def _nesting_notes(self) -> list[str]:
+        """Between numbers, a slash is more often meant as a ratio."""
+        notes = []
+        for formula in self.formulas:
+            design = self._design(formula)
+            for source, factors in formula.nestings:
+                if all(f in design.factors and _is_one_number(design, f) for f in factors):
+                    notes.append(
+                        f"Among terms, a/b means a + a:b, as in R, so {source} is not a ratio. "
+                        f"For the ratio, write I({source})."
+                    )
+        return list(dict.fromkeys(notes))
 
     def _design(self, formula: Formula) -> Design:
         readings = {
@@ -94,6 +132,8 @@ class Binding:
             self.weights,
             self.frequency,
             orders,
+            zones={column: zone for column, zone in self.zones.items() if column in readings},
+            singles=self.singles.intersection(readings),
         )
 
     def inferred_categories(self) -> frozenset[str]:
@@ -112,6 +152,28 @@ class Binding:
         )
 
 
+def _is_column(name: str, table: Table, named: Sequence[str]) -> bool:
+    """Columns are found in any letter case, but a formula that uses both `t` and `T` means two things."""
+    found = {r.header[place].strip() for r in table.readers if (place := r.place(name)) is not None}
+    return name in found or bool(found.difference(named))
+
+
+def _is_one_number(design: Design, factor: Factor) -> bool:
+    kinds = {design.kinds[column] for column in columns_in(factor.node)}
+    return kinds == {"number"} and not design.category(factor) and design.width(factor) == 1
+
+
+def _singles(table: Table) -> frozenset[str]:
+    reader = table.readers[0]
+    places = {
+        name: reader.required(name) for name, read in table.column_types.items() if read.kind == "number"
+    }
+    distinct = sorted(set(places.values()))
+    sample = reader.sample(distinct) if reader.typed and places else None
+    types = {} if sample is None else dict(zip(distinct, sample.dtypes))
+    return frozenset(name for name, place in places.items() if types.get(place) == pl.Float32)
+
+
 def inherited(design: Design, like: Design) -> Design:
     """The design of another model, whose learned state is to be shared."""
     own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
@@ -124,4 +186,5 @@ def inherited(design: Design, like: Design) -> Design:
             "--like needs the same formula and weights as that model, "
             f"whose formula is {like.formula.text!r}."
         )
-    return replace(like, kinds={**design.kinds, **like.kinds})
+    zones = {column: zone for column, zone in design.zones.items() if column not in like.kinds}
+    return replace(like, kinds={**design.kinds, **like.kinds}, zones={**zones, **like.zones})

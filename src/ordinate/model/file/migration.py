@@ -5,6 +5,10 @@ from typing import Any
 
 def migrate(document: dict[str, Any]) -> None:
     if document["format_version"] == 1:
+        design = document["model"]["design"]
+        # Any number may have been a 32-bit float, and SQL read them all so.
+        singles = [column for column, kind in design["kinds"].items() if kind == "number"]
+        design |= {"constants": [], "zones": {}, "singles": singles}
         for fit in document["model"]["fits"]:
             fit |= {"where": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             if fit["robust"]:

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,8 +15,11 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.expressions import spline_of
 from ordinate.design.layout import Layout
 from ordinate.design.row_filter import RowFilter
+from ordinate.design.zones import zone_named
 from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
+from ordinate.formula.functions import option
+from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor, Formula
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.fit import Calibration, Fit, Robust
@@ -144,14 +148,33 @@ def _symmetric(rows: list[list[float]], size: int) -> Floats:
 
 def _design(saved: schema.Design) -> Design:
     _require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
-    terms = tuple(tuple(Factor.parse(source, whole_factor=True) for source in term) for term in saved.terms)
-    offsets = tuple(Factor.parse(source, whole_factor=True) for source in saved.offsets)
+    constants = frozenset(saved.constants)
+    parse = partial(Factor.parse, constants=constants)
+    terms = tuple(tuple(parse(source, whole_factor=True) for source in term) for term in saved.terms)
+    offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
     _require(all(offset.function == "offset" for offset in offsets), "an offset")
-    formula = Formula(saved.formula, (), terms, saved.intercept, offsets, saved.absorbed)
+    formula = Formula(saved.formula, (), terms, saved.intercept, offsets, saved.absorbed, constants=constants)
     orders = {column: tuple(order) for column, order in saved.orders.items()}
     state = {call: tuple(values) for call, values in saved.state.items()}
-    weights = None if saved.weights is None else Factor.parse(saved.weights)
-    return Design(formula, saved.kinds, weights, saved.frequency_weights, orders, state, saved.fills)
+    weights = None if saved.weights is None else parse(saved.weights)
+    for zone in saved.zones.values():
+        zone_named(zone)  # raises for one that is unknown
+    return Design(
+        formula,
+        saved.kinds,
+        weights,
+        saved.frequency_weights,
+        orders,
+        state,
+        saved.fills,
+        saved.zones,
+        frozenset(saved.singles),
+    )
+
+
+def _filter(text: str, design: Design) -> RowFilter:
+    """Every column of the filter has a saved type, so any other name was a constant."""
+    return replace(RowFilter.parse(text, CONSTANTS.keys() - design.kinds.keys()), zones=design.zones)
 
 
 def _check_design(design: Design) -> None:
@@ -159,7 +182,12 @@ def _check_design(design: Design) -> None:
         _require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
     for name, call in design.learned_calls.items():
         state, width = design.state[name], design.width(Factor(call, ""))
-        if call.function in ("scale", "center", "poly"):
+        if call.function == "cut":
+            _require(
+                len(state) == option(call, "breaks") + 1 and list(state) == sorted(state),
+                f"the state of {name}",
+            )
+        elif call.function in ("scale", "center", "poly"):
             norms = state[width:] if call.function == "poly" else state[1:]
             _require(
                 len(state) == (2 * width + 1 if call.function == "poly" else 2) and min(norms) > 0,
@@ -260,9 +288,8 @@ def _level_terms(
 def _fit(
     saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
 ) -> tuple[Fit, Record]:
-    design = replace(
-        design, formula=replace(design.formula, text=saved.formula, responses=(Factor.parse(saved.response),))
-    )
+    response = Factor.parse(saved.response, constants=design.formula.constants)
+    design = replace(design, formula=replace(design.formula, text=saved.formula, responses=(response,)))
     _check_design(design)
     layout = Layout(
         design, {column: tuple(levels) for column, levels in saved.levels.items()}, saved.all_levels
@@ -328,7 +355,7 @@ def _fit(
         penalty=getattr(options, saved.penalty.kind)(**saved.penalty.options) if saved.penalty else None,
         bounds=saved.bounds,
         required=tuple(saved.also_required),
-        where=None if saved.where is None else RowFilter.parse(saved.where),
+        where=None if saved.where is None else _filter(saved.where, design),
         n_filtered=saved.n_filtered,
         group=(file.model.by, saved.label) if file.model.by else None,
     )

@@ -27,6 +27,9 @@ class Design(Struct):
     orders: dict[str, list[str]]
     state: dict[str, Numbers]
     fills: dict[str, float] | None
+    constants: list[str]
+    zones: dict[str, str]
+    singles: list[str]
 
 
 class Penalty(Struct):

@@ -89,6 +89,9 @@ def _design(design: Design) -> schema.Design:
         orders={column: list(order) for column, order in design.orders.items()},
         state={call: list(map(float, state)) for call, state in design.state.items()},
         fills=None if design.fills is None else dict(design.fills),
+        constants=sorted(formula.constants),
+        zones=dict(design.zones),
+        singles=sorted(design.singles),
     )
 
 

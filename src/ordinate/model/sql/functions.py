@@ -1,9 +1,11 @@
 """The formula's functions in SQL. Each gives NULL outside its domain, where a database might raise."""
 
+import itertools
 import math
 
 from sqlglot import exp
 
+from ordinate.design.intervals import Intervals
 from ordinate.design.splines import Piecewise
 from ordinate.kernels.pair import Floats
 from ordinate.model.sql.stages import Sql, Stages
@@ -28,6 +30,8 @@ def function(s: Stages, called: str, value: Sql) -> Sql:
         series = s.apply(x, "*", s.apply(1, "+", s.apply(x, "/", 2)))
         small = s.apply(s.call("ABS", x), "<", 1e-5)
         return s.case([(small, series)], s.apply(function(s, "exp", x), "-", 1))
+    if called == "sinh":
+        return s.case([(s.apply(s.call("ABS", x), "<", _LARGEST), s.call("SINH", x))])
     if called == "sqrt":
         return s.case([(s.apply(x, ">=", 0), s.call("SQRT", x))])
     return s.call(called.upper(), x if called == "abs" else s.finite(x))
@@ -35,6 +39,49 @@ def function(s: Stages, called: str, value: Sql) -> Sql:
 
 def quotient(s: Stages, left: Sql, right: Sql) -> Sql:
     return s.apply(left, "/", s.call("NULLIF", right, 0))
+
+
+def remainder(s: Stages, left: Sql, right: Sql) -> Sql:
+    """a − q·b for q = floor(a / b), which has the sign of b.
+
+    PostgreSQL has no remainder of doubles. Dekker's product gives the rounding of q·b, so that this is exact.
+    """
+    a, b = s.finite(left), s.finite(right)
+    q = s.let(s.call("FLOOR", quotient(s, a, b)))
+    q = s.let(s.case([(s.apply(s.call("ABS", q), "<", 2.0**53), q)]))
+    product = s.let(s.apply(q, "*", b))
+    highs, *lows = (s.apply(x, "*", y) for x, y in itertools.product(_halves(s, q), _halves(s, b)))
+    rounding = s.joined("+", [s.apply(highs, "-", product), *lows])
+    rest = s.let(s.apply(s.apply(a, "-", product), "-", rounding))
+    overshot = s.apply(s.apply(rest, "*", s.call("SIGN", b)), "<", 0)  # a / b was rounded up to q
+    return s.let(s.case([(overshot, s.apply(rest, "+", b))], rest))
+
+
+def _halves(s: Stages, x: Sql) -> tuple[Sql, Sql]:
+    spread = s.apply(x, "*", 2.0**27 + 1)
+    high = s.let(s.apply(spread, "-", s.apply(spread, "-", x)))
+    return high, s.let(s.apply(x, "-", high))
+
+
+def chosen(s: Stages, called: str, arguments: list[Sql]) -> Sql:
+    """`ifelse`, `pmin` or `pmax`. LEAST and GREATEST would pass over a NULL."""
+    value, *others = map(s.let, arguments)
+    if called == "ifelse":
+        return s.case(zip((s.apply(value, sign, 0) for sign in ("!=", "==")), others))
+    keeps, yields = ("<=", ">") if called == "pmin" else (">=", "<")
+    for other in others:
+        value = s.let(s.case([(s.apply(value, keeps, other), value), (s.apply(value, yields, other), other)]))
+    return value
+
+
+def by_interval(s: Stages, intervals: Intervals, value: Sql, results: list[Sql]) -> Sql:
+    """One result for each interval, and NULL outside them."""
+    x = s.let(value)
+    signs = ["<=" if intervals.right else "<"] * len(intervals.breaks)
+    if intervals.closed:
+        signs[0], signs[-1] = "<", "<="
+    tests = (s.apply(x, sign, end) for sign, end in zip(signs, intervals.breaks))
+    return s.case(zip(tests, [exp.Null(), *results]))
 
 
 def power(s: Stages, base: Sql | float, exponent: Sql | float) -> Sql:

@@ -63,7 +63,9 @@ def _table(table: str) -> Sql:
 def _prediction(predictor: Predictor, values: Values) -> Sql:
     s, design = values.s, predictor.design
     sums = {label: _linear(fit, values) for label, fit in predictor.fits.items()}
-    total = sums[MISSING] if predictor.by is None else values.lookup(predictor.by, sums, fill=False)
+    total = (
+        sums[MISSING] if predictor.by is None else values.lookup(predictor.by, sums, fill=False, local=False)
+    )
     total = s.joined("+", [total, *(values.value(offset.node) for offset in design.formula.offsets)])
     # A gap passes through arithmetic by itself, but not through a choice that has a default.
     gaps = [is_null(values.cell(column)) for column in design.predictors if column not in design.imputed]
@@ -75,7 +77,7 @@ def _linear(fit: Fit, values: Values) -> Sql:
     parts = [float(fit.solution.estimates.hi[0])] if design.has_intercept_column else []
     if fit.absorbed and design.formula.absorbed:
         effects = dict(zip(fit.absorbed.labels, fit.absorbed.effects.tolist()))
-        parts.append(values.lookup(design.formula.absorbed, effects, fill=False))
+        parts.append(values.lookup(design.formula.absorbed, effects, fill=False, local=False))
     for index in range(len(design.formula.terms)):
         parts += _term(fit, index, values)
     return values.s.joined("+", parts)
