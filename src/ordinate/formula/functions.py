@@ -138,7 +138,7 @@ def _logarithm(x: Node, base: Node, text: str) -> Call:
 
 
 def _category(call: Call, function: str, options: dict[str, Node], text: str) -> Call:
-    """A `C` or a `cut`. The option `relevel` marks a reference that goes first, and that a number counts to."""
+    """A `C` or a `cut`. With the option `relevel`, the reference goes first, and a number is its place."""
     inner = checked(call.arguments[0], text, whole_factor=True)
     if isinstance(inner, Name):
         inner = Call("C", (inner,))
