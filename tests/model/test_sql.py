@@ -338,3 +338,19 @@ def test_saved_slim_model_gives_the_same_query(tmp_path):
 def test_wrong_requests_are_refused(arguments, message):
     with pytest.raises(od.OrdinateError, match=message):
         fitted(1).to_sql(**arguments)
+
+
+@pytest.mark.parametrize("kind", ["tuples", "dicts", "on the server"])
+def test_a_cursor_of_the_database_is_a_table(database, kind):
+    query = (
+        "SELECT CAST(x AS DECIMAL(9, 2)) AS x, 2 * x + 1 AS y FROM (SELECT 1 AS x UNION SELECT 2 UNION "
+        "SELECT 4) t"
+    )
+    options = {
+        "dicts": {"row_factory": psycopg.rows.dict_row},
+        "on the server": {"name": "c", "withhold": True},
+    }
+    cursor = database.connection.cursor(**(options.get(kind, {}) if database.dialect == "postgres" else {}))
+    cursor.execute(query)
+    assert od.fit(cursor, "y ~ x").estimates == pytest.approx({"Intercept": 1, "x": 2})
+    cursor.close()

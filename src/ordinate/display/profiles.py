@@ -10,6 +10,7 @@ import polars as pl
 
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.layout import ordered
+from ordinate.design.zones import local_label
 from ordinate.display.rows import floats, sampled_rows, shown_rows
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
@@ -91,7 +92,10 @@ class Profiler:
     def label(self, column: str, value: Any) -> str:
         if isinstance(value, str):
             return value or MISSING_LEVEL
-        return MISSING_LEVEL if value != value else label_of(value, self.fit.design.kinds[column])
+        if value != value:
+            return MISSING_LEVEL
+        label, zone = label_of(value, self.fit.design.kinds[column]), self.fit.design.zones.get(column)
+        return local_label(label, zone) if zone else label
 
     def levels(self, column: str) -> dict[str, Any]:
         """The value of each level among the shown rows, in the model's order."""

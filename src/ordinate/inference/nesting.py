@@ -89,7 +89,7 @@ def _shows_nesting(small: Design, large: Design) -> bool:
 
     def spans(other: Factor, factor: Factor) -> bool:
         if column := large.category(other):
-            return columns_in(factor.node) == [column]
+            return other == factor or columns_in(factor.node) == [column]
         node, degree = factor.node, 1
         if isinstance(node, Call) and node.function == "poly":
             degree, node = option(node, "degree"), node.arguments[0]

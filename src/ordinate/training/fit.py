@@ -18,7 +18,7 @@ from ordinate.options import Penalty, Solver
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.array_design import array_design
 from ordinate.training.binding import Binding, inherited
 from ordinate.training.context import Context
@@ -168,7 +168,9 @@ def fit_arrays(
         raise OptionError("Give weights or frequency_weights, not both.")
     if y is None:
         raise DataError("y is None. Give one response for each row of X.")
-    table = ArrayTable(X, y, weights if frequency_weights is None else frequency_weights, cluster)
+    if frequency_weights is not None:
+        weights = checked_array(frequency_weights, "frequency_weights")
+    table = ArrayTable(X, y, weights, cluster)
     request = Request.of(
         solver=solver,
         penalty=penalty,

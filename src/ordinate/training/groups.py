@@ -24,6 +24,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context, without_passes
+from ordinate.training.doubts import doubt_notes
 from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.named_parts import check_names
 from ordinate.training.notes import dropped_notes, no_rows
@@ -47,6 +48,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     if not context.is_part:
         check_names(layout, spec.estimator.bounds)
     notes = (*context.notes, *dropped_notes(design, gathered.dropped, gathered.n, context))
+    notes += tuple(doubt_notes(gathered, layout.levels, context, by))
     incomplete = {label for label, dropped in (gathered.group_dropped or {}).items() if dropped.missing}
     if emptied := sorted(incomplete - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)

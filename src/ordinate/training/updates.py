@@ -217,6 +217,8 @@ def _difference(a: Design, b: Design, by: str | None) -> str | None:
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
     if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
+    if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
+        return f"{quoted(column)} has different time zones in them. {advice}"
     names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
     if a.fills != b.fills:
         names.append("the fills for missing values")

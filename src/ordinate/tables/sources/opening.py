@@ -15,14 +15,15 @@ from ordinate.errors import DataError, OptionError
 from ordinate.tables.sources import endings
 from ordinate.tables.sources.delimited import Delimited
 from ordinate.tables.sources.delta import delta_reader
-from ordinate.tables.sources.first_rows import first_partitions, head_of
+from ordinate.tables.sources.first_rows import head_of
 from ordinate.tables.sources.formats import JsonLines, Lazy
 from ordinate.tables.sources.grid import Grid
 from ordinate.tables.sources.labelled import Labelled
 from ordinate.tables.sources.lines import FIRST_CHUNK_BYTES, Lines
 from ordinate.tables.sources.listing import Listing, is_part, listing_of
-from ordinate.tables.sources.memory import Partitions, Stream, reader_of
+from ordinate.tables.sources.memory import Stream, reader_of
 from ordinate.tables.sources.partition_values import partition_values
+from ordinate.tables.sources.queries import DaskFrame
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.replay import Replay
 from ordinate.tables.sources.source import Source
@@ -60,10 +61,8 @@ def _as_asked(reader: Reader, source: Source) -> Reader:
         return reader
     if not source.header:
         raise OptionError(f"{reader.name} names its own columns. Leave --no-header out.")
-    if source.rows is None:
+    if source.rows is None or isinstance(reader, DaskFrame):  # that has been cut already
         return reader
-    if isinstance(reader, Partitions):
-        return first_partitions(reader, source.rows)
     return FirstRows(reader, source.rows)
 
 

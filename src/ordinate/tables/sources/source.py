@@ -1,11 +1,14 @@
 """A table's whereabouts, with the options that settle how to read it."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
+import numpy as np
+
+from ordinate.arguments import check_fields
 from ordinate.errors import OptionError
 from ordinate.text import as_typed, quoted
 
@@ -44,7 +47,7 @@ class Source:
     _: KW_ONLY
     sep: str | None = None
     decimal: str | None = None
-    na: Sequence[str] = ()
+    na: Any = ()
     encoding: str = "utf-8"
     skip: int = 0
     header: bool = True
@@ -56,20 +59,30 @@ class Source:
     _spooled: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        check_fields(self)
+        if not isinstance(self.na, Iterable | Real):
+            raise OptionError(f"na is {self.na!r}. Give a word or a number, or a list of them.")
         sep = {"tab": "\t", "\\t": "\t", " ": "spaces"}.get(self.sep or "", self.sep)
         object.__setattr__(self, "sep", sep)
-        words = [self.na] if isinstance(self.na, str | int | float) else self.na
+        words = [self.na] if isinstance(self.na, str | Real) else self.na
         object.__setattr__(self, "na", tuple(str(word).strip() for word in words))
         if sep not in (None, "spaces") and (len(str(sep).encode()) != 1 or sep in ('"', "\r", "\n")):
-            raise OptionError(f"--sep is {quoted(sep)}. Give one ASCII character, 'tab' or 'spaces'.")
+            raise OptionError(
+                f"{as_typed('--sep', 'sep')} is {quoted(sep)}. Give one ASCII character, 'tab' or 'spaces'."
+            )
         if self.decimal not in (None, ".", ","):
-            raise OptionError(f"--decimal is {quoted(self.decimal)}. Give '.' or ','.")
+            raise OptionError(
+                f"{as_typed('--decimal', 'decimal')} is {quoted(self.decimal)}. Give '.' or ','."
+            )
         if self.last_row not in (None, "drop", "keep"):
-            raise OptionError(f"--last-row is {quoted(self.last_row)}. Give 'drop' or 'keep'.")
+            raise OptionError(
+                f"{as_typed('--last-row', 'last_row')} is {quoted(self.last_row)}. Give 'drop' or 'keep'."
+            )
         chunk_rows = 1 if self.chunk_rows is None else self.chunk_rows
         if not (_is_count(self.skip, least=0) and _is_count(chunk_rows, least=1)):
-            raise OptionError("--skip must be a whole number, 0 or more, and --chunk-rows 1 or more.")
-        if not isinstance(self.header, bool):
+            skip, chunk = as_typed("--skip", "skip"), as_typed("--chunk-rows", "chunk_rows")
+            raise OptionError(f"{skip} must be a whole number, 0 or more, and {chunk} 1 or more.")
+        if not isinstance(self.header, bool | np.bool_):  # pandas' 0 and None mean the opposite of ours
             raise OptionError(f"header is {quoted(self.header)}. Give True or False.")
         if self.rows is not None:
             if isinstance(self.rows, bool) or not isinstance(self.rows, Integral) or self.rows < 1:

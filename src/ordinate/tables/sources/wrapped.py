@@ -33,6 +33,11 @@ class FirstRows(Wrapped):
             if left <= 0:
                 return
 
+    def sample(self, columns: Sequence[int]) -> pl.DataFrame | None:
+        """A typed source may say more of its types in its own sample. Text is not read past the limit."""
+        first = self.inner.sample(columns) if self.typed else super().sample(columns)
+        return None if first is None else first.head(self.count)
+
 
 class Partitioned(Wrapped):
     """A file under folders named `column=value`. Each constant is a series of one value."""
@@ -42,16 +47,23 @@ class Partitioned(Wrapped):
         self.constants, self.header = constants, [*inner.header, *constants]
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        own = [j for j in columns if j < len(self.inner.header)]
-        for frame in self.inner.frames(own or [0], numeric):
+        for frame in self.inner.frames(self._own(columns), numeric):
             self.share_read = self.inner.share_read
-            series = [
-                frame.to_series(own.index(j))
-                if j in own
-                else self.constants[self.header[j]].new_from_index(0, frame.height)
-                for j in columns
-            ]
-            yield pl.DataFrame([each.alias(str(j)) for j, each in zip(columns, series)])
+            yield self._completed(frame, columns)
+
+    def sample(self, columns: Sequence[int]) -> pl.DataFrame | None:
+        first = self.inner.sample(self._own(columns))
+        return None if first is None else self._completed(first, columns)
+
+    def _own(self, columns: Sequence[int]) -> list[int]:
+        """At least one column of the file is read, to count its rows."""
+        return [j for j in columns if j < len(self.inner.header)] or [0]
+
+    def _completed(self, frame: pl.DataFrame, columns: Sequence[int]) -> pl.DataFrame:
+        found = dict(zip(self._own(columns), frame))
+        for j, constant in enumerate(self.constants.values(), len(self.inner.header)):
+            found[j] = constant.new_from_index(0, frame.height)
+        return pl.DataFrame([found[j].alias(str(j)) for j in columns])
 
     def split(self) -> list[Reader]:
         return [Partitioned(part, self.constants) for part in self.inner.split()]
