@@ -47,7 +47,7 @@ _KINDS: dict[Any, _Kind] = {
     Iterable[object]: _Kind("a list", _is_list),
 }
 _CHECKED_ELSEWHERE = ("threads",)  # it may be text, as it is in the environment
-_FORMULAS = ("formula", "hypothesis", "where")
+_FORMULAS = ("formula", "hypothesis", "expression", "where")
 _WEIGHTS = " With a formula, weights are a column or an expression, such as '1/area'. Add them to the table."
 _ADVICE = {"weights": _WEIGHTS, "frequency_weights": _WEIGHTS}
 

@@ -12,6 +12,7 @@ ABSORBED_LEVELS = 2_000_000
 LEVEL_CELLS = 4_000_000  # absorbed levels within clusters, kept for the intervals of predictions
 MOMENT_CELLS = 100_000_000  # over all groups or folds
 WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
+ANSWERS = 20_000  # rows in a table of means, pairs or slopes
 REFITS = 1_000  # folds that each need a fit of their own
 
 EXACT_QUANTILE_VALUES = 65_536

@@ -1,5 +1,6 @@
 """The commands that apply a saved model to rows."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -18,6 +19,7 @@ from ordinate.cli.options import (
     names_in,
 )
 from ordinate.cli.terminal import print_result
+from ordinate.errors import OptionError
 
 
 def load_single(path: str, only: str | None, purpose: str) -> Any:
@@ -35,6 +37,9 @@ def predict(
         Literal["confidence", "prediction", "conformal"] | None, Option(help="Add lower and upper.")
     ] = None,
     level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the baseline and each term's contribution.")
+    ] = False,
     keep: Keep = None,
     output: Output = "-",
     only: Only = None,
@@ -44,8 +49,11 @@ def predict(
     Example: ordinate predict m.json new.csv --interval prediction --keep id -o prices.csv
     """
     check_outputs({"rows": output}, [model, data])
-    options = {"interval": interval, "level": level, "keep": names_in(keep), "output": output}
-    load_model(model, only).predict(reading.source(data), **options, **vars(running))
+    if explain and interval:
+        raise OptionError("--explain does not go with --interval. Run the command once for each.")
+    fitted = load_model(model, only)
+    work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
+    work(reading.source(data), keep=names_in(keep), output=output, **vars(running))
 
 
 def score(

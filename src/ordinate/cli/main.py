@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import ordinate as od
-from ordinate.cli import applying, showing, training
+from ordinate.cli import applying, questions, showing, training
 from ordinate.cli.options import grouped
 from ordinate.cli.plot import plot
 from ordinate.cli.terminal import reporting
@@ -22,6 +22,8 @@ COMMANDS = (
     training.evaluate,
     applying.score,
     showing.show,
+    questions.means,
+    questions.slopes,
     applying.diagnose,
     applying.influence,
     plot,

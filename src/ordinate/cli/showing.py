@@ -18,6 +18,16 @@ TextOutput = Annotated[
 ]
 
 
+_CAPTIONS = {
+    "anova": "Analysis of variance, of type {}.",
+    "wald": "Wald test.",
+    "estimate": "",
+    "importance": "How far each term typically moves the prediction.",
+    "vif": "Variance inflation.",
+    "standardized": "Coefficients in standard deviations.",
+}
+
+
 def _emit(text: str, output: str | None) -> None:
     # In an ASCII locale, the letters of a name given to the command arrive as escaped bytes.
     data = (text.rstrip("\n") + "\n").encode(errors="surrogateescape")
@@ -32,10 +42,20 @@ def show(
     model: ModelFile,
     as_json: Json = False,
     only: Only = None,
-    anova: Annotated[Literal["sequential", "drop-one"] | None, Option(help="What each term adds.")] = None,
-    wald: Annotated[
-        str | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0".')
+    anova: Annotated[
+        Literal["sequential", "drop-one", "II", "III"] | None, Option(help="What each term adds.")
     ] = None,
+    wald: Annotated[
+        str | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0", or a term.')
+    ] = None,
+    estimate: Annotated[
+        str | None,
+        Option(metavar="TEXT", help='Sums, products and ratios of coefficients, such as "a + b, a / b".'),
+    ] = None,
+    importance: Annotated[
+        bool, Option("--importance", help="How far each term moves the prediction.")
+    ] = False,
+    covariance: Annotated[bool, Option("--covariance", help="The coefficients' covariance, as CSV.")] = False,
     vif: Annotated[bool, Option("--vif", help="Each term's variance inflation.")] = False,
     standardized: Annotated[
         bool, Option("--standardized", help="Coefficients in standard deviations.")
@@ -53,6 +73,9 @@ def show(
     asked = {
         "anova": anova,
         "wald": wald,
+        "estimate": estimate,
+        "importance": importance,
+        "covariance": covariance,
         "vif": vif,
         "standardized": standardized,
         "trace": trace,
@@ -68,10 +91,9 @@ def show(
         return
     name = chosen[0]
     fitted = load_single(model, only, f"--{name}")
-    if name in ("anova", "wald"):
-        print_table(getattr(fitted, name)(asked[name]), as_json)
-    elif name in ("vif", "standardized"):
-        print_table(getattr(fitted, name)(), as_json)
+    if name in _CAPTIONS:
+        arguments = [] if asked[name] is True else [asked[name]]
+        print_table(getattr(fitted, name)(*arguments), as_json, fitted, _CAPTIONS[name].format(anova))
     else:
         _print_data(fitted.sample(draws, seed=seed) if name == "draws" else getattr(fitted, name), as_json)
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ordinate.errors import ConvergenceError, OrdinateError, OrdinateWarning
-from ordinate.text import IN_COMMAND, number, p_value, printable
+from ordinate.text import IN_COMMAND, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,20 +42,16 @@ def print_result(result: Any, as_json: bool) -> None:
         print_lines(result._lines())
 
 
-def print_table(table: pl.DataFrame, as_json: bool) -> None:
+def print_table(
+    table: pl.DataFrame, as_json: bool, model: Any = None, caption: str = "", are_changes: bool = False
+) -> None:
     from ordinate.model.frames import strict
-    from ordinate.model.printing import grid
+    from ordinate.model.table_text import table_lines
 
     if as_json:
         print_json(strict(table.to_dicts()))
-        return
-
-    def cell(name: str, value: Any) -> str:
-        if value is None or isinstance(value, str):
-            return value or ""
-        return p_value(value) if name == "p_value" else number(value, 5)
-
-    print_lines(grid(table.columns, [list(map(cell, table.columns, row)) for row in table.iter_rows()]))
+    else:
+        print_lines(table_lines(table, model and model._fit, caption, are_changes))
 
 
 def complain(kind: str, message: object) -> None:

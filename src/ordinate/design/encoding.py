@@ -37,7 +37,12 @@ class Encoded:
 
 @np.errstate(all="ignore")
 def encode(
-    design: Design, batch: AnyBatch, weights: Floats | None = None, *, predicting: bool = False
+    design: Design,
+    batch: AnyBatch,
+    weights: Floats | None = None,
+    *,
+    predicting: bool = False,
+    evaluator: Evaluator | None = None,
 ) -> Encoded:
     """When predicting there is no response, and a value that is not finite is reported, not refused."""
     if isinstance(batch, ArrayBatch):
@@ -46,7 +51,8 @@ def encode(
         raise LimitError(
             f"The formula gives {design.entries:,} columns, too many to hold. Cross fewer bases."
         )
-    evaluator, unusable, everything = Evaluator(design, batch), [], np.arange(batch.count)
+    evaluator = evaluator or Evaluator(design, batch)
+    unusable, everything = [], np.arange(batch.count)
 
     def finite(factor: Factor) -> list[Value]:
         columns = evaluator.columns(factor.node)

@@ -29,6 +29,12 @@ class Intervals:
         labels = option(call, "labels") or _labels(breaks, right, closed, int(option(call, "dig.lab")))
         return Intervals(breaks, right, closed, labels)
 
+    def inside(self, label: str) -> float:
+        """Some value in the interval."""
+        place = self.labels.index(label)
+        low, high = np.clip(self.breaks[place : place + 2], -1e300, 1e300)
+        return float(low / 2 + high / 2)
+
     def places(self, x: Floats) -> Ints:
         """Each value's interval, or the number of intervals for a value that is in none."""
         count = len(self.labels)

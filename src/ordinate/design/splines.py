@@ -27,6 +27,10 @@ class Piecewise:
         gaps = np.diff(self.breaks)
         return np.concatenate([gaps[:1], gaps, gaps[-1:]])
 
+    def derivative(self) -> "Piecewise":
+        powers = np.arange(1, self.coefficients.shape[1])[:, None]
+        return Piecewise(self.breaks, self.coefficients[:, 1:] * powers / self.widths[:, None, None])
+
     def __call__(self, x: Floats) -> list[Floats]:
         piece = np.searchsorted(self.breaks, x, side="right")
         u = (x - self.origins[piece]) / self.widths[piece]

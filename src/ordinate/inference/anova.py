@@ -1,19 +1,19 @@
-"""Tables for whole terms, from the moments: analysis of variance, and variance inflation."""
+"""Analysis of variance: a test for each whole term, from the moments."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from ordinate.formula.nodes import columns_in
+from ordinate.errors import OptionError
 from ordinate.formula.terms import term_label
+from ordinate.inference.contrasts import Contrasts
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import f_p_value, wald_statistic
-from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import INTERCEPT
+from ordinate.inference.sum_coding import sum_coded
+from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.exact import Factored
-from ordinate.solvers.problem import Problem
+from ordinate.text import listed, quoted
 
 
 def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFrame:
@@ -30,91 +30,95 @@ def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFram
     return pl.DataFrame({"term": terms, "df": df.astype(np.int64), **columns}, nan_to_null=True)
 
 
-def _row(fit: Fit, term: int, directions: Floats, effects: Floats) -> tuple[str, float, float, float]:
-    statistic = wald_statistic(fit, directions, effects) if len(effects) else math.nan
-    return term_label(fit.design.formula.terms[term]), len(effects), float(effects @ effects), statistic
+def _row(
+    fit: Fit, term: int, axes: Floats, effects: Floats, tested: Floats | None = None
+) -> tuple[str, float, float, float]:
+    """`axes` are orthonormal whitened rows, and `effects` the whitened estimates."""
+    tested = axes if tested is None else tested
+    statistic = wald_statistic(fit, tested, tested @ effects) if len(axes) else math.nan
+    label = term_label(fit.design.formula.terms[term]) if term >= 0 else "Intercept"
+    return label, len(axes), float(np.square(axes @ effects).sum()), statistic
 
 
 def sequential(fit: Fit) -> pl.DataFrame:
     """What each term adds to those before it. As in R, a term that is wholly aliased has no row."""
-    kept = fit.triangle("ANOVA", least_squares=True).kept
-    effects, terms = Factored.of(fit.problem("ANOVA")).effects()[0, kept], fit.layout.terms[kept]
+    effects, terms = _effects(fit), fit.layout.terms[fit.triangle("ANOVA").kept]
     axes = np.eye(len(terms))
-    present = np.unique(terms[terms >= 0])
-    return _table(fit, [_row(fit, term, axes[terms == term], effects[terms == term]) for term in present])
+    return _table(
+        fit, [_row(fit, term, axes[terms == term], effects) for term in np.unique(terms[terms >= 0])]
+    )
+
+
+def directions_of(fit: Fit, dropped: Mask) -> Floats:
+    """Orthonormal whitened rows that span what these columns add to all the others."""
+    triangle = fit.triangle("ANOVA", least_squares=True)
+    directions = triangle.inverse()[dropped & triangle.kept]
+    # The other terms' aliased columns may step in for some of what is dropped.
+    standing_in = [r[dropped & triangle.kept] for j, r in fit.solution.relations.items() if not dropped[j]]
+    if len(directions) and np.any(standing_in):
+        from scipy.linalg import null_space
+
+        relations = np.array([r / np.abs(r).max() for r in standing_in if r.any()])
+        directions = null_space(relations, rcond=1e-10).T @ directions
+    return np.asarray(np.linalg.qr(directions.T)[0].T)
+
+
+def _effects(fit: Fit) -> Floats:
+    kept = fit.triangle("ANOVA", least_squares=True).kept
+    return np.asarray(Factored.of(fit.problem("ANOVA")).effects()[0, kept])
+
+
+def _relatives(fit: Fit, index: int) -> Mask:
+    """The columns of the interactions that contain a term."""
+    terms = fit.design.formula.terms
+    return np.isin(fit.layout.terms, [i for i, other in enumerate(terms) if set(terms[index]) < set(other)])
 
 
 def drop_one(fit: Fit) -> pl.DataFrame:
     """What each term adds to all the others, leaving alone a term that an interaction contains."""
-    triangle, problem = fit.triangle("ANOVA", least_squares=True), fit.problem("ANOVA")
-    formula = fit.design.formula
-    effects = Factored.of(problem).effects()[0, triangle.kept]
-    inverse = triangle.inverse()
-    rows = []
-    for index, term in enumerate(formula.terms):
-        if any(set(term) < set(other) for other in formula.terms):
-            continue
-        own = fit.layout.terms == index
-        # The other terms' aliased columns may step in for some of what is dropped.
-        standing_in = [
-            relation[own & triangle.kept] for j, relation in fit.solution.relations.items() if not own[j]
-        ]
-        directions = inverse[own & triangle.kept]
-        if len(directions) and np.any(standing_in):
-            from scipy.linalg import null_space
+    terms, effects = fit.design.formula.terms, _effects(fit)
+    outer = [i for i, term in enumerate(terms) if not any(set(term) < set(other) for other in terms)]
+    return _table(fit, [_row(fit, i, directions_of(fit, fit.layout.terms == i), effects) for i in outer])
 
-            scaled = np.array([r / np.abs(r).max() for r in standing_in if r.any()])
-            directions = null_space(scaled, rcond=1e-10).T @ directions
-        axes = np.linalg.qr(directions.T)[0].T
-        rows.append(_row(fit, index, axes, axes @ effects))
+
+def type_two(fit: Fit) -> pl.DataFrame:
+    """What each term adds to all those that do not contain it.
+
+    As in `car`, a robust test takes the part of the term that is uncorrelated, under that covariance, with
+    its interactions.
+    """
+    from scipy.linalg import null_space
+
+    effects, rows = _effects(fit), []
+    for index in range(len(fit.design.formula.terms)):
+        relatives = _relatives(fit, index)
+        inner, both = (
+            directions_of(fit, relatives),
+            directions_of(fit, relatives | (fit.layout.terms == index)),
+        )
+        own = tested = null_space(inner @ both.T).T @ both if len(inner) else both
+        if len(inner) and fit.robust and fit.robust.meat is not None:
+            tested = (
+                own
+                - own @ fit.robust.meat @ inner.T @ np.linalg.pinv(inner @ fit.robust.meat @ inner.T) @ inner
+            )
+        rows.append(_row(fit, index, own, effects, tested))
     return _table(fit, rows)
 
 
-def inflation(fit: Fit) -> pl.DataFrame:
-    """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²)."""
-    problem = fit.problem("Variance inflation")
-    return _inflation(fit, problem, fit.layout.terms, range(len(fit.design.formula.terms)))
+def type_three(fit: Fit) -> pl.DataFrame:
+    """Whether each term would be zero, were every category coded to sum to zero."""
+    effects, triangle, rows = _effects(fit), fit.triangle("ANOVA"), []
+    for index in range(-1 if fit.design.has_intercept_column else 0, len(fit.design.formula.terms)):
+        weights = sum_coded(fit.layout, index)
+        if Contrasts(weights, np.zeros(len(weights))).unsettled(fit):
+            raise OptionError(
+                "Type III tests are not estimable here, since "
+                f"{listed(quoted(fit.layout.names[j]) for j in fit.solution.relations)} "
+                "is aliased, as with an empty cell. Use type II."
+            )
+        rows.append(_row(fit, index, np.linalg.qr(triangle.whitened(weights).T)[0].T, effects))
+    return _table(fit, rows)
 
 
-def inflation_between_columns(fit: Fit) -> pl.DataFrame:
-    """The same among the first terms to use each column, about their means.
-
-    Later terms on a column, such as I(x^2) or x:g after x, overlap with it by design and harm nothing.
-    """
-    assert fit.moments is not None
-    chosen = []
-    seen: set[str] = set()
-    for index, term in enumerate(fit.design.formula.terms):
-        columns = columns_in(*(factor.node for factor in term))
-        if seen.isdisjoint(columns):
-            chosen.append(index)
-            seen.update(columns)
-    wanted = set(chosen)
-    keys = [] if fit.absorbed else [INTERCEPT]
-    keys += [key for key in fit.layout.keys if key[0] in wanted]
-    problem = Problem.of(fit.moments, keys, [fit.response])
-    return _inflation(fit, problem, np.array([key[0] for key in keys]), chosen)
-
-
-def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int]) -> pl.DataFrame:
-    """`owners` has the term of each of the problem's columns, or -1 for an intercept."""
-    triangle = Factored.of(problem).solution().triangle
-    assert triangle is not None
-    terms, inverse = owners[triangle.kept], triangle.inverse()[triangle.kept]
-    first = 1 if (terms < 0).any() else 0  # the place of the first slope
-    rows = []
-    for index in indices:
-        own = terms == index
-        sides = (np.linalg.qr(part[own, first:].T)[1].diagonal() for part in (triangle.lower, inverse))
-        log_vif = 2 * sum(float(np.log(np.abs(side)).sum()) for side in sides) if own.any() else math.inf
-        with np.errstate(over="ignore"):
-            vifs = np.exp([log_vif, log_vif / max(own.sum(), 1)]).tolist()
-        rows.append((term_label(fit.design.formula.terms[index]), int(own.sum()), *vifs))
-    schema = {"term": pl.String, "df": pl.Int64, "vif": pl.Float64, "vif_per_df": pl.Float64}
-    return pl.DataFrame(rows, schema=schema, orient="row")
-
-
-def standardising_factors(fit: Fit) -> Floats:
-    """Each column's standard deviation over the response's."""
-    spreads = fit.spreads("A standardised coefficient")
-    return np.asarray(spreads[:-1] / (spreads[-1] or np.nan))
+KINDS = {"sequential": sequential, "drop-one": drop_one, "II": type_two, "III": type_three}

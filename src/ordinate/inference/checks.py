@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from ordinate.inference import remedies
-from ordinate.inference.anova import inflation_between_columns
 from ordinate.inference.durbin_watson import durbin_watson
 from ordinate.inference.fit import Fit
+from ordinate.inference.inflation import inflation_between_columns
 from ordinate.inference.statistics import f_p_value
 from ordinate.inference.survey import Survey, probes_of
 from ordinate.kernels.pair import Floats

@@ -1,15 +1,13 @@
 """Writes the columns of a small model in terms of a large model's, without the rows of either."""
 
 import numpy as np
-import polars as pl
 
 from ordinate.design.encoding import encode
-from ordinate.design.expressions import compared_number
+from ordinate.design.made_up import batch_of, cell_of
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
-from ordinate.tables.columns.column_type import ColumnType
 
 
 def embedding(small: Fit, large: Fit) -> Floats:
@@ -52,16 +50,15 @@ def _made_up_rows(fit: Fit) -> Batch:
     columns = {}
     for column in design.predictors:
         kind, levels = design.kinds[column], fit.layout.levels.get(column)
-        if kind == "text":
-            columns[column] = rng.choice(levels or ["level"], count)
-        elif levels:
-            columns[column] = rng.choice([compared_number(level, column, design) for level in levels], count)
+        if kind == "text" or levels:
+            columns[column] = rng.choice(
+                [cell_of(design, column, level) for level in levels or ["level"]], count
+            )
         elif column in fit.ranges:
             columns[column] = rng.uniform(*fit.ranges[column], count)
         else:
             columns[column] = rng.choice([0.0, 1.0], count)
-    readings = {column: ColumnType(design.kinds[column]) for column in columns}
-    return Batch(pl.DataFrame(columns), readings, (), "made-up rows", 0, 0)
+    return batch_of(design, {column: cells.tolist() for column, cells in columns.items()}, count)
 
 
 def _matrix(fit: Fit, batch: Batch) -> Floats:

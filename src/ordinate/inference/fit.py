@@ -12,6 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.inference.drivers import Drivers
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
@@ -55,6 +56,7 @@ class Fit:
     absorbed: Absorbed | None = None
     robust: Robust | None = None
     calibration: Calibration | None = None
+    kept_drivers: Drivers | None = None  # in place of the moments that they come from
 
     @property
     def design(self) -> Design:
@@ -151,6 +153,23 @@ class Fit:
                 "Use least squares, ridge or Bayes, without bounds"
             )
         raise OptionError(f"{purpose} needs {cause}.")
+
+    @cached_property
+    def drivers(self) -> Drivers | None:
+        """None only for a file of format 1 that has no moments."""
+        if self.moments is None:
+            return self.kept_drivers
+        effects = self.absorbed.effects if self.absorbed else None
+        return Drivers.of_moments(self.layout, self.solution.estimates, self.moments, self.response, effects)
+
+    def drivers_for(self, purpose: str) -> Drivers:
+        if self.drivers is None:
+            raise OptionError(
+                f"{purpose} needs the means of the training columns, and this file has none: "
+                "an earlier release "
+                "saved it slim, or from a fit without moments such as SGD. Fit the model again."
+            )
+        return self.drivers
 
     @cached_property
     def level_means(self) -> tuple[Floats, Floats]:

@@ -1,115 +1,97 @@
-"""Wald tests of linear hypotheses written as text, such as `a = b, c = 0`."""
+"""Questions about coefficients that are written as text: estimates, and Wald tests."""
 
 import re
-from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from ordinate.errors import FormulaError
-from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, error_at
-from ordinate.formula.parser import parse_expression
+from ordinate.inference.anova import directions_of
+from ordinate.inference.coefficient_text import TICKED, CoefficientText, Tangent, split
+from ordinate.inference.contrasts import Contrasts, answers
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import f_p_value, wald_statistic
-from ordinate.kernels.pair import Floats
-from ordinate.text import quoted, suggestion
+from ordinate.text import quoted
 
-_TICKED = r"`(?:[^`]|``)+`"
 _EXAMPLE = "Write equations such as 'a = b, c = 0'."
+
+
+def estimate(fit: Fit, text: str) -> pl.DataFrame:
+    """A product or a ratio gets its error from its gradient, which is the delta method."""
+    reader = CoefficientText(fit)
+    parts = reader.parts(text)
+    if not all(parts):
+        raise FormulaError(
+            "Some part is empty. Write sums, products or ratios between commas, such as 'a + b, a / b'."
+        )
+    labels = [re.sub(TICKED, lambda name: name[0][1:-1].replace("``", "`"), part) for part in parts]
+    contrasts = _contrasts(fit, [reader.tangent(part) for part in parts], "The expression", "estimated")
+    return answers(fit, contrasts, pl.DataFrame({"term": labels}))
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
     triangle = fit.triangle("A Wald test", least_squares=True)
-    names = fit.layout.names
-    restrictions = _restrictions(hypothesis, names)
-    weights, wanted = restrictions[:, :-1], -restrictions[:, -1]
-    for j, relation in fit.solution.relations.items():
-        slack = 1e-9 * (np.abs(weights) @ np.abs(relation))
-        if (np.abs(weights[:, j] - weights @ relation) > slack).any():
-            raise FormulaError(
-                f"The hypothesis cannot be tested, because it depends on the aliased term "
-                f"{quoted(names[j])}. Remove that term from the formula."
-            )
-    directions = triangle.whitened(weights)
+    terms, equations = _restrictions(CoefficientText(fit), hypothesis)
+    contrasts = _contrasts(fit, equations, "The hypothesis", "tested")
+    of_terms = directions_of(fit, np.isin(fit.layout.terms, terms))
+    directions = np.vstack([triangle.whitened(contrasts.weights), of_terms])
     lengths = np.abs(directions).max(axis=1, initial=0.0)
-    if not lengths.all() or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(directions):
+    if (
+        not len(lengths)
+        or not lengths.all()
+        or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(lengths)
+    ):
         raise FormulaError("Some part of the hypothesis is empty, or follows from the others. Leave it out.")
-    gaps = ((fit.solution.estimates * weights).sum(axis=1) - wanted).hi
-    statistic = wald_statistic(fit, directions, gaps)
-    p_value = float(f_p_value(statistic, len(gaps), fit.df_tests))
-    row = {"statistic": statistic, "df": len(gaps), "df_resid": fit.df_tests, "p_value": p_value}
-    return pl.DataFrame([{"hypothesis": hypothesis, **row}]).fill_nan(None)
+    gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
+    statistic, df = wald_statistic(fit, directions, gaps), len(gaps)
+    p_value = float(f_p_value(statistic, df, fit.df_tests))
+    row = {
+        "hypothesis": hypothesis,
+        "statistic": statistic,
+        "df": df,
+        "df_resid": fit.df_tests,
+        "p_value": p_value,
+    }
+    return pl.DataFrame([row]).fill_nan(None)
 
 
-def _restrictions(text: str, names: Sequence[str]) -> Floats:
-    """One row for each equation: the weight of each coefficient, then the constant."""
+def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[Tangent]]:
+    """The whole terms that are to be zero, and the expressions that are."""
     if not isinstance(text, str):
         raise FormulaError(f"The hypothesis must be one piece of text. {_EXAMPLE}")
-    places = {name: place for place, name in enumerate(names)}
-    rows = []
-    for equation in _split(_ticked(text, names), ","):
-        sides = list(_split(equation, "[<>!=]?="))
-        if re.search("[<>!]", re.sub(_TICKED, "", equation)):
+    terms, equations = [], []
+    for equation in reader.parts(text):
+        sides = list(split(equation, "[<>!=]?="))
+        if re.search("[<>!]", re.sub(TICKED, "", equation)):
             raise FormulaError(f"A hypothesis is made of linear equations, not inequalities. {_EXAMPLE}")
         if not all(sides):
             raise FormulaError(f"Some part of the hypothesis is empty. {_EXAMPLE}")
-        with np.errstate(all="ignore"):
-            values = [_linear(parse_expression(side), places, side) for side in sides]
-            rows += [left - right for left, right in pairwise(values)] or values
-    if not np.isfinite(rows).all():
-        raise FormulaError("The hypothesis has a number that is not finite. Use smaller ones.")
-    return np.array(rows)
+        if sides[1:] in ([], ["0"]) and (term := reader.whole_term(sides[0])) is not None:
+            terms.append(term)
+            continue
+        values = [reader.tangent(side) for side in sides]
+        if not all(value.is_linear for value in values):
+            raise FormulaError(
+                "A hypothesis must be a linear equation, such as 2*a + b = 1. "
+                "For a product or a ratio, use estimate."
+            )
+        equations += [
+            Tangent(a.gradient - b.gradient, a.constant - b.constant) for a, b in pairwise(values)
+        ] or values
+    return terms, equations
 
 
-def _ticked(text: str, names: Sequence[str]) -> str:
-    """Put the coefficients' names in backticks, as they may hold any sign. A number is left as a number."""
-    present = (name for name in names if name in text and not re.fullmatch(r"[\d.]+", name))
-    known = [*map(re.escape, sorted(present, key=len, reverse=True)), r"[\w.:]+\[[^\]]*\]"]
-    return re.sub(
-        rf"{_TICKED}|(?<![\w.:])({'|'.join(known)})(?![\w.\[:])",
-        lambda match: "`" + match[1].replace("`", "``") + "`" if match[1] else match[0],
-        text,
+def _contrasts(fit: Fit, tangents: list[Tangent], what: str, verb: str) -> Contrasts:
+    weights = np.array([tangent.gradient for tangent in tangents]).reshape(
+        len(tangents), len(fit.layout.keys)
     )
-
-
-def _split(text: str, sign: str) -> Iterator[str]:
-    """Cut at a sign, except within backticks or brackets."""
-    start = depth = 0
-    for match in re.finditer(rf"{_TICKED}|[()]|({sign})", text):
-        depth += {"(": 1, ")": -1}.get(match[0], 0)
-        if match[1] and not depth:
-            yield text[start : match.start()].strip()
-            start = match.end()
-    yield text[start:].strip()
-
-
-def _linear(node: Node, places: dict[str, int], text: str) -> Floats:
-    values = np.zeros(len(places) + 1)
-    if isinstance(node, Name):
-        if node.name not in places:
-            hint = suggestion(node.name, list(places)) or "Spell it as the summary does."
-            raise FormulaError(f"The model has no coefficient {quoted(node.name)}. {hint}")
-        values[places[node.name]] = 1
-        return values
-    if isinstance(node, Constant) and not isinstance(node.value, str):
-        values[-1] = node.value
-        return values
-    if isinstance(node, Call) and node.function == "-":
-        return -_linear(node.arguments[0], places, text)
-    if not isinstance(node, Chain):
-        raise error_at(
-            text, node.span, "This is not a coefficient of the model. Spell it as the summary does."
+    contrasts = Contrasts(weights, np.array([tangent.constant for tangent in tangents], dtype=np.float64))
+    if not (np.isfinite(weights).all() and np.isfinite(contrasts.constants).all()):
+        raise FormulaError(f"{what} has a number that is not finite. Is it a division by zero?")
+    for j in contrasts.unsettled(fit):
+        raise FormulaError(
+            f"{what} cannot be {verb}, because it depends on the aliased term {quoted(fit.layout.names[j])}. "
+            "Remove that term from the formula."
         )
-    values = _linear(node.first, places, text)
-    for sign, operand in node.rest:
-        other = _linear(operand, places, text)
-        if sign in ("+", "-"):
-            values = values + (other if sign == "+" else -other)
-        elif sign == "*" and not (values[:-1].any() and other[:-1].any()):
-            values = values * other[-1] if values[:-1].any() else other * values[-1]
-        elif sign == "/" and other[-1] and not other[:-1].any():
-            values = values / other[-1]
-        else:
-            raise error_at(text, node.span, "A hypothesis must be a linear equation, such as 2*a + b = 1.")
-    return values
+    return contrasts

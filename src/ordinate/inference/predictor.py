@@ -18,6 +18,7 @@ from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.conformal import half_widths
+from ordinate.inference.explanation import contributions, contributors
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Applied
 from ordinate.inference.statistics import t_quantile
@@ -82,6 +83,7 @@ class Remarks:
 class Notes:
     def __init__(self, count: int) -> None:
         self.blocked = np.zeros(count, bool)
+        self.outside = np.zeros(count, bool)  # of the training range
         self.blocking: set[str] = set()
         self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
 
@@ -139,6 +141,7 @@ class Predictor:
     by: str | None = None
     interval: str | None = None  # or "scale", for the scale of the predictive distribution
     level: float = 0.95
+    explains: bool = False  # whether to give each term's contribution
 
     @property
     def names(self) -> list[str]:
@@ -146,6 +149,11 @@ class Predictor:
         if self.interval is None:
             return ["prediction"]
         return ["prediction", "scale"] if self.interval == "scale" else ["prediction", "lower", "upper"]
+
+    @property
+    def parts(self) -> list[str]:
+        """The columns of an explanation, which add up to the prediction."""
+        return ["baseline", *contributors(self.design)] if self.explains else []
 
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:
@@ -157,6 +165,8 @@ class Predictor:
     def check(self) -> None:
         """Refuse, before any row is read, what none of the fits can give."""
         check_number("The level", self.level, 0, 1, strict=True)
+        for fit in self.fits.values() if self.explains else ():
+            fit.drivers_for("An explanation")
         refusals = [self._refusal(fit) for fit in self.fits.values()]
         if all(refusals):
             raise refusals[0] or AssertionError
@@ -187,7 +197,7 @@ class Predictor:
         notes = Notes(batch.count)
         self._note_gaps(batch, notes)
         complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
-        names = self.names
+        names = [*self.names, *self.parts]
         table = np.full((len(names), batch.count), np.nan)
         if len(complete):
             encoded = encode(self.design, usable, predicting=True)
@@ -211,10 +221,10 @@ class Predictor:
             table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
         if self.interval != "scale" and (undo := inverse_of(self.design)):
-            back = undo(table)
+            back = undo(table[: len(self.names)])
             back[1:] = np.sort(back[1:], axis=0)
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
-        return Predicted(columns, notes)
+        return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes)
 
     def _why_unsure(self, fit: Fit) -> str:
         if not (fit.robust and fit.absorbed) or self.interval == "conformal":
@@ -301,6 +311,7 @@ class Predictor:
                     )
         for reason, outside in _outside(fit, batch, chosen):
             notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
+            notes.outside[places[outside]] = True
         if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
             levels = applied.encoded.absorbed.take(unseen)
             notes.add(
@@ -318,7 +329,7 @@ class Predictor:
         fit, offset = applied.fit, applied.encoded.offset
         centre = (applied.linear() if offset is None else applied.linear() + offset).hi
         if self.interval is None:
-            return [centre]
+            return [centre, *contributions(applied)] if self.explains else [centre]
         if self._refusal(fit):  # one group of many
             return [centre, centre * np.nan, centre * np.nan]
         if self.interval == "conformal" and fit.calibration:

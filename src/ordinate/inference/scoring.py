@@ -33,7 +33,7 @@ class Misses:
     n: float
     mean: float  # of the actual values
     total: float  # their squares about that mean
-    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w and w·e²
+    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w, w·e² and e
 
     @staticmethod
     def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> Misses:
@@ -46,11 +46,11 @@ class Misses:
             n,
             mean,
             float(copies @ ((actual - mean) / unit) ** 2),
-            np.array([*sums, weights.sum(), weights @ e**2]),
+            np.array([*sums, weights.sum(), weights @ e**2, copies @ e]),
         )
 
     def __add__(self, other: Misses) -> Misses:
-        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2])
+        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1])
         gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
         total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
         return Misses(
@@ -63,6 +63,7 @@ class Misses:
         return {
             "rmse": rmse * self.unit,
             "mae": absolute * self.unit,
+            "bias": -float(self.sums[7]) / self.n * self.unit,
             "r_squared": 1 - squares * self.n / self.total if self.total else math.nan,
             "rmse_std_error": math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) * self.unit
             if rmse
@@ -86,6 +87,7 @@ class Tally:
     sample: Top | None = None
     unpredicted: Top | None = None
     n_unpredicted: int = 0  # with frequency weights, each repeat counts
+    n_outside: int = 0  # of the rows scored, those beyond the training range
     no_response: int = 0
     filtered: int = 0
 
@@ -152,4 +154,13 @@ def _tally(
         original = misses_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
     sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
-    return Tally(misses, original, predicted.notes.remarks(), worst, sample, unpredicted, lost)
+    return Tally(
+        misses,
+        original,
+        predicted.notes.remarks(),
+        worst,
+        sample,
+        unpredicted,
+        lost,
+        int(copies @ predicted.notes.outside[~blocked]),
+    )

@@ -45,6 +45,7 @@ def table_for(
     *,
     outcomes: bool,
     labels: Sequence[str] = (),
+    if_present: Sequence[str] = (),
     weights: bool = False,
     keep: Sequence[str] = (),
     keep_empty: bool = False,
@@ -59,6 +60,7 @@ def table_for(
     if weights and design.weights and not design.frequency:
         needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
     table = Table(data, [*needs, *keep], keep_empty=keep_empty)
+    needs |= {column: design.kinds.get(column, "label") for column in if_present if table.has(column)}
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}
     table.select(needs, keep)

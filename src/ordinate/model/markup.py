@@ -13,7 +13,13 @@ from ordinate.model.printing import Line, plain, shortened
 from ordinate.text import counted, number, p_value, printable
 
 _NOTEBOOK_ROWS = 120
+_PLAIN = (
+    "term estimate contrast importance hypothesis formula fold chosen unpredicted validation_rmse train_rmse "
+    "training_rows folds_chosen_in actual prediction error share_of_squared_error residual leverage group "
+    "response rank note f"
+)
 _TITLES = {
+    "rss": "Residual SS",
     "n": "Rows",
     "n_unpredicted": "Unpredicted",
     "rmse": "RMSE",
@@ -60,6 +66,13 @@ class Sheet:
     findings: Sequence[str] = ()
 
 
+def _title(name: str) -> str:
+    """Only our own names are dressed up. A user's column keeps its spelling."""
+    return _TITLES.get(name) or (
+        name.replace("_", " ").capitalize().replace("rmse", "RMSE") if name in _PLAIN.split() else name
+    )
+
+
 def frame_grid(title: str, frame: pl.DataFrame, most: int = 1_000) -> Grid:
     def cell(name: str, value: Any) -> str:
         if isinstance(value, bool):
@@ -68,7 +81,7 @@ def frame_grid(title: str, frame: pl.DataFrame, most: int = 1_000) -> Grid:
             return shortened(str(value), 200)
         return p_value(value) if name == "p_value" else number(value)
 
-    header = [_TITLES.get(n, n.replace("_", " ").capitalize().replace("rmse", "RMSE")) for n in frame.columns]
+    header = [_title(n) for n in frame.columns]
     rows = [[*map(cell, frame.columns, row)] for row in frame.head(most).iter_rows()]
     return Grid(title, header, rows, len(frame) - len(rows))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -16,11 +16,14 @@ from ordinate.design.sample import Sample
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike, format_for
 from ordinate.forks import fork_safe
-from ordinate.inference import anova, hypotheses, influence
+from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation, influence
 from ordinate.inference.distribution import Predictive
 from ordinate.inference.fit import Fit
+from ordinate.inference.means import means
 from ordinate.inference.predictor import Predictor
+from ordinate.inference.question import Question
 from ordinate.inference.scoring import score_batch
+from ordinate.inference.slopes import slopes
 from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
@@ -29,6 +32,7 @@ from ordinate.model.markup import Sheet, Shown
 from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line
+from ordinate.model.questions import asked
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary_lines, summary_sheet
@@ -231,7 +235,7 @@ class Model(Shown):
 
     def standardized(self) -> pl.DataFrame:
         """The coefficients in standard deviations of the response, for one of their own column."""
-        factors = pl.Series(anova.standardising_factors(self._fit))
+        factors = pl.Series(inflation.standardising_factors(self._fit))
         scaled = pl.col("estimate", "std_error", "conf_low", "conf_high")
         return (
             self.coefficients.with_columns(scaled * factors)
@@ -240,19 +244,116 @@ class Model(Shown):
         )
 
     @checked
-    def anova(self, kind: Literal["sequential", "drop-one"] = "sequential") -> pl.DataFrame:
-        """What each term adds to the terms before it, or to all the others."""
-        check_choice("kind", kind, ("sequential", "drop-one"))
-        return anova.sequential(self._fit) if kind == "sequential" else anova.drop_one(self._fit)
+    def anova(self, kind: Literal["sequential", "drop-one", "II", "III"] = "sequential") -> pl.DataFrame:
+        """A test of each term: after those before it, after all the others, or of R's types II and III."""
+        check_choice("kind", kind, tuple(anova.KINDS))
+        return anova.KINDS[kind](self._fit)
+
+    @property
+    def covariance(self) -> pl.DataFrame:
+        """The covariance of the coefficients, of the model's own kind: `term`, then a column for each."""
+        return contrasts.covariance(self._fit)
+
+    @checked
+    def estimate(self, expression: str) -> pl.DataFrame:
+        """Sums, products and ratios of coefficients, between commas, each with its error and interval.
+
+        >>> import ordinate as od
+        >>> model = od.fit({"y": [3.0, 5, 7, 9.5], "x": [1.0, 2, 3, 4]}, "y ~ x")
+        >>> round(model.estimate("Intercept + 2.5 * x")["estimate"][0], 9)
+        6.125
+        """
+        return hypotheses.estimate(self._fit, expression)
+
+    @fork_safe
+    @checked
+    def means(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        pairwise: bool = False,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """The adjusted mean at each level of a column, as R's emmeans gives it.
+
+        Other categories weigh equally, and numbers are at their means in `data`, unless `at` fixes them.
+        `by` repeats the table for each level of another column. `pairwise` gives the differences between the
+        levels instead, adjusted by Tukey's method.
+
+        >>> import ordinate as od
+        >>> data = {"y": [1.0, 2, 3, 5, 7], "g": list("aaabb")}
+        >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
+        [2.0, 6.0]
+        """
+        plan = partial(means, self._fit, Question.of(self._fit, column, by, at), pairwise)
+        return asked(self._fit, self._record, data, (), plan, threads, scheduler)
+
+    @fork_safe
+    @checked
+    def slopes(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """How the prediction changes with a column through all its terms, on average over the rows of `data`.
+
+        For a category, these are the differences from its reference level. `by` averages within the levels of
+        another column, and `at` first gives columns these values in every row.
+
+        >>> import ordinate as od
+        >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
+        >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
+        5.0
+        """
+        question = Question.of(self._fit, column, by, at)
+        labels = [name for name in question.by if name not in question.at]
+        return asked(
+            self._fit, self._record, data, labels, partial(slopes, self._fit, question), threads, scheduler
+        )
+
+    def importance(self) -> pl.DataFrame:
+        """The standard deviation of each term's contribution over the training rows, largest first."""
+        return explanation.importance(self._fit)
+
+    @checked
+    def explain(
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """For each row: the average prediction as `baseline`, and each term's contribution to `prediction`.
+
+        They add up on the scale of the formula's left side. It streams as `predict` does.
+
+        >>> import ordinate as od
+        >>> model = od.fit({"y": [2.0, 4, 6], "x": [1.0, 2, 3]}, "y ~ x")
+        >>> model.explain({"x": [3.0]}).row(0)
+        (4.0, 2.0, 6.0, None)
+        """
+        explainer = replace(self._predictor(), explains=True)
+        return predictions({"": explainer}, data, None, 0.95, keep, output, None, threads, scheduler)
 
     @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
-        """Test linear equations in the coefficients, such as `"a = b, c = 0"`."""
+        """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name."""
         return hypotheses.wald(self._fit, hypothesis)
 
     def vif(self) -> pl.DataFrame:
         """Each term's variance inflation."""
-        return anova.inflation(self._fit)
+        return inflation.inflation(self._fit)
 
     @checked
     def sample(self, n: int = 1000, *, seed: int = 0) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -136,6 +137,29 @@ class Models(Shown, Mapping[str, Model]):
         check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
         return predictions(
             self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
+        )
+
+    @checked
+    def explain(
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """As `Model.explain`. A row takes its group's baseline; each response's columns end in its name."""
+        explainers = {
+            name: replace(predictor, explains=True) for name, predictor in self._predictors().items()
+        }
+        return predictions(explainers, data, None, 0.95, keep, output, None, threads, scheduler)
+
+    def importance(self) -> pl.DataFrame:
+        """Each model's `importance` in one table, led by `group` or `response`."""
+        return pl.concat(
+            model.importance().insert_column(0, pl.lit(label).alias(self._key))
+            for label, model in self.items()
         )
 
     def _predictors(self) -> dict[str, Predictor]:

@@ -58,10 +58,10 @@ def predictions(
         predictor.check()
         own = predictor.names
         own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
-        names += [_suffixed(name, response) for name in own]
+        names += [_suffixed(name, response) for name in (*predictor.parts, *own)]
     keep = [keep] if isinstance(keep, str) else list(keep)
     check_kept(keep, [*names, "note"])
-    if is_matrix(data) and not (interval or keep or output or first.by):
+    if is_matrix(data) and not (interval or keep or output or first.by or first.explains):
         return _plain_array(predictors, data, threads, scheduler)
     return _table(predictors, names, data, keep, output, weights, threads, scheduler)
 

@@ -27,6 +27,7 @@ class Score(Shown):
     """Errors on the scale of the formula's left side. `original` has them in the column's own units.
 
     `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
+    `bias` is the mean of prediction less actual, so it is positive if the model predicts too high.
     `worst` lists the rows with the largest errors, numbered from 1.
 
     >>> import ordinate as od
@@ -39,6 +40,7 @@ class Score(Shown):
     n_unpredicted: int = 0
     rmse: float = math.nan
     mae: float = math.nan
+    bias: float = math.nan
     r_squared: float = math.nan
     rmse_std_error: float = math.nan
     mae_std_error: float = math.nan
@@ -73,6 +75,30 @@ def _of_misses(misses: Misses | None) -> dict[str, Any]:
     return {"n": whole(misses.n), **misses.metrics()} if misses else {}
 
 
+def _cautions(tally: Tally) -> tuple[str, ...]:
+    if tally.misses is None:
+        return ()
+    n, metrics, notes = tally.misses.n, tally.misses.metrics(), []
+    rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
+    if rmse >= plain * (1 - 1e-9) and rmse > 0:
+        notes.append(
+            "The model does no better than always predicting the training mean: "
+            f"RMSE {number(rmse)} against {number(plain)}."
+        )
+    # Large beside the errors, and beyond three of its own standard errors.
+    if abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
+        notes.append(
+            f"The predictions are biased: on average they are {number(abs(bias))} too "
+            f"{'high' if bias > 0 else 'low'}."
+        )
+    if tally.n_outside > n / 2:
+        notes.append(
+            f"Most of the scored rows ({tally.n_outside:,} of {n:,.0f}) lie outside the training range, "
+            "so this measures how the model extrapolates."
+        )
+    return tuple(notes)
+
+
 def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
     tally = tally or Tally()
     unpredicted = tally.n_unpredicted
@@ -86,6 +112,7 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
             f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): "
             f"{tally.remarks.reasons(blocking=True)}.",
         )
+    notes += _cautions(tally)
     extras: dict[str, Any] = {}
     if tally.misses and tally.worst and tally.sample:
         shares = (tally.worst.frame["error"] / tally.misses.unit) ** 2 / (tally.misses.sums[1] or math.nan)
@@ -102,7 +129,15 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
 def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str], list[list[str]]]:
     """A row for each part, then the baseline on the last part."""
     rows = [
-        [name, f"{s.n:,.0f}", number(s.rmse), number(s.rmse_std_error, 2), number(s.mae), number(s.r_squared)]
+        [
+            name,
+            f"{s.n:,.0f}",
+            number(s.rmse),
+            number(s.rmse_std_error, 2),
+            number(s.mae),
+            number(s.bias, 2),
+            number(s.r_squared),
+        ]
         for name, s in scores.items()
     ]
     last = list(scores.values())[-1]
@@ -113,10 +148,11 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
             number(last.baseline_rmse),
             "",
             number(last.baseline_mae),
+            "",
             number(last.baseline_r_squared, 2),
         ]
     )
-    return [title, "Rows", "RMSE", "± std. error", "MAE", "R²"], rows
+    return [title, "Rows", "RMSE", "± std. error", "MAE", "Bias", "R²"], rows
 
 
 def score_lines(scores: Mapping[str, Score]) -> list[Line]:

@@ -2,12 +2,17 @@
 
 import math
 
+import numpy as np
+import polars as pl
+
+from ordinate.design.percentages import as_size
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import Statistics
 from ordinate.model.frames import coefficient_table
 from ordinate.model.markup import Grid, Sheet
 from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wrapped
 from ordinate.model.record import Record
+from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.text import counted, number, p_value
 
 _MOST_ROWS = 120
@@ -81,7 +86,7 @@ def _share(value: float) -> str:
     return f"{value:.{min(15, 1 - math.floor(math.log10(max(1 - value, 1e-15))))}f}"
 
 
-def coefficient_cells(fit: Fit) -> tuple[list[str], list[list[str]]]:
+def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list[str], list[list[str]]]:
     """The header and rows of the coefficient table, with only the columns that suit this fit."""
     titles = {"estimate": "Estimate"}
     if fit.error_kind == "posterior":
@@ -91,7 +96,7 @@ def coefficient_cells(fit: Fit) -> tuple[list[str], list[list[str]]]:
         titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
     digits = {"estimate": 5, "statistic": 3}
     rows = []
-    for row in coefficient_table(fit, 0.95).iter_rows(named=True):
+    for row in (coefficient_table(fit, 0.95) if table is None else table).iter_rows(named=True):
         cells = [
             p_value(row[name]) if name == "p_value" else number(row[name], digits.get(name, 4))
             for name in titles
@@ -102,17 +107,49 @@ def coefficient_cells(fit: Fit) -> tuple[list[str], list[list[str]]]:
     return ["Term", *titles.values()], rows
 
 
+def _term_grids(fit: Fit, record: Record) -> tuple[Grid, Grid]:
+    """The coefficients that are shown one by one, and the terms that get one line each."""
+    folded = folded_terms(fit, record)
+    single = shown_coefficients(fit).filter(~np.isin(fit.layout.terms, [term.index for term in folded]))
+    rows = [
+        [term.label, f"{term.columns:,}", number(term.df, 3), as_size(fit.design, term.importance)]
+        for term in folded
+    ]
+    header = ["Whole term", "Columns", "Effective df", "Importance"]
+    return Grid("Coefficients", *coefficient_cells(fit, single)), Grid(
+        "Curves and large categories", header, rows
+    )
+
+
+def _reading_notes(fit: Fit, record: Record) -> list[str]:
+    """How to read the tables, where that is not plain."""
+    folded, notes = {term.index for term in folded_terms(fit, record)}, []
+    if folded:
+        notes.append(
+            "Importance is how far a term typically moves the prediction. --json, or model.coefficients, "
+            "has every column."
+        )
+    if set(centred_terms(fit)) - folded:
+        notes.append("A category's levels are shown as differences from their mean.")
+    return notes
+
+
 def summary_lines(fit: Fit, record: Record) -> list[Line]:
-    header, rows = coefficient_cells(fit)
+    single, whole = _term_grids(fit, record)
+    header, rows = single.header, single.rows
     width = sum(max(map(len, column)) + 2 for column in zip(header, *rows))
     if "t" in header and width > WIDTH + 2:  # p says what t does, and names need the room
-        header, *rows = (row[:3] + row[4:] for row in (header, *rows))
+        header, *rows = ([*row[:3], *row[4:]] for row in (header, *rows))
     lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ")
     lines += [*wrapped(description(fit, record)), ("", "")]
     shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
-    lines += grid(header, shown)
+    lines += grid(header, shown) if shown else []
     if left_out := len(rows) - len(shown):
         lines.append((f"… and {left_out:,} more. --json, or model.coefficients, has them all.", "dim"))
+    if whole.rows:
+        lines += [("", ""), *grid(whole.header, whole.rows)]
+    for note in _reading_notes(fit, record):
+        lines += wrapped(note, "dim")
     lines.append(("", ""))
     for label, text in _facts(fit):
         lines += wrapped(text, first=label.ljust(16), later=" " * 16)
@@ -120,5 +157,10 @@ def summary_lines(fit: Fit, record: Record) -> list[Line]:
 
 
 def summary_sheet(fit: Fit, record: Record) -> Sheet:
-    grids = [Grid("Coefficients", *coefficient_cells(fit)), Grid("The fit", (), _facts(fit))]
-    return Sheet(shortened(fit.design.formula.text), description(fit, record), grids, record.notes)
+    grids = [*_term_grids(fit, record), Grid("The fit", (), _facts(fit))]
+    return Sheet(
+        shortened(fit.design.formula.text),
+        description(fit, record),
+        grids,
+        (*record.notes, *_reading_notes(fit, record)),
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.inference.drivers import Drivers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.model import Model
@@ -118,4 +119,7 @@ def _measured(model: Model, theta: Floats, table: ArrayTable, own: ColumnMoments
         trace=None,
         notes=(note,),
     )
-    return Model(replace(model._fit, solution=solution), replace(model._record, notes=(note,)))
+    drivers = Drivers.of_columns(model._fit.layout, solution.estimates, own)
+    return Model(
+        replace(model._fit, solution=solution, kept_drivers=drivers), replace(model._record, notes=(note,))
+    )

@@ -14,6 +14,7 @@ from ordinate.design.suspects import check_levels
 from ordinate.errors import ConvergenceError
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
 from ordinate.inference.robust import with_robust_errors
 from ordinate.model.frames import trace_table
@@ -157,6 +158,11 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     if moments and moments.absorbed:
         effects = level_effects(moments, task.layout.keys, solution.estimates, task.response)
         absorbed = Absorbed(moments.absorbed.labels, *effects)
+    drivers = None
+    if gathered.columns:
+        drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
+    elif moments and offers.no_moments:
+        drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, None)
     ends = zip(task.layout.design.ranged, extent.low.tolist(), extent.high.tolist())
     return Fit(
         layout=task.layout,
@@ -169,4 +175,5 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         ranges={column: (low, high) for column, low, high in ends if low <= high},
         means=tuple((extent.sums[task.response] / extent.count).tolist()),
         absorbed=absorbed,
+        kept_drivers=drivers,
     )

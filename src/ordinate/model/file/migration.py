@@ -10,7 +10,7 @@ def migrate(document: dict[str, Any]) -> None:
         singles = [column for column, kind in design["kinds"].items() if kind == "number"]
         design |= {"constants": [], "zones": {}, "singles": singles}
         for fit in document["model"]["fits"]:
-            fit |= {"where": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
+            fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             if fit["robust"]:
                 fit["robust"]["levels"] = None
 

@@ -22,6 +22,7 @@ from ordinate.formula.functions import option
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor, Formula
 from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Calibration, Fit, Robust
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, response_key
@@ -285,6 +286,14 @@ def _level_terms(
     return _array([row or unknown for row in saved], len(absorbed.labels), 1 + rank)
 
 
+def _drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | None:
+    if saved is None:
+        return None
+    means, deviations = (_array(values, len(layout.keys)) for values in (saved.means, saved.deviations))
+    importance = _array(saved.importance, len(layout.design.formula.terms))
+    return Drivers(means, deviations, importance, saved.level_mean, saved.level_importance)
+
+
 def _fit(
     saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
 ) -> tuple[Fit, Record]:
@@ -347,6 +356,7 @@ def _fit(
         absorbed=absorbed,
         robust=robust,
         calibration=calibration,
+        kept_drivers=_drivers(saved.drivers, layout),
     )
     record = Record(
         trained_on=saved.trained_on,

@@ -57,6 +57,14 @@ class Absorbed(Struct):
     total_norm: Size
 
 
+class Drivers(Struct):
+    means: Numbers
+    deviations: Numbers
+    importance: list[float | None]
+    level_mean: float
+    level_importance: Size
+
+
 class Calibration(Struct):
     knots: Numbers
     scales: Numbers
@@ -103,6 +111,7 @@ class Fit(Struct):
     robust: Robust | None
     absorbed: Absorbed | None
     calibration: Calibration | None
+    drivers: Drivers | None
     trace: Trace | None
     path: Trace | None
     moments_index: Count | None

@@ -15,6 +15,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.errors import LimitError
 from ordinate.files import PathLike, write_text
+from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
@@ -109,6 +110,13 @@ def _trace(trace: Trace | None) -> schema.Trace | None:
     return schema.Trace(measures, None if trace.estimates is None else trace.estimates.tolist())
 
 
+def _drivers(drivers: Drivers | None) -> schema.Drivers | None:
+    if drivers is None:
+        return None
+    arrays = drivers.means.tolist(), drivers.deviations.tolist(), strict(drivers.importance.tolist())
+    return schema.Drivers(*arrays, drivers.level_mean, drivers.level_importance)
+
+
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
     solution, triangle = fit.solution, fit.solution.triangle
     robust, absorbed, scores = fit.robust, fit.absorbed, fit.calibration
@@ -174,6 +182,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         else schema.Calibration(
             scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count
         ),
+        drivers=None if moments_index is not None else _drivers(fit.drivers),
         trace=_trace(solution.trace),
         path=_trace(solution.path),
         moments_index=moments_index,

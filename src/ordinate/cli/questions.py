@@ -1,0 +1,91 @@
+"""The commands that ask a model about one column."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ordinate.cli.applying import load_single
+from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, Running, names_in
+from ordinate.cli.terminal import print_table
+from ordinate.errors import OptionError
+from ordinate.text import quoted
+
+Column = Annotated[str, Argument(metavar="COL", help="A column that the model uses.")]
+By = Annotated[list[str] | None, Option(metavar="COL", help="Answer for each level of this column.")]
+At = Annotated[
+    list[str] | None,
+    Option(metavar="COL=VALUE", help="Fix a column at one value, or at several with commas between."),
+]
+
+
+def _values(settings: list[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for setting in settings or ():
+        column, _, given = setting.partition("=")
+        if not (column.strip() and given.strip()):
+            raise OptionError(f"--at is {quoted(setting)}. Write COL=VALUE, such as age=30 or age=30,50.")
+        values.setdefault(column.strip(), []).extend(names_in([given]))
+    return values
+
+
+def _caption(model: Any, what: str, at: dict[str, list[str]]) -> str:
+    fixed = [f"{column} = {values[0]}" for column, values in at.items() if len(values) == 1]
+    response = model._fit.design.formula.responses[0].label
+    return what.replace("RESPONSE", response) + (f", at {', '.join(fixed)}." if fixed else ".")
+
+
+def means(
+    model: ModelFile,
+    data: Data,
+    column: Column,
+    reading: ReadOptions,
+    running: Running,
+    pairwise: Annotated[
+        bool, Option("--pairwise", help="Compare all pairs of levels, by Tukey's method.")
+    ] = False,
+    by: By = None,
+    at: At = None,
+    as_json: Json = False,
+    only: Only = None,
+) -> None:
+    """Give the adjusted mean at each level of a column.
+
+    Example: ordinate means m.json ames.csv Bldg_Type --pairwise
+    """
+    fitted, values = load_single(model, only, "means"), _values(at)
+    table = fitted.means(
+        reading.source(data), column, by=names_in(by), at=values, pairwise=pairwise, **vars(running)
+    )
+    what = (
+        "Differences in the adjusted mean of RESPONSE, with Tukey's adjustment"
+        if pairwise
+        else "Adjusted means of RESPONSE"
+    )
+    print_table(table, as_json, fitted, _caption(fitted, what, values), are_changes=pairwise)
+
+
+def slopes(
+    model: ModelFile,
+    data: Data,
+    column: Column,
+    reading: ReadOptions,
+    running: Running,
+    by: By = None,
+    at: At = None,
+    as_json: Json = False,
+    only: Only = None,
+) -> None:
+    """Give the average effect of a column, through all its terms.
+
+    Example: ordinate slopes m.json ames.csv Gr_Liv_Area --by Bldg_Type
+    """
+    fitted, values = load_single(model, only, "slopes"), _values(at)
+    table = fitted.slopes(reading.source(data), column, by=names_in(by), at=values, **vars(running))
+    step = "between levels" if "contrast" in table.columns else "for each unit"
+    print_table(
+        table,
+        as_json,
+        fitted,
+        _caption(fitted, f"The average change in RESPONSE {step}", values),
+        are_changes=True,
+    )

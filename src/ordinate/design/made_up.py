@@ -1,0 +1,60 @@
+"""Rows that are made up, or changed, in order to ask a model "what if?"."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.expressions import compared_number
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.tables.batch import Batch
+from ordinate.tables.columns.column_type import ColumnType
+
+
+def cut_of(design: Design, column: str) -> str | None:
+    """The category that stands for a number, if the model uses the number in one `cut` and nowhere else."""
+    uses = (
+        [factor.node for factor in design.factors if column in columns_in(factor.node)] if design.cuts else []
+    )
+    return next(
+        (name for name, cut in design.cuts.items() if uses == [cut] and cut.arguments[0] == Name(column)),
+        None,
+    )
+
+
+def cell_of(design: Design, column: str, level: str) -> str | float:
+    """A level's label as the value that a batch holds."""
+    if (cut := cut_of(design, column)) and level in design.intervals(cut).labels:
+        return design.intervals(cut).inside(level)
+    if design.kinds[column] == "text":
+        return "" if level == MISSING_LEVEL else level
+    return np.nan if level == MISSING_LEVEL else compared_number(level, column, design)
+
+
+def _series(design: Design, column: str, cells: Sequence[Any]) -> pl.Series:
+    return pl.Series(column, cells, pl.String if design.kinds[column] == "text" else pl.Float64)
+
+
+def batch_of(design: Design, columns: Mapping[str, Sequence[Any]], count: int) -> Batch:
+    frame = pl.DataFrame(
+        [_series(design, column, cells) for column, cells in columns.items()] or [pl.zeros(count, eager=True)]
+    )
+    return Batch(
+        frame, {column: ColumnType(design.kinds[column]) for column in columns}, (), "a made-up table", 0, 0
+    )
+
+
+def with_cells(design: Design, batch: Batch, cells: Mapping[str, Any]) -> Batch:
+    """The same rows, with each of some columns set to one value."""
+    if not cells:
+        return batch
+    changed = [
+        _series(design, column, [cell]).new_from_index(0, batch.frame.height)
+        for column, cell in cells.items()
+    ]
+    return replace(
+        batch, frame=batch.frame.with_columns(changed), _arrays={}, _extremes={}, _levels={}, _coded={}
+    )

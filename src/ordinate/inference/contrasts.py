@@ -1,0 +1,127 @@
+"""The one mechanism behind every question: a matrix applied to θ and to its covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.errors import OptionError, warn
+from ordinate.inference.fit import Fit
+from ordinate.inference.statistics import coefficient_columns
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.text import counted, listed, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """Each row asks for weights·θ + levels·(the absorbed effects) + constant."""
+
+    weights: Floats
+    constants: Floats
+    levels: Any = None  # sparse; None if no absorbed effect takes part
+
+    def combined(self, matrix: Any) -> Contrasts:
+        """Sums of these rows, one for each row of a sparse matrix."""
+        levels = None if self.levels is None else matrix @ self.levels
+        return Contrasts(matrix @ self.weights, matrix @ self.constants, levels)
+
+    def values(self, fit: Fit) -> Floats:
+        values = ((fit.solution.estimates * self.weights).sum(axis=1) + self.constants).hi
+        if self.levels is None or fit.absorbed is None:
+            return values
+        return np.asarray(values + self.levels @ fit.absorbed.effects)
+
+    def _within(self, fit: Fit) -> Floats:
+        """A level's effect is its mean response less its mean x times θ, which moves the weights on θ."""
+        if self.levels is None or fit.moments is None:
+            return self.weights
+        return np.asarray(self.weights - self.levels @ fit.level_means[1])
+
+    def unsettled(self, fit: Fit) -> dict[int, Mask]:
+        """For each dependent column, the rows whose answer would change with the choice of what to alias."""
+        weights, found = self._within(fit), {}
+        sizes = np.abs(self.weights) + np.abs(weights - self.weights)
+        for j, relation in fit.solution.relations.items():
+            broken = np.abs(weights[:, j] - weights @ relation) > 1e-8 * (
+                sizes @ np.abs(relation) + sizes[:, j]
+            )
+            if broken.any():
+                found[j] = broken
+        return found
+
+    def errors(self, fit: Fit) -> Floats:
+        """Of the model's own kind: classical, robust or posterior. NaN where it has none."""
+        triangle, robust = fit.solution.triangle, fit.robust
+        if triangle is None:
+            return np.full(len(self.weights), np.nan)
+        z = triangle.whitened(self._within(fit))
+        sizes = np.abs(z).max(axis=1, initial=0.0) + (
+            self.levels is not None
+        )  # so that squares stay in range
+        units = z / np.where(sizes > 0, sizes, 1)[:, None]
+        variances = np.einsum(
+            "ij,ij->i", units, units @ robust.meat if robust and robust.meat is not None else units
+        )
+        if self.levels is not None:
+            variances += self._level_variances(fit, z) / sizes**2
+        return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
+
+    def _level_variances(self, fit: Fit, z: Floats) -> Floats:
+        levels = self.levels.tocsr(copy=True)
+        levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
+        levels.eliminate_zeros()
+        if fit.robust is None:
+            return np.asarray(levels.power(2) @ (1 / fit.level_means[0]))
+        taking_part = np.diff(levels.indptr)
+        if (terms := fit.robust.levels) is None:
+            return np.where(taking_part > 0, np.nan, 0.0)
+        variances = levels.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, levels @ terms[:, 1:])
+        # Clusters and lags tie one level's mean to another's, and the model does not keep that.
+        return np.where((taking_part > 1) & (not fit.robust.label.startswith("HC")), np.nan, variances)
+
+
+def _why_unsettled(fit: Fit, what: str, column: int) -> str:
+    return (
+        f"{what} is not estimable: it depends on the aliased term {quoted(fit.layout.names[column])}, so the "
+        "data do not settle it. Leave that term out of the formula, or ask about levels that occur together."
+    )
+
+
+def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFrame:
+    """The labels, then the columns of `coefficients`. A row that is not estimable is null, with a warning."""
+    values, errors = contrasts.values(fit), contrasts.errors(fit)
+    if unsettled := contrasts.unsettled(fit):
+        lost = np.logical_or.reduce(list(unsettled.values()))
+        if lost.all():
+            raise OptionError(_why_unsettled(fit, "The answer", next(iter(unsettled))))
+        names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
+        warn(_why_unsettled(fit, f"The answer for {names}", next(iter(unsettled))))
+        values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
+    if (
+        fit.robust
+        and fit.robust.meat is not None
+        and (unknown := int((np.isnan(errors) & ~np.isnan(values)).sum()))
+    ):
+        warn(
+            f"{counted(unknown, 'answer has', 'answers have')} no standard error: "
+            f"these errors ({fit.robust.label}) "
+            f"do not cover the effects of {fit.design.formula.absorbed}. "
+            "Differences in which they cancel have one."
+        )
+    columns = coefficient_columns(values, errors, fit.df_tests, 0.95, tests=fit.offers.tests)
+    labels = labels.rename({name: f"{name} (level)" for name in labels.columns if name in columns})
+    return labels.hstack(pl.DataFrame(columns, nan_to_null=True))
+
+
+def covariance(fit: Fit) -> pl.DataFrame:
+    inverse, names = fit.sigma * fit.triangle("The covariance").inverse(), fit.layout.names
+    matrix = inverse @ (inverse if fit.robust is None else inverse @ fit.robust.meat).T
+    unknown = np.isnan(fit.std_errors())
+    matrix[unknown], matrix[:, unknown] = np.nan, np.nan
+    columns = {
+        "estimate[term]" if name == "term" else name: row for name, row in zip(names, (matrix + matrix.T) / 2)
+    }
+    return pl.DataFrame({"term": pl.Series(names, dtype=pl.String), **columns}, nan_to_null=True)

@@ -1,0 +1,73 @@
+"""How much each term moves the prediction over the training rows, and the means that it moves about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.rows import INTERCEPT
+from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Drivers:
+    """All are weighted as the fit was. A model without moments keeps this much of them."""
+
+    means: Floats  # of each column
+    deviations: Floats  # of each column, within any absorbed levels
+    importance: Floats  # the standard deviation of each term's contribution; NaN if unknown
+    level_mean: float = 0.0  # of the absorbed effects
+    level_importance: float = 0.0
+
+    @staticmethod
+    def of_moments(
+        layout: Layout, theta: Pair, moments: Moments, response: int, effects: Floats | None
+    ) -> Drivers:
+        """`effects` are those of the absorbed levels."""
+        keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
+        problem = Problem.of(replace(moments, absorbed=None), keys, [response])
+        first = len(keys) - len(layout.keys)
+        importance = np.zeros(len(layout.design.formula.terms))
+        for index in np.unique(layout.terms[layout.terms >= 0]):
+            own = np.flatnonzero(layout.terms == index)
+            at, powers = own + first, problem.exponents[own + first]
+            products = problem.products[0, at[:, None], at]
+            centred = products - problem.products[0, at, :1] * (
+                problem.products[0, :1, at].reshape(1, -1) / problem.products[0, 0, 0]
+            )
+            held = np.ldexp(theta.hi[own], powers)
+            if size := np.abs(held).max():
+                importance[index] = size * np.sqrt(
+                    max((held / size) @ centred.hi @ (held / size), 0) / problem.weight
+                )
+        means = problem.means()[first:-1]
+        if effects is None or moments.absorbed is None:
+            return Drivers(means, problem.deviations()[first:], importance)
+        shares = moments.absorbed.sums.hi[:, 0] / moments.absorbed.sums.hi[:, 0].sum()
+        centre, within = float(shares @ effects), Problem.of(moments, layout.keys, [response]).deviations()
+        return Drivers(means, within, importance, centre, float(np.sqrt(shares @ (effects - centre) ** 2)))
+
+    @staticmethod
+    def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:
+        """Each column alone is enough for a term in which no row has two columns, as in a category."""
+        columns, count = summary.chosen(layout.keys), len(layout.design.formula.terms)
+        variances, centres, owners = (
+            columns.squares / columns.weight,
+            theta.hi * columns.means,
+            layout.terms + 1,
+        )
+
+        def by_term(values: Floats) -> Floats:
+            return np.asarray(np.bincount(owners, values, count + 1)[1:], dtype=np.float64)
+
+        # Two columns that are never both non-zero have the covariance −(mean × mean).
+        squares = by_term(theta.hi**2 * variances) + (by_term(centres**2) - by_term(centres) ** 2)
+        has_basis = by_term(np.array([key[1] > 0 for key in layout.keys], dtype=np.float64)) > 0
+        return Drivers(
+            columns.means, np.sqrt(variances), np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
+        )

@@ -1,0 +1,58 @@
+"""A prediction as the average prediction plus one contribution for each term."""
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.expressions import rounded
+from ordinate.formula.terms import term_label
+from ordinate.inference.fit import Fit
+from ordinate.inference.rowwise import Applied
+from ordinate.kernels.pair import Floats
+
+_OWN_COLUMNS = ("baseline", "prediction", "prediction_original", "note")
+
+
+def contributors(design: Design) -> list[str]:
+    """The terms, any absorbed category and any offset. One whose name is taken is headed `term[name]`."""
+    formula = design.formula
+    names = [term_label(term) for term in formula.terms]
+    if formula.absorbed:
+        names.append(f"| {formula.absorbed}" if formula.absorbed in names else formula.absorbed)
+    if formula.offsets:
+        names.append(" + ".join(offset.label for offset in formula.offsets))
+    return [f"term[{name}]" if name in _OWN_COLUMNS else name for name in names]
+
+
+def importance(fit: Fit) -> pl.DataFrame:
+    drivers = fit.drivers_for("Importance")
+    values = np.append(drivers.importance, drivers.level_importance) if fit.absorbed else drivers.importance
+    terms = pl.Series(contributors(fit.design)[: len(values)], dtype=pl.String)
+    table = pl.DataFrame({"term": terms, "importance": values}, nan_to_null=True)
+    return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
+
+
+def contributions(applied: Applied) -> list[Floats]:
+    """The baseline, and then a column for each of `contributors`."""
+    fit, rows, drivers = applied.fit, applied.encoded.rows, applied.fit.drivers_for("An explanation")
+    theta, owners, count = (
+        applied.coefficients().hi,
+        np.array([key[0] for key in rows.keys]),
+        len(drivers.importance),
+    )
+    table, centred = np.zeros((count, rows.count)), np.zeros(len(drivers.means), bool)
+    columns = (column for piece in rows.dense for column in piece.reshape(rows.count, -1).T)
+    for j, (column, place) in enumerate(zip(columns, applied.positions)):
+        if owners[j] >= 0 and place >= 0:
+            # Centring first keeps the digits of a column far from zero. A pair's low half has no mean.
+            table[owners[j]] += theta[j] * (column - (0.0 if centred[place] else drivers.means[place]))
+            centred[place] = True
+    if sparse := rows.sparse:
+        at = rows.n_dense + sparse.indices
+        np.add.at(table, (owners[at], sparse.entry_rows()), theta[at] * sparse.entry_values())
+    averages = fit.solution.estimates * drivers.means
+    table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
+    found = [np.full(rows.count, (averages.sum() + drivers.level_mean).hi), *table]
+    if fit.absorbed and applied.levels is not None:
+        found.append(fit.absorbed.effects[applied.levels] - drivers.level_mean)
+    return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]

@@ -1,0 +1,125 @@
+"""What `means` and `slopes` are asked: about which column, by which, and at what values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.made_up import cell_of, cut_of
+from ordinate.errors import OptionError
+from ordinate.inference.fit import Fit
+from ordinate.tables.columns.column_type import label_of
+from ordinate.text import listed, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Question:
+    column: str
+    by: tuple[str, ...]
+    at: dict[str, tuple[str, ...]]  # each value as a level's label
+
+    @staticmethod
+    def of(fit: Fit, column: Any, by: Any, at: Any) -> Question:
+        by = [by] if isinstance(by, str) else by or []
+        if not (isinstance(by, list | tuple) and all(isinstance(name, str) for name in (column, *by))):
+            raise OptionError("column and by take names of columns.")
+        if not isinstance(at, Mapping | None):
+            raise OptionError(f"at is {at!r}. Give values by column, such as {{'age': 30}}.")
+        for name in (column, *(at or ())):
+            require_predictor(fit.design, name)
+        chosen = {
+            name: tuple(dict.fromkeys(_label(fit, name, v) for v in _several(name, given)))
+            for name, given in (at or {}).items()
+        }
+        return Question(column, tuple(dict.fromkeys(by)), chosen)
+
+    @property
+    def varied(self) -> list[str]:
+        """The columns that `at` gives several values. Each value gets its own rows in the answer."""
+        return [name for name, values in self.at.items() if len(values) > 1]
+
+
+def require_predictor(design: Design, name: str) -> None:
+    if name not in design.predictors:
+        hint = (
+            suggestion(str(name), design.predictors)
+            or f"It uses {listed(map(quoted, design.predictors), 8)}."
+        )
+        raise OptionError(f"The model does not use a column {quoted(name)}. {hint}")
+
+
+def levels_of(fit: Fit, column: str) -> Sequence[str] | None:
+    """In the model's order; None unless the model has the column as a category."""
+    if fit.absorbed and column == fit.design.formula.absorbed:
+        return fit.absorbed.labels
+    return fit.layout.levels.get(cut_of(fit.design, column) or column)
+
+
+def _several(name: str, given: Any) -> list[Any]:
+    values = list(given) if hasattr(given, "__len__") and not isinstance(given, str) else [given]
+    if not values:
+        raise OptionError(f"at gives no value for {quoted(name)}.")
+    return values
+
+
+def _label(fit: Fit, column: str, value: Any) -> str:
+    design, levels = fit.design, levels_of(fit, column)
+    label = value.isoformat() if isinstance(value, date) else str(value).strip()
+    if design.kinds[column] != "text" and label not in (levels or ()):
+        number = float(cell_of(design, column, label))
+        if not np.isfinite(number):
+            raise OptionError(f"at gives {quoted(column)} the value {value!r}. Give a finite one.")
+        if cut := cut_of(design, column):
+            intervals = design.intervals(cut)
+            return _label(
+                fit, column, (*intervals.labels, "")[intervals.places(np.array([number]))[0]] or np.inf
+            )
+        if levels is None and design.kinds[column] != "number":
+            return label
+        label = next(
+            (level for level in levels or () if cell_of(design, column, level) == number),
+            label_of(number, "number"),
+        )
+    if levels is not None and label not in levels:
+        hint = suggestion(label, levels[:2000]) or f"Its levels are {listed(map(quoted, levels[:9]), 8)}."
+        raise OptionError(f"{quoted(column)} has no level {quoted(label)} in the model. {hint}")
+    return label
+
+
+def crossed(values: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+    """Every combination, with the first column varying fastest."""
+    return [dict(zip(values, chosen[::-1])) for chosen in product(*reversed(list(values.values())))]
+
+
+def label_columns(fit: Fit, rows: Sequence[Mapping[str, str]], names: Sequence[str]) -> pl.DataFrame:
+    """Levels are text, and the chosen values of a number are numbers."""
+    design = fit.design
+    numbers = [
+        n
+        for n in names
+        if design.kinds.get(n) == "number" and n in design.predictors and levels_of(fit, n) is None
+    ]
+    frame = pl.DataFrame([pl.Series(name, [row[name] for row in rows], pl.String) for name in names])
+    return frame.with_columns(pl.col(name).cast(pl.Float64) for name in numbers)
+
+
+def level_weights(fit: Fit, chosen: Sequence[str | None]) -> Any:
+    """For each row, the weights on the absorbed effects: one level, or with None all of them equally."""
+    from scipy.sparse import csr_array, vstack
+
+    assert fit.absorbed is not None
+    count = fit.n_absorbed
+    places = {label: place for place, label in enumerate(fit.absorbed.labels)} if any(chosen) else {}
+    equally = csr_array(np.full((1, count), 1 / count))
+    rows = [
+        equally if level is None else csr_array(([1.0], ([0], [places[level]])), shape=(1, count))
+        for level in chosen
+    ]
+    return vstack(rows, format="csr")

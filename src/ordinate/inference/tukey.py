@@ -1,0 +1,36 @@
+"""The studentised range, for Tukey's comparison of all pairs.
+
+SciPy's takes a twentieth of a second for each value, and a category of 30 levels has 435 pairs. The
+integrands here are smooth and vanish at both ends, so the trapezoid rule on a fixed grid gives a dozen digits.
+"""
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats
+
+_LARGEST = np.linspace(-8, 24, 321)  # values of the largest of the means, in standard errors
+
+
+def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
+    """P(Q > q) = E over s of k·∫φ(z)·[Φ(z)^(k−1) − (Φ(z) − Φ(z − q·s))^(k−1)] dz, where df·s² is χ²."""
+    from scipy.special import ndtr
+
+    width = 1 / np.sqrt(2 * df)  # of log s
+    logs = np.arange(-9 * width - 40 / df, min(9 * width, 2.5), min(width / 2, 0.05))
+    chances = np.exp(df * (logs - np.expm1(2 * logs) / 2))
+    below = ndtr(_LARGEST)
+    density = np.exp(-(_LARGEST**2) / 2) * below ** (means - 1)
+
+    def tail(q: float) -> float:
+        share = np.minimum(ndtr(_LARGEST - q * np.exp(logs)[:, None]) / below, 1 - 1e-16)
+        return float(chances @ -np.expm1((means - 1) * np.log1p(-share)) @ density)
+
+    return np.minimum(np.array([tail(q) for q in ranges]) / (chances.sum() * density.sum()), 1.0)
+
+
+def range_quantile(level: float, means: int, df: float) -> float:
+    from scipy.optimize import brentq
+
+    return float(
+        brentq(lambda q: range_exceeds(np.array([q]), means, df)[0] - (1 - level), 0, 500, xtol=1e-12)
+    )
