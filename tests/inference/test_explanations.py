@@ -69,6 +69,17 @@ def test_a_contribution_is_the_coefficient_times_the_distance_from_the_mean():
     assert table["baseline"][0] == pytest.approx(y.mean())
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_without_moments_a_term_of_several_columns_still_has_its_importance(weights, tmp_path):
+    data = pl.concat([DATA] * 2).with_columns(id=pl.int_range(600))
+    formula = "y ~ poly(c, 2, raw=TRUE) + C(id) + a:C(id) + b:C(id) + ns(a, 4):C(id)"
+    model = od.fit(data, formula, weights=weights, penalty=od.Ridge(1), solver=od.SGD(epochs=2))
+    assert model._fit.moments is None and len(model.estimates) > 4000
+    table, shares = model.explain(data), data[weights].to_numpy() if weights else None
+    for term, value in reloaded(model, tmp_path).importance().iter_rows():
+        assert value == pytest.approx(np.sqrt(np.cov(table[term].to_numpy(), aweights=shares, ddof=0)))
+
+
 def test_a_design_too_wide_for_moments():
     rng = np.random.default_rng(0)
     data = pl.DataFrame(
@@ -102,7 +113,7 @@ def test_groups_responses_offsets_and_odd_rows():
 def test_a_released_file_without_means_says_why(name):
     model = od.load(ROOT / "tests" / "model_files" / "v1" / f"{name}.model.json")
     for ask in (model.importance, lambda: model.explain(AMES)):
-        with pytest.raises(od.OptionError, match="means of the training columns.*Fit the model again"):
+        with pytest.raises(od.OptionError, match=r"means of the training columns.*Fit the model again"):
             ask()
     assert "Intercept" in str(model)
 

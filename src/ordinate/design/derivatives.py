@@ -62,7 +62,7 @@ class Differentiator(Evaluator):
             return [k * x ** (k - 1) for k in range(1, degree + 1)]
         state = self.design.state[canonical(call)]
         centres, norms = state[:degree], state[degree:]
-        values = [1 / norms[0], *map(rounded, super().columns(call))]
+        values: list[Any] = [1 / norms[0], *map(rounded, super().columns(call))]
         rates = [np.zeros(len(x))] * 2
         for k in range(degree):  # the derivative of the three-term recurrence
             rates.append((values[k] + (x - centres[k]) * rates[-1] - norms[k] * rates[-2]) / norms[k + 1])

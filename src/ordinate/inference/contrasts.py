@@ -118,7 +118,8 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
 
 def covariance(fit: Fit) -> pl.DataFrame:
     inverse, names = fit.sigma * fit.triangle("The covariance").inverse(), fit.layout.names
-    matrix = inverse @ (inverse if fit.robust is None else inverse @ fit.robust.meat).T
+    meat = fit.robust.meat if fit.robust else None
+    matrix = inverse @ (inverse if meat is None else inverse @ meat).T
     unknown = np.isnan(fit.std_errors())
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
     columns = {

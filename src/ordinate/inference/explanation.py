@@ -1,14 +1,20 @@
 """A prediction as the average prediction plus one contribution for each term."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import rounded
+from ordinate.design.sample import Sample
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.rowwise import Applied
 from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import Plan
 
 _OWN_COLUMNS = ("baseline", "prediction", "prediction_original", "note")
 
@@ -56,3 +62,22 @@ def contributions(applied: Applied) -> list[Floats]:
     if fit.absorbed and applied.levels is not None:
         found.append(fit.absorbed.effects[applied.levels] - drivers.level_mean)
     return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
+
+
+def with_measured_importance(fit: Fit, sample: Sample) -> Plan[Fit]:
+    """Without moments, the spread of a term of several columns, such as a spline, takes a pass."""
+    drivers = fit.kept_drivers
+    if drivers is None or not np.isnan(drivers.importance).any():
+        return fit
+    sums = yield partial(_squared_contributions, fit, sample)
+    return replace(fit, kept_drivers=replace(drivers, importance=np.sqrt(sums[1:] / sums[0])))
+
+
+def _squared_contributions(fit: Fit, sample: Sample, batch: AnyBatch) -> Floats | None:
+    """The rows' weight, and then each term's weighted sum of squares."""
+    rows = sample.rows(fit.design, batch)
+    if not rows:
+        return None
+    terms = contributions(Applied(fit, rows.encoded))[1 : 1 + len(fit.design.formula.terms)]
+    weights = rows.weights_or_ones()
+    return np.array([weights.sum(), *(weights @ term**2 for term in terms)])

@@ -88,7 +88,10 @@ def _contrasts(fit: Fit, tangents: list[Tangent], what: str, verb: str) -> Contr
     )
     contrasts = Contrasts(weights, np.array([tangent.constant for tangent in tangents], dtype=np.float64))
     if not (np.isfinite(weights).all() and np.isfinite(contrasts.constants).all()):
-        raise FormulaError(f"{what} has a number that is not finite. Is it a division by zero?")
+        raise FormulaError(
+            f"{what} has a number that is not finite. Is it a division by zero? "
+            "A reference level's coefficient is zero."
+        )
     for j in contrasts.unsettled(fit):
         raise FormulaError(
             f"{what} cannot be {verb}, because it depends on the aliased term {quoted(fit.layout.names[j])}. "

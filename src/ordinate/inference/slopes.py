@@ -141,7 +141,8 @@ def _sums(
 
 def _summed_rates(layout: Layout, batch: Batch, column: str, members: Sparse) -> Any:
     """The product rule: differentiate one factor at a time, and take the terms that hold it."""
-    design, total = layout.design, 0.0
+    design = layout.design
+    total: Any = 0.0
     for factor in (*design.factors, *design.formula.offsets):
         if column in columns_in(factor.node) and not design.category(factor):
             encoded = encode(

@@ -1,7 +1,5 @@
 """A term's coefficients under sum-to-zero contrasts, as weights on the coefficients that were fitted."""
 
-from functools import reduce
-
 import numpy as np
 
 from ordinate.design.layout import Layout
@@ -34,7 +32,10 @@ def sum_coded(layout: Layout, index: int) -> Floats:
             for f, matrix in zip(categories, contrasts)
         ]
         share = 1 / np.prod([len(_levels(layout, f)) for f in at if f not in categories])
-        rows[j, :, place] = share * reduce(np.kron, parts, np.ones(1))
+        product: Floats = np.ones(1)
+        for part in parts:
+            product = np.kron(product, part)
+        rows[j, :, place] = share * product
     return rows.reshape(-1, len(layout.keys))
 
 
@@ -54,4 +55,4 @@ def _differences(layout: Layout, index: int, factor: Factor) -> Floats:
         coded = {key[2 + categories.index(factor)] for key in layout.keys if key[0] == index}
         if len(coded) == len(levels):
             return levels
-    return levels[1:] - levels[0]
+    return np.subtract(levels[1:], levels[0], dtype=np.float64)

@@ -25,7 +25,8 @@ def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
         share = np.minimum(ndtr(_LARGEST - q * np.exp(logs)[:, None]) / below, 1 - 1e-16)
         return float(chances @ -np.expm1((means - 1) * np.log1p(-share)) @ density)
 
-    return np.minimum(np.array([tail(q) for q in ranges]) / (chances.sum() * density.sum()), 1.0)
+    tails: Floats = np.array([tail(q) for q in ranges]) / (chances.sum() * density.sum())
+    return tails.clip(max=1.0)
 
 
 def range_quantile(level: float, means: int, df: float) -> float:

@@ -21,8 +21,8 @@ def wrapped(text: str, style: Style = "", first: str = "", later: str = "") -> l
     return [(line, style) for line in lines]
 
 
-def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Line]:
-    """The first column is flush left and the others right. A name that is too long gets its own line."""
+def grid(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> list[Line]:
+    """The first `labels` columns are flush left and the others right. A long name gets its own line."""
     from rich.cells import cell_len
 
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
@@ -33,11 +33,10 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Line]:
         if cell_len(name) > room:
             lines += wrapped(name, later="  ")
             name = ""
-        text = (
-            name
-            + " " * (room - cell_len(name))
-            + "".join(" " * (w - cell_len(v)) + v for v, w in zip(values, widths))
-        )
+        text = name + " " * (room - cell_len(name))
+        for j, (value, width) in enumerate(zip(values, widths), 1):
+            gap = " " * (width - 2 - cell_len(value))
+            text += f"  {value}{gap}" if j < labels else f"  {gap}{value}"
         lines.append((text.rstrip(), ""))
     return [(lines[0][0], "bold"), ("─" * min(room + sum(widths), WIDTH), "dim"), *lines[1:]]
 

@@ -135,7 +135,7 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
             number(s.rmse),
             number(s.rmse_std_error, 2),
             number(s.mae),
-            number(s.bias, 2),
+            number(0.0 if abs(s.bias) < 1e-9 * s.rmse else s.bias, 2),  # rounding error is no bias
             number(s.r_squared),
         ]
         for name, s in scores.items()

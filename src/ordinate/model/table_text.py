@@ -13,20 +13,9 @@ def table_lines(
     table: pl.DataFrame, fit: Fit | None = None, caption: str = "", are_changes: bool = False
 ) -> list[Line]:
     """With `are_changes`, the estimates of a logged response are also given as percentages."""
-    base = log_base(fit.design) if fit else None
-    if fit and base and "importance" in table.columns:
-        table = table.with_columns(
-            pl.Series("Typical change", [as_size(fit.design, v) for v in table["importance"]])
-        )
-    if base and are_changes:
-        shares = [None if value is None else percentage(value, base) for value in table["estimate"]]
-        table = table.with_columns(
-            pl.Series(
-                "Change",
-                [s if s is None else f"{'+' if s > 0 else ''}{number(s, 3)}%" for s in shares],
-                pl.String,
-            )
-        )
+    labels = table.columns.index("estimate") if "estimate" in table.columns else 1
+    if fit:
+        table = _in_plain_terms(table, fit, are_changes)
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
         table = table.rename({"statistic": "t" if "std_error" in table.columns else "F"})
@@ -39,4 +28,17 @@ def table_lines(
     if fit and fit.robust and {"std_error", "p_value"} & set(table.columns):
         caption = f"{caption} Errors: {fit.robust.label}."
     lines += wrapped(caption.strip())
-    return [*lines, ("", ""), *grid(header, rows)] if lines else grid(header, rows)
+    return [*lines, *([("", "")] if lines else []), *grid(header, rows, labels)]
+
+
+def _in_plain_terms(table: pl.DataFrame, fit: Fit, are_changes: bool) -> pl.DataFrame:
+    """For a logged response, sizes and changes are also given as percentages."""
+    base = log_base(fit.design)
+    if base and table.columns == ["term", "importance"]:
+        sizes = [as_size(fit.design, value) for value in table["importance"]]
+        return table.with_columns(pl.Series("Typical change", sizes, pl.String))
+    if base and are_changes:
+        shares = [None if value is None else percentage(value, base) for value in table["estimate"]]
+        changes = [s if s is None else f"{'+' if s > 0 else ''}{number(s, 3)}%" for s in shares]
+        return table.with_columns(pl.Series("Change", changes, pl.String))
+    return table

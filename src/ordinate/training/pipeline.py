@@ -15,6 +15,7 @@ from ordinate.errors import ConvergenceError
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
+from ordinate.inference.explanation import with_measured_importance
 from ordinate.inference.fit import Fit
 from ordinate.inference.robust import with_robust_errors
 from ordinate.model.frames import trace_table
@@ -119,7 +120,8 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     except ConvergenceError as error:
         error.trace = trace_table(error.trace, task.layout.names)
         raise
-    fit, error_notes = _fit(gathered, task, spec, solution), list[str]()
+    fit = yield from with_measured_importance(_fit(gathered, task, spec, solution), task.sample)
+    error_notes: list[str] = []
     if spec.sandwich:
         plans: list[Plan[Any]] = [with_robust_errors(fit, task.sample, spec.sandwich)]
         if columns := text_clusters(spec.sandwich.clusters, context):
