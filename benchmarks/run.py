@@ -28,6 +28,7 @@ def main():
         for b in (
             *benchmarks,
             speed.growth,
+            speed.explain,
             speed.groups,
             speed.errors,
             levels.levels,

@@ -146,12 +146,30 @@ def startup():
     race_processes("Ames, whole process", commands, rounds=7)
 
 
-def growth():
+def tenfold():
+    """The Parquet file, and a folder that holds it ten times."""
     parquet, folder = large_files()[1], DATA / "tenfold"
     folder.mkdir(exist_ok=True)
     for copy in range(10):
         if not (folder / f"{copy}.parquet").exists():
             os.link(parquet, folder / f"{copy}.parquet")
+    return parquet, folder
+
+
+def explain():
+    model, (parquet, folder) = DATA / "large.json", tenfold()
+    od.fit(parquet, "y ~ .").save(model)
+    output = DATA / "explained.parquet"
+    commands = {
+        name: ("ordinate_predict", model, path, output, "--explain")
+        for name, path in (("5,000,000 rows", parquet), ("50,000,000 rows", folder))
+    }
+    race_processes("Explain", commands, 1, tolerance=None, patience=200)
+    output.unlink()
+
+
+def growth():
+    parquet, folder = tenfold()
     commands = {"5,000,000 rows": ("ordinate_fit", parquet), "50,000,000 rows": ("ordinate_fit", folder)}
     race_processes("Growth", commands, patience=40)
 

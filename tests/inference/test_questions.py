@@ -270,3 +270,44 @@ def test_the_command_gives_the_same_tables(tmp_path):
         assert run(*words, "--json").json() == table.to_dicts()
         printed = run(*words).out
         assert table[0, 0] in printed and "p_value" not in printed
+
+
+@pytest.mark.parametrize("errors", ERRORS)
+def test_groups_answer_as_their_own_fits_do(errors, tmp_path):
+    options = {"weights": "w", **ERRORS[errors]}
+    models = reloaded(od.fit(DATA, "y ~ a * x + z", by="b", **options), tmp_path)
+    for ask in (
+        lambda m, data: m.means(data, "a", pairwise=True),
+        lambda m, data: m.slopes(data, "x", by="a"),
+        lambda m, data: m.estimate("x + a[q]:x"),
+    ):
+        found = ask(models, iter([DATA[:40], DATA[40:]]))
+        for (label,), rows in DATA.group_by("b"):
+            expected = ask(od.fit(rows, "y ~ a * x + z", **options), rows)
+            assert_same(found.filter(group=label).drop("group"), expected)
+
+
+def test_several_responses_answer_together():
+    found = od.fit(DATA, "y, z ~ a * x").slopes(DATA, "x")
+    assert found["response"].to_list() == ["y", "z"]
+    assert_same(found[1:].drop("response"), od.fit(DATA, "z ~ a * x").slopes(DATA, "x"))
+
+
+def test_a_model_of_arrays_takes_an_array():
+    x, y = DATA.select("x", "z").to_numpy(), DATA["y"].to_numpy()
+    model = od.fit_arrays(x, y)
+    assert model.slopes(x, "x2")["estimate"][0] == pytest.approx(model.estimates["x2"])
+    at_mean = model.means(x, "x1", at={"x1": x[:, 0].mean()})
+    assert at_mean["estimate"][0] == pytest.approx(y.mean())
+
+
+def test_a_coefficient_may_be_spelled_with_the_backticks_of_its_formula():
+    model = od.fit(DATA.rename({"x": "my x"}), "y ~ `my x` * a + log(`my x`)")
+    expected = od.fit(DATA, "y ~ x * a + log(x)").estimate("x + x:a[q] + log(x)")
+    for text in ("`my x` + `my x`:a[q] + log(`my x`)", "`my x` + `my x:a[q]` + log(`my x`)"):
+        assert_same(model.estimate(text).drop("term"), expected.drop("term"))
+
+
+def test_a_value_outside_the_training_range_is_warned_of():
+    with pytest.warns(od.OrdinateWarning, match="x = 500 is outside the training range"):
+        od.fit(DATA, "y ~ a + x").means(DATA, "a", at={"x": [5, 500]})

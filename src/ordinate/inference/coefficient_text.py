@@ -114,8 +114,19 @@ class CoefficientText:
         return Tangent(gradient, float(value - gradient @ self.theta), not gradient.any())
 
 
+def _as_in_summary(text: str, names: Sequence[str]) -> str:
+    """A formula writes `my col`:x, with backticks, for the coefficient that the summary calls my col:x."""
+    bare = text.replace("`", "")
+    for name in sorted((n for n in names if n in bare and n not in text), key=len, reverse=True):
+        for spelling in re.findall("`?".join(["", *map(re.escape, name), ""]), text):
+            if spelling.count("`") % 2 == 0:
+                text = text.replace(spelling, name)
+    return text
+
+
 def _ticked(text: str, names: Sequence[str]) -> str:
     """Put the coefficients' names in backticks, as they may hold any sign. A number is left as a number."""
+    text = _as_in_summary(text, names)
     present = (name for name in names if name in text and not re.fullmatch(r"[\d.]+", name))
     known = [*map(re.escape, sorted(present, key=len, reverse=True)), r"[\w.:]+\[[^\]]*\]"]
     return re.sub(

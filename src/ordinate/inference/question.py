@@ -13,7 +13,7 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.made_up import cell_of, cut_of
-from ordinate.errors import OptionError
+from ordinate.errors import OptionError, warn
 from ordinate.inference.fit import Fit
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import listed, quoted, suggestion
@@ -38,12 +38,20 @@ class Question:
             name: tuple(dict.fromkeys(_label(fit, name, v) for v in _several(name, given)))
             for name, given in (at or {}).items()
         }
+        _warn_of_extrapolation(fit, chosen)
         return Question(column, tuple(dict.fromkeys(by)), chosen)
 
     @property
     def varied(self) -> list[str]:
         """The columns that `at` gives several values. Each value gets its own rows in the answer."""
         return [name for name, values in self.at.items() if len(values) > 1]
+
+
+def _warn_of_extrapolation(fit: Fit, at: Mapping[str, Sequence[str]]) -> None:
+    for name in (name for name in at if name in fit.ranges and levels_of(fit, name) is None):
+        low, high = fit.ranges[name]
+        if outside := [v for v in at[name] if not low <= float(cell_of(fit.design, name, v)) <= high]:
+            warn(f"{name} = {listed(outside)} is outside the training range, so the answer extrapolates.")
 
 
 def require_predictor(design: Design, name: str) -> None:

@@ -51,10 +51,13 @@ def table_for(
     keep_empty: bool = False,
 ) -> Table:
     """`labels` are further columns to read as names, such as clusters."""
+    if not outcomes and is_matrix(data):
+        data = (data, None)
     if isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0]):  # (X, y) or (X, y, weights)
         matrix = matrix_table(design, *data).whole.predictors
         columns = (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T
-        data = dict(zip([*design.predictors, *design.outcomes], [*columns, *map(np.asarray, data[1:])]))
+        given = [np.asarray(values) for values in data[1:] if values is not None]
+        data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
     needs.update(design.needs(outcomes))
     if weights and design.weights and not design.frequency:

@@ -19,11 +19,8 @@ from ordinate.forks import fork_safe
 from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation, influence
 from ordinate.inference.distribution import Predictive
 from ordinate.inference.fit import Fit
-from ordinate.inference.means import means
 from ordinate.inference.predictor import Predictor
-from ordinate.inference.question import Question
 from ordinate.inference.scoring import score_batch
-from ordinate.inference.slopes import slopes
 from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
@@ -32,7 +29,7 @@ from ordinate.model.markup import Sheet, Shown
 from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line
-from ordinate.model.questions import asked
+from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary_lines, summary_sheet
@@ -289,8 +286,7 @@ class Model(Shown):
         >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
         [2.0, 6.0]
         """
-        plan = partial(means, self._fit, Question.of(self._fit, column, by, at), pairwise)
-        return asked(self._fit, self._record, data, (), plan, threads, scheduler)
+        return ask_means([(self._fit, self._record)], data, (column, by, at), pairwise, threads, scheduler)[0]
 
     @fork_safe
     @checked
@@ -314,11 +310,7 @@ class Model(Shown):
         >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
         5.0
         """
-        question = Question.of(self._fit, column, by, at)
-        labels = [name for name in question.by if name not in question.at]
-        return asked(
-            self._fit, self._record, data, labels, partial(slopes, self._fit, question), threads, scheduler
-        )
+        return ask_slopes([(self._fit, self._record)], data, (column, by, at), threads, scheduler)[0]
 
     def importance(self) -> pl.DataFrame:
         """The standard deviation of each term's contribution over the training rows, largest first."""

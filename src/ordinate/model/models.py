@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -12,11 +12,15 @@ import polars as pl
 from ordinate.arguments import checked
 from ordinate.errors import OptionError
 from ordinate.files import PathLike, format_for
+from ordinate.forks import fork_safe
+from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
+from ordinate.model.questions import ask_means, ask_slopes
+from ordinate.model.record import Record
 from ordinate.options import check_choice
 from ordinate.text import counted, number
 
@@ -87,12 +91,7 @@ class Models(Shown, Mapping[str, Model]):
         """All coefficients in one table, led by `group` or `response`."""
         if self._table is not None:
             return self._table.clone()
-        return pl.concat(
-            [
-                model.coefficients.insert_column(0, pl.lit(label).alias(self._key))
-                for label, model in self.items()
-            ]
-        )
+        return self._stacked(model.coefficients for model in self.values())
 
     @property
     def statistics(self) -> pl.DataFrame:
@@ -157,9 +156,53 @@ class Models(Shown, Mapping[str, Model]):
 
     def importance(self) -> pl.DataFrame:
         """Each model's `importance` in one table, led by `group` or `response`."""
+        return self._stacked(model.importance() for model in self.values())
+
+    @checked
+    def estimate(self, expression: str) -> pl.DataFrame:
+        """Each model's `estimate` in one table."""
+        return self._stacked(model.estimate(expression) for model in self.values())
+
+    @fork_safe
+    @checked
+    def means(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        pairwise: bool = False,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """Each model's `means` in one table. A group's numbers are at their means in its own rows."""
+        return self._stacked(ask_means(self._fitted(), data, (column, by, at), pairwise, threads, scheduler))
+
+    @fork_safe
+    @checked
+    def slopes(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """Each model's `slopes` in one table. A group's are averaged over its own rows."""
+        return self._stacked(ask_slopes(self._fitted(), data, (column, by, at), threads, scheduler))
+
+    def _fitted(self) -> list[tuple[Fit, Record]]:
+        return [(model._fit, model._record) for model in self.values()]
+
+    def _stacked(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """One table for each model, led by its label."""
+        taken = {self._key: f"{self._key} (level)"}
         return pl.concat(
-            model.importance().insert_column(0, pl.lit(label).alias(self._key))
-            for label, model in self.items()
+            table.rename(taken, strict=False).insert_column(0, pl.lit(label).alias(self._key))
+            for label, table in zip(self, tables)
         )
 
     def _predictors(self) -> dict[str, Predictor]:
@@ -189,7 +232,7 @@ class Models(Shown, Mapping[str, Model]):
         format_for("a model", path)
         save(
             path,
-            {label: (model._fit, model._record) for label, model in self.items()},
+            dict(zip(self, self._fitted())),
             (self._by, self._notes),
             slim,
         )

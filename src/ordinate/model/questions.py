@@ -1,42 +1,74 @@
-"""Runs a question that averages over rows."""
+"""Runs the questions that read rows. Several models share the passes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
-from ordinate.errors import warn
+from ordinate.errors import LimitError, warn
 from ordinate.inference.fit import Fit
+from ordinate.inference.means import means
+from ordinate.inference.question import Question
+from ordinate.inference.slopes import slopes
 from ordinate.model.inputs import table_for
 from ordinate.model.record import Record
 from ordinate.scan.backends import scanning
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, together
+
+Fitted = Sequence[tuple[Fit, Record]]
+Asking = Callable[[Design, Sample], Plan[pl.DataFrame]]
 
 
-def asked(
-    fit: Fit,
-    record: Record,
+def ask_means(
+    fitted: Fitted, data: Any, asked: tuple[Any, ...], pairwise: bool, threads: int | None, scheduler: Any
+) -> list[pl.DataFrame]:
+    """`asked` is the column, `by` and `at`."""
+    plans = [partial(means, fit, Question.of(fit, *asked), pairwise) for fit, _ in fitted]
+    return _run(fitted, plans, data, (), threads, scheduler)
+
+
+def ask_slopes(
+    fitted: Fitted, data: Any, asked: tuple[Any, ...], threads: int | None, scheduler: Any
+) -> list[pl.DataFrame]:
+    questions = [Question.of(fit, *asked) for fit, _ in fitted]
+    plans = [partial(slopes, fit, question) for (fit, _), question in zip(fitted, questions)]
+    labels = [name for name in questions[0].by if name not in questions[0].at]
+    return _run(fitted, plans, data, labels, threads, scheduler)
+
+
+def _run(
+    fitted: Fitted,
+    plans: Sequence[Asking],
     data: Any,
     labels: Sequence[str],
-    plan: Callable[[Design, Sample], Plan[pl.DataFrame]],
     threads: int | None,
     scheduler: Any,
-) -> pl.DataFrame:
-    """In the training data it takes the fitted rows. Other rows need no response, weight or cluster."""
-    design, sample = fit.design, replace(record.sample, required=())
-    needed = [*labels, *sample.columns, *(record.group or ())[:1]]
+) -> list[pl.DataFrame]:
+    if len(fitted) > limits.REFITS:
+        raise LimitError(
+            f"Each of the {len(fitted):,} groups would go through the rows, and the limit is "
+            f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
+        )
+    design, record = fitted[0][0].design, fitted[0][1]
+    needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
     table = table_for(
         design, data, outcomes=False, labels=needed, if_present=[*design.outcomes, *record.required]
     )
-    present = table.column_types.keys()
-    if not present >= set(design.outcomes):
-        design = replace(design, formula=replace(design.formula, responses=()), weights=None, frequency=False)
-    sample = sample.requiring([column for column in record.required if column in present])
+    rows = [_rows_among(set(table.column_types), fit.design, record) for fit, record in fitted]
     with scanning(table, threads, scheduler) as scanner:
-        answer = table.retrying(lambda: scanner.run(plan(design, sample)))
+        answers = table.retrying(lambda: scanner.run(together([ask(*own) for ask, own in zip(plans, rows)])))
     if table.notes:
         warn(" ".join(table.notes))
-    return answer
+    return answers
+
+
+def _rows_among(present: set[str], design: Design, record: Record) -> tuple[Design, Sample]:
+    """In the training data these are the fitted rows. Other rows need no response, weight or cluster."""
+    if not present >= set(design.outcomes):
+        design = replace(design, formula=replace(design.formula, responses=()), weights=None, frequency=False)
+    return design, replace(record.sample, required=()).requiring([c for c in record.required if c in present])
