@@ -311,3 +311,16 @@ def test_a_coefficient_may_be_spelled_with_the_backticks_of_its_formula():
 def test_a_value_outside_the_training_range_is_warned_of():
     with pytest.warns(od.OrdinateWarning, match="x = 500 is outside the training range"):
         od.fit(DATA, "y ~ a + x").means(DATA, "a", at={"x": [5, 500]})
+
+
+def test_printed_answers_about_a_logged_response_speak_plainly(tmp_path):
+    data, path = tmp_path / "d.csv", tmp_path / "m.json"
+    pl.DataFrame({"y": [50, 200, 100, 400] * 2, "g": list("aabb") * 2, "s": list("ppppqqqq")}).write_csv(data)
+    od.fit(data, "log(y) ~ g", by="s").save(path)
+    means = run("means", path, data, "g").out.splitlines()
+    assert [(line.split()[:2], line.split()[-1]) for line in means[-2:]] == [
+        (["q", "a"], "100"),
+        (["q", "b"], "200"),
+    ]
+    assert run("slopes", path, data, "g").out.endswith("+100%\n")
+    assert run("show", path, "--importance", "--only", "p").out.endswith(" 41%\n")  # √2, either way

@@ -1,11 +1,10 @@
 """The commands that ask a model about one column."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from ordinate.cli.applying import load_single
-from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, Running, names_in
+from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, Running, load_model, names_in
 from ordinate.cli.terminal import print_table
 from ordinate.errors import OptionError
 from ordinate.text import quoted
@@ -28,10 +27,9 @@ def _values(settings: list[str] | None) -> dict[str, list[str]]:
     return values
 
 
-def _caption(model: Any, what: str, at: dict[str, list[str]]) -> str:
+def _caption(what: str, at: dict[str, list[str]]) -> str:
     fixed = [f"{column} = {values[0]}" for column, values in at.items() if len(values) == 1]
-    response = model._fit.design.formula.responses[0].label
-    return what.replace("RESPONSE", response) + (f", at {', '.join(fixed)}." if fixed else ".")
+    return what + (f", at {', '.join(fixed)}." if fixed else ".")
 
 
 def means(
@@ -52,16 +50,12 @@ def means(
 
     Example: ordinate means m.json ames.csv Bldg_Type --pairwise
     """
-    fitted, values = load_single(model, only, "means"), _values(at)
+    fitted, values = load_model(model, only), _values(at)
     table = fitted.means(
         reading.source(data), column, by=names_in(by), at=values, pairwise=pairwise, **vars(running)
     )
-    what = (
-        "Differences in the adjusted mean of RESPONSE, with Tukey's adjustment"
-        if pairwise
-        else "Adjusted means of RESPONSE"
-    )
-    print_table(table, as_json, fitted, _caption(fitted, what, values), are_changes=pairwise)
+    what = "Differences between adjusted means, with Tukey's adjustment" if pairwise else "Adjusted means"
+    print_table(table, as_json, fitted, _caption(what, values), "changes" if pairwise else "means")
 
 
 def slopes(
@@ -79,13 +73,8 @@ def slopes(
 
     Example: ordinate slopes m.json ames.csv Gr_Liv_Area --by Bldg_Type
     """
-    fitted, values = load_single(model, only, "slopes"), _values(at)
+    fitted, values = load_model(model, only), _values(at)
     table = fitted.slopes(reading.source(data), column, by=names_in(by), at=values, **vars(running))
     step = "between levels" if "contrast" in table.columns else "for each unit"
-    print_table(
-        table,
-        as_json,
-        fitted,
-        _caption(fitted, f"The average change in RESPONSE {step}", values),
-        are_changes=True,
-    )
+    caption = _caption(f"The average change in the prediction {step} of {column}", values)
+    print_table(table if as_json else table.drop("term"), as_json, fitted, caption, "changes")

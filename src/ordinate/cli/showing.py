@@ -19,7 +19,7 @@ TextOutput = Annotated[
 
 
 _CAPTIONS = {
-    "anova": "Analysis of variance, of type {}.",
+    "anova": "Analysis of variance ({}).",
     "wald": "Wald test.",
     "estimate": "",
     "importance": "How far each term typically moves the prediction.",
@@ -90,10 +90,13 @@ def show(
         print_result(load_model(model, only), as_json)
         return
     name = chosen[0]
-    fitted = load_single(model, only, f"--{name}")
+    stacks = name in ("estimate", "importance")
+    fitted = load_model(model, only) if stacks else load_single(model, only, f"--{name}")
     if name in _CAPTIONS:
         arguments = [] if asked[name] is True else [asked[name]]
-        print_table(getattr(fitted, name)(*arguments), as_json, fitted, _CAPTIONS[name].format(anova))
+        caption = _CAPTIONS[name].format(f"type {anova}" if anova in ("II", "III") else anova)
+        holds = "sizes" if importance else None
+        print_table(getattr(fitted, name)(*arguments), as_json, fitted, caption, holds)
     else:
         _print_data(fitted.sample(draws, seed=seed) if name == "draws" else getattr(fitted, name), as_json)
 

@@ -43,7 +43,7 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def print_table(
-    table: pl.DataFrame, as_json: bool, model: Any = None, caption: str = "", are_changes: bool = False
+    table: pl.DataFrame, as_json: bool, model: Any = None, caption: str = "", holds: Any = None
 ) -> None:
     from ordinate.model.frames import strict
     from ordinate.model.table_text import table_lines
@@ -51,7 +51,7 @@ def print_table(
     if as_json:
         print_json(strict(table.to_dicts()))
     else:
-        print_lines(table_lines(table, model and model._fit, caption, are_changes))
+        print_lines(table_lines(table, model, caption, holds))
 
 
 def complain(kind: str, message: object) -> None:

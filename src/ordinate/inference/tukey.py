@@ -1,7 +1,7 @@
 """The studentised range, for Tukey's comparison of all pairs.
 
 SciPy's takes a twentieth of a second for each value, and a category of 30 levels has 435 pairs. The
-integrands here are smooth and vanish at both ends, so the trapezoid rule on a fixed grid gives a dozen digits.
+integrands here are smooth and vanish at both ends, so the trapezoid rule on a fixed grid gives 12 digits.
 """
 
 import numpy as np

@@ -1,21 +1,42 @@
 """A table of tests or answers, printed as the summary is."""
 
+from typing import Literal
+
 import polars as pl
 
+from ordinate.design.design import Design
+from ordinate.design.inverse import inverse_of
 from ordinate.design.percentages import as_size, log_base, percentage
-from ordinate.inference.fit import Fit
 from ordinate.model.markup import frame_grid
+from ordinate.model.model import Model
+from ordinate.model.models import Models
 from ordinate.model.printing import WIDTH, Line, grid, shortened, wrapped
-from ordinate.text import number
+from ordinate.text import listed, number
+
+Holds = Literal["means", "changes", "sizes"] | None
 
 
 def table_lines(
-    table: pl.DataFrame, fit: Fit | None = None, caption: str = "", are_changes: bool = False
+    table: pl.DataFrame, model: Model | Models | None = None, caption: str = "", holds: Holds = None
 ) -> list[Line]:
-    """With `are_changes`, the estimates of a logged response are also given as percentages."""
-    labels = table.columns.index("estimate") if "estimate" in table.columns else 1
-    if fit:
-        table = _in_plain_terms(table, fit, are_changes)
+    """`holds` says what the figures are, so that they can also be given in plainer terms."""
+    each = list(model.values()) if isinstance(model, Models) else [model] if model else []
+    formulas = list(dict.fromkeys(one.formula for one in each))
+    errors = list(dict.fromkeys(one._fit.robust.label for one in each if one._fit.robust))
+    if errors and {"std_error", "p_value"} & set(table.columns):
+        caption = f"{caption} Errors: {listed(errors, 2)}."
+    if holds == "means":  # nobody asks whether a mean is zero
+        table = table.drop("statistic", "p_value")
+    if holds and len(formulas) == 1:
+        table = table.hstack(_in_plain_terms(table, each[0]._fit.design, holds))
+    lines = [line for text in formulas for line in wrapped(shortened(text), "bold", later="    ")]
+    lines += wrapped(caption.strip())
+    return [*lines, *([("", "")] if lines else []), *_grid(table)]
+
+
+def _grid(table: pl.DataFrame) -> list[Line]:
+    figures = [name for name in ("estimate", "importance") if name in table.columns]
+    labels = table.columns.index(figures[0]) if figures else 1
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
         table = table.rename({"statistic": "t" if "std_error" in table.columns else "F"})
@@ -24,21 +45,20 @@ def table_lines(
     if "t" in table.columns and sum(max(map(len, column)) + 2 for column in zip(header, *rows)) > WIDTH + 2:
         place = table.columns.index("t")  # p says what t does, and names need the room
         header, *rows = ([*row[:place], *row[place + 1 :]] for row in (header, *rows))
-    lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ") if fit else []
-    if fit and fit.robust and {"std_error", "p_value"} & set(table.columns):
-        caption = f"{caption} Errors: {fit.robust.label}."
-    lines += wrapped(caption.strip())
-    return [*lines, *([("", "")] if lines else []), *grid(header, rows, labels)]
+    if not labels:  # a single slope has nothing to tell it from
+        return grid(["", *header], [["Average", *row] for row in rows])
+    return grid(header, rows, labels)
 
 
-def _in_plain_terms(table: pl.DataFrame, fit: Fit, are_changes: bool) -> pl.DataFrame:
-    """For a logged response, sizes and changes are also given as percentages."""
-    base = log_base(fit.design)
-    if base and table.columns == ["term", "importance"]:
-        sizes = [as_size(fit.design, value) for value in table["importance"]]
-        return table.with_columns(pl.Series("Typical change", sizes, pl.String))
-    if base and are_changes:
+def _in_plain_terms(table: pl.DataFrame, design: Design, holds: Holds) -> list[pl.Series]:
+    """Means in the response's own units; and for a logged response, sizes and changes as percentages."""
+    base, undo = log_base(design), inverse_of(design)
+    if holds == "means" and undo:
+        return [pl.Series("Original units", undo(table["estimate"].to_numpy()), nan_to_null=True)]
+    if holds == "sizes" and base:
+        return [pl.Series("Typical change", [as_size(design, v) for v in table["importance"]], pl.String)]
+    if holds == "changes" and base:
         shares = [None if value is None else percentage(value, base) for value in table["estimate"]]
         changes = [s if s is None else f"{'+' if s > 0 else ''}{number(s, 3)}%" for s in shares]
-        return table.with_columns(pl.Series("Change", changes, pl.String))
-    return table
+        return [pl.Series("Change", changes, pl.String)]
+    return []
