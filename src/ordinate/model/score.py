@@ -135,7 +135,7 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
             number(s.rmse),
             number(s.rmse_std_error, 2),
             number(s.mae),
-            number(0.0 if abs(s.bias) < 1e-9 * s.rmse else s.bias, 2),  # rounding error is no bias
+            number(0.0 if abs(s.bias) < 5e-5 * s.rmse else s.bias, 2),  # below the RMSE's last digit
             number(s.r_squared),
         ]
         for name, s in scores.items()

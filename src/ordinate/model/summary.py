@@ -36,7 +36,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
     found["Noise σ"] = (
-        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} degrees of freedom "
+        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} degree{'' if fit.df_resid == 1 else 's'} of freedom "
         f"(max. likelihood {number(stats.sigma_ml)})"
     )
     if not math.isnan(stats.f_statistic):
