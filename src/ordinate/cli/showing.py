@@ -1,6 +1,5 @@
 """The commands that need only a saved model."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -8,6 +7,7 @@ from typer import Argument, Option
 import ordinate as od
 from ordinate.cli.applying import load_single
 from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, names_in
+from ordinate.cli.table_inputs import labels_in, read_tables, terms_in
 from ordinate.cli.terminal import print_json, print_result, print_table
 from ordinate.errors import OptionError
 from ordinate.files import atomic, format_for, print_utf8
@@ -117,35 +117,60 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
 
 def table(
-    models: ModelFiles,
+    models: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL...",
+            help="Files made by --save, or one table that --json printed; - is standard input.",
+        ),
+    ],
     form: Annotated[
         Literal["markdown", "latex", "csv", "html"] | None,
         Option("--format", help="By default the output's ending chooses, or else it is markdown."),
     ] = None,
     output: TextOutput = None,
+    digits: Annotated[int | None, Option(metavar="N", help="Decimal places.")] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=TEXT", help="The text for a coefficient, term or column. Repeat for more."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="TERMS", help="Only these terms or coefficients, in this order."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="TERMS", help="Leave out these terms or coefficients.")
+    ] = None,
+    stars: Annotated[bool, Option("--stars", help="Mark p-values below 0.05, 0.01 and 0.001.")] = False,
 ) -> None:
-    """Export the coefficients; several models stand side by side.
+    """Export models side by side, or an answer, as a table.
 
     Example: ordinate table small.json large.json --format latex
     """
-    check_outputs({"a table": output}, models)
+    check_outputs({"a table": output}, [path for path in models if path != "-"])
     by_ending: Any = format_for("a table", output) if output else None
     if by_ending == "xlsx" and form:
         raise OptionError(f"--format {form} is text, and {output} names a workbook. Leave out --format.")
-    names = [Path(path).stem for path in models]
-    several = dict(zip(names if len(set(names)) == len(names) else models, map(load_model, models)))
-    shown = several if len(several) > 1 else next(iter(several.values()))
+    choices: dict[str, Any] = {
+        "digits": digits,
+        "labels": labels_in(label),
+        "keep": terms_in(keep),
+        "drop": terms_in(drop),
+        "stars": stars,
+    }
+    shown = read_tables(models)
     if by_ending == "xlsx":
-        _save_workbook(shown, str(output))
+        _save_workbook(shown, choices, str(output))
     else:
-        _emit(od.table(shown, form or by_ending or "markdown"), output)
+        _emit(od.table(shown, form or by_ending or "markdown", **choices), output)
 
 
-def _save_workbook(models: Any, output: str) -> None:
+def _save_workbook(models: Any, choices: dict[str, Any], output: str) -> None:
     from ordinate.display.exports import exact_rows
+    from ordinate.display.paper.choices import Choices
     from ordinate.xlsx import check_size, write_workbook
 
-    header, *rows = exact_rows(models)
+    header, *rows = exact_rows(models, Choices(**choices))
     check_size(len(rows), len(header))
     write_workbook(output, header, rows)
 

@@ -1,0 +1,81 @@
+"""What `ordinate table` is given: models or a printed answer, and the names of terms."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ordinate.cli.options import load_model, names_in
+from ordinate.errors import OptionError
+from ordinate.text import quoted
+
+_MASK = "\uffff"  # Unicode keeps it out of all text
+_BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # spaces and byte-order marks, as PowerShell's > writes
+
+
+def _masked(text: str, mark: str) -> str:
+    """Hide each mark that stands in brackets, as in `ns(x, df=4)`."""
+    depth, letters = 0, []
+    for letter in text:
+        if letter in "([":
+            depth += 1
+        elif letter in ")]":
+            depth = max(depth - 1, 0)
+        letters.append(_MASK if depth and letter == mark else letter)
+    return "".join(letters)
+
+
+def terms_in(values: Sequence[str] | None) -> list[str] | None:
+    if not values:
+        return None
+    return [name.replace(_MASK, ",") for name in names_in([_masked(value, ",") for value in values])]
+
+
+def labels_in(settings: Sequence[str] | None) -> dict[str, str]:
+    labels = {}
+    for setting in settings or ():
+        place = _masked(setting, "=").find("=")
+        if place < 1:
+            raise OptionError(f"--label is {quoted(setting)}. Write NAME=TEXT, such as 'educ=Schooling'.")
+        labels[setting[:place].strip()] = setting[place + 1 :].strip()
+    return labels
+
+
+def _holds_answer(path: str) -> bool:
+    """An answer is a JSON list, and a model is an object. A file that cannot be read is left to `load`."""
+    if path == "-":
+        return True
+    place = os.path.expanduser(path)
+    if not (os.path.isfile(place) and os.access(place, os.R_OK)):
+        return False
+    with open(place, "rb") as file:
+        return file.read(64).lstrip(_BEFORE_JSON).startswith(b"[")
+
+
+def _read_answer(path: str) -> Any:
+    import polars as pl
+
+    data = sys.stdin.buffer.read() if path == "-" else Path(path).expanduser().read_bytes()
+    try:
+        rows = json.loads(data)
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
+            return pl.DataFrame(rows, infer_schema_length=None)
+    except (ValueError, TypeError, OverflowError, RecursionError, pl.exceptions.PolarsError):
+        pass
+    raise OptionError(
+        f"{'Standard input' if path == '-' else path} holds no table. "
+        "Give what means, slopes, compare or a table of show prints with --json, or name a saved model."
+    )
+
+
+def read_tables(paths: Sequence[str]) -> Any:
+    """One answer, one model, or several models under the names of their files."""
+    if any(map(_holds_answer, paths)):
+        if len(paths) > 1:
+            raise OptionError("Only saved models stand side by side. Give a table from --json by itself.")
+        return _read_answer(paths[0])
+    names = [Path(path).stem for path in paths]
+    several = dict(zip(names if len(set(names)) == len(names) else paths, map(load_model, paths)))
+    return several if len(several) > 1 else next(iter(several.values()))

@@ -1,0 +1,1 @@
+"""Tables for a paper: which rows they have, what the cells say, and the text of each format."""

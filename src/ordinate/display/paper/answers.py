@@ -1,0 +1,121 @@
+"""A table that a model gave: estimates, means, slopes, tests, importance or a covariance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from ordinate.display.paper.cells import Cells
+from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Figure, RowName
+from ordinate.errors import OptionError
+from ordinate.model.markup import frame_grid
+from ordinate.text import number, quoted
+
+_EXPRESSIONS = ("term", "hypothesis", "formula")
+_COUNTS = ("df", "df_resid", "n")
+
+
+def _is_covariance(frame: pl.DataFrame) -> bool:
+    if frame.columns[0] != "term":
+        return False
+    return frame.columns[1:] == ["estimate[term]" if name == "term" else name for name in frame["term"]]
+
+
+def _name_columns(frame: pl.DataFrame) -> list[str]:
+    """The leading columns, which say what a row is about. Before `estimate` they may hold numbers."""
+    if "estimate" in frame.columns[1:] and not _is_covariance(frame):
+        return frame.columns[: frame.columns.index("estimate")]
+    others = [place for place, column in enumerate(frame) if place and column.dtype != pl.String]
+    return frame.columns[: min(others, default=frame.width)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "" if value is None else str(value)
+
+
+def _label(column: str, value: Any, choices: Choices) -> str:
+    text = _text(value)
+    if column in _EXPRESSIONS:
+        return choices.label(text)
+    if column == "contrast" and text not in choices.labels:
+        return " - ".join(map(choices.title, text.split(" - ")))
+    return choices.title(text)
+
+
+def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[str]]:
+    """The rows to show, and the note on the others. A covariance loses the same columns as rows."""
+    if not frame.width:
+        raise OptionError("This table has no columns.")
+    for column in frame:
+        if column.dtype.is_nested():
+            raise OptionError(f"The cells of {quoted(column.name)} must each hold one number or text.")
+    rows = []
+    for values in frame.select(frame[name] for name in _name_columns(frame)).iter_rows():
+        texts = [*map(_text, values)]
+        term = LEVEL.sub("", texts[0]) or texts[0]
+        rows.append(RowName(", ".join(texts), (term, *texts)))
+    places = choices.places(rows)
+    if _is_covariance(frame):
+        frame = frame[:, [0, *(place + 1 for place in places)]]
+    return frame[places, :] if rows else frame, choices.left_out(rows, places)
+
+
+def _figure(column: str, value: Any, choices: Choices) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if not isinstance(value, int | float):
+        return str(value)
+    if column == "p_value":
+        return choices.p_figure(value)
+    if isinstance(value, int) or (column in _COUNTS and value.is_integer()):
+        return Figure(f"{value:,.0f}" if column in _COUNTS else value)
+    if column in _COUNTS:
+        return Figure(number(value))
+    return choices.figure(value, 5 if column == "estimate" else 4)
+
+
+def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
+    titles = dict(zip(frame.columns, frame_grid("", frame, 0).header))
+    if "statistic" in titles:
+        titles["statistic"] = "t" if "std_error" in titles else "F"
+    return [choices.labels.get(name, choices.title(title)) for name, title in titles.items()]
+
+
+def answer(frame: pl.DataFrame, choices: Choices) -> Cells:
+    frame, notes = _chosen(frame, choices)
+    if _is_covariance(frame):
+        names = [*map(choices.label, frame["term"])]
+        rows = [[name, *map(choices.figure, row[1:])] for name, row in zip(names, frame.iter_rows())]
+        return Cells(header=[choices.title("Term"), *names], rows=rows, notes=notes)
+    names = _name_columns(frame)
+    frame = frame.drop(
+        [column.name for column in frame if column.name not in names and column.is_null().all()]
+    )
+    has_tests = "p_value" in frame.columns and frame["p_value"].dtype.is_numeric()
+    marked = "estimate" if "estimate" in frame.columns else "p_value"
+    rows = []
+    for row in frame.iter_rows(named=True):
+        cells = {
+            column: _label(column, value, choices) if column in names else _figure(column, value, choices)
+            for column, value in row.items()
+        }
+        if has_tests and isinstance(figure := cells[marked], Figure):
+            cells[marked] = choices.starred(figure, row["p_value"])
+        rows.append(list(cells.values()))
+    if choices.stars:
+        notes.append(LEGEND if has_tests else "No p-values, and so no stars.")
+    return Cells(header=_header(frame, choices), rows=rows, notes=notes, name_columns=len(names))
+
+
+def exact_rows(frame: pl.DataFrame, choices: Choices) -> list[Sequence[Any]]:
+    """The header and the rows with their numbers unrounded."""
+    frame, _ = _chosen(frame, choices)
+    rows = [
+        [_label(column, value, choices) if isinstance(value, str) else value for column, value in row.items()]
+        for row in frame.iter_rows(named=True)
+    ]
+    return [[*map(choices.label if _is_covariance(frame) else choices.title, frame.columns)], *rows]

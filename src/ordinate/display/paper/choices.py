@@ -1,0 +1,120 @@
+"""What the user chose for a table: its rows, their names, and how numbers are written."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from ordinate.errors import OptionError
+from ordinate.text import as_typed, listed, number, p_value, quoted, suggestion
+
+LEVEL = re.compile(r"\[.*?\](?=[:\s),]|$)")
+_STARS = {"*": 0.05, "**": 0.01, "***": 0.001}
+LEGEND = ", ".join(f"{stars} p < {limit}" for stars, limit in _STARS.items()) + "."
+_MOST_DIGITS = 15
+
+
+class Figure(str):
+    """A number that we wrote, with any stars. A format may typeset it, as it may not a user's text."""
+
+    __slots__ = ()
+
+
+class RowName(NamedTuple):
+    name: str
+    wholes: tuple[str, ...]  # the further names that pick this row, its term first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    digits: int | None
+    labels: Mapping[str, str]
+    keep: Sequence[str] | None
+    drop: Sequence[str] | None
+    stars: bool
+
+    def __post_init__(self) -> None:
+        if self.digits is not None and not 0 <= self.digits <= _MOST_DIGITS:
+            raise OptionError(
+                f"{as_typed('--digits', 'digits')} is {self.digits}. "
+                f"Give the number of decimal places, from 0 to {_MOST_DIGITS}."
+            )
+        labels = self.labels
+        if not isinstance(labels, Mapping) or not all(isinstance(t, str) for t in chain(*labels.items())):
+            raise OptionError("labels must map names to texts, as in {'educ': 'Years of school'}.")
+
+    def figure(self, value: float | None, significant: int = 4, least_places: int = 0) -> Figure:
+        """With the decimal places that were chosen, or else with so many significant digits."""
+        if self.digits is None or value is None or not math.isfinite(value):
+            return Figure(number(value, significant))
+        places = max(self.digits, least_places)
+        return Figure(f"{round(value, places) + 0.0:,.{places}f}")
+
+    def p_figure(self, value: float | None) -> Figure:
+        if self.digits is None or value is None:
+            return Figure(p_value(value))
+        places = max(self.digits, 3)
+        if value < 10**-places:
+            return Figure(f"<{10**-places:.{places}f}")
+        return self.figure(value, least_places=places)
+
+    def starred(self, figure: Figure, p: float | None) -> Figure:
+        if not self.stars or p is None:
+            return figure
+        return Figure(figure + "*" * sum(p < limit for limit in _STARS.values()))
+
+    def title(self, name: str) -> str:
+        """The label of exactly this name, if it has one."""
+        return self.labels.get(name, name)
+
+    def label(self, name: str, term: str = "") -> str:
+        """The name of a coefficient or an expression, with each labelled part replaced. Levels stay."""
+        if name in self.labels or not self.labels:
+            return self.title(name)
+        if term in self.labels and term not in name:  # an interaction, with levels between its factors
+            return self.labels[term] + "".join(LEVEL.findall(name))
+        return self._labelled_parts.sub(lambda part: self.title(part[0]) if part[1] else part[0], name)
+
+    @cached_property
+    def _labelled_parts(self) -> re.Pattern[str]:
+        """Matches a whole name that is not a function's, or a level, which is thereby passed over."""
+        names = "|".join(map(re.escape, sorted(self.labels, key=len, reverse=True)))
+        return re.compile(rf"(?<![\w.])({names})(?![\w.(])|{LEVEL.pattern}")
+
+    def places(self, rows: Sequence[RowName]) -> list[int]:
+        """The rows to show, in the order of `keep`."""
+        picks: dict[str, list[int]] = {}
+        for place, row in enumerate(rows):
+            for name in (row.name, *row.wholes):
+                picks.setdefault(name, []).append(place)
+
+        def picked(option: str, names: Sequence[str]) -> list[int]:
+            for name in names:
+                if name not in picks:
+                    hint = suggestion(name, list(picks)) or f"It has {listed(map(quoted, picks), 10)}."
+                    raise OptionError(
+                        f"{as_typed(f'--{option}', option)} names {quoted(name)}, "
+                        f"but the table has no such coefficient, term or level. {hint}"
+                    )
+            return list(dict.fromkeys(place for name in names for place in picks[name]))
+
+        kept = range(len(rows)) if self.keep is None else picked("keep", self.keep)
+        dropped = set() if self.drop is None else set(picked("drop", self.drop))
+        places = [place for place in kept if place not in dropped]
+        if rows and not places:
+            raise OptionError("No row of the table is left. Keep more, or drop fewer.")
+        return places
+
+    def left_out(self, rows: Sequence[RowName], places: Sequence[int]) -> list[str]:
+        """The note that names the missing rows. A term that is wholly missing is named once."""
+        shown = set(places)
+        present = {rows[place].wholes[0] for place in places}
+        names = dict.fromkeys(
+            self.label(row.name, row.wholes[0]) if row.wholes[0] in present else self.label(row.wholes[0])
+            for place, row in enumerate(rows)
+            if place not in shown
+        )
+        return [f"Not shown: {listed(names, 12)}."] if names else []

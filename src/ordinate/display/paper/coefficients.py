@@ -1,0 +1,162 @@
+"""The coefficients of one model, or of several side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ordinate.display.paper.cells import Cells
+from ordinate.display.paper.choices import LEGEND, Choices, Figure, RowName
+from ordinate.errors import OptionError
+from ordinate.formula.terms import term_label
+from ordinate.model.model import Model
+from ordinate.model.models import single
+from ordinate.model.summary import coefficient_cells
+from ordinate.text import listed
+
+
+def named(models: Any) -> dict[str, Model]:
+    if isinstance(models, list | tuple):
+        models = {f"({place})": model for place, model in enumerate(models, 1)}
+    if not isinstance(models, Mapping):
+        models = {"": models}
+    if not models:
+        raise OptionError("A table needs at least one model.")
+    return {str(name): single(model, "Each column of a table of models") for name, model in models.items()}
+
+
+def _row_names(models: Sequence[Model]) -> list[RowName]:
+    """Every coefficient that any model has, with its term."""
+    terms: dict[str, str] = {}
+    for model in models:
+        layout = model._fit.layout
+        labels = [*map(term_label, layout.design.formula.terms), "Intercept"]  # the intercept's term is -1
+        for name, term in zip(layout.names, layout.terms):
+            terms.setdefault(name, labels[term])
+    return [RowName(name, (term,)) for name, term in terms.items()]
+
+
+def _chosen(models: Sequence[Model], choices: Choices) -> tuple[dict[str, str], list[str]]:
+    """The label of each coefficient to show, and the note on the others."""
+    rows = _row_names(models)
+    places = choices.places(rows)
+    labels = {rows[i].name: choices.label(rows[i].name, rows[i].wholes[0]) for i in places}
+    return labels, choices.left_out(rows, places)
+
+
+def _by_name(model: Model) -> dict[str, dict[str, Any]]:
+    return {row["term"]: row for row in model.coefficients.iter_rows(named=True)}
+
+
+def _estimate(row: Mapping[str, Any], choices: Choices) -> str:
+    if row["estimate"] is None:
+        return "aliased"
+    return choices.starred(choices.figure(row["estimate"], 5), row["p_value"])
+
+
+def one_model(model: Model, choices: Choices) -> Cells:
+    """A row for each coefficient, with the columns of the summary."""
+    labels, left_out = _chosen([model], choices)
+    header, _ = coefficient_cells(model._fit, model.coefficients.clear())
+    values, rows = _by_name(model), []
+    for name, label in labels.items():
+        row = values[name]
+        figures: list[str] = []
+        if model._fit.error_kind:
+            figures.append(choices.figure(row["std_error"]))
+            if "p" in header:
+                figures += [choices.figure(row["statistic"], 3), choices.p_figure(row["p_value"])]
+            figures += [choices.figure(row["conf_low"]), choices.figure(row["conf_high"])]
+        if row["estimate"] is None:
+            figures = [""] * len(figures)
+        rows.append([label, _estimate(row, choices), *figures])
+    settings = [f"{title}: {text}." for title, text in _settings([model], choices)]
+    return Cells(
+        header=[*map(choices.title, header)],
+        rows=rows,
+        notes=[*settings, *left_out, *_legend({"this model": model}, choices)],
+    )
+
+
+def side_by_side(models: Mapping[str, Model], choices: Choices) -> Cells:
+    """A column for each model, with each error in parentheses under its estimate."""
+    fitted = list(models.values())
+    labels, left_out = _chosen(fitted, choices)
+    each, rows = [*map(_by_name, fitted)], []
+    for name, label in labels.items():
+        rows.append([label, *(_estimate(own[name], choices) if name in own else "" for own in each)])
+        errors = [own.get(name, {}).get("std_error") for own in each]
+        if any(error is not None for error in errors):
+            rows.append(["", *("" if e is None else Figure(f"({choices.figure(e)})") for e in errors)])
+    return Cells(
+        header=[*map(choices.title, ["Term", *models])],
+        rows=rows,
+        footer=[*_settings(fitted, choices), *_statistics(fitted, choices)],
+        notes=[*left_out, *_legend(models, choices)],
+    )
+
+
+def _weights(model: Model, choices: Choices) -> str:
+    design = model._fit.design
+    if not design.weights:
+        return ""
+    return choices.label(design.weights.label) + (" (frequency)" if design.frequency else "")
+
+
+def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
+    """A row for each setting in which the models differ or leave the default."""
+    formulas = [model._fit.design.formula for model in models]
+    responses = [formula.responses[0].label for formula in formulas]
+    methods = [model.method for model in models]
+    weights = [_weights(model, choices) for model in models]
+    errors = [model._fit.error_kind or "" for model in models]
+    absorbed = [formula.absorbed or "" for formula in formulas]
+    rows = []
+    if len(set(responses)) > 1:
+        rows.append(["Response", *map(choices.label, responses)])
+    if set(methods) != {"least squares"}:
+        rows.append(["Method", *methods])
+    if any(weights):
+        rows.append(["Weights", *weights])
+    if set(errors) - {"classical", ""}:
+        rows.append(["Std. errors", *map(choices.label, errors)])
+    if any(absorbed):
+        rows.append(["Absorbed", *map(choices.label, absorbed)])
+    return [[choices.title(title), *cells] for title, *cells in rows]
+
+
+def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
+    rows = [
+        ["Rows", *(f"{model.n:,}" for model in models)],
+        ["R²", *(choices.figure(model.r_squared, least_places=3) for model in models)],
+        ["Adjusted R²", *(choices.figure(model.adj_r_squared, least_places=3) for model in models)],
+        ["σ", *(choices.figure(model.sigma) for model in models)],
+    ]
+    return [[choices.title(title), *cells] for title, *cells in rows]
+
+
+def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:
+    """Without the second note, a model that offers no tests would seem to have failed them."""
+    if not choices.stars:
+        return []
+    untested = [
+        choices.title(name) for name, model in models.items() if model.coefficients["p_value"].is_null().all()
+    ]
+    notes = [LEGEND] if len(untested) < len(models) else []
+    if untested:
+        notes.append(f"No p-values, and so no stars, for {listed(untested)}.")
+    return notes
+
+
+def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
+    """The header and the rows with their numbers unrounded."""
+    if isinstance(models, Model):
+        labels, _ = _chosen([models], choices)
+        values = {name: rest for name, *rest in models.coefficients.iter_rows()}
+        return [models.coefficients.columns, *([label, *values[name]] for name, label in labels.items())]
+    fitted, columns = named(models), ("estimate", "std_error")
+    labels, _ = _chosen(list(fitted.values()), choices)
+    each = [*map(_by_name, fitted.values())]
+    rows = [
+        [label, *(own.get(name, {}).get(column) for own in each for column in columns)]
+        for name, label in labels.items()
+    ]
+    return [["term", *(f"{choices.title(name)} {column}" for name in fitted for column in columns)], *rows]
