@@ -82,7 +82,8 @@ def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
     titles = dict(zip(frame.columns, frame_grid("", frame, 0).header))
     if "statistic" in titles:
         titles["statistic"] = "t" if "std_error" in titles else "F"
-    return [choices.labels.get(name, choices.title(title)) for name, title in titles.items()]
+    labelled = choices.labels.keys() & _name_columns(frame)
+    return [choices.title(name) if name in labelled else choices.heading(titles[name]) for name in titles]
 
 
 def answer(frame: pl.DataFrame, choices: Choices) -> Cells:

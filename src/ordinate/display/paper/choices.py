@@ -70,6 +70,10 @@ class Choices:
         """The label of exactly this name, if it has one."""
         return self.labels.get(name, name)
 
+    def heading(self, title: str) -> str:
+        """One of our own headings. A label for `t` or `p` is meant for the user's time or price."""
+        return title if title in ("t", "p", "F", "df") else self.title(title)
+
     def label(self, name: str, term: str = "") -> str:
         """The name of a coefficient or an expression, with each labelled part replaced. Levels stay."""
         if name in self.labels or not self.labels:

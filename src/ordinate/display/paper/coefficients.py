@@ -70,7 +70,7 @@ def one_model(model: Model, choices: Choices) -> Cells:
         rows.append([label, _estimate(row, choices), *figures])
     settings = [f"{title}: {text}." for title, text in _settings([model], choices)]
     return Cells(
-        header=[*map(choices.title, header)],
+        header=[*map(choices.heading, header)],
         rows=rows,
         notes=[*settings, *left_out, *_legend({"this model": model}, choices)],
     )
