@@ -74,6 +74,13 @@ def test_a_label_for_an_interaction_keeps_its_levels(data):
     assert names(text) == ["Cell[b][q]"]
 
 
+def test_a_column_named_t_does_not_rename_the_statistic():
+    line = od.fit({"y": LINE["y"], "t": LINE["x"]}, "y ~ t")
+    for shown in (line, line.estimate("t")):
+        header, *rows = read(od.table(shown, labels={"t": "Time", "Estimate": "b"}))[0]
+        assert (header[:4], rows[-1][0]) == (["Term", "b", "Std. error", "t"], "Time")
+
+
 def test_what_is_left_out_is_said(model, data):
     text = od.table(model, keep=["g", "x"], drop="g[c]")
     assert names(text) == ["g[b]", "x"]
