@@ -5,6 +5,7 @@ give them `model.diagnose(data)` instead.
 """
 
 from ordinate.display.descent import descent_animation, loss, loss_contours
+from ordinate.display.drivers import explain, importance
 from ordinate.display.effects import effect, fitted_curve
 from ordinate.display.estimates import coefficient_by_group, coefficients
 from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
@@ -16,7 +17,9 @@ __all__ = [
     "coefficients",
     "descent_animation",
     "effect",
+    "explain",
     "fitted_curve",
+    "importance",
     "learning_curve",
     "leverage",
     "loss",

@@ -18,6 +18,8 @@ Kind = Literal[
     "coefficients",
     "coefficient-by-group",
     "effect",
+    "importance",
+    "explain",
     "penalty-path",
     "validation-curve",
     "loss",
@@ -29,7 +31,8 @@ Kind = Literal[
 def plot(
     model: ModelFile,
     data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="The training data, for the pictures that show rows.")
+        str | None,
+        Argument(metavar="[DATA]", help="The training data, for pictures of rows; or rows to explain."),
     ] = None,
     *,
     kind: Annotated[Kind, Option(help="Which picture.")],
@@ -44,6 +47,10 @@ def plot(
         ),
     ] = None,
     standardized: Annotated[bool, Option("--standardized", help="Standardise the coefficients.")] = False,
+    row: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="The data row to explain, from 1. The default is the first."),
+    ] = None,
     only: Only = None,
     reading: ReadOptions,
 ) -> None:
@@ -60,6 +67,7 @@ def plot(
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),
         "standardized": ("--standardized", standardized),
+        "row": ("--row", row),
         **({"terms": ("--term", term)} if "terms" in takes else {"term": ("--term", term and term[0])}),
     }
     if unused := [flag for name, (flag, value) in given.items() if value and name not in takes]:

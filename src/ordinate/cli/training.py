@@ -25,7 +25,13 @@ from ordinate.files import locked
 Save = Annotated[str | None, Option(metavar="FILE", help="Write the model here.")]
 MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write one HTML page with findings and pictures.")]
+Title = Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")]
 Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
+
+
+def _check_title(title: str | None, report: str | None) -> None:
+    if title is not None and not report:
+        raise OptionError("--title goes with --report.")
 
 
 def _finish(result: Any, model: Any, as_json: bool, save: str | None, slim: bool) -> None:
@@ -53,6 +59,7 @@ def fit(
     slim: Slim = False,
     as_json: Json = False,
     report: Report = None,
+    title: Title = None,
     like: Annotated[
         str | None, flag("Model", "Reuse this model's knots and scales, to merge later.", metavar="MODEL")
     ] = None,
@@ -65,13 +72,14 @@ def fit(
 
     ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
     """
+    _check_title(title, report)
     check_outputs({"a model": save, "a report": report}, [data])
     source = reading.source(data)
     model = od.fit(
         source, formula, like=load_model(like) if like else None, **method.arguments(), **vars(running)
     )
     if report:
-        od.report(model, report, source, **vars(running))
+        od.report(model, report, source, title=title, **vars(running))
     _finish(model, model, as_json, save, slim)
 
 
@@ -104,6 +112,7 @@ def evaluate(
     slim: Slim = False,
     as_json: Json = False,
     report: Report = None,
+    title: Title = None,
 ) -> None:
     """Measure the error on rows that the fit has not seen.
 
@@ -113,6 +122,7 @@ def evaluate(
 
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
     """
+    _check_title(title, report)
     check_outputs({"a model": save, "a report": report, "a picture": curve_plot}, [data, validation, test])
     if curve_plot:
         from ordinate.display.canvas import format_of
@@ -137,7 +147,7 @@ def evaluate(
         **vars(running),
     )
     if report:
-        od.report(result, report, source, **vars(running))
+        od.report(result, report, source, title=title, **vars(running))
     if curve_plot:
         from ordinate.cli.plot import save_curve
 

@@ -114,8 +114,8 @@ def room_for_names(ax: Axes) -> int:
     return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / _ROW_POINTS))
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
-    ax.set_yticks(range(len(names)), [short(name) for name in names], **PLAIN)
+def name_rows(ax: Axes, names: Sequence[str], most: int = 26) -> None:
+    ax.set_yticks(range(len(names)), [short(name, most) for name in names], **PLAIN)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)

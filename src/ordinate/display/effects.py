@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
+from ordinate.design.percentages import log_base
 from ordinate.display.canvas import (
     BLUE,
     COLOURS,
@@ -22,6 +23,7 @@ from ordinate.display.canvas import (
 )
 from ordinate.display.profiles import Profiler
 from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
+from ordinate.display.units import mark_percentages, response_name
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Mask
@@ -37,7 +39,7 @@ def _has_bands(fit: Fit) -> bool:
     return fit.solution.triangle is not None and fit.sigma > 0
 
 
-def _curves(profiler: Profiler, second: str | None) -> list[Curve]:
+def curves_of(profiler: Profiler, second: str | None) -> list[Curve]:
     """One curve, or one for each of a few values of an interaction's second column."""
     if second is None:
         return [({}, np.ones(len(profiler.rows), bool), "")]
@@ -113,10 +115,15 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
 
 def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     column, *others = profiler.columns_of(term)
-    curves = _curves(profiler, others[0] if others else None)
+    curves = curves_of(profiler, others[0] if others else None)
     y = profiler.partial_residuals([column, *others])
     title = f"Effect of {short(term or column, 20 if profiler.is_category(column) else 30)}"
-    response = short(profiler.fit.design.formula.responses[0].label)
+    design = profiler.fit.design
+    base, centre = log_base(design), profiler.typical_prediction
+    if base and np.isfinite(centre):
+        response = f"{short(response_name(design), 18)}, against a typical row"
+    else:
+        base, response = None, short(design.formula.responses[0].label)
     remark = remark_on(profiler.found, profiler.rows)
     if profiler.is_category(column):
         ax = axes(ax, title, response + remark, short(column))
@@ -124,12 +131,14 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     else:
         ax = axes(ax, title, short(column, 40) + remark, response)
         marks = _along_numbers(ax, profiler, column, y, curves)
+    if base:
+        mark_percentages(ax.xaxis if profiler.is_category(column) else ax.yaxis, centre, base)
     if others:
         entries = [(mark, name) for mark, (_, _, name) in zip(marks, curves)]
         legend(ax, entries, columns=1 if profiler.is_category(column) else 2)
     else:
-        effect = "effect, 95%" if _has_bands(profiler.fit) else "effect"
-        legend(ax, [(marks[0], effect), (ax.lines[-2], "partial residuals")])
+        effect = "prediction, 95%" if _has_bands(profiler.fit) else "prediction"
+        legend(ax, [(marks[0], effect), (ax.lines[-2], "rows, adjusted")])
     return ax
 
 
@@ -163,7 +172,7 @@ def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     response = short(fit.design.formula.responses[0].label)
     ax = axes(ax, title, short(column, 40) + remark_on(profiler.found, rows), response)
     y = floats(rows, "fitted") + floats(rows, "residual")
-    entries = [(_along_numbers(ax, profiler, column, y, _curves(profiler, None))[0], "fit")]
+    entries = [(_along_numbers(ax, profiler, column, y, curves_of(profiler, None))[0], "fit")]
     if _has_bands(fit):
         entries.append((ax.collections[-1], "95% confidence"))
     # Twenty scores are the fewest that can vouch for 95%.

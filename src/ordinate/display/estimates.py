@@ -7,14 +7,18 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
+from ordinate.design.percentages import log_base
 from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
 from ordinate.display.rows import floats, model_of
+from ordinate.display.units import mark_percentages
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.fit import Fit
+from ordinate.inference.inflation import standardising_factors
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.shown_terms import centred_terms, shown_coefficients
 from ordinate.text import listed, quoted, suggestion
 
 
@@ -66,12 +70,13 @@ def coefficients(
     ['x', 'g[b]']
     """
     model = model_of(source)
-    table = model.coefficients
+    table, centred = shown_coefficients(model._fit), centred_terms(model._fit)
     first = 1 if model._fit.design.has_intercept_column else 0  # the place of the first slope
     spreads = column_spreads(model._fit)
     sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
     if standardized:
-        table, sizes = model.standardized(), sizes[first:]
+        scaled = pl.col("estimate", "conf_low", "conf_high") * pl.Series(standardising_factors(model._fit))
+        table, sizes = table.with_columns(scaled).fill_nan(None)[first:], sizes[first:]
     elif terms is None and len(table) > 1:
         table, sizes = table[first:], sizes[first:]
     if terms is not None:
@@ -83,6 +88,11 @@ def coefficients(
     ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
     chosen = "largest" if spreads is None else "strongest"
     _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
+    if centred:
+        ax.set_xlabel(f"{ax.get_xlabel()}\n(levels as differences from their mean)")
+    if not standardized and (base := log_base(model._fit.design)) and "Intercept" not in table["term"]:
+        ax.set_xlabel(ax.get_xlabel().replace("Estimate", "Change for one unit"))
+        mark_percentages(ax.xaxis, 0.0, base)
     return ax
 
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from ordinate.display import descent, effects, estimates, residuals, tuning
 from ordinate.display.canvas import blank, house_style, write
 from ordinate.display.profiles import Profiler
+from ordinate.display.sentences import effect_sentence
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis
@@ -19,6 +20,11 @@ from ordinate.text import counted
 
 MOST_EFFECTS = 8
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
+_HOW_TO_READ = (
+    "Each picture shows the prediction as one thing varies and the rest stay at typical values. "
+    "The dots are rows of the data, adjusted to those typical values. "
+    "The sentences leave out a column's rare, extreme values."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Picture:
     source: str  # a data address
     title: str
     caption: str
+    is_tall: bool
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> 
     source = "data:image/svg+xml;charset=utf-8," + quote(
         " ".join(file.getvalue().decode().split()), " /:=+,;()"
     )
-    return [Picture(source, ax.get_title("left"), caption)]
+    return [Picture(source, ax.get_title("left"), caption, names > 20)]
 
 
 def _checks(found: Diagnosis, brief: bool = False) -> list[Picture]:
@@ -68,21 +75,42 @@ def _checks(found: Diagnosis, brief: bool = False) -> list[Picture]:
     ]
 
 
-def _effects(profiler: Profiler) -> Gallery:
-    columns = profiler.strongest
+def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
+    """The columns and the interactions of two, in the order of the ranking if the model has one."""
+    ranked = model.importance()["term"].to_list() if model._fit.drivers else []
     crossed = [term for term, own in profiler.terms.items() if len(own) == 2]
-    terms = [*columns[: MOST_EFFECTS - min(len(crossed), 2)], *crossed][:MOST_EFFECTS]
-    lead = (
-        "The prediction as one column varies, with the others at their medians or commonest levels. "
-        "Each point is a row's residual added to that prediction."
-    )
-    if left := len(columns) + len(crossed) - len(terms):
-        lead += f" These move it most; {counted(left, 'other is', 'others are')} not shown."
-    levels = {term: len(profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())) for term in terms}
+    terms: dict[frozenset[str], str] = {}
+    for term in [*ranked, *(() if ranked else profiler.strongest), *crossed, *profiler.terms]:
+        if 1 <= len(own := profiler.terms.get(term, [])) <= 2:
+            terms.setdefault(frozenset(own), own[0] if len(own) == 1 else term)
+    return list(terms.values())
+
+
+def _effect(profiler: Profiler, term: str, prefix: str = "") -> list[Picture]:
+    levels = profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())
+    caption = prefix + effect_sentence(profiler, term)
+    return _picture(partial(effects.draw_effect, profiler, term), caption, len(levels))
+
+
+def of_drivers(model: Model, found: Diagnosis) -> Gallery:
+    profiler, lead = Profiler(found), _HOW_TO_READ
+    terms = _ranked_terms(model, profiler)
+    if len(terms) > MOST_EFFECTS:
+        lead += f" {counted(len(terms) - MOST_EFFECTS, 'other is', 'others are')} not shown."
+    if absorbed := model._fit.design.formula.absorbed:
+        lead += f" Rows are compared within the same {absorbed}, which has no picture of its own."
+    pictures = [picture for term in terms[:MOST_EFFECTS] for picture in _effect(profiler, term)]
+    return Gallery("How the prediction changes", lead, pictures)
+
+
+def of_first_drivers(models: Models, found: dict[str, Diagnosis]) -> Gallery:
     pictures = []
-    for term in sorted(terms, key=levels.__getitem__):  # so that tall pictures stand beside each other
-        pictures += _picture(partial(effects.draw_effect, profiler, term), names=levels[term])
-    return Gallery("Effects", lead, pictures)
+    for label, own in found.items():
+        profiler = Profiler(own)
+        for term in _ranked_terms(models[label], profiler)[:1]:
+            pictures += _effect(profiler, term, f"{models.by} = {label}. " if models.by else "")
+    lead = f"Each model's strongest column is shown. {_HOW_TO_READ}"
+    return Gallery("How the prediction changes", lead, pictures)
 
 
 def _predictions(evaluation: Evaluation | None, found: Diagnosis | None) -> list[Picture]:
@@ -112,8 +140,6 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
     yield Gallery("The fit in pictures", "", pictures)
     if found:
         yield Gallery("Residuals", "On the training rows.", _checks(found))
-    if profiler and not (len(fit.design.predictors) == 1 and fit.design.ranged):
-        yield _effects(profiler)
     penalty = [
         *_picture(partial(tuning.penalty_path, model)),
         *_picture(partial(tuning.validation_curve, model)),

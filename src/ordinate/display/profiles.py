@@ -89,6 +89,10 @@ class Profiler:
         }
         return pl.DataFrame(values, schema=self.sample.schema)
 
+    @cached_property
+    def typical_prediction(self) -> float:
+        return float(self.predicted(self.typical.to_dict())["prediction"][0])
+
     def label(self, column: str, value: Any) -> str:
         if isinstance(value, str):
             return value or MISSING_LEVEL

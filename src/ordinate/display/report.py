@@ -1,22 +1,32 @@
 """One self-contained page about a fit."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 from ordinate.arguments import checked
+from ordinate.design.inverse import inverse_of
+from ordinate.display import cautions
+from ordinate.display.cautions import Caution
+from ordinate.display.ranking import ranking_of
 from ordinate.display.rows import diagnosed_part
+from ordinate.display.typical_error import (
+    TRAINING_ROWS,
+    TypicalError,
+    measured_error,
+    remembered_error,
+    training_score,
+)
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, format_for, write_text
-from ordinate.inference.influence import mismatch
+from ordinate.formula.nodes import columns_in
 from ordinate.model.diagnosis import Diagnosis
-from ordinate.model.markup import Grid, frame_grid, grid_html
+from ordinate.model.markup import Grid, frame_grid
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.text import number, printable
+from ordinate.text import counted, listed, printable
 
 Check = Callable[[Model], Diagnosis]
 
@@ -24,6 +34,12 @@ _MOST_ROWS = 1_000
 _MOST_CHECKED = 6  # models of a family: each takes a pass over the data
 _MOST_TERMS_TESTED = 100
 _NO_DATA = "The assumptions were not checked, because the report was made without the training data."
+_SCORED_ROWS = {
+    "Train": TRAINING_ROWS,
+    "Validation": "that were held out of the fit, though they may have helped to choose the model",
+    "Test": "that were held out, so the model had not seen them",
+    "Held out, pooled": "that were each held out of the fit that predicted them",
+}
 
 
 @checked
@@ -32,12 +48,14 @@ def report(
     path: PathLike,
     data: Any = None,
     *,
+    title: str | None = None,
     threads: int | None = None,
     scheduler: Any = None,
 ) -> None:
-    """Write one HTML page that needs no network: what was fitted, the findings, the tables and the pictures.
+    """Write one HTML page that needs no network: how well the model predicts, from what, and the cautions.
 
     `data` is what was given to `fit` or `evaluate`. Without it there are no findings and no pictures of rows.
+    `title` is the page's heading.
 
     >>> import ordinate as od, pathlib, tempfile
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
@@ -66,27 +84,85 @@ def report(
 
     about = _about_family if isinstance(fitted, Models) else _about_one
     parts = about(fitted, evaluation, None if data is None else check)
+    first = _largest(fitted)[0]
     if evaluation:
         name, score = list(evaluation._titled_scores().items())[-1]
-        name = name.removesuffix(", pooled")
-        parts["figures"] = {
-            f"{name} rows": f"{score.n:,.0f}",
-            f"{name} RMSE": number(score.rmse),
-            f"{name} R²": number(score.r_squared),
-        }
+        parts["errors"] = {"": measured_error(first, score, _SCORED_ROWS[name])}
+        parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
         parts["grids"] = [*evaluation._sheet().grids, *parts["grids"]]
-    parts["galleries"] = [gallery for gallery in parts["galleries"] if gallery.pictures]
+    else:
+        is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
+        rows = "of the data given for this report" if is_other else TRAINING_ROWS
+        parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
+    responses = [_column_name(model) for model in (fitted.values() if _is_several(fitted) else [first])]
+    parts["title"] = title or f"What predicts {listed(responses)}"
+    parts["opening"] = _opening(fitted, responses)
+    parts["galleries"] = [each for each in parts["galleries"] if each.pictures]
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(str(value)),
     )
-    environment.filters |= {"printable": printable, "html": lambda grid: grid_html(grid.head(_MOST_ROWS))}
+    parts["grids"] = [grid.head(_MOST_ROWS) for grid in parts["grids"] if grid.rows]
     template = environment.from_string(files("ordinate.display").joinpath("report.html").read_text("utf-8"))
     write_text(path, template.render(sheet=result._sheet(), version=__version__, **parts))
 
 
-def _findings(found: Diagnosis) -> list[str]:
-    return [*filter(None, [mismatch(found._fit, *found._survey.totals)]), *found.findings]
+def _largest(fitted: Model | Models) -> list[Model]:
+    return [fitted[label] for label in _largest_labels(fitted)] if isinstance(fitted, Models) else [fitted]
+
+
+def _largest_labels(models: Models) -> list[str]:
+    return sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
+
+
+def _named(models: Models, label: str) -> str:
+    return f"{models.by} = {label}" if models.by else label
+
+
+def _is_several(fitted: Model | Models) -> bool:
+    """Whether there are several responses."""
+    return isinstance(fitted, Models) and not fitted.by
+
+
+def _column_name(model: Model) -> str:
+    design = model._fit.design
+    response = design.formula.responses[0]
+    return columns_in(response.node)[0] if inverse_of(design) else response.label
+
+
+def _opening(fitted: Model | Models, responses: list[str]) -> str:
+    first = _largest(fitted)[0]
+    columns = first._fit.design.predictors
+    inputs = listed(columns) if 0 < len(columns) <= 4 else counted(len(columns), "column")
+    aim = f"{listed(responses)} from {inputs}" if columns else listed(responses)
+    if not isinstance(fitted, Models):
+        return f"This model predicts {aim}. It learned from {counted(first.n, 'row')} of {first.trained_on}."
+    if not fitted.by:
+        return (
+            f"These models predict {aim}. They learned from {counted(first.n, 'row')} of {first.trained_on}."
+        )
+    rows = counted(sum(model.n for model in fitted.values()), "row")
+    each = f"one for each of {counted(len(fitted), 'value')} of {fitted.by}"
+    return f"These models predict {aim}, with {each}. Between them they learned from {rows}."
+
+
+def _training_errors(
+    fitted: Model | Models, data: Any, rows: str, threads: int | None, scheduler: Any
+) -> dict[str, TypicalError]:
+    """By label. Given the data, groups have one error between them."""
+    if data is not None and not _is_several(fitted):
+        score = training_score(fitted, data, threads, scheduler)
+        return {"": measured_error(_largest(fitted)[0], score, rows)}
+    if not isinstance(fitted, Models):
+        return {"": remembered_error(fitted)}
+    return {
+        _named(fitted, label): _training_errors(fitted[label], data, rows, threads, scheduler)[""]
+        for label in _largest_labels(fitted)
+    }
 
 
 def _term_grids(model: Model) -> list[Grid]:
@@ -100,44 +176,57 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _verdict(checked: list[Diagnosis], findings: list[str]) -> str:
+def _verdict(
+    checked: list[Diagnosis],
+) -> str:
     if not checked:
         return _NO_DATA
-    return "" if findings else min(checked, key=lambda found: found._fit.df_resid)._all_clear()
+    if any(map(cautions.of_checks, checked)):
+        return ""
+    return min(checked, key=lambda found: found._fit.df_resid)._all_clear()
 
 
 def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
-    from ordinate.display.gallery import of_model
+    from ordinate.display import gallery
 
     found, sheet = check(model) if check else None, model._sheet()
-    findings = _findings(found) if found else []
-    figures = {"Rows": f"{model.n:,}", "R²": number(model.r_squared), "Noise σ": number(model.sigma)}
-    if found and not math.isnan(found.loo_rmse):
-        figures["Leave-one-out RMSE"] = number(found.loo_rmse)
+    single, folded, facts = sheet.grids
+    leads = [sheet.lead]
+    if found and (left_out := found._sheet().lead):
+        leads.append(left_out)
     return {
-        "leads": [sheet.lead],
-        "figures": figures,
-        "findings": findings,
-        "verdict": _verdict([found] if found else [], findings),
-        "grids": [*(found._sheet().grids if found else ()), *reversed(sheet.grids), *_term_grids(model)],
-        "galleries": of_model(model, found, evaluation),
+        "leads": leads,
+        "rankings": [ranking_of(model)],
+        "effects": gallery.of_drivers(model, found) if found else None,
+        "cautions": [*(cautions.of_checks(found) if found else ()), *cautions.of_fit(model)],
+        "verdict": _verdict([found] if found else []),
+        "grids": [facts, *(found._sheet().grids if found else ()), *_term_grids(model), folded, single],
+        "galleries": gallery.of_model(model, found, evaluation),
     }
 
 
 def _about_family(models: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
-    from ordinate.display.gallery import of_models
+    from ordinate.display import gallery
 
-    sheet, largest = models._sheet(), sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
+    sheet, largest = models._sheet(), _largest_labels(models)
     found = {label: check(models[label]) for label in largest} if check else {}
-    findings = [f"{label}: {finding}" for label, own in found.items() for finding in _findings(own)]
-    verdict = _verdict(list(found.values()), findings)
-    if found and len(found) < len(models):
-        verdict += f" Only the {len(found)} models with the most rows were checked, of {len(models):,}."
+    verdict = _verdict(list(found.values()))
+    if len(largest) < len(models):
+        done = "ranked and checked" if found else "ranked"
+        verdict += f" Only the {len(largest)} models with the most rows were {done}, of {len(models):,}."
+    each = {
+        _named(models, label): [
+            *(cautions.of_checks(found[label]) if found else ()),
+            *cautions.of_fit(models[label]),
+        ]
+        for label in largest
+    }
     return {
         "leads": [sheet.lead, f"The largest: {models[largest[0]]._sheet().lead}"],
-        "figures": {},
-        "findings": findings,
+        "rankings": [ranking_of(models[label], _named(models, label)) for label in largest],
+        "effects": gallery.of_first_drivers(models, found) if found else None,
+        "cautions": cautions.merged(each),
         "verdict": verdict,
         "grids": sheet.grids,
-        "galleries": of_models(models, found, evaluation),
+        "galleries": gallery.of_models(models, found, evaluation),
     }

@@ -1,0 +1,68 @@
+"""What to be careful of, in plain words. Each keeps the technical finding and its remedy as a detail."""
+
+from dataclasses import dataclass
+
+from ordinate.inference.influence import mismatch
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.model.model import Model
+from ordinate.text import counted
+
+OTHER_DATA = "The data given for this report are not what the model was fitted on."
+_IN_PLAIN_WORDS = {
+    "outlier": "A few rows are far from their predictions. They may be mistakes in the data.",
+    "influence": "The results lean heavily on a few rows.",
+    "constant variance": "The model misses some kinds of row by much more than others.",
+    "curvature": "The data follow a curve that the model lacks, so in places it runs high or low.",
+    "normal errors": "The misses do not follow a bell curve, so ranges around predictions may be off.",
+    "serial correlation": "Rows next to each other miss in related ways, so the stated margins may be off.",
+    "collinearity": "Some columns carry nearly the same information, so their separate parts are uncertain.",
+    "leverage one": "Part of the model rests on a single row.",
+}
+
+
+@dataclass(frozen=True)
+class Caution:
+    plain: str
+    detail: str = ""
+
+
+def of_fit(model: Model) -> list[Caution]:
+    """What the model knows without its rows."""
+    cautions = []
+    if not model.converged:
+        cautions.append(
+            Caution("The fitting stopped before it had finished, so every figure here may be off.")
+        )
+    if model.n_dropped:
+        rows = counted(model.n_dropped, "row was", "rows were")
+        cautions.append(
+            Caution(f"{rows} left out for a missing value. The model may not suit rows like that.")
+        )
+    if model.aliased:
+        cautions.append(
+            Caution("Some columns repeat what others say, so the data cannot tell their parts apart.")
+        )
+    if model.df_resid < model.df_model:
+        cautions.append(
+            Caution("There are few rows for so large a model, so it may have learned their noise.")
+        )
+    return cautions
+
+
+def of_checks(found: Diagnosis) -> list[Caution]:
+    cautions = []
+    if message := mismatch(found._fit, *found._survey.totals):
+        cautions.append(Caution(OTHER_DATA, message))
+    for check, finding in found.checks.select("check", "finding").drop_nulls().iter_rows():
+        cautions.append(Caution(_IN_PLAIN_WORDS[check], finding))
+    return cautions
+
+
+def merged(each: dict[str, list[Caution]]) -> list[Caution]:
+    """The cautions of several models, each said once with the models that it concerns."""
+    details: dict[str, list[str]] = {}
+    for label, cautions in each.items():
+        for caution in cautions:
+            detail = f"{label}: {caution.detail}" if caution.detail else f"This concerns {label}."
+            details.setdefault(caution.plain, []).append(detail)
+    return [Caution(plain, " ".join(own)) for plain, own in details.items()]

@@ -1,0 +1,127 @@
+"""One sentence for each picture of an effect. It tells what the model predicts, never what causes what."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.display.effects import curves_of
+from ordinate.display.profiles import Profiler
+from ordinate.display.units import amount, response_name, signed
+from ordinate.kernels.pair import Floats
+from ordinate.text import listed, number
+
+_MOST_LEVELS = 30  # as many as the report's picture has room for
+_WIGGLE = 0.05  # a turn smaller than this share of the curve's height is not worth telling
+
+
+def _value(profiler: Profiler, column: str, value: Any) -> str:
+    if profiler.is_category(column) or profiler.fit.design.kinds[column] != "number":
+        return profiler.label(column, value)
+    return number(value, 4 if abs(value) < 1e9 else 12)
+
+
+def _usual_values(profiler: Profiler, column: str) -> Floats:
+    """A grid over the middle nine tenths of the rows, since a curve's ends rest on few of them."""
+    ends = profiler.quantiles(column, [0.05, 0.95])
+    if not ends[0] < ends[-1]:
+        return profiler.grid(column)
+    return np.linspace(ends[0], ends[-1], 200)
+
+
+def _is_flat(heights: Floats) -> bool:
+    return bool(np.ptp(heights) <= 1e-12 * np.abs(heights).max())
+
+
+def _goes_one_way(heights: Floats, slack: float) -> bool:
+    rising = heights if heights[-1] >= heights[0] else -heights
+    return bool((np.maximum.accumulate(rising) - rising).max() <= slack)
+
+
+def _move(design: Design, change: float) -> str:
+    return f"{'rises' if change > 0 else 'falls'} by {amount(design, change)}"
+
+
+def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
+    design, slack = profiler.fit.design, _WIGGLE * np.ptp(heights)
+    if _is_flat(heights):
+        return "does not change"
+    if _goes_one_way(heights, slack):
+        return _move(design, heights[-1] - heights[0]) + ("" if _goes_one_way(heights, 0) else " overall")
+    for turn in (int(heights.argmax()), int(heights.argmin())):
+        if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
+            decimals = 1 - math.floor(math.log10(np.ptp(grid)))  # two digits of the grid's length
+            place = np.round(grid[turn], 0 if design.kinds[column] == "date" else decimals)
+            return (
+                f"{_move(design, heights[turn] - heights[0])} until about "
+                f"{_value(profiler, column, float(place))}, then {_move(design, heights[-1] - heights[turn])}"
+            )
+    return f"goes up and down, with its highest point {amount(design, np.ptp(heights))} above its lowest"
+
+
+def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
+    grid, courses = _usual_values(profiler, column), []
+    for held, _, _ in curves_of(profiler, second):
+        varied = {column: grid} | {name: [value] * len(grid) for name, value in held.items()}
+        heights = profiler.predicted(varied)["prediction"]
+        if not np.isfinite(heights).all():
+            return ""
+        courses.append(_course(profiler, column, grid, heights) + _where(profiler, held))
+    start, end = (_value(profiler, column, float(value)) for value in grid[[0, -1]])
+    response = response_name(profiler.fit.design)
+    return f"As {column} goes from {start} to {end}, predicted {response} {'; it '.join(courses)}."
+
+
+def _where(profiler: Profiler, held: dict[str, Any]) -> str:
+    return "".join(f" where {name} is {_value(profiler, name, value)}" for name, value in held.items())
+
+
+def _along_levels(profiler: Profiler, column: str) -> str:
+    design, levels = profiler.fit.design, profiler.commonest(column)[:_MOST_LEVELS]
+    heights = profiler.predicted({column: levels})["prediction"]
+    levels, heights = [v for v, h in zip(levels, heights) if np.isfinite(h)], heights[np.isfinite(heights)]
+    if len(levels) < 2:
+        return ""
+    response = response_name(design)
+    is_whole = len(levels) >= len(profiler.fit.layout.levels.get(column, levels))
+    lead = "Predicted" if is_whole else f"Among {len(levels)} of the commonest levels, predicted"
+    if _is_flat(heights):
+        return f"{lead} {response} does not change with {column}."
+    top, bottom = (profiler.label(column, levels[place]) for place in (heights.argmax(), heights.argmin()))
+    gap = amount(design, np.ptp(heights))
+    if len(levels) == 2:
+        return f"{lead} {response} is {gap} higher where {column} is {top} than where it is {bottom}."
+    return f"{lead} {response} is highest where {column} is {top}: {gap} above the lowest, {bottom}."
+
+
+def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
+    design, pair, gaps = profiler.fit.design, profiler.commonest(column)[:2], []
+    for held, _, _ in curves_of(profiler, second):
+        varied = {column: pair} | {name: [value] * len(pair) for name, value in held.items()}
+        heights = profiler.predicted(varied)["prediction"]
+        if len(pair) == 2 and np.isfinite(heights).all():
+            gaps.append(signed(design, heights[1] - heights[0]) + _where(profiler, held))
+    if not gaps:
+        return ""
+    first, other = (profiler.label(column, value) for value in pair)
+    response = response_name(design)
+    return f"With {column} at {other} rather than {first}, predicted {response} differs by {listed(gaps)}."
+
+
+def effect_sentence(profiler: Profiler, term: str) -> str:
+    """Empty if the model cannot predict along the term."""
+    columns = profiler.columns_of(term)
+    column, second = columns[0], columns[1] if len(columns) > 1 else None
+    if not profiler.is_category(column):
+        sentence = _along_numbers(profiler, column, second)
+    elif second:
+        sentence = _crossed_levels(profiler, column, second)
+    else:
+        sentence = _along_levels(profiler, column)
+    crossed = (own for own in profiler.terms.values() if set(own) & set(columns))
+    partners = dict.fromkeys(name for own in crossed for name in own if name not in columns)
+    if sentence and partners:
+        held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in partners]
+        sentence += f" This is where {listed(held)}; elsewhere it may differ."
+    return sentence

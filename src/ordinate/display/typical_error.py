@@ -1,0 +1,100 @@
+"""How far a model typically misses, beside how far guessing the mean does."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ordinate.design.percentages import as_size, log_base
+from ordinate.design.sample import Sample
+from ordinate.display.units import response_name
+from ordinate.forks import fork_safe
+from ordinate.formula.nodes import columns_in
+from ordinate.inference.predictor import Predictor
+from ordinate.inference.scoring import Tally, score_batch
+from ordinate.model.inputs import table_for
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.model.score import Score, score_of
+from ordinate.scan.backends import scanning
+from ordinate.tables.batch import Batch
+from ordinate.text import counted, number
+
+TRAINING_ROWS = "that the model was fitted on, so it may miss new rows by more"
+
+
+@dataclass(frozen=True)
+class TypicalError:
+    response: str  # in whose units
+    model: str
+    guess: str  # empty if unknown
+    ratio: float  # of the model's error to the guess's; NaN if unknown
+    basis: str
+
+    @property
+    def comparison(self) -> str:
+        if math.isnan(self.ratio):
+            return ""
+        if self.ratio > 0.995:
+            return "The model does no better than always guessing the average."
+        if self.ratio < 0.005:
+            return "The model's error is under 1% of that of guessing."
+        return f"The model's error is {1 - self.ratio:.0%} smaller than that of guessing."
+
+
+def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> Tally:
+    usable = sample.rows(predictor.design, batch).batch
+    assert isinstance(usable, Batch)
+    return score_batch(predictor, Sample(), usable)
+
+
+@fork_safe
+def training_score(fitted: Model | Models, data: Any, threads: int | None, scheduler: Any) -> Score:
+    """One pass. Groups are scored together, each row by its own group's model."""
+    if isinstance(fitted, Models):
+        predictor, record = fitted._predictors()[""], next(iter(fitted.values()))._record
+        sample = replace(record, group=None).sample.requiring([str(fitted.by)])
+    else:
+        predictor, sample = fitted._predictor(), fitted._record.sample
+    table = table_for(predictor.design, data, outcomes=True, labels=sample.columns)
+    job = partial(_score_usable_rows, predictor, sample)
+    with scanning(table, threads, scheduler) as scanner:
+        return score_of(table.retrying(partial(scanner.total, job)))
+
+
+def measured_error(model: Model, score: Score, rows: str) -> TypicalError:
+    """The mean absolute error, in the response column's own units if it can be. `rows` says which."""
+    design, own = model._fit.design, score.original or score
+    response = design.formula.responses[0]
+    basis = f"This is the average miss over {counted(own.n, 'row')} {rows}."
+    if design.weights and not design.frequency:
+        basis += " Each row counts once here, whatever its weight."
+    return TypicalError(
+        columns_in(response.node)[0] if score.original else response.label,
+        number(own.mae, 3),
+        number(own.baseline_mae, 3),
+        own.mae / own.baseline_mae if own.baseline_mae else math.nan,
+        basis,
+    )
+
+
+def remembered_error(model: Model) -> TypicalError:
+    """The root mean squared error, which is all that a model knows without its rows."""
+    fit = model._fit
+    design = fit.design
+    error = fit.solution.residual_norm / math.sqrt(fit.n * fit.typical_weight)
+    # The total is about the response's mean only if there is an intercept, and no offset.
+    comparable = (design.formula.intercept or fit.absorbed) and not design.formula.offsets
+    guess = (fit.absorbed or fit.solution).total_norm / math.sqrt(fit.n * fit.typical_weight)
+    basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
+    if design.weights and not design.frequency:
+        basis += " It is for a row of typical weight."
+    if log_base(design):
+        basis += " Given the data, the report states it in the response's own units."
+    return TypicalError(
+        response_name(design),
+        as_size(design, error),
+        as_size(design, guess) if comparable else "",
+        error / guess if comparable and guess else math.nan,
+        basis,
+    )
