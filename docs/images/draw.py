@@ -1,4 +1,4 @@
-"""Draws best.png. Run it from the root of the repository."""
+"""Draws best.png, importance.png and explain.png. Run it from the root of the repository."""
 
 from matplotlib.figure import Figure
 
@@ -20,3 +20,14 @@ plots.effect(checked, term="Overall_Cond", ax=axes[1])
 plots.penalty_path(lasso, ax=axes[2])
 plots.loss_contours(descent, ax=axes[3])
 figure.savefig(PICTURE, dpi=100)
+
+model = od.fit(
+    DATA, "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood + Overall_Cond + Garage_Cars"
+)
+for name, draw in {
+    "importance": lambda ax: plots.importance(model, ax=ax),
+    "explain": lambda ax: plots.explain(model, DATA, row=5, ax=ax),
+}.items():
+    figure = Figure(figsize=(6.4, 2.8), layout="constrained")
+    draw(figure.add_subplot())
+    figure.savefig(f"docs/images/{name}.png", dpi=100)

@@ -1,6 +1,5 @@
 """Pictures show the right numbers, and their labels can be read."""
 
-import itertools
 import warnings
 from datetime import date, timedelta
 from xml.etree import ElementTree
@@ -10,15 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from drawing import assert_readable, drawn, labels
 from helpers import AMES, run
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 from PIL import Image
 from scipy import stats
 
 import ordinate as od
 from ordinate import plots
-from ordinate.display import canvas
 
 ROW_PICTURES = [
     plots.fitted_curve,
@@ -29,35 +26,6 @@ ROW_PICTURES = [
     plots.leverage,
     plots.effect,
 ]
-
-
-def drawn(picture, *args, size=canvas.SIZE, **options):
-    ax = canvas.blank(size).add_subplot()
-    assert picture(*args, ax=ax, **options) is ax
-    return ax
-
-
-def labels(ax):
-    """Each text that is really drawn, with its place."""
-    surface, found, draw = FigureCanvasAgg(ax.figure), [], Text.draw
-
-    def record(text, renderer):
-        draw(text, renderer)
-        if text.get_visible() and text.get_text():
-            found.append((text.get_text(), Text.get_window_extent(text, renderer)))
-
-    canvas.settle(ax.figure)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Text, "draw", record)
-        surface.draw()
-    return found
-
-
-def assert_readable(ax):
-    found, page = labels(ax), ax.figure.bbox.padded(1)
-    assert len(found) > 5
-    assert [text for text, box in found if not (page.contains(*box.p0) and page.contains(*box.p1))] == []
-    assert [(a, b) for (a, one), (b, other) in itertools.combinations(found, 2) if one.overlaps(other)] == []
 
 
 @pytest.fixture(scope="module")

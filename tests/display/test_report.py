@@ -6,12 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import SHARED, lacking, needs_shared
+from helpers import AMES, SHARED, lacking, needs_shared, run
 
 import ordinate as od
 from ordinate.display import gallery
@@ -25,7 +26,11 @@ PROBE = """<!doctype html>
 <script>
 onload = () => {
   const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
+  const folded = all("details:not([open]) table").length === all("table").length;
+  all("details").forEach(part => part.open = true);
   document.querySelector("pre").textContent = JSON.stringify({
+    folded,
+    clipped: all(".scroll").filter(box => box.scrollWidth > box.clientWidth).length,
     text: page.body.innerText,
     names: all("tbody th").map(cell => cell.innerText),
     headings: all("h2").map(heading => heading.innerText),
@@ -100,11 +105,18 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
     ]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
-    assert seen["headings"][:2] == ["Findings", "Tables"]
-    assert seen["text"].startswith("`</title>` ~ .")
+    assert seen["headings"] == [
+        "How close it gets",
+        "What matters most",
+        "How the prediction changes",
+        "What to be careful of",
+        "The details",
+    ]
+    assert seen["folded"]
+    assert seen["text"].startswith("What predicts </title>")
     assert "The residuals bend along <script>" in seen["text"]
     assert set(NAMES) <= set(seen["names"])
-    assert seen["active"] == seen["overflow"] == 0
+    assert seen["active"] == seen["overflow"] == seen["clipped"] == 0
     assert all(address.startswith(("data:", "#")) for address in seen["addresses"])
     assert len(seen["images"]) == len(titles(source)) == 11
     assert all(natural > 0 and 280 < shown <= 360 for natural, shown in seen["images"])
@@ -149,14 +161,76 @@ def test_an_evaluation_is_checked_on_its_training_rows(tmp_path):
     text = page(tmp_path, od.evaluate(sample(), "y ~ x + z", curve=True), sample())
     assert "The residuals bend along x" in text
     assert "are not the" not in text
-    assert titles(text)[:2] == ["Actual against predicted, held out", "Learning curve"]
+    assert titles(text)[2:4] == ["Actual against predicted, held out", "Learning curve"]
 
 
 @pytest.mark.usefixtures("unrendered")
 def test_the_wrong_data_is_the_first_finding(tmp_path):
     with pytest.warns(od.OrdinateWarning, match="not the 120"):
         text = page(tmp_path, od.fit(sample(), "y ~ x"), sample(60))
-    assert '<ul class="findings"><li>These 60 usable rows are not the 120' in text
+    assert re.search(r'"findings">\s*<li>The data given[^<]*<p class="small">These 60 usable rows', text)
+    assert "60 rows of the data given for this report" in text
+
+
+def figures(text):
+    return [float(value.rstrip("%").replace(",", "")) for value in re.findall("<dd>(.*?)</dd>", text)]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + z", {"weights": "1/z", "se": "HC1"}),
+        ("y ~ x + z | g", {}),
+        ("y ~ x", {"by": "g"}),
+        ("log(y) ~ x + z", {}),
+    ],
+)
+@pytest.mark.usefixtures("unrendered")
+def test_the_typical_error_is_the_mean_miss_in_the_response_s_units(tmp_path, formula, options):
+    data = sample()
+    od.fit(data, formula, **options).save(tmp_path / "m.json")
+    model = od.load(tmp_path / "m.json")
+    text, y = page(tmp_path, model, data), data["y"]
+    predicted = model.predict(data)["prediction_original" if "log" in formula else "prediction"].to_numpy()
+    mean = np.average(y, weights=1 / data["z"] if "weights" in options else None)
+    assert figures(text) == pytest.approx([np.abs(y - predicted).mean(), np.abs(y - mean).mean()], rel=5e-3)
+    assert "Typical error in y<" in text
+    assert "120 rows that the model was fitted on" in text
+    assert re.search("<li><span>(.*?)</span>", text)[1] == "x"
+
+
+@pytest.mark.parametrize("formula", ["log(y) ~ x", "log(y) ~ x | g"])
+@pytest.mark.usefixtures("unrendered")
+def test_without_data_a_logged_response_has_its_error_as_a_percentage(tmp_path, formula):
+    model, logs = od.fit(sample(), formula), np.log(sample()["y"])
+    misses = logs - model.predict(sample())["prediction"].to_numpy()
+    expected = 100 * np.expm1([misses.std(), logs.std()])
+    assert figures(page(tmp_path, model)) == pytest.approx(expected, rel=0.025)  # two digits are shown
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_an_evaluation_states_its_held_out_error(tmp_path):
+    result = od.evaluate(sample(), "y ~ x + z")
+    text = page(tmp_path, result)
+    assert figures(text) == pytest.approx([result.test.mae, result.test.baseline_mae], rel=5e-3)
+    assert "24 rows that were held out" in text
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_model_without_column_means_says_why_it_has_no_ranking(tmp_path):
+    od.fit(sample(), "y ~ x + z").save(tmp_path / "m.json", slim=True)
+    slim = od.load(tmp_path / "m.json")
+    text = page(tmp_path, replace(slim, _fit=replace(slim._fit, kept_drivers=None)), sample())
+    assert "There is no ranking. Importance needs" in text
+    assert titles(text)[:2] == ["Effect of x", "Effect of z"]
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_the_title_is_text(tmp_path):
+    command = ("fit", AMES, "Sale_Price ~ Lot_Area", "--title", "<i>Ames</i> & {{ 1 }}")
+    assert run(*command, "--report", tmp_path / "r.html").code == 0
+    assert "<h1>&lt;i&gt;Ames&lt;/i&gt; &amp; {{ 1 }}</h1>" in (tmp_path / "r.html").read_text("utf-8")
+    assert "--title goes with --report" in run(*command).err
 
 
 def test_a_failure_leaves_the_earlier_report(tmp_path):

@@ -136,9 +136,8 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     if found["note"]:
         warn(f"In data row {row:,}, {found['note']}.")
     baseline, prediction = found["baseline"], found["prediction"]
-    if base := log_base(design):  # so that the percentages multiply the baseline into the prediction
-        prediction = found["prediction_original"]
-        baseline = prediction and prediction * base ** (baseline - found["prediction"])
+    if base := log_base(design):
+        baseline, prediction = base**baseline, found["prediction_original"]
     ax = axes(
         ax,
         f"Why row {row:,} is predicted at {number(prediction)}",

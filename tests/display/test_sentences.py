@@ -1,0 +1,49 @@
+"""The sentence beside each effect, on data that follow a known rule exactly."""
+
+import numpy as np
+import pytest
+
+import ordinate as od
+from ordinate.display.profiles import Profiler
+from ordinate.display.sentences import effect_sentence
+
+X = np.repeat(np.arange(-1.0, 12), [4, *[12] * 11, 4])  # the middle nine tenths run from 0 to 10
+G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
+
+
+@pytest.mark.parametrize(
+    ("y", "formula", "term", "expected"),
+    [
+        (3 * X, "y ~ x", "x", "As x goes from 0 to 10, predicted y rises by 30."),
+        (2**-X * 9, "log(y) ~ x", "x", "predicted y falls by 99.9%."),
+        (1.05**X, "log10(y) ~ x", "x", "predicted y rises by 63%."),
+        (-((X - 4) ** 2), "y ~ poly(x, 2)", "x", "rises by 16 until about 4, then falls by 36."),
+        ((X - 4) ** 2, "y ~ poly(x, 2)", "x", "falls by 16 until about 4, then rises by 36."),
+        (
+            X * (X - 5) * (X - 10),
+            "y ~ poly(x, 3)",
+            "x",
+            "goes up and down, with its highest point 96.2 above",
+        ),
+        (X + 5 * (G == "b") - (G == "c"), "y ~ x + g", "g", "highest where g is b: 6 above the lowest, c."),
+        (2.0 + (H == "q"), "log(y) ~ h", "h", "y is 50% higher where h is q than where it is p."),
+        (
+            np.where(H == "p", X, -2 * X),
+            "y ~ x * h",
+            "x:h",
+            "by 10 where h is p; it falls by 20 where h is q.",
+        ),
+        (np.where(H == "p", X, -2 * X), "y ~ x * h", "x", "rises by 10. This is where h is p; elsewhere"),
+        (
+            (G == "b") * np.where(H == "p", 1.0, -3),
+            "y ~ g * h",
+            "g:h",
+            "+1 where h is p and −3 where h is q.",
+        ),
+        (2 * X + 50 * (G == "b"), "y ~ x | g", "x", "predicted y rises by 20."),
+        (X + 2, "sqrt(y) ~ x", "x", "predicted sqrt(y) rises"),
+    ],
+)
+def test_the_sentence_tells_the_rule(y, formula, term, expected):
+    data = {"x": X, "g": G, "h": H, "y": y}
+    assert expected in effect_sentence(Profiler(od.fit(data, formula).diagnose(data)), term)
