@@ -96,6 +96,12 @@ def test_a_row_that_cannot_be_explained_says_why(data):
         drawn(plots.explain, model, {"x": [20.0], "g": ["a"]})
 
 
+def test_a_row_of_a_plain_array_is_explained():
+    x = np.array([[1.0], [2], [3]])
+    ax = drawn(plots.explain, od.fit_arrays(x, 2 * x[:, 0]), x, row=3)
+    assert list(bars(ax).values()) == pytest.approx([2])
+
+
 def test_the_command_draws_both_and_keeps_names_as_text(tmp_path):
     rows, model, picture = tmp_path / "d.csv", tmp_path / "m.json", tmp_path / "p.svg"
     rows.write_text("y,$x_1$\n2,1\n4,2\n6,3\n")

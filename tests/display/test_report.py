@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import AMES, SHARED, lacking, needs_shared, run
 
@@ -192,8 +193,9 @@ def test_the_typical_error_is_the_mean_miss_in_the_response_s_units(tmp_path, fo
     model = od.load(tmp_path / "m.json")
     text, y = page(tmp_path, model, data), data["y"]
     predicted = model.predict(data)["prediction_original" if "log" in formula else "prediction"].to_numpy()
-    mean = np.average(y, weights=1 / data["z"] if "weights" in options else None)
-    assert figures(text) == pytest.approx([np.abs(y - predicted).mean(), np.abs(y - mean).mean()], rel=5e-3)
+    assert figures(text) == pytest.approx(
+        [np.abs(y - predicted).mean(), np.abs(y - y.mean()).mean()], rel=5e-3
+    )
     assert "Typical error in y<" in text
     assert "120 rows that the model was fitted on" in text
     assert re.search("<li><span>(.*?)</span>", text)[1] == "x"
@@ -231,6 +233,12 @@ def test_the_title_is_text(tmp_path):
     assert run(*command, "--report", tmp_path / "r.html").code == 0
     assert "<h1>&lt;i&gt;Ames&lt;/i&gt; &amp; {{ 1 }}</h1>" in (tmp_path / "r.html").read_text("utf-8")
     assert "--title goes with --report" in run(*command).err
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_rows_that_can_be_read_only_once_are_enough(tmp_path):
+    model = od.fit(sample(), "y ~ x + z")
+    assert page(tmp_path, model, iter([pl.DataFrame(sample())])) == page(tmp_path, model, sample())
 
 
 def test_a_failure_leaves_the_earlier_report(tmp_path):

@@ -21,10 +21,11 @@ from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.explanation import contributors
 from ordinate.inference.predictor import Predictor
-from ordinate.model.inputs import table_for
+from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.options import check_count
+from ordinate.tables.arrays import is_sparse
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, number
@@ -102,8 +103,10 @@ def _row_names(design: Design, batch: Batch) -> list[str]:
 
 def _explainer(source: Model | Models | Evaluation) -> Predictor:
     fitted = source.model if isinstance(source, Evaluation) else source
-    is_grouped = isinstance(fitted, Models) and fitted.by
-    predictor = fitted._predictors()[""] if is_grouped else model_of(fitted)._predictor()
+    if isinstance(fitted, Models) and fitted.by:
+        predictor = fitted._predictors()[""]
+    else:
+        predictor = model_of(fitted)._predictor()
     explainer = replace(predictor, explains=True)
     explainer.check()
     if not contributors(explainer.design):
@@ -126,6 +129,9 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     check_count(as_typed("--row", "row"), row, 1)
     explainer = _explainer(source)
     design = explainer.design
+    if is_matrix(data):
+        matrix = matrix_table(design, data).whole.predictors
+        data = dict(zip(design.predictors, (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T))
     table = table_for(
         design, data, outcomes=False, labels=[explainer.by] if explainer.by else [], keep_empty=True
     )

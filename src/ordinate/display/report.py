@@ -26,6 +26,9 @@ from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.markup import Grid, frame_grid
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.shown_terms import shown_coefficients
+from ordinate.model.summary import coefficient_cells
+from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
 
 Check = Callable[[Model], Diagnosis]
@@ -75,7 +78,10 @@ def report(
     from ordinate import __version__
 
     evaluation = result if isinstance(result, Evaluation) else None
-    fitted = evaluation.model if evaluation else result
+    fitted: Model | Models = result.model if isinstance(result, Evaluation) else result
+
+    if data is not None and not isinstance(data, Source | tuple):
+        data = Source(data)  # which keeps a stream for the second pass
 
     def check(model: Model) -> Diagnosis:
         if evaluation:
@@ -95,7 +101,7 @@ def report(
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
-    responses = [_column_name(model) for model in (fitted.values() if _is_several(fitted) else [first])]
+    responses = _responses(fitted)
     parts["title"] = title or f"What predicts {listed(responses)}"
     parts["opening"] = _opening(fitted, responses)
     parts["galleries"] = [each for each in parts["galleries"] if each.pictures]
@@ -132,6 +138,12 @@ def _column_name(model: Model) -> str:
     design = model._fit.design
     response = design.formula.responses[0]
     return columns_in(response.node)[0] if inverse_of(design) else response.label
+
+
+def _responses(fitted: Model | Models) -> list[str]:
+    if isinstance(fitted, Models) and not fitted.by:
+        return [_column_name(model) for model in fitted.values()]
+    return [_column_name(_largest(fitted)[0])]
 
 
 def _opening(fitted: Model | Models, responses: list[str]) -> str:
@@ -191,6 +203,10 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -
 
     found, sheet = check(model) if check else None, model._sheet()
     single, folded, facts = sheet.grids
+    tables = [single]
+    if folded.rows:
+        every = coefficient_cells(model._fit, shown_coefficients(model._fit))
+        tables = [folded, Grid("Coefficients", *every)]
     leads = [sheet.lead]
     if found and (left_out := found._sheet().lead):
         leads.append(left_out)
@@ -200,7 +216,7 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -
         "effects": gallery.of_drivers(model, found) if found else None,
         "cautions": [*(cautions.of_checks(found) if found else ()), *cautions.of_fit(model)],
         "verdict": _verdict([found] if found else []),
-        "grids": [facts, *(found._sheet().grids if found else ()), *_term_grids(model), folded, single],
+        "grids": [facts, *(found._sheet().grids if found else ()), *_term_grids(model), *tables],
         "galleries": gallery.of_model(model, found, evaluation),
     }
 

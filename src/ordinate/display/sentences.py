@@ -52,7 +52,7 @@ def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> s
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
             decimals = 1 - math.floor(math.log10(np.ptp(grid)))  # two digits of the grid's length
-            place = np.round(grid[turn], 0 if design.kinds[column] == "date" else decimals)
+            place = np.round(grid[turn], decimals)
             return (
                 f"{_move(design, heights[turn] - heights[0])} until about "
                 f"{_value(profiler, column, float(place))}, then {_move(design, heights[-1] - heights[turn])}"

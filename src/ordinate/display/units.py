@@ -38,11 +38,13 @@ def signed(design: Design, change: float) -> str:
 
 
 def _round_percentage(exact: float) -> float:
-    """One digit if that is near enough, or else two. Near −100%, what is left is rounded instead."""
+    """One digit if that is near enough. Near −100%, what is left is rounded instead."""
     if exact < -90:
         return float(f"{100 + exact:.1g}") - 100
     rough = float(f"{exact:.1g}")
-    return rough if abs(rough - exact) <= 0.13 * abs(exact) and exact > -70 else float(f"{exact:.2g}")
+    if abs(rough - exact) <= 0.13 * abs(exact) and exact > -70:
+        return rough
+    return 5.0 * round(exact / 5) if 10 < abs(exact) < 100 else float(f"{exact:.2g}")
 
 
 def mark_percentages(axis: Axis, centre: float, base: float) -> None:
