@@ -25,9 +25,12 @@ def printed_by(language, code, page, namespace):
             exec(compile(code, str(page), "exec"), namespace)  # noqa: S102
         for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
             if line.startswith("ordinate "):
-                result = run(*shlex.split(line, comments=True)[1:])
-                assert result.code == 0, f"{line}\n{result.err}"
-                out.write(result.out)
+                piped = ""
+                for command in re.split(r" \| (?=ordinate )", line):
+                    result = run(*shlex.split(command, comments=True)[1:], stdin=piped)
+                    assert result.code == 0, f"{line}\n{result.err}"
+                    piped = result.out
+                out.write(piped)
     return out.getvalue()
 
 

@@ -4,14 +4,13 @@ import csv
 import io
 import re
 import shlex
-import shutil
 from html import unescape
 
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
-from helpers import AMES, ROOT, run
+from helpers import run
 from markdown_it import MarkdownIt
 
 import ordinate as od
@@ -258,21 +257,3 @@ def test_the_command_takes_printed_answers(saved, tmp_path, words, ask):
 def test_mistakes_in_the_command(saved, words, given, message):
     done = run("table", *words.split(), stdin=given)
     assert done.code == 2 and message in done.err
-
-
-def test_the_manual_shows_what_is_printed(tmp_path, monkeypatch, capsys):
-    (tmp_path / "examples").mkdir()
-    shutil.copy(AMES, tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    page, namespace, printed = (ROOT / "docs" / "tables.md").read_text("utf-8"), {}, ""
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
-        if language == "python":
-            exec(code, namespace)  # noqa: S102
-            printed = capsys.readouterr().out
-        elif language == "text":
-            assert code.strip() == printed.strip()
-        else:
-            for line in code.replace("\\\n", " ").splitlines():
-                printed = ""
-                for command in line.split(" | "):
-                    printed = run(*shlex.split(command)[1:], stdin=printed).out

@@ -60,7 +60,10 @@ class CoefficientText:
             return self._through(getattr(np, node.function)(at), RATES[node.function](at) * x.gradient)
         if not isinstance(node, Chain) or node.rest[0][0] not in ("+", "-", "*", "/", "^"):
             raise error_at(
-                text, node.span, "This is not a coefficient of the model. Spell it as the summary does."
+                text,
+                node.span,
+                "This is neither a coefficient nor a sum, product or ratio of them. "
+                "Spell a coefficient as the summary does.",
             )
         result = self._tangent(node.first, text)
         for sign, operand in node.rest:

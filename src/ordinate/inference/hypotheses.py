@@ -42,7 +42,10 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
         or not lengths.all()
         or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(lengths)
     ):
-        raise FormulaError("Some part of the hypothesis is empty, or follows from the others. Leave it out.")
+        raise FormulaError(
+            "Some part of the hypothesis is empty, or follows from the others. Leave it out. "
+            "A reference level's coefficient is zero already."
+        )
     gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
     statistic, df = wald_statistic(fit, directions, gaps), len(gaps)
     p_value = float(f_p_value(statistic, df, fit.df_tests))
