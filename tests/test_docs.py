@@ -66,7 +66,9 @@ def test_examples_print_what_is_shown(page, tmp_path, monkeypatch):
     namespace, printed = {}, ""
     for language, code in BLOCK.findall(page.read_text()):
         if language == "output":
-            assert same_lines(code.splitlines(), printed.splitlines()), f"Shown:\n{code}\nPrinted:\n{printed}"
+            assert same_lines(code.splitlines(), printed.rstrip().splitlines()), (
+                f"Shown:\n{code}\nPrinted:\n{printed}"
+            )
         else:
             printed = printed_by(language, code, page, namespace)
 

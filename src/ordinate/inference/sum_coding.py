@@ -55,4 +55,5 @@ def _differences(layout: Layout, index: int, factor: Factor) -> Floats:
         coded = {key[2 + categories.index(factor)] for key in layout.keys if key[0] == index}
         if len(coded) == len(levels):
             return levels
-    return np.subtract(levels[1:], levels[0], dtype=np.float64)
+    differences: Floats = levels[1:] - levels[0]
+    return differences

@@ -35,8 +35,9 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
+    noun = "degree" if fit.df_resid == 1 else "degrees"
     found["Noise σ"] = (
-        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} degree{'' if fit.df_resid == 1 else 's'} of freedom "
+        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom "
         f"(max. likelihood {number(stats.sigma_ml)})"
     )
     if not math.isnan(stats.f_statistic):

@@ -31,7 +31,7 @@ def table_lines(
         table = table.hstack(_in_plain_terms(table, each[0]._fit.design, holds))
     lines = [line for text in formulas for line in wrapped(shortened(text), "bold", later="    ")]
     lines += wrapped(caption.strip())
-    return [*lines, *([("", "")] if lines else []), *_grid(table)]
+    return [*lines, ("", ""), *_grid(table)] if lines else _grid(table)
 
 
 def _grid(table: pl.DataFrame) -> list[Line]:
