@@ -47,6 +47,10 @@ def _fit_in_child(queue):
     model = od.fit(AMES, FORMULA)
     n = len(model.predict(pl.DataFrame({"Gr_Liv_Area": [1500] * model.n, "Bldg_Type": ["Twnhs"] * model.n})))
     assert "Intercept" in str(model) and model.to_dict()["n"] == n
+    groups = od.fit(AMES, FORMULA, by="Central_Air", se="HC1")
+    assert "Intercept" in str(groups) and "Intercept" in groups._repr_html_() and len(groups.statistics) == 2
+    assert len(groups.importance()) == 4 and len(model.wald("Bldg_Type")) == 1
+    assert len(model.standardized()) == 5 and "Residuals" in od.table(model.anova())
     x = np.random.default_rng(0).normal(size=(900_000, 3))
     queue.put((od.fit_arrays(x, x[:, 0]).predict(x[:9])[0] - x[0, 0], n))
 

@@ -15,12 +15,14 @@ from ordinate.display.paper.choices import Choices
 from ordinate.display.paper.latex import latex
 from ordinate.display.paper.markdown import markdown
 from ordinate.errors import OptionError
+from ordinate.forks import fork_safe
 from ordinate.model.markup import Grid, grid_html
 from ordinate.model.model import Model
 from ordinate.options import check_choice
 from ordinate.text import as_typed, printable
 
 
+@fork_safe
 @checked
 def table(
     models: Model | Sequence[Model] | Mapping[str, Model] | pl.DataFrame,

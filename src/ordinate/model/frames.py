@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats
@@ -73,3 +74,12 @@ def strict(value: Any) -> Any:
 
 def whole(value: float) -> float:
     return int(value) if float(value).is_integer() else float(value)
+
+
+@fork_safe
+def stacked(key: str, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """The tables one below the other, led by their labels in a column named `key`."""
+    return pl.concat(
+        table.rename({key: f"{key} (level)"}, strict=False).insert_column(0, pl.lit(label).alias(key))
+        for label, table in tables.items()
+    )

@@ -230,6 +230,7 @@ class Model(Shown):
         """The coefficient table with intervals at another level."""
         return frames.coefficient_table(self._fit, level)
 
+    @fork_safe
     def standardized(self) -> pl.DataFrame:
         """The coefficients in standard deviations of the response, for one of their own column."""
         factors = pl.Series(inflation.standardising_factors(self._fit))
@@ -251,6 +252,7 @@ class Model(Shown):
         """The covariance of the coefficients, of the model's own kind: `term`, then a column for each."""
         return contrasts.covariance(self._fit)
 
+    @fork_safe
     @checked
     def estimate(self, expression: str) -> pl.DataFrame:
         """Sums, products and ratios of coefficients, between commas, each with its error and interval.
@@ -312,6 +314,7 @@ class Model(Shown):
         """
         return ask_slopes([(self._fit, self._record)], data, (column, by, at), threads, scheduler)[0]
 
+    @fork_safe
     def importance(self) -> pl.DataFrame:
         """The standard deviation of each term's contribution over the training rows, largest first."""
         return explanation.importance(self._fit)
@@ -338,6 +341,7 @@ class Model(Shown):
         explainer = replace(self._predictor(), explains=True)
         return predictions({"": explainer}, data, None, 0.95, keep, output, None, threads, scheduler)
 
+    @fork_safe
     @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
         """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name."""

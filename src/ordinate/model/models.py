@@ -15,6 +15,7 @@ from ordinate.files import PathLike, format_for
 from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
+from ordinate.model.frames import stacked
 from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
 from ordinate.model.predictions import predictions
@@ -96,6 +97,10 @@ class Models(Shown, Mapping[str, Model]):
     @property
     def statistics(self) -> pl.DataFrame:
         """One row for each model: `n`, `rank`, `df_resid`, `sigma`, `r_squared` and its own `note`."""
+        return self._statistics()
+
+    @fork_safe
+    def _statistics(self) -> pl.DataFrame:
         rows = [
             (
                 label,
@@ -199,11 +204,7 @@ class Models(Shown, Mapping[str, Model]):
 
     def _stacked(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """One table for each model, led by its label."""
-        taken = {self._key: f"{self._key} (level)"}
-        return pl.concat(
-            table.rename(taken, strict=False).insert_column(0, pl.lit(label).alias(self._key))
-            for label, table in zip(self, tables)
-        )
+        return stacked(self._key, dict(zip(self, tables)))
 
     def _predictors(self) -> dict[str, Predictor]:
         if not self._by:
@@ -273,6 +274,7 @@ class Models(Shown, Mapping[str, Model]):
             )
         return lines + note_lines(self._notes)
 
+    @fork_safe
     def _sheet(self) -> Sheet:
         each = f"{counted(len(self), 'level')} of {self._by}" if self._by else counted(len(self), "response")
         statistics = self.statistics

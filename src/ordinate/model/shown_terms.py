@@ -81,4 +81,4 @@ def shown_coefficients(fit: Fit) -> pl.DataFrame:
     columns = coefficient_columns(
         np.where(fit.solution.aliased, np.nan, estimates), errors, fit.df_tests, 0.95, tests=False
     )
-    return table.select("term").hstack(pl.DataFrame(columns, nan_to_null=True))
+    return pl.DataFrame({"term": table["term"], **columns}, nan_to_null=True)

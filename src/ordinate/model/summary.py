@@ -111,15 +111,15 @@ def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list
 def _term_grids(fit: Fit, record: Record) -> tuple[Grid, Grid]:
     """The coefficients that are shown one by one, and the terms that get one line each."""
     folded = folded_terms(fit, record)
-    single = shown_coefficients(fit).filter(~np.isin(fit.layout.terms, [term.index for term in folded]))
+    titles, cells = coefficient_cells(fit, shown_coefficients(fit))
+    is_folded = np.isin(fit.layout.terms, [term.index for term in folded])
+    single = [row for row, hidden in zip(cells, is_folded) if not hidden]
     rows = [
         [term.label, f"{term.columns:,}", number(term.df, 3), as_size(fit.design, term.importance)]
         for term in folded
     ]
     header = ["Whole term", "Columns", "Effective df", "Importance"]
-    return Grid("Coefficients", *coefficient_cells(fit, single)), Grid(
-        "Curves and large categories", header, rows
-    )
+    return Grid("Coefficients", titles, single), Grid("Curves and large categories", header, rows)
 
 
 def _reading_notes(fit: Fit, record: Record) -> list[str]:
