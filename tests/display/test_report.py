@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from helpers import AMES, SHARED, lacking, needs_shared, run
+from helpers import AMES, ROOT, SHARED, lacking, needs_shared, run
 
 import ordinate as od
 from ordinate.display import gallery
@@ -208,6 +208,22 @@ def test_without_data_a_logged_response_has_its_error_as_a_percentage(tmp_path, 
     misses = logs - model.predict(sample())["prediction"].to_numpy()
     expected = 100 * np.expm1([misses.std(), logs.std()])
     assert figures(page(tmp_path, model)) == pytest.approx(expected, rel=0.025)  # two digits are shown
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_frequency_weights_give_the_error_of_the_repeated_rows(tmp_path):
+    data = pl.DataFrame(sample()).with_columns(count=1 + 5 * (pl.col("x") > 4).cast(int))
+    repeated = data[np.repeat(np.arange(len(data)), data["count"])]
+    counted = page(tmp_path, od.fit(data, "y ~ x + z", frequency_weights="count"), data)
+    assert figures(counted) == figures(page(tmp_path, od.fit(repeated, "y ~ x + z"), repeated))
+    assert f"{len(repeated)} rows that the model was fitted on" in counted
+
+
+@pytest.mark.parametrize("name", ["slim", "sgd"])
+@pytest.mark.usefixtures("unrendered")
+def test_a_released_file_without_means_still_gets_its_report(tmp_path, name):
+    text = page(tmp_path, od.load(ROOT / "tests" / "model_files" / "v1" / f"{name}.model.json"))
+    assert "There is no ranking. Importance needs" in text and len(figures(text)) == 2
 
 
 @pytest.mark.usefixtures("unrendered")
