@@ -25,6 +25,7 @@ class Drivers:
     level_importance: float = 0.0
 
     @staticmethod
+    @np.errstate(all="ignore")
     def of_moments(
         layout: Layout, theta: Pair, moments: Moments, response: int, effects: Floats | None
     ) -> Drivers:

@@ -25,6 +25,7 @@ class FoldedTerm:
     importance: float
 
 
+@np.errstate(all="ignore")
 def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
     """The smooths and the penalised categories of many levels, most important first."""
     layout, solution = fit.layout, fit.solution
@@ -61,6 +62,7 @@ def centred_terms(fit: Fit) -> list[int]:
     return [i for i, term in enumerate(design.formula.terms) if len(term) == 1 and design.category(term[0])]
 
 
+@np.errstate(all="ignore")
 def shown_coefficients(fit: Fit) -> pl.DataFrame:
     """A penalised category's levels are differences from their mean, and the intercept takes in that mean."""
     table, centred = coefficient_table(fit, 0.95), centred_terms(fit)
