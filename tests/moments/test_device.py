@@ -1,5 +1,10 @@
 """Arrays of another library are summed on their own device."""
 
+import math
+import shutil
+from importlib import import_module
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from helpers import errors, estimates, exact_fit
@@ -7,12 +12,39 @@ from helpers import errors, estimates, exact_fit
 import ordinate as od
 from ordinate.moments import device
 
-xp = pytest.importorskip("array_api_strict")
 
-
-def placed(array, name="device1"):
-    """NumPy cannot read an array on this device, except by asking for a copy."""
+def strictly(array, name="device1"):
+    xp = pytest.importorskip("array_api_strict")
     return xp.asarray(array, device=xp.Device(name))
+
+
+def with_torch(array):
+    return import_module("torch").asarray(array, device="cuda")
+
+
+def with_cupy(array):
+    return import_module("cupy").asarray(array)
+
+
+def with_jax(array):
+    jax = import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+    return jax.numpy.asarray(array)
+
+
+PLACERS = {"array_api_strict": strictly, "torch": with_torch, "cupy": with_cupy, "jax": with_jax}
+
+
+def libraries_here():
+    """A simulated device, and on a machine with a GPU the real libraries that are installed."""
+    real = [name for name in ("torch", "cupy", "jax") if shutil.which("nvidia-smi") and find_spec(name)]
+    return ["array_api_strict", *real]
+
+
+@pytest.fixture(params=libraries_here())
+def placed(request):
+    """NumPy cannot read an array on these devices, except by asking for a copy."""
+    return PLACERS[request.param]
 
 
 @pytest.fixture
@@ -30,11 +62,11 @@ def assert_same(model, host):
 
 
 @pytest.mark.parametrize("option", [None, "weights", "frequency_weights"])
-def test_only_sums_leave_the_device(arrays, option, monkeypatch):
+def test_only_sums_leave_the_device(placed, arrays, option, monkeypatch):
     x, y, w = arrays
     sizes, fetch = [], np.from_dlpack
     monkeypatch.setattr(
-        np, "from_dlpack", lambda array, **how: sizes.append(array.size) or fetch(array, **how)
+        np, "from_dlpack", lambda array, **how: sizes.append(math.prod(array.shape)) or fetch(array, **how)
     )
     model = od.fit_arrays(placed(x), placed(y), **({option: placed(w)} if option else {}))
     assert max(sizes) == 5 * 5
@@ -42,7 +74,7 @@ def test_only_sums_leave_the_device(arrays, option, monkeypatch):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_ill_conditioned_columns_match_rational_arithmetic(weighted, monkeypatch):
+def test_ill_conditioned_columns_match_rational_arithmetic(placed, weighted, monkeypatch):
     monkeypatch.setattr(device, "BLOCK_ROWS", 16)
     rng = np.random.default_rng(1)
     x = np.vander(np.linspace(1, 2, 70), 6, increasing=True)
@@ -52,19 +84,24 @@ def test_ill_conditioned_columns_match_rational_arithmetic(weighted, monkeypatch
 
 
 @pytest.mark.parametrize("weight", [1.0, 1e200, 1e-200])
-def test_columns_of_extreme_size_and_of_zeros(arrays, weight):
+def test_columns_of_extreme_size_and_of_zeros(placed, arrays, weight):
     x, y, w = arrays
     x = np.column_stack([x * [1e150, 1e-150, 1], np.zeros(len(y))])
     assert_same(od.fit_arrays(placed(x), y, weights=w * weight), od.fit_arrays(x, y, weights=w * weight))
 
 
-@pytest.mark.parametrize(("dtype", "name"), [("f4", "device1"), ("i8", "device1"), ("f4", "no_float64")])
-def test_other_types_become_doubles_first(arrays, dtype, name):
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_other_types_become_doubles_first(placed, arrays, dtype):
     x, y = (array.astype(dtype) for array in arrays[:2])
-    assert_same(od.fit_arrays(placed(x, name), placed(y, name)), od.fit_arrays(x, y))
+    assert_same(od.fit_arrays(placed(x), placed(y)), od.fit_arrays(x, y))
 
 
-def test_gaps_and_zero_weights_are_dropped_and_counted(arrays):
+def test_a_device_without_doubles_hands_its_rows_to_the_host(arrays):
+    x, y = (array.astype("f4") for array in arrays[:2])
+    assert_same(od.fit_arrays(strictly(x, "no_float64"), strictly(y, "no_float64")), od.fit_arrays(x, y))
+
+
+def test_gaps_and_zero_weights_are_dropped_and_counted(placed, arrays):
     x, y, w = arrays
     x[3, 1], y[7], w[9] = np.nan, np.nan, 0
     model = od.fit_arrays(placed(x), placed(y), weights=placed(w))
@@ -72,7 +109,7 @@ def test_gaps_and_zero_weights_are_dropped_and_counted(arrays):
     assert_same(model, od.fit_arrays(x, y, weights=w))
 
 
-def test_bad_values_are_named(arrays):
+def test_bad_values_are_named(placed, arrays):
     x, y, w = arrays
     with pytest.raises(od.DataError, match=r"row 0 .*whole numbers"):
         od.fit_arrays(placed(x), placed(y), frequency_weights=placed(w + 0.5))
@@ -81,7 +118,7 @@ def test_bad_values_are_named(arrays):
         od.fit_arrays(placed(x), placed(y))
 
 
-def test_robust_errors_several_responses_updates_and_predictions(arrays):
+def test_robust_errors_several_responses_updates_and_predictions(placed, arrays):
     x, y, w = arrays
     assert_same(od.fit_arrays(placed(x), placed(y), se="HC3"), od.fit_arrays(x, y, se="HC3"))
     both = od.fit_arrays(placed(x[:, 0]), placed(np.column_stack([y, w])))
