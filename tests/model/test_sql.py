@@ -230,6 +230,25 @@ def test_times_in_a_zone(database):
         database.check(od.fit(frame, formula, **options), frame)
 
 
+@pytest.mark.parametrize(
+    ("zone", "formula", "options"),
+    [
+        ("UTC", "y ~ year(d) + month(d) + weekday(d) + hour(d) + dayofyear(d)", {"missing": "impute"}),
+        ("America/New_York", "y ~ C(hour(d), ref=6)", {"where": "hour(d) != 8"}),
+        ("CET", "y ~ hour(d)", {}),
+    ],
+)
+def test_calendar_terms(database, zone, formula, options):
+    rng = np.random.default_rng(0)
+    hours = np.append(rng.integers(-(10**6), 10**6, 150), 466_272 + np.arange(0, 500, 3))  # and a March
+    edges = [datetime(year, month, 1) for year in (1900, 1969, 2000, 2024, 2099) for month in (1, 3)]
+    times = [*(datetime(1970, 1, 1) + timedelta(hours=int(hour)) for hour in hours), *edges]
+    times += [None, *(time - timedelta(milliseconds=1) for time in times)]
+    frame = pl.DataFrame({"d": times, "y": rng.normal(9, 1, len(times))})
+    zoned = frame.with_columns(pl.col("d").dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+    database.check(od.fit(zoned, formula, **options), frame)
+
+
 def test_real_columns(database):
     frame = repeated([0.1, 0.3, 0.7], pl.Float32)
     for formula, options in [*USES, ("y ~ x + I(x > 0.1)", {})]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator, Value, rounded, spline_of
-from ordinate.formula.functions import BASES, CHOICES, option
+from ordinate.formula.functions import BASES, CALENDAR, CHOICES, option
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
@@ -31,9 +31,9 @@ _SMOOTH_SIGNS = ("+", "-", "*", "/", "^")
 def has_step(node: Node, column: str) -> bool:
     """Whether the expression may jump as the column changes."""
     for inner in walk(node):
-        is_cut = isinstance(inner, Call) and inner.function == "cut"
+        is_step = isinstance(inner, Call) and inner.function in ("cut", *CALENDAR)
         is_test = isinstance(inner, Chain) and any(sign not in _SMOOTH_SIGNS for sign, _ in inner.rest)
-        if (is_cut or is_test) and column in columns_in(inner):
+        if (is_step or is_test) and column in columns_in(inner):
             return True
     return False
 
@@ -97,7 +97,7 @@ class Differentiator(Evaluator):
         )
 
     def _call_rate(self, call: Call) -> Any:
-        if call.function in ("missing", "!"):
+        if call.function in ("missing", "!", *CALENDAR):
             return 0.0
         values = [rounded(self.column(argument)) for argument in call.arguments]
         rates = [self._rate(argument) for argument in call.arguments]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ordinate.design.intervals import Intervals
-from ordinate.formula.functions import BASES, is_learned, knots_of, option
+from ordinate.formula.functions import BASES, is_learned, is_part, knots_of, option, part_name
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term
@@ -30,6 +30,7 @@ class Design:
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
+    parts: Mapping[str, Call] = field(default_factory=dict)  # the columns that `date_parts.split` made
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -63,6 +64,7 @@ class Design:
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
         numeric = columns_in(*(f.node for f in self.factors if f.function not in ("C", "missing")))
+        numeric = list(dict.fromkeys([*numeric, *columns_in(*self.derived.values())]))
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
     @cached_property
@@ -72,22 +74,21 @@ class Design:
         return {canonical(node): node for node in nodes if isinstance(node, Call) and is_learned(node)}
 
     @cached_property
-    def cuts(self) -> dict[str, Call]:
-        """Each `cut`, by the name that it has as a category."""
-        nodes = (factor.node for factor in self.factors)
-        return {canonical(node): node for node in nodes if isinstance(node, Call) and node.function == "cut"}
+    def derived(self) -> dict[str, Call]:
+        """Each category that is computed, by its name: a `cut`, or the calendar call inside a `C`."""
+        return dict(filter(None, map(_derivation, self.factors)))
 
     def intervals(self, cut: str) -> Intervals:
-        return Intervals.of(self.cuts[cut], self.state.get(cut))
+        return Intervals.of(self.derived[cut], self.state.get(cut))
 
     @property
     def has_intercept_column(self) -> bool:
         return self.formula.intercept and not self.formula.absorbed
 
     def category(self, factor: Factor) -> str | None:
-        """The column whose levels this factor stands for, if it is a category; or its name in `cuts`."""
-        if factor.function == "cut":
-            return canonical(factor.node)
+        """The column whose levels this factor stands for, if it is a category; or its name in `derived`."""
+        if derivation := _derivation(factor):
+            return derivation[0]
         if isinstance(factor.node, Name):
             return factor.node.name if self.kinds[factor.node.name] == "text" else None
         return columns_in(factor.node)[0] if factor.function == "C" else None
@@ -129,6 +130,15 @@ class Design:
         }
 
 
+def _derivation(factor: Factor) -> tuple[str, Call] | None:
+    call = factor.node
+    if not isinstance(call, Call):
+        return None
+    if call.function == "C" and is_part(inner := call.arguments[0]):
+        return part_name(inner), inner
+    return (canonical(call), call) if call.function == "cut" else None
+
+
 def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
     """What the formula asks of each column, before any type is known."""
     strength: dict[Need, int] = {"label": 0, "any": 1, "numeric": 2}
@@ -138,7 +148,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
         if isinstance(node, Name):
             needs[node.name] = max(needs.get(node.name, need), need, key=strength.__getitem__)
             return
-        inner: Need = "numeric"
+        inner: Need = "any" if is_part(node) else "numeric"
         if (isinstance(node, Call) and node.function in ("C", "missing")) or (
             isinstance(node, Chain)
             and any(isinstance(value, str) for child in children(node) for value in items(literal(child)))

@@ -112,7 +112,7 @@ def _values_in(factor: Factor, batch: Batch, row: int) -> str:
 
 def _outside_breaks(factor: Factor, design: Design, batch: Batch, row: int) -> DataError:
     name = canonical(factor.node)
-    x = rounded(Evaluator(design, batch).column(design.cuts[name].arguments[0]))[row]
+    x = rounded(Evaluator(design, batch).column(design.derived[name].arguments[0]))[row]
     if np.isnan(x):
         return not_finite(factor, batch, row)
     if name in design.state:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.design.calendar import part_of
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.intervals import OUTSIDE
 from ordinate.design.splines import Piecewise, b_spline_basis, natural_basis, smooth_basis
 from ordinate.design.zones import local_label, zone_named
 from ordinate.errors import FormulaError
-from ordinate.formula.functions import CHOICES, ELEMENTWISE, equalities, option
-from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in
+from ordinate.formula.functions import CALENDAR, CHOICES, ELEMENTWISE, equalities, option, part_name
+from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in, written
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
-from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.batch import MISSING, Batch, whole_levels
 from ordinate.text import quoted
 
 Value = Floats | Pair
@@ -68,6 +69,18 @@ def compared_number(text: str, column: str, design: Design, *, local: bool = Tru
         ) from None
 
 
+def check_part(call: Call, design: Design) -> None:
+    column, name = columns_in(call)[0], part_name(call)
+    if (kind := design.kinds[column]) != "date":
+        advice = f"If it is the {call.function} already, write {written(column)} or C({written(column)})."
+        raise FormulaError(
+            f"{name} needs a date, but {quoted(column)} is a {kind} column. "
+            f"If it holds dates as text, give their pattern with --date-format. {advice}"
+        )
+    if name in design.kinds and name not in design.parts:
+        raise FormulaError(f"{name} is both a column and a function of {quoted(column)}. Rename the column.")
+
+
 class Evaluator:
     """Callers silence NumPy's warnings, and check that the results are finite."""
 
@@ -76,9 +89,11 @@ class Evaluator:
 
     def levels(self, column: str) -> Codes[str]:
         """For any name that `Design.category` gives."""
-        if cut := self.design.cuts.get(column):
+        if call := self.design.derived.get(column):
+            if call.function in CALENDAR:
+                return Codes(*whole_levels(self._part(call)))
             intervals = self.design.intervals(column)
-            places = intervals.places(rounded(self.column(cut.arguments[0])))
+            places = intervals.places(rounded(self.column(call.arguments[0])))
             return Codes(places, (*intervals.labels, OUTSIDE))
         codes, labels = self.batch.levels(column)
         if zone := self.design.zones.get(column):
@@ -127,6 +142,8 @@ class Evaluator:
     def _call(self, call: Call) -> Value:
         if call.function == "missing":
             return self.batch.missing(columns_in(call)[0]).astype(np.float64)
+        if call.function in CALENDAR:
+            return self._part(call)
         if call.function in CHOICES:
             return _chosen(call.function, [self._value(argument) for argument in call.arguments])
         x = self._value(call.arguments[0])
@@ -142,6 +159,11 @@ class Evaluator:
             return np.asarray(getattr(np, call.function.replace("asinh", "arcsinh"))(rounded(x)))
         mean, deviation = self.design.state[canonical(call)]
         return np.asarray((rounded(x) - mean) / deviation)
+
+    def _part(self, call: Call) -> Floats:
+        check_part(call, self.design)
+        column = columns_in(call)[0]
+        return part_of(call.function, rounded(self._value(Name(column))), self.design.zones.get(column))
 
     def _compared_with_text(self, node: Chain, text: str, text_first: bool) -> Value:
         column, sign = columns_in(node)[0], node.rest[0][0]

@@ -40,7 +40,9 @@ def levels_in(design: Design, keys: Iterable[Key]) -> Levels:
 def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ...]:
     """Numbers by value, an ordered category in its own order, other text by code point; missing last."""
     present = set(levels)
-    if column in design.cuts:
+    if call := design.derived.get(column):
+        if call.function != "cut":
+            return tuple(sorted(present, key=float))
         return tuple(label for label in design.intervals(column).labels if label in present)
     real = sorted(present - {MISSING_LEVEL}, key=float if design.kinds[column] == "number" else None)
     if column in design.orders:
@@ -88,7 +90,7 @@ class Layout:
         call, levels = factor.node, self.levels[column]
         if not isinstance(call, Call) or (given := option(call, "ref")) is None:
             return levels[0]
-        kind = self.design.kinds.get(column, "text")  # a cut is no column
+        kind = self.design.kinds.get(column, "text")  # a derived category is no column
         if isinstance(given, str):
             return given.capitalize() if kind == "boolean" else given
         if option(call, "relevel") and given in range(1, len(levels) + 1):  # R counts the levels

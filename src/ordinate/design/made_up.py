@@ -16,12 +16,10 @@ from ordinate.tables.columns.column_type import ColumnType
 
 def cut_of(design: Design, column: str) -> str | None:
     """The category that stands for a number, if the model uses the number in one `cut` and nowhere else."""
-    uses = (
-        [factor.node for factor in design.factors if column in columns_in(factor.node)] if design.cuts else []
-    )
+    cuts = {name: call for name, call in design.derived.items() if call.function == "cut"}
+    uses = [factor.node for factor in design.factors if column in columns_in(factor.node)] if cuts else []
     return next(
-        (name for name, cut in design.cuts.items() if uses == [cut] and cut.arguments[0] == Name(column)),
-        None,
+        (name for name, cut in cuts.items() if uses == [cut] and cut.arguments[0] == Name(column)), None
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
 from ordinate.design.percentages import log_base
@@ -50,7 +51,7 @@ def curves_of(profiler: Profiler, second: str | None) -> list[Curve]:
         masks = [own == name for name in names]
     else:
         values = sorted(set(profiler.quantiles(second, [0.1, 0.5, 0.9])))
-        is_date = profiler.fit.design.kinds[second] == "date"
+        is_date = profiler.fit.design.kinds[second] == "date" or second in profiler.fit.design.parts
         names = [profiler.label(second, value) if is_date else number(value) for value in values]
         nearest = np.abs(floats(profiler.raw, second)[:, None] - values).argmin(axis=1)
         masks = [nearest == k for k in range(len(values))]
@@ -76,6 +77,11 @@ def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves:
         locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif names := profiler.names(column):
+        ax.set_xticks(grid, [names[value][:3] for value in grid])
+    elif column in profiler.fit.design.parts:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 3, 5, 10]))
+        ax.xaxis.set_major_formatter("{x:.0f}")
     return lines
 
 
@@ -117,7 +123,8 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     column, *others = profiler.columns_of(term)
     curves = curves_of(profiler, others[0] if others else None)
     y = profiler.partial_residuals([column, *others])
-    title = f"Effect of {short(term or column, 20 if profiler.is_category(column) else 30)}"
+    subject = term if term and term in profiler.terms else column
+    title = f"Effect of {short(subject, 20 if profiler.is_category(column) else 30)}"
     design = profiler.fit.design
     base, centre = log_base(design), profiler.typical_prediction
     if base and np.isfinite(centre):

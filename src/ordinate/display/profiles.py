@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.layout import ordered
 from ordinate.design.zones import local_label
@@ -24,15 +25,25 @@ from ordinate.tables.columns.column_type import ColumnType, label_of
 from ordinate.text import listed, quoted, suggestion
 
 _MOST_RANKED = 400
+_NAMES = {
+    "month": "January February March April May June July August September October November December",
+    "weekday": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Profiler:
     found: Diagnosis
 
-    @property
+    @cached_property
     def fit(self) -> Fit:
-        return self.found._fit
+        """Each part of a date, such as month(day), is a column here."""
+        return self.found._fit.with_dates_split()
+
+    @cached_property
+    def _split_dates(self) -> set[str]:
+        """The dates that are drawn only through their parts."""
+        return only_in_parts(self.found._fit.design).difference(self.fit.layout.levels)
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -44,7 +55,7 @@ class Profiler:
 
     def _raw(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The model's columns, with text spelled as its levels are."""
-        design = self.fit.design
+        design = self.found._fit.design
         columns = {}
         for column in dict.fromkeys([*design.predictors, *design.outcomes]):
             values = rows[f"data:{column}"]
@@ -55,7 +66,7 @@ class Profiler:
                 columns[column] = pl.Series(labels, dtype=pl.String).gather(codes)
             else:
                 columns[column] = values.fill_null(np.nan)
-        return pl.DataFrame(columns)
+        return with_parts(self.fit.design, self._batch(pl.DataFrame(columns))).frame
 
     @cached_property
     def raw(self) -> pl.DataFrame:
@@ -66,7 +77,7 @@ class Profiler:
         return self._raw(sampled_rows(self.found))
 
     def is_category(self, column: str) -> bool:
-        return column not in self.fit.design.ranged
+        return column not in self.found._fit.design.ranged and column not in self.fit.design.ranged
 
     def commonest(self, column: str) -> list[Any]:
         counts = self.sample[column].rename("value").value_counts()
@@ -93,7 +104,15 @@ class Profiler:
     def typical_prediction(self) -> float:
         return float(self.predicted(self.typical.to_dict())["prediction"][0])
 
+    def names(self, column: str) -> dict[float, str]:
+        """The months or the weekdays by their numbers, if the column is one of these."""
+        call = self.fit.design.parts.get(column)
+        return dict(enumerate(_NAMES.get(call.function, "").split(), 1)) if call else {}
+
     def label(self, column: str, value: Any) -> str:
+        return self.names(column).get(value) or self._level(column, value)
+
+    def _level(self, column: str, value: Any) -> str:
         if isinstance(value, str):
             return value or MISSING_LEVEL
         if value != value:
@@ -103,8 +122,9 @@ class Profiler:
 
     def levels(self, column: str) -> dict[str, Any]:
         """The value of each level among the shown rows, in the model's order."""
-        values = {self.label(column, value): value for value in self.raw[column].unique()}
-        return {label: values[label] for label in ordered(self.fit.design, column, values)}
+        values = {self._level(column, value): value for value in self.raw[column].unique()}
+        in_order = (values[level] for level in ordered(self.fit.design, column, values))
+        return {self.label(column, value): value for value in in_order}
 
     def predicted(self, varied: Mapping[str, Any], interval: str | None = None) -> dict[str, Floats]:
         """`prediction`, and any bounds, with these columns as given and the others typical."""
@@ -122,12 +142,13 @@ class Profiler:
     def grid(self, column: str) -> Floats:
         values = floats(self.raw, column)
         low, high = self.fit.ranges.get(column) or (np.nanmin(values), np.nanmax(values))
-        return np.linspace(low, high, 200)
+        return np.arange(low, high + 1) if column in self.fit.design.parts else np.linspace(low, high, 200)
 
     @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The columns behind each term, and each column by its own name."""
         terms = {term_label(t): columns_in(*(f.node for f in t)) for t in self.fit.design.formula.terms}
+        terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         return {column: [column] for columns in terms.values() for column in columns} | terms
 
     @cached_property
@@ -157,6 +178,10 @@ class Profiler:
             raise OptionError("This model has no term to draw along.")
         if term is None:
             return self.strongest[:1]
+        if term in self._split_dates:
+            parts = self.fit.design.parts
+            if own := [name for name in self.strongest if name in parts and term in columns_in(parts[name])]:
+                return own[:1]
         if term not in self.terms:
             hint = suggestion(str(term), list(self.terms)) or f"It has {listed(map(quoted, self.terms))}."
             raise OptionError(f"The model has no term or column {quoted(term)}. {hint}")

@@ -17,7 +17,8 @@ _WIGGLE = 0.05  # a turn smaller than this share of the curve's height is not wo
 
 
 def _value(profiler: Profiler, column: str, value: Any) -> str:
-    if profiler.is_category(column) or profiler.fit.design.kinds[column] != "number":
+    design = profiler.fit.design
+    if profiler.is_category(column) or design.kinds[column] != "number" or column in design.parts:
         return profiler.label(column, value)
     return number(value, 4 if abs(value) < 1e9 else 12)
 
@@ -25,7 +26,7 @@ def _value(profiler: Profiler, column: str, value: Any) -> str:
 def _usual_values(profiler: Profiler, column: str) -> Floats:
     """A grid over the middle nine tenths of the rows, since a curve's ends rest on few of them."""
     ends = profiler.quantiles(column, [0.05, 0.95])
-    if not ends[0] < ends[-1]:
+    if not ends[0] < ends[-1] or column in profiler.fit.design.parts:
         return profiler.grid(column)
     return np.linspace(ends[0], ends[-1], 200)
 
@@ -52,7 +53,7 @@ def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> s
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
             decimals = 1 - math.floor(math.log10(np.ptp(grid)))  # two digits of the grid's length
-            place = np.round(grid[turn], decimals)
+            place = grid[turn] if column in design.parts else np.round(grid[turn], decimals)
             return (
                 f"{_move(design, heights[turn] - heights[0])} until about "
                 f"{_value(profiler, column, float(place))}, then {_move(design, heights[-1] - heights[turn])}"

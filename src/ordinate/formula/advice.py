@@ -18,6 +18,9 @@ _INSTEAD = {
     "logit qlogis": "Write log(p / (1 - p)).",
     "ordered as.ordered as.character": "For a category, write C(x).",
     "as.numeric as.integer": "Numbers, booleans and dates count as numbers already, so leave it out.",
+    "wday dayofweek day_of_week weekdays dow": "Write weekday(d), which is 1 on Monday and 7 on Sunday.",
+    "yday day_of_year doy": "Write dayofyear(d).",
+    "quarter": "Write cut(month(d), c(0, 3, 6, 9, 12)).",
     "interaction": "Write a:b.",
     "sign sinh cosh tan tanh asin acos atan acosh atanh expm1 floor ceiling round sum cumprod": (
         "Add that column to the table before fitting."

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from ordinate import limits
 from ordinate.errors import LimitError
@@ -27,9 +27,14 @@ CHOICES = ("ifelse", "pmin", "pmax")  # these keep several arguments
 LEARNED = ("scale", "center", "poly", "bs", "ns", "smooth")
 BASES = ("poly", "bs", "ns", "smooth")  # these give several columns
 
+# The first value and the period of each calendar function that comes round again.
+CYCLES = {"month": (1, 12), "weekday": (1, 7), "hour": (0, 24), "dayofyear": (1, 366)}
+CALENDAR = ("year", *CYCLES)
+
 # Each function's options after its first argument, in order, with their defaults.
 _OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {} for name in (*ELEMENTWISE, "I", "-", "!", "scale", "center", "offset", "missing")},
+    **{name: {} for name in CALENDAR},
     "log": {"base": None},
     "C": {"ref": None},
     "relevel": {"ref": None},
@@ -53,6 +58,16 @@ def option(call: Call, name: str) -> Any:
     """A checked call's option: a number, a text, a tuple of either, or None."""
     given = dict(call.options).get(name)
     return _OPTIONS.get(call.function, {}).get(name) if given is None else literal(given)
+
+
+def part_name(call: Call) -> str:
+    """The name of a calendar call, such as month(day), as a category or a column."""
+    return f"{call.function}({columns_in(call)[0]})"
+
+
+def is_part(node: Node) -> TypeGuard[Call]:
+    """Whether this is a calendar function of a date."""
+    return isinstance(node, Call) and node.function in CALENDAR
 
 
 def equalities(membership: Chain) -> list[Chain]:
@@ -140,7 +155,7 @@ def _logarithm(x: Node, base: Node, text: str) -> Call:
 def _category(call: Call, function: str, options: dict[str, Node], text: str) -> Call:
     """A `C` or a `cut`. With the option `relevel`, the reference goes first, and a number is its place."""
     inner = checked(call.arguments[0], text, whole_factor=True)
-    if isinstance(inner, Name):
+    if isinstance(inner, Name) or is_part(inner):
         inner = Call("C", (inner,))
     if not isinstance(inner, Call) or inner.function not in ("C", "cut"):
         raise error_at(text, call.span, f"{call.function}() takes the name of a column.")
@@ -182,7 +197,7 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
         options[name] = value
     if "base" in options:
         return replace(_logarithm(checked(call.arguments[0], text), options["base"], text), span=call.span)
-    if function == "missing" and not isinstance(call.arguments[0], Name):
+    if function in ("missing", *CALENDAR) and not isinstance(call.arguments[0], Name):
         raise error_at(text, call.span, f"{function}() takes the name of a column.")
     for name, value in options.items():
         _check_option(function, name, value, text)

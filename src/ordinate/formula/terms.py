@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.formula.functions import checked
+from ordinate.formula.functions import checked, is_part, part_name
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import (
     CONSTANTS,
@@ -46,8 +46,10 @@ class Factor:
     def label(self) -> str:
         if isinstance(self.node, Name):
             return self.node.name
-        if self.function == "C":
-            return f"C({columns_in(self.node)[0]})"
+        if is_part(self.node):
+            return part_name(self.node)
+        if isinstance(self.node, Call) and self.function == "C":
+            return f"C({Factor(self.node.arguments[0], '').label})"
         return re.sub(r"`((?:[^`]|``)+)`", lambda match: match[1].replace("``", "`"), self.source)
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from ordinate.design.calendar import part_of
+from ordinate.design.date_parts import covered, split
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
+from ordinate.formula.nodes import columns_in
 from ordinate.inference.absorbed import Absorbed, level_means
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.offers import Offers
@@ -61,6 +64,27 @@ class Fit:
     @property
     def design(self) -> Design:
         return self.layout.design
+
+    @cached_property
+    def covered(self) -> Mapping[str, tuple[float, float]]:
+        """The ranges beyond which a prediction extrapolates."""
+        return covered(self.design, self.ranges)
+
+    def with_dates_split(self, named: Collection[str] = ()) -> Fit:
+        """The same fit, with calendar calls as columns of their own. See `date_parts.split`."""
+        design = split(self.design, named)
+        if not design.parts:
+            return self
+        ranges = {column: ends for column, ends in self.ranges.items() if column in design.ranged}
+        for name, call in design.parts.items():
+            column = columns_in(call)[0]
+            if call.function == "year" and name in design.ranged and column in self.ranges:
+                first, last = part_of("year", np.array(self.ranges[column]), design.zones.get(column))
+                ranges[name] = float(first), float(last)
+        # A `cut` of a part has a new name.
+        before, after = (map(each.category, each.factors) for each in (self.design, design))
+        levels = {new: self.layout.levels[old] for old, new in zip(before, after) if old and new}
+        return replace(self, layout=replace(self.layout, design=design, levels=levels), ranges=ranges)
 
     @property
     def n_absorbed(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator, rounded
@@ -65,6 +66,7 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
         example = as_typed(f"--at {lacking[0]}=1,2", f"at={{{lacking[0]!r}: [1, 2]}}")
         raise OptionError(
             f"{quoted(lacking[0])} is a number. Choose its values, as in {example}, or ask for its slopes."
+            + advice_on_parts(design, lacking[0])
         )
     _check_size(math.prod(len(levels[name]) for name in shown), fit)
     rows = crossed({name: levels[name] for name in shown})
@@ -97,7 +99,7 @@ def _check_size(count: int, fit: Fit) -> None:
 
 def _column_sums(design: Design, sample: Sample, columns: list[str], batch: Batch) -> tuple[Any, ...] | None:
     """The number of rows, each number's sum, and the values of each text or two-valued column."""
-    rows = sample.rows(design, batch)
+    rows = sample.rows(design, with_parts(design, batch))
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.errors import OptionError, warn
 from ordinate.formula.functions import option
@@ -75,7 +76,7 @@ def _check_nested(small: Fit, large: Fit) -> None:
             f"The models {names} have different kinds of errors. The test uses the second's: "
             f"{large.error_kind}."
         )
-    if not large.robust and not _shows_nesting(a, b):
+    if not large.robust and not _shows_nesting(a, b) and not _shows_nesting(split(a), split(b)):
         warn(
             f"The formulas {names} do not show that they are nested. "
             "The F test holds only if the second can reproduce every fit of the first."

@@ -355,7 +355,7 @@ def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[st
     if not isinstance(batch, Batch):
         return
     beyond: dict[str, Mask] = {}
-    for column, (low, high) in sorted(fit.ranges.items()):
+    for column, (low, high) in sorted(fit.covered.items()):
         values = batch.numbers(column)[rows]
         least, greatest = batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
         if not low <= least <= greatest <= high:

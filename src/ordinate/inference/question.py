@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.calendar import part_of
 from ordinate.design.design import Design
 from ordinate.design.made_up import cell_of, cut_of
 from ordinate.errors import OptionError, warn
+from ordinate.formula.functions import is_part
+from ordinate.formula.nodes import columns_in
 from ordinate.inference.fit import Fit
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import listed, quoted, suggestion
@@ -47,9 +50,16 @@ class Question:
         return [name for name, values in self.at.items() if len(values) > 1]
 
 
+def names_in(column: Any, by: Any, at: Any) -> list[str]:
+    """The columns that a question names. `Question.of` refuses what is malformed."""
+    several = by if isinstance(by, list | tuple) else [by]
+    given = [column, *several, *(at if isinstance(at, Mapping) else ())]
+    return [name for name in given if isinstance(name, str)]
+
+
 def _warn_of_extrapolation(fit: Fit, at: Mapping[str, Sequence[str]]) -> None:
-    for name in (name for name in at if name in fit.ranges and levels_of(fit, name) is None):
-        low, high = fit.ranges[name]
+    for name in (name for name in at if name in fit.covered and levels_of(fit, name) is None):
+        low, high = fit.covered[name]
         if outside := [v for v in at[name] if not low <= float(cell_of(fit.design, name, v)) <= high]:
             warn(f"{name} = {listed(outside)} is outside the training range, so the answer extrapolates.")
 
@@ -84,6 +94,7 @@ def _label(fit: Fit, column: str, value: Any) -> str:
         number = float(cell_of(design, column, label))
         if not np.isfinite(number):
             raise OptionError(f"at gives {quoted(column)} the value {value!r}. Give a finite one.")
+        _refuse_unseen_parts(fit, column, label, number)
         if cut := cut_of(design, column):
             intervals = design.intervals(cut)
             return _label(
@@ -99,6 +110,14 @@ def _label(fit: Fit, column: str, value: Any) -> str:
         hint = suggestion(label, levels[:2000]) or f"Its levels are {listed(map(quoted, levels[:9]), 8)}."
         raise OptionError(f"{quoted(column)} has no level {quoted(label)} in the model. {hint}")
     return label
+
+
+def _refuse_unseen_parts(fit: Fit, column: str, label: str, days: float) -> None:
+    for name, call in fit.design.derived.items():
+        if is_part(call) and columns_in(call) == [column]:
+            level = f"{part_of(call.function, np.array([days]), fit.design.zones.get(column))[0]:.0f}"
+            if level not in fit.layout.levels[name]:
+                raise OptionError(f"At {label}, {name} is {level}, a level that the model has not seen.")
 
 
 def crossed(values: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:

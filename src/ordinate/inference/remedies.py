@@ -1,5 +1,6 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
+from ordinate.design.date_parts import split
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.inference.fit import Fit
 from ordinate.inference.survey import Survey
@@ -34,7 +35,7 @@ def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
 
 
 def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
-    factors = fit.design.factors
+    factors = split(fit.design).factors  # a smooth of the month is not one of the date
     if column is None:
         straight = any(isinstance(f.node, Name) and f.node.name in fit.ranges for f in factors)
         options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]

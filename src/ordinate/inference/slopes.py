@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.derivatives import Differentiator, has_step
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
@@ -41,7 +42,7 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     if not levels and any(has_step(factor.node, column) for factor in design.factors):
         warn(
             f"The prediction jumps at some values of {column}, and a slope leaves the jumps out. "
-            "To see them, ask for means at chosen values."
+            "To see them, ask for means at chosen values." + advice_on_parts(design, column)
         )
     settings = crossed(question.at)
     found = yield partial(_sums, fit.layout, design, sample.requiring(by), column, levels, by, settings)
@@ -93,7 +94,9 @@ def _levels(fit: Fit, column: str, design: Design, sample: Sample) -> Plan[list[
             f"{quoted(column)} has {len(levels):,} levels, too many to compare. See the model's effects."
         )
     references = [
-        level for factor, level in fit.layout.references.items() if column in columns_in(factor.node)
+        level
+        for factor, level in fit.layout.references.items()
+        if column in columns_in(factor.node) and level in levels
     ]
     return list(dict.fromkeys([*references[:1], *levels]))
 
@@ -110,7 +113,7 @@ def _sums(
     batch: Batch,
 ) -> dict[tuple[str, ...], tuple[float, Floats]] | None:
     """For each group, its rows and their sums: settings × levels × (the model's columns, then the offset)."""
-    rows = sample.rows(design, batch)
+    rows = sample.rows(design, with_parts(design, batch))
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)

@@ -8,12 +8,13 @@ from typing import Any
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import LimitError, warn
 from ordinate.inference.fit import Fit
 from ordinate.inference.means import means
-from ordinate.inference.question import Question
+from ordinate.inference.question import Question, names_in
 from ordinate.inference.slopes import slopes
 from ordinate.model.inputs import table_for
 from ordinate.model.record import Record
@@ -28,22 +29,27 @@ def ask_means(
     fitted: Fitted, data: Any, asked: tuple[Any, ...], pairwise: bool, threads: int | None, scheduler: Any
 ) -> list[pl.DataFrame]:
     """`asked` is the column, `by` and `at`."""
-    plans = [partial(means, fit, Question.of(fit, *asked), pairwise) for fit, _ in fitted]
-    return _run(fitted, plans, data, (), threads, scheduler)
+    named = names_in(*asked)
+    fits = [fit.with_dates_split(named) for fit, _ in fitted]
+    plans = [partial(means, fit, Question.of(fit, *asked), pairwise) for fit in fits]
+    return _run(fitted, plans, named, data, (), threads, scheduler)
 
 
 def ask_slopes(
     fitted: Fitted, data: Any, asked: tuple[Any, ...], threads: int | None, scheduler: Any
 ) -> list[pl.DataFrame]:
-    questions = [Question.of(fit, *asked) for fit, _ in fitted]
-    plans = [partial(slopes, fit, question) for (fit, _), question in zip(fitted, questions)]
-    labels = [name for name in questions[0].by if name not in questions[0].at]
-    return _run(fitted, plans, data, labels, threads, scheduler)
+    named = names_in(*asked)
+    fits = [fit.with_dates_split(named) for fit, _ in fitted]
+    questions = [Question.of(fit, *asked) for fit in fits]
+    plans = [partial(slopes, fit, question) for fit, question in zip(fits, questions)]
+    labels = [name for name in questions[0].by if name not in (*questions[0].at, *fits[0].design.parts)]
+    return _run(fitted, plans, named, data, labels, threads, scheduler)
 
 
 def _run(
     fitted: Fitted,
     plans: Sequence[Asking],
+    named: Sequence[str],
     data: Any,
     labels: Sequence[str],
     threads: int | None,
@@ -59,7 +65,7 @@ def _run(
     table = table_for(
         design, data, outcomes=False, labels=needed, if_present=[*design.outcomes, *record.required]
     )
-    rows = [_rows_among(set(table.column_types), fit.design, record) for fit, record in fitted]
+    rows = [_rows_among(set(table.column_types), split(fit.design, named), record) for fit, record in fitted]
     with scanning(table, threads, scheduler) as scanner:
         answers = table.retrying(lambda: scanner.run(together([ask(*own) for ask, own in zip(plans, rows)])))
     if table.notes:

@@ -142,6 +142,12 @@ def _coded_numbers(values: Floats, reading: ColumnType) -> Coded:
     return codes, pl.Series(labels, dtype=pl.String)
 
 
+def whole_levels(values: Floats) -> Levels:
+    """The levels of whole numbers that were computed rather than read."""
+    codes, labels = _coded_numbers(values, ColumnType("number"))
+    return codes, tuple(MISSING if label is None else str(label) for label in labels.to_list())
+
+
 def _are_whole(values: Floats) -> bool:
     size = np.maximum(-values.min(initial=0), values.max(initial=0))
     return bool(size < EXACT_INTEGERS and (np.floor(values) == values).all())

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ordinate import limits, options
+from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.expressions import spline_of
 from ordinate.design.layout import Layout
@@ -19,7 +20,7 @@ from ordinate.design.zones import zone_named
 from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
 from ordinate.formula.functions import option
-from ordinate.formula.nodes import CONSTANTS
+from ordinate.formula.nodes import CONSTANTS, columns_in
 from ordinate.formula.terms import Factor, Formula
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
@@ -181,6 +182,8 @@ def _filter(text: str, design: Design) -> RowFilter:
 def _check_design(design: Design) -> None:
     for column, need in first_needs(design.formula, design.weights).items():
         _require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
+    for name, call in parts_in(design).items():
+        _require(design.kinds[columns_in(call)[0]] == "date", f"the type of the column in {name}")
     for name, call in design.learned_calls.items():
         state, width = design.state[name], design.width(Factor(call, ""))
         if call.function == "cut":

@@ -9,8 +9,9 @@ from sqlglot import exp
 
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import compared_number, spline_of
-from ordinate.formula.functions import BASES, CHOICES, ELEMENTWISE, equalities, option
+from ordinate.formula.functions import BASES, CALENDAR, CHOICES, ELEMENTWISE, equalities, option
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in
+from ordinate.model.sql.calendar import part_of
 from ordinate.model.sql.functions import (
     by_interval,
     chosen,
@@ -106,10 +107,13 @@ class Values:
         A term's levels are `local` times. Groups and absorbed levels are labelled in UTC.
         """
         s = self.s
-        if cut := self.design.cuts.get(column):
+        if call := self.design.derived.get(column):
+            if call.function in CALENDAR:
+                each_level = ((float(label), result) for label, result in results.items())
+                return s.case(each_level, otherwise, of=self.value(call))
             intervals, unseen = self.design.intervals(column), exp.Null() if otherwise is None else otherwise
             each = [results.get(label, unseen) for label in intervals.labels]
-            return by_interval(s, intervals, self._unbounded(cut.arguments[0]), each)
+            return by_interval(s, intervals, self._unbounded(call.arguments[0]), each)
         cell = self.cell(column)
         if self.design.kinds[column] == "text":
             key = s.call("COALESCE", cell, text(MISSING_LEVEL)) if fill else cell
@@ -215,6 +219,8 @@ class Values:
         if call.function in CHOICES:
             return s.finite(chosen(s, call.function, list(map(self._unbounded, call.arguments))))
         x = self.value(call.arguments[0])
+        if call.function in CALENDAR:
+            return part_of(s, call.function, x, self.design.zones.get(columns_in(call)[0]))
         if base := option(call, "base"):
             return s.apply(function(s, "log", x), "/", math.log(base))
         if call.function in ("I", "offset"):

@@ -1,0 +1,104 @@
+"""The year, month, weekday, hour and day of the year of dates, by the clocks of their zone."""
+
+import math
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from functools import cache, lru_cache
+
+import numpy as np
+
+from ordinate.design.zones import zone_named
+from ordinate.kernels.pair import Floats, Ints
+
+DAY = 86_400  # seconds
+_ERA = 146_097  # the days of 400 years, after which the calendar repeats
+_FARTHEST = 1e10  # days; the seconds of a farther date would not be exact
+_SPAN = 1 << 25  # seconds, about a year: a zone's changes are looked up one span at a time
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST, _LAST = -719_161 * DAY, 2_932_895 * DAY  # within the years that `datetime` knows
+
+
+def part_of(function: str, days: Floats, zone: str | None) -> Floats:
+    """One calendar function of days since 1970 in UTC. A missing date gives NaN."""
+    known = np.abs(days) < _FARTHEST
+    seconds = _whole_seconds(np.where(known, days, 0.0))
+    if zone and len(seconds):
+        seconds += _offsets(seconds, zone)
+    day = seconds // DAY
+    if function == "hour":
+        values = (seconds - day * DAY) // 3600
+    elif function == "weekday":
+        values = (day + 3) % 7 + 1  # 1970 began on a Thursday
+    else:
+        eras = day // _ERA
+        values = _era_table(function).take(day - eras * _ERA)
+        if function == "year":
+            values = values + 400 * eras
+    return np.where(known, values, np.nan)
+
+
+def whole_years(low: float, high: float, zone: str | None) -> tuple[float, float]:
+    """A range of dates, widened to the first and the last moment of its years."""
+    first, last = part_of("year", np.array([low, high]), zone).tolist()
+    if not MINYEAR < first <= last < MAXYEAR:
+        return low, high
+    start, end = (datetime(int(year), 1, 1, tzinfo=zone_named(zone)) for year in (first, last + 1))
+    return start.timestamp() / DAY, math.nextafter(end.timestamp() / DAY, -math.inf)
+
+
+def _whole_seconds(days: Floats) -> Ints:
+    """The last whole second that is not after each date.
+
+    13:00 is held as the double nearest to s / 86,400, which may be just short of it. So the nearest
+    second is turned into days in the same way, and the two doubles are compared.
+    """
+    nearest = np.rint(days * DAY)
+    return np.asarray(nearest - (nearest / DAY > days), dtype=np.int64)
+
+
+@cache
+def _era_table(function: str) -> Ints:
+    """The year, month or day of the year of each day in the 400 years from 1970."""
+    days = np.arange(_ERA).astype("datetime64[D]")
+    if function == "month":
+        return days.astype("datetime64[M]").astype(np.int64) % 12 + 1
+    years = days.astype("datetime64[Y]")
+    return years.astype(np.int64) + 1970 if function == "year" else (days - years).astype(np.int64) + 1
+
+
+def _offsets(seconds: Ints, zone: str) -> Ints:
+    seconds = np.clip(seconds, _FIRST, _LAST)
+    spans = seconds // _SPAN
+    first = int(spans.min())
+    used = np.flatnonzero(np.bincount(spans - first)) + first
+    starts, offsets = np.array([change for span in used.tolist() for change in _changes(zone, span)]).T
+    return np.asarray(offsets.take(np.searchsorted(starts, seconds, side="right") - 1))
+
+
+def offsets_between(zone: str, start: int, end: int) -> list[tuple[int, int]]:
+    """Each second from which the zone has a new offset, with that offset. The first holds at `start`."""
+    found = [(start, _offset_at(zone, start))]
+    for span in range(start // _SPAN, end // _SPAN + 1):
+        for second, offset in _changes(zone, span):
+            if start < second < end and offset != found[-1][1]:
+                found.append((second, offset))
+    return found
+
+
+def _offset_at(zone: str, second: int) -> int:
+    moment = _EPOCH + timedelta(seconds=min(max(second, _FIRST), _LAST))
+    return int((moment.astimezone(zone_named(zone)).utcoffset() or timedelta()).total_seconds())
+
+
+@lru_cache(maxsize=4096)
+def _changes(zone: str, span: int) -> tuple[tuple[int, int], ...]:
+    """The offset at a span's start, and then each change. No zone has changed twice within a day."""
+    start, end = span * _SPAN, (span + 1) * _SPAN - 1
+    found = [(start, _offset_at(zone, start))]
+    for before in range(start, end, DAY):
+        after = min(before + DAY, end)
+        if (offset := _offset_at(zone, after)) != found[-1][1]:
+            while after - before > 1:
+                middle = (before + after) // 2
+                before, after = (before, middle) if _offset_at(zone, middle) == offset else (middle, after)
+            found.append((after, offset))
+    return tuple(found)

@@ -1,0 +1,88 @@
+"""A model seen with `month(d)` and the like as columns of their own.
+
+A question or a picture can then vary the month while the weekday and the trend stay as they are,
+which no real date can do.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.calendar import whole_years
+from ordinate.design.design import Design
+from ordinate.design.expressions import Evaluator
+from ordinate.formula.functions import is_part, part_name
+from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
+from ordinate.formula.terms import Factor
+from ordinate.tables.batch import Batch
+from ordinate.tables.columns.column_type import ColumnType
+from ordinate.text import listed, quoted
+
+
+def parts_in(design: Design) -> dict[str, Call]:
+    """The calendar calls among the terms and offsets, by name."""
+    nodes = (node for factor in (*design.factors, *design.formula.offsets) for node in walk(factor.node))
+    return {part_name(node): node for node in nodes if is_part(node)}
+
+
+def split(design: Design, named: Collection[str] = ()) -> Design:
+    """The design with a column for each part. A date that is `named`, and no part of it, stays whole."""
+    parts = parts_in(design)
+    whole = set(named).difference(columns_in(*(call for name, call in parts.items() if name in named)))
+    parts = {name: call for name, call in parts.items() if whole.isdisjoint(columns_in(call))}
+    if not parts:
+        return design
+    names: dict[Node, Node] = {call: Name(name) for name, call in parts.items()}
+
+    def renamed(node: Node) -> Node:
+        if isinstance(node, Chain):
+            return Chain(renamed(node.first), tuple((sign, renamed(x)) for sign, x in node.rest))
+        if isinstance(node, Call):
+            return names.get(node) or replace(node, arguments=tuple(map(renamed, node.arguments)))
+        return node
+
+    def factors(old: tuple[Factor, ...]) -> tuple[Factor, ...]:
+        return tuple(replace(factor, node=renamed(factor.node)) for factor in old)
+
+    formula = design.formula
+    learned = {canonical(renamed(call)): design.state[name] for name, call in design.learned_calls.items()}
+    return replace(
+        design,
+        formula=replace(formula, terms=tuple(map(factors, formula.terms)), offsets=factors(formula.offsets)),
+        kinds={**design.kinds, **dict.fromkeys(parts, "number")},
+        state={**design.state, **learned},
+        parts=parts,
+    )
+
+
+def advice_on_parts(design: Design, column: str) -> str:
+    """A sentence to add, if the column is a date that has parts."""
+    names = [quoted(name) for name, call in parts_in(design).items() if columns_in(call) == [column]]
+    return f" You can also ask about {listed(names)}." if names else ""
+
+
+def only_in_parts(design: Design) -> set[str]:
+    """The dates that the terms use as numbers through calendar functions alone."""
+    return set(design.ranged).difference(split(design).ranged)
+
+
+def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+    """The ranges beyond which a prediction extrapolates. A cycle has none, and `year` covers whole years."""
+    found = dict(ranges)
+    for column in only_in_parts(design) & found.keys():
+        low, high = found.pop(column)
+        if Call("year", (Name(column),)) in parts_in(design).values():
+            found[column] = whole_years(low, high, design.zones.get(column))
+    return found
+
+
+def with_parts(design: Design, batch: Batch) -> Batch:
+    """Real rows, with the columns that `split` gave the design."""
+    if not design.parts:
+        return batch
+    evaluator = Evaluator(design, replace(batch, chosen=None))
+    columns = [pl.Series(name, np.asarray(evaluator.column(call))) for name, call in design.parts.items()]
+    types = {**batch.column_types, **dict.fromkeys(design.parts, ColumnType("number"))}
+    return replace(batch, frame=batch.frame.with_columns(columns), column_types=types)
