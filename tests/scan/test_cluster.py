@@ -119,6 +119,14 @@ def test_learning_groups_and_updates(client, csv, data):
     assert_same(od.update(od.fit(csv, FORMULA), csv, scheduler=client), od.fit([csv, csv], FORMULA))
 
 
+def test_a_target_holds_out_the_same_rows(client, data, tmp_path):
+    data.select("z", y=pl.col("y") - 999_990, copy=2 * pl.col("y")).write_csv(tmp_path / "target.csv")
+    there, here = (od.fit(tmp_path / "target.csv", target="y", scheduler=where) for where in (client, None))
+    assert there.notes[0] == here.notes[0] and there.notes[0].startswith("'copy' restates the target")
+    for name in ("held_out_rows", "held_out_baseline_rmse"):
+        assert there.details[name] == pytest.approx(here.details[name], rel=1e-12)
+
+
 def test_evaluation_deals_the_same_rows(client, csv):
     source = od.Source([csv, csv], last_row="drop")
     there, here = (od.evaluate(source, FORMULA, folds=3, scheduler=where).cv for where in (client, None))

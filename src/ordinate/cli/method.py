@@ -16,6 +16,9 @@ _errors = functools.partial(flag, "Errors and intervals")
 
 @dataclass(frozen=True)
 class Method:
+    target: Annotated[
+        str | None, _model("In place of a formula: predict this column from all the others.", metavar="COL")
+    ] = None
     weights: Annotated[str | None, _model("Precision weights: a column, or 1/area.", metavar="EXPR")] = None
     frequency_weights: Annotated[str | None, _model("How many rows each row stands for.", metavar="EXPR")] = (
         None
@@ -66,6 +69,7 @@ class Method:
 
     def arguments(self) -> dict[str, Any]:
         same = (
+            "target",
             "weights",
             "frequency_weights",
             "missing",
@@ -122,7 +126,7 @@ class Method:
             return Bayes("auto" if ridge is None else ridge, standardize=standardize)
         if lasso is not None:
             return Lasso(lasso, ridge=ridge or 0.0, standardize=standardize)
-        if ridge is not None or (self.auto and self.no_standardize):
+        if ridge is not None or ((self.auto or self.target) and self.no_standardize):
             return Ridge("auto" if ridge is None else ridge, standardize=standardize)
         if self.no_standardize:
             raise OptionError(

@@ -51,10 +51,12 @@ def _print(result: Any, model: Any, as_json: bool) -> None:
 
 def fit(
     data: Data,
-    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "log(price) ~ log(area) + town".')],
     method: Method,
     reading: ReadOptions,
     running: Running,
+    formula: Annotated[
+        str | None, Argument(metavar="[FORMULA]", help='Such as "log(price) ~ log(area) + town".')
+    ] = None,
     save: Save = None,
     slim: Slim = False,
     as_json: Json = False,
@@ -64,9 +66,11 @@ def fit(
         str | None, flag("Model", "Reuse this model's knots and scales, to merge later.", metavar="MODEL")
     ] = None,
 ) -> None:
-    """Fit a formula to a table, and print the summary.
+    """Fit a formula, or a --target, to a table, and print the summary.
 
     Examples:
+
+    ordinate fit ames.csv --target Sale_Price --report fit.html
 
     ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood" --save m.json
 
@@ -85,12 +89,12 @@ def fit(
 
 def evaluate(
     data: Data,
-    formulas: Annotated[
-        list[str], Argument(metavar="FORMULA...", help="One formula, or several to choose among.")
-    ],
     method: Method,
     reading: ReadOptions,
     running: Running,
+    formulas: Annotated[
+        list[str] | None, Argument(metavar="[FORMULA]...", help="One formula, or several to choose among.")
+    ] = None,
     split: Annotated[
         str | None, flag("Parts", "Train/validation/test shares. The default is 60/20/20.")
     ] = None,
@@ -118,6 +122,8 @@ def evaluate(
 
     Examples:
 
+    ordinate evaluate ames.csv --target Sale_Price
+
     ordinate evaluate ames.csv "log(Sale_Price) ~ ." --auto --folds 10
 
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
@@ -135,7 +141,7 @@ def evaluate(
     }
     result = od.evaluate(
         source,
-        formulas,
+        formulas or None,
         split=split,
         folds=count,
         fold_column=fold_column,

@@ -31,6 +31,7 @@ class Design:
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
     parts: Mapping[str, Call] = field(default_factory=dict)  # the columns that `date_parts.split` made
+    target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:

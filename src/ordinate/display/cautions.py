@@ -1,10 +1,12 @@
 """What to be careful of, in plain words. Each keeps the technical finding and its remedy as a detail."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ordinate.inference.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
+from ordinate.model.record import RESTATES
 from ordinate.text import counted
 
 OTHER_DATA = "The data given for this report are not what the model was fitted on."
@@ -24,6 +26,11 @@ _IN_PLAIN_WORDS = {
 class Caution:
     plain: str
     detail: str = ""
+
+
+def of_notes(notes: Sequence[str]) -> list[Caution]:
+    plain = "A column gives the answer away, so the model may look better than it is."
+    return [Caution(plain, note) for note in notes if RESTATES in note]
 
 
 def of_fit(model: Model) -> list[Caution]:

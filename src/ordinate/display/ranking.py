@@ -1,13 +1,11 @@
 """The report's ranking of a model's terms."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from ordinate.design.percentages import as_size
 from ordinate.errors import OptionError
-from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
+from ordinate.model.target_summary import plain_names
 from ordinate.text import counted, listed
 
 _MOST_RANKED = 8
@@ -27,14 +25,6 @@ class Ranking:
     remark: str
 
 
-def _plain_names(model: Model) -> dict[str, str]:
-    """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
-    sources = model._fit.design.formula.terms
-    columns = {term_label(term): columns_in(*(factor.node for factor in term)) for term in sources}
-    uses = Counter(map(frozenset, columns.values()))
-    return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
-
-
 def ranking_of(model: Model, label: str = "") -> Ranking:
     try:
         table = model.importance()
@@ -42,7 +32,7 @@ def ranking_of(model: Model, label: str = "") -> Ranking:
         return Ranking(label, [], f"There is no ranking. {refusal}")
     if table.is_empty():
         return Ranking(label, [], "The model has no terms to rank.")
-    known, names = table.drop_nulls("importance"), _plain_names(model)
+    known, names = table.drop_nulls("importance"), plain_names(model._fit.design)
     shown = known.head(_MOST_RANKED).rows()
     longest = max((size for _, size in shown), default=0) or 1
     bars = [

@@ -14,6 +14,7 @@ from ordinate.display.rows import diagnosed_part
 from ordinate.display.typical_error import (
     TRAINING_ROWS,
     TypicalError,
+    held_out_error,
     measured_error,
     remembered_error,
     training_score,
@@ -97,10 +98,13 @@ def report(
         parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
         parts["grids"] = [*evaluation._sheet().grids, *parts["grids"]]
+    elif held_out := held_out_error(first):
+        parts["errors"] = {"": held_out}
     else:
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
+    parts["cautions"] = [*cautions.of_notes(fitted.notes), *parts["cautions"]]
     responses = _responses(fitted)
     parts["title"] = title or f"What predicts {listed(responses)}"
     parts["opening"] = _opening(fitted, responses)

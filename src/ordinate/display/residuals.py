@@ -64,9 +64,11 @@ def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes
     """
     title = "Actual against predicted"
     name = "value"
-    if not isinstance(source, Score):
-        fit = source._fit if isinstance(source, Diagnosis) else model_of(source)._fit
-        name = short(fit.design.formula.responses[0].label)
+    if isinstance(source, Diagnosis):
+        name = short(source._fit.design.formula.responses[0].label)
+    elif not isinstance(source, Score):  # it will be scored, and a target is scored in its own units
+        design = model_of(source)._fit.design
+        name = short(design.target or design.formula.responses[0].label)
     if isinstance(source, Evaluation):
         source = list(source._scores().values())[-1]
         title += ", held out"

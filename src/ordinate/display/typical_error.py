@@ -70,11 +70,26 @@ def measured_error(model: Model, score: Score, rows: str) -> TypicalError:
     if design.weights and not design.frequency:
         basis += " Each row counts once here, whatever its weight."
     return TypicalError(
-        columns_in(response.node)[0] if score.original else response.label,
+        columns_in(response.node)[0] if score.original or design.target else response.label,
         number(own.mae, 3),
         number(own.baseline_mae, 3),
         own.mae / own.baseline_mae if own.baseline_mae else math.nan,
         basis,
+    )
+
+
+def held_out_error(model: Model) -> TypicalError | None:
+    """What the fit of a target measured."""
+    found, group = model._record.held_out, model._record.group
+    if found is None:
+        return None
+    return TypicalError(
+        str(model._fit.design.target),
+        number(found.mae, 3),
+        number(found.baseline_mae, 3),
+        found.mae / found.baseline_mae if found.baseline_mae else math.nan,
+        f"This is the average miss over {found.basis(group and group[0])}. "
+        f"The root mean square miss (RMSE) is {number(found.rmse)}.",
     )
 
 

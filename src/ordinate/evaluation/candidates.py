@@ -11,7 +11,6 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
-from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -19,6 +18,7 @@ from ordinate.model.score import Score
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.fit import fit_design
+from ordinate.training.results import predictor_of
 from ordinate.training.spec import Spec
 
 Fitted = Model | Models
@@ -37,10 +37,6 @@ class Candidate:
 
 def part_of(context: Context, sample: Sample, source: str | None = None) -> Context:
     return replace(context.within(sample, source), is_part=True)
-
-
-def predictor_of(fitted: Fitted) -> Predictor:
-    return fitted._predictor() if isinstance(fitted, Model) else fitted._predictors()[""]
 
 
 def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:

@@ -24,14 +24,16 @@ from ordinate.training.fit import Errors, Ranges, SolverChoice
 from ordinate.training.request import Request
 from ordinate.training.results import warn_unconverged
 from ordinate.training.spec import Spec
+from ordinate.training.target import check_one_of, formula_for
 
 
 @fork_safe
 @checked
 def evaluate(
     data: Any,
-    formula: str | Sequence[str],
+    formula: str | Sequence[str] | None = None,
     *,
+    target: str | None = None,
     split: str | Sequence[float] | None = None,
     folds: int | Literal["loo"] | None = None,
     fold_column: str | None = None,
@@ -63,6 +65,7 @@ def evaluate(
     errors are pooled.
 
     Args:
+        target: In place of a formula, a column to predict from all the others. Errors are in its own units.
         split: Shares of train, validation and test rows. The default is `"60/20/20"`.
         folds: A number of folds, or `"loo"` to leave one row out at a time.
         fold_column: A column that names each row's fold.
@@ -76,6 +79,7 @@ def evaluate(
     >>> od.evaluate(data, ["y ~ x", "y ~ poly(x, 2)"], folds=5).model.formula
     'y ~ poly(x, 2)'
     """
+    check_one_of(formula, target)
     request = Request.of(
         solver=solver,
         penalty=penalty,
@@ -84,7 +88,8 @@ def evaluate(
         cluster=cluster,
         lags=lags,
         missing=missing,
-        auto=auto,
+        auto=auto or target is not None,
+        target=target,
         conformal=conformal,
         by=by,
         where=where,
@@ -114,7 +119,9 @@ def evaluate(
             "Hold out by another column."
         )
     shares = shares_of("60/20/20" if split is None else split)
-    formulas = [formula] if isinstance(formula, str) else list(formula)
+    if target is not None:
+        formula = formula_for(target)
+    formulas = [formula] if isinstance(formula, str) else list(formula or ())
     if not formulas:
         raise OptionError("Give at least one formula.")
     dealer = Dealer(groups, time)

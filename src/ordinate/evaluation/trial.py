@@ -14,7 +14,7 @@ import polars as pl
 from ordinate import limits
 from ordinate.design.sample import Partition, Sample
 from ordinate.errors import DataError, OptionError
-from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, part_of, predictor_of, scored
+from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, part_of, scored
 from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Dealer, check_folds, folds_from
 from ordinate.evaluation.left_out import left_out
@@ -30,6 +30,7 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.preparation import learns
+from ordinate.training.results import predictor_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,8 @@ class Trial:
         notes = (*parts.pop("notes", ()), *held_out, *model.notes)
         if by := self.candidates[0].spec.by:
             scheme += f" Each {by} has a model of its own, and their errors are pooled."
+        if target := self.candidates[0].design.target:
+            scheme += f" Errors are in the units of {target}."
         return Evaluation(
             model=model,
             scheme=scheme,

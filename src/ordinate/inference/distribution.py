@@ -14,6 +14,9 @@ from ordinate.text import quoted
 class Predictive:
     """Student's t for each new row, on the scale of the formula's left side. NaN for a row not predicted.
 
+    Where a fit took the log of its `target`, `logged` is true. The methods then work in the target's own
+    units, as `predict` does, while `mean`, `scale` and `std` describe its log.
+
     >>> import ordinate as od
     >>> model = od.fit({"y": [1.0, 2.1, 2.9, 4.2, 4.8], "x": [1.0, 2, 3, 4, 5]}, "y ~ x")
     >>> model.distribution({"x": [3.0]}).quantile(0.5).round(3).tolist()
@@ -23,6 +26,7 @@ class Predictive:
     mean: Floats
     scale: Floats
     df: float
+    logged: bool = False
 
     @property
     def std(self) -> Floats:
@@ -36,7 +40,9 @@ class Predictive:
         shares = _numbers("probability", probability)
         if not ((shares > 0) & (shares < 1)).all():
             raise OptionError(f"The probability is {probability!r}. Give numbers between 0 and 1.")
-        return np.asarray((self.mean + np.multiply.outer(stdtrit(self.df, shares), self.scale)).T)
+        values = np.asarray((self.mean + np.multiply.outer(stdtrit(self.df, shares), self.scale)).T)
+        with np.errstate(over="ignore"):
+            return np.exp(values) if self.logged else values
 
     def cdf(self, y: ArrayLike) -> Floats:
         """The probability that each response is at most `y`."""
@@ -50,7 +56,11 @@ class Predictive:
 
         t = self._studentised(y)
         constant = -betaln(0.5, self.df / 2) - np.log(self.df) / 2
-        return np.asarray(constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df))
+        density = constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df)
+        if self.logged:  # the density of y is that of its log, over y
+            values = _numbers("y", y)
+            density = density - np.log(np.where(values > 0, values, 1))
+        return np.asarray(density)
 
     def _studentised(self, y: ArrayLike) -> Floats:
         values = _numbers("y", y)
@@ -60,6 +70,9 @@ class Predictive:
             )
         if (self.scale == 0).any():
             raise OptionError("The fit is perfect, so the response has no spread: it equals the mean.")
+        if self.logged:
+            with np.errstate(divide="ignore"):
+                values = np.log(np.maximum(values, 0))
         return np.asarray((values - self.mean) / self.scale)
 
 

@@ -131,6 +131,11 @@ class Predicted:
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame(self.columns, nan_to_null=True).with_columns(self.notes.column())
 
+    def in_own_units(self) -> Predicted:
+        """With each column that has an `_original` replaced by it."""
+        own = {name: values for name, values in self.columns.items() if not name.endswith("_original")}
+        return Predicted({name: self.columns.get(f"{name}_original", own[name]) for name in own}, self.notes)
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -154,6 +159,11 @@ class Predictor:
     def parts(self) -> list[str]:
         """The columns of an explanation, which add up to the prediction."""
         return ["baseline", *contributors(self.design)] if self.explains else []
+
+    @property
+    def answers_in_own_units(self) -> bool:
+        """A target's log is hidden from the user, except in an explanation, whose parts must add up."""
+        return self.design.target is not None and not self.explains
 
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:

@@ -13,6 +13,7 @@ from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.sample import Sample, weights_of
 from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.terms import Factor
 from ordinate.inference.predictor import Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.scan.lottery import Top, lots
@@ -107,10 +108,13 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
     if not batch.count:
         return unscored
     evaluator, predicted = Evaluator(design, batch), predictor(batch)
+    n, means = predictor.training_means
+    if design.target:
+        response, predicted = Factor.column(design.target), predicted.in_own_units()
+        means = means[1], means[1]
     actual = rounded(evaluator.column(response.node))
     if not np.isfinite(actual).all():
         raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
-    n, means = predictor.training_means
     if left_out is None:
         return unscored + _tally(evaluator, actual, predicted, means)
     # Without its own row, a mean moves away from that row by the gap over n − 1.

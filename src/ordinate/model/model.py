@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.arguments import checked
+from ordinate.design.percentages import log_base
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike, format_for
@@ -171,11 +172,15 @@ class Model(Shown):
 
     @property
     def details(self) -> dict[str, float]:
-        """The solver's own figures, such as `ridge`, `lasso`, `log_evidence`, `steps` and `epochs`."""
+        """The solver's own figures, such as `ridge`, `lasso`, `log_evidence`, `steps` and `epochs`.
+
+        A fit of a `target` adds `held_out_rmse`, `held_out_mae` and the like, in the target's own units.
+        """
+        held_out = self._record.held_out
         return {
             name: int(v) if name in ("steps", "epochs") else float(v)
             for name, v in self._fit.solution.details.items()
-        }
+        } | (held_out.details if held_out else {})
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -390,6 +395,7 @@ class Model(Shown):
         A pandas or Arrow table gives one of its own kind, and anything else a Polars frame. A plain
         array gives an array unless an interval is asked for; `weights` are then its rows' weights.
         With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
+        A model of a `target` answers in the target's own units, whether or not it took the log.
         """
         check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
         return predictions(
@@ -400,7 +406,8 @@ class Model(Shown):
         """The predictive distribution of each new row's response."""
         table = predictions({"": self._predictor()}, data, "scale", 0.95, (), None, weights, None, None)
         mean, scale = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale"))
-        return Predictive(mean, scale, self._fit.df_tests)
+        design = self._fit.design
+        return Predictive(mean, scale, self._fit.df_tests, logged=bool(design.target and log_base(design)))
 
     @fork_safe
     def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:
@@ -478,6 +485,8 @@ class Model(Shown):
     def to_dict(self) -> dict[str, Any]:
         """What `fit --json` prints: strict JSON data, with None for what is undefined."""
         values = {name: getattr(self, name) for name in _JSON_FIELDS.split()}
+        if target := self._fit.design.target:
+            values["target"] = target
         if where := self._record.where:
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}

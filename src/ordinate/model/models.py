@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 import polars as pl
@@ -22,10 +23,11 @@ from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
 from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
+from ordinate.model.target_summary import error_lines, group_driver_lines
 from ordinate.options import check_choice
 from ordinate.text import counted, number
 
-_MOST_ROWS = 60
+_MOST_ROWS, _MOST_GROUPS = 60, 20
 
 
 class Models(Shown, Mapping[str, Model]):
@@ -246,7 +248,19 @@ class Models(Shown, Mapping[str, Model]):
     def _lines(self) -> list[Line]:
         if not self._by:
             return [line for model in self.values() for line in (("", ""), *model._lines())][1:]
-        first, table = next(iter(self.values())), self.coefficients
+        first = next(iter(self.values()))
+        lines = wrapped(shortened(first.formula), "bold", later="    ")
+        lines += [*wrapped(f"One model for each of {counted(len(self), 'level')} of {self._by}."), ("", "")]
+        if first._fit.design.target:
+            lines += error_lines(first._fit.design, first._record)
+            fits = {label: self[label]._fit for label in islice(self, _MOST_GROUPS)}
+            lines += group_driver_lines(self._by, fits, len(self))
+        else:
+            lines += self._coefficient_lines(self._by)
+        return lines + note_lines(self._notes)
+
+    def _coefficient_lines(self, by: str) -> list[Line]:
+        table = self.coefficients
         rows, last = [], None
         for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
             lead = ["", "", ""]
@@ -262,9 +276,7 @@ class Models(Shown, Mapping[str, Model]):
                 ]
             )
             last = label
-        lines = wrapped(shortened(first.formula), "bold", later="    ")
-        lines += [*wrapped(f"One model for each of {counted(len(self), 'level')} of {self._by}."), ("", "")]
-        lines += grid([self._by, "Term", "Estimate", "Std. error", "Rows", "R²"], rows)
+        lines = grid([by, "Term", "Estimate", "Std. error", "Rows", "R²"], rows)
         if len(table) > _MOST_ROWS:
             lines.append(
                 (
@@ -272,7 +284,7 @@ class Models(Shown, Mapping[str, Model]):
                     "dim",
                 )
             )
-        return lines + note_lines(self._notes)
+        return lines
 
     @fork_safe
     def _sheet(self) -> Sheet:

@@ -24,8 +24,12 @@ def _suffixed(name: str, response: str) -> str:
     return f"{name}_{response}" if response else name
 
 
+def _answer(predictor: Predictor, batch: Any) -> Predicted:
+    return predictor(batch).in_own_units() if predictor.answers_in_own_units else predictor(batch)
+
+
 def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame, Remarks]:
-    results = {response: predictor(batch) for response, predictor in predictors.items()}
+    results = {response: _answer(predictor, batch) for response, predictor in predictors.items()}
     columns = {
         _suffixed(name, response): values
         for response, result in results.items()
@@ -57,7 +61,8 @@ def predictions(
     for response, predictor in predictors.items():
         predictor.check()
         own = predictor.names
-        own += [f"{name}_original" for name in own if interval != "scale" and inverse_of(predictor.design)]
+        if interval != "scale" and inverse_of(predictor.design) and not predictor.answers_in_own_units:
+            own += [f"{name}_original" for name in own]
         names += [_suffixed(name, response) for name in (*predictor.parts, *own)]
     keep = [keep] if isinstance(keep, str) else list(keep)
     check_kept(keep, [*names, "note"])
@@ -70,7 +75,7 @@ def _plain_array(
     predictors: Mapping[str, Predictor], matrix: Any, threads: int | None, scheduler: Any
 ) -> Floats:
     def values(batch: Any) -> tuple[list[Floats], Remarks]:
-        results = [predictor(batch) for predictor in predictors.values()]
+        results = [_answer(predictor, batch) for predictor in predictors.values()]
         columns = np.column_stack([result.columns["prediction"] for result in results])
         return [columns], results[0].notes.remarks()
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
+from ordinate.model.held_out import HeldOut
 from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import ByLevel
+
+RESTATES = "restates the target"  # marks the notes that a report shows first, and that an update keeps
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,6 +22,7 @@ class Record:
     where: RowFilter | None = None
     required: tuple[str, ...] = ()  # columns outside the formula whose gaps dropped rows
     group: tuple[str, str] | None = None  # the column and the level, for one model of many
+    held_out: HeldOut | None = None  # of a target; pooled, for one group of many
 
     @property
     def sample(self) -> Sample:

@@ -26,6 +26,8 @@ def _no_rows() -> pl.DataFrame:
 class Score(Shown):
     """Errors on the scale of the formula's left side. `original` has them in the column's own units.
 
+    For a model of a `target`, all errors are in the target's own units, and `original` is None.
+
     `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
     `bias` is the mean of prediction less actual, so it is positive if the model predicts too high.
     `worst` lists the rows with the largest errors, numbered from 1.

@@ -13,6 +13,7 @@ from ordinate.model.markup import Grid, Sheet
 from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wrapped
 from ordinate.model.record import Record
 from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
+from ordinate.model.target_summary import driver_lines, error_lines
 from ordinate.text import counted, number, p_value
 
 _MOST_ROWS = 120
@@ -136,25 +137,33 @@ def _reading_notes(fit: Fit, record: Record) -> list[str]:
 
 
 def summary_lines(fit: Fit, record: Record) -> list[Line]:
+    lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ")
+    lines += [*wrapped(description(fit, record)), ("", "")]
+    if fit.design.target:
+        lines += [*error_lines(fit.design, record), *driver_lines(fit)]
+    else:
+        lines += _term_lines(fit, record)
+    lines.append(("", ""))
+    for label, text in _facts(fit):
+        lines += wrapped(text, first=label.ljust(16), later=" " * 16)
+    return lines + note_lines(record.notes)
+
+
+def _term_lines(fit: Fit, record: Record) -> list[Line]:
     single, whole = _term_grids(fit, record)
     header, rows = single.header, single.rows
     width = sum(max(map(len, column)) + 2 for column in zip(header, *rows))
     if "t" in header and width > WIDTH + 2:  # p says what t does, and names need the room
         header, *rows = ([*row[:3], *row[4:]] for row in (header, *rows))
-    lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ")
-    lines += [*wrapped(description(fit, record)), ("", "")]
     shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
-    lines += grid(header, shown) if shown else []
+    lines = grid(header, shown) if shown else []
     if left_out := len(rows) - len(shown):
         lines.append((f"… and {left_out:,} more. --json, or model.coefficients, has them all.", "dim"))
     if whole.rows:
         lines += [("", ""), *grid(whole.header, whole.rows)]
     for note in _reading_notes(fit, record):
         lines += wrapped(note, "dim")
-    lines.append(("", ""))
-    for label, text in _facts(fit):
-        lines += wrapped(text, first=label.ljust(16), later=" " * 16)
-    return lines + note_lines(record.notes)
+    return lines
 
 
 def summary_sheet(fit: Fit, record: Record) -> Sheet:

@@ -33,6 +33,17 @@ class Shuffled:
         return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
 
 
+@dataclass(frozen=True)
+class Share:
+    """Part 0 holds about this share of the rows, and the others are in no part."""
+
+    share: float
+    seed: int
+
+    def __call__(self, batch: AnyBatch) -> Ints:
+        return np.where(lots(batch.rows, self.seed) < self.share, 0, -1)
+
+
 @dataclass(frozen=True, eq=False)
 class ByLevel:
     column: str

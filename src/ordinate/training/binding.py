@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate.design.design import Design, first_needs
 from ordinate.design.row_filter import RowFilter
-from ordinate.errors import OptionError
+from ordinate.errors import DataError, OptionError
 from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
@@ -45,7 +45,7 @@ class Binding:
                 "With a formula, the weights are a column or an expression, such as '1/area'. "
                 "Add them to the table."
             )
-        self.sample = request.sample
+        self.sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         named += [*self.sample.columns, *(extra or ())]
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
@@ -82,6 +82,8 @@ class Binding:
         if where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = where.needs() | self.needs
         self.many_groups = bool(request.by)
+        if self.has_target:
+            _check_target(table, named[0])
         table.select(self.needs)
         self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
         self.singles = _singles(table)
@@ -134,6 +136,7 @@ class Binding:
             orders,
             zones={column: zone for column, zone in self.zones.items() if column in readings},
             singles=self.singles.intersection(readings),
+            target=columns_in(formula.responses[0].node)[0] if self.has_target else None,
         )
 
     def inferred_categories(self) -> frozenset[str]:
@@ -149,6 +152,17 @@ class Binding:
             c
             for c in bare
             if self.table.column_types[c].kind == "text" and not self.table.column_types[c].declared
+        )
+
+
+def _check_target(table: Table, column: str) -> None:
+    try:
+        table.select({column: "numeric"})
+    except DataError as error:
+        raise DataError(f"The target {quoted(column)} must be a column of numbers.\n{error}") from None
+    if table.column_types[column].kind == "date":
+        raise DataError(
+            f"The target {quoted(column)} is a date. Choose a column of numbers, such as a count of days."
         )
 
 
@@ -187,4 +201,5 @@ def inherited(design: Design, like: Design) -> Design:
             f"whose formula is {like.formula.text!r}."
         )
     zones = {column: zone for column, zone in design.zones.items() if column not in like.kinds}
-    return replace(like, kinds={**design.kinds, **like.kinds}, zones={**zones, **like.zones})
+    kinds = {**design.kinds, **like.kinds}
+    return replace(like, kinds=kinds, zones={**zones, **like.zones}, target=design.target)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
+from ordinate.model.held_out import HeldOut
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
@@ -29,6 +30,7 @@ class Context:
     is_part: bool = False  # a group or a fold, which may lack a level that the user named
     group: tuple[str, str] | None = None
     start: Floats | None = None  # an earlier θ to carry on from
+    held_out: HeldOut | None = None  # what the trial fits of a target measured
 
     def within(self, sample: Sample, source: str | None = None) -> Context:
         return replace(self, sample=sample, source=source or self.source)

@@ -28,6 +28,7 @@ from ordinate.training.preparation import prepared
 from ordinate.training.request import Request
 from ordinate.training.results import one_or_many, shared_design, warn_unconverged
 from ordinate.training.spec import Spec
+from ordinate.training.target import check_one_of, formula_for, settled
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]
@@ -38,8 +39,9 @@ SolverChoice = Solver | Literal["exact", "gd", "sgd"]
 @checked
 def fit(
     data: Any,
-    formula: str,
+    formula: str | None = None,
     *,
+    target: str | None = None,
     weights: str | None = None,
     frequency_weights: str | None = None,
     solver: SolverChoice | None = None,
@@ -58,11 +60,13 @@ def fit(
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Any:
-    """Fit a formula to a table. Returns a `Model`, or `Models` for groups or several responses.
+    """Fit a formula, or a target, to a table. Returns a `Model`, or `Models` for groups or several responses.
 
     Args:
         data: A path, glob or folder; a frame, dict of columns, Arrow stream or cursor; or a `Source`.
         formula: As in R: `"log(price) ~ log(area) + town"`.
+        target: In place of a formula, a column to predict from all the others. It implies `auto`, takes the
+            log if that predicts better, and measures the error on held-out rows.
         weights: Precision weights: a column, or an expression such as `"1/area"`.
         frequency_weights: How many observations each row stands for.
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
@@ -85,6 +89,7 @@ def fit(
     >>> round(od.fit(data, "price ~ area").estimates["area"], 12)
     3.8
     """
+    check_one_of(formula, target)
     request = Request.of(
         solver=solver,
         penalty=penalty,
@@ -93,7 +98,8 @@ def fit(
         cluster=cluster,
         lags=lags,
         missing=missing,
-        auto=auto,
+        auto=auto or target is not None,
+        target=target,
         conformal=conformal,
         by=by,
         where=where,
@@ -105,7 +111,8 @@ def fit(
         )
     template = None if like is None else shared_design(like)
     needs = template.needs(outcomes=True) if template else None
-    binding = Binding(data, [formula], weights, frequency_weights, request, needs)
+    text = str(formula) if target is None else formula_for(target, template)
+    binding = Binding(data, [text], weights, frequency_weights, request, needs)
     spec = Spec.of(request, binding.designs()[0])
     with scanning(binding.table, threads, scheduler) as scanner:
 
@@ -121,6 +128,10 @@ def fit_design(
     design: Design, spec: Spec, context: Context, *, is_prepared: bool = False
 ) -> Plan[Model | Models]:
     """The whole plan of a fit, for `fit` and for each part of an evaluation."""
+    if design.target and is_prepared:
+        context = context.noting("The terms and any log are the other model's, and no rows were held out.")
+    elif design.target:
+        design, context = yield from settled(design, spec, context, fit_design)
     if not is_prepared:
         design, notes = yield from prepared(design, spec, context.sample)
         context = context.noting(*notes)

@@ -150,6 +150,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         where=task.sample.where,
         required=task.sample.required,
         group=context.group,
+        held_out=context.held_out,
     )
     return Model(fit, record)
 

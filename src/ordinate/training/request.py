@@ -33,6 +33,7 @@ class Request:
     lags: int | None = None
     missing: str | None = None
     auto: bool = False
+    target: str | None = None
     conformal: bool = False
     by: str | None = None
     where: RowFilter | None = None

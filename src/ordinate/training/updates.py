@@ -22,6 +22,7 @@ from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.record import RESTATES
 from ordinate.moments.moments import Moments
 from ordinate.scan.backends import scanning
 from ordinate.tables.arrays import ArrayTable
@@ -207,6 +208,10 @@ def _stacked(groups: list[Moments]) -> Moments:
 
 def _difference(a: Design, b: Design, by: str | None) -> str | None:
     advice = "Fit the later one with --like, or use update."
+    if (a.target is None) != (b.target is None):
+        return f"only one was fitted with {as_typed('--target', 'target')}. Fit both in the same way."
+    if a.target and a.target == b.target and a.formula.responses != b.formula.responses:
+        return f"only one took the log of {quoted(a.target)}. {advice}"
     if a.formula != b.formula:
         odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
         if odd and a.formula.text.split() == b.formula.text.split():
@@ -283,6 +288,9 @@ def _refitted(
         )
     if any(member._fit.calibration for member in fitted):
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
+    if any(member._record.held_out for member in fitted):
+        notes.append("The held-out error was that of the earlier fit, so it was dropped.")
+    notes += dict.fromkeys(note for model in models for note in model.notes if RESTATES in note)
     if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:

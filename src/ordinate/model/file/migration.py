@@ -8,9 +8,10 @@ def migrate(document: dict[str, Any]) -> None:
         design = document["model"]["design"]
         # Any number may have been a 32-bit float, and SQL read them all so.
         singles = [column for column, kind in design["kinds"].items() if kind == "number"]
-        design |= {"constants": [], "zones": {}, "singles": singles}
+        design |= {"constants": [], "zones": {}, "singles": singles, "target": None}
         for fit in document["model"]["fits"]:
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
+            fit["held_out"] = None
             if fit["robust"]:
                 fit["robust"]["levels"] = None
 

@@ -20,7 +20,7 @@ from ordinate.design.zones import zone_named
 from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
 from ordinate.formula.functions import option
-from ordinate.formula.nodes import CONSTANTS, columns_in
+from ordinate.formula.nodes import CONSTANTS, Call, Name, columns_in
 from ordinate.formula.terms import Factor, Formula
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
@@ -30,6 +30,7 @@ from ordinate.kernels.rows import INTERCEPT, response_key
 from ordinate.model.file import schema
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
+from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
 from ordinate.moments.moments import LevelSums, Moments
 from ordinate.solvers.solution import Method, Solution, Trace, Triangle
@@ -171,6 +172,7 @@ def _design(saved: schema.Design) -> Design:
         saved.fills,
         saved.zones,
         frozenset(saved.singles),
+        target=saved.target,
     )
 
 
@@ -180,6 +182,9 @@ def _filter(text: str, design: Design) -> RowFilter:
 
 
 def _check_design(design: Design) -> None:
+    if design.target is not None:
+        plain = Name(design.target)
+        _require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
     for column, need in first_needs(design.formula, design.weights).items():
         _require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
     for name, call in parts_in(design).items():
@@ -371,5 +376,6 @@ def _fit(
         where=None if saved.where is None else _filter(saved.where, design),
         n_filtered=saved.n_filtered,
         group=(file.model.by, saved.label) if file.model.by else None,
+        held_out=None if saved.held_out is None else HeldOut(**msgspec.structs.asdict(saved.held_out)),
     )
     return fit, record

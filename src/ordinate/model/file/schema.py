@@ -30,6 +30,7 @@ class Design(Struct):
     constants: list[str]
     zones: dict[str, str]
     singles: list[str]
+    target: str | None
 
 
 class Penalty(Struct):
@@ -72,6 +73,15 @@ class Calibration(Struct):
     count: Count
 
 
+class HeldOut(Struct):
+    rmse: Size
+    mae: Size
+    baseline_rmse: Size
+    baseline_mae: Size
+    rows: Size
+    training_rows: Size
+
+
 class Fit(Struct):
     label: str
     response: str
@@ -112,6 +122,7 @@ class Fit(Struct):
     absorbed: Absorbed | None
     calibration: Calibration | None
     drivers: Drivers | None
+    held_out: HeldOut | None
     trace: Trace | None
     path: Trace | None
     moments_index: Count | None

@@ -93,6 +93,7 @@ def _design(design: Design) -> schema.Design:
         constants=sorted(formula.constants),
         zones=dict(design.zones),
         singles=sorted(design.singles),
+        target=design.target,
     )
 
 
@@ -183,6 +184,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
             scores.knots.tolist(), scores.scales.tolist(), scores.scores.tolist(), scores.count
         ),
         drivers=None if moments_index is not None else _drivers(fit.drivers),
+        held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
         trace=_trace(solution.trace),
         path=_trace(solution.path),
         moments_index=moments_index,

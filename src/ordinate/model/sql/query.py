@@ -35,7 +35,8 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
         outputs[f"prediction{suffix}"] = prediction = _prediction(predictor, values)
         if inverse_of(predictor.design):
             left_side = predictor.design.formula.responses[0].node
-            outputs[f"prediction_original{suffix}"] = values.undone(left_side, prediction)
+            column = "prediction" if predictor.answers_in_own_units else "prediction_original"
+            outputs[f"{column}{suffix}"] = values.undone(left_side, prediction)
     keep = [keep] if isinstance(keep, str) else list(keep)
     check_kept(keep, list(outputs))
     return stages.select({column: stages.let(source(column)) for column in keep} | outputs, _table(table))

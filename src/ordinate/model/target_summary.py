@@ -1,0 +1,72 @@
+"""What the summary of a target says in place of coefficients: the held-out error, and the drivers."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from ordinate.design.design import Design
+from ordinate.design.percentages import as_size
+from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import term_label
+from ordinate.inference.explanation import importance
+from ordinate.inference.fit import Fit
+from ordinate.model.printing import Line, grid, wrapped
+from ordinate.model.record import Record
+from ordinate.text import counted, number
+
+_MOST_DRIVERS, _MOST_IN_A_GROUP = 10, 3
+_COEFFICIENTS = "--json, or model.coefficients, has the coefficients."
+
+
+def plain_names(design: Design) -> dict[str, str]:
+    """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
+    sources = design.formula.terms
+    columns = {term_label(term): columns_in(*(factor.node for factor in term)) for term in sources}
+    uses = Counter(map(frozenset, columns.values()))
+    return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
+
+
+def error_lines(design: Design, record: Record) -> list[Line]:
+    if (found := record.held_out) is None:
+        return []
+    rows = [
+        ["This model", number(found.mae), number(found.rmse)],
+        ["Guessing the average", number(found.baseline_mae), number(found.baseline_rmse)],
+    ]
+    return [
+        *grid([f"Held-out error in {design.target}", "Average miss", "RMSE"], rows),
+        *wrapped(f"Measured on {found.basis(record.group and record.group[0])}.", "dim"),
+        ("", ""),
+    ]
+
+
+def driver_lines(fit: Fit) -> list[Line]:
+    rows = _drivers(fit)
+    if not rows:
+        return []
+    smaller = len(rows) - _MOST_DRIVERS
+    rest = (
+        f"{counted(smaller, 'smaller driver is', 'smaller drivers are')} not shown. " if smaller > 0 else ""
+    )
+    return [
+        *grid(["Driver", "Typically moves the prediction by"], rows[:_MOST_DRIVERS]),
+        *wrapped(f"{rest}{_COEFFICIENTS}", "dim"),
+    ]
+
+
+def group_driver_lines(by: str, fits: Mapping[str, Fit], count: int) -> list[Line]:
+    """`fits` are the first of `count` groups."""
+    rows = [
+        ["" if place else label, *row, "" if place else f"{fit.n:,.0f}"]
+        for label, fit in fits.items()
+        for place, row in enumerate(_drivers(fit)[:_MOST_IN_A_GROUP])
+    ]
+    header = [by, "Driver", "Typically moves the prediction by", "Rows"]
+    rest = f"{counted(count - len(fits), 'group is', 'groups are')} not shown. " if count > len(fits) else ""
+    return [*(grid(header, rows, 2) if rows else ()), *wrapped(f"{rest}{_COEFFICIENTS}", "dim")]
+
+
+def _drivers(fit: Fit) -> list[list[str]]:
+    if fit.drivers is None:
+        return []
+    names = plain_names(fit.design)
+    return [[names.get(term, term), as_size(fit.design, size)] for term, size in importance(fit).iter_rows()]

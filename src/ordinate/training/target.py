@@ -1,0 +1,232 @@
+"""A target in place of a formula: whether to take its log, its held-out error, and what restates it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.sample import Sample
+from ordinate.errors import DataError, FormulaError, OptionError
+from ordinate.formula.nodes import CONSTANTS, written
+from ordinate.formula.terms import Factor
+from ordinate.inference.predictor import Predictor
+from ordinate.inference.scoring import Misses, score_batch
+from ordinate.kernels.pair import Floats
+from ordinate.model.held_out import HeldOut
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.model.record import RESTATES
+from ordinate.scan.lottery import Top, lots
+from ordinate.scan.partitions import Share, Shuffled
+from ordinate.scan.plans import Plan, add, together
+from ordinate.tables.batch import Batch
+from ordinate.tables.sources.reader import folded
+from ordinate.text import as_typed, counted, number, quoted, shell_word
+from ordinate.training.context import Context
+from ordinate.training.restatements import restatements
+from ordinate.training.results import predictor_of
+from ordinate.training.spec import Spec
+
+TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
+_LEAST_ROWS = 20
+_SAMPLE_ROWS = 2_000
+_NEAR_TIE = 0.99
+_PARTS = (0, 0, 0, 0, 0, 0, 1, 2)  # the training rows, and two halves of the held-out ones
+_MOST_WARNINGS = 10
+
+FitDesign = Callable[[Design, Spec, Context], Plan[Model | Models]]
+Halves = Sequence[Misses | None]
+
+
+def check_one_of(formula: Any, target: str | None) -> None:
+    if formula is not None and target is not None:
+        raise OptionError(
+            f"Give a formula or {as_typed('--target', 'target')}, not both. "
+            "A target is predicted from all the other columns."
+        )
+    if formula is None and target is None:
+        raise OptionError(
+            f"Name the column to predict, as in {as_typed('--target price', 'target=' + repr('price'))}, "
+            "or give a formula such as 'price ~ area + town'."
+        )
+    if target is not None and not target.strip():
+        raise OptionError(f"{as_typed('--target', 'target')} is empty. Name the column to predict.")
+
+
+def formula_for(target: str, like: Design | None = None) -> str:
+    """With a model to be like, that model has settled the log and the spelling."""
+    if like is None:
+        return f"{_spelled(target)} ~ ."
+    if like.target is None or folded(like.target) != folded(target):
+        fitted = f"the target {quoted(like.target)}" if like.target else f"the formula {like.formula.text!r}"
+        raise OptionError(f"{as_typed('--like', 'like')} is a model of {fitted}. Give the same here.")
+    return like.formula.text
+
+
+def _spelled(column: str) -> str:
+    return f"`{column}`" if column in CONSTANTS else written(column)
+
+
+def settled(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Plan[tuple[Design, Context]]:
+    """The design with its log or without, from the context's rows alone; and what was learned on the way."""
+    assert design.target is not None
+    name = quoted(design.target)
+    columns = [] if context.is_part else [c for c in design.predictors if design.kinds[c] != "date"]
+    survey: _Survey | None = yield partial(_survey, design, context.sample, columns, spec.seed)
+    if survey is None:  # the main pass will say why no row is left
+        return design, context
+    if survey.low == survey.high and not context.is_part:
+        raise DataError(
+            f"The target {name} is {survey.low:g} in every row used, so there is nothing to predict. "
+            "Choose a column that varies."
+        )
+    if survey.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
+        return design, context
+    context = context.noting(*_restatement_notes(design, columns, survey.sample.frame))
+    designs = [design, _logged(design)] if survey.low > 0 else [design]
+    trials = None
+    if survey.count >= _LEAST_ROWS:
+        trials = yield from _trials(designs, spec, context, survey.count, fit)
+    if trials is None:
+        return design, context.noting(
+            f"With {counted(survey.count, 'row')}, too few could be held out to measure the error "
+            f"or to try the log of {name}. Expect new rows to be missed by more than these."
+        )
+    halves, training_rows = trials
+    errors = [add(*each).metrics()["rmse"] for each in halves]
+    held_out = _held_out(halves, training_rows)
+    if held_out and held_out.rmse >= held_out.baseline_rmse:
+        context = context.noting("On held-out rows, the model does no better than guessing the average.")
+    context = replace(context, held_out=held_out)
+    return designs[_choice(errors)], context.noting(_log_note(name, errors, survey.low))
+
+
+def _logged(design: Design) -> Design:
+    response = Factor.parse(f"log({design.formula.responses[0].source})")
+    text = f"{response.source} ~ ."
+    return replace(design, formula=replace(design.formula, text=text, responses=(response,)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    count: int
+    low: float
+    high: float
+    sample: Top  # the target, and then some columns
+
+    def __add__(self, other: _Survey) -> _Survey:
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return _Survey(self.count + other.count, low, high, self.sample + other.sample)
+
+
+def _survey(design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch) -> _Survey | None:
+    """A gap in another column does not count here, since the fit may fill it or leave the column out."""
+    rows = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch).batch
+    assert isinstance(rows, Batch) and design.target is not None
+    if not rows.count:
+        return None
+    draws = lots(rows.rows, seed + 5)
+    drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
+    few = rows.take(drawn)
+    frame = pl.DataFrame({column: _values(few, column) for column in (design.target, *columns)})
+    return _Survey(rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
+
+
+def _values(batch: Batch, column: str) -> Floats:
+    if not batch.is_text(column):
+        return batch.numbers(column)
+    codes, labels = batch.coded(column)
+    hashes = [crc32(label.encode()) for label in labels.gather(codes)]
+    return np.where(batch.missing(column), np.nan, hashes)
+
+
+def _restatement_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> list[str]:
+    y, *others = (column.to_numpy() for column in sample)
+    texts = [column for column in columns if design.kinds[column] == "text"]
+    found = restatements(y, dict(zip(columns, others)), texts)
+    # Of two columns, the later is the likelier to have been worked out from the target.
+    removed = dict.fromkeys(_spelled(each.columns[-1]) for each in found)
+    formula = " - ".join([design.formula.text, *removed])
+    instead = as_typed(f"{shell_word(formula)} --auto in place of --target", f"{formula!r} with auto=True")
+    notes = []
+    for each in found[:_MOST_WARNINGS]:
+        is_pair, names = len(each.columns) > 1, " with ".join(map(quoted, each.columns))
+        notes.append(
+            f"{names} {RESTATES}: {each.how}. If {'one of them' if is_pair else 'it'} is not known until "
+            f"{design.target} is, the model is not as good as it looks. "
+            f"Remove that column from the table, or give the formula {instead}."
+        )
+    return notes
+
+
+def _trials(
+    designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
+) -> Plan[tuple[list[Halves], float] | None]:
+    """Each design's misses on the two held-out halves, and the number of training rows."""
+    dealt, share = Shuffled(_PARTS, spec.seed + 6), _PARTS.count(0) / len(_PARTS)
+
+    def thinned(part: int, size: float) -> Sample:
+        """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
+        rows = context.sample.among(dealt, [part])
+        if size <= TRIAL_ROWS or spec.by:
+            return rows
+        return rows.among(Share(TRIAL_ROWS / size, spec.seed + 7), [0])
+
+    training = replace(
+        context, sample=thinned(0, share * count), inferred_categories=frozenset(), is_part=True
+    )
+    held = [thinned(half, (1 - share) * count) for half in (1, 2)]
+    try:
+        fits = yield from together(
+            [fit(replace(d, target=None), spec.only_scored(), training) for d in designs]
+        )
+    except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
+        return None
+    predictors = list(map(predictor_of, fits))
+    halves = yield from together([together([_misses(each, rows) for rows in held]) for each in predictors])
+    if any(add(*each) is None for each in halves):
+        return None
+    return list(halves), predictors[0].training_means[0]
+
+
+def _misses(predictor: Predictor, sample: Sample) -> Plan[Misses | None]:
+    tally = yield partial(score_batch, predictor, sample)
+    return (tally.original or tally.misses) if tally else None
+
+
+def _choice(errors: Sequence[float]) -> int:
+    """0 for the target as it is, and 1 for its log."""
+    return int(errors[-1] < _NEAR_TIE * errors[0])
+
+
+def _held_out(halves: list[Halves], training_rows: float) -> HeldOut | None:
+    """Each half is scored by the fit that the other half chooses, so no row helps to pick its own score."""
+    total = None
+    for own, other in ((0, 1), (1, 0)):
+        errors = [misses.metrics()["rmse"] if (misses := each[other]) else np.nan for each in halves]
+        total = add(total, halves[_choice(errors)][own])
+    if total is None:
+        return None
+    metrics = total.metrics()
+    sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
+    if not np.isfinite(list(sizes.values())).all():
+        return None
+    return HeldOut(**sizes, rows=total.n, training_rows=training_rows)
+
+
+def _log_note(name: str, errors: Sequence[float], low: float) -> str:
+    if len(errors) == 1:
+        return f"The log of {name} was not tried, since it has values as low as {number(low)}."
+    if _choice(errors):
+        return (
+            f"The model is fitted to the log of {name}, which cut the held-out RMSE by "
+            f"{1 - errors[1] / errors[0]:.0%}. Predictions and their errors are in its own units."
+        )
+    return f"The log of {name} was tried and not taken: it did not clearly lower the held-out RMSE."
