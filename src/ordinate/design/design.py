@@ -6,7 +6,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeGuard
 
+from ordinate.design.hats import Hats
 from ordinate.design.intervals import Intervals
 from ordinate.formula.functions import BASES, is_learned, is_part, knots_of, option, part_name
 from ordinate.formula.literals import items, literal
@@ -16,6 +18,7 @@ from ordinate.tables.columns.column_type import Kind, Need
 
 MISSING_LEVEL = "(missing)"
 SMOOTH_COLUMNS = 8
+HAT_COLUMNS = 12  # of a cycle, or of one side of a pair
 _BATCH_CELLS = 1 << 21
 
 
@@ -30,6 +33,7 @@ class Design:
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
+    all_hats: bool = False  # whether even a plain smooth(x) is made of hats, as `--auto` makes it
     parts: Mapping[str, Call] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 
@@ -57,22 +61,35 @@ class Design:
         fixed = {
             *self.outcomes,
             *columns_in(*(offset.node for offset in self.formula.offsets)),
-            self.formula.absorbed,
+            None if self.formula.pools else self.formula.absorbed,
         }
         return [column for column in self.predictors if column not in fixed]
 
     @cached_property
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
-        numeric = columns_in(*(f.node for f in self.factors if f.function not in ("C", "missing")))
+        numeric = columns_in(*(f.node for f in self.factors if f.bare.function not in ("C", "missing")))
         numeric = list(dict.fromkeys([*numeric, *columns_in(*self.derived.values())]))
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
     @cached_property
     def learned_calls(self) -> dict[str, Call]:
         others = (*self.formula.responses, *self.formula.offsets, *filter(None, [self.weights]))
-        nodes = (node for factor in (*self.factors, *others) for node in walk(factor.node))
+        nodes = (node for factor in (*self.factors, *others) for node in walk(self._learner(factor)))
         return {canonical(node): node for node in nodes if isinstance(node, Call) and is_learned(node)}
+
+    def _learner(self, factor: Factor) -> Node:
+        """A side that is a category has no knots."""
+        return factor.bare.node if factor.function == "side" and self.category(factor) else factor.node
+
+    def is_hats(self, node: Node) -> TypeGuard[Call]:
+        """Whether this numeric factor is made of hats. A smooth that is not is a cubic spline."""
+        if not isinstance(node, Call) or node.function not in ("smooth", "side"):
+            return False
+        return node.function == "side" or self.all_hats or bool(option(node, "period"))
+
+    def hats(self, call: Call) -> Hats:
+        return Hats(self.state[canonical(call)], option(call, "period") or 0.0)
 
     @cached_property
     def derived(self) -> dict[str, Call]:
@@ -84,10 +101,11 @@ class Design:
 
     @property
     def has_intercept_column(self) -> bool:
-        return self.formula.intercept and not self.formula.absorbed
+        return self.formula.intercept and (self.formula.pools or not self.formula.absorbed)
 
     def category(self, factor: Factor) -> str | None:
         """The column whose levels this factor stands for, if it is a category; or its name in `derived`."""
+        factor = factor.bare
         if derivation := _derivation(factor):
             return derivation[0]
         if isinstance(factor.node, Name):
@@ -101,6 +119,8 @@ class Design:
             return 1
         if call.function == "poly":
             return int(option(call, "degree"))
+        if self.is_hats(factor.node):
+            return len(self.state.get(canonical(call), ())) or int(option(call, "df") or HAT_COLUMNS)
         if call.function == "smooth":
             state = self.state.get(canonical(call))
             return len(state) + 2 if state else int(option(call, "df") or SMOOTH_COLUMNS)
@@ -112,8 +132,11 @@ class Design:
 
     @cached_property
     def entries(self) -> int:
-        """How many numbers each row gives, counting a category as one."""
-        return 1 + sum(map(self.numeric_width, self.formula.terms))
+        """How many numbers each row gives, counting a category as one and a row of hats as two."""
+        return 1 + sum(
+            math.prod(2 if self.is_hats(f.node) else self.width(f) for f in term if not self.category(f))
+            for term in self.formula.terms
+        )
 
     def batch_rows(self, many_groups: bool = False) -> int:
         """Enough rows that a batch's summary costs little beside them, and few enough to keep memory low."""
@@ -132,7 +155,7 @@ class Design:
 
 
 def _derivation(factor: Factor) -> tuple[str, Call] | None:
-    call = factor.node
+    call = factor.bare.node
     if not isinstance(call, Call):
         return None
     if call.function == "C" and is_part(inner := call.arguments[0]):
@@ -162,7 +185,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
         visit(factor.node, "numeric")
     for term in formula.terms:
         for factor in term:
-            visit(factor.node, "any")
+            visit(factor.bare.node, "any")
     if formula.absorbed:
         visit(Name(formula.absorbed), "label")
     return needs

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ordinate import limits
-from ordinate.design.design import Design
+from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import Evaluator, Value, rounded
 from ordinate.design.intervals import OUTSIDE
 from ordinate.errors import DataError, LimitError
@@ -19,11 +22,12 @@ from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
-from ordinate.tables.batch import Batch
+from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import quoted
 
 AnyBatch = Batch | ArrayBatch
+_Entry = tuple[int | Ints, Value]  # which of a factor's columns, for all rows or for each, and its value
 _ONE = np.ones(1)
 
 
@@ -54,8 +58,15 @@ def encode(
     evaluator = evaluator or Evaluator(design, batch)
     unusable, everything = [], np.arange(batch.count)
 
-    def finite(factor: Factor) -> list[Value]:
-        columns = evaluator.columns(factor.node)
+    def entries(factor: Factor) -> list[_Entry]:
+        if not design.is_hats(factor.node):
+            return list(enumerate(finite(factor)))
+        touched = evaluator.hats(factor.node)
+        finite(factor, [touched[0][1]])
+        return list(touched)
+
+    def finite(factor: Factor, columns: list[Value] | None = None) -> list[Value]:
+        columns = columns or evaluator.columns(factor.node)
         if isinstance(factor.node, Name) and batch.is_finite(factor.node.name):
             return columns
         if not all(np.isfinite(rounded(column)).all() for column in columns):
@@ -65,21 +76,27 @@ def encode(
             unusable.append((factor, bad))
         return columns
 
-    numbers = {factor: finite(factor) for factor in design.factors if not design.category(factor)}
+    numbers = {factor: entries(factor) for factor in design.factors if not design.category(factor)}
     levels = {
         f: evaluator.levels(column).take(everything) for f in design.factors if (column := design.category(f))
     }
     for factor, found in levels.items():
-        if factor.function == "cut" and OUTSIDE in found.labels:
+        if factor.bare.function == "cut" and OUTSIDE in found.labels:
             outside = found.codes == found.labels.index(OUTSIDE)
             if not predicting:
-                raise _outside_breaks(factor, design, batch, int(outside.argmax()))
+                raise _outside_breaks(factor.bare, design, batch, int(outside.argmax()))
             unusable.append((factor, outside))
     dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
     sparse = _SparseBuilder(batch.count)
     for index, term in enumerate(design.formula.terms):
-        parts = _products([numbers[factor] for factor in term if factor in numbers])
-        if categories := [levels[factor] for factor in term if factor in levels]:
+        numeric = [factor for factor in term if factor in numbers]
+        categories = [levels[factor] for factor in term if factor in levels]
+        if any(design.is_hats(factor.node) for factor in numeric):
+            widths = list(map(design.width, numeric))
+            sparse.add_hats(index, categories, [numbers[factor] for factor in numeric], widths)
+            continue
+        parts = _products([[value for _, value in numbers[factor]] for factor in numeric])
+        if categories:
             sparse.add(index, categories, parts)
         else:
             dense += [((index, j), half) for j, part in enumerate(parts) for half in _halves(part)]
@@ -92,8 +109,17 @@ def encode(
         ]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
-    absorbed = many_levels(batch, design.formula.absorbed) if design.formula.absorbed else None
-    return Encoded(rows, offset, absorbed, tuple(unusable))
+    return Encoded(rows, offset, _absorbed_levels(design, batch), tuple(unusable))
+
+
+def _absorbed_levels(design: Design, batch: Batch) -> Codes[str] | None:
+    if not (column := design.formula.absorbed):
+        return None
+    levels = many_levels(batch, column)
+    if column in design.imputed and batch.missing(column).any():
+        labels = Labels.of(levels.labels).values.cast(pl.String).fill_null(MISSING)
+        return Codes(levels.codes, Labels(labels.set(labels == MISSING, MISSING_LEVEL)))
+    return levels
 
 
 def many_levels(batch: Batch, column: str) -> Codes[str]:
@@ -175,6 +201,15 @@ def _product(values: tuple[Value, ...]) -> Pair:
     return result
 
 
+def _cells(categories: list[Codes[str]]) -> tuple[Ints, list[tuple[str, ...]]]:
+    """Each row's code, and the combinations of levels that occur."""
+    codes, cells = categories[0].codes, list[tuple[str, ...]]((label,) for label in categories[0].labels)
+    for other in categories[1:]:
+        present, codes = np.unique(codes * len(other.labels) + other.codes, return_inverse=True)
+        cells = [(*cells[i], other.labels[j]) for i, j in zip(*np.divmod(present, len(other.labels)))]
+    return codes, cells
+
+
 class _SparseBuilder:
     def __init__(self, count: int) -> None:
         self.count = count
@@ -182,16 +217,26 @@ class _SparseBuilder:
         self.entries: list[tuple[Ints, Floats | None]] = []
 
     def add(self, term: int, categories: list[Codes[str]], parts: list[Value]) -> None:
-        codes, cells = categories[0].codes, [(label,) for label in categories[0].labels]
-        for other in categories[1:]:
-            present, codes = np.unique(codes * len(other.labels) + other.codes, return_inverse=True)
-            cells = [(*cells[i], other.labels[j]) for i, j in zip(*np.divmod(present, len(other.labels)))]
+        codes, cells = _cells(categories)
         halves: list[tuple[int, Floats | None]] = [
             (j, half) for j, part in enumerate(parts) for half in _halves(part)
         ]
         for j, values in halves or [(0, None)]:
             self.entries.append((codes + len(self.keys), values))
             self.keys += [(term, j, *cell) for cell in cells]
+
+    def add_hats(
+        self, term: int, categories: list[Codes[str]], factors: list[list[_Entry]], widths: list[int]
+    ) -> None:
+        """A term with hats in it costs a row only the columns that the row touches."""
+        codes, cells = _cells(categories) if categories else (np.zeros(self.count, np.int64), [()])
+        if (width := math.prod(widths) * len(cells)) > limits.DESIGN_COLUMNS:
+            raise LimitError(f"A term has {width:,} columns, too many to hold. Cross fewer bases.")
+        strides = [len(cells) * math.prod(widths[:place]) for place in range(len(widths))]
+        for chosen in product(*factors):
+            places = codes + len(self.keys) + sum(j * stride for (j, _), stride in zip(chosen, strides))
+            self.entries.append((places, reduce(np.multiply, (rounded(value) for _, value in chosen))))
+        self.keys += [(term, j, *cell) for j in range(math.prod(widths)) for cell in cells]
 
     def built(self) -> Sparse | None:
         if not self.entries:

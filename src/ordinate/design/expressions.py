@@ -11,6 +11,7 @@ import numpy as np
 
 from ordinate.design.calendar import part_of
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.hats import Touched
 from ordinate.design.intervals import OUTSIDE
 from ordinate.design.splines import Piecewise, b_spline_basis, natural_basis, smooth_basis
 from ordinate.design.zones import local_label, zone_named
@@ -102,7 +103,11 @@ class Evaluator:
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
 
+    def hats(self, call: Call) -> Touched:
+        return self.design.hats(call)(rounded(self.column(call.arguments[0])))
+
     def columns(self, node: Node) -> list[Value]:
+        """Of any numeric factor that is not made of hats."""
         if not isinstance(node, Call) or node.function not in ("poly", "bs", "ns", "smooth"):
             return [self.column(node)]
         x = self.column(node.arguments[0])

@@ -13,7 +13,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.errors import LimitError
-from ordinate.formula.functions import BASES, option
+from ordinate.formula.functions import BASES, WRAPPERS, option
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Term, term_label
 from ordinate.kernels.pair import Ints, Mask
@@ -70,6 +70,9 @@ class Layout:
                 if not column:
                     coding.append(range(design.width(factor)))
                     continue
+                if factor.function in WRAPPERS:  # its prior settles what a reference level would
+                    coding.append(self.levels[column])
+                    continue
                 rest = frozenset(term) - {factor}
                 contrasts = spanned and (not rest or any(rest <= other for other in earlier))
                 spanned = True  # without an intercept, the first category takes its place
@@ -120,6 +123,10 @@ class Layout:
     @cached_property
     def _widths(self) -> list[int]:
         return [math.prod(map(len, coding)) for coding in self._codings]
+
+    def sizes(self, term: int) -> list[int]:
+        """How many columns or levels each factor of a term brings."""
+        return list(map(len, self._codings[term]))
 
     def check_width(self, most: int, advice: str = "") -> None:
         widths = self._widths
@@ -172,13 +179,33 @@ class Layout:
         def is_numeric(factor: Factor) -> bool:
             if isinstance(factor.node, Name):
                 return self.design.kinds[factor.node.name] in ("number", "date")
-            return factor.function not in ("C", "cut", "missing", "smooth")
+            return factor.function not in ("C", "cut", "missing", "smooth", *WRAPPERS)
 
         return self._columns_with(is_numeric)
 
     @cached_property
     def smooth(self) -> Mask:
-        return self._columns_with(lambda factor: factor.function == "smooth")
+        """The columns of smooths and pairs."""
+        return self._columns_with(lambda factor: factor.function in ("smooth", "side"))
+
+    @cached_property
+    def penalised(self) -> Mask:
+        """Under a penalty that was asked for, all but the intercept. Otherwise smooths and pooled levels."""
+        if self.all_levels:
+            return self.terms >= 0
+        return self.smooth | self._columns_with(lambda factor: factor.function == "pooled")
+
+    def takes_unseen(self, column: str) -> bool:
+        """Whether a level that training lacked can be given the average effect."""
+        design = self.design
+        return self.all_levels or all(
+            factor.function in WRAPPERS for factor in design.factors if design.category(factor) == column
+        )
+
+    def takes_unseen_in(self, key: Key) -> bool:
+        """The same for a column that the model lacks."""
+        term = self.design.formula.terms[key[0]]
+        return self.all_levels or all(f.function in WRAPPERS for f in term if self.design.category(f))
 
     def _columns_with(self, test: Callable[[Factor], bool]) -> Mask:
         """The columns whose term has a factor that passes the test."""
@@ -213,10 +240,13 @@ def plain_layout(design: Design, all_levels: bool) -> Layout:
 
 
 def _name(term: Term, choices: tuple[str | int, ...]) -> str:
-    parts = []
-    for factor, choice in zip(term, choices):
-        if isinstance(choice, str):
-            parts.append(f"{factor.label}[{choice}]")
+    parts: list[str] = []
+    for place, (factor, choice) in enumerate(zip(term, choices)):
+        shown = choice if isinstance(choice, str) else choice + 1
+        if factor.function == "side" and place and term[place - 1].source == factor.source:
+            parts[-1] = f"{parts[-1][:-1]}, {shown}]"
+        elif isinstance(choice, str) or factor.function in BASES:
+            parts.append(f"{factor.label}[{shown}]")
         else:
-            parts.append(f"{factor.label}[{choice + 1}]" if factor.function in BASES else factor.label)
+            parts.append(factor.label)
     return ":".join(parts)

@@ -10,6 +10,7 @@ import numpy as np
 from ordinate.design.design import SMOOTH_COLUMNS, Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.hats import knots_for
 from ordinate.design.intervals import even_breaks
 from ordinate.design.powers import PowerSums
 from ordinate.design.quantiles import Quantiles
@@ -39,6 +40,8 @@ def summarise(call: Call, design: Design, batch: Batch, counts: Floats | None) -
     if not np.isfinite(values).all():
         argument = Factor(call.arguments[0], canonical(call.arguments[0]))
         raise not_finite(argument, batch, int(np.isfinite(values).argmin()))
+    if period := option(call, "period"):
+        values = np.mod(np.mod(values, period), period)  # once may round up to the period itself
     highest = {"scale": 2, "center": 2, "poly": 2 * design.width(Factor(call, ""))}.get(call.function)
     return (
         PowerSums.of(values, highest, counts) if highest else None,
@@ -46,7 +49,8 @@ def summarise(call: Call, design: Design, batch: Batch, counts: Floats | None) -
     )
 
 
-def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
+def state_of(call: Call, summary: Summary, design: Design, hats: int | None = None) -> tuple[float, ...]:
+    """`hats` is their number, where `--auto` has chosen it."""
     powers, quantiles = summary
     name = canonical(call)
     if powers and not quantiles:
@@ -68,6 +72,8 @@ def state_of(call: Call, summary: Summary, design: Design) -> tuple[float, ...]:
         return recurrence
     if call.function == "cut":
         return even_breaks(float(quantiles.lows[0]), float(quantiles.highs[-1]), int(option(call, "breaks")))
+    if design.is_hats(call):
+        return knots_for(quantiles, hats or design.width(Factor(call, "")), option(call, "period") or 0.0)
     if call.function == "smooth":
         return _smooth_state(quantiles, int(option(call, "df") or SMOOTH_COLUMNS))
     low, high = option(call, "bounds") or (float(quantiles.lows[0]), float(quantiles.highs[-1]))

@@ -23,7 +23,7 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 
-Feature = Literal["robust errors", "bounds", "descent", "absorbed", "by"]
+Feature = Literal["robust errors", "bounds", "descent", "absorbed", "by", "pooled"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

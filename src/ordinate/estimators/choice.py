@@ -12,7 +12,7 @@ from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
-DEFAULT_PENALTY = Ridge()  # for --auto and for smooth terms, where none is given
+DEFAULT_PENALTY = Ridge()  # for --auto and for smooth terms, where they cannot have a prior each
 
 _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     type(None): LeastSquares,

@@ -15,6 +15,7 @@ from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import response_key
 from ordinate.scan.plans import Plan
+from ordinate.solvers.shrunk import PriorSpectrum
 from ordinate.solvers.spectrum import Spectrum
 
 _ROWS_AT_A_TIME = 512
@@ -26,18 +27,20 @@ class Face:
 
     fits: Ints | slice
     columns: Ints | slice
-    spectrum: Spectrum
+    spectrum: Spectrum | PriorSpectrum
 
 
 Levels = tuple[Labels, Floats, Floats]
 """The absorbed levels, their weights, and their means of the columns and of the response."""
 
 
-def left_out_rmse(task: Task, strengths: Floats, thetas: Floats, faces: Sequence[Face]) -> Plan[Floats]:
+def left_out_rmse(
+    task: Task, strengths: Floats, thetas: Floats, faces: Sequence[Face], pooling: float = 0.0
+) -> Plan[Floats]:
     """A fit without a row misses it by r / (1 − leverage). The strengths fall, and each has a row of θ."""
     levels = None
     if task.moments and task.moments.absorbed:
-        weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)))
+        weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)), pooling)
         levels = task.moments.absorbed.labels, weights, means
     squares, weight = yield partial(
         _errors, task.layout, task.sample, task.response, levels, strengths, thetas, faces

@@ -96,8 +96,9 @@ def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: F
     faces, df = [], np.zeros(len(strengths))
     for index, pattern in enumerate(patterns):
         fits, columns = np.flatnonzero(which == index), np.flatnonzero(pattern)
-        faces.append(Face(fits, columns, Spectrum.of(data.only(columns).reduced(scales[columns]))))
-        df[fits] = faces[-1].spectrum.degrees_of_freedom(strengths[fits]) + reduced.absorbed
+        spectrum = Spectrum.of(data.only(columns).reduced(scales[columns]))
+        faces.append(Face(fits, columns, spectrum))
+        df[fits] = spectrum.degrees_of_freedom(strengths[fits]) + reduced.absorbed
     thetas = reduced.expanded(u)
     errors = yield from left_out_rmse(task, strengths, thetas, faces)
     measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}

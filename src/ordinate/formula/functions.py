@@ -24,8 +24,10 @@ from ordinate.text import listed, quoted
 
 ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "asinh")
 CHOICES = ("ifelse", "pmin", "pmax")  # these keep several arguments
-LEARNED = ("scale", "center", "poly", "bs", "ns", "smooth")
-BASES = ("poly", "bs", "ns", "smooth")  # these give several columns
+LEARNED = ("scale", "center", "poly", "bs", "ns", "smooth", "side")
+BASES = ("poly", "bs", "ns", "smooth", "side")  # these give several columns
+# No formula spells these two: a `side` is one half of smooth(a, b), and `pooled` stands for (1 | g).
+WRAPPERS = ("side", "pooled")
 
 # The first value and the period of each calendar function that comes round again.
 CYCLES = {"month": (1, 12), "weekday": (1, 7), "hour": (0, 24), "dayofyear": (1, 366)}
@@ -42,7 +44,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "poly": {"degree": 1, "raw": 0},
     "bs": {"df": None, "knots": None, "degree": 3, "bounds": None},
     "ns": {"df": None, "knots": None, "bounds": None},
-    "smooth": {"df": None},
+    "smooth": {"df": None, "period": 0},
 }
 _ALIASES = {
     "factor": "C",
@@ -92,6 +94,8 @@ def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
             text, node.span, "Text in quotes can only be compared with a column. Names go in `backticks`."
         )
     if isinstance(node, Chain):
+        if whole_factor and node.rest[0][0] == "|":
+            return _pooled(node, text)
         if node.rest[0][0] == ":":
             raise error_at(text, node.span, "A colon joins terms. Inside a function, multiply with *.")
         if any(sign == "%in%" for sign, _ in node.rest):
@@ -103,6 +107,64 @@ def checked(node: Node, text: str, whole_factor: bool = False) -> Node:
         first = checked(node.first, text)
         return replace(node, first=first, rest=tuple((op, checked(x, text)) for op, x in node.rest))
     return _checked_call(node, text, whole_factor) if isinstance(node, Call) else node
+
+
+def _pooled(node: Chain, text: str) -> Call:
+    if node.first != Constant(1.0):
+        message = "Only an intercept can be pooled, as in (1 | g). For a slope or a curve by level, write"
+        raise error_at(text, node.span, f"{message} smooth(x, g). For a logical or, write I(a | b).")
+    if len(node.rest) > 1 or not isinstance(node.rest[0][1], Name):
+        message = "(1 | g) takes one column. For nested levels, give each a label of its own and write"
+        raise error_at(text, node.span, f"{message} (1 | school) + (1 | class).")
+    return Call("pooled", (Call("C", (node.rest[0][1],)),), span=node.span)
+
+
+def _checked_pair(call: Call, text: str) -> Call:
+    """A `smooth` with two arguments, which `sides_of` takes apart."""
+    first, second, *rest = call.arguments
+    arguments = tuple(checked(each, text, whole_factor=True) for each in (first, second))
+    is_refused = (isinstance(x, Call) and x.function in (*BASES, "offset", "pooled") for x in arguments)
+    if len(rest) > 1 or any(map(columns_in, rest)) or any(is_refused):
+        raise error_at(text, call.span, "smooth() takes one or two numbers or categories: smooth(a, b).")
+    if arguments[0] == arguments[1] or not columns_in(first):
+        raise error_at(text, call.span, "The two sides of smooth(a, b) must be different columns.")
+    options = [*(("df", value) for value in rest), *call.options]
+    for name, value in options:
+        if name not in ("df", "period") or len(dict(options)) < len(options):
+            message = f"smooth() cannot take {quoted(name)} here. It takes df and period, once each."
+            raise error_at(text, value.span, message)
+        given = literal(value)
+        if isinstance(given, tuple) and len(given) == 2:
+            for each in given:
+                _check_option("smooth", name, replace(_spelled(each), span=value.span), text)
+        elif name == "period":
+            raise error_at(text, value.span, "Give a period for each side, or 0, as in period=c(24, 0).")
+        else:
+            _check_option("smooth", name, value, text)
+    return Call("smooth", arguments, tuple(sorted(options)), span=call.span)
+
+
+def is_pair(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == "smooth" and len(node.arguments) == 2
+
+
+def sides_of(pair: Call) -> list[Call]:
+    """A pair is the product of its two sides. Each has its own options, and the name of the whole."""
+    sides = []
+    for place, argument in enumerate(pair.arguments):
+        options: dict[str, Node] = {"of": Constant(canonical(pair)), **_own_period(argument)}
+        for name, node in pair.options:
+            value = literal(node)
+            options[name] = _spelled(value[place] if isinstance(value, tuple) else value)
+        sides.append(Call("side", (argument,), tuple(sorted(options.items())), span=pair.span))
+    return sides
+
+
+def _own_period(argument: Node) -> dict[str, Node]:
+    """A smooth of the hour, say, wraps around without being asked."""
+    if is_part(argument) and argument.function in CYCLES:
+        return {"period": Constant(float(CYCLES[argument.function][1]))}
+    return {}
 
 
 def _checked_membership(node: Chain, text: str) -> Chain:
@@ -184,6 +246,8 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
         raise error_at(text, call.span, f"There is no function {quoted(function)}. {hint}")
     if function in (*BASES, "C", "relevel", "cut", "offset") and not whole_factor:
         raise error_at(text, call.span, f"{function}() must stand as a term, or a factor of one.")
+    if function == "smooth" and columns_in(*call.arguments[1:2]):
+        return _checked_pair(call, text)
     names = list(_OPTIONS[function])
     if not 1 <= len(call.arguments) <= 1 + len(names):
         usage = ", ".join(["x", *(f"{name}=…" for name in names)])
@@ -206,6 +270,8 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
     if function in ("C", "relevel"):
         return _category(call, function, options, text)
     argument = checked(call.arguments[0], text)
+    if function == "smooth":
+        options = _own_period(argument) | options
     result = Call(function, (argument,), tuple(sorted(options.items())), span=call.span)
     if function == "cut":
         _check_cut(result, text)
@@ -228,6 +294,8 @@ def _check_option(function: str, name: str, node: Node, text: str) -> None:
                 f"{function}() has {name} {value:,.0f}; the limit is {most}. "
                 "For a flexible curve, use smooth(x)."
             )
+    elif name == "period" and not (isinstance(value, float) and 0 <= value < math.inf):
+        raise error_at(text, node.span, "period must be a positive number, as in smooth(hour, period=24).")
     elif name in ("raw", "right", "include.lowest") and value not in (0.0, 1.0):
         raise error_at(text, node.span, f"{name} must be True or False.")
     elif function == "cut":

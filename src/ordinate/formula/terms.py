@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.formula.functions import checked, is_part, part_name
+from ordinate.formula.functions import WRAPPERS, checked, is_pair, is_part, part_name, sides_of
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import (
     CONSTANTS,
@@ -16,6 +16,7 @@ from ordinate.formula.nodes import (
     Dot,
     Name,
     Node,
+    canonical,
     columns_in,
     error_at,
     written,
@@ -43,7 +44,22 @@ class Factor:
         return self.node.function if isinstance(self.node, Call) else None
 
     @property
+    def bare(self) -> "Factor":
+        """The column or expression inside one side of a pair, or inside (1 | g). Otherwise itself."""
+        if isinstance(self.node, Call) and self.function in WRAPPERS:
+            return Factor(self.node.arguments[0], canonical(self.node.arguments[0]))
+        return self
+
+    def parts(self) -> "Term":
+        """The two sides of a pair. Any other factor is its only part."""
+        if is_pair(self.node):
+            return tuple(Factor(side, self.source) for side in sides_of(self.node))
+        return (self,)
+
+    @property
     def label(self) -> str:
+        if self.function == "pooled":
+            return pooled_label(columns_in(self.node)[0])
         if isinstance(self.node, Name):
             return self.node.name
         if is_part(self.node):
@@ -56,8 +72,19 @@ class Factor:
 Term = tuple[Factor, ...]
 
 
+def pooled_label(column: str) -> str:
+    return f"(1 | {column})"
+
+
+def parse_term(*sources: str, constants: Collection[str] = ()) -> Term:
+    """From the source of each factor. The two sides of a pair have one source between them."""
+    factors = (Factor.parse(source, whole_factor=True, constants=constants) for source in sources)
+    return tuple(dict.fromkeys(part for factor in factors for part in factor.parts()))
+
+
 def term_label(term: Term) -> str:
-    return ":".join(factor.label for factor in term)
+    labels = [factor.label for factor in term]
+    return ":".join(dict.fromkeys(labels) if any(f.function == "side" for f in term) else labels)
 
 
 @dataclass(frozen=True)
@@ -71,6 +98,21 @@ class Formula:
     from_dot: frozenset[str] = field(default=frozenset(), compare=False)  # columns that only `.` named
     constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
     nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
+    pools: bool = False  # whether the absorbed levels are pooled: they share a prior, beside an intercept
+
+    @property
+    def absorbed_label(self) -> str:
+        assert self.absorbed is not None
+        return pooled_label(self.absorbed) if self.pools else self.absorbed
+
+    @property
+    def pooled_terms(self) -> dict[str, Term]:
+        """Each (1 | g) that is among the terms, by its column."""
+        return {columns_in(term[0].node)[0]: term for term in self.terms if term[0].function == "pooled"}
+
+    def pooling(self, column: str, term: Term) -> "Formula":
+        """With the levels of this term absorbed, so that there may be millions of them."""
+        return replace(self, terms=tuple(t for t in self.terms if t != term), absorbed=column, pools=True)
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -107,9 +149,11 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
     for term in terms:
         if len(term) > 1 and term in offsets:
             raise error_at(text, term[0].node.span, "An offset cannot be part of an interaction.")
+        if len(term) > 1 and any(factor.function == "pooled" for factor in term):
+            raise error_at(text, term[0].node.span, "(1 | g) cannot be part of an interaction.")
         if len(term) == 1 and term[0] in responses:
             raise error_at(text, term[0].node.span, "The response cannot also be a term.")
-    terms = [term for term in terms if term not in offsets]
+    terms = [tuple(p for factor in term for p in factor.parts()) for term in terms if term not in offsets]
     if not terms and not expander.intercept and not absorbed:
         raise error_at(
             text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
@@ -118,7 +162,7 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
     intercept = expander.intercept or absorbed is not None
     offset_factors = tuple(term[0] for term in offsets)
     nestings = tuple((source, tuple(factors[i] for i in used)) for source, used in expander.nestings.items())
-    return Formula(
+    formula = Formula(
         text.strip(),
         responses,
         tuple(terms),
@@ -129,6 +173,9 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         syntax.constants,
         nestings,
     )
+    if absorbed is None and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
+        return formula.pooling(*formula.pooled_terms.popitem())
+    return formula
 
 
 def _responses(syntax: Syntax) -> tuple[Factor, ...]:
@@ -183,7 +230,7 @@ class _Expander:
                     self.text, node.span, "There is nothing to remove this from. To negate, write I(-x)."
                 )
             return self.terms(node.arguments[0], None if adding is None else not adding)
-        if isinstance(node, Chain):
+        if isinstance(node, Chain) and node.rest[0][0] != "|":
             return self.chain(node, adding)
         factor = Factor(checked(node, self.text, whole_factor=True), self.text[slice(*node.span)])
         if not columns_in(factor.node):

@@ -29,10 +29,11 @@ class Absorbed:
         return self._known.places(Labels.of(levels.labels))[levels.codes]
 
 
-def level_means(moments: Moments, keys: Sequence[Key]) -> tuple[Floats, Floats]:
+def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> tuple[Floats, Floats]:
+    """Each level's weight and means. A pooled level's prior counts as rows of zeros, of weight `pooling`."""
     chosen = moments.chosen((moments.keys[0], *keys))
     assert chosen.absorbed
     sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
-    return np.ldexp(sums[:, 0], 2 * exponents[0]), np.ldexp(
-        sums[:, 1:] / sums[:, :1], exponents[1:] - exponents[0]
-    )
+    weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
+    means = np.ldexp(sums[:, 1:] / weights[:, None], exponents[1:] - exponents[0])
+    return np.ldexp(weights, 2 * exponents[0]), means

@@ -50,7 +50,9 @@ class Drivers:
         if effects is None or moments.absorbed is None:
             return Drivers(means, problem.deviations()[first:], importance)
         shares = moments.absorbed.sums.hi[:, 0] / moments.absorbed.sums.hi[:, 0].sum()
-        centre, within = float(shares @ effects), Problem.of(moments, layout.keys, [response]).deviations()
+        centre, within = float(shares @ effects), problem.deviations()[first:]
+        if not layout.design.formula.pools:
+            within = Problem.of(moments, layout.keys, [response]).deviations()
         return Drivers(means, within, importance, centre, float(np.sqrt(shares @ (effects - centre) ** 2)))
 
     @staticmethod

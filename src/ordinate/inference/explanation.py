@@ -24,7 +24,7 @@ def contributors(design: Design) -> list[str]:
     formula = design.formula
     names = [term_label(term) for term in formula.terms]
     if formula.absorbed:
-        names.append(f"| {formula.absorbed}" if formula.absorbed in names else formula.absorbed)
+        names.append(f"| {formula.absorbed}" if formula.absorbed_label in names else formula.absorbed_label)
     if formula.offsets:
         names.append(" + ".join(offset.label for offset in formula.offsets))
     return [f"term[{name}]" if name in _OWN_COLUMNS else name for name in names]
@@ -60,7 +60,7 @@ def contributions(applied: Applied) -> list[Floats]:
     table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
     found = [np.full(rows.count, (averages.sum() + drivers.level_mean).hi), *table]
     if fit.absorbed and applied.levels is not None:
-        found.append(fit.absorbed.effects[applied.levels] - drivers.level_mean)
+        found.append(applied.of_levels(fit.absorbed.effects) - drivers.level_mean)
     return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
 
 

@@ -91,8 +91,21 @@ class Fit:
         return len(self.absorbed.labels) if self.absorbed else 0
 
     @property
+    def pooling(self) -> float:
+        """σ² over the variance of the absorbed levels, or zero if they are not pooled."""
+        return self.solution.shrinkage.pooling if self.solution.shrinkage else 0.0
+
+    @property
+    def df_model(self) -> float:
+        """Effective degrees of freedom, with those of the absorbed levels."""
+        shrinkage = self.solution.shrinkage
+        return self.solution.df_model + (
+            shrinkage.level_df if shrinkage and self.pooling else self.n_absorbed
+        )
+
+    @property
     def df_resid(self) -> float:
-        return max(self.n - self.solution.df_model - self.n_absorbed, 0)
+        return max(self.n - self.df_model, 0)
 
     @property
     def sigma(self) -> float:
@@ -199,4 +212,4 @@ class Fit:
     def level_means(self) -> tuple[Floats, Floats]:
         """For an absorbed category: each level's weight, and its means of the model's columns."""
         assert self.moments is not None
-        return level_means(self.moments, self.layout.keys)
+        return level_means(self.moments, self.layout.keys, self.pooling)

@@ -16,6 +16,7 @@ from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.inverse import inverse_of
 from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
+from ordinate.formula.functions import option
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.explanation import contributions, contributors
@@ -92,6 +93,10 @@ class Notes:
             self.entries.append((rows, reason, levels))
             self.blocked[rows] |= blocks
             self.blocking |= {reason} if blocks else set()
+
+    def add_unseen(self, rows: Ints, column: str, levels: Codes[str], *, averaged: bool) -> None:
+        reason = f"unseen level of {column}" + (", given the average effect" if averaged else "")
+        self.add(rows, reason, blocks=not averaged, levels=levels)
 
     def column(self) -> pl.Series:
         notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
@@ -261,7 +266,7 @@ class Predictor:
                 filled
                 and self.design.kinds[column] == "text"
                 and not any(
-                    fit.layout.all_levels
+                    fit.layout.takes_unseen(column)
                     or MISSING_LEVEL in fit.layout.known_levels.get(column, (MISSING_LEVEL,))
                     for fit in self.fits.values()
                 )
@@ -310,23 +315,14 @@ class Predictor:
                 levels = Evaluator(self.design, batch).levels(column)
                 unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
                 if unseen.any():
-                    reason = f"unseen level of {column}"
-                    if fit.layout.all_levels:
-                        reason += ", given the average effect"
-                    notes.add(
-                        places[unseen],
-                        reason,
-                        blocks=not fit.layout.all_levels,
-                        levels=levels.take(rows[unseen]),
-                    )
+                    averaged = fit.layout.takes_unseen(column)
+                    notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
         for reason, outside in _outside(fit, batch, chosen):
             notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
             notes.outside[places[outside]] = True
         if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
-            levels = applied.encoded.absorbed.take(unseen)
-            notes.add(
-                places[unseen], f"unseen level of {self.design.formula.absorbed}", blocks=True, levels=levels
-            )
+            levels, formula = applied.encoded.absorbed.take(unseen), self.design.formula
+            notes.add_unseen(places[unseen], str(formula.absorbed), levels, averaged=formula.pools)
         if fit.solution.relations:
             broken = _breaks_relations(applied) & ~notes.blocked[places]
             notes.add(
@@ -372,7 +368,7 @@ def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[st
             beyond[column] = (values < low) | (values > high)
             yield f"{column} is outside the training range", beyond[column]
     for name, call in fit.design.learned_calls.items():
-        if call.function == "smooth":
+        if call.function in ("smooth", "side") and not option(call, "period"):
             x, knots = (
                 rounded(Evaluator(fit.design, batch).column(call.arguments[0]))[rows],
                 fit.design.state[name],
@@ -380,7 +376,7 @@ def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[st
             flat = (x < knots[0]) | (x > knots[-1])
             for column in beyond.keys() & columns_in(call):
                 flat &= ~beyond[column]
-            yield f"{name} is flat here, beyond the rows that placed its knots", flat
+            yield f"{option(call, 'of') or name} is flat here, beyond the rows that placed its knots", flat
 
 
 def _breaks_relations(applied: Applied) -> Mask:

@@ -45,10 +45,18 @@ class Applied:
         return spread
 
     def _unseen_columns(self) -> list[int]:
-        rows = self.encoded.rows
-        if not (self.fit.layout.all_levels and self.fit.layout.levels):
+        rows, layout = self.encoded.rows, self.fit.layout
+        if not (layout.levels and self.fit.offers.shrinks):
             return []
-        return [j for j in np.flatnonzero(self.positions < 0).tolist() if len(rows.keys[j]) > 2]
+        unplaced = (j for j in np.flatnonzero(self.positions < 0).tolist() if len(rows.keys[j]) > 2)
+        return [j for j in unplaced if layout.takes_unseen_in(rows.keys[j])]
+
+    def of_levels(self, values: Floats, part: slice = slice(None)) -> Floats:
+        """Each row's entry of an array with one for each absorbed level. It is zero for an unseen level."""
+        assert self.levels is not None
+        found = values[self.levels[part]]
+        found[self.levels[part] < 0] = 0
+        return found
 
     def linear(self) -> Pair:
         """xθ, with any absorbed effect and without the offset."""
@@ -56,7 +64,7 @@ class Applied:
         return (
             values
             if self.levels is None or not self.fit.absorbed
-            else values + self.fit.absorbed.effects[self.levels]
+            else values + self.of_levels(self.fit.absorbed.effects)
         )
 
     def matrices(self) -> Iterator[tuple[slice, Floats]]:
@@ -66,11 +74,14 @@ class Applied:
         for start in range(0, rows.count, step):
             part = slice(start, start + step)
             matrix = rows.take(part).arranged(self.positions, size)
-            yield part, matrix if self.levels is None else matrix - self.fit.level_means[1][self.levels[part]]
+            yield (
+                part,
+                matrix if self.levels is None else matrix - self.of_levels(self.fit.level_means[1], part),
+            )
 
     def own_level_share(self) -> Floats | float:
         """What an absorbed level's own mean adds to x'(X'WX)⁻¹x."""
-        return 0.0 if self.levels is None else 1 / self.fit.level_means[0][self.levels]
+        return 0.0 if self.levels is None else self.of_levels(1 / self.fit.level_means[0])
 
     def variances(self, purpose: str) -> Floats:
         """The variance of xθ over σ², robust if the fit is."""
@@ -84,7 +95,7 @@ class Applied:
                 terms = (
                     np.full((len(z), 1 + z.shape[1]), np.nan)
                     if robust.levels is None
-                    else robust.levels[self.levels[part]]
+                    else self.of_levels(robust.levels, part)
                 )
                 variances[part] += terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:])
         own = 0.0 if robust else self.own_level_share()
@@ -93,16 +104,22 @@ class Applied:
     def unseen_variances(self) -> Floats | float:
         """What unseen levels add, over σ². Each is a draw from the prior, up to the response's own spread."""
         fit, rows, solution = self.fit, self.encoded.rows, self.fit.solution
+        pooled = (self.levels < 0) / fit.pooling if fit.pooling and self.levels is not None else 0.0
         if not (rows.sparse and fit.sigma > 0 and (unseen := self._unseen_columns())):
-            return 0.0
+            return pooled
         spreads = np.zeros(len(self.positions))
         most = (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.typical_weight)
         for j in unseen:
             known = fit.layout.siblings[rows.keys[j][:2]]
-            prior = 0.0 if fit.layout.standardised[known[0]] else 1 / solution.details.get("ridge", np.inf)
-            spreads[j] = max(min(prior, most), float(np.var(solution.estimates.hi[known] / fit.sigma)))
+            seen = float(np.var(solution.estimates.hi[known] / fit.sigma))
+            if fit.layout.standardised[known[0]]:
+                spreads[j] = seen
+            elif solution.shrinkage is None:
+                spreads[j] = max(min(1 / solution.details.get("ridge", np.inf), most), seen)
+            else:
+                spreads[j] = np.fmax(solution.shrinkage.spreads[rows.keys[j][0]] ** 2, seen)
         each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
-        return np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)
+        return pooled + np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ class Statistics:
             - n / 2 * (math.log(2 * math.pi) + 1)
             - n * (math.log(sigma_ml) if residual else -math.inf)
         )
-        parameters = solution.df_model + fit.n_absorbed + 1
+        parameters = fit.df_model + 1
         return Statistics(
             fit.sigma,
             sigma_ml,

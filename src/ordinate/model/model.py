@@ -103,7 +103,7 @@ class Model(Shown):
     @property
     def df_model(self) -> float:
         """The effective degrees of freedom of the fit. Without a penalty, this is the rank."""
-        return frames.whole(self._fit.solution.df_model + self._fit.n_absorbed)
+        return frames.whole(self._fit.df_model)
 
     @property
     def df_resid(self) -> float:

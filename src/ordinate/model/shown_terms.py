@@ -32,7 +32,11 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
     if not fit.offers.shrinks:
         return []
     drivers, shares = fit.drivers, np.full(len(layout.keys), np.nan)
-    if solution.unit_errors is not None and drivers:  # the diagonal of (X'WX + P)⁻¹X'WX
+    if solution.shrinkage:
+        owners, firsts = np.unique(layout.terms, return_index=True)
+        shares[:] = 0
+        shares[firsts[owners >= 0]] = solution.shrinkage.df[owners[owners >= 0]]
+    elif solution.unit_errors is not None and drivers:  # the diagonal of (X'WX + P)⁻¹X'WX
         scales = penalty_scales(layout, drivers.deviations, getattr(record.penalty, "standardize", True))
         shares = 1 - solution.details.get("ridge", 0.0) * (scales * solution.unit_errors) ** 2
     elif fit.offers.path == "lasso" and "ridge" not in solution.details:
@@ -41,7 +45,7 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
     for index, term in enumerate(fit.design.formula.terms):
         own = layout.terms == index
         many_levels = layout.all_levels and any(map(fit.design.category, term)) and own.sum() > FEW_LEVELS
-        if many_levels or layout.smooth[own].any():
+        if many_levels or layout.smooth[own].any() or term[0].function == "pooled":
             importance = float(drivers.importance[index]) if drivers else np.nan
             found.append(
                 FoldedTerm(

@@ -53,9 +53,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         strengths = ", ".join(
             f"{name} {number(details[name])}" for name in ("lasso", "ridge") if name in details
         )
-        found["Penalty"] = (
-            f"{strengths}; {number(solution.df_model + fit.n_absorbed)} effective degrees of freedom"
-        )
+        found["Penalty"] = f"{strengths}; {number(fit.df_model)} effective degrees of freedom"
     if "log_evidence" in details:
         found["Log evidence"] = number(details["log_evidence"], 6)
     if "learning_rate" in details:

@@ -88,11 +88,11 @@ class Factored:
             df_model=int(kept.sum()),
             triangle=Triangle(self.lower()[:size][kept], kept),
             unit_errors=np.where(kept, np.ldexp(np.sqrt(variances), -problem.exponents[:size]), np.nan),
-            relations={j: self._relation(j) for j in np.flatnonzero(~kept).tolist()},
+            relations={j: self.relation(j) for j in np.flatnonzero(~kept).tolist()},
             digits=self._digits(variances, response),
         )
 
-    def _relation(self, column: int) -> Floats:
+    def relation(self, column: int) -> Floats:
         size, exponents, norms = self.problem.size, self.problem.exponents, self.problem.norms[0]
         slopes = self.steps.slopes.hi[0, column, :size]
         shares = np.abs(slopes) * norms[:size]

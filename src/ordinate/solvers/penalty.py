@@ -11,6 +11,5 @@ def penalty_scales(layout: Layout, deviations: Floats, standardize: bool) -> Flo
 
     The intercept is always free. Unless a penalty was asked for, so is everything but the smooth terms.
     """
-    free = layout.terms < 0 if layout.all_levels else ~layout.smooth
     scaled = layout.standardised & (deviations > 0) & standardize
-    return np.where(free, 0.0, np.where(scaled, deviations, 1.0))
+    return np.where(layout.penalised, np.where(scaled, deviations, 1.0), 0.0)

@@ -20,6 +20,7 @@ Method = Literal[
     "lasso",
     "elastic net",
     "Bayes",
+    "REML",
 ]
 
 
@@ -61,6 +62,16 @@ class Trace:
 TRACE_COLUMNS = 2_000
 
 
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """What the evidence made of each term's prior. The arrays are NaN for a term that is free."""
+
+    df: Floats  # effective
+    spreads: Floats  # the standard deviation of a category's levels, over σ; NaN for any other term
+    pooling: float = 0.0  # σ² over the variance of the absorbed levels, if they are pooled
+    level_df: float = 0.0
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Solution:
     method: Method
@@ -80,3 +91,4 @@ class Solution:
     notes: tuple[str, ...] = ()
     trace: Trace | None = None
     path: Trace | None = None
+    shrinkage: Shrinkage | None = None

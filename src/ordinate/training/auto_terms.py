@@ -1,4 +1,4 @@
-"""The recipe of `--auto`: which columns to leave out, and which to smooth."""
+"""The recipe of `--auto`: which columns to leave out, and which to smooth, and what a date brings."""
 
 import re
 from collections.abc import Collection
@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ordinate.design.calendar import part_of
 from ordinate.design.design import Design
 from ordinate.design.learned_state import Profile
+from ordinate.design.quantiles import Quantiles
 from ordinate.design.suspects import is_identifier
 from ordinate.formula.nodes import Name
-from ordinate.formula.terms import Factor, Term
+from ordinate.formula.terms import Term, parse_term
 from ordinate.text import listed
 
-ENOUGH_VALUES = 4  # to smooth
+_ENOUGH, _ENOUGH_FOR_HATS = 4, 3  # distinct values, to smooth
 _TIME_NAME = re.compile(r"year|month|week|day|time|period|^yr$|^t$", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(?:\w?id|index|key|order|rownames?|row)$|[\W_](?:id|key|no|number)$|^id[\W_])|[a-z]I[dD]$"
@@ -21,10 +23,13 @@ _IDENTIFIER_NAME = re.compile(
 
 
 def rewritten(
-    design: Design, profiles: dict[str, Profile], bounded: Collection[str]
+    design: Design, profiles: dict[str, Profile], bounded: Collection[str], *, rich: bool
 ) -> tuple[Design, list[str]]:
-    """A column with a bound stays a straight line, so that the bound keeps its meaning."""
-    constant, identifiers, smoothed = [], [], []
+    """A column with a bound stays a straight line, so that the bound keeps its meaning.
+
+    Where each term gets a prior of its own, the recipe is `rich`: smooths are hats, and dates bring cycles.
+    """
+    constant, identifiers, smoothed, expanded = [], [], [], []
     terms: list[Term] = []
     for term in design.formula.terms:
         if len(term) == 1 and isinstance(node := term[0].node, Name):
@@ -38,9 +43,17 @@ def rewritten(
             ):
                 identifiers.append(node.name)
                 continue
-            if not is_text and distinct >= ENOUGH_VALUES and node.name not in bounded:
+            if (
+                not is_text
+                and distinct >= (_ENOUGH_FOR_HATS if rich else _ENOUGH)
+                and node.name not in bounded
+            ):
                 smoothed.append(node.name)
-                term = (Factor.parse(f"smooth({term[0].source})", whole_factor=True),)
+                source, term = term[0].source, parse_term(f"smooth({term[0].source})")
+                if rich and design.kinds[node.name] == "date":
+                    cycles = _cycles(source, profile.values, design.zones.get(node.name))
+                    expanded += cycles
+                    terms += [term, *map(parse_term, cycles)]
         terms.append(term)
     notes = [
         f"--auto {did}: {listed(columns, 40)}."
@@ -48,10 +61,28 @@ def rewritten(
             ("left out as constant", constant),
             ("left out as identifiers", identifiers),
             ("smoothed", smoothed),
+            ("added the calendar terms", expanded),
         )
         if columns
     ]
-    return replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms)))), notes
+    formula = replace(design.formula, terms=tuple(dict.fromkeys(terms)))
+    return replace(design, formula=formula, all_hats=rich), notes
+
+
+def _cycles(source: str, dates: Quantiles, zone: str | None) -> list[str]:
+    """The cycles that the dates go round about twice or more, and are close enough together to show."""
+    span, gap = dates.highs[-1] - dates.lows[0], np.median(np.diff(dates.lows))
+    wanted = {
+        "hour": ("smooth", span >= 2),
+        "weekday": ("C", span >= 13 and gap < 6),
+        "dayofyear": ("smooth", span >= 600 and gap < 20),
+        "month": ("smooth", span >= 600 and 20 <= gap < 200),
+    }
+    return [
+        f"{wrapper}({part}({source}))"
+        for part, (wrapper, is_supported) in wanted.items()
+        if is_supported and len(np.unique(part_of(part, dates.lows, zone))) > 1
+    ]
 
 
 def _names_rows(name: str, profile: Profile, kind: str) -> bool:

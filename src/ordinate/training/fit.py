@@ -113,7 +113,7 @@ def fit(
     needs = template.needs(outcomes=True) if template else None
     text = str(formula) if target is None else formula_for(target, template)
     binding = Binding(data, [text], weights, frequency_weights, request, needs)
-    spec = Spec.of(request, binding.designs()[0])
+    spec = Spec.of(request, template or binding.designs()[0])
     with scanning(binding.table, threads, scheduler) as scanner:
 
         def attempt() -> Model | Models:

@@ -7,6 +7,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.sample import Dropped
 from ordinate.errors import DataError
+from ordinate.formula.functions import option
 from ordinate.formula.nodes import Name
 from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
@@ -128,12 +129,14 @@ def _flat_smooth_notes(fit: Fit) -> list[str]:
     """After an update, or with `like=`, the rows may reach beyond knots that were learned from others."""
     notes = []
     for name, call in fit.design.learned_calls.items():
-        if call.function == "smooth" and isinstance(column := call.arguments[0], Name):
+        is_open = call.function in ("smooth", "side") and not option(call, "period")
+        if is_open and isinstance(column := call.arguments[0], Name):
             first, *_, last = fit.design.state[name]
+            term = option(call, "of") or name
             low, high = fit.ranges.get(column.name, (first, last))
             if low < first or high > last:
                 notes.append(
-                    f"The rows reach beyond the knots of {name}, and the curve is flat there. "
+                    f"The rows reach beyond the knots of {term}, and the curve is flat there. "
                     "To let it bend, fit all the rows afresh."
                 )
-    return notes
+    return list(dict.fromkeys(notes))

@@ -159,7 +159,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     moments, extent, offers, absorbed = gathered.moments, gathered.extent, spec.estimator.offers, None
     assert extent is not None
     if moments and moments.absorbed:
-        effects = level_effects(moments, task.layout.keys, solution.estimates, task.response)
+        pooling = solution.shrinkage.pooling if solution.shrinkage else 0.0
+        effects = level_effects(moments, task.layout.keys, solution.estimates, task.response, pooling)
         absorbed = Absorbed(moments.absorbed.labels, *effects)
     drivers = None
     if gathered.columns:

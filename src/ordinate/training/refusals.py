@@ -10,9 +10,13 @@ from ordinate.training.request import Request
 _ESTIMATOR = "an estimator that does not declare it"
 _ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
 _DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
+_POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
+    ("pooled", "descent", _POOLED),
+    ("pooled", "bounds", _POOLED),
+    ("pooled", _ESTIMATOR, _POOLED),
     ("robust errors", _ESTIMATOR, _ROBUST),
     ("robust errors", "bounds", _ROBUST),
     ("descent", _ESTIMATOR, _DESCENT),
@@ -65,6 +69,8 @@ def _given(request: Request, design: Design) -> dict[str, str]:
         given["by"] = as_typed("--by", "by=")
     if design.frequency:
         given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
+    if design.formula.pools or design.formula.pooled_terms:
+        given["pooled"] = "A pooled category"
     if design.formula.absorbed:
         given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
     if len(design.formula.responses) > 1:

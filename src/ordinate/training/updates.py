@@ -15,6 +15,7 @@ from ordinate.design.sample import Dropped, Sample
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for
+from ordinate.estimators.evidence import PriorForEachTerm
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor, term_label
 from ordinate.kernels.dispatch import PRECISION
@@ -265,6 +266,8 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
 def _estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
+    if model._fit.solution.shrinkage:
+        return PriorForEachTerm(smooths_only=smooths_only, factor=model.details["ridge"])
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)
 
 

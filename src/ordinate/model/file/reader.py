@@ -21,7 +21,7 @@ from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
 from ordinate.formula.functions import option
 from ordinate.formula.nodes import CONSTANTS, Call, Name, columns_in
-from ordinate.formula.terms import Factor, Formula
+from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Calibration, Fit, Robust
@@ -33,7 +33,7 @@ from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
 from ordinate.moments.moments import LevelSums, Moments
-from ordinate.solvers.solution import Method, Solution, Trace, Triangle
+from ordinate.solvers.solution import Method, Shrinkage, Solution, Trace, Triangle
 from ordinate.text import printable
 
 
@@ -153,10 +153,19 @@ def _design(saved: schema.Design) -> Design:
     _require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
     constants = frozenset(saved.constants)
     parse = partial(Factor.parse, constants=constants)
-    terms = tuple(tuple(parse(source, whole_factor=True) for source in term) for term in saved.terms)
+    terms = tuple(parse_term(*term, constants=constants) for term in saved.terms)
     offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
     _require(all(offset.function == "offset" for offset in offsets), "an offset")
-    formula = Formula(saved.formula, (), terms, saved.intercept, offsets, saved.absorbed, constants=constants)
+    formula = Formula(
+        saved.formula,
+        (),
+        terms,
+        saved.intercept,
+        offsets,
+        saved.absorbed,
+        constants=constants,
+        pools=saved.pools,
+    )
     orders = {column: tuple(order) for column, order in saved.orders.items()}
     state = {call: tuple(values) for call, values in saved.state.items()}
     weights = None if saved.weights is None else parse(saved.weights)
@@ -172,6 +181,7 @@ def _design(saved: schema.Design) -> Design:
         saved.fills,
         saved.zones,
         frozenset(saved.singles),
+        all_hats=saved.all_hats,
         target=saved.target,
     )
 
@@ -202,6 +212,8 @@ def _check_design(design: Design) -> None:
                 len(state) == (2 * width + 1 if call.function == "poly" else 2) and min(norms) > 0,
                 f"the state of {name}",
             )
+        elif design.is_hats(call):
+            _require(len(state) > 1 and (np.diff(design.hats(call).edges) > 0).all(), f"the state of {name}")
         else:
             knots = state
             _require(
@@ -264,6 +276,16 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
     )
 
 
+def _shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
+    found, formula = saved.shrinkage, design.formula
+    _require(formula.pools == bool(found and found.pooling and formula.absorbed), "the pooled category")
+    if found is None:
+        return None
+    _require(saved.details["ridge"] > 0, "the factor on the priors")
+    df, spreads = (_array(values, len(formula.terms)) for values in (found.df, found.spreads))
+    return Shrinkage(df, spreads, found.pooling, found.level_df)
+
+
 def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
     keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
     _require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
@@ -321,7 +343,7 @@ def _fit(
     )
     _require((saved.absorbed is None) == (design.formula.absorbed is None), "the absorbed category")
     size, absorbed, robust, calibration, moments = len(saved.columns), None, None, None, None
-    solution = _solution(saved, size)
+    solution = replace(_solution(saved, size), shrinkage=_shrinkage(saved, design))
     if levels := saved.absorbed:
         _require(levels.levels, "the absorbed category")
         absorbed = Absorbed(

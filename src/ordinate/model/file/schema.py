@@ -30,6 +30,8 @@ class Design(Struct):
     constants: list[str]
     zones: dict[str, str]
     singles: list[str]
+    pools: bool
+    all_hats: bool
     target: str | None
 
 
@@ -64,6 +66,13 @@ class Drivers(Struct):
     importance: list[float | None]
     level_mean: float
     level_importance: Size
+
+
+class Shrinkage(Struct):
+    df: list[Size | None]
+    spreads: list[Size | None]
+    pooling: Size
+    level_df: Size
 
 
 class Calibration(Struct):
@@ -122,6 +131,7 @@ class Fit(Struct):
     absorbed: Absorbed | None
     calibration: Calibration | None
     drivers: Drivers | None
+    shrinkage: Shrinkage | None
     held_out: HeldOut | None
     trace: Trace | None
     path: Trace | None

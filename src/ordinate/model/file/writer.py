@@ -22,7 +22,7 @@ from ordinate.model.file import schema
 from ordinate.model.frames import strict
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
-from ordinate.solvers.solution import Trace
+from ordinate.solvers.solution import Shrinkage, Trace
 
 
 def canonical(section: Any) -> str:
@@ -80,7 +80,7 @@ def _design(design: Design) -> schema.Design:
     formula = design.formula
     return schema.Design(
         formula=formula.text,
-        terms=[[factor.source for factor in term] for term in formula.terms],
+        terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
         absorbed=formula.absorbed,
@@ -93,6 +93,8 @@ def _design(design: Design) -> schema.Design:
         constants=sorted(formula.constants),
         zones=dict(design.zones),
         singles=sorted(design.singles),
+        pools=formula.pools,
+        all_hats=design.all_hats,
         target=design.target,
     )
 
@@ -116,6 +118,13 @@ def _drivers(drivers: Drivers | None) -> schema.Drivers | None:
         return None
     arrays = drivers.means.tolist(), drivers.deviations.tolist(), strict(drivers.importance.tolist())
     return schema.Drivers(*arrays, drivers.level_mean, drivers.level_importance)
+
+
+def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
+    if shrinkage is None:
+        return None
+    arrays = strict(shrinkage.df.tolist()), strict(shrinkage.spreads.tolist())
+    return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df)
 
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
@@ -185,6 +194,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         ),
         drivers=None if moments_index is not None else _drivers(fit.drivers),
         held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
+        shrinkage=_shrinkage(solution.shrinkage),
         trace=_trace(solution.trace),
         path=_trace(solution.path),
         moments_index=moments_index,

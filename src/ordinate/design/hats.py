@@ -1,0 +1,57 @@
+"""Hat functions: a curve that is straight between knots, so that a row touches only two of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.design.quantiles import Quantiles
+from ordinate.kernels.pair import Floats, Ints
+
+Touched = list[tuple[Ints, Floats]]
+"""For each hat that a row touches: which one it is, and its height there."""
+
+
+@dataclass(frozen=True)
+class Hats:
+    """A coefficient is the curve's height at its knot. The curve is flat outside them, or wraps around."""
+
+    knots: tuple[float, ...]
+    period: float = 0.0
+
+    @property
+    def edges(self) -> Floats:
+        """The ends of the straight pieces. The last piece of a cycle leads back to the first knot."""
+        return np.array([*self.knots, self.knots[0] + self.period] if self.period else self.knots)
+
+    def __call__(self, x: Floats) -> Touched:
+        piece, share = self._located(x)
+        share = np.clip(share, 0, 1)
+        return [(piece, 1 - share), ((piece + 1) % len(self.knots), share)]
+
+    def slopes(self, x: Floats) -> Touched:
+        """At a knot the slope is that of the piece after it, or at the last knot of the piece before."""
+        piece, share = self._located(x)
+        rise = np.where((share < 0) | (share > 1), 0.0, 1 / np.diff(self.edges)[piece])
+        return [(piece, -rise), ((piece + 1) % len(self.knots), rise)]
+
+    def _located(self, x: Floats) -> tuple[Ints, Floats]:
+        edges = self.edges
+        if self.period:
+            x = edges[0] + np.mod(x - edges[0], self.period)
+        piece = np.searchsorted(edges[1:-1], x, side="right")
+        return piece, np.where(np.isfinite(x), (x - edges[piece]) / np.diff(edges)[piece], np.nan)
+
+
+def knots_for(values: Quantiles, count: int, period: float = 0.0) -> tuple[float, ...]:
+    """Every value, if there are few. Otherwise values at even quantiles, where a pile counts for one knot."""
+    knots = values.lows
+    if len(knots) > count:
+        shares = values.counts
+        for _ in range(4):
+            shares = np.minimum(values.counts, shares.sum() / count)
+        middles = np.cumsum(shares) - shares / 2
+        wanted = np.linspace(middles[0], middles[-1], count + bool(period))[:count]
+        knots = knots[np.unique(np.rint(np.interp(wanted, middles, np.arange(len(knots))))).astype(np.int64)]
+    if len(knots) == 1:
+        return float(knots[0]), float(knots[0] + (period / 2 or max(1.0, abs(knots[0]))))
+    return (*knots[:-1].tolist(), float(knots[-1] if period else values.highs[-1]))

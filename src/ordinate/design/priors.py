@@ -1,0 +1,192 @@
+"""What each penalised term is expected to look like. The evidence chooses only how large each part is.
+
+A term's coefficients are root·u, where the u are independent with the variances σ²·Σ vₖ·shapes[k].
+Over hats the u are waves, from the slowest to the fastest, and a shape is a Matérn spectrum. Waves run over
+the knots' ranks, so a curve may bend most where the rows are densest.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from ordinate.design.hats import Hats
+from ordinate.design.layout import Layout
+from ordinate.formula.nodes import Call
+from ordinate.formula.terms import Factor
+from ordinate.kernels.pair import Floats, Ints
+
+Family = Literal["levels", "curve", "rough curve", "pair", "rough pair"]
+
+_PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
+# A spectrum is flat up to its knee, in half waves, and then falls with this power of the frequency.
+_SPECTRA: dict[Family, tuple[float, float]] = {
+    "curve": (2.0, 4.0),
+    "rough curve": (8.0, 2.0),
+    "pair": (1.5, 4.0),
+    "rough pair": (5.0, 2.0),
+}
+_ROUGH_FROM = 5  # knots
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    term: int
+    columns: Ints
+    root: Floats  # columns × coordinates; a vector stands for a diagonal matrix
+    shapes: Floats  # parts × coordinates
+    families: tuple[Family, ...]  # of each part
+
+    def times_root(self, matrix: Floats) -> Floats:
+        return np.asarray(matrix * self.root if self.root.ndim == 1 else matrix @ self.root)
+
+    def coefficients(self, u: Floats) -> Floats:
+        return np.asarray(self.root * u if self.root.ndim == 1 else self.root @ u)
+
+    def precision_root(self, variances: Floats) -> Floats:
+        """A square matrix, or a diagonal, whose product with its transpose is the prior's precision."""
+        spread = self.root * np.sqrt(variances @ self.shapes)
+        if spread.ndim == 1:
+            return np.asarray(1 / spread)
+        return np.asarray(np.linalg.inv(np.linalg.qr(spread.T, mode="r")))
+
+
+def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
+    """One for each penalised term, given the mean and the standard deviation of every column."""
+    priors = []
+    for index in np.unique(layout.terms[layout.penalised]).tolist():
+        term, columns = layout.design.formula.terms[index], np.flatnonzero(layout.terms == index)
+        if not any(layout.design.is_hats(factor.node) for factor in term):
+            parts = _plain(layout, index, columns, deviations[columns])
+        elif len(term) == 1:
+            parts = _curve(_Axis.all_of(layout, index)[0], means[columns])
+        else:
+            parts = _surface(layout, index)
+        priors.append(Prior(index, columns, *parts))
+    return priors
+
+
+_Parts = tuple[Floats, Floats, tuple[Family, ...]]
+
+
+def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Parts:
+    """Independent coefficients. A cubic smooth's first column is its trend, which has its own strength."""
+    design, ones = layout.design, np.ones(len(columns))
+    term = design.formula.terms[index]
+    if all(map(design.category, term)):
+        return ones, ones[None], ("levels",)
+    if layout.standardised[columns[0]]:
+        return 1 / np.where(deviations > 0, deviations, 1), ones[None], ("curve",)
+    if layout.smooth[columns[0]]:
+        is_trend = np.array([layout.keys[j][1] == 0 for j in columns])
+        return ones, np.array([is_trend, ~is_trend], dtype=np.float64), ("curve", "rough curve")
+    return 2 * ones, ones[None], ("curve",)  # a truth value, as if it were coded −1 and 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    """One factor of a term. The first of its waves is the constant."""
+
+    size: int
+    hats: Hats | None
+
+    @staticmethod
+    def all_of(layout: Layout, index: int) -> list[_Axis]:
+        design = layout.design
+        return [
+            _Axis(size, design.hats(f.node) if design.is_hats(f.node) and not design.category(f) else None)
+            for f, size in zip(design.formula.terms[index], layout.sizes(index))
+        ]
+
+    @property
+    def can_be_rough(self) -> bool:
+        return self.hats is not None and self.size >= _ROUGH_FROM
+
+    def waves(self) -> Floats:
+        """A column for each, with a mean square of one."""
+        places, order = np.arange(self.size), np.arange(self.size)
+        if self.hats and self.hats.period:
+            angles = 2 * np.pi * np.outer(places, (order + 1) // 2) / self.size
+            waves = np.where((order % 2 == 1) | (order == 0), np.cos(angles), np.sin(angles))
+        else:
+            waves = np.cos(np.pi * np.outer(places + 0.5, order) / self.size)
+        return np.asarray(waves / np.sqrt((waves**2).mean(axis=0)))
+
+    def spectrum(self, family: Family) -> Floats:
+        """Each wave's share of the variance, with none for the constant. Levels have no order, so no fall."""
+        knee, power = _SPECTRA[family]
+        order = np.arange(self.size, dtype=np.float64)
+        frequency = (order + 1) // 2 * 2 if self.hats and self.hats.period else order
+        shares = (order > 0) * (np.hypot(knee, frequency) ** -power if self.hats else 1.0)
+        return np.asarray(shares / (shares.sum() or 1))
+
+    def constant(self) -> Floats:
+        return np.asarray(np.arange(self.size) == 0, dtype=np.float64)
+
+
+def _curve(axis: _Axis, shares: Floats) -> _Parts:
+    """A smooth part, half of which is a straight line in the column's own units, and a rough part."""
+    assert axis.hats is not None
+    root, families = axis.waves(), _families("curve", "rough curve", axis.can_be_rough)
+    shapes = np.array([axis.spectrum(family) for family in families])
+    shapes[0] += _PINNED * axis.constant()
+    knots = np.array(axis.hats.knots) / np.abs(axis.hats.knots).max()
+    line = knots - shares @ knots
+    if axis.hats.period or not (spread := np.sqrt(shares @ line**2)):
+        return root, shapes, families
+    shapes = np.column_stack([shapes, np.arange(len(shapes)) == 0])
+    shapes[0] /= 2
+    return np.column_stack([root, line / spread]), shapes, families
+
+
+def _families(smooth: Family, rough: Family, can_be_rough: bool) -> tuple[Family, ...]:
+    return (smooth, rough) if can_be_rough else (smooth,)
+
+
+def _surface(layout: Layout, index: int) -> _Parts:
+    """Products of waves. A pair is only what its two sides do together, unless one has no term of its own."""
+    term = layout.design.formula.terms[index]
+    axes = _Axis.all_of(layout, index)
+
+    def crossed(vectors: list[Floats]) -> Floats:
+        return np.asarray(reduce(lambda fast, slow: np.kron(slow, fast), vectors))
+
+    def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
+        is_curve = axis.hats is not None or factor.function == "side"
+        return axis.spectrum(family) if is_curve else np.ones(axis.size) / axis.size
+
+    families = _families("pair", "rough pair", any(axis.can_be_rough for axis in axes))
+    shapes = [crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
+    for place, factor in enumerate(term):
+        if factor.function == "side" and not _has_own_term(layout, factor):
+            margin = [axis.constant() for axis in axes]
+            for family in _families("curve", "rough curve", axes[place].can_be_rough):
+                margin[place] = axes[place].spectrum(family)
+                shapes, families = [*shapes, crossed(margin)], (*families, family)
+    if not (len(term) == 2 and term[0].function == term[1].function == "side"):
+        # In a product such as smooth(x):g, what is left over is each level's own height.
+        shapes, families = [*shapes, ~np.any(shapes, axis=0) / axes[-1].size], (*families, "levels")
+    shapes[0] = shapes[0] + _PINNED * ~np.any(shapes, axis=0)
+    return crossed([axis.waves() for axis in axes]), np.array(shapes), families
+
+
+def _has_own_term(layout: Layout, side: Factor) -> bool:
+    """Whether a term of one factor can take any shape along this side."""
+    design, wanted = layout.design, side.bare.node
+    column = design.category(side)
+    if column and column == design.formula.absorbed:
+        return True
+    for factor in (term[0] for term in design.formula.terms if len(term) == 1):
+        node = factor.node
+        if column:
+            found = design.category(factor) == column
+        elif isinstance(node, Call) and node.function in ("smooth", "bs", "ns"):
+            found = node.arguments[0] == wanted
+        else:
+            found = node == wanted and design.width(side) == 2
+        if found:
+            return True
+    return False

@@ -1,0 +1,114 @@
+"""A prior for each term, with its strength chosen by the evidence: smooths, pairs and pooled categories."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.design.priors import priors_of
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.leave_one_out import Face, left_out_rmse
+from ordinate.estimators.penalised import error_notes
+from ordinate.inference.absorbed import level_means
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.moments.moments import Moments
+from ordinate.scan.partitions import Share
+from ordinate.scan.plans import Plan
+from ordinate.solvers.equations import Equations
+from ordinate.solvers.evidence import Evidence
+from ordinate.solvers.shrunk import Shrunk
+from ordinate.solvers.solution import Solution, Trace
+from ordinate.text import number
+
+_ROUNDS = 8
+# On all the priors at once. None is below one: the priors have seen the rows that are left out, which
+# flatters a looser fit.
+_FACTORS = 10.0 ** np.linspace(4, 0, 41)
+_LEFT_OUT_WORK = 1e10  # rows × columns², past which only some of the rows are left out
+_LEAST_LEFT_OUT = 4_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorForEachTerm(Estimator):
+    """With `smooths_only` this is plain REML. Otherwise all terms have priors, which are pulled together.
+
+    Then leave-one-out error chooses one factor on all the priors, unless the user pooled a category.
+    """
+
+    factor: float | None = None
+
+    takes = frozenset({"robust errors", "absorbed", "by", "pooled"})
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return ("strength",) if self.factor is None else ()
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(shrinks=True, robust_errors=True)
+
+    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+        return replace(self, factor=details.get("ridge", 1.0))
+
+    def notes(self, fit: Fit) -> list[str]:
+        return error_notes(fit)
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        assert task.moments is not None
+        evidence, converged = evidence_of(task.moments, task.layout, task.response), True
+        if self.smooths_only:
+            variances, converged = evidence.settled()
+        else:
+            variances = evidence.pulled(evidence.start(), _ROUNDS)
+        *by_term, of_levels = evidence.by_term(variances)
+        fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
+        factor, path, details, notes = self.factor or 1.0, None, {}, []
+        if self.tuned and evidence.equations.spare_rows > 0:
+            path, share = yield from _path(task, fit)
+            errors = path.measures["loo_rmse"]
+            factor, details = float(_FACTORS[errors.argmin()]), {"loo_rmse": float(errors.min())}
+            notes.append(_choice_note(factor, float(errors.min()), share))
+        if factor != 1:
+            fit = replace(fit, variances=[each / factor for each in by_term])
+        if not converged:
+            notes.append("The strengths of the priors did not converge. Use fewer smooth or pooled terms.")
+        solution = fit.solution(_log_weights(task), len(task.layout.design.formula.terms))
+        details = {"ridge": factor, **solution.details, **details}
+        return replace(solution, converged=converged, path=path, details=details, notes=tuple(notes))
+
+
+def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
+    equations = Equations.of(moments, layout.keys, response, layout.penalised, layout.design.formula.pools)
+    return Evidence.of(
+        equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    )
+
+
+def _log_weights(task: Task) -> float:
+    """Each absorbed level's flat prior is integrated out."""
+    if task.moments is None or task.moments.absorbed is None or task.layout.design.formula.pools:
+        return task.log_weights
+    return task.log_weights - float(np.log(level_means(task.moments, ())[0]).sum())
+
+
+def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
+    """Also the share of the rows that were left out."""
+    spectrum = fit.spectrum()
+    rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
+    if (share := min(rows / task.n_rows, 1.0)) < 1:
+        task = replace(task, sample=task.sample.among(Share(share, task.seed + 7), [0]))
+    faces = [Face(slice(None), slice(None), spectrum)]
+    errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), faces, fit.pooling)
+    return fit.path(spectrum, _FACTORS, loo_rmse=errors), share
+
+
+def _choice_note(factor: float, error: float, share: float) -> str:
+    rows = "" if share == 1 else f", over a seeded {number(100 * share, 2)}% of the rows"
+    return (
+        f"The evidence chose the strength of each term's prior. A factor of {number(factor, 3)} on them all "
+        f"has the least leave-one-out error (RMSE {number(error)}{rows})."
+    )

@@ -1,0 +1,34 @@
+"""A seeded sample of a fit's rows, as one batch in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ordinate.scan.lottery import Top, lots
+from ordinate.tables.batch import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    top: Top
+    like: Batch  # without rows
+
+    @staticmethod
+    def of(batch: Batch, size: int, seed: int) -> Drawn:
+        scores = np.full(batch.frame.height, np.nan)
+        scores[batch.rows - batch.first_row] = lots(batch.rows, seed)
+        return Drawn(Top.of(batch.frame, scores, size), _holding(batch.frame.clear(), batch))
+
+    def __add__(self, later: Drawn) -> Drawn:
+        return replace(self, top=self.top + later.top)
+
+    def batch(self) -> Batch:
+        """Its rows no longer know where they came from."""
+        return _holding(self.top.frame, self.like)
+
+
+def _holding(frame: pl.DataFrame, like: Batch) -> Batch:
+    return Batch(frame, like.column_types, like.na, like.source, 0, 0)

@@ -1,0 +1,128 @@
+"""Normal equations that are safe in plain doubles, since the free columns were taken out in pairs.
+
+Their columns are the free ones made orthonormal; then what those leave of the penalised ones and of the
+response. A prior keeps the penalised block well conditioned, so LAPACK can factor it, many times over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.kernels.dispatch import combine
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.moments.moments import Moments
+from ordinate.solvers.exact import Factored
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Triangle
+
+_CANCELS = 1e-3  # where less than this share of a column's squares is left, pairs do the subtraction
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    problem: Problem  # with the columns in the model's order
+    free: Factored  # the free columns, with all others as responses
+    order: Ints  # the model's columns: the free, then the penalised
+    products: Floats
+    level_weights: Floats | None  # of a pooled category
+    level_sums: Floats | None
+
+    @staticmethod
+    def of(moments: Moments, keys: Sequence[Key], response: int, penalised: Mask, pools: bool) -> Equations:
+        problem = Problem.of(replace(moments, absorbed=None) if pools else moments, keys, [response])
+        order, count = np.argsort(penalised, kind="stable"), int((~penalised).sum())
+        in_order = problem if (np.diff(order) > 0).all() else problem.only(order)
+        free = Factored.of(replace(in_order, size=count))
+        kept, others = np.flatnonzero(free.steps.kept[0]), np.arange(count, len(keys) + 1)
+        cancels = free.steps.residual.hi[0] < _CANCELS * in_order.norms[0] ** 2
+        products = np.eye(len(kept) + len(others))
+        products[len(kept) :, len(kept) :] = _left_over(free, kept, cancels)
+        if not pools:
+            return Equations(problem, free, order, products, None, None)
+        levels = moments.chosen((INTERCEPT, *(keys[j] for j in order), response_key(response))).absorbed
+        assert levels is not None
+        weights = np.ldexp(levels.sums.hi[:, 0], 2 * problem.ones_exponent)
+        sums = _level_sums(free, levels.sums[:, 1:], kept, cancels)
+        return Equations(problem, free, order, products, weights, sums)
+
+    @property
+    def rank(self) -> int:
+        """Of the free columns."""
+        return int(self.free.steps.kept.sum())
+
+    @property
+    def spare_rows(self) -> float:
+        return self.problem.n - self.rank - self.problem.absorbed
+
+    @property
+    def kept(self) -> Mask:
+        """The model's columns that are not aliased."""
+        kept = np.ones(len(self.order), bool)
+        kept[self.order[: self.free.problem.size]] = self.free.steps.kept[0, : self.free.problem.size]
+        return kept
+
+    def places(self, columns: Ints) -> Ints:
+        """Where some penalised columns of the model stand in these equations."""
+        return np.asarray(np.argsort(self.order)[columns] - self.free.problem.size + self.rank)
+
+    def lifted(self, solved: Floats) -> Floats:
+        """From coefficients of these columns, along the first axis, to the change in the model's θ."""
+        count, rank, lower = self.free.problem.size, self.rank, self.free.lower()
+        kept = self.free.steps.kept[0, :count]
+        theta = np.zeros((len(self.order), *solved.shape[1:]))
+        theta[self.order[count:]] = solved[rank:]
+        shares = solved[:rank] - lower[count:-1].T @ solved[rank:]
+        theta[self.order[:count][kept]] = Triangle(lower[:count][kept], kept).solved(shares, transposed=True)
+        return theta
+
+    def estimates(self, solved: Floats) -> Pair:
+        count, theta = self.free.problem.size, Pair.of(self.lifted(solved))
+        theta[self.order[:count]] += self.free.estimates(len(self.order) - count)[0]
+        return theta
+
+    def triangle(self, lower: Floats) -> Triangle:
+        """From a factor of these equations to one of the model's columns, in their own order."""
+        rank, kept = self.rank, self.kept
+        whole = lower.copy()
+        whole[:rank] = 0
+        whole[:, :rank] += self.free.lower()[:-1][kept[self.order]] @ lower[:rank, :rank]
+        order = self.order[kept[self.order]]
+        if (np.diff(order) < 0).any():
+            whole = np.asarray(np.linalg.qr(whole[np.argsort(order)].T, mode="r")).T
+            whole = whole * np.sign(whole.diagonal())
+        return Triangle(whole, kept)
+
+    def relations(self) -> dict[int, Floats]:
+        """Each aliased free column in terms of the others."""
+        count, found = self.free.problem.size, {}
+        for j in np.flatnonzero(~self.free.steps.kept[0, :count]).tolist():
+            found[int(self.order[j])] = slopes = np.zeros(len(self.order))
+            slopes[self.order[:count]] = self.free.relation(j)
+        return found
+
+
+def _left_over(free: Factored, kept: Ints, cancels: Mask) -> Floats:
+    count, exponents = free.problem.size, free.problem.exponents[free.problem.size :]
+    products, shares = free.problem.products[0, count:, count:], free.steps.factor[0, count:][:, kept]
+    rest = products.hi - shares.hi @ shares.hi.T
+    for j in np.flatnonzero(cancels[count:]):
+        rest[j] = rest[:, j] = (products[j] - (shares * shares[j]).sum(axis=1)).hi
+    if not free.residual_norms(len(rest) - 1)[0]:  # only rounding is left of the response
+        rest[-1] = rest[:, -1] = 0
+    return np.asarray(np.ldexp(rest, exponents[:, None] + exponents) if exponents.any() else rest)
+
+
+def _level_sums(free: Factored, sums: Pair, kept: Ints, cancels: Mask) -> Floats:
+    problem, slopes = free.problem, free.steps.slopes[0][:, kept]
+    rest = sums.hi - sums.hi[:, kept] @ slopes.hi.T
+    halves = Rows(len(rest), (), (sums.hi[:, kept], sums.lo[:, kept]))
+    for j in np.flatnonzero(cancels):
+        twice = Pair(np.tile(slopes.hi[j], 2), np.tile(slopes.lo[j], 2))
+        rest[:, j] = (sums[:, j] - combine(halves, twice)).hi
+    whitened = rest[:, kept] / np.sqrt(free.steps.residual.hi[0, kept])
+    others = np.ldexp(rest[:, problem.size :], problem.exponents[problem.size :])
+    return np.asarray(np.ldexp(np.column_stack([whitened, others]), problem.ones_exponent))

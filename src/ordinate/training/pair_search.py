@@ -1,0 +1,231 @@
+"""Finds the pairs of columns that act together, from a seeded sample of the training rows.
+
+Each round fits the terms so far, ranks all pairs by the pattern that they show in the residuals, and tries
+the best. A pair stays only if the evidence is for it. Wild rows are weighed down, here and nowhere else, so
+that no pair is chosen just to explain them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import Encoded, encode
+from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.hats import knots_for
+from ordinate.design.layout import Layout, levels_in
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import SampleRows
+from ordinate.estimators.evidence import evidence_of
+from ordinate.formula.functions import option
+from ordinate.formula.nodes import Call, Node, canonical
+from ordinate.formula.terms import Term, parse_term
+from ordinate.kernels.dispatch import combine
+from ordinate.kernels.labels import Labels
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import response_key
+from ordinate.moments.gather import moments_of
+from ordinate.moments.moments import Moments
+from ordinate.solvers.absorbed import level_effects
+from ordinate.tables.batch import Batch
+from ordinate.training.widths import Widths
+
+LEAST_ROWS = 50
+_ROUNDS, _PAIRS_A_ROUND = 3, 10
+_TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
+_WILD = 3.0  # times the typical residual
+_WIDEST_PAIR = 600
+_MOST_SIDES = 80
+_CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """A column that may take part in a pair."""
+
+    source: str
+    node: Node
+    knots: tuple[float, ...]  # none for a category
+    size: int
+    bins: tuple[Ints, Ints]  # each row's, among few and among more
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Some terms, fitted to the sample."""
+
+    design: Design
+    width: int
+    variances: Mapping[Term, Floats]  # those of the absorbed levels are under ()
+    gains: Mapping[Term, float]
+    theta: Floats
+    layout: Layout
+
+
+def with_pairs(
+    design: Design, rows: SampleRows, widths: Widths, values: Mapping[Node, Quantiles], by: str | None
+) -> Design:
+    """`values` are those of each number over all the training rows, so that the knots span them."""
+    search = _Search(design, rows, widths, values, by)
+    pairs = search.run()
+    formula = replace(design.formula, terms=(*design.formula.terms, *pairs))
+    found = replace(design, formula=formula, state=search.state)
+    return replace(found, state={name: search.state[name] for name in found.learned_calls})
+
+
+class _Search:
+    def __init__(
+        self,
+        design: Design,
+        rows: SampleRows,
+        widths: Widths,
+        values: Mapping[Node, Quantiles],
+        by: str | None,
+    ) -> None:
+        assert isinstance(rows.batch, Batch)
+        self.batch, self.widths, self.values, self.state = rows.batch, widths, values, dict(design.state)
+        self.weights, self.copies = rows.weights_or_ones(), rows.repeats
+        self.base = design
+        if by and not design.formula.absorbed:  # the groups share their pairs, but not their heights
+            self.base = replace(design, formula=replace(design.formula, absorbed=by))
+        if self.base.formula.absorbed:  # a sample holds few rows of each level
+            self.base = replace(self.base, formula=replace(self.base.formula, pools=True))
+
+    def run(self) -> list[Term]:
+        """The pairs to keep, best first."""
+        if len(sides := dict(self._sides())) < 2:
+            return []
+        trial, moments, residuals = self._fitted([], np.ones(self.batch.count), {})
+        strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
+        untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
+        pairs: dict[Term, int] = {}
+        room = self.widths.columns - trial.width
+        for _ in range(_ROUNDS):
+            pairs = {pair: width for pair, width in pairs.items() if trial.gains[pair] > _TO_STAY}
+            calm, before = self._calm(residuals), len(pairs)
+            for a, b in self._ranked(untried, residuals, calm):
+                if len(pairs) - before < _PAIRS_A_ROUND and sum(pairs.values()) + a.size * b.size <= room:
+                    pairs[self._pair(a, b)] = a.size * b.size
+                    untried.remove((a, b))
+            if len(pairs) == before:
+                break
+            trial, moments, residuals = self._fitted(list(pairs), calm, trial.variances)
+            if max(trial.gains[pair] for pair in list(pairs)[before:]) < _TO_BE_KEPT:
+                break
+        return self._pruned(list(pairs), trial, moments)
+
+    def _pruned(self, pairs: list[Term], trial: _Trial, moments: Moments) -> list[Term]:
+        """Two pairs may stand in for each other, so the weak ones go by halves."""
+        while True:
+            pairs.sort(key=lambda pair: -trial.gains[pair])
+            weak = sum(trial.gains[pair] < _TO_BE_KEPT for pair in pairs)
+            if weak < 2:
+                return pairs[: len(pairs) - weak]
+            pairs, design = pairs[: -math.ceil(weak / 2)], trial.design
+            places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(pairs).formula.terms)}
+            keys = [key for key in moments.keys if key[0] < 0 or key[0] in places]
+            renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
+            moments = replace(moments.chosen(keys), keys=renamed)
+            trial = self._solved(self._with(pairs), moments, trial.variances, 1)
+
+    def _sides(self) -> Iterator[tuple[Term, _Side]]:
+        design, evaluator = self.base, Evaluator(self.base, self.batch)
+        for term in (term for term in design.formula.terms if len(term) == 1):
+            factor, call = term[0], term[0].node
+            if (column := design.category(factor)) and factor.function != "pooled":
+                levels = evaluator.levels(column).take(np.arange(self.batch.count))
+                yield term, _Side(factor.source, call, (), len(levels.labels), (levels.codes, levels.codes))
+                continue
+            node = call.arguments[0] if isinstance(call, Call) and call.function == "smooth" else call
+            if node in self.values:
+                yield term, self._number(node, rounded(evaluator.column(node)), call)
+
+    def _number(self, node: Node, x: Floats, main: Node) -> _Side:
+        count = self.widths.knots(Call("side", (node,)))
+        period = option(main, "period") if isinstance(main, Call) else 0
+        x = np.mod(x, period) if period else x
+        knots = knots_for(self.values[node], count, period)
+
+        def bins(most: int) -> Ints:
+            edges = knots_for(self.values[node], most + 1)
+            return np.searchsorted(edges if len(edges) <= most else edges[1:-1], x)
+
+        source = canonical(node)
+        return _Side(source, node, knots, len(knots), (bins(3), bins(count)))
+
+    def _pair(self, a: _Side, b: _Side) -> Term:
+        term = parse_term(f"smooth({a.source}, {b.source})")
+        self.state |= {canonical(f.node): side.knots for f, side in zip(term, (a, b)) if side.knots}
+        return term
+
+    def _ranked(
+        self, pairs: list[tuple[_Side, _Side]], residuals: Floats, calm: Floats
+    ) -> list[tuple[_Side, _Side]]:
+        """By the evidence that the cells of a two-way table differ in their mean residual."""
+        weights = self.weights * calm
+        count = self.batch.count if self.copies is None else self.copies.sum()
+        weights = weights * count / weights.sum()
+        scaled = weights * residuals / (math.sqrt(weights @ residuals**2 / count) or 1)
+
+        def evidence(first: Ints, second: Ints, width: int) -> float:
+            cells = first * width + second
+            totals, sums = np.bincount(cells, weights), np.bincount(cells, scaled)
+            each = sums**2 / (totals + 1 / _CELL_VARIANCES) - np.log1p(totals * _CELL_VARIANCES)
+            return float(each.sum(axis=1).max())
+
+        scores = {
+            (a, b): max(evidence(*bins, b.size + 2) for bins in zip(a.bins, b.bins))
+            for a, b in pairs
+            if a.size * b.size <= _WIDEST_PAIR and min(a.size, b.size) > 1
+        }
+        return sorted(scores, key=lambda pair: -scores[pair])
+
+    def _calm(self, residuals: Floats) -> Floats:
+        """A factor on each row's weight, so that none counts for more than a residual of `_WILD` would."""
+        squares = residuals**2 * (self.weights if self.copies is None else 1)
+        bar = _WILD**2 * float(np.average(squares, weights=self.copies))
+        return np.where(squares > bar, bar / np.maximum(squares, 1e-300), 1.0)
+
+    def _with(self, pairs: list[Term]) -> Design:
+        formula = replace(self.base.formula, terms=(*self.base.formula.terms, *pairs))
+        return replace(self.base, formula=formula, state=dict(self.state))
+
+    def _fitted(
+        self, pairs: list[Term], calm: Floats, start: Mapping[Term, Floats]
+    ) -> tuple[_Trial, Moments, Floats]:
+        """Also the moments, and each row's residual."""
+        design = self._with(pairs)
+        encoded = encode(design, self.batch, self.weights * calm)
+        moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
+        if self.copies is not None:
+            moments = replace(moments, counts=np.array([self.copies.sum()]))
+        trial = self._solved(design, moments, start, 4 if start else 6)
+        return trial, moments, _residuals(trial, encoded, moments)
+
+    def _solved(self, design: Design, moments: Moments, start: Mapping[Term, Floats], rounds: int) -> _Trial:
+        layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
+        evidence = evidence_of(moments, layout, 0)
+        terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
+        known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
+        variances = evidence.pulled(np.concatenate(known), rounds)
+        found = evidence.round(variances)
+        gains = dict(zip(terms, evidence.gains(found).tolist()))
+        by_term = dict(zip(terms, evidence.by_term(variances)))
+        return _Trial(design, len(layout.keys), by_term, gains, evidence.estimates(found).hi, layout)
+
+
+def _residuals(trial: _Trial, encoded: Encoded, moments: Moments) -> Floats:
+    rows, is_response = encoded.rows, [key == response_key(0) for key in encoded.rows.keys]
+    coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
+    residuals = combine(rows, Pair.of(coefficients)).hi
+    if moments.absorbed is None or encoded.absorbed is None:
+        return residuals
+    pooling = float(1 / trial.variances[()][0])
+    effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
+    places = moments.absorbed.labels.places(Labels.of(encoded.absorbed.labels))
+    return np.asarray(residuals - effects[places[encoded.absorbed.codes]])

@@ -1,0 +1,84 @@
+"""How `--auto` spends its columns: which category is absorbed, and how many knots each curve gets."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.design.learned_state import Profile
+from ordinate.formula.functions import option
+from ordinate.formula.nodes import Call, Name, columns_in
+from ordinate.text import listed
+
+_MOST_COLUMNS = 2_400
+_MANY_LEVELS = 300  # the largest category is absorbed from here on
+_LEVEL_CELLS = 5_000_000  # absorbed levels × columns
+_ALL_KNOTS = 640
+_LEAST_KNOTS, _MOST_KNOTS = 6, 100
+
+
+@dataclass(frozen=True)
+class Widths:
+    rows: float  # of one model
+    columns: int  # the most for the whole design
+    curves: int
+
+    @staticmethod
+    def of(design: Design, profiles: dict[str, Profile], groups: int) -> Widths:
+        any_column = next(iter(profiles.values()))
+        columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
+        if absorbed := design.formula.absorbed:
+            columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
+        curves = sum(factor.function == "smooth" for factor in design.factors)
+        return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
+
+    def knots(self, call: Call) -> int:
+        """For a smooth, or for one side of a pair."""
+        if given := option(call, "df"):
+            return int(given)
+        if call.function == "side":
+            return min(max(round(1.1 * self.rows**0.25), 7), 12)
+        share = min(_ALL_KNOTS, self.columns // 2) // self.curves
+        return max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), _LEAST_KNOTS)
+
+
+def level_count(profile: Profile) -> int:
+    """Past the limit of exact quantiles this is a guess from above: no more levels than rows."""
+    values = profile.values
+    return int(values.n if values.shift else len(values.counts)) + (profile.missing > 0)
+
+
+def with_largest_pooled(design: Design, profiles: dict[str, Profile], *, auto: bool) -> Design:
+    """Absorb the pooled category of most levels. To `--auto`, any large category is a pooled one."""
+    terms = design.formula.pooled_terms
+    if auto:
+        alone = {design.category(t[0]) or "": t for t in design.formula.terms if len(t) == 1}
+        terms |= {
+            c: t for c, t in alone.items() if c in profiles and level_count(profiles[c]) >= _MANY_LEVELS
+        }
+    if design.formula.absorbed or not terms:
+        return design
+    largest = max(terms, key=lambda column: level_count(profiles[column]))
+    return replace(design, formula=design.formula.pooling(largest, terms[largest]))
+
+
+def within_limit(design: Design, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:
+    """Leave out the largest of the categories that `.` brought, until the rest have room in the moments."""
+    counts = {
+        term: level_count(profiles[node.name])
+        for term in design.formula.terms
+        if len(term) == 1 and isinstance(node := term[0].node, Name) and design.category(term[0])
+        if node.name in design.formula.from_dot
+    }
+    left_out = []
+    while sum(counts.values()) > limits.MOMENT_COLUMNS - 2 * _ALL_KNOTS:
+        left_out.append(max(counts, key=counts.__getitem__))
+        del counts[left_out[-1]]
+    if not left_out:
+        return design, []
+    terms = tuple(term for term in design.formula.terms if term not in left_out)
+    names = listed(columns_in(*(term[0].node for term in left_out)), 40)
+    note = f"--auto left out, since only one category can have thousands of levels: {names}."
+    return replace(design, formula=replace(design.formula, terms=terms)), [note]
