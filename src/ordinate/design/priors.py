@@ -8,7 +8,6 @@ the knots' ranks, so a curve may bend most where the rows are densest.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -152,7 +151,10 @@ def _surface(layout: Layout, index: int) -> _Parts:
     axes = _Axis.all_of(layout, index)
 
     def crossed(vectors: list[Floats]) -> Floats:
-        return np.asarray(reduce(lambda fast, slow: np.kron(slow, fast), vectors))
+        product = vectors[0]
+        for slower in vectors[1:]:
+            product = np.asarray(np.kron(slower, product), dtype=np.float64)
+        return product
 
     def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
         is_curve = axis.hats is not None or factor.function == "side"

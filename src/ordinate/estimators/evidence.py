@@ -24,12 +24,12 @@ from ordinate.solvers.shrunk import Shrunk
 from ordinate.solvers.solution import Solution, Trace
 from ordinate.text import number
 
-_ROUNDS = 8
+_ROUNDS = 6
 # On all the priors at once. None is below one: the priors have seen the rows that are left out, which
 # flatters a looser fit.
 _FACTORS = 10.0 ** np.linspace(4, 0, 41)
-_LEFT_OUT_WORK = 1e10  # rows × columns², past which only some of the rows are left out
-_LEAST_LEFT_OUT = 4_000
+_LEFT_OUT_WORK = 5e9  # rows × columns², past which only some of the rows are left out
+_LEAST_LEFT_OUT = 2_500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +70,11 @@ class PriorForEachTerm(Estimator):
         if self.tuned and evidence.equations.spare_rows > 0:
             path, share = yield from _path(task, fit)
             errors = path.measures["loo_rmse"]
-            factor, details = float(_FACTORS[errors.argmin()]), {"loo_rmse": float(errors.min())}
-            notes.append(_choice_note(factor, float(errors.min()), share))
+            best = (
+                errors.argmin() if share == 1 else -1
+            )  # so many rows need no check, and a few would mislead
+            factor, details = float(_FACTORS[best]), {"loo_rmse": float(errors[best])}
+            notes.append(_choice_note(factor, details["loo_rmse"], share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
         if not converged:
@@ -107,8 +110,8 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
 
 
 def _choice_note(factor: float, error: float, share: float) -> str:
-    rows = "" if share == 1 else f", over a seeded {number(100 * share, 2)}% of the rows"
-    return (
-        f"The evidence chose the strength of each term's prior. A factor of {number(factor, 3)} on them all "
-        f"has the least leave-one-out error (RMSE {number(error)}{rows})."
-    )
+    note = "The evidence chose the strength of each term's prior."
+    if factor != 1:
+        note += f" All were then multiplied by {number(factor, 3)}, which predicts left-out rows better."
+    rows = "" if share == 1 else f", on a seeded {number(100 * share, 2)}% of the rows"
+    return f"{note} The leave-one-out RMSE is {number(error)}{rows}."

@@ -1,7 +1,7 @@
 """Chooses the kernel, and gives it arrays in the form that it takes."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -70,15 +70,33 @@ def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) ->
         order = None if (narrow[1:] >= narrow[:-1]).all() else np.argsort(narrow, kind="stable")
         bounds = np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
     active().gram(rows.count, list(rows.dense), rows.weights, order, bounds, sums.hi, sums.lo, low, high)
-    if sparse := rows.sparse:
-        indices = (
-            sparse.indices if groups is None else sparse.indices + sparse.width * groups[sparse.entry_rows()]
-        )
-        left = Sparse(sparse.starts, indices, sparse.values, n_groups * sparse.width)
-        lower = scatter(rows, left).reshape(n_groups, sparse.width, size)
-        sums[:, n_dense:] = lower
-        sums[:, :n_dense, n_dense:] = lower[:, :, :n_dense].transposed()
+    if rows.sparse:
+        _add_sparse_products(rows, rows.sparse, groups, sums)
     return sums, low, high
+
+
+def _add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:
+    """By blocks, so that the sums stay in the cache, and those above the diagonal need only a copy."""
+    earlier: list[tuple[slice, Rows]] = []
+    start = rows.n_dense
+    for block in sparse.blocks():
+        indices = (
+            block.indices if groups is None else block.indices + block.width * groups[block.entry_rows()]
+        )
+        left = Sparse(block.starts, indices, block.values, sums.shape[0] * block.width)
+        own, dense = slice(start, start + block.width), slice(rows.n_dense)
+        with_dense = replace(rows, keys=rows.keys[dense] + rows.keys[own], sparse=block)
+        products = scatter(with_dense, left).reshape(sums.shape[0], block.width, len(with_dense.keys))
+        sums[:, own, own] = products[:, :, rows.n_dense :]
+        below = [(dense, products[:, :, dense])]
+        below += [
+            (at, scatter(other, left).reshape(sums.shape[0], block.width, len(other.keys)))
+            for at, other in earlier
+        ]
+        for at, part in below:
+            sums[:, own, at], sums[:, at, own] = part, part.transposed()
+        earlier.append((own, replace(rows, keys=rows.keys[own], dense=(), sparse=block)))
+        start = own.stop
 
 
 def scatter(rows: Rows, left: Sparse) -> Pair:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ Key = tuple[Any, ...]
 
 INTERCEPT: Key = (-1, 0)
 RESPONSE_TERM = -2
+_BLOCK_ENTRIES, _BLOCK_ROWS = 7, 256  # with fewer, a block would not repay a call of its own
 
 
 def response_key(index: int) -> Key:
@@ -49,6 +50,22 @@ class Sparse:
         return Sparse(
             starts, self.indices[entries], None if self.values is None else self.values[entries], self.width
         )
+
+    def blocks(self) -> Iterator[Sparse]:
+        """Cut the columns into runs, each with a few of a row's entries, where all rows can be cut alike."""
+        count, each = len(self.starts) - 1, int(self.starts[min(1, len(self.starts) - 1)])
+        if each <= 2 * _BLOCK_ENTRIES or count < _BLOCK_ROWS or (np.diff(self.starts) != each).any():
+            yield self
+            return
+        indices, values = self.indices.reshape(count, each), self.entry_values().reshape(count, each)
+        highest = np.maximum.accumulate(indices.max(axis=0))
+        lowest = np.append(np.minimum.accumulate(indices.min(axis=0)[::-1])[::-1], self.width)
+        first, column = 0, 0
+        for last in range(1, each + 1):
+            if last == each or (last - first >= _BLOCK_ENTRIES and highest[last - 1] < lowest[last]):
+                own, width = (indices[:, first:last] - column).ravel(), int(lowest[last]) - column
+                yield Sparse(np.arange(count + 1) * (last - first), own, values[:, first:last].ravel(), width)
+                first, column = last, column + width
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array

@@ -28,7 +28,7 @@ _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9
 _MOST_ROUNDS = 300
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
-_UNINFORMED = 0.02  # in a quick round, a coordinate is left out if the data could determine less of it
+_UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,9 @@ class Evidence:
 
         sums = None if equations.level_sums is None else rotated(equations.level_sums)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
-        return Evidence(equations, priors, rotated(rotated(equations.products).T), sums, shapes)
+        return Evidence(
+            equations, priors, np.ascontiguousarray(rotated(rotated(equations.products).T)), sums, shapes
+        )
 
     @property
     def families(self) -> list[Family]:

@@ -15,6 +15,10 @@ from ordinate.solvers.equations import Equations
 from ordinate.solvers.evidence import cholesky, inverse_factor
 from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, Solution, Trace
 
+_FINE_PATH = (
+    600  # columns. A wider path is good to about five digits, in half the time; the fit keeps its own
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Shrunk:
@@ -104,9 +108,13 @@ class Shrunk:
         return float(log_weights / 2 - half_log_det - fitted)
 
     def spectrum(self) -> PriorSpectrum:
+        from scipy.linalg import eigh
+
         lower, inverse, solved, _ = self._solved
         priors = np.hstack([np.empty((len(lower), 0)), *self._times_roots(inverse)])
-        shares, directions = np.linalg.eigh(priors @ priors.T)
+        if len(lower) > _FINE_PATH:
+            priors = priors.astype(np.float32)
+        shares, directions = (part.astype(np.float64) for part in eigh(priors @ priors.T, driver="evd"))
         rotation = inverse.T @ directions
         coordinates = solved @ lower @ directions
         return PriorSpectrum(

@@ -204,7 +204,7 @@ class _Search:
         moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
         if self.copies is not None:
             moments = replace(moments, counts=np.array([self.copies.sum()]))
-        trial = self._solved(design, moments, start, 4 if start else 6)
+        trial = self._solved(design, moments, start, 2 if start else 4)
         return trial, moments, _residuals(trial, encoded, moments)
 
     def _solved(self, design: Design, moments: Moments, start: Mapping[Term, Floats], rounds: int) -> _Trial:

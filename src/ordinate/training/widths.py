@@ -12,7 +12,7 @@ from ordinate.formula.functions import option
 from ordinate.formula.nodes import Call, Name, columns_in
 from ordinate.text import listed
 
-_MOST_COLUMNS = 2_400
+_MOST_COLUMNS = 2_000
 _MANY_LEVELS = 300  # the largest category is absorbed from here on
 _LEVEL_CELLS = 5_000_000  # absorbed levels × columns
 _ALL_KNOTS = 640
