@@ -13,7 +13,7 @@ import polars as pl
 from ordinate.design.calendar import whole_years
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
-from ordinate.formula.functions import is_part, part_name
+from ordinate.formula.functions import is_part, option, part_name
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
 from ordinate.formula.terms import Factor
 from ordinate.tables.batch import Batch
@@ -70,12 +70,17 @@ def only_in_parts(design: Design) -> set[str]:
 
 def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """The ranges beyond which a prediction extrapolates. A cycle has none, and `year` covers whole years."""
-    found = dict(ranges)
+    open_ended = set(columns_in(*(f.node for f in design.factors if not _wraps_around(f.node))))
+    found = {column: ends for column, ends in ranges.items() if column in open_ended}
     for column in only_in_parts(design) & found.keys():
         low, high = found.pop(column)
         if Call("year", (Name(column),)) in parts_in(design).values():
             found[column] = whole_years(low, high, design.zones.get(column))
     return found
+
+
+def _wraps_around(node: Node) -> bool:
+    return isinstance(node, Call) and node.function in ("smooth", "side") and bool(option(node, "period"))
 
 
 def with_parts(design: Design, batch: Batch) -> Batch:

@@ -16,6 +16,7 @@ from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.absorbed import Absorbed, level_means
 from ordinate.inference.drivers import Drivers
+from ordinate.inference.odd_rows import OddRows
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
@@ -59,6 +60,7 @@ class Fit:
     absorbed: Absorbed | None = None
     robust: Robust | None = None
     calibration: Calibration | None = None
+    odd_rows: OddRows | None = None
     kept_drivers: Drivers | None = None  # in place of the moments that they come from
 
     @property

@@ -31,6 +31,7 @@ from ordinate.tables.batch import MISSING, Batch
 from ordinate.text import counted, listed, quoted
 
 INTERVALS = ("confidence", "prediction", "conformal")
+_ODD = "the row is unlike those in training, so its prediction may be far off"
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Notes:
     def __init__(self, count: int) -> None:
         self.blocked = np.zeros(count, bool)
         self.outside = np.zeros(count, bool)  # of the training range
+        self.unseen = np.zeros(count, bool)  # in some level
         self.blocking: set[str] = set()
         self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
 
@@ -97,6 +99,7 @@ class Notes:
     def add_unseen(self, rows: Ints, column: str, levels: Codes[str], *, averaged: bool) -> None:
         reason = f"unseen level of {column}" + (", given the average effect" if averaged else "")
         self.add(rows, reason, blocks=not averaged, levels=levels)
+        self.unseen[rows] = True
 
     def column(self) -> pl.Series:
         notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
@@ -323,6 +326,11 @@ class Predictor:
         if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
             levels, formula = applied.encoded.absorbed.take(unseen), self.design.formula
             notes.add_unseen(places[unseen], str(formula.absorbed), levels, averaged=formula.pools)
+        if fit.odd_rows:
+            odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
+            notes.add(
+                places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False
+            )
         if fit.solution.relations:
             broken = _breaks_relations(applied) & ~notes.blocked[places]
             notes.add(

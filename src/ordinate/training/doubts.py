@@ -31,7 +31,7 @@ def doubt_notes(
         if not _is_text(column, context):
             continue
         notes += _missing_word_notes(column, missing_words(found))
-        is_inferred = column in context.inferred_categories
+        is_inferred = column in context.inferred_categories and column in levels
         if (is_inferred or column not in levels) and (twins := near_twins(found)):
             keep = f", or write C({written(column)}) to keep them apart" if is_inferred else ""
             pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)

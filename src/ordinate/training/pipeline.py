@@ -17,6 +17,7 @@ from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.explanation import with_measured_importance
 from ordinate.inference.fit import Fit
+from ordinate.inference.odd_rows import OddRows
 from ordinate.inference.robust import with_robust_errors
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
@@ -167,6 +168,10 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
     elif moments and offers.no_moments:
         drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, None)
+    odd_rows, design = None, task.layout.design
+    bends = design.all_hats or any(factor.function == "side" for factor in design.factors)
+    if bends and moments and solution.triangle:
+        odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
     ends = zip(task.layout.design.ranged, extent.low.tolist(), extent.high.tolist())
     return Fit(
         layout=task.layout,
@@ -179,5 +184,6 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         ranges={column: (low, high) for column, low, high in ends if low <= high},
         means=tuple((extent.sums[task.response] / extent.count).tolist()),
         absorbed=absorbed,
+        odd_rows=odd_rows,
         kept_drivers=drivers,
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.learned_state import Profile
-from ordinate.formula.functions import option
+from ordinate.formula.functions import is_part, option
 from ordinate.formula.nodes import Call, Name, columns_in
 from ordinate.text import listed
 
@@ -39,9 +39,15 @@ class Widths:
         if given := option(call, "df"):
             return int(given)
         if call.function == "side":
-            return min(max(round(1.1 * self.rows**0.25), 7), 12)
-        share = min(_ALL_KNOTS, self.columns // 2) // self.curves
-        return max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), _LEAST_KNOTS)
+            usual = min(max(round(1.1 * self.rows**0.25), 7), 12)
+        else:
+            share = min(_ALL_KNOTS, self.columns // 2) // self.curves
+            usual = max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), _LEAST_KNOTS)
+        if not (is_part(part := call.arguments[0]) and part.function == "dayofyear"):
+            return usual
+        # A holiday falls on one day of the year, or on one weekday of one week.
+        fine = min(self.rows // 30, 73) if call.function == "side" else min(self.rows // 3, 366)
+        return max(usual, min(int(fine), self.columns // (2 + self.curves)))
 
 
 def level_count(profile: Profile) -> int:

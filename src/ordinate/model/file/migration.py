@@ -11,7 +11,7 @@ def migrate(document: dict[str, Any]) -> None:
         design |= {"constants": [], "zones": {}, "singles": singles, "target": None}
         design |= {"pools": False, "all_hats": False}
         for fit in document["model"]["fits"]:
-            fit["shrinkage"] = None
+            fit |= {"shrinkage": None, "odd_rows": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             fit["held_out"] = None
             if fit["robust"]:

@@ -25,9 +25,11 @@ from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Calibration, Fit, Robust
+from ordinate.inference.odd_rows import DRAWS, OddRows
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, response_key
 from ordinate.model.file import schema
+from ordinate.model.file.matrices import restored
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.held_out import HeldOut
@@ -136,16 +138,8 @@ def _mask(places: list[int], size: int) -> Mask:
     return mask
 
 
-def _lower(rows: list[list[float]], size: int) -> Floats:
-    _require([len(row) for row in rows] == list(range(1, size + 1)), "the size of a triangle")
-    matrix = np.zeros((size, size))
-    for i, row in enumerate(rows):
-        matrix[i, : i + 1] = row
-    return matrix
-
-
-def _symmetric(rows: list[list[float]], size: int) -> Floats:
-    lower = _lower(rows, size)
+def _symmetric(saved: schema.Matrix, size: int) -> Floats:
+    lower = restored(saved, size, size, lower=True)
     return (lower + np.tril(lower, -1).T)[None]
 
 
@@ -249,7 +243,9 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
     triangle, relations = None, {}
     if saved.factor is not None and saved.factor_columns is not None:
         kept = _mask(saved.factor_columns, size)
-        triangle = Triangle(_lower(saved.factor, int(kept.sum())), kept)
+        rank = int(kept.sum())
+        _require(rank <= limits.MOMENT_COLUMNS, "the factor")
+        triangle = Triangle(restored(saved.factor, rank, rank, lower=True), kept)
         _require((triangle.lower.diagonal() > 0).all(), "the factor")
     _require(len(saved.relations) * size <= limits.MOMENT_CELLS, "the number of relations")
     for column, places, slopes in saved.relations:
@@ -289,6 +285,8 @@ def _shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
 def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
     keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
     _require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
+    cells = size * max(size, len(absorbed.labels) if absorbed else 0)
+    _require(cells <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")  # as many as "0.0," would give
     for term, column, *cell in keys:
         factors = design.formula.terms[term] if term >= 0 else ()  # type: ignore[index, operator]
         fits = len(cell) == sum(bool(design.category(factor)) for factor in factors)
@@ -299,7 +297,7 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
     if absorbed:
         shape = len(absorbed.labels), size
         levels = LevelSums(
-            absorbed.labels, Pair(_array(saved.level_high, *shape), _array(saved.level_low, *shape))
+            absorbed.labels, Pair(restored(saved.level_high, *shape), restored(saved.level_low, *shape))
         )
     sums = Pair(_symmetric(saved.high, size), _symmetric(saved.low, size))
     _require(sums.hi[0, 0, 0] > 0 and (sums.hi[0].diagonal() >= 0).all(), "the moments' diagonal")
@@ -351,7 +349,7 @@ def _fit(
         )
     if errors := saved.robust:
         rank = len(solution.triangle.lower) if solution.triangle else 0
-        meat = _array(errors.meat, rank, rank) if solution.triangle else None
+        meat = restored(errors.meat, rank, rank) if solution.triangle else None
         robust = Robust(
             errors.label,
             meat,
@@ -373,6 +371,7 @@ def _fit(
         _require(response_key(saved.moments_response) in moments.keys, "the moments' response")
     elif absorbed:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
+    odd = saved.odd_rows
     fit = Fit(
         layout=layout,
         solution=solution,
@@ -386,6 +385,9 @@ def _fit(
         absorbed=absorbed,
         robust=robust,
         calibration=calibration,
+        odd_rows=None
+        if odd is None
+        else OddRows(restored(odd.draws, size, DRAWS), _array(odd.centre, DRAWS)),
         kept_drivers=_drivers(saved.drivers, layout),
     )
     record = Record(

@@ -10,6 +10,7 @@ FORMAT = "ordinate-model"
 VERSION = 2
 
 Numbers = list[float]
+Matrix = list[Numbers] | str  # see matrices.py
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Size = Annotated[float, Meta(ge=0)]
 Exponent = Annotated[int, Meta(ge=-(1 << 20), le=4096)]
@@ -50,7 +51,7 @@ class Robust(Struct):
     df: Size
     std_errors: list[float | None]
     f_statistic: float | None
-    meat: list[Numbers] | None
+    meat: Matrix | None
     levels: list[Numbers | None] | None
 
 
@@ -73,6 +74,11 @@ class Shrinkage(Struct):
     spreads: list[Size | None]
     pooling: Size
     level_df: Size
+
+
+class OddRows(Struct):
+    draws: Matrix
+    centre: Numbers
 
 
 class Calibration(Struct):
@@ -126,12 +132,13 @@ class Fit(Struct):
     details: dict[str, float]
     unit_errors: list[float | None] | None
     factor_columns: list[Count] | None
-    factor: list[Numbers] | None
+    factor: Matrix | None
     robust: Robust | None
     absorbed: Absorbed | None
     calibration: Calibration | None
     drivers: Drivers | None
     shrinkage: Shrinkage | None
+    odd_rows: OddRows | None
     held_out: HeldOut | None
     trace: Trace | None
     path: Trace | None
@@ -153,10 +160,10 @@ class Moments(Struct):
     count: Size
     log_weights: float
     precision: Annotated[float, Meta(gt=0, lt=1)]
-    high: list[Numbers]
-    low: list[Numbers]
-    level_high: list[Numbers] | None
-    level_low: list[Numbers] | None
+    high: Matrix
+    low: Matrix
+    level_high: Matrix | None
+    level_low: Matrix | None
 
 
 class File(Struct):

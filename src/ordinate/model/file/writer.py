@@ -17,8 +17,8 @@ from ordinate.errors import LimitError
 from ordinate.files import PathLike, write_text
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
-from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
+from ordinate.model.file.matrices import stored
 from ordinate.model.frames import strict
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
@@ -43,15 +43,17 @@ def save(
     moments = {} if slim else {id(fit.moments): fit.moments for fit, _ in fits.values() if fit.moments}
     places = {key: place for place, key in enumerate(moments)}
     by, notes = several or (None, ())
-    saved = [
-        _fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
-        for label, (fit, record) in fits.items()
-    ]
-    design = _design(next(iter(fits.values()))[0].design)
-    sections: dict[str, Any] = {"model": schema.Model(design, saved, several is not None, by, list(notes))}
-    if moments:
-        sections["moments"] = [_moments(each) for each in moments.values()]
     try:
+        saved = [
+            _fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
+            for label, (fit, record) in fits.items()
+        ]
+        design = _design(next(iter(fits.values()))[0].design)
+        sections: dict[str, Any] = {
+            "model": schema.Model(design, saved, several is not None, by, list(notes))
+        }
+        if moments:
+            sections["moments"] = [_moments(each) for each in moments.values()]
         texts = {name: canonical(msgspec.to_builtins(section)) for name, section in sections.items()}
     except ValueError:
         raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
@@ -99,10 +101,6 @@ def _design(design: Design) -> schema.Design:
     )
 
 
-def _lower(matrix: Floats) -> list[list[float]]:
-    return [row[: i + 1].tolist() for i, row in enumerate(matrix)]
-
-
 def _trace(trace: Trace | None) -> schema.Trace | None:
     if trace is None:
         return None
@@ -129,7 +127,7 @@ def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
     solution, triangle = fit.solution, fit.solution.triangle
-    robust, absorbed, scores = fit.robust, fit.absorbed, fit.calibration
+    robust, absorbed, scores, odd = fit.robust, fit.absorbed, fit.calibration, fit.odd_rows
     penalty: Any = record.penalty and {
         "kind": type(record.penalty).__name__,
         "options": asdict(record.penalty),
@@ -171,7 +169,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         details={name: float(value) for name, value in solution.details.items()},
         unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
         factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
-        factor=None if triangle is None else _lower(triangle.lower),
+        factor=None if triangle is None else stored(triangle.lower, lower=True),
         robust=None
         if robust is None
         else schema.Robust(
@@ -179,7 +177,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
             float(robust.df),
             strict(robust.errors.tolist()),
             strict(float(robust.f_statistic)),
-            None if robust.meat is None else robust.meat.tolist(),
+            None if robust.meat is None else stored(robust.meat),
             None
             if robust.levels is None
             else [None if math.isnan(row[0]) else row for row in robust.levels.tolist()],
@@ -195,6 +193,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         drivers=None if moments_index is not None else _drivers(fit.drivers),
         held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
         shrinkage=_shrinkage(solution.shrinkage),
+        odd_rows=None if odd is None else schema.OddRows(stored(odd.draws), odd.centre.tolist()),
         trace=_trace(solution.trace),
         path=_trace(solution.path),
         moments_index=moments_index,
@@ -210,8 +209,8 @@ def _moments(moments: Moments) -> schema.Moments:
         count=float(moments.counts[0]),
         log_weights=float(moments.log_weights[0]),
         precision=moments.precision,
-        high=_lower(moments.sums.hi[0]),
-        low=_lower(moments.sums.lo[0]),
-        level_high=None if levels is None else levels.sums.hi.tolist(),
-        level_low=None if levels is None else levels.sums.lo.tolist(),
+        high=stored(moments.sums.hi[0], lower=True),
+        low=stored(moments.sums.lo[0], lower=True),
+        level_high=None if levels is None else stored(levels.sums.hi),
+        level_low=None if levels is None else stored(levels.sums.lo),
     )

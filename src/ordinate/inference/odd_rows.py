@@ -1,0 +1,49 @@
+"""Finds rows that are unlike those of training, although each of their values may be in range.
+
+The model is unsure of such a row: its prediction has a large posterior variance. A few fixed draws from the
+posterior measure that to about a quarter, at a cost in proportion to the row's non-zeros.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.rows import Rows
+from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Triangle
+
+DRAWS = 32
+_TIMES_USUAL = 8.0  # the variance of an odd row, over that of the average training row
+_LEAST = 0.15  # and over the noise's
+
+
+@dataclass(frozen=True, eq=False)
+class OddRows:
+    """A row is odd if x·draws is further than one from `centre`."""
+
+    draws: Floats  # columns × DRAWS
+    centre: Floats
+
+    @staticmethod
+    def of(layout: Layout, triangle: Triangle, moments: Moments, response: int) -> OddRows:
+        draws = np.zeros((len(layout.keys), DRAWS))
+        normal = np.random.default_rng(0).standard_normal((len(triangle.lower), DRAWS))
+        draws[triangle.kept] = triangle.solved(normal, transposed=True) / DRAWS**0.5
+        problem = Problem.of(replace(moments, absorbed=None), layout.keys, [response])
+        held = np.ldexp(draws, problem.exponents[:-1, None])
+        centre = problem.means()[:-1] @ draws
+        usual = (held * (problem.products.hi[0, :-1, :-1] @ held)).sum() / problem.weight - centre @ centre
+        bar = max(_TIMES_USUAL * usual, _LEAST * problem.n / problem.weight) ** 0.5
+        return OddRows(draws / bar, centre / bar)
+
+    def among(self, rows: Rows, positions: Ints) -> Mask:
+        draws = np.vstack([self.draws, np.zeros(DRAWS)])[positions]
+        moves = rows.dense_matrix() @ draws[: rows.n_dense] - self.centre
+        if rows.sparse:
+            moves += rows.sparse.to_scipy() @ draws[rows.n_dense :]
+        return np.asarray(np.einsum("ij,ij->i", moves, moves) > 1)
