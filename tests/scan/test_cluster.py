@@ -112,6 +112,14 @@ def test_further_passes(client, csv, formula, options):
     assert_same(od.fit(csv, formula, **options, like=local, scheduler=client), local)
 
 
+def test_pooled_categories(client, csv):
+    formula = "y ~ x + z + (1 | shop) + (1 | town)"
+    there, here = (od.fit(csv, formula, cluster="shop", scheduler=where) for where in (client, None))
+    # The search for the spreads stops at about nine digits.
+    np.testing.assert_allclose(there.coefficients["conf_low"], here.coefficients["conf_low"], rtol=1e-7, atol=1e-9)
+    assert there.details == pytest.approx(here.details, rel=1e-7)
+
+
 def test_learning_groups_and_updates(client, csv, data):
     assert_same(od.fit(csv, "y ~ bs(z, df=4)", scheduler=client), od.fit(csv, "y ~ bs(z, df=4)"))
     groups = od.fit(csv, "y ~ x + z", by="town", scheduler=client)

@@ -193,7 +193,12 @@ class Layout:
         """Under a penalty that was asked for, all but the intercept. Otherwise smooths and pooled levels."""
         if self.all_levels:
             return self.terms >= 0
-        return self.smooth | self._columns_with(lambda factor: factor.function == "pooled")
+        return self.smooth | self.pooled
+
+    @cached_property
+    def pooled(self) -> Mask:
+        """The columns of the (1 | g) that are among the terms."""
+        return self._columns_with(lambda factor: factor.function == "pooled")
 
     def takes_unseen(self, column: str) -> bool:
         """Whether a level that training lacked can be given the average effect."""

@@ -12,6 +12,7 @@ from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.leave_one_out import Face, left_out_rmse
 from ordinate.estimators.penalised import error_notes
+from ordinate.formula.terms import pooled_label
 from ordinate.inference.absorbed import level_means
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
@@ -40,6 +41,7 @@ class PriorForEachTerm(Estimator):
     """
 
     factor: float | None = None
+    mixed: bool = False  # the user pooled a category, and the other terms are free or smooth
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled"})
 
@@ -49,19 +51,21 @@ class PriorForEachTerm(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return Offers(shrinks=True, robust_errors=True)
+        return Offers(shrinks=True, mixed=self.mixed, robust_errors=True)
 
     def as_tuned(self, details: Mapping[str, float]) -> Estimator:
         return replace(self, factor=details.get("ridge", 1.0))
 
     def notes(self, fit: Fit) -> list[str]:
-        return error_notes(fit)
+        return _mixed_notes(fit) if self.mixed else error_notes(fit)
 
     def solve(self, task: Task) -> Plan[Solution]:
         assert task.moments is not None
         evidence, converged = evidence_of(task.moments, task.layout, task.response), True
         if self.smooths_only:
             variances, converged = evidence.settled()
+            if self.mixed:
+                variances = evidence.without_undetermined(variances)
         else:
             variances = evidence.pulled(evidence.start(), _ROUNDS)
         *by_term, of_levels = evidence.by_term(variances)
@@ -107,6 +111,25 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
     faces = [Face(slice(None), slice(None), spectrum)]
     errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), faces, fit.pooling)
     return fit.path(spectrum, _FACTORS, loo_rmse=errors), share
+
+
+def _mixed_notes(fit: Fit) -> list[str]:
+    notes = []
+    for category in fit.pooled if fit.sigma > 0 else ():
+        name = category.name
+        if not category.matters:
+            notes.append(
+                f"The other terms and the noise explain all that the levels of {name} differ by, so their "
+                f"spread is zero. The estimates and tests are the same without {pooled_label(name)}."
+            )
+        elif len(category.labels) == fit.n:
+            notes.append(
+                f"Each level of {name} has one row, so their spread cannot be told from the noise. "
+                f"Leave out {pooled_label(name)}."
+            )
+    if fit.layout.smooth.any():
+        notes.append("A smooth has no p-values. The other terms' tests take its strength as known.")
+    return notes
 
 
 def _choice_note(factor: float, error: float, share: float) -> str:

@@ -68,7 +68,7 @@ def _effects(fit: Fit) -> Floats:
     return np.asarray(Factored.of(fit.problem("ANOVA")).effects()[0, kept])
 
 
-def _relatives(fit: Fit, index: int) -> Mask:
+def relatives_of(fit: Fit, index: int) -> Mask:
     """The columns of the interactions that contain a term."""
     terms = fit.design.formula.terms
     return np.isin(fit.layout.terms, [i for i, other in enumerate(terms) if set(terms[index]) < set(other)])
@@ -91,7 +91,7 @@ def type_two(fit: Fit) -> pl.DataFrame:
 
     effects, rows = _effects(fit), []
     for index in range(len(fit.design.formula.terms)):
-        relatives = _relatives(fit, index)
+        relatives = relatives_of(fit, index)
         inner, both = (
             directions_of(fit, relatives),
             directions_of(fit, relatives | (fit.layout.terms == index)),
@@ -106,17 +106,22 @@ def type_two(fit: Fit) -> pl.DataFrame:
     return _table(fit, rows)
 
 
+def sum_coded_rows(fit: Fit, index: int) -> Floats:
+    weights = sum_coded(fit.layout, index)
+    if Contrasts(weights, np.zeros(len(weights))).unsettled(fit):
+        raise OptionError(
+            "Type III tests are not estimable here, since "
+            f"{listed(quoted(fit.layout.names[j]) for j in fit.solution.relations)} "
+            "is aliased, as with an empty cell. Use type II."
+        )
+    return weights
+
+
 def type_three(fit: Fit) -> pl.DataFrame:
     """Whether each term would be zero, were every category coded to sum to zero."""
     effects, triangle, rows = _effects(fit), fit.triangle("ANOVA"), []
     for index in range(-1 if fit.design.has_intercept_column else 0, len(fit.design.formula.terms)):
-        weights = sum_coded(fit.layout, index)
-        if Contrasts(weights, np.zeros(len(weights))).unsettled(fit):
-            raise OptionError(
-                "Type III tests are not estimable here, since "
-                f"{listed(quoted(fit.layout.names[j]) for j in fit.solution.relations)} "
-                "is aliased, as with an empty cell. Use type II."
-            )
+        weights = sum_coded_rows(fit, index)
         rows.append(_row(fit, index, np.linalg.qr(triangle.whitened(weights).T)[0].T, effects))
     return _table(fit, rows)
 

@@ -13,6 +13,8 @@ from ordinate.design.encoding import AnyBatch, many_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat, sums_at, without_empty
+from ordinate.inference.pooled import Pooled
+from ordinate.inference.pooled_meat import score_matrices
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats
@@ -79,8 +81,32 @@ def _clusters(rows: Residuals, column: str) -> KeyColumn:
     return KeyColumn.of(many_levels(batch, column))
 
 
+def pooled_within(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str]) -> Plan[list[Pooled]]:
+    """A mixed model's categories whose every level lies within one cluster. Unless named, that takes a pass."""
+    pooled = fit.pooled if fit.offers.mixed else []
+    pairs = [(category, column) for category in pooled if category.name not in columns for column in columns]
+    names = [(category.name, column) for category, column in pairs]
+    cells = (yield partial(_shared_cells, residuals_of, names)) if pairs else ()
+    within = [
+        category
+        for (category, _), each in zip(pairs, cells)
+        if each.sums and each.sums.merged().count == len(category.labels)
+    ]
+    return [category for category in pooled if category.name in columns or category in within]
+
+
+def _shared_cells(
+    residuals_of: ResidualsOf, pairs: Sequence[tuple[str, str]], batch: AnyBatch
+) -> tuple[_LevelCells, ...] | None:
+    rows = residuals_of(batch)
+    if rows is None:
+        return None
+    found = (combinations([_clusters(rows, column) for column in pair])[0] for pair in pairs)
+    return tuple(_LevelCells(KeyedSums.of(Run(keys, np.zeros((len(keys[0].codes), 1))))) for keys in found)
+
+
 def _cluster_scores(
-    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], batch: AnyBatch
+    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], within: Sequence[str], batch: AnyBatch
 ) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]] | None:
     rows = residuals_of(batch)
     if rows is None:
@@ -92,12 +118,13 @@ def _cluster_scores(
     ways = [combinations(grouping) for grouping in groupings]
     sizes = rows.weights * rows.residuals / fit.sigma
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(fit.layout.keys)))) for keys, _ in ways]
-    for part, matrix in rows.applied.matrices():
+    for part, matrix in score_matrices(rows.applied, [each for each in fit.pooled if each.name in within]):
         for (_, places), run in zip(ways, runs):
             present, codes = np.unique(places[part], return_inverse=True)
             add_rows(run.sums, present, sums_at(codes, len(present), matrix, sizes[part]))
     cells = []
-    if (levels := rows.applied.levels) is not None and fit.design.formula.absorbed not in columns:
+    levels = None if fit.design.formula.pools and fit.offers.mixed else rows.applied.levels
+    if levels is not None and fit.design.formula.absorbed not in columns:
         level, u = KeyColumn.of_integers(levels), sizes / fit.level_means[0][levels]
         for grouping in groupings:
             keys, places = combinations([level, *grouping])
@@ -106,9 +133,10 @@ def _cluster_scores(
     return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
 
 
-def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str) -> Plan[Meat]:
-    """Two ways give V(a) + V(b) − V(a and b)."""
-    ways, level_cells = yield partial(_cluster_scores, fit, residuals_of, tuple(columns))
+def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str, within: Sequence[Pooled]) -> Plan[Meat]:
+    """Two ways give V(a) + V(b) − V(a and b). `within` is what `pooled_within` found."""
+    names = [category.name for category in within]
+    ways, level_cells = yield partial(_cluster_scores, fit, residuals_of, tuple(columns), names)
     products, counts = zip(*(way.products(fit) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
@@ -119,7 +147,11 @@ def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind:
     cells = [each.sums.merged() for each in level_cells if each.sums]
     nested = fit.design.formula.absorbed in columns or any(run.count == fit.n_absorbed for run in cells)
     # Levels that lie within clusters cost no more than an intercept.
-    df = fit.df_resid + fit.n_absorbed - 1 if nested else fit.df_resid
+    df = fit.df_resid + sum(category.df for category in within)
+    if nested and not fit.design.formula.pools:
+        df += fit.n_absorbed - 1
+    elif nested and not fit.offers.mixed:
+        df += fit.pooled[0].df
     sizes = np.full(len(counts), fewest) if fit.absorbed else np.array(counts)
     factors = sizes / (sizes - 1) * (1 if kind == "HC0" else (fit.n - 1) / df)
 

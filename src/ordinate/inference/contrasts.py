@@ -69,11 +69,34 @@ class Contrasts:
             variances += self._level_variances(fit, z) / sizes**2
         return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
 
+    def df(self, fit: Fit) -> Floats | float:
+        """The degrees of freedom of each row's t."""
+        triangle = fit.solution.triangle
+        if triangle is None or not fit.has_own_df:
+            return fit.df_tests
+        z = triangle.whitened(self._within(fit))
+        if self.levels is None:
+            return fit.df_of(z)
+        weights, means = fit.level_means
+        shares = self.levels.multiply(1 / weights).tocsr()
+        change = shares.power(2).sum(axis=1) - 2 * np.einsum("ij,ij->i", z, triangle.whitened(shares @ means))
+        return fit.df_of(z, self._level_variances(fit, z), fit.pooling * change)
+
+    def tested(self, fit: Fit) -> Mask | bool:
+        """In a mixed model, a row has a test if no pooled level and no smooth takes part."""
+        if not fit.offers.mixed:
+            return fit.offers.tests
+        sizes = np.abs(self.weights)
+        shrunk = sizes[:, fit.layout.penalised].sum(axis=1)
+        if self.levels is not None and fit.pooling:
+            shrunk += abs(self.levels).sum(axis=1)
+        return np.asarray(shrunk <= 1e-12 * sizes.max(axis=1, initial=0.0))
+
     def _level_variances(self, fit: Fit, z: Floats) -> Floats:
         levels = self.levels.tocsr(copy=True)
         levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
         levels.eliminate_zeros()
-        if fit.robust is None:
+        if fit.robust is None or fit.offers.mixed:
             return np.asarray(levels.power(2) @ (1 / fit.level_means[0]))
         taking_part = np.diff(levels.indptr)
         if (terms := fit.robust.levels) is None:
@@ -111,7 +134,7 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
             f"do not cover the effects of {fit.design.formula.absorbed}. "
             "Differences in which they cancel have one."
         )
-    columns = coefficient_columns(values, errors, fit.df_tests, 0.95, tests=fit.offers.tests)
+    columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))
     labels = labels.rename({name: f"{name} (level)" for name in labels.columns if name in columns})
     return labels.hstack(pl.DataFrame(columns, nan_to_null=True))
 

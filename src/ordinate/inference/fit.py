@@ -18,7 +18,9 @@ from ordinate.inference.absorbed import Absorbed, level_means
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.odd_rows import OddRows
 from ordinate.inference.offers import Offers
-from ordinate.kernels.pair import Floats
+from ordinate.inference.pooled import Pooled, pooled_in
+from ordinate.inference.satterthwaite import Satterthwaite
+from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
@@ -62,6 +64,7 @@ class Fit:
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
     kept_drivers: Drivers | None = None  # in place of the moments that they come from
+    kept_df: Floats | float | None = None  # `coefficient_df`, for the same reason
 
     @property
     def design(self) -> Design:
@@ -97,6 +100,10 @@ class Fit:
         """σ² over the variance of the absorbed levels, or zero if they are not pooled."""
         return self.solution.shrinkage.pooling if self.solution.shrinkage else 0.0
 
+    @cached_property
+    def pooled(self) -> list[Pooled]:
+        return pooled_in(self.layout, self.solution, self.absorbed)
+
     @property
     def df_model(self) -> float:
         """Effective degrees of freedom, with those of the absorbed levels."""
@@ -123,6 +130,37 @@ class Fit:
         return self.solution.noise[1] if self.solution.noise else max(self.df_resid, float(self.df_resid > 0))
 
     @property
+    def has_own_df(self) -> bool:
+        """Whether each test has degrees of freedom of its own, in place of `df_tests`."""
+        return self.offers.mixed and self.solution.noise is not None
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        assert self.solution.noise
+        return Satterthwaite.of(self.pooled, self.triangle("A test"), self.level_means, self.solution.noise)
+
+    def df_of(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
+        """As `Satterthwaite.df`, and no more than any robust errors allow."""
+        return np.minimum(self._satterthwaite.df(z, own, own_change), self.robust.df if self.robust else np.inf)
+
+    def joint_df(self, z: Floats) -> float:
+        """The denominator of F, for contrasts in whitened coordinates."""
+        if not self.has_own_df:
+            return self.df_tests
+        return min(self._satterthwaite.joint_df(z), self.robust.df if self.robust else np.inf)
+
+    @cached_property
+    def coefficient_df(self) -> Floats | float:
+        if self.kept_df is not None:
+            return self.kept_df
+        return self.df_of(self.triangle("A test").inverse()) if self.has_own_df else self.df_tests
+
+    @property
+    def tested(self) -> Mask | bool:
+        """Which coefficients have a test."""
+        return ~self.layout.penalised if self.offers.mixed else self.offers.tests
+
+    @property
     def typical_weight(self) -> float:
         """The geometric mean of the precision weights."""
         return float(np.exp(self.log_weights / self.n))
@@ -133,7 +171,7 @@ class Fit:
             return self.robust.label
         if self.solution.unit_errors is None:
             return None
-        return "posterior" if self.offers.shrinks else "classical"
+        return "posterior" if self.offers.shrinks and not self.offers.mixed else "classical"
 
     def std_errors(self) -> Floats:
         if self.robust:
@@ -161,7 +199,11 @@ class Fit:
         return self.moments
 
     def problem(self, purpose: str) -> Problem:
-        return Problem.of(self.moments_for(purpose), self.layout.keys, [self.response])
+        """Within the levels of an absorbed category, but not within those of a pooled one."""
+        moments = self.moments_for(purpose)
+        if self.design.formula.pools:
+            moments = replace(moments, absorbed=None)
+        return Problem.of(moments, self.layout.keys, [self.response])
 
     def spreads(self, purpose: str) -> Floats:
         """Standard deviations of the columns, and last of the response, over all rows: not within levels."""

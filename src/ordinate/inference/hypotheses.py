@@ -31,10 +31,19 @@ def estimate(fit: Fit, text: str) -> pl.DataFrame:
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
-    triangle = fit.triangle("A Wald test", least_squares=True)
+    triangle = fit.triangle("A Wald test", least_squares=not fit.offers.mixed)
     terms, equations = _restrictions(CoefficientText(fit), hypothesis)
     contrasts = _contrasts(fit, equations, "The hypothesis", "tested")
-    of_terms = directions_of(fit, np.isin(fit.layout.terms, terms))
+    whole = np.isin(fit.layout.terms, terms)
+    if not fit.offers.mixed:
+        of_terms = directions_of(fit, whole)
+    elif np.all(contrasts.tested(fit)) and not fit.layout.penalised[whole].any():
+        of_terms = triangle.inverse()[whole & triangle.kept]
+    else:
+        raise FormulaError(
+            "Pooled levels and smooths have no tests, since a prior shrinks them. Use estimate for an "
+            "interval. To test a category, write C(g) in place of (1 | g)."
+        )
     directions = np.vstack([triangle.whitened(contrasts.weights), of_terms])
     lengths = np.abs(directions).max(axis=1, initial=0.0)
     if (
@@ -48,12 +57,13 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
         )
     gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
     statistic, df = wald_statistic(fit, directions, gaps), len(gaps)
-    p_value = float(f_p_value(statistic, df, fit.df_tests))
+    df_resid = fit.joint_df(directions)
+    p_value = float(f_p_value(statistic, df, df_resid))
     row = {
         "hypothesis": hypothesis,
         "statistic": statistic,
         "df": df,
-        "df_resid": fit.df_tests,
+        "df_resid": df_resid,
         "p_value": p_value,
     }
     return pl.DataFrame([row]).fill_nan(None)

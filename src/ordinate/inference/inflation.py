@@ -16,9 +16,16 @@ from ordinate.solvers.problem import Problem
 
 
 def inflation(fit: Fit) -> pl.DataFrame:
-    """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²)."""
+    """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²).
+
+    Pooled categories take no part.
+    """
     problem = fit.problem("Variance inflation")
-    return _inflation(fit, problem, fit.layout.terms, range(len(fit.design.formula.terms)))
+    indices = [i for i, term in enumerate(fit.design.formula.terms) if term[0].function != "pooled"]
+    if fit.pooled:
+        columns = np.flatnonzero(np.isin(fit.layout.terms, [-1, *indices]))
+        return _inflation(fit, problem.only(columns), fit.layout.terms[columns], indices)
+    return _inflation(fit, problem, fit.layout.terms, indices)
 
 
 def inflation_between_columns(fit: Fit) -> pl.DataFrame:

@@ -32,7 +32,7 @@ from ordinate.inference.question import (
     levels_of,
     require_predictor,
 )
-from ordinate.inference.tukey import range_exceeds, range_quantile
+from ordinate.inference.tukey import range_exceeds, range_quantiles
 from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.rows import Sparse
 from ordinate.scan.plans import Plan
@@ -77,12 +77,15 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
     cells |= {
         c: [cell_of(design, c, level) for level in levels[c]]
         for c in levels
-        if c not in cells and c != absorbed
+        if c not in cells and (c != absorbed or c in fit.layout.levels)
     }
-    if absorbed:
+    if absorbed and absorbed not in cells:
         cells[absorbed] = [cell_of(design, absorbed, levels[absorbed][0])]
     contrasts = _averaged(fit, rows, cells)
-    if absorbed:
+    for category in fit.pooled:  # its average is that of the prior, which is zero
+        if category.columns is not None and category.name not in (*shown, *question.at):
+            contrasts.weights[:, category.columns] = 0
+    if absorbed and (not design.formula.pools or absorbed in (*shown, *question.at)):
         only = question.at.get(absorbed, [None])[0]
         contrasts = replace(contrasts, levels=level_weights(fit, [row.get(absorbed, only) for row in rows]))
     if pairwise:
@@ -184,13 +187,18 @@ def _pairs(
     labels = label_columns(fit, [rows[i] for i in first], shown[1:]).rename(
         {"contrast": "contrast (level)"}, strict=False
     )
-    table = answers(fit, each.combined(picks[first] - picks[second]), pl.DataFrame([names, *labels]))
+    differences = each.combined(picks[first] - picks[second])
+    table = answers(fit, differences, pl.DataFrame([names, *labels]))
     if table["std_error"].is_null().all():
         return table
     ranges = np.sqrt(2) * np.abs(table["statistic"].to_numpy())
-    reach = range_quantile(0.95, count, fit.df_tests) / np.sqrt(2) * pl.col("std_error")
+    df = np.broadcast_to(differences.df(fit), len(ranges))
+    reach = pl.Series(range_quantiles(0.95, count, df) / np.sqrt(2)) * pl.col("std_error")
+    p_values = np.empty(len(ranges))
+    for own in np.unique(df):
+        p_values[df == own] = range_exceeds(ranges[df == own], count, own)
     return table.with_columns(
-        p_value=pl.Series(range_exceeds(ranges, count, fit.df_tests), nan_to_null=True),
+        p_value=pl.Series(p_values, nan_to_null=True),
         conf_low=pl.col("estimate") - reach,
         conf_high=pl.col("estimate") + reach,
     )

@@ -21,6 +21,12 @@ from ordinate.inference.statistics import f_p_value, wald_statistic
 def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
     largest, rows = fits[-1], []
+    if mixed := [fit.design.formula.text for fit in fits if fit.offers.mixed]:
+        raise OptionError(
+            f"{mixed[0]!r} is a REML fit, which no F test between models suits. Test its terms with wald or "
+            "anova. Compare AIC only between REML fits that differ in their pooled categories alone, and "
+            "compare any others with evaluate."
+        )
     for before, fit in zip([None, *fits], fits):
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(

@@ -8,6 +8,7 @@ from typing import Literal
 class Offers:
     tests: bool = False  # p-values, ANOVA and Wald tests: θ is that of plain least squares
     shrinks: bool = False  # θ is penalised, so its errors are those of a posterior
+    mixed: bool = False  # a mixed model: it shrinks pooled levels, and its free terms still have tests
     robust_errors: bool = False
     path: Literal["ridge", "lasso"] | None = None  # the penalty that `Model.path` varies
     no_moments: str | None = None  # why it keeps none, and so cannot be updated; the end of a sentence

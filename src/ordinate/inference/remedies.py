@@ -59,7 +59,7 @@ def for_serial_correlation(fit: Fit) -> str:
 
 
 def for_leverage_one(fit: Fit) -> str:
-    if unit := fit.design.formula.absorbed:
+    if (unit := fit.design.formula.absorbed) and not fit.design.formula.pools:
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
     options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
-    return _either(options if fit.layout.all_levels else [*options, "use --ridge auto"])
+    return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])

@@ -10,10 +10,12 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
-from ordinate.inference.clusters import clustered
+from ordinate.inference.clusters import clustered, pooled_within
 from ordinate.inference.fit import Fit, Robust
 from ordinate.inference.meat import Meat, by_level, in_level_order
 from ordinate.inference.neighbours import Neighbours
+from ordinate.inference.pooled import Pooled
+from ordinate.inference.pooled_meat import with_priors
 from ordinate.inference.rowwise import Residuals
 from ordinate.inference.statistics import wald_statistic
 from ordinate.kernels.pair import Floats
@@ -41,12 +43,17 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
         return fit, ["The fit has no standard errors, so it has no robust ones."]
     if not fit.sigma > 0 or not (len(triangle.lower) or fit.absorbed):
         return fit, ["No residuals are left to form robust standard errors from."]
+    nested: list[Pooled] = []
     if sandwich.clusters:
-        meat = yield from clustered(fit, partial(Residuals.of, fit, sample), sandwich.clusters, sandwich.kind)
+        residuals_of = partial(Residuals.of, fit, sample)
+        nested = yield from pooled_within(fit, residuals_of, sandwich.clusters)
+        meat = yield from clustered(fit, residuals_of, sandwich.clusters, sandwich.kind, nested)
     elif sandwich.kind == "HAC":
         meat = yield from _newey_west(fit, sample, sandwich.lags)
     else:
         meat = yield from _row_by_row(fit, sample, sandwich.kind)
+    if fit.offers.mixed:
+        meat = with_priors(fit, meat, nested)
 
     inverse = triangle.inverse()
     sizes = np.abs(inverse).max(axis=1, initial=0.0)

@@ -67,13 +67,17 @@ class Applied:
             else values + self.of_levels(self.fit.absorbed.effects)
         )
 
-    def matrices(self) -> Iterator[tuple[slice, Floats]]:
-        """The model's columns, a few rows at a time, less the means of any absorbed level."""
+    def plain_matrices(self) -> Iterator[tuple[slice, Floats]]:
+        """The model's columns, a few rows at a time."""
         rows, size = self.encoded.rows, len(self.fit.layout.keys)
         step = max(256, _MATRIX_CELLS // max(size, 1))
         for start in range(0, rows.count, step):
             part = slice(start, start + step)
-            matrix = rows.take(part).arranged(self.positions, size)
+            yield part, rows.take(part).arranged(self.positions, size)
+
+    def matrices(self) -> Iterator[tuple[slice, Floats]]:
+        """The same, less the means of any absorbed level."""
+        for part, matrix in self.plain_matrices():
             yield (
                 part,
                 matrix if self.levels is None else matrix - self.of_levels(self.fit.level_means[1], part),
@@ -88,6 +92,8 @@ class Applied:
         fit, variances = self.fit, np.zeros(self.encoded.rows.count)
         triangle, robust = fit.triangle(purpose), fit.robust
         meat = robust.meat if robust else None
+        if fit.offers.mixed:  # a level's own variance is the model's
+            robust = None
         for part, matrix in self.matrices():
             z = triangle.whitened(matrix)
             variances[part] = np.einsum("ij,ij->i", z, z if meat is None else z @ meat)

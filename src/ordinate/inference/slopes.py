@@ -174,10 +174,13 @@ def _summed(
 
 
 def _refuse_unseen(layout: Layout, batch: Batch, replaced: set[str]) -> None:
+    formula = layout.design.formula
+    pooled = formula.pooled_terms.values()  # their effects cancel in any slope or difference
+    needed = {layout.design.category(f) for term in formula.terms if term not in pooled for f in term}
     for column, known in layout.known_levels.items():
         levels = Evaluator(layout.design, batch).levels(column)
         unseen = np.array([label not in known for label in levels.labels])[levels.codes]
-        if column not in replaced and unseen.any():
+        if column in needed - replaced and unseen.any():
             row = int(unseen.argmax())
             raise DataError(
                 f"{batch.place(row)}: the model has no level {quoted(levels.labels[levels.codes[row]])} of "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ordinate.inference.fit import Fit
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Mask
 from ordinate.options import check_number
 
 
@@ -23,11 +23,11 @@ def t_quantile(df: Any, level: float) -> Any:
 
 @np.errstate(all="ignore")
 def coefficient_columns(
-    estimates: Floats, errors: Floats, df: Any, level: float, tests: bool
+    estimates: Floats, errors: Floats, df: Any, level: float, tests: Mask | bool
 ) -> dict[str, Floats]:
     from scipy.special import stdtr
 
-    statistic = estimates / errors if tests else np.full(estimates.shape, np.nan)
+    statistic = np.where(tests, estimates / errors, np.nan)
     reach = t_quantile(df, level) * errors
     return {
         "estimate": estimates,
@@ -80,7 +80,9 @@ class Statistics:
         within = _explained(residual, solution.total_norm)
         if solution.explained_norm is not None and solution.total_norm:
             within = (solution.explained_norm / solution.total_norm) ** 2
-        r_squared = _explained(residual, fit.absorbed.total_norm) if fit.absorbed else within
+        r_squared = within
+        if fit.absorbed and not fit.design.formula.pools:
+            r_squared = _explained(residual, fit.absorbed.total_norm)
         tested = solution.df_model - first
         f_statistic = math.nan
         if tested > 0 and df > 0 and solution.unit_errors is not None and fit.offers.tests:
@@ -92,6 +94,8 @@ class Statistics:
             - n * (math.log(sigma_ml) if residual else -math.inf)
         )
         parameters = fit.df_model + 1
+        if fit.offers.mixed:
+            log_lik, parameters = solution.details.get("log_evidence", log_lik), _mixed_parameters(fit)
         return Statistics(
             fit.sigma,
             sigma_ml,
@@ -105,6 +109,14 @@ class Statistics:
             2 * parameters - 2 * log_lik,
             math.log(n) * parameters - 2 * log_lik,
         )
+
+
+def _mixed_parameters(fit: Fit) -> int:
+    """As in lme4: the free coefficients, a variance for each pooled category or smooth, and σ."""
+    layout = fit.layout
+    free = int((~layout.penalised & ~fit.solution.aliased).sum())
+    variances = len(np.unique(layout.terms[layout.penalised]))
+    return free + variances + (1 if fit.design.formula.pools else fit.n_absorbed) + 1
 
 
 def _explained(residual: float, total: float) -> float:

@@ -23,6 +23,8 @@ def sum_coded(layout: Layout, index: int) -> Floats:
     rows = np.zeros((design.numeric_width(term), size, len(layout.keys)))
     for place, (other, j, *cell) in enumerate(layout.keys):
         factors = terms[other] if other >= 0 else ()
+        if layout.penalised[place]:  # pooled levels average to zero
+            continue
         if {factor for factor in factors if not _levels(layout, factor)} != numeric:
             continue
         at = dict.fromkeys((f for f in factors if _levels(layout, f)), "True")

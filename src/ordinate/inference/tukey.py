@@ -9,6 +9,7 @@ import numpy as np
 from ordinate.kernels.pair import Floats
 
 _LARGEST = np.linspace(-8, 24, 321)  # values of the largest of the means, in standard errors
+_DEGREE = 10
 
 
 def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
@@ -27,6 +28,20 @@ def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
 
     tails: Floats = np.array([tail(q) for q in ranges]) / (chances.sum() * density.sum())
     return tails.clip(max=1.0)
+
+
+def range_quantiles(level: float, means: int, df: Floats) -> Floats:
+    """One for each of `df`. Many are interpolated, since the log of a quantile is nearly linear in 1 / df."""
+
+    def exact(values: Floats) -> Floats:
+        return np.array([range_quantile(level, means, each) for each in values])
+
+    distinct, places = np.unique(df, return_inverse=True)
+    if len(distinct) <= _DEGREE:
+        return np.asarray(exact(distinct)[places])
+    ends = [0.999 / distinct[-1], 1 / distinct[0]]
+    curve = np.polynomial.Chebyshev.interpolate(lambda x: np.log(exact(1 / x)), _DEGREE, ends)
+    return np.asarray(np.exp(curve(1 / df)))
 
 
 def range_quantile(level: float, means: int, df: float) -> float:

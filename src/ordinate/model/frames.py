@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import coefficient_columns
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Trace
 from ordinate.text import number
@@ -18,12 +20,36 @@ from ordinate.text import number
 def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
     solution = fit.solution
     estimates = np.where(solution.aliased, np.nan, solution.estimates.hi)
-    return coefficient_columns(estimates, fit.std_errors(), fit.df_tests, level, tests=fit.offers.tests)
+    return coefficient_columns(estimates, fit.std_errors(), fit.coefficient_df, level, tests=fit.tested)
 
 
 def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
     terms = pl.Series("term", fit.layout.names, pl.String)
     return pl.DataFrame({"term": terms, **coefficient_arrays(fit, level)}, nan_to_null=True)
+
+
+def effect_table(fit: Fit) -> pl.DataFrame:
+    """With a leading `category` if there are several."""
+    found = {category.name: (category.labels, category.effects) for category in fit.pooled}
+    if fit.absorbed and (name := fit.design.formula.absorbed):
+        found = {name: (fit.absorbed.labels, fit.absorbed.effects)} | found
+    if not found:
+        raise OptionError(
+            "This model absorbs no category, and pools none. Write y ~ x | shop, or y ~ x + (1 | shop)."
+        )
+    tables = {
+        name: pl.DataFrame({"level": Labels.of(labels).values.cast(pl.String), "effect": effects.copy()})
+        for name, (labels, effects) in found.items()
+    }
+    return stacked("category", tables) if len(tables) > 1 else tables.popitem()[1]
+
+
+def pooled_details(fit: Fit) -> dict[str, float]:
+    details: dict[str, float] = {}
+    for category in fit.pooled:
+        details[f"spread[{category.name}]"] = category.spread(fit.sigma)
+        details[f"levels[{category.name}]"] = len(category.labels)
+    return details
 
 
 def trace_table(trace: Trace, names: Sequence[str]) -> pl.DataFrame:
@@ -55,7 +81,7 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
             ]
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
-        if fit.absorbed:
+        if fit.absorbed and not fit.design.formula.pools:
             parts += ["+", f"a constant for each {fit.design.formula.absorbed}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found

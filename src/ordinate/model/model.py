@@ -20,6 +20,7 @@ from ordinate.forks import fork_safe
 from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation, influence
 from ordinate.inference.distribution import Predictive
 from ordinate.inference.fit import Fit
+from ordinate.inference.mixed_anova import mixed_anova
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
 from ordinate.inference.statistics import Statistics
@@ -95,7 +96,7 @@ class Model(Shown):
 
     @property
     def rank(self) -> int:
-        """The number of coefficients estimated, absorbed levels included."""
+        """The number of coefficients estimated, absorbed and pooled levels included."""
         solution = self._fit.solution
         columns = solution.df_model if self._fit.offers.tests else (~solution.aliased).sum()
         return int(columns) + self._fit.n_absorbed
@@ -142,7 +143,7 @@ class Model(Shown):
 
     @property
     def log_lik(self) -> float:
-        """The Gaussian log-likelihood."""
+        """The Gaussian log-likelihood. With `(1 | g)` it is the restricted one, as in lme4."""
         return self._statistics.log_lik
 
     @property
@@ -175,12 +176,13 @@ class Model(Shown):
         """The solver's own figures, such as `ridge`, `lasso`, `log_evidence`, `steps` and `epochs`.
 
         A fit of a `target` adds `held_out_rmse`, `held_out_mae` and the like, in the target's own units.
+        A pooled category g adds `spread[g]`, the standard deviation of its levels, and `levels[g]`.
         """
         held_out = self._record.held_out
         return {
             name: int(v) if name in ("steps", "epochs") else float(v)
             for name, v in self._fit.solution.details.items()
-        } | (held_out.details if held_out else {})
+        } | frames.pooled_details(self._fit) | (held_out.details if held_out else {})
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -211,10 +213,8 @@ class Model(Shown):
 
     @property
     def effects(self) -> pl.DataFrame:
-        """The `level` and `effect` of an absorbed category."""
-        if self._fit.absorbed is None:
-            raise OptionError("This model absorbs no category. Write one after a bar, as in y ~ x | shop.")
-        return pl.DataFrame({"level": self._fit.absorbed.labels, "effect": self._fit.absorbed.effects.copy()})
+        """The `level` and `effect` of absorbed and pooled categories, led by `category` if there are several."""
+        return frames.effect_table(self._fit)
 
     @property
     def trace(self) -> pl.DataFrame:
@@ -250,6 +250,8 @@ class Model(Shown):
     def anova(self, kind: Literal["sequential", "drop-one", "II", "III"] = "sequential") -> pl.DataFrame:
         """A test of each term: after those before it, after all the others, or of R's types II and III."""
         check_choice("kind", kind, tuple(anova.KINDS))
+        if self._fit.offers.mixed:
+            return mixed_anova(self._fit, kind)
         return anova.KINDS[kind](self._fit)
 
     @property

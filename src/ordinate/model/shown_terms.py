@@ -45,7 +45,7 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
     for index, term in enumerate(fit.design.formula.terms):
         own = layout.terms == index
         many_levels = layout.all_levels and any(map(fit.design.category, term)) and own.sum() > FEW_LEVELS
-        if many_levels or layout.smooth[own].any() or term[0].function == "pooled":
+        if many_levels or layout.smooth[own].any():
             importance = float(drivers.importance[index]) if drivers else np.nan
             found.append(
                 FoldedTerm(

@@ -7,6 +7,7 @@ import polars as pl
 
 from ordinate.design.percentages import as_size
 from ordinate.inference.fit import Fit
+from ordinate.inference.pooled import Pooled
 from ordinate.inference.statistics import Statistics
 from ordinate.model.frames import coefficient_table
 from ordinate.model.markup import Grid, Sheet
@@ -31,9 +32,11 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     """The figures about the whole model, as labels and text."""
     solution, details, stats = fit.solution, fit.solution.details, Statistics.of(fit)
     found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
-    if fit.absorbed:
+    if fit.absorbed and not fit.design.formula.pools:
         levels = f"{counted(fit.n_absorbed, 'level')} of {fit.design.formula.absorbed}"
         found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
+    if fit.pooled:
+        found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
     noun = "degree" if fit.df_resid == 1 else "degrees"
@@ -41,20 +44,27 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom "
         f"(max. likelihood {number(stats.sigma_ml)})"
     )
+    if fit.offers.mixed:
+        found["Noise σ"] = number(fit.sigma)
     if not math.isnan(stats.f_statistic):
         degrees = f"{stats.f_df:g} and {number(fit.df_tests, 6)} degrees of freedom"
         found["F"] = f"{number(stats.f_statistic)} on {degrees}, p {p_value(stats.f_p_value)}"
+    kind = " (REML)" if fit.offers.mixed else ""
     found["Log-likelihood"] = (
-        f"{number(stats.log_lik, 6)}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
+        f"{number(stats.log_lik, 6)}{kind}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
     )
     if fit.robust:
         found["Std. errors"] = fit.robust.label
-    if fit.offers.shrinks:
+    if fit.has_own_df and len(df := np.asarray(fit.coefficient_df)[fit.tested & ~solution.aliased]):
+        ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
+        most = ", at most those of the robust errors" if fit.robust else ""
+        found["Tests"] = f"t on {ends} degrees of freedom (Satterthwaite{most})"
+    if fit.offers.shrinks and not fit.offers.mixed:
         strengths = ", ".join(
             f"{name} {number(details[name])}" for name in ("lasso", "ridge") if name in details
         )
         found["Penalty"] = f"{strengths}; {number(fit.df_model)} effective degrees of freedom"
-    if "log_evidence" in details:
+    if "log_evidence" in details and not fit.offers.mixed:
         found["Log evidence"] = number(details["log_evidence"], 6)
     if "learning_rate" in details:
         found["Descent"] = _descent(fit)
@@ -63,6 +73,11 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if solution.digits is not None:
         found["Accuracy"] = f"at least {counted(int(solution.digits), 'digit')} free of rounding error"
     return list(found.items())
+
+
+def _pooled(fit: Fit, category: Pooled) -> str:
+    size = number(category.spread(fit.sigma))
+    return f"{counted(len(category.labels), 'level')} of {category.name}, standard deviation {size}"
 
 
 def _descent(fit: Fit) -> str:
@@ -92,7 +107,7 @@ def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list
     if fit.error_kind == "posterior":
         titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}
     elif fit.error_kind:
-        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests else {}
+        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests or fit.offers.mixed else {}
         titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
     digits = {"estimate": 5, "statistic": 3}
     rows = []
@@ -111,7 +126,7 @@ def _term_grids(fit: Fit, record: Record) -> tuple[Grid, Grid]:
     """The coefficients that are shown one by one, and the terms that get one line each."""
     folded = folded_terms(fit, record)
     titles, cells = coefficient_cells(fit, shown_coefficients(fit))
-    is_folded = np.isin(fit.layout.terms, [term.index for term in folded])
+    is_folded = np.isin(fit.layout.terms, [term.index for term in folded]) | fit.layout.pooled
     single = [row for row, hidden in zip(cells, is_folded) if not hidden]
     rows = [
         [term.label, f"{term.columns:,}", number(term.df, 3), as_size(fit.design, term.importance)]

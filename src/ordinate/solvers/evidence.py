@@ -26,6 +26,7 @@ _START: dict[Family, float] = {
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9
+_UNDETERMINED = 1e-7
 _MOST_ROUNDS = 300
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
@@ -100,6 +101,10 @@ class Evidence:
             gain = np.clip(np.where(step * last > 0, gain / np.maximum(shortened, 0.4), 1.0), 1, 1e4)
             variances, last = self._bounded(variances * np.exp(np.clip(gain * step, -4, 4))), step
         return variances, False
+
+    def without_undetermined(self, variances: Floats) -> Floats:
+        """A variance that the data say nothing of is still where it started. Take it as zero instead."""
+        return self._bounded(np.where(self.round(variances, 0.0).determined < _UNDETERMINED, 0.0, variances))
 
     def pulled(self, variances: Floats, rounds: int) -> Floats:
         """Some quick rounds, in which each variance is drawn toward those of its family.

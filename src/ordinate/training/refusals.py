@@ -71,7 +71,7 @@ def _given(request: Request, design: Design) -> dict[str, str]:
         given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
     if design.formula.pools or design.formula.pooled_terms:
         given["pooled"] = "A pooled category"
-    if design.formula.absorbed:
+    if design.formula.absorbed and not design.formula.pools:
         given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"

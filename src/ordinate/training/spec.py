@@ -76,4 +76,5 @@ def _estimator(request: Request, design: Design) -> Estimator:
             return estimator_for(DEFAULT_PENALTY, request.bounds, request.solver, smooths_only=smooths_only)
         if request.bounds or request.solver:  # to be refused
             return estimator_for(None, request.bounds, request.solver)
-    return PriorForEachTerm(smooths_only=smooths_only, factor=1.0 if pools and smooths_only else None)
+    mixed = bool(pools) and smooths_only
+    return PriorForEachTerm(smooths_only=smooths_only, factor=1.0 if mixed else None, mixed=mixed)

@@ -29,8 +29,9 @@ def _row_names(models: Sequence[Model]) -> list[RowName]:
     for model in models:
         layout = model._fit.layout
         labels = [*map(term_label, layout.design.formula.terms), "Intercept"]  # the intercept's term is -1
-        for name, term in zip(layout.names, layout.terms):
-            terms.setdefault(name, labels[term])
+        for name, term, is_pooled in zip(layout.names, layout.terms, layout.pooled):
+            if not is_pooled:  # its spread stands for its levels
+                terms.setdefault(name, labels[term])
     return [RowName(name, (term,)) for name, term in terms.items()]
 
 
@@ -68,7 +69,7 @@ def one_model(model: Model, choices: Choices) -> Cells:
         if row["estimate"] is None:
             figures = [""] * len(figures)
         rows.append([label, _estimate(row, choices), *figures])
-    settings = [f"{title}: {text}." for title, text in _settings([model], choices)]
+    settings = [f"{title}: {text}." for title, text in (*_settings([model], choices), *_pooled([model], choices))]
     return Cells(
         header=[*map(choices.heading, header)],
         rows=rows,
@@ -89,7 +90,7 @@ def side_by_side(models: Mapping[str, Model], choices: Choices) -> Cells:
     return Cells(
         header=[*map(choices.title, ["Term", *models])],
         rows=rows,
-        footer=[*_settings(fitted, choices), *_statistics(fitted, choices)],
+        footer=[*_settings(fitted, choices), *_statistics(fitted, choices), *_pooled(fitted, choices)],
         notes=[*left_out, *_legend(models, choices)],
     )
 
@@ -108,7 +109,7 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     methods = [model.method for model in models]
     weights = [_weights(model, choices) for model in models]
     errors = [model._fit.error_kind or "" for model in models]
-    absorbed = [formula.absorbed or "" for formula in formulas]
+    absorbed = ["" if formula.pools else formula.absorbed or "" for formula in formulas]
     rows = []
     if len(set(responses)) > 1:
         rows.append(["Response", *map(choices.label, responses)])
@@ -131,6 +132,16 @@ def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
         ["σ", *(choices.figure(model.sigma) for model in models)],
     ]
     return [[choices.title(title), *cells] for title, *cells in rows]
+
+
+def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
+    """The spread and the number of the levels of each category that any model pools."""
+    rows, each = [], [model.details for model in models]
+    for name in dict.fromkeys(category.name for model in models for category in model._fit.pooled):
+        spread, count, label = f"spread[{name}]", f"levels[{name}]", choices.label(name)
+        rows.append([f"SD of {label}", *(choices.figure(own[spread]) if spread in own else "" for own in each)])
+        rows.append([f"Levels of {label}", *(f"{own[count]:,}" if count in own else "" for own in each)])
+    return rows
 
 
 def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:

@@ -11,7 +11,7 @@ def migrate(document: dict[str, Any]) -> None:
         design |= {"constants": [], "zones": {}, "singles": singles, "target": None}
         design |= {"pools": False, "all_hats": False}
         for fit in document["model"]["fits"]:
-            fit |= {"shrinkage": None, "odd_rows": None}
+            fit |= {"shrinkage": None, "odd_rows": None, "coefficient_df": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             fit["held_out"] = None
             if fit["robust"]:
@@ -25,6 +25,7 @@ def _offers_in_format_1(fit: dict[str, Any]) -> dict[str, Any]:
     return {
         "tests": not (shrinks or bounded),
         "shrinks": shrinks,
+        "mixed": False,
         "robust_errors": penalty not in ("Lasso", "Bayes") and not (bounded or is_sgd),
         "path": penalty.lower() if penalty in ("Ridge", "Lasso") and not bounded else None,
         "no_moments": "a fit by stochastic gradient descent has none. Use the exact solver"

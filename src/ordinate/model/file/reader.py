@@ -275,10 +275,13 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
 def _shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     found, formula = saved.shrinkage, design.formula
     _require(formula.pools == bool(found and found.pooling and formula.absorbed), "the pooled category")
+    _require(not saved.offers.mixed or (found and formula.absorbed), "what the model offers")
     if found is None:
         return None
     _require(saved.details["ridge"] > 0, "the factor on the priors")
     df, spreads = (_array(values, len(formula.terms)) for values in (found.df, found.spreads))
+    pooled = [formula.terms.index(term) for term in formula.pooled_terms.values()]
+    _require((spreads[pooled] > 0).all(), "the spread of a pooled category")
     return Shrinkage(df, spreads, found.pooling, found.level_df)
 
 
@@ -389,6 +392,7 @@ def _fit(
         if odd is None
         else OddRows(restored(odd.draws, size, DRAWS), _array(odd.centre, DRAWS)),
         kept_drivers=_drivers(saved.drivers, layout),
+        kept_df=None if saved.coefficient_df is None else _array(saved.coefficient_df, size),
     )
     record = Record(
         trained_on=saved.trained_on,

@@ -139,6 +139,7 @@ class Fit(Struct):
     drivers: Drivers | None
     shrinkage: Shrinkage | None
     odd_rows: OddRows | None
+    coefficient_df: list[Size] | None
     held_out: HeldOut | None
     trace: Trace | None
     path: Trace | None

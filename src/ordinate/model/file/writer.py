@@ -75,7 +75,8 @@ def save(
 def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
     solution = replace(fit.solution, triangle=None, trace=None, path=None)
-    return replace(fit, solution=solution, robust=fit.robust and replace(fit.robust, meat=None, levels=None))
+    robust = fit.robust and replace(fit.robust, meat=None, levels=None)
+    return replace(fit, solution=solution, robust=robust, kept_df=fit.coefficient_df)
 
 
 def _design(design: Design) -> schema.Design:
@@ -194,6 +195,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
         shrinkage=_shrinkage(solution.shrinkage),
         odd_rows=None if odd is None else schema.OddRows(stored(odd.draws), odd.centre.tolist()),
+        coefficient_df=np.asarray(fit.coefficient_df).tolist() if fit.has_own_df else None,
         trace=_trace(solution.trace),
         path=_trace(solution.path),
         moments_index=moments_index,
