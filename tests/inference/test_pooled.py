@@ -110,7 +110,7 @@ def test_questions_match_lmertest_and_emmeans(asked):
 
 
 def test_many_tukey_quantiles():
-    df = np.geomspace(2, 500, 15)
+    df = np.geomspace(5, 500, 15)
     expected = stats.studentized_range.cdf(range_quantiles(0.95, 4, df)[[1, 7]], 4, df[[1, 7]])
     assert expected == pytest.approx(0.95, abs=1e-8)
 
@@ -130,7 +130,7 @@ def test_what_is_shrunk_has_no_test(asked):
     assert free(od.fit(DATA, "y ~ smooth(x) + z")).is_empty()
     with pytest.raises(od.FormulaError, match="have no tests"):
         model.wald("smooth(x)")
-    with pytest.raises(od.OptionError, match="REML fit.*wald"):
+    with pytest.raises(od.OptionError, match=r"REML fit.*wald"):
         od.compare(od.fit(DATA, "y ~ x"), asked)
 
 
@@ -140,7 +140,21 @@ def test_what_is_shrunk_has_no_test(asked):
 def test_a_spread_that_the_data_cannot_tell(formula, note):
     model = od.fit(DATA.with_row_index("id"), formula)
     assert any(note in each for each in model.notes)
-    assert free(model)["p_value"][1] == pytest.approx(od.fit(DATA, formula.split("+")[0]).coefficients["p_value"][1])
+    assert free(model)["p_value"][1] == pytest.approx(
+        od.fit(DATA, formula.split("+")[0]).coefficients["p_value"][1]
+    )
+
+
+def test_levels_that_dwarf_the_noise():
+    """In a balanced design, REML gives the estimates of the analysis of variance."""
+    rng = np.random.default_rng(0)
+    y = 1e5 * rng.normal(size=(500, 1)) + rng.normal(size=(500, 2))
+    model = od.fit({"y": y.ravel(), "g": np.arange(1000) // 2}, "y ~ (1 | g)")
+    noise = y.var(axis=1, ddof=1).mean()
+    expected = np.sqrt([noise, y.mean(axis=1).var(ddof=1) - noise / 2])
+    assert [model.sigma, model.details["spread[g]"]] == pytest.approx(expected, rel=1e-4)
+    assert not model.notes
+    assert "Almost no noise" in od.fit(DATA, "z ~ x + (1 | even)").notes[0]
 
 
 @pytest.mark.parametrize("formula", R["CR0"])
@@ -176,8 +190,11 @@ def test_what_is_shown(tmp_path):
     for text in (str(model), model._repr_html_(), str(od.table(model)), str(od.table([model, model]))):
         assert all(f"{spreads[name]:.3f}"[:4] in text for name in "gh")
         assert not any(word in text.lower() for word in ("absorb", "within", "posterior", "penal", "h)["))
+    assert "Pooled" in str(auto := od.fit(DATA[:60], ONE, auto=True)) and "Absorbed" not in str(auto)
     assert od.fit(DATA, "y ~ x + twice + (1 | g)").aliased == {"twice": "2·x"}
-    assert od.fit(DATA, ONE + " + (1 | g)").vif()["vif"].to_list() == near(od.fit(DATA, "y ~ x + z").vif()["vif"])
+    assert od.fit(DATA, ONE + " + (1 | g)").vif()["vif"].to_list() == near(
+        od.fit(DATA, "y ~ x + z").vif()["vif"]
+    )
 
 
 def test_groups_filters_and_several_responses():

@@ -116,7 +116,9 @@ def test_pooled_categories(client, csv):
     formula = "y ~ x + z + (1 | shop) + (1 | town)"
     there, here = (od.fit(csv, formula, cluster="shop", scheduler=where) for where in (client, None))
     # The search for the spreads stops at about nine digits.
-    np.testing.assert_allclose(there.coefficients["conf_low"], here.coefficients["conf_low"], rtol=1e-7, atol=1e-9)
+    np.testing.assert_allclose(
+        there.coefficients["conf_low"], here.coefficients["conf_low"], rtol=1e-7, atol=1e-9
+    )
     assert there.details == pytest.approx(here.details, rel=1e-7)
 
 

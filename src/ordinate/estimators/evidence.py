@@ -81,6 +81,11 @@ class PriorForEachTerm(Estimator):
             notes.append(_choice_note(factor, details["loo_rmse"], share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
+        if self.mixed and evidence.is_capped(variances):
+            notes.append(
+                "Almost no noise is left beside the pooled levels, so σ, the spreads and the errors are not "
+                "to be trusted. If the response is constant within each level, fit one row for each."
+            )
         if not converged:
             notes.append("The strengths of the priors did not converge. Use fewer smooth or pooled terms.")
         solution = fit.solution(_log_weights(task), len(task.layout.design.formula.terms))

@@ -82,7 +82,7 @@ def _clusters(rows: Residuals, column: str) -> KeyColumn:
 
 
 def pooled_within(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str]) -> Plan[list[Pooled]]:
-    """A mixed model's categories whose every level lies within one cluster. Unless named, that takes a pass."""
+    """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
     pooled = fit.pooled if fit.offers.mixed else []
     pairs = [(category, column) for category in pooled if category.name not in columns for column in columns]
     names = [(category.name, column) for category, column in pairs]
@@ -133,7 +133,9 @@ def _cluster_scores(
     return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
 
 
-def clustered(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str, within: Sequence[Pooled]) -> Plan[Meat]:
+def clustered(
+    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str, within: Sequence[Pooled]
+) -> Plan[Meat]:
     """Two ways give V(a) + V(b) − V(a and b). `within` is what `pooled_within` found."""
     names = [category.name for category in within]
     ways, level_cells = yield partial(_cluster_scores, fit, residuals_of, tuple(columns), names)

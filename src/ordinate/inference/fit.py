@@ -141,7 +141,9 @@ class Fit:
 
     def df_of(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.df`, and no more than any robust errors allow."""
-        return np.minimum(self._satterthwaite.df(z, own, own_change), self.robust.df if self.robust else np.inf)
+        return np.minimum(
+            self._satterthwaite.df(z, own, own_change), self.robust.df if self.robust else np.inf
+        )
 
     def joint_df(self, z: Floats) -> float:
         """The denominator of F, for contrasts in whitened coordinates."""

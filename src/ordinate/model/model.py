@@ -179,10 +179,14 @@ class Model(Shown):
         A pooled category g adds `spread[g]`, the standard deviation of its levels, and `levels[g]`.
         """
         held_out = self._record.held_out
-        return {
-            name: int(v) if name in ("steps", "epochs") else float(v)
-            for name, v in self._fit.solution.details.items()
-        } | frames.pooled_details(self._fit) | (held_out.details if held_out else {})
+        return (
+            {
+                name: int(v) if name in ("steps", "epochs") else float(v)
+                for name, v in self._fit.solution.details.items()
+            }
+            | frames.pooled_details(self._fit)
+            | (held_out.details if held_out else {})
+        )
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -213,7 +217,7 @@ class Model(Shown):
 
     @property
     def effects(self) -> pl.DataFrame:
-        """The `level` and `effect` of absorbed and pooled categories, led by `category` if there are several."""
+        """The `level` and `effect` of absorbed and pooled categories, led by `category` if several."""
         return frames.effect_table(self._fit)
 
     @property

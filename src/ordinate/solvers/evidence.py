@@ -26,6 +26,7 @@ _START: dict[Family, float] = {
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9
+_NEARLY_SETTLED, _PATIENCE = 1e-5, 100  # beside a huge variance, rounding keeps the steps from vanishing
 _UNDETERMINED = 1e-7
 _MOST_ROUNDS = 300
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
@@ -90,11 +91,12 @@ class Evidence:
         """
         variances = self.start()
         gain, last = np.ones(len(variances)), np.zeros(len(variances))
-        for _ in range(_MOST_ROUNDS):
+        for rounds in range(_MOST_ROUNDS):
             found = self.round(variances, 0.0)
             step = _log_ratios(found)
             at_an_end = self._bounded(variances * np.exp(step)) == variances
-            if (np.abs(step) * np.minimum(found.determined, 1))[~at_an_end].max(initial=0) < _SETTLED:
+            size = (np.abs(step) * np.minimum(found.determined, 1))[~at_an_end].max(initial=0)
+            if size < (_SETTLED if rounds < _PATIENCE else _NEARLY_SETTLED):
                 return variances, True
             with np.errstate(all="ignore"):
                 shortened = 1 - step / last
@@ -105,6 +107,10 @@ class Evidence:
     def without_undetermined(self, variances: Floats) -> Floats:
         """A variance that the data say nothing of is still where it started. Take it as zero instead."""
         return self._bounded(np.where(self.round(variances, 0.0).determined < _UNDETERMINED, 0.0, variances))
+
+    def is_capped(self, variances: Floats) -> bool:
+        """Whether some variance would be larger still, were there digits for it."""
+        return bool((self._bounded(2 * variances) == variances).any())
 
     def pulled(self, variances: Floats, rounds: int) -> Floats:
         """Some quick rounds, in which each variance is drawn toward those of its family.
@@ -125,7 +131,10 @@ class Evidence:
 
     def _bounded(self, variances: Floats) -> Floats:
         low, high = (end / self.equations.problem.weight for end in _RANGE)
-        return np.clip(variances, low, high)
+        highs = np.full(len(variances), high)
+        if self.equations.level_weights is not None:  # what cancels there is the weight of one level
+            highs[-1] *= len(self.equations.level_weights)
+        return np.clip(variances, low, highs)
 
     def round(self, variances: Floats, uninformed: float = _UNINFORMED) -> Round:
         rank, parts = self.equations.rank, len(self.shapes)

@@ -267,7 +267,9 @@ def _estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
     if model._fit.solution.shrinkage:
-        return PriorForEachTerm(smooths_only=smooths_only, factor=model.details["ridge"], mixed=model._fit.offers.mixed)
+        return PriorForEachTerm(
+            smooths_only=smooths_only, factor=model.details["ridge"], mixed=model._fit.offers.mixed
+        )
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)
 
 

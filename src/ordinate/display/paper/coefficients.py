@@ -69,7 +69,9 @@ def one_model(model: Model, choices: Choices) -> Cells:
         if row["estimate"] is None:
             figures = [""] * len(figures)
         rows.append([label, _estimate(row, choices), *figures])
-    settings = [f"{title}: {text}." for title, text in (*_settings([model], choices), *_pooled([model], choices))]
+    settings = [
+        f"{title}: {text}." for title, text in (*_settings([model], choices), *_pooled([model], choices))
+    ]
     return Cells(
         header=[*map(choices.heading, header)],
         rows=rows,
@@ -139,7 +141,9 @@ def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     rows, each = [], [model.details for model in models]
     for name in dict.fromkeys(category.name for model in models for category in model._fit.pooled):
         spread, count, label = f"spread[{name}]", f"levels[{name}]", choices.label(name)
-        rows.append([f"SD of {label}", *(choices.figure(own[spread]) if spread in own else "" for own in each)])
+        rows.append(
+            [f"SD of {label}", *(choices.figure(own[spread]) if spread in own else "" for own in each)]
+        )
         rows.append([f"Levels of {label}", *(f"{own[count]:,}" if count in own else "" for own in each)])
     return rows
 
