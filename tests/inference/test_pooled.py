@@ -237,3 +237,9 @@ def test_held_out_groups_get_the_average():
     by_group = od.evaluate(DATA, ONE, folds=8, groups="even")
     assert by_group.cv.rmse == pytest.approx(np.sqrt(np.mean(np.square(errors_left))))
     assert od.evaluate(DATA, ONE, folds=4).cv.rmse < 0.9 * by_group.cv.rmse
+
+
+def test_spreads_that_pull_on_one_another_converge():
+    model = od.fit(CSV.with_name("pooled_tight.csv"), "y ~ (1 | g) + (1 | h) + (1 | k)")
+    assert model.converged
+    assert [model.log_lik] == near(R["few_rows"])

@@ -64,4 +64,7 @@ clustered <- function(formula) I(sqrt(diag(as.matrix(vcovCR(fitted(formula), clu
 out$CR0 <- sapply(
   c("y ~ x + z + (1 | even)", "y ~ x + z + (1 | even) + (1 | class)"), clustered, simplify = FALSE
 )
+# Twenty rows for 35 levels, with one spread thousands of times the noise.
+few <- suppressWarnings(lmer(y ~ (1 | g) + (1 | h) + (1 | k), read.csv("pooled_tight.csv"), control = tight))
+out$few_rows <- as.numeric(logLik(few))
 write_json(out, "pooled.json", digits = I(10), auto_unbox = TRUE)

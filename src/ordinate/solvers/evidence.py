@@ -26,9 +26,10 @@ _START: dict[Family, float] = {
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9
-_NEARLY_SETTLED, _PATIENCE = 1e-5, 100  # beside a huge variance, rounding keeps the steps from vanishing
+_PATIENCE = 100  # rounds
+_NEARLY_SETTLED = 1e-6  # from then on: beside a huge variance, rounding keeps the steps from vanishing
 _UNDETERMINED = 1e-7
-_MOST_ROUNDS = 300
+_MOST_ROUNDS = 400
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
@@ -101,6 +102,9 @@ class Evidence:
             with np.errstate(all="ignore"):
                 shortened = 1 - step / last
             gain = np.clip(np.where(step * last > 0, gain / np.maximum(shortened, 0.4), 1.0), 1, 1e4)
+            if rounds >= _PATIENCE:  # long steps can excite one another, so plain ones come between them
+                leaps = (step * last > 0) & (rounds % 6 == 5)
+                gain = np.where(leaps, 1 / np.clip(shortened, 0.01, 1), 1.0)
             variances, last = self._bounded(variances * np.exp(np.clip(gain * step, -4, 4))), step
         return variances, False
 
