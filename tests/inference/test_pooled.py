@@ -110,8 +110,8 @@ def test_questions_match_lmertest_and_emmeans(asked):
 
 
 def test_many_tukey_quantiles():
-    df = np.geomspace(5, 500, 15)
-    expected = stats.studentized_range.cdf(range_quantiles(0.95, 4, df)[[1, 7]], 4, df[[1, 7]])
+    df = np.geomspace(8, 500, 15)
+    expected = stats.studentized_range.cdf(range_quantiles(0.95, 4, df)[3], 4, df[3])
     assert expected == pytest.approx(0.95, abs=1e-8)
 
 

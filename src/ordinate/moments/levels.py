@@ -84,7 +84,7 @@ class LevelSums:
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
         if keyed.least_count > limits.ABSORBED_LEVELS:
             raise LimitError(
-                f"The column to absorb or pool has over {limits.ABSORBED_LEVELS:,} levels, which is the limit."
+                f"The absorbed or pooled column has over {limits.ABSORBED_LEVELS:,} levels, the limit."
             )
         self._keyed, self._in_order = keyed, in_order
 
