@@ -147,7 +147,7 @@ class Evidence:
         active = np.flatnonzero(is_active | (uninformed == 0))
         at = np.concatenate([np.arange(rank), rank + active, [len(self.products) - 1]])
         scales = np.concatenate([np.ones(rank), np.sqrt(spreads[active]), [1.0]])
-        matrix = self.products.take(at, 0).take(at, 1)
+        matrix = self.products[np.ix_(at, at)]
         matrix *= scales
         matrix *= scales[:, None]
         if self.level_sums is not None and (weights := self.equations.level_weights) is not None:

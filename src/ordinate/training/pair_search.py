@@ -40,7 +40,7 @@ _ROUNDS, _PAIRS_A_ROUND = 3, 10
 _TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
 _WILD = 3.0  # times the typical residual
 _WIDEST_PAIR = 600
-_MOST_SIDES = 80
+_MOST_SIDES, _SHORTLIST = 60, 200  # columns, and pairs that are ranked again
 _CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
 
 
@@ -71,11 +71,13 @@ def with_pairs(
     design: Design, rows: SampleRows, widths: Widths, values: Mapping[Node, Quantiles], by: str | None
 ) -> Design:
     """`values` are those of each number over all the training rows, so that the knots span them."""
-    search = _Search(design, rows, widths, values, by)
-    pairs = search.run()
-    formula = replace(design.formula, terms=(*design.formula.terms, *pairs))
-    found = replace(design, formula=formula, state=search.state)
-    return replace(found, state={name: search.state[name] for name in found.learned_calls})
+    terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
+    for response in responses:  # they share one design, so each gets the pairs of all
+        own = replace(design, formula=replace(design.formula, responses=(response,)))
+        search = _Search(own, rows, replace(widths, responses=len(responses)), values, by)
+        terms, state = (*terms, *search.run()), state | search.state
+    found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
+    return replace(found, state={name: state[name] for name in found.learned_calls})
 
 
 class _Search:
@@ -104,11 +106,12 @@ class _Search:
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
         untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
         pairs: dict[Term, int] = {}
-        room = self.widths.columns - trial.width
+        room = self.widths.room_for_pairs(trial.width)
         for _ in range(_ROUNDS):
             pairs = {pair: width for pair, width in pairs.items() if trial.gains[pair] > _TO_STAY}
             calm, before = self._calm(residuals), len(pairs)
-            for a, b in self._ranked(untried, residuals, calm):
+            untried = self._ranked(untried, residuals, calm)[:_SHORTLIST]
+            for a, b in list(untried):
                 if len(pairs) - before < _PAIRS_A_ROUND and sum(pairs.values()) + a.size * b.size <= room:
                     pairs[self._pair(a, b)] = a.size * b.size
                     untried.remove((a, b))
@@ -124,7 +127,7 @@ class _Search:
         while True:
             pairs.sort(key=lambda pair: -trial.gains[pair])
             weak = sum(trial.gains[pair] < _TO_BE_KEPT for pair in pairs)
-            if weak < 2:
+            if weak < 3:
                 return pairs[: len(pairs) - weak]
             pairs, design = pairs[: -math.ceil(weak / 2)], trial.design
             places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(pairs).formula.terms)}

@@ -35,47 +35,51 @@ def _must_choose_pooled(design: Design) -> bool:
 def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
     """Return the design with its terms, fills, scales and knots, all from the sample's rows, and notes."""
     notes: list[str] = []
-    profiles, widths = None, None
     if spec.impute or spec.auto or _must_choose_pooled(design):
         design = replace(design, fills={} if spec.impute else None)
         columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
-        profiles = yield partial(_profiles, design, sample, [*columns, *filter(None, [spec.by])])
-    if profiles:
-        design, notes = _with_profiles(design, spec, profiles)
-        if design.all_hats:
-            widths = Widths.of(design, profiles, level_count(profiles[spec.by]) if spec.by else 1)
-    values: dict[Node, Quantiles] = {}
+        columns = [*columns, spec.by] if spec.by and _is_rich(spec) else columns
+        survey = yield partial(_survey, design, sample, columns, spec)
+        if survey and (profiles := survey[0]):
+            design, notes = _with_profiles(design, spec, profiles)
+            if _is_rich(spec):
+                design, found = yield from _with_knots_and_pairs(design, spec, sample, *survey)
+                return design, notes + found
+    return (yield from _learned(design, sample))[0], notes
+
+
+def _is_rich(spec: Spec) -> bool:
+    """Whether `--auto` may use hats, calendar terms and pairs, which need a prior for each term."""
+    return spec.auto and isinstance(spec.estimator, PriorForEachTerm)
+
+
+def _learned(
+    design: Design, sample: Sample, widths: Widths | None = None
+) -> Plan[tuple[Design, dict[Node, Quantiles]]]:
+    """Also the values of whatever got hats."""
+    values = {}
     while calls := ready_calls(design):
         summaries = yield partial(_summaries, design, sample, calls)
         if summaries is None:  # the main pass will say why no row is left
-            return design, notes
-        state = {}
+            break
+        state = dict(design.state)
         for name, call in calls.items():
-            is_hats = design.is_hats(call) and (quantiles := summaries[name][1])
-            state[name] = state_of(
-                call, summaries[name], design, widths.knots(call) if widths and is_hats else None
-            )
-            if is_hats:
-                values[call.arguments[0]] = quantiles
-        design = replace(design, state={**design.state, **state})
-    if widths and profiles and widths.rows >= LEAST_ROWS:
-        numbers = (column for column in design.predictors if design.kinds[column] != "text")
-        values = {
-            Name(column): profiles[column].values for column in numbers if profiles[column].values.n
-        } | values
-        design, found = yield from _searched(design, spec, sample, widths, values)
-        notes += found
-    return design, notes
+            hats = widths.knots(call) if widths else None
+            state[name] = state_of(call, summaries[name], design, hats)
+            if design.is_hats(call):
+                values[call.arguments[0]] = summaries[name][1]
+        design = replace(design, state=state)
+    return design, values
 
 
 def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:
     notes: list[str] = []
-    rich = spec.auto and isinstance(spec.estimator, PriorForEachTerm)
+    rich, written = _is_rich(spec), design.formula.pooled_terms
     if spec.auto:
         design, notes = rewritten(design, profiles, spec.estimator.bounds, rich=rich)
     absorbed, design = design.formula.absorbed, with_largest_pooled(design, profiles, auto=rich)
     if rich:
-        if design.formula.absorbed != absorbed:
+        if design.formula.absorbed not in (absorbed, *written):
             notes.append(f"--auto pooled the many levels of {design.formula.absorbed}.")
         design, left_out = within_limit(design, profiles)
         notes += left_out
@@ -85,13 +89,15 @@ def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> 
     return design, notes
 
 
-def _searched(
-    design: Design, spec: Spec, sample: Sample, widths: Widths, values: dict[Node, Quantiles]
+def _with_knots_and_pairs(
+    design: Design, spec: Spec, sample: Sample, profiles: dict[str, Profile], drawn: Drawn
 ) -> Plan[tuple[Design, list[str]]]:
-    if len(design.formula.terms) < 2 or len(design.formula.responses) > 1:
+    widths = Widths.of(design, profiles, level_count(profiles[spec.by]) if spec.by else 1)
+    design, values = yield from _learned(design, sample, widths)
+    if widths.rows < LEAST_ROWS or len(design.formula.terms) < 2:
         return design, []
-    size = min(_SEARCH_ROWS, _SEARCH_CELLS // len(design.predictors))
-    drawn = yield partial(_drawn, design, sample, size, spec.seed + 6)
+    numbers = (c for c in design.predictors if design.kinds[c] != "text" and profiles[c].values.n)
+    values = {Name(column): profiles[column].values for column in numbers} | values
     try:
         found = with_pairs(design, Sample().rows(design, drawn.batch()), widths, values, spec.by)
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
@@ -100,18 +106,17 @@ def _searched(
     return found, [f"--auto found {counted(len(pairs), 'pair')}: {listed(pairs, 40)}."] if pairs else []
 
 
-def _drawn(design: Design, sample: Sample, size: int, seed: int, batch: Batch) -> Drawn | None:
-    rows = sample.rows(design, batch).batch
-    assert isinstance(rows, Batch)
-    return Drawn.of(rows, size, seed) if rows.count else None
-
-
-def _profiles(design: Design, sample: Sample, columns: list[str], batch: Batch) -> dict[str, Profile] | None:
+def _survey(
+    design: Design, sample: Sample, columns: list[str], spec: Spec, batch: Batch
+) -> tuple[dict[str, Profile], Drawn | None] | None:
+    """Each column's profile, and the rows in which to search for pairs."""
     rows = sample.rows(design, batch)
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)
-    return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}
+    size = min(_SEARCH_ROWS, _SEARCH_CELLS // max(len(columns), 1))
+    drawn = Drawn.of(rows.batch, size, spec.seed + 6) if _is_rich(spec) else None
+    return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}, drawn
 
 
 def _summaries(

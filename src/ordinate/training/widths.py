@@ -15,7 +15,8 @@ from ordinate.text import listed
 _MOST_COLUMNS = 2_000
 _MANY_LEVELS = 300  # the largest category is absorbed from here on
 _LEVEL_CELLS = 5_000_000  # absorbed levels × columns
-_ALL_KNOTS = 640
+_ALL_KNOTS = 420
+_LEAST_ROOM = 300
 _LEAST_KNOTS, _MOST_KNOTS = 6, 100
 
 
@@ -24,6 +25,7 @@ class Widths:
     rows: float  # of one model
     columns: int  # the most for the whole design
     curves: int
+    responses: int = 1
 
     @staticmethod
     def of(design: Design, profiles: dict[str, Profile], groups: int) -> Widths:
@@ -33,6 +35,11 @@ class Widths:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
         curves = sum(factor.function == "smooth" for factor in design.factors)
         return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
+
+    def room_for_pairs(self, taken: int) -> int:
+        """In columns. Few rows cannot settle many more, and the time grows with their cube."""
+        wanted = max(900 + self.rows / 6 - taken, _LEAST_ROOM)
+        return int(min(wanted, (self.columns - taken) / self.responses))
 
     def knots(self, call: Call) -> int:
         """For a smooth, or for one side of a pair."""
@@ -79,7 +86,7 @@ def within_limit(design: Design, profiles: dict[str, Profile]) -> tuple[Design, 
         if node.name in design.formula.from_dot
     }
     left_out = []
-    while sum(counts.values()) > limits.MOMENT_COLUMNS - 2 * _ALL_KNOTS:
+    while sum(counts.values()) > limits.MOMENT_COLUMNS - 3 * _ALL_KNOTS:
         left_out.append(max(counts, key=counts.__getitem__))
         del counts[left_out[-1]]
     if not left_out:
