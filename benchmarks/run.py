@@ -16,6 +16,7 @@ def main():
         os.environ.pop(name, None)
     import common
     import levels
+    import prediction
     import quality
     import speed
 
@@ -33,7 +34,9 @@ def main():
             speed.errors,
             levels.levels,
             quality.nist,
-            quality.auto,
+            prediction.auto,
+            prediction.cases,
+            prediction.ebm,
         )
     }
     if unknown := set(sys.argv[1:]) - set(known):
@@ -42,7 +45,7 @@ def main():
     print(f"{os.cpu_count()} cores, {dispatch.name()} kernel, Python {platform.python_version()}")
     print(", ".join(f"{package} {version(package)}" for package in packages))
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or known:
+    for name in sys.argv[1:] or [name for name in known if name != "ebm"]:
         known[name]()
     common.DATA.mkdir(exist_ok=True)
     path = common.DATA / "results.json"

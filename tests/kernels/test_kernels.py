@@ -175,3 +175,19 @@ def test_the_bindings_refuse_what_would_read_out_of_bounds(name, rows, monkeypat
         dispatch.cross_products(rows)
     with pytest.raises((ValueError, TypeError)):
         dispatch.combine(rows, Pair.zeros(len(rows.keys)))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_many_sparse_entries_a_row_are_summed_by_blocks(kernel, grouped):
+    rng, count, widths = np.random.default_rng(0), 300, [3, 9, 2, 5, 4, 7, 2, 6, 3]
+    firsts = np.cumsum([0, *widths[:-1]]).repeat(2)  # two entries in each run of columns
+    indices = firsts + rng.integers(0, np.repeat(widths, 2), (count, len(firsts)))
+    values, weights = rng.integers(-9, 9, indices.shape) * 1.0, rng.integers(1, 4, count) * 1.0
+    sparse = Sparse(np.arange(count + 1) * len(firsts), indices.ravel(), values.ravel(), sum(widths))
+    rows = Rows(count, tuple((j,) for j in range(1 + sum(widths))), (values[:, 0].copy(),), sparse, weights)
+    groups = rng.integers(0, 1 + grouped, count)
+    sums = dispatch.cross_products(rows, groups if grouped else None, 1 + grouped)[0]
+    matrix = np.column_stack([values[:, 0], sparse.to_scipy().toarray()])
+    assert len(list(sparse.blocks())) == 3
+    for group, found in enumerate(sums.hi):
+        assert (found == matrix.T @ (matrix * (weights * (groups == group))[:, None])).all()

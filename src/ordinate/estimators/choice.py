@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.bayes import Posterior
 from ordinate.estimators.descent import BatchDescent
+from ordinate.estimators.evidence import PriorForEachTerm
 from ordinate.estimators.lasso import LassoRegression
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
@@ -12,7 +14,7 @@ from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
-DEFAULT_PENALTY = Ridge()  # for --auto and for smooth terms, where they cannot have a prior each
+MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
 _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     type(None): LeastSquares,
@@ -30,6 +32,30 @@ def estimator_for(
 ) -> Estimator:
     """A descent seeks the optimum that the exact estimator defines."""
     exact = _BY_OPTION[type(penalty)](penalty=penalty, bounds=bounds, smooths_only=smooths_only)
+    return _reached_by(solver, exact, penalty)
+
+
+def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:
     if solver is None:
         return exact
-    return _BY_OPTION[type(solver)](options=solver, exact=exact, penalty=penalty, smooths_only=smooths_only)
+    return _BY_OPTION[type(solver)](
+        options=solver, exact=exact, penalty=penalty, smooths_only=exact.smooths_only
+    )
+
+
+def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, auto: bool) -> Estimator:
+    """Smooths, pooled categories and `--auto` get a prior for each term.
+
+    Bounds and descents cannot take the priors of hats, which tie columns together. Then one penalty serves.
+    """
+    formula = design.formula
+    pools = bool(formula.pools or formula.pooled_terms)
+    if not (auto or pools or any(factor.function in ("smooth", "side") for factor in design.factors)):
+        return estimator_for(None, bounds, solver)
+    has_hats = auto or any(design.is_hats(factor.node) for factor in design.factors)
+    is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS
+    if not pools and (is_too_wide or (has_hats and (bounds or solver))):
+        return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
+    mixed = pools and not auto
+    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, factor=1.0 if mixed else None, mixed=mixed)
+    return _reached_by(solver, exact, Ridge())

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from ordinate.estimators.base import Estimator, Task
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
@@ -15,7 +13,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import GradientDescent, Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers.descent import descend
-from ordinate.solvers.penalty import penalty_scales
+from ordinate.solvers.penalty import ridge_of
 from ordinate.solvers.solution import Solution
 
 
@@ -45,10 +43,12 @@ class Descent(Estimator):
     def notes(self, fit: Fit) -> list[str]:
         return self.exact.notes(fit)
 
-    def scales(self, task: Task, deviations: Floats) -> Floats:
-        if self.penalty is None:
-            return np.zeros(len(deviations))
-        return penalty_scales(task.layout, deviations, self.penalty.standardize)
+    def ridge(self, task: Task, optimum: Solution, deviations: Floats) -> tuple[float, Floats]:
+        """The strength and the scales of the optimum's penalty."""
+        strength, scales = ridge_of(
+            optimum, task.layout, deviations, getattr(self.penalty, "standardize", True)
+        )
+        return strength, scales * (strength > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,5 @@ class BatchDescent(Descent):
     def solve(self, task: Task) -> Plan[Solution]:
         optimum = yield from self.exact.solve(task)
         problem = task.problem
-        system = problem.with_ridge(
-            optimum.details.get("ridge", 0.0), self.scales(task, problem.deviations())
-        )
+        system = problem.with_ridge(*self.ridge(task, optimum, problem.deviations()))
         return descend(problem, system, optimum, self.options)

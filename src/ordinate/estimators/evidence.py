@@ -10,6 +10,8 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.bounds import Box, bound_notes
+from ordinate.estimators.data import MomentData
 from ordinate.estimators.leave_one_out import Face, left_out_rmse
 from ordinate.estimators.penalised import error_notes
 from ordinate.formula.terms import pooled_label
@@ -43,7 +45,7 @@ class PriorForEachTerm(Estimator):
     factor: float | None = None
     mixed: bool = False  # the user pooled a category, and the other terms are free or smooth
 
-    takes = frozenset({"robust errors", "absorbed", "by", "pooled"})
+    takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
 
     @property
     def tuned(self) -> tuple[str, ...]:
@@ -51,13 +53,13 @@ class PriorForEachTerm(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return Offers(shrinks=True, mixed=self.mixed, robust_errors=True)
+        return Offers(shrinks=True, mixed=self.mixed, robust_errors=not self.bounds)
 
     def as_tuned(self, details: Mapping[str, float]) -> Estimator:
         return replace(self, factor=details.get("ridge", 1.0))
 
     def notes(self, fit: Fit) -> list[str]:
-        return _mixed_notes(fit) if self.mixed else error_notes(fit)
+        return _mixed_notes(fit) if self.mixed else [*error_notes(fit), *bound_notes(fit, self.bounds)]
 
     def solve(self, task: Task) -> Plan[Solution]:
         assert task.moments is not None
@@ -74,9 +76,7 @@ class PriorForEachTerm(Estimator):
         if self.tuned and evidence.equations.spare_rows > 0:
             path, share = yield from _path(task, fit)
             errors = path.measures["loo_rmse"]
-            best = (
-                errors.argmin() if share == 1 else -1
-            )  # so many rows need no check, and a few would mislead
+            best = errors.argmin() if share == 1 else -1  # a few rows of many would only mislead
             factor, details = float(_FACTORS[best]), {"loo_rmse": float(errors[best])}
             notes.append(_choice_note(factor, details["loo_rmse"], share))
         if factor != 1:
@@ -90,7 +90,16 @@ class PriorForEachTerm(Estimator):
             notes.append("The strengths of the priors did not converge. Use fewer smooth or pooled terms.")
         solution = fit.solution(_log_weights(task), len(task.layout.design.formula.terms))
         details = {"ridge": factor, **solution.details, **details}
-        return replace(solution, converged=converged, path=path, details=details, notes=tuple(notes))
+        solution = replace(solution, converged=converged, path=path, details=details, notes=tuple(notes))
+        return self._within_bounds(task, solution) if self.bounds else solution
+
+    def _within_bounds(self, task: Task, free: Solution) -> Solution:
+        assert free.shrinkage is not None and free.shrinkage.scales is not None
+        bounded = Box.of(MomentData.of(task), task.layout, self.bounds, free.shrinkage.scales).solution(
+            0.0, 1.0
+        )
+        notes = (*free.notes, "Those strengths and that error are of the fit without bounds.", *bounded.notes)
+        return replace(bounded, path=free.path, details=free.details, notes=notes, shrinkage=free.shrinkage)
 
 
 def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:

@@ -20,6 +20,7 @@ from ordinate.options import SGD
 from ordinate.scan.plans import Plan
 from ordinate.solvers.deck import Deck
 from ordinate.solvers.descent import measured
+from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.stochastic import Columns, Outcome, loss_over_rows, stochastic_descent
@@ -53,14 +54,16 @@ class StochasticDescent(Descent):
         return replace(self.exact.offers, robust_errors=False, no_moments=reason)
 
     def solve(self, task: Task) -> Plan[Solution]:
+        summary = ColumnMoments.of_moments(task.moments) if task.moments else task.columns
+        assert summary is not None
+        deviations = np.sqrt(_variances(summary.chosen(task.layout.keys)))
         if task.moments:
             optimum = yield from self.exact.solve(task)
-            summary, strength = ColumnMoments.of_moments(task.moments), optimum.details.get("ridge", 0.0)
+            strength, scales = self.ridge(task, optimum, deviations)
         else:
-            assert task.columns is not None
-            optimum, summary, strength = None, task.columns, self._given_strength()
-        own = summary.chosen(task.layout.keys)
-        scales = self.scales(task, np.sqrt(_variances(own)))
+            optimum, strength = None, self._given_strength()
+            standardize = getattr(self.penalty, "standardize", True)
+            scales = penalty_scales(task.layout, deviations, standardize) * (strength > 0)
         outcome = self._descended(task, summary, strength, scales, optimum)
         if optimum:
             solution = measured(task.problem, optimum, outcome.theta, outcome.converged, outcome.details)

@@ -117,12 +117,12 @@ class Evidence:
         return bool((self._bounded(2 * variances) == variances).any())
 
     def pulled(self, variances: Floats, rounds: int) -> Floats:
-        """Some quick rounds, in which each variance is drawn toward those of its family.
+        """Some quick rounds, and more while the noise still falls, with each variance drawn to its family's.
 
         With many terms and few rows, the variances of greatest evidence overfit.
         """
-        families = np.array(self.families)
-        for _ in range(rounds):
+        families, noise = np.array(self.families), np.inf
+        for count in range(1, 3 * rounds + 1):
             found = self.round(variances, _UNINFORMED)
             logs, steps, determined = np.log(variances), _log_ratios(found), found.determined
             says, common = determined / (determined + 2) + 1e-6, np.zeros(len(logs))
@@ -131,6 +131,9 @@ class Evidence:
                 common[own] = says[own] @ (logs + steps)[own] / says[own].sum()
             steps = (determined * steps + _PULL * (common - logs)) / (determined / 1.3 + _PULL)
             variances = self._bounded(variances * np.exp(np.clip(steps, -3, 3)))
+            if count >= rounds and found.noise > 0.98 * noise:
+                break
+            noise = found.noise
         return variances
 
     def _bounded(self, variances: Floats) -> Floats:

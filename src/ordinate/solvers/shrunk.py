@@ -92,8 +92,16 @@ class Shrunk:
             relations=equations.relations(),
             noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
             details={"log_evidence": self._log_evidence(log_weights)} if spare > 0 and penalised else {},
-            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0)),
+            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales()),
         )
+
+    def _scales(self) -> Floats | None:
+        if any(root.ndim > 1 for _, root in self._roots):
+            return None
+        scales = np.zeros(self.equations.problem.size)
+        for prior, (_, root) in zip(self.priors, self._roots):
+            scales[prior.columns] = root
+        return scales
 
     def _log_evidence(self, log_weights: float) -> float:
         """The restricted log-likelihood, as lme4 gives it."""

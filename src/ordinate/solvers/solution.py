@@ -70,6 +70,7 @@ class Shrinkage:
     spreads: Floats  # the standard deviation of a category's levels, over σ; NaN for any other term
     pooling: float = 0.0  # σ² over the variance of the absorbed levels, if they are pooled
     level_df: float = 0.0
+    scales: Floats | None = None  # where no prior ties two columns, the penalty is Σ(scale·θ)²
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -134,7 +134,7 @@ class _Search:
             keys = [key for key in moments.keys if key[0] < 0 or key[0] in places]
             renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
             moments = replace(moments.chosen(keys), keys=renamed)
-            trial = self._solved(self._with(pairs), moments, trial.variances, 1)
+            trial = self._solved(self._with(pairs), moments, trial.variances, 0)
 
     def _sides(self) -> Iterator[tuple[Term, _Side]]:
         design, evaluator = self.base, Evaluator(self.base, self.batch)

@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import DEFAULT_PENALTY, estimator_for
-from ordinate.estimators.evidence import PriorForEachTerm
+from ordinate.estimators.choice import estimator_for, without_a_penalty
 from ordinate.inference.robust import Sandwich
 from ordinate.training.refusals import refuse_clashes
 from ordinate.training.request import Request
-
-MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +26,10 @@ class Spec:
 
     @staticmethod
     def of(request: Request, design: Design) -> Spec:
-        estimator = _estimator(request, design)
+        if request.penalty is None:
+            estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
+        else:
+            estimator = estimator_for(request.penalty, request.bounds, request.solver)
         refuse_clashes(request, design, estimator)
         kind = "HAC" if request.lags is not None else request.se
         return Spec(
@@ -62,19 +62,3 @@ class Spec:
     def only_scored(self) -> Spec:
         """Without the passes that change no prediction."""
         return replace(self, sandwich=None, conformal=False)
-
-
-def _estimator(request: Request, design: Design) -> Estimator:
-    """Smooths and `--auto` get a prior for each term. With bounds or a descent they share one penalty."""
-    formula, smooths_only = design.formula, not request.auto
-    pools = formula.pools or formula.pooled_terms
-    smooths = any(factor.function in ("smooth", "side") for factor in design.factors)
-    if request.penalty is not None or not (request.auto or smooths or pools):
-        return estimator_for(request.penalty, request.bounds, request.solver)
-    if request.bounds or request.solver or (request.auto and len(formula.terms) > MOST_AUTO_TERMS):
-        if not pools:
-            return estimator_for(DEFAULT_PENALTY, request.bounds, request.solver, smooths_only=smooths_only)
-        if request.bounds or request.solver:  # to be refused
-            return estimator_for(None, request.bounds, request.solver)
-    mixed = bool(pools) and smooths_only
-    return PriorForEachTerm(smooths_only=smooths_only, factor=1.0 if mixed else None, mixed=mixed)

@@ -268,7 +268,10 @@ def _estimator(model: Model) -> Estimator:
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
     if model._fit.solution.shrinkage:
         return PriorForEachTerm(
-            smooths_only=smooths_only, factor=model.details["ridge"], mixed=model._fit.offers.mixed
+            bounds=model._record.bounds,
+            smooths_only=smooths_only,
+            factor=model.details["ridge"],
+            mixed=model._fit.offers.mixed,
         )
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)
 

@@ -282,7 +282,8 @@ def _shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     df, spreads = (_array(values, len(formula.terms)) for values in (found.df, found.spreads))
     pooled = [formula.terms.index(term) for term in formula.pooled_terms.values()]
     _require((spreads[pooled] > 0).all(), "the spread of a pooled category")
-    return Shrinkage(df, spreads, found.pooling, found.level_df)
+    scales = None if found.scales is None else _array(found.scales, len(saved.columns))
+    return Shrinkage(df, spreads, found.pooling, found.level_df, scales)
 
 
 def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:

@@ -74,6 +74,7 @@ class Shrinkage(Struct):
     spreads: list[Size | None]
     pooling: Size
     level_df: Size
+    scales: list[Size] | None
 
 
 class OddRows(Struct):

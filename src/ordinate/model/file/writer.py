@@ -123,7 +123,8 @@ def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
     if shrinkage is None:
         return None
     arrays = strict(shrinkage.df.tolist()), strict(shrinkage.spreads.tolist())
-    return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df)
+    scales = None if shrinkage.scales is None else shrinkage.scales.tolist()
+    return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df, scales)
 
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
