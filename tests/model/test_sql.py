@@ -201,6 +201,12 @@ CASES = [
     ("y ~ relevel(g, 'b')/z + ifelse(k > 2, log(k - 2), F)", {}),
     ("y ~ cut(x, 3) * h + cut(k, c(1, 2, 4), include.lowest=T) + cut(m, c(-Inf, 4, Inf), right=F)", {}),
     ("y ~ cut(x, c(-1, 0, 4, 9)):g + cut(k, c(1, 2, 4), right=F, include.lowest=T)", IMPUTE | RIDGE),
+    ("y ~ smooth(x, z, df=4) + smooth(g, log(m), df=4) + smooth(h, C(k)) + smooth(x, period=2.5, df=4)", {}),
+    (
+        "y ~ smooth(hour(time), C(weekday(time)), df=4) + smooth(cut(x, 3), g) + (1 | k) + (1 | h)",
+        IMPUTE,
+    ),
+    ("y ~ smooth(hour(time), df=4):g:poly(z, 2) + smooth(x, h, df=4):C(flag) + (1 | m)", {}),
 ]
 
 
@@ -290,8 +296,23 @@ def test_plain_ames_model(database):
 
 @needs_shared
 def test_automatic_ames_model(database):
-    model, frame = ames(SHARED / "ames.csv", "log(SalePrice) ~ .", True)
+    columns = "Gr.Liv.Area + Overall.Qual + Lot.Frontage + Garage.Type + Bldg.Type"
+    model, frame = ames(SHARED / "ames.csv", f"log(SalePrice) ~ {columns}", True)
+    assert any(len(term) == 2 for term in model._fit.design.formula.terms)
     assert database.check(model, frame)["prediction"].count() == 2930
+
+
+@cache
+def many_pooled_levels():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"g": [f"g{i // 2}" for i in range(4_200)], "x": rng.normal(size=4_200)})
+    frame = frame.with_columns(y=9 + pl.col("x") + rng.normal(size=2_100).repeat(2) + rng.normal(size=4_200))
+    return od.fit(frame, "y ~ x + (1 | g)")
+
+
+def test_more_pooled_levels_than_a_query_may_have_columns(database):
+    found = database.check(many_pooled_levels(), pl.DataFrame({"g": ["g0", "g2099", "new", None], "x": 0.5}))
+    assert found["prediction"].count() == 3
 
 
 def test_values_are_those_worked_by_hand(database):

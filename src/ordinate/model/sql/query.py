@@ -1,9 +1,12 @@
 """One SELECT that gives a model's predictions inside a database."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+import numpy as np
 from sqlglot import exp
 
 from ordinate.design.expressions import spline_of
@@ -12,12 +15,16 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.formula.nodes import Call
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
+from ordinate.kernels.pair import Floats
 from ordinate.model.outputs import check_kept
 from ordinate.model.sql.functions import curve
+from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
 from ordinate.tables.batch import MISSING
+
+Cell = tuple[str | None, ...]  # a level of each category in a term, or None for an unseen one
 
 MOST_COEFFICIENTS = 100_000
 _PART = r'\w+|"(?:[^"]|"")+"'
@@ -78,7 +85,8 @@ def _linear(fit: Fit, values: Values) -> Sql:
     parts = [float(fit.solution.estimates.hi[0])] if design.has_intercept_column else []
     if fit.absorbed and design.formula.absorbed:
         effects = dict(zip(fit.absorbed.labels, fit.absorbed.effects.tolist()))
-        parts.append(values.lookup(design.formula.absorbed, effects, fill=False, local=False))
+        column, unseen = design.formula.absorbed, 0.0 if design.formula.pools else None
+        parts.append(values.lookup(column, effects, unseen, fill=column in design.imputed, local=False))
     for index in range(len(design.formula.terms)):
         parts += _term(fit, index, values)
     return values.s.joined("+", parts)
@@ -88,30 +96,56 @@ def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
     s, design = values.s, fit.design
     term = design.formula.terms[index]
     call = term[0].node
-    if len(term) == 1 and isinstance(call, Call) and call.function in ("bs", "ns", "smooth"):
+    is_spline = term[0].function in ("bs", "ns", "smooth") and not design.is_hats(call)
+    if len(term) == 1 and is_spline and isinstance(call, Call):
         weights = fit.solution.estimates.hi[fit.layout.terms == index]
         return [curve(s, spline_of(call, design), weights, values.value(call.arguments[0]))]
-    categories = [column for factor in term if (column := design.category(factor))]
-    numbers = [values.columns(factor.node) for factor in term if not design.category(factor)]
-    return [
-        s.joined("*", [_coefficient(fit, (index, j), categories, values), *chosen])
-        for j, chosen in enumerate(product(*reversed(numbers)))
+    numeric = [factor for factor in term if not design.category(factor)]
+    axes = [values.axis(factor.node) for factor in numeric if design.is_hats(factor.node)]
+    # Each column of another basis has a summand of its own, which takes in all the hats.
+    choices: list[list[tuple[int | slice, list[Sql]]]] = [
+        [(slice(None), [])]
+        if design.is_hats(factor.node)
+        else [(j, [column]) for j, column in enumerate(values.columns(factor.node))]
+        for factor in numeric
     ]
+    tables = _tables(fit, index, list(map(design.width, numeric)))
+    summands = []
+    for chosen in product(*choices):
+        own = {cell: table[tuple(j for j, _ in chosen)] for cell, table in tables.items()}
+        multipliers = [column for _, columns in chosen for column in columns]
+        summands.append(s.joined("*", [_by_level(fit, index, own, axes, values), *multipliers]))
+    return summands
 
 
-def _coefficient(fit: Fit, key: tuple[int, int], categories: Sequence[str], values: Values) -> Sql:
-    """A number, or a choice of one by level. In a penalised model an unseen level gets the average."""
-    layout = fit.layout
-    places = layout.siblings.get(key, [])
-    estimates = fit.solution.estimates.hi[places]
-    cells = {layout.keys[place][2:]: estimate for place, estimate in zip(places, estimates.tolist())}
-    unseen = float(estimates.mean()) if layout.all_levels else None
+def _tables(fit: Fit, index: int, widths: list[int]) -> dict[Cell, Floats]:
+    """A term's coefficients for each cell of levels, with a dimension for each numeric factor."""
+    layout, count = fit.layout, math.prod(widths)
+    tables: dict[Cell, Floats] = defaultdict(lambda: np.zeros(count))
+    for j in range(count):
+        for place in layout.siblings.get((index, j), ()):
+            tables[layout.keys[place][2:]][j] = fit.solution.estimates.hi[place]
+    return {cell: table.reshape(widths, order="F") for cell, table in tables.items()}
 
-    def chosen(cell: tuple[str, ...]) -> Sql:
-        if len(cell) == len(categories):
-            return cells.get(cell, 0.0)
-        column = categories[len(cell)]
-        results = {level: chosen((*cell, level)) for level in layout.levels[column]}
-        return values.lookup(column, results, unseen, fill=column in fit.design.imputed)
+
+def _by_level(
+    fit: Fit, index: int, tables: Mapping[Cell, Floats], axes: Sequence[Axis], values: Values
+) -> Sql:
+    """A coefficient or a surface, chosen by level. Where the model allows, an unseen one gets the average."""
+    layout, design = fit.layout, fit.design
+    categories = [column for factor in design.formula.terms[index] if (column := design.category(factor))]
+    average = None
+    if categories and layout.takes_unseen_in((index, 0)):
+        average = np.mean(list(tables.values()), axis=0)
+
+    def chosen(cell: Cell) -> Sql:
+        rest = categories[len(cell) :]
+        # Beside an unseen level, the other columns matter only if they can still refuse the row.
+        if not rest or (None in cell and all(layout.takes_unseen(c) and c not in design.derived for c in rest)):
+            heights = average if None in cell else tables.get(cell)
+            return 0.0 if heights is None else surface(values.s, axes, heights)
+        results = {level: chosen((*cell, level)) for level in layout.levels[rest[0]]}
+        unseen = chosen((*cell, None)) if layout.takes_unseen(rest[0]) else None
+        return values.lookup(rest[0], results, unseen, fill=rest[0] in design.imputed)
 
     return chosen(())

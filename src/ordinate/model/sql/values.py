@@ -24,6 +24,7 @@ from ordinate.model.sql.functions import (
     remainder,
     truth,
 )
+from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text
 
 _BLANKS = (32, 9, 10, 13, 160)  # space, tab, the two line ends and the no-break space
@@ -138,8 +139,13 @@ class Values:
         except ValueError:
             return compared_number(label, column, self.design, local=local)
 
+    def axis(self, call: Call) -> Axis:
+        """Of a factor that is made of hats."""
+        hats = self.design.hats(call)
+        return hats, position(self.s, hats, self.value(call.arguments[0]))
+
     def columns(self, node: Node) -> list[Sql]:
-        """The numeric columns of one factor."""
+        """The numeric columns of any other factor."""
         if not isinstance(node, Call) or node.function not in BASES:
             return [self.value(node)]
         s = self.s
