@@ -30,7 +30,7 @@ FRESH = [
     ("Ecdat", "Males", "wage", False, ["nr"]),
     ("Ecdat", "Bwages", "wage", True, []),
     ("Ecdat", "VietNamH", "lntotal", False, ["lnmed", "lnrlfood", "lnexp12m"]),
-    ("ISLR2", "Bikeshare", "bikers", False, ["casual", "registered"]),
+    ("mosaicData", "Gestation", "wt", False, ["id", "date"]),
     ("modeldata", "biomass", "HHV", False, ["sample", "dataset"]),
     ("modeldata", "attrition", "MonthlyIncome", True, []),
     ("modeldata", "credit_data", "Price", True, []),

@@ -185,3 +185,13 @@ def test_a_response_without_noise(y):
 def test_bad_smooths_are_refused(term, message):
     with pytest.raises(od.FormulaError, match=message):
         od.fit(DATA, f"y ~ {term}")
+
+
+def test_a_part_with_no_variance_does_not_spoil_the_other():
+    hour = np.arange(504) % 24
+    data = {
+        "hour": hour,
+        "y": 5 * ((hour == 6) & (np.arange(504) // 24 % 7 == 2)) + np.sin(np.arange(504)) / 9,
+    }
+    model = od.fit(data, "y ~ smooth(hour, period=24)")
+    assert model.sigma_ml == pytest.approx(model.score(data).rmse, rel=1e-7)

@@ -21,6 +21,7 @@ from ordinate.kernels.pair import Floats, Ints
 Family = Literal["levels", "curve", "rough curve", "pair", "rough pair"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
+_FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
 # A spectrum is flat up to its knee, in half waves, and then falls with this power of the frequency.
 _SPECTRA: dict[Family, tuple[float, float]] = {
     "curve": (2.0, 4.0),
@@ -47,9 +48,10 @@ class Prior:
 
     def precision_root(self, variances: Floats) -> Floats:
         """A square matrix, or a diagonal, whose product with its transpose is the prior's precision."""
-        spread = self.root * np.sqrt(variances @ self.shapes)
-        if spread.ndim == 1:
-            return np.asarray(1 / spread)
+        each = variances @ self.shapes
+        if self.root.ndim == 1:
+            return np.asarray(1 / (self.root * np.sqrt(each)))
+        spread = self.root * np.sqrt(np.maximum(each, _FAINTEST * each.max()))
         return np.asarray(np.linalg.inv(np.linalg.qr(spread.T, mode="r")))
 
 

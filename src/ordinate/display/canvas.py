@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import Formatter, MaxNLocator
@@ -89,6 +90,13 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
         axis.set_major_locator(locator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
         axis.set_major_formatter(_TickLabels())
     return ax
+
+
+def tidy_scale(axis: Axis) -> None:
+    """Tick a colour bar as `axes` ticks the y axis."""
+    axis.set_tick_params(labelsize=8, color=GREY)
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
+    axis.set_major_formatter(_TickLabels())
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:

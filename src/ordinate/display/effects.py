@@ -3,10 +3,8 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
 from ordinate.design.percentages import log_base
@@ -22,6 +20,8 @@ from ordinate.display.canvas import (
     room_for_names,
     short,
 )
+from ordinate.display.date_ticks import mark_dates
+from ordinate.display.heat_map import draw_heat_map
 from ordinate.display.profiles import Profiler
 from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
 from ordinate.display.units import mark_percentages, response_name
@@ -72,31 +72,15 @@ def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves:
         if interval:
             band = ax.fill_between(grid, values["lower"], values["upper"], color=colour, alpha=0.3, zorder=3)
             band.set_linewidth(0)
-    if profiler.fit.design.kinds[column] == "date":
-        # Matplotlib counts days from 1970, as we do.
-        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    elif names := profiler.names(column):
-        ax.set_xticks(grid, [names[value][:3] for value in grid])
-    elif column in profiler.fit.design.parts:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 3, 5, 10]))
-        ax.xaxis.set_major_formatter("{x:.0f}")
+    mark_dates(ax.xaxis, profiler, column)
     return lines
 
 
 def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
-    levels = profiler.levels(column)
-    room = room_for_names(ax) - len(curves) - 1
-    total = len(profiler.fit.layout.levels.get(column, levels))
-    common = {profiler.label(column, value) for value in profiler.commonest(column)[: max(room, 2)]}
-    names = [name for name in levels if name in common or len(levels) <= room]
+    levels = profiler.shown_levels(column, room_for_names(ax) - len(curves) - 1)
+    names, total = list(levels), profiler.count_levels(column)
     if len(names) < total:
         ax.set_ylabel(f"{ax.get_ylabel()}\n(the commonest {len(names)} of {total:,} levels)")
-    design = profiler.fit.design
-    if len(names) > 6 and design.kinds[column] == "text" and column not in design.orders:
-        heights = profiler.predicted({column: [levels[name] for name in names]})["prediction"]
-        names = [names[j] for j in np.argsort(-heights, kind="stable")]
     places = {name: place for place, name in enumerate(names)}
     own = np.array([places.get(profiler.label(column, value), np.nan) for value in profiler.raw[column]])
     jitter = lots(profiler.rows["row"].to_numpy(), 1) - 0.5
@@ -119,12 +103,25 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
     return marks
 
 
+def is_heat_map(profiler: Profiler, term: str) -> bool:
+    """A pair is one, unless it is of a number and so few levels that each can have a curve."""
+    if term not in profiler.pairs:
+        return False
+    first, second = profiler.columns_of(term)
+    has_few_levels = profiler.is_category(second) and profiler.count_levels(second) <= _MOST_CURVES
+    return profiler.is_category(first) or not has_few_levels
+
+
 def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     column, *others = profiler.columns_of(term)
-    curves = curves_of(profiler, others[0] if others else None)
-    y = profiler.partial_residuals([column, *others])
     subject = term if term and term in profiler.terms else column
     title = f"Effect of {short(subject, 20 if profiler.is_category(column) else 30)}"
+    if term in profiler.pairs:
+        title = short(subject, 40)
+    if is_heat_map(profiler, subject):
+        return draw_heat_map(profiler, subject, title, ax)
+    curves = curves_of(profiler, others[0] if others else None)
+    y = profiler.partial_residuals([column, *others])
     design = profiler.fit.design
     base, centre = log_base(design), profiler.typical_prediction
     if base and np.isfinite(centre):
@@ -154,7 +151,8 @@ def effect(source: Checkable, data: Any = None, *, term: str | None = None, ax: 
     """A term's effect with partial residuals, the other columns held at their medians or commonest levels.
 
     `term` is a term or a column; by default, the column that moves the prediction most. An interaction
-    of two columns gets a curve for each of a few values of the second.
+    of two columns gets a curve for each of a few values of the second. A pair, smooth(a, b), is a heat
+    map of what it adds to the prediction, or curves if it is of a number and up to four levels.
 
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "g": list("ababa"), "y": [2.0, 4, 7, 8, 9]}

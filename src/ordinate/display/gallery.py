@@ -19,6 +19,7 @@ from ordinate.model.models import Models
 from ordinate.text import counted
 
 MOST_EFFECTS = 8
+_LEAST_PAIRS = 2  # are shown even if they rank lower
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
 _HOW_TO_READ = (
     "Each picture shows the prediction as one thing varies and the rest stay at typical values. "
@@ -87,19 +88,26 @@ def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
 
 
 def _effect(profiler: Profiler, term: str, prefix: str = "") -> list[Picture]:
-    levels = profiler.fit.layout.levels.get(profiler.columns_of(term)[0], ())
+    columns = profiler.columns_of(term)
+    listed = filter(profiler.is_category, columns if effects.is_heat_map(profiler, term) else columns[:1])
+    names = max(map(profiler.count_levels, listed), default=0)
     caption = prefix + effect_sentence(profiler, term)
-    return _picture(partial(effects.draw_effect, profiler, term), caption, len(levels))
+    return _picture(partial(effects.draw_effect, profiler, term), caption, names)
 
 
 def of_drivers(model: Model, found: Diagnosis) -> Gallery:
     profiler, lead = Profiler(found), _HOW_TO_READ
     terms = _ranked_terms(model, profiler)
-    if len(terms) > MOST_EFFECTS:
-        lead += f" {counted(len(terms) - MOST_EFFECTS, 'other is', 'others are')} not shown."
-    if absorbed := model._fit.design.formula.absorbed:
-        lead += f" Rows are compared within the same {absorbed}, which has no picture of its own."
-    pictures = [picture for term in terms[:MOST_EFFECTS] for picture in _effect(profiler, term)]
+    pairs = [term for term in terms if term in profiler.pairs]
+    shown = list(dict.fromkeys([*terms[:MOST_EFFECTS], *pairs[:_LEAST_PAIRS]]))
+    if any(effects.is_heat_map(profiler, term) for term in shown):
+        lead += " A coloured map shows what two things do together: blue raises, and orange lowers."
+    if len(terms) > len(shown):
+        lead += f" {counted(len(terms) - len(shown), 'other is', 'others are')} not shown."
+    formula = model._fit.design.formula
+    if formula.absorbed and not formula.pools:
+        lead += f" Rows are compared within the same {formula.absorbed}, which has no picture of its own."
+    pictures = [picture for term in shown for picture in _effect(profiler, term)]
     return Gallery("How the prediction changes", lead, pictures)
 
 

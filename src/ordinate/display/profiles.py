@@ -126,11 +126,34 @@ class Profiler:
         in_order = (values[level] for level in ordered(self.fit.design, column, values))
         return {self.label(column, value): value for value in in_order}
 
+    def count_levels(self, column: str) -> int:
+        if column == self.fit.design.formula.absorbed:
+            return self.fit.n_absorbed
+        return len(self.fit.layout.levels.get(column) or self.levels(column))
+
+    def shown_levels(self, column: str, room: int) -> dict[str, Any]:
+        """The commonest that there is room for. Many with no order of their own go by their predictions."""
+        levels, design = self.levels(column), self.fit.design
+        common = {self.label(column, value) for value in self.commonest(column)[: max(room, 2)]}
+        names = [name for name in levels if name in common or len(levels) <= room]
+        if len(names) > 6 and design.kinds[column] == "text" and column not in design.orders:
+            heights = self.predicted({column: [levels[name] for name in names]})["prediction"]
+            names = [names[j] for j in np.argsort(-heights, kind="stable")]
+        return {name: levels[name] for name in names}
+
+    def _made_up(self, varied: Mapping[str, Any]) -> Batch:
+        columns = [pl.Series(name, values, self.sample.schema[name]) for name, values in varied.items()]
+        return self._batch(self.typical[np.zeros(len(columns[0]), np.int64)].with_columns(columns))
+
     def predicted(self, varied: Mapping[str, Any], interval: str | None = None) -> dict[str, Floats]:
         """`prediction`, and any bounds, with these columns as given and the others typical."""
-        columns = [pl.Series(name, values, self.sample.schema[name]) for name, values in varied.items()]
-        frame = self.typical[np.zeros(len(columns[0]), np.int64)].with_columns(columns)
-        return Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)(self._batch(frame)).columns
+        predictor = Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)
+        return predictor(self._made_up(varied)).columns
+
+    def contribution(self, term: str, varied: Mapping[str, Any]) -> Floats:
+        """One term's part of those predictions, as `explain` gives it."""
+        explainer = Predictor(self.fit.design, {MISSING: self.fit}, explains=True)
+        return explainer(self._made_up(varied)).columns[term]
 
     def partial_residuals(self, columns: Sequence[str]) -> Floats:
         values = self.raw.select(pl.struct(columns).alias("values"))
@@ -149,7 +172,16 @@ class Profiler:
         """The columns behind each term, and each column by its own name."""
         terms = {term_label(t): columns_in(*(f.node for f in t)) for t in self.fit.design.formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
+        formula = self.fit.design.formula
+        if formula.pools and formula.absorbed:
+            terms[formula.absorbed_label] = [formula.absorbed]
         return {column: [column] for columns in terms.values() for column in columns} | terms
+
+    @cached_property
+    def pairs(self) -> set[str]:
+        """The terms such as smooth(a, b), where they have two columns."""
+        labels = (term_label(t) for t in self.fit.design.formula.terms if t[0].function == "side")
+        return {label for label in labels if len(self.terms.get(label, ())) == 2}
 
     @cached_property
     def strongest(self) -> list[str]:

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.display.effects import curves_of
+from ordinate.display.effects import curves_of, is_heat_map
+from ordinate.display.heat_map import Surface
 from ordinate.display.profiles import Profiler
 from ordinate.display.units import amount, response_name, signed
+from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats
 from ordinate.text import listed, number
 
 _MOST_LEVELS = 30  # as many as the report's picture has room for
+_MOST_PARTNERS = 3
+_ENOUGH_ROWS = 3  # in a cell of a heat map, for a sentence to point at it
 _WIGGLE = 0.05  # a turn smaller than this share of the curve's height is not worth telling
 
 
@@ -44,6 +48,11 @@ def _move(design: Design, change: float) -> str:
     return f"{'rises' if change > 0 else 'falls'} by {amount(design, change)}"
 
 
+def _rounded(grid: Floats, place: int) -> float:
+    """To two digits of the grid's length."""
+    return float(np.round(grid[place], 1 - math.floor(math.log10(np.ptp(grid)))))
+
+
 def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
     design, slack = profiler.fit.design, _WIGGLE * np.ptp(heights)
     if _is_flat(heights):
@@ -52,8 +61,7 @@ def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> s
         return _move(design, heights[-1] - heights[0]) + ("" if _goes_one_way(heights, 0) else " overall")
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
-            decimals = 1 - math.floor(math.log10(np.ptp(grid)))  # two digits of the grid's length
-            place = grid[turn] if column in design.parts else np.round(grid[turn], decimals)
+            place = grid[turn] if column in design.parts else _rounded(grid, turn)
             return (
                 f"{_move(design, heights[turn] - heights[0])} until about "
                 f"{_value(profiler, column, float(place))}, then {_move(design, heights[-1] - heights[turn])}"
@@ -85,7 +93,7 @@ def _along_levels(profiler: Profiler, column: str) -> str:
     if len(levels) < 2:
         return ""
     response = response_name(design)
-    is_whole = len(levels) >= len(profiler.fit.layout.levels.get(column, levels))
+    is_whole = len(levels) >= profiler.count_levels(column)
     lead = "Predicted" if is_whole else f"Among {len(levels)} of the commonest levels, predicted"
     if _is_flat(heights):
         return f"{lead} {response} does not change with {column}."
@@ -110,8 +118,43 @@ def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
     return f"With {column} at {other} rather than {first}, predicted {response} differs by {listed(gaps)}."
 
 
+def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
+    row, place = divmod(cell, len(surface.across.values))
+    return " and ".join(
+        f"{side.column} is about {_value(profiler, side.column, _rounded(np.array(side.values), j))}"
+        if side.reach and side.column not in profiler.fit.design.parts
+        else f"{side.column} is {_value(profiler, side.column, side.values[j])}"
+        for side, j in ((surface.across, place), (surface.up, row))
+    )
+
+
+def _over_surface(profiler: Profiler, pair: str) -> str:
+    design, surface = profiler.fit.design, Surface.of(profiler, pair, _MOST_LEVELS)
+    if not surface.counts.any():
+        return ""
+    heights = np.where(surface.counts >= min(_ENOUGH_ROWS, surface.counts.max()), surface.heights, 0).ravel()
+    top, bottom = int(heights.argmax()), int(heights.argmin())
+    columns, response = [surface.across.column, surface.up.column], response_name(design)
+    moves = [
+        f"{verb} predicted {response} most, by {amount(design, heights[j])}, "
+        f"where {_cell(profiler, surface, j)}."
+        for verb, j, sign in (("raise", top, 1), ("lower", bottom, -1))
+        if sign * heights[j] > 0
+    ]
+    if not moves:
+        return ""
+    terms = [columns_in(*(factor.node for factor in term)) for term in design.formula.terms]
+    alone = [column for column in columns if [column] in terms or column == design.formula.absorbed]
+    sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
+    if not alone:
+        return sentence
+    return f"{sentence} This comes on top of what {alone[0] if len(alone) == 1 else 'each'} does alone."
+
+
 def effect_sentence(profiler: Profiler, term: str) -> str:
     """Empty if the model cannot predict along the term."""
+    if is_heat_map(profiler, term):
+        return _over_surface(profiler, term)
     columns = profiler.columns_of(term)
     column, second = columns[0], columns[1] if len(columns) > 1 else None
     if not profiler.is_category(column):
@@ -122,7 +165,9 @@ def effect_sentence(profiler: Profiler, term: str) -> str:
         sentence = _along_levels(profiler, column)
     crossed = (own for own in profiler.terms.values() if set(own) & set(columns))
     partners = dict.fromkeys(name for own in crossed for name in own if name not in columns)
-    if sentence and partners:
+    if sentence and len(partners) > _MOST_PARTNERS:
+        sentence += f" This is for a typical row; it may differ with {listed(partners, _MOST_PARTNERS)}."
+    elif sentence and partners:
         held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in partners]
         sentence += f" This is where {listed(held)}; elsewhere it may differ."
     return sentence

@@ -1,11 +1,14 @@
 """Variance inflation, and standardised coefficients, from the moments."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from ordinate.design.date_parts import split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
@@ -18,14 +21,25 @@ from ordinate.solvers.problem import Problem
 def inflation(fit: Fit) -> pl.DataFrame:
     """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²).
 
-    Pooled categories take no part.
+    A pair's columns can mimic any other term on either of its sides, and only the priors tell them apart.
+    Such a pair has no figure, and takes no part in the others'. Nor do pooled categories.
     """
-    problem = fit.problem("Variance inflation")
-    indices = [i for i, term in enumerate(fit.design.formula.terms) if term[0].function != "pooled"]
-    if fit.pooled:
-        columns = np.flatnonzero(np.isin(fit.layout.terms, [-1, *indices]))
-        return _inflation(fit, problem.only(columns), fit.layout.terms[columns], indices)
-    return _inflation(fit, problem, fit.layout.terms, indices)
+    moments, terms = fit.moments_for("Variance inflation"), split(fit.design).formula.terms
+    columns = [columns_in(*(factor.node for factor in term)) for term in terms]
+    uses = Counter(column for own in columns for column in own)
+    overlapping = {
+        index
+        for index, (term, own) in enumerate(zip(terms, columns))
+        if any(factor.function == "side" for factor in term) and any(uses[column] > 1 for column in own)
+    }
+    shown = [index for index, term in enumerate(terms) if term[0].function != "pooled"]
+    taking_part = {-1, *shown} - overlapping
+    keys = [key for key in fit.layout.keys if key[0] in taking_part]
+    moments = replace(moments, absorbed=None) if fit.pooling else moments
+    problem, owners = Problem.of(moments, keys, [fit.response]), np.array([key[0] for key in keys])
+    table = _inflation(fit, problem, owners, shown)
+    is_known = pl.Series([index not in overlapping for index in shown], dtype=pl.Boolean)
+    return table.with_columns(pl.when(is_known).then(pl.exclude("term")))
 
 
 def inflation_between_columns(fit: Fit) -> pl.DataFrame:

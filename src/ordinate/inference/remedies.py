@@ -35,13 +35,14 @@ def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
 
 
 def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
-    factors = split(fit.design).factors  # a smooth of the month is not one of the date
+    design = split(fit.design)  # a smooth of the month is not one of the date
     if column is None:
-        straight = any(isinstance(f.node, Name) and f.node.name in fit.ranges for f in factors)
+        straight = any(isinstance(f.node, Name) and f.node.name in fit.ranges for f in design.factors)
         options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
         return f"try {_either(options)}"
-    functions = {factor.function for factor in factors if column in columns_in(factor.node)}
-    if "smooth" in functions:
+    own = [factor for factor in design.factors if column in columns_in(factor.node)]
+    functions = {factor.function for factor in own}
+    if "smooth" in functions or any(design.is_hats(f.node) and not design.category(f) for f in own):
         return f"give the smooth of {column} a larger df, or try an interaction"
     can_log = functions == {None} and fit.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
     return f"try smooth({written(column)})" + (" or its log" if can_log else "")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.percentages import as_size
 from ordinate.formula.nodes import columns_in
@@ -19,8 +20,10 @@ _COEFFICIENTS = "--json, or model.coefficients, has the coefficients."
 
 def plain_names(design: Design) -> dict[str, str]:
     """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
-    sources = design.formula.terms
+    sources = split(design).formula.terms  # so that the hour of a date is a column, hour(day)
     columns = {term_label(term): columns_in(*(factor.node for factor in term)) for term in sources}
+    if design.formula.pools and design.formula.absorbed:
+        columns[design.formula.absorbed_label] = [design.formula.absorbed]
     uses = Counter(map(frozenset, columns.values()))
     return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
 

@@ -1,6 +1,7 @@
 """Hat functions in SQL. A row is placed once along each axis, and CASE then finds the corners around it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def position(s: Stages, hats: Hats, value: Sql) -> Sql:
         x = s.let(s.apply(edges[0], "+", remainder(s, s.apply(x, "-", edges[0]), hats.period)))
     inside = [
         (s.apply(x, "<", end), s.apply(piece, "+", s.apply(s.apply(x, "-", start), "/", end - start)))
-        for piece, (start, end) in enumerate(zip(edges, edges[1:]))
+        for piece, (start, end) in enumerate(pairwise(edges))
     ]
     before, after = (s.apply(x, "<", edges[0]), 0), (s.apply(x, ">=", edges[-1]), len(inside))
     return s.let(s.case([before, *inside, after]))

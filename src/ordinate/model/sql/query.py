@@ -141,7 +141,9 @@ def _by_level(
     def chosen(cell: Cell) -> Sql:
         rest = categories[len(cell) :]
         # Beside an unseen level, the other columns matter only if they can still refuse the row.
-        if not rest or (None in cell and all(layout.takes_unseen(c) and c not in design.derived for c in rest)):
+        if not rest or (
+            None in cell and all(layout.takes_unseen(c) and c not in design.derived for c in rest)
+        ):
             heights = average if None in cell else tables.get(cell)
             return 0.0 if heights is None else surface(values.s, axes, heights)
         results = {level: chosen((*cell, level)) for level in layout.levels[rest[0]]}

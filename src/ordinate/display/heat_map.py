@@ -1,0 +1,133 @@
+"""What a pair adds to the prediction, over a grid of its two columns, in colour."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+
+from ordinate.design.percentages import log_base
+from ordinate.display.canvas import BLUE, ORANGE, PLAIN, axes, name_rows, room_for_names, short, tidy_scale
+from ordinate.display.date_ticks import mark_dates
+from ordinate.display.profiles import Profiler
+from ordinate.display.rows import floats
+from ordinate.display.units import mark_percentages, response_name
+from ordinate.kernels.pair import Floats, Ints, Mask
+
+_CELLS = 30  # along a number
+_MOST_ACROSS = 20  # levels
+_SHADES = LinearSegmentedColormap.from_list("changes", [ORANGE, "white", BLUE])  # as the bars of `explain`
+_UNKNOWN = "#c9cdd2"
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The cells along one of the two columns."""
+
+    column: str
+    values: list[Any]  # at which each cell is predicted
+    edges: Floats
+    places: Ints  # the cell of each shown row, or -1
+    names: list[str]  # none for a number
+    reach: int = 0  # how many cells a row vouches for on either hand
+
+    @staticmethod
+    def of_levels(profiler: Profiler, column: str, room: int) -> "Side":
+        levels = profiler.shown_levels(column, room)
+        at = {name: place for place, name in enumerate(levels)}
+        places = np.array([at.get(profiler.label(column, value), -1) for value in profiler.raw[column]])
+        edges = np.linspace(-0.5, len(levels) - 0.5, len(levels) + 1)
+        return Side(column, list(levels.values()), edges, places, list(levels))
+
+    @staticmethod
+    def of_numbers(profiler: Profiler, column: str) -> "Side":
+        """A column of few values has a cell for each. Of any other, the rare ends are left out."""
+        x = floats(profiler.raw, column)
+        values, reach = np.unique(x[np.isfinite(x)]), 0
+        if len(values) > _CELLS:
+            low, high = profiler.quantiles(column, [0.005, 0.995])
+            if low == high:
+                low, high = values[0], values[-1]
+            values, reach = np.linspace(low, high, _CELLS), 1
+        steps = np.diff(values) if len(values) > 1 else np.ones(1)
+        edges = np.append(values - np.append(steps[0], steps)[: len(values)] / 2, values[-1] + steps[-1] / 2)
+        places = np.searchsorted(edges, x) - 1
+        return Side(column, values.tolist(), edges, np.where(places < len(values), places, -1), [], reach)
+
+    def title(self, profiler: Profiler) -> str:
+        total = profiler.count_levels(self.column) if self.names else 0
+        shown = f"\n(the commonest {len(self.names)} of {total:,} levels)" if len(self.names) < total else ""
+        return short(self.column) + shown
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    across: Side
+    up: Side
+    heights: Floats  # a row for each cell of `up`
+    counts: Ints  # of the shown rows in each cell
+
+    @staticmethod
+    def of(profiler: Profiler, pair: str, room: int) -> "Surface":
+        """`room` is for levels one above another, where more fit than side by side."""
+        columns = profiler.columns_of(pair)
+        if profiler.is_category(columns[0]):
+            columns = sorted(columns, key=profiler.count_levels)
+        across, up = (
+            Side.of_levels(profiler, column, most)
+            if profiler.is_category(column)
+            else Side.of_numbers(profiler, column)
+            for column, most in zip(columns, (_MOST_ACROSS, room))
+        )
+        varied = {
+            across.column: across.values * len(up.values),
+            up.column: [value for value in up.values for _ in across.values],
+        }
+        heights = profiler.contribution(pair, varied).reshape(len(up.values), -1)
+        counts, inside = np.zeros(heights.shape, np.int64), (up.places >= 0) & (across.places >= 0)
+        np.add.at(counts, (up.places[inside], across.places[inside]), 1)
+        return Surface(across, up, heights, np.where(np.isfinite(heights), counts, 0))
+
+    @property
+    def supported(self) -> Mask:
+        """The cells that hold a row, or are next to one along a number."""
+        from scipy.ndimage import maximum_filter
+
+        size = (2 * self.up.reach + 1, 2 * self.across.reach + 1)
+        return np.asarray(maximum_filter(self.counts, size, mode="constant") > 0)
+
+
+def _mark_sides(ax: Axes, profiler: Profiler, across: Side, up: Side) -> None:
+    if across.names:
+        ax.set_xticks(range(len(across.names)), [short(name, 14) for name in across.names], **PLAIN)
+    else:
+        mark_dates(ax.xaxis, profiler, across.column)
+    if len("".join(across.names)) > 30 or len(profiler.names(across.column)) > 7:
+        for label in ax.get_xticklabels():
+            label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+    if up.names:
+        name_rows(ax, up.names, 18)
+        ax.grid(False, axis="y")
+        ax.set_ylim(up.edges[-1], up.edges[0])
+    else:
+        mark_dates(ax.yaxis, profiler, up.column)
+
+
+def draw_heat_map(profiler: Profiler, pair: str, title: str, ax: Axes | None) -> Axes:
+    ax, design = axes(ax, title, "", ""), profiler.fit.design
+    surface = Surface.of(profiler, pair, room_for_names(ax))
+    across, up = surface.across, surface.up
+    shown = np.ma.masked_where(~surface.supported, surface.heights)
+    mesh = ax.pcolormesh(across.edges, up.edges, shown, cmap=_SHADES, norm=CenteredNorm(), rasterized=True)
+    ax.set_facecolor(_UNKNOWN)
+    remark = "" if surface.supported.all() else "\n(grey where rows are few or none)"
+    ax.set_xlabel(across.title(profiler) + remark)
+    ax.set_ylabel(up.title(profiler))
+    _mark_sides(ax, profiler, across, up)
+    bar = ax.figure.colorbar(mesh, ax=ax)
+    bar.set_label(f"Change in {short(response_name(design), 18)} from the pair", fontsize=9, **PLAIN)
+    tidy_scale(bar.ax.yaxis)
+    if base := log_base(design):
+        mark_percentages(bar.ax.yaxis, 0.0, base)
+    return ax
