@@ -24,7 +24,7 @@ class Method:
         None
     )
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
-    auto: Annotated[bool, _model("Impute, smooth, leave out identifiers, tune a penalty.", "--auto")] = False
+    auto: Annotated[bool, _model("Impute, smooth, find pairs and calendar terms.", "--auto")] = False
     by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
     where: Annotated[str | None, _model("Use only the rows where this is true.", metavar="EXPR")] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0

@@ -75,7 +75,7 @@ def fit(
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows.
         cluster: One or two columns to cluster the errors by.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
-        auto: Impute, smooth, leave out identifiers and choose a ridge penalty.
+        auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
         conformal: Calibrate intervals on held-out errors.
         by: Fit one model for each level of this column.
         where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
