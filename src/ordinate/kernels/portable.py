@@ -119,10 +119,14 @@ def eliminate(
     """Settle column j, then take it out of all later ones at once."""
     products, lower, fitted, rests = Pair(hi, lo), Pair(*factor), Pair(*slopes), Pair(*residual)
     for j in range(begin, end):
+        if j >= n_design:  # a response, which no later column is regressed on
+            row = lower[:, j, :n_design]
+            rests[:, j] = products[:, j, j] - (row * row).sum(axis=1)
+            continue
         column = products[:, j:, j] - (lower[:, j:, :j] * lower[:, j : j + 1, :j]).sum(axis=2)
         rests[:, j] = column[:, 0]
         reach = norms[:, j] + (np.abs(fitted.hi[:, j]) * norms).sum(axis=1)
-        keep = (j < n_design) & (kept.sum(axis=1) < max_rank) & (np.sqrt(column.hi[:, 0]) > tolerance * reach)
+        keep = (kept.sum(axis=1) < max_rank) & (np.sqrt(column.hi[:, 0]) > tolerance * reach)
         kept[:, j] = keep
         pivot = column[keep, :1]
         lower[keep, j:, j] = column[keep] / pivot.sqrt()
