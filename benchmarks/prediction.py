@@ -25,7 +25,7 @@ TWELVE = [
     ("nycflights13", "weather", "humid", False, ["time_hour", "year", "dewp"]),
     ("modeldata", "hpc_data", "compounds", True, []),
 ]
-# These played no part in choosing the recipe.
+# These played no part in choosing the recipe, except that the loans led to its cap on a pair's variance.
 FRESH = [
     ("Ecdat", "Males", "wage", False, ["nr"]),
     ("Ecdat", "Bwages", "wage", True, []),
@@ -132,7 +132,7 @@ def cases():
     if not (REFERENCE / "ames.csv").exists():
         print("  Ames: skipped. Set ORDINATE_REFERENCE_DATA to a folder with De Cock's whole ames.csv.")
         return
-    ames = pd.read_csv(REFERENCE / "ames.csv", keep_default_na=False, na_values=["NA"])
+    ames = pd.read_csv(REFERENCE / "ames.csv", keep_default_na=False, na_values=["NA", ""])
     x, y = ames.drop(columns=["SalePrice", "Order", "PID"]), np.log(ames["SalePrice"].to_numpy())
     figures = []
     for predict in ordinate, boosting:

@@ -77,7 +77,7 @@ def test_the_report_names_columns_and_shows_two_pairs_however_they_rank(monkeypa
 
 def test_a_paper_table_tells_pooled_from_absorbed():
     lines = str(od.table([fitted()[1]])).splitlines()
-    assert any("Pooled" in line for line in lines) and not any("Absorbed" in line for line in lines)
+    assert any("SD of u" in line for line in lines) and not any("Absorbed" in line for line in lines)
 
 
 @pytest.mark.parametrize("second", ["weekday(d)", "C(weekday(d))"])

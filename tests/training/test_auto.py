@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, estimates
 
 import ordinate as od
+from ordinate.estimators.evidence import evidence_of
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.training import preparation
 
@@ -178,3 +179,12 @@ def test_a_row_unlike_training_gets_a_note_although_each_value_is_in_range(tmp_p
     assert model.predict(data[2000:])["note"].str.contains("unlike").sum() < 10
     with pytest.warns(od.OrdinateWarning, match=r"unlike those in training.* \(2 rows\)"):
         model.predict({"length": [1.1, 2.9, 2.0], "width": [2.9, 1.5, 2.0]})
+
+
+def test_a_pair_never_has_a_looser_prior_than_its_sides():
+    """Here the sides do nothing alone, so the evidence by itself would shrink them to nothing."""
+    data = DATA.with_columns(y=pl.col("a") * pl.col("b") * 10 + pl.col("c"))
+    fit = od.fit(data, "y ~ a + b + smooth(a, b)", auto=True)._fit
+    evidence = evidence_of(fit.moments, fit.layout, 0)
+    a, b, pair, _ = evidence.by_term(evidence.pulled(evidence.start(), 6))
+    assert min(a[0], b[0]) >= pair.sum() > 1

@@ -39,6 +39,7 @@ class Prior:
     root: Floats  # columns × coordinates; a vector stands for a diagonal matrix
     shapes: Floats  # parts × coordinates
     families: tuple[Family, ...]  # of each part
+    parents: tuple[int, ...] = ()  # of a pair: the terms of its sides
 
     def times_root(self, matrix: Floats) -> Floats:
         return np.asarray(matrix * self.root if self.root.ndim == 1 else matrix @ self.root)
@@ -66,7 +67,7 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
             parts = _curve(_Axis.all_of(layout, index)[0], means[columns])
         else:
             parts = _surface(layout, index)
-        priors.append(Prior(index, columns, *parts))
+        priors.append(Prior(index, columns, *parts, _parents(layout, index)))
     return priors
 
 
@@ -177,13 +178,21 @@ def _surface(layout: Layout, index: int) -> _Parts:
     return crossed([axis.waves() for axis in axes]), np.array(shapes), families
 
 
+def _parents(layout: Layout, index: int) -> tuple[int, ...]:
+    sides = (factor for factor in layout.design.formula.terms[index] if factor.function == "side")
+    return tuple(term for side in sides if (term := _own_term(layout, side)) is not None)
+
+
 def _has_own_term(layout: Layout, side: Factor) -> bool:
-    """Whether a term of one factor can take any shape along this side."""
+    column = layout.design.category(side)
+    return bool(column and column == layout.design.formula.absorbed) or _own_term(layout, side) is not None
+
+
+def _own_term(layout: Layout, side: Factor) -> int | None:
+    """The term of one factor that can take any shape along this side."""
     design, wanted = layout.design, side.bare.node
     column = design.category(side)
-    if column and column == design.formula.absorbed:
-        return True
-    for factor in (term[0] for term in design.formula.terms if len(term) == 1):
+    for index, (factor, *others) in enumerate(design.formula.terms):
         node = factor.node
         if column:
             found = design.category(factor) == column
@@ -191,6 +200,6 @@ def _has_own_term(layout: Layout, side: Factor) -> bool:
             found = node.arguments[0] == wanted
         else:
             found = node == wanted and design.width(side) == 2
-        if found:
-            return True
-    return False
+        if found and not others:
+            return index
+    return None

@@ -130,11 +130,24 @@ class Evidence:
                 own = families == family
                 common[own] = says[own] @ (logs + steps)[own] / says[own].sum()
             steps = (determined * steps + _PULL * (common - logs)) / (determined / 1.3 + _PULL)
-            variances = self._bounded(variances * np.exp(np.clip(steps, -3, 3)))
+            variances = self._bounded(self._inherited(variances * np.exp(np.clip(steps, -3, 3))))
             if count >= rounds and found.noise > 0.98 * noise:
                 break
             noise = found.noise
         return variances
+
+    def _inherited(self, variances: Floats) -> Floats:
+        """No pair may vary more than its sides alone.
+
+        Where columns nearly determine each other, pairs could otherwise take over the curves' work, with
+        huge surfaces that cancel on the training rows and nowhere else.
+        """
+        each = self.by_term(variances.copy())
+        own = {prior.term: parts for prior, parts in zip(self.priors, each)}
+        for prior in self.priors:
+            for parent in own.keys() & prior.parents:
+                own[parent][0] = max(own[parent][0], own[prior.term].sum())
+        return np.concatenate(each)
 
     def _bounded(self, variances: Floats) -> Floats:
         low, high = (end / self.equations.problem.weight for end in _RANGE)
