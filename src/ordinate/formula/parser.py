@@ -31,6 +31,10 @@ _LEVELS = (
     (":",),
 )
 _COMPARISON, _SUM = 2, 3  # places in _LEVELS, which runs from the loosest operators to the tightest
+_BARS = (
+    "After a bar come absorbed categories, as in y ~ x | firm + year. Instruments come last, after a second "
+    "~, as in y ~ x | educ ~ near or y ~ x | firm | educ ~ near."
+)
 
 
 class _Token(NamedTuple):
@@ -46,6 +50,8 @@ class Syntax:
     right: Node
     absorbed: Node | None
     constants: frozenset[str]
+    endogenous: Node | None = None
+    instruments: Node | None = None
 
 
 def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
@@ -58,9 +64,17 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
         responses.append(parser.chain(_SUM))
     parser.expect("~")
     right = parser.chain(_SUM)
-    absorbed = parser.chain(_SUM) if parser.accept("|") else None
+    parts = []
+    while len(parts) < 2 and parser.accept("|"):
+        parts.append(parser.chain(_SUM))
+    endogenous, instruments = (
+        (parts.pop(), parser.chain(_SUM)) if parts and parser.accept("~") else (None, None)
+    )
+    if len(parts) > 1 or parser.peek() == "|":
+        raise error_at(text, parts[-1].span if len(parts) > 1 else parser.tokens[parser.at].span, _BARS)
     parser.expect("")
-    return Syntax(text, tuple(responses), right, absorbed, frozenset(constants))
+    absorbed = parts[0] if parts else None
+    return Syntax(text, tuple(responses), right, absorbed, frozenset(constants), endogenous, instruments)
 
 
 def parse_expression(text: str, constants: Collection[str] = ()) -> Node:

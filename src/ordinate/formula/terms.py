@@ -99,6 +99,8 @@ class Formula:
     constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
     nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
     pools: bool = False  # whether the absorbed levels are pooled: they share a prior, beside an intercept
+    endogenous: tuple[Term, ...] = ()  # these are among the terms
+    instruments: tuple[Term, ...] = ()  # the last of the terms while rows are gathered, but not in a model
 
     @property
     def absorbed_label(self) -> str:
@@ -116,8 +118,8 @@ class Formula:
 
 
 def named_columns(syntax: Syntax) -> list[str]:
-    right = [syntax.right, syntax.absorbed] if syntax.absorbed else [syntax.right]
-    return columns_in(*syntax.responses, *right)
+    right = syntax.right, syntax.absorbed, syntax.endogenous, syntax.instruments
+    return columns_in(*syntax.responses, *filter(None, right))
 
 
 def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
@@ -129,6 +131,7 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         raise error_at(text, syntax.absorbed.span, message)
     absorbed = syntax.absorbed.name if isinstance(syntax.absorbed, Name) else None
     left = columns_in(*(response.node for response in responses))
+    left += columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
     if absorbed:
         left.append(absorbed)
 
@@ -154,7 +157,7 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         if len(term) == 1 and term[0] in responses:
             raise error_at(text, term[0].node.span, "The response cannot also be a term.")
     terms = [tuple(p for factor in term for p in factor.parts()) for term in terms if term not in offsets]
-    if not terms and not expander.intercept and not absorbed:
+    if not terms and not expander.intercept and not absorbed and not syntax.endogenous:
         raise error_at(
             text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
         )
@@ -173,9 +176,46 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         syntax.constants,
         nestings,
     )
+    formula = _with_instruments(formula, syntax)
     if absorbed is None and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
         return formula.pooling(*formula.pooled_terms.popitem())
     return formula
+
+
+def _with_instruments(formula: Formula, syntax: Syntax) -> Formula:
+    """The endogenous terms follow the others, and the instruments come last."""
+    if syntax.endogenous is None or syntax.instruments is None:
+        return formula
+    endogenous, instruments = (
+        _plain_terms(syntax.text, node) for node in (syntax.endogenous, syntax.instruments)
+    )
+    roles = {frozenset([response]): "the response" for response in formula.responses}
+    roles |= {frozenset(term): "a term before the bar" for term in formula.terms}
+    for role, terms in (("endogenous", endogenous), ("an instrument", instruments)):
+        for term in terms:
+            if (other := roles.setdefault(frozenset(term), role)) != role:
+                message = (
+                    f"{term_label(term)} is both {other} and {role}. Write it once: terms before the bar "
+                    "are their own instruments."
+                )
+                raise error_at(syntax.text, term[0].node.span, message)
+    terms = (*formula.terms, *endogenous, *instruments)
+    return replace(formula, terms=terms, endogenous=endogenous, instruments=instruments)
+
+
+def _plain_terms(text: str, node: Node) -> tuple[Term, ...]:
+    """Those on one side of the second ~."""
+
+    def no_dot() -> list[str]:
+        raise error_at(text, node.span, "Name each endogenous term and each instrument, in place of the dot.")
+
+    expander = _Expander(text, no_dot)
+    sets = sorted(expander.terms(node), key=len)
+    factors = list(expander.factors)
+    if not sets or not expander.intercept or any(factor.function == "offset" for factor in factors):
+        message = "This part takes one term or more. An offset, or a 0 for no intercept, goes before the bar."
+        raise error_at(text, node.span, message)
+    return tuple(tuple(part for i in sorted(term) for part in factors[i].parts()) for term in sets)
 
 
 def _responses(syntax: Syntax) -> tuple[Factor, ...]:

@@ -43,6 +43,11 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
         return fit, ["The fit has no standard errors, so it has no robust ones."]
     if not fit.sigma > 0 or not (len(triangle.lower) or fit.absorbed):
         return fit, ["No residuals are left to form robust standard errors from."]
+    meat = yield from meat_of(fit, sample, sandwich)
+    return with_meat(fit, meat), meat.notes
+
+
+def meat_of(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[Meat]:
     nested: list[Pooled] = []
     if sandwich.clusters:
         residuals_of = partial(Residuals.of, fit, sample)
@@ -52,10 +57,11 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
         meat = yield from _newey_west(fit, sample, sandwich.lags)
     else:
         meat = yield from _row_by_row(fit, sample, sandwich.kind)
-    if fit.offers.mixed:
-        meat = with_priors(fit, meat, nested)
+    return with_priors(fit, meat, nested) if fit.offers.mixed else meat
 
-    inverse = triangle.inverse()
+
+def with_meat(fit: Fit, meat: Meat) -> Fit:
+    inverse = fit.triangle(_PURPOSE).inverse()
     sizes = np.abs(inverse).max(axis=1, initial=0.0)
     units = inverse / np.where(sizes > 0, sizes, 1)[:, None]
     errors = fit.sigma * sizes * np.sqrt(np.maximum(np.einsum("ij,ij->i", units @ meat.matrix, units), 0))
@@ -66,7 +72,7 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
         slopes = np.eye(len(meat.matrix))[first:]
         f = wald_statistic(replace(fit, robust=robust), slopes, fit.whitened_estimates()[first:])
         robust = replace(robust, f_statistic=f)
-    return replace(fit, robust=robust), meat.notes
+    return replace(fit, robust=robust)
 
 
 def _row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
