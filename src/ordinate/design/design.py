@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeGuard
 
@@ -53,6 +53,10 @@ class Design:
         return columns_in(
             *(factor.node for factor in (*self.formula.responses, *filter(None, [self.weights])))
         )
+
+    @property
+    def instrument_columns(self) -> list[str]:
+        return columns_in(*(factor.node for term in self.formula.instruments for factor in term))
 
     @cached_property
     def imputed(self) -> list[str]:
@@ -146,6 +150,17 @@ class Design:
         elif self.formula.absorbed:  # with more rows, the sums of their levels outgrow the cache
             cells, most = 4 * _BATCH_CELLS, 1 << 18
         return max(1 << 10, min(most, cells // (self.entries + 1)))
+
+    def with_instruments(self) -> Design:
+        """What is gathered: the instruments are the last of the terms."""
+        return self._with_terms(tuple(dict.fromkeys(self.formula.terms + self.formula.instruments)))
+
+    def without_instruments(self) -> Design:
+        """What predicts."""
+        return self._with_terms(tuple(t for t in self.formula.terms if t not in self.formula.instruments))
+
+    def _with_terms(self, terms: tuple[Term, ...]) -> Design:
+        return replace(self, formula=replace(self.formula, terms=terms)) if self.formula.instruments else self
 
     def needs(self, outcomes: bool) -> dict[str, Need]:
         """Later tables are read with the types of training."""

@@ -110,6 +110,13 @@ class Layout:
                     (found[factor],) = set(self.levels[column]).difference(kept)
         return found
 
+    def without_instruments(self) -> Layout:
+        if not self.design.formula.instruments:
+            return self
+        design = self.design.without_instruments()
+        used = set(map(design.category, design.factors))
+        return Layout(design, {c: levels for c, levels in self.levels.items() if c in used}, self.all_levels)
+
     def absent_references(self) -> list[tuple[Factor, str, str]]:
         """Each factor whose reference is not among the levels, with its column and that label."""
         absent = []

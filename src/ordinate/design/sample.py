@@ -17,7 +17,7 @@ from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import response_key
+from ordinate.kernels.rows import NO_RESPONSE, response_key
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 
 Partition = Callable[[Any], Ints]
@@ -68,6 +68,8 @@ class SampleRows:
 
     def response(self, index: int) -> Pair:
         """One response, less the offset. Arrays bring all responses along; a table only the design's own."""
+        if index == NO_RESPONSE:
+            return Pair.zeros(self.batch.count)
         if isinstance(self.batch, ArrayBatch):
             return Pair.of(on_host(self.batch.responses)[:, index])
         rows = self.encoded.rows

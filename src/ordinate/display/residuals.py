@@ -170,6 +170,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     found = diagnosed(source, data)
     fit, alone = found._fit, found._survey.n_leverage_one
     rows = shown_rows(found)
+    fit.require_squares("Leverage")
     fit.triangle("Leverage")
     _need_noise(found)
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)

@@ -12,6 +12,7 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
+from ordinate.inference.robust import Sandwich, with_robust_errors
 from ordinate.kernels.pair import Floats
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
@@ -90,6 +91,12 @@ class Estimator:
 
     def solve(self, task: Task) -> Plan[Solution]:
         raise NotImplementedError
+
+    def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
+        """The fit with the errors that were asked for, and notes on them."""
+        if sandwich is None:
+            return fit, []
+        return (yield from with_robust_errors(fit, task.sample, sandwich))
 
     def as_tuned(self, details: Mapping[str, float]) -> Estimator:
         """The same, with the strengths that a fit ended with."""

@@ -12,6 +12,7 @@ from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
+from ordinate.estimators.two_stage import TwoStage
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
 MOST_AUTO_TERMS = 400  # more columns than this share one penalty
@@ -49,6 +50,8 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     Bounds and descents cannot take the priors of hats, which tie columns together. Then one penalty serves.
     """
     formula = design.formula
+    if formula.instruments:
+        return TwoStage()
     pools = bool(formula.pools or formula.pooled_terms)
     if not (auto or pools or any(factor.function in ("smooth", "side") for factor in design.factors)):
         return estimator_for(None, bounds, solver)

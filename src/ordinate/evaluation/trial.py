@@ -84,7 +84,8 @@ class Trial:
         return (yield from self._chosen_and_tested(training, f"Scored on {how}.", *scorers))
 
     def on_separate_data(self, validation: Any, test: Any, scanning: Callable[..., Any]) -> Plan[Evaluation]:
-        designs, sample = [candidate.design for candidate in self.candidates], self.context.sample
+        designs = [candidate.design.without_instruments() for candidate in self.candidates]
+        sample = self.context.sample
         formula = replace(
             designs[0].formula,
             terms=tuple(term for design in designs for term in design.formula.terms),

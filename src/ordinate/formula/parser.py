@@ -64,7 +64,7 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
         responses.append(parser.chain(_SUM))
     parser.expect("~")
     right = parser.chain(_SUM)
-    parts = []
+    parts: list[Node] = []
     while len(parts) < 2 and parser.accept("|"):
         parts.append(parser.chain(_SUM))
     endogenous, instruments = (

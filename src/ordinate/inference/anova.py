@@ -20,6 +20,8 @@ def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFram
     rows.append(("Residuals", fit.df_resid, fit.solution.residual_norm**2, math.nan))
     terms, *numbers = zip(*rows)
     df, squares, f = np.array(numbers, dtype=np.float64)
+    if not fit.offers.squares:  # the tests are Wald's
+        squares = np.full(len(df), np.nan)
     with np.errstate(all="ignore"):
         columns = {
             "sum_sq": squares,
@@ -42,6 +44,7 @@ def _row(
 
 def sequential(fit: Fit) -> pl.DataFrame:
     """What each term adds to those before it. As in R, a term that is wholly aliased has no row."""
+    fit.require_squares("A sequential ANOVA", "Ask for type II, whose tests are Wald's.")
     effects, terms = _effects(fit), fit.layout.terms[fit.triangle("ANOVA").kept]
     axes = np.eye(len(terms))
     return _table(
@@ -65,6 +68,8 @@ def directions_of(fit: Fit, dropped: Mask) -> Floats:
 
 def _effects(fit: Fit) -> Floats:
     kept = fit.triangle("ANOVA", least_squares=True).kept
+    if not fit.offers.squares:
+        return fit.whitened_estimates()
     return np.asarray(Factored.of(fit.problem("ANOVA")).effects()[0, kept])
 
 

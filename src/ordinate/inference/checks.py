@@ -124,11 +124,13 @@ def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
 
 
 def _is_projection(fit: Fit) -> bool:
-    return fit.solution.triangle is not None and fit.offers.tests and not fit.absorbed
+    return fit.has_leverages and fit.offers.tests and not fit.absorbed
 
 
-def _curvature(fit: Fit, survey: Survey) -> Check:
+def _curvature(fit: Fit, survey: Survey) -> Check | None:
     """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
+    if fit.design.formula.instruments:  # the residuals are meant to vary with an endogenous column
+        return None
     extras = survey.extras
     if _is_projection(fit):
         left = extras - survey.explained.T @ survey.explained

@@ -47,7 +47,9 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
         square_trace = 2 * (3 * n - 4) - 2 * (second + ends) + np.square(products).sum()
         mean = float(trace / df)
         variance = float(2 * (square_trace - trace * mean) / (df * (df + 2)))
-        if fit.absorbed or not fit.offers.tests:  # H is then not all in Z, or no projection
+        if fit.absorbed or not (
+            fit.offers.tests and fit.offers.squares
+        ):  # H is then not all in Z, or no projection
             variance = 4 / (df + 2)
     size = mean * (4 - mean) / variance - 1 if variance > 0 else np.nan
     a, b = size * mean / 4, size * (1 - mean / 4)

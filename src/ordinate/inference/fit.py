@@ -237,6 +237,17 @@ class Fit:
             )
         raise OptionError(f"{purpose} needs {cause}.")
 
+    @property
+    def has_leverages(self) -> bool:
+        return self.offers.squares and self.solution.triangle is not None
+
+    def require_squares(self, purpose: str, advice: str = "") -> None:
+        if not self.offers.squares:
+            raise OptionError(
+                f"{purpose} is for a fit that minimises squared error, and {self.solution.method} does not. "
+                f"{advice}".strip()
+            )
+
     @cached_property
     def drivers(self) -> Drivers | None:
         """None only for a file of format 1 that has no moments."""

@@ -28,6 +28,7 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
             "compare any others with evaluate."
         )
     for before, fit in zip([None, *fits], fits):
+        fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
                 f"An F test is for plain least squares, and {fit.design.formula.text!r} is a "

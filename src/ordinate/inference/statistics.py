@@ -78,7 +78,7 @@ class Statistics:
         solution, n, df = fit.solution, fit.n, fit.df_resid
         residual, first = solution.residual_norm, int(fit.design.has_intercept_column)
         within = _explained(residual, solution.total_norm)
-        if solution.explained_norm is not None and solution.total_norm:
+        if solution.explained_norm is not None and solution.total_norm and fit.offers.squares:
             within = (solution.explained_norm / solution.total_norm) ** 2
         r_squared = within
         if fit.absorbed and not fit.design.formula.pools:
@@ -94,6 +94,8 @@ class Statistics:
             - n * (math.log(sigma_ml) if residual else -math.inf)
         )
         parameters = fit.df_model + 1
+        if not fit.offers.squares:
+            sigma_ml = log_lik = math.nan
         if fit.offers.mixed:
             log_lik, parameters = solution.details.get("log_evidence", log_lik), _mixed_parameters(fit)
         return Statistics(
@@ -129,6 +131,8 @@ def _overall_f(fit: Fit, r_squared: float, tested: float) -> float:
         return math.inf if solution.total_norm else math.nan
     if fit.robust:
         return fit.robust.f_statistic
+    if not fit.offers.squares:  # Wald's test, where the explained norm is that of the whitened slopes
+        return ((solution.explained_norm or 0.0) / fit.sigma) ** 2 / tested
     return float(
         max(r_squared, 0) * (solution.total_norm / solution.residual_norm) ** 2 * fit.df_resid / tested
     )

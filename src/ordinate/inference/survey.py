@@ -72,7 +72,7 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
         [rows.residuals / sigma, e * e, ones, probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
     )
     weighted, leverage, explained = extras * rows.weights, np.full(count, np.nan), np.zeros((1, len(extras)))
-    if fit.solution.triangle is None:
+    if not fit.has_leverages:
         serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
     else:
         runs = []

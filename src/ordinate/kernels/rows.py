@@ -17,6 +17,7 @@ Key = tuple[Any, ...]
 
 INTERCEPT: Key = (-1, 0)
 RESPONSE_TERM = -2
+NO_RESPONSE = -1  # the index of one that is zero in every row
 _BLOCK_ENTRIES, _BLOCK_ROWS = 7, 256  # with fewer, a block would not repay a call of its own
 
 

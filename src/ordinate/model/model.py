@@ -177,11 +177,12 @@ class Model(Shown):
 
         A fit of a `target` adds `held_out_rmse`, `held_out_mae` and the like, in the target's own units.
         A pooled category g adds `spread[g]`, the standard deviation of its levels, and `levels[g]`.
+        Instruments add `first_stage_f` (the smallest), `wu_hausman` and `sargan`, where they are defined.
         """
         held_out = self._record.held_out
         return (
             {
-                name: int(v) if name in ("steps", "epochs") else float(v)
+                name: int(v) if name in ("steps", "epochs", "instruments") else float(v)
                 for name, v in self._fit.solution.details.items()
             }
             | frames.pooled_details(self._fit)
@@ -368,6 +369,7 @@ class Model(Shown):
         check_count(as_typed("--draws", "n"), n, 1)
         check_count(as_typed("--seed", "seed"), seed, 0)
         fit, rng = self._fit, np.random.default_rng(seed)
+        fit.require_squares("A draw from the posterior")
         triangle = fit.triangle("A draw from the posterior")
         if fit.robust or math.isnan(fit.sigma):
             raise OptionError(
@@ -439,6 +441,7 @@ class Model(Shown):
     ) -> Any:
         """Each training row's fitted value, residuals, leverage and Cook's distance, as `predict` writes."""
         check_output(output)
+        self._fit.require_squares("Leverage", "For the residuals, use predict.")
         self._fit.triangle("Leverage")
         keep = [keep] if isinstance(keep, str) else list(keep)
         schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}

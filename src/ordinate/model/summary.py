@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.percentages import as_size
+from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.pooled import Pooled
 from ordinate.inference.statistics import Statistics
@@ -15,7 +16,7 @@ from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wr
 from ordinate.model.record import Record
 from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.model.target_summary import driver_lines, error_lines
-from ordinate.text import counted, number, p_value
+from ordinate.text import counted, listed, number, p_value
 
 _MOST_ROWS = 120
 
@@ -40,21 +41,23 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
     noun = "degree" if fit.df_resid == 1 else "degrees"
-    found["Noise σ"] = (
-        f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom "
-        f"(max. likelihood {number(stats.sigma_ml)})"
-    )
+    found["Noise σ"] = f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom"
+    if fit.offers.squares:
+        found["Noise σ"] += f" (max. likelihood {number(stats.sigma_ml)})"
     if fit.offers.mixed:
         found["Noise σ"] = number(fit.sigma)
     if not math.isnan(stats.f_statistic):
         degrees = f"{stats.f_df:g} and {number(fit.df_tests, 6)} degrees of freedom"
         found["F"] = f"{number(stats.f_statistic)} on {degrees}, p {p_value(stats.f_p_value)}"
     kind = " (REML)" if fit.offers.mixed else ""
-    found["Log-likelihood"] = (
-        f"{number(stats.log_lik, 6)}{kind}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
-    )
+    if fit.offers.squares:
+        found["Log-likelihood"] = (
+            f"{number(stats.log_lik, 6)}{kind}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
+        )
     if fit.robust:
         found["Std. errors"] = fit.robust.label
+    if fit.design.formula.instruments:
+        found |= _instrument_facts(fit)
     if fit.has_own_df and len(df := np.asarray(fit.coefficient_df)[fit.tested & ~solution.aliased]):
         ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
         most = ", at most those of the robust errors" if fit.robust else ""
@@ -73,6 +76,30 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if solution.digits is not None:
         found["Accuracy"] = f"at least {counted(int(solution.digits), 'digit')} free of rounding error"
     return list(found.items())
+
+
+def _instrument_facts(fit: Fit) -> dict[str, str]:
+    formula, details = fit.design.formula, fit.solution.details
+    instruments, endogenous = (
+        listed(map(term_label, terms), 12) for terms in (formula.instruments, formula.endogenous)
+    )
+    found = {"Instruments": f"{instruments} for {endogenous}"}
+    stages = [
+        f"{name}: F {number(details[key])}, p {p_value(details[f'first_stage_p[{name}]'])}"
+        for name in fit.layout.names
+        if (key := f"first_stage_f[{name}]") in details
+    ]
+    if stages:
+        found["First stage"] = "; ".join(stages)
+    if "wu_hausman" in details:
+        test = f"F {number(details['wu_hausman'])}, p {p_value(details['wu_hausman_p'])}"
+        found["Wu–Hausman"] = f"{test}, that least squares would do"
+    if "sargan" in details:
+        test = f"χ² {number(details['sargan'])}, p {p_value(details['sargan_p'])}"
+        found["Sargan"] = f"{test}, that the instruments agree"
+        if fit.robust:
+            found["Sargan"] += " (this test assumes classical errors)"
+    return found
 
 
 def _pooled(fit: Fit, category: Pooled) -> str:

@@ -21,6 +21,7 @@ Method = Literal[
     "elastic net",
     "Bayes",
     "REML",
+    "two-stage least squares",
 ]
 
 

@@ -33,7 +33,7 @@ Refit = Callable[[Spec, Context], Plan[list[Model]]]
 
 def calibration(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Calibration]:
     """Leave-one-out errors where the factor gives them; otherwise errors of refits on held-out folds."""
-    if fit.solution.triangle is not None and fit.df_resid >= 1:
+    if fit.has_leverages and fit.df_resid >= 1:
         errors = yield partial(_left_out_errors, fit, context.sample, spec.seed)
     else:
         errors = yield from _refitted_errors(fit, spec, context, refit)

@@ -13,6 +13,7 @@ from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
 from ordinate.design.suspects import check_levels
 from ordinate.errors import DataError, LimitError
+from ordinate.estimators.two_stage import Unidentified
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
@@ -65,9 +66,23 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
             f"These options need a further pass for each group, "
             f"and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
         )
-    models = dict(zip(labels, (yield from together([builder.plan(label) for label in labels]))))
+    found = yield from together([_if_identified(builder.plan(label)) for label in labels])
+    models = {label: model for label, model in zip(labels, found) if isinstance(model, Model)}
+    if not models:
+        raise next(error for error in found if isinstance(error, Unidentified))
+    if lacking := [label for label in labels if label not in models]:
+        notes += (
+            f"There is no model for {listed(map(quoted, lacking), 8)}: the instruments settle nothing there.",
+        )
     flagged = [label for label, model in models.items() if _is_lacking(model)]
     return Models._of(models, by, (*notes, *_flag_note(flagged)))
+
+
+def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
+    try:
+        return (yield from plan)
+    except Unidentified as error:
+        return error
 
 
 def _is_lacking(model: Model) -> bool:

@@ -29,6 +29,8 @@ def _imputable(design: Design, dropped: Dropped, context: Context) -> list[str]:
     """The columns with gaps that `--missing impute` would fill. Arrays and updates have no such option."""
     if design.fills is not None or context.scanner is None or isinstance(context.scanner.table, ArrayTable):
         return []
+    if design.formula.instruments:
+        return []
     fillable = set(replace(design, fills={}).imputed) - set(context.sample.required)
     return [column for column in dropped.by_column if column in fillable]
 

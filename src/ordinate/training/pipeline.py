@@ -18,7 +18,6 @@ from ordinate.inference.drivers import Drivers
 from ordinate.inference.explanation import with_measured_importance
 from ordinate.inference.fit import Fit
 from ordinate.inference.odd_rows import OddRows
-from ordinate.inference.robust import with_robust_errors
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
@@ -54,6 +53,7 @@ def fit_gathered(
         raise no_rows(design, gathered.dropped, context)
     levels, all_levels = levels_in(design, summary.keys), spec.estimator.all_levels
     layout = Layout(design, levels, all_levels) if levels else plain_layout(design, all_levels)
+    layout = layout.without_instruments()
     check_levels(levels, context.inferred_categories & set(levels), gathered.n, context.source)
     context = context.noting(*doubt_notes(gathered, levels, context))
     if context.is_part:
@@ -122,13 +122,11 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         error.trace = trace_table(error.trace, task.layout.names)
         raise
     fit = yield from with_measured_importance(_fit(gathered, task, spec, solution), task.sample)
-    error_notes: list[str] = []
-    if spec.sandwich:
-        plans: list[Plan[Any]] = [with_robust_errors(fit, task.sample, spec.sandwich)]
-        if columns := text_clusters(spec.sandwich.clusters, context):
-            plans.append(cluster_notes(columns))
-        (fit, error_notes), *doubts = yield from together(plans)
-        context = context.noting(*(note for found in doubts for note in found if note not in context.notes))
+    plans: list[Plan[Any]] = [estimator.with_errors(fit, task, spec.sandwich)]
+    if spec.sandwich and (columns := text_clusters(spec.sandwich.clusters, context)):
+        plans.append(cluster_notes(columns))
+    (fit, error_notes), *doubts = yield from together(plans)
+    context = context.noting(*(note for found in doubts for note in found if note not in context.notes))
     if spec.conformal:
         scores = yield from calibration(
             fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design)
@@ -149,7 +147,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         penalty=estimator.penalty,
         bounds=estimator.bounds,
         where=task.sample.where,
-        required=task.sample.required,
+        required=(*task.sample.required, *fit.design.instrument_columns),
         group=context.group,
         held_out=context.held_out,
     )
@@ -172,7 +170,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     bends = design.all_hats or any(factor.function == "side" for factor in design.factors)
     if bends and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
-    ends = zip(task.layout.design.ranged, extent.low.tolist(), extent.high.tolist())
+    ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
+    ranged = set(design.ranged)
     return Fit(
         layout=task.layout,
         solution=solution,
@@ -181,7 +180,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         log_weights=gathered.log_weights,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        ranges={column: (low, high) for column, low, high in ends if low <= high},
+        ranges={column: (low, high) for column, low, high in ends if low <= high and column in ranged},
         means=tuple((extent.sums[task.response] / extent.count).tolist()),
         absorbed=absorbed,
         odd_rows=odd_rows,

@@ -11,9 +11,13 @@ _ESTIMATOR = "an estimator that does not declare it"
 _ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
 _DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
 _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
+_TWO_STAGE = "Two-stage least squares takes no penalty, prior or bound, and only complete rows. Leave it out."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
+    *(("instruments", other, _TWO_STAGE) for other in ("penalty", "auto", "impute", "pooled", "bounds")),
+    ("instruments", "descent", "Use the exact solver."),
+    ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
     ("pooled", _ESTIMATOR, _POOLED),
@@ -73,6 +77,16 @@ def _given(request: Request, design: Design) -> dict[str, str]:
         given["pooled"] = "A pooled category"
     if design.formula.absorbed and not design.formula.pools:
         given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
+    if design.formula.instruments:
+        given["instruments"] = "A formula with instruments"
+    if any(factor.function in ("smooth", "side") for factor in design.factors):
+        given["smooth"] = "smooth()"
+    if request.penalty:
+        given["penalty"] = "a penalty"
+    if request.auto:
+        given["auto"] = as_typed("--auto", "auto=True")
+    if request.missing == "impute":
+        given["impute"] = as_typed("--missing impute", "missing='impute'")
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"
     return given

@@ -20,12 +20,12 @@ def predictor_of(fitted: Model | Models) -> Predictor:
 def shared_design(model: Model | Models) -> Design:
     """The design that a model was fitted with, with all of its responses."""
     if isinstance(model, Model):
-        return model._fit.design
+        return model._fit.design.with_instruments()
     if not isinstance(model, Models):
         raise OptionError(
             f"Expected a fitted model, not a {type(model).__name__}. For a saved one, call load first."
         )
-    design = next(iter(model.values()))._fit.design
+    design = next(iter(model.values()))._fit.design.with_instruments()
     if model.by:
         return design
     responses = tuple(each._fit.design.formula.responses[0] for each in model.values())

@@ -16,6 +16,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for
 from ordinate.estimators.evidence import PriorForEachTerm
+from ordinate.estimators.two_stage import TwoStage
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor, term_label
 from ordinate.kernels.dispatch import PRECISION
@@ -97,6 +98,8 @@ def _are_arrays(data: Any) -> bool:
 def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
     if not _are_arrays(data):
         return table_for(design, data, outcomes=True, labels=sample.columns)
+    if design.formula.instruments:
+        raise OptionError("This model has instruments, so give a table with named columns.")
     if sample.columns:
         raise OptionError(
             f"The fit was grouped or filtered by {quoted(sample.columns[0])}, "
@@ -178,7 +181,7 @@ def _gathered(model: Model | Models, purpose: str) -> Gathered:
                 (label, column, level): 1
                 for column in crossed_only(design)
                 for label, member in model.items()
-                for level in member._fit.layout.levels[column]
+                for level in member._fit.layout.levels.get(column, ())
             },
         )
     moments = found[0]
@@ -196,7 +199,8 @@ def _dropped(model: Model) -> Dropped:
 
 def _extent(responses: list[Model]) -> Extent:
     fit = responses[0]._fit
-    ends = np.array([fit.ranges.get(column, (np.nan, np.nan)) for column in fit.design.ranged]).reshape(-1, 2)
+    ranged = fit.design.with_instruments().ranged
+    ends = np.array([fit.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
     sums = np.array([model._fit.means for model in responses]) * fit.n
     return Extent(ends[:, 0], ends[:, 1], sums, fit.n, int(fit.n))
 
@@ -266,6 +270,8 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
 def _estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
+    if model._fit.design.formula.instruments:
+        return TwoStage()
     if model._fit.solution.shrinkage:
         return PriorForEachTerm(
             bounds=model._record.bounds,

@@ -9,7 +9,7 @@ def migrate(document: dict[str, Any]) -> None:
         # Any number may have been a 32-bit float, and SQL read them all so.
         singles = [column for column, kind in design["kinds"].items() if kind == "number"]
         design |= {"constants": [], "zones": {}, "singles": singles, "target": None}
-        design |= {"pools": False, "all_hats": False}
+        design |= {"pools": False, "all_hats": False, "endogenous": 0, "instruments": 0}
         for fit in document["model"]["fits"]:
             fit |= {"shrinkage": None, "odd_rows": None, "coefficient_df": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}

@@ -150,6 +150,8 @@ def _design(saved: schema.Design) -> Design:
     terms = tuple(parse_term(*term, constants=constants) for term in saved.terms)
     offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
     _require(all(offset.function == "offset" for offset in offsets), "an offset")
+    own = len(terms) - saved.instruments
+    _require(saved.endogenous <= own and bool(saved.endogenous) == bool(saved.instruments), "the instruments")
     formula = Formula(
         saved.formula,
         (),
@@ -159,6 +161,8 @@ def _design(saved: schema.Design) -> Design:
         saved.absorbed,
         constants=constants,
         pools=saved.pools,
+        endogenous=terms[own - saved.endogenous : own],
+        instruments=terms[own:],
     )
     orders = {column: tuple(order) for column, order in saved.orders.items()}
     state = {call: tuple(values) for call, values in saved.state.items()}
@@ -291,8 +295,9 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
     _require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
     cells = size * max(size, len(absorbed.labels) if absorbed else 0)
     _require(cells <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")  # as many as "0.0," would give
+    terms = design.with_instruments().formula.terms
     for term, column, *cell in keys:
-        factors = design.formula.terms[term] if term >= 0 else ()  # type: ignore[index, operator]
+        factors = terms[term] if term >= 0 else ()  # type: ignore[index, operator]
         fits = len(cell) == sum(bool(design.category(factor)) for factor in factors)
         _require(
             fits and isinstance(column, int) and all(isinstance(level, str) for level in cell),
@@ -332,6 +337,7 @@ def _fit(
     response = Factor.parse(saved.response, constants=design.formula.constants)
     design = replace(design, formula=replace(design.formula, text=saved.formula, responses=(response,)))
     _check_design(design)
+    design = design.without_instruments()
     layout = Layout(
         design, {column: tuple(levels) for column, levels in saved.levels.items()}, saved.all_levels
     )

@@ -32,6 +32,8 @@ class Design(Struct):
     zones: dict[str, str]
     singles: list[str]
     pools: bool
+    endogenous: Count
+    instruments: Count
     all_hats: bool
     target: str | None
 

@@ -48,7 +48,7 @@ def save(
             _fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
             for label, (fit, record) in fits.items()
         ]
-        design = _design(next(iter(fits.values()))[0].design)
+        design = _design(next(iter(fits.values()))[0].design.with_instruments())
         sections: dict[str, Any] = {
             "model": schema.Model(design, saved, several is not None, by, list(notes))
         }
@@ -97,6 +97,8 @@ def _design(design: Design) -> schema.Design:
         zones=dict(design.zones),
         singles=sorted(design.singles),
         pools=formula.pools,
+        endogenous=len(formula.endogenous),
+        instruments=len(formula.instruments),
         all_hats=design.all_hats,
         target=design.target,
     )
