@@ -11,7 +11,7 @@ import shutil
 from decimal import Decimal
 
 import pytest
-from helpers import AMES, ROOT, run
+from helpers import ROOT, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -58,8 +58,7 @@ def same_lines(shown, printed):
 @pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_print_what_is_shown(page, tmp_path, monkeypatch):
-    (tmp_path / "examples").mkdir()
-    shutil.copy(AMES, tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setenv("COLUMNS", "80")

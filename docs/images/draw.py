@@ -1,4 +1,4 @@
-"""Draws best.png, importance.png and explain.png. Run it from the root of the repository."""
+"""Draws best.png, importance.png, explain.png and event-study.png. Run it from the root of the repository."""
 
 from matplotlib.figure import Figure
 
@@ -24,7 +24,11 @@ figure.savefig(PICTURE, dpi=100)
 model = od.fit(
     DATA, "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood + Overall_Cond + Garage_Cars"
 )
+study = od.fit(
+    "examples/castle.csv", "log(homicide) ~ C(since, ref=-1) + C(year) | state", cluster="state", se="HC2"
+)
 for name, draw in {
+    "event-study": lambda ax: plots.event_study(study, ax=ax),
     "importance": lambda ax: plots.importance(model, ax=ax),
     "explain": lambda ax: plots.explain(model, DATA, row=5, ax=ax),
 }.items():

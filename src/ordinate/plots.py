@@ -8,6 +8,7 @@ from ordinate.display.descent import descent_animation, loss, loss_contours
 from ordinate.display.drivers import explain, importance
 from ordinate.display.effects import effect, fitted_curve
 from ordinate.display.estimates import coefficient_by_group, coefficients
+from ordinate.display.event_study import event_study
 from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
 from ordinate.display.tuning import learning_curve, penalty_path, validation_curve
 
@@ -17,6 +18,7 @@ __all__ = [
     "coefficients",
     "descent_animation",
     "effect",
+    "event_study",
     "explain",
     "fitted_curve",
     "importance",

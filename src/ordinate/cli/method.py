@@ -60,9 +60,10 @@ class Method:
     no_shuffle: Annotated[bool, _descent("sgd: keep the file's order.", "--no-shuffle")] = False
     no_average: Annotated[bool, _descent("sgd: report the last iterate.", "--no-average")] = False
 
-    se: Annotated[Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"], _errors("HAC is Newey–West.")] = (
-        "classical"
-    )
+    se: Annotated[
+        Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"],
+        _errors("HAC is Newey–West. With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."),
+    ] = "classical"
     cluster: Annotated[list[str] | None, _errors("Cluster by one column, or by two.", metavar="COL")] = None
     lags: Annotated[int | None, _errors("How many rows apart HAC errors may be correlated.")] = None
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False

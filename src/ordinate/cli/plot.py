@@ -17,6 +17,7 @@ Kind = Literal[
     "leverage",
     "coefficients",
     "coefficient-by-group",
+    "event-study",
     "effect",
     "importance",
     "explain",

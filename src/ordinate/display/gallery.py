@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from ordinate.display import descent, effects, estimates, residuals, tuning
 from ordinate.display.canvas import blank, house_style, write
+from ordinate.display.event_study import event_study, is_event_study
 from ordinate.display.profiles import Profiler
 from ordinate.display.sentences import effect_sentence
 from ordinate.errors import OptionError
@@ -136,6 +137,9 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
     fit, profiler, pictures = model._fit, found and Profiler(found), []
     if profiler and len(fit.design.predictors) == 1:
         pictures += _picture(partial(effects.draw_curve, profiler, None))
+    if is_event_study(fit):
+        caption = "Each period is compared with the reference. Before the event, effects should be near zero."
+        pictures += _picture(partial(event_study, model), caption)
     pictures += _predictions(evaluation, found)
     comparable = fit.moments is not None and len(fit.layout.names) > 2
     pictures += _picture(

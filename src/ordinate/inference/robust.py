@@ -11,6 +11,7 @@ import numpy as np
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.inference.clusters import clustered, pooled_within
+from ordinate.inference.few_clusters import ADJUSTED, adjusted_clusters
 from ordinate.inference.fit import Fit, Robust
 from ordinate.inference.meat import Meat, by_level, in_level_order
 from ordinate.inference.neighbours import Neighbours
@@ -49,7 +50,9 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
 
 def meat_of(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[Meat]:
     nested: list[Pooled] = []
-    if sandwich.clusters:
+    if sandwich.clusters and sandwich.kind in ADJUSTED:
+        meat = yield from adjusted_clusters(fit, sample, sandwich.clusters[0], sandwich.kind)
+    elif sandwich.clusters:
         residuals_of = partial(Residuals.of, fit, sample)
         nested = yield from pooled_within(fit, residuals_of, sandwich.clusters)
         meat = yield from clustered(fit, residuals_of, sandwich.clusters, sandwich.kind, nested)
@@ -66,12 +69,13 @@ def with_meat(fit: Fit, meat: Meat) -> Fit:
     units = inverse / np.where(sizes > 0, sizes, 1)[:, None]
     errors = fit.sigma * sizes * np.sqrt(np.maximum(np.einsum("ij,ij->i", units @ meat.matrix, units), 0))
     errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
-    robust = Robust(meat.label, meat.matrix, meat.df, errors, levels=meat.levels)
+    robust = Robust(meat.label, meat.matrix, meat.df, errors, levels=meat.levels, cluster_df=meat.cluster_df)
     first = int(fit.design.has_intercept_column)
     if len(meat.matrix) > first and fit.offers.tests:
         slopes = np.eye(len(meat.matrix))[first:]
         f = wald_statistic(replace(fit, robust=robust), slopes, fit.whitened_estimates()[first:])
-        robust = replace(robust, f_statistic=f)
+        f_df = meat.cluster_df.joint(slopes)[1] if meat.cluster_df else None
+        robust = replace(robust, f_statistic=f, f_df=f_df)
     return replace(fit, robust=robust)
 
 

@@ -3,6 +3,7 @@
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
+from ordinate.inference.few_clusters import ADJUSTED
 from ordinate.options import EVERY_TERM
 from ordinate.text import as_typed
 from ordinate.training.request import Request
@@ -11,6 +12,7 @@ _ESTIMATOR = "an estimator that does not declare it"
 _ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
 _DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
 _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
+_ADJUSTED = "It is for plain least squares. Leave the kind of errors out, for the usual clustered ones."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -28,8 +30,11 @@ _REFUSALS = (
     (
         "clusters",
         "errors without clusters",
-        "Leave the kind of errors out, or give HC0 for no small-sample factor.",
+        "Leave the kind of errors out, or give HC0 for no small-sample factor, or HC2 for few clusters.",
     ),
+    ("adjusted clusters", "two clusters", "Cluster by one column, or leave the kind of errors out."),
+    ("adjusted clusters", "pooled", _ADJUSTED),
+    ("adjusted clusters", "shrinkage", _ADJUSTED),
     ("clusters", "lags", "Choose clustered errors or Newey–West errors."),
     ("lags", "errors without lags", "Lags belong to Newey–West errors, which are HAC."),
     ("Newey–West", "frequency weights", "Newey–West errors need the rows in time order, one by one."),
@@ -37,7 +42,7 @@ _REFUSALS = (
 
 
 def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> None:
-    given = _given(request, design)
+    given = _given(request, design, estimator)
     for option, other, advice in _REFUSALS:
         if option not in given:
             continue
@@ -49,18 +54,24 @@ def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> No
             raise OptionError(f"{given[option]} does not go with {clashing[0]}. {advice}")
 
 
-def _given(request: Request, design: Design) -> dict[str, str]:
+def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, str]:
     """The options of the table that are in use, each in the user's own words."""
     given = {}
     if request.se != "classical":
         given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
         given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
-        if request.se not in ("HC0", "HC1"):
+        if request.se == "HAC":
             given["errors without clusters"] = se
+        if request.se in ADJUSTED and request.cluster:
+            given["adjusted clusters"] = f"{se} with clusters"
     if request.lags is not None:
         given["robust errors"] = given["lags"] = given["Newey–West"] = as_typed("--lags", "lags=")
     if request.cluster:
         given["robust errors"] = given["clusters"] = as_typed("--cluster", "cluster=")
+    if len(request.cluster) > 1:
+        given["two clusters"] = "two-way clustering"
+    if not estimator.offers.tests:
+        given["shrinkage"] = "a penalty or a smooth term"
     if request.solver:
         given["descent"] = as_typed("--solver", "solver=")
     if request.bounds:

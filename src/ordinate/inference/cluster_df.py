@@ -1,0 +1,84 @@
+"""The degrees of freedom of CR2 and CR3 errors: Satterthwaite's for one contrast, and HTZ for several.
+
+Were the errors independent and normal, the estimated covariance of q contrasts would be a sum over clusters
+of products of normal scores. Cluster g's and h's scores have the covariance P[g, h], which is q × q. The
+Wishart distribution with the same mean and total variance has η degrees of freedom, where, once
+Σ P[g, g] = I,
+
+    η = q(q + 1) / Σ (tr(P[g, h])² + tr(P[g, h]²)).
+
+See Pustejovsky and Tipton, "Small-sample methods for cluster-robust variance estimation and hypothesis
+testing in fixed effects models", 2018.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats
+
+_MOST_WORK = 2e10  # products in one joint test
+_NO_VARIANCE = 1e-10  # of the classical one
+_HEAVY = 100  # times the mean of P[g, g] summed: beyond that, a cluster's square would swamp the others'
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterDf:
+    """For contrasts C in whitened coordinates, P[g, g] = C·own[g]·C' and P[g, h] = −C·ties[g]'·ties[h]·C'."""
+
+    own: Floats  # clusters × columns × columns
+    ties: Floats  # clusters × (columns and absorbed indicators) × columns
+
+    def df(self, z: Floats) -> Floats:
+        """For each row by itself. One whose variance no cluster shows is given the least, which is one."""
+        return np.fmax([self._wishart_df(row[None]) if row.any() else 1.0 for row in z], 1.0)
+
+    def joint(self, z: Floats) -> tuple[float, float]:
+        """The factor on Wald's F, and its denominator's degrees of freedom. NaN if there is no such test."""
+        count, size, _ = self.ties.shape
+        q = len(z)
+        if not 0 < q <= count or (q > 1 and count * size * min(count, size) * q * q > _MOST_WORK):
+            return math.nan, math.nan
+        eta = self._wishart_df(z)
+        return ((eta - q + 1) / eta, eta - q + 1) if eta > q - 1 else (math.nan, math.nan)
+
+    def _wishart_df(self, z: Floats) -> float:
+        basis = np.linalg.qr((z / np.abs(z).max(axis=1, keepdims=True)).T)[0]
+        own = basis.T @ self.own @ basis
+        values, vectors = np.linalg.eigh(own.sum(axis=0))
+        if values[0] < _NO_VARIANCE:
+            return math.nan
+        root = vectors / np.sqrt(values)
+        total = _spread(root.T @ own @ root) + _between(self.ties @ (basis @ root))
+        return len(z) * (len(z) + 1) / total
+
+
+def _spread(blocks: Floats) -> float:
+    """Σ tr(P)² + tr(P²)."""
+    return float((np.einsum("gss->g", blocks) ** 2).sum() + np.einsum("gst,gts->", blocks, blocks))
+
+
+def _between(ties: Floats) -> float:
+    """The spread of P[g, h] over all g ≠ h.
+
+    The sum over all pairs takes time linear in the clusters, but those of g = h must then be taken away.
+    That would cancel for a cluster of high leverage, so its pairs are summed one by one.
+    """
+    count, size, q = ties.shape
+    is_apart = (np.einsum("gas,gas->g", ties, ties) > _HEAVY * q) | (q > 1 and count < size)
+    rest, apart = ties[~is_apart], ties[is_apart]
+    total = sum(
+        2 * (_spread(one.T @ rest) + _spread(one.T @ apart[:place])) for place, one in enumerate(apart)
+    )
+    flat = rest.reshape(len(rest), size * q)
+    if q == 1:
+        sums = flat.T @ flat if size < len(flat) else flat @ flat.T
+        total += 2 * float(np.vdot(sums, sums))
+    elif len(rest):
+        for a in range(size):
+            sums = (rest[:, a].T @ flat).reshape(q, size, q)
+            total += float(np.vdot(sums, sums) + np.einsum("sbt,tbs->", sums, sums))
+    return total - _spread(rest.transpose(0, 2, 1) @ rest)
