@@ -141,7 +141,7 @@ def test_clusters_of_one_row_give_the_unclustered_errors(se):
 
 
 def test_a_cluster_of_great_leverage_keeps_the_digits_of_the_degrees_of_freedom():
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     rng = np.random.default_rng(0)
     x, g = rng.normal(size=12) * np.repeat([2e3, 1, 1, 1], 3), np.repeat(np.arange(4), 3)
@@ -151,7 +151,7 @@ def test_a_cluster_of_great_leverage_keeps_the_digits_of_the_degrees_of_freedom(
     shares = np.bincount(g, x * x) / (x @ x)
     ties = shares / np.sqrt([np.delete(shares, k).sum() for k in range(4)])
     df = 1 / (shares @ shares + 2 * (np.triu(np.outer(ties, ties), 1) ** 2).sum())
-    assert (table["conf_high"][0] - table["estimate"][0]) / table["std_error"][0] == close(t.ppf(0.975, df))
+    assert (table["conf_high"][0] - table["estimate"][0]) / table["std_error"][0] == close(stdtrit(df, 0.975))
 
 
 def test_a_lone_treated_cluster_is_noted():
