@@ -184,7 +184,7 @@ def test_rows_without_a_cluster_are_dropped_and_counted(data):
     [
         ({"cluster": "one"}, "one cluster"),
         ({"cluster": "frim"}, "firm"),
-        ({"cluster": "firm", "se": "HC3"}, "does not go with"),
+        ({"cluster": "firm", "se": "HAC"}, "does not go with"),
         ({"se": "HAC", "frequency_weights": "f"}, "frequency"),
         ({"se": "HC1", "penalty": od.Lasso(1.0)}, "penal"),
     ],

@@ -77,7 +77,7 @@ class Layout:
                 contrasts = spanned and (not rest or any(rest <= other for other in earlier))
                 spanned = True  # without an intercept, the first category takes its place
                 levels = self.levels[column]
-                asked = self._reference(factor, column)
+                asked = self.reference(factor, column)
                 reference = asked if asked in levels else levels[0]
                 if isinstance(factor.node, Call) and option(factor.node, "relevel"):
                     levels = (reference, *(x for x in levels if x != reference))
@@ -88,7 +88,7 @@ class Layout:
             codings.append(coding)
         return codings
 
-    def _reference(self, factor: Factor, column: str) -> str:
+    def reference(self, factor: Factor, column: str) -> str:
         """The level that `ref=` asks for, which the rows may lack; else the first."""
         call, levels = factor.node, self.levels[column]
         if not isinstance(call, Call) or (given := option(call, "ref")) is None:
@@ -122,7 +122,7 @@ class Layout:
         absent = []
         for factor in self.design.factors if self.levels else ():
             if column := self.design.category(factor):
-                label = self._reference(factor, column)
+                label = self.reference(factor, column)
                 if label not in self.levels[column]:
                     absent.append((factor, column, label))
         return absent

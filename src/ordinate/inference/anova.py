@@ -16,10 +16,10 @@ from ordinate.solvers.exact import Factored
 from ordinate.text import listed, quoted
 
 
-def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFrame:
-    rows.append(("Residuals", fit.df_resid, fit.solution.residual_norm**2, math.nan))
+def _table(fit: Fit, rows: list[tuple[str, float, float, float, float]]) -> pl.DataFrame:
+    rows.append(("Residuals", fit.df_resid, fit.solution.residual_norm**2, math.nan, math.nan))
     terms, *numbers = zip(*rows)
-    df, squares, f = np.array(numbers, dtype=np.float64)
+    df, squares, f, df_tests = np.array(numbers, dtype=np.float64)
     if not fit.offers.squares:  # the tests are Wald's
         squares = np.full(len(df), np.nan)
     with np.errstate(all="ignore"):
@@ -27,19 +27,19 @@ def _table(fit: Fit, rows: list[tuple[str, float, float, float]]) -> pl.DataFram
             "sum_sq": squares,
             "mean_sq": squares / df,
             "statistic": f,
-            "p_value": f_p_value(f, df, fit.df_tests),
+            "p_value": f_p_value(f, df, df_tests),
         }
     return pl.DataFrame({"term": terms, "df": df.astype(np.int64), **columns}, nan_to_null=True)
 
 
 def _row(
     fit: Fit, term: int, axes: Floats, effects: Floats, tested: Floats | None = None
-) -> tuple[str, float, float, float]:
+) -> tuple[str, float, float, float, float]:
     """`axes` are orthonormal whitened rows, and `effects` the whitened estimates."""
     tested = axes if tested is None else tested
     statistic = wald_statistic(fit, tested, tested @ effects) if len(axes) else math.nan
     label = term_label(fit.design.formula.terms[term]) if term >= 0 else "Intercept"
-    return label, len(axes), float(np.square(axes @ effects).sum()), statistic
+    return label, len(axes), float(np.square(axes @ effects).sum()), statistic, fit.joint_df(tested)
 
 
 def sequential(fit: Fit) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.encoding import AnyBatch, many_levels
 from ordinate.errors import DataError, LimitError
+from ordinate.inference.few_clusters import remedy
 from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat, sums_at, without_empty
 from ordinate.inference.pooled import Pooled
@@ -159,7 +160,8 @@ def clustered(
 
     notes = []
     if fewest < _FEW_CLUSTERS:
-        notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.")
+        advice = remedy(fit, columns, fewest, 0 if nested else fit.n_absorbed)
+        notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.{advice}")
     parts = [factor * product for factor, product in zip(factors, products)]
     matrix, repaired = (parts[0], False) if len(parts) == 1 else _two_way(*parts)
     levels = np.full((fit.n_absorbed, len(matrix) + 1), np.nan) if nested else None

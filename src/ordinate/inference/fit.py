@@ -15,6 +15,7 @@ from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.odd_rows import OddRows
 from ordinate.inference.offers import Offers
@@ -36,6 +37,8 @@ class Robust:
     errors: Floats
     f_statistic: float = np.nan
     levels: Floats | None = None  # as in `Meat`
+    cluster_df: ClusterDf | None = None  # for CR2 and CR3; a slim model has none
+    f_df: float | None = None  # the denominator of the overall F, where it is not `df`
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +135,13 @@ class Fit:
     @property
     def has_own_df(self) -> bool:
         """Whether each test has degrees of freedom of its own, in place of `df_tests`."""
+        if self.kept_df is not None or (self.robust and self.robust.cluster_df):
+            return True
         return self.offers.mixed and self.solution.noise is not None
+
+    @property
+    def df_overall_f(self) -> float:
+        return self.robust.f_df if self.robust and self.robust.f_df is not None else self.df_tests
 
     @cached_property
     def _satterthwaite(self) -> Satterthwaite:
@@ -141,12 +150,16 @@ class Fit:
 
     def df_of(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.df`, and no more than any robust errors allow."""
+        if self.robust and self.robust.cluster_df:
+            return self.robust.cluster_df.df(z)
         return np.minimum(
             self._satterthwaite.df(z, own, own_change), self.robust.df if self.robust else np.inf
         )
 
     def joint_df(self, z: Floats) -> float:
         """The denominator of F, for contrasts in whitened coordinates."""
+        if self.robust and self.robust.cluster_df:
+            return self.robust.cluster_df.joint(z)[1]
         if not self.has_own_df:
             return self.df_tests
         return min(self._satterthwaite.joint_df(z), self.robust.df if self.robust else np.inf)

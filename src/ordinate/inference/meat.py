@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Sparse
@@ -24,6 +25,7 @@ class Meat:
     label: str
     df: float
     notes: list[str] = field(default_factory=list)
+    cluster_df: ClusterDf | None = None
 
 
 def sums_at(places: Ints, count: int, rows: Floats, weights: Floats | None = None) -> Floats:

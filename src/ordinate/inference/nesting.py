@@ -40,27 +40,30 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
             "rss": fit.solution.residual_norm**2,
         }
         df = squares = f = math.nan
+        df_tests = largest.df_resid
         if before:
             _check_nested(before, fit)
             df = before.df_resid - fit.df_resid
             squares = max(before.solution.residual_norm**2 - row["rss"], 0.0)
             if df and fit.robust:
-                f = _robust_f(before, fit)
+                f, df_tests = _robust_f(before, fit)
             elif df:
                 f = squares / df / largest.sigma**2 if largest.sigma else math.inf
-        p_value = float(f_p_value(f, df, fit.df_tests if fit.robust else largest.df_resid))
+        p_value = float(f_p_value(f, df, df_tests))
         rows.append(row | {"df": df, "sum_sq": squares, "statistic": f, "p_value": p_value})
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
 
 
-def _robust_f(small: Fit, large: Fit) -> float:
+def _robust_f(small: Fit, large: Fit) -> tuple[float, float]:
     """The Wald test that the large model's fit is one that the small model can give."""
     from scipy.linalg import null_space
 
     triangle = large.triangle("A comparison with robust errors")
     spanned = triangle.lower.T @ embedding(small, large)
     directions = null_space((spanned / np.linalg.norm(spanned, axis=0)).T, rcond=1e-15).T
-    return wald_statistic(large, directions, directions @ large.whitened_estimates())
+    return wald_statistic(large, directions, directions @ large.whitened_estimates()), large.joint_df(
+        directions
+    )
 
 
 def _check_nested(small: Fit, large: Fit) -> None:

@@ -56,7 +56,8 @@ def wald_statistic(fit: Fit, directions: Floats, gaps: Floats) -> float:
     values, vectors = np.linalg.eigh(q.T @ fit.robust.meat @ q)
     if values[0] <= 1e-11 * values[-1]:  # fewer clusters than restrictions, for one
         return math.nan
-    return float(((shares @ vectors) ** 2 / values).mean())
+    factor = fit.robust.cluster_df.joint(directions)[0] if fit.robust.cluster_df else 1.0
+    return factor * float(((shares @ vectors) ** 2 / values).mean())
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Statistics:
             within,
             f_statistic,
             tested,
-            float(f_p_value(f_statistic, tested, fit.df_tests)),
+            float(f_p_value(f_statistic, tested, fit.df_overall_f)),
             log_lik,
             2 * parameters - 2 * log_lik,
             math.log(n) * parameters - 2 * log_lik,

@@ -47,7 +47,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if fit.offers.mixed:
         found["Noise σ"] = number(fit.sigma)
     if not math.isnan(stats.f_statistic):
-        degrees = f"{stats.f_df:g} and {number(fit.df_tests, 6)} degrees of freedom"
+        degrees = f"{stats.f_df:g} and {number(fit.df_overall_f, 6)} degrees of freedom"
         found["F"] = f"{number(stats.f_statistic)} on {degrees}, p {p_value(stats.f_p_value)}"
     kind = " (REML)" if fit.offers.mixed else ""
     if fit.offers.squares:
@@ -60,7 +60,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         found |= _instrument_facts(fit)
     if fit.has_own_df and len(df := np.asarray(fit.coefficient_df)[fit.tested & ~solution.aliased]):
         ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
-        most = ", at most those of the robust errors" if fit.robust else ""
+        most = ", at most those of the robust errors" if fit.robust and fit.offers.mixed else ""
         found["Tests"] = f"t on {ends} degrees of freedom (Satterthwaite{most})"
     if fit.offers.shrinks and not fit.offers.mixed:
         strengths = ", ".join(

@@ -36,7 +36,7 @@ def _lost_references(fit: Fit) -> list[str]:
                 else "every level has a coefficient here"
             )
             notes.append(f"{factor.source}: ref= has no effect, since {cause}.")
-        elif aliased := [quoted(layout.keys[j][2]) for j in own if fit.solution.aliased[j]]:
+        elif aliased := [quoted(layout.keys[j][2]) for j in own if _overlaps(fit, j)]:
             notes.append(
                 f"{factor.source}: with {listed(aliased)} aliased, the coefficients are not all differences "
                 "from "
@@ -79,3 +79,9 @@ def _truth_values(fit: Fit) -> list[str]:
             spanned = spanned or factor in truths or bool(design.category(factor))
         earlier.append(frozenset(term))
     return notes
+
+
+def _overlaps(fit: Fit, column: int) -> bool:
+    """Aliased, and not by the absorbed levels alone: that leaves the other coefficients as they were."""
+    relation = fit.solution.relations.get(column)
+    return bool(fit.solution.aliased[column] and (relation is None or abs(relation).max() > 1e-8))

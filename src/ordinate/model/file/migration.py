@@ -15,7 +15,7 @@ def migrate(document: dict[str, Any]) -> None:
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             fit["held_out"] = None
             if fit["robust"]:
-                fit["robust"]["levels"] = None
+                fit["robust"] |= {"levels": None, "cluster_df": None, "f_df": None}
 
 
 def _offers_in_format_1(fit: dict[str, Any]) -> dict[str, Any]:

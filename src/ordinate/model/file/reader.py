@@ -23,6 +23,7 @@ from ordinate.formula.functions import option
 from ordinate.formula.nodes import CONSTANTS, Call, Name, columns_in
 from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Calibration, Fit, Robust
 from ordinate.inference.odd_rows import DRAWS, OddRows
@@ -314,6 +315,13 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
     return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
 
 
+def _cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
+    count, size = saved.shape
+    _require(count > 1 and size >= rank and count * size**2 <= limits.MOMENT_CELLS, "the clusters")
+    own, ties = restored(saved.own, count, rank * rank), restored(saved.ties, count, size * rank)
+    return ClusterDf(own.reshape(count, rank, rank), ties.reshape(count, size, rank))
+
+
 def _level_terms(
     saved: list[list[float] | None] | None, absorbed: Absorbed | None, rank: int
 ) -> Floats | None:
@@ -367,6 +375,8 @@ def _fit(
             _array(errors.std_errors, size),
             np.nan if errors.f_statistic is None else errors.f_statistic,
             _level_terms(errors.levels, absorbed, rank) if solution.triangle else None,
+            _cluster_df(errors.cluster_df, rank) if errors.cluster_df and solution.triangle else None,
+            errors.f_df,
         )
     if scores := saved.calibration:
         _require(scores.knots and 0 < len(scores.scores) <= scores.count, "the calibration")

@@ -48,6 +48,12 @@ class Trace(Struct):
     estimates: list[Numbers] | None
 
 
+class ClusterDf(Struct):
+    shape: tuple[int, int]  # the clusters, and the rows of each one's ties
+    own: Matrix
+    ties: Matrix
+
+
 class Robust(Struct):
     label: str
     df: Size
@@ -55,6 +61,8 @@ class Robust(Struct):
     f_statistic: float | None
     meat: Matrix | None
     levels: list[Numbers | None] | None
+    cluster_df: ClusterDf | None
+    f_df: Size | None
 
 
 class Absorbed(Struct):

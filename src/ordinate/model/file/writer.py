@@ -15,6 +15,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.errors import LimitError
 from ordinate.files import PathLike, write_text
+from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
@@ -75,8 +76,16 @@ def save(
 def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
     solution = replace(fit.solution, triangle=None, trace=None, path=None)
-    robust = fit.robust and replace(fit.robust, meat=None, levels=None)
-    return replace(fit, solution=solution, robust=robust, kept_df=fit.coefficient_df)
+    robust = fit.robust and replace(fit.robust, meat=None, levels=None, cluster_df=None)
+    return replace(
+        fit, solution=solution, robust=robust, kept_df=fit.coefficient_df if fit.has_own_df else None
+    )
+
+
+def _cluster_df(found: ClusterDf) -> schema.ClusterDf:
+    count, size, _ = found.ties.shape
+    own, ties = (stored(each.reshape(count, -1)) for each in (found.own, found.ties))
+    return schema.ClusterDf((count, size), own, ties)
 
 
 def _design(design: Design) -> schema.Design:
@@ -185,6 +194,8 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
             None
             if robust.levels is None
             else [None if math.isnan(row[0]) else row for row in robust.levels.tolist()],
+            _cluster_df(robust.cluster_df) if robust.cluster_df else None,
+            strict(robust.f_df),
         ),
         absorbed=None
         if absorbed is None
