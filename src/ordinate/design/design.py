@@ -45,7 +45,7 @@ class Design:
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
         columns = columns_in(*(factor.node for factor in (*self.factors, *self.formula.offsets)))
-        return list(dict.fromkeys([*columns, *filter(None, [self.formula.absorbed])]))
+        return list(dict.fromkeys([*columns, *self.formula.absorbed_columns]))
 
     @cached_property
     def outcomes(self) -> list[str]:
@@ -61,7 +61,7 @@ class Design:
         fixed = {
             *self.outcomes,
             *columns_in(*(offset.node for offset in self.formula.offsets)),
-            None if self.formula.pools else self.formula.absorbed,
+            *(() if self.formula.pools else self.formula.absorbed_columns),
         }
         return [column for column in self.predictors if column not in fixed]
 
@@ -186,6 +186,6 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
     for term in formula.terms:
         for factor in term:
             visit(factor.bare.node, "any")
-    if formula.absorbed:
-        visit(Name(formula.absorbed), "label")
+    for column in formula.absorbed_columns:
+        visit(Name(column), "label")
     return needs

@@ -12,12 +12,13 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.crossing import crossed_levels
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import Evaluator, Value, rounded
 from ordinate.design.intervals import OUTSIDE
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.nodes import Call, Name, canonical, columns_in
-from ordinate.formula.terms import Factor
+from ordinate.formula.terms import Category, Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
@@ -35,7 +36,7 @@ _ONE = np.ones(1)
 class Encoded:
     rows: Rows  # a column of ones, the terms, and each response less the offset
     offset: Value | None = None
-    absorbed: Codes[str] | None = None
+    absorbed: tuple[Codes[str], ...] = ()
     unusable: tuple[tuple[Factor, Mask], ...] = ()  # where a factor is not finite
 
 
@@ -109,12 +110,14 @@ def encode(
         ]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
-    return Encoded(rows, offset, _absorbed_levels(design, batch), tuple(unusable))
+    absorbed = tuple(_absorbed_levels(design, batch, category) for category in design.formula.categories)
+    return Encoded(rows, offset, absorbed, tuple(unusable))
 
 
-def _absorbed_levels(design: Design, batch: Batch) -> Codes[str] | None:
-    if not (column := design.formula.absorbed):
-        return None
+def _absorbed_levels(design: Design, batch: Batch, category: Category) -> Codes[str]:
+    if len(category) > 1:
+        return crossed_levels([many_levels(batch, column) for column in category])
+    (column,) = category
     levels = many_levels(batch, column)
     if column in design.imputed and batch.missing(column).any():
         labels = Labels.of(levels.labels).values.cast(pl.String).fill_null(MISSING)

@@ -1,5 +1,6 @@
 """What the model predicts as some columns vary and the others are held at typical values."""
 
+from ordinate.inference.question import absorbed_levels
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -127,9 +128,7 @@ class Profiler:
         return {self.label(column, value): value for value in in_order}
 
     def count_levels(self, column: str) -> int:
-        if column == self.fit.design.formula.absorbed:
-            return self.fit.n_absorbed
-        return len(self.fit.layout.levels.get(column) or self.levels(column))
+        return len(absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column) or self.levels(column))
 
     def shown_levels(self, column: str, room: int) -> dict[str, Any]:
         """The commonest that there is room for. Many with no order of their own go by their predictions."""

@@ -144,7 +144,7 @@ def _over_surface(profiler: Profiler, pair: str) -> str:
     if not moves:
         return ""
     terms = [columns_in(*(factor.node for factor in term)) for term in design.formula.terms]
-    alone = [column for column in columns if [column] in terms or column == design.formula.absorbed]
+    alone = [column for column in columns if [column] in terms or (column,) in design.formula.categories]
     sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
     if not alone:
         return sentence

@@ -13,7 +13,7 @@ from ordinate import limits
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Partition, Sample
-from ordinate.errors import LimitError
+from ordinate.errors import LimitError, OptionError
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import level_means
 from ordinate.kernels.pair import Floats, Ints
@@ -71,6 +71,11 @@ class MomentData:
                 moments, self.keys, self.response, Problem.of(moments, self.keys, [self.response])
             )
 
+        if self.moments.sweep:
+            raise OptionError(
+                "This penalty is tuned on folds, which cannot be scored with several absorbed categories. "
+                "Give its strength, and compare strengths with evaluate."
+            )
         if len(self.folds) > 1:
             yield from zip(map(part, all_but_each(self.folds)), map(part, self.folds))
 
@@ -90,7 +95,7 @@ class MomentData:
         squares = ((lower[-1] - theta @ lower[:-1]) ** 2).sum(axis=1) + factored.residual_norms()[0] ** 2
         if self.moments.absorbed is None or training.moments.absorbed is None:
             return squares, self.weight
-        places = training.moments.absorbed.labels.places(self.moments.absorbed.labels)
+        places = training.moments.absorbed.categories[0].labels.places(self.moments.absorbed.categories[0].labels)
         shared = places >= 0
         weights, means = (values[shared] for values in self.level_means)
         gaps = (means - training.level_means[1][places[shared]]) * np.sqrt(weights)[:, None]

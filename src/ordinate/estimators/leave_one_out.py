@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.estimators.base import Task
-from ordinate.inference.absorbed import level_means
+from ordinate.inference.absorbed import indicators, joint_variances, level_means, require_leverages
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import response_key
+from ordinate.kernels.rows import Codes, response_key
+from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan
 from ordinate.solvers.shrunk import PriorSpectrum
 from ordinate.solvers.spectrum import Spectrum
@@ -30,8 +32,20 @@ class Face:
     spectrum: Spectrum | PriorSpectrum
 
 
-Levels = tuple[Labels, Floats, Floats]
-"""The absorbed levels, their weights, and their means of the columns and of the response."""
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The absorbed levels' weights, and their means of the columns and of the response."""
+
+    labels: list[Labels]
+    weights: Floats
+    means: Floats
+    joint: Moments | None  # where there are several categories
+
+    def of_rows(self, absorbed: Sequence[Codes[str]]) -> tuple[Any, Floats]:
+        """The rows' indicators, and what their levels add to their leverage."""
+        places = [known.places(Labels.of(own.labels))[own.codes] for known, own in zip(self.labels, absorbed)]
+        ones = indicators(places, list(map(len, self.labels)))
+        return ones, joint_variances(self.joint, ones) if self.joint else 1 / self.weights[places[0]]
 
 
 def left_out_rmse(
@@ -41,7 +55,9 @@ def left_out_rmse(
     levels = None
     if task.moments and task.moments.absorbed:
         weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)), pooling)
-        levels = task.moments.absorbed.labels, weights, means
+        require_leverages(task.moments, "Tuning the penalty", "Give its strength.")
+        labels = [category.labels for category in task.moments.absorbed.categories]
+        levels = Levels(labels, weights, means, task.moments if task.moments.sweep else None)
     squares, weight = yield partial(
         _errors, task.layout, task.sample, task.response, levels, strengths, thetas, faces
     )
@@ -63,18 +79,16 @@ def _errors(
         return None
     rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
     positions = layout.positions(rows.keys)
-    places = None
-    if levels and (absorbed := used.encoded.absorbed):
-        places = levels[0].places(Labels.of(absorbed.labels))[absorbed.codes]
+    found = levels.of_rows(used.encoded.absorbed) if levels else None
     squares, counted = np.zeros(len(strengths)), 0.0
     for start in range(0, rows.count, _ROWS_AT_A_TIME):
         part = slice(start, start + _ROWS_AT_A_TIME)
         x, y = rows.take(part).arranged(positions, len(layout.keys)), responses[part]
         leverage = np.zeros((len(y), len(strengths)))
-        if levels and places is not None:
-            _, level_weights, means = levels
-            x, y = x - means[places[part], :-1], y - means[places[part], -1]
-            leverage += 1 / level_weights[places[part], None]
+        if levels and found:
+            means = found[0][part] @ levels.means
+            x, y = x - means[:, :-1], y - means[:, -1]
+            leverage += found[1][part, None]
         for face in faces:
             leverage[:, face.fits] += face.spectrum.variances(x[:, face.columns], strengths[face.fits])
         room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])

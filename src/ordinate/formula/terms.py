@@ -70,6 +70,7 @@ class Factor:
 
 
 Term = tuple[Factor, ...]
+Category = tuple[str, ...]  # the columns that are crossed in an absorbed category; mostly just one
 
 
 def pooled_label(column: str) -> str:
@@ -94,13 +95,26 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Factor, ...] = ()
-    absorbed: str | None = None
+    categories: tuple[Category, ...] = ()  # those that are absorbed
     from_dot: frozenset[str] = field(default=frozenset(), compare=False)  # columns that only `.` named
     constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
     nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
     pools: bool = False  # whether the absorbed levels are pooled: they share a prior, beside an intercept
     endogenous: tuple[Term, ...] = ()  # these are among the terms
     instruments: tuple[Term, ...] = ()  # the last of the terms while rows are gathered, but not in a model
+
+    @property
+    def absorbed_names(self) -> list[str]:
+        return [":".join(category) for category in self.categories]
+
+    @property
+    def absorbed_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for category in self.categories for column in category))
+
+    @property
+    def absorbed(self) -> str | None:
+        """All that is absorbed, in words. For a single plain category, that is its column."""
+        return " + ".join(self.absorbed_names) if self.categories else None
 
     @property
     def absorbed_label(self) -> str:
@@ -114,7 +128,7 @@ class Formula:
 
     def pooling(self, column: str, term: Term) -> "Formula":
         """With the levels of this term absorbed, so that there may be millions of them."""
-        return replace(self, terms=tuple(t for t in self.terms if t != term), absorbed=column, pools=True)
+        return replace(self, terms=tuple(t for t in self.terms if t != term), categories=((column,),), pools=True)
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -126,14 +140,10 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
     """`others(names)` lists the table's columns apart from these."""
     text = syntax.text
     responses = _responses(syntax)
-    if syntax.absorbed is not None and not isinstance(syntax.absorbed, Name):
-        message = "One column can be absorbed. Put any other among the terms, as C(year)."
-        raise error_at(text, syntax.absorbed.span, message)
-    absorbed = syntax.absorbed.name if isinstance(syntax.absorbed, Name) else None
+    absorbed = () if syntax.absorbed is None else _categories(text, syntax.absorbed)
     left = columns_in(*(response.node for response in responses))
     left += columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
-    if absorbed:
-        left.append(absorbed)
+    left += [column for category in absorbed for column in category]
 
     def dot() -> list[str]:
         # Where the formula spells a column its own way, that spelling stands for it.
@@ -162,7 +172,7 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
             text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
         )
     from_dot = frozenset(expander.from_dot - set(columns_in(syntax.right)))
-    intercept = expander.intercept or absorbed is not None
+    intercept = expander.intercept or bool(absorbed)
     offset_factors = tuple(term[0] for term in offsets)
     nestings = tuple((source, tuple(factors[i] for i in used)) for source, used in expander.nestings.items())
     formula = Formula(
@@ -177,9 +187,38 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         nestings,
     )
     formula = _with_instruments(formula, syntax)
-    if absorbed is None and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
+    if not absorbed and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
         return formula.pooling(*formula.pooled_terms.popitem())
     return formula
+
+
+def _categories(text: str, node: Node) -> tuple[Category, ...]:
+    """Those after the bar, where a colon and ^ both cross columns, and C() changes nothing."""
+
+    def operands(node: Node, signs: Collection[str]) -> list[Node]:
+        if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
+            return [found for own in (node.first, *(x for _, x in node.rest)) for found in operands(own, signs)]
+        return [node]
+
+    def column(node: Node) -> str:
+        inner = checked(node, text, whole_factor=True) if isinstance(node, Call) else node
+        if isinstance(inner, Call) and inner.function == "C" and len(inner.arguments) == 1 and not inner.options:
+            inner = inner.arguments[0]
+        if not isinstance(inner, Name):
+            message = (
+                "Only columns can be absorbed, as in | firm + year or | region:year. "
+                "Put anything else among the terms, before the bar."
+            )
+            raise error_at(text, node.span, message)
+        return inner.name
+
+    found: dict[frozenset[str], Category] = {}
+    for term in operands(node, ["+"]):
+        columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
+        found.setdefault(frozenset(columns), columns)
+    if len(found) > limits.ABSORBED_CATEGORIES:
+        raise LimitError(f"At most {limits.ABSORBED_CATEGORIES} categories can be absorbed. Put some before the bar.")
+    return tuple(found.values())
 
 
 def _with_instruments(formula: Formula, syntax: Syntax) -> Formula:

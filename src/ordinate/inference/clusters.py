@@ -17,7 +17,7 @@ from ordinate.inference.pooled import Pooled
 from ordinate.inference.pooled_meat import score_matrices
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.dispatch import add_rows
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
@@ -75,9 +75,9 @@ def _level_terms(fit: Fit, cells: Run[Floats], way: _ClusterSums) -> Floats:
 
 def _clusters(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
-    levels = rows.applied.levels
-    if levels is not None and column == rows.applied.fit.design.formula.absorbed and batch.is_text(column):
-        return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
+    for category, (levels, _) in zip(rows.applied.fit.design.formula.categories, rows.applied.level_places):
+        if category == (column,) and batch.is_text(column):
+            return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
     return KeyColumn.of(many_levels(batch, column))
 
 
@@ -124,13 +124,46 @@ def _cluster_scores(
             add_rows(run.sums, present, sums_at(codes, len(present), matrix, sizes[part]))
     cells = []
     levels = None if fit.design.formula.pools and fit.offers.mixed else rows.applied.levels
-    if levels is not None and fit.design.formula.absorbed not in columns:
+    if levels is not None and not _is_named_in(fit.design.formula.categories[0], columns):
         level, u = KeyColumn.of_integers(levels), sizes / fit.level_means[0][levels]
         for grouping in groupings:
             keys, places = combinations([level, *grouping])
             sums = np.bincount(places, u).astype(np.float64)[:, None]
             cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
+    elif rows.applied.level_places[1:]:
+        cells = [
+            _LevelCells(None) if _is_named_in(category, columns) else _cells_if_nested(*own, cluster)
+            for category, own in zip(fit.design.formula.categories, rows.applied.level_places)
+            for cluster in clusters
+        ]
     return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
+
+
+def _is_named_in(category: Sequence[str], columns: Sequence[str]) -> bool:
+    """Then its levels lie within the clusters, and the rows need not show it."""
+    return not set(category).isdisjoint(columns)
+
+
+def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> _LevelCells:
+    own = np.full(count, -1, dtype=np.int32)
+    own[levels] = clusters.codes
+    if (own.take(levels) != clusters.codes).any():
+        return _LevelCells(None)
+    present = np.flatnonzero(own >= 0)
+    keys = KeyColumn.of_integers(present), KeyColumn(own[present], clusters.labels)
+    return _LevelCells(KeyedSums.of(Run(keys, np.zeros((len(present), 1)))))
+
+
+def _nested_rank(fit: Fit, columns: Sequence[str], cells: Sequence[_LevelCells]) -> int:
+    """Of those among several absorbed categories whose levels each lie within a cluster."""
+    assert fit.absorbed and fit.moments and fit.moments.sweep
+    counts = np.reshape([each.sums.merged().count if each.sums else 0 for each in cells], (-1, len(columns)))
+    nested = [
+        k
+        for k, category in enumerate(fit.design.formula.categories)
+        if _is_named_in(category, columns) or len(fit.absorbed.categories[k]) in counts[k]
+    ]
+    return min(fit.moments.sweep.equations.connections.rank(nested), fit.n_absorbed)
 
 
 def clustered(
@@ -146,11 +179,15 @@ def clustered(
             f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
             "Clustered errors need many."
         )
-    cells = [each.sums.merged() for each in level_cells if each.sums]
-    nested = fit.design.formula.absorbed in columns or any(run.count == fit.n_absorbed for run in cells)
+    categories = fit.design.formula.categories
+    cells = [each.sums.merged() for each in level_cells if each.sums and len(categories) == 1]
+    nested = len(categories) == 1 and _is_named_in(categories[0], columns)
+    nested |= any(run.count == fit.n_absorbed for run in cells)
     # Levels that lie within clusters cost no more than an intercept.
     df = fit.df_resid + sum(category.df for category in within)
-    if nested and not fit.design.formula.pools:
+    if len(categories) > 1:
+        df += max(_nested_rank(fit, columns, level_cells) - 1, 0)
+    elif nested and not fit.design.formula.pools:
         df += fit.n_absorbed - 1
     elif nested and not fit.offers.mixed:
         df += fit.pooled[0].df

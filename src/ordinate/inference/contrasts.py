@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError, warn
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages, joint_variances
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask
@@ -97,6 +98,8 @@ class Contrasts:
         levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
         levels.eliminate_zeros()
         if fit.robust is None or fit.offers.mixed:
+            if fit.moments and fit.moments.sweep:
+                return joint_variances(fit.moments, levels)
             return np.asarray(levels.power(2) @ (1 / fit.level_means[0]))
         taking_part = np.diff(levels.indptr)
         if (terms := fit.robust.levels) is None:
@@ -123,6 +126,15 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
         names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
         warn(_why_unsettled(fit, f"The answer for {names}", next(iter(unsettled))))
         values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
+    if fit.absorbed and contrasts.levels is not None and (lost := fit.absorbed.unconnected(contrasts.levels)).any():
+        why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
+        if lost.all():
+            raise OptionError(f"The answer is not estimable: {why}")
+        names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
+        warn(f"The answer for {names} is not estimable: {why}")
+        values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
+    if not (fit.robust or has_leverages(fit.moments)) and (np.isnan(errors) & ~np.isnan(values)).any():
+        warn(f"An answer in which absorbed effects take part has no standard error, since {TOO_MANY_LEVELS}.")
     if (
         fit.robust
         and fit.robust.meat is not None

@@ -21,8 +21,8 @@ class Drivers:
     means: Floats  # of each column
     deviations: Floats  # of each column, within any absorbed levels
     importance: Floats  # the standard deviation of each term's contribution; NaN if unknown
-    level_mean: float = 0.0  # of the absorbed effects
-    level_importance: float = 0.0
+    level_means: tuple[float, ...] = ()  # of each absorbed category's effects
+    level_importance: tuple[float, ...] = ()
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -49,11 +49,15 @@ class Drivers:
         means = problem.means()[first:-1]
         if effects is None or moments.absorbed is None:
             return Drivers(means, problem.deviations()[first:], importance)
-        shares = moments.absorbed.sums.hi[:, 0] / moments.absorbed.sums.hi[:, 0].sum()
-        centre, within = float(shares @ effects), problem.deviations()[first:]
+        centres, spreads, within = [], [], problem.deviations()[first:]
+        for category in moments.absorbed.categories:
+            weights = category.sums.hi[:, 0]
+            shares, (values, effects) = weights / weights.sum(), np.split(effects, [len(weights)])
+            centres.append(float(shares @ values))
+            spreads.append(float(np.sqrt(shares @ (values - centres[-1]) ** 2)))
         if not layout.design.formula.pools:
             within = Problem.of(moments, layout.keys, [response]).deviations()
-        return Drivers(means, within, importance, centre, float(np.sqrt(shares @ (effects - centre) ** 2)))
+        return Drivers(means, within, importance, tuple(centres), tuple(spreads))
 
     @staticmethod
     def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:

@@ -39,6 +39,8 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
 
     (differences, of_levels, second), products = sums.total
     n, d = fit.n, float(differences / squares)
+    if len(fit.design.formula.categories) > 1:  # the levels' part of the trace is not known
+        return d, np.nan, np.nan
     if fit.solution.triangle is None:  # as for a mean alone
         mean, variance = 2.0, 4 * (n - 2) / (n * n - 1)
     else:

@@ -18,7 +18,7 @@ def embedding(small: Fit, large: Fit) -> Floats:
     """
     names = f"{small.design.formula.text!r} and {large.design.formula.text!r}"
     a, b = small.design.formula, large.design.formula
-    if (a.absorbed, set(a.offsets)) != (b.absorbed, set(b.offsets)):
+    if (set(a.categories), set(a.offsets)) != (set(b.categories), set(b.offsets)):
         raise OptionError(
             f"With robust errors, {names} must have the same absorbed category and the same offsets. "
             "To test a category, write it as a term, in C()."

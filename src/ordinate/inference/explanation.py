@@ -23,8 +23,9 @@ def contributors(design: Design) -> list[str]:
     """The terms, any absorbed category and any offset. One whose name is taken is headed `term[name]`."""
     formula = design.formula
     names = [term_label(term) for term in formula.terms]
-    if formula.absorbed:
-        names.append(f"| {formula.absorbed}" if formula.absorbed_label in names else formula.absorbed_label)
+    for name in formula.absorbed_names:
+        label = formula.absorbed_label if formula.pools else name
+        names.append(f"| {name}" if label in names else label)
     if formula.offsets:
         names.append(" + ".join(offset.label for offset in formula.offsets))
     return [f"term[{name}]" if name in _OWN_COLUMNS else name for name in names]
@@ -32,7 +33,7 @@ def contributors(design: Design) -> list[str]:
 
 def importance(fit: Fit) -> pl.DataFrame:
     drivers = fit.drivers_for("Importance")
-    values = np.append(drivers.importance, drivers.level_importance) if fit.absorbed else drivers.importance
+    values = np.append(drivers.importance, drivers.level_importance)
     terms = pl.Series(contributors(fit.design)[: len(values)], dtype=pl.String)
     table = pl.DataFrame({"term": terms, "importance": values}, nan_to_null=True)
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
@@ -58,9 +59,10 @@ def contributions(applied: Applied) -> list[Floats]:
         np.add.at(table, (owners[at], sparse.entry_rows()), theta[at] * sparse.entry_values())
     averages = fit.solution.estimates * drivers.means
     table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
-    found = [np.full(rows.count, (averages.sum() + drivers.level_mean).hi), *table]
-    if fit.absorbed and applied.levels is not None:
-        found.append(applied.of_levels(fit.absorbed.effects) - drivers.level_mean)
+    found = [np.full(rows.count, (averages.sum() + sum(drivers.level_means)).hi), *table]
+    if fit.absorbed:
+        effects = applied.of_each_category(fit.absorbed.effects)
+        found += [own - mean for own, mean in zip(effects, drivers.level_means)]
     return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
 
 

@@ -93,7 +93,8 @@ class Fit:
 
     @property
     def n_absorbed(self) -> int:
-        return len(self.absorbed.labels) if self.absorbed else 0
+        """The absorbed levels that are not redundant."""
+        return self.absorbed.rank if self.absorbed else 0
 
     @property
     def pooling(self) -> float:

@@ -42,7 +42,7 @@ def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame
     notes = pl.Series("note", ["not used in the fit"]).new_from_index(0, batch.count)
     if rows:
         used = rows.batch.rows - batch.first_row
-        leverage = rows.leverages("Leverage")
+        leverage = np.concatenate([own for _, _, own in rows.whitened("Leverage")])
         table[:, used] = list(measures(fit, rows, leverage).values())
         notes = notes.scatter(used, None).scatter(used[leverage == 1], "leverage is one: fitted exactly")
     frame = pl.DataFrame({"row": batch.rows + 1, **dict(zip(COLUMNS, table))}, nan_to_null=True).with_columns(

@@ -70,24 +70,23 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
         )
     _check_size(math.prod(len(levels[name]) for name in shown), fit)
     rows = crossed({name: levels[name] for name in shown})
-    absorbed = design.formula.absorbed
+    absorbed = design.formula.absorbed_columns
     cells: dict[str, list[Any]] = {
         column: [sums[column] / count] for column in sums if column not in question.at
     }
     cells |= {
         c: [cell_of(design, c, level) for level in levels[c]]
         for c in levels
-        if c not in cells and (c != absorbed or c in fit.layout.levels)
+        if c not in cells and (c not in absorbed or c in fit.layout.levels)
     }
-    if absorbed and absorbed not in cells:
-        cells[absorbed] = [cell_of(design, absorbed, levels[absorbed][0])]
+    cells |= {c: [cell_of(design, c, levels[c][0])] for c in absorbed if c not in cells}
     contrasts = _averaged(fit, rows, cells)
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in (*shown, *question.at):
             contrasts.weights[:, category.columns] = 0
-    if absorbed and (not design.formula.pools or absorbed in (*shown, *question.at)):
-        only = question.at.get(absorbed, [None])[0]
-        contrasts = replace(contrasts, levels=level_weights(fit, [row.get(absorbed, only) for row in rows]))
+    if absorbed and (not design.formula.pools or absorbed[0] in (*shown, *question.at)):
+        only = {column: values[0] for column, values in question.at.items()}
+        contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
     if pairwise:
         return _pairs(fit, contrasts, rows, shown, len(levels[question.column]))
     return answers(fit, contrasts, label_columns(fit, rows, shown))

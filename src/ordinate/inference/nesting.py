@@ -91,8 +91,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
 
 def _shows_nesting(small: Design, large: Design) -> bool:
     def terms(design: Design) -> list[Term]:
-        absorbed = design.formula.absorbed
-        return [*design.formula.terms, *([(Factor.column(absorbed),)] if absorbed else [])]
+        absorbed = (tuple(map(Factor.column, category)) for category in design.formula.categories)
+        return [*design.formula.terms, *absorbed]
 
     def spans(other: Factor, factor: Factor) -> bool:
         if column := large.category(other):

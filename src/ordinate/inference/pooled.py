@@ -40,7 +40,7 @@ def pooled_in(layout: Layout, solution: Solution, absorbed: Absorbed | None) -> 
         return []
     if formula.pools and formula.absorbed and absorbed:
         ratio, df = shrinkage.pooling**-0.5, shrinkage.level_df
-        found.append(Pooled(formula.absorbed, absorbed.labels, absorbed.effects, ratio, df, None))
+        found.append(Pooled(formula.absorbed, absorbed.categories[0], absorbed.effects, ratio, df, None))
     for name, term in formula.pooled_terms.items():
         index = formula.terms.index(term)
         columns = np.flatnonzero(layout.terms == index)

@@ -18,6 +18,7 @@ from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
 from ordinate.formula.functions import option
 from ordinate.formula.nodes import columns_in
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.explanation import contributions, contributors
 from ordinate.inference.fit import Fit
@@ -31,6 +32,7 @@ from ordinate.tables.batch import MISSING, Batch
 from ordinate.text import counted, listed, quoted
 
 INTERVALS = ("confidence", "prediction", "conformal")
+_UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
 _ODD = "the row is unlike those in training, so its prediction may be far off"
 
 
@@ -245,6 +247,8 @@ class Predictor:
         return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes)
 
     def _why_unsure(self, fit: Fit) -> str:
+        if not (fit.robust or has_leverages(fit.moments) or self.interval == "conformal"):
+            return TOO_MANY_LEVELS
         if not (fit.robust and fit.absorbed) or self.interval == "conformal":
             return "too few training rows to tell the noise"
         column = fit.design.formula.absorbed
@@ -323,9 +327,13 @@ class Predictor:
         for reason, outside in _outside(fit, batch, chosen):
             notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
             notes.outside[places[outside]] = True
-        if applied.levels is not None and applied.encoded.absorbed and (unseen := applied.levels < 0).any():
-            levels, formula = applied.encoded.absorbed.take(unseen), self.design.formula
-            notes.add_unseen(places[unseen], str(formula.absorbed), levels, averaged=formula.pools)
+        formula = self.design.formula
+        for name, levels, (own, _) in zip(formula.absorbed_names, applied.encoded.absorbed, applied.level_places):
+            if (unseen := own < 0).any():
+                notes.add_unseen(places[unseen], name, levels.take(unseen), averaged=formula.pools)
+        if fit.absorbed and fit.absorbed.drift is not None:
+            apart = fit.absorbed.unconnected(applied.indicators()) & ~notes.blocked[places]
+            notes.add(places[apart], _UNCONNECTED, blocks=False)
         if fit.odd_rows:
             odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
             notes.add(
@@ -361,7 +369,7 @@ class Predictor:
 
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:
     offset = None if encoded.offset is None else encoded.offset[rows]
-    return Encoded(encoded.rows.take(rows), offset, encoded.absorbed and encoded.absorbed.take(rows))
+    return Encoded(encoded.rows.take(rows), offset, tuple(own.take(rows) for own in encoded.absorbed))
 
 
 def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[str, Mask]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ordinate.design.crossing import parts_of
+from ordinate.kernels.labels import Labels
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -73,11 +75,21 @@ def require_predictor(design: Design, name: str) -> None:
         raise OptionError(f"The model does not use a column {quoted(name)}. {hint}")
 
 
+def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
+    """Those of a column that is absorbed, by itself or crossed with others."""
+    each = zip(fit.design.formula.categories, fit.absorbed.categories if fit.absorbed else ())
+    for category, labels in sorted(each, key=lambda pair: len(pair[0])):
+        if category == (column,):
+            return labels
+        if column in category:
+            own = Labels.of(sorted({parts_of(label)[category.index(column)] for label in labels}))
+            return own.take(own.order())
+    return None
+
+
 def levels_of(fit: Fit, column: str) -> Sequence[str] | None:
     """In the model's order; None unless the model has the column as a category."""
-    if fit.absorbed and column == fit.design.formula.absorbed:
-        return fit.absorbed.labels
-    return fit.layout.levels.get(cut_of(fit.design, column) or column)
+    return absorbed_levels(fit, column) or fit.layout.levels.get(cut_of(fit.design, column) or column)
 
 
 def _several(name: str, given: Any) -> list[Any]:
@@ -137,16 +149,26 @@ def label_columns(fit: Fit, rows: Sequence[Mapping[str, str]], names: Sequence[s
     return frame.with_columns(pl.col(name).cast(pl.Float64) for name in numbers)
 
 
-def level_weights(fit: Fit, chosen: Sequence[str | None]) -> Any:
-    """For each row, the weights on the absorbed effects: one level, or with None all of them equally."""
-    from scipy.sparse import csr_array, vstack
+def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]]) -> Any:
+    """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row."""
+    from scipy.sparse import hstack
 
     assert fit.absorbed is not None
-    count = fit.n_absorbed
-    places = {label: place for place, label in enumerate(fit.absorbed.labels)} if any(chosen) else {}
-    equally = csr_array(np.full((1, count), 1 / count))
-    rows = [
-        equally if level is None else csr_array(([1.0], ([0], [places[level]])), shape=(1, count))
-        for level in chosen
-    ]
-    return vstack(rows, format="csr")
+    each = zip(fit.design.formula.categories, fit.absorbed.categories)
+    return hstack([_weights_in(category, labels, rows) for category, labels in each], format="csr")
+
+
+def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:
+    from scipy.sparse import csr_array
+
+    named = [column for column in category if column in rows[0]]
+    places: dict[tuple[str, ...], Any] = {} if named else {(): np.arange(len(labels))}
+    for place, label in enumerate(labels if named else ()):
+        parts = dict(zip(category, parts_of(label) if category[1:] else [label]))
+        places.setdefault(tuple(parts[column] for column in named), []).append(place)
+    cells = [tuple(row[column] for column in named) for row in rows]
+    if unseen := [":".join(cell) for cell in cells if cell not in places]:
+        raise OptionError(f"The model has not seen {quoted(unseen[0])} of {':'.join(named)}. Choose others with at.")
+    counts = np.array([len(places[cell]) for cell in cells])
+    entries = np.repeat(1 / counts, counts), np.concatenate([places[cell] for cell in cells])
+    return csr_array((*entries, np.cumsum([0, *counts])), shape=(len(rows), len(labels)))

@@ -54,13 +54,13 @@ def for_serial_correlation(fit: Fit) -> str:
     if not fit.offers.robust_errors:
         return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
     cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
-    if unit := fit.design.formula.absorbed:
-        cure = f"cluster the errors by {unit}"
+    if units := fit.design.formula.absorbed_columns:
+        cure = f"cluster the errors by {units[0]}"
     return f"in place of --se {fit.robust.label}, {cure}" if fit.robust else cure
 
 
 def for_leverage_one(fit: Fit) -> str:
-    if (unit := fit.design.formula.absorbed) and not fit.design.formula.pools:
+    if (unit := " or ".join(fit.design.formula.absorbed_names)) and not fit.design.formula.pools:
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
     options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
     return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])

@@ -9,6 +9,7 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
+from ordinate.inference.absorbed import require_leverages
 from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat, by_level, in_level_order
 from ordinate.inference.neighbours import Neighbours
@@ -22,6 +23,8 @@ _PURPOSE = "A robust standard error"
 
 
 def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
+    if kind in ("HC2", "HC3"):
+        require_leverages(fit.moments, kind, "Use HC1, or cluster the errors.")
     matrix, level_sums, count, rows = yield partial(_row_scores, fit, sample, kind)
     factor = fit.n / fit.df_resid if kind == "HC1" else 1
     levels = factor * in_level_order(fit, level_sums) if level_sums else None
@@ -38,7 +41,7 @@ def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[A
     matrix, levels, level_sums = np.zeros(1), rows.applied.levels, None
     ones: list[int] = []
     scaled, roots = np.sqrt(rows.precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
-    for part, z, leverage in rows.whitened(_PURPOSE):
+    for part, z, leverage in rows.whitened(_PURPOSE, leverages=kind in ("HC2", "HC3")):
         sizes, alone = scaled[part], leverage == 1
         if kind in ("HC2", "HC3"):
             power = 0.5 if kind == "HC2" else 1
@@ -71,14 +74,15 @@ def newey_west(fit: Fit, sample: Sample, given: int | None) -> Plan[Meat]:
     lags = min(int(4 * (fit.n / 100) ** (2 / 9)) if given is None else given, int(fit.n) - 1)
     matrix, level_sums = (yield partial(_serial_scores, fit, sample, lags)).total
     label = f"Newey–West, {counted(lags, 'lag')}"
-    if not (unit := fit.design.formula.absorbed):
+    if not fit.absorbed:
         return Meat(matrix, None, label, fit.df_resid)
+    unit = fit.design.formula.absorbed_columns[0]
     note = (
         "Newey–West errors take the rows as one series in file order, "
         f"so their lags run from one {unit} into "
         f"the next. For a panel, use --cluster {shell_word(unit)} in their place."
     )
-    return Meat(matrix, in_level_order(fit, level_sums), label, fit.df_resid, [note])
+    return Meat(matrix, in_level_order(fit, level_sums) if level_sums else None, label, fit.df_resid, [note])
 
 
 def _serial_scores(fit: Fit, sample: Sample, lags: int, batch: AnyBatch) -> Neighbours | None:
@@ -87,7 +91,7 @@ def _serial_scores(fit: Fit, sample: Sample, lags: int, batch: AnyBatch) -> Neig
         return None
     sizes, levels, total = rows.weights * rows.residuals / fit.sigma, rows.applied.levels, None
     measure = partial(_bartlett if levels is None else _bartlett_with_levels, lags)
-    for part, z, _ in rows.whitened(_PURPOSE):
+    for part, z, _ in rows.whitened(_PURPOSE, leverages=False):
         scores = z * sizes[part, None]
         if levels is not None:
             scores = np.column_stack([levels[part], sizes[part] / fit.level_means[0][levels[part]], scores])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch, Encoded
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
+from ordinate.inference.absorbed import indicators, joint_variances, require_leverages
 from ordinate.inference.fit import Fit
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
@@ -29,10 +31,20 @@ class Applied:
         return self.fit.layout.positions(self.encoded.rows.keys)
 
     @cached_property
+    def level_places(self) -> list[tuple[Ints, int]]:
+        """For each absorbed category: each row's level, or -1 for one never seen; and its number of levels."""
+        if not (absorbed := self.fit.absorbed):
+            return []
+        return list(zip(absorbed.places(self.encoded.absorbed), map(len, absorbed.categories)))
+
+    @property
     def levels(self) -> Ints | None:
-        """Each row's absorbed level, or -1 for one that was never seen."""
-        absorbed = self.fit.absorbed
-        return absorbed.places(self.encoded.absorbed) if absorbed and self.encoded.absorbed else None
+        """Each row's level, if just one category is absorbed. Only then does a level stand by itself."""
+        return self.level_places[0][0] if len(self.level_places) == 1 else None
+
+    def indicators(self) -> Any:
+        """The rows' absorbed levels, as a sparse matrix."""
+        return indicators(*zip(*self.level_places))
 
     def coefficients(self) -> Pair:
         """One for each of the rows' columns. In a penalised model an unseen level gets its term's average."""
@@ -51,21 +63,23 @@ class Applied:
         unplaced = (j for j in np.flatnonzero(self.positions < 0).tolist() if len(rows.keys[j]) > 2)
         return [j for j in unplaced if layout.takes_unseen_in(rows.keys[j])]
 
-    def of_levels(self, values: Floats, part: slice = slice(None)) -> Floats:
+    def of_each_category(self, values: Floats, part: slice = slice(None)) -> Iterator[Floats]:
         """Each row's entry of an array with one for each absorbed level. It is zero for an unseen level."""
-        assert self.levels is not None
-        found = values[self.levels[part]]
-        found[self.levels[part] < 0] = 0
-        return found
+        start = 0
+        for places, count in self.level_places:
+            found = values[start : start + count].take(places[part], 0)
+            found[places[part] < 0] = 0
+            yield found
+            start += count
+
+    def of_levels(self, values: Floats, part: slice = slice(None)) -> Floats:
+        """The sum of those entries over the categories."""
+        return reduce(np.add, self.of_each_category(values, part))
 
     def linear(self) -> Pair:
-        """xθ, with any absorbed effect and without the offset."""
-        values = combine(self.encoded.rows, self.coefficients())
-        return (
-            values
-            if self.levels is None or not self.fit.absorbed
-            else values + self.of_levels(self.fit.absorbed.effects)
-        )
+        """xθ, with any absorbed effects and without the offset."""
+        values, absorbed = combine(self.encoded.rows, self.coefficients()), self.fit.absorbed
+        return values + self.of_levels(absorbed.effects) if absorbed and self.level_places else values
 
     def plain_matrices(self) -> Iterator[tuple[slice, Floats]]:
         """The model's columns, a few rows at a time."""
@@ -80,11 +94,13 @@ class Applied:
         for part, matrix in self.plain_matrices():
             yield (
                 part,
-                matrix if self.levels is None else matrix - self.of_levels(self.fit.level_means[1], part),
+                matrix - self.of_levels(self.fit.level_means[1], part) if self.level_places else matrix,
             )
 
     def own_level_share(self) -> Floats | float:
-        """What an absorbed level's own mean adds to x'(X'WX)⁻¹x."""
+        """What an absorbed level's own mean adds to x'(X'WX)⁻¹x. NaN if there are too many to tell."""
+        if self.level_places[1:]:
+            return joint_variances(self.fit.moments_for("Leverage"), self.indicators())
         return 0.0 if self.levels is None else self.of_levels(1 / self.fit.level_means[0])
 
     def variances(self, purpose: str) -> Floats:
@@ -97,7 +113,7 @@ class Applied:
         for part, matrix in self.matrices():
             z = triangle.whitened(matrix)
             variances[part] = np.einsum("ij,ij->i", z, z if meat is None else z @ meat)
-            if robust and self.levels is not None:
+            if robust and self.level_places:
                 terms = (
                     np.full((len(z), 1 + z.shape[1]), np.nan)
                     if robust.levels is None
@@ -144,9 +160,10 @@ class Residuals:
         if not rows:
             return None
         applied = Applied(fit, rows.encoded)
-        if applied.levels is not None and (applied.levels < 0).any():
-            place = rows.batch.place(int(applied.levels.argmin()))
-            raise DataError(f"{place}: this level was not in the fit. Give the training data.")
+        for places, _ in applied.level_places:
+            if places.min() < 0:
+                place = rows.batch.place(int(places.argmin()))
+                raise DataError(f"{place}: this level was not in the fit. Give the training data.")
         linear, offset = applied.linear(), rows.encoded.offset
         fitted = linear if offset is None else linear + offset
         residuals = rows.response(fit.response) - linear
@@ -161,14 +178,19 @@ class Residuals:
     def copies(self) -> Floats:
         return self.weights if self.applied.fit.design.frequency else np.ones(len(self.weights))
 
-    def whitened(self, purpose: str) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield stretches of rows with L⁻¹x and the leverage of each."""
+    def whitened(self, purpose: str, *, leverages: bool = True) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield stretches of rows with L⁻¹x and the leverage of each.
+
+        With several absorbed categories that is costly, and is NaN unless it is asked for and can be had.
+        """
         triangle, precisions = self.applied.fit.triangle(purpose), self.precisions
-        shares = np.broadcast_to(self.applied.own_level_share(), len(precisions))
+        is_wanted = leverages or not self.applied.level_places[1:]
+        shares = np.broadcast_to(self.applied.own_level_share() if is_wanted else np.nan, len(precisions))
         for part, matrix in self.applied.matrices():
             z = triangle.whitened(matrix)
             leverage = precisions[part] * (np.einsum("ij,ij->i", z, z) + shares[part])
             yield part, z, np.where(leverage > LEVERAGE_ONE, 1.0, leverage)
 
     def leverages(self, purpose: str) -> Floats:
+        require_leverages(self.applied.fit.moments, purpose, "Absorb fewer levels, or do without it.")
         return np.concatenate([leverage for _, _, leverage in self.whitened(purpose)])

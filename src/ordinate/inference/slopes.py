@@ -60,9 +60,12 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     rows = [setting | dict(zip(by, group)) for group in groups for setting in settings for _ in names]
     flat = averages.reshape(len(rows), -1)
     weights = None
-    if levels and column == design.formula.absorbed:
+    if levels and any(column in own for own in design.formula.categories if len(own) > 1):
+        raise OptionError(f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means.")
+    if levels and (column,) in design.formula.categories:
         repeats = len(rows) // len(names)
-        weights = level_weights(fit, levels[1:] * repeats) - level_weights(fit, levels[:1] * len(rows))
+        each = [{column: level} for level in levels]
+        weights = level_weights(fit, each[1:] * repeats) - level_weights(fit, each[:1] * len(rows))
     labels = [pl.Series("term", [column] * len(rows))]
     if levels:
         labels.append(pl.Series("contrast", names * (len(rows) // len(names))))

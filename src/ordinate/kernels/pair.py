@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,11 @@ class Pair:
     @staticmethod
     def zeros(*shape: int) -> Pair:
         return Pair(np.zeros(shape), np.zeros(shape))
+
+    @staticmethod
+    def joined(parts: Sequence[Pair]) -> Pair:
+        """One after another, along the first axis."""
+        return Pair(np.concatenate([part.hi for part in parts]), np.concatenate([part.lo for part in parts]))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Trace
-from ordinate.text import number
+from ordinate.text import listed, number
 
 
 def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
@@ -31,8 +31,9 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
 def effect_table(fit: Fit) -> pl.DataFrame:
     """With a leading `category` if there are several."""
     found = {category.name: (category.labels, category.effects) for category in fit.pooled}
-    if fit.absorbed and (name := fit.design.formula.absorbed):
-        found = {name: (fit.absorbed.labels, fit.absorbed.effects)} | found
+    if absorbed := fit.absorbed:
+        each = zip(absorbed.categories, absorbed.split(absorbed.effects))
+        found = dict(zip(fit.design.formula.absorbed_names, each)) | found
     if not found:
         raise OptionError(
             "This model absorbs no category, and pools none. Write y ~ x | shop, or y ~ x + (1 | shop)."
@@ -82,7 +83,7 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
         if fit.absorbed and not fit.design.formula.pools:
-            parts += ["+", f"a constant for each {fit.design.formula.absorbed}"]
+            parts += ["+", f"a constant for each {listed(fit.design.formula.absorbed_names)}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found
 

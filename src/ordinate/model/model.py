@@ -177,14 +177,16 @@ class Model(Shown):
 
         A fit of a `target` adds `held_out_rmse`, `held_out_mae` and the like, in the target's own units.
         A pooled category g adds `spread[g]`, the standard deviation of its levels, and `levels[g]`.
+        Absorbed categories add `within_r_squared`.
         """
-        held_out = self._record.held_out
+        held_out, absorbs = self._record.held_out, self._fit.absorbed and not self._fit.design.formula.pools
         return (
             {
                 name: int(v) if name in ("steps", "epochs") else float(v)
                 for name, v in self._fit.solution.details.items()
             }
             | frames.pooled_details(self._fit)
+            | ({"within_r_squared": self._statistics.within_r_squared} if absorbs else {})
             | (held_out.details if held_out else {})
         )
 

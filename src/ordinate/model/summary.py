@@ -33,7 +33,10 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     solution, details, stats = fit.solution, fit.solution.details, Statistics.of(fit)
     found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
     if fit.absorbed and not fit.design.formula.pools:
-        levels = f"{counted(fit.n_absorbed, 'level')} of {fit.design.formula.absorbed}"
+        each = zip(fit.absorbed.categories, fit.design.formula.absorbed_names)
+        levels = ", ".join(f"{counted(len(labels), 'level')} of {name}" for labels, name in each)
+        if redundant := len(fit.absorbed.effects) - fit.n_absorbed:
+            levels += f" ({redundant:,} redundant)"
         found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
     if fit.pooled:
         found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)

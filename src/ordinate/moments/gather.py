@@ -1,5 +1,6 @@
 """Takes the moments of a block of rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, union
 from ordinate.moments.levels import LevelSums
 from ordinate.moments.moments import EMPTY, Moments, check_size
+from ordinate.moments.panel import Panel
 
 SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
 
@@ -22,7 +24,7 @@ class NotFinite(DataError):
 def moments_of(
     rows: Rows,
     groups: Codes[str] | None = None,
-    absorbed: Codes[str] | None = None,
+    absorbed: Sequence[Codes[str]] = (),
     most_columns: int = limits.MOMENT_COLUMNS,
 ) -> tuple[Moments, Floats, Floats]:
     """Return the moments, and the least and greatest value of each dense column."""
@@ -46,7 +48,9 @@ def moments_of(
         if not np.isfinite(sums.hi).all():
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
-    levels = LevelSums.of(rows, codes, absorbed) if absorbed else None
+    levels: LevelSums | Panel | None = None
+    if absorbed:
+        levels = Panel.of(rows, codes, absorbed) if absorbed[1:] else LevelSums.of(rows, codes, absorbed[0])
     return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 

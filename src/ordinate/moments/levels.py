@@ -44,6 +44,11 @@ class LevelSums:
     def __add__(self, later: LevelSums) -> LevelSums:
         return _holding(self._keyed + later._keyed, in_order=False)
 
+    @property
+    def categories(self) -> tuple[LevelSums]:
+        """As in a `Panel`."""
+        return (self,)
+
     @cached_property
     def groups(self) -> Ints:
         """Each row's place among the groups of the moments."""
@@ -72,14 +77,12 @@ class LevelSums:
         in_order = self._in_order
         return _holding(self._keyed.mapped(lambda run: Run(run.keys, change(run.sums))), in_order=in_order)
 
+    def scaled(self, exponents: Ints) -> LevelSums:
+        return self.with_columns(lambda sums: sums.scaled(exponents))
+
     def regrouped(self, places: Ints) -> LevelSums:
         """Group i becomes group places[i]."""
-
-        def moved(run: Run[Pair]) -> Run[Pair]:
-            group, level = run.keys
-            return Run((replace(group, labels=pl.Series(places[group.labels.to_numpy()])), level), run.sums)
-
-        return _holding(self._keyed.mapped(moved), in_order=False)
+        return _holding(self._keyed.mapped(lambda run: moved_to_groups(run, places)), in_order=False)
 
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
         if keyed.least_count > limits.ABSORBED_LEVELS:
@@ -99,6 +102,11 @@ class LevelSums:
             keys = tuple(replace(column, codes=column.codes[order]) for column in run.keys)
             self._hold(KeyedSums.of(Run(keys, run.sums.take(order, 0))), in_order=True)
         return self._keyed.runs[0]
+
+
+def moved_to_groups(run: Run[Pair], places: Ints) -> Run[Pair]:
+    group, *levels = run.keys
+    return Run((replace(group, labels=pl.Series(places[group.labels.to_numpy()])), *levels), run.sums)
 
 
 def _holding(keyed: KeyedSums[Pair], *, in_order: bool) -> LevelSums:

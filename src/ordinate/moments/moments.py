@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ordinate import limits
-from ordinate.errors import LimitError
+from ordinate.errors import LimitError, OptionError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
 from ordinate.moments.levels import LevelSums as LevelSums
+from ordinate.moments.panel import Panel
+from ordinate.moments.sweep import Sweep
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
@@ -45,15 +49,20 @@ def _floored(factor: float | Floats, weights: Floats, heaviest: float | Floats) 
     return np.where(weights < _FAINTEST * heaviest, 1.0, factor)
 
 
-def _discounted_levels(levels: LevelSums, factors: Floats) -> LevelSums:
+def _discounted_levels(levels: LevelSums | Panel, factors: Floats) -> LevelSums:
     """Each level fades with its own group, so that the group's sums stay those of its levels."""
+    if isinstance(levels, Panel):
+        raise OptionError(
+            "Forgetting does not go with several absorbed categories, since the rows that connect their "
+            "levels would fade away. Leave it out, or fit all the rows again with weights."
+        )
     weights, heaviest = levels.sums.hi[:, 0], np.zeros(len(factors))
     np.maximum.at(heaviest, levels.groups, weights)
     own_factors = _floored(factors[levels.groups], weights, heaviest[levels.groups])
     return levels.with_sums(levels.sums * own_factors[:, None])
 
 
-def _widened(levels: LevelSums, columns: Ints, width: int) -> LevelSums:
+def _widened(levels: LevelSums | Panel, columns: Ints, width: int) -> Any:
     """Put column j at columns[j], among zeros."""
 
     def widen(sums: Pair) -> Pair:
@@ -74,8 +83,37 @@ class Moments:
     counts: Floats  # rows in each group
     log_weights: Floats  # Σ log w in each group
     groups: tuple[str, ...] = ("",)
-    absorbed: LevelSums | None = None
+    absorbed: LevelSums | Panel | None = None
     precision: float = PRECISION
+
+    @cached_property
+    def sweep(self) -> Sweep | None:
+        """Of a single group, if several categories are absorbed. One solve serves all uses of the columns."""
+        return Sweep.of(self.sums[0], self.absorbed) if isinstance(self.absorbed, Panel) else None
+
+    @cached_property
+    def _swept(self) -> Moments:
+        assert self.sweep and self.absorbed
+        largest = self.absorbed.categories[self.sweep.equations.connections.order[0]]
+        sums = self.sweep.products.reshape(*self.sums.shape)
+        return replace(self, sums=sums, absorbed=largest.with_sums(self.sweep.level_sums))
+
+    @property
+    def swept(self) -> Moments:
+        """The moments of what the smaller absorbed categories leave, with the largest as the only one."""
+        return self._swept if self.sweep else self
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The absorbed levels that are not redundant."""
+        if self.sweep:
+            return self.sweep.equations.rank
+        return len(self.absorbed.categories[0].labels) if self.absorbed else 0
+
+    def picked(self, values: Floats, keys: Sequence[Key]) -> Floats:
+        """From an array whose last axis is these columns, the chosen ones. One that was never seen is zero."""
+        places = np.minimum(union(self.keys, tuple(keys))[1], len(self.keys))
+        return np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1).take(places, -1)
 
     def __add__(self, other: Moments) -> Moments:
         same = self.keys == other.keys and self.groups == other.groups
@@ -108,7 +146,7 @@ class Moments:
         shift = np.where(self.exponents == EMPTY, 0, self.exponents - exponents)
         if not shift.any():
             return self
-        absorbed = self.absorbed and self.absorbed.with_columns(lambda sums: sums.scaled(shift[0] + shift))
+        absorbed = self.absorbed and self.absorbed.scaled(shift[0] + shift)
         return replace(
             self, sums=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
         )
@@ -152,10 +190,10 @@ class Moments:
         # `take` keeps each group's matrix contiguous, as the kernels need it.
         sums = self.sums.take(places, 1).take(places, 2)
         exponents, unseen = self.exponents[places], places < 0
-        absorbed = self.absorbed and self.absorbed.with_sums(self.absorbed.sums.take(places, 1))
+        level_sums = self.absorbed.sums.take(places, 1) if self.absorbed else Pair.zeros(0, len(keys))
         if unseen.any():
             zero = Pair.of(0.0)
             sums[:, unseen], sums[:, :, unseen], exponents[unseen] = zero, zero, EMPTY
-            if absorbed:
-                absorbed.sums[:, unseen] = zero
+            level_sums[:, unseen] = zero
+        absorbed = self.absorbed and self.absorbed.with_sums(level_sums)
         return replace(self, keys=tuple(keys), sums=sums, exponents=exponents, absorbed=absorbed)

@@ -1,4 +1,4 @@
-"""Recovers the effects of an absorbed category, once the other coefficients are known."""
+"""Recovers the effects of absorbed categories, once the other coefficients are known."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Solution
 
 
 def level_effects(
@@ -19,7 +20,8 @@ def level_effects(
 
     A pooled level's prior counts as further rows, of weight `pooling`, whose residuals are zero.
     """
-    chosen = moments.chosen((INTERCEPT, *keys, response_key(response)))
+    wanted = (*keys, response_key(response))
+    chosen = moments.swept.chosen((INTERCEPT, *wanted))
     assert chosen.absorbed is not None
     sums, exponents = chosen.absorbed.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
     direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0)).scaled(
@@ -29,4 +31,18 @@ def level_effects(
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
     effects = combine(Rows(sums.shape[0], (), (sums.hi[:, 1:], sums.lo[:, 1:])), twice) / weights
     total = Problem.of(replace(moments, absorbed=None), (INTERCEPT,), [response]).spreads()[0, -1]
+    if sweep := moments.sweep:
+        columns = moments.picked(sweep.effects, wanted)
+        others = combine(Rows(len(columns), (), (columns,)), direction).hi
+        return sweep.equations.together(effects.hi, others), float(total)
     return effects.hi, float(total)
+
+
+def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
+    if moments.sweep is None or moments.sweep.converged:
+        return solution
+    note = (
+        "The iteration for the absorbed effects did not converge, so no figure of this fit is sure. "
+        "Their levels are barely connected, or the weights differ hugely. Absorb fewer or coarser categories."
+    )
+    return replace(solution, converged=False, digits=None, notes=(note, *solution.notes))

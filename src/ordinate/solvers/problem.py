@@ -28,19 +28,23 @@ class Problem:
     counts: Floats
     sums: Pair  # Σw, then Σw·z for each column
     ones_exponent: int
-    absorbed: int  # levels
+    absorbed: int  # levels, less those that are redundant
     precision: float
 
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
         with_ones = keys if intercept else (INTERCEPT, *keys)
-        moments = moments.chosen((*with_ones, *map(response_key, responses)))
+        whole, wanted = moments, (*with_ones, *map(response_key, responses))
+        moments = (replace(whole, absorbed=None) if whole.sweep else whole).chosen(wanted)
         own = slice(0 if intercept else 1, None)
         norms = np.sqrt(moments.sums.hi.diagonal(axis1=1, axis2=2))
         products = moments.sums
-        if moments.absorbed:
-            products = within_levels(moments)
+        if whole.sweep:
+            # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
+            norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
+        if whole.absorbed:
+            products = within_levels(whole.swept.chosen(wanted) if whole.sweep else moments)
             # Of a column that the levels explain only rounding is left, which no solver may take for data.
             constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
             constant[len(with_ones) :] = False
@@ -55,7 +59,7 @@ class Problem:
             moments.counts,
             moments.sums[:, 0, [0, *range(own.start, len(exponents))]],
             int(exponents[0]),
-            len(moments.absorbed.labels) if moments.absorbed else 0,
+            whole.absorbed_rank,
             moments.precision,
         )
 

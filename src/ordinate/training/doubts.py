@@ -23,8 +23,8 @@ def doubt_notes(
         return []
     design, moments, notes = gathered.design, gathered.moments, []
     labels: dict[str, Sequence[str] | pl.Series] = dict(levels)
-    if moments and moments.absorbed and design.formula.absorbed:
-        labels[design.formula.absorbed] = moments.absorbed.labels
+    if moments and moments.absorbed:
+        labels |= zip(design.formula.absorbed_names, (own.labels for own in moments.absorbed.categories))
     if moments and by:
         labels[by] = moments.groups
     for column, found in labels.items():

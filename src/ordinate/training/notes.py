@@ -13,6 +13,7 @@ from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import counted, listed
+from ordinate.training.absorbed_notes import absorbed_notes
 from ordinate.training.coding_notes import coding_notes
 from ordinate.training.context import Context
 
@@ -119,7 +120,7 @@ def fit_notes(fit: Fit) -> list[str]:
             "The columns are so nearly dependent that few digits of the coefficients are sure. "
             "Centre them, or leave one out. For powers of a column, use poly() without raw=."
         )
-    notes += [*coding_notes(fit), *_flat_smooth_notes(fit)]
+    notes += [*absorbed_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
     if not fit.design.formula.intercept:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
     return notes

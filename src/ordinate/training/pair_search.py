@@ -94,9 +94,10 @@ class _Search:
         self.weights, self.copies = rows.weights_or_ones(), rows.repeats
         self.base = design
         if by and not design.formula.absorbed:  # the groups share their pairs, but not their heights
-            self.base = replace(design, formula=replace(design.formula, absorbed=by))
+            self.base = replace(design, formula=replace(design.formula, categories=((by,),)))
         if self.base.formula.absorbed:  # a sample holds few rows of each level
-            self.base = replace(self.base, formula=replace(self.base.formula, pools=True))
+            first = self.base.formula.categories[:1]
+            self.base = replace(self.base, formula=replace(self.base.formula, categories=first, pools=True))
 
     def run(self) -> list[Term]:
         """The pairs to keep, best first."""
@@ -226,9 +227,9 @@ def _residuals(trial: _Trial, encoded: Encoded, moments: Moments) -> Floats:
     rows, is_response = encoded.rows, [key == response_key(0) for key in encoded.rows.keys]
     coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
     residuals = combine(rows, Pair.of(coefficients)).hi
-    if moments.absorbed is None or encoded.absorbed is None:
+    if moments.absorbed is None or not encoded.absorbed:
         return residuals
     pooling = float(1 / trial.variances[()][0])
     effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
-    places = moments.absorbed.labels.places(Labels.of(encoded.absorbed.labels))
-    return np.asarray(residuals - effects[places[encoded.absorbed.codes]])
+    places = moments.absorbed.categories[0].labels.places(Labels.of(encoded.absorbed[0].labels))
+    return np.asarray(residuals - effects[places[encoded.absorbed[0].codes]])

@@ -23,7 +23,7 @@ from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
 from ordinate.scan.plans import Plan, add, together
-from ordinate.solvers.absorbed import level_effects
+from ordinate.solvers.absorbed import with_outcome_of_sweep
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
@@ -161,8 +161,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     assert extent is not None
     if moments and moments.absorbed:
         pooling = solution.shrinkage.pooling if solution.shrinkage else 0.0
-        effects = level_effects(moments, task.layout.keys, solution.estimates, task.response, pooling)
-        absorbed = Absorbed(moments.absorbed.labels, *effects)
+        absorbed = Absorbed.of(moments, task.layout.keys, solution.estimates, task.response, pooling)
+        solution = with_outcome_of_sweep(solution, moments)
     drivers = None
     if gathered.columns:
         drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)

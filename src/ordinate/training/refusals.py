@@ -16,6 +16,7 @@ _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) 
 _REFUSALS = (
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
+    ("pooled", "several absorbed", "Absorb that category too, or put all but one before the bar, as C(year)."),
     ("pooled", _ESTIMATOR, _POOLED),
     ("robust errors", _ESTIMATOR, _ROBUST),
     ("robust errors", "bounds", _ROBUST),
@@ -73,6 +74,8 @@ def _given(request: Request, design: Design) -> dict[str, str]:
         given["pooled"] = "A pooled category"
     if design.formula.absorbed and not design.formula.pools:
         given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
+    if len(design.formula.categories) > 1:
+        given["several absorbed"] = "several absorbed categories"
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"
     return given

@@ -31,7 +31,7 @@ class Widths:
     def of(design: Design, profiles: dict[str, Profile], groups: int) -> Widths:
         any_column = next(iter(profiles.values()))
         columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
-        if absorbed := design.formula.absorbed:
+        for absorbed in design.formula.absorbed_columns:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
         curves = sum(factor.function == "smooth" for factor in design.factors)
         return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))

@@ -10,10 +10,15 @@ def migrate(document: dict[str, Any]) -> None:
         singles = [column for column, kind in design["kinds"].items() if kind == "number"]
         design |= {"constants": [], "zones": {}, "singles": singles, "target": None}
         design |= {"pools": False, "all_hats": False}
+        design["absorbed"] = [] if design["absorbed"] is None else [[design["absorbed"]]]
+        for moments in document.get("moments") or ():
+            moments["links"] = []
         for fit in document["model"]["fits"]:
             fit |= {"shrinkage": None, "odd_rows": None, "coefficient_df": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
             fit["held_out"] = None
+            if absorbed := fit["absorbed"]:
+                absorbed |= {"levels": [absorbed["levels"]], "rank": len(absorbed["levels"]), "drift": None}
             if fit["robust"]:
                 fit["robust"]["levels"] = None
 

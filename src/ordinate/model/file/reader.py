@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any, get_args
 
@@ -35,6 +36,7 @@ from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
 from ordinate.moments.moments import LevelSums, Moments
+from ordinate.moments.panel import Links, Panel
 from ordinate.solvers.solution import Method, Shrinkage, Solution, Trace, Triangle
 from ordinate.text import printable
 
@@ -150,13 +152,15 @@ def _design(saved: schema.Design) -> Design:
     terms = tuple(parse_term(*term, constants=constants) for term in saved.terms)
     offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
     _require(all(offset.function == "offset" for offset in offsets), "an offset")
+    _require(len(saved.absorbed) <= limits.ABSORBED_CATEGORIES and all(saved.absorbed), "what is absorbed")
+    _require(not saved.pools or list(map(len, saved.absorbed)) == [1], "the pooled category")
     formula = Formula(
         saved.formula,
         (),
         terms,
         saved.intercept,
         offsets,
-        saved.absorbed,
+        tuple(map(tuple, saved.absorbed)),
         constants=constants,
         pools=saved.pools,
     )
@@ -286,10 +290,38 @@ def _shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     return Shrinkage(df, spreads, found.pooling, found.level_df, scales)
 
 
+def _level_sums(saved: schema.Moments, absorbed: Absorbed) -> LevelSums | Panel:
+    shape = len(absorbed.effects), len(saved.keys)
+    high, low = (absorbed.split(restored(half, *shape)) for half in (saved.level_high, saved.level_low))
+    categories = tuple(map(LevelSums, absorbed.categories, map(Pair, high, low)))
+    if len(categories) == 1:
+        return categories[0]
+    pairs, links = list(combinations(range(len(categories)), 2)), {}
+    _require(len(saved.links) == len(pairs), "the list of links between levels")
+    for pair, own in zip(pairs, saved.links):
+        a, b, weights = np.array(own.first), np.array(own.second), Pair.of(np.transpose([own.high, *filter(None, [own.rows])]))
+        weights.lo[:, 0] = own.low
+        for places, k in zip((a, b), pair):
+            totals = high[k][:, 0]
+            _require(places.max() < len(totals) and totals.min() > 0, "a link between levels")
+            found = np.bincount(places, own.high, len(totals))
+            _require(np.allclose(found, totals, rtol=1e-6, atol=0), "the weight of a link between levels")
+        links[pair] = Links.of_entries((a, b, weights), *(categories[k].labels for k in pair))
+    return Panel(categories, links)
+
+
+def _absorbed(saved: schema.Absorbed, design: Design) -> Absorbed:
+    sizes = list(map(len, saved.levels))
+    _require(len(sizes) == len(design.formula.categories) and all(sizes), "the absorbed category")
+    _require(max(sizes) <= saved.rank <= sum(sizes), "the number of absorbed levels")
+    effects, drift = _array(saved.effects, sum(sizes)), None if saved.drift is None else _array(saved.drift, sum(sizes))
+    return Absorbed(tuple(map(tuple, saved.levels)), effects, saved.total_norm, saved.rank, drift)
+
+
 def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
     keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
     _require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
-    cells = size * max(size, len(absorbed.labels) if absorbed else 0)
+    cells = size * max(size, len(absorbed.effects) if absorbed else 0)
     _require(cells <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")  # as many as "0.0," would give
     for term, column, *cell in keys:
         factors = design.formula.terms[term] if term >= 0 else ()  # type: ignore[index, operator]
@@ -299,10 +331,7 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
             "the moments' keys",
         )
     if absorbed:
-        shape = len(absorbed.labels), size
-        levels = LevelSums(
-            absorbed.labels, Pair(restored(saved.level_high, *shape), restored(saved.level_low, *shape))
-        )
+        levels = _level_sums(saved, absorbed)
     sums = Pair(_symmetric(saved.high, size), _symmetric(saved.low, size))
     _require(sums.hi[0, 0, 0] > 0 and (sums.hi[0].diagonal() >= 0).all(), "the moments' diagonal")
     totals = np.array([saved.count]), np.array([saved.log_weights])
@@ -315,7 +344,7 @@ def _level_terms(
     if saved is None or absorbed is None:
         return None
     unknown = [np.nan] * (1 + rank)
-    return _array([row or unknown for row in saved], len(absorbed.labels), 1 + rank)
+    return _array([row or unknown for row in saved], len(absorbed.effects), 1 + rank)
 
 
 def _drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | None:
@@ -323,7 +352,9 @@ def _drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | None:
         return None
     means, deviations = (_array(values, len(layout.keys)) for values in (saved.means, saved.deviations))
     importance = _array(saved.importance, len(layout.design.formula.terms))
-    return Drivers(means, deviations, importance, saved.level_mean, saved.level_importance)
+    count = len(layout.design.formula.categories)
+    _require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
+    return Drivers(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
 
 
 def _fit(
@@ -346,11 +377,8 @@ def _fit(
     _require((saved.absorbed is None) == (design.formula.absorbed is None), "the absorbed category")
     size, absorbed, robust, calibration, moments = len(saved.columns), None, None, None, None
     solution = replace(_solution(saved, size), shrinkage=_shrinkage(saved, design))
-    if levels := saved.absorbed:
-        _require(levels.levels, "the absorbed category")
-        absorbed = Absorbed(
-            tuple(levels.levels), _array(levels.effects, len(levels.levels)), levels.total_norm
-        )
+    if saved.absorbed:
+        absorbed = _absorbed(saved.absorbed, design)
     if errors := saved.robust:
         rank = len(solution.triangle.lower) if solution.triangle else 0
         meat = restored(errors.meat, rank, rank) if solution.triangle else None

@@ -21,7 +21,7 @@ class Design(Struct):
     terms: list[list[str]]
     intercept: bool
     offsets: list[str]
-    absorbed: str | None
+    absorbed: list[list[str]]
     weights: str | None
     frequency_weights: bool
     kinds: dict[str, Literal["number", "boolean", "date", "text"]]
@@ -56,17 +56,19 @@ class Robust(Struct):
 
 
 class Absorbed(Struct):
-    levels: list[str]
+    levels: list[list[str]]
     effects: Numbers
     total_norm: Size
+    rank: Count
+    drift: Numbers | None
 
 
 class Drivers(Struct):
     means: Numbers
     deviations: Numbers
     importance: list[float | None]
-    level_mean: float
-    level_importance: Size
+    level_means: Numbers
+    level_importance: list[Size]
 
 
 class Shrinkage(Struct):
@@ -156,6 +158,14 @@ class Model(Struct):
     notes: list[str]
 
 
+class Links(Struct):
+    first: list[Count]
+    second: list[Count]
+    high: list[Annotated[float, Meta(gt=0)]]
+    low: Numbers
+    rows: list[Size] | None
+
+
 class Moments(Struct):
     keys: list[list[int | str]]
     exponents: list[Exponent]
@@ -166,6 +176,7 @@ class Moments(Struct):
     low: Matrix
     level_high: Matrix | None
     level_low: Matrix | None
+    links: list[Links]
 
 
 class File(Struct):

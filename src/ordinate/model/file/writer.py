@@ -15,6 +15,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.errors import LimitError
 from ordinate.files import PathLike, write_text
+from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
@@ -22,6 +23,7 @@ from ordinate.model.file.matrices import stored
 from ordinate.model.frames import strict
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
+from ordinate.moments.panel import Panel
 from ordinate.solvers.solution import Shrinkage, Trace
 
 
@@ -86,7 +88,7 @@ def _design(design: Design) -> schema.Design:
         terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
-        absorbed=formula.absorbed,
+        absorbed=list(map(list, formula.categories)),
         weights=design.weights.source if design.weights else None,
         frequency_weights=design.frequency,
         kinds=dict(design.kinds),
@@ -116,7 +118,7 @@ def _drivers(drivers: Drivers | None) -> schema.Drivers | None:
     if drivers is None:
         return None
     arrays = drivers.means.tolist(), drivers.deviations.tolist(), strict(drivers.importance.tolist())
-    return schema.Drivers(*arrays, drivers.level_mean, drivers.level_importance)
+    return schema.Drivers(*arrays, list(drivers.level_means), list(drivers.level_importance))
 
 
 def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
@@ -125,6 +127,20 @@ def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
     arrays = strict(shrinkage.df.tolist()), strict(shrinkage.spreads.tolist())
     scales = None if shrinkage.scales is None else shrinkage.scales.tolist()
     return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df, scales)
+
+
+def _absorbed(absorbed: Absorbed) -> schema.Absorbed:
+    labels, drift = list(map(list, absorbed.categories)), None if absorbed.drift is None else absorbed.drift.tolist()
+    return schema.Absorbed(labels, absorbed.effects.tolist(), absorbed.total_norm, absorbed.rank, drift)
+
+
+def _links(panel: Panel) -> list[schema.Links]:
+    found = []
+    for pair in sorted(panel.links):
+        a, b, sums = panel.entries(*pair, merged=True)
+        high, *rows = sums.hi.T.tolist()
+        found.append(schema.Links(a.tolist(), b.tolist(), high, sums.lo[:, 0].tolist(), rows[0] if rows else None))
+    return found
 
 
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
@@ -186,7 +202,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         ),
         absorbed=None
         if absorbed is None
-        else schema.Absorbed(list(absorbed.labels), absorbed.effects.tolist(), absorbed.total_norm),
+        else _absorbed(absorbed),
         calibration=None
         if scores is None
         else schema.Calibration(
@@ -216,4 +232,5 @@ def _moments(moments: Moments) -> schema.Moments:
         low=stored(moments.sums.lo[0], lower=True),
         level_high=None if levels is None else stored(levels.sums.hi),
         level_low=None if levels is None else stored(levels.sums.lo),
+        links=_links(levels) if isinstance(levels, Panel) else [],
     )

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from sqlglot import exp
 
+from ordinate.design.crossing import parts_of
 from ordinate.design.expressions import spline_of
 from ordinate.design.inverse import inverse_of
 from ordinate.errors import LimitError, OptionError
@@ -50,7 +51,7 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
 
 
 def _check_size(fits: Sequence[Fit]) -> None:
-    count = sum(len(fit.layout.keys) + fit.n_absorbed for fit in fits)
+    count = sum(len(fit.layout.keys) + (len(fit.absorbed.effects) if fit.absorbed else 0) for fit in fits)
     if count > MOST_COEFFICIENTS:
         raise LimitError(
             f"The query would spell out {count:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
@@ -83,13 +84,26 @@ def _prediction(predictor: Predictor, values: Values) -> Sql:
 def _linear(fit: Fit, values: Values) -> Sql:
     design = fit.design
     parts = [float(fit.solution.estimates.hi[0])] if design.has_intercept_column else []
-    if fit.absorbed and design.formula.absorbed:
-        effects = dict(zip(fit.absorbed.labels, fit.absorbed.effects.tolist()))
-        column, unseen = design.formula.absorbed, 0.0 if design.formula.pools else None
-        parts.append(values.lookup(column, effects, unseen, fill=column in design.imputed, local=False))
+    if absorbed := fit.absorbed:
+        each = zip(design.formula.categories, absorbed.categories, absorbed.split(absorbed.effects))
+        for category, labels, effects in each:
+            cells = (parts_of(label) if category[1:] else [label] for label in labels)
+            parts.append(_effect(category, list(zip(cells, effects.tolist())), values))
     for index in range(len(design.formula.terms)):
         parts += _term(fit, index, values)
     return values.s.joined("+", parts)
+
+
+def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], values: Values) -> Sql:
+    """An absorbed effect, chosen by one column after another."""
+    if not columns:
+        return effects[0][1]
+    by_level = defaultdict(list)
+    for (level, *rest), effect in effects:
+        by_level[level].append((rest, effect))
+    results = {level: _effect(columns[1:], own, values) for level, own in by_level.items()}
+    unseen = 0.0 if values.design.formula.pools else None
+    return values.lookup(columns[0], results, unseen, fill=columns[0] in values.design.imputed, local=False)
 
 
 def _term(fit: Fit, index: int, values: Values) -> list[Sql]:

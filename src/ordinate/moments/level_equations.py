@@ -1,0 +1,207 @@
+"""The normal equations of the levels of several categories.
+
+The largest category's block is diagonal, so it is eliminated exactly. That leaves the others with
+S = C − B'·D⁻¹·B, where D holds the largest's weights, B its links to the others, and C the others' own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Sparse
+from ordinate.moments.conjugate import Operator, conjugate_gradients, sparse_inverse
+from ordinate.moments.connections import Connections, connected_sets
+from ordinate.moments.panel import Entries, Panel
+
+_QUICK_STEPS = 40  # a well connected panel needs fewer
+_PRODUCT_WORK = 400_000_000
+_REDUNDANT = 1e-9  # the share of a level's weight that the other levels leave, if rounding is all there is
+_CELLS = 1 << 19  # in a dense block of rows
+
+
+@dataclass(frozen=True, eq=False)
+class LevelEquations:
+    connections: Connections
+    weights: Floats  # of all the levels
+    others: Ints  # the places of those that are not of the largest category
+    between: Sparse  # B, in which entries may repeat, so that it can be exact
+    among: Sparse  # C, likewise
+
+    @staticmethod
+    def of(panel: Panel) -> LevelEquations:
+        sizes = [len(category.labels) for category in panel.categories]
+        order, starts = sorted(range(len(sizes)), key=lambda k: -sizes[k]), np.cumsum([0, *sizes])
+        others = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in order[1:]])
+        offsets = dict(zip(order[1:], np.cumsum([0, *(sizes[k] for k in order[1:])])))
+        totals = [category.sums[:, 0] for category in panel.categories]
+        sets, between, among = {}, [], []
+        for k, offset in offsets.items():
+            own = offset + np.arange(sizes[k])
+            among.append((own, own, totals[k]))
+        for j, k in combinations(order, 2):
+            a, b, sums = panel.entries(min(j, k), max(j, k), merged=j != order[0])
+            weights = sums[:, 0]
+            a, b = (a, b) if j < k else (b, a)
+            sets[j, k] = connected_sets(a, b, (sizes[j], sizes[k]))
+            if j == order[0]:
+                between.append((a, b + offsets[k], weights))
+            else:
+                a, b = a + offsets[j], b + offsets[k]
+                among += [(a, b, weights), (b, a, weights)]
+        return LevelEquations(
+            Connections(starts, order, sets),
+            np.concatenate([total.hi for total in totals]),
+            others,
+            _matrix(between, sizes[order[0]], len(others)),
+            _matrix(among, len(others), len(others)),
+        )
+
+    @property
+    def largest(self) -> slice:
+        return self.connections.span(self.connections.order[0])
+
+    @property
+    def is_direct(self) -> bool:
+        return len(self.others) <= limits.DENSE_LEVELS
+
+    @cached_property
+    def rank(self) -> int:
+        if self.is_direct:
+            return len(self.weights) - len(self.others) + self._root.shape[1]
+        return self.connections.rank(self.connections.order)
+
+    @cached_property
+    def _b(self) -> Any:
+        return self.between.to_scipy()
+
+    @cached_property
+    def _c(self) -> Any:
+        return self.among.to_scipy()
+
+    @cached_property
+    def _is_reference(self) -> Any:
+        return np.isin(self.others, self.connections.references())
+
+    def _times(self, x: Floats) -> Floats:
+        return np.asarray(self._c @ x - self._b.T @ (self._b @ x / self.weights[self.largest, None]))
+
+    def _shares(self) -> Any:
+        """D⁻¹B."""
+        b, shares = self._b, np.repeat(1 / self.weights[self.largest], np.diff(self._b.indptr))
+        return type(b)((b.data * shares, b.indices, b.indptr), shape=b.shape)
+
+    def _sparse(self) -> Any:
+        return self._c - self._b.T.tocsr() @ self._shares()
+
+    def _dense(self) -> Floats:
+        (count, size), roots = self._b.shape, np.sqrt(self.weights[self.largest, None])
+        if 20 * self._b.nnz < count * size:
+            return np.asarray(self._sparse().toarray())
+        matrix, step = self._c.toarray(), max(_CELLS // size, 256)
+        for start in range(0, count, step):
+            block = self._b[start : start + step].toarray() / roots[start : start + step]
+            matrix -= block.T @ block
+        return np.asarray(matrix)
+
+    @cached_property
+    def _root(self) -> Floats:
+        """R, such that R·R' inverts S. Pivoting finds the redundant levels that connections do not show."""
+        from scipy.linalg import lapack
+
+        free = np.flatnonzero(~self._is_reference)
+        if not len(free):
+            return np.zeros((len(self.others), 0))
+        scales = self.weights[self.others[free]] ** -0.5
+        matrix = self._dense()[np.ix_(free, free)] * scales * scales[:, None]
+        least = _REDUNDANT if len(self.connections.order) > 2 else 0.0
+        factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=least)
+        kept = pivots[: rank if matrix.diagonal().max() > least else 0] - 1
+        root = np.zeros((len(self.others), len(kept)))
+        if len(kept):
+            root[free[kept]] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0] * scales[kept, None]
+        return root
+
+    def together(self, of_largest: Floats, of_others: Floats) -> Floats:
+        """The effects of all the levels, in their own order, with zero for each reference."""
+        effects = np.empty((len(self.weights), *of_largest.shape[1:]))
+        effects[self.largest], effects[self.others] = of_largest, of_others
+        self.connections.normalise(effects)
+        return effects
+
+    def variances(self, contrasts: Any) -> Floats:
+        """c'A⁻c for each row c of a sparse matrix over all the levels, where A is their X'WX."""
+        own, step = contrasts[:, self.largest], max(_CELLS // len(self.others), 256)
+        inverse = 1 / self.weights[self.largest]
+        variances, scaled, rest = own.power(2) @ inverse, own.multiply(inverse).tocsr(), contrasts[:, self.others]
+        for start in range(0, own.shape[0], step):
+            part = slice(start, start + step)
+            whitened = (rest[part] - scaled[part] @ self._b) @ self._root
+            variances[part] += np.einsum("ij,ij->i", whitened, whitened)
+        return np.asarray(variances)
+
+    def drift(self) -> Floats | None:
+        """As `Connections.drift`, with what pivoting found too. None if any levels may be joined."""
+        drift = self.connections.drift()
+        if self.rank < self.connections.rank(self.connections.order):
+            lost = ~self._is_reference & ~self._root.any(axis=1)
+            x = (lost * (1 + np.random.default_rng(1).random(len(lost))))[:, None]
+            x -= self._root @ (self._root.T @ self._times(x))
+            drift[self.others] += x[:, 0]
+            drift[self.largest] -= self._b @ x[:, 0] / self.weights[self.largest]
+        return drift if drift.any() else None
+
+
+class Solver:
+    """Solves S·x = right, and estimates the errors. It keeps a sparse factor, which a model cannot hold."""
+
+    def __init__(self, equations: LevelEquations) -> None:
+        self.equations, self.diagonal = equations, equations.weights[equations.others]
+        self.times: Operator = equations._times
+        self.precondition: Operator = lambda right: right / self.diagonal[:, None]
+        self.is_settled = False
+
+    def __call__(self, right: Floats, goals: Floats) -> tuple[Floats, Floats]:
+        if self.equations.is_direct:
+            root = self.equations._root
+            return root @ (root.T @ right), np.zeros(len(goals))
+        if not self.is_settled:
+            steps = min(_QUICK_STEPS, limits.LEVEL_STEPS)
+            x, errors = conjugate_gradients(self.times, self.precondition, right, goals, steps, hasty=True)
+            if (errors <= goals).all():
+                return x, errors
+            self._prepare_for_thin_links()
+        return conjugate_gradients(self.times, self.precondition, right, goals, limits.LEVEL_STEPS)
+
+    def _prepare_for_thin_links(self) -> None:
+        equations, self.is_settled = self.equations, True
+        if np.square(np.diff(equations.between.starts), dtype=np.float64).sum() > _PRODUCT_WORK:
+            return
+        matrix, diagonal = equations._sparse(), self.diagonal
+        if matrix.nnz < 2 * len(equations.between.indices):
+            self.times = matrix.dot
+        # A level whose rows mostly stay with it has far less than its weight on the diagonal of S.
+        own = np.maximum(matrix.diagonal(), 1e-4 * diagonal)[:, None]
+        inverse = sparse_inverse(matrix, diagonal, diagonal * equations._is_reference)
+        self.precondition = inverse or (lambda right: right / own)
+
+
+def _matrix(parts: Sequence[Entries], height: int, width: int) -> Sparse:
+    """The low half of a weight becomes an entry of its own."""
+    from scipy.sparse import csr_array
+
+    halves = [(a, b, weights.hi) for a, b, weights in parts]
+    for a, b, weights in parts:
+        low = np.flatnonzero(weights.lo)
+        halves.append((a[low], b[low], weights.lo[low]))
+    rows, columns, values = map(np.concatenate, zip(*halves))
+    # Transposing a matrix with one entry in each row sorts the entries, in linear time.
+    ordered = csr_array((values, rows, np.arange(len(rows) + 1)), shape=(len(rows), height)).tocsc()
+    return Sparse(ordered.indptr.astype(np.int64), columns.take(ordered.indices), ordered.data, width)

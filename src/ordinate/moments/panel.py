@@ -1,0 +1,142 @@
+"""What several absorbed categories add to the moments: each one's sums, and how their levels meet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations as pairs_of
+
+import numpy as np
+import polars as pl
+
+from ordinate import limits
+from ordinate.errors import LimitError
+from ordinate.kernels.dispatch import scatter
+from ordinate.kernels.labels import Labels
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import INTERCEPT, Codes, Rows, Sparse
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+from ordinate.moments.levels import LevelSums, moved_to_groups
+
+Entries = tuple[Ints, Ints, Pair]
+"""Levels of one category, levels of another, and the sums of the rows that have both."""
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """For two categories, in each group and each pair of levels that meet: Σw, and with weights the rows."""
+
+    keyed: KeyedSums[Pair]
+
+    @staticmethod
+    def of_rows(rows: Rows, columns: Sequence[KeyColumn]) -> Links:
+        keys, places = combinations(columns)
+        count = len(keys[0].codes)
+        if rows.weights is None:
+            weights = Pair.of(np.bincount(places, minlength=count)[:, None])
+        else:
+            weights = scatter(Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))), Sparse.indicators(places, count))
+        return Links(KeyedSums.of(Run(keys, weights)))
+
+    @staticmethod
+    def of_entries(entries: Entries, first: Labels, second: Labels) -> Links:
+        """Of a single group. No pair of levels may come twice."""
+        group = KeyColumn(np.zeros(len(entries[0]), dtype=np.int32), pl.Series([0]))
+        levels = (KeyColumn.of(Codes(*own)) for own in zip(entries[:2], (first, second)))
+        return Links(KeyedSums.of(Run((group, *levels), entries[2])))
+
+    def __add__(self, later: Links) -> Links:
+        keyed = self.keyed + later.keyed
+        if keyed.least_count > limits.LEVEL_PAIRS:
+            raise LimitError(
+                f"The levels of two absorbed categories meet in over {limits.LEVEL_PAIRS:,} pairs, the limit."
+            )
+        return Links(keyed)
+
+    def entries(self, first: Labels, second: Labels, *, merged: bool) -> Entries:
+        """Of a single group. Unless they are merged, a pair of levels may come several times."""
+        runs = [self.keyed.merged()] if merged else self.keyed.runs
+
+        def places(labels: Labels, side: int) -> Ints:
+            lists = {id(run.keys[side].labels): run.keys[side].labels for run in runs}
+            found = {key: labels.places(Labels(values)) for key, values in lists.items()}
+            return np.concatenate([found[id(run.keys[side].labels)].take(run.keys[side].codes) for run in runs])
+
+        return places(first, 1), places(second, 2), Pair.joined([run.sums for run in runs])
+
+    @cached_property
+    def _by_group(self) -> tuple[Run[Pair], Ints]:
+        run = self.keyed.merged()
+        groups = run.keys[0].labels.to_numpy()[run.keys[0].codes]
+        order = np.argsort(groups, kind="stable")
+        return run.take(order), groups[order]
+
+    def group(self, index: int) -> Links:
+        run, groups = self._by_group
+        rows = np.arange(*np.searchsorted(groups, [index, index + 1]))
+        a, b = (Codes[str](key.codes[rows], Labels(key.labels)).take(rows - rows[0]) for key in run.keys[1:])
+        entries = a.codes, b.codes, run.sums[rows]
+        return Links.of_entries(entries, Labels.of(a.labels), Labels.of(b.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """It has the methods of `LevelSums`. Its levels are those of the first category, then the second, …"""
+
+    categories: tuple[LevelSums, ...]
+    links: Mapping[tuple[int, int], Links]
+
+    @staticmethod
+    def of(rows: Rows, groups: Ints | None, categories: Sequence[Codes[str]]) -> Panel:
+        group = KeyColumn(np.zeros(rows.count, dtype=np.int32), pl.Series([0]))
+        if groups is not None:
+            group = KeyColumn.of_integers(groups)
+        keys = list(map(KeyColumn.of, categories))
+        links = {
+            (j, k): Links.of_rows(rows, [group, keys[j], keys[k]]) for j, k in pairs_of(range(len(keys)), 2)
+        }
+        return Panel(tuple(LevelSums.of(rows, groups, levels) for levels in categories), links)
+
+    def __add__(self, later: Panel | LevelSums) -> Panel:
+        assert isinstance(later, Panel)
+        categories = tuple(a + b for a, b in zip(self.categories, later.categories))
+        return Panel(categories, {pair: links + later.links[pair] for pair, links in self.links.items()})
+
+    @property
+    def sums(self) -> Pair:
+        return Pair.joined([category.sums for category in self.categories])
+
+    def entries(self, j: int, k: int, *, merged: bool) -> Entries:
+        return self.links[j, k].entries(self.categories[j].labels, self.categories[k].labels, merged=merged)
+
+    def row_counts(self, k: int) -> Floats:
+        """For each level of one category."""
+        if self.links[0, 1].keyed.runs[0].sums.shape[1] == 1:
+            return self.categories[k].sums.hi[:, 0]
+        a, b, sums = self.entries(0, max(k, 1), merged=False)
+        return np.bincount(b if k else a, sums.hi[:, 1]).astype(np.float64)
+
+    def group(self, index: int) -> Panel:
+        categories = tuple(category.group(index) for category in self.categories)
+        return Panel(categories, {pair: links.group(index) for pair, links in self.links.items()})
+
+    def with_sums(self, sums: Pair) -> Panel:
+        ends = np.cumsum([0, *(len(category.labels) for category in self.categories)])
+        parts = zip(self.categories, ends, ends[1:])
+        return replace(self, categories=tuple(own.with_sums(sums[start:end]) for own, start, end in parts))
+
+    def with_columns(self, change: Callable[[Pair], Pair]) -> Panel:
+        """The column of ones must stay as it is."""
+        return replace(self, categories=tuple(category.with_columns(change) for category in self.categories))
+
+    def scaled(self, exponents: Ints) -> Panel:
+        links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled([exponents[0], 0][: run.sums.shape[1]])))
+        return Panel(tuple(category.scaled(exponents) for category in self.categories), links)
+
+    def regrouped(self, places: Ints) -> Panel:
+        links = self._with_runs(lambda run: moved_to_groups(run, places))
+        return Panel(tuple(category.regrouped(places) for category in self.categories), links)
+
+    def _with_runs(self, change: Callable[[Run[Pair]], Run[Pair]]) -> dict[tuple[int, int], Links]:
+        return {pair: Links(links.keyed.mapped(change)) for pair, links in self.links.items()}

@@ -1,0 +1,77 @@
+"""Takes all the absorbed categories but the largest out of the columns.
+
+With α the effects of those others on a column z, the moments of z − α are formed in pairs, and the largest
+category is then eliminated as if it were the only one. An error in α enters the result only as its square.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.kernels.dispatch import combine, cross_products, scatter
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
+from ordinate.moments.level_equations import LevelEquations, Solver
+from ordinate.moments.panel import Panel
+
+# These are shares of a column's norm about its mean.
+_DIRECT_GOAL, _ITERATED_GOAL, _CONVERGED = 2e-14, 1e-12, 1e-9
+_ROUNDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """In the units of the moments, with a column for each of theirs."""
+
+    equations: LevelEquations
+    effects: Floats  # α
+    products: Pair  # of z − α
+    level_sums: Pair  # of z − α, for the largest category
+    errors: Floats  # the norm of what α leaves that the levels could explain
+    converged: bool
+
+    @staticmethod
+    def of(products: Pair, panel: Panel) -> Sweep:
+        equations, order = LevelEquations.of(panel), panel.categories
+        largest, *others = (order[k].sums for k in equations.connections.order)
+        sums, means = Pair.joined(others), products[0] / products[0, 0]
+        squares = np.maximum((products[np.diag_indices(len(means.hi))] - means * products[0]).hi, 0)
+        squares += 2.0**-90 * products.hi.diagonal()  # the rounding of a constant
+        goals = squares * (_DIRECT_GOAL if equations.is_direct else _ITERATED_GOAL) ** 2
+        centred, solve = sums - sums[:, :1] * means, Solver(equations)
+        effects, level_sums, pulls = np.zeros(sums.shape), largest, Pair.zeros(*sums.shape)
+        unsolved = np.zeros(len(goals))
+        for done in range(_ROUNDS + 1):
+            # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
+            heights = (level_sums - largest[:, :1] * means).hi / largest.hi[:, :1]
+            rows = Rows(len(heights), (INTERCEPT,) * len(goals), (heights,))
+            rest = (centred - pulls - scatter(rows, equations.between)).hi
+            rest[:, 0] = 0  # the largest category alone explains the ones
+            step, left = solve(rest, goals * (100 if done else 1))
+            errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, unsolved)
+            is_stuck = (unsolved > _CONVERGED**2 * squares).any()
+            if done == _ROUNDS or is_stuck or (done and (errors <= 4 * goals).all()):
+                break
+            effects, unsolved = effects + step, left
+            level_sums, pulls = largest - _times(equations.between, effects), _times(equations.among, effects)
+        half = _inner(effects, sums - pulls * 0.5)
+        swept = products - (half + half.transposed())
+        converged = bool((errors <= _CONVERGED**2 * squares).all())
+        return Sweep(equations, effects, swept, level_sums, 2 * np.sqrt(errors), converged)
+
+
+def _times(matrix: Sparse, columns: Floats) -> Pair:
+    rows = Rows(len(matrix.starts) - 1, (INTERCEPT,) * matrix.width, (), matrix)
+    result = Pair.zeros(rows.count, columns.shape[1])
+    for j in np.flatnonzero(columns.any(axis=0)):
+        result[:, j] = combine(rows, Pair.of(columns[:, j]))
+    return result
+
+
+def _inner(left: Floats, right: Pair) -> Pair:
+    """left'·right."""
+    count, size = left.shape
+    products = cross_products(Rows(count, (INTERCEPT,) * (3 * size), (left, right.hi, right.lo)))[0][0]
+    return products[:size, size : 2 * size] + products[:size, 2 * size :]
