@@ -30,12 +30,18 @@ def table_file(count, kind):
 
 
 def tenfold(work, count, kind, formula, *clusters):
+    files = {rows: table_file(rows, kind) for rows in (count, 10 * count)}
+    measured(f"{work}, {kind} labels", files, formula, *clusters)
+
+
+def measured(work, files, formula, *clusters):
+    """`files` has a path for each number of rows."""
     seconds, megabytes = {}, {}
-    for rows in (count, 10 * count):
-        command = [sys.executable, __file__, table_file(rows, kind), formula, *clusters]
+    for rows, path in files.items():
+        command = [sys.executable, __file__, path, formula, *clusters]
         runs = [json.loads(subprocess.check_output(command)) for _ in range(3)]
         seconds[f"{rows:,} rows"], megabytes[f"{rows:,} rows"] = np.median(runs, axis=0).tolist()
-    report(f"{work}, {kind} labels", seconds, megabytes)
+    report(work, seconds, megabytes)
 
 
 def levels():

@@ -16,6 +16,7 @@ def main():
         os.environ.pop(name, None)
     import common
     import levels
+    import panels
     import prediction
     import quality
     import speed
@@ -33,6 +34,7 @@ def main():
             speed.groups,
             speed.errors,
             levels.levels,
+            panels.panels,
             quality.nist,
             prediction.auto,
             prediction.cases,

@@ -117,7 +117,7 @@ def test_each_group_has_its_own_levels(seed, kernel):
             rng.integers(1, 4, count),
         )
         rows = Rows(count, keys, (values,), None, weights.astype(float))
-        parts.append(moments_of(rows, codes_of(groups), codes_of(levels))[0])
+        parts.append(moments_of(rows, codes_of(groups), [codes_of(levels)])[0])
         for group, level, row in zip(groups, levels, values * weights[:, None] / 4):
             for key, value in zip(keys, row):
                 expected[str(group)][str(level)][key] += value

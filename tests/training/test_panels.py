@@ -18,6 +18,8 @@ PARTS = [
     "C(worker) + region + firm^half",
     "region:year",
 ]
+# From pyfixest 0.60: feols("y ~ x + z | worker + shop + year", fixef_rm="none", vcov=…), to a tolerance of 1e-13.
+PYFIXEST = {'iid': [0.13806996782508293, 0.1054355390913385], 'HC1': [0.15950115627206976, 0.10050661917207937], "{'CRV1': 'worker'}": [0.1592528758143364, 0.09463644834537746], "{'CRV1': 'team'}": [0.18402852503307543, 0.10391104074159883], "{'CRV1': 'age'}": [0.20697060853611535, 0.09509875455461383], "{'CRV1': 'worker+shop'}": [0.14684559241947526, 0.09964146996877714]}
 
 
 def panel(count=400, seed=0):
@@ -25,7 +27,7 @@ def panel(count=400, seed=0):
     rng = np.random.default_rng(seed)
     worker, year = rng.integers(count // 5, size=count), rng.integers(6, size=count)
     firm = 3 * rng.integers(5, size=count) + worker % 3
-    x, z = rng.standard_normal((2, count)) + [np.sin(worker), np.cos(firm + year)]
+    x, z = rng.standard_normal((2, count)) + np.array([np.sin(worker), np.cos(firm + year)])
     y = x - 2 * z + np.sin(3 * worker) + firm / 5 + year + rng.standard_normal(count) * (1 + abs(x))
     columns = {"y": y, "x": x, "z": z, "w": rng.uniform(0.2, 3, count), "worker": worker, "year": year}
     columns |= {"firm": [f"f:{f}" for f in firm], "region": worker % 3, "age": year + worker % 7}
@@ -102,7 +104,9 @@ def test_columns_that_the_levels_explain_are_aliased(solver):
     rng = np.random.default_rng(1)
     data = pl.DataFrame({"worker": ring // 3, "firm": ring % 1001, "x": rng.standard_normal(6000)})
     effects = pl.col("worker").sin() + pl.col("firm") / 7
-    data = data.with_columns(a=effects + 1e6, b=effects + 2 * pl.col("x"), y=effects + rng.standard_normal(6000))
+    data = data.with_columns(
+        a=effects + 1e6, b=effects + 2 * pl.col("x"), y=effects + rng.standard_normal(6000)
+    )
     data = data.with_columns(faint=effects + 1e-5 * rng.standard_normal(6000))
     model = od.fit(data, "y ~ a + x + b + faint | worker + firm")
     assert model.aliased == {
@@ -152,7 +156,9 @@ def test_sql_and_explanations_give_the_predictions(tmp_path):
     model.save(tmp_path / "slim.json", slim=True)
     expected = model.predict(data)["prediction"]
     parts = od.load(tmp_path / "slim.json").explain(data)
-    assert_allclose(parts.select("baseline", "x", "z", "worker", "firm:half", "year").sum_horizontal(), expected)
+    assert_allclose(
+        parts.select("baseline", "x", "z", "worker", "firm:half", "year").sum_horizontal(), expected
+    )
     assert set(model.importance()["term"]) == {"x", "z", "worker", "firm:half", "year"}
     database = sqlite3.connect(":memory:")
     database.execute(f"CREATE TABLE t ({', '.join(data.columns)})")
@@ -178,8 +184,8 @@ def test_what_needs_leverages_is_that_of_dummies():
     assert_allclose(model.influence(data)["leverage"], by_dummies(data, "worker + shop + year")["leverage"])
     for ask in (
         lambda m: m.predict(data, interval="prediction")["upper"],
-        lambda m: m.means("year", data)[:, 1:3],
-        lambda m: m.slopes("year", data)[:, 2:4],
+        lambda m: m.means(data, "year")[:, 1:3],
+        lambda m: m.slopes(data, "year")[:, 2:4],
     ):
         assert_allclose(ask(model), ask(plain), rtol=1e-9)
     for options in ({"se": "HC3"}, {"se": "HC0"}, {"se": "HAC"}):
@@ -188,7 +194,9 @@ def test_what_needs_leverages_is_that_of_dummies():
     ridge = od.fit(data[:60], "y ~ x + z | half + region", penalty=od.Ridge(standardize=False))
     x, y = dummies(data[:60], "half + region"), data["y"][:60].to_numpy()
     hat = x @ np.linalg.pinv(x.T @ x + np.diag([ridge.details["ridge"]] * 2 + [0] * 5), 1e-12) @ x.T
-    assert ridge.details["loo_rmse"] == pytest.approx(np.sqrt(np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)))
+    assert ridge.details["loo_rmse"] == pytest.approx(
+        np.sqrt(np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2))
+    )
 
 
 def test_past_the_limit_leverages_are_refused_or_null(monkeypatch):

@@ -1,6 +1,5 @@
 """What the model predicts as some columns vary and the others are held at typical values."""
 
-from ordinate.inference.question import absorbed_levels
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +18,7 @@ from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
+from ordinate.inference.question import absorbed_levels
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
@@ -128,7 +128,9 @@ class Profiler:
         return {self.label(column, value): value for value in in_order}
 
     def count_levels(self, column: str) -> int:
-        return len(absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column) or self.levels(column))
+        return len(
+            absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column) or self.levels(column)
+        )
 
     def shown_levels(self, column: str, room: int) -> dict[str, Any]:
         """The commonest that there is room for. Many with no order of their own go by their predictions."""

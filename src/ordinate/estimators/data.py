@@ -95,7 +95,9 @@ class MomentData:
         squares = ((lower[-1] - theta @ lower[:-1]) ** 2).sum(axis=1) + factored.residual_norms()[0] ** 2
         if self.moments.absorbed is None or training.moments.absorbed is None:
             return squares, self.weight
-        places = training.moments.absorbed.categories[0].labels.places(self.moments.absorbed.categories[0].labels)
+        places = training.moments.absorbed.categories[0].labels.places(
+            self.moments.absorbed.categories[0].labels
+        )
         shared = places >= 0
         weights, means = (values[shared] for values in self.level_means)
         gaps = (means - training.level_means[1][places[shared]]) * np.sqrt(weights)[:, None]

@@ -74,7 +74,9 @@ class PriorForEachTerm(Estimator):
         fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
         factor, path, details, notes = self.factor or 1.0, None, {}, []
         if self.tuned and not has_leverages(task.moments):
-            notes.append(f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}.")
+            notes.append(
+                f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}."
+            )
         elif self.tuned and evidence.equations.spare_rows > 0:
             path, share = yield from _path(task, fit)
             errors = path.measures["loo_rmse"]

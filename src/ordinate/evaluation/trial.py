@@ -92,7 +92,10 @@ class Trial:
         )
         kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
         widest = replace(designs[0], formula=formula, kinds=kinds)
-        labels = [self.candidates[0].spec.by, *(c for design in designs for c in design.formula.absorbed_columns)]
+        labels = [
+            self.candidates[0].spec.by,
+            *(c for design in designs for c in design.formula.absorbed_columns),
+        ]
         columns = [*filter(None, labels), *Sample(sample.where).columns]
         tables: dict[int, Any] = {}
 

@@ -128,7 +128,9 @@ class Formula:
 
     def pooling(self, column: str, term: Term) -> "Formula":
         """With the levels of this term absorbed, so that there may be millions of them."""
-        return replace(self, terms=tuple(t for t in self.terms if t != term), categories=((column,),), pools=True)
+        return replace(
+            self, terms=tuple(t for t in self.terms if t != term), categories=((column,),), pools=True
+        )
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -197,12 +199,19 @@ def _categories(text: str, node: Node) -> tuple[Category, ...]:
 
     def operands(node: Node, signs: Collection[str]) -> list[Node]:
         if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
-            return [found for own in (node.first, *(x for _, x in node.rest)) for found in operands(own, signs)]
+            return [
+                found for own in (node.first, *(x for _, x in node.rest)) for found in operands(own, signs)
+            ]
         return [node]
 
     def column(node: Node) -> str:
         inner = checked(node, text, whole_factor=True) if isinstance(node, Call) else node
-        if isinstance(inner, Call) and inner.function == "C" and len(inner.arguments) == 1 and not inner.options:
+        if (
+            isinstance(inner, Call)
+            and inner.function == "C"
+            and len(inner.arguments) == 1
+            and not inner.options
+        ):
             inner = inner.arguments[0]
         if not isinstance(inner, Name):
             message = (
@@ -217,7 +226,9 @@ def _categories(text: str, node: Node) -> tuple[Category, ...]:
         columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
         found.setdefault(frozenset(columns), columns)
     if len(found) > limits.ABSORBED_CATEGORIES:
-        raise LimitError(f"At most {limits.ABSORBED_CATEGORIES} categories can be absorbed. Put some before the bar.")
+        raise LimitError(
+            f"At most {limits.ABSORBED_CATEGORIES} categories can be absorbed. Put some before the bar."
+        )
     return tuple(found.values())
 
 

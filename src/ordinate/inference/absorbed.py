@@ -102,4 +102,4 @@ def joint_variances(moments: Moments, contrasts: Any) -> Floats:
     assert moments.sweep
     if not has_leverages(moments):
         return np.where(abs(contrasts).sum(axis=1) > 0, np.nan, 0.0)
-    return np.ldexp(moments.sweep.equations.variances(contrasts), -2 * moments.exponents[0])
+    return np.asarray(np.ldexp(moments.sweep.equations.variances(contrasts), -2 * moments.exponents[0]))

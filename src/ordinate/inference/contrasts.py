@@ -126,7 +126,11 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
         names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
         warn(_why_unsettled(fit, f"The answer for {names}", next(iter(unsettled))))
         values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
-    if fit.absorbed and contrasts.levels is not None and (lost := fit.absorbed.unconnected(contrasts.levels)).any():
+    if (
+        fit.absorbed
+        and contrasts.levels is not None
+        and (lost := fit.absorbed.unconnected(contrasts.levels)).any()
+    ):
         why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
         if lost.all():
             raise OptionError(f"The answer is not estimable: {why}")

@@ -328,7 +328,9 @@ class Predictor:
             notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
             notes.outside[places[outside]] = True
         formula = self.design.formula
-        for name, levels, (own, _) in zip(formula.absorbed_names, applied.encoded.absorbed, applied.level_places):
+        for name, levels, (own, _) in zip(
+            formula.absorbed_names, applied.encoded.absorbed, applied.level_places
+        ):
             if (unseen := own < 0).any():
                 notes.add_unseen(places[unseen], name, levels.take(unseen), averaged=formula.pools)
         if fit.absorbed and fit.absorbed.drift is not None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from ordinate.design.crossing import parts_of
-from ordinate.kernels.labels import Labels
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -14,12 +12,14 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.calendar import part_of
+from ordinate.design.crossing import parts_of
 from ordinate.design.design import Design
 from ordinate.design.made_up import cell_of, cut_of
 from ordinate.errors import OptionError, warn
 from ordinate.formula.functions import is_part
 from ordinate.formula.nodes import columns_in
 from ordinate.inference.fit import Fit
+from ordinate.kernels.labels import Labels
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import listed, quoted, suggestion
 
@@ -168,7 +168,9 @@ def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[M
         places.setdefault(tuple(parts[column] for column in named), []).append(place)
     cells = [tuple(row[column] for column in named) for row in rows]
     if unseen := [":".join(cell) for cell in cells if cell not in places]:
-        raise OptionError(f"The model has not seen {quoted(unseen[0])} of {':'.join(named)}. Choose others with at.")
+        raise OptionError(
+            f"The model has not seen {quoted(unseen[0])} of {':'.join(named)}. Choose others with at."
+        )
     counts = np.array([len(places[cell]) for cell in cells])
     entries = np.repeat(1 / counts, counts), np.concatenate([places[cell] for cell in cells])
     return csr_array((*entries, np.cumsum([0, *counts])), shape=(len(rows), len(labels)))

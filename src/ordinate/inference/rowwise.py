@@ -32,7 +32,7 @@ class Applied:
 
     @cached_property
     def level_places(self) -> list[tuple[Ints, int]]:
-        """For each absorbed category: each row's level, or -1 for one never seen; and its number of levels."""
+        """For each absorbed category: each row's level, or -1 for an unseen one; and its count of levels."""
         if not (absorbed := self.fit.absorbed):
             return []
         return list(zip(absorbed.places(self.encoded.absorbed), map(len, absorbed.categories)))

@@ -61,7 +61,9 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     flat = averages.reshape(len(rows), -1)
     weights = None
     if levels and any(column in own for own in design.formula.categories if len(own) > 1):
-        raise OptionError(f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means.")
+        raise OptionError(
+            f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means."
+        )
     if levels and (column,) in design.formula.categories:
         repeats = len(rows) // len(names)
         each = [{column: level} for level in levels]

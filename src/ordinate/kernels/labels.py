@@ -59,6 +59,9 @@ class Labels(Sequence[str]):
         """Where each of `wanted` is among these, or -1. Only the first call takes time for all of these."""
         if wanted.values.dtype != self.values.dtype:
             return self._as_text.places(wanted._as_text)
+        if self._by_number is not None and not wanted.values.has_nulls():
+            before, by_number = self._by_number
+            return by_number.take(wanted.values.to_numpy().clip(before, before + len(by_number) - 1) - before)
         found, rows, values = np.full(len(wanted), -1), np.arange(len(wanted)), wanted.values
         for seed, table in enumerate(self._tables):
             candidates = table.take(_slots(values, seed, len(table)))
@@ -69,6 +72,19 @@ class Labels(Sequence[str]):
                 break
         found[rows] = -1
         return found
+
+    @cached_property
+    def _by_number(self) -> tuple[int, Ints] | None:
+        """For whole numbers that lie close together: the one before the least, and the places from it on."""
+        if self.values.dtype == pl.String or self.values.has_nulls() or not len(self):
+            return None
+        numbers = self.values.to_numpy()
+        before = int(numbers.min()) - 1
+        if (size := int(numbers.max()) + 2 - before) > 4 * len(self) + 1024:
+            return None
+        places = np.full(size, -1)
+        places[numbers - before] = np.arange(len(self))
+        return before, places
 
     @cached_property
     def _as_text(self) -> Labels:

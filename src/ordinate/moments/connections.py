@@ -40,7 +40,7 @@ def connected_sets(first: Ints, second: Ints, sizes: tuple[int, int]) -> tuple[I
 class Connections:
     """Within a connected set, a constant can move from one category's effects to the other's.
 
-    So each category loses a level for each set that it forms with a larger one, taking the one that gives most.
+    So each category loses a level for each set that it forms with a larger one, whichever gives most.
     """
 
     starts: Ints  # of each category among all the levels, and then their end

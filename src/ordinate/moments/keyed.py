@@ -26,6 +26,7 @@ Sums = TypeVar("Sums", Pair, Floats)
 _ROWS_PER_KEY = 3  # as many as this may wait to be merged
 _MANY_ROWS = 1 << 18  # from here on, a second copy of the rows is worth avoiding
 _SHARES = 16
+_UNCOUNTED_ROWS, _UNCOUNTED_RUNS = 1 << 21, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,16 @@ class KeyedSums(Generic[Sums]):
             # Look again soon, since until then each new run keeps a copy of its labels.
             return KeyedSums(runs, rows, count, rows + rows // 3)
         return KeyedSums.of(_merged(runs))
+
+    def loosely_added(self, later: KeyedSums[Sums]) -> KeyedSums[Sums]:
+        """For keys that seldom come again and need no count: one share tells whether a merge would pay."""
+        runs, rows = self.runs + later.runs, self.rows + later.rows
+        most_rows, least_count = max(self.most_rows, later.most_rows), max(self.least_count, later.least_count)
+        if rows <= max(most_rows, _UNCOUNTED_ROWS) and len(runs) <= _UNCOUNTED_RUNS:
+            return KeyedSums(runs, rows, least_count, most_rows)
+        if len(runs) <= _UNCOUNTED_RUNS and _merge_saves_little(runs := _with_common_labels(runs)):
+            return KeyedSums(runs, rows, max(least_count, rows // 2), _ROWS_PER_KEY * rows)
+        return KeyedSums.of(_merged(_with_common_labels(runs)))
 
     def merged(self) -> Run[Sums]:
         """One row for each key, in no particular order."""

@@ -75,7 +75,7 @@ class LevelEquations:
     @cached_property
     def rank(self) -> int:
         if self.is_direct:
-            return len(self.weights) - len(self.others) + self._root.shape[1]
+            return len(self.weights) - len(self.others) + len(self._root.T)
         return self.connections.rank(self.connections.order)
 
     @cached_property
@@ -140,7 +140,11 @@ class LevelEquations:
         """c'A⁻c for each row c of a sparse matrix over all the levels, where A is their X'WX."""
         own, step = contrasts[:, self.largest], max(_CELLS // len(self.others), 256)
         inverse = 1 / self.weights[self.largest]
-        variances, scaled, rest = own.power(2) @ inverse, own.multiply(inverse).tocsr(), contrasts[:, self.others]
+        variances, scaled, rest = (
+            own.power(2) @ inverse,
+            own.multiply(inverse).tocsr(),
+            contrasts[:, self.others],
+        )
         for start in range(0, own.shape[0], step):
             part = slice(start, start + step)
             whitened = (rest[part] - scaled[part] @ self._b) @ self._root

@@ -111,7 +111,7 @@ class Moments:
         return len(self.absorbed.categories[0].labels) if self.absorbed else 0
 
     def picked(self, values: Floats, keys: Sequence[Key]) -> Floats:
-        """From an array whose last axis is these columns, the chosen ones. One that was never seen is zero."""
+        """From an array whose last axis is these columns, the chosen ones. An unseen one is zero."""
         places = np.minimum(union(self.keys, tuple(keys))[1], len(self.keys))
         return np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1).take(places, -1)
 

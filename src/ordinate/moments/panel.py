@@ -36,7 +36,10 @@ class Links:
         if rows.weights is None:
             weights = Pair.of(np.bincount(places, minlength=count)[:, None])
         else:
-            weights = scatter(Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))), Sparse.indicators(places, count))
+            weights = scatter(
+                Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))),
+                Sparse.indicators(places, count),
+            )
         return Links(KeyedSums.of(Run(keys, weights)))
 
     @staticmethod
@@ -47,7 +50,7 @@ class Links:
         return Links(KeyedSums.of(Run((group, *levels), entries[2])))
 
     def __add__(self, later: Links) -> Links:
-        keyed = self.keyed + later.keyed
+        keyed = self.keyed.loosely_added(later.keyed)
         if keyed.least_count > limits.LEVEL_PAIRS:
             raise LimitError(
                 f"The levels of two absorbed categories meet in over {limits.LEVEL_PAIRS:,} pairs, the limit."
@@ -61,7 +64,9 @@ class Links:
         def places(labels: Labels, side: int) -> Ints:
             lists = {id(run.keys[side].labels): run.keys[side].labels for run in runs}
             found = {key: labels.places(Labels(values)) for key, values in lists.items()}
-            return np.concatenate([found[id(run.keys[side].labels)].take(run.keys[side].codes) for run in runs])
+            return np.concatenate(
+                [found[id(run.keys[side].labels)].take(run.keys[side].codes) for run in runs]
+            )
 
         return places(first, 1), places(second, 2), Pair.joined([run.sums for run in runs])
 
@@ -75,7 +80,7 @@ class Links:
     def group(self, index: int) -> Links:
         run, groups = self._by_group
         rows = np.arange(*np.searchsorted(groups, [index, index + 1]))
-        a, b = (Codes[str](key.codes[rows], Labels(key.labels)).take(rows - rows[0]) for key in run.keys[1:])
+        a, b = (Codes[str](key.codes[rows].astype(np.int64), Labels(key.labels)).take(rows - rows[0]) for key in run.keys[1:])
         entries = a.codes, b.codes, run.sums[rows]
         return Links.of_entries(entries, Labels.of(a.labels), Labels.of(b.labels))
 
@@ -131,7 +136,9 @@ class Panel:
         return replace(self, categories=tuple(category.with_columns(change) for category in self.categories))
 
     def scaled(self, exponents: Ints) -> Panel:
-        links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled([exponents[0], 0][: run.sums.shape[1]])))
+        links = self._with_runs(
+            lambda run: Run(run.keys, run.sums.scaled([exponents[0], 0][: run.sums.shape[1]]))
+        )
         return Panel(tuple(category.scaled(exponents) for category in self.categories), links)
 
     def regrouped(self, places: Ints) -> Panel:

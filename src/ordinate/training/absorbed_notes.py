@@ -20,7 +20,11 @@ def _singleton_notes(fit: Fit) -> list[str]:
         return []
     found = []
     for k, name in enumerate(fit.design.formula.absorbed_names):
-        counts = fit.absorbed.split(fit.level_means[0])[k] if fit.absorbed and fit.design.frequency else panel.row_counts(k)
+        counts = (
+            fit.absorbed.split(fit.level_means[0])[k]
+            if fit.absorbed and fit.design.frequency
+            else panel.row_counts(k)
+        )
         if count := int((counts == 1).sum()):
             found.append(f"{counted(count, 'level')} of {name}")
     if not found:
@@ -46,12 +50,19 @@ def _instrument_notes(fit: Fit) -> list[str]:
     formula, notes = fit.design.formula, []
     for (column, *others), labels in zip(formula.categories, fit.absorbed.categories):
         name = written(column)
-        if others or fit.design.kinds[column] != "number" or formula.endogenous or f"C({name})" in formula.text:
+        if (
+            others
+            or fit.design.kinds[column] != "number"
+            or formula.endogenous
+            or f"C({name})" in formula.text
+        ):
             continue
         values = Labels.of(labels).values
         has_fractions = values.dtype == pl.String and (values.cast(pl.Float64, strict=False) % 1 != 0).any()
         if formula.terms and (has_fractions or len(labels) == 2):
-            example = f"{formula.responses[0].source} ~ 1 | {':'.join(f.source for f in formula.terms[0])} ~ {name}"
+            example = (
+                f"{formula.responses[0].source} ~ 1 | {':'.join(f.source for f in formula.terms[0])} ~ {name}"
+            )
             notes.append(
                 f"{quoted(column)} is absorbed as a category, though it is a number with "
                 f"{'fractions' if has_fractions else 'just two values'}. If it is an instrument, as in R's "

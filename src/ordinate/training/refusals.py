@@ -16,7 +16,11 @@ _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) 
 _REFUSALS = (
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
-    ("pooled", "several absorbed", "Absorb that category too, or put all but one before the bar, as C(year)."),
+    (
+        "pooled",
+        "several absorbed",
+        "Absorb that category too, or put all but one before the bar, as C(year).",
+    ),
     ("pooled", _ESTIMATOR, _POOLED),
     ("robust errors", _ESTIMATOR, _ROBUST),
     ("robust errors", "bounds", _ROBUST),

@@ -299,7 +299,11 @@ def _level_sums(saved: schema.Moments, absorbed: Absorbed) -> LevelSums | Panel:
     pairs, links = list(combinations(range(len(categories)), 2)), {}
     _require(len(saved.links) == len(pairs), "the list of links between levels")
     for pair, own in zip(pairs, saved.links):
-        a, b, weights = np.array(own.first), np.array(own.second), Pair.of(np.transpose([own.high, *filter(None, [own.rows])]))
+        a, b, weights = (
+            np.array(own.first),
+            np.array(own.second),
+            Pair.of(np.transpose([own.high, *filter(None, [own.rows])])),
+        )
         weights.lo[:, 0] = own.low
         for places, k in zip((a, b), pair):
             totals = high[k][:, 0]
@@ -314,7 +318,10 @@ def _absorbed(saved: schema.Absorbed, design: Design) -> Absorbed:
     sizes = list(map(len, saved.levels))
     _require(len(sizes) == len(design.formula.categories) and all(sizes), "the absorbed category")
     _require(max(sizes) <= saved.rank <= sum(sizes), "the number of absorbed levels")
-    effects, drift = _array(saved.effects, sum(sizes)), None if saved.drift is None else _array(saved.drift, sum(sizes))
+    effects, drift = (
+        _array(saved.effects, sum(sizes)),
+        None if saved.drift is None else _array(saved.drift, sum(sizes)),
+    )
     return Absorbed(tuple(map(tuple, saved.levels)), effects, saved.total_norm, saved.rank, drift)
 
 

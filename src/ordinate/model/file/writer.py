@@ -130,7 +130,10 @@ def _shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
 
 
 def _absorbed(absorbed: Absorbed) -> schema.Absorbed:
-    labels, drift = list(map(list, absorbed.categories)), None if absorbed.drift is None else absorbed.drift.tolist()
+    labels, drift = (
+        list(map(list, absorbed.categories)),
+        None if absorbed.drift is None else absorbed.drift.tolist(),
+    )
     return schema.Absorbed(labels, absorbed.effects.tolist(), absorbed.total_norm, absorbed.rank, drift)
 
 
@@ -139,7 +142,9 @@ def _links(panel: Panel) -> list[schema.Links]:
     for pair in sorted(panel.links):
         a, b, sums = panel.entries(*pair, merged=True)
         high, *rows = sums.hi.T.tolist()
-        found.append(schema.Links(a.tolist(), b.tolist(), high, sums.lo[:, 0].tolist(), rows[0] if rows else None))
+        found.append(
+            schema.Links(a.tolist(), b.tolist(), high, sums.lo[:, 0].tolist(), rows[0] if rows else None)
+        )
     return found
 
 
@@ -200,9 +205,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
             if robust.levels is None
             else [None if math.isnan(row[0]) else row for row in robust.levels.tolist()],
         ),
-        absorbed=None
-        if absorbed is None
-        else _absorbed(absorbed),
+        absorbed=None if absorbed is None else _absorbed(absorbed),
         calibration=None
         if scores is None
         else schema.Calibration(
