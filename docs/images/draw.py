@@ -25,7 +25,7 @@ model = od.fit(
     DATA, "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood + Overall_Cond + Garage_Cars"
 )
 study = od.fit(
-    "examples/castle.csv", "log(homicide) ~ C(since, ref=-1) + C(year) | state", cluster="state", se="HC2"
+    "examples/castle.csv", "log(homicide) ~ C(since, ref=-1) | state + year", cluster="state", se="HC2"
 )
 for name, draw in {
     "event-study": lambda ax: plots.event_study(study, ax=ax),

@@ -54,6 +54,13 @@ def test_pyfixest(cluster):
     assert model.std_errors == pytest.approx(theirs.se().to_dict(), rel=1e-6)
 
 
+@pytest.mark.parametrize("formula", [FORMULA, "y ~ x | firm + year | educ ~ near + sibs"])
+def test_club_sandwich(formula):
+    expected = json.loads(PATH.with_name("instruments_cr2.json").read_text())[formula]
+    row = od.fit(DATA, formula, cluster="firm", se="HC2").coefficients.row(-1, named=True)
+    assert (row["std_error"], row["p_value"]) == pytest.approx((expected["SE"], expected["p_Satt"]), rel=1e-8)
+
+
 def test_digits_survive_both_stages():
     """Columns this far from zero leave nothing of the normal equations in doubles."""
     rng, n = np.random.default_rng(0), 30

@@ -8,7 +8,6 @@ import pytest
 from helpers import ROOT, run
 
 import ordinate as od
-from ordinate.inference import few_clusters
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
@@ -105,22 +104,11 @@ def test_batches_groups_and_files_change_nothing(tmp_path):
         assert "(Satterthwaite)" in str(slim)
 
 
-def test_a_category_with_indicators_beside_a_nested_one(monkeypatch):
+def test_a_category_with_indicators_beside_a_nested_one():
     """Years get indicators, taken within counties. States are nested too, and redundant."""
-    case, absorbed_in = case_of("+ factor(county) + factor(year)", "weighted"), few_clusters._absorbed_in
-    rows = PANEL.filter(keep=1)
-    root = np.sqrt(rows["w"].to_numpy())[:, None]
-    dummies = rows.select("county", "year").to_dummies().to_numpy()
-    columns = rows.select("y", "x", "treat", b=pl.col("g") == "b", c=pl.col("g") == "c").to_numpy()
-    within = columns - dummies @ np.linalg.lstsq(root * dummies, root * columns, rcond=None)[0]
-    data = rows.select("county", "state", "w").hstack(pl.DataFrame(within, list("yxtbc"), orient="row"))
-
-    def with_years(applied):
-        others = [(rows[name].to_numpy() - 1, rows[name].max()) for name in ("year", "state")]
-        return [others[0], *absorbed_in(applied), others[1]]
-
-    monkeypatch.setattr(few_clusters, "_absorbed_in", with_years)
-    table = od.fit(data, "y ~ x + t + b + c | county", weights="w", cluster="state", se="HC2").coefficients
+    case = case_of("+ factor(county) + factor(year)", "weighted")
+    formula = f"{BASE} | year + county + state"
+    table = od.fit(PANEL.filter(keep=1), formula, weights="w", cluster="state", se="HC2").coefficients
     assert table["std_error"].to_list() == close(case["std_error"][:4])
     assert table["conf_low"].to_list() == close(case["conf_low"][:4])
 

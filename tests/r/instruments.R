@@ -1,5 +1,5 @@
 # Makes instruments.csv and instruments.json: Rscript tests/r/instruments.R, from the top of the checkout.
-# Needs AER, sandwich and jsonlite.
+# Needs AER, clubSandwich, sandwich and jsonlite.
 suppressMessages(library(AER))
 set.seed(1)
 n <- 240
@@ -46,4 +46,9 @@ for (text in names(formulas)) for (weighted in c(FALSE, TRUE)) for (kind in c("c
     r_squared = s$r.squared, f = if (all(own)) summary(m, vcov. = errors[[kind]])$waldtest[1] else NA,
     statistics = unname(tests[, 3]), p_values = unname(tests[, 4]))
 }
+few <- lapply(formulas[c(2, 6)], function(formula) {
+  tests <- clubSandwich::coef_test(ivreg(formula, data = d), "CR2", cluster = d$firm)
+  as.list(tests[tests$Coef == "educ", c("SE", "p_Satt")])
+})
+writeLines(jsonlite::toJSON(few, digits = 14, auto_unbox = TRUE), "tests/r/instruments_cr2.json")
 writeLines(jsonlite::toJSON(cases, digits = 14, auto_unbox = TRUE, na = "null"), "tests/r/instruments.json")

@@ -24,7 +24,7 @@ from ordinate.errors import DataError, LimitError
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat, sums_at
-from ordinate.inference.rowwise import LEVERAGE_ONE, Applied, Residuals
+from ordinate.inference.rowwise import LEVERAGE_ONE, Residuals
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
 from ordinate.scan.plans import Plan
@@ -36,11 +36,6 @@ _MOST_CELLS = limits.MOMENT_CELLS // 4  # about four arrays of this size are hel
 _PURPOSE = "A clustered error"
 _REDUNDANT = 1e-10  # of an indicator's own squared length
 _LONG_RUN = 32  # rows of a cluster, from which one matrix product beats a scatter for each column
-
-
-def _absorbed_in(applied: Applied) -> list[tuple[Ints, int]]:
-    """For each absorbed category, each row's place among its levels, and the number of levels."""
-    return [] if applied.levels is None else [(applied.levels, applied.fit.n_absorbed)]
 
 
 def remedy(fit: Fit, columns: Sequence[str], count: int, indicators: int) -> str:
@@ -82,7 +77,7 @@ def _cells(fit: Fit, sample: Sample, column: str, batch: AnyBatch) -> KeyedSums[
     rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
-    levels = [KeyColumn.of_integers(places) for places, _ in _absorbed_in(rows.applied)]
+    levels = [KeyColumn.of_integers(places) for places, _ in rows.applied.level_places]
     keys, places = combinations([_clusters(rows, column), *levels])
     return KeyedSums.of(Run(keys, np.bincount(places, rows.weights).astype(np.float64)[:, None]))
 
@@ -141,7 +136,7 @@ def _cluster_moments(
     rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
-    triangle, absorbed = fit.triangle(_PURPOSE), _absorbed_in(rows.applied)
+    triangle, absorbed = fit.triangle(_PURPOSE), rows.applied.level_places
     keys, places = combinations([_clusters(rows, column)])
     count, p = len(keys[0].codes), len(triangle.lower)
     _check_size(count, p, width)
@@ -205,7 +200,7 @@ def adjusted_clusters(fit: Fit, sample: Sample, column: str, kind: str) -> Plan[
     nested = indicators is not None and indicators.all_nested
     return Meat(
         adjusted.T @ adjusted,
-        np.full((fit.n_absorbed, p + 1), np.nan) if nested else None,
+        np.full((len(fit.absorbed.effects), p + 1), np.nan) if fit.absorbed and nested else None,
         f"clustered by {column} ({count:,} clusters), {name}",
         count - 1,
         [_fixing_note(fixing, column)] if fixing else [],

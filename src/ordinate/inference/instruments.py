@@ -17,6 +17,7 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.inference import anderson_rubin
+from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat
 from ordinate.inference.offers import LEAST_SQUARES
@@ -25,7 +26,6 @@ from ordinate.inference.statistics import f_p_value
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import NO_RESPONSE
 from ordinate.scan.plans import Plan, together
-from ordinate.solvers.absorbed import level_effects
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.solvers.two_stage import Regression, Stages
 from ordinate.text import listed, number
@@ -143,8 +143,7 @@ class Instruments:
         )
         response, absorbed = fit.response if regression.has_response else NO_RESPONSE, fit.absorbed
         if absorbed and fit.moments:
-            effects = level_effects(fit.moments, self.gathered.keys, solution.estimates, response)[0]
-            absorbed = replace(absorbed, effects=effects)
+            absorbed = Absorbed.of(fit.moments, self.gathered.keys, solution.estimates, response)
         return replace(
             fit,
             layout=self.gathered,
@@ -159,7 +158,12 @@ class Instruments:
         df, last = self._df(regression), slice(len(regression.effects) - count, None)
         variance = regression.residual_norm**2 / df if df > 0 else math.nan
         matrix = meat.matrix[last, last] if meat else np.eye(count)
-        return _Tested(regression.effects[last], variance * matrix, meat.df if meat else df)
+        if meat:
+            df = meat.df
+        if meat and meat.cluster_df:
+            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[last])
+            matrix = matrix / factor
+        return _Tested(regression.effects[last], variance * matrix, df)
 
     def _sargan(self) -> dict[str, float]:
         """n·R² of the residuals on the instruments. Absorbed levels inflate it; its p allows for that."""

@@ -22,6 +22,11 @@ _REFUSALS = (
     ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
+    (
+        "pooled",
+        "several absorbed",
+        "Absorb that category too, or put all but one before the bar, as C(year).",
+    ),
     ("pooled", _ESTIMATOR, _POOLED),
     ("robust errors", _ESTIMATOR, _ROBUST),
     ("robust errors", "bounds", _ROBUST),
@@ -98,6 +103,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["auto"] = as_typed("--auto", "auto=True")
     if request.missing == "impute":
         given["impute"] = as_typed("--missing impute", "missing='impute'")
+    if len(design.formula.categories) > 1:
+        given["several absorbed"] = "several absorbed categories"
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"
     return given
