@@ -58,4 +58,9 @@ def panels():
         against_pyfixest(absorbed, firms)
     for absorbed, firms in CASES:
         files = {rows: table_file(rows, firms) for rows in (1_000_000, 10_000_000)}
-        measured(f"Absorbing {absorbed}, {firms} firms, from Parquet", files, f"y ~ x1 + x2 + x3 | {absorbed}", "worker")
+        measured(
+            f"Absorbing {absorbed}, {firms} firms, from Parquet",
+            files,
+            f"y ~ x1 + x2 + x3 | {absorbed}",
+            "worker",
+        )

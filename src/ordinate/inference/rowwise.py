@@ -192,5 +192,5 @@ class Residuals:
             yield part, z, np.where(leverage > LEVERAGE_ONE, 1.0, leverage)
 
     def leverages(self, purpose: str) -> Floats:
-        require_leverages(self.applied.fit.moments, purpose, "Absorb fewer levels, or do without it.")
+        require_leverages(self.applied.fit.moments, purpose, "Absorb fewer levels.")
         return np.concatenate([leverage for _, _, leverage in self.whitened(purpose)])

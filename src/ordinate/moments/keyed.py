@@ -115,7 +115,10 @@ class KeyedSums(Generic[Sums]):
     def loosely_added(self, later: KeyedSums[Sums]) -> KeyedSums[Sums]:
         """For keys that seldom come again and need no count: one share tells whether a merge would pay."""
         runs, rows = self.runs + later.runs, self.rows + later.rows
-        most_rows, least_count = max(self.most_rows, later.most_rows), max(self.least_count, later.least_count)
+        most_rows, least_count = (
+            max(self.most_rows, later.most_rows),
+            max(self.least_count, later.least_count),
+        )
         if rows <= max(most_rows, _UNCOUNTED_ROWS) and len(runs) <= _UNCOUNTED_RUNS:
             return KeyedSums(runs, rows, least_count, most_rows)
         if len(runs) <= _UNCOUNTED_RUNS and _merge_saves_little(runs := _with_common_labels(runs)):

@@ -80,7 +80,10 @@ class Links:
     def group(self, index: int) -> Links:
         run, groups = self._by_group
         rows = np.arange(*np.searchsorted(groups, [index, index + 1]))
-        a, b = (Codes[str](key.codes[rows].astype(np.int64), Labels(key.labels)).take(rows - rows[0]) for key in run.keys[1:])
+        a, b = (
+            Codes[str](key.codes[rows].astype(np.int64), Labels(key.labels)).take(rows - rows[0])
+            for key in run.keys[1:]
+        )
         entries = a.codes, b.codes, run.sums[rows]
         return Links.of_entries(entries, Labels.of(a.labels), Labels.of(b.labels))
 
