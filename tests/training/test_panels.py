@@ -235,3 +235,15 @@ def test_a_likely_instrument_gets_a_note():
     assert "write y ~ 1 | x ~ half" in od.fit(data, "y ~ x | half").notes[0]
     assert "with fractions" in od.fit(data, "y ~ x | distance").notes[0]
     assert not od.fit(data, "y ~ x | C(half) + shop").notes
+
+
+@pytest.mark.parametrize("part", ["worker + firm + year", "worker + firm + year + age"])
+def test_a_thin_panel_converges(part):
+    row, rng = np.arange(120_000), np.random.default_rng(2)
+    data = pl.DataFrame({"worker": row // 10, "firm": row % 4347, "year": row % 10, "age": row % 10 + row // 10 % 40})
+    effects = pl.col("worker").sin() + pl.col("firm") / 7 + pl.col("year") ** 2
+    data = data.with_columns(x=effects / 9 + rng.standard_normal(len(row)))
+    model = od.fit(data.with_columns(y=3 * pl.col("x") - effects), f"y ~ x | {part}")
+    assert model.converged
+    assert model.estimates["x"] == pytest.approx(3, rel=1e-12)
+    assert model.sigma == 0

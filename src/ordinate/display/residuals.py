@@ -20,6 +20,7 @@ from ordinate.display.rows import (
 )
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
@@ -171,6 +172,8 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     fit, alone = found._fit, found._survey.n_leverage_one
     rows = shown_rows(found)
     fit.triangle("Leverage")
+    if not has_leverages(fit.moments):
+        raise OptionError(f"This fit has no leverages, since {TOO_MANY_LEVELS}. Draw its residuals.")
     _need_noise(found)
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)
     label = f"Leverage (not shown: {alone:,} of leverage one)" if alone else "Leverage"

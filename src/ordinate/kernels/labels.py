@@ -61,7 +61,8 @@ class Labels(Sequence[str]):
             return self._as_text.places(wanted._as_text)
         if self._by_number is not None and not wanted.values.has_nulls():
             before, by_number = self._by_number
-            return by_number.take(wanted.values.to_numpy().clip(before, before + len(by_number) - 1) - before)
+            numbers: Ints = wanted.values.to_numpy().clip(before, before + len(by_number) - 1)
+            return by_number.take(numbers - before)
         found, rows, values = np.full(len(wanted), -1), np.arange(len(wanted)), wanted.values
         for seed, table in enumerate(self._tables):
             candidates = table.take(_slots(values, seed, len(table)))

@@ -53,8 +53,8 @@ def _dots(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->j", a, b))
 
 
-def sparse_inverse(matrix: Any, diagonal: Floats, pins: Floats) -> Operator | None:
-    """Nearly the inverse of a sparse matrix with `pins` added to its diagonal; None if that costs too much.
+def sparse_inverse(matrix: Any, diagonal: Floats) -> Operator | None:
+    """Nearly the inverse of a sparse matrix, or None if that costs too much.
 
     Levels are ordered to keep the entries near the diagonal, except that those which meet very many, as
     years do, come last. The band in which the factor lies is then known beforehand.
@@ -63,7 +63,7 @@ def sparse_inverse(matrix: Any, diagonal: Floats, pins: Floats) -> Operator | No
     from scipy.sparse.csgraph import reverse_cuthill_mckee
     from scipy.sparse.linalg import splu
 
-    matrix = (matrix + diags_array(pins + _RIDGE * diagonal)).tocsr()
+    matrix = (matrix + diags_array(_RIDGE * diagonal)).tocsr()
     degrees = np.diff(matrix.indptr)
     is_hub = degrees > 10 * np.median(degrees)
     others = np.flatnonzero(~is_hub)

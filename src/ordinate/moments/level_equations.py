@@ -185,16 +185,20 @@ class Solver:
         return conjugate_gradients(self.times, self.precondition, right, goals, limits.LEVEL_STEPS)
 
     def _prepare_for_thin_links(self) -> None:
-        equations, self.is_settled = self.equations, True
+        """A long iteration would magnify rounding along the redundant levels, so they are pinned to zero."""
+        from scipy.sparse import diags_array
+
+        equations, diagonal, self.is_settled = self.equations, self.diagonal, True
+        pins = diagonal * equations._is_reference
+        self.times = lambda x: equations._times(x) + pins[:, None] * x
         if np.square(np.diff(equations.between.starts), dtype=np.float64).sum() > _PRODUCT_WORK:
             return
-        matrix, diagonal = equations._sparse(), self.diagonal
+        matrix = (equations._sparse() + diags_array(pins)).tocsr()
         if matrix.nnz < 2 * len(equations.between.indices):
             self.times = matrix.dot
         # A level whose rows mostly stay with it has far less than its weight on the diagonal of S.
         own = np.maximum(matrix.diagonal(), 1e-4 * diagonal)[:, None]
-        inverse = sparse_inverse(matrix, diagonal, diagonal * equations._is_reference)
-        self.precondition = inverse or (lambda right: right / own)
+        self.precondition = sparse_inverse(matrix, diagonal) or (lambda right: right / own)
 
 
 def _matrix(parts: Sequence[Entries], height: int, width: int) -> Sparse:

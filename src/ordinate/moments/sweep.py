@@ -45,13 +45,11 @@ class Sweep:
         unsolved = np.zeros(len(goals))
         for done in range(_ROUNDS + 1):
             # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
-            heights = (level_sums - largest[:, :1] * means).hi / largest.hi[:, :1]
-            rows = Rows(len(heights), (INTERCEPT,) * len(goals), (heights,))
-            rest = (centred - pulls - scatter(rows, equations.between)).hi
+            rest = _residual(equations, centred - pulls, level_sums - largest[:, :1] * means, largest[:, :1], done > 1)
             rest[:, 0] = 0  # the largest category alone explains the ones
             step, left = solve(rest, goals * (100 if done else 1))
-            errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, unsolved)
-            is_stuck = (unsolved > _CONVERGED**2 * squares).any()
+            errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, np.minimum(unsolved, goals))
+            is_stuck = (np.minimum(left, unsolved) > _CONVERGED**2 * squares).any()
             if done == _ROUNDS or is_stuck or (done and (errors <= 4 * goals).all()):
                 break
             effects, unsolved = effects + step, left
@@ -60,6 +58,14 @@ class Sweep:
         swept = products - (half + half.transposed())
         converged = bool((errors <= _CONVERGED**2 * squares).all())
         return Sweep(equations, effects, swept, level_sums, 2 * np.sqrt(errors), converged)
+
+
+def _residual(equations: LevelEquations, others: Pair, largest: Pair, weights: Pair, finely: bool) -> Floats:
+    """The others' sums less what the largest's means explain. Only a very thin panel needs those in pairs."""
+    heights = largest / weights if finely else Pair.of(largest.hi / weights.hi)
+    rows = Rows(heights.shape[0], (INTERCEPT,) * heights.shape[1], (heights.hi,))
+    rest = others - scatter(rows, equations.between)
+    return (rest - equations.between.to_scipy().T @ heights.lo).hi if finely else rest.hi
 
 
 def _times(matrix: Sparse, columns: Floats) -> Pair:
