@@ -139,6 +139,7 @@ def test_an_unconverged_iteration_says_so(monkeypatch):
         model = od.fit(panel(), "y ~ x | worker + firm")
     assert not model.converged
     assert model.digits is None
+    assert not model.aliased
 
 
 @pytest.mark.parametrize("part", ["year + firm + worker", "worker + region:year", "firm:half + shop"])
@@ -240,7 +241,9 @@ def test_a_likely_instrument_gets_a_note():
 @pytest.mark.parametrize("part", ["worker + firm + year", "worker + firm + year + age"])
 def test_a_thin_panel_converges(part):
     row, rng = np.arange(120_000), np.random.default_rng(2)
-    data = pl.DataFrame({"worker": row // 10, "firm": row % 4347, "year": row % 10, "age": row % 10 + row // 10 % 40})
+    data = pl.DataFrame(
+        {"worker": row // 10, "firm": row % 4347, "year": row % 10, "age": row % 10 + row // 10 % 40}
+    )
     effects = pl.col("worker").sin() + pl.col("firm") / 7 + pl.col("year") ** 2
     data = data.with_columns(x=effects / 9 + rng.standard_normal(len(row)))
     model = od.fit(data.with_columns(y=3 * pl.col("x") - effects), f"y ~ x | {part}")

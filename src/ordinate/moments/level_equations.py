@@ -6,7 +6,6 @@ S = C − B'·D⁻¹·B, where D holds the largest's weights, B its links to the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -15,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.conjugate import Operator, conjugate_gradients, sparse_inverse
 from ordinate.moments.connections import Connections, connected_sets
-from ordinate.moments.panel import Entries, Panel
+from ordinate.moments.panel import Panel
+
+_Part = tuple[Ints, Ints, Floats]  # the rows, columns and values of some entries of a matrix
 
 _QUICK_STEPS = 40  # a well connected panel needs fewer
 _PRODUCT_WORK = 400_000_000
@@ -40,22 +41,23 @@ class LevelEquations:
         sizes = [len(category.labels) for category in panel.categories]
         order, starts = sorted(range(len(sizes)), key=lambda k: -sizes[k]), np.cumsum([0, *sizes])
         others = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in order[1:]])
-        offsets = dict(zip(order[1:], np.cumsum([0, *(sizes[k] for k in order[1:])])))
+        offsets = dict(zip(order[1:], np.cumsum([0, *(sizes[k] for k in order[1:])]).tolist()))
         totals = [category.sums[:, 0] for category in panel.categories]
         sets, between, among = {}, [], []
         for k, offset in offsets.items():
             own = offset + np.arange(sizes[k])
-            among.append((own, own, totals[k]))
+            among += _halves(own, own, totals[k])
         for j, k in combinations(order, 2):
             a, b, sums = panel.entries(min(j, k), max(j, k), merged=j != order[0])
             weights = sums[:, 0]
             a, b = (a, b) if j < k else (b, a)
             sets[j, k] = connected_sets(a, b, (sizes[j], sizes[k]))
             if j == order[0]:
-                between.append((a, b + offsets[k], weights))
+                between += _halves(a, b + offsets[k], weights)
             else:
                 a, b = a + offsets[j], b + offsets[k]
-                among += [(a, b, weights), (b, a, weights)]
+                among += _halves(a, b, weights) + _halves(b, a, weights)
+            del a, b, sums, weights
         return LevelEquations(
             Connections(starts, order, sets),
             np.concatenate([total.hi for total in totals]),
@@ -201,15 +203,20 @@ class Solver:
         self.precondition = sparse_inverse(matrix, diagonal) or (lambda right: right / own)
 
 
-def _matrix(parts: Sequence[Entries], height: int, width: int) -> Sparse:
+def _halves(a: Ints, b: Ints, weights: Pair) -> list[_Part]:
     """The low half of a weight becomes an entry of its own."""
-    from scipy.sparse import csr_array
+    low = np.flatnonzero(weights.lo)
+    return [(a, b, weights.hi), (a[low], b[low], weights.lo[low])]
 
-    halves = [(a, b, weights.hi) for a, b, weights in parts]
-    for a, b, weights in parts:
-        low = np.flatnonzero(weights.lo)
-        halves.append((a[low], b[low], weights.lo[low]))
-    rows, columns, values = map(np.concatenate, zip(*halves))
-    # Transposing a matrix with one entry in each row sorts the entries, in linear time.
-    ordered = csr_array((values, rows, np.arange(len(rows) + 1)), shape=(len(rows), height)).tocsc()
-    return Sparse(ordered.indptr.astype(np.int64), columns.take(ordered.indices), ordered.data, width)
+
+def _matrix(parts: list[_Part], height: int, width: int) -> Sparse:
+    """It empties `parts`, since with an entry for every row of the data they rival all other memory."""
+    from scipy.sparse import coo_array
+
+    rows, columns, values = map(np.concatenate, zip(*parts))
+    parts.clear()
+    entries = coo_array((values, (rows, columns)), shape=(height, width))
+    entries.has_canonical_format = True  # so that repeated entries are not added, which would round them
+    matrix = entries.tocsr()
+    del entries, rows, columns, values
+    return Sparse(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, width)

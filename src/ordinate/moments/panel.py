@@ -63,7 +63,7 @@ class Links:
 
         def places(labels: Labels, side: int) -> Ints:
             lists = {id(run.keys[side].labels): run.keys[side].labels for run in runs}
-            found = {key: labels.places(Labels(values)) for key, values in lists.items()}
+            found = {key: labels.places(Labels(values)).astype(np.int32) for key, values in lists.items()}
             return np.concatenate(
                 [found[id(run.keys[side].labels)].take(run.keys[side].codes) for run in runs]
             )

@@ -45,7 +45,9 @@ class Sweep:
         unsolved = np.zeros(len(goals))
         for done in range(_ROUNDS + 1):
             # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
-            rest = _residual(equations, centred - pulls, level_sums - largest[:, :1] * means, largest[:, :1], done > 1)
+            rest = _residual(
+                equations, centred - pulls, level_sums - largest[:, :1] * means, largest[:, :1], done > 1
+            )
             rest[:, 0] = 0  # the largest category alone explains the ones
             step, left = solve(rest, goals * (100 if done else 1))
             errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, np.minimum(unsolved, goals))
@@ -57,7 +59,9 @@ class Sweep:
         half = _inner(effects, sums - pulls * 0.5)
         swept = products - (half + half.transposed())
         converged = bool((errors <= _CONVERGED**2 * squares).all())
-        return Sweep(equations, effects, swept, level_sums, 2 * np.sqrt(errors), converged)
+        # An unconverged fit says so, and must not go on to call every column aliased.
+        errors = 2 * np.sqrt(np.minimum(errors, _CONVERGED**2 * squares))
+        return Sweep(equations, effects, swept, level_sums, errors, converged)
 
 
 def _residual(equations: LevelEquations, others: Pair, largest: Pair, weights: Pair, finely: bool) -> Floats:
