@@ -18,14 +18,15 @@ PARTS = [
     "C(worker) + region + firm^half",
     "region:year",
 ]
-# From pyfixest 0.60: feols("y ~ x + z | worker + shop + year", fixef_rm="none", vcov=…), to a tolerance of 1e-13.
+# From pyfixest 0.60: feols("y ~ x + z | worker + shop + year", fixef_rm="none") to 1e-13. It was
+# given copies of the cluster columns, since by their own names it mistakes which categories are nested.
 PYFIXEST = {
     "iid": [0.13806996782508293, 0.1054355390913385],
     "HC1": [0.15950115627206976, 0.10050661917207937],
-    "{'CRV1': 'worker'}": [0.1592528758143364, 0.09463644834537746],
+    "{'CRV1': 'worker'}": [0.1603311066519327, 0.09527718991092092],
     "{'CRV1': 'team'}": [0.18402852503307543, 0.10391104074159883],
     "{'CRV1': 'age'}": [0.20697060853611535, 0.09509875455461383],
-    "{'CRV1': 'worker+shop'}": [0.14684559241947526, 0.09964146996877714],
+    "{'CRV1': 'worker+shop'}": [0.14777914023536273, 0.10027492498181868],
 }
 
 
@@ -138,6 +139,7 @@ def test_an_unconverged_iteration_says_so(monkeypatch):
         model = od.fit(panel(), "y ~ x | worker + firm")
     assert not model.converged
     assert model.digits is None
+    assert not model.aliased
 
 
 @pytest.mark.parametrize("part", ["year + firm + worker", "worker + region:year", "firm:half + shop"])
@@ -234,3 +236,17 @@ def test_a_likely_instrument_gets_a_note():
     assert "write y ~ 1 | x ~ half" in od.fit(data, "y ~ x | half").notes[0]
     assert "with fractions" in od.fit(data, "y ~ x | distance").notes[0]
     assert not od.fit(data, "y ~ x | C(half) + shop").notes
+
+
+@pytest.mark.parametrize("part", ["worker + firm + year", "worker + firm + year + age"])
+def test_a_thin_panel_converges(part):
+    row, rng = np.arange(120_000), np.random.default_rng(2)
+    data = pl.DataFrame(
+        {"worker": row // 10, "firm": row % 4347, "year": row % 10, "age": row % 10 + row // 10 % 40}
+    )
+    effects = pl.col("worker").sin() + pl.col("firm") / 7 + pl.col("year") ** 2
+    data = data.with_columns(x=effects / 9 + rng.standard_normal(len(row)))
+    model = od.fit(data.with_columns(y=3 * pl.col("x") - effects), f"y ~ x | {part}")
+    assert model.converged
+    assert model.estimates["x"] == pytest.approx(3, rel=1e-12)
+    assert model.sigma == 0
