@@ -12,6 +12,7 @@ constexpr Index kBlockRows = 512;            // rows that share one bias
 constexpr Index kPackedRows = kBlockRows + 8;  // padded, so that columns do not share cache sets
 constexpr Index kTilePad = 4;                // tiles may read this many columns past the last
 constexpr Index kScatterRows = 64;
+constexpr Index kSandwichColumns = 4;
 
 // Adjacent columns of one array. Strides count elements, and may be zero or negative.
 struct Piece {
@@ -67,6 +68,7 @@ struct InstructionSet {
                double* low, double* high, double* scratch);
   void (*scatter)(const Rows&, Sparse left, Pairs out, Index out_stride, double* scratch);
   void (*combine)(const Rows&, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch);
+  void (*sandwich)(Sparse, Index count, const double* scales, const double* x, double* out);
   void (*eliminate)(const Elimination&, Index begin, Index end);
   void (*lms)(const Lms&, const Index* order, Index count, Index seen, double* scratch);
   Index (*coordinate_descent)(const double* gram, Index size, const double* l1, const double* lower,

@@ -42,9 +42,14 @@ auto* sized(const std::optional<A>& array, Index size) { return array ? sized(*a
 
 const Index* below(const Indices& indices, Index limit) {
   const Index* data = sized(indices, size_of(indices));
-  bool inside = true;
-  for (Index i = 0; i < size_of(indices); ++i) inside &= data[i] >= 0 && data[i] < limit;
-  require(inside, "an index is out of range");
+  // An index out of range sets the top bit. With no comparison, any processor does several at a time.
+  const auto last = static_cast<std::uint64_t>(limit) - 1;
+  std::uint64_t signs = 0;
+  for (Index i = 0, count = size_of(indices); i < count; ++i) {
+    const auto index = static_cast<std::uint64_t>(data[i]);
+    signs |= index | (last - index);
+  }
+  require(signs >> 63 == 0, "an index is out of range");
   return data;
 }
 
@@ -131,6 +136,15 @@ void combine(const InstructionSet& set, Index count, const Dense& dense, const s
               Scratch(kScatterRows * checked.rows.n_dense).data());
 }
 
+void sandwich(const InstructionSet& set, const Compressed& matrix, const Floats& scales, const Floats& x,
+              Output out) {
+  const Index count = size_of(scales), width = size_of(x) / kSandwichColumns;
+  const Sparse b = sparse_of(matrix, count, width);
+  sized(scales, count), sized(x, width * kSandwichColumns), sized(out, width * kSandwichColumns);
+  nb::gil_scoped_release unlocked;
+  set.sandwich(b, count, scales.data(), x.data(), out.data());
+}
+
 void eliminate(const InstructionSet& set, const Floats& hi, const Floats& lo, const Floats& norms, Index n_design,
                const Indices& max_rank, double tolerance, Index begin, Index end, Output factor, Output slopes,
                Output residual, Array<std::uint8_t> kept) {
@@ -191,6 +205,7 @@ NB_MODULE(_native, m) {
            exact("left"), exact("hi"), exact("lo"))
       .def("combine", combine, nb::arg("count"), exact("dense"), optional("sparse"), exact("coef_hi"),
            exact("coef_lo"), exact("hi"), exact("lo"))
+      .def("sandwich", sandwich, exact("matrix"), exact("scales"), exact("x"), exact("out"))
       .def("eliminate", eliminate, exact("hi"), exact("lo"), exact("norms"), nb::arg("n_design"), exact("max_rank"),
            nb::arg("tolerance"), nb::arg("begin"), nb::arg("end"), exact("factor"), exact("slopes"),
            exact("residual"), exact("kept"))

@@ -1,4 +1,4 @@
-// Rows times a sparse matrix or a vector, in pairs.
+// Rows times a sparse matrix or a vector.
 #pragma once
 #include "pack.hpp"
 
@@ -52,6 +52,24 @@ void combine(const Rows& rows, const double* coef_hi, const double* coef_lo, Pai
         }
       }
       put(out, first + r, get(sums, r));
+    }
+  }
+}
+
+// out += B' diag(scales) B x in plain doubles, reading B once. x and out have kSandwichColumns columns.
+void sandwich(Sparse b, Index count, const double* scales, const double* x, double* out) {
+  constexpr Index k = kSandwichColumns;
+  for (Index r = 0; r < count; ++r) {
+    double sum[k] = {};
+    for (Index e = b.starts[r]; e < b.starts[r + 1]; ++e) {
+      const double value = value_at(b, e), *from = x + b.indices[e] * k;
+      for (Index j = 0; j < k; ++j) sum[j] = mul_add(value, from[j], sum[j]);
+    }
+    for (Index e = b.starts[r]; e < b.starts[r + 1]; ++e) {
+      const double value = value_at(b, e) * scales[r];
+      double *to = out + b.indices[e] * k, next[k];
+      for (Index j = 0; j < k; ++j) next[j] = mul_add(value, sum[j], to[j]);
+      memcpy(to, next, sizeof next);
     }
   }
 }

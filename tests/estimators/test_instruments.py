@@ -238,7 +238,7 @@ def test_aliased_and_idle_columns_are_named():
         (
             "y ~ x | educ + tenure ~ near",
             [],
-            "too few instruments: 1 column of them for 2 endogenous columns",
+            "too few instruments: 1 useful one for 2 endogenous columns",
         ),
         ("y ~ x | firm | educ ~ I(firm * 2)", [], "adds nothing to the absorbed levels"),
         ("y ~ x | educ | near", [], "Instruments come last"),
@@ -276,3 +276,8 @@ def test_a_robust_first_stage_of_an_interaction_is_that_of_its_level():
     men = DATA.filter(sex="m")
     alone = sm.OLS(men["educ"].to_numpy(), sm.add_constant(men["sibs"].to_numpy())).fit(cov_type="HC0")
     assert model.details["first_stage_f[educ:sex[m]]"] == pytest.approx(alone.tvalues[1] ** 2)
+
+
+def test_groups_with_weak_instruments_are_named():
+    data = DATA.with_columns(z=pl.when(sex="m").then("sibs").otherwise("w"))
+    assert "The instruments are weak in 'f'." in od.fit(data, "y ~ x | educ ~ z", by="sex").notes[-1]

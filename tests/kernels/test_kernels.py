@@ -191,3 +191,20 @@ def test_many_sparse_entries_a_row_are_summed_by_blocks(kernel, grouped):
     assert len(list(sparse.blocks())) == 3
     for group, found in enumerate(sums.hi):
         assert (found == matrix.T @ (matrix * (weights * (groups == group))[:, None])).all()
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_sandwich(kernel, width):
+    rng = np.random.default_rng(0)
+    matrix = Sparse(np.array([0, 3, 3, 7]), rng.integers(0, 5, 7), rng.normal(size=7), 5)
+    scales, x, dense = rng.random(3), rng.normal(size=(5, width)), matrix.to_scipy().toarray()
+    assert dispatch.sandwich(matrix, scales, x) == pytest.approx(dense.T * scales @ dense @ x, rel=1e-12)
+
+
+@pytest.mark.parametrize("other", [Pair.of(3.0), Pair.of(np.arange(1.0, 6)), Pair.of(np.ones((9000, 1))) / 7])
+def test_long_arrays_of_pairs_give_the_bits_of_short_ones(other):
+    long = Pair.of(np.random.default_rng(0).normal(size=(9000, 5))) / 3
+    last = other[-9:] if len(other.shape) == 2 else other
+    for operation in Pair.__add__, Pair.__sub__, Pair.__mul__, Pair.__truediv__:
+        whole, part = operation(long, other)[-9:], operation(long[-9:], last)
+        assert (whole.hi == part.hi).all() and (whole.lo == part.lo).all()

@@ -308,3 +308,12 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             link.result(future)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "shop"}, {"cluster": "shop", "se": "HC2"}])
+def test_panels_with_instruments(client, data, tmp_path, options):
+    data.with_columns(near=pl.col("z") + pl.col("x").sin()).write_parquet(path := tmp_path / "panel.parquet")
+    formula = "y ~ x | shop + town | z ~ near"
+    there, here = (od.fit(path, formula, scheduler=each, **options) for each in (client, None))
+    assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-10)
+    assert there.details == pytest.approx(here.details, rel=1e-9)

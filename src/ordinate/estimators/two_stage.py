@@ -41,7 +41,7 @@ class TwoStage(Estimator):
         if stages.n_instruments < len(endogenous):
             idle = _idle_note(stages, gathered, keys)
             raise Unidentified(
-                f"There are too few instruments: {counted(stages.n_instruments, 'column')} of them for "
+                f"There are too few instruments: {counted(stages.n_instruments, 'useful one')} for "
                 f"{counted(len(endogenous), 'endogenous column')}, {listed(endogenous)}. Give at least one "
                 f"for each, or move a term before the bar if it is exogenous. {idle}".strip()
             )

@@ -121,8 +121,9 @@ def _cluster_scores(
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(fit.layout.keys)))) for keys, _ in ways]
     for part, matrix in score_matrices(rows.applied, [each for each in fit.pooled if each.name in within]):
         for (_, places), run in zip(ways, runs):
-            present, codes = np.unique(places[part], return_inverse=True)
-            add_rows(run.sums, present, sums_at(codes, len(present), matrix, sizes[part]))
+            present = KeyColumn.of_integers(places[part])
+            sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
+            add_rows(run.sums, present.labels.to_numpy(), sums)
     cells = []
     levels = None if fit.design.formula.pools and fit.offers.mixed else rows.applied.levels
     if levels is not None and not _is_named_in(fit.design.formula.categories[0], columns):

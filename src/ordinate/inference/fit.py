@@ -14,7 +14,7 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
-from ordinate.inference.absorbed import Absorbed, level_means
+from ordinate.inference.absorbed import Absorbed, has_leverages, level_means
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.odd_rows import OddRows
@@ -253,7 +253,7 @@ class Fit:
 
     @property
     def has_leverages(self) -> bool:
-        return self.offers.squares and self.solution.triangle is not None
+        return self.offers.squares and self.solution.triangle is not None and has_leverages(self.moments)
 
     def require_squares(self, purpose: str, advice: str = "") -> None:
         if not self.offers.squares:

@@ -6,8 +6,10 @@ covariance with the slopes, and a prediction's variance over σ² is own + 2·z'
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.fit import Fit
@@ -28,7 +30,7 @@ class Meat:
     cluster_df: ClusterDf | None = None
 
 
-def sums_at(places: Ints, count: int, rows: Floats, weights: Floats | None = None) -> Floats:
+def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | None = None) -> Floats:
     """Add each row, times its weight, into its place."""
     return np.asarray(Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows)
 

@@ -133,7 +133,7 @@ def _overall_f(fit: Fit, r_squared: float, tested: float) -> float:
     if fit.robust:
         return fit.robust.f_statistic
     if not fit.offers.squares:  # Wald's test, where the explained norm is that of the whitened slopes
-        return ((solution.explained_norm or 0.0) / fit.sigma) ** 2 / tested
-    return float(
-        max(r_squared, 0) * (solution.total_norm / solution.residual_norm) ** 2 * fit.df_resid / tested
-    )
+        ratio = (solution.explained_norm or 0.0) / fit.sigma if fit.sigma else math.nan
+        return ratio * ratio / tested
+    ratio = solution.total_norm / solution.residual_norm  # its ** 2 would raise where this is infinite
+    return float(max(r_squared, 0) * (ratio * ratio) * fit.df_resid / tested)

@@ -11,6 +11,7 @@ from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Rows, Sparse
 
+_SANDWICH_COLUMNS = 4  # as in native/kernels.hpp
 PRECISION = 2.0**-98
 """The error of a cross-product of columns a and b, as a share of ‖a‖·‖b‖."""
 
@@ -132,6 +133,18 @@ def combine(rows: Rows, coefficients: Pair) -> Pair:
     hi, lo = np.ascontiguousarray(coefficients.hi), np.ascontiguousarray(coefficients.lo)
     active().combine(rows.count, list(rows.dense), compressed(rows.sparse), hi, lo, out.hi, out.lo)
     return out
+
+
+def sandwich(matrix: Sparse, scales: Floats, x: Floats) -> Floats:
+    """Return matrix'·diag(scales)·matrix·x, in plain doubles."""
+    result, used = np.zeros(x.shape), np.flatnonzero(x.any(axis=0))
+    for start in range(0, len(used), _SANDWICH_COLUMNS):
+        columns = used[start : start + _SANDWICH_COLUMNS]
+        given, out = aligned(np.zeros(2 * len(x) * _SANDWICH_COLUMNS)).reshape(2, len(x), -1)
+        given[:, : len(columns)] = x[:, columns]
+        active().sandwich(compressed(matrix), scales, given, out)
+        result[:, columns] = out[:, : len(columns)]
+    return result
 
 
 @dataclass(frozen=True, eq=False)

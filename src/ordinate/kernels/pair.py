@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Operation = TypeVar("Operation", bound=Callable[..., "Pair"])
+
+_BLOCK = 15_000  # numbers
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -34,6 +39,28 @@ def two_product(a: Any, b: Any) -> tuple[Any, Any]:
 def _upper_half(a: Any) -> Any:
     spread = 134217729.0 * a  # 2²⁷ + 1
     return spread - (spread - a)
+
+
+def _in_blocks(operation: Operation) -> Operation:
+    """A long array is taken a few rows at a time, so that the many intermediate ones stay in the cache."""
+
+    @wraps(operation)
+    def blocked(first: Pair, second: Pair | ArrayLike) -> Pair:
+        if first.hi.size <= 2 * _BLOCK:
+            return operation(first, second)
+        other = second if isinstance(second, Pair) else np.asarray(second)
+        shape = np.broadcast_shapes(first.shape, other.shape)
+        step = _BLOCK * shape[0] // math.prod(shape)
+        if shape != first.shape or not step:
+            return operation(first, second)
+        is_long = len(other.shape) == len(shape) and other.shape[0] > 1
+        result = Pair(np.empty(shape), np.empty(shape))
+        for start in range(0, shape[0], step):
+            rows = slice(start, start + step)
+            result[rows] = operation(first[rows], other[rows] if is_long else other)
+        return result
+
+    return cast(Operation, blocked)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,6 +119,7 @@ class Pair:
     def __neg__(self) -> Pair:
         return Pair(-self.hi, -self.lo)
 
+    @_in_blocks
     def __add__(self, other: Pair | ArrayLike) -> Pair:
         if not isinstance(other, Pair):
             hi, lost = two_sum(self.hi, other)
@@ -99,9 +127,11 @@ class Pair:
         hi, lost = two_sum(self.hi, other.hi)
         return _normalised(hi, lost + (self.lo + other.lo))
 
+    @_in_blocks
     def __sub__(self, other: Pair | ArrayLike) -> Pair:
         return self + (-other if isinstance(other, Pair) else np.negative(other))
 
+    @_in_blocks
     def __mul__(self, other: Pair | ArrayLike) -> Pair:
         if not isinstance(other, Pair):
             hi, lost = two_product(self.hi, other)
@@ -109,6 +139,7 @@ class Pair:
         hi, lost = two_product(self.hi, other.hi)
         return _normalised(hi, lost + (self.lo * other.hi + self.hi * other.lo))
 
+    @_in_blocks
     def __truediv__(self, other: Pair | ArrayLike) -> Pair:
         divisor = Pair.of(other)
         quotient = self.hi / divisor.hi

@@ -101,6 +101,11 @@ def combine(
             out[rows] += coefficients[len(columns) + entries.indices[at]] * values[at]
 
 
+def sandwich(matrix: Compressed, scales: Floats, x: Floats, out: Floats) -> None:
+    b = Sparse(*matrix, len(x)).to_scipy()
+    out += b.T @ (b @ x * scales[:, None])
+
+
 @np.errstate(all="ignore")
 def eliminate(
     hi: Floats,

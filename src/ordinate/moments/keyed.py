@@ -74,6 +74,21 @@ def combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Ints]:
     return tuple(map(of_each_combination, columns)), places
 
 
+def counted_combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Ints]:
+    """The same combinations, and the number of rows of each. With no places to find, a plain sort serves."""
+    widths = [(len(column.labels) - 1).bit_length() for column in columns]
+    cells: Any = np.zeros(len(columns[0].codes), np.int32 if sum(widths) < 32 else np.int64)
+    for column, width in zip(columns, widths):
+        cells <<= width
+        cells |= column.codes
+    cells, counts = np.unique(cells, return_counts=True)
+    keys = []
+    for column, width in zip(columns[::-1], widths[::-1]):
+        keys.append(KeyColumn((cells & ((1 << width) - 1)).astype(np.int32, copy=False), column.labels))
+        cells >>= width
+    return tuple(keys[::-1]), counts
+
+
 @dataclass(frozen=True, eq=False)
 class Run(Generic[Sums]):
     """A row of sums for each of some distinct keys."""

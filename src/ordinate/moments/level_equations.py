@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
+from ordinate.kernels.dispatch import sandwich
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.conjugate import Operator, conjugate_gradients, sparse_inverse
@@ -93,7 +94,7 @@ class LevelEquations:
         return np.isin(self.others, self.connections.references())
 
     def _times(self, x: Floats) -> Floats:
-        return np.asarray(self._c @ x - self._b.T @ (self._b @ x / self.weights[self.largest, None]))
+        return np.asarray(self._c @ x - sandwich(self.between, 1 / self.weights[self.largest], x))
 
     def _shares(self) -> Any:
         """D⁻¹B."""

@@ -16,7 +16,7 @@ from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Rows, Sparse
-from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, counted_combinations
 from ordinate.moments.levels import LevelSums, moved_to_groups
 
 Entries = tuple[Ints, Ints, Pair]
@@ -31,15 +31,14 @@ class Links:
 
     @staticmethod
     def of_rows(rows: Rows, columns: Sequence[KeyColumn]) -> Links:
-        keys, places = combinations(columns)
-        count = len(keys[0].codes)
         if rows.weights is None:
-            weights = Pair.of(np.bincount(places, minlength=count)[:, None])
-        else:
-            weights = scatter(
-                Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))),
-                Sparse.indicators(places, count),
-            )
+            keys, counts = counted_combinations(columns)
+            return Links(KeyedSums.of(Run(keys, Pair.of(counts[:, None]))))
+        keys, places = combinations(columns)
+        weights = scatter(
+            Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))),
+            Sparse.indicators(places, len(keys[0].codes)),
+        )
         return Links(KeyedSums.of(Run(keys, weights)))
 
     @staticmethod

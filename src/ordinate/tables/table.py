@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from ordinate.errors import DataError
@@ -224,7 +225,7 @@ class Table:
 
 
 def _exceeds_exact_integers(values: pl.Series) -> bool:
-    return (values.abs().fill_nan(0) >= EXACT_INTEGERS).any()
+    return bool((np.abs(values.to_numpy()) >= EXACT_INTEGERS).any())
 
 
 def _stamp(reader: Reader) -> tuple[int, int] | None:

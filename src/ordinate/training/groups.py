@@ -33,6 +33,12 @@ from ordinate.training.pipeline import fit_gathered, fit_prepared
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec
 
+# Words in a group's own note, and what the groups' shared notes then say.
+_CONCERNS = {
+    "intervals are too narrow": "The instruments are weak",
+    "do not connect all": "The absorbed levels are not all connected",
+}
+
 
 def fit_groups(design: Design, spec: Spec, context: Context) -> Plan[Models]:
     gathered = yield from MainPass.of(design, spec, context).everything()
@@ -75,7 +81,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
             f"There is no model for {listed(map(quoted, lacking), 8)}: the instruments settle nothing there.",
         )
     flagged = [label for label, model in models.items() if _is_lacking(model)]
-    return Models._of(models, by, (*notes, *_flag_note(flagged)))
+    return Models._of(models, by, (*notes, *_flag_note(flagged), *_concern_notes(models)))
 
 
 def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
@@ -87,6 +93,15 @@ def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
 
 def _is_lacking(model: Model) -> bool:
     return bool(model.df_resid <= 0 or model.aliased or not model.converged)
+
+
+def _concern_notes(models: dict[str, Model]) -> list[str]:
+    """What a table of all the groups' coefficients would otherwise hide."""
+    notes = []
+    for words, concern in _CONCERNS.items():
+        if labels := [label for label, model in models.items() if any(words in n for n in model.notes)]:
+            notes.append(f"{concern} in {listed(map(quoted, labels), 8)}. Each one's notes say more.")
+    return notes
 
 
 def _flag_note(flagged: list[str]) -> list[str]:

@@ -140,6 +140,8 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     """
     if not models:
         raise OptionError("merge needs at least one model.")
+    if isinstance(models[0], list | tuple):
+        raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
     _check_forgetting(forget)
     designs, by = [shared_design(model) for model in models], getattr(models[0], "by", None)
     for place, (model, design) in enumerate(zip(models[1:], designs[1:]), 2):
