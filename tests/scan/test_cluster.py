@@ -232,6 +232,15 @@ def test_the_command_takes_an_address(client, csv, data):
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs between processes")
+@pytest.mark.parametrize("options", [{}, {"cluster": "shop"}, {"cluster": "shop", "se": "HC2"}])
+def test_panels_with_instruments(client, data, tmp_path, options):
+    data.with_columns(near=pl.col("z") + pl.col("x").sin()).write_parquet(path := tmp_path / "panel.parquet")
+    formula = "y ~ x | shop + town | z ~ near"
+    there, here = (od.fit(path, formula, scheduler=each, **options) for each in (client, None))
+    assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-10)
+    assert there.details == pytest.approx(here.details, rel=1e-9)
+
+
 def test_a_worker_that_lacks_the_file(client, csv, monkeypatch):
     monkeypatch.chdir(csv.parent)
     with pytest.raises(od.DataError, match=r"data\.csv is not there.*every worker"):
@@ -308,12 +317,3 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             link.result(future)
-
-
-@pytest.mark.parametrize("options", [{}, {"cluster": "shop"}, {"cluster": "shop", "se": "HC2"}])
-def test_panels_with_instruments(client, data, tmp_path, options):
-    data.with_columns(near=pl.col("z") + pl.col("x").sin()).write_parquet(path := tmp_path / "panel.parquet")
-    formula = "y ~ x | shop + town | z ~ near"
-    there, here = (od.fit(path, formula, scheduler=each, **options) for each in (client, None))
-    assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-10)
-    assert there.details == pytest.approx(here.details, rel=1e-9)
