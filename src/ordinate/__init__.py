@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ordinate.model.model import Model
     from ordinate.model.models import Models
     from ordinate.model.score import Score
-    from ordinate.options import SGD, Bayes, GradientDescent, Lasso, MinNorm, Ridge
+    from ordinate.options import SGD, Bayes, GradientDescent, Huber, Lasso, MinNorm, Quantile, Ridge
     from ordinate.tables.sources.source import Source
     from ordinate.training.fit import fit, fit_arrays
     from ordinate.training.updates import merge, update
@@ -51,7 +51,7 @@ _HOMES = {
     "model.model": ("Model",),
     "model.models": ("Models",),
     "model.score": ("Score",),
-    "options": ("SGD", "Bayes", "GradientDescent", "Lasso", "MinNorm", "Ridge"),
+    "options": ("SGD", "Bayes", "GradientDescent", "Huber", "Lasso", "MinNorm", "Quantile", "Ridge"),
     "tables.sources.source": ("Source",),
     "training.updates": ("merge", "update"),
     "evaluation.evaluate": ("evaluate",),
@@ -69,6 +69,7 @@ __all__ = [
     "Evaluation",
     "FormulaError",
     "GradientDescent",
+    "Huber",
     "Lasso",
     "LimitError",
     "MinNorm",
@@ -79,6 +80,7 @@ __all__ = [
     "OrdinateError",
     "OrdinateWarning",
     "Predictive",
+    "Quantile",
     "Ridge",
     "Score",
     "Source",

@@ -1,4 +1,4 @@
-"""The small objects that choose a solver or a prior, and the checks of a single option."""
+"""The small objects that choose a solver, a prior or a loss, and the checks of a single option."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -207,6 +207,43 @@ class SGD:
             check_count(as_typed("--epochs", "epochs"), self.epochs, 1)
 
 
+@dataclass(frozen=True)
+class Huber:
+    """Huber's loss: squared up to `threshold` scales from the fit, and absolute beyond.
+
+    The scale comes from the median absolute residual. The default is 95% efficient under Gaussian noise.
+
+    >>> import ordinate as od
+    >>> data = {"y": [1.0, 2.1, 2.9, 4.0, 5.1, 5.9, 700], "x": [1.0, 2, 3, 4, 5, 6, 7]}
+    >>> round(od.fit(data, "y ~ x", loss=od.Huber()).estimates["x"])
+    1
+    """
+
+    threshold: float = 1.345
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        check_number("threshold", self.threshold, 0, strict=True)
+        object.__setattr__(self, "threshold", float(self.threshold))
+
+
+@dataclass(frozen=True)
+class Quantile:
+    """The pinball loss, whose fit has the share `q` of the rows below it. The default is the median.
+
+    >>> import ordinate as od
+    >>> od.fit({"y": [1.0, 2, 3, 4, 500]}, "y ~ 1", loss=od.Quantile(0.5)).estimates
+    {'Intercept': 3.0}
+    """
+
+    q: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        check_number(as_typed("--quantile", "q"), self.q, 0, 1, strict=True)
+        object.__setattr__(self, "q", float(self.q))
+
+
 def _check_descent(learning_rate: float | None, tol: float) -> None:
     if learning_rate is not None:
         check_number(as_typed("--learning-rate", "learning_rate"), learning_rate, 0, strict=True)
@@ -215,6 +252,7 @@ def _check_descent(learning_rate: float | None, tol: float) -> None:
 
 Penalty = Ridge | Lasso | Bayes | MinNorm
 Solver = GradientDescent | SGD
+Loss = Huber | Quantile
 Bounds = Mapping[str, tuple[float | None, float | None]]
 EVERY_TERM = "*"  # as the name of a bound
 
@@ -239,6 +277,12 @@ def penalty_of(given: Any) -> Penalty | None:
     if isinstance(given, Lasso) and given.strength == 0:
         given = Ridge(given.ridge, standardize=given.standardize)
     return None if isinstance(given, Ridge) and given.strength == 0 else given
+
+
+def loss_of(given: Any) -> Loss | None:
+    if not isinstance(given, Loss | None):
+        raise OptionError(f"loss is {given!r}. Give Huber(), Quantile(0.5), or nothing for least squares.")
+    return given
 
 
 def bounds_of(given: Any) -> Bounds:

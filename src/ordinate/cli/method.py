@@ -9,6 +9,7 @@ from ordinate.errors import OptionError
 from ordinate.text import quoted
 
 _model = functools.partial(flag, "Model")
+_loss = functools.partial(flag, "In place of least squares")
 _prior = functools.partial(flag, "Penalties")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
@@ -28,6 +29,9 @@ class Method:
     by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
     where: Annotated[str | None, _model("Use only the rows where this is true.", metavar="EXPR")] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
+
+    huber: Annotated[bool, _loss("Huber's loss, which weighs wild rows down.", "--huber")] = False
+    quantile: Annotated[float | None, _loss("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
 
     ridge: Annotated[str | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")] = (
         None
@@ -85,6 +89,7 @@ class Method:
         return {name: getattr(self, name) for name in same} | {
             "solver": self._solver(),
             "penalty": self._penalty(),
+            "loss": self._loss(),
             "bounds": self._bounds(),
             "cluster": names_in(self.cluster),
         }
@@ -113,6 +118,15 @@ class Method:
         return (
             None if self.solver == "exact" else (GradientDescent if self.solver == "gd" else SGD)(**options)
         )
+
+    def _loss(self) -> Any:
+        from ordinate.options import Huber, Quantile
+
+        if self.quantile is None:
+            return Huber() if self.huber else None
+        if self.huber:
+            raise OptionError("Give --huber or --quantile, not both.")
+        return Quantile(self.quantile)
 
     def _penalty(self) -> Any:
         from ordinate.options import Bayes, Lasso, MinNorm, Ridge

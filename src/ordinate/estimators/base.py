@@ -16,7 +16,7 @@ from ordinate.inference.robust import Sandwich, with_robust_errors
 from ordinate.kernels.pair import Floats
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
-from ordinate.options import Bounds, Penalty
+from ordinate.options import Bounds, Loss, Penalty
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
@@ -55,6 +55,7 @@ class Estimator:
     """One way to find θ. It says what it gathers, how it solves, and what its result can offer."""
 
     penalty: Penalty | None = None
+    loss: Loss | None = None  # in place of the squared error; it reads the rows many times
     bounds: Bounds = field(default_factory=dict)
     smooths_only: bool = False  # no penalty was asked for, so all but the smooth terms are free
 

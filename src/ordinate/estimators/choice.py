@@ -13,7 +13,7 @@ from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.estimators.two_stage import TwoStage
-from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
+from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, Loss, MinNorm, Penalty, Ridge, Solver
 
 MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
@@ -34,6 +34,13 @@ def estimator_for(
     """A descent seeks the optimum that the exact estimator defines."""
     exact = _BY_OPTION[type(penalty)](penalty=penalty, bounds=bounds, smooths_only=smooths_only)
     return _reached_by(solver, exact, penalty)
+
+
+def with_loss(loss: Loss, squares: Estimator) -> Estimator:
+    """`squares` is what the same options would give without the loss."""
+    return _BY_OPTION[type(loss)](
+        loss=loss, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
+    )
 
 
 def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:

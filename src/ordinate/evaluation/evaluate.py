@@ -13,7 +13,7 @@ from ordinate.evaluation.holdout import Dealer, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.evaluation.trial import Trial
 from ordinate.forks import fork_safe
-from ordinate.options import Penalty, check_count
+from ordinate.options import Loss, Penalty, check_count
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.tables.columns.column_type import Need
@@ -46,6 +46,7 @@ def evaluate(
     frequency_weights: str | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
+    loss: Loss | None = None,
     bounds: Ranges | None = None,
     se: Errors = "classical",
     cluster: str | Sequence[str] | None = None,
@@ -83,6 +84,7 @@ def evaluate(
     request = Request.of(
         solver=solver,
         penalty=penalty,
+        loss=loss,
         bounds=bounds,
         se=se,
         cluster=cluster,

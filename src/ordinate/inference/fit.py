@@ -23,6 +23,7 @@ from ordinate.inference.pooled import Pooled, pooled_in
 from ordinate.inference.satterthwaite import Satterthwaite
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
+from ordinate.options import Loss
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -56,6 +57,7 @@ class Fit:
     layout: Layout
     solution: Solution
     offers: Offers
+    loss: Loss | None = None
     n: float
     log_weights: float = 0.0
     moments: Moments | None = None
@@ -187,6 +189,8 @@ class Fit:
             return self.robust.label
         if self.solution.unit_errors is None:
             return None
+        if self.loss:
+            return "Huber"
         return "posterior" if self.offers.shrinks and not self.offers.mixed else "classical"
 
     def std_errors(self) -> Floats:

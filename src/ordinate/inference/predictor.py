@@ -203,6 +203,10 @@ class Predictor:
                         "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
                     )
                 half_widths(fit.calibration, fit.calibration.knots, self.level)
+            elif self.interval in ("prediction", "scale") and fit.loss:
+                raise OptionError(
+                    f"{self._purpose} assumes Gaussian noise, which {fit.solution.method} does not."
+                )
             elif self.interval:
                 fit.triangle(self._purpose)
         except OptionError as error:

@@ -85,6 +85,8 @@ class Statistics:
         if fit.absorbed and not fit.design.formula.pools:
             r_squared = _explained(residual, fit.absorbed.total_norm)
         tested = solution.df_model - first
+        if fit.loss:  # squared error is not what it made small
+            within = r_squared = tested = math.nan
         f_statistic = math.nan
         if tested > 0 and df > 0 and solution.unit_errors is not None and fit.offers.tests:
             f_statistic = _overall_f(fit, within, tested)
@@ -100,7 +102,7 @@ class Statistics:
         if fit.offers.mixed:
             log_lik, parameters = solution.details.get("log_evidence", log_lik), _mixed_parameters(fit)
         return Statistics(
-            fit.sigma,
+            solution.details.get("scale", math.nan) if fit.loss else fit.sigma,
             sigma_ml,
             r_squared,
             1 - (1 - r_squared) * (n - fit.design.formula.intercept) / df if df > 1e-9 else math.nan,

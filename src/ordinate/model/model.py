@@ -113,8 +113,11 @@ class Model(Shown):
 
     @property
     def sigma(self) -> float:
-        """The noise's standard deviation, from the unbiased estimate of its variance."""
-        return self._fit.sigma
+        """The noise's standard deviation, from the unbiased estimate of its variance.
+
+        For Huber's loss it is the robust scale, and a quantile has none.
+        """
+        return self._statistics.sigma if self._fit.loss else self._fit.sigma
 
     @property
     def sigma_ml(self) -> float:
@@ -183,7 +186,7 @@ class Model(Shown):
         held_out, absorbs = self._record.held_out, self._fit.absorbed and not self._fit.design.formula.pools
         return (
             {
-                name: int(v) if name in ("steps", "epochs", "instruments") else float(v)
+                name: int(v) if name in ("steps", "epochs", "instruments", "iterations") else float(v)
                 for name, v in self._fit.solution.details.items()
             }
             | frames.pooled_details(self._fit)

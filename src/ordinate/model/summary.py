@@ -11,6 +11,7 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.pooled import Pooled
 from ordinate.inference.statistics import Statistics
 from ordinate.model.frames import coefficient_table
+from ordinate.model.loss_summary import loss_facts
 from ordinate.model.markup import Grid, Sheet
 from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wrapped
 from ordinate.model.record import Record
@@ -33,18 +34,23 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     """The figures about the whole model, as labels and text."""
     solution, details, stats = fit.solution, fit.solution.details, Statistics.of(fit)
     found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
+    if fit.loss:
+        found = loss_facts(fit)
     if fit.absorbed and not fit.design.formula.pools:
         each = zip(fit.absorbed.categories, fit.design.formula.absorbed_names)
         levels = ", ".join(f"{counted(len(labels), 'level')} of {name}" for labels, name in each)
         if redundant := len(fit.absorbed.effects) - fit.n_absorbed:
             levels += f" ({redundant:,} redundant)"
-        found["Absorbed"] = f"{levels}; R² within them {_share(stats.within_r_squared)}"
+        found["Absorbed"] = (
+            levels if fit.loss else f"{levels}; R² within them {_share(stats.within_r_squared)}"
+        )
     if fit.pooled:
         found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
     noun = "degree" if fit.df_resid == 1 else "degrees"
-    found["Noise σ"] = f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom"
+    if not fit.loss:
+        found["Noise σ"] = f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom"
     if fit.offers.squares:
         found["Noise σ"] += f" (max. likelihood {number(stats.sigma_ml)})"
     if fit.offers.mixed:

@@ -9,8 +9,10 @@ T = TypeVar("T")
 _PATIENCE = 1.0  # seconds
 
 
-def with_progress(items: Iterator[T], label: str, share_read: Callable[[], float]) -> Iterator[T]:
-    start = time.monotonic()
+def with_progress(
+    items: Iterator[T], label: str, share_read: Callable[[], float], start: float
+) -> Iterator[T]:
+    """`start` is when the whole work began, so that many short passes get a bar too."""
     for item in items:
         yield item
         if time.monotonic() - start > _PATIENCE and sys.stderr is not None and sys.stderr.isatty():

@@ -1,5 +1,6 @@
 """Carries out plans on a table."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
@@ -18,13 +19,14 @@ class Scanner:
 
     def __init__(self, table: Table | ArrayTable, threads: int | None = None) -> None:
         self.table, self.threads, self.passes = table, thread_count(threads), 0
+        self.start = time.monotonic()
 
     def each(self, job: Callable[[Any], T]) -> Iterator[T]:
         """The job's result for each batch, in order, in this process."""
         self.passes += 1
         label = f"Reading {self.table.name}" + (f", pass {self.passes}" if self.passes > 1 else "")
         return with_progress(
-            mapped(job, self.table.batches(), self.threads), label, lambda: self.table.share_read
+            mapped(job, self.table.batches(), self.threads), label, lambda: self.table.share_read, self.start
         )
 
     def total(self, job: Job) -> Any:

@@ -21,6 +21,8 @@ Method = Literal[
     "elastic net",
     "Bayes",
     "REML",
+    "Huber regression",
+    "quantile regression",
     "two-stage least squares",
 ]
 

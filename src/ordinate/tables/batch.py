@@ -52,6 +52,10 @@ class Batch:
             return self
         return replace(self, chosen=np.flatnonzero(mask) if self.chosen is None else self.chosen[mask])
 
+    def holding(self, frame: pl.DataFrame) -> Batch:
+        """Other rows in the same place, with nothing remembered of these."""
+        return Batch(frame, self.column_types, self.na, self.source, self.first_row, self.first_row_in_source)
+
     def place(self, row: int) -> str:
         return f"{self.source}, data row {self.rows[row] - self.first_row + self.first_row_in_source + 1}"
 

@@ -21,6 +21,7 @@ from ordinate.tables.sources.labelled import without_labels
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
+from ordinate.tables.spool import Spool
 from ordinate.tables.total_row import Totals
 from ordinate.text import quoted
 
@@ -57,6 +58,9 @@ class Table:
         self.kept: Sequence[str] = ()
         self.batch_rows = 1 << 16
         self.share_read = 0.0
+        self.spools = False  # whether text is parsed only once, for work of many passes
+        self._spool: Spool | None = None
+        self._spooled_as: tuple[dict[str, ColumnType], int] | None = None
         self._needs: dict[str, Need] = {}
         self._evidence: dict[str, pl.DataFrame] = {}
         self._stamps = {reader.name: _stamp(reader) for reader in self.readers}
@@ -113,6 +117,20 @@ class Table:
                 )
 
     def batches(self) -> Iterator[Batch]:
+        if not self.spools or self.kept or all(reader.typed for reader in self.readers):
+            yield from self._read()
+        elif (
+            self._spool and self._spool.is_whole and self._spooled_as == (self.column_types, self.batch_rows)
+        ):
+            for batch, share in self._spool.replayed():
+                self.share_read = share
+                yield batch
+        else:
+            self._spool = Spool()
+            yield from self._spool.recording(self._read())
+            self._spooled_as = dict(self.column_types), self.batch_rows
+
+    def _read(self) -> Iterator[Batch]:
         first_row = 0
         for i, reader in enumerate(self.readers):
             totals: list[Totals] = []
@@ -138,7 +156,7 @@ class Table:
     def without_readers(self) -> Table:
         """A copy that is small enough to send to a worker, which needs no readers to serve a part."""
         light = copy.copy(self)
-        light.readers, light.column_types = [], dict(self.column_types)
+        light.readers, light.column_types, light._spool = [], dict(self.column_types), None
         return light
 
     def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:

@@ -14,7 +14,7 @@ from ordinate.forks import fork_safe
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments import shifted
-from ordinate.options import Penalty, Solver
+from ordinate.options import Loss, Penalty, Solver
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
@@ -46,6 +46,7 @@ def fit(
     frequency_weights: str | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
+    loss: Loss | None = None,
     bounds: Ranges | None = None,
     se: Errors = "classical",
     cluster: str | Sequence[str] | None = None,
@@ -71,6 +72,7 @@ def fit(
         frequency_weights: How many observations each row stands for.
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
         penalty: `Ridge()`, `Lasso()`, `Bayes()` or `MinNorm()`.
+        loss: `Huber()` or `Quantile(0.9)`, in place of the squared error.
         bounds: `"positive"`, or a range for each of some terms: `{"area": (0, None)}`.
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows.
         cluster: One or two columns to cluster the errors by.
@@ -93,6 +95,7 @@ def fit(
     request = Request.of(
         solver=solver,
         penalty=penalty,
+        loss=loss,
         bounds=bounds,
         se=se,
         cluster=cluster,
@@ -151,6 +154,7 @@ def fit_arrays(
     names: Iterable[object] | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
+    loss: Loss | None = None,
     bounds: Ranges | None = None,
     se: Errors = "classical",
     cluster: Any = None,
@@ -185,6 +189,7 @@ def fit_arrays(
     request = Request.of(
         solver=solver,
         penalty=penalty,
+        loss=loss,
         bounds=bounds,
         se=se,
         cluster=table.whole.cluster_names,

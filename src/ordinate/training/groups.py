@@ -138,7 +138,9 @@ class _Builder:
                 return (yield from fit_prepared(gathered.design, spec, context))[0]
             return (yield from fit_gathered(gathered, spec, context))[0]
         except DataError as error:
-            simpler = Spec.of(Request(bounds=spec.estimator.bounds), gathered.design)
+            simpler = Spec.of(
+                Request(bounds=spec.estimator.bounds, loss=spec.estimator.loss), gathered.design
+            )
             note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
             return (yield from fit_gathered(gathered, simpler, context.noting(note)))[0]
 

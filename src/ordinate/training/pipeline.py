@@ -176,6 +176,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         layout=task.layout,
         solution=solution,
         offers=offers,
+        loss=spec.estimator.loss,
         n=gathered.n,
         log_weights=gathered.log_weights,
         moments=None if offers.no_moments else moments,

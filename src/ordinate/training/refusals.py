@@ -1,10 +1,12 @@
 """The options that do not go together. All are refused from here, before any pass, as the user typed them."""
 
+import re
+
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.inference.few_clusters import ADJUSTED
-from ordinate.options import EVERY_TERM
+from ordinate.options import EVERY_TERM, Quantile, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request import Request
 
@@ -14,12 +16,17 @@ _DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
 _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
 _TWO_STAGE = "Two-stage least squares takes no penalty, prior or bound, and only complete rows. Leave it out."
 _ADJUSTED = "It is for plain least squares. Leave the kind of errors out, for the usual clustered ones."
+_LOSS = "That is for least squares. Leave one of the two out."
+_QUANTILE = "A quantile takes no penalty. Write a curve as ns(x, df=4), or use Huber's loss."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
     *(("instruments", other, _TWO_STAGE) for other in ("penalty", "auto", "impute", "pooled", "bounds")),
     ("instruments", "descent", "Use the exact solver."),
     ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
+    *(("loss", other, _LOSS) for other in ("instruments", "pooled", "descent", "bounds", "other penalty")),
+    ("loss", "adjusted errors", "Leverages are those of least squares. Use HC1."),
+    *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
     (
@@ -60,7 +67,8 @@ def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> No
         else:
             clashing = [given[other]] if other in given else []
         if clashing:
-            raise OptionError(f"{given[option]} does not go with {clashing[0]}. {advice}")
+            first = re.sub("^a(?=n? )", "A", given[option])
+            raise OptionError(f"{first} does not go with {clashing[0]}. {advice}")
 
 
 def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, str]:
@@ -71,6 +79,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
         if request.se == "HAC":
             given["errors without clusters"] = se
+        if request.se in ADJUSTED:
+            given["adjusted errors"] = se
         if request.se in ADJUSTED and request.cluster:
             given["adjusted clusters"] = f"{se} with clusters"
     if request.lags is not None:
@@ -90,15 +100,21 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
     if design.frequency:
         given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
     if design.formula.pools or design.formula.pooled_terms:
-        given["pooled"] = "A pooled category"
+        given["pooled"] = "a pooled category"
     if design.formula.absorbed and not design.formula.pools:
-        given["absorbed"] = f"An absorbed category (| {design.formula.absorbed})"
+        given["absorbed"] = f"an absorbed category (| {design.formula.absorbed})"
     if design.formula.instruments:
-        given["instruments"] = "A formula with instruments"
+        given["instruments"] = "a formula with instruments"
     if any(factor.function in ("smooth", "side") for factor in design.factors):
         given["smooth"] = "smooth()"
     if request.penalty:
         given["penalty"] = "a penalty"
+    if request.penalty and not isinstance(request.penalty, Ridge):
+        given["other penalty"] = "a penalty other than ridge"
+    if isinstance(request.loss, Quantile):
+        given["loss"] = given["quantile"] = as_typed("--quantile", "loss=Quantile()")
+    elif request.loss:
+        given["loss"] = as_typed("--huber", "loss=Huber()")
     if request.auto:
         given["auto"] = as_typed("--auto", "auto=True")
     if request.missing == "impute":

@@ -12,11 +12,13 @@ from ordinate.errors import OptionError
 from ordinate.inference.robust import KINDS
 from ordinate.options import (
     Bounds,
+    Loss,
     Penalty,
     Solver,
     bounds_of,
     check_choice,
     check_count,
+    loss_of,
     penalty_of,
     solver_of,
 )
@@ -27,6 +29,7 @@ from ordinate.text import as_typed
 class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
+    loss: Loss | None = None
     bounds: Bounds = field(default_factory=dict)
     se: str = "classical"
     cluster: tuple[str, ...] = ()
@@ -44,6 +47,7 @@ class Request:
         *,
         solver: Any = None,
         penalty: Any = None,
+        loss: Any = None,
         bounds: Any = None,
         cluster: str | Sequence[str] | None = None,
         where: str | None = None,
@@ -53,6 +57,7 @@ class Request:
         request = Request(
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
+            loss=loss_of(loss),
             bounds=bounds_of(bounds),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),

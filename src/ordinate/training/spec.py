@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import estimator_for, without_a_penalty
+from ordinate.estimators.choice import estimator_for, with_loss, without_a_penalty
 from ordinate.inference.robust import Sandwich
+from ordinate.options import Ridge
 from ordinate.training.refusals import refuse_clashes
 from ordinate.training.request import Request
 
@@ -26,10 +27,14 @@ class Spec:
 
     @staticmethod
     def of(request: Request, design: Design) -> Spec:
-        if request.penalty is None:
+        if request.loss and request.auto and request.penalty is None:
+            estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
+        elif request.penalty is None:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
         else:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
+        if request.loss:
+            estimator = with_loss(request.loss, estimator)
         refuse_clashes(request, design, estimator)
         kind = "HAC" if request.lags is not None else request.se
         return Spec(
@@ -47,7 +52,7 @@ class Spec:
     @property
     def reads_rows_again(self) -> bool:
         """Whether anything after the main pass needs the rows."""
-        return bool(self.estimator.tuned or self.sandwich or self.conformal)
+        return bool(self.estimator.tuned or self.estimator.loss or self.sandwich or self.conformal)
 
     @property
     def is_plain(self) -> bool:

@@ -168,6 +168,11 @@ def _faded(gathered: Gathered, factor: float) -> Gathered:
 def _gathered(model: Model | Models, purpose: str) -> Gathered:
     """What the pass over a model's rows found, as far as the model has kept it."""
     design, each = shared_design(model), members(model)
+    if each[0]._fit.loss:
+        raise OptionError(
+            f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
+            "fit, so it needs them again. Fit all the rows together."
+        )
     found = [member._fit.moments for member in each if member._fit.moments]
     if len(found) < len(each):
         raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")

@@ -16,7 +16,7 @@ def migrate(document: dict[str, Any]) -> None:
         for fit in document["model"]["fits"]:
             fit |= {"shrinkage": None, "odd_rows": None, "coefficient_df": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}
-            fit["held_out"] = None
+            fit |= {"held_out": None, "loss": None}
             if absorbed := fit["absorbed"]:
                 absorbed |= {"levels": [absorbed["levels"]], "rank": len(absorbed["levels"]), "drift": None}
             if fit["robust"]:

@@ -228,6 +228,10 @@ def _check_design(design: Design) -> None:
             _require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")
 
 
+def _option(saved: schema.Penalty | schema.Loss | None) -> Any:
+    return saved and getattr(options, saved.kind)(**saved.options)
+
+
 def _trace(saved: schema.Trace | None, size: int) -> Trace | None:
     if saved is None:
         return None
@@ -431,6 +435,7 @@ def _fit(
         layout=layout,
         solution=solution,
         offers=saved.offers,
+        loss=_option(saved.loss),
         n=saved.n,
         log_weights=saved.log_weights,
         moments=moments,
@@ -450,7 +455,7 @@ def _fit(
         trained_on=saved.trained_on,
         n_dropped=saved.n_dropped,
         notes=tuple(saved.notes),
-        penalty=getattr(options, saved.penalty.kind)(**saved.penalty.options) if saved.penalty else None,
+        penalty=_option(saved.penalty),
         bounds=saved.bounds,
         required=tuple(saved.also_required),
         where=None if saved.where is None else _filter(saved.where, design),

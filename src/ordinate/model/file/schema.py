@@ -43,6 +43,11 @@ class Penalty(Struct):
     options: dict[str, bool | int | float | str | Numbers]
 
 
+class Loss(Struct):
+    kind: Literal["Huber", "Quantile"]
+    options: dict[str, float]
+
+
 class Trace(Struct):
     measures: dict[str, list[float | None]]
     estimates: list[Numbers] | None
@@ -128,6 +133,7 @@ class Fit(Struct):
     n_filtered: Count
     offers: Offers
     penalty: Penalty | None
+    loss: Loss | None
     bounds: dict[str, tuple[float | None, float | None]]
     method: str
     columns: list[str]

@@ -115,6 +115,10 @@ def _design(design: Design) -> schema.Design:
     )
 
 
+def _option(given: Any) -> Any:
+    return given and {"kind": type(given).__name__, "options": asdict(given)}
+
+
 def _trace(trace: Trace | None) -> schema.Trace | None:
     if trace is None:
         return None
@@ -162,10 +166,6 @@ def _links(panel: Panel) -> list[schema.Links]:
 def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
     solution, triangle = fit.solution, fit.solution.triangle
     robust, absorbed, scores, odd = fit.robust, fit.absorbed, fit.calibration, fit.odd_rows
-    penalty: Any = record.penalty and {
-        "kind": type(record.penalty).__name__,
-        "options": asdict(record.penalty),
-    }
     return schema.Fit(
         label=label,
         response=fit.design.formula.responses[0].source,
@@ -183,7 +183,8 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         where=record.where.text if record.where else None,
         n_filtered=record.n_filtered,
         offers=fit.offers,
-        penalty=penalty,
+        penalty=_option(record.penalty),
+        loss=_option(fit.loss),
         bounds=dict(record.bounds),
         method=solution.method,
         columns=list(fit.layout.names),
