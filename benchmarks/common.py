@@ -76,6 +76,15 @@ def race_processes(work, commands, rounds=5, tolerance=1e-6, patience=15):
         print(f"  {name:38}needs more than half of this machine's memory")
 
 
+def realistic(rng, count, width):
+    """Columns with means, unequal scales and a shared factor, which correlates each pair by a half."""
+    x = rng.standard_normal((count, width))
+    x += rng.standard_normal((count, 1))
+    x += rng.uniform(-5, 20, width)
+    x *= 10 ** rng.uniform(-1, 3, width)
+    return x
+
+
 def arrays(count, width, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((count, width))

@@ -20,8 +20,8 @@ def ordinate(*arguments):
     return printed.getvalue()
 
 
-def ordinate_fit(path):
-    coefficients = json.loads(ordinate("fit", path, "y ~ .", "--json"))["coefficients"]
+def ordinate_fit(path, *options):
+    coefficients = json.loads(ordinate("fit", path, "y ~ .", "--json", *options))["coefficients"]
     return [row["estimate"] for row in coefficients[1:21]]
 
 

@@ -16,6 +16,7 @@ def main():
         os.environ.pop(name, None)
     import common
     import levels
+    import losses
     import panels
     import prediction
     import quality
@@ -35,6 +36,7 @@ def main():
             speed.errors,
             levels.levels,
             panels.panels,
+            losses.huber,
             quality.nist,
             prediction.auto,
             prediction.cases,

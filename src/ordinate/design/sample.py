@@ -84,6 +84,7 @@ class Sample:
     where: RowFilter | None = None
     required: tuple[str, ...] = ()  # columns outside the formula that must have a value
     parts: tuple[tuple[Partition, tuple[int, ...]], ...] = ()  # a row must be in one of each rule's parts
+    reweigh: Callable[[SampleRows], Floats] | None = None  # a factor on each row's weight
 
     def among(self, partition: Partition, parts: Sequence[int]) -> Sample:
         return replace(self, parts=(*self.parts, (partition, tuple(parts))))
@@ -123,7 +124,12 @@ class Sample:
             if zeros := int(np.count_nonzero(weights == 0)):
                 dropped = replace(dropped, zero_weight=zeros)
                 batch, weights = batch.take(weights > 0), weights[weights > 0]
-        return SampleRows(design, batch, weights, dropped)
+        rows = SampleRows(design, batch, weights, dropped)
+        return (
+            replace(rows, weights=rows.weights_or_ones() * self.reweigh(rows))
+            if rows and self.reweigh
+            else rows
+        )
 
     def _gaps(self, design: Design, batch: AnyBatch, trusting: bool) -> dict[str, Mask]:
         if isinstance(batch, ArrayBatch):

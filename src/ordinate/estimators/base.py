@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -43,6 +43,15 @@ class Task:
     factored: Callable[[], Factored]  # least squares for all the responses, worked out at most once
     scanner: Scanner | None
     start: Floats | None  # an earlier θ, for a solver that can carry on from it
+    deviations: Floats | None = None  # that standardise a penalty, if they are not those of the moments
+
+    def with_moments(self, moments: Moments) -> Task:
+        """For the same rows under other weights."""
+
+        def factored() -> Factored:
+            return Factored.of(Problem.of(moments, self.layout.keys, range(self.response + 1)))
+
+        return replace(self, moments=moments, factored=factored, deviations=self.problem.deviations())
 
     @cached_property
     def problem(self) -> Problem:

@@ -7,13 +7,26 @@ from ordinate.estimators.base import Estimator
 from ordinate.estimators.bayes import Posterior
 from ordinate.estimators.descent import BatchDescent
 from ordinate.estimators.evidence import PriorForEachTerm
+from ordinate.estimators.huber import HuberRegression
 from ordinate.estimators.lasso import LassoRegression
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.estimators.two_stage import TwoStage
-from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, Loss, MinNorm, Penalty, Ridge, Solver
+from ordinate.options import (
+    SGD,
+    Bayes,
+    Bounds,
+    GradientDescent,
+    Huber,
+    Lasso,
+    Loss,
+    MinNorm,
+    Penalty,
+    Ridge,
+    Solver,
+)
 
 MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
@@ -24,6 +37,7 @@ _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     Bayes: Posterior,
     MinNorm: LeastNorm,
     GradientDescent: BatchDescent,
+    Huber: HuberRegression,
     SGD: StochasticDescent,
 }
 

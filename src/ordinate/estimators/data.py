@@ -41,18 +41,21 @@ class MomentData:
     response: int
     problem: Problem
     folds: tuple[Moments, ...] = ()
+    given_deviations: Floats | None = None
 
     @staticmethod
     def of(task: Task) -> MomentData:
         assert task.moments is not None
-        return MomentData(task.moments, task.layout.keys, task.response, task.problem, tuple(task.folds))
+        return MomentData(
+            task.moments, task.layout.keys, task.response, task.problem, tuple(task.folds), task.deviations
+        )
 
     @property
     def weight(self) -> float:
         return self.problem.weight
 
     def deviations(self) -> Floats:
-        return self.problem.deviations()
+        return self.problem.deviations() if self.given_deviations is None else self.given_deviations
 
     def only(self, columns: Ints) -> MomentData:
         return replace(self, keys=tuple(self.keys[j] for j in columns), problem=self.problem.only(columns))

@@ -158,6 +158,8 @@ def _curvature(fit: Fit, survey: Survey) -> Check | None:
 
 
 def _normality(fit: Fit, survey: Survey) -> Check | None:
+    if fit.loss:  # it does not assume them
+        return None
     n = survey.powers[0]
     m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
     variance = m2 - m1**2
@@ -176,6 +178,7 @@ def _normality(fit: Fit, survey: Survey) -> Check | None:
             shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
         cure = remedies.for_odd_shape(fit, survey, skew)
         finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
+        finding += remedies.resistant_fits(fit) if excess > KURTOSIS else ""
     largest = float(max(abs(skew), abs(excess)))
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
@@ -227,7 +230,7 @@ def _outlier(fit: Fit, survey: Survey) -> Check | None:
         )
         finding = (
             f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
-            "check for mistakes there."
+            f"check for mistakes there.{remedies.resistant_fits(fit)}"
         )
     return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
 

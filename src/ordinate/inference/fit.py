@@ -68,6 +68,7 @@ class Fit:
     robust: Robust | None = None
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
+    residual_limit: float | None = None  # √w·r is clipped to this, for the scores of Huber's loss
     kept_drivers: Drivers | None = None  # in place of the moments that they come from
     kept_df: Floats | float | None = None  # `coefficient_df`, for the same reason
 
@@ -190,7 +191,7 @@ class Fit:
         if self.solution.unit_errors is None:
             return None
         if self.loss:
-            return "Huber"
+            return "Huber's"
         return "posterior" if self.offers.shrinks and not self.offers.mixed else "classical"
 
     def std_errors(self) -> Floats:

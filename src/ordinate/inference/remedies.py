@@ -1,5 +1,7 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
+import re
+
 from ordinate.design.date_parts import split
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.inference.fit import Fit
@@ -32,6 +34,19 @@ def for_uneven_variance(fit: Fit, survey: Survey) -> str:
 
 def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
     return _intervals(fit, _log_of_response(fit, survey) if skew > 0.5 else [])
+
+
+def resistant_fits(fit: Fit) -> str:
+    """A sentence that offers the losses which this model takes, if any."""
+    formula, offers = fit.design.formula, fit.offers
+    is_ridge = offers.shrinks and (fit.solution.method == "ridge" or fit.solution.shrinkage is not None)
+    if fit.loss or fit.pooled or formula.instruments or not offers.robust_errors or fit.solution.trace:
+        return ""
+    if fit.solution.method != "least squares" and not is_ridge:
+        return ""
+    losses = "--huber" if offers.shrinks or formula.absorbed else "--huber or --quantile 0.5"
+    errors = " (with --se HC1)" if fit.robust and re.search("HC[23]$|CR[23]$", fit.robust.label) else ""
+    return f" A fit with {losses}{errors} resists wild rows."
 
 
 def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch, Encoded
-from ordinate.design.sample import Sample
+from ordinate.design.sample import Sample, SampleRows
 from ordinate.errors import DataError
 from ordinate.inference.absorbed import indicators, joint_variances, require_leverages
 from ordinate.inference.fit import Fit
@@ -157,8 +157,10 @@ class Residuals:
     @staticmethod
     def of(fit: Fit, sample: Sample, batch: AnyBatch) -> Residuals | None:
         rows = sample.rows(fit.design, batch)
-        if not rows:
-            return None
+        return Residuals.of_rows(fit, rows) if rows else None
+
+    @staticmethod
+    def of_rows(fit: Fit, rows: SampleRows) -> Residuals:
         applied = Applied(fit, rows.encoded)
         for places, _ in applied.level_places:
             if places.min() < 0:
@@ -166,8 +168,15 @@ class Residuals:
                 raise DataError(f"{place}: this level was not in the fit. Give the training data.")
         linear, offset = applied.linear(), rows.encoded.offset
         fitted = linear if offset is None else linear + offset
-        residuals = rows.response(fit.response) - linear
-        return Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals.hi)
+        response = rows.response(fit.response)
+        residuals = (response.hi - linear.hi) + (
+            response.lo - linear.lo
+        )  # the first is exact where it cancels
+        found = Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals)
+        if fit.residual_limit is None:
+            return found
+        limits = fit.residual_limit / np.sqrt(found.precisions)
+        return replace(found, residuals=np.clip(residuals, -limits, limits))
 
     @property
     def precisions(self) -> Floats:

@@ -96,3 +96,4 @@ class Solution:
     trace: Trace | None = None
     path: Trace | None = None
     shrinkage: Shrinkage | None = None
+    effects: Floats | None = None  # of the absorbed levels, where they are not mean residuals

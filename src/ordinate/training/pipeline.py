@@ -160,6 +160,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     if moments and moments.absorbed:
         pooling = solution.shrinkage.pooling if solution.shrinkage else 0.0
         absorbed = Absorbed.of(moments, task.layout.keys, solution.estimates, task.response, pooling)
+        if solution.effects is not None:
+            absorbed = replace(absorbed, effects=solution.effects)
         solution = with_outcome_of_sweep(solution, moments)
     drivers = None
     if gathered.columns:
