@@ -241,6 +241,12 @@ def test_panels_with_instruments(client, data, tmp_path, options):
     assert there.details == pytest.approx(here.details, rel=1e-9)
 
 
+@pytest.mark.parametrize("loss", [od.Huber(), od.Quantile(0.8)])
+def test_losses(client, csv, loss):
+    there, here = (od.fit(csv, FORMULA, loss=loss, scheduler=each) for each in (client, None))
+    assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-7)
+
+
 def test_a_worker_that_lacks_the_file(client, csv, monkeypatch):
     monkeypatch.chdir(csv.parent)
     with pytest.raises(od.DataError, match=r"data\.csv is not there.*every worker"):

@@ -41,6 +41,8 @@ OPTIONS = {
     "by": {"by": "region"},
     "smooth": {"terms": "smooth(x, 5) + z + soil"},
     "absorbed": {"bar": " | shop"},
+    "huber": {"loss": od.Huber()},
+    "quantile": {"loss": od.Quantile(0.7)},
     "responses": {"left": "y, other"},
     "evaluate": {"folds": 3},
 }

@@ -26,7 +26,8 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.text import counted, listed, number
 
-_SETTLED, _ROUGHLY_SETTLED = 1e-7, 1e-2  # the size of a step, over the scale
+# The size of the last step, over the scale. Passes over few rows are cheap, so those go on for longer.
+_SETTLED, _SETTLED_FOR_EACH_ROW, _ROUGHLY_SETTLED = (1e-9, 1e-6), 1e-12, 1e-2
 _MOST_PASSES, _MOST_ACCELERATED = 500, 100
 _ROUNDING = 1e-15  # of the fitted values
 _VANISHED = 1e-40  # of the first scale. Where the fitted values tend to zero, so does their rounding
@@ -75,6 +76,11 @@ class HuberRegression(Estimator):
     def solve(self, task: Task) -> Plan[Solution]:
         tuning = yield from self.squares.solve(task)
         start = _fit(task, tuning, tuning.residual_norm / task.problem.n**0.5)
+        if tuning.residual_norm:
+            sizes = yield partial(self._clipping(start).sizes, task.sample)
+            # A first scale of zero would stop at once, where least squares just happens to meet many rows.
+            scale = max(float(sizes.at(0.5)) / huber.MEDIAN_OF_NORMAL, start.solution.details["scale"] * 1e-9)
+            start = _moved(start, _point(start), scale)
         progress, squares = _Progress(start, task), self.squares
         if self.tuned:  # wild rows misled that first choice, so it is made again without their pull
             squares = self.squares.as_tuned(tuning.details)
@@ -83,7 +89,8 @@ class HuberRegression(Estimator):
                 sample = replace(task.sample, reweigh=self._clipping(progress.fit).weights)
                 tuning = yield from self.squares.solve(replace(progress.reweighted, sample=sample))
                 squares = self.squares.as_tuned(tuning.details)
-        progress = yield from self._settled(task, squares, progress, _SETTLED)
+        goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
+        progress = yield from self._settled(task, squares, progress, goal)
         solution, absorbed = progress.fit.solution, progress.fit.absorbed
         details = {key: value for key, value in tuning.details.items() if key in _KEPT_DETAILS}
         solution = replace(
@@ -105,14 +112,13 @@ class HuberRegression(Estimator):
 
     def _settled(self, task: Task, squares: Estimator, start: _Progress, goal: float) -> Plan[_Progress]:
         """Each pass takes its scale from the one before, so that one pass serves a whole step."""
-        fit, units, anderson, last = start.fit, _units(task), Anderson(), math.inf
-        progress, least, last_scale = replace(start, has_settled=True), 0.0, math.inf
+        fit, units, anderson, recent = start.fit, _units(task), Anderson(), (math.inf, math.inf)
+        progress, least = replace(start, has_settled=True), 0.0
         for passes in range(start.passes + 1, _MOST_PASSES + 1):
             if not (scale := fit.solution.details["scale"]):
                 return progress
-            moments, sizes = yield partial(
-                self._clipping(fit).reweighted, task.sample, min(4 * last + 1e-4, 1)
-            )
+            window = min(4 * recent[1] / scale + 1e-4, 1)
+            moments, sizes = yield partial(self._clipping(fit).reweighted, task.sample, window)
             reweighted = task.with_moments(moments)
             solution = yield from squares.solve(reweighted)
             median = float(sizes.at(0.5))
@@ -125,10 +131,10 @@ class HuberRegression(Estimator):
             progress = _Progress(found, reweighted, passes, _norm(step) <= goal * scale + rounding)
             if progress.has_settled:
                 break
-            # Steps must shrink, or a scale of zero could draw in a fit that the plain steps lead away from it.
-            if _norm(step) > last * min(last_scale, 1.5 * scale) or passes > _MOST_ACCELERATED:
+            # Steps must shrink, or a scale of zero could draw in a fit that plain steps lead away from it.
+            if _norm(step) > max(recent) or passes > _MOST_ACCELERATED:
                 anderson.forget()
-            last, last_scale, ahead = _norm(step) / scale, scale, anderson.ahead(image, step)
+            recent, ahead = (recent[1], _norm(step)), anderson.ahead(image, step)
             fit = _moved(found, ahead, max(float(ahead.hi[-1]), progress.scale / 1000))
         return progress
 

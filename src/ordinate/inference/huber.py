@@ -50,6 +50,11 @@ class Clipping:
     def weights(self, rows: SampleRows) -> Floats:
         return self._weights(self._sizes(Residuals.of_rows(self.fit, rows)))
 
+    def sizes(self, sample: Sample, batch: AnyBatch) -> Quantiles | None:
+        if (rows := Residuals.of(self.fit, sample, batch)) is None:
+            return None
+        return _around(self._sizes(rows), rows.weights if self.fit.design.frequency else None, 0.0, 1.0)
+
     def reweighted(self, sample: Sample, window: float, batch: AnyBatch) -> tuple[Moments, Quantiles] | None:
         """The moments under Huber's weights, and the sizes, in detail only within a window of shares."""
         if (rows := Residuals.of(self.fit, sample, batch)) is None:
@@ -80,7 +85,11 @@ class Clipping:
 
 def _moments(rows: Residuals, factors: Floats) -> Moments:
     encoded = rows.applied.encoded
-    moments = moments_of(replace(encoded.rows, weights=rows.weights * factors), None, encoded.absorbed)[0]
+    moments = moments_of(
+        replace(encoded.rows, weights=factors if encoded.rows.weights is None else rows.weights * factors),
+        None,
+        encoded.absorbed,
+    )[0]
     if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
         own = response_key(rows.applied.fit.response)
         moments = replace(moments, keys=tuple(own if key == response_key(0) else key for key in moments.keys))

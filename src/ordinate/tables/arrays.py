@@ -208,6 +208,10 @@ class ArrayTable:
     def retrying(self, work: Callable[[], T]) -> T:
         return work()
 
+    def expect_many_passes(self) -> None:
+        """Such passes do several things to each row, so a batch should stay in the cache."""
+        self.batch_rows = min(self.batch_rows, 1 << 16)
+
     def row_ranges(self) -> list[tuple[int, int]]:
         x, count = self.whole.predictors, self.whole.count
         if is_dask(x):

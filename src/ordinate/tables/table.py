@@ -58,7 +58,7 @@ class Table:
         self.kept: Sequence[str] = ()
         self.batch_rows = 1 << 16
         self.share_read = 0.0
-        self.spools = False  # whether text is parsed only once, for work of many passes
+        self._spools = False
         self._spool: Spool | None = None
         self._spooled_as: tuple[dict[str, ColumnType], int] | None = None
         self._needs: dict[str, Need] = {}
@@ -116,8 +116,12 @@ class Table:
                     change.evidence,
                 )
 
+    def expect_many_passes(self) -> None:
+        """Then text is parsed only once."""
+        self._spools = True
+
     def batches(self) -> Iterator[Batch]:
-        if not self.spools or self.kept or all(reader.typed for reader in self.readers):
+        if not self._spools or self.kept or all(reader.typed for reader in self.readers):
             yield from self._read()
         elif (
             self._spool and self._spool.is_whole and self._spooled_as == (self.column_types, self.batch_rows)

@@ -13,7 +13,6 @@ from ordinate.model.held_out import HeldOut
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.tables.table import Table
 from ordinate.training.spec import Spec
 
 T = TypeVar("T")
@@ -42,8 +41,8 @@ class Context:
     def run(self, plan: Callable[[Context], Plan[T]], *fits: tuple[Spec, Design]) -> T:
         """Run the plan of these fits; and again without moments if a design turns out too wide for them."""
         assert self.scanner is not None
-        if isinstance(self.scanner.table, Table):
-            self.scanner.table.spools = any(spec.estimator.loss for spec, _ in fits)
+        if any(spec.estimator.loss for spec, _ in fits):
+            self.scanner.table.expect_many_passes()
         try:
             return self.scanner.run(plan(self))
         except TooWide as error:
