@@ -7,15 +7,20 @@ array([2.])
 
 from ordinate.sklearn.bayesian import BayesianRidge
 from ordinate.sklearn.exact import ElasticNet, Lasso, LinearRegression, Ridge
+from ordinate.sklearn.folded import ElasticNetCV, LassoCV
 from ordinate.sklearn.formula import FormulaRegressor
+from ordinate.sklearn.robust import HuberRegressor
 from ordinate.sklearn.stochastic import SGDRegressor
 from ordinate.sklearn.tuned import RidgeCV
 
 __all__ = [
     "BayesianRidge",
     "ElasticNet",
+    "ElasticNetCV",
     "FormulaRegressor",
+    "HuberRegressor",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Ridge",
     "RidgeCV",

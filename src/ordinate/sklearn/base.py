@@ -7,13 +7,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn import exceptions, get_config
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ordinate.errors import OptionError
+from ordinate.errors import ConvergenceWarning, OptionError, warn
 from ordinate.model.model import Model
+from ordinate.sklearn import steering
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import listed
+
+
+class _Unfinished(ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+    """A filter on either library's warning catches it."""
+
+
+def warn_unfinished(message: str) -> None:
+    warn(message, _Unfinished)
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -31,9 +42,18 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check_switches(self, *names: str) -> None:
         for name in names:
-            value = getattr(self, name, False)
-            if not isinstance(value, bool | np.bool_):
-                raise OptionError(f"{name} is {value!r}. Give True or False.")
+            steering.switch(name, getattr(self, name, False))
+
+    def _routed(self, sample_weight: Any, params: dict[str, Any]) -> Any:
+        """The metadata for each of the estimator's parts, or None where routing is off."""
+        if get_config()["enable_metadata_routing"]:
+            return process_routing(self, "fit", sample_weight=sample_weight, **params)
+        if params:
+            raise OptionError(
+                f"fit takes {listed(list(params))} only as metadata to route. "
+                "Call sklearn.set_config(enable_metadata_routing=True) first."
+            )
+        return None
 
     def _forget(self) -> None:
         """Delete the fitted attributes, so that a fit that fails leaves no part of an earlier one."""
@@ -57,17 +77,20 @@ class Linear(Regressor):
 
     fit_intercept: bool
     _keeps_column = False  # whether a y of one column gives results with an axis of targets
+    _takes_targets = True  # whether y may have several columns
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.sparse, tags.target_tags.multi_output = True, self._takes_targets
         return tags
 
     def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> ArrayTable:
-        self._check_switches("fit_intercept", "positive", "copy_X")
+        steering.check_steering(vars(self))
         if reset:
             self._forget()
-        X, y = validate_data(self, X, y, reset=reset, accept_sparse="csr", multi_output=True, y_numeric=True)
+        X, y = validate_data(
+            self, X, y, reset=reset, accept_sparse="csr", multi_output=self._takes_targets, y_numeric=True
+        )
         if reset:
             self._has_targets_ = y.ndim == 2 and (y.shape[1] > 1 or self._keeps_column)
         return ArrayTable(X, y, checked_weights(sample_weight, X.shape[0]))
@@ -93,7 +116,11 @@ class Linear(Regressor):
 
     def predict(self, X: Any) -> Any:
         """Return `X @ coef_.T + intercept_`. For intervals, call `model_.predict`."""
-        return self._rows(X) @ self.coef_.T + self.intercept_
+        rows = self._rows(X)
+        return rows @ self._dense_coef().T + self.intercept_
+
+    def _dense_coef(self) -> Any:
+        return self.coef_
 
 
 def members(fitted: Model | Mapping[str, Model]) -> list[Model]:

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.errors import ConvergenceWarning, warn
 from ordinate.options import Bayes, check_count, check_number
-from ordinate.sklearn.base import Linear, by_target
+from ordinate.sklearn.base import Linear, by_target, warn_unfinished
 from ordinate.solvers.bayes import Gamma, learned_precisions
 from ordinate.training.partial_moments import Seen
 from ordinate.training.request import Request
@@ -26,8 +25,10 @@ class BayesianRidge(Linear):
         lambda_2: Its rate.
         alpha_init: Where `alpha_` starts; by default, one over the variance of `y`.
         lambda_init: Where `lambda_` starts; by default, one.
+        compute_score: Keep the log evidence of each round in `scores_`.
         fit_intercept: Whether to fit an intercept, which has a flat prior.
         copy_X: Either way, `X` is never written to.
+        verbose: Nothing is printed either way.
 
     >>> from ordinate.sklearn import BayesianRidge
     >>> fitted = BayesianRidge().fit([[1.0], [2], [3], [4]], [1.0, 2.2, 2.9, 4.1])
@@ -46,9 +47,12 @@ class BayesianRidge(Linear):
         lambda_2: float = 1e-6,
         alpha_init: float | None = None,
         lambda_init: float | None = None,
+        compute_score: bool = False,
         fit_intercept: bool = True,
         copy_X: bool = True,
+        verbose: bool = False,
     ) -> None:
+        self.compute_score, self.verbose = compute_score, verbose
         self.max_iter, self.tol, self.fit_intercept, self.copy_X = max_iter, tol, fit_intercept, copy_X
         self.alpha_1, self.alpha_2, self.alpha_init = alpha_1, alpha_2, alpha_init
         self.lambda_1, self.lambda_2, self.lambda_init = lambda_1, lambda_2, lambda_init
@@ -60,6 +64,7 @@ class BayesianRidge(Linear):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows and all those before, as one `fit` of them all would."""
+        self._check_switches("compute_score")
         check_count("max_iter", self.max_iter, 1)
         for name in ("tol", "alpha_1", "alpha_2", "lambda_1", "lambda_2"):
             check_number(name, getattr(self, name), 0)
@@ -83,17 +88,17 @@ class BayesianRidge(Linear):
             found.append(learned)
             models.append(target.fitted(Request.of(penalty=penalty)))
         if not all(each.converged for each in found):
-            warn(
-                f"The precisions did not converge in {self.max_iter} rounds. Raise max_iter.",
-                ConvergenceWarning,
-            )
+            warn_unfinished(f"The precisions did not converge in {self.max_iter} rounds. Raise max_iter.")
         self._seen_: Seen = seen
         self._learned_ = found
         self.alpha_ = self._per_target([each.noise for each in found])
         self.lambda_ = self._per_target([each.prior for each in found])
         self.sigma_ = self._per_target([each.covariance for each in found])
         self.n_iter_ = max(each.rounds for each in found)
-        self.X_offset_ = found[0].centre
+        self.X_offset_, self.X_scale_ = found[0].centre, np.ones(table.width)
+        self.scores_: Any = []
+        if self.compute_score:
+            self.scores_ = [each.scores for each in found] if self._has_targets_ else found[0].scores
         return self._keep(by_target(models))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

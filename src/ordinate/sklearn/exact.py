@@ -4,48 +4,102 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
+from sklearn.utils.metadata_routing import UNUSED
+
 from ordinate import options
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
-from ordinate.options import check_count, check_number
-from ordinate.sklearn.base import Linear, members
-from ordinate.training.partial_moments import Seen, fitted_at_once, total_weight
+from ordinate.options import check_choice, check_number
+from ordinate.sklearn import steering
+from ordinate.sklearn.base import Linear, by_target, members
+from ordinate.sklearn.paths import enet_path
+from ordinate.solvers.lasso import Descended
+from ordinate.tables.arrays import ArrayTable
+from ordinate.training.array_tuning import net_strengths
+from ordinate.training.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
+
+_RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
+
+
+def request_for(lasso: float, ridge: float, positive: bool) -> Request:
+    unpenalised = None if positive else options.MinNorm()
+    return Request.of(
+        penalty=options.Lasso(lasso, ridge=ridge, standardize=False) if lasso or ridge else unpenalised,
+        bounds="positive" if positive else None,
+    )
+
+
+def descent_figures(fitted: Any, weight: float) -> tuple[list[int], list[float]]:
+    """Each target's sweeps and duality gap. A direct solve counts as one step that leaves no gap."""
+    sweeps, gaps = [], []
+    for model in members(fitted):
+        solution = model._fit.solution
+        if isinstance(solution, Descended) and solution.sweeps:
+            sweeps.append(solution.sweeps)
+            gaps.append(solution.gap / (2 * weight))
+        else:
+            sweeps.append(int(solution.details.get("lsqr_steps", 1)))
+            gaps.append(0.0)
+    return sweeps, gaps
 
 
 class _Exact(Linear):
     positive: bool
 
-    def _strengths(self, weight: float) -> tuple[float, float]:
-        """Ordinate's lasso and ridge penalties, for rows of this total weight."""
+    def _strengths(self, weight: float) -> list[tuple[float, float]]:
+        """Ordinate's lasso and ridge penalties for rows of this total weight: one pair, or one a target."""
         raise NotImplementedError
 
-    def _threads(self) -> int | None:
-        return None
+    def _describe(self, weight: float) -> None:
+        """Set the attributes that tell how the solver went."""
 
-    def _request(self, weight: float) -> Request:
-        lasso, ridge = self._strengths(weight)
-        unpenalised = None if self.positive else options.MinNorm()
-        return Request.of(
-            penalty=options.Lasso(lasso, ridge=ridge, standardize=False) if lasso or ridge else unpenalised,
-            bounds="positive" if self.positive else None,
-        )
+    def _threads(self) -> int | None:
+        return steering.threads(getattr(self, "n_jobs", None))
+
+    def _requests(self, table: ArrayTable, weight: float) -> list[Request]:
+        strengths, responses = self._strengths(weight), table.whole.responses
+        assert responses is not None
+        if len(strengths) not in (1, responses.shape[1]):
+            raise OptionError(
+                f"alpha has {len(strengths)} values, and the number of targets is {responses.shape[1]}. "
+                "Give one value, or one for each target."
+            )
+        return [request_for(lasso, ridge, self.positive) for lasso, ridge in strengths]
+
+    def _finish(self, seen: Seen, fitted: Any) -> Self:
+        self._seen_ = seen
+        self._keep(fitted)._describe(seen.weight)
+        return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone."""
         table = self._table(X, y, sample_weight, reset=True)
-        request = self._request(total_weight(table))
-        self._seen_, fitted = fitted_at_once(table, self._names, self.fit_intercept, request, self._threads())
-        return self._keep(fitted)
+        requests = self._requests(table, total_weight(table))
+        seen, fitted = self._at_once(table, requests[0])
+        if len(requests) == 1:
+            return self._finish(seen, fitted)
+        if seen.gathered.moments:
+            return self._finish(seen, _from_moments(seen, requests))
+        models = [self._at_once(one_target(table, i), request)[1] for i, request in enumerate(requests)]
+        return self._finish(seen, by_target(models))
+
+    def _at_once(self, table: ArrayTable, request: Request) -> tuple[Seen, Any]:
+        return fitted_at_once(table, self._names, self.fit_intercept, request, self._threads())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows and all those before, as one `fit` of them all would."""
         earlier = getattr(self, "_seen_", None)
         table = self._table(X, y, sample_weight, reset=earlier is None)
         seen = Seen.of(table, self._names, self.fit_intercept, self._threads()).after(earlier)
-        self._keep(seen.fitted(self._request(seen.weight)))
-        self._seen_ = seen
-        return self
+        return self._finish(seen, _from_moments(seen, self._requests(table, seen.weight)))
+
+
+def _from_moments(seen: Seen, requests: list[Request]) -> Any:
+    if len(requests) == 1:
+        return seen.fitted(requests[0])
+    return by_target([target.fitted(request) for target, request in zip(seen.targets(), requests)])
 
 
 class LinearRegression(_Exact):
@@ -54,7 +108,8 @@ class LinearRegression(_Exact):
     Args:
         fit_intercept: Whether to fit an intercept.
         copy_X: Either way, `X` is never written to.
-        n_jobs: The number of threads. `None` and -1 are as many as this process may use.
+        tol: It only steers scikit-learn's solver, and changes nothing here.
+        n_jobs: The number of threads. `None` and -1 are as many as this process may use, and -2 one fewer.
         positive: Keep the coefficients at zero or above.
 
     >>> from ordinate.sklearn import LinearRegression
@@ -70,19 +125,15 @@ class LinearRegression(_Exact):
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
+        tol: float = 1e-6,
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
         self.fit_intercept, self.copy_X, self.n_jobs, self.positive = fit_intercept, copy_X, n_jobs, positive
+        self.tol = tol
 
-    def _strengths(self, weight: float) -> tuple[float, float]:
-        return 0.0, 0.0
-
-    def _threads(self) -> int | None:
-        if self.n_jobs in (None, -1):
-            return None
-        check_count("n_jobs", self.n_jobs, 1)
-        return self.n_jobs
+    def _strengths(self, weight: float) -> list[tuple[float, float]]:
+        return [(0.0, 0.0)]
 
     @property
     def rank_(self) -> int:
@@ -103,8 +154,10 @@ class LinearRegression(_Exact):
 class Ridge(_Exact):
     """Minimises Σw·(y − xθ)² + `alpha`·Σθ².
 
+    The parameters that are not listed only steer scikit-learn's solver, and change nothing here.
+
     Args:
-        alpha: The penalty, one for all targets.
+        alpha: The penalty: one for all targets, or one for each.
         fit_intercept: Whether to fit an intercept, which is never penalised.
         copy_X: Either way, `X` is never written to.
         positive: Keep the coefficients at zero or above.
@@ -115,17 +168,41 @@ class Ridge(_Exact):
     """
 
     def __init__(
-        self, alpha: float = 1.0, *, fit_intercept: bool = True, copy_X: bool = True, positive: bool = False
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
     ) -> None:
         self.alpha, self.fit_intercept, self.copy_X, self.positive = alpha, fit_intercept, copy_X, positive
+        self.max_iter, self.tol, self.solver, self.random_state = max_iter, tol, solver, random_state
 
-    def _strengths(self, weight: float) -> tuple[float, float]:
-        check_number("alpha", self.alpha, 0)
-        return 0.0, float(self.alpha)
+    def _strengths(self, weight: float) -> list[tuple[float, float]]:
+        check_choice("solver", self.solver, _RIDGE_SOLVERS)
+        alphas = np.ravel(self.alpha).tolist()
+        for alpha in alphas:
+            check_number("alpha", alpha, 0)
+        return [(0.0, float(alpha)) for alpha in alphas]
+
+    def _describe(self, weight: float) -> None:
+        self.n_iter_: Any = np.array(descent_figures(self.model_, weight)[0])
+        if self.positive:
+            self.solver_ = "coordinate_descent"
+        elif "lsqr_steps" in members(self.model_)[0].details:
+            self.solver_ = "lsqr"
+        else:
+            self.solver_, self.n_iter_ = "cholesky" if self._seen_.gathered.moments else "svd", None
 
 
 class ElasticNet(_Exact):
     """Minimises Σw·(y − xθ)² / 2Σw + `alpha`·`l1_ratio`·Σ|θ| + `alpha`·(1 − `l1_ratio`)·Σθ² / 2.
+
+    The parameters that are not listed only steer scikit-learn's solver, and change nothing here.
 
     Args:
         alpha: The penalty.
@@ -139,25 +216,41 @@ class ElasticNet(_Exact):
     array([0.6667])
     """
 
+    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
+    path = staticmethod(enet_path)
+
     def __init__(
         self,
         alpha: float = 1.0,
         *,
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
         copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
         positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
         self.alpha, self.l1_ratio = alpha, l1_ratio
         self.fit_intercept, self.copy_X, self.positive = fit_intercept, copy_X, positive
+        self.precompute, self.max_iter, self.tol, self.warm_start = precompute, max_iter, tol, warm_start
+        self.random_state, self.selection = random_state, selection
 
-    def _strengths(self, weight: float) -> tuple[float, float]:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to these rows alone. The input is checked whatever `check_input` is."""
+        return super().fit(X, y, sample_weight)
+
+    def _strengths(self, weight: float) -> list[tuple[float, float]]:
         check_number("alpha", self.alpha, 0)
-        check_number("l1_ratio", self.l1_ratio, 0)
-        if self.l1_ratio > 1:
-            raise OptionError(f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 to 1.")
-        whole, share = weight * float(self.alpha), float(self.l1_ratio)
-        return 2 * whole * share, whole * (1 - share)
+        steering.share("l1_ratio", self.l1_ratio)
+        return [net_strengths(float(self.alpha), float(self.l1_ratio), weight)]
+
+    def _describe(self, weight: float) -> None:
+        sweeps, gaps = descent_figures(self.model_, weight)
+        self.n_iter_, self.dual_gap_ = sweeps if self._has_targets_ else sweeps[0], self._per_target(gaps)
 
     @property
     def sparse_coef_(self) -> Any:
@@ -176,6 +269,29 @@ class Lasso(ElasticNet):
     """
 
     def __init__(
-        self, alpha: float = 1.0, *, fit_intercept: bool = True, copy_X: bool = True, positive: bool = False
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
-        super().__init__(alpha, l1_ratio=1.0, fit_intercept=fit_intercept, copy_X=copy_X, positive=positive)
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+        )

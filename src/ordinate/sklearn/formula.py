@@ -13,7 +13,7 @@ from ordinate.errors import DataError, FormulaError, OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.parser import parse_formula
 from ordinate.model.model import Model
-from ordinate.options import Penalty
+from ordinate.options import Loss, Penalty
 from ordinate.sklearn.base import Regressor, checked_weights
 from ordinate.text import quoted
 from ordinate.training.fit import Errors, Ranges, fit
@@ -31,6 +31,7 @@ class FormulaRegressor(Regressor):
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, leave out identifiers and choose a ridge penalty.
         conformal: Calibrate the intervals of `model_` on held-out errors.
+        loss: `Huber()` or `Quantile(0.9)`, in place of the squared error.
 
     >>> import polars as pl
     >>> from ordinate.sklearn import FormulaRegressor
@@ -50,9 +51,10 @@ class FormulaRegressor(Regressor):
         missing: Literal["drop", "impute"] | None = None,
         auto: bool = False,
         conformal: bool = False,
+        loss: Loss | None = None,
     ) -> None:
         self.formula, self.penalty, self.bounds, self.se = formula, penalty, bounds, se
-        self.missing, self.auto, self.conformal = missing, auto, conformal
+        self.missing, self.auto, self.conformal, self.loss = missing, auto, conformal, loss
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,7 +94,7 @@ class FormulaRegressor(Regressor):
         weights = None if sample_weight is None else _unused("sample_weight", columns)
         if weights:
             columns[weights] = checked_weights(sample_weight, len(columns[response]))
-        passed_on = ("penalty", "bounds", "se", "missing", "auto", "conformal")
+        passed_on = ("penalty", "bounds", "se", "missing", "auto", "conformal", "loss")
         model = fit(columns, formula, weights=weights, **{name: getattr(self, name) for name in passed_on})
         design = model._fit.design
         if design.formula.responses[0].label != response and not inverse_of(design):

@@ -7,17 +7,25 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from ordinate.errors import ConvergenceWarning, OptionError, warn
+from ordinate.errors import OptionError
+from ordinate.kernels.pair import Floats
 from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
-from ordinate.sklearn.base import Linear, by_target, members
-from ordinate.tables.arrays import ArrayTable
+from ordinate.sklearn import steering
+from ordinate.sklearn.base import Linear, by_target, members, warn_unfinished
+from ordinate.tables.arrays import ArrayTable, is_sparse
 from ordinate.training.partial_descent import Descent, descended, each_target, stepped
 from ordinate.training.request import Request
+
+_RATES = "auto", "constant", "invscaling", "optimal", "adaptive"
 
 
 class SGDRegressor(Linear):
     """Minimises Σw·(y − xθ)² / 2n + `alpha`·Σθ² / 2, a row at a time. The columns need no scaling.
+
+    The parameters that are not listed steer scikit-learn's descent or belong to its other losses and
+    penalties, and change nothing here.
 
     Args:
         loss: Only `"squared_error"`.
@@ -28,7 +36,7 @@ class SGDRegressor(Linear):
         tol: Stop when the loss is within this share of its least. `None` runs every epoch.
         shuffle: Visit the rows in a new order each epoch.
         random_state: For the shuffling.
-        learning_rate: `"auto"` takes the steps from the data. `"constant"` is the plain rule with `eta0`.
+        learning_rate: `"constant"` is the plain rule with `eta0`. Any other takes the steps from the data.
         eta0: The constant rate; by default 0.01.
         warm_start: Start `fit` from the last coefficients.
         average: Report a mean of the iterates rather than the last.
@@ -44,40 +52,53 @@ class SGDRegressor(Linear):
         *,
         penalty: Literal["l2"] | None = "l2",
         alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
         shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
         random_state: Any = None,
-        learning_rate: Literal["auto", "constant"] = "auto",
+        learning_rate: Literal["auto", "constant", "invscaling", "optimal", "adaptive"] = "auto",
         eta0: float | None = None,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
         warm_start: bool = False,
-        average: bool = True,
+        average: bool | int = True,
     ) -> None:
         self.loss, self.penalty, self.alpha, self.fit_intercept = loss, penalty, alpha, fit_intercept
         self.max_iter, self.tol, self.shuffle, self.random_state = max_iter, tol, shuffle, random_state
-        self.learning_rate, self.eta0, self.warm_start, self.average = (
-            learning_rate,
-            eta0,
-            warm_start,
-            average,
-        )
+        self.learning_rate, self.eta0, self.power_t = learning_rate, eta0, power_t
+        self.warm_start, self.average, self.early_stopping = warm_start, average, early_stopping
+        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
+        self.l1_ratio, self.epsilon, self.verbose = l1_ratio, epsilon, verbose
 
     def _request(self, table: ArrayTable) -> Request:
-        self._check_switches("shuffle", "warm_start", "average")
-        check_choice("loss", self.loss, ("squared_error",))
-        check_choice("penalty", self.penalty, ("l2", None))
-        check_choice("learning_rate", self.learning_rate, ("auto", "constant"))
-        check_number("alpha", self.alpha, 0)
+        self._check_switches("shuffle")
+        if self.loss != "squared_error":
+            raise OptionError(
+                f"loss is {self.loss!r}. Give 'squared_error', or use HuberRegressor or QuantileRegressor."
+            )
+        if self.penalty not in ("l2", None):
+            raise OptionError(
+                f"penalty is {self.penalty!r}. Give 'l2' or None, or use Lasso or ElasticNet, which have "
+                "partial_fit too."
+            )
+        check_choice("learning_rate", self.learning_rate, _RATES)
+        steering.count_or_switch("average", self.average)
+        steering.optional(steering.share)("l1_ratio", self.l1_ratio)
+        for name in ("alpha", "epsilon") if self.eta0 is None else ("alpha", "epsilon", "eta0"):
+            check_number(name, getattr(self, name), 0)
         check_count("max_iter", self.max_iter, 1)
-        automatic, seed = self.learning_rate == "auto", self.random_state
-        if automatic and self.eta0 is not None:
-            raise OptionError("eta0 goes with learning_rate='constant'. Give that too, or leave eta0 out.")
+        automatic, seed = self.learning_rate != "constant", self.random_state
         solver = SGD(
             learning_rate=None if automatic else 0.01 if self.eta0 is None else self.eta0,
             epochs=self.max_iter,
             shuffle=self.shuffle,
-            average=self.average,
+            average=bool(self.average),
             tol=0.0 if self.tol is None else self.tol,
             precondition=automatic,
         )
@@ -87,30 +108,71 @@ class SGDRegressor(Linear):
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
         )
 
-    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """Run epochs over these rows until the loss settles."""
-        # The weights go by name, because scikit-learn's third argument here is coef_init.
+    def fit(
+        self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Run epochs over these rows until the loss settles, from `coef_init` and `intercept_init` if given."""
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
-        self._advance(descended, earlier, X, y, sample_weight)
+        table = self._table(X, y, sample_weight, reset=earlier is None)
+        request, targets = self._request(table), each_target(table, earlier)
+        starts = self._starts(coef_init, intercept_init, len(targets), earlier)
+        descents = [
+            descended(rows, self._names, self.fit_intercept, request, before, start)
+            for (rows, before), start in zip(targets, starts)
+        ]
+        self._finish(descents, table, 1.0)
         if self.tol is not None and not all(model.converged for model in members(self.model_)):
-            warn(
-                f"SGD did not converge in {self.max_iter:,} epochs. Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+            warn_unfinished(f"SGD did not converge in {self.max_iter:,} epochs. Raise max_iter or tol.")
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Carry the descent on through these rows, once."""
-        return self._advance(stepped, getattr(self, "_descents_", None), X, y, sample_weight)
-
-    def _advance(self, step: Any, earlier: list[Descent] | None, X: Any, y: Any, sample_weight: Any) -> Self:
+        earlier = getattr(self, "_descents_", None)
         table = self._table(X, y, sample_weight, reset=earlier is None)
         request = self._request(table)
-        self._descents_ = [
-            step(rows, self._names, self.fit_intercept, request, before)
+        descents = [
+            stepped(rows, self._names, self.fit_intercept, request, before)
             for rows, before in each_target(table, earlier)
         ]
-        self._keep(by_target([descent.model for descent in self._descents_]))
-        self.intercept_ = np.full(len(self._descents_), self.intercept_)
+        return self._finish(descents, table, getattr(self, "t_", 1.0))
+
+    def _starts(
+        self, coef: Any, intercept: Any, targets: int, earlier: list[Descent] | None
+    ) -> list[Floats | None]:
+        if coef is None and intercept is None:
+            return [None] * targets
+        slopes, firsts = np.zeros((targets, self.n_features_in_)), np.zeros((targets, 1))
+        if earlier:
+            slopes[:], firsts[:, 0] = self._dense_coef(), self.intercept_
+        for name, given, part in (("coef_init", coef, slopes), ("intercept_init", intercept, firsts)):
+            if given is not None:
+                values = np.asarray(given, dtype=np.float64)
+                if values.size != part.size or not np.isfinite(values).all():
+                    raise OptionError(f"{name} needs finite numbers, {part.size:,} in all.")
+                part[:] = values.reshape(part.shape)
+        return list(np.hstack([firsts, slopes]) if self.fit_intercept else slopes)
+
+    def _finish(self, descents: list[Descent], table: ArrayTable, time: float) -> Self:
+        self._descents_ = descents
+        self._keep(by_target([descent.model for descent in descents]))
+        self.intercept_ = np.full(len(descents), self.intercept_)
         self.n_iter_ = max(int(model.details["epochs"]) for model in members(self.model_))
+        self.t_ = time + self.n_iter_ * table.whole.count
+        return self
+
+    def _dense_coef(self) -> Any:
+        return self._per_target(self.coef_.toarray()) if is_sparse(self.coef_) else self.coef_
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix."""
+        from scipy.sparse import csr_matrix
+
+        check_is_fitted(self)
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
         return self

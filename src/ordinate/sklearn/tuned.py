@@ -5,15 +5,27 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ordinate import options
 from ordinate.errors import DataError, OptionError
-from ordinate.sklearn.base import Linear, members
+from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.exact import Ridge
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.partial_moments import fitted_at_once, total_weight
+from ordinate.training.array_tuning import left_out_misses
+from ordinate.training.partial_moments import fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
+
+
+class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer judge predictions that are already made."""
+
+    def predict(self, predictions: Any) -> Any:
+        return predictions
 
 
 class RidgeCV(Linear):
@@ -22,8 +34,10 @@ class RidgeCV(Linear):
     Args:
         alphas: The penalties to try, or `"auto"` for a range that suits the data.
         fit_intercept: Whether to fit an intercept, which is never penalised.
-        scoring: As in `GridSearchCV`. It needs `cv`: leave-one-out always uses the squared error.
+        scoring: As in `GridSearchCV`. By default the squared error, or R² with `cv`.
         cv: As in `GridSearchCV`, in place of leave-one-out.
+        gcv_mode: It only steers scikit-learn's solver, and changes nothing here.
+        store_cv_results: Keep each row's leave-one-out squared error, or with `scoring` its prediction.
         alpha_per_target: Choose a penalty for each target, by leave-one-out.
 
     >>> from ordinate.sklearn import RidgeCV
@@ -38,36 +52,55 @@ class RidgeCV(Linear):
         fit_intercept: bool = True,
         scoring: Any = None,
         cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
         alpha_per_target: bool = False,
     ) -> None:
+        self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
         self.alphas, self.fit_intercept, self.scoring = alphas, fit_intercept, scoring
         self.cv, self.alpha_per_target = cv, alpha_per_target
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose `alpha_`, and fit to all the rows with it."""
-        self._check_switches("alpha_per_target")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose `alpha_`, and fit to all the rows with it. `params` are routed to `cv` and `scoring`."""
+        self._check_switches("alpha_per_target", "store_cv_results")
         table = self._table(X, y, sample_weight, reset=True)
         alphas = self.alphas if isinstance(self.alphas, str) else np.atleast_1d(self.alphas).tolist()
-        if self.cv is None:
-            return self._keep(self._by_leaving_out(table, alphas))
-        if self.alpha_per_target or isinstance(alphas, str):
-            raise OptionError("alpha_per_target and alphas='auto' go with leave-one-out. Leave cv out.")
-        rows, inner = table.whole, Ridge(fit_intercept=self.fit_intercept)
-        search = GridSearchCV(
-            inner, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False, error_score="raise"
-        )
+        rows = table.whole
+        assert rows.responses is not None
         weights = {} if rows.weights is None else {"sample_weight": rows.weights}
-        search.fit(rows.predictors, rows.responses, **weights)
+        routed = self._routed(rows.weights, params)
+        if self.cv is None:
+            return self._keep(self._by_leaving_out(table, alphas, routed.scorer.score if routed else weights))
+        if self.alpha_per_target or self.store_cv_results or isinstance(alphas, str):
+            raise OptionError(
+                "alpha_per_target, store_cv_results and alphas='auto' go with leave-one-out. Leave cv out."
+            )
+        inner = Ridge(fit_intercept=self.fit_intercept)
+        if get_config()["enable_metadata_routing"]:
+            inner.set_fit_request(sample_weight=True)
+        search = GridSearchCV(
+            inner, {"alpha": alphas}, cv=self.cv, scoring=self._scorer(), refit=False, error_score="raise"
+        )
+        search.fit(rows.predictors, self._per_target(list(rows.responses.T)).T, **weights, **params)
         self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
         return self._keep(self._fitted(table, self.alpha_))
+
+    def _scorer(self) -> Any:
+        if self.scoring is None and get_config()["enable_metadata_routing"]:
+            return get_scorer("r2").set_score_request(sample_weight=True)
+        return None if self.scoring is None else check_scoring(self, self.scoring)
+
+    def get_metadata_routing(self) -> Any:
+        """Metadata go to `scoring`, and to the `split` of `cv`."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
 
     def _fitted(self, table: ArrayTable, strength: Any) -> Any:
         penalty = options.Ridge(strength, standardize=False) if strength else options.MinNorm()
         return fitted_at_once(table, self._names, self.fit_intercept, Request.of(penalty=penalty))[1]
 
-    def _by_leaving_out(self, table: ArrayTable, alphas: Any) -> Any:
-        if self.scoring not in (None, "neg_mean_squared_error"):
-            raise OptionError(f"scoring={self.scoring!r} needs cv. Leave-one-out uses the squared error.")
+    def _by_leaving_out(self, table: ArrayTable, alphas: Any, for_scorer: Any) -> Any:
         if table.whole.count < 2:
             raise DataError("Leave-one-out needs more than 1 sample.")
         fitted = self._fitted(table, options.Ridge(alphas).strength)
@@ -75,9 +108,34 @@ class RidgeCV(Linear):
         # scikit-learn divides the weighted squares by the number of rows.
         share, strengths = total_weight(table) / table.whole.count, paths[0]["ridge"]
         scores = -share * np.array([path["loo_rmse"] for path in paths]) ** 2
-        if self.alpha_per_target and len(paths) > 1:
+        apart = self.alpha_per_target and len(paths) > 1
+        if self.scoring is not None or self.store_cv_results:
+            in_order = strengths if isinstance(alphas, str) else np.array(alphas, dtype=np.float64)
+            results = self._row_results(table, in_order)
+            if self.store_cv_results:
+                self.cv_results_ = results if self._has_targets_ else results[:, 0]
+            if self.scoring is not None:
+                strengths, scores = in_order, self._scores(table, results, apart, for_scorer)
+        if apart:
             self.alpha_, self.best_score_ = strengths[scores.argmax(axis=1)], scores.max(axis=1)
-            return fitted
+            if self.scoring is None:
+                return fitted
+            return by_target([self._fitted(one_target(table, i), a) for i, a in enumerate(self.alpha_)])
         pooled = scores.mean(axis=0)
         self.alpha_, self.best_score_ = float(strengths[pooled.argmax()]), float(pooled.max())
-        return fitted if len(paths) == 1 else self._fitted(table, self.alpha_)
+        return fitted if len(paths) == 1 and self.scoring is None else self._fitted(table, self.alpha_)
+
+    def _row_results(self, table: ArrayTable, strengths: Any) -> Any:
+        """For each row, target and penalty: the prediction for a scorer, or else the weighted square."""
+        rows, misses = table.whole, left_out_misses(table, self.fit_intercept, strengths)
+        assert rows.responses is not None
+        if self.scoring is not None:
+            return rows.responses[:, :, None] - misses
+        return misses**2 if rows.weights is None else misses**2 * rows.weights[:, None, None]
+
+    def _scores(self, table: ArrayTable, predictions: Any, apart: bool, for_scorer: Any) -> Any:
+        """A row of scores for each target, or one for them all."""
+        scorer, y, each = self._scorer(), table.whole.responses, np.moveaxis(predictions, 2, 0)
+        assert y is not None
+        targets: Any = range(y.shape[1]) if apart or not self._has_targets_ else [slice(None)]
+        return np.array([[scorer(_Given(), p[:, i], y[:, i], **for_scorer) for p in each] for i in targets])

@@ -79,6 +79,7 @@ class Precisions:
     prior: float
     rounds: int
     converged: bool
+    scores: Floats  # the log evidence with the priors' terms, before each round and after the last
     centre: Floats
     root: Floats  # the covariance is root·rootᵀ
 
@@ -101,8 +102,18 @@ def learned_precisions(problem: Problem, noise: Gamma, prior: Gamma, tol: float,
     slopes, tiny = np.arange(problem.size) >= problem.intercept, float(np.finfo(float).eps)
     spectrum, weight = Spectrum.of(Reduced.of(problem, slopes.astype(np.float64))), problem.weight
     alpha, lam = noise.start or 1 / (problem.spreads()[0, -1] ** 2 / weight + tiny), prior.start or 1.0
-    rounds, converged, last = 0, False, None
+    rounds, converged, last, scores = 0, False, None, []
+
+    def score(alpha: float, lam: float) -> float:
+        priors = (
+            prior.shape * np.log(lam) - prior.rate * lam + noise.shape * np.log(alpha) - noise.rate * alpha
+        )
+        misfit = alpha * spectrum.penalised_errors(np.array([lam / alpha]))[0]
+        volume = np.log1p(alpha * spectrum.values**2 / lam).sum()
+        return float(priors + (weight * np.log(alpha / (2 * np.pi)) - misfit - volume) / 2)
+
     while rounds < most and not converged:
+        scores.append(score(alpha, lam))
         strength = np.array([lam / alpha])
         theta, error = spectrum.coefficients(strength)[0], spectrum.squared_errors(strength)[0]
         determined = spectrum.degrees_of_freedom(strength)[0] - spectrum.reduced.free_rank
@@ -120,4 +131,5 @@ def learned_precisions(problem: Problem, noise: Gamma, prior: Gamma, tol: float,
     basis = np.linalg.qr(spectrum.directions.T, mode="complete")[0]
     root = basis / np.sqrt(alpha * np.pad(spectrum.values, (0, len(basis) - known)) ** 2 + lam)
     centre = problem.means()[: problem.size][slopes] if problem.intercept else np.zeros(problem.size)
-    return Precisions(float(alpha), float(lam), rounds, bool(converged), centre, root)
+    scores.append(score(alpha, lam))
+    return Precisions(float(alpha), float(lam), rounds, bool(converged), np.array(scores), centre, root)

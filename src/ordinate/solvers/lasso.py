@@ -33,6 +33,24 @@ class Constraints:
         return Constraints(np.ones(size), np.full(size, -np.inf), np.full(size, np.inf))
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Descended(Solution):
+    """With the work that it took and the proof that it is done. A model file keeps neither."""
+
+    sweeps: int
+    gap: float
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """A row of coefficients for each penalty, with the sweeps and the duality gap of each."""
+
+    estimates: Floats
+    sweeps: list[int]
+    gaps: Floats
+    converged: bool
+
+
 def _column_norms(matrix: Any) -> Any:
     """A sparse matrix with implied centring brings its own."""
     return np.sqrt((matrix**2).sum(axis=0)) if isinstance(matrix, np.ndarray) else matrix.norms
@@ -45,7 +63,7 @@ class Coordinates:
         self.matrix, self.target = reduced.matrix, reduced.target
         self.limits = constraints or Constraints.none(self.matrix.shape[1])
         self.u = np.clip(0.0, self.limits.lower, self.limits.upper)
-        self.norms = _column_norms(self.matrix)
+        self.norms, self.sweeps = _column_norms(self.matrix), 0
         self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
         self.products = self._products(np.arange(len(self.u))) if len(self.u) <= _FEW_COLUMNS else None
 
@@ -72,7 +90,7 @@ class Coordinates:
             u, bounds = self.u[work], (self.limits.lower[work], self.limits.upper[work])
             least = (0.1 * tolerance * self.scale) ** 2
             sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
-            self.u[work] = u
+            self.u[work], self.sweeps = u, self.sweeps + min(sweeps + 1, _SWEEPS)
             if sweeps == _SWEEPS or polish:
                 self._newton(l1, l2)
                 polish = False
@@ -87,6 +105,26 @@ class Coordinates:
             active().coordinate_descent(products, np.zeros(len(pull)), *bounds, 0.0, 20, self.u, pull)
         self.u, converged = within_bounds(self.matrix, self.target, *bounds, self.u)
         return converged
+
+    def gap(self, lasso: float, ridge: float) -> float:
+        """The duality gap, which bounds how far the loss is above its least.
+
+        It is NaN unless the penalties count every column and the only bounds are on signs.
+        """
+        lower, upper = self.limits.lower, self.limits.upper
+        on_signs = all(((ends == 0) | np.isinf(ends)).all() for ends in (lower, upper))
+        if not ((lasso or ridge) and on_signs and self.limits.counted.all()):
+            return np.nan
+        residuals = self.target - self.matrix @ self.u
+        pull = residuals @ self.matrix
+        usable = np.abs(np.clip(pull, lower, upper))
+        penalty = lasso * np.abs(self.u).sum() + ridge * (self.u @ self.u)
+        if ridge:
+            share, rest = 1.0, (np.maximum(usable - lasso / 2, 0) ** 2).sum() / ridge
+        else:  # the residuals are shrunk until they are a feasible dual point
+            share = lasso / max(2 * usable.max(initial=0.0), lasso)
+            rest = (1 - share) ** 2 * (residuals @ residuals)
+        return max(float(penalty - 2 * share * (pull @ self.u) + rest), 0.0)
 
     def inside(self) -> Ints:
         """The coefficients that neither the lasso nor a bound holds in place."""
@@ -147,6 +185,18 @@ def coefficients(
     return np.array(rows)
 
 
+def walk(reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints) -> Walk:
+    """As `coefficients`, but in the user's units and close enough to report."""
+    solver, rows, sweeps, gaps, converged = Coordinates(reduced, limits), [], [], [], True
+    for lasso, ridge in pairs:
+        solver.sweeps = 0
+        converged &= solver.solve(lasso, ridge, 1e-11)
+        rows.append(solver.u.copy())
+        sweeps.append(solver.sweeps)
+        gaps.append(solver.gap(lasso, ridge))
+    return Walk(reduced.expanded(np.array(rows)), sweeps, np.array(gaps), converged)
+
+
 def path(
     reduced: Reduced, strengths: Floats, ridge: float, limits: Constraints | None = None, **measures: Floats
 ) -> Trace:
@@ -172,7 +222,9 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
     method: Method = "ridge" if ridge else "bounded least squares"
     if strength:
         method = "elastic net" if ridge else "lasso"
-    return Solution(
+    return Descended(
+        sweeps=solver.sweeps,
+        gap=solver.gap(strength, ridge),
         method=method,
         estimates=Pair.of(reduced.expanded(solver.u)),
         aliased=aliased,

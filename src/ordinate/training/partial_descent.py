@@ -20,7 +20,7 @@ from ordinate.training.array_design import array_design
 from ordinate.training.context import Context
 from ordinate.training.main_pass import MainPass
 from ordinate.training.notes import no_rows
-from ordinate.training.partial_moments import check_unchanged
+from ordinate.training.partial_moments import check_unchanged, one_target
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec
@@ -40,10 +40,7 @@ def each_target(
     assert rows.responses is not None
     count = rows.responses.shape[1]
     check_unchanged("The number of targets", len(earlier) if earlier else count, count)
-    return [
-        (ArrayTable(rows.predictors, rows.responses[:, i], rows.weights), earlier[i] if earlier else None)
-        for i in range(count)
-    ]
+    return [(one_target(table, i), earlier[i] if earlier else None) for i in range(count)]
 
 
 def _design(
@@ -55,11 +52,17 @@ def _design(
 
 
 def descended(
-    table: ArrayTable, names: Sequence[str] | None, intercept: bool, request: Request, earlier: Descent | None
+    table: ArrayTable,
+    names: Sequence[str] | None,
+    intercept: bool,
+    request: Request,
+    earlier: Descent | None,
+    start: Floats | None = None,
 ) -> Descent:
-    """A whole descent over these rows alone, from the earlier estimates if there are any."""
+    """A whole descent over these rows alone, from `start` or else from any earlier estimates."""
     design = _design(table, names, intercept, earlier)
-    start = earlier.model._fit.solution.estimates.hi if earlier else None
+    if start is None and earlier:
+        start = earlier.model._fit.solution.estimates.hi
     spec = Spec.of(request, design)
     with scanning(table) as scanner:
         context = Context(

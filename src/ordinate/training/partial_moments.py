@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
+from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
+from ordinate.estimators.base import Estimator
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
@@ -37,6 +39,12 @@ def total_weight(table: ArrayTable) -> float:
     return float(table.whole.count if weights is None else np.abs(weights).sum())
 
 
+def one_target(table: ArrayTable, index: int) -> ArrayTable:
+    rows = table.whole
+    assert rows.responses is not None
+    return ArrayTable(rows.predictors, rows.responses[:, index], rows.weights)
+
+
 def check_unchanged(what: str, old: int, new: int) -> None:
     if old != new:
         raise OptionError(
@@ -59,6 +67,9 @@ class Seen:
         main_pass = MainPass(array_design(table, names, intercept, False), Sample())
         with scanning(table, threads) as scanner:
             return Seen(scanner.run(main_pass.everything()), total_weight(table))
+
+    def __add__(self, other: Seen) -> Seen:
+        return other.after(self)
 
     def after(self, earlier: Seen | None) -> Seen:
         if earlier is None:
@@ -118,8 +129,19 @@ def fitted_at_once(
 ) -> tuple[Seen, Model | Models]:
     """As `fit_arrays`, which does without moments where the rows are few and the columns many."""
     design = array_design(table, names, intercept, False)
-    spec = Spec.of(request, design)
+    return _fitted(table, design, Spec.of(request, design), threads)
 
+
+def fitted_by(
+    estimator: Estimator, table: ArrayTable, names: Sequence[str] | None, intercept: bool
+) -> Model | Models:
+    """For an estimator that no option of `fit` stands for."""
+    return _fitted(table, array_design(table, names, intercept, False), Spec(estimator=estimator), None)[1]
+
+
+def _fitted(
+    table: ArrayTable, design: Design, spec: Spec, threads: int | None
+) -> tuple[Seen, Model | Models]:
     def plan(context: Context) -> Plan[tuple[Gathered, list[Model]]]:
         gathered = yield from MainPass.of(design, spec, context).everything()
         return gathered, (yield from fit_gathered(gathered, spec, context))

@@ -1,0 +1,118 @@
+"""scikit-learn's penalised Huber and quantile objectives, for arrays that are held in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import LimitError
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.data import data_of
+from ordinate.inference.fit import Fit
+from ordinate.inference.offers import Offers
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.options import Huber
+from ordinate.scan.plans import Plan
+from ordinate.solvers.joint_huber import STEPS, joint_huber
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.spectrum import Spectrum
+from ordinate.tables.arrays import ArrayTable, is_sparse
+from ordinate.text import number
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Those whose weight is above zero."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    intercept: bool
+
+    @staticmethod
+    def of(task: Task) -> _Rows:
+        assert task.scanner and isinstance(task.scanner.table, ArrayTable)
+        whole = task.scanner.table.whole
+        assert whole.responses is not None
+        x, y = whole.predictors, whole.responses[:, 0]
+        if is_sparse(x):
+            if x.shape[0] * x.shape[1] > limits.WIDE_CELLS:
+                raise LimitError(
+                    f"This fit needs a dense copy of X, and {x.shape[0]:,} rows of {x.shape[1]:,} columns are "
+                    f"over the limit of {limits.WIDE_CELLS:,} cells. Use fewer rows or columns."
+                )
+            x = x.toarray()
+        weights = np.ones(len(y)) if whole.weights is None else whole.weights
+        used = slice(None) if weights.all() else weights > 0
+        x, y, weights = (np.asarray(each[used], dtype=np.float64) for each in (x, y, weights))
+        return _Rows(x, y, weights, task.layout.design.has_intercept_column)
+
+    def solution(self, theta: Floats, **fields: Any) -> Solution:
+        first = int(self.intercept)
+        residuals = self.y - self.x @ theta[first:] - theta[:first].sum()
+        deviations = self.y - first * np.average(self.y, weights=self.weights)
+        return Solution(
+            estimates=Pair.of(theta),
+            aliased=np.zeros(len(theta), bool),
+            residual_norm=float(np.sqrt(self.weights @ residuals**2)),
+            total_norm=float(np.sqrt(self.weights @ deviations**2)),
+            **fields,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ArrayLoss(Estimator):
+    alpha: float
+
+    takes = frozenset()
+
+    @property
+    def goes_wide(self) -> Literal["if rows are few"]:
+        return "if rows are few"
+
+    @property
+    def offers(self) -> Offers:
+        reason = "a fit that does not minimise squared error keeps none. Fit all the rows again"
+        return Offers(squares=False, no_moments=reason)
+
+    def notes(self, fit: Fit) -> list[str]:
+        return [
+            f"This is scikit-learn's objective, with alpha = {number(self.alpha)}, and it has no standard "
+            f"errors. For those, give loss={type(self.loss).__name__}() to ordinate.fit or FormulaRegressor."
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointHuber(_ArrayLoss):
+    """Huber's loss with its scale in the objective, and `alpha`·Σθ²."""
+
+    loss: Huber
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        rows = _Rows.of(task)
+        data = yield from data_of(task, may_stay_sparse=False)
+        spectrum = Spectrum.of(data.reduced(np.where(task.layout.terms >= 0, 1.0, 0.0)))
+        # Along the singular directions the columns are orthonormal, and the penalty is still diagonal.
+        basis, first = spectrum.directions.T / spectrum.values, int(rows.intercept)
+        means = spectrum.reduced.free_slopes[:, :-1].sum(axis=0)
+        x = np.ones((len(rows.y), first + basis.shape[1]))
+        np.matmul(rows.x - means, basis, out=x[:, first:])
+        centre = first * float(np.median(rows.y))
+        penalties = np.concatenate([np.zeros(first), self.alpha / spectrum.values**2])
+        found = joint_huber(x, rows.y - centre, rows.weights, self.loss.threshold, penalties)
+        slopes, notes = basis @ found.theta[first:], []
+        if found.collapsed:
+            notes.append("The best scale is zero, so this is the fit of least absolute error.")
+        if not found.converged:
+            notes.append(f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha.")
+        return rows.solution(
+            np.concatenate([found.theta[:first] + centre - means @ slopes, slopes]),
+            method="Huber regression",
+            df_model=x.shape[1],
+            converged=found.converged,
+            details={"scale": found.scale, "iterations": found.steps, "alpha": self.alpha},
+            notes=tuple(notes),
+        )

@@ -1,0 +1,60 @@
+"""The estimators that resist outliers."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from ordinate.estimators.array_losses import JointHuber
+from ordinate.options import Huber, check_number
+from ordinate.sklearn.base import Linear, members
+from ordinate.training.partial_moments import fitted_by
+
+
+class HuberRegressor(Linear):
+    """Minimises Σw·(σ + σ·H(r/σ)) + `alpha`·Σθ² over θ and σ, where H is Huber's loss.
+
+    It differs from `ordinate.Huber`, whose scale comes from the median absolute residual. `max_iter`, `tol`
+    and `warm_start` only steer scikit-learn's solver, and change nothing here.
+
+    Args:
+        epsilon: The loss is squared up to this many scales from the fit, and absolute beyond. One or more.
+        alpha: The penalty.
+        fit_intercept: Whether to fit an intercept, which is never penalised.
+
+    >>> from ordinate.sklearn import HuberRegressor
+    >>> X, y = [[1.0], [2], [3], [4], [5], [6], [7]], [1.0, 2.1, 2.9, 400, 5.1, 5.9, 7]
+    >>> fitted = HuberRegressor().fit(X, y)
+    >>> fitted.coef_.round(1), bool(fitted.outliers_[3])
+    (array([1.]), True)
+    """
+
+    _takes_targets = False
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 1.35,
+        max_iter: int = 100,
+        alpha: float = 1e-4,
+        warm_start: bool = False,
+        fit_intercept: bool = True,
+        tol: float = 1e-5,
+    ) -> None:
+        self.epsilon, self.alpha, self.fit_intercept = epsilon, alpha, fit_intercept
+        self.max_iter, self.warm_start, self.tol = max_iter, warm_start, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the coefficients and `scale_`, and mark as `outliers_` the rows beyond `epsilon` scales."""
+        table = self._table(X, y, sample_weight, reset=True)
+        check_number("epsilon", self.epsilon, 1)
+        check_number("alpha", self.alpha, 0)
+        estimator = JointHuber(loss=Huber(self.epsilon), alpha=float(self.alpha))
+        self._keep(fitted_by(estimator, table, self._names, self.fit_intercept))
+        details, rows = members(self.model_)[0].details, table.whole
+        self.scale_, self.n_iter_ = details["scale"], int(details["iterations"])
+        assert rows.responses is not None
+        residuals = rows.responses[:, 0] - rows.predictors @ self.coef_ - self.intercept_
+        self.outliers_ = np.abs(residuals) > self.epsilon * self.scale_
+        return self

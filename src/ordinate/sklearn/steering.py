@@ -1,0 +1,95 @@
+"""The parameters that only steer scikit-learn's solvers.
+
+Ours run to the optimum whatever these are. They are still checked, so that a slip does not pass unseen.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils import check_random_state
+
+from ordinate.errors import OptionError
+from ordinate.options import check_choice, check_count, check_number
+
+Check = Callable[[str, Any], None]
+
+
+def switch(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{name} is {value!r}. Give True or False.")
+
+
+def share(name: str, value: Any) -> None:
+    check_number(name, value, 0)
+    if value > 1:
+        raise OptionError(f"{name} is {value!r}. Give a number from 0 to 1.")
+
+
+def count_or_switch(name: str, value: Any) -> None:
+    if not isinstance(value, np.bool_):
+        check_count(name, value, 0)
+
+
+def one_of(*choices: str | None) -> Check:
+    return partial(check_choice, choices=choices)
+
+
+def optional(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def _seed(name: str, value: Any) -> None:
+    if isinstance(value, Integral):
+        return check_count(name, value, 0)
+    try:
+        check_random_state(value)
+    except ValueError:
+        raise OptionError(f"{name} is {value!r}. Give a whole number, a RandomState or None.") from None
+
+
+def _jobs(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or value == 0:
+        raise OptionError(f"{name} is {value!r}. Give a number of threads, or -1 for all.")
+
+
+def _precompute(name: str, value: Any) -> None:
+    is_switch = isinstance(value, bool | np.bool_) or (isinstance(value, str) and value == "auto")
+    if not is_switch and np.ndim(value) != 2:
+        raise OptionError(f"{name} is {value!r}. Give True, False, 'auto' or a Gram matrix.")
+
+
+def _settings(name: str, value: Any) -> None:
+    if not isinstance(value, Mapping):
+        raise OptionError(f"{name} is {value!r}. Give a dict or None.")
+
+
+def threads(n_jobs: int | None) -> int | None:
+    """None stands for all that the process may use; -2 is all but one, and so on."""
+    return None if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
+
+
+CHECKS: Mapping[str, Check] = {
+    **dict.fromkeys(("fit_intercept", "positive", "copy_X", "warm_start", "early_stopping"), switch),
+    "tol": optional(partial(check_number, low=0)),
+    "max_iter": optional(partial(check_count, least=0)),
+    "random_state": _seed,
+    "n_jobs": optional(_jobs),
+    "verbose": count_or_switch,
+    "precompute": _precompute,
+    "selection": one_of("cyclic", "random"),
+    "gcv_mode": one_of("auto", "svd", "eigen", None),
+    "solver_options": optional(_settings),
+    "n_iter_no_change": partial(check_count, least=1),
+    "validation_fraction": partial(check_number, low=0, high=1, strict=True),
+    "power_t": partial(check_number, low=0),
+}
+
+
+def check_steering(parameters: Mapping[str, Any]) -> None:
+    for name, value in parameters.items():
+        if name in CHECKS:
+            CHECKS[name](name, value)
