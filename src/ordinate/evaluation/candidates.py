@@ -53,6 +53,9 @@ def best_of(scores: Sequence[Score]) -> int:
             "No validation row could be predicted, so no formula can be chosen. "
             "Use more rows, or leave out terms whose values or levels those rows lack."
         )
+    if any(not np.isnan(score.pinball_loss) for score in scores):
+        lost = max(score.baseline_mae for score in scores if score.n) / 2  # about the mean's pinball loss
+        return int(np.argmin([s.pinball_loss * s.n + lost * (rows - s.n) if s.n else np.inf for s in scores]))
     errors = [
         np.hypot(s.rmse * (s.n / rows) ** 0.5, baseline * (1 - s.n / rows) ** 0.5) if s.n else np.inf
         for s in scores

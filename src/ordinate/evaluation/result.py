@@ -86,7 +86,9 @@ class Evaluation(Shown):
             ("", ""),
             *score_lines(scores),
         ]
-        if self.folds is not None and len(errors := self.folds["rmse"].drop_nulls()) > 1:
+        is_quantile = self.folds is not None and "pinball_loss" in self.folds
+        column, measure = ("pinball_loss", "the pinball loss") if is_quantile else ("rmse", "RMSE")
+        if self.folds is not None and len(errors := self.folds[column].drop_nulls()) > 1:
             values = errors.to_numpy()
             low, high, spread = (
                 number(float(v), 3) for v in (values.min(), values.max(), values.std(ddof=1))
@@ -94,7 +96,7 @@ class Evaluation(Shown):
             lines += [
                 ("", ""),
                 *wrapped(
-                    f"Over the folds, RMSE runs from {low} to {high}, with a standard deviation of {spread}."
+                    f"Over the folds, {measure} runs from {low} to {high}, with a standard deviation of {spread}."
                 ),
             ]
         for table in (self.candidates, self.curve):

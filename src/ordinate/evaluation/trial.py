@@ -22,6 +22,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for
 from ordinate.model.score import Score, score_of
+from ordinate.options import Quantile
 from ordinate.scan.plans import Plan, add, all_but_each, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted
@@ -48,6 +49,15 @@ class Trial:
     @property
     def _formulas(self) -> list[str]:
         return [candidate.design.formula.text for candidate in self.candidates]
+
+    @property
+    def _is_quantile(self) -> bool:
+        return isinstance(self.candidates[0].spec.estimator.loss, Quantile)
+
+    @property
+    def _measure(self) -> str:
+        """The field of a score that formulas are chosen by."""
+        return "pinball_loss" if self._is_quantile else "rmse"
 
     def _result(self, model: Fitted, scheme: str, sample: Sample, **parts: Any) -> Evaluation:
         held_out = [
@@ -128,7 +138,7 @@ class Trial:
                 parts["candidates"] = pl.DataFrame(
                     {
                         "formula": self._formulas,
-                        "validation_rmse": [score.rmse for score in scores],
+                        f"validation_{self._measure}": [getattr(score, self._measure) for score in scores],
                         "unpredicted": [score.n_unpredicted for score in scores],
                         "chosen": np.arange(len(models)) == best,
                     }
@@ -174,10 +184,10 @@ class Trial:
         scorers: list[Scorer] = [partial(scored, context.sample.among(partition, [k])) for k in held]
         tallies = yield from together([scorer(model) for scorer, (_, model) in zip(scorers, fits)])
         scores = [score_of(tally) for tally in tallies]
-        columns = {
-            name: [getattr(s, name) for s in scores]
-            for name in ("n", "n_unpredicted", "rmse", "mae", "r_squared")
-        }
+        names = ["n", "n_unpredicted", "rmse", "mae", "r_squared"]
+        if self._is_quantile:
+            names += ["pinball_loss", "share_below"]
+        columns = {name: [getattr(s, name) for s in scores] for name in names}
         extras: dict[str, Any] = {
             "folds": pl.DataFrame({"fold": [labels[k] for k in held], **columns}).fill_nan(None)
         }

@@ -16,11 +16,13 @@ from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
 from ordinate.inference.predictor import Predicted, Predictor, Remarks
 from ordinate.kernels.pair import Floats
+from ordinate.options import Quantile
 from ordinate.scan.lottery import Top, lots
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
 
 _WORST_ROWS, _SAMPLE_ROWS = 10, 3_000
+_ROUNDING = 1e-13
 
 LeftOut = Callable[[Batch, Predicted], Predicted]
 """Turns predictions of training rows into those of fits that each lack the row."""
@@ -34,29 +36,35 @@ class Misses:
     n: float
     mean: float  # of the actual values
     total: float  # their squares about that mean
-    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w, w·e² and e
+    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w, w·e², e and the count of e < 0
 
     @staticmethod
     def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> Misses:
         errors, plain, n = actual - predicted, actual - baseline, float(copies.sum())
         unit = 2.0 ** int(np.frexp(max(np.abs(errors).max(), np.abs(plain).max()))[1])
         e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
+        below = errors < -_ROUNDING * np.abs(actual)  # a quantile's fit passes through some of its rows
         sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
         return Misses(
             unit,
             n,
             mean,
             float(copies @ ((actual - mean) / unit) ** 2),
-            np.array([*sums, weights.sum(), weights @ e**2, copies @ e]),
+            np.array([*sums, weights.sum(), weights @ e**2, copies @ e, copies @ below]),
         )
 
     def __add__(self, other: Misses) -> Misses:
-        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1])
+        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1, 0])
         gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
         total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
         return Misses(
             unit, n, self.mean + gap * other.n / n, total, self.sums * a**powers + other.sums * b**powers
         )
+
+    def quantile_metrics(self, q: float) -> dict[str, float]:
+        """The pinball loss of e is |e|/2 + (q − 1/2)·e."""
+        absolute, signed, below = (self.sums[[0, 7, 8]] / self.n).tolist()
+        return {"pinball_loss": (absolute / 2 + (q - 0.5) * signed) * self.unit, "share_below": below}
 
     def metrics(self) -> dict[str, float]:
         absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
@@ -91,9 +99,11 @@ class Tally:
     n_outside: int = 0  # of the rows scored, those beyond the training range
     no_response: int = 0
     filtered: int = 0
+    q: float | None = None  # the quantile that was predicted, if any
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*(add(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)))
+        names = [field.name for field in fields(self) if field.name != "q"]
+        return Tally(**{name: add(getattr(self, name), getattr(other, name)) for name in names}, q=self.q or other.q)
 
 
 @np.errstate(all="ignore")
@@ -101,7 +111,9 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
     batch, dropped = sample.chosen(batch)
     design, response = predictor.design, predictor.design.formula.responses[0]
     known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
-    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered)
+    loss = next((fit.loss for fit in predictor.fits.values()), None)
+    q = loss.q if isinstance(loss, Quantile) else None
+    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered, q=q)
     batch = batch.take(known)
     if (weights := weights_of(design, batch)) is not None:
         batch = batch.take(weights != 0)

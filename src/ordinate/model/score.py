@@ -30,6 +30,7 @@ class Score(Shown):
 
     `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
     `bias` is the mean of prediction less actual, so it is positive if the model predicts too high.
+    A quantile's model also has `pinball_loss`, and `share_below`: the share of rows below their prediction.
     `worst` lists the rows with the largest errors, numbered from 1.
 
     >>> import ordinate as od
@@ -50,6 +51,8 @@ class Score(Shown):
     baseline_rmse: float = math.nan
     baseline_mae: float = math.nan
     baseline_r_squared: float = math.nan
+    pinball_loss: float = math.nan
+    share_below: float = math.nan
     original: Score | None = None
     worst: pl.DataFrame = field(default_factory=_no_rows)
     notes: tuple[str, ...] = ()
@@ -73,8 +76,10 @@ class Score(Shown):
         return Sheet("", "", [*score_grids({"Model": self}), worst_grid(self)], self.notes)
 
 
-def _of_misses(misses: Misses | None) -> dict[str, Any]:
-    return {"n": whole(misses.n), **misses.metrics()} if misses else {}
+def _of_misses(misses: Misses | None, q: float | None) -> dict[str, Any]:
+    if misses is None:
+        return {}
+    return {"n": whole(misses.n), **misses.metrics(), **(misses.quantile_metrics(q) if q else {})}
 
 
 def _cautions(tally: Tally) -> tuple[str, ...]:
@@ -82,13 +87,17 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
         return ()
     n, metrics, notes = tally.misses.n, tally.misses.metrics(), []
     rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
-    if rmse >= plain * (1 - 1e-9) and rmse > 0:
+    if tally.q:  # a quantile does not aim at the mean
+        q, below = tally.q, tally.misses.quantile_metrics(tally.q)["share_below"]
+        if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / n)):
+            notes.append(f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%.")
+    elif rmse >= plain * (1 - 1e-9) and rmse > 0:
         notes.append(
             "The model does no better than always predicting the training mean: "
             f"RMSE {number(rmse)} against {number(plain)}."
         )
     # Large beside the errors, and beyond three of its own standard errors.
-    if abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
+    if not tally.q and abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
         notes.append(
             f"The predictions are biased: on average they are {number(abs(bias))} too "
             f"{'high' if bias > 0 else 'low'}."
@@ -122,14 +131,16 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
             "worst": tally.worst.frame.with_columns(share_of_squared_error=shares),
             "_sample": tally.sample.frame,
         }
-    original = Score(n_unpredicted=unpredicted, **_of_misses(tally.original)) if tally.original else None
+    original = Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.q)) if tally.original else None
     return Score(
-        n_unpredicted=unpredicted, original=original, notes=notes, **_of_misses(tally.misses), **extras
+        n_unpredicted=unpredicted, original=original, notes=notes, **_of_misses(tally.misses, tally.q), **extras
     )
 
 
 def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str], list[list[str]]]:
     """A row for each part, then the baseline on the last part."""
+    if any(not math.isnan(score.pinball_loss) for score in scores.values()):
+        return _quantile_cells(scores, title)
     rows = [
         [
             name,
@@ -155,6 +166,14 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
         ]
     )
     return [title, "Rows", "RMSE", "± std. error", "MAE", "Bias", "R²"], rows
+
+
+def _quantile_cells(scores: Mapping[str, Score], title: str) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [name, f"{s.n:,.0f}", number(s.pinball_loss), f"{s.share_below:.1%}" if s.n else "", number(s.mae), number(s.rmse)]
+        for name, s in scores.items()
+    ]
+    return [title, "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows
 
 
 def score_lines(scores: Mapping[str, Score]) -> list[Line]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.solvers.interior import near_optimum
 from ordinate.solvers.simplex import independent_rows, walk
 
@@ -45,7 +45,7 @@ def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | 
     residuals, steps = near_optimum(orthonormal, scaled, weights, quantiles)
     start = independent_rows(orthonormal, np.argsort(np.abs(residuals)))
     end = walk(orthonormal, scaled, weights, quantiles, start)
-    theta[kept] = plane_through(x[end.basis][:, kept], y[end.basis])
+    theta[kept] = _plane_through(x[end.basis][:, kept], y[end.basis])
     return Vertex(
         theta=theta,
         aliased=~kept,
@@ -56,9 +56,17 @@ def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | 
     )
 
 
-def plane_through(x: Floats, y: Floats) -> Floats:
-    """Solve xθ = y for a square x, and refine θ with residuals that are exact."""
-    return np.linalg.solve(x, y)
+def _plane_through(x: Floats, y: Floats) -> Floats:
+    """Solve xθ = y for a square x, and refine θ with residuals that are held in pairs."""
+    from scipy.linalg import lu_factor, lu_solve
+
+    factors = lu_factor(x, check_finite=False)
+    theta = lu_solve(factors, y)
+    for _ in range(2):
+        theta = theta + lu_solve(factors, (Pair.of(y) - (Pair.of(x) * theta).sum(axis=1)).hi)
+    # What is left of a coefficient of zero would otherwise print as 1e-33.
+    sizes = np.abs(x).max(axis=0) * np.abs(theta)
+    return np.where(sizes > 1e-28 * sizes.max(), theta, 0.0)
 
 
 def _orthonormal(x: Floats) -> tuple[Floats, Mask]:
@@ -69,7 +77,7 @@ def _orthonormal(x: Floats) -> tuple[Floats, Mask]:
     kept = sizes > 0
     if not kept.any():
         return x[:, kept], kept
-    scaled = np.asfortranarray(x[:, kept] if not kept.all() else x) / sizes[kept]
+    scaled = np.divide(x if kept.all() else x[:, kept], sizes[kept], order="F")
     basis, upper = qr(scaled, mode="economic", overwrite_a=True, check_finite=False)
     floors = _DEPENDENT * np.linalg.norm(upper, axis=0)
     if len(upper) == len(floors) and (np.abs(np.diag(upper)) > floors).all():
