@@ -63,7 +63,8 @@ def assert_same(found, expected, *names, tolerance=1e-9):
 def test_check_estimator(name, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check is skipped
     exempt = EXEMPTIONS.get(name, {})
-    results = check_estimator(getattr(ours, name)(), expected_failed_checks=exempt)
+    short_grid = {"alphas": 4} if name in ("LassoCV", "ElasticNetCV") else {}  # the checks fit some 100 times
+    results = check_estimator(getattr(ours, name)(**short_grid), expected_failed_checks=exempt)
     assert {result["check_name"] for result in results if result["status"] != "passed"} == set(exempt)
 
 

@@ -14,7 +14,8 @@ from ordinate.estimators.data import data_of
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.options import Huber
+from ordinate.options import Huber, Quantile
+from ordinate.solvers.quantile import quantile_regression
 from ordinate.scan.plans import Plan
 from ordinate.solvers.joint_huber import STEPS, joint_huber
 from ordinate.solvers.solution import Solution
@@ -41,8 +42,8 @@ class _Rows:
         if is_sparse(x):
             if x.shape[0] * x.shape[1] > limits.WIDE_CELLS:
                 raise LimitError(
-                    f"This fit needs a dense copy of X, and {x.shape[0]:,} rows of {x.shape[1]:,} columns are "
-                    f"over the limit of {limits.WIDE_CELLS:,} cells. Use fewer rows or columns."
+                    f"This fit needs a dense copy of X, and {x.shape[0]:,} rows of {x.shape[1]:,} columns "
+                    f"are over the limit of {limits.WIDE_CELLS:,} cells. Use fewer rows or columns."
                 )
             x = x.toarray()
         weights = np.ones(len(y)) if whole.weights is None else whole.weights
@@ -50,10 +51,12 @@ class _Rows:
         x, y, weights = (np.asarray(each[used], dtype=np.float64) for each in (x, y, weights))
         return _Rows(x, y, weights, task.layout.design.has_intercept_column)
 
+    def residuals(self, theta: Floats) -> Floats:
+        return np.asarray(self.y - self.x @ theta[1:] - theta[0] if self.intercept else self.y - self.x @ theta)
+
     def solution(self, theta: Floats, **fields: Any) -> Solution:
-        first = int(self.intercept)
-        residuals = self.y - self.x @ theta[first:] - theta[:first].sum()
-        deviations = self.y - first * np.average(self.y, weights=self.weights)
+        residuals = self.residuals(theta)
+        deviations = self.y - self.intercept * np.average(self.y, weights=self.weights)
         return Solution(
             estimates=Pair.of(theta),
             aliased=np.zeros(len(theta), bool),
@@ -114,5 +117,51 @@ class JointHuber(_ArrayLoss):
             df_model=x.shape[1],
             converged=found.converged,
             details={"scale": found.scale, "iterations": found.steps, "alpha": self.alpha},
+            notes=tuple(notes),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PenalisedQuantile(_ArrayLoss):
+    """The mean pinball loss, and `alpha`·Σ|θ|."""
+
+    loss: Quantile
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        yield from ()
+        rows, q = _Rows.of(task), self.loss.q
+        (count, width), first, weight = rows.x.shape, int(rows.intercept), rows.weights.sum()
+        # Each coefficient's penalty is the loss of one more row, whose median is zero.
+        extra = width if self.alpha else 0
+        if extra * width > limits.MOMENT_COLUMNS**2:
+            raise LimitError(f"X has {width:,} columns, and the limit is {limits.MOMENT_COLUMNS:,}.")
+        x = np.block([[np.ones((count, first)), rows.x], [np.zeros((extra, first)), np.eye(extra, width)]])
+        vertex = quantile_regression(
+            x,
+            np.pad(rows.y, (0, extra)),
+            np.concatenate([rows.weights, np.full(extra, 2 * self.alpha * weight)]),
+            np.concatenate([np.full(count, q), np.full(extra, 0.5)]),
+        )
+        theta = vertex.theta.copy()
+        theta[vertex.basis[vertex.basis >= count] - count + first] = 0
+        residuals, notes = rows.residuals(theta), []
+        residuals[vertex.basis[vertex.basis < count]] = 0
+        if dependent := int(vertex.aliased.sum()):
+            notes.append(f"Columns that depend on earlier ones have a coefficient of zero: {dependent:,}.")
+        if not vertex.is_unique:
+            notes.append("Other coefficients have the same loss.")
+        if not vertex.converged:
+            notes.append("The quantile fit did not converge, so a smaller loss may exist.")
+        return rows.solution(
+            theta,
+            method="quantile regression",
+            df_model=int((vertex.basis < count).sum()),
+            converged=vertex.converged,
+            details={
+                "pinball_loss": float(rows.weights @ (residuals * (q - (residuals < 0))) / weight),
+                "share_below": float(rows.weights @ (residuals < 0) / weight),
+                "iterations": vertex.iterations,
+                "alpha": self.alpha,
+            },
             notes=tuple(notes),
         )

@@ -9,7 +9,7 @@ from ordinate.sklearn.bayesian import BayesianRidge
 from ordinate.sklearn.exact import ElasticNet, Lasso, LinearRegression, Ridge
 from ordinate.sklearn.folded import ElasticNetCV, LassoCV
 from ordinate.sklearn.formula import FormulaRegressor
-from ordinate.sklearn.robust import HuberRegressor
+from ordinate.sklearn.robust import HuberRegressor, QuantileRegressor
 from ordinate.sklearn.stochastic import SGDRegressor
 from ordinate.sklearn.tuned import RidgeCV
 
@@ -22,6 +22,7 @@ __all__ = [
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "QuantileRegressor",
     "Ridge",
     "RidgeCV",
     "SGDRegressor",

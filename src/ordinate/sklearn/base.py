@@ -12,19 +12,20 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ordinate.errors import ConvergenceWarning, OptionError, warn
+from ordinate.errors import OptionError, warn
+from ordinate import errors
 from ordinate.model.model import Model
 from ordinate.sklearn import steering
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import listed
 
 
-class _Unfinished(ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
     """A filter on either library's warning catches it."""
 
 
 def warn_unfinished(message: str) -> None:
-    warn(message, _Unfinished)
+    warn(message, ConvergenceWarning)
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

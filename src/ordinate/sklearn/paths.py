@@ -55,7 +55,7 @@ def enet_path(
     table = ArrayTable(X, y, checked_weights(sample_weight, len(y)))
     net = Net.of(array_data(table, False), table.width, False, positive)
     grid = net.grid(given_alphas(alphas, n_alphas, eps), l1_ratio, eps)
-    walk = net.walk(grid, l1_ratio)
+    walk = net.walk(grid, l1_ratio, with_gaps=True)
     if not walk.converged:
         warn_unfinished("Coordinate descent did not converge at some penalties. Use larger ones.")
     found = grid, walk.estimates.T, walk.gaps

@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.estimators.array_losses import JointHuber
-from ordinate.options import Huber, check_number
+from ordinate.estimators.array_losses import JointHuber, PenalisedQuantile
+from ordinate.options import Huber, Quantile, check_choice, check_number
 from ordinate.sklearn.base import Linear, members
 from ordinate.training.partial_moments import fitted_by
+
+_SOLVERS = "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"
 
 
 class HuberRegressor(Linear):
@@ -57,4 +59,45 @@ class HuberRegressor(Linear):
         assert rows.responses is not None
         residuals = rows.responses[:, 0] - rows.predictors @ self.coef_ - self.intercept_
         self.outliers_ = np.abs(residuals) > self.epsilon * self.scale_
+        return self
+
+
+class QuantileRegressor(Linear):
+    """Minimises the mean pinball loss + `alpha`·Σ|θ|, exactly.
+
+    `solver` and `solver_options` only steer scikit-learn's solver, and change nothing here.
+
+    Args:
+        quantile: The share of the rows that lie below the fit.
+        alpha: The penalty. As in scikit-learn the default is one, which is strong; give zero for none.
+        fit_intercept: Whether to fit an intercept, which is never penalised.
+
+    >>> from ordinate.sklearn import QuantileRegressor
+    >>> QuantileRegressor(alpha=0).fit([[1.0], [2], [3], [4], [5]], [2.0, 4, 600, 8, 10]).coef_
+    array([2.])
+    """
+
+    _takes_targets = False
+
+    def __init__(
+        self,
+        *,
+        quantile: float = 0.5,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "highs",
+        solver_options: Any = None,
+    ) -> None:
+        self.quantile, self.alpha, self.fit_intercept = quantile, alpha, fit_intercept
+        self.solver, self.solver_options = solver, solver_options
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to these rows."""
+        table = self._table(X, y, sample_weight, reset=True)
+        check_number("quantile", self.quantile, 0, 1, strict=True)
+        check_number("alpha", self.alpha, 0)
+        check_choice("solver", self.solver, _SOLVERS)
+        estimator = PenalisedQuantile(loss=Quantile(self.quantile), alpha=float(self.alpha))
+        self._keep(fitted_by(estimator, table, self._names, self.fit_intercept))
+        self.n_iter_ = int(members(self.model_)[0].details["iterations"])
         return self

@@ -111,7 +111,7 @@ class SGDRegressor(Linear):
     def fit(
         self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Run epochs over these rows until the loss settles, from `coef_init` and `intercept_init` if given."""
+        """Run epochs over these rows until the loss settles, from any `coef_init` and `intercept_init`."""
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
         table = self._table(X, y, sample_weight, reset=earlier is None)
         request, targets = self._request(table), each_target(table, earlier)

@@ -67,7 +67,7 @@ class _Loss:
         return products / scale
 
     def step_length(self, residuals: Floats, change: Floats, slope: float, bend: float, gain: float) -> float:
-        """Where the loss along a step is least. The penalty's half derivative there is slope + bend·length."""
+        """Where the loss along a step is least. The penalty's half derivative is slope + bend·length."""
         from scipy.optimize import brentq
 
         def derivative(length: float) -> float:

@@ -90,7 +90,7 @@ class Coordinates:
             u, bounds = self.u[work], (self.limits.lower[work], self.limits.upper[work])
             least = (0.1 * tolerance * self.scale) ** 2
             sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
-            self.u[work], self.sweeps = u, self.sweeps + min(sweeps + 1, _SWEEPS)
+            self.u[work], self.sweeps = u, self.sweeps + sweeps
             if sweeps == _SWEEPS or polish:
                 self._newton(l1, l2)
                 polish = False
@@ -185,7 +185,7 @@ def coefficients(
     return np.array(rows)
 
 
-def walk(reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints) -> Walk:
+def walk(reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints, with_gaps: bool) -> Walk:
     """As `coefficients`, but in the user's units and close enough to report."""
     solver, rows, sweeps, gaps, converged = Coordinates(reduced, limits), [], [], [], True
     for lasso, ridge in pairs:
@@ -193,7 +193,7 @@ def walk(reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constra
         converged &= solver.solve(lasso, ridge, 1e-11)
         rows.append(solver.u.copy())
         sweeps.append(solver.sweeps)
-        gaps.append(solver.gap(lasso, ridge))
+        gaps.append(solver.gap(lasso, ridge) if with_gaps else np.nan)
     return Walk(reduced.expanded(np.array(rows)), sweeps, np.array(gaps), converged)
 
 

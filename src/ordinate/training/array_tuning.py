@@ -99,12 +99,13 @@ class Net:
         least = float(np.finfo(float).resolution)
         return np.geomspace(top, top * eps, alphas) if top > least else np.full(alphas, least)
 
-    def walk(self, alphas: Floats, l1_ratio: float) -> lasso.Walk:
+    def walk(self, alphas: Floats, l1_ratio: float, *, with_gaps: bool = False) -> lasso.Walk:
         """The gaps are in the units of scikit-learn's loss."""
         box = lasso.Constraints.none(len(self.reduced.penalised))
         if self.positive:
             box = replace(box, lower=np.zeros(len(box.lower)))
-        walk = lasso.walk(self.reduced, [net_strengths(a, l1_ratio, self.weight) for a in alphas], box)
+        pairs = [net_strengths(alpha, l1_ratio, self.weight) for alpha in alphas.tolist()]
+        walk = lasso.walk(self.reduced, pairs, box, with_gaps)
         return replace(walk, gaps=walk.gaps / (2 * self.weight))
 
 
