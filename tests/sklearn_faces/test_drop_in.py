@@ -41,10 +41,14 @@ def both(name, *data, **parameters):
 def test_scikit_learns_defaults_are_taken_and_its_attributes_are_there(name):
     x, y, _ = problem()
     expected = getattr(theirs, name)().fit(x, y)
-    given = {key: value for key, value in expected.get_params().items() if value not in ("warn", "deprecated")}
+    given = {
+        key: value for key, value in expected.get_params().items() if value not in ("warn", "deprecated")
+    }
     found = getattr(ours, name)(**given).fit(x, y)
     assert given.items() <= found.get_params().items()
-    assert {each for each in dir(expected) if each[0] != "_" and not hasattr(found, each)} <= {"loss_functions"}
+    assert {each for each in dir(expected) if each[0] != "_" and not hasattr(found, each)} <= {
+        "loss_functions"
+    }
     assert list(inspect.signature(found.fit).parameters) == list(inspect.signature(expected.fit).parameters)
 
 
@@ -114,7 +118,9 @@ def test_sgd_starts_where_it_is_told_and_counts_its_steps():
 def test_the_path_and_its_gaps(l1_ratio):
     x, y, _ = problem()
     alphas = np.geomspace(3, 0.01, 7)
-    found, expected = (e.ElasticNet.path(x, y, l1_ratio=l1_ratio, alphas=alphas, **TIGHT) for e in (ours, theirs))
+    found, expected = (
+        e.ElasticNet.path(x, y, l1_ratio=l1_ratio, alphas=alphas, **TIGHT) for e in (ours, theirs)
+    )
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-8)
     fitted = ours.ElasticNet(0.1, l1_ratio=l1_ratio).fit(x, y, check_input=False)
@@ -126,7 +132,12 @@ def test_the_path_and_its_gaps(l1_ratio):
     [
         ("LassoCV", (60, 5), np.asarray, {}),
         ("LassoCV", (60, 5), sparse.csr_array, {"alphas": 9, "eps": 0.01, "fit_intercept": False}),
-        ("LassoCV", (60, 5), np.asarray, {"alphas": [0.01, 1, 0.1], "cv": TimeSeriesSplit(3), "positive": True}),
+        (
+            "LassoCV",
+            (60, 5),
+            np.asarray,
+            {"alphas": [0.01, 1, 0.1], "cv": TimeSeriesSplit(3), "positive": True},
+        ),
         ("ElasticNetCV", (60, 5), np.asarray, {"alphas": 12, "l1_ratio": [0.1, 0.9, 1], "cv": 3}),
         ("ElasticNetCV", (24, 520), np.asarray, {"alphas": 4, "eps": 0.2, "cv": 3}),
     ],
@@ -147,7 +158,9 @@ def huber_gradient(fitted, x, y, w):
     return np.r_[-2 * w @ z * fitted.fit_intercept, by_coef, w @ (1 - z**2)]
 
 
-@pytest.mark.parametrize("parameters", [{}, {"alpha": 9, "epsilon": 1.1}, {"alpha": 0, "fit_intercept": False}])
+@pytest.mark.parametrize(
+    "parameters", [{}, {"alpha": 9, "epsilon": 1.1}, {"alpha": 0, "fit_intercept": False}]
+)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_huber_reaches_scikit_learns_optimum(parameters, form):
     x, y, w = problem()
@@ -181,7 +194,8 @@ def test_huber_with_a_scale_of_zero():
 
 @pytest.mark.parametrize("shape", [(60, 5), (15, 40)])
 @pytest.mark.parametrize(
-    "parameters", [{"alpha": 0.03}, {"alpha": 0.01, "quantile": 0.9, "fit_intercept": False}, {"quantile": 0.2}]
+    "parameters",
+    [{"alpha": 0.03}, {"alpha": 0.01, "quantile": 0.9, "fit_intercept": False}, {"quantile": 0.2}],
 )
 def test_quantiles_are_scikit_learns(shape, parameters):
     x, y, w = problem(*shape)
@@ -214,15 +228,28 @@ def test_metadata_are_routed():
 
     def run(library):
         scaler = StandardScaler().set_fit_request(sample_weight=True)
-        lasso = library.Lasso(**TIGHT).set_fit_request(sample_weight="mass").set_score_request(sample_weight=True)
+        lasso = (
+            library.Lasso(**TIGHT).set_fit_request(sample_weight="mass").set_score_request(sample_weight=True)
+        )
         search = GridSearchCV(make_pipeline(scaler, lasso), {"lasso__alpha": [0.01, 0.3]}, cv=GroupKFold(2))
-        scores = [*search.fit(x, y, sample_weight=w, mass=1 / w, groups=groups).cv_results_["mean_test_score"]]
-        for tuned in (library.LassoCV(alphas=5, cv=GroupKFold(2), **TIGHT), library.RidgeCV(cv=GroupKFold(2))):
+        scores = [
+            *search.fit(x, y, sample_weight=w, mass=1 / w, groups=groups).cv_results_["mean_test_score"]
+        ]
+        for tuned in (
+            library.LassoCV(alphas=5, cv=GroupKFold(2), **TIGHT),
+            library.RidgeCV(cv=GroupKFold(2)),
+        ):
             tuned.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
             params = {"sample_weight": w, "groups": groups}
-            found = cross_validate(tuned, x, y, params=params, cv=2, return_estimator=True, error_score="raise")
+            found = cross_validate(
+                tuned, x, y, params=params, cv=2, return_estimator=True, error_score="raise"
+            )
             first = found["estimator"][0]
-            scores += [*found["test_score"], np.sum(getattr(first, "mse_path_", 0)), getattr(first, "best_score_", 0)]
+            scores += [
+                *found["test_score"],
+                np.sum(getattr(first, "mse_path_", 0)),
+                getattr(first, "best_score_", 0),
+            ]
         return [*scores, library.RidgeCV().fit(x, y, w).best_score_]
 
     with sklearn.config_context(enable_metadata_routing=True):

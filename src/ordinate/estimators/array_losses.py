@@ -15,9 +15,9 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.options import Huber, Quantile
-from ordinate.solvers.quantile import quantile_regression
 from ordinate.scan.plans import Plan
 from ordinate.solvers.joint_huber import STEPS, joint_huber
+from ordinate.solvers.quantile import quantile_regression
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Spectrum
 from ordinate.tables.arrays import ArrayTable, is_sparse
@@ -52,7 +52,9 @@ class _Rows:
         return _Rows(x, y, weights, task.layout.design.has_intercept_column)
 
     def residuals(self, theta: Floats) -> Floats:
-        return np.asarray(self.y - self.x @ theta[1:] - theta[0] if self.intercept else self.y - self.x @ theta)
+        return np.asarray(
+            self.y - self.x @ theta[1:] - theta[0] if self.intercept else self.y - self.x @ theta
+        )
 
     def solution(self, theta: Floats, **fields: Any) -> Solution:
         residuals = self.residuals(theta)

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ordinate.errors import OptionError, warn
 from ordinate import errors
+from ordinate.errors import OptionError, warn
 from ordinate.model.model import Model
 from ordinate.sklearn import steering
 from ordinate.tables.arrays import ArrayTable

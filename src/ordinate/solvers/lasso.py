@@ -185,7 +185,9 @@ def coefficients(
     return np.array(rows)
 
 
-def walk(reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints, with_gaps: bool) -> Walk:
+def walk(
+    reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints, with_gaps: bool
+) -> Walk:
     """As `coefficients`, but in the user's units and close enough to report."""
     solver, rows, sweeps, gaps, converged = Coordinates(reduced, limits), [], [], [], True
     for lasso, ridge in pairs:
