@@ -75,7 +75,7 @@ def test_an_alpha_for_each_target(shape):
     x, y, w = problem(*shape, (2,))
     found, expected = both("Ridge", x, y, w, alpha=np.array([0.5, 30]))
     assert_same(found, expected)
-    assert found.n_iter_ is None and found.solver_ == ("cholesky" if shape[1] == 5 else "svd")
+    assert list(found.n_iter_) == [1, 1] and found.solver_ == ("cholesky" if shape[1] == 5 else "svd")
     chunked = ours.Ridge([0.5, 30]).partial_fit(x[:9], y[:9], w[:9]).partial_fit(x[9:], y[9:], w[9:])
     assert_same(chunked, expected)
 

@@ -190,13 +190,13 @@ class Ridge(_Exact):
         return [(0.0, float(alpha)) for alpha in alphas]
 
     def _describe(self, weight: float) -> None:
-        self.n_iter_: Any = np.array(descent_figures(self.model_, weight)[0])
+        self.n_iter_ = np.array(descent_figures(self.model_, weight)[0])
         if self.positive:
             self.solver_ = "coordinate_descent"
         elif "lsqr_steps" in members(self.model_)[0].details:
             self.solver_ = "lsqr"
         else:
-            self.solver_, self.n_iter_ = "cholesky" if self._seen_.gathered.moments else "svd", None
+            self.solver_ = "cholesky" if self._seen_.gathered.moments else "svd"
 
 
 class ElasticNet(_Exact):
