@@ -317,3 +317,11 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             link.result(future)
+
+
+def test_a_quantile_is_found_through_bands(client, data, csv, monkeypatch):
+    monkeypatch.setattr("ordinate.estimators.quantile._LEAST_ROWS", 100)
+    model = od.fit(csv, FORMULA, loss=od.Quantile(0.5), scheduler=client)
+    local = od.fit(data, FORMULA, loss=od.Quantile(0.5))
+    np.testing.assert_allclose(estimates(model), estimates(local), rtol=1e-10)
+    np.testing.assert_allclose(errors(model), errors(local), rtol=1e-8)

@@ -12,21 +12,22 @@ from functools import partial
 import numpy as np
 
 from ordinate.estimators.base import Estimator, Task
-from ordinate.estimators.quantile_rows import Band, Checked, Columns, Kept, check, gather
+from ordinate.estimators.quantile_rows import Band, Block, Checked, Columns, Kept, check, gather
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
-from ordinate.inference.quantile_errors import bandwidth, with_quantile_errors
+from ordinate.inference.quantile_errors import window, with_quantile_errors
 from ordinate.inference.robust import Sandwich
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.options import Quantile
 from ordinate.scan.plans import Plan
+from ordinate.scan.threads import blas_threads
 from ordinate.solvers.quantile import Vertex, quantile_regression
 from ordinate.solvers.solution import Solution
 
 _MARGIN = 4.0  # half of a band, in standard errors of the plane at its middle
 _LEAST_ROWS = 5_000  # of a sample
 _ROOMY_CELLS = 1 << 21  # a larger sample would save passes, but is not worth its memory
-_RESIDUALS = 50_000  # that the bandwidth is chosen from
+_RESIDUALS = 50_000  # that the errors' window is chosen from
 _REPAIRS = 4  # of one band, before a larger sample is drawn
 _JITTER = 1e-6  # of the response's typical deviation
 _FAR = 10  # deviations from zero
@@ -58,7 +59,7 @@ class QuantileRegression(Estimator):
             "pinball_loss": loss,
             "share_below": below,
             "share_on": on,
-            "bandwidth": bandwidth(residuals, weights, q, task.problem.n, squares.df_model),
+            **window(residuals, weights, q, task.problem.n, squares.df_model),
             "iterations": vertex.iterations,
         }
         return replace(
@@ -92,7 +93,7 @@ class _Search:
         n, width = self.n_rows, self._width
         size = max(
             _LEAST_ROWS,
-            min(math.sqrt(width) * n ** (2 / 3), _ROOMY_CELLS / max(width, 1)),
+            min(0.7 * math.sqrt(width) * n ** (2 / 3), _ROOMY_CELLS / max(width, 1)),
             2 * self._doubt(n) * n,  # no band is smaller
             20 * width / min(self.q, 1 - self.q),
         )
@@ -110,7 +111,7 @@ class _Search:
 
     def _tried(self, band: Band | None) -> Plan[tuple[Vertex, Checked]]:
         rows = (yield partial(gather, self.columns, math.inf, band)).rows()[0]
-        vertex = quantile_regression(rows.x, rows.y, rows.weights, self.q)
+        vertex = _solved(rows, rows.y, self.q)
         del rows
         checked = yield partial(check, self.columns, band, vertex.theta, self.q, _RESIDUALS / self.n_rows)
         return vertex, checked
@@ -118,10 +119,12 @@ class _Search:
     def _band(self, size: float) -> Plan[Band]:
         """Each sample is as large as the last one's band allows, until a band of all the rows is small."""
         band, drawn = self._first_band((yield partial(gather, self.columns, size, None)), size), size
-        while 2 * band.doubt * self.n_rows > 2 * size and 2 * drawn < self.n_rows:
+        while (
+            2 * band.doubt * self.n_rows > max(size, _ROOMY_CELLS / self._width) and 2 * drawn < self.n_rows
+        ):
             drawn = min(max(size / (2 * band.doubt), 2 * drawn), self.n_rows / 2)
             rows, jitter = (yield partial(gather, self.columns, drawn, band)).rows()
-            theta = quantile_regression(rows.x, rows.y + band.dose * jitter, rows.weights, self.q).theta
+            theta = _solved(rows, rows.y + band.dose * jitter, self.q).theta
             del rows
             band = replace(band, theta=theta, doubt=self._doubt(drawn))
         return band
@@ -133,12 +136,17 @@ class _Search:
         dose = _JITTER * float(np.median(deviations[deviations > 0]) if deviations.any() else 1)
         q, doubt = self.q, self._doubt(size)
         steps = np.array([-min(doubt, 0.75 * q), min(doubt, 0.75 * (1 - q))])
-        theta, *others = (
-            quantile_regression(rows.x, rows.y + dose * jitter, rows.weights, level).theta
-            for level in (q, *(q + steps))
-        )
+        theta, *others = (_solved(rows, rows.y + dose * jitter, level).theta for level in (q, *(q + steps)))
         spreads = (np.array(others) - theta) / steps[:, None]
         return Band(theta, dose, spreads, np.median(np.abs(rows.x @ spreads.T), axis=0) / 3, doubt)
+
+
+def _solved(rows: Block, y: Floats, q: float) -> Vertex:
+    """In one thread: the products are too small to share, and the steps must not depend on the threads."""
+    import scipy.linalg  # noqa: F401 (loaded first, so that its threads are limited too)
+
+    with blas_threads(1):
+        return quantile_regression(rows.x, y, rows.weights, q)
 
 
 def _columns(task: Task, squares: Solution) -> Columns:

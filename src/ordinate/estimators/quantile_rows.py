@@ -40,13 +40,16 @@ class Block:
 
     def jitter(self) -> Floats:
         """Between -1/2 and 1/2. Added to y in a small dose, it puts tied rows in an order."""
-        return lots(self.keys.view(np.int64), 0) - 0.5
+        spread = self.keys * 1e5
+        return spread - np.rint(spread)
 
     def signs(self, theta: Floats) -> tuple[Floats, Floats]:
         """The residuals, and their signs."""
         plane = np.append(-theta, 1)
         residuals = self.xy @ plane
-        return residuals, np.sign(residuals) * (np.abs(residuals) > np.abs(self.xy) @ np.abs(_ROUNDING * plane))
+        return residuals, np.sign(residuals) * (
+            np.abs(residuals) > np.abs(self.xy) @ np.abs(_ROUNDING * plane)
+        )
 
     def merged(self) -> Block:
         """Equal rows as one, so that discrete data take little room."""
@@ -74,8 +77,8 @@ class Columns:
     weight: float  # of all the rows
     seed: int
 
-    def blocks(self, batch: AnyBatch) -> Iterator[tuple[Block, Floats]]:
-        """Also a uniform draw for each row."""
+    def blocks(self, batch: AnyBatch) -> Iterator[tuple[Block, Ints]]:
+        """Also the numbers of the rows."""
         rows = self.sample.rows(self.layout.design, batch)
         if not rows:
             return
@@ -83,14 +86,14 @@ class Columns:
         places = np.append(np.where(self.kept, np.cumsum(self.kept) - 1, -1), -1)
         positions = places[self.layout.positions(encoded.keys)]
         y, weights = rows.response(self.response).hi, rows.weights_or_ones()
-        draws, step = lots(rows.batch.rows, self.seed), max(256, _CELLS // width)
+        numbers, step = rows.batch.rows, max(256, _CELLS // width)
         for start in range(0, encoded.count, step):
             part = slice(start, start + step)
             xy = encoded.take(part).arranged(positions, width)
             xy[:, -1] = y[part]
             for j in np.flatnonzero(self.shifts):
                 xy[:, j] -= self.shifts[j]
-            yield Block(xy, weights[part], xy @ self.mixture), draws[part]
+            yield Block(xy, weights[part], xy @ self.mixture), numbers[part]
 
     def remoteness(self, block: Block) -> Floats:
         """Each row's leverage, over its weight's share of the total leverage."""
@@ -157,11 +160,11 @@ def gather(columns: Columns, size: float, band: Band | None, batch: AnyBatch) ->
     Heavy rows and remote ones are drawn more often and weigh less for it, so no rare level is missed.
     """
     blocks, sums = [], np.zeros((2, len(columns.shifts) + 2))
-    for block, draws in columns.blocks(batch):
+    for block, numbers in columns.blocks(batch):
         remoteness = columns.remoteness(block)
         if np.isfinite(size):
             chances = np.minimum(size * (block.weights / columns.weight) * (1 + remoteness) / 2, 1)
-            drawn = np.flatnonzero(draws < chances)
+            drawn = np.flatnonzero(lots(numbers, columns.seed) < chances)
             weights, remoteness = block.weights[drawn] / chances[drawn], remoteness[drawn]
             block = Block(block.xy[drawn], weights, block.keys[drawn])
         if band:
@@ -193,7 +196,7 @@ def check(
 ) -> Checked | None:
     """`share` of the residuals are kept."""
     wrong, sums, kept = 0, np.zeros(3), []
-    for block, draws in columns.blocks(batch):
+    for block, numbers in columns.blocks(batch):
         residuals, signs = block.signs(theta)
         residuals[signs == 0] = 0
         if band:
@@ -203,6 +206,6 @@ def check(
             sides = band.sides(block[moved], columns.remoteness(block[moved]))
             wrong += int(np.count_nonzero(sides))
         sums += np.array([residuals * (q - (signs < 0)), signs < 0, signs == 0]) @ block.weights
-        drawn = np.flatnonzero(draws >= 1 - share)
+        drawn = np.flatnonzero(lots(numbers, columns.seed + 1) < share)
         kept.append(np.array([residuals[drawn], block.weights[drawn]]))
     return Checked(wrong, sums, kept) if kept else None

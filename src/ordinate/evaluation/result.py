@@ -96,7 +96,8 @@ class Evaluation(Shown):
             lines += [
                 ("", ""),
                 *wrapped(
-                    f"Over the folds, {measure} runs from {low} to {high}, with a standard deviation of {spread}."
+                    f"Over the folds, {measure} runs from {low} to {high}, "
+                    f"with a standard deviation of {spread}."
                 ),
             ]
         for table in (self.candidates, self.curve):

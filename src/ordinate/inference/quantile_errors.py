@@ -1,7 +1,9 @@
 """Powell's kernel sandwich for a quantile: H⁻¹JH⁻¹, with H = Σw·f·xx' and J = q(1 − q)·Σw²·xx'.
 
-f is the density of a row's noise at its quantile. A Gaussian kernel of the row's own residual stands in for
-it, so the noise may have any shape, and a spread that changes from row to row.
+f is the density of a row's noise at its quantile. In its place a row counts 1 / width if its residual lies in
+a window about zero, so the noise may have any shape, and a spread that changes from row to row. The window's
+ends are quantiles of the residuals. A symmetric kernel would reach from a heavy tail into the dense middle,
+and make the errors too small.
 """
 
 import math
@@ -23,27 +25,24 @@ from ordinate.scan.plans import Plan, together
 from ordinate.text import number
 
 _LABEL = "Powell's kernel sandwich"
-_REACH = 7  # bandwidths, beyond which the kernel is zero
 _FEW_BEYOND = 5  # rows for each coefficient
 
 
-def _window(q: float, n: float) -> float:
-    """Hall and Sheather's half-width in q, for intervals of 95%."""
+def _levels(q: float, n: float) -> tuple[float, float]:
+    """q less and plus Hall and Sheather's bandwidth for intervals of 95%, kept short of 0 and 1."""
     normal = NormalDist()
     z = normal.inv_cdf(q)
-    return math.cbrt(normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n)
+    half = math.cbrt(normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n)
+    return max(q - half, q / 20), min(q + half, 1 - (1 - q) / 20)
 
 
-def bandwidth(residuals: Floats, weights: Floats, q: float, n: float, rank: float) -> float:
-    """The kernel's standard deviation: that of a box over the residuals within Hall and Sheather's window.
-
-    The window skips the `rank` residuals that the fit itself made zero.
-    """
-    order, half, free = np.argsort(residuals), _window(q, n), 1 - rank / n
+def window(residuals: Floats, weights: Floats, q: float, n: float, rank: float) -> dict[str, float]:
+    """Its ends, as details of the fit. They skip the `rank` residuals that the fit itself made zero."""
+    order, (first, last), free = np.argsort(residuals), _levels(q, n), 1 - rank / n
     shares = np.cumsum(weights[order])
-    ends = np.array([max(q - half, q / 20) * free, 1 - max(1 - q - half, (1 - q) / 20) * free])
-    low, high = residuals[order[np.searchsorted(shares, ends * shares[-1])]]
-    return float(high - low) / math.sqrt(12)
+    ends = np.array([first * free, 1 - (1 - last) * free])
+    low, high = residuals[order[np.searchsorted(shares, ends * shares[-1])]].tolist()
+    return {"window_low": min(low, 0.0), "window_high": max(high, 0.0)}
 
 
 def with_quantile_errors(
@@ -53,27 +52,33 @@ def with_quantile_errors(
     solution, rank = fit.solution, int(fit.solution.df_model)
     if not (fit.sigma > 0 and rank):
         return replace(fit, robust=Robust(_LABEL, np.zeros((rank, rank)), fit.df_tests, fit.std_errors())), []
-    if not solution.details["bandwidth"] > 0:
+    width = solution.details["window_high"] - solution.details["window_low"]
+    if not width > 0:
         note = (
             "So many rows lie exactly on the fit that the noise has no density there, "
             "so there are no standard errors."
         )
         return replace(fit, solution=replace(solution, triangle=None, unit_errors=None)), [note]
-    plans: list[Plan[Any]] = [_products(fit, q, sample), *([meat_of(fit, sample, sandwich)] if sandwich else [])]
-    (density, plain), *asked = yield from together(plans)
+    plans: list[Plan[Any]] = [_products(fit, sample)]
+    if sandwich:
+        plans.append(meat_of(replace(fit, residual_limit=fit.sigma), sample, sandwich))
+    (inside, squares), *asked = yield from together(plans)
+    plain = q * (1 - q) * (squares if _has_precisions(fit) else np.eye(rank))
     meat = Meat(plain, None, _LABEL, fit.df_resid)
     if asked:
         meat = replace(asked[0], label=f"{_LABEL}, {asked[0].label}")
-    bread = np.linalg.inv(density)
+    # The density rests on the rows in the window, less those that the fit put there. They are its df too.
+    count = float(np.diff(_levels(q, fit.n))[0]) * fit.df_resid
+    bread = np.linalg.inv(inside) * (width / fit.sigma) * (1 + rank / count)
+    meat = replace(meat, df=min(meat.df, max(count, 1)))
     matrix = bread @ meat.matrix @ bread
     return with_meat(fit, replace(meat, matrix=(matrix + matrix.T) / 2)), [*meat.notes, *_doubts(fit, q)]
 
 
-def _products(fit: Fit, q: float, sample: Sample) -> Plan[tuple[Floats, Floats]]:
-    """σ·H and J, in whitened coordinates."""
-    density, squares = yield partial(_batch_products, fit, sample)
-    height = fit.sigma / fit.solution.details["bandwidth"] / math.sqrt(2 * math.pi)
-    return height * density, q * (1 - q) * (squares if _has_precisions(fit) else np.eye(len(density)))
+def _products(fit: Fit, sample: Sample) -> Plan[tuple[Floats, Floats]]:
+    """Σw·xx' within the window, and Σw²·xx' if there are precisions. Both are whitened."""
+    sums: tuple[Floats, Floats] = yield partial(_batch_products, fit, sample)
+    return sums
 
 
 def _has_precisions(fit: Fit) -> bool:
@@ -85,29 +90,30 @@ def _batch_products(fit: Fit, sample: Sample, batch: AnyBatch) -> tuple[Floats, 
     rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
-    distances = np.abs(rows.residuals) / fit.solution.details["bandwidth"]
-    kernel = rows.weights * np.exp(-(np.minimum(distances, _REACH) ** 2) / 2)
+    low, high = fit.solution.details["window_low"], fit.solution.details["window_high"]
+    # Rows lie at the very ends, and rounding must not push them out.
+    is_inside = np.abs(rows.residuals - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
     triangle, squares = fit.triangle("A quantile's error"), rows.weights * rows.precisions
-    density, products = np.zeros((2, *triangle.lower.shape))
+    inside, products = np.zeros((2, *triangle.lower.shape))
     for part, matrix in rows.applied.matrices():
-        near = np.flatnonzero(distances[part] < _REACH)
-        z = triangle.whitened(matrix[near])
-        density += (z.T * kernel[part][near]) @ z
+        z = triangle.whitened(matrix[is_inside[part]])
+        inside += (z.T * rows.weights[part][is_inside[part]]) @ z
         if _has_precisions(fit):
             z = triangle.whitened(matrix)
             products += (z.T * squares[part]) @ z
-    return density, products
+    return inside, products
 
 
 def _doubts(fit: Fit, q: float) -> list[str]:
     rank, notes = fit.solution.df_model, []
+    side = "above" if q >= 0.5 else "below"
     if (beyond := fit.n * min(q, 1 - q)) < _FEW_BEYOND * max(rank, 2):
         notes.append(
-            f"The quantile leaves only about {number(beyond, 3)} of the rows {'above' if q >= 0.5 else 'below'} "
+            f"The quantile leaves only about {number(beyond, 3)} of the rows {side} "
             "it, which is too few for its standard errors to be trusted. Use more rows or fewer terms."
         )
     on = fit.solution.details["share_on"]
-    if on > 3 * rank / fit.n + _window(q, fit.n) / 2:
+    if on > 3 * rank / fit.n + np.diff(_levels(q, fit.n))[0] / 4:
         notes.append(
             f"{on:.1%} of the rows lie exactly on the fit. "
             "The standard errors assume a response without ties, so they are only a rough guide."

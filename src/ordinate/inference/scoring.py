@@ -103,7 +103,9 @@ class Tally:
 
     def __add__(self, other: Tally) -> Tally:
         names = [field.name for field in fields(self) if field.name != "q"]
-        return Tally(**{name: add(getattr(self, name), getattr(other, name)) for name in names}, q=self.q or other.q)
+        return Tally(
+            **{name: add(getattr(self, name), getattr(other, name)) for name in names}, q=self.q or other.q
+        )
 
 
 @np.errstate(all="ignore")

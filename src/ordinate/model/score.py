@@ -90,7 +90,9 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
     if tally.q:  # a quantile does not aim at the mean
         q, below = tally.q, tally.misses.quantile_metrics(tally.q)["share_below"]
         if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / n)):
-            notes.append(f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%.")
+            notes.append(
+                f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%."
+            )
     elif rmse >= plain * (1 - 1e-9) and rmse > 0:
         notes.append(
             "The model does no better than always predicting the training mean: "
@@ -131,9 +133,15 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
             "worst": tally.worst.frame.with_columns(share_of_squared_error=shares),
             "_sample": tally.sample.frame,
         }
-    original = Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.q)) if tally.original else None
+    original = (
+        Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.q)) if tally.original else None
+    )
     return Score(
-        n_unpredicted=unpredicted, original=original, notes=notes, **_of_misses(tally.misses, tally.q), **extras
+        n_unpredicted=unpredicted,
+        original=original,
+        notes=notes,
+        **_of_misses(tally.misses, tally.q),
+        **extras,
     )
 
 
@@ -170,7 +178,14 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
 
 def _quantile_cells(scores: Mapping[str, Score], title: str) -> tuple[list[str], list[list[str]]]:
     rows = [
-        [name, f"{s.n:,.0f}", number(s.pinball_loss), f"{s.share_below:.1%}" if s.n else "", number(s.mae), number(s.rmse)]
+        [
+            name,
+            f"{s.n:,.0f}",
+            number(s.pinball_loss),
+            f"{s.share_below:.1%}" if s.n else "",
+            number(s.mae),
+            number(s.rmse),
+        ]
         for name, s in scores.items()
     ]
     return [title, "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows

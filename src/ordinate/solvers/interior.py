@@ -5,7 +5,7 @@ import numpy as np
 from ordinate.kernels.pair import Floats
 
 _MOST_STEPS = 100
-_GAP = 1e-7  # of the loss; the simplex method does the rest
+_GAP = 1e-5  # of the loss; the simplex method does the rest
 _SHORT = 0.9995  # of the way to the boundary
 
 
@@ -23,11 +23,13 @@ def near_optimum(x: Floats, y: Floats, weights: Floats, quantiles: Floats) -> tu
     # A heavy row starts no further from its bound than a light one, which keeps the start near the centre.
     room = slack * np.minimum(1, np.median(weights) / weights)
     over, under = np.maximum(residuals, 0) + room, np.maximum(-residuals, 0) + room
-    for step in range(_MOST_STEPS):
+    step = 0
+    while step < _MOST_STEPS:
         gap = float(a @ under + s @ over)
         # Each row's loss is capped, so that one wild row cannot make the gap look small.
         if gap <= _GAP * float(np.minimum(np.abs(residuals), slack) @ np.minimum(a + s, weights.mean())):
             break
+        step += 1
         under_a, over_s = under / a, over / s
         ease = 1 / (under_a + over_s)
         eased = x * ease[:, None]

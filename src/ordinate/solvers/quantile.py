@@ -40,7 +40,9 @@ def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | 
     theta = np.zeros(x.shape[1])
     orthonormal, kept = _orthonormal(x)
     if not kept.any():
-        return Vertex(theta=theta, aliased=~kept, basis=used[:0], iterations=0, converged=True, is_unique=True)
+        return Vertex(
+            theta=theta, aliased=~kept, basis=used[:0], iterations=0, converged=True, is_unique=True
+        )
     scaled, weights = y / (np.abs(y).max() or 1), weights / weights.max()
     residuals, steps = near_optimum(orthonormal, scaled, weights, quantiles)
     start = independent_rows(orthonormal, np.argsort(np.abs(residuals)))
