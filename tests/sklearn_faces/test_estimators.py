@@ -63,7 +63,8 @@ def assert_same(found, expected, *names, tolerance=1e-9):
 def test_check_estimator(name, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check is skipped
     exempt = EXEMPTIONS.get(name, {})
-    results = check_estimator(getattr(ours, name)(), expected_failed_checks=exempt)
+    short_grid = {"alphas": 4} if name in ("LassoCV", "ElasticNetCV") else {}  # the checks fit some 100 times
+    results = check_estimator(getattr(ours, name)(**short_grid), expected_failed_checks=exempt)
     assert {result["check_name"] for result in results if result["status"] != "passed"} == set(exempt)
 
 
@@ -308,19 +309,24 @@ def test_a_formula_cross_validates_and_never_sees_its_target_or_weights():
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("Ridge", {"solver": "sag"}),
+        ("Ridge", {"solver": "sage"}),
         ("Ridge", {"alpha": -1}),
         ("Ridge", {"alpha": "auto"}),
+        ("Ridge", {"alpha": [1, 2]}),
         ("Ridge", {"positive": "no"}),
-        ("Lasso", {"max_iter": 10}),
+        ("Ridge", {"random_state": "x"}),
+        ("Ridge", {"normalize": True}),
+        ("LinearRegression", {"n_jobs": 0}),
+        ("Lasso", {"max_iter": 1.5}),
+        ("Lasso", {"selection": "best"}),
         ("ElasticNet", {"l1_ratio": 2}),
-        ("RidgeCV", {"scoring": "r2"}),
-        ("BayesianRidge", {"compute_score": True}),
+        ("ElasticNetCV", {"l1_ratio": 0}),
+        ("LassoCV", {"alphas": [1, -1]}),
+        ("RidgeCV", {"store_cv_results": True, "cv": 3}),
+        ("HuberRegressor", {"epsilon": 0.5}),
         ("SGDRegressor", {"loss": "huber"}),
         ("SGDRegressor", {"penalty": "l1"}),
-        ("SGDRegressor", {"eta0": 0.1}),
-        ("SGDRegressor", {"average": 10}),
-        ("SGDRegressor", {"learning_rate": "invscaling"}),
+        ("SGDRegressor", {"learning_rate": "pa1"}),
     ],
 )
 def test_what_is_not_honoured_is_refused(name, parameters):
