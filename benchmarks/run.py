@@ -20,6 +20,7 @@ def main():
     import panels
     import prediction
     import quality
+    import quantiles
     import speed
 
     from ordinate.kernels import dispatch
@@ -37,6 +38,7 @@ def main():
             levels.levels,
             panels.panels,
             losses.huber,
+            quantiles.quantiles,
             quality.nist,
             prediction.auto,
             prediction.cases,

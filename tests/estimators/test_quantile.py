@@ -149,9 +149,17 @@ def test_notes(y, formula, note, tmp_path):
     assert note in str(od.load(tmp_path / "model.json"))
 
 
-def test_absorbing_is_refused():
-    with pytest.raises(od.OptionError, match=r"C\(g\)"):
-        od.fit(DATA, "y ~ x | firm", loss=HIGH)
+def test_absorbed_levels_get_coefficients(tmp_path):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=101), "x": rng.normal(size=101), "g": rng.integers(0, 4, 101)}
+    model, dummies = (od.fit(data, f, loss=od.Quantile(0.37)) for f in ("y ~ x | g", "y ~ C(g) + x"))
+    assert model.estimates == dummies.estimates and "absorbs nothing" in model.notes[0]
+    model.save(tmp_path / "m.json")
+    assert od.load(tmp_path / "m.json").predict(data).equals(dummies.predict(data))
+    od.report(model, tmp_path / "r.html", data=data)
+    assert "Pinball loss" in (tmp_path / "r.html").read_text()
+    with pytest.raises(od.LimitError, match="--huber can"):
+        od.fit({"y": np.arange(5000.0), "g": np.arange(5000)}, "y ~ 1 | g", loss=od.Quantile())
 
 
 def test_a_saved_model_scores_and_predicts(tmp_path):

@@ -78,8 +78,8 @@ def figures(result):
         return [result.cv.rmse, *figures(result.model)]
     if isinstance(result, od.Models):
         return figures(list(result.values())[-1])
-    table = result.coefficients
-    return [table["estimate"].abs().sum(), table["std_error"].sum(), result.df_model, result.sigma]
+    table, sigma = result.coefficients, None if np.isnan(result.sigma) else result.sigma
+    return [table["estimate"].abs().sum(), table["std_error"].sum(), result.df_model, sigma]
 
 
 def outcome(given):

@@ -11,6 +11,7 @@ from ordinate.estimators.huber import HuberRegression
 from ordinate.estimators.lasso import LassoRegression
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
+from ordinate.estimators.quantile import QuantileRegression
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.estimators.two_stage import TwoStage
@@ -24,6 +25,7 @@ from ordinate.options import (
     Loss,
     MinNorm,
     Penalty,
+    Quantile,
     Ridge,
     Solver,
 )
@@ -39,6 +41,7 @@ _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     GradientDescent: BatchDescent,
     Huber: HuberRegression,
     SGD: StochasticDescent,
+    Quantile: QuantileRegression,
 }
 
 

@@ -126,6 +126,13 @@ class Formula:
         """Each (1 | g) that is among the terms, by its column."""
         return {columns_in(term[0].node)[0]: term for term in self.terms if term[0].function == "pooled"}
 
+    def with_dummies(self) -> "Formula":
+        """With the absorbed categories as the first of the terms."""
+        if self.pools or not self.categories:
+            return self
+        terms = (parse_term(*(f"C({written(column)})" for column in own)) for own in self.categories)
+        return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), categories=())
+
     def pooling(self, column: str, term: Term) -> "Formula":
         """With the levels of this term absorbed, so that there may be millions of them."""
         return replace(

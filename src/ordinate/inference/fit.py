@@ -68,7 +68,7 @@ class Fit:
     robust: Robust | None = None
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
-    residual_limit: float | None = None  # √w·r is clipped to this, for the scores of Huber's loss
+    residual_limit: float | None = None  # for a loss's scores: Huber's clips √w·r to it, a quantile's scales
     kept_drivers: Drivers | None = None  # in place of the moments that they come from
     kept_df: Floats | float | None = None  # `coefficient_df`, for the same reason
 
@@ -247,6 +247,8 @@ class Fit:
             return solution.triangle
         if self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"
+        elif self.loss:
+            cause = "standard errors, which this fit lacks, as its notes explain"
         elif not solution.converged:
             cause = "a fit that has converged. Let the solver run longer"
         else:

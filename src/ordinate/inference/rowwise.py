@@ -16,6 +16,7 @@ from ordinate.inference.absorbed import indicators, joint_variances, require_lev
 from ordinate.inference.fit import Fit
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.options import Quantile
 
 LEVERAGE_ONE = 1 - 1e-8
 _MATRIX_CELLS = 1 << 17  # dense rows are formed this many numbers at a time
@@ -175,6 +176,10 @@ class Residuals:
         found = Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals)
         if fit.residual_limit is None:
             return found
+        if isinstance(fit.loss, Quantile):  # a row on the fit is not below it, whatever the rounding
+            details = fit.solution.details
+            below = residuals < 1e-7 * (details["window_low"] - details["window_high"])
+            return replace(found, residuals=fit.residual_limit * (fit.loss.q - below))
         limits = fit.residual_limit / np.sqrt(found.precisions)
         return replace(found, residuals=np.clip(residuals, -limits, limits))
 

@@ -16,7 +16,7 @@ _NOTEBOOK_ROWS = 120
 _PLAIN = (
     "term estimate contrast importance hypothesis formula fold chosen unpredicted validation_rmse train_rmse "
     "training_rows folds_chosen_in actual prediction error share_of_squared_error residual leverage group "
-    "response rank note f"
+    "response rank note f pinball_loss validation_pinball_loss share_below"
 )
 _TITLES = {
     "rss": "Residual SS",

@@ -13,6 +13,7 @@ from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula, expand, named_columns
+from ordinate.options import Quantile
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
@@ -71,6 +72,10 @@ class Binding:
         self.formulas = [
             expand(syntax, lambda used: table.other_columns([*used, *apart])) for syntax in syntaxes
         ]
+        self.dummies: list[str] = []
+        if isinstance(request.loss, Quantile):  # no mean takes a level out of this loss
+            self.dummies = [formula.absorbed for formula in self.formulas if formula.absorbed]
+            self.formulas = [formula.with_dummies() for formula in self.formulas]
         for syntax in syntaxes:  # a misspelt column is an error even where the formula only removes it
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
@@ -97,6 +102,8 @@ class Binding:
 
     def context(self, scanner: Scanner) -> Context:
         notes = (*self.table.notes, *self._nesting_notes(), *self._constant_notes())
+        if self.dummies:
+            notes += (f"A quantile absorbs nothing, so each level of {self.dummies[0]} has a coefficient.",)
         return Context(scanner, self.table.name, self.sample, self.inferred_categories(), notes)
 
     def _constant_notes(self) -> list[str]:

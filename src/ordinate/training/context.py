@@ -11,6 +11,7 @@ from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.model.held_out import HeldOut
 from ordinate.moments.moments import TooWide
+from ordinate.options import Quantile
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.training.spec import Spec
@@ -49,6 +50,9 @@ class Context:
             if not all(spec.can_go_wide(design) for spec, design in fits):
                 if all(spec.is_plain and not (spec.by or design.formula.absorbed) for spec, design in fits):
                     raise TooWide(f"{error} Or use --solver sgd.") from None
+                if any(isinstance(spec.estimator.loss, Quantile) for spec, _ in fits):
+                    problem = str(error).partition(" You can")[0]
+                    raise TooWide(f"{problem} A quantile cannot absorb levels, but --huber can.") from None
                 raise
         return self.scanner.run(plan(replace(self, wide=True)))
 

@@ -111,7 +111,9 @@ def fit_notes(fit: Fit) -> list[str]:
             f"Use {'--interval conformal' if fit.calibration else '--conformal'} for intervals."
         )
     elif solution.total_norm == 0:
-        notes.append("The response is constant, so the fit is perfect and R² is undefined.")
+        notes.append(
+            f"The response is constant, so the fit is perfect{'' if fit.loss else ' and R² is undefined'}."
+        )
     elif solution.residual_norm == 0:
         notes.append(
             "The fit is perfect, to rounding: σ and the standard errors are 0. "
@@ -123,7 +125,7 @@ def fit_notes(fit: Fit) -> list[str]:
             "Centre them, or leave one out. For powers of a column, use poly() without raw=."
         )
     notes += [*absorbed_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
-    if not fit.design.formula.intercept:
+    if not fit.design.formula.intercept and not fit.loss:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
     return notes
 
