@@ -9,11 +9,11 @@
 namespace ordinate {
 namespace {
 
-constexpr Index kPanelColumns = 96;  // of a block, these stay in the second cache
+constexpr Index kPanelColumns = 48;  // of a block, these stay in the second cache
 
 struct PackedBlock {
   double *plain, *weighted_hi, *weighted_lo, *weights, *norms;
-  Index length, columns;  // the length is a whole number of vectors
+  Index length, columns;  // the length is an even number of vectors
 };
 
 // Six times the largest power of two not above `bound`: adding up to `bound` keeps the exponent.
@@ -63,28 +63,6 @@ void prepare_column(const PackedBlock& block, Index j, Index count, double& low,
   block.norms[j] = 1.0001 * sqrt(total((squares[0] + squares[1]) + (squares[2] + squares[3])));
 }
 
-// Asks for the next block's memory a few lines at a time, so that reading overlaps the arithmetic.
-struct Lookahead {
-  const Rows& rows;
-  Index first, count, piece = 0, column = 0;
-  const char *at = nullptr, *end = nullptr;
-
-  // The next stretch of contiguous bytes, if the block has one left.
-  bool advance() {
-    for (; count > 0 && piece < rows.n_pieces; ++piece, column = 0) {
-      const Piece& p = rows.pieces[piece];
-      const Index item = p.single ? 4 : 8;
-      const bool whole_rows = p.column_stride == 1 && p.row_stride == p.columns;
-      if (column == p.columns || !(whole_rows || p.row_stride == 1)) continue;
-      at = static_cast<const char*>(p.data) + (first * p.row_stride + column * p.column_stride) * item;
-      end = at + count * p.row_stride * item;
-      column = whole_rows ? p.columns : column + 1;
-      return true;
-    }
-    return false;
-  }
-};
-
 template <bool Weighted>
 void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index out_stride, Lookahead& next) {
   const double* left = (Weighted ? block.weighted_hi : block.plain) + i0 * kPackedRows;
@@ -99,12 +77,11 @@ void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index ou
     }
   }
   if (next.at == next.end) next.advance();
-  const Index lines = smaller((next.end - next.at) / 64, block.length / kLanes);
+  const Index lines = smaller((next.end - next.at) / 64, block.length / (2 * kLanes));
   const char* ahead = next.at;
   next.at = next.end - next.at < 64 * (lines + 1) ? next.end : next.at + 64 * lines;
 
-  for (Index r = 0, line = 0; r < block.length; r += kLanes, ++line) {
-    if (line < lines) ORDINATE_PREFETCH(ahead + 64 * line);
+  const auto add_rows_from = [&](Index r) ORDINATE_INLINE_LAMBDA {
     Vec b[kTileJ];
     ORDINATE_UNROLL for (int j = 0; j < kTileJ; ++j) b[j] = load(right + j * kPackedRows + r);
     ORDINATE_UNROLL for (int i = 0; i < kTileI; ++i) {
@@ -114,9 +91,17 @@ void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index ou
         Vec lost = mul_add(a, b[j], s[i][j] - t);
         if (Weighted) lost = mul_add(load(left_lo + i * kPackedRows + r), b[j], lost);
         c[i][j] = c[i][j] + lost, s[i][j] = t;
+        ORDINATE_IN_REGISTERS(s[i][j].v, c[i][j].v);
       }
     }
+  };
+  // Two steps a turn, so that s and t swap registers with no copy.
+  Index r = 0;
+  for (Index line = 0; line < lines; ++line, r += 2 * kLanes) {
+    ORDINATE_PREFETCH(ahead + 64 * line);
+    add_rows_from(r), add_rows_from(r + kLanes);
   }
+  for (; r < block.length; r += 2 * kLanes) add_rows_from(r), add_rows_from(r + kLanes);
   ORDINATE_UNROLL for (int i = 0; i < kTileI; ++i) {
     ORDINATE_UNROLL for (int j = 0; j < kTileJ; ++j) {
       // The lanes lie on one grid and their sum is below the bias, so it is exact.
@@ -147,7 +132,7 @@ void gram(const Rows& rows, const Index* order, Index begin, Index end, Pairs ou
   for (Index first = begin; first < end; first += kBlockRows) {
     const Index count = smaller(kBlockRows, end - first);
     const Lookahead next = {rows, first + count, order ? 0 : smaller(kBlockRows, end - first - count)};
-    block.length = round_up(count, kLanes);
+    block.length = round_up(count, 2 * kLanes);
     pack(rows, order, first, count, block.plain, 1, kPackedRows);
     if (rows.weights) {
       pack(Piece{rows.weights, 1, 1, 0, false}, order, first, count, block.weights, 1, 0);

@@ -63,5 +63,32 @@ void pack(const Rows& rows, const Index* order, Index first, Index count, double
   }
 }
 
+// Asks for the next block's memory a few lines at a time, so that reading overlaps the arithmetic.
+struct Lookahead {
+  const Rows& rows;
+  Index first, count, piece = 0, column = 0;
+  const char *at = nullptr, *end = nullptr;
+
+  // The next stretch of contiguous bytes, if the block has one left.
+  bool advance() {
+    for (; count > 0 && piece < rows.n_pieces; ++piece, column = 0) {
+      const Piece& p = rows.pieces[piece];
+      const Index item = p.single ? 4 : 8;
+      const bool whole_rows = p.column_stride == 1 && p.row_stride == p.columns;
+      if (column == p.columns || !(whole_rows || p.row_stride == 1)) continue;
+      at = static_cast<const char*>(p.data) + (first * p.row_stride + column * p.column_stride) * item;
+      end = at + count * p.row_stride * item;
+      column = whole_rows ? p.columns : column + 1;
+      return true;
+    }
+    return false;
+  }
+
+  void ask(Index lines) {
+    if (at >= end && !advance()) return;
+    for (; lines > 0 && at < end; --lines, at += smaller(64, end - at)) ORDINATE_PREFETCH(at);
+  }
+};
+
 }  // namespace
 }  // namespace ordinate

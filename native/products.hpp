@@ -37,12 +37,21 @@ void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double*
 void combine(const Rows& rows, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch) {
   for (Index first = 0; first < rows.count; first += kScatterRows) {
     const Index count = smaller(kScatterRows, rows.count - first);
+    Lookahead next = {rows, first + count, smaller(kScatterRows, rows.count - first - count)};
     pack(rows, nullptr, first, count, scratch, 1, kScatterRows);
-    double hi[kScatterRows] = {}, lo[kScatterRows] = {};
+    double hi[kScatterRows], lo[kScatterRows];
     const Pairs sums = {hi, lo};
-    for (Index j = 0; j < rows.n_dense; ++j) {
-      const Pair<Vec> coef = {splat(coef_hi[j]), splat(coef_lo[j])};
-      for (Index r = 0; r < count; r += kLanes) add_to(sums, r, coef * load(scratch + j * kScatterRows + r));
+    for (Index r = 0; r < count; r += 4 * kLanes) {
+      const Pair<Vec> zero = {splat(0), splat(0)};
+      Pair<Vec> parts[4] = {zero, zero, zero, zero};
+      for (Index j = 0; j < rows.n_dense; ++j) {
+        const Pair<Vec> coef = {splat(coef_hi[j]), splat(coef_lo[j])};
+        next.ask(kLanes / 2);
+        ORDINATE_UNROLL for (int k = 0; k < 4; ++k)
+          parts[k] = parts[k] + coef * load(scratch + j * kScatterRows + r + k * kLanes);
+      }
+      ORDINATE_UNROLL for (int k = 0; k < 4; ++k)
+        store(hi + r + k * kLanes, parts[k].hi), store(lo + r + k * kLanes, parts[k].lo);
     }
     for (Index r = 0; r < count; ++r) {
       if (rows.sparse.starts) {

@@ -13,12 +13,21 @@
 
 #if defined(_MSC_VER)
 #define ORDINATE_INLINE __forceinline
+#define ORDINATE_INLINE_LAMBDA
 #define ORDINATE_UNROLL
 #define ORDINATE_PREFETCH(address) ((void)(address))
 #else
 #define ORDINATE_INLINE inline __attribute__((always_inline))
+#define ORDINATE_INLINE_LAMBDA __attribute__((always_inline))
 #define ORDINATE_UNROLL _Pragma("GCC unroll 8")
 #define ORDINATE_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#endif
+
+// With only sixteen registers, the compiler must be kept from reordering the steps and spilling the sums.
+#if defined(ORDINATE_BUILD_AVX2) && !defined(_MSC_VER)
+#define ORDINATE_IN_REGISTERS(a, b) asm volatile("" : "+x"(a), "+x"(b))
+#else
+#define ORDINATE_IN_REGISTERS(a, b) ((void)0)
 #endif
 
 namespace ordinate {

@@ -84,6 +84,7 @@ class Sample:
     where: RowFilter | None = None
     required: tuple[str, ...] = ()  # columns outside the formula that must have a value
     parts: tuple[tuple[Partition, tuple[int, ...]], ...] = ()  # a row must be in one of each rule's parts
+    is_complete: bool = False  # an earlier pass found no gap in these rows
     reweigh: Callable[[SampleRows], Floats] | None = None  # a factor on each row's weight
 
     def among(self, partition: Partition, parts: Sequence[int]) -> Sample:
@@ -113,7 +114,7 @@ class Sample:
         With `trusting`, arrays are not searched for gaps: the kernel will notice any.
         """
         batch, dropped = self.chosen(batch)
-        if gaps := self._gaps(design, batch, trusting):
+        if not self.is_complete and (gaps := self._gaps(design, batch, trusting)):
             incomplete = np.logical_or.reduce(list(gaps.values()))
             by_column = {column: int(mask.sum()) for column, mask in gaps.items()}
             dropped = replace(dropped, missing=int(incomplete.sum()), by_column=by_column)

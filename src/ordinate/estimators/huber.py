@@ -29,6 +29,7 @@ from ordinate.text import counted, listed, number
 # The size of the last step, over the scale. Passes over few rows are cheap, so those go on for longer.
 _SETTLED, _SETTLED_FOR_EACH_ROW, _ROUGHLY_SETTLED = (1e-9, 1e-6), 1e-12, 1e-2
 _MOST_PASSES, _MOST_ACCELERATED = 500, 100
+_FIRST_WINDOW = 0.05  # about the median. One that lies outside is found by the next pass
 _ROUNDING = 1e-15  # of the fitted values
 _VANISHED = 1e-40  # of the first scale. Where the fitted values tend to zero, so does their rounding
 _EFFECTS = 1e-3  # their weight in a step, since one level among thousands may always be creeping
@@ -117,7 +118,7 @@ class HuberRegression(Estimator):
         for passes in range(start.passes + 1, _MOST_PASSES + 1):
             if not (scale := fit.solution.details["scale"]):
                 return progress
-            window = min(4 * recent[1] / scale + 1e-4, 1)
+            window = min(4 * recent[1] / scale + 1e-4, 1) if recent[1] < math.inf else _FIRST_WINDOW
             moments, sizes = yield partial(self._clipping(fit).reweighted, task.sample, window)
             reweighted = task.with_moments(moments)
             solution = yield from squares.solve(reweighted)

@@ -89,6 +89,7 @@ def _moments(rows: Residuals, factors: Floats) -> Moments:
         replace(encoded.rows, weights=factors if encoded.rows.weights is None else rows.weights * factors),
         None,
         encoded.absorbed,
+        with_logs=False,
     )[0]
     if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
         own = response_key(rows.applied.fit.response)

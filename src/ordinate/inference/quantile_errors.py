@@ -19,7 +19,7 @@ from ordinate.design.sample import Sample
 from ordinate.inference.fit import Fit, Robust
 from ordinate.inference.meat import Meat
 from ordinate.inference.robust import Sandwich, meat_of, with_meat
-from ordinate.inference.rowwise import Residuals
+from ordinate.inference.rowwise import Applied, Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan, together
 from ordinate.text import number
@@ -95,12 +95,13 @@ def _batch_products(fit: Fit, sample: Sample, batch: AnyBatch) -> tuple[Floats, 
     is_inside = np.abs(rows.residuals - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
     triangle, squares = fit.triangle("A quantile's error"), rows.weights * rows.precisions
     inside, products = np.zeros((2, *triangle.lower.shape))
-    for part, matrix in rows.applied.matrices():
-        z = triangle.whitened(matrix[is_inside[part]])
-        inside += (z.T * rows.weights[part][is_inside[part]]) @ z
-        if _has_precisions(fit):
-            z = triangle.whitened(matrix)
-            products += (z.T * squares[part]) @ z
+    encoded, within = rows.applied.encoded, np.flatnonzero(is_inside)
+    for part, matrix in Applied(fit, replace(encoded, rows=encoded.rows.take(within))).matrices():
+        z = triangle.whitened(matrix)
+        inside += (z.T * rows.weights[within[part]]) @ z
+    for part, matrix in rows.applied.matrices() if _has_precisions(fit) else ():
+        z = triangle.whitened(matrix)
+        products += (z.T * squares[part]) @ z
     return inside, products
 
 

@@ -117,7 +117,7 @@ class Rows:
             )
             places = positions[start : start + columns.shape[1]]
             if len(places) > 1 and places[0] >= 0 and (np.diff(places) == 1).all():
-                matrix[:, places[0] : places[-1] + 1] += columns
+                matrix[:, places[0] : places[-1] + 1] = columns  # only a vector can be half of a pair
             else:
                 for place, column in zip(places, columns.T):
                     if place >= 0:

@@ -26,6 +26,8 @@ def moments_of(
     groups: Codes[str] | None = None,
     absorbed: Sequence[Codes[str]] = (),
     most_columns: int = limits.MOMENT_COLUMNS,
+    *,
+    with_logs: bool = True,
 ) -> tuple[Moments, Floats, Floats]:
     """Return the moments, and the least and greatest value of each dense column."""
     codes, labels = (groups.codes, tuple(groups.labels)) if groups else (None, ("",))
@@ -33,7 +35,7 @@ def moments_of(
     log_weights, counts = np.zeros(len(labels)), np.array([float(rows.count)])
     if codes is not None:
         counts = np.bincount(codes, minlength=len(labels)).astype(np.float64)
-    if rows.weights is not None:
+    if rows.weights is not None and with_logs:  # only a likelihood needs them
         logs = np.log(rows.weights)
         log_weights += logs.sum() if codes is None else np.bincount(codes, logs, len(labels))
 

@@ -71,7 +71,7 @@ def fit_gathered(
 
     task = Task(
         layout=layout,
-        sample=context.sample,
+        sample=context.sample if gathered.dropped.missing else replace(context.sample, is_complete=True),
         response=0,
         seed=spec.seed,
         n_rows=gathered.extent.rows,
