@@ -247,6 +247,14 @@ def test_losses(client, csv, loss):
     assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-7)
 
 
+def test_a_quantile_is_found_through_bands(client, data, csv, monkeypatch):
+    monkeypatch.setattr("ordinate.estimators.quantile._LEAST_ROWS", 100)
+    model = od.fit(csv, FORMULA, loss=od.Quantile(0.5), scheduler=client)
+    local = od.fit(data, FORMULA, loss=od.Quantile(0.5))
+    np.testing.assert_allclose(estimates(model), estimates(local), rtol=1e-10)
+    np.testing.assert_allclose(errors(model), errors(local), rtol=1e-8)
+
+
 def test_a_worker_that_lacks_the_file(client, csv, monkeypatch):
     monkeypatch.chdir(csv.parent)
     with pytest.raises(od.DataError, match=r"data\.csv is not there.*every worker"):
@@ -316,6 +324,7 @@ def test_a_cluster_that_loses_every_worker_and_then_has_none(cluster, csv, monke
 
 
 def test_a_scheduler_that_dies_in_mid_pass(cluster):
+    """This must stay the last test, since the cluster is gone after it."""
     address = cluster.client.scheduler.address
     cluster.client.close()
     with distributed.Client(address, timeout=1, set_as_default=False) as client:
@@ -323,11 +332,3 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             link.result(future)
-
-
-def test_a_quantile_is_found_through_bands(client, data, csv, monkeypatch):
-    monkeypatch.setattr("ordinate.estimators.quantile._LEAST_ROWS", 100)
-    model = od.fit(csv, FORMULA, loss=od.Quantile(0.5), scheduler=client)
-    local = od.fit(data, FORMULA, loss=od.Quantile(0.5))
-    np.testing.assert_allclose(estimates(model), estimates(local), rtol=1e-10)
-    np.testing.assert_allclose(errors(model), errors(local), rtol=1e-8)

@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from helpers import close
 
 import ordinate as od
 from ordinate.scan.scanner import Scanner
@@ -103,7 +104,7 @@ def test_a_pair_of_options(pair):
     found, pinned = outcome(PAIRS[pair]), json.loads(PINNED.read_text())[pair]
     assert found["passes"] == pinned["passes"]
     expected = pinned["result"]
-    assert found["result"] == (expected if expected == "refused" else pytest.approx(expected, rel=1e-8))
+    assert found["result"] == (expected if expected == "refused" else close(expected, 1e-8))
 
 
 if __name__ == "__main__":

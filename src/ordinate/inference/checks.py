@@ -177,8 +177,8 @@ def _normality(fit: Fit, survey: Survey) -> Check | None:
         else:
             shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
         cure = remedies.for_odd_shape(fit, survey, skew)
+        cure += remedies.resistant_fits(fit) if excess > KURTOSIS else ""
         finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
-        finding += remedies.resistant_fits(fit) if excess > KURTOSIS else ""
     largest = float(max(abs(skew), abs(excess)))
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
@@ -230,7 +230,7 @@ def _outlier(fit: Fit, survey: Survey) -> Check | None:
         )
         finding = (
             f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
-            f"check for mistakes there.{remedies.resistant_fits(fit)}"
+            f"check for mistakes there{remedies.resistant_fits(fit)}."
         )
     return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
 

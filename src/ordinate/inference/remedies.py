@@ -37,7 +37,7 @@ def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
 
 
 def resistant_fits(fit: Fit) -> str:
-    """A sentence that offers the losses which this model takes, if any."""
+    """The end of a sentence, which offers the losses which this model takes, if any."""
     formula, offers = fit.design.formula, fit.offers
     is_ridge = offers.shrinks and (fit.solution.method == "ridge" or fit.solution.shrinkage is not None)
     if fit.loss or fit.pooled or formula.instruments or not offers.robust_errors or fit.solution.trace:
@@ -46,7 +46,7 @@ def resistant_fits(fit: Fit) -> str:
         return ""
     losses = "--huber" if offers.shrinks or formula.absorbed else "--huber or --quantile 0.5"
     errors = " (with --se HC1)" if fit.robust and re.search("HC[23]$|CR[23]$", fit.robust.label) else ""
-    return f" A fit with {losses}{errors} resists wild rows."
+    return f", or fit with {losses}{errors}, which resists wild rows"
 
 
 def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
