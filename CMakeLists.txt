@@ -23,6 +23,8 @@ if(ORDINATE_SANITIZE)
 endif()
 
 nanobind_add_module(_native NOMINSIZE native/module.cpp)
+find_package(Threads REQUIRED)
+target_link_libraries(_native PRIVATE Threads::Threads)
 
 # The same source is compiled once for each instruction set, and module.cpp picks at run time.
 function(add_instruction_set name)

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test lint sanitize packages lower-bounds benchmark clean
+.PHONY: demo test lint sanitize packages lower-bounds neon benchmark clean
 
 demo: $(VENV)/.base
 	$(BIN)/ordinate fit examples/ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Bldg_Type"
@@ -19,7 +19,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 sanitize packages: $(VENV)/.test
-sanitize packages lower-bounds: | $(BIN)/uv
+sanitize packages lower-bounds neon: | $(BIN)/uv
 	bash .ci/$@ $(abspath $(BIN))/python
 
 benchmark: $(VENV)/.benchmark

@@ -87,8 +87,8 @@ def realistic(rng, count, width):
 
 def arrays(count, width, seed=0):
     rng = np.random.default_rng(seed)
-    x = rng.standard_normal((count, width))
-    coefficients = rng.standard_normal(width)
+    x = realistic(rng, count, width)
+    coefficients = rng.standard_normal(width) / x[:1000].std(axis=0)
     coefficients[1::2] = 0
     return x, x @ coefficients + 3 * rng.standard_normal(count) + 1
 

@@ -44,10 +44,8 @@ def dense():
     for count, width in ((5_000_000, 10), (1_000_000, 100), (50_000, 1_000)):
         x, y = arrays(count, width)
         own = {"Ordinate": ours(x, y), "Ordinate, Fortran order": ours(np.asfortranarray(x), y)}
-        if width > 500:
-            own["Ordinate, pairs=True"] = ours(x, y, pairs=True)
-        else:
-            own |= {f"Ordinate, {name} kernel": ours(x, y, name) for name in dispatch.available()[1:]}
+        kernels = [name for name in dispatch.available()[1:] if name != "portable" or width < 500]
+        own |= {f"Ordinate, {name} kernel": ours(x, y, name) for name in kernels}
         race(f"Arrays {count:,}×{width:,}", own | peers(x, y), rounds=3)
 
 
@@ -65,8 +63,14 @@ def tiny():
     race("Arrays 100×5, a thousand times", contenders, rounds=3)
 
 
+def standardised(count, width):
+    """As anyone would give them to a penalty or to SGD. They stay correlated."""
+    x, y = arrays(count, width)
+    return (x - x.mean(axis=0)) / x.std(axis=0), y
+
+
 def tuning():
-    x, y = arrays(500_000, 100)
+    x, y = standardised(500_000, 100)
     ridges = np.geomspace(1e-2, 1e6, 100)
     contenders = {"Ordinate": ours(x, y, penalty=od.Ridge(ridges, standardize=False))}
     contenders["scikit-learn RidgeCV"] = lambda: linear_model.RidgeCV(ridges).fit(x, y).coef_
@@ -82,7 +86,7 @@ def tuning():
 
 
 def sgd():
-    x, y = arrays(500_000, 100)
+    x, y = standardised(500_000, 100)
     peer = linear_model.SGDRegressor(penalty=None, max_iter=5, tol=None, random_state=0)
     solver = od.SGD(epochs=5, tol=0)
     contenders = {"Ordinate": ours(x, y, solver=solver)}
@@ -100,7 +104,11 @@ def large_files():
     DATA.mkdir(exist_ok=True)
     csv, parquet = DATA / "large.csv", DATA / "large.parquet"
     if not parquet.exists():
-        x, y = arrays(5_000_000, 20)
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal(
+            (5_000_000, 20)
+        )  # reading sets the pace here, and depends on the digits alone
+        y = x @ (rng.standard_normal(20) * (np.arange(20) % 2 == 0)) + 3 * rng.standard_normal(len(x)) + 1
         level = np.random.default_rng(1).integers(0, 50, len(y))
         names = pl.Series([f"g{i:02}" for i in range(50)]).gather(level)
         decimals = [5] * 11 + [4] * 9

@@ -36,36 +36,39 @@ Pair<double> dot(Pairs a, Pairs b, Index n) {
   return sum;
 }
 
-// Row j of the factor solves L l = g; the slopes solve L' b = l; and l'l is what they explain.
-void eliminate(const Elimination& e, Index begin, Index end) {
+// Row j of the factor solves L l = g. This finds l[begin..end), which needs those rows to be finished.
+void extend_row(const Elimination& e, Index j, Index begin, Index end) {
   const Index m = e.size;
-  for (Index j = begin; j < end; ++j) {
-    const Pairs l = shifted(e.factor, j * m), b = shifted(e.slopes, j * m);
-    const auto gram_at = [&](Index k) { return Pair<double>{e.gram_hi[j * m + k], e.gram_lo[j * m + k]}; };
-    Index rank = 0;
-    for (Index k = 0; k < j; ++k) {
-      if (!e.kept[k]) continue;
-      const Pairs row = shifted(e.factor, k * m);
-      put(l, k, divide(gram_at(k) + -dot(row, l, k), get(row, k)));
-      put(b, k, get(l, k));
-      ++rank;
-    }
-    double reach = e.norms[j];
-    for (Index k = j - 1; k >= 0; --k) {
-      if (!e.kept[k]) continue;
-      const Pairs row = shifted(e.factor, k * m);
-      const Pair<double> slope = divide(get(b, k), get(row, k));
-      put(b, k, slope);
-      reach += fabs(slope.hi) * e.norms[k];
-      Index i = 0;
-      for (; i + kLanes <= k; i += kLanes) add_to(b, i, splat(-slope) * load(row, i));
-      for (; i < k; ++i) add_to(b, i, -slope * get(row, i));
-    }
-    const Pair<double> rest = gram_at(j) + -dot(l, l, j);
-    put(e.residual, j, rest);
-    e.kept[j] = j < e.n_design && rank < e.max_rank && rest.hi > 0 && sqrt(rest.hi) > e.tolerance * reach;
-    if (e.kept[j]) put(l, j, square_root(rest));
+  const Pairs l = shifted(e.factor, j * m);
+  for (Index k = begin; k < end; ++k) {
+    if (!e.kept[k]) continue;
+    const Pairs row = shifted(e.factor, k * m);
+    const Pair<double> product = {e.gram_hi[j * m + k], e.gram_lo[j * m + k]};
+    put(l, k, divide(product + -dot(row, l, k), get(row, k)));
   }
+}
+
+// The slopes solve L' b = l, and l'l is what they explain.
+void finish_row(const Elimination& e, Index j) {
+  const Index m = e.size;
+  const Pairs l = shifted(e.factor, j * m), b = shifted(e.slopes, j * m);
+  for (Index k = 0; k < j; ++k) put(b, k, get(l, k));
+  Index rank = 0;
+  double reach = e.norms[j];
+  for (Index k = j - 1; k >= 0; --k) {
+    if (!e.kept[k]) continue;
+    const Pairs row = shifted(e.factor, k * m);
+    const Pair<double> slope = divide(get(b, k), get(row, k));
+    put(b, k, slope);
+    reach += fabs(slope.hi) * e.norms[k], ++rank;
+    Index i = 0;
+    for (; i + kLanes <= k; i += kLanes) add_to(b, i, splat(-slope) * load(row, i));
+    for (; i < k; ++i) add_to(b, i, -slope * get(row, i));
+  }
+  const Pair<double> rest = Pair<double>{e.gram_hi[j * m + j], e.gram_lo[j * m + j]} + -dot(l, l, j);
+  put(e.residual, j, rest);
+  e.kept[j] = j < e.n_design && rank < e.max_rank && rest.hi > 0 && sqrt(rest.hi) > e.tolerance * reach;
+  if (e.kept[j]) put(l, j, square_root(rest));
 }
 
 }  // namespace

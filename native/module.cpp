@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "processor.hpp"
+#include "relay.hpp"
 
 namespace nb = nanobind;
 using namespace ordinate;
@@ -156,7 +157,7 @@ void eliminate(const InstructionSet& set, const Floats& hi, const Floats& lo, co
   nb::gil_scoped_release unlocked;
   for (Index g = 0; g < groups; ++g) {
     const Index at = g * m * m;
-    set.eliminate({m, n_design, max_rank.data()[g], tolerance, hi.data() + at, lo.data() + at, norms.data() + g * m,
+    eliminate_rows(set, {m, n_design, max_rank.data()[g], tolerance, hi.data() + at, lo.data() + at, norms.data() + g * m,
                    {factor.data() + at, factor.data() + all + at}, {slopes.data() + at, slopes.data() + all + at},
                    {residual.data() + g * m, residual.data() + (groups + g) * m}, kept.data() + g * m},
                   begin, end);

@@ -148,21 +148,14 @@ def test_unaligned_arrays_and_gaps():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_very_wide_arrays_take_plain_products_only_where_ten_digits_are_sure(weighted):
-    """The pair kernel, which the tests above hold to fractions, is the oracle at this width."""
+def test_very_wide_arrays_keep_all_their_digits(weighted):
+    """Each row comes twice, with residuals that cancel, so the planted whole numbers are the exact answer."""
     rng = np.random.default_rng(0)
-    x, weights = rng.normal(size=(12_000, 501)), rng.uniform(1, 2, 12_000) if weighted else None
-    y = x[:, :20].sum(axis=1) + rng.normal(size=len(x))
-    quick, exact = (od.fit_arrays(x, y, weights=weights, pairs=pairs) for pairs in (False, True))
-    design = np.column_stack([np.ones(len(y)), x])
-    assert true_digits(estimates(quick), fractions(estimates(exact)), design, weights) >= quick.digits >= 10
-    assert quick.digits < exact.digits == 15 and errors(quick) == pytest.approx(errors(exact), rel=1e-11)
-
-    x[:, 1] = x[:, 0] + 1e-5 * x[:, 1]
-    redone, exact = (od.fit_arrays(x, y, weights=weights, pairs=pairs) for pairs in (False, True))
-    assert redone.estimates == exact.estimates
-    with pytest.raises(od.OptionError, match="pairs=True"):
-        od.update(quick, (x * np.append([1e4, 1e4], np.ones(499)), y, *[weights] * weighted))
+    x = (rng.integers(0, 9, (700, 301)) + rng.integers(0, 999, (700, 1)) + 10**6).astype(float)
+    x, theta = np.tile(x, (2, 1)), rng.integers(1, 9, 301)
+    y, weights = x @ theta + 10**9 + np.repeat([5, -5], 700), np.tile(rng.uniform(1, 2, 700), 2)
+    model = od.fit_arrays(x, y, weights=weights if weighted else None, pairs=weighted)
+    assert estimates(model) == pytest.approx([10**9, *theta], rel=1e-14)
 
 
 @pytest.mark.parametrize("shape", [(12_001, 520), (900_001, 9)])

@@ -243,7 +243,7 @@ def test_coarse_moments_serve_only_a_well_conditioned_fit():
         (x * [1, 0], y, "depends on the others"),
         (x, x.sum(axis=1), "perfect"),
     ]:
-        with pytest.raises(od.OptionError, match=f"{doubt}.*pairs=True"):
+        with pytest.raises(od.OptionError, match=f"{doubt}.*this release"):
             od.update(coarse(columns, response), (columns, response))
 
 

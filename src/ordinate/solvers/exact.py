@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.solvers.coarse import eliminate_coarsely
+from ordinate.solvers.coarse import coarse_error
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -26,8 +26,6 @@ class Factored:
 
     @staticmethod
     def of(problem: Problem) -> Factored:
-        if problem.precision > PRECISION and (steps := eliminate_coarsely(problem)):
-            return Factored(problem, steps)
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
 
@@ -102,7 +100,7 @@ class Factored:
     def _digits(self, variances: Floats, response: int) -> float:
         """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁)."""
         if self.problem.precision > PRECISION:
-            return self._digits_of_shifted(response)
+            return _as_digits(coarse_error(self.problem, self.steps, response))
         size, norms = self.problem.size, self.problem.norms[0]
         scaled = np.abs(self.steps.slopes.hi[0, size + response, :size]) * norms[:size]
         amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
@@ -110,29 +108,6 @@ class Factored:
             return MOST_DIGITS
         length = max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
         return _as_digits(4 * self.problem.precision * amplified / length)
-
-    def _digits_of_shifted(self, response: int) -> float:
-        """The same for moments that are precise only about their means, with ‖G⁻¹‖ from power iteration."""
-        problem, size = self.problem, self.problem.size
-        spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
-        norms, own = problem.norms[0, 1:size], spreads[1:size]
-        rests, theta = self.steps.residual.hi[0, 1:size], self.steps.slopes.hi[0, size + response, :size]
-        if not (problem.intercept and self.steps.kept[0, :size].all() and own.all() and theta.any()):
-            return 0.0
-        slopes = self.steps.slopes.hi[0, 1:size, 1:size]
-        vector = np.cos(np.arange(size - 1.0) ** 2)
-        for _ in range(20):
-            half = (own * vector - slopes @ (own * vector)) / rests
-            vector = own * (half - half @ slopes)
-            largest = float(np.linalg.norm(vector))
-            vector /= largest
-        reach = spreads[size + response] + np.abs(theta[1:]) @ own
-        centred = 1.15 * largest * problem.precision * size**0.5 * reach
-        # Back among the columns as given, an error grows with their offsets, most of all in the intercept.
-        growth = np.sqrt(((norms / own) ** 2).max() + np.maximum((norms / own) ** 2 - 1, 0).sum())
-        of_sigma = problem.precision * reach**2 / max(self.steps.residual.hi[0, size + response], 1e-300)
-        error = centred * growth / np.linalg.norm(theta * problem.norms[0, :size])
-        return _as_digits(max(float(error), of_sigma / 1000))
 
 
 def _as_digits(error: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import sys
 import tempfile
@@ -174,6 +175,9 @@ class ArrayBatch:
         return None if self.weights is None else np.ascontiguousarray(on_host(self.weights), dtype=np.float64)
 
 
+_WIDE = 512  # columns
+
+
 class ArrayTable:
     name = "the arrays"
     notes: tuple[str, ...] = ()
@@ -203,6 +207,11 @@ class ArrayTable:
         self.whole = ArrayBatch(x if x.ndim == 2 else x[:, None], y, w, codes)
         self.width = int(self.whole.predictors.shape[1])
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
+        if self.width > _WIDE and self.whole.count > self.batch_rows and not is_sparse(x):
+            # Adding such moments is slow, so the batches are few, and even in number to share out well.
+            self.batch_rows = math.ceil(
+                self.whole.count / (2 * math.ceil(self.whole.count / (16 * self.width)))
+            )
         self.share_read = 0.0
 
     def retrying(self, work: Callable[[], T]) -> T:

@@ -27,7 +27,6 @@ class Context:
     inferred_categories: frozenset[str] = frozenset()  # columns that only their spelling makes categories
     notes: tuple[str, ...] = ()
     wide: bool = False  # whether to do without moments
-    shifted: bool = False  # whether plain BLAS products may stand in for pairs
     is_part: bool = False  # a group or a fold, which may lack a level that the user named
     group: tuple[str, str] | None = None
     start: Floats | None = None  # an earlier θ to carry on from

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
@@ -13,11 +12,9 @@ from ordinate.errors import DataError, OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.moments import shifted
 from ordinate.options import Loss, Penalty, Solver
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
-from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.array_design import array_design
 from ordinate.training.binding import Binding, inherited
@@ -170,9 +167,7 @@ def fit_arrays(
     `X` may have any layout and numeric type, or be sparse; floats are read where they lie. Columns are
     named `x1`, `x2`, … unless `names` are given. A `y` of several columns gives `Models`. NaN is missing.
     `cluster` has a label for each row; for two-way clusters, give two such arrays or a matrix of two columns.
-
-    Past 500 columns, least squares uses plain BLAS products where they are sure to give 10 digits.
-    `pairs=True` forces pair arithmetic there too.
+    `pairs` has no effect, since the moments are always taken in pairs of doubles.
 
     >>> import numpy as np, ordinate as od
     >>> X = np.array([[1.0, 0], [2, 1], [3, 0], [4, 1]])
@@ -201,17 +196,5 @@ def fit_arrays(
     design = array_design(table, labels, intercept, frequency_weights is not None)
     spec = Spec.of(request, design)
     plan = partial(fit_prepared, design, spec)
-    if (
-        intercept
-        and spec.is_plain
-        and not pairs
-        and scheduler is None
-        and shifted.suits(table.whole.predictors)
-    ):
-        long = copy.copy(table)
-        long.batch_rows = shifted.batch_rows(table.whole.count)
-        models = Context(Scanner(long, threads), table.name, shifted=True).run(plan, (spec, design))
-        if all((model.digits or 0) >= shifted.LEAST_DIGITS and model.sigma > 0 for model in models):
-            return one_or_many(models)
     with scanning(table, threads, scheduler) as scanner:
         return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, (spec, design))))

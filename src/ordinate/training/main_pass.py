@@ -21,7 +21,6 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.device import device_moments
 from ordinate.moments.gather import NotFinite, moments_of
 from ordinate.moments.moments import Moments, TooWide, check_size
-from ordinate.moments.shifted import shifted_moments
 from ordinate.scan.partitions import level_counts
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.arrays import ArrayBatch, is_on_device
@@ -81,13 +80,12 @@ class MainPass:
     by: str | None = None
     most_columns: int = limits.MOMENT_COLUMNS
     stops_if_rows_are_few: bool = False  # raising TooWide, so that the rows are held in place of moments
-    shifted: bool = False  # whether plain BLAS products may stand in for pairs
 
     @staticmethod
     def of(design: Design, spec: Spec, context: Context) -> MainPass:
         most = 0 if context.wide else spec.estimator.most_columns
         stops = spec.can_go_wide(design) and spec.estimator.goes_wide == "if rows are few"
-        return MainPass(design, context.sample, spec.by, most, stops, context.shifted)
+        return MainPass(design, context.sample, spec.by, most, stops)
 
     def everything(self) -> Plan[Gathered]:
         return (yield self._of) or Gathered(self.design, Dropped())
@@ -167,8 +165,7 @@ class MainPass:
             extents = GroupExtents.of(design, batch, copies, groups)
             levels = _levels_by_group(design, batch, groups)
         with _named_widths(design):
-            quick = shifted_moments(rows) if self.shifted else None
-            moments, low, high = quick or moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
+            moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
         extent = None if groups else Extent.of(design, batch, copies, (low, high))
         return Gathered(
             design, used.dropped, self._counted(moments), None, extent, extents, group_levels=levels

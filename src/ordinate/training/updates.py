@@ -334,7 +334,7 @@ def _refitted(
 
 
 def _check_coarse(model: Model) -> None:
-    """Moments in plain doubles serve only while the fit is well conditioned, and the rows are gone."""
+    """The first release took some moments in plain doubles. They serve only a well conditioned fit."""
     solution = model._fit.solution
     if solution.aliased.any():
         doubt = "tell whether a column depends on the others"
@@ -346,5 +346,5 @@ def _check_coarse(model: Model) -> None:
         return
     raise OptionError(
         f"The moments of these wide arrays were taken in plain doubles, too coarse to {doubt} now that the "
-        "rows are together. Fit each part again with fit_arrays(..., pairs=True)."
+        "rows are together. Fit each part again with this release, which keeps more digits."
     )
