@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.encoding import AnyBatch, many_levels
+from ordinate.design.encoding import AnyBatch
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.few_clusters import remedy
 from ordinate.inference.fit import Fit
-from ordinate.inference.meat import Meat, sums_at, without_empty
+from ordinate.inference.meat import Meat, clusters_of, sums_at, without_empty
 from ordinate.inference.pooled import Pooled
 from ordinate.inference.pooled_meat import score_matrices
 from ordinate.inference.rowwise import Residuals
@@ -21,7 +21,6 @@ from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
-from ordinate.tables.batch import Batch
 from ordinate.text import listed, quoted
 
 _FEW_CLUSTERS = 20
@@ -74,14 +73,6 @@ def _level_terms(fit: Fit, cells: Run[Floats], way: _ClusterSums) -> Floats:
     return np.column_stack([own, fit.triangle("A clustered error").whitened(cross)])
 
 
-def _clusters(rows: Residuals, column: str) -> KeyColumn:
-    batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
-    for category, (levels, _) in zip(rows.applied.fit.design.formula.categories, rows.applied.level_places):
-        if category == (column,) and batch.is_text(column):
-            return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
-    return KeyColumn.of(many_levels(batch, column))
-
-
 def pooled_within(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str]) -> Plan[list[Pooled]]:
     """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
     pooled = fit.pooled if fit.offers.mixed else []
@@ -102,7 +93,7 @@ def _shared_cells(
     rows = residuals_of(batch)
     if rows is None:
         return None
-    found = (combinations([_clusters(rows, column) for column in pair])[0] for pair in pairs)
+    found = (combinations([clusters_of(rows, column) for column in pair])[0] for pair in pairs)
     return tuple(_LevelCells(KeyedSums.of(Run(keys, np.zeros((len(keys[0].codes), 1))))) for keys in found)
 
 
@@ -112,7 +103,7 @@ def _cluster_scores(
     rows = residuals_of(batch)
     if rows is None:
         return None
-    clusters = [_clusters(rows, column) for column in columns]
+    clusters = [clusters_of(rows, column) for column in columns]
     groupings = [[column] for column in clusters]
     if len(clusters) == 2:
         groupings.append(clusters)

@@ -18,17 +18,16 @@ from functools import partial
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.encoding import AnyBatch, many_levels
+from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.fit import Fit
-from ordinate.inference.meat import Meat, sums_at
+from ordinate.inference.meat import Meat, clusters_of, sums_at
 from ordinate.inference.rowwise import LEVERAGE_ONE, Residuals
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
 from ordinate.scan.plans import Plan
-from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, counted, quoted
 
 ADJUSTED = {"HC2": ("CR2", 0.5), "HC3": ("CR3", 1.0)}  # the name with clusters, and the power of 1 − h
@@ -56,11 +55,6 @@ def _check_size(count: int, columns: int, indicators: int) -> None:
         )
 
 
-def _clusters(rows: Residuals, column: str) -> KeyColumn:
-    batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
-    return KeyColumn.of(many_levels(batch, column))
-
-
 @dataclass(frozen=True, eq=False)
 class _Indicators:
     """The absorbed categories that get columns in U."""
@@ -78,7 +72,7 @@ def _cells(fit: Fit, sample: Sample, column: str, batch: AnyBatch) -> KeyedSums[
     if rows is None:
         return None
     levels = [KeyColumn.of_integers(places) for places, _ in rows.applied.level_places]
-    keys, places = combinations([_clusters(rows, column), *levels])
+    keys, places = combinations([clusters_of(rows, column), *levels])
     return KeyedSums.of(Run(keys, np.bincount(places, rows.weights).astype(np.float64)[:, None]))
 
 
@@ -137,7 +131,7 @@ def _cluster_moments(
     if rows is None:
         return None
     triangle, absorbed = fit.triangle(_PURPOSE), rows.applied.level_places
-    keys, places = combinations([_clusters(rows, column)])
+    keys, places = combinations([clusters_of(rows, column)])
     count, p = len(keys[0].codes), len(triangle.lower)
     _check_size(count, p, width)
     sums = np.zeros((count, p + width, p + 1))

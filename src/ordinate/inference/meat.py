@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ordinate.design.encoding import many_levels
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.fit import Fit
+from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+from ordinate.tables.batch import Batch
 
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
 
@@ -28,6 +31,14 @@ class Meat:
     df: float
     notes: list[str] = field(default_factory=list)
     cluster_df: ClusterDf | None = None
+
+
+def clusters_of(rows: Residuals, column: str) -> KeyColumn:
+    batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
+    for category, (levels, _) in zip(rows.applied.fit.design.formula.categories, rows.applied.level_places):
+        if category == (column,) and batch.is_text(column):
+            return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
+    return KeyColumn.of(many_levels(batch, column))
 
 
 def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | None = None) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import Rows, Sparse
+from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
 
 _SANDWICH_COLUMNS = 4  # as in native/kernels.hpp
 PRECISION = 2.0**-98
@@ -74,6 +74,13 @@ def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) ->
     if rows.sparse:
         _add_sparse_products(rows, rows.sparse, groups, sums)
     return sums, low, high
+
+
+def pair_products(rows: Pair) -> Pair:
+    """Return rows'·rows for a matrix of pairs."""
+    count, size = rows.shape
+    halves = cross_products(Rows(count, (INTERCEPT,) * (2 * size), (rows.hi, rows.lo)))[0]
+    return halves.reshape(2, size, 2, size).sum(axis=2).sum(axis=0)
 
 
 def _add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:

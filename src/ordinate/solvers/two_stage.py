@@ -12,9 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.kernels.dispatch import cross_products
+from ordinate.kernels.dispatch import pair_products
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import INTERCEPT, Rows
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
@@ -61,10 +60,7 @@ class Stages:
     def _second(self) -> Factored:
         places = np.append(self._own, self.problem.size)
         rows = self._first.steps.factor[0].take(places, 0).take(np.flatnonzero(self.useful), 1).transposed()
-        size, halves = len(places), (np.ascontiguousarray(rows.hi), np.ascontiguousarray(rows.lo))
-        products = cross_products(Rows(rows.shape[0], (INTERCEPT,) * (2 * size), halves))[0]
-        products = products.reshape(1, 2, size, 2, size).sum(axis=3).sum(axis=1)
-        return Factored.of(replace(self.problem.only(self._own), products=products))
+        return Factored.of(replace(self.problem.only(self._own), products=pair_products(rows)[None]))
 
     @property
     def useful(self) -> Mask:
