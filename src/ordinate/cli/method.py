@@ -9,7 +9,7 @@ from ordinate.errors import OptionError
 from ordinate.text import quoted
 
 _model = functools.partial(flag, "Model")
-_loss = functools.partial(flag, "In place of least squares")
+_losses = functools.partial(flag, "In place of least squares")
 _prior = functools.partial(flag, "Penalties")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
@@ -30,8 +30,8 @@ class Method:
     where: Annotated[str | None, _model("Use only the rows where this is true.", metavar="EXPR")] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
 
-    huber: Annotated[bool, _loss("Huber's loss, which weighs wild rows down.", "--huber")] = False
-    quantile: Annotated[float | None, _loss("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
+    huber: Annotated[bool, _losses("Huber's loss, which weighs wild rows down.", "--huber")] = False
+    quantile: Annotated[float | None, _losses("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
 
     ridge: Annotated[str | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")] = (
         None
