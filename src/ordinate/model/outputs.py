@@ -1,5 +1,6 @@
 """Streams a table of one row for each input row: to a frame of the caller's kind, or to a file."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from ordinate.errors import DataError, OptionError
 from ordinate.files import PathLike, atomic, format_for, print_utf8, refuse_overwrite
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
+from ordinate.tables.rebatch import BATCH_BYTES, LONG_ROW_BYTES
 from ordinate.tables.sources.kept import in_kind_of
 from ordinate.tables.sources.opening import files_of
 from ordinate.text import as_typed, quoted
@@ -86,7 +88,9 @@ def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str)
     for frame in frames:
         if nested := [column.name for column in frame if column.dtype.is_nested()]:
             raise OptionError(f"CSV cannot hold the column {quoted(nested[0])}. Write to a .parquet file.")
-        yield frame.write_csv(include_header=header, separator=separator).encode()
+        text = io.BytesIO()
+        frame.write_csv(text, include_header=header, separator=separator)
+        yield text.getvalue()
         header = False
     if header:
         yield empty.write_csv(separator=separator).encode()
@@ -131,6 +135,12 @@ def _write_part(job: RowJob, folder: str, batch: Any) -> tuple[list[str], Any]:
     return [path], summary
 
 
+def _group_rows(table: pl.LazyFrame, paths: list[str]) -> int | None:
+    """Polars holds several row groups at once, so long rows get smaller groups than its own."""
+    row_bytes = sum(map(os.path.getsize, paths)) // max(1, table.select(pl.len()).collect().item())
+    return max(1, BATCH_BYTES // row_bytes) if row_bytes > LONG_ROW_BYTES else None
+
+
 def _write_in_parts(
     scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, is_parquet: bool
 ) -> Any:
@@ -144,7 +154,7 @@ def _write_in_parts(
         table = pl.concat(parts, how="vertical_relaxed", parallel=False) if parts else empty.lazy()
         try:
             if is_parquet:
-                table.sink_parquet(file)
+                table.sink_parquet(file, row_group_size=_group_rows(table, paths))
             else:
                 table.sink_csv(file, separator="\t" if output.suffix.lower() == ".tsv" else ",")
         except pl.exceptions.PolarsError as error:

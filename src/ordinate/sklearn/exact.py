@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +21,7 @@ from ordinate.tables.arrays import ArrayTable
 from ordinate.training.array_tuning import net_strengths
 from ordinate.training.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
+from ordinate.training.sparse_ridge import ridge_ahead
 
 _RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
@@ -76,24 +79,39 @@ class _Exact(Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone."""
         table = self._table(X, y, sample_weight, reset=True)
-        requests = self._requests(table, total_weight(table))
-        seen, fitted = self._at_once(table, requests[0])
-        if len(requests) == 1:
-            return self._finish(seen, fitted)
-        if seen.gathered.moments:
-            return self._finish(seen, _from_moments(seen, requests))
-        models = [self._at_once(one_target(table, i), request)[1] for i, request in enumerate(requests)]
-        return self._finish(seen, by_target(models))
+        return self._fit_table(table, self._requests(table, total_weight(table)))
 
-    def _at_once(self, table: ArrayTable, request: Request) -> tuple[Seen, Any]:
-        return fitted_at_once(table, self._names, self.fit_intercept, request, self._threads())
+    def _fit_table(self, table: ArrayTable, requests: list[Request]) -> Self:
+        return self._finish(*_fitted(table, self._names, self.fit_intercept, requests, self._threads()))
+
+    def _rows_seen(self) -> Seen | None:
+        return getattr(self, "_seen_", None)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows and all those before, as one `fit` of them all would."""
-        earlier = getattr(self, "_seen_", None)
+        earlier = self._rows_seen()
         table = self._table(X, y, sample_weight, reset=earlier is None)
         seen = Seen.of(table, self._names, self.fit_intercept, self._threads()).after(earlier)
         return self._finish(seen, _from_moments(seen, self._requests(table, seen.weight)))
+
+
+def _fitted(
+    table: ArrayTable,
+    names: Sequence[str] | None,
+    intercept: bool,
+    requests: list[Request],
+    threads: int | None,
+) -> tuple[Seen, Any]:
+    seen, fitted = fitted_at_once(table, names, intercept, requests[0], threads)
+    if len(requests) == 1:
+        return seen, fitted
+    if seen.gathered.moments:
+        return seen, _from_moments(seen, requests)
+    models: list[Any] = [
+        fitted_at_once(one_target(table, i), names, intercept, request, threads)[1]
+        for i, request in enumerate(requests)
+    ]
+    return seen, by_target(models)
 
 
 def _from_moments(seen: Seen, requests: list[Request]) -> Any:
@@ -188,6 +206,42 @@ class Ridge(_Exact):
         for alpha in alphas:
             check_number("alpha", alpha, 0)
         return [(0.0, float(alpha)) for alpha in alphas]
+
+    def _fit_table(self, table: ArrayTable, requests: list[Request]) -> Self:
+        strengths = [ridge for _, ridge in self._strengths(total_weight(table))]
+        answers = None if self.positive else ridge_ahead(table, self.fit_intercept, strengths)
+        if answers is None:
+            return super()._fit_table(table, requests)
+        # The caller may change the arrays or the parameters before the moments are asked for.
+        rows = table.whole.mapped(lambda array: array.copy())
+        own = ArrayTable(rows.predictors, rows.responses, rows.weights)
+        self._put_off_ = own, self._names, self.fit_intercept, requests
+        self.coef_ = self._per_target([each.slopes for each in answers])
+        self.intercept_ = self._per_target([each.intercept for each in answers]) if self.fit_intercept else 0.0
+        self.n_iter_, self.solver_ = np.array([each.steps for each in answers]), "sparse_cg"
+        return self
+
+    def _catch_up(self) -> None:
+        """Take the moments that `fit` put off, and let go of the rows."""
+        if put_off := vars(self).get("_put_off_"):
+            table, names, intercept, requests = put_off
+            self._seen_, self.model_ = _fitted(table, names, intercept, requests, self._threads())
+            vars(self).pop("_put_off_", None)
+
+    def _rows_seen(self) -> Seen | None:
+        self._catch_up()
+        return super()._rows_seen()
+
+    @cached_property
+    def model_(self) -> Any:
+        """The `Model`. After a fit by `"sparse_cg"`, it is worked out when it is first asked for."""
+        self._catch_up()
+        if "model_" not in vars(self):
+            raise AttributeError("This Ridge has no model_ yet. Call fit first.")
+        return vars(self)["model_"]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_put_off_" in vars(self) or "model_" in vars(self)
 
     def _describe(self, weight: float) -> None:
         self.n_iter_ = np.array(descent_figures(self.model_, weight)[0])

@@ -1,0 +1,38 @@
+"""Ridge coefficients of sparse arrays, ahead of the moments that standard errors need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.scan.threads import blas_threads
+from ordinate.solvers.sparse_cg import Iterated, iterated_ridge
+from ordinate.tables.arrays import ArrayTable, is_sparse
+
+_FEW_COLUMNS = 500  # whose moments are soon solved
+_FEW_ROWS = 1000  # which may be fitted without moments
+_FEWEST_STEPS, _MOST_STEPS = 50, 5000
+
+
+def ridge_ahead(table: ArrayTable, intercept: bool, strengths: Sequence[float]) -> list[Iterated] | None:
+    """For one strength, or one a target. None leaves the fit, and any refusal, to the exact solver."""
+    x, responses, weights = table.whole.predictors, table.whole.responses, table.whole.host_weights()
+    assert responses is not None
+    (rows, width), targets = x.shape, responses.shape[1]
+    if not is_sparse(x) or rows < _FEW_ROWS or not _FEW_COLUMNS < width < limits.MOMENT_COLUMNS - targets:
+        return None
+    weights = np.ones(rows) if weights is None else weights
+    # An attempt that fails should cost only a part of the exact solve, which grows as the width cubed.
+    most_steps = min(width**3 // (10 * targets * (x.nnz + rows)), _MOST_STEPS)
+    if most_steps < _FEWEST_STEPS or min(strengths) <= 0 or weights.min() < 0 or not weights.any():
+        return None
+    x, answers = x.astype(np.float64, copy=False), []
+    with np.errstate(all="ignore"), blas_threads(1):
+        for y, strength in zip(responses.T, np.broadcast_to(strengths, targets).tolist()):
+            answer = iterated_ridge(x, y.astype(np.float64), weights, intercept, strength, most_steps)
+            if answer is None:
+                return None
+            answers.append(answer)
+    return answers
