@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.rebatch import LONG_ROW_BYTES
+from ordinate.tables.sources import long_rows
 from ordinate.tables.sources.cells import series_of
 from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
@@ -17,8 +17,6 @@ from ordinate.tables.sources.saved_types import SavedTypes
 from ordinate.text import quoted
 
 PART_ROWS = 1 << 20
-_SLICE_BYTES = 1 << 25
-_ROWS_MEASURED = 256
 _NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*")|NaN|-?Infinity')  # the group passes over text
 
 
@@ -43,10 +41,17 @@ class Lazy(Reader):
         total = self._rows() if self.path else 0
         seen = 0
         with readable(self.name, self.kind):
-            for frame in _pieces(self.scan.select(pl.nth(columns)), total):
+            for frame in self._pieces(self.scan.select(pl.nth(columns)), total):
                 seen += frame.height
                 self.share_read = seen / total if total else 0.0
                 yield _each_column(self.saved.cells if self.saved else series_of, frame)
+
+    def _pieces(self, scan: pl.LazyFrame, total: int) -> Iterator[pl.DataFrame]:
+        is_whole_parquet = self.saved and self.saved.is_parquet and self.scan is self.saved.scan
+        parquet = self.path if is_whole_parquet else None
+        if rows := long_rows.rows_in_a_piece(scan, total, parquet):
+            return long_rows.pieces(scan, total, rows, parquet)
+        return scan.collect_batches(chunk_size=1 << 16)
 
     def sample(self, columns: Sequence[int]) -> pl.DataFrame:
         with readable(self.name, self.kind):
@@ -60,21 +65,6 @@ class Lazy(Reader):
             part.scan = self.scan.slice(start, PART_ROWS)
             parts.append(part)
         return parts or [self]
-
-
-def _pieces(scan: pl.LazyFrame, total: int) -> Iterator[pl.DataFrame]:
-    """A stream holds whole row groups, whatever their bytes, so a file of long cells is read in slices."""
-    varying = pl.selectors.by_dtype(pl.String, pl.Binary) | pl.selectors.nested()
-    first = scan.select(varying).head(_ROWS_MEASURED).collect() if total > _ROWS_MEASURED else pl.DataFrame()
-    if first.estimated_size() <= LONG_ROW_BYTES * _ROWS_MEASURED:
-        yield from scan.collect_batches(chunk_size=1 << 16)
-        return
-    start, rows = 0, _ROWS_MEASURED
-    while start < total:
-        frame = scan.slice(start, rows).collect()
-        start += rows
-        rows = min(max(1, int(rows * _SLICE_BYTES / max(1, frame.estimated_size()))), 1 << 16)
-        yield frame
 
 
 def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:

@@ -57,7 +57,8 @@ class Lines:
             if self.span:
                 raw.seek(start)
             size, first = FIRST_CHUNK_BYTES, start == 0
-            while chunk := _as_bytes(text.read(min(size, end - raw.tell()) if self.span else size)):
+            can_seek = text is raw and isinstance(self.origin, Path) and self.origin.is_file()
+            while chunk := self._whole_lines(text, min(size, end - raw.tell()) if self.span else size, can_seek):
                 chunk = self._completed(chunk, text)
                 share_read = (raw.tell() - start) / (end - start) if end else 0.0
                 yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, share_read
@@ -107,19 +108,32 @@ class Lines:
         head = stream.peek(4096)
         return self.encoding == "utf-8" and (b"\n" in head or b"\r" not in head)
 
+    def _line(self, text: Any) -> bytes:
+        past_span = self.span and text.tell() >= self.span[1]
+        return b"" if past_span else _as_bytes(text.readline(limits.ROW_BYTES))
+
+    def _whole_lines(self, text: Any, size: int, can_seek: bool) -> bytes:
+        """Read `size`, and on to the end of the line. Finding that end first spares a copy of it all."""
+        if can_seek:
+            start = text.tell()
+            text.seek(start + size)
+            rest = self._line(text)
+            text.seek(start)
+            chunk = _as_bytes(text.read(size + len(rest)))
+        else:
+            chunk = _as_bytes(text.read(size))
+            rest = self._line(text) if chunk else b""
+            chunk += rest
+        if len(rest) >= limits.ROW_BYTES:
+            raise LimitError(f"{self.name} has a line of over {limits.ROW_BYTES >> 20} MB. Is it a table?")
+        return chunk
+
     def _completed(self, chunk: bytes, text: Any) -> bytes:
         """Read on to the end of the row."""
-
-        def line() -> bytes:
-            past_span = self.span and text.tell() >= self.span[1]
-            return b"" if past_span else _as_bytes(text.readline(limits.ROW_BYTES))
-
-        parts = [chunk, line()]
-        if len(parts[1]) >= limits.ROW_BYTES:
-            raise LimitError(f"{self.name} has a line of over {limits.ROW_BYTES >> 20} MB. Is it a table?")
-        quotes = count_byte(chunk, b'"') + parts[1].count(b'"') if self.quoted else 0
+        parts = [chunk]
+        quotes = count_byte(chunk, b'"') if self.quoted else 0
         while quotes % 2 and parts[-1] and len(parts) < _LINES_IN_A_CELL:
-            parts.append(line())
+            parts.append(self._line(text))
             quotes += parts[-1].count(b'"')
         return b"".join(parts)
 
