@@ -38,7 +38,9 @@ def long_cells():
 
 def cliffs():
     rng = np.random.default_rng(0)
-    sparse_ridge("sparse", sparse.random_array((20_000, 3_900), density=10 / 3_900, format="csr", rng=rng), rng)
+    sparse_ridge(
+        "sparse", sparse.random_array((20_000, 3_900), density=10 / 3_900, format="csr", rng=rng), rng
+    )
     levels = rng.integers(0, [2000, 1000, 500, 373, 20, 5, 2], (20_000, 7))
     sparse_ridge("one-hot", OneHotEncoder().fit_transform(levels), rng)
     model, *paths = long_cells()

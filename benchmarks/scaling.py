@@ -125,7 +125,9 @@ def growth(way, small, large):
 
 
 def scaling():
-    print(f"\nGrowth of processor time and of peak memory from {ROWS:,} rows and {COLUMNS} columns; ! is a cliff")
+    print(
+        f"\nGrowth of processor time and of peak memory from {ROWS:,} rows and {COLUMNS} columns; ! is a cliff"
+    )
     print(f"  {'':14}{'levels':>7}{'small':>10}{'':8}" + "".join(f"{'10× ' + way:>17}  " for way in FAIR))
     # A process of its own, whose BLAS has no idle threads to spin and be counted.
     command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, __file__]
@@ -133,7 +135,10 @@ def scaling():
         for name, found in map(json.loads, process.stdout):
             small = found["small"]
             grown = "".join(growth(way, small, found[way]) for way in FAIR if way in found)
-            print(f"  {name:14}{FEATURES[name][1] or '':7}{small[0]:8.3f} s{small[1]:5.0f} MB{grown}", flush=True)
+            print(
+                f"  {name:14}{FEATURES[name][1] or '':7}{small[0]:8.3f} s{small[1]:5.0f} MB{grown}",
+                flush=True,
+            )
             seconds, peaks = ({way: pair[i] for way, pair in found.items()} for i in (0, 1))
             RESULTS[f"Scaling, {name}"] = {"seconds": seconds, "megabytes": peaks}
     if process.returncode:

@@ -34,7 +34,9 @@ def test_long_cells_are_batched_by_bytes(form, tmp_path, monkeypatch):
     table = Table(path, ["x"])
     table.select({}, ["a.text"])
     assert max(batch.count for batch in table.batches()) < 250
-    od.fit({"x": [0, 1, 999], "y": [0, 2, 1998]}, "y ~ x").predict(path, keep=["a.text", "day"], output=output)
+    od.fit({"x": [0, 1, 999], "y": [0, 2, 1998]}, "y ~ x").predict(
+        path, keep=["a.text", "day"], output=output
+    )
     found = pl.read_parquet(output)
     assert_frame_equal(found["a.text", "day"].cast(pl.String), data["a.text", "day"].cast(pl.String))
     assert found["prediction"].to_list() == pytest.approx(range(0, 2000, 2))

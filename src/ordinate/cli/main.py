@@ -1,6 +1,7 @@
 """The entry point."""
 
 import atexit
+import ctypes
 import functools
 import gc
 import io
@@ -80,11 +81,20 @@ def application(first_word: str = "") -> typer.Typer:
     return app
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's arrays back to the system, and the next batch faults them in page by page."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
+        mallopt(trim_threshold, 1 << 26)
+        mallopt(mmap_threshold, 1 << 25)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     if arguments is None:
         gc.set_threshold(1_000_000)  # imports make many objects and no garbage
         atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
+        _keep_freed_memory()
     words = list(sys.argv[1:] if arguments is None else arguments)
     application(words[0] if words else "")(words, prog_name="ordinate")

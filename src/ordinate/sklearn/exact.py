@@ -217,7 +217,9 @@ class Ridge(_Exact):
         own = ArrayTable(rows.predictors, rows.responses, rows.weights)
         self._put_off_ = own, self._names, self.fit_intercept, requests
         self.coef_ = self._per_target([each.slopes for each in answers])
-        self.intercept_ = self._per_target([each.intercept for each in answers]) if self.fit_intercept else 0.0
+        self.intercept_ = (
+            self._per_target([each.intercept for each in answers]) if self.fit_intercept else 0.0
+        )
         self.n_iter_, self.solver_ = np.array([each.steps for each in answers]), "sparse_cg"
         return self
 

@@ -58,7 +58,9 @@ class Lines:
                 raw.seek(start)
             size, first = FIRST_CHUNK_BYTES, start == 0
             can_seek = text is raw and isinstance(self.origin, Path) and self.origin.is_file()
-            while chunk := self._whole_lines(text, min(size, end - raw.tell()) if self.span else size, can_seek):
+            while chunk := self._whole_lines(
+                text, min(size, end - raw.tell()) if self.span else size, can_seek
+            ):
                 chunk = self._completed(chunk, text)
                 share_read = (raw.tell() - start) / (end - start) if end else 0.0
                 yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, share_read
