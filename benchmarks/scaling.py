@@ -126,7 +126,7 @@ def growth(way, small, large):
 
 def scaling():
     print(
-        f"\nGrowth of processor time and of peak memory from {ROWS:,} rows and {COLUMNS} columns; ! is a cliff"
+        f"\nGrowth of processor time and peak memory from {ROWS:,} rows and {COLUMNS} columns; ! is a cliff"
     )
     print(f"  {'':14}{'levels':>7}{'small':>10}{'':8}" + "".join(f"{'10× ' + way:>17}  " for way in FAIR))
     # A process of its own, whose BLAS has no idle threads to spin and be counted.

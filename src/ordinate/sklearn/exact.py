@@ -228,14 +228,14 @@ class Ridge(_Exact):
         if put_off := vars(self).get("_put_off_"):
             table, names, intercept, requests = put_off
             self._seen_, self.model_ = _fitted(table, names, intercept, requests, self._threads())
-            vars(self).pop("_put_off_", None)
+            self.__dict__.pop("_put_off_", None)
 
     def _rows_seen(self) -> Seen | None:
         self._catch_up()
         return super()._rows_seen()
 
     @cached_property
-    def model_(self) -> Any:
+    def model_(self) -> Any:  # type: ignore[override]
         """The `Model`. After a fit by `"sparse_cg"`, it is worked out when it is first asked for."""
         self._catch_up()
         if "model_" not in vars(self):

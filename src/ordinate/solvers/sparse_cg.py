@@ -1,4 +1,4 @@
-"""Ridge coefficients of a sparse matrix by conjugate gradients, given only where they are shown to be right."""
+"""Ridge coefficients of a sparse matrix by conjugate gradients, given only if a check bears them out."""
 
 from __future__ import annotations
 
