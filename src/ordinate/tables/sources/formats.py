@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
+from ordinate.tables.sources import long_rows
 from ordinate.tables.sources.cells import series_of
 from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
@@ -40,10 +41,17 @@ class Lazy(Reader):
         total = self._rows() if self.path else 0
         seen = 0
         with readable(self.name, self.kind):
-            for frame in self.scan.select(pl.nth(columns)).collect_batches(chunk_size=1 << 16):
+            for frame in self._pieces(self.scan.select(pl.nth(columns)), total):
                 seen += frame.height
                 self.share_read = seen / total if total else 0.0
                 yield _each_column(self.saved.cells if self.saved else series_of, frame)
+
+    def _pieces(self, scan: pl.LazyFrame, total: int) -> Iterator[pl.DataFrame]:
+        is_whole_parquet = self.saved and self.saved.is_parquet and self.scan is self.saved.scan
+        parquet = self.path if is_whole_parquet else None
+        if rows := long_rows.rows_in_a_piece(scan, total, parquet):
+            return long_rows.pieces(scan, total, rows, parquet)
+        return scan.collect_batches(chunk_size=1 << 16)
 
     def sample(self, columns: Sequence[int]) -> pl.DataFrame:
         with readable(self.name, self.kind):
