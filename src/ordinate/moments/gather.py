@@ -10,6 +10,7 @@ from ordinate.errors import DataError
 from ordinate.kernels.dispatch import cross_products
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, union
+from ordinate.moments.cells import compact
 from ordinate.moments.levels import LevelSums
 from ordinate.moments.moments import EMPTY, Moments, check_size
 from ordinate.moments.panel import Panel
@@ -53,7 +54,7 @@ def moments_of(
     levels: LevelSums | Panel | None = None
     if absorbed:
         levels = Panel.of(rows, codes, absorbed) if absorbed[1:] else LevelSums.of(rows, codes, absorbed[0])
-    return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
+    return folded(Moments(rows.keys, compact(sums), exponents, counts, log_weights, labels, levels)), low, high
 
 
 def folded(moments: Moments) -> Moments:
@@ -74,7 +75,7 @@ def folded(moments: Moments) -> Moments:
 
     absorbed = moments.absorbed and moments.absorbed.with_columns(fold)
     return replace(
-        moments, keys=keys, sums=fold(fold(moments.sums).transposed()), exponents=exponents, absorbed=absorbed
+        moments, keys=keys, held=fold(fold(moments.sums).transposed()), exponents=exponents, absorbed=absorbed
     )
 
 

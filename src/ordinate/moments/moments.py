@@ -14,6 +14,7 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
+from ordinate.moments.cells import Cells, compact
 from ordinate.moments.levels import LevelSums as LevelSums
 from ordinate.moments.panel import Panel
 from ordinate.moments.sweep import Sweep
@@ -78,13 +79,18 @@ class Moments:
     """Σw·zᵢ·zⱼ = sums[group, i, j] · 2^(exponents[i] + exponents[j]). The first column is the ones."""
 
     keys: tuple[Key, ...]
-    sums: Pair
+    held: Pair | Cells
     exponents: Ints  # zero unless a column is so large or small that its squares would not fit
     counts: Floats  # rows in each group
     log_weights: Floats  # Σ log w in each group
     groups: tuple[str, ...] = ("",)
     absorbed: LevelSums | Panel | None = None
     precision: float = PRECISION
+
+    @cached_property
+    def sums(self) -> Pair:
+        """This is kept once it is formed, so what needs only some columns takes them with `chosen` first."""
+        return self.held.dense() if isinstance(self.held, Cells) else self.held
 
     @cached_property
     def sweep(self) -> Sweep | None:
@@ -96,7 +102,7 @@ class Moments:
         assert self.sweep and self.absorbed
         largest = self.absorbed.categories[self.sweep.equations.connections.order[0]]
         sums = self.sweep.products.reshape(*self.sums.shape)
-        return replace(self, sums=sums, absorbed=largest.with_sums(self.sweep.level_sums))
+        return replace(self, held=sums, absorbed=largest.with_sums(self.sweep.level_sums))
 
     @property
     def swept(self) -> Moments:
@@ -126,7 +132,11 @@ class Moments:
         exponents[own] = self.exponents
         exponents[columns] = np.maximum(exponents[columns], other.exponents)
         first, second = self.rescaled(exponents[own]), other.rescaled(exponents[columns])
-        if same:
+        sums: Pair | Cells
+        if len(groups) == 1 and (isinstance(first.held, Cells) or isinstance(second.held, Cells)):
+            earlier = Cells.of(first.held).moved(own, len(keys))
+            sums = compact(earlier + Cells.of(second.held).moved(columns, len(keys)))
+        elif same:
             sums = first.sums + second.sums
         else:
             sums = Pair.zeros(len(groups), len(keys), len(keys))
@@ -148,7 +158,7 @@ class Moments:
             return self
         absorbed = self.absorbed and self.absorbed.scaled(shift[0] + shift)
         return replace(
-            self, sums=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
+            self, held=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
         )
 
     def discounted(self, factor: float) -> Moments:
@@ -157,7 +167,7 @@ class Moments:
         factors = _floored(factor, weights, weights.max())
         moments = replace(
             self,
-            sums=self.sums * factors[:, None, None],
+            held=self.sums * factors[:, None, None],
             log_weights=self.log_weights + self.counts * np.log(factors),
             absorbed=self.absorbed and _discounted_levels(self.absorbed, factors),
         )
@@ -187,13 +197,18 @@ class Moments:
             return self
         known = {key: place for place, key in enumerate(self.keys)}
         places = np.array([known.get(key, -1) for key in keys], dtype=np.int64)
-        # `take` keeps each group's matrix contiguous, as the kernels need it.
-        sums = self.sums.take(places, 1).take(places, 2)
-        exponents, unseen = self.exponents[places], places < 0
+        exponents, unseen, zero = self.exponents[places], places < 0, Pair.of(0.0)
+        sums: Pair | Cells
+        if isinstance(self.held, Cells) and len(set(keys)) == len(keys):
+            targets = np.full(len(self.keys), -1)
+            targets[places[~unseen]] = np.flatnonzero(~unseen)
+            sums = self.held.moved(targets, len(keys))
+        else:  # `take` keeps each group's matrix contiguous, as the kernels need it
+            sums = self.sums.take(places, 1).take(places, 2)
+            if unseen.any():
+                sums[:, unseen], sums[:, :, unseen] = zero, zero
         level_sums = self.absorbed.sums.take(places, 1) if self.absorbed else Pair.zeros(0, len(keys))
         if unseen.any():
-            zero = Pair.of(0.0)
-            sums[:, unseen], sums[:, :, unseen], exponents[unseen] = zero, zero, EMPTY
-            level_sums[:, unseen] = zero
+            exponents[unseen], level_sums[:, unseen] = EMPTY, zero
         absorbed = self.absorbed and self.absorbed.with_sums(level_sums)
-        return replace(self, keys=tuple(keys), sums=sums, exponents=exponents, absorbed=absorbed)
+        return replace(self, keys=tuple(keys), held=sums, exponents=exponents, absorbed=absorbed)

@@ -10,6 +10,7 @@ import numpy as np
 from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.coarse import eliminate_coarsely
+from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -22,18 +23,33 @@ class Factored:
     """One factor, shared by all responses. Arrays lead with the axis of groups."""
 
     problem: Problem
-    steps: Elimination
+    steps: Elimination | BlockElimination
 
     @staticmethod
     def of(problem: Problem) -> Factored:
         if problem.precision > PRECISION and (steps := eliminate_coarsely(problem)):
             return Factored(problem, steps)
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
+        if by_block := eliminate_by_block(problem, ranks, ALIASED):
+            return Factored(problem, by_block)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
+
+    def _slopes(self, row: int) -> Pair:
+        steps = self.steps
+        return steps.slopes_of(row)[None] if isinstance(steps, BlockElimination) else steps.slopes[:, row]
+
+    def _shares(self, response: int) -> Floats:
+        """A response's row of the factor."""
+        steps, row = self.steps, self.problem.size + response
+        if isinstance(steps, BlockElimination):
+            return steps.lower.last[None, row - steps.lower.block.stop]
+        return steps.factor.hi[:, row]
 
     def scaled_variances(self) -> Floats:
         """The diagonal of (X'WX)⁻¹: row j of L⁻¹ is (−slopes, 1) over the j-th residual's norm."""
         size, steps = self.problem.size, self.steps
+        if isinstance(steps, BlockElimination):
+            return steps.variances[None, :size]
         inverse = 1 / np.where(steps.kept, steps.residual.hi, np.inf)[:, :size]
         slopes = steps.slopes.hi[:, :size, :size]
         return np.asarray(inverse + np.einsum("gj,gjk,gjk->gk", inverse, slopes, slopes))
@@ -41,13 +57,13 @@ class Factored:
     def estimates(self, response: int = 0) -> Pair:
         size, exponents = self.problem.size, self.problem.exponents
         row = size + response
-        return self.steps.slopes[:, row, :size].scaled(exponents[row] - exponents[:size])
+        return self._slopes(row)[:, :size].scaled(exponents[row] - exponents[:size])
 
     def residual_norms(self, response: int = 0) -> Floats:
         """Zero where the residual is no more than the rounding of the moments."""
         problem, row = self.problem, self.problem.size + response
         norms = np.sqrt(np.maximum(self.steps.residual.hi[:, row], 0))
-        reach = problem.norms[:, row] + (np.abs(self.steps.slopes.hi[:, row]) * problem.norms).sum(axis=1)
+        reach = problem.norms[:, row] + (np.abs(self._slopes(row).hi) * problem.norms).sum(axis=1)
         has_spare_rows = problem.counts > self.steps.kept.sum(axis=1) + problem.absorbed
         real = (norms > 4 * np.sqrt(problem.precision) * reach) & has_spare_rows
         return np.asarray(np.ldexp(norms * real, problem.exponents[row]))
@@ -55,21 +71,30 @@ class Factored:
     def effects(self, response: int = 0) -> Floats:
         """The signed root of the sum of squares that each column adds to those before it."""
         row = self.problem.size + response
-        scaled = self.steps.factor.hi[:, row, : self.problem.size]
+        scaled = self._shares(response)[:, : self.problem.size]
         return np.asarray(np.ldexp(scaled, self.problem.exponents[row]))
 
     def explained_norms(self, response: int = 0) -> Floats:
         problem, row = self.problem, self.problem.size + response
         first = 1 if problem.intercept else 0  # the place of the first slope
-        norms = np.hypot.reduce(self.steps.factor.hi[:, row, first : problem.size], axis=1, initial=0.0)
+        norms = np.hypot.reduce(self._shares(response)[:, first : problem.size], axis=1, initial=0.0)
         real = norms > 4 * problem.precision**0.5 * problem.norms[:, row]
         return np.asarray(np.ldexp(norms * real, problem.exponents[row]))
 
     def lower(self) -> Floats:
         """The first group's factor, with a row for every column and response."""
-        lower = self.steps.factor.hi[0][:, self.steps.kept[0]]
+        steps = self.steps
+        whole = steps.lower.dense() if isinstance(steps, BlockElimination) else steps.factor.hi[0]
+        lower = whole[:, steps.kept[0]]
         exponents = self.problem.exponents
         return np.asarray(np.ldexp(lower, exponents[:, None]) if exponents.any() else lower)
+
+    def _triangle(self) -> Triangle:
+        steps, size = self.steps, self.problem.size
+        kept = steps.kept[0, :size]
+        if isinstance(steps, BlockElimination):
+            return Triangle(steps.lower.scaled(self.problem.exponents).only(steps.kept[0]), kept)
+        return Triangle(self.lower()[:size][kept], kept)
 
     def solution(self, response: int = 0) -> Solution:
         """The first group's fit."""
@@ -86,7 +111,7 @@ class Factored:
             total_norm=math.hypot(residual, explained),
             explained_norm=explained,
             df_model=int(kept.sum()),
-            triangle=Triangle(self.lower()[:size][kept], kept),
+            triangle=self._triangle(),
             unit_errors=np.where(kept, np.ldexp(np.sqrt(variances), -problem.exponents[:size]), np.nan),
             relations={j: self.relation(j) for j in np.flatnonzero(~kept).tolist()},
             digits=self._digits(variances, response),
@@ -94,7 +119,7 @@ class Factored:
 
     def relation(self, column: int) -> Floats:
         size, exponents, norms = self.problem.size, self.problem.exponents, self.problem.norms[0]
-        slopes = self.steps.slopes.hi[0, column, :size]
+        slopes = self._slopes(column).hi[0, :size]
         shares = np.abs(slopes) * norms[:size]
         real = (shares > 100 * ALIASED * shares.sum()) & (shares > ALIASED * norms[column])
         return np.asarray(np.ldexp(slopes * real, exponents[column] - exponents[:size]))
@@ -104,7 +129,7 @@ class Factored:
         if self.problem.precision > PRECISION:
             return self._digits_of_shifted(response)
         size, norms = self.problem.size, self.problem.norms[0]
-        scaled = np.abs(self.steps.slopes.hi[0, size + response, :size]) * norms[:size]
+        scaled = np.abs(self._slopes(size + response).hi[0, :size]) * norms[:size]
         amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
         if amplified == 0:
             return MOST_DIGITS

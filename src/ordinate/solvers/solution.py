@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Mask, Pair
+from ordinate.solvers.bordered import Bordered
 
 Method = Literal[
     "least squares",
@@ -31,8 +33,12 @@ Method = Literal[
 class Triangle:
     """The lower factor L of X'WX (plus any ridge penalty), over the columns that were kept."""
 
-    lower: Floats
+    held: Floats | Bordered
     kept: Mask
+
+    @cached_property
+    def lower(self) -> Floats:
+        return self.held.dense() if isinstance(self.held, Bordered) else self.held
 
     def whitened(self, matrix: Floats) -> Floats:
         """Each row x as L⁻¹x, whose squared length is x'(X'WX)⁻¹x."""

@@ -1,0 +1,175 @@
+"""Cholesky in pairs and in formula order, in time that is linear in the levels of one large category.
+
+Its columns never meet, so their block of the products is diagonal. Taking some levels out of the
+other columns is then a subtraction, and the next levels need only be factored beside those columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.kernels.dispatch import Elimination, combine, eliminate
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import Rows
+from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.problem import Problem
+
+_FEWEST_LEVELS = 200  # below this the dense kernel is as fast
+_LEVELS_PER_COLUMN = 4  # and so it is with fewer levels than this for each other column
+_RUN = 64  # levels that are factored together
+_MOST_GROWTH = 256.0  # of the terms of an entry of the factor, over the norm of its row
+
+
+@dataclass(frozen=True, eq=False)
+class BlockElimination:
+    """What `Elimination` holds for one group, without any array of levels by levels."""
+
+    residual: Pair
+    kept: Mask
+    lower: Bordered
+    variances: Floats  # the diagonal of the inverse of the kept columns' products
+    slopes_of: Callable[[int], Pair]
+    densely: Callable[[], Elimination]  # for the few solvers that need the whole factor in pairs
+
+    @cached_property
+    def _dense(self) -> Elimination:
+        return self.densely()
+
+    @property
+    def factor(self) -> Pair:
+        return self._dense.factor
+
+    @property
+    def slopes(self) -> Pair:
+        return self._dense.slopes
+
+
+def diagonal_block(products: Floats) -> slice | None:
+    """The longest run of columns that never meet, if it is worth the trouble."""
+    size = len(products)
+    least = max(_FEWEST_LEVELS, size - size // (_LEVELS_PER_COLUMN + 1))
+    if size < least or np.count_nonzero(products.diagonal(-1)) > size - least:
+        return None
+    rows, columns = np.divmod(np.flatnonzero(products != 0), size)
+    latest = np.full(size, -1)  # the last earlier column that each one meets
+    np.maximum.at(latest, rows, np.where(columns < rows, columns, -1))
+    starts = np.arange(size)
+    stops = np.searchsorted(np.maximum.accumulate(latest), starts)
+    start = int((stops - starts).argmax())
+    return slice(start, int(stops[start])) if stops[start] - start >= least else None
+
+
+def _product(left: Pair, right: Pair) -> Pair:
+    """left·right', in pairs."""
+    result = Pair.zeros(left.shape[0], right.shape[0])
+    if left.hi.size:
+        rows = Rows(left.shape[0], (), (np.hstack([left.hi, left.lo]),))
+        twice = Pair(np.tile(right.hi, 2), np.tile(right.lo, 2))
+        for j in range(right.shape[0]):
+            result[:, j] = combine(rows, twice[j])
+    return result
+
+
+def _over(values: Pair, divisors: Pair, kept: Mask) -> Pair:
+    """Each row over its divisor, or zeros where it is not kept."""
+    result = Pair.zeros(*values.shape)
+    result[kept] = values[kept] / divisors[kept][:, None]
+    return result
+
+
+def _residual_makers(steps: Elimination) -> Pair:
+    """Row j combines the columns into the residual of column j."""
+    return -steps.slopes[0] + np.eye(steps.kept.shape[1])
+
+
+def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> BlockElimination | None:
+    """None if there is no such block, or if the dense kernel might be more accurate or alias otherwise."""
+    if len(ranks) > 1 or not (block := diagonal_block(problem.products.hi[0, : problem.size, : problem.size])):
+        return None
+    products, norms, size = problem.products[0], problem.norms[0], len(problem.exponents)
+    start, stop = block.start, block.stop
+    levels, others = np.arange(start, stop), np.r_[:start, stop:size]
+    squares, crossed = products[levels, levels], products[block][:, others]
+
+    def factored(matrix: Pair, columns: Ints, n_design: int, taken_out: int) -> Elimination:
+        return eliminate(matrix[None], norms[None, columns], n_design, ranks - taken_out, tolerance)
+
+    residual, kept = Pair.zeros(size), np.zeros(size, bool)
+    rest = products[np.ix_(others, others)]  # what the levels so far leave of the other columns
+    head = factored(rest[:start, :start], others[:start], start, 0) if start else None
+    if head:
+        residual[:start], kept[:start] = head.residual[0], head.kept[0]
+    last, on_first = np.zeros((size - stop, size)), Pair.zeros(len(levels), start)
+    run = max(_RUN, len(others))
+    for begin in range(0, len(levels), run):
+        own = slice(begin, begin + run)
+        at, count = levels[own], len(levels[own])
+        inside, outside = np.arange(start, start + count), np.r_[:start, start + count : len(others) + count]
+        matrix = Pair.zeros(len(others) + count, len(others) + count)
+        matrix[np.ix_(outside, outside)], matrix[inside, inside] = rest, squares[own]
+        matrix[np.ix_(inside, outside)], matrix[np.ix_(outside, inside)] = crossed[own], crossed[own].transposed()
+        steps = factored(matrix, np.insert(others, start, at), start + count, int(kept[block].sum()))
+        if (steps.kept[0, :start] != kept[:start]).any():
+            return None
+        residual[at], kept[at] = steps.residual[0, inside], steps.kept[0, inside]
+        on_first[own], last[:, at] = steps.slopes[0, inside, :start], steps.factor.hi[0, start + count :][:, inside]
+        means = _over(crossed[own], squares[own], kept[at])
+        rest = rest - _product(means.transposed(), crossed[own].transposed())
+
+    tail = factored(rest, others, problem.size - len(levels), int(kept[block].sum()))
+    if (tail.kept[0, :start] != kept[:start]).any():
+        return None
+    residual[stop:], kept[stop:] = tail.residual[0, start:], tail.kept[0, start:]
+    means, makers = _over(crossed, squares, kept[block]), _residual_makers(tail)
+    on_levels = _product(means, makers)
+
+    roots = np.sqrt(np.where(kept, residual.hi, 0))
+    first, turned = np.zeros((size, start)), np.zeros((len(levels), start))
+    if head:  # the first columns are made orthonormal in pairs, so that doubles serve from there on
+        whitener = _over(_residual_makers(head), head.factor[0, others[:start], others[:start]], kept[:start])
+        first[:start], first[start:] = head.factor.hi[0], _product(products[start:, :start], whitener).hi
+        turned = _product(on_first, head.factor[0].transposed()).hi
+    last[:, :start], last[:, stop:] = first[stop:], tail.factor.hi[0, start:, start:]
+    links = -turned / np.where(kept, roots, np.inf)[block, None]
+
+    # The small problems judged each column without its slopes on the levels that were taken out.
+    shares = np.abs(first[block]) / np.sqrt(np.where(squares.hi > 0, squares.hi, np.inf))[:, None]
+    stretch = norms[block] / np.sqrt(np.where(kept[block], squares.hi, np.inf))
+    reach = norms.copy()
+    reach[block] += np.abs(on_first.hi) @ norms[:start] + np.abs(turned) @ (stretch @ shares)
+    reach[stop:] += np.abs(tail.slopes.hi[0, start:]) @ norms[others]
+    reach[stop:] += norms[block] @ np.abs(on_levels.hi[:, start:])
+    later = np.maximum.accumulate(shares[:0:-1])[::-1]
+    growth = (np.abs(links[:-1]) * later).sum(axis=1).max()
+    if (roots <= tolerance * reach)[kept].any() or growth > _MOST_GROWTH:
+        return None
+
+    inverses, variances = 1 / np.where(tail.kept[0], tail.residual.hi[0], np.inf), np.zeros(size)
+    variances[others] = np.einsum("j,jk,jk->k", inverses, makers.hi, makers.hi)
+    variances[block] = np.einsum("j,kj,kj->k", inverses, on_levels.hi, on_levels.hi)
+    variances[block] += 1 / np.where(kept[block], squares.hi, np.inf)
+
+    def slopes_of(column: int) -> Pair:
+        slopes = Pair.zeros(size)
+        if column >= stop:
+            place = column - len(levels)
+            slopes[others], slopes[block] = tail.slopes[0, place], on_levels[:, place]
+        elif column >= start:
+            slopes[:start] = on_first[column - start]
+            slopes[start:column] = -_product(means[: column - start, :start], slopes[None, :start])[:, 0]
+        elif head:
+            slopes[:start] = head.slopes[0, column]
+        return slopes
+
+    return BlockElimination(
+        residual[None],
+        kept[None],
+        Bordered(first, last, roots[block], links),
+        variances,
+        slopes_of,
+        lambda: eliminate(problem.products, problem.norms, problem.size, ranks, tolerance),
+    )
