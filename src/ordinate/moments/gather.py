@@ -7,10 +7,9 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.errors import DataError
-from ordinate.kernels.dispatch import cross_products
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, union
-from ordinate.moments.cells import compact
+from ordinate.moments.cells import Cells, compact, diagonals, products_of
 from ordinate.moments.levels import LevelSums
 from ordinate.moments.moments import EMPTY, Moments, check_size
 from ordinate.moments.panel import Panel
@@ -40,21 +39,21 @@ def moments_of(
         logs = np.log(rows.weights)
         log_weights += logs.sum() if codes is None else np.bincount(codes, logs, len(labels))
 
-    sums, low, high = cross_products(rows, codes, len(labels))
-    squares = sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
+    sums, low, high = products_of(rows, codes, len(labels))
+    squares = diagonals(sums).hi.max(axis=0)
     exponents = np.zeros(len(rows.keys), dtype=np.int64)
     if not (squares.min() > SAFE_SQUARES[0] and squares.max() < SAFE_SQUARES[1]):
         sizes = _sizes(rows, low, high)
         if not ((sizes == 0) | ((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))).all():
             rows, exponents = _scaled(rows, sizes)
-            sums = cross_products(rows, codes, len(labels))[0]
-        if not np.isfinite(sums.hi).all():
+            sums = products_of(rows, codes, len(labels))[0]
+        if not np.isfinite((sums.values if isinstance(sums, Cells) else sums).hi).all():
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
     levels: LevelSums | Panel | None = None
     if absorbed:
         levels = Panel.of(rows, codes, absorbed) if absorbed[1:] else LevelSums.of(rows, codes, absorbed[0])
-    return folded(Moments(rows.keys, compact(sums), exponents, counts, log_weights, labels, levels)), low, high
+    return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 
 def folded(moments: Moments) -> Moments:
@@ -74,9 +73,8 @@ def folded(moments: Moments) -> Moments:
         return result
 
     absorbed = moments.absorbed and moments.absorbed.with_columns(fold)
-    return replace(
-        moments, keys=keys, held=fold(fold(moments.sums).transposed()), exponents=exponents, absorbed=absorbed
-    )
+    sums = compact(fold(fold(moments.sums).transposed()))
+    return replace(moments, keys=keys, held=sums, exponents=exponents, absorbed=absorbed)
 
 
 def _sizes(rows: Rows, low: Floats, high: Floats) -> Floats:

@@ -157,9 +157,12 @@ class Moments:
         if not shift.any():
             return self
         absorbed = self.absorbed and self.absorbed.scaled(shift[0] + shift)
-        return replace(
-            self, held=self.sums.scaled(shift[:, None] + shift), exponents=exponents, absorbed=absorbed
-        )
+        held = self.held
+        if isinstance(held, Cells):
+            held = replace(held, values=held.values.scaled(shift[held.rows] + shift[held.columns]))
+        else:
+            held = held.scaled(shift[:, None] + shift)
+        return replace(self, held=held, exponents=exponents, absorbed=absorbed)
 
     def discounted(self, factor: float) -> Moments:
         """The moments had every weight been multiplied by `factor`."""
@@ -200,9 +203,7 @@ class Moments:
         exponents, unseen, zero = self.exponents[places], places < 0, Pair.of(0.0)
         sums: Pair | Cells
         if isinstance(self.held, Cells) and len(set(keys)) == len(keys):
-            targets = np.full(len(self.keys), -1)
-            targets[places[~unseen]] = np.flatnonzero(~unseen)
-            sums = self.held.moved(targets, len(keys))
+            sums = self.held.taken(places)
         else:  # `take` keeps each group's matrix contiguous, as the kernels need it
             sums = self.sums.take(places, 1).take(places, 2)
             if unseen.any():

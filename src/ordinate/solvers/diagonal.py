@@ -15,6 +15,7 @@ import numpy as np
 from ordinate.kernels.dispatch import Elimination, combine, eliminate
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Rows
+from ordinate.moments.cells import Cells, diagonals
 from ordinate.solvers.bordered import Bordered
 from ordinate.solvers.problem import Problem
 
@@ -48,19 +49,22 @@ class BlockElimination:
         return self._dense.slopes
 
 
-def diagonal_block(products: Floats) -> slice | None:
-    """The longest run of columns that never meet, if it is worth the trouble."""
-    size = len(products)
-    least = max(_FEWEST_LEVELS, size - size // (_LEVELS_PER_COLUMN + 1))
-    if size < least or np.count_nonzero(products.diagonal(-1)) > size - least:
+def _diagonal_block(problem: Problem) -> tuple[Cells, slice] | None:
+    """The products, and their longest run of columns that never meet, if it is worth the trouble."""
+    size, held = problem.size, problem.held
+    least = max(_FEWEST_LEVELS, len(problem.exponents) * _LEVELS_PER_COLUMN // (_LEVELS_PER_COLUMN + 1))
+    if size < least or len(problem.counts) > 1:
         return None
-    rows, columns = np.divmod(np.flatnonzero(products != 0), size)
+    if isinstance(held, Pair) and (held.hi[0].diagonal(-1) == 0).sum() < least - 1:
+        return None
+    cells = Cells.of(held)
+    earlier = (cells.columns < cells.rows) & (cells.rows < size) & (cells.values.hi != 0)
     latest = np.full(size, -1)  # the last earlier column that each one meets
-    np.maximum.at(latest, rows, np.where(columns < rows, columns, -1))
+    np.maximum.at(latest, cells.rows[earlier], cells.columns[earlier])
     starts = np.arange(size)
     stops = np.searchsorted(np.maximum.accumulate(latest), starts)
     start = int((stops - starts).argmax())
-    return slice(start, int(stops[start])) if stops[start] - start >= least else None
+    return (cells, slice(start, int(stops[start]))) if stops[start] - start >= least else None
 
 
 def _product(left: Pair, right: Pair) -> Pair:
@@ -88,18 +92,19 @@ def _residual_makers(steps: Elimination) -> Pair:
 
 def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> BlockElimination | None:
     """None if there is no such block, or if the dense kernel might be more accurate or alias otherwise."""
-    if len(ranks) > 1 or not (block := diagonal_block(problem.products.hi[0, : problem.size, : problem.size])):
+    if not (found := _diagonal_block(problem)):
         return None
-    products, norms, size = problem.products[0], problem.norms[0], len(problem.exponents)
+    (cells, block), norms, size = found, problem.norms[0], len(problem.exponents)
     start, stop = block.start, block.stop
     levels, others = np.arange(start, stop), np.r_[:start, stop:size]
-    squares, crossed = products[levels, levels], products[block][:, others]
+    border = cells.whole_rows(others).transposed()
+    squares, crossed = diagonals(cells)[0, block], border[block]
 
     def factored(matrix: Pair, columns: Ints, n_design: int, taken_out: int) -> Elimination:
         return eliminate(matrix[None], norms[None, columns], n_design, ranks - taken_out, tolerance)
 
     residual, kept = Pair.zeros(size), np.zeros(size, bool)
-    rest = products[np.ix_(others, others)]  # what the levels so far leave of the other columns
+    rest = border[others]  # what the levels so far leave of the other columns
     head = factored(rest[:start, :start], others[:start], start, 0) if start else None
     if head:
         residual[:start], kept[:start] = head.residual[0], head.kept[0]
@@ -111,12 +116,18 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
         inside, outside = np.arange(start, start + count), np.r_[:start, start + count : len(others) + count]
         matrix = Pair.zeros(len(others) + count, len(others) + count)
         matrix[np.ix_(outside, outside)], matrix[inside, inside] = rest, squares[own]
-        matrix[np.ix_(inside, outside)], matrix[np.ix_(outside, inside)] = crossed[own], crossed[own].transposed()
+        matrix[np.ix_(inside, outside)], matrix[np.ix_(outside, inside)] = (
+            crossed[own],
+            crossed[own].transposed(),
+        )
         steps = factored(matrix, np.insert(others, start, at), start + count, int(kept[block].sum()))
         if (steps.kept[0, :start] != kept[:start]).any():
             return None
         residual[at], kept[at] = steps.residual[0, inside], steps.kept[0, inside]
-        on_first[own], last[:, at] = steps.slopes[0, inside, :start], steps.factor.hi[0, start + count :][:, inside]
+        on_first[own], last[:, at] = (
+            steps.slopes[0, inside, :start],
+            steps.factor.hi[0, start + count :][:, inside],
+        )
         means = _over(crossed[own], squares[own], kept[at])
         rest = rest - _product(means.transposed(), crossed[own].transposed())
 
@@ -131,7 +142,7 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
     first, turned = np.zeros((size, start)), np.zeros((len(levels), start))
     if head:  # the first columns are made orthonormal in pairs, so that doubles serve from there on
         whitener = _over(_residual_makers(head), head.factor[0, others[:start], others[:start]], kept[:start])
-        first[:start], first[start:] = head.factor.hi[0], _product(products[start:, :start], whitener).hi
+        first[:start], first[start:] = head.factor.hi[0], _product(border[start:, :start], whitener).hi
         turned = _product(on_first, head.factor[0].transposed()).hi
     last[:, :start], last[:, stop:] = first[stop:], tail.factor.hi[0, start:, start:]
     links = -turned / np.where(kept, roots, np.inf)[block, None]

@@ -14,6 +14,7 @@ from ordinate.solvers.bounded import within_bounds
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
 from ordinate.solvers.spectrum import PATH_POINTS
+from ordinate.solvers.thresholded import Thresholded
 
 _ROUNDS = 2_000
 _SWEEPS = 100
@@ -66,6 +67,7 @@ class Coordinates:
         self.norms, self.sweeps = _column_norms(self.matrix), 0
         self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
         self.products = self._products(np.arange(len(self.u))) if len(self.u) <= _FEW_COLUMNS else None
+        self.start = reduced.levels and Thresholded(reduced, self.limits.lower, self.limits.upper)
 
     def _products(self, at: Ints) -> Floats:
         columns = self.matrix[:, at]
@@ -75,6 +77,9 @@ class Coordinates:
         """Return whether the KKT conditions hold, to `tolerance` times the largest possible gradient."""
         l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
         allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
+        least = (0.1 * tolerance * self.scale) ** 2
+        if self.start:
+            self.u = self.start.improved(self.u, l1, l2, least)
         for _ in range(_ROUNDS):
             pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
             excess = self._violations(pull, l1) - allowed - 1e-14 * self.norms * (self.norms @ np.abs(self.u))
@@ -88,7 +93,6 @@ class Coordinates:
                 work = np.arange(len(self.u))
                 products = self.products + np.diag(l2) if ridge else self.products
             u, bounds = self.u[work], (self.limits.lower[work], self.limits.upper[work])
-            least = (0.1 * tolerance * self.scale) ** 2
             sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
             self.u[work], self.sweeps = u, self.sweeps + sweeps
             if sweeps == _SWEEPS or polish:

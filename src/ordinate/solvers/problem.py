@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.moments.cells import Cells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.moments.within import within_levels
 
@@ -20,7 +22,7 @@ CONSTANT = 1e-13  # a column whose spread is below this share of its size is con
 class Problem:
     """Arrays lead with an axis of groups. Column j is held divided by 2^exponents[j]."""
 
-    products: Pair
+    held: Pair | Cells
     norms: Floats  # of the columns as given, before any level means were taken out
     exponents: Ints
     size: int  # the model's columns
@@ -31,6 +33,10 @@ class Problem:
     absorbed: int  # levels, less those that are redundant
     precision: float
 
+    @cached_property
+    def products(self) -> Pair:
+        return self.held.dense() if isinstance(self.held, Cells) else self.held
+
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
@@ -38,8 +44,9 @@ class Problem:
         whole, wanted = moments, (*with_ones, *map(response_key, responses))
         moments = (replace(whole, absorbed=None) if whole.sweep else whole).chosen(wanted)
         own = slice(0 if intercept else 1, None)
-        norms = np.sqrt(moments.sums.hi.diagonal(axis1=1, axis2=2))
-        products = moments.sums
+        norms = np.sqrt(diagonals(moments.held).hi)
+        products = moments.held
+        sums = products.whole_rows(np.array([0])) if isinstance(products, Cells) else products[:, 0]
         if whole.sweep:
             # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
             norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
@@ -50,14 +57,15 @@ class Problem:
             constant[len(with_ones) :] = False
             products[:, constant], products[:, :, constant] = Pair.of(0.0), Pair.of(0.0)
         exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
+        at = np.arange(own.start, len(exponents))
         return Problem(
-            products[:, own, own],
+            products.taken(at) if isinstance(products, Cells) else products[:, own, own],
             norms[:, own],
             exponents[own],
             len(keys),
             intercept,
             moments.counts,
-            moments.sums[:, 0, [0, *range(own.start, len(exponents))]],
+            sums[:, np.append(0, at)],
             int(exponents[0]),
             whole.absorbed_rank,
             moments.precision,
@@ -78,8 +86,7 @@ class Problem:
 
     def spreads(self) -> Floats:
         """√Σw(z − mean)² of each column and response, for each group. It is zero for a constant."""
-        index = np.arange(len(self.exponents))
-        squares = self.products[:, index, index]
+        squares = diagonals(self.held)
         if not self.absorbed:
             squares = squares - self.sums[:, 1:] * (self.sums[:, 1:] / self.sums[:, :1])
         spread = np.sqrt(np.maximum(squares.hi, 0))
@@ -100,16 +107,21 @@ class Problem:
         if not strength:
             return self
         held = np.ldexp(scales, -self.exponents[: self.size])
-        products, index = self.products.copy(), np.arange(self.size)
-        products[:, index, index] += Pair.of(held) * held * strength
-        return replace(self, products=products, counts=self.counts + self.size)
+        added, index = Pair.of(held) * held * strength, np.arange(self.size)
+        products: Pair | Cells
+        if isinstance(self.held, Cells):
+            products = self.held + Cells(self.held.size, index, index, added)
+        else:
+            products = self.held.copy()
+            products[:, index, index] += added
+        return replace(self, held=products, counts=self.counts + self.size)
 
     def only(self, columns: Ints) -> Problem:
         """These columns in this order, and the responses."""
         at = np.concatenate([columns, np.arange(self.size, len(self.exponents))])
         return replace(
             self,
-            products=self.products[:, at[:, None], at],
+            held=self.held.taken(at) if isinstance(self.held, Cells) else self.held[:, at[:, None], at],
             norms=np.ascontiguousarray(self.norms[:, at]),
             exponents=self.exponents[at],
             size=len(columns),

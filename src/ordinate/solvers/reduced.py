@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.solvers.diagonal import BlockElimination
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Triangle
@@ -30,6 +31,8 @@ class Reduced:
     free_triangle: Triangle
     free_slopes: Floats  # of each penalised column, and last the response, on the free columns
     absorbed: int = 0  # levels, which are free too
+    levels: tuple[slice, Floats] | None = None
+    """A large category's columns of the matrix, and V such that their products plus VV' are diagonal."""
 
     @staticmethod
     def of(problem: Problem, scales: Floats) -> Reduced:
@@ -41,6 +44,11 @@ class Reduced:
         slopes = np.zeros((len(free), len(penalised) + 1))
         shares = lower[len(free) :, :rank].T
         slopes[kept] = triangle.solved(shares, transposed=True)
+        levels = None
+        if isinstance(factored.steps, BlockElimination):
+            block = factored.steps.lower.block
+            own = slice(max(block.start - len(free), 0), max(block.stop - len(free), 0))
+            levels = (own, shares.T[own] / scales[penalised][own, None]) if own.stop else None
         return Reduced(
             lower[len(free) : -1, rank:].T / scales[penalised],
             lower[-1, rank:],
@@ -53,6 +61,7 @@ class Reduced:
             triangle,
             slopes,
             problem.absorbed,
+            levels,
         )
 
     @staticmethod

@@ -64,7 +64,7 @@ class Stages:
         size, halves = len(places), (np.ascontiguousarray(rows.hi), np.ascontiguousarray(rows.lo))
         products = cross_products(Rows(rows.shape[0], (INTERCEPT,) * (2 * size), halves))[0]
         products = products.reshape(1, 2, size, 2, size).sum(axis=3).sum(axis=1)
-        return Factored.of(replace(self.problem.only(self._own), products=products))
+        return Factored.of(replace(self.problem.only(self._own), held=products))
 
     @property
     def useful(self) -> Mask:
@@ -140,7 +140,7 @@ class Stages:
             projected.products[:, added],
             projected.products[:, :, added],
         )
-        factored = Factored.of(replace(problem, products=products))
+        factored = Factored.of(replace(problem, held=products))
         regressors = np.hstack([np.eye(self.problem.size)[:, self._own], self._fitted[:, :-1]])
         weights = regressors @ factored.estimates().hi[0]
         return _regression(factored, regressors, weights, float(factored.residual_norms()[0]))

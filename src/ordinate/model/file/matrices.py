@@ -5,8 +5,11 @@ import zlib
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
+from ordinate.moments.cells import Cells
+from ordinate.solvers.bordered import Bordered
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")
@@ -45,3 +48,52 @@ def restored(saved: Matrix | None, count: int, width: int, *, lower: bool = Fals
     matrix = np.zeros((count, count))
     matrix[np.tri(count, dtype=bool)] = values
     return matrix
+
+
+def stored_factor(factor: Floats | Bordered) -> Matrix | schema.Bordered:
+    if not isinstance(factor, Bordered):
+        return stored(factor, lower=True)
+    parts = factor.first, factor.last, factor.diagonal[None], factor.links
+    return schema.Bordered(factor.block.start, factor.block.stop, *map(stored, parts))
+
+
+def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Floats | Bordered:
+    factor: Floats | Bordered
+    if isinstance(saved, schema.Bordered):
+        start, stop = saved.start, saved.stop
+        if not start <= stop <= rank:
+            raise ValueError("the block of the factor does not fit the rest")
+        first, last = restored(saved.first, rank, start), restored(saved.last, rank - stop, rank)
+        inside = restored(saved.diagonal, 1, stop - start)[0]
+        factor = Bordered(first, last, inside, restored(saved.links, stop - start, start))
+        diagonal = np.concatenate([first.diagonal(), inside, last.diagonal(stop)])
+    else:
+        factor = restored(saved, rank, rank, lower=True)
+        diagonal = factor.diagonal()
+    if not (diagonal > 0).all():
+        raise ValueError("the factor does not fit the rest")
+    return factor
+
+
+def stored_sums(sums: Pair | Cells) -> tuple[Matrix, Matrix, list[int] | None]:
+    """The high and low halves of one group's lower triangle, and their places if zeros are left out."""
+    if isinstance(sums, Pair):
+        return stored(sums.hi[0], lower=True), stored(sums.lo[0], lower=True), None
+    places, own = sums.rows * sums.size + sums.columns, np.flatnonzero(sums.rows >= sums.columns)
+    own = own[places[own].argsort()]
+    return stored(sums.values.hi[None, own]), stored(sums.values.lo[None, own]), places[own].tolist()
+
+
+def restored_sums(saved: schema.Moments) -> Pair | Cells:
+    size, halves = len(saved.keys), (saved.high, saved.low)
+    if saved.cells is None:
+        triangles = (restored(half, size, size, lower=True) for half in halves)
+        return Pair(*((lower + np.tril(lower, -1).T)[None] for lower in triangles))
+    places = np.array(saved.cells, dtype=np.int64)
+    rows, columns = np.divmod(places, size)
+    if not ((np.diff(places) > 0).all() and (rows < size).all() and (columns <= rows).all()):
+        raise ValueError("the cells of the moments do not fit the rest")
+    values, off = Pair(*(restored(half, 1, len(places))[0] for half in halves)), rows > columns
+    return Cells(
+        size, np.append(rows, columns[off]), np.append(columns, rows[off]), Pair.joined([values, values[off]])
+    )

@@ -12,7 +12,7 @@ def migrate(document: dict[str, Any]) -> None:
         design |= {"pools": False, "all_hats": False, "endogenous": 0, "instruments": 0}
         design["absorbed"] = [] if design["absorbed"] is None else [[design["absorbed"]]]
         for moments in document.get("moments") or ():
-            moments["links"] = []
+            moments |= {"links": [], "cells": None}
         for fit in document["model"]["fits"]:
             fit |= {"shrinkage": None, "odd_rows": None, "coefficient_df": None}
             fit |= {"where": None, "drivers": None, "n_filtered": 0, "offers": _offers_in_format_1(fit)}

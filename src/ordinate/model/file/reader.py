@@ -31,11 +31,12 @@ from ordinate.inference.odd_rows import DRAWS, OddRows
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, response_key
 from ordinate.model.file import schema
-from ordinate.model.file.matrices import restored
+from ordinate.model.file.matrices import restored, restored_factor, restored_sums
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
+from ordinate.moments.cells import diagonals
 from ordinate.moments.moments import LevelSums, Moments
 from ordinate.moments.panel import Links, Panel
 from ordinate.solvers.solution import Method, Shrinkage, Solution, Trace, Triangle
@@ -139,11 +140,6 @@ def _mask(places: list[int], size: int) -> Mask:
     mask = np.zeros(size, bool)
     mask[places] = True
     return mask
-
-
-def _symmetric(saved: schema.Matrix, size: int) -> Floats:
-    lower = restored(saved, size, size, lower=True)
-    return (lower + np.tril(lower, -1).T)[None]
 
 
 def _design(saved: schema.Design) -> Design:
@@ -258,8 +254,7 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
         kept = _mask(saved.factor_columns, size)
         rank = int(kept.sum())
         _require(rank <= limits.MOMENT_COLUMNS, "the factor")
-        triangle = Triangle(restored(saved.factor, rank, rank, lower=True), kept)
-        _require((triangle.lower.diagonal() > 0).all(), "the factor")
+        triangle = Triangle(restored_factor(saved.factor, rank), kept)
     _require(len(saved.relations) * size <= limits.MOMENT_CELLS, "the number of relations")
     for column, places, slopes in saved.relations:
         _require(column < size, "a relation")
@@ -349,8 +344,9 @@ def _moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -
         )
     if absorbed:
         levels = _level_sums(saved, absorbed)
-    sums = Pair(_symmetric(saved.high, size), _symmetric(saved.low, size))
-    _require(sums.hi[0, 0, 0] > 0 and (sums.hi[0].diagonal() >= 0).all(), "the moments' diagonal")
+    sums = restored_sums(saved)
+    squares = diagonals(sums).hi[0]
+    _require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
     totals = np.array([saved.count]), np.array([saved.log_weights])
     return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
 
@@ -405,7 +401,7 @@ def _fit(
     if saved.absorbed:
         absorbed = _absorbed(saved.absorbed, design)
     if errors := saved.robust:
-        rank = len(solution.triangle.lower) if solution.triangle else 0
+        rank = len(solution.triangle.held) if solution.triangle else 0
         meat = restored(errors.meat, rank, rank) if solution.triangle else None
         robust = Robust(
             errors.label,

@@ -16,6 +16,17 @@ Size = Annotated[float, Meta(ge=0)]
 Exponent = Annotated[int, Meta(ge=-(1 << 20), le=4096)]
 
 
+class Bordered(Struct):
+    """A factor whose columns from `start` up to `stop` are those of a large category."""
+
+    start: Count
+    stop: Count
+    first: Matrix
+    last: Matrix
+    diagonal: Matrix
+    links: Matrix
+
+
 class Design(Struct):
     formula: str
     terms: list[list[str]]
@@ -151,7 +162,7 @@ class Fit(Struct):
     details: dict[str, float]
     unit_errors: list[float | None] | None
     factor_columns: list[Count] | None
-    factor: Matrix | None
+    factor: Matrix | Bordered | None
     robust: Robust | None
     absorbed: Absorbed | None
     calibration: Calibration | None
@@ -193,6 +204,7 @@ class Moments(Struct):
     level_high: Matrix | None
     level_low: Matrix | None
     links: list[Links]
+    cells: list[Count] | None
 
 
 class File(Struct):

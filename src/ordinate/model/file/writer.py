@@ -20,7 +20,7 @@ from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
-from ordinate.model.file.matrices import stored
+from ordinate.model.file.matrices import stored, stored_factor, stored_sums
 from ordinate.model.frames import strict
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
@@ -204,7 +204,7 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
         details={name: float(value) for name, value in solution.details.items()},
         unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
         factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
-        factor=None if triangle is None else stored(triangle.lower, lower=True),
+        factor=None if triangle is None else stored_factor(triangle.held),
         robust=None
         if robust is None
         else schema.Robust(
@@ -238,15 +238,16 @@ def _fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> sch
 
 
 def _moments(moments: Moments) -> schema.Moments:
-    levels = moments.absorbed
+    levels, (high, low, cells) = moments.absorbed, stored_sums(moments.held)
     return schema.Moments(
         keys=[list(key) for key in moments.keys],
         exponents=moments.exponents.tolist(),
         count=float(moments.counts[0]),
         log_weights=float(moments.log_weights[0]),
         precision=moments.precision,
-        high=stored(moments.sums.hi[0], lower=True),
-        low=stored(moments.sums.lo[0], lower=True),
+        high=high,
+        low=low,
+        cells=cells,
         level_high=None if levels is None else stored(levels.sums.hi),
         level_low=None if levels is None else stored(levels.sums.lo),
         links=_links(levels) if isinstance(levels, Panel) else [],
