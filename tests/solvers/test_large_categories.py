@@ -1,0 +1,178 @@
+"""A large category's diagonal block is never formed. The answers are those of fractions and of the dense path."""
+
+import json
+import tracemalloc
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import close, errors, estimates, fractions
+
+import ordinate as od
+from ordinate.model.file.writer import canonical, checksum
+from ordinate.solvers.bordered import Bordered
+
+LEVELS = 240
+
+
+def table(seed=0, levels=LEVELS, count=1200):
+    rng = np.random.default_rng(seed)
+    g = rng.permutation(np.append(np.arange(levels), (levels * rng.random(count - levels) ** 2).astype(int)))
+    x, z, size = rng.normal(50, 10, count), rng.lognormal(size=count), rng.normal(size=levels)[g]
+    columns = {"x": x, "z": z, "size": size, "far": 1e6 + x, "tiny": 1e-200 * z, "twice": 2 * x}
+    columns |= {"near": size + 1e-9 * z, "w": 10 ** rng.uniform(-2, 2, count), "half": np.arange(count) % 2}
+    labels = {
+        "g": [f"g{i:04}" for i in g],
+        "region": [f"r{i % 5}" for i in g],
+        "h": rng.choice(list("abc"), count),
+    }
+    return pl.DataFrame(
+        {"y": x + z + rng.normal(size=levels)[g] + rng.normal(size=count), **columns, **labels}
+    )
+
+
+@contextmanager
+def densely():
+    with (
+        mock.patch("ordinate.moments.cells._FEWEST_COLUMNS", 10**9),
+        mock.patch("ordinate.solvers.diagonal._FEWEST_LEVELS", 10**9),
+    ):
+        yield
+
+
+def triangle(model):
+    return model._fit.solution.triangle
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_coefficients_match_fractions(weights, kernel):
+    data = table(count=400)
+    model = od.fit(data, "y ~ far + C(g) + z", weights=weights)
+    assert isinstance(triangle(model).held, Bordered)
+    values, w = (
+        fractions(data["far", "z", "y"].to_numpy()),
+        fractions(data["w"].to_numpy()) ** int(bool(weights)),
+    )
+    codes = data["g"].rank("dense").to_numpy() - 1
+    means = np.array([w[codes == i] @ values[codes == i] / w[codes == i].sum() for i in range(LEVELS)])
+    within = values - means[codes]
+    (a, b, p), (_, d, q) = (within[:, :2].T * w) @ within
+    slopes = np.array([d * p - b * q, a * q - b * p]) / (a * d - b * b)
+    effects = means[:, 2] - means[:, :2] @ slopes
+    exact = np.array([effects[0], slopes[0], *(effects[1:] - effects[0]), slopes[1]], dtype=float)
+    np.testing.assert_allclose(estimates(model), exact, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x + z + C(g)",
+        "y ~ C(g)",
+        "y ~ 0 + C(g)",
+        "y ~ 0 + C(g) + x",
+        "y ~ far + tiny + C(g) + h",
+        "y ~ x + twice + size + region + C(g) + z",  # the last levels are aliased
+        "y ~ C(g) + size + x + region + twice",  # what follows the levels is
+        "y ~ near + poly(x, 3) + C(g)",
+        "y ~ z + x:C(g)",
+    ],
+)
+def test_all_agrees_with_the_dense_path(formula, tmp_path):
+    data = table(1)
+    od.fit(data, formula, weights="w").save(tmp_path / "model.json")
+    model = od.load(tmp_path / "model.json")
+    with densely():
+        dense = od.fit(data, formula, weights="w")
+        squares = dense.anova()["sum_sq"]
+    assert isinstance(triangle(model).held, Bordered) and not isinstance(triangle(dense).held, Bordered)
+    assert (model.aliased, model.digits) == (dense.aliased, dense.digits)
+    np.testing.assert_allclose(estimates(model), estimates(dense), rtol=1e-9)
+    np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-11)
+    np.testing.assert_allclose(model.anova()["sum_sq"], squares, rtol=1e-11)
+    lower = triangle(dense).lower
+    assert (np.abs(triangle(model).lower - lower) <= 1e-15 * np.hypot.reduce(lower, axis=1)[:, None]).all()
+
+
+def test_with_fewer_rows_than_columns_the_last_are_aliased():
+    data = table(count=LEVELS + 1)
+    model = od.fit(data, "y ~ x + z + C(g)")
+    with densely():
+        assert model.aliased == od.fit(data, "y ~ x + z + C(g)").aliased
+    assert model.rank == LEVELS + 1 and model.aliased
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + C(g)", {"se": "HC1"}),
+        ("y ~ x + C(g)", {"cluster": "h"}),
+        ("y ~ x + C(g) | h", {}),
+        ("y ~ x + C(g)", {"frequency_weights": "half"}),
+        ("y ~ x + C(g)", {"penalty": od.Ridge(3.0)}),
+        ("y ~ x + C(g) + z", {"penalty": od.Lasso(20.0), "weights": "w"}),
+        ("y ~ x + C(g)", {"penalty": od.Lasso(2.0, ridge=1.0), "bounds": {"C(g)": (-0.5, 0.5)}}),
+        ("y ~ 0 + C(g)", {"penalty": od.Lasso(2.0)}),
+        ("y ~ x + C(g)", {"bounds": {"x": (0, 0.5)}}),
+        ("y ~ x + C(g)", {"bounds": {"C(g)": (0, None)}}),
+    ],
+)
+def test_options_agree_with_the_dense_path(formula, options):
+    data = table(2, count=2400)
+    model = od.fit(data, formula, **options)
+    with densely():
+        dense = od.fit(data, formula, **options)
+    np.testing.assert_allclose(estimates(model), estimates(dense), rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-9)
+
+
+def test_groups_and_merges_add_cells():
+    data, formula = table(3, count=2400), "y ~ x + C(g) + tiny"
+    parts = od.fit(data, formula, by="half")
+    merged = od.merge(*[od.fit(part, formula) for part in (data[:20], data[20:1500], data[1500:])])
+    with densely():
+        assert estimates(merged) == close(estimates(od.fit(data, formula)), 1e-12)
+        assert estimates(parts["1"]) == close(estimates(od.fit(data.filter(half=1), formula)), 1e-12)
+
+
+def test_the_lasso_path_needs_few_sweeps():
+    from ordinate.solvers import lasso
+
+    with mock.patch.object(lasso, "path", wraps=lasso.path) as path:
+        od.fit(table(4), "y ~ x + z + C(g)", penalty=od.Lasso(folds=2))
+    reduced, strengths, _, limits = path.call_args.args
+    walk = lasso.walk(reduced, [(strength, 0.0) for strength in strengths], limits, with_gaps=True)
+    assert walk.converged and walk.gaps.max() < 1e-9 * reduced.total_norm**2
+    assert sum(walk.sweeps) < len(strengths)
+
+
+def test_no_array_of_levels_by_levels_is_formed(tmp_path):
+    data, path = table(levels=2000, count=6000), tmp_path / "model.json"
+    od.evaluate(table(), "y ~ x + C(g)", folds=2)  # imports are not what is measured
+    tracemalloc.start()
+    try:
+        model = od.evaluate(data, "y ~ x + C(g)", folds=2).model
+        model.save(path)
+        model.predict(data)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 2000**2
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("part", ["cells", "stop", "diagonal"])
+def test_a_damaged_block_is_refused(part, tmp_path):
+    path = tmp_path / "model.json"
+    od.fit(table(), "y ~ x + C(g)").save(path)
+    document = json.loads(path.read_text())
+    factor = document["model"]["fits"][0]["factor"]
+    if part == "cells":
+        document["moments"][0]["cells"][-1] = 10**9
+    elif part == "stop":
+        factor["stop"] = 10**9
+    else:
+        factor["diagonal"][0][5] = 0.0
+    document["checksums"] = {name: checksum(canonical(document[name])) for name in ("model", "moments")}
+    path.write_text(json.dumps(document))
+    with pytest.raises(od.ModelFileError, match="not fit the rest"):
+        od.load(path)
