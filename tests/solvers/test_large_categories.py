@@ -1,4 +1,4 @@
-"""A large category's diagonal block is never formed. The answers are those of fractions and of the dense path."""
+"""A large category's block is never formed, yet the answers are those of fractions and of the dense path."""
 
 import json
 import tracemalloc
