@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import Lasso
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
+from ordinate.scan.threads import blas_threads
 from ordinate.solvers import lasso
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Spectrum, edge_note
@@ -71,10 +73,12 @@ class LassoRegression(Estimator):
         if not (isinstance(l1, float) and isinstance(l2, float)):
             strengths = lasso.grid(box.reduced) if isinstance(l1, str) else np.atleast_1d(l1)
             ridges = Spectrum.of(box.reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
-            errors, folds = _fold_errors(data, box, strengths, ridges)
-            row, best = (int(i) for i in np.unravel_index(errors.argmin(), errors.shape))
-            l1, l2 = float(strengths[best]), float(ridges[row])
-            path = lasso.path(box.reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
+            # Beside a large category the products are many and thin, and BLAS's threads would only wait.
+            with blas_threads(1) if box.reduced.levels else nullcontext():
+                errors, folds = _fold_errors(data, box, strengths, ridges)
+                row, best = (int(i) for i in np.unravel_index(errors.argmin(), errors.shape))
+                l1, l2 = float(strengths[best]), float(ridges[row])
+                path = lasso.path(box.reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
             chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
             notes += (
                 f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE "
