@@ -3,10 +3,11 @@
 import numpy as np
 
 from ordinate.kernels.dispatch import Elimination
+from ordinate.solvers.diagonal import BlockElimination
 from ordinate.solvers.problem import Problem
 
 
-def coarse_error(problem: Problem, steps: Elimination, response: int) -> float:
+def coarse_error(problem: Problem, steps: Elimination | BlockElimination, response: int) -> float:
     """θ's relative error at most, for moments precise only about their means, by power iteration on G⁻¹."""
     size = problem.size
     spreads = np.ldexp(problem.spreads()[0], -problem.exponents)

@@ -60,7 +60,7 @@ class Stages:
     def _second(self) -> Factored:
         places = np.append(self._own, self.problem.size)
         rows = self._first.steps.factor[0].take(places, 0).take(np.flatnonzero(self.useful), 1).transposed()
-        return Factored.of(replace(self.problem.only(self._own), products=pair_products(rows)[None]))
+        return Factored.of(replace(self.problem.only(self._own), held=pair_products(rows)[None]))
 
     @property
     def useful(self) -> Mask:
@@ -136,7 +136,7 @@ class Stages:
             projected.products[:, added],
             projected.products[:, :, added],
         )
-        factored = Factored.of(replace(problem, products=products))
+        factored = Factored.of(replace(problem, held=products))
         regressors = np.hstack([np.eye(self.problem.size)[:, self._own], self._fitted[:, :-1]])
         weights = regressors @ factored.estimates().hi[0]
         return _regression(factored, regressors, weights, float(factored.residual_norms()[0]))
