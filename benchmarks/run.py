@@ -14,13 +14,17 @@ def main():
     # Settings that hold OpenBLAS to an older processor would slow the peers.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    import categories
+    import cliffs
     import common
+    import latency
     import levels
     import losses
     import panels
     import prediction
     import quality
     import quantiles
+    import scaling
     import speed
 
     from ordinate.kernels import dispatch
@@ -39,6 +43,10 @@ def main():
             panels.panels,
             losses.huber,
             quantiles.quantiles,
+            latency.latency,
+            categories.categories,
+            cliffs.cliffs,
+            scaling.scaling,
             quality.nist,
             prediction.auto,
             prediction.cases,
