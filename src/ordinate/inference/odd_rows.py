@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Rows
@@ -20,6 +21,11 @@ from ordinate.solvers.solution import Triangle
 DRAWS = 32
 _TIMES_USUAL = 8.0  # the variance of an odd row, over that of the average training row
 _LEAST = 0.15  # and over the noise's
+
+
+def bends(design: Design) -> bool:
+    """Whether a fit of this design looks out for odd rows."""
+    return design.all_hats or any(factor.function == "side" for factor in design.factors)
 
 
 @dataclass(frozen=True, eq=False)

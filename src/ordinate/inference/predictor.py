@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,123 +14,31 @@ from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.inverse import inverse_of
+from ordinate.design.layout import Layout
 from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
 from ordinate.formula.functions import option
-from ordinate.formula.nodes import columns_in
+from ordinate.formula.nodes import Name, columns_in
 from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.explanation import contributions, contributors
 from ordinate.inference.fit import Fit
+from ordinate.inference.row_notes import Notes
 from ordinate.inference.rowwise import Applied
+from ordinate.inference.stack import Stack
 from ordinate.inference.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.text import counted, listed, quoted
 
 INTERVALS = ("confidence", "prediction", "conformal")
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
+_NO_NOISE = "too few training rows to tell the noise"
+_NO_PLACES = np.empty(0, np.int64)
+_Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 _ODD = "the row is unlike those in training, so its prediction may be far off"
-
-
-@dataclass(frozen=True)
-class Remarks:
-    """How many rows got each kind of note, with a few of the values behind it."""
-
-    rows: int = 0
-    unpredicted: int = 0
-    counts: dict[str, int] = field(default_factory=dict)
-    examples: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    blocking: frozenset[str] = frozenset()  # the notes that mean no prediction
-
-    def __add__(self, other: Remarks) -> Remarks:
-        examples = {
-            k: tuple(dict.fromkeys(self.examples.get(k, ()) + other.examples.get(k, ())))[:3]
-            for k in self.examples | other.examples
-        }
-        counts = dict(Counter(self.counts) + Counter(other.counts))
-        return Remarks(
-            self.rows + other.rows,
-            self.unpredicted + other.unpredicted,
-            counts,
-            examples,
-            self.blocking | other.blocking,
-        )
-
-    def reasons(self, blocking: bool = False) -> str:
-        parts = []
-        for reason, count in sorted(self.counts.items(), key=lambda item: item[0] not in self.blocking):
-            if blocking and reason not in self.blocking:
-                break
-            examples = (
-                f", such as {listed(map(quoted, self.examples[reason]))}" if self.examples.get(reason) else ""
-            )
-            parts.append(f"{reason} ({counted(count, 'row')}{examples})")
-        if len(parts) > 8:
-            parts[8:] = [f"and {len(parts) - 8} more"]
-        return "; ".join(parts)
-
-    def warning(self) -> str | None:
-        if not self.counts:
-            return None
-        lead = (
-            f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
-            if self.unpredicted
-            else "Every row was predicted."
-        )
-        return f"{lead} The note column says: {self.reasons()}."
-
-
-class Notes:
-    def __init__(self, count: int) -> None:
-        self.blocked = np.zeros(count, bool)
-        self.outside = np.zeros(count, bool)  # of the training range
-        self.unseen = np.zeros(count, bool)  # in some level
-        self.blocking: set[str] = set()
-        self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
-
-    def add(self, rows: Ints, reason: str, *, blocks: bool, levels: Codes[str] | None = None) -> None:
-        if len(rows):
-            self.entries.append((rows, reason, levels))
-            self.blocked[rows] |= blocks
-            self.blocking |= {reason} if blocks else set()
-
-    def add_unseen(self, rows: Ints, column: str, levels: Codes[str], *, averaged: bool) -> None:
-        reason = f"unseen level of {column}" + (", given the average effect" if averaged else "")
-        self.add(rows, reason, blocks=not averaged, levels=levels)
-        self.unseen[rows] = True
-
-    def column(self) -> pl.Series:
-        notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
-        if not self.entries:
-            return notes
-        parts = []
-        for rows, reason, levels in self.entries:
-            texts = [f"{reason}: {label}" for label in levels.labels] if levels else [reason]
-            parts.append(
-                pl.DataFrame(
-                    {
-                        "row": rows,
-                        "text": pl.Series(texts).gather(
-                            levels.codes if levels else np.zeros(len(rows), np.int64)
-                        ),
-                    }
-                )
-            )
-        joined = pl.concat(parts).group_by("row").agg(pl.col("text").str.join("; ")).sort("row")
-        return notes.scatter(joined["row"], joined["text"])
-
-    def remarks(self) -> Remarks:
-        each = (
-            Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
-            for rows, reason, levels in self.entries
-        )
-        return sum(
-            each, Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +65,7 @@ class Predictor:
     interval: str | None = None  # or "scale", for the scale of the predictive distribution
     level: float = 0.95
     explains: bool = False  # whether to give each term's contribution
+    stack: Stack | None = None  # most of the fits again, which are then not asked for one by one
 
     @property
     def names(self) -> list[str]:
@@ -187,9 +96,8 @@ class Predictor:
         check_number("The level", self.level, 0, 1, strict=True)
         for fit in self.fits.values() if self.explains else ():
             fit.drivers_for("An explanation")
-        refusals = [self._refusal(fit) for fit in self.fits.values()]
-        if all(refusals):
-            raise refusals[0] or AssertionError
+        if self.interval and all(map(self._refusal, self.fits.values())):
+            raise self._refusal(next(iter(self.fits.values()))) or AssertionError
 
     @property
     def _purpose(self) -> str:
@@ -228,21 +136,26 @@ class Predictor:
             for factor, bad in encoded.unusable:
                 notes.add(complete[bad], f"{factor.label} is infinite or undefined", blocks=True)
             noise = self._noise(usable, complete, notes)
-            for fit, rows in self._groups(usable, complete, notes):
-                applied = Applied(fit, encoded if len(rows) == len(complete) else _taken(encoded, rows))
-                self._note_novelty(applied, usable, rows, complete[rows], notes)
-                values = self._values(applied, noise[rows])
-                table[:, complete[rows] if len(rows) < batch.count else slice(None)] = values
+            for fit, rows, groups in self._groups(usable, complete, notes):
+                own, places = encoded if len(rows) == len(complete) else _taken(encoded, rows), complete[rows]
+                if isinstance(fit, Stack):
+                    covered = {column: ends.take(groups, 0).T for column, ends in fit.covered.items()}
+                    self._note_novelty(fit.layout, covered, usable, rows, places, notes)
+                    values = self._stacked_values(fit, own, groups, noise[rows])
+                else:
+                    applied = Applied(fit, own)
+                    self._note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
+                    self._note_unsettled(applied, places, notes)
+                    values = self._values(applied, noise[rows])
+                table[:, places if len(rows) < batch.count else slice(None)] = values
                 if self.interval:
                     unsure = np.isfinite(values[0]) & np.isnan(values[-1]) & ~np.isnan(noise[rows])
-                    unsure &= ~notes.blocked[complete[rows]]
-                    notes.add(complete[rows][unsure], f"no interval: {self._why_unsure(fit)}", blocks=False)
-            notes.add(
-                np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked),
-                "the prediction is not finite",
-                blocks=True,
-            )
-            table[:, notes.blocked] = np.nan
+                    unsure &= ~notes.blocked[places]
+                    notes.add(places[unsure], f"no interval: {self._why_unsure(fit)}", blocks=False)
+            if notes.entries or not np.isfinite(table[0]).all():
+                lost = np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked)
+                notes.add(lost, "the prediction is not finite", blocks=True)
+                table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
         if self.interval != "scale" and (undo := inverse_of(self.design)):
             back = undo(table[: len(self.names)])
@@ -250,11 +163,13 @@ class Predictor:
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
         return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes)
 
-    def _why_unsure(self, fit: Fit) -> str:
+    def _why_unsure(self, fit: Fit | Stack) -> str:
+        if isinstance(fit, Stack):
+            return _NO_NOISE
         if not (fit.robust or has_leverages(fit.moments) or self.interval == "conformal"):
             return TOO_MANY_LEVELS
         if not (fit.robust and fit.absorbed) or self.interval == "conformal":
-            return "too few training rows to tell the noise"
+            return _NO_NOISE
         column = fit.design.formula.absorbed
         if fit.robust.levels is None:
             return f"this model holds no robust errors for the levels of {column}"
@@ -272,24 +187,31 @@ class Predictor:
             }
         imputed = set(self.design.imputed) - {self.by}
         for column, mask in gaps.items():
+            if not mask.any():
+                continue
             filled = column in imputed
             if (
                 filled
                 and self.design.kinds[column] == "text"
                 and not any(
-                    fit.layout.takes_unseen(column)
-                    or MISSING_LEVEL in fit.layout.known_levels.get(column, (MISSING_LEVEL,))
-                    for fit in self.fits.values()
+                    layout.takes_unseen(column)
+                    or MISSING_LEVEL in layout.known_levels.get(column, (MISSING_LEVEL,))
+                    for layout in self._layouts()
                 )
             ):
                 filled = False  # training had no such gap, so there is no effect for it
             reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
             notes.add(np.flatnonzero(mask), reason, blocks=not filled)
 
+    def _layouts(self) -> Iterator[Layout]:
+        stacked = self.stack.places if self.stack else {}
+        yield from [self.stack.layout] if self.stack else []
+        yield from (self.fits[label].layout for label in self.fits if label not in stacked)
+
     def _noise(self, batch: AnyBatch, places: Ints, notes: Notes) -> Floats:
         """The variance of a new row's own error, over σ²."""
         if self.interval in (None, "confidence") or self.design.weights is None or self.design.frequency:
-            return np.broadcast_to(1.0, batch.count)
+            return np.ones(batch.count)
         weights = weights_of(self.design, batch)
         if weights is None:
             raise DataError(
@@ -304,33 +226,56 @@ class Predictor:
         )
         return np.where(usable, 1 / weights, np.nan)
 
-    def _groups(self, batch: AnyBatch, places: Ints, notes: Notes) -> Iterator[tuple[Fit, Ints]]:
+    def _groups(
+        self, batch: AnyBatch, places: Ints, notes: Notes
+    ) -> Iterator[tuple[Fit | Stack, Ints, Ints]]:
+        """Each fit with its rows. The stack also comes with the place in it of each row's group."""
         if self.by is None or isinstance(batch, ArrayBatch):
-            yield self.fits[MISSING], np.arange(batch.count)
+            yield self.fits[MISSING], np.arange(batch.count), _NO_PLACES
             return
-        groups = Codes(*batch.levels(self.by))
-        unseen = np.array([label not in self.fits for label in groups.labels])[groups.codes]
-        notes.add(places[unseen], f"unseen group of {self.by}", blocks=True, levels=groups.take(unseen))
+        groups, rest = Codes(*batch.levels(self.by)), np.arange(batch.count)
+        if stack := self._usable_stack():
+            stacked = np.array([stack.places.get(label, -1) for label in groups.labels]).take(groups.codes)
+            if len(rows := np.flatnonzero(stacked >= 0)):
+                yield stack, rows, stacked[rows]
+            rest = np.flatnonzero(stacked < 0)
+            groups = groups.take(rest)
+        unseen = np.array([label not in self.fits for label in groups.labels], bool)[groups.codes]
+        notes.add(places[rest[unseen]], f"unseen group of {self.by}", blocks=True, levels=groups.take(unseen))
         order = np.argsort(groups.codes, kind="stable")
         starts = np.searchsorted(groups.codes[order], np.arange(1, len(groups.labels)))
-        for label, rows in zip(groups.labels, np.split(order, starts)):
+        for label, rows in zip(groups.labels, np.split(rest[order], starts)):
             if len(rows) and label in self.fits:
-                yield self.fits[label], rows
+                yield self.fits[label], rows, _NO_PLACES
+
+    def _usable_stack(self) -> Stack | None:
+        if self.stack is None or self.explains:
+            return None
+        has_interval = self.interval in ("confidence", "prediction") and self.stack.errors
+        return self.stack if self.interval is None or has_interval else None
 
     def _note_novelty(
-        self, applied: Applied, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
+        self, layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
     ) -> None:
-        fit, chosen = applied.fit, slice(None) if len(rows) == batch.count else rows
-        if isinstance(batch, Batch):
-            for column, known in fit.layout.known_levels.items():
-                levels = Evaluator(self.design, batch).levels(column)
-                unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
-                if unseen.any():
-                    averaged = fit.layout.takes_unseen(column)
-                    notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
-        for reason, outside in _outside(fit, batch, chosen):
+        """Levels and values that training did not have."""
+        if not isinstance(batch, Batch):
+            return
+        chosen = slice(None) if len(rows) == batch.count else rows
+        for column, known in layout.known_levels.items():
+            levels = Evaluator(self.design, batch).levels(column)
+            if all(label in known for label in levels.labels):
+                continue
+            unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
+            if unseen.any():
+                averaged = layout.takes_unseen(column)
+                notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
+        for reason, outside in _outside(layout.design, covered, batch, chosen):
             notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
             notes.outside[places[outside]] = True
+
+    def _note_unsettled(self, applied: Applied, places: Ints, notes: Notes) -> None:
+        """Rows about which the fit can say little."""
+        fit = applied.fit
         formula = self.design.formula
         for name, levels, (own, _) in zip(
             formula.absorbed_names, applied.encoded.absorbed, applied.level_places
@@ -372,29 +317,47 @@ class Predictor:
             reach = t_quantile(fit.df_tests, self.level) * scale
         return [centre, centre - reach, centre + reach]
 
+    def _stacked_values(self, stack: Stack, encoded: Encoded, groups: Ints, noise: Floats) -> list[Floats]:
+        linear = stack.linear(encoded.rows, groups)
+        centre = (linear if encoded.offset is None else linear + encoded.offset).hi
+        if self.interval is None or stack.errors is None:
+            return [centre]
+        variances = stack.variances(encoded.rows, groups)
+        scale = stack.errors.sigma[groups] * np.sqrt(
+            variances if self.interval == "confidence" else variances + noise
+        )
+        distinct, places = np.unique(stack.errors.df, return_inverse=True)
+        reach = t_quantile(distinct, self.level)[places][groups] * scale
+        return [centre, centre - reach, centre + reach]
+
 
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:
     offset = None if encoded.offset is None else encoded.offset[rows]
     return Encoded(encoded.rows.take(rows), offset, tuple(own.take(rows) for own in encoded.absorbed))
 
 
-def _outside(fit: Fit, batch: AnyBatch, rows: Ints | slice) -> Iterator[tuple[str, Mask]]:
+def _outside(
+    design: Design, covered: _Ranges, batch: Batch, rows: Ints | slice
+) -> Iterator[tuple[str, Mask]]:
     """Rows beyond the training range; and those within it, since an update, but beyond a smooth's knots."""
-    if not isinstance(batch, Batch):
-        return
     beyond: dict[str, Mask] = {}
-    for column, (low, high) in sorted(fit.covered.items()):
+    for column, (low, high) in sorted(covered.items()):
+        if isinstance(rows, slice) and not isinstance(low, np.ndarray):
+            least, greatest = batch.extremes(column)
+            if low <= least <= greatest <= high:
+                continue
         values = batch.numbers(column)[rows]
-        least, greatest = batch.extremes(column) if isinstance(rows, slice) else (values.min(), values.max())
-        if not low <= least <= greatest <= high:
-            beyond[column] = (values < low) | (values > high)
-            yield f"{column} is outside the training range", beyond[column]
-    for name, call in fit.design.learned_calls.items():
+        if (outside := (values < low) | (values > high)).any():
+            beyond[column] = outside
+            yield f"{column} is outside the training range", outside
+    for name, call in design.learned_calls.items():
         if call.function in ("smooth", "side") and not option(call, "period"):
-            x, knots = (
-                rounded(Evaluator(fit.design, batch).column(call.arguments[0]))[rows],
-                fit.design.state[name],
-            )
+            knots, argument = design.state[name], call.arguments[0]
+            if isinstance(argument, Name) and isinstance(rows, slice):
+                least, greatest = batch.extremes(argument.name)
+                if knots[0] <= least <= greatest <= knots[-1]:
+                    continue
+            x = rounded(Evaluator(design, batch).column(argument))[rows]
             flat = (x < knots[0]) | (x > knots[-1])
             for column in beyond.keys() & columns_in(call):
                 flat &= ~beyond[column]

@@ -14,7 +14,8 @@ from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.sample import Sample, weights_of
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
-from ordinate.inference.predictor import Predicted, Predictor, Remarks
+from ordinate.inference.predictor import Predicted, Predictor
+from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.options import Quantile
 from ordinate.scan.lottery import Top, lots

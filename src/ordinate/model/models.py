@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from ordinate.files import PathLike, format_for
 from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
+from ordinate.inference.stack import Stack
 from ordinate.model.frames import stacked
 from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
@@ -47,10 +48,13 @@ class Models(Shown, Mapping[str, Model]):
         by: str | None,
         notes: tuple[str, ...],
         table: pl.DataFrame | None = None,
+        stack: Stack | None = None,
     ) -> None:
         """Made by `fit` and `load`. Each model is built when it is first asked for."""
         self._models: dict[str, Model | None] = dict.fromkeys(labels)
         self._build, self._by, self._notes, self._table = build, by, notes, table
+        if stack:
+            self._stack = stack
 
     @staticmethod
     def _of(models: Mapping[str, Model], by: str | None, notes: tuple[str, ...]) -> Models:
@@ -211,8 +215,12 @@ class Models(Shown, Mapping[str, Model]):
     def _predictors(self) -> dict[str, Predictor]:
         if not self._by:
             return {label: model._predictor() for label, model in self.items()}
-        fits = {label: model._fit for label, model in self.items()}
-        return {"": Predictor(next(iter(fits.values())).design, fits, self._by)}
+        fits = _Fits(self)
+        return {"": Predictor(next(iter(fits.values())).design, fits, self._by, stack=self._stack)}
+
+    @cached_property
+    def _stack(self) -> Stack | None:
+        return Stack.of(_Fits(self))
 
     @checked
     def to_sql(
@@ -298,6 +306,25 @@ class Models(Shown, Mapping[str, Model]):
         return Sheet(
             shortened(next(iter(self.values())).formula), f"One model for each of {each}.", grids, self._notes
         )
+
+
+class _Fits(Mapping[str, Fit]):
+    """The fit of each model, which is not built until it is asked for."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def __getitem__(self, label: str) -> Fit:
+        return self._models[label]._fit
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._models
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
 
 
 def single(model: Model | Models, purpose: str) -> Model:

@@ -12,12 +12,16 @@ from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference.predictor import INTERVALS, Predicted, Predictor, Remarks
+from ordinate.inference.predictor import INTERVALS, Predicted, Predictor
+from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.options import check_choice
 from ordinate.scan.backends import scanning
+
+# Each batch costs some work for every group in it, so with many groups the batches are longer.
+_MANY_GROUPS, _GROUPED_ROWS = 100, 1 << 18
 
 
 def _suffixed(name: str, response: str) -> str:
@@ -123,6 +127,8 @@ def _table(
             keep=keep,
             keep_empty=True,
         )
+        if len(first.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
+            table.batch_rows = min(first.design.batch_rows(many_groups=True), _GROUPED_ROWS)
     with scanning(table, threads, scheduler) as scanner:
         frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
     if messages := [*table.notes, *filter(None, [remarks and remarks.warning()])]:

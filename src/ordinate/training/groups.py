@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from ordinate.design.sample import Dropped
 from ordinate.design.suspects import check_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.estimators.two_stage import Unidentified
+from ordinate.inference.stack import Stack
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
@@ -65,8 +67,8 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         gathered, replace(spec, by=None), each, by, {label: i for i, label in enumerate(moments.groups)}
     )
     if spec.is_plain and not design.formula.absorbed:
-        table, flagged = _table(builder, layout, labels)
-        return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table)
+        table, stack, flagged = _table(builder, layout, labels)
+        return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table, stack)
     if spec.reads_rows_again and len(labels) > limits.REFITS:
         raise LimitError(
             f"These options need a further pass for each group, "
@@ -163,9 +165,12 @@ def _present(gathered: Gathered, place: int) -> Mask:
     return np.array([all(level in seen or (group, *level) in recorded for level in cell) for cell in cells])
 
 
-def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[pl.DataFrame, list[str]]:
+def _table(
+    builder: _Builder, layout: Layout, labels: tuple[str, ...]
+) -> tuple[pl.DataFrame, Stack | None, list[str]]:
     """Solve all groups at once. One that lacks a level, or is singular, is done again by itself."""
-    assert builder.gathered.moments is not None
+    extents = builder.gathered.group_extents
+    assert builder.gathered.moments is not None and extents is not None
     layout.check_width(limits.MOMENT_COLUMNS)
     factored = Factored.of(Problem.of(builder.gathered.moments, layout.keys))
     problem, order = factored.problem, np.array([builder.places[label] for label in labels])
@@ -196,4 +201,7 @@ def _table(builder: _Builder, layout: Layout, labels: tuple[str, ...]) -> tuple[
         )
         if _is_lacking(model):
             flagged.append(labels[place])
-    return pl.concat(parts).sort("place", maintain_order=True).drop("place"), flagged
+    stack = Stack.of_factored(
+        layout, list(compress(labels, regular)), factored, at, extents.low, extents.high
+    )
+    return pl.concat(parts).sort("place", maintain_order=True).drop("place"), stack, flagged

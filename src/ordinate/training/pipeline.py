@@ -17,7 +17,7 @@ from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.explanation import with_measured_importance
 from ordinate.inference.fit import Fit
-from ordinate.inference.odd_rows import OddRows
+from ordinate.inference.odd_rows import OddRows, bends
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
@@ -169,8 +169,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
     elif moments and offers.no_moments:
         drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, None)
     odd_rows, design = None, task.layout.design
-    bends = design.all_hats or any(factor.function == "side" for factor in design.factors)
-    if bends and moments and solution.triangle:
+    if bends(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
     ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
     ranged = set(design.ranged)

@@ -1,0 +1,71 @@
+"""Predictions whose time is mostly set-up: one row at a time, and many small groups."""
+
+import time
+import warnings
+
+import numpy as np
+import polars as pl
+from common import HERE, agree, arrays, medians, race, report
+from sklearn.linear_model import LinearRegression
+
+import ordinate as od
+
+CALLS = 200
+
+
+def many_groups(count=1_000_000, groups=10_000):
+    """Each round predicts from a new fit, so that nothing is left over from an earlier prediction."""
+    x, y = arrays(count, 3)
+    labels = np.random.default_rng(1).integers(groups, size=count)
+    table = pl.DataFrame(x, schema=["a", "b", "c"]).with_columns(y=y, g=labels)
+    times = {"fit": [], "predict": [], "predict, with intervals": []}
+
+    def timed(name, call, *arguments, **options):
+        start = time.perf_counter()
+        result = call(*arguments, **options)
+        times[name].append(time.perf_counter() - start)
+        return result
+
+    for _ in range(3):
+        for name, interval in (("predict", None), ("predict, with intervals", "prediction")):
+            models = timed("fit", od.fit, table, "y ~ a + b + c", by="g")
+            predicted = timed(name, models.predict, table, interval=interval)
+    work, own = f"{count:,} rows in {groups:,} groups", labels == labels[0]
+    peer = LinearRegression().fit(x[own], y[own]).predict(x[own])
+    agree(work, {"Ordinate": predicted["prediction"].to_numpy()[own], "scikit-learn": peer}, 1e-9)
+    report(work, medians(times))
+
+
+def one_row():
+    x, y = arrays(1_000, 3)
+    model = od.fit({"y": y, **dict(zip("abc", x.T))}, "y ~ a + b + c")
+    peer, row = LinearRegression().fit(x, y), {name: [value] for name, value in zip("abc", x[0].tolist())}
+    houses = pl.read_csv(HERE.parent / "examples" / "ames.csv")
+    auto = od.fit(houses, target="Sale_Price", auto=True)
+    house = houses.head(1).to_dict(as_series=False)
+
+    def repeated(call, compared=True):
+        def run():
+            for _ in range(CALLS):
+                answer = call()
+            return answer if compared else None
+
+        return run
+
+    contenders = {
+        "Ordinate, three terms from a dict": repeated(lambda: model.predict(row)["prediction"][0]),
+        "scikit-learn, a bare array": repeated(lambda: peer.predict(x[:1])[0]),
+        "Ordinate, the --auto model of Ames": repeated(lambda: auto.predict(house), compared=False),
+    }
+    race(f"Predicting one row, {CALLS} times", contenders, rounds=3)
+
+
+def latency():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        many_groups()
+        one_row()
+
+
+if __name__ == "__main__":
+    latency()

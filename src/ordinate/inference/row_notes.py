@@ -1,0 +1,110 @@
+"""The notes on predicted rows, and their sum over a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from ordinate.kernels.pair import Ints
+from ordinate.kernels.rows import Codes
+from ordinate.text import counted, listed, quoted
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """How many rows got each kind of note, with a few of the values behind it."""
+
+    rows: int = 0
+    unpredicted: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    blocking: frozenset[str] = frozenset()  # the notes that mean no prediction
+
+    def __add__(self, other: Remarks) -> Remarks:
+        examples = {
+            k: tuple(dict.fromkeys(self.examples.get(k, ()) + other.examples.get(k, ())))[:3]
+            for k in self.examples | other.examples
+        }
+        counts = dict(Counter(self.counts) + Counter(other.counts))
+        return Remarks(
+            self.rows + other.rows,
+            self.unpredicted + other.unpredicted,
+            counts,
+            examples,
+            self.blocking | other.blocking,
+        )
+
+    def reasons(self, blocking: bool = False) -> str:
+        parts = []
+        for reason, count in sorted(self.counts.items(), key=lambda item: item[0] not in self.blocking):
+            if blocking and reason not in self.blocking:
+                break
+            examples = (
+                f", such as {listed(map(quoted, self.examples[reason]))}" if self.examples.get(reason) else ""
+            )
+            parts.append(f"{reason} ({counted(count, 'row')}{examples})")
+        if len(parts) > 8:
+            parts[8:] = [f"and {len(parts) - 8} more"]
+        return "; ".join(parts)
+
+    def warning(self) -> str | None:
+        if not self.counts:
+            return None
+        lead = (
+            f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
+            if self.unpredicted
+            else "Every row was predicted."
+        )
+        return f"{lead} The note column says: {self.reasons()}."
+
+
+class Notes:
+    def __init__(self, count: int) -> None:
+        self.blocked = np.zeros(count, bool)
+        self.outside = np.zeros(count, bool)  # of the training range
+        self.unseen = np.zeros(count, bool)  # in some level
+        self.blocking: set[str] = set()
+        self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
+
+    def add(self, rows: Ints, reason: str, *, blocks: bool, levels: Codes[str] | None = None) -> None:
+        if len(rows):
+            self.entries.append((rows, reason, levels))
+            self.blocked[rows] |= blocks
+            self.blocking |= {reason} if blocks else set()
+
+    def add_unseen(self, rows: Ints, column: str, levels: Codes[str], *, averaged: bool) -> None:
+        reason = f"unseen level of {column}" + (", given the average effect" if averaged else "")
+        self.add(rows, reason, blocks=not averaged, levels=levels)
+        self.unseen[rows] = True
+
+    def column(self) -> pl.Series:
+        notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
+        if not self.entries:
+            return notes
+        parts = []
+        for rows, reason, levels in self.entries:
+            texts = [f"{reason}: {label}" for label in levels.labels] if levels else [reason]
+            parts.append(
+                pl.DataFrame(
+                    {
+                        "row": rows,
+                        "text": pl.Series(texts).gather(
+                            levels.codes if levels else np.zeros(len(rows), np.int64)
+                        ),
+                    }
+                )
+            )
+        joined = pl.concat(parts).group_by("row").agg(pl.col("text").str.join("; ")).sort("row")
+        return notes.scatter(joined["row"], joined["text"])
+
+    def remarks(self) -> Remarks:
+        each = (
+            Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
+            for rows, reason, levels in self.entries
+        )
+        return sum(
+            each, Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
+        )
