@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator, Value, rounded, spline_of
-from ordinate.design.hats import Touched
+from ordinate.design.hats import Hats, Touched
 from ordinate.formula.functions import BASES, CALENDAR, CHOICES, option
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
 from ordinate.kernels.pair import Floats
@@ -46,11 +46,11 @@ class Differentiator(Evaluator):
         super().__init__(design, batch)
         self.factor, self.variable = factor, column
 
-    def hats(self, call: Call) -> Touched:
+    def hats(self, call: Call, hats: Hats) -> Touched:
         if call != self.factor:
-            return super().hats(call)
+            return super().hats(call, hats)
         inner, x = self._rate(call.arguments[0]), rounded(self.column(call.arguments[0]))
-        return [(which, rise * inner) for which, rise in self.design.hats(call).slopes(x)]
+        return [(which, rise * inner) for which, rise in hats.slopes(x)]
 
     def columns(self, node: Node) -> list[Value]:
         zeros = np.zeros(self.batch.count)

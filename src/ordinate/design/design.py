@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from ordinate.design.hats import Hats
 from ordinate.design.intervals import Intervals
@@ -20,6 +20,14 @@ MISSING_LEVEL = "(missing)"
 SMOOTH_COLUMNS = 8
 HAT_COLUMNS = 12  # of a cycle, or of one side of a pair
 _BATCH_CELLS = 1 << 21
+
+
+class Role(NamedTuple):
+    """How a factor is encoded: as a category, as hats, or else as plain numbers."""
+
+    factor: Factor
+    category: str | None
+    hats: Hats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +102,29 @@ class Design:
 
     def hats(self, call: Call) -> Hats:
         return Hats(self.state[canonical(call)], option(call, "period") or 0.0)
+
+    @cached_property
+    def roles(self) -> list[Role]:
+        """One for each of `factors`, worked out once rather than for every batch."""
+        found = []
+        for factor in self.factors:
+            category, node = self.category(factor), factor.node
+            found.append(
+                Role(factor, category, self.hats(node) if not category and self.is_hats(node) else None)
+            )
+        return found
+
+    @cached_property
+    def term_roles(self) -> list[tuple[list[int], list[int], list[int] | None]]:
+        """For each term, its numbers and its categories as places in `roles`; with hats, the widths too."""
+        places, found = {factor: place for place, factor in enumerate(self.factors)}, []
+        for term in self.formula.terms:
+            own = [places[factor] for factor in term]
+            numeric = [place for place in own if not self.roles[place].category]
+            has_hats = any(self.roles[place].hats for place in numeric)
+            widths = [self.width(self.factors[place]) for place in numeric] if has_hats else None
+            found.append((numeric, [place for place in own if place not in numeric], widths))
+        return found
 
     @cached_property
     def derived(self) -> dict[str, Call]:

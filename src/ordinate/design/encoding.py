@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -15,6 +15,7 @@ from ordinate import limits
 from ordinate.design.crossing import crossed_levels
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import Evaluator, Value, rounded
+from ordinate.design.hats import Hats
 from ordinate.design.intervals import OUTSIDE
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.nodes import Call, Name, canonical, columns_in
@@ -57,13 +58,15 @@ def encode(
             f"The formula gives {design.entries:,} columns, too many to hold. Cross fewer bases."
         )
     evaluator = evaluator or Evaluator(design, batch)
-    unusable, everything = [], np.arange(batch.count)
+    unusable = []
 
-    def entries(factor: Factor) -> list[_Entry]:
-        if not design.is_hats(factor.node):
+    def entries(factor: Factor, hats: Hats | None) -> list[_Entry]:
+        if hats is None:
             return list(enumerate(finite(factor)))
-        touched = evaluator.hats(factor.node)
-        finite(factor, [touched[0][1]])
+        assert isinstance(factor.node, Call)
+        argument, touched = factor.node.arguments[0], evaluator.hats(factor.node, hats)
+        if not (isinstance(argument, Name) and batch.is_finite(argument.name)):
+            finite(factor, [touched[0][1]])
         return list(touched)
 
     def finite(factor: Factor, columns: list[Value] | None = None) -> list[Value]:
@@ -77,26 +80,24 @@ def encode(
             unusable.append((factor, bad))
         return columns
 
-    numbers = {factor: entries(factor) for factor in design.factors if not design.category(factor)}
-    levels = {
-        f: evaluator.levels(column).take(everything) for f in design.factors if (column := design.category(f))
-    }
-    for factor, found in levels.items():
-        if factor.bare.function == "cut" and OUTSIDE in found.labels:
+    roles = list(enumerate(design.roles))
+    numbers = {place: entries(role.factor, role.hats) for place, role in roles if not role.category}
+    levels = {place: _in_use(evaluator.levels(role.category)) for place, role in roles if role.category}
+    for place, found in levels.items():
+        factor = design.factors[place]
+        if OUTSIDE in found.labels and factor.bare.function == "cut":
             outside = found.codes == found.labels.index(OUTSIDE)
             if not predicting:
                 raise _outside_breaks(factor.bare, design, batch, int(outside.argmax()))
             unusable.append((factor, outside))
     dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
     sparse = _SparseBuilder(batch.count)
-    for index, term in enumerate(design.formula.terms):
-        numeric = [factor for factor in term if factor in numbers]
-        categories = [levels[factor] for factor in term if factor in levels]
-        if any(design.is_hats(factor.node) for factor in numeric):
-            widths = list(map(design.width, numeric))
-            sparse.add_hats(index, categories, [numbers[factor] for factor in numeric], widths)
+    for index, (numeric, categorical, widths) in enumerate(design.term_roles):
+        categories = [levels[place] for place in categorical]
+        if widths is not None:
+            sparse.add_hats(index, categories, [numbers[place] for place in numeric], widths)
             continue
-        parts = _products([[value for _, value in numbers[factor]] for factor in numeric])
+        parts = _products([[value for _, value in numbers[place]] for place in numeric])
         if categories:
             sparse.add(index, categories, parts)
         else:
@@ -112,6 +113,12 @@ def encode(
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
     absorbed = tuple(_absorbed_levels(design, batch, category) for category in design.formula.categories)
     return Encoded(rows, offset, absorbed, tuple(unusable))
+
+
+def _in_use(levels: Codes[str]) -> Codes[str]:
+    if len(levels.labels) == 1 and len(levels.codes):
+        return levels
+    return levels.take(np.arange(len(levels.codes)))
 
 
 def _absorbed_levels(design: Design, batch: Batch, category: Category) -> Codes[str]:
@@ -213,6 +220,11 @@ def _cells(categories: list[Codes[str]]) -> tuple[Ints, list[tuple[str, ...]]]:
     return codes, cells
 
 
+@lru_cache(maxsize=256)
+def _keys(term: int, count: int) -> list[Key]:
+    return [(term, j) for j in range(count)]
+
+
 class _SparseBuilder:
     def __init__(self, count: int) -> None:
         self.count = count
@@ -232,25 +244,34 @@ class _SparseBuilder:
         self, term: int, categories: list[Codes[str]], factors: list[list[_Entry]], widths: list[int]
     ) -> None:
         """A term with hats in it costs a row only the columns that the row touches."""
-        codes, cells = _cells(categories) if categories else (np.zeros(self.count, np.int64), [()])
+        codes, cells = _cells(categories) if categories else (0, [()])
         if (width := math.prod(widths) * len(cells)) > limits.DESIGN_COLUMNS:
             raise LimitError(f"A term has {width:,} columns, too many to hold. Cross fewer bases.")
-        strides = [len(cells) * math.prod(widths[:place]) for place in range(len(widths))]
-        for chosen in product(*factors):
-            places = codes + len(self.keys) + sum(j * stride for (j, _), stride in zip(chosen, strides))
-            self.entries.append((places, reduce(np.multiply, (rounded(value) for _, value in chosen))))
-        self.keys += [(term, j, *cell) for j in range(math.prod(widths)) for cell in cells]
+        touched: list[tuple[Any, Floats | None]] = [(codes + len(self.keys), None)]
+        for place, entries in enumerate(factors):
+            stride = len(cells) * math.prod(widths[:place])
+            own = [(j if stride == 1 else j * stride, rounded(value)) for j, value in entries]
+            touched = [
+                (at + j, x if so_far is None else so_far * x) for at, so_far in touched for j, x in own
+            ]
+        self.entries += touched
+        count = math.prod(widths)
+        self.keys += (
+            [(term, j, *cell) for j in range(count) for cell in cells] if categories else _keys(term, count)
+        )
 
     def built(self) -> Sparse | None:
         if not self.entries:
             return None
-        indices = np.stack([codes for codes, _ in self.entries], axis=1).reshape(-1)
+        indices = _by_row([codes for codes, _ in self.entries])
         values = None
         if any(given is not None for _, given in self.entries):
-            values = np.stack(
-                [_ones(self.count) if v is None else v for _, v in self.entries], axis=1
-            ).reshape(-1)
+            values = _by_row([_ones(self.count) if v is None else v for _, v in self.entries])
         return Sparse(np.arange(self.count + 1) * len(self.entries), indices, values, len(self.keys))
+
+
+def _by_row(columns: list[Any]) -> Any:
+    return np.concatenate(columns) if len(columns[0]) == 1 else np.stack(columns, axis=1).reshape(-1)
 
 
 def array_keys(batch: ArrayBatch) -> tuple[tuple[Key, ...], tuple[Key, ...]]:

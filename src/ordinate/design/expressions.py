@@ -11,7 +11,7 @@ import numpy as np
 
 from ordinate.design.calendar import part_of
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.hats import Touched
+from ordinate.design.hats import Hats, Touched
 from ordinate.design.intervals import OUTSIDE
 from ordinate.design.splines import Piecewise, b_spline_basis, natural_basis, smooth_basis
 from ordinate.design.zones import local_label, zone_named
@@ -103,8 +103,8 @@ class Evaluator:
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
 
-    def hats(self, call: Call) -> Touched:
-        return self.design.hats(call)(rounded(self.column(call.arguments[0])))
+    def hats(self, call: Call, hats: Hats) -> Touched:
+        return hats(rounded(self.column(call.arguments[0])))
 
     def columns(self, node: Node) -> list[Value]:
         """Of any numeric factor that is not made of hats."""
@@ -127,7 +127,11 @@ class Evaluator:
     def _value(self, node: Node) -> Value:
         if isinstance(node, Name):
             values, fill = self.batch.numbers(node.name), (self.design.fills or {}).get(node.name)
-            return values if fill is None else np.where(np.isnan(values), fill, values)
+            return (
+                values
+                if fill is None or self.batch.is_finite(node.name)
+                else np.where(np.isnan(values), fill, values)
+            )
         if isinstance(node, Constant):
             return np.array(node.value, dtype=np.float64)
         if isinstance(node, Call):

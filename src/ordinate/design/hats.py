@@ -1,6 +1,7 @@
 """Hat functions: a curve that is straight between knots, so that a row touches only two of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,28 +19,35 @@ class Hats:
     knots: tuple[float, ...]
     period: float = 0.0
 
-    @property
+    @cached_property
     def edges(self) -> Floats:
         """The ends of the straight pieces. The last piece of a cycle leads back to the first knot."""
         return np.array([*self.knots, self.knots[0] + self.period] if self.period else self.knots)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        return np.diff(self.edges)
+
     def __call__(self, x: Floats) -> Touched:
         piece, share = self._located(x)
-        share = np.clip(share, 0, 1)
-        return [(piece, 1 - share), ((piece + 1) % len(self.knots), share)]
+        share = np.minimum(np.maximum(share, 0.0), 1.0)
+        return [(piece, 1.0 - share), (self._next(piece), share)]
 
     def slopes(self, x: Floats) -> Touched:
         """At a knot the slope is that of the piece after it, or at the last knot of the piece before."""
         piece, share = self._located(x)
-        rise = np.where((share < 0) | (share > 1), 0.0, 1 / np.diff(self.edges)[piece])
-        return [(piece, -rise), ((piece + 1) % len(self.knots), rise)]
+        rise = np.where((share < 0) | (share > 1), 0.0, 1 / self._lengths[piece])
+        return [(piece, -rise), (self._next(piece), rise)]
+
+    def _next(self, piece: Ints) -> Ints:
+        return (piece + 1) % len(self.knots) if self.period else piece + 1
 
     def _located(self, x: Floats) -> tuple[Ints, Floats]:
         edges = self.edges
         if self.period:
             x = edges[0] + np.mod(x - edges[0], self.period)
-        piece = np.searchsorted(edges[1:-1], x, side="right")
-        return piece, np.where(np.isfinite(x), (x - edges[piece]) / np.diff(edges)[piece], np.nan)
+        piece = edges[1:-1].searchsorted(x, side="right")
+        return piece, np.where(np.isfinite(x), (x - edges[piece]) / self._lengths[piece], np.nan)
 
 
 def knots_for(values: Quantiles, count: int, period: float = 0.0) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import product, repeat
 
 import numpy as np
 
@@ -242,7 +242,7 @@ class Layout:
 
     def positions(self, keys: Sequence[Key]) -> Ints:
         """Where each key stands among the model's columns, or -1."""
-        return np.array([self._places.get(key, -1) for key in keys], dtype=np.int64)
+        return np.array(list(map(self._places.get, keys, repeat(-1))), dtype=np.int64)
 
 
 @lru_cache(maxsize=8)

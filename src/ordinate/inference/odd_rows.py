@@ -7,6 +7,7 @@ posterior measure that to about a quarter, at a cost in proportion to the row's 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -47,9 +48,16 @@ class OddRows:
         bar = max(_TIMES_USUAL * usual, _LEAST * problem.n / problem.weight) ** 0.5
         return OddRows(draws / bar, centre / bar)
 
+    @cached_property
+    def _padded(self) -> Floats:
+        """With a last row of zeros, for the columns that the model lacks."""
+        return np.vstack([self.draws, np.zeros(DRAWS)])
+
     def among(self, rows: Rows, positions: Ints) -> Mask:
-        draws = np.vstack([self.draws, np.zeros(DRAWS)])[positions]
-        moves = rows.dense_matrix() @ draws[: rows.n_dense] - self.centre
-        if rows.sparse:
-            moves += rows.sparse.to_scipy() @ draws[rows.n_dense :]
+        draws, sparse = self._padded, rows.sparse
+        moves = rows.dense_matrix() @ draws[positions[: rows.n_dense]] - self.centre
+        if sparse and rows.count == 1:  # SciPy's checks would cost more than the product
+            moves += sparse.entry_values() @ draws[positions[rows.n_dense + sparse.indices]]
+        elif sparse:
+            moves += sparse.to_scipy() @ draws[positions[rows.n_dense :]]
         return np.asarray(np.einsum("ij,ij->i", moves, moves) > 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.sources.cells import frame_of
 
 INTERVALS = ("confidence", "prediction", "conformal")
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
@@ -47,7 +49,8 @@ class Predicted:
     notes: Notes
 
     def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.columns, nan_to_null=True).with_columns(self.notes.column())
+        columns = [_series(name, values) for name, values in self.columns.items()]
+        return frame_of([*columns, self.notes.column()])
 
     def in_own_units(self) -> Predicted:
         """With each column that has an `_original` replaced by it."""
@@ -128,7 +131,9 @@ class Predictor:
     def __call__(self, batch: AnyBatch) -> Predicted:
         notes = Notes(batch.count)
         self._note_gaps(batch, notes)
-        complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
+        complete, usable = np.arange(batch.count), batch
+        if notes.blocking:
+            complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
         names = [*self.names, *self.parts]
         table = np.full((len(names), batch.count), np.nan)
         if len(complete):
@@ -185,11 +190,10 @@ class Predictor:
                 for column in (*self.design.predictors, *filter(None, [self.by]))
                 if not batch.is_finite(column)
             }
-        imputed = set(self.design.imputed) - {self.by}
         for column, mask in gaps.items():
             if not mask.any():
                 continue
-            filled = column in imputed
+            filled = column in self.design.imputed and column != self.by
             if (
                 filled
                 and self.design.kinds[column] == "text"
@@ -329,6 +333,12 @@ class Predictor:
         distinct, places = np.unique(stack.errors.df, return_inverse=True)
         reach = t_quantile(distinct, self.level)[places][groups] * scale
         return [centre, centre - reach, centre + reach]
+
+
+def _series(name: str, values: Floats) -> pl.Series:
+    if len(values) == 1 and not math.isnan(values[0]):  # Polars takes a list in half the time of an array
+        return pl.Series(name, values.tolist())
+    return pl.Series(name, values, nan_to_null=True)
 
 
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,11 @@ import polars as pl
 from ordinate.kernels.pair import Ints
 from ordinate.kernels.rows import Codes
 from ordinate.text import counted, listed, quoted
+
+
+@cache
+def _no_note() -> pl.Series:
+    return pl.Series("note", [None], pl.String)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Notes:
         self.unseen[rows] = True
 
     def column(self) -> pl.Series:
-        notes = pl.Series("note", [None], pl.String).new_from_index(0, len(self.blocked))
+        notes = _no_note().new_from_index(0, len(self.blocked))
         if not self.entries:
             return notes
         parts = []
@@ -101,6 +107,8 @@ class Notes:
         return notes.scatter(joined["row"], joined["text"])
 
     def remarks(self) -> Remarks:
+        if not self.entries:
+            return Remarks(len(self.blocked))
         each = (
             Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
             for rows, reason, levels in self.entries

@@ -39,6 +39,14 @@ def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: An
     return table
 
 
+def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:
+    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
+    needs.update(design.needs(outcomes))
+    if weights and design.weights and not design.frequency:
+        needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
+    return needs
+
+
 def table_for(
     design: Design,
     data: Any,
@@ -58,10 +66,7 @@ def table_for(
         columns = (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T
         given = [np.asarray(values) for values in data[1:] if values is not None]
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
-    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
-    needs.update(design.needs(outcomes))
-    if weights and design.weights and not design.frequency:
-        needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
+    needs = needs_of(design, outcomes, labels, weights)
     table = Table(data, [*needs, *keep], keep_empty=keep_empty)
     needs |= {column: design.kinds.get(column, "label") for column in if_present if table.has(column)}
     if not needs and not keep:  # an intercept alone still has to count the rows

@@ -15,10 +15,11 @@ from ordinate.forks import fork_safe
 from ordinate.inference.predictor import INTERVALS, Predicted, Predictor
 from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
-from ordinate.model.inputs import is_matrix, matrix_table, table_for
+from ordinate.model.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.options import check_choice
 from ordinate.scan.backends import scanning
+from ordinate.tables.one_row import one_row
 
 # Each batch costs some work for every group in it, so with many groups the batches are longer.
 _MANY_GROUPS, _GROUPED_ROWS = 100, 1 << 18
@@ -59,7 +60,10 @@ def predictions(
     if interval != "scale":
         check_choice("interval", interval, (*INTERVALS, None))
     predictors = {
-        name: replace(predictor, interval=interval, level=level) for name, predictor in predictors.items()
+        name: each
+        if (each.interval, each.level) == (interval, level)
+        else replace(each, interval=interval, level=level)
+        for name, each in predictors.items()
     }
     first, names = next(iter(predictors.values())), []
     for response, predictor in predictors.items():
@@ -106,6 +110,13 @@ def _table(
     scheduler: Any,
 ) -> Any:
     first = next(iter(predictors.values()))
+    labels, needs_weights = [first.by] if first.by else [], first.interval not in (None, "confidence")
+    is_bare = not keep and output is None and weights is None and threads is None and scheduler is None
+    if is_bare and (batch := one_row(data, needs_of(first.design, False, labels, needs_weights))):
+        frame, remarks = _rows(predictors, batch)
+        if warning := remarks.warning():
+            warn(warning)
+        return frame
     empty = pl.DataFrame(
         schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
     )
@@ -116,8 +127,6 @@ def _table(
             "weights goes with a plain array. From a table, the model reads its weights by name."
         )
     else:
-        needs_weights = first.interval not in (None, "confidence")
-        labels = [first.by] if first.by else []
         table = table_for(
             first.design,
             data,

@@ -20,6 +20,7 @@ Coded = tuple[Ints, pl.Series]
 
 MISSING = ""  # the label of a missing value
 _FEW_LABELS = 1000  # Python tidies these in less time than Polars takes to plan the work
+_FEW_CELLS = 100  # and it codes these
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
 
 
@@ -73,11 +74,17 @@ class Batch:
         if self.chosen is None and column in self._extremes:
             return self._extremes[column]
         values = self.numbers(column)
-        found = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        if len(values) == 1:
+            found = values.item(), values.item()
+        else:
+            found = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
         return self._extremes.setdefault(column, found) if self.chosen is None else found
 
     def is_finite(self, column: str) -> bool:
-        return not self.is_text(column) and all(map(math.isfinite, self.extremes(column)))
+        if self.is_text(column):
+            return False
+        least, greatest = self.extremes(column)
+        return math.isfinite(least) and math.isfinite(greatest)
 
     def coded(self, column: str) -> Coded:
         """As `levels`, with no Python object for each label. Text comes in the order that it first appears.
@@ -92,7 +99,7 @@ class Batch:
         if column not in self._levels:
             codes, values = self._coded_frame(column)
             labels = [label or MISSING for label in values.cast(pl.String).to_list()]
-            if self.is_text(column):
+            if self.is_text(column) and len(labels) > 1:
                 order = sorted(range(len(labels)), key=labels.__getitem__)
                 codes, labels = np.argsort(order).take(codes), [labels[place] for place in order]
             self._levels[column] = codes, tuple(labels)
@@ -103,6 +110,8 @@ class Batch:
         if not self.is_text(column):
             return np.isnan(self.numbers(column))
         codes, labels = self.coded(column)
+        if len(labels) <= _FEW_CELLS and MISSING not in labels.to_list():
+            return np.zeros(self.count, bool)
         is_missing = (labels == MISSING).to_numpy()
         return is_missing.take(codes) if is_missing.any() else np.zeros(self.count, bool)
 
@@ -117,6 +126,10 @@ class Batch:
 
 
 def _coded_text(cells: pl.Series, na: Sequence[str]) -> Coded:
+    if len(cells) <= _FEW_CELLS:
+        seen: dict[str, int] = {}
+        found = [seen.setdefault(_tidy(cell or MISSING, na), len(seen)) for cell in cells.to_list()]
+        return np.array(found, np.int64), pl.Series(list(seen), dtype=pl.String)
     codes, labels = distinct(cells.fill_null(MISSING) if cells.has_nulls() else cells)
     tidy = _tidied(labels, na)  # tidying the labels rather than the cells costs nothing on a long column
     if tidy.equals(labels):
@@ -125,10 +138,14 @@ def _coded_text(cells: pl.Series, na: Sequence[str]) -> Coded:
     return places[codes], labels
 
 
+def _tidy(label: str, na: Sequence[str]) -> str:
+    text = unicodedata.normalize("NFC", label.strip())
+    return MISSING if text in na else text
+
+
 def _tidied(labels: pl.Series, na: Sequence[str]) -> pl.Series:
     if len(labels) <= _FEW_LABELS:
-        texts = (unicodedata.normalize("NFC", label.strip()) for label in labels.to_list())
-        return pl.Series([MISSING if text in na else text for text in texts], dtype=pl.String)
+        return pl.Series([_tidy(label, na) for label in labels.to_list()], dtype=pl.String)
     tidy = labels.str.strip_chars(_SPACES)
     if not tidy.str.len_bytes().equals(tidy.str.len_chars()):  # normalising is slow, and leaves ASCII alone
         tidy = tidy.str.normalize("NFC")

@@ -20,6 +20,11 @@ def library_of(data: Any) -> str:
     return str(type(data).__module__).lstrip("_").partition(".")[0]
 
 
+def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
+    """One or more named columns of one length, without the cost of the general constructor."""
+    return columns[0].to_frame().hstack(columns[1:], in_place=True)
+
+
 def series_of(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return _from_objects(values.to_list()) if values.dtype == pl.Object else from_extension(values)
