@@ -33,7 +33,7 @@ def series_of(values: Any) -> pl.Series:
     if library_of(values) == "pyarrow":
         return _from_arrow(values)
     if not isinstance(values, np.ndarray):
-        return _from_objects([values] if np.isscalar(values) else values)
+        return _from_objects([values] if values is None or np.isscalar(values) else values)
     if values.ndim != 1:
         raise ValueError(f"it has {values.ndim} dimensions")
     if values.dtype == object or np.ma.isMaskedArray(values):
