@@ -5,11 +5,12 @@ import warnings
 
 import numpy as np
 import polars as pl
-from common import HERE, agree, arrays, medians, race, report
+from common import DATA, HERE, agree, arrays, medians, race, report
 from sklearn.linear_model import LinearRegression
 
 import ordinate as od
 
+AMES = HERE.parent / "examples" / "ames.csv"
 CALLS = 200
 
 
@@ -36,13 +37,20 @@ def many_groups(count=1_000_000, groups=10_000):
     report(work, medians(times))
 
 
+def ames_model():
+    """Fitting it takes longer than all the rest, so it is kept with the data."""
+    path = DATA / "ames-auto.json"
+    if not path.exists():
+        DATA.mkdir(exist_ok=True)
+        od.fit(AMES, "log(Sale_Price) ~ .", auto=True).save(path)
+    return od.load(path)
+
+
 def one_row():
     x, y = arrays(1_000, 3)
     model = od.fit({"y": y, **dict(zip("abc", x.T))}, "y ~ a + b + c")
     peer, row = LinearRegression().fit(x, y), {name: [value] for name, value in zip("abc", x[0].tolist())}
-    houses = pl.read_csv(HERE.parent / "examples" / "ames.csv")
-    auto = od.fit(houses, target="Sale_Price", auto=True)
-    house = houses.head(1).to_dict(as_series=False)
+    auto, house = ames_model(), pl.read_csv(AMES, n_rows=1).to_dict(as_series=False)
 
     def repeated(call, compared=True):
         def run():
