@@ -7,9 +7,11 @@ posterior measure that to about a quarter, at a cost in proportion to the row's 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Rows
@@ -20,6 +22,11 @@ from ordinate.solvers.solution import Triangle
 DRAWS = 32
 _TIMES_USUAL = 8.0  # the variance of an odd row, over that of the average training row
 _LEAST = 0.15  # and over the noise's
+
+
+def bends(design: Design) -> bool:
+    """Whether a fit of this design looks out for odd rows."""
+    return design.all_hats or any(factor.function == "side" for factor in design.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +48,16 @@ class OddRows:
         bar = max(_TIMES_USUAL * usual, _LEAST * problem.n / problem.weight) ** 0.5
         return OddRows(draws / bar, centre / bar)
 
+    @cached_property
+    def _padded(self) -> Floats:
+        """With a last row of zeros, for the columns that the model lacks."""
+        return np.vstack([self.draws, np.zeros(DRAWS)])
+
     def among(self, rows: Rows, positions: Ints) -> Mask:
-        draws = np.vstack([self.draws, np.zeros(DRAWS)])[positions]
-        moves = rows.dense_matrix() @ draws[: rows.n_dense] - self.centre
-        if rows.sparse:
-            moves += rows.sparse.to_scipy() @ draws[rows.n_dense :]
+        draws, sparse = self._padded, rows.sparse
+        moves = rows.dense_matrix() @ draws[positions[: rows.n_dense]] - self.centre
+        if sparse and rows.count == 1:  # SciPy's checks would cost more than the product
+            moves += sparse.entry_values() @ draws[positions[rows.n_dense + sparse.indices]]
+        elif sparse:
+            moves += sparse.to_scipy() @ draws[positions[rows.n_dense :]]
         return np.asarray(np.einsum("ij,ij->i", moves, moves) > 1)
