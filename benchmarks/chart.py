@@ -6,14 +6,14 @@ from common import DATA, HERE
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-NOT_PEERS = ("Ordinate", "Polars, ", "5,000,000 rows", "50,000,000 rows")
+NOT_PEERS = ("Ordinate", "Polars, ", "Least squares", "5,000,000 rows", "50,000,000 rows")
 
 
 def main():
     rows = []
     for work, result in json.loads((DATA / "results.json").read_text()).items():
         peers = {name: time for name, time in result["seconds"].items() if not name.startswith(NOT_PEERS)}
-        if peers:
+        if peers and "Ordinate" in result["seconds"]:
             fastest = min(peers, key=peers.get)
             rows.append((peers[fastest] / result["seconds"]["Ordinate"], work, fastest))
     ratios, works, peers = zip(*sorted(rows))

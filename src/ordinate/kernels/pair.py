@@ -50,6 +50,8 @@ def _in_blocks(operation: Operation) -> Operation:
             return operation(first, second)
         other = second if isinstance(second, Pair) else np.asarray(second)
         shape = np.broadcast_shapes(first.shape, other.shape)
+        if shape[0] == 1 and first.shape == other.shape:  # one group's moments
+            return blocked(first[0], other[0])[None]
         step = _BLOCK * shape[0] // math.prod(shape)
         if shape != first.shape or not step:
             return operation(first, second)
