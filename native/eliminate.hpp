@@ -36,39 +36,48 @@ Pair<double> dot(Pairs a, Pairs b, Index n) {
   return sum;
 }
 
-// Row j of the factor solves L l = g. This finds l[begin..end), which needs those rows to be finished.
-void extend_row(const Elimination& e, Index j, Index begin, Index end) {
+// Row j of the factor solves L l = g. For rows [first, last), this finds l[begin..end).
+void extend_rows(const Elimination& e, Index first, Index last, Index begin, Index end) {
   const Index m = e.size;
-  const Pairs l = shifted(e.factor, j * m);
   for (Index k = begin; k < end; ++k) {
-    if (!e.kept[k]) continue;
     const Pairs row = shifted(e.factor, k * m);
-    const Pair<double> product = {e.gram_hi[j * m + k], e.gram_lo[j * m + k]};
-    put(l, k, divide(product + -dot(row, l, k), get(row, k)));
+    for (Index j = first; j < last; ++j) {
+      const Pairs l = shifted(e.factor, j * m);
+      const Pair<double> product = {e.gram_hi[j * m + k], e.gram_lo[j * m + k]};
+      put(l, k, e.kept[k] ? divide(product + -dot(row, l, k), get(row, k)) : Pair<double>{0, 0});
+    }
   }
 }
 
-// The slopes solve L' b = l, and l'l is what they explain.
-void finish_row(const Elimination& e, Index j) {
-  const Index m = e.size;
-  const Pairs l = shifted(e.factor, j * m), b = shifted(e.slopes, j * m);
-  for (Index k = 0; k < j; ++k) put(b, k, get(l, k));
+// l'l is what the earlier columns explain. Column j is kept if what is left is more than rounding of `reach`.
+void judge_row(const Elimination& e, Index j, double reach) {
+  const Pairs l = shifted(e.factor, j * e.size);
+  const Index at = j * e.size + j;
+  const Pair<double> rest = Pair<double>{e.gram_hi[at], e.gram_lo[at]} + -dot(l, l, j);
   Index rank = 0;
-  double reach = e.norms[j];
-  for (Index k = j - 1; k >= 0; --k) {
-    if (!e.kept[k]) continue;
-    const Pairs row = shifted(e.factor, k * m);
-    const Pair<double> slope = divide(get(b, k), get(row, k));
-    put(b, k, slope);
-    reach += fabs(slope.hi) * e.norms[k], ++rank;
-    Index i = 0;
-    for (; i + kLanes <= k; i += kLanes) add_to(b, i, splat(-slope) * load(row, i));
-    for (; i < k; ++i) add_to(b, i, -slope * get(row, i));
-  }
-  const Pair<double> rest = Pair<double>{e.gram_hi[j * m + j], e.gram_lo[j * m + j]} + -dot(l, l, j);
+  for (Index k = 0; k < j; ++k) rank += e.kept[k];
   put(e.residual, j, rest);
   e.kept[j] = j < e.n_design && rank < e.max_rank && rest.hi > 0 && sqrt(rest.hi) > e.tolerance * reach;
-  if (e.kept[j]) put(l, j, square_root(rest));
+  put(l, j, e.kept[j] ? square_root(rest) : Pair<double>{0, 0});
+}
+
+// The slopes of rows [first, last) solve L' b = l.
+void find_slopes(const Elimination& e, Index first, Index last) {
+  const Index m = e.size;
+  for (Index j = first; j < last; ++j)
+    for (Index k = 0; k < j; ++k) put(e.slopes, j * m + k, get(e.factor, j * m + k));
+  for (Index k = last - 2; k >= 0; --k) {
+    if (!e.kept[k]) continue;
+    const Pairs row = shifted(e.factor, k * m);
+    for (Index j = first > k ? first : k + 1; j < last; ++j) {
+      const Pairs b = shifted(e.slopes, j * m);
+      const Pair<double> slope = divide(get(b, k), get(row, k));
+      put(b, k, slope);
+      Index i = 0;
+      for (; i + kLanes <= k; i += kLanes) add_to(b, i, splat(-slope) * load(row, i));
+      for (; i < k; ++i) add_to(b, i, -slope * get(row, i));
+    }
+  }
 }
 
 }  // namespace

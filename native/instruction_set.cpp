@@ -9,5 +9,5 @@
 
 namespace ordinate {
 const InstructionSet ORDINATE_SET = {
-    ORDINATE_NAME(ORDINATE_SET), gram, scatter, combine, sandwich, extend_row, finish_row, lms, coordinate_descent};
+    ORDINATE_NAME(ORDINATE_SET), gram, scatter, combine, sandwich, extend_rows, judge_row, find_slopes, lms, coordinate_descent};
 }

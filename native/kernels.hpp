@@ -69,8 +69,9 @@ struct InstructionSet {
   void (*scatter)(const Rows&, Sparse left, Pairs out, Index out_stride, double* scratch);
   void (*combine)(const Rows&, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch);
   void (*sandwich)(Sparse, Index count, const double* scales, const double* x, double* out);
-  void (*extend_row)(const Elimination&, Index row, Index begin, Index end);
-  void (*finish_row)(const Elimination&, Index row);
+  void (*extend_rows)(const Elimination&, Index first, Index last, Index begin, Index end);
+  void (*judge_row)(const Elimination&, Index row, double reach);
+  void (*find_slopes)(const Elimination&, Index first, Index last);
   void (*lms)(const Lms&, const Index* order, Index count, Index seen, double* scratch);
   Index (*coordinate_descent)(const double* gram, Index size, const double* l1, const double* lower,
                               const double* upper, double tolerance, Index max_sweeps, double* theta,

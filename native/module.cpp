@@ -9,7 +9,7 @@
 #include <stdexcept>
 
 #include "processor.hpp"
-#include "relay.hpp"
+#include "row_blocks.hpp"
 
 namespace nb = nanobind;
 using namespace ordinate;

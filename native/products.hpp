@@ -10,6 +10,7 @@ namespace {
 void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double* scratch) {
   // Where the output has room, rows are padded with zeros to whole vectors.
   const Index dense = rows.n_dense, padded = smaller(round_up(dense, kLanes), out_stride);
+  const bool only_adds = !left.values && !rows.weights;
   for (Index first = 0; first < rows.count; first += kScatterRows) {
     const Index end = smaller(first + kScatterRows, rows.count);
     for (Index e = left.starts[first]; e < left.starts[end]; ++e) {
@@ -23,6 +24,7 @@ void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double*
         const Pair<double> a = two_product(value_at(left, e), rows.weights ? rows.weights[r] : 1.0);
         const Pairs to = shifted(out, left.indices[e] * out_stride);
         Index j = 0;
+        if (only_adds) for (; j + kLanes <= padded; j += kLanes) add_to(to, j, load(x + j));
         for (; j + kLanes <= padded; j += kLanes) add_to(to, j, splat(a) * load(x + j));
         for (; j < dense; ++j) add_to(to, j, a * x[j]);
         if (!rows.sparse.starts) continue;

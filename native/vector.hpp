@@ -165,6 +165,12 @@ ORDINATE_INLINE void add_to(Pairs a, Index i, Pair<Vec> x) {
   store(a.hi + i, sum.hi), store(a.lo + i, sum.lo);
 }
 
+ORDINATE_INLINE void add_to(Pairs a, Index i, Vec x) {
+  const Pair<Vec> s = two_sum(load(a.hi + i), x);
+  const Vec rest = s.lo + load(a.lo + i), hi = s.hi + rest;
+  store(a.hi + i, hi), store(a.lo + i, rest - (hi - s.hi));
+}
+
 ORDINATE_INLINE double value_at(const Sparse& sparse, Index entry) {
   return sparse.values ? sparse.values[entry] : 1.0;
 }
