@@ -18,7 +18,7 @@ from ordinate.display.units import mark_percentages, response_name, signed
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
-from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import term_columns
 from ordinate.inference.explanation import contributors
 from ordinate.inference.predictor import Predictor
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
@@ -92,7 +92,7 @@ def _cell(design: Design, batch: Batch, column: str) -> str:
 def _row_names(design: Design, batch: Batch) -> list[str]:
     """A term that is alone in using its one column goes by that column and its value."""
     formula, names = design.formula, contributors(design)
-    sources = [columns_in(*(factor.node for factor in term)) for term in formula.terms]
+    sources = [term_columns(term) for term in formula.terms]
     sources += map(list, formula.categories)
     for place, columns in enumerate(sources):
         if len(columns) == 1 and sources.count(columns) == 1:

@@ -72,7 +72,7 @@ def _chosen(fit: Fit, term: str | None) -> _Periods:
 
 def is_event_study(fit: Fit) -> bool:
     """Whether to draw one unasked: units are absorbed, and times are crossed or run from below zero."""
-    if not fit.absorbed or fit.design.formula.pools:
+    if not fit.design.formula.absorbs:
         return False
     return any(
         fit.design.kinds.get(each.column) == "number" and (each.is_crossed or each.reference.startswith("-"))

@@ -106,7 +106,7 @@ def of_drivers(model: Model, found: Diagnosis) -> Gallery:
     if len(terms) > len(shown):
         lead += f" {counted(len(terms) - len(shown), 'other is', 'others are')} not shown."
     formula = model._fit.design.formula
-    if formula.absorbed and not formula.pools:
+    if formula.absorbs:
         lead += f" Rows are compared within the same {formula.absorbed}, which has no picture of its own."
     pictures = [picture for term in shown for picture in _effect(profiler, term)]
     return Gallery("How the prediction changes", lead, pictures)

@@ -15,7 +15,7 @@ from ordinate.design.zones import local_label
 from ordinate.display.rows import floats, sampled_rows, shown_rows
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.question import absorbed_levels
@@ -171,7 +171,7 @@ class Profiler:
     @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The columns behind each term, and each column by its own name."""
-        terms = {term_label(t): columns_in(*(f.node for f in t)) for t in self.fit.design.formula.terms}
+        terms = {term_label(term): term_columns(term) for term in self.fit.design.formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         formula = self.fit.design.formula
         if formula.pools and formula.absorbed:

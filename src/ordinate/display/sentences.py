@@ -10,7 +10,7 @@ from ordinate.display.effects import curves_of, is_heat_map
 from ordinate.display.heat_map import Surface
 from ordinate.display.profiles import Profiler
 from ordinate.display.units import amount, response_name, signed
-from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats
 from ordinate.text import listed, number
 
@@ -143,7 +143,7 @@ def _over_surface(profiler: Profiler, pair: str) -> str:
     ]
     if not moves:
         return ""
-    terms = [columns_in(*(factor.node for factor in term)) for term in design.formula.terms]
+    terms = [term_columns(term) for term in design.formula.terms]
     alone = [column for column in columns if [column] in terms or (column,) in design.formula.categories]
     sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
     if not alone:

@@ -29,6 +29,11 @@ def literal(node: Node) -> Any:
     return -values[0] if node.function == "-" and isinstance(values[0], float) else None
 
 
+def node_of(value: Any) -> Node:
+    """The inverse of `literal`."""
+    return Call("c", tuple(map(Constant, value))) if isinstance(value, tuple) else Constant(value)
+
+
 def items(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 

@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
-from ordinate.formula.nodes import CONSTANTS, TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
+from ordinate.formula.nodes import (
+    COMPARISONS,
+    CONSTANTS,
+    TRUTHS,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    error_at,
+)
 from ordinate.text import quoted
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
@@ -24,7 +35,7 @@ _TOKEN = re.compile(
 _LEVELS = (
     ("|",),
     ("&",),
-    ("==", "!=", "<", "<=", ">", ">="),
+    COMPARISONS,
     ("+", "-"),
     ("*", "/"),
     ("%%", "%in%"),
@@ -121,7 +132,7 @@ class _Parser:
             message = (
                 "An operator such as + is missing here. A name with spaces or signs goes in `backticks`."
             )
-        elif token.text in _LEVELS[_COMPARISON]:
+        elif token.text in COMPARISONS:
             message = "A comparison goes inside I(), as in I(area > 100)."
         else:
             message = f"{quoted(token.text)} is out of place here" + (f"; expected {sign}." if sign else ".")

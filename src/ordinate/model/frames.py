@@ -82,7 +82,7 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
             ]
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
-        if fit.absorbed and not fit.design.formula.pools:
+        if fit.design.formula.absorbs:
             parts += ["+", f"a constant for each {listed(fit.design.formula.absorbed_names)}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found

@@ -183,7 +183,7 @@ class Model(Shown):
         Instruments add `first_stage_f` (the smallest), `wu_hausman` and `sargan`, where they are defined.
         Absorbed categories add `within_r_squared`.
         """
-        held_out, absorbs = self._record.held_out, self._fit.absorbed and not self._fit.design.formula.pools
+        held_out, absorbs = self._record.held_out, self._fit.design.formula.absorbs
         return (
             {
                 name: int(v) if name in ("steps", "epochs", "instruments", "iterations") else float(v)

@@ -36,7 +36,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
     if fit.loss:
         found = loss_facts(fit)
-    if fit.absorbed and not fit.design.formula.pools:
+    if fit.absorbed and fit.design.formula.absorbs:
         each = zip(fit.absorbed.categories, fit.design.formula.absorbed_names)
         levels = ", ".join(f"{counted(len(labels), 'level')} of {name}" for labels, name in each)
         if redundant := len(fit.absorbed.effects) - fit.n_absorbed:

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.percentages import as_size
-from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.explanation import importance
 from ordinate.inference.fit import Fit
 from ordinate.model.printing import Line, grid, wrapped
@@ -21,7 +20,7 @@ _COEFFICIENTS = "--json, or model.coefficients, has the coefficients."
 def plain_names(design: Design) -> dict[str, str]:
     """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
     sources = split(design).formula.terms  # so that the hour of a date is a column, hour(day)
-    columns = {term_label(term): columns_in(*(factor.node for factor in term)) for term in sources}
+    columns = {term_label(term): term_columns(term) for term in sources}
     if design.formula.pools and design.formula.absorbed:
         columns[design.formula.absorbed_label] = [design.formula.absorbed]
     uses = Counter(map(frozenset, columns.values()))

@@ -9,10 +9,11 @@ import polars as pl
 from ordinate.design.design import Design, first_needs
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError, OptionError
+from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
-from ordinate.formula.terms import Factor, Formula, expand, named_columns
+from ordinate.formula.terms import Factor, Formula
 from ordinate.options import Quantile
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need

@@ -111,7 +111,7 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     methods = [model.method for model in models]
     weights = [_weights(model, choices) for model in models]
     errors = [model._fit.error_kind or "" for model in models]
-    absorbed = ["" if formula.pools else formula.absorbed or "" for formula in formulas]
+    absorbed = [formula.absorbed_label if formula.absorbs else "" for formula in formulas]
     rows = []
     if len(set(responses)) > 1:
         rows.append(["Response", *map(choices.label, responses)])

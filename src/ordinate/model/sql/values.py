@@ -10,7 +10,7 @@ from sqlglot import exp
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import compared_number, spline_of
 from ordinate.formula.functions import BASES, CALENDAR, CHOICES, ELEMENTWISE, equalities, option
-from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in
+from ordinate.formula.nodes import COMPARISONS, Call, Chain, Constant, Name, Node, canonical, columns_in
 from ordinate.model.sql.calendar import part_of
 from ordinate.model.sql.functions import (
     by_interval,
@@ -183,7 +183,7 @@ class Values:
         if sign == "%in%":
             matches = [self.s.call("COALESCE", self._computed(test), 0) for test in equalities(node)]
             return truth(self.s, self.s.apply(self.s.joined("+", matches), ">", 0))
-        if sign in ("==", "!=", "<", "<=", ">", ">=") and len(node.rest) == 1:
+        if sign in COMPARISONS and len(node.rest) == 1:
             return self._comparison((node.first, second), sign)
         value = self.value(node.first)
         for count, (sign, operand) in enumerate(node.rest, 1):

@@ -1,0 +1,285 @@
+"""Expands a syntax tree into a `Formula`, by R's rules."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+
+from ordinate import limits
+from ordinate.errors import FormulaError, LimitError
+from ordinate.formula.checking import checked
+from ordinate.formula.literals import literal
+from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in, error_at
+from ordinate.formula.parser import Syntax
+from ordinate.formula.terms import Category, Factor, Formula, Term, term_label
+
+
+def named_columns(syntax: Syntax) -> list[str]:
+    right = syntax.right, syntax.absorbed, syntax.endogenous, syntax.instruments
+    return columns_in(*syntax.responses, *filter(None, right))
+
+
+def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
+    """`others(names)` lists the table's columns apart from these."""
+    text = syntax.text
+    responses = _responses(syntax)
+    absorbed = () if syntax.absorbed is None else _categories(text, syntax.absorbed)
+    left = columns_in(*(response.node for response in responses))
+    left += columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
+    left += [column for category in absorbed for column in category]
+
+    def dot() -> list[str]:
+        # Where the formula spells a column its own way, that spelling stands for it.
+        rest = list(others(left))
+        for name in columns_in(syntax.right):
+            if name not in rest and name not in left:
+                same = set(rest) - set(others([*left, name]))
+                rest = [name if column in same else column for column in rest]
+        return rest
+
+    expander = _Expander(text, dot)
+    terms = expander.expanded(syntax.right)
+    offsets = [term for term in terms if any(factor.function == "offset" for factor in term)]
+    for term in terms:
+        if len(term) > 1 and term in offsets:
+            raise error_at(text, term[0].node.span, "An offset cannot be part of an interaction.")
+        if len(term) > 1 and any(factor.function == "pooled" for factor in term):
+            raise error_at(text, term[0].node.span, "(1 | g) cannot be part of an interaction.")
+        if len(term) == 1 and term[0] in responses:
+            raise error_at(text, term[0].node.span, "The response cannot also be a term.")
+    terms = [_with_pairs_split(term) for term in terms if term not in offsets]
+    if not terms and not expander.intercept and not absorbed and not syntax.endogenous:
+        raise error_at(
+            text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
+        )
+    factors = list(expander.factors)
+    formula = Formula(
+        text=text.strip(),
+        responses=responses,
+        terms=tuple(terms),
+        intercept=expander.intercept or bool(absorbed),
+        offsets=tuple(term[0] for term in offsets),
+        categories=absorbed,
+        from_dot=frozenset(expander.from_dot - set(columns_in(syntax.right))),
+        constants=syntax.constants,
+        nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
+    )
+    formula = _with_instruments(formula, syntax)
+    if not absorbed and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
+        return formula.pooling(*formula.pooled_terms.popitem())
+    return formula
+
+
+def _categories(text: str, node: Node) -> tuple[Category, ...]:
+    """Those after the bar, where a colon and ^ both cross columns, and C() changes nothing."""
+
+    def operands(node: Node, signs: Collection[str]) -> list[Node]:
+        if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
+            return [
+                found for own in (node.first, *(x for _, x in node.rest)) for found in operands(own, signs)
+            ]
+        return [node]
+
+    def column(node: Node) -> str:
+        inner = checked(node, text, whole_factor=True) if isinstance(node, Call) else node
+        if (
+            isinstance(inner, Call)
+            and inner.function == "C"
+            and len(inner.arguments) == 1
+            and not inner.options
+        ):
+            inner = inner.arguments[0]
+        if not isinstance(inner, Name):
+            message = (
+                "Only columns can be absorbed, as in | firm + year or | region:year. "
+                "Put anything else among the terms, before the bar."
+            )
+            raise error_at(text, node.span, message)
+        return inner.name
+
+    found: dict[frozenset[str], Category] = {}
+    for term in operands(node, ["+"]):
+        columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
+        found.setdefault(frozenset(columns), columns)
+    if len(found) > limits.ABSORBED_CATEGORIES:
+        raise LimitError(
+            f"At most {limits.ABSORBED_CATEGORIES} categories can be absorbed. Put some before the bar."
+        )
+    return tuple(found.values())
+
+
+def _with_instruments(formula: Formula, syntax: Syntax) -> Formula:
+    """The endogenous terms follow the others, and the instruments come last."""
+    if syntax.endogenous is None or syntax.instruments is None:
+        return formula
+    endogenous, instruments = (
+        _plain_terms(syntax.text, node) for node in (syntax.endogenous, syntax.instruments)
+    )
+    roles = {frozenset([response]): "the response" for response in formula.responses}
+    roles |= {frozenset(term): "a term before the bar" for term in formula.terms}
+    for role, terms in (("endogenous", endogenous), ("an instrument", instruments)):
+        for term in terms:
+            if (other := roles.setdefault(frozenset(term), role)) != role:
+                message = (
+                    f"{term_label(term)} is both {other} and {role}. Write it once: terms before the bar "
+                    "are their own instruments."
+                )
+                raise error_at(syntax.text, term[0].node.span, message)
+    terms = (*formula.terms, *endogenous, *instruments)
+    return replace(formula, terms=terms, endogenous=endogenous, instruments=instruments)
+
+
+def _plain_terms(text: str, node: Node) -> tuple[Term, ...]:
+    """Those on one side of the second ~."""
+
+    def no_dot() -> list[str]:
+        raise error_at(text, node.span, "Name each endogenous term and each instrument, in place of the dot.")
+
+    expander = _Expander(text, no_dot)
+    terms = expander.expanded(node)
+    if not terms or not expander.intercept or any(factor.function == "offset" for factor in expander.factors):
+        message = "This part takes one term or more. An offset, or a 0 for no intercept, goes before the bar."
+        raise error_at(text, node.span, message)
+    return tuple(map(_with_pairs_split, terms))
+
+
+def _with_pairs_split(term: Term) -> Term:
+    return tuple(part for factor in term for part in factor.parts())
+
+
+def _responses(syntax: Syntax) -> tuple[Factor, ...]:
+    nodes = syntax.responses
+    first = nodes[0]
+    if len(nodes) == 1 and isinstance(first, Call) and first.function == "cbind" and not first.options:
+        nodes = first.arguments or nodes
+    for node in nodes:
+        if isinstance(node, Chain) and all(op == "+" and isinstance(x, Name) for op, x in node.rest):
+            raise error_at(
+                syntax.text, node.span, "Write I(a + b) to model a sum, or a, b ~ … for several responses."
+            )
+        if not isinstance(node, Dot) and not columns_in(node):
+            raise error_at(
+                syntax.text, node.span, "The response must use a column. Odd names go in `backticks`."
+            )
+    return tuple(dict.fromkeys(Factor(checked(n, syntax.text), syntax.text[slice(*n.span)]) for n in nodes))
+
+
+_Terms = dict[frozenset[int], None]  # an ordered set of terms, each as the numbers of its factors
+
+
+class _Expander:
+    def __init__(self, text: str, dot: Callable[[], list[str]]) -> None:
+        self.text, self.dot = text, dot
+        self.factors: dict[Factor, int] = {}
+        self.from_dot: set[str] = set()
+        self.nestings: dict[str, frozenset[int]] = {}
+        self.intercept = True
+        self.work = 0
+
+    def expanded(self, node: Node) -> list[Term]:
+        """Terms of fewer factors come first, and a term's factors are in the order of their first use."""
+        sets = sorted(self.terms(node), key=len)
+        factors = list(self.factors)
+        return [tuple(factors[i] for i in sorted(term)) for term in sets]
+
+    def source(self, node: Node) -> str:
+        return self.text[slice(*node.span)]
+
+    def fault(self, node: Node, message: str) -> FormulaError:
+        return error_at(self.text, node.span, message)
+
+    def terms(self, node: Node, adding: bool | None = True) -> _Terms:
+        """`adding` says whether a 0 or 1 here is added or removed, and is None where one has no place."""
+        if isinstance(node, Constant) and not isinstance(node.value, str):
+            if (name := self.source(node).strip("() ")) in CONSTANTS:
+                raise self.fault(node, f"The table has no column {name}, and a constant is no term.")
+            if node.value not in (0, 1) or adding is None:
+                raise self.fault(node, "A number is not a term. For arithmetic use I(), as in I(2*x).")
+            self.intercept = (node.value == 1) == adding
+            return {}
+        if isinstance(node, Dot):
+            columns = self.dot()
+            self.from_dot.update(columns)
+            return self.bounded(self.single(Factor.column(name)) for name in columns)
+        if isinstance(node, Call) and node.function == "-":
+            if not isinstance(node.arguments[0], Constant):
+                raise self.fault(node, "There is nothing to remove this from. To negate, write I(-x).")
+            return self.terms(node.arguments[0], None if adding is None else not adding)
+        if isinstance(node, Chain) and node.rest[0][0] != "|":
+            return self.chain(node, adding)
+        factor = Factor(checked(node, self.text, whole_factor=True), self.source(node))
+        if not columns_in(factor.node):
+            raise self.fault(node, "A term must use a column.")
+        return {self.single(factor): None}
+
+    def single(self, factor: Factor) -> frozenset[int]:
+        return frozenset([self.factors.setdefault(factor, len(self.factors))])
+
+    def chain(self, node: Chain, adding: bool | None) -> _Terms:
+        is_sum = node.rest[0][0] in "+-"
+        result = self.terms(node.first, adding if is_sum else None)
+        for sign, operand in node.rest:
+            if sign == "+":
+                result.update(self.terms(operand, adding))
+            elif sign == "-":
+                for term in self.terms(operand, None if adding is None else not adding):
+                    result.pop(term, None)
+            elif sign in (":", "*"):
+                right = self.terms(operand, None)
+                products = self.crossed(result, right)
+                result = products if sign == ":" else result | right | products
+            elif sign == "/" and literal(operand) is None:
+                nested = self.crossed(_together(result), self.terms(operand, None))
+                self.nestings[self.source(node)] = frozenset[int]().union(*nested)
+                result = result | nested
+            elif sign == "%in%" and literal(operand) is None:
+                result = self.crossed(result, _together(self.terms(operand, None)))
+            elif sign == "^":
+                result = self.power(result, operand, node)
+            else:
+                inner = self.source(node)
+                raise self.fault(
+                    node, f"Among terms, {sign} does not compute a value. Write I({inner[:60]})."
+                )
+            if len(result) > limits.FORMULA_TERMS:
+                raise _too_many()
+        return result
+
+    def power(self, base: _Terms, exponent: Node, whole: Chain) -> _Terms:
+        inner = self.source(whole)[:60]
+        times = exponent.value if isinstance(exponent, Constant) else None
+        if len(base) < 2 or not isinstance(times, float) or not times.is_integer() or times < 1:
+            raise self.fault(
+                whole,
+                f"Among terms, ^ crosses a sum with itself, so {inner} would do nothing. "
+                f"For a power, write I({inner}).",
+            )
+        result, newest = dict(base), base
+        while newest and times > 1:
+            times -= 1
+            newest = {term: None for term in self.crossed(base, newest) if term not in result}
+            result = self.bounded([*result, *newest])
+        return result
+
+    def crossed(self, left: _Terms, right: _Terms) -> _Terms:
+        self.work += len(left) * len(right)
+        if self.work > 40 * limits.FORMULA_TERMS:
+            raise _too_many()
+        return self.bounded(a | b for a in left for b in right)
+
+    def bounded(self, terms: Iterable[frozenset[int]]) -> _Terms:
+        result: _Terms = {}
+        for term in terms:
+            result[term] = None
+            if len(result) > limits.FORMULA_TERMS:
+                raise _too_many()
+        return result
+
+
+def _together(terms: _Terms) -> _Terms:
+    """One term with all the factors of these."""
+    return {frozenset[int]().union(*terms): None} if terms else {}
+
+
+def _too_many() -> LimitError:
+    return LimitError(
+        f"The formula expands past the limit of {limits.FORMULA_TERMS:,} terms. Cross fewer columns."
+    )
