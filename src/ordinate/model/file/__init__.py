@@ -1,1 +1,4 @@
-"""The model file: its schema, its writer, its reader and the migration of older formats."""
+"""The model file. `writer` and `reader` handle the whole document, which `schema` describes.
+
+Each part has a `stored_` and a `restored_` function, side by side.
+"""

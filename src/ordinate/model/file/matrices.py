@@ -1,11 +1,12 @@
-"""Matrices in a model file: rows of numbers, or for a large one, compressed bytes as text."""
+"""Arrays in a model file. A matrix is rows of numbers, or if it is large, compressed bytes as text."""
 
 import base64
 import zlib
+from typing import Any
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import Cells
@@ -13,6 +14,24 @@ from ordinate.solvers.bordered import Bordered
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")
+
+
+def require(holds: object, what: str) -> None:
+    """The reader reports a ValueError as damage to the file."""
+    if not holds:
+        raise ValueError(f"{what} does not fit the rest")
+
+
+def restored_array(values: Any, *shape: int) -> Floats:
+    array = np.array(values, dtype=np.float64)
+    require(array.shape == shape or array.size == 0 == np.prod(shape), "the size of an array")
+    return array.reshape(shape)
+
+
+def restored_mask(places: list[int], size: int) -> Mask:
+    mask = np.zeros(size, bool)
+    mask[places] = True
+    return mask
 
 
 def stored(matrix: Floats, *, lower: bool = False) -> Matrix:
@@ -41,8 +60,7 @@ def restored(saved: Matrix | None, count: int, width: int, *, lower: bool = Fals
         lengths = list(range(1, count + 1)) if lower else [width] * count
         fits = saved is not None and list(map(len, saved)) == lengths
         values = np.concatenate([[], *(saved or ())])
-    if not fits:
-        raise ValueError("the size of a matrix does not fit the rest")
+    require(fits, "the size of a matrix")
     if not lower:
         return values.reshape(count, width)
     matrix = np.zeros((count, count))
@@ -61,8 +79,7 @@ def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Floats | Bord
     factor: Floats | Bordered
     if isinstance(saved, schema.Bordered):
         start, stop = saved.start, saved.stop
-        if not start <= stop <= rank:
-            raise ValueError("the block of the factor does not fit the rest")
+        require(start <= stop <= rank, "the block of the factor")
         first, last = restored(saved.first, rank, start), restored(saved.last, rank - stop, rank)
         inside = restored(saved.diagonal, 1, stop - start)[0]
         factor = Bordered(first, last, inside, restored(saved.links, stop - start, start))
@@ -70,8 +87,7 @@ def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Floats | Bord
     else:
         factor = restored(saved, rank, rank, lower=True)
         diagonal = factor.diagonal()
-    if not (diagonal > 0).all():
-        raise ValueError("the factor does not fit the rest")
+    require((diagonal > 0).all(), "the factor")
     return factor
 
 

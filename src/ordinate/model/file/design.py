@@ -1,0 +1,119 @@
+"""The design in a model file."""
+
+from functools import partial
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.date_parts import parts_in
+from ordinate.design.design import Design, first_needs
+from ordinate.design.expressions import spline_of
+from ordinate.design.zones import zone_named
+from ordinate.formula.functions import option
+from ordinate.formula.nodes import Call, Name, columns_in
+from ordinate.formula.terms import Factor, Formula, parse_term
+from ordinate.model.file import schema
+from ordinate.model.file.matrices import require
+
+
+def stored_design(design: Design) -> schema.Design:
+    formula = design.formula
+    return schema.Design(
+        formula=formula.text,
+        terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
+        intercept=formula.intercept,
+        offsets=[factor.source for factor in formula.offsets],
+        absorbed=list(map(list, formula.categories)),
+        weights=design.weights.source if design.weights else None,
+        frequency_weights=design.frequency,
+        kinds=dict(design.kinds),
+        orders={column: list(order) for column, order in design.orders.items()},
+        state={call: list(map(float, state)) for call, state in design.state.items()},
+        fills=None if design.fills is None else dict(design.fills),
+        constants=sorted(formula.constants),
+        zones=dict(design.zones),
+        singles=sorted(design.singles),
+        pools=formula.pools,
+        endogenous=len(formula.endogenous),
+        instruments=len(formula.instruments),
+        all_hats=design.all_hats,
+        target=design.target,
+    )
+
+
+def restored_design(saved: schema.Design) -> Design:
+    require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
+    constants = frozenset(saved.constants)
+    parse = partial(Factor.parse, constants=constants)
+    terms = tuple(parse_term(*term, constants=constants) for term in saved.terms)
+    offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
+    require(all(offset.function == "offset" for offset in offsets), "an offset")
+    own = len(terms) - saved.instruments
+    require(saved.endogenous <= own and bool(saved.endogenous) == bool(saved.instruments), "the instruments")
+    require(len(saved.absorbed) <= limits.ABSORBED_CATEGORIES and all(saved.absorbed), "what is absorbed")
+    require(not saved.pools or list(map(len, saved.absorbed)) == [1], "the pooled category")
+    formula = Formula(
+        saved.formula,
+        (),
+        terms,
+        saved.intercept,
+        offsets,
+        tuple(map(tuple, saved.absorbed)),
+        constants=constants,
+        pools=saved.pools,
+        endogenous=terms[own - saved.endogenous : own],
+        instruments=terms[own:],
+    )
+    orders = {column: tuple(order) for column, order in saved.orders.items()}
+    state = {call: tuple(values) for call, values in saved.state.items()}
+    weights = None if saved.weights is None else parse(saved.weights)
+    for zone in saved.zones.values():
+        zone_named(zone)  # raises for one that is unknown
+    return Design(
+        formula,
+        saved.kinds,
+        weights,
+        saved.frequency_weights,
+        orders,
+        state,
+        saved.fills,
+        saved.zones,
+        frozenset(saved.singles),
+        all_hats=saved.all_hats,
+        target=saved.target,
+    )
+
+
+def check_design(design: Design) -> None:
+    """Whether the types and the learned state suit the formula. It needs the response, which a fit names."""
+    if design.target is not None:
+        plain = Name(design.target)
+        require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
+    for column, need in first_needs(design.formula, design.weights).items():
+        require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
+    for name, call in parts_in(design).items():
+        require(design.kinds[columns_in(call)[0]] == "date", f"the type of the column in {name}")
+    for name, call in design.learned_calls.items():
+        state, width = design.state[name], design.width(Factor(call, ""))
+        if call.function == "cut":
+            require(
+                len(state) == option(call, "breaks") + 1 and list(state) == sorted(state),
+                f"the state of {name}",
+            )
+        elif call.function in ("scale", "center", "poly"):
+            norms = state[width:] if call.function == "poly" else state[1:]
+            require(
+                len(state) == (2 * width + 1 if call.function == "poly" else 2) and min(norms) > 0,
+                f"the state of {name}",
+            )
+        elif design.is_hats(call):
+            require(len(state) > 1 and (np.diff(design.hats(call).edges) > 0).all(), f"the state of {name}")
+        else:
+            knots = state
+            require(
+                len(knots) <= limits.SPLINE_COLUMNS + 2
+                and list(knots) == sorted(knots)
+                and knots[0] < knots[-1],
+                f"the state of {name}",
+            )
+            require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")

@@ -1,0 +1,221 @@
+"""One fit in a model file: its coefficients, its factor and its record."""
+
+from dataclasses import asdict, replace
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from ordinate import limits, options
+from ordinate.design.design import Design
+from ordinate.design.layout import Layout
+from ordinate.design.row_filter import RowFilter
+from ordinate.formula.nodes import CONSTANTS
+from ordinate.formula.terms import Factor
+from ordinate.inference.fit import Fit
+from ordinate.kernels.pair import Pair
+from ordinate.kernels.rows import response_key
+from ordinate.model.file import schema
+from ordinate.model.file.design import check_design
+from ordinate.model.file.matrices import (
+    require,
+    restored_array,
+    restored_factor,
+    restored_mask,
+    stored_factor,
+)
+from ordinate.model.file.moments import restored_moments
+from ordinate.model.file.optional_parts import (
+    restored_absorbed,
+    restored_calibration,
+    restored_drivers,
+    restored_odd_rows,
+    restored_robust,
+    restored_shrinkage,
+    restored_trace,
+    stored_absorbed,
+    stored_calibration,
+    stored_drivers,
+    stored_odd_rows,
+    stored_robust,
+    stored_shrinkage,
+    stored_trace,
+)
+from ordinate.model.frames import strict
+from ordinate.model.held_out import HeldOut
+from ordinate.model.record import Record
+from ordinate.moments.moments import Moments
+from ordinate.solvers.solution import Method, Solution, Triangle
+
+
+def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
+    solution, triangle = fit.solution, fit.solution.triangle
+    return schema.Fit(
+        label=label,
+        response=fit.design.formula.responses[0].source,
+        formula=fit.design.formula.text,
+        trained_on=record.trained_on,
+        notes=list(record.notes),
+        n=float(fit.n),
+        n_dropped=record.n_dropped,
+        log_weights=float(fit.log_weights),
+        means=fit.means,
+        ranges=dict(fit.ranges),
+        levels={column: list(levels) for column, levels in fit.layout.levels.items()},
+        all_levels=fit.layout.all_levels,
+        also_required=list(record.required),
+        where=record.where.text if record.where else None,
+        n_filtered=record.n_filtered,
+        offers=fit.offers,
+        penalty=_stored_option(record.penalty),
+        loss=_stored_option(fit.loss),
+        bounds=dict(record.bounds),
+        method=solution.method,
+        columns=list(fit.layout.names),
+        estimates=solution.estimates.hi.tolist(),
+        estimates_low=solution.estimates.lo.tolist(),
+        aliased=np.flatnonzero(solution.aliased).tolist(),
+        relations=[
+            (j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()
+        ],
+        residual_norm=solution.residual_norm,
+        total_norm=solution.total_norm,
+        explained_norm=solution.explained_norm,
+        df_model=float(solution.df_model),
+        digits=solution.digits,
+        converged=bool(solution.converged),
+        noise=strict(solution.noise),
+        details={name: float(value) for name, value in solution.details.items()},
+        unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
+        factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
+        factor=None if triangle is None else stored_factor(triangle.held),
+        robust=stored_robust(fit.robust),
+        absorbed=stored_absorbed(fit.absorbed),
+        calibration=stored_calibration(fit.calibration),
+        drivers=None if moments_index is not None else stored_drivers(fit.drivers),
+        held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
+        shrinkage=stored_shrinkage(solution.shrinkage),
+        odd_rows=stored_odd_rows(fit.odd_rows),
+        coefficient_df=np.asarray(fit.coefficient_df).tolist() if fit.has_own_df else None,
+        trace=stored_trace(solution.trace),
+        path=stored_trace(solution.path),
+        moments_index=moments_index,
+        moments_response=fit.response,
+    )
+
+
+def _stored_option(given: Any) -> Any:
+    return given and {"kind": type(given).__name__, "options": asdict(given)}
+
+
+def restored_fit(
+    saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
+) -> tuple[Fit, Record]:
+    """`shared` keeps the moments already restored, since several responses have one set between them."""
+    response = Factor.parse(saved.response, constants=design.formula.constants)
+    design = replace(design, formula=replace(design.formula, text=saved.formula, responses=(response,)))
+    check_design(design)
+    design = design.without_instruments()
+    layout = Layout(
+        design, {column: tuple(levels) for column, levels in saved.levels.items()}, saved.all_levels
+    )
+    layout.check_width(len(saved.columns))
+    require(
+        list(layout.names) == saved.columns and set(saved.ranges) <= set(design.ranged), "the list of columns"
+    )
+    require(
+        set(saved.levels) == {column for f in design.factors if (column := design.category(f))},
+        "the list of levels",
+    )
+    require((saved.absorbed is None) == (design.formula.absorbed is None), "the absorbed category")
+    size, moments = len(saved.columns), None
+    solution = replace(_solution(saved, size), shrinkage=restored_shrinkage(saved, design))
+    absorbed = restored_absorbed(saved.absorbed, design)
+    robust = restored_robust(saved.robust, solution, absorbed)
+    if (index := saved.moments_index) is not None and file.moments is not None:
+        moments = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, absorbed)
+        require(response_key(saved.moments_response) in moments.keys, "the moments' response")
+    elif absorbed:  # its intervals need each level's means
+        solution = replace(solution, triangle=None)
+    fit = Fit(
+        layout=layout,
+        solution=solution,
+        offers=saved.offers,
+        loss=_restored_option(saved.loss),
+        n=saved.n,
+        log_weights=saved.log_weights,
+        moments=moments,
+        response=saved.moments_response,
+        ranges=saved.ranges,
+        means=saved.means,
+        absorbed=absorbed,
+        robust=robust,
+        calibration=restored_calibration(saved.calibration),
+        odd_rows=restored_odd_rows(saved.odd_rows, size),
+        kept_drivers=restored_drivers(saved.drivers, layout),
+        kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
+    )
+    record = Record(
+        trained_on=saved.trained_on,
+        n_dropped=saved.n_dropped,
+        notes=tuple(saved.notes),
+        penalty=_restored_option(saved.penalty),
+        bounds=saved.bounds,
+        required=tuple(saved.also_required),
+        where=None if saved.where is None else _filter(saved.where, design),
+        n_filtered=saved.n_filtered,
+        group=(file.model.by, saved.label) if file.model.by else None,
+        held_out=None if saved.held_out is None else HeldOut(**msgspec.structs.asdict(saved.held_out)),
+    )
+    return fit, record
+
+
+def _solution(saved: schema.Fit, size: int) -> Solution:
+    require(saved.method in get_args(Method), "the method")
+    require(
+        not {"steps", "epochs"} & saved.details.keys() or "learning_rate" in saved.details,
+        "the solver's details",
+    )
+    # What is derived from these must stay within the range of doubles.
+    explained, total = saved.explained_norm or 0, saved.total_norm
+    require(not total or explained / total < 1e100, "the explained sum of squares")
+    errors = [error for error in saved.unit_errors or () if error is not None]
+    require(all(0 <= error * saved.residual_norm < 1e300 for error in errors), "a standard error")
+    triangle, relations = None, {}
+    if saved.factor is not None and saved.factor_columns is not None:
+        kept = restored_mask(saved.factor_columns, size)
+        rank = int(kept.sum())
+        require(rank <= limits.MOMENT_COLUMNS, "the factor")
+        triangle = Triangle(restored_factor(saved.factor, rank), kept)
+    require(len(saved.relations) * size <= limits.MOMENT_CELLS, "the number of relations")
+    for column, places, slopes in saved.relations:
+        require(column < size, "a relation")
+        relations[column] = np.zeros(size)
+        relations[column][places] = slopes
+    return Solution(
+        method=saved.method,  # type: ignore[arg-type]
+        estimates=Pair(restored_array(saved.estimates, size), restored_array(saved.estimates_low, size)),
+        aliased=restored_mask(saved.aliased, size),
+        residual_norm=saved.residual_norm,
+        total_norm=saved.total_norm,
+        explained_norm=saved.explained_norm,
+        df_model=saved.df_model,
+        triangle=triangle,
+        unit_errors=None if saved.unit_errors is None else restored_array(saved.unit_errors, size),
+        relations=relations,
+        digits=saved.digits,
+        converged=saved.converged,
+        noise=saved.noise,
+        details=saved.details,
+        trace=restored_trace(saved.trace, size),
+        path=restored_trace(saved.path, size),
+    )
+
+
+def _restored_option(saved: schema.Penalty | schema.Loss | None) -> Any:
+    return saved and getattr(options, saved.kind)(**saved.options)
+
+
+def _filter(text: str, design: Design) -> RowFilter:
+    """Every column of the filter has a saved type, so any other name was a constant."""
+    return replace(RowFilter.parse(text, CONSTANTS.keys() - design.kinds.keys()), zones=design.zones)

@@ -1,0 +1,90 @@
+"""The moments in a model file."""
+
+from itertools import combinations
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.inference.absorbed import Absorbed
+from ordinate.kernels.pair import Pair
+from ordinate.kernels.rows import INTERCEPT
+from ordinate.model.file import schema
+from ordinate.model.file.matrices import require, restored, restored_sums, stored, stored_sums
+from ordinate.moments.cells import diagonals
+from ordinate.moments.moments import LevelSums, Moments
+from ordinate.moments.panel import Links, Panel
+
+
+def stored_moments(moments: Moments) -> schema.Moments:
+    levels, (high, low, cells) = moments.absorbed, stored_sums(moments.held)
+    return schema.Moments(
+        keys=[list(key) for key in moments.keys],
+        exponents=moments.exponents.tolist(),
+        count=float(moments.counts[0]),
+        log_weights=float(moments.log_weights[0]),
+        precision=moments.precision,
+        high=high,
+        low=low,
+        cells=cells,
+        level_high=None if levels is None else stored(levels.sums.hi),
+        level_low=None if levels is None else stored(levels.sums.lo),
+        links=_links(levels) if isinstance(levels, Panel) else [],
+    )
+
+
+def _links(panel: Panel) -> list[schema.Links]:
+    found = []
+    for pair in sorted(panel.links):
+        a, b, sums = panel.entries(*pair, merged=True)
+        high, *rows = sums.hi.T.tolist()
+        found.append(
+            schema.Links(a.tolist(), b.tolist(), high, sums.lo[:, 0].tolist(), rows[0] if rows else None)
+        )
+    return found
+
+
+def restored_moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
+    keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
+    require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
+    cells = size * max(size, len(absorbed.effects) if absorbed else 0)
+    require(cells <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")  # as many as "0.0," would give
+    terms = design.with_instruments().formula.terms
+    for term, column, *cell in keys:
+        factors = terms[term] if term >= 0 else ()  # type: ignore[index, operator]
+        fits = len(cell) == sum(bool(design.category(factor)) for factor in factors)
+        require(
+            fits and isinstance(column, int) and all(isinstance(level, str) for level in cell),
+            "the moments' keys",
+        )
+    if absorbed:
+        levels = _level_sums(saved, absorbed)
+    sums = restored_sums(saved)
+    squares = diagonals(sums).hi[0]
+    require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
+    totals = np.array([saved.count]), np.array([saved.log_weights])
+    return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
+
+
+def _level_sums(saved: schema.Moments, absorbed: Absorbed) -> LevelSums | Panel:
+    shape = len(absorbed.effects), len(saved.keys)
+    high, low = (absorbed.split(restored(half, *shape)) for half in (saved.level_high, saved.level_low))
+    categories = tuple(map(LevelSums, absorbed.categories, map(Pair, high, low)))
+    if len(categories) == 1:
+        return categories[0]
+    pairs, links = list(combinations(range(len(categories)), 2)), {}
+    require(len(saved.links) == len(pairs), "the list of links between levels")
+    for pair, own in zip(pairs, saved.links):
+        a, b, weights = (
+            np.array(own.first),
+            np.array(own.second),
+            Pair.of(np.transpose([own.high, *filter(None, [own.rows])])),
+        )
+        weights.lo[:, 0] = own.low
+        for places, k in zip((a, b), pair):
+            totals = high[k][:, 0]
+            require(places.max() < len(totals) and totals.min() > 0, "a link between levels")
+            found = np.bincount(places, own.high, len(totals))
+            require(np.allclose(found, totals, rtol=1e-6, atol=0), "the weight of a link between levels")
+        links[pair] = Links.of_entries((a, b, weights), *(categories[k].labels for k in pair))
+    return Panel(categories, links)

@@ -1,0 +1,173 @@
+"""The parts of a fit that only some models have, each on its way into a model file and back."""
+
+import math
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.design.layout import Layout
+from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.cluster_df import ClusterDf
+from ordinate.inference.drivers import Drivers
+from ordinate.inference.fit import Calibration, Robust
+from ordinate.inference.odd_rows import DRAWS, OddRows
+from ordinate.model.file import schema
+from ordinate.model.file.matrices import require, restored, restored_array, stored
+from ordinate.model.frames import strict
+from ordinate.solvers.solution import Shrinkage, Solution, Trace
+
+
+def stored_robust(robust: Robust | None) -> schema.Robust | None:
+    if robust is None:
+        return None
+    levels = None
+    if robust.levels is not None:
+        levels = [None if math.isnan(row[0]) else row for row in robust.levels.tolist()]
+    return schema.Robust(
+        label=robust.label,
+        df=float(robust.df),
+        std_errors=strict(robust.errors.tolist()),
+        f_statistic=strict(float(robust.f_statistic)),
+        meat=None if robust.meat is None else stored(robust.meat),
+        levels=levels,
+        cluster_df=_stored_cluster_df(robust.cluster_df) if robust.cluster_df else None,
+        f_df=strict(robust.f_df),
+    )
+
+
+def restored_robust(
+    saved: schema.Robust | None, solution: Solution, absorbed: Absorbed | None
+) -> Robust | None:
+    if saved is None:
+        return None
+    meat, levels, cluster_df = None, None, None
+    if solution.triangle:  # these three are of no use without the factor
+        rank = len(solution.triangle.held)
+        meat = restored(saved.meat, rank, rank)
+        if saved.levels is not None and absorbed:
+            unknown = [np.nan] * (1 + rank)
+            levels = restored_array([row or unknown for row in saved.levels], len(absorbed.effects), 1 + rank)
+        if saved.cluster_df:
+            cluster_df = _restored_cluster_df(saved.cluster_df, rank)
+    errors = restored_array(saved.std_errors, len(solution.aliased))
+    f_statistic = np.nan if saved.f_statistic is None else saved.f_statistic
+    return Robust(saved.label, meat, saved.df, errors, f_statistic, levels, cluster_df, saved.f_df)
+
+
+def _stored_cluster_df(found: ClusterDf) -> schema.ClusterDf:
+    count, size, _ = found.ties.shape
+    own, ties = (stored(each.reshape(count, -1)) for each in (found.own, found.ties))
+    return schema.ClusterDf((count, size), own, ties)
+
+
+def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
+    count, size = saved.shape
+    require(count > 1 and size >= rank and count * size**2 <= limits.MOMENT_CELLS, "the clusters")
+    own, ties = restored(saved.own, count, rank * rank), restored(saved.ties, count, size * rank)
+    return ClusterDf(own.reshape(count, rank, rank), ties.reshape(count, size, rank))
+
+
+def stored_absorbed(absorbed: Absorbed | None) -> schema.Absorbed | None:
+    if absorbed is None:
+        return None
+    labels = list(map(list, absorbed.categories))
+    drift = None if absorbed.drift is None else absorbed.drift.tolist()
+    return schema.Absorbed(labels, absorbed.effects.tolist(), absorbed.total_norm, absorbed.rank, drift)
+
+
+def restored_absorbed(saved: schema.Absorbed | None, design: Design) -> Absorbed | None:
+    if saved is None:
+        return None
+    sizes = list(map(len, saved.levels))
+    require(len(sizes) == len(design.formula.categories) and all(sizes), "the absorbed category")
+    require(max(sizes) <= saved.rank <= sum(sizes), "the number of absorbed levels")
+    effects = restored_array(saved.effects, sum(sizes))
+    drift = None if saved.drift is None else restored_array(saved.drift, sum(sizes))
+    return Absorbed(tuple(map(tuple, saved.levels)), effects, saved.total_norm, saved.rank, drift)
+
+
+def stored_calibration(found: Calibration | None) -> schema.Calibration | None:
+    if found is None:
+        return None
+    return schema.Calibration(found.knots.tolist(), found.scales.tolist(), found.scores.tolist(), found.count)
+
+
+def restored_calibration(saved: schema.Calibration | None) -> Calibration | None:
+    if saved is None:
+        return None
+    require(saved.knots and 0 < len(saved.scores) <= saved.count, "the calibration")
+    scales = restored_array(saved.scales, len(saved.knots))
+    return Calibration(np.array(saved.knots), scales, np.array(saved.scores), saved.count)
+
+
+def stored_odd_rows(odd: OddRows | None) -> schema.OddRows | None:
+    return None if odd is None else schema.OddRows(stored(odd.draws), odd.centre.tolist())
+
+
+def restored_odd_rows(saved: schema.OddRows | None, size: int) -> OddRows | None:
+    if saved is None:
+        return None
+    return OddRows(restored(saved.draws, size, DRAWS), restored_array(saved.centre, DRAWS))
+
+
+def stored_drivers(drivers: Drivers | None) -> schema.Drivers | None:
+    if drivers is None:
+        return None
+    arrays = drivers.means.tolist(), drivers.deviations.tolist(), strict(drivers.importance.tolist())
+    return schema.Drivers(*arrays, list(drivers.level_means), list(drivers.level_importance))
+
+
+def restored_drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | None:
+    if saved is None:
+        return None
+    means, deviations = (
+        restored_array(values, len(layout.keys)) for values in (saved.means, saved.deviations)
+    )
+    importance = restored_array(saved.importance, len(layout.design.formula.terms))
+    count = len(layout.design.formula.categories)
+    require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
+    return Drivers(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
+
+
+def stored_shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
+    if shrinkage is None:
+        return None
+    arrays = strict(shrinkage.df.tolist()), strict(shrinkage.spreads.tolist())
+    scales = None if shrinkage.scales is None else shrinkage.scales.tolist()
+    return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df, scales)
+
+
+def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
+    found, formula = saved.shrinkage, design.formula
+    require(formula.pools == bool(found and found.pooling and formula.absorbed), "the pooled category")
+    require(not saved.offers.mixed or (found and formula.absorbed), "what the model offers")
+    if found is None:
+        return None
+    require(saved.details["ridge"] > 0, "the factor on the priors")
+    df, spreads = (restored_array(values, len(formula.terms)) for values in (found.df, found.spreads))
+    pooled = [formula.terms.index(term) for term in formula.pooled_terms.values()]
+    require((spreads[pooled] > 0).all(), "the spread of a pooled category")
+    scales = None if found.scales is None else restored_array(found.scales, len(saved.columns))
+    return Shrinkage(df, spreads, found.pooling, found.level_df, scales)
+
+
+def stored_trace(trace: Trace | None) -> schema.Trace | None:
+    if trace is None:
+        return None
+    # Keys are sorted in the file, so a number before each name keeps the order.
+    measures = {
+        f"{i}:{name}": strict(values.tolist()) for i, (name, values) in enumerate(trace.measures.items())
+    }
+    return schema.Trace(measures, None if trace.estimates is None else trace.estimates.tolist())
+
+
+def restored_trace(saved: schema.Trace | None, size: int) -> Trace | None:
+    if saved is None:
+        return None
+    points = len(next(iter(saved.measures.values()), ()))
+    measures = {
+        name.partition(":")[2]: restored_array(values, points)
+        for name, values in sorted(saved.measures.items())
+    }
+    return Trace(measures, None if saved.estimates is None else restored_array(saved.estimates, points, size))
