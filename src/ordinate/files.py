@@ -44,7 +44,7 @@ def format_for(content: Content, path: PathLike) -> str | None:
     """The format that the ending names, or None if it names none. One that we do not write is refused."""
     ending, written = Path(path).suffix.lower(), _WRITTEN[content]
     if ending in _KNOWN and ending not in written:
-        endings = listed(written, len(written)).replace(" and ", " or ")
+        endings = listed(written, len(written), "or")
         raise OptionError(f"Cannot write a {ending} file for {content}. Give a name that ends in {endings}.")
     return written.get(ending)
 

@@ -36,12 +36,12 @@ def counted(n: float, noun: str, plural: str | None = None) -> str:
     return f"{n:,.0f} {noun if n == 1 else plural or noun + 's'}"
 
 
-def listed(items: Iterable[str], most: int = 5) -> str:
+def listed(items: Iterable[str], most: int = 5, last: str = "and") -> str:
     """Join as prose: "a, b and c", or "a, b and 7 more"."""
     words = list(items)
     if len(words) > most + 1:
         words = [*words[:most], f"{len(words) - most:,} more"]
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:
@@ -49,6 +49,11 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     folded = {other.casefold(): other for other in known}
     near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
     return f"Did you mean {quoted(folded[near[0]])}?" if near else ""
+
+
+def near_or_known(name: str, known: Sequence[str], most: int = 5) -> str:
+    """What follows "there is no such name": the nearest one, or failing that those that there are."""
+    return suggestion(str(name), known) or f"It has {listed(map(quoted, known), most)}."
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -1,7 +1,7 @@
 """The commands that apply a saved model to rows."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -16,16 +16,11 @@ from ordinate.cli.options import (
     Running,
     check_outputs,
     load_model,
+    load_single,
     names_in,
 )
 from ordinate.cli.terminal import print_result
 from ordinate.errors import OptionError
-
-
-def load_single(path: str, only: str | None, purpose: str) -> Any:
-    from ordinate.model.models import single
-
-    return single(load_model(path, only), purpose)
 
 
 def predict(

@@ -14,6 +14,13 @@ _prior = functools.partial(flag, "Penalties")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
+_SAME_IN_PYTHON = "target weights frequency_weights missing auto by where seed se lags conformal"
+_SOLVERS_OF_FLAG = {
+    **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
+    **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
+    **dict.fromkeys(("epochs", "batch_size", "schedule", "no_shuffle", "no_average"), ("sgd",)),
+}
+
 
 @dataclass(frozen=True)
 class Method:
@@ -73,20 +80,7 @@ class Method:
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False
 
     def arguments(self) -> dict[str, Any]:
-        same = (
-            "target",
-            "weights",
-            "frequency_weights",
-            "missing",
-            "auto",
-            "by",
-            "where",
-            "seed",
-            "se",
-            "lags",
-            "conformal",
-        )
-        return {name: getattr(self, name) for name in same} | {
+        return {name: getattr(self, name) for name in _SAME_IN_PYTHON.split()} | {
             "solver": self._solver(),
             "penalty": self._penalty(),
             "loss": self._loss(),
@@ -97,27 +91,17 @@ class Method:
     def _solver(self) -> Any:
         from ordinate.options import SGD, GradientDescent
 
-        shared = ("learning_rate", "tol", "no_precondition")
-        gd, sgd = (
-            ("max_steps", "line_search", "momentum"),
-            ("epochs", "batch_size", "schedule", "no_shuffle", "no_average"),
-        )
-        given = {
-            name: value
-            for name in (*shared, *gd, *sgd)
-            if (value := getattr(self, name)) is not None and value is not False
-        }
-        for name in given:
-            solvers = ("gd", "sgd") if name in shared else ("gd",) if name in gd else ("sgd",)
+        options: dict[str, Any] = {}
+        for name, solvers in _SOLVERS_OF_FLAG.items():
+            value = getattr(self, name)
+            if value is None or value is False:
+                continue
             if self.solver not in solvers:
                 raise OptionError(f"--{name.replace('_', '-')} goes with --solver {' or '.join(solvers)}.")
-        options: dict[str, Any] = {
-            name.removeprefix("no_"): False if name.startswith("no_") else value
-            for name, value in given.items()
-        }
-        return (
-            None if self.solver == "exact" else (GradientDescent if self.solver == "gd" else SGD)(**options)
-        )
+            options[name.removeprefix("no_")] = False if name.startswith("no_") else value
+        if self.solver == "exact":
+            return None
+        return GradientDescent(**options) if self.solver == "gd" else SGD(**options)
 
     def _loss(self) -> Any:
         from ordinate.options import Huber, Quantile

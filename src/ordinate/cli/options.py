@@ -110,6 +110,12 @@ def load_model(path: str, only: str | None = None) -> Any:
     return model[only]
 
 
+def load_single(path: str, only: str | None, purpose: str) -> Any:
+    from ordinate.model.models import single
+
+    return single(load_model(path, only), purpose)
+
+
 def check_outputs(
     outputs: Mapping[Content | Literal["a picture"], str | None], inputs: Iterable[str | None]
 ) -> None:

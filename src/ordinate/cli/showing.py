@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ordinate as od
-from ordinate.cli.applying import load_single
-from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, names_in
+from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, load_single, names_in
 from ordinate.cli.table_inputs import labels_in, read_tables, terms_in
-from ordinate.cli.terminal import print_json, print_result, print_table
+from ordinate.cli.terminal import print_result, print_table
 from ordinate.errors import OptionError
 from ordinate.files import atomic, format_for, print_utf8
 
@@ -18,6 +17,7 @@ TextOutput = Annotated[
 ]
 
 
+# The tables that are printed for reading. The others are data, and are printed as CSV.
 _CAPTIONS = {
     "anova": "Analysis of variance ({}).",
     "wald": "Wald test.",
@@ -92,8 +92,8 @@ def show(
         print_result(load_model(model, only), as_json)
         return
     name = chosen[0]
-    stacks = name in ("estimate", "importance")
-    fitted = load_model(model, only) if stacks else load_single(model, only, f"--{name}")
+    takes_groups = name in ("estimate", "importance")
+    fitted = load_model(model, only) if takes_groups else load_single(model, only, f"--{name}")
     if name in _CAPTIONS:
         arguments = [] if asked[name] is True else [asked[name]]
         caption = _CAPTIONS[name].format(f"type {anova}" if anova in ("II", "III") else anova)
@@ -105,10 +105,9 @@ def show(
 
 def _print_data(table: Any, as_json: bool) -> None:
     from ordinate.display.exports import csv_text
-    from ordinate.model.frames import strict
 
     if as_json:
-        print_json(strict(table.to_dicts()))
+        print_table(table, as_json)
     else:
         print_utf8(csv_text(table).encode())
 

@@ -143,7 +143,7 @@ def settle(figure: Figure) -> None:
 def format_of(path: PathLike, formats: Sequence[str] = FORMATS) -> str:
     suffix = Path(path).suffix.lower()[1:]
     if suffix not in formats:
-        endings = listed(f".{name}" for name in formats).replace(" and ", " or ")
+        endings = listed((f".{name}" for name in formats), last="or")
         raise OptionError(f"Cannot save this picture as {printable(str(path))}. End the name with {endings}.")
     return suffix
 

@@ -87,7 +87,7 @@ def _bowl(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats,
         sizes = np.abs(optimum.estimates.hi) * system.spreads()[0, :-1]  # zero for the intercept
         places = sorted(sorted(free, key=lambda j: sizes[j])[-2:])
     else:
-        places = places_of([terms] if isinstance(terms, str) else terms, names)
+        places = places_of(terms, names)
     if len(places) != 2 or len(set(places) & set(free)) != 2:
         raise OptionError("Contours need two different coefficients, neither of them aliased.")
     shape = np.asarray(np.linalg.qr(optimum.triangle.inverse()[places].T, mode="r")).T

@@ -21,11 +21,10 @@ from ordinate.forks import fork_safe
 from ordinate.formula.terms import term_columns
 from ordinate.inference.explanation import contributors
 from ordinate.inference.predictor import Predictor
-from ordinate.model.inputs import is_matrix, matrix_table, table_for
+from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.options import check_count
-from ordinate.tables.arrays import is_sparse
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, number
@@ -128,9 +127,6 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     check_count(as_typed("--row", "row"), row, 1)
     explainer = _explainer(source)
     design = explainer.design
-    if is_matrix(data):
-        matrix = matrix_table(design, data).whole.predictors
-        data = dict(zip(design.predictors, (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T))
     table = table_for(
         design, data, outcomes=False, labels=[explainer.by] if explainer.by else [], keep_empty=True
     )

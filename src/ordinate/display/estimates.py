@@ -19,13 +19,14 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.shown_terms import centred_terms, shown_coefficients
-from ordinate.text import listed, quoted, suggestion
+from ordinate.text import near_or_known, quoted
 
 
-def places_of(terms: Sequence[str], names: Sequence[str]) -> list[int]:
+def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
+    terms = [terms] if isinstance(terms, str) else terms
     for term in terms:
         if term not in names:
-            hint = suggestion(str(term), names) or f"It has {listed(map(quoted, names))}."
+            hint = near_or_known(term, names)
             raise OptionError(f"The model has no coefficient {quoted(term)}. {hint}")
     return [names.index(term) for term in terms]
 
@@ -80,7 +81,7 @@ def coefficients(
     elif terms is None and len(table) > 1:
         table, sizes = table[first:], sizes[first:]
     if terms is not None:
-        places = places_of([terms] if isinstance(terms, str) else terms, table["term"].to_list())
+        places = places_of(terms, table["term"].to_list())
         table, sizes = table[places], sizes[places]
     known = table["estimate"].is_not_null()
     if not known.any():

@@ -23,7 +23,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import ColumnType, label_of
-from ordinate.text import listed, quoted, suggestion
+from ordinate.text import near_or_known, quoted
 
 _MOST_RANKED = 400
 _NAMES = {
@@ -216,7 +216,7 @@ class Profiler:
             if own := [name for name in self.strongest if name in parts and term in columns_in(parts[name])]:
                 return own[:1]
         if term not in self.terms:
-            hint = suggestion(str(term), list(self.terms)) or f"It has {listed(map(quoted, self.terms))}."
+            hint = near_or_known(term, list(self.terms))
             raise OptionError(f"The model has no term or column {quoted(term)}. {hint}")
         if not 1 <= len(self.terms[term]) <= 2:
             raise OptionError(

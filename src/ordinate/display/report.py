@@ -58,7 +58,7 @@ def report(
 ) -> None:
     """Write one HTML page that needs no network: how well the model predicts, from what, and the cautions.
 
-    `data` is what was given to `fit` or `evaluate`. Without it there are no findings and no pictures of rows.
+    `data` is what was given to `fit` or `evaluate`. Without it there are no checks and no pictures of rows.
     `title` is the page's heading.
 
     >>> import ordinate as od, pathlib, tempfile
@@ -133,11 +133,6 @@ def _named(models: Models, label: str) -> str:
     return f"{models.by} = {label}" if models.by else label
 
 
-def _is_several(fitted: Model | Models) -> bool:
-    """Whether there are several responses."""
-    return isinstance(fitted, Models) and not fitted.by
-
-
 def _column_name(model: Model) -> str:
     design = model._fit.design
     response = design.formula.responses[0]
@@ -170,7 +165,8 @@ def _training_errors(
     fitted: Model | Models, data: Any, rows: str, threads: int | None, scheduler: Any
 ) -> dict[str, TypicalError]:
     """By label. Given the data, groups have one error between them."""
-    if data is not None and not _is_several(fitted):
+    has_one_response = isinstance(fitted, Model) or fitted.by
+    if data is not None and has_one_response:
         score = training_score(fitted, data, threads, scheduler)
         return {"": measured_error(_largest(fitted)[0], score, rows)}
     if not isinstance(fitted, Models):
@@ -192,9 +188,7 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _verdict(
-    checked: list[Diagnosis],
-) -> str:
+def _verdict(checked: list[Diagnosis]) -> str:
     if not checked:
         return _NO_DATA
     if any(map(cautions.of_checks, checked)):

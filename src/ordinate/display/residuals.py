@@ -63,8 +63,7 @@ def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes
     >>> plots.actual_vs_predicted(od.fit(data, "y ~ x"), data).get_ylabel()
     'Actual y'
     """
-    title = "Actual against predicted"
-    name = "value"
+    title, name = "Actual against predicted", "value"
     if isinstance(source, Diagnosis):
         name = short(source._fit.design.formula.responses[0].label)
     elif not isinstance(source, Score):  # it will be scored, and a target is scored in its own units

@@ -11,10 +11,8 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.inference.survey import SAMPLE_ROWS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis, diagnosis
-from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import single
-from ordinate.scan.backends import scanning
 
 Checkable = Model | Evaluation | Diagnosis
 
@@ -23,7 +21,7 @@ def model_of(source: Any) -> Model:
     return single(source.model if isinstance(source, Evaluation) else source, "This picture")
 
 
-def diagnosed(source: Checkable, data: Any, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
+def diagnosed(source: Checkable, data: Any) -> Diagnosis:
     """An evaluation's model is checked on the rows that it was fitted on."""
     if isinstance(source, Diagnosis):
         if data is not None:
@@ -33,8 +31,8 @@ def diagnosed(source: Checkable, data: Any, threads: int | None = None, schedule
     if data is None:
         raise OptionError("This picture shows rows, and a model holds none. Give the training data too.")
     if not isinstance(source, Evaluation):
-        return model.diagnose(data, threads=threads, scheduler=scheduler)
-    return diagnosed_part(model, source, data, threads, scheduler)
+        return model.diagnose(data)
+    return diagnosed_part(model, source, data, None, None)
 
 
 def diagnosed_part(
@@ -43,11 +41,7 @@ def diagnosed_part(
     """An evaluation's model, or one of its groups' models, on the part of the rows that it was fitted on."""
     own = model._record.sample
     sample = replace(own, parts=(*evaluation._sample.parts, *own.parts))
-    table = table_for(
-        model._fit.design, data, outcomes=True, labels=[*sample.columns, *evaluation._split_columns]
-    )
-    with scanning(table, threads, scheduler) as scanner:
-        return diagnosis(model._fit, scanner, sample)
+    return diagnosis(model._fit, sample, data, threads, scheduler, evaluation._split_columns)
 
 
 def shown_rows(found: Diagnosis) -> pl.DataFrame:

@@ -8,9 +8,16 @@ from typing import Any
 import polars as pl
 
 from ordinate.design.sample import Sample
-from ordinate.model.frames import strict
+from ordinate.model.frames import strict_object
 from ordinate.model.markup import Sheet, Shown, frame_grid
-from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
+from ordinate.model.printing import (
+    Line,
+    formula_lines,
+    grid,
+    note_lines,
+    shortened,
+    wrapped,
+)
 from ordinate.model.score import Score, score_grids, score_lines, worst_grid, worst_lines
 from ordinate.text import number
 from ordinate.training.results import members
@@ -66,7 +73,7 @@ class Evaluation(Shown):
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints: strict JSON data."""
         tables = {"folds": self.folds, "candidates": self.candidates, "curve": self.curve}
-        result: dict[str, Any] = strict(
+        return strict_object(
             {
                 "formula": self._formula,
                 "scheme": self.scheme,
@@ -76,12 +83,11 @@ class Evaluation(Shown):
                 "model": self.model.to_dict(),
             }
         )
-        return result
 
     def _lines(self) -> list[Line]:
         scores = self._titled_scores()
         lines = [
-            *wrapped(shortened(self._formula), "bold", later="    "),
+            *formula_lines(self._formula),
             *wrapped(self.scheme),
             ("", ""),
             *score_lines(scores),

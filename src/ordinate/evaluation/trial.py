@@ -17,7 +17,7 @@ from ordinate.errors import DataError, OptionError
 from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, part_of, scored
 from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Dealer, check_folds, folds_from
-from ordinate.evaluation.left_out import left_out
+from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -15,10 +16,11 @@ from ordinate.inference.checks import TOO_FEW, run_checks
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import mismatch
 from ordinate.inference.survey import Survey, survey
-from ordinate.model.frames import strict
+from ordinate.model.frames import strict_object
+from ordinate.model.inputs import table_for
 from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
 from ordinate.model.printing import Line, grid, wrapped
-from ordinate.scan.scanner import Scanner
+from ordinate.scan.backends import scanning
 from ordinate.text import listed, number, p_value
 
 _CHECKS = {
@@ -55,15 +57,8 @@ class Diagnosis(Shown):
     def to_dict(self) -> dict[str, Any]:
         """The diagnosis as strict JSON data."""
         tables = {"checks": self.checks.to_dicts(), "influential": self.influential.to_dicts()}
-        result: dict[str, Any] = strict(
-            {
-                "findings": self.findings,
-                **tables,
-                "loo_rmse": self.loo_rmse,
-                "loo_rmse_weighted": self.loo_rmse_weighted,
-            }
-        )
-        return result
+        errors = {"loo_rmse": self.loo_rmse, "loo_rmse_weighted": self.loo_rmse_weighted}
+        return strict_object({"findings": self.findings, **tables, **errors})
 
     def _all_clear(self) -> str:
         """What stands in place of findings."""
@@ -112,12 +107,15 @@ class Diagnosis(Shown):
         ).head(5)
 
 
-def diagnosis(fit: Fit, scanner: Scanner, sample: Sample) -> Diagnosis:
-    found: Survey | None = scanner.table.retrying(lambda: scanner.total(partial(survey, fit, sample)))
+def diagnosis(
+    fit: Fit, sample: Sample, data: Any, threads: int | None, scheduler: Any, labels: Sequence[str] = ()
+) -> Diagnosis:
+    """`labels` are further columns that the sample needs in order to find its rows."""
+    table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels])
+    with scanning(table, threads, scheduler) as scanner:
+        found: Survey | None = table.retrying(lambda: scanner.total(partial(survey, fit, sample)))
     if found is None:
-        raise DataError(
-            f"{scanner.table.name} has no complete rows to check the model on. Give the training data."
-        )
+        raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")
     if message := mismatch(fit, *found.totals):
         warn(message)
     checks = run_checks(fit, found)

@@ -88,10 +88,14 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
     return found
 
 
+def strict_object(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: strict(item) for key, item in values.items()}
+
+
 def strict(value: Any) -> Any:
     """Plain data for strict JSON: null for whatever is not finite."""
     if isinstance(value, Mapping):
-        return {key: strict(item) for key, item in value.items()}
+        return strict_object(value)
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
     if isinstance(value, float):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,21 +13,22 @@ import polars as pl
 from ordinate.arguments import checked
 from ordinate.design.percentages import log_base
 from ordinate.design.sample import Sample
-from ordinate.errors import OptionError, warn
-from ordinate.files import PathLike, format_for
+from ordinate.errors import OptionError
+from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation, influence
+from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation
 from ordinate.inference.distribution import Predictive
+from ordinate.inference.draws import posterior_draws
 from ordinate.inference.fit import Fit
 from ordinate.inference.mixed_anova import mixed_anova
-from ordinate.inference.predictor import Predictor
+from ordinate.inference.predictor import INTERVALS, Predictor
 from ordinate.inference.scoring import score_batch
 from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
+from ordinate.model.influence_table import influence_table
 from ordinate.model.inputs import table_for
 from ordinate.model.markup import Sheet, Shown
-from ordinate.model.outputs import check_kept, check_output, streamed
 from ordinate.model.predictions import predictions
 from ordinate.model.printing import Line
 from ordinate.model.questions import ask_means, ask_slopes
@@ -37,7 +37,6 @@ from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary_lines, summary_sheet
 from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
-from ordinate.solvers.solution import Trace
 from ordinate.tables.batch import MISSING
 from ordinate.text import as_typed
 
@@ -136,7 +135,7 @@ class Model(Shown):
 
     @property
     def f_statistic(self) -> float:
-        """F for all terms together; a Wald test if the errors are robust."""
+        """F for all terms together; a Wald test with robust errors or instruments."""
         return self._statistics.f_statistic
 
     @property
@@ -305,7 +304,7 @@ class Model(Shown):
         >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
         [2.0, 6.0]
         """
-        return ask_means([(self._fit, self._record)], data, (column, by, at), pairwise, threads, scheduler)[0]
+        return ask_means([(self._fit, self._record)], data, column, by, at, pairwise, threads, scheduler)[0]
 
     @fork_safe
     @checked
@@ -329,7 +328,7 @@ class Model(Shown):
         >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
         5.0
         """
-        return ask_slopes([(self._fit, self._record)], data, (column, by, at), threads, scheduler)[0]
+        return ask_slopes([(self._fit, self._record)], data, column, by, at, threads, scheduler)[0]
 
     @fork_safe
     def importance(self) -> pl.DataFrame:
@@ -373,19 +372,7 @@ class Model(Shown):
         """Draws of θ and `sigma` from the posterior. For least squares the prior is flat."""
         check_count(as_typed("--draws", "n"), n, 1)
         check_count(as_typed("--seed", "seed"), seed, 0)
-        fit, rng = self._fit, np.random.default_rng(seed)
-        fit.require_squares("A draw from the posterior")
-        triangle = fit.triangle("A draw from the posterior")
-        if fit.robust or math.isnan(fit.sigma):
-            raise OptionError(
-                "Draws need the Gaussian model's own errors, and some residual degrees of freedom."
-            )
-        sigma = fit.sigma * np.sqrt(fit.df_tests / rng.chisquare(fit.df_tests, n))
-        draws = fit.solution.estimates.hi + sigma[:, None] * (
-            rng.standard_normal((n, len(triangle.lower))) @ triangle.inverse().T
-        )
-        draws[:, fit.solution.aliased] = np.nan
-        return frames.trace_table(Trace({"sigma": sigma}, draws), fit.layout.names)
+        return frames.trace_table(posterior_draws(self._fit, n, seed), self._fit.layout.names)
 
     def _predictor(self) -> Predictor:
         return Predictor(self._fit.design, {MISSING: self._fit})
@@ -410,7 +397,7 @@ class Model(Shown):
         With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
         A model of a `target` answers in the target's own units, whether or not it took the log.
         """
-        check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
+        check_choice("interval", interval, (*INTERVALS, None))
         return predictions(
             {"": self._predictor()}, data, interval, level, keep, output, weights, threads, scheduler
         )
@@ -445,42 +432,22 @@ class Model(Shown):
         scheduler: Any = None,
     ) -> Any:
         """Each training row's fitted value, residuals, leverage and Cook's distance, as `predict` writes."""
-        check_output(output)
-        self._fit.require_squares("Leverage", "For the residuals, use predict.")
-        self._fit.triangle("Leverage")
-        keep = [keep] if isinstance(keep, str) else list(keep)
-        schema = {"row": pl.Int64, **dict.fromkeys(influence.COLUMNS, pl.Float64), "note": pl.String}
-        check_kept(keep, list(schema))
-        table = table_for(
-            self._fit.design,
-            data,
-            outcomes=True,
-            labels=self._record.sample.columns,
-            keep=keep,
-            keep_empty=True,
-        )
-        job = partial(influence.influence_rows, self._fit, self._record.sample)
-        with scanning(table, threads, scheduler) as scanner:
-            frame, totals = streamed(
-                scanner, job, pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | schema), data, output
-            )
-        if message := influence.mismatch(self._fit, *(totals or (0, 0))):
-            warn(message)
-        return frame
+        return influence_table(self._fit, self._record.sample, data, keep, output, threads, scheduler)
 
     @fork_safe
     def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
         """Check the model's assumptions on its training rows, in one pass."""
-        table = table_for(self._fit.design, data, outcomes=True, labels=self._record.sample.columns)
-        with scanning(table, threads, scheduler) as scanner:
-            return diagnosis(self._fit, scanner, self._record.sample)
+        return diagnosis(self._fit, self._record.sample, data, threads, scheduler)
 
     @checked
     def save(self, path: PathLike, *, slim: bool = False) -> None:
-        """Write the model as JSON, atomically. A slim file has no moments: it predicts, and little else."""
+        """Write the model as JSON, atomically.
+
+        A slim file leaves out the moments and their factor. It keeps the summary, predictions, `explain`,
+        `importance` and SQL, but gives no confidence or prediction intervals, joint tests or updates.
+        """
         from ordinate.model.file.writer import save
 
-        format_for("a model", path)
         save(path, {MISSING: (self._fit, self._record)}, None, slim)
 
     @checked
@@ -504,8 +471,7 @@ class Model(Shown):
         if where := self._record.where:
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
-        result: dict[str, Any] = frames.strict(values)
-        return result
+        return frames.strict_object(values)
 
     def _lines(self) -> list[Line]:
         return summary_lines(self._fit, self._record)

@@ -12,16 +12,24 @@ import polars as pl
 
 from ordinate.arguments import checked
 from ordinate.errors import OptionError
-from ordinate.files import PathLike, format_for
+from ordinate.files import PathLike
 from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import Predictor
+from ordinate.inference.predictor import INTERVALS, Predictor
 from ordinate.inference.stack import Stack
 from ordinate.model.frames import stacked
 from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
 from ordinate.model.predictions import predictions
-from ordinate.model.printing import Line, grid, note_lines, shortened, wrapped
+from ordinate.model.printing import (
+    Line,
+    formula_lines,
+    grid,
+    more_coefficients,
+    note_lines,
+    shortened,
+    wrapped,
+)
 from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.target_summary import error_lines, group_driver_lines
@@ -107,27 +115,12 @@ class Models(Shown, Mapping[str, Model]):
 
     @fork_safe
     def _statistics(self) -> pl.DataFrame:
-        rows = [
-            (
-                label,
-                m.n,
-                m.rank,
-                float(m.df_resid),
-                m.sigma,
-                m.r_squared,
-                " ".join(n for n in m.notes if n not in self._notes) or None,
-            )
-            for label, m in self.items()
-        ]
-        schema = {
-            self._key: str,
-            "n": int,
-            "rank": int,
-            "df_resid": float,
-            "sigma": float,
-            "r_squared": float,
-            "note": str,
-        }
+        rows = []
+        for label, m in self.items():
+            note = " ".join(note for note in m.notes if note not in self._notes)
+            rows.append((label, m.n, m.rank, float(m.df_resid), m.sigma, m.r_squared, note or None))
+        figures = {"n": int, "rank": int, "df_resid": float, "sigma": float, "r_squared": float}
+        schema = {self._key: str, **figures, "note": str}
         return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)
 
     @checked
@@ -144,7 +137,7 @@ class Models(Shown, Mapping[str, Model]):
         scheduler: Any = None,
     ) -> Any:
         """As `Model.predict`. A row takes its group's model; each response gives `prediction_<response>`."""
-        check_choice("interval", interval, ("confidence", "prediction", "conformal", None))
+        check_choice("interval", interval, (*INTERVALS, None))
         return predictions(
             self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
         )
@@ -188,7 +181,7 @@ class Models(Shown, Mapping[str, Model]):
         scheduler: Any = None,
     ) -> pl.DataFrame:
         """Each model's `means` in one table. A group's numbers are at their means in its own rows."""
-        return self._stacked(ask_means(self._fitted(), data, (column, by, at), pairwise, threads, scheduler))
+        return self._stacked(ask_means(self._fitted(), data, column, by, at, pairwise, threads, scheduler))
 
     @fork_safe
     @checked
@@ -203,7 +196,7 @@ class Models(Shown, Mapping[str, Model]):
         scheduler: Any = None,
     ) -> pl.DataFrame:
         """Each model's `slopes` in one table. A group's are averaged over its own rows."""
-        return self._stacked(ask_slopes(self._fitted(), data, (column, by, at), threads, scheduler))
+        return self._stacked(ask_slopes(self._fitted(), data, column, by, at, threads, scheduler))
 
     def _fitted(self) -> list[tuple[Fit, Record]]:
         return [(model._fit, model._record) for model in self.values()]
@@ -240,13 +233,7 @@ class Models(Shown, Mapping[str, Model]):
         """Write all the models to one file."""
         from ordinate.model.file.writer import save
 
-        format_for("a model", path)
-        save(
-            path,
-            dict(zip(self, self._fitted())),
-            (self._by, self._notes),
-            slim,
-        )
+        save(path, dict(zip(self, self._fitted())), (self._by, self._notes), slim)
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data: `by`, `notes`, and `models`, each led by its `group` or `response`."""
@@ -257,7 +244,7 @@ class Models(Shown, Mapping[str, Model]):
         if not self._by:
             return [line for model in self.values() for line in (("", ""), *model._lines())][1:]
         first = next(iter(self.values()))
-        lines = wrapped(shortened(first.formula), "bold", later="    ")
+        lines = formula_lines(first.formula)
         lines += [*wrapped(f"One model for each of {counted(len(self), 'level')} of {self._by}."), ("", "")]
         if first._fit.design.target:
             lines += error_lines(first._fit.design, first._record)
@@ -268,30 +255,21 @@ class Models(Shown, Mapping[str, Model]):
         return lines + note_lines(self._notes)
 
     def _coefficient_lines(self, by: str) -> list[Line]:
-        table = self.coefficients
-        rows, last = [], None
+        table, rows, last = self.coefficients, [], None
         for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
-            lead = ["", "", ""]
-            if label != last:
-                lead = [label, f"{self[label].n:,}", number(self[label].r_squared, 3)]
-            rows.append(
-                [
-                    lead[0],
-                    shortened(term, 24),
-                    "aliased" if estimate is None else number(estimate, 5),
-                    number(error),
-                    *lead[1:],
-                ]
-            )
+            cells = [
+                shortened(term, 24),
+                "aliased" if estimate is None else number(estimate, 5),
+                number(error),
+            ]
+            if label == last:
+                rows.append(["", *cells, "", ""])
+            else:
+                rows.append([label, *cells, f"{self[label].n:,}", number(self[label].r_squared, 3)])
             last = label
         lines = grid([by, "Term", "Estimate", "Std. error", "Rows", "R²"], rows)
         if len(table) > _MOST_ROWS:
-            lines.append(
-                (
-                    f"… and {len(table) - _MOST_ROWS:,} more. --json, or models.coefficients, has them all.",
-                    "dim",
-                )
-            )
+            lines.append(more_coefficients(len(table) - _MOST_ROWS))
         return lines
 
     @fork_safe

@@ -24,12 +24,15 @@ RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 """Gives a batch's rows, and a summary of them that adds."""
 
 
-def check_kept(keep: Sequence[str], own: Sequence[str]) -> None:
+def kept_columns(keep: Sequence[str] | str, own: Sequence[str]) -> list[str]:
+    """The names as a list. None may be repeated, or be one of the output's own."""
+    keep = [keep] if isinstance(keep, str) else list(keep)
     if clash := [name for i, name in enumerate(keep) if name in own or name in keep[:i]]:
         raise OptionError(
             f"{as_typed('--keep', 'keep')} would give two columns named {quoted(clash[0])}. "
             "Leave it out, or rename it."
         )
+    return keep
 
 
 def check_output(output: PathLike | None) -> None:

@@ -12,12 +12,11 @@ from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference.predictor import INTERVALS, Predicted, Predictor
+from ordinate.inference.predictor import Predicted, Predictor
 from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.inputs import is_matrix, matrix_table, needs_of, table_for
-from ordinate.model.outputs import check_kept, check_output, streamed
-from ordinate.options import check_choice
+from ordinate.model.outputs import check_output, kept_columns, streamed
 from ordinate.scan.backends import scanning
 from ordinate.tables.one_row import one_row
 
@@ -55,10 +54,11 @@ def predictions(
     threads: int | None,
     scheduler: Any,
 ) -> Any:
-    """`predictors` has one entry for each response, named "" where there is only one."""
+    """`predictors` has one entry for each response, named "" where there is only one.
+
+    Besides the public intervals, "scale" asks for the spread of each row's predictive distribution.
+    """
     check_output(output)
-    if interval != "scale":
-        check_choice("interval", interval, (*INTERVALS, None))
     predictors = {
         name: each
         if (each.interval, each.level) == (interval, level)
@@ -72,8 +72,7 @@ def predictions(
         if interval != "scale" and inverse_of(predictor.design) and not predictor.answers_in_own_units:
             own += [f"{name}_original" for name in own]
         names += [_suffixed(name, response) for name in (*predictor.parts, *own)]
-    keep = [keep] if isinstance(keep, str) else list(keep)
-    check_kept(keep, [*names, "note"])
+    keep = kept_columns(keep, [*names, "note"])
     if is_matrix(data) and not (interval or keep or output or first.by or first.explains):
         return _plain_array(predictors, data, threads, scheduler)
     return _table(predictors, names, data, keep, output, weights, threads, scheduler)

@@ -21,6 +21,21 @@ def wrapped(text: str, style: Style = "", first: str = "", later: str = "") -> l
     return [(line, style) for line in lines]
 
 
+def formula_lines(formula: str) -> list[Line]:
+    return wrapped(shortened(formula), "bold", later="    ")
+
+
+def more_coefficients(count: int) -> Line:
+    return f"… and {count:,} more. --json, or model.coefficients, has them all.", "dim"
+
+
+def narrowed(cells: Sequence[Sequence[str]], spare: int) -> list[Sequence[str]]:
+    """The header and rows, less the column at `spare` if they are too wide with it."""
+    if sum(max(map(len, column)) + 2 for column in zip(*cells)) <= WIDTH + 2:
+        return list(cells)
+    return [[*row[:spare], *row[spare + 1 :]] for row in cells]
+
+
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> list[Line]:
     """The first `labels` columns are flush left and the others right. A long name gets its own line."""
     from rich.cells import cell_len

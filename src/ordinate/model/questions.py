@@ -1,6 +1,6 @@
 """Runs the questions that read rows. Several models share the passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,25 +22,33 @@ from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan, together
 
 Fitted = Sequence[tuple[Fit, Record]]
+By = str | Sequence[str] | None
+At = Mapping[str, Any] | None
 Asking = Callable[[Design, Sample], Plan[pl.DataFrame]]
 
 
 def ask_means(
-    fitted: Fitted, data: Any, asked: tuple[Any, ...], pairwise: bool, threads: int | None, scheduler: Any
+    fitted: Fitted,
+    data: Any,
+    column: str,
+    by: By,
+    at: At,
+    pairwise: bool,
+    threads: int | None,
+    scheduler: Any,
 ) -> list[pl.DataFrame]:
-    """`asked` is the column, `by` and `at`."""
-    named = names_in(*asked)
+    named = names_in(column, by, at)
     fits = [fit.with_dates_split(named) for fit, _ in fitted]
-    plans = [partial(means, fit, Question.of(fit, *asked), pairwise) for fit in fits]
+    plans = [partial(means, fit, Question.of(fit, column, by, at), pairwise) for fit in fits]
     return _run(fitted, plans, named, data, (), threads, scheduler)
 
 
 def ask_slopes(
-    fitted: Fitted, data: Any, asked: tuple[Any, ...], threads: int | None, scheduler: Any
+    fitted: Fitted, data: Any, column: str, by: By, at: At, threads: int | None, scheduler: Any
 ) -> list[pl.DataFrame]:
-    named = names_in(*asked)
+    named = names_in(column, by, at)
     fits = [fit.with_dates_split(named) for fit, _ in fitted]
-    questions = [Question.of(fit, *asked) for fit in fits]
+    questions = [Question.of(fit, column, by, at) for fit in fits]
     plans = [partial(slopes, fit, question) for fit, question in zip(fits, questions)]
     labels = [name for name in questions[0].by if name not in (*questions[0].at, *fits[0].design.parts)]
     return _run(fitted, plans, named, data, labels, threads, scheduler)

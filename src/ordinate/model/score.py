@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.inference.scoring import Misses, Tally
-from ordinate.model.frames import strict, whole
+from ordinate.model.frames import strict_object, whole
 from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
 from ordinate.model.printing import Line, grid, note_lines
 from ordinate.text import counted, listed, number
@@ -66,8 +66,7 @@ class Score(Shown):
         original = self.original and {
             k: v for k, v in self.original.to_dict().items() if k not in ("original", "worst", "notes")
         }
-        result: dict[str, Any] = strict(values | {"original": original, "worst": self.worst.to_dicts()})
-        return result
+        return strict_object(values | {"original": original, "worst": self.worst.to_dicts()})
 
     def _lines(self) -> list[Line]:
         return [*score_lines({"Model": self}), *worst_lines(self), *note_lines(self.notes)]

@@ -13,7 +13,16 @@ from ordinate.inference.statistics import Statistics
 from ordinate.model.frames import coefficient_table
 from ordinate.model.loss_summary import loss_facts
 from ordinate.model.markup import Grid, Sheet
-from ordinate.model.printing import WIDTH, Line, grid, note_lines, shortened, wrapped
+from ordinate.model.printing import (
+    Line,
+    formula_lines,
+    grid,
+    more_coefficients,
+    narrowed,
+    note_lines,
+    shortened,
+    wrapped,
+)
 from ordinate.model.record import Record
 from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.model.target_summary import driver_lines, error_lines
@@ -186,7 +195,7 @@ def _reading_notes(fit: Fit, record: Record) -> list[str]:
 
 
 def summary_lines(fit: Fit, record: Record) -> list[Line]:
-    lines = wrapped(shortened(fit.design.formula.text), "bold", later="    ")
+    lines = formula_lines(fit.design.formula.text)
     lines += [*wrapped(description(fit, record)), ("", "")]
     if fit.design.target:
         lines += [*error_lines(fit.design, record), *driver_lines(fit)]
@@ -201,13 +210,12 @@ def summary_lines(fit: Fit, record: Record) -> list[Line]:
 def _term_lines(fit: Fit, record: Record) -> list[Line]:
     single, whole = _term_grids(fit, record)
     header, rows = single.header, single.rows
-    width = sum(max(map(len, column)) + 2 for column in zip(header, *rows))
-    if "t" in header and width > WIDTH + 2:  # p says what t does, and names need the room
-        header, *rows = ([*row[:3], *row[4:]] for row in (header, *rows))
+    if "t" in header:  # p says what t does, and names need the room
+        header, *rows = narrowed([header, *rows], header.index("t"))
     shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
     lines = grid(header, shown) if shown else []
     if left_out := len(rows) - len(shown):
-        lines.append((f"… and {left_out:,} more. --json, or model.coefficients, has them all.", "dim"))
+        lines.append(more_coefficients(left_out))
     if whole.rows:
         lines += [("", ""), *grid(whole.header, whole.rows)]
     for note in _reading_notes(fit, record):

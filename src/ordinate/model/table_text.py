@@ -1,5 +1,6 @@
 """A table of tests or answers, printed as the summary is."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
@@ -10,7 +11,13 @@ from ordinate.design.percentages import as_size, log_base, percentage
 from ordinate.model.markup import frame_grid
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.printing import WIDTH, Line, grid, shortened, wrapped
+from ordinate.model.printing import (
+    Line,
+    formula_lines,
+    grid,
+    narrowed,
+    wrapped,
+)
 from ordinate.text import listed, number
 
 Holds = Literal["means", "changes", "sizes"] | None
@@ -29,7 +36,7 @@ def table_lines(
         table = table.drop("statistic", "p_value")
     if holds and len(formulas) == 1:
         table = table.hstack(_in_plain_terms(table, each[0]._fit.design, holds))
-    lines = [line for text in formulas for line in wrapped(shortened(text), "bold", later="    ")]
+    lines = [line for text in formulas for line in formula_lines(text)]
     lines += wrapped(caption.strip())
     return [*lines, ("", ""), *_grid(table)] if lines else _grid(table)
 
@@ -41,10 +48,10 @@ def _grid(table: pl.DataFrame) -> list[Line]:
     if "statistic" in table.columns:
         table = table.rename({"statistic": "t" if "std_error" in table.columns else "F"})
     shown = frame_grid("", table, len(table))
-    header, rows = list(shown.header), [["" if cell == "–" else cell for cell in row] for row in shown.rows]
-    if "t" in table.columns and sum(max(map(len, column)) + 2 for column in zip(header, *rows)) > WIDTH + 2:
-        place = table.columns.index("t")  # p says what t does, and names need the room
-        header, *rows = ([*row[:place], *row[place + 1 :]] for row in (header, *rows))
+    header = shown.header
+    rows: Sequence[Sequence[str]] = [["" if cell == "–" else cell for cell in row] for row in shown.rows]
+    if "t" in table.columns:  # p says what t does, and names need the room
+        header, *rows = narrowed([header, *rows], table.columns.index("t"))
     if not labels:  # a single slope has nothing to tell it from
         return grid(["", *header], [["Average", *row] for row in rows])
     return grid(header, rows, labels)

@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 from ordinate.errors import DataError, warn
 from ordinate.tables.batch import Batch, Floats, Ints
 from ordinate.tables.columns.column_type import ColumnType
-from ordinate.tables.sources.memory import Columns, is_dask, library_of
+from ordinate.tables.sources.cells import library_of
+from ordinate.tables.sources.memory import is_dask
+from ordinate.tables.sources.streams import Columns
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import polars as pl
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need
 from ordinate.tables.sources.cells import frame_of
-from ordinate.tables.sources.memory import Columns
+from ordinate.tables.sources.streams import Columns
 
 _READINGS = {"number": ColumnType("number"), "text": ColumnType("text")}
 

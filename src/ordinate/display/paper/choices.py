@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ordinate.errors import OptionError
-from ordinate.text import as_typed, listed, number, p_value, quoted, suggestion
+from ordinate.text import as_typed, listed, near_or_known, number, p_value, quoted
 
 LEVEL = re.compile(r"\[.*?\](?=[:\s),]|$)")
 _STARS = {"*": 0.05, "**": 0.01, "***": 0.001}
@@ -98,7 +98,7 @@ class Choices:
         def picked(option: str, names: Sequence[str]) -> list[int]:
             for name in names:
                 if name not in picks:
-                    hint = suggestion(name, list(picks)) or f"It has {listed(map(quoted, picks), 10)}."
+                    hint = near_or_known(name, list(picks), 10)
                     raise OptionError(
                         f"{as_typed(f'--{option}', option)} names {quoted(name)}, "
                         f"but the table has no such coefficient, term or level. {hint}"

@@ -11,7 +11,7 @@ import msgspec
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.files import PathLike, write_text
+from ordinate.files import PathLike, format_for, write_text
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
@@ -35,6 +35,7 @@ def save(
     slim: bool,
 ) -> None:
     """`several` is the grouping column and the shared notes of a collection of models."""
+    format_for("a model", path)
     moments = {} if slim else {id(fit.moments): fit.moments for fit, _ in fits.values() if fit.moments}
     places = {key: place for place, key in enumerate(moments)}
     by, notes = several or (None, ())

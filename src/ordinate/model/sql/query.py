@@ -17,7 +17,7 @@ from ordinate.formula.nodes import Call
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.kernels.pair import Floats
-from ordinate.model.outputs import check_kept
+from ordinate.model.outputs import kept_columns
 from ordinate.model.sql.functions import curve
 from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
@@ -45,8 +45,7 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
             left_side = predictor.design.formula.responses[0].node
             column = "prediction" if predictor.answers_in_own_units else "prediction_original"
             outputs[f"{column}{suffix}"] = values.undone(left_side, prediction)
-    keep = [keep] if isinstance(keep, str) else list(keep)
-    check_kept(keep, list(outputs))
+    keep = kept_columns(keep, list(outputs))
     return stages.select({column: stages.let(source(column)) for column in keep} | outputs, _table(table))
 
 

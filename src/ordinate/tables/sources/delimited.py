@@ -62,20 +62,17 @@ class Delimited(Grid):
             return chunk if frame is None else frame
 
         seen = self.rows_before
-        if self.most_rows:
-            for chunk in self._rows():
-                one = parsed(self._first_rows(chunk, self.most_rows - seen))
-                frame = self._parse_with_care(one, columns, seen) if isinstance(one, bytes) else one
-                seen += frame.height
-                yield frame
-                if seen >= self.most_rows:
-                    break
-            return
-        # Two chunks at a time, so that Polars has one to parse while the other is read and checked.
-        for result in in_order(parsed, self._rows(), min(2, pl.thread_pool_size()) if numeric else 1):
+        results: Iterator[pl.DataFrame | bytes]
+        if most := self.most_rows:  # each chunk is cut only once the rows before it are counted
+            results = (parsed(self._first_rows(chunk, most - seen)) for chunk in self._rows())
+        else:  # two chunks at a time, so that Polars has one to parse while the other is read and checked
+            results = in_order(parsed, self._rows(), min(2, pl.thread_pool_size()) if numeric else 1)
+        for result in results:
             frame = self._parse_with_care(result, columns, seen) if isinstance(result, bytes) else result
             seen += frame.height
             yield frame
+            if most and seen >= most:
+                return
 
     def _first_rows(self, chunk: bytes, count: int) -> bytes:
         if chunk.count(b"\n") < count:

@@ -54,7 +54,7 @@ def listing_of(data: Any) -> Listing | None:
     raise DataError(f"There is no file {printable(text[:300])}. {near or 'Check the path.'}")
 
 
-def is_part(path: Path) -> bool:
+def is_spark_part(path: Path) -> bool:
     """Whether the file is named as Spark and Hadoop name the parts of their output."""
     return path.name.startswith("part-")
 
@@ -128,12 +128,12 @@ def _is_bookkeeping(path: Path) -> bool:
 
 def _is_data(path: Path) -> bool:
     ending = endings.ending_of(path)
-    known = ending in _DATA or (is_part(path) and ending in ("", ".json"))
+    known = ending in _DATA or (is_spark_part(path) and ending in ("", ".json"))
     return not _is_hidden(path) and ((known and path.is_file()) or _is_delta(path))
 
 
 def _is_empty_part(path: Path) -> bool:
-    if not (is_part(path) and path.is_file()):
+    if not (is_spark_part(path) and path.is_file()):
         return False
     opened = gzip.open if path.suffix == ".gz" else open
     with readable(printable(str(path)), "a table"), opened(path, "rb") as file:

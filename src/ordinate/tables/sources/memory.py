@@ -1,6 +1,6 @@
 """Chooses a reader for what is already in the process: frames, queries, streams and cursors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,24 @@ from ordinate.tables.sources.cursors import chunks_of
 from ordinate.tables.sources.formats import Lazy
 from ordinate.tables.sources.queries import DaskFrame, Query, is_plain_scan
 from ordinate.tables.sources.reader import Reader, readable
-from ordinate.tables.sources.streams import Columns, Stream, columns_of, not_a_table
-
-__all__ = ["Columns", "Stream", "columns_of", "is_dask", "library_of", "reader_of"]
+from ordinate.tables.sources.streams import Stream, columns_of, not_a_table
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "to_delayed")
+
+
+def head_of(data: Any, rows: int) -> Any:
+    """The first rows, cut before any later cell can sway a column's type. Other data comes back as it is."""
+    if isinstance(data, Mapping):
+        return {name: head_of(values, rows) for name, values in data.items()}
+    if isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim):
+        return data[:rows]
+    if is_dask(data) and hasattr(data, "columns"):
+        return data.head(rows, npartitions=-1, compute=False)
+    if library_of(data) == "pandas" and hasattr(data, "head"):
+        return data.head(rows)
+    return data
 
 
 def reader_of(data: Any) -> Reader:

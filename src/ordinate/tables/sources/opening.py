@@ -15,18 +15,18 @@ from ordinate.errors import DataError, OptionError
 from ordinate.tables.sources import endings
 from ordinate.tables.sources.delimited import Delimited
 from ordinate.tables.sources.delta import delta_reader
-from ordinate.tables.sources.first_rows import head_of
 from ordinate.tables.sources.formats import JsonLines, Lazy
 from ordinate.tables.sources.grid import Grid
 from ordinate.tables.sources.labelled import Labelled
 from ordinate.tables.sources.lines import FIRST_CHUNK_BYTES, Lines
-from ordinate.tables.sources.listing import Listing, is_part, listing_of
-from ordinate.tables.sources.memory import Stream, reader_of
+from ordinate.tables.sources.listing import Listing, is_spark_part, listing_of
+from ordinate.tables.sources.memory import head_of, reader_of
 from ordinate.tables.sources.partition_values import partition_values
 from ordinate.tables.sources.queries import DaskFrame
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.replay import Replay
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.streams import Stream
 from ordinate.tables.sources.workbook import Workbook
 from ordinate.tables.sources.wrapped import FirstRows, Partitioned
 from ordinate.text import printable
@@ -112,7 +112,7 @@ def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty
     if ending in endings.WORKBOOK:
         return Workbook(path, name, source, wanted, keep_empty)
     lines = Lines(path, name, source.encoding)
-    if ending in endings.JSON_LINES or (is_part(path) and not ending and _starts_as_json(lines)):
+    if ending in endings.JSON_LINES or (is_spark_part(path) and not ending and _starts_as_json(lines)):
         return JsonLines(replace(lines, quoted=False, most=source.rows))
     return Delimited(lines, source, wanted, keep_empty)
 

@@ -14,7 +14,7 @@ from ordinate.text import listed, quoted
 
 
 class Workbook(Grid):
-    """One sheet of an Excel or OpenDocument file. These are read whole."""
+    """The sheet is read whole."""
 
     def __init__(
         self, path: Path, name: str, source: Source, wanted: Collection[str], keep_empty: bool

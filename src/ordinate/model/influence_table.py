@@ -1,0 +1,40 @@
+"""Streams each training row's residuals, leverage and Cook's distance."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from ordinate.design.sample import Sample
+from ordinate.errors import warn
+from ordinate.files import PathLike
+from ordinate.inference.fit import Fit
+from ordinate.inference.influence import COLUMNS, influence_rows, mismatch
+from ordinate.model.inputs import table_for
+from ordinate.model.outputs import check_output, kept_columns, streamed
+from ordinate.scan.backends import scanning
+
+_SCHEMA = {"row": pl.Int64, **dict.fromkeys(COLUMNS, pl.Float64), "note": pl.String}
+
+
+def influence_table(
+    fit: Fit,
+    sample: Sample,
+    data: Any,
+    keep: Sequence[str],
+    output: PathLike | None,
+    threads: int | None,
+    scheduler: Any,
+) -> Any:
+    check_output(output)
+    fit.require_squares("Leverage", "For the residuals, use predict.")
+    fit.triangle("Leverage")
+    keep = kept_columns(keep, list(_SCHEMA))
+    table = table_for(fit.design, data, outcomes=True, labels=sample.columns, keep=keep, keep_empty=True)
+    empty = pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | _SCHEMA)
+    with scanning(table, threads, scheduler) as scanner:
+        frame, totals = streamed(scanner, partial(influence_rows, fit, sample), empty, data, output)
+    if message := mismatch(fit, *(totals or (0, 0))):
+        warn(message)
+    return frame
