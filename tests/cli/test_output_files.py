@@ -150,3 +150,16 @@ def test_python_refuses_other_formats(model):
             write()
     model.save("m.model")
     assert od.load("m.model").n == 30
+
+
+def test_slim_without_save_is_refused_before_the_report_is_written(model):
+    result = run("fit", "rows.csv", "y ~ x", "--slim", "--report", "fit.html")
+    assert (result.code, result.err) == (2, "Error: --slim goes with --save.\n")
+    assert not os.path.exists("fit.html")
+
+
+def test_a_level_without_an_interval_is_warned_of(model):
+    alone = run("predict", "m.json", "rows.csv", "--level", "0.9")
+    assert alone.out == run("predict", "m.json", "rows.csv").out
+    assert "add --interval" in alone.err
+    assert not run("predict", "m.json", "rows.csv", "--level", "0.9", "--interval", "prediction").err

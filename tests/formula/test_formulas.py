@@ -110,6 +110,8 @@ def test_dates_are_days_since_1970():
         ("y ~ xx", "Did you mean 'x'?"),
         ("y ~ . - zz", "Did you mean 'z'?"),
         ("y ~ __import__('os')", "no function"),
+        ("y ~ Area (m2)", "name with brackets goes in `backticks`"),
+        ("y", "all the others, use target="),
         ("y ~ C(a, ref='q')", "no level 'q'"),
         ("y ~ poly(x, 1.5)", "whole number"),
         ("y ~ poly(k, 3)", "distinct values"),

@@ -20,7 +20,7 @@ from ordinate.cli.options import (
     names_in,
 )
 from ordinate.cli.terminal import print_result
-from ordinate.errors import OptionError
+from ordinate.errors import OptionError, warn
 
 
 def predict(
@@ -46,6 +46,8 @@ def predict(
     check_outputs({"rows": output}, [model, data])
     if explain and interval:
         raise OptionError("--explain does not go with --interval. Run the command once for each.")
+    if level != 0.95 and not interval:
+        warn("--level does nothing by itself. For bounds, add --interval prediction.")
     fitted = load_model(model, only)
     work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
     work(reading.source(data), keep=names_in(keep), output=output, **vars(running))

@@ -55,7 +55,11 @@ def _top(
 ) -> None:
     """Linear regression that is right, fast and honest about itself, on a table of any size.
 
-    Example: ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood"
+    Examples:
+
+    ordinate fit ames.csv --target Sale_Price --report fit.html
+
+    ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood"
     """
 
 

@@ -10,7 +10,7 @@ from ordinate.text import quoted
 
 _model = functools.partial(flag, "Model")
 _losses = functools.partial(flag, "In place of least squares")
-_prior = functools.partial(flag, "Penalties")
+_prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 

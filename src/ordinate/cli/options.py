@@ -16,7 +16,7 @@ from ordinate.files import Content, format_for, refuse_overwrite
 Data = Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
-Slim = Annotated[bool, Option("--slim", help="Save only what predictions need: no moments.")]
+Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so intervals and updates.")]
 Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")

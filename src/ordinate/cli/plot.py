@@ -55,7 +55,10 @@ def plot(
     only: Only = None,
     reading: ReadOptions,
 ) -> None:
-    """Save a picture of a model."""
+    """Save a picture of a model.
+
+    Example: ordinate plot m.json ames.csv --kind effect --term Year_Built -o year.png
+    """
     from ordinate import plots
     from ordinate.display import canvas
     from ordinate.display.descent import save_animation

@@ -29,17 +29,11 @@ Title = Annotated[str | None, Option(metavar="TEXT", help="The heading of the re
 Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
 
 
-def _check_title(title: str | None, report: str | None) -> None:
+def _check_companions(title: str | None, report: str | None, slim: bool, save: str | None) -> None:
     if title is not None and not report:
         raise OptionError("--title goes with --report.")
-
-
-def _finish(result: Any, model: Any, as_json: bool, save: str | None, slim: bool) -> None:
     if slim and not save:
         raise OptionError("--slim goes with --save.")
-    if save:
-        model.save(save, slim=slim)
-    _print(result, model, as_json)
 
 
 def _print(result: Any, model: Any, as_json: bool) -> None:
@@ -55,7 +49,7 @@ def fit(
     reading: ReadOptions,
     running: Running,
     formula: Annotated[
-        str | None, Argument(metavar="[FORMULA]", help='Such as "log(price) ~ log(area) + town".')
+        str | None, Argument(metavar="[FORMULA]", help='In quotes, such as "log(price) ~ log(area) + town".')
     ] = None,
     save: Save = None,
     slim: Slim = False,
@@ -76,7 +70,7 @@ def fit(
 
     ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
     """
-    _check_title(title, report)
+    _check_companions(title, report, slim, save)
     check_outputs({"a model": save, "a report": report}, [data])
     source = reading.source(data)
     model = od.fit(
@@ -84,7 +78,9 @@ def fit(
     )
     if report:
         od.report(model, report, source, title=title, **vars(running))
-    _finish(model, model, as_json, save, slim)
+    if save:
+        model.save(save, slim=slim)
+    _print(model, model, as_json)
 
 
 def evaluate(
@@ -128,7 +124,7 @@ def evaluate(
 
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
     """
-    _check_title(title, report)
+    _check_companions(title, report, slim, save)
     check_outputs({"a model": save, "a report": report, "a picture": curve_plot}, [data, validation, test])
     if curve_plot:
         from ordinate.display.canvas import format_of
@@ -158,7 +154,9 @@ def evaluate(
         from ordinate.cli.plot import save_curve
 
         save_curve(result, curve_plot)
-    _finish(result, result.model, as_json, save, slim)
+    if save:
+        result.model.save(save, slim=slim)
+    _print(result, result.model, as_json)
 
 
 def update(

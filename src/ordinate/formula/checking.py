@@ -163,6 +163,8 @@ def _checked_call(call: Call, text: str, whole_factor: bool) -> Call:
         return _checked_choice(call, text)
     if function not in OPTIONS:
         hint = instead_of(function, [name for name in (*OPTIONS, *CHOICES, "factor") if name.isalnum()])
+        if f"{function} (" in text[slice(*call.span)]:  # a heading with its unit, as in Area (m2)
+            hint = f"A column's name with brackets goes in `backticks`. {hint}"
         raise error_at(text, call.span, f"There is no function {quoted(function)}. {hint}")
     if function in (*BASES, "C", "relevel", "cut", "offset") and not whole_factor:
         raise error_at(text, call.span, f"{function}() must stand as a term, or a factor of one.")

@@ -20,7 +20,7 @@ from ordinate.formula.nodes import (
     Node,
     error_at,
 )
-from ordinate.text import quoted
+from ordinate.text import as_typed, quoted
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
 _TOKEN = re.compile(
@@ -69,7 +69,10 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
     """`constants` are the names, such as pi, that stand for numbers rather than columns."""
     parser = _Parser(text, constants)
     if parser.peek() == "~" or not any(token.text == "~" for token in parser.tokens):
-        raise error_at(text, (0, 1), "A formula is the response, then ~, then the terms, as in price ~ area.")
+        message = "A formula is the response, then ~, then the terms, as in price ~ area."
+        if all(token.kind != "sign" for token in parser.tokens):  # a column's name, it seems
+            message += f" To predict a column from all the others, use {as_typed('--target', 'target=')}."
+        raise error_at(text, (0, 1), message)
     responses = [parser.chain(_SUM)]
     while parser.accept(","):
         responses.append(parser.chain(_SUM))
