@@ -55,6 +55,12 @@ def same_lines(shown, printed):
     return bool(printed) and same_line(shown[0], printed[0]) and same_lines(shown[1:], printed[1:])
 
 
+def headings_of(page):
+    """As a link spells them."""
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
 @pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_print_what_is_shown(page, tmp_path, monkeypatch):
@@ -74,8 +80,12 @@ def test_examples_print_what_is_shown(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)[^)]*\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def leads_somewhere(name, heading):
+        target = page.parent / name if name else page
+        return target.exists() and (not heading or heading in headings_of(target))
+
+    links = re.findall(r"\]\((?=#|[^):#\s]+\.\w+[)#])([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(*link)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

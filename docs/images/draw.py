@@ -1,4 +1,13 @@
-"""Draws best.png, importance.png, explain.png and event-study.png. Run it from the root of the repository."""
+"""Draws the pictures of the docs, all but speed.png. Run it from the root of the repository.
+
+The picture of the report needs Chromium.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 from matplotlib.figure import Figure
 
@@ -35,3 +44,32 @@ for name, draw in {
     figure = Figure(figsize=(6.4, 2.8), layout="constrained")
     draw(figure.add_subplot())
     figure.savefig(f"docs/images/{name}.png", dpi=100)
+
+curve = "log(Sale_Price) ~ poly(Gr_Liv_Area, 3) + Year_Built + Neighborhood"
+batch = od.fit(DATA, "Sale_Price ~ Gr_Liv_Area + Bedroom_AbvGr", solver=od.GradientDescent())
+for name, ax in {
+    "line": plots.fitted_curve(od.fit(DATA, "Sale_Price ~ Gr_Liv_Area"), DATA),
+    "area": plots.effect(od.fit(DATA, curve), DATA, term="Gr_Liv_Area"),
+    "descent": plots.loss_contours(batch),
+}.items():
+    ax.figure.savefig(f"docs/images/{name}.png")
+
+with tempfile.TemporaryDirectory() as folder:
+    page = Path(folder, "report.html")
+    od.report(od.fit(DATA, target="Sale_Price"), page, DATA)
+    command = [
+        shutil.which("chromium"),
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-sync",
+        "--disable-background-networking",
+        "--disable-component-update",
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+        f"--user-data-dir={folder}",
+        "--hide-scrollbars",
+        "--window-size=1060,1025",
+        "--screenshot=docs/images/report.png",
+        page.as_uri(),
+    ]
+    subprocess.run(command, check=True, capture_output=True)
