@@ -271,3 +271,16 @@ def test_the_full_ames_report_is_under_two_megabytes(tmp_path):
     text = page(tmp_path, model, SHARED / "ames.csv")
     assert len(titles(text)) == 6 + gallery.MOST_EFFECTS
     assert len(text.encode()) < 2_000_000
+
+
+@pytest.mark.usefixtures("unrendered")
+@pytest.mark.parametrize("with_data", [True, False])
+def test_a_high_quantile_is_not_judged_against_the_average(tmp_path, with_data):
+    data = sample()
+    high, median = (
+        page(tmp_path, od.fit(data, "y ~ z", loss=od.Quantile(q)), data if with_data else None)
+        for q in (0.9, 0.5)
+    )
+    assert "aims to have 90% of the rows below their prediction" in high
+    assert "guess" not in high
+    assert "If you always guessed the average" in median

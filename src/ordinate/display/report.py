@@ -14,6 +14,7 @@ from ordinate.display.rows import diagnosed_part
 from ordinate.display.typical_error import (
     TRAINING_ROWS,
     TypicalError,
+    for_aim_of,
     held_out_error,
     measured_error,
     remembered_error,
@@ -104,6 +105,7 @@ def report(
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
+    parts["errors"] = {label: for_aim_of(first, error) for label, error in parts["errors"].items()}
     parts["cautions"] = [*cautions.of_notes(fitted.notes), *parts["cautions"]]
     responses = _responses(fitted)
     parts["title"] = title or f"What predicts {listed(responses)}"

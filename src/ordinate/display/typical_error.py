@@ -16,6 +16,7 @@ from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score, score_of
+from ordinate.options import Quantile
 from ordinate.scan.backends import scanning
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number
@@ -40,6 +41,15 @@ class TypicalError:
         if self.ratio < 0.005:
             return "The model's error is under 1% of that of guessing."
         return f"The model's error is {1 - self.ratio:.0%} smaller than that of guessing."
+
+
+def for_aim_of(model: Model, error: TypicalError) -> TypicalError:
+    """A high or low quantile misses on one side by design, so the average is no rival to it."""
+    loss = model._fit.loss
+    if not isinstance(loss, Quantile) or loss.q == 0.5:
+        return error
+    aim = f"The model aims to have {100 * loss.q:g}% of the rows below their prediction, not to be near them."
+    return replace(error, guess="", ratio=math.nan, basis=f"{aim} {error.basis}")
 
 
 def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> Tally:
