@@ -1,7 +1,7 @@
 """The commands that apply a saved model to rows."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -16,16 +16,11 @@ from ordinate.cli.options import (
     Running,
     check_outputs,
     load_model,
+    load_single,
     names_in,
 )
 from ordinate.cli.terminal import print_result
-from ordinate.errors import OptionError
-
-
-def load_single(path: str, only: str | None, purpose: str) -> Any:
-    from ordinate.model.models import single
-
-    return single(load_model(path, only), purpose)
+from ordinate.errors import OptionError, warn
 
 
 def predict(
@@ -51,6 +46,8 @@ def predict(
     check_outputs({"rows": output}, [model, data])
     if explain and interval:
         raise OptionError("--explain does not go with --interval. Run the command once for each.")
+    if level != 0.95 and not interval:
+        warn("--level does nothing by itself. For bounds, add --interval prediction.")
     fitted = load_model(model, only)
     work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
     work(reading.source(data), keep=names_in(keep), output=output, **vars(running))

@@ -16,7 +16,7 @@ from ordinate.files import Content, format_for, refuse_overwrite
 Data = Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
-Slim = Annotated[bool, Option("--slim", help="Save only what predictions need: no moments.")]
+Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so intervals and updates.")]
 Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
@@ -108,6 +108,12 @@ def load_model(path: str, only: str | None = None) -> Any:
     if only not in model:
         raise OptionError(f"{path} has no model {quoted(only)}. It has {listed(map(quoted, model), 10)}.")
     return model[only]
+
+
+def load_single(path: str, only: str | None, purpose: str) -> Any:
+    from ordinate.model.models import single
+
+    return single(load_model(path, only), purpose)
 
 
 def check_outputs(

@@ -15,7 +15,7 @@ from ordinate.design.zones import local_label
 from ordinate.display.rows import floats, sampled_rows, shown_rows
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.question import absorbed_levels
@@ -23,7 +23,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import ColumnType, label_of
-from ordinate.text import listed, quoted, suggestion
+from ordinate.text import near_or_known, quoted
 
 _MOST_RANKED = 400
 _NAMES = {
@@ -171,7 +171,7 @@ class Profiler:
     @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The columns behind each term, and each column by its own name."""
-        terms = {term_label(t): columns_in(*(f.node for f in t)) for t in self.fit.design.formula.terms}
+        terms = {term_label(term): term_columns(term) for term in self.fit.design.formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         formula = self.fit.design.formula
         if formula.pools and formula.absorbed:
@@ -216,7 +216,7 @@ class Profiler:
             if own := [name for name in self.strongest if name in parts and term in columns_in(parts[name])]:
                 return own[:1]
         if term not in self.terms:
-            hint = suggestion(str(term), list(self.terms)) or f"It has {listed(map(quoted, self.terms))}."
+            hint = near_or_known(term, list(self.terms))
             raise OptionError(f"The model has no term or column {quoted(term)}. {hint}")
         if not 1 <= len(self.terms[term]) <= 2:
             raise OptionError(

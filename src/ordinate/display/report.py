@@ -14,6 +14,7 @@ from ordinate.display.rows import diagnosed_part
 from ordinate.display.typical_error import (
     TRAINING_ROWS,
     TypicalError,
+    for_aim_of,
     held_out_error,
     measured_error,
     remembered_error,
@@ -58,7 +59,7 @@ def report(
 ) -> None:
     """Write one HTML page that needs no network: how well the model predicts, from what, and the cautions.
 
-    `data` is what was given to `fit` or `evaluate`. Without it there are no findings and no pictures of rows.
+    `data` is what was given to `fit` or `evaluate`. Without it there are no checks and no pictures of rows.
     `title` is the page's heading.
 
     >>> import ordinate as od, pathlib, tempfile
@@ -104,6 +105,7 @@ def report(
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
+    parts["errors"] = {label: for_aim_of(first, error) for label, error in parts["errors"].items()}
     parts["cautions"] = [*cautions.of_notes(fitted.notes), *parts["cautions"]]
     responses = _responses(fitted)
     parts["title"] = title or f"What predicts {listed(responses)}"
@@ -131,11 +133,6 @@ def _largest_labels(models: Models) -> list[str]:
 
 def _named(models: Models, label: str) -> str:
     return f"{models.by} = {label}" if models.by else label
-
-
-def _is_several(fitted: Model | Models) -> bool:
-    """Whether there are several responses."""
-    return isinstance(fitted, Models) and not fitted.by
 
 
 def _column_name(model: Model) -> str:
@@ -170,7 +167,8 @@ def _training_errors(
     fitted: Model | Models, data: Any, rows: str, threads: int | None, scheduler: Any
 ) -> dict[str, TypicalError]:
     """By label. Given the data, groups have one error between them."""
-    if data is not None and not _is_several(fitted):
+    has_one_response = isinstance(fitted, Model) or fitted.by
+    if data is not None and has_one_response:
         score = training_score(fitted, data, threads, scheduler)
         return {"": measured_error(_largest(fitted)[0], score, rows)}
     if not isinstance(fitted, Models):
@@ -192,9 +190,7 @@ def _term_grids(model: Model) -> list[Grid]:
     return grids
 
 
-def _verdict(
-    checked: list[Diagnosis],
-) -> str:
+def _verdict(checked: list[Diagnosis]) -> str:
     if not checked:
         return _NO_DATA
     if any(map(cautions.of_checks, checked)):

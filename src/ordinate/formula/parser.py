@@ -8,8 +8,19 @@ from typing import NamedTuple
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
-from ordinate.formula.nodes import CONSTANTS, TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
-from ordinate.text import quoted
+from ordinate.formula.nodes import (
+    COMPARISONS,
+    CONSTANTS,
+    TRUTHS,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    error_at,
+)
+from ordinate.text import as_typed, quoted
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
 _TOKEN = re.compile(
@@ -24,7 +35,7 @@ _TOKEN = re.compile(
 _LEVELS = (
     ("|",),
     ("&",),
-    ("==", "!=", "<", "<=", ">", ">="),
+    COMPARISONS,
     ("+", "-"),
     ("*", "/"),
     ("%%", "%in%"),
@@ -58,7 +69,10 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
     """`constants` are the names, such as pi, that stand for numbers rather than columns."""
     parser = _Parser(text, constants)
     if parser.peek() == "~" or not any(token.text == "~" for token in parser.tokens):
-        raise error_at(text, (0, 1), "A formula is the response, then ~, then the terms, as in price ~ area.")
+        message = "A formula is the response, then ~, then the terms, as in price ~ area."
+        if all(token.kind != "sign" for token in parser.tokens):  # a column's name, it seems
+            message += f" To predict a column from all the others, use {as_typed('--target', 'target=')}."
+        raise error_at(text, (0, 1), message)
     responses = [parser.chain(_SUM)]
     while parser.accept(","):
         responses.append(parser.chain(_SUM))
@@ -121,7 +135,7 @@ class _Parser:
             message = (
                 "An operator such as + is missing here. A name with spaces or signs goes in `backticks`."
             )
-        elif token.text in _LEVELS[_COMPARISON]:
+        elif token.text in COMPARISONS:
             message = "A comparison goes inside I(), as in I(area > 100)."
         else:
             message = f"{quoted(token.text)} is out of place here" + (f"; expected {sign}." if sign else ".")

@@ -82,16 +82,20 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
             ]
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
-        if fit.absorbed and not fit.design.formula.pools:
+        if fit.design.formula.absorbs:
             parts += ["+", f"a constant for each {listed(fit.design.formula.absorbed_names)}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found
 
 
+def strict_object(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: strict(item) for key, item in values.items()}
+
+
 def strict(value: Any) -> Any:
     """Plain data for strict JSON: null for whatever is not finite."""
     if isinstance(value, Mapping):
-        return {key: strict(item) for key, item in value.items()}
+        return strict_object(value)
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
     if isinstance(value, float):
