@@ -121,7 +121,7 @@ void scatter(const InstructionSet& set, Index count, const Dense& dense, const s
   const Sparse by = sparse_of(left, count, static_cast<Index>(hi.shape(0)));
   const Pairs out = {sized(hi, size_of(hi)), sized(lo, size_of(hi))};
   nb::gil_scoped_release unlocked;
-  set.scatter(checked.rows, by, out, width, Scratch(kScatterRows * (checked.rows.n_dense + 8)).data());
+  set.scatter(checked.rows, by, out, width, Scratch(2 * kScatterRows * (checked.rows.n_dense + 8)).data());
 }
 
 void combine(const InstructionSet& set, Index count, const Dense& dense, const std::optional<Compressed>& sparse,

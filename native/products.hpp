@@ -17,7 +17,13 @@ void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double*
       ORDINATE_PREFETCH(out.hi + left.indices[e] * out_stride);
       ORDINATE_PREFETCH(out.lo + left.indices[e] * out_stride);
     }
-    pack(rows, nullptr, first, end - first, scratch, padded, 1);
+    if (padded < kLanes || end - first < kLanes) {
+      pack(rows, nullptr, first, end - first, scratch, padded, 1);
+    } else {  // columns are copied and turned in whole vectors
+      double* by_column = scratch + kScatterRows * padded;
+      pack(rows, nullptr, first, end - first, by_column, 1, kScatterRows);
+      pack_transposed(by_column, kScatterRows, padded, end - first, scratch, padded);
+    }
     for (Index r = first; r < end; ++r) {
       const double* x = scratch + (r - first) * padded;
       for (Index e = left.starts[r]; e < left.starts[r + 1]; ++e) {

@@ -211,17 +211,19 @@ def test_long_arrays_of_pairs_give_the_bits_of_short_ones(other):
 
 
 @pytest.mark.parametrize("name", NATIVE)
-def test_two_threads_eliminate_to_the_same_bits_as_one(name, monkeypatch):
-    """Calls of a single row take one thread. A dependent column among the shared rows is left out."""
+def test_blocks_in_two_threads_eliminate_to_the_same_bits_as_single_rows(name, monkeypatch):
+    """Column 276 is the difference of two large ones but for their rounding, which only its slopes show."""
     monkeypatch.setenv("ORDINATE_KERNEL", name)
     x, size = np.random.default_rng(0).integers(-9, 9, size=(320, 290)).astype(float), 290
     x[:, 270] = x[:, 269] - x[:, 3]
-    products = Pair.of((x.T @ x)[None])
+    x[:, 274], x[:, 276] = 1e7 * x[:, 274], x[:, 276] / 7
+    x[:, 275] = x[:, 274] + x[:, 276]
+    products = dispatch.cross_products(Rows(320, ((),) * size, (x,)))[0]
     given = np.sqrt(np.diagonal(products.hi, axis1=1, axis2=2)).copy(), size - 1, np.array([320]), 1e-13
     shared = dispatch.eliminate(products, *given)
     factor, slopes = np.zeros((2, 2, 1, size, size))
     outputs = factor, slopes, np.zeros((2, 1, size)), np.zeros((1, size), np.uint8)
     for j in range(size):
         dispatch.active().eliminate(products.hi, products.lo, *given, j, j + 1, *outputs)
-    assert np.flatnonzero(~shared.kept[0]).tolist() == [270, 289]
+    assert np.flatnonzero(~shared.kept[0]).tolist() == [270, 276, 289]
     assert (slopes == [shared.slopes.hi, shared.slopes.lo]).all()

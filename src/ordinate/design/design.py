@@ -62,7 +62,7 @@ class Design:
             *(factor.node for factor in (*self.formula.responses, *filter(None, [self.weights])))
         )
 
-    @property
+    @cached_property
     def instrument_columns(self) -> list[str]:
         return columns_in(*(factor.node for term in self.formula.instruments for factor in term))
 

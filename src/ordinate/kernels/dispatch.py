@@ -31,11 +31,10 @@ def available() -> list[str]:
 
 
 def name() -> str:
-    chosen = os.environ.get("ORDINATE_KERNEL") or available()[0]
-    if chosen not in available():
-        raise OptionError(
-            f"ORDINATE_KERNEL is {chosen!r}, but this machine has only {', '.join(available())}."
-        )
+    names = available()
+    chosen = os.environ.get("ORDINATE_KERNEL") or names[0]
+    if chosen not in names:
+        raise OptionError(f"ORDINATE_KERNEL is {chosen!r}, but this machine has only {', '.join(names)}.")
     return chosen
 
 
@@ -181,4 +180,8 @@ def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tole
         active().eliminate(
             hi, lo, norms, n_design, max_rank, tolerance, begin, end, factor, slopes, residual, kept
         )
-    return Elimination(Pair(*factor), Pair(*slopes), Pair(*residual), kept.view(np.bool_))
+    return Elimination(_paired(factor), _paired(slopes), _paired(residual), kept.view(np.bool_))
+
+
+def _paired(halves: Floats) -> Pair:
+    return Pair(halves[0], halves[1])

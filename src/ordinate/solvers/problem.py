@@ -43,7 +43,6 @@ class Problem:
         with_ones = keys if intercept else (INTERCEPT, *keys)
         whole, wanted = moments, (*with_ones, *map(response_key, responses))
         moments = (replace(whole, absorbed=None) if whole.sweep else whole).chosen(wanted)
-        own = slice(0 if intercept else 1, None)
         norms = np.sqrt(diagonals(moments.held).hi)
         products = moments.held
         sums = products.whole_rows(np.array([0])) if isinstance(products, Cells) else products[:, 0]
@@ -57,16 +56,22 @@ class Problem:
             constant[len(with_ones) :] = False
             products[:, constant], products[:, :, constant] = Pair.of(0.0), Pair.of(0.0)
         exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
-        at = np.arange(own.start, len(exponents))
+        ones_exponent = int(exponents[0])
+        if intercept:
+            sums = sums.take(np.array([0, *range(len(wanted))]), 1)
+        else:
+            own = np.arange(1, len(wanted))
+            products = products.taken(own) if isinstance(products, Cells) else products[:, 1:, 1:]
+            norms, exponents = norms[:, 1:], exponents[1:]
         return Problem(
-            products.taken(at) if isinstance(products, Cells) else products[:, own, own],
-            norms[:, own],
-            exponents[own],
+            products,
+            norms,
+            exponents,
             len(keys),
             intercept,
             moments.counts,
-            sums[:, np.append(0, at)],
-            int(exponents[0]),
+            sums,
+            ones_exponent,
             whole.absorbed_rank,
             moments.precision,
         )

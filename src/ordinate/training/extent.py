@@ -71,7 +71,7 @@ class Extent:
         low = high = np.full(width, np.nan)
         if known and not is_sparse(batch.predictors):
             low, high = (ends[1 : width + 1] for ends in known)
-        return Extent(low, high, np.repeat(sums[:, None], 2, axis=1), count, batch.count)
+        return Extent(low, high, sums[:, None].repeat(2, axis=1), count, batch.count)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -44,13 +44,13 @@ class Gathered:
     group_dropped: dict[str, Dropped] | None = None
     group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
 
-    @property
+    @cached_property
     def n(self) -> float:
         if self.moments:
             return float(self.moments.counts.sum())
         return self.columns.count if self.columns else 0.0
 
-    @property
+    @cached_property
     def log_weights(self) -> float:
         if self.moments:
             return float(self.moments.log_weights.sum())
