@@ -239,7 +239,7 @@ class Fit:
         if least_squares and not self.offers.tests:
             raise OptionError(
                 f"{purpose} is for plain least squares, and this is a {solution.method} fit. "
-                "Fit without the penalty or bounds."
+                "Fit a formula with no penalty, bounds, smooth or pooled term; a curve may be ns(x, df=4)."
             )
         if solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)

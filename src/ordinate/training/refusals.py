@@ -17,7 +17,7 @@ _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) 
 _TWO_STAGE = "Two-stage least squares takes no penalty, prior or bound, and only complete rows. Leave it out."
 _ADJUSTED = "It is for plain least squares. Leave the kind of errors out, for the usual clustered ones."
 _LOSS = "That is for least squares. Leave one of the two out."
-_QUANTILE = "A quantile takes no penalty. Write a curve as ns(x, df=4), or use Huber's loss."
+_QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -116,7 +116,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
     elif request.loss:
         given["loss"] = as_typed("--huber", "loss=Huber()")
     if request.auto:
-        given["auto"] = as_typed("--auto", "auto=True")
+        flag, keyword = ("--target", "target=") if request.target else ("--auto", "auto=True")
+        given["auto"] = as_typed(flag, keyword)
     if request.missing == "impute":
         given["impute"] = as_typed("--missing impute", "missing='impute'")
     if len(design.formula.categories) > 1:

@@ -7,34 +7,27 @@ from functools import reduce
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from ordinate.arguments import checked
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped, Sample
+from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
-from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import estimator_for
-from ordinate.estimators.evidence import PriorForEachTerm
-from ordinate.estimators.two_stage import TwoStage
 from ordinate.forks import fork_safe
-from ordinate.formula.terms import Factor, term_label
+from ordinate.formula.terms import Factor
 from ordinate.kernels.dispatch import PRECISION
-from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.record import RESTATES
-from ordinate.moments.moments import Moments
 from ordinate.scan.backends import scanning
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
 from ordinate.training.context import Context, without_passes
-from ordinate.training.extent import Extent, GroupExtents
 from ordinate.training.groups import groups_of_gathered
-from ordinate.training.main_pass import Gathered, MainPass, crossed_only
+from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.mismatch import mismatch
 from ordinate.training.pipeline import fit_gathered
+from ordinate.training.recall import recalled_estimator, recalled_pass
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.spec import Spec
 
@@ -63,7 +56,7 @@ def update(
     4
     """
     _check_forgetting(forget)
-    design, old = shared_design(model), _faded(_gathered(model, "Updating"), forget)
+    design, old = shared_design(model), _faded(recalled_pass(model, "Updating"), forget)
     by = model.by if isinstance(model, Models) else None
     record = members(model)[0]._record
     sample = Sample(record.where, (by,) if by else ())
@@ -143,11 +136,10 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     if isinstance(models[0], list | tuple):
         raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
     _check_forgetting(forget)
-    designs, by = [shared_design(model) for model in models], getattr(models[0], "by", None)
-    for place, (model, design) in enumerate(zip(models[1:], designs[1:]), 2):
-        if difference := _other_options(models[0], model) or _difference(designs[0], design, by):
+    for place, model in enumerate(models[1:], 2):
+        if difference := mismatch(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
-    parts = (_gathered(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    parts = (recalled_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     total = reduce(lambda older, newer: _faded(older, forget) + newer, parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     return _refitted(list(models), total, list(map(_source, models)), notes)
@@ -165,136 +157,12 @@ def _faded(gathered: Gathered, factor: float) -> Gathered:
     return gathered if factor == 1 else replace(gathered, moments=gathered.moments.discounted(factor))
 
 
-def _gathered(model: Model | Models, purpose: str) -> Gathered:
-    """What the pass over a model's rows found, as far as the model has kept it."""
-    design, each = shared_design(model), members(model)
-    if each[0]._fit.loss:
-        raise OptionError(
-            f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
-            "fit, so it needs them again. Fit all the rows together."
-        )
-    found = [member._fit.moments for member in each if member._fit.moments]
-    if len(found) < len(each):
-        raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
-    if isinstance(model, Models) and model.by:
-        dropped = {label: _dropped(member) for label, member in model.items()}
-        return Gathered(
-            design,
-            sum(dropped.values(), Dropped()),
-            _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
-            group_extents=GroupExtents.stacked({label: _extent([one]) for label, one in model.items()}),
-            group_dropped=dropped,
-            group_levels={
-                (label, column, level): 1
-                for column in crossed_only(design)
-                for label, member in model.items()
-                for level in member._fit.layout.levels.get(column, ())
-            },
-        )
-    moments = found[0]
-    if isinstance(model, Model):  # one response of several becomes the first of its own
-        own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
-        keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
-        moments = replace(moments.chosen(own), keys=keys)
-    return Gathered(design, _dropped(each[0]), moments, None, _extent(each))
-
-
-def _dropped(model: Model) -> Dropped:
-    by_column = {"earlier data": model.n_dropped} if model.n_dropped else {}
-    return Dropped(model.n_dropped, 0, by_column, model._record.n_filtered)
-
-
-def _extent(responses: list[Model]) -> Extent:
-    fit = responses[0]._fit
-    ranged = fit.design.with_instruments().ranged
-    ends = np.array([fit.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
-    sums = np.array([model._fit.means for model in responses]) * fit.n
-    return Extent(ends[:, 0], ends[:, 1], sums, fit.n, int(fit.n))
-
-
-def _stacked(groups: list[Moments]) -> Moments:
-    while len(groups) > 1:
-        groups = [reduce(Moments.__add__, groups[i : i + 2]) for i in range(0, len(groups), 2)]
-    return groups[0]
-
-
-def _difference(a: Design, b: Design, by: str | None) -> str | None:
-    advice = "Fit the later one with --like, or use update."
-    if (a.target is None) != (b.target is None):
-        return f"only one was fitted with {as_typed('--target', 'target')}. Fit both in the same way."
-    if a.target and a.target == b.target and a.formula.responses != b.formula.responses:
-        return f"only one took the log of {quoted(a.target)}. {advice}"
-    if a.formula != b.formula:
-        odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
-        if odd and a.formula.text.split() == b.formula.text.split():
-            return f"only one has {listed(map(quoted, sorted(odd)))}. {advice}"
-        return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
-    if (a.weights, a.frequency) != (b.weights, b.frequency):
-        return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
-    columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
-    if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
-        return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
-    if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
-        return f"{quoted(column)} has different time zones in them. {advice}"
-    names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
-    if a.fills != b.fills:
-        names.append("the fills for missing values")
-    if names:
-        return f"they learned {listed(names)} from different rows, so their bases differ. {advice}"
-    return None
-
-
-def _weights_label(design: Design) -> str:
-    if design.weights is None:
-        return "none"
-    return f"{design.weights.label} as counts" if design.frequency else design.weights.label
-
-
-def _other_options(a: Model | Models, b: Model | Models) -> str | None:
-    if getattr(a, "by", None) != getattr(b, "by", None):
-        return "they are not grouped by the same column."
-    first, second = (members(model)[0]._record for model in (a, b))
-    if first.where != second.where:
-        return (
-            f"their filters differ: {listed(r.where.text if r.where else 'none' for r in (first, second))}."
-        )
-    estimators = [_estimator(members(model)[0]) for model in (a, b)]
-    # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
-    ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}
-    given = [
-        (
-            type(each),
-            each.bounds,
-            each.penalty and {k: v for k, v in vars(each.penalty).items() if k not in ignored},
-        )
-        for each in estimators
-    ]
-    if given[0] != given[1]:
-        return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."
-    return None
-
-
-def _estimator(model: Model) -> Estimator:
-    """The exact one, even for a model that came from a descent."""
-    smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
-    if model._fit.design.formula.instruments:
-        return TwoStage()
-    if model._fit.solution.shrinkage:
-        return PriorForEachTerm(
-            bounds=model._record.bounds,
-            smooths_only=smooths_only,
-            factor=model.details["ridge"],
-            mixed=model._fit.offers.mixed,
-        )
-    return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)
-
-
 def _refitted(
     models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str]
 ) -> Model | Models:
     fitted = [member for model in models for member in members(model)]
     latest, by = members(models[-1]), getattr(models[0], "by", None)
-    estimator = _estimator(latest[0])
+    estimator = recalled_estimator(latest[0])
     if estimator.tuned:
         if len({estimator.as_tuned(member.details).penalty for member in latest}) > 1:
             raise OptionError(
