@@ -1,4 +1,7 @@
-"""Runs the benchmarks: `python benchmarks/run.py [NAME ...]`. Each ratio is that time over Ordinate's."""
+"""Runs the benchmarks: `python benchmarks/run.py [--avx2] [NAME ...]`. A ratio is that time over Ordinate's.
+
+On a processor with AVX-512, `--avx2` holds Ordinate, OpenBLAS and NumPy to the instructions of a laptop.
+"""
 
 import compileall
 import json
@@ -9,11 +12,19 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
+ONLY_AVX2 = {
+    "ORDINATE_KERNEL": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
-def main():
+
+def main(names, only_avx2):
     # Settings that hold OpenBLAS to an older processor would slow the peers.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    if only_avx2:
+        os.environ.update(ONLY_AVX2)
     import categories
     import cliffs
     import common
@@ -30,11 +41,16 @@ def main():
     from ordinate.kernels import dispatch
 
     compileall.compile_dir(Path(dispatch.__file__).parent.parent, quiet=1)  # as installing does for the peers
-    benchmarks = [speed.dense, speed.tiny, speed.files, speed.tuning, speed.sgd, speed.startup, speed.predict]
     known = {
         b.__name__: b
         for b in (
-            *benchmarks,
+            speed.dense,
+            speed.tiny,
+            speed.files,
+            speed.tuning,
+            speed.sgd,
+            speed.startup,
+            speed.predict,
             speed.growth,
             speed.explain,
             speed.groups,
@@ -53,19 +69,19 @@ def main():
             prediction.ebm,
         )
     }
-    if unknown := set(sys.argv[1:]) - set(known):
+    if unknown := set(names) - set(known):
         raise SystemExit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}")
     packages = ("numpy", "scipy", "polars", "scikit-learn", "statsmodels", "glum", "polars-ds", "pyfixest")
     print(f"{os.cpu_count()} cores, {dispatch.name()} kernel, Python {platform.python_version()}")
     print(", ".join(f"{package} {version(package)}" for package in packages))
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or [name for name in known if name != "ebm"]:
+    for name in names or [name for name in known if name != "ebm"]:
         known[name]()
     common.DATA.mkdir(exist_ok=True)
-    path = common.DATA / "results.json"
+    path = common.DATA / ("results-avx2.json" if only_avx2 else "results.json")
     earlier = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(earlier | common.RESULTS, indent=1))
 
 
 if __name__ == "__main__":
-    main()
+    main([word for word in sys.argv[1:] if word != "--avx2"], "--avx2" in sys.argv)

@@ -12,9 +12,9 @@ import ordinate as od
 from ordinate.kernels import dispatch
 
 
-def ours(x, y, kernel="", **options):
+def ours(x, y, kernel=None, **options):
     def call():
-        with mock.patch.dict(os.environ, ORDINATE_KERNEL=kernel):
+        with mock.patch.dict(os.environ, ORDINATE_KERNEL=kernel or dispatch.name()):
             model = od.fit_arrays(x, y, **options)
         return model.std_errors and slopes(model)
 
@@ -44,8 +44,8 @@ def dense():
     for count, width in ((5_000_000, 10), (1_000_000, 100), (50_000, 1_000)):
         x, y = arrays(count, width)
         own = {"Ordinate": ours(x, y), "Ordinate, Fortran order": ours(np.asfortranarray(x), y)}
-        kernels = [name for name in dispatch.available()[1:] if name != "portable" or width < 500]
-        own |= {f"Ordinate, {name} kernel": ours(x, y, name) for name in kernels}
+        if width < 500:
+            own["Ordinate, portable kernel"] = ours(x, y, "portable")
         race(f"Arrays {count:,}×{width:,}", own | peers(x, y), rounds=3)
 
 
@@ -105,9 +105,8 @@ def large_files():
     csv, parquet = DATA / "large.csv", DATA / "large.parquet"
     if not parquet.exists():
         rng = np.random.default_rng(0)
-        x = rng.standard_normal(
-            (5_000_000, 20)
-        )  # reading sets the pace here, and depends on the digits alone
+        # Reading sets the pace here, and depends on the digits alone.
+        x = rng.standard_normal((5_000_000, 20))
         y = x @ (rng.standard_normal(20) * (np.arange(20) % 2 == 0)) + 3 * rng.standard_normal(len(x)) + 1
         level = np.random.default_rng(1).integers(0, 50, len(y))
         names = pl.Series([f"g{i:02}" for i in range(50)]).gather(level)
