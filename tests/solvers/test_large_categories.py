@@ -176,3 +176,78 @@ def test_a_damaged_block_is_refused(part, tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(od.ModelFileError, match="not fit the rest"):
         od.load(path)
+
+
+FORMULAS = [
+    "y ~ x + z + C(g)",
+    "y ~ 0 + C(g)",
+    "y ~ far + tiny + C(g) + h",
+    "y ~ x + twice + size + C(g) + z",
+    "y ~ C(g) + size + x",
+    "y ~ z + x:C(g)",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_the_block_solves_as_its_dense_form_does(formula):
+    held = triangle(od.fit(table(5), formula.replace("tiny", "z"), weights="w")).held
+    lower, right = held.dense(), np.random.default_rng(0).normal(size=(len(held), 3))
+    for matrix, found in (lower, held.solved(right)), (lower.T, held.solved_transposed(right)):
+        assert (np.abs(matrix @ found - right) <= 1e-13 * np.abs(matrix) @ np.abs(found)).all()
+    assert held.solved(right[:, 0]) == close(held.solved(right)[:, 0], 1e-12)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("options", [{}, {"se": "HC3"}, {"cluster": "region"}, {"penalty": od.Ridge(2.0)}])
+def test_leverages_and_intervals_agree_with_the_dense_path(formula, options, tmp_path):
+    data, new = table(5), table(6)
+    od.fit(data, formula, weights="w", **options).save(tmp_path / "model.json")
+    model = od.load(tmp_path / "model.json")
+    with densely():
+        dense = od.fit(data, formula, weights="w", **options)
+    np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-9, atol=1e-14)
+    np.testing.assert_allclose(*(each.influence(data)["leverage"] for each in (model, dense)), rtol=1e-9)
+    for rows in new, new[:1]:
+        found = (each.predict(rows, interval="confidence") for each in (model, dense))
+        np.testing.assert_allclose(*(each["upper"] - each["lower"] for each in found), rtol=1e-9, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "cluster"])
+def test_robust_errors_match_statsmodels(kind):
+    smf = pytest.importorskip("statsmodels.formula.api")
+    data, formula = pl.concat([table(7), table(8), table(9)]).with_row_index(), "y ~ x + C(g) + z"
+    data = data.with_columns(pl.col("index") % 900)
+    model = od.fit(
+        data, formula, weights="w", **({"cluster": "index"} if kind == "cluster" else {"se": kind})
+    )
+    frame = data.to_pandas()
+    more = {"cov_kwds": {"groups": frame["index"]}} if kind == "cluster" else {}
+    peer = smf.wls(formula, frame, weights=frame["w"]).fit(cov_type=kind, **more)
+    np.testing.assert_allclose(np.sort(errors(model)), np.sort(peer.bse), rtol=1e-8)
+    assert model.f_statistic == close(peer.fvalue, 1e-6)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("penalty", [od.Ridge(), od.Bayes(), od.Ridge(standardize=False)])
+def test_tuning_agrees_with_the_dense_path(formula, penalty):
+    data = table(10).with_columns(tiny=pl.col("z") * 1e-3)
+    with mock.patch("numpy.linalg.svd", side_effect=AssertionError):
+        model = od.fit(data, formula, weights="w", penalty=penalty)
+    with densely():
+        dense = od.fit(data, formula, weights="w", penalty=penalty)
+    assert model.details == pytest.approx(dense.details, rel=1e-7) and model.sigma == close(dense.sigma, 1e-9)
+    for name in set(dense.path.columns) - set(dense.estimates):
+        # A lone row's 1 − leverage falls to 1e-9 along the path, and both sides lose that many digits.
+        np.testing.assert_allclose(
+            model.path[name], dense.path[name], rtol=1e-6 if name == "loo_rmse" else 1e-8
+        )
+    np.testing.assert_allclose(model.path[20:60], dense.path[20:60], rtol=1e-6, atol=1e-8)
+
+
+def test_the_left_out_error_matches_scikit_learn():
+    from sklearn.linear_model import RidgeCV
+
+    data, strengths = table(11), [30.0, 1.0, 0.01]
+    model = od.fit(data, "y ~ x + C(g) + z", penalty=od.Ridge(strengths, standardize=False))
+    peer = RidgeCV(strengths, store_cv_results=True).fit(data["x", "z", "g"].to_dummies("g"), data["y"])
+    np.testing.assert_allclose(model.path["loo_rmse"] ** 2, peer.cv_results_.mean(axis=0), rtol=1e-8)

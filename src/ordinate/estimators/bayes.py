@@ -16,8 +16,8 @@ from ordinate.inference.offers import Offers
 from ordinate.options import Bayes
 from ordinate.scan.plans import Plan
 from ordinate.solvers.bayes import best_strength, posterior
+from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum
 from ordinate.text import number
 
 
@@ -41,12 +41,12 @@ class Posterior(Estimator):
     def solve(self, task: Task) -> Plan[Solution]:
         data = yield from data_of(task, may_stay_sparse=False)
         scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
-        spectrum, strength = Spectrum.of(data.reduced(scales)), self.penalty.strength
+        ridges, strength = ridges_of(data.reduced(scales)), self.penalty.strength
         if strength == "auto":
-            strength, edge = best_strength(spectrum, self.penalty)
+            strength, edge = best_strength(ridges, self.penalty)
             notes += (f"The prior's strength, {number(strength)}, is the one of greatest evidence.", *edge)
-        mode = replace(data.ridge(scales, strength, spectrum), notes=notes)
+        mode = replace(data.ridge(scales, strength, ridges), notes=notes)
         log_weights = task.log_weights
         if task.moments and task.moments.absorbed:  # each level's flat prior is integrated out
             log_weights -= float(np.log(level_means(task.moments, ())[0]).sum())
-        return posterior(mode, spectrum, self.penalty, log_weights)
+        return posterior(mode, ridges, self.penalty, log_weights)

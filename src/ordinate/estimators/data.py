@@ -25,7 +25,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.ridge import ridge
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum
+from ordinate.solvers.spectrum import Ridges
 from ordinate.solvers.wide import DenseData, SparseData
 from ordinate.tables.arrays import ArrayBatch, ArrayTable, is_sparse
 
@@ -63,7 +63,7 @@ class MomentData:
     def reduced(self, scales: Floats) -> Reduced:
         return Reduced.of(self.problem, scales)
 
-    def ridge(self, scales: Floats, strength: float, spectrum: Spectrum | None = None) -> Solution:
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         return ridge(self.problem, scales, strength)
 
     def splits(self) -> Iterator[tuple[MomentData, MomentData]]:

@@ -157,14 +157,13 @@ class HuberRegression(Estimator):
             )
         clipping = self._clipping(fit)
         sums, furthest = yield partial(clipping.census, task.sample)
-        triangle = _unweighted(fit.triangle("Huber's errors"), progress.reweighted, task)
+        triangle, errors = _unweighted(fit.triangle("Huber's errors"), progress.reweighted, task)
         sigma = huber.error_scale(clipping.limit, sums, fit.n, fit.df_model)
-        errors = np.where(solution.aliased, np.nan, np.hypot.reduce(triangle.inverse(), axis=1, initial=0.0))
         return replace(
             solution,
             residual_norm=min(clipping.limit * math.sqrt(sums[2]), np.finfo(float).max),
             triangle=triangle,
-            unit_errors=errors,
+            unit_errors=np.where(solution.aliased, np.nan, errors),
             noise=None if math.isnan(sigma) else (sigma, fit.df_resid),
             notes=(*notes, *_weight_notes(sums[0], fit.n, furthest)),
         )
@@ -221,14 +220,15 @@ def _norm(values: Floats) -> float:
     return float(np.hypot.reduce(values, initial=0.0))
 
 
-def _unweighted(triangle: Triangle, reweighted: Task, task: Task) -> Triangle:
-    """The factor with the same penalty, but without Huber's weights."""
+def _unweighted(triangle: Triangle, reweighted: Task, task: Task) -> tuple[Triangle, Floats]:
+    """The factor with the same penalty, but without Huber's weights, and its errors for σ = 1."""
     if task.layout.penalised.any():
         change = huber.change_of_products(triangle, reweighted.problem, task.problem)
-        return Triangle(triangle.lower @ np.linalg.cholesky(change), triangle.kept)
-    plain = task.factored().solution(task.response).triangle
-    assert plain is not None
-    return plain
+        triangle = Triangle(triangle.lower @ np.linalg.cholesky(change), triangle.kept)
+        return triangle, np.hypot.reduce(triangle.inverse(), axis=1, initial=0.0)
+    plain = task.factored().solution(task.response)
+    assert plain.triangle is not None and plain.unit_errors is not None
+    return plain.triangle, plain.unit_errors
 
 
 def _weight_notes(count: float, n: float, furthest: Top) -> list[str]:

@@ -22,8 +22,9 @@ from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
 from ordinate.solvers import lasso
+from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum, edge_note
+from ordinate.solvers.spectrum import edge_note
 from ordinate.text import number
 
 
@@ -72,7 +73,7 @@ class LassoRegression(Estimator):
         l1, l2, path = self.penalty.strength, self.penalty.ridge, None
         if not (isinstance(l1, float) and isinstance(l2, float)):
             strengths = lasso.grid(box.reduced) if isinstance(l1, str) else np.atleast_1d(l1)
-            ridges = Spectrum.of(box.reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
+            ridges = ridges_of(box.reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
             # Beside a large category the products are many and thin, and BLAS's threads would only wait.
             with blas_threads(1) if box.reduced.levels else nullcontext():
                 errors, folds = _fold_errors(data, box, strengths, ridges)

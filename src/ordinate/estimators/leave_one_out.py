@@ -12,15 +12,17 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import indicators, joint_variances, level_means, require_leverages
+from ordinate.inference.rowwise import sparse_matrix
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Codes, response_key
+from ordinate.kernels.rows import Codes, Rows, response_key
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan
+from ordinate.solvers.level_ridges import LevelRidges
 from ordinate.solvers.shrunk import PriorSpectrum
-from ordinate.solvers.spectrum import Spectrum
+from ordinate.solvers.spectrum import Ridges
 
-_ROWS_AT_A_TIME = 512
+_DENSE_ROWS, _SPARSE_ROWS = 512, 4096  # at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Face:
 
     fits: Ints | slice
     columns: Ints | slice
-    spectrum: Spectrum | PriorSpectrum
+    ridges: Ridges | PriorSpectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +83,18 @@ def _errors(
     positions = layout.positions(rows.keys)
     found = levels.of_rows(used.encoded.absorbed) if levels else None
     squares, counted = np.zeros(len(strengths)), 0.0
-    for start in range(0, rows.count, _ROWS_AT_A_TIME):
-        part = slice(start, start + _ROWS_AT_A_TIME)
-        x, y = rows.take(part).arranged(positions, len(layout.keys)), responses[part]
+    stays_sparse = levels is None and all(isinstance(face.ridges, LevelRidges) for face in faces)
+    arranged, step = (sparse_matrix, _SPARSE_ROWS) if stays_sparse else (Rows.arranged, _DENSE_ROWS)
+    for start in range(0, rows.count, step):
+        part = slice(start, start + step)
+        x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
         leverage = np.zeros((len(y), len(strengths)))
         if levels and found:
             means = found[0][part] @ levels.means
             x, y = x - means[:, :-1], y - means[:, -1]
             leverage += found[1][part, None]
         for face in faces:
-            leverage[:, face.fits] += face.spectrum.variances(x[:, face.columns], strengths[face.fits])
+            leverage[:, face.fits] += face.ridges.variances(x[:, face.columns], strengths[face.fits])
         room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
         # A row that is fitted exactly even under the largest penalty says nothing about the penalty.
         telling = np.where(room[:, 0] < 1e-10, 0.0, weights[part])

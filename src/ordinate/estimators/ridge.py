@@ -18,8 +18,9 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers import lasso
+from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import TRACE_COLUMNS, Solution, Trace
-from ordinate.solvers.spectrum import Spectrum, edge_note
+from ordinate.solvers.spectrum import Ridges, edge_note
 from ordinate.text import number
 
 
@@ -47,24 +48,24 @@ class RidgeRegression(Estimator):
         data = yield from data_of(task, may_stay_sparse=not self.tuned)
         scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
         box = Box.of(data, task.layout, self.bounds, scales) if self.bounds else None
-        strength, spectrum, path, details = self.penalty.strength, None, None, {}
+        strength, ridges, path, details = self.penalty.strength, None, None, {}
         if not isinstance(strength, float):
-            spectrum = Spectrum.of(data.reduced(scales))
-            strengths = spectrum.grid() if strength == "auto" else np.array(strength)
-            if spectrum.reduced.spare_rows <= 0:
+            ridges = ridges_of(data.reduced(scales))
+            strengths = ridges.grid() if strength == "auto" else np.array(strength)
+            if ridges.reduced.spare_rows <= 0:
                 strength = float(strengths[0])
                 notes += ("No row can be left out to choose the penalty, so it is the largest in the range.",)
             else:
                 tuning = (
                     _bounded_path(task, data, scales, box, strengths)
                     if box
-                    else _path(task, spectrum, strengths)
+                    else _path(task, ridges, strengths)
                 )
                 path = yield from tuning
                 errors = path.measures["loo_rmse"]
                 strength, details = float(strengths[errors.argmin()]), {"loo_rmse": float(errors.min())}
                 notes += self._choice_notes(strengths, errors)
-        solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, spectrum)
+        solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, ridges)
         return replace(
             solution, path=path, notes=notes + solution.notes, details={**solution.details, **details}
         )
@@ -80,10 +81,10 @@ class RidgeRegression(Estimator):
         return (note, *edge_note(what, strengths, best))
 
 
-def _path(task: Task, spectrum: Spectrum, strengths: Floats) -> Plan[Trace]:
-    thetas = spectrum.reduced.expanded(spectrum.coefficients(strengths))
-    errors = yield from left_out_rmse(task, strengths, thetas, [Face(slice(None), slice(None), spectrum)])
-    return spectrum.path(strengths, loo_rmse=errors)
+def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:
+    thetas = ridges.reduced.expanded(ridges.coefficients(strengths))
+    errors = yield from left_out_rmse(task, strengths, thetas, [Face(slice(None), slice(None), ridges)])
+    return ridges.path(strengths, loo_rmse=errors)
 
 
 def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Trace]:
@@ -96,9 +97,9 @@ def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: F
     faces, df = [], np.zeros(len(strengths))
     for index, pattern in enumerate(patterns):
         fits, columns = np.flatnonzero(which == index), np.flatnonzero(pattern)
-        spectrum = Spectrum.of(data.only(columns).reduced(scales[columns]))
-        faces.append(Face(fits, columns, spectrum))
-        df[fits] = spectrum.degrees_of_freedom(strengths[fits]) + reduced.absorbed
+        ridges = ridges_of(data.only(columns).reduced(scales[columns]))
+        faces.append(Face(fits, columns, ridges))
+        df[fits] = ridges.degrees_of_freedom(strengths[fits]) + reduced.absorbed
     thetas = reduced.expanded(u)
     errors = yield from left_out_rmse(task, strengths, thetas, faces)
     measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}

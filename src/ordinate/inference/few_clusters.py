@@ -39,7 +39,7 @@ _LONG_RUN = 32  # rows of a cluster, from which one matrix product beats a scatt
 
 def remedy(fit: Fit, columns: Sequence[str], count: int, indicators: int) -> str:
     """A sentence that offers CR2, or nothing if this fit cannot have it."""
-    size = len(fit.triangle(_PURPOSE).lower) + indicators
+    size = fit.triangle(_PURPOSE).rank + indicators
     if len(columns) > 1 or not fit.offers.tests or count * size**2 > _MOST_CELLS:
         return ""
     return " Use " + as_typed("--se HC2", "se='HC2'") + " with the clusters, which corrects for that (CR2)."
@@ -132,7 +132,7 @@ def _cluster_moments(
         return None
     triangle, absorbed = fit.triangle(_PURPOSE), rows.applied.level_places
     keys, places = combinations([clusters_of(rows, column)])
-    count, p = len(keys[0].codes), len(triangle.lower)
+    count, p = len(keys[0].codes), triangle.rank
     _check_size(count, p, width)
     sums = np.zeros((count, p + width, p + 1))
     for part, matrix in rows.applied.matrices():
@@ -169,7 +169,7 @@ def _orthonormal(sums: Floats, p: int, indicators: _Indicators | None) -> tuple[
 
 def adjusted_clusters(fit: Fit, sample: Sample, column: str, kind: str) -> Plan[Meat]:
     """One pass, and with absorbed categories one before it to learn how their levels lie in the clusters."""
-    p, (name, power) = len(fit.triangle(_PURPOSE).lower), ADJUSTED[kind]
+    p, (name, power) = fit.triangle(_PURPOSE).rank, ADJUSTED[kind]
     indicators = None
     if fit.absorbed:
         indicators = _indicators((yield partial(_cells, fit, sample, column)).merged(), p)

@@ -128,7 +128,7 @@ def error_scale(limit: float, sums: Floats, n: float, coefficients: float) -> fl
 def change_of_products(triangle: Triangle, old: Problem, new: Problem) -> Floats:
     """I + L⁻¹(new − old)L⁻ᵀ, where LL' is the old products plus any penalty."""
     before, after = (triangle.whitened(Factored.of(each).lower()[: each.size].T) for each in (old, new))
-    return np.asarray(np.eye(len(triangle.lower)) - before.T @ before + after.T @ after)
+    return np.asarray(np.eye(triangle.rank) - before.T @ before + after.T @ after)
 
 
 def with_sandwich(clipping: Clipping, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fit, list[str]]]:

@@ -43,7 +43,7 @@ def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame
     notes = pl.Series("note", ["not used in the fit"]).new_from_index(0, batch.count)
     if rows:
         used = rows.batch.rows - batch.first_row
-        leverage = np.concatenate([own for _, _, own in rows.whitened("Leverage")])
+        leverage = rows.leverages_if_known("Leverage")
         table[:, used] = list(measures(fit, rows, leverage).values())
         notes = notes.scatter(used, None).scatter(used[leverage == 1], "leverage is one: fitted exactly")
         table[2:, used[np.isnan(leverage)]] = np.nan  # only the fitted values and the residuals are left

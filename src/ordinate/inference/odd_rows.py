@@ -39,7 +39,7 @@ class OddRows:
     @staticmethod
     def of(layout: Layout, triangle: Triangle, moments: Moments, response: int) -> OddRows:
         draws = np.zeros((len(layout.keys), DRAWS))
-        normal = np.random.default_rng(0).standard_normal((len(triangle.lower), DRAWS))
+        normal = np.random.default_rng(0).standard_normal((triangle.rank, DRAWS))
         draws[triangle.kept] = triangle.solved(normal, transposed=True) / DRAWS**0.5
         problem = Problem.of(replace(moments, absorbed=None), layout.keys, [response])
         held = np.ldexp(draws, problem.exponents[:-1, None])

@@ -94,7 +94,7 @@ def _batch_products(fit: Fit, sample: Sample, batch: AnyBatch) -> tuple[Floats, 
     # Rows lie at the very ends, and rounding must not push them out.
     is_inside = np.abs(rows.residuals - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
     triangle, squares = fit.triangle("A quantile's error"), rows.weights * rows.precisions
-    inside, products = np.zeros((2, *triangle.lower.shape))
+    inside, products = np.zeros((2, triangle.rank, triangle.rank))
     encoded, within = rows.applied.encoded, np.flatnonzero(is_inside)
     for part, matrix in Applied(fit, replace(encoded, rows=encoded.rows.take(within))).matrices():
         z = triangle.whitened(matrix)

@@ -16,8 +16,10 @@ from ordinate.inference.pooled import Pooled
 from ordinate.inference.pooled_meat import with_priors
 from ordinate.inference.row_meat import newey_west, row_by_row
 from ordinate.inference.rowwise import Residuals
-from ordinate.inference.statistics import wald_statistic
+from ordinate.inference.statistics import mean_square
+from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Triangle
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 _PURPOSE = "A robust standard error"
@@ -37,7 +39,7 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
     triangle = fit.solution.triangle
     if triangle is None:
         return fit, ["The fit has no standard errors, so it has no robust ones."]
-    if not fit.sigma > 0 or not (len(triangle.lower) or fit.absorbed):
+    if not fit.sigma > 0 or not (triangle.rank or fit.absorbed):
         return fit, ["No residuals are left to form robust standard errors from."]
     meat = yield from meat_of(fit, sample, sandwich)
     return with_meat(fit, meat), meat.notes
@@ -59,16 +61,24 @@ def meat_of(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[Meat]:
 
 
 def with_meat(fit: Fit, meat: Meat) -> Fit:
-    inverse = fit.triangle(_PURPOSE).inverse()
-    sizes = np.abs(inverse).max(axis=1, initial=0.0)
-    units = inverse / np.where(sizes > 0, sizes, 1)[:, None]
-    errors = fit.sigma * sizes * np.sqrt(np.maximum(np.einsum("ij,ij->i", units @ meat.matrix, units), 0))
+    errors = fit.sigma * _unit_errors(fit.triangle(_PURPOSE), meat.matrix)
     errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
     robust = Robust(meat.label, meat.matrix, meat.df, errors, levels=meat.levels, cluster_df=meat.cluster_df)
     first = int(fit.design.has_intercept_column)
     if len(meat.matrix) > first and fit.offers.tests:
-        slopes = np.eye(len(meat.matrix))[first:]
-        f = wald_statistic(replace(fit, robust=robust), slopes, fit.whitened_estimates()[first:])
-        f_df = meat.cluster_df.joint(slopes)[1] if meat.cluster_df else None
-        robust = replace(robust, f_statistic=f, f_df=f_df)
+        f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
+        robust = replace(robust, f_statistic=f)
+        if meat.cluster_df:
+            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
+            robust = replace(robust, f_statistic=factor * f, f_df=df)
     return replace(fit, robust=robust)
+
+
+def _unit_errors(triangle: Triangle, meat: Floats) -> Floats:
+    """√diag L⁻ᵀ·meat·L⁻¹. Each row of L⁻ᵀ is scaled first, since its square may overflow."""
+    units, halves = triangle.inverse(), triangle.solved(meat, transposed=True)
+    sizes = np.abs(units).max(axis=1, initial=0.0)
+    units /= np.where(sizes > 0, sizes, 1)[:, None]
+    squares = np.zeros(len(sizes))
+    squares[triangle.kept] = np.einsum("ij,ij->i", halves, units[triangle.kept])
+    return np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))

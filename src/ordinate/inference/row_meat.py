@@ -17,15 +17,20 @@ from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyedSums
 from ordinate.scan.plans import Plan, add
+from ordinate.solvers.bordered import Bordered
 from ordinate.text import counted, shell_word
 
 _PURPOSE = "A robust standard error"
+_POWERS = {"HC2": 0.5, "HC3": 1.0}  # of 1 − leverage, by which a residual is divided
+_COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
 
 
 def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
-    if kind in ("HC2", "HC3"):
+    if kind in _POWERS:
         require_leverages(fit.moments, kind, "Use HC1, or cluster the errors.")
     matrix, level_sums, count, rows = yield partial(_row_scores, fit, sample, kind)
+    if isinstance(held := fit.triangle(_PURPOSE).held, Bordered) and _stays_sparse(fit):
+        matrix = held.from_axes(held.from_axes(matrix.toarray()).T)
     factor = fit.n / fit.df_resid if kind == "HC1" else 1
     levels = factor * in_level_order(fit, level_sums) if level_sums else None
     return Meat(
@@ -33,22 +38,33 @@ def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
     )
 
 
+def _stays_sparse(fit: Fit) -> bool:
+    """Whether the scores' products are summed in the coordinates of `Bordered.whitener`."""
+    held = fit.triangle(_PURPOSE).held
+    if not isinstance(held, Bordered) or fit.absorbed:
+        return False
+    return len(held) >= _COLUMNS_FOR_EACH_OTHER * (len(held) - len(held.diagonal))
+
+
 def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[Any, ...] | None:
     """The products of scores, the levels' sums, and the number and first few of the rows of leverage one."""
     rows = Residuals.of(fit, sample, batch)
     if rows is None:
         return None
-    matrix, levels, level_sums = np.zeros(1), rows.applied.levels, None
+    matrix, levels, level_sums = None, rows.applied.levels, None
     ones: list[int] = []
     scaled, roots = np.sqrt(rows.precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
-    for part, z, leverage in rows.whitened(_PURPOSE, leverages=kind in ("HC2", "HC3")):
+    if _stays_sparse(fit):
+        parts = iter([(slice(None), rows.applied.sparse_whitened(), rows.leverages(_PURPOSE))])
+    else:
+        parts = rows.whitened(_PURPOSE, leverages=kind in _POWERS)
+    for part, z, leverage in parts:
         sizes, alone = scaled[part], leverage == 1
-        if kind in ("HC2", "HC3"):
-            power = 0.5 if kind == "HC2" else 1
-            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** power)
+        if kind in _POWERS:
+            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** _POWERS[kind])
         sizes = sizes * roots[part]
         scores = z * sizes[:, None]
-        matrix = matrix + scores.T @ scores
+        matrix = add(matrix, scores.T @ scores)
         if levels is not None:
             u = (sizes / fit.level_means[0][levels[part]])[:, None]
             level_sums = add(level_sums, by_level(levels[part], u * np.hstack([u, scores])))
@@ -60,7 +76,7 @@ def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[A
 def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
     rule = (
         "it is given the classical variance σ²"
-        if kind in ("HC2", "HC3")
+        if kind in _POWERS
         else "the error of what it fixes is understated"
     )
     named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")

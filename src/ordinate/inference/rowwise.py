@@ -16,10 +16,23 @@ from ordinate.inference.absorbed import indicators, joint_variances, require_lev
 from ordinate.inference.fit import Fit
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Rows
 from ordinate.options import Quantile
+from ordinate.solvers.bordered import Bordered
 
 LEVERAGE_ONE = 1 - 1e-8
 _MATRIX_CELLS = 1 << 17  # dense rows are formed this many numbers at a time
+_FEW_ROWS = 32  # for which SciPy's sparse matrices cost more than they save
+
+
+def sparse_matrix(rows: Rows, positions: Ints, width: int) -> Any:
+    """As `Rows.arranged`, at the cost of the non-zeros."""
+    from scipy.sparse import csr_array, hstack
+
+    pieces = [csr_array(rows.dense_matrix()), *([rows.sparse.to_scipy()] if rows.sparse else [])]
+    placed = np.flatnonzero(positions >= 0)
+    moves = csr_array((np.ones(len(placed)), (placed, positions[placed])), shape=(len(positions), width))
+    return hstack(pieces, format="csr") @ moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +111,21 @@ class Applied:
                 matrix - self.of_levels(self.fit.level_means[1], part) if self.level_places else matrix,
             )
 
+    def sparse_whitened(self) -> Any:
+        """The rows times `Bordered.whitener`, for a fit that has such a factor and absorbs nothing."""
+        triangle = self.fit.solution.triangle
+        assert triangle and isinstance(triangle.held, Bordered)
+        matrix = sparse_matrix(self.encoded.rows, self.positions, len(triangle.kept))
+        return matrix[:, np.flatnonzero(triangle.kept)] @ triangle.held.whitener
+
+    def squared_lengths(self, purpose: str) -> Floats:
+        """Of each row's L⁻¹x. Beside a large category, a row costs only its non-zeros."""
+        triangle, count = self.fit.triangle(purpose), self.encoded.rows.count
+        if isinstance(triangle.held, Bordered) and not self.level_places and count > _FEW_ROWS:
+            return np.asarray(self.sparse_whitened().power(2).sum(axis=1))
+        parts = (triangle.whitened(matrix) for _, matrix in self.matrices())
+        return np.concatenate([[], *(np.einsum("ij,ij->i", z, z) for z in parts)])
+
     def own_level_share(self) -> Floats | float:
         """What an absorbed level's own mean adds to x'(X'WX)⁻¹x. NaN if there are too many to tell."""
         if self.level_places[1:]:
@@ -106,22 +134,22 @@ class Applied:
 
     def variances(self, purpose: str) -> Floats:
         """The variance of xθ over σ², robust if the fit is."""
-        fit, variances = self.fit, np.zeros(self.encoded.rows.count)
-        triangle, robust = fit.triangle(purpose), fit.robust
-        meat = robust.meat if robust else None
-        if fit.offers.mixed:  # a level's own variance is the model's
-            robust = None
+        fit, robust = self.fit, self.fit.robust
+        triangle = fit.triangle(purpose)
+        if robust is None or robust.meat is None:
+            return self.squared_lengths(purpose) + self.own_level_share() + self.unseen_variances()
+        variances = np.zeros(self.encoded.rows.count)
         for part, matrix in self.matrices():
             z = triangle.whitened(matrix)
-            variances[part] = np.einsum("ij,ij->i", z, z if meat is None else z @ meat)
-            if robust and self.level_places:
+            variances[part] = np.einsum("ij,ij->i", z, z @ robust.meat)
+            if self.level_places and not fit.offers.mixed:
                 terms = (
                     np.full((len(z), 1 + z.shape[1]), np.nan)
                     if robust.levels is None
                     else self.of_levels(robust.levels, part)
                 )
                 variances[part] += terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:])
-        own = 0.0 if robust else self.own_level_share()
+        own = self.own_level_share() if fit.offers.mixed else 0.0  # a pooled level's variance is the model's
         return np.maximum(variances, 0) + own + self.unseen_variances()
 
     def unseen_variances(self) -> Floats | float:
@@ -202,9 +230,18 @@ class Residuals:
         shares = np.broadcast_to(self.applied.own_level_share() if is_wanted else np.nan, len(precisions))
         for part, matrix in self.applied.matrices():
             z = triangle.whitened(matrix)
-            leverage = precisions[part] * (np.einsum("ij,ij->i", z, z) + shares[part])
-            yield part, z, np.where(leverage > LEVERAGE_ONE, 1.0, leverage)
+            yield part, z, as_leverage(precisions[part] * (np.einsum("ij,ij->i", z, z) + shares[part]))
 
     def leverages(self, purpose: str) -> Floats:
         require_leverages(self.applied.fit.moments, purpose, "Absorb fewer levels.")
-        return np.concatenate([leverage for _, _, leverage in self.whitened(purpose)])
+        return self.leverages_if_known(purpose)
+
+    def leverages_if_known(self, purpose: str) -> Floats:
+        """NaN where there are too many absorbed levels to tell."""
+        applied = self.applied
+        return as_leverage(self.precisions * (applied.squared_lengths(purpose) + applied.own_level_share()))
+
+
+def as_leverage(values: Floats) -> Floats:
+    """What rounding alone keeps from one is one."""
+    return np.where(values > LEVERAGE_ONE, 1.0, values)

@@ -158,7 +158,7 @@ def _errors_of(fits: list[Fit]) -> Errors | None:
         if fit.robust and fit.robust.meat is not None:
             meats.append(fit.robust.meat)
         else:
-            meats.append(np.eye(len(triangle.lower)))
+            meats.append(np.eye(triangle.rank))
     meat = np.array(meats) if any(fit.robust for fit in fits) else None
     sigma, df = np.array([(fit.sigma, fit.df_tests) for fit in fits]).T
     return Errors(np.array(lowers), meat, sigma, df)

@@ -53,11 +53,19 @@ def wald_statistic(fit: Fit, directions: Floats, gaps: Floats) -> float:
     shares = np.linalg.solve(r.T, gaps / fit.sigma)
     if fit.robust is None or fit.robust.meat is None:
         return float(shares @ shares) / len(gaps)
-    values, vectors = np.linalg.eigh(q.T @ fit.robust.meat @ q)
-    if values[0] <= 1e-11 * values[-1]:  # fewer clusters than restrictions, for one
-        return math.nan
     factor = fit.robust.cluster_df.joint(directions)[0] if fit.robust.cluster_df else 1.0
-    return factor * float(((shares @ vectors) ** 2 / values).mean())
+    return factor * mean_square(shares, q.T @ fit.robust.meat @ q)
+
+
+def mean_square(shares: Floats, covariance: Floats) -> float:
+    """shares'·covariance⁻¹·shares, over their number. NaN if it is singular, as with too few clusters."""
+    from scipy.linalg.lapack import dpocon, dpotrf, dtrtrs
+
+    lower, failed = dpotrf(covariance.T, lower=1)
+    least = 1e-11 / len(shares) ** 0.5  # the condition is estimated in the 1-norm, which grows with the size
+    if failed or not dpocon(lower, np.linalg.norm(covariance, 1), uplo="L")[0] > least:
+        return math.nan
+    return float(np.square(dtrtrs(lower, shares, lower=1)[0]).mean())
 
 
 @dataclass(frozen=True)

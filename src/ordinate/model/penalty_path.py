@@ -5,11 +5,11 @@ from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import Record
 from ordinate.solvers import lasso
+from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Trace
-from ordinate.solvers.spectrum import Spectrum
 
 
 def scales_of(fit: Fit, record: Record, problem: Problem) -> Floats:
@@ -25,5 +25,5 @@ def path_of(fit: Fit, record: Record) -> Trace:
     reduced = Reduced.of(problem, scales_of(fit, record, problem))
     if fit.offers.path == "lasso":
         return lasso.path(reduced, lasso.grid(reduced), fit.solution.details.get("ridge", 0.0))
-    spectrum = Spectrum.of(reduced)
-    return spectrum.path(spectrum.grid())
+    ridges = ridges_of(reduced)
+    return ridges.path(ridges.grid())

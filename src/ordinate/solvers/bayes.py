@@ -12,12 +12,12 @@ from ordinate.options import Bayes
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum, edge_note
+from ordinate.solvers.spectrum import Ridges, Spectrum, edge_note
 
 
-def log_evidence(spectrum: Spectrum, prior: Bayes, strengths: Floats, log_weights: float) -> Floats:
+def log_evidence(ridges: Ridges, prior: Bayes, strengths: Floats, log_weights: float) -> Floats:
     """log p(y), with a flat prior of density one on each free coefficient."""
-    reduced = spectrum.reduced
+    reduced = ridges.reduced
     rows = reduced.spare_rows
     shape = rows / 2 + prior.noise_shape
     if shape <= 0:
@@ -28,37 +28,35 @@ def log_evidence(spectrum: Spectrum, prior: Bayes, strengths: Floats, log_weight
     constant -= float(np.log(np.diagonal(reduced.free_triangle.lower)).sum())
     if prior.noise_shape and prior.noise_scale:
         constant += prior.noise_shape * math.log(prior.noise_scale) - math.lgamma(prior.noise_shape)
-    scale = np.maximum(spectrum.penalised_errors(strengths) / 2 + prior.noise_scale, np.finfo(float).tiny)
-    return np.asarray(
-        constant - np.log1p(spectrum.values**2 / strengths[:, None]).sum(axis=1) / 2 - shape * np.log(scale)
-    )
+    scale = np.maximum(ridges.penalised_errors(strengths) / 2 + prior.noise_scale, np.finfo(float).tiny)
+    return np.asarray(constant - ridges.log_volumes(strengths) / 2 - shape * np.log(scale))
 
 
-def best_strength(spectrum: Spectrum, prior: Bayes) -> tuple[float, tuple[str, ...]]:
+def best_strength(ridges: Ridges, prior: Bayes) -> tuple[float, tuple[str, ...]]:
     """Search the grid, then ever finer grids about its best point."""
-    strengths = spectrum.grid()
-    best = int(log_evidence(spectrum, prior, strengths, 0.0).argmax())
+    strengths = ridges.grid()
+    best = int(log_evidence(ridges, prior, strengths, 0.0).argmax())
     notes = edge_note("prior's strength", strengths, best)
     for _ in range(0 if notes else 5):
         strengths = np.geomspace(
             strengths[max(best - 1, 0)], strengths[min(best + 1, len(strengths) - 1)], 41
         )
-        best = int(log_evidence(spectrum, prior, strengths, 0.0).argmax())
+        best = int(log_evidence(ridges, prior, strengths, 0.0).argmax())
     return float(strengths[best]), notes
 
 
-def posterior(mode: Solution, spectrum: Spectrum, prior: Bayes, log_weights: float) -> Solution:
+def posterior(mode: Solution, ridges: Ridges, prior: Bayes, log_weights: float) -> Solution:
     """θ is Student's t about the ridge estimate, with this σ and these degrees of freedom."""
-    strength, grid = np.array([mode.details["ridge"]]), spectrum.grid()
-    evidence = float(log_evidence(spectrum, prior, strength, log_weights)[0])
-    df = spectrum.reduced.spare_rows + 2 * prior.noise_shape
-    sigma = math.sqrt((float(spectrum.penalised_errors(strength)[0]) + 2 * prior.noise_scale) / df)
+    strength, grid = np.array([mode.details["ridge"]]), ridges.grid()
+    evidence = float(log_evidence(ridges, prior, strength, log_weights)[0])
+    df = ridges.reduced.spare_rows + 2 * prior.noise_shape
+    sigma = math.sqrt((float(ridges.penalised_errors(strength)[0]) + 2 * prior.noise_scale) / df)
     return replace(
         mode,
         method="Bayes",
         noise=(sigma, df),
         details={**mode.details, "log_evidence": evidence},
-        path=spectrum.path(grid, log_evidence=log_evidence(spectrum, prior, grid, log_weights)),
+        path=ridges.path(grid, log_evidence=log_evidence(ridges, prior, grid, log_weights)),
     )
 
 
@@ -109,7 +107,7 @@ def learned_precisions(problem: Problem, noise: Gamma, prior: Gamma, tol: float,
             prior.shape * np.log(lam) - prior.rate * lam + noise.shape * np.log(alpha) - noise.rate * alpha
         )
         misfit = alpha * spectrum.penalised_errors(np.array([lam / alpha]))[0]
-        volume = np.log1p(alpha * spectrum.values**2 / lam).sum()
+        volume = spectrum.log_volumes(np.array([lam / alpha]))[0]
         return float(priors + (weight * np.log(alpha / (2 * np.pi)) - misfit - volume) / 2)
 
     while rounds < most and not converged:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints, Mask
 
-_ROWS = 256  # formed at a time, so that the zeros above the diagonal cost nothing
+_RUN = 128  # rows of the block that are formed at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +45,80 @@ class Bordered:
             self.links[np.ix_(inside, before)],
         )
 
+    def _runs(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """A few rows of the block: their places, their links, and their own triangle."""
+        for begin in range(0, len(self.diagonal), _RUN):
+            links, start = self.links[begin : begin + _RUN], self.block.start + begin
+            own = slice(start, start + len(links))
+            triangle = np.tril(self.first[own] @ links.T, -1)
+            np.fill_diagonal(triangle, self.diagonal[begin : begin + _RUN])
+            yield own, links, triangle
+
     def dense(self) -> Floats:
-        lower, block = np.zeros((len(self), len(self))), self.block
-        lower[:, : block.start], lower[block.stop :] = self.first, self.last
-        inside, rows = lower[block, block], self.first[block]
-        for start in range(0, len(rows), _ROWS):
-            own = slice(start, start + _ROWS)
-            inside[own, : own.stop] = rows[own] @ self.links[: own.stop].T
-            inside[own, own] = np.tril(inside[own, own], -1) + np.diag(self.diagonal[own])
+        lower, start = np.zeros((len(self), len(self))), self.block.start
+        lower[:, :start], lower[self.block.stop :] = self.first, self.last
+        for own, _, triangle in self._runs():
+            lower[own, start : own.start] = self.first[own] @ self.links[: own.start - start].T
+            lower[own, own] = triangle
         return lower
+
+    def solved(self, right: Floats) -> Floats:
+        """L⁻¹·right, by substitution. All that a run needs of the earlier ones is one small sum."""
+        start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
+        z[:start] = earlier = substituted(self.first[:start], right[:start])
+        for own, links, triangle in self._runs():
+            z[own] = substituted(triangle, right[own] - self.first[own] @ earlier)
+            earlier = earlier + links.T @ z[own]
+        z[stop:] = substituted(self.last[:, stop:], right[stop:] - self.last[:, :stop] @ z[:stop])
+        return z
+
+    def solved_transposed(self, right: Floats) -> Floats:
+        start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
+        z[stop:] = substituted(self.last[:, stop:], right[stop:], transposed=True)
+        later = self.last[:, :start].T @ z[stop:]
+        inside = np.zeros_like(later)
+        for own, links, triangle in reversed(list(self._runs())):
+            rest = right[own] - self.last[:, own].T @ z[stop:] - links @ inside
+            z[own] = substituted(triangle, rest, transposed=True)
+            inside += self.first[own].T @ z[own]
+        z[:start] = substituted(self.first[:start], right[:start] - later - inside, transposed=True)
+        return z
+
+    @cached_property
+    def _axes(self) -> tuple[Floats, Floats]:
+        """The lengths of the block's rows, which are orthogonal, and an orthonormal basis of the rest."""
+        start, stop = self.block.start, self.block.stop
+        shares = np.einsum("ij,ij->i", self.first[self.block] / self.diagonal[:, None], self.links)
+        rest = np.zeros((len(self), len(self) - len(self.diagonal)))
+        rest[:stop, :start] = np.linalg.qr(np.vstack([np.eye(start), self.links]))[0]
+        rest[stop:, start:] = np.eye(len(self.last))
+        return self.diagonal * np.sqrt(1 - shares), rest
+
+    @cached_property
+    def whitener(self) -> Any:
+        """A sparse matrix that takes a row x to L⁻¹x in those axes, where a row of one level is sparse."""
+        from scipy.sparse import csr_array, hstack
+
+        (lengths, rest), at = self._axes, np.arange(len(self.diagonal))
+        levels = csr_array((1 / lengths, (self.block.start + at, at)), shape=(len(self), len(at)))
+        return hstack([levels, csr_array(self.solved_transposed(rest))], format="csr")
+
+    def from_axes(self, matrix: Floats) -> Floats:
+        """Turn each column from the coordinates of `whitener` to those of L⁻¹x."""
+        (lengths, rest), start = self._axes, self.block.start
+        turned, later = rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
+        for own, links, triangle in reversed(list(self._runs())):
+            levels = slice(own.start - start, own.stop - start)
+            turned[own] += (triangle.T / lengths[levels]) @ matrix[levels] + links @ later
+            later += (self.first[own].T / lengths[levels]) @ matrix[levels]
+        turned[:start] += later
+        return np.asarray(turned)
+
+
+def substituted(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
+    """lower⁻¹·right, for a dense triangle."""
+    if right.size == 0 or len(lower) == 1:
+        return right / lower[0, 0] if right.size else right
+    from scipy.linalg import solve_triangular
+
+    return np.asarray(solve_triangular(lower, right, lower=True, trans=int(transposed), check_finite=False))

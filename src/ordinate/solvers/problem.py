@@ -10,7 +10,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.kernels.rows import INTERCEPT, Key, Rows, Sparse, response_key
 from ordinate.moments.cells import Cells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.moments.within import within_levels
@@ -135,8 +135,23 @@ class Problem:
         direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0))
         direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
         twice = Pair(np.tile(direction.hi, 2), np.tile(direction.lo, 2))
-        products = self.products[0, :size, :size]
-        pulls = combine(Rows(size, (), (products.hi, products.lo)), twice)
+        if isinstance(self.held, Cells):
+            pulls = combine(_halves(self.held.taken(np.arange(size))), twice)
+        else:
+            pulls = combine(
+                Rows(size, (), (self.held.hi[0, :size, :size], self.held.lo[0, :size, :size])), twice
+            )
         squares = max(float((pulls * direction).sum().hi), 0.0)
         gradient = np.ldexp(pulls.hi[:-1], self.exponents[: self.size] + self.exponents[self.size])
         return float(np.ldexp(np.sqrt(squares), self.exponents[self.size])), gradient
+
+
+def _halves(cells: Cells) -> Rows:
+    """The high halves of the matrix, beside its low halves."""
+    order = np.argsort(np.tile(cells.rows, 2), kind="stable")
+    starts = np.append(0, 2 * np.cumsum(np.bincount(cells.rows, minlength=cells.size)))
+    columns, values = (
+        np.append(cells.columns, cells.columns + cells.size),
+        np.append(cells.values.hi, cells.values.lo),
+    )
+    return Rows(cells.size, (), (), Sparse(starts, columns[order], values[order], 2 * cells.size))

@@ -100,7 +100,7 @@ class Reduced:
 
     @property
     def free_rank(self) -> int:
-        return len(self.free_triangle.lower)
+        return self.free_triangle.rank
 
     @property
     def spare_rows(self) -> float:

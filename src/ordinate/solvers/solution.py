@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Mask, Pair
-from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.bordered import Bordered, substituted
 
 Method = Literal[
     "least squares",
@@ -36,6 +36,10 @@ class Triangle:
     held: Floats | Bordered
     kept: Mask
 
+    @property
+    def rank(self) -> int:
+        return len(self.held)
+
     @cached_property
     def lower(self) -> Floats:
         return self.held.dense() if isinstance(self.held, Bordered) else self.held
@@ -45,18 +49,14 @@ class Triangle:
         return self.solved((matrix if self.kept.all() else matrix[:, self.kept]).T).T
 
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
-        if right.size == 0 or len(self.lower) == 1:
-            return right / self.lower if right.size else right
-        from scipy.linalg import solve_triangular
-
-        return np.asarray(
-            solve_triangular(self.lower, right, lower=True, trans=int(transposed), check_finite=False)
-        )
+        if isinstance(self.held, Bordered):
+            return self.held.solved_transposed(right) if transposed else self.held.solved(right)
+        return substituted(self.held, right, transposed)
 
     def inverse(self) -> Floats:
         """L⁻ᵀ, with a row of zeros for each column that was not kept. Times its transpose it is (X'WX)⁻¹."""
-        rows = np.zeros((len(self.kept), len(self.lower)))
-        rows[self.kept] = self.solved(np.eye(len(self.lower)), transposed=True)
+        rows = np.zeros((len(self.kept), self.rank))
+        rows[self.kept] = self.solved(np.eye(self.rank), transposed=True)
         return rows
 
 

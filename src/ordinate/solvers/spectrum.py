@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,58 @@ from ordinate.solvers.solution import TRACE_COLUMNS, Trace
 PATH_POINTS = 100
 
 
+class Ridges(ABC):
+    """The ridge fits of one problem. Each method gives a value, or a row, for each strength λ."""
+
+    reduced: Reduced
+
+    @property
+    @abstractmethod
+    def extremes(self) -> tuple[float, float]:
+        """The greatest eigenvalue of H, the penalised columns' products, and the least that is not zero."""
+
+    @abstractmethod
+    def coefficients(self, strengths: Floats) -> Floats:
+        """u, as in `Reduced`."""
+
+    @abstractmethod
+    def degrees_of_freedom(self, strengths: Floats) -> Floats: ...
+
+    @abstractmethod
+    def squared_errors(self, strengths: Floats) -> Floats: ...
+
+    @abstractmethod
+    def penalised_errors(self, strengths: Floats) -> Floats: ...
+
+    @abstractmethod
+    def log_volumes(self, strengths: Floats) -> Floats:
+        """log det(I + H / λ)."""
+
+    @abstractmethod
+    def variances(self, x: Any, strengths: Floats) -> Floats:
+        """x'(X'WX + penalty)⁻¹x, for each row and strength. Times a row's weight, that is its leverage."""
+
+    def grid(self) -> Floats:
+        """From a penalty that leaves almost nothing of the fit to one that changes almost nothing."""
+        top, bottom = self.extremes
+        low = max(min(top * 1e-7, top / self.reduced.n * 1e-3, bottom * 1e-2), top * 1e-24)
+        return np.geomspace(top * 1e3, low, PATH_POINTS)
+
+    def path(self, strengths: Floats, **measures: Floats) -> Trace:
+        estimates = (
+            self.reduced.expanded(self.coefficients(strengths))
+            if self.reduced.size <= TRACE_COLUMNS
+            else None
+        )
+        fit = {
+            "df": self.degrees_of_freedom(strengths) + self.reduced.absorbed,
+            "rss": self.squared_errors(strengths),
+        }
+        return Trace({"ridge": strengths, **fit, **measures}, estimates)
+
+
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Ridges):
     reduced: Reduced
     values: Floats  # singular values
     directions: Floats  # one row each
@@ -34,17 +86,14 @@ class Spectrum:
         outside = reduced.target - shares @ left[real]
         return Spectrum(reduced, values[real], directions, shares, reduced.floor + float(outside @ outside))
 
-    def grid(self) -> Floats:
-        """From a penalty that leaves almost nothing of the fit to one that changes almost nothing."""
-        top, bottom = (self.values[0] ** 2, self.values[-1] ** 2) if len(self.values) else (1.0, 1.0)
-        low = max(min(top * 1e-7, top / self.reduced.n * 1e-3, bottom * 1e-2), top * 1e-24)
-        return np.geomspace(top * 1e3, low, PATH_POINTS)
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return (self.values[0] ** 2, self.values[-1] ** 2) if len(self.values) else (1.0, 1.0)
 
     def _left_out(self, strengths: Floats) -> Floats:
         return np.asarray(strengths[:, None] / (self.values**2 + strengths[:, None]))
 
     def coefficients(self, strengths: Floats) -> Floats:
-        """u for each strength."""
         return np.asarray(
             (self.shares * self.values / (self.values**2 + strengths[:, None])) @ self.directions
         )
@@ -60,17 +109,8 @@ class Spectrum:
     def penalised_errors(self, strengths: Floats) -> Floats:
         return np.asarray(self.floor + self._left_out(strengths) @ self.shares**2)
 
-    def path(self, strengths: Floats, **measures: Floats) -> Trace:
-        estimates = (
-            self.reduced.expanded(self.coefficients(strengths))
-            if self.reduced.size <= TRACE_COLUMNS
-            else None
-        )
-        fit = {
-            "df": self.degrees_of_freedom(strengths) + self.reduced.absorbed,
-            "rss": self.squared_errors(strengths),
-        }
-        return Trace({"ridge": strengths, **fit, **measures}, estimates)
+    def log_volumes(self, strengths: Floats) -> Floats:
+        return np.asarray(np.log1p(self.values**2 / strengths[:, None]).sum(axis=1))
 
     def unit_errors(self, strength: float) -> Floats:
         """√diag (X'WX + penalty)⁻¹, without forming that matrix."""
@@ -94,8 +134,7 @@ class Spectrum:
         rotation[reduced.free] = -reduced.free_slopes[:, :-1] @ rotation[reduced.penalised]
         return rotation
 
-    def variances(self, x: Floats, strengths: Floats) -> Floats:
-        """x'(X'WX + penalty)⁻¹x, for each row and strength. Times a row's weight, that is its leverage."""
+    def variances(self, x: Any, strengths: Floats) -> Floats:
         along = x @ self._rotation
         variances = np.square(along, out=along) @ (1 / (self.values[:, None] ** 2 + strengths))
         variances += (self.reduced.free_triangle.whitened(x[:, self.reduced.free]) ** 2).sum(axis=1)[:, None]

@@ -16,7 +16,7 @@ from ordinate.solvers.problem import CONSTANT
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.ridge import wide_ridge
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum
+from ordinate.solvers.spectrum import Ridges, Spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,11 @@ class DenseData:
             self.x, self.y, self.weights, self.weight if self.frequency else len(self.y), scales
         )
 
-    def ridge(self, scales: Floats, strength: float, spectrum: Spectrum | None = None) -> Solution:
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         """A strength of zero gives the answer of least norm."""
-        return wide_ridge(spectrum or Spectrum.of(self.reduced(scales)), strength)
+        return wide_ridge(
+            ridges if isinstance(ridges, Spectrum) else Spectrum.of(self.reduced(scales)), strength
+        )
 
     def splits(self) -> Iterator[tuple[DenseData, DenseData]]:
         """Each fold's training and held-out part."""
@@ -75,7 +77,7 @@ class SparseData(DenseData):
         deviations = np.sqrt(self.columns.squares / self.columns.weight)
         return np.where(deviations > CONSTANT * np.abs(self.columns.means), deviations, 0.0)
 
-    def ridge(self, scales: Floats, strength: float, spectrum: Spectrum | None = None) -> Solution:
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         from ordinate.solvers.sparse import sparse_ridge
 
         return sparse_ridge(self.reduced(scales), strength, self.seed)
