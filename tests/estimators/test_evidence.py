@@ -140,6 +140,14 @@ def test_frequency_weights_are_repeated_rows_and_groups_are_fits_of_their_own():
     assert errors(groups["q"]) == pytest.approx(errors(alone), rel=1e-6)
 
 
+def test_parts_that_can_stand_in_for_each_other_still_settle():
+    fit = od.fit(DATA, "y ~ x + smooth(a, b, 5)", by="g")["q"]._fit
+    evidence = evidence_of(fit.moments, fit.layout, 0)
+    variances, converged = evidence.settled()
+    found = evidence.round(variances, 0.0)
+    assert converged and found.sizes == pytest.approx(found.determined, abs=1e-6)
+
+
 def test_save_load_and_update(tmp_path):
     first = od.fit(DATA[:150], FORMULA)
     first.save(tmp_path / "m.json")

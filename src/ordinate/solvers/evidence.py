@@ -26,10 +26,10 @@ _START: dict[Family, float] = {
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9
-_PATIENCE = 100  # rounds
-_NEARLY_SETTLED = 1e-6  # from then on: beside a huge variance, rounding keeps the steps from vanishing
+_SECANT_STEPS, _NEWTON_STEPS = 60, 60
+_NEARLY_SETTLED = 1e-6  # for Newton's: beside a huge variance, rounding keeps the steps from vanishing
+_NUDGE = 1e-3  # of a variance, for a derivative
 _UNDETERMINED = 1e-7
-_MOST_ROUNDS = 400
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
@@ -88,25 +88,36 @@ class Evidence:
     def settled(self) -> tuple[Floats, bool]:
         """The variances of greatest evidence, and whether they converged.
 
-        Each step is lengthened by a secant, since MacKay's own crawls where a variance tends to zero.
+        Each step is lengthened by a secant, since MacKay's own crawls where a variance tends to zero. Where
+        parts can stand in for each other, those long steps excite one another, and Newton's take over.
         """
         variances = self.start()
         gain, last = np.ones(len(variances)), np.zeros(len(variances))
-        for rounds in range(_MOST_ROUNDS):
+        for rounds in range(_SECANT_STEPS + _NEWTON_STEPS):
             found = self.round(variances, 0.0)
             step = _log_ratios(found)
-            at_an_end = self._bounded(variances * np.exp(step)) == variances
-            size = (np.abs(step) * np.minimum(found.determined, 1))[~at_an_end].max(initial=0)
-            if size < (_SETTLED if rounds < _PATIENCE else _NEARLY_SETTLED):
+            moves = self._bounded(variances * np.exp(step)) != variances
+            size = (np.abs(step) * np.minimum(found.determined, 1))[moves].max(initial=0)
+            if size < (_SETTLED if rounds < _SECANT_STEPS + 2 else _NEARLY_SETTLED):
                 return variances, True
-            with np.errstate(all="ignore"):
-                shortened = 1 - step / last
-            gain = np.clip(np.where(step * last > 0, gain / np.maximum(shortened, 0.4), 1.0), 1, 1e4)
-            if rounds >= _PATIENCE:  # long steps can excite one another, so plain ones come between them
-                leaps = (step * last > 0) & (rounds % 6 == 5)
-                gain = np.where(leaps, 1 / np.clip(shortened, 0.01, 1), 1.0)
-            variances, last = self._bounded(variances * np.exp(np.clip(gain * step, -4, 4))), step
+            if rounds < _SECANT_STEPS:
+                with np.errstate(all="ignore"):
+                    shortened = 1 - step / last
+                gain = np.clip(np.where(step * last > 0, gain / np.maximum(shortened, 0.4), 1.0), 1, 1e4)
+                change, last = np.clip(gain * step, -4, 4), step
+            else:
+                change = self._newton_step(variances, step, np.flatnonzero(moves))
+            variances = self._bounded(variances * np.exp(change))
         return variances, False
+
+    def _newton_step(self, variances: Floats, step: Floats, moving: Ints) -> Floats:
+        """Towards where MacKay's step is zero, and damped so that it cannot settle on a saddle."""
+        nudged = variances * np.exp(_NUDGE * np.eye(len(variances))[moving])
+        slopes = np.array([_log_ratios(self.round(each, 0.0)) - step for each in nudged]).T[moving] / _NUDGE
+        damping = max(2 * np.linalg.eigvals(slopes).real.max(), 1e-4)
+        change = np.zeros(len(variances))
+        change[moving] = np.linalg.solve(damping * np.eye(len(moving)) - slopes, step[moving])
+        return np.asarray(change / max(np.abs(change).max() / 2, 1))
 
     def without_undetermined(self, variances: Floats) -> Floats:
         """A variance that the data say nothing of is still where it started. Take it as zero instead."""
