@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,12 +17,13 @@ from ordinate.options import check_choice, check_number
 from ordinate.sklearn import steering
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.paths import enet_path
+from ordinate.solvers.iterated import Iterated
 from ordinate.solvers.lasso import Descended
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.array_tuning import net_strengths
 from ordinate.training.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
-from ordinate.training.sparse_ridge import ridge_ahead
+from ordinate.training.sparse_first import sparse_answers
 
 _RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
@@ -48,6 +50,22 @@ def descent_figures(fitted: Any, weight: float) -> tuple[list[int], list[float]]
     return sweeps, gaps
 
 
+@dataclass(frozen=True, eq=False)
+class _PutOff:
+    """What `model_` is made from, after a fit that found the coefficients by iteration."""
+
+    source: ArrayTable | Seen
+    names: Sequence[str] | None
+    intercept: bool
+    threads: int | None
+    requests: list[Request]
+
+    def seen(self) -> Seen:
+        if isinstance(self.source, Seen):
+            return self.source
+        return Seen.of(self.source, self.names, self.intercept, self.threads)
+
+
 class _Exact(Linear):
     positive: bool
 
@@ -55,8 +73,8 @@ class _Exact(Linear):
         """Ordinate's lasso and ridge penalties for rows of this total weight: one pair, or one a target."""
         raise NotImplementedError
 
-    def _describe(self, weight: float) -> None:
-        """Set the attributes that tell how the solver went."""
+    def _describe(self, steps: list[int], gaps: list[float]) -> None:
+        """Set the attributes that tell how the solver went, from each target's steps and duality gap."""
 
     def _threads(self) -> int | None:
         return steering.threads(getattr(self, "n_jobs", None))
@@ -73,19 +91,55 @@ class _Exact(Linear):
 
     def _finish(self, seen: Seen, fitted: Any) -> Self:
         self._seen_ = seen
-        self._keep(fitted)._describe(seen.weight)
+        self.__dict__.pop("_put_off_", None)
+        self._keep(fitted)._describe(*descent_figures(fitted, seen.weight))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone."""
         table = self._table(X, y, sample_weight, reset=True)
-        return self._fit_table(table, self._requests(table, total_weight(table)))
-
-    def _fit_table(self, table: ArrayTable, requests: list[Request]) -> Self:
+        weight = total_weight(table)
+        requests = self._requests(table, weight)
+        if answers := sparse_answers(table, self.fit_intercept, self._strengths(weight), self.positive):
+            return self._put_off(table, requests, answers)
         return self._finish(*_fitted(table, self._names, self.fit_intercept, requests, self._threads()))
 
+    def _put_off(self, table: ArrayTable, requests: list[Request], answers: list[Iterated]) -> Self:
+        # The caller may change the arrays or the parameters before the model is asked for.
+        rows = table.whole.mapped(lambda array: array.copy())
+        own = ArrayTable(rows.predictors, rows.responses, rows.weights)
+        self._put_off_ = _PutOff(own, self._names, self.fit_intercept, self._threads(), requests)
+        self.coef_ = self._per_target([each.slopes for each in answers])
+        self.intercept_ = (
+            self._per_target([each.intercept for each in answers]) if self.fit_intercept else 0.0
+        )
+        weight = total_weight(table)
+        self._describe([each.steps for each in answers], [each.gap / (2 * weight) for each in answers])
+        return self
+
     def _rows_seen(self) -> Seen | None:
-        return getattr(self, "_seen_", None)
+        put_off = vars(self).get("_put_off_")
+        return put_off.seen() if put_off else getattr(self, "_seen_", None)
+
+    @cached_property
+    def model_(self) -> Any:  # type: ignore[override]
+        """The `Model`. After an iterated fit of a sparse matrix, it is made when it is first asked for."""
+        if not (put_off := vars(self).get("_put_off_")):
+            raise AttributeError(f"This {type(self).__name__} has no model_ yet. Call fit first.")
+        seen = put_off.seen()
+        self._seen_, self.model_ = seen, _from_moments(seen, put_off.requests)
+        self.__dict__.pop("_put_off_", None)
+        return self.model_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_put_off_" in vars(self) or "model_" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds moments, and never the training rows."""
+        state = dict(super().__getstate__())
+        if put_off := state.get("_put_off_"):
+            state["_put_off_"] = replace(put_off, source=put_off.seen().packed())
+        return state
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows and all those before, as one `fit` of them all would."""
@@ -164,9 +218,12 @@ class LinearRegression(_Exact):
     @property
     def singular_(self) -> Floats:
         """The singular values of `X`, centred if there is an intercept."""
-        if self._seen_.gathered.moments is None:
-            raise AttributeError("A fit of far more columns than rows has no singular_.")
-        return self._seen_.singular_values()
+        seen = self._rows_seen()
+        if seen is None or seen.gathered.moments is None:
+            raise AttributeError(
+                "There is no singular_ before a fit, or after one of far more columns than rows."
+            )
+        return seen.singular_values()
 
 
 class Ridge(_Exact):
@@ -207,47 +264,11 @@ class Ridge(_Exact):
             check_number("alpha", alpha, 0)
         return [(0.0, float(alpha)) for alpha in alphas]
 
-    def _fit_table(self, table: ArrayTable, requests: list[Request]) -> Self:
-        strengths = [ridge for _, ridge in self._strengths(total_weight(table))]
-        answers = None if self.positive else ridge_ahead(table, self.fit_intercept, strengths)
-        if answers is None:
-            return super()._fit_table(table, requests)
-        # The caller may change the arrays or the parameters before the moments are asked for.
-        rows = table.whole.mapped(lambda array: array.copy())
-        own = ArrayTable(rows.predictors, rows.responses, rows.weights)
-        self._put_off_ = own, self._names, self.fit_intercept, requests
-        self.coef_ = self._per_target([each.slopes for each in answers])
-        self.intercept_ = (
-            self._per_target([each.intercept for each in answers]) if self.fit_intercept else 0.0
-        )
-        self.n_iter_, self.solver_ = np.array([each.steps for each in answers]), "sparse_cg"
-        return self
-
-    def _catch_up(self) -> None:
-        """Take the moments that `fit` put off, and let go of the rows."""
-        if put_off := vars(self).get("_put_off_"):
-            table, names, intercept, requests = put_off
-            self._seen_, self.model_ = _fitted(table, names, intercept, requests, self._threads())
-            self.__dict__.pop("_put_off_", None)
-
-    def _rows_seen(self) -> Seen | None:
-        self._catch_up()
-        return super()._rows_seen()
-
-    @cached_property
-    def model_(self) -> Any:  # type: ignore[override]
-        """The `Model`. After a fit by `"sparse_cg"`, it is worked out when it is first asked for."""
-        self._catch_up()
-        if "model_" not in vars(self):
-            raise AttributeError("This Ridge has no model_ yet. Call fit first.")
-        return vars(self)["model_"]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_put_off_" in vars(self) or "model_" in vars(self)
-
-    def _describe(self, weight: float) -> None:
-        self.n_iter_ = np.array(descent_figures(self.model_, weight)[0])
-        if self.positive:
+    def _describe(self, steps: list[int], gaps: list[float]) -> None:
+        self.n_iter_ = np.array(steps)
+        if "_put_off_" in vars(self):
+            self.solver_ = "sparse_cg"
+        elif self.positive:
             self.solver_ = "coordinate_descent"
         elif "lsqr_steps" in members(self.model_)[0].details:
             self.solver_ = "lsqr"
@@ -304,9 +325,8 @@ class ElasticNet(_Exact):
         steering.share("l1_ratio", self.l1_ratio)
         return [net_strengths(float(self.alpha), float(self.l1_ratio), weight)]
 
-    def _describe(self, weight: float) -> None:
-        sweeps, gaps = descent_figures(self.model_, weight)
-        self.n_iter_, self.dual_gap_ = sweeps if self._has_targets_ else sweeps[0], self._per_target(gaps)
+    def _describe(self, steps: list[int], gaps: list[float]) -> None:
+        self.n_iter_, self.dual_gap_ = steps if self._has_targets_ else steps[0], self._per_target(gaps)
 
     @property
     def sparse_coef_(self) -> Any:

@@ -76,13 +76,11 @@ class Coordinates:
     def solve(self, lasso: float, ridge: float, tolerance: float, polish: bool = False) -> bool:
         """Return whether the KKT conditions hold, to `tolerance` times the largest possible gradient."""
         l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
-        allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
         least = (0.1 * tolerance * self.scale) ** 2
         if self.start:
             self.u = self.start.improved(self.u, l1, l2, least)
         for _ in range(_ROUNDS):
-            pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
-            excess = self._violations(pull, l1) - allowed - 1e-14 * self.norms * (self.norms @ np.abs(self.u))
+            pull, excess = self.excess(lasso, ridge, tolerance)
             if (excess <= 0).all() and not polish:
                 return True
             if self.products is None:
@@ -99,6 +97,15 @@ class Coordinates:
                 self._newton(l1, l2)
                 polish = False
         return False
+
+    def excess(self, lasso: float, ridge: float, tolerance: float) -> tuple[Floats, Floats]:
+        """The pull on each coefficient, and by how much more than is allowed it misses its KKT condition."""
+        l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
+        pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
+        up = np.where(self.u < self.limits.upper, pull - np.where(self.u < 0, -l1, l1) / 2, 0)
+        down = np.where(self.u > self.limits.lower, -pull - np.where(self.u > 0, -l1, l1) / 2, 0)
+        allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
+        return pull, np.maximum(up, down) - allowed - 1e-14 * self.norms * (self.norms @ np.abs(self.u))
 
     def solve_unpenalised(self) -> bool:
         """A few sweeps guess which bounds hold, and the active set settles it."""
@@ -133,11 +140,6 @@ class Coordinates:
     def inside(self) -> Ints:
         """The coefficients that neither the lasso nor a bound holds in place."""
         return np.flatnonzero((self.u != 0) & (self.u > self.limits.lower) & (self.u < self.limits.upper))
-
-    def _violations(self, pull: Floats, l1: Floats) -> Floats:
-        up = np.where(self.u < self.limits.upper, pull - np.where(self.u < 0, -l1, l1) / 2, 0)
-        down = np.where(self.u > self.limits.lower, -pull - np.where(self.u > 0, -l1, l1) / 2, 0)
-        return np.maximum(up, down)
 
     def _newton(self, l1: Floats, l2: Floats) -> None:
         """With signs and bounds held, the loss is quadratic. Minimise it, dropping what hits a limit."""

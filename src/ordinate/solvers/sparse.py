@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,19 @@ class Centred(LinearOperator):  # type: ignore[misc]
         return (
             self.roots[:, None] * (self.x[:, columns].toarray() - self.means[columns]) * self.gains[columns]
         )
+
+
+def reduced_with(matrix: Centred, y: Floats, weights: Floats, intercept: bool, scales: Floats) -> Reduced:
+    """The problem of this matrix, whose means are zero unless there is an intercept."""
+    first = int(intercept)
+    alone = Reduced.of_rows(np.ones((len(y), first)), y, weights, len(y), np.zeros(first))
+    return replace(
+        alone,
+        matrix=matrix,
+        penalised=first + np.arange(len(scales)),
+        scales=scales,
+        free_slopes=np.hstack([matrix.means[None][:first], alone.free_slopes]),
+    )
 
 
 def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:

@@ -83,7 +83,7 @@ class SparseData(DenseData):
         return sparse_ridge(self.reduced(scales), strength, self.seed)
 
     def reduced(self, scales: Floats) -> Reduced:
-        from ordinate.solvers.sparse import Centred
+        from ordinate.solvers.sparse import Centred, reduced_with
 
         first = int(self.columns.keys[0] == INTERCEPT)
         if first and scales[0]:
@@ -91,20 +91,11 @@ class SparseData(DenseData):
         means, spreads = self.columns.means[first:], self.deviations()[first:]
         sizes = spreads if first else np.hypot(spreads, means)
         gains = (sizes > 0) / scales[first:]
-        matrix: Any = Centred(
+        matrix = Centred(
             self.x,
             np.sqrt(self.weights),
             means if first else np.zeros(len(means)),
             gains,
             sizes * gains * self.columns.weight**0.5,
         )
-        alone = Reduced.of_rows(
-            np.ones((len(self.y), first)), self.y, self.weights, len(self.y), scales[:first]
-        )
-        return replace(
-            alone,
-            matrix=matrix,
-            penalised=np.arange(first, len(scales)),
-            scales=scales[first:],
-            free_slopes=np.hstack([means[None][:first], alone.free_slopes]),
-        )
+        return reduced_with(matrix, self.y, self.weights, bool(first), scales[first:])

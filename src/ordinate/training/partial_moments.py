@@ -18,6 +18,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.moments.cells import Cells
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import Problem
@@ -84,6 +85,19 @@ class Seen:
             )
         gathered = replace(earlier.gathered + self.gathered, design=old if old.weights else new)
         return Seen(gathered, earlier.weight + self.weight)
+
+    def packed(self) -> Seen:
+        """With the moments as their filled cells, if that takes less room."""
+        moments = self.gathered.moments
+        if (
+            moments is None
+            or isinstance(moments.held, Cells)
+            or 2 * np.count_nonzero(moments.held.hi) > moments.held.hi.size
+        ):
+            return self
+        return replace(
+            self, gathered=replace(self.gathered, moments=replace(moments, held=Cells.of(moments.held)))
+        )
 
     def fitted(self, request: Request) -> Any:
         plan = fit_gathered(
