@@ -20,7 +20,7 @@ from ordinate.display.rows import (
 )
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
@@ -173,7 +173,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     rows = shown_rows(found)
     fit.require_squares("Leverage")
     fit.triangle("Leverage")
-    if not has_leverages(fit.moments):
+    if not has_few_enough_levels(fit.moments):
         raise OptionError(f"This fit has no leverages, since {TOO_MANY_LEVELS}. Draw its residuals.")
     _need_noise(found)
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)

@@ -15,7 +15,7 @@ from ordinate.estimators.data import MomentData
 from ordinate.estimators.leave_one_out import Face, left_out_rmse
 from ordinate.estimators.penalised import error_notes
 from ordinate.formula.terms import pooled_label
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages, level_means
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, level_means
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.moments.moments import Moments
@@ -73,7 +73,7 @@ class PriorForEachTerm(Estimator):
         *by_term, of_levels = evidence.by_term(variances)
         fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
         factor, path, details, notes = self.factor or 1.0, None, {}, []
-        if self.tuned and not has_leverages(task.moments):
+        if self.tuned and not has_few_enough_levels(task.moments):
             notes.append(
                 f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}."
             )

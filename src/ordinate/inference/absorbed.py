@@ -88,18 +88,19 @@ def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> 
     return np.ldexp(weights, 2 * exponents[0]), np.ldexp(means, exponents[1:] - exponents[0])
 
 
-def has_leverages(moments: Moments | None) -> bool:
+def has_few_enough_levels(moments: Moments | None) -> bool:
+    """Whether leverages can be had, as far as the absorbed categories go."""
     return not (moments and moments.sweep) or moments.sweep.equations.is_direct
 
 
 def require_leverages(moments: Moments | None, purpose: str, advice: str) -> None:
-    if not has_leverages(moments):
+    if not has_few_enough_levels(moments):
         raise LimitError(f"{purpose} needs each row's leverage, and {TOO_MANY_LEVELS}, the limit. {advice}")
 
 
 def joint_variances(moments: Moments, contrasts: Any) -> Floats:
     """For several categories: the variance over σ² that the levels give each row of a sparse matrix."""
     assert moments.sweep
-    if not has_leverages(moments):
+    if not has_few_enough_levels(moments):
         return np.where(abs(contrasts).sum(axis=1) > 0, np.nan, 0.0)
     return np.asarray(np.ldexp(moments.sweep.equations.variances(contrasts), -2 * moments.exponents[0]))

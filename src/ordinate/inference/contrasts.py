@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError, warn
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages, joint_variances
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, joint_variances
 from ordinate.inference.fit import Fit
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask
@@ -59,9 +60,8 @@ class Contrasts:
         if triangle is None:
             return np.full(len(self.weights), np.nan)
         z = triangle.whitened(self._within(fit))
-        sizes = np.abs(z).max(axis=1, initial=0.0) + (
-            self.levels is not None
-        )  # so that squares stay in range
+        # The rows are scaled so that their squares stay in range.
+        sizes = np.abs(z).max(axis=1, initial=0.0) + float(self.levels is not None)
         units = z / np.where(sizes > 0, sizes, 1)[:, None]
         variances = np.einsum(
             "ij,ij->i", units, units @ robust.meat if robust and robust.meat is not None else units
@@ -109,41 +109,37 @@ class Contrasts:
         return np.where((taking_part > 1) & (not fit.robust.label.startswith("HC")), np.nan, variances)
 
 
-def _why_unsettled(fit: Fit, what: str, column: int) -> str:
+def _why_aliased(fit: Fit, column: int) -> str:
     return (
-        f"{what} is not estimable: it depends on the aliased term {quoted(fit.layout.names[column])}, so the "
+        f"it depends on the aliased term {quoted(fit.layout.names[column])}, so the "
         "data do not settle it. Leave that term out of the formula, or ask about levels that occur together."
     )
+
+
+def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]:
+    """Rows that the data do not settle, with the reason."""
+    if unsettled := contrasts.unsettled(fit):
+        yield np.logical_or.reduce(list(unsettled.values())), _why_aliased(fit, next(iter(unsettled)))
+    if fit.absorbed and contrasts.levels is not None:
+        why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
+        yield fit.absorbed.unconnected(contrasts.levels), why
 
 
 def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFrame:
     """The labels, then the columns of `coefficients`. A row that is not estimable is null, with a warning."""
     values, errors = contrasts.values(fit), contrasts.errors(fit)
-    if unsettled := contrasts.unsettled(fit):
-        lost = np.logical_or.reduce(list(unsettled.values()))
-        if lost.all():
-            raise OptionError(_why_unsettled(fit, "The answer", next(iter(unsettled))))
-        names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
-        warn(_why_unsettled(fit, f"The answer for {names}", next(iter(unsettled))))
-        values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
-    if (
-        fit.absorbed
-        and contrasts.levels is not None
-        and (lost := fit.absorbed.unconnected(contrasts.levels)).any()
-    ):
-        why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
+    for lost, why in _not_estimable(fit, contrasts):
+        if not lost.any():
+            continue
         if lost.all():
             raise OptionError(f"The answer is not estimable: {why}")
         names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
         warn(f"The answer for {names} is not estimable: {why}")
         values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
-    if not (fit.robust or has_leverages(fit.moments)) and (np.isnan(errors) & ~np.isnan(values)).any():
+    unknown = int((np.isnan(errors) & ~np.isnan(values)).sum())
+    if unknown and not (fit.robust or has_few_enough_levels(fit.moments)):
         warn(f"An answer in which absorbed effects take part has no standard error, since {TOO_MANY_LEVELS}.")
-    if (
-        fit.robust
-        and fit.robust.meat is not None
-        and (unknown := int((np.isnan(errors) & ~np.isnan(values)).sum()))
-    ):
+    if unknown and fit.robust and fit.robust.meat is not None:
         warn(
             f"{counted(unknown, 'answer has', 'answers have')} no standard error: "
             f"these errors ({fit.robust.label}) "

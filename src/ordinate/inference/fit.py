@@ -14,7 +14,7 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
-from ordinate.inference.absorbed import Absorbed, has_leverages, level_means
+from ordinate.inference.absorbed import Absorbed, has_few_enough_levels, level_means
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.odd_rows import OddRows
@@ -24,6 +24,7 @@ from ordinate.inference.satterthwaite import Satterthwaite
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.options import Loss
+from ordinate.solvers.bordered import Bordered
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -200,6 +201,13 @@ class Fit:
         unit = self.solution.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
+    @cached_property
+    def meat_in_axes(self) -> Floats:
+        """Beside a large category, the robust meat in the coordinates of `Bordered.whitener`."""
+        held = self.triangle("A robust error").held
+        assert isinstance(held, Bordered) and self.robust and self.robust.meat is not None
+        return held.to_axes(held.to_axes(self.robust.meat).T)
+
     def whitened_estimates(self) -> Floats:
         """L'θ, with any dependent column's share moved to the columns that it equals."""
         solution = self.solution
@@ -260,7 +268,9 @@ class Fit:
 
     @property
     def has_leverages(self) -> bool:
-        return self.offers.squares and self.solution.triangle is not None and has_leverages(self.moments)
+        return (
+            self.offers.squares and self.solution.triangle is not None and has_few_enough_levels(self.moments)
+        )
 
     def require_squares(self, purpose: str, advice: str = "") -> None:
         if not self.offers.squares:

@@ -57,6 +57,27 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
             "The data has no complete rows to take the columns' means from. Give the training data."
         )
     count, sums, seen = found
+    levels = _levels(fit, question, design, seen, shown)
+    _check_size(math.prod(len(levels[name]) for name in shown), fit)
+    rows = crossed({name: levels[name] for name in shown})
+    centres = {column: total / count for column, total in sums.items() if column not in question.at}
+    contrasts = _averaged(fit, rows, _cells(fit, design, levels, centres))
+    absorbed = design.formula.absorbed_columns
+    for category in fit.pooled:  # its average is that of the prior, which is zero
+        if category.columns is not None and category.name not in (*shown, *question.at):
+            contrasts.weights[:, category.columns] = 0
+    if absorbed and (not design.formula.pools or absorbed[0] in (*shown, *question.at)):
+        only = {column: values[0] for column, values in question.at.items()}
+        contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
+    if pairwise:
+        return _pairs(fit, contrasts, rows, shown, len(levels[question.column]))
+    return answers(fit, contrasts, label_columns(fit, rows, shown))
+
+
+def _levels(
+    fit: Fit, question: Question, design: Design, seen: Mapping[str, Mapping[str, int]], shown: Sequence[str]
+) -> dict[str, Sequence[str]]:
+    """Each predictor's levels. A number has none, unless the question chose its values."""
     levels = {
         column: levels_of(fit, column) or _few_values(design, column, seen.get(column))
         for column in design.predictors
@@ -68,28 +89,21 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
             f"{quoted(lacking[0])} is a number. Choose its values, as in {example}, or ask for its slopes."
             + advice_on_parts(design, lacking[0])
         )
-    _check_size(math.prod(len(levels[name]) for name in shown), fit)
-    rows = crossed({name: levels[name] for name in shown})
-    absorbed = design.formula.absorbed_columns
-    cells: dict[str, list[Any]] = {
-        column: [sums[column] / count] for column in sums if column not in question.at
-    }
-    cells |= {
-        c: [cell_of(design, c, level) for level in levels[c]]
-        for c in levels
-        if c not in cells and (c not in absorbed or c in fit.layout.levels)
-    }
-    cells |= {c: [cell_of(design, c, levels[c][0])] for c in absorbed if c not in cells}
-    contrasts = _averaged(fit, rows, cells)
-    for category in fit.pooled:  # its average is that of the prior, which is zero
-        if category.columns is not None and category.name not in (*shown, *question.at):
-            contrasts.weights[:, category.columns] = 0
-    if absorbed and (not design.formula.pools or absorbed[0] in (*shown, *question.at)):
-        only = {column: values[0] for column, values in question.at.items()}
-        contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
-    if pairwise:
-        return _pairs(fit, contrasts, rows, shown, len(levels[question.column]))
-    return answers(fit, contrasts, label_columns(fit, rows, shown))
+    return levels
+
+
+def _cells(
+    fit: Fit, design: Design, levels: Mapping[str, Sequence[str]], centres: Mapping[str, float]
+) -> Cells:
+    """A column that is only absorbed is in no term, so any one of its levels will do."""
+    only_absorbed = set(design.formula.absorbed_columns) - set(fit.layout.levels)
+    cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
+    for column, own in levels.items():
+        if column not in centres:
+            cells[column] = [
+                cell_of(design, column, level) for level in (own[:1] if column in only_absorbed else own)
+            ]
+    return cells
 
 
 def _check_size(count: int, fit: Fit) -> None:

@@ -20,6 +20,7 @@ from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.tables.batch import Batch
 
+PURPOSE = "A robust standard error"
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
 
 

@@ -13,14 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from ordinate.inference.fit import Fit
-from ordinate.inference.meat import Meat
+from ordinate.inference.meat import PURPOSE, Meat
 from ordinate.inference.pooled import Pooled
 from ordinate.inference.rowwise import Applied
 from ordinate.inference.satterthwaite import loadings
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.text import listed
-
-_PURPOSE = "A robust standard error"
 
 
 def _columns_of(categories: Sequence[Pooled]) -> Ints:
@@ -42,7 +40,7 @@ def score_matrices(applied: Applied, nested: Sequence[Pooled]) -> Iterator[tuple
 
 def with_priors(fit: Fit, meat: Meat, nested: Sequence[Pooled]) -> Meat:
     """Add what the scores cannot show. The doubt about one level's own effect is always the model's."""
-    triangle, (weights, means), matrix = fit.triangle(_PURPOSE), fit.level_means, meat.matrix
+    triangle, (weights, means), matrix = fit.triangle(PURPOSE), fit.level_means, meat.matrix
     others = [category for category in fit.pooled if category not in nested]
     for category in others:
         t = loadings(category, triangle, fit.level_means)

@@ -6,41 +6,35 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
-from ordinate.design.expressions import Evaluator, rounded
 from ordinate.design.inverse import inverse_of
 from ordinate.design.layout import Layout
 from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Name, columns_in
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_leverages
+from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.explanation import contributions, contributors
 from ordinate.inference.fit import Fit
+from ordinate.inference.novelty import note_novelty, note_unsettled
 from ordinate.inference.row_notes import Notes
 from ordinate.inference.rowwise import Applied
 from ordinate.inference.stack import Stack
 from ordinate.inference.statistics import t_quantile
-from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.tables.arrays import ArrayBatch
-from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.batch import MISSING
 from ordinate.tables.sources.cells import frame_of
 
 INTERVALS = ("confidence", "prediction", "conformal")
-_UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
 _NO_NOISE = "too few training rows to tell the noise"
 _NO_PLACES = np.empty(0, np.int64)
-_Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
-_ODD = "the row is unlike those in training, so its prediction may be far off"
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,12 +139,12 @@ class Predictor:
                 own, places = encoded if len(rows) == len(complete) else _taken(encoded, rows), complete[rows]
                 if isinstance(fit, Stack):
                     covered = {column: ends.take(groups, 0).T for column, ends in fit.covered.items()}
-                    self._note_novelty(fit.layout, covered, usable, rows, places, notes)
+                    note_novelty(fit.layout, covered, usable, rows, places, notes)
                     values = self._stacked_values(fit, own, groups, noise[rows])
                 else:
                     applied = Applied(fit, own)
-                    self._note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
-                    self._note_unsettled(applied, places, notes)
+                    note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
+                    note_unsettled(applied, places, notes)
                     values = self._values(applied, noise[rows])
                 table[:, places if len(rows) < batch.count else slice(None)] = values
                 if self.interval:
@@ -171,7 +165,7 @@ class Predictor:
     def _why_unsure(self, fit: Fit | Stack) -> str:
         if isinstance(fit, Stack):
             return _NO_NOISE
-        if not (fit.robust or has_leverages(fit.moments) or self.interval == "conformal"):
+        if not (fit.robust or has_few_enough_levels(fit.moments) or self.interval == "conformal"):
             return TOO_MANY_LEVELS
         if not (fit.robust and fit.absorbed) or self.interval == "conformal":
             return _NO_NOISE
@@ -258,50 +252,6 @@ class Predictor:
         has_interval = self.interval in ("confidence", "prediction") and self.stack.errors
         return self.stack if self.interval is None or has_interval else None
 
-    def _note_novelty(
-        self, layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
-    ) -> None:
-        """Levels and values that training did not have."""
-        if not isinstance(batch, Batch):
-            return
-        chosen = slice(None) if len(rows) == batch.count else rows
-        for column, known in layout.known_levels.items():
-            levels = Evaluator(self.design, batch).levels(column)
-            if all(label in known for label in levels.labels):
-                continue
-            unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
-            if unseen.any():
-                averaged = layout.takes_unseen(column)
-                notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
-        for reason, outside in _outside(layout.design, covered, batch, chosen):
-            notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
-            notes.outside[places[outside]] = True
-
-    def _note_unsettled(self, applied: Applied, places: Ints, notes: Notes) -> None:
-        """Rows about which the fit can say little."""
-        fit = applied.fit
-        formula = self.design.formula
-        for name, levels, (own, _) in zip(
-            formula.absorbed_names, applied.encoded.absorbed, applied.level_places
-        ):
-            if (unseen := own < 0).any():
-                notes.add_unseen(places[unseen], name, levels.take(unseen), averaged=formula.pools)
-        if fit.absorbed and fit.absorbed.drift is not None:
-            apart = fit.absorbed.unconnected(applied.indicators()) & ~notes.blocked[places]
-            notes.add(places[apart], _UNCONNECTED, blocks=False)
-        if fit.odd_rows:
-            odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
-            notes.add(
-                places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False
-            )
-        if fit.solution.relations:
-            broken = _breaks_relations(applied) & ~notes.blocked[places]
-            notes.add(
-                places[broken],
-                "the prediction depends on an aliased term, so the data do not settle it",
-                blocks=False,
-            )
-
     def _values(self, applied: Applied, noise: Floats) -> list[Floats]:
         fit, offset = applied.fit, applied.encoded.offset
         centre = (applied.linear() if offset is None else applied.linear() + offset).hi
@@ -344,47 +294,3 @@ def _series(name: str, values: Floats) -> pl.Series:
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:
     offset = None if encoded.offset is None else encoded.offset[rows]
     return Encoded(encoded.rows.take(rows), offset, tuple(own.take(rows) for own in encoded.absorbed))
-
-
-def _outside(
-    design: Design, covered: _Ranges, batch: Batch, rows: Ints | slice
-) -> Iterator[tuple[str, Mask]]:
-    """Rows beyond the training range; and those within it, since an update, but beyond a smooth's knots."""
-    beyond: dict[str, Mask] = {}
-    for column, (low, high) in sorted(covered.items()):
-        if isinstance(rows, slice) and not isinstance(low, np.ndarray):
-            least, greatest = batch.extremes(column)
-            if low <= least <= greatest <= high:
-                continue
-        values = batch.numbers(column)[rows]
-        if (outside := (values < low) | (values > high)).any():
-            beyond[column] = outside
-            yield f"{column} is outside the training range", outside
-    for name, call in design.learned_calls.items():
-        if call.function in ("smooth", "side") and not option(call, "period"):
-            knots, argument = design.state[name], call.arguments[0]
-            if isinstance(argument, Name) and isinstance(rows, slice):
-                least, greatest = batch.extremes(argument.name)
-                if knots[0] <= least <= greatest <= knots[-1]:
-                    continue
-            x = rounded(Evaluator(design, batch).column(argument))[rows]
-            flat = (x < knots[0]) | (x > knots[-1])
-            for column in beyond.keys() & columns_in(call):
-                flat &= ~beyond[column]
-            yield f"{option(call, 'of') or name} is flat here, beyond the rows that placed its knots", flat
-
-
-def _breaks_relations(applied: Applied) -> Mask:
-    """Rows in which an aliased column is not what the others made it in training."""
-    relations = applied.fit.solution.relations
-    null = -np.array(list(relations.values()))
-    null[np.arange(len(null)), list(relations)] = 1
-    if applied.fit.absorbed and applied.fit.moments is None:
-        return np.zeros(applied.encoded.rows.count, bool)
-    slack = 1e-7 * np.abs(applied.fit.level_means[1]).max(axis=0) if applied.fit.absorbed else 0
-    return np.concatenate(
-        [
-            (np.abs(x @ null.T) > (1e-7 * np.abs(x) + slack) @ np.abs(null).T).any(axis=1)
-            for _, x in applied.matrices()
-        ]
-    )

@@ -11,7 +11,7 @@ from ordinate.design.sample import Sample
 from ordinate.inference.clusters import clustered, pooled_within
 from ordinate.inference.few_clusters import ADJUSTED, adjusted_clusters
 from ordinate.inference.fit import Fit, Robust
-from ordinate.inference.meat import Meat
+from ordinate.inference.meat import PURPOSE, Meat
 from ordinate.inference.pooled import Pooled
 from ordinate.inference.pooled_meat import with_priors
 from ordinate.inference.row_meat import newey_west, row_by_row
@@ -22,7 +22,6 @@ from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Triangle
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
-_PURPOSE = "A robust standard error"
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def meat_of(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[Meat]:
 
 
 def with_meat(fit: Fit, meat: Meat) -> Fit:
-    errors = fit.sigma * _unit_errors(fit.triangle(_PURPOSE), meat.matrix)
+    errors = fit.sigma * _unit_errors(fit.triangle(PURPOSE), meat.matrix)
     errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
     robust = Robust(meat.label, meat.matrix, meat.df, errors, levels=meat.levels, cluster_df=meat.cluster_df)
     first = int(fit.design.has_intercept_column)

@@ -11,7 +11,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.inference.absorbed import require_leverages
 from ordinate.inference.fit import Fit
-from ordinate.inference.meat import Meat, by_level, in_level_order
+from ordinate.inference.meat import PURPOSE, Meat, by_level, in_level_order
 from ordinate.inference.neighbours import Neighbours
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
@@ -20,7 +20,6 @@ from ordinate.scan.plans import Plan, add
 from ordinate.solvers.bordered import Bordered
 from ordinate.text import counted, shell_word
 
-_PURPOSE = "A robust standard error"
 _POWERS = {"HC2": 0.5, "HC3": 1.0}  # of 1 − leverage, by which a residual is divided
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
 
@@ -29,7 +28,7 @@ def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
     if kind in _POWERS:
         require_leverages(fit.moments, kind, "Use HC1, or cluster the errors.")
     matrix, level_sums, count, rows = yield partial(_row_scores, fit, sample, kind)
-    if isinstance(held := fit.triangle(_PURPOSE).held, Bordered) and _stays_sparse(fit):
+    if isinstance(held := fit.triangle(PURPOSE).held, Bordered) and _stays_sparse(fit):
         matrix = held.from_axes(held.from_axes(matrix.toarray()).T)
     factor = fit.n / fit.df_resid if kind == "HC1" else 1
     levels = factor * in_level_order(fit, level_sums) if level_sums else None
@@ -40,7 +39,7 @@ def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
 
 def _stays_sparse(fit: Fit) -> bool:
     """Whether the scores' products are summed in the coordinates of `Bordered.whitener`."""
-    held = fit.triangle(_PURPOSE).held
+    held = fit.triangle(PURPOSE).held
     if not isinstance(held, Bordered) or fit.absorbed:
         return False
     return len(held) >= _COLUMNS_FOR_EACH_OTHER * (len(held) - len(held.diagonal))
@@ -55,9 +54,9 @@ def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[A
     ones: list[int] = []
     scaled, roots = np.sqrt(rows.precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
     if _stays_sparse(fit):
-        parts = iter([(slice(None), rows.applied.sparse_whitened(), rows.leverages(_PURPOSE))])
+        parts = iter([(slice(None), rows.applied.sparse_whitened(), rows.leverages(PURPOSE))])
     else:
-        parts = rows.whitened(_PURPOSE, leverages=kind in _POWERS)
+        parts = rows.whitened(PURPOSE, leverages=kind in _POWERS)
     for part, z, leverage in parts:
         sizes, alone = scaled[part], leverage == 1
         if kind in _POWERS:
@@ -107,7 +106,7 @@ def _serial_scores(fit: Fit, sample: Sample, lags: int, batch: AnyBatch) -> Neig
         return None
     sizes, levels, total = rows.weights * rows.residuals / fit.sigma, rows.applied.levels, None
     measure = partial(_bartlett if levels is None else _bartlett_with_levels, lags)
-    for part, z, _ in rows.whitened(_PURPOSE, leverages=False):
+    for part, z, _ in rows.whitened(PURPOSE, leverages=False):
         scores = z * sizes[part, None]
         if levels is not None:
             scores = np.column_stack([levels[part], sizes[part] / fit.level_means[0][levels[part]], scores])

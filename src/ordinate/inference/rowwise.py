@@ -13,12 +13,13 @@ from ordinate.design.encoding import AnyBatch, Encoded
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.errors import DataError
 from ordinate.inference.absorbed import indicators, joint_variances, require_leverages
-from ordinate.inference.fit import Fit
+from ordinate.inference.fit import Fit, Robust
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows
 from ordinate.options import Quantile
 from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.solution import Triangle
 
 LEVERAGE_ONE = 1 - 1e-8
 _MATRIX_CELLS = 1 << 17  # dense rows are formed this many numbers at a time
@@ -111,6 +112,11 @@ class Applied:
                 matrix - self.of_levels(self.fit.level_means[1], part) if self.level_places else matrix,
             )
 
+    @property
+    def _has_sparse_form(self) -> bool:
+        triangle = self.fit.solution.triangle
+        return triangle is not None and isinstance(triangle.held, Bordered) and not self.fit.absorbed
+
     def sparse_whitened(self) -> Any:
         """The rows times `Bordered.whitener`, for a fit that has such a factor and absorbs nothing."""
         triangle = self.fit.solution.triangle
@@ -121,7 +127,7 @@ class Applied:
     def squared_lengths(self, purpose: str) -> Floats:
         """Of each row's L⁻¹x. Beside a large category, a row costs only its non-zeros."""
         triangle, count = self.fit.triangle(purpose), self.encoded.rows.count
-        if isinstance(triangle.held, Bordered) and not self.level_places and count > _FEW_ROWS:
+        if self._has_sparse_form and count > _FEW_ROWS:
             return np.asarray(self.sparse_whitened().power(2).sum(axis=1))
         parts = (triangle.whitened(matrix) for _, matrix in self.matrices())
         return np.concatenate([[], *(np.einsum("ij,ij->i", z, z) for z in parts)])
@@ -134,23 +140,32 @@ class Applied:
 
     def variances(self, purpose: str) -> Floats:
         """The variance of xθ over σ², robust if the fit is."""
-        fit, robust = self.fit, self.fit.robust
-        triangle = fit.triangle(purpose)
-        if robust is None or robust.meat is None:
+        fit = self.fit
+        if fit.robust is None or fit.robust.meat is None:
             return self.squared_lengths(purpose) + self.own_level_share() + self.unseen_variances()
-        variances = np.zeros(self.encoded.rows.count)
+        variances = np.concatenate([[], *self._robust_variances(fit.triangle(purpose), fit.robust)])
+        own = self.own_level_share() if fit.offers.mixed else 0.0  # a pooled level's variance is the model's
+        return np.asarray(np.maximum(variances, 0) + own + self.unseen_variances())
+
+    def _robust_variances(self, triangle: Triangle, robust: Robust) -> Iterator[Floats]:
+        """A few rows at a time."""
+        assert robust.meat is not None
+        count = self.encoded.rows.count
+        if self._has_sparse_form and 4 * count > triangle.rank:  # fewer would not repay turning the meat
+            whole, step = self.sparse_whitened(), max(256, _MATRIX_CELLS // triangle.rank)
+            for z in (whole[start : start + step] for start in range(0, count, step)):
+                yield z.multiply(z @ self.fit.meat_in_axes).sum(axis=1)
+            return
         for part, matrix in self.matrices():
             z = triangle.whitened(matrix)
-            variances[part] = np.einsum("ij,ij->i", z, z @ robust.meat)
-            if self.level_places and not fit.offers.mixed:
-                terms = (
-                    np.full((len(z), 1 + z.shape[1]), np.nan)
-                    if robust.levels is None
-                    else self.of_levels(robust.levels, part)
-                )
-                variances[part] += terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:])
-        own = self.own_level_share() if fit.offers.mixed else 0.0  # a pooled level's variance is the model's
-        return np.maximum(variances, 0) + own + self.unseen_variances()
+            variances = np.einsum("ij,ij->i", z, z @ robust.meat)
+            if not self.level_places or self.fit.offers.mixed:
+                yield variances
+            elif robust.levels is None:
+                yield np.full(len(z), np.nan)
+            else:
+                terms = self.of_levels(robust.levels, part)
+                yield variances + (terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:]))
 
     def unseen_variances(self) -> Floats | float:
         """What unseen levels add, over σ². Each is a draw from the prior, up to the response's own spread."""
@@ -198,9 +213,8 @@ class Residuals:
         linear, offset = applied.linear(), rows.encoded.offset
         fitted = linear if offset is None else linear + offset
         response = rows.response(fit.response)
-        residuals = (response.hi - linear.hi) + (
-            response.lo - linear.lo
-        )  # the first is exact where it cancels
+        # The first difference is exact where it cancels.
+        residuals = (response.hi - linear.hi) + (response.lo - linear.lo)
         found = Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals)
         if fit.residual_limit is None:
             return found

@@ -103,8 +103,19 @@ class Bordered:
         levels = csr_array((1 / lengths, (self.block.start + at, at)), shape=(len(self), len(at)))
         return hstack([levels, csr_array(self.solved_transposed(rest))], format="csr")
 
+    def to_axes(self, matrix: Floats) -> Floats:
+        """Turn each column from the coordinates of L⁻¹x to those of `whitener`."""
+        (lengths, rest), start = self._axes, self.block.start
+        turned, earlier = np.empty(matrix.shape), matrix[:start]
+        for own, links, triangle in self._runs():
+            levels = slice(own.start - start, own.stop - start)
+            turned[levels] = (triangle @ matrix[own] + self.first[own] @ earlier) / lengths[levels, None]
+            earlier = earlier + links.T @ matrix[own]
+        turned[len(lengths) :] = rest.T @ matrix
+        return turned
+
     def from_axes(self, matrix: Floats) -> Floats:
-        """Turn each column from the coordinates of `whitener` to those of L⁻¹x."""
+        """The inverse of `to_axes`."""
         (lengths, rest), start = self._axes, self.block.start
         turned, later = rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
         for own, links, triangle in reversed(list(self._runs())):

@@ -90,6 +90,18 @@ def _residual_makers(steps: Elimination) -> Pair:
     return -steps.slopes[0] + np.eye(steps.kept.shape[1])
 
 
+def _beside(others: Pair, squares: Pair, crossed: Pair, start: int) -> tuple[Pair, Ints]:
+    """The products of a run of levels and the other columns, with the levels' places, from `start` on."""
+    count = squares.shape[0]
+    size = others.shape[0] + count
+    inside, outside = np.arange(start, start + count), np.r_[:start, start + count : size]
+    matrix = Pair.zeros(size, size)
+    matrix[np.ix_(outside, outside)], matrix[inside, inside] = others, squares
+    matrix[np.ix_(inside, outside)] = crossed
+    matrix[np.ix_(outside, inside)] = crossed.transposed()
+    return matrix, inside
+
+
 def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> BlockElimination | None:
     """None if there is no such block, or if the dense kernel might be more accurate or alias otherwise."""
     if not (found := _diagonal_block(problem)):
@@ -113,13 +125,7 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
     for begin in range(0, len(levels), run):
         own = slice(begin, begin + run)
         at, count = levels[own], len(levels[own])
-        inside, outside = np.arange(start, start + count), np.r_[:start, start + count : len(others) + count]
-        matrix = Pair.zeros(len(others) + count, len(others) + count)
-        matrix[np.ix_(outside, outside)], matrix[inside, inside] = rest, squares[own]
-        matrix[np.ix_(inside, outside)], matrix[np.ix_(outside, inside)] = (
-            crossed[own],
-            crossed[own].transposed(),
-        )
+        matrix, inside = _beside(rest, squares[own], crossed[own], start)
         steps = factored(matrix, np.insert(others, start, at), start + count, int(kept[block].sum()))
         if (steps.kept[0, :start] != kept[:start]).any():
             return None

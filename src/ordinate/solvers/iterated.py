@@ -99,7 +99,7 @@ def iterated_least_norm(
         return None
 
     def solve(target: Floats) -> tuple[Floats, int, float]:
-        """Also the steps, and the norm of the pseudo-inverse along them, which is infinite if they ran out."""
+        """Also the steps, and the norm of the pseudo-inverse along them: infinite if they ran out."""
         theta, _, steps, _, _, norm, condition, *_ = lsqr(
             matrix, target, 0, _ROUNDING, _ROUNDING, 0, most_steps // 2
         )

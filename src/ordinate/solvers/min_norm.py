@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.kernels.pair import Pair
+from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.solution import Solution
+
+
+def null_space(solution: Solution) -> Floats:
+    """For each dependent column, a change of θ that moves no fitted value."""
+    null = -np.array(list(solution.relations.values()))
+    null[np.arange(len(null)), list(solution.relations)] = 1
+    return null
 
 
 def least_norm(factored: Factored, response: int = 0) -> Solution:
@@ -14,8 +21,7 @@ def least_norm(factored: Factored, response: int = 0) -> Solution:
     basic, size, first = factored.solution(response), factored.problem.size, int(factored.problem.intercept)
     if not basic.relations or basic.unit_errors is None:
         return basic
-    null = -np.array(list(basic.relations.values()))
-    null[np.arange(len(null)), list(basic.relations)] = 1
+    null = null_space(basic)
     involved = np.asarray(null.any(axis=0))
     counted = np.flatnonzero(involved[first:]) + first
     q, r = np.linalg.qr(null[:, counted].T)

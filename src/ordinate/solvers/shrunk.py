@@ -15,9 +15,8 @@ from ordinate.solvers.equations import Equations
 from ordinate.solvers.evidence import cholesky, inverse_factor
 from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, Solution, Trace
 
-_FINE_PATH = (
-    600  # columns. A wider path is good to about five digits, in half the time; the fit keeps its own
-)
+# Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
+_FINE_PATH = 600
 
 
 @dataclass(frozen=True, eq=False)
