@@ -16,7 +16,7 @@ from ordinate.solvers.problem import CONSTANT
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.ridge import wide_ridge
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import Spectrum
+from ordinate.solvers.spectrum import Ridges, Spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,11 @@ class DenseData:
             self.x, self.y, self.weights, self.weight if self.frequency else len(self.y), scales
         )
 
-    def ridge(self, scales: Floats, strength: float, spectrum: Spectrum | None = None) -> Solution:
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         """A strength of zero gives the answer of least norm."""
-        return wide_ridge(spectrum or Spectrum.of(self.reduced(scales)), strength)
+        return wide_ridge(
+            ridges if isinstance(ridges, Spectrum) else Spectrum.of(self.reduced(scales)), strength
+        )
 
     def splits(self) -> Iterator[tuple[DenseData, DenseData]]:
         """Each fold's training and held-out part."""
@@ -75,13 +77,13 @@ class SparseData(DenseData):
         deviations = np.sqrt(self.columns.squares / self.columns.weight)
         return np.where(deviations > CONSTANT * np.abs(self.columns.means), deviations, 0.0)
 
-    def ridge(self, scales: Floats, strength: float, spectrum: Spectrum | None = None) -> Solution:
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         from ordinate.solvers.sparse import sparse_ridge
 
         return sparse_ridge(self.reduced(scales), strength, self.seed)
 
     def reduced(self, scales: Floats) -> Reduced:
-        from ordinate.solvers.sparse import Centred
+        from ordinate.solvers.sparse import Centred, reduced_with
 
         first = int(self.columns.keys[0] == INTERCEPT)
         if first and scales[0]:
@@ -89,20 +91,11 @@ class SparseData(DenseData):
         means, spreads = self.columns.means[first:], self.deviations()[first:]
         sizes = spreads if first else np.hypot(spreads, means)
         gains = (sizes > 0) / scales[first:]
-        matrix: Any = Centred(
+        matrix = Centred(
             self.x,
             np.sqrt(self.weights),
             means if first else np.zeros(len(means)),
             gains,
             sizes * gains * self.columns.weight**0.5,
         )
-        alone = Reduced.of_rows(
-            np.ones((len(self.y), first)), self.y, self.weights, len(self.y), scales[:first]
-        )
-        return replace(
-            alone,
-            matrix=matrix,
-            penalised=np.arange(first, len(scales)),
-            scales=scales[first:],
-            free_slopes=np.hstack([means[None][:first], alone.free_slopes]),
-        )
+        return reduced_with(matrix, self.y, self.weights, bool(first), scales[first:])
