@@ -107,6 +107,28 @@ def test_a_pair_of_options(pair):
     assert found["result"] == (expected if expected == "refused" else close(expected, 1e-8))
 
 
+@pytest.mark.parametrize("terms", ["x + z + (1 | shop)", "x | z ~ other"])
+@pytest.mark.parametrize(
+    "option", ["gd", "sgd", "ridge", "lasso", "bayes", "min norm", "bounds", "huber", "quantile"]
+)
+def test_a_refusal_names_both_sides(terms, option):
+    with pytest.raises(od.OptionError, match=r"^\w.* does not go with \w.*\. \w"):
+        od.fit(table(), f"y ~ {terms}", **OPTIONS[option])
+
+
+def test_a_refusal_names_the_target_and_not_what_it_implies():
+    with pytest.raises(od.OptionError, match=r"does not go with target=\. .* Give a formula"):
+        od.fit(table(), target="y", loss=od.Quantile(0.7))
+
+
+@pytest.mark.parametrize("loss", [od.Huber(), od.Quantile(0.7)])
+def test_a_loss_has_no_gaussian_interval_and_says_what_does(loss):
+    with pytest.raises(od.OptionError, match=r"Fit by least squares\. Or fit with --conformal"):
+        od.fit(table(), "y ~ x", loss=loss).predict(table(), interval="prediction")
+    predicted = od.fit(table(), "y ~ x", loss=loss, conformal=True).predict(table(), interval="conformal")
+    assert (predicted["lower"] < predicted["upper"]).all()
+
+
 if __name__ == "__main__":
     lines = (f"{json.dumps(pair)}: {json.dumps(outcome(given))}" for pair, given in PAIRS.items())
     PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

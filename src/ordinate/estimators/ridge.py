@@ -29,6 +29,7 @@ class RidgeRegression(Estimator):
     penalty: Ridge
 
     takes = frozenset({"robust errors", "bounds", "descent", "absorbed", "by"})
+    typed_as = "--ridge", "penalty=Ridge()"
 
     @property
     def tuned(self) -> tuple[str, ...]:

@@ -110,7 +110,8 @@ class Predictor:
                 half_widths(fit.calibration, fit.calibration.knots, self.level)
             elif self.interval in ("prediction", "scale") and fit.loss:
                 raise OptionError(
-                    f"{self._purpose} assumes Gaussian noise, which {fit.solution.method} does not."
+                    f"{self._purpose} assumes Gaussian noise, which {fit.solution.method} does not. "
+                    "Fit by least squares."
                 )
             elif self.interval:
                 fit.triangle(self._purpose)
