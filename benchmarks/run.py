@@ -20,8 +20,8 @@ ONLY_AVX2 = {
 
 
 def main(names, only_avx2):
-    # Settings that hold OpenBLAS to an older processor would slow the peers.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    # Holding OpenBLAS to an older processor, or compiling at every import, would slow the peers.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
     if only_avx2:
         os.environ.update(ONLY_AVX2)

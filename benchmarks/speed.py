@@ -1,15 +1,18 @@
 """Speed and memory beside the peers. Each gets its own layout, untimed; we also give standard errors."""
 
 import os
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import polars as pl
 from common import DATA, HERE, arrays, race, race_processes, slopes
 from sklearn import linear_model
+from sklearn.model_selection import PredefinedSplit
 
 import ordinate as od
 from ordinate.kernels import dispatch
+from ordinate.scan.partitions import Shuffled
 
 
 def ours(x, y, kernel=None, **options):
@@ -77,7 +80,9 @@ def tuning():
     race("Ridge, 100 penalties by leave-one-out", contenders, rounds=3)
     columns = np.asfortranarray(x)
     contenders = {"Ordinate": ours(x, y, penalty=od.Lasso(standardize=False))}
-    peer = linear_model.LassoCV(cv=10, eps=1e-4, precompute=True, n_jobs=-1)
+    # Other folds could choose the next penalty on the grid.
+    folds = Shuffled(tuple(range(10)), seed=1)(SimpleNamespace(rows=np.arange(len(y))))
+    peer = linear_model.LassoCV(cv=PredefinedSplit(folds), eps=1e-4, precompute=True, n_jobs=-1)
     contenders["scikit-learn LassoCV"] = lambda: peer.fit(columns, y).coef_
     race("Lasso, 100 penalties by 10 folds", contenders, rounds=3, tolerance=1e-3)
     contenders = {"Ordinate": ours(x, y, penalty=od.Bayes(standardize=False))}
