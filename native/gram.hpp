@@ -77,9 +77,10 @@ void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index ou
     }
   }
   if (next.at == next.end) next.advance();
-  const Index lines = smaller((next.end - next.at) / 64, block.length / (2 * kLanes));
+  // Each turn of the loop below asks for two lines of the next block.
+  const Index turns = smaller((next.end - next.at) / 128, block.length / (2 * kLanes));
   const char* ahead = next.at;
-  next.at = next.end - next.at < 64 * (lines + 1) ? next.end : next.at + 64 * lines;
+  next.at = next.end - next.at < 128 * (turns + 1) ? next.end : next.at + 128 * turns;
 
   const auto add_rows_from = [&](Index r) ORDINATE_INLINE_LAMBDA {
     Vec b[kTileJ];
@@ -97,8 +98,8 @@ void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index ou
   };
   // Two steps a turn, so that s and t swap registers with no copy.
   Index r = 0;
-  for (Index line = 0; line < lines; ++line, r += 2 * kLanes) {
-    ORDINATE_PREFETCH(ahead + 64 * line);
+  for (Index turn = 0; turn < turns; ++turn, r += 2 * kLanes) {
+    ORDINATE_PREFETCH(ahead + 128 * turn), ORDINATE_PREFETCH(ahead + 128 * turn + 64);
     add_rows_from(r), add_rows_from(r + kLanes);
   }
   for (; r < block.length; r += 2 * kLanes) add_rows_from(r), add_rows_from(r + kLanes);
