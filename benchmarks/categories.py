@@ -51,4 +51,4 @@ def categories():
     fit = partial(od.fit, table(1_000), FORMULA)
     penalties = {"--ridge auto": od.Ridge(), "--lasso auto": od.Lasso()}
     calls = {name: partial(fit, penalty=penalty) for name, penalty in penalties.items()}
-    timed("Tuning a penalty with 1,000 levels", calls, rounds=1)
+    timed("Tuning a penalty with 1,000 levels", calls, rounds=3)

@@ -80,11 +80,13 @@ def tuning():
     race("Ridge, 100 penalties by leave-one-out", contenders, rounds=3)
     columns = np.asfortranarray(x)
     contenders = {"Ordinate": ours(x, y, penalty=od.Lasso(standardize=False))}
-    # Other folds could choose the next penalty on the grid.
+    # With other folds, or its usual tolerance, the peer chooses a neighbouring penalty and is no faster.
     folds = Shuffled(tuple(range(10)), seed=1)(SimpleNamespace(rows=np.arange(len(y))))
-    peer = linear_model.LassoCV(cv=PredefinedSplit(folds), eps=1e-4, precompute=True, n_jobs=-1)
+    peer = linear_model.LassoCV(
+        cv=PredefinedSplit(folds), eps=1e-4, precompute=True, tol=1e-7, max_iter=100_000, n_jobs=-1
+    )
     contenders["scikit-learn LassoCV"] = lambda: peer.fit(columns, y).coef_
-    race("Lasso, 100 penalties by 10 folds", contenders, rounds=3, tolerance=1e-3)
+    race("Lasso, 100 penalties by 10 folds", contenders, rounds=3, tolerance=1e-5)
     contenders = {"Ordinate": ours(x, y, penalty=od.Bayes(standardize=False))}
     contenders["scikit-learn BayesianRidge"] = lambda: linear_model.BayesianRidge().fit(columns, y).coef_
     race("Bayes", contenders, rounds=3)

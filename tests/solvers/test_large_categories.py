@@ -12,6 +12,7 @@ from helpers import close, errors, estimates, fractions
 
 import ordinate as od
 from ordinate.model.file.writer import canonical, checksum
+from ordinate.solvers import lasso
 from ordinate.solvers.bordered import Bordered
 
 LEVELS = 240
@@ -257,3 +258,14 @@ def test_the_left_out_error_matches_scikit_learn():
     model = od.fit(data, "y ~ x + C(g) + z", penalty=od.Ridge(strengths, standardize=False))
     peer = RidgeCV(strengths, store_cv_results=True).fit(data["x", "z", "g"].to_dummies("g"), data["y"])
     np.testing.assert_allclose(model.path["loo_rmse"] ** 2, peer.cv_results_.mean(axis=0), rtol=1e-8)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_the_pull_through_the_block_is_that_of_the_residuals(formula):
+    with mock.patch.object(lasso, "Thresholded", wraps=lasso.Thresholded) as made:
+        od.fit(table(12), formula, weights="w", penalty=od.Lasso(20.0))
+    reduced = made.call_args.args[0]
+    u = np.random.default_rng(0).normal(size=reduced.matrix.shape[1])
+    expected = (reduced.target - reduced.matrix @ u) @ reduced.matrix
+    found = lasso.Thresholded(*made.call_args.args).pull(u)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())

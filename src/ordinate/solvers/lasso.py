@@ -19,6 +19,7 @@ from ordinate.solvers.thresholded import Thresholded
 _ROUNDS = 2_000
 _SWEEPS = 100
 _FEW_COLUMNS = 500  # up to here the products of all columns are formed once
+_FROM_PRODUCTS = 1e-9  # a finer tolerance needs the pull from residuals, which lose fewer digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,10 @@ class Coordinates:
     def excess(self, lasso: float, ridge: float, tolerance: float) -> tuple[Floats, Floats]:
         """The pull on each coefficient, and by how much more than is allowed it misses its KKT condition."""
         l1, l2 = lasso * self.limits.counted, ridge * self.limits.counted
-        pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
+        if self.start and tolerance >= _FROM_PRODUCTS:
+            pull = self.start.pull(self.u) - l2 * self.u
+        else:
+            pull = (self.target - self.matrix @ self.u) @ self.matrix - l2 * self.u
         up = np.where(self.u < self.limits.upper, pull - np.where(self.u < 0, -l1, l1) / 2, 0)
         down = np.where(self.u > self.limits.lower, -pull - np.where(self.u > 0, -l1, l1) / 2, 0)
         allowed = tolerance * self.scale * np.sqrt(self.norms**2 + l2)
@@ -166,12 +170,13 @@ class Coordinates:
     def degrees_of_freedom(self, ridge: float) -> float:
         at = self.inside()
         columns = self.matrix[:, at]
-        stacked = np.vstack([columns, np.diag(np.sqrt(ridge * self.limits.counted[at]))])
-        left, values, _ = np.linalg.svd(
-            stacked / np.maximum(np.linalg.norm(stacked, axis=0), 1e-300), full_matrices=False
-        )
-        df = float((left[: len(columns), values > 1e-10] ** 2).sum())
-        return df if ridge else round(df)
+        prior = np.diag(np.sqrt(ridge * self.limits.counted[at]))
+        stacked = np.vstack([columns, prior]) if ridge else columns
+        stacked = stacked / np.maximum(np.linalg.norm(stacked, axis=0), 1e-300)
+        if not ridge:
+            return int((np.linalg.svd(stacked, compute_uv=False) > 1e-10).sum())
+        left, values, _ = np.linalg.svd(stacked, full_matrices=False)
+        return float((left[: len(columns), values > 1e-10] ** 2).sum())
 
 
 def grid(reduced: Reduced) -> Floats:

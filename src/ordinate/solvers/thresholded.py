@@ -36,6 +36,16 @@ class Thresholded:
     def _small(self, values: Floats, fill: float = 0.0) -> Floats:
         return np.append(values[self.others], np.full(self.shares.shape[1], fill))
 
+    def _z(self, u: Floats) -> Floats:
+        return np.append(u[self.others], -u[self.block] @ self.shares)
+
+    def pull(self, u: Floats) -> Floats:
+        """matrix'·(target − matrix·u), in time linear in the levels."""
+        z, levels, pull = self._z(u), u[self.block], np.empty(len(u))
+        pull[self.block] = self.level_pulls - self.crossed @ z - self.squares * levels
+        pull[self.others] = (self.pulls - self.products @ z - levels @ self.crossed)[: len(self.others)]
+        return pull
+
     def improved(self, u: Floats, l1: Floats, l2: Floats, least: float) -> Floats:
         """Stops once a step promises to lower the loss by no more than `least`."""
         block, count = self.block, len(self.others)
@@ -52,7 +62,7 @@ class Thresholded:
             loss = levels @ (squares * levels - 2 * pulls) + l1[block] @ np.abs(levels)
             return levels, loss + z @ (products @ z - 2 * self.pulls) + small_l1 @ np.abs(z)
 
-        z = np.append(u[self.others], -u[block] @ self.shares)
+        z = self._z(u)
         levels, loss = settled(z)
         for _ in range(_STEPS if len(z) else 0):
             moves = (levels != 0) & (levels > self.lower[block]) & (levels < self.upper[block])
