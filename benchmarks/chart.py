@@ -17,7 +17,7 @@ def main():
             fastest = min(peers, key=peers.get)
             rows.append((peers[fastest] / result["seconds"]["Ordinate"], work, fastest))
     ratios, works, peers = zip(*sorted(rows))
-    figure = Figure(figsize=(9, 0.32 * len(rows) + 1), layout="constrained")
+    figure = Figure(figsize=(10, 0.32 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
     axes.barh(
         works, [r - 1 for r in ratios], left=1, color=["#0072B2" if r >= 1 else "#D55E00" for r in ratios]
@@ -27,7 +27,7 @@ def main():
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
         xscale="log",
-        xlim=(min(ratios) * 0.7, max(ratios) * 25),
+        xlim=(min(ratios) * 0.7, max(ratios) * 60),
         xlabel="The fastest peer's time over Ordinate's",
     )
     axes.set_xticks([0.1, 1, 10, 100], ["0.1×", "1×", "10×", "100×"])

@@ -61,7 +61,7 @@ def one_row():
         return run
 
     contenders = {
-        "Ordinate, three terms from a dict": repeated(lambda: model.predict(row)["prediction"][0]),
+        "Ordinate": repeated(lambda: model.predict(row)["prediction"][0]),
         "scikit-learn, a bare array": repeated(lambda: peer.predict(x[:1])[0]),
         "Ordinate, the --auto model of Ames": repeated(lambda: auto.predict(house), compared=False),
     }

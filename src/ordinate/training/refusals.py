@@ -1,4 +1,4 @@
-"""The options that do not go together. All are refused from here, before any pass, as the user typed them."""
+"""The options of a fit that do not go together. They are refused before any pass, as the user typed them."""
 
 import re
 
