@@ -7,8 +7,7 @@ import numpy as np
 from ordinate.design.layout import Layout, levels_in
 from ordinate.errors import DataError
 from ordinate.estimators.base import Estimator, Task
-from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import Formula, Term, term_label
+from ordinate.formula.terms import Formula, Term, term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.instruments import Instruments
 from ordinate.inference.offers import Offers
@@ -92,7 +91,7 @@ def _idle_note(stages: Stages, gathered: Layout, keys: list[Key]) -> str:
 
 def _tainted_notes(formula: Formula) -> list[str]:
     def columns(term: Term) -> set[str]:
-        return set(columns_in(*(factor.node for factor in term)))
+        return set(term_columns(term))
 
     return [
         f"{term_label(term)} is taken as exogenous, although it is made from the endogenous "

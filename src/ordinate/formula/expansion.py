@@ -64,7 +64,8 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
     )
     formula = _with_instruments(formula, syntax)
     if not absorbed and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
-        return formula.pooling(*formula.pooled_terms.popitem())
+        [(column, term)] = formula.pooled_terms.items()
+        return formula.pooling(column, term)
     return formula
 
 

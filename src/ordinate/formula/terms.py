@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from ordinate.formula.checking import checked
 from ordinate.formula.functions import WRAPPERS, is_pair, is_part, part_name, sides_of
@@ -117,7 +116,7 @@ class Formula:
         assert self.absorbed is not None
         return pooled_label(self.absorbed) if self.pools else self.absorbed
 
-    @cached_property
+    @property
     def pooled_terms(self) -> dict[str, Term]:
         """Each (1 | g) that is among the terms, by its column."""
         return {columns_in(term[0].node)[0]: term for term in self.terms if term[0].function == "pooled"}

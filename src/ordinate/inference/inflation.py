@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.date_parts import split
-from ordinate.formula.nodes import columns_in
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import INTERCEPT
@@ -25,7 +24,7 @@ def inflation(fit: Fit) -> pl.DataFrame:
     Such a pair has no figure, and takes no part in the others'. Nor do pooled categories.
     """
     moments, terms = fit.moments_for("Variance inflation"), split(fit.design).formula.terms
-    columns = [columns_in(*(factor.node for factor in term)) for term in terms]
+    columns = [term_columns(term) for term in terms]
     uses = Counter(column for own in columns for column in own)
     overlapping = {
         index
@@ -51,7 +50,7 @@ def inflation_between_columns(fit: Fit) -> pl.DataFrame:
     chosen = []
     seen: set[str] = set()
     for index, term in enumerate(fit.design.formula.terms):
-        columns = columns_in(*(factor.node for factor in term))
+        columns = term_columns(term)
         if seen.isdisjoint(columns):
             chosen.append(index)
             seen.update(columns)

@@ -75,7 +75,8 @@ def for_serial_correlation(fit: Fit) -> str:
 
 
 def for_leverage_one(fit: Fit) -> str:
-    if (unit := " or ".join(fit.design.formula.absorbed_names)) and not fit.design.formula.pools:
+    if fit.design.formula.absorbs:
+        unit = " or ".join(fit.design.formula.absorbed_names)
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
     options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
     return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])

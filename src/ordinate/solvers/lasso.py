@@ -170,8 +170,9 @@ class Coordinates:
     def degrees_of_freedom(self, ridge: float) -> float:
         at = self.inside()
         columns = self.matrix[:, at]
-        prior = np.diag(np.sqrt(ridge * self.limits.counted[at]))
-        stacked = np.vstack([columns, prior]) if ridge else columns
+        stacked = columns
+        if ridge:
+            stacked = np.vstack([columns, np.diag(np.sqrt(ridge * self.limits.counted[at]))])
         stacked = stacked / np.maximum(np.linalg.norm(stacked, axis=0), 1e-300)
         if not ridge:
             return int((np.linalg.svd(stacked, compute_uv=False) > 1e-10).sum())

@@ -101,7 +101,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
     if design.formula.pools or design.formula.pooled_terms:
         given["pooled"] = "a pooled category"
-    if design.formula.absorbed and not design.formula.pools:
+    if design.formula.absorbs:
         given["absorbed"] = f"an absorbed category (| {design.formula.absorbed})"
     if design.formula.instruments:
         given["instruments"] = "a formula with instruments"
