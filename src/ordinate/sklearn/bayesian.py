@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.options import Bayes, check_count, check_number
+from ordinate.sklearn._fitting.partial_moments import Seen
 from ordinate.sklearn.base import Linear, by_target, warn_unfinished
 from ordinate.solvers.bayes import Gamma, learned_precisions
-from ordinate.training.partial_moments import Seen
 from ordinate.training.request import Request
 
 

@@ -15,15 +15,15 @@ from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.options import check_choice, check_number
 from ordinate.sklearn import steering
+from ordinate.sklearn._fitting.array_tuning import net_strengths
+from ordinate.sklearn._fitting.iterated import Iterated
+from ordinate.sklearn._fitting.partial_moments import Seen, fitted_at_once, one_target, total_weight
+from ordinate.sklearn._fitting.sparse_first import sparse_answers
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.paths import enet_path
-from ordinate.solvers.iterated import Iterated
 from ordinate.solvers.lasso import Descended
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.array_tuning import net_strengths
-from ordinate.training.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
-from ordinate.training.sparse_first import sparse_answers
 
 _RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 

@@ -10,11 +10,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ordinate.errors import OptionError
 from ordinate.sklearn import steering
+from ordinate.sklearn._fitting.array_tuning import Folds, net_strengths
+from ordinate.sklearn._fitting.partial_moments import total_weight
 from ordinate.sklearn.base import Linear, warn_unfinished
 from ordinate.sklearn.exact import descent_figures, request_for
 from ordinate.sklearn.paths import enet_path, given_alphas, lasso_path
-from ordinate.training.array_tuning import Folds, net_strengths
-from ordinate.training.partial_moments import total_weight
 
 
 class _OnFolds(Linear):

@@ -12,9 +12,9 @@ from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.options import check_count, check_number
 from ordinate.sklearn import steering
+from ordinate.sklearn._fitting.array_tuning import Net, array_data
 from ordinate.sklearn.base import checked_weights, warn_unfinished
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.array_tuning import Net, array_data
 
 _STEERS_ONLY = {"Xy", "coef_init", "check_input", *steering.CHECKS} - {"fit_intercept"}
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.estimators.array_losses import JointHuber, PenalisedQuantile
 from ordinate.options import Huber, Quantile, check_choice, check_number
+from ordinate.sklearn._fitting.array_losses import JointHuber, PenalisedQuantile
+from ordinate.sklearn._fitting.partial_moments import fitted_by
 from ordinate.sklearn.base import Linear, members
-from ordinate.training.partial_moments import fitted_by
 
 _SOLVERS = "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"
 

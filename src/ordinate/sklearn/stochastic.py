@@ -13,9 +13,9 @@ from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.sklearn import steering
+from ordinate.sklearn._fitting.partial_descent import Descent, descended, each_target, stepped
 from ordinate.sklearn.base import Linear, by_target, members, warn_unfinished
 from ordinate.tables.arrays import ArrayTable, is_sparse
-from ordinate.training.partial_descent import Descent, descended, each_target, stepped
 from ordinate.training.request import Request
 
 _RATES = "auto", "constant", "invscaling", "optimal", "adaptive"

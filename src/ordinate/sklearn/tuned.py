@@ -13,11 +13,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ordinate import options
 from ordinate.errors import DataError, OptionError
+from ordinate.sklearn._fitting.array_tuning import left_out_misses
+from ordinate.sklearn._fitting.partial_moments import fitted_at_once, one_target, total_weight
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.exact import Ridge
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.array_tuning import left_out_misses
-from ordinate.training.partial_moments import fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
 
 

@@ -16,7 +16,7 @@ from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.options import Huber, Quantile
 from ordinate.scan.plans import Plan
-from ordinate.solvers.joint_huber import STEPS, joint_huber
+from ordinate.sklearn._fitting.joint_huber import STEPS, joint_huber
 from ordinate.solvers.quantile import quantile_regression
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Spectrum

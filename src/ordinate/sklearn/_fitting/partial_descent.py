@@ -15,12 +15,12 @@ from ordinate.model.model import Model
 from ordinate.moments.columns import ColumnMoments
 from ordinate.options import SGD
 from ordinate.scan.backends import scanning
+from ordinate.sklearn._fitting.partial_moments import check_unchanged, one_target
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.array_design import array_design
 from ordinate.training.context import Context
 from ordinate.training.main_pass import MainPass
 from ordinate.training.notes import no_rows
-from ordinate.training.partial_moments import check_unchanged, one_target
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec

@@ -19,6 +19,7 @@ from ordinate.model.models import Models
 from ordinate.options import Ridge
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan, add, all_but_each
+from ordinate.sklearn._fitting.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.solvers import lasso
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.reduced import Reduced
@@ -28,7 +29,6 @@ from ordinate.training.array_design import array_design
 from ordinate.training.context import Context
 from ordinate.training.main_pass import MainPass
 from ordinate.training.notes import no_rows
-from ordinate.training.partial_moments import Seen, fitted_at_once, one_target, total_weight
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec
 

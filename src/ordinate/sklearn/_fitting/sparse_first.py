@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.scan.threads import blas_threads
-from ordinate.solvers.iterated import Iterated, iterated_lasso, iterated_least_norm, iterated_ridge
+from ordinate.sklearn._fitting.iterated import Iterated, iterated_lasso, iterated_least_norm, iterated_ridge
 from ordinate.tables.arrays import ArrayTable, is_sparse
 
 _FEW_COLUMNS = 500  # whose moments are soon solved

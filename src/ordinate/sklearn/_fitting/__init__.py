@@ -1,0 +1,1 @@
+"""The ways to fit that only the scikit-learn estimators need."""
