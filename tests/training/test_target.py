@@ -11,6 +11,7 @@ from helpers import run
 from scipy import stats
 
 import ordinate as od
+from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Shuffled
 from ordinate.tables.table import Table
 from ordinate.training import target
@@ -83,7 +84,7 @@ def test_the_distribution_is_that_of_the_target(model, by_hand):
 def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
     table = Table(DATA, [])
     table.select({"beds": "number"})
-    is_held = Shuffled(target._PARTS, 6)(next(table.batches())) > 0
+    is_held = Shuffled(target._PARTS, Stream.TARGET_TRIAL.seeded(0))(next(table.batches())) > 0
     train, held = DATA.filter(~is_held), DATA.filter(is_held)
     errors = held[NAME] - od.fit(train, LOGGED, auto=True, **PLAIN).predict(held)["prediction_original"]
     plain = held[NAME] - train[NAME].mean()

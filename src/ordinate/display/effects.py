@@ -28,7 +28,7 @@ from ordinate.display.units import mark_percentages, response_name
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.scan.lottery import lots
+from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.text import number, quoted
 
 _MOST_CURVES = 4
@@ -83,7 +83,7 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
         ax.set_ylabel(f"{ax.get_ylabel()}\n(the commonest {len(names)} of {total:,} levels)")
     places = {name: place for place, name in enumerate(names)}
     own = np.array([places.get(profiler.label(column, value), np.nan) for value in profiler.raw[column]])
-    jitter = lots(profiler.rows["row"].to_numpy(), 1) - 0.5
+    jitter = row_uniforms(profiler.rows["row"].to_numpy(), Stream.PLOT_JITTER.seeded()) - 0.5
     width = 0.7 / len(curves)
     marks = list[Artist]()
     for k, ((held, rows, _), colour) in enumerate(zip(curves, COLOURS)):

@@ -19,6 +19,7 @@ from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, 
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.moments.moments import Moments
+from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
 from ordinate.solvers.equations import Equations
@@ -125,7 +126,8 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
     spectrum = fit.spectrum()
     rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
     if (share := min(rows / task.n_rows, 1.0)) < 1:
-        task = replace(task, sample=task.sample.among(Share(share, task.seed + 7), [0]))
+        some = Share(share, Stream.PATH_THINNING.seeded(task.seed))
+        task = replace(task, sample=task.sample.among(some, [0]))
     faces = [Face(slice(None), slice(None), spectrum)]
     errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), faces, fit.pooling)
     return fit.path(spectrum, _FACTORS, loo_rmse=errors), share

@@ -18,6 +18,7 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.options import Lasso
+from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
@@ -46,7 +47,7 @@ class LassoRegression(Estimator):
             return None
         if self.penalty.folds > limits.REFITS:
             raise LimitError(f"{self.penalty.folds:,} folds is over the limit of {limits.REFITS:,}.")
-        return Shuffled(tuple(range(self.penalty.folds)), seed + 1)
+        return Shuffled(tuple(range(self.penalty.folds)), Stream.PENALTY_FOLDS.seeded(seed))
 
     @property
     def offers(self) -> Offers:

@@ -169,7 +169,7 @@ def _columns(task: Task, squares: Solution) -> Columns:
         mixture=(1 + np.random.default_rng(0).random(len(sizes))) / np.where(sizes > 0, sizes, 1),
         whitener=whitener,
         weight=problem.weight,
-        seed=task.seed + 101,  # folds draw lots too, and must not get the same ones
+        seed=task.seed,
     )
 
 

@@ -13,7 +13,7 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.errors import LimitError
 from ordinate.kernels.pair import Floats, Ints, Mask
-from ordinate.scan.lottery import lots
+from ordinate.scan.lottery import Stream, row_uniforms
 
 _CELLS = 1 << 17  # dense rows are formed this many numbers at a time
 _ROUNDING = 1e-13  # of the terms of a residual; a smaller one is zero
@@ -164,7 +164,9 @@ def gather(columns: Columns, size: float, band: Band | None, batch: AnyBatch) ->
         remoteness = columns.remoteness(block)
         if np.isfinite(size):
             chances = np.minimum(size * (block.weights / columns.weight) * (1 + remoteness) / 2, 1)
-            drawn = np.flatnonzero(lots(numbers, columns.seed) < chances)
+            drawn = np.flatnonzero(
+                row_uniforms(numbers, Stream.QUANTILE_SAMPLE.seeded(columns.seed)) < chances
+            )
             weights, remoteness = block.weights[drawn] / chances[drawn], remoteness[drawn]
             block = Block(block.xy[drawn], weights, block.keys[drawn])
         if band:
@@ -206,6 +208,6 @@ def check(
             sides = band.sides(block[moved], columns.remoteness(block[moved]))
             wrong += int(np.count_nonzero(sides))
         sums += np.array([residuals * (q - (signs < 0)), signs < 0, signs == 0]) @ block.weights
-        drawn = np.flatnonzero(lots(numbers, columns.seed + 1) < share)
+        drawn = np.flatnonzero(row_uniforms(numbers, Stream.QUANTILE_RESIDUALS.seeded(columns.seed)) < share)
         kept.append(np.array([residuals[drawn], block.weights[drawn]]))
     return Checked(wrong, sums, kept) if kept else None

@@ -9,6 +9,7 @@ from ordinate.errors import DataError, FormulaError
 from ordinate.evaluation.candidates import Candidate, Scorer, part_of, scored
 from ordinate.inference.scoring import Tally
 from ordinate.model.score import score_of
+from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add, together
 from ordinate.training.context import Context
@@ -17,7 +18,7 @@ _CURVE_STEPS = (1, 2, 4, 8, 12, 16)  # sixteenths of the training rows
 
 
 def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) -> Plan[pl.DataFrame]:
-    sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), candidate.spec.seed + 4)
+    sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), Stream.LEARNING_CURVE.seeded(candidate.spec.seed))
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[Tally | None, ...] | None]:
         sample = context.sample.among(sixteenths, range(steps))

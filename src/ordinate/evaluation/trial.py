@@ -23,6 +23,7 @@ from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for
 from ordinate.model.score import Score, score_of
 from ordinate.options import Quantile
+from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan, add, all_but_each, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted
@@ -82,7 +83,7 @@ class Trial:
 
     def on_split(self, shares: tuple[float, float, float]) -> Plan[Evaluation]:
         context = self.context
-        partition = yield from self.dealer.dealt(shares, self._seed, context.sample)
+        partition = yield from self.dealer.dealt(shares, Stream.HOLD_OUT.seeded(self._seed), context.sample)
         train, validation, test = (context.sample.among(partition, [part]) for part in range(3))
         how = f"a {'/'.join(f'{100 * share:g}' for share in shares if share)} split {self.dealer.manner()}"
         if not self.dealer.time:
@@ -166,7 +167,7 @@ class Trial:
         """In time order there is a part 0 as well, which is only ever trained on."""
         labels = [str(fold) for fold in range(0 if self.dealer.time else 1, count + 1)]
         partition = yield from self.dealer.dealt(
-            [1 / len(labels)] * len(labels), self._seed, self.context.sample
+            [1 / len(labels)] * len(labels), Stream.HOLD_OUT.seeded(self._seed), self.context.sample
         )
         ending = "each trained on earlier rows" if self.dealer.time else f"seed {self._seed}"
         scheme = f"Scored over {count} folds {self.dealer.manner()}, {ending}."
@@ -233,7 +234,9 @@ class Trial:
 
     def _chosen_within(self, context: Context) -> Plan[tuple[int, Fitted]]:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
-        inner = yield from self.dealer.dealt([0.75, 0.25], self._seed + 3, context.sample)
+        inner = yield from self.dealer.dealt(
+            [0.75, 0.25], Stream.INNER_SPLIT.seeded(self._seed), context.sample
+        )
         train, validation = (context.sample.among(inner, [part]) for part in range(2))
         models = yield from together([each.fitted(part_of(context, train)) for each in self.candidates])
         tallies = yield from together([scored(validation, model) for model in models])

@@ -18,7 +18,7 @@ from ordinate.inference.predictor import Predicted, Predictor
 from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.options import Quantile
-from ordinate.scan.lottery import Top, lots
+from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
 
@@ -172,7 +172,8 @@ def _tally(
         raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
         original = misses_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
-    sample = Top.of(frame, np.where(blocked, np.nan, lots(batch.rows, 0)), _SAMPLE_ROWS)
+    draws = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded())
+    sample = Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS)
     return Tally(
         misses,
         original,

@@ -19,7 +19,7 @@ from ordinate.inference.influence import measures, totals
 from ordinate.inference.neighbours import Neighbours
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
-from ordinate.scan.lottery import Top, lots
+from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
 
@@ -121,4 +121,6 @@ def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, T
     kept = {name: Top.of(frame, score, _EXTREME_ROWS) for name, score in scores.items()}
     for column in probes_of(fit):
         kept |= {f"{sign}data:{column}": Top.of(frame, sign * batch.numbers(column), 2) for sign in (1, -1)}
-    return kept | {"sample": Top.of(frame, lots(batch.rows, 0), SAMPLE_ROWS)}
+    return kept | {
+        "sample": Top.of(frame, row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), SAMPLE_ROWS)
+    }

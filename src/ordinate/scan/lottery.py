@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, unique
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,32 @@ import polars as pl
 from ordinate.kernels.pair import Floats, Ints
 
 
-def lots(rows: Ints, seed: int) -> Floats:
+@unique
+class Stream(Enum):
+    """Each use of `row_uniforms` has draws of its own, since two uses of the same draws pick related rows."""
+
+    HOLD_OUT = 0  # an evaluation's split, or its folds
+    PENALTY_FOLDS = 1
+    CALIBRATION_FOLDS = 2
+    INNER_SPLIT = 3
+    LEARNING_CURVE = 4
+    TARGET_SURVEY = 5
+    TARGET_TRIAL = 6
+    TARGET_THINNING = 7
+    PAIR_SEARCH = 8
+    PATH_THINNING = 9
+    CALIBRATION_SAMPLE = 10
+    QUANTILE_SAMPLE = 101
+    QUANTILE_RESIDUALS = 102
+    PLOT_SAMPLE = -2  # pictures take no seed, and a seed is never negative, so theirs meet no other stream
+    PLOT_JITTER = -3
+
+    def seeded(self, seed: int = 0) -> int:
+        """This stream's seed, given the user's."""
+        return seed + self.value
+
+
+def row_uniforms(rows: Ints, seed: int) -> Floats:
     """A uniform draw for each row number, by the SplitMix64 mixer."""
     x = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
         (seed + 1) * 0xD1B54A32D192ED03 % 2**64
@@ -22,7 +48,7 @@ def lots(rows: Ints, seed: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Top:
-    """The rows with the largest scores, best first. With lots for scores, that is a random sample."""
+    """The rows with the largest scores, best first. With uniforms for scores, that is a random sample."""
 
     frame: pl.DataFrame
     scores: Floats

@@ -12,7 +12,7 @@ import numpy as np
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.scan.lottery import lots
+from ordinate.scan.lottery import row_uniforms
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class Shuffled:
         if not len(rows):
             return rows
         first = rows[0] // size * size
-        order = (
-            lots(np.arange(first, (rows[-1] // size + 1) * size), self.seed).reshape(-1, size).argsort(axis=1)
-        )
+        draws = row_uniforms(np.arange(first, (rows[-1] // size + 1) * size), self.seed)
+        order = draws.reshape(-1, size).argsort(axis=1)
         return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
 
 
@@ -41,7 +40,7 @@ class Share:
     seed: int
 
     def __call__(self, batch: AnyBatch) -> Ints:
-        return np.where(lots(batch.rows, self.seed) < self.share, 0, -1)
+        return np.where(row_uniforms(batch.rows, self.seed) < self.share, 0, -1)
 
 
 @dataclass(frozen=True, eq=False)

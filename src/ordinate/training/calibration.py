@@ -18,7 +18,7 @@ from ordinate.inference.predictor import Predictor
 from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
-from ordinate.scan.lottery import Top, lots
+from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add, together
 from ordinate.tables.batch import MISSING
@@ -46,7 +46,7 @@ def calibration(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Ca
 
 def _refitted_errors(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Top | None]:
     sample, parts = context.sample, range(_CONFORMAL_FOLDS)
-    folds = Shuffled(tuple(parts), spec.seed + 2)
+    folds = Shuffled(tuple(parts), Stream.CALIBRATION_FOLDS.seeded(spec.seed))
     held = Spec(estimator=spec.estimator.as_tuned(fit.solution.details), seed=spec.seed)
     source = f"{context.source}, less a fold for calibration"
     again = replace(context, inferred_categories=frozenset(), is_part=True, source=source)
@@ -63,9 +63,8 @@ def _refitted_errors(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Pl
 def _drawn(rows: Residuals, errors: Floats, seed: int) -> Top:
     predictions, scaled = rows.fitted + rows.residuals - errors, errors * np.sqrt(rows.precisions)
     frame = pl.DataFrame({"prediction": predictions, "error": scaled, "copies": rows.copies})
-    return Top.of(
-        frame, np.where(np.isfinite(errors), lots(rows.batch.rows, seed), np.nan), conformal.SAMPLE_ROWS
-    )
+    draws = row_uniforms(rows.batch.rows, Stream.CALIBRATION_SAMPLE.seeded(seed))
+    return Top.of(frame, np.where(np.isfinite(errors), draws, np.nan), conformal.SAMPLE_ROWS)
 
 
 @np.errstate(all="ignore")

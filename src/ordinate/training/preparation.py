@@ -12,8 +12,9 @@ from ordinate.estimators.evidence import PriorForEachTerm
 from ordinate.formula.nodes import Call, Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
-from ordinate.scan.drawn import Drawn
+from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan
+from ordinate.scan.row_sample import RowSample
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
 from ordinate.training.auto_terms import rewritten
@@ -90,7 +91,7 @@ def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> 
 
 
 def _with_knots_and_pairs(
-    design: Design, spec: Spec, sample: Sample, profiles: dict[str, Profile], drawn: Drawn
+    design: Design, spec: Spec, sample: Sample, profiles: dict[str, Profile], drawn: RowSample
 ) -> Plan[tuple[Design, list[str]]]:
     widths = Widths.of(design, profiles, level_count(profiles[spec.by]) if spec.by else 1)
     design, values = yield from _learned(design, sample, widths)
@@ -108,14 +109,14 @@ def _with_knots_and_pairs(
 
 def _survey(
     design: Design, sample: Sample, columns: list[str], spec: Spec, batch: Batch
-) -> tuple[dict[str, Profile], Drawn | None] | None:
+) -> tuple[dict[str, Profile], RowSample | None] | None:
     """Each column's profile, and the rows in which to search for pairs."""
     rows = sample.rows(design, batch)
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)
     size = min(_SEARCH_ROWS, _SEARCH_CELLS // max(len(columns), 1))
-    drawn = Drawn.of(rows.batch, size, spec.seed + 6) if _is_rich(spec) else None
+    drawn = RowSample.of(rows.batch, size, Stream.PAIR_SEARCH.seeded(spec.seed)) if _is_rich(spec) else None
     return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}, drawn
 
 

@@ -23,7 +23,7 @@ from ordinate.model.held_out import HeldOut
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.record import RESTATES
-from ordinate.scan.lottery import Top, lots
+from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Share, Shuffled
 from ordinate.scan.plans import Plan, add, together
 from ordinate.tables.batch import Batch
@@ -132,7 +132,7 @@ def _survey(design: Design, sample: Sample, columns: list[str], seed: int, batch
     assert isinstance(rows, Batch) and design.target is not None
     if not rows.count:
         return None
-    draws = lots(rows.rows, seed + 5)
+    draws = row_uniforms(rows.rows, Stream.TARGET_SURVEY.seeded(seed))
     drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
     few = rows.take(drawn)
     frame = pl.DataFrame({column: _values(few, column) for column in (design.target, *columns)})
@@ -170,14 +170,14 @@ def _trials(
     designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
 ) -> Plan[tuple[list[Halves], float] | None]:
     """Each design's misses on the two held-out halves, and the number of training rows."""
-    dealt, share = Shuffled(_PARTS, spec.seed + 6), _PARTS.count(0) / len(_PARTS)
+    dealt, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
 
     def thinned(part: int, size: float) -> Sample:
         """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
         rows = context.sample.among(dealt, [part])
         if size <= TRIAL_ROWS or spec.by:
             return rows
-        return rows.among(Share(TRIAL_ROWS / size, spec.seed + 7), [0])
+        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
 
     training = replace(
         context, sample=thinned(0, share * count), inferred_categories=frozenset(), is_part=True

@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ordinate.scan.lottery import Top, lots
+from ordinate.scan.lottery import Top, row_uniforms
 from ordinate.tables.batch import Batch
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
+class RowSample:
     top: Top
     like: Batch  # without rows
 
     @staticmethod
-    def of(batch: Batch, size: int, seed: int) -> Drawn:
+    def of(batch: Batch, size: int, seed: int) -> RowSample:
         scores = np.full(batch.frame.height, np.nan)
-        scores[batch.rows - batch.first_row] = lots(batch.rows, seed)
-        return Drawn(Top.of(batch.frame, scores, size), _holding(batch.frame.clear(), batch))
+        scores[batch.rows - batch.first_row] = row_uniforms(batch.rows, seed)
+        return RowSample(Top.of(batch.frame, scores, size), _holding(batch.frame.clear(), batch))
 
-    def __add__(self, later: Drawn) -> Drawn:
+    def __add__(self, later: RowSample) -> RowSample:
         return replace(self, top=self.top + later.top)
 
     def batch(self) -> Batch:
