@@ -50,15 +50,16 @@ def test_every_keyword_refuses_a_wrong_type(function, given, tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    {
-        "cluster": 5,
-        "auto": "no",
-        "conformal": "false",
-        "se": 1,
-        "lags": "2",
-        "where": 3,
-        "threads": "x",
-    }.items(),
+    [
+        ("cluster", 5),
+        ("cluster", False),
+        ("auto", "no"),
+        ("conformal", "false"),
+        ("se", 1),
+        ("lags", "2"),
+        ("where", 3),
+        ("threads", "x"),
+    ],
 )
 def test_likely_mistakes(name, value):
     with pytest.raises(od.OrdinateError, match=f"^{name} is"):

@@ -79,8 +79,6 @@ def _accepted(name: str, value: Any, kinds: list[_Kind]) -> Any:
     for kind in kinds:
         if kind.accepts(value):
             return value
-    if name == "cluster" and isinstance(value, int) and not value:  # as in `cluster=wanted and "firm"`
-        return None
     wanted = " or ".join(kind.words for kind in kinds if kind.words)
     error = FormulaError if name in _FORMULAS else OptionError
     raise error(f"{name} is {reprlib.repr(value)}. Give {wanted}.{_ADVICE.get(name, '')}")

@@ -154,7 +154,7 @@ def test_very_wide_arrays_keep_all_their_digits(weighted):
     x = (rng.integers(0, 9, (700, 301)) + rng.integers(0, 999, (700, 1)) + 10**6).astype(float)
     x, theta = np.tile(x, (2, 1)), rng.integers(1, 9, 301)
     y, weights = x @ theta + 10**9 + np.repeat([5, -5], 700), np.tile(rng.uniform(1, 2, 700), 2)
-    model = od.fit_arrays(x, y, weights=weights if weighted else None, pairs=weighted)
+    model = od.fit_arrays(x, y, weights=weights if weighted else None)
     assert estimates(model) == pytest.approx([10**9, *theta], rel=1e-14)
 
 

@@ -157,7 +157,6 @@ def fit_arrays(
     cluster: Any = None,
     lags: int | None = None,
     conformal: bool = False,
-    pairs: bool = False,
     seed: int = 0,
     threads: int | None = None,
     scheduler: Any = None,
@@ -167,7 +166,6 @@ def fit_arrays(
     `X` may have any layout and numeric type, or be sparse; floats are read where they lie. Columns are
     named `x1`, `x2`, … unless `names` are given. A `y` of several columns gives `Models`. NaN is missing.
     `cluster` has a label for each row; for two-way clusters, give two such arrays or a matrix of two columns.
-    `pairs` has no effect, since the moments are always taken in pairs of doubles.
 
     >>> import numpy as np, ordinate as od
     >>> X = np.array([[1.0, 0], [2, 1], [3, 0], [4, 1]])
