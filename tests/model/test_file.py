@@ -29,7 +29,7 @@ def model():
             ),
             "checksum",
         ),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "newer"),
+        (lambda text: text.replace('"format_version": 3', '"format_version": 99'), "newer"),
         (lambda text: '{"coef": [1, 2]}', "not an Ordinate model"),
         (lambda text: "a,b\n1,2\n", "not an Ordinate model"),
         (lambda text: "", "not an Ordinate model"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ordinate.inference.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
-from ordinate.model.record import RESTATES
+from ordinate.notes import of_kind
 from ordinate.text import counted
 
 OTHER_DATA = "The data given for this report are not what the model was fitted on."
@@ -30,7 +30,7 @@ class Caution:
 
 def of_notes(notes: Sequence[str]) -> list[Caution]:
     plain = "A column gives the answer away, so the model may look better than it is."
-    return [Caution(plain, note) for note in notes if RESTATES in note]
+    return [Caution(plain, note) for note in of_kind("leakage", notes)]
 
 
 def of_fit(model: Model) -> list[Caution]:

@@ -106,7 +106,7 @@ def report(
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
     parts["errors"] = {label: for_aim_of(first, error) for label, error in parts["errors"].items()}
-    parts["cautions"] = [*cautions.of_notes(fitted.notes), *parts["cautions"]]
+    parts["cautions"] = [*cautions.of_notes(fitted._notes), *parts["cautions"]]
     responses = _responses(fitted)
     parts["title"] = title or f"What predicts {listed(responses)}"
     parts["opening"] = _opening(fitted, responses)

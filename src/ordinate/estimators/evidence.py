@@ -19,6 +19,7 @@ from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, 
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.moments.moments import Moments
+from ordinate.notes import Note
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
@@ -92,7 +93,12 @@ class PriorForEachTerm(Estimator):
                 "to be trusted. If the response is constant within each level, fit one row for each."
             )
         if not converged:
-            notes.append("The strengths of the priors did not converge. Use fewer smooth or pooled terms.")
+            notes.append(
+                Note(
+                    "unconverged",
+                    "The strengths of the priors did not converge. Use fewer smooth or pooled terms.",
+                )
+            )
         solution = fit.solution(_log_weights(task), len(task.layout.design.formula.terms))
         details = {"ridge": factor, **solution.details, **details}
         solution = replace(solution, converged=converged, path=path, details=details, notes=tuple(notes))

@@ -18,6 +18,7 @@ from ordinate.inference.huber import Clipping
 from ordinate.inference.offers import Offers
 from ordinate.inference.robust import Sandwich
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.notes import Note
 from ordinate.options import Huber
 from ordinate.scan.lottery import Top
 from ordinate.scan.plans import Plan
@@ -143,8 +144,11 @@ class HuberRegression(Estimator):
         fit, notes = progress.fit, solution.notes
         if not progress.has_settled:
             notes += (
-                f"Huber's reweighting did not converge in {_MOST_PASSES} passes, as happens when about half "
-                "of the rows lie on one plane. Fit the median instead, with --quantile 0.5.",
+                Note(
+                    "unconverged",
+                    f"Huber's reweighting did not converge in {_MOST_PASSES} passes, as happens when "
+                    "about half of the rows lie on one plane. Fit the median instead, with --quantile 0.5.",
+                ),
             )
         if not progress.scale:
             if residual_norm := solution.residual_norm and task.problem.misfit(solution.estimates)[0]:

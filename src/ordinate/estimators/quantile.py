@@ -18,6 +18,7 @@ from ordinate.inference.offers import Offers
 from ordinate.inference.quantile_errors import window, with_quantile_errors
 from ordinate.inference.robust import Sandwich
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.notes import Note
 from ordinate.options import Quantile
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
@@ -182,11 +183,14 @@ def _unshifted(theta: Floats, columns: Columns) -> Pair:
 
 
 def _vertex_notes(vertex: Vertex) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if not vertex.converged:
         notes.append(
-            "The simplex method did not converge, so the loss may not be the least. "
-            "Leave out columns that nearly depend on others."
+            Note(
+                "unconverged",
+                "The simplex method did not converge, so the loss may not be the least. "
+                "Leave out columns that nearly depend on others.",
+            )
         )
     if not vertex.is_unique:
         notes.append(

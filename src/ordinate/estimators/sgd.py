@@ -16,6 +16,7 @@ from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.moments.columns import ColumnMoments
+from ordinate.notes import Note
 from ordinate.options import SGD
 from ordinate.scan.plans import Plan
 from ordinate.solvers.deck import Deck
@@ -72,8 +73,11 @@ class StochasticDescent(Descent):
         notes = solution.notes
         if not outcome.converged:
             notes += (
-                f"Stochastic gradient descent did not converge in {outcome.details['epochs']:,} epochs. "
-                "Raise --epochs or --tol, or use the exact solver.",
+                Note(
+                    "unconverged",
+                    f"Stochastic gradient descent did not converge in {outcome.details['epochs']:,} epochs. "
+                    "Raise --epochs or --tol, or use the exact solver.",
+                ),
             )
         return replace(
             solution, method="stochastic gradient descent", digits=None, trace=outcome.trace, notes=notes

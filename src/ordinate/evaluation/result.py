@@ -52,9 +52,14 @@ class Evaluation(Shown):
     folds: pl.DataFrame | None = None
     candidates: pl.DataFrame | None = None
     curve: pl.DataFrame | None = None
-    notes: tuple[str, ...] = ()
+    _notes: tuple[str, ...] = ()
     _sample: Sample  # for a report, which checks the model on the rows that it was fitted on
     _split_columns: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the scores and the model met."""
+        return tuple(map(str, self._notes))
 
     @property
     def _formula(self) -> str:
@@ -110,7 +115,7 @@ class Evaluation(Shown):
             if table is not None:
                 shown = frame_grid("", table)
                 lines += [("", ""), *grid(shown.header, shown.rows)]
-        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self.notes)]
+        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self._notes)]
 
     def _sheet(self) -> Sheet:
         scores = self._titled_scores()

@@ -67,7 +67,7 @@ class Trial:
             if isinstance(score, Score) and name != "train"
             for note in score.notes
         ]
-        notes = (*parts.pop("notes", ()), *held_out, *model.notes)
+        notes = (*parts.pop("notes", ()), *held_out, *model._notes)
         if by := self.candidates[0].spec.by:
             scheme += f" Each {by} has a model of its own, and their errors are pooled."
         if target := self.candidates[0].design.target:
@@ -75,7 +75,7 @@ class Trial:
         return Evaluation(
             model=model,
             scheme=scheme,
-            notes=notes,
+            _notes=notes,
             _sample=sample,
             _split_columns=self.split_columns,
             **parts,

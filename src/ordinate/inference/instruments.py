@@ -25,6 +25,7 @@ from ordinate.inference.robust import Sandwich, meat_of, with_meat
 from ordinate.inference.statistics import f_p_value
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import NO_RESPONSE
+from ordinate.notes import Note
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.solvers.two_stage import Regression, Stages
@@ -114,7 +115,8 @@ class Instruments:
         if len(firsts) == 1 and firsts[0].f < WEAK and fit.sigma > 0:
             stretches = yield from self._anderson_rubin(columns[0], firsts[0])
             interval = anderson_rubin.in_words(stretches)
-            notes[-1] += f" The Anderson–Rubin 95% interval allows for that. It is {interval}."
+            remedy = f"The Anderson–Rubin 95% interval allows for that. It is {interval}."
+            notes[-1] = Note("weak instruments", f"{notes[-1]} {remedy}")
             if len(stretches) == 1:
                 details["anderson_rubin_low"], details["anderson_rubin_high"] = stretches[0]
         known = {name: value for name, value in details.items() if math.isfinite(value)}
@@ -178,7 +180,8 @@ class Instruments:
 
     def _strength_notes(self, names: Sequence[str], firsts: Sequence[_Tested]) -> list[str]:
         """The note on weak instruments comes last."""
-        notes, harm = [], "so the estimates lean toward least squares and their intervals are too narrow."
+        notes: list[str] = []
+        harm = "so the estimates lean toward least squares and their intervals are too narrow."
         if exact := [name for name, first in zip(names, firsts) if first.f == math.inf]:
             notes.append(f"The instruments determine {listed(exact)} exactly, so they treat it as exogenous.")
         if unknown := [name for name, first in zip(names, firsts) if math.isnan(first.f)]:
@@ -189,11 +192,14 @@ class Instruments:
         if weak := [
             f"{name} (first-stage F {number(t.f, 3)})" for name, t in zip(names, firsts) if t.f < WEAK
         ]:
-            notes.append(f"The instruments are weak for {listed(weak)}, {harm}")
+            notes.append(Note("weak instruments", f"The instruments are weak for {listed(weak)}, {harm}"))
         elif len(names) > 1 and (joint := self._cragg_donald()) < WEAK:
             notes.append(
-                f"The instruments barely tell {listed(names)} apart "
-                f"(Cragg–Donald F {number(joint, 3)}), {harm}"
+                Note(
+                    "weak instruments",
+                    f"The instruments barely tell {listed(names)} apart "
+                    f"(Cragg–Donald F {number(joint, 3)}), {harm}",
+                )
             )
         return notes
 

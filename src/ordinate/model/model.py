@@ -171,6 +171,10 @@ class Model(Shown):
     @property
     def notes(self) -> tuple[str, ...]:
         """All that the fit did, or met, that you should know."""
+        return tuple(map(str, self._notes))
+
+    @property
+    def _notes(self) -> tuple[str, ...]:
         return self._record.notes
 
     @property

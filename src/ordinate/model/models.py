@@ -90,7 +90,7 @@ class Models(Shown, Mapping[str, Model]):
     @property
     def notes(self) -> tuple[str, ...]:
         """What concerns the whole fit. Each model has its own notes too."""
-        return self._notes
+        return tuple(map(str, self._notes))
 
     @property
     def converged(self) -> bool:
@@ -238,7 +238,7 @@ class Models(Shown, Mapping[str, Model]):
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data: `by`, `notes`, and `models`, each led by its `group` or `response`."""
         models = [{self._key: label, **model.to_dict()} for label, model in self.items()]
-        return {"by": self._by, "notes": list(self._notes), "converged": self.converged, "models": models}
+        return {"by": self._by, "notes": list(self.notes), "converged": self.converged, "models": models}
 
     def _lines(self) -> list[Line]:
         if not self._by:

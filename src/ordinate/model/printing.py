@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from ordinate.notes import kind_of
 from ordinate.text import printable
 
 WIDTH = 80
@@ -58,7 +59,9 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) 
 
 def note_lines(notes: Iterable[str]) -> list[Line]:
     # A relation starts a line of its own, so that it is seldom broken.
-    parts = [re.split(r"(?<=^Aliased, so not estimated:) |(?<=^Dependent:) ", note) for note in notes]
+    parts = [
+        re.split("(?<=:) ", note, maxsplit=1) if kind_of(note) == "dependence" else [note] for note in notes
+    ]
     lines = [
         line
         for note in parts

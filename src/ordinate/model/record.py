@@ -8,8 +8,6 @@ from ordinate.model.held_out import HeldOut
 from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import ByLevel
 
-RESTATES = "restates the target"  # marks the notes that a report shows first, and that an update keeps
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Record:

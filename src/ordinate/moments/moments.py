@@ -27,14 +27,14 @@ _FAINTEST = 2.0**-300
 class TooWide(LimitError):
     """There are too many columns for moments. The caller knows their names."""
 
-    keys: tuple[Key, ...]
+    def __init__(self, problem: str, advice: str = "", keys: tuple[Key, ...] = ()) -> None:
+        super().__init__(f"{problem} {advice}".rstrip())
+        self.problem, self.keys = problem, keys
 
 
 def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COLUMNS) -> None:
     if len(keys) > most and len(set(keys)) > most:
-        error = TooWide(f"The design has over {most:,} columns.")
-        error.keys = keys
-        raise error
+        raise TooWide(f"The design has over {most:,} columns.", keys=keys)
     if groups * len(keys) ** 2 > limits.MOMENT_CELLS:
         raise LimitError(
             f"{groups:,} groups of {len(keys):,} columns need over {limits.MOMENT_CELLS:,} moments, "

@@ -9,6 +9,7 @@ from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import EMPTY, Moments
+from ordinate.notes import Note
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 
@@ -41,8 +42,10 @@ def level_effects(
 def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
     if moments.sweep is None or moments.sweep.converged:
         return solution
-    note = (
+    note = Note(
+        "unconverged",
         "The iteration for the absorbed effects did not converge, so no figure of this fit is sure. "
-        "Their levels are barely connected, or the weights differ hugely. Absorb fewer or coarser categories."
+        "Their levels are barely connected, or the weights differ hugely. "
+        "Absorb fewer or coarser categories.",
     )
     return replace(solution, converged=False, digits=None, notes=(note, *solution.notes))

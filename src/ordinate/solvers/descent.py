@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.notes import Note
 from ordinate.options import GradientDescent
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
@@ -93,7 +94,11 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         if options.precondition
         else "Leave out --no-precondition, or raise --max-steps."
     )
-    notes = () if converged else (f"Gradient descent did not converge in {counted(step, 'step')}. {advice}",)
+    notes = (
+        ()
+        if converged
+        else (Note("unconverged", f"Gradient descent did not converge in {counted(step, 'step')}. {advice}"),)
+    )
     if converged:
         solution = replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
     if converged and optimum.residual_norm == 0:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.notes import Note
 from ordinate.solvers.bounded import within_bounds
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
@@ -249,5 +250,10 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
         details={name: value for name, value in (("lasso", strength), ("ridge", ridge)) if value},
         notes=()
         if converged
-        else (f"Coordinate descent did not converge. {'Raise' if ridge else 'Add'} a ridge penalty.",),
+        else (
+            Note(
+                "unconverged",
+                f"Coordinate descent did not converge. {'Raise' if ridge else 'Add'} a ridge penalty.",
+            ),
+        ),
     )

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.notes import Note
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Solution
 
@@ -80,7 +81,12 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
         "and the degrees of freedom are an estimate."
     ]
     if steps >= _STEPS:
-        notes.append(f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty.")
+        notes.append(
+            Note(
+                "unconverged",
+                f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty.",
+            )
+        )
     return Solution(
         method="ridge" if strength else "least norm",
         estimates=Pair.of(reduced.expanded(u)),

@@ -6,6 +6,7 @@ from ordinate.formula.nodes import written
 from ordinate.inference.fit import Fit
 from ordinate.kernels.labels import Labels
 from ordinate.moments.panel import Panel
+from ordinate.notes import Note
 from ordinate.text import counted, listed, quoted
 
 
@@ -39,8 +40,11 @@ def _connection_notes(fit: Fit) -> list[str]:
     if fit.absorbed is None or fit.absorbed.drift is None:
         return []
     return [
-        "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
-        "but effects can be compared only within a connected set."
+        Note(
+            "unconnected levels",
+            "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
+            "but effects can be compared only within a connected set.",
+        )
     ]
 
 

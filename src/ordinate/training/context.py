@@ -50,8 +50,9 @@ class Context:
                 if all(spec.is_plain and not (spec.by or design.formula.absorbed) for spec, design in fits):
                     raise TooWide(f"{error} Or use --solver sgd.") from None
                 if any(isinstance(spec.estimator.loss, Quantile) for spec, _ in fits):
-                    problem = str(error).partition(" You can")[0]
-                    raise TooWide(f"{problem} A quantile cannot absorb levels, but --huber can.") from None
+                    raise TooWide(
+                        error.problem, "A quantile cannot absorb levels, but --huber can."
+                    ) from None
                 raise
         return self.scanner.run(plan(replace(self, wide=True)))
 

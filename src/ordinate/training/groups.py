@@ -20,6 +20,7 @@ from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.notes import Kind, of_kind
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
@@ -35,10 +36,10 @@ from ordinate.training.pipeline import fit_gathered, fit_prepared
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec
 
-# Words in a group's own note, and what the groups' shared notes then say.
-_CONCERNS = {
-    "intervals are too narrow": "The instruments are weak",
-    "do not connect all": "The absorbed levels are not all connected",
+# What the groups' shared notes say if some have a note of this kind.
+_CONCERNS: dict[Kind, str] = {
+    "weak instruments": "The instruments are weak",
+    "unconnected levels": "The absorbed levels are not all connected",
 }
 
 
@@ -100,8 +101,8 @@ def _is_lacking(model: Model) -> bool:
 def _concern_notes(models: dict[str, Model]) -> list[str]:
     """What a table of all the groups' coefficients would otherwise hide."""
     notes = []
-    for words, concern in _CONCERNS.items():
-        if labels := [label for label, model in models.items() if any(words in n for n in model.notes)]:
+    for kind, concern in _CONCERNS.items():
+        if labels := [label for label, model in models.items() if of_kind(kind, model._notes)]:
             notes.append(f"{concern} in {listed(map(quoted, labels), 8)}. Each one's notes say more.")
     return notes
 

@@ -211,15 +211,14 @@ def _named_widths(design: Design) -> Iterator[None]:
     except TooWide as error:
         sizes = np.bincount([key[0] for key in set(error.keys) if key[0] >= 0])
         term = design.formula.terms[int(sizes.argmax())]
-        message = (
+        problem = (
             f"The design has at least {sizes.sum():,} columns; "
-            f"the limit for moments is {limits.MOMENT_COLUMNS:,}. "
+            f"the limit for moments is {limits.MOMENT_COLUMNS:,}."
         )
         ways = ["use fewer terms"]
         if column := next(filter(None, map(design.category, term)), None):
-            message += f"{quoted(term_label(term))} alone has {sizes.max():,} levels or more. "
+            problem += f" {quoted(term_label(term))} alone has {sizes.max():,} levels or more."
             ways = ["leave it out if it is an identifier"]
             if len(term) == 1 and not design.formula.absorbed:
                 ways.append(f"absorb it, as in y ~ x | {written(column)}")
-        message += f"You can {', or '.join(ways)}."
-        raise TooWide(message) from None
+        raise TooWide(problem, f"You can {', or '.join(ways)}.") from None

@@ -11,6 +11,7 @@ from ordinate.formula.functions import option
 from ordinate.formula.nodes import Name
 from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
+from ordinate.notes import Note
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import counted, listed
 from ordinate.training.absorbed_notes import absorbed_notes
@@ -86,16 +87,15 @@ def fit_notes(fit: Fit) -> list[str]:
     if solution.relations:
         found = [f"{name} = {relation}" for name, relation in relations(fit, most_terms=8).items()]
         verdict = "Aliased, so not estimated" if solution.aliased.any() else "Dependent"
-        notes += [f"{verdict}: {text}" for text in found[:_MOST_RELATIONS]]
+        notes += [Note("dependence", f"{verdict}: {text}") for text in found[:_MOST_RELATIONS]]
         if len(found) > _MOST_RELATIONS:
             notes.append(
                 f"{len(found) - _MOST_RELATIONS:,} more columns depend on earlier ones; "
                 "--json lists each under 'aliased'."
             )
     elif solution.aliased.any():
-        notes.append(
-            f"Aliased, so not estimated: {listed(np.array(fit.layout.names)[solution.aliased].tolist())}."
-        )
+        names = listed(np.array(fit.layout.names)[solution.aliased].tolist())
+        notes.append(Note("dependence", f"Aliased, so not estimated: {names}."))
     if single := [column for column, levels in fit.layout.levels.items() if len(levels) == 1]:
         notes.append(
             f"There is only one level of {listed(single)} in the rows used, "

@@ -7,6 +7,7 @@ from ordinate.errors import ConvergenceWarning, OptionError, warn
 from ordinate.inference.predictor import Predictor
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.notes import of_kind
 
 
 def members(result: Model | Models) -> list[Model]:
@@ -42,5 +43,6 @@ def one_or_many(models: list[Model]) -> Model | Models:
 def warn_unconverged(result: Model | Models) -> Model | Models:
     if not result.converged:
         failed = next(model for model in members(result) if not model.converged)
-        warn(next(note for note in failed.notes if "not converge" in note), ConvergenceWarning)
+        reasons = of_kind("unconverged", failed._notes)
+        warn(str(reasons[0]) if reasons else "The fit did not converge.", ConvergenceWarning)
     return result

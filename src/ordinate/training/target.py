@@ -22,7 +22,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.held_out import HeldOut
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.record import RESTATES
+from ordinate.notes import Note
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Share, Shuffled
 from ordinate.scan.plans import Plan, add, together
@@ -155,13 +155,16 @@ def _restatement_notes(design: Design, columns: list[str], sample: pl.DataFrame)
     removed = dict.fromkeys(_spelled(each.columns[-1]) for each in found)
     formula = " - ".join([design.formula.text, *removed])
     instead = as_typed(f"{shell_word(formula)} --auto in place of --target", f"{formula!r} with auto=True")
-    notes = []
+    notes: list[str] = []
     for each in found[:_MOST_WARNINGS]:
         is_pair, names = len(each.columns) > 1, " with ".join(map(quoted, each.columns))
         notes.append(
-            f"{names} {RESTATES}: {each.how}. If {'one of them' if is_pair else 'it'} is not known until "
-            f"{design.target} is, the model is not as good as it looks. "
-            f"Remove that column from the table, or give the formula {instead}."
+            Note(
+                "leakage",
+                f"{names} restates the target: {each.how}. If {'one of them' if is_pair else 'it'} "
+                f"is not known until {design.target} is, the model is not as good as it looks. "
+                f"Remove that column from the table, or give the formula {instead}.",
+            )
         )
     return notes
 

@@ -17,7 +17,7 @@ from ordinate.kernels.dispatch import PRECISION
 from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.record import RESTATES
+from ordinate.notes import of_kind
 from ordinate.scan.backends import scanning
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
@@ -179,7 +179,7 @@ def _refitted(
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
     if any(member._record.held_out for member in fitted):
         notes.append("The held-out error was that of the earlier fit, so it was dropped.")
-    notes += dict.fromkeys(note for model in models for note in model.notes if RESTATES in note)
+    notes += dict.fromkeys(note for model in models for note in of_kind("leakage", model._notes))
     if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:

@@ -45,6 +45,7 @@ from ordinate.model.frames import strict
 from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
+from ordinate.notes import Note, kind_of
 from ordinate.solvers.solution import Method, Solution, Triangle
 
 
@@ -55,7 +56,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         response=fit.design.formula.responses[0].source,
         formula=fit.design.formula.text,
         trained_on=record.trained_on,
-        notes=list(record.notes),
+        notes=stored_notes(record.notes),
         n=float(fit.n),
         n_dropped=record.n_dropped,
         log_weights=float(fit.log_weights),
@@ -102,6 +103,14 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         moments_index=moments_index,
         moments_response=fit.response,
     )
+
+
+def stored_notes(notes: tuple[str, ...]) -> list[schema.Note]:
+    return [schema.Note(kind_of(note), str(note)) for note in notes]
+
+
+def restored_notes(saved: list[schema.Note]) -> tuple[str, ...]:
+    return tuple(Note(note.kind, note.text) if note.kind else note.text for note in saved)
 
 
 def _stored_option(given: Any) -> Any:
@@ -158,7 +167,7 @@ def restored_fit(
     record = Record(
         trained_on=saved.trained_on,
         n_dropped=saved.n_dropped,
-        notes=tuple(saved.notes),
+        notes=restored_notes(saved.notes),
         penalty=_restored_option(saved.penalty),
         bounds=saved.bounds,
         required=tuple(saved.also_required),

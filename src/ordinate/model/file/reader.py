@@ -14,7 +14,7 @@ from ordinate.files import PathLike
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
 from ordinate.model.file.design import restored_design
-from ordinate.model.file.fit import restored_fit
+from ordinate.model.file.fit import restored_fit, restored_notes
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.record import Record
@@ -60,7 +60,7 @@ def read(path: PathLike) -> Contents:
             else "its parts do not fit together"
         )
         raise _damaged(name, reason[:200]) from error
-    return Contents(fits, (file.model.by, tuple(file.model.notes)) if file.model.several else None)
+    return Contents(fits, (file.model.by, restored_notes(file.model.notes)) if file.model.several else None)
 
 
 def _damaged(name: str, reason: str) -> ModelFileError:

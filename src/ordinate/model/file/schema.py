@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from ordinate.inference.offers import Offers
 
 FORMAT = "ordinate-model"
-VERSION = 2
+VERSION = 3
 
 Numbers = list[float]
 Matrix = list[Numbers] | str  # see matrices.py
@@ -126,12 +126,17 @@ class HeldOut(Struct):
     training_rows: Size
 
 
+class Note(Struct):
+    kind: Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels"] | None
+    text: str
+
+
 class Fit(Struct):
     label: str
     response: str
     formula: str
     trained_on: str
-    notes: list[str]
+    notes: list[Note]
     n: Annotated[float, Meta(gt=0)]
     n_dropped: Count
     log_weights: float
@@ -182,7 +187,7 @@ class Model(Struct):
     fits: Annotated[list[Fit], Meta(min_length=1)]
     several: bool
     by: str | None
-    notes: list[str]
+    notes: list[Note]
 
 
 class Links(Struct):

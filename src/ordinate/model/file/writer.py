@@ -15,7 +15,7 @@ from ordinate.files import PathLike, format_for, write_text
 from ordinate.inference.fit import Fit
 from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
-from ordinate.model.file.fit import stored_fit
+from ordinate.model.file.fit import stored_fit, stored_notes
 from ordinate.model.file.moments import stored_moments
 from ordinate.model.record import Record
 
@@ -46,7 +46,7 @@ def save(
         ]
         design = stored_design(next(iter(fits.values()))[0].design.with_instruments())
         sections: dict[str, Any] = {
-            "model": schema.Model(design, saved, several is not None, by, list(notes))
+            "model": schema.Model(design, saved, several is not None, by, stored_notes(notes))
         }
         if moments:
             sections["moments"] = [stored_moments(each) for each in moments.values()]

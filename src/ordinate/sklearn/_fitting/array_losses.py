@@ -14,6 +14,7 @@ from ordinate.estimators.data import data_of
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.notes import Note
 from ordinate.options import Huber, Quantile
 from ordinate.scan.plans import Plan
 from ordinate.sklearn._fitting.joint_huber import STEPS, joint_huber
@@ -112,7 +113,11 @@ class JointHuber(_ArrayLoss):
         if found.collapsed:
             notes.append("The best scale is zero, so this is the fit of least absolute error.")
         if not found.converged:
-            notes.append(f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha.")
+            notes.append(
+                Note(
+                    "unconverged", f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha."
+                )
+            )
         return rows.solution(
             np.concatenate([found.theta[:first] + centre - means @ slopes, slopes]),
             method="Huber regression",
@@ -153,7 +158,9 @@ class PenalisedQuantile(_ArrayLoss):
         if not vertex.is_unique:
             notes.append("Other coefficients have the same loss.")
         if not vertex.converged:
-            notes.append("The quantile fit did not converge, so a smaller loss may exist.")
+            notes.append(
+                Note("unconverged", "The quantile fit did not converge, so a smaller loss may exist.")
+            )
         return rows.solution(
             theta,
             method="quantile regression",
