@@ -51,7 +51,7 @@ def triangle(model):
 def test_coefficients_match_fractions(weights, kernel):
     data = table(count=400)
     model = od.fit(data, "y ~ far + C(g) + z", weights=weights)
-    assert isinstance(triangle(model).held, Bordered)
+    assert isinstance(triangle(model).factor, Bordered)
     values, w = (
         fractions(data["far", "z", "y"].to_numpy()),
         fractions(data["w"].to_numpy()) ** int(bool(weights)),
@@ -87,7 +87,7 @@ def test_all_agrees_with_the_dense_path(formula, tmp_path):
     with densely():
         dense = od.fit(data, formula, weights="w")
         squares = dense.anova()["sum_sq"]
-    assert isinstance(triangle(model).held, Bordered) and not isinstance(triangle(dense).held, Bordered)
+    assert isinstance(triangle(model).factor, Bordered) and not isinstance(triangle(dense).factor, Bordered)
     assert (model.aliased, model.digits) == (dense.aliased, dense.digits)
     np.testing.assert_allclose(estimates(model), estimates(dense), rtol=1e-9)
     np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-11)
@@ -197,11 +197,11 @@ FORMULAS = [
 
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_block_solves_as_its_dense_form_does(formula):
-    held = triangle(od.fit(table(5), formula.replace("tiny", "z"), weights="w")).held
-    lower, right = held.dense(), np.random.default_rng(0).normal(size=(len(held), 3))
-    for matrix, found in (lower, held.solved(right)), (lower.T, held.solved_transposed(right)):
+    factor = triangle(od.fit(table(5), formula.replace("tiny", "z"), weights="w")).factor
+    lower, right = factor.dense(), np.random.default_rng(0).normal(size=(len(factor), 3))
+    for matrix, found in (lower, factor.solved(right)), (lower.T, factor.solved(right, transposed=True)):
         assert (np.abs(matrix @ found - right) <= 1e-13 * np.abs(matrix) @ np.abs(found)).all()
-    assert held.solved(right[:, 0]) == close(held.solved(right)[:, 0], 1e-12)
+    assert factor.solved(right[:, 0]) == close(factor.solved(right)[:, 0], 1e-12)
 
 
 @pytest.mark.parametrize("formula", FORMULAS)

@@ -24,6 +24,7 @@ from ordinate.scan.lottery import Top
 from ordinate.scan.plans import Plan
 from ordinate.solvers.anderson import Anderson
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.text import counted, listed, number
 
@@ -228,7 +229,7 @@ def _unweighted(triangle: Triangle, reweighted: Task, task: Task) -> tuple[Trian
     """The factor with the same penalty, but without Huber's weights, and its errors for σ = 1."""
     if task.layout.penalised.any():
         change = huber.change_of_products(triangle, reweighted.problem, task.problem)
-        triangle = Triangle(triangle.lower @ np.linalg.cholesky(change), triangle.kept)
+        triangle = Triangle(DenseFactor(triangle.lower @ np.linalg.cholesky(change)), triangle.kept)
         return triangle, np.hypot.reduce(triangle.inverse(), axis=1, initial=0.0)
     plain = task.factored().solution(task.response)
     assert plain.triangle is not None and plain.unit_errors is not None

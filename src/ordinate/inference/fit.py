@@ -24,7 +24,7 @@ from ordinate.inference.satterthwaite import Satterthwaite
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.options import Loss
-from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.factor import SparseAxes
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -201,12 +201,17 @@ class Fit:
         unit = self.solution.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
+    @property
+    def sparse_axes(self) -> SparseAxes | None:
+        """Where whitened rows are sparse. They are not once the means of absorbed levels are taken off."""
+        triangle = self.solution.triangle
+        return triangle.factor.sparse_axes if triangle and not self.absorbed else None
+
     @cached_property
     def meat_in_axes(self) -> Floats:
-        """Beside a large category, the robust meat in the coordinates of `Bordered.whitener`."""
-        held = self.triangle("A robust error").held
-        assert isinstance(held, Bordered) and self.robust and self.robust.meat is not None
-        return held.to_axes(held.to_axes(self.robust.meat).T)
+        """The robust meat, turned into the `sparse_axes`."""
+        assert self.sparse_axes and self.robust and self.robust.meat is not None
+        return self.sparse_axes.rotated(self.robust.meat)
 
     def whitened_estimates(self) -> Floats:
         """L'θ, with any dependent column's share moved to the columns that it equals."""

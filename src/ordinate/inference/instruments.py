@@ -27,6 +27,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import NO_RESPONSE
 from ordinate.notes import Note
 from ordinate.scan.plans import Plan, together
+from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.solvers.two_stage import Regression, Stages
 from ordinate.text import listed, number
@@ -141,7 +142,7 @@ class Instruments:
             residual_norm=regression.residual_norm,
             total_norm=regression.residual_norm,
             df_model=len(regression.effects),
-            triangle=_Mixed(regression.lower, np.ones(size, bool), mixing),
+            triangle=_Mixed(DenseFactor(regression.lower), np.ones(size, bool), mixing),
         )
         response, absorbed = fit.response if regression.has_response else NO_RESPONSE, fit.absorbed
         if absorbed and fit.moments:

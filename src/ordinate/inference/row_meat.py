@@ -17,7 +17,7 @@ from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyedSums
 from ordinate.scan.plans import Plan, add
-from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.factor import SparseAxes
 from ordinate.text import counted, shell_word
 
 _POWERS = {"HC2": 0.5, "HC3": 1.0}  # of 1 − leverage, by which a residual is divided
@@ -28,8 +28,8 @@ def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
     if kind in _POWERS:
         require_leverages(fit.moments, kind, "Use HC1, or cluster the errors.")
     matrix, level_sums, count, rows = yield partial(_row_scores, fit, sample, kind)
-    if isinstance(held := fit.triangle(PURPOSE).held, Bordered) and _stays_sparse(fit):
-        matrix = held.from_axes(held.from_axes(matrix.toarray()).T)
+    if axes := _summing_axes(fit):
+        matrix = axes.rotated_back(matrix.toarray())
     factor = fit.n / fit.df_resid if kind == "HC1" else 1
     levels = factor * in_level_order(fit, level_sums) if level_sums else None
     return Meat(
@@ -37,12 +37,10 @@ def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
     )
 
 
-def _stays_sparse(fit: Fit) -> bool:
-    """Whether the scores' products are summed in the coordinates of `Bordered.whitener`."""
-    held = fit.triangle(PURPOSE).held
-    if not isinstance(held, Bordered) or fit.absorbed:
-        return False
-    return len(held) >= _COLUMNS_FOR_EACH_OTHER * (len(held) - len(held.diagonal))
+def _summing_axes(fit: Fit) -> SparseAxes | None:
+    """The sparse axes, if it is faster to sum the scores' products in them."""
+    rank, axes = fit.triangle(PURPOSE).rank, fit.sparse_axes
+    return axes if axes and rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
 
 
 def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[Any, ...] | None:
@@ -53,7 +51,7 @@ def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[A
     matrix, levels, level_sums = None, rows.applied.levels, None
     ones: list[int] = []
     scaled, roots = np.sqrt(rows.precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
-    if _stays_sparse(fit):
+    if _summing_axes(fit):
         parts = iter([(slice(None), rows.applied.sparse_whitened(), rows.leverages(PURPOSE))])
     else:
         parts = rows.whitened(PURPOSE, leverages=kind in _POWERS)

@@ -18,7 +18,6 @@ from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows
 from ordinate.options import Quantile
-from ordinate.solvers.bordered import Bordered
 from ordinate.solvers.solution import Triangle
 
 LEVERAGE_ONE = 1 - 1e-8
@@ -112,22 +111,17 @@ class Applied:
                 matrix - self.of_levels(self.fit.level_means[1], part) if self.level_places else matrix,
             )
 
-    @property
-    def _has_sparse_form(self) -> bool:
-        triangle = self.fit.solution.triangle
-        return triangle is not None and isinstance(triangle.held, Bordered) and not self.fit.absorbed
-
     def sparse_whitened(self) -> Any:
-        """The rows times `Bordered.whitener`, for a fit that has such a factor and absorbs nothing."""
-        triangle = self.fit.solution.triangle
-        assert triangle and isinstance(triangle.held, Bordered)
+        """Each row's L⁻¹x, in the fit's `sparse_axes`."""
+        triangle, axes = self.fit.solution.triangle, self.fit.sparse_axes
+        assert triangle and axes
         matrix = sparse_matrix(self.encoded.rows, self.positions, len(triangle.kept))
-        return matrix[:, np.flatnonzero(triangle.kept)] @ triangle.held.whitener
+        return matrix[:, np.flatnonzero(triangle.kept)] @ axes.whitener
 
     def squared_lengths(self, purpose: str) -> Floats:
         """Of each row's L⁻¹x. Beside a large category, a row costs only its non-zeros."""
         triangle, count = self.fit.triangle(purpose), self.encoded.rows.count
-        if self._has_sparse_form and count > _FEW_ROWS:
+        if count > _FEW_ROWS and self.fit.sparse_axes:
             return np.asarray(self.sparse_whitened().power(2).sum(axis=1))
         parts = (triangle.whitened(matrix) for _, matrix in self.matrices())
         return np.concatenate([[], *(np.einsum("ij,ij->i", z, z) for z in parts)])
@@ -151,7 +145,7 @@ class Applied:
         """A few rows at a time."""
         assert robust.meat is not None
         count = self.encoded.rows.count
-        if self._has_sparse_form and 4 * count > triangle.rank:  # fewer would not repay turning the meat
+        if 4 * count > triangle.rank and self.fit.sparse_axes:  # fewer would not repay turning the meat
             whole, step = self.sparse_whitened(), max(256, _MATRIX_CELLS // triangle.rank)
             for z in (whole[start : start + step] for start in range(0, count, step)):
                 yield z.multiply(z @ self.fit.meat_in_axes).sum(axis=1)

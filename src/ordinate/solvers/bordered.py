@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.solvers.factor import substituted
 
 _RUN = 128  # rows of the block that are formed at a time
 
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
-    """Within the block, the entry of row j and an earlier column k is first[j]·links[k]."""
+    """A `Factor` whose block of levels is semiseparable, so that it takes room and time linear in them.
+
+    Within the block, the entry of row j and an earlier column k is first[j]·links[k].
+    """
 
     first: Floats  # the columns before the block
     last: Floats  # the rows after the block
@@ -45,7 +49,7 @@ class Bordered:
             self.links[np.ix_(inside, before)],
         )
 
-    def _runs(self) -> Iterator[tuple[slice, Floats, Floats]]:
+    def runs(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """A few rows of the block: their places, their links, and their own triangle."""
         for begin in range(0, len(self.diagonal), _RUN):
             links, start = self.links[begin : begin + _RUN], self.block.start + begin
@@ -57,27 +61,30 @@ class Bordered:
     def dense(self) -> Floats:
         lower, start = np.zeros((len(self), len(self))), self.block.start
         lower[:, :start], lower[self.block.stop :] = self.first, self.last
-        for own, _, triangle in self._runs():
+        for own, _, triangle in self.runs():
             lower[own, start : own.start] = self.first[own] @ self.links[: own.start - start].T
             lower[own, own] = triangle
         return lower
 
-    def solved(self, right: Floats) -> Floats:
-        """L⁻¹·right, by substitution. All that a run needs of the earlier ones is one small sum."""
+    def solved(self, right: Floats, transposed: bool = False) -> Floats:
+        """By substitution. All that a run needs of the earlier ones is one small sum."""
+        return self._backward(right) if transposed else self._forward(right)
+
+    def _forward(self, right: Floats) -> Floats:
         start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
         z[:start] = earlier = substituted(self.first[:start], right[:start])
-        for own, links, triangle in self._runs():
+        for own, links, triangle in self.runs():
             z[own] = substituted(triangle, right[own] - self.first[own] @ earlier)
             earlier = earlier + links.T @ z[own]
         z[stop:] = substituted(self.last[:, stop:], right[stop:] - self.last[:, :stop] @ z[:stop])
         return z
 
-    def solved_transposed(self, right: Floats) -> Floats:
+    def _backward(self, right: Floats) -> Floats:
         start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
         z[stop:] = substituted(self.last[:, stop:], right[stop:], transposed=True)
         later = self.last[:, :start].T @ z[stop:]
         inside = np.zeros_like(later)
-        for own, links, triangle in reversed(list(self._runs())):
+        for own, links, triangle in reversed(list(self.runs())):
             rest = right[own] - self.last[:, own].T @ z[stop:] - links @ inside
             z[own] = substituted(triangle, rest, transposed=True)
             inside += self.first[own].T @ z[own]
@@ -85,51 +92,57 @@ class Bordered:
         return z
 
     @cached_property
-    def _axes(self) -> tuple[Floats, Floats]:
-        """The lengths of the block's rows, which are orthogonal, and an orthonormal basis of the rest."""
+    def sparse_axes(self) -> LevelAxes:
         start, stop = self.block.start, self.block.stop
         shares = np.einsum("ij,ij->i", self.first[self.block] / self.diagonal[:, None], self.links)
         rest = np.zeros((len(self), len(self) - len(self.diagonal)))
         rest[:stop, :start] = np.linalg.qr(np.vstack([np.eye(start), self.links]))[0]
         rest[stop:, start:] = np.eye(len(self.last))
-        return self.diagonal * np.sqrt(1 - shares), rest
+        return LevelAxes(self, self.diagonal * np.sqrt(1 - shares), rest)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelAxes:
+    """The `SparseAxes` of a bordered factor: the block's rows of L, which are orthogonal, then the rest."""
+
+    factor: Bordered
+    lengths: Floats  # of the block's rows
+    rest: Floats  # an orthonormal basis of what they do not span
+
+    @property
+    def n_dense(self) -> int:
+        return len(self.factor) - len(self.lengths)
 
     @cached_property
     def whitener(self) -> Any:
-        """A sparse matrix that takes a row x to L⁻¹x in those axes, where a row of one level is sparse."""
         from scipy.sparse import csr_array, hstack
 
-        (lengths, rest), at = self._axes, np.arange(len(self.diagonal))
-        levels = csr_array((1 / lengths, (self.block.start + at, at)), shape=(len(self), len(at)))
-        return hstack([levels, csr_array(self.solved_transposed(rest))], format="csr")
+        factor, at = self.factor, np.arange(len(self.lengths))
+        levels = csr_array((1 / self.lengths, (factor.block.start + at, at)), shape=(len(factor), len(at)))
+        return hstack([levels, csr_array(factor.solved(self.rest, transposed=True))], format="csr")
 
-    def to_axes(self, matrix: Floats) -> Floats:
-        """Turn each column from the coordinates of L⁻¹x to those of `whitener`."""
-        (lengths, rest), start = self._axes, self.block.start
+    def rotated(self, meat: Floats) -> Floats:
+        return self._columns_rotated(self._columns_rotated(meat).T)
+
+    def rotated_back(self, meat: Floats) -> Floats:
+        return self._columns_rotated_back(self._columns_rotated_back(meat).T)
+
+    def _columns_rotated(self, matrix: Floats) -> Floats:
+        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
         turned, earlier = np.empty(matrix.shape), matrix[:start]
-        for own, links, triangle in self._runs():
+        for own, links, triangle in self.factor.runs():
             levels = slice(own.start - start, own.stop - start)
-            turned[levels] = (triangle @ matrix[own] + self.first[own] @ earlier) / lengths[levels, None]
+            turned[levels] = (triangle @ matrix[own] + first[own] @ earlier) / lengths[levels, None]
             earlier = earlier + links.T @ matrix[own]
-        turned[len(lengths) :] = rest.T @ matrix
+        turned[len(lengths) :] = self.rest.T @ matrix
         return turned
 
-    def from_axes(self, matrix: Floats) -> Floats:
-        """The inverse of `to_axes`."""
-        (lengths, rest), start = self._axes, self.block.start
-        turned, later = rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
-        for own, links, triangle in reversed(list(self._runs())):
+    def _columns_rotated_back(self, matrix: Floats) -> Floats:
+        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
+        turned, later = self.rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
+        for own, links, triangle in reversed(list(self.factor.runs())):
             levels = slice(own.start - start, own.stop - start)
             turned[own] += (triangle.T / lengths[levels]) @ matrix[levels] + links @ later
-            later += (self.first[own].T / lengths[levels]) @ matrix[levels]
+            later += (first[own].T / lengths[levels]) @ matrix[levels]
         turned[:start] += later
         return np.asarray(turned)
-
-
-def substituted(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
-    """lower⁻¹·right, for a dense triangle."""
-    if right.size == 0 or len(lower) == 1:
-        return right / lower[0, 0] if right.size else right
-    from scipy.linalg import solve_triangular
-
-    return np.asarray(solve_triangular(lower, right, lower=True, trans=int(transposed), check_finite=False))

@@ -16,6 +16,7 @@ from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import Moments
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.factor import DenseFactor, substituted
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Triangle
 
@@ -76,7 +77,7 @@ class Equations:
         theta = np.zeros((len(self.order), *solved.shape[1:]))
         theta[self.order[count:]] = solved[rank:]
         shares = solved[:rank] - lower[count:-1].T @ solved[rank:]
-        theta[self.order[:count][kept]] = Triangle(lower[:count][kept], kept).solved(shares, transposed=True)
+        theta[self.order[:count][kept]] = substituted(lower[:count][kept], shares, transposed=True)
         return theta
 
     def estimates(self, solved: Floats) -> Pair:
@@ -94,7 +95,7 @@ class Equations:
         if (np.diff(order) < 0).any():
             whole = np.asarray(np.linalg.qr(whole[np.argsort(order)].T, mode="r")).T
             whole = whole * np.sign(whole.diagonal())
-        return Triangle(whole, kept)
+        return Triangle(DenseFactor(whole), kept)
 
     def relations(self) -> dict[int, Floats]:
         """Each aliased free column in terms of the others."""

@@ -11,6 +11,7 @@ from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.coarse import coarse_error
 from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
+from ordinate.solvers.factor import DenseFactor, Factor
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -29,25 +30,24 @@ class Factored:
     def of(problem: Problem) -> Factored:
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
         if by_block := eliminate_by_block(problem, ranks, ALIASED):
-            return Factored(problem, by_block)
+            return _FactoredByBlock(problem, by_block)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
 
+    @property
+    def diagonal_block(self) -> slice | None:
+        """The columns of a large category, if they were taken out as a block."""
+        return None
+
     def _slopes(self, row: int) -> Pair:
-        steps = self.steps
-        return steps.slopes_of(row)[None] if isinstance(steps, BlockElimination) else steps.slopes[:, row]
+        return self.steps.slopes[:, row]
 
     def _shares(self, response: int) -> Floats:
         """A response's row of the factor."""
-        steps, row = self.steps, self.problem.size + response
-        if isinstance(steps, BlockElimination):
-            return steps.lower.last[None, row - steps.lower.block.stop]
-        return steps.factor.hi[:, row]
+        return self.steps.factor.hi[:, self.problem.size + response]
 
     def scaled_variances(self) -> Floats:
         """The diagonal of (X'WX)⁻¹: row j of L⁻¹ is (−slopes, 1) over the j-th residual's norm."""
         size, steps = self.problem.size, self.steps
-        if isinstance(steps, BlockElimination):
-            return steps.variances[None, :size]
         inverse = 1 / np.where(steps.kept, steps.residual.hi, np.inf)[:, :size]
         slopes = steps.slopes.hi[:, :size, :size]
         return np.asarray(inverse + np.einsum("gj,gjk,gjk->gk", inverse, slopes, slopes))
@@ -81,18 +81,15 @@ class Factored:
 
     def lower(self) -> Floats:
         """The first group's factor, with a row for every column and response."""
-        steps = self.steps
-        whole = steps.lower.dense() if isinstance(steps, BlockElimination) else steps.factor.hi[0]
-        lower = whole[:, steps.kept[0]]
-        exponents = self.problem.exponents
+        lower, exponents = self._scaled_lower()[:, self.steps.kept[0]], self.problem.exponents
         return np.asarray(np.ldexp(lower, exponents[:, None]) if exponents.any() else lower)
 
-    def _triangle(self) -> Triangle:
-        steps, size = self.steps, self.problem.size
-        kept = steps.kept[0, :size]
-        if isinstance(steps, BlockElimination):
-            return Triangle(steps.lower.scaled(self.problem.exponents).only(steps.kept[0]), kept)
-        return Triangle(self.lower()[:size][kept], kept)
+    def _scaled_lower(self) -> Floats:
+        return np.asarray(self.steps.factor.hi[0])
+
+    def _factor(self) -> Factor:
+        size = self.problem.size
+        return DenseFactor(self.lower()[:size][self.steps.kept[0, :size]])
 
     def solution(self, response: int = 0) -> Solution:
         """The first group's fit."""
@@ -109,7 +106,7 @@ class Factored:
             total_norm=math.hypot(residual, explained),
             explained_norm=explained,
             df_model=int(kept.sum()),
-            triangle=self._triangle(),
+            triangle=Triangle(self._factor(), kept),
             unit_errors=np.where(kept, np.ldexp(np.sqrt(variances), -problem.exponents[:size]), np.nan),
             relations={j: self.relation(j) for j in np.flatnonzero(~kept).tolist()},
             digits=self._digits(variances, response),
@@ -133,6 +130,32 @@ class Factored:
             return MOST_DIGITS
         length = max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
         return _as_digits(4 * self.problem.precision * amplified / length)
+
+
+@dataclass(frozen=True, eq=False)
+class _FactoredByBlock(Factored):
+    """The same answers beside a large category, without any array of levels by levels."""
+
+    steps: BlockElimination
+
+    @property
+    def diagonal_block(self) -> slice:
+        return self.steps.lower.block
+
+    def _slopes(self, row: int) -> Pair:
+        return self.steps.slopes_of(row)[None]
+
+    def _shares(self, response: int) -> Floats:
+        return self.steps.lower.last[None, self.problem.size + response - self.diagonal_block.stop]
+
+    def scaled_variances(self) -> Floats:
+        return self.steps.variances[None, : self.problem.size]
+
+    def _scaled_lower(self) -> Floats:
+        return self.steps.lower.dense()
+
+    def _factor(self) -> Factor:
+        return self.steps.lower.scaled(self.problem.exponents).only(self.steps.kept[0])
 
 
 def _as_digits(error: float) -> float:

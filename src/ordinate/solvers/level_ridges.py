@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.solvers.bordered import substituted
+from ordinate.solvers.factor import substituted
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.spectrum import Ridges, Spectrum
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.solvers.diagonal import BlockElimination
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Triangle
 
@@ -40,13 +40,12 @@ class Reduced:
         factored = Factored.of(problem.only(np.concatenate([free, penalised])))
         kept = factored.steps.kept[0, : len(free)]
         lower, rank = factored.lower()[: problem.size + 1], int(kept.sum())
-        triangle = Triangle(lower[: len(free)][kept, :rank], kept)
+        triangle = Triangle(DenseFactor(lower[: len(free)][kept, :rank]), kept)
         slopes = np.zeros((len(free), len(penalised) + 1))
         shares = lower[len(free) :, :rank].T
         slopes[kept] = triangle.solved(shares, transposed=True)
         levels = None
-        if isinstance(factored.steps, BlockElimination):
-            block = factored.steps.lower.block
+        if block := factored.diagonal_block:
             own = slice(max(block.start - len(free), 0), max(block.stop - len(free), 0))
             levels = (own, shares.T[own] / scales[penalised][own, None]) if own.stop else None
         return Reduced(
@@ -78,7 +77,8 @@ class Reduced:
                 means += shift
             both[:, np.abs(both).max(axis=0) <= CONSTANT * sizes] = 0
         both *= np.sqrt(weights)[:, None]
-        triangle = Triangle(np.full((len(free), len(free)), np.sqrt(weights.sum())), np.ones(len(free), bool))
+        lower = np.full((len(free), len(free)), np.sqrt(weights.sum()))
+        triangle = Triangle(DenseFactor(lower), np.ones(len(free), bool))
         matrix, target = both[:, :-1] / scales[penalised], both[:, -1].copy()
         slopes = means[None][: len(free)]
         return Reduced(

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Mask, Pair
-from ordinate.solvers.bordered import Bordered, substituted
+from ordinate.solvers.factor import Factor
 
 Method = Literal[
     "least squares",
@@ -33,25 +33,23 @@ Method = Literal[
 class Triangle:
     """The lower factor L of X'WX (plus any ridge penalty), over the columns that were kept."""
 
-    held: Floats | Bordered
+    factor: Factor
     kept: Mask
 
     @property
     def rank(self) -> int:
-        return len(self.held)
+        return len(self.factor)
 
     @cached_property
     def lower(self) -> Floats:
-        return self.held.dense() if isinstance(self.held, Bordered) else self.held
+        return self.factor.dense()
 
     def whitened(self, matrix: Floats) -> Floats:
         """Each row x as L⁻¹x, whose squared length is x'(X'WX)⁻¹x."""
         return self.solved((matrix if self.kept.all() else matrix[:, self.kept]).T).T
 
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
-        if isinstance(self.held, Bordered):
-            return self.held.solved_transposed(right) if transposed else self.held.solved(right)
-        return substituted(self.held, right, transposed)
+        return self.factor.solved(right, transposed)
 
     def inverse(self) -> Floats:
         """L⁻ᵀ, with a row of zeros for each column that was not kept. Times its transpose it is (X'WX)⁻¹."""

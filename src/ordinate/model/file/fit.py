@@ -89,7 +89,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         details={name: float(value) for name, value in solution.details.items()},
         unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
         factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
-        factor=None if triangle is None else stored_factor(triangle.held),
+        factor=None if triangle is None else stored_factor(triangle.factor),
         robust=stored_robust(fit.robust),
         absorbed=stored_absorbed(fit.absorbed),
         calibration=stored_calibration(fit.calibration),

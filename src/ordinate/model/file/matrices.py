@@ -11,6 +11,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import Cells
 from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.factor import DenseFactor, Factor
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")
@@ -68,15 +69,15 @@ def restored(saved: Matrix | None, count: int, width: int, *, lower: bool = Fals
     return matrix
 
 
-def stored_factor(factor: Floats | Bordered) -> Matrix | schema.Bordered:
+def stored_factor(factor: Factor) -> Matrix | schema.Bordered:
     if not isinstance(factor, Bordered):
-        return stored(factor, lower=True)
+        return stored(factor.dense(), lower=True)
     parts = factor.first, factor.last, factor.diagonal[None], factor.links
     return schema.Bordered(factor.block.start, factor.block.stop, *map(stored, parts))
 
 
-def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Floats | Bordered:
-    factor: Floats | Bordered
+def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Factor:
+    factor: Factor
     if isinstance(saved, schema.Bordered):
         start, stop = saved.start, saved.stop
         require(start <= stop <= rank, "the block of the factor")
@@ -85,8 +86,8 @@ def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Floats | Bord
         factor = Bordered(first, last, inside, restored(saved.links, stop - start, start))
         diagonal = np.concatenate([first.diagonal(), inside, last.diagonal(stop)])
     else:
-        factor = restored(saved, rank, rank, lower=True)
-        diagonal = factor.diagonal()
+        factor = DenseFactor(restored(saved, rank, rank, lower=True))
+        diagonal = factor.dense().diagonal()
     require((diagonal > 0).all(), "the factor")
     return factor
 

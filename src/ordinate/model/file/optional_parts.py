@@ -43,7 +43,7 @@ def restored_robust(
         return None
     meat, levels, cluster_df = None, None, None
     if solution.triangle:  # these three are of no use without the factor
-        rank = len(solution.triangle.held)
+        rank = solution.triangle.rank
         meat = restored(saved.meat, rank, rank)
         if saved.levels is not None and absorbed:
             unknown = [np.nan] * (1 + rank)
