@@ -18,10 +18,15 @@ from ordinate.text import IN_COMMAND, printable
 if TYPE_CHECKING:
     import polars as pl
 
+    from ordinate.model.text.blocks import Block
+
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 3, 130, 141, 143
 
 
-def print_lines(lines: Sequence[tuple[str, str]]) -> None:
+def _print_blocks(blocks: Sequence[Block]) -> None:
+    from ordinate.model.text.terminal import as_lines
+
+    lines = as_lines(blocks)
     if not sys.stdout.isatty():
         print("\n".join(text for text, _ in lines))
         return
@@ -39,19 +44,19 @@ def print_result(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        print_lines(result._lines())
+        _print_blocks(result._blocks("terminal"))
 
 
 def print_table(
     table: pl.DataFrame, as_json: bool, model: Any = None, caption: str = "", holds: Any = None
 ) -> None:
+    from ordinate.model.answer_summary import answer_blocks
     from ordinate.model.frames import strict
-    from ordinate.model.table_text import table_lines
 
     if as_json:
         print_json(strict(table.to_dicts()))
     else:
-        print_lines(table_lines(table, model, caption, holds))
+        _print_blocks(answer_blocks(table, model, caption, holds))
 
 
 def complain(kind: str, message: object) -> None:

@@ -16,8 +16,9 @@ from ordinate.display.paper.latex import latex
 from ordinate.display.paper.markdown import markdown
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
-from ordinate.model.markup import Grid, grid_html
 from ordinate.model.model import Model
+from ordinate.model.text.blocks import TextTable
+from ordinate.model.text.html import table_html
 from ordinate.options import check_choice
 from ordinate.text import as_typed, printable
 
@@ -87,7 +88,7 @@ def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
 
 
 def _html(cells: Cells) -> str:
-    text = grid_html(Grid("", cells.header, [*cells.rows, *cells.footer])) + "\n"
+    text = table_html(TextTable("", cells.header, [*cells.rows, *cells.footer])) + "\n"
     return f"{text}<p>{escape(printable(' '.join(cells.notes)))}</p>\n" if cells.notes else text
 
 

@@ -25,11 +25,12 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, format_for, write_text
 from ordinate.formula.nodes import columns_in
 from ordinate.model.diagnosis import Diagnosis
-from ordinate.model.markup import Grid, frame_grid
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.shown_terms import shown_coefficients
-from ordinate.model.summary import coefficient_cells
+from ordinate.model.summary import coefficient_cells, description
+from ordinate.model.text.blocks import Heading, TextTable, frame_table, shortened
+from ordinate.model.text.shown import Shown
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
 
@@ -98,7 +99,7 @@ def report(
         parts["errors"] = {"": measured_error(first, score, _SCORED_ROWS[name])}
         parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
-        parts["grids"] = [*evaluation._sheet().grids, *parts["grids"]]
+        parts["grids"] = [*_tables_of(evaluation), *parts["grids"]]
     elif held_out := held_out_error(first):
         parts["errors"] = {"": held_out}
     else:
@@ -120,7 +121,14 @@ def report(
     )
     parts["grids"] = [grid.head(_MOST_ROWS) for grid in parts["grids"] if grid.rows]
     template = environment.from_string(files("ordinate.display").joinpath("report.html").read_text("utf-8"))
-    write_text(path, template.render(sheet=result._sheet(), version=__version__, **parts))
+    heading, *_, notes = result._blocks("html")
+    assert isinstance(heading, Heading)
+    parts |= {"formula": shortened(heading.formulas[0]), "notes": notes}
+    write_text(path, template.render(version=__version__, **parts))
+
+
+def _tables_of(result: Shown) -> list[TextTable]:
+    return [block for block in result._blocks("html") if isinstance(block, TextTable)]
 
 
 def _largest(fitted: Model | Models) -> list[Model]:
@@ -179,14 +187,14 @@ def _training_errors(
     }
 
 
-def _term_grids(model: Model) -> list[Grid]:
+def _term_grids(model: Model) -> list[TextTable]:
     """Those that this kind of model can give."""
     grids = []
     if 1 < len(model._fit.design.formula.terms) <= _MOST_TERMS_TESTED:
         with suppress(OptionError):
             table = model.anova("drop-one").rename({"statistic": "f"})
-            grids.append(frame_grid("What each term adds to the others", table))
-            grids.append(frame_grid("Variance inflation", model.vif()))
+            grids.append(frame_table("What each term adds to the others", table))
+            grids.append(frame_table("Variance inflation", model.vif()))
     return grids
 
 
@@ -201,22 +209,22 @@ def _verdict(checked: list[Diagnosis]) -> str:
 def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
     from ordinate.display import gallery
 
-    found, sheet = check(model) if check else None, model._sheet()
-    single, folded, facts = sheet.grids
+    found = check(model) if check else None
+    single, folded, facts = _tables_of(model)
     tables = [single]
     if folded.rows:
         every = coefficient_cells(model._fit, shown_coefficients(model._fit))
-        tables = [folded, Grid("Coefficients", *every)]
-    leads = [sheet.lead]
-    if found and (left_out := found._sheet().lead):
-        leads.append(left_out)
+        tables = [folded, TextTable("Coefficients", *every)]
+    leads = [description(model._fit, model._record)]
+    if found and (left_out := found._leave_one_out()):
+        leads.append(f"{left_out}.")
     return {
         "leads": leads,
         "rankings": [ranking_of(model)],
         "effects": gallery.of_drivers(model, found) if found else None,
         "cautions": [*(cautions.of_checks(found) if found else ()), *cautions.of_fit(model)],
         "verdict": _verdict([found] if found else []),
-        "grids": [facts, *(found._sheet().grids if found else ()), *_term_grids(model), *tables],
+        "grids": [facts, *(_tables_of(found) if found else ()), *_term_grids(model), *tables],
         "galleries": gallery.of_model(model, found, evaluation),
     }
 
@@ -224,7 +232,8 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -
 def _about_family(models: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
     from ordinate.display import gallery
 
-    sheet, largest = models._sheet(), _largest_labels(models)
+    largest = _largest_labels(models)
+    first = models[largest[0]]
     found = {label: check(models[label]) for label in largest} if check else {}
     verdict = _verdict(list(found.values()))
     if len(largest) < len(models):
@@ -238,11 +247,11 @@ def _about_family(models: Any, evaluation: Evaluation | None, check: Check | Non
         for label in largest
     }
     return {
-        "leads": [sheet.lead, f"The largest: {models[largest[0]]._sheet().lead}"],
+        "leads": [models._description, f"The largest: {description(first._fit, first._record)}"],
         "rankings": [ranking_of(models[label], _named(models, label)) for label in largest],
         "effects": gallery.of_first_drivers(models, found) if found else None,
         "cautions": cautions.merged(each),
         "verdict": verdict,
-        "grids": sheet.grids,
+        "grids": _tables_of(models),
         "galleries": gallery.of_models(models, found, evaluation),
     }

@@ -9,16 +9,9 @@ import polars as pl
 
 from ordinate.design.sample import Sample
 from ordinate.model.frames import strict_object
-from ordinate.model.markup import Sheet, Shown, frame_grid
-from ordinate.model.printing import (
-    Line,
-    formula_lines,
-    grid,
-    note_lines,
-    shortened,
-    wrapped,
-)
-from ordinate.model.score import Score, score_grids, score_lines, worst_grid, worst_lines
+from ordinate.model.score import Score, score_tables, worst_table
+from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, Paragraph, frame_table
+from ordinate.model.text.shown import Shown
 from ordinate.text import number
 from ordinate.training.results import members
 
@@ -89,40 +82,20 @@ class Evaluation(Shown):
             }
         )
 
-    def _lines(self) -> list[Line]:
+    def _blocks(self, medium: Medium) -> list[Block]:
         scores = self._titled_scores()
-        lines = [
-            *formula_lines(self._formula),
-            *wrapped(self.scheme),
-            ("", ""),
-            *score_lines(scores),
-        ]
-        is_quantile = self.folds is not None and "pinball_loss" in self.folds
-        column, measure = ("pinball_loss", "the pinball loss") if is_quantile else ("rmse", "RMSE")
-        if self.folds is not None and len(errors := self.folds[column].drop_nulls()) > 1:
-            values = errors.to_numpy()
-            low, high, spread = (
-                number(float(v), 3) for v in (values.min(), values.max(), values.std(ddof=1))
-            )
-            lines += [
-                ("", ""),
-                *wrapped(
-                    f"Over the folds, {measure} runs from {low} to {high}, "
-                    f"with a standard deviation of {spread}."
-                ),
-            ]
-        for table in (self.candidates, self.curve):
-            if table is not None:
-                shown = frame_grid("", table)
-                lines += [("", ""), *grid(shown.header, shown.rows)]
-        return [*lines, *worst_lines(list(scores.values())[-1]), *note_lines(self._notes)]
-
-    def _sheet(self) -> Sheet:
-        scores = self._titled_scores()
+        blocks: list[Block] = [Heading([self._formula], self.scheme), *score_tables(scores)]
         frames = {"Candidates": self.candidates, "Folds": self.folds, "Learning curve": self.curve}
-        grids = [
-            *score_grids(scores),
-            *(frame_grid(title, frame) for title, frame in frames.items() if frame is not None),
-            worst_grid(list(scores.values())[-1]),
-        ]
-        return Sheet(shortened(self._formula), self.scheme, grids, self.notes)
+        if medium == "terminal" and (folds := frames.pop("Folds")) is not None:
+            blocks.append(Paragraph(_spread_over(folds)))
+        blocks += [frame_table(title, frame) for title, frame in frames.items() if frame is not None]
+        return [*blocks, worst_table(list(scores.values())[-1], medium), Bullets("Notes", self._notes)]
+
+
+def _spread_over(folds: pl.DataFrame) -> str:
+    column, measure = ("pinball_loss", "the pinball loss") if "pinball_loss" in folds else ("rmse", "RMSE")
+    errors = folds[column].drop_nulls().to_numpy()
+    if len(errors) < 2:
+        return ""
+    low, high, spread = (number(float(v), 3) for v in (errors.min(), errors.max(), errors.std(ddof=1)))
+    return f"Over the folds, {measure} runs from {low} to {high}, with a standard deviation of {spread}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from ordinate.inference.influence import mismatch
 from ordinate.inference.survey import Survey, survey
 from ordinate.model.frames import strict_object
 from ordinate.model.inputs import table_for
-from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
-from ordinate.model.printing import Line, grid, wrapped
+from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table
+from ordinate.model.text.shown import Shown
 from ordinate.scan.backends import scanning
 from ordinate.text import listed, number, p_value
 
@@ -62,49 +62,28 @@ class Diagnosis(Shown):
 
     def _all_clear(self) -> str:
         """What stands in place of findings."""
-        if unsure := self.checks.filter(verdict=TOO_FEW)["check"].to_list():
+        if unsure := [row["check"] for row in self.checks.to_dicts() if row["verdict"] == TOO_FEW]:
             return f"No check found anything, but there are {TOO_FEW} for these: {listed(unsure, 6)}."
         return "No check found anything large enough to matter."
 
-    def _cells(self) -> tuple[list[str], list[list[str]]]:
-        rows = [
+    def _leave_one_out(self) -> str:
+        return "" if math.isnan(self.loo_rmse) else f"Leave-one-out RMSE {number(self.loo_rmse)}"
+
+    def _blocks(self, medium: Medium) -> list[Block]:
+        checks = [
             [name, test, number(statistic), p_value(p), verdict]
             for name, test, statistic, p, _, _, verdict in self.checks.iter_rows()
         ]
-        return ["Check", "Test", "Statistic", "p", "Verdict"], rows
-
-    def _lines(self) -> list[Line]:
-        found = [line for finding in self.findings for line in wrapped(finding, "yellow", "• ", "  ")]
-        lines: list[Line] = [
-            ("Findings", "bold"),
-            *(found or wrapped(self._all_clear())),
-            ("", ""),
-            *grid(*self._cells()),
-        ]
-        if len(self.influential):
-            rows = [[str(row), *map(number, values)] for row, *values in self._most_influential().iter_rows()]
-            lines += [
-                ("", ""),
-                *grid(
-                    ["Most influential rows", "Residual", "Studentised", "Leverage", "Cook's distance"], rows
-                ),
-            ]
-        if not math.isnan(self.loo_rmse):
-            lines += [("", ""), (f"Leave-one-out RMSE {number(self.loo_rmse)}", "")]
-        return lines
-
-    def _sheet(self) -> Sheet:
-        grids = [
-            Grid("Checks", *self._cells()),
-            frame_grid("Most influential rows", self._most_influential()),
-        ]
-        lead = "" if math.isnan(self.loo_rmse) else f"Leave-one-out RMSE {number(self.loo_rmse)}."
-        return Sheet("", lead, grids, findings=self.findings or (self._all_clear(),))
-
-    def _most_influential(self) -> pl.DataFrame:
-        return self.influential.select(
+        rows = self.influential.select(
             "row", "residual", "studentized_residual", "leverage", "cooks_distance"
-        ).head(5)
+        )
+        influential = frame_table("Most influential rows", rows.head(5))
+        return [
+            Bullets("Findings", self.findings, if_none=self._all_clear()),
+            TextTable("Checks", ["Check", "Test", "Statistic", "p", "Verdict"], checks),
+            replace(influential, corner=influential.title),
+            Paragraph(self._leave_one_out()),
+        ]
 
 
 def diagnosis(

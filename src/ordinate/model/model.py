@@ -28,13 +28,13 @@ from ordinate.model import frames
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.influence_table import influence_table
 from ordinate.model.inputs import table_for
-from ordinate.model.markup import Sheet, Shown
 from ordinate.model.predictions import predictions
-from ordinate.model.printing import Line
 from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
-from ordinate.model.summary import summary_lines, summary_sheet
+from ordinate.model.summary import summary
+from ordinate.model.text.blocks import Block, Medium
+from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
 from ordinate.tables.batch import MISSING
@@ -477,8 +477,5 @@ class Model(Shown):
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
         return frames.strict_object(values)
 
-    def _lines(self) -> list[Line]:
-        return summary_lines(self._fit, self._record)
-
-    def _sheet(self) -> Sheet:
-        return summary_sheet(self._fit, self._record)
+    def _blocks(self, medium: Medium) -> list[Block]:
+        return summary(self._fit, self._record, medium)

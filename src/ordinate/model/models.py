@@ -18,21 +18,14 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import INTERVALS, Predictor
 from ordinate.inference.stack import Stack
 from ordinate.model.frames import stacked
-from ordinate.model.markup import Sheet, Shown, frame_grid
 from ordinate.model.model import Interval, Model
 from ordinate.model.predictions import predictions
-from ordinate.model.printing import (
-    Line,
-    formula_lines,
-    grid,
-    more_coefficients,
-    note_lines,
-    shortened,
-    wrapped,
-)
 from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
-from ordinate.model.target_summary import error_lines, group_driver_lines
+from ordinate.model.summary import first_coefficients
+from ordinate.model.target_summary import group_driver_blocks, held_out_blocks
+from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
+from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
 from ordinate.text import counted, number
 
@@ -240,21 +233,26 @@ class Models(Shown, Mapping[str, Model]):
         models = [{self._key: label, **model.to_dict()} for label, model in self.items()]
         return {"by": self._by, "notes": list(self.notes), "converged": self.converged, "models": models}
 
-    def _lines(self) -> list[Line]:
-        if not self._by:
-            return [line for model in self.values() for line in (("", ""), *model._lines())][1:]
-        first = next(iter(self.values()))
-        lines = formula_lines(first.formula)
-        lines += [*wrapped(f"One model for each of {counted(len(self), 'level')} of {self._by}."), ("", "")]
-        if first._fit.design.target:
-            lines += error_lines(first._fit.design, first._record)
-            fits = {label: self[label]._fit for label in islice(self, _MOST_GROUPS)}
-            lines += group_driver_lines(self._by, fits, len(self))
-        else:
-            lines += self._coefficient_lines(self._by)
-        return lines + note_lines(self._notes)
+    @property
+    def _description(self) -> str:
+        each = f"{counted(len(self), 'level')} of {self._by}" if self._by else counted(len(self), "response")
+        return f"One model for each of {each}."
 
-    def _coefficient_lines(self, by: str) -> list[Line]:
+    def _blocks(self, medium: Medium) -> list[Block]:
+        first = next(iter(self.values()))
+        if medium == "html":
+            tables = self._full_tables()
+        elif not self._by:
+            return [block for model in self.values() for block in model._blocks(medium)]
+        elif first._fit.design.target:
+            fits = {label: self[label]._fit for label in islice(self, _MOST_GROUPS)}
+            tables = held_out_blocks(first._fit.design, first._record)
+            tables += group_driver_blocks(self._by, fits, len(self))
+        else:
+            tables = self._first_groups(self._by)
+        return [Heading([first.formula], self._description), *tables, Bullets("Notes", self._notes)]
+
+    def _first_groups(self, by: str) -> list[Block]:
         table, rows, last = self.coefficients, [], None
         for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
             cells = [
@@ -267,23 +265,17 @@ class Models(Shown, Mapping[str, Model]):
             else:
                 rows.append([label, *cells, f"{self[label].n:,}", number(self[label].r_squared, 3)])
             last = label
-        lines = grid([by, "Term", "Estimate", "Std. error", "Rows", "R²"], rows)
-        if len(table) > _MOST_ROWS:
-            lines.append(more_coefficients(len(table) - _MOST_ROWS))
-        return lines
+        header = [by, "Term", "Estimate", "Std. error", "Rows", "R²"]
+        return first_coefficients(TextTable("", header, rows), len(table))
 
     @fork_safe
-    def _sheet(self) -> Sheet:
-        each = f"{counted(len(self), 'level')} of {self._by}" if self._by else counted(len(self), "response")
+    def _full_tables(self) -> list[Block]:
         statistics = self.statistics
-        grids = [
-            frame_grid("The models", statistics.drop("note")),
-            frame_grid("Coefficients", self.coefficients.rename({"statistic": "t"})),
-            frame_grid("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
+        return [
+            frame_table("The models", statistics.drop("note")),
+            frame_table("Coefficients", self.coefficients.rename({"statistic": "t"})),
+            frame_table("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
         ]
-        return Sheet(
-            shortened(next(iter(self.values())).formula), f"One model for each of {each}.", grids, self._notes
-        )
 
 
 class _Fits(Mapping[str, Fit]):

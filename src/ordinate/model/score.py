@@ -11,8 +11,8 @@ import polars as pl
 
 from ordinate.inference.scoring import Misses, Tally
 from ordinate.model.frames import strict_object, whole
-from ordinate.model.markup import Grid, Sheet, Shown, frame_grid
-from ordinate.model.printing import Line, grid, note_lines
+from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
+from ordinate.model.text.shown import Shown
 from ordinate.text import counted, listed, number
 
 
@@ -68,11 +68,8 @@ class Score(Shown):
         }
         return strict_object(values | {"original": original, "worst": self.worst.to_dicts()})
 
-    def _lines(self) -> list[Line]:
-        return [*score_lines({"Model": self}), *worst_lines(self), *note_lines(self.notes)]
-
-    def _sheet(self) -> Sheet:
-        return Sheet("", "", [*score_grids({"Model": self}), worst_grid(self)], self.notes)
+    def _blocks(self, medium: Medium) -> list[Block]:
+        return [*score_tables({"Model": self}), worst_table(self, medium), Bullets("Notes", self.notes)]
 
 
 def _of_misses(misses: Misses | None, q: float | None) -> dict[str, Any]:
@@ -144,10 +141,10 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
     )
 
 
-def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str], list[list[str]]]:
+def _cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
     """A row for each part, then the baseline on the last part."""
     if any(not math.isnan(score.pinball_loss) for score in scores.values()):
-        return _quantile_cells(scores, title)
+        return _quantile_cells(scores)
     rows = [
         [
             name,
@@ -172,10 +169,10 @@ def score_cells(scores: Mapping[str, Score], title: str = "") -> tuple[list[str]
             number(last.baseline_r_squared, 2),
         ]
     )
-    return [title, "Rows", "RMSE", "± std. error", "MAE", "Bias", "R²"], rows
+    return ["", "Rows", "RMSE", "± std. error", "MAE", "Bias", "R²"], rows
 
 
-def _quantile_cells(scores: Mapping[str, Score], title: str) -> tuple[list[str], list[list[str]]]:
+def _quantile_cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             name,
@@ -187,35 +184,23 @@ def _quantile_cells(scores: Mapping[str, Score], title: str) -> tuple[list[str],
         ]
         for name, s in scores.items()
     ]
-    return [title, "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows
+    return ["", "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows
 
 
-def score_lines(scores: Mapping[str, Score]) -> list[Line]:
-    lines = grid(*score_cells(scores))
+def score_tables(scores: Mapping[str, Score]) -> list[TextTable]:
+    tables = [TextTable("Errors", *_cells(scores))]
     if originals := {name: score.original for name, score in scores.items() if score.original}:
-        lines += [("", ""), *grid(*score_cells(originals, "In original units"))]
-    return lines
+        tables.append(TextTable("Errors in original units", *_cells(originals), corner="In original units"))
+    return tables
 
 
-def score_grids(scores: Mapping[str, Score]) -> list[Grid]:
-    grids = [Grid("Errors", *score_cells(scores))]
-    if originals := {name: score.original for name, score in scores.items() if score.original}:
-        grids.append(Grid("Errors in original units", *score_cells(originals)))
-    return grids
-
-
-def worst_grid(score: Score) -> Grid:
-    return frame_grid("Worst rows", score.worst.head(5))
-
-
-def worst_lines(score: Score) -> list[Line]:
+def worst_table(score: Score, medium: Medium) -> TextTable:
+    worst = score.worst.head(5)
+    if medium == "html":
+        return frame_table("Worst rows", worst)
     rows = [
         [str(row), *map(number, values), f"{share:.1%}"]
-        for row, *values, share in score.worst.head(5).iter_rows()
+        for row, *values, share in worst.iter_rows()
         if share > 0
     ]
-    return (
-        [("", ""), *grid(["Worst rows", "Actual", "Predicted", "Error", "Share of squared error"], rows)]
-        if rows
-        else []
-    )
+    return TextTable("", ["Worst rows", "Actual", "Predicted", "Error", "Share of squared error"], rows)

@@ -12,20 +12,11 @@ from ordinate.inference.pooled import Pooled
 from ordinate.inference.statistics import Statistics
 from ordinate.model.frames import coefficient_table
 from ordinate.model.loss_summary import loss_facts
-from ordinate.model.markup import Grid, Sheet
-from ordinate.model.printing import (
-    Line,
-    formula_lines,
-    grid,
-    more_coefficients,
-    narrowed,
-    note_lines,
-    shortened,
-    wrapped,
-)
 from ordinate.model.record import Record
 from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
-from ordinate.model.target_summary import driver_lines, error_lines
+from ordinate.model.target_summary import driver_blocks, held_out_blocks
+from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable
+from ordinate.model.text.terminal import narrowed
 from ordinate.text import counted, listed, number, p_value
 
 _MOST_ROWS = 120
@@ -167,7 +158,7 @@ def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list
     return ["Term", *titles.values()], rows
 
 
-def _term_grids(fit: Fit, record: Record) -> tuple[Grid, Grid]:
+def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
     """The coefficients that are shown one by one, and the terms that get one line each."""
     folded = folded_terms(fit, record)
     titles, cells = coefficient_cells(fit, shown_coefficients(fit))
@@ -178,7 +169,7 @@ def _term_grids(fit: Fit, record: Record) -> tuple[Grid, Grid]:
         for term in folded
     ]
     header = ["Whole term", "Columns", "Effective df", "Importance"]
-    return Grid("Coefficients", titles, single), Grid("Curves and large categories", header, rows)
+    return TextTable("Coefficients", titles, single), TextTable("Curves and large categories", header, rows)
 
 
 def _reading_notes(fit: Fit, record: Record) -> list[str]:
@@ -194,40 +185,27 @@ def _reading_notes(fit: Fit, record: Record) -> list[str]:
     return notes
 
 
-def summary_lines(fit: Fit, record: Record) -> list[Line]:
-    lines = formula_lines(fit.design.formula.text)
-    lines += [*wrapped(description(fit, record)), ("", "")]
+def first_coefficients(table: TextTable, count: int) -> list[Block]:
+    """The table holds the first of `count` coefficients."""
+    more = f"… and {count - len(table.rows):,} more. --json, or model.coefficients, has them all."
+    return [table, Footnote(more)] if count > len(table.rows) else [table]
+
+
+def _terms_for_terminal(fit: Fit, record: Record) -> list[Block]:
     if fit.design.target:
-        lines += [*error_lines(fit.design, record), *driver_lines(fit)]
+        return [*held_out_blocks(fit.design, record), *driver_blocks(fit)]
+    single, whole = _term_tables(fit, record)
+    if "t" in single.header:  # p says what t does, and names need the room
+        single = narrowed(single, single.header.index("t"))
+    count = len(single.rows)
+    shown = first_coefficients(single if count <= _MOST_ROWS else single.head(_MOST_ROWS // 3), count)
+    return [*shown, whole, *map(Footnote, _reading_notes(fit, record))]
+
+
+def summary(fit: Fit, record: Record, medium: Medium) -> list[Block]:
+    if medium == "terminal":
+        terms, notes = _terms_for_terminal(fit, record), record.notes
     else:
-        lines += _term_lines(fit, record)
-    lines.append(("", ""))
-    for label, text in _facts(fit):
-        lines += wrapped(text, first=label.ljust(16), later=" " * 16)
-    return lines + note_lines(record.notes)
-
-
-def _term_lines(fit: Fit, record: Record) -> list[Line]:
-    single, whole = _term_grids(fit, record)
-    header, rows = single.header, single.rows
-    if "t" in header:  # p says what t does, and names need the room
-        header, *rows = narrowed([header, *rows], header.index("t"))
-    shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
-    lines = grid(header, shown) if shown else []
-    if left_out := len(rows) - len(shown):
-        lines.append(more_coefficients(left_out))
-    if whole.rows:
-        lines += [("", ""), *grid(whole.header, whole.rows)]
-    for note in _reading_notes(fit, record):
-        lines += wrapped(note, "dim")
-    return lines
-
-
-def summary_sheet(fit: Fit, record: Record) -> Sheet:
-    grids = [*_term_grids(fit, record), Grid("The fit", (), _facts(fit))]
-    return Sheet(
-        shortened(fit.design.formula.text),
-        description(fit, record),
-        grids,
-        (*record.notes, *_reading_notes(fit, record)),
-    )
+        terms, notes = [*_term_tables(fit, record)], (*record.notes, *_reading_notes(fit, record))
+    heading = Heading([fit.design.formula.text], description(fit, record))
+    return [heading, *terms, TextTable("The fit", (), _facts(fit)), Bullets("Notes", notes)]

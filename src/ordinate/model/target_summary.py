@@ -9,8 +9,8 @@ from ordinate.design.percentages import as_size
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.explanation import importance
 from ordinate.inference.fit import Fit
-from ordinate.model.printing import Line, grid, wrapped
 from ordinate.model.record import Record
+from ordinate.model.text.blocks import Block, Footnote, TextTable
 from ordinate.text import counted, number
 
 _MOST_DRIVERS, _MOST_IN_A_GROUP = 10, 3
@@ -27,7 +27,7 @@ def plain_names(design: Design) -> dict[str, str]:
     return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
 
 
-def error_lines(design: Design, record: Record) -> list[Line]:
+def held_out_blocks(design: Design, record: Record) -> list[Block]:
     if (found := record.held_out) is None:
         return []
     rows = [
@@ -35,13 +35,12 @@ def error_lines(design: Design, record: Record) -> list[Line]:
         ["Guessing the average", number(found.baseline_mae), number(found.baseline_rmse)],
     ]
     return [
-        *grid([f"Held-out error in {design.target}", "Average miss", "RMSE"], rows),
-        *wrapped(f"Measured on {found.basis(record.group and record.group[0])}.", "dim"),
-        ("", ""),
+        TextTable("", [f"Held-out error in {design.target}", "Average miss", "RMSE"], rows),
+        Footnote(f"Measured on {found.basis(record.group and record.group[0])}."),
     ]
 
 
-def driver_lines(fit: Fit) -> list[Line]:
+def driver_blocks(fit: Fit) -> list[Block]:
     rows = _drivers(fit)
     if not rows:
         return []
@@ -50,12 +49,12 @@ def driver_lines(fit: Fit) -> list[Line]:
         f"{counted(smaller, 'smaller driver is', 'smaller drivers are')} not shown. " if smaller > 0 else ""
     )
     return [
-        *grid(["Driver", "Typically moves the prediction by"], rows[:_MOST_DRIVERS]),
-        *wrapped(f"{rest}{_COEFFICIENTS}", "dim"),
+        TextTable("", ["Driver", "Typically moves the prediction by"], rows[:_MOST_DRIVERS]),
+        Footnote(f"{rest}{_COEFFICIENTS}"),
     ]
 
 
-def group_driver_lines(by: str, fits: Mapping[str, Fit], count: int) -> list[Line]:
+def group_driver_blocks(by: str, fits: Mapping[str, Fit], count: int) -> list[Block]:
     """`fits` are the first of `count` groups."""
     rows = [
         ["" if place else label, *row, "" if place else f"{fit.n:,.0f}"]
@@ -64,7 +63,7 @@ def group_driver_lines(by: str, fits: Mapping[str, Fit], count: int) -> list[Lin
     ]
     header = [by, "Driver", "Typically moves the prediction by", "Rows"]
     rest = f"{counted(count - len(fits), 'group is', 'groups are')} not shown. " if count > len(fits) else ""
-    return [*(grid(header, rows, 2) if rows else ()), *wrapped(f"{rest}{_COEFFICIENTS}", "dim")]
+    return [TextTable("", header, rows, name_columns=2), Footnote(f"{rest}{_COEFFICIENTS}")]
 
 
 def _drivers(fit: Fit) -> list[list[str]]:

@@ -8,7 +8,7 @@ import polars as pl
 from ordinate.display.paper.cells import Cells
 from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Figure, RowName
 from ordinate.errors import OptionError
-from ordinate.model.markup import frame_grid
+from ordinate.model.text.blocks import column_title
 from ordinate.text import number, quoted
 
 _EXPRESSIONS = ("term", "hypothesis", "formula")
@@ -79,7 +79,7 @@ def _figure(column: str, value: Any, choices: Choices) -> str:
 
 
 def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
-    titles = dict(zip(frame.columns, frame_grid("", frame, 0).header))
+    titles = {name: column_title(name) for name in frame.columns}
     if "statistic" in titles:
         titles["statistic"] = "t" if "std_error" in titles else "F"
     labelled = choices.labels.keys() & _name_columns(frame)

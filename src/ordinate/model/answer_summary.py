@@ -1,6 +1,5 @@
 """A table of tests or answers, printed as the summary is."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
@@ -8,24 +7,18 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.inverse import inverse_of
 from ordinate.design.percentages import as_size, log_base, percentage
-from ordinate.model.markup import frame_grid
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.printing import (
-    Line,
-    formula_lines,
-    grid,
-    narrowed,
-    wrapped,
-)
+from ordinate.model.text.blocks import Block, Heading, TextTable, frame_table
+from ordinate.model.text.terminal import narrowed
 from ordinate.text import listed, number
 
 Holds = Literal["means", "changes", "sizes"] | None
 
 
-def table_lines(
+def answer_blocks(
     table: pl.DataFrame, model: Model | Models | None = None, caption: str = "", holds: Holds = None
-) -> list[Line]:
+) -> list[Block]:
     """`holds` says what the figures are, so that they can also be given in plainer terms."""
     each = list(model.values()) if isinstance(model, Models) else [model] if model else []
     formulas = list(dict.fromkeys(one.formula for one in each))
@@ -36,25 +29,23 @@ def table_lines(
         table = table.drop("statistic", "p_value")
     if holds and len(formulas) == 1:
         table = table.hstack(_in_plain_terms(table, each[0]._fit.design, holds))
-    lines = [line for text in formulas for line in formula_lines(text)]
-    lines += wrapped(caption.strip())
-    return [*lines, ("", ""), *_grid(table)] if lines else _grid(table)
+    return [Heading(formulas, caption.strip()), _text_table(table)]
 
 
-def _grid(table: pl.DataFrame) -> list[Line]:
+def _text_table(table: pl.DataFrame) -> TextTable:
     figures = [name for name in ("estimate", "importance") if name in table.columns]
     labels = table.columns.index(figures[0]) if figures else 1
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
         table = table.rename({"statistic": "t" if "std_error" in table.columns else "F"})
-    shown = frame_grid("", table, len(table))
-    header = shown.header
-    rows: Sequence[Sequence[str]] = [["" if cell == "–" else cell for cell in row] for row in shown.rows]
+    shown = frame_table("", table, len(table))
+    rows = [["" if cell == "–" else cell for cell in row] for row in shown.rows]
+    shown = TextTable("", shown.header, rows, name_columns=labels)
     if "t" in table.columns:  # p says what t does, and names need the room
-        header, *rows = narrowed([header, *rows], table.columns.index("t"))
+        shown = narrowed(shown, table.columns.index("t"))
     if not labels:  # a single slope has nothing to tell it from
-        return grid(["", *header], [["Average", *row] for row in rows])
-    return grid(header, rows, labels)
+        return TextTable("", ["", *shown.header], [["Average", *row] for row in shown.rows])
+    return shown
 
 
 def _in_plain_terms(table: pl.DataFrame, design: Design, holds: Holds) -> list[pl.Series]:
