@@ -1,11 +1,16 @@
-"""Whatever the formula or the model file, only our own errors come out."""
+"""Whatever the formula or the model file, only our own errors come out.
+
+Each test counts the cases that got all the way through, since one that is refused tests little.
+"""
 
 import json
-from contextlib import suppress
+from collections import Counter
+from random import Random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from panels import panel
 from samples import TABLE
 
 import ordinate as od
@@ -65,68 +70,177 @@ formulas = st.one_of(
 )
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
-@given(formulas)
-def test_any_formula(formula):
-    with suppress(od.OrdinateError):
-        model = od.fit(TABLE, formula)
+numbers = st.recursive(
+    st.sampled_from(["area", "rate", "pool", "sold"]),
+    lambda inner: (
+        st.builds("{}({})".format, st.sampled_from(["log", "exp", "sqrt", "scale", "missing"]), inner)
+        | st.builds("I({} {} {})".format, inner, st.sampled_from("+-*/^<"), inner | st.sampled_from("012"))
+    ),
+    max_leaves=3,
+)
+factors = (
+    numbers
+    | st.just("town")
+    | st.builds(
+        str.format,
+        st.sampled_from(["C({})", "poly({}, 2)", "bs({}, df=4)", "ns({}, df=2)", "smooth({})"]),
+        numbers,
+    )
+)
+terms = st.recursive(
+    factors,
+    lambda inner: st.builds("({} {} {})".format, inner, st.sampled_from("+-*:/"), inner),
+    max_leaves=3,
+)
+well_formed = st.builds(
+    "{} ~ {}{}".format,
+    st.sampled_from(["price", "log(price)", "price, rate"]),
+    terms,
+    st.sampled_from(
+        ["", " - 1", " + offset(rate)", " | town", " | town + pool", " + (1 | town)", " | rate ~ sold"]
+    ),
+)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "cases", "least_fitted"),
+    [(formulas, 500, 15), (well_formed, 200, 80)],
+    ids=["any", "well formed"],
+)
+def test_any_formula(strategy, cases, least_fitted):
+    outcomes = Counter()
+
+    @settings(max_examples=cases)
+    @given(strategy)
+    def attempt(formula):
+        try:
+            model = od.fit(TABLE, formula)
+        except od.OrdinateError:
+            outcomes["refused"] += 1
+            return
         assert str(model)
         assert len(model.predict(TABLE)) == len(TABLE)
+        outcomes["fitted"] += 1
+
+    attempt()
+    assert outcomes["fitted"] >= least_fitted
 
 
-@pytest.fixture(scope="module")
-def saved_models(tmp_path_factory):
-    path, texts = tmp_path_factory.mktemp("fuzz") / "m.json", []
-    for formula, options in [
-        ("log(price) ~ poly(area, 2) + ns(rate, df=2) + town", {"weights": "area", "se": "HC1"}),
-        ("price ~ scale(area) + pool", {"penalty": od.Ridge(1.0)}),
-        ("price ~ area + I(2*area) | town", {}),
-        ("price ~ area", {"by": "town"}),
-    ]:
-        od.fit(TABLE, formula, **options).save(path)
-        texts.append(path.read_text(encoding="utf-8"))
-    return path, texts
+DATA = panel(90, shops=5)
+MODELS = {
+    "bases": ("log(y) ~ poly(a, 2) + ns(c, df=2) + region", {"weights": "w", "se": "HC1"}),
+    "ridge": ("y ~ scale(a) + I(c > 3)", {"penalty": od.Ridge(1.0)}),
+    "absorbed": ("y ~ a + I(2*a) | shop", {}),
+    "groups": ("y ~ a", {"by": "region"}),
+    "panel": ("y ~ a + b | shop + fold", {"cluster": "firm"}),
+    "few clusters": ("y ~ a", {"cluster": "shop", "se": "HC2", "where": "c > 1"}),
+    "huber": ("y ~ a | shop", {"loss": od.Huber()}),
+    "quantile": ("y ~ a + region", {"loss": od.Quantile(0.7), "conformal": True}),
+    "instruments": ("y ~ b | a ~ shop", {}),
+    "pooled": ("y ~ a + (1 | shop)", {}),
+    "smooth": ("y ~ a + smooth(c, 5)", {}),
+    "auto": ("y ~ a + c + region", {"auto": True}),
+}
+VALUES = [None, True, 0, -1, 1, 3, 2**61, 0.5, 1e308, -1e308, 1e-320, "", "shop", "a", "text", [], [0], {}]
+
+
+def saved(name, path):
+    """The text of a model's file, and the kind of interval that the model gives."""
+    formula, options = MODELS[name]
+    od.fit(DATA, formula, **options).save(path)
+    interval = "conformal" if "conformal" in options else "confidence" if "loss" in options else "prediction"
+    assert outcome(path, interval) == "predicted"
+    return path.read_text(encoding="utf-8"), interval
+
+
+def outcome(path, interval):
+    try:
+        model = od.load(path)
+    except od.ModelFileError:
+        return "refused"
+    assert str(model) and model.to_dict()
+    try:
+        counts = [len(model.predict(DATA, interval=kind)) for kind in (None, interval)]
+    except od.OrdinateError:  # a whole model may want other columns, or give no interval
+        return "opened"
+    assert counts == [len(DATA)] * 2
+    return "predicted"
+
+
+def write_signed(document, path):
+    document["checksums"] = {part: checksum(canonical(document[part])) for part in document["checksums"]}
+    path.write_text(json.dumps(document))
 
 
 def places(node):
-    """Each container and key inside a document, with only the first items of a list."""
+    """Each container and key inside a document, but not in `details` or past a list's first items."""
     for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
         yield node, key
-        if isinstance(node[key], dict | list):
+        if isinstance(node[key], dict | list) and key != "details":
             yield from places(node[key])
 
 
-def use(path):
-    with suppress(od.OrdinateError):
-        model = od.load(path)
-        assert str(model)
-        for interval in (None, "prediction"):
-            assert len(model.predict(TABLE, interval=interval)) == len(TABLE)
+@pytest.mark.parametrize("name", MODELS)
+def test_any_signed_model_file(name, tmp_path):
+    path, random, outcomes = tmp_path / "m.json", Random(name), Counter()
+    text, interval = saved(name, path)
+    for _ in range(100):
+        document = json.loads(text)
+        node, key = random.choice(
+            [place for part in document["checksums"] for place in places(document[part])]
+        )
+        alike = [value for value in VALUES if isinstance(value, str) == isinstance(node[key], str)]
+        if random.random() < 0.15:
+            del node[key]
+        else:
+            node[key] = random.choice(alike)
+        write_signed(document, path)
+        outcomes[outcome(path, interval)] += 1
+    assert min(outcomes["predicted"], outcomes["refused"]) >= 8
 
 
-VALUES = [None, True, 0, -1, 1, 3, 2**61, 0.5, 1e308, -1e308, 1e-320, "", "town", "area", "text", [], [0], {}]
+UNCHECKED = pytest.mark.xfail(
+    raises=KeyError, strict=True, reason="the summary needs details that the file's reader does not ask for"
+)
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.integers(0, 3), st.randoms(use_true_random=True))
-def test_any_signed_model_file(saved_models, which, random):
-    path, texts = saved_models
-    document = json.loads(texts[which])
-    node, key = random.choice([*places(document["model"]), *places(document["moments"])])
-    alike = [value for value in VALUES if isinstance(value, str) == isinstance(node[key], str)]
-    if random.random() < 0.15:
-        del node[key]
-    else:
-        node[key] = random.choice(alike)
-    document["checksums"] = {name: checksum(canonical(document[name])) for name in ("model", "moments")}
-    path.write_text(json.dumps(document))
-    use(path)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ridge",
+        "pooled",
+        "auto",
+        *(pytest.param(name, marks=UNCHECKED) for name in ("huber", "quantile", "instruments")),
+    ],
+)
+def test_a_signed_file_that_lacks_a_detail(name, tmp_path):
+    text, interval = saved(name, path := tmp_path / "m.json")
+    details = json.loads(text)["model"]["fits"][0]["details"]
+    assert details
+    for detail in details:
+        document = json.loads(text)
+        del document["model"]["fits"][0]["details"][detail]
+        write_signed(document, path)
+        assert outcome(path, interval) != "opened"
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.integers(0, 3000), st.integers(0, 50), st.binary(max_size=4))
-def test_any_damage_to_the_bytes(saved_models, start, length, patch):
-    path, texts = saved_models
-    content = texts[0].encode()
-    path.write_bytes(content[:start] + patch + content[start + length :])
-    use(path)
+def test_damage_to_any_bytes_of_the_model_or_its_moments_is_refused(tmp_path):
+    path, random, outcomes = tmp_path / "m.json", Random(0), Counter()
+    text, interval = saved("bases", path)
+    content, first = text.encode(), text.index('"model": ', text.index("}"))
+    for start in random.sample(range(first, len(content) - 2), 200):
+        patch = random.randbytes(random.randint(0, 4))
+        path.write_bytes(content[:start] + patch + content[start + random.randint(5, 50) :])
+        outcomes[outcome(path, interval)] += 1
+    assert outcomes == {"refused": 200}
+
+
+def test_any_damage_to_the_head_of_a_file(tmp_path):
+    """Only `written_by` may change, since nothing depends on it."""
+    path, outcomes = tmp_path / "m.json", {}
+    text, interval = saved("bases", path)
+    for place in range(text.index("}")):
+        path.write_text(text[:place] + "?" + text[place + 1 :], encoding="utf-8")
+        outcomes[place] = outcome(path, interval)
+    spared = {place for place, found in outcomes.items() if found != "refused"}
+    assert spared and spared <= set(range(text.index('"written_by"'), text.index('"checksums"')))

@@ -7,14 +7,18 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+from filelock import FileLock, Timeout
 from helpers import run
 
 import ordinate as od
+from ordinate.cli import training
 from ordinate.cli.main import main
 
 X = np.random.default_rng(0).normal(size=30)
@@ -49,6 +53,25 @@ def test_updates_and_merges_at_one_time_lose_no_rows(model):
     assert [(each.communicate()[1], each.returncode) for each in runs] == [(b"", 0)] * 3
     assert od.load("m.json").n == 120
     assert set(os.listdir()) == before
+
+
+@posix
+@pytest.mark.parametrize("words", ["update link.json rows.csv", "merge link.json link.json"])
+def test_a_model_is_locked_from_its_reading_to_its_writing(model, words, monkeypatch):
+    """Processes that race may miss each other by luck, so here the rival comes at the two worst moments."""
+    os.symlink("m.json", "link.json")
+    load, replace, shut_out = training.load_model, os.replace, []
+
+    def after_a_rival(step, *arguments):
+        with pytest.raises(Timeout):
+            FileLock(".m.json.lock").acquire(blocking=False)
+        shut_out.append(step)
+        return step(*arguments)
+
+    monkeypatch.setattr(training, "load_model", partial(after_a_rival, load))
+    monkeypatch.setattr(Path, "replace", lambda *paths: after_a_rival(replace, *paths))
+    assert run(*words.split(), "--save", "link.json").code == 0
+    assert (shut_out[0], shut_out[-1], load("m.json").n) == (load, replace, 60)
 
 
 @posix

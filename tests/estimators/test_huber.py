@@ -148,7 +148,7 @@ def test_small_tables_with_ties_always_end():
     for _ in range(40):
         n = rng.integers(3, 14)
         model = od.fit_arrays(rng.integers(0, 3, (n, 2)), rng.integers(0, 3, n), loss=od.Huber())
-        assert model.converged or any("did not converge" in note for note in model.notes)
+        assert model.converged != any("did not converge" in note for note in model.notes)
         settled.append(model.converged)
     assert np.mean(settled) > 0.9
 

@@ -102,13 +102,17 @@ def test_two_way_intervals_cover_and_every_repair_is_noted():
         rng = np.random.default_rng(seed)
         x, (a, b) = rng.normal(size=(300, 5)), rng.integers(0, 10, (2, 300))
         model = od.fit_arrays(x[:, 1:], x[:, 0], cluster=[a, b])
-        scores = np.column_stack([np.ones(300), x[:, 1:]]) * (x[:, 0] - model.predict(x[:, 1:]))[:, None]
+        design = np.column_stack([np.ones(300), x[:, 1:]])
+        basis = np.linalg.qr(design)[0]  # the repair is made where X'X is the identity
+        scores = basis * (x[:, 0] - basis @ (basis.T @ x[:, 0]))[:, None]
         sums = [dummies(pl.Series(way)).T @ scores for way in (a, b, 10 * a + b)]
         meat = sum(sign * len(s) / (len(s) - 1) * s.T @ s for sign, s in zip((1, 1, -1), sums))
         repaired = any("repaired" in note for note in model.notes)
-        assert repaired == (np.linalg.eigvalsh(meat)[0] < 0)
+        values, vectors = np.linalg.eigh(meat * 299 / 295)
+        assert repaired == (values[0] < 0)
         found = model.predict(x[:50, 1:], interval="confidence")
-        assert (found["upper"] - found["lower"]).min() > 0.01
+        widths = 2 * stats.t.ppf(0.975, 9) * np.sqrt((basis[:50] @ vectors) ** 2 @ np.abs(values))
+        assert np.asarray(found["upper"] - found["lower"]) == pytest.approx(widths, rel=1e-8)
         covered.append(((found["lower"] < 0) & (found["upper"] > 0)).mean())
         repairs += repaired
     assert repairs > 20 and 0.92 < np.mean(covered) < 0.99

@@ -56,6 +56,12 @@ def test_a_file_gives_the_frames_model(tmp_path, name, form):
     assert od.fit(saved, "y ~ .").estimates == od.fit(frame, "y ~ .").estimates
 
 
+def test_a_saved_index_is_no_predictor(tmp_path):
+    DATA.sort_values("x").to_parquet(tmp_path / "a.parquet")
+    assert len(pq.read_schema(tmp_path / "a.parquet")) == 3
+    assert list(od.fit(tmp_path / "a.parquet", "y ~ .").estimates) == ["Intercept", "x"]
+
+
 def test_a_folder_of_files_with_their_own_categories(tmp_path):
     frame = DATA.assign(v=TYPED["ordered"], n=TYPED["integers"])
     frame[:2].apply(lambda c: c.cat.remove_unused_categories() if c.name in "vn" else c).to_parquet(
@@ -68,6 +74,9 @@ def test_a_folder_of_files_with_their_own_categories(tmp_path):
 
 def test_bins_periods_and_durations():
     assert read({"v": TYPED["bins"]})[0].order == ("(0, 2]", "(2, 10]", "(10, 12]")
+    means = DATA.y.groupby(TYPED["bins"], observed=True).mean().to_list()
+    fitted = od.fit(DATA.assign(v=TYPED["bins"]), "y ~ 0 + v")
+    assert list(fitted.estimates.values()) == pytest.approx(means)
     assert read({"v": list(MONTHS)})[1][:2] == [18262, 18293]
     assert read({"v": [timedelta(hours=36), None]})[1] == [1.5, None]
 

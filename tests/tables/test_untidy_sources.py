@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from helpers import run
 
 import ordinate as od
 
@@ -140,7 +141,9 @@ def test_no_header(options):
     content = DATA[:, :2].write_csv(include_header=False, **options)
     with pytest.raises(od.OrdinateError, match="--no-header"):
         od.fit(text(content), "y ~ x")
-    assert_line(text(content, header=False), "V1 ~ V2")
+    model = assert_line(text(content, header=False), "V1 ~ V2")
+    printed = run("fit", "-", "V1 ~ V2", "--no-header", "--json", stdin=content).json()
+    assert [row["estimate"] for row in printed["coefficients"]] == list(model.estimates.values())
 
 
 @pytest.mark.parametrize("footer", ["\nSource: a survey\n", "Source: a survey,,\nNotes,,\n"])

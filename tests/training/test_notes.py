@@ -86,6 +86,7 @@ def test_a_smooth_is_flat_beyond_its_first_knots_and_says_so(terms, tmp_path):
     early, late = DATA.filter(pl.col("c") < 4), DATA.filter(pl.col("c") >= 4)
     first = od.fit(early, f"y ~ {terms}")
     for model in (od.update(first, late), od.merge(first, od.fit(late, f"y ~ {terms}", like=first))):
+        assert ("reach beyond the knots" in " ".join(model.notes)) == ("log" not in terms)  # no range is kept
         found = reloaded(model, tmp_path).predict({"c": [2.0, 5.0, 9.0], "wet": [True] * 3})["note"]
         assert (
             found[0] is None and "is flat here" in found[1] and found[2] == "c is outside the training range"
@@ -169,7 +170,8 @@ def test_the_checks_advise_only_what_can_be_followed_and_is_not_yet_done(formula
         assert left == "y"
     if "its log" in advice:
         assert right.startswith("x")
-    assert "try smooth(x)" not in advice or "smooth" not in right
+    if "smooth" in right:
+        assert "try smooth(x)" not in advice
 
 
 def test_advice_on_too_many_levels_suits_the_model():
