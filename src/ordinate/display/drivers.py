@@ -101,11 +101,9 @@ def _row_names(design: Design, batch: Batch) -> list[str]:
 
 def _explainer(source: Model | Models | Evaluation) -> Predictor:
     fitted = source.model if isinstance(source, Evaluation) else source
-    if isinstance(fitted, Models) and fitted.by:
-        predictor = fitted._predictors()[""]
-    else:
-        predictor = model_of(fitted)._predictor()
-    explainer = replace(predictor, explains=True)
+    if not (isinstance(fitted, Models) and fitted.by):
+        fitted = model_of(fitted)
+    explainer = replace(fitted._predictor(), explains=True)
     explainer.check()
     if not contributors(explainer.design):
         raise OptionError("This model has no terms, so every row gets the same prediction.")

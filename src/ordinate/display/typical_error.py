@@ -20,6 +20,7 @@ from ordinate.options import Quantile
 from ordinate.scan.backends import scanning
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number
+from ordinate.training.results import members
 
 TRAINING_ROWS = "that the model was fitted on, so it may miss new rows by more"
 
@@ -61,11 +62,10 @@ def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> Ta
 @fork_safe
 def training_score(fitted: Model | Models, data: Any, threads: int | None, scheduler: Any) -> Score:
     """One pass. Groups are scored together, each row by its own group's model."""
+    predictor, record = fitted._predictor(), members(fitted)[0]._record
+    sample = record.sample
     if isinstance(fitted, Models):
-        predictor, record = fitted._predictors()[""], next(iter(fitted.values()))._record
         sample = replace(record, group=None).sample.requiring([str(fitted.by)])
-    else:
-        predictor, sample = fitted._predictor(), fitted._record.sample
     table = table_for(predictor.design, data, outcomes=True, labels=sample.columns)
     job = partial(_score_usable_rows, predictor, sample)
     with scanning(table, threads, scheduler) as scanner:

@@ -18,7 +18,6 @@ from ordinate.model.score import Score
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.fit import fit_design
-from ordinate.training.results import predictor_of
 from ordinate.training.spec import Spec
 
 Fitted = Model | Models
@@ -40,7 +39,7 @@ def part_of(context: Context, sample: Sample, source: str | None = None) -> Cont
 
 
 def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:
-    tally: Tally | None = yield partial(score_batch, predictor_of(fitted), sample)
+    tally: Tally | None = yield partial(score_batch, fitted._predictor(), sample)
     return tally
 
 

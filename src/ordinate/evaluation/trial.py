@@ -32,7 +32,6 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.preparation import learns
-from ordinate.training.results import predictor_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,7 +250,7 @@ class Trial:
         )
         if by_leverage and len(self.candidates) == 1 and not self.curve:
             model = yield from first.fitted(self.context)
-            predictor = predictor_of(model)
+            predictor = model._predictor()
             tally = yield partial(
                 score_batch, predictor, sample, left_out=partial(left_out, predictor, sample)
             )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -16,31 +16,29 @@ from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference import anova, contrasts, explanation, hypotheses, inflation
+from ordinate.inference import anova, contrasts, hypotheses, inflation
 from ordinate.inference.distribution import Predictive
 from ordinate.inference.draws import posterior_draws
 from ordinate.inference.fit import Fit
 from ordinate.inference.mixed_anova import mixed_anova
-from ordinate.inference.predictor import INTERVALS, Predictor
+from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
 from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
+from ordinate.model.base import BaseModel
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.influence_table import influence_table
 from ordinate.model.inputs import table_for
 from ordinate.model.predictions import predictions
-from ordinate.model.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary
 from ordinate.model.text.blocks import Block, Medium
-from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice, check_count
 from ordinate.scan.backends import scanning
 from ordinate.tables.batch import MISSING
 from ordinate.text import as_typed
 
-Interval = Literal["confidence", "prediction", "conformal"]
 _JSON_FIELDS = (
     "formula method trained_on n n_dropped rank df_model df_resid sigma sigma_ml r_squared adj_r_squared "
     "f_statistic f_p_value log_lik aic bic digits converged details aliased notes"
@@ -48,7 +46,7 @@ _JSON_FIELDS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Shown):
+class Model(BaseModel):
     """A fitted linear model. It never changes, and holds no rows. Printing it gives the summary.
 
     What is undefined is NaN in an attribute and null in a table.
@@ -274,95 +272,6 @@ class Model(Shown):
 
     @fork_safe
     @checked
-    def estimate(self, expression: str) -> pl.DataFrame:
-        """Sums, products and ratios of coefficients, between commas, each with its error and interval.
-
-        >>> import ordinate as od
-        >>> model = od.fit({"y": [3.0, 5, 7, 9.5], "x": [1.0, 2, 3, 4]}, "y ~ x")
-        >>> round(model.estimate("Intercept + 2.5 * x")["estimate"][0], 9)
-        6.125
-        """
-        return hypotheses.estimate(self._fit, expression)
-
-    @fork_safe
-    @checked
-    def means(
-        self,
-        data: Any,
-        column: str,
-        *,
-        by: str | Sequence[str] | None = None,
-        at: Mapping[str, Any] | None = None,
-        pairwise: bool = False,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> pl.DataFrame:
-        """The adjusted mean at each level of a column, as R's emmeans gives it.
-
-        Other categories weigh equally, and numbers are at their means in `data`, unless `at` fixes them.
-        `by` repeats the table for each level of another column. `pairwise` gives the differences between the
-        levels instead, adjusted by Tukey's method.
-
-        >>> import ordinate as od
-        >>> data = {"y": [1.0, 2, 3, 5, 7], "g": list("aaabb")}
-        >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
-        [2.0, 6.0]
-        """
-        return ask_means([(self._fit, self._record)], data, column, by, at, pairwise, threads, scheduler)[0]
-
-    @fork_safe
-    @checked
-    def slopes(
-        self,
-        data: Any,
-        column: str,
-        *,
-        by: str | Sequence[str] | None = None,
-        at: Mapping[str, Any] | None = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> pl.DataFrame:
-        """How the prediction changes with a column through all its terms, on average over the rows of `data`.
-
-        For a category, these are the differences from its reference level. `by` averages within the levels of
-        another column, and `at` first gives columns these values in every row.
-
-        >>> import ordinate as od
-        >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
-        >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
-        5.0
-        """
-        return ask_slopes([(self._fit, self._record)], data, column, by, at, threads, scheduler)[0]
-
-    @fork_safe
-    def importance(self) -> pl.DataFrame:
-        """The standard deviation of each term's contribution over the training rows, largest first."""
-        return explanation.importance(self._fit)
-
-    @checked
-    def explain(
-        self,
-        data: Any,
-        *,
-        keep: Sequence[str] | str = (),
-        output: PathLike | None = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> Any:
-        """For each row: the average prediction as `baseline`, and each term's contribution to `prediction`.
-
-        They add up on the scale of the formula's left side. It streams as `predict` does.
-
-        >>> import ordinate as od
-        >>> model = od.fit({"y": [2.0, 4, 6], "x": [1.0, 2, 3]}, "y ~ x")
-        >>> model.explain({"x": [3.0]}).row(0)
-        (4.0, 2.0, 6.0, None)
-        """
-        explainer = replace(self._predictor(), explains=True)
-        return predictions({"": explainer}, data, None, 0.95, keep, output, None, threads, scheduler)
-
-    @fork_safe
-    @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
         """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name."""
         return hypotheses.wald(self._fit, hypothesis)
@@ -378,37 +287,9 @@ class Model(Shown):
         check_count(as_typed("--seed", "seed"), seed, 0)
         return frames.trace_table(posterior_draws(self._fit, n, seed), self._fit.layout.names)
 
-    def _predictor(self) -> Predictor:
-        return Predictor(self._fit.design, {MISSING: self._fit})
-
-    @checked
-    def predict(
-        self,
-        data: Any,
-        *,
-        interval: Interval | None = None,
-        level: float = 0.95,
-        keep: Sequence[str] | str = (),
-        output: PathLike | None = None,
-        weights: Any = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> Any:
-        """Predict one row for each row of `data`.
-
-        A pandas or Arrow table gives one of its own kind, and anything else a Polars frame. A plain
-        array gives an array unless an interval is asked for; `weights` are then its rows' weights.
-        With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
-        A model of a `target` answers in the target's own units, whether or not it took the log.
-        """
-        check_choice("interval", interval, (*INTERVALS, None))
-        return predictions(
-            {"": self._predictor()}, data, interval, level, keep, output, weights, threads, scheduler
-        )
-
     def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
         """The predictive distribution of each new row's response."""
-        table = predictions({"": self._predictor()}, data, "scale", 0.95, (), None, weights, None, None)
+        table = predictions(self._predictors(), data, "scale", 0.95, (), None, weights, None, None)
         mean, scale = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale"))
         design = self._fit.design
         return Predictive(mean, scale, self._fit.df_tests, logged=bool(design.target and log_base(design)))
@@ -443,30 +324,6 @@ class Model(Shown):
         """Check the model's assumptions on its training rows, in one pass."""
         return diagnosis(self._fit, self._record.sample, data, threads, scheduler)
 
-    @checked
-    def save(self, path: PathLike, *, slim: bool = False) -> None:
-        """Write the model as JSON, atomically.
-
-        A slim file leaves out the moments and their factor. It keeps the summary, predictions, `explain`,
-        `importance` and SQL, but gives no confidence or prediction intervals, joint tests or updates.
-        """
-        from ordinate.model.file.writer import save
-
-        save(path, {MISSING: (self._fit, self._record)}, None, slim)
-
-    @checked
-    def to_sql(
-        self,
-        table: str,
-        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
-        *,
-        keep: Sequence[str] = (),
-    ) -> str:
-        """One `SELECT` that scores `table` inside a database, with NULL where `predict` gives nothing."""
-        from ordinate.model.sql.query import query
-
-        return query({"": self._predictor()}, table, dialect, keep)
-
     def to_dict(self) -> dict[str, Any]:
         """What `fit --json` prints: strict JSON data, with None for what is undefined."""
         values = {name: getattr(self, name) for name in _JSON_FIELDS.split()}
@@ -476,6 +333,15 @@ class Model(Shown):
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
         return frames.strict_object(values)
+
+    def _predictors(self) -> dict[str, Predictor]:
+        return {"": Predictor(self._fit.design, {MISSING: self._fit})}
+
+    def _fitted(self) -> dict[str, tuple[Fit, Record]]:
+        return {MISSING: (self._fit, self._record)}
+
+    def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return next(iter(tables))
 
     def _blocks(self, medium: Medium) -> list[Block]:
         return summary(self._fit, self._record, medium)

@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
-from ordinate.arguments import checked
 from ordinate.errors import OptionError
-from ordinate.files import PathLike
 from ordinate.forks import fork_safe
 from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import INTERVALS, Predictor
+from ordinate.inference.predictor import Predictor
 from ordinate.inference.stack import Stack
+from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
-from ordinate.model.model import Interval, Model
-from ordinate.model.predictions import predictions
-from ordinate.model.questions import ask_means, ask_slopes
+from ordinate.model.model import Model
 from ordinate.model.record import Record
 from ordinate.model.summary import first_coefficients
 from ordinate.model.target_summary import group_driver_blocks, held_out_blocks
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
-from ordinate.model.text.shown import Shown
-from ordinate.options import check_choice
 from ordinate.text import counted, number
 
 _MOST_ROWS, _MOST_GROUPS = 60, 20
 
 
-class Models(Shown, Mapping[str, Model]):
+class Models(BaseModel, Mapping[str, Model]):
     """A mapping from each group's label, or each response, to its `Model`.
+
+    A table about all the models is led by `group` or `response`.
 
     >>> import ordinate as od
     >>> data = {"shop": list("aaabbb"), "x": [1.0, 2, 3] * 2, "y": [1.0, 2, 3, 2, 4, 6]}
@@ -99,7 +95,7 @@ class Models(Shown, Mapping[str, Model]):
         """All coefficients in one table, led by `group` or `response`."""
         if self._table is not None:
             return self._table.clone()
-        return self._stacked(model.coefficients for model in self.values())
+        return self._joined(model.coefficients for model in self.values())
 
     @property
     def statistics(self) -> pl.DataFrame:
@@ -116,87 +112,14 @@ class Models(Shown, Mapping[str, Model]):
         schema = {self._key: str, **figures, "note": str}
         return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)
 
-    @checked
-    def predict(
-        self,
-        data: Any,
-        *,
-        interval: Interval | None = None,
-        level: float = 0.95,
-        keep: Sequence[str] | str = (),
-        output: PathLike | None = None,
-        weights: Any = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> Any:
-        """As `Model.predict`. A row takes its group's model; each response gives `prediction_<response>`."""
-        check_choice("interval", interval, (*INTERVALS, None))
-        return predictions(
-            self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
-        )
+    def _fitted(self) -> dict[str, tuple[Fit, Record]]:
+        return {label: (model._fit, model._record) for label, model in self.items()}
 
-    @checked
-    def explain(
-        self,
-        data: Any,
-        *,
-        keep: Sequence[str] | str = (),
-        output: PathLike | None = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> Any:
-        """As `Model.explain`. A row takes its group's baseline; each response's columns end in its name."""
-        explainers = {
-            name: replace(predictor, explains=True) for name, predictor in self._predictors().items()
-        }
-        return predictions(explainers, data, None, 0.95, keep, output, None, threads, scheduler)
-
-    def importance(self) -> pl.DataFrame:
-        """Each model's `importance` in one table, led by `group` or `response`."""
-        return self._stacked(model.importance() for model in self.values())
-
-    @checked
-    def estimate(self, expression: str) -> pl.DataFrame:
-        """Each model's `estimate` in one table."""
-        return self._stacked(model.estimate(expression) for model in self.values())
-
-    @fork_safe
-    @checked
-    def means(
-        self,
-        data: Any,
-        column: str,
-        *,
-        by: str | Sequence[str] | None = None,
-        at: Mapping[str, Any] | None = None,
-        pairwise: bool = False,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> pl.DataFrame:
-        """Each model's `means` in one table. A group's numbers are at their means in its own rows."""
-        return self._stacked(ask_means(self._fitted(), data, column, by, at, pairwise, threads, scheduler))
-
-    @fork_safe
-    @checked
-    def slopes(
-        self,
-        data: Any,
-        column: str,
-        *,
-        by: str | Sequence[str] | None = None,
-        at: Mapping[str, Any] | None = None,
-        threads: int | None = None,
-        scheduler: Any = None,
-    ) -> pl.DataFrame:
-        """Each model's `slopes` in one table. A group's are averaged over its own rows."""
-        return self._stacked(ask_slopes(self._fitted(), data, column, by, at, threads, scheduler))
-
-    def _fitted(self) -> list[tuple[Fit, Record]]:
-        return [(model._fit, model._record) for model in self.values()]
-
-    def _stacked(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        """One table for each model, led by its label."""
+    def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return stacked(self._key, dict(zip(self, tables)))
+
+    def _family(self) -> tuple[str | None, tuple[str, ...]]:
+        return self._by, self._notes
 
     def _predictors(self) -> dict[str, Predictor]:
         if not self._by:
@@ -207,26 +130,6 @@ class Models(Shown, Mapping[str, Model]):
     @cached_property
     def _stack(self) -> Stack | None:
         return Stack.of(_Fits(self))
-
-    @checked
-    def to_sql(
-        self,
-        table: str,
-        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
-        *,
-        keep: Sequence[str] = (),
-    ) -> str:
-        """As `Model.to_sql`, with the columns of `predict`."""
-        from ordinate.model.sql.query import query
-
-        return query(self._predictors(), table, dialect, keep)
-
-    @checked
-    def save(self, path: PathLike, *, slim: bool = False) -> None:
-        """Write all the models to one file."""
-        from ordinate.model.file.writer import save
-
-        save(path, dict(zip(self, self._fitted())), (self._by, self._notes), slim)
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data: `by`, `notes`, and `models`, each led by its `group` or `response`."""

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ordinate.design.design import Design
 from ordinate.errors import ConvergenceWarning, OptionError, warn
-from ordinate.inference.predictor import Predictor
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.notes import of_kind
@@ -12,10 +11,6 @@ from ordinate.notes import of_kind
 
 def members(result: Model | Models) -> list[Model]:
     return [result] if isinstance(result, Model) else list(result.values())
-
-
-def predictor_of(fitted: Model | Models) -> Predictor:
-    return fitted._predictor() if isinstance(fitted, Model) else fitted._predictors()[""]
 
 
 def shared_design(model: Model | Models) -> Design:

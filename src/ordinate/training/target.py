@@ -31,7 +31,6 @@ from ordinate.tables.sources.reader import folded
 from ordinate.text import as_typed, counted, number, quoted, shell_word
 from ordinate.training.context import Context
 from ordinate.training.restatements import restatements
-from ordinate.training.results import predictor_of
 from ordinate.training.spec import Spec
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
@@ -192,7 +191,7 @@ def _trials(
         )
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
         return None
-    predictors = list(map(predictor_of, fits))
+    predictors = [fitted._predictor() for fitted in fits]
     halves = yield from together([together([_misses(each, rows) for rows in held]) for each in predictors])
     if any(add(*each) is None for each in halves):
         return None

@@ -1,0 +1,190 @@
+"""What one model and several have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import polars as pl
+
+from ordinate.arguments import checked
+from ordinate.files import PathLike
+from ordinate.forks import fork_safe
+from ordinate.inference import explanation, hypotheses
+from ordinate.inference.fit import Fit
+from ordinate.inference.predictor import INTERVALS, Predictor
+from ordinate.model.predictions import predictions
+from ordinate.model.questions import ask_means, ask_slopes
+from ordinate.model.record import Record
+from ordinate.model.text.shown import Shown
+from ordinate.options import check_choice
+
+Interval = Literal["confidence", "prediction", "conformal"]
+
+
+class BaseModel(Shown):
+    """The methods of both `Model` and `Models`."""
+
+    def _predictors(self) -> dict[str, Predictor]:
+        """One for each response, named "" where there is only one. It holds all the groups."""
+        raise NotImplementedError
+
+    def _predictor(self) -> Predictor:
+        """That of the only response."""
+        return self._predictors()[""]
+
+    def _fitted(self) -> dict[str, tuple[Fit, Record]]:
+        """Each model's parts, by its label."""
+        raise NotImplementedError
+
+    def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """One table from a table for each model."""
+        raise NotImplementedError
+
+    def _family(self) -> tuple[str | None, tuple[str, ...]] | None:
+        """For several models, the grouping column and the notes that concern them all."""
+        return None
+
+    @checked
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        weights: Any = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """Predict one row for each row of `data`.
+
+        A pandas or Arrow table gives one of its own kind, and anything else a Polars frame. A plain
+        array gives an array unless an interval is asked for; `weights` are then its rows' weights.
+        With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
+        A model of a `target` answers in the target's own units, whether or not it took the log.
+        With groups, a row takes its group's model. Several responses each give `prediction_<response>`.
+        """
+        check_choice("interval", interval, (*INTERVALS, None))
+        return predictions(
+            self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
+        )
+
+    @fork_safe
+    @checked
+    def estimate(self, expression: str) -> pl.DataFrame:
+        """Sums, products and ratios of coefficients, between commas, each with its error and interval.
+
+        >>> import ordinate as od
+        >>> model = od.fit({"y": [3.0, 5, 7, 9.5], "x": [1.0, 2, 3, 4]}, "y ~ x")
+        >>> round(model.estimate("Intercept + 2.5 * x")["estimate"][0], 9)
+        6.125
+        """
+        return self._joined(hypotheses.estimate(fit, expression) for fit, _ in self._fitted().values())
+
+    @fork_safe
+    @checked
+    def means(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        pairwise: bool = False,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """The adjusted mean at each level of a column, as R's emmeans gives it.
+
+        Other categories weigh equally, and numbers are at their means in `data`, unless `at` fixes them.
+        `by` repeats the table for each level of another column. `pairwise` gives the differences between the
+        levels instead, adjusted by Tukey's method. A group's numbers are at their means in its own rows.
+
+        >>> import ordinate as od
+        >>> data = {"y": [1.0, 2, 3, 5, 7], "g": list("aaabb")}
+        >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
+        [2.0, 6.0]
+        """
+        fitted = list(self._fitted().values())
+        return self._joined(ask_means(fitted, data, column, by, at, pairwise, threads, scheduler))
+
+    @fork_safe
+    @checked
+    def slopes(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> pl.DataFrame:
+        """How the prediction changes with a column through all its terms, on average over the rows of `data`.
+
+        For a category, these are the differences from its reference level. `by` averages within the levels of
+        another column, and `at` first gives columns these values in every row. A group's slopes are
+        averaged over its own rows.
+
+        >>> import ordinate as od
+        >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
+        >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
+        5.0
+        """
+        fitted = list(self._fitted().values())
+        return self._joined(ask_slopes(fitted, data, column, by, at, threads, scheduler))
+
+    @fork_safe
+    def importance(self) -> pl.DataFrame:
+        """The standard deviation of each term's contribution over the training rows, largest first."""
+        return self._joined(explanation.importance(fit) for fit, _ in self._fitted().values())
+
+    @checked
+    def explain(
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] | str = (),
+        output: PathLike | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """For each row: the average prediction as `baseline`, and each term's contribution to `prediction`.
+
+        They add up on the scale of the formula's left side. It streams as `predict` does.
+        With groups, a row takes its group's baseline. Several responses' columns end in their names.
+
+        >>> import ordinate as od
+        >>> model = od.fit({"y": [2.0, 4, 6], "x": [1.0, 2, 3]}, "y ~ x")
+        >>> model.explain({"x": [3.0]}).row(0)
+        (4.0, 2.0, 6.0, None)
+        """
+        explainers = {name: replace(each, explains=True) for name, each in self._predictors().items()}
+        return predictions(explainers, data, None, 0.95, keep, output, None, threads, scheduler)
+
+    @checked
+    def save(self, path: PathLike, *, slim: bool = False) -> None:
+        """Write the model, or all the models, to one JSON file, atomically.
+
+        A slim file leaves out the moments and their factor. It keeps the summary, predictions, `explain`,
+        `importance` and SQL, but gives no confidence or prediction intervals, joint tests or updates.
+        """
+        from ordinate.model.file.writer import save
+
+        save(path, self._fitted(), self._family(), slim)
+
+    @checked
+    def to_sql(
+        self,
+        table: str,
+        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
+        *,
+        keep: Sequence[str] = (),
+    ) -> str:
+        """One `SELECT` that scores `table` inside a database, with NULL where `predict` gives nothing."""
+        from ordinate.model.sql.query import query
+
+        return query(self._predictors(), table, dialect, keep)
