@@ -141,6 +141,24 @@ def combine(rows: Rows, coefficients: Pair) -> Pair:
     return out
 
 
+def matmul(matrix: Pair | Sparse, right: Pair) -> Pair:
+    """Return matrix·right in pairs, for a vector or a matrix on the right.
+
+    A matrix of pairs goes to the kernel as its high half beside its low one. A sparse one holds each low
+    half as a further entry of the same cell.
+    """
+    if isinstance(matrix, Sparse):
+        rows = Rows(len(matrix.starts) - 1, (), (), matrix)
+    else:
+        rows, right = Rows(matrix.shape[0], (), (matrix.hi, matrix.lo)), Pair.joined([right, right])
+    if len(right.shape) == 1:
+        return combine(rows, right)
+    result = Pair.zeros(rows.count, right.shape[1])
+    for j in np.flatnonzero(right.hi.any(axis=0) if rows.count else []):
+        result[:, j] = combine(rows, right[:, j])
+    return result
+
+
 def sandwich(matrix: Sparse, scales: Floats, x: Floats) -> Floats:
     """Return matrix'·diag(scales)·matrix·x, in plain doubles."""
     result, used = np.zeros(x.shape), np.flatnonzero(x.any(axis=0))

@@ -35,6 +35,13 @@ class Cells:
         sums[0, self.rows, self.columns] = self.values
         return sums
 
+    def compressed(self) -> Sparse:
+        """With the two halves of each cell as entries of their own."""
+        order = np.argsort(np.tile(self.rows, 2), kind="stable")
+        starts = np.append(0, 2 * np.cumsum(np.bincount(self.rows, minlength=self.size)))
+        values = np.append(self.values.hi, self.values.lo)
+        return Sparse(starts, np.tile(self.columns, 2)[order], values[order], self.size)
+
     def moved(self, places: Ints, size: int) -> Cells:
         """Put row and column j at places[j], or leave them out if that is negative."""
         rows, columns = places[self.rows], places[self.columns]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.kernels.dispatch import combine, cross_products, scatter
+from ordinate.kernels.dispatch import cross_products, matmul, scatter
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
+from ordinate.kernels.rows import INTERCEPT, Rows
 from ordinate.moments.level_equations import LevelEquations, Solver
 from ordinate.moments.panel import Panel
 
@@ -55,7 +55,8 @@ class Sweep:
             if done == _ROUNDS or is_stuck or (done and (errors <= 4 * goals).all()):
                 break
             effects, unsolved = effects + step, left
-            level_sums, pulls = largest - _times(equations.between, effects), _times(equations.among, effects)
+            level_sums = largest - matmul(equations.between, Pair.of(effects))
+            pulls = matmul(equations.among, Pair.of(effects))
         half = _inner(effects, sums - pulls * 0.5)
         swept = products - (half + half.transposed())
         converged = bool((errors <= _CONVERGED**2 * squares).all())
@@ -70,14 +71,6 @@ def _residual(equations: LevelEquations, others: Pair, largest: Pair, weights: P
     rows = Rows(heights.shape[0], (INTERCEPT,) * heights.shape[1], (heights.hi,))
     rest = others - scatter(rows, equations.between)
     return (rest - equations.between.to_scipy().T @ heights.lo).hi if finely else rest.hi
-
-
-def _times(matrix: Sparse, columns: Floats) -> Pair:
-    rows = Rows(len(matrix.starts) - 1, (INTERCEPT,) * matrix.width, (), matrix)
-    result = Pair.zeros(rows.count, columns.shape[1])
-    for j in np.flatnonzero(columns.any(axis=0)):
-        result[:, j] = combine(rows, Pair.of(columns[:, j]))
-    return result
 
 
 def _inner(left: Floats, right: Pair) -> Pair:

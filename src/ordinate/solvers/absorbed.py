@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.kernels.dispatch import combine
+from ordinate.kernels.dispatch import combine, matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.moments import EMPTY, Moments
@@ -28,9 +28,8 @@ def level_effects(
     direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0)).scaled(
         exponents[1:] - exponents[0]
     )
-    twice = Pair(np.tile(direction.hi, 2), np.tile(direction.lo, 2))
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
-    effects = combine(Rows(sums.shape[0], (), (sums.hi[:, 1:], sums.lo[:, 1:])), twice) / weights
+    effects = matmul(sums[:, 1:], direction) / weights
     total = Problem.of(replace(moments, absorbed=None), (INTERCEPT,), [response]).spreads()[0, -1]
     if sweep := moments.sweep:
         columns = moments.picked(sweep.effects, wanted)

@@ -12,9 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.kernels.dispatch import Elimination, combine, eliminate
+from ordinate.kernels.dispatch import Elimination, eliminate, matmul
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import Rows
 from ordinate.moments.cells import Cells, diagonals
 from ordinate.solvers.bordered import Bordered
 from ordinate.solvers.problem import Problem
@@ -65,17 +64,6 @@ def _diagonal_block(problem: Problem) -> tuple[Cells, slice] | None:
     stops = np.searchsorted(np.maximum.accumulate(latest), starts)
     start = int((stops - starts).argmax())
     return (cells, slice(start, int(stops[start]))) if stops[start] - start >= least else None
-
-
-def _product(left: Pair, right: Pair) -> Pair:
-    """left·right', in pairs."""
-    result = Pair.zeros(left.shape[0], right.shape[0])
-    if left.hi.size:
-        rows = Rows(left.shape[0], (), (np.hstack([left.hi, left.lo]),))
-        twice = Pair(np.tile(right.hi, 2), np.tile(right.lo, 2))
-        for j in range(right.shape[0]):
-            result[:, j] = combine(rows, twice[j])
-    return result
 
 
 def _over(values: Pair, divisors: Pair, kept: Mask) -> Pair:
@@ -135,21 +123,24 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
             steps.factor.hi[0, start + count :][:, inside],
         )
         means = _over(crossed[own], squares[own], kept[at])
-        rest = rest - _product(means.transposed(), crossed[own].transposed())
+        rest = rest - matmul(means.transposed(), crossed[own])
 
     tail = factored(rest, others, problem.size - len(levels), int(kept[block].sum()))
     if (tail.kept[0, :start] != kept[:start]).any():
         return None
     residual[stop:], kept[stop:] = tail.residual[0, start:], tail.kept[0, start:]
     means, makers = _over(crossed, squares, kept[block]), _residual_makers(tail)
-    on_levels = _product(means, makers)
+    on_levels = matmul(means, makers.transposed())
 
     roots = np.sqrt(np.where(kept, residual.hi, 0))
     first, turned = np.zeros((size, start)), np.zeros((len(levels), start))
     if head:  # the first columns are made orthonormal in pairs, so that doubles serve from there on
         whitener = _over(_residual_makers(head), head.factor[0, others[:start], others[:start]], kept[:start])
-        first[:start], first[start:] = head.factor.hi[0], _product(border[start:, :start], whitener).hi
-        turned = _product(on_first, head.factor[0].transposed()).hi
+        first[:start], first[start:] = (
+            head.factor.hi[0],
+            matmul(border[start:, :start], whitener.transposed()).hi,
+        )
+        turned = matmul(on_first, head.factor[0]).hi
     last[:, :start], last[:, stop:] = first[stop:], tail.factor.hi[0, start:, start:]
     links = -turned / np.where(kept, roots, np.inf)[block, None]
 
@@ -177,7 +168,7 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
             slopes[others], slopes[block] = tail.slopes[0, place], on_levels[:, place]
         elif column >= start:
             slopes[:start] = on_first[column - start]
-            slopes[start:column] = -_product(means[: column - start, :start], slopes[None, :start])[:, 0]
+            slopes[start:column] = -matmul(means[: column - start, :start], slopes[:start])
         elif head:
             slopes[:start] = head.slopes[0, column]
         return slopes

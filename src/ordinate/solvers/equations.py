@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordinate.kernels.dispatch import combine
+from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.moments import Moments
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.factor import DenseFactor, substituted
@@ -120,10 +120,7 @@ def _left_over(free: Factored, kept: Ints, cancels: Mask) -> Floats:
 def _level_sums(free: Factored, sums: Pair, kept: Ints, cancels: Mask) -> Floats:
     problem, slopes = free.problem, free.steps.slopes[0][:, kept]
     rest = sums.hi - sums.hi[:, kept] @ slopes.hi.T
-    halves = Rows(len(rest), (), (sums.hi[:, kept], sums.lo[:, kept]))
-    for j in np.flatnonzero(cancels):
-        twice = Pair(np.tile(slopes.hi[j], 2), np.tile(slopes.lo[j], 2))
-        rest[:, j] = (sums[:, j] - combine(halves, twice)).hi
+    rest[:, cancels] = (sums[:, cancels] - matmul(sums[:, kept], slopes[cancels].transposed())).hi
     whitened = rest[:, kept] / np.sqrt(free.steps.residual.hi[0, kept])
     others = np.ldexp(rest[:, problem.size :], problem.exponents[problem.size :])
     return np.asarray(np.ldexp(np.column_stack([whitened, others]), problem.ones_exponent))

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.kernels.dispatch import combine
+from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import INTERCEPT, Key, Rows, Sparse, response_key
+from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.cells import Cells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.moments.within import within_levels
@@ -139,24 +139,10 @@ class Problem:
         size = self.size + 1
         direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0))
         direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
-        twice = Pair(np.tile(direction.hi, 2), np.tile(direction.lo, 2))
         if isinstance(self.held, Cells):
-            pulls = combine(_halves(self.held.taken(np.arange(size))), twice)
+            pulls = matmul(self.held.taken(np.arange(size)).compressed(), direction)
         else:
-            pulls = combine(
-                Rows(size, (), (self.held.hi[0, :size, :size], self.held.lo[0, :size, :size])), twice
-            )
+            pulls = matmul(self.held[0, :size, :size], direction)
         squares = max(float((pulls * direction).sum().hi), 0.0)
         gradient = np.ldexp(pulls.hi[:-1], self.exponents[: self.size] + self.exponents[self.size])
         return float(np.ldexp(np.sqrt(squares), self.exponents[self.size])), gradient
-
-
-def _halves(cells: Cells) -> Rows:
-    """The high halves of the matrix, beside its low halves."""
-    order = np.argsort(np.tile(cells.rows, 2), kind="stable")
-    starts = np.append(0, 2 * np.cumsum(np.bincount(cells.rows, minlength=cells.size)))
-    columns, values = (
-        np.append(cells.columns, cells.columns + cells.size),
-        np.append(cells.values.hi, cells.values.lo),
-    )
-    return Rows(cells.size, (), (), Sparse(starts, columns[order], values[order], 2 * cells.size))
