@@ -17,7 +17,7 @@ _RUN = 128  # rows of the block that are formed at a time
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
-    """A `Factor` whose block of levels is semiseparable, so that it takes room and time linear in them.
+    """A `CholeskyFactor` whose block of levels is semiseparable, so its room and time are linear in them.
 
     Within the block, the entry of row j and an earlier column k is first[j]·links[k].
     """

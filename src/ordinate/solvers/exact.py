@@ -11,7 +11,7 @@ from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.coarse import coarse_error
 from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
-from ordinate.solvers.factor import DenseFactor, Factor
+from ordinate.solvers.factor import CholeskyFactor, DenseFactor
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -87,7 +87,7 @@ class Factored:
     def _scaled_lower(self) -> Floats:
         return np.asarray(self.steps.factor.hi[0])
 
-    def _factor(self) -> Factor:
+    def _factor(self) -> CholeskyFactor:
         size = self.problem.size
         return DenseFactor(self.lower()[:size][self.steps.kept[0, :size]])
 
@@ -154,7 +154,7 @@ class _FactoredByBlock(Factored):
     def _scaled_lower(self) -> Floats:
         return self.steps.lower.dense()
 
-    def _factor(self) -> Factor:
+    def _factor(self) -> CholeskyFactor:
         return self.steps.lower.scaled(self.problem.exponents).only(self.steps.kept[0])
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ordinate.kernels.pair import Floats, Mask, Pair
-from ordinate.solvers.factor import Factor
+from ordinate.solvers.factor import CholeskyFactor
 
 Method = Literal[
     "least squares",
@@ -33,7 +33,7 @@ Method = Literal[
 class Triangle:
     """The lower factor L of X'WX (plus any ridge penalty), over the columns that were kept."""
 
-    factor: Factor
+    factor: CholeskyFactor
     kept: Mask
 
     @property

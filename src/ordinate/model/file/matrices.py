@@ -11,7 +11,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import Cells
 from ordinate.solvers.bordered import Bordered
-from ordinate.solvers.factor import DenseFactor, Factor
+from ordinate.solvers.factor import CholeskyFactor, DenseFactor
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")
@@ -69,15 +69,15 @@ def restored(saved: Matrix | None, count: int, width: int, *, lower: bool = Fals
     return matrix
 
 
-def stored_factor(factor: Factor) -> Matrix | schema.Bordered:
+def stored_factor(factor: CholeskyFactor) -> Matrix | schema.Bordered:
     if not isinstance(factor, Bordered):
         return stored(factor.dense(), lower=True)
     parts = factor.first, factor.last, factor.diagonal[None], factor.links
     return schema.Bordered(factor.block.start, factor.block.stop, *map(stored, parts))
 
 
-def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> Factor:
-    factor: Factor
+def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> CholeskyFactor:
+    factor: CholeskyFactor
     if isinstance(saved, schema.Bordered):
         start, stop = saved.start, saved.stop
         require(start <= stop <= rank, "the block of the factor")
