@@ -6,7 +6,7 @@ import pytest
 from helpers import AMES, SHARED, estimates, needs_shared, run
 
 import ordinate as od
-from ordinate.solvers import deck
+from ordinate.solvers import shuffled_rows
 
 RAW = "Sale_Price ~ Gr_Liv_Area + Bedroom_AbvGr + Lot_Area"
 SMALL = {"y": [2.0, 3, 5, 4], "x": [1.0, 2, 3, 1], "g": list("abba"), "w": [1.0, 2, 1, 0.5]}
@@ -36,7 +36,7 @@ def test_batch_descent_follows_the_textbook(momentum):
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("spooled", [False, True])
 def test_lms_follows_the_textbook(batch, spooled, kernel, monkeypatch):
-    monkeypatch.setattr(deck, "IN_MEMORY_BYTES", 0 if spooled else 10**6)
+    monkeypatch.setattr(shuffled_rows, "IN_MEMORY_BYTES", 0 if spooled else 10**6)
     solver = od.SGD(
         learning_rate=0.03, precondition=False, shuffle=False, average=False, epochs=3, batch_size=batch
     )
@@ -79,8 +79,8 @@ def test_batch_descent_on_hard_designs(formula, penalty):
 @pytest.mark.parametrize("spooled", [False, True])
 @pytest.mark.parametrize("formula", [RAW, "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood + Year_Built"])
 def test_lms_just_works(order, spooled, formula, monkeypatch):
-    monkeypatch.setattr(deck, "IN_MEMORY_BYTES", 0 if spooled else 10**9)
-    monkeypatch.setattr(deck, "PILE_BYTES", 20_000)
+    monkeypatch.setattr(shuffled_rows, "IN_MEMORY_BYTES", 0 if spooled else 10**9)
+    monkeypatch.setattr(shuffled_rows, "PILE_BYTES", 20_000)
     table = pl.read_csv(AMES).sort(order) if order else AMES
     model = od.fit(od.Source(table, chunk_rows=500), formula, solver="sgd")
     assert model.converged and 1 <= rmse(model) / rmse(od.fit(table, formula)) < 1.001

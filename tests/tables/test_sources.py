@@ -139,7 +139,7 @@ def test_passes_over_a_stream_may_overlap():
 
 def test_a_stream_too_large_to_spool_serves_one_pass():
     replay = Replay(iter([b"aa", b"bb", b"cc"]), "it")
-    replay._room = 3
+    replay._spool._room = 3
     assert list(replay) == [b"aa", b"bb", b"cc"]
     with pytest.raises(od.DataError, match="can be read only once"):
         list(replay)

@@ -1,6 +1,5 @@
 """Stochastic gradient descent over the training rows."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -10,7 +9,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import ConvergenceError, LimitError
 from ordinate.estimators.base import Task
-from ordinate.estimators.deck_order import DeckOrder, pile_of
+from ordinate.estimators.column_order import ColumnOrder, pile_of
 from ordinate.estimators.descent import Descent
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
@@ -19,12 +18,12 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.notes import Note
 from ordinate.options import SGD
 from ordinate.scan.plans import Plan
-from ordinate.solvers.deck import Deck
 from ordinate.solvers.descent import measured
 from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import CONSTANT, Problem
+from ordinate.solvers.shuffled_rows import ShuffledRows
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.stochastic import Columns, Outcome, loss_over_rows, stochastic_descent
+from ordinate.solvers.stochastic import ColumnStatistics, Outcome, loss_over_rows, stochastic_descent
 from ordinate.tables.arrays import ArrayTable, is_sparse
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
@@ -100,11 +99,11 @@ class StochasticDescent(Descent):
         table = task.scanner.table
         whole = table.whole if isinstance(table, ArrayTable) else None
         in_memory = whole is not None and isinstance(whole.predictors, np.ndarray)
-        order = DeckOrder(
+        order = ColumnOrder(
             task.layout, whole is not None and is_sparse(whole.predictors), self.options.precondition
         )
         own = summary.chosen(order.keys)
-        columns = Columns(
+        columns = ColumnStatistics(
             len(order.dense),
             task.n_rows,
             own.weight,
@@ -114,24 +113,25 @@ class StochasticDescent(Descent):
             task.layout.design.has_intercept_column,
             float(summary.chosen((response_key(task.response),)).means[0]),
         )
-        with ExitStack() as stack:
-            job = partial(pile_of, order, task.sample, task.response)
-            piles = [job(whole)] if whole and in_memory else task.scanner.each(job)
-            rng = np.random.default_rng(task.seed) if self.options.shuffle else None
-            deck = Deck((pile for pile in piles if pile is not None), task.n_rows, rng, stack, held=in_memory)
-            judge, least = loss_over_rows(deck, columns), None
-            if optimum:
-                system = task.problem.with_ridge(strength, scales)
-                judge, least = (
-                    partial(_loss_from_moments, system, order),
-                    system.misfit(optimum.estimates)[0] ** 2,
-                )
-            start = None if task.start is None else order.spread(task.start)
-            try:
-                outcome = stochastic_descent(deck, columns, self.options, judge, least, start)
-            except ConvergenceError as error:
-                error.trace = order.trace(error.trace)
-                raise
+        job = partial(pile_of, order, task.sample, task.response)
+        piles = [job(whole)] if whole and in_memory else task.scanner.each(job)
+        rng = np.random.default_rng(task.seed) if self.options.shuffle else None
+        shuffled = ShuffledRows(
+            (pile for pile in piles if pile is not None), task.n_rows, rng, held=in_memory
+        )
+        judge, least = loss_over_rows(shuffled, columns), None
+        if optimum:
+            system = task.problem.with_ridge(strength, scales)
+            judge, least = (
+                partial(_loss_from_moments, system, order),
+                system.misfit(optimum.estimates)[0] ** 2,
+            )
+        start = None if task.start is None else order.spread(task.start)
+        try:
+            outcome = stochastic_descent(shuffled, columns, self.options, judge, least, start)
+        except ConvergenceError as error:
+            error.trace = order.trace(error.trace)
+            raise
         return replace(outcome, theta=order.folded(outcome.theta), trace=order.trace(outcome.trace))
 
 
@@ -140,7 +140,7 @@ def _variances(columns: ColumnMoments) -> Floats:
     return np.where(variances > (CONSTANT * columns.means) ** 2, variances, 0.0)
 
 
-def _loss_from_moments(system: Problem, order: DeckOrder, theta: Floats) -> tuple[float, Floats]:
+def _loss_from_moments(system: Problem, order: ColumnOrder, theta: Floats) -> tuple[float, Floats]:
     norm, gradient = system.misfit(Pair.of(order.folded(theta)))
     return norm * norm, order.spread(gradient)
 

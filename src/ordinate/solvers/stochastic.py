@@ -1,4 +1,4 @@
-"""Stochastic gradient descent: the LMS rule θ ← θ + R·w·(y − xθ)·x, over a deck of rows."""
+"""Stochastic gradient descent: the LMS rule θ ← θ + R·w·(y − xθ)·x, over shuffled rows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from ordinate.kernels.dispatch import active, aligned, compressed
 from ordinate.kernels.pair import Floats
 from ordinate.options import SGD
-from ordinate.solvers.deck import Deck
+from ordinate.solvers.shuffled_rows import ShuffledRows
 from ordinate.solvers.solution import Trace
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 
@@ -19,8 +19,8 @@ _SLICE_ROWS = 1 << 16  # between calls the rates of sparse columns are set anew,
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
-    """What is known of the deck's columns: the dense ones, the sparse ones, and last the intercept."""
+class ColumnStatistics:
+    """What is known of the columns: the dense ones, the sparse ones, and last the intercept."""
 
     n_dense: int
     rows: int
@@ -47,13 +47,15 @@ LossAndGradient = Callable[[Floats], tuple[float, Floats]]
 class _Rates:
     """The rate of each column as time goes on."""
 
-    def __init__(self, deck: Deck, columns: Columns, options: SGD) -> None:
+    def __init__(self, shuffled: ShuffledRows, columns: ColumnStatistics, options: SGD) -> None:
         dense, size = columns.n_dense, len(columns.means)
         self.sparse = slice(dense, size - 1)
         entries = np.full(size, float(columns.rows))
         if size > dense + 1:
             counts = sum(
-                np.bincount(p.sparse.indices, minlength=size - 1 - dense) for p in deck.piles() if p.sparse
+                np.bincount(p.sparse.indices, minlength=size - 1 - dense)
+                for p in shuffled.piles()
+                if p.sparse
             )
             entries[self.sparse] = np.maximum(counts, 1)
         self.frequency = entries / columns.rows
@@ -87,13 +89,13 @@ class _Rates:
         return gain
 
 
-def loss_over_rows(deck: Deck, columns: Columns) -> LossAndGradient:
+def loss_over_rows(shuffled: ShuffledRows, columns: ColumnStatistics) -> LossAndGradient:
     def judge(theta: Floats) -> tuple[float, Floats]:
         dense = columns.n_dense
         intercept_column = 1.0 if columns.intercept else 0.0
         gradient = -columns.ridge * theta
         loss = float(columns.ridge @ theta**2)
-        for pile in deck.piles():
+        for pile in shuffled.piles():
             sparse = pile.sparse.to_scipy() if pile.sparse else None
             errors = pile.response - theta[-1] - pile.dense @ theta[:dense]
             errors -= 0 if sparse is None else sparse @ theta[dense:-1]
@@ -109,15 +111,15 @@ def loss_over_rows(deck: Deck, columns: Columns) -> LossAndGradient:
 
 @np.errstate(over="ignore", invalid="ignore")
 def stochastic_descent(
-    deck: Deck,
-    columns: Columns,
+    shuffled: ShuffledRows,
+    columns: ColumnStatistics,
     options: SGD,
     judge: LossAndGradient,
     least_loss: float | None,
     start: Floats | None = None,
 ) -> Outcome:
     """Converged means within `tol` of the least loss or, if that is unknown, a settled loss and gradient."""
-    steps = _Rates(deck, columns, options)
+    steps = _Rates(shuffled, columns, options)
     tracer = Tracer()
     size = len(columns.means)
     shift = np.pad(steps.centre, (0, size - columns.n_dense))
@@ -134,7 +136,7 @@ def stochastic_descent(
     seen = 0
     epochs = options.epochs or int(np.clip(3_000_000 // columns.rows, 100, 20_000))
     for epoch in range(1, epochs + 1):
-        mean = _epoch(deck, steps, options, theta, seen)
+        mean = _epoch(shuffled, steps, options, theta, seen)
         seen += columns.rows
         recent.append(mean)
         total = total + mean - (recent.popleft() if len(recent) > (epoch + 1) // 2 else 0)
@@ -153,19 +155,19 @@ def stochastic_descent(
         if blown or converged or epoch == epochs or tracer.wants(epoch):
             tracer.record(epoch, loss, gradient, steps.rate / np.sqrt(1 + seen / steps.horizon), estimate)
         if blown:
-            raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(deck, steps, options))
+            raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(shuffled, steps, options))
         if converged and options.tol:
             break
     return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.trace())
 
 
-def _epoch(deck: Deck, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:
+def _epoch(shuffled: ShuffledRows, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:
     """Move θ through every row once, and return the mean of its values on the way."""
     before, first = theta.copy(), seen
     lag = aligned(np.zeros(len(theta)))
     batch = options.batch_size
-    for pile in deck.piles(batch):
-        order = deck.rng.permutation(len(pile)) if deck.rng else np.arange(len(pile))
+    for pile in shuffled.piles(batch):
+        order = shuffled.rng.permutation(len(pile)) if shuffled.rng else np.arange(len(pile))
         while len(order):
             wanted = min(_SLICE_ROWS, 64 + seen // 2) if steps.boosted else _SLICE_ROWS
             count = -(-wanted // batch) * batch  # rounded up to whole batches
@@ -177,11 +179,11 @@ def _epoch(deck: Deck, steps: _Rates, options: SGD, theta: Floats, seen: int) ->
     return theta - (lag - first * (theta - before)) / (seen - first)
 
 
-def _stable_rate(deck: Deck, steps: _Rates, options: SGD) -> float:
+def _stable_rate(shuffled: ShuffledRows, steps: _Rates, options: SGD) -> float:
     """Below 2 / w‖x‖² for the longest row, no step can overshoot by more than it corrects."""
     longest = 0.0
     dense = len(steps.centre)
-    for pile in deck.piles():
+    for pile in shuffled.piles():
         reach = (pile.dense - steps.centre) ** 2 @ steps.gain[:dense] + steps.gain[-1]
         reach += pile.sparse.to_scipy().power(2) @ steps.gain[dense:-1] if pile.sparse else 0
         weighted = reach if pile.weights is None else reach * pile.weights

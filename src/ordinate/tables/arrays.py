@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +20,7 @@ from ordinate.tables.columns.column_type import ColumnType
 from ordinate.tables.sources.cells import library_of
 from ordinate.tables.sources.memory import is_dask
 from ordinate.tables.sources.streams import Columns
+from ordinate.tables.spool import array_on_disk, room
 
 T = TypeVar("T")
 
@@ -261,18 +260,13 @@ class ArrayTable:
         lazy = [array for array in arrays if is_dask(array)]
         if any(type(array._meta) is not np.ndarray or not array.size for array in lazy):
             return None
-        if sum(array.nbytes for array in lazy) > shutil.disk_usage(tempfile.gettempdir()).free // 2:
+        if sum(array.nbytes for array in lazy) > room():
             warn(
                 "The Dask arrays are too large to spool, so each pass computes them again and must get the "
                 "rows in the same order. If that is in doubt, set TMPDIR to a larger disk."
             )
             return None
-        targets = [_on_disk(array.shape, array.dtype) for array in lazy]
+        targets = [array_on_disk(array.shape, array.dtype) for array in lazy]
         store(lazy, targets, lock=False, scheduler="threads")
         stored = iter(targets)
         return [next(stored) if is_dask(array) else array for array in arrays]
-
-
-def _on_disk(shape: tuple[int, ...], dtype: Any) -> Any:
-    with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

@@ -1,46 +1,57 @@
-"""Keeps a table's typed batches on disk, so that work of many passes parses its text only once."""
+"""Temporary files for what a later pass needs again, with a cap on the disk that they take."""
 
+import errno
+import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
-import polars as pl
+import numpy as np
 
-from ordinate.tables.batch import Batch
+
+def room(share: float = 0.5) -> int:
+    """The bytes that one spool may take: this share of the free temporary space."""
+    return int(shutil.disk_usage(tempfile.gettempdir()).free * share)
 
 
 class Spool:
-    """It may take half of the free temporary space. If that is too little, it never becomes whole."""
+    """Numbered records of bytes, in memory up to `in_memory` bytes and in a nameless file past that."""
 
-    def __init__(self) -> None:
-        self.is_whole = False
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._room = shutil.disk_usage(tempfile.gettempdir()).free // 2
-        self._batches: list[tuple[Batch, int, int]] = []  # without rows; where those start, and their size
+    def __init__(self, in_memory: int = 1, share: float = 0.5) -> None:
+        self._file = tempfile.SpooledTemporaryFile(in_memory)  # noqa: SIM115
+        self._close = weakref.finalize(self, self._file.close)
+        self._room = max(in_memory, room(share))
+        self._ends = [0]
 
-    def recording(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            if self._room >= 0:
-                self._write(batch)
-            yield batch
-        self.is_whole = self._room >= 0
+    @property
+    def is_whole(self) -> bool:
+        """Whether every record found room."""
+        return self._close.alive
 
-    def _write(self, batch: Batch) -> None:
-        data, start = batch.frame.write_ipc(None).getbuffer(), self._file.tell()
-        self._room -= len(data)
+    def append(self, record: bytes | memoryview) -> int:
+        """Return the record's number. Without room for it, give up all the records and raise OSError."""
+        end = self._ends[-1] + len(record)
         try:
-            is_written = self._room >= 0 and self._file.write(data) == len(data)
-        except OSError:  # a full disk only costs the later passes their speed
-            is_written = False
-        if not is_written:
-            self._room = -1
-            self._file.close()
-        self._batches.append((batch.holding(batch.frame.clear()), start, len(data)))
+            if end > self._room or not self.is_whole:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self._file.seek(self._ends[-1])
+            self._file.write(record)
+            self._file.flush()
+        except OSError:
+            with suppress(OSError):  # closing tries the write again
+                self._close()
+            raise
+        self._ends.append(end)
+        return len(self._ends) - 2
 
-    def replayed(self) -> Iterator[tuple[Batch, float]]:
-        """Each batch, and the share that has been read with it."""
-        for place, (empty, start, size) in enumerate(self._batches, 1):
-            self._file.seek(start)
-            yield empty.holding(pl.read_ipc(self._file.read(size))), place / len(self._batches)
+    def __getitem__(self, number: int) -> bytes:
+        self._file.seek(self._ends[number])
+        return self._file.read(self._ends[number + 1] - self._ends[number])
+
+
+def array_on_disk(shape: tuple[int, ...], dtype: Any) -> Any:
+    """An array that threads can fill in any order. The caller checks the `room` for it."""
+    with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

@@ -12,6 +12,7 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.batch import Batch
+from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
 from ordinate.tables.columns.text_evidence import cells_of
@@ -21,7 +22,6 @@ from ordinate.tables.sources.labelled import without_labels
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
-from ordinate.tables.spool import Spool
 from ordinate.tables.total_row import Totals
 from ordinate.text import quoted
 
@@ -59,7 +59,7 @@ class Table:
         self.batch_rows = 1 << 16
         self.share_read = 0.0
         self._spools = False
-        self._spool: Spool | None = None
+        self._spool: BatchSpool | None = None
         self._spooled_as: tuple[dict[str, ColumnType], int] | None = None
         self._needs: dict[str, Need] = {}
         self._evidence: dict[str, pl.DataFrame] = {}
@@ -130,7 +130,7 @@ class Table:
                 self.share_read = share
                 yield batch
         else:
-            self._spool = Spool()
+            self._spool = BatchSpool()
             yield from self._spool.recording(self._read())
             self._spooled_as = dict(self.column_types), self.batch_rows
 

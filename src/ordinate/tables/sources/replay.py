@@ -1,37 +1,31 @@
 """Lets a stream that can be read only once be read again, by spooling it as it goes by."""
 
 import io
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
 from ordinate.errors import DataError
+from ordinate.tables.spool import Spool
 
 _IN_MEMORY_BYTES = 1 << 25
 
 
 class Replay:
-    """The spool may take half of the free temporary space. Past that, only one pass is served."""
+    """If the spool runs out of room, only one pass is served."""
 
     def __init__(self, items: Iterator[bytes], name: str) -> None:
         self._items, self._name = items, name
-        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
-        self._ends = [0]  # of the spooled items
+        self._spool = Spool(_IN_MEMORY_BYTES)
         self._taken = 0
         self._broken = False
-        self._room = max(_IN_MEMORY_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 2)
 
     def __iter__(self) -> Iterator[bytes]:
         """Passes may overlap: each keeps its own place."""
         for place in count():
-            if place < len(self._ends) - 1 and self._taken == len(self._ends) - 1:
-                self._spool.seek(self._ends[place])
-                yield self._spool.read(self._ends[place + 1] - self._ends[place])
+            if place < self._taken and self._spool.is_whole:
+                yield self._spool[place]
             elif place < self._taken:
                 raise DataError(
                     f"{self._name} can be read only once, and is too large to spool for the further pass "
@@ -49,15 +43,8 @@ class Replay:
         item = next(self._items, None)
         if item is not None:
             self._taken += 1
-            self._room -= len(item)
-            try:
-                if self._room >= 0:
-                    self._spool.seek(0, os.SEEK_END)
-                    self._spool.write(item)
-                    self._spool.flush()
-                    self._ends.append(self._ends[-1] + len(item))
-            except OSError:  # the disk is full, which matters only to a further pass
-                self._room = -1
+            with suppress(OSError):  # a full disk matters only to a further pass
+                self._spool.append(item)
         self._broken = False
         return item
 

@@ -9,13 +9,13 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import INTERCEPT, Key, Sparse, union
-from ordinate.solvers.deck import Pile
+from ordinate.solvers.shuffled_rows import Pile
 from ordinate.solvers.solution import Trace
 from ordinate.tables.arrays import ArrayBatch, on_host
 
 
-class DeckOrder:
-    """The deck's columns: dense, sparse, spare, and last the intercept.
+class ColumnOrder:
+    """The descent's columns: dense, sparse, spare, and last the intercept.
 
     A spare column is a category's reference level. Learning it apart, then folding it into the
     intercept, removes the one slow direction that treatment contrasts give the loss.
@@ -43,11 +43,11 @@ class DeckOrder:
         )
         self.places = {key: place for place, key in enumerate(self.keys)}
         self.in_layout = layout.positions(self.keys)
-        self.in_deck = union(self.keys, layout.keys)[1]
+        self.in_descent = union(self.keys, layout.keys)[1]
 
     def folded(self, theta: Floats) -> Floats:
-        """From the deck's order to the model's, along the last axis."""
-        result = theta[..., self.in_deck]
+        """From the descent's order to the model's, along the last axis."""
+        result = theta[..., self.in_descent]
         for spare in self.spares:
             effect = theta[..., self.places[spare], None]
             result += effect * ((self.layout.terms < 0) * 1.0 - (self.layout.terms == spare[0]))
@@ -60,7 +60,7 @@ class DeckOrder:
         return np.append(values, 0.0)[self.in_layout]
 
 
-def pile_of(order: DeckOrder, sample: Sample, response: int, batch: AnyBatch) -> Pile | None:
+def pile_of(order: ColumnOrder, sample: Sample, response: int, batch: AnyBatch) -> Pile | None:
     used = sample.rows(order.layout.design, batch)
     if not used:
         return None

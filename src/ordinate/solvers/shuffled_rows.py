@@ -1,4 +1,4 @@
-"""Rows kept for several epochs: in memory while they are few, and dealt out to temporary files when many.
+"""Rows kept for several epochs: in memory while they are few, and dealt out to a spool when many.
 
 Dealing each row to a random pile, then shuffling within piles, is a full shuffle. So a file
 sorted by its response does no harm, and it is parsed only once.
@@ -6,17 +6,16 @@ sorted by its response does no harm, and it is parsed only once.
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO
+from typing import Any
 
 import numpy as np
 
 from ordinate.errors import LimitError
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Sparse
+from ordinate.tables.spool import Spool
 
 IN_MEMORY_BYTES = 1 << 27
 PILE_BYTES = 1 << 25
@@ -54,15 +53,16 @@ class Pile:
         return Pile(dense, response, None if self.weights is None else rest[0], sparse)
 
 
-class Deck:
-    def __init__(
-        self, piles: Iterable[Pile], rows: int, rng: np.random.Generator | None, stack: ExitStack, held: bool
-    ) -> None:
+_Stored = list[tuple[int, Any, tuple[int, ...]]]  # of each array of some rows: its record, type and shape
+
+
+class ShuffledRows:
+    def __init__(self, piles: Iterable[Pile], rows: int, rng: np.random.Generator | None, held: bool) -> None:
         """`rng` is None to keep the order. `held` says that the piles already live in memory."""
         self.rng = rng
         self.whole = None
-        self.places: list[list[int]] = []
-        self.file: IO[bytes] | None = None
+        self.places: list[list[_Stored]] = []
+        self.spool: Spool | None = None
         parts = []
         seen = 0
         for pile in piles:
@@ -70,17 +70,17 @@ class Deck:
                 self.like = pile.take(np.arange(0))
                 size = sum(array.nbytes for array in pile.arrays()) * rows / len(pile)
                 if size > IN_MEMORY_BYTES and not held:
-                    self.file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                    self.spool = Spool(share=1.0)  # descent has no other way to go on
                     self.places = [[] for _ in range(int(size // PILE_BYTES) + 1)] if rng else []
             seen += len(pile)
-            if self.file:
-                self._deal(pile, self.file)
+            if self.spool:
+                self._deal(pile, self.spool)
             else:
                 parts.append(pile)
-        if not self.file:
+        if not self.spool:
             self.whole = parts[0] if len(parts) == 1 else self.like.joined([part.arrays() for part in parts])
 
-    def _deal(self, pile: Pile, file: IO[bytes]) -> None:
+    def _deal(self, pile: Pile, spool: Spool) -> None:
         if self.rng:
             targets = self.rng.integers(len(self.places), size=len(pile))
             order = np.argsort(targets, kind="stable")
@@ -91,9 +91,7 @@ class Deck:
             dealt = [(self.places[-1], pile)]
         try:
             for places, share in dealt:
-                places.append(file.tell())
-                for array in share.arrays():
-                    np.save(file, array, allow_pickle=False)
+                places.append([(spool.append(a.tobytes()), a.dtype, a.shape) for a in share.arrays()])
         except OSError as error:
             raise LimitError(
                 f"Cannot spool the rows for descent: {error}. Set TMPDIR to a larger disk."
@@ -101,16 +99,17 @@ class Deck:
 
     def piles(self, multiple: int = 1) -> Iterator[Pile]:
         """Each pile but the last holds a multiple of this many rows."""
-        if self.file is None:
+        if self.spool is None:
             assert self.whole is not None
             yield self.whole
             return
         carried = self.like
         for index in self.rng.permutation(len(self.places)) if self.rng else range(len(self.places)):
             parts = [carried.arrays()]
-            for place in self.places[index]:
-                self.file.seek(place)
-                parts.append([np.load(self.file, allow_pickle=False) for _ in parts[0]])
+            for stored in self.places[index]:
+                parts.append(
+                    [np.ndarray(shape, dtype, self.spool[record]) for record, dtype, shape in stored]
+                )
             pile = self.like.joined(parts)
             fits = len(pile) // multiple * multiple
             carried = pile.take(np.arange(fits, len(pile)))
