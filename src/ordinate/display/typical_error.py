@@ -17,7 +17,7 @@ from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score, score_of
 from ordinate.options import Quantile
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number
 from ordinate.training.results import members
@@ -68,8 +68,7 @@ def training_score(fitted: Model | Models, data: Any, threads: int | None, sched
         sample = replace(record, group=None).sample.requiring([str(fitted.by)])
     table = table_for(predictor.design, data, outcomes=True, labels=sample.columns)
     job = partial(_score_usable_rows, predictor, sample)
-    with scanning(table, threads, scheduler) as scanner:
-        return score_of(table.retrying(partial(scanner.total, job)))
+    return score_of(scanned(table, lambda scanner: scanner.total(job), threads, scheduler))
 
 
 def measured_error(model: Model, score: Score, rows: str) -> TypicalError:

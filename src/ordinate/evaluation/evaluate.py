@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal
 
 from ordinate.arguments import checked
@@ -14,7 +13,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.evaluation.trial import Trial
 from ordinate.forks import fork_safe
 from ordinate.options import Loss, Penalty, check_count
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan
 from ordinate.tables.columns.column_type import Need
 from ordinate.text import as_typed
@@ -138,9 +137,7 @@ def evaluate(
     def plan(context: Context) -> Plan[Evaluation]:
         trial = Trial(list(map(Candidate, binding.designs(), specs)), context, dealer, curve, tuple(extra))
         if separate:
-            return trial.on_separate_data(
-                validation, test, partial(scanning, threads=threads, scheduler=scheduler)
-            )
+            return trial.on_separate_data(validation, test, threads, scheduler)
         if fold_column:
             return trial.over_column(fold_column)
         if folds == "loo":
@@ -148,7 +145,6 @@ def evaluate(
         return trial.over_folds(folds) if folds else trial.on_split(shares)
 
     fits = list(zip(specs, binding.designs()))
-    with scanning(binding.table, threads, scheduler) as scanner:
-        result = binding.table.retrying(lambda: binding.context(scanner).run(plan, *fits))
+    result = scanned(binding.table, lambda each: binding.context(each).run(plan, *fits), threads, scheduler)
     warn_unconverged(result.model)
     return result

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -23,6 +22,7 @@ from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for
 from ordinate.model.score import Score, score_of
 from ordinate.options import Quantile
+from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan, add, all_but_each, together
 from ordinate.tables.batch import Batch
@@ -93,7 +93,9 @@ class Trial:
         ]
         return (yield from self._chosen_and_tested(training, f"Scored on {how}.", *scorers))
 
-    def on_separate_data(self, validation: Any, test: Any, scanning: Callable[..., Any]) -> Plan[Evaluation]:
+    def on_separate_data(
+        self, validation: Any, test: Any, threads: int | None, scheduler: Any
+    ) -> Plan[Evaluation]:
         designs = [candidate.design.without_instruments() for candidate in self.candidates]
         sample = self.context.sample
         formula = replace(
@@ -115,8 +117,7 @@ class Trial:
             table = tables[id(data)] = tables.get(id(data)) or table_for(
                 widest, data, outcomes=True, labels=columns
             )
-            with scanning(table) as scanner:
-                return table.retrying(lambda: scanner.run(scored(sample, model)))  # type: ignore[no-any-return]
+            return scanned(table, lambda scanner: scanner.run(scored(sample, model)), threads, scheduler)
 
         scorers = [None if data is None else partial(scored_on, data) for data in (validation, test)]
         return (yield from self._chosen_and_tested(self.context, "Scored on separate data.", *scorers))

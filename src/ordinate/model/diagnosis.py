@@ -20,7 +20,7 @@ from ordinate.model.frames import strict_object
 from ordinate.model.inputs import table_for
 from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table
 from ordinate.model.text.shown import Shown
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.text import listed, number, p_value
 
 _CHECKS = {
@@ -91,8 +91,8 @@ def diagnosis(
 ) -> Diagnosis:
     """`labels` are further columns that the sample needs in order to find its rows."""
     table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels])
-    with scanning(table, threads, scheduler) as scanner:
-        found: Survey | None = table.retrying(lambda: scanner.total(partial(survey, fit, sample)))
+    job = partial(survey, fit, sample)
+    found: Survey | None = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
     if found is None:
         raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")
     if message := mismatch(fit, *found.totals):

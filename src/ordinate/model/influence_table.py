@@ -13,7 +13,6 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.influence import COLUMNS, influence_rows, mismatch
 from ordinate.model.inputs import table_for
 from ordinate.model.outputs import check_output, kept_columns, streamed
-from ordinate.scan.backends import scanning
 
 _SCHEMA = {"row": pl.Int64, **dict.fromkeys(COLUMNS, pl.Float64), "note": pl.String}
 
@@ -33,8 +32,8 @@ def influence_table(
     keep = kept_columns(keep, list(_SCHEMA))
     table = table_for(fit.design, data, outcomes=True, labels=sample.columns, keep=keep, keep_empty=True)
     empty = pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | _SCHEMA)
-    with scanning(table, threads, scheduler) as scanner:
-        frame, totals = streamed(scanner, partial(influence_rows, fit, sample), empty, data, output)
+    job = partial(influence_rows, fit, sample)
+    frame, totals = streamed(table, job, empty, data, output, threads, scheduler)
     if message := mismatch(fit, *(totals or (0, 0))):
         warn(message)
     return frame

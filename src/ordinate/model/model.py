@@ -35,7 +35,7 @@ from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary
 from ordinate.model.text.blocks import Block, Medium
 from ordinate.options import check_choice, check_count
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.tables.batch import MISSING
 from ordinate.text import as_typed
 
@@ -300,8 +300,8 @@ class Model(BaseModel):
         where = self._record.where
         sample = Sample(where)
         table = table_for(self._fit.design, data, outcomes=True, labels=sample.columns)
-        with scanning(table, threads, scheduler) as scanner:
-            tally = table.retrying(lambda: scanner.total(partial(score_batch, self._predictor(), sample)))
+        job = partial(score_batch, self._predictor(), sample)
+        tally = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
         notes = [where.note(tally.filtered)] if where and tally else []
         return score_of(tally, (*table.notes, *notes))
 

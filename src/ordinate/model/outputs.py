@@ -12,11 +12,14 @@ import polars as pl
 
 from ordinate.errors import DataError, OptionError
 from ordinate.files import PathLike, atomic, format_for, print_utf8, refuse_overwrite
+from ordinate.scan.backends import scanned
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
+from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.rebatch import BATCH_BYTES, LONG_ROW_BYTES
 from ordinate.tables.sources.kept import in_kind_of
 from ordinate.tables.sources.opening import files_of
+from ordinate.tables.table import Table
 from ordinate.text import as_typed, quoted
 from ordinate.xlsx import check_size, write_workbook
 
@@ -48,42 +51,46 @@ def _with_kept(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
 
 
 def streamed(
-    scanner: Scanner, job: RowJob, empty: pl.DataFrame, data: Any, output: PathLike | None
+    table: Table | ArrayTable,
+    job: RowJob,
+    empty: pl.DataFrame,
+    data: Any,
+    output: PathLike | None,
+    threads: int | None,
+    scheduler: Any,
 ) -> tuple[Any, Any]:
-    """Return the table, or None if it went to `output` ("-" is standard output), and the summaries' sum."""
-    job, summaries = partial(_with_kept, job), [None]
+    """Return the rows, or None if they went to `output` ("-" is standard output), and the summaries' sum."""
+    job, printed = partial(_with_kept, job), list[int]()
 
-    def frames() -> Iterator[pl.DataFrame]:
-        summaries[0] = None
-        for frame, summary in scanner.each(job):
-            summaries[0] = add(summaries[0], summary)
-            yield frame
+    def attempt(scanner: Scanner) -> tuple[Any, Any]:
+        total = None
 
-    def write() -> None:
-        assert output is not None
+        def frames() -> Iterator[pl.DataFrame]:
+            nonlocal total
+            for frame, summary in scanner.each(job):
+                total = add(total, summary)
+                yield frame
+
+        if output is None:
+            parts = list(frames())
+            rows = pl.concat(parts, how="vertical_relaxed") if parts else empty
+            return in_kind_of(data, rows, table.kept), total
+        form = format_for("rows", output)
+        if output == "-":
+            _print(_as_csv(frames(), empty, ","), printed, table.name)
+            return None, total
+        refuse_overwrite(output, files_of(data))
         if form == "xlsx":
             _write_sheet(frames(), empty, output)
-            return
+            return None, total
         with atomic(output) as file:
-            if is_parquet or scanner.is_remote:
-                summaries[0] = _write_in_parts(scanner, job, empty, file, Path(output), is_parquet)
+            if form == "parquet" or scanner.is_remote:
+                total = _write_in_parts(scanner, job, empty, file, Path(output), form == "parquet")
             else:
                 file.writelines(_as_csv(frames(), empty, "\t" if form == "tsv" else ","))
+        return None, total
 
-    if output is None:
-        parts = scanner.table.retrying(lambda: list(frames()))
-        return in_kind_of(
-            data, pl.concat(parts, how="vertical_relaxed") if parts else empty, scanner.table.kept
-        ), summaries[0]
-    form = format_for("rows", output)
-    is_parquet = form == "parquet"
-    if output == "-":
-        printed: list[int] = []
-        scanner.table.retrying(lambda: _print(_as_csv(frames(), empty, ","), printed, scanner.table.name))
-    else:
-        refuse_overwrite(output, files_of(data))
-        scanner.table.retrying(write)
-    return None, summaries[0]
+    return scanned(table, attempt, threads, scheduler)
 
 
 def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.outputs import check_output, kept_columns, streamed
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.tables.one_row import one_row
 
 # Each batch costs some work for every group in it, so with many groups the batches are longer.
@@ -87,8 +87,8 @@ def _plain_array(
         return [columns], results[0].notes.remarks()
 
     table = matrix_table(next(iter(predictors.values())).design, matrix)
-    with scanning(table, threads, scheduler) as scanner:
-        parts, remarks = scanner.total(values) or ([np.empty((0, len(predictors)))], Remarks())
+    found = scanned(table, lambda scanner: scanner.total(values), threads, scheduler)
+    parts, remarks = found or ([np.empty((0, len(predictors)))], Remarks())
     if remarks.counts:
         warn(
             f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: "
@@ -137,8 +137,7 @@ def _table(
         )
         if len(first.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
             table.batch_rows = min(first.design.batch_rows(many_groups=True), _GROUPED_ROWS)
-    with scanning(table, threads, scheduler) as scanner:
-        frame, remarks = streamed(scanner, partial(_rows, predictors), empty, data, output)
+    frame, remarks = streamed(table, partial(_rows, predictors), empty, data, output, threads, scheduler)
     if messages := [*table.notes, *filter(None, [remarks and remarks.warning()])]:
         warn(" ".join(messages))
     return frame

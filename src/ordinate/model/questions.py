@@ -18,8 +18,9 @@ from ordinate.inference.question import Question, names_in
 from ordinate.inference.slopes import slopes
 from ordinate.model.inputs import table_for
 from ordinate.model.record import Record
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
+from ordinate.scan.scanner import Scanner
 
 Fitted = Sequence[tuple[Fit, Record]]
 By = str | Sequence[str] | None
@@ -74,8 +75,11 @@ def _run(
         design, data, outcomes=False, labels=needed, if_present=[*design.outcomes, *record.required]
     )
     rows = [_rows_among(set(table.column_types), split(fit.design, named), record) for fit, record in fitted]
-    with scanning(table, threads, scheduler) as scanner:
-        answers = table.retrying(lambda: scanner.run(together([ask(*own) for ask, own in zip(plans, rows)])))
+
+    def answer(scanner: Scanner) -> list[pl.DataFrame]:
+        return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
+
+    answers = scanned(table, answer, threads, scheduler)
     if table.notes:
         warn(" ".join(table.notes))
     return answers

@@ -1,8 +1,8 @@
 """Chooses where passes run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from ordinate.errors import warn
 from ordinate.scan.scanner import Scanner
@@ -10,6 +10,16 @@ from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.sources.memory import is_dask
 from ordinate.tables.sources.queries import DaskFrame, current_client
 from ordinate.tables.table import Table
+
+T = TypeVar("T")
+
+
+def scanned(
+    table: Table | ArrayTable, work: Callable[[Scanner], T], threads: int | None = None, scheduler: Any = None
+) -> T:
+    """What `work` makes of a scanner of the table. It starts again if late cells change a column's type."""
+    with scanning(table, threads, scheduler) as scanner:
+        return table.retrying(lambda: work(scanner))
 
 
 @contextmanager

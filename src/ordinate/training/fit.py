@@ -13,8 +13,9 @@ from ordinate.forks import fork_safe
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.options import Loss, Penalty, Solver
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
+from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.array_design import array_design
 from ordinate.training.binding import Binding, inherited
@@ -114,14 +115,13 @@ def fit(
     text = str(formula) if target is None else formula_for(target, template)
     binding = Binding(data, [text], weights, frequency_weights, request, needs)
     spec = Spec.of(request, template or binding.designs()[0])
-    with scanning(binding.table, threads, scheduler) as scanner:
 
-        def attempt() -> Model | Models:
-            design = binding.designs()[0] if template is None else inherited(binding.designs()[0], template)
-            plan = partial(fit_design, design, spec, is_prepared=template is not None)
-            return binding.context(scanner).run(plan, (spec, design))
+    def attempt(scanner: Scanner) -> Model | Models:
+        design = binding.designs()[0] if template is None else inherited(binding.designs()[0], template)
+        plan = partial(fit_design, design, spec, is_prepared=template is not None)
+        return binding.context(scanner).run(plan, (spec, design))
 
-        return warn_unconverged(binding.table.retrying(attempt))
+    return warn_unconverged(scanned(binding.table, attempt, threads, scheduler))
 
 
 def fit_design(

@@ -18,7 +18,7 @@ from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.notes import of_kind
-from ordinate.scan.backends import scanning
+from ordinate.scan.backends import scanned
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
@@ -63,8 +63,8 @@ def update(
     if record.group and not by:  # one group's model takes only that group's rows
         sample = replace(record.sample, required=(record.group[0],))
     table = _new_rows(design, data, sample)
-    with scanning(table, threads, scheduler) as scanner:
-        new = table.retrying(lambda: scanner.run(MainPass(design, sample, by).everything()))
+    main_pass = MainPass(design, sample, by)
+    new = scanned(table, lambda scanner: scanner.run(main_pass.everything()), threads, scheduler)
     notes = list(table.notes)
     if forget != 1:
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
