@@ -43,7 +43,7 @@ def test_the_model_is_that_of_the_rows_and_parameters_at_the_time_of_the_fit():
     found = pickle.loads(pickle.dumps(found.set_params(alpha=9, fit_intercept=False)))  # noqa: S301
     assert found.model_.estimates == pytest.approx(expected.model_.estimates, abs=1e-11)
     assert found.model_.std_errors == pytest.approx(expected.model_.std_errors, rel=1e-9)
-    assert "_put_off_" not in vars(found)
+    assert "_deferred_" not in vars(found)
 
 
 def test_partial_fit_follows_and_fit_starts_afresh():

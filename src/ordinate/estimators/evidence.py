@@ -12,7 +12,7 @@ from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.bounds import Box, bound_notes
 from ordinate.estimators.data import MomentData
-from ordinate.estimators.leave_one_out import Face, left_out_rmse
+from ordinate.estimators.leave_one_out import ActiveSetFits, left_out_rmse
 from ordinate.estimators.penalised import error_notes
 from ordinate.formula.terms import pooled_label
 from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, level_means
@@ -134,8 +134,8 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
     if (share := min(rows / task.n_rows, 1.0)) < 1:
         some = Share(share, Stream.PATH_THINNING.seeded(task.seed))
         task = replace(task, sample=task.sample.among(some, [0]))
-    faces = [Face(slice(None), slice(None), spectrum)]
-    errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), faces, fit.pooling)
+    fits = [ActiveSetFits(spectrum)]
+    errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)
     return fit.path(spectrum, _FACTORS, loo_rmse=errors), share
 
 

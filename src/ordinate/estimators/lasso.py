@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -93,18 +94,32 @@ class LassoRegression(Estimator):
 
 
 def _fold_errors(data: Data, box: Box, strengths: Floats, ridges: Floats) -> tuple[Floats, int]:
-    """The RMSE for each ridge and lasso strength, and the number of folds.
-
-    Scales stay fixed, and each fold's penalty shrinks with its share of the rows' weight.
-    """
-    misses = []
-    for training, held_out in data.splits():
-        reduced, share = training.reduced(box.scales), training.weight / data.weight
-        pairs = [(l1 * share, l2 * share) for l2 in ridges for l1 in strengths]
-        theta = reduced.expanded(lasso.coefficients(reduced, pairs, box.constraints))
-        misses.append(held_out.misses(theta, training))  # type: ignore[arg-type]
-    weight = sum(weight for _, weight in misses)
-    if not weight:
+    """The RMSE for each ridge and lasso strength, pooled over the folds, and the number of folds."""
+    path = np.array([(l1, l2) for l2 in ridges for l1 in strengths])
+    squares, weights, _ = cross_validated(data.splits(), data.weight, box, [path])
+    if not weights.sum():
         raise DataError("There are too few rows to choose a penalty by folds. Give its strength.")
-    squares = np.sum([squares for squares, _ in misses], axis=0)
-    return np.sqrt(squares / weight).reshape(len(ridges), len(strengths)), len(misses)
+    return np.sqrt(squares.sum(axis=0) / weights.sum()).reshape(len(ridges), len(strengths)), len(weights)
+
+
+def cross_validated(
+    splits: Iterable[tuple[Data, Any]],
+    weight: float,
+    box: Box,
+    paths: Sequence[Floats],
+    tolerance: float = lasso.PATH_TOLERANCE,
+) -> tuple[Floats, Floats, bool]:
+    """Each fold's held-out Σw·r² for each penalty, its held-out Σw, and whether every fit converged.
+
+    A split is the training part, and a held-out part that has `misses`. A path has a row (lasso, ridge) for
+    each penalty. Scales stay fixed, and a fold's penalties shrink with its share of the whole `weight`.
+    """
+    squares, weights, converged = [], [], True
+    for training, held_out in splits:
+        reduced, share = training.reduced(box.scales), training.weight / weight
+        fits = [lasso.walk(reduced, (path * share).tolist(), box.constraints, tolerance) for path in paths]
+        own, total = held_out.misses(reduced.expanded(np.concatenate([fit.u for fit in fits])), training)
+        squares.append(own)
+        weights.append(total)
+        converged &= all(fit.converged for fit in fits)
+    return np.array(squares), np.array(weights), converged

@@ -1,7 +1,7 @@
 """The leave-one-out error of many ridge fits, from one pass and no refitting."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample
+from ordinate.design.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
 from ordinate.inference.absorbed import indicators, joint_variances, level_means, require_leverages
 from ordinate.inference.rowwise import sparse_matrix
@@ -26,16 +26,16 @@ _DENSE_ROWS, _SPARSE_ROWS = 512, 4096  # at a time
 
 
 @dataclass(frozen=True, eq=False)
-class Face:
-    """The fits in which the same columns are free to move. Without bounds, that is all of both."""
+class ActiveSetFits:
+    """The fits in which no bound holds these columns. Without bounds, that is all of both."""
 
-    fits: Ints | slice
-    columns: Ints | slice
     ridges: Ridges | PriorSpectrum
+    fits: Ints | slice = field(default_factory=lambda: slice(None))
+    columns: Ints | slice = field(default_factory=lambda: slice(None))
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class _LevelMeans:
     """The absorbed levels' weights, and their means of the columns and of the response."""
 
     labels: list[Labels]
@@ -50,54 +50,62 @@ class Levels:
         return ones, joint_variances(self.joint, ones) if self.joint else 1 / self.weights[places[0]]
 
 
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """The deleted residuals r / (1 − leverage) of ridge fits, whose squares add up to Allen's PRESS."""
+
+    layout: Layout
+    strengths: Floats
+    thetas: Floats  # a row for each strength
+    active_sets: Sequence[ActiveSetFits]
+    levels: _LevelMeans | None = None
+
+    def residuals(self, used: SampleRows, response: int) -> Iterator[tuple[Floats, Floats]]:
+        """For a few rows at a time: each one's deleted residual at each strength, and the weight to give it.
+
+        That weight is zero for a row that even the first fit meets exactly: it says nothing of the penalty.
+        """
+        layout, strengths, levels = self.layout, self.strengths, self.levels
+        rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
+        positions = layout.positions(rows.keys)
+        found = levels.of_rows(used.encoded.absorbed) if levels else None
+        is_sparse = levels is None and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
+        arranged, step = (sparse_matrix, _SPARSE_ROWS) if is_sparse else (Rows.arranged, _DENSE_ROWS)
+        for start in range(0, rows.count, step):
+            part = slice(start, start + step)
+            x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
+            leverage = np.zeros((len(y), len(strengths)))
+            if levels and found:
+                means = found[0][part] @ levels.means
+                x, y = x - means[:, :-1], y - means[:, -1]
+                leverage += found[1][part, None]
+            for each in self.active_sets:
+                leverage[:, each.fits] += each.ridges.variances(x[:, each.columns], strengths[each.fits])
+            room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
+            deleted = (y[:, None] - x @ self.thetas.T) / np.maximum(room, 1e-14)
+            yield deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
+
+    def press(self, sample: Sample, response: int, batch: AnyBatch) -> tuple[Floats, float] | None:
+        """One batch's weighted sum of squares for each strength, and the weight that was counted."""
+        if not (used := sample.rows(self.layout.design, batch)):
+            return None
+        squares, counted = np.zeros(len(self.strengths)), 0.0
+        for deleted, weights in self.residuals(used, response):
+            squares += weights @ np.square(deleted, out=deleted)
+            counted += float(weights.sum())
+        return squares, counted
+
+
 def left_out_rmse(
-    task: Task, strengths: Floats, thetas: Floats, faces: Sequence[Face], pooling: float = 0.0
+    task: Task, strengths: Floats, thetas: Floats, active_sets: Sequence[ActiveSetFits], pooling: float = 0.0
 ) -> Plan[Floats]:
-    """A fit without a row misses it by r / (1 − leverage). The strengths fall, and each has a row of θ."""
+    """The leave-one-out RMSE at each strength, in one pass. The strengths fall, and each has a row of θ."""
     levels = None
     if task.moments and task.moments.absorbed:
         weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)), pooling)
         require_leverages(task.moments, "Tuning the penalty", "Give its strength.")
         labels = [category.labels for category in task.moments.absorbed.categories]
-        levels = Levels(labels, weights, means, task.moments if task.moments.sweep else None)
-    squares, weight = yield partial(
-        _errors, task.layout, task.sample, task.response, levels, strengths, thetas, faces
-    )
+        levels = _LevelMeans(labels, weights, means, task.moments if task.moments.sweep else None)
+    fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
+    squares, weight = yield partial(fits.press, task.sample, task.response)
     return np.asarray(np.sqrt(squares / (weight or 1.0)))
-
-
-def _errors(
-    layout: Layout,
-    sample: Sample,
-    response: int,
-    levels: Levels | None,
-    strengths: Floats,
-    thetas: Floats,
-    faces: Sequence[Face],
-    batch: AnyBatch,
-) -> tuple[Floats, float] | None:
-    used = sample.rows(layout.design, batch)
-    if not used:
-        return None
-    rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
-    positions = layout.positions(rows.keys)
-    found = levels.of_rows(used.encoded.absorbed) if levels else None
-    squares, counted = np.zeros(len(strengths)), 0.0
-    stays_sparse = levels is None and all(isinstance(face.ridges, LevelRidges) for face in faces)
-    arranged, step = (sparse_matrix, _SPARSE_ROWS) if stays_sparse else (Rows.arranged, _DENSE_ROWS)
-    for start in range(0, rows.count, step):
-        part = slice(start, start + step)
-        x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
-        leverage = np.zeros((len(y), len(strengths)))
-        if levels and found:
-            means = found[0][part] @ levels.means
-            x, y = x - means[:, :-1], y - means[:, -1]
-            leverage += found[1][part, None]
-        for face in faces:
-            leverage[:, face.fits] += face.ridges.variances(x[:, face.columns], strengths[face.fits])
-        room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
-        # A row that is fitted exactly even under the largest penalty says nothing about the penalty.
-        telling = np.where(room[:, 0] < 1e-10, 0.0, weights[part])
-        squares += telling @ np.square((y[:, None] - x @ thetas.T) / np.maximum(room, 1e-14))
-        counted += float(telling.sum())
-    return squares, counted

@@ -10,7 +10,7 @@ import numpy as np
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.bounds import Box, bound_notes
 from ordinate.estimators.data import Data, data_of
-from ordinate.estimators.leave_one_out import Face, left_out_rmse
+from ordinate.estimators.leave_one_out import ActiveSetFits, left_out_rmse
 from ordinate.estimators.penalised import error_notes, scales_and_notes
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
@@ -84,24 +84,24 @@ class RidgeRegression(Estimator):
 
 def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:
     thetas = ridges.reduced.expanded(ridges.coefficients(strengths))
-    errors = yield from left_out_rmse(task, strengths, thetas, [Face(slice(None), slice(None), ridges)])
+    errors = yield from left_out_rmse(task, strengths, thetas, [ActiveSetFits(ridges)])
     return ridges.path(strengths, loo_rmse=errors)
 
 
 def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Trace]:
     """A coefficient at its bound is a constant, and the others are a ridge fit with leverages of its own."""
     reduced, limits = box.reduced, box.constraints
-    u = lasso.coefficients(reduced, [(0.0, strength) for strength in strengths], limits)
+    u = lasso.walk(reduced, [(0.0, strength) for strength in strengths], limits).u
     moving = np.ones((len(strengths), reduced.size), bool)
     moving[:, reduced.penalised] = (limits.lower < u) & (u < limits.upper)
     patterns, which = np.unique(moving, axis=0, return_inverse=True)
-    faces, df = [], np.zeros(len(strengths))
+    active_sets, df = [], np.zeros(len(strengths))
     for index, pattern in enumerate(patterns):
         fits, columns = np.flatnonzero(which == index), np.flatnonzero(pattern)
         ridges = ridges_of(data.only(columns).reduced(scales[columns]))
-        faces.append(Face(fits, columns, ridges))
+        active_sets.append(ActiveSetFits(ridges, fits, columns))
         df[fits] = ridges.degrees_of_freedom(strengths[fits]) + reduced.absorbed
     thetas = reduced.expanded(u)
-    errors = yield from left_out_rmse(task, strengths, thetas, faces)
+    errors = yield from left_out_rmse(task, strengths, thetas, active_sets)
     measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}
     return Trace(measures, thetas if reduced.size <= TRACE_COLUMNS else None)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs  # type: ignore[import-untyped]
 from sklearn import exceptions, get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metadata_routing import process_routing
@@ -15,7 +16,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from ordinate import errors
 from ordinate.errors import OptionError, warn
 from ordinate.model.model import Model
-from ordinate.sklearn import steering
+from ordinate.sklearn._fitting.arrays import TrainingArrays
+from ordinate.sklearn.ignored_parameters import (
+    check_parameters,
+    check_switch,
+)
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import listed
 
@@ -43,7 +48,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check_switches(self, *names: str) -> None:
         for name in names:
-            steering.switch(name, getattr(self, name, False))
+            check_switch(name, getattr(self, name, False))
 
     def _routed(self, sample_weight: Any, params: dict[str, Any]) -> Any:
         """The metadata for each of the estimator's parts, or None where routing is off."""
@@ -85,8 +90,8 @@ class Linear(Regressor):
         tags.input_tags.sparse, tags.target_tags.multi_output = True, self._takes_targets
         return tags
 
-    def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> ArrayTable:
-        steering.check_steering(vars(self))
+    def _arrays(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> TrainingArrays:
+        check_parameters(vars(self))
         if reset:
             self._forget()
         X, y = validate_data(
@@ -94,11 +99,10 @@ class Linear(Regressor):
         )
         if reset:
             self._has_targets_ = y.ndim == 2 and (y.shape[1] > 1 or self._keeps_column)
-        return ArrayTable(X, y, checked_weights(sample_weight, X.shape[0]))
-
-    @property
-    def _names(self) -> Sequence[str] | None:
-        return getattr(self, "feature_names_in_", None)
+        table = ArrayTable(X, y, checked_weights(sample_weight, X.shape[0]))
+        jobs = getattr(self, "n_jobs", None)  # None and -1 are all that the process may use
+        threads = None if jobs in (None, -1) else int(effective_n_jobs(jobs))
+        return TrainingArrays(table, getattr(self, "feature_names_in_", None), self.fit_intercept, threads)
 
     def _per_target(self, values: Sequence[Any]) -> Any:
         return np.array(values) if self._has_targets_ else values[0]

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.options import Bayes, check_count, check_number
-from ordinate.sklearn._fitting.partial_moments import Seen
+from ordinate.scan.plans import add
+from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments, penalised_task
+from ordinate.sklearn._fitting.precisions import GammaPrior, learned_precisions
 from ordinate.sklearn.base import Linear, by_target, warn_unfinished
-from ordinate.solvers.bayes import Gamma, learned_precisions
 from ordinate.training.request import Request
 
 
@@ -71,14 +72,14 @@ class BayesianRidge(Linear):
         for name in ("alpha_init", "lambda_init"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), 0, strict=True)
-        earlier = getattr(self, "_seen_", None)
-        table = self._table(X, y, sample_weight, reset=earlier is None)
-        seen = Seen.of(table, self._names, self.fit_intercept).after(earlier)
-        noise = Gamma(self.alpha_1, self.alpha_2, self.alpha_init)
-        prior = Gamma(self.lambda_1, self.lambda_2, self.lambda_init)
+        earlier = getattr(self, "_moments_", None)
+        moments = add(earlier, self._arrays(X, y, sample_weight, reset=earlier is None).moments())
+        noise = GammaPrior(self.alpha_1, self.alpha_2, self.alpha_init)
+        prior = GammaPrior(self.lambda_1, self.lambda_2, self.lambda_init)
         found, models = [], []
-        for target in seen.targets():
-            learned = learned_precisions(target.problem(), noise, prior, self.tol, self.max_iter)
+        for target in moments.targets():
+            problem = penalised_task(target.gathered).problem
+            learned = learned_precisions(problem, noise, prior, self.tol, self.max_iter)
             penalty = Bayes(
                 learned.prior / learned.noise,
                 standardize=False,
@@ -89,13 +90,13 @@ class BayesianRidge(Linear):
             models.append(target.fitted(Request.of(penalty=penalty)))
         if not all(each.converged for each in found):
             warn_unfinished(f"The precisions did not converge in {self.max_iter} rounds. Raise max_iter.")
-        self._seen_: Seen = seen
+        self._moments_: AccumulatedMoments = moments
         self._learned_ = found
         self.alpha_ = self._per_target([each.noise for each in found])
         self.lambda_ = self._per_target([each.prior for each in found])
         self.sigma_ = self._per_target([each.covariance for each in found])
         self.n_iter_ = max(each.rounds for each in found)
-        self.X_offset_, self.X_scale_ = found[0].centre, np.ones(table.width)
+        self.X_offset_, self.X_scale_ = found[0].centre, np.ones(self.n_features_in_)
         self.scores_: Any = []
         if self.compute_score:
             self.scores_ = [each.scores for each in found] if self._has_targets_ else found[0].scores

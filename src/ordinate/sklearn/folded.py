@@ -9,11 +9,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ordinate.errors import OptionError
-from ordinate.sklearn import steering
-from ordinate.sklearn._fitting.array_tuning import Folds, net_strengths
-from ordinate.sklearn._fitting.partial_moments import total_weight
+from ordinate.sklearn._fitting.array_tuning import ElasticNetProblem, GivenFolds, net_strengths
 from ordinate.sklearn.base import Linear, warn_unfinished
-from ordinate.sklearn.exact import descent_figures, request_for
+from ordinate.sklearn.given_penalty import descent_figures, request_for
+from ordinate.sklearn.ignored_parameters import (
+    check_share,
+)
 from ordinate.sklearn.paths import enet_path, given_alphas, lasso_path
 
 
@@ -23,32 +24,30 @@ class _OnFolds(Linear):
     alphas: Any
     n_alphas: int | None
     cv: Any
-    n_jobs: int | None
     positive: bool
 
     def _choose(self, X: Any, y: Any, sample_weight: Any, l1_ratio: Any, params: dict[str, Any]) -> float:
         """Fit, and return the `l1_ratio` that was chosen."""
-        table = self._table(X, y, sample_weight, reset=True)
+        arrays = self._arrays(X, y, sample_weight, reset=True)
         ratios = np.atleast_1d(l1_ratio).tolist()
         for ratio in ratios or [l1_ratio]:
-            steering.share("l1_ratio", ratio)
-        alphas, rows = given_alphas(self.alphas, self.n_alphas, self.eps), table.whole
-        assert rows.responses is not None
+            check_share("l1_ratio", ratio)
+        alphas = given_alphas(self.alphas, self.n_alphas, self.eps)
         routed = self._routed(sample_weight, params)
         extras = routed.splitter.split if routed else {}
-        splits = list(check_cv(self.cv).split(rows.predictors, rows.responses[:, 0], **extras))
+        splits = list(check_cv(self.cv).split(arrays.x, arrays.y[:, 0], **extras))
         if not splits:
             raise OptionError("cv gave no folds. A generator serves only one fit, so give a list.")
-        folds = Folds(table, splits, self._names, self.fit_intercept, steering.threads(self.n_jobs))
-        net = folds.net(self.positive)
+        folds = GivenFolds(arrays, splits)
+        net = ElasticNetProblem.of(arrays, folds.data, self.positive)
         grids = np.array([net.grid(alphas, ratio, self.eps) for ratio in ratios])
-        errors, converged = folds.errors(grids, ratios, self.positive)
+        errors, converged = folds.errors(net, grids, ratios)
         if not converged:
             warn_unfinished("Coordinate descent did not converge on some folds. Use larger alphas.")
         row, best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
         self.alpha_, self.mse_path_ = float(grids[row, best]), np.squeeze(errors)
         self.alphas_ = grids if isinstance(alphas, int) and len(ratios) > 1 else grids[0]
-        weight = total_weight(table)
+        weight = arrays.total_weight
         model = folds.fitted(request_for(*net_strengths(self.alpha_, ratios[row], weight), self.positive))
         (self.n_iter_,), (self.dual_gap_,) = descent_figures(model, weight)
         self._keep(model)

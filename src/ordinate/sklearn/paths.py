@@ -11,12 +11,17 @@ from sklearn.utils.validation import check_X_y
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.options import check_count, check_number
-from ordinate.sklearn import steering
-from ordinate.sklearn._fitting.array_tuning import Net, array_data
+from ordinate.sklearn._fitting.array_tuning import ElasticNetProblem
+from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn.base import checked_weights, warn_unfinished
+from ordinate.sklearn.ignored_parameters import (
+    CHECKS,
+    check_parameters,
+    check_share,
+)
 from ordinate.tables.arrays import ArrayTable
 
-_STEERS_ONLY = {"Xy", "coef_init", "check_input", *steering.CHECKS} - {"fit_intercept"}
+_IGNORED = {"Xy", "coef_init", "check_input", *CHECKS} - {"fit_intercept"}
 
 
 def given_alphas(alphas: Any, n_alphas: Any, eps: Any) -> int | Floats:
@@ -47,19 +52,19 @@ def enet_path(
     **params: Any,
 ) -> tuple[Any, ...]:
     """Return the penalties, a column of coefficients for each, and the duality gaps. It fits no intercept."""
-    if unknown := sorted(set(params) - _STEERS_ONLY):
+    if unknown := sorted(set(params) - _IGNORED):
         raise OptionError(f"path has no parameter {unknown[0]!r}. Leave it out.")
-    steering.check_steering(params | {"positive": positive})
-    steering.share("l1_ratio", l1_ratio)
+    check_parameters(params | {"positive": positive})
+    check_share("l1_ratio", l1_ratio)
     X, y = check_X_y(X, y, accept_sparse="csr", y_numeric=True)
-    table = ArrayTable(X, y, checked_weights(sample_weight, len(y)))
-    net = Net.of(array_data(table, False), table.width, False, positive)
+    arrays = TrainingArrays(ArrayTable(X, y, checked_weights(sample_weight, len(y))), None, False)
+    net = ElasticNetProblem.of(arrays, arrays.data(), positive)
     grid = net.grid(given_alphas(alphas, n_alphas, eps), l1_ratio, eps)
-    walk = net.walk(grid, l1_ratio, with_gaps=True)
-    if not walk.converged:
+    path = net.path(grid, l1_ratio)
+    if not path.converged:
         warn_unfinished("Coordinate descent did not converge at some penalties. Use larger ones.")
-    found = grid, walk.estimates.T, walk.gaps
-    return (*found, walk.sweeps) if return_n_iter else found
+    found = grid, net.box.reduced.expanded(path.u).T, path.gaps / (2 * net.weight)
+    return (*found, path.sweeps) if return_n_iter else found
 
 
 def lasso_path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ordinate.options import Huber, Quantile, check_choice, check_number
 from ordinate.sklearn._fitting.array_losses import JointHuber, PenalisedQuantile
-from ordinate.sklearn._fitting.partial_moments import fitted_by
 from ordinate.sklearn.base import Linear, members
+from ordinate.training.spec import Spec
 
 _SOLVERS = "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"
 
@@ -49,15 +49,14 @@ class HuberRegressor(Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients and `scale_`, and mark as `outliers_` the rows beyond `epsilon` scales."""
-        table = self._table(X, y, sample_weight, reset=True)
+        arrays = self._arrays(X, y, sample_weight, reset=True)
         check_number("epsilon", self.epsilon, 1)
         check_number("alpha", self.alpha, 0)
         estimator = JointHuber(loss=Huber(self.epsilon), alpha=float(self.alpha))
-        self._keep(fitted_by(estimator, table, self._names, self.fit_intercept))
-        details, rows = members(self.model_)[0].details, table.whole
+        self._keep(arrays.fitted(Spec(estimator=estimator))[1])
+        details = members(self.model_)[0].details
         self.scale_, self.n_iter_ = details["scale"], int(details["iterations"])
-        assert rows.responses is not None
-        residuals = rows.responses[:, 0] - rows.predictors @ self.coef_ - self.intercept_
+        residuals = arrays.y[:, 0] - arrays.x @ self.coef_ - self.intercept_
         self.outliers_ = np.abs(residuals) > self.epsilon * self.scale_
         return self
 
@@ -93,11 +92,11 @@ class QuantileRegressor(Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows."""
-        table = self._table(X, y, sample_weight, reset=True)
+        arrays = self._arrays(X, y, sample_weight, reset=True)
         check_number("quantile", self.quantile, 0, 1, strict=True)
         check_number("alpha", self.alpha, 0)
         check_choice("solver", self.solver, _SOLVERS)
         estimator = PenalisedQuantile(loss=Quantile(self.quantile), alpha=float(self.alpha))
-        self._keep(fitted_by(estimator, table, self._names, self.fit_intercept))
+        self._keep(arrays.fitted(Spec(estimator=estimator))[1])
         self.n_iter_ = int(members(self.model_)[0].details["iterations"])
         return self

@@ -12,10 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
-from ordinate.sklearn import steering
-from ordinate.sklearn._fitting.partial_descent import Descent, descended, each_target, stepped
+from ordinate.sklearn._fitting.arrays import TrainingArrays
+from ordinate.sklearn._fitting.partial_descent import DescentState, descended, each_target, stepped
 from ordinate.sklearn.base import Linear, by_target, members, warn_unfinished
-from ordinate.tables.arrays import ArrayTable, is_sparse
+from ordinate.sklearn.ignored_parameters import (
+    check_count_or_switch,
+    check_share,
+    optional,
+)
+from ordinate.tables.arrays import is_sparse
 from ordinate.training.request import Request
 
 _RATES = "auto", "constant", "invscaling", "optimal", "adaptive"
@@ -76,7 +81,7 @@ class SGDRegressor(Linear):
         self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
         self.l1_ratio, self.epsilon, self.verbose = l1_ratio, epsilon, verbose
 
-    def _request(self, table: ArrayTable) -> Request:
+    def _request(self, arrays: TrainingArrays) -> Request:
         self._check_switches("shuffle")
         if self.loss != "squared_error":
             raise OptionError(
@@ -88,8 +93,8 @@ class SGDRegressor(Linear):
                 "partial_fit too."
             )
         check_choice("learning_rate", self.learning_rate, _RATES)
-        steering.count_or_switch("average", self.average)
-        steering.optional(steering.share)("l1_ratio", self.l1_ratio)
+        check_count_or_switch("average", self.average)
+        optional(check_share)("l1_ratio", self.l1_ratio)
         for name in ("alpha", "epsilon") if self.eta0 is None else ("alpha", "epsilon", "eta0"):
             check_number(name, getattr(self, name), 0)
         check_count("max_iter", self.max_iter, 1)
@@ -104,7 +109,7 @@ class SGDRegressor(Linear):
         )
         return Request.of(
             solver=solver,
-            penalty=Ridge(self.alpha * table.whole.count, standardize=False) if self.penalty else None,
+            penalty=Ridge(self.alpha * len(arrays.y), standardize=False) if self.penalty else None,
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
         )
 
@@ -113,14 +118,11 @@ class SGDRegressor(Linear):
     ) -> Self:
         """Run epochs over these rows until the loss settles, from any `coef_init` and `intercept_init`."""
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
-        table = self._table(X, y, sample_weight, reset=earlier is None)
-        request, targets = self._request(table), each_target(table, earlier)
+        arrays = self._arrays(X, y, sample_weight, reset=earlier is None)
+        request, targets = self._request(arrays), each_target(arrays, earlier)
         starts = self._starts(coef_init, intercept_init, len(targets), earlier)
-        descents = [
-            descended(rows, self._names, self.fit_intercept, request, before, start)
-            for (rows, before), start in zip(targets, starts)
-        ]
-        self._finish(descents, table, 1.0)
+        descents = [descended(rows, request, before, start) for (rows, before), start in zip(targets, starts)]
+        self._finish(descents, arrays, 1.0)
         if self.tol is not None and not all(model.converged for model in members(self.model_)):
             warn_unfinished(f"SGD did not converge in {self.max_iter:,} epochs. Raise max_iter or tol.")
         return self
@@ -128,16 +130,13 @@ class SGDRegressor(Linear):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Carry the descent on through these rows, once."""
         earlier = getattr(self, "_descents_", None)
-        table = self._table(X, y, sample_weight, reset=earlier is None)
-        request = self._request(table)
-        descents = [
-            stepped(rows, self._names, self.fit_intercept, request, before)
-            for rows, before in each_target(table, earlier)
-        ]
-        return self._finish(descents, table, getattr(self, "t_", 1.0))
+        arrays = self._arrays(X, y, sample_weight, reset=earlier is None)
+        request = self._request(arrays)
+        descents = [stepped(rows, request, before) for rows, before in each_target(arrays, earlier)]
+        return self._finish(descents, arrays, getattr(self, "t_", 1.0))
 
     def _starts(
-        self, coef: Any, intercept: Any, targets: int, earlier: list[Descent] | None
+        self, coef: Any, intercept: Any, targets: int, earlier: list[DescentState] | None
     ) -> list[Floats | None]:
         if coef is None and intercept is None:
             return [None] * targets
@@ -152,12 +151,12 @@ class SGDRegressor(Linear):
                 part[:] = values.reshape(part.shape)
         return list(np.hstack([firsts, slopes]) if self.fit_intercept else slopes)
 
-    def _finish(self, descents: list[Descent], table: ArrayTable, time: float) -> Self:
+    def _finish(self, descents: list[DescentState], arrays: TrainingArrays, time: float) -> Self:
         self._descents_ = descents
         self._keep(by_target([descent.model for descent in descents]))
         self.intercept_ = np.full(len(descents), self.intercept_)
         self.n_iter_ = max(int(model.details["epochs"]) for model in members(self.model_))
-        self.t_ = time + self.n_iter_ * table.whole.count
+        self.t_ = time + self.n_iter_ * len(arrays.y)
         return self
 
     def _dense_coef(self) -> Any:

@@ -13,11 +13,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ordinate import options
 from ordinate.errors import DataError, OptionError
-from ordinate.sklearn._fitting.array_tuning import left_out_misses
-from ordinate.sklearn._fitting.partial_moments import fitted_at_once, one_target, total_weight
+from ordinate.sklearn._fitting.array_tuning import left_out_residuals
+from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.exact import Ridge
-from ordinate.tables.arrays import ArrayTable
 from ordinate.training.request import Request
 
 
@@ -63,14 +62,14 @@ class RidgeCV(Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose `alpha_`, and fit to all the rows with it. `params` are routed to `cv` and `scoring`."""
         self._check_switches("alpha_per_target", "store_cv_results")
-        table = self._table(X, y, sample_weight, reset=True)
+        arrays = self._arrays(X, y, sample_weight, reset=True)
         alphas = self.alphas if isinstance(self.alphas, str) else np.atleast_1d(self.alphas).tolist()
-        rows = table.whole
-        assert rows.responses is not None
-        weights = {} if rows.weights is None else {"sample_weight": rows.weights}
-        routed = self._routed(rows.weights, params)
+        weights = {} if arrays.weights is None else {"sample_weight": arrays.weights}
+        routed = self._routed(arrays.weights, params)
         if self.cv is None:
-            return self._keep(self._by_leaving_out(table, alphas, routed.scorer.score if routed else weights))
+            return self._keep(
+                self._by_leaving_out(arrays, alphas, routed.scorer.score if routed else weights)
+            )
         if self.alpha_per_target or self.store_cv_results or isinstance(alphas, str):
             raise OptionError(
                 "alpha_per_target, store_cv_results and alphas='auto' go with leave-one-out. Leave cv out."
@@ -81,9 +80,9 @@ class RidgeCV(Linear):
         search = GridSearchCV(
             inner, {"alpha": alphas}, cv=self.cv, scoring=self._scorer(), refit=False, error_score="raise"
         )
-        search.fit(rows.predictors, self._per_target(list(rows.responses.T)).T, **weights, **params)
+        search.fit(arrays.x, self._per_target(list(arrays.y.T)).T, **weights, **params)
         self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
-        return self._keep(self._fitted(table, self.alpha_))
+        return self._keep(self._fitted(arrays, self.alpha_))
 
     def _scorer(self) -> Any:
         if self.scoring is None and get_config()["enable_metadata_routing"]:
@@ -96,46 +95,44 @@ class RidgeCV(Linear):
         router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
 
-    def _fitted(self, table: ArrayTable, strength: Any) -> Any:
+    def _fitted(self, arrays: TrainingArrays, strength: Any) -> Any:
         penalty = options.Ridge(strength, standardize=False) if strength else options.MinNorm()
-        return fitted_at_once(table, self._names, self.fit_intercept, Request.of(penalty=penalty))[1]
+        return arrays.fitted(Request.of(penalty=penalty))[1]
 
-    def _by_leaving_out(self, table: ArrayTable, alphas: Any, for_scorer: Any) -> Any:
-        if table.whole.count < 2:
+    def _by_leaving_out(self, arrays: TrainingArrays, alphas: Any, for_scorer: Any) -> Any:
+        if len(arrays.y) < 2:
             raise DataError("Leave-one-out needs more than 1 sample.")
-        fitted = self._fitted(table, options.Ridge(alphas).strength)
+        fitted = self._fitted(arrays, options.Ridge(alphas).strength)
         paths = [model._fit.solution.path.measures for model in members(fitted)]  # type: ignore[union-attr]
         # scikit-learn divides the weighted squares by the number of rows.
-        share, strengths = total_weight(table) / table.whole.count, paths[0]["ridge"]
+        share, strengths = arrays.total_weight / len(arrays.y), paths[0]["ridge"]
         scores = -share * np.array([path["loo_rmse"] for path in paths]) ** 2
         apart = self.alpha_per_target and len(paths) > 1
         if self.scoring is not None or self.store_cv_results:
             in_order = strengths if isinstance(alphas, str) else np.array(alphas, dtype=np.float64)
-            results = self._row_results(table, in_order)
+            results = self._row_results(arrays, in_order)
             if self.store_cv_results:
                 self.cv_results_ = results if self._has_targets_ else results[:, 0]
             if self.scoring is not None:
-                strengths, scores = in_order, self._scores(table, results, apart, for_scorer)
+                strengths, scores = in_order, self._scores(arrays, results, apart, for_scorer)
         if apart:
             self.alpha_, self.best_score_ = strengths[scores.argmax(axis=1)], scores.max(axis=1)
             if self.scoring is None:
                 return fitted
-            return by_target([self._fitted(one_target(table, i), a) for i, a in enumerate(self.alpha_)])
+            return by_target([self._fitted(own, alpha) for own, alpha in zip(arrays.targets(), self.alpha_)])
         pooled = scores.mean(axis=0)
         self.alpha_, self.best_score_ = float(strengths[pooled.argmax()]), float(pooled.max())
-        return fitted if len(paths) == 1 and self.scoring is None else self._fitted(table, self.alpha_)
+        return fitted if len(paths) == 1 and self.scoring is None else self._fitted(arrays, self.alpha_)
 
-    def _row_results(self, table: ArrayTable, strengths: Any) -> Any:
+    def _row_results(self, arrays: TrainingArrays, strengths: Any) -> Any:
         """For each row, target and penalty: the prediction for a scorer, or else the weighted square."""
-        rows, misses = table.whole, left_out_misses(table, self.fit_intercept, strengths)
-        assert rows.responses is not None
+        residuals = left_out_residuals(arrays, strengths)
         if self.scoring is not None:
-            return rows.responses[:, :, None] - misses
-        return misses**2 if rows.weights is None else misses**2 * rows.weights[:, None, None]
+            return arrays.y[:, :, None] - residuals
+        return residuals**2 if arrays.weights is None else residuals**2 * arrays.weights[:, None, None]
 
-    def _scores(self, table: ArrayTable, predictions: Any, apart: bool, for_scorer: Any) -> Any:
+    def _scores(self, arrays: TrainingArrays, predictions: Any, apart: bool, for_scorer: Any) -> Any:
         """A row of scores for each target, or one for them all."""
-        scorer, y, each = self._scorer(), table.whole.responses, np.moveaxis(predictions, 2, 0)
-        assert y is not None
+        scorer, y, each = self._scorer(), arrays.y, np.moveaxis(predictions, 2, 0)
         targets: Any = range(y.shape[1]) if apart or not self._has_targets_ else [slice(None)]
         return np.array([[scorer(_Given(), p[:, i], y[:, i], **for_scorer) for p in each] for i in targets])

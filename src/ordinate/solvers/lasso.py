@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
 from ordinate.solvers.spectrum import PATH_POINTS
 from ordinate.solvers.thresholded import Thresholded
 
+PATH_TOLERANCE = 1e-7  # enough to draw a path and to compare errors along it
 _ROUNDS = 2_000
 _SWEEPS = 100
 _FEW_COLUMNS = 500  # up to here the products of all columns are formed once
@@ -45,10 +46,10 @@ class Descended(Solution):
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
-    """A row of coefficients for each penalty, with the sweeps and the duality gap of each."""
+class LassoPath:
+    """A row of u for each penalty, with the sweeps and the duality gap of each."""
 
-    estimates: Floats
+    u: Floats
     sweeps: list[int]
     gaps: Floats
     converged: bool
@@ -181,41 +182,41 @@ class Coordinates:
         return float((left[: len(columns), values > 1e-10] ** 2).sum())
 
 
+def largest_strength(reduced: Reduced, positive: bool = False) -> float:
+    """λ_max, the least lasso penalty that zeroes every coefficient."""
+    pulls = reduced.target @ reduced.matrix
+    return 2 * float((pulls if positive else np.abs(pulls)).max(initial=0.0))
+
+
 def grid(reduced: Reduced) -> Floats:
-    """From the least penalty that zeroes every coefficient, downwards."""
-    top = 2 * float(np.abs(reduced.target @ reduced.matrix).max(initial=0.0)) or 1.0
+    """From λ_max downwards, with glmnet's ratios for the smallest."""
+    top = largest_strength(reduced) or 1.0
     return np.geomspace(top, top * (1e-4 if reduced.n > reduced.size else 1e-2), PATH_POINTS)
 
 
-def coefficients(
-    reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints | None
-) -> Floats:
-    """u for each (lasso, ridge)."""
-    solver, rows = Coordinates(reduced, limits), []
-    for lasso, ridge in pairs:
-        solver.solve(lasso, ridge, 1e-7)
-        rows.append(solver.u.copy())
-    return np.array(rows)
-
-
 def walk(
-    reduced: Reduced, pairs: Sequence[tuple[float, float]], limits: Constraints, with_gaps: bool
-) -> Walk:
-    """As `coefficients`, but in the user's units and close enough to report."""
+    reduced: Reduced,
+    pairs: Iterable[tuple[float, float]],
+    limits: Constraints | None,
+    tolerance: float = PATH_TOLERANCE,
+    *,
+    with_gaps: bool = False,
+) -> LassoPath:
+    """Solve for each (lasso, ridge) in turn, from the answer before it. Gaps not asked for are NaN."""
     solver, rows, sweeps, gaps, converged = Coordinates(reduced, limits), [], [], [], True
     for lasso, ridge in pairs:
         solver.sweeps = 0
-        converged &= solver.solve(lasso, ridge, 1e-11)
+        converged &= solver.solve(lasso, ridge, tolerance)
         rows.append(solver.u.copy())
         sweeps.append(solver.sweeps)
         gaps.append(solver.gap(lasso, ridge) if with_gaps else np.nan)
-    return Walk(reduced.expanded(np.array(rows)), sweeps, np.array(gaps), converged)
+    return LassoPath(np.array(rows), sweeps, np.array(gaps), converged)
 
 
 def path(
     reduced: Reduced, strengths: Floats, ridge: float, limits: Constraints | None = None, **measures: Floats
 ) -> Trace:
-    u = coefficients(reduced, [(strength, ridge) for strength in strengths], limits)
+    u = walk(reduced, [(strength, ridge) for strength in strengths], limits).u
     fit = {"nonzero": np.count_nonzero(u, axis=1).astype(np.float64), "rss": reduced.squared_error(u)}
     return Trace(
         {"lasso": strengths, **fit, **measures},

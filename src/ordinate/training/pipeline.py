@@ -62,14 +62,27 @@ def fit_gathered(
         check_names(layout, spec.estimator.bounds)
     if moments:
         layout.check_width(limits.MOMENT_COLUMNS, "Cross fewer categories, or absorb one.")
-    count = len(design.formula.responses)
+    task, count = task_of(gathered, layout, spec, context, folds), len(design.formula.responses)
+    if count == 1:
+        return [(yield from _model(gathered, task, spec, context))]
+    return (
+        yield from together([_model(gathered, _for_response(task, i), spec, context) for i in range(count)])
+    )
+
+
+def task_of(
+    gathered: Gathered, layout: Layout, spec: Spec, context: Context, folds: Sequence[Gathered] = ()
+) -> Task:
+    """That of the first response."""
+    moments, count = gathered.moments, len(gathered.design.formula.responses)
+    assert gathered.extent is not None
 
     @cache
     def factored() -> Factored:
         assert moments is not None
         return Factored.of(Problem.of(moments, layout.keys, range(count)))
 
-    task = Task(
+    return Task(
         layout=layout,
         sample=context.sample if gathered.dropped.missing else replace(context.sample, is_complete=True),
         response=0,
@@ -82,11 +95,6 @@ def fit_gathered(
         factored=factored,
         scanner=context.scanner,
         start=context.start,
-    )
-    if count == 1:
-        return [(yield from _model(gathered, task, spec, context))]
-    return (
-        yield from together([_model(gathered, _for_response(task, i), spec, context) for i in range(count)])
     )
 
 

@@ -1,92 +1,53 @@
-"""Penalties for arrays in scikit-learn's units, tried on folds that the caller gives or on each row."""
+"""Penalties in scikit-learn's units, tried on folds that the caller gives or on each row."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.layout import plain_layout
+from ordinate.design.sample import Dropped, SampleRows
 from ordinate.errors import DataError, OptionError
-from ordinate.estimators.base import Task
-from ordinate.estimators.data import Data, MomentData, data_of
+from ordinate.estimators.bounds import Box
+from ordinate.estimators.data import Data, MomentData
+from ordinate.estimators.lasso import cross_validated
+from ordinate.estimators.leave_one_out import ActiveSetFits, LeaveOneOut
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.model.model import Model
-from ordinate.model.models import Models
-from ordinate.options import Ridge
-from ordinate.scan.backends import scanning
-from ordinate.scan.plans import Plan, add, all_but_each
-from ordinate.sklearn._fitting.partial_moments import Seen, fitted_at_once, one_target, total_weight
+from ordinate.options import bounds_of
+from ordinate.scan.plans import add
+from ordinate.sklearn._fitting.arrays import TrainingArrays
+from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments, penalised_task
 from ordinate.solvers import lasso
-from ordinate.solvers.exact import Factored
-from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.spectrum import Spectrum
-from ordinate.tables.arrays import ArrayTable, is_sparse
-from ordinate.training.array_design import array_design
-from ordinate.training.context import Context
-from ordinate.training.main_pass import MainPass
-from ordinate.training.notes import no_rows
 from ordinate.training.request import Request
-from ordinate.training.spec import Spec
 
-_ROWS_AT_A_TIME = 4096
+_TOLERANCE = 1e-11  # finer than the library's, since these paths and their errors are themselves the result
+_CELLS_AT_A_TIME = 1 << 19
 _MANY_COLUMNS = 500  # beyond here, the rows of a table that is wider than long are cheaper than its moments
 
 
-def net_strengths(alpha: float, l1_ratio: float, weight: float) -> tuple[float, float]:
+def net_strengths(alpha: Any, l1_ratio: float, weight: float) -> tuple[Any, Any]:
     """Our lasso and ridge penalties, for a loss that is half the mean over rows of this total weight."""
     return 2 * weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio)
 
 
-def array_data(
-    table: ArrayTable, intercept: bool, threads: int | None = None, *, may_stay_sparse: bool = True
-) -> Data:
-    """What a penalised fit of the first target would work on."""
-    design = array_design(table, None, intercept, False)
-    spec = Spec.of(Request.of(penalty=Ridge(1.0)), design)
-
-    def plan(context: Context) -> Plan[Data]:
-        gathered = yield from MainPass.of(design, spec, context).everything()
-        if gathered.extent is None:
-            raise no_rows(design, gathered.dropped, context)
-        task = Task(
-            layout=plain_layout(design, True),
-            sample=context.sample,
-            response=0,
-            seed=0,
-            n_rows=gathered.extent.rows,
-            log_weights=gathered.log_weights,
-            moments=gathered.moments,
-            columns=gathered.columns,
-            folds=(),
-            factored=lambda: Factored.of(task.problem),
-            scanner=context.scanner,
-            start=None,
-        )
-        return (yield from data_of(task, may_stay_sparse=may_stay_sparse))
-
-    with scanning(table, threads) as scanner:
-        return Context(scanner, table.name).run(plan, (spec, design))
-
-
-def _scales(width: int, intercept: bool) -> Floats:
-    return np.concatenate([np.zeros(int(intercept)), np.ones(width)])
-
-
 @dataclass(frozen=True, eq=False)
-class Net:
-    """The elastic net of some rows."""
+class ElasticNetProblem:
+    """The library's lasso problem, asked in terms of `alpha` and `l1_ratio`."""
 
-    reduced: Reduced
+    box: Box
     weight: float
     positive: bool
 
     @staticmethod
-    def of(data: Data, width: int, intercept: bool, positive: bool) -> Net:
-        return Net(data.reduced(_scales(width, intercept)), data.weight, positive)
+    def of(arrays: TrainingArrays, data: Data, positive: bool) -> ElasticNetProblem:
+        layout, bounds = arrays.layout, bounds_of("positive" if positive else None)
+        box = Box.of(data, layout, bounds, layout.penalised.astype(float))
+        return ElasticNetProblem(box, data.weight, positive)
 
     def grid(self, alphas: int | Floats, l1_ratio: float, eps: float) -> Floats:
         """Given a count: from the least penalty that zeroes every coefficient, down to `eps` of it."""
@@ -94,44 +55,53 @@ class Net:
             return alphas
         if not l1_ratio:
             raise OptionError("With an l1_ratio of 0 there is no largest useful penalty. List the alphas.")
-        pulls = self.reduced.target @ self.reduced.matrix
-        top = (pulls if self.positive else np.abs(pulls)).max(initial=0.0) / (self.weight * l1_ratio)
+        top = lasso.largest_strength(self.box.reduced, self.positive) / (2 * self.weight * l1_ratio)
         least = float(np.finfo(float).resolution)
         return np.geomspace(top, top * eps, alphas) if top > least else np.full(alphas, least)
 
-    def walk(self, alphas: Floats, l1_ratio: float, *, with_gaps: bool = False) -> lasso.Walk:
-        """The gaps are in the units of scikit-learn's loss."""
-        box = lasso.Constraints.none(len(self.reduced.penalised))
-        if self.positive:
-            box = replace(box, lower=np.zeros(len(box.lower)))
-        pairs = [net_strengths(alpha, l1_ratio, self.weight) for alpha in alphas.tolist()]
-        walk = lasso.walk(self.reduced, pairs, box, with_gaps)
-        return replace(walk, gaps=walk.gaps / (2 * self.weight))
+    def strengths(self, alphas: Floats, l1_ratio: float) -> Floats:
+        return np.column_stack(net_strengths(alphas, l1_ratio, self.weight))
+
+    def path(self, alphas: Floats, l1_ratio: float) -> lasso.LassoPath:
+        pairs = self.strengths(alphas, l1_ratio).tolist()
+        return lasso.walk(self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
-    """Pairs of training and held-out rows. If they partition the table, one reading of it serves them all."""
+class _HeldOutRows:
+    arrays: TrainingArrays
 
-    table: ArrayTable
+    def misses(self, thetas: Floats, training: Data) -> tuple[Floats, float]:
+        """Σw·r² for each row of θ, and Σw."""
+        rows, first = self.arrays, int(self.arrays.intercept)
+        slopes, intercepts = np.ascontiguousarray(thetas[:, first:].T), thetas[:, 0] * first
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        parts = np.array_split(np.arange(len(weights)), len(weights) * len(thetas) // _CELLS_AT_A_TIME + 1)
+        squares = sum(weights[at] @ (rows.y[at] - rows.x[at] @ slopes - intercepts) ** 2 for at in parts)
+        return np.asarray(squares), rows.total_weight
+
+
+@dataclass(frozen=True, eq=False)
+class GivenFolds:
+    """Pairs of training and held-out rows.
+
+    If they partition the table, each fold's moments are taken once and the library's own folds do the
+    rest. That reads the rows once in place of once a fold.
+    """
+
+    arrays: TrainingArrays
     splits: Sequence[tuple[Ints, Ints]]
-    names: Sequence[str] | None
-    intercept: bool
-    threads: int | None
 
-    def _rows(self, at: Ints) -> ArrayTable:
-        whole = self.table.whole
-        assert whole.responses is not None
+    def _rows(self, at: Ints) -> TrainingArrays:
         at = np.asarray(at)
         is_run = at.dtype != bool and len(at) and at[0] >= 0 and (np.diff(at) == 1).all()
-        rows = slice(at[0], at[-1] + 1) if is_run else at  # a slice makes no copy
-        weights = None if whole.weights is None else whole.weights[rows]
-        if not np.count_nonzero(np.ones(whole.count)[rows] if weights is None else weights):
+        rows = self.arrays.rows(slice(at[0], at[-1] + 1) if is_run else at)  # a slice makes no copy
+        if not rows.total_weight:
             raise DataError("A fold has no rows, or none whose weight is above zero. Use other folds.")
-        return ArrayTable(whole.predictors[rows], whole.responses[rows], weights)
+        return rows
 
     def _is_partition(self) -> bool:
-        count = self.table.whole.count
+        count = len(self.arrays.y)
         held_out = np.zeros(count, np.int64)
         for train, test in self.splits:
             own = np.zeros(count, bool)
@@ -143,85 +113,49 @@ class Folds:
         return len(self.splits) > 1 and bool((held_out == 1).all())
 
     @cached_property
-    def _parts(self) -> list[Seen] | None:
-        width, count = self.table.width, self.table.whole.count
+    def _parts(self) -> list[AccumulatedMoments]:
+        count, width = self.arrays.x.shape
         if width + 2 > limits.MOMENT_COLUMNS or width > max(count, _MANY_COLUMNS):
-            return None
+            return []
         if len(self.splits) * (width + 2) ** 2 > limits.MOMENT_CELLS or not self._is_partition():
-            return None
-        return [Seen.of(self._rows(at), self.names, self.intercept, self.threads) for _, at in self.splits]
+            return []
+        return [self._rows(test).moments() for _, test in self.splits]
 
     @cached_property
-    def _whole(self) -> Seen | None:
-        return reduce(add, self._parts) if self._parts else None
+    def _whole(self) -> AccumulatedMoments:
+        return reduce(add, self._parts)
 
-    def net(self, positive: bool) -> Net:
+    @cached_property
+    def data(self) -> Data:
         """Of all the rows."""
-        data = _moment_data(self._whole) if self._whole else self._data(self.table)
-        return Net.of(data, self.table.width, self.intercept, positive)
+        if not self._parts:
+            return self.arrays.data()
+        return MomentData.of(penalised_task(self._whole.gathered, folds=[p.gathered for p in self._parts]))
 
-    def _data(self, table: ArrayTable) -> Data:
-        return array_data(table, self.intercept, self.threads)
-
-    def _pairs(self) -> Iterator[tuple[Data, MomentData | ArrayTable]]:
+    def _pairs(self) -> Iterator[tuple[Data, Any]]:
         if self._parts:
-            return zip(map(_moment_data, all_but_each(self._parts)), map(_moment_data, self._parts))
-        return ((self._data(self._rows(train)), self._rows(test)) for train, test in self.splits)
+            return self.data.splits()
+        return ((self._rows(train).data(), _HeldOutRows(self._rows(test))) for train, test in self.splits)
 
-    def errors(self, grids: Floats, l1_ratios: Sequence[float], positive: bool) -> tuple[Floats, bool]:
+    def errors(self, net: ElasticNetProblem, grids: Floats, ratios: Sequence[float]) -> tuple[Floats, bool]:
         """The mean squared error for each ratio, penalty and fold, and whether every fit converged."""
-        errors, converged = [], True
-        for training, held_out in self._pairs():
-            net = Net.of(training, self.table.width, self.intercept, positive)
-            walks = [net.walk(grid, ratio) for grid, ratio in zip(grids, l1_ratios)]
-            converged &= all(walk.converged for walk in walks)
-            errors.append(self._mean_squares(held_out, np.concatenate([walk.estimates for walk in walks])))
-        return np.transpose(errors).reshape(*grids.shape, len(errors)), converged
+        paths = [net.strengths(grid, ratio) for grid, ratio in zip(grids, ratios)]
+        squares, weights, converged = cross_validated(self._pairs(), net.weight, net.box, paths, _TOLERANCE)
+        return (squares.T / weights).reshape(*grids.shape, len(weights)), converged
 
-    def _mean_squares(self, held_out: MomentData | ArrayTable, thetas: Floats) -> Floats:
-        if isinstance(held_out, MomentData):
-            squares, weight = held_out.misses(thetas, held_out)
-            return squares / weight
-        slices = _slices(held_out, self.intercept)
-        squares = np.sum([w @ (y[:, None] - x @ thetas.T) ** 2 for x, y, w in slices], axis=0)
-        return np.asarray(squares / total_weight(held_out))
-
-    def fitted(self, request: Request) -> Model | Models:
+    def fitted(self, request: Request) -> Any:
         """To all the rows."""
-        if self._whole:
-            return self._whole.fitted(request)  # type: ignore[no-any-return]
-        return fitted_at_once(self.table, self.names, self.intercept, request, self.threads)[1]
+        return self._whole.fitted(request) if self._parts else self.arrays.fitted(request)[1]
 
 
-def _moment_data(seen: Seen) -> MomentData:
-    problem, moments = seen.problem(), seen.gathered.moments
-    assert moments is not None
-    return MomentData(moments, plain_layout(seen.gathered.design, True).keys, 0, problem)
-
-
-def _slices(table: ArrayTable, intercept: bool) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """The dense design, the first target and the weights, of a few rows at a time."""
-    whole = table.whole
-    assert whole.responses is not None
-    step = max(min(_ROWS_AT_A_TIME, (1 << 22) // table.width), 1)
-    for start in range(0, whole.count, step):
-        part = slice(start, start + step)
-        x, y = whole.predictors[part], whole.responses[part, 0]
-        x = np.hstack([np.ones((len(y), int(intercept))), x.toarray() if is_sparse(x) else x])
-        yield x, y, np.ones(len(y)) if whole.weights is None else whole.weights[part]
-
-
-def left_out_misses(table: ArrayTable, intercept: bool, strengths: Floats) -> Floats:
-    """For each row, target and ridge penalty: how far the fit without that row falls short of it."""
-    assert table.whole.responses is not None
+def left_out_residuals(arrays: TrainingArrays, strengths: Floats) -> Floats:
+    """For each row, target and ridge penalty: the residual from the fit without that row."""
     targets = []
-    for index in range(table.whole.responses.shape[1]):
-        own = one_target(table, index)
-        data = array_data(own, intercept, may_stay_sparse=False)
-        spectrum = Spectrum.of(data.reduced(_scales(table.width, intercept)))
-        thetas, misses = spectrum.reduced.expanded(spectrum.coefficients(strengths)), []
-        for x, y, w in _slices(own, intercept):
-            room = 1 - w[:, None] * spectrum.variances(x, strengths)
-            misses.append((y[:, None] - x @ thetas.T) / np.maximum(room, 1e-14))
-        targets.append(np.concatenate(misses))
+    for own in arrays.targets():
+        spectrum = Spectrum.of(own.data(may_stay_sparse=False).reduced(own.layout.penalised.astype(float)))
+        thetas = spectrum.reduced.expanded(spectrum.coefficients(strengths))
+        fits = LeaveOneOut(own.layout, strengths, thetas, [ActiveSetFits(spectrum)])
+        # Rows of weight zero get a residual too, so no `Sample` chooses among them.
+        batches = (SampleRows(own.design, b, b.host_weights(), Dropped()) for b in own.table.batches())
+        targets.append(np.concatenate([part for rows in batches for part, _ in fits.residuals(rows, 0)]))
     return np.stack(targets, axis=1)

@@ -9,41 +9,34 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.design import Design
-from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample
+from ordinate.design.layout import plain_layout
 from ordinate.errors import OptionError
-from ordinate.estimators.base import Estimator
+from ordinate.estimators.base import Task
+from ordinate.estimators.ridge import RidgeRegression
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
-from ordinate.model.model import Model
-from ordinate.model.models import Models
 from ordinate.moments.cells import Cells
-from ordinate.scan.backends import scanning
-from ordinate.scan.plans import Plan
-from ordinate.solvers.problem import Problem
+from ordinate.options import Ridge
 from ordinate.solvers.reduced import Reduced
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.array_design import array_design
 from ordinate.training.context import Context, without_passes
-from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.main_pass import Gathered
 from ordinate.training.notes import no_rows
-from ordinate.training.pipeline import fit_gathered, one_response
+from ordinate.training.pipeline import fit_gathered, one_response, task_of
 from ordinate.training.request import Request
 from ordinate.training.results import one_or_many, warn_unconverged
 from ordinate.training.spec import Spec
 
-
-def total_weight(table: ArrayTable) -> float:
-    """A negative weight is left for the pass to refuse, with its row."""
-    weights = table.whole.weights
-    return float(table.whole.count if weights is None else np.abs(weights).sum())
+PENALISED = Spec(estimator=RidgeRegression(penalty=Ridge(1.0)))  # it gathers what any penalty needs
+_NO_ROWS_AT_HAND = Context(None, ArrayTable.name)
 
 
-def one_target(table: ArrayTable, index: int) -> ArrayTable:
-    rows = table.whole
-    assert rows.responses is not None
-    return ArrayTable(rows.predictors, rows.responses[:, index], rows.weights)
+def penalised_task(
+    gathered: Gathered, context: Context = _NO_ROWS_AT_HAND, folds: Sequence[Gathered] = ()
+) -> Task:
+    if gathered.extent is None:
+        raise no_rows(gathered.design, gathered.dropped, context)
+    return task_of(gathered, plain_layout(gathered.design, True), PENALISED, context, folds)
 
 
 def check_unchanged(what: str, old: int, new: int) -> None:
@@ -54,39 +47,25 @@ def check_unchanged(what: str, old: int, new: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class AccumulatedMoments:
     """All that is kept of the rows so far."""
 
     gathered: Gathered
     weight: float
 
-    @staticmethod
-    def of(
-        table: ArrayTable, names: Sequence[str] | None, intercept: bool, threads: int | None = None
-    ) -> Seen:
-        """Takes the moments however few the rows are, since more may follow."""
-        main_pass = MainPass(array_design(table, names, intercept, False), Sample())
-        with scanning(table, threads) as scanner:
-            return Seen(scanner.run(main_pass.everything()), total_weight(table))
-
-    def __add__(self, other: Seen) -> Seen:
-        return other.after(self)
-
-    def after(self, earlier: Seen | None) -> Seen:
-        if earlier is None:
-            return self
-        old, new = earlier.gathered.design, self.gathered.design
+    def __add__(self, later: AccumulatedMoments) -> AccumulatedMoments:
+        old, new = self.gathered.design, later.gathered.design
         check_unchanged("The number of targets", len(old.formula.responses), len(new.formula.responses))
         check_unchanged("fit_intercept", old.formula.intercept, new.formula.intercept)
-        if earlier.gathered.moments is None:
+        if self.gathered.moments is None:
             raise OptionError(
                 "The earlier fit had far more columns than rows, so it kept no moments to add to. Give the "
                 f"first rows to partial_fit too, which takes up to {limits.MOMENT_COLUMNS:,} columns."
             )
-        gathered = replace(earlier.gathered + self.gathered, design=old if old.weights else new)
-        return Seen(gathered, earlier.weight + self.weight)
+        gathered = replace(self.gathered + later.gathered, design=old if old.weights else new)
+        return AccumulatedMoments(gathered, self.weight + later.weight)
 
-    def packed(self) -> Seen:
+    def packed(self) -> AccumulatedMoments:
         """With the moments as their filled cells, if that takes less room."""
         moments = self.gathered.moments
         if (
@@ -100,12 +79,10 @@ class Seen:
         )
 
     def fitted(self, request: Request) -> Any:
-        plan = fit_gathered(
-            self.gathered, Spec.of(request, self.gathered.design), Context(None, ArrayTable.name)
-        )
+        plan = fit_gathered(self.gathered, Spec.of(request, self.gathered.design), _NO_ROWS_AT_HAND)
         return warn_unconverged(one_or_many(without_passes(plan)))
 
-    def targets(self) -> list[Seen]:
+    def targets(self) -> list[AccumulatedMoments]:
         """Each response as if it had been the only one."""
         whole, moments, extent = self.gathered, self.gathered.moments, self.gathered.extent
         if moments is None or extent is None:
@@ -115,51 +92,16 @@ class Seen:
             own = replace(moments.chosen((*columns, response_key(i))), keys=(*columns, response_key(0)))
             sums = replace(extent, sums=extent.sums[i : i + 1])
             parts.append(
-                Seen(Gathered(one_response(whole.design, i), whole.dropped, own, None, sums), self.weight)
+                AccumulatedMoments(
+                    Gathered(one_response(whole.design, i), whole.dropped, own, None, sums), self.weight
+                )
             )
         return parts
 
-    def problem(self) -> Problem:
-        """That of the first response."""
-        if self.gathered.moments is None:
-            raise no_rows(self.gathered.design, self.gathered.dropped, Context(None, ArrayTable.name))
-        return Problem.of(self.gathered.moments, Layout(self.gathered.design, {}, True).keys)
-
     def singular_values(self) -> Floats:
         """Of the columns with the intercept taken out."""
-        problem = self.problem()
-        matrix = Reduced.of(problem, np.where(np.arange(problem.size) < problem.intercept, 0.0, 1.0)).matrix
-        values = np.zeros(min(int(problem.n), matrix.shape[1]))
+        task = penalised_task(self.gathered)
+        matrix = Reduced.of(task.problem, task.layout.penalised.astype(float)).matrix
+        values = np.zeros(min(int(task.problem.n), matrix.shape[1]))
         values[: len(matrix)] = np.linalg.svd(matrix, compute_uv=False)
         return values
-
-
-def fitted_at_once(
-    table: ArrayTable,
-    names: Sequence[str] | None,
-    intercept: bool,
-    request: Request,
-    threads: int | None = None,
-) -> tuple[Seen, Model | Models]:
-    """As `fit_arrays`, which does without moments where the rows are few and the columns many."""
-    design = array_design(table, names, intercept, False)
-    return _fitted(table, design, Spec.of(request, design), threads)
-
-
-def fitted_by(
-    estimator: Estimator, table: ArrayTable, names: Sequence[str] | None, intercept: bool
-) -> Model | Models:
-    """For an estimator that no option of `fit` stands for."""
-    return _fitted(table, array_design(table, names, intercept, False), Spec(estimator=estimator), None)[1]
-
-
-def _fitted(
-    table: ArrayTable, design: Design, spec: Spec, threads: int | None
-) -> tuple[Seen, Model | Models]:
-    def plan(context: Context) -> Plan[tuple[Gathered, list[Model]]]:
-        gathered = yield from MainPass.of(design, spec, context).everything()
-        return gathered, (yield from fit_gathered(gathered, spec, context))
-
-    with scanning(table, threads) as scanner:
-        gathered, models = Context(scanner, table.name).run(plan, (spec, design))
-    return Seen(gathered, total_weight(table)), warn_unconverged(one_or_many(models))

@@ -8,8 +8,9 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.scan.threads import blas_threads
+from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.iterated import Iterated, iterated_lasso, iterated_least_norm, iterated_ridge
-from ordinate.tables.arrays import ArrayTable, is_sparse
+from ordinate.tables.arrays import is_sparse
 
 _FEW_COLUMNS = 500  # whose moments are soon solved
 _FEW_ROWS = 1000  # which may be fitted without moments
@@ -18,14 +19,13 @@ _SHARE = 0.1  # of the exact solver's work, which grows as the width cubed, that
 
 
 def sparse_answers(
-    table: ArrayTable, intercept: bool, strengths: Sequence[tuple[float, float]], positive: bool
+    arrays: TrainingArrays, strengths: Sequence[tuple[float, float]], positive: bool
 ) -> list[Iterated] | None:
     """For one lasso and ridge strength, or one pair a target.
 
     None leaves the fit, and any refusal, to the exact solver.
     """
-    x, responses, weights = table.whole.predictors, table.whole.responses, table.whole.host_weights()
-    assert responses is not None
+    x, responses, weights = arrays.x, arrays.y, arrays.table.whole.host_weights()
     (rows, width), targets = x.shape, responses.shape[1]
     if not is_sparse(x) or rows < _FEW_ROWS or not _FEW_COLUMNS < width < limits.MOMENT_COLUMNS - targets:
         return None
@@ -36,7 +36,7 @@ def sparse_answers(
     x, answers = x.astype(np.float64, copy=False), []
     with np.errstate(all="ignore"), blas_threads(1):
         for y, (lasso, ridge) in zip(responses.T, np.broadcast_to(strengths, (targets, 2)).tolist()):
-            given = x, y.astype(np.float64), weights, intercept
+            given = x, y.astype(np.float64), weights, arrays.intercept
             if lasso:
                 answer = iterated_lasso(*given, (lasso, ridge), positive, most_steps)
             elif positive:

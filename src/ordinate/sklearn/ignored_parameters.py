@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs  # type: ignore[import-untyped]
 from sklearn.utils import check_random_state
 
 from ordinate.errors import OptionError
@@ -18,18 +17,18 @@ from ordinate.options import check_choice, check_count, check_number
 Check = Callable[[str, Any], None]
 
 
-def switch(name: str, value: Any) -> None:
+def check_switch(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{name} is {value!r}. Give True or False.")
 
 
-def share(name: str, value: Any) -> None:
+def check_share(name: str, value: Any) -> None:
     check_number(name, value, 0)
     if value > 1:
         raise OptionError(f"{name} is {value!r}. Give a number from 0 to 1.")
 
 
-def count_or_switch(name: str, value: Any) -> None:
+def check_count_or_switch(name: str, value: Any) -> None:
     if not isinstance(value, np.bool_):
         check_count(name, value, 0)
 
@@ -67,18 +66,13 @@ def _settings(name: str, value: Any) -> None:
         raise OptionError(f"{name} is {value!r}. Give a dict or None.")
 
 
-def threads(n_jobs: int | None) -> int | None:
-    """None stands for all that the process may use; -2 is all but one, and so on."""
-    return None if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
-
-
 CHECKS: Mapping[str, Check] = {
-    **dict.fromkeys(("fit_intercept", "positive", "copy_X", "warm_start", "early_stopping"), switch),
+    **dict.fromkeys(("fit_intercept", "positive", "copy_X", "warm_start", "early_stopping"), check_switch),
     "tol": optional(partial(check_number, low=0)),
     "max_iter": optional(partial(check_count, least=0)),
     "random_state": _seed,
     "n_jobs": optional(_jobs),
-    "verbose": count_or_switch,
+    "verbose": check_count_or_switch,
     "precompute": _precompute,
     "selection": one_of("cyclic", "random"),
     "gcv_mode": one_of("auto", "svd", "eigen", None),
@@ -89,7 +83,7 @@ CHECKS: Mapping[str, Check] = {
 }
 
 
-def check_steering(parameters: Mapping[str, Any]) -> None:
+def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, value in parameters.items():
         if name in CHECKS:
             CHECKS[name](name, value)
