@@ -10,11 +10,10 @@ from polars.testing import assert_frame_equal
 
 import ordinate as od
 from ordinate import plots
-from ordinate.design.calendar import part_of
+from ordinate.design.functions.calendar import CALENDAR, part_of
 from ordinate.design.zones import zone_named
 from ordinate.display.profiles import Profiler
 from ordinate.display.sentences import effect_sentence
-from ordinate.formula.functions import CALENDAR, CYCLES
 from ordinate.tables.columns.spellings import in_days
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -63,7 +62,8 @@ def test_parts_agree_with_python(zone):
 
 
 def test_cycles_hold_their_values():
-    for function, (first, period) in CYCLES.items():
+    for function, first in {"month": 1, "weekday": 1, "hour": 0, "dayofyear": 1}.items():
+        period = CALENDAR[function]
         assert set(part_of(function, np.arange(0, 1500, 1 / 16 + 1 / 64), None)) == set(
             range(first, first + period)
         )

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ordinate.design.calendar import whole_years
+from ordinate.design.bases.smooth import Smooth
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
-from ordinate.formula.functions import is_part, option, part_name
+from ordinate.design.functions.calendar import DatePart, whole_years
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
 from ordinate.formula.terms import Factor
 from ordinate.tables.batch import Batch
@@ -21,17 +21,17 @@ from ordinate.tables.columns.column_type import ColumnType
 from ordinate.text import listed, quoted
 
 
-def parts_in(design: Design) -> dict[str, Call]:
+def parts_in(design: Design) -> dict[str, DatePart]:
     """The calendar calls among the terms and offsets, by name."""
     nodes = (node for factor in (*design.factors, *design.formula.offsets) for node in walk(factor.node))
-    return {part_name(node): node for node in nodes if is_part(node)}
+    return {node.label: node for node in nodes if isinstance(node, DatePart)}
 
 
 def split(design: Design, named: Collection[str] = ()) -> Design:
     """The design with a column for each part. A date that is `named`, and no part of it, stays whole."""
     parts = parts_in(design)
     whole = set(named).difference(columns_in(*(call for name, call in parts.items() if name in named)))
-    parts = {name: call for name, call in parts.items() if whole.isdisjoint(columns_in(call))}
+    parts = {name: call for name, call in parts.items() if call.column not in whole}
     if not parts:
         return design
     names: dict[Node, Node] = {call: Name(name) for name, call in parts.items()}
@@ -59,7 +59,7 @@ def split(design: Design, named: Collection[str] = ()) -> Design:
 
 def advice_on_parts(design: Design, column: str) -> str:
     """A sentence to add, if the column is a date that has parts."""
-    names = [quoted(name) for name, call in parts_in(design).items() if columns_in(call) == [column]]
+    names = [quoted(name) for name, call in parts_in(design).items() if call.column == column]
     return f" You can also ask about {listed(names)}." if names else ""
 
 
@@ -74,13 +74,13 @@ def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[s
     found = {column: ends for column, ends in ranges.items() if column in open_ended}
     for column in only_in_parts(design) & found.keys():
         low, high = found.pop(column)
-        if Call("year", (Name(column),)) in parts_in(design).values():
+        if any(call.column == column and not call.period for call in parts_in(design).values()):
             found[column] = whole_years(low, high, design.zones.get(column))
     return found
 
 
 def _wraps_around(node: Node) -> bool:
-    return isinstance(node, Call) and node.function in ("smooth", "side") and bool(option(node, "period"))
+    return isinstance(node, Smooth) and bool(node.period)
 
 
 def with_parts(design: Design, batch: Batch) -> Batch:

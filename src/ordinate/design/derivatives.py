@@ -1,40 +1,25 @@
 """The derivative of a factor with respect to one column, by the chain rule."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ordinate.design.bases.hats import Hats, Touched
 from ordinate.design.design import Design
-from ordinate.design.expressions import Evaluator, Value, rounded, spline_of
-from ordinate.design.hats import Hats, Touched
-from ordinate.formula.functions import BASES, CALENDAR, CHOICES, option
-from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
-from ordinate.kernels.pair import Floats
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.kinds import Basis, Discrete, Transform, Value, rounded
+from ordinate.formula.functions import Function
+from ordinate.formula.nodes import Chain, Name, Node, columns_in, walk
 from ordinate.tables.batch import Batch
 
-RATES: dict[str, Callable[[Any], Any]] = {
-    "log": lambda x: 1 / x,
-    "log1p": lambda x: 1 / (1 + x),
-    "log2": lambda x: 1 / (x * math.log(2)),
-    "log10": lambda x: 1 / (x * math.log(10)),
-    "exp": np.exp,
-    "sqrt": lambda x: 0.5 / np.sqrt(x),
-    "abs": np.sign,
-    "sin": np.cos,
-    "cos": lambda x: -np.sin(x),
-    "asinh": lambda x: 1 / np.hypot(1, x),
-}
 _SMOOTH_SIGNS = ("+", "-", "*", "/", "^")
 
 
 def has_step(node: Node, column: str) -> bool:
     """Whether the expression may jump as the column changes."""
     for inner in walk(node):
-        is_step = isinstance(inner, Call) and inner.function in ("cut", *CALENDAR)
         is_test = isinstance(inner, Chain) and any(sign not in _SMOOTH_SIGNS for sign, _ in inner.rest)
-        if (is_step or is_test) and column in columns_in(inner):
+        if (isinstance(inner, Discrete) or is_test) and column in columns_in(inner):
             return True
     return False
 
@@ -46,42 +31,28 @@ class Differentiator(Evaluator):
         super().__init__(design, batch)
         self.factor, self.variable = factor, column
 
-    def hats(self, call: Call, hats: Hats) -> Touched:
+    def hats(self, call: Function, hats: Hats) -> Touched:
         if call != self.factor:
             return super().hats(call, hats)
-        inner, x = self._rate(call.arguments[0]), rounded(self.column(call.arguments[0]))
+        inner, x = self._rate(call.argument), self.numbers(call.argument)
         return [(which, rise * inner) for which, rise in hats.slopes(x)]
 
     def columns(self, node: Node) -> list[Value]:
         zeros = np.zeros(self.batch.count)
         if node != self.factor:
-            return [zeros] if isinstance(node, Call) and node.function == "offset" else super().columns(node)
-        if not (isinstance(node, Call) and node.function in BASES):
+            return [zeros] if isinstance(node, Function) and node.is_offset else super().columns(node)
+        if not isinstance(node, Basis):
             return [zeros + self._rate(node)]
-        inner = self._rate(node.arguments[0])
-        return [rate * inner for rate in self._basis_rates(node, rounded(self.column(node.arguments[0])))]
-
-    def _basis_rates(self, call: Call, x: Floats) -> list[Floats]:
-        if call.function != "poly":
-            return spline_of(call, self.design).derivative()(x)
-        degree = int(option(call, "degree"))
-        if option(call, "raw"):
-            return [k * x ** (k - 1) for k in range(1, degree + 1)]
-        state = self.design.state[canonical(call)]
-        centres, norms = state[:degree], state[degree:]
-        values: list[Any] = [1 / norms[0], *map(rounded, super().columns(call))]
-        rates = [np.zeros(len(x))] * 2
-        for k in range(degree):  # the derivative of the three-term recurrence
-            rates.append((values[k] + (x - centres[k]) * rates[-1] - norms[k] * rates[-2]) / norms[k + 1])
-        return rates[2:]
+        inner = self._rate(node.argument)
+        return [rate * inner for rate in node.derivatives(self.numbers(node.argument), self.state(node))]
 
     def _rate(self, node: Node) -> Any:
         if self.variable not in columns_in(node):
             return 0.0
         if isinstance(node, Name):
             return 1.0
-        if isinstance(node, Call):
-            return self._call_rate(node)
+        if isinstance(node, Transform):
+            return node.derivative(self, self._rate)
         assert isinstance(node, Chain)
         *earlier, (sign, operand) = node.rest
         if sign not in (*_SMOOTH_SIGNS, "%%"):
@@ -91,7 +62,7 @@ class Differentiator(Evaluator):
                 self._rate(x) if s == "+" else -self._rate(x) for s, x in node.rest
             )
         left = Chain(node.first, tuple(earlier)) if earlier else node.first
-        a, b = rounded(self._value(left)), rounded(self._value(operand))
+        a, b = rounded(self.value(left)), rounded(self.value(operand))
         of_a, of_b = self._rate(left), self._rate(operand)
         if sign == "*":
             return of_a * b + a * of_b
@@ -102,19 +73,3 @@ class Differentiator(Evaluator):
         return np.where(of_a * b != 0, b * a ** (b - 1) * of_a, 0) + np.where(
             of_b != 0, a**b * np.log(a) * of_b, 0
         )
-
-    def _call_rate(self, call: Call) -> Any:
-        if call.function in ("missing", "!", *CALENDAR):
-            return 0.0
-        values = [rounded(self.column(argument)) for argument in call.arguments]
-        rates = [self._rate(argument) for argument in call.arguments]
-        if call.function == "ifelse":
-            return np.where(values[0] != 0, rates[1], rates[2])
-        if call.function in CHOICES:
-            return np.choose(np.argmin(values, 0) if call.function == "pmin" else np.argmax(values, 0), rates)
-        if call.function in RATES:
-            base = option(call, "base") or math.e
-            return np.where(rates[0] != 0, RATES[call.function](values[0]) * rates[0] / math.log(base), 0)
-        if call.function in ("scale", "center"):
-            return rates[0] / self.design.state[canonical(call)][1]
-        return -rates[0] if call.function == "-" else rates[0]

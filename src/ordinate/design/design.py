@@ -6,19 +6,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
-from ordinate.design.hats import Hats
-from ordinate.design.intervals import Intervals
-from ordinate.formula.functions import BASES, is_learned, is_part, knots_of, option, part_name
+from ordinate.design.bases.hats import Hats
+from ordinate.design.bases.smooth import HatSmooth, Smooth
+from ordinate.design.functions.calendar import DatePart
+from ordinate.design.functions.cut import Cut, Intervals
+from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
+from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
-from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, children, columns_in, walk
+from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term
 from ordinate.tables.columns.column_type import Kind, Need
 
 MISSING_LEVEL = "(missing)"
-SMOOTH_COLUMNS = 8
-HAT_COLUMNS = 12  # of a cycle, or of one side of a pair
 _BATCH_CELLS = 1 << 21
 
 
@@ -37,12 +38,12 @@ class Design:
     weights: Factor | None = None
     frequency: bool = False  # whether a weight counts repeats of a row, rather than its precision
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
-    state: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by canonical call
+    state: Mapping[str, State] = field(default_factory=dict)  # by each function's key
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
-    all_hats: bool = False  # whether even a plain smooth(x) is made of hats, as `--auto` makes it
-    parts: Mapping[str, Call] = field(default_factory=dict)  # the columns that `date_parts.split` made
+    is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
+    parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 
     @cached_property
@@ -80,39 +81,41 @@ class Design:
     @cached_property
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
-        numeric = columns_in(*(f.node for f in self.factors if f.bare.function not in ("C", "missing")))
-        numeric = list(dict.fromkeys([*numeric, *columns_in(*self.derived.values())]))
+        nodes = (
+            f.node for f in self.factors if not (isinstance(f.bare, Function) and f.bare.reads == "label")
+        )
+        numeric = columns_in(*nodes, *self.derived.values())
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
     @cached_property
-    def learned_calls(self) -> dict[str, Call]:
+    def learned_calls(self) -> dict[str, Learner]:
+        """By their keys, inner calls first. A side that is a category has no knots."""
         others = (*self.formula.responses, *self.formula.offsets, *filter(None, [self.weights]))
-        nodes = (node for factor in (*self.factors, *others) for node in walk(self._learner(factor)))
-        return {canonical(node): node for node in nodes if isinstance(node, Call) and is_learned(node)}
+        roots = (factor.bare if self.category(factor) else factor.node for factor in self.factors)
+        nodes = (node for root in (*roots, *(factor.node for factor in others)) for node in walk(root))
+        return {node.key: node for node in nodes if isinstance(node, Learner) and node.learns}
 
-    def _learner(self, factor: Factor) -> Node:
-        """A side that is a category has no knots."""
-        return factor.bare.node if factor.function == "side" and self.category(factor) else factor.node
+    def state_of(self, call: Function) -> State:
+        return self.state.get(call.key, ())
 
-    def is_hats(self, node: Node) -> TypeGuard[Call]:
-        """Whether this numeric factor is made of hats. A smooth that is not is a cubic spline."""
-        if not isinstance(node, Call) or node.function not in ("smooth", "side"):
-            return False
-        return node.function == "side" or self.all_hats or bool(option(node, "period"))
+    @cached_property
+    def flat_ended(self) -> list[Smooth]:
+        """The smooths that are flat beyond their knots."""
+        return [call for call in self.learned_calls.values() if isinstance(call, Smooth) and not call.period]
 
-    def hats(self, call: Call) -> Hats:
-        return Hats(self.state[canonical(call)], option(call, "period") or 0.0)
+    def hats(self, factor: Factor) -> Hats | None:
+        """Those of a numeric factor that is made of hats."""
+        call = factor.node
+        return (
+            call.hats(self.state[call.key])
+            if isinstance(call, HatSmooth) and not self.category(factor)
+            else None
+        )
 
     @cached_property
     def roles(self) -> list[Role]:
         """One for each of `factors`, worked out once rather than for every batch."""
-        found = []
-        for factor in self.factors:
-            category, node = self.category(factor), factor.node
-            found.append(
-                Role(factor, category, self.hats(node) if not category and self.is_hats(node) else None)
-            )
-        return found
+        return [Role(factor, self.category(factor), self.hats(factor)) for factor in self.factors]
 
     @cached_property
     def term_roles(self) -> list[tuple[list[int], list[int], list[int] | None]]:
@@ -127,12 +130,15 @@ class Design:
         return found
 
     @cached_property
-    def derived(self) -> dict[str, Call]:
+    def derived(self) -> dict[str, Discrete]:
         """Each category that is computed, by its name: a `cut`, or the calendar call inside a `C`."""
-        return dict(filter(None, map(_derivation, self.factors)))
+        sources = (f.bare.source for f in self.factors if isinstance(f.bare, Categorical))
+        return {call.label or call.key: call for call in sources if isinstance(call, Discrete)}
 
-    def intervals(self, cut: str) -> Intervals:
-        return Intervals.of(self.derived[cut], self.state.get(cut))
+    def intervals(self, name: str) -> Intervals:
+        cut = self.derived[name]
+        assert isinstance(cut, Cut)
+        return cut.intervals(self.state_of(cut))
 
     @property
     def has_intercept_column(self) -> bool:
@@ -140,27 +146,17 @@ class Design:
 
     def category(self, factor: Factor) -> str | None:
         """The column whose levels this factor stands for, if it is a category; or its name in `derived`."""
-        factor = factor.bare
-        if derivation := _derivation(factor):
-            return derivation[0]
-        if isinstance(factor.node, Name):
-            return factor.node.name if self.kinds[factor.node.name] == "text" else None
-        return columns_in(factor.node)[0] if factor.function == "C" else None
+        node = factor.bare
+        if isinstance(node, Name):
+            return node.name if self.kinds[node.name] == "text" else None
+        if not isinstance(node, Categorical):
+            return None
+        source = node.source
+        return source.label or source.key if isinstance(source, Function) else columns_in(source)[0]
 
     def width(self, factor: Factor) -> int:
         """How many columns a numeric factor gives."""
-        call = factor.node
-        if not isinstance(call, Call) or call.function not in BASES:
-            return 1
-        if call.function == "poly":
-            return int(option(call, "degree"))
-        if self.is_hats(factor.node):
-            return len(self.state.get(canonical(call), ())) or int(option(call, "df") or HAT_COLUMNS)
-        if call.function == "smooth":
-            state = self.state.get(canonical(call))
-            return len(state) + 2 if state else int(option(call, "df") or SMOOTH_COLUMNS)
-        least = int(option(call, "degree")) if call.function == "bs" else 1
-        return int(option(call, "df") or len(knots_of(call) or ()) + least)
+        return factor.node.width(self.state_of(factor.node)) if isinstance(factor.node, Basis) else 1
 
     def numeric_width(self, term: Term) -> int:
         return math.prod(self.width(factor) for factor in term if not self.category(factor))
@@ -169,7 +165,9 @@ class Design:
     def entries(self) -> int:
         """How many numbers each row gives, counting a category as one and a row of hats as two."""
         return 1 + sum(
-            math.prod(2 if self.is_hats(f.node) else self.width(f) for f in term if not self.category(f))
+            math.prod(
+                2 if isinstance(f.node, HatSmooth) else self.width(f) for f in term if not self.category(f)
+            )
             for term in self.formula.terms
         )
 
@@ -200,15 +198,6 @@ class Design:
         }
 
 
-def _derivation(factor: Factor) -> tuple[str, Call] | None:
-    call = factor.bare.node
-    if not isinstance(call, Call):
-        return None
-    if call.function == "C" and is_part(inner := call.arguments[0]):
-        return part_name(inner), inner
-    return (canonical(call), call) if call.function == "cut" else None
-
-
 def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
     """What the formula asks of each column, before any type is known."""
     strength: dict[Need, int] = {"label": 0, "any": 1, "numeric": 2}
@@ -218,10 +207,9 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
         if isinstance(node, Name):
             needs[node.name] = max(needs.get(node.name, need), need, key=strength.__getitem__)
             return
-        inner: Need = "any" if is_part(node) else "numeric"
-        if (isinstance(node, Call) and node.function in ("C", "missing")) or (
-            isinstance(node, Chain)
-            and any(isinstance(value, str) for child in children(node) for value in items(literal(child)))
+        inner: Need = node.reads if isinstance(node, Function) else "numeric"
+        if isinstance(node, Chain) and any(
+            isinstance(x, str) for c in children(node) for x in items(literal(c))
         ):
             inner = "label"
         for child in children(node):
@@ -231,7 +219,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
         visit(factor.node, "numeric")
     for term in formula.terms:
         for factor in term:
-            visit(factor.bare.node, "any")
+            visit(factor.bare, "any")
     for column in formula.absorbed_columns:
         visit(Name(column), "label")
     return needs

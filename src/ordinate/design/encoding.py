@@ -12,13 +12,16 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.bases.hats import Hats
 from ordinate.design.crossing import crossed_levels
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.expressions import Evaluator, Value, rounded
-from ordinate.design.hats import Hats
-from ordinate.design.intervals import OUTSIDE
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.cut import OUTSIDE, Cut
+from ordinate.design.functions.elementwise import Log
+from ordinate.design.functions.kinds import Value, rounded
 from ordinate.errors import DataError, LimitError
-from ordinate.formula.nodes import Call, Name, canonical, columns_in
+from ordinate.formula.functions import Function
+from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Category, Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
@@ -63,8 +66,8 @@ def encode(
     def entries(factor: Factor, hats: Hats | None) -> list[_Entry]:
         if hats is None:
             return list(enumerate(finite(factor)))
-        assert isinstance(factor.node, Call)
-        argument, touched = factor.node.arguments[0], evaluator.hats(factor.node, hats)
+        assert isinstance(factor.node, Function)
+        argument, touched = factor.node.argument, evaluator.hats(factor.node, hats)
         if not (isinstance(argument, Name) and batch.is_finite(argument.name)):
             finite(factor, [touched[0][1]])
         return list(touched)
@@ -85,10 +88,11 @@ def encode(
     levels = {place: _in_use(evaluator.levels(role.category)) for place, role in roles if role.category}
     for place, found in levels.items():
         factor = design.factors[place]
-        if OUTSIDE in found.labels and factor.bare.function == "cut":
+        if OUTSIDE in found.labels and isinstance(cut := factor.bare, Cut):
             outside = found.codes == found.labels.index(OUTSIDE)
             if not predicting:
-                raise _outside_breaks(factor.bare, design, batch, int(outside.argmax()))
+                shown = factor if cut is factor.node else Factor(cut, cut.key)
+                raise _outside_breaks(shown, cut, design, batch, int(outside.argmax()))
             unusable.append((factor, outside))
     dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
     sparse = _SparseBuilder(batch.count)
@@ -146,14 +150,13 @@ def _values_in(factor: Factor, batch: Batch, row: int) -> str:
     )
 
 
-def _outside_breaks(factor: Factor, design: Design, batch: Batch, row: int) -> DataError:
-    name = canonical(factor.node)
-    x = rounded(Evaluator(design, batch).column(design.derived[name].arguments[0]))[row]
+def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row: int) -> DataError:
+    x = Evaluator(design, batch).numbers(cut.argument)[row]
     if np.isnan(x):
         return not_finite(factor, batch, row)
-    if name in design.state:
+    if cut.learns:
         advice = "Its breaks were learned from earlier rows. Fit again on all the rows."
-    elif x in design.intervals(name).breaks:
+    elif x in cut.intervals(()).breaks:
         advice = "To take in that outermost break, add include.lowest=TRUE."
     else:
         advice = "Widen the breaks, which may be -Inf and Inf, or fit with --where to leave such rows out."
@@ -164,9 +167,9 @@ def _outside_breaks(factor: Factor, design: Design, batch: Batch, row: int) -> D
 def _log1p_would_serve(factor: Factor, batch: Batch, row: int) -> bool:
     """Whether this is the logarithm of a column that has zeros, and nothing below them."""
     node = factor.node
-    if not (isinstance(node, Call) and node.function == "log" and isinstance(node.arguments[0], Name)):
+    if not (isinstance(node, Log) and isinstance(node.argument, Name)):
         return False
-    values = batch.numbers(node.arguments[0].name)
+    values = batch.numbers(node.argument.name)
     return bool(values[row] == 0 and not (values < 0).any())
 
 

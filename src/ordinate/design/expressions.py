@@ -1,6 +1,5 @@
 """Evaluates a formula's expressions on a batch. Arithmetic is done in pairs, so powers lose nothing."""
 
-import math
 import operator
 from collections.abc import Callable
 from datetime import datetime
@@ -9,21 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.design.calendar import part_of
+from ordinate.design.bases.hats import Hats, Touched
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.hats import Hats, Touched
-from ordinate.design.intervals import OUTSIDE
-from ordinate.design.splines import Piecewise, b_spline_basis, natural_basis, smooth_basis
+from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.design.zones import local_label, zone_named
 from ordinate.errors import FormulaError
-from ordinate.formula.functions import CALENDAR, CHOICES, ELEMENTWISE, equalities, option, part_name
-from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, canonical, columns_in, written
+from ordinate.formula.functions import Function
+from ordinate.formula.nodes import Chain, Constant, Name, Node, columns_in, equalities, written
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
-from ordinate.tables.batch import MISSING, Batch, whole_levels
+from ordinate.tables.batch import MISSING, Batch
 from ordinate.text import quoted
-
-Value = Floats | Pair
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
@@ -37,17 +32,6 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "|": np.logical_or,
 }
 _EXACT_POWERS = 64
-
-
-def rounded(value: Value) -> Floats:
-    return value.hi if isinstance(value, Pair) else value
-
-
-def spline_of(call: Call, design: Design) -> Piecewise:
-    state = design.state[canonical(call)]
-    if call.function == "bs":
-        return b_spline_basis(state, int(option(call, "degree")))
-    return natural_basis(state) if call.function == "ns" else smooth_basis(state)
 
 
 def compared_number(text: str, column: str, design: Design, *, local: bool = True) -> float:
@@ -70,18 +54,6 @@ def compared_number(text: str, column: str, design: Design, *, local: bool = Tru
         ) from None
 
 
-def check_part(call: Call, design: Design) -> None:
-    column, name = columns_in(call)[0], part_name(call)
-    if (kind := design.kinds[column]) != "date":
-        advice = f"If it is the {call.function} already, write {written(column)} or C({written(column)})."
-        raise FormulaError(
-            f"{name} needs a date, but {quoted(column)} is a {kind} column. "
-            f"If it holds dates as text, give their pattern with --date-format. {advice}"
-        )
-    if name in design.kinds and name not in design.parts:
-        raise FormulaError(f"{name} is both a column and a function of {quoted(column)}. Rename the column.")
-
-
 class Evaluator:
     """Callers silence NumPy's warnings, and check that the results are finite."""
 
@@ -91,11 +63,7 @@ class Evaluator:
     def levels(self, column: str) -> Codes[str]:
         """For any name that `Design.category` gives."""
         if call := self.design.derived.get(column):
-            if call.function in CALENDAR:
-                return Codes(*whole_levels(self._part(call)))
-            intervals = self.design.intervals(column)
-            places = intervals.places(rounded(self.column(call.arguments[0])))
-            return Codes(places, (*intervals.labels, OUTSIDE))
+            return call.levels(self)
         codes, labels = self.batch.levels(column)
         if zone := self.design.zones.get(column):
             labels = tuple(local_label(label, zone) for label in labels)
@@ -103,28 +71,42 @@ class Evaluator:
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
 
-    def hats(self, call: Call, hats: Hats) -> Touched:
-        return hats(rounded(self.column(call.arguments[0])))
+    def state(self, call: Function) -> State:
+        return self.design.state_of(call)
+
+    def zone(self, call: Function) -> str | None:
+        """That of a calendar function's column, which must be a date."""
+        design, column, name = self.design, columns_in(call)[0], call.label
+        if (kind := design.kinds[column]) != "date":
+            advice = f"If it is the {call.function} already, write {written(column)} or C({written(column)})."
+            raise FormulaError(
+                f"{name} needs a date, but {quoted(column)} is a {kind} column. "
+                f"If it holds dates as text, give their pattern with --date-format. {advice}"
+            )
+        if name in design.kinds and name not in design.parts:
+            raise FormulaError(
+                f"{name} is both a column and a function of {quoted(column)}. Rename the column."
+            )
+        return design.zones.get(column)
+
+    def hats(self, call: Function, hats: Hats) -> Touched:
+        return hats(self.numbers(call.argument))
 
     def columns(self, node: Node) -> list[Value]:
         """Of any numeric factor that is not made of hats."""
-        if not isinstance(node, Call) or node.function not in ("poly", "bs", "ns", "smooth"):
-            return [self.column(node)]
-        x = self.column(node.arguments[0])
-        if node.function != "poly":
-            return list(spline_of(node, self.design)(rounded(x)))
-        if not option(node, "raw"):
-            return list(_orthogonal(rounded(x), self.design.state[canonical(node)]))
-        powers = [x]
-        while len(powers) < option(node, "degree"):
-            powers.append(Pair.of(powers[-1]) * x)
-        return powers
+        if isinstance(node, Basis):
+            return node.columns(self.column(node.argument), self.state(node))
+        return [self.column(node)]
+
+    def numbers(self, node: Node) -> Floats:
+        return rounded(self.column(node))
 
     def column(self, node: Node) -> Value:
-        value = self._value(node)
+        value = self.value(node)
         return value if value.shape else np.full(self.batch.count, rounded(value))
 
-    def _value(self, node: Node) -> Value:
+    def value(self, node: Node) -> Value:
+        """A constant has no dimension, where `column` would repeat it."""
         if isinstance(node, Name):
             values, fill = self.batch.numbers(node.name), (self.design.fills or {}).get(node.name)
             return (
@@ -134,64 +116,30 @@ class Evaluator:
             )
         if isinstance(node, Constant):
             return np.array(node.value, dtype=np.float64)
-        if isinstance(node, Call):
-            return self._call(node)
+        if isinstance(node, Transform):
+            return node.value(self)
         assert isinstance(node, Chain)
         if node.rest[0][0] == "%in%":  # as in R, a missing value is not among them
-            matches = (rounded(self._value(test)) == 1 for test in equalities(node))
+            matches = (rounded(self.value(test)) == 1 for test in equalities(node))
             return np.asarray(reduce(np.logical_or, matches), dtype=np.float64)
         for side in (node.first, node.rest[0][1]):
             if isinstance(side, Constant) and isinstance(side.value, str):
                 return self._compared_with_text(node, side.value, side is node.first)
-        value = self._value(node.first)
+        value = self.value(node.first)
         for sign, operand in node.rest:
-            value = _applied(sign, value, self._value(operand))
+            value = _applied(sign, value, self.value(operand))
         return value
-
-    def _call(self, call: Call) -> Value:
-        if call.function == "missing":
-            return self.batch.missing(columns_in(call)[0]).astype(np.float64)
-        if call.function in CALENDAR:
-            return self._part(call)
-        if call.function in CHOICES:
-            return _chosen(call.function, [self._value(argument) for argument in call.arguments])
-        x = self._value(call.arguments[0])
-        if call.function in ("I", "offset"):
-            return x
-        if call.function == "-":
-            return -x
-        if call.function == "!":
-            return _applied("==", x, np.array(0.0))
-        if base := option(call, "base"):
-            return np.asarray(np.log(rounded(x)) / math.log(base))
-        if call.function in ELEMENTWISE:
-            return np.asarray(getattr(np, call.function.replace("asinh", "arcsinh"))(rounded(x)))
-        mean, deviation = self.design.state[canonical(call)]
-        return np.asarray((rounded(x) - mean) / deviation)
-
-    def _part(self, call: Call) -> Floats:
-        check_part(call, self.design)
-        column = columns_in(call)[0]
-        return part_of(call.function, rounded(self._value(Name(column))), self.design.zones.get(column))
 
     def _compared_with_text(self, node: Chain, text: str, text_first: bool) -> Value:
         column, sign = columns_in(node)[0], node.rest[0][0]
         if not self.batch.is_text(column):
-            sides = self._value(Name(column)), np.array(compared_number(text, column, self.design))
+            sides = self.value(Name(column)), np.array(compared_number(text, column, self.design))
             return _applied(sign, *(sides[::-1] if text_first else sides))
         if sign not in ("==", "!="):
             raise FormulaError(f"{quoted(column)} is text, so it can be compared only with == or !=.")
         levels = self.levels(column)
         truths = [np.nan if label == MISSING else _TESTS[sign](label, text) for label in levels.labels]
         return np.array(truths, dtype=np.float64)[levels.codes]
-
-
-def _chosen(function: str, arguments: list[Value]) -> Floats:
-    values = list(map(rounded, arguments))
-    if function == "ifelse":
-        test, yes, no = values
-        return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
-    return np.asarray(reduce(np.minimum if function == "pmin" else np.maximum, values))
 
 
 def _applied(sign: str, left: Value, right: Value) -> Value:
@@ -209,13 +157,3 @@ def _applied(sign: str, left: Value, right: Value) -> Value:
     for _ in range(int(abs(b)) - 1):
         power = Pair.of(power) * left
     return power if b > 0 else Pair.of(1.0) / power
-
-
-def _orthogonal(x: Floats, state: tuple[float, ...]) -> list[Floats]:
-    """p[k+1] = ((x − centre[k])·p[k] − norm[k]·p[k−1]) / norm[k+1], from p[0] = 1 / norm[0]."""
-    degree = len(state) // 2
-    centres, norms = state[:degree], state[degree:]
-    values = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
-    for k in range(degree):
-        values.append(((x - centres[k]) * values[-1] - norms[k] * values[-2]) / norms[k + 1])
-    return values[2:]

@@ -11,10 +11,12 @@ from itertools import product, repeat
 import numpy as np
 
 from ordinate import limits
+from ordinate.design.bases.smooth import Side, Smooth
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.functions.kinds import Basis
 from ordinate.errors import LimitError
-from ordinate.formula.functions import BASES, WRAPPERS, option
-from ordinate.formula.nodes import Call, Name
+from ordinate.formula.functions import Function, Pooled, Wrapper
+from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Factor, Term, term_label
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
@@ -41,9 +43,7 @@ def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ..
     """Numbers by value, an ordered category in its own order, other text by code point; missing last."""
     present = set(levels)
     if call := design.derived.get(column):
-        if call.function != "cut":
-            return tuple(sorted(present, key=float))
-        return tuple(label for label in design.intervals(column).labels if label in present)
+        return call.ordered(present, design.state_of(call))
     real = sorted(present - {MISSING_LEVEL}, key=float if design.kinds[column] == "number" else None)
     if column in design.orders:
         real = list(dict.fromkeys([*(level for level in design.orders[column] if level in present), *real]))
@@ -70,7 +70,7 @@ class Layout:
                 if not column:
                     coding.append(range(design.width(factor)))
                     continue
-                if factor.function in WRAPPERS:  # its prior settles what a reference level would
+                if isinstance(factor.node, Wrapper):  # its prior settles what a reference level would
                     coding.append(self.levels[column])
                     continue
                 rest = frozenset(term) - {factor}
@@ -79,7 +79,7 @@ class Layout:
                 levels = self.levels[column]
                 asked = self.reference(factor, column)
                 reference = asked if asked in levels else levels[0]
-                if isinstance(factor.node, Call) and option(factor.node, "relevel"):
+                if factor.option("relevel"):
                     levels = (reference, *(x for x in levels if x != reference))
                 has_reference = contrasts and not self.all_levels
                 coding.append([x for x in levels if x != reference] if has_reference else levels)
@@ -90,13 +90,13 @@ class Layout:
 
     def reference(self, factor: Factor, column: str) -> str:
         """The level that `ref=` asks for, which the rows may lack; else the first."""
-        call, levels = factor.node, self.levels[column]
-        if not isinstance(call, Call) or (given := option(call, "ref")) is None:
+        levels = self.levels[column]
+        if (given := factor.option("ref")) is None:
             return levels[0]
         kind = self.design.kinds.get(column, "text")  # a derived category is no column
         if isinstance(given, str):
             return given.capitalize() if kind == "boolean" else given
-        if option(call, "relevel") and given in range(1, len(levels) + 1):  # R counts the levels
+        if factor.option("relevel") and given in range(1, len(levels) + 1):  # R counts the levels
             return levels[int(given) - 1]
         return label_of(given, kind)
 
@@ -186,14 +186,14 @@ class Layout:
         def is_numeric(factor: Factor) -> bool:
             if isinstance(factor.node, Name):
                 return self.design.kinds[factor.node.name] in ("number", "date")
-            return factor.function not in ("C", "cut", "missing", "smooth", *WRAPPERS)
+            return not isinstance(factor.node, Function) or factor.node.is_standardised
 
         return self._columns_with(is_numeric)
 
     @cached_property
     def smooth(self) -> Mask:
-        """The columns of smooths and pairs."""
-        return self._columns_with(lambda factor: factor.function in ("smooth", "side"))
+        """The columns of smooths, of one column or of two."""
+        return self._columns_with(lambda factor: isinstance(factor.node, Smooth))
 
     @cached_property
     def penalised(self) -> Mask:
@@ -205,19 +205,19 @@ class Layout:
     @cached_property
     def pooled(self) -> Mask:
         """The columns of the (1 | g) that are among the terms."""
-        return self._columns_with(lambda factor: factor.function == "pooled")
+        return self._columns_with(lambda factor: isinstance(factor.node, Pooled))
 
     def takes_unseen(self, column: str) -> bool:
         """Whether a level that training lacked can be given the average effect."""
         design = self.design
         return self.all_levels or all(
-            factor.function in WRAPPERS for factor in design.factors if design.category(factor) == column
+            isinstance(factor.node, Wrapper) for factor in design.factors if design.category(factor) == column
         )
 
     def takes_unseen_in(self, key: Key) -> bool:
         """The same for a column that the model lacks."""
         term = self.design.formula.terms[key[0]]
-        return self.all_levels or all(f.function in WRAPPERS for f in term if self.design.category(f))
+        return self.all_levels or all(isinstance(f.node, Wrapper) for f in term if self.design.category(f))
 
     def _columns_with(self, test: Callable[[Factor], bool]) -> Mask:
         """The columns whose term has a factor that passes the test."""
@@ -255,9 +255,9 @@ def _name(term: Term, choices: tuple[str | int, ...]) -> str:
     parts: list[str] = []
     for place, (factor, choice) in enumerate(zip(term, choices)):
         shown = choice if isinstance(choice, str) else choice + 1
-        if factor.function == "side" and place and term[place - 1].source == factor.source:
+        if isinstance(factor.node, Side) and place and term[place - 1].source == factor.source:
             parts[-1] = f"{parts[-1][:-1]}, {shown}]"
-        elif isinstance(choice, str) or factor.function in BASES:
+        elif isinstance(choice, str) or isinstance(factor.node, Basis):
             parts.append(f"{factor.label}[{shown}]")
         else:
             parts.append(factor.label)

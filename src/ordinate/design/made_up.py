@@ -9,6 +9,7 @@ import polars as pl
 
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import compared_number
+from ordinate.design.functions.cut import Cut
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
@@ -16,11 +17,9 @@ from ordinate.tables.columns.column_type import ColumnType
 
 def cut_of(design: Design, column: str) -> str | None:
     """The category that stands for a number, if the model uses the number in one `cut` and nowhere else."""
-    cuts = {name: call for name, call in design.derived.items() if call.function == "cut"}
+    cuts = {name: call for name, call in design.derived.items() if isinstance(call, Cut)}
     uses = [factor.node for factor in design.factors if column in columns_in(factor.node)] if cuts else []
-    return next(
-        (name for name, cut in cuts.items() if uses == [cut] and cut.arguments[0] == Name(column)), None
-    )
+    return next((name for name, cut in cuts.items() if uses == [cut] and cut.argument == Name(column)), None)
 
 
 def cell_of(design: Design, column: str, level: str) -> str | float:

@@ -3,22 +3,16 @@
 import math
 
 from ordinate.design.design import Design
-from ordinate.formula.nodes import Call, Name
+from ordinate.design.functions.elementwise import Elementwise
+from ordinate.formula.nodes import Name
 from ordinate.text import number
-
-_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 
 
 def log_base(design: Design) -> float | None:
     """None unless the formula's left side is the logarithm of a column."""
     node = design.formula.responses[0].node
-    if (
-        isinstance(node, Call)
-        and isinstance(node.arguments[0], Name)
-        and len(node.arguments) == 1
-        and not node.options
-    ):
-        return _BASES.get(node.function)
+    if isinstance(node, Elementwise) and isinstance(node.argument, Name) and not node.options:
+        return node.rule.log_base
     return None
 
 

@@ -12,10 +12,11 @@ from typing import Literal
 
 import numpy as np
 
-from ordinate.design.hats import Hats
+from ordinate.design.bases.hats import Hats
+from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth
+from ordinate.design.bases.splines import Spline
 from ordinate.design.layout import Layout
-from ordinate.formula.nodes import Call
-from ordinate.formula.terms import Factor
+from ordinate.formula.terms import Factor, has
 from ordinate.kernels.pair import Floats, Ints
 
 Family = Literal["levels", "curve", "rough curve", "pair", "rough pair"]
@@ -61,7 +62,7 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
     priors = []
     for index in np.unique(layout.terms[layout.penalised]).tolist():
         term, columns = layout.design.formula.terms[index], np.flatnonzero(layout.terms == index)
-        if not any(layout.design.is_hats(factor.node) for factor in term):
+        if not has(term, HatSmooth):
             parts = _plain(layout, index, columns, deviations[columns])
         elif len(term) == 1:
             parts = _curve(_Axis.all_of(layout, index)[0], means[columns])
@@ -82,9 +83,13 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
         return ones, ones[None], ("levels",)
     if layout.standardised[columns[0]]:
         return 1 / np.where(deviations > 0, deviations, 1), ones[None], ("curve",)
-    if layout.smooth[columns[0]]:
-        is_trend = np.array([layout.keys[j][1] == 0 for j in columns])
-        return ones, np.array([is_trend, ~is_trend], dtype=np.float64), ("curve", "rough curve")
+    for factor in term:
+        if isinstance(factor.node, CubicSmooth):
+            return (
+                ones,
+                factor.node.prior_shapes([layout.keys[j][1] for j in columns]),
+                ("curve", "rough curve"),
+            )
     return 2 * ones, ones[None], ("curve",)  # a truth value, as if it were coded −1 and 1
 
 
@@ -97,11 +102,8 @@ class _Axis:
 
     @staticmethod
     def all_of(layout: Layout, index: int) -> list[_Axis]:
-        design = layout.design
-        return [
-            _Axis(size, design.hats(f.node) if design.is_hats(f.node) and not design.category(f) else None)
-            for f, size in zip(design.formula.terms[index], layout.sizes(index))
-        ]
+        hats = map(layout.design.hats, layout.design.formula.terms[index])
+        return list(map(_Axis, layout.sizes(index), hats))
 
     @property
     def can_be_rough(self) -> bool:
@@ -160,18 +162,18 @@ def _surface(layout: Layout, index: int) -> _Parts:
         return product
 
     def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
-        is_curve = axis.hats is not None or factor.function == "side"
+        is_curve = axis.hats is not None or isinstance(factor.node, Side)
         return axis.spectrum(family) if is_curve else np.ones(axis.size) / axis.size
 
     families = _families("pair", "rough pair", any(axis.can_be_rough for axis in axes))
     shapes = [crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
     for place, factor in enumerate(term):
-        if factor.function == "side" and not _has_own_term(layout, factor):
+        if isinstance(factor.node, Side) and not _has_own_term(layout, factor):
             margin = [axis.constant() for axis in axes]
             for family in _families("curve", "rough curve", axes[place].can_be_rough):
                 margin[place] = axes[place].spectrum(family)
                 shapes, families = [*shapes, crossed(margin)], (*families, family)
-    if not (len(term) == 2 and term[0].function == term[1].function == "side"):
+    if not (len(term) == 2 and all(isinstance(factor.node, Side) for factor in term)):
         # In a product such as smooth(x):g, what is left over is each level's own height.
         shapes, families = [*shapes, ~np.any(shapes, axis=0) / axes[-1].size], (*families, "levels")
     shapes[0] = shapes[0] + _PINNED * ~np.any(shapes, axis=0)
@@ -179,7 +181,7 @@ def _surface(layout: Layout, index: int) -> _Parts:
 
 
 def _parents(layout: Layout, index: int) -> tuple[int, ...]:
-    sides = (factor for factor in layout.design.formula.terms[index] if factor.function == "side")
+    sides = (factor for factor in layout.design.formula.terms[index] if isinstance(factor.node, Side))
     return tuple(term for side in sides if (term := _own_term(layout, side)) is not None)
 
 
@@ -190,14 +192,14 @@ def _has_own_term(layout: Layout, side: Factor) -> bool:
 
 def _own_term(layout: Layout, side: Factor) -> int | None:
     """The term of one factor that can take any shape along this side."""
-    design, wanted = layout.design, side.bare.node
+    design, wanted = layout.design, side.bare
     column = design.category(side)
     for index, (factor, *others) in enumerate(design.formula.terms):
         node = factor.node
         if column:
             found = design.category(factor) == column
-        elif isinstance(node, Call) and node.function in ("smooth", "bs", "ns"):
-            found = node.arguments[0] == wanted
+        elif isinstance(node, Smooth | Spline):
+            found = node.argument == wanted
         else:
             found = node == wanted and design.width(side) == 2
         if found and not others:

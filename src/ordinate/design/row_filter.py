@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ordinate.design.design import Design, first_needs
-from ordinate.design.expressions import Evaluator, Value, rounded
+from ordinate.design.expressions import Evaluator
+from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.kinds import Value, learns
 from ordinate.errors import DataError, FormulaError
-from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula
 from ordinate.kernels.pair import Floats
@@ -29,12 +30,12 @@ class RowFilter:
     @staticmethod
     def parse(text: str, constants: Collection[str] = ()) -> RowFilter:
         try:
-            condition = Factor.parse(text, constants=constants)
+            condition = Factor.parse(text, FUNCTIONS, constants)
         except FormulaError as error:
             raise FormulaError(f"The filter cannot be read. {_EXAMPLE} {error}") from None
         if not columns_in(condition.node):
             raise FormulaError(f"The filter {quoted(text)} uses no column. {_EXAMPLE}")
-        if any(map(is_learned, walk(condition.node))):
+        if any(map(learns, walk(condition.node))):
             raise FormulaError(f"The filter cannot use scale() or center(), which learn from it. {_EXAMPLE}")
         return RowFilter(condition)
 
@@ -59,7 +60,7 @@ class RowFilter:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
         kinds = {column: reading.kind for column, reading in batch.column_types.items()}
         design = Design(self._formula, kinds, zones=self.zones)
-        truths = rounded(_Logic(design, batch).column(self.condition.node))
+        truths = _Logic(design, batch).numbers(self.condition.node)
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
         if odd.any():
             row = int(odd.argmax())
@@ -73,15 +74,15 @@ class RowFilter:
 class _Logic(Evaluator):
     """A filter meets the gaps that a term never does. As in R and SQL, `unknown | true` is true."""
 
-    def _value(self, node: Node) -> Value:
+    def value(self, node: Node) -> Value:
         if isinstance(node, Name) and self.batch.is_text(node.name):
             return self._levels_as_numbers(node.name)
         if isinstance(node, Chain) and node.rest[0][0] in ("&", "|"):
-            sides = np.array([rounded(self.column(side)) for side in children(node)])
+            sides = np.array([self.numbers(side) for side in children(node)])
             decisive = float(node.rest[0][0] == "|")
             settled = (np.sign(np.abs(sides)) == decisive).any(axis=0)
             return np.where(settled, decisive, np.where(np.isnan(sides).any(axis=0), np.nan, 1 - decisive))
-        return super()._value(node)
+        return super().value(node)
 
     def _levels_as_numbers(self, column: str) -> Floats:
         """The filter never changes a column's type, so `zone > 2` may meet a category."""

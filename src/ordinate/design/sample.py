@@ -12,7 +12,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.formula.nodes import columns_in
@@ -156,7 +156,7 @@ def weights_of(design: Design, batch: AnyBatch) -> Floats | None:
         column in batch.column_types for column in columns_in(design.weights.node)
     ):
         return None
-    return np.ascontiguousarray(rounded(Evaluator(design, batch).column(design.weights.node)))
+    return np.ascontiguousarray(Evaluator(design, batch).numbers(design.weights.node))
 
 
 def _check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:

@@ -14,8 +14,6 @@ from ordinate.display.rows import model_of
 from ordinate.display.units import mark_percentages, response_name
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Call
 from ordinate.formula.terms import term_label
 from ordinate.inference.contrasts import Contrasts
 from ordinate.inference.fit import Fit
@@ -45,7 +43,7 @@ def _periods_in(fit: Fit) -> list[_Periods]:
         places = np.flatnonzero(layout.terms == index).tolist()
         for k, factor in enumerate(categories):
             column = fit.design.category(factor)
-            if not column or not isinstance(factor.node, Call) or option(factor.node, "ref") is None:
+            if not column or factor.option("ref") is None:
                 continue
             by_level = {str(layout.keys[place][2 + k]): place for place in places}
             reference = layout.reference(factor, column)

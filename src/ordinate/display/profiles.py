@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.layout import ordered
@@ -181,7 +182,7 @@ class Profiler:
     @cached_property
     def pairs(self) -> set[str]:
         """The terms such as smooth(a, b), where they have two columns."""
-        labels = (term_label(t) for t in self.fit.design.formula.terms if t[0].function == "side")
+        labels = (term_label(t) for t in self.fit.design.formula.terms if isinstance(t[0].node, Side))
         return {label for label in labels if len(self.terms.get(label, ())) == 2}
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ordinate.design.bases.smooth import HatSmooth, Smooth
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.bayes import Posterior
@@ -15,6 +16,7 @@ from ordinate.estimators.quantile import QuantileRegression
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.estimators.two_stage import TwoStage
+from ordinate.formula.terms import has
 from ordinate.options import (
     SGD,
     Bayes,
@@ -77,9 +79,9 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     if formula.instruments:
         return TwoStage()
     pools = bool(formula.pools or formula.pooled_terms)
-    if not (auto or pools or any(factor.function in ("smooth", "side") for factor in design.factors)):
+    if not (auto or pools or has(design.factors, Smooth)):
         return estimator_for(None, bounds, solver)
-    has_hats = auto or any(design.is_hats(factor.node) for factor in design.factors)
+    has_hats = auto or has(design.factors, HatSmooth)
     is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS
     if not pools and (is_too_wide or (has_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
-from ordinate.formula.checking import checked
+from ordinate.formula.checking import Checker
+from ordinate.formula.functions import AsCategory, Functions, Pooled
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in, error_at
 from ordinate.formula.parser import Syntax
-from ordinate.formula.terms import Category, Factor, Formula, Term, term_label
+from ordinate.formula.terms import Category, Factor, Formula, Term, has, term_label
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -17,11 +18,11 @@ def named_columns(syntax: Syntax) -> list[str]:
     return columns_in(*syntax.responses, *filter(None, right))
 
 
-def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
+def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
     """`others(names)` lists the table's columns apart from these."""
-    text = syntax.text
-    responses = _responses(syntax)
-    absorbed = () if syntax.absorbed is None else _categories(text, syntax.absorbed)
+    text, check = syntax.text, Checker(syntax.text, functions)
+    responses = _responses(syntax, check)
+    absorbed = () if syntax.absorbed is None else _categories(check, syntax.absorbed)
     left = columns_in(*(response.node for response in responses))
     left += columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
     left += [column for category in absorbed for column in category]
@@ -35,17 +36,17 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
                 rest = [name if column in same else column for column in rest]
         return rest
 
-    expander = _Expander(text, dot)
+    expander = _Expander(check, dot)
     terms = expander.expanded(syntax.right)
-    offsets = [term for term in terms if any(factor.function == "offset" for factor in term)]
+    offsets = [term for term in terms if any(factor.is_offset for factor in term)]
     for term in terms:
         if len(term) > 1 and term in offsets:
             raise error_at(text, term[0].node.span, "An offset cannot be part of an interaction.")
-        if len(term) > 1 and any(factor.function == "pooled" for factor in term):
+        if len(term) > 1 and has(term, Pooled):
             raise error_at(text, term[0].node.span, "(1 | g) cannot be part of an interaction.")
         if len(term) == 1 and term[0] in responses:
             raise error_at(text, term[0].node.span, "The response cannot also be a term.")
-    terms = [_with_pairs_split(term) for term in terms if term not in offsets]
+    terms = [_in_parts(term) for term in terms if term not in offsets]
     if not terms and not expander.intercept and not absorbed and not syntax.endogenous:
         raise error_at(
             text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
@@ -62,14 +63,14 @@ def expand(syntax: Syntax, others: Callable[[Sequence[str]], Sequence[str]]) -> 
         constants=syntax.constants,
         nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
     )
-    formula = _with_instruments(formula, syntax)
+    formula = _with_instruments(formula, syntax, check)
     if not absorbed and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
         [(column, term)] = formula.pooled_terms.items()
         return formula.pooling(column, term)
     return formula
 
 
-def _categories(text: str, node: Node) -> tuple[Category, ...]:
+def _categories(check: Checker, node: Node) -> tuple[Category, ...]:
     """Those after the bar, where a colon and ^ both cross columns, and C() changes nothing."""
 
     def operands(node: Node, signs: Collection[str]) -> list[Node]:
@@ -80,20 +81,15 @@ def _categories(text: str, node: Node) -> tuple[Category, ...]:
         return [node]
 
     def column(node: Node) -> str:
-        inner = checked(node, text, whole_factor=True) if isinstance(node, Call) else node
-        if (
-            isinstance(inner, Call)
-            and inner.function == "C"
-            and len(inner.arguments) == 1
-            and not inner.options
-        ):
-            inner = inner.arguments[0]
+        inner = check(node, whole_factor=True) if isinstance(node, Call) else node
+        if isinstance(inner, AsCategory) and not inner.options:
+            inner = inner.argument
         if not isinstance(inner, Name):
             message = (
                 "Only columns can be absorbed, as in | firm + year or | region:year. "
                 "Put anything else among the terms, before the bar."
             )
-            raise error_at(text, node.span, message)
+            raise error_at(check.text, node.span, message)
         return inner.name
 
     found: dict[frozenset[str], Category] = {}
@@ -107,13 +103,11 @@ def _categories(text: str, node: Node) -> tuple[Category, ...]:
     return tuple(found.values())
 
 
-def _with_instruments(formula: Formula, syntax: Syntax) -> Formula:
+def _with_instruments(formula: Formula, syntax: Syntax, check: Checker) -> Formula:
     """The endogenous terms follow the others, and the instruments come last."""
     if syntax.endogenous is None or syntax.instruments is None:
         return formula
-    endogenous, instruments = (
-        _plain_terms(syntax.text, node) for node in (syntax.endogenous, syntax.instruments)
-    )
+    endogenous, instruments = _plain_terms(check, syntax.endogenous), _plain_terms(check, syntax.instruments)
     roles = {frozenset([response]): "the response" for response in formula.responses}
     roles |= {frozenset(term): "a term before the bar" for term in formula.terms}
     for role, terms in (("endogenous", endogenous), ("an instrument", instruments)):
@@ -128,25 +122,25 @@ def _with_instruments(formula: Formula, syntax: Syntax) -> Formula:
     return replace(formula, terms=terms, endogenous=endogenous, instruments=instruments)
 
 
-def _plain_terms(text: str, node: Node) -> tuple[Term, ...]:
+def _plain_terms(check: Checker, node: Node) -> tuple[Term, ...]:
     """Those on one side of the second ~."""
 
     def no_dot() -> list[str]:
-        raise error_at(text, node.span, "Name each endogenous term and each instrument, in place of the dot.")
+        raise expander.fault(node, "Name each endogenous term and each instrument, in place of the dot.")
 
-    expander = _Expander(text, no_dot)
+    expander = _Expander(check, no_dot)
     terms = expander.expanded(node)
-    if not terms or not expander.intercept or any(factor.function == "offset" for factor in expander.factors):
+    if not terms or not expander.intercept or any(factor.is_offset for factor in expander.factors):
         message = "This part takes one term or more. An offset, or a 0 for no intercept, goes before the bar."
-        raise error_at(text, node.span, message)
-    return tuple(map(_with_pairs_split, terms))
+        raise error_at(check.text, node.span, message)
+    return tuple(map(_in_parts, terms))
 
 
-def _with_pairs_split(term: Term) -> Term:
+def _in_parts(term: Term) -> Term:
     return tuple(part for factor in term for part in factor.parts())
 
 
-def _responses(syntax: Syntax) -> tuple[Factor, ...]:
+def _responses(syntax: Syntax, check: Checker) -> tuple[Factor, ...]:
     nodes = syntax.responses
     first = nodes[0]
     if len(nodes) == 1 and isinstance(first, Call) and first.function == "cbind" and not first.options:
@@ -160,15 +154,15 @@ def _responses(syntax: Syntax) -> tuple[Factor, ...]:
             raise error_at(
                 syntax.text, node.span, "The response must use a column. Odd names go in `backticks`."
             )
-    return tuple(dict.fromkeys(Factor(checked(n, syntax.text), syntax.text[slice(*n.span)]) for n in nodes))
+    return tuple(dict.fromkeys(Factor(check(n), syntax.text[slice(*n.span)]) for n in nodes))
 
 
 _Terms = dict[frozenset[int], None]  # an ordered set of terms, each as the numbers of its factors
 
 
 class _Expander:
-    def __init__(self, text: str, dot: Callable[[], list[str]]) -> None:
-        self.text, self.dot = text, dot
+    def __init__(self, check: Checker, dot: Callable[[], list[str]]) -> None:
+        self.check, self.text, self.dot = check, check.text, dot
         self.factors: dict[Factor, int] = {}
         self.from_dot: set[str] = set()
         self.nestings: dict[str, frozenset[int]] = {}
@@ -206,7 +200,7 @@ class _Expander:
             return self.terms(node.arguments[0], None if adding is None else not adding)
         if isinstance(node, Chain) and node.rest[0][0] != "|":
             return self.chain(node, adding)
-        factor = Factor(checked(node, self.text, whole_factor=True), self.source(node))
+        factor = Factor(self.check(node, whole_factor=True), self.source(node))
         if not columns_in(factor.node):
             raise self.fault(node, "A term must use a column.")
         return {self.single(factor): None}

@@ -1,88 +1,183 @@
-"""The functions that formulas know, and what a checked call of one says."""
+"""What the grammar knows of a formula function. The functions that compute are in `design`."""
 
-from typing import Any, TypeGuard
+from __future__ import annotations
 
-from ordinate.formula.literals import items, literal, node_of
-from ordinate.formula.nodes import Call, Chain, Constant, Node, canonical, children, columns_in
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
 
-ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "asinh")
-CHOICES = ("ifelse", "pmin", "pmax")  # these keep several arguments
-LEARNED = ("scale", "center", "poly", "bs", "ns", "smooth", "side")
-BASES = ("poly", "bs", "ns", "smooth", "side")  # these give several columns
-# No formula spells these two: a `side` is one half of smooth(a, b), and `pooled` stands for (1 | g).
-WRAPPERS = ("side", "pooled")
+from ordinate.errors import LimitError
+from ordinate.formula.literals import literal, node_of
+from ordinate.formula.nodes import Call, Name, Node, canonical, columns_in
+from ordinate.text import listed, quoted
 
-# The first value and the period of each calendar function that comes round again.
-CYCLES = {"month": (1, 12), "weekday": (1, 7), "hour": (0, 24), "dayofyear": (1, 366)}
-CALENDAR = ("year", *CYCLES)
-
-# Each function's options after its first argument, in order, with their defaults.
-OPTIONS: dict[str, dict[str, Any]] = {
-    **{name: {} for name in (*ELEMENTWISE, "I", "-", "!", "scale", "center", "offset", "missing")},
-    **{name: {} for name in CALENDAR},
-    "log": {"base": None},
-    "C": {"ref": None},
-    "relevel": {"ref": None},
-    "cut": {"breaks": None, "labels": None, "include.lowest": 0, "right": 1, "dig.lab": 3},
-    "poly": {"degree": 1, "raw": 0},
-    "bs": {"df": None, "knots": None, "degree": 3, "bounds": None},
-    "ns": {"df": None, "knots": None, "bounds": None},
-    "smooth": {"df": None, "period": 0},
-}
+Check = Callable[..., Node]  # checks an argument; see `checking.Checker`
+_OPTION_ALIASES = {"reference": "ref", "Boundary.knots": "bounds"}
 
 
-def option(call: Call, name: str) -> Any:
-    """A checked call's option: a number, a text, a tuple of either, or None."""
-    given = dict(call.options).get(name)
-    return OPTIONS.get(call.function, {}).get(name) if given is None else literal(given)
+class Misuse(Exception):
+    """A node, and what is wrong with it. The checker adds the formula's text."""
 
 
-def part_name(call: Call) -> str:
-    """The name of a calendar call, such as month(day), as a category or a column."""
-    return f"{call.function}({columns_in(call)[0]})"
+class Option(NamedTuple):
+    default: Any = None
+    accepts: Callable[[Any], bool] = lambda value: True
+    rule: str = ""  # completes "df must be …"
+    limit: int | None = None
+
+    def checked(self, function: str, name: str, node: Node) -> Node:
+        value = literal(node)
+        if not self.accepts(value):
+            raise Misuse(node, f"{name} must be {self.rule}.")
+        if self.limit and value > self.limit:
+            raise LimitError(
+                f"{function}() has {name} {value:,.0f}; the limit is {self.limit}. "
+                "For a flexible curve, use smooth(x)."
+            )
+        return node_of(value) if columns_in(node) else node  # T or Inf must not be taken for a column
 
 
-def is_part(node: Node) -> TypeGuard[Call]:
-    """Whether this is a calendar function of a date."""
-    return isinstance(node, Call) and node.function in CALENDAR
+def switch(default: int) -> Option:
+    return Option(default, lambda value: value in (0, 1), "True or False")
 
 
-def equalities(membership: Chain) -> list[Chain]:
-    """`x == a` for each `a` of a checked `x %in% c(…)`."""
-    return [Chain(membership.first, (("==", item),)) for item in children(membership.rest[0][1])]
+class Function(Call):
+    """A checked call, which has its options by name. Each function is a subclass."""
+
+    takes: ClassVar[Mapping[str, Option]] = {}  # the options after the first argument, in order
+    takes_name: ClassVar = False  # whether the argument must be a bare column
+    stands_alone: ClassVar = False  # whether it must be a whole factor, and not inside an expression
+    reads: ClassVar[Literal["numeric", "any", "label"]] = "numeric"  # the columns of its arguments
+    is_discrete: ClassVar = False  # whether it goes in steps, which may serve as levels
+    is_standardised: ClassVar = True  # whether a penalty measures its columns by their deviations
+    is_offset: ClassVar = False
+
+    def __eq__(self, other: object) -> bool:
+        """By spelling, whichever basis stands behind it."""
+        own = self.function, self.arguments, self.options
+        return isinstance(other, Call) and own == (other.function, other.arguments, other.options)
+
+    __hash__ = Call.__hash__
+
+    @classmethod
+    def of(cls, name: str, call: Call, check: Check) -> Function:
+        """Check a call as it was written. `name` is the function's own, where the call may have an alias."""
+        options = cls.checked_options(name, cls.given_options(name, call))
+        if cls.takes_name and not isinstance(call.arguments[0], Name):
+            raise Misuse(call, f"{name}() takes the name of a column.")
+        checked = cls(name, (check(call.arguments[0]),), span=call.span).with_options(options)
+        checked.check_together()
+        return checked
+
+    @classmethod
+    def given_options(cls, name: str, call: Call) -> dict[str, Node]:
+        if not 1 <= len(call.arguments) <= 1 + len(cls.takes):
+            usage = ", ".join(["x", *(f"{option}=…" for option in cls.takes)])
+            raise Misuse(call, f"Write {name}({usage}).")
+        options = dict(zip(cls.takes, call.arguments[1:]))
+        for given, value in call.options:
+            option = _OPTION_ALIASES.get(given, given)
+            if option not in cls.takes or option in options:
+                takes = f"It takes {listed(cls.takes)}, once each." if cls.takes else "It has no options."
+                raise Misuse(value, f"{name}() cannot take {quoted(given)} here. {takes}")
+            options[option] = value
+        return options
+
+    @classmethod
+    def checked_options(cls, name: str, options: dict[str, Node]) -> dict[str, Node]:
+        return {option: cls.takes[option].checked(name, option, node) for option, node in options.items()}
+
+    def check_together(self) -> None:
+        """Raise `Misuse` if options that are each in order do not go together."""
+
+    def with_options(self, options: Mapping[str, Node]) -> Function:
+        return replace(self, options=tuple(sorted({**dict(self.options), **options}.items())))
+
+    def option(self, name: str) -> Any:
+        """A number, a text, a tuple of either, or None."""
+        if given := dict(self.options).get(name):
+            return literal(given)
+        return self.takes[name].default if name in self.takes else None
+
+    @property
+    def argument(self) -> Node:
+        return self.arguments[0]
+
+    @cached_property
+    def key(self) -> str:
+        """The name of its learned state."""
+        return canonical(self)
+
+    @property
+    def label(self) -> str | None:
+        """Its name in results, if that is not what the user wrote."""
+        return None
+
+    def parts(self) -> tuple[Function, ...]:
+        """The factors whose product it is."""
+        return (self,)
 
 
-def is_learned(node: Node) -> bool:
-    if isinstance(node, Call) and node.function == "cut":
-        return isinstance(option(node, "breaks"), float)
-    if not isinstance(node, Call) or node.function not in LEARNED:
-        return False
-    return not (node.function == "poly" and option(node, "raw"))
+Functions = Mapping[str, type[Function]]
 
 
-def is_pair(node: Node) -> TypeGuard[Call]:
-    return isinstance(node, Call) and node.function == "smooth" and len(node.arguments) == 2
+class Wrapper(Function):
+    """Puts a column under a prior. If that is a category, it has no reference level and may meet new ones."""
+
+    is_standardised = False
 
 
-def sides_of(pair: Call) -> list[Call]:
-    """A pair is the product of its two sides. Each has its own options, and the name of the whole."""
-    sides = []
-    for place, argument in enumerate(pair.arguments):
-        options: dict[str, Node] = {"of": Constant(canonical(pair)), **own_period(argument)}
-        for name, node in pair.options:
-            value = literal(node)
-            options[name] = node_of(value[place] if isinstance(value, tuple) else value)
-        sides.append(Call("side", (argument,), tuple(sorted(options.items())), span=pair.span))
-    return sides
+class Pooled(Wrapper):
+    """(1 | g)."""
+
+    stands_alone = True
 
 
-def own_period(argument: Node) -> dict[str, Node]:
-    """A smooth of the hour, say, wraps around without being asked."""
-    if is_part(argument) and argument.function in CYCLES:
-        return {"period": Constant(float(CYCLES[argument.function][1]))}
-    return {}
+class Categorical(Function):
+    stands_alone = True
+    is_standardised = False
+
+    @property
+    def source(self) -> Node:
+        """The column, or the discrete function, that gives the levels."""
+        return self.argument
 
 
-def knots_of(call: Call) -> tuple[float, ...] | None:
-    given = option(call, "knots")
-    return None if given is None else tuple(sorted(items(given)))
+class AsCategory(Categorical):
+    """`C(x)`."""
+
+    takes: ClassVar = {
+        "ref": Option(
+            None,
+            lambda value: isinstance(value, str | float),
+            'a level, as in C(town, ref="Ames") or C(year, ref=2020)',
+        )
+    }
+    reads = "label"
+
+    @classmethod
+    def of(cls, name: str, call: Call, check: Check) -> Function:
+        options = cls.checked_options(name, cls.given_options(name, call))
+        inner = check(call.arguments[0], whole_factor=True)
+        if not isinstance(inner, Categorical):
+            if not (isinstance(inner, Name) or (isinstance(inner, Function) and inner.is_discrete)):
+                raise Misuse(call, f"{call.function}() takes the name of a column.")
+            inner = AsCategory("C", (inner,))
+        return replace(inner.with_options(options), span=call.span)
+
+    @property
+    def label(self) -> str:
+        inner = self.argument
+        return f"C({inner.label if isinstance(inner, Function) else columns_in(inner)[0]})"
+
+
+class Relevel(AsCategory):
+    """As in R, the reference goes first, and a number is its place among the levels."""
+
+    @classmethod
+    def of(cls, name: str, call: Call, check: Check) -> Function:
+        category = super().of(name, call, check)
+        if "ref" not in cls.given_options(name, call):
+            raise Misuse(call, 'Name the reference level, as in relevel(town, ref="Ames").')
+        return category.with_options({"relevel": node_of(1.0)})

@@ -66,6 +66,11 @@ def columns_in(*nodes: Node) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def equalities(membership: Chain) -> list[Chain]:
+    """`x == a` for each `a` of a checked `x %in% c(…)`."""
+    return [Chain(membership.first, (("==", item),)) for item in children(membership.rest[0][1])]
+
+
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 TRUTHS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 CONSTANTS = {"pi": math.pi, "T": 1.0, "F": 0.0, "Inf": math.inf}  # unless a column has the name

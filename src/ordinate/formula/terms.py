@@ -1,12 +1,13 @@
 """A formula as a value: its factors, its terms and their names."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ordinate.formula.checking import checked
-from ordinate.formula.functions import WRAPPERS, is_pair, is_part, part_name, sides_of
-from ordinate.formula.nodes import Call, Name, Node, canonical, columns_in, written
+from ordinate.formula.checking import Checker
+from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, Wrapper
+from ordinate.formula.nodes import Name, Node, columns_in, written
 from ordinate.formula.parser import parse_expression
 
 
@@ -22,36 +23,38 @@ class Factor:
         return Factor(Name(name), written(name))
 
     @staticmethod
-    def parse(source: str, whole_factor: bool = False, constants: Collection[str] = ()) -> "Factor":
-        return Factor(checked(parse_expression(source, constants), source, whole_factor), source.strip())
+    def parse(
+        source: str, functions: Functions, constants: Collection[str] = (), whole_factor: bool = False
+    ) -> "Factor":
+        node = Checker(source, functions)(parse_expression(source, constants), whole_factor)
+        return Factor(node, source.strip())
 
     @property
-    def function(self) -> str | None:
-        return self.node.function if isinstance(self.node, Call) else None
+    def bare(self) -> Node:
+        """The column or expression inside a side of smooth(a, b), or inside (1 | g). Otherwise its node."""
+        return self.node.argument if isinstance(self.node, Wrapper) else self.node
 
     @property
-    def bare(self) -> "Factor":
-        """The column or expression inside one side of a pair, or inside (1 | g). Otherwise itself."""
-        if isinstance(self.node, Call) and self.function in WRAPPERS:
-            return Factor(self.node.arguments[0], canonical(self.node.arguments[0]))
-        return self
+    def is_offset(self) -> bool:
+        return isinstance(self.node, Function) and self.node.is_offset
+
+    def option(self, name: str) -> Any:
+        return self.node.option(name) if isinstance(self.node, Function) else None
 
     def parts(self) -> "Term":
-        """The two sides of a pair. Any other factor is its only part."""
-        if is_pair(self.node):
-            return tuple(Factor(side, self.source) for side in sides_of(self.node))
+        """The sides of smooth(a, b). Any other factor is its only part."""
+        if isinstance(self.node, Function):
+            return tuple(Factor(part, self.source) for part in self.node.parts())
         return (self,)
 
     @property
     def label(self) -> str:
-        if self.function == "pooled":
+        if isinstance(self.node, Pooled):
             return pooled_label(columns_in(self.node)[0])
         if isinstance(self.node, Name):
             return self.node.name
-        if is_part(self.node):
-            return part_name(self.node)
-        if isinstance(self.node, Call) and self.function == "C":
-            return f"C({Factor(self.node.arguments[0], '').label})"
+        if isinstance(self.node, Function) and self.node.label:
+            return self.node.label
         return re.sub(r"`((?:[^`]|``)+)`", lambda match: match[1].replace("``", "`"), self.source)
 
 
@@ -63,15 +66,19 @@ def pooled_label(column: str) -> str:
     return f"(1 | {column})"
 
 
-def parse_term(*sources: str, constants: Collection[str] = ()) -> Term:
-    """From the source of each factor. The two sides of a pair have one source between them."""
-    factors = (Factor.parse(source, whole_factor=True, constants=constants) for source in sources)
+def parse_term(sources: Iterable[str], functions: Functions, constants: Collection[str] = ()) -> Term:
+    """From the source of each factor. The sides of smooth(a, b) have one source between them."""
+    factors = (Factor.parse(source, functions, constants, whole_factor=True) for source in sources)
     return tuple(dict.fromkeys(part for factor in factors for part in factor.parts()))
+
+
+def has(factors: Iterable[Factor], kind: type[Function]) -> bool:
+    return any(isinstance(factor.node, kind) for factor in factors)
 
 
 def term_label(term: Term) -> str:
     labels = [factor.label for factor in term]
-    return ":".join(dict.fromkeys(labels) if any(f.function == "side" for f in term) else labels)
+    return ":".join(dict.fromkeys(labels) if has(term, Wrapper) else labels)
 
 
 def term_columns(term: Term) -> list[str]:
@@ -119,13 +126,14 @@ class Formula:
     @property
     def pooled_terms(self) -> dict[str, Term]:
         """Each (1 | g) that is among the terms, by its column."""
-        return {columns_in(term[0].node)[0]: term for term in self.terms if term[0].function == "pooled"}
+        return {columns_in(term[0].node)[0]: term for term in self.terms if has(term, Pooled)}
 
     def with_dummies(self) -> "Formula":
         """With the absorbed categories as the first of the terms."""
         if not self.absorbs:
             return self
-        terms = (parse_term(*(f"C({written(column)})" for column in own)) for own in self.categories)
+        spelled = ([f"C({written(column)})" for column in own] for own in self.categories)
+        terms = (parse_term(sources, {"C": AsCategory}) for sources in spelled)
         return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), categories=())
 
     def pooling(self, column: str, term: Term) -> "Formula":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.design.derivatives import RATES
+from ordinate.design.functions.elementwise import ELEMENTWISE
 from ordinate.errors import FormulaError
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, error_at
 from ordinate.formula.parser import parse_expression
@@ -52,12 +52,12 @@ class CoefficientText:
             return self._named(node.name)
         if isinstance(node, Constant) and not isinstance(node.value, str):
             return Tangent(np.zeros(len(self.theta)), node.value)
-        if isinstance(node, Call) and node.function in ("-", *RATES) and len(node.arguments) == 1:
+        if isinstance(node, Call) and node.function in ("-", *ELEMENTWISE) and len(node.arguments) == 1:
             x = self._tangent(node.arguments[0], text)
             if node.function == "-":
                 return Tangent(-x.gradient, -x.constant, x.is_linear)
-            at = self._value(x)
-            return self._through(getattr(np, node.function)(at), RATES[node.function](at) * x.gradient)
+            at, rule = self._value(x), ELEMENTWISE[node.function]
+            return self._through(rule.value(at), rule.derivative(at) * x.gradient)
         if not isinstance(node, Chain) or node.rest[0][0] not in ("+", "-", "*", "/", "^"):
             raise error_at(
                 text,

@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.expressions import rounded
+from ordinate.design.functions.kinds import rounded
 from ordinate.design.sample import Sample
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit

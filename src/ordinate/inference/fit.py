@@ -8,12 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.calendar import part_of
 from ordinate.design.date_parts import covered, split
 from ordinate.design.design import Design
+from ordinate.design.functions.calendar import part_of
 from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
-from ordinate.formula.nodes import columns_in
 from ordinate.inference.absorbed import Absorbed, has_few_enough_levels, level_means
 from ordinate.inference.cluster_df import ClusterDf
 from ordinate.inference.drivers import Drivers
@@ -89,9 +88,9 @@ class Fit:
             return self
         ranges = {column: ends for column, ends in self.ranges.items() if column in design.ranged}
         for name, call in design.parts.items():
-            column = columns_in(call)[0]
-            if call.function == "year" and name in design.ranged and column in self.ranges:
-                first, last = part_of("year", np.array(self.ranges[column]), design.zones.get(column))
+            column = call.column
+            if not call.period and name in design.ranged and column in self.ranges:
+                first, last = part_of(call.function, np.array(self.ranges[column]), design.zones.get(column))
                 ranges[name] = float(first), float(last)
         # A `cut` of a part has a new name.
         before, after = (map(each.category, each.factors) for each in (self.design, design))

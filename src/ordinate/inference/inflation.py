@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import split
-from ordinate.formula.terms import term_columns, term_label
+from ordinate.formula.functions import Pooled
+from ordinate.formula.terms import has, term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import INTERCEPT
@@ -29,9 +31,9 @@ def inflation(fit: Fit) -> pl.DataFrame:
     overlapping = {
         index
         for index, (term, own) in enumerate(zip(terms, columns))
-        if any(factor.function == "side" for factor in term) and any(uses[column] > 1 for column in own)
+        if has(term, Side) and any(uses[column] > 1 for column in own)
     }
-    shown = [index for index, term in enumerate(terms) if term[0].function != "pooled"]
+    shown = [index for index, term in enumerate(terms) if not has(term, Pooled)]
     taking_part = {-1, *shown} - overlapping
     keys = [key for key in fit.layout.keys if key[0] in taking_part]
     moments = replace(moments, absorbed=None) if fit.pooling else moments

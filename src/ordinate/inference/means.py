@@ -16,7 +16,8 @@ from ordinate import limits
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.design import Design
 from ordinate.design.encoding import encode
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import ordered
 from ordinate.design.made_up import batch_of, cell_of
 from ordinate.design.sample import Sample
@@ -125,7 +126,7 @@ def _column_sums(design: Design, sample: Sample, columns: list[str], batch: Batc
         if design.kinds[column] == "text":
             seen[column] = dict.fromkeys(evaluator.levels(column).take(np.arange(len(repeats))).labels, 1)
             continue
-        values = rounded(evaluator.column(Name(column)))
+        values = evaluator.numbers(Name(column))
         sums[column] = float(repeats @ values)
         seen[column] = dict.fromkeys(["0", "1"] if np.isin(values, (0, 1)).all() else ["any"], 1)
     return float(repeats.sum()), sums, seen

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.bases.polynomial import Polynomial
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
+from ordinate.design.functions.kinds import Basis
 from ordinate.errors import OptionError, warn
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Call, columns_in
+from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import Factor, Term
 from ordinate.inference.embedding import embedding
 from ordinate.inference.fit import Fit
@@ -101,13 +102,10 @@ def _shows_nesting(small: Design, large: Design) -> bool:
     def spans(other: Factor, factor: Factor) -> bool:
         if column := large.category(other):
             return other == factor or columns_in(factor.node) == [column]
-        node, degree = factor.node, 1
-        if isinstance(node, Call) and node.function == "poly":
-            degree, node = option(node, "degree"), node.arguments[0]
-        if isinstance(other.node, Call) and other.function in ("poly", "bs", "ns", "smooth"):
-            reach = option(other.node, "degree") if other.function in ("poly", "bs") else 1
-            if other.node.arguments[0] == node and degree <= reach:
-                return True
+        node, basis = factor.node, other.node
+        node, degree = (node.argument, node.degree) if isinstance(node, Polynomial) else (node, 1)
+        if isinstance(basis, Basis) and basis.argument == node and degree <= basis.degree:
+            return True
         return other == factor
 
     def is_within(term: Term, other: Term) -> bool:

@@ -9,9 +9,8 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
-from ordinate.formula.functions import option
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.inference.row_notes import Notes
 from ordinate.inference.rowwise import Applied
@@ -79,18 +78,17 @@ def _outside(
         if (outside := (values < low) | (values > high)).any():
             beyond[column] = outside
             yield f"{column} is outside the training range", outside
-    for name, call in design.learned_calls.items():
-        if call.function in ("smooth", "side") and not option(call, "period"):
-            knots, argument = design.state[name], call.arguments[0]
-            if isinstance(argument, Name) and isinstance(rows, slice):
-                least, greatest = batch.extremes(argument.name)
-                if knots[0] <= least <= greatest <= knots[-1]:
-                    continue
-            x = rounded(Evaluator(design, batch).column(argument))[rows]
-            flat = (x < knots[0]) | (x > knots[-1])
-            for column in beyond.keys() & columns_in(call):
-                flat &= ~beyond[column]
-            yield f"{option(call, 'of') or name} is flat here, beyond the rows that placed its knots", flat
+    for call in design.flat_ended:
+        knots, argument = design.state_of(call), call.argument
+        if isinstance(argument, Name) and isinstance(rows, slice):
+            least, greatest = batch.extremes(argument.name)
+            if knots[0] <= least <= greatest <= knots[-1]:
+                continue
+        x = Evaluator(design, batch).numbers(argument)[rows]
+        flat = (x < knots[0]) | (x > knots[-1])
+        for column in beyond.keys() & columns_in(call):
+            flat &= ~beyond[column]
+        yield f"{call.title} is flat here, beyond the rows that placed its knots", flat
 
 
 def _breaks_relations(applied: Applied) -> Mask:

@@ -11,8 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ordinate.design.bases.smooth import Side
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
+from ordinate.formula.terms import has
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Rows
 from ordinate.moments.moments import Moments
@@ -26,7 +28,7 @@ _LEAST = 0.15  # and over the noise's
 
 def bends(design: Design) -> bool:
     """Whether a fit of this design looks out for odd rows."""
-    return design.all_hats or any(factor.function == "side" for factor in design.factors)
+    return design.is_searched or has(design.factors, Side)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ordinate.design.calendar import part_of
 from ordinate.design.crossing import parts_of
 from ordinate.design.design import Design
+from ordinate.design.functions.calendar import DatePart, part_of
 from ordinate.design.made_up import cell_of, cut_of
 from ordinate.errors import OptionError, warn
-from ordinate.formula.functions import is_part
-from ordinate.formula.nodes import columns_in
 from ordinate.inference.fit import Fit
 from ordinate.kernels.labels import Labels
 from ordinate.tables.columns.column_type import label_of
@@ -126,7 +124,7 @@ def _label(fit: Fit, column: str, value: Any) -> str:
 
 def _refuse_unseen_parts(fit: Fit, column: str, label: str, days: float) -> None:
     for name, call in fit.design.derived.items():
-        if is_part(call) and columns_in(call) == [column]:
+        if isinstance(call, DatePart) and call.column == column:
             level = f"{part_of(call.function, np.array([days]), fit.design.zones.get(column))[0]:.0f}"
             if level not in fit.layout.levels[name]:
                 raise OptionError(f"At {label}, {name} is {level}, a level that the model has not seen.")

@@ -2,6 +2,7 @@
 
 import re
 
+from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.inference.fit import Fit
@@ -56,10 +57,10 @@ def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
         options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
         return f"try {_either(options)}"
     own = [factor for factor in design.factors if column in columns_in(factor.node)]
-    functions = {factor.function for factor in own}
-    if "smooth" in functions or any(design.is_hats(f.node) and not design.category(f) for f in own):
+    if any(isinstance(f.node, Smooth) and not design.category(f) for f in own):
         return f"give the smooth of {column} a larger df, or try an interaction"
-    can_log = functions == {None} and fit.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
+    is_plain = bool(own) and all(isinstance(f.node, Name) for f in own)
+    can_log = is_plain and fit.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
     return f"try smooth({written(column)})" + (" or its log" if can_log else "")
 
 

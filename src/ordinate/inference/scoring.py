@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.encoding import not_finite
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.kinds import rounded
 from ordinate.design.sample import Sample, weights_of
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
@@ -127,7 +128,7 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
     if design.target:
         response, predicted = Factor.column(design.target), predicted.in_own_units()
         means = means[1], means[1]
-    actual = rounded(evaluator.column(response.node))
+    actual = evaluator.numbers(response.node)
     if not np.isfinite(actual).all():
         raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
     if left_out is None:

@@ -13,7 +13,8 @@ from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.derivatives import Differentiator, has_step
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import Layout, ordered
 from ordinate.design.made_up import cell_of, with_cells
 from ordinate.design.sample import Sample

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.formula.nodes import Name
@@ -66,7 +66,7 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
     ]
     for column in probes_of(fit):
         low, high = fit.ranges[column]
-        probes.append((rounded(evaluator.column(Name(column))) - (low / 2 + high / 2)) / (high / 2 - low / 2))
+        probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
     ones = np.ones(count)
     extras = np.array(
         [rows.residuals / sigma, e * e, ones, probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.design.calendar import part_of
+from ordinate.design.bases.smooth import with_hats
 from ordinate.design.design import Design
+from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.calendar import part_of
 from ordinate.design.learned_state import Profile
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.suspects import is_identifier
@@ -23,11 +25,11 @@ _IDENTIFIER_NAME = re.compile(
 
 
 def rewritten(
-    design: Design, profiles: dict[str, Profile], bounded: Collection[str], *, rich: bool
+    design: Design, profiles: dict[str, Profile], bounded: Collection[str], *, uses_hats: bool
 ) -> tuple[Design, list[str]]:
     """A column with a bound stays a straight line, so that the bound keeps its meaning.
 
-    Where each term gets a prior of its own, the recipe is `rich`: smooths are hats, and dates bring cycles.
+    Where each term gets a prior of its own, the recipe `uses_hats`, and dates bring cycles.
     """
     constant, identifiers, smoothed, expanded = [], [], [], []
     terms: list[Term] = []
@@ -45,15 +47,15 @@ def rewritten(
                 continue
             if (
                 not is_text
-                and distinct >= (_ENOUGH_FOR_HATS if rich else _ENOUGH)
+                and distinct >= (_ENOUGH_FOR_HATS if uses_hats else _ENOUGH)
                 and node.name not in bounded
             ):
                 smoothed.append(node.name)
-                source, term = term[0].source, parse_term(f"smooth({term[0].source})")
-                if rich and design.kinds[node.name] == "date":
+                source, term = term[0].source, parse_term([f"smooth({term[0].source})"], FUNCTIONS)
+                if uses_hats and design.kinds[node.name] == "date":
                     cycles = _cycles(source, profile.values, design.zones.get(node.name))
                     expanded += cycles
-                    terms += [term, *map(parse_term, cycles)]
+                    terms += [term, *(parse_term([cycle], FUNCTIONS) for cycle in cycles)]
         terms.append(term)
     notes = [
         f"--auto {did}: {listed(columns, 40)}."
@@ -65,8 +67,10 @@ def rewritten(
         )
         if columns
     ]
-    formula = replace(design.formula, terms=tuple(dict.fromkeys(terms)))
-    return replace(design, formula=formula, all_hats=rich), notes
+    formula = replace(
+        design.formula, terms=tuple(dict.fromkeys(map(with_hats, terms) if uses_hats else terms))
+    )
+    return replace(design, formula=formula, is_searched=uses_hats), notes
 
 
 def _cycles(source: str, dates: Quantiles, zone: str | None) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 import polars as pl
 
 from ordinate.design.design import Design, first_needs
+from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.kinds import learns
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError, OptionError
 from ordinate.formula.expansion import expand, named_columns
-from ordinate.formula.functions import is_learned
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
@@ -60,9 +61,9 @@ class Binding:
             self.weights = (
                 Factor.column(given)
                 if table.has(given) or given in CONSTANTS
-                else Factor.parse(given, constants=constants)
+                else Factor.parse(given, FUNCTIONS, constants)
             )
-        if self.weights and any(map(is_learned, walk(self.weights.node))):
+        if self.weights and any(map(learns, walk(self.weights.node))):
             raise OptionError(
                 f"The weights {self.weights.label} cannot use scale() or center(), which learn from the data."
             )
@@ -71,7 +72,8 @@ class Binding:
         ]
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
         self.formulas = [
-            expand(syntax, lambda used: table.other_columns([*used, *apart])) for syntax in syntaxes
+            expand(syntax, FUNCTIONS, lambda used: table.other_columns([*used, *apart]))
+            for syntax in syntaxes
         ]
         self.dummies: list[str] = []
         if isinstance(request.loss, Quantile):  # no mean takes a level out of this loss

@@ -1,8 +1,10 @@
 """Notes on categories and truth values that are not coded as the user may expect."""
 
 from ordinate.design.design import Design
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Call, Chain, Name, written
+from ordinate.design.functions.choices import Not
+from ordinate.design.functions.elementwise import AsIs
+from ordinate.formula.functions import AsCategory
+from ordinate.formula.nodes import Chain, Name, written
 from ordinate.formula.terms import Factor, term_label
 from ordinate.inference.fit import Fit
 from ordinate.text import listed, quoted
@@ -17,11 +19,7 @@ def coding_notes(fit: Fit) -> list[str]:
 def _lost_references(fit: Fit) -> list[str]:
     layout, notes = fit.layout, []
     for factor in layout.design.factors if layout.levels else ():
-        if not (
-            isinstance(factor.node, Call)
-            and factor.function == "C"
-            and option(factor.node, "ref") is not None
-        ):
+        if not isinstance(factor.node, AsCategory) or factor.option("ref") is None:
             continue
         reference = layout.references.get(factor)
         own = [
@@ -49,14 +47,8 @@ def _is_truth(design: Design, factor: Factor) -> bool:
     node = factor.node
     if isinstance(node, Name):
         return design.kinds[node.name] == "boolean"
-    if not (isinstance(node, Call) and node.function == "I"):
-        return False
-    inner = node.arguments[0]
-    return (
-        inner.rest[0][0] in _LOGICAL
-        if isinstance(inner, Chain)
-        else isinstance(inner, Call) and inner.function == "!"
-    )
+    inner = node.argument if isinstance(node, AsIs) else None
+    return inner.rest[0][0] in _LOGICAL if isinstance(inner, Chain) else isinstance(inner, Not)
 
 
 def _truth_values(fit: Fit) -> list[str]:

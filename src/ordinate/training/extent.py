@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.expressions import Evaluator, rounded
+from ordinate.design.expressions import Evaluator
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Codes, union
@@ -171,6 +171,6 @@ def _responses(design: Design, batch: Batch) -> list[Floats]:
     evaluator, found = Evaluator(design, batch), []
     for factor in design.formula.responses:
         column = next((c for c in columns_in(factor.node) if not batch.is_text(c)), None)
-        found.append(rounded(evaluator.column(factor.node)))
-        found.append(np.zeros(batch.count) if column is None else rounded(evaluator.column(Name(column))))
+        found.append(evaluator.numbers(factor.node))
+        found.append(np.zeros(batch.count) if column is None else evaluator.numbers(Name(column)))
     return found

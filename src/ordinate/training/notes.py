@@ -7,7 +7,6 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.sample import Dropped
 from ordinate.errors import DataError
-from ordinate.formula.functions import option
 from ordinate.formula.nodes import Name
 from ordinate.inference.fit import Fit
 from ordinate.model.frames import relations
@@ -133,15 +132,13 @@ def fit_notes(fit: Fit) -> list[str]:
 def _flat_smooth_notes(fit: Fit) -> list[str]:
     """After an update, or with `like=`, the rows may reach beyond knots that were learned from others."""
     notes = []
-    for name, call in fit.design.learned_calls.items():
-        is_open = call.function in ("smooth", "side") and not option(call, "period")
-        if is_open and isinstance(column := call.arguments[0], Name):
-            first, *_, last = fit.design.state[name]
-            term = option(call, "of") or name
+    for call in fit.design.flat_ended:
+        if isinstance(column := call.argument, Name):
+            first, *_, last = fit.design.state_of(call)
             low, high = fit.ranges.get(column.name, (first, last))
             if low < first or high > last:
                 notes.append(
-                    f"The rows reach beyond the knots of {term}, and the curve is flat there. "
+                    f"The rows reach beyond the knots of {call.title}, and the curve is flat there. "
                     "To let it bend, fit all the rows afresh."
                 )
     return list(dict.fromkeys(notes))

@@ -14,16 +14,18 @@ from itertools import combinations
 
 import numpy as np
 
+from ordinate.design.bases.hats import knots_for
+from ordinate.design.bases.smooth import Side, Smooth
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
-from ordinate.design.expressions import Evaluator, rounded
-from ordinate.design.hats import knots_for
+from ordinate.design.expressions import Evaluator
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout, levels_in
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.estimators.evidence import evidence_of
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Call, Node, canonical
+from ordinate.formula.functions import Pooled
+from ordinate.formula.nodes import Node, canonical
 from ordinate.formula.terms import Term, parse_term
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.labels import Labels
@@ -141,17 +143,16 @@ class _Search:
         design, evaluator = self.base, Evaluator(self.base, self.batch)
         for term in (term for term in design.formula.terms if len(term) == 1):
             factor, call = term[0], term[0].node
-            if (column := design.category(factor)) and factor.function != "pooled":
+            if (column := design.category(factor)) and not isinstance(call, Pooled):
                 levels = evaluator.levels(column).take(np.arange(self.batch.count))
                 yield term, _Side(factor.source, call, (), len(levels.labels), (levels.codes, levels.codes))
                 continue
-            node = call.arguments[0] if isinstance(call, Call) and call.function == "smooth" else call
+            node, period = (call.argument, call.period) if isinstance(call, Smooth) else (call, 0.0)
             if node in self.values:
-                yield term, self._number(node, rounded(evaluator.column(node)), call)
+                yield term, self._number(node, evaluator.numbers(node), period)
 
-    def _number(self, node: Node, x: Floats, main: Node) -> _Side:
-        count = self.widths.knots(Call("side", (node,)))
-        period = option(main, "period") if isinstance(main, Call) else 0
+    def _number(self, node: Node, x: Floats, period: float) -> _Side:
+        count = self.widths.knots(Side("side", (node,)))
         x = np.mod(x, period) if period else x
         knots = knots_for(self.values[node], count, period)
 
@@ -163,7 +164,7 @@ class _Search:
         return _Side(source, node, knots, len(knots), (bins(3), bins(count)))
 
     def _pair(self, a: _Side, b: _Side) -> Term:
-        term = parse_term(f"smooth({a.source}, {b.source})")
+        term = parse_term([f"smooth({a.source}, {b.source})"], FUNCTIONS)
         self.state |= {canonical(f.node): side.knots for f, side in zip(term, (a, b)) if side.knots}
         return term
 

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from ordinate.design.bases.hats import knots_for
+from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import Design
-from ordinate.design.learned_state import Profile, Summary, ready_calls, state_of, summarise, with_fills
+from ordinate.design.functions.kinds import Learner
+from ordinate.design.learned_state import Profile, ready_calls, summarise, with_fills
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.estimators.evidence import PriorForEachTerm
-from ordinate.formula.nodes import Call, Name, Node
+from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
 from ordinate.scan.lottery import Stream
@@ -39,17 +43,17 @@ def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     if spec.impute or spec.auto or _must_choose_pooled(design):
         design = replace(design, fills={} if spec.impute else None)
         columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
-        columns = [*columns, spec.by] if spec.by and _is_rich(spec) else columns
+        columns = [*columns, spec.by] if spec.by and _uses_hats(spec) else columns
         survey = yield partial(_survey, design, sample, columns, spec)
         if survey and (profiles := survey[0]):
             design, notes = _with_profiles(design, spec, profiles)
-            if _is_rich(spec):
+            if _uses_hats(spec):
                 design, found = yield from _with_knots_and_pairs(design, spec, sample, *survey)
                 return design, notes + found
     return (yield from _learned(design, sample))[0], notes
 
 
-def _is_rich(spec: Spec) -> bool:
+def _uses_hats(spec: Spec) -> bool:
     """Whether `--auto` may use hats, calendar terms and pairs, which need a prior for each term."""
     return spec.auto and isinstance(spec.estimator, PriorForEachTerm)
 
@@ -57,7 +61,10 @@ def _is_rich(spec: Spec) -> bool:
 def _learned(
     design: Design, sample: Sample, widths: Widths | None = None
 ) -> Plan[tuple[Design, dict[Node, Quantiles]]]:
-    """Also the values of whatever got hats."""
+    """The design with the state of each function, in one pass for each depth of nesting.
+
+    Under `--auto`, `widths` sets the number of hats, and the quantiles of each argument with hats come back.
+    """
     values = {}
     while calls := ready_calls(design):
         summaries = yield partial(_summaries, design, sample, calls)
@@ -65,21 +72,22 @@ def _learned(
             break
         state = dict(design.state)
         for name, call in calls.items():
-            hats = widths.knots(call) if widths else None
-            state[name] = state_of(call, summaries[name], design, hats)
-            if design.is_hats(call):
-                values[call.arguments[0]] = summaries[name][1]
+            if widths and isinstance(call, HatSmooth):
+                state[name] = knots_for(summaries[name], widths.knots(call), call.period)
+                values[call.argument] = summaries[name]
+            else:
+                state[name] = call.learn(summaries[name])
         design = replace(design, state=state)
     return design, values
 
 
 def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:
     notes: list[str] = []
-    rich, written = _is_rich(spec), design.formula.pooled_terms
+    uses_hats, written = _uses_hats(spec), design.formula.pooled_terms
     if spec.auto:
-        design, notes = rewritten(design, profiles, spec.estimator.bounds, rich=rich)
-    absorbed, design = design.formula.absorbed, with_largest_pooled(design, profiles, auto=rich)
-    if rich:
+        design, notes = rewritten(design, profiles, spec.estimator.bounds, uses_hats=uses_hats)
+    absorbed, design = design.formula.absorbed, with_largest_pooled(design, profiles, auto=uses_hats)
+    if uses_hats:
         if design.formula.absorbed not in (absorbed, *written):
             notes.append(f"--auto pooled the many levels of {design.formula.absorbed}.")
         design, left_out = within_limit(design, profiles)
@@ -116,13 +124,13 @@ def _survey(
         return None
     assert isinstance(rows.batch, Batch)
     size = min(_SEARCH_ROWS, _SEARCH_CELLS // max(len(columns), 1))
-    drawn = RowSample.of(rows.batch, size, Stream.PAIR_SEARCH.seeded(spec.seed)) if _is_rich(spec) else None
+    drawn = RowSample.of(rows.batch, size, Stream.PAIR_SEARCH.seeded(spec.seed)) if _uses_hats(spec) else None
     return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}, drawn
 
 
 def _summaries(
-    design: Design, sample: Sample, calls: dict[str, Call], batch: Batch
-) -> dict[str, Summary] | None:
+    design: Design, sample: Sample, calls: dict[str, Learner], batch: Batch
+) -> dict[str, Any] | None:
     rows = sample.rows(design, batch)
     if not rows:
         return None

@@ -2,9 +2,11 @@
 
 import re
 
+from ordinate.design.bases.smooth import Smooth
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
+from ordinate.formula.terms import has
 from ordinate.inference.few_clusters import ADJUSTED
 from ordinate.options import EVERY_TERM, Quantile, Ridge
 from ordinate.text import as_typed
@@ -105,7 +107,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["absorbed"] = f"an absorbed category (| {design.formula.absorbed})"
     if design.formula.instruments:
         given["instruments"] = "a formula with instruments"
-    if any(factor.function in ("smooth", "side") for factor in design.factors):
+    if has(design.factors, Smooth):
         given["smooth"] = "smooth()"
     if request.penalty:
         given["penalty"] = "a penalty"

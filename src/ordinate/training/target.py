@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, FormulaError, OptionError
 from ordinate.formula.nodes import CONSTANTS, written
@@ -108,7 +109,7 @@ def settled(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Pla
 
 
 def _logged(design: Design) -> Design:
-    response = Factor.parse(f"log({design.formula.responses[0].source})")
+    response = Factor.parse(f"log({design.formula.responses[0].source})", FUNCTIONS)
     text = f"{response.source} ~ ."
     return replace(design, formula=replace(design.formula, text=text, responses=(response,)))
 

@@ -6,10 +6,11 @@ import math
 from dataclasses import dataclass, replace
 
 from ordinate import limits
+from ordinate.design.bases.smooth import Side, Smooth
 from ordinate.design.design import Design
+from ordinate.design.functions.calendar import DatePart
 from ordinate.design.learned_state import Profile
-from ordinate.formula.functions import is_part, option
-from ordinate.formula.nodes import Call, Name, columns_in
+from ordinate.formula.nodes import Name, columns_in
 from ordinate.text import listed
 
 _MOST_COLUMNS = 2_000
@@ -33,7 +34,9 @@ class Widths:
         columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
         for absorbed in design.formula.absorbed_columns:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
-        curves = sum(factor.function == "smooth" for factor in design.factors)
+        curves = sum(
+            isinstance(factor.node, Smooth) and not isinstance(factor.node, Side) for factor in design.factors
+        )
         return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
 
     def room_for_pairs(self, taken: int) -> int:
@@ -41,19 +44,19 @@ class Widths:
         wanted = max(900 + self.rows / 6 - taken, _LEAST_ROOM)
         return int(min(wanted, (self.columns - taken) / self.responses))
 
-    def knots(self, call: Call) -> int:
-        """For a smooth, or for one side of a pair."""
-        if given := option(call, "df"):
+    def knots(self, call: Smooth) -> int:
+        """For a smooth, or for one side of an interaction."""
+        if given := call.option("df"):
             return int(given)
-        if call.function == "side":
+        if isinstance(call, Side):
             usual = min(max(round(1.1 * self.rows**0.25), 7), 12)
         else:
             share = min(_ALL_KNOTS, self.columns // 2) // self.curves
             usual = max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), _LEAST_KNOTS)
-        if not (is_part(part := call.arguments[0]) and part.function == "dayofyear"):
+        if not (isinstance(call.argument, DatePart) and call.argument.shows_holidays):
             return usual
         # A holiday falls on one day of the year, or on one weekday of one week.
-        fine = min(self.rows // 30, 73) if call.function == "side" else min(self.rows // 3, 366)
+        fine = min(self.rows // 30, 73) if isinstance(call, Side) else min(self.rows // 3, 366)
         return max(usual, min(int(fine), self.columns // (2 + self.curves)))
 
 

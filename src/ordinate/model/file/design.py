@@ -2,15 +2,13 @@
 
 from functools import partial
 
-import numpy as np
-
 from ordinate import limits
+from ordinate.design.bases.smooth import with_hats
 from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
-from ordinate.design.expressions import spline_of
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.zones import zone_named
-from ordinate.formula.functions import option
-from ordinate.formula.nodes import Call, Name, columns_in
+from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
@@ -36,7 +34,7 @@ def stored_design(design: Design) -> schema.Design:
         pools=formula.pools,
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),
-        all_hats=design.all_hats,
+        all_hats=design.is_searched,
         target=design.target,
     )
 
@@ -44,10 +42,11 @@ def stored_design(design: Design) -> schema.Design:
 def restored_design(saved: schema.Design) -> Design:
     require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
     constants = frozenset(saved.constants)
-    parse = partial(Factor.parse, constants=constants)
-    terms = tuple(parse_term(*term, constants=constants) for term in saved.terms)
+    parse = partial(Factor.parse, functions=FUNCTIONS, constants=constants)
+    terms = tuple(parse_term(term, FUNCTIONS, constants) for term in saved.terms)
+    terms = tuple(map(with_hats, terms)) if saved.all_hats else terms
     offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
-    require(all(offset.function == "offset" for offset in offsets), "an offset")
+    require(all(offset.is_offset for offset in offsets), "an offset")
     own = len(terms) - saved.instruments
     require(saved.endogenous <= own and bool(saved.endogenous) == bool(saved.instruments), "the instruments")
     require(len(saved.absorbed) <= limits.ABSORBED_CATEGORIES and all(saved.absorbed), "what is absorbed")
@@ -79,7 +78,7 @@ def restored_design(saved: schema.Design) -> Design:
         saved.fills,
         saved.zones,
         frozenset(saved.singles),
-        all_hats=saved.all_hats,
+        is_searched=saved.all_hats,
         target=saved.target,
     )
 
@@ -91,29 +90,7 @@ def check_design(design: Design) -> None:
         require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
     for column, need in first_needs(design.formula, design.weights).items():
         require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
-    for name, call in parts_in(design).items():
-        require(design.kinds[columns_in(call)[0]] == "date", f"the type of the column in {name}")
+    for name, part in parts_in(design).items():
+        require(design.kinds[part.column] == "date", f"the type of the column in {name}")
     for name, call in design.learned_calls.items():
-        state, width = design.state[name], design.width(Factor(call, ""))
-        if call.function == "cut":
-            require(
-                len(state) == option(call, "breaks") + 1 and list(state) == sorted(state),
-                f"the state of {name}",
-            )
-        elif call.function in ("scale", "center", "poly"):
-            norms = state[width:] if call.function == "poly" else state[1:]
-            require(
-                len(state) == (2 * width + 1 if call.function == "poly" else 2) and min(norms) > 0,
-                f"the state of {name}",
-            )
-        elif design.is_hats(call):
-            require(len(state) > 1 and (np.diff(design.hats(call).edges) > 0).all(), f"the state of {name}")
-        else:
-            knots = state
-            require(
-                len(knots) <= limits.SPLINE_COLUMNS + 2
-                and list(knots) == sorted(knots)
-                and knots[0] < knots[-1],
-                f"the state of {name}",
-            )
-            require(spline_of(call, design).coefficients.shape[2] == width, f"the state of {name}")
+        require(call.accepts(design.state[name]), f"the state of {name}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ordinate import limits, options
 from ordinate.design.design import Design
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout
 from ordinate.design.row_filter import RowFilter
 from ordinate.formula.nodes import CONSTANTS
@@ -121,7 +122,7 @@ def restored_fit(
     saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
 ) -> tuple[Fit, Record]:
     """`shared` keeps the moments already restored, since several responses have one set between them."""
-    response = Factor.parse(saved.response, constants=design.formula.constants)
+    response = Factor.parse(saved.response, FUNCTIONS, design.formula.constants)
     design = replace(design, formula=replace(design.formula, text=saved.formula, responses=(response,)))
     check_design(design)
     design = design.without_instruments()

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from ordinate.design.calendar import DAY, offsets_between
+from ordinate.design.functions.calendar import DAY, offsets_between
 from ordinate.model.sql.functions import truth
 from ordinate.model.sql.stages import Sql, Stages, cast, text
 
@@ -11,7 +11,7 @@ _MARCH_OF_YEAR_0 = -719_468  # in days since 1970
 
 
 def part_of(s: Stages, function: str, days: Sql, zone: str | None) -> Sql:
-    """The twin of `design.calendar.part_of`."""
+    """The twin of `design.functions.calendar.part_of`."""
     nearest = s.let(s.call("FLOOR", s.apply(s.apply(days, "*", DAY), "+", 0.5)))
     seconds = s.let(s.apply(nearest, "-", truth(s, s.apply(s.apply(nearest, "/", DAY), ">", days))))
     if zone:

@@ -5,8 +5,8 @@ import math
 
 from sqlglot import exp
 
-from ordinate.design.intervals import Intervals
-from ordinate.design.splines import Piecewise
+from ordinate.design.bases.splines import Piecewise
+from ordinate.design.functions.cut import Intervals
 from ordinate.kernels.pair import Floats
 from ordinate.model.sql.stages import Sql, Stages
 
@@ -15,26 +15,39 @@ _LARGEST = 709.78  # the logarithm of the largest double
 _SMALLEST = math.log(1e-280)
 
 
-def function(s: Stages, called: str, value: Sql) -> Sql:
+def logarithm(s: Stages, value: Sql, base: float | None = None) -> Sql:
     x = s.let(value)
-    if called in ("log", "log2", "log10"):
-        natural = s.case([(s.apply(x, ">", 0), s.call("LN", x))])
-        return natural if called == "log" else s.apply(natural, "/", math.log(int(called[3:])))
-    if called == "log1p":  # Kahan's form, which divides out the rounding of 1 + x
-        u = s.let(s.apply(1, "+", x))
-        mended = s.apply(s.call("LN", u), "*", s.apply(x, "/", s.apply(u, "-", 1)))
-        return s.case([(s.apply(u, "==", 1), x), (s.apply(u, ">", 0), mended)])
-    if called == "exp":
-        return s.case([(s.apply(x, "<", _SMALLEST), 0), (s.apply(x, "<", _LARGEST), s.call("EXP", x))])
-    if called == "expm1":
-        series = s.apply(x, "*", s.apply(1, "+", s.apply(x, "/", 2)))
-        small = s.apply(s.call("ABS", x), "<", 1e-5)
-        return s.case([(small, series)], s.apply(function(s, "exp", x), "-", 1))
-    if called == "sinh":
-        return s.case([(s.apply(s.call("ABS", x), "<", _LARGEST), s.call("SINH", x))])
-    if called == "sqrt":
-        return s.case([(s.apply(x, ">=", 0), s.call("SQRT", x))])
-    return s.call(called.upper(), x if called == "abs" else s.finite(x))
+    natural = s.case([(s.apply(x, ">", 0), s.call("LN", x))])
+    return s.apply(natural, "/", math.log(base)) if base else natural
+
+
+def log1p(s: Stages, value: Sql) -> Sql:
+    """Kahan's form, which divides out the rounding of 1 + x."""
+    x = s.let(value)
+    u = s.let(s.apply(1, "+", x))
+    mended = s.apply(s.call("LN", u), "*", s.apply(x, "/", s.apply(u, "-", 1)))
+    return s.case([(s.apply(u, "==", 1), x), (s.apply(u, ">", 0), mended)])
+
+
+def exponential(s: Stages, value: Sql, base: float | None = None) -> Sql:
+    x = s.let(s.apply(value, "*", math.log(base)) if base else value)
+    return s.case([(s.apply(x, "<", _SMALLEST), 0), (s.apply(x, "<", _LARGEST), s.call("EXP", x))])
+
+
+def expm1(s: Stages, value: Sql) -> Sql:
+    x = s.let(value)
+    series = s.apply(x, "*", s.apply(1, "+", s.apply(x, "/", 2)))
+    return s.case([(s.apply(s.call("ABS", x), "<", 1e-5), series)], s.apply(exponential(s, x), "-", 1))
+
+
+def sinh(s: Stages, value: Sql) -> Sql:
+    x = s.let(value)
+    return s.case([(s.apply(s.call("ABS", x), "<", _LARGEST), s.call("SINH", x))])
+
+
+def root(s: Stages, value: Sql) -> Sql:
+    x = s.let(value)
+    return s.case([(s.apply(x, ">=", 0), s.call("SQRT", x))])
 
 
 def quotient(s: Stages, left: Sql, right: Sql) -> Sql:
@@ -63,12 +76,15 @@ def _halves(s: Stages, x: Sql) -> tuple[Sql, Sql]:
     return high, s.let(s.apply(x, "-", high))
 
 
-def chosen(s: Stages, called: str, arguments: list[Sql]) -> Sql:
-    """`ifelse`, `pmin` or `pmax`. LEAST and GREATEST would pass over a NULL."""
+def if_else(s: Stages, arguments: list[Sql]) -> Sql:
+    test, *others = map(s.let, arguments)
+    return s.case(zip((s.apply(test, sign, 0) for sign in ("!=", "==")), others))
+
+
+def extreme(s: Stages, arguments: list[Sql], *, least: bool) -> Sql:
+    """LEAST and GREATEST would pass over a NULL."""
     value, *others = map(s.let, arguments)
-    if called == "ifelse":
-        return s.case(zip((s.apply(value, sign, 0) for sign in ("!=", "==")), others))
-    keeps, yields = ("<=", ">") if called == "pmin" else (">=", "<")
+    keeps, yields = ("<=", ">") if least else (">=", "<")
     for other in others:
         value = s.let(s.case([(s.apply(value, keeps, other), value), (s.apply(value, yields, other), other)]))
     return value
@@ -86,7 +102,7 @@ def by_interval(s: Stages, intervals: Intervals, value: Sql, results: list[Sql])
 
 def power(s: Stages, base: Sql | float, exponent: Sql | float) -> Sql:
     a, b = s.finite(base), s.finite(exponent)
-    size = s.let(s.apply(b, "*", function(s, "log", s.call("ABS", a))))
+    size = s.let(s.apply(b, "*", logarithm(s, s.call("ABS", a))))
     at_zero = s.case([(s.apply(b, ">", 0), 0), (s.apply(b, "==", 0), 1)])
     complex_ = s.apply(s.apply(a, "<", 0), "&", s.apply(b, "!=", s.call("FLOOR", b)))
     return s.case(

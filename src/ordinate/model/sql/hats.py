@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ordinate.design.hats import Hats
+from ordinate.design.bases.hats import Hats
 from ordinate.kernels.pair import Floats
 from ordinate.model.sql.functions import remainder
 from ordinate.model.sql.stages import Sql, Stages

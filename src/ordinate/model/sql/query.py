@@ -9,11 +9,11 @@ from itertools import product
 import numpy as np
 from sqlglot import exp
 
+from ordinate.design.bases.smooth import HatSmooth
+from ordinate.design.bases.splines import Spline
 from ordinate.design.crossing import parts_of
-from ordinate.design.expressions import spline_of
-from ordinate.design.inverse import inverse_of
+from ordinate.design.inverse import steps_back
 from ordinate.errors import LimitError, OptionError
-from ordinate.formula.nodes import Call
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.kernels.pair import Floats
@@ -41,10 +41,9 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
         values = Values(stages, predictor.design)
         suffix = f"_{response}" if response else ""
         outputs[f"prediction{suffix}"] = prediction = _prediction(predictor, values)
-        if inverse_of(predictor.design):
-            left_side = predictor.design.formula.responses[0].node
+        if steps := steps_back(predictor.design):
             column = "prediction" if predictor.answers_in_own_units else "prediction_original"
-            outputs[f"{column}{suffix}"] = values.undone(left_side, prediction)
+            outputs[f"{column}{suffix}"] = values.undone(steps, prediction)
     keep = kept_columns(keep, list(outputs))
     return stages.select({column: stages.let(source(column)) for column in keep} | outputs, _table(table))
 
@@ -108,17 +107,15 @@ def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], 
 def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
     s, design = values.s, fit.design
     term = design.formula.terms[index]
-    call = term[0].node
-    is_spline = term[0].function in ("bs", "ns", "smooth") and not design.is_hats(call)
-    if len(term) == 1 and is_spline and isinstance(call, Call):
+    if len(term) == 1 and isinstance(call := term[0].node, Spline):
         weights = fit.solution.estimates.hi[fit.layout.terms == index]
-        return [curve(s, spline_of(call, design), weights, values.value(call.arguments[0]))]
+        return [curve(s, call.pieces(design.state_of(call)), weights, values.value(call.argument))]
     numeric = [factor for factor in term if not design.category(factor)]
-    axes = [values.axis(factor.node) for factor in numeric if design.is_hats(factor.node)]
+    axes = [values.axis(factor.node) for factor in numeric if isinstance(factor.node, HatSmooth)]
     # Each column of another basis has a summand of its own, which takes in all the hats.
     choices: list[list[tuple[int | slice, list[Sql]]]] = [
         [(slice(None), [])]
-        if design.is_hats(factor.node)
+        if isinstance(factor.node, HatSmooth)
         else [(j, [column]) for j, column in enumerate(values.columns(factor.node))]
         for factor in numeric
     ]

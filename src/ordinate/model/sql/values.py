@@ -2,28 +2,37 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from sqlglot import exp
 
+from ordinate.design.bases.polynomial import Polynomial
+from ordinate.design.bases.smooth import HatSmooth
+from ordinate.design.bases.splines import Spline
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.expressions import compared_number, spline_of
-from ordinate.formula.functions import BASES, CALENDAR, CHOICES, ELEMENTWISE, equalities, option
-from ordinate.formula.nodes import COMPARISONS, Call, Chain, Constant, Name, Node, canonical, columns_in
-from ordinate.model.sql.calendar import part_of
-from ordinate.model.sql.functions import (
-    by_interval,
-    chosen,
-    curve,
-    function,
-    not_negative,
-    orthogonal,
-    power,
-    quotient,
-    remainder,
-    truth,
+from ordinate.design.expressions import compared_number
+from ordinate.design.functions.calendar import CALENDAR, DatePart
+from ordinate.design.functions.choices import Extreme
+from ordinate.design.functions.cut import Cut
+from ordinate.design.functions.kinds import Basis
+from ordinate.design.functions.scale import Center
+from ordinate.design.inverse import Step
+from ordinate.formula.functions import Function
+from ordinate.formula.nodes import (
+    COMPARISONS,
+    Call,
+    Chain,
+    Constant,
+    Name,
+    Node,
+    columns_in,
+    equalities,
 )
+from ordinate.model.sql import functions
+from ordinate.model.sql.calendar import part_of
+from ordinate.model.sql.functions import power, quotient, remainder, truth
 from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text
 
@@ -109,12 +118,7 @@ class Values:
         """
         s = self.s
         if call := self.design.derived.get(column):
-            if call.function in CALENDAR:
-                each_level = ((float(label), result) for label, result in results.items())
-                return s.case(each_level, otherwise, of=self.value(call))
-            intervals, unseen = self.design.intervals(column), exp.Null() if otherwise is None else otherwise
-            each = [results.get(label, unseen) for label in intervals.labels]
-            return by_interval(s, intervals, self._unbounded(call.arguments[0]), each)
+            return LEVELS[call.function](self, call, results, otherwise)
         cell = self.cell(column)
         if self.design.kinds[column] == "text":
             key = s.call("COALESCE", cell, text(MISSING_LEVEL)) if fill else cell
@@ -139,23 +143,16 @@ class Values:
         except ValueError:
             return compared_number(label, column, self.design, local=local)
 
-    def axis(self, call: Call) -> Axis:
-        """Of a factor that is made of hats."""
-        hats = self.design.hats(call)
-        return hats, position(self.s, hats, self.value(call.arguments[0]))
+    def axis(self, call: HatSmooth) -> Axis:
+        hats = call.hats(self.design.state_of(call))
+        return hats, position(self.s, hats, self.argument(call))
 
     def columns(self, node: Node) -> list[Sql]:
-        """The numeric columns of any other factor."""
-        if not isinstance(node, Call) or node.function not in BASES:
-            return [self.value(node)]
-        s = self.s
-        x = self.value(node.arguments[0])
-        if node.function != "poly":
-            basis = spline_of(node, self.design)
-            return [s.let(curve(s, basis, axis, x)) for axis in np.eye(basis.coefficients.shape[2])]
-        if not option(node, "raw"):
-            return orthogonal(s, x, self.design.state[canonical(node)])
-        return [s.joined("*", [x] * degree) for degree in range(1, int(option(node, "degree")) + 1)]
+        """The numeric columns of a factor that is not made of hats."""
+        return BASES[node.function](self, node) if isinstance(node, Basis) else [self.value(node)]
+
+    def argument(self, call: Function) -> Sql:
+        return self.value(call.argument)
 
     def value(self, node: Node) -> Sql:
         """Always a name or a number, so that it can be used again at no cost."""
@@ -169,7 +166,7 @@ class Values:
         fill = (self.design.fills or {}).get(column)
         return self.cell(column) if fill is None else self.s.call("COALESCE", self.cell(column), fill)
 
-    def _unbounded(self, node: Node) -> Sql:
+    def unbounded(self, node: Node) -> Sql:
         """An infinite cell can still be compared."""
         return self._filled(node.name) if isinstance(node, Name) else self.value(node)
 
@@ -177,7 +174,7 @@ class Values:
         if isinstance(node, Name):
             return self.s.finite(self._filled(node.name))
         if isinstance(node, Call):
-            return self._call(node)
+            return TRANSFORMS[node.function](self, node)
         assert isinstance(node, Chain)
         sign, second = node.rest[0]
         if sign == "%in%":
@@ -215,60 +212,105 @@ class Values:
                     return self.lookup(column, {side.value: same}, 1 - same, fill=fill)
                 operands.append(self.s.double(compared_number(side.value, column, self.design)))
             else:
-                operands.append(self._unbounded(side))
+                operands.append(self.unbounded(side))
         return truth(self.s, self.s.apply(operands[0], sign, operands[1]))
 
-    def _call(self, call: Call) -> Sql:
+    def undone(self, steps: Sequence[Step], value: Sql) -> Sql:
+        """Back to the response's own units."""
         s = self.s
-        if call.function == "missing":
-            return truth(s, is_null(self.cell(columns_in(call)[0])))
-        if call.function in CHOICES:
-            return s.finite(chosen(s, call.function, list(map(self._unbounded, call.arguments))))
-        x = self.value(call.arguments[0])
-        if call.function in CALENDAR:
-            return part_of(s, call.function, x, self.design.zones.get(columns_in(call)[0]))
-        if base := option(call, "base"):
-            return s.apply(function(s, "log", x), "/", math.log(base))
-        if call.function in ("I", "offset"):
-            return x
-        if call.function == "-":
-            return s.apply(0, "-", x)
-        if call.function == "!":
-            return truth(s, s.apply(x, "==", 0))
-        if call.function in ELEMENTWISE:
-            return function(s, call.function, x)
-        mean, deviation = self.design.state[canonical(call)]
-        return s.apply(s.apply(x, "-", mean), "/", deviation)
-
-    def undone(self, node: Node, value: Sql) -> Sql:
-        """Back to the response's own units, for a left side that `inverse_of` accepts."""
-        if isinstance(node, Call):
-            return self.undone(node.arguments[0], self._inverse(node, value))
-        if not isinstance(node, Chain):
-            return value
-        s = self.s
-        inner, rest = node.first, node.rest
-        if isinstance(inner, Constant):
-            inner, rest = rest[0][1], ((rest[0][0], inner),)
-        for sign, operand in reversed(rest):
-            assert isinstance(operand, Constant) and isinstance(operand.value, float)
-            if sign == "^":
-                value = power(s, not_negative(s, value), 1 / operand.value)
+        for step in steps:
+            if not isinstance(step, tuple):
+                value = INVERSES[step.function](self, step, value)
+            elif step[0] == "^":
+                value = power(s, functions.not_negative(s, value), step[1])
             else:
-                value = s.let(s.apply(value, {"+": "-", "-": "+", "*": "/", "/": "*"}[sign], operand.value))
-        return self.undone(inner, value)
+                value = s.let(s.apply(value, *step))
+        return value
 
-    def _inverse(self, call: Call, value: Sql) -> Sql:
-        s, called = self.s, call.function
-        if called in ("scale", "center"):
-            mean, deviation = self.design.state[canonical(call)]
-            return s.apply(s.apply(value, "*", deviation), "+", mean)
-        if base := option(call, "base"):
-            return function(s, "exp", s.apply(value, "*", math.log(base)))
-        if called in ("log2", "log10"):
-            return function(s, "exp", s.apply(value, "*", math.log(int(called[3:]))))
-        if called == "sqrt":
-            return s.joined("*", [s.let(not_negative(s, value))] * 2)
-        if called in ("I", "-"):
-            return value if called == "I" else s.apply(0, "-", value)
-        return function(s, {"log": "exp", "log1p": "expm1", "exp": "log", "asinh": "sinh"}[called], value)
+
+def _scaled(v: Values, call: Center) -> Sql:
+    mean, deviation = v.design.state_of(call)
+    return v.s.apply(v.s.apply(v.argument(call), "-", mean), "/", deviation)
+
+
+def _unscaled(v: Values, call: Center, y: Sql) -> Sql:
+    mean, deviation = v.design.state_of(call)
+    return v.s.apply(v.s.apply(y, "*", deviation), "+", mean)
+
+
+def _built_in(v: Values, call: Function) -> Sql:
+    return v.s.call(call.function.upper(), v.s.finite(v.argument(call)))
+
+
+def _date_part(v: Values, call: DatePart) -> Sql:
+    return part_of(v.s, call.function, v.argument(call), v.design.zones.get(call.column))
+
+
+def _extreme(v: Values, call: Extreme) -> Sql:
+    return v.s.finite(functions.extreme(v.s, list(map(v.unbounded, call.arguments)), least=call.is_least))
+
+
+def _polynomial(v: Values, call: Polynomial) -> list[Sql]:
+    x = v.argument(call)
+    if call.learns:
+        return functions.orthogonal(v.s, x, v.design.state_of(call))
+    return [v.s.joined("*", [x] * degree) for degree in range(1, call.degree + 1)]
+
+
+def _spline(v: Values, call: Spline) -> list[Sql]:
+    x, basis = v.argument(call), call.pieces(v.design.state_of(call))
+    return [v.s.let(functions.curve(v.s, basis, axis, x)) for axis in np.eye(basis.coefficients.shape[2])]
+
+
+def _by_value(v: Values, call: Function, results: Mapping[str, Sql], otherwise: Sql) -> Sql:
+    return v.s.case(((float(label), x) for label, x in results.items()), otherwise, of=v.value(call))
+
+
+def _by_interval(v: Values, call: Cut, results: Mapping[str, Sql], otherwise: Sql) -> Sql:
+    intervals, unseen = (
+        call.intervals(v.design.state_of(call)),
+        exp.Null() if otherwise is None else otherwise,
+    )
+    each = [results.get(label, unseen) for label in intervals.labels]
+    return functions.by_interval(v.s, intervals, v.unbounded(call.argument), each)
+
+
+# The twins of `design.function_table.FUNCTIONS`, by what each gives.
+TRANSFORMS: dict[str, Callable[[Values, Any], Sql]] = {
+    "log": lambda v, call: functions.logarithm(v.s, v.argument(call), call.option("base")),
+    "log1p": lambda v, call: functions.log1p(v.s, v.argument(call)),
+    "log2": lambda v, call: functions.logarithm(v.s, v.argument(call), 2),
+    "log10": lambda v, call: functions.logarithm(v.s, v.argument(call), 10),
+    "exp": lambda v, call: functions.exponential(v.s, v.argument(call)),
+    "sqrt": lambda v, call: functions.root(v.s, v.argument(call)),
+    "abs": lambda v, call: v.s.call("ABS", v.argument(call)),
+    **dict.fromkeys(("sin", "cos", "asinh"), _built_in),
+    **dict.fromkeys(("I", "offset"), Values.argument),
+    "-": lambda v, call: v.s.apply(0, "-", v.argument(call)),
+    "!": lambda v, call: truth(v.s, v.s.apply(v.argument(call), "==", 0)),
+    **dict.fromkeys(("scale", "center"), _scaled),
+    "missing": lambda v, call: truth(v.s, is_null(v.cell(call.argument.name))),
+    **dict.fromkeys(CALENDAR, _date_part),
+    "ifelse": lambda v, call: v.s.finite(functions.if_else(v.s, list(map(v.unbounded, call.arguments)))),
+    **dict.fromkeys(("pmin", "pmax"), _extreme),
+}
+INVERSES: dict[str, Callable[[Values, Any, Sql], Sql]] = {
+    "log": lambda v, call, y: functions.exponential(v.s, y, call.option("base")),
+    "log1p": lambda v, call, y: functions.expm1(v.s, y),
+    "log2": lambda v, call, y: functions.exponential(v.s, y, 2),
+    "log10": lambda v, call, y: functions.exponential(v.s, y, 10),
+    "exp": lambda v, call, y: functions.logarithm(v.s, y),
+    "sqrt": lambda v, call, y: v.s.joined("*", [v.s.let(functions.not_negative(v.s, y))] * 2),
+    "asinh": lambda v, call, y: functions.sinh(v.s, y),
+    "I": lambda v, call, y: y,
+    "-": lambda v, call, y: v.s.apply(0, "-", y),
+    **dict.fromkeys(("scale", "center"), _unscaled),
+}
+BASES: dict[str, Callable[[Values, Any], list[Sql]]] = {
+    "poly": _polynomial,
+    **dict.fromkeys(("bs", "ns", "smooth"), _spline),
+}
+LEVELS: dict[str, Callable[[Values, Any, Mapping[str, Sql], Sql], Sql]] = {
+    **dict.fromkeys(CALENDAR, _by_value),
+    "cut": _by_interval,
+}

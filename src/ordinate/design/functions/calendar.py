@@ -1,20 +1,57 @@
 """The year, month, weekday, hour and day of the year of dates, by the clocks of their zone."""
 
 import math
+from collections.abc import Collection
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from functools import cache, lru_cache
 
 import numpy as np
 
+from ordinate.design.functions.kinds import Discrete, Scope, State, Transform
 from ordinate.design.zones import zone_named
+from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Codes
+from ordinate.tables.batch import whole_levels
 
+CALENDAR = {"year": 0, "month": 12, "weekday": 7, "hour": 24, "dayofyear": 366}  # each one's period, if any
 DAY = 86_400  # seconds
 _ERA = 146_097  # the days of 400 years, after which the calendar repeats
 _FARTHEST = 1e10  # days; the seconds of a farther date would not be exact
 _SPAN = 1 << 25  # seconds, about a year: a zone's changes are looked up one span at a time
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST, _LAST = -719_161 * DAY, 2_932_895 * DAY  # within the years that `datetime` knows
+
+
+class DatePart(Transform, Discrete):
+    takes_name = True
+    reads = "any"
+
+    @property
+    def column(self) -> str:
+        return columns_in(self)[0]
+
+    @property
+    def label(self) -> str:
+        return f"{self.function}({self.column})"
+
+    @property
+    def period(self) -> int:
+        return CALENDAR[self.function]
+
+    @property
+    def shows_holidays(self) -> bool:
+        return self.function == "dayofyear"
+
+    def value(self, scope: Scope) -> Floats:
+        zone = scope.zone(self)
+        return part_of(self.function, scope.numbers(self.argument), zone)
+
+    def levels(self, scope: Scope) -> Codes[str]:
+        return Codes(*whole_levels(self.value(scope)))
+
+    def ordered(self, labels: Collection[str], state: State) -> tuple[str, ...]:
+        return tuple(sorted(labels, key=float))
 
 
 def part_of(function: str, days: Floats, zone: str | None) -> Floats:

@@ -1,0 +1,1 @@
+"""The formula functions that give several columns."""

@@ -1,0 +1,1 @@
+"""The formula functions that give one column of numbers, or one category."""
