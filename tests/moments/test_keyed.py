@@ -16,9 +16,9 @@ from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Rows
 from ordinate.moments import keyed
+from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.gather import moments_of
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
-from ordinate.moments.levels import LevelSums
 from ordinate.tables import batch
 from ordinate.tables.batch import distinct
 

@@ -13,7 +13,7 @@ from helpers import close, errors, estimates, fractions
 import ordinate as od
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.solvers import lasso
-from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.factor import Bordered
 
 LEVELS = 240
 

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ordinate.estimators.base import Estimator, Task
-from ordinate.estimators.quantile_rows import Band, Block, Checked, Columns, Kept, check, gather
+from ordinate.estimators.quantile_rows import Band, Block, Checked, Kept, ShiftedColumns, check, gather
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.inference.quantile_errors import window, with_quantile_errors
@@ -78,7 +78,7 @@ class QuantileRegression(Estimator):
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    columns: Columns
+    columns: ShiftedColumns
     q: float
     n_rows: int
 
@@ -150,7 +150,7 @@ def _solved(rows: Block, y: Floats, q: float) -> Vertex:
         return quantile_regression(rows.x, y, rows.weights, q)
 
 
-def _columns(task: Task, squares: Solution) -> Columns:
+def _columns(task: Task, squares: Solution) -> ShiftedColumns:
     problem, triangle = task.problem, squares.triangle
     assert triangle is not None
     used = np.append(triangle.kept, True)
@@ -161,7 +161,7 @@ def _columns(task: Task, squares: Solution) -> Columns:
         shifts[0] = 0
         whitener[0] += shifts[:-1] @ whitener
     sizes = np.hypot(means - shifts, deviations)
-    return Columns(
+    return ShiftedColumns(
         layout=task.layout,
         sample=task.sample,
         response=task.response,
@@ -174,7 +174,7 @@ def _columns(task: Task, squares: Solution) -> Columns:
     )
 
 
-def _unshifted(theta: Floats, columns: Columns) -> Pair:
+def _unshifted(theta: Floats, columns: ShiftedColumns) -> Pair:
     estimates = Pair.zeros(len(columns.kept))
     estimates.hi[columns.kept] = theta
     if columns.shifts.any():

@@ -64,7 +64,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ShiftedColumns:
     """How a batch becomes blocks: aliased columns are left out, and those far from zero are moved there."""
 
     layout: Layout
@@ -154,7 +154,7 @@ def _joined(blocks: Sequence[Block]) -> Block:
     return Block(*map(np.concatenate, zip(*((each.xy, each.weights, each.keys) for each in blocks))))
 
 
-def gather(columns: Columns, size: float, band: Band | None, batch: AnyBatch) -> Kept | None:
+def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBatch) -> Kept | None:
     """Of a sample of about `size` rows, which may be infinite, keep those in the band.
 
     Heavy rows and remote ones are drawn more often and weigh less for it, so no rare level is missed.
@@ -194,7 +194,7 @@ class Checked:
 
 
 def check(
-    columns: Columns, band: Band | None, theta: Floats, q: float, share: float, batch: AnyBatch
+    columns: ShiftedColumns, band: Band | None, theta: Floats, q: float, share: float, batch: AnyBatch
 ) -> Checked | None:
     """`share` of the residuals are kept."""
     wrong, sums, kept = 0, np.zeros(3), []

@@ -198,8 +198,4 @@ def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tole
         active().eliminate(
             hi, lo, norms, n_design, max_rank, tolerance, begin, end, factor, slopes, residual, kept
         )
-    return Elimination(_paired(factor), _paired(slopes), _paired(residual), kept.view(np.bool_))
-
-
-def _paired(halves: Floats) -> Pair:
-    return Pair(halves[0], halves[1])
+    return Elimination(Pair(*factor), Pair(*slopes), Pair(*residual), kept.view(np.bool_))

@@ -9,10 +9,10 @@ from ordinate import limits
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, union
+from ordinate.moments.absorbed.levels import LevelSums
+from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.cells import Cells, compact, diagonals, products_of
-from ordinate.moments.levels import LevelSums
 from ordinate.moments.moments import EMPTY, Moments, check_size
-from ordinate.moments.panel import Panel
 
 SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
 

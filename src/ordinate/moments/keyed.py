@@ -45,6 +45,12 @@ class KeyColumn:
         codes, labels = distinct(pl.Series(values))
         return KeyColumn(codes.astype(np.int32), labels)
 
+    @staticmethod
+    def of_groups(groups: Ints | None, count: int) -> KeyColumn:
+        if groups is None:
+            return KeyColumn(np.zeros(count, dtype=np.int32), pl.Series([0]))
+        return KeyColumn.of_integers(groups)
+
     def take(self, rows: Ints) -> KeyColumn:
         return KeyColumn(self.codes.take(rows), self.labels)
 
@@ -130,10 +136,8 @@ class KeyedSums(Generic[Sums]):
     def loosely_added(self, later: KeyedSums[Sums]) -> KeyedSums[Sums]:
         """For keys that seldom come again and need no count: one share tells whether a merge would pay."""
         runs, rows = self.runs + later.runs, self.rows + later.rows
-        most_rows, least_count = (
-            max(self.most_rows, later.most_rows),
-            max(self.least_count, later.least_count),
-        )
+        most_rows = max(self.most_rows, later.most_rows)
+        least_count = max(self.least_count, later.least_count)
         if rows <= max(most_rows, _UNCOUNTED_ROWS) and len(runs) <= _UNCOUNTED_RUNS:
             return KeyedSums(runs, rows, least_count, most_rows)
         if len(runs) <= _UNCOUNTED_RUNS and _merge_saves_little(runs := _with_common_labels(runs)):

@@ -14,10 +14,10 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
+from ordinate.moments.absorbed.levels import LevelSums as LevelSums
+from ordinate.moments.absorbed.panel import Panel
+from ordinate.moments.absorbed.sweep import Sweep
 from ordinate.moments.cells import Cells, compact
-from ordinate.moments.levels import LevelSums as LevelSums
-from ordinate.moments.panel import Panel
-from ordinate.moments.sweep import Sweep
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent

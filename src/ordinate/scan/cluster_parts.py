@@ -123,8 +123,7 @@ def _counted(table: Sealed, sealed: Sealed, strict: bool) -> _Count:
     table.value._check_unchanged(reader)
     text, rows = _text_of(reader), None
     try:
-        column = next(place for place, name in enumerate(reader.header) if name)
-        rows = sum(frame.height for frame in reader.frames([column], ()))
+        rows = reader.count_rows()
     except DataError:
         if strict or text is None or text.lines.span is None:
             raise

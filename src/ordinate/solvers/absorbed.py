@@ -25,9 +25,7 @@ def level_effects(
     chosen = moments.swept.chosen((INTERCEPT, *wanted))
     assert chosen.absorbed is not None
     sums, exponents = chosen.absorbed.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
-    direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0)).scaled(
-        exponents[1:] - exponents[0]
-    )
+    direction = Pair.joined([-estimates, Pair.of([1.0])]).scaled(exponents[1:] - exponents[0])
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
     effects = matmul(sums[:, 1:], direction) / weights
     total = Problem.of(replace(moments, absorbed=None), (INTERCEPT,), [response]).spreads()[0, -1]

@@ -15,7 +15,7 @@ import numpy as np
 from ordinate.kernels.dispatch import Elimination, eliminate, matmul
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.moments.cells import Cells, diagonals
-from ordinate.solvers.bordered import Bordered
+from ordinate.solvers.factor import Bordered
 from ordinate.solvers.problem import Problem
 
 _FEWEST_LEVELS = 200  # below this the dense kernel is as fast

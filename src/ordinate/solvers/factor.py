@@ -1,43 +1,17 @@
-"""A lower Cholesky factor L. It is dense here, and has a compact form in `bordered.py`."""
+"""A lower Cholesky factor L, dense or beside a large category. The two forms have one interface."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints, Mask
 
-
-class SparseAxes(Protocol):
-    """A rotation of the coordinates L⁻¹x, after which a row that has one level of a category is sparse."""
-
-    @property
-    def whitener(self) -> Any:
-        """A sparse matrix that takes rows x to L⁻¹x in these axes."""
-
-    @property
-    def n_dense(self) -> int:
-        """The number of axes that every row fills."""
-
-    def rotated(self, meat: Floats) -> Floats:
-        """A symmetric matrix in the coordinates L⁻¹x, turned into these axes."""
-
-    def rotated_back(self, meat: Floats) -> Floats: ...
-
-
-class CholeskyFactor(Protocol):
-    def __len__(self) -> int: ...
-
-    def dense(self) -> Floats: ...
-
-    def solved(self, right: Floats, transposed: bool = False) -> Floats:
-        """L⁻¹·right, or L⁻ᵀ·right."""
-
-    @property
-    def sparse_axes(self) -> SparseAxes | None:
-        """There are none without a large category."""
+_RUN = 128  # rows of the block that are formed at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +27,144 @@ class DenseFactor:
 
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
         return substituted(self.lower, right, transposed)
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered:
+    """The factor of a matrix that is diagonal but for a few first and last columns, in linear room and time.
+
+    The block is semiseparable: the entry of row j and an earlier column k is first[j]·links[k].
+    """
+
+    first: Floats  # the columns before the block
+    last: Floats  # the rows after the block
+    diagonal: Floats  # of the block
+    links: Floats
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @property
+    def block(self) -> slice:
+        return slice(self.first.shape[1], self.first.shape[1] + len(self.diagonal))
+
+    def scaled(self, exponents: Ints) -> Bordered:
+        """With row j times 2^exponents[j]."""
+        first, last = np.ldexp(self.first, exponents[:, None]), exponents[self.block.stop :, None]
+        diagonal = np.ldexp(self.diagonal, exponents[self.block])
+        return Bordered(first, np.ldexp(self.last, last), diagonal, self.links)
+
+    def only(self, kept: Mask) -> Bordered:
+        before, inside, after = np.split(kept, [self.block.start, self.block.stop])
+        return Bordered(
+            self.first[np.ix_(kept, before)],
+            self.last[np.ix_(after, kept)],
+            self.diagonal[inside],
+            self.links[np.ix_(inside, before)],
+        )
+
+    def runs(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """A few rows of the block: their places, their links, and their own triangle."""
+        for begin in range(0, len(self.diagonal), _RUN):
+            links, start = self.links[begin : begin + _RUN], self.block.start + begin
+            own = slice(start, start + len(links))
+            triangle = np.tril(self.first[own] @ links.T, -1)
+            np.fill_diagonal(triangle, self.diagonal[begin : begin + _RUN])
+            yield own, links, triangle
+
+    def dense(self) -> Floats:
+        lower, start = np.zeros((len(self), len(self))), self.block.start
+        lower[:, :start], lower[self.block.stop :] = self.first, self.last
+        for own, _, triangle in self.runs():
+            lower[own, start : own.start] = self.first[own] @ self.links[: own.start - start].T
+            lower[own, own] = triangle
+        return lower
+
+    def solved(self, right: Floats, transposed: bool = False) -> Floats:
+        """By substitution. All that a run needs of the earlier ones is one small sum."""
+        return self._backward(right) if transposed else self._forward(right)
+
+    def _forward(self, right: Floats) -> Floats:
+        start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
+        z[:start] = earlier = substituted(self.first[:start], right[:start])
+        for own, links, triangle in self.runs():
+            z[own] = substituted(triangle, right[own] - self.first[own] @ earlier)
+            earlier = earlier + links.T @ z[own]
+        z[stop:] = substituted(self.last[:, stop:], right[stop:] - self.last[:, :stop] @ z[:stop])
+        return z
+
+    def _backward(self, right: Floats) -> Floats:
+        start, stop, z = self.block.start, self.block.stop, np.empty(right.shape)
+        z[stop:] = substituted(self.last[:, stop:], right[stop:], transposed=True)
+        later = self.last[:, :start].T @ z[stop:]
+        inside = np.zeros_like(later)
+        for own, links, triangle in reversed(list(self.runs())):
+            rest = right[own] - self.last[:, own].T @ z[stop:] - links @ inside
+            z[own] = substituted(triangle, rest, transposed=True)
+            inside += self.first[own].T @ z[own]
+        z[:start] = substituted(self.first[:start], right[:start] - later - inside, transposed=True)
+        return z
+
+    @cached_property
+    def sparse_axes(self) -> SparseAxes:
+        start, stop = self.block.start, self.block.stop
+        shares = np.einsum("ij,ij->i", self.first[self.block] / self.diagonal[:, None], self.links)
+        rest = np.zeros((len(self), len(self) - len(self.diagonal)))
+        rest[:stop, :start] = np.linalg.qr(np.vstack([np.eye(start), self.links]))[0]
+        rest[stop:, start:] = np.eye(len(self.last))
+        return SparseAxes(self, self.diagonal * np.sqrt(1 - shares), rest)
+
+
+CholeskyFactor = DenseFactor | Bordered
+
+
+@dataclass(frozen=True, eq=False)
+class SparseAxes:
+    """A rotation of the coordinates L⁻¹x, after which a row that has one level of the category is sparse."""
+
+    factor: Bordered
+    lengths: Floats  # of the block's rows of L, which are orthogonal and give the first axes
+    rest: Floats  # an orthonormal basis of what they do not span
+
+    @property
+    def n_dense(self) -> int:
+        return int(self.rest.shape[1])
+
+    @cached_property
+    def whitener(self) -> Any:
+        """A sparse matrix that takes rows x to L⁻¹x in these axes."""
+        from scipy.sparse import csr_array, hstack
+
+        factor, at = self.factor, np.arange(len(self.lengths))
+        levels = csr_array((1 / self.lengths, (factor.block.start + at, at)), shape=(len(factor), len(at)))
+        return hstack([levels, csr_array(factor.solved(self.rest, transposed=True))], format="csr")
+
+    def rotated(self, meat: Floats) -> Floats:
+        """A symmetric matrix in the coordinates L⁻¹x, turned into these axes."""
+        return self._columns_rotated(self._columns_rotated(meat).T)
+
+    def rotated_back(self, meat: Floats) -> Floats:
+        return self._columns_rotated_back(self._columns_rotated_back(meat).T)
+
+    def _columns_rotated(self, matrix: Floats) -> Floats:
+        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
+        turned, earlier = np.empty(matrix.shape), matrix[:start]
+        for own, links, triangle in self.factor.runs():
+            levels = slice(own.start - start, own.stop - start)
+            turned[levels] = (triangle @ matrix[own] + first[own] @ earlier) / lengths[levels, None]
+            earlier = earlier + links.T @ matrix[own]
+        turned[len(lengths) :] = self.rest.T @ matrix
+        return turned
+
+    def _columns_rotated_back(self, matrix: Floats) -> Floats:
+        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
+        turned, later = self.rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
+        for own, links, triangle in reversed(list(self.factor.runs())):
+            levels = slice(own.start - start, own.stop - start)
+            turned[own] += (triangle.T / lengths[levels]) @ matrix[levels] + links @ later
+            later += (first[own].T / lengths[levels]) @ matrix[levels]
+        turned[:start] += later
+        return np.asarray(turned)
 
 
 def substituted(lower: Floats, right: Floats, transposed: bool = False) -> Floats:

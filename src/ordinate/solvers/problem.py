@@ -11,9 +11,9 @@ import numpy as np
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
+from ordinate.moments.absorbed.levels import within_levels
 from ordinate.moments.cells import Cells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
-from ordinate.moments.within import within_levels
 
 CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
 
@@ -50,7 +50,9 @@ class Problem:
             # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
             norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
         if whole.absorbed:
-            products = within_levels(whole.swept.chosen(wanted) if whole.sweep else moments)
+            swept = whole.swept.chosen(wanted) if whole.sweep else moments
+            assert swept.absorbed and len(swept.groups) == 1
+            products = within_levels(swept.sums, swept.absorbed.sums)
             # Of a column that the levels explain only rounding is left, which no solver may take for data.
             constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
             constant[len(with_ones) :] = False
@@ -137,7 +139,7 @@ class Problem:
     def misfit(self, estimates: Pair) -> tuple[float, Floats]:
         """Return √Σw·r² and X'Wr, for the residuals r of the first response."""
         size = self.size + 1
-        direction = Pair(np.append(-estimates.hi, 1.0), np.append(-estimates.lo, 0.0))
+        direction = Pair.joined([-estimates, Pair.of([1.0])])
         direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
         if isinstance(self.held, Cells):
             pulls = matmul(self.held.taken(np.arange(size)).compressed(), direction)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.solvers.interior import near_optimum
-from ordinate.solvers.simplex import independent_rows, walk
+from ordinate.solvers.simplex import independent_rows, simplex
 
 _DEPENDENT = 1e-13  # of a column's length
 
@@ -46,7 +46,7 @@ def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | 
     scaled, weights = y / (np.abs(y).max() or 1), weights / weights.max()
     residuals, steps = near_optimum(orthonormal, scaled, weights, quantiles)
     start = independent_rows(orthonormal, np.argsort(np.abs(residuals)))
-    end = walk(orthonormal, scaled, weights, quantiles, start)
+    end = simplex(orthonormal, scaled, weights, quantiles, start)
     theta[kept] = _plane_through(x[end.basis][:, kept], y[end.basis])
     return Vertex(
         theta=theta,

@@ -12,7 +12,7 @@ _FRESH = 50  # steps between inversions of the basis
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class SimplexOutcome:
     basis: Ints  # the rows that the plane passes through
     steps: int
     is_optimal: bool
@@ -41,7 +41,7 @@ def independent_rows(x: Floats, order: Ints) -> Ints:
     raise AssertionError("orthonormal columns have full rank")
 
 
-def walk(x: Floats, y: Floats, weights: Floats, quantiles: Floats, basis: Ints) -> Walk:
+def simplex(x: Floats, y: Floats, weights: Floats, quantiles: Floats, basis: Ints) -> SimplexOutcome:
     """Go downhill from vertex to vertex, as far along each edge as pays (Barrodale and Roberts, 1973).
 
     Off the basis a row pulls with w·q or w·(q - 1), by its sign. The vertex is optimal if the basis can
@@ -78,7 +78,7 @@ def walk(x: Floats, y: Floats, weights: Floats, quantiles: Floats, basis: Ints) 
         distances = residuals[crossed] / rates[crossed]
         if is_optimal or not len(crossed):
             is_flat = excess[leaving] >= -noise * reach[leaving] and distances.min(initial=1) > _ROUNDING
-            return Walk(basis, step, bool(is_optimal), not is_flat)
+            return SimplexOutcome(basis, step, bool(is_optimal), not is_flat)
         last = _turning_point(distances, weights[crossed] * np.abs(rates[crossed]), excess[leaving])
         entering, rates[basis[leaving]] = crossed[last], sign
         moved = residuals - distances[last] * rates
@@ -88,7 +88,7 @@ def walk(x: Floats, y: Floats, weights: Floats, quantiles: Floats, basis: Ints) 
         column = inverse[:, leaving] / row[leaving]
         inverse -= np.outer(column, row)
         inverse[:, leaving], basis[leaving] = column, entering
-    return Walk(basis, step + 1, False, True)
+    return SimplexOutcome(basis, step + 1, False, True)
 
 
 def _turning_point(distances: Floats, rises: Floats, fall: float) -> int:

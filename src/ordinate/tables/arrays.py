@@ -19,7 +19,7 @@ from ordinate.tables.batch import Batch, Floats, Ints
 from ordinate.tables.columns.column_type import ColumnType
 from ordinate.tables.sources.cells import library_of
 from ordinate.tables.sources.memory import is_dask
-from ordinate.tables.sources.streams import Columns
+from ordinate.tables.sources.streams import FrameReader
 from ordinate.tables.spool import array_on_disk, room
 
 T = TypeVar("T")
@@ -121,7 +121,7 @@ def _cluster_codes(given: Any, rows: int) -> Floats:
         ways = list(np.asarray(given).T) if np.ndim(given) == 2 else [given]
     if any(np.shape(way) != (rows,) for way in ways):
         raise DataError(f"cluster needs one label for each of the {rows:,} rows of X, or two such arrays.")
-    frame = next(Columns(range(len(ways)), ways).frames(range(len(ways)), ()))
+    frame = next(FrameReader(range(len(ways)), ways).frames(range(len(ways)), ()))
     labels = frame.with_columns(pl.col(pl.Float64).fill_nan(None))
     return labels.select(pl.all().rank("dense").cast(pl.Float64)).to_numpy()
 

@@ -9,7 +9,7 @@ import polars as pl
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need
 from ordinate.tables.sources.cells import frame_of
-from ordinate.tables.sources.streams import Columns
+from ordinate.tables.sources.streams import FrameReader
 
 _READINGS = {"number": ColumnType("number"), "text": ColumnType("text")}
 
@@ -36,4 +36,4 @@ def one_row(data: Any, needs: Mapping[str, Need]) -> Batch | None:
             return None
         columns.append(pl.Series(name, [cell]))
         readings[name] = _READINGS[need]
-    return Batch(frame_of(columns), readings, (), Columns.name, 0, 0, _arrays=arrays)
+    return Batch(frame_of(columns), readings, (), FrameReader.name, 0, 0, _arrays=arrays)

@@ -17,8 +17,6 @@ from ordinate.tables.columns import detection
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
 from ordinate.tables.columns.text_evidence import cells_of
 from ordinate.tables.rebatch import in_batches, without_last_row
-from ordinate.tables.sources.grid import has_number_cells
-from ordinate.tables.sources.labelled import without_labels
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
@@ -60,7 +58,6 @@ class Table:
         self.share_read = 0.0
         self._spools = False
         self._spool: BatchSpool | None = None
-        self._spooled_as: tuple[dict[str, ColumnType], int] | None = None
         self._needs: dict[str, Need] = {}
         self._evidence: dict[str, pl.DataFrame] = {}
         self._stamps = {reader.name: _stamp(reader) for reader in self.readers}
@@ -111,10 +108,8 @@ class Table:
             try:
                 return work()
             except Reread as change:
-                self.column_types[change.column], self._evidence[change.column] = (
-                    change.reading,
-                    change.evidence,
-                )
+                self.column_types[change.column] = change.reading
+                self._evidence[change.column] = change.evidence
 
     def expect_many_passes(self) -> None:
         """Then text is parsed only once."""
@@ -123,16 +118,17 @@ class Table:
     def batches(self) -> Iterator[Batch]:
         if not self._spools or self.kept or all(reader.typed for reader in self.readers):
             yield from self._read()
-        elif (
-            self._spool and self._spool.is_whole and self._spooled_as == (self.column_types, self.batch_rows)
-        ):
+        elif self._spool and self._spool.read_as == (self.column_types, self.batch_rows):
             for batch, share in self._spool.replayed():
                 self.share_read = share
                 yield batch
         else:
-            self._spool = BatchSpool()
-            yield from self._spool.recording(self._read())
-            self._spooled_as = dict(self.column_types), self.batch_rows
+            self._spool = spool = BatchSpool()
+            for batch in self._read():
+                spool.record(batch)
+                yield batch
+            if spool.is_whole:
+                spool.read_as = dict(self.column_types), self.batch_rows
 
     def _read(self) -> Iterator[Batch]:
         first_row = 0
@@ -166,7 +162,7 @@ class Table:
     def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
         reader, row = part.reader, part.first_row_in_source
         places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
-        distinct = sorted(set(places.values())) or [next(j for j, name in enumerate(reader.header) if name)]
+        distinct = sorted(set(places.values())) or [reader.first_named]
         plain = {
             name
             for name, reading in self.column_types.items()
@@ -189,11 +185,12 @@ class Table:
                 row += frame.height
 
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
+        """Convert the cells. Any that do not fit refine the column's type, which may raise `Reread`."""
         before = self.column_types[name]
         if self._needs[name] in ("number", "numeric"):
-            raw = without_labels(reader, name, raw)
+            raw = reader.without_labels(name, raw)
         values = convert(raw, before, self.source.na)
-        if before.spelling == "," and raw.dtype == pl.String and has_number_cells(reader, name):
+        if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
             values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
         is_numeric_label = self._needs[name] == "label" and before.kind == "number"
         if values is not None and not (is_numeric_label and _exceeds_exact_integers(values)):
@@ -222,7 +219,7 @@ class Table:
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
         need = self._needs[name]
         if need in ("number", "numeric"):
-            raw = without_labels(reader, name, raw)
+            raw = reader.without_labels(name, raw)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return reading
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)

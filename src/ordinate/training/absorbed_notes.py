@@ -5,7 +5,7 @@ import polars as pl
 from ordinate.formula.nodes import written
 from ordinate.inference.fit import Fit
 from ordinate.kernels.labels import Labels
-from ordinate.moments.panel import Panel
+from ordinate.moments.absorbed.panel import Panel
 from ordinate.notes import Note
 from ordinate.text import counted, listed, quoted
 

@@ -10,8 +10,7 @@ from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import Cells
-from ordinate.solvers.bordered import Bordered
-from ordinate.solvers.factor import CholeskyFactor, DenseFactor
+from ordinate.solvers.factor import Bordered, CholeskyFactor, DenseFactor
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")

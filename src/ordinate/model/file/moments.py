@@ -11,9 +11,9 @@ from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_sums, stored, stored_sums
+from ordinate.moments.absorbed.panel import Links, Panel
 from ordinate.moments.cells import diagonals
 from ordinate.moments.moments import LevelSums, Moments
-from ordinate.moments.panel import Links, Panel
 
 
 def stored_moments(moments: Moments) -> schema.Moments:

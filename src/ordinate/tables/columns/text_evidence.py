@@ -11,7 +11,6 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.columns import spellings
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, parse, tidied
-from ordinate.tables.sources.grid import footer_advice, has_number_cells
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
@@ -83,7 +82,7 @@ class Decision:
         if self.need != "date":
             sign = spellings.signs(cells).replace("", None).drop_nulls().mode().sort()
             marks = [self.source.decimal] if self.source.decimal else [".", ","]
-            if has_number_cells(self.reader, self.column):
+            if self.reader.has_number_cells(self.column):
                 marks = ["."]
             if "." in marks and cells.cast(pl.Float64, strict=False).is_not_null().all():
                 readings.append(ColumnType("number"))
@@ -120,7 +119,7 @@ class Decision:
         by_mark = {option[0].spelling: option for option in fitting if option[0].kind == "number"}
         chosen = fitting[0][0]
         notes = []
-        if not self.source.decimal and has_number_cells(self.reader, self.column):
+        if not self.source.decimal and self.reader.has_number_cells(self.column):
             doubtful = self.evidence["cell"].str.contains(r"^\D*[1-9]\d{0,2},\d{3}\D*$")
             if doubtful.any():
                 raise DataError(
@@ -215,7 +214,7 @@ class Decision:
         fitting = self.evidence.filter(fits)
         if fitting.is_empty() or (fitting["last"] > first["row"]).any():
             return ""
-        return footer_advice(self.reader, first["row"] - 1)
+        return self.reader.footer_advice(first["row"] - 1)
 
     def _as_category(self, reading: ColumnType, fits: pl.Series) -> ColumnType | None:
         cells = self.evidence["cell"]

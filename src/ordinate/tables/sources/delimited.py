@@ -13,7 +13,6 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.pool import in_order
 from ordinate.tables.sources.dialect import SPACED, find_dialect, records
-from ordinate.tables.sources.grid import Grid, footer_advice
 from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.regular_rows import regular_rows
@@ -31,7 +30,8 @@ def _bytes_in(text: str) -> int:
     return len(text.encode(errors="surrogateescape"))
 
 
-class Delimited(Grid):
+class Delimited(Reader):
+    typed = False
     separator: str
 
     def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
@@ -134,7 +134,7 @@ class Delimited(Grid):
                         f"where the header has {named}, so the row is ragged or cut off: "
                         f"{quoted((self.separator if len(self.separator) == 1 else ' ').join(row))}. "
                         "Mend or remove it, put quotes around cells that hold the separator, or pass --sep."
-                        + self._footer_advice(file.read(), seen + len(kept))
+                        + self._ragged_row_advice(file.read(), seen + len(kept))
                     )
                 else:
                     kept.append(row)
@@ -145,11 +145,11 @@ class Delimited(Grid):
             ) from None
         return pl.DataFrame([pl.Series(str(j), [row[j] or None for row in kept], pl.String) for j in columns])
 
-    def _footer_advice(self, rest: str, rows_before: int) -> str:
+    def _ragged_row_advice(self, rest: str, rows_before: int) -> str:
         """A ragged row may start a footer, unless most of the rows after it are whole."""
         later = filter(any, islice(records(rest, self.separator, strict=False)[0], 200))
         whole = [len(row) == len(self.header) for row in later]
-        return footer_advice(self, rows_before) if sum(whole) <= max(1, len(whole) / 2) else ""
+        return self.footer_advice(rows_before) if sum(whole) <= max(1, len(whole) / 2) else ""
 
     def split(self) -> list[Reader]:
         if self.most_rows:

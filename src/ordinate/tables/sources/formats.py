@@ -1,4 +1,4 @@
-"""Readers for the file formats that have types: Parquet, Arrow IPC and JSON Lines."""
+"""Readers for the file formats that have types: Parquet, Arrow IPC, Delta and JSON Lines."""
 
 import copy
 import json
@@ -65,6 +65,19 @@ class Lazy(Reader):
             part.scan = self.scan.slice(start, PART_ROWS)
             parts.append(part)
         return parts or [self]
+
+
+def delta_reader(path: Path, name: str) -> Reader:
+    try:
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+    except ImportError:
+        raise DataError(
+            f"{name} is a Delta table, which needs deltalake. "
+            "Run, in Ordinate's folder: pip install '.[delta]'"
+        ) from None
+    with readable(name, "a Delta table", DeltaError):
+        return Lazy(pl.scan_delta(DeltaTable(path)), name, "a Delta table", path)
 
 
 def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:

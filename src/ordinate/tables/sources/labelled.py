@@ -10,7 +10,6 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.sources.endings import ending_of
 from ordinate.tables.sources.reader import Reader, readable
-from ordinate.tables.sources.wrapped import innermost
 from ordinate.text import quoted
 
 
@@ -63,11 +62,3 @@ class Labelled(Reader):
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         yield self.table.select(pl.nth(columns))
-
-
-def without_labels(reader: Reader, column: str, raw: pl.Series) -> pl.Series:
-    """The codes behind a column's labels, for where a number is needed."""
-    file = innermost(reader)
-    if isinstance(file, Labelled) and (codes := file.codes.get(reader.header[reader.required(column)])):
-        return raw.cast(pl.String).replace_strict(codes, return_dtype=pl.Float64)
-    return raw

@@ -11,7 +11,7 @@ from ordinate.tables.sources.cursors import chunks_of
 from ordinate.tables.sources.formats import Lazy
 from ordinate.tables.sources.queries import DaskFrame, Query, is_plain_scan
 from ordinate.tables.sources.reader import Reader, readable
-from ordinate.tables.sources.streams import Stream, columns_of, not_a_table
+from ordinate.tables.sources.streams import StreamReader, columns_of, not_a_table
 
 
 def is_dask(data: Any) -> bool:
@@ -36,7 +36,7 @@ def reader_of(data: Any) -> Reader:
         return Lazy(data, "the frame", "a Polars query") if is_plain_scan(data) else Query(data)
     if is_dask(data) and hasattr(data, "columns"):
         return DaskFrame(data)
-    return columns_of(data) or Stream(_frames_of(data))
+    return columns_of(data) or StreamReader(_frames_of(data))
 
 
 def _frames_of(data: Any) -> Iterator[Any]:

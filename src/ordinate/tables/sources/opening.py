@@ -14,9 +14,7 @@ import polars as pl
 from ordinate.errors import DataError, OptionError
 from ordinate.tables.sources import endings
 from ordinate.tables.sources.delimited import Delimited
-from ordinate.tables.sources.delta import delta_reader
-from ordinate.tables.sources.formats import JsonLines, Lazy
-from ordinate.tables.sources.grid import Grid
+from ordinate.tables.sources.formats import JsonLines, Lazy, delta_reader
 from ordinate.tables.sources.labelled import Labelled
 from ordinate.tables.sources.lines import FIRST_CHUNK_BYTES, Lines
 from ordinate.tables.sources.listing import Listing, is_spark_part, listing_of
@@ -26,7 +24,7 @@ from ordinate.tables.sources.queries import DaskFrame
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.replay import Replay
 from ordinate.tables.sources.source import Source
-from ordinate.tables.sources.streams import Stream
+from ordinate.tables.sources.streams import StreamReader
 from ordinate.tables.sources.workbook import Workbook
 from ordinate.tables.sources.wrapped import FirstRows, Partitioned
 from ordinate.text import printable
@@ -50,14 +48,14 @@ def open_readers(source: Source, wanted: Collection[str], keep_empty: bool) -> l
     if hasattr(data, "read") and hasattr(data, "readline"):
         return [_stream_reader(lambda: data, "the open file", source, wanted, keep_empty)]
     reader = source._spooled.get("frames") or reader_of(head_of(data, source.rows) if source.rows else data)
-    if isinstance(reader, Stream):
+    if isinstance(reader, StreamReader):
         source._spooled["frames"] = reader
     return [_as_asked(reader, source)]
 
 
 def _as_asked(reader: Reader, source: Source) -> Reader:
     """Apply the options that delimited text and sheets apply for themselves."""
-    if isinstance(reader, Grid):
+    if not reader.typed:
         return reader
     if not source.header:
         raise OptionError(f"{reader.name} names its own columns. Leave --no-header out.")
@@ -72,15 +70,11 @@ def _file_readers(
     readers: list[Reader] = []
     for (path, _), values in zip(listing.files, partition_values(listing.files, source.na)):
         if source.rows and readers:
-            last = readers[-1]
-            first_column = next(place for place, name in enumerate(last.header) if name)
-            left = source.rows - sum(frame.height for frame in last.frames([first_column], ()))
-            if not left:
+            if not (left := source.rows - readers[-1].count_rows()):
                 break
             source = replace(source, rows=left)
         reader = _as_asked(_file_reader(path, source, wanted, keep_empty), source)
-        if isinstance(reader, Grid):
-            reader.is_alone = len(listing.files) == 1
+        reader.is_alone = reader.typed or len(listing.files) == 1
         constants = {name: value for name, value in values.items() if name not in reader.header}
         readers.append(Partitioned(reader, constants) if constants else reader)
     readers[0].notes = (*listing.notes, *readers[0].notes)

@@ -14,7 +14,7 @@ from ordinate.tables.sources.cells import library_of
 from ordinate.tables.sources.marks import without_marks
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
 from ordinate.tables.sources.replay import Replay
-from ordinate.tables.sources.streams import Stream, packed, selected
+from ordinate.tables.sources.streams import StreamReader, packed, selected
 
 
 def current_client() -> Any:
@@ -30,7 +30,7 @@ def is_plain_scan(query: pl.LazyFrame) -> bool:
         return bool(re.match(r"(?:Parquet|Ipc) SCAN |DF \[", query.explain(optimized=False)))
 
 
-class _Evaluated(Stream):
+class _Evaluated(StreamReader):
     """Run once for the columns that are asked for, and spooled. Only a call for more columns runs it anew."""
 
     spooled: Sequence[int] = ()

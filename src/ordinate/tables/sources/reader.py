@@ -1,7 +1,7 @@
 """What every format provides: its column names, and its rows as raw frames."""
 
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,9 @@ class Reader:
     rows_before = 0  # of a part: the data rows in the parts before it
     hint = ""  # what to try when a column is not found
     share_read = 0.0  # the share read so far, where that is known
+    is_alone = True  # whether it is the source's only file, so that --rows can cut its footer off
+    with_points: Collection[str] = ()  # a sheet's columns in which number cells have a decimal point
+    codes: Mapping[str, Mapping[str, float]] = {}  # of each labelled column, the number behind each label
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Yield the columns at these places, in this order. Those in `numeric` should hold plain numbers."""
@@ -43,6 +46,27 @@ class Reader:
     def split(self) -> list["Reader"]:
         """Cut the rows into parts that can be read independently, and return them in order."""
         return [self]
+
+    @property
+    def first_named(self) -> int:
+        return next(place for place, name in enumerate(self.header) if name)
+
+    def count_rows(self) -> int:
+        return sum(frame.height for frame in self.frames([self.first_named], ()))
+
+    def footer_advice(self, rows: int) -> str:
+        """What to add to a message about what follows this many rows of data."""
+        can_cut = rows >= 1 and self.is_alone
+        return f" If a footer starts there, leave it out with --rows {rows}." if can_cut else ""
+
+    def has_number_cells(self, column: str) -> bool:
+        """Whether a sheet's own numbers stand among the column's text, which rules out a decimal comma."""
+        return self.header[self.required(column)] in self.with_points
+
+    def without_labels(self, column: str, raw: pl.Series) -> pl.Series:
+        """The codes behind a column's labels, for where a number is needed."""
+        codes = self.codes and self.codes.get(self.header[self.required(column)])
+        return raw.cast(pl.String).replace_strict(codes, return_dtype=pl.Float64) if codes else raw
 
     @cached_property
     def _places(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:

@@ -16,7 +16,7 @@ from ordinate.tables.sources.replay import Replay
 from ordinate.text import quoted
 
 
-class Columns(Reader):
+class FrameReader(Reader):
     """A table held in memory. Only the columns that are asked for are converted."""
 
     name = "the frame"
@@ -48,18 +48,18 @@ class Columns(Reader):
         return pl.DataFrame([self._converted[j] for j in columns])
 
 
-def columns_of(data: Any) -> Columns | None:
+def columns_of(data: Any) -> FrameReader | None:
     if isinstance(data, Mapping):
-        return Columns(data, data)
+        return FrameReader(data, data)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return Columns(data.dtype.names, data)
+        return FrameReader(data.dtype.names, data)
     if isinstance(data, pl.DataFrame) or (library_of(data) == "pandas" and hasattr(data, "columns")):
-        return Columns(data.columns, data)
+        return FrameReader(data.columns, data)
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
-        return Columns(data.column_names, data)
+        return FrameReader(data.column_names, data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         names = list(dict.fromkeys(chain.from_iterable(data)))
-        return Columns(names, {name: [row.get(name) for row in data] for name in names})
+        return FrameReader(names, {name: [row.get(name) for row in data] for name in names})
     return None
 
 
@@ -70,7 +70,7 @@ def not_a_table(data: Any) -> DataError:
     )
 
 
-def required_columns(table: Any) -> Columns:
+def required_columns(table: Any) -> FrameReader:
     columns = columns_of(table)
     if columns is None:
         raise not_a_table(table)
@@ -89,7 +89,7 @@ def packed(table: Any, names: Sequence[str], where: str) -> bytes:
     return selected(table, names, where).write_ipc_stream(None).getvalue()
 
 
-class Stream(Reader):
+class StreamReader(Reader):
     """Frames that come by once. They are spooled, so that a further pass can be served."""
 
     name = "the stream"
@@ -99,7 +99,9 @@ class Stream(Reader):
         if first is None:
             raise DataError("The stream is empty. Has it been read already?")
         self.header = header = required_columns(first).header
-        self.replay = Replay((packed(f, header, Stream.name) for f in chain([first], frames)), self.name)
+        self.replay = Replay(
+            (packed(f, header, StreamReader.name) for f in chain([first], frames)), self.name
+        )
 
     def _unpacked(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         for piece in self.replay:

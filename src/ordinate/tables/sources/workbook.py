@@ -6,15 +6,16 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources.grid import Grid
 from ordinate.tables.sources.header import SEARCHED_ROWS, find_header
-from ordinate.tables.sources.reader import readable
+from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
 
 
-class Workbook(Grid):
+class Workbook(Reader):
     """The sheet is read whole."""
+
+    typed = False
 
     def __init__(
         self, path: Path, name: str, source: Source, wanted: Collection[str], keep_empty: bool

@@ -13,10 +13,7 @@ class Wrapped(Reader):
         self.name, self.path, self.notes = inner.name, inner.path, inner.notes
         self.typed, self.separator = inner.typed, inner.separator
         self.rows_before_data, self.hint = inner.rows_before_data, inner.hint
-
-
-def innermost(reader: Reader) -> Reader:
-    return innermost(reader.inner) if isinstance(reader, Wrapped) else reader
+        self.is_alone, self.with_points, self.codes = inner.is_alone, inner.with_points, inner.codes
 
 
 class FirstRows(Wrapped):

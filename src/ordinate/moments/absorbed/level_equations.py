@@ -17,9 +17,9 @@ from ordinate import limits
 from ordinate.kernels.dispatch import sandwich
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Sparse
-from ordinate.moments.conjugate import Operator, conjugate_gradients, sparse_inverse
-from ordinate.moments.connections import Connections, connected_sets
-from ordinate.moments.panel import Panel
+from ordinate.moments.absorbed.conjugate import Operator, conjugate_gradients, sparse_inverse
+from ordinate.moments.absorbed.connections import Connections, connected_sets
+from ordinate.moments.absorbed.panel import Panel
 
 _Part = tuple[Ints, Ints, Floats]  # the rows, columns and values of some entries of a matrix
 

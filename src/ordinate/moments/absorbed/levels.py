@@ -11,7 +11,7 @@ import polars as pl
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.kernels.dispatch import scatter
+from ordinate.kernels.dispatch import pair_products, scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, Sparse
@@ -27,17 +27,13 @@ class LevelSums:
 
     def __init__(self, labels: Sequence[str], sums: Pair) -> None:
         """The levels of a single group, which keep the order given."""
-        count = len(labels)
-        group = KeyColumn(np.zeros(count, dtype=np.int32), pl.Series([0]))
-        level = KeyColumn(np.arange(count, dtype=np.int32), Labels.of(labels).values)
+        group = KeyColumn.of_groups(None, len(labels))
+        level = KeyColumn(np.arange(len(labels), dtype=np.int32), Labels.of(labels).values)
         self._hold(KeyedSums.of(Run((group, level), sums)), in_order=True)
 
     @staticmethod
     def of(rows: Rows, groups: Ints | None, levels: Codes[str]) -> LevelSums:
-        group = KeyColumn(np.zeros(rows.count, dtype=np.int32), pl.Series([0]))
-        if groups is not None:
-            group = KeyColumn.of_integers(groups)
-        keys, places = combinations([group, KeyColumn.of(levels)])
+        keys, places = combinations([KeyColumn.of_groups(groups, rows.count), KeyColumn.of(levels)])
         sums = scatter(rows, Sparse.indicators(places, len(keys[0].codes)))
         return _holding(KeyedSums.of(Run(keys, sums)), in_order=False)
 
@@ -102,6 +98,14 @@ class LevelSums:
             keys = tuple(replace(column, codes=column.codes[order]) for column in run.keys)
             self._hold(KeyedSums.of(Run(keys, run.sums.take(order, 0))), in_order=True)
         return self._keyed.runs[0]
+
+
+def within_levels(products: Pair, level_sums: Pair) -> Pair:
+    """The products about the levels' means. Each level's indicator takes out one outer product."""
+    for start in range(0, level_sums.shape[0], 1 << 12):
+        sums = level_sums[start : start + (1 << 12)]
+        products = products - pair_products(sums / sums[:, :1].sqrt())
+    return products
 
 
 def moved_to_groups(run: Run[Pair], places: Ints) -> Run[Pair]:

@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import combinations as pairs_of
 
 import numpy as np
-import polars as pl
 
 from ordinate import limits
 from ordinate.errors import LimitError
@@ -16,8 +15,8 @@ from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Rows, Sparse
+from ordinate.moments.absorbed.levels import LevelSums, moved_to_groups
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, counted_combinations
-from ordinate.moments.levels import LevelSums, moved_to_groups
 
 Entries = tuple[Ints, Ints, Pair]
 """Levels of one category, levels of another, and the sums of the rows that have both."""
@@ -44,7 +43,7 @@ class Links:
     @staticmethod
     def of_entries(entries: Entries, first: Labels, second: Labels) -> Links:
         """Of a single group. No pair of levels may come twice."""
-        group = KeyColumn(np.zeros(len(entries[0]), dtype=np.int32), pl.Series([0]))
+        group = KeyColumn.of_groups(None, len(entries[0]))
         levels = (KeyColumn.of(Codes(*own)) for own in zip(entries[:2], (first, second)))
         return Links(KeyedSums.of(Run((group, *levels), entries[2])))
 
@@ -96,10 +95,7 @@ class Panel:
 
     @staticmethod
     def of(rows: Rows, groups: Ints | None, categories: Sequence[Codes[str]]) -> Panel:
-        group = KeyColumn(np.zeros(rows.count, dtype=np.int32), pl.Series([0]))
-        if groups is not None:
-            group = KeyColumn.of_integers(groups)
-        keys = list(map(KeyColumn.of, categories))
+        group, keys = KeyColumn.of_groups(groups, rows.count), list(map(KeyColumn.of, categories))
         links = {
             (j, k): Links.of_rows(rows, [group, keys[j], keys[k]]) for j, k in pairs_of(range(len(keys)), 2)
         }

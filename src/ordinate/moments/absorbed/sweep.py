@@ -13,8 +13,8 @@ import numpy as np
 from ordinate.kernels.dispatch import cross_products, matmul, scatter
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Rows
-from ordinate.moments.level_equations import LevelEquations, Solver
-from ordinate.moments.panel import Panel
+from ordinate.moments.absorbed.level_equations import LevelEquations, Solver
+from ordinate.moments.absorbed.panel import Panel
 
 # These are shares of a column's norm about its mean.
 _DIRECT_GOAL, _ITERATED_GOAL, _CONVERGED = 2e-14, 1e-12, 1e-9
