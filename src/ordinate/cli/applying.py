@@ -13,7 +13,7 @@ from ordinate.cli.options import (
     Only,
     Output,
     ReadOptions,
-    Running,
+    RunOptions,
     check_outputs,
     load_model,
     load_single,
@@ -27,7 +27,7 @@ def predict(
     model: ModelFile,
     data: Data,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     interval: Annotated[
         Literal["confidence", "prediction", "conformal"] | None, Option(help="Add lower and upper.")
     ] = None,
@@ -57,7 +57,7 @@ def score(
     model: ModelFile,
     data: Data,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     as_json: Json = False,
     only: Only = None,
 ) -> None:
@@ -72,7 +72,7 @@ def diagnose(
     model: ModelFile,
     data: Data,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     as_json: Json = False,
     only: Only = None,
 ) -> None:
@@ -89,7 +89,7 @@ def influence(
     model: ModelFile,
     data: Data,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     keep: Keep = None,
     output: Output = "-",
     only: Only = None,

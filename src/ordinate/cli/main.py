@@ -13,7 +13,7 @@ import typer
 
 import ordinate as od
 from ordinate.cli import applying, questions, showing, training
-from ordinate.cli.options import grouped
+from ordinate.cli.options import with_option_groups
 from ordinate.cli.plot import plot
 from ordinate.cli.terminal import reporting
 
@@ -81,7 +81,7 @@ def application(first_word: str = "") -> typer.Typer:
     )
     app.callback()(_top)
     for command in [command for command in COMMANDS if command.__name__ == first_word] or COMMANDS:
-        app.command()(_reported(grouped(command)))
+        app.command()(_reported(with_option_groups(command)))
     return app
 
 

@@ -58,14 +58,14 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Running:
+class RunOptions:
     threads: Annotated[int | None, flag("Running", "By default, as many as this process may use.")] = None
     scheduler: Annotated[
         str | None, flag("Running", "Run the passes on this Dask scheduler.", metavar="ADDRESS")
     ] = None
 
 
-def grouped(command: Callable[..., None]) -> Callable[..., None]:
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each parameter that is a dataclass into its fields, so that commands can share options."""
     parameters = inspect.signature(command, eval_str=True).parameters.values()
     groups: dict[str, Any] = {

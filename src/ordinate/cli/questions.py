@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, Running, load_model, names_in
+from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, RunOptions, load_model, names_in
 from ordinate.cli.terminal import print_table
 from ordinate.errors import OptionError
 from ordinate.text import quoted
@@ -37,7 +37,7 @@ def means(
     data: Data,
     column: Column,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     pairwise: Annotated[
         bool, Option("--pairwise", help="Compare all pairs of levels, by Tukey's method.")
     ] = False,
@@ -63,7 +63,7 @@ def slopes(
     data: Data,
     column: Column,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     by: By = None,
     at: At = None,
     as_json: Json = False,

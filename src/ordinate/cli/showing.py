@@ -29,6 +29,7 @@ _CAPTIONS = {
 
 
 def _emit(text: str, output: str | None) -> None:
+    """Write the text to `output`, or print it."""
     # In an ASCII locale, the letters of a name given to the command arrive as escaped bytes.
     data = (text.rstrip("\n") + "\n").encode(errors="surrogateescape")
     if output is None or output == "-":

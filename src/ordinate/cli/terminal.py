@@ -36,13 +36,13 @@ def _print_blocks(blocks: Sequence[Block]) -> None:
     Console().print(Text("\n").join(Text(text, style) for text, style in lines), soft_wrap=True)
 
 
-def print_json(value: Any) -> None:
+def _print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def print_result(result: Any, as_json: bool) -> None:
     if as_json:
-        print_json(result.to_dict())
+        _print_json(result.to_dict())
     else:
         _print_blocks(result._blocks("terminal"))
 
@@ -54,12 +54,12 @@ def print_table(
     from ordinate.model.frames import strict
 
     if as_json:
-        print_json(strict(table.to_dicts()))
+        _print_json(strict(table.to_dicts()))
     else:
         _print_blocks(answer_blocks(table, model, caption, holds))
 
 
-def complain(kind: str, message: object) -> None:
+def _print_error(kind: str, message: object) -> None:
     print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
@@ -91,26 +91,26 @@ def reporting() -> Iterator[None]:
     """A user's mistake ends in a message and a status, never in a traceback."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", OrdinateWarning)
-        warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
+        warnings.showwarning = lambda message, *_, **__: _print_error("Warning", message)
         outside = IN_COMMAND.set(True)
         try:
             with _unwinding_on_sigterm():
                 yield
                 sys.stdout.flush()
         except OrdinateError as error:
-            complain("Error", error)
+            _print_error("Error", error)
             sys.exit(NOT_CONVERGED if isinstance(error, ConvergenceError) else BAD_INPUT)
         except MemoryError:
-            complain(
+            _print_error(
                 "Error", "There is not enough memory. Lower --chunk-rows or --threads, or use fewer terms."
             )
             sys.exit(BAD_INPUT)
         except KeyboardInterrupt as stop:
-            complain("Interrupted", "any earlier output file is untouched.")
+            _print_error("Interrupted", "any earlier output file is untouched.")
             sys.exit(TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED)
         except OSError as error:
             if not isinstance(error, BrokenPipeError):
-                complain(
+                _print_error(
                     "Error", f"{error.filename or 'Cannot write the result'}: {error.strerror or error}."
                 )
             if sys.stdout is sys.__stdout__:  # or Python would complain again as it flushes on exit

@@ -12,7 +12,7 @@ from ordinate.cli.options import (
     Json,
     ModelFile,
     ReadOptions,
-    Running,
+    RunOptions,
     Slim,
     check_outputs,
     flag,
@@ -47,7 +47,7 @@ def fit(
     data: Data,
     method: Method,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     formula: Annotated[
         str | None, Argument(metavar="[FORMULA]", help='In quotes, such as "log(price) ~ log(area) + town".')
     ] = None,
@@ -87,7 +87,7 @@ def evaluate(
     data: Data,
     method: Method,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     formulas: Annotated[
         list[str] | None, Argument(metavar="[FORMULA]...", help="One formula, or several to choose among.")
     ] = None,
@@ -164,7 +164,7 @@ def update(
     data: Data,
     save: MustSave,
     reading: ReadOptions,
-    running: Running,
+    running: RunOptions,
     forget: Forget = 1.0,
     slim: Slim = False,
     as_json: Json = False,

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
-from matplotlib.ticker import Formatter, MaxNLocator
+from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
 
 from ordinate.errors import OptionError
 from ordinate.files import PathLike, atomic
@@ -83,20 +83,22 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax.set_title(title, loc="left", fontsize=10, fontweight="bold", **PLAIN)
     ax.set_xlabel(x, fontsize=9, **PLAIN)
     ax.set_ylabel(y, fontsize=9, **PLAIN)
-    ax.tick_params(labelsize=8, color=GREY)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
-    for axis, locator in ((ax.xaxis, _SpacedTicks), (ax.yaxis, MaxNLocator)):
-        axis.set_major_locator(locator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
-        axis.set_major_formatter(_TickLabels())
+    style_ticks(ax.xaxis, _SpacedTicks)
+    style_ticks(ax.yaxis)
     return ax
 
 
-def tidy_scale(axis: Axis) -> None:
-    """Tick a colour bar as `axes` ticks the y axis."""
+def style_ticks(axis: Axis, locator: type[MaxNLocator] = MaxNLocator) -> None:
     axis.set_tick_params(labelsize=8, color=GREY)
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
+    axis.set_major_locator(locator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
     axis.set_major_formatter(_TickLabels())
+
+
+def log_ticks(axis: Axis, most: int) -> None:
+    axis.set_major_locator(LogLocator(numticks=most))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:

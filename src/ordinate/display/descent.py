@@ -10,10 +10,10 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
-from ordinate.display.canvas import BLUE, INK, ORANGE, axes, legend, short
+from ordinate.display.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks, short
 from ordinate.display.estimates import places_of
 from ordinate.display.labels import label_points
 from ordinate.display.rows import floats, model_of
@@ -26,12 +26,12 @@ from ordinate.model.penalty_path import scales_of
 from ordinate.solvers.exact import Factored
 from ordinate.text import number, quoted
 
-Descent = Model | Evaluation | ConvergenceError | pl.DataFrame
+TraceSource = Model | Evaluation | ConvergenceError | pl.DataFrame
 _MEASURES = ("step", "loss", "gradient_norm", "learning_rate")
 _MOST_FRAMES = 40
 
 
-def _trace_of(source: Descent) -> pl.DataFrame:
+def _trace_of(source: TraceSource) -> pl.DataFrame:
     if not isinstance(source, ConvergenceError | pl.DataFrame):
         return model_of(source).trace
     trace = source.trace if isinstance(source, ConvergenceError) else source
@@ -47,7 +47,7 @@ def _rate(trace: pl.DataFrame) -> str:
     return f"learning rate {number(rates[0], 3)}" if rates.n_unique() == 1 else "varying learning rate"
 
 
-def loss(source: Descent, *, ax: Axes | None = None) -> Axes:
+def loss(source: TraceSource, *, ax: Axes | None = None) -> Axes:
     """The loss at each step of a descent: a model's, or a diverged one's `ConvergenceError`.
 
     >>> import ordinate as od; from ordinate import plots
@@ -64,12 +64,11 @@ def loss(source: Descent, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     if known.any() and values[known].max() > 100 * values[known].min() > 0:
         ax.set_yscale("log")
-        ax.yaxis.set_major_locator(LogLocator(numticks=8))
-        ax.yaxis.set_minor_formatter(NullFormatter())
+        log_ticks(ax.yaxis, 8)
     return ax
 
 
-def _bowl(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats, Floats, float]:
+def _loss_quadratic(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats, Floats, float]:
     """Two coefficients, their optimum c, a matrix A and the least loss: at c + A·u the loss is least + |u|².
 
     The other coefficients take their best values at each point, so no path lies below its contour.
@@ -95,10 +94,12 @@ def _bowl(model: Model, terms: Sequence[str] | None) -> tuple[list[str], Floats,
 
 
 def _contours(
-    source: Model | Evaluation, trace: Descent | None, terms: Sequence[str] | None, ax: Axes | None
+    source: Model | Evaluation, trace: TraceSource | None, terms: Sequence[str] | None, ax: Axes | None
 ) -> tuple[Axes, Line2D, pl.DataFrame]:
+    """Draw the loss's level ellipses and the descent's path. Return the path's line and its steps too."""
     model = model_of(source)
-    steps, (names, centre, shape, least) = _trace_of(model if trace is None else trace), _bowl(model, terms)
+    steps = _trace_of(model if trace is None else trace)
+    names, centre, shape, least = _loss_quadratic(model, terms)
     columns = [f"estimate[{name}]" if name in _MEASURES else name for name in names]
     if missing := [name for name in columns if name not in steps.columns]:
         raise OptionError(
@@ -140,7 +141,7 @@ def _contours(
 def loss_contours(
     source: Model | Evaluation,
     *,
-    trace: Descent | None = None,
+    trace: TraceSource | None = None,
     terms: Sequence[str] | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -163,7 +164,7 @@ def loss_contours(
 def descent_animation(
     source: Model | Evaluation,
     *,
-    trace: Descent | None = None,
+    trace: TraceSource | None = None,
     terms: Sequence[str] | str | None = None,
     ax: Axes | None = None,
 ) -> FuncAnimation:

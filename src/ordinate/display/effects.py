@@ -113,6 +113,7 @@ def is_heat_map(profiler: Profiler, term: str) -> bool:
 
 
 def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
+    """A partial-residual (component-plus-residual) plot of a term, or the heat map of a pair."""
     column, *others = profiler.columns_of(term)
     subject = term if term and term in profiler.terms else column
     title = f"Effect of {short(subject, 20 if profiler.is_category(column) else 30)}"

@@ -10,10 +10,10 @@ import polars as pl
 
 from ordinate.arguments import checked
 from ordinate.display.paper import answers, coefficients
-from ordinate.display.paper.cells import Cells
 from ordinate.display.paper.choices import Choices
 from ordinate.display.paper.latex import latex
 from ordinate.display.paper.markdown import markdown
+from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
@@ -66,12 +66,12 @@ def table(
     if format == "csv":
         return _csv(exact_rows(models, choices))
     if isinstance(models, pl.DataFrame):
-        cells = answers.answer(models, choices)
+        paper = answers.answer(models, choices)
     elif isinstance(models, Model):
-        cells = coefficients.one_model(models, choices)
+        paper = coefficients.one_model(models, choices)
     else:
-        cells = coefficients.side_by_side(coefficients.named(models), choices)
-    return {"markdown": markdown, "latex": latex, "html": _html}[format](cells)
+        paper = coefficients.side_by_side(coefficients.named(models), choices)
+    return {"markdown": markdown, "latex": latex, "html": _html}[format](paper)
 
 
 def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
@@ -87,9 +87,9 @@ def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
     return coefficients.exact_rows(models, choices)
 
 
-def _html(cells: Cells) -> str:
-    text = table_html(TextTable("", cells.header, [*cells.rows, *cells.footer])) + "\n"
-    return f"{text}<p>{escape(printable(' '.join(cells.notes)))}</p>\n" if cells.notes else text
+def _html(paper: PaperTable) -> str:
+    text = table_html(TextTable("", paper.header, [*paper.rows, *paper.footer])) + "\n"
+    return f"{text}<p>{escape(printable(' '.join(paper.notes)))}</p>\n" if paper.notes else text
 
 
 def csv_text(frame: pl.DataFrame) -> str:

@@ -97,6 +97,7 @@ def _effect(profiler: Profiler, term: str, prefix: str = "") -> list[Picture]:
 
 
 def of_drivers(model: Model, found: Diagnosis) -> Gallery:
+    """The effects of the most important terms, each with its sentence."""
     profiler, lead = Profiler(found), _HOW_TO_READ
     terms = _ranked_terms(model, profiler)
     pairs = [term for term in terms if term in profiler.pairs]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
 from ordinate.design.percentages import log_base
-from ordinate.display.canvas import BLUE, ORANGE, PLAIN, axes, name_rows, room_for_names, short, tidy_scale
+from ordinate.display.canvas import BLUE, ORANGE, PLAIN, axes, name_rows, room_for_names, short, style_ticks
 from ordinate.display.date_ticks import mark_dates
 from ordinate.display.profiles import Profiler
 from ordinate.display.rows import floats
@@ -22,7 +22,7 @@ _UNKNOWN = "#c9cdd2"
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class Bins:
     """The cells along one of the two columns."""
 
     column: str
@@ -33,15 +33,15 @@ class Side:
     reach: int = 0  # how many cells a row vouches for on either hand
 
     @staticmethod
-    def of_levels(profiler: Profiler, column: str, room: int) -> "Side":
+    def of_levels(profiler: Profiler, column: str, room: int) -> "Bins":
         levels = profiler.shown_levels(column, room)
         at = {name: place for place, name in enumerate(levels)}
         places = np.array([at.get(profiler.label(column, value), -1) for value in profiler.raw[column]])
         edges = np.linspace(-0.5, len(levels) - 0.5, len(levels) + 1)
-        return Side(column, list(levels.values()), edges, places, list(levels))
+        return Bins(column, list(levels.values()), edges, places, list(levels))
 
     @staticmethod
-    def of_numbers(profiler: Profiler, column: str) -> "Side":
+    def of_numbers(profiler: Profiler, column: str) -> "Bins":
         """A column of few values has a cell for each. Of any other, the rare ends are left out."""
         x = floats(profiler.raw, column)
         values, reach = np.unique(x[np.isfinite(x)]), 0
@@ -53,7 +53,7 @@ class Side:
         steps = np.diff(values) if len(values) > 1 else np.ones(1)
         edges = np.append(values - np.append(steps[0], steps)[: len(values)] / 2, values[-1] + steps[-1] / 2)
         places = np.searchsorted(edges, x) - 1
-        return Side(column, values.tolist(), edges, np.where(places < len(values), places, -1), [], reach)
+        return Bins(column, values.tolist(), edges, np.where(places < len(values), places, -1), [], reach)
 
     def title(self, profiler: Profiler) -> str:
         total = profiler.count_levels(self.column) if self.names else 0
@@ -63,8 +63,8 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    across: Side
-    up: Side
+    across: Bins
+    up: Bins
     heights: Floats  # a row for each cell of `up`
     counts: Ints  # of the shown rows in each cell
 
@@ -75,9 +75,9 @@ class Surface:
         if profiler.is_category(columns[0]):
             columns = sorted(columns, key=profiler.count_levels)
         across, up = (
-            Side.of_levels(profiler, column, most)
+            Bins.of_levels(profiler, column, most)
             if profiler.is_category(column)
-            else Side.of_numbers(profiler, column)
+            else Bins.of_numbers(profiler, column)
             for column, most in zip(columns, (_MOST_ACROSS, room))
         )
         varied = {
@@ -98,7 +98,7 @@ class Surface:
         return np.asarray(maximum_filter(self.counts, size, mode="constant") > 0)
 
 
-def _mark_sides(ax: Axes, profiler: Profiler, across: Side, up: Side) -> None:
+def _mark_axes(ax: Axes, profiler: Profiler, across: Bins, up: Bins) -> None:
     if across.names:
         ax.set_xticks(range(len(across.names)), [short(name, 14) for name in across.names], **PLAIN)
     else:
@@ -124,10 +124,10 @@ def draw_heat_map(profiler: Profiler, pair: str, title: str, ax: Axes | None) ->
     remark = "" if surface.supported.all() else "\n(grey where rows are few or none)"
     ax.set_xlabel(across.title(profiler) + remark)
     ax.set_ylabel(up.title(profiler))
-    _mark_sides(ax, profiler, across, up)
+    _mark_axes(ax, profiler, across, up)
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.set_label(f"Change in {short(response_name(design), 18)} from the pair", fontsize=9, **PLAIN)
-    tidy_scale(bar.ax.yaxis)
+    style_ticks(bar.ax.yaxis)
     if base := log_base(design):
         mark_percentages(bar.ax.yaxis, 0.0, base)
     return ax

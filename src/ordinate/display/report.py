@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -30,11 +31,12 @@ from ordinate.model.models import Models
 from ordinate.model.shown_terms import shown_coefficients
 from ordinate.model.summary import coefficient_cells, description
 from ordinate.model.text.blocks import Heading, TextTable, frame_table, shortened
+from ordinate.model.text.html import table_html
 from ordinate.model.text.shown import Shown
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
 
-Check = Callable[[Model], Diagnosis]
+Diagnoser = Callable[[Model], Diagnosis]
 
 _MOST_ROWS = 1_000
 _MOST_CHECKED = 6  # models of a family: each takes a pass over the data
@@ -99,7 +101,7 @@ def report(
         parts["errors"] = {"": measured_error(first, score, _SCORED_ROWS[name])}
         parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
-        parts["grids"] = [*_tables_of(evaluation), *parts["grids"]]
+        parts["tables"] = [*_tables_of(evaluation), *parts["tables"]]
     elif held_out := held_out_error(first):
         parts["errors"] = {"": held_out}
     else:
@@ -119,12 +121,17 @@ def report(
         lstrip_blocks=True,
         finalize=lambda value: printable(str(value)),
     )
-    parts["grids"] = [grid.head(_MOST_ROWS) for grid in parts["grids"] if grid.rows]
+    parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
     template = environment.from_string(files("ordinate.display").joinpath("report.html").read_text("utf-8"))
     heading, *_, notes = result._blocks("html")
     assert isinstance(heading, Heading)
     parts |= {"formula": shortened(heading.formulas[0]), "notes": notes}
     write_text(path, template.render(version=__version__, **parts))
+
+
+def _drawn(table: TextTable) -> str:
+    """On one line, since the page spells out every control character. Its text is already escaped."""
+    return table_html(replace(table.head(_MOST_ROWS), title=""), labelled=True).replace("\n", "")
 
 
 def _tables_of(result: Shown) -> list[TextTable]:
@@ -187,15 +194,15 @@ def _training_errors(
     }
 
 
-def _term_grids(model: Model) -> list[TextTable]:
+def _term_tables(model: Model) -> list[TextTable]:
     """Those that this kind of model can give."""
-    grids = []
+    tables = []
     if 1 < len(model._fit.design.formula.terms) <= _MOST_TERMS_TESTED:
         with suppress(OptionError):
             table = model.anova("drop-one").rename({"statistic": "f"})
-            grids.append(frame_table("What each term adds to the others", table))
-            grids.append(frame_table("Variance inflation", model.vif()))
-    return grids
+            tables.append(frame_table("What each term adds to the others", table))
+            tables.append(frame_table("Variance inflation", model.vif()))
+    return tables
 
 
 def _verdict(checked: list[Diagnosis]) -> str:
@@ -206,7 +213,7 @@ def _verdict(checked: list[Diagnosis]) -> str:
     return min(checked, key=lambda found: found._fit.df_resid)._all_clear()
 
 
-def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
+def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
     from ordinate.display import gallery
 
     found = check(model) if check else None
@@ -224,12 +231,12 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Check | None) -
         "effects": gallery.of_drivers(model, found) if found else None,
         "cautions": [*(cautions.of_checks(found) if found else ()), *cautions.of_fit(model)],
         "verdict": _verdict([found] if found else []),
-        "grids": [facts, *(_tables_of(found) if found else ()), *_term_grids(model), *tables],
+        "tables": [facts, *(_tables_of(found) if found else ()), *_term_tables(model), *tables],
         "galleries": gallery.of_model(model, found, evaluation),
     }
 
 
-def _about_family(models: Any, evaluation: Evaluation | None, check: Check | None) -> dict[str, Any]:
+def _about_family(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
     from ordinate.display import gallery
 
     largest = _largest_labels(models)
@@ -252,6 +259,6 @@ def _about_family(models: Any, evaluation: Evaluation | None, check: Check | Non
         "effects": gallery.of_first_drivers(models, found) if found else None,
         "cautions": cautions.merged(each),
         "verdict": verdict,
-        "grids": _tables_of(models),
+        "tables": _tables_of(models),
         "galleries": gallery.of_models(models, found, evaluation),
     }

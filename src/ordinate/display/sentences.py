@@ -40,6 +40,7 @@ def _is_flat(heights: Floats) -> bool:
 
 
 def _goes_one_way(heights: Floats, slack: float) -> bool:
+    """Whether the curve is monotone, apart from setbacks of at most `slack`."""
     rising = heights if heights[-1] >= heights[0] else -heights
     return bool((np.maximum.accumulate(rising) - rising).max() <= slack)
 
@@ -53,7 +54,8 @@ def _rounded(grid: Floats, place: int) -> float:
     return float(np.round(grid[place], 1 - math.floor(math.log10(np.ptp(grid)))))
 
 
-def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
+def _shape_in_words(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
+    """Whether the curve is flat, monotone, turns once, or does none of these, ignoring small wiggles."""
     design, slack = profiler.fit.design, _WIGGLE * np.ptp(heights)
     if _is_flat(heights):
         return "does not change"
@@ -70,16 +72,16 @@ def _course(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> s
 
 
 def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
-    grid, courses = _usual_values(profiler, column), []
+    grid, shapes = _usual_values(profiler, column), []
     for held, _, _ in curves_of(profiler, second):
         varied = {column: grid} | {name: [value] * len(grid) for name, value in held.items()}
         heights = profiler.predicted(varied)["prediction"]
         if not np.isfinite(heights).all():
             return ""
-        courses.append(_course(profiler, column, grid, heights) + _where(profiler, held))
+        shapes.append(_shape_in_words(profiler, column, grid, heights) + _where(profiler, held))
     start, end = (_value(profiler, column, float(value)) for value in grid[[0, -1]])
     response = response_name(profiler.fit.design)
-    return f"As {column} goes from {start} to {end}, predicted {response} {'; it '.join(courses)}."
+    return f"As {column} goes from {start} to {end}, predicted {response} {'; it '.join(shapes)}."
 
 
 def _where(profiler: Profiler, held: dict[str, Any]) -> str:
@@ -121,10 +123,10 @@ def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
 def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
     row, place = divmod(cell, len(surface.across.values))
     return " and ".join(
-        f"{side.column} is about {_value(profiler, side.column, _rounded(np.array(side.values), j))}"
-        if side.reach and side.column not in profiler.fit.design.parts
-        else f"{side.column} is {_value(profiler, side.column, side.values[j])}"
-        for side, j in ((surface.across, place), (surface.up, row))
+        f"{bins.column} is about {_value(profiler, bins.column, _rounded(np.array(bins.values), j))}"
+        if bins.reach and bins.column not in profiler.fit.design.parts
+        else f"{bins.column} is {_value(profiler, bins.column, bins.values[j])}"
+        for bins, j in ((surface.across, place), (surface.up, row))
     )
 
 

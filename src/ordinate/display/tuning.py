@@ -3,9 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import LogLocator, NullFormatter
 
-from ordinate.display.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, short
+from ordinate.display.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, log_ticks, short
 from ordinate.display.estimates import column_spreads
 from ordinate.display.rows import floats, model_of
 from ordinate.errors import OptionError
@@ -30,8 +29,7 @@ def _penalty_axes(
         raise OptionError("This path has no penalty above zero to draw.")
     ax = axes(ax, title, f"{kind.capitalize()} penalty (dashed: this model's, {number(own)})", y)
     ax.set_xscale("log")
-    ax.xaxis.set_major_locator(LogLocator(numticks=7))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    log_ticks(ax.xaxis, 7)
     ax.axvline(own or np.nan, color=INK, linestyle="--", linewidth=1)
     return ax, strengths[usable], usable
 

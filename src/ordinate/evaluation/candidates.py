@@ -44,7 +44,10 @@ def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:
 
 
 def best_of(scores: Sequence[Score]) -> int:
-    """A formula cannot win by declining to predict hard rows: each costs what the baseline's rows do."""
+    """The place of the lowest RMSE, or of the lowest pinball loss for a quantile.
+
+    A formula cannot win by declining to predict hard rows: each costs what the baseline's rows do.
+    """
     rows = max(score.n + score.n_unpredicted for score in scores)
     baseline = max((score.baseline_rmse for score in scores if score.n), default=None)
     if baseline is None:

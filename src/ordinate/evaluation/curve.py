@@ -18,6 +18,10 @@ _CURVE_STEPS = (1, 2, 4, 8, 12, 16)  # sixteenths of the training rows
 
 
 def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) -> Plan[pl.DataFrame]:
+    """Training and held-out RMSE, pooled over the folds, for nested random subsets of each fold's rows.
+
+    A size is left out if it is too small to fit in any one fold.
+    """
     sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), Stream.LEARNING_CURVE.seeded(candidate.spec.seed))
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[Tally | None, ...] | None]:

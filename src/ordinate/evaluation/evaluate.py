@@ -8,9 +8,9 @@ from typing import Any, Literal
 from ordinate.arguments import checked
 from ordinate.errors import OptionError
 from ordinate.evaluation.candidates import Candidate
-from ordinate.evaluation.holdout import Dealer, check_folds, shares_of
+from ordinate.evaluation.evaluator import Evaluator
+from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
-from ordinate.evaluation.trial import Trial
 from ordinate.forks import fork_safe
 from ordinate.options import Loss, Penalty, check_count
 from ordinate.scan.backends import scanned
@@ -125,8 +125,8 @@ def evaluate(
     formulas = [formula] if isinstance(formula, str) else list(formula or ())
     if not formulas:
         raise OptionError("Give at least one formula.")
-    dealer = Dealer(groups, time)
-    extra: dict[str, Need] = {fold_column: "label"} if fold_column else dealer.needs()
+    splitter = Splitter(groups, time)
+    extra: dict[str, Need] = {fold_column: "label"} if fold_column else splitter.needs()
     binding = Binding(data, formulas, weights, frequency_weights, request, extra)
     if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
         raise OptionError(
@@ -135,14 +135,15 @@ def evaluate(
     specs = [Spec.of(request, design) for design in binding.designs()]
 
     def plan(context: Context) -> Plan[Evaluation]:
-        trial = Trial(list(map(Candidate, binding.designs(), specs)), context, dealer, curve, tuple(extra))
+        candidates = list(map(Candidate, binding.designs(), specs))
+        evaluator = Evaluator(candidates, context, splitter, curve, tuple(extra))
         if separate:
-            return trial.on_separate_data(validation, test, threads, scheduler)
+            return evaluator.on_separate_data(validation, test, threads, scheduler)
         if fold_column:
-            return trial.over_column(fold_column)
+            return evaluator.over_column(fold_column)
         if folds == "loo":
-            return trial.leaving_one_out()
-        return trial.over_folds(folds) if folds else trial.on_split(shares)
+            return evaluator.leaving_one_out()
+        return evaluator.over_folds(folds) if folds else evaluator.on_split(shares)
 
     fits = list(zip(specs, binding.designs()))
     result = scanned(binding.table, lambda each: binding.context(each).run(plan, *fits), threads, scheduler)

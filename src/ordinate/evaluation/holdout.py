@@ -43,8 +43,8 @@ def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
 
 
 @dataclass(frozen=True)
-class Dealer:
-    """Deals rows at random, by whole groups, or in time order."""
+class Splitter:
+    """Divides rows at random, by whole groups, or in time order."""
 
     groups: str | None = None
     time: str | None = None
@@ -59,7 +59,12 @@ class Dealer:
             return f"keeping each {self.groups} whole"
         return f"in order of {self.time}" if self.time else "at random"
 
-    def dealt(self, shares: Sequence[float], seed: int, sample: Sample) -> Plan[Partition]:
+    def partition(self, shares: Sequence[float], seed: int, sample: Sample) -> Plan[Partition]:
+        """Part k gets about `shares[k]` of the rows.
+
+        Groups take a pass to count their rows, and times one to find the quantiles at which to cut.
+        At random, each short run of rows is a shuffle of the parts in their shares, which takes no pass.
+        """
         if self.groups:
             counts = (yield partial(level_counts, self.groups, sample)) or {}
             _refuse_gaps(self.groups, counts.get(MISSING, 0))

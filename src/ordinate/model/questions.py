@@ -22,14 +22,14 @@ from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
 
-Fitted = Sequence[tuple[Fit, Record]]
+Members = Sequence[tuple[Fit, Record]]
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
 Asking = Callable[[Design, Sample], Plan[pl.DataFrame]]
 
 
 def ask_means(
-    fitted: Fitted,
+    fitted: Members,
     data: Any,
     column: str,
     by: By,
@@ -45,7 +45,7 @@ def ask_means(
 
 
 def ask_slopes(
-    fitted: Fitted, data: Any, column: str, by: By, at: At, threads: int | None, scheduler: Any
+    fitted: Members, data: Any, column: str, by: By, at: At, threads: int | None, scheduler: Any
 ) -> list[pl.DataFrame]:
     named = names_in(column, by, at)
     fits = [fit.with_dates_split(named) for fit, _ in fitted]
@@ -56,7 +56,7 @@ def ask_slopes(
 
 
 def _run(
-    fitted: Fitted,
+    fitted: Members,
     plans: Sequence[Asking],
     named: Sequence[str],
     data: Any,

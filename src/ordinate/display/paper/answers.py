@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.display.paper.cells import Cells
-from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Figure, RowName
+from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Numeral, RowName
+from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
 from ordinate.model.text.blocks import column_title
 from ordinate.text import number, quoted
@@ -62,7 +62,7 @@ def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[s
     return frame[places, :] if rows else frame, choices.left_out(rows, places)
 
 
-def _figure(column: str, value: Any, choices: Choices) -> str:
+def _numeral(column: str, value: Any, choices: Choices) -> str:
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -70,12 +70,12 @@ def _figure(column: str, value: Any, choices: Choices) -> str:
     if not isinstance(value, int | float):
         return str(value)
     if column == "p_value":
-        return choices.p_figure(value)
+        return choices.p_numeral(value)
     if isinstance(value, int) or (column in _COUNTS and value.is_integer()):
-        return Figure(f"{value:,.0f}" if column in _COUNTS else value)
+        return Numeral(f"{value:,.0f}" if column in _COUNTS else value)
     if column in _COUNTS:
-        return Figure(number(value))
-    return choices.figure(value, 5 if column == "estimate" else 4)
+        return Numeral(number(value))
+    return choices.numeral(value, 5 if column == "estimate" else 4)
 
 
 def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
@@ -86,12 +86,12 @@ def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
     return [choices.title(name) if name in labelled else choices.heading(titles[name]) for name in titles]
 
 
-def answer(frame: pl.DataFrame, choices: Choices) -> Cells:
+def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
     frame, notes = _chosen(frame, choices)
     if _is_covariance(frame):
         names = [*map(choices.label, frame["term"])]
-        rows = [[name, *map(choices.figure, row[1:])] for name, row in zip(names, frame.iter_rows())]
-        return Cells(header=[choices.title("Term"), *names], rows=rows, notes=notes)
+        rows = [[name, *map(choices.numeral, row[1:])] for name, row in zip(names, frame.iter_rows())]
+        return PaperTable(header=[choices.title("Term"), *names], rows=rows, notes=notes)
     names = _name_columns(frame)
     frame = frame.drop(
         [column.name for column in frame if column.name not in names and column.is_null().all()]
@@ -101,15 +101,15 @@ def answer(frame: pl.DataFrame, choices: Choices) -> Cells:
     rows = []
     for row in frame.iter_rows(named=True):
         cells = {
-            column: _label(column, value, choices) if column in names else _figure(column, value, choices)
+            column: _label(column, value, choices) if column in names else _numeral(column, value, choices)
             for column, value in row.items()
         }
-        if has_tests and isinstance(figure := cells[marked], Figure):
-            cells[marked] = choices.starred(figure, row["p_value"])
+        if has_tests and isinstance(numeral := cells[marked], Numeral):
+            cells[marked] = choices.starred(numeral, row["p_value"])
         rows.append(list(cells.values()))
     if choices.stars:
         notes.append(LEGEND if has_tests else "No p-values, and so no stars.")
-    return Cells(header=_header(frame, choices), rows=rows, notes=notes, name_columns=len(names))
+    return PaperTable(header=_header(frame, choices), rows=rows, notes=notes, name_columns=len(names))
 
 
 def exact_rows(frame: pl.DataFrame, choices: Choices) -> list[Sequence[Any]]:

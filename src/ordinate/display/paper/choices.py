@@ -17,7 +17,7 @@ LEGEND = ", ".join(f"{stars} p < {limit}" for stars, limit in _STARS.items()) + 
 _MOST_DIGITS = 15
 
 
-class Figure(str):
+class Numeral(str):
     """A number that we wrote, with any stars. A format may typeset it, as it may not a user's text."""
 
     __slots__ = ()
@@ -46,25 +46,25 @@ class Choices:
         if not isinstance(labels, Mapping) or not all(isinstance(t, str) for t in chain(*labels.items())):
             raise OptionError("labels must map names to texts, as in {'educ': 'Years of school'}.")
 
-    def figure(self, value: float | None, significant: int = 4, least_places: int = 0) -> Figure:
+    def numeral(self, value: float | None, significant: int = 4, least_places: int = 0) -> Numeral:
         """With the decimal places that were chosen, or else with so many significant digits."""
         if self.digits is None or value is None or not math.isfinite(value):
-            return Figure(number(value, significant))
+            return Numeral(number(value, significant))
         places = max(self.digits, least_places)
-        return Figure(f"{round(value, places) + 0.0:,.{places}f}")
+        return Numeral(f"{round(value, places) + 0.0:,.{places}f}")
 
-    def p_figure(self, value: float | None) -> Figure:
+    def p_numeral(self, value: float | None) -> Numeral:
         if self.digits is None or value is None:
-            return Figure(p_value(value))
+            return Numeral(p_value(value))
         places = max(self.digits, 3)
         if value < 10**-places:
-            return Figure(f"<{10**-places:.{places}f}")
-        return self.figure(value, least_places=places)
+            return Numeral(f"<{10**-places:.{places}f}")
+        return self.numeral(value, least_places=places)
 
-    def starred(self, figure: Figure, p: float | None) -> Figure:
+    def starred(self, numeral: Numeral, p: float | None) -> Numeral:
         if not self.stars or p is None:
-            return figure
-        return Figure(figure + "*" * sum(p < limit for limit in _STARS.values()))
+            return numeral
+        return Numeral(numeral + "*" * sum(p < limit for limit in _STARS.values()))
 
     def title(self, name: str) -> str:
         """The label of exactly this name, if it has one."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ordinate.display.paper.cells import Cells
-from ordinate.display.paper.choices import LEGEND, Choices, Figure, RowName
+from ordinate.display.paper.choices import LEGEND, Choices, Numeral, RowName
+from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
@@ -50,10 +50,10 @@ def _by_name(model: Model) -> dict[str, dict[str, Any]]:
 def _estimate(row: Mapping[str, Any], choices: Choices) -> str:
     if row["estimate"] is None:
         return "aliased"
-    return choices.starred(choices.figure(row["estimate"], 5), row["p_value"])
+    return choices.starred(choices.numeral(row["estimate"], 5), row["p_value"])
 
 
-def one_model(model: Model, choices: Choices) -> Cells:
+def one_model(model: Model, choices: Choices) -> PaperTable:
     """A row for each coefficient, with the columns of the summary."""
     labels, left_out = _chosen([model], choices)
     header, _ = coefficient_cells(model._fit, model.coefficients.clear())
@@ -62,24 +62,24 @@ def one_model(model: Model, choices: Choices) -> Cells:
         row = values[name]
         figures: list[str] = []
         if model._fit.error_kind:
-            figures.append(choices.figure(row["std_error"]))
+            figures.append(choices.numeral(row["std_error"]))
             if "p" in header:
-                figures += [choices.figure(row["statistic"], 3), choices.p_figure(row["p_value"])]
-            figures += [choices.figure(row["conf_low"]), choices.figure(row["conf_high"])]
+                figures += [choices.numeral(row["statistic"], 3), choices.p_numeral(row["p_value"])]
+            figures += [choices.numeral(row["conf_low"]), choices.numeral(row["conf_high"])]
         if row["estimate"] is None:
             figures = [""] * len(figures)
         rows.append([label, _estimate(row, choices), *figures])
     settings = [
         f"{title}: {text}." for title, text in (*_settings([model], choices), *_pooled([model], choices))
     ]
-    return Cells(
+    return PaperTable(
         header=[*map(choices.heading, header)],
         rows=rows,
         notes=[*settings, *left_out, *_legend({"this model": model}, choices)],
     )
 
 
-def side_by_side(models: Mapping[str, Model], choices: Choices) -> Cells:
+def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
     """A column for each model, with each error in parentheses under its estimate."""
     fitted = list(models.values())
     labels, left_out = _chosen(fitted, choices)
@@ -88,8 +88,8 @@ def side_by_side(models: Mapping[str, Model], choices: Choices) -> Cells:
         rows.append([label, *(_estimate(own[name], choices) if name in own else "" for own in each)])
         errors = [own.get(name, {}).get("std_error") for own in each]
         if any(error is not None for error in errors):
-            rows.append(["", *("" if e is None else Figure(f"({choices.figure(e)})") for e in errors)])
-    return Cells(
+            rows.append(["", *("" if e is None else Numeral(f"({choices.numeral(e)})") for e in errors)])
+    return PaperTable(
         header=[*map(choices.title, ["Term", *models])],
         rows=rows,
         footer=[*_settings(fitted, choices), *_statistics(fitted, choices), *_pooled(fitted, choices)],
@@ -129,9 +129,9 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
 def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     rows = [
         ["Rows", *(f"{model.n:,}" for model in models)],
-        ["R²", *(choices.figure(model.r_squared, least_places=3) for model in models)],
-        ["Adjusted R²", *(choices.figure(model.adj_r_squared, least_places=3) for model in models)],
-        ["σ", *(choices.figure(model.sigma) for model in models)],
+        ["R²", *(choices.numeral(model.r_squared, least_places=3) for model in models)],
+        ["Adjusted R²", *(choices.numeral(model.adj_r_squared, least_places=3) for model in models)],
+        ["σ", *(choices.numeral(model.sigma) for model in models)],
     ]
     return [[choices.title(title), *cells] for title, *cells in rows]
 
@@ -142,7 +142,7 @@ def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     for name in dict.fromkeys(category.name for model in models for category in model._fit.pooled):
         spread, count, label = f"spread[{name}]", f"levels[{name}]", choices.label(name)
         rows.append(
-            [f"SD of {label}", *(choices.figure(own[spread]) if spread in own else "" for own in each)]
+            [f"SD of {label}", *(choices.numeral(own[spread]) if spread in own else "" for own in each)]
         )
         rows.append([f"Levels of {label}", *(f"{own[count]:,}" if count in own else "" for own in each)])
     return rows

@@ -5,8 +5,8 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from ordinate.display.paper.cells import Cells
-from ordinate.display.paper.choices import Figure
+from ordinate.display.paper.choices import Numeral
+from ordinate.display.paper.table import PaperTable
 from ordinate.errors import warn
 from ordinate.text import listed, printable
 
@@ -34,7 +34,7 @@ _ESCAPES = str.maketrans(
     | {"–": "--", "—": "---", "\xa0": "~", "\u2009": r"\,", "\u202f": r"\,"}
 )
 _KNOWN_TO_PDFLATEX = {*map(chr, range(0x180)), *"ȘșȚț‘’“”‹›„‚…€™†‡•‰"} - {*"ĦħĸĿŀŉŦŧſ"}
-_FIGURE = re.compile(r"(.*?)(?:e([+-]\d+))?(\)?)(\**)")
+_NUMERAL = re.compile(r"(.*?)(?:e([+-]\d+))?(\)?)(\**)")
 
 
 def _text(text: str) -> str:
@@ -45,7 +45,7 @@ def _text(text: str) -> str:
 
 def _cell(cell: str) -> str:
     """A figure gets its power of ten, and stars that hang to the right so that the digits line up."""
-    parts = _FIGURE.fullmatch(cell) if isinstance(cell, Figure) else None
+    parts = _NUMERAL.fullmatch(cell) if isinstance(cell, Numeral) else None
     if not parts:
         return _text(cell)
     digits, exponent, closing, stars = parts.groups()
@@ -53,29 +53,29 @@ def _cell(cell: str) -> str:
     return _text(digits) + power + closing + (f"\\rlap{{$^{{{stars}}}$}}" if stars else "")
 
 
-def _note_lines(cells: Cells) -> list[str]:
+def _note_lines(table: PaperTable) -> list[str]:
     """Notes are broken into lines, since one that is wider than the table would stretch its last column."""
-    width = sum(max(map(len, column)) + 2 for column in zip(cells.header, *cells.rows, *cells.footer))
+    width = sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, *table.footer))
     return [
-        f"\\multicolumn{{{len(cells.header)}}}{{l}}{{\\footnotesize {_text(line)}}} \\\\"
-        for note in cells.notes
+        f"\\multicolumn{{{len(table.header)}}}{{l}}{{\\footnotesize {_text(line)}}} \\\\"
+        for note in table.notes
         for line in textwrap.wrap(printable(note), max(width, 40), break_on_hyphens=False)
     ]
 
 
 def _alignment(column: Sequence[str]) -> str:
-    has_stars = any(isinstance(cell, Figure) and cell.endswith("*") for cell in column)
+    has_stars = any(isinstance(cell, Numeral) and cell.endswith("*") for cell in column)
     return r"r@{\qquad}" if has_stars else "r"
 
 
-def latex(cells: Cells) -> str:
-    columns = list(zip(cells.header, *cells.rows))
-    alignments = "l" * cells.name_columns + "".join(map(_alignment, columns[cells.name_columns :]))
+def latex(table: PaperTable) -> str:
+    columns = list(zip(table.header, *table.rows))
+    alignments = "l" * table.name_columns + "".join(map(_alignment, columns[table.name_columns :]))
     lines = [f"\\begin{{tabular}}{{{alignments}}}", r"\hline"]
-    for rows in filter(None, ([cells.header], cells.rows, cells.footer)):
+    for rows in filter(None, ([table.header], table.rows, table.footer)):
         lines += [" & ".join(map(_cell, row)) + r" \\" for row in rows]
         lines.append(r"\hline")
-    text = "\n".join([*lines, *_note_lines(cells), r"\end{tabular}", ""])
+    text = "\n".join([*lines, *_note_lines(table), r"\end{tabular}", ""])
     if unknown := sorted(set(text) - _KNOWN_TO_PDFLATEX):
         warn(
             f"pdflatex has no {listed(map(repr, unknown))} without a package. "

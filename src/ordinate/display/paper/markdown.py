@@ -2,7 +2,7 @@
 
 import re
 
-from ordinate.display.paper.cells import Cells
+from ordinate.display.paper.table import PaperTable
 from ordinate.text import printable
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -18,12 +18,12 @@ def _paragraph(notes: str) -> str:
     return re.sub(r"^(\d*)([#+.)-])", r"\1\\\2", _escaped(notes).lstrip())
 
 
-def markdown(cells: Cells) -> str:
+def markdown(table: PaperTable) -> str:
     columns = []
-    for place, column in enumerate(zip(cells.header, *cells.rows, *cells.footer)):
+    for place, column in enumerate(zip(table.header, *table.rows, *table.footer)):
         title, *texts = map(_escaped, column)
         width = max(3, len(title), *map(len, texts))
-        pad = str.ljust if place < cells.name_columns else str.rjust
+        pad = str.ljust if place < table.name_columns else str.rjust
         columns.append([pad(title, width), pad(":", width, "-"), *(pad(text, width) for text in texts)])
-    table = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns))
-    return f"{table}\n{_paragraph(' '.join(cells.notes))}\n" if cells.notes else table
+    text = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns))
+    return f"{text}\n{_paragraph(' '.join(table.notes))}\n" if table.notes else text

@@ -1,4 +1,4 @@
-"""Draws blocks as HTML: for notebooks and exported tables."""
+"""Draws blocks as HTML: for notebooks, the report and exported tables."""
 
 from collections.abc import Iterable
 from html import escape
@@ -31,7 +31,8 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{escape(printable(text))}</{name}>" if text or name in ("td", "th") else ""
 
 
-def table_html(table: TextTable) -> str:
+def table_html(table: TextTable, labelled: bool = False) -> str:
+    """If `labelled`, each cell carries its column's title, which the report shows on a narrow screen."""
     if not table.rows:
         return ""
     left = ' style="text-align:left"'
@@ -44,15 +45,15 @@ def table_html(table: TextTable) -> str:
         )
         parts.append(f"<thead><tr>{head}</tr></thead>")
 
-    def cell(text: str) -> str:
-        if not table.header:
-            return _tag("td", text, left)
-        return _tag("td", text, ' class="prose"' if " " in text else "")
+    def cell(text: str, title: str) -> str:
+        label = f' data-label="{escape(printable(title))}"' if labelled else ""
+        return _tag("td", text, label + (' class="prose"' if " " in text else ""))
 
     parts.append("<tbody>\n")
     for name, *cells in table.rows:
         label = _tag("th", name, ' scope="row" style="text-align:left;font-weight:normal"')
-        parts.append(f"<tr>{label}{''.join(map(cell, cells))}</tr>\n")
+        values = map(cell, cells, table.header[1:]) if table.header else [_tag("td", cells[0], left)]
+        parts.append(f"<tr>{label}{''.join(values)}</tr>\n")
     parts.append("</tbody></table>")
     if table.left_out:
         parts.append(_tag("p", f"… and {counted(table.left_out, 'more row')}."))

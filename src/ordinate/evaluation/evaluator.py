@@ -15,7 +15,7 @@ from ordinate.design.sample import Partition, Sample
 from ordinate.errors import DataError, OptionError
 from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, part_of, scored
 from ordinate.evaluation.curve import learning_curve
-from ordinate.evaluation.holdout import Dealer, check_folds, folds_from
+from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.scoring import Tally, score_batch
@@ -35,10 +35,10 @@ from ordinate.training.preparation import learns
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Evaluator:
     candidates: list[Candidate]
     context: Context
-    dealer: Dealer
+    splitter: Splitter
     curve: bool
     split_columns: tuple[str, ...]
 
@@ -82,10 +82,12 @@ class Trial:
 
     def on_split(self, shares: tuple[float, float, float]) -> Plan[Evaluation]:
         context = self.context
-        partition = yield from self.dealer.dealt(shares, Stream.HOLD_OUT.seeded(self._seed), context.sample)
+        partition = yield from self.splitter.partition(
+            shares, Stream.HOLD_OUT.seeded(self._seed), context.sample
+        )
         train, validation, test = (context.sample.among(partition, [part]) for part in range(3))
-        how = f"a {'/'.join(f'{100 * share:g}' for share in shares if share)} split {self.dealer.manner()}"
-        if not self.dealer.time:
+        how = f"a {'/'.join(f'{100 * share:g}' for share in shares if share)} split {self.splitter.manner()}"
+        if not self.splitter.time:
             how += f", seed {self._seed}"
         training = context.within(train, f"{context.source} (the training part of {how})")
         scorers = [
@@ -96,6 +98,7 @@ class Trial:
     def on_separate_data(
         self, validation: Any, test: Any, threads: int | None, scheduler: Any
     ) -> Plan[Evaluation]:
+        """Each further table is opened once, with the columns that any candidate needs."""
         designs = [candidate.design.without_instruments() for candidate in self.candidates]
         sample = self.context.sample
         formula = replace(
@@ -125,6 +128,7 @@ class Trial:
     def _chosen_and_tested(
         self, training: Context, scheme: str, validation: Scorer | None, test: Scorer | None
     ) -> Plan[Evaluation]:
+        """Fit every candidate on the training rows, choose by validation error, and test only the winner."""
         if validation is None and (len(self.candidates) > 1 or self.curve):
             raise OptionError(
                 "Choosing among formulas, and a learning curve, need a validation part: "
@@ -165,20 +169,24 @@ class Trial:
 
     def over_folds(self, count: int) -> Plan[Evaluation]:
         """In time order there is a part 0 as well, which is only ever trained on."""
-        labels = [str(fold) for fold in range(0 if self.dealer.time else 1, count + 1)]
-        partition = yield from self.dealer.dealt(
+        labels = [str(fold) for fold in range(0 if self.splitter.time else 1, count + 1)]
+        partition = yield from self.splitter.partition(
             [1 / len(labels)] * len(labels), Stream.HOLD_OUT.seeded(self._seed), self.context.sample
         )
-        ending = "each trained on earlier rows" if self.dealer.time else f"seed {self._seed}"
-        scheme = f"Scored over {count} folds {self.dealer.manner()}, {ending}."
+        ending = "each trained on earlier rows" if self.splitter.time else f"seed {self._seed}"
+        scheme = f"Scored over {count} folds {self.splitter.manner()}, {ending}."
         return (yield from self._cross_validated(partition, labels, scheme))
 
     def _cross_validated(self, partition: Partition, labels: list[str], scheme: str) -> Plan[Evaluation]:
+        """K-fold cross-validation, with the held-out errors pooled; in time order, by an expanding window.
+
+        It is nested: with several candidates, each fold chooses on its own training rows.
+        """
         context, parts = self.context, range(len(labels))
-        held = parts[1:] if self.dealer.time else parts
+        held = parts[1:] if self.splitter.time else parts
         trainings = []
         for k in held:
-            others = parts[:k] if self.dealer.time else [j for j in parts if j != k]
+            others = parts[:k] if self.splitter.time else [j for j in parts if j != k]
             source = f"{context.source} without fold {labels[k]}"
             trainings.append(part_of(context, context.sample.among(partition, others), source))
         *fits, (best, final) = yield from self._fold_fits(partition, [*trainings, context])
@@ -214,7 +222,7 @@ class Trial:
         if len(self.candidates) > 1:
             return (yield from together([self._chosen_within(context) for context in contexts]))
         only = self.candidates[0]
-        if learns(only.design, only.spec) or only.spec.estimator.folds(self._seed) or self.dealer.time:
+        if learns(only.design, only.spec) or only.spec.estimator.folds(self._seed) or self.splitter.time:
             plans = [only.fitted(context) for context in contexts]
         else:  # nothing is learned, so a fold's training moments are the sum of the other folds'
             sums = yield from MainPass.of(only.design, only.spec, self.context).by_part(
@@ -234,7 +242,7 @@ class Trial:
 
     def _chosen_within(self, context: Context) -> Plan[tuple[int, Fitted]]:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
-        inner = yield from self.dealer.dealt(
+        inner = yield from self.splitter.partition(
             [0.75, 0.25], Stream.INNER_SPLIT.seeded(self._seed), context.sample
         )
         train, validation = (context.sample.among(inner, [part]) for part in range(2))
@@ -244,6 +252,7 @@ class Trial:
         return best, (yield from self.candidates[best].fitted(context))
 
     def leaving_one_out(self) -> Plan[Evaluation]:
+        """Plain least squares takes the PRESS residuals, which saves a refit for each row. Others refit."""
         first, sample = self.candidates[0], self.context.sample
         scheme = "Scored by leaving out one row at a time."
         by_leverage = first.spec.estimator.is_plain and not (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cells:
+class PaperTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     footer: Sequence[Sequence[str]] = ()  # rows about whole models
