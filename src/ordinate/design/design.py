@@ -41,7 +41,7 @@ class Design:
     state: Mapping[str, State] = field(default_factory=dict)  # by each function's key
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
-    singles: frozenset[str] = frozenset()  # the columns that came as 32-bit floats
+    float32_columns: frozenset[str] = frozenset()
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units

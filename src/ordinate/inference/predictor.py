@@ -30,7 +30,7 @@ from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
-from ordinate.tables.sources.cells import frame_of
+from ordinate.tables.sources.series import frame_of
 
 INTERVALS = ("confidence", "prediction", "conformal")
 _NO_NOISE = "too few training rows to tell the noise"

@@ -10,7 +10,7 @@ from ordinate.errors import DataError
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.tables.arrays import ArrayTable, is_on_device, is_sparse
 from ordinate.tables.columns.column_type import Need
-from ordinate.tables.sources.memory import is_dask
+from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.table import Table
 
 

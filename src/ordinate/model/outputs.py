@@ -17,7 +17,7 @@ from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.rebatch import BATCH_BYTES, LONG_ROW_BYTES
-from ordinate.tables.sources.kept import in_kind_of
+from ordinate.tables.sources.frames.kept import in_kind_of
 from ordinate.tables.sources.opening import files_of
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, quoted

@@ -15,20 +15,20 @@ _MOST_FILLED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class FilledCells:
     size: int
     rows: Ints
     columns: Ints
     values: Pair
 
     @staticmethod
-    def of(sums: Pair | Cells) -> Cells:
+    def of(sums: Pair | FilledCells) -> FilledCells:
         """From a stack of one matrix."""
-        if isinstance(sums, Cells):
+        if isinstance(sums, FilledCells):
             return sums
         size = sums.shape[1]
         rows, columns = np.divmod(np.flatnonzero(sums.hi != 0), size)
-        return Cells(size, rows, columns, sums[0, rows, columns])
+        return FilledCells(size, rows, columns, sums[0, rows, columns])
 
     def dense(self) -> Pair:
         sums = Pair.zeros(1, self.size, self.size)
@@ -42,13 +42,13 @@ class Cells:
         values = np.append(self.values.hi, self.values.lo)
         return Sparse(starts, np.tile(self.columns, 2)[order], values[order], self.size)
 
-    def moved(self, places: Ints, size: int) -> Cells:
+    def moved(self, places: Ints, size: int) -> FilledCells:
         """Put row and column j at places[j], or leave them out if that is negative."""
         rows, columns = places[self.rows], places[self.columns]
         stays = (rows >= 0) & (columns >= 0)
-        return Cells(size, rows[stays], columns[stays], self.values[stays])
+        return FilledCells(size, rows[stays], columns[stays], self.values[stays])
 
-    def taken(self, places: Ints) -> Cells:
+    def taken(self, places: Ints) -> FilledCells:
         """These rows and columns, of which none comes twice. A negative place gives zeros."""
         targets = np.full(self.size, -1)
         targets[places[places >= 0]] = np.flatnonzero(places >= 0)
@@ -61,17 +61,17 @@ class Cells:
         rows[targets[self.rows[chosen]], self.columns[chosen]] = self.values[chosen]
         return rows
 
-    def __add__(self, other: Cells) -> Cells:
+    def __add__(self, other: FilledCells) -> FilledCells:
         flat = np.concatenate([each.rows * self.size + each.columns for each in (self, other)])
         filled, places = np.unique(flat, return_inverse=True)
         values = Pair.zeros(len(filled))
         values[places[: len(self.rows)]] = self.values
         values[places[len(self.rows) :]] += other.values
         rows, columns = np.divmod(filled, self.size)
-        return Cells(self.size, rows, columns, values)
+        return FilledCells(self.size, rows, columns, values)
 
 
-def diagonals(sums: Pair | Cells) -> Pair:
+def diagonals(sums: Pair | FilledCells) -> Pair:
     """Of a stack of matrices."""
     if isinstance(sums, Pair):
         return Pair(sums.hi.diagonal(axis1=1, axis2=2), sums.lo.diagonal(axis1=1, axis2=2))
@@ -80,7 +80,7 @@ def diagonals(sums: Pair | Cells) -> Pair:
     return result
 
 
-def products_of(rows: Rows, groups: Ints | None, n_groups: int) -> tuple[Pair | Cells, Floats, Floats]:
+def products_of(rows: Rows, groups: Ints | None, n_groups: int) -> tuple[Pair | FilledCells, Floats, Floats]:
     """As `cross_products`. Where the rows can fill few cells, the whole matrix is never formed."""
     sparse, size, n_dense = rows.sparse, len(rows.keys), rows.n_dense
     if sparse and n_groups == 1 and size >= _FEWEST_COLUMNS:
@@ -92,7 +92,7 @@ def products_of(rows: Rows, groups: Ints | None, n_groups: int) -> tuple[Pair | 
             at, columns = np.nonzero(side.hi)
             below = at >= n_dense
             first, second, inner = _meetings(sparse, rows.weights)
-            cells = Cells(
+            cells = FilledCells(
                 size,
                 np.concatenate([at, columns[below], n_dense + first]),
                 np.concatenate([columns, at[below], n_dense + second]),
@@ -115,11 +115,11 @@ def _meetings(sparse: Sparse, weights: Floats | None) -> tuple[Ints, Ints, Pair]
     return first, second, sums[:, 0]
 
 
-def compact(sums: Pair | Cells) -> Pair | Cells:
+def compact(sums: Pair | FilledCells) -> Pair | FilledCells:
     """A stack of matrices, in the form that suits it."""
-    if isinstance(sums, Cells):
+    if isinstance(sums, FilledCells):
         return sums if len(sums.rows) <= _MOST_FILLED * sums.size**2 else sums.dense()
     groups, size, _ = sums.shape
     if groups > 1 or size < _FEWEST_COLUMNS or np.count_nonzero(sums.hi != 0) > _MOST_FILLED * size**2:
         return sums
-    return Cells.of(sums)
+    return FilledCells.of(sums)

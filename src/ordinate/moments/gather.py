@@ -11,7 +11,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Codes, Rows, union
 from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Panel
-from ordinate.moments.cells import Cells, compact, diagonals, products_of
+from ordinate.moments.cells import FilledCells, compact, diagonals, products_of
 from ordinate.moments.moments import EMPTY, Moments, check_size
 
 SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
@@ -47,7 +47,7 @@ def moments_of(
         if not ((sizes == 0) | ((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))).all():
             rows, exponents = _scaled(rows, sizes)
             sums = products_of(rows, codes, len(labels))[0]
-        if not np.isfinite((sums.values if isinstance(sums, Cells) else sums).hi).all():
+        if not np.isfinite((sums.values if isinstance(sums, FilledCells) else sums).hi).all():
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
     levels: LevelSums | Panel | None = None

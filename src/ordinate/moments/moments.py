@@ -17,7 +17,7 @@ from ordinate.kernels.rows import Key, union
 from ordinate.moments.absorbed.levels import LevelSums as LevelSums
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.absorbed.sweep import Sweep
-from ordinate.moments.cells import Cells, compact
+from ordinate.moments.cells import FilledCells, compact
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
@@ -79,7 +79,7 @@ class Moments:
     """Σw·zᵢ·zⱼ = sums[group, i, j] · 2^(exponents[i] + exponents[j]). The first column is the ones."""
 
     keys: tuple[Key, ...]
-    held: Pair | Cells
+    held: Pair | FilledCells
     exponents: Ints  # zero unless a column is so large or small that its squares would not fit
     counts: Floats  # rows in each group
     log_weights: Floats  # Σ log w in each group
@@ -90,7 +90,7 @@ class Moments:
     @cached_property
     def sums(self) -> Pair:
         """This is kept once it is formed, so what needs only some columns takes them with `chosen` first."""
-        return self.held.dense() if isinstance(self.held, Cells) else self.held
+        return self.held.dense() if isinstance(self.held, FilledCells) else self.held
 
     @cached_property
     def sweep(self) -> Sweep | None:
@@ -132,10 +132,10 @@ class Moments:
         exponents[own] = self.exponents
         exponents[columns] = np.maximum(exponents[columns], other.exponents)
         first, second = self.rescaled(exponents[own]), other.rescaled(exponents[columns])
-        sums: Pair | Cells
-        if len(groups) == 1 and (isinstance(first.held, Cells) or isinstance(second.held, Cells)):
-            earlier = Cells.of(first.held).moved(own, len(keys))
-            sums = compact(earlier + Cells.of(second.held).moved(columns, len(keys)))
+        sums: Pair | FilledCells
+        if len(groups) == 1 and (isinstance(first.held, FilledCells) or isinstance(second.held, FilledCells)):
+            earlier = FilledCells.of(first.held).moved(own, len(keys))
+            sums = compact(earlier + FilledCells.of(second.held).moved(columns, len(keys)))
         elif same:
             sums = first.sums + second.sums
         else:
@@ -158,7 +158,7 @@ class Moments:
             return self
         absorbed = self.absorbed and self.absorbed.scaled(shift[0] + shift)
         held = self.held
-        if isinstance(held, Cells):
+        if isinstance(held, FilledCells):
             held = replace(held, values=held.values.scaled(shift[held.rows] + shift[held.columns]))
         else:
             held = held.scaled(shift[:, None] + shift)
@@ -201,8 +201,8 @@ class Moments:
         known = {key: place for place, key in enumerate(self.keys)}
         places = np.array([known.get(key, -1) for key in keys], dtype=np.int64)
         exponents, unseen, zero = self.exponents[places], places < 0, Pair.of(0.0)
-        sums: Pair | Cells
-        if isinstance(self.held, Cells) and len(set(keys)) == len(keys):
+        sums: Pair | FilledCells
+        if isinstance(self.held, FilledCells) and len(set(keys)) == len(keys):
             sums = self.held.taken(places)
         else:  # `take` keeps each group's matrix contiguous, as the kernels need it
             sums = self.sums.take(places, 1).take(places, 2)

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from ordinate.errors import warn
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
-from ordinate.tables.sources.memory import is_dask
-from ordinate.tables.sources.queries import DaskFrame, current_client
+from ordinate.tables.sources.frames.memory import is_dask
+from ordinate.tables.sources.frames.queries import DaskFrame, current_client
 from ordinate.tables.table import Table
 
 T = TypeVar("T")
@@ -32,8 +32,8 @@ def scanning(
     if scheduler is None:
         yield Scanner(table, threads)
         return
-    from ordinate.scan.cluster import ClusterScanner
-    from ordinate.scan.cluster_link import connected
+    from ordinate.scan.dask.link import connected
+    from ordinate.scan.dask.scanner import ClusterScanner
 
     with connected(scheduler) as link:
         if _is_collection(table) or (isinstance(table, Table) and all(r.path for r in table.readers)):

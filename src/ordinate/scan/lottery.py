@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.tables.batch import Batch
 
 
 @unique
@@ -65,3 +66,24 @@ class Top:
     def __add__(self, later: Top) -> Top:
         frame = pl.concat([self.frame, later.frame], how="diagonal_relaxed")
         return Top.of(frame, np.concatenate([self.scores, later.scores]), self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class RowSample:
+    """A random sample of a table's rows, which do not know where they came from."""
+
+    top: Top
+    like: Batch  # without rows
+
+    @staticmethod
+    def of(batch: Batch, size: int, seed: int) -> RowSample:
+        scores = np.full(batch.frame.height, np.nan)
+        scores[batch.rows - batch.first_row] = row_uniforms(batch.rows, seed)
+        like = Batch(batch.frame.clear(), batch.column_types, batch.na, batch.source, 0, 0)
+        return RowSample(Top.of(batch.frame, scores, size), like)
+
+    def __add__(self, later: RowSample) -> RowSample:
+        return RowSample(self.top + later.top, self.like)
+
+    def batch(self) -> Batch:
+        return self.like.holding(self.top.frame)

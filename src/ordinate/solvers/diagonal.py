@@ -14,7 +14,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import Elimination, eliminate, matmul
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.moments.cells import Cells, diagonals
+from ordinate.moments.cells import FilledCells, diagonals
 from ordinate.solvers.factor import Bordered
 from ordinate.solvers.problem import Problem
 
@@ -48,7 +48,7 @@ class BlockElimination:
         return self._dense.slopes
 
 
-def _diagonal_block(problem: Problem) -> tuple[Cells, slice] | None:
+def _diagonal_block(problem: Problem) -> tuple[FilledCells, slice] | None:
     """The products, and their longest run of columns that never meet, if it is worth the trouble."""
     size, held = problem.size, problem.held
     least = max(_FEWEST_LEVELS, len(problem.exponents) * _LEVELS_PER_COLUMN // (_LEVELS_PER_COLUMN + 1))
@@ -56,7 +56,7 @@ def _diagonal_block(problem: Problem) -> tuple[Cells, slice] | None:
         return None
     if isinstance(held, Pair) and (held.hi[0].diagonal(-1) == 0).sum() < least - 1:
         return None
-    cells = Cells.of(held)
+    cells = FilledCells.of(held)
     earlier = (cells.columns < cells.rows) & (cells.rows < size) & (cells.values.hi != 0)
     latest = np.full(size, -1)  # the last earlier column that each one meets
     np.maximum.at(latest, cells.rows[earlier], cells.columns[earlier])

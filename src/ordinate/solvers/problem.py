@@ -12,7 +12,7 @@ from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.absorbed.levels import within_levels
-from ordinate.moments.cells import Cells, diagonals
+from ordinate.moments.cells import FilledCells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
 
 CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
@@ -22,7 +22,7 @@ CONSTANT = 1e-13  # a column whose spread is below this share of its size is con
 class Problem:
     """Arrays lead with an axis of groups. Column j is held divided by 2^exponents[j]."""
 
-    held: Pair | Cells
+    held: Pair | FilledCells
     norms: Floats  # of the columns as given, before any level means were taken out
     exponents: Ints
     size: int  # the model's columns
@@ -35,7 +35,7 @@ class Problem:
 
     @cached_property
     def products(self) -> Pair:
-        return self.held.dense() if isinstance(self.held, Cells) else self.held
+        return self.held.dense() if isinstance(self.held, FilledCells) else self.held
 
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
@@ -45,7 +45,7 @@ class Problem:
         moments = (replace(whole, absorbed=None) if whole.sweep else whole).chosen(wanted)
         norms = np.sqrt(diagonals(moments.held).hi)
         products = moments.held
-        sums = products.whole_rows(np.array([0])) if isinstance(products, Cells) else products[:, 0]
+        sums = products.whole_rows(np.array([0])) if isinstance(products, FilledCells) else products[:, 0]
         if whole.sweep:
             # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
             norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
@@ -63,7 +63,7 @@ class Problem:
             sums = sums.take(np.array([0, *range(len(wanted))]), 1)
         else:
             own = np.arange(1, len(wanted))
-            products = products.taken(own) if isinstance(products, Cells) else products[:, 1:, 1:]
+            products = products.taken(own) if isinstance(products, FilledCells) else products[:, 1:, 1:]
             norms, exponents = norms[:, 1:], exponents[1:]
         return Problem(
             products,
@@ -115,9 +115,9 @@ class Problem:
             return self
         held = np.ldexp(scales, -self.exponents[: self.size])
         added, index = Pair.of(held) * held * strength, np.arange(self.size)
-        products: Pair | Cells
-        if isinstance(self.held, Cells):
-            products = self.held + Cells(self.held.size, index, index, added)
+        products: Pair | FilledCells
+        if isinstance(self.held, FilledCells):
+            products = self.held + FilledCells(self.held.size, index, index, added)
         else:
             products = self.held.copy()
             products[:, index, index] += added
@@ -128,7 +128,7 @@ class Problem:
         at = np.concatenate([columns, np.arange(self.size, len(self.exponents))])
         return replace(
             self,
-            held=self.held.taken(at) if isinstance(self.held, Cells) else self.held[:, at[:, None], at],
+            held=self.held.taken(at) if isinstance(self.held, FilledCells) else self.held[:, at[:, None], at],
             norms=np.ascontiguousarray(self.norms[:, at]),
             exponents=self.exponents[at],
             size=len(columns),
@@ -141,7 +141,7 @@ class Problem:
         size = self.size + 1
         direction = Pair.joined([-estimates, Pair.of([1.0])])
         direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
-        if isinstance(self.held, Cells):
+        if isinstance(self.held, FilledCells):
             pulls = matmul(self.held.taken(np.arange(size)).compressed(), direction)
         else:
             pulls = matmul(self.held[0, :size, :size], direction)

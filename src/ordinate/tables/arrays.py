@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from ordinate.errors import DataError, warn
 from ordinate.tables.batch import Batch, Floats, Ints
 from ordinate.tables.columns.column_type import ColumnType
-from ordinate.tables.sources.cells import library_of
-from ordinate.tables.sources.memory import is_dask
-from ordinate.tables.sources.streams import FrameReader
+from ordinate.tables.sources.frames.memory import is_dask
+from ordinate.tables.sources.frames.streams import FrameReader
+from ordinate.tables.sources.series import library_of
 from ordinate.tables.spool import array_on_disk, room
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ import polars as pl
 
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need
-from ordinate.tables.sources.cells import frame_of
-from ordinate.tables.sources.streams import FrameReader
+from ordinate.tables.sources.frames.streams import FrameReader
+from ordinate.tables.sources.series import frame_of
 
 _READINGS = {"number": ColumnType("number"), "text": ColumnType("text")}
 

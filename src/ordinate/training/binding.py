@@ -94,7 +94,7 @@ class Binding:
             _check_target(table, named[0])
         table.select(self.needs)
         self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
-        self.singles = _singles(table)
+        self.float32_columns = _float32_columns(table)
         self.sample = replace(self.sample, where=where and replace(where, zones=self.zones))
 
     def designs(self) -> list[Design]:
@@ -145,7 +145,7 @@ class Binding:
             self.frequency,
             orders,
             zones={column: zone for column, zone in self.zones.items() if column in readings},
-            singles=self.singles.intersection(readings),
+            float32_columns=self.float32_columns.intersection(readings),
             target=columns_in(formula.responses[0].node)[0] if self.has_target else None,
         )
 
@@ -187,7 +187,7 @@ def _is_one_number(design: Design, factor: Factor) -> bool:
     return kinds == {"number"} and not design.category(factor) and design.width(factor) == 1
 
 
-def _singles(table: Table) -> frozenset[str]:
+def _float32_columns(table: Table) -> frozenset[str]:
     reader = table.readers[0]
     places = {
         name: reader.required(name) for name, read in table.column_types.items() if read.kind == "number"

@@ -16,9 +16,8 @@ from ordinate.estimators.evidence import PriorForEachTerm
 from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
-from ordinate.scan.lottery import Stream
+from ordinate.scan.lottery import RowSample, Stream
 from ordinate.scan.plans import Plan
-from ordinate.scan.row_sample import RowSample
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
 from ordinate.training.auto_terms import rewritten

@@ -30,7 +30,7 @@ def stored_design(design: Design) -> schema.Design:
         fills=None if design.fills is None else dict(design.fills),
         constants=sorted(formula.constants),
         zones=dict(design.zones),
-        singles=sorted(design.singles),
+        singles=sorted(design.float32_columns),
         pools=formula.pools,
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),

@@ -9,7 +9,7 @@ import numpy as np
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
-from ordinate.moments.cells import Cells
+from ordinate.moments.cells import FilledCells
 from ordinate.solvers.factor import Bordered, CholeskyFactor, DenseFactor
 
 _MOST_SPELLED = 20_000  # numbers
@@ -91,7 +91,7 @@ def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> CholeskyFacto
     return factor
 
 
-def stored_sums(sums: Pair | Cells) -> tuple[Matrix, Matrix, list[int] | None]:
+def stored_sums(sums: Pair | FilledCells) -> tuple[Matrix, Matrix, list[int] | None]:
     """The high and low halves of one group's lower triangle, and their places if zeros are left out."""
     if isinstance(sums, Pair):
         return stored(sums.hi[0], lower=True), stored(sums.lo[0], lower=True), None
@@ -100,7 +100,7 @@ def stored_sums(sums: Pair | Cells) -> tuple[Matrix, Matrix, list[int] | None]:
     return stored(sums.values.hi[None, own]), stored(sums.values.lo[None, own]), places[own].tolist()
 
 
-def restored_sums(saved: schema.Moments) -> Pair | Cells:
+def restored_sums(saved: schema.Moments) -> Pair | FilledCells:
     size, halves = len(saved.keys), (saved.high, saved.low)
     if saved.cells is None:
         triangles = (restored(half, size, size, lower=True) for half in halves)
@@ -110,6 +110,6 @@ def restored_sums(saved: schema.Moments) -> Pair | Cells:
     if not ((np.diff(places) > 0).all() and (rows < size).all() and (columns <= rows).all()):
         raise ValueError("the cells of the moments do not fit the rest")
     values, off = Pair(*(restored(half, 1, len(places))[0] for half in halves)), rows > columns
-    return Cells(
+    return FilledCells(
         size, np.append(rows, columns[off]), np.append(columns, rows[off]), Pair.joined([values, values[off]])
     )

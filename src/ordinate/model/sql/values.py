@@ -78,7 +78,7 @@ class Values:
         if s.dialect == "duckdb":
             return s.case(branches, exp.TryCast(this=raw, to=exp.DataType.build("double")))
         # PostgreSQL hands a `real` to its clients as the shortest decimal, 0.1 rather than 0.10000000149.
-        if column in self.design.singles:
+        if column in self.design.float32_columns:
             branches.append((self._has_type(column, ("real",)), cast(cast(spelled, "float"), "double")))
         return s.case(branches, cast(s.call("NULLIF", s.call("BTRIM", spelled), text("")), "double"))
 

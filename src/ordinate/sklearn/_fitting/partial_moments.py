@@ -15,7 +15,7 @@ from ordinate.estimators.base import Task
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
-from ordinate.moments.cells import Cells
+from ordinate.moments.cells import FilledCells
 from ordinate.options import Ridge
 from ordinate.solvers.reduced import Reduced
 from ordinate.tables.arrays import ArrayTable
@@ -70,12 +70,12 @@ class AccumulatedMoments:
         moments = self.gathered.moments
         if (
             moments is None
-            or isinstance(moments.held, Cells)
+            or isinstance(moments.held, FilledCells)
             or 2 * np.count_nonzero(moments.held.hi) > moments.held.hi.size
         ):
             return self
         return replace(
-            self, gathered=replace(self.gathered, moments=replace(moments, held=Cells.of(moments.held)))
+            self, gathered=replace(self.gathered, moments=replace(moments, held=FilledCells.of(moments.held)))
         )
 
     def fitted(self, request: Request) -> Any:

@@ -12,20 +12,20 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError, OptionError
-from ordinate.tables.sources import endings
-from ordinate.tables.sources.delimited import Delimited
-from ordinate.tables.sources.formats import JsonLines, Lazy, delta_reader
-from ordinate.tables.sources.labelled import Labelled
-from ordinate.tables.sources.lines import FIRST_CHUNK_BYTES, Lines
-from ordinate.tables.sources.listing import Listing, is_spark_part, listing_of
-from ordinate.tables.sources.memory import head_of, reader_of
-from ordinate.tables.sources.partition_values import partition_values
-from ordinate.tables.sources.queries import DaskFrame
+from ordinate.tables.sources.files import endings
+from ordinate.tables.sources.files.listing import Listing, is_spark_part, listing_of
+from ordinate.tables.sources.files.partition_values import partition_values
+from ordinate.tables.sources.frames.memory import head_of, reader_of
+from ordinate.tables.sources.frames.queries import DaskFrame
+from ordinate.tables.sources.frames.streams import StreamReader
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.replay import Replay
 from ordinate.tables.sources.source import Source
-from ordinate.tables.sources.streams import StreamReader
-from ordinate.tables.sources.workbook import Workbook
+from ordinate.tables.sources.text.delimited import Delimited
+from ordinate.tables.sources.text.lines import FIRST_CHUNK_BYTES, Lines
+from ordinate.tables.sources.text.workbook import Workbook
+from ordinate.tables.sources.typed.formats import JsonLines, Lazy, delta_reader
+from ordinate.tables.sources.typed.labelled import Labelled
 from ordinate.tables.sources.wrapped import FirstRows, Partitioned
 from ordinate.text import printable
 

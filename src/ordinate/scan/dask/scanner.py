@@ -7,8 +7,8 @@ from functools import cached_property, partial, reduce
 from itertools import islice
 from typing import Any, TypeVar
 
-from ordinate.scan.cluster_link import Link
-from ordinate.scan.cluster_parts import Sealed, array_batches, placed, table_parts, task
+from ordinate.scan.dask.link import Link
+from ordinate.scan.dask.parts import Sealed, array_batches, placed, table_parts, task
 from ordinate.scan.plans import Job, add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayBatch, ArrayTable

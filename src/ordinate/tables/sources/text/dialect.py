@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from ordinate import limits
-from ordinate.tables.sources.header import SEARCHED_ROWS, Header, find_header
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.text.header import SEARCHED_ROWS, Header, find_header
 
 SPACED = ("spaces", "aligned")  # runs of one or more spaces, and of two or more
 _SEPARATORS = (",", ";", "\t", "|", *SPACED)

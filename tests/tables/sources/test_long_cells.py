@@ -10,7 +10,8 @@ from pyarrow.parquet import ParquetFile
 import ordinate as od
 from ordinate.model import outputs
 from ordinate.tables import rebatch
-from ordinate.tables.sources import lines, long_rows
+from ordinate.tables.sources.text import lines
+from ordinate.tables.sources.typed import long_rows
 from ordinate.tables.table import Table
 
 

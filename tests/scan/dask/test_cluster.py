@@ -12,9 +12,10 @@ import pytest
 from helpers import errors, estimates, exact_fit, run
 
 import ordinate as od
-from ordinate.scan import cluster_link
 from ordinate.scan.backends import scanning
-from ordinate.tables.sources import delimited, formats
+from ordinate.scan.dask import link
+from ordinate.tables.sources.text import delimited
+from ordinate.tables.sources.typed import formats
 from ordinate.tables.table import Table
 
 distributed = pytest.importorskip("distributed")
@@ -169,7 +170,7 @@ def test_a_cut_inside_a_quoted_cell_is_mended(client, data, csv, stray):
 @pytest.mark.parametrize("fault", ["1,2", "inf,1,1,m,1", '1,1,1,"m,1'])
 def test_errors_name_the_row_in_the_file(client, csv, fault, monkeypatch):
     monkeypatch.setattr(
-        "ordinate.tables.sources.lines.FIRST_CHUNK_BYTES", 4000
+        "ordinate.tables.sources.text.lines.FIRST_CHUNK_BYTES", 4000
     )  # so that a worker meets it first
     lines = csv.read_text().split("\n")
     csv.write_text("\n".join([*lines[:600], fault, *lines[600:]]))
@@ -277,7 +278,7 @@ def test_a_worker_that_lacks_the_package(client, csv):
 
 
 def test_an_unreachable_scheduler(csv, monkeypatch):
-    monkeypatch.setattr(cluster_link, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(link, "CONNECT_SECONDS", 0.5)
     with socket.socket() as held:  # bound but not listening, so the port is ours and closed
         held.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
@@ -288,7 +289,7 @@ def test_an_unreachable_scheduler(csv, monkeypatch):
 def test_a_worker_killed_in_mid_fit_loses_no_row_and_repeats_none(
     cluster, client, csv, data, tmp_path, monkeypatch
 ):
-    from ordinate.scan.cluster import ClusterScanner
+    from ordinate.scan.dask.scanner import ClusterScanner
 
     marker, total, seen = tmp_path / "killed", ClusterScanner.total, []
 
@@ -309,7 +310,7 @@ def test_a_worker_killed_in_mid_fit_loses_no_row_and_repeats_none(
 
 
 def test_a_cluster_that_loses_every_worker_and_then_has_none(cluster, csv, monkeypatch):
-    monkeypatch.setattr(cluster_link, "NO_WORKER_SECONDS", 0.5)
+    monkeypatch.setattr(link, "NO_WORKER_SECONDS", 0.5)
     table = Table(csv, ["y"])
     table.select({"y": "numeric"})
     cluster.client.wait_for_workers(1, timeout=120)
@@ -318,7 +319,7 @@ def test_a_cluster_that_loses_every_worker_and_then_has_none(cluster, csv, monke
         pytest.raises(od.OptionError, match="have gone"),
     ):
         scanner.total(lambda batch: os._exit(9))
-    monkeypatch.setattr(cluster_link, "FIRST_WORKER_SECONDS", 0.2)
+    monkeypatch.setattr(link, "FIRST_WORKER_SECONDS", 0.2)
     with pytest.raises(od.OptionError, match=r"no workers.*dask worker tcp://"):
         od.fit(csv, FORMULA, scheduler=cluster.client)
 
@@ -328,7 +329,7 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
     address = cluster.client.scheduler.address
     cluster.client.close()
     with distributed.Client(address, timeout=1, set_as_default=False) as client:
-        link, future = cluster_link.Link(client), client.submit(abs, -1, resources={"never met": 1})
+        connection, future = link.Link(client), client.submit(abs, -1, resources={"never met": 1})
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
-            link.result(future)
+            connection.result(future)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ordinate.tables.sources.cells import library_of
-from ordinate.tables.sources.cursors import chunks_of
-from ordinate.tables.sources.formats import Lazy
-from ordinate.tables.sources.queries import DaskFrame, Query, is_plain_scan
+from ordinate.tables.sources.frames.cursors import chunks_of
+from ordinate.tables.sources.frames.queries import DaskFrame, Query, is_plain_scan
+from ordinate.tables.sources.frames.streams import StreamReader, columns_of, not_a_table
 from ordinate.tables.sources.reader import Reader, readable
-from ordinate.tables.sources.streams import StreamReader, columns_of, not_a_table
+from ordinate.tables.sources.series import library_of
+from ordinate.tables.sources.typed.formats import Lazy
 
 
 def is_dask(data: Any) -> bool:

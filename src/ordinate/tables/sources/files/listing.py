@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ordinate.errors import DataError
-from ordinate.tables.sources import endings
+from ordinate.tables.sources.files import endings
 from ordinate.tables.sources.reader import readable
 from ordinate.text import counted, listed, printable, suggestion
 

@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources.cells import arrow_levels, category, from_extension, labels_of
 from ordinate.tables.sources.marks import facts_of, marked, unmarked
+from ordinate.tables.sources.series import arrow_levels, category, from_extension, labels_of
 from ordinate.text import quoted
 
 _ODD_OFFSET = re.compile(r"[+-]\d\d:(?!00)\d\d")

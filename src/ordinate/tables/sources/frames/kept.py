@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ordinate.tables.sources.cells import library_of
+from ordinate.tables.sources.frames.streams import columns_of
+from ordinate.tables.sources.series import library_of
 from ordinate.tables.sources.source import Source
-from ordinate.tables.sources.streams import columns_of
 
 
 def in_kind_of(data: Any, frame: pl.DataFrame, kept: Sequence[str]) -> Any:

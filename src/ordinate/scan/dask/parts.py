@@ -9,13 +9,13 @@ from itertools import chain
 from typing import Any
 
 from ordinate.errors import DataError
-from ordinate.scan.cluster_link import Link
+from ordinate.scan.dask.link import Link
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
-from ordinate.tables.sources.delimited import Delimited
-from ordinate.tables.sources.lines import count_byte
-from ordinate.tables.sources.memory import is_dask
-from ordinate.tables.sources.queries import DaskFrame, Partitions
+from ordinate.tables.sources.frames.memory import is_dask
+from ordinate.tables.sources.frames.queries import DaskFrame, Partitions
 from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.text.delimited import Delimited
+from ordinate.tables.sources.text.lines import count_byte
 from ordinate.tables.table import Part, Table
 
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ordinate as od
-from ordinate.tables.sources import cursors
-from ordinate.tables.sources.kept import in_kind_of
+from ordinate.tables.sources.frames import cursors
+from ordinate.tables.sources.frames.kept import in_kind_of
 from ordinate.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources.header import SEARCHED_ROWS, find_header
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.text.header import SEARCHED_ROWS, find_header
 from ordinate.text import listed, quoted
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources import long_rows
-from ordinate.tables.sources.cells import series_of
-from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
-from ordinate.tables.sources.saved_types import SavedTypes
+from ordinate.tables.sources.series import series_of
+from ordinate.tables.sources.text.lines import Lines
+from ordinate.tables.sources.typed import long_rows
+from ordinate.tables.sources.typed.saved_types import SavedTypes
 from ordinate.text import quoted
 
 PART_ROWS = 1 << 20

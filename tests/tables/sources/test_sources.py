@@ -13,8 +13,8 @@ from helpers import run
 from samples import FORMULA, TABLE, THETA, assert_reads_clean, assert_refused, saved, text
 
 import ordinate as od
-from ordinate.tables.sources.delimited import Delimited
 from ordinate.tables.sources.replay import Replay
+from ordinate.tables.sources.text.delimited import Delimited
 
 WRITERS = {
     "a.csv": TABLE.write_csv,

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources.cells import library_of, series_of
 from ordinate.tables.sources.marks import without_marks
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
 from ordinate.tables.sources.replay import Replay
+from ordinate.tables.sources.series import library_of, series_of
 from ordinate.text import quoted
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.tables.sources.cells import library_of
+from ordinate.tables.sources.frames.streams import StreamReader, packed, selected
 from ordinate.tables.sources.marks import without_marks
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
 from ordinate.tables.sources.replay import Replay
-from ordinate.tables.sources.streams import StreamReader, packed, selected
+from ordinate.tables.sources.series import library_of
 
 
 def current_client() -> Any:

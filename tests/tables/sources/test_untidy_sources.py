@@ -217,5 +217,5 @@ def test_a_repeated_far_off_value(column, code):
 def test_ordinary_data_raise_no_doubt():
     for x in ((pl.col("x") * 15).clip(0, 99), (ROW % 2) * (pl.col("x") + 900), ROW % 5 + 95):
         assert not notes(DATA.with_columns(x=x), "y ~ x")
-    said = notes(Path(__file__).parents[2] / "examples/ames.csv", "log(Sale_Price) ~ .")
+    said = notes(Path(__file__).parents[3] / "examples/ames.csv", "log(Sale_Price) ~ .")
     assert not any(phrase in said for phrase in ("--na", "--date-format", "nearly alike"))

@@ -12,11 +12,11 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.pool import in_order
-from ordinate.tables.sources.dialect import SPACED, find_dialect, records
-from ordinate.tables.sources.lines import Lines
 from ordinate.tables.sources.reader import Reader
-from ordinate.tables.sources.regular_rows import regular_rows
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.text.dialect import SPACED, find_dialect, records
+from ordinate.tables.sources.text.lines import Lines
+from ordinate.tables.sources.text.regular_rows import regular_rows
 from ordinate.text import counted, quoted
 
 PART_BYTES = 1 << 26

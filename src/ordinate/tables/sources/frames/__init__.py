@@ -1,0 +1,1 @@
+"""What is already in the process: frames, queries, streams and cursors."""
