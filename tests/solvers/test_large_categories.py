@@ -149,9 +149,10 @@ def test_the_lasso_path_needs_few_sweeps():
     with mock.patch.object(lasso, "path", wraps=lasso.path) as path:
         od.fit(table(4), "y ~ x + z + C(g)", penalty=od.Lasso(folds=2))
     reduced, strengths, _, limits = path.call_args.args
-    walk = lasso.walk(reduced, [(strength, 0.0) for strength in strengths], limits, with_gaps=True)
-    assert walk.converged and walk.gaps.max() < 1e-9 * reduced.total_norm**2
-    assert sum(walk.sweeps) < len(strengths)
+    pairs = [(strength, 0.0) for strength in strengths]
+    found = lasso.walk(reduced, pairs, limits, 1e-11, with_gaps=True)
+    assert found.converged and found.gaps.max() < 1e-9 * reduced.total_norm**2
+    assert sum(found.sweeps) < len(strengths)
 
 
 def test_no_array_of_levels_by_levels_is_formed(tmp_path):
@@ -262,10 +263,10 @@ def test_the_left_out_error_matches_scikit_learn():
 
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_pull_through_the_block_is_that_of_the_residuals(formula):
-    with mock.patch.object(lasso, "Thresholded", wraps=lasso.Thresholded) as made:
+    with mock.patch.object(lasso, "SoftThresholdStart", wraps=lasso.SoftThresholdStart) as made:
         od.fit(table(12), formula, weights="w", penalty=od.Lasso(20.0))
     reduced = made.call_args.args[0]
     u = np.random.default_rng(0).normal(size=reduced.matrix.shape[1])
     expected = (reduced.target - reduced.matrix @ u) @ reduced.matrix
-    found = lasso.Thresholded(*made.call_args.args).pull(u)
+    found = lasso.SoftThresholdStart(*made.call_args.args).pull(u)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())

@@ -34,7 +34,7 @@ DENSE_CELLS = 1 << 22  # up to here a dense copy of a sparse matrix is small, an
 
 @dataclass(frozen=True, eq=False)
 class MomentData:
-    """It has the methods of `DenseData`."""
+    """The moments of the rows and of any folds, with the methods of `DenseData`."""
 
     moments: Moments
     keys: tuple[Key, ...]
@@ -87,7 +87,7 @@ class MomentData:
         """Each absorbed level's weight, and its means of the columns and of the response."""
         return level_means(self.moments, (*self.keys, response_key(self.response)))
 
-    def misses(self, theta: Floats, training: MomentData) -> tuple[Floats, float]:
+    def held_out_squares(self, theta: Floats, training: MomentData) -> tuple[Floats, float]:
         """Σw·r² for each row of θ, and the Σw that goes with it.
 
         With absorbed levels, that is the error within levels plus that of each level's training mean.

@@ -111,14 +111,15 @@ def cross_validated(
 ) -> tuple[Floats, Floats, bool]:
     """Each fold's held-out Σw·r² for each penalty, its held-out Σw, and whether every fit converged.
 
-    A split is the training part, and a held-out part that has `misses`. A path has a row (lasso, ridge) for
+    A split is the training part, and a part that has `held_out_squares`. A path has a row (lasso, ridge) for
     each penalty. Scales stay fixed, and a fold's penalties shrink with its share of the whole `weight`.
     """
     squares, weights, converged = [], [], True
     for training, held_out in splits:
         reduced, share = training.reduced(box.scales), training.weight / weight
-        fits = [lasso.walk(reduced, (path * share).tolist(), box.constraints, tolerance) for path in paths]
-        own, total = held_out.misses(reduced.expanded(np.concatenate([fit.u for fit in fits])), training)
+        fits = [lasso.walk(reduced, path * share, box.constraints, tolerance) for path in paths]
+        thetas = reduced.expanded(np.concatenate([fit.u for fit in fits]))
+        own, total = held_out.held_out_squares(thetas, training)
         squares.append(own)
         weights.append(total)
         converged &= all(fit.converged for fit in fits)

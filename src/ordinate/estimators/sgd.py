@@ -18,17 +18,17 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.notes import Note
 from ordinate.options import SGD
 from ordinate.scan.plans import Plan
-from ordinate.solvers.descent import measured
+from ordinate.solvers.descent import as_solution
 from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.shuffled_rows import ShuffledRows
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.stochastic import ColumnStatistics, Outcome, loss_over_rows, stochastic_descent
+from ordinate.solvers.stochastic import ColumnStatistics, DescentOutcome, loss_over_rows, stochastic_descent
 from ordinate.tables.arrays import ArrayTable, is_sparse
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
 
-_UNMEASURED = (
+_NO_MOMENTS = (
     "Without moments, dependent columns go unnoticed, and the degrees of freedom assume there are none."
 )
 
@@ -66,9 +66,9 @@ class StochasticDescent(Descent):
             scales = penalty_scales(task.layout, deviations, standardize) * (strength > 0)
         outcome = self._descended(task, summary, strength, scales, optimum)
         if optimum:
-            solution = measured(task.problem, optimum, outcome.theta, outcome.converged, outcome.details)
+            solution = as_solution(task.problem, optimum, outcome.theta, outcome.converged, outcome.details)
         else:
-            solution = _unmeasured(task, summary, outcome, strength, scales)
+            solution = _without_moments(task, summary, outcome, strength, scales)
         notes = solution.notes
         if not outcome.converged:
             notes += (
@@ -93,7 +93,7 @@ class StochasticDescent(Descent):
 
     def _descended(
         self, task: Task, summary: ColumnMoments, strength: float, scales: Floats, optimum: Solution | None
-    ) -> Outcome:
+    ) -> DescentOutcome:
         """`optimum` is the exact answer where the design is narrow. It only judges the descent."""
         assert task.scanner is not None
         table = task.scanner.table
@@ -119,16 +119,16 @@ class StochasticDescent(Descent):
         shuffled = ShuffledRows(
             (pile for pile in piles if pile is not None), task.n_rows, rng, held=in_memory
         )
-        judge, least = loss_over_rows(shuffled, columns), None
+        objective, least = loss_over_rows(shuffled, columns), None
         if optimum:
             system = task.problem.with_ridge(strength, scales)
-            judge, least = (
+            objective, least = (
                 partial(_loss_from_moments, system, order),
                 system.misfit(optimum.estimates)[0] ** 2,
             )
         start = None if task.start is None else order.spread(task.start)
         try:
-            outcome = stochastic_descent(shuffled, columns, self.options, judge, least, start)
+            outcome = stochastic_descent(shuffled, columns, self.options, objective, least, start)
         except ConvergenceError as error:
             error.trace = order.trace(error.trace)
             raise
@@ -145,8 +145,8 @@ def _loss_from_moments(system: Problem, order: ColumnOrder, theta: Floats) -> tu
     return norm * norm, order.spread(gradient)
 
 
-def _unmeasured(
-    task: Task, summary: ColumnMoments, outcome: Outcome, strength: float, scales: Floats
+def _without_moments(
+    task: Task, summary: ColumnMoments, outcome: DescentOutcome, strength: float, scales: Floats
 ) -> Solution:
     """Without moments, the error is the last epoch's, and each column's freedom is counted alone."""
     theta, response = outcome.theta, summary.chosen((response_key(task.response),))
@@ -167,5 +167,5 @@ def _unmeasured(
         df_model=min(summary.count, float(shares.sum())),
         converged=outcome.converged,
         details=outcome.details | ({"ridge": strength} if strength else {}),
-        notes=(_UNMEASURED,),
+        notes=(_NO_MOMENTS,),
     )

@@ -16,6 +16,7 @@ from ordinate.model.model import Model
 from ordinate.options import Loss, Penalty
 from ordinate.sklearn.base import Regressor, checked_weights
 from ordinate.text import quoted
+from ordinate.training.array_design import unused_name
 from ordinate.training.fit import Errors, Ranges, fit
 
 
@@ -82,7 +83,7 @@ class FormulaRegressor(Regressor):
         columns = self._columns(X, reset=True)
         formula = self.formula.strip().removeprefix("~")
         if not any("~" in part for part in formula.split("`")[::2]):
-            formula = f"{_unused('y', columns)} ~ {formula}"
+            formula = f"{unused_name('y', columns)} ~ {formula}"
         responses = parse_formula(formula).responses
         response, *others = columns_in(*responses) or [""]
         if others or not response or len(responses) > 1:
@@ -91,7 +92,7 @@ class FormulaRegressor(Regressor):
             columns[response] = column_or_1d(y, warn=True)
         elif response not in columns:
             raise DataError("This formula requires y to be passed, but the target y is None.")
-        weights = None if sample_weight is None else _unused("sample_weight", columns)
+        weights = None if sample_weight is None else unused_name("sample_weight", columns)
         if weights:
             columns[weights] = checked_weights(sample_weight, len(columns[response]))
         passed_on = ("penalty", "bounds", "se", "missing", "auto", "conformal", "loss")
@@ -114,7 +115,3 @@ class FormulaRegressor(Regressor):
         table = self.model_.predict(self._columns(X, reset=False))
         column = "prediction_original" if "prediction_original" in table.columns else "prediction"
         return table[column].to_numpy(writable=True)
-
-
-def _unused(name: str, columns: Mapping[str, Any]) -> str:
-    return _unused(name + "_", columns) if name in columns else name

@@ -13,7 +13,7 @@ from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments
 from ordinate.sklearn._fitting.sparse_first import sparse_answers
 from ordinate.sklearn.base import Linear, by_target, members
-from ordinate.solvers.lasso import Descended
+from ordinate.solvers.lasso import LassoSolution
 from ordinate.training.request import Request
 
 
@@ -30,7 +30,7 @@ def descent_figures(fitted: Any, weight: float) -> tuple[list[int], list[float]]
     sweeps, gaps = [], []
     for model in members(fitted):
         solution = model._fit.solution
-        if isinstance(solution, Descended) and solution.sweeps:
+        if isinstance(solution, LassoSolution) and solution.sweeps:
             sweeps.append(solution.sweeps)
             gaps.append(solution.gap / (2 * weight))
         else:

@@ -13,7 +13,7 @@ from ordinate.solvers.spectrum import Ridges, edge_note
 
 
 def log_evidence(ridges: Ridges, prior: Bayes, strengths: Floats, log_weights: float) -> Floats:
-    """log p(y), with a flat prior of density one on each free coefficient."""
+    """The normal–inverse-gamma marginal likelihood, log p(y). A free coefficient's prior has density one."""
     reduced = ridges.reduced
     rows = reduced.spare_rows
     shape = rows / 2 + prior.noise_shape
@@ -30,7 +30,7 @@ def log_evidence(ridges: Ridges, prior: Bayes, strengths: Floats, log_weights: f
 
 
 def best_strength(ridges: Ridges, prior: Bayes) -> tuple[float, tuple[str, ...]]:
-    """Search the grid, then ever finer grids about its best point."""
+    """Empirical Bayes: the strength of greatest evidence, on ever finer grids about the best point."""
     strengths = ridges.grid()
     best = int(log_evidence(ridges, prior, strengths, 0.0).argmax())
     notes = edge_note("prior's strength", strengths, best)

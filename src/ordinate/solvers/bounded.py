@@ -26,6 +26,18 @@ def within_bounds(
     return active.u, False
 
 
+def feasible_step(u: Floats, step: Floats, lower: Floats, upper: Floats) -> tuple[Floats, int | None]:
+    """The ratio test: move along the step as far as the bounds allow. Also which entry blocked it, if any."""
+    stops = np.where(step > 0, upper, lower)
+    shares = np.divide(stops - u, step, out=np.full(len(u), np.inf), where=step != 0)
+    first = int(shares.argmin())
+    moved = np.clip(u + min(1.0, shares[first]) * step, lower, upper)
+    if shares[first] >= 1:
+        return moved, None
+    moved[first] = stops[first]
+    return moved, first
+
+
 class _ActiveSet:
     """The free columns, scaled to unit length, are independent and equal q·r. The others are held still."""
 
@@ -51,15 +63,11 @@ class _ActiveSet:
         while len(self.free):
             at, count = self.free, len(self.free)
             step = solve_triangular(self.r[:count], self._rotated_residual()[:count]) / self.norms[at]
-            stops = np.where(step > 0, self.upper[at], self.lower[at])
-            shares = np.divide(stops - self.u[at], step, out=np.full(count, np.inf), where=step != 0)
-            first = int(shares.argmin())
-            self.u[at] = np.clip(self.u[at] + min(1.0, shares[first]) * step, self.lower[at], self.upper[at])
-            if shares[first] >= 1:
+            self.u[at], blocked = feasible_step(self.u[at], step, self.lower[at], self.upper[at])
+            if blocked is None:
                 return
-            self.u[at[first]] = stops[first]
-            self.free = np.delete(at, first)
-            self.q, self.r = qr_delete(self.q, self.r, first, which="col", check_finite=False)
+            self.free = np.delete(at, blocked)
+            self.q, self.r = qr_delete(self.q, self.r, blocked, which="col", check_finite=False)
 
     def release(self) -> bool:
         """Free a held column that lowers the error by more than rounding, if there is one."""

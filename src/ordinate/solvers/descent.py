@@ -12,11 +12,11 @@ from ordinate.solvers.solution import Solution
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 from ordinate.text import counted
 
-_CRAWLING = 500  # the condition number past which the default takes up momentum
+_ILL_CONDITIONED = 500  # the condition number past which the default takes up momentum
 
 
 @dataclass(frozen=True, eq=False)
-class _Bowl:
+class _Quadratic:
     """The loss in the coordinates that descent walks in: half its gradient is curvature·v − pull."""
 
     curvature: Floats
@@ -25,11 +25,12 @@ class _Bowl:
     origin: Floats
 
 
-def _bowl(system: Problem, optimum: Solution, precondition: bool) -> _Bowl:
+def _quadratic(system: Problem, optimum: Solution, precondition: bool) -> _Quadratic:
+    """Preconditioning centres the columns, scales them to unit length and leaves out the aliased ones."""
     size, products = system.size, system.products[0]
     if not precondition:
         given = products.scaled(system.exponents[:, None] + system.exponents).hi
-        return _Bowl(given[:size, :size], given[:size, size], np.eye(size), np.zeros(size))
+        return _Quadratic(given[:size, :size], given[:size, size], np.eye(size), np.zeros(size))
     first = int(system.intercept)
     if first:
         products = products - products[:, :1] * (products[:1] / products[0, 0])
@@ -41,40 +42,43 @@ def _bowl(system: Problem, optimum: Solution, precondition: bool) -> _Bowl:
         means = system.means()
         to_theta[0], origin[0] = -means[:size] @ to_theta, means[size]
     pull = np.ldexp(products.hi[moving, size] / norms, system.exponents[size])
-    return _Bowl(products.hi[np.ix_(moving, moving)] / norms / norms[:, None], pull, to_theta, origin)
+    return _Quadratic(products.hi[np.ix_(moving, moving)] / norms / norms[:, None], pull, to_theta, origin)
 
 
-def _pace(options: GradientDescent, top: float, bottom: float) -> tuple[float, float]:
-    """The rate and the momentum. Polyak's pair is the fastest on a quadratic."""
+def _rate_and_momentum(options: GradientDescent, top: float, bottom: float) -> tuple[float, float]:
+    """From the curvature's extreme eigenvalues. Polyak's heavy ball is the fastest on a quadratic."""
     if options.learning_rate or options.line_search:
         return options.learning_rate or 0.0, options.momentum or 0.0
-    if options.momentum is None and top > _CRAWLING * bottom:
+    if options.momentum is None and top > _ILL_CONDITIONED * bottom:
         return 3.9 / (top**0.5 + bottom**0.5) ** 2, ((top**0.5 - bottom**0.5) / (top**0.5 + bottom**0.5)) ** 2
     return (1 / top if options.momentum else min(2 / (top + bottom), 1.9 / top)), options.momentum or 0.0
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def descend(problem: Problem, system: Problem, optimum: Solution, options: GradientDescent) -> Solution:
-    """`system` is the problem with any ridge penalty added. The exact `optimum` only measures the result."""
-    bowl, tracer = _bowl(system, optimum, options.precondition), Tracer()
-    values = np.linalg.eigvalsh(bowl.curvature) if len(bowl.pull) else np.ones(1)
+    """Descend until the last move, and the bound ‖gradient‖ / least eigenvalue, are within `tol` of θ's size.
+
+    `system` is the problem with any ridge penalty added. The exact `optimum` only measures the result.
+    """
+    quadratic, tracer = _quadratic(system, optimum, options.precondition), Tracer()
+    values = np.linalg.eigvalsh(quadratic.curvature) if len(quadratic.pull) else np.ones(1)
     top = max(float(values[-1]), 1e-300)
     bottom = max(
         float(values[min(len(values) - 1, 0 if options.precondition else int(optimum.aliased.sum()))]),
         1e-18 * top,
     )
-    rate, momentum = _pace(options, top, bottom)
+    rate, momentum = _rate_and_momentum(options, top, bottom)
     stable = 2 * (1 + momentum) / top
-    start_loss = system.misfit(Pair.of(bowl.origin))[0] ** 2
-    v, move, gradient, step = np.zeros(len(bowl.pull)), np.zeros(len(bowl.pull)), -bowl.pull, 0
+    start_loss = system.misfit(Pair.of(quadratic.origin))[0] ** 2
+    v, move, gradient, step = np.zeros(len(quadratic.pull)), np.zeros(len(quadratic.pull)), -quadratic.pull, 0
     while True:
         near = options.tol**2 * float(v @ v)
         converged = bool(move @ move <= near and gradient @ gradient <= near * bottom**2)
-        loss = start_loss + float(v @ (gradient - bowl.pull))
+        loss = start_loss + float(v @ (gradient - quadratic.pull))
         last = converged or step == options.max_steps
         blown = rate >= stable and not loss <= start_loss * (1 if last else BLOWN_UP)
         if last or blown or tracer.wants(step):
-            theta = bowl.origin + bowl.to_theta @ v
+            theta = quadratic.origin + quadratic.to_theta @ v
             norm, pull = system.misfit(Pair.of(theta)) if np.isfinite(theta).all() else (np.inf, theta)
             tracer.record(step, norm * norm, pull, rate, theta)
         if blown:
@@ -82,13 +86,13 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         if last:
             break
         if options.line_search:
-            rate = float(gradient @ gradient) / max(float(gradient @ bowl.curvature @ gradient), 1e-300)
+            rate = float(gradient @ gradient) / max(float(gradient @ quadratic.curvature @ gradient), 1e-300)
         move = momentum * move - rate * gradient
         v, step = v + move, step + 1
-        gradient = bowl.curvature @ v - bowl.pull
+        gradient = quadratic.curvature @ v - quadratic.pull
 
     details = {"steps": step, "learning_rate": rate, **({"momentum": momentum} if momentum else {})}
-    solution = measured(problem, optimum, theta, converged, details)
+    solution = as_solution(problem, optimum, theta, converged, details)
     advice = (
         "Raise --max-steps, or use the exact solver."
         if options.precondition
@@ -106,7 +110,7 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
     return replace(solution, method="gradient descent", trace=tracer.trace(), notes=optimum.notes + notes)
 
 
-def measured(
+def as_solution(
     problem: Problem, optimum: Solution, theta: Floats, converged: bool, details: dict[str, float]
 ) -> Solution:
     """An iterate as a solution, with its distance from the optimum (relative, with unit columns)."""

@@ -11,11 +11,11 @@ import numpy as np
 from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.notes import Note
-from ordinate.solvers.bounded import within_bounds
+from ordinate.solvers.bounded import feasible_step, within_bounds
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
 from ordinate.solvers.spectrum import PATH_POINTS
-from ordinate.solvers.thresholded import Thresholded
+from ordinate.solvers.thresholded import SoftThresholdStart
 
 PATH_TOLERANCE = 1e-7  # enough to draw a path and to compare errors along it
 _ROUNDS = 2_000
@@ -38,8 +38,8 @@ class Constraints:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Descended(Solution):
-    """With the work that it took and the proof that it is done. A model file keeps neither."""
+class LassoSolution(Solution):
+    """With the count of sweeps and the duality gap. A model file keeps neither."""
 
     sweeps: int
     gap: float
@@ -60,8 +60,12 @@ def _column_norms(matrix: Any) -> Any:
     return np.sqrt((matrix**2).sum(axis=0)) if isinstance(matrix, np.ndarray) else matrix.norms
 
 
-class Coordinates:
-    """Keeps its last answer as the start of the next, which makes a path cheap."""
+class CoordinateDescent:
+    """Minimises ‖target − matrix·u‖² + lasso·Σ|u| + ridge·Σu² within bounds, from its last answer.
+
+    This is glmnet's covariance update, on a working set if the columns are many. The "pull" is minus half the
+    gradient of the squares.
+    """
 
     def __init__(self, reduced: Reduced, constraints: Constraints | None = None) -> None:
         self.matrix, self.target = reduced.matrix, reduced.target
@@ -70,7 +74,7 @@ class Coordinates:
         self.norms, self.sweeps = _column_norms(self.matrix), 0
         self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
         self.products = self._products(np.arange(len(self.u))) if len(self.u) <= _FEW_COLUMNS else None
-        self.start = reduced.levels and Thresholded(reduced, self.limits.lower, self.limits.upper)
+        self.start = reduced.levels and SoftThresholdStart(reduced, self.limits.lower, self.limits.upper)
 
     def _products(self, at: Ints) -> Floats:
         columns = self.matrix[:, at]
@@ -148,7 +152,7 @@ class Coordinates:
         return np.flatnonzero((self.u != 0) & (self.u > self.limits.lower) & (self.u < self.limits.upper))
 
     def _newton(self, l1: Floats, l2: Floats) -> None:
-        """With signs and bounds held, the loss is quadratic. Minimise it, dropping what hits a limit."""
+        """With signs and bounds held, the loss is quadratic. Minimise it by QR, where sweeps would crawl."""
         for _ in range(20):
             if not len(at := self.inside()):
                 return
@@ -158,18 +162,15 @@ class Coordinates:
             stacked = np.vstack([columns, np.diag(np.sqrt(l2[at]) + 1e-11 * sizes)]) / sizes
             upper = np.asarray(np.linalg.qr(stacked, mode="r"))
             step = np.linalg.solve(upper, np.linalg.solve(upper.T, pull / sizes)) / sizes
-            stops = np.where(step > 0, self.limits.upper[at], self.limits.lower[at])
-            stops = np.where((l1[at] > 0) & (u * step < 0) & (np.sign(u) != np.sign(stops)), 0, stops)
-            shares = np.divide(stops - u, step, out=np.full(len(at), np.inf), where=step != 0)
-            first = int(shares.argmin())
-            self.u[at] = np.clip(
-                u + min(1.0, shares[first]) * step, self.limits.lower[at], self.limits.upper[at]
-            )
-            if shares[first] >= 1:
+            low, high = self.limits.lower[at], self.limits.upper[at]
+            low = np.where((l1[at] > 0) & (u > 0), np.maximum(low, 0), low)
+            high = np.where((l1[at] > 0) & (u < 0), np.minimum(high, 0), high)
+            self.u[at], blocked = feasible_step(u, step, low, high)
+            if blocked is None:
                 return
-            self.u[at[first]] = stops[first]
 
     def degrees_of_freedom(self, ridge: float) -> float:
+        """The rank of the active columns (Tibshirani and Taylor), or the trace of their ridge hat matrix."""
         at = self.inside()
         columns = self.matrix[:, at]
         stacked = columns
@@ -196,14 +197,14 @@ def grid(reduced: Reduced) -> Floats:
 
 def walk(
     reduced: Reduced,
-    pairs: Iterable[tuple[float, float]],
+    pairs: Iterable[tuple[float, float] | Floats],
     limits: Constraints | None,
     tolerance: float = PATH_TOLERANCE,
     *,
     with_gaps: bool = False,
 ) -> LassoPath:
     """Solve for each (lasso, ridge) in turn, from the answer before it. Gaps not asked for are NaN."""
-    solver, rows, sweeps, gaps, converged = Coordinates(reduced, limits), [], [], [], True
+    solver, rows, sweeps, gaps, converged = CoordinateDescent(reduced, limits), [], [], [], True
     for lasso, ridge in pairs:
         solver.sweeps = 0
         converged &= solver.solve(lasso, ridge, tolerance)
@@ -225,7 +226,8 @@ def path(
 
 
 def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints | None = None) -> Solution:
-    solver = Coordinates(reduced, limits)
+    """The fit at one penalty, with the KKT conditions met to twelve digits."""
+    solver = CoordinateDescent(reduced, limits)
     if strength and reduced.n < reduced.size:  # a cold start would wake far too many columns
         for warm in grid(reduced)[::5]:
             solver.solve(max(warm, strength), ridge, 1e-5)
@@ -238,7 +240,7 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
     method: Method = "ridge" if ridge else "bounded least squares"
     if strength:
         method = "elastic net" if ridge else "lasso"
-    return Descended(
+    return LassoSolution(
         sweeps=solver.sweeps,
         gap=solver.gap(strength, ridge),
         method=method,

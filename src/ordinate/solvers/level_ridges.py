@@ -1,7 +1,7 @@
-"""Every ridge fit beside a large category, without the decomposition that is cubic in its levels.
+"""Every ridge fit beside a large category, in time linear in its levels, where an SVD is cubic.
 
-The levels' columns never meet. So a strength λ leaves a level of weight D the share λ / (D + λ) of its mean
-residual, and what remains is a small least-squares problem in the other columns.
+The levels' columns are orthogonal. So a strength λ leaves a level of weight D the share λ / (D + λ) of its
+mean residual, and their Schur complement is a small least-squares problem in the other columns.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def ridges_of(reduced: Reduced) -> Ridges:
 
 
 @dataclass(frozen=True, eq=False)
-class _Small:
+class _SmallProblem:
     """The problem at one strength. Its columns are the free ones, the other penalised ones and the target."""
 
     left: Floats  # of each level's mean residual
@@ -47,7 +47,7 @@ class LevelRidges(Ridges):
     weights: Floats  # of the levels
     means: Floats  # of the small problem's columns, in each level
     within: Floats  # the upper factor of those columns, less their means
-    _solved: dict[float, _Small] = field(default_factory=dict)
+    _solved: dict[float, _SmallProblem] = field(default_factory=dict)
 
     @staticmethod
     def of(reduced: Reduced) -> LevelRidges:
@@ -76,7 +76,7 @@ class LevelRidges(Ridges):
         """A unit row for each of the other penalised columns."""
         return np.eye(self.means.shape[1])[self.reduced.free_rank : -1]
 
-    def _at(self, strength: float) -> _Small:
+    def _at(self, strength: float) -> _SmallProblem:
         if strength not in self._solved:
             left = strength / (self.weights + strength)
             between = self.means * np.sqrt(self.weights * left)[:, None]
@@ -85,7 +85,7 @@ class LevelRidges(Ridges):
             )
             inverse = substituted(upper[:-1, :-1].T, np.eye(len(upper) - 1)).T
             direction = np.append(-inverse @ upper[:-1, -1], 1.0)
-            self._solved[strength] = _Small(left, inverse, direction, float(upper[-1, -1] ** 2))
+            self._solved[strength] = _SmallProblem(left, inverse, direction, float(upper[-1, -1] ** 2))
         return self._solved[strength]
 
     def _count_below(self, value: float) -> int:
@@ -98,6 +98,7 @@ class LevelRidges(Ridges):
         return int((gaps < 0).sum() + (np.linalg.eigvalsh(small / sizes / sizes[:, None]) < 0).sum())
 
     def _eigenvalue(self, place: int, high: float) -> float:
+        """The eigenvalue at this place from the least, by bisection on a log scale."""
         low = high * 1e-30
         for _ in range(_HALVINGS):
             middle = low**0.5 * high**0.5
@@ -123,7 +124,7 @@ class LevelRidges(Ridges):
     def degrees_of_freedom(self, strengths: Floats) -> Floats:
         """The number of columns, less λ times the penalised ones' variances."""
 
-        def lost(strength: float, small: _Small) -> float:
+        def lost(strength: float, small: _SmallProblem) -> float:
             moved = np.vstack([self._penalty, self.means * (1 - small.left)[:, None]])[:, :-1]
             return float(small.left.sum() + strength * np.square(moved @ small.inverse).sum())
 
@@ -147,6 +148,7 @@ class LevelRidges(Ridges):
         return np.asarray(levels + small - len(self.others) * np.log(strengths))
 
     def variances(self, x: Any, strengths: Floats) -> Floats:
+        """By the block inverse: the levels' own part, plus a quadratic form in the Schur complement."""
         from scipy.sparse import csr_array
 
         reduced, x = self.reduced, csr_array(x)

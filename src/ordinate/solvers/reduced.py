@@ -1,4 +1,4 @@
-"""A penalised problem boiled down to a small one, with the free columns taken out."""
+"""A penalised problem with the free columns partialled out (Frisch–Waugh–Lovell)."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ class Reduced:
 
     @staticmethod
     def of(problem: Problem, scales: Floats) -> Reduced:
+        """With the free columns first, the trailing block of the Cholesky factor is the matrix."""
         free, penalised = np.flatnonzero(scales == 0), np.flatnonzero(scales)
         factored = Factored.of(problem.only(np.concatenate([free, penalised])))
         kept = factored.steps.kept[0, : len(free)]

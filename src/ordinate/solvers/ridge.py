@@ -27,7 +27,7 @@ def ridge(problem: Problem, scales: Floats, strength: float) -> Solution:
 
 
 def wide_ridge(spectrum: Spectrum, strength: float) -> Solution:
-    """Without moments. A strength of zero gives the answer of least norm."""
+    """From the SVD of the rows, without moments. A strength of zero gives the answer of least norm."""
     reduced, only = spectrum.reduced, np.array([strength])
     squares = float(spectrum.squared_errors(only)[0])
     return Solution(

@@ -19,7 +19,7 @@ _STEPS = 50_000
 _PROBES = 4
 
 
-class Centred(LinearOperator):  # type: ignore[misc]
+class CentredMatrix(LinearOperator):  # type: ignore[misc]
     """diag(roots)·(x − means)·diag(gains), which can stand for the matrix of a `Reduced`."""
 
     def __init__(self, x: Any, roots: Floats, means: Floats, gains: Floats, norms: Floats) -> None:
@@ -47,7 +47,7 @@ class Centred(LinearOperator):  # type: ignore[misc]
         )
 
 
-def reduced_with(matrix: Centred, y: Floats, weights: Floats, intercept: bool, scales: Floats) -> Reduced:
+def reduced_of(matrix: CentredMatrix, y: Floats, weights: Floats, intercept: bool, scales: Floats) -> Reduced:
     """The problem of this matrix, whose means are zero unless there is an intercept."""
     first = int(intercept)
     alone = Reduced.of_rows(np.ones((len(y), first)), y, weights, len(y), np.zeros(first))
@@ -63,7 +63,8 @@ def reduced_with(matrix: Centred, y: Floats, weights: Floats, intercept: bool, s
 def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
     """LSQR from zero, which for a strength of zero ends at the answer of least norm.
 
-    The residual degrees of freedom, trace(I − H), are the mean of z'(I − H)z over random signs z.
+    The residual degrees of freedom, trace(I − H), are the mean of z'(I − H)z over random signs z,
+    which is Hutchinson's estimator.
     """
     matrix: Any = reduced.matrix
 

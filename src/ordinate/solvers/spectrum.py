@@ -68,6 +68,8 @@ class Ridges(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Spectrum(Ridges):
+    """The thin SVD of the reduced matrix. Ridge shrinks each direction by d² / (d² + λ)."""
+
     reduced: Reduced
     values: Floats  # singular values
     directions: Floats  # one row each
@@ -90,7 +92,7 @@ class Spectrum(Ridges):
     def extremes(self) -> tuple[float, float]:
         return (self.values[0] ** 2, self.values[-1] ** 2) if len(self.values) else (1.0, 1.0)
 
-    def _left_out(self, strengths: Floats) -> Floats:
+    def _shrunk_away(self, strengths: Floats) -> Floats:
         return np.asarray(strengths[:, None] / (self.values**2 + strengths[:, None]))
 
     def coefficients(self, strengths: Floats) -> Floats:
@@ -104,10 +106,10 @@ class Spectrum(Ridges):
         )
 
     def squared_errors(self, strengths: Floats) -> Floats:
-        return np.asarray(self.floor + self._left_out(strengths) ** 2 @ self.shares**2)
+        return np.asarray(self.floor + self._shrunk_away(strengths) ** 2 @ self.shares**2)
 
     def penalised_errors(self, strengths: Floats) -> Floats:
-        return np.asarray(self.floor + self._left_out(strengths) @ self.shares**2)
+        return np.asarray(self.floor + self._shrunk_away(strengths) @ self.shares**2)
 
     def log_volumes(self, strengths: Floats) -> Floats:
         return np.asarray(np.log1p(self.values**2 / strengths[:, None]).sum(axis=1))

@@ -33,7 +33,7 @@ class ColumnStatistics:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class DescentOutcome:
     theta: Floats
     converged: bool
     details: dict[str, float]
@@ -45,7 +45,7 @@ LossAndGradient = Callable[[Floats], tuple[float, Floats]]
 
 
 class _Rates:
-    """The rate of each column as time goes on."""
+    """The rate of each column: a diagonal (Jacobi) preconditioner, times 1 / √(1 + rows seen / horizon)."""
 
     def __init__(self, shuffled: ShuffledRows, columns: ColumnStatistics, options: SGD) -> None:
         dense, size = columns.n_dense, len(columns.means)
@@ -90,7 +90,7 @@ class _Rates:
 
 
 def loss_over_rows(shuffled: ShuffledRows, columns: ColumnStatistics) -> LossAndGradient:
-    def judge(theta: Floats) -> tuple[float, Floats]:
+    def objective(theta: Floats) -> tuple[float, Floats]:
         dense = columns.n_dense
         intercept_column = 1.0 if columns.intercept else 0.0
         gradient = -columns.ridge * theta
@@ -106,7 +106,7 @@ def loss_over_rows(shuffled: ShuffledRows, columns: ColumnStatistics) -> LossAnd
             gradient += np.concatenate([weighted @ pile.dense, of_sparse, [of_intercept]])
         return loss, gradient
 
-    return judge
+    return objective
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -114,11 +114,14 @@ def stochastic_descent(
     shuffled: ShuffledRows,
     columns: ColumnStatistics,
     options: SGD,
-    judge: LossAndGradient,
+    objective: LossAndGradient,
     least_loss: float | None,
     start: Floats | None = None,
-) -> Outcome:
-    """Converged means within `tol` of the least loss or, if that is unknown, a settled loss and gradient."""
+) -> DescentOutcome:
+    """Run epochs. With `average`, the estimate is the Polyak–Ruppert mean of the later half of them.
+
+    Converged means within `tol` of the least loss or, if that is unknown, a settled loss and gradient.
+    """
     steps = _Rates(shuffled, columns, options)
     tracer = Tracer()
     size = len(columns.means)
@@ -126,7 +129,7 @@ def stochastic_descent(
     theta = aligned(np.zeros(size) if start is None else start)
     if start is None and options.precondition and columns.intercept:
         theta[-1] = columns.response_mean
-    first_loss, gradient = judge(theta)
+    first_loss, gradient = objective(theta)
     tracer.record(0, first_loss, gradient, steps.rate, theta)
     theta[-1] += shift @ theta
 
@@ -142,7 +145,7 @@ def stochastic_descent(
         total = total + mean - (recent.popleft() if len(recent) > (epoch + 1) // 2 else 0)
         estimate = total / len(recent) if options.average else theta.copy()
         estimate[-1] -= shift @ estimate
-        loss, gradient = judge(estimate) if np.isfinite(estimate).all() else (np.inf, estimate)
+        loss, gradient = objective(estimate) if np.isfinite(estimate).all() else (np.inf, estimate)
         losses.append(loss)
         slack = options.tol * max(loss, 1e-4 * first_loss)
         if least_loss is None:
@@ -158,7 +161,8 @@ def stochastic_descent(
             raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(shuffled, steps, options))
         if converged and options.tol:
             break
-    return Outcome(estimate, bool(converged), {"epochs": epoch, "learning_rate": steps.rate}, tracer.trace())
+    details = {"epochs": epoch, "learning_rate": steps.rate}
+    return DescentOutcome(estimate, bool(converged), details, tracer.trace())
 
 
 def _epoch(shuffled: ShuffledRows, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:

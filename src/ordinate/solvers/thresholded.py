@@ -16,7 +16,7 @@ _STEPS, _HALVINGS, _SWEEPS = 50, 50, 1_000
 _DAMPING = 1e-9  # while every level moves, they stand in for the intercept and the curvature is zero
 
 
-class Thresholded:
+class SoftThresholdStart:
     """The small problem is in z: the other penalised coefficients, then what the free columns give back."""
 
     def __init__(self, reduced: Reduced, lower: Floats, upper: Floats) -> None:
@@ -47,7 +47,7 @@ class Thresholded:
         return pull
 
     def improved(self, u: Floats, l1: Floats, l2: Floats, least: float) -> Floats:
-        """Stops once a step promises to lower the loss by no more than `least`."""
+        """Proximal Newton with step halving. It stops once a step promises to gain no more than `least`."""
         block, count = self.block, len(self.others)
         squares, halves = self.squares + l2[block], l1[block] / 2
         inverses = 1 / np.where(squares > 0, squares, np.inf)

@@ -1,4 +1,4 @@
-"""A design with far more columns than rows, held in memory in place of its moments."""
+"""A design with far more columns than rows, held in memory: n·p numbers, where its moments are p²."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class DenseData:
         if len(folds := np.unique(self.parts)) > 1:
             yield from ((part(self.parts != fold), part(self.parts == fold)) for fold in folds)
 
-    def misses(self, theta: Floats, training: Any) -> tuple[Floats, float]:
+    def held_out_squares(self, theta: Floats, training: Any) -> tuple[Floats, float]:
         """Σw·r² for each row of θ, and Σw."""
         return (self.y - theta @ self.x.T) ** 2 @ self.weights, self.weight
 
@@ -83,7 +83,7 @@ class SparseData(DenseData):
         return sparse_ridge(self.reduced(scales), strength, self.seed)
 
     def reduced(self, scales: Floats) -> Reduced:
-        from ordinate.solvers.sparse import Centred, reduced_with
+        from ordinate.solvers.sparse import CentredMatrix, reduced_of
 
         first = int(self.columns.keys[0] == INTERCEPT)
         if first and scales[0]:
@@ -91,11 +91,11 @@ class SparseData(DenseData):
         means, spreads = self.columns.means[first:], self.deviations()[first:]
         sizes = spreads if first else np.hypot(spreads, means)
         gains = (sizes > 0) / scales[first:]
-        matrix = Centred(
+        matrix = CentredMatrix(
             self.x,
             np.sqrt(self.weights),
             means if first else np.zeros(len(means)),
             gains,
             sizes * gains * self.columns.weight**0.5,
         )
-        return reduced_with(matrix, self.y, self.weights, bool(first), scales[first:])
+        return reduced_of(matrix, self.y, self.weights, bool(first), scales[first:])

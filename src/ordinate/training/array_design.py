@@ -1,6 +1,6 @@
 """Arrays as the formula y ~ x1 + x2 + …, so that their model saves, predicts and exports like any other."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 
 from ordinate.design.design import Design
@@ -25,22 +25,22 @@ def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool
     )
 
 
+def unused_name(name: str, taken: Container[str]) -> str:
+    return unused_name(name + "_", taken) if name in taken else name
+
+
 @lru_cache(maxsize=16)
 def _design(
     names: tuple[str, ...] | int, responses: int, intercept: bool, weighted: bool, frequency: bool
 ) -> Design:
     columns = tuple(f"x{j + 1}" for j in range(names)) if isinstance(names, int) else names
-
-    def unused(name: str) -> str:
-        return unused(name + "_") if name in columns else name
-
-    outcomes = [unused("y" if responses == 1 else f"y{i + 1}") for i in range(responses)]
+    outcomes = [unused_name("y" if responses == 1 else f"y{i + 1}", columns) for i in range(responses)]
     left, terms = tuple(map(Factor.column, outcomes)), tuple((Factor.column(name),) for name in columns)
     right = [term[0].source for term in terms] or ["1"]
     if not intercept:
         right.insert(0, "0")
     formula = Formula(f"{', '.join(outcomes)} ~ {' + '.join(right)}", left, terms, intercept)
-    weights = [unused("weights")] if weighted else []
+    weights = [unused_name("weights", columns)] if weighted else []
     return Design(
         formula,
         dict.fromkeys([*columns, *outcomes, *weights], "number"),

@@ -26,7 +26,7 @@ from ordinate.text import number
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _DenseRows:
     """Those whose weight is above zero."""
 
     x: Floats
@@ -35,7 +35,7 @@ class _Rows:
     intercept: bool
 
     @staticmethod
-    def of(task: Task) -> _Rows:
+    def of(task: Task) -> _DenseRows:
         assert task.scanner and isinstance(task.scanner.table, ArrayTable)
         whole = task.scanner.table.whole
         assert whole.responses is not None
@@ -50,7 +50,7 @@ class _Rows:
         weights = np.ones(len(y)) if whole.weights is None else whole.weights
         used = slice(None) if weights.all() else weights > 0
         x, y, weights = (np.asarray(each[used], dtype=np.float64) for each in (x, y, weights))
-        return _Rows(x, y, weights, task.layout.design.has_intercept_column)
+        return _DenseRows(x, y, weights, task.layout.design.has_intercept_column)
 
     def residuals(self, theta: Floats) -> Floats:
         return np.asarray(
@@ -98,7 +98,7 @@ class JointHuber(_ArrayLoss):
     loss: Huber
 
     def solve(self, task: Task) -> Plan[Solution]:
-        rows = _Rows.of(task)
+        rows = _DenseRows.of(task)
         data = yield from data_of(task, may_stay_sparse=False)
         spectrum = Spectrum.of(data.reduced(np.where(task.layout.terms >= 0, 1.0, 0.0)))
         # Along the singular directions the columns are orthonormal, and the penalty is still diagonal.
@@ -136,7 +136,7 @@ class PenalisedQuantile(_ArrayLoss):
 
     def solve(self, task: Task) -> Plan[Solution]:
         yield from ()
-        rows, q = _Rows.of(task), self.loss.q
+        rows, q = _DenseRows.of(task), self.loss.q
         (count, width), first, weight = rows.x.shape, int(rows.intercept), rows.weights.sum()
         # Each coefficient's penalty is the loss of one more row, whose median is zero.
         extra = width if self.alpha else 0

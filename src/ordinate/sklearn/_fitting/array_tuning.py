@@ -63,7 +63,7 @@ class ElasticNetProblem:
         return np.column_stack(net_strengths(alphas, l1_ratio, self.weight))
 
     def path(self, alphas: Floats, l1_ratio: float) -> lasso.LassoPath:
-        pairs = self.strengths(alphas, l1_ratio).tolist()
+        pairs = self.strengths(alphas, l1_ratio)
         return lasso.walk(self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True)
 
 
@@ -71,7 +71,7 @@ class ElasticNetProblem:
 class _HeldOutRows:
     arrays: TrainingArrays
 
-    def misses(self, thetas: Floats, training: Data) -> tuple[Floats, float]:
+    def held_out_squares(self, thetas: Floats, training: Data) -> tuple[Floats, float]:
         """Σw·r² for each row of θ, and Σw."""
         rows, first = self.arrays, int(self.arrays.intercept)
         slopes, intercepts = np.ascontiguousarray(thetas[:, first:].T), thetas[:, 0] * first

@@ -1,4 +1,8 @@
-"""Coefficients of a sparse matrix by iteration, given only if a check bears them out. Otherwise None."""
+"""Coefficients of a sparse matrix by iteration, given only if a check bears them out. Otherwise None.
+
+A step costs the matrix's entries, and a factor the cube of its width: at 20,000×3,900, ridge takes 0.04 s
+here and can take a minute from moments.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +13,20 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg, lsqr
 
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.lasso import Constraints, Coordinates
+from ordinate.solvers.lasso import Constraints, CoordinateDescent
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.sparse import Centred, reduced_with
+from ordinate.solvers.sparse import CentredMatrix, reduced_of
 
 _TOLERANCES = 1e-13, 1e-5, 1e-5  # of the solve and of its corrections
 _ERROR = 1e-10  # allowed in θ, as a share of its length
 _ROUNDING = 1e-15  # asked for less, LSQR takes the rounding of dependent columns for data
 _SPREAD = 1e3  # of the columns' lengths, and of a column's length over its centred one
-_OPTIMAL = 1e-14  # as in `Coordinates.solve`
+_OPTIMAL = 1e-14  # as in `CoordinateDescent.solve`
 _POWER_STEPS, _CHECK_EVERY = 20, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Iterated:
+class IteratedFit:
     slopes: Floats
     intercept: float
     steps: int
@@ -31,8 +35,8 @@ class Iterated:
 
 def iterated_ridge(
     x: Any, y: Floats, weights: Floats, intercept: bool, strength: float, most_steps: int
-) -> Iterated | None:
-    """Solve (X'WX + λI)θ = X'Wy, with X and y centred by implication.
+) -> IteratedFit | None:
+    """Solve (X'WX + λI)θ = X'Wy by preconditioned conjugate gradients, with X and y centred by implication.
 
     No eigenvalue is below λ, so equations that are missed by g leave θ within |g|/λ of their answer. Each
     correction takes its gradient from the rows again, so its size shows what rounding has done.
@@ -61,9 +65,9 @@ def iterated_ridge(
             return None
         change, _ = cg(normal, missed, rtol=tolerance, maxiter=most_steps - steps, M=scaling, callback=count)
         theta = theta + change
-        doubt = np.linalg.norm(change) + np.linalg.norm(missed - normal @ change) / strength
-        if doubt < _ERROR * np.linalg.norm(theta):
-            return Iterated(theta, level - float(means @ theta), steps)
+        error_bound = np.linalg.norm(change) + np.linalg.norm(missed - normal @ change) / strength
+        if error_bound < _ERROR * np.linalg.norm(theta):
+            return IteratedFit(theta, level - float(means @ theta), steps)
     return None
 
 
@@ -76,17 +80,17 @@ def _centred(x: Any, y: Floats, weights: Floats, intercept: bool) -> Reduced | N
     lost = (norms == 0) & (highest > lowest) & (abs(x).T @ weights > 0)  # to underflow
     if not varies.any() or lost.any() or not (np.sqrt(squares) < _SPREAD * norms)[varies].all():
         return None
-    matrix = Centred(x, np.sqrt(weights), means, varies * 1.0, norms)
-    return reduced_with(matrix, y, weights, intercept, np.ones(x.shape[1]))
+    matrix = CentredMatrix(x, np.sqrt(weights), means, varies * 1.0, norms)
+    return reduced_of(matrix, y, weights, intercept, np.ones(x.shape[1]))
 
 
-def _answer(reduced: Reduced, slopes: Floats, steps: int, gap: float = 0.0) -> Iterated:
-    return Iterated(slopes, float(reduced.expanded(slopes)[reduced.free].sum()), steps, gap)
+def _answer(reduced: Reduced, slopes: Floats, steps: int, gap: float = 0.0) -> IteratedFit:
+    return IteratedFit(slopes, float(reduced.expanded(slopes)[reduced.free].sum()), steps, gap)
 
 
 def iterated_least_norm(
     x: Any, y: Floats, weights: Floats, intercept: bool, most_steps: int
-) -> Iterated | None:
+) -> IteratedFit | None:
     """Least squares by LSQR, which from zero ends at the answer of least norm.
 
     The fitted values of random coefficients cannot be met to rounding until LSQR has found every direction
@@ -109,8 +113,8 @@ def iterated_least_norm(
     if not trial < np.inf:
         return None
     slopes, steps, inverse = solve(reduced.target)
-    doubt = np.linalg.norm((reduced.target - matrix @ slopes) @ matrix) * max(trial, inverse) ** 2
-    return _answer(reduced, slopes, steps) if doubt < _ERROR * np.linalg.norm(slopes) else None
+    error_bound = np.linalg.norm((reduced.target - matrix @ slopes) @ matrix) * max(trial, inverse) ** 2
+    return _answer(reduced, slopes, steps) if error_bound < _ERROR * np.linalg.norm(slopes) else None
 
 
 def iterated_lasso(
@@ -121,13 +125,13 @@ def iterated_lasso(
     strengths: tuple[float, float],
     positive: bool,
     most_steps: int,
-) -> Iterated | None:
+) -> IteratedFit | None:
     """Soft thresholding with momentum (FISTA), until the exact solver's own test of an optimum is met."""
     if (reduced := _centred(x, y, weights, intercept)) is None:
         return None
     (lasso, ridge), matrix, limits = strengths, reduced.matrix, Constraints.none(x.shape[1])
-    judge = Coordinates(reduced, replace(limits, lower=np.zeros(x.shape[1])) if positive else limits)
-    rates = 1 / np.where(judge.norms > 0, judge.norms**2 + ridge, np.inf)
+    state = CoordinateDescent(reduced, replace(limits, lower=np.zeros(x.shape[1])) if positive else limits)
+    rates = 1 / np.where(state.norms > 0, state.norms**2 + ridge, np.inf)
     direction = np.random.default_rng(0).standard_normal(x.shape[1])
     for _ in range(_POWER_STEPS):
         direction /= np.linalg.norm(direction)
@@ -135,14 +139,14 @@ def iterated_lasso(
             (matrix @ (rates**0.5 * direction)) @ matrix + ridge * rates**0.5 * direction
         )
     rates /= 1.1 * np.linalg.norm(direction)
-    ahead, run = judge.u, 0
+    ahead, run = state.u, 0
     for step in range(1, most_steps + 1):
         pull = (reduced.target - matrix @ ahead) @ matrix - ridge * ahead
         moved, cut = ahead + rates * pull, rates * lasso / 2
-        u = np.maximum(moved - np.clip(moved, -cut, cut), judge.limits.lower)
+        u = np.maximum(moved - np.clip(moved, -cut, cut), state.limits.lower)
         # The momentum starts afresh once it leads uphill.
-        run = 0 if ((ahead - u) * (judge.norms**2 + ridge)) @ (u - judge.u) > 0 else run + 1
-        ahead, judge.u = u + run / (run + 3) * (u - judge.u), u
-        if step % _CHECK_EVERY == 0 and (judge.excess(lasso, ridge, _OPTIMAL)[1] <= 0).all():
-            return _answer(reduced, u, step, judge.gap(lasso, ridge))
+        run = 0 if ((ahead - u) * (state.norms**2 + ridge)) @ (u - state.u) > 0 else run + 1
+        ahead, state.u = u + run / (run + 3) * (u - state.u), u
+        if step % _CHECK_EVERY == 0 and (state.excess(lasso, ridge, _OPTIMAL)[1] <= 0).all():
+            return _answer(reduced, u, step, state.gap(lasso, ridge))
     return None

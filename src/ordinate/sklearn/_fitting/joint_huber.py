@@ -28,7 +28,9 @@ class JointFit:
 
 
 @dataclass(frozen=True, eq=False)
-class _Loss:
+class _Profile:
+    """The loss as a function of the residuals, with σ profiled out."""
+
     weights: Floats
     threshold: float
     floor: float
@@ -67,7 +69,7 @@ class _Loss:
         return products / scale
 
     def step_length(self, residuals: Floats, change: Floats, slope: float, bend: float, gain: float) -> float:
-        """Where the loss along a step is least. The penalty's half derivative is slope + bend·length."""
+        """A line search by Brent's method. The penalty's half derivative is slope + bend·length."""
         from scipy.optimize import brentq
 
         def derivative(length: float) -> float:
@@ -91,7 +93,11 @@ def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalti
     """
     sizes = np.abs(y[y != 0])
     size = float(np.median(sizes)) if len(sizes) else 1.0
-    theta, loss, least = np.zeros(x.shape[1]), _Loss(weights, threshold, 1e-2 * size), _LEAST_SCALE * size
+    theta, loss, least = (
+        np.zeros(x.shape[1]),
+        _Profile(weights, threshold, 1e-2 * size),
+        _LEAST_SCALE * size,
+    )
     for steps in range(1, STEPS + 1):
         residuals = y - x @ theta
         scale = loss.scale(residuals)
@@ -105,7 +111,7 @@ def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalti
             continue
         if scale > loss.floor or loss.floor <= least:
             return JointFit(theta, loss.scale(y - x @ theta), steps, True, scale <= least)
-        loss = _Loss(weights, threshold, max(loss.floor / 100, least))
+        loss = _Profile(weights, threshold, max(loss.floor / 100, least))
     return JointFit(theta, scale, STEPS, False, False)
 
 

@@ -84,10 +84,10 @@ def stepped(arrays: TrainingArrays, request: Request, earlier: DescentState | No
     theta = iterate = model._fit.solution.estimates.hi
     if earlier and options.average:
         theta = iterate + (before / columns.count) ** 2 * (earlier.model._fit.solution.estimates.hi - iterate)
-    return DescentState(_measured(model, theta, arrays, own), iterate, columns)
+    return DescentState(_scored_on_chunk(model, theta, arrays, own), iterate, columns)
 
 
-def _measured(model: Model, theta: Floats, rows: TrainingArrays, own: ColumnMoments) -> Model:
+def _scored_on_chunk(model: Model, theta: Floats, rows: TrainingArrays, own: ColumnMoments) -> Model:
     """The model with these estimates, and with the error that they make on this chunk."""
     response = own.chosen((response_key(0),))
     intercept, slopes, total = theta[0], theta[1:], response.squares[0]

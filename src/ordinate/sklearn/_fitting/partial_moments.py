@@ -91,11 +91,8 @@ class AccumulatedMoments:
         for i in range(len(whole.design.formula.responses)):
             own = replace(moments.chosen((*columns, response_key(i))), keys=(*columns, response_key(0)))
             sums = replace(extent, sums=extent.sums[i : i + 1])
-            parts.append(
-                AccumulatedMoments(
-                    Gathered(one_response(whole.design, i), whole.dropped, own, None, sums), self.weight
-                )
-            )
+            gathered = Gathered(one_response(whole.design, i), whole.dropped, own, None, sums)
+            parts.append(AccumulatedMoments(gathered, self.weight))
         return parts
 
     def singular_values(self) -> Floats:

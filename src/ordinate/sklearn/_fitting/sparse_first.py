@@ -9,7 +9,12 @@ import numpy as np
 from ordinate import limits
 from ordinate.scan.threads import blas_threads
 from ordinate.sklearn._fitting.arrays import TrainingArrays
-from ordinate.sklearn._fitting.iterated import Iterated, iterated_lasso, iterated_least_norm, iterated_ridge
+from ordinate.sklearn._fitting.iterated import (
+    IteratedFit,
+    iterated_lasso,
+    iterated_least_norm,
+    iterated_ridge,
+)
 from ordinate.tables.arrays import is_sparse
 
 _FEW_COLUMNS = 500  # whose moments are soon solved
@@ -20,7 +25,7 @@ _SHARE = 0.1  # of the exact solver's work, which grows as the width cubed, that
 
 def sparse_answers(
     arrays: TrainingArrays, strengths: Sequence[tuple[float, float]], positive: bool
-) -> list[Iterated] | None:
+) -> list[IteratedFit] | None:
     """For one lasso and ridge strength, or one pair a target.
 
     None leaves the fit, and any refusal, to the exact solver.
