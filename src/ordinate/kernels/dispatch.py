@@ -182,7 +182,7 @@ class Elimination:
 
 
 def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tolerance: float) -> Elimination:
-    """Factor a stack of cross-product matrices, in their own order.
+    """Cholesky in pairs of a stack of cross-product matrices, in their own order and with no pivoting.
 
     Of the first `n_design` columns, one is kept unless its residual norm is at most
     tolerance·(its norm + Σ|slope|·the other's norm). The rest are responses.

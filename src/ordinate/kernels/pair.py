@@ -1,4 +1,4 @@
-"""Arrays of numbers held as the unevaluated sum of two doubles: about 106 bits."""
+"""Double-double arrays: each number is the unevaluated sum of a pair of doubles, about 106 bits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cross-products in pairs from ordinary matrix products, for any array API library.
+"""Cross-products in pairs from ordinary matrix products, for any array API library (Ozaki's scheme).
 
 Each column is cut into three slices and a remainder. A slice lies on a grid of 2⁻²⁵ times the norm
 of what is left, so by Cauchy–Schwarz every partial sum of a product of slices is a whole number

@@ -81,7 +81,7 @@ def diagonals(sums: Pair | FilledCells) -> Pair:
 
 
 def products_of(rows: Rows, groups: Ints | None, n_groups: int) -> tuple[Pair | FilledCells, Floats, Floats]:
-    """As `cross_products`. Where the rows can fill few cells, the whole matrix is never formed."""
+    """As `cross_products`. Rows that fill few cells skip the whole matrix, whose size is levels²."""
     sparse, size, n_dense = rows.sparse, len(rows.keys), rows.n_dense
     if sparse and n_groups == 1 and size >= _FEWEST_COLUMNS:
         lengths = np.diff(sparse.starts)

@@ -61,6 +61,7 @@ class ColumnMoments:
         return ColumnMoments(keys, rows.count, total, float(np.log(w).sum()), *columns)
 
     def __add__(self, other: ColumnMoments) -> ColumnMoments:
+        """Chan, Golub and LeVeque's pairwise update of means and sums of squares."""
         keys, places = union(self.keys, other.keys)
         if len(keys) > limits.DESIGN_COLUMNS:
             raise LimitError(f"The design has over {limits.DESIGN_COLUMNS:,} columns, which is the limit.")

@@ -18,7 +18,7 @@ class Anderson:
         self._images, self._steps = [], []
 
     def ahead(self, image: Pair, step: Floats) -> Pair:
-        """The mixture of the latest g(x) whose steps g(x) − x, in any fixed units, most nearly cancel."""
+        """Extrapolate: mix the latest g(x) so that their steps g(x) − x cancel best, by least squares."""
         result = image
         if self._steps:
             changes = np.column_stack([step - earlier for earlier in self._steps])

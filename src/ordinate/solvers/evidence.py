@@ -168,6 +168,10 @@ class Evidence:
         return np.clip(variances, low, highs)
 
     def round(self, variances: Floats, uninformed: float = _UNINFORMED) -> Round:
+        """Solve the mixed model's equations at these variances by Cholesky, for MacKay's γ and ‖u‖².
+
+        Coordinates that the data determine less than `uninformed` of are left out, to shrink the matrix.
+        """
         rank, parts = self.equations.rank, len(self.shapes)
         spreads = variances[:parts] @ self.shapes
         is_active = spreads * self.products.diagonal()[rank:-1] >= uninformed

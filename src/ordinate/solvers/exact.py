@@ -113,6 +113,7 @@ class Factored:
         )
 
     def relation(self, column: int) -> Floats:
+        """An aliased column's slopes on the earlier ones, with zero for those that are only rounding."""
         size, exponents, norms = self.problem.size, self.problem.exponents, self.problem.norms[0]
         slopes = self._slopes(column).hi[0, :size]
         shares = np.abs(slopes) * norms[:size]

@@ -1,7 +1,7 @@
 """Rows kept for several epochs: in memory while they are few, and dealt out to a spool when many.
 
-Dealing each row to a random pile, then shuffling within piles, is a full shuffle. So a file
-sorted by its response does no harm, and it is parsed only once.
+Dealing each row to a random pile, then shuffling within piles, is a full shuffle (Rao and Sandelius). So a
+file sorted by its response does no harm, and it is parsed only once.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The normal equations of the levels of several categories.
 
-The largest category's block is diagonal, so it is eliminated exactly. That leaves the others with
+The largest category's block is diagonal, so it is eliminated exactly. That leaves the Schur complement
 S = C − B'·D⁻¹·B, where D holds the largest's weights, B its links to the others, and C the others' own.
 """
 
@@ -166,8 +166,11 @@ class LevelEquations:
         return drift if drift.any() else None
 
 
-class Solver:
-    """Solves S·x = right, and estimates the errors. It keeps a sparse factor, which a model cannot hold."""
+class LevelSolver:
+    """Solves S·x = right and estimates the errors: by Cholesky if S is small, else by conjugate gradients.
+
+    It keeps a sparse factor, which a model cannot hold.
+    """
 
     def __init__(self, equations: LevelEquations) -> None:
         self.equations, self.diagonal = equations, equations.weights[equations.others]

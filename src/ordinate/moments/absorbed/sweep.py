@@ -13,7 +13,7 @@ import numpy as np
 from ordinate.kernels.dispatch import cross_products, matmul, scatter
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Rows
-from ordinate.moments.absorbed.level_equations import LevelEquations, Solver
+from ordinate.moments.absorbed.level_equations import LevelEquations, LevelSolver
 from ordinate.moments.absorbed.panel import Panel
 
 # These are shares of a column's norm about its mean.
@@ -34,13 +34,14 @@ class Sweep:
 
     @staticmethod
     def of(products: Pair, panel: Panel) -> Sweep:
+        """Solve the levels' equations for every column, by iterative refinement with residuals in pairs."""
         equations, order = LevelEquations.of(panel), panel.categories
         largest, *others = (order[k].sums for k in equations.connections.order)
         sums, means = Pair.joined(others), products[0] / products[0, 0]
         squares = np.maximum((products[np.diag_indices(len(means.hi))] - means * products[0]).hi, 0)
         squares += 2.0**-90 * products.hi.diagonal()  # the rounding of a constant
         goals = squares * (_DIRECT_GOAL if equations.is_direct else _ITERATED_GOAL) ** 2
-        centred, solve = sums - sums[:, :1] * means, Solver(equations)
+        centred, solve = sums - sums[:, :1] * means, LevelSolver(equations)
         effects, level_sums, pulls = np.zeros(sums.shape), largest, Pair.zeros(*sums.shape)
         unsolved = np.zeros(len(goals))
         for done in range(_ROUNDS + 1):

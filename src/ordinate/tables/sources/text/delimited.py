@@ -105,6 +105,7 @@ class Delimited(Reader):
     def _parse_fast(
         self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
     ) -> pl.DataFrame | None:
+        """By Polars, in native threads. None if it might misread the chunk, which then goes row by row."""
         if self.separator in SPACED:
             return None
         for floats in (numeric, ()):

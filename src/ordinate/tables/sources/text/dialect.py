@@ -35,6 +35,7 @@ def _without_tabs(line: str) -> str:
 
 
 def find_dialect(text: str, wanted: Collection[str], source: Source) -> tuple[str, Header] | None:
+    """Try each separator, and return the one whose header scores best, with that header."""
     candidates: Collection[str] = _SEPARATORS if source.header else _WITHOUT_HEADER
     if source.sep:
         candidates = SPACED if source.sep == "spaces" else [source.sep]

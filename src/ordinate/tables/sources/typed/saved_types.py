@@ -151,16 +151,14 @@ class SavedTypes:
             return arrow_levels(whole if len(dictionaries) == 1 else whole.unique(), kind.ordered)
 
     def _pandas_columns(self) -> list[dict[str, Any]]:
-        if self.is_parquet:
-            with self.path.open("rb") as file:
+        with self.path.open("rb") as file:
+            if self.is_parquet:
                 text = pl.read_parquet_metadata(file).get("pandas", "")
-        else:
-            # Polars gives no metadata of an Arrow file. It stands as JSON in the first message.
-            with self.path.open("rb") as file:
+            else:  # Polars gives no metadata of an Arrow file. It stands as JSON in the first message
                 head = file.read(128)
                 start = head.find(b"\xff" * 4) + 4
                 head += file.read(min(int.from_bytes(head[start : start + 4], "little"), 1 << 26))
-            text = head[max(0, head.find(b'{"index_columns"')) :].decode(errors="replace")
+                text = head[max(0, head.find(b'{"index_columns"')) :].decode(errors="replace")
         with suppress(ValueError, KeyError, TypeError):
             return [dict(column) for column in json.JSONDecoder().raw_decode(text)[0]["columns"]]
         return []
