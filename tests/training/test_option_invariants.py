@@ -151,7 +151,7 @@ def most_passes(pair):
     one_fit = 1 + sum(OPTIONS[name].passes for name in pair)
     if "sgd" in pair:  # it shares none: conformal has five folds, and a target has two trials
         return one_fit * sum([1, *({"conformal": 5, "evaluate": 3, "target": 2}.get(n, 1) for n in pair)])
-    more = {"conformal": one_fit + 1, "target": 2 * one_fit, "like": one_fit, "evaluate": 1}
+    more = {"conformal": one_fit + 1, "target": one_fit + 3, "like": one_fit, "evaluate": 1}
     return one_fit + sum(more.get(name, 0) for name in pair)
 
 

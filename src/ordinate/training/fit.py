@@ -26,7 +26,7 @@ from ordinate.training.preparation import prepared
 from ordinate.training.request import Request
 from ordinate.training.results import one_or_many, shared_design, warn_unconverged
 from ordinate.training.spec import Spec
-from ordinate.training.target import check_one_of, formula_for, settled
+from ordinate.training.target import check_one_of, choose_log, formula_for
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]
@@ -131,7 +131,7 @@ def fit_design(
     if design.target and is_prepared:
         context = context.noting("The terms and any log are the other model's, and no rows were held out.")
     elif design.target:
-        design, context = yield from settled(design, spec, context, fit_design)
+        design, context = yield from choose_log(design, spec, context, fit_design)
     if not is_prepared:
         design, notes = yield from prepared(design, spec, context.sample)
         context = context.noting(*notes)

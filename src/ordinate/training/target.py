@@ -1,4 +1,4 @@
-"""A target in place of a formula: whether to take its log, its held-out error, and what restates it."""
+"""A target in place of a formula: whether to take its log, its held-out error, and any leakage."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.sources.reader import folded
 from ordinate.text import as_typed, counted, number, quoted, shell_word
 from ordinate.training.context import Context
-from ordinate.training.restatements import restatements
+from ordinate.training.leakage import find_leaks
 from ordinate.training.spec import Spec
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
@@ -74,38 +74,41 @@ def _spelled(column: str) -> str:
     return f"`{column}`" if column in CONSTANTS else written(column)
 
 
-def settled(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Plan[tuple[Design, Context]]:
-    """The design with its log or without, from the context's rows alone; and what was learned on the way."""
+def choose_log(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Plan[tuple[Design, Context]]:
+    """The design with the target's log or without, whichever has the lower held-out RMSE in its own units.
+
+    Only the context's rows are used. The context comes back with that error, and with notes.
+    """
     assert design.target is not None
     name = quoted(design.target)
     columns = [] if context.is_part else [c for c in design.predictors if design.kinds[c] != "date"]
-    survey: _Survey | None = yield partial(_survey, design, context.sample, columns, spec.seed)
-    if survey is None:  # the main pass will say why no row is left
+    overview: _Overview | None = yield partial(_overview, design, context.sample, columns, spec.seed)
+    if overview is None:  # the main pass will say why no row is left
         return design, context
-    if survey.low == survey.high and not context.is_part:
+    if overview.low == overview.high and not context.is_part:
         raise DataError(
-            f"The target {name} is {survey.low:g} in every row used, so there is nothing to predict. "
+            f"The target {name} is {overview.low:g} in every row used, so there is nothing to predict. "
             "Choose a column that varies."
         )
-    if survey.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
+    if overview.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
         return design, context
-    context = context.noting(*_restatement_notes(design, columns, survey.sample.frame))
-    designs = [design, _logged(design)] if survey.low > 0 else [design]
+    context = context.noting(*_leakage_notes(design, columns, overview.sample.frame))
+    designs = [design, _logged(design)] if overview.low > 0 else [design]
     trials = None
-    if survey.count >= _LEAST_ROWS:
-        trials = yield from _trials(designs, spec, context, survey.count, fit)
+    if overview.count >= _LEAST_ROWS:
+        trials = yield from _trial_fits(designs, spec, context, overview.count, fit)
     if trials is None:
         return design, context.noting(
-            f"With {counted(survey.count, 'row')}, too few could be held out to measure the error "
+            f"With {counted(overview.count, 'row')}, too few could be held out to measure the error "
             f"or to try the log of {name}. Expect new rows to be missed by more than these."
         )
     halves, training_rows = trials
     errors = [add(*each).metrics()["rmse"] for each in halves]
-    held_out = _held_out(halves, training_rows)
+    held_out = _cross_fitted_error(halves, training_rows)
     if held_out and held_out.rmse >= held_out.baseline_rmse:
         context = context.noting("On held-out rows, the model does no better than guessing the average.")
     context = replace(context, held_out=held_out)
-    return designs[_choice(errors)], context.noting(_log_note(name, errors, survey.low))
+    return designs[_chosen_design(errors)], context.noting(_log_note(name, errors, overview.low))
 
 
 def _logged(design: Design) -> Design:
@@ -115,18 +118,20 @@ def _logged(design: Design) -> Design:
 
 
 @dataclass(frozen=True, eq=False)
-class _Survey:
+class _Overview:
     count: int
     low: float
     high: float
     sample: Top  # the target, and then some columns
 
-    def __add__(self, other: _Survey) -> _Survey:
+    def __add__(self, other: _Overview) -> _Overview:
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return _Survey(self.count + other.count, low, high, self.sample + other.sample)
+        return _Overview(self.count + other.count, low, high, self.sample + other.sample)
 
 
-def _survey(design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch) -> _Survey | None:
+def _overview(
+    design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch
+) -> _Overview | None:
     """A gap in another column does not count here, since the fit may fill it or leave the column out."""
     rows = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch).batch
     assert isinstance(rows, Batch) and design.target is not None
@@ -135,11 +140,12 @@ def _survey(design: Design, sample: Sample, columns: list[str], seed: int, batch
     draws = row_uniforms(rows.rows, Stream.TARGET_SURVEY.seeded(seed))
     drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
     few = rows.take(drawn)
-    frame = pl.DataFrame({column: _values(few, column) for column in (design.target, *columns)})
-    return _Survey(rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
+    frame = pl.DataFrame({column: _as_numbers(few, column) for column in (design.target, *columns)})
+    return _Overview(rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
 
 
-def _values(batch: Batch, column: str) -> Floats:
+def _as_numbers(batch: Batch, column: str) -> Floats:
+    """A level becomes the hash of its label, on which all batches agree."""
     if not batch.is_text(column):
         return batch.numbers(column)
     codes, labels = batch.coded(column)
@@ -147,10 +153,10 @@ def _values(batch: Batch, column: str) -> Floats:
     return np.where(batch.missing(column), np.nan, hashes)
 
 
-def _restatement_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> list[str]:
+def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> list[str]:
     y, *others = (column.to_numpy() for column in sample)
     texts = [column for column in columns if design.kinds[column] == "text"]
-    found = restatements(y, dict(zip(columns, others)), texts)
+    found = find_leaks(y, dict(zip(columns, others)), texts)
     # Of two columns, the later is the likelier to have been worked out from the target.
     removed = dict.fromkeys(_spelled(each.columns[-1]) for each in found)
     formula = " - ".join([design.formula.text, *removed])
@@ -169,15 +175,15 @@ def _restatement_notes(design: Design, columns: list[str], sample: pl.DataFrame)
     return notes
 
 
-def _trials(
+def _trial_fits(
     designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
 ) -> Plan[tuple[list[Halves], float] | None]:
     """Each design's misses on the two held-out halves, and the number of training rows."""
-    dealt, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
+    parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
 
     def thinned(part: int, size: float) -> Sample:
         """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
-        rows = context.sample.among(dealt, [part])
+        rows = context.sample.among(parts, [part])
         if size <= TRIAL_ROWS or spec.by:
             return rows
         return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
@@ -204,17 +210,17 @@ def _misses(predictor: Predictor, sample: Sample) -> Plan[Misses | None]:
     return (tally.original or tally.misses) if tally else None
 
 
-def _choice(errors: Sequence[float]) -> int:
+def _chosen_design(errors: Sequence[float]) -> int:
     """0 for the target as it is, and 1 for its log."""
     return int(errors[-1] < _NEAR_TIE * errors[0])
 
 
-def _held_out(halves: list[Halves], training_rows: float) -> HeldOut | None:
+def _cross_fitted_error(halves: list[Halves], training_rows: float) -> HeldOut | None:
     """Each half is scored by the fit that the other half chooses, so no row helps to pick its own score."""
     total = None
     for own, other in ((0, 1), (1, 0)):
         errors = [misses.metrics()["rmse"] if (misses := each[other]) else np.nan for each in halves]
-        total = add(total, halves[_choice(errors)][own])
+        total = add(total, halves[_chosen_design(errors)][own])
     if total is None:
         return None
     metrics = total.metrics()
@@ -227,7 +233,7 @@ def _held_out(halves: list[Halves], training_rows: float) -> HeldOut | None:
 def _log_note(name: str, errors: Sequence[float], low: float) -> str:
     if len(errors) == 1:
         return f"The log of {name} was not tried, since it has values as low as {number(low)}."
-    if _choice(errors):
+    if _chosen_design(errors):
         return (
             f"The model is fitted to the log of {name}, which cut the held-out RMSE by "
             f"{1 - errors[1] / errors[0]:.0%}. Predictions and their errors are in its own units."

@@ -1,4 +1,4 @@
-"""Finds, in a sample of rows, the columns that merely restate the target."""
+"""Target leakage: finds, in a sample of rows, the columns that merely restate the target."""
 
 import math
 from bisect import bisect_right
@@ -18,33 +18,36 @@ _PAIR_ROWS, _LEAST_PAIR_ROWS, _MOST_PAIRED = 200, 20, 300
 
 
 @dataclass(frozen=True)
-class Restatement:
+class Leak:
     columns: tuple[str, ...]  # one, or two in the table's order
     how: str
 
 
 @np.errstate(all="ignore")
-def restatements(y: Floats, columns: Mapping[str, Floats], texts: Collection[str]) -> list[Restatement]:
-    """The rows are in random order. NaN is missing, and the `texts` have a code for each level."""
+def find_leaks(y: Floats, columns: Mapping[str, Floats], texts: Collection[str]) -> list[Leak]:
+    """The columns that are monotone in y, and the pairs whose sum, difference, product or ratio is y.
+
+    The rows are in random order. NaN is missing, and the `texts` have a code for each level.
+    """
     found = []
     for name, x in columns.items():
         known = np.isfinite(x)
-        if how := (_as_levels if name in texts else _as_numbers)(x[known], y[known]):
-            found.append(Restatement((name,), how))
+        if how := (_leak_in_levels if name in texts else _leak_in_numbers)(x[known], y[known]):
+            found.append(Leak((name,), how))
     taken = {*texts, *(each.columns[0] for each in found)}
     names = [name for name in columns if name not in taken][:_MOST_PAIRED]
     if len(names) > 1:
         xs, y = np.column_stack([columns[name][:_PAIR_ROWS] for name in names]), y[:_PAIR_ROWS]
-        pairs = dict.fromkeys(_sums(np.log(xs), np.log(y)), "it is their product or ratio")
-        pairs |= dict.fromkeys(_sums(xs, y), "it is their sum or difference")
-        found += [Restatement((names[i], names[j]), how) for (i, j), how in pairs.items()]
+        pairs = dict.fromkeys(_additive_pairs(np.log(xs), np.log(y)), "it is their product or ratio")
+        pairs |= dict.fromkeys(_additive_pairs(xs, y), "it is their sum or difference")
+        found += [Leak((names[i], names[j]), how) for (i, j), how in pairs.items()]
     return found
 
 
-def _as_numbers(x: Floats, y: Floats) -> str | None:
-    if min(_log_orders(x), _log_orders(y)) < _LEAST_EVIDENCE:
+def _leak_in_numbers(x: Floats, y: Floats) -> str | None:
+    if min(_log_permutations(x), _log_permutations(y)) < _LEAST_EVIDENCE:
         return None
-    correlation = np.corrcoef(_ranks(x), _ranks(y))[0, 1]
+    correlation = np.corrcoef(_midranks(x), _midranks(y))[0, 1]
     x = x if correlation > 0 else -x
     counts = len(np.unique(x)), len(np.unique(y))
     coarse, fine = (x, y) if counts[0] < counts[1] else (y, x)
@@ -59,10 +62,10 @@ def _as_numbers(x: Floats, y: Floats) -> str | None:
     return None
 
 
-def _as_levels(codes: Floats, y: Floats) -> str | None:
+def _leak_in_levels(codes: Floats, y: Floats) -> str | None:
     """Levels have no order of their own, so they take that of the target, which lessens the evidence."""
     levels, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    evidence = min(_log_orders(codes), _log_orders(y)) - math.lgamma(len(levels) + 1)
+    evidence = min(_log_permutations(codes), _log_permutations(y)) - math.lgamma(len(levels) + 1)
     if evidence < _LEAST_EVIDENCE or 4 * len(levels) > len(y):
         return None
     means = np.bincount(places, y) / counts
@@ -71,13 +74,13 @@ def _as_levels(codes: Floats, y: Floats) -> str | None:
     return "its levels are ranges of the target" if is_coarser and _is_binned(ranks[places], y) else None
 
 
-def _log_orders(values: Floats) -> float:
-    """The log of the number of different orders that these values can be put in."""
+def _log_permutations(values: Floats) -> float:
+    """The log of the multinomial coefficient: the number of different orders that these values can take."""
     counts = np.unique(values, return_counts=True)[1]
     return math.lgamma(len(values) + 1) - sum(map(math.lgamma, counts[counts > 1] + 1))
 
 
-def _ranks(values: Floats) -> Floats:
+def _midranks(values: Floats) -> Floats:
     ordered = np.sort(values)
     return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
 
@@ -103,16 +106,16 @@ def _is_binned(coarse: Floats, fine: Floats) -> bool:
 
 
 def _share_out_of_order(x: Floats, y: Floats) -> float:
-    """The least share of the distinct points that must go, for y never to fall as x rises."""
+    """The share of the distinct points outside the longest subsequence in which y never falls as x rises."""
     points = sorted(set(zip(x.tolist(), y.tolist())))
-    ends: list[float] = []  # the lowest last value of a run in order, for each length
+    ends: list[float] = []  # patience sorting: the lowest last value of a subsequence of each length
     for _, value in points:
         place = bisect_right(ends, value)
         ends[place : place + 1] = [value]
     return 1 - len(ends) / len(points)
 
 
-def _sums(xs: Floats, y: Floats) -> list[tuple[int, int]]:
+def _additive_pairs(xs: Floats, y: Floats) -> list[tuple[int, int]]:
     """The pairs of columns with y = a ± b + constant to within rounding, where both of them are needed."""
     whole, spreads, pairs = _variances(y[:, None])[0], _variances(xs), set()
     for i in range(xs.shape[1]):

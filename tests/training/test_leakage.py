@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ordinate.training.restatements import restatements
+from ordinate.training.leakage import find_leaks
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -12,7 +12,7 @@ BAND = np.digitize(Y, np.quantile(Y, [0.3, 0.6, 0.9]))
 
 
 def found(y, texts=(), **columns):
-    return [each.columns for each in restatements(y, columns, texts)]
+    return [each.columns for each in find_leaks(y, columns, texts)]
 
 
 @pytest.mark.parametrize(
