@@ -199,29 +199,16 @@ def test_any_signed_model_file(name, tmp_path):
     assert min(outcomes["predicted"], outcomes["refused"]) >= 8
 
 
-UNCHECKED = pytest.mark.xfail(
-    raises=KeyError, strict=True, reason="the summary needs details that the file's reader does not ask for"
-)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "ridge",
-        "pooled",
-        "auto",
-        *(pytest.param(name, marks=UNCHECKED) for name in ("huber", "quantile", "instruments")),
-    ],
-)
-def test_a_signed_file_that_lacks_a_detail(name, tmp_path):
+@pytest.mark.parametrize("name", ["ridge", "pooled", "huber", "quantile", "instruments"])
+def test_a_signed_file_that_lacks_part_of_its_likelihood_is_refused(name, tmp_path):
     text, interval = saved(name, path := tmp_path / "m.json")
-    details = json.loads(text)["model"]["fits"][0]["details"]
-    assert details
-    for detail in details:
+    outcomes = Counter()
+    for field in json.loads(text)["model"]["fits"][0]["likelihood"]:
         document = json.loads(text)
-        del document["model"]["fits"][0]["details"][detail]
+        del document["model"]["fits"][0]["likelihood"][field]
         write_signed(document, path)
-        assert outcome(path, interval) != "opened"
+        outcomes[outcome(path, interval)] += 1
+    assert outcomes.keys() == {"refused"}
 
 
 def test_damage_to_any_bytes_of_the_model_or_its_moments_is_refused(tmp_path):

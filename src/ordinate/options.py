@@ -208,7 +208,12 @@ class SGD:
 
 
 @dataclass(frozen=True)
-class Huber:
+class Loss:
+    """What `loss=` takes. It asks for the likelihood of the same name, and gives that its fields."""
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
     """Huber's loss: squared up to `threshold` scales from the fit, and absolute beyond.
 
     The scale comes from the median absolute residual. The default is 95% efficient under Gaussian noise.
@@ -228,7 +233,7 @@ class Huber:
 
 
 @dataclass(frozen=True)
-class Quantile:
+class Quantile(Loss):
     """The pinball loss, whose fit has the share `q` of the rows below it. The default is the median.
 
     >>> import ordinate as od
@@ -252,7 +257,6 @@ def _check_descent(learning_rate: float | None, tol: float) -> None:
 
 Penalty = Ridge | Lasso | Bayes | MinNorm
 Solver = GradientDescent | SGD
-Loss = Huber | Quantile
 Bounds = Mapping[str, tuple[float | None, float | None]]
 EVERY_TERM = "*"  # as the name of a bound
 

@@ -67,3 +67,12 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def p_value(value: float | None) -> str:
     return "<1e-300" if value is not None and value < 1e-300 else number(value, 2)
+
+
+def share(value: float) -> str:
+    """A share of one, such as R², with enough decimals to tell it from one."""
+    if math.isnan(value):
+        return "undefined"
+    if value < 0.99995 or value == 1:
+        return f"{value:.4f}"
+    return f"{value:.{min(15, 1 - math.floor(math.log10(max(1 - value, 1e-15))))}f}"

@@ -188,3 +188,27 @@ def test_evaluate_chooses_by_the_pinball_loss():
     folded = od.evaluate(data, "y ~ x", loss=HIGH, folds=3)
     assert folded.cv.share_below == pytest.approx(0.9, abs=0.02)
     assert folded.cv.pinball_loss == pytest.approx(folded.folds["pinball_loss"].mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "; use --se HAC for rows in time order"),
+        ({"se": "HC1"}, "; in place of --se HC1, use --se HAC"),
+        ({"se": "HAC"}, "; check that the lags or clusters"),
+    ],
+)
+def test_advice_on_serial_correlation_goes_by_the_errors_that_the_fit_has(options, advice):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    data = {"x": x, "y": x + np.convolve(rng.normal(size=304), np.ones(5), "valid")}
+    findings = od.fit(data, "y ~ x", loss=od.Quantile(), **options).diagnose(data).findings
+    assert [advice in finding for finding in findings if "Neighbouring" in finding] == [True]
+
+
+@pytest.mark.parametrize(("loss", "is_advised"), [(None, True), (od.Quantile(), False), (od.Huber(), False)])
+def test_cr2_is_advised_only_where_it_can_be_had(loss, is_advised):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=200), "y": rng.normal(size=200), "g": np.arange(200) % 8}
+    (note,) = (note for note in od.fit(data, "y ~ x", loss=loss, cluster="g").notes if "8 clusters" in note)
+    assert ("HC2" in note) == is_advised

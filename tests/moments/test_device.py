@@ -57,8 +57,14 @@ def arrays():
 def assert_same(model, host):
     np.testing.assert_allclose(estimates(model), estimates(host), rtol=1e-13)
     np.testing.assert_allclose(errors(model), errors(host), rtol=1e-13)
-    assert (model.n, model.n_dropped, model._fit.ranges) == (host.n, host.n_dropped, host._fit.ranges)
-    assert (model.log_lik, *model._fit.means) == pytest.approx((host.log_lik, *host._fit.means), rel=1e-12)
+    assert (model.n, model.n_dropped, model._fit.training.ranges) == (
+        host.n,
+        host.n_dropped,
+        host._fit.training.ranges,
+    )
+    assert (model.log_lik, *model._fit.training.means) == pytest.approx(
+        (host.log_lik, *host._fit.training.means), rel=1e-12
+    )
 
 
 @pytest.mark.parametrize("option", [None, "weights", "frequency_weights"])

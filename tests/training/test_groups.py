@@ -31,8 +31,14 @@ def assert_each_is_its_own_fit(models, data, formula, **options):
         np.testing.assert_allclose(rows[:, 1:].to_numpy(), own.coefficients[:, 1:].to_numpy(), rtol=1e-10)
         np.testing.assert_allclose(estimates(model), estimates(own), rtol=1e-13)
         np.testing.assert_allclose(errors(model), errors(own), rtol=1e-13)
-        assert (model.n, model.n_dropped, model._fit.ranges) == (own.n, own.n_dropped, own._fit.ranges)
-        assert (model.log_lik, *model._fit.means) == pytest.approx((own.log_lik, *own._fit.means), rel=1e-13)
+        assert (model.n, model.n_dropped, model._fit.training.ranges) == (
+            own.n,
+            own.n_dropped,
+            own._fit.training.ranges,
+        )
+        assert (model.log_lik, *model._fit.training.means) == pytest.approx(
+            (own.log_lik, *own._fit.training.means), rel=1e-13
+        )
 
 
 @pytest.mark.parametrize(

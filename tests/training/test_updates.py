@@ -29,8 +29,8 @@ def assert_same(model, single):
     np.testing.assert_allclose(errors(model), errors(single), rtol=1e-13)
     for name in STATISTICS:
         assert getattr(model, name) == pytest.approx(getattr(single, name), rel=1e-13, nan_ok=True), name
-    assert model._fit.ranges == single._fit.ranges
-    assert model._fit.means == pytest.approx(single._fit.means, rel=1e-13)
+    assert model._fit.training.ranges == single._fit.training.ranges
+    assert model._fit.training.means == pytest.approx(single._fit.training.means, rel=1e-13)
 
 
 def reloaded(model, folder, **options):

@@ -54,7 +54,7 @@ class Design:
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
         columns = columns_in(*(factor.node for factor in (*self.factors, *self.formula.offsets)))
-        return list(dict.fromkeys([*columns, *self.formula.absorbed_columns]))
+        return list(dict.fromkeys([*columns, *self.formula.grouping_columns]))
 
     @cached_property
     def outcomes(self) -> list[str]:
@@ -74,7 +74,7 @@ class Design:
         fixed = {
             *self.outcomes,
             *columns_in(*(offset.node for offset in self.formula.offsets)),
-            *(() if self.formula.pools else self.formula.absorbed_columns),
+            *(column for grouping in self.formula.absorbed for column in grouping.columns),
         }
         return [column for column in self.predictors if column not in fixed]
 
@@ -142,7 +142,7 @@ class Design:
 
     @property
     def has_intercept_column(self) -> bool:
-        return self.formula.intercept and (self.formula.pools or not self.formula.absorbed)
+        return self.formula.intercept and not self.formula.absorbed
 
     def category(self, factor: Factor) -> str | None:
         """The column whose levels this factor stands for, if it is a category; or its name in `derived`."""
@@ -176,7 +176,7 @@ class Design:
         cells, most = _BATCH_CELLS, 1 << 16
         if many_groups:
             cells, most = 4 * _BATCH_CELLS, 1 << 20
-        elif self.formula.absorbed:  # with more rows, the sums of their levels outgrow the cache
+        elif self.formula.groupings:  # with more rows, the sums of their levels outgrow the cache
             cells, most = 4 * _BATCH_CELLS, 1 << 18
         return max(1 << 10, min(most, cells // (self.entries + 1)))
 
@@ -220,6 +220,6 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
     for term in formula.terms:
         for factor in term:
             visit(factor.bare, "any")
-    for column in formula.absorbed_columns:
+    for column in formula.grouping_columns:
         visit(Name(column), "label")
     return needs

@@ -22,7 +22,7 @@ from ordinate.design.functions.kinds import Value, rounded
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Name, columns_in
-from ordinate.formula.terms import Category, Factor
+from ordinate.formula.terms import Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
@@ -115,7 +115,7 @@ def encode(
         ]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
-    absorbed = tuple(_absorbed_levels(design, batch, category) for category in design.formula.categories)
+    absorbed = tuple(_absorbed_levels(design, batch, own.columns) for own in design.formula.groupings)
     return Encoded(rows, offset, absorbed, tuple(unusable))
 
 
@@ -125,7 +125,7 @@ def _in_use(levels: Codes[str]) -> Codes[str]:
     return levels.take(np.arange(len(levels.codes)))
 
 
-def _absorbed_levels(design: Design, batch: Batch, category: Category) -> Codes[str]:
+def _absorbed_levels(design: Design, batch: Batch, category: tuple[str, ...]) -> Codes[str]:
     if len(category) > 1:
         return crossed_levels([many_levels(batch, column) for column in category])
     (column,) = category

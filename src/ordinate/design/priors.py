@@ -187,7 +187,9 @@ def _parents(layout: Layout, index: int) -> tuple[int, ...]:
 
 def _has_own_term(layout: Layout, side: Factor) -> bool:
     column = layout.design.category(side)
-    return bool(column and column == layout.design.formula.absorbed) or _own_term(layout, side) is not None
+    return (
+        bool(column and column == layout.design.formula.grouping_name) or _own_term(layout, side) is not None
+    )
 
 
 def _own_term(layout: Layout, side: Factor) -> int | None:

@@ -56,7 +56,8 @@ def loss(source: TraceSource, *, ax: Axes | None = None) -> Axes:
     'Step'
     """
     trace = _trace_of(source)
-    by_epoch = isinstance(source, Model | Evaluation) and "epochs" in model_of(source).details
+    descent = model_of(source)._fit.solution.descent if isinstance(source, Model | Evaluation) else None
+    by_epoch = descent is not None and descent.unit == "epoch"
     ax = axes(ax, f"Loss, {_rate(trace)}", "Epoch" if by_epoch else "Step", "Loss (sum of squares)")
     values = floats(trace, "loss")
     known = np.isfinite(values)
@@ -78,7 +79,7 @@ def _loss_quadratic(model: Model, terms: Sequence[str] | None) -> tuple[list[str
         raise OptionError("Contours are drawn for least squares and ridge, and not for a lasso or bounds.")
     system = fit.problem("Drawing the contours of the loss")
     if fit.offers.shrinks:
-        system = system.with_ridge(model.details["ridge"], scales_of(fit, model._record, system))
+        system = system.with_ridge(fit.solution.ridge, scales_of(fit, model._record, system))
     optimum, names = Factored.of(system).solution(), fit.layout.names
     assert optimum.triangle is not None
     free = np.flatnonzero(~optimum.aliased).tolist()

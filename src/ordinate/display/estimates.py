@@ -14,7 +14,7 @@ from ordinate.display.units import mark_percentages
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.fit import Fit
-from ordinate.inference.inflation import standardising_factors
+from ordinate.inference.inflation import overall_deviations, standardising_factors
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -33,7 +33,7 @@ def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
 
 def column_spreads(fit: Fit) -> Floats | None:
     """Each column's standard deviation, which makes coefficients in different units comparable."""
-    return fit.spreads("A picture")[:-1] if fit.moments else None
+    return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
 def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:

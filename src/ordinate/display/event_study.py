@@ -70,7 +70,7 @@ def _chosen(fit: Fit, term: str | None) -> _Periods:
 
 def is_event_study(fit: Fit) -> bool:
     """Whether to draw one unasked: units are absorbed, and times are crossed or run from below zero."""
-    if not fit.design.formula.absorbs:
+    if not fit.design.formula.absorbed:
         return False
     return any(
         fit.design.kinds.get(each.column) == "number" and (each.is_crossed or each.reference.startswith("-"))
@@ -93,7 +93,7 @@ def _effects(fit: Fit, periods: _Periods) -> pl.DataFrame:
     if fit.solution.triangle is None and periods.reference not in periods.places:  # a slim model
         errors = weights @ np.nan_to_num(fit.std_errors(), nan=0.0)
         errors[errors == 0] = np.nan
-        df = np.broadcast_to(fit.coefficient_df, weights.shape[1])[weights.argmax(axis=1)]
+        df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df[weights.argmax(axis=1)]
     values = np.where(lost, np.nan, contrasts.values(fit))
     return pl.DataFrame({"level": levels, **coefficient_columns(values, errors, df, 0.95, tests=False)})
 

@@ -107,8 +107,10 @@ def of_drivers(model: Model, found: Diagnosis) -> Gallery:
     if len(terms) > len(shown):
         lead += f" {counted(len(terms) - len(shown), 'other is', 'others are')} not shown."
     formula = model._fit.design.formula
-    if formula.absorbs:
-        lead += f" Rows are compared within the same {formula.absorbed}, which has no picture of its own."
+    if formula.absorbed:
+        lead += (
+            f" Rows are compared within the same {formula.grouping_name}, which has no picture of its own."
+        )
     pictures = [picture for term in shown for picture in _effect(profiler, term)]
     return Gallery("How the prediction changes", lead, pictures)
 

@@ -20,6 +20,7 @@ from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.question import absorbed_levels
+from ordinate.inference.split_dates import with_dates_split
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.tables.batch import MISSING, Batch
@@ -40,7 +41,7 @@ class Profiler:
     @cached_property
     def fit(self) -> Fit:
         """Each part of a date, such as month(day), is a column here."""
-        return self.found._fit.with_dates_split()
+        return with_dates_split(self.found._fit)
 
     @cached_property
     def _split_dates(self) -> set[str]:
@@ -166,7 +167,7 @@ class Profiler:
 
     def grid(self, column: str) -> Floats:
         values = floats(self.raw, column)
-        low, high = self.fit.ranges.get(column) or (np.nanmin(values), np.nanmax(values))
+        low, high = self.fit.training.ranges.get(column) or (np.nanmin(values), np.nanmax(values))
         return np.arange(low, high + 1) if column in self.fit.design.parts else np.linspace(low, high, 200)
 
     @cached_property
@@ -175,8 +176,7 @@ class Profiler:
         terms = {term_label(term): term_columns(term) for term in self.fit.design.formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         formula = self.fit.design.formula
-        if formula.pools and formula.absorbed:
-            terms[formula.absorbed_label] = [formula.absorbed]
+        terms |= {grouping.label: list(grouping.columns) for grouping in formula.pooled}
         return {column: [column] for columns in terms.values() for column in columns} | terms
 
     @cached_property

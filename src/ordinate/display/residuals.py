@@ -20,7 +20,7 @@ from ordinate.display.rows import (
 )
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels
+from ordinate.inference.levels import TOO_MANY_LEVELS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
@@ -172,7 +172,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     rows = shown_rows(found)
     fit.require_squares("Leverage")
     fit.triangle("Leverage")
-    if not has_few_enough_levels(fit.moments):
+    if not fit.levels.has_leverages:
         raise OptionError(f"This fit has no leverages, since {TOO_MANY_LEVELS}. Draw its residuals.")
     _need_noise(found)
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)
@@ -187,7 +187,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     h = np.linspace(right / 200, right, 200)
     entries = []
     for distance, dashes in ((0.5, "--"), (1, ":")):
-        reach = np.sqrt(distance * (fit.solution.df_model + fit.n_absorbed) * (1 - h) / h)
+        reach = np.sqrt(distance * (fit.solution.df_model + fit.levels.rank) * (1 - h) / h)
         if reach[-1] < np.abs(ax.get_ylim()).max():
             lines = ax.plot(h, reach, h, -reach, color=GREY, linestyle=dashes, linewidth=1)
             entries.append((lines[0], f"Cook's distance {distance:g}"))

@@ -146,7 +146,8 @@ def _over_surface(profiler: Profiler, pair: str) -> str:
     if not moves:
         return ""
     terms = [term_columns(term) for term in design.formula.terms]
-    alone = [column for column in columns if [column] in terms or (column,) in design.formula.categories]
+    groupings = [grouping.name for grouping in design.formula.groupings]
+    alone = [column for column in columns if [column] in terms or column in groupings]
     sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
     if not alone:
         return sentence

@@ -23,7 +23,7 @@ def _penalty_axes(
 ) -> tuple[Axes, Floats, Mask]:
     """Axes with the penalty on a log scale, the strengths above zero, and the mask that picks those."""
     kind = "lasso" if "lasso" in path.measures else "ridge"
-    strengths, own = path.measures[kind], model.details.get(kind, 0.0)
+    strengths, own = path.measures[kind], getattr(model._fit.solution, kind)
     usable = strengths > 0
     if not usable.any():
         raise OptionError("This path has no penalty above zero to draw.")

@@ -16,7 +16,6 @@ from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score, score_of
-from ordinate.options import Quantile
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number
@@ -46,10 +45,10 @@ class TypicalError:
 
 def for_aim_of(model: Model, error: TypicalError) -> TypicalError:
     """A high or low quantile misses on one side by design, so the average is no rival to it."""
-    loss = model._fit.loss
-    if not isinstance(loss, Quantile) or loss.q == 0.5:
+    q = model._fit.likelihood.quantile
+    if q is None or q == 0.5:
         return error
-    aim = f"The model aims to have {100 * loss.q:g}% of the rows below their prediction, not to be near them."
+    aim = f"The model aims to have {100 * q:g}% of the rows below their prediction, not to be near them."
     return replace(error, guess="", ratio=math.nan, basis=f"{aim} {error.basis}")
 
 
@@ -106,10 +105,10 @@ def remembered_error(model: Model) -> TypicalError:
     """The root mean squared error, which is all that a model knows without its rows."""
     fit = model._fit
     design = fit.design
-    error = fit.solution.residual_norm / math.sqrt(fit.n * fit.typical_weight)
+    error = fit.solution.residual_norm / math.sqrt(fit.n * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.
-    comparable = (design.formula.intercept or fit.absorbed) and not design.formula.offsets
-    guess = (fit.absorbed or fit.solution).total_norm / math.sqrt(fit.n * fit.typical_weight)
+    comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
+    guess = (fit.levels or fit.solution).total_norm / math.sqrt(fit.n * fit.training.typical_weight)
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
     if design.weights and not design.frequency:
         basis += " It is for a row of typical weight."

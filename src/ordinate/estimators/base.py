@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -11,12 +11,16 @@ from ordinate import limits
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.inference.fit import Fit
+from ordinate.inference.levels import Levels, levels_of
+from ordinate.inference.likelihoods.base import Likelihood
+from ordinate.inference.likelihoods.gaussian import GaussianLikelihood
 from ordinate.inference.offers import Offers
-from ordinate.inference.robust import Sandwich, with_robust_errors
+from ordinate.inference.robust import Sandwich
+from ordinate.inference.sandwich import with_robust_errors
 from ordinate.kernels.pair import Floats
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
-from ordinate.options import Bounds, Loss, Penalty
+from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
@@ -58,13 +62,26 @@ class Task:
         assert self.moments is not None
         return Problem.of(self.moments, self.layout.keys, [self.response])
 
+    @cached_property
+    def levels(self) -> Levels:
+        return levels_of(self.layout.design.formula, self.moments, self.layout.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """θ, with what was found along with it."""
+
+    solution: Solution
+    likelihood: Likelihood
+    levels: Levels
+
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator:
     """One way to find θ. It says what it gathers, how it solves, and what its result can offer."""
 
     penalty: Penalty | None = None
-    loss: Loss | None = None  # in place of the squared error; it reads the rows many times
+    likelihood: Likelihood = field(default_factory=GaussianLikelihood)
     bounds: Bounds = field(default_factory=dict)
     smooths_only: bool = False  # no penalty was asked for, so all but the smooth terms are free
 
@@ -102,13 +119,18 @@ class Estimator:
     def solve(self, task: Task) -> Plan[Solution]:
         raise NotImplementedError
 
+    def estimate(self, task: Task) -> Plan[Estimate]:
+        """An estimator whose likelihood learns something from the rows gives this in place of `solve`."""
+        solution = yield from self.solve(task)
+        return Estimate(solution, self.likelihood, task.levels.solved(solution, task.response))
+
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
         """The fit with the errors that were asked for, and notes on them."""
         if sandwich is None:
             return fit, []
         return (yield from with_robust_errors(fit, task.sample, sandwich))
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
+    def as_tuned(self, solution: Solution) -> Estimator:
         """The same, with the strengths that a fit ended with."""
         return self
 

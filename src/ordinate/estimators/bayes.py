@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.data import data_of
 from ordinate.estimators.penalised import error_notes, scales_and_notes
-from ordinate.inference.absorbed import level_means
 from ordinate.inference.fit import Fit
 from ordinate.inference.offers import Offers
 from ordinate.options import Bayes
@@ -32,8 +28,8 @@ class Posterior(Estimator):
     def offers(self) -> Offers:
         return Offers(shrinks=True)
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
-        return replace(self, penalty=replace(self.penalty, strength=details["ridge"]))
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, penalty=replace(self.penalty, strength=solution.ridge))
 
     def notes(self, fit: Fit) -> list[str]:
         return error_notes(fit)
@@ -46,7 +42,4 @@ class Posterior(Estimator):
             strength, edge = best_strength(ridges, self.penalty)
             notes += (f"The prior's strength, {number(strength)}, is the one of greatest evidence.", *edge)
         mode = replace(data.ridge(scales, strength, ridges), notes=notes)
-        log_weights = task.log_weights
-        if task.moments and task.moments.absorbed:  # each level's flat prior is integrated out
-            log_weights -= float(np.log(level_means(task.moments, ())[0]).sum())
-        return posterior(mode, ridges, self.penalty, log_weights)
+        return posterior(mode, ridges, self.penalty, task.log_weights - task.levels.log_determinant)

@@ -8,26 +8,27 @@ from ordinate.estimators.base import Estimator
 from ordinate.estimators.bayes import Posterior
 from ordinate.estimators.descent import BatchDescent
 from ordinate.estimators.evidence import PriorForEachTerm
-from ordinate.estimators.huber import HuberRegression
 from ordinate.estimators.lasso import LassoRegression
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.quantile import QuantileRegression
+from ordinate.estimators.reweighted import Reweighted
 from ordinate.estimators.ridge import RidgeRegression
 from ordinate.estimators.sgd import StochasticDescent
 from ordinate.estimators.two_stage import TwoStage
 from ordinate.formula.terms import has
+from ordinate.inference.likelihoods.base import Likelihood
+from ordinate.inference.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
+from ordinate.inference.likelihoods.quantile import QuantileLikelihood
+from ordinate.inference.likelihoods.resistant import ResistantLikelihood
 from ordinate.options import (
     SGD,
     Bayes,
     Bounds,
     GradientDescent,
-    Huber,
     Lasso,
-    Loss,
     MinNorm,
     Penalty,
-    Quantile,
     Ridge,
     Solver,
 )
@@ -41,9 +42,7 @@ _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     Bayes: Posterior,
     MinNorm: LeastNorm,
     GradientDescent: BatchDescent,
-    Huber: HuberRegression,
     SGD: StochasticDescent,
-    Quantile: QuantileRegression,
 }
 
 
@@ -55,10 +54,14 @@ def estimator_for(
     return _reached_by(solver, exact, penalty)
 
 
-def with_loss(loss: Loss, squares: Estimator) -> Estimator:
-    """`squares` is what the same options would give without the loss."""
-    return _BY_OPTION[type(loss)](
-        loss=loss, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
+def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
+    """`squares` is what the same options would give under Gaussian noise."""
+    if isinstance(likelihood, ResistantLikelihood):
+        return Reweighted(
+            likelihood=likelihood, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
+        )
+    return (
+        QuantileRegression(likelihood=likelihood) if isinstance(likelihood, QuantileLikelihood) else squares
     )
 
 
@@ -78,7 +81,7 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     formula = design.formula
     if formula.instruments:
         return TwoStage()
-    pools = bool(formula.pools or formula.pooled_terms)
+    pools = bool(formula.pooled or formula.pooled_terms)
     if not (auto or pools or has(design.factors, Smooth)):
         return estimator_for(None, bounds, solver)
     has_hats = auto or has(design.factors, HatSmooth)
@@ -86,5 +89,10 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     if not pools and (is_too_wide or (has_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
     mixed = pools and not auto
-    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, factor=1.0 if mixed else None, mixed=mixed)
+    exact = PriorForEachTerm(
+        bounds=bounds,
+        smooths_only=not auto,
+        factor=1.0 if mixed else None,
+        likelihood=MixedLikelihood() if mixed else GaussianLikelihood(),
+    )
     return _reached_by(solver, exact, Ridge())

@@ -15,11 +15,11 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Partition, Sample
 from ordinate.errors import LimitError, OptionError
 from ordinate.estimators.base import Task
-from ordinate.inference.absorbed import level_means
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Key, response_key
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, all_but_each
+from ordinate.solvers.absorbed import level_means
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced

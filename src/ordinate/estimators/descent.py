@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -36,8 +35,8 @@ class Descent(Estimator):
     def offers(self) -> Offers:
         return self.exact.offers
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
-        exact = self.exact.as_tuned(details)
+    def as_tuned(self, solution: Solution) -> Estimator:
+        exact = self.exact.as_tuned(solution)
         return replace(self, exact=exact, penalty=exact.penalty)  # type: ignore[arg-type]
 
     def notes(self, fit: Fit) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +13,9 @@ from ordinate.estimators.bounds import Box, bound_notes
 from ordinate.estimators.data import MomentData
 from ordinate.estimators.leave_one_out import ActiveSetFits, left_out_rmse
 from ordinate.estimators.penalised import error_notes
-from ordinate.formula.terms import pooled_label
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, level_means
+from ordinate.formula.groupings import pooled_label
 from ordinate.inference.fit import Fit
+from ordinate.inference.levels import TOO_MANY_LEVELS
 from ordinate.inference.offers import Offers
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note
@@ -45,9 +44,13 @@ class PriorForEachTerm(Estimator):
     """
 
     factor: float | None = None
-    mixed: bool = False  # the user pooled a category, and the other terms are free or smooth
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
+
+    @property
+    def _is_mixed(self) -> bool:
+        """Whether the user pooled a category, and the other terms are free or smooth."""
+        return self.likelihood.has_random_effects
 
     @property
     def tuned(self) -> tuple[str, ...]:
@@ -55,27 +58,27 @@ class PriorForEachTerm(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return Offers(shrinks=True, mixed=self.mixed, robust_errors=not self.bounds)
+        return Offers(shrinks=True, free_tests=self._is_mixed, robust_errors=not self.bounds)
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
-        return replace(self, factor=details.get("ridge", 1.0))
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, factor=solution.ridge or 1.0)
 
     def notes(self, fit: Fit) -> list[str]:
-        return _mixed_notes(fit) if self.mixed else [*error_notes(fit), *bound_notes(fit, self.bounds)]
+        return _mixed_notes(fit) if self._is_mixed else [*error_notes(fit), *bound_notes(fit, self.bounds)]
 
     def solve(self, task: Task) -> Plan[Solution]:
         assert task.moments is not None
         evidence, converged = evidence_of(task.moments, task.layout, task.response), True
         if self.smooths_only:
             variances, converged = evidence.settled()
-            if self.mixed:
+            if self._is_mixed:
                 variances = evidence.without_undetermined(variances)
         else:
             variances = evidence.pulled(evidence.start(), _ROUNDS)
         *by_term, of_levels = evidence.by_term(variances)
         fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
-        factor, path, details, notes = self.factor or 1.0, None, {}, []
-        if self.tuned and not has_few_enough_levels(task.moments):
+        factor, path, loo_rmse, notes = self.factor or 1.0, None, None, []
+        if self.tuned and not task.levels.has_leverages:
             notes.append(
                 f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}."
             )
@@ -83,11 +86,11 @@ class PriorForEachTerm(Estimator):
             path, share = yield from _path(task, fit)
             errors = path.measures["loo_rmse"]
             best = errors.argmin() if share == 1 else -1  # a few rows of many would only mislead
-            factor, details = float(_FACTORS[best]), {"loo_rmse": float(errors[best])}
-            notes.append(_choice_note(factor, details["loo_rmse"], share))
+            factor, loo_rmse = float(_FACTORS[best]), float(errors[best])
+            notes.append(_choice_note(factor, loo_rmse, share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
-        if self.mixed and evidence.is_capped(variances):
+        if self._is_mixed and evidence.is_capped(variances):
             notes.append(
                 "Almost no noise is left beside the pooled levels, so σ, the spreads and the errors are not "
                 "to be trusted. If the response is constant within each level, fit one row for each."
@@ -99,9 +102,12 @@ class PriorForEachTerm(Estimator):
                     "The strengths of the priors did not converge. Use fewer smooth or pooled terms.",
                 )
             )
-        solution = fit.solution(_log_weights(task), len(task.layout.design.formula.terms))
-        details = {"ridge": factor, **solution.details, **details}
-        solution = replace(solution, converged=converged, path=path, details=details, notes=tuple(notes))
+        solution = fit.solution(
+            task.log_weights - task.levels.log_determinant, len(task.layout.design.formula.terms)
+        )
+        solution = replace(
+            solution, converged=converged, path=path, ridge=factor, loo_rmse=loo_rmse, notes=tuple(notes)
+        )
         return self._within_bounds(task, solution) if self.bounds else solution
 
     def _within_bounds(self, task: Task, free: Solution) -> Solution:
@@ -110,21 +116,24 @@ class PriorForEachTerm(Estimator):
             0.0, 1.0
         )
         notes = (*free.notes, "Those strengths and that error are of the fit without bounds.", *bounded.notes)
-        return replace(bounded, path=free.path, details=free.details, notes=notes, shrinkage=free.shrinkage)
+        return replace(
+            bounded,
+            path=free.path,
+            ridge=free.ridge,
+            loo_rmse=free.loo_rmse,
+            log_evidence=free.log_evidence,
+            notes=notes,
+            shrinkage=free.shrinkage,
+        )
 
 
 def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
-    equations = Equations.of(moments, layout.keys, response, layout.penalised, layout.design.formula.pools)
+    equations = Equations.of(
+        moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled)
+    )
     return Evidence.of(
         equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
     )
-
-
-def _log_weights(task: Task) -> float:
-    """Each absorbed level's flat prior is integrated out."""
-    if task.moments is None or task.moments.absorbed is None or task.layout.design.formula.pools:
-        return task.log_weights
-    return task.log_weights - float(np.log(level_means(task.moments, ())[0]).sum())
 
 
 def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -54,10 +54,8 @@ class LassoRegression(Estimator):
     def offers(self) -> Offers:
         return Offers(shrinks=True, path=None if self.bounds else "lasso")
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
-        return replace(
-            self, penalty=replace(self.penalty, strength=details["lasso"], ridge=details.get("ridge", 0.0))
-        )
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, penalty=replace(self.penalty, strength=solution.lasso, ridge=solution.ridge))
 
     def notes(self, fit: Fit) -> list[str]:
         solution = fit.solution

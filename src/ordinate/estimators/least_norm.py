@@ -7,7 +7,7 @@ import numpy as np
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.data import data_of
 from ordinate.inference.fit import Fit
-from ordinate.inference.offers import LEAST_SQUARES, Offers
+from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.scan.plans import Plan
 from ordinate.solvers.min_norm import least_norm
 from ordinate.solvers.solution import Solution
@@ -20,7 +20,7 @@ class LeastNorm(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return LEAST_SQUARES
+        return TESTS_AND_SANDWICH
 
     def solve(self, task: Task) -> Plan[Solution]:
         if task.moments:

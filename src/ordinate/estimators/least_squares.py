@@ -8,7 +8,7 @@ from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.bounds import Box, bound_notes
 from ordinate.estimators.data import MomentData
 from ordinate.inference.fit import Fit
-from ordinate.inference.offers import LEAST_SQUARES, Offers
+from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
 
@@ -23,7 +23,7 @@ class LeastSquares(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return Offers() if self.bounds else LEAST_SQUARES
+        return Offers() if self.bounds else TESTS_AND_SANDWICH
 
     def solve(self, task: Task) -> Plan[Solution]:
         yield from ()  # it takes no pass

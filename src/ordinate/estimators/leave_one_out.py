@@ -1,9 +1,8 @@
 """The leave-one-out error of many ridge fits, from one pass and no refitting."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
-from ordinate.inference.absorbed import indicators, joint_variances, level_means, require_leverages
-from ordinate.inference.rowwise import sparse_matrix
-from ordinate.kernels.labels import Labels
+from ordinate.inference.levels import NO_LEVELS, Levels
+from ordinate.inference.linear import sparse_matrix
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import Codes, Rows, response_key
-from ordinate.moments.moments import Moments
+from ordinate.kernels.rows import Rows, response_key
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import LevelRidges
 from ordinate.solvers.shrunk import PriorSpectrum
@@ -35,22 +32,6 @@ class ActiveSetFits:
 
 
 @dataclass(frozen=True, eq=False)
-class _LevelMeans:
-    """The absorbed levels' weights, and their means of the columns and of the response."""
-
-    labels: list[Labels]
-    weights: Floats
-    means: Floats
-    joint: Moments | None  # where there are several categories
-
-    def of_rows(self, absorbed: Sequence[Codes[str]]) -> tuple[Any, Floats]:
-        """The rows' indicators, and what their levels add to their leverage."""
-        places = [known.places(Labels.of(own.labels))[own.codes] for known, own in zip(self.labels, absorbed)]
-        ones = indicators(places, list(map(len, self.labels)))
-        return ones, joint_variances(self.joint, ones) if self.joint else 1 / self.weights[places[0]]
-
-
-@dataclass(frozen=True, eq=False)
 class LeaveOneOut:
     """The deleted residuals r / (1 − leverage) of ridge fits, whose squares add up to Allen's PRESS."""
 
@@ -58,7 +39,7 @@ class LeaveOneOut:
     strengths: Floats
     thetas: Floats  # a row for each strength
     active_sets: Sequence[ActiveSetFits]
-    levels: _LevelMeans | None = None
+    levels: Levels = NO_LEVELS  # with their means of the columns, and last of the response
 
     def residuals(self, used: SampleRows, response: int) -> Iterator[tuple[Floats, Floats]]:
         """For a few rows at a time: each one's deleted residual at each strength, and the weight to give it.
@@ -68,17 +49,17 @@ class LeaveOneOut:
         layout, strengths, levels = self.layout, self.strengths, self.levels
         rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
         positions = layout.positions(rows.keys)
-        found = levels.of_rows(used.encoded.absorbed) if levels else None
-        is_sparse = levels is None and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
+        own = levels.of_rows(used.encoded.absorbed)
+        of_levels = np.broadcast_to(own.variances(), rows.count)
+        is_sparse = not levels and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
         arranged, step = (sparse_matrix, _SPARSE_ROWS) if is_sparse else (Rows.arranged, _DENSE_ROWS)
         for start in range(0, rows.count, step):
             part = slice(start, start + step)
             x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
-            leverage = np.zeros((len(y), len(strengths)))
-            if levels and found:
-                means = found[0][part] @ levels.means
+            leverage = np.repeat(of_levels[part, None], len(strengths), axis=1)
+            if levels:
+                means = own.total(levels.means, part)
                 x, y = x - means[:, :-1], y - means[:, -1]
-                leverage += found[1][part, None]
             for each in self.active_sets:
                 leverage[:, each.fits] += each.ridges.variances(x[:, each.columns], strengths[each.fits])
             room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
@@ -100,12 +81,8 @@ def left_out_rmse(
     task: Task, strengths: Floats, thetas: Floats, active_sets: Sequence[ActiveSetFits], pooling: float = 0.0
 ) -> Plan[Floats]:
     """The leave-one-out RMSE at each strength, in one pass. The strengths fall, and each has a row of θ."""
-    levels = None
-    if task.moments and task.moments.absorbed:
-        weights, means = level_means(task.moments, (*task.layout.keys, response_key(task.response)), pooling)
-        require_leverages(task.moments, "Tuning the penalty", "Give its strength.")
-        labels = [category.labels for category in task.moments.absorbed.categories]
-        levels = _LevelMeans(labels, weights, means, task.moments if task.moments.sweep else None)
+    levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response)), pooling=pooling)
+    levels.require_leverages("Tuning the penalty", "Give its strength.")
     fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
     squares, weight = yield partial(fits.press, task.sample, task.response)
     return np.asarray(np.sqrt(squares / (weight or 1.0)))

@@ -13,7 +13,7 @@ from ordinate.text import listed
 def scales_and_notes(layout: Layout, data: Data, standardize: bool) -> tuple[Floats, tuple[str, ...]]:
     """A penalty hides that the absorbed levels explain a column, since nothing is aliased. So say it."""
     deviations = data.deviations()
-    scales, absorbed = penalty_scales(layout, deviations, standardize), layout.design.formula.absorbed
+    scales, absorbed = penalty_scales(layout, deviations, standardize), layout.design.formula.grouping_name
     if absorbed and (names := np.array(layout.names)[(deviations == 0) & (scales > 0)].tolist()):
         return scales, (f"Constant within each {absorbed}, so given no effect: {listed(names)}.",)
     return scales, ()

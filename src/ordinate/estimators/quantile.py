@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.quantile_rows import Band, Block, Checked, Kept, ShiftedColumns, check, gather
 from ordinate.inference.fit import Fit
-from ordinate.inference.offers import Offers
+from ordinate.inference.likelihoods.quantile import QuantileLikelihood
+from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.inference.quantile_errors import window, with_quantile_errors
 from ordinate.inference.robust import Sandwich
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
-from ordinate.options import Quantile
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
 from ordinate.solvers.quantile import Vertex, quantile_regression
@@ -36,44 +36,47 @@ _FAR = 10  # deviations from zero
 
 @dataclass(frozen=True, kw_only=True)
 class QuantileRegression(Estimator):
-    loss: Quantile
-    squares: Estimator
+    likelihood: QuantileLikelihood
 
     takes = frozenset({"robust errors", "by"})
-    typed_as = ("--quantile", "loss=Quantile()")
+    typed_as = QuantileLikelihood.typed_as
 
     @property
     def offers(self) -> Offers:
-        return Offers(tests=True, robust_errors=True, squares=False)
+        return TESTS_AND_SANDWICH
 
-    def solve(self, task: Task) -> Plan[Solution]:
+    def estimate(self, task: Task) -> Plan[Estimate]:
         squares = task.factored().solution(task.response)
         solution = replace(squares, method="quantile regression", explained_norm=None, digits=None)
         if squares.residual_norm == 0:  # no loss is less than zero
-            return replace(solution, details={"pinball_loss": 0.0, "share_below": 0.0, "iterations": 0})
-        columns, q = _columns(task, squares), self.loss.q
+            return Estimate(solution, self.likelihood, task.levels)
+        columns, q = _columns(task, squares), self.likelihood.q
         vertex, checked = yield from _Search(columns, q, task.n_rows).optimum()
         estimates = _unshifted(vertex.theta, columns)
         loss, below, on = (checked.sums / columns.weight).tolist()
         residuals, weights = np.hstack(checked.residuals)
-        details = {
-            "pinball_loss": loss,
-            "share_below": below,
-            "share_on": on,
-            **window(residuals, weights, q, task.problem.n, squares.df_model),
-            "iterations": vertex.iterations,
-        }
-        return replace(
+        low, high = window(residuals, weights, q, task.problem.n, squares.df_model)
+        likelihood = QuantileLikelihood(
+            q=q,
+            pinball_loss=loss,
+            share_below=below,
+            share_on=on,
+            window_low=low,
+            window_high=high,
+            iterations=vertex.iterations,
+        )
+        solution = replace(
             solution,
             estimates=estimates,
             residual_norm=max(task.problem.misfit(estimates)[0], squares.residual_norm),
             converged=vertex.converged,
-            details=details,
             notes=tuple(_vertex_notes(vertex)),
         )
+        return Estimate(solution, likelihood, task.levels)
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
-        return with_quantile_errors(fit, self.loss.q, task.sample, sandwich)
+        assert isinstance(fit.likelihood, QuantileLikelihood)
+        return with_quantile_errors(fit, fit.likelihood, task.sample, sandwich)
 
 
 @dataclass(frozen=True, eq=False)

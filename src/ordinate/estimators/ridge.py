@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,8 +38,8 @@ class RidgeRegression(Estimator):
     def offers(self) -> Offers:
         return Offers(shrinks=True) if self.bounds else Offers(shrinks=True, robust_errors=True, path="ridge")
 
-    def as_tuned(self, details: Mapping[str, float]) -> Estimator:
-        return replace(self, penalty=replace(self.penalty, strength=details["ridge"]))
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, penalty=replace(self.penalty, strength=solution.ridge))
 
     def notes(self, fit: Fit) -> list[str]:
         return [*error_notes(fit), *bound_notes(fit, self.bounds)]
@@ -49,7 +48,7 @@ class RidgeRegression(Estimator):
         data = yield from data_of(task, may_stay_sparse=not self.tuned)
         scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
         box = Box.of(data, task.layout, self.bounds, scales) if self.bounds else None
-        strength, ridges, path, details = self.penalty.strength, None, None, {}
+        strength, ridges, path, loo_rmse = self.penalty.strength, None, None, None
         if not isinstance(strength, float):
             ridges = ridges_of(data.reduced(scales))
             strengths = ridges.grid() if strength == "auto" else np.array(strength)
@@ -64,12 +63,10 @@ class RidgeRegression(Estimator):
                 )
                 path = yield from tuning
                 errors = path.measures["loo_rmse"]
-                strength, details = float(strengths[errors.argmin()]), {"loo_rmse": float(errors.min())}
+                strength, loo_rmse = float(strengths[errors.argmin()]), float(errors.min())
                 notes += self._choice_notes(strengths, errors)
         solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, ridges)
-        return replace(
-            solution, path=path, notes=notes + solution.notes, details={**solution.details, **details}
-        )
+        return replace(solution, path=path, notes=notes + solution.notes, loo_rmse=loo_rmse)
 
     def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())

@@ -66,7 +66,7 @@ class StochasticDescent(Descent):
             scales = penalty_scales(task.layout, deviations, standardize) * (strength > 0)
         outcome = self._descended(task, summary, strength, scales, optimum)
         if optimum:
-            solution = as_solution(task.problem, optimum, outcome.theta, outcome.converged, outcome.details)
+            solution = as_solution(task.problem, optimum, outcome.theta, outcome.converged, outcome.descent)
         else:
             solution = _without_moments(task, summary, outcome, strength, scales)
         notes = solution.notes
@@ -74,7 +74,7 @@ class StochasticDescent(Descent):
             notes += (
                 Note(
                     "unconverged",
-                    f"Stochastic gradient descent did not converge in {outcome.details['epochs']:,} epochs. "
+                    f"Stochastic gradient descent did not converge in {outcome.descent.count:,} epochs. "
                     "Raise --epochs or --tol, or use the exact solver.",
                 ),
             )
@@ -166,6 +166,7 @@ def _without_moments(
         total_norm=total**0.5,
         df_model=min(summary.count, float(shares.sum())),
         converged=outcome.converged,
-        details=outcome.details | ({"ridge": strength} if strength else {}),
+        ridge=strength,
+        descent=outcome.descent,
         notes=(_NO_MOMENTS,),
     )

@@ -1,6 +1,6 @@
 """Two-stage least squares, for a formula with instruments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from ordinate.estimators.base import Estimator, Task
 from ordinate.formula.terms import Formula, Term, term_columns, term_label
 from ordinate.inference.fit import Fit
 from ordinate.inference.instruments import Instruments
-from ordinate.inference.offers import Offers
+from ordinate.inference.likelihoods.base import Likelihood
+from ordinate.inference.likelihoods.instrumented import InstrumentedLikelihood
+from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.inference.robust import Sandwich
 from ordinate.kernels.rows import Key
 from ordinate.scan.plans import Plan
@@ -26,11 +28,13 @@ class Unidentified(DataError):
 
 @dataclass(frozen=True, kw_only=True)
 class TwoStage(Estimator):
+    likelihood: Likelihood = field(default_factory=InstrumentedLikelihood)
+
     takes = frozenset({"robust errors", "absorbed", "by"})
 
     @property
     def offers(self) -> Offers:
-        return Offers(tests=True, robust_errors=True, squares=False)
+        return TESTS_AND_SANDWICH
 
     def solve(self, task: Task) -> Plan[Solution]:
         yield from ()  # it takes no pass

@@ -21,7 +21,6 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for
 from ordinate.model.score import Score, score_of
-from ordinate.options import Quantile
 from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan, add, all_but_each, together
@@ -51,13 +50,9 @@ class Evaluator:
         return [candidate.design.formula.text for candidate in self.candidates]
 
     @property
-    def _is_quantile(self) -> bool:
-        return isinstance(self.candidates[0].spec.estimator.loss, Quantile)
-
-    @property
     def _measure(self) -> str:
         """The field of a score that formulas are chosen by."""
-        return "pinball_loss" if self._is_quantile else "rmse"
+        return self.candidates[0].spec.estimator.likelihood.metric
 
     def _result(self, model: Fitted, scheme: str, sample: Sample, **parts: Any) -> Evaluation:
         held_out = [
@@ -110,7 +105,7 @@ class Evaluator:
         widest = replace(designs[0], formula=formula, kinds=kinds)
         labels = [
             self.candidates[0].spec.by,
-            *(c for design in designs for c in design.formula.absorbed_columns),
+            *(c for design in designs for c in design.formula.grouping_columns),
         ]
         columns = [*filter(None, labels), *Sample(sample.where).columns]
         tables: dict[int, Any] = {}
@@ -194,8 +189,9 @@ class Evaluator:
         tallies = yield from together([scorer(model) for scorer, (_, model) in zip(scorers, fits)])
         scores = [score_of(tally) for tally in tallies]
         names = ["n", "n_unpredicted", "rmse", "mae", "r_squared"]
-        if self._is_quantile:
-            names += ["pinball_loss", "share_below"]
+        names += self.candidates[0].spec.estimator.likelihood.metrics(
+            0, 0, 0
+        )  # the names of those that it adds
         columns = {name: [getattr(s, name) for s in scores] for name in names}
         extras: dict[str, Any] = {
             "folds": pl.DataFrame({"fold": [labels[k] for k in held], **columns}).fill_nan(None)

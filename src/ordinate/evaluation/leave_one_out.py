@@ -4,10 +4,12 @@ import numpy as np
 
 from ordinate.design.inverse import inverse_of
 from ordinate.design.sample import Sample
+from ordinate.inference.leverage import leverages
 from ordinate.inference.predictor import Predicted, Predictor
-from ordinate.inference.rowwise import Residuals
 from ordinate.scan.partitions import ByLevel
 from ordinate.tables.batch import Batch
+
+_PURPOSE = "Leaving one out"
 
 
 def left_out(predictor: Predictor, sample: Sample, batch: Batch, predicted: Predicted) -> Predicted:
@@ -15,8 +17,12 @@ def left_out(predictor: Predictor, sample: Sample, batch: Batch, predicted: Pred
     values = predicted.columns["prediction"].copy()
     for label, fit in predictor.fits.items():
         own = sample.among(ByLevel(predictor.by, {label: 0}), [0]) if predictor.by else sample
-        if rows := Residuals.of(fit, own, batch):
-            at, leverage = np.searchsorted(batch.rows, rows.batch.rows), rows.leverages("Leaving one out")
+        if rows := fit.linear.residuals(own, batch):
+            fit.levels.require_leverages(_PURPOSE, "Absorb fewer levels.")
+            at, leverage = (
+                np.searchsorted(batch.rows, rows.batch.rows),
+                leverages(fit.triangle(_PURPOSE), rows),
+            )
             values[at] -= rows.residuals * leverage / np.where(leverage == 1, np.nan, 1 - leverage)
             predicted.notes.add(
                 at[leverage == 1], "the other rows say nothing of it (its leverage is one)", blocks=True

@@ -7,10 +7,11 @@ from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Functions, Pooled
+from ordinate.formula.groupings import Grouping
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in, error_at
 from ordinate.formula.parser import Syntax
-from ordinate.formula.terms import Category, Factor, Formula, Term, has, term_label
+from ordinate.formula.terms import Factor, Formula, Term, has, term_label
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -58,7 +59,7 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         terms=tuple(terms),
         intercept=expander.intercept or bool(absorbed),
         offsets=tuple(term[0] for term in offsets),
-        categories=absorbed,
+        absorbed=tuple(map(Grouping, absorbed)),
         from_dot=frozenset(expander.from_dot - set(columns_in(syntax.right))),
         constants=syntax.constants,
         nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
@@ -70,7 +71,7 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
     return formula
 
 
-def _categories(check: Checker, node: Node) -> tuple[Category, ...]:
+def _categories(check: Checker, node: Node) -> tuple[tuple[str, ...], ...]:
     """Those after the bar, where a colon and ^ both cross columns, and C() changes nothing."""
 
     def operands(node: Node, signs: Collection[str]) -> list[Node]:
@@ -92,7 +93,7 @@ def _categories(check: Checker, node: Node) -> tuple[Category, ...]:
             raise error_at(check.text, node.span, message)
         return inner.name
 
-    found: dict[frozenset[str], Category] = {}
+    found: dict[frozenset[str], tuple[str, ...]] = {}
     for term in operands(node, ["+"]):
         columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
         found.setdefault(frozenset(columns), columns)

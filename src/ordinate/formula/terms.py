@@ -7,6 +7,7 @@ from typing import Any
 
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, Wrapper
+from ordinate.formula.groupings import Grouping, PooledGrouping, pooled_label
 from ordinate.formula.nodes import Name, Node, columns_in, written
 from ordinate.formula.parser import parse_expression
 
@@ -59,11 +60,6 @@ class Factor:
 
 
 Term = tuple[Factor, ...]
-Category = tuple[str, ...]  # the columns that are crossed in an absorbed category; mostly just one
-
-
-def pooled_label(column: str) -> str:
-    return f"(1 | {column})"
 
 
 def parse_term(sources: Iterable[str], functions: Functions, constants: Collection[str] = ()) -> Term:
@@ -92,36 +88,27 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Factor, ...] = ()
-    categories: tuple[Category, ...] = ()  # those that are absorbed
+    absorbed: tuple[Grouping, ...] = ()  # after the bar
+    pooled: tuple[PooledGrouping, ...] = ()  # if nothing is absorbed, the one (1 | g) that is not a term
     from_dot: frozenset[str] = field(default=frozenset(), compare=False)  # columns that only `.` named
     constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
     nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
-    pools: bool = False  # whether the absorbed levels are pooled: they share a prior, beside an intercept
     endogenous: tuple[Term, ...] = ()  # these are among the terms
     instruments: tuple[Term, ...] = ()  # the last of the terms while rows are gathered, but not in a model
 
     @property
-    def absorbs(self) -> bool:
-        """Whether a category stands after the bar. A pooled one, though held alike, does not count."""
-        return bool(self.categories) and not self.pools
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The categories that get no columns."""
+        return self.absorbed + self.pooled
 
     @property
-    def absorbed_names(self) -> list[str]:
-        return [":".join(category) for category in self.categories]
+    def grouping_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for grouping in self.groupings for column in grouping.columns))
 
     @property
-    def absorbed_columns(self) -> list[str]:
-        return list(dict.fromkeys(column for category in self.categories for column in category))
-
-    @property
-    def absorbed(self) -> str | None:
-        """All that is absorbed, in words. For a single plain category, that is its column."""
-        return " + ".join(self.absorbed_names) if self.categories else None
-
-    @property
-    def absorbed_label(self) -> str:
-        assert self.absorbed is not None
-        return pooled_label(self.absorbed) if self.pools else self.absorbed
+    def grouping_name(self) -> str:
+        """All of them, in words. For a single plain category, that is its column."""
+        return " + ".join(grouping.name for grouping in self.groupings)
 
     @property
     def pooled_terms(self) -> dict[str, Term]:
@@ -130,14 +117,14 @@ class Formula:
 
     def with_dummies(self) -> "Formula":
         """With the absorbed categories as the first of the terms."""
-        if not self.absorbs:
+        if not self.absorbed:
             return self
-        spelled = ([f"C({written(column)})" for column in own] for own in self.categories)
+        spelled = ([f"C({written(column)})" for column in own.columns] for own in self.absorbed)
         terms = (parse_term(sources, {"C": AsCategory}) for sources in spelled)
-        return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), categories=())
+        return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), absorbed=())
 
     def pooling(self, column: str, term: Term) -> "Formula":
-        """With the levels of this term absorbed, so that there may be millions of them."""
+        """With this term's levels given no columns, so that there may be millions of them."""
         return replace(
-            self, terms=tuple(t for t in self.terms if t != term), categories=((column,),), pools=True
+            self, terms=tuple(t for t in self.terms if t != term), pooled=(PooledGrouping((column,)),)
         )

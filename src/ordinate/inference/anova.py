@@ -9,8 +9,9 @@ from ordinate.errors import OptionError
 from ordinate.formula.terms import term_label
 from ordinate.inference.contrasts import Contrasts
 from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import f_p_value, wald_statistic
+from ordinate.inference.statistics import f_p_value
 from ordinate.inference.sum_coding import sum_coded
+from ordinate.inference.wald import wald_test
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.exact import Factored
 from ordinate.text import listed, quoted
@@ -20,7 +21,7 @@ def _table(fit: Fit, rows: list[tuple[str, float, float, float, float]]) -> pl.D
     rows.append(("Residuals", fit.df_resid, fit.solution.residual_norm**2, math.nan, math.nan))
     terms, *numbers = zip(*rows)
     df, squares, f, df_tests = np.array(numbers, dtype=np.float64)
-    if not fit.offers.squares:  # the tests are Wald's
+    if not fit.likelihood.is_least_squares:  # the tests are Wald's
         squares = np.full(len(df), np.nan)
     with np.errstate(all="ignore"):
         columns = {
@@ -37,9 +38,8 @@ def _row(
 ) -> tuple[str, float, float, float, float]:
     """`axes` are orthonormal whitened rows, and `effects` the whitened estimates."""
     tested = axes if tested is None else tested
-    statistic = wald_statistic(fit, tested, tested @ effects) if len(axes) else math.nan
     label = term_label(fit.design.formula.terms[term]) if term >= 0 else "Intercept"
-    return label, len(axes), float(np.square(axes @ effects).sum()), statistic, fit.joint_df(tested)
+    return label, len(axes), float(np.square(axes @ effects).sum()), *wald_test(fit, tested, tested @ effects)
 
 
 def sequential(fit: Fit) -> pl.DataFrame:
@@ -68,7 +68,7 @@ def directions_of(fit: Fit, dropped: Mask) -> Floats:
 
 def _effects(fit: Fit) -> Floats:
     kept = fit.triangle("ANOVA", least_squares=True).kept
-    if not fit.offers.squares:
+    if not fit.likelihood.is_least_squares:
         return fit.whitened_estimates()
     return np.asarray(Factored.of(fit.problem("ANOVA")).effects()[0, kept])
 

@@ -124,7 +124,7 @@ def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
 
 
 def _is_projection(fit: Fit) -> bool:
-    return fit.has_leverages and fit.offers.tests and not fit.absorbed
+    return fit.has_leverages and fit.offers.tests and not fit.levels
 
 
 def _curvature(fit: Fit, survey: Survey) -> Check | None:
@@ -158,7 +158,7 @@ def _curvature(fit: Fit, survey: Survey) -> Check | None:
 
 
 def _normality(fit: Fit, survey: Survey) -> Check | None:
-    if fit.loss:  # it does not assume them
+    if not fit.likelihood.has_gaussian_noise:
         return None
     n = survey.powers[0]
     m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
@@ -259,7 +259,7 @@ def _chance_of_distance(fit: Fit, leverages: Floats, distance: float) -> float:
     """
     from scipy.special import betaincc
 
-    df, size = fit.df_resid, fit.solution.df_model + fit.n_absorbed
+    df, size = fit.df_resid, fit.solution.df_model + fit.levels.rank
     needed = distance * size * (1 - leverages) / np.maximum(leverages, 1e-300)
     chances = betaincc(0.5, (df - 1) / 2, np.minimum(needed / df, 1))
     return min(float(chances.sum() + chances[-1] * max(fit.n - len(chances), 0)), 1.0)

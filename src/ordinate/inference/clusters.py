@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,21 +11,21 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.encoding import AnyBatch
 from ordinate.errors import DataError, LimitError
+from ordinate.formula.groupings import Grouping
 from ordinate.inference.few_clusters import remedy
-from ordinate.inference.fit import Fit
 from ordinate.inference.meat import Meat, clusters_of, sums_at, without_empty
-from ordinate.inference.pooled import Pooled
+from ordinate.inference.pooled import PooledCategory
 from ordinate.inference.pooled_meat import score_matrices
-from ordinate.inference.rowwise import Residuals
+from ordinate.inference.robust import Sandwich
+from ordinate.inference.scores import Scores
 from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Triangle
 from ordinate.text import listed, quoted
 
 _FEW_CLUSTERS = 20
-
-ResidualsOf = Callable[[AnyBatch], Residuals | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,9 @@ class _ClusterSums:
             )
         return _ClusterSums(scores)
 
-    def products(self, fit: Fit) -> tuple[Floats, int]:
+    def products(self, triangle: Triangle) -> tuple[Floats, int]:
         """Return Σ s·s' over the clusters' whitened scores s, and the number of clusters."""
-        triangle, total, count = fit.triangle("A clustered error"), np.zeros(1), 0
+        total, count = np.zeros(1), 0
         for piece in self.scores.pieces():
             scores = triangle.whitened(piece.sums)
             total, count = total + scores.T @ scores, count + piece.count
@@ -62,23 +62,23 @@ class _LevelCells:
         return _LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
 
 
-def _level_terms(fit: Fit, cells: Run[Floats], way: _ClusterSums) -> Floats:
+def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Floats:
     """Each level's own variance and its covariance with the slopes, for one way of clustering."""
     from scipy.sparse import csr_array
 
     clusters, (level, *keys), u = way.scores.merged(), cells.keys, cells.sums[:, 0]
     places = level.labels.to_numpy()[level.codes], places_among(clusters.keys, tuple(keys))
-    cross = csr_array((u, places), shape=(fit.n_absorbed, clusters.count)) @ clusters.sums
-    own = np.bincount(places[0], u * u, fit.n_absorbed)
-    return np.column_stack([own, fit.triangle("A clustered error").whitened(cross)])
+    cross = csr_array((u, places), shape=(scores.levels.rank, clusters.count)) @ clusters.sums
+    own = np.bincount(places[0], u * u, scores.levels.rank)
+    return np.column_stack([own, scores.triangle.whitened(cross)])
 
 
-def pooled_within(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str]) -> Plan[list[Pooled]]:
+def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[PooledCategory]]:
     """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
-    pooled = fit.pooled if fit.offers.mixed else []
+    pooled = scores.random_effects
     pairs = [(category, column) for category in pooled if category.name not in columns for column in columns]
     names = [(category.name, column) for category, column in pairs]
-    cells = (yield partial(_shared_cells, residuals_of, names)) if pairs else ()
+    cells = (yield partial(_shared_cells, scores, names)) if pairs else ()
     within = [
         category
         for (category, _), each in zip(pairs, cells)
@@ -88,9 +88,9 @@ def pooled_within(fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str]) -
 
 
 def _shared_cells(
-    residuals_of: ResidualsOf, pairs: Sequence[tuple[str, str]], batch: AnyBatch
+    scores: Scores, pairs: Sequence[tuple[str, str]], batch: AnyBatch
 ) -> tuple[_LevelCells, ...] | None:
-    rows = residuals_of(batch)
+    rows = scores.rows(batch)
     if rows is None:
         return None
     found = (combinations([clusters_of(rows, column) for column in pair])[0] for pair in pairs)
@@ -98,43 +98,51 @@ def _shared_cells(
 
 
 def _cluster_scores(
-    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], within: Sequence[str], batch: AnyBatch
+    scores: Scores, columns: Sequence[str], within: Sequence[str], batch: AnyBatch
 ) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]] | None:
-    rows = residuals_of(batch)
+    rows = scores.rows(batch)
     if rows is None:
         return None
     clusters = [clusters_of(rows, column) for column in columns]
-    groupings = [[column] for column in clusters]
+    crossings = [[column] for column in clusters]
     if len(clusters) == 2:
-        groupings.append(clusters)
-    ways = [combinations(grouping) for grouping in groupings]
-    sizes = rows.weights * rows.residuals / fit.sigma
-    runs = [Run(keys, np.zeros((len(keys[0].codes), len(fit.layout.keys)))) for keys, _ in ways]
-    for part, matrix in score_matrices(rows.applied, [each for each in fit.pooled if each.name in within]):
+        crossings.append(clusters)
+    ways = list(map(combinations, crossings))
+    sizes = rows.weights * rows.scores
+    runs = [Run(keys, np.zeros((len(keys[0].codes), len(scores.linear.layout.keys)))) for keys, _ in ways]
+    for part, matrix in score_matrices(
+        rows.applied, [each for each in scores.random_effects if each.name in within]
+    ):
         for (_, places), run in zip(ways, runs):
             present = KeyColumn.of_integers(places[part])
             sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
             add_rows(run.sums, present.labels.to_numpy(), sums)
-    cells = []
-    levels = None if fit.design.formula.pools and fit.offers.mixed else rows.applied.levels
-    if levels is not None and not _is_named_in(fit.design.formula.categories[0], columns):
-        level, u = KeyColumn.of_integers(levels), sizes / fit.level_means[0][levels]
-        for grouping in groupings:
-            keys, places = combinations([level, *grouping])
-            sums = np.bincount(places, u).astype(np.float64)[:, None]
-            cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
-    elif rows.applied.level_places[1:]:
+    cells, levels, single = [], scores.levels, rows.applied.levels.single
+    if single is None:
         cells = [
-            _LevelCells(None) if _is_named_in(category, columns) else _cells_if_nested(*own, cluster)
-            for category, own in zip(fit.design.formula.categories, rows.applied.level_places)
+            _LevelCells(None)
+            if _is_named_in(grouping, columns)
+            else _cells_if_nested(places, len(labels), cluster)
+            for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places)
             for cluster in clusters
         ]
+    elif not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
+        level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
+        for crossing in crossings:
+            keys, places = combinations([level, *crossing])
+            sums = np.bincount(places, u).astype(np.float64)[:, None]
+            cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
     return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
 
 
-def _is_named_in(category: Sequence[str], columns: Sequence[str]) -> bool:
+def _are_random(scores: Scores) -> bool:
+    """Whether the levels are a random effect, which `pooled_within` and `with_priors` see to."""
+    return any(category.columns is None for category in scores.random_effects)
+
+
+def _is_named_in(grouping: Grouping, columns: Sequence[str]) -> bool:
     """Then its levels lie within the clusters, and the rows need not show it."""
-    return not set(category).isdisjoint(columns)
+    return not set(grouping.columns).isdisjoint(columns)
 
 
 def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> _LevelCells:
@@ -147,64 +155,56 @@ def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> _LevelCel
     return _LevelCells(KeyedSums.of(Run(keys, np.zeros((len(present), 1)))))
 
 
-def _nested_rank(fit: Fit, columns: Sequence[str], cells: Sequence[_LevelCells]) -> int:
-    """Of those among several absorbed categories whose levels each lie within a cluster."""
-    assert fit.absorbed and fit.moments and fit.moments.sweep
-    counts = np.reshape([each.sums.merged().count if each.sums else 0 for each in cells], (-1, len(columns)))
-    nested = [
+def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[_LevelCells]) -> list[int]:
+    """The groupings whose levels each lie within a cluster, so that they make no more cells than levels."""
+    levels, counts = scores.levels, [each.sums.merged().count if each.sums else 0 for each in cells]
+    return [
         k
-        for k, category in enumerate(fit.design.formula.categories)
-        if _is_named_in(category, columns) or len(fit.absorbed.categories[k]) in counts[k]
+        for k, own in enumerate(np.array_split(counts, len(levels.labels)) if levels else ())
+        if _is_named_in(levels.groupings[k], columns) or len(levels.labels[k]) in own
     ]
-    return min(fit.moments.sweep.equations.connections.rank(nested), fit.n_absorbed)
 
 
-def clustered(
-    fit: Fit, residuals_of: ResidualsOf, columns: Sequence[str], kind: str, within: Sequence[Pooled]
-) -> Plan[Meat]:
-    """Two ways give V(a) + V(b) − V(a and b). `within` is what `pooled_within` found."""
-    names = [category.name for category in within]
-    ways, level_cells = yield partial(_cluster_scores, fit, residuals_of, tuple(columns), names)
-    products, counts = zip(*(way.products(fit) for way in ways))
+def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategory]) -> Plan[Meat]:
+    """Liang and Zeger's meat, with fixest's small-sample factors. `within` is what `pooled_within` found.
+
+    Two ways give V(a) + V(b) − V(a and b), after Cameron, Gelbach and Miller.
+    """
+    columns, names, levels = sandwich.clusters, [category.name for category in within], scores.levels
+    ways, level_cells = yield partial(_cluster_scores, scores, columns, names)
+    products, counts = zip(*(way.products(scores.triangle) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
         raise DataError(
             f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
             "Clustered errors need many."
         )
-    categories = fit.design.formula.categories
-    cells = [each.sums.merged() for each in level_cells if each.sums and len(categories) == 1]
-    nested = len(categories) == 1 and _is_named_in(categories[0], columns)
-    nested |= any(run.count == fit.n_absorbed for run in cells)
-    # Levels that lie within clusters cost no more than an intercept.
-    df = fit.df_resid + sum(category.df for category in within)
-    if len(categories) > 1:
-        df += max(_nested_rank(fit, columns, level_cells) - 1, 0)
-    elif nested and not fit.design.formula.pools:
-        df += fit.n_absorbed - 1
-    elif nested and not fit.offers.mixed:
-        df += fit.pooled[0].df
-    sizes = np.full(len(counts), fewest) if fit.absorbed else np.array(counts)
-    factors = sizes / (sizes - 1) * (1 if kind == "HC0" else (fit.n - 1) / df)
+    nested, is_single = _nested(scores, columns, level_cells), len(levels.labels) == 1
+    df = scores.df_resid + sum(category.df for category in within)
+    df += 0 if _are_random(scores) else levels.nested_df(nested)
+    sizes = np.full(len(counts), fewest) if levels else np.array(counts)
+    factors = sizes / (sizes - 1) * (1 if sandwich.kind == "HC0" else (scores.n - 1) / df)
 
     notes = []
     if fewest < _FEW_CLUSTERS:
-        advice = remedy(fit, columns, fewest, 0 if nested else fit.n_absorbed)
+        advice = remedy(scores, columns, fewest, 0 if is_single and nested else levels.rank)
         notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.{advice}")
     parts = [factor * product for factor, product in zip(factors, products)]
     matrix, repaired = (parts[0], False) if len(parts) == 1 else _two_way(*parts)
-    levels = np.full((fit.n_absorbed, len(matrix) + 1), np.nan) if nested else None
-    if not nested and len(cells) == len(ways):
-        terms = [factor * _level_terms(fit, run, way) for factor, run, way in zip(factors, cells, ways)]
-        levels, mended = (terms[0], False) if len(terms) == 1 else _two_way_levels(matrix, *terms)
-        levels = without_empty(fit, levels, np.min([each[:, 0] for each in terms], axis=0))
+    cells, level_meat = [each.sums.merged() for each in level_cells if each.sums and is_single], None
+    if is_single and nested:
+        level_meat = np.full((levels.rank, len(matrix) + 1), np.nan)
+    elif len(cells) == len(ways):
+        terms = [factor * _level_terms(scores, run, way) for factor, run, way in zip(factors, cells, ways)]
+        level_meat, mended = (terms[0], False) if len(terms) == 1 else _two_way_levels(matrix, *terms)
+        level_meat = without_empty(levels, level_meat, np.min([each[:, 0] for each in terms], axis=0))
         repaired |= mended
     if repaired:
         notes.append(
             "The two-way covariance had negative eigenvalues. It was repaired by making them positive."
         )
     label = listed(f"{column} ({count:,} clusters)" for column, count in zip(columns, counts))
-    return Meat(matrix, levels, f"clustered by {label}", fewest - 1, notes)
+    return Meat(matrix, level_meat, f"clustered by {label}", fewest - 1, notes)
 
 
 def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:

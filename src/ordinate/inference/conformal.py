@@ -1,15 +1,25 @@
 """Intervals from held-out errors, scaled to the noise near each prediction."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from ordinate.errors import OptionError
-from ordinate.inference.fit import Calibration
 from ordinate.kernels.pair import Floats
 
 SAMPLE_ROWS = 100_000
 _ROWS_A_BIN, _MOST_BINS, _MOST_SCORES = 150, 10, 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Conformal scores: held-out errors over a noise scale that varies with the prediction."""
+
+    knots: Floats
+    scales: Floats
+    scores: Floats  # rising; every one, or evenly spaced ranks that end at the largest
+    count: int
 
 
 def calibrate(predictions: Floats, errors: Floats, copies: Floats) -> Calibration:

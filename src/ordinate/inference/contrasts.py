@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError, warn
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels, joint_variances
 from ordinate.inference.fit import Fit
+from ordinate.inference.levels import TOO_MANY_LEVELS
 from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.text import counted, listed, quoted
@@ -32,15 +32,13 @@ class Contrasts:
 
     def values(self, fit: Fit) -> Floats:
         values = ((fit.solution.estimates * self.weights).sum(axis=1) + self.constants).hi
-        if self.levels is None or fit.absorbed is None:
-            return values
-        return np.asarray(values + self.levels @ fit.absorbed.effects)
+        return values if self.levels is None else np.asarray(values + self.levels @ fit.levels.effects)
 
     def _within(self, fit: Fit) -> Floats:
         """A level's effect is its mean response less its mean x times θ, which moves the weights on θ."""
         if self.levels is None or fit.moments is None:
             return self.weights
-        return np.asarray(self.weights - self.levels @ fit.level_means[1])
+        return np.asarray(self.weights - self.levels @ fit.levels.means)
 
     def unsettled(self, fit: Fit) -> dict[int, Mask]:
         """For each dependent column, the rows whose answer would change with the choice of what to alias."""
@@ -73,23 +71,23 @@ class Contrasts:
     def df(self, fit: Fit) -> Floats | float:
         """The degrees of freedom of each row's t."""
         triangle = fit.solution.triangle
-        if triangle is None or not fit.has_own_df:
+        if triangle is None or fit.own_df is None:
             return fit.df_tests
         z = triangle.whitened(self._within(fit))
         if self.levels is None:
-            return fit.df_of(z)
-        weights, means = fit.level_means
+            return fit.own_df.each(z)
+        weights, means = fit.levels.weights, fit.levels.means
         shares = self.levels.multiply(1 / weights).tocsr()
         change = shares.power(2).sum(axis=1) - 2 * np.einsum("ij,ij->i", z, triangle.whitened(shares @ means))
-        return fit.df_of(z, self._level_variances(fit, z), fit.pooling * change)
+        return fit.own_df.each(z, self._level_variances(fit, z), fit.levels.pooling * change)
 
     def tested(self, fit: Fit) -> Mask | bool:
-        """In a mixed model, a row has a test if no pooled level and no smooth takes part."""
-        if not fit.offers.mixed:
+        """Where only the free terms have tests, a row has one if no pooled level and no smooth takes part."""
+        if not fit.offers.free_tests:
             return fit.offers.tests
         sizes = np.abs(self.weights)
         shrunk = sizes[:, fit.layout.penalised].sum(axis=1)
-        if self.levels is not None and fit.pooling:
+        if self.levels is not None and fit.levels.pooling:
             shrunk += abs(self.levels).sum(axis=1)
         return np.asarray(shrunk <= 1e-12 * sizes.max(axis=1, initial=0.0))
 
@@ -97,16 +95,14 @@ class Contrasts:
         levels = self.levels.tocsr(copy=True)
         levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
         levels.eliminate_zeros()
-        if fit.robust is None or fit.offers.mixed:
-            if fit.moments and fit.moments.sweep:
-                return joint_variances(fit.moments, levels)
-            return np.asarray(levels.power(2) @ (1 / fit.level_means[0]))
+        if fit.robust is None or fit.random_effects:
+            return fit.levels.variances(levels)
         taking_part = np.diff(levels.indptr)
         if (terms := fit.robust.levels) is None:
             return np.where(taking_part > 0, np.nan, 0.0)
         variances = levels.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, levels @ terms[:, 1:])
         # Clusters and lags tie one level's mean to another's, and the model does not keep that.
-        return np.where((taking_part > 1) & (not fit.robust.label.startswith("HC")), np.nan, variances)
+        return np.where((taking_part > 1) & fit.robust.ties_rows, np.nan, variances)
 
 
 def _why_aliased(fit: Fit, column: int) -> str:
@@ -120,9 +116,9 @@ def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]
     """Rows that the data do not settle, with the reason."""
     if unsettled := contrasts.unsettled(fit):
         yield np.logical_or.reduce(list(unsettled.values())), _why_aliased(fit, next(iter(unsettled)))
-    if fit.absorbed and contrasts.levels is not None:
+    if contrasts.levels is not None:
         why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
-        yield fit.absorbed.unconnected(contrasts.levels), why
+        yield fit.levels.unconnected(contrasts.levels), why
 
 
 def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFrame:
@@ -137,13 +133,13 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
         warn(f"The answer for {names} is not estimable: {why}")
         values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
     unknown = int((np.isnan(errors) & ~np.isnan(values)).sum())
-    if unknown and not (fit.robust or has_few_enough_levels(fit.moments)):
+    if unknown and not (fit.robust or fit.levels.has_leverages):
         warn(f"An answer in which absorbed effects take part has no standard error, since {TOO_MANY_LEVELS}.")
     if unknown and fit.robust and fit.robust.meat is not None:
         warn(
             f"{counted(unknown, 'answer has', 'answers have')} no standard error: "
             f"these errors ({fit.robust.label}) "
-            f"do not cover the effects of {fit.design.formula.absorbed}. "
+            f"do not cover the effects of {fit.design.formula.grouping_name}. "
             "Differences in which they cancel have one."
         )
     columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ordinate.design.layout import Layout
+from ordinate.inference.levels import Levels
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.moments.columns import ColumnMoments
@@ -26,12 +27,9 @@ class Drivers:
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of_moments(
-        layout: Layout, theta: Pair, moments: Moments, response: int, effects: Floats | None
-    ) -> Drivers:
-        """`effects` are those of the absorbed levels."""
+    def of_moments(layout: Layout, theta: Pair, moments: Moments, response: int, levels: Levels) -> Drivers:
         keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
-        problem = Problem.of(replace(moments, absorbed=None), keys, [response])
+        problem = Problem.of(moments.overall, keys, [response])
         first = len(keys) - len(layout.keys)
         importance = np.zeros(len(layout.design.formula.terms))
         for index in np.unique(layout.terms[layout.terms >= 0]):
@@ -46,18 +44,16 @@ class Drivers:
                 importance[index] = size * np.sqrt(
                     max((held / size) @ centred.hi @ (held / size), 0) / problem.weight
                 )
-        means = problem.means()[first:-1]
-        if effects is None or moments.absorbed is None:
-            return Drivers(means, problem.deviations()[first:], importance)
-        centres, spreads, within = [], [], problem.deviations()[first:]
-        for category in moments.absorbed.categories:
-            weights = category.sums.hi[:, 0]
-            shares, (values, effects) = weights / weights.sum(), np.split(effects, [len(weights)])
-            centres.append(float(shares @ values))
-            spreads.append(float(np.sqrt(shares @ (values - centres[-1]) ** 2)))
-        if not layout.design.formula.pools:
-            within = Problem.of(moments, layout.keys, [response]).deviations()
-        return Drivers(means, within, importance, tuple(centres), tuple(spreads))
+        centres, spreads = [], []
+        for category, effects in zip(
+            moments.absorbed.categories if moments.absorbed else (), levels.split(levels.effects)
+        ):
+            shares = category.sums.hi[:, 0] / category.sums.hi[:, 0].sum()
+            centres.append(float(shares @ effects))
+            spreads.append(float(np.sqrt(shares @ (effects - centres[-1]) ** 2)))
+        within = Problem.of(moments, keys, [response]) if levels.are_free else problem
+        means, deviations = problem.means()[first:-1], within.deviations()[first:]
+        return Drivers(means, deviations, importance, tuple(centres), tuple(spreads))
 
     @staticmethod
     def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:

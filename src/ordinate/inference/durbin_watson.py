@@ -7,19 +7,19 @@ of (I − H)·A and of its square. A beta distribution on (0, 4) with those two 
 import numpy as np
 
 from ordinate.inference.fit import Fit
+from ordinate.inference.linear import Residuals
 from ordinate.inference.neighbours import Neighbours
-from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 
 
 def serial_sums(rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbours:
     """Each row holds e, its absorbed level, its entry in that level's unit column, and √w·z."""
-    roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels
+    roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels.single
     level, share = np.zeros((2, len(e)))
     if levels is not None:
         level, share = (
             levels[part].astype(np.float64),
-            roots / np.sqrt(rows.applied.fit.level_means[0][levels[part]]),
+            roots / np.sqrt(rows.applied.linear.levels.weights[levels[part]]),
         )
     return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, _differences)
 
@@ -39,7 +39,7 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
 
     (differences, of_levels, second), products = sums.total
     n, d = fit.n, float(differences / squares)
-    if len(fit.design.formula.categories) > 1:  # the levels' part of the trace is not known
+    if len(fit.levels.groupings) > 1:  # the levels' part of the trace is not known
         return d, np.nan, np.nan
     if fit.solution.triangle is None:  # as for a mean alone
         mean, variance = 2.0, 4 * (n - 2) / (n * n - 1)
@@ -49,9 +49,7 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
         square_trace = 2 * (3 * n - 4) - 2 * (second + ends) + np.square(products).sum()
         mean = float(trace / df)
         variance = float(2 * (square_trace - trace * mean) / (df * (df + 2)))
-        if fit.absorbed or not (
-            fit.offers.tests and fit.offers.squares
-        ):  # H is then not all in Z, or no projection
+        if fit.levels or not (fit.offers.tests and fit.likelihood.is_least_squares):  # H is not ZZ'
             variance = 4 / (df + 2)
     size = mean * (4 - mean) / variance - 1 if variance > 0 else np.nan
     a, b = size * mean / 4, size * (1 - mean / 4)

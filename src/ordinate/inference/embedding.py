@@ -18,7 +18,7 @@ def embedding(small: Fit, large: Fit) -> Floats:
     """
     names = f"{small.design.formula.text!r} and {large.design.formula.text!r}"
     a, b = small.design.formula, large.design.formula
-    if (set(a.categories), set(a.offsets)) != (set(b.categories), set(b.offsets)):
+    if (set(a.groupings), set(a.offsets)) != (set(b.groupings), set(b.offsets)):
         raise OptionError(
             f"With robust errors, {names} must have the same absorbed category and the same offsets. "
             "To test a category, write it as a term, in C()."
@@ -31,7 +31,7 @@ def embedding(small: Fit, large: Fit) -> Floats:
     if (found < 0).any():
         batch = _made_up_rows(large)
         slopes = _exact_slopes(
-            _matrix(large, batch), _matrix(small, batch)[:, kept[found < 0]], bool(b.absorbed)
+            _matrix(large, batch), _matrix(small, batch)[:, kept[found < 0]], bool(b.groupings)
         )
         if slopes is None:
             raise OptionError(
@@ -54,8 +54,8 @@ def _made_up_rows(fit: Fit) -> Batch:
             columns[column] = rng.choice(
                 [cell_of(design, column, level) for level in levels or ["level"]], count
             )
-        elif column in fit.ranges:
-            columns[column] = rng.uniform(*fit.ranges[column], count)
+        elif column in fit.training.ranges:
+            columns[column] = rng.uniform(*fit.training.ranges[column], count)
         else:
             columns[column] = rng.choice([0.0, 1.0], count)
     return batch_of(design, {column: cells.tolist() for column, cells in columns.items()}, count)

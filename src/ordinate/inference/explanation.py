@@ -12,7 +12,7 @@ from ordinate.design.functions.kinds import rounded
 from ordinate.design.sample import Sample
 from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
-from ordinate.inference.rowwise import Applied
+from ordinate.inference.linear import Applied
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
 
@@ -23,9 +23,8 @@ def contributors(design: Design) -> list[str]:
     """The terms, any absorbed category and any offset. One whose name is taken is headed `term[name]`."""
     formula = design.formula
     names = [term_label(term) for term in formula.terms]
-    for name in formula.absorbed_names:
-        label = formula.absorbed_label if formula.pools else name
-        names.append(f"| {name}" if label in names else label)
+    for grouping in formula.groupings:
+        names.append(f"| {grouping.name}" if grouping.label in names else grouping.label)
     if formula.offsets:
         names.append(" + ".join(offset.label for offset in formula.offsets))
     return [f"term[{name}]" if name in _OWN_COLUMNS else name for name in names]
@@ -39,9 +38,9 @@ def importance(fit: Fit) -> pl.DataFrame:
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
 
 
-def contributions(applied: Applied) -> list[Floats]:
+def contributions(fit: Fit, applied: Applied) -> list[Floats]:
     """The baseline, and then a column for each of `contributors`."""
-    fit, rows, drivers = applied.fit, applied.encoded.rows, applied.fit.drivers_for("An explanation")
+    rows, drivers = applied.encoded.rows, fit.drivers_for("An explanation")
     theta, owners, count = (
         applied.coefficients().hi,
         np.array([key[0] for key in rows.keys]),
@@ -60,9 +59,7 @@ def contributions(applied: Applied) -> list[Floats]:
     averages = fit.solution.estimates * drivers.means
     table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
     found = [np.full(rows.count, (averages.sum() + sum(drivers.level_means)).hi), *table]
-    if fit.absorbed:
-        effects = applied.of_each_category(fit.absorbed.effects)
-        found += [own - mean for own, mean in zip(effects, drivers.level_means)]
+    found += [own - mean for own, mean in zip(applied.levels.each(fit.levels.effects), drivers.level_means)]
     return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
 
 
@@ -80,6 +77,6 @@ def _squared_contributions(fit: Fit, sample: Sample, batch: AnyBatch) -> Floats 
     rows = sample.rows(fit.design, batch)
     if not rows:
         return None
-    terms = contributions(Applied(fit, rows.encoded))[1 : 1 + len(fit.design.formula.terms)]
+    terms = contributions(fit, Applied(fit.linear, rows.encoded))[1 : 1 + len(fit.design.formula.terms)]
     weights = rows.weights_or_ones()
     return np.array([weights.sum(), *(weights @ term**2 for term in terms)])

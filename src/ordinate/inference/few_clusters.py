@@ -19,28 +19,27 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError
 from ordinate.inference.cluster_df import ClusterDf
-from ordinate.inference.fit import Fit
+from ordinate.inference.leverage import LEVERAGE_ONE
 from ordinate.inference.meat import Meat, clusters_of, sums_at
-from ordinate.inference.rowwise import LEVERAGE_ONE, Residuals
+from ordinate.inference.robust import Sandwich
+from ordinate.inference.scores import Scores
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.text import as_typed, counted, quoted
 
-ADJUSTED = {"HC2": ("CR2", 0.5), "HC3": ("CR3", 1.0)}  # the name with clusters, and the power of 1 − h
+_NAMES = {"HC2": "CR2", "HC3": "CR3"}
 _MOST_CELLS = limits.MOMENT_CELLS // 4  # about four arrays of this size are held at once
-_PURPOSE = "A clustered error"
 _REDUNDANT = 1e-10  # of an indicator's own squared length
 _LONG_RUN = 32  # rows of a cluster, from which one matrix product beats a scatter for each column
 
 
-def remedy(fit: Fit, columns: Sequence[str], count: int, indicators: int) -> str:
+def remedy(scores: Scores, columns: Sequence[str], count: int, indicators: int) -> str:
     """A sentence that offers CR2, or nothing if this fit cannot have it."""
-    size = fit.triangle(_PURPOSE).rank + indicators
-    if len(columns) > 1 or not fit.offers.tests or count * size**2 > _MOST_CELLS:
+    size = scores.triangle.rank + indicators
+    if len(columns) > 1 or not scores.takes_cr2 or count * size**2 > _MOST_CELLS:
         return ""
     return " Use " + as_typed("--se HC2", "se='HC2'") + " with the clusters, which corrects for that (CR2)."
 
@@ -66,12 +65,12 @@ class _Indicators:
     all_nested: bool
 
 
-def _cells(fit: Fit, sample: Sample, column: str, batch: AnyBatch) -> KeyedSums[Floats] | None:
+def _cells(scores: Scores, column: str, batch: AnyBatch) -> KeyedSums[Floats] | None:
     """The weight of each combination of a cluster and absorbed levels."""
-    rows = Residuals.of(fit, sample, batch)
+    rows = scores.rows(batch)
     if rows is None:
         return None
-    levels = [KeyColumn.of_integers(places) for places, _ in rows.applied.level_places]
+    levels = [KeyColumn.of_integers(places) for places in rows.applied.levels.places]
     keys, places = combinations([clusters_of(rows, column), *levels])
     return KeyedSums.of(Run(keys, np.bincount(places, rows.weights).astype(np.float64)[:, None]))
 
@@ -112,7 +111,7 @@ def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
 
 @dataclass(frozen=True, eq=False)
 class _ClusterMoments:
-    """For each cluster, [z, E]'W[z, r/σ] as one row."""
+    """For each cluster, [z, E]'W[z, ψ] as one row."""
 
     sums: KeyedSums[Floats]
     columns: int
@@ -125,19 +124,19 @@ class _ClusterMoments:
 
 
 def _cluster_moments(
-    fit: Fit, sample: Sample, column: str, starts: dict[int, int], width: int, batch: AnyBatch
+    scores: Scores, column: str, starts: dict[int, int], width: int, batch: AnyBatch
 ) -> _ClusterMoments | None:
-    rows = Residuals.of(fit, sample, batch)
+    rows = scores.rows(batch)
     if rows is None:
         return None
-    triangle, absorbed = fit.triangle(_PURPOSE), rows.applied.level_places
+    triangle, levels = scores.triangle, rows.applied.levels.places
     keys, places = combinations([clusters_of(rows, column)])
     count, p = len(keys[0].codes), triangle.rank
     _check_size(count, p, width)
     sums = np.zeros((count, p + width, p + 1))
     for part, matrix in rows.applied.matrices():
         z = triangle.whitened(matrix)
-        right = np.column_stack([z, rows.residuals[part] / fit.sigma]) * rows.weights[part, None]
+        right = np.column_stack([z, rows.scores[part]]) * rows.weights[part, None]
         present, codes = np.unique(places[part], return_inverse=True)
         if len(z) >= _LONG_RUN * len(present):
             runs = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -147,7 +146,7 @@ def _cluster_moments(
             for j in range(p):
                 sums[present, j] += sums_at(codes, len(present), right, np.ascontiguousarray(z[:, j]))
         for k, start in starts.items():
-            np.add.at(sums, (places[part], p + start + absorbed[k][0][part]), right)
+            np.add.at(sums, (places[part], p + start + levels[k][part]), right)
     return _ClusterMoments(KeyedSums.of(Run(keys, sums.reshape(count, -1))), p, width)
 
 
@@ -167,26 +166,26 @@ def _orthonormal(sums: Floats, p: int, indicators: _Indicators | None) -> tuple[
     return gram, np.hstack([top[:, :, p], bottom[:, :, p]])
 
 
-def adjusted_clusters(fit: Fit, sample: Sample, column: str, kind: str) -> Plan[Meat]:
+def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     """One pass, and with absorbed categories one before it to learn how their levels lie in the clusters."""
-    p, (name, power) = fit.triangle(_PURPOSE).rank, ADJUSTED[kind]
+    p, column, power = scores.triangle.rank, sandwich.clusters[0], sandwich.leverage_power
     indicators = None
-    if fit.absorbed:
-        indicators = _indicators((yield partial(_cells, fit, sample, column)).merged(), p)
+    if scores.levels:
+        indicators = _indicators((yield partial(_cells, scores, column)).merged(), p)
     starts, width = (indicators.starts, len(indicators.weights)) if indicators else ({}, 0)
-    run = (yield partial(_cluster_moments, fit, sample, column, starts, width)).sums.merged()
+    run = (yield partial(_cluster_moments, scores, column, starts, width)).sums.merged()
     count = run.count
     if count < 2:
         raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
     _check_size(count, p, width)
     sums = run.sums[places_among(run.keys, indicators.clusters)] if indicators else run.sums
-    gram, scores = _orthonormal(sums.reshape(count, p + width, p + 1), p, indicators)
+    gram, sums = _orthonormal(sums.reshape(count, p + width, p + 1), p, indicators)
 
     leverages, vectors = np.linalg.eigh(gram)
     alone = leverages > LEVERAGE_ONE  # no residual is left there, so the inverse is a pseudo-inverse
     factors = np.where(alone, 0.0, np.where(alone, 1.0, 1 - leverages) ** -power)
     top = vectors[:, :p]
-    adjusted = np.einsum("gjk,gk->gj", top, factors * np.einsum("gak,ga->gk", vectors, scores))
+    adjusted = np.einsum("gjk,gk->gj", top, factors * np.einsum("gak,ga->gk", vectors, sums))
     own = (top * (leverages * (1 - leverages) * factors**2)[:, None]) @ top.transpose(0, 2, 1)
     ties = (vectors * (leverages * factors)[:, None]) @ top.transpose(0, 2, 1)
 
@@ -194,8 +193,8 @@ def adjusted_clusters(fit: Fit, sample: Sample, column: str, kind: str) -> Plan[
     nested = indicators is not None and indicators.all_nested
     return Meat(
         adjusted.T @ adjusted,
-        np.full((len(fit.absorbed.effects), p + 1), np.nan) if fit.absorbed and nested else None,
-        f"clustered by {column} ({count:,} clusters), {name}",
+        np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None,
+        f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}",
         count - 1,
         [_fixing_note(fixing, column)] if fixing else [],
         cluster_df=ClusterDf(own, ties),

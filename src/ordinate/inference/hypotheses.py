@@ -11,7 +11,8 @@ from ordinate.inference.anova import directions_of
 from ordinate.inference.coefficient_text import TICKED, CoefficientText, Tangent, split
 from ordinate.inference.contrasts import Contrasts, answers
 from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import f_p_value, wald_statistic
+from ordinate.inference.statistics import f_p_value
+from ordinate.inference.wald import wald_test
 from ordinate.text import quoted
 
 _EXAMPLE = "Write equations such as 'a = b, c = 0'."
@@ -31,11 +32,11 @@ def estimate(fit: Fit, text: str) -> pl.DataFrame:
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
-    triangle = fit.triangle("A Wald test", least_squares=not fit.offers.mixed)
+    triangle = fit.triangle("A Wald test", least_squares=not fit.offers.free_tests)
     terms, equations = _restrictions(CoefficientText(fit), hypothesis)
     contrasts = _contrasts(fit, equations, "The hypothesis", "tested")
     whole = np.isin(fit.layout.terms, terms)
-    if not fit.offers.mixed:
+    if not fit.offers.free_tests:
         of_terms = directions_of(fit, whole)
     elif np.all(contrasts.tested(fit)) and not fit.layout.penalised[whole].any():
         of_terms = triangle.inverse()[whole & triangle.kept]
@@ -56,8 +57,7 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
             "A reference level's coefficient is zero already."
         )
     gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
-    statistic, df = wald_statistic(fit, directions, gaps), len(gaps)
-    df_resid = fit.joint_df(directions)
+    (statistic, df_resid), df = wald_test(fit, directions, gaps), len(gaps)
     p_value = float(f_p_value(statistic, df, df_resid))
     row = {
         "hypothesis": hypothesis,

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -36,8 +35,10 @@ def inflation(fit: Fit) -> pl.DataFrame:
     shown = [index for index, term in enumerate(terms) if not has(term, Pooled)]
     taking_part = {-1, *shown} - overlapping
     keys = [key for key in fit.layout.keys if key[0] in taking_part]
-    moments = replace(moments, absorbed=None) if fit.pooling else moments
-    problem, owners = Problem.of(moments, keys, [fit.response]), np.array([key[0] for key in keys])
+    problem, owners = (
+        Problem.of(fit.levels.within(moments), keys, [fit.response]),
+        np.array([key[0] for key in keys]),
+    )
     table = _inflation(fit, problem, owners, shown)
     is_known = pl.Series([index not in overlapping for index in shown], dtype=pl.Boolean)
     return table.with_columns(pl.when(is_known).then(pl.exclude("term")))
@@ -57,7 +58,7 @@ def inflation_between_columns(fit: Fit) -> pl.DataFrame:
             chosen.append(index)
             seen.update(columns)
     wanted = set(chosen)
-    keys = [] if fit.absorbed else [INTERCEPT]
+    keys = [] if fit.levels else [INTERCEPT]
     keys += [key for key in fit.layout.keys if key[0] in wanted]
     problem = Problem.of(fit.moments, keys, [fit.response])
     return _inflation(fit, problem, np.array([key[0] for key in keys]), chosen)
@@ -81,7 +82,13 @@ def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int])
     return pl.DataFrame(rows, schema=schema, orient="row")
 
 
+def overall_deviations(fit: Fit, purpose: str) -> Floats:
+    """Standard deviations of the columns, and last of the response, over all rows: not within levels."""
+    problem = Problem.of(fit.moments_for(purpose).overall, fit.layout.keys, [fit.response])
+    return np.asarray(problem.spreads()[0] / problem.weight**0.5)
+
+
 def standardising_factors(fit: Fit) -> Floats:
     """Each column's standard deviation over the response's."""
-    spreads = fit.spreads("A standardised coefficient")
-    return np.asarray(spreads[:-1] / (spreads[-1] or np.nan))
+    deviations = overall_deviations(fit, "A standardised coefficient")
+    return np.asarray(deviations[:-1] / (deviations[-1] or np.nan))

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.sample import Sample
-from ordinate.inference.absorbed import TOO_MANY_LEVELS
 from ordinate.inference.fit import Fit
-from ordinate.inference.rowwise import Residuals
+from ordinate.inference.levels import TOO_MANY_LEVELS
+from ordinate.inference.leverage import leverages
+from ordinate.inference.linear import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
 
@@ -31,19 +32,19 @@ def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
         / (fit.sigma or np.nan)
     )
     studentized = standardized * np.sqrt((fit.df_resid - 1) / np.maximum(fit.df_resid - standardized**2, 0))
-    cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.n_absorbed)
+    cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.levels.rank)
     values = rows.fitted, rows.residuals, standardized, studentized, leverage, cooks, rows.residuals / room
     return dict(zip(COLUMNS, values))
 
 
 def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame, tuple[float, float]]:
     """One row for each input row; and the count and squared error of those used, to check against the fit."""
-    rows = Residuals.of(fit, sample, batch)
+    rows = fit.linear.residuals(sample, batch)
     table = np.full((len(COLUMNS), batch.count), np.nan)
     notes = pl.Series("note", ["not used in the fit"]).new_from_index(0, batch.count)
     if rows:
         used = rows.batch.rows - batch.first_row
-        leverage = rows.leverages_if_known("Leverage")
+        leverage = leverages(fit.triangle("Leverage"), rows)
         table[:, used] = list(measures(fit, rows, leverage).values())
         notes = notes.scatter(used, None).scatter(used[leverage == 1], "leverage is one: fitted exactly")
         table[2:, used[np.isnan(leverage)]] = np.nan  # only the fitted values and the residuals are left

@@ -1,7 +1,7 @@
 """The errors of two-stage least squares, and the tests of its instruments. They follow R's `ivreg`.
 
-Each test is a Wald test of the last regressors of some regression among the gathered columns. Made into a
-`Fit`, such a regression gets its robust covariance as any other does.
+Each test is a Wald test of the last regressors of some regression among the gathered columns. Its `Scores`
+give such a regression its robust covariance.
 """
 
 from __future__ import annotations
@@ -17,18 +17,20 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.inference import anderson_rubin
-from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.fit import Fit
+from ordinate.inference.likelihoods.instrumented import InstrumentedLikelihood, Test
+from ordinate.inference.linear import LinearPredictor
 from ordinate.inference.meat import Meat
-from ordinate.inference.offers import LEAST_SQUARES
-from ordinate.inference.robust import Sandwich, meat_of, with_meat
+from ordinate.inference.robust import Sandwich
+from ordinate.inference.sandwich import NO_RESIDUALS, meat_of, with_meat
+from ordinate.inference.scores import Scores
 from ordinate.inference.statistics import f_p_value
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import NO_RESPONSE
 from ordinate.notes import Note
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.factor import DenseFactor
-from ordinate.solvers.solution import Solution, Triangle
+from ordinate.solvers.solution import Triangle
 from ordinate.solvers.two_stage import Regression, Stages
 from ordinate.text import listed, number
 
@@ -36,7 +38,7 @@ WEAK = 10.0  # Staiger and Stock's rule of thumb, for a first-stage F
 
 
 @dataclass(frozen=True, eq=False)
-class _Mixed(Triangle):
+class _Combined(Triangle):
     """The factor of some combinations of the columns."""
 
     mixing: Floats
@@ -74,8 +76,9 @@ class _Tested:
         return self._f_and_count[0]
 
     @property
-    def p_value(self) -> float:
-        return float(f_p_value(*self._f_and_count, self.df))
+    def test(self) -> Test | None:
+        p_value = float(f_p_value(*self._f_and_count, self.df))
+        return (self.f, p_value) if math.isfinite(self.f + p_value) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,7 @@ class Instruments:
     sandwich: Sandwich | None
 
     def examined(self) -> Plan[tuple[Fit, list[str]]]:
-        """The fit with its errors and with the tests in its details, and notes."""
+        """The fit with its errors and with the tests in its likelihood, and notes."""
         fit, stages, notes = self.fit, self.stages, list[str]()
         columns = stages.estimated.tolist()
         names = [fit.layout.names[stages.n_exogenous + j] for j in columns]
@@ -100,18 +103,16 @@ class Instruments:
         ]
         meat, hausman, *firsts = yield from together(plans)
         if meat:
-            fit, notes = with_meat(fit, meat), meat.notes
+            fit, notes = with_meat(fit, self.sandwich, meat), meat.notes
         elif self.sandwich:
-            notes = ["No residuals are left to form robust standard errors from."]
-        details = {
-            "instruments": stages.n_instruments,
-            "wu_hausman": hausman.f,
-            "wu_hausman_p": hausman.p_value,
-        }
-        details |= self._sargan()
-        for name, first in zip(names, firsts):
-            details |= {f"first_stage_f[{name}]": first.f, f"first_stage_p[{name}]": first.p_value}
-        details["first_stage_f"] = float(np.min([first.f for first in firsts])) if firsts else math.nan
+            notes = [NO_RESIDUALS]
+        likelihood = InstrumentedLikelihood(
+            instruments=stages.n_instruments,
+            first_stages=tuple((name, test) for name, first in zip(names, firsts) if (test := first.test)),
+            weakest=_finite(np.min([first.f for first in firsts])) if firsts else None,
+            wu_hausman=hausman.test,
+            sargan=self._sargan(),
+        )
         notes = [*notes, *self._strength_notes(names, firsts)]
         if len(firsts) == 1 and firsts[0].f < WEAK and fit.sigma > 0:
             stretches = yield from self._anderson_rubin(columns[0], firsts[0])
@@ -119,9 +120,9 @@ class Instruments:
             remedy = f"The Anderson–Rubin 95% interval allows for that. It is {interval}."
             notes[-1] = Note("weak instruments", f"{notes[-1]} {remedy}")
             if len(stretches) == 1:
-                details["anderson_rubin_low"], details["anderson_rubin_high"] = stretches[0]
-        known = {name: value for name, value in details.items() if math.isfinite(value)}
-        return replace(fit, solution=replace(fit.solution, details=known)), notes
+                low, high = map(_finite, stretches[0])
+                likelihood = replace(likelihood, anderson_rubin=(low, high))
+        return replace(fit, likelihood=likelihood), notes
 
     def _df(self, regression: Regression) -> float:
         return self.fit.df_resid + self.fit.solution.df_model - len(regression.effects)
@@ -129,31 +130,22 @@ class Instruments:
     def _meat(self, regression: Regression) -> Plan[Meat | None]:
         if self.sandwich is None or not regression.residual_norm or self._df(regression) <= 0:
             return None
-        return (yield from meat_of(self._as_fit(regression), self.sample, self.sandwich))
+        return (yield from meat_of(self._scores(regression), self.sandwich))
 
-    def _as_fit(self, regression: Regression) -> Fit:
-        fit, size = self.fit, len(self.gathered.keys)
+    def _scores(self, regression: Regression) -> Scores:
+        fit, size, df = self.fit, len(self.gathered.keys), self._df(regression)
         weights, mixing = np.zeros(size), np.zeros((size, len(regression.effects)))
         weights[self.places], mixing[self.places] = regression.weights, regression.mixing
-        solution = Solution(
-            method="least squares",
-            estimates=Pair.of(weights),
-            aliased=np.zeros(size, bool),
-            residual_norm=regression.residual_norm,
-            total_norm=regression.residual_norm,
-            df_model=len(regression.effects),
-            triangle=_Mixed(DenseFactor(regression.lower), np.ones(size, bool), mixing),
-        )
-        response, absorbed = fit.response if regression.has_response else NO_RESPONSE, fit.absorbed
-        if absorbed and fit.moments:
-            absorbed = Absorbed.of(fit.moments, self.gathered.keys, solution.estimates, response)
-        return replace(
-            fit,
-            layout=self.gathered,
-            solution=solution,
-            offers=LEAST_SQUARES,
-            response=response,
-            absorbed=absorbed,
+        estimates, response = Pair.of(weights), fit.response if regression.has_response else NO_RESPONSE
+        levels = replace(fit.levels, keys=self.gathered.keys).at(estimates, response)
+        return Scores(
+            linear=LinearPredictor(self.gathered, estimates, levels, response),
+            likelihood=fit.likelihood,
+            sample=self.sample,
+            triangle=_Combined(DenseFactor(regression.lower), np.ones(size, bool), mixing),
+            sigma=regression.residual_norm / df**0.5,
+            n=fit.n,
+            df_resid=df,
         )
 
     def _tested(self, regression: Regression, count: int) -> Plan[_Tested]:
@@ -168,16 +160,16 @@ class Instruments:
             matrix = matrix / factor
         return _Tested(regression.effects[last], variance * matrix, df)
 
-    def _sargan(self) -> dict[str, float]:
+    def _sargan(self) -> Test | None:
         """n·R² of the residuals on the instruments. Absorbed levels inflate it; its p allows for that."""
         from scipy.special import chdtrc
 
         fit, spare = self.fit, self.stages.n_instruments - len(self.stages.estimated)
         if not spare or not fit.sigma > 0:
-            return {}
+            return None
         share = (self.stages.projected_norm() / fit.solution.residual_norm) ** 2
-        rows = fit.df_resid + fit.solution.df_model + bool(fit.absorbed)
-        return {"sargan": fit.n * share, "sargan_p": float(chdtrc(spare, rows * share))}
+        rows = fit.df_resid + fit.solution.df_model + bool(fit.levels)
+        return fit.n * share, float(chdtrc(spare, rows * share))
 
     def _strength_notes(self, names: Sequence[str], firsts: Sequence[_Tested]) -> list[str]:
         """The note on weak instruments comes last."""
@@ -232,3 +224,7 @@ class Instruments:
             count * float(fdtri(count, first.df, 0.95)),
         )
         return [(centre + step * low, centre + step * high) for low, high in stretches]
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

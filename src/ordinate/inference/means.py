@@ -63,11 +63,11 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
     rows = crossed({name: levels[name] for name in shown})
     centres = {column: total / count for column, total in sums.items() if column not in question.at}
     contrasts = _averaged(fit, rows, _cells(fit, design, levels, centres))
-    absorbed = design.formula.absorbed_columns
+    grouped = design.formula.grouping_columns
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in (*shown, *question.at):
             contrasts.weights[:, category.columns] = 0
-    if absorbed and (not design.formula.pools or absorbed[0] in (*shown, *question.at)):
+    if fit.levels.are_free or not {*shown, *question.at}.isdisjoint(grouped):
         only = {column: values[0] for column, values in question.at.items()}
         contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
     if pairwise:
@@ -97,7 +97,7 @@ def _cells(
     fit: Fit, design: Design, levels: Mapping[str, Sequence[str]], centres: Mapping[str, float]
 ) -> Cells:
     """A column that is only absorbed is in no term, so any one of its levels will do."""
-    only_absorbed = set(design.formula.absorbed_columns) - set(fit.layout.levels)
+    only_absorbed = set(design.formula.grouping_columns) - set(fit.layout.levels)
     cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
     for column, own in levels.items():
         if column not in centres:

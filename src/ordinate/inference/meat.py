@@ -1,7 +1,7 @@
 """The middle of a sandwich covariance.
 
-A row's score is s = w·r·L⁻¹x / σ. With an absorbed category, x is taken about its level's mean, and the row
-also moves that mean by u = w·r / (σ·the level's weight). So each level has a variance of its own and a
+A row's score is s = w·ψ·L⁻¹x. With an absorbed category, x is taken about its level's mean, and the row
+also moves that mean by u = w·ψ / the level's weight. So each level has a variance of its own and a
 covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
 """
 
@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from ordinate.design.encoding import many_levels
 from ordinate.inference.cluster_df import ClusterDf
-from ordinate.inference.fit import Fit
-from ordinate.inference.rowwise import Residuals
+from ordinate.inference.levels import Levels
+from ordinate.inference.linear import Residuals
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.tables.batch import Batch
 
-PURPOSE = "A robust standard error"
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
 
 
@@ -36,9 +35,9 @@ class Meat:
 
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
-    for category, (levels, _) in zip(rows.applied.fit.design.formula.categories, rows.applied.level_places):
-        if category == (column,) and batch.is_text(column):
-            return KeyColumn.of_integers(levels)  # places are cheaper to merge than text
+    for grouping, places in zip(rows.applied.linear.levels.groupings, rows.applied.levels.places):
+        if grouping.columns == (column,) and batch.is_text(column):
+            return KeyColumn.of_integers(places)  # places are cheaper to merge than text
     return KeyColumn.of(many_levels(batch, column))
 
 
@@ -54,13 +53,13 @@ def by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
     return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
 
 
-def in_level_order(fit: Fit, sums: KeyedSums[Floats]) -> Floats:
+def in_level_order(levels: Levels, sums: KeyedSums[Floats]) -> Floats:
     run = sums.merged()
-    levels = np.zeros((fit.n_absorbed, run.sums.shape[1]))
-    levels[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
-    return without_empty(fit, levels, levels[:, 0])
+    terms = np.zeros((levels.rank, run.sums.shape[1]))
+    terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
+    return without_empty(levels, terms, terms[:, 0])
 
 
-def without_empty(fit: Fit, levels: Floats, variances: Floats) -> Floats:
+def without_empty(levels: Levels, terms: Floats, variances: Floats) -> Floats:
     """A level's residuals add up to zero, so within one row or one cluster they show nothing of its noise."""
-    return np.where((variances * fit.level_means[0] > NO_VARIANCE)[:, None], levels, np.nan)
+    return np.where((variances * levels.weights > NO_VARIANCE)[:, None], terms, np.nan)

@@ -9,7 +9,8 @@ from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Factor, term_label
 from ordinate.inference.anova import relatives_of, sum_coded_rows
 from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import f_p_value, wald_statistic
+from ordinate.inference.statistics import f_p_value
+from ordinate.inference.wald import wald_test
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.exact import Factored
 
@@ -36,8 +37,8 @@ def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
         else:
             weights = np.eye(len(free))[own & free]
         directions = triangle.whitened(weights)
-        statistic = wald_statistic(fit, directions, weights @ fit.solution.estimates.hi)
-        df, df_resid = len(weights), fit.joint_df(directions)
+        statistic, df_resid = wald_test(fit, directions, weights @ fit.solution.estimates.hi)
+        df = len(weights)
         mean_square = math.nan if fit.robust else statistic * fit.sigma**2
         p_value = float(f_p_value(statistic, df, df_resid))
         label = term_label(fit.design.formula.terms[index])

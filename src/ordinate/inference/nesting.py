@@ -16,13 +16,14 @@ from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import Factor, Term
 from ordinate.inference.embedding import embedding
 from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import f_p_value, wald_statistic
+from ordinate.inference.statistics import f_p_value
+from ordinate.inference.wald import wald_test
 
 
 def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
     largest, rows = fits[-1], []
-    if mixed := [fit.design.formula.text for fit in fits if fit.offers.mixed]:
+    if mixed := [fit.design.formula.text for fit in fits if fit.random_effects]:
         raise OptionError(
             f"{mixed[0]!r} is a REML fit, which no F test between models suits. Test its terms with wald or "
             "anova. Compare AIC only between REML fits that differ in their pooled categories alone, and "
@@ -33,7 +34,7 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
                 f"An F test is for plain least squares, and {fit.design.formula.text!r} is a "
-                f"{fit.solution.method} fit. Compare such models with evaluate."
+                f"{fit.method} fit. Compare such models with evaluate."
             )
         row: dict[str, Any] = {
             "formula": fit.design.formula.text,
@@ -62,9 +63,7 @@ def _robust_f(small: Fit, large: Fit) -> tuple[float, float]:
     triangle = large.triangle("A comparison with robust errors")
     spanned = triangle.lower.T @ embedding(small, large)
     directions = null_space((spanned / np.linalg.norm(spanned, axis=0)).T, rcond=1e-15).T
-    return wald_statistic(large, directions, directions @ large.whitened_estimates()), large.joint_df(
-        directions
-    )
+    return wald_test(large, directions, directions @ large.whitened_estimates())
 
 
 def _check_nested(small: Fit, large: Fit) -> None:
@@ -74,7 +73,9 @@ def _check_nested(small: Fit, large: Fit) -> None:
     if not same:
         raise OptionError(f"{names} must have the same response and the same weights to be compared.")
     spread = small.solution.total_norm / small.n**0.5 if a.weights is None else 0.0
-    if small.n != large.n or not math.isclose(*(f.means[0] for f in (small, large)), abs_tol=1e-9 * spread):
+    if small.n != large.n or not math.isclose(
+        *(f.training.means[0] for f in (small, large)), abs_tol=1e-9 * spread
+    ):
         raise OptionError(
             f"{names} were not fitted to the same rows ({small.n:,.0f} and {large.n:,.0f} of them). "
             "Drop the incomplete rows first, so that both see the same."
@@ -96,7 +97,7 @@ def _check_nested(small: Fit, large: Fit) -> None:
 
 def _shows_nesting(small: Design, large: Design) -> bool:
     def terms(design: Design) -> list[Term]:
-        absorbed = (tuple(map(Factor.column, category)) for category in design.formula.categories)
+        absorbed = (tuple(map(Factor.column, grouping.columns)) for grouping in design.formula.groupings)
         return [*design.formula.terms, *absorbed]
 
     def spans(other: Factor, factor: Factor) -> bool:

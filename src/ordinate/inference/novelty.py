@@ -12,8 +12,9 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
 from ordinate.formula.nodes import Name, columns_in
+from ordinate.inference.fit import Fit
+from ordinate.inference.linear import Applied
 from ordinate.inference.row_notes import Notes
-from ordinate.inference.rowwise import Applied
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.solvers.min_norm import null_space
 from ordinate.tables.batch import Batch
@@ -43,20 +44,21 @@ def note_novelty(
         notes.outside[places[outside]] = True
 
 
-def note_unsettled(applied: Applied, places: Ints, notes: Notes) -> None:
+def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: Notes) -> None:
     """Rows about which the fit can say little."""
-    fit, formula = applied.fit, applied.fit.design.formula
-    for name, levels, (own, _) in zip(formula.absorbed_names, applied.encoded.absorbed, applied.level_places):
+    for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.absorbed, applied.levels.places):
         if (unseen := own < 0).any():
-            notes.add_unseen(places[unseen], name, levels.take(unseen), averaged=formula.pools)
-    if fit.absorbed and fit.absorbed.drift is not None:
-        apart = fit.absorbed.unconnected(applied.indicators()) & ~notes.blocked[places]
+            notes.add_unseen(
+                places[unseen], grouping.name, codes.take(unseen), averaged=fit.levels.takes_unseen
+            )
+    if fit.levels.drift is not None:
+        apart = fit.levels.unconnected(applied.levels.indicators()) & ~notes.blocked[places]
         notes.add(places[apart], _UNCONNECTED, blocks=False)
     if fit.odd_rows:
         odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
         notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)
     if fit.solution.relations:
-        broken = _breaks_relations(applied) & ~notes.blocked[places]
+        broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
         notes.add(
             places[broken],
             "the prediction depends on an aliased term, so the data do not settle it",
@@ -91,12 +93,12 @@ def _outside(
         yield f"{call.title} is flat here, beyond the rows that placed its knots", flat
 
 
-def _breaks_relations(applied: Applied) -> Mask:
+def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
     """Rows in which an aliased column is not what the others made it in training."""
-    null = null_space(applied.fit.solution)
-    if applied.fit.absorbed and applied.fit.moments is None:
+    null = null_space(fit.solution)
+    if fit.levels and fit.moments is None:
         return np.zeros(applied.encoded.rows.count, bool)
-    slack = 1e-7 * np.abs(applied.fit.level_means[1]).max(axis=0) if applied.fit.absorbed else 0
+    slack = 1e-7 * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
     return np.concatenate(
         [
             (np.abs(x @ null.T) > (1e-7 * np.abs(x) + slack) @ np.abs(null).T).any(axis=1)

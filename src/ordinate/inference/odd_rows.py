@@ -6,7 +6,7 @@ posterior measure that to about a quarter, at a cost in proportion to the row's 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -43,7 +43,7 @@ class OddRows:
         draws = np.zeros((len(layout.keys), DRAWS))
         normal = np.random.default_rng(0).standard_normal((triangle.rank, DRAWS))
         draws[triangle.kept] = triangle.solved(normal, transposed=True) / DRAWS**0.5
-        problem = Problem.of(replace(moments, absorbed=None), layout.keys, [response])
+        problem = Problem.of(moments.overall, layout.keys, [response])
         held = np.ldexp(draws, problem.exponents[:-1, None])
         centre = problem.means()[:-1] @ draws
         usual = (held * (problem.products.hi[0, :-1, :-1] @ held)).sum() / problem.weight - centre @ centre

@@ -8,11 +8,10 @@ from typing import Literal
 class Offers:
     tests: bool = False  # p-values, ANOVA and Wald tests: nothing shrinks θ or bounds it
     shrinks: bool = False  # θ is penalised, so its errors are those of a posterior
-    mixed: bool = False  # a mixed model: it shrinks pooled levels, and its free terms still have tests
+    free_tests: bool = False  # some terms are shrunk, and the others still have tests
     robust_errors: bool = False
-    squares: bool = True  # θ minimises squared error, so leverages and the Gaussian likelihood apply
     path: Literal["ridge", "lasso"] | None = None  # the penalty that `Model.path` varies
     no_moments: str | None = None  # why it keeps none, and so cannot be updated; the end of a sentence
 
 
-LEAST_SQUARES = Offers(tests=True, robust_errors=True)
+TESTS_AND_SANDWICH = Offers(tests=True, robust_errors=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.design.layout import Layout
-from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.levels import Levels
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Solution
 
@@ -16,7 +16,7 @@ _NO_DF = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class PooledCategory:
     name: str
     labels: Sequence[str]
     effects: Floats
@@ -34,16 +34,17 @@ class Pooled:
         return sigma * self.ratio if self.matters else 0.0
 
 
-def pooled_in(layout: Layout, solution: Solution, absorbed: Absorbed | None) -> list[Pooled]:
+def pooled_in(layout: Layout, solution: Solution, levels: Levels) -> list[PooledCategory]:
     formula, shrinkage, found = layout.design.formula, solution.shrinkage, []
     if shrinkage is None:
         return []
-    if formula.pools and formula.absorbed and absorbed:
-        ratio, df = shrinkage.pooling**-0.5, shrinkage.level_df
-        found.append(Pooled(formula.absorbed, absorbed.categories[0], absorbed.effects, ratio, df, None))
+    for grouping, labels, effects in levels.each() if levels.pooling else ():
+        found.append(PooledCategory(grouping.name, labels, effects, levels.pooling**-0.5, levels.df, None))
     for name, term in formula.pooled_terms.items():
         index = formula.terms.index(term)
         columns = np.flatnonzero(layout.terms == index)
         ratio, df = float(shrinkage.spreads[index]), float(shrinkage.df[index])
-        found.append(Pooled(name, layout.levels[name], solution.estimates.hi[columns], ratio, df, columns))
+        found.append(
+            PooledCategory(name, layout.levels[name], solution.estimates.hi[columns], ratio, df, columns)
+        )
     return found

@@ -12,21 +12,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.inference.fit import Fit
-from ordinate.inference.meat import PURPOSE, Meat
-from ordinate.inference.pooled import Pooled
-from ordinate.inference.rowwise import Applied
+from ordinate.inference.linear import Applied
+from ordinate.inference.meat import Meat
+from ordinate.inference.pooled import PooledCategory
 from ordinate.inference.satterthwaite import loadings
+from ordinate.inference.scores import Scores
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.text import listed
 
 
-def _columns_of(categories: Sequence[Pooled]) -> Ints:
+def _columns_of(categories: Sequence[PooledCategory]) -> Ints:
     columns = [category.columns for category in categories if category.columns is not None]
     return np.concatenate([np.empty(0, np.int64), *columns])
 
 
-def score_matrices(applied: Applied, nested: Sequence[Pooled]) -> Iterator[tuple[slice, Floats]]:
+def score_matrices(applied: Applied, nested: Sequence[PooledCategory]) -> Iterator[tuple[slice, Floats]]:
     """As `Applied.matrices`, without the categories that lie within the clusters."""
     if not nested:
         yield from applied.matrices()
@@ -35,21 +35,21 @@ def score_matrices(applied: Applied, nested: Sequence[Pooled]) -> Iterator[tuple
     for part, matrix in applied.plain_matrices():
         others = matrix.copy()
         others[:, columns] = 0
-        yield part, others - applied.of_levels(applied.fit.level_means[1], part) if demeans else others
+        yield part, applied.levels.demeaned(others, part) if demeans else others
 
 
-def with_priors(fit: Fit, meat: Meat, nested: Sequence[Pooled]) -> Meat:
+def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) -> Meat:
     """Add what the scores cannot show. The doubt about one level's own effect is always the model's."""
-    triangle, (weights, means), matrix = fit.triangle(PURPOSE), fit.level_means, meat.matrix
-    others = [category for category in fit.pooled if category not in nested]
+    triangle, levels, matrix = scores.triangle, scores.levels, meat.matrix
+    others = [category for category in scores.random_effects if category not in nested]
     for category in others:
-        t = loadings(category, triangle, fit.level_means)
+        t = loadings(category, triangle, levels)
         matrix = matrix + t.T @ t
     if len(columns := _columns_of(nested)):  # the variance of their levels, given all else
         rows = triangle.lower[np.cumsum(triangle.kept)[columns] - 1]
         precision = rows @ rows.T
         if all(category.columns is not None for category in nested):
-            precision += (means[:, columns].T * weights) @ means[:, columns]
+            precision += (levels.means[:, columns].T * levels.weights) @ levels.means[:, columns]
         matrix = matrix + rows.T @ np.linalg.solve(precision, rows)
     notes = meat.notes
     if others:

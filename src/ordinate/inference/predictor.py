@@ -16,15 +16,16 @@ from ordinate.design.inverse import inverse_of
 from ordinate.design.layout import Layout
 from ordinate.design.sample import array_gaps, weights_of
 from ordinate.errors import DataError, OptionError
-from ordinate.inference.absorbed import TOO_MANY_LEVELS, has_few_enough_levels
 from ordinate.inference.conformal import half_widths
 from ordinate.inference.explanation import contributions, contributors
 from ordinate.inference.fit import Fit
+from ordinate.inference.levels import TOO_MANY_LEVELS
+from ordinate.inference.linear import Applied
 from ordinate.inference.novelty import note_novelty, note_unsettled
 from ordinate.inference.row_notes import Notes
-from ordinate.inference.rowwise import Applied
 from ordinate.inference.stack import Stack
 from ordinate.inference.statistics import t_quantile
+from ordinate.inference.variances import mean_variances, unseen_variances
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
@@ -85,7 +86,7 @@ class Predictor:
     def training_means(self) -> tuple[float, tuple[float, float]]:
         """The number of training rows in all the fits, and their mean response on both scales."""
         counts = np.array([fit.n for fit in self.fits.values()])
-        fitted, original = (counts / counts.sum()) @ [fit.means for fit in self.fits.values()]
+        fitted, original = (counts / counts.sum()) @ [fit.training.means for fit in self.fits.values()]
         return float(counts.sum()), (float(fitted), float(original))
 
     def check(self) -> None:
@@ -108,9 +109,9 @@ class Predictor:
                         "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
                     )
                 half_widths(fit.calibration, fit.calibration.knots, self.level)
-            elif self.interval in ("prediction", "scale") and fit.loss:
+            elif self.interval in ("prediction", "scale") and not fit.likelihood.has_gaussian_noise:
                 raise OptionError(
-                    f"{self._purpose} assumes Gaussian noise, which {fit.solution.method} does not. "
+                    f"{self._purpose} assumes Gaussian noise, which {fit.method} does not. "
                     "Fit by least squares."
                 )
             elif self.interval:
@@ -143,10 +144,10 @@ class Predictor:
                     note_novelty(fit.layout, covered, usable, rows, places, notes)
                     values = self._stacked_values(fit, own, groups, noise[rows])
                 else:
-                    applied = Applied(fit, own)
+                    applied = Applied(fit.linear, own)
                     note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
-                    note_unsettled(applied, places, notes)
-                    values = self._values(applied, noise[rows])
+                    note_unsettled(fit, applied, places, notes)
+                    values = self._values(fit, applied, noise[rows])
                 table[:, places if len(rows) < batch.count else slice(None)] = values
                 if self.interval:
                     unsure = np.isfinite(values[0]) & np.isnan(values[-1]) & ~np.isnan(noise[rows])
@@ -166,14 +167,14 @@ class Predictor:
     def _why_unsure(self, fit: Fit | Stack) -> str:
         if isinstance(fit, Stack):
             return _NO_NOISE
-        if not (fit.robust or has_few_enough_levels(fit.moments) or self.interval == "conformal"):
+        if not (fit.robust or fit.levels.has_leverages or self.interval == "conformal"):
             return TOO_MANY_LEVELS
-        if not (fit.robust and fit.absorbed) or self.interval == "conformal":
+        if not (fit.robust and fit.levels) or self.interval == "conformal":
             return _NO_NOISE
-        column = fit.design.formula.absorbed
+        column = fit.design.formula.grouping_name
         if fit.robust.levels is None:
             return f"this model holds no robust errors for the levels of {column}"
-        unit = "cluster" if fit.robust.label.startswith("clustered") else "row"
+        unit = "cluster" if fit.robust.sandwich and fit.robust.sandwich.clusters else "row"
         return f"this level of {column} lies within one {unit}, so its error is unknown"
 
     def _note_gaps(self, batch: AnyBatch, notes: Notes) -> None:
@@ -253,19 +254,19 @@ class Predictor:
         has_interval = self.interval in ("confidence", "prediction") and self.stack.errors
         return self.stack if self.interval is None or has_interval else None
 
-    def _values(self, applied: Applied, noise: Floats) -> list[Floats]:
-        fit, offset = applied.fit, applied.encoded.offset
-        centre = (applied.linear() if offset is None else applied.linear() + offset).hi
+    def _values(self, fit: Fit, applied: Applied, noise: Floats) -> list[Floats]:
+        linear, offset = applied.values(), applied.encoded.offset
+        centre = (linear if offset is None else linear + offset).hi
         if self.interval is None:
-            return [centre, *contributions(applied)] if self.explains else [centre]
+            return [centre, *contributions(fit, applied)] if self.explains else [centre]
         if self._refusal(fit):  # one group of many
             return [centre, centre * np.nan, centre * np.nan]
         if self.interval == "conformal" and fit.calibration:
             reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(
-                noise + applied.unseen_variances()
+                noise + unseen_variances(fit, applied)
             )
         else:
-            variances = applied.variances(self._purpose)
+            variances = mean_variances(fit, applied, self._purpose)
             scale = fit.sigma * np.sqrt(variances if self.interval == "confidence" else variances + noise)
             if self.interval == "scale":
                 return [centre, scale]

@@ -75,7 +75,7 @@ def require_predictor(design: Design, name: str) -> None:
 
 def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
     """Those of a column that is absorbed, by itself or crossed with others."""
-    each = zip(fit.design.formula.categories, fit.absorbed.categories if fit.absorbed else ())
+    each = [(grouping.columns, labels) for grouping, labels, _ in fit.levels.each()]
     for category, labels in sorted(each, key=lambda pair: len(pair[0])):
         if category == (column,):
             return labels
@@ -151,9 +151,8 @@ def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]]) -> Any:
     """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row."""
     from scipy.sparse import hstack
 
-    assert fit.absorbed is not None
-    each = zip(fit.design.formula.categories, fit.absorbed.categories)
-    return hstack([_weights_in(category, labels, rows) for category, labels in each], format="csr")
+    weights = [_weights_in(grouping.columns, labels, rows) for grouping, labels, _ in fit.levels.each()]
+    return hstack(weights, format="csr")
 
 
 def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:

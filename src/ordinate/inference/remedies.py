@@ -1,7 +1,5 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
-import re
-
 from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.formula.nodes import Name, columns_in, written
@@ -16,7 +14,7 @@ def _either(options: list[str]) -> str:
 def _log_of_response(fit: Fit, survey: Survey) -> list[str]:
     is_bare = isinstance(fit.design.formula.responses[0].node, Name)
     # The least response is a fitted value plus a residual, so a zero comes with their rounding.
-    is_positive = -survey.kept["least response"].scores[0] > 1e-12 * abs(fit.means[0])
+    is_positive = -survey.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
     return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
 
 
@@ -30,7 +28,8 @@ def for_uneven_variance(fit: Fit, survey: Survey) -> str:
     intervals = _intervals(fit, [*weights, *_log_of_response(fit, survey)])
     if fit.robust:
         return f"the standard errors already allow for it, but {intervals}"
-    return f"use --se HC3, and {intervals}" if fit.offers.robust_errors else intervals
+    kind = "HC3" if fit.likelihood.has_gaussian_noise else "HC1"  # leverages are those of least squares
+    return f"use --se {kind}, and {intervals}" if fit.offers.robust_errors else intervals
 
 
 def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
@@ -39,45 +38,46 @@ def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
 
 def resistant_fits(fit: Fit) -> str:
     """The end of a sentence, which offers the losses which this model takes, if any."""
-    formula, offers = fit.design.formula, fit.offers
-    is_ridge = offers.shrinks and (fit.solution.method == "ridge" or fit.solution.shrinkage is not None)
-    if fit.loss or fit.pooled or formula.instruments or not offers.robust_errors or fit.solution.trace:
+    is_plain = fit.likelihood.is_least_squares and fit.offers.robust_errors and not fit.pooled
+    if not is_plain or fit.solution.method not in ("least squares", "ridge", "REML"):
         return ""
-    if fit.solution.method != "least squares" and not is_ridge:
-        return ""
-    losses = "--huber" if offers.shrinks or formula.absorbed else "--huber or --quantile 0.5"
-    errors = " (with --se HC1)" if fit.robust and re.search("HC[23]$|CR[23]$", fit.robust.label) else ""
+    losses = "--huber" if fit.offers.shrinks or fit.levels else "--huber or --quantile 0.5"
+    sandwich = fit.robust and fit.robust.sandwich
+    errors = " (with --se HC1)" if sandwich and sandwich.leverage_power else ""
     return f", or fit with {losses}{errors}, which resists wild rows"
 
 
 def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
     design = split(fit.design)  # a smooth of the month is not one of the date
     if column is None:
-        straight = any(isinstance(f.node, Name) and f.node.name in fit.ranges for f in design.factors)
+        straight = any(
+            isinstance(f.node, Name) and f.node.name in fit.training.ranges for f in design.factors
+        )
         options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
         return f"try {_either(options)}"
     own = [factor for factor in design.factors if column in columns_in(factor.node)]
     if any(isinstance(f.node, Smooth) and not design.category(f) for f in own):
         return f"give the smooth of {column} a larger df, or try an interaction"
     is_plain = bool(own) and all(isinstance(f.node, Name) for f in own)
-    can_log = is_plain and fit.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
+    can_log = is_plain and fit.training.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
     return f"try smooth({written(column)})" + (" or its log" if can_log else "")
 
 
 def for_serial_correlation(fit: Fit) -> str:
-    if fit.robust and not fit.robust.label.startswith("HC"):
+    if fit.robust and fit.robust.ties_rows:
         return "check that the lags or clusters of the standard errors cover them"
     if not fit.offers.robust_errors:
         return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
     cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
-    if units := fit.design.formula.absorbed_columns:
+    if units := fit.design.formula.grouping_columns:
         cure = f"cluster the errors by {units[0]}"
-    return f"in place of --se {fit.robust.label}, {cure}" if fit.robust else cure
+    sandwich = fit.robust and fit.robust.sandwich
+    return f"in place of --se {sandwich.kind}, {cure}" if sandwich else cure
 
 
 def for_leverage_one(fit: Fit) -> str:
-    if fit.design.formula.absorbs:
-        unit = " or ".join(fit.design.formula.absorbed_names)
+    if fit.levels.are_free:
+        unit = " or ".join(grouping.name for grouping in fit.levels.groupings)
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
     options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
     return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])

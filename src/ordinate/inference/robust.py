@@ -1,25 +1,11 @@
-"""Sandwich covariances, from one further pass. Each row's score is w·r·x / σ."""
+"""Robust standard errors: which kind was asked for, and what a fit keeps of them."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.design.sample import Sample
-from ordinate.inference.clusters import clustered, pooled_within
-from ordinate.inference.few_clusters import ADJUSTED, adjusted_clusters
-from ordinate.inference.fit import Fit, Robust
-from ordinate.inference.meat import PURPOSE, Meat
-from ordinate.inference.pooled import Pooled
-from ordinate.inference.pooled_meat import with_priors
-from ordinate.inference.row_meat import newey_west, row_by_row
-from ordinate.inference.rowwise import Residuals
-from ordinate.inference.statistics import mean_square
+from ordinate.inference.cluster_df import ClusterDf
 from ordinate.kernels.pair import Floats
-from ordinate.scan.plans import Plan
-from ordinate.solvers.solution import Triangle
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 
@@ -28,56 +14,35 @@ KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 class Sandwich:
     """Which robust errors are asked for."""
 
-    kind: str
+    kind: str  # one of KINDS. With clusters, "classical" is the usual small-sample factor
     clusters: tuple[str, ...] = ()
     lags: int | None = None
 
+    @property
+    def ties_rows(self) -> bool:
+        """Whether the errors of different rows may be correlated."""
+        return bool(self.clusters) or self.kind == "HAC"
 
-def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fit, list[str]]]:
-    """The covariance is A⁻¹MA⁻¹, where A is X'WX plus any ridge penalty and M sums products of scores."""
-    triangle = fit.solution.triangle
-    if triangle is None:
-        return fit, ["The fit has no standard errors, so it has no robust ones."]
-    if not fit.sigma > 0 or not (triangle.rank or fit.absorbed):
-        return fit, ["No residuals are left to form robust standard errors from."]
-    meat = yield from meat_of(fit, sample, sandwich)
-    return with_meat(fit, meat), meat.notes
-
-
-def meat_of(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[Meat]:
-    nested: list[Pooled] = []
-    if sandwich.clusters and sandwich.kind in ADJUSTED:
-        meat = yield from adjusted_clusters(fit, sample, sandwich.clusters[0], sandwich.kind)
-    elif sandwich.clusters:
-        residuals_of = partial(Residuals.of, fit, sample)
-        nested = yield from pooled_within(fit, residuals_of, sandwich.clusters)
-        meat = yield from clustered(fit, residuals_of, sandwich.clusters, sandwich.kind, nested)
-    elif sandwich.kind == "HAC":
-        meat = yield from newey_west(fit, sample, sandwich.lags)
-    else:
-        meat = yield from row_by_row(fit, sample, sandwich.kind)
-    return with_priors(fit, meat, nested) if fit.offers.mixed else meat
+    @property
+    def leverage_power(self) -> float:
+        """The power of 1 − leverage by which residuals are divided."""
+        return {"HC2": 0.5, "HC3": 1.0}.get(self.kind, 0.0)
 
 
-def with_meat(fit: Fit, meat: Meat) -> Fit:
-    errors = fit.sigma * _unit_errors(fit.triangle(PURPOSE), meat.matrix)
-    errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
-    robust = Robust(meat.label, meat.matrix, meat.df, errors, levels=meat.levels, cluster_df=meat.cluster_df)
-    first = int(fit.design.has_intercept_column)
-    if len(meat.matrix) > first and fit.offers.tests:
-        f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
-        robust = replace(robust, f_statistic=f)
-        if meat.cluster_df:
-            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
-            robust = replace(robust, f_statistic=factor * f, f_df=df)
-    return replace(fit, robust=robust)
+@dataclass(frozen=True, eq=False)
+class Robust:
+    """The covariance is σ²·L⁻ᵀ·meat·L⁻¹, so the classical meat is the identity."""
 
+    sandwich: Sandwich | None  # None for a likelihood's own, which nobody asked for
+    label: str
+    meat: Floats | None  # a slim model has none
+    df: float
+    errors: Floats
+    f_statistic: float = np.nan
+    levels: Floats | None = None  # as in `Meat`
+    cluster_df: ClusterDf | None = None  # for CR2 and CR3; a slim model has none
+    f_df: float | None = None  # the denominator of the overall F, where it is not `df`
 
-def _unit_errors(triangle: Triangle, meat: Floats) -> Floats:
-    """√diag L⁻ᵀ·meat·L⁻¹. Each row of L⁻ᵀ is scaled first, since its square may overflow."""
-    units, halves = triangle.inverse(), triangle.solved(meat, transposed=True)
-    sizes = np.abs(units).max(axis=1, initial=0.0)
-    units /= np.where(sizes > 0, sizes, 1)[:, None]
-    squares = np.zeros(len(sizes))
-    squares[triangle.kept] = np.einsum("ij,ij->i", halves, units[triangle.kept])
-    return np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))
+    @property
+    def ties_rows(self) -> bool:
+        return self.sandwich is not None and self.sandwich.ties_rows

@@ -8,74 +8,70 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
-from ordinate.inference.absorbed import require_leverages
-from ordinate.inference.fit import Fit
-from ordinate.inference.meat import PURPOSE, Meat, by_level, in_level_order
+from ordinate.inference.leverage import leverages, sparse_axes, sparse_whitened, whitened_rows
+from ordinate.inference.meat import Meat, by_level, in_level_order
 from ordinate.inference.neighbours import Neighbours
-from ordinate.inference.rowwise import Residuals
+from ordinate.inference.robust import Sandwich
+from ordinate.inference.scores import Scores
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyedSums
 from ordinate.scan.plans import Plan, add
 from ordinate.solvers.factor import SparseAxes
 from ordinate.text import counted, shell_word
 
-_POWERS = {"HC2": 0.5, "HC3": 1.0}  # of 1 − leverage, by which a residual is divided
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
 
 
-def row_by_row(fit: Fit, sample: Sample, kind: str) -> Plan[Meat]:
-    if kind in _POWERS:
-        require_leverages(fit.moments, kind, "Use HC1, or cluster the errors.")
-    matrix, level_sums, count, rows = yield partial(_row_scores, fit, sample, kind)
-    if axes := _summing_axes(fit):
+def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
+    """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
+    if power := sandwich.leverage_power:
+        scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
+    matrix, level_sums, count, rows = yield partial(_row_scores, scores, power)
+    if axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
-    factor = fit.n / fit.df_resid if kind == "HC1" else 1
-    levels = factor * in_level_order(fit, level_sums) if level_sums else None
-    return Meat(
-        factor * matrix, levels, kind, fit.df_resid, [_leverage_note(kind, count, rows)] if count else []
-    )
+    factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
+    levels = factor * in_level_order(scores.levels, level_sums) if level_sums else None
+    notes = [_leverage_note(power, count, rows)] if count else []
+    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes)
 
 
-def _summing_axes(fit: Fit) -> SparseAxes | None:
+def _summing_axes(scores: Scores) -> SparseAxes | None:
     """The sparse axes, if it is faster to sum the scores' products in them."""
-    rank, axes = fit.triangle(PURPOSE).rank, fit.sparse_axes
-    return axes if axes and rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
+    axes = sparse_axes(scores.triangle, scores.linear)
+    return axes if axes and scores.triangle.rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
 
 
-def _row_scores(fit: Fit, sample: Sample, kind: str, batch: AnyBatch) -> tuple[Any, ...] | None:
+def _row_scores(scores: Scores, power: float, batch: AnyBatch) -> tuple[Any, ...] | None:
     """The products of scores, the levels' sums, and the number and first few of the rows of leverage one."""
-    rows = Residuals.of(fit, sample, batch)
+    rows, triangle = scores.rows(batch), scores.triangle
     if rows is None:
         return None
-    matrix, levels, level_sums = None, rows.applied.levels, None
+    matrix, places, level_sums = None, rows.applied.levels.single, None
     ones: list[int] = []
-    scaled, roots = np.sqrt(rows.precisions) * rows.residuals / fit.sigma, np.sqrt(rows.weights)
-    if _summing_axes(fit):
-        parts = iter([(slice(None), rows.applied.sparse_whitened(), rows.leverages(PURPOSE))])
+    scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
+    if axes := _summing_axes(scores):
+        parts = iter(
+            [(slice(None), sparse_whitened(triangle, axes, rows.applied), leverages(triangle, rows))]
+        )
     else:
-        parts = rows.whitened(PURPOSE, leverages=kind in _POWERS)
+        parts = whitened_rows(triangle, rows, with_leverages=power > 0)
     for part, z, leverage in parts:
         sizes, alone = scaled[part], leverage == 1
-        if kind in _POWERS:
-            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** _POWERS[kind])
+        if power:
+            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** power)
         sizes = sizes * roots[part]
-        scores = z * sizes[:, None]
-        matrix = add(matrix, scores.T @ scores)
-        if levels is not None:
-            u = (sizes / fit.level_means[0][levels[part]])[:, None]
-            level_sums = add(level_sums, by_level(levels[part], u * np.hstack([u, scores])))
+        s = z * sizes[:, None]
+        matrix = add(matrix, s.T @ s)
+        if places is not None:
+            u = (sizes / scores.levels.weights[places[part]])[:, None]
+            level_sums = add(level_sums, by_level(places[part], u * np.hstack([u, s])))
         if alone.any():
             ones += (rows.batch.rows[part][alone] + 1).tolist()
     return matrix, level_sums, len(ones), ones[:5]
 
 
-def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
-    rule = (
-        "it is given the classical variance σ²"
-        if kind in _POWERS
-        else "the error of what it fixes is understated"
-    )
+def _leverage_note(power: float, count: int, rows: list[int]) -> str:
+    rule = "it is given the classical variance σ²" if power else "the error of what it fixes is understated"
     named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
     return (
         f"Leverage is one in {counted(count, 'row')} (data row {named}). "
@@ -83,32 +79,30 @@ def _leverage_note(kind: str, count: int, rows: list[int]) -> str:
     )
 
 
-def newey_west(fit: Fit, sample: Sample, given: int | None) -> Plan[Meat]:
-    lags = min(int(4 * (fit.n / 100) ** (2 / 9)) if given is None else given, int(fit.n) - 1)
-    matrix, level_sums = (yield partial(_serial_scores, fit, sample, lags)).total
-    label = f"Newey–West, {counted(lags, 'lag')}"
-    if not fit.absorbed:
-        return Meat(matrix, None, label, fit.df_resid)
-    unit = fit.design.formula.absorbed_columns[0]
-    note = (
-        "Newey–West errors take the rows as one series in file order, "
-        f"so their lags run from one {unit} into "
-        f"the next. For a panel, use --cluster {shell_word(unit)} in their place."
-    )
-    return Meat(matrix, in_level_order(fit, level_sums) if level_sums else None, label, fit.df_resid, [note])
+def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
+    """Unless the lags are given, they follow Newey and West's rule of 1994."""
+    lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
+    matrix, level_sums = (yield partial(_serial_scores, scores, lags)).total
+    levels = in_level_order(scores.levels, level_sums) if level_sums else None
+    notes = [
+        "Newey–West errors take the rows as one series in file order, so their lags run from one "
+        f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
+        for unit in scores.linear.layout.design.formula.grouping_columns[:1]
+    ]
+    return Meat(matrix, levels, f"Newey–West, {counted(lags, 'lag')}", scores.df_resid, notes)
 
 
-def _serial_scores(fit: Fit, sample: Sample, lags: int, batch: AnyBatch) -> Neighbours | None:
-    rows = Residuals.of(fit, sample, batch)
+def _serial_scores(scores: Scores, lags: int, batch: AnyBatch) -> Neighbours | None:
+    rows = scores.rows(batch)
     if rows is None:
         return None
-    sizes, levels, total = rows.weights * rows.residuals / fit.sigma, rows.applied.levels, None
-    measure = partial(_bartlett if levels is None else _bartlett_with_levels, lags)
-    for part, z, _ in rows.whitened(PURPOSE, leverages=False):
-        scores = z * sizes[part, None]
-        if levels is not None:
-            scores = np.column_stack([levels[part], sizes[part] / fit.level_means[0][levels[part]], scores])
-        total = add(total, Neighbours.of(scores, lags, measure))
+    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
+    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
+    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
+        s = z * sizes[part, None]
+        if places is not None:
+            s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
+        total = add(total, Neighbours.of(s, lags, measure))
     return total
 
 

@@ -15,17 +15,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.inference.pooled import Pooled
+from ordinate.inference.levels import Levels
+from ordinate.inference.pooled import PooledCategory
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Triangle
 
-LevelMeans = tuple[Floats, Floats]
 
-
-def loadings(category: Pooled, triangle: Triangle, level_means: LevelMeans) -> Floats:
+def loadings(category: PooledCategory, triangle: Triangle, levels: Levels) -> Floats:
     """T: how each level's draw from the prior moves the whitened estimates, over σ."""
     if category.columns is None:
-        return -triangle.whitened(level_means[1]) / category.ratio
+        return -triangle.whitened(levels.means) / category.ratio
     picks = np.zeros((len(category.columns), len(triangle.kept)))
     picks[np.arange(len(picks)), category.columns] = 1
     return triangle.whitened(picks) / category.ratio
@@ -33,14 +32,19 @@ def loadings(category: Pooled, triangle: Triangle, level_means: LevelMeans) -> F
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    categories: Sequence[Pooled]
+    categories: Sequence[PooledCategory]
     shares: Sequence[Floats]  # T'T for each
     inverse_hessian: Floats
     spare_rows: float
+    most: float  # that any robust errors allow
 
     @staticmethod
     def of(
-        pooled: Sequence[Pooled], triangle: Triangle, level_means: LevelMeans, noise: tuple[float, float]
+        pooled: Sequence[PooledCategory],
+        triangle: Triangle,
+        levels: Levels,
+        noise: tuple[float, float],
+        most: float,
     ) -> Satterthwaite:
         """A spread of zero is taken as known, since the variance of an estimate is flat there."""
         sigma, spare_rows = noise
@@ -48,8 +52,8 @@ class Satterthwaite:
         hessian, shares, pulls = np.zeros((len(categories) + 1,) * 2), [], []
         hessian[0, 0] = spare_rows
         for k, category in enumerate(categories, 1):
-            t, b = loadings(category, triangle, level_means), category.effects / (category.ratio * sigma)
-            e = np.zeros(len(b)) if category.columns is not None else category.ratio**-2 / level_means[0]
+            t, b = loadings(category, triangle, levels), category.effects / (category.ratio * sigma)
+            e = np.zeros(len(b)) if category.columns is not None else category.ratio**-2 / levels.weights
             shares.append(t.T @ t)
             pulls.append(b @ t)
             hessian[0, k] = hessian[k, 0] = b @ b
@@ -59,14 +63,17 @@ class Satterthwaite:
         # It is singular where two spreads can trade places, which moves no estimate's variance.
         sizes = np.sqrt(np.outer(*[np.abs(hessian.diagonal()) + 1e-300] * 2))
         inverse = np.linalg.pinv(hessian / sizes, rcond=1e-9, hermitian=True) / sizes
-        return Satterthwaite(categories, shares, inverse, spare_rows)
+        return Satterthwaite(categories, shares, inverse, spare_rows, most)
 
-    @np.errstate(all="ignore")
-    def df(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
+    def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """For contrasts in whitened coordinates.
 
         Eliminated levels that take part add `own` to l'Cl, and if they are pooled `own_change` to l'CPCl.
         """
+        return np.minimum(self._df(z, own, own_change), self.most)
+
+    @np.errstate(all="ignore")
+    def _df(self, z: Floats, own: Floats | float, own_change: Floats | float) -> Floats:
         sizes = np.abs(z).max(axis=1, initial=0.0) + np.sqrt(own)
         units = z / sizes[:, None]
         variances = np.einsum("ij,ij->i", units, units) + own / sizes / sizes
@@ -77,11 +84,11 @@ class Satterthwaite:
         df = 1 / np.einsum("ij,ij->i", gradients @ self.inverse_hessian, gradients)
         return np.where(df > 0, np.maximum(df, 1), self.spare_rows)  # a contrast of zeros has none
 
-    def joint_df(self, z: Floats) -> float:
-        """The denominator of F for these contrasts together, by Fai and Cornelius's matching of its mean."""
-        each = self.df(np.linalg.svd(z, full_matrices=False)[2])
+    def joint(self, z: Floats) -> tuple[float, float]:
+        """As `ClusterDf.joint`, by Fai and Cornelius's matching of the mean of F. That needs no factor."""
+        each = self._df(np.linalg.svd(z, full_matrices=False)[2], 0.0, 0.0)
         if np.ptp(each) < 1e-8:
-            return float(each.mean())
-        if each.min() <= 2:
-            return 2.0
-        return float((each / (each - 2)).sum() / (1 / (each - 2)).sum())
+            df = each.mean()
+        else:
+            df = 2.0 if each.min() <= 2 else (each / (each - 2)).sum() / (1 / (each - 2)).sum()
+        return 1.0, min(float(df), self.most)

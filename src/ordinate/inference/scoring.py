@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import polars as pl
@@ -15,10 +15,11 @@ from ordinate.design.functions.kinds import rounded
 from ordinate.design.sample import Sample, weights_of
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
+from ordinate.inference.likelihoods.base import Likelihood
+from ordinate.inference.likelihoods.gaussian import GaussianLikelihood
 from ordinate.inference.predictor import Predicted, Predictor
 from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
-from ordinate.options import Quantile
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
@@ -63,10 +64,10 @@ class Misses:
             unit, n, self.mean + gap * other.n / n, total, self.sums * a**powers + other.sums * b**powers
         )
 
-    def quantile_metrics(self, q: float) -> dict[str, float]:
-        """The pinball loss of e is |e|/2 + (q − 1/2)·e."""
-        absolute, signed, below = (self.sums[[0, 7, 8]] / self.n).tolist()
-        return {"pinball_loss": (absolute / 2 + (q - 0.5) * signed) * self.unit, "share_below": below}
+    def metrics_of(self, likelihood: Likelihood) -> dict[str, float]:
+        """With those that the likelihood adds."""
+        metrics = self.metrics()
+        return metrics | likelihood.metrics(metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.n)
 
     def metrics(self) -> dict[str, float]:
         absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
@@ -101,13 +102,11 @@ class Tally:
     n_outside: int = 0  # of the rows scored, those beyond the training range
     no_response: int = 0
     filtered: int = 0
-    q: float | None = None  # the quantile that was predicted, if any
+    likelihood: Likelihood = field(default_factory=GaussianLikelihood)  # of the fit that predicted
 
     def __add__(self, other: Tally) -> Tally:
-        names = [field.name for field in fields(self) if field.name != "q"]
-        return Tally(
-            **{name: add(getattr(self, name), getattr(other, name)) for name in names}, q=self.q or other.q
-        )
+        names = [each.name for each in fields(self)[:-1]]
+        return replace(self, **{name: add(getattr(self, name), getattr(other, name)) for name in names})
 
 
 @np.errstate(all="ignore")
@@ -115,9 +114,8 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
     batch, dropped = sample.chosen(batch)
     design, response = predictor.design, predictor.design.formula.responses[0]
     known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
-    loss = next((fit.loss for fit in predictor.fits.values()), None)
-    q = loss.q if isinstance(loss, Quantile) else None
-    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered, q=q)
+    likelihood = next(iter(predictor.fits.values())).likelihood
+    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered, likelihood=likelihood)
     batch = batch.take(known)
     if (weights := weights_of(design, batch)) is not None:
         batch = batch.take(weights != 0)

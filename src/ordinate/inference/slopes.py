@@ -61,11 +61,12 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     rows = [setting | dict(zip(by, group)) for group in groups for setting in settings for _ in names]
     flat = averages.reshape(len(rows), -1)
     weights = None
-    if levels and any(column in own for own in design.formula.categories if len(own) > 1):
+    holders = [own.columns for own in design.formula.groupings if levels and column in own.columns]
+    if any(len(columns) > 1 for columns in holders):
         raise OptionError(
             f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means."
         )
-    if levels and (column,) in design.formula.categories:
+    if holders:
         repeats = len(rows) // len(names)
         each = [{column: level} for level in levels]
         weights = level_weights(fit, each[1:] * repeats) - level_weights(fit, each[:1] * len(rows))

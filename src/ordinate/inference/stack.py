@@ -53,7 +53,7 @@ class Stack:
         each = list(members.values())
         hi, lo = zip(*((fit.solution.estimates.hi, fit.solution.estimates.lo) for fit in each))
         ranges = {
-            column: np.array([fit.ranges.get(column, (np.nan, np.nan)) for fit in each])
+            column: np.array([fit.training.ranges.get(column, (np.nan, np.nan)) for fit in each])
             for column in layout.design.ranged
         }
         estimates = Pair(np.array(hi), np.array(lo))
@@ -128,7 +128,7 @@ def _pays(layout: Layout, groups: int) -> bool:
 
 def _is_ordinary(fit: Fit, layout: Layout) -> bool:
     averages_unseen = fit.layout.levels and fit.offers.shrinks
-    if fit.absorbed or fit.solution.relations or averages_unseen or not fit.df_resid > 0:
+    if fit.levels or fit.solution.relations or averages_unseen or not fit.df_resid > 0:
         return False
     return fit.layout is layout or (
         fit.layout.levels == layout.levels and fit.layout.all_levels == layout.all_levels
@@ -152,7 +152,7 @@ def _errors_of(fits: list[Fit]) -> Errors | None:
     lowers, meats = [], []
     for fit in fits:
         triangle = fit.solution.triangle
-        if triangle is None or fit.loss or not triangle.kept.all():
+        if triangle is None or not fit.likelihood.has_gaussian_noise or not triangle.kept.all():
             return None
         lowers.append(triangle.lower)
         if fit.robust and fit.robust.meat is not None:

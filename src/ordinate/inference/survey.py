@@ -16,8 +16,8 @@ from ordinate.formula.nodes import Name
 from ordinate.inference.durbin_watson import serial_sums
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import measures, totals
+from ordinate.inference.leverage import whitened_rows
 from ordinate.inference.neighbours import Neighbours
-from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
@@ -30,7 +30,7 @@ _MOST_PROBES = 40
 
 def probes_of(fit: Fit) -> list[str]:
     """The numeric columns along which curvature and spread are looked for, besides the fitted values."""
-    return [column for column, (low, high) in fit.ranges.items() if high > low][:_MOST_PROBES]
+    return [column for column, (low, high) in fit.training.ranges.items() if high > low][:_MOST_PROBES]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Survey:
 
 
 def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
-    rows = Residuals.of(fit, sample, batch)
+    rows = fit.linear.residuals(sample, batch)
     if rows is None:
         return None
     assert isinstance(rows.batch, Batch)
@@ -61,11 +61,11 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
     sigma = fit.sigma if fit.sigma > 0 else np.inf
     e = np.sqrt(rows.precisions) * rows.residuals / sigma
     probes = [
-        (rows.fitted - fit.means[0])
-        / (fit.solution.total_norm / fit.n**0.5 / np.exp(fit.log_weights / fit.n / 2) or 1.0)
+        (rows.fitted - fit.training.means[0])
+        / (fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2) or 1.0)
     ]
     for column in probes_of(fit):
-        low, high = fit.ranges[column]
+        low, high = fit.training.ranges[column]
         probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
     ones = np.ones(count)
     extras = np.array(
@@ -76,7 +76,7 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
         serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
     else:
         runs = []
-        for part, z, own in rows.whitened("Leverage"):
+        for part, z, own in whitened_rows(fit.triangle("Leverage"), rows):
             leverage[part], explained = own, explained + (weighted[:, part] @ z).T
             runs.append(serial_sums(rows, part, e[part], z))
         serial = reduce(add, runs)

@@ -20,7 +20,8 @@ from ordinate.text import listed, number
 def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
     solution = fit.solution
     estimates = np.where(solution.aliased, np.nan, solution.estimates.hi)
-    return coefficient_columns(estimates, fit.std_errors(), fit.coefficient_df, level, tests=fit.tested)
+    df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df
+    return coefficient_columns(estimates, fit.std_errors(), df, level, tests=fit.tested)
 
 
 def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
@@ -31,9 +32,7 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
 def effect_table(fit: Fit) -> pl.DataFrame:
     """With a leading `category` if there are several."""
     found = {category.name: (category.labels, category.effects) for category in fit.pooled}
-    if absorbed := fit.absorbed:
-        each = zip(absorbed.categories, absorbed.split(absorbed.effects))
-        found = dict(zip(fit.design.formula.absorbed_names, each)) | found
+    found = {grouping.name: (labels, effects) for grouping, labels, effects in fit.levels.each()} | found
     if not found:
         raise OptionError(
             "This model absorbs no category, and pools none. Write y ~ x | shop, or y ~ x + (1 | shop)."
@@ -43,14 +42,6 @@ def effect_table(fit: Fit) -> pl.DataFrame:
         for name, (labels, effects) in found.items()
     }
     return stacked("category", tables) if len(tables) > 1 else tables.popitem()[1]
-
-
-def pooled_details(fit: Fit) -> dict[str, float]:
-    details: dict[str, float] = {}
-    for category in fit.pooled:
-        details[f"spread[{category.name}]"] = category.spread(fit.sigma)
-        details[f"levels[{category.name}]"] = len(category.labels)
-    return details
 
 
 def trace_table(trace: Trace, names: Sequence[str]) -> pl.DataFrame:
@@ -82,8 +73,8 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
             ]
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
-        if fit.design.formula.absorbs:
-            parts += ["+", f"a constant for each {listed(fit.design.formula.absorbed_names)}"]
+        if fit.levels.are_free:
+            parts += ["+", f"a constant for each {listed(own.name for own in fit.levels.groupings)}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found
 

@@ -27,7 +27,7 @@ def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: An
     plain = all(
         len(term) == 1 and isinstance(term[0].node, Name) and not design.category(term[0]) for term in terms
     )
-    if not plain or design.formula.offsets or design.formula.absorbed:
+    if not plain or design.formula.offsets or design.formula.groupings:
         raise DataError(
             "This model's formula needs named columns. Give a frame, a dict of columns or a file."
         )

@@ -20,12 +20,14 @@ from ordinate.inference import anova, contrasts, hypotheses, inflation
 from ordinate.inference.distribution import Predictive
 from ordinate.inference.draws import posterior_draws
 from ordinate.inference.fit import Fit
+from ordinate.inference.goodness import statistics_of
 from ordinate.inference.mixed_anova import mixed_anova
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
 from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.base import BaseModel
+from ordinate.model.details import details_of
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.influence_table import influence_table
 from ordinate.model.inputs import table_for
@@ -64,7 +66,7 @@ class Model(BaseModel):
 
     @cached_property
     def _statistics(self) -> Statistics:
-        return Statistics.of(self._fit)
+        return statistics_of(self._fit)
 
     @property
     def formula(self) -> str:
@@ -74,7 +76,7 @@ class Model(BaseModel):
     @property
     def method(self) -> str:
         """How θ was estimated, such as `"least squares"` or `"ridge"`."""
-        return self._fit.solution.method
+        return self._fit.method
 
     @property
     def trained_on(self) -> str:
@@ -96,7 +98,7 @@ class Model(BaseModel):
         """The number of coefficients estimated, absorbed and pooled levels included."""
         solution = self._fit.solution
         columns = solution.df_model if self._fit.offers.tests else (~solution.aliased).sum()
-        return int(columns) + self._fit.n_absorbed
+        return int(columns) + self._fit.levels.rank
 
     @property
     def df_model(self) -> float:
@@ -114,7 +116,7 @@ class Model(BaseModel):
 
         For Huber's loss it is the robust scale, and a quantile has none.
         """
-        return self._statistics.sigma if self._fit.loss else self._fit.sigma
+        return self._fit.sigma if self._fit.likelihood.has_gaussian_noise else self._statistics.sigma
 
     @property
     def sigma_ml(self) -> float:
@@ -184,16 +186,7 @@ class Model(BaseModel):
         Instruments add `first_stage_f` (the smallest), `wu_hausman` and `sargan`, where they are defined.
         Absorbed categories add `within_r_squared`.
         """
-        held_out, absorbs = self._record.held_out, self._fit.design.formula.absorbs
-        return (
-            {
-                name: int(v) if name in ("steps", "epochs", "instruments", "iterations") else float(v)
-                for name, v in self._fit.solution.details.items()
-            }
-            | frames.pooled_details(self._fit)
-            | ({"within_r_squared": self._statistics.within_r_squared} if absorbs else {})
-            | (held_out.details if held_out else {})
-        )
+        return details_of(self._fit, self._record, self._statistics)
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -261,7 +254,7 @@ class Model(BaseModel):
     def anova(self, kind: Literal["sequential", "drop-one", "II", "III"] = "sequential") -> pl.DataFrame:
         """A test of each term: after those before it, after all the others, or of R's types II and III."""
         check_choice("kind", kind, tuple(anova.KINDS))
-        if self._fit.offers.mixed:
+        if self._fit.offers.free_tests:
             return mixed_anova(self._fit, kind)
         return anova.KINDS[kind](self._fit)
 

@@ -24,6 +24,6 @@ def path_of(fit: Fit, record: Record) -> Trace:
     problem = fit.problem("The path of a penalty that was not tuned")
     reduced = Reduced.of(problem, scales_of(fit, record, problem))
     if fit.offers.path == "lasso":
-        return lasso.path(reduced, lasso.grid(reduced), fit.solution.details.get("ridge", 0.0))
+        return lasso.path(reduced, lasso.grid(reduced), fit.solution.ridge)
     ridges = ridges_of(reduced)
     return ridges.path(ridges.grid())

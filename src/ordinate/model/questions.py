@@ -16,6 +16,7 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.means import means
 from ordinate.inference.question import Question, names_in
 from ordinate.inference.slopes import slopes
+from ordinate.inference.split_dates import with_dates_split
 from ordinate.model.inputs import table_for
 from ordinate.model.record import Record
 from ordinate.scan.backends import scanned
@@ -39,7 +40,7 @@ def ask_means(
     scheduler: Any,
 ) -> list[pl.DataFrame]:
     named = names_in(column, by, at)
-    fits = [fit.with_dates_split(named) for fit, _ in fitted]
+    fits = [with_dates_split(fit, named) for fit, _ in fitted]
     plans = [partial(means, fit, Question.of(fit, column, by, at), pairwise) for fit in fits]
     return _run(fitted, plans, named, data, (), threads, scheduler)
 
@@ -48,7 +49,7 @@ def ask_slopes(
     fitted: Members, data: Any, column: str, by: By, at: At, threads: int | None, scheduler: Any
 ) -> list[pl.DataFrame]:
     named = names_in(column, by, at)
-    fits = [fit.with_dates_split(named) for fit, _ in fitted]
+    fits = [with_dates_split(fit, named) for fit, _ in fitted]
     questions = [Question.of(fit, column, by, at) for fit in fits]
     plans = [partial(slopes, fit, question) for fit, question in zip(fits, questions)]
     labels = [name for name in questions[0].by if name not in (*questions[0].at, *fits[0].design.parts)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from ordinate.inference.likelihoods.base import Likelihood
 from ordinate.inference.scoring import Misses, Tally
 from ordinate.model.frames import strict_object, whole
 from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
@@ -72,19 +73,19 @@ class Score(Shown):
         return [*score_tables({"Model": self}), worst_table(self, medium), Bullets("Notes", self.notes)]
 
 
-def _of_misses(misses: Misses | None, q: float | None) -> dict[str, Any]:
+def _of_misses(misses: Misses | None, likelihood: Likelihood) -> dict[str, Any]:
     if misses is None:
         return {}
-    return {"n": whole(misses.n), **misses.metrics(), **(misses.quantile_metrics(q) if q else {})}
+    return {"n": whole(misses.n), **misses.metrics_of(likelihood)}
 
 
 def _cautions(tally: Tally) -> tuple[str, ...]:
     if tally.misses is None:
         return ()
-    n, metrics, notes = tally.misses.n, tally.misses.metrics(), []
+    n, metrics, notes = tally.misses.n, tally.misses.metrics_of(tally.likelihood), []
     rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
-    if tally.q:  # a quantile does not aim at the mean
-        q, below = tally.q, tally.misses.quantile_metrics(tally.q)["share_below"]
+    if q := tally.likelihood.quantile:  # a quantile does not aim at the mean
+        below = metrics["share_below"]
         if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / n)):
             notes.append(
                 f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%."
@@ -95,7 +96,7 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
             f"RMSE {number(rmse)} against {number(plain)}."
         )
     # Large beside the errors, and beyond three of its own standard errors.
-    if not tally.q and abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
+    if not q and abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
         notes.append(
             f"The predictions are biased: on average they are {number(abs(bias))} too "
             f"{'high' if bias > 0 else 'low'}."
@@ -130,13 +131,15 @@ def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
             "_sample": tally.sample.frame,
         }
     original = (
-        Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.q)) if tally.original else None
+        Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.likelihood))
+        if tally.original
+        else None
     )
     return Score(
         n_unpredicted=unpredicted,
         original=original,
         notes=notes,
-        **_of_misses(tally.misses, tally.q),
+        **_of_misses(tally.misses, tally.likelihood),
         **extras,
     )
 

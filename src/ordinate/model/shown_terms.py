@@ -38,8 +38,8 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
         shares[firsts[owners >= 0]] = solution.shrinkage.df[owners[owners >= 0]]
     elif solution.unit_errors is not None and drivers:  # the diagonal of (X'WX + P)⁻¹X'WX
         scales = penalty_scales(layout, drivers.deviations, getattr(record.penalty, "standardize", True))
-        shares = 1 - solution.details.get("ridge", 0.0) * (scales * solution.unit_errors) ** 2
-    elif fit.offers.path == "lasso" and "ridge" not in solution.details:
+        shares = 1 - solution.ridge * (scales * solution.unit_errors) ** 2
+    elif fit.offers.path == "lasso" and not solution.ridge:
         shares = (solution.estimates.hi != 0).astype(np.float64)
     found = []
     for index, term in enumerate(fit.design.formula.terms):

@@ -6,24 +6,24 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.percentages import as_size
-from ordinate.formula.terms import term_label
 from ordinate.inference.fit import Fit
-from ordinate.inference.pooled import Pooled
-from ordinate.inference.statistics import Statistics
+from ordinate.inference.goodness import statistics_of
+from ordinate.inference.levels import Levels
+from ordinate.inference.pooled import PooledCategory
 from ordinate.model.frames import coefficient_table
-from ordinate.model.loss_summary import loss_facts
 from ordinate.model.record import Record
 from ordinate.model.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.model.target_summary import driver_blocks, held_out_blocks
 from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable
 from ordinate.model.text.terminal import narrowed
-from ordinate.text import counted, listed, number, p_value
+from ordinate.solvers.solution import Descent
+from ordinate.text import counted, number, p_value, share
 
 _MOST_ROWS = 120
 
 
 def description(fit: Fit, record: Record) -> str:
-    design, method = fit.design, fit.solution.method
+    design, method = fit.design, fit.method
     text = f"{method[0].upper()}{method[1:]} on {counted(fit.n, 'row')} of {record.trained_on}"
     if design.weights:
         text += f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
@@ -32,54 +32,27 @@ def description(fit: Fit, record: Record) -> str:
 
 def _facts(fit: Fit) -> list[tuple[str, str]]:
     """The figures about the whole model, as labels and text."""
-    solution, details, stats = fit.solution, fit.solution.details, Statistics.of(fit)
-    found = {"R²": f"{_share(stats.r_squared)}, adjusted {_share(stats.adj_r_squared)}"}
-    if fit.loss:
-        found = loss_facts(fit)
-    if fit.absorbed and fit.design.formula.absorbs:
-        each = zip(fit.absorbed.categories, fit.design.formula.absorbed_names)
-        levels = ", ".join(f"{counted(len(labels), 'level')} of {name}" for labels, name in each)
-        if redundant := len(fit.absorbed.effects) - fit.n_absorbed:
-            levels += f" ({redundant:,} redundant)"
-        found["Absorbed"] = (
-            levels if fit.loss else f"{levels}; R² within them {_share(stats.within_r_squared)}"
-        )
+    solution, statistics, robust = fit.solution, statistics_of(fit), fit.robust.label if fit.robust else None
+    found = fit.likelihood.headline(statistics, fit.error_kind)
+    if fit.levels.are_free:
+        found["Absorbed"] = _absorbed(fit.levels, statistics.within_r_squared)
     if fit.pooled:
         found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
-    noun = "degree" if fit.df_resid == 1 else "degrees"
-    if not fit.loss:
-        found["Noise σ"] = f"{number(fit.sigma)} on {number(fit.df_resid, 6)} {noun} of freedom"
-    if fit.offers.squares:
-        found["Noise σ"] += f" (max. likelihood {number(stats.sigma_ml)})"
-    if fit.offers.mixed:
-        found["Noise σ"] = number(fit.sigma)
-    if not math.isnan(stats.f_statistic):
-        degrees = f"{stats.f_df:g} and {number(fit.df_overall_f, 6)} degrees of freedom"
-        found["F"] = f"{number(stats.f_statistic)} on {degrees}, p {p_value(stats.f_p_value)}"
-    kind = " (REML)" if fit.offers.mixed else ""
-    if fit.offers.squares:
-        found["Log-likelihood"] = (
-            f"{number(stats.log_lik, 6)}{kind}, AIC {number(stats.aic, 6)}, BIC {number(stats.bic, 6)}"
-        )
-    if fit.robust:
-        found["Std. errors"] = fit.robust.label
-    if fit.design.formula.instruments:
-        found |= _instrument_facts(fit)
-    if fit.has_own_df and len(df := np.asarray(fit.coefficient_df)[fit.tested & ~solution.aliased]):
+    found |= fit.likelihood.facts(statistics, robust, fit.design.formula)
+    if fit.coefficient_df is not None and len(df := fit.coefficient_df[fit.tested & ~solution.aliased]):
         ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
-        most = ", at most those of the robust errors" if fit.robust and fit.offers.mixed else ""
+        most = ", at most those of the robust errors" if robust and fit.random_effects else ""
         found["Tests"] = f"t on {ends} degrees of freedom (Satterthwaite{most})"
-    if fit.offers.shrinks and not fit.offers.mixed:
-        strengths = ", ".join(
-            f"{name} {number(details[name])}" for name in ("lasso", "ridge") if name in details
-        )
-        found["Penalty"] = f"{strengths}; {number(fit.df_model)} effective degrees of freedom"
-    if "log_evidence" in details and not fit.offers.mixed:
-        found["Log evidence"] = number(details["log_evidence"], 6)
-    if "learning_rate" in details:
-        found["Descent"] = _descent(fit)
+    if fit.offers.shrinks and not fit.offers.free_tests:
+        strengths = {"lasso": solution.lasso, "ridge": solution.ridge}
+        told = ", ".join(f"{name} {number(strength)}" for name, strength in strengths.items() if strength)
+        found["Penalty"] = f"{told}; {number(fit.df_model)} effective degrees of freedom"
+    if not math.isnan(statistics.log_evidence):
+        found["Log evidence"] = number(statistics.log_evidence, 6)
+    if solution.descent:
+        found["Descent"] = _descent(solution.descent, solution.converged)
     if fit.calibration:
         found["Conformal"] = f"calibrated on {counted(fit.calibration.count, 'held-out error')}"
     if solution.digits is not None:
@@ -87,54 +60,26 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     return list(found.items())
 
 
-def _instrument_facts(fit: Fit) -> dict[str, str]:
-    formula, details = fit.design.formula, fit.solution.details
-    instruments, endogenous = (
-        listed(map(term_label, terms), 12) for terms in (formula.instruments, formula.endogenous)
-    )
-    found = {"Instruments": f"{instruments} for {endogenous}"}
-    stages = [
-        f"{name}: F {number(details[key])}, p {p_value(details[f'first_stage_p[{name}]'])}"
-        for name in fit.layout.names
-        if (key := f"first_stage_f[{name}]") in details
-    ]
-    if stages:
-        found["First stage"] = "; ".join(stages)
-    if "wu_hausman" in details:
-        test = f"F {number(details['wu_hausman'])}, p {p_value(details['wu_hausman_p'])}"
-        found["Wu–Hausman"] = f"{test}, that least squares would do"
-    if "sargan" in details:
-        test = f"χ² {number(details['sargan'])}, p {p_value(details['sargan_p'])}"
-        found["Sargan"] = f"{test}, that the instruments agree"
-        if fit.robust:
-            found["Sargan"] += " (this test assumes classical errors)"
-    return found
+def _absorbed(levels: Levels, within_r_squared: float) -> str:
+    text = ", ".join(f"{counted(len(labels), 'level')} of {own.name}" for own, labels, _ in levels.each())
+    if redundant := len(levels.effects) - levels.rank:
+        text += f" ({redundant:,} redundant)"
+    return text if math.isnan(within_r_squared) else f"{text}; R² within them {share(within_r_squared)}"
 
 
-def _pooled(fit: Fit, category: Pooled) -> str:
+def _pooled(fit: Fit, category: PooledCategory) -> str:
     size = number(category.spread(fit.sigma))
     return f"{counted(len(category.labels), 'level')} of {category.name}, standard deviation {size}"
 
 
-def _descent(fit: Fit) -> str:
-    details = fit.solution.details
-    unit = "step" if "steps" in details else "epoch"
-    text = "converged" if fit.solution.converged else "NOT converged"
-    text += f" after {counted(details.get(f'{unit}s', 0), unit)}, rate {number(details['learning_rate'], 3)}"
-    if "momentum" in details:
-        text += f", momentum {details['momentum']:.3g}"
-    if "distance" in details:
-        text += f"; {number(details['distance'], 2)} from the exact optimum"
+def _descent(descent: Descent, converged: bool) -> str:
+    text = "converged" if converged else "NOT converged"
+    text += f" after {counted(descent.count, descent.unit)}, rate {number(descent.learning_rate, 3)}"
+    if descent.momentum:
+        text += f", momentum {descent.momentum:.3g}"
+    if descent.distance is not None:
+        text += f"; {number(descent.distance, 2)} from the exact optimum"
     return text
-
-
-def _share(value: float) -> str:
-    """With enough decimals to tell it from one."""
-    if math.isnan(value):
-        return "undefined"
-    if value < 0.99995 or value == 1:
-        return f"{value:.4f}"
-    return f"{value:.{min(15, 1 - math.floor(math.log10(max(1 - value, 1e-15))))}f}"
 
 
 def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list[str], list[list[str]]]:
@@ -143,7 +88,7 @@ def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list
     if fit.error_kind == "posterior":
         titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}
     elif fit.error_kind:
-        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests or fit.offers.mixed else {}
+        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests or fit.offers.free_tests else {}
         titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
     digits = {"estimate": 5, "statistic": 3}
     rows = []

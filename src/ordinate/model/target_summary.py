@@ -21,8 +21,7 @@ def plain_names(design: Design) -> dict[str, str]:
     """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
     sources = split(design).formula.terms  # so that the hour of a date is a column, hour(day)
     columns = {term_label(term): term_columns(term) for term in sources}
-    if design.formula.pools and design.formula.absorbed:
-        columns[design.formula.absorbed_label] = [design.formula.absorbed]
+    columns |= {grouping.label: list(grouping.columns) for grouping in design.formula.pooled}
     uses = Counter(map(frozenset, columns.values()))
     return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
 

@@ -110,6 +110,11 @@ class Moments:
         return self._swept if self.sweep else self
 
     @property
+    def overall(self) -> Moments:
+        """Without the sums of the levels, so that nothing is taken within them."""
+        return replace(self, absorbed=None) if self.absorbed else self
+
+    @property
     def absorbed_rank(self) -> int:
         """The absorbed levels that are not redundant."""
         if self.sweep:

@@ -57,7 +57,7 @@ class LinearRegression(GivenPenalty):
     def rank_(self) -> int:
         """The rank of `X`, centred if there is an intercept."""
         model = members(self.model_)[0]
-        if self.positive or "lsqr_steps" in model.details:
+        if self.positive or model._fit.solution.lsqr_steps is not None:
             raise AttributeError("A fit with positive=True, or of a very wide sparse matrix, has no rank_.")
         return model.rank - int(self.fit_intercept)
 
@@ -116,7 +116,7 @@ class Ridge(GivenPenalty):
             self.solver_ = "sparse_cg"
         elif self.positive:
             self.solver_ = "coordinate_descent"
-        elif "lsqr_steps" in members(self.model_)[0].details:
+        elif members(self.model_)[0]._fit.solution.lsqr_steps is not None:
             self.solver_ = "lsqr"
         else:
             self.solver_ = "cholesky" if self._moments_.gathered.moments else "svd"

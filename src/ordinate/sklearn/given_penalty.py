@@ -34,7 +34,7 @@ def descent_figures(fitted: Any, weight: float) -> tuple[list[int], list[float]]
             sweeps.append(solution.sweeps)
             gaps.append(solution.gap / (2 * weight))
         else:
-            sweeps.append(int(solution.details.get("lsqr_steps", 1)))
+            sweeps.append(1 if solution.lsqr_steps is None else solution.lsqr_steps)
             gaps.append(0.0)
     return sweeps, gaps
 

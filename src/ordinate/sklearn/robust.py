@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.options import Huber, Quantile, check_choice, check_number
+from ordinate.inference.likelihoods.huber import HuberLikelihood
+from ordinate.inference.likelihoods.quantile import QuantileLikelihood
+from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_losses import JointHuber, PenalisedQuantile
 from ordinate.sklearn.base import Linear, members
 from ordinate.training.spec import Spec
@@ -52,10 +54,13 @@ class HuberRegressor(Linear):
         arrays = self._arrays(X, y, sample_weight, reset=True)
         check_number("epsilon", self.epsilon, 1)
         check_number("alpha", self.alpha, 0)
-        estimator = JointHuber(loss=Huber(self.epsilon), alpha=float(self.alpha))
+        estimator = JointHuber(
+            likelihood=HuberLikelihood(threshold=float(self.epsilon), alpha=float(self.alpha))
+        )
         self._keep(arrays.fitted(Spec(estimator=estimator))[1])
-        details = members(self.model_)[0].details
-        self.scale_, self.n_iter_ = details["scale"], int(details["iterations"])
+        found = members(self.model_)[0]._fit.likelihood
+        assert isinstance(found, HuberLikelihood)
+        self.scale_, self.n_iter_ = found.scale, found.iterations
         residuals = arrays.y[:, 0] - arrays.x @ self.coef_ - self.intercept_
         self.outliers_ = np.abs(residuals) > self.epsilon * self.scale_
         return self
@@ -96,7 +101,11 @@ class QuantileRegressor(Linear):
         check_number("quantile", self.quantile, 0, 1, strict=True)
         check_number("alpha", self.alpha, 0)
         check_choice("solver", self.solver, _SOLVERS)
-        estimator = PenalisedQuantile(loss=Quantile(self.quantile), alpha=float(self.alpha))
+        estimator = PenalisedQuantile(
+            likelihood=QuantileLikelihood(q=float(self.quantile), alpha=float(self.alpha))
+        )
         self._keep(arrays.fitted(Spec(estimator=estimator))[1])
-        self.n_iter_ = int(members(self.model_)[0].details["iterations"])
+        found = members(self.model_)[0]._fit.likelihood
+        assert isinstance(found, QuantileLikelihood)
+        self.n_iter_ = found.iterations
         return self

@@ -155,7 +155,9 @@ class SGDRegressor(Linear):
         self._descents_ = descents
         self._keep(by_target([descent.model for descent in descents]))
         self.intercept_ = np.full(len(descents), self.intercept_)
-        self.n_iter_ = max(int(model.details["epochs"]) for model in members(self.model_))
+        self.n_iter_ = max(
+            own.count for model in members(self.model_) if (own := model._fit.solution.descent)
+        )
         self.t_ = time + self.n_iter_ * len(arrays.y)
         return self
 

@@ -28,7 +28,7 @@ def level_effects(
     direction = Pair.joined([-estimates, Pair.of([1.0])]).scaled(exponents[1:] - exponents[0])
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
     effects = matmul(sums[:, 1:], direction) / weights
-    total = Problem.of(replace(moments, absorbed=None), (INTERCEPT,), [response]).spreads()[0, -1]
+    total = Problem.of(moments.overall, (INTERCEPT,), [response]).spreads()[0, -1]
     if sweep := moments.sweep:
         columns = moments.picked(sweep.effects, wanted)
         others = combine(Rows(len(columns), (), (columns,)), direction).hi
@@ -46,3 +46,19 @@ def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
         "Absorb fewer or coarser categories.",
     )
     return replace(solution, converged=False, digits=None, notes=(note, *solution.notes))
+
+
+def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> tuple[Floats, Floats]:
+    """Each level's weight and means. A pooled level's prior counts as rows of zeros, of weight `pooling`.
+
+    With several categories, the means are the levels' effects on each column.
+    """
+    chosen = moments.swept.chosen((moments.keys[0], *keys))
+    assert chosen.absorbed
+    sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
+    weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
+    means = sums[:, 1:] / weights[:, None]
+    if sweep := moments.sweep:
+        weights = sweep.equations.weights
+        means = sweep.equations.together(means, moments.picked(sweep.effects, keys))
+    return np.ldexp(weights, 2 * exponents[0]), np.ldexp(means, exponents[1:] - exponents[0])

@@ -44,7 +44,7 @@ def best_strength(ridges: Ridges, prior: Bayes) -> tuple[float, tuple[str, ...]]
 
 def posterior(mode: Solution, ridges: Ridges, prior: Bayes, log_weights: float) -> Solution:
     """θ is Student's t about the ridge estimate, with this σ and these degrees of freedom."""
-    strength, grid = np.array([mode.details["ridge"]]), ridges.grid()
+    strength, grid = np.array([mode.ridge]), ridges.grid()
     evidence = float(log_evidence(ridges, prior, strength, log_weights)[0])
     df = ridges.reduced.spare_rows + 2 * prior.noise_shape
     sigma = math.sqrt((float(ridges.penalised_errors(strength)[0]) + 2 * prior.noise_scale) / df)
@@ -52,6 +52,6 @@ def posterior(mode: Solution, ridges: Ridges, prior: Bayes, log_weights: float) 
         mode,
         method="Bayes",
         noise=(sigma, df),
-        details={**mode.details, "log_evidence": evidence},
+        log_evidence=evidence,
         path=ridges.path(grid, log_evidence=log_evidence(ridges, prior, grid, log_weights)),
     )

@@ -8,7 +8,7 @@ from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
 from ordinate.options import GradientDescent
 from ordinate.solvers.problem import Problem
-from ordinate.solvers.solution import Solution
+from ordinate.solvers.solution import Descent, Solution
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 from ordinate.text import counted
 
@@ -91,8 +91,7 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         v, step = v + move, step + 1
         gradient = quadratic.curvature @ v - quadratic.pull
 
-    details = {"steps": step, "learning_rate": rate, **({"momentum": momentum} if momentum else {})}
-    solution = as_solution(problem, optimum, theta, converged, details)
+    solution = as_solution(problem, optimum, theta, converged, Descent("step", step, rate, momentum))
     advice = (
         "Raise --max-steps, or use the exact solver."
         if options.precondition
@@ -111,7 +110,7 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
 
 
 def as_solution(
-    problem: Problem, optimum: Solution, theta: Floats, converged: bool, details: dict[str, float]
+    problem: Problem, optimum: Solution, theta: Floats, converged: bool, descent: Descent
 ) -> Solution:
     """An iterate as a solution, with its distance from the optimum (relative, with unit columns)."""
     theta, norms = theta.copy(), problem.column_norms()[: problem.size]
@@ -134,5 +133,5 @@ def as_solution(
             0.0, min(optimum.digits or 0.0, float(np.floor(-10 * np.log10(2 * distance + 1e-300))) / 10)
         ),
         converged=converged,
-        details={**optimum.details, **details, "distance": distance},
+        descent=replace(descent, distance=distance),
     )

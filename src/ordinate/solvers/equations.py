@@ -34,7 +34,7 @@ class Equations:
 
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], response: int, penalised: Mask, pools: bool) -> Equations:
-        problem = Problem.of(replace(moments, absorbed=None) if pools else moments, keys, [response])
+        problem = Problem.of(moments.overall if pools else moments, keys, [response])
         order, count = np.argsort(penalised, kind="stable"), int((~penalised).sum())
         in_order = problem if (np.diff(order) > 0).all() else problem.only(order)
         free = Factored.of(replace(in_order, size=count))

@@ -250,7 +250,8 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
         total_norm=reduced.total_norm,
         df_model=reduced.free_rank + solver.degrees_of_freedom(ridge),
         converged=converged,
-        details={name: value for name, value in (("lasso", strength), ("ridge", ridge)) if value},
+        ridge=ridge,
+        lasso=strength,
         notes=()
         if converged
         else (

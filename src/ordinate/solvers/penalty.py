@@ -22,4 +22,4 @@ def ridge_of(
     """The strength and the scales of the ridge penalty that this solution is the optimum of."""
     if solution.shrinkage and solution.shrinkage.scales is not None:
         return 1.0, solution.shrinkage.scales
-    return solution.details.get("ridge", 0.0), penalty_scales(layout, deviations, standardize)
+    return solution.ridge, penalty_scales(layout, deviations, standardize)

@@ -42,7 +42,7 @@ class Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
         with_ones = keys if intercept else (INTERCEPT, *keys)
         whole, wanted = moments, (*with_ones, *map(response_key, responses))
-        moments = (replace(whole, absorbed=None) if whole.sweep else whole).chosen(wanted)
+        moments = (whole.overall if whole.sweep else whole).chosen(wanted)
         norms = np.sqrt(diagonals(moments.held).hi)
         products = moments.held
         sums = products.whole_rows(np.array([0])) if isinstance(products, FilledCells) else products[:, 0]

@@ -22,7 +22,7 @@ def ridge(problem: Problem, scales: Floats, strength: float) -> Solution:
         residual_norm=problem.misfit(solution.estimates)[0],
         explained_norm=None,
         df_model=min(solution.df_model - float(shrunk), problem.n - problem.absorbed),
-        details={"ridge": strength},
+        ridge=strength,
     )
 
 
@@ -38,5 +38,5 @@ def wide_ridge(spectrum: Spectrum, strength: float) -> Solution:
         total_norm=reduced.total_norm,
         df_model=float(spectrum.degrees_of_freedom(only)[0]),
         unit_errors=spectrum.unit_errors(strength) if strength else None,
-        details={"ridge": strength} if strength else {},
+        ridge=strength,
     )

@@ -90,7 +90,7 @@ class Shrunk:
             unit_errors=np.where(equations.kept, errors, np.nan),
             relations=equations.relations(),
             noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
-            details={"log_evidence": self._log_evidence(log_weights)} if spare > 0 and penalised else {},
+            log_evidence=self._log_evidence(log_weights) if spare > 0 and penalised else None,
             shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales()),
         )
 

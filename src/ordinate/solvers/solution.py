@@ -69,6 +69,17 @@ class Trace:
 TRACE_COLUMNS = 2_000
 
 
+@dataclass(frozen=True)
+class Descent:
+    """How a descent went."""
+
+    unit: Literal["step", "epoch"]
+    count: int
+    learning_rate: float
+    momentum: float = 0.0
+    distance: float | None = None  # from the exact optimum, where that is known
+
+
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
     """What the evidence made of each term's prior. The arrays are NaN for a term that is free."""
@@ -95,9 +106,13 @@ class Solution:
     digits: float | None = None
     converged: bool = True
     noise: tuple[float, float] | None = None  # σ and its degrees of freedom, where a prior has a say in them
-    details: Mapping[str, float] = field(default_factory=dict)
+    ridge: float = 0.0  # the penalty's strength; with `shrinkage`, the factor on all the priors
+    lasso: float = 0.0
+    loo_rmse: float | None = None  # where leaving rows out chose the strength
+    log_evidence: float | None = None
+    descent: Descent | None = None
+    lsqr_steps: int | None = None
     notes: tuple[str, ...] = ()
     trace: Trace | None = None
     path: Trace | None = None
     shrinkage: Shrinkage | None = None
-    effects: Floats | None = None  # of the absorbed levels, where they are not mean residuals

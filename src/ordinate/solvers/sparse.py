@@ -96,6 +96,7 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
         total_norm=reduced.total_norm,
         df_model=max(df, reduced.free_rank) if strength else min(round(df), reduced.size),
         converged=steps < _STEPS,
-        details={"lsqr_steps": steps} | ({"ridge": strength} if strength else {}),
+        ridge=strength,
+        lsqr_steps=steps,
         notes=tuple(notes),
     )

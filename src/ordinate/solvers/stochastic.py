@@ -12,7 +12,7 @@ from ordinate.kernels.dispatch import active, aligned, compressed
 from ordinate.kernels.pair import Floats
 from ordinate.options import SGD
 from ordinate.solvers.shuffled_rows import ShuffledRows
-from ordinate.solvers.solution import Trace
+from ordinate.solvers.solution import Descent, Trace
 from ordinate.solvers.tracing import BLOWN_UP, Tracer
 
 _SLICE_ROWS = 1 << 16  # between calls the rates of sparse columns are set anew, and Ctrl-C is heard
@@ -36,7 +36,7 @@ class ColumnStatistics:
 class DescentOutcome:
     theta: Floats
     converged: bool
-    details: dict[str, float]
+    descent: Descent
     trace: Trace
 
 
@@ -161,7 +161,7 @@ def stochastic_descent(
             raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(shuffled, steps, options))
         if converged and options.tol:
             break
-    details = {"epochs": epoch, "learning_rate": steps.rate}
+    details = Descent("epoch", epoch, steps.rate)
     return DescentOutcome(estimate, bool(converged), details, tracer.trace())
 
 

@@ -11,7 +11,7 @@ from ordinate.text import counted, listed, quoted
 
 
 def absorbed_notes(fit: Fit) -> list[str]:
-    if fit.absorbed is None or fit.design.formula.pools:
+    if not fit.levels.are_free:
         return []
     return [*_singleton_notes(fit), *_connection_notes(fit), *_instrument_notes(fit)]
 
@@ -20,14 +20,10 @@ def _singleton_notes(fit: Fit) -> list[str]:
     if not (fit.moments and isinstance(panel := fit.moments.absorbed, Panel)):
         return []
     found = []
-    for k, name in enumerate(fit.design.formula.absorbed_names):
-        counts = (
-            fit.absorbed.split(fit.level_means[0])[k]
-            if fit.absorbed and fit.design.frequency
-            else panel.row_counts(k)
-        )
+    for k, grouping in enumerate(fit.levels.groupings):
+        counts = fit.levels.split(fit.levels.weights)[k] if fit.design.frequency else panel.row_counts(k)
         if count := int((counts == 1).sum()):
-            found.append(f"{counted(count, 'level')} of {name}")
+            found.append(f"{counted(count, 'level')} of {grouping.name}")
     if not found:
         return []
     return [
@@ -37,7 +33,7 @@ def _singleton_notes(fit: Fit) -> list[str]:
 
 
 def _connection_notes(fit: Fit) -> list[str]:
-    if fit.absorbed is None or fit.absorbed.drift is None:
+    if fit.levels.drift is None:
         return []
     return [
         Note(
@@ -50,9 +46,9 @@ def _connection_notes(fit: Fit) -> list[str]:
 
 def _instrument_notes(fit: Fit) -> list[str]:
     """What follows the bar in R's ivreg is an instrument, and these columns look more like one."""
-    assert fit.absorbed is not None
     formula, notes = fit.design.formula, []
-    for (column, *others), labels in zip(formula.categories, fit.absorbed.categories):
+    for grouping, labels, _ in fit.levels.each():
+        column, *others = grouping.columns
         name = written(column)
         if (
             others

@@ -15,7 +15,6 @@ from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
-from ordinate.options import Quantile
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
@@ -76,8 +75,8 @@ class Binding:
             for syntax in syntaxes
         ]
         self.dummies: list[str] = []
-        if isinstance(request.loss, Quantile):  # no mean takes a level out of this loss
-            self.dummies = [formula.absorbed for formula in self.formulas if formula.absorbed]
+        if not request.likelihood.is_solved_by_squares:  # no mean takes a level out of this loss
+            self.dummies = [formula.grouping_name for formula in self.formulas if formula.groupings]
             self.formulas = [formula.with_dummies() for formula in self.formulas]
         for syntax in syntaxes:  # a misspelt column is an error even where the formula only removes it
             table.other_columns(named_columns(syntax))

@@ -13,9 +13,11 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.inference import conformal
-from ordinate.inference.fit import Calibration, Fit
+from ordinate.inference.conformal import Calibration
+from ordinate.inference.fit import Fit
+from ordinate.inference.leverage import leverages
+from ordinate.inference.linear import Residuals
 from ordinate.inference.predictor import Predictor
-from ordinate.inference.rowwise import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.scan.lottery import Stream, Top, row_uniforms
@@ -47,7 +49,7 @@ def calibration(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Ca
 def _refitted_errors(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Top | None]:
     sample, parts = context.sample, range(_CONFORMAL_FOLDS)
     folds = Shuffled(tuple(parts), Stream.CALIBRATION_FOLDS.seeded(spec.seed))
-    held = Spec(estimator=spec.estimator.as_tuned(fit.solution.details), seed=spec.seed)
+    held = Spec(estimator=spec.estimator.as_tuned(fit.solution), seed=spec.seed)
     source = f"{context.source}, less a fold for calibration"
     again = replace(context, inferred_categories=frozenset(), is_part=True, source=source)
     trainings = [again.within(sample.among(folds, [j for j in parts if j != k])) for k in parts]
@@ -69,12 +71,16 @@ def _drawn(rows: Residuals, errors: Floats, seed: int) -> Top:
 
 @np.errstate(all="ignore")
 def _left_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> Top | None:
-    rows = Residuals.of(fit, sample, batch)
-    return _drawn(rows, rows.residuals / (1 - rows.leverages("Calibration")), seed) if rows else None
+    rows = fit.linear.residuals(sample, batch)
+    return (
+        _drawn(rows, rows.residuals / (1 - leverages(fit.triangle("Calibration"), rows)), seed)
+        if rows
+        else None
+    )
 
 
 def _held_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> Top | None:
-    rows = Residuals.of(fit, sample, batch)
+    rows = fit.linear.residuals(sample, batch)
     if rows is None:
         return None
     blocked = Predictor(fit.design, {MISSING: fit})(rows.batch).notes.blocked

@@ -11,7 +11,6 @@ from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.model.held_out import HeldOut
 from ordinate.moments.moments import TooWide
-from ordinate.options import Quantile
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.training.spec import Spec
@@ -41,15 +40,15 @@ class Context:
     def run(self, plan: Callable[[Context], Plan[T]], *fits: tuple[Spec, Design]) -> T:
         """Run the plan of these fits; and again without moments if a design turns out too wide for them."""
         assert self.scanner is not None
-        if any(spec.estimator.loss for spec, _ in fits):
+        if not all(spec.estimator.likelihood.has_sufficient_moments for spec, _ in fits):
             self.scanner.table.expect_many_passes()
         try:
             return self.scanner.run(plan(self))
         except TooWide as error:
             if not all(spec.can_go_wide(design) for spec, design in fits):
-                if all(spec.is_plain and not (spec.by or design.formula.absorbed) for spec, design in fits):
+                if all(spec.is_plain and not (spec.by or design.formula.groupings) for spec, design in fits):
                     raise TooWide(f"{error} Or use --solver sgd.") from None
-                if any(isinstance(spec.estimator.loss, Quantile) for spec, _ in fits):
+                if not all(spec.estimator.likelihood.is_solved_by_squares for spec, _ in fits):
                     raise TooWide(
                         error.problem, "A quantile cannot absorb levels, but --huber can."
                     ) from None

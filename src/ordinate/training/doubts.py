@@ -24,7 +24,10 @@ def doubt_notes(
     design, moments, notes = gathered.design, gathered.moments, []
     labels: dict[str, Sequence[str] | pl.Series] = dict(levels)
     if moments and moments.absorbed:
-        labels |= zip(design.formula.absorbed_names, (own.labels for own in moments.absorbed.categories))
+        labels |= {
+            grouping.name: own.labels
+            for grouping, own in zip(design.formula.groupings, moments.absorbed.categories)
+        }
     if moments and by:
         labels[by] = moments.groups
     for column, found in labels.items():

@@ -67,7 +67,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     builder = _Builder(
         gathered, replace(spec, by=None), each, by, {label: i for i, label in enumerate(moments.groups)}
     )
-    if spec.is_plain and not design.formula.absorbed:
+    if spec.is_plain and not design.formula.groupings:
         table, stack, flagged = _table(builder, layout, labels)
         return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table, stack)
     if spec.reads_rows_again and len(labels) > limits.REFITS:
@@ -142,7 +142,7 @@ class _Builder:
             return (yield from fit_gathered(gathered, spec, context))[0]
         except DataError as error:
             simpler = Spec.of(
-                Request(bounds=spec.estimator.bounds, loss=spec.estimator.loss), gathered.design
+                Request(bounds=spec.estimator.bounds, likelihood=spec.estimator.likelihood), gathered.design
             )
             note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
             return (yield from fit_gathered(gathered, simpler, context.noting(note)))[0]

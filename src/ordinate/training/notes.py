@@ -110,9 +110,8 @@ def fit_notes(fit: Fit) -> list[str]:
             f"Use {'--interval conformal' if fit.calibration else '--conformal'} for intervals."
         )
     elif solution.total_norm == 0:
-        notes.append(
-            f"The response is constant, so the fit is perfect{'' if fit.loss else ' and R² is undefined'}."
-        )
+        undefined = " and R² is undefined" if fit.likelihood.has_gaussian_noise else ""
+        notes.append(f"The response is constant, so the fit is perfect{undefined}.")
     elif solution.residual_norm == 0:
         notes.append(
             "The fit is perfect, to rounding: σ and the standard errors are 0. "
@@ -124,7 +123,7 @@ def fit_notes(fit: Fit) -> list[str]:
             "Centre them, or leave one out. For powers of a column, use poly() without raw=."
         )
     notes += [*absorbed_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
-    if not fit.design.formula.intercept and not fit.loss:
+    if not fit.design.formula.intercept and fit.likelihood.has_gaussian_noise:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
     return notes
 
@@ -135,7 +134,7 @@ def _flat_smooth_notes(fit: Fit) -> list[str]:
     for call in fit.design.flat_ended:
         if isinstance(column := call.argument, Name):
             first, *_, last = fit.design.state_of(call)
-            low, high = fit.ranges.get(column.name, (first, last))
+            low, high = fit.training.ranges.get(column.name, (first, last))
             if low < first or high > last:
                 notes.append(
                     f"The rows reach beyond the knots of {call.title}, and the curve is flat there. "

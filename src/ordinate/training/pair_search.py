@@ -25,6 +25,7 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.estimators.evidence import evidence_of
 from ordinate.formula.functions import Pooled
+from ordinate.formula.groupings import PooledGrouping
 from ordinate.formula.nodes import Node, canonical
 from ordinate.formula.terms import Term, parse_term
 from ordinate.kernels.dispatch import combine
@@ -95,11 +96,10 @@ class _Search:
         self.batch, self.widths, self.values, self.state = rows.batch, widths, values, dict(design.state)
         self.weights, self.copies = rows.weights_or_ones(), rows.repeats
         self.base = design
-        if by and not design.formula.absorbed:  # the groups share their pairs, but not their heights
-            self.base = replace(design, formula=replace(design.formula, categories=((by,),)))
-        if self.base.formula.absorbed:  # a sample holds few rows of each level
-            first = self.base.formula.categories[:1]
-            self.base = replace(self.base, formula=replace(self.base.formula, categories=first, pools=True))
+        # Groups share their pairs, but not their heights. A sample has too few rows to leave levels free.
+        if first := design.formula.groupings[0].columns if design.formula.groupings else by and (by,):
+            formula = replace(design.formula, absorbed=(), pooled=(PooledGrouping(first),))
+            self.base = replace(design, formula=formula)
 
     def run(self) -> list[Term]:
         """The pairs to keep, best first."""

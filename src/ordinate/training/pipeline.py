@@ -12,11 +12,10 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, plain_layout
 from ordinate.design.suspects import check_levels
 from ordinate.errors import ConvergenceError
-from ordinate.estimators.base import Task
-from ordinate.inference.absorbed import Absorbed
+from ordinate.estimators.base import Estimate, Task
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.explanation import with_measured_importance
-from ordinate.inference.fit import Fit
+from ordinate.inference.fit import Fit, TrainingRows
 from ordinate.inference.odd_rows import OddRows, bends
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
@@ -25,7 +24,6 @@ from ordinate.scan.plans import Plan, add, together
 from ordinate.solvers.absorbed import with_outcome_of_sweep
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
-from ordinate.solvers.solution import Solution
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
 from ordinate.training.doubts import cluster_notes, doubt_notes, text_clusters
@@ -125,11 +123,11 @@ def _tilde(text: str) -> int:
 def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan[Model]:
     estimator = spec.estimator
     try:
-        solution = yield from estimator.solve(task)
+        estimate = yield from estimator.estimate(task)
     except ConvergenceError as error:
         error.trace = trace_table(error.trace, task.layout.names)
         raise
-    fit = yield from with_measured_importance(_fit(gathered, task, spec, solution), task.sample)
+    fit = yield from with_measured_importance(_fit(gathered, task, spec, estimate), task.sample)
     plans: list[Plan[Any]] = [estimator.with_errors(fit, task, spec.sandwich)]
     if spec.sandwich and (columns := text_clusters(spec.sandwich.clusters, context)):
         plans.append(cluster_notes(columns))
@@ -162,20 +160,15 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     return Model(fit, record)
 
 
-def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
-    moments, extent, offers, absorbed = gathered.moments, gathered.extent, spec.estimator.offers, None
+def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
+    moments, extent, offers = gathered.moments, gathered.extent, spec.estimator.offers
     assert extent is not None
-    if moments and moments.absorbed:
-        pooling = solution.shrinkage.pooling if solution.shrinkage else 0.0
-        absorbed = Absorbed.of(moments, task.layout.keys, solution.estimates, task.response, pooling)
-        if solution.effects is not None:
-            absorbed = replace(absorbed, effects=solution.effects)
-        solution = with_outcome_of_sweep(solution, moments)
+    solution = with_outcome_of_sweep(estimate.solution, moments) if moments else estimate.solution
     drivers = None
     if gathered.columns:
         drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
     elif moments and offers.no_moments:
-        drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, None)
+        drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, estimate.levels)
     odd_rows, design = None, task.layout.design
     if bends(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
@@ -185,14 +178,16 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, solution: Solution) -> Fit:
         layout=task.layout,
         solution=solution,
         offers=offers,
-        loss=spec.estimator.loss,
-        n=gathered.n,
-        log_weights=gathered.log_weights,
+        likelihood=estimate.likelihood,
+        levels=estimate.levels,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        ranges={column: (low, high) for column, low, high in ends if low <= high and column in ranged},
-        means=tuple((extent.sums[task.response] / extent.count).tolist()),
-        absorbed=absorbed,
+        training=TrainingRows(
+            gathered.n,
+            gathered.log_weights,
+            {column: (low, high) for column, low, high in ends if low <= high and column in ranged},
+            tuple((extent.sums[task.response] / extent.count).tolist()),
+        ),
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

@@ -33,7 +33,7 @@ def learns(design: Design, spec: Spec) -> bool:
 
 
 def _must_choose_pooled(design: Design) -> bool:
-    return bool(design.formula.pooled_terms) and not design.formula.absorbed
+    return bool(design.formula.pooled_terms) and not design.formula.groupings
 
 
 def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
@@ -85,10 +85,10 @@ def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> 
     uses_hats, written = _uses_hats(spec), design.formula.pooled_terms
     if spec.auto:
         design, notes = rewritten(design, profiles, spec.estimator.bounds, uses_hats=uses_hats)
-    absorbed, design = design.formula.absorbed, with_largest_pooled(design, profiles, auto=uses_hats)
+    before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=uses_hats)
     if uses_hats:
-        if design.formula.absorbed not in (absorbed, *written):
-            notes.append(f"--auto pooled the many levels of {design.formula.absorbed}.")
+        if design.formula.grouping_name not in (before, *written):
+            notes.append(f"--auto pooled the many levels of {design.formula.grouping_name}.")
         design, left_out = within_limit(design, profiles)
         notes += left_out
     if spec.impute:

@@ -25,7 +25,7 @@ from ordinate.training.results import members, shared_design
 def recalled_pass(model: Model | Models, purpose: str) -> Gathered:
     """What the pass over a model's rows found, as far as the model has kept it."""
     design, each = shared_design(model), members(model)
-    if each[0]._fit.loss:
+    if not each[0]._fit.likelihood.has_sufficient_moments:
         raise OptionError(
             f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
             "fit, so it needs them again. Fit all the rows together."
@@ -64,8 +64,8 @@ def _dropped(model: Model) -> Dropped:
 def _extent(responses: list[Model]) -> Extent:
     fit = responses[0]._fit
     ranged = fit.design.with_instruments().ranged
-    ends = np.array([fit.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
-    sums = np.array([model._fit.means for model in responses]) * fit.n
+    ends = np.array([fit.training.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
+    sums = np.array([model._fit.training.means for model in responses]) * fit.n
     return Extent(ends[:, 0], ends[:, 1], sums, fit.n, int(fit.n))
 
 
@@ -84,7 +84,7 @@ def recalled_estimator(model: Model) -> Estimator:
         return PriorForEachTerm(
             bounds=model._record.bounds,
             smooths_only=smooths_only,
-            factor=model.details["ridge"],
-            mixed=model._fit.offers.mixed,
+            factor=model._fit.solution.ridge,
+            likelihood=model._fit.likelihood,
         )
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)

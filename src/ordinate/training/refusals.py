@@ -7,8 +7,8 @@ from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import has
-from ordinate.inference.few_clusters import ADJUSTED
-from ordinate.options import EVERY_TERM, Quantile, Ridge
+from ordinate.inference.robust import Sandwich
+from ordinate.options import EVERY_TERM, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request import Request
 
@@ -81,10 +81,10 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
         if request.se == "HAC":
             given["errors without clusters"] = se
-        if request.se in ADJUSTED:
+        if Sandwich(request.se).leverage_power:
             given["adjusted errors"] = se
-        if request.se in ADJUSTED and request.cluster:
-            given["adjusted clusters"] = f"{se} with clusters"
+            if request.cluster:
+                given["adjusted clusters"] = f"{se} with clusters"
     if request.lags is not None:
         given["robust errors"] = given["lags"] = given["Newey–West"] = as_typed("--lags", "lags=")
     if request.cluster:
@@ -101,10 +101,10 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["by"] = as_typed("--by", "by=")
     if design.frequency:
         given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
-    if design.formula.pools or design.formula.pooled_terms:
+    if design.formula.pooled or design.formula.pooled_terms:
         given["pooled"] = "a pooled category"
-    if design.formula.absorbs:
-        given["absorbed"] = f"an absorbed category (| {design.formula.absorbed})"
+    if design.formula.absorbed:
+        given["absorbed"] = f"an absorbed category (| {design.formula.grouping_name})"
     if design.formula.instruments:
         given["instruments"] = "a formula with instruments"
     if has(design.factors, Smooth):
@@ -113,16 +113,16 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["penalty"] = "a penalty"
     if request.penalty and not isinstance(request.penalty, Ridge):
         given["other penalty"] = "a penalty other than ridge"
-    if isinstance(request.loss, Quantile):
-        given["loss"] = given["quantile"] = as_typed("--quantile", "loss=Quantile()")
-    elif request.loss:
-        given["loss"] = as_typed("--huber", "loss=Huber()")
+    if not request.likelihood.has_sufficient_moments:
+        given["loss"] = as_typed(*request.likelihood.typed_as)
+    if not request.likelihood.is_solved_by_squares:
+        given["quantile"] = given["loss"]
     if request.auto:
         flag, keyword = ("--target", "target=") if request.target else ("--auto", "auto=True")
         given["auto"] = as_typed(flag, keyword)
     if request.missing == "impute":
         given["impute"] = as_typed("--missing impute", "missing='impute'")
-    if len(design.formula.categories) > 1:
+    if len(design.formula.absorbed) > 1:
         given["several absorbed"] = "several absorbed categories"
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"

@@ -9,10 +9,12 @@ from typing import Any
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
+from ordinate.inference.likelihoods.base import Likelihood
+from ordinate.inference.likelihoods.gaussian import GaussianLikelihood
+from ordinate.inference.likelihoods.registry import likelihood_of
 from ordinate.inference.robust import KINDS
 from ordinate.options import (
     Bounds,
-    Loss,
     Penalty,
     Solver,
     bounds_of,
@@ -29,7 +31,7 @@ from ordinate.text import as_typed
 class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
-    loss: Loss | None = None
+    likelihood: Likelihood = field(default_factory=GaussianLikelihood)
     bounds: Bounds = field(default_factory=dict)
     se: str = "classical"
     cluster: tuple[str, ...] = ()
@@ -57,7 +59,7 @@ class Request:
         request = Request(
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
-            loss=loss_of(loss),
+            likelihood=likelihood_of(loss_of(loss)),
             bounds=bounds_of(bounds),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import estimator_for, with_loss, without_a_penalty
+from ordinate.estimators.choice import estimator_for, under, without_a_penalty
 from ordinate.inference.robust import Sandwich
 from ordinate.options import Ridge
 from ordinate.training.refusals import refuse_clashes
@@ -27,14 +27,13 @@ class Spec:
 
     @staticmethod
     def of(request: Request, design: Design) -> Spec:
-        if request.loss and request.auto and request.penalty is None:
+        if not request.likelihood.has_sufficient_moments and request.auto and request.penalty is None:
             estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
         elif request.penalty is None:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
         else:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
-        if request.loss:
-            estimator = with_loss(request.loss, estimator)
+        estimator = under(request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
         kind = "HAC" if request.lags is not None else request.se
         return Spec(
@@ -52,7 +51,8 @@ class Spec:
     @property
     def reads_rows_again(self) -> bool:
         """Whether anything after the main pass needs the rows."""
-        return bool(self.estimator.tuned or self.estimator.loss or self.sandwich or self.conformal)
+        is_solved = self.estimator.likelihood.has_sufficient_moments and not self.estimator.tuned
+        return not is_solved or self.sandwich is not None or self.conformal
 
     @property
     def is_plain(self) -> bool:
@@ -61,7 +61,7 @@ class Spec:
     def can_go_wide(self, design: Design) -> bool:
         """Whether it can do without moments."""
         return self.estimator.goes_wide != "never" and not (
-            self.by or self.sandwich or design.formula.absorbed
+            self.by or self.sandwich or design.formula.groupings
         )
 
     def only_scored(self) -> Spec:

@@ -164,12 +164,12 @@ def _refitted(
     latest, by = members(models[-1]), getattr(models[0], "by", None)
     estimator = recalled_estimator(latest[0])
     if estimator.tuned:
-        if len({estimator.as_tuned(member.details).penalty for member in latest}) > 1:
+        if len({estimator.as_tuned(member._fit.solution).penalty for member in latest}) > 1:
             raise OptionError(
                 "Each of these models tuned its own penalty, which needs the old rows. "
                 "Fit them with a given strength."
             )
-        estimator = estimator.as_tuned(latest[0].details)
+        estimator = estimator.as_tuned(latest[0]._fit.solution)
         notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
     if any(member._fit.robust for member in fitted):
         notes.append(

@@ -32,7 +32,7 @@ class Widths:
     def of(design: Design, profiles: dict[str, Profile], groups: int) -> Widths:
         any_column = next(iter(profiles.values()))
         columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
-        for absorbed in design.formula.absorbed_columns:
+        for absorbed in design.formula.grouping_columns:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
         curves = sum(
             isinstance(factor.node, Smooth) and not isinstance(factor.node, Side) for factor in design.factors
@@ -74,7 +74,7 @@ def with_largest_pooled(design: Design, profiles: dict[str, Profile], *, auto: b
         terms |= {
             c: t for c, t in alone.items() if c in profiles and level_count(profiles[c]) >= _MANY_LEVELS
         }
-    if design.formula.absorbed or not terms:
+    if design.formula.groupings or not terms:
         return design
     largest = max(terms, key=lambda column: level_count(profiles[column]))
     return replace(design, formula=design.formula.pooling(largest, terms[largest]))

@@ -111,7 +111,7 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     methods = [model.method for model in models]
     weights = [_weights(model, choices) for model in models]
     errors = [model._fit.error_kind or "" for model in models]
-    absorbed = [formula.absorbed_label if formula.absorbs else "" for formula in formulas]
+    absorbed = [formula.grouping_name if formula.absorbed else "" for formula in formulas]
     rows = []
     if len(set(responses)) > 1:
         rows.append(["Response", *map(choices.label, responses)])
@@ -138,13 +138,13 @@ def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
 
 def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     """The spread and the number of the levels of each category that any model pools."""
-    rows, each = [], [model.details for model in models]
-    for name in dict.fromkeys(category.name for model in models for category in model._fit.pooled):
-        spread, count, label = f"spread[{name}]", f"levels[{name}]", choices.label(name)
-        rows.append(
-            [f"SD of {label}", *(choices.numeral(own[spread]) if spread in own else "" for own in each)]
+    rows, each = [], [{category.name: category for category in model._fit.pooled} for model in models]
+    for name in dict.fromkeys(name for own in each for name in own):
+        spreads = (
+            choices.numeral(own[name].spread(m.sigma)) if name in own else "" for m, own in zip(models, each)
         )
-        rows.append([f"Levels of {label}", *(f"{own[count]:,}" if count in own else "" for own in each)])
+        counts = (f"{len(own[name].labels):,}" if name in own else "" for own in each)
+        rows += [[f"SD of {choices.label(name)}", *spreads], [f"Levels of {choices.label(name)}", *counts]]
     return rows
 
 

@@ -8,6 +8,7 @@ from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.zones import zone_named
+from ordinate.formula.groupings import Grouping, PooledGrouping
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.model.file import schema
@@ -21,7 +22,7 @@ def stored_design(design: Design) -> schema.Design:
         terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
-        absorbed=list(map(list, formula.categories)),
+        absorbed=[list(grouping.columns) for grouping in formula.groupings],
         weights=design.weights.source if design.weights else None,
         frequency_weights=design.frequency,
         kinds=dict(design.kinds),
@@ -31,7 +32,7 @@ def stored_design(design: Design) -> schema.Design:
         constants=sorted(formula.constants),
         zones=dict(design.zones),
         singles=sorted(design.float32_columns),
-        pools=formula.pools,
+        pools=bool(formula.pooled),
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),
         all_hats=design.is_searched,
@@ -57,9 +58,9 @@ def restored_design(saved: schema.Design) -> Design:
         terms,
         saved.intercept,
         offsets,
-        tuple(map(tuple, saved.absorbed)),
+        absorbed=() if saved.pools else tuple(Grouping(tuple(columns)) for columns in saved.absorbed),
         constants=constants,
-        pools=saved.pools,
+        pooled=(PooledGrouping(tuple(saved.absorbed[0])),) if saved.pools else (),
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )

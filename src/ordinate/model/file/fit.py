@@ -1,10 +1,10 @@
 """One fit in a model file: its coefficients, its factor and its record."""
 
 from dataclasses import asdict, replace
-from typing import Any, get_args
+from typing import get_args
 
-import msgspec
 import numpy as np
+from msgspec import structs
 
 from ordinate import limits, options
 from ordinate.design.design import Design
@@ -13,7 +13,9 @@ from ordinate.design.layout import Layout
 from ordinate.design.row_filter import RowFilter
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor
-from ordinate.inference.fit import Fit
+from ordinate.inference.fit import Fit, TrainingRows
+from ordinate.inference.likelihoods.registry import LIKELIHOODS
+from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.file import schema
@@ -27,16 +29,16 @@ from ordinate.model.file.matrices import (
 )
 from ordinate.model.file.moments import restored_moments
 from ordinate.model.file.optional_parts import (
-    restored_absorbed,
     restored_calibration,
     restored_drivers,
+    restored_levels,
     restored_odd_rows,
     restored_robust,
     restored_shrinkage,
     restored_trace,
-    stored_absorbed,
     stored_calibration,
     stored_drivers,
+    stored_levels,
     stored_odd_rows,
     stored_robust,
     stored_shrinkage,
@@ -47,7 +49,7 @@ from ordinate.model.held_out import HeldOut
 from ordinate.model.record import Record
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note, kind_of
-from ordinate.solvers.solution import Method, Solution, Triangle
+from ordinate.solvers.solution import Descent, Method, Solution, Triangle
 
 
 def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
@@ -60,17 +62,17 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         notes=stored_notes(record.notes),
         n=float(fit.n),
         n_dropped=record.n_dropped,
-        log_weights=float(fit.log_weights),
-        means=fit.means,
-        ranges=dict(fit.ranges),
+        log_weights=float(fit.training.log_weights),
+        means=fit.training.means,
+        ranges=dict(fit.training.ranges),
         levels={column: list(levels) for column, levels in fit.layout.levels.items()},
         all_levels=fit.layout.all_levels,
         also_required=list(record.required),
         where=record.where.text if record.where else None,
         n_filtered=record.n_filtered,
-        offers=fit.offers,
-        penalty=_stored_option(record.penalty),
-        loss=_stored_option(fit.loss),
+        offers=schema.Offers(**asdict(fit.offers)),
+        penalty=record.penalty and schema.Penalty(type(record.penalty).__name__, asdict(record.penalty)),  # type: ignore[arg-type]
+        likelihood=getattr(schema, fit.likelihood.kind)(**asdict(fit.likelihood)),
         bounds=dict(record.bounds),
         method=solution.method,
         columns=list(fit.layout.names),
@@ -87,18 +89,23 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         digits=solution.digits,
         converged=bool(solution.converged),
         noise=strict(solution.noise),
-        details={name: float(value) for name, value in solution.details.items()},
+        ridge=float(solution.ridge),
+        lasso=float(solution.lasso),
+        loo_rmse=solution.loo_rmse,
+        log_evidence=solution.log_evidence,
+        descent=schema.Descent(**asdict(solution.descent)) if solution.descent else None,
+        lsqr_steps=solution.lsqr_steps,
         unit_errors=None if solution.unit_errors is None else strict(solution.unit_errors.tolist()),
         factor_columns=None if triangle is None else np.flatnonzero(triangle.kept).tolist(),
         factor=None if triangle is None else stored_factor(triangle.factor),
         robust=stored_robust(fit.robust),
-        absorbed=stored_absorbed(fit.absorbed),
+        absorbed=stored_levels(fit.levels),
         calibration=stored_calibration(fit.calibration),
         drivers=None if moments_index is not None else stored_drivers(fit.drivers),
         held_out=None if record.held_out is None else schema.HeldOut(**asdict(record.held_out)),
         shrinkage=stored_shrinkage(solution.shrinkage),
         odd_rows=stored_odd_rows(fit.odd_rows),
-        coefficient_df=np.asarray(fit.coefficient_df).tolist() if fit.has_own_df else None,
+        coefficient_df=None if fit.coefficient_df is None else fit.coefficient_df.tolist(),
         trace=stored_trace(solution.trace),
         path=stored_trace(solution.path),
         moments_index=moments_index,
@@ -112,10 +119,6 @@ def stored_notes(notes: tuple[str, ...]) -> list[schema.Note]:
 
 def restored_notes(saved: list[schema.Note]) -> tuple[str, ...]:
     return tuple(Note(note.kind, note.text) if note.kind else note.text for note in saved)
-
-
-def _stored_option(given: Any) -> Any:
-    return given and {"kind": type(given).__name__, "options": asdict(given)}
 
 
 def restored_fit(
@@ -137,28 +140,24 @@ def restored_fit(
         set(saved.levels) == {column for f in design.factors if (column := design.category(f))},
         "the list of levels",
     )
-    require((saved.absorbed is None) == (design.formula.absorbed is None), "the absorbed category")
     size, moments = len(saved.columns), None
     solution = replace(_solution(saved, size), shrinkage=restored_shrinkage(saved, design))
-    absorbed = restored_absorbed(saved.absorbed, design)
-    robust = restored_robust(saved.robust, solution, absorbed)
+    levels = restored_levels(saved.absorbed, layout, solution.shrinkage)
+    robust = restored_robust(saved.robust, solution, levels)
     if (index := saved.moments_index) is not None and file.moments is not None:
-        moments = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, absorbed)
+        moments = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, levels)
         require(response_key(saved.moments_response) in moments.keys, "the moments' response")
-    elif absorbed:  # its intervals need each level's means
+    elif levels:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
     fit = Fit(
         layout=layout,
         solution=solution,
-        offers=saved.offers,
-        loss=_restored_option(saved.loss),
-        n=saved.n,
-        log_weights=saved.log_weights,
+        likelihood=LIKELIHOODS[type(saved.likelihood).__name__](**structs.asdict(saved.likelihood)),
+        levels=replace(levels, moments=moments),
+        offers=Offers(**structs.asdict(saved.offers)),
+        training=TrainingRows(saved.n, saved.log_weights, saved.ranges, saved.means),
         moments=moments,
         response=saved.moments_response,
-        ranges=saved.ranges,
-        means=saved.means,
-        absorbed=absorbed,
         robust=robust,
         calibration=restored_calibration(saved.calibration),
         odd_rows=restored_odd_rows(saved.odd_rows, size),
@@ -169,23 +168,19 @@ def restored_fit(
         trained_on=saved.trained_on,
         n_dropped=saved.n_dropped,
         notes=restored_notes(saved.notes),
-        penalty=_restored_option(saved.penalty),
+        penalty=getattr(options, saved.penalty.kind)(**saved.penalty.options) if saved.penalty else None,
         bounds=saved.bounds,
         required=tuple(saved.also_required),
         where=None if saved.where is None else _filter(saved.where, design),
         n_filtered=saved.n_filtered,
         group=(file.model.by, saved.label) if file.model.by else None,
-        held_out=None if saved.held_out is None else HeldOut(**msgspec.structs.asdict(saved.held_out)),
+        held_out=None if saved.held_out is None else HeldOut(**structs.asdict(saved.held_out)),
     )
     return fit, record
 
 
 def _solution(saved: schema.Fit, size: int) -> Solution:
     require(saved.method in get_args(Method), "the method")
-    require(
-        not {"steps", "epochs"} & saved.details.keys() or "learning_rate" in saved.details,
-        "the solver's details",
-    )
     # What is derived from these must stay within the range of doubles.
     explained, total = saved.explained_norm or 0, saved.total_norm
     require(not total or explained / total < 1e100, "the explained sum of squares")
@@ -216,14 +211,15 @@ def _solution(saved: schema.Fit, size: int) -> Solution:
         digits=saved.digits,
         converged=saved.converged,
         noise=saved.noise,
-        details=saved.details,
+        ridge=saved.ridge,
+        lasso=saved.lasso,
+        loo_rmse=saved.loo_rmse,
+        log_evidence=saved.log_evidence,
+        descent=Descent(**structs.asdict(saved.descent)) if saved.descent else None,
+        lsqr_steps=saved.lsqr_steps,
         trace=restored_trace(saved.trace, size),
         path=restored_trace(saved.path, size),
     )
-
-
-def _restored_option(saved: schema.Penalty | schema.Loss | None) -> Any:
-    return saved and getattr(options, saved.kind)(**saved.options)
 
 
 def _filter(text: str, design: Design) -> RowFilter:

@@ -21,6 +21,58 @@ def migrate(document: dict[str, Any]) -> None:
 def _from_format_2(document: dict[str, Any]) -> None:
     for part in (document["model"], *document["model"]["fits"]):
         part["notes"] = [{"kind": _kind_by_wording(text), "text": text} for text in part["notes"]]
+    for fit in document["model"]["fits"]:
+        offers, details = fit["offers"], fit["details"]
+        fit["likelihood"] = _likelihood_in_format_2(fit, document["model"]["design"])
+        offers["free_tests"] = offers["mixed"]
+        fit |= {name: details.get(name, 0.0) for name in ("ridge", "lasso")}
+        fit |= {name: details.get(name) for name in ("loo_rmse", "log_evidence")}
+        fit |= {"descent": _descent(details), "lsqr_steps": int(details.get("lsqr_steps", 0)) or None}
+        if fit["robust"]:
+            fit["robust"]["sandwich"] = _sandwich_by_label(fit["robust"]["label"])
+
+
+def _likelihood_in_format_2(fit: dict[str, Any], design: dict[str, Any]) -> dict[str, Any]:
+    """That format kept what a likelihood found among the `details`, under the names that users see."""
+    details = fit["details"]
+    if loss := fit["loss"]:
+        found: dict[str, Any] = dict.fromkeys(("alpha", "share_on", "window_low", "window_high")) | details
+        return {**found, **loss["options"], "kind": loss["kind"], "iterations": int(details["iterations"])}
+    if not design["instruments"]:
+        return {"kind": "Mixed" if fit["offers"]["mixed"] else "Gaussian"}
+
+    def test(statistic: str, p_value: str) -> list[float] | None:
+        return [details[statistic], details[p_value]] if statistic in details else None
+
+    stages = {name: test(f"first_stage_f[{name}]", f"first_stage_p[{name}]") for name in fit["columns"]}
+    return {
+        "kind": "Instrumented",
+        "instruments": int(details["instruments"]),
+        "first_stages": [[name, stage] for name, stage in stages.items() if stage],
+        "weakest": details.get("first_stage_f"),
+        "wu_hausman": test("wu_hausman", "wu_hausman_p"),
+        "sargan": test("sargan", "sargan_p"),
+        "anderson_rubin": [details.get("anderson_rubin_low"), details.get("anderson_rubin_high")],
+    }
+
+
+def _descent(details: dict[str, float]) -> dict[str, Any] | None:
+    if "learning_rate" not in details:
+        return None
+    unit = "step" if "steps" in details else "epoch"
+    return {"momentum": 0.0, "distance": None} | details | {"unit": unit, "count": int(details[f"{unit}s"])}
+
+
+def _sandwich_by_label(label: str) -> dict[str, Any] | None:
+    """A label does not tell HC0 with clusters from the usual kind, and nothing depends on that."""
+    if clusters := re.findall(
+        r"(?:clustered by|clusters\) and) (.+?) \([\d,]+ clusters(?=\))", label, re.DOTALL
+    ):
+        kind = {"CR2": "HC2", "CR3": "HC3"}.get(label[-3:], "classical")
+        return {"kind": kind, "clusters": clusters, "lags": None}
+    if "Newey–West" in label:
+        return {"kind": "HAC", "clusters": [], "lags": None}
+    return {"kind": label[-3:], "clusters": [], "lags": None} if re.search(r"HC\d$", label) else None
 
 
 def _kind_by_wording(text: str) -> str | None:

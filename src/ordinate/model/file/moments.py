@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.inference.absorbed import Absorbed
+from ordinate.inference.levels import Levels
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.model.file import schema
@@ -44,10 +44,10 @@ def _links(panel: Panel) -> list[schema.Links]:
     return found
 
 
-def restored_moments(saved: schema.Moments, design: Design, absorbed: Absorbed | None) -> Moments:
-    keys, size, levels = tuple(map(tuple, saved.keys)), len(saved.keys), None
+def restored_moments(saved: schema.Moments, design: Design, levels: Levels) -> Moments:
+    keys, size = tuple(map(tuple, saved.keys)), len(saved.keys)
     require(keys[0] == INTERCEPT and len(set(keys)) == size == len(saved.exponents), "the moments' keys")
-    cells = size * max(size, len(absorbed.effects) if absorbed else 0)
+    cells = size * max(size, len(levels.effects))
     require(cells <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")  # as many as "0.0," would give
     terms = design.with_instruments().formula.terms
     for term, column, *cell in keys:
@@ -57,19 +57,20 @@ def restored_moments(saved: schema.Moments, design: Design, absorbed: Absorbed |
             fits and isinstance(column, int) and all(isinstance(level, str) for level in cell),
             "the moments' keys",
         )
-    if absorbed:
-        levels = _level_sums(saved, absorbed)
+    level_sums = _level_sums(saved, levels) if levels else None
     sums = restored_sums(saved)
     squares = diagonals(sums).hi[0]
     require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
     totals = np.array([saved.count]), np.array([saved.log_weights])
-    return Moments(keys, sums, np.array(saved.exponents), *totals, absorbed=levels, precision=saved.precision)
+    return Moments(
+        keys, sums, np.array(saved.exponents), *totals, absorbed=level_sums, precision=saved.precision
+    )
 
 
-def _level_sums(saved: schema.Moments, absorbed: Absorbed) -> LevelSums | Panel:
-    shape = len(absorbed.effects), len(saved.keys)
-    high, low = (absorbed.split(restored(half, *shape)) for half in (saved.level_high, saved.level_low))
-    categories = tuple(map(LevelSums, absorbed.categories, map(Pair, high, low)))
+def _level_sums(saved: schema.Moments, levels: Levels) -> LevelSums | Panel:
+    shape = len(levels.effects), len(saved.keys)
+    high, low = (levels.split(restored(half, *shape)) for half in (saved.level_high, saved.level_low))
+    categories = tuple(map(LevelSums, levels.labels, map(Pair, high, low)))
     if len(categories) == 1:
         return categories[0]
     pairs, links = list(combinations(range(len(categories)), 2)), {}

@@ -1,17 +1,20 @@
 """The parts of a fit that only some models have, each on its way into a model file and back."""
 
 import math
+from dataclasses import asdict
 
 import numpy as np
+from msgspec import structs
 
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
-from ordinate.inference.absorbed import Absorbed
 from ordinate.inference.cluster_df import ClusterDf
+from ordinate.inference.conformal import Calibration
 from ordinate.inference.drivers import Drivers
-from ordinate.inference.fit import Calibration, Robust
+from ordinate.inference.levels import NO_LEVELS, Levels, kind_of_levels
 from ordinate.inference.odd_rows import DRAWS, OddRows
+from ordinate.inference.robust import Robust, Sandwich
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.frames import strict
@@ -25,6 +28,7 @@ def stored_robust(robust: Robust | None) -> schema.Robust | None:
     if robust.levels is not None:
         levels = [None if math.isnan(row[0]) else row for row in robust.levels.tolist()]
     return schema.Robust(
+        sandwich=schema.Sandwich(**asdict(robust.sandwich)) if robust.sandwich else None,
         label=robust.label,
         df=float(robust.df),
         std_errors=strict(robust.errors.tolist()),
@@ -36,23 +40,26 @@ def stored_robust(robust: Robust | None) -> schema.Robust | None:
     )
 
 
-def restored_robust(
-    saved: schema.Robust | None, solution: Solution, absorbed: Absorbed | None
-) -> Robust | None:
+def restored_robust(saved: schema.Robust | None, solution: Solution, levels: Levels) -> Robust | None:
     if saved is None:
         return None
-    meat, levels, cluster_df = None, None, None
+    meat, level_meat, cluster_df = None, None, None
     if solution.triangle:  # these three are of no use without the factor
         rank = solution.triangle.rank
         meat = restored(saved.meat, rank, rank)
-        if saved.levels is not None and absorbed:
+        if saved.levels is not None and levels:
             unknown = [np.nan] * (1 + rank)
-            levels = restored_array([row or unknown for row in saved.levels], len(absorbed.effects), 1 + rank)
+            level_meat = restored_array(
+                [row or unknown for row in saved.levels], len(levels.effects), 1 + rank
+            )
         if saved.cluster_df:
             cluster_df = _restored_cluster_df(saved.cluster_df, rank)
     errors = restored_array(saved.std_errors, len(solution.aliased))
     f_statistic = np.nan if saved.f_statistic is None else saved.f_statistic
-    return Robust(saved.label, meat, saved.df, errors, f_statistic, levels, cluster_df, saved.f_df)
+    sandwich = Sandwich(**structs.asdict(saved.sandwich)) if saved.sandwich else None
+    return Robust(
+        sandwich, saved.label, meat, saved.df, errors, f_statistic, level_meat, cluster_df, saved.f_df
+    )
 
 
 def _stored_cluster_df(found: ClusterDf) -> schema.ClusterDf:
@@ -68,23 +75,31 @@ def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
     return ClusterDf(own.reshape(count, rank, rank), ties.reshape(count, size, rank))
 
 
-def stored_absorbed(absorbed: Absorbed | None) -> schema.Absorbed | None:
-    if absorbed is None:
+def stored_levels(levels: Levels) -> schema.Absorbed | None:
+    if not levels:
         return None
-    labels = list(map(list, absorbed.categories))
-    drift = None if absorbed.drift is None else absorbed.drift.tolist()
-    return schema.Absorbed(labels, absorbed.effects.tolist(), absorbed.total_norm, absorbed.rank, drift)
+    drift = None if levels.drift is None else levels.drift.tolist()
+    return schema.Absorbed(
+        list(map(list, levels.labels)), levels.effects.tolist(), levels.total_norm, levels.rank, drift
+    )
 
 
-def restored_absorbed(saved: schema.Absorbed | None, design: Design) -> Absorbed | None:
+def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Shrinkage | None) -> Levels:
+    """As yet without the moments, which cannot be restored before them."""
+    formula, sizes = layout.design.formula, list(map(len, saved.levels)) if saved else []
+    require(len(sizes) == len(formula.groupings) and all(sizes), "the absorbed category")
     if saved is None:
-        return None
-    sizes = list(map(len, saved.levels))
-    require(len(sizes) == len(design.formula.categories) and all(sizes), "the absorbed category")
+        return NO_LEVELS
     require(max(sizes) <= saved.rank <= sum(sizes), "the number of absorbed levels")
-    effects = restored_array(saved.effects, sum(sizes))
-    drift = None if saved.drift is None else restored_array(saved.drift, sum(sizes))
-    return Absorbed(tuple(map(tuple, saved.levels)), effects, saved.total_norm, saved.rank, drift)
+    return kind_of_levels(formula)(
+        groupings=formula.groupings,
+        labels=tuple(map(tuple, saved.levels)),
+        rank=saved.rank,
+        keys=layout.keys,
+        effects=restored_array(saved.effects, sum(sizes)),
+        total_norm=saved.total_norm,
+        drift=None if saved.drift is None else restored_array(saved.drift, sum(sizes)),
+    ).under(shrinkage)
 
 
 def stored_calibration(found: Calibration | None) -> schema.Calibration | None:
@@ -125,7 +140,7 @@ def restored_drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | 
         restored_array(values, len(layout.keys)) for values in (saved.means, saved.deviations)
     )
     importance = restored_array(saved.importance, len(layout.design.formula.terms))
-    count = len(layout.design.formula.categories)
+    count = len(layout.design.formula.groupings)
     require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
     return Drivers(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
 
@@ -140,11 +155,11 @@ def stored_shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
 
 def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     found, formula = saved.shrinkage, design.formula
-    require(formula.pools == bool(found and found.pooling and formula.absorbed), "the pooled category")
-    require(not saved.offers.mixed or (found and formula.absorbed), "what the model offers")
+    require(bool(formula.pooled) == bool(found and found.pooling), "the pooled category")
+    require(not isinstance(saved.likelihood, schema.Mixed) or (found and formula.groupings), "the likelihood")
     if found is None:
         return None
-    require(saved.details["ridge"] > 0, "the factor on the priors")
+    require(saved.ridge > 0, "the factor on the priors")
     df, spreads = (restored_array(values, len(formula.terms)) for values in (found.df, found.spreads))
     pooled = [formula.terms.index(term) for term in formula.pooled_terms.values()]
     require((spreads[pooled] > 0).all(), "the spread of a pooled category")

@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ordinate.inference.offers import Offers
-
 FORMAT = "ordinate-model"
 VERSION = 3
 
@@ -54,9 +52,60 @@ class Penalty(Struct):
     options: dict[str, bool | int | float | str | Numbers]
 
 
-class Loss(Struct):
-    kind: Literal["Huber", "Quantile"]
-    options: dict[str, float]
+class Offers(Struct):
+    tests: bool
+    shrinks: bool
+    free_tests: bool
+    robust_errors: bool
+    path: Literal["ridge", "lasso"] | None
+    no_moments: str | None
+
+
+class Gaussian(Struct, tag_field="kind"):
+    pass
+
+
+class Mixed(Struct, tag_field="kind"):
+    pass
+
+
+class Instrumented(Struct, tag_field="kind"):
+    instruments: Count
+    first_stages: tuple[tuple[str, tuple[float, float]], ...]
+    weakest: float | None
+    wu_hausman: tuple[float, float] | None
+    sargan: tuple[float, float] | None
+    anderson_rubin: tuple[float | None, float | None]
+
+
+class Huber(Struct, tag_field="kind"):
+    threshold: Annotated[float, Meta(gt=0)]
+    scale: Size
+    iterations: Count
+    alpha: Size | None
+
+
+class Quantile(Struct, tag_field="kind"):
+    q: Annotated[float, Meta(gt=0, lt=1)]
+    pinball_loss: float
+    share_below: float
+    share_on: float | None
+    window_low: float | None
+    window_high: float | None
+    iterations: Count
+    alpha: Size | None
+
+
+Likelihood = Gaussian | Mixed | Instrumented | Huber | Quantile
+"""Each has the name and the fields of a likelihood."""
+
+
+class Descent(Struct):
+    unit: Literal["step", "epoch"]
+    count: Count
+    learning_rate: float
+    momentum: float
+    distance: Size | None
 
 
 class Trace(Struct):
@@ -70,7 +119,14 @@ class ClusterDf(Struct):
     ties: Matrix
 
 
+class Sandwich(Struct):
+    kind: Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
+    clusters: tuple[str, ...]
+    lags: Count | None
+
+
 class Robust(Struct):
+    sandwich: Sandwich | None
     label: str
     df: Size
     std_errors: list[float | None]
@@ -149,7 +205,7 @@ class Fit(Struct):
     n_filtered: Count
     offers: Offers
     penalty: Penalty | None
-    loss: Loss | None
+    likelihood: Likelihood
     bounds: dict[str, tuple[float | None, float | None]]
     method: str
     columns: list[str]
@@ -164,7 +220,12 @@ class Fit(Struct):
     digits: float | None
     converged: bool
     noise: tuple[Size, Size] | None
-    details: dict[str, float]
+    ridge: Size
+    lasso: Size
+    loo_rmse: Size | None
+    log_evidence: float | None
+    descent: Descent | None
+    lsqr_steps: Count | None
     unit_errors: list[float | None] | None
     factor_columns: list[Count] | None
     factor: Matrix | Bordered | None

@@ -72,6 +72,4 @@ def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
     solution = replace(fit.solution, triangle=None, trace=None, path=None)
     robust = fit.robust and replace(fit.robust, meat=None, levels=None, cluster_df=None)
-    return replace(
-        fit, solution=solution, robust=robust, kept_df=fit.coefficient_df if fit.has_own_df else None
-    )
+    return replace(fit, solution=solution, robust=robust, kept_df=fit.coefficient_df)

@@ -49,7 +49,7 @@ def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: S
 
 
 def _check_size(fits: Sequence[Fit]) -> None:
-    count = sum(len(fit.layout.keys) + (len(fit.absorbed.effects) if fit.absorbed else 0) for fit in fits)
+    count = sum(len(fit.layout.keys) + len(fit.levels.effects) for fit in fits)
     if count > MOST_COEFFICIENTS:
         raise LimitError(
             f"The query would spell out {count:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
@@ -82,11 +82,9 @@ def _prediction(predictor: Predictor, values: Values) -> Sql:
 def _linear(fit: Fit, values: Values) -> Sql:
     design = fit.design
     parts = [float(fit.solution.estimates.hi[0])] if design.has_intercept_column else []
-    if absorbed := fit.absorbed:
-        each = zip(design.formula.categories, absorbed.categories, absorbed.split(absorbed.effects))
-        for category, labels, effects in each:
-            cells = (parts_of(label) if category[1:] else [label] for label in labels)
-            parts.append(_effect(category, list(zip(cells, effects.tolist())), values))
+    for grouping, labels, effects in fit.levels.each():
+        cells = (parts_of(label) if grouping.columns[1:] else [label] for label in labels)
+        parts.append(_effect(grouping.columns, list(zip(cells, effects.tolist())), values))
     for index in range(len(design.formula.terms)):
         parts += _term(fit, index, values)
     return values.s.joined("+", parts)
@@ -100,7 +98,7 @@ def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], 
     for (level, *rest), effect in effects:
         by_level[level].append((rest, effect))
     results = {level: _effect(columns[1:], own, values) for level, own in by_level.items()}
-    unseen = 0.0 if values.design.formula.pools else None
+    unseen = 0.0 if values.design.formula.pooled else None
     return values.lookup(columns[0], results, unseen, fill=columns[0] in values.design.imputed, local=False)
 
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.data import data_of
 from ordinate.inference.fit import Fit
+from ordinate.inference.likelihoods.huber import HuberLikelihood
+from ordinate.inference.likelihoods.quantile import QuantileLikelihood
 from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
-from ordinate.options import Huber, Quantile
 from ordinate.scan.plans import Plan
 from ordinate.sklearn._fitting.joint_huber import STEPS, joint_huber
 from ordinate.solvers.quantile import quantile_regression
@@ -71,7 +72,7 @@ class _DenseRows:
 
 @dataclass(frozen=True, kw_only=True)
 class _ArrayLoss(Estimator):
-    alpha: float
+    likelihood: HuberLikelihood | QuantileLikelihood
 
     takes = frozenset()
 
@@ -82,12 +83,13 @@ class _ArrayLoss(Estimator):
     @property
     def offers(self) -> Offers:
         reason = "a fit that does not minimise squared error keeps none. Fit all the rows again"
-        return Offers(squares=False, no_moments=reason)
+        return Offers(no_moments=reason)
 
     def notes(self, fit: Fit) -> list[str]:
         return [
-            f"This is scikit-learn's objective, with alpha = {number(self.alpha)}, and it has no standard "
-            f"errors. For those, give loss={type(self.loss).__name__}() to ordinate.fit or FormulaRegressor."
+            f"This is scikit-learn's objective, with alpha = {number(self.likelihood.alpha)}, and it has no "
+            f"standard errors. For those, give loss={self.likelihood.kind}() to ordinate.fit or "
+            "FormulaRegressor."
         ]
 
 
@@ -95,10 +97,10 @@ class _ArrayLoss(Estimator):
 class JointHuber(_ArrayLoss):
     """Huber's loss with its scale in the objective, and `alpha`·Σθ²."""
 
-    loss: Huber
+    likelihood: HuberLikelihood
 
-    def solve(self, task: Task) -> Plan[Solution]:
-        rows = _DenseRows.of(task)
+    def estimate(self, task: Task) -> Plan[Estimate]:
+        rows, alpha = _DenseRows.of(task), self.likelihood.alpha or 0.0
         data = yield from data_of(task, may_stay_sparse=False)
         spectrum = Spectrum.of(data.reduced(np.where(task.layout.terms >= 0, 1.0, 0.0)))
         # Along the singular directions the columns are orthonormal, and the penalty is still diagonal.
@@ -107,8 +109,8 @@ class JointHuber(_ArrayLoss):
         x = np.ones((len(rows.y), first + basis.shape[1]))
         np.matmul(rows.x - means, basis, out=x[:, first:])
         centre = first * float(np.median(rows.y))
-        penalties = np.concatenate([np.zeros(first), self.alpha / spectrum.values**2])
-        found = joint_huber(x, rows.y - centre, rows.weights, self.loss.threshold, penalties)
+        penalties = np.concatenate([np.zeros(first), alpha / spectrum.values**2])
+        found = joint_huber(x, rows.y - centre, rows.weights, self.likelihood.threshold, penalties)
         slopes, notes = basis @ found.theta[first:], []
         if found.collapsed:
             notes.append("The best scale is zero, so this is the fit of least absolute error.")
@@ -118,13 +120,15 @@ class JointHuber(_ArrayLoss):
                     "unconverged", f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha."
                 )
             )
-        return rows.solution(
+        solution = rows.solution(
             np.concatenate([found.theta[:first] + centre - means @ slopes, slopes]),
             method="Huber regression",
             df_model=x.shape[1],
             converged=found.converged,
-            details={"scale": found.scale, "iterations": found.steps, "alpha": self.alpha},
             notes=tuple(notes),
+        )
+        return Estimate(
+            solution, replace(self.likelihood, scale=found.scale, iterations=found.steps), task.levels
         )
 
 
@@ -132,21 +136,21 @@ class JointHuber(_ArrayLoss):
 class PenalisedQuantile(_ArrayLoss):
     """The mean pinball loss, and `alpha`·Σ|θ|."""
 
-    loss: Quantile
+    likelihood: QuantileLikelihood
 
-    def solve(self, task: Task) -> Plan[Solution]:
+    def estimate(self, task: Task) -> Plan[Estimate]:
         yield from ()
-        rows, q = _DenseRows.of(task), self.loss.q
+        rows, q, alpha = _DenseRows.of(task), self.likelihood.q, self.likelihood.alpha or 0.0
         (count, width), first, weight = rows.x.shape, int(rows.intercept), rows.weights.sum()
         # Each coefficient's penalty is the loss of one more row, whose median is zero.
-        extra = width if self.alpha else 0
+        extra = width if alpha else 0
         if extra * width > limits.MOMENT_COLUMNS**2:
             raise LimitError(f"X has {width:,} columns, and the limit is {limits.MOMENT_COLUMNS:,}.")
         x = np.block([[np.ones((count, first)), rows.x], [np.zeros((extra, first)), np.eye(extra, width)]])
         vertex = quantile_regression(
             x,
             np.pad(rows.y, (0, extra)),
-            np.concatenate([rows.weights, np.full(extra, 2 * self.alpha * weight)]),
+            np.concatenate([rows.weights, np.full(extra, 2 * alpha * weight)]),
             np.concatenate([np.full(count, q), np.full(extra, 0.5)]),
         )
         theta = vertex.theta.copy()
@@ -161,16 +165,17 @@ class PenalisedQuantile(_ArrayLoss):
             notes.append(
                 Note("unconverged", "The quantile fit did not converge, so a smaller loss may exist.")
             )
-        return rows.solution(
+        solution = rows.solution(
             theta,
             method="quantile regression",
             df_model=int((vertex.basis < count).sum()),
             converged=vertex.converged,
-            details={
-                "pinball_loss": float(rows.weights @ (residuals * (q - (residuals < 0))) / weight),
-                "share_below": float(rows.weights @ (residuals < 0) / weight),
-                "iterations": vertex.iterations,
-                "alpha": self.alpha,
-            },
             notes=tuple(notes),
         )
+        likelihood = replace(
+            self.likelihood,
+            pinball_loss=float(rows.weights @ (residuals * (q - (residuals < 0))) / weight),
+            share_below=float(rows.weights @ (residuals < 0) / weight),
+            iterations=vertex.iterations,
+        )
+        return Estimate(solution, likelihood, task.levels)

@@ -1,0 +1,267 @@
+"""The levels of the categories that have no columns: none, absorbed or pooled.
+
+Their indicators are eliminated from the normal equations (Frisch–Waugh–Lovell), so each level's effect is its
+mean residual. An array over the levels has those of the first grouping, then those of the second, and so on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.errors import LimitError
+from ordinate.formula.groupings import Grouping
+from ordinate.formula.terms import Formula
+from ordinate.kernels.labels import Labels
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import Codes, Key, Sparse
+from ordinate.moments.absorbed.sweep import Sweep
+from ordinate.moments.moments import Moments
+from ordinate.solvers.absorbed import level_effects, level_means
+from ordinate.solvers.solution import Shrinkage, Solution
+
+TOO_MANY_LEVELS = f"the absorbed categories besides the largest have over {limits.DENSE_LEVELS:,} levels"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Levels:
+    """What every kind answers. By itself it stands for no levels at all, and is false."""
+
+    groupings: tuple[Grouping, ...] = ()
+    labels: tuple[Sequence[str], ...] = ()  # of each grouping
+    rank: int = 0  # the levels that are not redundant
+    moments: Moments | None = None  # a slim model has none
+    keys: Sequence[Key] = ()  # the columns that `means` are taken of
+    effects: Floats = field(default_factory=lambda: np.empty(0))
+    total_norm: float = 0.0  # of the response about its overall mean
+    drift: Floats | None = None  # a change in the effects that the training rows do not show
+    pooling: float = 0.0  # σ² over the variance of the effects; zero if they are free
+
+    are_free: ClassVar[bool] = False  # whether they take the intercept's place, and rows are compared within
+    takes_unseen: ClassVar[bool] = False  # whether a new level can be predicted, by the average effect
+
+    def __bool__(self) -> bool:
+        return bool(self.groupings)
+
+    def solved(self, solution: Solution, response: int) -> Self:
+        """With the effects that go with this solution."""
+        return self.under(solution.shrinkage).at(solution.estimates, response)
+
+    def under(self, shrinkage: Shrinkage | None) -> Self:
+        """With any prior that the evidence chose for them."""
+        return self
+
+    def at(self, estimates: Pair, response: int) -> Self:
+        if not self:
+            return self
+        assert self.moments is not None
+        effects, total_norm = level_effects(self.moments, self.keys, estimates, response, self.pooling)
+        return replace(self, effects=effects, total_norm=total_norm)
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom that the effects use up."""
+        return self.rank
+
+    def nested_df(self, nested: Collection[int]) -> float:
+        """Of `df`, what clustered errors do not count, since these groupings lie within the clusters."""
+        return 0
+
+    def within(self, moments: Moments) -> Moments:
+        """The moments that the columns are solved from."""
+        return moments
+
+    @property
+    def log_determinant(self) -> float:
+        """What integrating the effects out under a flat prior adds to log |X'WX|."""
+        return 0.0
+
+    @cached_property
+    def _weights_and_means(self) -> tuple[Floats, Floats]:
+        assert self.moments is not None
+        return level_means(self.moments, self.keys, self.pooling)
+
+    @property
+    def weights(self) -> Floats:
+        """Σw of each level, with that of any prior."""
+        return self._weights_and_means[0]
+
+    @property
+    def means(self) -> Floats:
+        """Levels × columns. With several groupings, these are the levels' effects on each column."""
+        return self._weights_and_means[1]
+
+    def variances(self, contrasts: Any) -> Floats:
+        """The variance over σ², were θ known, of each row of a sparse matrix times the effects."""
+        return np.asarray(contrasts.power(2) @ (1 / self.weights))
+
+    @property
+    def has_leverages(self) -> bool:
+        return True
+
+    def require_leverages(self, purpose: str, advice: str) -> None:
+        if not self.has_leverages:
+            raise LimitError(
+                f"{purpose} needs each row's leverage, and {TOO_MANY_LEVELS}, the limit. {advice}"
+            )
+
+    def unconnected(self, contrasts: Any) -> Mask:
+        """The rows of a sparse matrix over the levels whose sum of effects the data do not settle."""
+        if self.drift is None:
+            return np.zeros(contrasts.shape[0], bool)
+        return np.asarray(np.abs(contrasts @ self.drift) > 1e-6)
+
+    def split(self, values: Floats) -> list[Floats]:
+        """An array over the levels, as one for each grouping."""
+        return np.split(values, np.cumsum(list(map(len, self.labels))))[:-1]
+
+    def each(self) -> Iterator[tuple[Grouping, Sequence[str], Floats]]:
+        """Each grouping, with its labels and their effects."""
+        return zip(self.groupings, self.labels, self.split(self.effects) if self else ())
+
+    @cached_property
+    def _known(self) -> list[Labels]:
+        return list(map(Labels.of, self.labels))
+
+    def of_rows(self, codes: Sequence[Codes[str]]) -> RowLevels:
+        pairs = zip(self._known, codes)
+        return RowLevels(self, [known.places(Labels.of(own.labels))[own.codes] for known, own in pairs])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AbsorbedLevels(Levels):
+    """One category of fixed effects."""
+
+    are_free = True
+
+    def nested_df(self, nested: Collection[int]) -> float:
+        """They cost no more than an intercept."""
+        return self.rank - 1 if nested else 0
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(self.weights).sum())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PanelLevels(AbsorbedLevels):
+    """Several categories of fixed effects. Their indicators are not orthogonal, so a `Sweep` solves them."""
+
+    @property
+    def _sweep(self) -> Sweep:
+        assert self.moments and self.moments.sweep
+        return self.moments.sweep
+
+    def solved(self, solution: Solution, response: int) -> Self:
+        return replace(super().solved(solution, response), drift=self._sweep.equations.drift())
+
+    def nested_df(self, nested: Collection[int]) -> float:
+        return max(min(self._sweep.equations.connections.rank(list(nested)), self.rank) - 1, 0)
+
+    @property
+    def has_leverages(self) -> bool:
+        return self.moments is None or self._sweep.equations.is_direct
+
+    def variances(self, contrasts: Any) -> Floats:
+        """NaN where there are too many levels to tell."""
+        if not self.has_leverages:
+            return np.where(abs(contrasts).sum(axis=1) > 0, np.nan, 0.0)
+        assert self.moments is not None
+        variances = self._sweep.equations.variances(contrasts)
+        return np.asarray(np.ldexp(variances, -2 * self.moments.exponents[0]))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PooledLevels(Levels):
+    """One category of random effects. Their prior counts as rows of zeros, of weight `pooling`, in each."""
+
+    effective_df: float = 0.0
+
+    takes_unseen = True
+
+    def under(self, shrinkage: Shrinkage | None) -> Self:
+        assert shrinkage is not None
+        return replace(self, pooling=shrinkage.pooling, effective_df=shrinkage.level_df)
+
+    @property
+    def df(self) -> float:
+        return self.effective_df
+
+    def nested_df(self, nested: Collection[int]) -> float:
+        return self.df if nested else 0
+
+    def within(self, moments: Moments) -> Moments:
+        return moments.overall
+
+
+def kind_of_levels(formula: Formula) -> type[Levels]:
+    if formula.pooled:
+        return PooledLevels
+    return PanelLevels if formula.absorbed[1:] else AbsorbedLevels if formula.absorbed else Levels
+
+
+def levels_of(formula: Formula, moments: Moments | None, keys: Sequence[Key]) -> Levels:
+    """Before they are `solved`, so with no effects yet."""
+    if moments is None or moments.absorbed is None:
+        return NO_LEVELS
+    labels = tuple(category.labels for category in moments.absorbed.categories)
+    return kind_of_levels(formula)(
+        groupings=formula.groupings, labels=labels, rank=moments.absorbed_rank, moments=moments, keys=keys
+    )
+
+
+NO_LEVELS = Levels()
+
+
+@dataclass(frozen=True, eq=False)
+class RowLevels:
+    """The levels of some rows."""
+
+    levels: Levels
+    places: list[Ints]  # for each grouping, each row's place among its labels, or -1 for an unseen level
+
+    @property
+    def single(self) -> Ints | None:
+        """The places, if there is just one grouping. Only then does a level stand by itself."""
+        return self.places[0] if len(self.places) == 1 else None
+
+    def indicators(self) -> Any:
+        """A sparse matrix over all the levels, with a one at each row's levels. An unseen level has none."""
+        own, starts = np.column_stack(self.places), np.cumsum([0, *map(len, self.levels.labels)])
+        rows, values = np.arange(len(own) + 1) * len(self.places), (own >= 0).ravel().astype(np.float64)
+        return Sparse(rows, (np.maximum(own, 0) + starts[:-1]).ravel(), values, int(starts[-1])).to_scipy()
+
+    def each(self, values: Floats, part: slice = slice(None)) -> Iterator[Floats]:
+        """For each grouping, each row's entry of an array over the levels. It is zero for an unseen level."""
+        start = 0
+        for places, labels in zip(self.places, self.levels.labels):
+            found = values[start : start + len(labels)].take(places[part], 0)
+            found[places[part] < 0] = 0
+            yield found
+            start += len(labels)
+
+    def total(self, values: Floats, part: slice = slice(None)) -> Floats:
+        """The sum of those entries over the groupings."""
+        return reduce(np.add, self.each(values, part))
+
+    def with_effects(self, linear: Pair) -> Pair:
+        return linear + self.total(self.levels.effects) if self.places else linear
+
+    def demeaned(self, matrix: Floats, part: slice = slice(None)) -> Floats:
+        """The columns of this part of the rows, less their levels' means."""
+        return matrix - self.total(self.levels.means, part) if self.places else matrix
+
+    def variances(self) -> Floats | float:
+        """What the levels' own means add to x'(X'WX)⁻¹x. NaN if there are too many to tell."""
+        if self.places[1:]:
+            return self.levels.variances(self.indicators())
+        return self.total(1 / self.levels.weights) if self.places else 0.0
+
+    def unseen_variances(self) -> Floats | float:
+        """Over σ². An unseen level's effect is a draw from the prior."""
+        return (self.places[0] < 0) / self.levels.pooling if self.places and self.levels.pooling else 0.0

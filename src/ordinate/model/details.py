@@ -1,0 +1,28 @@
+"""`Model.details`: the figures of a fit that have no attribute of their own. They are for the user alone."""
+
+from ordinate.inference.fit import Fit
+from ordinate.inference.statistics import Statistics
+from ordinate.model.record import Record
+
+
+def details_of(fit: Fit, record: Record, statistics: Statistics) -> dict[str, float]:
+    solution = fit.solution
+    found = {
+        "lasso": solution.lasso or None,
+        "ridge": solution.ridge or None,
+        "log_evidence": solution.log_evidence,
+        "loo_rmse": solution.loo_rmse,
+        "lsqr_steps": solution.lsqr_steps,
+    }
+    if descent := solution.descent:
+        found[f"{descent.unit}s"], found["learning_rate"] = descent.count, descent.learning_rate
+        found["momentum"], found["distance"] = descent.momentum or None, descent.distance
+    found |= fit.likelihood.details()
+    for category in fit.pooled:
+        found[f"spread[{category.name}]"] = category.spread(fit.sigma)
+        found[f"levels[{category.name}]"] = len(category.labels)
+    if fit.levels.are_free:
+        found["within_r_squared"] = statistics.within_r_squared
+    if record.held_out:
+        found |= record.held_out.details
+    return {name: v if isinstance(v, int) else float(v) for name, v in found.items() if v is not None}
