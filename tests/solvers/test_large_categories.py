@@ -150,7 +150,7 @@ def test_the_lasso_path_needs_few_sweeps():
         od.fit(table(4), "y ~ x + z + C(g)", penalty=od.Lasso(folds=2))
     reduced, strengths, _, limits = path.call_args.args
     pairs = [(strength, 0.0) for strength in strengths]
-    found = lasso.walk(reduced, pairs, limits, 1e-11, with_gaps=True)
+    found = lasso.solve_path(reduced, pairs, limits, 1e-11, with_gaps=True)
     assert found.converged and found.gaps.max() < 1e-9 * reduced.total_norm**2
     assert sum(found.sweeps) < len(strengths)
 

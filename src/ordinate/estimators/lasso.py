@@ -115,7 +115,7 @@ def cross_validated(
     squares, weights, converged = [], [], True
     for training, held_out in splits:
         reduced, share = training.reduced(box.scales), training.weight / weight
-        fits = [lasso.walk(reduced, path * share, box.constraints, tolerance) for path in paths]
+        fits = [lasso.solve_path(reduced, path * share, box.constraints, tolerance) for path in paths]
         thetas = reduced.expanded(np.concatenate([fit.u for fit in fits]))
         own, total = held_out.held_out_squares(thetas, training)
         squares.append(own)

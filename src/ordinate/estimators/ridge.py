@@ -88,7 +88,7 @@ def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:
 def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Trace]:
     """A coefficient at its bound is a constant, and the others are a ridge fit with leverages of its own."""
     reduced, limits = box.reduced, box.constraints
-    u = lasso.walk(reduced, [(0.0, strength) for strength in strengths], limits).u
+    u = lasso.solve_path(reduced, [(0.0, strength) for strength in strengths], limits).u
     moving = np.ones((len(strengths), reduced.size), bool)
     moving[:, reduced.penalised] = (limits.lower < u) & (u < limits.upper)
     patterns, which = np.unique(moving, axis=0, return_inverse=True)

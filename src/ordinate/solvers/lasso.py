@@ -195,7 +195,7 @@ def grid(reduced: Reduced) -> Floats:
     return np.geomspace(top, top * (1e-4 if reduced.n > reduced.size else 1e-2), PATH_POINTS)
 
 
-def walk(
+def solve_path(
     reduced: Reduced,
     pairs: Iterable[tuple[float, float] | Floats],
     limits: Constraints | None,
@@ -217,7 +217,7 @@ def walk(
 def path(
     reduced: Reduced, strengths: Floats, ridge: float, limits: Constraints | None = None, **measures: Floats
 ) -> Trace:
-    u = walk(reduced, [(strength, ridge) for strength in strengths], limits).u
+    u = solve_path(reduced, [(strength, ridge) for strength in strengths], limits).u
     fit = {"nonzero": np.count_nonzero(u, axis=1).astype(np.float64), "rss": reduced.squared_error(u)}
     return Trace(
         {"lasso": strengths, **fit, **measures},

@@ -64,7 +64,7 @@ class ElasticNetProblem:
 
     def path(self, alphas: Floats, l1_ratio: float) -> lasso.LassoPath:
         pairs = self.strengths(alphas, l1_ratio)
-        return lasso.walk(self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True)
+        return lasso.solve_path(self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True)
 
 
 @dataclass(frozen=True, eq=False)
