@@ -47,8 +47,7 @@ def doubt_notes(
                 f"{quoted(column)} is read as a category, but its levels look like dates. {advice} "
                 f"Write C({written(column)}) to keep it a category."
             )
-    extent = gathered.extent or gathered.group_extents
-    for column, ends in (extent.stand_ins if extent else {}).items():
+    for column, ends in (gathered.extent.stand_ins if gathered.extent else {}).items():
         for code, count in ends.far_off():
             notes.append(
                 f"{quoted(column)} is {code:.15g} in {counted(count, 'row')}, far from its other values "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,23 +22,39 @@ from ordinate.training.stand_ins import StandIns
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """The range of each numeric column, and the sum of each response on both its scales."""
+    """The range of each numeric column, and the sum of each response on both its scales.
+
+    With `groups`, each array and count has one more axis, the last, and there is one response.
+    """
 
     low: Floats
     high: Floats
     sums: Floats  # responses × 2
-    count: float  # of observations, which frequency weights make more than the rows
-    rows: int
-    stand_ins: dict[str, StandIns] = field(default_factory=dict)
+    count: Any  # of observations, which frequency weights make more than the rows
+    rows: Any
+    stand_ins: dict[str, StandIns] = field(default_factory=dict)  # of all the groups together
+    groups: tuple[str, ...] = ()
 
     def __add__(self, other: Extent) -> Extent:
+        """Groups come in the same order as they do when moments are added."""
+        groups, places = union(self.groups, other.groups)
+
+        def joined(operation: Any, first: Any, second: Any, start: float) -> Any:
+            if not groups:
+                return operation(first, second)
+            result = np.full((*first.shape[:-1], len(groups)), start)
+            result[..., : len(self.groups)] = first
+            result[..., places] = operation(result[..., places], second)
+            return result
+
         return Extent(
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
-            self.sums + other.sums,
-            self.count + other.count,
-            self.rows + other.rows,
+            joined(np.fmin, self.low, other.low, np.nan),
+            joined(np.fmax, self.high, other.high, np.nan),
+            joined(operator.add, self.sums, other.sums, 0.0),
+            joined(operator.add, self.count, other.count, 0.0),
+            joined(operator.add, self.rows, other.rows, 0),
             add(self.stand_ins, other.stand_ins),
+            groups,
         )
 
     @staticmethod
@@ -54,14 +71,8 @@ class Extent:
         if isinstance(batch, ArrayBatch):
             return Extent.of_arrays(batch, known, total(on_host(batch.responses)), count)
         low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
-        return Extent(
-            low,
-            high,
-            np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2),
-            count,
-            batch.count,
-            _stand_ins(design, batch, low, high),
-        )
+        sums = np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2)
+        return Extent(low, high, sums, count, batch.count, _stand_ins(design, batch, low, high))
 
     @staticmethod
     def of_arrays(
@@ -73,20 +84,9 @@ class Extent:
             low, high = (ends[1 : width + 1] for ends in known)
         return Extent(low, high, sums[:, None].repeat(2, axis=1), count, batch.count)
 
-
-@dataclass(frozen=True, eq=False)
-class GroupExtents:
-    """An extent for each group, for one response. The last axis of each array is the groups."""
-
-    labels: tuple[str, ...]
-    low: Floats
-    high: Floats
-    totals: Floats  # the response's two sums, the observations and the rows
-    stand_ins: dict[str, StandIns] = field(default_factory=dict)  # of all the groups together
-
     @staticmethod
     @np.errstate(all="ignore")
-    def of(design: Design, batch: Batch, copies: Floats | None, groups: Codes[str]) -> GroupExtents:
+    def of_groups(design: Design, batch: Batch, copies: Floats | None, groups: Codes[str]) -> Extent:
         codes, size = groups.codes, len(groups.labels)
         rows = np.bincount(codes, minlength=size)
         starts = np.cumsum(rows) - rows if (codes[1:] >= codes[:-1]).all() else None
@@ -104,45 +104,19 @@ class GroupExtents:
         sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in _responses(design, batch)]
         low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
         high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
-        return GroupExtents(
-            tuple(groups.labels),
-            low,
-            high,
-            np.array([*sums, rows if copies is None else reduced(np.add, copies, 0.0), rows]),
-            _stand_ins(design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)),
-        )
+        count = rows.astype(np.float64) if copies is None else reduced(np.add, copies, 0.0)
+        stand_ins = _stand_ins(design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1))
+        return Extent(low, high, np.array([sums]), count, rows, stand_ins, tuple(groups.labels))
 
     @staticmethod
-    def stacked(extents: dict[str, Extent]) -> GroupExtents:
-        each = extents.values()
-        return GroupExtents(
-            tuple(extents),
-            np.array([extent.low for extent in each]).T,
-            np.array([extent.high for extent in each]).T,
-            np.array([[*extent.sums[0], extent.count, extent.rows] for extent in each]).T,
-        )
-
-    def __add__(self, other: GroupExtents) -> GroupExtents:
-        """Groups come in the same order as they do when moments are added."""
-        labels, places = union(self.labels, other.labels)
-
-        def joined(operation: Any, first: Floats, second: Floats, start: float) -> Floats:
-            result = np.full((len(first), len(labels)), start)
-            result[:, : len(self.labels)] = first
-            result[:, places] = operation(result[:, places], second)
-            return result
-
-        return GroupExtents(
-            labels,
-            joined(np.fmin, self.low, other.low, np.nan),
-            joined(np.fmax, self.high, other.high, np.nan),
-            joined(np.add, self.totals, other.totals, 0.0),
-            add(self.stand_ins, other.stand_ins),
-        )
+    def stacked(extents: dict[str, Extent]) -> Extent:
+        fields = zip(*((each.low, each.high, each.sums, each.count, each.rows) for each in extents.values()))
+        low, high, sums, count, rows = (np.moveaxis(np.array(values), 0, -1) for values in fields)
+        return Extent(low, high, sums, count, rows, groups=tuple(extents))
 
     def group(self, index: int) -> Extent:
-        *sums, count, rows = self.totals[:, index].tolist()
-        return Extent(self.low[:, index], self.high[:, index], np.array([sums]), count, int(rows))
+        count, rows = float(self.count[index]), int(self.rows[index])
+        return Extent(self.low[:, index], self.high[:, index], self.sums[..., index], count, rows)
 
 
 def _ends(batch: Batch, column: str) -> tuple[float, float]:
@@ -158,10 +132,8 @@ def _stand_ins(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[
         if column not in ends and design.kinds[column] == "number":
             ends[column] = _ends(batch, column)
     return {
-        column: StandIns.of(batch.numbers(column), *pair)
-        if StandIns.may_be_at(*pair)
-        else StandIns({}, *pair)
-        for column, pair in ends.items()
+        column: StandIns.of(batch.numbers(column), *own) if StandIns.may_be_at(*own) else StandIns({}, *own)
+        for column, own in ends.items()
         if design.kinds[column] == "number"
     }
 

@@ -149,10 +149,10 @@ class _Builder:
 
     def _gathered(self, label: str) -> Gathered:
         whole, place = self.gathered, self.places[label]
-        assert whole.moments is not None and whole.group_extents is not None
+        assert whole.moments is not None and whole.extent is not None
         dropped = (whole.group_dropped or {}).get(label, Dropped())
         moments = whole.moments.group(place, _present(whole, place))
-        return Gathered(whole.design, dropped, moments, None, whole.group_extents.group(place))
+        return Gathered(whole.design, dropped, moments, None, whole.extent.group(place))
 
 
 def _present(gathered: Gathered, place: int) -> Mask:
@@ -170,7 +170,7 @@ def _table(
     builder: _Builder, layout: Layout, labels: tuple[str, ...]
 ) -> tuple[pl.DataFrame, Stack | None, list[str]]:
     """Solve all groups at once. One that lacks a level, or is singular, is done again by itself."""
-    extents = builder.gathered.group_extents
+    extents = builder.gathered.extent
     assert builder.gathered.moments is not None and extents is not None
     layout.check_width(limits.MOMENT_COLUMNS)
     factored = Factored.of(Problem.of(builder.gathered.moments, layout.keys))

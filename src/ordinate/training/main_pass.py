@@ -27,7 +27,7 @@ from ordinate.tables.arrays import ArrayBatch, is_on_device
 from ordinate.tables.batch import Batch
 from ordinate.text import quoted
 from ordinate.training.context import Context
-from ordinate.training.extent import Extent, GroupExtents
+from ordinate.training.extent import Extent
 from ordinate.training.spec import Spec
 
 _WIDE_AT_LEAST = 500
@@ -40,7 +40,6 @@ class Gathered:
     moments: Moments | None = None
     columns: ColumnMoments | None = None
     extent: Extent | None = None
-    group_extents: GroupExtents | None = None  # in place of `extent`, in the order of the moments' groups
     group_dropped: dict[str, Dropped] | None = None
     group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
 
@@ -65,7 +64,6 @@ class Gathered:
             moments,
             add(self.columns, other.columns),
             add(self.extent, other.extent),
-            add(self.group_extents, other.group_extents),
             add(self.group_dropped, other.group_dropped),
             add(self.group_levels, other.group_levels),
         )
@@ -159,17 +157,15 @@ class MainPass:
             columns = ColumnMoments.of(rows)
             columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
             return Gathered(design, used.dropped, None, columns, Extent.of(design, batch, copies))
-        groups, extents, levels = None, None, None
+        groups, extent, levels = None, None, None
         if self.by and isinstance(batch, Batch):
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
-            extents = GroupExtents.of(design, batch, copies, groups)
+            extent = Extent.of_groups(design, batch, copies, groups)
             levels = _levels_by_group(design, batch, groups)
         with _named_widths(design):
             moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
-        extent = None if groups else Extent.of(design, batch, copies, (low, high))
-        return Gathered(
-            design, used.dropped, self._counted(moments), None, extent, extents, group_levels=levels
-        )
+        extent = extent or Extent.of(design, batch, copies, (low, high))
+        return Gathered(design, used.dropped, self._counted(moments), None, extent, group_levels=levels)
 
 
 def crossed_only(design: Design) -> list[str]:

@@ -17,7 +17,7 @@ from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
-from ordinate.training.extent import Extent, GroupExtents
+from ordinate.training.extent import Extent
 from ordinate.training.main_pass import Gathered, crossed_only
 from ordinate.training.results import members, shared_design
 
@@ -39,7 +39,7 @@ def recalled_pass(model: Model | Models, purpose: str) -> Gathered:
             design,
             sum(dropped.values(), Dropped()),
             _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
-            group_extents=GroupExtents.stacked({label: _extent([one]) for label, one in model.items()}),
+            extent=Extent.stacked({label: _extent([one]) for label, one in model.items()}),
             group_dropped=dropped,
             group_levels={
                 (label, column, level): 1
