@@ -12,13 +12,13 @@ from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Chain, Name, Node, columns_in, walk
 from ordinate.tables.batch import Batch
 
-_SMOOTH_SIGNS = ("+", "-", "*", "/", "^")
+_DIFFERENTIABLE = ("+", "-", "*", "/", "^")
 
 
 def has_step(node: Node, column: str) -> bool:
     """Whether the expression may jump as the column changes."""
     for inner in walk(node):
-        is_test = isinstance(inner, Chain) and any(sign not in _SMOOTH_SIGNS for sign, _ in inner.rest)
+        is_test = isinstance(inner, Chain) and any(sign not in _DIFFERENTIABLE for sign, _ in inner.rest)
         if (isinstance(inner, Discrete) or is_test) and column in columns_in(inner):
             return True
     return False
@@ -47,6 +47,7 @@ class Differentiator(Evaluator):
         return [rate * inner for rate in node.derivatives(self.numbers(node.argument), self.state(node))]
 
     def _rate(self, node: Node) -> Any:
+        """d node / d column, by forward-mode differentiation. Comparisons are flat."""
         if self.variable not in columns_in(node):
             return 0.0
         if isinstance(node, Name):
@@ -55,7 +56,7 @@ class Differentiator(Evaluator):
             return node.derivative(self, self._rate)
         assert isinstance(node, Chain)
         *earlier, (sign, operand) = node.rest
-        if sign not in (*_SMOOTH_SIGNS, "%%"):
+        if sign not in (*_DIFFERENTIABLE, "%%"):
             return 0.0
         if sign in ("+", "-"):  # in a loop, since a sum may be very long
             return self._rate(node.first) + sum(

@@ -143,6 +143,7 @@ class Evaluator:
 
 
 def _applied(sign: str, left: Value, right: Value) -> Value:
+    """One operator. Arithmetic and small whole powers are in double-doubles, and a test of NaN is NaN."""
     if sign in _ARITHMETIC:
         result: Pair = _ARITHMETIC[sign](Pair.of(left), right)
         return result

@@ -58,7 +58,11 @@ class Layout:
 
     @cached_property
     def _codings(self) -> list[list[Sequence[str] | range]]:
-        """For each factor of each term, the levels that get a column, or the range of its numeric columns."""
+        """For each factor of each term, the levels that get a column, or the range of its numeric columns.
+
+        By R's rule of marginality, a category loses its reference level if the term without it is within
+        an earlier term.
+        """
         design = self.design
         codings = []
         earlier: list[frozenset[Factor]] = []

@@ -41,7 +41,7 @@ class Quantiles:
         return float(self.counts.sum())
 
     def at(self, shares: ArrayLike) -> Floats:
-        """R's default quantiles, taking the values in a bin to be evenly spread."""
+        """R's default quantiles (type 7), taking the values in a bin to be evenly spread."""
         place = (self.n - 1) * np.asarray(shares, dtype=np.float64)
         below, above = self.ranked(np.floor(place)), self.ranked(np.ceil(place))
         return np.asarray(below + (place - np.floor(place)) * (above - below))
@@ -56,6 +56,7 @@ class Quantiles:
 
 
 def _binned(lows: Floats, highs: Floats, counts: Floats, shift: int) -> Quantiles:
+    """Merge sorted bins that share their leading bits, as an HDR histogram does, until few are left."""
     if not len(lows):
         return Quantiles(lows, highs, counts, shift)
     bits: Ints = lows.view(np.int64)

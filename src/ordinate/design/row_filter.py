@@ -60,7 +60,7 @@ class RowFilter:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
         kinds = {column: reading.kind for column, reading in batch.column_types.items()}
         design = Design(self._formula, kinds, zones=self.zones)
-        truths = _Logic(design, batch).numbers(self.condition.node)
+        truths = _ThreeValuedLogic(design, batch).numbers(self.condition.node)
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
         if odd.any():
             row = int(odd.argmax())
@@ -71,7 +71,7 @@ class RowFilter:
         return truths
 
 
-class _Logic(Evaluator):
+class _ThreeValuedLogic(Evaluator):
     """A filter meets the gaps that a term never does. As in R and SQL, `unknown | true` is true."""
 
     def value(self, node: Node) -> Value:

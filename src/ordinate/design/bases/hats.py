@@ -1,4 +1,4 @@
-"""Hat functions: a curve that is straight between knots, so that a row touches only two of them."""
+"""Hat functions, which are the B-splines of degree one. A row touches only two of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +43,7 @@ class Hats:
         return (piece + 1) % len(self.knots) if self.period else piece + 1
 
     def _located(self, x: Floats) -> tuple[Ints, Floats]:
+        """Each value's piece, and its share of the way along it, which is beyond 0 to 1 outside the knots."""
         edges = self.edges
         if self.period:
             x = edges[0] + np.mod(x - edges[0], self.period)
@@ -51,7 +52,7 @@ class Hats:
 
 
 def knots_for(values: Quantiles, count: int, period: float = 0.0) -> tuple[float, ...]:
-    """Every value, if there are few. Otherwise values at even quantiles, where a pile counts for one knot."""
+    """Every value, if there are few. Otherwise even quantiles, with ties capped at one knot's share."""
     knots = values.lows
     if len(knots) > count:
         shares = values.counts

@@ -55,6 +55,7 @@ class Piecewise:
         return Piecewise(self.breaks, self.coefficients[:, 1:] * powers / self.widths[:, None, None])
 
     def __call__(self, x: Floats) -> list[Floats]:
+        """Each column at x, by Horner's rule."""
         piece = np.searchsorted(self.breaks, x, side="right")
         u = (x - self.origins[piece]) / self.widths[piece]
         columns = []
@@ -93,7 +94,7 @@ def _without_first(knots: State, degree: int) -> Piecewise:
 
 @lru_cache(maxsize=512)
 def _natural(knots: State) -> Piecewise:
-    """R's `ns`: the cubic splines with no curvature at the bounds, and straight beyond them."""
+    """R's `ns`: the cubic splines with no curvature at the bounds (a null space, by QR), straight beyond."""
     cubic = _without_first(knots, 3)
     curvature = cubic.coefficients[[0, -1], 2].T + 0.0
     coefficients = cubic.coefficients @ np.linalg.qr(curvature, mode="complete")[0][:, 2:]

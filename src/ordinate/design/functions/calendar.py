@@ -128,7 +128,7 @@ def _offset_at(zone: str, second: int) -> int:
 
 @lru_cache(maxsize=4096)
 def _changes(zone: str, span: int) -> tuple[tuple[int, int], ...]:
-    """The offset at a span's start, and then each change. No zone has changed twice within a day."""
+    """The offset at a span's start, then each change, by bisection. No zone has changed twice in a day."""
     start, end = span * _SPAN, (span + 1) * _SPAN - 1
     found = [(start, _offset_at(zone, start))]
     for before in range(start, end, DAY):

@@ -95,6 +95,7 @@ class Basis(Learner):
     def width(self, state: State) -> int: ...
 
     def columns(self, x: Value, state: State) -> list[Value]:
+        """Never asked of hats, which give only the entries that a row touches."""
         raise NotImplementedError
 
     def derivatives(self, x: Floats, state: State) -> list[Floats]:

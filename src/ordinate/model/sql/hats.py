@@ -48,7 +48,7 @@ def surface(s: Stages, axes: Sequence[Axis], heights: Floats) -> Sql:
 
 
 def _between(s: Stages, corners: Floats, shares: Sequence[Sql]) -> Sql:
-    """Straight between two corners along each axis."""
+    """Multilinear interpolation between two corners along each axis."""
     if not shares:
         return float(corners)
     start, rise = (_between(s, each, shares[1:]) for each in (corners[0], corners[1] - corners[0]))
