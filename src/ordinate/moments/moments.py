@@ -127,6 +127,7 @@ class Moments:
         return np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1).take(places, -1)
 
     def __add__(self, other: Moments) -> Moments:
+        """Match columns by key and groups by label, bring both to the larger exponents, and add."""
         same = self.keys == other.keys and self.groups == other.groups
         keys, columns = (self.keys, np.arange(len(self.keys))) if same else union(self.keys, other.keys)
         groups, places = (

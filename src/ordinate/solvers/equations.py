@@ -41,7 +41,7 @@ class Equations:
         kept, others = np.flatnonzero(free.steps.kept[0]), np.arange(count, len(keys) + 1)
         cancels = free.steps.residual.hi[0] < _CANCELS * in_order.norms[0] ** 2
         products = np.eye(len(kept) + len(others))
-        products[len(kept) :, len(kept) :] = _left_over(free, kept, cancels)
+        products[len(kept) :, len(kept) :] = _schur_complement(free, kept, cancels)
         if not pools:
             return Equations(problem, free, order, products, None, None)
         levels = moments.chosen((INTERCEPT, *(keys[j] for j in order), response_key(response))).absorbed
@@ -106,7 +106,8 @@ class Equations:
         return found
 
 
-def _left_over(free: Factored, kept: Ints, cancels: Mask) -> Floats:
+def _schur_complement(free: Factored, kept: Ints, cancels: Mask) -> Floats:
+    """The Schur complement of the free columns: the products of what they leave of the others."""
     count, exponents = free.problem.size, free.problem.exponents[free.problem.size :]
     products, shares = free.problem.products[0, count:, count:], free.steps.factor[0, count:][:, kept]
     rest = products.hi - shares.hi @ shares.hi.T
@@ -118,6 +119,7 @@ def _left_over(free: Factored, kept: Ints, cancels: Mask) -> Floats:
 
 
 def _level_sums(free: Factored, sums: Pair, kept: Ints, cancels: Mask) -> Floats:
+    """Each pooled level's sums in these equations' columns, with pairs for those that cancel."""
     problem, slopes = free.problem, free.steps.slopes[0][:, kept]
     rest = sums.hi - sums.hi[:, kept] @ slopes.hi.T
     rest[:, cancels] = (sums[:, cancels] - matmul(sums[:, kept], slopes[cancels].transposed())).hi

@@ -39,6 +39,7 @@ class Problem:
 
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], responses: Sequence[int] = (0,)) -> Problem:
+        """Pick these columns from the moments, and take the means of any absorbed levels out of them."""
         intercept = bool(keys) and keys[0] == INTERCEPT
         with_ones = keys if intercept else (INTERCEPT, *keys)
         whole, wanted = moments, (*with_ones, *map(response_key, responses))

@@ -64,6 +64,7 @@ class Shrunk:
         return np.asarray(means[:, -1] - (self._solved[2] if solved is None else solved) @ means[:, :-1].T)
 
     def solution(self, log_weights: float, n_terms: int) -> Solution:
+        """The posterior mean and errors. A term's effective df are its columns less tr(prior·covariance)."""
         equations, (lower, inverse, solved, penalised) = self.equations, self._solved
         (totals, means), problem, spare = self._levels, equations.problem, equations.spare_rows
         lost = [float(np.square(part).sum()) for part in self._times_roots(inverse)]
@@ -115,6 +116,7 @@ class Shrunk:
         return float(log_weights / 2 - half_log_det - fitted)
 
     def spectrum(self) -> PriorSpectrum:
+        """Diagonalise the data's and the priors' precisions together, by one eigendecomposition."""
         from scipy.linalg import eigh
 
         lower, inverse, solved, _ = self._solved
@@ -129,6 +131,7 @@ class Shrunk:
         )
 
     def path(self, spectrum: PriorSpectrum, factors: Floats, **measures: Floats) -> Trace:
+        """The df, squared error and estimates with every prior's precision times each of the factors."""
         (totals, means), shares, first = self._levels, spectrum.shares, spectrum.coordinates
         kept, moved = spectrum.kept(factors), spectrum.kept(factors) * first - first
         df = kept @ (1 - shares) + (1 - self.pooling / totals).sum() + self.equations.problem.absorbed
