@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.design.bases.hats import Hats, Touched
+from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import Basis, Discrete, Transform, Value, rounded
@@ -31,7 +31,7 @@ class Differentiator(Evaluator):
         super().__init__(design, batch)
         self.factor, self.variable = factor, column
 
-    def hats(self, call: Function, hats: Hats) -> Touched:
+    def hats(self, call: Function, hats: Hats) -> HatEntries:
         if call != self.factor:
             return super().hats(call, hats)
         inner, x = self._rate(call.argument), self.numbers(call.argument)

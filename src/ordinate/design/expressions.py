@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.design.bases.hats import Hats, Touched
+from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.design.zones import local_label, zone_named
@@ -89,7 +89,7 @@ class Evaluator:
             )
         return design.zones.get(column)
 
-    def hats(self, call: Function, hats: Hats) -> Touched:
+    def hats(self, call: Function, hats: Hats) -> HatEntries:
         return hats(self.numbers(call.argument))
 
     def columns(self, node: Node) -> list[Value]:

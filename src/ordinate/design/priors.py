@@ -19,7 +19,7 @@ from ordinate.design.layout import Layout
 from ordinate.formula.terms import Factor, has
 from ordinate.kernels.pair import Floats, Ints
 
-Family = Literal["levels", "curve", "rough curve", "pair", "rough pair"]
+Family = Literal["levels", "curve", "rough curve", "surface", "rough surface"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
 _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
@@ -27,8 +27,8 @@ _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater prec
 _SPECTRA: dict[Family, tuple[float, float]] = {
     "curve": (2.0, 4.0),
     "rough curve": (8.0, 2.0),
-    "pair": (1.5, 4.0),
-    "rough pair": (5.0, 2.0),
+    "surface": (1.5, 4.0),
+    "rough surface": (5.0, 2.0),
 }
 _ROUGH_FROM = 5  # knots
 
@@ -40,7 +40,7 @@ class Prior:
     root: Floats  # columns × coordinates; a vector stands for a diagonal matrix
     shapes: Floats  # parts × coordinates
     families: tuple[Family, ...]  # of each part
-    parents: tuple[int, ...] = ()  # of a pair: the terms of its sides
+    parents: tuple[int, ...] = ()  # of an interaction: the terms of its sides
 
     def times_root(self, matrix: Floats) -> Floats:
         return np.asarray(matrix * self.root if self.root.ndim == 1 else matrix @ self.root)
@@ -110,7 +110,7 @@ class _Axis:
         return self.hats is not None and self.size >= _ROUGH_FROM
 
     def waves(self) -> Floats:
-        """A column for each, with a mean square of one."""
+        """The discrete cosine basis, or the Fourier basis of a cycle. Each has a mean square of one."""
         places, order = np.arange(self.size), np.arange(self.size)
         if self.hats and self.hats.period:
             angles = 2 * np.pi * np.outer(places, (order + 1) // 2) / self.size
@@ -151,7 +151,7 @@ def _families(smooth: Family, rough: Family, can_be_rough: bool) -> tuple[Family
 
 
 def _surface(layout: Layout, index: int) -> _Parts:
-    """Products of waves. A pair is only what its two sides do together, unless one has no term of its own."""
+    """Kronecker products of waves: the pure interaction, and the margin of any side without its own term."""
     term = layout.design.formula.terms[index]
     axes = _Axis.all_of(layout, index)
 
@@ -165,7 +165,7 @@ def _surface(layout: Layout, index: int) -> _Parts:
         is_curve = axis.hats is not None or isinstance(factor.node, Side)
         return axis.spectrum(family) if is_curve else np.ones(axis.size) / axis.size
 
-    families = _families("pair", "rough pair", any(axis.can_be_rough for axis in axes))
+    families = _families("surface", "rough surface", any(axis.can_be_rough for axis in axes))
     shapes = [crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
     for place, factor in enumerate(term):
         if isinstance(factor.node, Side) and not _has_own_term(layout, factor):

@@ -13,13 +13,13 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.counterfactuals import batch_of, cell_of
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import ordered
-from ordinate.design.made_up import batch_of, cell_of
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.formula.nodes import Name, columns_in

@@ -26,7 +26,7 @@ _TIMES_USUAL = 8.0  # the variance of an odd row, over that of the average train
 _LEAST = 0.15  # and over the noise's
 
 
-def bends(design: Design) -> bool:
+def flags_odd_rows(design: Design) -> bool:
     """Whether a fit of this design looks out for odd rows."""
     return design.is_searched or has(design.factors, Side)
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.counterfactuals import cell_of, cut_of
 from ordinate.design.crossing import parts_of
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import DatePart, part_of
-from ordinate.design.made_up import cell_of, cut_of
 from ordinate.errors import OptionError, warn
 from ordinate.inference.fit import Fit
 from ordinate.kernels.labels import Labels

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
+from ordinate.design.counterfactuals import cell_of, with_cells
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.derivatives import Differentiator, has_step
 from ordinate.design.design import Design
@@ -16,7 +17,6 @@ from ordinate.design.encoding import Encoded, encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import Layout, ordered
-from ordinate.design.made_up import cell_of, with_cells
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.formula.nodes import columns_in

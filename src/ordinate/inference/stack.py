@@ -11,7 +11,7 @@ import numpy as np
 from ordinate.design.date_parts import covered, only_in_parts
 from ordinate.design.layout import Layout
 from ordinate.inference.fit import Fit
-from ordinate.inference.odd_rows import bends
+from ordinate.inference.odd_rows import flags_odd_rows
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows, Sparse
@@ -123,7 +123,7 @@ def _parts(count: int, cells: int) -> list[slice]:
 def _pays(layout: Layout, groups: int) -> bool:
     """A few wide groups are quicker one by one, in BLAS; and only a `Fit` can tell odd rows."""
     size = len(layout.keys)
-    return size > 0 and groups >= max(_FEW_GROUPS, size * size // 4) and not bends(layout.design)
+    return size > 0 and groups >= max(_FEW_GROUPS, size * size // 4) and not flags_odd_rows(layout.design)
 
 
 def _is_ordinary(fit: Fit, layout: Layout) -> bool:

@@ -21,8 +21,8 @@ _START: dict[Family, float] = {
     "levels": 0.1,
     "curve": 0.3,
     "rough curve": 0.02,
-    "pair": 0.03,
-    "rough pair": 0.01,
+    "surface": 0.03,
+    "rough surface": 0.01,
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9

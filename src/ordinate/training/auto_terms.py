@@ -12,7 +12,7 @@ from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import part_of
 from ordinate.design.learned_state import Profile
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.suspects import is_identifier
+from ordinate.design.text_checks import is_identifier
 from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Term, parse_term
 from ordinate.text import listed
@@ -24,7 +24,7 @@ _IDENTIFIER_NAME = re.compile(
 )
 
 
-def rewritten(
+def with_auto_terms(
     design: Design, profiles: dict[str, Profile], bounded: Collection[str], *, uses_hats: bool
 ) -> tuple[Design, list[str]]:
     """A column with a bound stays a straight line, so that the bound keeps its meaning.

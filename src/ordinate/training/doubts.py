@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.suspects import date_advice, missing_words, near_twins
+from ordinate.design.text_checks import date_advice, missing_words, near_duplicates
 from ordinate.formula.nodes import written
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
@@ -35,7 +35,7 @@ def doubt_notes(
             continue
         notes += _missing_word_notes(column, missing_words(found))
         is_inferred = column in context.inferred_categories and column in levels
-        if (is_inferred or column not in levels) and (twins := near_twins(found)):
+        if (is_inferred or column not in levels) and (twins := near_duplicates(found)):
             keep = f", or write C({written(column)}) to keep them apart" if is_inferred else ""
             pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)
             notes.append(

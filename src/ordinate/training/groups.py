@@ -12,7 +12,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
-from ordinate.design.suspects import check_levels
+from ordinate.design.text_checks import check_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.estimators.two_stage import Unidentified
 from ordinate.inference.stack import Stack

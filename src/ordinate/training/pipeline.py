@@ -10,13 +10,13 @@ from typing import Any
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, plain_layout
-from ordinate.design.suspects import check_levels
+from ordinate.design.text_checks import check_levels
 from ordinate.errors import ConvergenceError
 from ordinate.estimators.base import Estimate, Task
 from ordinate.inference.drivers import Drivers
 from ordinate.inference.explanation import with_measured_importance
 from ordinate.inference.fit import Fit, TrainingRows
-from ordinate.inference.odd_rows import OddRows, bends
+from ordinate.inference.odd_rows import OddRows, flags_odd_rows
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
@@ -170,7 +170,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     elif moments and offers.no_moments:
         drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, estimate.levels)
     odd_rows, design = None, task.layout.design
-    if bends(design) and moments and solution.triangle:
+    if flags_odd_rows(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
     ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
     ranged = set(design.ranged)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import HatSmooth
-from ordinate.design.design import Design
+from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Learner
 from ordinate.design.learned_state import Profile, ready_calls, summarise, with_fills
 from ordinate.design.quantiles import Quantiles
@@ -20,8 +20,8 @@ from ordinate.scan.lottery import RowSample, Stream
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
-from ordinate.training.auto_terms import rewritten
-from ordinate.training.pair_search import LEAST_ROWS, with_pairs
+from ordinate.training.auto_terms import with_auto_terms
+from ordinate.training.interaction_search import LEAST_ROWS, with_interactions
 from ordinate.training.spec import Spec
 from ordinate.training.widths import Widths, level_count, with_largest_pooled, within_limit
 
@@ -47,13 +47,13 @@ def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
         if survey and (profiles := survey[0]):
             design, notes = _with_profiles(design, spec, profiles)
             if _uses_hats(spec):
-                design, found = yield from _with_knots_and_pairs(design, spec, sample, *survey)
+                design, found = yield from _with_knots_and_interactions(design, spec, sample, *survey)
                 return design, notes + found
     return (yield from _learned(design, sample))[0], notes
 
 
 def _uses_hats(spec: Spec) -> bool:
-    """Whether `--auto` may use hats, calendar terms and pairs, which need a prior for each term."""
+    """Whether `--auto` may use hats, calendar terms and interactions, which need a prior for each term."""
     return spec.auto and isinstance(spec.estimator, PriorForEachTerm)
 
 
@@ -84,7 +84,7 @@ def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> 
     notes: list[str] = []
     uses_hats, written = _uses_hats(spec), design.formula.pooled_terms
     if spec.auto:
-        design, notes = rewritten(design, profiles, spec.estimator.bounds, uses_hats=uses_hats)
+        design, notes = with_auto_terms(design, profiles, spec.estimator.bounds, uses_hats=uses_hats)
     before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=uses_hats)
     if uses_hats:
         if design.formula.grouping_name not in (before, *written):
@@ -97,7 +97,7 @@ def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> 
     return design, notes
 
 
-def _with_knots_and_pairs(
+def _with_knots_and_interactions(
     design: Design, spec: Spec, sample: Sample, profiles: dict[str, Profile], drawn: RowSample
 ) -> Plan[tuple[Design, list[str]]]:
     widths = Widths.of(design, profiles, level_count(profiles[spec.by]) if spec.by else 1)
@@ -107,23 +107,24 @@ def _with_knots_and_pairs(
     numbers = (c for c in design.predictors if design.kinds[c] != "text" and profiles[c].values.n)
     values = {Name(column): profiles[column].values for column in numbers} | values
     try:
-        found = with_pairs(design, Sample().rows(design, drawn.batch()), widths, values, spec.by)
+        found = with_interactions(design, Sample().rows(design, drawn.batch()), widths, values, spec.by)
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
-    pairs = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]
-    return found, [f"--auto found {counted(len(pairs), 'pair')}: {listed(pairs, 40)}."] if pairs else []
+    labels = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]
+    return found, [f"--auto found {counted(len(labels), 'pair')}: {listed(labels, 40)}."] if labels else []
 
 
 def _survey(
     design: Design, sample: Sample, columns: list[str], spec: Spec, batch: Batch
 ) -> tuple[dict[str, Profile], RowSample | None] | None:
-    """Each column's profile, and the rows in which to search for pairs."""
+    """Each column's profile, and the rows in which to search for interactions."""
     rows = sample.rows(design, batch)
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)
     size = min(_SEARCH_ROWS, _SEARCH_CELLS // max(len(columns), 1))
-    drawn = RowSample.of(rows.batch, size, Stream.PAIR_SEARCH.seeded(spec.seed)) if _uses_hats(spec) else None
+    seed = Stream.INTERACTION_SEARCH.seeded(spec.seed)
+    drawn = RowSample.of(rows.batch, size, seed) if _uses_hats(spec) else None
     return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}, drawn
 
 
@@ -152,5 +153,5 @@ def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]
             f"{listed(numbers, 12)}."
         )
     if levels:
-        notes.append(f"Missing categories became the level {quoted('(missing)')}: {listed(levels, 12)}.")
+        notes.append(f"Missing categories became the level {quoted(MISSING_LEVEL)}: {listed(levels, 12)}.")
     return notes

@@ -39,7 +39,7 @@ class Widths:
         )
         return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
 
-    def room_for_pairs(self, taken: int) -> int:
+    def room_for_interactions(self, taken: int) -> int:
         """In columns. Few rows cannot settle many more, and the time grows with their cube."""
         wanted = max(900 + self.rows / 6 - taken, _LEAST_ROOM)
         return int(min(wanted, (self.columns - taken) / self.responses))

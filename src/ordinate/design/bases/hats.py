@@ -8,7 +8,7 @@ import numpy as np
 from ordinate.design.quantiles import Quantiles
 from ordinate.kernels.pair import Floats, Ints
 
-Touched = list[tuple[Ints, Floats]]
+HatEntries = list[tuple[Ints, Floats]]
 """For each hat that a row touches: which one it is, and its height there."""
 
 
@@ -28,12 +28,12 @@ class Hats:
     def _lengths(self) -> Floats:
         return np.diff(self.edges)
 
-    def __call__(self, x: Floats) -> Touched:
+    def __call__(self, x: Floats) -> HatEntries:
         piece, share = self._located(x)
         share = np.minimum(np.maximum(share, 0.0), 1.0)
         return [(piece, 1.0 - share), (self._next(piece), share)]
 
-    def slopes(self, x: Floats) -> Touched:
+    def slopes(self, x: Floats) -> HatEntries:
         """At a knot the slope is that of the piece after it, or at the last knot of the piece before."""
         piece, share = self._located(x)
         rise = np.where((share < 0) | (share > 1), 0.0, 1 / self._lengths[piece])

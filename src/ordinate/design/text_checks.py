@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
+from ordinate.design.design import MISSING_LEVEL
 from ordinate.errors import DataError
 from ordinate.formula.nodes import written
 from ordinate.tables.columns import spellings
@@ -36,23 +37,23 @@ def missing_words(levels: Sequence[str] | pl.Series) -> list[str]:
     return sorted(set(_MISSING_SPELLINGS).intersection(levels))
 
 
-def near_twins(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
-    """Pairs that differ only by case, accents, spacing or stray punctuation. A+ and A- are no pair."""
+def near_duplicates(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
+    """Levels that differ only by case, accents, spacing or stray punctuation. A+ and A- stay apart."""
     if len(levels) > _MOST_COMPARED:
         return []
     seen: dict[str, str] = {}
-    pairs = []
+    found = []
     for level in sorted(filter(None, levels)):
         bare = re.sub("[\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", level.casefold()))
         bare = re.sub(r"(?<=[^\W\d])[\s._'’-]+(?=[^\W\d])", "", bare.strip(" .,;:!?*_'\"`"))
         if sum(map(str.isalpha, bare)) >= 2 and (twin := seen.setdefault(bare, level)) != level:
-            pairs.append((twin, level))
-    return pairs
+            found.append((twin, level))
+    return found
 
 
 def date_advice(levels: Sequence[str]) -> str:
     """How to read the levels as dates, if one pattern reads them all."""
-    dates = [level for level in levels if level.lower() not in (*spellings.MISSING_WORDS, "(missing)")]
+    dates = [level for level in levels if level.lower() not in (*spellings.MISSING_WORDS, MISSING_LEVEL)]
     if not dates or not all(map(_DATE_SIGN.search, dates)):
         return ""
     cells = pl.Series(dates)

@@ -1,8 +1,8 @@
-"""Finds the pairs of columns that act together, from a seeded sample of the training rows.
+"""Finds the interactions of two columns, by forward selection in a seeded sample of the training rows.
 
-Each round fits the terms so far, ranks all pairs by the pattern that they show in the residuals, and tries
-the best. A pair stays only if the evidence is for it. Wild rows are weighed down, here and nowhere else, so
-that no pair is chosen just to explain them.
+Each round fits the terms so far, ranks the candidates by the pattern that they show in the residuals, as
+the FAST screen of explainable boosting does, and tries the best. One stays only if the evidence is for it.
+Outliers are weighed down, here and nowhere else, so that no term is chosen just to explain them.
 """
 
 from __future__ import annotations
@@ -39,17 +39,17 @@ from ordinate.tables.batch import Batch
 from ordinate.training.widths import Widths
 
 LEAST_ROWS = 50
-_ROUNDS, _PAIRS_A_ROUND = 3, 10
+_ROUNDS, _ADDED_A_ROUND = 3, 10
 _TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
-_WILD = 3.0  # times the typical residual
-_WIDEST_PAIR = 600
-_MOST_SIDES, _SHORTLIST = 60, 200  # columns, and pairs that are ranked again
+_OUTLYING = 3.0  # times the typical residual
+_WIDEST = 600
+_MOST_SIDES, _SHORTLIST = 60, 200  # columns, and candidates that are ranked again
 _CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
 
 
 @dataclass(frozen=True, eq=False)
 class _Side:
-    """A column that may take part in a pair."""
+    """A column that may take part in an interaction."""
 
     source: str
     node: Node
@@ -70,12 +70,12 @@ class _Trial:
     layout: Layout
 
 
-def with_pairs(
+def with_interactions(
     design: Design, rows: SampleRows, widths: Widths, values: Mapping[Node, Quantiles], by: str | None
 ) -> Design:
     """`values` are those of each number over all the training rows, so that the knots span them."""
     terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
-    for response in responses:  # they share one design, so each gets the pairs of all
+    for response in responses:  # they share one design, so each gets the terms of all
         own = replace(design, formula=replace(design.formula, responses=(response,)))
         search = _Search(own, rows, replace(widths, responses=len(responses)), values, by)
         terms, state = (*terms, *search.run()), state | search.state
@@ -96,48 +96,48 @@ class _Search:
         self.batch, self.widths, self.values, self.state = rows.batch, widths, values, dict(design.state)
         self.weights, self.copies = rows.weights_or_ones(), rows.repeats
         self.base = design
-        # Groups share their pairs, but not their heights. A sample has too few rows to leave levels free.
+        # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
         if first := design.formula.groupings[0].columns if design.formula.groupings else by and (by,):
             formula = replace(design.formula, absorbed=(), pooled=(PooledGrouping(first),))
             self.base = replace(design, formula=formula)
 
     def run(self) -> list[Term]:
-        """The pairs to keep, best first."""
+        """The interactions to keep, best first."""
         if len(sides := dict(self._sides())) < 2:
             return []
         trial, moments, residuals = self._fitted([], np.ones(self.batch.count), {})
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
         untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
-        pairs: dict[Term, int] = {}
-        room = self.widths.room_for_pairs(trial.width)
+        added: dict[Term, int] = {}
+        room = self.widths.room_for_interactions(trial.width)
         for _ in range(_ROUNDS):
-            pairs = {pair: width for pair, width in pairs.items() if trial.gains[pair] > _TO_STAY}
-            calm, before = self._calm(residuals), len(pairs)
-            untried = self._ranked(untried, residuals, calm)[:_SHORTLIST]
+            added = {term: width for term, width in added.items() if trial.gains[term] > _TO_STAY}
+            damping, before = self._damping(residuals), len(added)
+            untried = self._ranked(untried, residuals, damping)[:_SHORTLIST]
             for a, b in list(untried):
-                if len(pairs) - before < _PAIRS_A_ROUND and sum(pairs.values()) + a.size * b.size <= room:
-                    pairs[self._pair(a, b)] = a.size * b.size
+                if len(added) - before < _ADDED_A_ROUND and sum(added.values()) + a.size * b.size <= room:
+                    added[self._interaction(a, b)] = a.size * b.size
                     untried.remove((a, b))
-            if len(pairs) == before:
+            if len(added) == before:
                 break
-            trial, moments, residuals = self._fitted(list(pairs), calm, trial.variances)
-            if max(trial.gains[pair] for pair in list(pairs)[before:]) < _TO_BE_KEPT:
+            trial, moments, residuals = self._fitted(list(added), damping, trial.variances)
+            if max(trial.gains[term] for term in list(added)[before:]) < _TO_BE_KEPT:
                 break
-        return self._pruned(list(pairs), trial, moments)
+        return self._pruned(list(added), trial, moments)
 
-    def _pruned(self, pairs: list[Term], trial: _Trial, moments: Moments) -> list[Term]:
-        """Two pairs may stand in for each other, so the weak ones go by halves."""
+    def _pruned(self, added: list[Term], trial: _Trial, moments: Moments) -> list[Term]:
+        """Backward elimination. Two terms may stand in for each other, so the weak ones go by halves."""
         while True:
-            pairs.sort(key=lambda pair: -trial.gains[pair])
-            weak = sum(trial.gains[pair] < _TO_BE_KEPT for pair in pairs)
+            added.sort(key=lambda term: -trial.gains[term])
+            weak = sum(trial.gains[term] < _TO_BE_KEPT for term in added)
             if weak < 3:
-                return pairs[: len(pairs) - weak]
-            pairs, design = pairs[: -math.ceil(weak / 2)], trial.design
-            places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(pairs).formula.terms)}
+                return added[: len(added) - weak]
+            added, design = added[: -math.ceil(weak / 2)], trial.design
+            places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(added).formula.terms)}
             keys = [key for key in moments.keys if key[0] < 0 or key[0] in places]
             renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
             moments = replace(moments.chosen(keys), keys=renamed)
-            trial = self._solved(self._with(pairs), moments, trial.variances, 0)
+            trial = self._solved(self._with(added), moments, trial.variances, 0)
 
     def _sides(self) -> Iterator[tuple[Term, _Side]]:
         design, evaluator = self.base, Evaluator(self.base, self.batch)
@@ -163,16 +163,16 @@ class _Search:
         source = canonical(node)
         return _Side(source, node, knots, len(knots), (bins(3), bins(count)))
 
-    def _pair(self, a: _Side, b: _Side) -> Term:
+    def _interaction(self, a: _Side, b: _Side) -> Term:
         term = parse_term([f"smooth({a.source}, {b.source})"], FUNCTIONS)
         self.state |= {canonical(f.node): side.knots for f, side in zip(term, (a, b)) if side.knots}
         return term
 
     def _ranked(
-        self, pairs: list[tuple[_Side, _Side]], residuals: Floats, calm: Floats
+        self, untried: list[tuple[_Side, _Side]], residuals: Floats, damping: Floats
     ) -> list[tuple[_Side, _Side]]:
         """By the evidence that the cells of a two-way table differ in their mean residual."""
-        weights = self.weights * calm
+        weights = self.weights * damping
         count = self.batch.count if self.copies is None else self.copies.sum()
         weights = weights * count / weights.sum()
         scaled = weights * residuals / (math.sqrt(weights @ residuals**2 / count) or 1)
@@ -185,27 +185,27 @@ class _Search:
 
         scores = {
             (a, b): max(evidence(*bins, b.size + 2) for bins in zip(a.bins, b.bins))
-            for a, b in pairs
-            if a.size * b.size <= _WIDEST_PAIR and min(a.size, b.size) > 1
+            for a, b in untried
+            if a.size * b.size <= _WIDEST and min(a.size, b.size) > 1
         }
-        return sorted(scores, key=lambda pair: -scores[pair])
+        return sorted(scores, key=lambda sides: -scores[sides])
 
-    def _calm(self, residuals: Floats) -> Floats:
-        """A factor on each row's weight, so that none counts for more than a residual of `_WILD` would."""
+    def _damping(self, residuals: Floats) -> Floats:
+        """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
         squares = residuals**2 * (self.weights if self.copies is None else 1)
-        bar = _WILD**2 * float(np.average(squares, weights=self.copies))
+        bar = _OUTLYING**2 * float(np.average(squares, weights=self.copies))
         return np.where(squares > bar, bar / np.maximum(squares, 1e-300), 1.0)
 
-    def _with(self, pairs: list[Term]) -> Design:
-        formula = replace(self.base.formula, terms=(*self.base.formula.terms, *pairs))
+    def _with(self, added: list[Term]) -> Design:
+        formula = replace(self.base.formula, terms=(*self.base.formula.terms, *added))
         return replace(self.base, formula=formula, state=dict(self.state))
 
     def _fitted(
-        self, pairs: list[Term], calm: Floats, start: Mapping[Term, Floats]
+        self, added: list[Term], damping: Floats, start: Mapping[Term, Floats]
     ) -> tuple[_Trial, Moments, Floats]:
         """Also the moments, and each row's residual."""
-        design = self._with(pairs)
-        encoded = encode(design, self.batch, self.weights * calm)
+        design = self._with(added)
+        encoded = encode(design, self.batch, self.weights * damping)
         moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
         if self.copies is not None:
             moments = replace(moments, counts=np.array([self.copies.sum()]))
