@@ -13,7 +13,7 @@ _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 def steps_back(design: Design) -> list[Step]:
-    """From the left side to its column, outermost first. None for a bare column, or if not one-to-one."""
+    """From the left side to its column, outermost first. Empty for a bare column, or if not one-to-one."""
     node, steps = design.formula.responses[0].node, list[Step]()
     while not isinstance(node, Name):
         if isinstance(node, Transform) and node.inverse(design.state_of(node)):
@@ -38,7 +38,8 @@ def steps_back(design: Design) -> list[Step]:
 
 
 def inverse_of(design: Design) -> Inverse | None:
-    steps = steps_back(design)
+    if not (steps := steps_back(design)):
+        return None
 
     @np.errstate(all="ignore")
     def undo(values: Floats) -> Floats:
@@ -50,4 +51,4 @@ def inverse_of(design: Design) -> Inverse | None:
                 values = inverse(values)
         return values
 
-    return undo if steps else None
+    return undo
