@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.percentages import as_size, log_base
 from ordinate.design.zones import local_label
 from ordinate.display.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes, name_rows, room_for_names, short
 from ordinate.display.rows import model_of
-from ordinate.display.units import mark_percentages, response_name, signed
+from ordinate.display.units import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import term_columns
 from ordinate.inference.explanation import contributors
+from ordinate.inference.links import Link
 from ordinate.inference.predictor import Predictor
 from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
@@ -30,7 +30,7 @@ from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, number
 
 
-def _bars(ax: Axes, design: Design, names: Sequence[str], values: Sequence[float], texts: list[str]) -> None:
+def _bars(ax: Axes, link: Link, names: Sequence[str], values: Sequence[float], texts: list[str]) -> None:
     """Each bar's figure stands to the right of it, or of zero, where no name can be in its way."""
     ax.barh(range(len(values)), values, 0.7, color=[ORANGE if value < 0 else BLUE for value in values])
     for place, (value, text) in enumerate(zip(values, texts)):
@@ -42,8 +42,7 @@ def _bars(ax: Axes, design: Design, names: Sequence[str], values: Sequence[float
     ax.axvline(0, color=GREY, linewidth=1)
     name_rows(ax, names, 34)
     ax.grid(False, axis="y")
-    if base := log_base(design):
-        mark_percentages(ax.xaxis, 0.0, base)
+    mark_changes(ax.xaxis, link)
 
 
 @checked
@@ -56,16 +55,16 @@ def importance(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
     ['x', 'g']
     """
     model = model_of(source)
-    design, ranked = model._fit.design, model.importance()
+    link, ranked = model._fit.link, model.importance()
     table = ranked.drop_nulls("importance")
     if table.is_empty():
         raise OptionError("This model has no term whose importance is known.")
-    ax = axes(ax, "What moves the prediction", f"Typical move in {short(response_name(design))}", "")
+    ax = axes(ax, "What moves the prediction", f"Typical move in {short(link.response)}", "")
     table = table.head(room_for_names(ax))
     if len(table) < len(ranked):
         ax.set_xlabel(f"{ax.get_xlabel()}\n({len(table)} of {len(ranked):,} terms)")
     sizes = table["importance"].to_list()
-    _bars(ax, design, table["term"].to_list(), sizes, [as_size(design, size) for size in sizes])
+    _bars(ax, link, table["term"].to_list(), sizes, [link.size(size) for size in sizes])
     return ax
 
 
@@ -124,7 +123,7 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     """
     check_count(as_typed("--row", "row"), row, 1)
     explainer = _explainer(source)
-    design = explainer.design
+    design, link = explainer.design, next(iter(explainer.fits.values())).link
     table = table_for(
         design, data, outcomes=False, labels=[explainer.by] if explainer.by else [], keep_empty=True
     )
@@ -134,13 +133,11 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
         raise DataError(f"Data row {row:,} has no prediction to explain: {found['note']}.")
     if found["note"]:
         warn(f"In data row {row:,}, {found['note']}.")
-    baseline, prediction = found["baseline"], found["prediction"]
-    if base := log_base(design):
-        baseline, prediction = base**baseline, found["prediction_original"]
+    baseline, prediction = link.inverse(found["baseline"]), link.inverse(found["prediction"])
     ax = axes(
         ax,
         f"Why row {row:,} is predicted at {number(prediction)}",
-        f"Change in {short(response_name(design))}\nfrom a baseline of {number(baseline)}",
+        f"Change in {short(link.response)}\nfrom a baseline of {number(baseline)}",
         "",
     )
     changes, every_name = np.array([found[name] for name in contributors(design)]), _row_names(design, batch)
@@ -150,5 +147,5 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     if len(rest := order[len(shown) :]):
         names.append(f"{len(rest):,} other terms")
         values.append(float(changes[rest].sum()))
-    _bars(ax, design, names, values, [signed(design, value) for value in values])
+    _bars(ax, link, names, values, [link.signed(value) for value in values])
     return ax

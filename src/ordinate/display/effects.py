@@ -7,7 +7,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.design.percentages import log_base
 from ordinate.display.canvas import (
     BLUE,
     COLOURS,
@@ -24,9 +23,10 @@ from ordinate.display.date_ticks import mark_dates
 from ordinate.display.heat_map import draw_heat_map
 from ordinate.display.profiles import Profiler
 from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
-from ordinate.display.units import mark_percentages, response_name
+from ordinate.display.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
+from ordinate.inference.links import Link, LogLink
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.text import number, quoted
@@ -123,12 +123,11 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
         return draw_heat_map(profiler, subject, title, ax)
     curves = curves_of(profiler, others[0] if others else None)
     y = profiler.partial_residuals([column, *others])
-    design = profiler.fit.design
-    base, centre = log_base(design), profiler.typical_prediction
-    if base and np.isfinite(centre):
-        response = f"{short(response_name(design), 18)}, against a typical row"
-    else:
-        base, response = None, short(design.formula.responses[0].label)
+    link, centre = profiler.fit.link, profiler.typical_prediction
+    if not np.isfinite(centre):  # there is nothing for a percentage to be of
+        link = Link(profiler.fit.design.formula.responses[0].label)
+    is_relative = isinstance(link, LogLink)
+    response = f"{short(link.response, 18)}, against a typical row" if is_relative else short(link.response)
     remark = remark_on(profiler.found, profiler.rows)
     if profiler.is_category(column):
         ax = axes(ax, title, response + remark, short(column))
@@ -136,8 +135,7 @@ def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     else:
         ax = axes(ax, title, short(column, 40) + remark, response)
         marks = _along_numbers(ax, profiler, column, y, curves)
-    if base:
-        mark_percentages(ax.xaxis if profiler.is_category(column) else ax.yaxis, centre, base)
+    mark_changes(ax.xaxis if profiler.is_category(column) else ax.yaxis, link, centre)
     if others:
         entries = [(mark, name) for mark, (_, _, name) in zip(marks, curves)]
         legend(ax, entries, columns=1 if profiler.is_category(column) else 2)

@@ -7,14 +7,14 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.design.percentages import log_base
 from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
 from ordinate.display.rows import floats, model_of
-from ordinate.display.units import mark_percentages
+from ordinate.display.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.fit import Fit
 from ordinate.inference.inflation import overall_deviations, standardising_factors
+from ordinate.inference.links import LogLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -91,9 +91,9 @@ def coefficients(
     _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
     if centred:
         ax.set_xlabel(f"{ax.get_xlabel()}\n(levels as differences from their mean)")
-    if not standardized and (base := log_base(model._fit.design)) and "Intercept" not in table["term"]:
+    if not standardized and isinstance(model._fit.link, LogLink) and "Intercept" not in table["term"]:
         ax.set_xlabel(ax.get_xlabel().replace("Estimate", "Change for one unit"))
-        mark_percentages(ax.xaxis, 0.0, base)
+        mark_changes(ax.xaxis, model._fit.link)
     return ax
 
 

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL
-from ordinate.design.percentages import log_base
 from ordinate.display.canvas import BLUE, GREY, PLAIN, axes, legend, short
 from ordinate.display.rows import model_of
-from ordinate.display.units import mark_percentages, response_name
+from ordinate.display.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.formula.terms import term_label
@@ -130,7 +129,7 @@ def event_study(source: Model | Evaluation, *, term: str | None = None, ax: Axes
     label = short(periods.column)
     if lost:
         label += f"\n(not estimable, and left out: {short(listed(lost), 40)})"
-    ax = axes(ax, "Event study", label, f"Effect on {short(response_name(fit.design))}")
+    ax = axes(ax, "Event study", label, f"Effect on {short(fit.link.response)}")
     ax.axhline(0, color=GREY, linewidth=1)
     ax.axvline(at[is_reference][0], color=GREY, linewidth=1, linestyle=":")
     ax.vlines(times, shown["conf_low"].to_numpy(), shown["conf_high"].to_numpy(), color=BLUE, linewidth=1.5)
@@ -146,6 +145,5 @@ def event_study(source: Model | Evaluation, *, term: str | None = None, ax: Axes
         ax.xaxis.set_major_formatter(lambda value, _: f"{value:.0f}".replace("-", "−"))
     estimate = "Estimate, with 95% interval" if shown["conf_low"].is_not_nan().any() else "Estimate"
     legend(ax, [(dots, estimate), (ring, f"Reference: {short(periods.reference).replace('-', '−')}")])
-    if base := log_base(fit.design):
-        mark_percentages(ax.yaxis, 0.0, base)
+    mark_changes(ax.yaxis, fit.link)
     return ax

@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
-from ordinate.design.percentages import log_base
 from ordinate.display.canvas import BLUE, ORANGE, PLAIN, axes, name_rows, room_for_names, short, style_ticks
 from ordinate.display.date_ticks import mark_dates
 from ordinate.display.profiles import Profiler
 from ordinate.display.rows import floats
-from ordinate.display.units import mark_percentages, response_name
+from ordinate.display.units import mark_changes
 from ordinate.kernels.pair import Floats, Ints, Mask
 
 _CELLS = 30  # along a number
@@ -115,7 +114,7 @@ def _mark_axes(ax: Axes, profiler: Profiler, across: Bins, up: Bins) -> None:
 
 
 def draw_heat_map(profiler: Profiler, pair: str, title: str, ax: Axes | None) -> Axes:
-    ax, design = axes(ax, title, "", ""), profiler.fit.design
+    ax, link = axes(ax, title, "", ""), profiler.fit.link
     surface = Surface.of(profiler, pair, room_for_names(ax))
     across, up = surface.across, surface.up
     shown = np.ma.masked_where(~surface.supported, surface.heights)
@@ -126,8 +125,7 @@ def draw_heat_map(profiler: Profiler, pair: str, title: str, ax: Axes | None) ->
     ax.set_ylabel(up.title(profiler))
     _mark_axes(ax, profiler, across, up)
     bar = ax.figure.colorbar(mesh, ax=ax)
-    bar.set_label(f"Change in {short(response_name(design), 18)} from the pair", fontsize=9, **PLAIN)
+    bar.set_label(f"Change in {short(link.response, 18)} from the pair", fontsize=9, **PLAIN)
     style_ticks(bar.ax.yaxis)
-    if base := log_base(design):
-        mark_percentages(bar.ax.yaxis, 0.0, base)
+    mark_changes(bar.ax.yaxis, link)
     return ax

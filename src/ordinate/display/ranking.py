@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ordinate.design.percentages import as_size
 from ordinate.errors import OptionError
 from ordinate.model.model import Model
 from ordinate.model.target_summary import plain_names
@@ -35,9 +34,7 @@ def ranking_of(model: Model, label: str = "") -> Ranking:
     known, names = table.drop_nulls("importance"), plain_names(model._fit.design)
     shown = known.head(_MOST_RANKED).rows()
     longest = max((size for _, size in shown), default=0) or 1
-    bars = [
-        Bar(names.get(term, term), as_size(model._fit.design, size), size / longest) for term, size in shown
-    ]
+    bars = [Bar(names.get(term, term), model._fit.link.size(size), size / longest) for term, size in shown]
     remarks = []
     if smaller := len(known) - len(shown):
         remarks.append(f"{counted(smaller, 'smaller one is', 'smaller ones are')} not shown.")

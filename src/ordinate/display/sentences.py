@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.design.design import Design
 from ordinate.display.effects import curves_of, is_heat_map
 from ordinate.display.heat_map import Surface
 from ordinate.display.profiles import Profiler
-from ordinate.display.units import amount, response_name, signed
 from ordinate.formula.terms import term_columns
+from ordinate.inference.links import Link
 from ordinate.kernels.pair import Floats
 from ordinate.text import listed, number
 
@@ -45,8 +44,8 @@ def _goes_one_way(heights: Floats, slack: float) -> bool:
     return bool((np.maximum.accumulate(rising) - rising).max() <= slack)
 
 
-def _move(design: Design, change: float) -> str:
-    return f"{'rises' if change > 0 else 'falls'} by {amount(design, change)}"
+def _move(link: Link, change: float) -> str:
+    return f"{'rises' if change > 0 else 'falls'} by {link.amount(change)}"
 
 
 def _rounded(grid: Floats, place: int) -> float:
@@ -56,19 +55,19 @@ def _rounded(grid: Floats, place: int) -> float:
 
 def _shape_in_words(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
     """Whether the curve is flat, monotone, turns once, or does none of these, ignoring small wiggles."""
-    design, slack = profiler.fit.design, _WIGGLE * np.ptp(heights)
+    link, slack = profiler.fit.link, _WIGGLE * np.ptp(heights)
     if _is_flat(heights):
         return "does not change"
     if _goes_one_way(heights, slack):
-        return _move(design, heights[-1] - heights[0]) + ("" if _goes_one_way(heights, 0) else " overall")
+        return _move(link, heights[-1] - heights[0]) + ("" if _goes_one_way(heights, 0) else " overall")
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
-            place = grid[turn] if column in design.parts else _rounded(grid, turn)
+            place = grid[turn] if column in profiler.fit.design.parts else _rounded(grid, turn)
             return (
-                f"{_move(design, heights[turn] - heights[0])} until about "
-                f"{_value(profiler, column, float(place))}, then {_move(design, heights[-1] - heights[turn])}"
+                f"{_move(link, heights[turn] - heights[0])} until about "
+                f"{_value(profiler, column, float(place))}, then {_move(link, heights[-1] - heights[turn])}"
             )
-    return f"goes up and down, with its highest point {amount(design, np.ptp(heights))} above its lowest"
+    return f"goes up and down, with its highest point {link.amount(np.ptp(heights))} above its lowest"
 
 
 def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
@@ -80,7 +79,7 @@ def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
             return ""
         shapes.append(_shape_in_words(profiler, column, grid, heights) + _where(profiler, held))
     start, end = (_value(profiler, column, float(value)) for value in grid[[0, -1]])
-    response = response_name(profiler.fit.design)
+    response = profiler.fit.link.response
     return f"As {column} goes from {start} to {end}, predicted {response} {'; it '.join(shapes)}."
 
 
@@ -89,34 +88,34 @@ def _where(profiler: Profiler, held: dict[str, Any]) -> str:
 
 
 def _along_levels(profiler: Profiler, column: str) -> str:
-    design, levels = profiler.fit.design, profiler.commonest(column)[:_MOST_LEVELS]
+    link, levels = profiler.fit.link, profiler.commonest(column)[:_MOST_LEVELS]
     heights = profiler.predicted({column: levels})["prediction"]
     levels, heights = [v for v, h in zip(levels, heights) if np.isfinite(h)], heights[np.isfinite(heights)]
     if len(levels) < 2:
         return ""
-    response = response_name(design)
+    response = link.response
     is_whole = len(levels) >= profiler.count_levels(column)
     lead = "Predicted" if is_whole else f"Among {len(levels)} of the commonest levels, predicted"
     if _is_flat(heights):
         return f"{lead} {response} does not change with {column}."
     top, bottom = (profiler.label(column, levels[place]) for place in (heights.argmax(), heights.argmin()))
-    gap = amount(design, np.ptp(heights))
+    gap = link.amount(np.ptp(heights))
     if len(levels) == 2:
         return f"{lead} {response} is {gap} higher where {column} is {top} than where it is {bottom}."
     return f"{lead} {response} is highest where {column} is {top}: {gap} above the lowest, {bottom}."
 
 
 def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
-    design, pair, gaps = profiler.fit.design, profiler.commonest(column)[:2], []
+    link, pair, gaps = profiler.fit.link, profiler.commonest(column)[:2], []
     for held, _, _ in curves_of(profiler, second):
         varied = {column: pair} | {name: [value] * len(pair) for name, value in held.items()}
         heights = profiler.predicted(varied)["prediction"]
         if len(pair) == 2 and np.isfinite(heights).all():
-            gaps.append(signed(design, heights[1] - heights[0]) + _where(profiler, held))
+            gaps.append(link.signed(heights[1] - heights[0]) + _where(profiler, held))
     if not gaps:
         return ""
     first, other = (profiler.label(column, value) for value in pair)
-    response = response_name(design)
+    response = link.response
     return f"With {column} at {other} rather than {first}, predicted {response} differs by {listed(gaps)}."
 
 
@@ -131,22 +130,22 @@ def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
 
 
 def _over_surface(profiler: Profiler, pair: str) -> str:
-    design, surface = profiler.fit.design, Surface.of(profiler, pair, _MOST_LEVELS)
+    link, surface = profiler.fit.link, Surface.of(profiler, pair, _MOST_LEVELS)
     if not surface.counts.any():
         return ""
     heights = np.where(surface.counts >= min(_ENOUGH_ROWS, surface.counts.max()), surface.heights, 0).ravel()
     top, bottom = int(heights.argmax()), int(heights.argmin())
-    columns, response = [surface.across.column, surface.up.column], response_name(design)
+    columns, response = [surface.across.column, surface.up.column], link.response
     moves = [
-        f"{verb} predicted {response} most, by {amount(design, heights[j])}, "
+        f"{verb} predicted {response} most, by {link.amount(heights[j])}, "
         f"where {_cell(profiler, surface, j)}."
         for verb, j, sign in (("raise", top, 1), ("lower", bottom, -1))
         if sign * heights[j] > 0
     ]
     if not moves:
         return ""
-    terms = [term_columns(term) for term in design.formula.terms]
-    groupings = [grouping.name for grouping in design.formula.groupings]
+    terms = [term_columns(term) for term in profiler.fit.design.formula.terms]
+    groupings = [grouping.name for grouping in profiler.fit.design.formula.groupings]
     alone = [column for column in columns if [column] in terms or column in groupings]
     sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
     if not alone:

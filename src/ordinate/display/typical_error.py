@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ordinate.design.percentages import as_size, log_base
 from ordinate.design.sample import Sample
-from ordinate.display.units import response_name
 from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in
+from ordinate.inference.links import LogLink
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.inputs import table_for
@@ -112,12 +111,12 @@ def remembered_error(model: Model) -> TypicalError:
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
     if design.weights and not design.frequency:
         basis += " It is for a row of typical weight."
-    if log_base(design):
+    if isinstance(fit.link, LogLink):
         basis += " Given the data, the report states it in the response's own units."
     return TypicalError(
-        response_name(design),
-        as_size(design, error),
-        as_size(design, guess) if comparable else "",
+        fit.link.response,
+        fit.link.size(error),
+        fit.link.size(guess) if comparable else "",
         error / guess if comparable and guess else math.nan,
         basis,
     )

@@ -1,4 +1,4 @@
-"""Changes in a prediction, as a reader would say them: in percentages if the response is a logarithm."""
+"""Ticks for an axis of changes in a prediction."""
 
 from __future__ import annotations
 
@@ -7,34 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ordinate.design.design import Design
-from ordinate.design.percentages import log_base, percentage
-from ordinate.formula.nodes import columns_in
+from ordinate.inference.links import Link, LogLink
 from ordinate.text import number
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
-
-
-def response_name(design: Design) -> str:
-    """What changes are measured in. A percentage is of the column itself, not of its logarithm."""
-    response = design.formula.responses[0]
-    return columns_in(response.node)[0] if log_base(design) else response.label
-
-
-def amount(design: Design, change: float) -> str:
-    """The size of a change, without its sign. A fall is a percentage of where it started."""
-    base = log_base(design)
-    if base is None:
-        return number(abs(change), 3)
-    share = percentage(change, base)
-    return f"{number(abs(share), 4 if share < -99 else 2)}%"
-
-
-def signed(design: Design, change: float) -> str:
-    if change == 0:
-        return amount(design, 0.0)
-    return ("+" if change > 0 else "−") + amount(design, change)
 
 
 def _round_percentage(exact: float) -> float:
@@ -47,17 +24,19 @@ def _round_percentage(exact: float) -> float:
     return 5.0 * round(exact / 5) if 10 < abs(exact) < 100 else float(f"{exact:.2g}")
 
 
-def mark_percentages(axis: Axis, centre: float, base: float) -> None:
-    """Tick an axis of logarithms at round percentages above and below `centre`."""
+def mark_changes(axis: Axis, link: Link, centre: float = 0.0) -> None:
+    """Under a log link, tick the axis at round percentages above and below `centre`."""
     from matplotlib.ticker import MaxNLocator
 
+    if not isinstance(link, LogLink):
+        return
     low, high = sorted(axis.get_view_interval())
     steps = np.asarray(
         MaxNLocator(5, steps=[1, 2, 2.5, 3, 4, 5, 6, 8, 10]).tick_values(low - centre, high - centre)
     )
     ticks = {}
     for step in steps:
-        share = _round_percentage(percentage(step, base))
-        if share > -100 and low <= (place := centre + math.log1p(share / 100) / math.log(base)) <= high:
+        share = _round_percentage(link.percentage(step))
+        if share > -100 and low <= (place := centre + math.log1p(share / 100) / math.log(link.base)) <= high:
             ticks[place] = f"{'+' if share > 0 else ''}{number(share, 6)}%".replace("-", "−")
     axis.set_ticks(list(ticks), list(ticks.values()))

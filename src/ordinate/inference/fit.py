@@ -18,6 +18,7 @@ from ordinate.inference.drivers import Drivers
 from ordinate.inference.levels import Levels
 from ordinate.inference.likelihoods.base import Likelihood
 from ordinate.inference.linear import LinearPredictor
+from ordinate.inference.links import Link
 from ordinate.inference.odd_rows import OddRows
 from ordinate.inference.offers import Offers
 from ordinate.inference.pooled import PooledCategory, pooled_in
@@ -71,6 +72,10 @@ class Fit:
     @property
     def method(self) -> str:
         return self.likelihood.method or self.solution.method
+
+    @property
+    def link(self) -> Link:
+        return self.likelihood.link(self.design)
 
     @cached_property
     def linear(self) -> LinearPredictor:

@@ -1,41 +1,61 @@
-"""The scale on which θ acts, and so how a change in the linear predictor is told."""
-
-from __future__ import annotations
+"""The scale on which θ acts, and so how a change in the linear predictor is told to a reader."""
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
+from ordinate.design.design import Design
+from ordinate.design.functions.elementwise import Elementwise
+from ordinate.formula.nodes import Name
 from ordinate.text import number
 
 
 @dataclass(frozen=True)
 class Link:
-    """The identity: a change is told in the units of the formula's left side."""
+    """The identity: changes are in the units of the formula's left side."""
 
-    multiplies: ClassVar[bool] = False
+    response: str  # what they are changes of
 
-    def change(self, step: float) -> float:
-        """What a step of the linear predictor does to the response."""
-        return step
+    def amount(self, change: float) -> str:
+        """The size of a change, without its sign."""
+        return number(abs(change), 3)
+
+    def signed(self, change: float) -> str:
+        return ("" if change == 0 else "+" if change > 0 else "−") + self.amount(change)
 
     def size(self, deviation: float | None) -> str:
-        """A typical move either way, in words."""
-        return number(deviation, 3)
+        """A typical move either way, if it is known."""
+        return number(deviation, 3) if deviation is None or math.isnan(deviation) else self.amount(deviation)
+
+    def inverse(self, value: float) -> float:
+        return value
 
 
 @dataclass(frozen=True)
 class LogLink(Link):
-    """Terms multiply the response's own column, so a change is told as a percentage."""
+    """Terms multiply the response's own column, so a change is a percentage of where it started."""
 
-    base: float = math.e
+    base: float
 
-    multiplies = True
+    def percentage(self, change: float) -> float:
+        return 100 * math.expm1(min(change * math.log(self.base), 700))
 
-    def change(self, step: float) -> float:
-        return 100 * math.expm1(min(step * math.log(self.base), 700))
+    def amount(self, change: float) -> str:
+        share = self.percentage(change)
+        return f"{number(abs(share), 4 if share < -99 else 2)}%"
 
-    def size(self, deviation: float | None) -> str:
-        if deviation is None or math.isnan(deviation):
-            return super().size(deviation)
-        return f"{number(self.change(deviation), 2)}%"
+    def inverse(self, value: float) -> float:
+        return float(self.base**value)
+
+
+def link_of(design: Design) -> Link:
+    """That of the formula's left side, which may be the logarithm of a column."""
+    response = design.formula.responses[0]
+    node = response.node
+    if (
+        isinstance(node, Elementwise)
+        and isinstance(node.argument, Name)
+        and not node.options
+        and node.rule.log_base
+    ):
+        return LogLink(node.argument.name, node.rule.log_base)
+    return Link(response.label)

@@ -4,9 +4,9 @@ from typing import Literal
 
 import polars as pl
 
-from ordinate.design.design import Design
 from ordinate.design.inverse import inverse_of
-from ordinate.design.percentages import as_size, log_base, percentage
+from ordinate.inference.fit import Fit
+from ordinate.inference.links import LogLink
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.text.blocks import Block, Heading, TextTable, frame_table
@@ -28,7 +28,7 @@ def answer_blocks(
     if holds == "means":  # nobody asks whether a mean is zero
         table = table.drop("statistic", "p_value")
     if holds and len(formulas) == 1:
-        table = table.hstack(_in_plain_terms(table, each[0]._fit.design, holds))
+        table = table.hstack(_in_plain_terms(table, each[0]._fit, holds))
     return [Heading(formulas, caption.strip()), _text_table(table)]
 
 
@@ -48,15 +48,15 @@ def _text_table(table: pl.DataFrame) -> TextTable:
     return shown
 
 
-def _in_plain_terms(table: pl.DataFrame, design: Design, holds: Holds) -> list[pl.Series]:
+def _in_plain_terms(table: pl.DataFrame, fit: Fit, holds: Holds) -> list[pl.Series]:
     """Means in the response's own units; and for a logged response, sizes and changes as percentages."""
-    base, undo = log_base(design), inverse_of(design)
+    link, undo = fit.link, inverse_of(fit.design)
     if holds == "means" and undo:
         return [pl.Series("Original units", undo(table["estimate"].to_numpy()), nan_to_null=True)]
-    if holds == "sizes" and base:
-        return [pl.Series("Typical change", [as_size(design, v) for v in table["importance"]], pl.String)]
-    if holds == "changes" and base:
-        shares = [None if value is None else percentage(value, base) for value in table["estimate"]]
+    if holds == "sizes" and isinstance(link, LogLink):
+        return [pl.Series("Typical change", [link.size(v) for v in table["importance"]], pl.String)]
+    if holds == "changes" and isinstance(link, LogLink):
+        shares = [None if value is None else link.percentage(value) for value in table["estimate"]]
         changes = [s if s is None else f"{'+' if s > 0 else ''}{number(s, 3)}%" for s in shares]
         return [pl.Series("Change", changes, pl.String)]
     return []

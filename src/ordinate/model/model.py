@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from ordinate.arguments import checked
-from ordinate.design.percentages import log_base
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
@@ -21,6 +20,7 @@ from ordinate.inference.distribution import Predictive
 from ordinate.inference.draws import posterior_draws
 from ordinate.inference.fit import Fit
 from ordinate.inference.goodness import statistics_of
+from ordinate.inference.links import LogLink
 from ordinate.inference.mixed_anova import mixed_anova
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import score_batch
@@ -284,8 +284,8 @@ class Model(BaseModel):
         """The predictive distribution of each new row's response."""
         table = predictions(self._predictors(), data, "scale", 0.95, (), None, weights, None, None)
         mean, scale = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale"))
-        design = self._fit.design
-        return Predictive(mean, scale, self._fit.df_tests, logged=bool(design.target and log_base(design)))
+        logged = self._fit.design.target is not None and isinstance(self._fit.link, LogLink)
+        return Predictive(mean, scale, self._fit.df_tests, logged)
 
     @fork_safe
     def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:

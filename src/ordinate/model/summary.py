@@ -5,7 +5,6 @@ import math
 import numpy as np
 import polars as pl
 
-from ordinate.design.percentages import as_size
 from ordinate.inference.fit import Fit
 from ordinate.inference.goodness import statistics_of
 from ordinate.inference.levels import Levels
@@ -110,7 +109,7 @@ def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
     is_folded = np.isin(fit.layout.terms, [term.index for term in folded]) | fit.layout.pooled
     single = [row for row, hidden in zip(cells, is_folded) if not hidden]
     rows = [
-        [term.label, f"{term.columns:,}", number(term.df, 3), as_size(fit.design, term.importance)]
+        [term.label, f"{term.columns:,}", number(term.df, 3), fit.link.size(term.importance)]
         for term in folded
     ]
     header = ["Whole term", "Columns", "Effective df", "Importance"]

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
-from ordinate.design.percentages import as_size
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.inference.explanation import importance
 from ordinate.inference.fit import Fit
@@ -69,4 +68,4 @@ def _drivers(fit: Fit) -> list[list[str]]:
     if fit.drivers is None:
         return []
     names = plain_names(fit.design)
-    return [[names.get(term, term), as_size(fit.design, size)] for term, size in importance(fit).iter_rows()]
+    return [[names.get(term, term), fit.link.size(size)] for term, size in importance(fit).iter_rows()]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ordinate.design.design import Design
 from ordinate.formula.terms import Formula
 from ordinate.inference.linear import Residuals
+from ordinate.inference.links import Link, link_of
 from ordinate.inference.statistics import Statistics
 from ordinate.kernels.pair import Floats
 
@@ -37,6 +39,9 @@ class Likelihood:
     def scores(self, rows: Residuals, sigma: float) -> Floats:
         """Each row's ψ, where θ solves Σw·ψ·x = 0. It has no unit: one in the residual's is divided by σ."""
         raise NotImplementedError
+
+    def link(self, design: Design) -> Link:
+        return link_of(design)
 
     @property
     def own_errors(self) -> str:
