@@ -6,7 +6,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from ordinate.display import canvas
+from ordinate.display.plots import canvas
 
 
 def drawn(picture, *args, size=canvas.SIZE, **options):

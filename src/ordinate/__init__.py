@@ -22,8 +22,8 @@ from ordinate.errors import (
 )
 
 if TYPE_CHECKING:
-    from ordinate.display.exports import table
-    from ordinate.display.report import report
+    from ordinate.display.paper.exports import table
+    from ordinate.display.report.page import report
     from ordinate.evaluation.evaluate import evaluate
     from ordinate.evaluation.result import Evaluation
     from ordinate.inference.distribution import Predictive
@@ -42,8 +42,8 @@ __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that a command pays only for what it does.
 _HOMES = {
-    "display.exports": ("table",),
-    "display.report": ("report",),
+    "display.paper.exports": ("table",),
+    "display.report.page": ("report",),
     "inference.distribution": ("Predictive",),
     "model.comparison": ("compare",),
     "model.diagnosis": ("Diagnosis",),

@@ -4,13 +4,13 @@ Those that show rows take a model and its training data. To read the data once f
 give them `model.diagnose(data)` instead.
 """
 
-from ordinate.display.descent import descent_animation, loss, loss_contours
-from ordinate.display.drivers import explain, importance
-from ordinate.display.effects import effect, fitted_curve
-from ordinate.display.estimates import coefficient_by_group, coefficients
-from ordinate.display.event_study import event_study
-from ordinate.display.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
-from ordinate.display.tuning import learning_curve, penalty_path, validation_curve
+from ordinate.display.plots.descent import descent_animation, loss, loss_contours
+from ordinate.display.plots.drivers import explain, importance
+from ordinate.display.plots.effects import effect, fitted_curve
+from ordinate.display.plots.estimates import coefficient_by_group, coefficients
+from ordinate.display.plots.event_study import event_study
+from ordinate.display.plots.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
+from ordinate.display.plots.tuning import learning_curve, penalty_path, validation_curve
 
 __all__ = [
     "actual_vs_predicted",

@@ -12,8 +12,8 @@ import ordinate as od
 from ordinate import plots
 from ordinate.design.functions.calendar import CALENDAR, part_of
 from ordinate.design.zones import zone_named
-from ordinate.display.profiles import Profiler
-from ordinate.display.sentences import effect_sentence
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.report.sentences import effect_sentence
 from ordinate.tables.columns.spellings import in_days
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

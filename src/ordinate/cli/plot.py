@@ -60,8 +60,8 @@ def plot(
     Example: ordinate plot m.json ames.csv --kind effect --term Year_Built -o year.png
     """
     from ordinate import plots
-    from ordinate.display import canvas
-    from ordinate.display.descent import save_animation
+    from ordinate.display.plots import canvas
+    from ordinate.display.plots.descent import save_animation
 
     moving = kind == "descent-animation"
     draw = getattr(plots, kind.replace("-", "_"))
@@ -94,7 +94,7 @@ def plot(
 
 def save_curve(evaluation: Any, path: str) -> None:
     from ordinate import plots
-    from ordinate.display import canvas
+    from ordinate.display.plots import canvas
 
     with canvas.house_style():
         figure = canvas.blank()

@@ -105,7 +105,7 @@ def show(
 
 
 def _print_data(table: Any, as_json: bool) -> None:
-    from ordinate.display.exports import csv_text
+    from ordinate.display.paper.exports import csv_text
 
     if as_json:
         print_table(table, as_json)
@@ -171,8 +171,8 @@ def table(
 
 
 def _save_workbook(models: Any, choices: dict[str, Any], output: str) -> None:
-    from ordinate.display.exports import exact_rows
     from ordinate.display.paper.choices import Choices
+    from ordinate.display.paper.exports import exact_rows
     from ordinate.xlsx import check_size, write_workbook
 
     header, *rows = exact_rows(models, Choices(**choices))

@@ -127,7 +127,7 @@ def evaluate(
     _check_companions(title, report, slim, save)
     check_outputs({"a model": save, "a report": report, "a picture": curve_plot}, [data, validation, test])
     if curve_plot:
-        from ordinate.display.canvas import format_of
+        from ordinate.display.plots.canvas import format_of
 
         format_of(curve_plot)
     source = reading.source(data)

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL
-from ordinate.display.canvas import BLUE, GREY, PLAIN, axes, legend, short
-from ordinate.display.rows import model_of
-from ordinate.display.units import mark_changes
+from ordinate.display.plots.canvas import BLUE, GREY, PLAIN, axes, legend, short
+from ordinate.display.plots.rows import model_of
+from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.formula.terms import term_label

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
-from ordinate.display.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks, short
-from ordinate.display.estimates import places_of
-from ordinate.display.labels import label_points
-from ordinate.display.rows import floats, model_of
+from ordinate.display.plots.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks, short
+from ordinate.display.plots.estimates import places_of
+from ordinate.display.plots.labels import label_points
+from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import ConvergenceError, OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, atomic

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.display.canvas import (
+from ordinate.display.plots.canvas import (
     BLUE,
     COLOURS,
     GREY,
@@ -19,11 +19,11 @@ from ordinate.display.canvas import (
     room_for_names,
     short,
 )
-from ordinate.display.date_ticks import mark_dates
-from ordinate.display.heat_map import draw_heat_map
-from ordinate.display.profiles import Profiler
-from ordinate.display.rows import Checkable, diagnosed, floats, remark_on
-from ordinate.display.units import mark_changes
+from ordinate.display.plots.date_ticks import mark_dates
+from ordinate.display.plots.heat_map import draw_heat_map
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.plots.rows import Checkable, diagnosed, floats, remark_on
+from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.inference.fit import Fit
 from ordinate.inference.links import Link, LogLink

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 import ordinate as od
 from ordinate import plots
-from ordinate.display import gallery
-from ordinate.display.profiles import Profiler
-from ordinate.display.ranking import ranking_of
-from ordinate.display.sentences import effect_sentence
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.report import gallery
+from ordinate.display.report.ranking import ranking_of
+from ordinate.display.report.sentences import effect_sentence
 
 FORMULA = "y ~ smooth(x) + smooth(x, z, df=4) + smooth(x, g, df=4) + smooth(g, h) + (1 | u)"
 

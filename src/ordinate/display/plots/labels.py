@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from ordinate.display.canvas import GREY, INK, PLAIN
+from ordinate.display.plots.canvas import GREY, INK, PLAIN
 
 _DIRECTIONS = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
 _DISTANCES = (3, 12, 24)  # points; past the first, a line leads back to the spot

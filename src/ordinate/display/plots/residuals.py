@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from ordinate.display.canvas import GREY, ORANGE, axes, dots, legend, short
-from ordinate.display.labels import label_points
-from ordinate.display.rows import (
+from ordinate.display.plots.canvas import GREY, ORANGE, axes, dots, legend, short
+from ordinate.display.plots.labels import label_points
+from ordinate.display.plots.rows import (
     Checkable,
     diagnosed,
     floats,

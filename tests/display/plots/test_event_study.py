@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import ordinate as od
 from ordinate import plots
-from ordinate.display import gallery
+from ordinate.display.report import gallery
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.display.effects import curves_of, is_heat_map
-from ordinate.display.heat_map import Surface
-from ordinate.display.profiles import Profiler
+from ordinate.display.plots.effects import curves_of, is_heat_map
+from ordinate.display.plots.heat_map import Surface
+from ordinate.display.plots.profiles import Profiler
 from ordinate.formula.terms import term_columns
 from ordinate.inference.links import Link
 from ordinate.kernels.pair import Floats

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
 
-from ordinate.display import descent, effects, estimates, residuals, tuning
-from ordinate.display.canvas import blank, house_style, write
-from ordinate.display.event_study import event_study, is_event_study
-from ordinate.display.profiles import Profiler
-from ordinate.display.sentences import effect_sentence
+from ordinate.display.plots import descent, effects, estimates, residuals, tuning
+from ordinate.display.plots.canvas import blank, house_style, write
+from ordinate.display.plots.event_study import event_study, is_event_study
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.report.sentences import effect_sentence
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis

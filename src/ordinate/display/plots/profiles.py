@@ -13,7 +13,7 @@ from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.layout import ordered
 from ordinate.design.zones import local_label
-from ordinate.display.rows import floats, sampled_rows, shown_rows
+from ordinate.display.plots.rows import floats, sampled_rows, shown_rows
 from ordinate.errors import OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label

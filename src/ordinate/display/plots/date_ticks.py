@@ -4,7 +4,7 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from ordinate.display.profiles import Profiler
+from ordinate.display.plots.profiles import Profiler
 
 
 def mark_dates(axis: Axis, profiler: Profiler, column: str) -> None:

@@ -7,11 +7,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
-from ordinate.display.canvas import BLUE, ORANGE, PLAIN, axes, name_rows, room_for_names, short, style_ticks
-from ordinate.display.date_ticks import mark_dates
-from ordinate.display.profiles import Profiler
-from ordinate.display.rows import floats
-from ordinate.display.units import mark_changes
+from ordinate.display.plots.canvas import (
+    BLUE,
+    ORANGE,
+    PLAIN,
+    axes,
+    name_rows,
+    room_for_names,
+    short,
+    style_ticks,
+)
+from ordinate.display.plots.date_ticks import mark_dates
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.plots.rows import floats
+from ordinate.display.plots.units import mark_changes
 from ordinate.kernels.pair import Floats, Ints, Mask
 
 _CELLS = 30  # along a number

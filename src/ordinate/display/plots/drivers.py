@@ -11,9 +11,19 @@ from matplotlib.axes import Axes
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.zones import local_label
-from ordinate.display.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes, name_rows, room_for_names, short
-from ordinate.display.rows import model_of
-from ordinate.display.units import mark_changes
+from ordinate.display.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PLAIN,
+    axes,
+    name_rows,
+    room_for_names,
+    short,
+)
+from ordinate.display.plots.rows import model_of
+from ordinate.display.plots.units import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe

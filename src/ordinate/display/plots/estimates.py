@@ -7,9 +7,9 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.display.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
-from ordinate.display.rows import floats, model_of
-from ordinate.display.units import mark_changes
+from ordinate.display.plots.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
+from ordinate.display.plots.rows import floats, model_of
+from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.fit import Fit

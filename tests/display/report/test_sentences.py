@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ordinate as od
-from ordinate.display.profiles import Profiler
-from ordinate.display.sentences import effect_sentence
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.report.sentences import effect_sentence
 
 X = np.repeat(np.arange(-1.0, 12), [4, *[12] * 11, 4])  # the middle nine tenths run from 0 to 10
 G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))

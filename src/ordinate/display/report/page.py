@@ -8,11 +8,11 @@ from typing import Any
 
 from ordinate.arguments import checked
 from ordinate.design.inverse import inverse_of
-from ordinate.display import cautions
-from ordinate.display.cautions import Caution
-from ordinate.display.ranking import ranking_of
-from ordinate.display.rows import diagnosed_part
-from ordinate.display.typical_error import (
+from ordinate.display.plots.rows import diagnosed_part
+from ordinate.display.report import cautions
+from ordinate.display.report.cautions import Caution
+from ordinate.display.report.ranking import ranking_of
+from ordinate.display.report.typical_error import (
     TRAINING_ROWS,
     TypicalError,
     for_aim_of,
@@ -122,7 +122,7 @@ def report(
         finalize=lambda value: printable(str(value)),
     )
     parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
-    template = environment.from_string(files("ordinate.display").joinpath("report.html").read_text("utf-8"))
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     heading, *_, notes = result._blocks("html")
     assert isinstance(heading, Heading)
     parts |= {"formula": shortened(heading.formulas[0]), "notes": notes}
@@ -214,7 +214,7 @@ def _verdict(checked: list[Diagnosis]) -> str:
 
 
 def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
-    from ordinate.display import gallery
+    from ordinate.display.report import gallery
 
     found = check(model) if check else None
     single, folded, facts = _tables_of(model)
@@ -237,7 +237,7 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
 
 
 def _about_family(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
-    from ordinate.display import gallery
+    from ordinate.display.report import gallery
 
     largest = _largest_labels(models)
     first = models[largest[0]]

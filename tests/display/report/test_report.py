@@ -16,7 +16,7 @@ import pytest
 from helpers import AMES, ROOT, SHARED, lacking, needs_shared, run
 
 import ordinate as od
-from ordinate.display import gallery
+from ordinate.display.report import gallery
 
 NAMES = ["<script>", "$x_1$", "[bold]", "=1+1"]
 CHROMIUM = shutil.which("chromium")

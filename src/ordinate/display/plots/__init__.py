@@ -1,0 +1,1 @@
+"""The pictures that `ordinate.plots` offers, and what they share."""

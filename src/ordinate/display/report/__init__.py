@@ -1,0 +1,1 @@
+"""The HTML report: its page, and what each section says."""
