@@ -32,8 +32,8 @@ class Binding:
         self,
         data: Any,
         formulas: Sequence[str],
-        weights: Any,
-        frequency_weights: Any,
+        weights: str | None,
+        frequency_weights: str | None,
         request: Request,
         extra: Mapping[str, Need] | None = None,
     ) -> None:
@@ -42,11 +42,6 @@ class Binding:
         syntaxes = [parse_formula(formula) for formula in formulas]
         self.frequency = frequency_weights is not None
         given = frequency_weights if self.frequency else weights
-        if not isinstance(given, str | None):
-            raise OptionError(
-                "With a formula, the weights are a column or an expression, such as '1/area'. "
-                "Add them to the table."
-            )
         self.sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         named += [*self.sample.columns, *(extra or ())]
@@ -197,7 +192,7 @@ def _float32_columns(table: Table) -> frozenset[str]:
     return frozenset(name for name, place in places.items() if types.get(place) == pl.Float32)
 
 
-def inherited(design: Design, like: Design) -> Design:
+def design_like(design: Design, like: Design) -> Design:
     """The design of another model, whose learned state is to be shared."""
     own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
     if (

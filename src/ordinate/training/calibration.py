@@ -58,11 +58,12 @@ def _refitted_errors(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Pl
         partial(_held_out_errors, refits[k][fit.response]._fit, sample.among(folds, [k]), spec.seed)
         for k in parts
     ]
-    errors: Top | None = yield partial(_pooled, jobs)
+    errors: Top | None = yield partial(_sum_of_jobs, jobs)
     return errors
 
 
-def _drawn(rows: Residuals, errors: Floats, seed: int) -> Top:
+def _sampled_errors(rows: Residuals, errors: Floats, seed: int) -> Top:
+    """A uniform sample of the finite errors, times √w, each beside the prediction that made it."""
     predictions, scaled = rows.fitted + rows.residuals - errors, errors * np.sqrt(rows.precisions)
     frame = pl.DataFrame({"prediction": predictions, "error": scaled, "copies": rows.copies})
     draws = row_uniforms(rows.batch.rows, Stream.CALIBRATION_SAMPLE.seeded(seed))
@@ -72,11 +73,9 @@ def _drawn(rows: Residuals, errors: Floats, seed: int) -> Top:
 @np.errstate(all="ignore")
 def _left_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> Top | None:
     rows = fit.linear.residuals(sample, batch)
-    return (
-        _drawn(rows, rows.residuals / (1 - leverages(fit.triangle("Calibration"), rows)), seed)
-        if rows
-        else None
-    )
+    if rows is None:
+        return None
+    return _sampled_errors(rows, rows.residuals / (1 - leverages(fit.triangle("Calibration"), rows)), seed)
 
 
 def _held_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> Top | None:
@@ -84,8 +83,8 @@ def _held_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> To
     if rows is None:
         return None
     blocked = Predictor(fit.design, {MISSING: fit})(rows.batch).notes.blocked
-    return _drawn(rows, np.where(blocked, np.nan, rows.residuals), seed)
+    return _sampled_errors(rows, np.where(blocked, np.nan, rows.residuals), seed)
 
 
-def _pooled(jobs: Sequence[Callable[[AnyBatch], Top | None]], batch: AnyBatch) -> Top | None:
+def _sum_of_jobs(jobs: Sequence[Callable[[AnyBatch], Top | None]], batch: AnyBatch) -> Top | None:
     return reduce(add, (job(batch) for job in jobs))

@@ -17,7 +17,7 @@ from ordinate.kernels.rows import Codes, union
 from ordinate.scan.plans import add
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import Batch
-from ordinate.training.stand_ins import StandIns
+from ordinate.training.missing_codes import MissingCodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Extent:
     sums: Floats  # responses × 2
     count: Any  # of observations, which frequency weights make more than the rows
     rows: Any
-    stand_ins: dict[str, StandIns] = field(default_factory=dict)  # of all the groups together
+    missing_codes: dict[str, MissingCodes] = field(default_factory=dict)  # of all the groups together
     groups: tuple[str, ...] = ()
 
     def __add__(self, other: Extent) -> Extent:
@@ -53,7 +53,7 @@ class Extent:
             joined(operator.add, self.sums, other.sums, 0.0),
             joined(operator.add, self.count, other.count, 0.0),
             joined(operator.add, self.rows, other.rows, 0),
-            add(self.stand_ins, other.stand_ins),
+            add(self.missing_codes, other.missing_codes),
             groups,
         )
 
@@ -72,7 +72,7 @@ class Extent:
             return Extent.of_arrays(batch, known, total(on_host(batch.responses)), count)
         low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
         sums = np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2)
-        return Extent(low, high, sums, count, batch.count, _stand_ins(design, batch, low, high))
+        return Extent(low, high, sums, count, batch.count, _missing_codes(design, batch, low, high))
 
     @staticmethod
     def of_arrays(
@@ -105,8 +105,10 @@ class Extent:
         low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
         high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
         count = rows.astype(np.float64) if copies is None else reduced(np.add, copies, 0.0)
-        stand_ins = _stand_ins(design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1))
-        return Extent(low, high, np.array([sums]), count, rows, stand_ins, tuple(groups.labels))
+        missing_codes = _missing_codes(
+            design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)
+        )
+        return Extent(low, high, np.array([sums]), count, rows, missing_codes, tuple(groups.labels))
 
     @staticmethod
     def stacked(extents: dict[str, Extent]) -> Extent:
@@ -125,14 +127,16 @@ def _ends(batch: Batch, column: str) -> tuple[float, float]:
     return np.fmin.reduce(batch.numbers(column)), np.fmax.reduce(batch.numbers(column))
 
 
-def _stand_ins(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[str, StandIns]:
+def _missing_codes(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[str, MissingCodes]:
     """A column's values are looked at only if one of its ends is such a value."""
     ends = dict(zip(design.ranged, zip(low.tolist(), high.tolist())))
     for column in design.outcomes:
         if column not in ends and design.kinds[column] == "number":
             ends[column] = _ends(batch, column)
     return {
-        column: StandIns.of(batch.numbers(column), *own) if StandIns.may_be_at(*own) else StandIns({}, *own)
+        column: MissingCodes.of(batch.numbers(column), *own)
+        if MissingCodes.may_be_at(*own)
+        else MissingCodes({}, *own)
         for column, own in ends.items()
         if design.kinds[column] == "number"
     }

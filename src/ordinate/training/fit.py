@@ -18,7 +18,7 @@ from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.array_design import array_design
-from ordinate.training.binding import Binding, inherited
+from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
 from ordinate.training.groups import fit_groups
 from ordinate.training.pipeline import fit_prepared
@@ -117,7 +117,7 @@ def fit(
     spec = Spec.of(request, template or binding.designs()[0])
 
     def attempt(scanner: Scanner) -> Model | Models:
-        design = binding.designs()[0] if template is None else inherited(binding.designs()[0], template)
+        design = binding.designs()[0] if template is None else design_like(binding.designs()[0], template)
         plan = partial(fit_design, design, spec, is_prepared=template is not None)
         return binding.context(scanner).run(plan, (spec, design))
 

@@ -28,11 +28,11 @@ from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context, without_passes
-from ordinate.training.doubts import doubt_notes
 from ordinate.training.main_pass import Gathered, MainPass
-from ordinate.training.named_parts import check_names
+from ordinate.training.name_checks import check_names
 from ordinate.training.notes import dropped_notes, no_rows
 from ordinate.training.pipeline import fit_gathered, fit_prepared
+from ordinate.training.readings import reading_notes
 from ordinate.training.request import Request
 from ordinate.training.spec import Spec
 
@@ -58,7 +58,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     if not context.is_part:
         check_names(layout, spec.estimator.bounds)
     notes = (*context.notes, *dropped_notes(design, gathered.dropped, gathered.n, context))
-    notes += tuple(doubt_notes(gathered, layout.levels, context, by))
+    notes += tuple(reading_notes(gathered, layout.levels, context, by))
     incomplete = {label for label, dropped in (gathered.group_dropped or {}).items() if dropped.missing}
     if emptied := sorted(incomplete - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
@@ -68,8 +68,8 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         gathered, replace(spec, by=None), each, by, {label: i for i, label in enumerate(moments.groups)}
     )
     if spec.is_plain and not design.formula.groupings:
-        table, stack, flagged = _table(builder, layout, labels)
-        return Models(labels, builder, by, (*notes, *_flag_note(flagged)), table, stack)
+        table, stack, deficient = _solved_together(builder, layout, labels)
+        return Models(labels, builder, by, (*notes, *_deficiency_notes(deficient)), table, stack)
     if spec.reads_rows_again and len(labels) > limits.REFITS:
         raise LimitError(
             f"These options need a further pass for each group, "
@@ -83,8 +83,8 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         notes += (
             f"There is no model for {listed(map(quoted, lacking), 8)}: the instruments settle nothing there.",
         )
-    flagged = [label for label, model in models.items() if _is_lacking(model)]
-    return Models._of(models, by, (*notes, *_flag_note(flagged), *_concern_notes(models)))
+    deficient = [label for label, model in models.items() if _is_deficient(model)]
+    return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
 
 
 def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
@@ -94,7 +94,7 @@ def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
         return error
 
 
-def _is_lacking(model: Model) -> bool:
+def _is_deficient(model: Model) -> bool:
     return bool(model.df_resid <= 0 or model.aliased or not model.converged)
 
 
@@ -107,12 +107,12 @@ def _concern_notes(models: dict[str, Model]) -> list[str]:
     return notes
 
 
-def _flag_note(flagged: list[str]) -> list[str]:
-    if not flagged:
+def _deficiency_notes(deficient: list[str]) -> list[str]:
+    if not deficient:
         return []
     return [
-        f"{counted(len(flagged), 'group is', 'groups are')} too small or singular for a full fit: "
-        f"{listed(map(quoted, flagged), 8)}. Each one's notes say more."
+        f"{counted(len(deficient), 'group is', 'groups are')} too small or singular for a full fit: "
+        f"{listed(map(quoted, deficient), 8)}. Each one's notes say more."
     ]
 
 
@@ -151,11 +151,11 @@ class _Builder:
         whole, place = self.gathered, self.places[label]
         assert whole.moments is not None and whole.extent is not None
         dropped = (whole.group_dropped or {}).get(label, Dropped())
-        moments = whole.moments.group(place, _present(whole, place))
+        moments = whole.moments.group(place, _columns_present(whole, place))
         return Gathered(whole.design, dropped, moments, None, whole.extent.group(place))
 
 
-def _present(gathered: Gathered, place: int) -> Mask:
+def _columns_present(gathered: Gathered, place: int) -> Mask:
     """Leave out the columns of levels that a group lacks."""
     design, moments, recorded = gathered.design, gathered.moments, gathered.group_levels or {}
     assert moments is not None
@@ -166,10 +166,14 @@ def _present(gathered: Gathered, place: int) -> Mask:
     return np.array([all(level in seen or (group, *level) in recorded for level in cell) for cell in cells])
 
 
-def _table(
+def _solved_together(
     builder: _Builder, layout: Layout, labels: tuple[str, ...]
 ) -> tuple[pl.DataFrame, Stack | None, list[str]]:
-    """Solve all groups at once. One that lacks a level, or is singular, is done again by itself."""
+    """All the groups' coefficients from one batched Cholesky, which saves building a model for each.
+
+    A group that lacks a level, or is singular, is solved again by itself. Also returns the stack that
+    predicts the others, and the groups that are deficient.
+    """
     extents = builder.gathered.extent
     assert builder.gathered.moments is not None and extents is not None
     layout.check_width(limits.MOMENT_COLUMNS)
@@ -192,7 +196,7 @@ def _table(
             {"place": places, **names, **{k: v.reshape(-1) for k, v in columns.items()}}, nan_to_null=True
         )
     ]
-    flagged = []
+    deficient = []
     for place in np.flatnonzero(~regular).tolist():
         model = builder(labels[place])
         parts.append(
@@ -200,9 +204,9 @@ def _table(
                 pl.lit(place, pl.Int64).alias("place"), pl.lit(labels[place]).alias("group"), pl.all()
             )
         )
-        if _is_lacking(model):
-            flagged.append(labels[place])
+        if _is_deficient(model):
+            deficient.append(labels[place])
     stack = Stack.of_factored(
         layout, list(compress(labels, regular)), factored, at, extents.low, extents.high
     )
-    return pl.concat(parts).sort("place", maintain_order=True).drop("place"), stack, flagged
+    return pl.concat(parts).sort("place", maintain_order=True).drop("place"), stack, deficient

@@ -56,7 +56,7 @@ class Gathered:
         return self.columns.log_weight if self.columns else 0.0
 
     def __add__(self, other: Gathered) -> Gathered:
-        with _named_widths(self.design):
+        with _naming_the_widest_term(self.design):
             moments = add(self.moments, other.moments)
         return Gathered(
             self.design,
@@ -86,7 +86,7 @@ class MainPass:
         return MainPass(design, context.sample, spec.by, most, stops)
 
     def everything(self) -> Plan[Gathered]:
-        return (yield self._of) or Gathered(self.design, Dropped())
+        return (yield self._gather) or Gathered(self.design, Dropped())
 
     def by_part(self, partition: Partition, parts: int) -> Plan[list[Gathered]]:
         found = (yield partial(self._of_parts, partition)) or {}
@@ -99,7 +99,9 @@ class MainPass:
             partition(chosen),
             replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False),
         )
-        found = {part: rest._of(chosen.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()}
+        found = {
+            part: rest._gather(chosen.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()
+        }
         if self.sample.where:
             found[0] = add(found.get(0), self._filtered(batch))
         return found
@@ -113,7 +115,7 @@ class MainPass:
         by_group = {label: Dropped(filtered=count - after.get(label, 0)) for label, count in before.items()}
         return Gathered(self.design, dropped, group_dropped=by_group)
 
-    def _of(self, batch: AnyBatch) -> Gathered:
+    def _gather(self, batch: AnyBatch) -> Gathered:
         if isinstance(batch, ArrayBatch) and self.most_columns:
             with suppress(NotFinite):  # then find the gaps after all
                 if is_on_device(batch.predictors) and not self.sample.parts and batch.clusters is None:
@@ -129,20 +131,21 @@ class MainPass:
     def _on_device(self, batch: ArrayBatch) -> Gathered:
         x_keys, y_keys = array_keys(batch)
         keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.frequency
-        with _named_widths(self.design):
-            check_size(keys, 1, self._most(batch))
+        with _naming_the_widest_term(self.design):
+            check_size(keys, 1, self._column_limit(batch))
         moments, low, high, sums = device_moments(
             batch.predictors, batch.responses, batch.weights, keys, frequency=frequency
         )
         extent = Extent.of_arrays(batch, (low, high), sums[-len(y_keys) :], float(sums[0]))
-        return Gathered(self.design, Dropped(), self._counted(moments), None, extent)
+        return Gathered(self.design, Dropped(), self._recounted(moments), None, extent)
 
-    def _most(self, batch: AnyBatch) -> int:
+    def _column_limit(self, batch: AnyBatch) -> int:
         if self.stops_if_rows_are_few and batch.first_row == 0 and batch.count < 1000:
             return min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
         return self.most_columns
 
-    def _counted(self, moments: Moments) -> Moments:
+    def _recounted(self, moments: Moments) -> Moments:
+        """Under frequency weights the count of rows is Σw, which is the moment of the ones."""
         if not self.design.frequency:
             return moments
         counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
@@ -162,10 +165,10 @@ class MainPass:
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
             extent = Extent.of_groups(design, batch, copies, groups)
             levels = _levels_by_group(design, batch, groups)
-        with _named_widths(design):
-            moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._most(batch))
+        with _naming_the_widest_term(design):
+            moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._column_limit(batch))
         extent = extent or Extent.of(design, batch, copies, (low, high))
-        return Gathered(design, used.dropped, self._counted(moments), None, extent, group_levels=levels)
+        return Gathered(design, used.dropped, self._recounted(moments), None, extent, group_levels=levels)
 
 
 def crossed_only(design: Design) -> list[str]:
@@ -201,7 +204,7 @@ def _missing_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Drop
 
 
 @contextmanager
-def _named_widths(design: Design) -> Iterator[None]:
+def _naming_the_widest_term(design: Design) -> Iterator[None]:
     try:
         yield
     except TooWide as error:

@@ -21,7 +21,7 @@ _MANY_DROPPED = 0.05
 _MOST_RELATIONS = 12
 
 
-def _blame(dropped: Dropped) -> str:
+def _gaps(dropped: Dropped) -> str:
     worst = sorted(dropped.by_column.items(), key=lambda item: (-item[1], item[0]))
     return listed((f"{column} ({count:,})" for column, count in worst), 6)
 
@@ -50,7 +50,7 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
         if _surely_kept(dropped, _imputable(design, dropped, context)) > 0:
             advice = "Leave those columns out, or use --missing impute."
         return DataError(
-            f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_blame(dropped)}. "
+            f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_gaps(dropped)}. "
             f"{advice}"
         )
     if dropped.zero_weight:
@@ -67,7 +67,7 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
     where = context.sample.where
     notes = [where.note(dropped.filtered, dropped.undecided)] if where else []
     if dropped.missing:
-        notes.append(f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_blame(dropped)}.")
+        notes.append(f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_gaps(dropped)}.")
         imputable = _imputable(design, dropped, context)
         if _surely_kept(dropped, imputable) > _MANY_DROPPED * (n + dropped.missing):
             which = (

@@ -26,10 +26,10 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
-from ordinate.training.doubts import cluster_notes, doubt_notes, text_clusters
 from ordinate.training.main_pass import Gathered, MainPass
-from ordinate.training.named_parts import absence_notes, check_names
+from ordinate.training.name_checks import absence_notes, check_names
 from ordinate.training.notes import dropped_notes, fit_notes, no_rows
+from ordinate.training.readings import cluster_notes, reading_notes
 from ordinate.training.spec import Spec
 
 
@@ -53,7 +53,7 @@ def fit_gathered(
     layout = Layout(design, levels, all_levels) if levels else plain_layout(design, all_levels)
     layout = layout.without_instruments()
     check_levels(levels, context.inferred_categories & set(levels), gathered.n, context.source)
-    context = context.noting(*doubt_notes(gathered, levels, context))
+    context = context.noting(*reading_notes(gathered, levels, context))
     if context.is_part:
         context = context.noting(*absence_notes(layout, spec.estimator.bounds))
     else:
@@ -128,11 +128,10 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         error.trace = trace_table(error.trace, task.layout.names)
         raise
     fit = yield from with_measured_importance(_fit(gathered, task, spec, estimate), task.sample)
-    plans: list[Plan[Any]] = [estimator.with_errors(fit, task, spec.sandwich)]
-    if spec.sandwich and (columns := text_clusters(spec.sandwich.clusters, context)):
-        plans.append(cluster_notes(columns))
-    (fit, error_notes), *doubts = yield from together(plans)
-    context = context.noting(*(note for found in doubts for note in found if note not in context.notes))
+    errors = estimator.with_errors(fit, task, spec.sandwich)
+    plans: list[Plan[Any]] = [errors, cluster_notes(spec.sandwich.clusters if spec.sandwich else (), context)]
+    (fit, error_notes), on_labels = yield from together(plans)
+    context = context.noting(*(note for note in on_labels if note not in context.notes))
     if spec.conformal:
         scores = yield from calibration(
             fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design)

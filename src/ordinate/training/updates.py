@@ -25,9 +25,9 @@ from ordinate.text import as_typed, counted, listed, quoted
 from ordinate.training.context import Context, without_passes
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.main_pass import Gathered, MainPass
-from ordinate.training.mismatch import mismatch
+from ordinate.training.merge_checks import merge_conflict
 from ordinate.training.pipeline import fit_gathered
-from ordinate.training.recall import recalled_estimator, recalled_pass
+from ordinate.training.recovery import recovered_estimator, recovered_pass
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.spec import Spec
 
@@ -56,7 +56,7 @@ def update(
     4
     """
     _check_forgetting(forget)
-    design, old = shared_design(model), _faded(recalled_pass(model, "Updating"), forget)
+    design, old = shared_design(model), _discounted(recovered_pass(model, "Updating"), forget)
     by = model.by if isinstance(model, Models) else None
     record = members(model)[0]._record
     sample = Sample(record.where, (by,) if by else ())
@@ -137,10 +137,10 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
         raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
     _check_forgetting(forget)
     for place, model in enumerate(models[1:], 2):
-        if difference := mismatch(models[0], model):
+        if difference := merge_conflict(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
-    parts = (recalled_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
-    total = reduce(lambda older, newer: _faded(older, forget) + newer, parts)
+    parts = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    total = reduce(lambda older, newer: _discounted(older, forget) + newer, parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     return _refitted(list(models), total, list(map(_source, models)), notes)
 
@@ -152,7 +152,7 @@ def _source(model: Model | Models) -> str:
     return first.trained_on
 
 
-def _faded(gathered: Gathered, factor: float) -> Gathered:
+def _discounted(gathered: Gathered, factor: float) -> Gathered:
     assert gathered.moments is not None
     return gathered if factor == 1 else replace(gathered, moments=gathered.moments.discounted(factor))
 
@@ -162,7 +162,7 @@ def _refitted(
 ) -> Model | Models:
     fitted = [member for model in models for member in members(model)]
     latest, by = members(models[-1]), getattr(models[0], "by", None)
-    estimator = recalled_estimator(latest[0])
+    estimator = recovered_estimator(latest[0])
     if estimator.tuned:
         if len({estimator.as_tuned(member._fit.solution).penalty for member in latest}) > 1:
             raise OptionError(

@@ -7,11 +7,11 @@ from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.text import as_typed, listed, quoted
-from ordinate.training.recall import recalled_estimator
+from ordinate.training.recovery import recovered_estimator
 from ordinate.training.results import members, shared_design
 
 
-def mismatch(a: Model | Models, b: Model | Models) -> str | None:
+def merge_conflict(a: Model | Models, b: Model | Models) -> str | None:
     first, second = shared_design(a), shared_design(b)
     return _other_options(a, b) or _other_design(first, second, getattr(a, "by", None))
 
@@ -56,7 +56,7 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
         return (
             f"their filters differ: {listed(r.where.text if r.where else 'none' for r in (first, second))}."
         )
-    estimators = [recalled_estimator(members(model)[0]) for model in (a, b)]
+    estimators = [recovered_estimator(members(model)[0]) for model in (a, b)]
     # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
     ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}
     given = [

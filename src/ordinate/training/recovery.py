@@ -22,7 +22,7 @@ from ordinate.training.main_pass import Gathered, crossed_only
 from ordinate.training.results import members, shared_design
 
 
-def recalled_pass(model: Model | Models, purpose: str) -> Gathered:
+def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
     """What the pass over a model's rows found, as far as the model has kept it."""
     design, each = shared_design(model), members(model)
     if not each[0]._fit.likelihood.has_sufficient_moments:
@@ -70,12 +70,13 @@ def _extent(responses: list[Model]) -> Extent:
 
 
 def _stacked(groups: list[Moments]) -> Moments:
+    """Added as a tree, since a running sum would copy every earlier group at each step."""
     while len(groups) > 1:
         groups = [reduce(Moments.__add__, groups[i : i + 2]) for i in range(0, len(groups), 2)]
     return groups[0]
 
 
-def recalled_estimator(model: Model) -> Estimator:
+def recovered_estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
     if model._fit.design.formula.instruments:

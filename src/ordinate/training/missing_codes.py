@@ -38,7 +38,7 @@ _CODES = frozenset(
 
 
 @dataclass(frozen=True)
-class StandIns:
+class MissingCodes:
     """Of one column: how often each such value stands at an end, and the range of the other values."""
 
     counts: dict[float, int]
@@ -46,22 +46,24 @@ class StandIns:
     high: float
 
     @staticmethod
-    def of(values: Floats, low: float, high: float) -> StandIns:
+    def of(values: Floats, low: float, high: float) -> MissingCodes:
         counts: dict[float, int] = {}
         while codes := _CODES.intersection((low, high)):
             for code in codes:
                 others = values[values != code]
                 counts[float(code)], values = len(values) - len(others), others
             low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-        return StandIns(counts, float(low), float(high))
+        return MissingCodes(counts, float(low), float(high))
 
     @staticmethod
     def may_be_at(low: float, high: float) -> bool:
         return low in _CODES or high in _CODES
 
-    def __add__(self, other: StandIns) -> StandIns:
+    def __add__(self, other: MissingCodes) -> MissingCodes:
         counts = dict(Counter(self.counts) + Counter(other.counts)) if other.counts else self.counts
-        return StandIns(counts, float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high)))
+        return MissingCodes(
+            counts, float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high))
+        )
 
     def far_off(self) -> Iterator[tuple[float, int]]:
         """Each repeated value far from all the others, with its count. A top code lies next to them."""

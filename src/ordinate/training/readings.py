@@ -16,7 +16,7 @@ from ordinate.training.context import Context
 from ordinate.training.main_pass import Gathered
 
 
-def doubt_notes(
+def reading_notes(
     gathered: Gathered, levels: Mapping[str, Sequence[str]], context: Context, by: str | None = None
 ) -> list[str]:
     if context.group or _table(context) is None:
@@ -47,7 +47,7 @@ def doubt_notes(
                 f"{quoted(column)} is read as a category, but its levels look like dates. {advice} "
                 f"Write C({written(column)}) to keep it a category."
             )
-    for column, ends in (gathered.extent.stand_ins if gathered.extent else {}).items():
+    for column, ends in (gathered.extent.missing_codes if gathered.extent else {}).items():
         for code, count in ends.far_off():
             notes.append(
                 f"{quoted(column)} is {code:.15g} in {counted(count, 'row')}, far from its other values "
@@ -56,12 +56,11 @@ def doubt_notes(
     return notes
 
 
-def text_clusters(clusters: Sequence[str], context: Context) -> list[str]:
-    return [column for column in clusters if _is_text(column, context) and not context.group]
-
-
-def cluster_notes(columns: Sequence[str]) -> Plan[list[str]]:
+def cluster_notes(clusters: Sequence[str], context: Context) -> Plan[list[str]]:
     """To be run together with the pass that sums the clusters, which finds their labels anyway."""
+    columns = [column for column in clusters if _is_text(column, context)]
+    if context.group or not columns:
+        return []
     found = (yield partial(_missing_words_in, columns)) or {}
     return [
         note
