@@ -1,18 +1,18 @@
 """Code acts on a note's kind and never on its words, and a model file keeps the kind."""
 
-import json
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from helpers import ROOT
 
 import ordinate as od
 from ordinate.estimators.least_squares import LeastSquares
-from ordinate.model.file.writer import canonical, checksum
 from ordinate.notes import Note, kind_of
 
+RELEASED = ROOT / "tests" / "model_files" / "v2-notes"  # written by the last release of that format
 RNG = np.random.default_rng(0)
 DATA = pl.DataFrame({name: RNG.normal(size=120) for name in ("x", "z", "w", "e")}).with_columns(
     y=pl.col("x") + pl.col("e"),
@@ -36,35 +36,29 @@ def kinds(fitted):
     return [(kind_of(note), str(note)) for part in parts for note in part._notes]
 
 
-def as_format_2(path):
-    document = json.loads(path.read_text())
-    for part in (document["model"], *document["model"]["fits"]):
-        part["notes"] = [note["text"] for note in part["notes"]]
-    document["checksums"]["model"] = checksum(canonical(document["model"]))
-    path.write_text(json.dumps(document | {"format_version": 2}))
-
-
 @pytest.mark.filterwarnings("ignore::ordinate.ConvergenceWarning")
 @pytest.mark.parametrize("by", [None, "g"])
 @pytest.mark.parametrize("kind", FITS)
-def test_a_file_keeps_each_kind_and_an_older_one_gains_it(kind, by, tmp_path):
+def test_a_file_keeps_each_kind(kind, by, tmp_path):
     fitted, path = FITS[kind](by=by), tmp_path / "m.json"
     assert kind in dict(kinds(fitted))
     assert all(type(note) is str for note in (*fitted.notes, *fitted.to_dict()["notes"]))
     fitted.save(path)
     assert kinds(od.load(path)) == kinds(fitted)
-    as_format_2(path)
-    assert kinds(od.load(path)) == kinds(fitted)
 
 
-@pytest.mark.parametrize("words", ["it restates the target: yes", "it did not converge."])
-def test_a_name_does_not_give_a_note_a_kind(words, tmp_path):
-    data = DATA.with_columns(pl.when(pl.col("z") > -1).then("z").alias(words))
-    model, path = od.fit(data, f"y ~ `{words}`"), tmp_path / "m.json"
-    model.save(path)
-    as_format_2(path)
-    assert words in model.notes[0] and kinds(od.load(path)) == [(None, model.notes[0])]
-    assert model.notes[0] not in od.update(model, data).notes
+@pytest.mark.parametrize("kind", FITS)
+def test_a_file_of_format_2_gains_the_kind(kind):
+    found = [each for each, _ in kinds(od.load(RELEASED / f"{kind.replace(' ', '-')}.json")) if each]
+    assert found == [kind]
+
+
+def test_a_name_does_not_give_a_note_a_kind():
+    ((kind, text),) = kinds(od.load(RELEASED / "names.json"))
+    assert kind is None and "restates the target: " in text and "did not converge." in text
+    data = DATA.with_columns(pl.when(pl.col("z") > -1).then("z").alias("it restates the target"))
+    model = od.fit(data, "y ~ `it restates the target`")
+    assert "restates" in model.notes[0] and model.notes[0] not in od.update(model, data).notes
 
 
 def test_an_update_of_a_saved_model_still_warns_of_leakage(tmp_path):
