@@ -173,10 +173,10 @@ def write_signed(document, path):
 
 
 def places(node):
-    """Each container and key inside a document, but not in `details` or past a list's first items."""
+    """Each container and key inside a document, with only the first items of a list."""
     for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
         yield node, key
-        if isinstance(node[key], dict | list) and key != "details":
+        if isinstance(node[key], dict | list):
             yield from places(node[key])
 
 
