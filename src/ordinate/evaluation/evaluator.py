@@ -19,7 +19,7 @@ from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
 from ordinate.inference.scoring import Tally, score_batch
-from ordinate.model.inputs import table_for
+from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
 from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream

@@ -14,8 +14,8 @@ from ordinate.forks import fork_safe
 from ordinate.inference import explanation, hypotheses
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import INTERVALS, Predictor
-from ordinate.model.predictions import predictions
-from ordinate.model.questions import ask_means, ask_slopes
+from ordinate.model.passes.predictions import predictions
+from ordinate.model.passes.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice

@@ -17,7 +17,7 @@ from ordinate.inference.fit import Fit
 from ordinate.inference.influence import mismatch
 from ordinate.inference.survey import Survey, survey
 from ordinate.model.frames import strict_object
-from ordinate.model.inputs import table_for
+from ordinate.model.passes.inputs import table_for
 from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table
 from ordinate.model.text.shown import Shown
 from ordinate.scan.backends import scanned

@@ -29,9 +29,9 @@ from ordinate.model import frames
 from ordinate.model.base import BaseModel
 from ordinate.model.details import details_of
 from ordinate.model.diagnosis import Diagnosis, diagnosis
-from ordinate.model.influence_table import influence_table
-from ordinate.model.inputs import table_for
-from ordinate.model.predictions import predictions
+from ordinate.model.passes.influence_table import influence_table
+from ordinate.model.passes.inputs import table_for
+from ordinate.model.passes.predictions import predictions
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.summary import summary

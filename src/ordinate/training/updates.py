@@ -14,9 +14,9 @@ from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor
 from ordinate.kernels.dispatch import PRECISION
-from ordinate.model.inputs import is_matrix, matrix_table, table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.passes.inputs import is_matrix, matrix_table, table_for
 from ordinate.notes import of_kind
 from ordinate.scan.backends import scanned
 from ordinate.tables.arrays import ArrayTable

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from pyarrow.parquet import ParquetFile
 
 import ordinate as od
-from ordinate.model import outputs
+from ordinate.model.passes import outputs
 from ordinate.tables import rebatch
 from ordinate.tables.sources.text import lines
 from ordinate.tables.sources.typed import long_rows

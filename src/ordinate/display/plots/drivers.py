@@ -31,9 +31,9 @@ from ordinate.formula.terms import term_columns
 from ordinate.inference.explanation import contributors
 from ordinate.inference.links import Link
 from ordinate.inference.predictor import Predictor
-from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.passes.inputs import table_for
 from ordinate.options import check_count
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table

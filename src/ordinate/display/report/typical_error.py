@@ -11,9 +11,9 @@ from ordinate.formula.nodes import columns_in
 from ordinate.inference.links import LogLink
 from ordinate.inference.predictor import Predictor
 from ordinate.inference.scoring import Tally, score_batch
-from ordinate.model.inputs import table_for
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch

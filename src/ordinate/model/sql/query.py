@@ -17,7 +17,7 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.inference.fit import Fit
 from ordinate.inference.predictor import Predictor
 from ordinate.kernels.pair import Floats
-from ordinate.model.outputs import kept_columns
+from ordinate.model.passes.outputs import kept_columns
 from ordinate.model.sql.functions import curve
 from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source

@@ -17,7 +17,7 @@ from ordinate.inference.means import means
 from ordinate.inference.question import Question, names_in
 from ordinate.inference.slopes import slopes
 from ordinate.inference.split_dates import with_dates_split
-from ordinate.model.inputs import table_for
+from ordinate.model.passes.inputs import table_for
 from ordinate.model.record import Record
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together

@@ -15,8 +15,8 @@ from ordinate.forks import fork_safe
 from ordinate.inference.predictor import Predicted, Predictor
 from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
-from ordinate.model.inputs import is_matrix, matrix_table, needs_of, table_for
-from ordinate.model.outputs import check_output, kept_columns, streamed
+from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
+from ordinate.model.passes.outputs import check_output, kept_columns, streamed
 from ordinate.scan.backends import scanned
 from ordinate.tables.one_row import one_row
 

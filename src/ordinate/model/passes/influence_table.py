@@ -11,8 +11,8 @@ from ordinate.errors import warn
 from ordinate.files import PathLike
 from ordinate.inference.fit import Fit
 from ordinate.inference.influence import COLUMNS, influence_rows, mismatch
-from ordinate.model.inputs import table_for
-from ordinate.model.outputs import check_output, kept_columns, streamed
+from ordinate.model.passes.inputs import table_for
+from ordinate.model.passes.outputs import check_output, kept_columns, streamed
 
 _SCHEMA = {"row": pl.Int64, **dict.fromkeys(COLUMNS, pl.Float64), "note": pl.String}
 
