@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from ordinate.display.report.page import report
     from ordinate.evaluation.evaluate import evaluate
     from ordinate.evaluation.result import Evaluation
-    from ordinate.inference.distribution import Predictive
     from ordinate.model.comparison import compare
     from ordinate.model.diagnosis import Diagnosis
     from ordinate.model.load import load
@@ -34,9 +33,10 @@ if TYPE_CHECKING:
     from ordinate.model.models import Models
     from ordinate.model.score import Score
     from ordinate.options import SGD, Bayes, GradientDescent, Huber, Lasso, MinNorm, Quantile, Ridge
+    from ordinate.prediction.distribution import Predictive
     from ordinate.tables.sources.source import Source
     from ordinate.training.fit import fit, fit_arrays
-    from ordinate.training.updates import merge, update
+    from ordinate.training.updates.refit import merge, update
 
 __version__ = "0.1.0"
 
@@ -44,7 +44,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "display.paper.exports": ("table",),
     "display.report.page": ("report",),
-    "inference.distribution": ("Predictive",),
+    "prediction.distribution": ("Predictive",),
     "model.comparison": ("compare",),
     "model.diagnosis": ("Diagnosis",),
     "model.load": ("load",),
@@ -53,7 +53,7 @@ _HOMES = {
     "model.score": ("Score",),
     "options": ("SGD", "Bayes", "GradientDescent", "Huber", "Lasso", "MinNorm", "Quantile", "Ridge"),
     "tables.sources.source": ("Source",),
-    "training.updates": ("merge", "update"),
+    "training.updates.refit": ("merge", "update"),
     "evaluation.evaluate": ("evaluate",),
     "evaluation.result": ("Evaluation",),
     "training.fit": ("fit", "fit_arrays"),

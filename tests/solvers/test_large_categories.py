@@ -11,8 +11,8 @@ import pytest
 from helpers import close, errors, estimates, fractions
 
 import ordinate as od
+from ordinate.estimators.penalised import coordinate_descent
 from ordinate.model.file.writer import canonical, checksum
-from ordinate.solvers import lasso
 from ordinate.solvers.factor import Bordered
 
 LEVELS = 240
@@ -144,13 +144,13 @@ def test_groups_and_merges_add_cells():
 
 
 def test_the_lasso_path_needs_few_sweeps():
-    from ordinate.solvers import lasso
+    from ordinate.estimators.penalised import coordinate_descent
 
-    with mock.patch.object(lasso, "path", wraps=lasso.path) as path:
+    with mock.patch.object(coordinate_descent, "path", wraps=coordinate_descent.path) as path:
         od.fit(table(4), "y ~ x + z + C(g)", penalty=od.Lasso(folds=2))
     reduced, strengths, _, limits = path.call_args.args
     pairs = [(strength, 0.0) for strength in strengths]
-    found = lasso.solve_path(reduced, pairs, limits, 1e-11, with_gaps=True)
+    found = coordinate_descent.solve_path(reduced, pairs, limits, 1e-11, with_gaps=True)
     assert found.converged and found.gaps.max() < 1e-9 * reduced.total_norm**2
     assert sum(found.sweeps) < len(strengths)
 
@@ -263,10 +263,12 @@ def test_the_left_out_error_matches_scikit_learn():
 
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_pull_through_the_block_is_that_of_the_residuals(formula):
-    with mock.patch.object(lasso, "SoftThresholdStart", wraps=lasso.SoftThresholdStart) as made:
+    with mock.patch.object(
+        coordinate_descent, "SoftThresholdStart", wraps=coordinate_descent.SoftThresholdStart
+    ) as made:
         od.fit(table(12), formula, weights="w", penalty=od.Lasso(20.0))
     reduced = made.call_args.args[0]
     u = np.random.default_rng(0).normal(size=reduced.matrix.shape[1])
     expected = (reduced.target - reduced.matrix @ u) @ reduced.matrix
-    found = lasso.SoftThresholdStart(*made.call_args.args).pull(u)
+    found = coordinate_descent.SoftThresholdStart(*made.call_args.args).pull(u)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())

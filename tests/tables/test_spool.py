@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ordinate as od
-from ordinate.solvers import shuffled_rows
+from ordinate.estimators.descent import shuffled_rows
 from ordinate.tables import spool
 
 

@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from ordinate import limits
+from ordinate.covariance.sandwich import with_robust_errors
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
-from ordinate.inference.fit import Fit
-from ordinate.inference.levels import Levels, levels_of
-from ordinate.inference.likelihoods.base import Likelihood
-from ordinate.inference.likelihoods.gaussian import GaussianLikelihood
-from ordinate.inference.offers import Offers
-from ordinate.inference.robust import Sandwich
-from ordinate.inference.sandwich import with_robust_errors
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import Levels, levels_of
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
+from ordinate.fitted.offers import Offers
+from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments

@@ -5,22 +5,22 @@ from collections.abc import Callable
 from ordinate.design.bases.smooth import HatSmooth, Smooth
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.bayes import Posterior
-from ordinate.estimators.descent import BatchDescent
-from ordinate.estimators.evidence import PriorForEachTerm
-from ordinate.estimators.lasso import LassoRegression
+from ordinate.estimators.descent.batch import BatchDescent
+from ordinate.estimators.descent.sgd import StochasticDescent
+from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
-from ordinate.estimators.quantile import QuantileRegression
-from ordinate.estimators.reweighted import Reweighted
-from ordinate.estimators.ridge import RidgeRegression
-from ordinate.estimators.sgd import StochasticDescent
-from ordinate.estimators.two_stage import TwoStage
+from ordinate.estimators.penalised.bayes import Posterior
+from ordinate.estimators.penalised.lasso import LassoRegression
+from ordinate.estimators.penalised.ridge import RidgeRegression
+from ordinate.estimators.priors.estimator import PriorForEachTerm
+from ordinate.estimators.quantile.estimator import QuantileRegression
+from ordinate.estimators.reweighted.estimator import Reweighted
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
+from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
+from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.formula.terms import has
-from ordinate.inference.likelihoods.base import Likelihood
-from ordinate.inference.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
-from ordinate.inference.likelihoods.quantile import QuantileLikelihood
-from ordinate.inference.likelihoods.resistant import ResistantLikelihood
 from ordinate.options import (
     SGD,
     Bayes,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.estimators.base import Estimator, Task
-from ordinate.estimators.data import data_of
-from ordinate.inference.fit import Fit
-from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
+from ordinate.estimators.penalised.data import data_of
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.scan.plans import Plan
 from ordinate.solvers.min_norm import least_norm
 from ordinate.solvers.solution import Solution

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.estimators.base import Estimator, Task
-from ordinate.estimators.bounds import Box, bound_notes
-from ordinate.estimators.data import MomentData
-from ordinate.inference.fit import Fit
-from ordinate.inference.offers import TESTS_AND_SANDWICH, Offers
+from ordinate.estimators.penalised.bounds import Box, bound_notes
+from ordinate.estimators.penalised.data import MomentData
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.offers import TESTS_AND_SANDWICH, Offers
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
 

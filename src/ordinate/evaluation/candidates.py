@@ -11,14 +11,14 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
-from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score
+from ordinate.prediction.scoring import Tally, score_batch
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.fit import fit_design
-from ordinate.training.spec import Spec
+from ordinate.training.request.spec import Spec
 
 Fitted = Model | Models
 Scorer = Callable[[Fitted], Plan[Tally | None]]

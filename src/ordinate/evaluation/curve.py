@@ -7,8 +7,8 @@ import polars as pl
 
 from ordinate.errors import DataError, FormulaError
 from ordinate.evaluation.candidates import Candidate, Scorer, part_of, scored
-from ordinate.inference.scoring import Tally
 from ordinate.model.score import score_of
+from ordinate.prediction.scoring import Tally
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add, together

@@ -20,10 +20,10 @@ from ordinate.text import as_typed
 from ordinate.training.binding import Binding
 from ordinate.training.context import Context
 from ordinate.training.fit import Errors, Ranges, SolverChoice
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 from ordinate.training.results import warn_unconverged
-from ordinate.training.spec import Spec
-from ordinate.training.target import check_one_of, formula_for
+from ordinate.training.target.trial import check_one_of, formula_for
 
 
 @fork_safe

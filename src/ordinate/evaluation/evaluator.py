@@ -18,17 +18,17 @@ from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
+from ordinate.prediction.scoring import Tally, score_batch
 from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan, add, all_but_each, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted
 from ordinate.training.context import Context
+from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.groups import groups_of_gathered
-from ordinate.training.main_pass import Gathered, MainPass
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.preparation import learns
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from ordinate.design.inverse import inverse_of
 from ordinate.design.sample import Sample
-from ordinate.inference.leverage import leverages
-from ordinate.inference.predictor import Predicted, Predictor
+from ordinate.fitted.leverage import leverages
+from ordinate.prediction.predictor import Predicted, Predictor
 from ordinate.scan.partitions import ByLevel
 from ordinate.tables.batch import Batch
 

@@ -5,8 +5,8 @@ from typing import Literal
 import polars as pl
 
 from ordinate.design.inverse import inverse_of
-from ordinate.inference.fit import Fit
-from ordinate.inference.links import LogLink
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import LogLink
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.text.blocks import Block, Heading, TextTable, frame_table

@@ -8,17 +8,18 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ordinate.answers import explanation
+from ordinate.answers.hypotheses import restrictions
 from ordinate.arguments import checked
 from ordinate.files import PathLike
+from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
-from ordinate.inference import explanation, hypotheses
-from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import INTERVALS, Predictor
 from ordinate.model.passes.predictions import predictions
 from ordinate.model.passes.questions import ask_means, ask_slopes
 from ordinate.model.record import Record
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
+from ordinate.prediction.predictor import INTERVALS, Predictor
 
 Interval = Literal["confidence", "prediction", "conformal"]
 
@@ -82,7 +83,7 @@ class BaseModel(Shown):
         >>> round(model.estimate("Intercept + 2.5 * x")["estimate"][0], 9)
         6.125
         """
-        return self._joined(hypotheses.estimate(fit, expression) for fit, _ in self._fitted().values())
+        return self._joined(restrictions.estimate(fit, expression) for fit, _ in self._fitted().values())
 
     @fork_safe
     @checked

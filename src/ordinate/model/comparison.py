@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from ordinate.answers.hypotheses.nesting import nested
 from ordinate.errors import OptionError
-from ordinate.inference.nesting import nested
 from ordinate.model.model import Model
 from ordinate.model.models import Models, single
 

@@ -1,7 +1,7 @@
 """`Model.details`: the figures of a fit that have no attribute of their own. They are for the user alone."""
 
-from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import Statistics
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import Statistics
 from ordinate.model.record import Record
 
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
+from ordinate.checks.assumptions import TOO_FEW, run_checks
+from ordinate.checks.influence import mismatch
+from ordinate.checks.residual_pass import Survey, survey
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, warn
-from ordinate.inference.checks import TOO_FEW, run_checks
-from ordinate.inference.fit import Fit
-from ordinate.inference.influence import mismatch
-from ordinate.inference.survey import Survey, survey
+from ordinate.fitted.fit import Fit
 from ordinate.model.frames import strict_object
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table

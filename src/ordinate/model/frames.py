@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from ordinate.errors import OptionError
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import coefficient_columns
 from ordinate.forks import fork_safe
-from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import coefficient_columns
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Trace

@@ -10,21 +10,20 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from ordinate.answers import contrasts
+from ordinate.answers.draws import posterior_draws
+from ordinate.answers.hypotheses import anova, restrictions
+from ordinate.answers.hypotheses.mixed_anova import mixed_anova
 from ordinate.arguments import checked
+from ordinate.checks import inflation
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.goodness import statistics_of
+from ordinate.fitted.links import LogLink
+from ordinate.fitted.statistics import Statistics
 from ordinate.forks import fork_safe
-from ordinate.inference import anova, contrasts, hypotheses, inflation
-from ordinate.inference.distribution import Predictive
-from ordinate.inference.draws import posterior_draws
-from ordinate.inference.fit import Fit
-from ordinate.inference.goodness import statistics_of
-from ordinate.inference.links import LogLink
-from ordinate.inference.mixed_anova import mixed_anova
-from ordinate.inference.predictor import Predictor
-from ordinate.inference.scoring import score_batch
-from ordinate.inference.statistics import Statistics
 from ordinate.model import frames
 from ordinate.model.base import BaseModel
 from ordinate.model.details import details_of
@@ -34,9 +33,12 @@ from ordinate.model.passes.inputs import table_for
 from ordinate.model.passes.predictions import predictions
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
-from ordinate.model.summary import summary
 from ordinate.model.text.blocks import Block, Medium
+from ordinate.model.text.summary import summary
 from ordinate.options import check_choice, check_count
+from ordinate.prediction.distribution import Predictive
+from ordinate.prediction.predictor import Predictor
+from ordinate.prediction.scoring import score_batch
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import MISSING
 from ordinate.text import as_typed
@@ -267,7 +269,7 @@ class Model(BaseModel):
     @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
         """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name."""
-        return hypotheses.wald(self._fit, hypothesis)
+        return restrictions.wald(self._fit, hypothesis)
 
     def vif(self) -> pl.DataFrame:
         """Each term's variance inflation."""

@@ -10,17 +10,17 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import OptionError
+from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
-from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import Predictor
-from ordinate.inference.stack import Stack
 from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
 from ordinate.model.model import Model
 from ordinate.model.record import Record
-from ordinate.model.summary import first_coefficients
-from ordinate.model.target_summary import group_driver_blocks, held_out_blocks
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
+from ordinate.model.text.summary import first_coefficients
+from ordinate.model.text.target_summary import group_driver_blocks, held_out_blocks
+from ordinate.prediction.predictor import Predictor
+from ordinate.prediction.stack import Stack
 from ordinate.text import counted, number
 
 _MOST_ROWS, _MOST_GROUPS = 60, 20

@@ -1,10 +1,10 @@
 """A model's path over its penalty: the one that tuning kept, or one worked out from the moments."""
 
 from ordinate.errors import OptionError
-from ordinate.inference.fit import Fit
+from ordinate.estimators.penalised import coordinate_descent
+from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import Record
-from ordinate.solvers import lasso
 from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import Problem
@@ -24,6 +24,6 @@ def path_of(fit: Fit, record: Record) -> Trace:
     problem = fit.problem("The path of a penalty that was not tuned")
     reduced = Reduced.of(problem, scales_of(fit, record, problem))
     if fit.offers.path == "lasso":
-        return lasso.path(reduced, lasso.grid(reduced), fit.solution.ridge)
+        return coordinate_descent.path(reduced, coordinate_descent.grid(reduced), fit.solution.ridge)
     ridges = ridges_of(reduced)
     return ridges.path(ridges.grid())

@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.inference.likelihoods.base import Likelihood
-from ordinate.inference.scoring import Misses, Tally
+from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.model.frames import strict_object, whole
 from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
 from ordinate.model.text.shown import Shown
+from ordinate.prediction.scoring import Misses, Tally
 from ordinate.text import counted, listed, number
 
 

@@ -11,7 +11,7 @@ from ordinate.scan.plans import add
 from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments, penalised_task
 from ordinate.sklearn._fitting.precisions import GammaPrior, learned_precisions
 from ordinate.sklearn.base import Linear, by_target, warn_unfinished
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 
 class BayesianRidge(Linear):

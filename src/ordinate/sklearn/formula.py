@@ -16,8 +16,8 @@ from ordinate.model.model import Model
 from ordinate.options import Loss, Penalty
 from ordinate.sklearn.base import Regressor, checked_weights
 from ordinate.text import quoted
-from ordinate.training.array_design import unused_name
 from ordinate.training.fit import Errors, Ranges, fit
+from ordinate.training.request.array_design import unused_name
 
 
 class FormulaRegressor(Regressor):

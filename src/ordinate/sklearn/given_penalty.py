@@ -8,13 +8,13 @@ from typing import Any, Self
 
 from ordinate import options
 from ordinate.errors import OptionError
+from ordinate.estimators.penalised.coordinate_descent import LassoSolution
 from ordinate.scan.plans import add
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments
 from ordinate.sklearn._fitting.sparse_first import sparse_answers
 from ordinate.sklearn.base import Linear, by_target, members
-from ordinate.solvers.lasso import LassoSolution
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 
 def request_for(lasso: float, ridge: float, positive: bool) -> Request:

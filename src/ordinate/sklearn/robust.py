@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.inference.likelihoods.huber import HuberLikelihood
-from ordinate.inference.likelihoods.quantile import QuantileLikelihood
+from ordinate.fitted.likelihoods.huber import HuberLikelihood
+from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_losses import JointHuber, PenalisedQuantile
 from ordinate.sklearn.base import Linear, members
-from ordinate.training.spec import Spec
+from ordinate.training.request.spec import Spec
 
 _SOLVERS = "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"
 

@@ -21,7 +21,7 @@ from ordinate.sklearn.ignored_parameters import (
     optional,
 )
 from ordinate.tables.arrays import is_sparse
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 _RATES = "auto", "constant", "invscaling", "optimal", "adaptive"
 

@@ -17,7 +17,7 @@ from ordinate.sklearn._fitting.array_tuning import left_out_residuals
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn.base import Linear, by_target, members
 from ordinate.sklearn.exact import Ridge
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 
 class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]

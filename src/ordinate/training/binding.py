@@ -20,7 +20,7 @@ from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.context import Context
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 _STRENGTH = {"label": 0, "any": 1}
 

@@ -12,20 +12,20 @@ import polars as pl
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
-from ordinate.inference import conformal
-from ordinate.inference.conformal import Calibration
-from ordinate.inference.fit import Fit
-from ordinate.inference.leverage import leverages
-from ordinate.inference.linear import Residuals
-from ordinate.inference.predictor import Predictor
+from ordinate.fitted import conformal
+from ordinate.fitted.conformal import Calibration
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.leverage import leverages
+from ordinate.fitted.linear import Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
+from ordinate.prediction.predictor import Predictor
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add, together
 from ordinate.tables.batch import MISSING
 from ordinate.training.context import Context
-from ordinate.training.spec import Spec
+from ordinate.training.request.spec import Spec
 
 _CONFORMAL_FOLDS = 5
 

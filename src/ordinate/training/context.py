@@ -13,7 +13,7 @@ from ordinate.model.held_out import HeldOut
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.training.spec import Spec
+from ordinate.training.request.spec import Spec
 
 T = TypeVar("T")
 

@@ -17,16 +17,16 @@ from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
-from ordinate.training.array_design import array_design
 from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
 from ordinate.training.groups import fit_groups
 from ordinate.training.pipeline import fit_prepared
 from ordinate.training.preparation import prepared
-from ordinate.training.request import Request
+from ordinate.training.request.array_design import array_design
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 from ordinate.training.results import one_or_many, shared_design, warn_unconverged
-from ordinate.training.spec import Spec
-from ordinate.training.target import check_one_of, choose_log, formula_for
+from ordinate.training.target.trial import check_one_of, choose_log, formula_for
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]

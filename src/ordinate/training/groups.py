@@ -14,13 +14,13 @@ from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
 from ordinate.design.text_checks import check_levels
 from ordinate.errors import DataError, LimitError
-from ordinate.estimators.two_stage import Unidentified
-from ordinate.inference.stack import Stack
-from ordinate.inference.statistics import coefficient_columns
+from ordinate.estimators.instruments.estimator import Unidentified
+from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.notes import Kind, of_kind
+from ordinate.prediction.stack import Stack
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
@@ -28,13 +28,13 @@ from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context, without_passes
-from ordinate.training.main_pass import Gathered, MainPass
-from ordinate.training.name_checks import check_names
-from ordinate.training.notes import dropped_notes, no_rows
+from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.notes.fit_notes import dropped_notes, no_rows
+from ordinate.training.notes.readings import reading_notes
 from ordinate.training.pipeline import fit_gathered, fit_prepared
-from ordinate.training.readings import reading_notes
-from ordinate.training.request import Request
-from ordinate.training.spec import Spec
+from ordinate.training.request.name_checks import check_names
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 
 # What the groups' shared notes say if some have a note of this kind.
 _CONCERNS: dict[Kind, str] = {

@@ -8,15 +8,15 @@ from functools import cache, partial, reduce
 from typing import Any
 
 from ordinate import limits
+from ordinate.answers.explanation import with_measured_importance
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, plain_layout
 from ordinate.design.text_checks import check_levels
 from ordinate.errors import ConvergenceError
 from ordinate.estimators.base import Estimate, Task
-from ordinate.inference.drivers import Drivers
-from ordinate.inference.explanation import with_measured_importance
-from ordinate.inference.fit import Fit, TrainingRows
-from ordinate.inference.odd_rows import OddRows, flags_odd_rows
+from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.fit import Fit, TrainingRows
+from ordinate.fitted.odd_rows import OddRows, flags_odd_rows
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
@@ -26,11 +26,11 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
-from ordinate.training.main_pass import Gathered, MainPass
-from ordinate.training.name_checks import absence_notes, check_names
-from ordinate.training.notes import dropped_notes, fit_notes, no_rows
-from ordinate.training.readings import cluster_notes, reading_notes
-from ordinate.training.spec import Spec
+from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.notes.fit_notes import dropped_notes, fit_notes, no_rows
+from ordinate.training.notes.readings import cluster_notes, reading_notes
+from ordinate.training.request.name_checks import absence_notes, check_names
+from ordinate.training.request.spec import Spec
 
 
 def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Model]]:

@@ -12,7 +12,7 @@ from ordinate.design.learned_state import Profile, ready_calls, summarise, with_
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
-from ordinate.estimators.evidence import PriorForEachTerm
+from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
@@ -20,10 +20,10 @@ from ordinate.scan.lottery import RowSample, Stream
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
-from ordinate.training.auto_terms import with_auto_terms
-from ordinate.training.interaction_search import LEAST_ROWS, with_interactions
-from ordinate.training.spec import Spec
-from ordinate.training.widths import Widths, level_count, with_largest_pooled, within_limit
+from ordinate.training.auto.interaction_search import LEAST_ROWS, with_interactions
+from ordinate.training.auto.terms import with_auto_terms
+from ordinate.training.auto.widths import Widths, level_count, with_largest_pooled, within_limit
+from ordinate.training.request.spec import Spec
 
 _SEARCH_ROWS, _SEARCH_CELLS = 40_000, 2_000_000
 

@@ -249,7 +249,7 @@ def test_losses(client, csv, loss):
 
 
 def test_a_quantile_is_found_through_bands(client, data, csv, monkeypatch):
-    monkeypatch.setattr("ordinate.estimators.quantile._LEAST_ROWS", 100)
+    monkeypatch.setattr("ordinate.estimators.quantile.estimator._LEAST_ROWS", 100)
     model = od.fit(csv, FORMULA, loss=od.Quantile(0.5), scheduler=client)
     local = od.fit(data, FORMULA, loss=od.Quantile(0.5))
     np.testing.assert_allclose(estimates(model), estimates(local), rtol=1e-10)

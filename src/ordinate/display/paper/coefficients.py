@@ -9,7 +9,7 @@ from ordinate.errors import OptionError
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
 from ordinate.model.models import single
-from ordinate.model.summary import coefficient_cells
+from ordinate.model.text.summary import coefficient_cells
 from ordinate.text import listed
 
 

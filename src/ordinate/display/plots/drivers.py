@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ordinate.answers.explanation import contributors
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.zones import local_label
@@ -26,15 +27,14 @@ from ordinate.display.plots.rows import model_of
 from ordinate.display.plots.units import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
+from ordinate.fitted.links import Link
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import term_columns
-from ordinate.inference.explanation import contributors
-from ordinate.inference.links import Link
-from ordinate.inference.predictor import Predictor
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
 from ordinate.options import check_count
+from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, number

@@ -25,8 +25,8 @@ from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import Checkable, diagnosed, floats, remark_on
 from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
-from ordinate.inference.fit import Fit
-from ordinate.inference.links import Link, LogLink
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import Link, LogLink
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.text import number, quoted

@@ -7,18 +7,18 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
+from ordinate.checks.inflation import overall_deviations, standardising_factors
 from ordinate.display.plots.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.fit import Fit
-from ordinate.inference.inflation import overall_deviations, standardising_factors
-from ordinate.inference.links import LogLink
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import LogLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.shown_terms import centred_terms, shown_coefficients
+from ordinate.model.text.shown_terms import centred_terms, shown_coefficients
 from ordinate.text import near_or_known, quoted
 
 

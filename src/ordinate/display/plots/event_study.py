@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from ordinate.answers.contrasts import Contrasts
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.display.plots.canvas import BLUE, GREY, PLAIN, axes, legend, short
@@ -13,10 +14,9 @@ from ordinate.display.plots.rows import model_of
 from ordinate.display.plots.units import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import coefficient_columns
 from ordinate.formula.terms import term_label
-from ordinate.inference.contrasts import Contrasts
-from ordinate.inference.fit import Fit
-from ordinate.inference.statistics import coefficient_columns
 from ordinate.model.model import Model
 from ordinate.text import listed, quoted
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.answers.question import absorbed_levels
 from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
@@ -15,14 +16,13 @@ from ordinate.design.layout import ordered
 from ordinate.design.zones import local_label
 from ordinate.display.plots.rows import floats, sampled_rows, shown_rows
 from ordinate.errors import OptionError
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label
-from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import Predictor
-from ordinate.inference.question import absorbed_levels
-from ordinate.inference.split_dates import with_dates_split
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
+from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import ColumnType, label_of
 from ordinate.text import near_or_known, quoted

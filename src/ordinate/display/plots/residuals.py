@@ -20,7 +20,7 @@ from ordinate.display.plots.rows import (
 )
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model

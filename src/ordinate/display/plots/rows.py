@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.checks.residual_pass import SAMPLE_ROWS
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
-from ordinate.inference.survey import SAMPLE_ROWS
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.model import Model

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ordinate.inference.links import Link, LogLink
+from ordinate.fitted.links import Link, LogLink
 from ordinate.text import number
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ordinate.inference.influence import mismatch
+from ordinate.checks.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.notes import of_kind

@@ -28,11 +28,11 @@ from ordinate.formula.nodes import columns_in
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.shown_terms import shown_coefficients
-from ordinate.model.summary import coefficient_cells, description
 from ordinate.model.text.blocks import Heading, TextTable, frame_table, shortened
 from ordinate.model.text.html import table_html
 from ordinate.model.text.shown import Shown
+from ordinate.model.text.shown_terms import shown_coefficients
+from ordinate.model.text.summary import coefficient_cells, description
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
 

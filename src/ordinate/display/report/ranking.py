@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ordinate.errors import OptionError
 from ordinate.model.model import Model
-from ordinate.model.target_summary import plain_names
+from ordinate.model.text.target_summary import plain_names
 from ordinate.text import counted, listed
 
 _MOST_RANKED = 8

@@ -8,8 +8,8 @@ import numpy as np
 from ordinate.display.plots.effects import curves_of, is_heat_map
 from ordinate.display.plots.heat_map import Surface
 from ordinate.display.plots.profiles import Profiler
+from ordinate.fitted.links import Link
 from ordinate.formula.terms import term_columns
-from ordinate.inference.links import Link
 from ordinate.kernels.pair import Floats
 from ordinate.text import listed, number
 

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from ordinate.design.sample import Sample
+from ordinate.fitted.links import LogLink
 from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in
-from ordinate.inference.links import LogLink
-from ordinate.inference.predictor import Predictor
-from ordinate.inference.scoring import Tally, score_batch
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
+from ordinate.prediction.predictor import Predictor
+from ordinate.prediction.scoring import Tally, score_batch
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number

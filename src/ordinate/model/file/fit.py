@@ -11,11 +11,11 @@ from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout
 from ordinate.design.row_filter import RowFilter
+from ordinate.fitted.fit import Fit, TrainingRows
+from ordinate.fitted.likelihoods.registry import LIKELIHOODS
+from ordinate.fitted.offers import Offers
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor
-from ordinate.inference.fit import Fit, TrainingRows
-from ordinate.inference.likelihoods.registry import LIKELIHOODS
-from ordinate.inference.offers import Offers
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.file import schema

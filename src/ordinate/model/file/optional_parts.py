@@ -9,12 +9,12 @@ from msgspec import structs
 from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
-from ordinate.inference.cluster_df import ClusterDf
-from ordinate.inference.conformal import Calibration
-from ordinate.inference.drivers import Drivers
-from ordinate.inference.levels import NO_LEVELS, Levels, kind_of_levels
-from ordinate.inference.odd_rows import DRAWS, OddRows
-from ordinate.inference.robust import Robust, Sandwich
+from ordinate.fitted.cluster_df import ClusterDf
+from ordinate.fitted.conformal import Calibration
+from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.levels import NO_LEVELS, Levels, kind_of_levels
+from ordinate.fitted.odd_rows import DRAWS, OddRows
+from ordinate.fitted.robust import Robust, Sandwich
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.frames import strict

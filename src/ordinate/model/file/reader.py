@@ -11,7 +11,7 @@ import msgspec
 from ordinate import limits
 from ordinate.errors import LimitError, ModelFileError
 from ordinate.files import PathLike
-from ordinate.inference.fit import Fit
+from ordinate.fitted.fit import Fit
 from ordinate.model.file import schema
 from ordinate.model.file.design import restored_design
 from ordinate.model.file.fit import restored_fit, restored_notes

@@ -12,7 +12,7 @@ import msgspec
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.files import PathLike, format_for, write_text
-from ordinate.inference.fit import Fit
+from ordinate.fitted.fit import Fit
 from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
 from ordinate.model.file.fit import stored_fit, stored_notes

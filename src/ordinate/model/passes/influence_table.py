@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from ordinate.checks.influence import COLUMNS, influence_rows, mismatch
 from ordinate.design.sample import Sample
 from ordinate.errors import warn
 from ordinate.files import PathLike
-from ordinate.inference.fit import Fit
-from ordinate.inference.influence import COLUMNS, influence_rows, mismatch
+from ordinate.fitted.fit import Fit
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.passes.outputs import check_output, kept_columns, streamed
 

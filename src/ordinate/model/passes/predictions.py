@@ -12,11 +12,11 @@ from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.files import PathLike
 from ordinate.forks import fork_safe
-from ordinate.inference.predictor import Predicted, Predictor
-from ordinate.inference.row_notes import Remarks
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.passes.outputs import check_output, kept_columns, streamed
+from ordinate.prediction.predictor import Predicted, Predictor
+from ordinate.prediction.row_notes import Remarks
 from ordinate.scan.backends import scanned
 from ordinate.tables.one_row import one_row
 

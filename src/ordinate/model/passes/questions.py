@@ -8,15 +8,15 @@ from typing import Any
 import polars as pl
 
 from ordinate import limits
+from ordinate.answers.means import means
+from ordinate.answers.question import Question, names_in
+from ordinate.answers.slopes import slopes
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import LimitError, warn
-from ordinate.inference.fit import Fit
-from ordinate.inference.means import means
-from ordinate.inference.question import Question, names_in
-from ordinate.inference.slopes import slopes
-from ordinate.inference.split_dates import with_dates_split
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.split_dates import with_dates_split
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.record import Record
 from ordinate.scan.backends import scanned

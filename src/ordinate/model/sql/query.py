@@ -14,8 +14,7 @@ from ordinate.design.bases.splines import Spline
 from ordinate.design.crossing import parts_of
 from ordinate.design.inverse import steps_back
 from ordinate.errors import LimitError, OptionError
-from ordinate.inference.fit import Fit
-from ordinate.inference.predictor import Predictor
+from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.outputs import kept_columns
 from ordinate.model.sql.functions import curve
@@ -23,6 +22,7 @@ from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
+from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import MISSING
 
 Cell = tuple[str | None, ...]  # a level of each category in a term, or None for an unseen one

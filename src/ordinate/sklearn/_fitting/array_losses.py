@@ -10,16 +10,16 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.estimators.base import Estimate, Estimator, Task
-from ordinate.estimators.data import data_of
-from ordinate.inference.fit import Fit
-from ordinate.inference.likelihoods.huber import HuberLikelihood
-from ordinate.inference.likelihoods.quantile import QuantileLikelihood
-from ordinate.inference.offers import Offers
+from ordinate.estimators.penalised.data import data_of
+from ordinate.estimators.quantile.vertex import quantile_regression
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.huber import HuberLikelihood
+from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
+from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
 from ordinate.scan.plans import Plan
 from ordinate.sklearn._fitting.joint_huber import STEPS, joint_huber
-from ordinate.solvers.quantile import quantile_regression
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Spectrum
 from ordinate.tables.arrays import ArrayTable, is_sparse

@@ -12,18 +12,18 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.sample import Dropped, SampleRows
 from ordinate.errors import DataError, OptionError
-from ordinate.estimators.bounds import Box
-from ordinate.estimators.data import Data, MomentData
-from ordinate.estimators.lasso import cross_validated
-from ordinate.estimators.leave_one_out import ActiveSetFits, LeaveOneOut
+from ordinate.estimators.penalised import coordinate_descent
+from ordinate.estimators.penalised.bounds import Box
+from ordinate.estimators.penalised.data import Data, MomentData
+from ordinate.estimators.penalised.lasso import cross_validated
+from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, LeaveOneOut
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.options import bounds_of
 from ordinate.scan.plans import add
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments, penalised_task
-from ordinate.solvers import lasso
 from ordinate.solvers.spectrum import Spectrum
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
 
 _TOLERANCE = 1e-11  # finer than the library's, since these paths and their errors are themselves the result
 _CELLS_AT_A_TIME = 1 << 19
@@ -55,16 +55,20 @@ class ElasticNetProblem:
             return alphas
         if not l1_ratio:
             raise OptionError("With an l1_ratio of 0 there is no largest useful penalty. List the alphas.")
-        top = lasso.largest_strength(self.box.reduced, self.positive) / (2 * self.weight * l1_ratio)
+        top = coordinate_descent.largest_strength(self.box.reduced, self.positive) / (
+            2 * self.weight * l1_ratio
+        )
         least = float(np.finfo(float).resolution)
         return np.geomspace(top, top * eps, alphas) if top > least else np.full(alphas, least)
 
     def strengths(self, alphas: Floats, l1_ratio: float) -> Floats:
         return np.column_stack(net_strengths(alphas, l1_ratio, self.weight))
 
-    def path(self, alphas: Floats, l1_ratio: float) -> lasso.LassoPath:
+    def path(self, alphas: Floats, l1_ratio: float) -> coordinate_descent.LassoPath:
         pairs = self.strengths(alphas, l1_ratio)
-        return lasso.solve_path(self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True)
+        return coordinate_descent.solve_path(
+            self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True
+        )
 
 
 @dataclass(frozen=True, eq=False)

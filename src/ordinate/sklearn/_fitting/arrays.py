@@ -11,19 +11,19 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, plain_layout
 from ordinate.design.sample import Sample
-from ordinate.estimators.data import Data, data_of
+from ordinate.estimators.penalised.data import Data, data_of
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.backends import scanning
 from ordinate.scan.plans import Plan
 from ordinate.sklearn._fitting.partial_moments import PENALISED, AccumulatedMoments, penalised_task
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.array_design import array_design
 from ordinate.training.context import Context
-from ordinate.training.main_pass import Gathered, MainPass
+from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.pipeline import fit_gathered
-from ordinate.training.request import Request
+from ordinate.training.request.array_design import array_design
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 from ordinate.training.results import one_or_many, warn_unconverged
-from ordinate.training.spec import Spec
 
 T = TypeVar("T")
 

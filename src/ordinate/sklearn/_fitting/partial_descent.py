@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordinate.inference.drivers import Drivers
+from ordinate.fitted.drivers import Drivers
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.model import Model
@@ -17,11 +17,11 @@ from ordinate.scan.backends import scanning
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_moments import check_unchanged
 from ordinate.training.context import Context
-from ordinate.training.main_pass import MainPass
-from ordinate.training.notes import no_rows
+from ordinate.training.gathering.main_pass import MainPass
+from ordinate.training.notes.fit_notes import no_rows
 from ordinate.training.pipeline import fit_gathered
-from ordinate.training.request import Request
-from ordinate.training.spec import Spec
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from ordinate import limits
 from ordinate.design.layout import plain_layout
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Task
-from ordinate.estimators.ridge import RidgeRegression
+from ordinate.estimators.penalised.ridge import RidgeRegression
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.moments.cells import FilledCells
@@ -20,12 +20,12 @@ from ordinate.options import Ridge
 from ordinate.solvers.reduced import Reduced
 from ordinate.tables.arrays import ArrayTable
 from ordinate.training.context import Context, without_passes
-from ordinate.training.main_pass import Gathered
-from ordinate.training.notes import no_rows
+from ordinate.training.gathering.main_pass import Gathered
+from ordinate.training.notes.fit_notes import no_rows
 from ordinate.training.pipeline import fit_gathered, one_response, task_of
-from ordinate.training.request import Request
+from ordinate.training.request.request import Request
+from ordinate.training.request.spec import Spec
 from ordinate.training.results import one_or_many, warn_unconverged
-from ordinate.training.spec import Spec
 
 PENALISED = Spec(estimator=RidgeRegression(penalty=Ridge(1.0)))  # it gathers what any penalty needs
 _NO_ROWS_AT_HAND = Context(None, ArrayTable.name)

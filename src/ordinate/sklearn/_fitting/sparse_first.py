@@ -14,12 +14,12 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg, lsqr
 
 from ordinate import limits
+from ordinate.estimators.penalised.coordinate_descent import Constraints, CoordinateDescent
+from ordinate.estimators.penalised.sparse import CentredMatrix, reduced_of
 from ordinate.kernels.pair import Floats
 from ordinate.scan.threads import blas_threads
 from ordinate.sklearn._fitting.arrays import TrainingArrays
-from ordinate.solvers.lasso import Constraints, CoordinateDescent
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.sparse import CentredMatrix, reduced_of
 from ordinate.tables.arrays import is_sparse
 
 _FEW_COLUMNS = 500  # whose moments are soon solved

@@ -1,0 +1,82 @@
+"""A prediction as the average prediction plus one contribution for each term."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.functions.kinds import rounded
+from ordinate.design.sample import Sample
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.linear import Applied
+from ordinate.formula.terms import term_label
+from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import Plan
+
+_OWN_COLUMNS = ("baseline", "prediction", "prediction_original", "note")
+
+
+def contributors(design: Design) -> list[str]:
+    """The terms, any absorbed category and any offset. One whose name is taken is headed `term[name]`."""
+    formula = design.formula
+    names = [term_label(term) for term in formula.terms]
+    for grouping in formula.groupings:
+        names.append(f"| {grouping.name}" if grouping.label in names else grouping.label)
+    if formula.offsets:
+        names.append(" + ".join(offset.label for offset in formula.offsets))
+    return [f"term[{name}]" if name in _OWN_COLUMNS else name for name in names]
+
+
+def importance(fit: Fit) -> pl.DataFrame:
+    drivers = fit.drivers_for("Importance")
+    values = np.append(drivers.importance, drivers.level_importance)
+    terms = pl.Series(contributors(fit.design)[: len(values)], dtype=pl.String)
+    table = pl.DataFrame({"term": terms, "importance": values}, nan_to_null=True)
+    return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
+
+
+def contributions(fit: Fit, applied: Applied) -> list[Floats]:
+    """The baseline, and then a column for each of `contributors`."""
+    rows, drivers = applied.encoded.rows, fit.drivers_for("An explanation")
+    theta, owners, count = (
+        applied.coefficients().hi,
+        np.array([key[0] for key in rows.keys]),
+        len(drivers.importance),
+    )
+    table, centred = np.zeros((count, rows.count)), np.zeros(len(drivers.means), bool)
+    columns = (column for piece in rows.dense for column in piece.reshape(rows.count, -1).T)
+    for j, (column, place) in enumerate(zip(columns, applied.positions)):
+        if owners[j] >= 0 and place >= 0:
+            # Centring first keeps the digits of a column far from zero. A pair's low half has no mean.
+            table[owners[j]] += theta[j] * (column - (0.0 if centred[place] else drivers.means[place]))
+            centred[place] = True
+    if sparse := rows.sparse:
+        at = rows.n_dense + sparse.indices
+        np.add.at(table, (owners[at], sparse.entry_rows()), theta[at] * sparse.entry_values())
+    averages = fit.solution.estimates * drivers.means
+    table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
+    found = [np.full(rows.count, (averages.sum() + sum(drivers.level_means)).hi), *table]
+    found += [own - mean for own, mean in zip(applied.levels.each(fit.levels.effects), drivers.level_means)]
+    return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
+
+
+def with_measured_importance(fit: Fit, sample: Sample) -> Plan[Fit]:
+    """Without moments, the spread of a term of several columns, such as a spline, takes a pass."""
+    drivers = fit.kept_drivers
+    if drivers is None or not np.isnan(drivers.importance).any():
+        return fit
+    sums = yield partial(_squared_contributions, fit, sample)
+    return replace(fit, kept_drivers=replace(drivers, importance=np.sqrt(sums[1:] / sums[0])))
+
+
+def _squared_contributions(fit: Fit, sample: Sample, batch: AnyBatch) -> Floats | None:
+    """The rows' weight, and then each term's weighted sum of squares."""
+    rows = sample.rows(fit.design, batch)
+    if not rows:
+        return None
+    terms = contributions(fit, Applied(fit.linear, rows.encoded))[1 : 1 + len(fit.design.formula.terms)]
+    weights = rows.weights_or_ones()
+    return np.array([weights.sum(), *(weights @ term**2 for term in terms)])

@@ -1,0 +1,1 @@
+"""Tests of terms, of equations and between models."""

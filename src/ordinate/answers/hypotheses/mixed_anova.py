@@ -1,0 +1,71 @@
+"""Tests of the free terms beside pooled categories. The hypotheses are lmerTest's."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from ordinate.answers.hypotheses.anova import relatives_of, sum_coded_rows
+from ordinate.covariance.wald import wald_test
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import f_p_value
+from ordinate.formula.nodes import Name
+from ordinate.formula.terms import Factor, term_label
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.solvers.exact import Factored
+
+_SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(
+    ("df_resid", "sum_sq", "mean_sq", "statistic", "p_value"), pl.Float64
+)
+
+
+def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
+    """Each test has its own denominator, so there is no row for the residuals."""
+    layout, triangle = fit.layout, fit.triangle("ANOVA")
+    free, rows = triangle.kept & ~layout.penalised, []
+    plain = Factored.of(fit.problem("ANOVA").only(np.flatnonzero(free))).lower()[:-1]
+    for index in np.unique(layout.terms[free & (layout.terms >= 0)]).tolist():
+        own, relatives = layout.terms == index, relatives_of(fit, index)
+        if kind == "drop-one" and relatives.any():
+            continue
+        if kind == "III":
+            weights = sum_coded_rows(fit, index)
+        elif kind == "sequential":
+            weights = _adjusted(plain, free, own, layout.terms > index)
+        elif (later := relatives & free & _same_numbers(fit, index)).any():
+            weights = _adjusted(plain, free, own, later)
+        else:
+            weights = np.eye(len(free))[own & free]
+        directions = triangle.whitened(weights)
+        statistic, df_resid = wald_test(fit, directions, weights @ fit.solution.estimates.hi)
+        df = len(weights)
+        mean_square = math.nan if fit.robust else statistic * fit.sigma**2
+        p_value = float(f_p_value(statistic, df, df_resid))
+        label = term_label(fit.design.formula.terms[index])
+        rows.append((label, df, df_resid, df * mean_square, mean_square, statistic, p_value))
+    return pl.DataFrame(rows, schema=_SCHEMA, orient="row").fill_nan(None)
+
+
+def _same_numbers(fit: Fit, index: int) -> Mask:
+    """The columns with a term's numeric factors. To lmerTest x:g contains x, but not the category g."""
+    design = fit.design
+
+    def is_number(factor: Factor) -> bool:
+        is_truth = isinstance(factor.node, Name) and design.kinds[factor.node.name] == "boolean"
+        return not (is_truth or design.category(factor))
+
+    numbers = [set(filter(is_number, term)) for term in design.formula.terms]
+    return np.isin(fit.layout.terms, [i for i, own in enumerate(numbers) if own == numbers[index]])
+
+
+def _adjusted(plain: Floats, free: Mask, own: Mask, later: Mask) -> Floats:
+    """The hypothesis that least squares would test of the `own` columns, before the `later` ones enter.
+
+    `plain` is the factor of the free columns, without regard to the pooled levels.
+    """
+    columns = np.flatnonzero(free)
+    order = np.argsort((own + 2 * later)[columns], kind="stable")
+    upper = np.asarray(np.linalg.qr(plain[order].T, mode="r"))
+    weights = np.zeros((len(columns), len(free)))
+    weights[:, columns[order]] = upper / upper.diagonal()[:, None]
+    return np.asarray(weights[own[columns[order]]])

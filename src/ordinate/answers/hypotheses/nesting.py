@@ -1,0 +1,120 @@
+"""F tests between nested models, and what can be told of their nesting without the rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ordinate.answers.hypotheses.embedding import embedding
+from ordinate.covariance.wald import wald_test
+from ordinate.design.bases.polynomial import Polynomial
+from ordinate.design.date_parts import split
+from ordinate.design.design import Design
+from ordinate.design.functions.kinds import Basis
+from ordinate.errors import OptionError, warn
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import f_p_value
+from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import Factor, Term
+
+
+def nested(fits: Sequence[Fit]) -> pl.DataFrame:
+    """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
+    largest, rows = fits[-1], []
+    if mixed := [fit.design.formula.text for fit in fits if fit.random_effects]:
+        raise OptionError(
+            f"{mixed[0]!r} is a REML fit, which no F test between models suits. Test its terms with wald or "
+            "anova. Compare AIC only between REML fits that differ in their pooled categories alone, and "
+            "compare any others with evaluate."
+        )
+    for before, fit in zip([None, *fits], fits):
+        fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
+        if not fit.offers.tests or fit.solution.unit_errors is None:
+            raise OptionError(
+                f"An F test is for plain least squares, and {fit.design.formula.text!r} is a "
+                f"{fit.method} fit. Compare such models with evaluate."
+            )
+        row: dict[str, Any] = {
+            "formula": fit.design.formula.text,
+            "df_resid": int(fit.df_resid),
+            "rss": fit.solution.residual_norm**2,
+        }
+        df = squares = f = math.nan
+        df_tests = largest.df_resid
+        if before:
+            _check_nested(before, fit)
+            df = before.df_resid - fit.df_resid
+            squares = max(before.solution.residual_norm**2 - row["rss"], 0.0)
+            if df and fit.robust:
+                f, df_tests = _robust_f(before, fit)
+            elif df:
+                f = squares / df / largest.sigma**2 if largest.sigma else math.inf
+        p_value = float(f_p_value(f, df, df_tests))
+        rows.append(row | {"df": df, "sum_sq": squares, "statistic": f, "p_value": p_value})
+    return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
+
+
+def _robust_f(small: Fit, large: Fit) -> tuple[float, float]:
+    """The Wald test that the large model's fit is one that the small model can give."""
+    from scipy.linalg import null_space
+
+    triangle = large.triangle("A comparison with robust errors")
+    spanned = triangle.lower.T @ embedding(small, large)
+    directions = null_space((spanned / np.linalg.norm(spanned, axis=0)).T, rcond=1e-15).T
+    return wald_test(large, directions, directions @ large.whitened_estimates())
+
+
+def _check_nested(small: Fit, large: Fit) -> None:
+    a, b = small.design, large.design
+    names = f"{a.formula.text!r} and {b.formula.text!r}"
+    same = a.formula.responses == b.formula.responses and (a.weights, a.frequency) == (b.weights, b.frequency)
+    if not same:
+        raise OptionError(f"{names} must have the same response and the same weights to be compared.")
+    spread = small.solution.total_norm / small.n**0.5 if a.weights is None else 0.0
+    if small.n != large.n or not math.isclose(
+        *(f.training.means[0] for f in (small, large)), abs_tol=1e-9 * spread
+    ):
+        raise OptionError(
+            f"{names} were not fitted to the same rows ({small.n:,.0f} and {large.n:,.0f} of them). "
+            "Drop the incomplete rows first, so that both see the same."
+        )
+    worse = large.solution.residual_norm > small.solution.residual_norm * (1 + 1e-12)
+    if worse or not set(a.predictors) <= set(b.predictors):
+        raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
+    if small.error_kind != large.error_kind:
+        warn(
+            f"The models {names} have different kinds of errors. The test uses the second's: "
+            f"{large.error_kind}."
+        )
+    if not large.robust and not _shows_nesting(a, b) and not _shows_nesting(split(a), split(b)):
+        warn(
+            f"The formulas {names} do not show that they are nested. "
+            "The F test holds only if the second can reproduce every fit of the first."
+        )
+
+
+def _shows_nesting(small: Design, large: Design) -> bool:
+    def terms(design: Design) -> list[Term]:
+        absorbed = (tuple(map(Factor.column, grouping.columns)) for grouping in design.formula.groupings)
+        return [*design.formula.terms, *absorbed]
+
+    def spans(other: Factor, factor: Factor) -> bool:
+        if column := large.category(other):
+            return other == factor or columns_in(factor.node) == [column]
+        node, basis = factor.node, other.node
+        node, degree = (node.argument, node.degree) if isinstance(node, Polynomial) else (node, 1)
+        if isinstance(basis, Basis) and basis.argument == node and degree <= basis.degree:
+            return True
+        return other == factor
+
+    def is_within(term: Term, other: Term) -> bool:
+        return len(term) == len(other) and all(any(spans(o, factor) for o in other) for factor in term)
+
+    constant = large.formula.intercept or any(all(map(large.category, term)) for term in large.formula.terms)
+    return (
+        (constant or not small.formula.intercept)
+        and set(small.formula.offsets) == set(large.formula.offsets)
+        and all(any(is_within(term, other) for other in terms(large)) for term in terms(small))
+    )

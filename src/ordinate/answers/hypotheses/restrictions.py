@@ -1,0 +1,113 @@
+"""Questions about coefficients that are written as text: estimates, and Wald tests."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from ordinate.answers.contrasts import Contrasts, answers
+from ordinate.answers.hypotheses.anova import directions_of
+from ordinate.answers.hypotheses.coefficient_text import TICKED, CoefficientText, Tangent, split
+from ordinate.covariance.wald import wald_test
+from ordinate.errors import FormulaError
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import f_p_value
+from ordinate.text import quoted
+
+_EXAMPLE = "Write equations such as 'a = b, c = 0'."
+
+
+def estimate(fit: Fit, text: str) -> pl.DataFrame:
+    """A product or a ratio gets its error from its gradient, which is the delta method."""
+    reader = CoefficientText(fit)
+    parts = reader.parts(text)
+    if not all(parts):
+        raise FormulaError(
+            "Some part is empty. Write sums, products or ratios between commas, such as 'a + b, a / b'."
+        )
+    labels = [re.sub(TICKED, lambda name: name[0][1:-1].replace("``", "`"), part) for part in parts]
+    contrasts = _contrasts(fit, [reader.tangent(part) for part in parts], "The expression", "estimated")
+    return answers(fit, contrasts, pl.DataFrame({"term": labels}))
+
+
+def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
+    triangle = fit.triangle("A Wald test", least_squares=not fit.offers.free_tests)
+    terms, equations = _restrictions(CoefficientText(fit), hypothesis)
+    contrasts = _contrasts(fit, equations, "The hypothesis", "tested")
+    whole = np.isin(fit.layout.terms, terms)
+    if not fit.offers.free_tests:
+        of_terms = directions_of(fit, whole)
+    elif np.all(contrasts.tested(fit)) and not fit.layout.penalised[whole].any():
+        of_terms = triangle.inverse()[whole & triangle.kept]
+    else:
+        raise FormulaError(
+            "Pooled levels and smooths have no tests, since a prior shrinks them. Use estimate for an "
+            "interval. To test a category, write C(g) in place of (1 | g)."
+        )
+    directions = np.vstack([triangle.whitened(contrasts.weights), of_terms])
+    lengths = np.abs(directions).max(axis=1, initial=0.0)
+    if (
+        not len(lengths)
+        or not lengths.all()
+        or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(lengths)
+    ):
+        raise FormulaError(
+            "Some part of the hypothesis is empty, or follows from the others. Leave it out. "
+            "A reference level's coefficient is zero already."
+        )
+    gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
+    (statistic, df_resid), df = wald_test(fit, directions, gaps), len(gaps)
+    p_value = float(f_p_value(statistic, df, df_resid))
+    row = {
+        "hypothesis": hypothesis,
+        "statistic": statistic,
+        "df": df,
+        "df_resid": df_resid,
+        "p_value": p_value,
+    }
+    return pl.DataFrame([row]).fill_nan(None)
+
+
+def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[Tangent]]:
+    """The whole terms that are to be zero, and the expressions that are."""
+    if not isinstance(text, str):
+        raise FormulaError(f"The hypothesis must be one piece of text. {_EXAMPLE}")
+    terms, equations = [], []
+    for equation in reader.parts(text):
+        sides = list(split(equation, "[<>!=]?="))
+        if re.search("[<>!]", re.sub(TICKED, "", equation)):
+            raise FormulaError(f"A hypothesis is made of linear equations, not inequalities. {_EXAMPLE}")
+        if not all(sides):
+            raise FormulaError(f"Some part of the hypothesis is empty. {_EXAMPLE}")
+        if sides[1:] in ([], ["0"]) and (term := reader.whole_term(sides[0])) is not None:
+            terms.append(term)
+            continue
+        values = [reader.tangent(side) for side in sides]
+        if not all(value.is_linear for value in values):
+            raise FormulaError(
+                "A hypothesis must be a linear equation, such as 2*a + b = 1. "
+                "For a product or a ratio, use estimate."
+            )
+        equations += [
+            Tangent(a.gradient - b.gradient, a.constant - b.constant) for a, b in pairwise(values)
+        ] or values
+    return terms, equations
+
+
+def _contrasts(fit: Fit, tangents: list[Tangent], what: str, verb: str) -> Contrasts:
+    weights = np.array([tangent.gradient for tangent in tangents]).reshape(
+        len(tangents), len(fit.layout.keys)
+    )
+    contrasts = Contrasts(weights, np.array([tangent.constant for tangent in tangents], dtype=np.float64))
+    if not (np.isfinite(weights).all() and np.isfinite(contrasts.constants).all()):
+        raise FormulaError(
+            f"{what} has a number that is not finite. Is it a division by zero? "
+            "A reference level's coefficient is zero."
+        )
+    for j in contrasts.unsettled(fit):
+        raise FormulaError(
+            f"{what} cannot be {verb}, because it depends on the aliased term {quoted(fit.layout.names[j])}. "
+            "Remove that term from the formula."
+        )
+    return contrasts

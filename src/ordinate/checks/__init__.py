@@ -1,0 +1,1 @@
+"""Whether a fit's assumptions hold, and which rows sway it."""

@@ -1,0 +1,284 @@
+"""Checks of the model's assumptions. One fires only if its effect is both real and large enough to matter."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ordinate.checks import remedies
+from ordinate.checks.durbin_watson import durbin_watson
+from ordinate.checks.inflation import inflation_between_columns
+from ordinate.checks.residual_pass import Survey, probes_of
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import f_p_value
+from ordinate.kernels.pair import Floats
+from ordinate.text import counted, listed, number
+
+REAL = 1e-3  # the p-value below which an effect is not put down to chance
+SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
+BEND = 0.02  # the share of the unexplained variation that a curve would remove
+RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
+SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
+OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
+
+TOO_FEW = "too few rows to tell"
+# With fewer residual degrees of freedom than these, a check would miss even a gross fault.
+_LEAST_DF = {
+    "outlier": 3,
+    "influence": 3,
+    "constant variance": 30,
+    "curvature": 8,
+    "normal errors": 20,
+    "serial correlation": 15,
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    test: str  # the classical test whose statistic is given
+    statistic: float = math.nan
+    p_value: float = math.nan
+    effect: float = math.nan
+    finding: str | None = None
+
+    def verdict(self, fit: Fit) -> str:
+        if self.finding:
+            return "see the finding"
+        return TOO_FEW if fit.df_resid < _LEAST_DF.get(self.name, 0) else "fine"
+
+
+def run_checks(fit: Fit, survey: Survey) -> list[Check]:
+    """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
+    checks: list[Check | None] = []
+    if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
+        checks = [_outlier(fit, survey), _influence(fit, survey)]
+    if fit.sigma > 0 and fit.df_resid >= 4:
+        checks += [
+            _variance(fit, survey),
+            _curvature(fit, survey),
+            _normality(fit, survey),
+            _serial(fit, survey),
+        ]
+    elif fit.df_resid < 4:
+        made = {check.name for check in checks if check}
+        checks += [
+            Check(name, "none") for name in _LEAST_DF if name not in made and fit.df_resid < _LEAST_DF[name]
+        ]
+    checks += [_collinearity(fit), _leverage(fit, survey)]
+    return [check for check in checks if check]
+
+
+def _chi_square_p(statistic: float, df: float) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, statistic))
+
+
+def _probe_name(fit: Fit, index: int) -> str:
+    return ["the fitted value", *probes_of(fit)][index]
+
+
+def _variance(fit: Fit, survey: Survey) -> Check:
+    """Glejser's regression of |e| on each probe; and Breusch and Pagan's of e², which sees levels too."""
+    results = []
+    for index, products in enumerate(survey.spread):
+        n, size = products[0, 0], products[0, 3]
+        explained, df = _explained(products[:3, :3], products[:3, 3])
+        explained = max(explained - size**2 / n, 0)
+        statistic = n * explained / max(products[3, 3] - size**2 / n, 1e-300) if df > 1 else 0.0
+        p_value = _chi_square_p(statistic, max(df - 1, 1))
+        effect = math.sqrt(explained * n) / size
+        results.append((statistic, p_value, effect, _probe_name(fit, index)))
+    test = "Glejser"
+    statistic, p_value, _, _ = results[0]
+    # Under precision weights the projection is a weighted one, and the statistic would not be χ².
+    plain = _is_projection(fit) and (fit.design.weights is None or fit.design.frequency)
+    df = int(fit.solution.df_model) - 1
+    if plain and fit.design.has_intercept_column and df:
+        mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
+        total = max(survey.extras[1, 1] - mean_part, 1e-12 * mean_part)
+        explained = max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0)
+        test = "Breusch–Pagan"
+        statistic = fit.n * explained / total
+        p_value = _chi_square_p(statistic, df)
+        if fit.layout.levels and not any(p * len(results) < REAL and e > SPREAD for _, p, e, _ in results):
+            beyond_chance = max(explained - df * total / fit.n, 0)
+            results.append((statistic, p_value, math.sqrt(beyond_chance / mean_part) / 2, "the terms"))
+    real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
+    finding = None
+    if real and effect > SPREAD:
+        cure = remedies.for_uneven_variance(fit, survey)
+        finding = f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
+    return Check("constant variance", test, float(statistic), p_value, effect, finding)
+
+
+def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
+    """The sum of squares that a regression explains, and its rank."""
+    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    slopes, _, rank, _ = np.linalg.lstsq(products / np.outer(sizes, sizes), sums / sizes, rcond=1e-11)
+    return float(sums / sizes @ slopes), int(rank)
+
+
+def _is_projection(fit: Fit) -> bool:
+    return fit.has_leverages and fit.offers.tests and not fit.levels
+
+
+def _curvature(fit: Fit, survey: Survey) -> Check | None:
+    """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
+    if fit.design.formula.instruments:  # the residuals are meant to vary with an endogenous column
+        return None
+    extras = survey.extras
+    if _is_projection(fit):
+        left = extras - survey.explained.T @ survey.explained
+    else:  # taking out the mean alone understates what a curve would add
+        left = extras - np.outer(extras[2], extras[2]) / extras[2, 2]
+    results = []
+    for columns in ([3, 4], *([j] for j in range(5, len(extras)))):
+        new = [j for j in columns if left[j, j] > 1e-9 * extras[j, j]]
+        explained, rank = _explained(left[np.ix_(new, new)], left[new, 0]) if new else (0.0, 0)
+        share = min(explained / extras[0, 0], 1 - 1e-15)
+        df = fit.df_resid - rank
+        statistic = share / (1 - share) * df / rank if rank else math.nan
+        results.append((share, statistic, float(f_p_value(statistic, rank, df))))
+    real = [share if p * len(results) < REAL else 0.0 for share, _, p in results]
+    # A column is the more useful thing to name, if it does nearly as well as the fitted values.
+    best = int(np.argmax([0.7 * real[0], *real[1:]]))
+    finding = None
+    if max(real) > BEND:
+        cure = remedies.for_bend(fit, survey, probes_of(fit)[best - 1] if best else None)
+        finding = (
+            f"The residuals bend along {_probe_name(fit, best)}, "
+            f"and a curve would remove {real[best]:.0%} of the squared error; {cure}."
+        )
+    return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
+
+
+def _normality(fit: Fit, survey: Survey) -> Check | None:
+    if not fit.likelihood.has_gaussian_noise:
+        return None
+    n = survey.powers[0]
+    m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
+    variance = m2 - m1**2
+    if variance <= 1e-12:
+        return None
+    skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
+    excess = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
+    statistic = n / 6 * (skew**2 + excess**2 / 4)
+    p_value = _chi_square_p(statistic, 2)
+    effect = max(abs(skew) / SKEW, abs(excess) / KURTOSIS)
+    finding = None
+    if p_value < REAL / 100 and effect > 1:  # this test's p-values are too small in small samples
+        if abs(skew) / SKEW > abs(excess) / KURTOSIS:
+            shape = f"are skewed (skewness {skew:.2g})"
+        else:
+            shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
+        cure = remedies.for_odd_shape(fit, survey, skew)
+        cure += remedies.resistant_fits(fit) if excess > KURTOSIS else ""
+        finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
+    largest = float(max(abs(skew), abs(excess)))
+    return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
+
+
+def _serial(fit: Fit, survey: Survey) -> Check | None:
+    if fit.design.frequency:
+        return None
+    statistic, p_value, correlation = durbin_watson(fit, survey.serial, survey.powers[2])
+    finding = None
+    if p_value < REAL and abs(correlation) > CORRELATION:
+        cure = remedies.for_serial_correlation(fit)
+        finding = f"Neighbouring rows have correlated errors (r = {correlation:.2f}); {cure}."
+    return Check("serial correlation", "Durbin–Watson", statistic, p_value, correlation, finding)
+
+
+def _collinearity(fit: Fit) -> Check | None:
+    terms = fit.design.formula.terms
+    if fit.moments is None or fit.offers.shrinks or len(terms) < 2:
+        return None
+    table = inflation_between_columns(fit).sort("vif_per_df", descending=True, maintain_order=True)
+    table = table.filter(table["df"] > 0)
+    worst = float(table["vif_per_df"][0]) if len(table) else 1.0
+    finding = None
+    if worst > INFLATION:
+        names = listed(table.filter(table["vif_per_df"] > INFLATION)["term"], 4)
+        finding = (
+            f"Other terms nearly determine {names}, making standard errors up to {number(worst**0.5, 2)} "
+            "times as large; drop or combine them, or use --ridge auto."
+        )
+    return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
+
+
+def _outlier(fit: Fit, survey: Survey) -> Check | None:
+    """Bonferroni's test: the chance that any of n rows has a studentised residual as large."""
+    from scipy.special import stdtr
+
+    top = survey.kept["outlier"]
+    if not len(top.scores):
+        return None
+    chances = np.minimum(2 * stdtr(fit.df_resid - 1, -top.scores) * (fit.n - survey.n_leverage_one), 1)
+    worst, finding = float(top.scores[0]), None
+    # Among very many rows, one that carries under 1% of the squared error matters only if it is gross.
+    bar = float(np.clip(math.sqrt(fit.df_resid / 100), OUTLIER, GROSS))
+    if (wild := (chances < RARE) & (top.scores > bar)).any():
+        size = (
+            f"up to {number(worst, 3)} times the usual error"
+            if worst < 1e6
+            else "where all the others lie on it"
+        )
+        finding = (
+            f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
+            f"check for mistakes there{remedies.resistant_fits(fit)}."
+        )
+    return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
+
+
+def _influence(fit: Fit, survey: Survey) -> Check | None:
+    """Among few rows, or unequal weights, some row often has a large distance by chance alone."""
+    top = survey.kept["cooks"]
+    if not len(top.scores):
+        return None
+    worst, finding = float(top.scores[0]), None
+    p_value = _chance_of_distance(fit, survey.kept["leverage"].scores, worst)
+    is_unusual = p_value < RARE or (fit.n >= 40 and (fit.design.weights is None or fit.design.frequency))
+    if worst > COOKS and is_unusual:
+        rows = top.frame["row"].filter(top.scores > max(COOKS, worst / 10))
+        finding = (
+            f"Data {_rows(rows)} can move the fit alone (Cook's distance up to {number(worst, 2)}); "
+            "check for mistakes there, and compare a fit without."
+        )
+    return Check("influence", "largest Cook's distance", worst, p_value, worst, finding)
+
+
+def _chance_of_distance(fit: Fit, leverages: Floats, distance: float) -> float:
+    """A bound on the chance that any row has this Cook's distance, from the largest leverages, falling.
+
+    A squared standardised residual over its degrees of freedom has a beta distribution.
+    """
+    from scipy.special import betaincc
+
+    df, size = fit.df_resid, fit.solution.df_model + fit.levels.rank
+    needed = distance * size * (1 - leverages) / np.maximum(leverages, 1e-300)
+    chances = betaincc(0.5, (df - 1) / 2, np.minimum(needed / df, 1))
+    return min(float(chances.sum() + chances[-1] * max(fit.n - len(chances), 0)), 1.0)
+
+
+def _leverage(fit: Fit, survey: Survey) -> Check | None:
+    count = survey.n_leverage_one
+    if not count:
+        return None
+    finding = (
+        f"Leverage is one in {counted(count, 'row')} (data {_rows(survey.kept['alone'].frame['row'])}), "
+        "so some "
+        f"coefficient rests on one row with nothing to check it; {remedies.for_leverage_one(fit)}."
+    )
+    return Check("leverage one", "rows fitted exactly", count, math.nan, count, finding)
+
+
+def _rows(numbers: pl.Series) -> str:
+    named = [str(row) for row in numbers.head(5)]
+    if len(numbers) > 5:
+        named.append("others")
+    return f"{'row' if len(numbers) == 1 else 'rows'} {listed(named)}"

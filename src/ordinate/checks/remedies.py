@@ -1,0 +1,83 @@
+"""What to advise for each finding: only what this model takes, and does not have already."""
+
+from ordinate.checks.residual_pass import Survey
+from ordinate.design.bases.smooth import Smooth
+from ordinate.design.date_parts import split
+from ordinate.fitted.fit import Fit
+from ordinate.formula.nodes import Name, columns_in, written
+
+
+def _either(options: list[str]) -> str:
+    return f"{', '.join(options[:-1])} or {options[-1]}" if len(options) > 1 else options[0]
+
+
+def _log_of_response(fit: Fit, survey: Survey) -> list[str]:
+    is_bare = isinstance(fit.design.formula.responses[0].node, Name)
+    # The least response is a fitted value plus a residual, so a zero comes with their rounding.
+    is_positive = -survey.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
+    return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
+
+
+def _intervals(fit: Fit, others: list[str]) -> str:
+    conformal = "--interval conformal" if fit.calibration else "--conformal"
+    return f"for honest prediction intervals use {_either([conformal, *others])}"
+
+
+def for_uneven_variance(fit: Fit, survey: Survey) -> str:
+    weights = [] if fit.design.weights else ["weights"]
+    intervals = _intervals(fit, [*weights, *_log_of_response(fit, survey)])
+    if fit.robust:
+        return f"the standard errors already allow for it, but {intervals}"
+    kind = "HC3" if fit.likelihood.has_gaussian_noise else "HC1"  # leverages are those of least squares
+    return f"use --se {kind}, and {intervals}" if fit.offers.robust_errors else intervals
+
+
+def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
+    return _intervals(fit, _log_of_response(fit, survey) if skew > 0.5 else [])
+
+
+def resistant_fits(fit: Fit) -> str:
+    """The end of a sentence, which offers the losses which this model takes, if any."""
+    is_plain = fit.likelihood.is_least_squares and fit.offers.robust_errors and not fit.pooled
+    if not is_plain or fit.solution.method not in ("least squares", "ridge", "REML"):
+        return ""
+    losses = "--huber" if fit.offers.shrinks or fit.levels else "--huber or --quantile 0.5"
+    sandwich = fit.robust and fit.robust.sandwich
+    errors = " (with --se HC1)" if sandwich and sandwich.leverage_power else ""
+    return f", or fit with {losses}{errors}, which resists wild rows"
+
+
+def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
+    design = split(fit.design)  # a smooth of the month is not one of the date
+    if column is None:
+        straight = any(
+            isinstance(f.node, Name) and f.node.name in fit.training.ranges for f in design.factors
+        )
+        options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
+        return f"try {_either(options)}"
+    own = [factor for factor in design.factors if column in columns_in(factor.node)]
+    if any(isinstance(f.node, Smooth) and not design.category(f) for f in own):
+        return f"give the smooth of {column} a larger df, or try an interaction"
+    is_plain = bool(own) and all(isinstance(f.node, Name) for f in own)
+    can_log = is_plain and fit.training.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
+    return f"try smooth({written(column)})" + (" or its log" if can_log else "")
+
+
+def for_serial_correlation(fit: Fit) -> str:
+    if fit.robust and fit.robust.ties_rows:
+        return "check that the lags or clusters of the standard errors cover them"
+    if not fit.offers.robust_errors:
+        return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
+    cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
+    if units := fit.design.formula.grouping_columns:
+        cure = f"cluster the errors by {units[0]}"
+    sandwich = fit.robust and fit.robust.sandwich
+    return f"in place of --se {sandwich.kind}, {cure}" if sandwich else cure
+
+
+def for_leverage_one(fit: Fit) -> str:
+    if fit.levels.are_free:
+        unit = " or ".join(grouping.name for grouping in fit.levels.groupings)
+        return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
+    options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
+    return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])

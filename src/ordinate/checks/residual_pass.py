@@ -1,0 +1,126 @@
+"""One pass over the training rows that gathers all that the checks and the pictures need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from ordinate.checks.durbin_watson import serial_sums
+from ordinate.checks.influence import measures, totals
+from ordinate.covariance.neighbours import Neighbours
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.expressions import Evaluator
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Sample
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.leverage import whitened_rows
+from ordinate.formula.nodes import Name
+from ordinate.kernels.pair import Floats
+from ordinate.scan.lottery import Stream, Top, row_uniforms
+from ordinate.scan.plans import add
+from ordinate.tables.batch import Batch
+
+SAMPLE_ROWS = 3_000
+_EXTREME_ROWS = 25
+_MOST_PROBES = 40
+
+
+def probes_of(fit: Fit) -> list[str]:
+    """The numeric columns along which curvature and spread are looked for, besides the fitted values."""
+    return [column for column, (low, high) in fit.training.ranges.items() if high > low][:_MOST_PROBES]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
+
+    totals: tuple[float, float]
+    powers: Floats  # Σeᵏ for k = 0 to 4
+    serial: Neighbours
+    extras: Floats  # A'WA for A = [r/σ, e², ones, then c² and c³ of the fitted values and c² of each column]
+    explained: Floats  # Z'WA
+    spread: Floats  # for each probe, the products of [1, c, c², |e|]
+    standardized: Quantiles
+    left_out: Floats  # Σ copies, Σ copies·d², Σw and Σw·d², for leave-one-out residuals d over σ
+    n_leverage_one: int
+    kept: dict[str, Top]
+
+    def __add__(self, later: Survey) -> Survey:
+        return Survey(*(add(getattr(self, field.name), getattr(later, field.name)) for field in fields(self)))
+
+
+def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
+    rows = fit.linear.residuals(sample, batch)
+    if rows is None:
+        return None
+    assert isinstance(rows.batch, Batch)
+    evaluator, copies, count = Evaluator(fit.design, rows.batch), rows.copies, rows.batch.count
+    sigma = fit.sigma if fit.sigma > 0 else np.inf
+    e = np.sqrt(rows.precisions) * rows.residuals / sigma
+    probes = [
+        (rows.fitted - fit.training.means[0])
+        / (fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2) or 1.0)
+    ]
+    for column in probes_of(fit):
+        low, high = fit.training.ranges[column]
+        probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
+    ones = np.ones(count)
+    extras = np.array(
+        [rows.residuals / sigma, e * e, ones, probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
+    )
+    weighted, leverage, explained = extras * rows.weights, np.full(count, np.nan), np.zeros((1, len(extras)))
+    if not fit.has_leverages:
+        serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
+    else:
+        runs = []
+        for part, z, own in whitened_rows(fit.triangle("Leverage"), rows):
+            leverage[part], explained = own, explained + (weighted[:, part] @ z).T
+            runs.append(serial_sums(rows, part, e[part], z))
+        serial = reduce(add, runs)
+    spread = np.array([(basis := np.array([ones, c, c * c, np.abs(e)])) * copies @ basis.T for c in probes])
+
+    values = measures(fit, rows, leverage)
+    known, d = ~np.isnan(values["loo_residual"]), np.nan_to_num(values["loo_residual"] / sigma)
+    standardized = values["standardized_residual"]
+    return Survey(
+        totals(fit, rows),
+        np.array(
+            [copies.sum(), copies @ e, copies @ (e * e), copies @ (e * e * e), copies @ np.square(e * e)]
+        ),
+        serial,
+        weighted @ extras.T,
+        explained,
+        spread,
+        Quantiles.of(
+            standardized[np.isfinite(standardized)],
+            copies[np.isfinite(standardized)] if fit.design.frequency else None,
+        ),
+        np.array([copies @ known, copies @ (d * d), rows.weights @ known, rows.weights @ (d * d)]),
+        int((leverage == 1).sum()),
+        _kept_rows(fit, rows.batch, values),
+    )
+
+
+def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, Top]:
+    """A random sample, and the extremes that it would lose. Raw columns are prefixed to keep them apart."""
+    raw = (batch.frame if batch.chosen is None else batch.frame[batch.chosen]).rename(
+        lambda name: f"data:{name}"
+    )
+    frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw)
+    scores: dict[str, Floats] = {
+        "cooks": values["cooks_distance"],
+        "outlier": np.abs(values["studentized_residual"]),
+        "least response": -(values["fitted"] + values["residual"]),
+        "leverage": np.where(values["leverage"] < 1, values["leverage"], np.nan),
+        "alone": np.where(values["leverage"] == 1, -batch.rows, np.nan),
+        **{f"{sign}{name}": sign * values[name] for name in ("fitted", "residual") for sign in (1, -1)},
+    }
+    kept = {name: Top.of(frame, score, _EXTREME_ROWS) for name, score in scores.items()}
+    for column in probes_of(fit):
+        kept |= {f"{sign}data:{column}": Top.of(frame, sign * batch.numbers(column), 2) for sign in (1, -1)}
+    return kept | {
+        "sample": Top.of(frame, row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), SAMPLE_ROWS)
+    }

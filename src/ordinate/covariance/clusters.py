@@ -1,0 +1,227 @@
+"""The meat of a clustered covariance: the scores summed within each cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.covariance.few_clusters import remedy
+from ordinate.covariance.meat import Meat, clusters_of, sums_at, without_empty
+from ordinate.covariance.pooled_meat import score_matrices
+from ordinate.covariance.scores import Scores
+from ordinate.design.encoding import AnyBatch
+from ordinate.errors import DataError, LimitError
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.robust import Sandwich
+from ordinate.formula.groupings import Grouping
+from ordinate.kernels.dispatch import add_rows
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
+from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Triangle
+from ordinate.text import listed, quoted
+
+_FEW_CLUSTERS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _ClusterSums:
+    scores: KeyedSums[Floats]
+
+    def __add__(self, other: _ClusterSums) -> _ClusterSums:
+        scores = self.scores + other.scores
+        if scores.least_count * scores.runs[0].sums.shape[1] > limits.MOMENT_CELLS:
+            raise LimitError(
+                f"Clusters × columns is over the limit of {limits.MOMENT_CELLS:,}. Use coarser clusters."
+            )
+        return _ClusterSums(scores)
+
+    def products(self, triangle: Triangle) -> tuple[Floats, int]:
+        """Return Σ s·s' over the clusters' whitened scores s, and the number of clusters."""
+        total, count = np.zeros(1), 0
+        for piece in self.scores.pieces():
+            scores = triangle.whitened(piece.sums)
+            total, count = total + scores.T @ scores, count + piece.count
+        return total, count
+
+
+@dataclass(frozen=True, eq=False)
+class _LevelCells:
+    """Σu for each absorbed level within each cluster. It is let go if there are too many such cells."""
+
+    sums: KeyedSums[Floats] | None
+
+    def __add__(self, other: _LevelCells) -> _LevelCells:
+        if self.sums is None or other.sums is None:
+            return _LevelCells(None)
+        sums = self.sums + other.sums
+        return _LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
+
+
+def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Floats:
+    """Each level's own variance and its covariance with the slopes, for one way of clustering."""
+    from scipy.sparse import csr_array
+
+    clusters, (level, *keys), u = way.scores.merged(), cells.keys, cells.sums[:, 0]
+    places = level.labels.to_numpy()[level.codes], places_among(clusters.keys, tuple(keys))
+    cross = csr_array((u, places), shape=(scores.levels.rank, clusters.count)) @ clusters.sums
+    own = np.bincount(places[0], u * u, scores.levels.rank)
+    return np.column_stack([own, scores.triangle.whitened(cross)])
+
+
+def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[PooledCategory]]:
+    """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
+    pooled = scores.random_effects
+    pairs = [(category, column) for category in pooled if category.name not in columns for column in columns]
+    names = [(category.name, column) for category, column in pairs]
+    cells = (yield partial(_shared_cells, scores, names)) if pairs else ()
+    within = [
+        category
+        for (category, _), each in zip(pairs, cells)
+        if each.sums and each.sums.merged().count == len(category.labels)
+    ]
+    return [category for category in pooled if category.name in columns or category in within]
+
+
+def _shared_cells(
+    scores: Scores, pairs: Sequence[tuple[str, str]], batch: AnyBatch
+) -> tuple[_LevelCells, ...] | None:
+    rows = scores.rows(batch)
+    if rows is None:
+        return None
+    found = (combinations([clusters_of(rows, column) for column in pair])[0] for pair in pairs)
+    return tuple(_LevelCells(KeyedSums.of(Run(keys, np.zeros((len(keys[0].codes), 1))))) for keys in found)
+
+
+def _cluster_scores(
+    scores: Scores, columns: Sequence[str], within: Sequence[str], batch: AnyBatch
+) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]] | None:
+    rows = scores.rows(batch)
+    if rows is None:
+        return None
+    clusters = [clusters_of(rows, column) for column in columns]
+    crossings = [[column] for column in clusters]
+    if len(clusters) == 2:
+        crossings.append(clusters)
+    ways = list(map(combinations, crossings))
+    sizes = rows.weights * rows.scores
+    runs = [Run(keys, np.zeros((len(keys[0].codes), len(scores.linear.layout.keys)))) for keys, _ in ways]
+    for part, matrix in score_matrices(
+        rows.applied, [each for each in scores.random_effects if each.name in within]
+    ):
+        for (_, places), run in zip(ways, runs):
+            present = KeyColumn.of_integers(places[part])
+            sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
+            add_rows(run.sums, present.labels.to_numpy(), sums)
+    cells, levels, single = [], scores.levels, rows.applied.levels.single
+    if single is None:
+        cells = [
+            _LevelCells(None)
+            if _is_named_in(grouping, columns)
+            else _cells_if_nested(places, len(labels), cluster)
+            for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places)
+            for cluster in clusters
+        ]
+    elif not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
+        level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
+        for crossing in crossings:
+            keys, places = combinations([level, *crossing])
+            sums = np.bincount(places, u).astype(np.float64)[:, None]
+            cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
+    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
+
+
+def _are_random(scores: Scores) -> bool:
+    """Whether the levels are a random effect, which `pooled_within` and `with_priors` see to."""
+    return any(category.columns is None for category in scores.random_effects)
+
+
+def _is_named_in(grouping: Grouping, columns: Sequence[str]) -> bool:
+    """Then its levels lie within the clusters, and the rows need not show it."""
+    return not set(grouping.columns).isdisjoint(columns)
+
+
+def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> _LevelCells:
+    own = np.full(count, -1, dtype=np.int32)
+    own[levels] = clusters.codes
+    if (own.take(levels) != clusters.codes).any():
+        return _LevelCells(None)
+    present = np.flatnonzero(own >= 0)
+    keys = KeyColumn.of_integers(present), KeyColumn(own[present], clusters.labels)
+    return _LevelCells(KeyedSums.of(Run(keys, np.zeros((len(present), 1)))))
+
+
+def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[_LevelCells]) -> list[int]:
+    """The groupings whose levels each lie within a cluster, so that they make no more cells than levels."""
+    levels, counts = scores.levels, [each.sums.merged().count if each.sums else 0 for each in cells]
+    return [
+        k
+        for k, own in enumerate(np.array_split(counts, len(levels.labels)) if levels else ())
+        if _is_named_in(levels.groupings[k], columns) or len(levels.labels[k]) in own
+    ]
+
+
+def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategory]) -> Plan[Meat]:
+    """Liang and Zeger's meat, with fixest's small-sample factors. `within` is what `pooled_within` found.
+
+    Two ways give V(a) + V(b) − V(a and b), after Cameron, Gelbach and Miller.
+    """
+    columns, names, levels = sandwich.clusters, [category.name for category in within], scores.levels
+    ways, level_cells = yield partial(_cluster_scores, scores, columns, names)
+    products, counts = zip(*(way.products(scores.triangle) for way in ways))
+    fewest = min(counts[: len(columns)])
+    if fewest < 2:
+        raise DataError(
+            f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
+            "Clustered errors need many."
+        )
+    nested, is_single = _nested(scores, columns, level_cells), len(levels.labels) == 1
+    df = scores.df_resid + sum(category.df for category in within)
+    df += 0 if _are_random(scores) else levels.nested_df(nested)
+    sizes = np.full(len(counts), fewest) if levels else np.array(counts)
+    factors = sizes / (sizes - 1) * (1 if sandwich.kind == "HC0" else (scores.n - 1) / df)
+
+    notes = []
+    if fewest < _FEW_CLUSTERS:
+        advice = remedy(scores, columns, fewest, 0 if is_single and nested else levels.rank)
+        notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.{advice}")
+    parts = [factor * product for factor, product in zip(factors, products)]
+    matrix, repaired = (parts[0], False) if len(parts) == 1 else _two_way(*parts)
+    cells, level_meat = [each.sums.merged() for each in level_cells if each.sums and is_single], None
+    if is_single and nested:
+        level_meat = np.full((levels.rank, len(matrix) + 1), np.nan)
+    elif len(cells) == len(ways):
+        terms = [factor * _level_terms(scores, run, way) for factor, run, way in zip(factors, cells, ways)]
+        level_meat, mended = (terms[0], False) if len(terms) == 1 else _two_way_levels(matrix, *terms)
+        level_meat = without_empty(levels, level_meat, np.min([each[:, 0] for each in terms], axis=0))
+        repaired |= mended
+    if repaired:
+        notes.append(
+            "The two-way covariance had negative eigenvalues. It was repaired by making them positive."
+        )
+    label = listed(f"{column} ({count:,} clusters)" for column, count in zip(columns, counts))
+    return Meat(matrix, level_meat, f"clustered by {label}", fewest - 1, notes)
+
+
+def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
+    """A negative eigenvalue changes its sign. Zero would claim that some contrast is known exactly."""
+    matrix = first + second - both
+    values, vectors = np.linalg.eigh(matrix)
+    negative = values < -1e-12 * np.trace(first + second)
+    if not negative.any():
+        return matrix, False
+    return (vectors * np.abs(values)) @ vectors.T, True
+
+
+def _two_way_levels(matrix: Floats, first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:
+    """The same repair for each level: its variance must exceed what its covariance with θ implies."""
+    levels = first + second - both
+    cross = levels[:, 1:]
+    implied = np.einsum("ij,ij->i", cross @ np.linalg.pinv(matrix, hermitian=True), cross)
+    negative = levels[:, 0] - implied < -1e-12 * (first[:, 0] + second[:, 0])
+    levels[negative, 0] = (2 * implied - levels[:, 0])[negative]
+    return levels, bool(negative.any())

@@ -1,0 +1,209 @@
+"""Clustered errors for few clusters: Bell and McCaffrey's CR2, and CR3.
+
+Each cluster's residuals r are multiplied by (I − H)^-½ or by (I − H)⁻¹, where H is the cluster's block of the
+hat matrix, after all rows were scaled by √w. With U an orthonormal basis of the design, H = UU' and
+
+    U'·f(UU')·r = f(U'U)·U'r,
+
+so a cluster's U'U and U'r are all that is needed. U holds the whitened columns and the absorbed indicators.
+One category whose levels lie within clusters needs none: the rest of U, and r, are orthogonal to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.covariance.meat import Meat, clusters_of, sums_at
+from ordinate.covariance.scores import Scores
+from ordinate.design.encoding import AnyBatch
+from ordinate.errors import DataError, LimitError
+from ordinate.fitted.cluster_df import ClusterDf
+from ordinate.fitted.leverage import LEVERAGE_ONE
+from ordinate.fitted.robust import Sandwich
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
+from ordinate.scan.plans import Plan
+from ordinate.text import as_typed, counted, quoted
+
+_NAMES = {"HC2": "CR2", "HC3": "CR3"}
+_MOST_CELLS = limits.MOMENT_CELLS // 4  # about four arrays of this size are held at once
+_REDUNDANT = 1e-10  # of an indicator's own squared length
+_LONG_RUN = 32  # rows of a cluster, from which one matrix product beats a scatter for each column
+
+
+def remedy(scores: Scores, columns: Sequence[str], count: int, indicators: int) -> str:
+    """A sentence that offers CR2, or nothing if this fit cannot have it."""
+    size = scores.triangle.rank + indicators
+    if len(columns) > 1 or not scores.takes_cr2 or count * size**2 > _MOST_CELLS:
+        return ""
+    return " Use " + as_typed("--se HC2", "se='HC2'") + " with the clusters, which corrects for that (CR2)."
+
+
+def _check_size(count: int, columns: int, indicators: int) -> None:
+    if count * (columns + indicators) ** 2 > _MOST_CELLS:
+        levels = f" and {counted(indicators, 'absorbed level')}" if indicators else ""
+        raise LimitError(
+            f"HC2 and HC3 with clusters keep clusters × columns² numbers. With {count:,} or more clusters, "
+            f"{counted(columns, 'column')}{levels}, that is over the limit of {_MOST_CELLS:,}. "
+            "Leave the kind of errors out, for the usual clustered ones."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Indicators:
+    """The absorbed categories that get columns in U."""
+
+    starts: dict[int, int]  # for each such category, the column of its first level
+    clusters: Keys
+    products: Floats  # each cluster's E'WE, within the levels of the category that needs no columns
+    weights: Floats  # of each level
+    all_nested: bool
+
+
+def _cells(scores: Scores, column: str, batch: AnyBatch) -> KeyedSums[Floats] | None:
+    """The weight of each combination of a cluster and absorbed levels."""
+    rows = scores.rows(batch)
+    if rows is None:
+        return None
+    levels = [KeyColumn.of_integers(places) for places in rows.applied.levels.places]
+    keys, places = combinations([clusters_of(rows, column), *levels])
+    return KeyedSums.of(Run(keys, np.bincount(places, rows.weights).astype(np.float64)[:, None]))
+
+
+def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
+    from scipy.sparse import csr_array
+
+    clusters, cluster = combinations(cells.keys[:1])
+    count, weights = len(clusters[0].codes), cells.sums[:, 0]
+    levels = [key.labels.to_numpy()[key.codes].astype(np.int64) for key in cells.keys[1:]]
+    sizes = [int(places.max()) + 1 for places in levels]
+    homes = [np.zeros(size, dtype=np.int64) for size in sizes]  # a cluster of each level
+    for home, places in zip(homes, levels):
+        home[places] = cluster
+    nested = [k for k, places in enumerate(levels) if (homes[k][places] == cluster).all()]
+    implicit = max(nested, key=sizes.__getitem__, default=None)
+    starts, width = {}, 0
+    for k, size in enumerate(sizes):
+        if k != implicit:
+            starts[k], width = width, width + size
+    _check_size(count, columns, width)
+
+    def products(rows: Ints, height: int, left: Floats) -> Floats:
+        """Each cluster's A'B. A adds a cell's `left` to its row under its indicators, and B its weight."""
+        a, b = csr_array((height, count * width)), csr_array((height, width))
+        for k, start in starts.items():
+            a = a + csr_array((left, (rows, cluster * width + start + levels[k])), shape=a.shape)
+            b = b + csr_array((weights, (rows, start + levels[k])), shape=b.shape)
+        return np.asarray((a.T @ b).toarray()).reshape(count, width, width)
+
+    raw = products(np.arange(len(weights)), len(weights), np.ones(len(weights)))
+    within = raw
+    if implicit is not None:
+        own = levels[implicit]
+        within = raw - products(own, sizes[implicit], weights / np.bincount(own, weights)[own])
+    return _Indicators(starts, clusters, within, np.einsum("gaa->a", raw), len(nested) == len(levels))
+
+
+@dataclass(frozen=True, eq=False)
+class _ClusterMoments:
+    """For each cluster, [z, E]'W[z, ψ] as one row."""
+
+    sums: KeyedSums[Floats]
+    columns: int
+    indicators: int
+
+    def __add__(self, other: _ClusterMoments) -> _ClusterMoments:
+        sums = self.sums + other.sums
+        _check_size(sums.least_count, self.columns, self.indicators)
+        return _ClusterMoments(sums, self.columns, self.indicators)
+
+
+def _cluster_moments(
+    scores: Scores, column: str, starts: dict[int, int], width: int, batch: AnyBatch
+) -> _ClusterMoments | None:
+    rows = scores.rows(batch)
+    if rows is None:
+        return None
+    triangle, levels = scores.triangle, rows.applied.levels.places
+    keys, places = combinations([clusters_of(rows, column)])
+    count, p = len(keys[0].codes), triangle.rank
+    _check_size(count, p, width)
+    sums = np.zeros((count, p + width, p + 1))
+    for part, matrix in rows.applied.matrices():
+        z = triangle.whitened(matrix)
+        right = np.column_stack([z, rows.scores[part]]) * rows.weights[part, None]
+        present, codes = np.unique(places[part], return_inverse=True)
+        if len(z) >= _LONG_RUN * len(present):
+            runs = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+            for cluster, own in zip(present, runs):
+                sums[cluster, :p] += z[own].T @ right[own]
+        else:
+            for j in range(p):
+                sums[present, j] += sums_at(codes, len(present), right, np.ascontiguousarray(z[:, j]))
+        for k, start in starts.items():
+            np.add.at(sums, (places[part], p + start + levels[k][part]), right)
+    return _ClusterMoments(KeyedSums.of(Run(keys, sums.reshape(count, -1))), p, width)
+
+
+def _orthonormal(sums: Floats, p: int, indicators: _Indicators | None) -> tuple[Floats, Floats]:
+    """Each cluster's U'U and U'r."""
+    if indicators is None or not indicators.starts:
+        return sums[:, :, :p], sums[:, :, p]
+    scales = 1 / np.sqrt(np.where(indicators.weights > 0, indicators.weights, 1))
+    values, vectors = np.linalg.eigh(indicators.products.sum(axis=0) * np.outer(scales, scales))
+    kept = values > _REDUNDANT
+    basis = scales[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    top, bottom = sums[:, :p], basis.T @ sums[:, p:]
+    cross = bottom[:, :, :p]
+    gram = np.block(
+        [[top[:, :, :p], cross.transpose(0, 2, 1)], [cross, basis.T @ indicators.products @ basis]]
+    )
+    return gram, np.hstack([top[:, :, p], bottom[:, :, p]])
+
+
+def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
+    """One pass, and with absorbed categories one before it to learn how their levels lie in the clusters."""
+    p, column, power = scores.triangle.rank, sandwich.clusters[0], sandwich.leverage_power
+    indicators = None
+    if scores.levels:
+        indicators = _indicators((yield partial(_cells, scores, column)).merged(), p)
+    starts, width = (indicators.starts, len(indicators.weights)) if indicators else ({}, 0)
+    run = (yield partial(_cluster_moments, scores, column, starts, width)).sums.merged()
+    count = run.count
+    if count < 2:
+        raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
+    _check_size(count, p, width)
+    sums = run.sums[places_among(run.keys, indicators.clusters)] if indicators else run.sums
+    gram, sums = _orthonormal(sums.reshape(count, p + width, p + 1), p, indicators)
+
+    leverages, vectors = np.linalg.eigh(gram)
+    alone = leverages > LEVERAGE_ONE  # no residual is left there, so the inverse is a pseudo-inverse
+    factors = np.where(alone, 0.0, np.where(alone, 1.0, 1 - leverages) ** -power)
+    top = vectors[:, :p]
+    adjusted = np.einsum("gjk,gk->gj", top, factors * np.einsum("gak,ga->gk", vectors, sums))
+    own = (top * (leverages * (1 - leverages) * factors**2)[:, None]) @ top.transpose(0, 2, 1)
+    ties = (vectors * (leverages * factors)[:, None]) @ top.transpose(0, 2, 1)
+
+    fixing = int((np.einsum("gjk,gjk,gk->g", top, top, alone) > 1 - LEVERAGE_ONE).sum())
+    nested = indicators is not None and indicators.all_nested
+    return Meat(
+        adjusted.T @ adjusted,
+        np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None,
+        f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}",
+        count - 1,
+        [_fixing_note(fixing, column)] if fixing else [],
+        cluster_df=ClusterDf(own, ties),
+    )
+
+
+def _fixing_note(count: int, column: str) -> str:
+    return (
+        f"Leverage is one in {counted(count, 'cluster')} of {column}. Such a cluster alone fixes some "
+        "coefficient, as one with its own dummy or the only treated one does, so the error of what it fixes "
+        "is understated. Coefficients that do not depend on it are not affected."
+    )

@@ -1,0 +1,65 @@
+"""The middle of a sandwich covariance.
+
+A row's score is s = w·ψ·L⁻¹x. With an absorbed category, x is taken about its level's mean, and the row
+also moves that mean by u = w·ψ / the level's weight. So each level has a variance of its own and a
+covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ordinate.design.encoding import many_levels
+from ordinate.fitted.cluster_df import ClusterDf
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.linear import Residuals
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Sparse
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+from ordinate.tables.batch import Batch
+
+NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
+
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    matrix: Floats
+    levels: Floats | None  # for each absorbed level, own and then cross; NaN where they cannot be had
+    label: str
+    df: float
+    notes: list[str] = field(default_factory=list)
+    cluster_df: ClusterDf | None = None
+
+
+def clusters_of(rows: Residuals, column: str) -> KeyColumn:
+    batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
+    for grouping, places in zip(rows.applied.linear.levels.groupings, rows.applied.levels.places):
+        if grouping.columns == (column,) and batch.is_text(column):
+            return KeyColumn.of_integers(places)  # places are cheaper to merge than text
+    return KeyColumn.of(many_levels(batch, column))
+
+
+def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | None = None) -> Floats:
+    """Add each row, times its weight, into its place."""
+    return np.asarray(Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows)
+
+
+def by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
+    key = KeyColumn.of_integers(levels)
+    count = len(key.labels)
+    present = KeyColumn(np.arange(count, dtype=np.int32), key.labels)
+    return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
+
+
+def in_level_order(levels: Levels, sums: KeyedSums[Floats]) -> Floats:
+    run = sums.merged()
+    terms = np.zeros((levels.rank, run.sums.shape[1]))
+    terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
+    return without_empty(levels, terms, terms[:, 0])
+
+
+def without_empty(levels: Levels, terms: Floats, variances: Floats) -> Floats:
+    """A level's residuals add up to zero, so within one row or one cluster they show nothing of its noise."""
+    return np.where((variances * levels.weights > NO_VARIANCE)[:, None], terms, np.nan)

@@ -1,0 +1,62 @@
+"""What robust errors need beside pooled categories, whose levels vary from one sample to the next.
+
+A residual has its level's effect taken out, so its score alone would miss that variation. If a category lies
+within the clusters, its columns are left out of the scores, which makes them those of generalised least
+squares. Any other category adds what its prior says.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ordinate.covariance.meat import Meat
+from ordinate.covariance.scores import Scores
+from ordinate.fitted.linear import Applied
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.satterthwaite import loadings
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.text import listed
+
+
+def _columns_of(categories: Sequence[PooledCategory]) -> Ints:
+    columns = [category.columns for category in categories if category.columns is not None]
+    return np.concatenate([np.empty(0, np.int64), *columns])
+
+
+def score_matrices(applied: Applied, nested: Sequence[PooledCategory]) -> Iterator[tuple[slice, Floats]]:
+    """As `Applied.matrices`, without the categories that lie within the clusters."""
+    if not nested:
+        yield from applied.matrices()
+        return
+    columns, demeans = _columns_of(nested), all(category.columns is not None for category in nested)
+    for part, matrix in applied.plain_matrices():
+        others = matrix.copy()
+        others[:, columns] = 0
+        yield part, applied.levels.demeaned(others, part) if demeans else others
+
+
+def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) -> Meat:
+    """Add what the scores cannot show. The doubt about one level's own effect is always the model's."""
+    triangle, levels, matrix = scores.triangle, scores.levels, meat.matrix
+    others = [category for category in scores.random_effects if category not in nested]
+    for category in others:
+        t = loadings(category, triangle, levels)
+        matrix = matrix + t.T @ t
+    if len(columns := _columns_of(nested)):  # the variance of their levels, given all else
+        rows = triangle.lower[np.cumsum(triangle.kept)[columns] - 1]
+        precision = rows @ rows.T
+        if all(category.columns is not None for category in nested):
+            precision += (levels.means[:, columns].T * levels.weights) @ levels.means[:, columns]
+        matrix = matrix + rows.T @ np.linalg.solve(precision, rows)
+    notes = meat.notes
+    if others:
+        names = listed(category.name for category in others)
+        notes = [
+            *notes,
+            f"The robust errors take the variation between the levels of {names} from the model. "
+            "Only clusters that hold whole levels can measure it.",
+        ]
+    return replace(meat, matrix=matrix, levels=None, notes=notes)

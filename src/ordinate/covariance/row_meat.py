@@ -1,0 +1,129 @@
+"""The meat of the sandwiches that need no clusters: row by row, and Newey–West."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ordinate.covariance.meat import Meat, by_level, in_level_order
+from ordinate.covariance.neighbours import Neighbours
+from ordinate.covariance.scores import Scores
+from ordinate.design.encoding import AnyBatch
+from ordinate.fitted.leverage import leverages, sparse_axes, sparse_whitened, whitened_rows
+from ordinate.fitted.robust import Sandwich
+from ordinate.kernels.pair import Floats
+from ordinate.moments.keyed import KeyedSums
+from ordinate.scan.plans import Plan, add
+from ordinate.solvers.factor import SparseAxes
+from ordinate.text import counted, shell_word
+
+_COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
+
+
+def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
+    """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
+    if power := sandwich.leverage_power:
+        scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
+    matrix, level_sums, count, rows = yield partial(_row_scores, scores, power)
+    if axes := _summing_axes(scores):
+        matrix = axes.rotated_back(matrix.toarray())
+    factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
+    levels = factor * in_level_order(scores.levels, level_sums) if level_sums else None
+    notes = [_leverage_note(power, count, rows)] if count else []
+    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes)
+
+
+def _summing_axes(scores: Scores) -> SparseAxes | None:
+    """The sparse axes, if it is faster to sum the scores' products in them."""
+    axes = sparse_axes(scores.triangle, scores.linear)
+    return axes if axes and scores.triangle.rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
+
+
+def _row_scores(scores: Scores, power: float, batch: AnyBatch) -> tuple[Any, ...] | None:
+    """The products of scores, the levels' sums, and the number and first few of the rows of leverage one."""
+    rows, triangle = scores.rows(batch), scores.triangle
+    if rows is None:
+        return None
+    matrix, places, level_sums = None, rows.applied.levels.single, None
+    ones: list[int] = []
+    scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
+    if axes := _summing_axes(scores):
+        parts = iter(
+            [(slice(None), sparse_whitened(triangle, axes, rows.applied), leverages(triangle, rows))]
+        )
+    else:
+        parts = whitened_rows(triangle, rows, with_leverages=power > 0)
+    for part, z, leverage in parts:
+        sizes, alone = scaled[part], leverage == 1
+        if power:
+            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** power)
+        sizes = sizes * roots[part]
+        s = z * sizes[:, None]
+        matrix = add(matrix, s.T @ s)
+        if places is not None:
+            u = (sizes / scores.levels.weights[places[part]])[:, None]
+            level_sums = add(level_sums, by_level(places[part], u * np.hstack([u, s])))
+        if alone.any():
+            ones += (rows.batch.rows[part][alone] + 1).tolist()
+    return matrix, level_sums, len(ones), ones[:5]
+
+
+def _leverage_note(power: float, count: int, rows: list[int]) -> str:
+    rule = "it is given the classical variance σ²" if power else "the error of what it fixes is understated"
+    named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
+    return (
+        f"Leverage is one in {counted(count, 'row')} (data row {named}). "
+        f"Such a row is fitted exactly and has no residual, so {rule}."
+    )
+
+
+def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
+    """Unless the lags are given, they follow Newey and West's rule of 1994."""
+    lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
+    matrix, level_sums = (yield partial(_serial_scores, scores, lags)).total
+    levels = in_level_order(scores.levels, level_sums) if level_sums else None
+    notes = [
+        "Newey–West errors take the rows as one series in file order, so their lags run from one "
+        f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
+        for unit in scores.linear.layout.design.formula.grouping_columns[:1]
+    ]
+    return Meat(matrix, levels, f"Newey–West, {counted(lags, 'lag')}", scores.df_resid, notes)
+
+
+def _serial_scores(scores: Scores, lags: int, batch: AnyBatch) -> Neighbours | None:
+    rows = scores.rows(batch)
+    if rows is None:
+        return None
+    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
+    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
+    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
+        s = z * sizes[part, None]
+        if places is not None:
+            s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
+        total = add(total, Neighbours.of(s, lags, measure))
+    return total
+
+
+def _past(scores: Floats, lags: int) -> Floats:
+    """For each row, the earlier rows' scores under Bartlett's weights."""
+    past = np.zeros_like(scores)
+    for lag in range(1, min(lags + 1, len(scores))):
+        past[lag:] += (1 - lag / (lags + 1)) * scores[:-lag]
+    return past
+
+
+def _bartlett(lags: int, scores: Floats, sign: float) -> tuple[Floats, None]:
+    lagged = scores.T @ _past(scores, lags)
+    return sign * (scores.T @ scores + lagged + lagged.T), None
+
+
+def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:
+    """Each row holds its level, its u and its score."""
+    levels, u, scores = rows[:, 0].astype(np.int64), rows[:, 1], rows[:, 2:]
+    near, near_u = scores + _past(scores, lags) + _past(scores[::-1], lags)[::-1], u.copy()
+    for lag in range(1, min(lags + 1, len(rows))):
+        near_u[lag:] += 2 * (1 - lag / (lags + 1)) * np.where(levels[lag:] == levels[:-lag], u[:-lag], 0)
+    sums = by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
+    return sign * scores.T @ near, sums

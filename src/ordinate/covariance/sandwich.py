@@ -1,0 +1,75 @@
+"""Sandwich covariances, bread⁻¹·meat·bread⁻¹, from one further pass. All is in whitened coordinates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordinate.covariance.clusters import clustered, pooled_within
+from ordinate.covariance.few_clusters import adjusted_clusters
+from ordinate.covariance.meat import Meat
+from ordinate.covariance.pooled_meat import with_priors
+from ordinate.covariance.row_meat import newey_west, row_by_row
+from ordinate.covariance.scores import PURPOSE, Scores
+from ordinate.covariance.wald import mean_square
+from ordinate.design.sample import Sample
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.robust import Robust, Sandwich
+from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Triangle
+
+NO_RESIDUALS = "No residuals are left to form robust standard errors from."
+
+
+def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fit, list[str]]]:
+    """For least squares, whose bread is X'WX plus any ridge penalty, and so whitens to the identity."""
+    triangle = fit.solution.triangle
+    if triangle is None:
+        return fit, ["The fit has no standard errors, so it has no robust ones."]
+    if not fit.sigma > 0 or not (triangle.rank or fit.levels):
+        return fit, [NO_RESIDUALS]
+    meat = yield from meat_of(Scores.of(fit, sample), sandwich)
+    return with_meat(fit, sandwich, meat), meat.notes
+
+
+def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
+    nested: list[PooledCategory] = []
+    if sandwich.clusters and sandwich.leverage_power:
+        meat = yield from adjusted_clusters(scores, sandwich)
+    elif sandwich.clusters:
+        nested = yield from pooled_within(scores, sandwich.clusters)
+        meat = yield from clustered(scores, sandwich, nested)
+    elif sandwich.ties_rows:
+        meat = yield from newey_west(scores, sandwich.lags)
+    else:
+        meat = yield from row_by_row(scores, sandwich)
+    return with_priors(scores, meat, nested) if scores.random_effects else meat
+
+
+def with_meat(fit: Fit, sandwich: Sandwich | None, meat: Meat, inverse_bread: Floats | None = None) -> Fit:
+    """The fit with these errors. Without a bread, it is that of least squares."""
+    if inverse_bread is not None:
+        matrix = inverse_bread @ meat.matrix @ inverse_bread
+        meat = replace(meat, matrix=(matrix + matrix.T) / 2, levels=None)
+    errors = fit.sigma * _unit_errors(fit.triangle(PURPOSE), meat.matrix)
+    errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
+    robust = Robust(sandwich, meat.label, meat.matrix, meat.df, errors, np.nan, meat.levels, meat.cluster_df)
+    first = int(fit.design.has_intercept_column)
+    if len(meat.matrix) > first and fit.offers.tests:
+        f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
+        robust = replace(robust, f_statistic=f)
+        if meat.cluster_df:
+            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
+            robust = replace(robust, f_statistic=factor * f, f_df=df)
+    return replace(fit, robust=robust)
+
+
+def _unit_errors(triangle: Triangle, meat: Floats) -> Floats:
+    """√diag L⁻ᵀ·meat·L⁻¹. Each row of L⁻ᵀ is scaled first, since its square may overflow."""
+    units, halves = triangle.inverse(), triangle.solved(meat, transposed=True)
+    sizes = np.abs(units).max(axis=1, initial=0.0)
+    units /= np.where(sizes > 0, sizes, 1)[:, None]
+    squares = np.zeros(len(sizes))
+    squares[triangle.kept] = np.einsum("ij,ij->i", halves, units[triangle.kept])
+    return np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))

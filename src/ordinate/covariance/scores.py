@@ -1,0 +1,62 @@
+"""What a sandwich is made from: the estimating equations Σw·ψ·x = 0 of some regression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.sample import Sample
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.linear import LinearPredictor, Residuals
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.solution import Triangle
+
+PURPOSE = "A robust standard error"
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows(Residuals):
+    scores: Floats  # ψ
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scores:
+    """The regression may be a fit, or one that only a test needs, such as a first stage."""
+
+    linear: LinearPredictor
+    likelihood: Likelihood
+    sample: Sample
+    triangle: Triangle  # it whitens x
+    sigma: float
+    n: float
+    df_resid: float
+    random_effects: Sequence[PooledCategory] = ()
+    takes_cr2: bool = True  # whether that may be advised
+
+    @staticmethod
+    def of(fit: Fit, sample: Sample) -> Scores:
+        return Scores(
+            linear=fit.linear,
+            likelihood=fit.likelihood,
+            sample=sample,
+            triangle=fit.triangle(PURPOSE),
+            sigma=fit.sigma,
+            n=fit.n,
+            df_resid=fit.df_resid,
+            random_effects=fit.random_effects,
+            takes_cr2=fit.offers.tests and fit.likelihood.has_gaussian_noise,
+        )
+
+    @property
+    def levels(self) -> Levels:
+        return self.linear.levels
+
+    def rows(self, batch: AnyBatch) -> ScoredRows | None:
+        if (rows := self.linear.residuals(self.sample, batch)) is None:
+            return None
+        scores = self.likelihood.scores(rows, self.sigma)
+        return ScoredRows(rows.batch, rows.applied, rows.weights, rows.fitted, rows.residuals, scores)

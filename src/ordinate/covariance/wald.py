@@ -1,0 +1,34 @@
+"""Wald's F test of several contrasts together, under the fit's own covariance."""
+
+import math
+
+import numpy as np
+
+from ordinate.fitted.fit import Fit
+from ordinate.kernels.pair import Floats
+
+
+def wald_test(fit: Fit, directions: Floats, gaps: Floats) -> tuple[float, float]:
+    """Return F and its denominator's degrees of freedom.
+
+    The contrasts are the rows of `directions`, in whitened coordinates, and their estimates miss by `gaps`.
+    """
+    factor, df = fit.own_df.joint(directions) if fit.own_df else (1.0, fit.df_tests)
+    if not len(gaps) or not fit.sigma > 0:
+        return math.inf if len(gaps) and fit.sigma == 0 else math.nan, df
+    q, r = np.linalg.qr(directions.T)
+    shares = np.linalg.solve(r.T, gaps / fit.sigma)
+    if fit.robust is None or fit.robust.meat is None:
+        return float(shares @ shares) / len(gaps), df
+    return factor * mean_square(shares, q.T @ fit.robust.meat @ q), df
+
+
+def mean_square(shares: Floats, covariance: Floats) -> float:
+    """shares'·covariance⁻¹·shares, over their number. NaN if it is singular, as with too few clusters."""
+    from scipy.linalg.lapack import dpocon, dpotrf, dtrtrs
+
+    lower, failed = dpotrf(covariance.T, lower=1)
+    least = 1e-11 / len(shares) ** 0.5  # the condition is estimated in the 1-norm, which grows with the size
+    if failed or not dpocon(lower, np.linalg.norm(covariance, 1), uplo="L")[0] > least:
+        return math.nan
+    return float(np.square(dtrtrs(lower, shares, lower=1)[0]).mean())

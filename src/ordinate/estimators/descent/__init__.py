@@ -1,0 +1,1 @@
+"""Batch and stochastic gradient descent."""

@@ -1,0 +1,1 @@
+"""Two-stage least squares, and the tests of its instruments."""

@@ -1,0 +1,230 @@
+"""The errors of two-stage least squares, and the tests of its instruments. They follow R's `ivreg`.
+
+Each test is a Wald test of the last regressors of some regression among the gathered columns. Its `Scores`
+give such a regression its robust covariance.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ordinate.covariance.meat import Meat
+from ordinate.covariance.sandwich import NO_RESIDUALS, meat_of, with_meat
+from ordinate.covariance.scores import Scores
+from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample
+from ordinate.estimators.instruments import anderson_rubin
+from ordinate.estimators.instruments.stages import Regression, Stages
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.instrumented import InstrumentedLikelihood, Test
+from ordinate.fitted.linear import LinearPredictor
+from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.statistics import f_p_value
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import NO_RESPONSE
+from ordinate.notes import Note
+from ordinate.scan.plans import Plan, together
+from ordinate.solvers.factor import DenseFactor
+from ordinate.solvers.solution import Triangle
+from ordinate.text import listed, number
+
+WEAK = 10.0  # Staiger and Stock's rule of thumb, for a first-stage F
+
+
+@dataclass(frozen=True, eq=False)
+class _Combined(Triangle):
+    """The factor of some combinations of the columns."""
+
+    mixing: Floats
+
+    def whitened(self, matrix: Floats) -> Floats:
+        return self.solved((matrix @ self.mixing).T).T
+
+
+@dataclass(frozen=True, eq=False)
+class _Tested:
+    """The last whitened estimates of a regression, with their covariance."""
+
+    effects: Floats
+    covariance: Floats
+    df: float
+
+    @cached_property
+    def _f_and_count(self) -> tuple[float, int]:
+        """A direction with neither variance nor effect does not count. The first stage of x:g has some.
+
+        F is NaN if the covariance cannot support the test, as with fewer clusters than instruments.
+        """
+        if not len(self.effects) or not np.isfinite(self.covariance).all():
+            return math.nan, 0
+        values, vectors = np.linalg.eigh(self.covariance)
+        if values[-1] == 0:
+            return math.inf, len(values)
+        squares, varies = (self.effects @ vectors) ** 2, values > 1e-11 * values[-1]
+        if squares[~varies].sum() > 1e-11 * squares.sum():
+            return math.nan, 0
+        return float((squares[varies] / values[varies]).mean()), int(varies.sum())
+
+    @property
+    def f(self) -> float:
+        return self._f_and_count[0]
+
+    @property
+    def test(self) -> Test | None:
+        p_value = float(f_p_value(*self._f_and_count, self.df))
+        return (self.f, p_value) if math.isfinite(self.f + p_value) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Instruments:
+    fit: Fit
+    stages: Stages
+    gathered: Layout  # every column of the moments
+    places: Ints  # of [W Z X] in that layout
+    sample: Sample
+    sandwich: Sandwich | None
+
+    def examined(self) -> Plan[tuple[Fit, list[str]]]:
+        """The fit with its errors and with the tests in its likelihood, and notes."""
+        fit, stages, notes = self.fit, self.stages, list[str]()
+        columns = stages.estimated.tolist()
+        names = [fit.layout.names[stages.n_exogenous + j] for j in columns]
+        augmented = stages.augmented()
+        plans: list[Plan[Any]] = [
+            self._meat(stages.second_stage()),
+            self._tested(augmented, len(augmented.effects) - int(fit.solution.df_model)),
+            *(self._tested(stages.first_stage(j), stages.n_instruments) for j in columns),
+        ]
+        meat, hausman, *firsts = yield from together(plans)
+        if meat:
+            fit, notes = with_meat(fit, self.sandwich, meat), meat.notes
+        elif self.sandwich:
+            notes = [NO_RESIDUALS]
+        likelihood = InstrumentedLikelihood(
+            instruments=stages.n_instruments,
+            first_stages=tuple((name, test) for name, first in zip(names, firsts) if (test := first.test)),
+            weakest=_finite(np.min([first.f for first in firsts])) if firsts else None,
+            wu_hausman=hausman.test,
+            sargan=self._sargan(),
+        )
+        notes = [*notes, *self._strength_notes(names, firsts)]
+        if len(firsts) == 1 and firsts[0].f < WEAK and fit.sigma > 0:
+            stretches = yield from self._anderson_rubin(columns[0], firsts[0])
+            interval = anderson_rubin.in_words(stretches)
+            remedy = f"The Anderson–Rubin 95% interval allows for that. It is {interval}."
+            notes[-1] = Note("weak instruments", f"{notes[-1]} {remedy}")
+            if len(stretches) == 1:
+                low, high = map(_finite, stretches[0])
+                likelihood = replace(likelihood, anderson_rubin=(low, high))
+        return replace(fit, likelihood=likelihood), notes
+
+    def _df(self, regression: Regression) -> float:
+        return self.fit.df_resid + self.fit.solution.df_model - len(regression.effects)
+
+    def _meat(self, regression: Regression) -> Plan[Meat | None]:
+        if self.sandwich is None or not regression.residual_norm or self._df(regression) <= 0:
+            return None
+        return (yield from meat_of(self._scores(regression), self.sandwich))
+
+    def _scores(self, regression: Regression) -> Scores:
+        fit, size, df = self.fit, len(self.gathered.keys), self._df(regression)
+        weights, mixing = np.zeros(size), np.zeros((size, len(regression.effects)))
+        weights[self.places], mixing[self.places] = regression.weights, regression.mixing
+        estimates, response = Pair.of(weights), fit.response if regression.has_response else NO_RESPONSE
+        levels = replace(fit.levels, keys=self.gathered.keys).at(estimates, response)
+        return Scores(
+            linear=LinearPredictor(self.gathered, estimates, levels, response),
+            likelihood=fit.likelihood,
+            sample=self.sample,
+            triangle=_Combined(DenseFactor(regression.lower), np.ones(size, bool), mixing),
+            sigma=regression.residual_norm / df**0.5,
+            n=fit.n,
+            df_resid=df,
+        )
+
+    def _tested(self, regression: Regression, count: int) -> Plan[_Tested]:
+        meat = (yield from self._meat(regression)) if count else None
+        df, last = self._df(regression), slice(len(regression.effects) - count, None)
+        variance = regression.residual_norm**2 / df if df > 0 else math.nan
+        matrix = meat.matrix[last, last] if meat else np.eye(count)
+        if meat:
+            df = meat.df
+        if meat and meat.cluster_df:
+            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[last])
+            matrix = matrix / factor
+        return _Tested(regression.effects[last], variance * matrix, df)
+
+    def _sargan(self) -> Test | None:
+        """n·R² of the residuals on the instruments. Absorbed levels inflate it; its p allows for that."""
+        from scipy.special import chdtrc
+
+        fit, spare = self.fit, self.stages.n_instruments - len(self.stages.estimated)
+        if not spare or not fit.sigma > 0:
+            return None
+        share = (self.stages.projected_norm() / fit.solution.residual_norm) ** 2
+        rows = fit.df_resid + fit.solution.df_model + bool(fit.levels)
+        return fit.n * share, float(chdtrc(spare, rows * share))
+
+    def _strength_notes(self, names: Sequence[str], firsts: Sequence[_Tested]) -> list[str]:
+        """The note on weak instruments comes last."""
+        notes: list[str] = []
+        harm = "so the estimates lean toward least squares and their intervals are too narrow."
+        if exact := [name for name, first in zip(names, firsts) if first.f == math.inf]:
+            notes.append(f"The instruments determine {listed(exact)} exactly, so they treat it as exogenous.")
+        if unknown := [name for name, first in zip(names, firsts) if math.isnan(first.f)]:
+            notes.append(
+                f"There are too few rows or clusters to test the instruments of {listed(unknown)}. "
+                "They may be weak."
+            )
+        if weak := [
+            f"{name} (first-stage F {number(t.f, 3)})" for name, t in zip(names, firsts) if t.f < WEAK
+        ]:
+            notes.append(Note("weak instruments", f"The instruments are weak for {listed(weak)}, {harm}"))
+        elif len(names) > 1 and (joint := self._cragg_donald()) < WEAK:
+            notes.append(
+                Note(
+                    "weak instruments",
+                    f"The instruments barely tell {listed(names)} apart "
+                    f"(Cragg–Donald F {number(joint, 3)}), {harm}",
+                )
+            )
+        return notes
+
+    def _cragg_donald(self) -> float:
+        """The least classical first-stage F of any combination of the endogenous columns."""
+        stages = self.stages
+        first, count = stages.first_stage(int(stages.estimated[0])), len(stages.estimated)
+        plain, fitted = stages.augmented().lower, stages.second_stage().lower
+        own = slice(len(fitted) - count, len(fitted))
+        correlation = np.linalg.svd(np.linalg.solve(plain[own, own], fitted[own, own]), compute_uv=False)[-1]
+        if correlation >= 1:
+            return math.inf
+        return float(correlation**2 / (1 - correlation**2) * self._df(first) / stages.n_instruments)
+
+    def _anderson_rubin(self, column: int, first: _Tested) -> Plan[list[anderson_rubin.Stretch]]:
+        """The covariance is quadratic in the slope, so the first stage and two slopes give all of it."""
+        from scipy.special import fdtri
+
+        stages, count = self.stages, len(first.effects)
+        centre = float(self.fit.solution.estimates.hi[stages.n_exogenous + column])
+        step = self.fit.solution.residual_norm / stages.first_stage(column).residual_norm
+        here, there = yield from together(
+            [self._tested(stages.reduced_form(column, slope), count) for slope in (centre, centre + step)]
+        )
+        square = step**2 * first.covariance
+        stretches = anderson_rubin.accepted(
+            (here.effects, -step * first.effects),
+            (here.covariance, there.covariance - here.covariance - square, square),
+            count * float(fdtri(count, first.df, 0.95)),
+        )
+        return [(centre + step * low, centre + step * high) for low, high in stretches]
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Ridge, the lasso, bounds and the conjugate posterior."""

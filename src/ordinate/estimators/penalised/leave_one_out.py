@@ -1,0 +1,92 @@
+"""The leave-one-out error of many ridge fits, from one pass and no refitting."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample, SampleRows
+from ordinate.estimators.base import Task
+from ordinate.fitted.levels import NO_LEVELS, Levels
+from ordinate.fitted.linear import sparse_matrix
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import Rows, response_key
+from ordinate.scan.plans import Plan
+from ordinate.solvers.level_ridges import LevelRidges
+
+_DENSE_ROWS, _SPARSE_ROWS = 512, 4096  # at a time
+
+
+class RidgePath(Protocol):
+    def variances(self, x: Any, strengths: Floats, /) -> Floats:
+        """Rows × strengths: x'(X'WX + penalty)⁻¹x."""
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveSetFits:
+    """The fits in which no bound holds these columns. Without bounds, that is all of both."""
+
+    ridges: RidgePath
+    fits: Ints | slice = field(default_factory=lambda: slice(None))
+    columns: Ints | slice = field(default_factory=lambda: slice(None))
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """The deleted residuals r / (1 − leverage) of ridge fits, whose squares add up to Allen's PRESS."""
+
+    layout: Layout
+    strengths: Floats
+    thetas: Floats  # a row for each strength
+    active_sets: Sequence[ActiveSetFits]
+    levels: Levels = NO_LEVELS  # with their means of the columns, and last of the response
+
+    def residuals(self, used: SampleRows, response: int) -> Iterator[tuple[Floats, Floats]]:
+        """For a few rows at a time: each one's deleted residual at each strength, and the weight to give it.
+
+        That weight is zero for a row that even the first fit meets exactly: it says nothing of the penalty.
+        """
+        layout, strengths, levels = self.layout, self.strengths, self.levels
+        rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
+        positions = layout.positions(rows.keys)
+        own = levels.of_rows(used.encoded.absorbed)
+        of_levels = np.broadcast_to(own.variances(), rows.count)
+        is_sparse = not levels and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
+        arranged, step = (sparse_matrix, _SPARSE_ROWS) if is_sparse else (Rows.arranged, _DENSE_ROWS)
+        for start in range(0, rows.count, step):
+            part = slice(start, start + step)
+            x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
+            leverage = np.repeat(of_levels[part, None], len(strengths), axis=1)
+            if levels:
+                means = own.total(levels.means, part)
+                x, y = x - means[:, :-1], y - means[:, -1]
+            for each in self.active_sets:
+                leverage[:, each.fits] += each.ridges.variances(x[:, each.columns], strengths[each.fits])
+            room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
+            deleted = (y[:, None] - x @ self.thetas.T) / np.maximum(room, 1e-14)
+            yield deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
+
+    def press(self, sample: Sample, response: int, batch: AnyBatch) -> tuple[Floats, float] | None:
+        """One batch's weighted sum of squares for each strength, and the weight that was counted."""
+        if not (used := sample.rows(self.layout.design, batch)):
+            return None
+        squares, counted = np.zeros(len(self.strengths)), 0.0
+        for deleted, weights in self.residuals(used, response):
+            squares += weights @ np.square(deleted, out=deleted)
+            counted += float(weights.sum())
+        return squares, counted
+
+
+def left_out_rmse(
+    task: Task, strengths: Floats, thetas: Floats, active_sets: Sequence[ActiveSetFits], pooling: float = 0.0
+) -> Plan[Floats]:
+    """The leave-one-out RMSE at each strength, in one pass. The strengths fall, and each has a row of θ."""
+    levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response)), pooling=pooling)
+    levels.require_leverages("Tuning the penalty", "Give its strength.")
+    fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
+    squares, weight = yield partial(fits.press, task.sample, task.response)
+    return np.asarray(np.sqrt(squares / (weight or 1.0)))

@@ -1,0 +1,101 @@
+"""A design with far more columns than rows, held in memory: n·p numbers, where its moments are p²."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ordinate.errors import LimitError
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.rows import INTERCEPT
+from ordinate.moments.columns import ColumnMoments
+from ordinate.solvers.problem import CONSTANT
+from ordinate.solvers.reduced import Reduced
+from ordinate.solvers.ridge import wide_ridge
+from ordinate.solvers.solution import Solution
+from ordinate.solvers.spectrum import Ridges, Spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class DenseData:
+    x: Floats
+    y: Floats
+    weights: Floats
+    frequency: bool
+    parts: Ints | None  # each row's fold
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
+    def deviations(self) -> Floats:
+        """Each column's standard deviation; zero for a constant."""
+        shares = self.weights / self.weight
+        deviations = np.sqrt(shares @ (self.x - shares @ self.x) ** 2)
+        return np.where(deviations > CONSTANT * np.abs(self.x).max(axis=0), deviations, 0.0)
+
+    def only(self, columns: Ints) -> DenseData:
+        return replace(self, x=self.x[:, columns])
+
+    def reduced(self, scales: Floats) -> Reduced:
+        return Reduced.of_rows(
+            self.x, self.y, self.weights, self.weight if self.frequency else len(self.y), scales
+        )
+
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
+        """A strength of zero gives the answer of least norm."""
+        return wide_ridge(
+            ridges if isinstance(ridges, Spectrum) else Spectrum.of(self.reduced(scales)), strength
+        )
+
+    def splits(self) -> Iterator[tuple[DenseData, DenseData]]:
+        """Each fold's training and held-out part."""
+
+        def part(rows: Any) -> DenseData:
+            return DenseData(self.x[rows], self.y[rows], self.weights[rows], self.frequency, None)
+
+        assert self.parts is not None
+        if len(folds := np.unique(self.parts)) > 1:
+            yield from ((part(self.parts != fold), part(self.parts == fold)) for fold in folds)
+
+    def held_out_squares(self, theta: Floats, training: Any) -> tuple[Floats, float]:
+        """Σw·r² for each row of θ, and Σw."""
+        return (self.y - theta @ self.x.T) ** 2 @ self.weights, self.weight
+
+
+@dataclass(frozen=True, eq=False)
+class SparseData(DenseData):
+    """Here `x` is sparse and lacks the column of ones. It serves a penalty of given strength only."""
+
+    columns: ColumnMoments
+    seed: int
+
+    def deviations(self) -> Floats:
+        deviations = np.sqrt(self.columns.squares / self.columns.weight)
+        return np.where(deviations > CONSTANT * np.abs(self.columns.means), deviations, 0.0)
+
+    def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
+        from ordinate.estimators.penalised.sparse import sparse_ridge
+
+        return sparse_ridge(self.reduced(scales), strength, self.seed)
+
+    def reduced(self, scales: Floats) -> Reduced:
+        from ordinate.estimators.penalised.sparse import CentredMatrix, reduced_of
+
+        first = int(self.columns.keys[0] == INTERCEPT)
+        if first and scales[0]:
+            raise LimitError("A bound on the intercept does not go with a sparse matrix this wide.")
+        means, spreads = self.columns.means[first:], self.deviations()[first:]
+        sizes = spreads if first else np.hypot(spreads, means)
+        gains = (sizes > 0) / scales[first:]
+        matrix = CentredMatrix(
+            self.x,
+            np.sqrt(self.weights),
+            means if first else np.zeros(len(means)),
+            gains,
+            sizes * gains * self.columns.weight**0.5,
+        )
+        return reduced_of(matrix, self.y, self.weights, bool(first), scales[first:])

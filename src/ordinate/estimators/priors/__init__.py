@@ -1,0 +1,1 @@
+"""A prior for each term, chosen by the evidence."""

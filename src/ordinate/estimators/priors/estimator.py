@@ -1,0 +1,175 @@
+"""A prior for each term, with its strength chosen by the evidence: smooths, pairs and pooled categories."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.design.priors import priors_of
+from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.penalised.bounds import Box, bound_notes
+from ordinate.estimators.penalised.data import MomentData
+from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
+from ordinate.estimators.penalised.scales import error_notes
+from ordinate.estimators.priors.equations import Equations
+from ordinate.estimators.priors.evidence import Evidence
+from ordinate.estimators.priors.shrunk import Shrunk
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.offers import Offers
+from ordinate.formula.groupings import pooled_label
+from ordinate.moments.moments import Moments
+from ordinate.notes import Note
+from ordinate.scan.lottery import Stream
+from ordinate.scan.partitions import Share
+from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Solution, Trace
+from ordinate.text import number
+
+_ROUNDS = 6
+# On all the priors at once. None is below one: the priors have seen the rows that are left out, which
+# flatters a looser fit.
+_FACTORS = 10.0 ** np.linspace(4, 0, 41)
+_LEFT_OUT_WORK = 5e9  # rows × columns², past which only some of the rows are left out
+_LEAST_LEFT_OUT = 2_500
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorForEachTerm(Estimator):
+    """With `smooths_only` this is plain REML. Otherwise all terms have priors, which are pulled together.
+
+    Then leave-one-out error chooses one factor on all the priors, unless the user pooled a category.
+    """
+
+    factor: float | None = None
+
+    takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
+
+    @property
+    def _is_mixed(self) -> bool:
+        """Whether the user pooled a category, and the other terms are free or smooth."""
+        return self.likelihood.has_random_effects
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return ("strength",) if self.factor is None else ()
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(shrinks=True, free_tests=self._is_mixed, robust_errors=not self.bounds)
+
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, factor=solution.ridge or 1.0)
+
+    def notes(self, fit: Fit) -> list[str]:
+        return _mixed_notes(fit) if self._is_mixed else [*error_notes(fit), *bound_notes(fit, self.bounds)]
+
+    def solve(self, task: Task) -> Plan[Solution]:
+        assert task.moments is not None
+        evidence, converged = evidence_of(task.moments, task.layout, task.response), True
+        if self.smooths_only:
+            variances, converged = evidence.settled()
+            if self._is_mixed:
+                variances = evidence.without_undetermined(variances)
+        else:
+            variances = evidence.pulled(evidence.start(), _ROUNDS)
+        *by_term, of_levels = evidence.by_term(variances)
+        fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
+        factor, path, loo_rmse, notes = self.factor or 1.0, None, None, []
+        if self.tuned and not task.levels.has_leverages:
+            notes.append(
+                f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}."
+            )
+        elif self.tuned and evidence.equations.spare_rows > 0:
+            path, share = yield from _path(task, fit)
+            errors = path.measures["loo_rmse"]
+            best = errors.argmin() if share == 1 else -1  # a few rows of many would only mislead
+            factor, loo_rmse = float(_FACTORS[best]), float(errors[best])
+            notes.append(_choice_note(factor, loo_rmse, share))
+        if factor != 1:
+            fit = replace(fit, variances=[each / factor for each in by_term])
+        if self._is_mixed and evidence.is_capped(variances):
+            notes.append(
+                "Almost no noise is left beside the pooled levels, so σ, the spreads and the errors are not "
+                "to be trusted. If the response is constant within each level, fit one row for each."
+            )
+        if not converged:
+            notes.append(
+                Note(
+                    "unconverged",
+                    "The strengths of the priors did not converge. Use fewer smooth or pooled terms.",
+                )
+            )
+        solution = fit.solution(
+            task.log_weights - task.levels.log_determinant, len(task.layout.design.formula.terms)
+        )
+        solution = replace(
+            solution, converged=converged, path=path, ridge=factor, loo_rmse=loo_rmse, notes=tuple(notes)
+        )
+        return self._within_bounds(task, solution) if self.bounds else solution
+
+    def _within_bounds(self, task: Task, free: Solution) -> Solution:
+        assert free.shrinkage is not None and free.shrinkage.scales is not None
+        bounded = Box.of(MomentData.of(task), task.layout, self.bounds, free.shrinkage.scales).solution(
+            0.0, 1.0
+        )
+        notes = (*free.notes, "Those strengths and that error are of the fit without bounds.", *bounded.notes)
+        return replace(
+            bounded,
+            path=free.path,
+            ridge=free.ridge,
+            loo_rmse=free.loo_rmse,
+            log_evidence=free.log_evidence,
+            notes=notes,
+            shrinkage=free.shrinkage,
+        )
+
+
+def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
+    equations = Equations.of(
+        moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled)
+    )
+    return Evidence.of(
+        equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    )
+
+
+def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
+    """Also the share of the rows that were left out."""
+    spectrum = fit.spectrum()
+    rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
+    if (share := min(rows / task.n_rows, 1.0)) < 1:
+        some = Share(share, Stream.PATH_THINNING.seeded(task.seed))
+        task = replace(task, sample=task.sample.among(some, [0]))
+    fits = [ActiveSetFits(spectrum)]
+    errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)
+    return fit.path(spectrum, _FACTORS, loo_rmse=errors), share
+
+
+def _mixed_notes(fit: Fit) -> list[str]:
+    notes = []
+    for category in fit.pooled if fit.sigma > 0 else ():
+        name = category.name
+        if not category.matters:
+            notes.append(
+                f"The other terms and the noise explain all that the levels of {name} differ by, so their "
+                f"spread is zero. The estimates and tests are the same without {pooled_label(name)}."
+            )
+        elif len(category.labels) == fit.n:
+            notes.append(
+                f"Each level of {name} has one row, so their spread cannot be told from the noise. "
+                f"Leave out {pooled_label(name)}."
+            )
+    if fit.layout.smooth.any():
+        notes.append("A smooth has no p-values. The other terms' tests take its strength as known.")
+    return notes
+
+
+def _choice_note(factor: float, error: float, share: float) -> str:
+    note = "The evidence chose the strength of each term's prior."
+    if factor != 1:
+        note += f" All were then multiplied by {number(factor, 3)}, which predicts left-out rows better."
+    rows = "" if share == 1 else f", on a seeded {number(100 * share, 2)}% of the rows"
+    return f"{note} The leave-one-out RMSE is {number(error)}{rows}."

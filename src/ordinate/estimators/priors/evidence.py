@@ -1,0 +1,239 @@
+"""Chooses the variance of each part of each prior by the evidence, which is REML.
+
+MacKay's update multiplies a variance by ‖u‖² / (σ²·γ), in units of the prior, where γ is the number of
+coordinates that the data determine. The levels of a pooled category have a diagonal block, so they are
+eliminated first, in time linear in their number. Their variance comes last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ordinate.design.priors import Family, Prior
+from ordinate.estimators.priors.equations import Equations
+from ordinate.kernels.pair import Floats, Ints, Pair
+
+_START: dict[Family, float] = {
+    "levels": 0.1,
+    "curve": 0.3,
+    "rough curve": 0.02,
+    "surface": 0.03,
+    "rough surface": 0.01,
+}
+_RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
+_SETTLED = 1e-9
+_SECANT_STEPS, _NEWTON_STEPS = 60, 60
+_NEARLY_SETTLED = 1e-6  # for Newton's: beside a huge variance, rounding keeps the steps from vanishing
+_NUDGE = 1e-3  # of a variance, for a derivative
+_UNDETERMINED = 1e-7
+_PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
+_UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """The fit at some variances, in units of the prior."""
+
+    active: Ints
+    inverse: Floats  # of the Cholesky factor
+    solved: Floats
+    scales: Floats  # from there to the coordinates themselves
+    noise: float  # σ²
+    determined: Floats  # γ of each part
+    sizes: Floats  # its ‖u‖² / σ²
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The equations in the priors' own coordinates, after the free columns and before the response."""
+
+    equations: Equations
+    priors: Sequence[Prior]
+    products: Floats
+    level_sums: Floats | None
+    shapes: Floats  # parts × coordinates
+
+    @staticmethod
+    def of(equations: Equations, priors: Sequence[Prior]) -> Evidence:
+        from scipy.linalg import block_diag
+
+        def rotated(matrix: Floats) -> Floats:
+            spans = (equations.places(prior.columns[[0, -1]]) for prior in priors)
+            parts = (prior.times_root(matrix[:, a : b + 1]) for prior, (a, b) in zip(priors, spans))
+            return np.hstack([matrix[:, : equations.rank], *parts, matrix[:, -1:]])
+
+        sums = None if equations.level_sums is None else rotated(equations.level_sums)
+        shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
+        return Evidence(
+            equations, priors, np.ascontiguousarray(rotated(rotated(equations.products).T)), sums, shapes
+        )
+
+    @property
+    def families(self) -> list[Family]:
+        families = [family for prior in self.priors for family in prior.families]
+        return families if self.level_sums is None else [*families, "levels"]
+
+    def start(self) -> Floats:
+        problem = self.equations.problem
+        return np.array([_START[family] * problem.n / problem.weight for family in self.families])
+
+    def by_term(self, values: Floats) -> list[Floats]:
+        """One array for each prior, and last one for any pooled levels."""
+        return np.split(values, np.cumsum([len(prior.families) for prior in self.priors], dtype=np.int64))
+
+    def settled(self) -> tuple[Floats, bool]:
+        """The variances of greatest evidence, and whether they converged.
+
+        Each step is lengthened by a secant, since MacKay's own crawls where a variance tends to zero. Where
+        parts can stand in for each other, those long steps excite one another, and Newton's take over.
+        """
+        variances = self.start()
+        gain, last = np.ones(len(variances)), np.zeros(len(variances))
+        for rounds in range(_SECANT_STEPS + _NEWTON_STEPS):
+            found = self.round(variances, 0.0)
+            step = _log_ratios(found)
+            moves = self._bounded(variances * np.exp(step)) != variances
+            size = (np.abs(step) * np.minimum(found.determined, 1))[moves].max(initial=0)
+            if size < (_SETTLED if rounds < _SECANT_STEPS + 2 else _NEARLY_SETTLED):
+                return variances, True
+            if rounds < _SECANT_STEPS:
+                with np.errstate(all="ignore"):
+                    shortened = 1 - step / last
+                gain = np.clip(np.where(step * last > 0, gain / np.maximum(shortened, 0.4), 1.0), 1, 1e4)
+                change, last = np.clip(gain * step, -4, 4), step
+            else:
+                change = self._newton_step(variances, step, np.flatnonzero(moves))
+            variances = self._bounded(variances * np.exp(change))
+        return variances, False
+
+    def _newton_step(self, variances: Floats, step: Floats, moving: Ints) -> Floats:
+        """Towards where MacKay's step is zero, and damped so that it cannot settle on a saddle."""
+        nudged = variances * np.exp(_NUDGE * np.eye(len(variances))[moving])
+        slopes = np.array([_log_ratios(self.round(each, 0.0)) - step for each in nudged]).T[moving] / _NUDGE
+        damping = max(2 * np.linalg.eigvals(slopes).real.max(), 1e-4)
+        change = np.zeros(len(variances))
+        change[moving] = np.linalg.solve(damping * np.eye(len(moving)) - slopes, step[moving])
+        return np.asarray(change / max(np.abs(change).max() / 2, 1))
+
+    def without_undetermined(self, variances: Floats) -> Floats:
+        """A variance that the data say nothing of is still where it started. Take it as zero instead."""
+        return self._bounded(np.where(self.round(variances, 0.0).determined < _UNDETERMINED, 0.0, variances))
+
+    def is_capped(self, variances: Floats) -> bool:
+        """Whether some variance would be larger still, were there digits for it."""
+        return bool((self._bounded(2 * variances) == variances).any())
+
+    def pulled(self, variances: Floats, rounds: int) -> Floats:
+        """Some quick rounds, and more while the noise still falls, with each variance drawn to its family's.
+
+        With many terms and few rows, the variances of greatest evidence overfit.
+        """
+        families, noise = np.array(self.families), np.inf
+        for count in range(1, 3 * rounds + 1):
+            found = self.round(variances, _UNINFORMED)
+            logs, steps, determined = np.log(variances), _log_ratios(found), found.determined
+            says, common = determined / (determined + 2) + 1e-6, np.zeros(len(logs))
+            for family in set(self.families):
+                own = families == family
+                common[own] = says[own] @ (logs + steps)[own] / says[own].sum()
+            steps = (determined * steps + _PULL * (common - logs)) / (determined / 1.3 + _PULL)
+            variances = self._bounded(self._inherited(variances * np.exp(np.clip(steps, -3, 3))))
+            if count >= rounds and found.noise > 0.98 * noise:
+                break
+            noise = found.noise
+        return variances
+
+    def _inherited(self, variances: Floats) -> Floats:
+        """No pair may vary more than its sides alone.
+
+        Where columns nearly determine each other, pairs could otherwise take over the curves' work, with
+        huge surfaces that cancel on the training rows and nowhere else.
+        """
+        each = self.by_term(variances.copy())
+        own = {prior.term: parts for prior, parts in zip(self.priors, each)}
+        for prior in self.priors:
+            for parent in own.keys() & prior.parents:
+                own[parent][0] = max(own[parent][0], own[prior.term].sum())
+        return np.concatenate(each)
+
+    def _bounded(self, variances: Floats) -> Floats:
+        low, high = (end / self.equations.problem.weight for end in _RANGE)
+        highs = np.full(len(variances), high)
+        if self.equations.level_weights is not None:  # what cancels there is the weight of one level
+            highs[-1] *= len(self.equations.level_weights)
+        return np.clip(variances, low, highs)
+
+    def round(self, variances: Floats, uninformed: float = _UNINFORMED) -> Round:
+        """Solve the mixed model's equations at these variances by Cholesky, for MacKay's γ and ‖u‖².
+
+        Coordinates that the data determine less than `uninformed` of are left out, to shrink the matrix.
+        """
+        rank, parts = self.equations.rank, len(self.shapes)
+        spreads = variances[:parts] @ self.shapes
+        is_active = spreads * self.products.diagonal()[rank:-1] >= uninformed
+        active = np.flatnonzero(is_active | (uninformed == 0))
+        at = np.concatenate([np.arange(rank), rank + active, [len(self.products) - 1]])
+        scales = np.concatenate([np.ones(rank), np.sqrt(spreads[active]), [1.0]])
+        matrix = self.products[np.ix_(at, at)]
+        matrix *= scales
+        matrix *= scales[:, None]
+        if self.level_sums is not None and (weights := self.equations.level_weights) is not None:
+            totals = weights + 1 / variances[-1]
+            levels = self.level_sums.take(at, 1) * scales / np.sqrt(totals)[:, None]
+            matrix -= levels.T @ levels
+        index = np.arange(rank, len(at) - 1)
+        matrix[index, index] += 1
+        inverse = inverse_factor(cholesky(matrix[:-1, :-1]))
+        half = inverse @ matrix[-1, :-1]
+        solved = half @ inverse
+        noise = max(matrix[-1, -1] - half @ half, 1e-15 * self.products[-1, -1], 1e-300)
+        noise /= max(self.equations.spare_rows, 1)
+        shares = variances[:parts, None] * self.shapes[:, active] / spreads[active]
+        determined = shares @ (1 - np.einsum("ij,ij->j", inverse, inverse)[rank:])
+        sizes = shares @ solved[rank:] ** 2
+        if self.level_sums is not None and weights is not None:
+            means = levels[:, :-1] / np.sqrt(totals * variances[-1])[:, None]
+            own = (weights / totals).sum() - np.square(means @ inverse.T).sum()
+            misses = levels[:, -1] - levels[:, :-1] @ solved
+            determined = np.append(determined, own)
+            sizes = np.append(sizes, misses**2 @ (1 / totals) / variances[-1])
+        return Round(active, inverse, solved, scales[:-1], noise, np.maximum(determined, 0), sizes / noise)
+
+    def estimates(self, found: Round) -> Pair:
+        rank, solved, u = self.equations.rank, found.solved * found.scales, np.zeros(self.shapes.shape[1])
+        u[found.active] = solved[rank:]
+        each = np.split(u, np.cumsum([prior.shapes.shape[1] for prior in self.priors], dtype=np.int64))
+        return self.equations.estimates(
+            np.concatenate([solved[:rank], *map(Prior.coefficients, self.priors, each)])
+        )
+
+    def gains(self, found: Round) -> Floats:
+        """How much log evidence would be lost without each term, if the others kept their variances."""
+        ends = np.cumsum([0, *(prior.shapes.shape[1] for prior in self.priors)])
+        ends = self.equations.rank + np.searchsorted(found.active, ends)
+        gains = []
+        for start, stop in pairwise(ends):
+            block, u = found.inverse[start:, start:stop], found.solved[start:stop]
+            covariance = block.T @ block
+            gains.append(u @ np.linalg.solve(covariance, u) / found.noise + np.linalg.slogdet(covariance)[1])
+        return np.asarray(np.divide(gains, 2))
+
+
+def _log_ratios(found: Round) -> Floats:
+    return np.asarray(np.log((found.sizes + 1e-11) / (found.determined + 1e-11)))
+
+
+def cholesky(matrix: Floats) -> Floats:
+    from scipy.linalg import cholesky
+
+    return np.asarray(cholesky(matrix.T, lower=True, check_finite=False)) if matrix.size else matrix
+
+
+def inverse_factor(lower: Floats) -> Floats:
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(lower, lower=1)[0]) if lower.size else lower

@@ -1,0 +1,165 @@
+"""The posterior under a prior for each term, and its path as all the priors are tightened together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.design.priors import Prior
+from ordinate.estimators.priors.equations import Equations
+from ordinate.estimators.priors.evidence import cholesky, inverse_factor
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, Solution, Trace
+
+# Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
+_FINE_PATH = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Shrunk:
+    equations: Equations
+    priors: Sequence[Prior]
+    variances: Sequence[Floats]  # of each prior's parts, over σ²
+    pooling: float  # σ² over the variance of the pooled levels, or 0 without any
+
+    @cached_property
+    def _roots(self) -> list[tuple[slice, Floats]]:
+        """Each term's place in the equations, and the root of its prior's precision."""
+        spans = (self.equations.places(prior.columns[[0, -1]]) for prior in self.priors)
+        roots = (prior.precision_root(v) for prior, v in zip(self.priors, self.variances))
+        return [(slice(first, last + 1), root) for (first, last), root in zip(spans, roots)]
+
+    def _times_roots(self, matrix: Floats) -> Iterator[Floats]:
+        for span, root in self._roots:
+            yield matrix[..., span] * root if root.ndim == 1 else matrix[..., span] @ root
+
+    @cached_property
+    def _levels(self) -> tuple[Floats, Floats]:
+        """Each pooled level's weight with that of its prior, and its means, which the prior draws in."""
+        weights, sums = self.equations.level_weights, self.equations.level_sums
+        if weights is None or sums is None:
+            return np.empty(0), np.empty((0, len(self.equations.products)))
+        return weights + self.pooling, sums / (weights + self.pooling)[:, None]
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats, Floats, float]:
+        """The factor, its inverse, the solution, and the squared error with all the penalties."""
+        matrix, (totals, means) = self.equations.products.copy(), self._levels
+        if len(totals):
+            levels = means * np.sqrt(totals)[:, None]
+            matrix -= levels.T @ levels
+        for span, root in self._roots:
+            matrix[span, span] += np.diag(root**2) if root.ndim == 1 else root @ root.T
+        lower = cholesky(matrix[:-1, :-1])
+        inverse = inverse_factor(lower)
+        half = inverse @ matrix[-1, :-1]
+        return lower, inverse, half @ inverse, max(float(matrix[-1, -1] - half @ half), 0.0)
+
+    def level_effects(self, solved: Floats | None = None) -> Floats:
+        means = self._levels[1]
+        return np.asarray(means[:, -1] - (self._solved[2] if solved is None else solved) @ means[:, :-1].T)
+
+    def solution(self, log_weights: float, n_terms: int) -> Solution:
+        """The posterior mean and errors. A term's effective df are its columns less tr(prior·covariance)."""
+        equations, (lower, inverse, solved, penalised) = self.equations, self._solved
+        (totals, means), problem, spare = self._levels, equations.problem, equations.spare_rows
+        lost = [float(np.square(part).sum()) for part in self._times_roots(inverse)]
+        df, spreads = np.full((2, n_terms), np.nan)
+        for prior, variances, own in zip(self.priors, self.variances, lost):
+            df[prior.term] = max(len(prior.columns) - own, 0)
+            if prior.families == ("levels",):
+                spreads[prior.term] = math.sqrt(variances[0])
+        level_df = (1 - self.pooling / totals).sum() - self.pooling * np.square(
+            means[:, :-1] @ inverse.T
+        ).sum()
+        penalty = sum(float(part @ part) for part in self._times_roots(solved))
+        penalty += self.pooling * float(np.square(self.level_effects()).sum())
+        errors = np.linalg.norm(equations.lifted(inverse.T), axis=1)
+        about_mean = problem.intercept or problem.absorbed
+        return Solution(
+            method="REML",
+            estimates=equations.estimates(solved),
+            aliased=~equations.kept,
+            residual_norm=math.sqrt(max(penalised - penalty, 0)),
+            total_norm=float((problem.spreads()[0] if about_mean else problem.column_norms())[-1]),
+            df_model=len(lower) - sum(lost),
+            triangle=equations.triangle(lower),
+            unit_errors=np.where(equations.kept, errors, np.nan),
+            relations=equations.relations(),
+            noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
+            log_evidence=self._log_evidence(log_weights) if spare > 0 and penalised else None,
+            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales()),
+        )
+
+    def _scales(self) -> Floats | None:
+        if any(root.ndim > 1 for _, root in self._roots):
+            return None
+        scales = np.zeros(self.equations.problem.size)
+        for prior, (_, root) in zip(self.priors, self._roots):
+            scales[prior.columns] = root
+        return scales
+
+    def _log_evidence(self, log_weights: float) -> float:
+        """The restricted log-likelihood, as lme4 gives it."""
+        lower, _, _, penalised = self._solved
+        equations, spare = self.equations, self.equations.spare_rows
+        free = equations.free.lower()[equations.free.steps.kept[0]].diagonal()
+        half_log_det = np.log(lower.diagonal()).sum() + np.log(free).sum()
+        for _, root in self._roots:
+            half_log_det -= np.log(np.abs(root if root.ndim == 1 else root.diagonal())).sum()
+        half_log_det += np.log(self._levels[0] / (self.pooling or 1)).sum() / 2
+        fitted = spare / 2 * (1 + math.log(2 * math.pi * penalised / spare))
+        return float(log_weights / 2 - half_log_det - fitted)
+
+    def spectrum(self) -> PriorSpectrum:
+        """Diagonalise the data's and the priors' precisions together, by one eigendecomposition."""
+        from scipy.linalg import eigh
+
+        lower, inverse, solved, _ = self._solved
+        priors = np.hstack([np.empty((len(lower), 0)), *self._times_roots(inverse)])
+        if len(lower) > _FINE_PATH:
+            priors = priors.astype(np.float32)
+        shares, directions = (part.astype(np.float64) for part in eigh(priors @ priors.T, driver="evd"))
+        rotation = inverse.T @ directions
+        coordinates = solved @ lower @ directions
+        return PriorSpectrum(
+            self, np.clip(shares, 0, 1), rotation, self.equations.lifted(rotation), coordinates
+        )
+
+    def path(self, spectrum: PriorSpectrum, factors: Floats, **measures: Floats) -> Trace:
+        """The df, squared error and estimates with every prior's precision times each of the factors."""
+        (totals, means), shares, first = self._levels, spectrum.shares, spectrum.coordinates
+        kept, moved = spectrum.kept(factors), spectrum.kept(factors) * first - first
+        df = kept @ (1 - shares) + (1 - self.pooling / totals).sum() + self.equations.problem.absorbed
+        df -= self.pooling * kept @ np.square(means[:, :-1] @ spectrum.rotation).sum(axis=0)
+        rss = self._solved[3] - shares @ first**2 - 2 * moved @ (shares * first) + moved**2 @ (1 - shares)
+        effects = (self.level_effects(spectrum.rotation @ (first + each)) for each in moved)
+        rss = np.maximum(rss - [self.pooling * each @ each for each in effects], 0)
+        estimates = spectrum.estimates(factors) if len(spectrum.lifted) <= TRACE_COLUMNS else None
+        return Trace({"ridge": factors, "df": df, "rss": rss, **measures}, estimates)
+
+
+@dataclass(frozen=True, eq=False)
+class PriorSpectrum:
+    """Directions in which both the data and the priors are diagonal, so that any factor on these is cheap."""
+
+    fit: Shrunk
+    shares: Floats  # of each direction's precision, the part that is the priors'
+    rotation: Floats  # a column for each direction, in the equations' terms
+    lifted: Floats  # the same in the model's
+    coordinates: Floats  # of the solution
+
+    def kept(self, factors: Floats) -> Floats:
+        return np.asarray(1 / (1 + (factors[:, None] - 1) * self.shares))
+
+    def estimates(self, factors: Floats) -> Floats:
+        centre = self.fit.equations.estimates(self.rotation @ self.coordinates).hi
+        return np.asarray(centre + ((self.kept(factors) - 1) * self.coordinates) @ self.lifted.T)
+
+    def variances(self, x: Floats, factors: Floats) -> Floats:
+        """As `Spectrum.variances`."""
+        return np.asarray(np.square(x @ self.lifted) @ self.kept(factors).T)

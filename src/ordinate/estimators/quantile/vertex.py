@@ -1,0 +1,94 @@
+"""Exact quantile regression for rows in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ordinate.estimators.quantile.interior import near_optimum
+from ordinate.estimators.quantile.simplex import independent_rows, simplex
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+
+_DEPENDENT = 1e-13  # of a column's length
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Vertex:
+    theta: Floats  # zero where aliased
+    aliased: Mask
+    basis: Ints  # the rows that the plane passes through, one for each column that is not aliased
+    iterations: int
+    converged: bool  # whether the conditions for an optimum were seen to hold
+    is_unique: bool  # False if other planes were seen to have the same loss
+
+
+def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | float) -> Vertex:
+    """Minimise Σ wᵢ·rᵢ·(qᵢ - [rᵢ < 0]) over θ, where r = y - xθ.
+
+    x holds every column, so an intercept is a column of ones. A sparse x is made dense. Weights are zero or
+    more. Each row may have its own quantile, strictly between 0 and 1: the penalty λ·|θⱼ| is one more row,
+    with 1 in column j, y = 0, w = 2λ and q = 0.5.
+
+    An interior-point method comes close, and the simplex method goes on from the nearest rows to the best
+    vertex. Both work on an orthonormal basis of the columns, so their scales and offsets do not matter.
+    """
+    x = np.asarray(x.toarray() if hasattr(x, "toarray") else x, dtype=np.float64)
+    y, weights = np.asarray(y, dtype=np.float64), np.asarray(weights, dtype=np.float64)
+    quantiles, used = np.broadcast_to(quantiles, y.shape), np.flatnonzero(weights > 0)
+    if len(used) < len(y):
+        x, y, weights, quantiles = x[used], y[used], weights[used], quantiles[used]
+    theta = np.zeros(x.shape[1])
+    orthonormal, kept = _orthonormal(x)
+    if not kept.any():
+        return Vertex(
+            theta=theta, aliased=~kept, basis=used[:0], iterations=0, converged=True, is_unique=True
+        )
+    scaled, weights = y / (np.abs(y).max() or 1), weights / weights.max()
+    residuals, steps = near_optimum(orthonormal, scaled, weights, quantiles)
+    start = independent_rows(orthonormal, np.argsort(np.abs(residuals)))
+    end = simplex(orthonormal, scaled, weights, quantiles, start)
+    theta[kept] = _plane_through(x[end.basis][:, kept], y[end.basis])
+    return Vertex(
+        theta=theta,
+        aliased=~kept,
+        basis=used[end.basis],
+        iterations=steps + end.steps,
+        converged=end.is_optimal,
+        is_unique=end.is_unique,
+    )
+
+
+def _plane_through(x: Floats, y: Floats) -> Floats:
+    """Solve xθ = y for a square x, and refine θ with residuals that are held in pairs."""
+    from scipy.linalg import lu_factor, lu_solve
+
+    factors = lu_factor(x, check_finite=False)
+    theta = lu_solve(factors, y)
+    for _ in range(2):
+        theta = theta + lu_solve(factors, (Pair.of(y) - (Pair.of(x) * theta).sum(axis=1)).hi)
+    # What is left of a coefficient of zero would otherwise print as 1e-33.
+    sizes = np.abs(x).max(axis=0) * np.abs(theta)
+    return np.where(sizes > 1e-28 * sizes.max(), theta, 0.0)
+
+
+def _orthonormal(x: Floats) -> tuple[Floats, Mask]:
+    """A basis of the columns, and which of them do not depend on earlier ones."""
+    from scipy.linalg import qr
+
+    sizes = np.abs(x).max(axis=0, initial=0)
+    kept = sizes > 0
+    if not kept.any():
+        return x[:, kept], kept
+    scaled = np.divide(x if kept.all() else x[:, kept], sizes[kept], order="F")
+    basis, upper = qr(scaled, mode="economic", overwrite_a=True, check_finite=False)
+    floors = _DEPENDENT * np.linalg.norm(upper, axis=0)
+    if len(upper) == len(floors) and (np.abs(np.diag(upper)) > floors).all():
+        return basis, kept
+    span = np.zeros((len(upper), 0))
+    for j, column, floor in zip(np.flatnonzero(kept), upper.T, floors):
+        rest = column - span @ (span.T @ column)
+        rest -= span @ (span.T @ rest)
+        kept[j] = np.linalg.norm(rest) > floor
+        if kept[j]:
+            span = np.column_stack([span, rest / np.linalg.norm(rest)])
+    return np.asfortranarray(basis @ span), kept

@@ -1,0 +1,1 @@
+"""Reweighted least squares, for Huber's loss and any like it."""

@@ -1,0 +1,136 @@
+"""The passes of a reweighted fit. A row's size is its residual times √w."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Sample, SampleRows
+from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
+from ordinate.fitted.linear import LinearPredictor, Residuals
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.rows import response_key
+from ordinate.moments.gather import moments_of
+from ordinate.moments.moments import Moments
+from ordinate.scan.lottery import Top
+from ordinate.tables.batch import Batch
+
+MEDIAN_OF_NORMAL = 0.6745  # of |z|, as MASS rounds it
+LEAST_CURVATURE = 1e-9  # so that a level whose rows are all far out keeps a mean
+_NAMED_ROWS = 5
+_EXACT_VALUES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """Where the reweighting stands: θ, the levels' effects and the scale."""
+
+    linear: LinearPredictor
+    likelihood: ResistantLikelihood
+
+    @property
+    def scale(self) -> float:
+        return self.likelihood.scale
+
+    def vector(self) -> Pair:
+        return Pair.joined(
+            [self.linear.estimates, Pair.of(np.append(self.linear.levels.effects, self.scale))]
+        )
+
+    def with_scale(self, scale: float) -> Iterate:
+        return Iterate(self.linear, replace(self.likelihood, scale=scale))
+
+    def moved(self, vector: Pair) -> Iterate:
+        """To the θ and the effects of a `vector`."""
+        size = len(self.linear.layout.keys)
+        levels = replace(self.linear.levels, effects=vector.hi[size:-1])
+        return Iterate(replace(self.linear, estimates=vector[:size], levels=levels), self.likelihood)
+
+    def weights(self, rows: SampleRows) -> Floats:
+        return self.likelihood.weights(self.linear.residuals_of(rows))
+
+    def sizes(self, sample: Sample, batch: AnyBatch) -> Quantiles | None:
+        rows = self.linear.residuals(sample, batch)
+        return _around(rows.sizes, rows.repeats, 0.0, 1.0) if rows else None
+
+    def reweighted(self, sample: Sample, window: float, batch: AnyBatch) -> tuple[Moments, Quantiles] | None:
+        """The moments under the likelihood's weights, and the sizes, in detail only near their median."""
+        if (rows := self.linear.residuals(sample, batch)) is None:
+            return None
+        sizes = _around(rows.sizes, rows.repeats, self.scale * MEDIAN_OF_NORMAL, window)
+        return _moments(rows, self.likelihood.weights(rows)), sizes
+
+    def curvature(self, sample: Sample, batch: AnyBatch) -> Moments | None:
+        """The moments that make the Hessian of the loss."""
+        rows = self.linear.residuals(sample, batch)
+        return _moments(rows, np.maximum(self.likelihood.curvatures(rows), LEAST_CURVATURE)) if rows else None
+
+    def census(self, sample: Sample, batch: AnyBatch) -> tuple[Floats, Top] | None:
+        """Return the sums that `Census` names, and the rows beyond the limit that weigh least."""
+        if (rows := self.linear.residuals(sample, batch)) is None:
+            return None
+        likelihood, copies = self.likelihood, rows.copies
+        weights, curvatures = likelihood.weights(rows), likelihood.curvatures(rows)
+        far, pulls = np.flatnonzero(rows.sizes > likelihood.limit), rows.sizes * weights / likelihood.limit
+        with np.errstate(over="ignore"):
+            squares = np.square(rows.sizes / likelihood.limit)
+        sums = [
+            copies[far].sum(),
+            *(copies @ each for each in (squares, pulls**2, curvatures, curvatures**2)),
+        ]
+        named = pl.DataFrame({"row": rows.batch.rows[far] + 1, "weight": weights[far]})
+        return np.array(sums), Top.of(named, rows.sizes[far], _NAMED_ROWS)
+
+
+@dataclass(frozen=True)
+class Census:
+    """Sums over the rows, with sizes in units of the likelihood's limit."""
+
+    beyond: float  # the count of sizes over one
+    squares: float  # Σ size²
+    pulls: float  # Σψ², where ψ = ρ′
+    curvatures: float  # Σρ″
+    squared_curvatures: float
+
+    def error_scale(self, n: float, coefficients: float) -> float:
+        """What stands for σ in the errors of R's `summary.rlm`, with Huber's correction for few rows."""
+        mean = self.curvatures / n
+        if n <= coefficients or not mean:
+            return math.nan
+        correction = 1 + coefficients * (self.squared_curvatures / n - mean**2) / ((n - 1) * mean**2)
+        return math.sqrt(self.pulls / (n - coefficients)) * correction / mean
+
+
+def _moments(rows: Residuals, factors: Floats) -> Moments:
+    encoded = rows.applied.encoded
+    weighted = replace(
+        encoded.rows, weights=factors if encoded.rows.weights is None else rows.weights * factors
+    )
+    moments = moments_of(weighted, None, encoded.absorbed, with_logs=False)[0]
+    if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
+        own = response_key(rows.applied.linear.response)
+        moments = replace(moments, keys=tuple(own if key == response_key(0) else key for key in moments.keys))
+    return replace(moments, counts=np.array([rows.copies.sum()]))
+
+
+def _around(sizes: Floats, copies: Floats | None, centre: float, window: float) -> Quantiles:
+    """The sizes outside the window stand as the nearest one on their side, which leaves a median within it
+    exact. Many sizes within it are rounded, to a thousandth of its width.
+    """
+    counts, rest = np.ones(len(sizes)) if copies is None else copies, []
+    if window < 1:
+        below, above = sizes < centre * (1 - window), sizes > centre * (1 + window)
+        nearest = (sizes * below).max(), np.where(above, sizes, np.inf).min()
+        rest = [(size, count) for size, side in zip(nearest, (below, above)) if (count := counts @ side)]
+        within = np.flatnonzero(~(below | above))
+        sizes, counts = sizes[within], counts[within]
+    if len(sizes) > _EXACT_VALUES:
+        dropped_bits = 42 + min(math.floor(math.log2(window)), 0)
+        sizes = (sizes.view(np.int64) >> dropped_bits << dropped_bits).view(np.float64)
+    found = Quantiles.of(sizes, None if copies is None else counts)
+    return found + Quantiles.of(*np.transpose(rest)) if rest else found

@@ -1,0 +1,1 @@
+"""A solved model as inference sees it: θ, its likelihood and its levels."""

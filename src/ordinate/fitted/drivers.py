@@ -1,0 +1,76 @@
+"""How much each term moves the prediction over the training rows, and the means that it moves about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.fitted.levels import Levels
+from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.rows import INTERCEPT
+from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Drivers:
+    """All are weighted as the fit was. A model without moments keeps this much of them."""
+
+    means: Floats  # of each column
+    deviations: Floats  # of each column, within any absorbed levels
+    importance: Floats  # the standard deviation of each term's contribution; NaN if unknown
+    level_means: tuple[float, ...] = ()  # of each absorbed category's effects
+    level_importance: tuple[float, ...] = ()
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of_moments(layout: Layout, theta: Pair, moments: Moments, response: int, levels: Levels) -> Drivers:
+        keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
+        problem = Problem.of(moments.overall, keys, [response])
+        first = len(keys) - len(layout.keys)
+        importance = np.zeros(len(layout.design.formula.terms))
+        for index in np.unique(layout.terms[layout.terms >= 0]):
+            own = np.flatnonzero(layout.terms == index)
+            at, powers = own + first, problem.exponents[own + first]
+            products = problem.products[0, at[:, None], at]
+            centred = products - problem.products[0, at, :1] * (
+                problem.products[0, :1, at].reshape(1, -1) / problem.products[0, 0, 0]
+            )
+            held = np.ldexp(theta.hi[own], powers)
+            if size := np.abs(held).max():
+                importance[index] = size * np.sqrt(
+                    max((held / size) @ centred.hi @ (held / size), 0) / problem.weight
+                )
+        centres, spreads = [], []
+        for category, effects in zip(
+            moments.absorbed.categories if moments.absorbed else (), levels.split(levels.effects)
+        ):
+            shares = category.sums.hi[:, 0] / category.sums.hi[:, 0].sum()
+            centres.append(float(shares @ effects))
+            spreads.append(float(np.sqrt(shares @ (effects - centres[-1]) ** 2)))
+        within = Problem.of(moments, keys, [response]) if levels.are_free else problem
+        means, deviations = problem.means()[first:-1], within.deviations()[first:]
+        return Drivers(means, deviations, importance, tuple(centres), tuple(spreads))
+
+    @staticmethod
+    def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:
+        """Each column alone is enough for a term in which no row has two columns, as in a category."""
+        columns, count = summary.chosen(layout.keys), len(layout.design.formula.terms)
+        variances, centres, owners = (
+            columns.squares / columns.weight,
+            theta.hi * columns.means,
+            layout.terms + 1,
+        )
+
+        def by_term(values: Floats) -> Floats:
+            return np.asarray(np.bincount(owners, values, count + 1)[1:], dtype=np.float64)
+
+        # Two columns that are never both non-zero have the covariance −(mean × mean).
+        squares = by_term(theta.hi**2 * variances) + (by_term(centres**2) - by_term(centres) ** 2)
+        has_basis = by_term(np.array([key[1] > 0 for key in layout.keys], dtype=np.float64)) > 0
+        return Drivers(
+            columns.means, np.sqrt(variances), np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
+        )

@@ -1,0 +1,243 @@
+"""A solution together with all that inference needs to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.design.date_parts import covered
+from ordinate.design.design import Design
+from ordinate.design.layout import Layout
+from ordinate.errors import OptionError
+from ordinate.fitted.cluster_df import ClusterDf
+from ordinate.fitted.conformal import Calibration
+from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.linear import LinearPredictor
+from ordinate.fitted.links import Link
+from ordinate.fitted.odd_rows import OddRows
+from ordinate.fitted.offers import Offers
+from ordinate.fitted.pooled import PooledCategory, pooled_in
+from ordinate.fitted.robust import Robust
+from ordinate.fitted.satterthwaite import Satterthwaite
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
+from ordinate.solvers.solution import Solution, Triangle
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """What a fit remembers of its rows, besides their moments."""
+
+    n: float
+    log_weights: float  # Σ log w
+    ranges: Mapping[str, tuple[float, float]]
+    means: tuple[float, float]  # of the formula's left side, and of its column
+
+    @property
+    def typical_weight(self) -> float:
+        """The geometric mean of the precision weights."""
+        return float(np.exp(self.log_weights / self.n))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    layout: Layout
+    solution: Solution
+    likelihood: Likelihood
+    levels: Levels
+    offers: Offers
+    training: TrainingRows
+    moments: Moments | None
+    response: int  # among the responses of the moments
+    robust: Robust | None = None
+    calibration: Calibration | None = None
+    odd_rows: OddRows | None = None
+    kept_drivers: Drivers | None = None  # in place of the moments that they come from
+    kept_df: Floats | None = None  # `coefficient_df`, for the same reason
+
+    @property
+    def design(self) -> Design:
+        return self.layout.design
+
+    @property
+    def n(self) -> float:
+        return self.training.n
+
+    @property
+    def method(self) -> str:
+        return self.likelihood.method or self.solution.method
+
+    @property
+    def link(self) -> Link:
+        return self.likelihood.link(self.design)
+
+    @cached_property
+    def linear(self) -> LinearPredictor:
+        return LinearPredictor(self.layout, self.solution.estimates, self.levels, self.response)
+
+    @cached_property
+    def covered(self) -> Mapping[str, tuple[float, float]]:
+        """The ranges beyond which a prediction extrapolates."""
+        return covered(self.design, self.training.ranges)
+
+    @cached_property
+    def pooled(self) -> list[PooledCategory]:
+        return pooled_in(self.layout, self.solution, self.levels)
+
+    @property
+    def random_effects(self) -> list[PooledCategory]:
+        """The pooled categories that tests and robust errors allow for."""
+        return self.pooled if self.likelihood.has_random_effects else []
+
+    @property
+    def df_model(self) -> float:
+        """Effective degrees of freedom, with those of the levels."""
+        return self.solution.df_model + self.levels.df
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.n - self.df_model, 0)
+
+    @property
+    def sigma(self) -> float:
+        if self.solution.noise:
+            return self.solution.noise[0]
+        return float(self.solution.residual_norm / self.df_resid**0.5) if self.df_resid > 1e-9 else np.nan
+
+    @property
+    def df_tests(self) -> float:
+        """The degrees of freedom of t in tests and intervals. Below one, its quantiles mean nothing."""
+        if self.robust:
+            return self.robust.df
+        return self.solution.noise[1] if self.solution.noise else max(self.df_resid, float(self.df_resid > 0))
+
+    @cached_property
+    def own_df(self) -> ClusterDf | Satterthwaite | None:
+        """What gives each test degrees of freedom of its own, in place of `df_tests`."""
+        if self.robust and self.robust.cluster_df:
+            return self.robust.cluster_df
+        triangle, noise = self.solution.triangle, self.solution.noise
+        if not (self.random_effects and triangle and noise):
+            return None
+        most = self.robust.df if self.robust else np.inf
+        return Satterthwaite.of(self.random_effects, triangle, self.levels, noise, most)
+
+    @cached_property
+    def coefficient_df(self) -> Floats | None:
+        """None where every coefficient has `df_tests`."""
+        if self.kept_df is not None or self.own_df is None:
+            return self.kept_df
+        return self.own_df.each(self.triangle("A test").inverse())
+
+    @property
+    def tested(self) -> Mask | bool:
+        """Which coefficients have a test."""
+        return ~self.layout.penalised if self.offers.free_tests else self.offers.tests
+
+    @property
+    def error_kind(self) -> str | None:
+        if self.robust:
+            return self.robust.label
+        if self.solution.unit_errors is None:
+            return None
+        is_posterior = self.offers.shrinks and not self.offers.free_tests and self.likelihood.is_least_squares
+        return "posterior" if is_posterior else self.likelihood.own_errors
+
+    def std_errors(self) -> Floats:
+        if self.robust:
+            return self.robust.errors
+        unit = self.solution.unit_errors
+        return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
+
+    @cached_property
+    def meat_in_axes(self) -> Floats:
+        """The robust meat, turned into the factor's sparse axes."""
+        axes = self.triangle("A robust error").factor.sparse_axes
+        assert axes and self.robust and self.robust.meat is not None
+        return axes.rotated(self.robust.meat)
+
+    def whitened_estimates(self) -> Floats:
+        """L'θ, with any dependent column's share moved to the columns that it equals."""
+        solution = self.solution
+        assert solution.triangle is not None
+        theta = solution.estimates.hi
+        basic = theta + sum(theta[j] * relation for j, relation in solution.relations.items())
+        return np.asarray(basic[solution.triangle.kept] @ solution.triangle.lower)
+
+    def why_no_moments(self) -> str:
+        return self.offers.no_moments or (
+            "this model has none: it was saved slim, or fitted on a very wide design. "
+            "Fit it again, or use a full save"
+        )
+
+    def moments_for(self, purpose: str) -> Moments:
+        if self.moments is None:
+            raise OptionError(f"{purpose} needs the moments, and {self.why_no_moments()}.")
+        return self.moments
+
+    def problem(self, purpose: str) -> Problem:
+        return Problem.of(self.levels.within(self.moments_for(purpose)), self.layout.keys, [self.response])
+
+    def triangle(self, purpose: str, *, least_squares: bool = False) -> Triangle:
+        """The factor, or an error that says why this model cannot serve the purpose."""
+        solution = self.solution
+        if least_squares and not self.offers.tests:
+            raise OptionError(
+                f"{purpose} is for plain least squares, and this is a {self.method} fit. "
+                "Fit a formula with no penalty, bounds, smooth or pooled term; a curve may be ns(x, df=4)."
+            )
+        if solution.triangle is not None:
+            import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)
+
+            return solution.triangle
+        if self.moments is None:
+            cause = f"the moments, and {self.why_no_moments()}"
+        elif not self.likelihood.has_gaussian_noise:
+            cause = "standard errors, which this fit lacks, as its notes explain"
+        elif not solution.converged:
+            cause = "a fit that has converged. Let the solver run longer"
+        else:
+            cause = (
+                f"a Gaussian posterior, which this {self.method} fit lacks. "
+                "Use least squares, ridge or Bayes, without bounds"
+            )
+        raise OptionError(f"{purpose} needs {cause}.")
+
+    @property
+    def has_leverages(self) -> bool:
+        return (
+            self.likelihood.is_least_squares
+            and self.solution.triangle is not None
+            and self.levels.has_leverages
+        )
+
+    def require_squares(self, purpose: str, advice: str = "") -> None:
+        if not self.likelihood.is_least_squares:
+            raise OptionError(
+                f"{purpose} is for a fit that minimises squared error, and {self.method} does not. "
+                f"{advice}".strip()
+            )
+
+    @cached_property
+    def drivers(self) -> Drivers | None:
+        """None only for a file of format 1 that has no moments."""
+        if self.moments is None:
+            return self.kept_drivers
+        return Drivers.of_moments(
+            self.layout, self.solution.estimates, self.moments, self.response, self.levels
+        )
+
+    def drivers_for(self, purpose: str) -> Drivers:
+        if self.drivers is None:
+            raise OptionError(
+                f"{purpose} needs the means of the training columns, and this file has none: "
+                "an earlier release "
+                "saved it slim, or from a fit without moments such as SGD. Fit the model again."
+            )
+        return self.drivers

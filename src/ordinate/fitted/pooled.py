@@ -1,0 +1,50 @@
+"""The pooled categories of a fit, alike whether their levels are columns or were eliminated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.design.layout import Layout
+from ordinate.fitted.levels import Levels
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.solvers.solution import Solution
+
+_NO_DF = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class PooledCategory:
+    name: str
+    labels: Sequence[str]
+    effects: Floats
+    ratio: float  # the standard deviation of the levels, over σ
+    df: float  # effective
+    columns: Ints | None  # None for the category that was eliminated
+
+    @property
+    def matters(self) -> bool:
+        """False if the spread is zero, which the solver holds as a very small number."""
+        return self.df > _NO_DF
+
+    def spread(self, sigma: float) -> float:
+        """The standard deviation of the levels."""
+        return sigma * self.ratio if self.matters else 0.0
+
+
+def pooled_in(layout: Layout, solution: Solution, levels: Levels) -> list[PooledCategory]:
+    formula, shrinkage, found = layout.design.formula, solution.shrinkage, []
+    if shrinkage is None:
+        return []
+    for grouping, labels, effects in levels.each() if levels.pooling else ():
+        found.append(PooledCategory(grouping.name, labels, effects, levels.pooling**-0.5, levels.df, None))
+    for name, term in formula.pooled_terms.items():
+        index = formula.terms.index(term)
+        columns = np.flatnonzero(layout.terms == index)
+        ratio, df = float(shrinkage.spreads[index]), float(shrinkage.df[index])
+        found.append(
+            PooledCategory(name, layout.levels[name], solution.estimates.hi[columns], ratio, df, columns)
+        )
+    return found

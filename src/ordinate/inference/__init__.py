@@ -1,1 +1,0 @@
-"""Errors, tests, intervals and diagnostics of a solved model."""

@@ -1,0 +1,155 @@
+"""What a model's summary says: its description, its coefficients and the figures about the whole."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.goodness import statistics_of
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.model.frames import coefficient_table
+from ordinate.model.record import Record
+from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable
+from ordinate.model.text.shown_terms import centred_terms, folded_terms, shown_coefficients
+from ordinate.model.text.target_summary import driver_blocks, held_out_blocks
+from ordinate.model.text.terminal import narrowed
+from ordinate.solvers.solution import Descent
+from ordinate.text import counted, number, p_value, share
+
+_MOST_ROWS = 120
+
+
+def description(fit: Fit, record: Record) -> str:
+    design, method = fit.design, fit.method
+    text = f"{method[0].upper()}{method[1:]} on {counted(fit.n, 'row')} of {record.trained_on}"
+    if design.weights:
+        text += f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
+    return f"{text}."
+
+
+def _facts(fit: Fit) -> list[tuple[str, str]]:
+    """The figures about the whole model, as labels and text."""
+    solution, statistics, robust = fit.solution, statistics_of(fit), fit.robust.label if fit.robust else None
+    found = fit.likelihood.headline(statistics, fit.error_kind)
+    if fit.levels.are_free:
+        found["Absorbed"] = _absorbed(fit.levels, statistics.within_r_squared)
+    if fit.pooled:
+        found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)
+    if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
+        found["Reference"] = "; ".join(references)
+    found |= fit.likelihood.facts(statistics, robust, fit.design.formula)
+    if fit.coefficient_df is not None and len(df := fit.coefficient_df[fit.tested & ~solution.aliased]):
+        ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
+        most = ", at most those of the robust errors" if robust and fit.random_effects else ""
+        found["Tests"] = f"t on {ends} degrees of freedom (Satterthwaite{most})"
+    if fit.offers.shrinks and not fit.offers.free_tests:
+        strengths = {"lasso": solution.lasso, "ridge": solution.ridge}
+        told = ", ".join(f"{name} {number(strength)}" for name, strength in strengths.items() if strength)
+        found["Penalty"] = f"{told}; {number(fit.df_model)} effective degrees of freedom"
+    if not math.isnan(statistics.log_evidence):
+        found["Log evidence"] = number(statistics.log_evidence, 6)
+    if solution.descent:
+        found["Descent"] = _descent(solution.descent, solution.converged)
+    if fit.calibration:
+        found["Conformal"] = f"calibrated on {counted(fit.calibration.count, 'held-out error')}"
+    if solution.digits is not None:
+        found["Accuracy"] = f"at least {counted(int(solution.digits), 'digit')} free of rounding error"
+    return list(found.items())
+
+
+def _absorbed(levels: Levels, within_r_squared: float) -> str:
+    text = ", ".join(f"{counted(len(labels), 'level')} of {own.name}" for own, labels, _ in levels.each())
+    if redundant := len(levels.effects) - levels.rank:
+        text += f" ({redundant:,} redundant)"
+    return text if math.isnan(within_r_squared) else f"{text}; R² within them {share(within_r_squared)}"
+
+
+def _pooled(fit: Fit, category: PooledCategory) -> str:
+    size = number(category.spread(fit.sigma))
+    return f"{counted(len(category.labels), 'level')} of {category.name}, standard deviation {size}"
+
+
+def _descent(descent: Descent, converged: bool) -> str:
+    text = "converged" if converged else "NOT converged"
+    text += f" after {counted(descent.count, descent.unit)}, rate {number(descent.learning_rate, 3)}"
+    if descent.momentum:
+        text += f", momentum {descent.momentum:.3g}"
+    if descent.distance is not None:
+        text += f"; {number(descent.distance, 2)} from the exact optimum"
+    return text
+
+
+def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list[str], list[list[str]]]:
+    """The header and rows of the coefficient table, with only the columns that suit this fit."""
+    titles = {"estimate": "Estimate"}
+    if fit.error_kind == "posterior":
+        titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}
+    elif fit.error_kind:
+        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests or fit.offers.free_tests else {}
+        titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
+    digits = {"estimate": 5, "statistic": 3}
+    rows = []
+    for row in (coefficient_table(fit, 0.95) if table is None else table).iter_rows(named=True):
+        cells = [
+            p_value(row[name]) if name == "p_value" else number(row[name], digits.get(name, 4))
+            for name in titles
+        ]
+        if row["estimate"] is None:
+            cells = ["aliased" if name == "estimate" else "" for name in titles]
+        rows.append([row["term"], *cells])
+    return ["Term", *titles.values()], rows
+
+
+def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
+    """The coefficients that are shown one by one, and the terms that get one line each."""
+    folded = folded_terms(fit, record)
+    titles, cells = coefficient_cells(fit, shown_coefficients(fit))
+    is_folded = np.isin(fit.layout.terms, [term.index for term in folded]) | fit.layout.pooled
+    single = [row for row, hidden in zip(cells, is_folded) if not hidden]
+    rows = [
+        [term.label, f"{term.columns:,}", number(term.df, 3), fit.link.size(term.importance)]
+        for term in folded
+    ]
+    header = ["Whole term", "Columns", "Effective df", "Importance"]
+    return TextTable("Coefficients", titles, single), TextTable("Curves and large categories", header, rows)
+
+
+def _reading_notes(fit: Fit, record: Record) -> list[str]:
+    """How to read the tables, where that is not plain."""
+    folded, notes = {term.index for term in folded_terms(fit, record)}, []
+    if folded:
+        notes.append(
+            "Importance is how far a term typically moves the prediction. --json, or model.coefficients, "
+            "has every column."
+        )
+    if set(centred_terms(fit)) - folded:
+        notes.append("A category's levels are shown as differences from their mean.")
+    return notes
+
+
+def first_coefficients(table: TextTable, count: int) -> list[Block]:
+    """The table holds the first of `count` coefficients."""
+    more = f"… and {count - len(table.rows):,} more. --json, or model.coefficients, has them all."
+    return [table, Footnote(more)] if count > len(table.rows) else [table]
+
+
+def _terms_for_terminal(fit: Fit, record: Record) -> list[Block]:
+    if fit.design.target:
+        return [*held_out_blocks(fit.design, record), *driver_blocks(fit)]
+    single, whole = _term_tables(fit, record)
+    if "t" in single.header:  # p says what t does, and names need the room
+        single = narrowed(single, single.header.index("t"))
+    count = len(single.rows)
+    shown = first_coefficients(single if count <= _MOST_ROWS else single.head(_MOST_ROWS // 3), count)
+    return [*shown, whole, *map(Footnote, _reading_notes(fit, record))]
+
+
+def summary(fit: Fit, record: Record, medium: Medium) -> list[Block]:
+    if medium == "terminal":
+        terms, notes = _terms_for_terminal(fit, record), record.notes
+    else:
+        terms, notes = [*_term_tables(fit, record)], (*record.notes, *_reading_notes(fit, record))
+    heading = Heading([fit.design.formula.text], description(fit, record))
+    return [heading, *terms, TextTable("The fit", (), _facts(fit)), Bullets("Notes", notes)]

@@ -1,0 +1,71 @@
+"""What the summary of a target says in place of coefficients: the held-out error, and the drivers."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from ordinate.answers.explanation import importance
+from ordinate.design.date_parts import split
+from ordinate.design.design import Design
+from ordinate.fitted.fit import Fit
+from ordinate.formula.terms import term_columns, term_label
+from ordinate.model.record import Record
+from ordinate.model.text.blocks import Block, Footnote, TextTable
+from ordinate.text import counted, number
+
+_MOST_DRIVERS, _MOST_IN_A_GROUP = 10, 3
+_COEFFICIENTS = "--json, or model.coefficients, has the coefficients."
+
+
+def plain_names(design: Design) -> dict[str, str]:
+    """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
+    sources = split(design).formula.terms  # so that the hour of a date is a column, hour(day)
+    columns = {term_label(term): term_columns(term) for term in sources}
+    columns |= {grouping.label: list(grouping.columns) for grouping in design.formula.pooled}
+    uses = Counter(map(frozenset, columns.values()))
+    return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
+
+
+def held_out_blocks(design: Design, record: Record) -> list[Block]:
+    if (found := record.held_out) is None:
+        return []
+    rows = [
+        ["This model", number(found.mae), number(found.rmse)],
+        ["Guessing the average", number(found.baseline_mae), number(found.baseline_rmse)],
+    ]
+    return [
+        TextTable("", [f"Held-out error in {design.target}", "Average miss", "RMSE"], rows),
+        Footnote(f"Measured on {found.basis(record.group and record.group[0])}."),
+    ]
+
+
+def driver_blocks(fit: Fit) -> list[Block]:
+    rows = _drivers(fit)
+    if not rows:
+        return []
+    smaller = len(rows) - _MOST_DRIVERS
+    rest = (
+        f"{counted(smaller, 'smaller driver is', 'smaller drivers are')} not shown. " if smaller > 0 else ""
+    )
+    return [
+        TextTable("", ["Driver", "Typically moves the prediction by"], rows[:_MOST_DRIVERS]),
+        Footnote(f"{rest}{_COEFFICIENTS}"),
+    ]
+
+
+def group_driver_blocks(by: str, fits: Mapping[str, Fit], count: int) -> list[Block]:
+    """`fits` are the first of `count` groups."""
+    rows = [
+        ["" if place else label, *row, "" if place else f"{fit.n:,.0f}"]
+        for label, fit in fits.items()
+        for place, row in enumerate(_drivers(fit)[:_MOST_IN_A_GROUP])
+    ]
+    header = [by, "Driver", "Typically moves the prediction by", "Rows"]
+    rest = f"{counted(count - len(fits), 'group is', 'groups are')} not shown. " if count > len(fits) else ""
+    return [TextTable("", header, rows, name_columns=2), Footnote(f"{rest}{_COEFFICIENTS}")]
+
+
+def _drivers(fit: Fit) -> list[list[str]]:
+    if fit.drivers is None:
+        return []
+    names = plain_names(fit.design)
+    return [[names.get(term, term), fit.link.size(size)] for term, size in importance(fit).iter_rows()]

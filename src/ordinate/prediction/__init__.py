@@ -1,0 +1,1 @@
+"""Predictions, their intervals and notes, and their scores."""

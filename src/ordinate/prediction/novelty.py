@@ -1,0 +1,107 @@
+"""Notes on the predicted rows that go beyond what training showed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.expressions import Evaluator
+from ordinate.design.layout import Layout
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.linear import Applied
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.kernels.pair import Ints, Mask
+from ordinate.prediction.row_notes import Notes
+from ordinate.solvers.min_norm import null_space
+from ordinate.tables.batch import Batch
+
+_UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
+_Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
+_ODD = "the row is unlike those in training, so its prediction may be far off"
+
+
+def note_novelty(
+    layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
+) -> None:
+    """Levels and values that training did not have."""
+    if not isinstance(batch, Batch):
+        return
+    chosen = slice(None) if len(rows) == batch.count else rows
+    for column, known in layout.known_levels.items():
+        levels = Evaluator(layout.design, batch).levels(column)
+        if all(label in known for label in levels.labels):
+            continue
+        unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
+        if unseen.any():
+            averaged = layout.takes_unseen(column)
+            notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
+    for reason, outside in _outside(layout.design, covered, batch, chosen):
+        notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
+        notes.outside[places[outside]] = True
+
+
+def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: Notes) -> None:
+    """Rows about which the fit can say little."""
+    for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.absorbed, applied.levels.places):
+        if (unseen := own < 0).any():
+            notes.add_unseen(
+                places[unseen], grouping.name, codes.take(unseen), averaged=fit.levels.takes_unseen
+            )
+    if fit.levels.drift is not None:
+        apart = fit.levels.unconnected(applied.levels.indicators()) & ~notes.blocked[places]
+        notes.add(places[apart], _UNCONNECTED, blocks=False)
+    if fit.odd_rows:
+        odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
+        notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)
+    if fit.solution.relations:
+        broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
+        notes.add(
+            places[broken],
+            "the prediction depends on an aliased term, so the data do not settle it",
+            blocks=False,
+        )
+
+
+def _outside(
+    design: Design, covered: _Ranges, batch: Batch, rows: Ints | slice
+) -> Iterator[tuple[str, Mask]]:
+    """Rows beyond the training range; and those within it, since an update, but beyond a smooth's knots."""
+    beyond: dict[str, Mask] = {}
+    for column, (low, high) in sorted(covered.items()):
+        if isinstance(rows, slice) and not isinstance(low, np.ndarray):
+            least, greatest = batch.extremes(column)
+            if low <= least <= greatest <= high:
+                continue
+        values = batch.numbers(column)[rows]
+        if (outside := (values < low) | (values > high)).any():
+            beyond[column] = outside
+            yield f"{column} is outside the training range", outside
+    for call in design.flat_ended:
+        knots, argument = design.state_of(call), call.argument
+        if isinstance(argument, Name) and isinstance(rows, slice):
+            least, greatest = batch.extremes(argument.name)
+            if knots[0] <= least <= greatest <= knots[-1]:
+                continue
+        x = Evaluator(design, batch).numbers(argument)[rows]
+        flat = (x < knots[0]) | (x > knots[-1])
+        for column in beyond.keys() & columns_in(call):
+            flat &= ~beyond[column]
+        yield f"{call.title} is flat here, beyond the rows that placed its knots", flat
+
+
+def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
+    """Rows in which an aliased column is not what the others made it in training."""
+    null = null_space(fit.solution)
+    if fit.levels and fit.moments is None:
+        return np.zeros(applied.encoded.rows.count, bool)
+    slack = 1e-7 * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
+    return np.concatenate(
+        [
+            (np.abs(x @ null.T) > (1e-7 * np.abs(x) + slack) @ np.abs(null).T).any(axis=1)
+            for _, x in applied.matrices()
+        ]
+    )

@@ -1,0 +1,63 @@
+"""The variance of a predicted mean, over σ²."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.leverage import sparse_axes, sparse_whitened, unit_variances
+from ordinate.fitted.linear import MATRIX_CELLS, Applied
+from ordinate.fitted.robust import Robust
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.solution import Triangle
+
+
+def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
+    """Robust if the fit is."""
+    triangle, unseen = fit.triangle(purpose), unseen_variances(fit, applied)
+    if fit.robust is None or fit.robust.meat is None:
+        return unit_variances(triangle, applied) + unseen
+    variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
+    own = applied.levels.variances() if fit.random_effects else 0.0  # a level's own doubt is then the model's
+    return np.asarray(np.maximum(variances, 0) + own + unseen)
+
+
+def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: Applied) -> Iterator[Floats]:
+    """z'·meat·z, with the levels' terms that `meat.py` describes, a few rows at a time."""
+    assert robust.meat is not None
+    count = applied.encoded.rows.count
+    if 4 * count > triangle.rank and (axes := sparse_axes(triangle, fit.linear)):  # fewer would not repay it
+        whole, step = sparse_whitened(triangle, axes, applied), max(256, MATRIX_CELLS // triangle.rank)
+        for z in (whole[start : start + step] for start in range(0, count, step)):
+            yield z.multiply(z @ fit.meat_in_axes).sum(axis=1)
+        return
+    for part, matrix in applied.matrices():
+        z = triangle.whitened(matrix)
+        variances = np.einsum("ij,ij->i", z, z @ robust.meat)
+        if not applied.levels.places or fit.random_effects:
+            yield variances
+        elif robust.levels is None:
+            yield np.full(len(z), np.nan)
+        else:
+            terms = applied.levels.total(robust.levels, part)
+            yield variances + (terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:]))
+
+
+def unseen_variances(fit: Fit, applied: Applied) -> Floats | float:
+    """What unseen levels add. Each is a draw from the prior, up to the response's own spread."""
+    rows, solution, of_levels = applied.encoded.rows, fit.solution, applied.levels.unseen_variances()
+    if not (rows.sparse and fit.sigma > 0 and (unseen := applied.unseen_columns())):
+        return of_levels
+    spreads = np.zeros(len(applied.positions))
+    most = (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.training.typical_weight)
+    for j in unseen:
+        known = fit.layout.siblings[rows.keys[j][:2]]
+        seen = float(np.var(solution.estimates.hi[known] / fit.sigma))
+        if fit.layout.standardised[known[0]]:
+            spreads[j] = seen
+        elif solution.shrinkage is None:
+            spreads[j] = max(min(1 / (solution.ridge or np.inf), most), seen)
+        else:
+            spreads[j] = np.fmax(solution.shrinkage.spreads[rows.keys[j][0]] ** 2, seen)
+    each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
+    return of_levels + np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)

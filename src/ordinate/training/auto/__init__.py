@@ -1,0 +1,1 @@
+"""How `--auto` chooses its terms."""

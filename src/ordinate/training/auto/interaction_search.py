@@ -1,0 +1,236 @@
+"""Finds the interactions of two columns, by forward selection in a seeded sample of the training rows.
+
+Each round fits the terms so far, ranks the candidates by the pattern that they show in the residuals, as
+the FAST screen of explainable boosting does, and tries the best. One stays only if the evidence is for it.
+Outliers are weighed down, here and nowhere else, so that no term is chosen just to explain them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from ordinate.design.bases.hats import knots_for
+from ordinate.design.bases.smooth import Side, Smooth
+from ordinate.design.design import Design
+from ordinate.design.encoding import Encoded, encode
+from ordinate.design.expressions import Evaluator
+from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.layout import Layout, levels_in
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import SampleRows
+from ordinate.estimators.priors.estimator import evidence_of
+from ordinate.formula.functions import Pooled
+from ordinate.formula.groupings import PooledGrouping
+from ordinate.formula.nodes import Node, canonical
+from ordinate.formula.terms import Term, parse_term
+from ordinate.kernels.dispatch import combine
+from ordinate.kernels.labels import Labels
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import response_key
+from ordinate.moments.gather import moments_of
+from ordinate.moments.moments import Moments
+from ordinate.solvers.absorbed import level_effects
+from ordinate.tables.batch import Batch
+from ordinate.training.auto.widths import Widths
+
+LEAST_ROWS = 50
+_ROUNDS, _ADDED_A_ROUND = 3, 10
+_TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
+_OUTLYING = 3.0  # times the typical residual
+_WIDEST = 600
+_MOST_SIDES, _SHORTLIST = 60, 200  # columns, and candidates that are ranked again
+_CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """A column that may take part in an interaction."""
+
+    source: str
+    node: Node
+    knots: tuple[float, ...]  # none for a category
+    size: int
+    bins: tuple[Ints, Ints]  # each row's, among few and among more
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Some terms, fitted to the sample."""
+
+    design: Design
+    width: int
+    variances: Mapping[Term, Floats]  # those of the absorbed levels are under ()
+    gains: Mapping[Term, float]
+    theta: Floats
+    layout: Layout
+
+
+def with_interactions(
+    design: Design, rows: SampleRows, widths: Widths, values: Mapping[Node, Quantiles], by: str | None
+) -> Design:
+    """`values` are those of each number over all the training rows, so that the knots span them."""
+    terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
+    for response in responses:  # they share one design, so each gets the terms of all
+        own = replace(design, formula=replace(design.formula, responses=(response,)))
+        search = _Search(own, rows, replace(widths, responses=len(responses)), values, by)
+        terms, state = (*terms, *search.run()), state | search.state
+    found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
+    return replace(found, state={name: state[name] for name in found.learned_calls})
+
+
+class _Search:
+    def __init__(
+        self,
+        design: Design,
+        rows: SampleRows,
+        widths: Widths,
+        values: Mapping[Node, Quantiles],
+        by: str | None,
+    ) -> None:
+        assert isinstance(rows.batch, Batch)
+        self.batch, self.widths, self.values, self.state = rows.batch, widths, values, dict(design.state)
+        self.weights, self.copies = rows.weights_or_ones(), rows.repeats
+        self.base = design
+        # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
+        if first := design.formula.groupings[0].columns if design.formula.groupings else by and (by,):
+            formula = replace(design.formula, absorbed=(), pooled=(PooledGrouping(first),))
+            self.base = replace(design, formula=formula)
+
+    def run(self) -> list[Term]:
+        """The interactions to keep, best first."""
+        if len(sides := dict(self._sides())) < 2:
+            return []
+        trial, moments, residuals = self._fitted([], np.ones(self.batch.count), {})
+        strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
+        untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
+        added: dict[Term, int] = {}
+        room = self.widths.room_for_interactions(trial.width)
+        for _ in range(_ROUNDS):
+            added = {term: width for term, width in added.items() if trial.gains[term] > _TO_STAY}
+            damping, before = self._damping(residuals), len(added)
+            untried = self._ranked(untried, residuals, damping)[:_SHORTLIST]
+            for a, b in list(untried):
+                if len(added) - before < _ADDED_A_ROUND and sum(added.values()) + a.size * b.size <= room:
+                    added[self._interaction(a, b)] = a.size * b.size
+                    untried.remove((a, b))
+            if len(added) == before:
+                break
+            trial, moments, residuals = self._fitted(list(added), damping, trial.variances)
+            if max(trial.gains[term] for term in list(added)[before:]) < _TO_BE_KEPT:
+                break
+        return self._pruned(list(added), trial, moments)
+
+    def _pruned(self, added: list[Term], trial: _Trial, moments: Moments) -> list[Term]:
+        """Backward elimination. Two terms may stand in for each other, so the weak ones go by halves."""
+        while True:
+            added.sort(key=lambda term: -trial.gains[term])
+            weak = sum(trial.gains[term] < _TO_BE_KEPT for term in added)
+            if weak < 3:
+                return added[: len(added) - weak]
+            added, design = added[: -math.ceil(weak / 2)], trial.design
+            places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(added).formula.terms)}
+            keys = [key for key in moments.keys if key[0] < 0 or key[0] in places]
+            renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
+            moments = replace(moments.chosen(keys), keys=renamed)
+            trial = self._solved(self._with(added), moments, trial.variances, 0)
+
+    def _sides(self) -> Iterator[tuple[Term, _Side]]:
+        design, evaluator = self.base, Evaluator(self.base, self.batch)
+        for term in (term for term in design.formula.terms if len(term) == 1):
+            factor, call = term[0], term[0].node
+            if (column := design.category(factor)) and not isinstance(call, Pooled):
+                levels = evaluator.levels(column).take(np.arange(self.batch.count))
+                yield term, _Side(factor.source, call, (), len(levels.labels), (levels.codes, levels.codes))
+                continue
+            node, period = (call.argument, call.period) if isinstance(call, Smooth) else (call, 0.0)
+            if node in self.values:
+                yield term, self._number(node, evaluator.numbers(node), period)
+
+    def _number(self, node: Node, x: Floats, period: float) -> _Side:
+        count = self.widths.knots(Side("side", (node,)))
+        x = np.mod(x, period) if period else x
+        knots = knots_for(self.values[node], count, period)
+
+        def bins(most: int) -> Ints:
+            edges = knots_for(self.values[node], most + 1)
+            return np.searchsorted(edges if len(edges) <= most else edges[1:-1], x)
+
+        source = canonical(node)
+        return _Side(source, node, knots, len(knots), (bins(3), bins(count)))
+
+    def _interaction(self, a: _Side, b: _Side) -> Term:
+        term = parse_term([f"smooth({a.source}, {b.source})"], FUNCTIONS)
+        self.state |= {canonical(f.node): side.knots for f, side in zip(term, (a, b)) if side.knots}
+        return term
+
+    def _ranked(
+        self, untried: list[tuple[_Side, _Side]], residuals: Floats, damping: Floats
+    ) -> list[tuple[_Side, _Side]]:
+        """By the evidence that the cells of a two-way table differ in their mean residual."""
+        weights = self.weights * damping
+        count = self.batch.count if self.copies is None else self.copies.sum()
+        weights = weights * count / weights.sum()
+        scaled = weights * residuals / (math.sqrt(weights @ residuals**2 / count) or 1)
+
+        def evidence(first: Ints, second: Ints, width: int) -> float:
+            cells = first * width + second
+            totals, sums = np.bincount(cells, weights), np.bincount(cells, scaled)
+            each = sums**2 / (totals + 1 / _CELL_VARIANCES) - np.log1p(totals * _CELL_VARIANCES)
+            return float(each.sum(axis=1).max())
+
+        scores = {
+            (a, b): max(evidence(*bins, b.size + 2) for bins in zip(a.bins, b.bins))
+            for a, b in untried
+            if a.size * b.size <= _WIDEST and min(a.size, b.size) > 1
+        }
+        return sorted(scores, key=lambda sides: -scores[sides])
+
+    def _damping(self, residuals: Floats) -> Floats:
+        """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
+        squares = residuals**2 * (self.weights if self.copies is None else 1)
+        bar = _OUTLYING**2 * float(np.average(squares, weights=self.copies))
+        return np.where(squares > bar, bar / np.maximum(squares, 1e-300), 1.0)
+
+    def _with(self, added: list[Term]) -> Design:
+        formula = replace(self.base.formula, terms=(*self.base.formula.terms, *added))
+        return replace(self.base, formula=formula, state=dict(self.state))
+
+    def _fitted(
+        self, added: list[Term], damping: Floats, start: Mapping[Term, Floats]
+    ) -> tuple[_Trial, Moments, Floats]:
+        """Also the moments, and each row's residual."""
+        design = self._with(added)
+        encoded = encode(design, self.batch, self.weights * damping)
+        moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
+        if self.copies is not None:
+            moments = replace(moments, counts=np.array([self.copies.sum()]))
+        trial = self._solved(design, moments, start, 2 if start else 4)
+        return trial, moments, _residuals(trial, encoded, moments)
+
+    def _solved(self, design: Design, moments: Moments, start: Mapping[Term, Floats], rounds: int) -> _Trial:
+        layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
+        evidence = evidence_of(moments, layout, 0)
+        terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
+        known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
+        variances = evidence.pulled(np.concatenate(known), rounds)
+        found = evidence.round(variances)
+        gains = dict(zip(terms, evidence.gains(found).tolist()))
+        by_term = dict(zip(terms, evidence.by_term(variances)))
+        return _Trial(design, len(layout.keys), by_term, gains, evidence.estimates(found).hi, layout)
+
+
+def _residuals(trial: _Trial, encoded: Encoded, moments: Moments) -> Floats:
+    rows, is_response = encoded.rows, [key == response_key(0) for key in encoded.rows.keys]
+    coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
+    residuals = combine(rows, Pair.of(coefficients)).hi
+    if moments.absorbed is None or not encoded.absorbed:
+        return residuals
+    pooling = float(1 / trial.variances[()][0])
+    effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
+    places = moments.absorbed.categories[0].labels.places(Labels.of(encoded.absorbed[0].labels))
+    return np.asarray(residuals - effects[places[encoded.absorbed[0].codes]])

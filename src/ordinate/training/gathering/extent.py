@@ -1,0 +1,152 @@
+"""What a model remembers of its rows besides the moments: the columns' ranges and the responses' sums."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.expressions import Evaluator
+from ordinate.formula.nodes import Name, columns_in
+from ordinate.kernels.pair import Floats
+from ordinate.kernels.rows import Codes, union
+from ordinate.scan.plans import add
+from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
+from ordinate.tables.batch import Batch
+from ordinate.training.gathering.missing_codes import MissingCodes
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """The range of each numeric column, and the sum of each response on both its scales.
+
+    With `groups`, each array and count has one more axis, the last, and there is one response.
+    """
+
+    low: Floats
+    high: Floats
+    sums: Floats  # responses × 2
+    count: Any  # of observations, which frequency weights make more than the rows
+    rows: Any
+    missing_codes: dict[str, MissingCodes] = field(default_factory=dict)  # of all the groups together
+    groups: tuple[str, ...] = ()
+
+    def __add__(self, other: Extent) -> Extent:
+        """Groups come in the same order as they do when moments are added."""
+        groups, places = union(self.groups, other.groups)
+
+        def joined(operation: Any, first: Any, second: Any, start: float) -> Any:
+            if not groups:
+                return operation(first, second)
+            result = np.full((*first.shape[:-1], len(groups)), start)
+            result[..., : len(self.groups)] = first
+            result[..., places] = operation(result[..., places], second)
+            return result
+
+        return Extent(
+            joined(np.fmin, self.low, other.low, np.nan),
+            joined(np.fmax, self.high, other.high, np.nan),
+            joined(operator.add, self.sums, other.sums, 0.0),
+            joined(operator.add, self.count, other.count, 0.0),
+            joined(operator.add, self.rows, other.rows, 0),
+            add(self.missing_codes, other.missing_codes),
+            groups,
+        )
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of(
+        design: Design, batch: AnyBatch, copies: Floats | None, known: tuple[Floats, Floats] | None = None
+    ) -> Extent:
+        """`known` holds the ends of the dense columns of arrays, which the kernel has found already."""
+
+        def total(values: Any) -> Any:
+            return values.sum(axis=0, dtype=np.float64) if copies is None else copies @ values
+
+        count = float(batch.count if copies is None else copies.sum())
+        if isinstance(batch, ArrayBatch):
+            return Extent.of_arrays(batch, known, total(on_host(batch.responses)), count)
+        low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
+        sums = np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2)
+        return Extent(low, high, sums, count, batch.count, _missing_codes(design, batch, low, high))
+
+    @staticmethod
+    def of_arrays(
+        batch: ArrayBatch, known: tuple[Floats, Floats] | None, sums: Floats, count: float
+    ) -> Extent:
+        width = batch.predictors.shape[1]
+        low = high = np.full(width, np.nan)
+        if known and not is_sparse(batch.predictors):
+            low, high = (ends[1 : width + 1] for ends in known)
+        return Extent(low, high, sums[:, None].repeat(2, axis=1), count, batch.count)
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of_groups(design: Design, batch: Batch, copies: Floats | None, groups: Codes[str]) -> Extent:
+        codes, size = groups.codes, len(groups.labels)
+        rows = np.bincount(codes, minlength=size)
+        starts = np.cumsum(rows) - rows if (codes[1:] >= codes[:-1]).all() else None
+
+        def reduced(operation: Any, values: Floats, start: float) -> Any:
+            if starts is not None:
+                return operation.reduceat(values, starts)
+            result = np.full(size, start)
+            operation.at(result, codes, values)
+            return result
+
+        values = [batch.numbers(column) for column in design.ranged]
+        # Only imputed columns have gaps, and the operations that skip gaps are the slower ones.
+        least, most = (np.fmin, np.fmax) if design.imputed else (np.minimum, np.maximum)
+        sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in _responses(design, batch)]
+        low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
+        high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
+        count = rows.astype(np.float64) if copies is None else reduced(np.add, copies, 0.0)
+        missing_codes = _missing_codes(
+            design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)
+        )
+        return Extent(low, high, np.array([sums]), count, rows, missing_codes, tuple(groups.labels))
+
+    @staticmethod
+    def stacked(extents: dict[str, Extent]) -> Extent:
+        fields = zip(*((each.low, each.high, each.sums, each.count, each.rows) for each in extents.values()))
+        low, high, sums, count, rows = (np.moveaxis(np.array(values), 0, -1) for values in fields)
+        return Extent(low, high, sums, count, rows, groups=tuple(extents))
+
+    def group(self, index: int) -> Extent:
+        count, rows = float(self.count[index]), int(self.rows[index])
+        return Extent(self.low[:, index], self.high[:, index], self.sums[..., index], count, rows)
+
+
+def _ends(batch: Batch, column: str) -> tuple[float, float]:
+    if batch.is_finite(column):
+        return batch.extremes(column)
+    return np.fmin.reduce(batch.numbers(column)), np.fmax.reduce(batch.numbers(column))
+
+
+def _missing_codes(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[str, MissingCodes]:
+    """A column's values are looked at only if one of its ends is such a value."""
+    ends = dict(zip(design.ranged, zip(low.tolist(), high.tolist())))
+    for column in design.outcomes:
+        if column not in ends and design.kinds[column] == "number":
+            ends[column] = _ends(batch, column)
+    return {
+        column: MissingCodes.of(batch.numbers(column), *own)
+        if MissingCodes.may_be_at(*own)
+        else MissingCodes({}, *own)
+        for column, own in ends.items()
+        if design.kinds[column] == "number"
+    }
+
+
+def _responses(design: Design, batch: Batch) -> list[Floats]:
+    """Each response as the formula has it, and then as its first numeric column."""
+    evaluator, found = Evaluator(design, batch), []
+    for factor in design.formula.responses:
+        column = next((c for c in columns_in(factor.node) if not batch.is_text(c)), None)
+        found.append(evaluator.numbers(factor.node))
+        found.append(np.zeros(batch.count) if column is None else evaluator.numbers(Name(column)))
+    return found

@@ -1,0 +1,223 @@
+"""The main pass: the moments of the training rows, with the counts and ranges that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch, array_keys
+from ordinate.design.expressions import Evaluator
+from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
+from ordinate.formula.nodes import written
+from ordinate.formula.terms import term_label
+from ordinate.kernels.rows import INTERCEPT, Codes
+from ordinate.moments.columns import ColumnMoments
+from ordinate.moments.device import device_moments
+from ordinate.moments.gather import NotFinite, moments_of
+from ordinate.moments.moments import Moments, TooWide, check_size
+from ordinate.scan.partitions import level_counts
+from ordinate.scan.plans import Plan, add
+from ordinate.tables.arrays import ArrayBatch, is_on_device
+from ordinate.tables.batch import Batch
+from ordinate.text import quoted
+from ordinate.training.context import Context
+from ordinate.training.gathering.extent import Extent
+from ordinate.training.request.spec import Spec
+
+_WIDE_AT_LEAST = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    design: Design
+    dropped: Dropped
+    moments: Moments | None = None
+    columns: ColumnMoments | None = None
+    extent: Extent | None = None
+    group_dropped: dict[str, Dropped] | None = None
+    group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
+
+    @cached_property
+    def n(self) -> float:
+        if self.moments:
+            return float(self.moments.counts.sum())
+        return self.columns.count if self.columns else 0.0
+
+    @cached_property
+    def log_weights(self) -> float:
+        if self.moments:
+            return float(self.moments.log_weights.sum())
+        return self.columns.log_weight if self.columns else 0.0
+
+    def __add__(self, other: Gathered) -> Gathered:
+        with _naming_the_widest_term(self.design):
+            moments = add(self.moments, other.moments)
+        return Gathered(
+            self.design,
+            self.dropped + other.dropped,
+            moments,
+            add(self.columns, other.columns),
+            add(self.extent, other.extent),
+            add(self.group_dropped, other.group_dropped),
+            add(self.group_levels, other.group_levels),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MainPass:
+    """With `most_columns` at zero, each column is summarised alone."""
+
+    design: Design
+    sample: Sample
+    by: str | None = None
+    most_columns: int = limits.MOMENT_COLUMNS
+    stops_if_rows_are_few: bool = False  # raising TooWide, so that the rows are held in place of moments
+
+    @staticmethod
+    def of(design: Design, spec: Spec, context: Context) -> MainPass:
+        most = 0 if context.wide else spec.estimator.most_columns
+        stops = spec.can_go_wide(design) and spec.estimator.goes_wide == "if rows are few"
+        return MainPass(design, context.sample, spec.by, most, stops)
+
+    def everything(self) -> Plan[Gathered]:
+        return (yield self._gather) or Gathered(self.design, Dropped())
+
+    def by_part(self, partition: Partition, parts: int) -> Plan[list[Gathered]]:
+        found = (yield partial(self._of_parts, partition)) or {}
+        return [found.get(part) or Gathered(self.design, Dropped()) for part in range(parts)]
+
+    def _of_parts(self, partition: Partition, batch: AnyBatch) -> dict[int, Gathered]:
+        """A filtered row is in no part, so the first part keeps the count of them all."""
+        chosen, _ = self.sample.chosen(batch)
+        parts, rest = (
+            partition(chosen),
+            replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False),
+        )
+        found = {
+            part: rest._gather(chosen.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()
+        }
+        if self.sample.where:
+            found[0] = add(found.get(0), self._filtered(batch))
+        return found
+
+    def _filtered(self, batch: AnyBatch) -> Gathered:
+        chosen, dropped = self.sample.chosen(batch)
+        if self.by is None or not dropped.filtered:
+            return Gathered(self.design, dropped)
+        before = level_counts(self.by, replace(self.sample, where=None), batch)
+        after = level_counts(self.by, Sample(), chosen)
+        by_group = {label: Dropped(filtered=count - after.get(label, 0)) for label, count in before.items()}
+        return Gathered(self.design, dropped, group_dropped=by_group)
+
+    def _gather(self, batch: AnyBatch) -> Gathered:
+        if isinstance(batch, ArrayBatch) and self.most_columns:
+            with suppress(NotFinite):  # then find the gaps after all
+                if is_on_device(batch.predictors) and not self.sample.parts and batch.clusters is None:
+                    return self._on_device(batch)
+                return self._summary(self.sample.rows(self.design, batch, trusting=True))
+        rows = self.sample.rows(self.design, batch)
+        gathered = self._summary(rows)
+        if self.by and (rows.dropped.missing or rows.dropped.filtered):
+            missing = _missing_by_group(self.sample.chosen(batch)[0], self.by, rows.dropped)
+            return replace(gathered, group_dropped=add(missing, self._filtered(batch).group_dropped))
+        return gathered
+
+    def _on_device(self, batch: ArrayBatch) -> Gathered:
+        x_keys, y_keys = array_keys(batch)
+        keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.frequency
+        with _naming_the_widest_term(self.design):
+            check_size(keys, 1, self._column_limit(batch))
+        moments, low, high, sums = device_moments(
+            batch.predictors, batch.responses, batch.weights, keys, frequency=frequency
+        )
+        extent = Extent.of_arrays(batch, (low, high), sums[-len(y_keys) :], float(sums[0]))
+        return Gathered(self.design, Dropped(), self._recounted(moments), None, extent)
+
+    def _column_limit(self, batch: AnyBatch) -> int:
+        if self.stops_if_rows_are_few and batch.first_row == 0 and batch.count < 1000:
+            return min(self.most_columns, max(_WIDE_AT_LEAST, 4 * batch.count))
+        return self.most_columns
+
+    def _recounted(self, moments: Moments) -> Moments:
+        """Under frequency weights the count of rows is Σw, which is the moment of the ones."""
+        if not self.design.frequency:
+            return moments
+        counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
+        return replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
+
+    def _summary(self, used: SampleRows) -> Gathered:
+        design, batch = self.design, used.batch
+        if not used:
+            return Gathered(design, used.dropped)
+        rows, copies = used.encoded.rows, used.repeats
+        if not self.most_columns:
+            columns = ColumnMoments.of(rows)
+            columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
+            return Gathered(design, used.dropped, None, columns, Extent.of(design, batch, copies))
+        groups, extent, levels = None, None, None
+        if self.by and isinstance(batch, Batch):
+            groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
+            extent = Extent.of_groups(design, batch, copies, groups)
+            levels = _levels_by_group(design, batch, groups)
+        with _naming_the_widest_term(design):
+            moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._column_limit(batch))
+        extent = extent or Extent.of(design, batch, copies, (low, high))
+        return Gathered(design, used.dropped, self._recounted(moments), None, extent, group_levels=levels)
+
+
+def crossed_only(design: Design) -> list[str]:
+    """The categories that come only times a number. That may be zero, and hide a level from the moments."""
+    terms = [[design.category(factor) for factor in term] for term in design.formula.terms]
+    counted = {column for term in terms if all(term) for column in term}
+    return list(
+        dict.fromkeys(column for term in terms for column in term if column and column not in counted)
+    )
+
+
+def _levels_by_group(design: Design, batch: Batch, groups: Codes[str]) -> dict[tuple[str, str, str], int]:
+    found = {}
+    for column in crossed_only(design):
+        levels = Evaluator(design, batch).levels(column)
+        for cell in np.unique(groups.codes * len(levels.labels) + levels.codes).tolist():
+            group, level = divmod(cell, len(levels.labels))
+            found[groups.labels[group], column, levels.labels[level]] = 1
+    return found
+
+
+def _missing_by_group(batch: Batch, by: str, dropped: Dropped) -> dict[str, Dropped]:
+    if not dropped.missing:
+        return {}
+    codes, labels = batch.levels(by)
+    gaps = {column: batch.missing(column) for column in dropped.by_column}
+    counts = {column: np.bincount(codes[mask], minlength=len(labels)) for column, mask in gaps.items()}
+    rows = np.bincount(codes[np.logical_or.reduce(list(gaps.values()))], minlength=len(labels))
+    return {
+        labels[i]: Dropped(int(rows[i]), 0, {column: int(n[i]) for column, n in counts.items() if n[i]})
+        for i in np.flatnonzero(rows).tolist()
+    }
+
+
+@contextmanager
+def _naming_the_widest_term(design: Design) -> Iterator[None]:
+    try:
+        yield
+    except TooWide as error:
+        sizes = np.bincount([key[0] for key in set(error.keys) if key[0] >= 0])
+        term = design.formula.terms[int(sizes.argmax())]
+        problem = (
+            f"The design has at least {sizes.sum():,} columns; "
+            f"the limit for moments is {limits.MOMENT_COLUMNS:,}."
+        )
+        ways = ["use fewer terms"]
+        if column := next(filter(None, map(design.category, term)), None):
+            problem += f" {quoted(term_label(term))} alone has {sizes.max():,} levels or more."
+            ways = ["leave it out if it is an identifier"]
+            if len(term) == 1 and not design.formula.groupings:
+                ways.append(f"absorb it, as in y ~ x | {written(column)}")
+        raise TooWide(problem, f"You can {', or '.join(ways)}.") from None

@@ -1,0 +1,71 @@
+"""Says what is worth knowing about the absorbed levels of a fit."""
+
+import polars as pl
+
+from ordinate.fitted.fit import Fit
+from ordinate.formula.nodes import written
+from ordinate.kernels.labels import Labels
+from ordinate.moments.absorbed.panel import Panel
+from ordinate.notes import Note
+from ordinate.text import counted, listed, quoted
+
+
+def absorbed_notes(fit: Fit) -> list[str]:
+    if not fit.levels.are_free:
+        return []
+    return [*_singleton_notes(fit), *_connection_notes(fit), *_instrument_notes(fit)]
+
+
+def _singleton_notes(fit: Fit) -> list[str]:
+    if not (fit.moments and isinstance(panel := fit.moments.absorbed, Panel)):
+        return []
+    found = []
+    for k, grouping in enumerate(fit.levels.groupings):
+        counts = fit.levels.split(fit.levels.weights)[k] if fit.design.frequency else panel.row_counts(k)
+        if count := int((counts == 1).sum()):
+            found.append(f"{counted(count, 'level')} of {grouping.name}")
+    if not found:
+        return []
+    return [
+        f"Singletons, which have just one row, were kept: {listed(found)}. "
+        "Such a row is fitted exactly, and does not move the coefficients."
+    ]
+
+
+def _connection_notes(fit: Fit) -> list[str]:
+    if fit.levels.drift is None:
+        return []
+    return [
+        Note(
+            "unconnected levels",
+            "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
+            "but effects can be compared only within a connected set.",
+        )
+    ]
+
+
+def _instrument_notes(fit: Fit) -> list[str]:
+    """What follows the bar in R's ivreg is an instrument, and these columns look more like one."""
+    formula, notes = fit.design.formula, []
+    for grouping, labels, _ in fit.levels.each():
+        column, *others = grouping.columns
+        name = written(column)
+        if (
+            others
+            or fit.design.kinds[column] != "number"
+            or formula.endogenous
+            or f"C({name})" in formula.text
+        ):
+            continue
+        values = Labels.of(labels).values
+        has_fractions = values.dtype == pl.String and (values.cast(pl.Float64, strict=False) % 1 != 0).any()
+        if formula.terms and (has_fractions or len(labels) == 2):
+            example = (
+                f"{formula.responses[0].source} ~ 1 | {':'.join(f.source for f in formula.terms[0])} ~ {name}"
+            )
+            notes.append(
+                f"{quoted(column)} is absorbed as a category, though it is a number with "
+                f"{'fractions' if has_fractions else 'just two values'}. If it is an instrument, as in R's "
+                f"ivreg, write {example}. If it is a category, C({name}) says so."
+            )
+    return notes

@@ -1,0 +1,93 @@
+"""Notes on readings that are allowed but doubtful. They use only what the passes have found anyway."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.text_checks import date_advice, missing_words, near_duplicates
+from ordinate.formula.nodes import written
+from ordinate.scan.plans import Plan
+from ordinate.tables.batch import Batch
+from ordinate.tables.table import Table
+from ordinate.text import counted, listed, quoted, shell_word
+from ordinate.training.context import Context
+from ordinate.training.gathering.main_pass import Gathered
+
+
+def reading_notes(
+    gathered: Gathered, levels: Mapping[str, Sequence[str]], context: Context, by: str | None = None
+) -> list[str]:
+    if context.group or _table(context) is None:
+        return []
+    design, moments, notes = gathered.design, gathered.moments, []
+    labels: dict[str, Sequence[str] | pl.Series] = dict(levels)
+    if moments and moments.absorbed:
+        labels |= {
+            grouping.name: own.labels
+            for grouping, own in zip(design.formula.groupings, moments.absorbed.categories)
+        }
+    if moments and by:
+        labels[by] = moments.groups
+    for column, found in labels.items():
+        if not _is_text(column, context):
+            continue
+        notes += _missing_word_notes(column, missing_words(found))
+        is_inferred = column in context.inferred_categories and column in levels
+        if (is_inferred or column not in levels) and (twins := near_duplicates(found)):
+            keep = f", or write C({written(column)}) to keep them apart" if is_inferred else ""
+            pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)
+            notes.append(
+                f"{quoted(column)} has levels that are nearly alike: {pairs}. "
+                f"Spell them alike if they mean the same{keep}."
+            )
+        if is_inferred and (advice := date_advice(levels[column])):
+            notes.append(
+                f"{quoted(column)} is read as a category, but its levels look like dates. {advice} "
+                f"Write C({written(column)}) to keep it a category."
+            )
+    for column, ends in (gathered.extent.missing_codes if gathered.extent else {}).items():
+        for code, count in ends.far_off():
+            notes.append(
+                f"{quoted(column)} is {code:.15g} in {counted(count, 'row')}, far from its other values "
+                f"({ends.low:g} to {ends.high:g}). If that means missing, pass --na {code:.15g}."
+            )
+    return notes
+
+
+def cluster_notes(clusters: Sequence[str], context: Context) -> Plan[list[str]]:
+    """To be run together with the pass that sums the clusters, which finds their labels anyway."""
+    columns = [column for column in clusters if _is_text(column, context)]
+    if context.group or not columns:
+        return []
+    found = (yield partial(_missing_words_in, columns)) or {}
+    return [
+        note
+        for column in columns
+        for note in _missing_word_notes(column, sorted(word for name, word in found if name == column))
+    ]
+
+
+def _missing_words_in(columns: Sequence[str], batch: AnyBatch) -> dict[tuple[str, str], int]:
+    assert isinstance(batch, Batch)
+    return {(column, word): 1 for column in columns for word in missing_words(batch.coded(column)[1])}
+
+
+def _missing_word_notes(column: str, words: Sequence[str]) -> list[str]:
+    return [
+        f"{quoted(column)} has a level spelled {quoted(word)}, which is used like any other. "
+        f"If it means missing, pass --na {shell_word(word)}."
+        for word in words
+    ]
+
+
+def _table(context: Context) -> Table | None:
+    table = context.scanner.table if context.scanner else None
+    return table if isinstance(table, Table) else None
+
+
+def _is_text(column: str, context: Context) -> bool:
+    table = _table(context)
+    reading = table.column_types.get(column) if table else None
+    return reading is not None and reading.kind == "text"

@@ -1,0 +1,129 @@
+"""The options of a fit that do not go together. They are refused before any pass, as the user typed them."""
+
+import re
+
+from ordinate.design.bases.smooth import Smooth
+from ordinate.design.design import Design
+from ordinate.errors import OptionError
+from ordinate.estimators.base import Estimator
+from ordinate.fitted.robust import Sandwich
+from ordinate.formula.terms import has
+from ordinate.options import EVERY_TERM, Ridge
+from ordinate.text import as_typed
+from ordinate.training.request.request import Request
+
+_ESTIMATOR = "an estimator that does not declare it"
+_ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
+_DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
+_POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
+_TWO_STAGE = "Two-stage least squares takes no penalty, prior or bound, and only complete rows. Leave it out."
+_ADJUSTED = "It is for plain least squares. Leave the kind of errors out, for the usual clustered ones."
+_LOSS = "That is for least squares. Leave one of the two out."
+_QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
+
+# An option, what it does not go with, and what to do.
+_REFUSALS = (
+    *(("instruments", other, _TWO_STAGE) for other in ("penalty", "auto", "impute", "pooled", "bounds")),
+    ("instruments", "descent", "Use the exact solver."),
+    ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
+    *(("loss", other, _LOSS) for other in ("instruments", "pooled", "descent", "bounds", "other penalty")),
+    ("loss", "adjusted errors", "Leverages are those of least squares. Use HC1."),
+    *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
+    ("pooled", "descent", _POOLED),
+    ("pooled", "bounds", _POOLED),
+    (
+        "pooled",
+        "several absorbed",
+        "Absorb that category too, or put all but one before the bar, as C(year).",
+    ),
+    ("pooled", _ESTIMATOR, _POOLED),
+    ("robust errors", _ESTIMATOR, _ROBUST),
+    ("robust errors", "bounds", _ROBUST),
+    ("descent", _ESTIMATOR, _DESCENT),
+    ("descent", "bounds", _DESCENT),
+    ("bounds", _ESTIMATOR, "Bounds go with least squares, ridge and the lasso."),
+    ("absorbed", _ESTIMATOR, "Use the exact solver."),
+    ("by", _ESTIMATOR, "Use the exact solver."),
+    ("by", "several responses", "Fit each response by itself."),
+    (
+        "clusters",
+        "errors without clusters",
+        "Leave the kind of errors out, or give HC0 for no small-sample factor, or HC2 for few clusters.",
+    ),
+    ("adjusted clusters", "two clusters", "Cluster by one column, or leave the kind of errors out."),
+    ("adjusted clusters", "pooled", _ADJUSTED),
+    ("adjusted clusters", "shrinkage", _ADJUSTED),
+    ("clusters", "lags", "Choose clustered errors or Newey–West errors."),
+    ("lags", "errors without lags", "Lags belong to Newey–West errors, which are HAC."),
+    ("Newey–West", "frequency weights", "Newey–West errors need the rows in time order, one by one."),
+)
+
+
+def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> None:
+    given = _given(request, design, estimator)
+    for option, other, advice in _REFUSALS:
+        if option not in given:
+            continue
+        if other == _ESTIMATOR:
+            clashing = [as_typed(*step.typed_as) for step in estimator.steps if option not in step.takes]
+        else:
+            clashing = [given[other]] if other in given else []
+        if clashing:
+            first = re.sub("^a(?=n? )", "A", given[option])
+            raise OptionError(f"{first} does not go with {clashing[0]}. {advice}")
+
+
+def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, str]:
+    """The options of the table that are in use, each in the user's own words."""
+    given = {}
+    if request.se != "classical":
+        given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
+        given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
+        if request.se == "HAC":
+            given["errors without clusters"] = se
+        if Sandwich(request.se).leverage_power:
+            given["adjusted errors"] = se
+            if request.cluster:
+                given["adjusted clusters"] = f"{se} with clusters"
+    if request.lags is not None:
+        given["robust errors"] = given["lags"] = given["Newey–West"] = as_typed("--lags", "lags=")
+    if request.cluster:
+        given["robust errors"] = given["clusters"] = as_typed("--cluster", "cluster=")
+    if len(request.cluster) > 1:
+        given["two clusters"] = "two-way clustering"
+    if not estimator.offers.tests:
+        given["shrinkage"] = "a penalty or a smooth term"
+    if request.solver:
+        given["descent"] = as_typed("--solver", "solver=")
+    if request.bounds:
+        given["bounds"] = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
+    if request.by:
+        given["by"] = as_typed("--by", "by=")
+    if design.frequency:
+        given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
+    if design.formula.pooled or design.formula.pooled_terms:
+        given["pooled"] = "a pooled category"
+    if design.formula.absorbed:
+        given["absorbed"] = f"an absorbed category (| {design.formula.grouping_name})"
+    if design.formula.instruments:
+        given["instruments"] = "a formula with instruments"
+    if has(design.factors, Smooth):
+        given["smooth"] = "smooth()"
+    if request.penalty:
+        given["penalty"] = "a penalty"
+    if request.penalty and not isinstance(request.penalty, Ridge):
+        given["other penalty"] = "a penalty other than ridge"
+    if not request.likelihood.has_sufficient_moments:
+        given["loss"] = as_typed(*request.likelihood.typed_as)
+    if not request.likelihood.is_solved_by_squares:
+        given["quantile"] = given["loss"]
+    if request.auto:
+        flag, keyword = ("--target", "target=") if request.target else ("--auto", "auto=True")
+        given["auto"] = as_typed(flag, keyword)
+    if request.missing == "impute":
+        given["impute"] = as_typed("--missing impute", "missing='impute'")
+    if len(design.formula.absorbed) > 1:
+        given["several absorbed"] = "several absorbed categories"
+    if len(design.formula.responses) > 1:
+        given["several responses"] = "several responses"
+    return given

@@ -1,0 +1,79 @@
+"""The options of a fit as the user gave them, each checked by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ordinate.design.row_filter import RowFilter
+from ordinate.design.sample import Sample
+from ordinate.errors import OptionError
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
+from ordinate.fitted.likelihoods.registry import likelihood_of
+from ordinate.fitted.robust import KINDS
+from ordinate.options import (
+    Bounds,
+    Penalty,
+    Solver,
+    bounds_of,
+    check_choice,
+    check_count,
+    loss_of,
+    penalty_of,
+    solver_of,
+)
+from ordinate.text import as_typed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    solver: Solver | None = None
+    penalty: Penalty | None = None
+    likelihood: Likelihood = field(default_factory=GaussianLikelihood)
+    bounds: Bounds = field(default_factory=dict)
+    se: str = "classical"
+    cluster: tuple[str, ...] = ()
+    lags: int | None = None
+    missing: str | None = None
+    auto: bool = False
+    target: str | None = None
+    conformal: bool = False
+    by: str | None = None
+    where: RowFilter | None = None
+    seed: int = 0
+
+    @staticmethod
+    def of(
+        *,
+        solver: Any = None,
+        penalty: Any = None,
+        loss: Any = None,
+        bounds: Any = None,
+        cluster: str | Sequence[str] | None = None,
+        where: str | None = None,
+        **others: Any,
+    ) -> Request:
+        """From the keywords of `fit`. The others are kept as they come."""
+        request = Request(
+            solver=solver_of(solver),
+            penalty=penalty_of(penalty),
+            likelihood=likelihood_of(loss_of(loss)),
+            bounds=bounds_of(bounds),
+            cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
+            where=None if where is None else RowFilter.parse(where),
+            **others,
+        )
+        check_choice(as_typed("--se", "se"), request.se, KINDS)
+        check_choice(as_typed("--missing", "missing"), request.missing, ("drop", "impute", None))
+        check_count(as_typed("--seed", "seed"), request.seed, 0)
+        if request.lags is not None:
+            check_count(as_typed("--lags", "lags"), request.lags, 0)
+        if len(request.cluster) > 2:
+            raise OptionError(f"{as_typed('--cluster', 'cluster')} takes one column or two.")
+        return request
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.where, (*self.cluster, self.by) if self.by else self.cluster)

@@ -1,0 +1,69 @@
+"""What was asked for, resolved and checked once, before any pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ordinate.design.design import Design
+from ordinate.estimators.base import Estimator
+from ordinate.estimators.choice import estimator_for, under, without_a_penalty
+from ordinate.fitted.robust import Sandwich
+from ordinate.options import Ridge
+from ordinate.training.request.refusals import refuse_clashes
+from ordinate.training.request.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """Nothing rewrites it. The fit of a fold or of a group has a spec of its own."""
+
+    estimator: Estimator
+    sandwich: Sandwich | None = None  # None for the estimator's own errors
+    impute: bool = False
+    auto: bool = False
+    conformal: bool = False
+    by: str | None = None
+    seed: int = 0
+
+    @staticmethod
+    def of(request: Request, design: Design) -> Spec:
+        if not request.likelihood.has_sufficient_moments and request.auto and request.penalty is None:
+            estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
+        elif request.penalty is None:
+            estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
+        else:
+            estimator = estimator_for(request.penalty, request.bounds, request.solver)
+        estimator = under(request.likelihood, estimator)
+        refuse_clashes(request, design, estimator)
+        kind = "HAC" if request.lags is not None else request.se
+        return Spec(
+            estimator=estimator,
+            sandwich=Sandwich(kind, request.cluster, request.lags)
+            if kind != "classical" or request.cluster
+            else None,
+            impute=request.missing == "impute" or (request.auto and request.missing is None),
+            auto=request.auto,
+            conformal=request.conformal,
+            by=request.by,
+            seed=int(request.seed),
+        )
+
+    @property
+    def reads_rows_again(self) -> bool:
+        """Whether anything after the main pass needs the rows."""
+        is_solved = self.estimator.likelihood.has_sufficient_moments and not self.estimator.tuned
+        return not is_solved or self.sandwich is not None or self.conformal
+
+    @property
+    def is_plain(self) -> bool:
+        return self.estimator.is_plain and not self.reads_rows_again
+
+    def can_go_wide(self, design: Design) -> bool:
+        """Whether it can do without moments."""
+        return self.estimator.goes_wide != "never" and not (
+            self.by or self.sandwich or design.formula.groupings
+        )
+
+    def only_scored(self) -> Spec:
+        """Without the passes that change no prediction."""
+        return replace(self, sandwich=None, conformal=False)

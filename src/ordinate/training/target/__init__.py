@@ -1,0 +1,1 @@
+"""How `--target` makes a formula and states its error."""

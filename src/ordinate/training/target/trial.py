@@ -1,0 +1,241 @@
+"""A target in place of a formula: whether to take its log, its held-out error, and any leakage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.sample import Sample
+from ordinate.errors import DataError, FormulaError, OptionError
+from ordinate.formula.nodes import CONSTANTS, written
+from ordinate.formula.terms import Factor
+from ordinate.kernels.pair import Floats
+from ordinate.model.held_out import HeldOut
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.notes import Note
+from ordinate.prediction.predictor import Predictor
+from ordinate.prediction.scoring import Misses, score_batch
+from ordinate.scan.lottery import Stream, Top, row_uniforms
+from ordinate.scan.partitions import Share, Shuffled
+from ordinate.scan.plans import Plan, add, together
+from ordinate.tables.batch import Batch
+from ordinate.tables.sources.reader import folded
+from ordinate.text import as_typed, counted, number, quoted, shell_word
+from ordinate.training.context import Context
+from ordinate.training.request.spec import Spec
+from ordinate.training.target.leakage import find_leaks
+
+TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
+_LEAST_ROWS = 20
+_SAMPLE_ROWS = 2_000
+_NEAR_TIE = 0.99
+_PARTS = (0, 0, 0, 0, 0, 0, 1, 2)  # the training rows, and two halves of the held-out ones
+_MOST_WARNINGS = 10
+
+FitDesign = Callable[[Design, Spec, Context], Plan[Model | Models]]
+Halves = Sequence[Misses | None]
+
+
+def check_one_of(formula: Any, target: str | None) -> None:
+    if formula is not None and target is not None:
+        raise OptionError(
+            f"Give a formula or {as_typed('--target', 'target')}, not both. "
+            "A target is predicted from all the other columns."
+        )
+    if formula is None and target is None:
+        raise OptionError(
+            f"Name the column to predict, as in {as_typed('--target price', 'target=' + repr('price'))}, "
+            "or give a formula such as 'price ~ area + town'."
+        )
+    if target is not None and not target.strip():
+        raise OptionError(f"{as_typed('--target', 'target')} is empty. Name the column to predict.")
+
+
+def formula_for(target: str, like: Design | None = None) -> str:
+    """With a model to be like, that model has settled the log and the spelling."""
+    if like is None:
+        return f"{_spelled(target)} ~ ."
+    if like.target is None or folded(like.target) != folded(target):
+        fitted = f"the target {quoted(like.target)}" if like.target else f"the formula {like.formula.text!r}"
+        raise OptionError(f"{as_typed('--like', 'like')} is a model of {fitted}. Give the same here.")
+    return like.formula.text
+
+
+def _spelled(column: str) -> str:
+    return f"`{column}`" if column in CONSTANTS else written(column)
+
+
+def choose_log(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Plan[tuple[Design, Context]]:
+    """The design with the target's log or without, whichever has the lower held-out RMSE in its own units.
+
+    Only the context's rows are used. The context comes back with that error, and with notes.
+    """
+    assert design.target is not None
+    name = quoted(design.target)
+    columns = [] if context.is_part else [c for c in design.predictors if design.kinds[c] != "date"]
+    overview: _Overview | None = yield partial(_overview, design, context.sample, columns, spec.seed)
+    if overview is None:  # the main pass will say why no row is left
+        return design, context
+    if overview.low == overview.high and not context.is_part:
+        raise DataError(
+            f"The target {name} is {overview.low:g} in every row used, so there is nothing to predict. "
+            "Choose a column that varies."
+        )
+    if overview.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
+        return design, context
+    context = context.noting(*_leakage_notes(design, columns, overview.sample.frame))
+    designs = [design, _logged(design)] if overview.low > 0 else [design]
+    trials = None
+    if overview.count >= _LEAST_ROWS:
+        trials = yield from _trial_fits(designs, spec, context, overview.count, fit)
+    if trials is None:
+        return design, context.noting(
+            f"With {counted(overview.count, 'row')}, too few could be held out to measure the error "
+            f"or to try the log of {name}. Expect new rows to be missed by more than these."
+        )
+    halves, training_rows = trials
+    errors = [add(*each).metrics()["rmse"] for each in halves]
+    held_out = _cross_fitted_error(halves, training_rows)
+    if held_out and held_out.rmse >= held_out.baseline_rmse:
+        context = context.noting("On held-out rows, the model does no better than guessing the average.")
+    context = replace(context, held_out=held_out)
+    return designs[_chosen_design(errors)], context.noting(_log_note(name, errors, overview.low))
+
+
+def _logged(design: Design) -> Design:
+    response = Factor.parse(f"log({design.formula.responses[0].source})", FUNCTIONS)
+    text = f"{response.source} ~ ."
+    return replace(design, formula=replace(design.formula, text=text, responses=(response,)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Overview:
+    count: int
+    low: float
+    high: float
+    sample: Top  # the target, and then some columns
+
+    def __add__(self, other: _Overview) -> _Overview:
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return _Overview(self.count + other.count, low, high, self.sample + other.sample)
+
+
+def _overview(
+    design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch
+) -> _Overview | None:
+    """A gap in another column does not count here, since the fit may fill it or leave the column out."""
+    rows = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch).batch
+    assert isinstance(rows, Batch) and design.target is not None
+    if not rows.count:
+        return None
+    draws = row_uniforms(rows.rows, Stream.TARGET_SURVEY.seeded(seed))
+    drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
+    few = rows.take(drawn)
+    frame = pl.DataFrame({column: _as_numbers(few, column) for column in (design.target, *columns)})
+    return _Overview(rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
+
+
+def _as_numbers(batch: Batch, column: str) -> Floats:
+    """A level becomes the hash of its label, on which all batches agree."""
+    if not batch.is_text(column):
+        return batch.numbers(column)
+    codes, labels = batch.coded(column)
+    hashes = [crc32(label.encode()) for label in labels.gather(codes)]
+    return np.where(batch.missing(column), np.nan, hashes)
+
+
+def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> list[str]:
+    y, *others = (column.to_numpy() for column in sample)
+    texts = [column for column in columns if design.kinds[column] == "text"]
+    found = find_leaks(y, dict(zip(columns, others)), texts)
+    # Of two columns, the later is the likelier to have been worked out from the target.
+    removed = dict.fromkeys(_spelled(each.columns[-1]) for each in found)
+    formula = " - ".join([design.formula.text, *removed])
+    instead = as_typed(f"{shell_word(formula)} --auto in place of --target", f"{formula!r} with auto=True")
+    notes: list[str] = []
+    for each in found[:_MOST_WARNINGS]:
+        is_pair, names = len(each.columns) > 1, " with ".join(map(quoted, each.columns))
+        notes.append(
+            Note(
+                "leakage",
+                f"{names} restates the target: {each.how}. If {'one of them' if is_pair else 'it'} "
+                f"is not known until {design.target} is, the model is not as good as it looks. "
+                f"Remove that column from the table, or give the formula {instead}.",
+            )
+        )
+    return notes
+
+
+def _trial_fits(
+    designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
+) -> Plan[tuple[list[Halves], float] | None]:
+    """Each design's misses on the two held-out halves, and the number of training rows."""
+    parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
+
+    def thinned(part: int, size: float) -> Sample:
+        """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
+        rows = context.sample.among(parts, [part])
+        if size <= TRIAL_ROWS or spec.by:
+            return rows
+        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
+
+    training = replace(
+        context, sample=thinned(0, share * count), inferred_categories=frozenset(), is_part=True
+    )
+    held = [thinned(half, (1 - share) * count) for half in (1, 2)]
+    try:
+        fits = yield from together(
+            [fit(replace(d, target=None), spec.only_scored(), training) for d in designs]
+        )
+    except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
+        return None
+    predictors = [fitted._predictor() for fitted in fits]
+    halves = yield from together([together([_misses(each, rows) for rows in held]) for each in predictors])
+    if any(add(*each) is None for each in halves):
+        return None
+    return list(halves), predictors[0].training_means[0]
+
+
+def _misses(predictor: Predictor, sample: Sample) -> Plan[Misses | None]:
+    tally = yield partial(score_batch, predictor, sample)
+    return (tally.original or tally.misses) if tally else None
+
+
+def _chosen_design(errors: Sequence[float]) -> int:
+    """0 for the target as it is, and 1 for its log."""
+    return int(errors[-1] < _NEAR_TIE * errors[0])
+
+
+def _cross_fitted_error(halves: list[Halves], training_rows: float) -> HeldOut | None:
+    """Each half is scored by the fit that the other half chooses, so no row helps to pick its own score."""
+    total = None
+    for own, other in ((0, 1), (1, 0)):
+        errors = [misses.metrics()["rmse"] if (misses := each[other]) else np.nan for each in halves]
+        total = add(total, halves[_chosen_design(errors)][own])
+    if total is None:
+        return None
+    metrics = total.metrics()
+    sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
+    if not np.isfinite(list(sizes.values())).all():
+        return None
+    return HeldOut(**sizes, rows=total.n, training_rows=training_rows)
+
+
+def _log_note(name: str, errors: Sequence[float], low: float) -> str:
+    if len(errors) == 1:
+        return f"The log of {name} was not tried, since it has values as low as {number(low)}."
+    if _chosen_design(errors):
+        return (
+            f"The model is fitted to the log of {name}, which cut the held-out RMSE by "
+            f"{1 - errors[1] / errors[0]:.0%}. Predictions and their errors are in its own units."
+        )
+    return f"The log of {name} was tried and not taken: it did not clearly lower the held-out RMSE."

@@ -1,0 +1,72 @@
+"""Says why two models cannot be merged."""
+
+from __future__ import annotations
+
+from ordinate.design.design import Design
+from ordinate.formula.terms import term_label
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.text import as_typed, listed, quoted
+from ordinate.training.results import members, shared_design
+from ordinate.training.updates.recovery import recovered_estimator
+
+
+def merge_conflict(a: Model | Models, b: Model | Models) -> str | None:
+    first, second = shared_design(a), shared_design(b)
+    return _other_options(a, b) or _other_design(first, second, getattr(a, "by", None))
+
+
+def _other_design(a: Design, b: Design, by: str | None) -> str | None:
+    advice = "Fit the later one with --like, or use update."
+    if (a.target is None) != (b.target is None):
+        return f"only one was fitted with {as_typed('--target', 'target')}. Fit both in the same way."
+    if a.target and a.target == b.target and a.formula.responses != b.formula.responses:
+        return f"only one took the log of {quoted(a.target)}. {advice}"
+    if a.formula != b.formula:
+        odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
+        if odd and a.formula.text.split() == b.formula.text.split():
+            return f"only one has {listed(map(quoted, sorted(odd)))}. {advice}"
+        return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
+    if (a.weights, a.frequency) != (b.weights, b.frequency):
+        return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
+    columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
+    if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
+        return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
+    if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
+        return f"{quoted(column)} has different time zones in them. {advice}"
+    names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
+    if a.fills != b.fills:
+        names.append("the fills for missing values")
+    if names:
+        return f"they learned {listed(names)} from different rows, so their bases differ. {advice}"
+    return None
+
+
+def _weights_label(design: Design) -> str:
+    if design.weights is None:
+        return "none"
+    return f"{design.weights.label} as counts" if design.frequency else design.weights.label
+
+
+def _other_options(a: Model | Models, b: Model | Models) -> str | None:
+    if getattr(a, "by", None) != getattr(b, "by", None):
+        return "they are not grouped by the same column."
+    first, second = (members(model)[0]._record for model in (a, b))
+    if first.where != second.where:
+        return (
+            f"their filters differ: {listed(r.where.text if r.where else 'none' for r in (first, second))}."
+        )
+    estimators = [recovered_estimator(members(model)[0]) for model in (a, b)]
+    # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
+    ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}
+    given = [
+        (
+            type(each),
+            each.bounds,
+            each.penalty and {k: v for k, v in vars(each.penalty).items() if k not in ignored},
+        )
+        for each in estimators
+    ]
+    if given[0] != given[1]:
+        return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."
+    return None

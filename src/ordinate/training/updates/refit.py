@@ -1,0 +1,218 @@
+"""Update and merge: moments add, so the fit of all the rows needs none of the old ones."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from numbers import Real
+from typing import Any
+
+from ordinate.arguments import checked
+from ordinate.design.design import Design
+from ordinate.design.sample import Sample
+from ordinate.errors import OptionError
+from ordinate.forks import fork_safe
+from ordinate.formula.terms import Factor
+from ordinate.kernels.dispatch import PRECISION
+from ordinate.model.model import Model
+from ordinate.model.models import Models
+from ordinate.model.passes.inputs import is_matrix, matrix_table, table_for
+from ordinate.notes import of_kind
+from ordinate.scan.backends import scanned
+from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.table import Table
+from ordinate.text import as_typed, counted, listed, quoted
+from ordinate.training.context import Context, without_passes
+from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.groups import groups_of_gathered
+from ordinate.training.pipeline import fit_gathered
+from ordinate.training.request.spec import Spec
+from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.updates.merge_checks import merge_conflict
+from ordinate.training.updates.recovery import recovered_estimator, recovered_pass
+
+_LEAST_COARSE_DIGITS = 10
+_LEAST_FACTOR = 1e-30
+_LATER = " and later data"
+
+
+@fork_safe
+@checked
+def update(
+    model: Model | Models,
+    data: Any,
+    *,
+    forget: float = 1.0,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Any:
+    """Return the fit of the model's rows and these together. For arrays, pass `(X, y)` or `(X, y, weights)`.
+
+    `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned.
+
+    >>> import ordinate as od
+    >>> model = od.fit({"y": [1.0, 2.1, 2.9], "x": [1.0, 2, 3]}, "y ~ x")
+    >>> od.update(model, {"y": [4.2], "x": [4.0]}).n
+    4
+    """
+    _check_forgetting(forget)
+    design, old = shared_design(model), _discounted(recovered_pass(model, "Updating"), forget)
+    by = model.by if isinstance(model, Models) else None
+    record = members(model)[0]._record
+    sample = Sample(record.where, (by,) if by else ())
+    if record.group and not by:  # one group's model takes only that group's rows
+        sample = replace(record.sample, required=(record.group[0],))
+    table = _new_rows(design, data, sample)
+    main_pass = MainPass(design, sample, by)
+    new = scanned(table, lambda scanner: scanner.run(main_pass.everything()), threads, scheduler)
+    notes = list(table.notes)
+    if forget != 1:
+        notes.append(f"The older rows' weights were multiplied by {forget:g}.")
+    if new.moments is None:
+        notes.append(f"No rows were added: {table.name} has none to use.")
+    return _refitted([model], old + new, [_source(model), table.name], notes)
+
+
+def _check_forgetting(factor: float) -> None:
+    if isinstance(factor, bool) or not isinstance(factor, Real) or not _LEAST_FACTOR <= float(factor) <= 1:
+        raise OptionError(
+            f"{as_typed('--forget', 'forget')} is {factor!r}. "
+            f"Give a forgetting factor from {_LEAST_FACTOR:g} to 1, which forgets nothing."
+        )
+
+
+def _are_arrays(data: Any) -> bool:
+    """Whether this is (X, y) or (X, y, weights), rather than a tuple of paths or of frames."""
+    if not isinstance(data, tuple) or len(data) not in (2, 3):
+        return False
+    return is_matrix(data[0]) or is_matrix(data[1]) or len(getattr(data[1], "shape", ())) == 1
+
+
+def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
+    if not _are_arrays(data):
+        return table_for(design, data, outcomes=True, labels=sample.columns)
+    if design.formula.instruments:
+        raise OptionError("This model has instruments, so give a table with named columns.")
+    if sample.columns:
+        raise OptionError(
+            f"The fit was grouped or filtered by {quoted(sample.columns[0])}, "
+            "so give a table that has that column."
+        )
+    names = [str(name) for name in getattr(data[0], "columns", design.predictors)]
+    if names != design.predictors:
+        raise OptionError(
+            f"X has the columns {listed(names)}, but the model has {listed(design.predictors)}."
+        )
+    table, wanted = matrix_table(design, *data), len(design.formula.responses)
+    given = 0 if table.whole.responses is None else table.whole.responses.shape[1]
+    if given != wanted:
+        raise OptionError(
+            f"y has {counted(given, 'column')}, but the model has {counted(wanted, 'response')}."
+        )
+    if (table.whole.weights is None) != (design.weights is None):
+        raise OptionError(
+            "This model has weights, so give (X, y, weights)."
+            if design.weights
+            else "This model has no weights, so give (X, y)."
+        )
+    if design.formula.responses != tuple(map(Factor.column, design.outcomes[:wanted])):
+        raise OptionError("This model transforms its response, so give a table with named columns.")
+    return table
+
+
+@checked
+def merge(*models: Model | Models, forget: float = 1.0) -> Any:
+    """Return the fit of all the models' rows together.
+
+    With `forget`, the models are taken as oldest first, and each counts that much less than the next.
+
+    >>> import ordinate as od
+    >>> parts = [od.fit({"y": [1.0 + i, 2.1, 2.9], "x": [1.0, 2, 3]}, "y ~ x") for i in range(2)]
+    >>> od.merge(*parts).n
+    6
+    """
+    if not models:
+        raise OptionError("merge needs at least one model.")
+    if isinstance(models[0], list | tuple):
+        raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
+    _check_forgetting(forget)
+    for place, model in enumerate(models[1:], 2):
+        if difference := merge_conflict(models[0], model):
+            raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
+    parts = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    total = reduce(lambda older, newer: _discounted(older, forget) + newer, parts)
+    notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
+    return _refitted(list(models), total, list(map(_source, models)), notes)
+
+
+def _source(model: Model | Models) -> str:
+    first = members(model)[0]._record
+    if isinstance(model, Models) and first.group:
+        return first.trained_on.removesuffix(f" where {first.group[0]} is {quoted(first.group[1])}")
+    return first.trained_on
+
+
+def _discounted(gathered: Gathered, factor: float) -> Gathered:
+    assert gathered.moments is not None
+    return gathered if factor == 1 else replace(gathered, moments=gathered.moments.discounted(factor))
+
+
+def _refitted(
+    models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str]
+) -> Model | Models:
+    fitted = [member for model in models for member in members(model)]
+    latest, by = members(models[-1]), getattr(models[0], "by", None)
+    estimator = recovered_estimator(latest[0])
+    if estimator.tuned:
+        if len({estimator.as_tuned(member._fit.solution).penalty for member in latest}) > 1:
+            raise OptionError(
+                "Each of these models tuned its own penalty, which needs the old rows. "
+                "Fit them with a given strength."
+            )
+        estimator = estimator.as_tuned(latest[0]._fit.solution)
+        notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
+    if any(member._fit.robust for member in fitted):
+        notes.append(
+            "Robust standard errors need the old rows, so they were dropped. These errors are classical."
+        )
+    if any(member._fit.calibration for member in fitted):
+        notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
+    if any(member._record.held_out for member in fitted):
+        notes.append("The held-out error was that of the earlier fit, so it was dropped.")
+    notes += dict.fromkeys(note for model in models for note in of_kind("leakage", model._notes))
+    if any(member._fit.solution.trace for member in fitted):
+        notes.append("The rows together were solved exactly, rather than by descent.")
+    if gathered.design.state or gathered.design.fills:
+        notes.append("Scales, knots and fills stay as they were first learned.")
+    sources = list(dict.fromkeys(sources))
+    source = listed(sources)
+    if len(sources) > 2 or (len(sources) > 1 and (len(source) > 120 or sources[0].endswith(_LATER))):
+        source = sources[0].removesuffix(_LATER) + _LATER
+    groups = {member._record.group for member in fitted}
+    group = groups.pop() if len(groups) == 1 and not by else None
+    spec = Spec(estimator=estimator, by=by)
+    context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
+    if by:
+        return warn_unconverged(without_passes(groups_of_gathered(gathered, spec, context)))
+    refitted = without_passes(fit_gathered(gathered, spec, context))
+    if gathered.moments and gathered.moments.precision > PRECISION:
+        for model in refitted:
+            _check_coarse(model)
+    return warn_unconverged(one_or_many(refitted))
+
+
+def _check_coarse(model: Model) -> None:
+    """The first release took some moments in plain doubles. They serve only a well conditioned fit."""
+    solution = model._fit.solution
+    if solution.aliased.any():
+        doubt = "tell whether a column depends on the others"
+    elif solution.residual_norm == 0:
+        doubt = "tell whether the fit is perfect"
+    elif solution.digits is not None and solution.digits < _LEAST_COARSE_DIGITS:
+        doubt = f"give more than {solution.digits:g} sure digits"
+    else:
+        return
+    raise OptionError(
+        f"The moments of these wide arrays were taken in plain doubles, too coarse to {doubt} now that the "
+        "rows are together. Fit each part again with this release, which keeps more digits."
+    )

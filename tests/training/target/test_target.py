@@ -1,0 +1,214 @@
+"""A fit with no formula. The expected numbers come from the formula that it stands for, and from NumPy."""
+
+import re
+import shlex
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from helpers import run
+from scipy import stats
+
+import ordinate as od
+from ordinate.scan.lottery import Stream
+from ordinate.scan.partitions import Shuffled
+from ordinate.tables.table import Table
+from ordinate.training.target import trial
+
+pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+NAME = "Room `Rate` (€)"
+UNLOGGED, LOGGED = "`Room ``Rate`` (€)` ~ .", "log(`Room ``Rate`` (€)`) ~ ."
+PLAIN = {"penalty": od.Ridge(1e-3)}  # with a given penalty no pairs are sought, so only a log fits a product
+
+
+def rooms(n=160, seed=0, product=True):
+    rng = np.random.default_rng(seed)
+    beds, view = rng.integers(1, 4, n).astype(float), rng.choice(["sea", "street"], n)
+    total = 3 + beds + (view == "sea") + rng.normal(0, 0.05, n)
+    return pl.DataFrame({"beds": beds, "view": view, NAME: np.exp(total) if product else total})
+
+
+DATA = rooms()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return od.fit(DATA, target=NAME, conformal=True, **PLAIN)
+
+
+@pytest.fixture(scope="module")
+def by_hand():
+    return od.fit(DATA, LOGGED, auto=True, conformal=True, **PLAIN)
+
+
+def rmse(errors):
+    return float(np.sqrt(np.mean(np.asarray(errors) ** 2)))
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction", "conformal"])
+def test_predictions_are_in_the_targets_units(model, by_hand, interval, tmp_path):
+    model.save(tmp_path / "m.json")
+    expected = by_hand.predict(DATA, interval=interval).select("prediction", "lower", "upper").to_numpy()
+    for each in (model, od.load(tmp_path / "m.json")):
+        rows = each.predict(DATA, interval=interval)
+        assert (each.formula, rows.columns) == (LOGGED, ["prediction", "lower", "upper", "note"])
+        np.testing.assert_allclose(rows.drop("note").to_numpy(), np.exp(expected), rtol=1e-14)
+        assert each.details == model.details and str(each) == str(model)
+
+
+def test_sql_scores_and_explanations(model, by_hand):
+    expected = np.exp(by_hand.predict(DATA)["prediction"].to_numpy())
+    with duckdb.connect() as database:
+        database.register("rooms", DATA)
+        rows = database.sql(model.to_sql("rooms")).pl()
+    assert rows.columns == ["prediction"]
+    np.testing.assert_allclose(rows["prediction"], expected, rtol=1e-12)
+    assert model.explain(DATA).equals(by_hand.explain(DATA))
+    free = DATA.with_columns(pl.col(NAME).shift(fill_value=0))  # zero has no log, but can be scored
+    score = model.score(free)
+    assert (score.rmse, score.original) == (pytest.approx(rmse(free[NAME] - expected)), None)
+    assert score.baseline_rmse == pytest.approx(rmse(free[NAME] - DATA[NAME].mean()))
+    assert set(score.worst["actual"]) <= set(free[NAME])
+
+
+def test_the_distribution_is_that_of_the_target(model, by_hand):
+    own, log = model.distribution(DATA[:1]), by_hand.distribution(DATA[:1])
+    t, y = stats.t(log.df, log.mean[0], log.scale[0]), DATA[NAME][0]
+    assert own.logged and not log.logged
+    assert own.quantile(0.9) == pytest.approx(np.exp(t.ppf(0.9)))
+    assert own.cdf([y, 0, -1]) == pytest.approx([t.cdf(np.log(y)), 0, 0])
+    assert own.log_density([y, -1]) == pytest.approx([np.log(t.pdf(np.log(y)) / y), -np.inf])
+
+
+def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
+    table = Table(DATA, [])
+    table.select({"beds": "number"})
+    is_held = Shuffled(trial._PARTS, Stream.TARGET_TRIAL.seeded(0))(next(table.batches())) > 0
+    train, held = DATA.filter(~is_held), DATA.filter(is_held)
+    errors = held[NAME] - od.fit(train, LOGGED, auto=True, **PLAIN).predict(held)["prediction_original"]
+    plain = held[NAME] - train[NAME].mean()
+    found = {k.removeprefix("held_out_"): v for k, v in model.details.items() if k.startswith("held_out_")}
+    assert found == pytest.approx(
+        {"rmse": rmse(errors), "mae": errors.abs().mean(), "rows": 40, "training_rows": 120}
+        | {"baseline_rmse": rmse(plain), "baseline_mae": plain.abs().mean()}
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "note"),
+    [
+        (rooms(product=False), "tried and not taken"),
+        (DATA.with_columns(pl.col(NAME) + 1e7), "tried and not taken"),  # the log is all but a line here
+        (pl.concat([DATA, DATA[:1].with_columns(pl.lit(0.0).alias(NAME))]), "as low as 0"),
+        (DATA[:12], "too few could be held out"),
+    ],
+)
+def test_the_log_is_taken_only_where_it_clearly_helps(data, note):
+    model = od.fit(data, target=NAME.upper(), **PLAIN)
+    assert not model.formula.startswith("log") and note in model.notes[0]
+    assert ("held_out_rmse" in model.details) == (len(data) > 12)
+    assert model.predict(data).columns == ["prediction", "note"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"weights": "1/beds"}, {"frequency_weights": "I(beds)"}, {"where": "beds < 3"}, {"se": "HC1"}],
+    ids=str,
+)
+def test_other_options_mean_what_they_do_with_a_formula(options):
+    own = od.fit(DATA, target=NAME, **options, **PLAIN)
+    assert own.coefficients.equals(od.fit(DATA, LOGGED, auto=True, **options, **PLAIN).coefficients)
+
+
+def test_groups_share_the_log_and_the_error(tmp_path):
+    data = DATA.with_columns(hotel=pl.Series(list("ab") * 80))
+    od.fit(data, target=NAME, by="hotel", **PLAIN).save(tmp_path / "m.json")
+    models = od.load(tmp_path / "m.json")
+    expected = od.fit(data, LOGGED, auto=True, by="hotel", **PLAIN).predict(data)["prediction_original"]
+    assert models.predict(data)["prediction"].to_list() == expected.to_list()
+    assert models["a"].details["held_out_rows"] == 40 and "pooled over every" in str(models)
+
+
+def test_update_merge_and_like_keep_the_target(model, by_hand):
+    later = rooms(seed=1, product=False)  # by itself it would take no log
+    like = od.fit(later, target=NAME.lower(), like=model, **PLAIN)
+    expected = od.update(by_hand, later).predict(DATA)["prediction_original"]
+    for each in (od.update(model, later), od.merge(model, like)):
+        np.testing.assert_allclose(each.predict(DATA)["prediction"], expected, rtol=1e-10)
+        assert "held_out_rmse" not in each.details and "held-out error was" in " ".join(each.notes)
+    with pytest.raises(od.OptionError, match=r"only one took the log .* --like"):
+        od.merge(model, od.fit(later, target=NAME, **PLAIN))
+    with pytest.raises(od.OptionError, match="only one was fitted with target"):
+        od.merge(model, by_hand)
+    with pytest.raises(od.OptionError, match="like is a model of the target"):
+        od.fit(later, target="beds", like=model)
+
+
+def test_scrambling_held_out_rows_leaves_the_model_unchanged():
+    data = DATA.with_columns(day=pl.int_range(160))
+    late = pl.col("day") >= 120
+    scrambled = data.with_columns(pl.when(late).then(-pl.col(NAME).reverse()).otherwise(NAME).alias(NAME))
+    a, b = (od.evaluate(d, target=NAME, split="75/25", time="day", **PLAIN) for d in (data, scrambled))
+    assert a.model.formula == LOGGED and a.model.to_dict() == b.model.to_dict()
+    assert b.test.rmse > 10 * a.test.rmse
+
+
+def test_each_fold_chooses_for_itself_and_errors_pool_in_the_targets_units():
+    data = DATA.with_columns(DATA[NAME].clone().scatter(0, -1.0), fold=pl.int_range(160) % 2)
+    first, second = (data.filter(fold=k).drop("fold") for k in (0, 1))
+    logged = od.fit(second, LOGGED, auto=True, **PLAIN).predict(first)["prediction_original"]
+    plain = od.fit(first, UNLOGGED, auto=True, **PLAIN).predict(second)["prediction"]
+    result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
+    assert result.cv.rmse == pytest.approx(rmse([*(first[NAME] - logged), *(second[NAME] - plain)]))
+
+
+def test_a_large_table_is_tried_on_a_share_whatever_the_threads(monkeypatch):
+    monkeypatch.setattr(trial, "TRIAL_ROWS", 200)
+    source = od.Source(rooms(3000), chunk_rows=1000)
+    one, many = (od.fit(source, target=NAME, threads=threads, **PLAIN) for threads in (1, 3))
+    assert one.to_dict() == many.to_dict() and one.n == 3000
+    for name in ("held_out_rows", "held_out_training_rows"):
+        assert 150 < one.details[name] < 250  # 3.5 standard deviations either way
+
+
+@pytest.mark.parametrize("function", [od.fit, od.evaluate])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Name the column to predict"),
+        ({"target": "beds", "formula": "beds ~ ."}, "not both"),
+        ({"target": " "}, "is empty"),
+        ({"target": "bedz"}, "Did you mean 'beds'"),
+        ({"target": "pi"}, "no column 'pi'"),
+        ({"target": "view"}, "target 'view' must be a column of numbers"),
+        ({"target": "beds", "where": "beds == 2"}, "is 2 in every row used"),
+        ({"target": "day"}, "is a date"),
+    ],
+)
+def test_refusals(function, options, message):
+    with pytest.raises(od.OrdinateError, match=message):
+        function(DATA.with_columns(day=pl.date(2020, 1, 1)), **options)
+
+
+def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    path, page, saved = tmp_path / "rooms.csv", tmp_path / "r.html", tmp_path / "m.json"
+    DATA.drop("beds").with_columns((100 * pl.col(NAME)).round().alias("in cents")).write_csv(path)
+    printed = run("fit", path, "--target", NAME, "--report", page, "--save", saved).out
+    model = od.load(saved)
+    assert re.search(rf"This model .* {model.details['held_out_rmse']:.4g}\n", printed)
+    assert re.search(r"Driver .*\n─+\nin cents ", printed)
+    text = page.read_text(encoding="utf-8")
+    assert "gives the answer away" in text and f"(RMSE) is {model.details['held_out_rmse']:.4g}" in text
+    advice = re.fullmatch(
+        r"'in cents' restates .* give the formula (.*) in place of --target\.", model.notes[0]
+    )
+    terms = [
+        row["term"] for row in run("fit", path, *shlex.split(advice[1]), "--json").json()["coefficients"]
+    ]
+    assert terms == ["Intercept", "view[sea]", "view[street]"]
+    assert model.notes[0] in od.update(model, path).notes
+    result = run("evaluate", path, "--target", NAME, "--ridge", "1", "--json").json()
+    assert result["model"]["target"] == NAME and result["test"]["original"] is None
+    assert run("fit", path).code == run("evaluate", path).code == 2
