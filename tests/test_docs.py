@@ -13,7 +13,12 @@ from decimal import Decimal
 import pytest
 from helpers import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"(-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
 
@@ -114,3 +119,12 @@ def test_shell_examples_keep_backticks_in_single_quotes(page):
 )
 def test_only_rounding_and_marked_gaps_are_forgiven(shown, printed, same):
     assert same_lines(shown.splitlines(), printed.splitlines()) == same
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "CONTRIBUTING.md", ROOT / "docs" / "architecture.md"], ids=lambda p: p.name
+)
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", page.read_text())
+    source = ROOT / "src" / "ordinate"
+    assert named and [name for name in named if not ((ROOT / name).exists() or any(source.rglob(name)))] == []

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ordinate.training.fit import fit, fit_arrays
     from ordinate.training.updates.refit import merge, update
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when it is first used, so that a command pays only for what it does.
 _HOMES = {
