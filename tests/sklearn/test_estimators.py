@@ -337,3 +337,11 @@ def test_what_is_not_honoured_is_refused(name, parameters):
 def test_the_core_does_not_load_scikit_learn():
     code = "import sys, ordinate; ordinate.fit_arrays([1, 2], [1, 3]); sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "RidgeCV"])
+def test_a_negative_weight_is_named_by_its_row_in_the_whole_table_and_not_in_a_fold(name):
+    x, weights = np.random.default_rng(0).normal(size=(100, 3)), np.ones(100)
+    weights[45] = -1
+    with pytest.raises(od.DataError, match=r"row 45 \(from 0\): the weight weights is -1"):
+        getattr(ours, name)(cv=5).fit(x, x.sum(axis=1), sample_weight=weights)

@@ -274,18 +274,9 @@ def passes():
         yield each
 
 
-UNNAMED = "the refusal speaks of a penalty or a smooth term, which the user did not give"
-FAULTS = {
-    ("tuned lasso", "panel"): "the estimator refuses it only after the main pass",
-    ("CR2", "auto"): UNNAMED,
-    ("CR2", "target"): UNNAMED,
-}
-
-
 def cases(*, refused):
-    marks = {pair: pytest.mark.xfail(strict=True, reason=reason) for pair, reason in FAULTS.items()}
     pairs = [pair for pair in PAIRS if any(joins(pair, *rule) for rule in REFUSED) == refused]
-    return [pytest.param(pair, id=" + ".join(pair), marks=marks.get(pair, ())) for pair in pairs]
+    return [pytest.param(pair, id=" + ".join(pair)) for pair in pairs]
 
 
 @pytest.mark.parametrize("pair", cases(refused=True))

@@ -102,7 +102,9 @@ class Linear(Regressor):
         table = ArrayTable(X, y, checked_weights(sample_weight, X.shape[0]))
         jobs = getattr(self, "n_jobs", None)  # None and -1 are all that the process may use
         threads = None if jobs in (None, -1) else int(effective_n_jobs(jobs))
-        return TrainingArrays(table, getattr(self, "feature_names_in_", None), self.fit_intercept, threads)
+        arrays = TrainingArrays(table, getattr(self, "feature_names_in_", None), self.fit_intercept, threads)
+        arrays.check_weights()
+        return arrays
 
     def _per_target(self, values: Sequence[Any]) -> Any:
         return np.array(values) if self._has_targets_ else values[0]

@@ -13,7 +13,7 @@ from ordinate import limits
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Partition, Sample
-from ordinate.errors import LimitError, OptionError
+from ordinate.errors import LimitError
 from ordinate.estimators.base import Task
 from ordinate.estimators.penalised.wide import DenseData, SparseData
 from ordinate.kernels.pair import Floats, Ints
@@ -74,11 +74,6 @@ class MomentData:
                 moments, self.keys, self.response, Problem.of(moments, self.keys, [self.response])
             )
 
-        if self.moments.sweep:
-            raise OptionError(
-                "This penalty is tuned on folds, which cannot be scored with several absorbed categories. "
-                "Give its strength, and compare strengths with evaluate."
-            )
         if len(self.folds) > 1:
             yield from zip(map(part, all_but_each(self.folds)), map(part, self.folds))
 

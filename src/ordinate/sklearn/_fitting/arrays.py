@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, plain_layout
 from ordinate.design.sample import Sample
@@ -50,8 +48,7 @@ class TrainingArrays:
 
     @property
     def total_weight(self) -> float:
-        """A negative weight is left for the pass to refuse, with its row."""
-        return float(len(self.y) if self.weights is None else np.abs(self.weights).sum())
+        return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
     def design(self) -> Design:
@@ -60,6 +57,11 @@ class TrainingArrays:
     @property
     def layout(self) -> Layout:
         return plain_layout(self.design, True)
+
+    def check_weights(self) -> None:
+        """The sample refuses a negative weight. Asked before any fold is cut, it names the caller's row."""
+        if self.weights is not None and self.weights.min() < 0:
+            Sample().rows(self.design, self.table.whole)
 
     def targets(self) -> list[TrainingArrays]:
         """Each target as if it were the only one."""

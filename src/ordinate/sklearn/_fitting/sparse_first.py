@@ -55,7 +55,7 @@ def sparse_answers(
         return None
     weights = np.ones(rows) if weights is None else weights
     most_steps = min(int(_SHARE * width**3 / (targets * (x.nnz + rows))), _MOST_STEPS)
-    if most_steps < _FEWEST_STEPS or weights.min() < 0 or not weights.any():
+    if most_steps < _FEWEST_STEPS or not weights.any():
         return None
     x, answers = x.astype(np.float64, copy=False), []
     with np.errstate(all="ignore"), blas_threads(1):

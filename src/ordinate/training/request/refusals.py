@@ -8,7 +8,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.fitted.robust import Sandwich
 from ordinate.formula.terms import has
-from ordinate.options import EVERY_TERM, Ridge
+from ordinate.options import EVERY_TERM, Lasso, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
 
@@ -56,6 +56,7 @@ _REFUSALS = (
     ("clusters", "lags", "Choose clustered errors or Newey–West errors."),
     ("lags", "errors without lags", "Lags belong to Newey–West errors, which are HAC."),
     ("Newey–West", "frequency weights", "Newey–West errors need the rows in time order, one by one."),
+    ("tuned on folds", "several absorbed", "Give its strength, and compare strengths with evaluate."),
 )
 
 
@@ -91,8 +92,6 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["robust errors"] = given["clusters"] = as_typed("--cluster", "cluster=")
     if len(request.cluster) > 1:
         given["two clusters"] = "two-way clustering"
-    if not estimator.offers.tests:
-        given["shrinkage"] = "a penalty or a smooth term"
     if request.solver:
         given["descent"] = as_typed("--solver", "solver=")
     if request.bounds:
@@ -126,4 +125,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["several absorbed"] = "several absorbed categories"
     if len(design.formula.responses) > 1:
         given["several responses"] = "several responses"
+    if isinstance(request.penalty, Lasso) and estimator.tuned:
+        given["tuned on folds"] = "a penalty that is tuned on folds"
+    if not estimator.offers.tests:
+        given["shrinkage"] = given.get("penalty") or given.get("auto") or given.get("smooth", "a prior")
     return given
