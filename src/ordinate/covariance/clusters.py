@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.covariance.few_clusters import remedy
-from ordinate.covariance.meat import Meat, clusters_of, sums_at, without_empty
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
 from ordinate.covariance.pooled_meat import score_matrices
-from ordinate.covariance.scores import Scores
-from ordinate.design.encoding import AnyBatch
+from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.fitted.robust import Sandwich
@@ -61,6 +59,10 @@ class _LevelCells:
         sums = self.sums + other.sums
         return _LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
 
+    @property
+    def count(self) -> int:
+        return self.sums.merged().count if self.sums else 0
+
 
 def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Floats:
     """Each level's own variance and its covariance with the slopes, for one way of clustering."""
@@ -76,33 +78,22 @@ def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Float
 def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[PooledCategory]]:
     """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
     pooled = scores.random_effects
-    pairs = [(category, column) for category in pooled if category.name not in columns for column in columns]
-    names = [(category.name, column) for category, column in pairs]
-    cells = (yield partial(_shared_cells, scores, names)) if pairs else ()
-    within = [
-        category
-        for (category, _), each in zip(pairs, cells)
-        if each.sums and each.sums.merged().count == len(category.labels)
-    ]
+    crossings = [(each, column) for each in pooled if each.name not in columns for column in columns]
+    names = [(category.name, column) for category, column in crossings]
+    cells = (yield scores.job(_shared_cells, names)) if names else ()
+    within = [category for (category, _), own in zip(crossings, cells) if own.count == len(category.labels)]
     return [category for category in pooled if category.name in columns or category in within]
 
 
-def _shared_cells(
-    scores: Scores, pairs: Sequence[tuple[str, str]], batch: AnyBatch
-) -> tuple[_LevelCells, ...] | None:
-    rows = scores.rows(batch)
-    if rows is None:
-        return None
-    found = (combinations([clusters_of(rows, column) for column in pair])[0] for pair in pairs)
-    return tuple(_LevelCells(KeyedSums.of(Run(keys, np.zeros((len(keys[0].codes), 1))))) for keys in found)
+def _shared_cells(scores: Scores, rows: ScoredRows, names: list[tuple[str, str]]) -> tuple[_LevelCells, ...]:
+    crossings = ([clusters_of(rows, column) for column in both] for both in names)
+    return tuple(_LevelCells(by_cell(crossing, rows.weights)) for crossing in crossings)
 
 
 def _cluster_scores(
-    scores: Scores, columns: Sequence[str], within: Sequence[str], batch: AnyBatch
-) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]] | None:
-    rows = scores.rows(batch)
-    if rows is None:
-        return None
+    scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[str]
+) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]]:
+    """The sums for each way of clustering, and the cells that show how the levels lie in the clusters."""
     clusters = [clusters_of(rows, column) for column in columns]
     crossings = [[column] for column in clusters]
     if len(clusters) == 2:
@@ -110,29 +101,22 @@ def _cluster_scores(
     ways = list(map(combinations, crossings))
     sizes = rows.weights * rows.scores
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(scores.linear.layout.keys)))) for keys, _ in ways]
-    for part, matrix in score_matrices(
-        rows.applied, [each for each in scores.random_effects if each.name in within]
-    ):
+    nested = [category for category in scores.random_effects if category.name in within]
+    for part, matrix in score_matrices(rows.applied, nested):
         for (_, places), run in zip(ways, runs):
             present = KeyColumn.of_integers(places[part])
             sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
             add_rows(run.sums, present.labels.to_numpy(), sums)
     cells, levels, single = [], scores.levels, rows.applied.levels.single
     if single is None:
-        cells = [
-            _LevelCells(None)
-            if _is_named_in(grouping, columns)
-            else _cells_if_nested(places, len(labels), cluster)
-            for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places)
-            for cluster in clusters
-        ]
+        for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places):
+            for cluster in clusters:
+                is_named = _is_named_in(grouping, columns)
+                cells.append(None if is_named else _cells_if_nested(places, len(labels), cluster))
     elif not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
         level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
-        for crossing in crossings:
-            keys, places = combinations([level, *crossing])
-            sums = np.bincount(places, u).astype(np.float64)[:, None]
-            cells.append(_LevelCells(KeyedSums.of(Run(keys, sums))))
-    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(cells)
+        cells = [by_cell([level, *crossing], u) for crossing in crossings]
+    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(map(_LevelCells, cells))
 
 
 def _are_random(scores: Scores) -> bool:
@@ -145,19 +129,19 @@ def _is_named_in(grouping: Grouping, columns: Sequence[str]) -> bool:
     return not set(grouping.columns).isdisjoint(columns)
 
 
-def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> _LevelCells:
+def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> KeyedSums[Floats] | None:
     own = np.full(count, -1, dtype=np.int32)
     own[levels] = clusters.codes
     if (own.take(levels) != clusters.codes).any():
-        return _LevelCells(None)
+        return None
     present = np.flatnonzero(own >= 0)
     keys = KeyColumn.of_integers(present), KeyColumn(own[present], clusters.labels)
-    return _LevelCells(KeyedSums.of(Run(keys, np.zeros((len(present), 1)))))
+    return KeyedSums.of(Run(keys, np.zeros((len(present), 1))))
 
 
 def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[_LevelCells]) -> list[int]:
     """The groupings whose levels each lie within a cluster, so that they make no more cells than levels."""
-    levels, counts = scores.levels, [each.sums.merged().count if each.sums else 0 for each in cells]
+    levels, counts = scores.levels, [each.count for each in cells]
     return [
         k
         for k, own in enumerate(np.array_split(counts, len(levels.labels)) if levels else ())
@@ -171,14 +155,12 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategor
     Two ways give V(a) + V(b) − V(a and b), after Cameron, Gelbach and Miller.
     """
     columns, names, levels = sandwich.clusters, [category.name for category in within], scores.levels
-    ways, level_cells = yield partial(_cluster_scores, scores, columns, names)
+    ways, level_cells = yield scores.job(_cluster_scores, columns, names)
     products, counts = zip(*(way.products(scores.triangle) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
-        raise DataError(
-            f"{quoted(columns[counts.index(fewest)])} has one cluster in the rows used. "
-            "Clustered errors need many."
-        )
+        column = columns[counts.index(fewest)]
+        raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
     nested, is_single = _nested(scores, columns, level_cells), len(levels.labels) == 1
     df = scores.df_resid + sum(category.df for category in within)
     df += 0 if _are_random(scores) else levels.nested_df(nested)
@@ -211,10 +193,9 @@ def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]
     """A negative eigenvalue changes its sign. Zero would claim that some contrast is known exactly."""
     matrix = first + second - both
     values, vectors = np.linalg.eigh(matrix)
-    negative = values < -1e-12 * np.trace(first + second)
-    if not negative.any():
-        return matrix, False
-    return (vectors * np.abs(values)) @ vectors.T, True
+    if (values < -1e-12 * np.trace(first + second)).any():
+        return (vectors * np.abs(values)) @ vectors.T, True
+    return matrix, False
 
 
 def _two_way_levels(matrix: Floats, first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:

@@ -13,14 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ordinate import limits
-from ordinate.covariance.meat import Meat, clusters_of, sums_at
-from ordinate.covariance.scores import Scores
-from ordinate.design.encoding import AnyBatch
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at
+from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.leverage import LEVERAGE_ONE
@@ -65,17 +63,14 @@ class _Indicators:
     all_nested: bool
 
 
-def _cells(scores: Scores, column: str, batch: AnyBatch) -> KeyedSums[Floats] | None:
+def _cell_weights(scores: Scores, rows: ScoredRows, column: str) -> KeyedSums[Floats]:
     """The weight of each combination of a cluster and absorbed levels."""
-    rows = scores.rows(batch)
-    if rows is None:
-        return None
     levels = [KeyColumn.of_integers(places) for places in rows.applied.levels.places]
-    keys, places = combinations([clusters_of(rows, column), *levels])
-    return KeyedSums.of(Run(keys, np.bincount(places, rows.weights).astype(np.float64)[:, None]))
+    return by_cell([clusters_of(rows, column), *levels], rows.weights)
 
 
 def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
+    """The largest category that lies within the clusters is partialled out, and the others get columns."""
     from scipy.sparse import csr_array
 
     clusters, cluster = combinations(cells.keys[:1])
@@ -101,8 +96,7 @@ def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
             b = b + csr_array((weights, (rows, start + levels[k])), shape=b.shape)
         return np.asarray((a.T @ b).toarray()).reshape(count, width, width)
 
-    raw = products(np.arange(len(weights)), len(weights), np.ones(len(weights)))
-    within = raw
+    within = raw = products(np.arange(len(weights)), len(weights), np.ones(len(weights)))
     if implicit is not None:
         own = levels[implicit]
         within = raw - products(own, sizes[implicit], weights / np.bincount(own, weights)[own])
@@ -124,11 +118,8 @@ class _ClusterMoments:
 
 
 def _cluster_moments(
-    scores: Scores, column: str, starts: dict[int, int], width: int, batch: AnyBatch
-) -> _ClusterMoments | None:
-    rows = scores.rows(batch)
-    if rows is None:
-        return None
+    scores: Scores, rows: ScoredRows, column: str, starts: dict[int, int], width: int
+) -> _ClusterMoments:
     triangle, levels = scores.triangle, rows.applied.levels.places
     keys, places = combinations([clusters_of(rows, column)])
     count, p = len(keys[0].codes), triangle.rank
@@ -160,9 +151,8 @@ def _orthonormal(sums: Floats, p: int, indicators: _Indicators | None) -> tuple[
     basis = scales[:, None] * vectors[:, kept] / np.sqrt(values[kept])
     top, bottom = sums[:, :p], basis.T @ sums[:, p:]
     cross = bottom[:, :, :p]
-    gram = np.block(
-        [[top[:, :, :p], cross.transpose(0, 2, 1)], [cross, basis.T @ indicators.products @ basis]]
-    )
+    corner = basis.T @ indicators.products @ basis
+    gram = np.block([[top[:, :, :p], cross.transpose(0, 2, 1)], [cross, corner]])
     return gram, np.hstack([top[:, :, p], bottom[:, :, p]])
 
 
@@ -171,9 +161,9 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     p, column, power = scores.triangle.rank, sandwich.clusters[0], sandwich.leverage_power
     indicators = None
     if scores.levels:
-        indicators = _indicators((yield partial(_cells, scores, column)).merged(), p)
+        indicators = _indicators((yield scores.job(_cell_weights, column)).merged(), p)
     starts, width = (indicators.starts, len(indicators.weights)) if indicators else ({}, 0)
-    run = (yield partial(_cluster_moments, scores, column, starts, width)).sums.merged()
+    run = (yield scores.job(_cluster_moments, column, starts, width)).sums.merged()
     count = run.count
     if count < 2:
         raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
@@ -191,19 +181,12 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
 
     fixing = int((np.einsum("gjk,gjk,gk->g", top, top, alone) > 1 - LEVERAGE_ONE).sum())
     nested = indicators is not None and indicators.all_nested
-    return Meat(
-        adjusted.T @ adjusted,
-        np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None,
-        f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}",
-        count - 1,
-        [_fixing_note(fixing, column)] if fixing else [],
-        cluster_df=ClusterDf(own, ties),
-    )
-
-
-def _fixing_note(count: int, column: str) -> str:
-    return (
-        f"Leverage is one in {counted(count, 'cluster')} of {column}. Such a cluster alone fixes some "
+    of_levels = np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None
+    label = f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}"
+    note = (
+        f"Leverage is one in {counted(fixing, 'cluster')} of {column}. Such a cluster alone fixes some "
         "coefficient, as one with its own dummy or the only treated one does, so the error of what it fixes "
         "is understated. Coefficients that do not depend on it are not affected."
     )
+    notes = [note] if fixing else []
+    return Meat(adjusted.T @ adjusted, of_levels, label, count - 1, notes, ClusterDf(own, ties))

@@ -5,6 +5,7 @@ also moves that mean by u = w·ψ / the level's weight. So each level has a vari
 covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +16,9 @@ from ordinate.design.encoding import many_levels
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.linear import Residuals
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Sparse
-from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 from ordinate.tables.batch import Batch
 
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
@@ -46,18 +47,10 @@ def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | No
     return np.asarray(Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows)
 
 
-def by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
-    key = KeyColumn.of_integers(levels)
-    count = len(key.labels)
-    present = KeyColumn(np.arange(count, dtype=np.int32), key.labels)
-    return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
-
-
-def in_level_order(levels: Levels, sums: KeyedSums[Floats]) -> Floats:
-    run = sums.merged()
-    terms = np.zeros((levels.rank, run.sums.shape[1]))
-    terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
-    return without_empty(levels, terms, terms[:, 0])
+def by_cell(columns: Sequence[KeyColumn], values: Floats) -> KeyedSums[Floats]:
+    """The sum of the values in each combination of the columns' labels."""
+    keys, places = combinations(columns)
+    return KeyedSums.of(Run(keys, np.bincount(places, values).astype(np.float64)[:, None]))
 
 
 def without_empty(levels: Levels, terms: Floats, variances: Floats) -> Floats:

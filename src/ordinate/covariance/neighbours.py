@@ -34,10 +34,8 @@ class Neighbours:
         """What crosses the seam is the measure of the two ends together, less that of each alone."""
         reach, measure = self.reach, self.measure
         seam = measure(np.vstack([self.tail, later.head]), 1), measure(self.tail, -1), measure(later.head, -1)
-        head, tail = (
-            np.vstack([self.head, later.head])[:reach],
-            _last(np.vstack([self.tail, later.tail]), reach),
-        )
+        head = np.vstack([self.head, later.head])[:reach]
+        tail = _last(np.vstack([self.tail, later.tail]), reach)
         return Neighbours(reduce(add, (self.total, later.total, *seam)), head, tail, reach, measure)
 
 

@@ -5,8 +5,6 @@ within the clusters, its columns are left out of the scores, which makes them th
 squares. Any other category adds what its prior says.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -51,12 +49,10 @@ def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) ->
         if all(category.columns is not None for category in nested):
             precision += (levels.means[:, columns].T * levels.weights) @ levels.means[:, columns]
         matrix = matrix + rows.T @ np.linalg.solve(precision, rows)
-    notes = meat.notes
-    if others:
-        names = listed(category.name for category in others)
-        notes = [
-            *notes,
-            f"The robust errors take the variation between the levels of {names} from the model. "
-            "Only clusters that hold whole levels can measure it.",
-        ]
+    notes = list(meat.notes)
+    if names := [category.name for category in others]:
+        notes.append(
+            f"The robust errors take the variation between the levels of {listed(names)} from the model. "
+            "Only clusters that hold whole levels can measure it."
+        )
     return replace(meat, matrix=matrix, levels=None, notes=notes)

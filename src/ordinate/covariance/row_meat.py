@@ -1,20 +1,17 @@
 """The meat of the sandwiches that need no clusters: row by row, and Newey–West."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ordinate.covariance.meat import Meat, by_level, in_level_order
+from ordinate.covariance.meat import Meat, sums_at, without_empty
 from ordinate.covariance.neighbours import Neighbours
-from ordinate.covariance.scores import Scores
-from ordinate.design.encoding import AnyBatch
+from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.fitted.leverage import leverages, sparse_axes, sparse_whitened, whitened_rows
 from ordinate.fitted.robust import Sandwich
-from ordinate.kernels.pair import Floats
-from ordinate.moments.keyed import KeyedSums
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.scan.plans import Plan, add
 from ordinate.solvers.factor import SparseAxes
 from ordinate.text import counted, shell_word
@@ -26,13 +23,27 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
     if power := sandwich.leverage_power:
         scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
-    matrix, level_sums, count, rows = yield partial(_row_scores, scores, power)
+    matrix, level_sums, count, rows = yield scores.job(_row_scores, power)
     if axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
-    levels = factor * in_level_order(scores.levels, level_sums) if level_sums else None
+    levels = factor * _in_level_order(scores, level_sums) if level_sums else None
     notes = [_leverage_note(power, count, rows)] if count else []
     return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes)
+
+
+def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
+    key = KeyColumn.of_integers(levels)
+    count = len(key.labels)
+    present = KeyColumn(np.arange(count, dtype=np.int32), key.labels)
+    return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
+
+
+def _in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
+    run = sums.merged()
+    terms = np.zeros((scores.levels.rank, run.sums.shape[1]))
+    terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
+    return without_empty(scores.levels, terms, terms[:, 0])
 
 
 def _summing_axes(scores: Scores) -> SparseAxes | None:
@@ -41,18 +52,15 @@ def _summing_axes(scores: Scores) -> SparseAxes | None:
     return axes if axes and scores.triangle.rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
 
 
-def _row_scores(scores: Scores, power: float, batch: AnyBatch) -> tuple[Any, ...] | None:
+def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ...]:
     """The products of scores, the levels' sums, and the number and first few of the rows of leverage one."""
-    rows, triangle = scores.rows(batch), scores.triangle
-    if rows is None:
-        return None
+    triangle = scores.triangle
     matrix, places, level_sums = None, rows.applied.levels.single, None
     ones: list[int] = []
     scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
     if axes := _summing_axes(scores):
-        parts = iter(
-            [(slice(None), sparse_whitened(triangle, axes, rows.applied), leverages(triangle, rows))]
-        )
+        whitened = sparse_whitened(triangle, axes, rows.applied)
+        parts = iter([(slice(None), whitened, leverages(triangle, rows))])
     else:
         parts = whitened_rows(triangle, rows, with_leverages=power > 0)
     for part, z, leverage in parts:
@@ -64,7 +72,7 @@ def _row_scores(scores: Scores, power: float, batch: AnyBatch) -> tuple[Any, ...
         matrix = add(matrix, s.T @ s)
         if places is not None:
             u = (sizes / scores.levels.weights[places[part]])[:, None]
-            level_sums = add(level_sums, by_level(places[part], u * np.hstack([u, s])))
+            level_sums = add(level_sums, _by_level(places[part], u * np.hstack([u, s])))
         if alone.any():
             ones += (rows.batch.rows[part][alone] + 1).tolist()
     return matrix, level_sums, len(ones), ones[:5]
@@ -80,10 +88,10 @@ def _leverage_note(power: float, count: int, rows: list[int]) -> str:
 
 
 def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
-    """Unless the lags are given, they follow Newey and West's rule of 1994."""
+    """Σs·s' over rows up to some lags apart, under Bartlett's weights. By default, their rule of 1994."""
     lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
-    matrix, level_sums = (yield partial(_serial_scores, scores, lags)).total
-    levels = in_level_order(scores.levels, level_sums) if level_sums else None
+    matrix, level_sums = (yield scores.job(_serial_scores, lags)).total
+    levels = _in_level_order(scores, level_sums) if level_sums else None
     notes = [
         "Newey–West errors take the rows as one series in file order, so their lags run from one "
         f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
@@ -92,10 +100,7 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
     return Meat(matrix, levels, f"Newey–West, {counted(lags, 'lag')}", scores.df_resid, notes)
 
 
-def _serial_scores(scores: Scores, lags: int, batch: AnyBatch) -> Neighbours | None:
-    rows = scores.rows(batch)
-    if rows is None:
-        return None
+def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> Neighbours | None:
     sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
     measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
     for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
@@ -125,5 +130,5 @@ def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats,
     near, near_u = scores + _past(scores, lags) + _past(scores[::-1], lags)[::-1], u.copy()
     for lag in range(1, min(lags + 1, len(rows))):
         near_u[lag:] += 2 * (1 - lag / (lags + 1)) * np.where(levels[lag:] == levels[:-lag], u[:-lag], 0)
-    sums = by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
+    sums = _by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
     return sign * scores.T @ near, sums

@@ -13,7 +13,6 @@ from ordinate.covariance.scores import PURPOSE, Scores
 from ordinate.covariance.wald import mean_square
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.pooled import PooledCategory
 from ordinate.fitted.robust import Robust, Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
@@ -34,7 +33,7 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
 
 
 def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
-    nested: list[PooledCategory] = []
+    nested = []
     if sandwich.clusters and sandwich.leverage_power:
         meat = yield from adjusted_clusters(scores, sandwich)
     elif sandwich.clusters:
@@ -54,14 +53,13 @@ def with_meat(fit: Fit, sandwich: Sandwich | None, meat: Meat, inverse_bread: Fl
         meat = replace(meat, matrix=(matrix + matrix.T) / 2, levels=None)
     errors = fit.sigma * _unit_errors(fit.triangle(PURPOSE), meat.matrix)
     errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
-    robust = Robust(sandwich, meat.label, meat.matrix, meat.df, errors, np.nan, meat.levels, meat.cluster_df)
-    first = int(fit.design.has_intercept_column)
-    if len(meat.matrix) > first and fit.offers.tests:
+    first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
+    if len(meat.matrix) > first and fit.offers.tests:  # Wald's test that all the slopes are zero
         f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
-        robust = replace(robust, f_statistic=f)
         if meat.cluster_df:
-            factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
-            robust = replace(robust, f_statistic=factor * f, f_df=df)
+            factor, f_df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
+            f *= factor
+    robust = Robust(sandwich, meat.label, meat.matrix, meat.df, errors, f, meat.levels, meat.cluster_df, f_df)
     return replace(fit, robust=robust)
 
 

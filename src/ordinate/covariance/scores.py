@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
@@ -55,8 +57,13 @@ class Scores:
     def levels(self) -> Levels:
         return self.linear.levels
 
-    def rows(self, batch: AnyBatch) -> ScoredRows | None:
+    def job(self, measure: Callable[..., Any], *arguments: Any) -> Callable[[AnyBatch], Any]:
+        """For a pass that adds up `measure(self, rows, *arguments)` over the `ScoredRows` of each batch."""
+        return partial(self._measured, measure, arguments)
+
+    def _measured(self, measure: Callable[..., Any], arguments: tuple[Any, ...], batch: AnyBatch) -> Any:
         if (rows := self.linear.residuals(self.sample, batch)) is None:
             return None
         scores = self.likelihood.scores(rows, self.sigma)
-        return ScoredRows(rows.batch, rows.applied, rows.weights, rows.fitted, rows.residuals, scores)
+        scored = ScoredRows(rows.batch, rows.applied, rows.weights, rows.fitted, rows.residuals, scores)
+        return measure(self, scored, *arguments)

@@ -18,9 +18,9 @@ def wald_test(fit: Fit, directions: Floats, gaps: Floats) -> tuple[float, float]
         return math.inf if len(gaps) and fit.sigma == 0 else math.nan, df
     q, r = np.linalg.qr(directions.T)
     shares = np.linalg.solve(r.T, gaps / fit.sigma)
-    if fit.robust is None or fit.robust.meat is None:
+    if fit.meat is None:
         return float(shares @ shares) / len(gaps), df
-    return factor * mean_square(shares, q.T @ fit.robust.meat @ q), df
+    return factor * mean_square(shares, q.T @ fit.meat @ q), df
 
 
 def mean_square(shares: Floats, covariance: Floats) -> float:

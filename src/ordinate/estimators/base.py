@@ -12,7 +12,7 @@ from ordinate.covariance.sandwich import with_robust_errors
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import Levels, levels_of
+from ordinate.fitted.levels import Levels, unsolved_levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.offers import Offers
@@ -64,7 +64,7 @@ class Task:
 
     @cached_property
     def levels(self) -> Levels:
-        return levels_of(self.layout.design.formula, self.moments, self.layout.keys)
+        return unsolved_levels(self.layout.design.formula, self.moments, self.layout.keys)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,6 @@ See Pustejovsky and Tipton, "Small-sample methods for cluster-robust variance es
 testing in fixed effects models", 2018.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -46,6 +44,7 @@ class ClusterDf:
         return ((eta - q + 1) / eta, eta - q + 1) if eta > q - 1 else (math.nan, math.nan)
 
     def _wishart_df(self, z: Floats) -> float:
+        """η, in a basis of the contrasts in which Σ P[g, g] = I."""
         basis = np.linalg.qr((z / np.abs(z).max(axis=1, keepdims=True)).T)[0]
         own = basis.T @ self.own @ basis
         values, vectors = np.linalg.eigh(own.sum(axis=0))

@@ -28,26 +28,23 @@ class Drivers:
     @staticmethod
     @np.errstate(all="ignore")
     def of_moments(layout: Layout, theta: Pair, moments: Moments, response: int, levels: Levels) -> Drivers:
+        """A term's contribution has the variance θ'Cθ, where C is the covariance of its columns."""
         keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
         problem = Problem.of(moments.overall, keys, [response])
         first = len(keys) - len(layout.keys)
         importance = np.zeros(len(layout.design.formula.terms))
         for index in np.unique(layout.terms[layout.terms >= 0]):
             own = np.flatnonzero(layout.terms == index)
-            at, powers = own + first, problem.exponents[own + first]
-            products = problem.products[0, at[:, None], at]
-            centred = products - problem.products[0, at, :1] * (
-                problem.products[0, :1, at].reshape(1, -1) / problem.products[0, 0, 0]
-            )
-            held = np.ldexp(theta.hi[own], powers)
+            at, products = own + first, problem.products[0]
+            ratios = products[:1, at].reshape(1, -1) / products[0, 0]
+            centred = (products[at[:, None], at] - products[at, :1] * ratios).hi
+            held = np.ldexp(theta.hi[own], problem.exponents[at])
             if size := np.abs(held).max():
-                importance[index] = size * np.sqrt(
-                    max((held / size) @ centred.hi @ (held / size), 0) / problem.weight
-                )
+                squares = max((held / size) @ centred @ (held / size), 0)
+                importance[index] = size * np.sqrt(squares / problem.weight)
         centres, spreads = [], []
-        for category, effects in zip(
-            moments.absorbed.categories if moments.absorbed else (), levels.split(levels.effects)
-        ):
+        categories = moments.absorbed.categories if moments.absorbed else ()
+        for category, effects in zip(categories, levels.split(levels.effects)):
             shares = category.sums.hi[:, 0] / category.sums.hi[:, 0].sum()
             centres.append(float(shares @ effects))
             spreads.append(float(np.sqrt(shares @ (effects - centres[-1]) ** 2)))
@@ -59,18 +56,13 @@ class Drivers:
     def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:
         """Each column alone is enough for a term in which no row has two columns, as in a category."""
         columns, count = summary.chosen(layout.keys), len(layout.design.formula.terms)
-        variances, centres, owners = (
-            columns.squares / columns.weight,
-            theta.hi * columns.means,
-            layout.terms + 1,
-        )
+        variances, centres = columns.squares / columns.weight, theta.hi * columns.means
 
         def by_term(values: Floats) -> Floats:
-            return np.asarray(np.bincount(owners, values, count + 1)[1:], dtype=np.float64)
+            return np.asarray(np.bincount(layout.terms + 1, values, count + 1)[1:], dtype=np.float64)
 
         # Two columns that are never both non-zero have the covariance −(mean × mean).
         squares = by_term(theta.hi**2 * variances) + (by_term(centres**2) - by_term(centres) ** 2)
         has_basis = by_term(np.array([key[1] > 0 for key in layout.keys], dtype=np.float64)) > 0
-        return Drivers(
-            columns.means, np.sqrt(variances), np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
-        )
+        importance = np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
+        return Drivers(columns.means, np.sqrt(variances), importance)

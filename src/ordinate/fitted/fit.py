@@ -1,7 +1,5 @@
 """A solution together with all that inference needs to know about it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -122,11 +120,8 @@ class Fit:
         """What gives each test degrees of freedom of its own, in place of `df_tests`."""
         if self.robust and self.robust.cluster_df:
             return self.robust.cluster_df
-        triangle, noise = self.solution.triangle, self.solution.noise
-        if not (self.random_effects and triangle and noise):
-            return None
         most = self.robust.df if self.robust else np.inf
-        return Satterthwaite.of(self.random_effects, triangle, self.levels, noise, most)
+        return Satterthwaite.of(self.random_effects, self.solution, self.levels, most)
 
     @cached_property
     def coefficient_df(self) -> Floats | None:
@@ -155,12 +150,17 @@ class Fit:
         unit = self.solution.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
+    @property
+    def meat(self) -> Floats | None:
+        """The middle of any sandwich covariance, in whitened coordinates."""
+        return self.robust.meat if self.robust else None
+
     @cached_property
     def meat_in_axes(self) -> Floats:
         """The robust meat, turned into the factor's sparse axes."""
         axes = self.triangle("A robust error").factor.sparse_axes
-        assert axes and self.robust and self.robust.meat is not None
-        return axes.rotated(self.robust.meat)
+        assert axes and self.meat is not None
+        return axes.rotated(self.meat)
 
     def whitened_estimates(self) -> Floats:
         """L'θ, with any dependent column's share moved to the columns that it equals."""
@@ -186,21 +186,20 @@ class Fit:
 
     def triangle(self, purpose: str, *, least_squares: bool = False) -> Triangle:
         """The factor, or an error that says why this model cannot serve the purpose."""
-        solution = self.solution
         if least_squares and not self.offers.tests:
             raise OptionError(
                 f"{purpose} is for plain least squares, and this is a {self.method} fit. "
                 "Fit a formula with no penalty, bounds, smooth or pooled term; a curve may be ns(x, df=4)."
             )
-        if solution.triangle is not None:
+        if self.solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)
 
-            return solution.triangle
+            return self.solution.triangle
         if self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"
         elif not self.likelihood.has_gaussian_noise:
             cause = "standard errors, which this fit lacks, as its notes explain"
-        elif not solution.converged:
+        elif not self.solution.converged:
             cause = "a fit that has converged. Let the solver run longer"
         else:
             cause = (
@@ -211,33 +210,32 @@ class Fit:
 
     @property
     def has_leverages(self) -> bool:
-        return (
-            self.likelihood.is_least_squares
-            and self.solution.triangle is not None
-            and self.levels.has_leverages
-        )
+        has_factor = self.solution.triangle is not None
+        return has_factor and self.likelihood.is_least_squares and self.levels.has_leverages
+
+    @property
+    def is_projection(self) -> bool:
+        """Whether the fit projects onto its own columns, so that the hat matrix is ZZ' for whitened Z."""
+        return self.has_leverages and self.offers.tests and not self.levels
 
     def require_squares(self, purpose: str, advice: str = "") -> None:
         if not self.likelihood.is_least_squares:
-            raise OptionError(
-                f"{purpose} is for a fit that minimises squared error, and {self.method} does not. "
-                f"{advice}".strip()
-            )
+            refusal = f"{purpose} is for a fit that minimises squared error, and {self.method} does not."
+            raise OptionError(f"{refusal} {advice}".strip())
 
     @cached_property
     def drivers(self) -> Drivers | None:
         """None only for a file of format 1 that has no moments."""
         if self.moments is None:
             return self.kept_drivers
-        return Drivers.of_moments(
-            self.layout, self.solution.estimates, self.moments, self.response, self.levels
-        )
+        theta = self.solution.estimates
+        return Drivers.of_moments(self.layout, theta, self.moments, self.response, self.levels)
 
     def drivers_for(self, purpose: str) -> Drivers:
         if self.drivers is None:
             raise OptionError(
                 f"{purpose} needs the means of the training columns, and this file has none: "
-                "an earlier release "
-                "saved it slim, or from a fit without moments such as SGD. Fit the model again."
+                "an earlier release saved it slim, or from a fit without moments such as SGD. "
+                "Fit the model again."
             )
         return self.drivers

@@ -18,15 +18,14 @@ def statistics_of(fit: Fit) -> Statistics:
     has_f = tested > 0 and df > 0 and solution.unit_errors is not None and fit.offers.tests
     sigma_ml = residual / math.sqrt(n)
     log_sigma = math.log(sigma_ml) if residual else -math.inf
+    adjusted = 1 - (1 - r_squared) * (n - fit.design.formula.intercept) / df if df > 1e-9 else math.nan
     gaussian = Statistics(
         n=n,
         df_resid=df,
         sigma=fit.sigma,
         sigma_ml=sigma_ml,
         r_squared=r_squared,
-        adj_r_squared=1 - (1 - r_squared) * (n - fit.design.formula.intercept) / df
-        if df > 1e-9
-        else math.nan,
+        adj_r_squared=adjusted,
         within_r_squared=within,
         f_statistic=_overall_f(fit, within, tested) if has_f else math.nan,
         f_df=(tested, fit.robust.f_df if fit.robust and fit.robust.f_df is not None else fit.df_tests),

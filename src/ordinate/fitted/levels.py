@@ -57,6 +57,7 @@ class Levels:
         return self
 
     def at(self, estimates: Pair, response: int) -> Self:
+        """With each level's mean residual at these estimates as its effect."""
         if not self:
             return self
         assert self.moments is not None
@@ -106,9 +107,8 @@ class Levels:
 
     def require_leverages(self, purpose: str, advice: str) -> None:
         if not self.has_leverages:
-            raise LimitError(
-                f"{purpose} needs each row's leverage, and {TOO_MANY_LEVELS}, the limit. {advice}"
-            )
+            why = f"{purpose} needs each row's leverage, and {TOO_MANY_LEVELS}, the limit."
+            raise LimitError(f"{why} {advice}")
 
     def unconnected(self, contrasts: Any) -> Mask:
         """The rows of a sparse matrix over the levels whose sum of effects the data do not settle."""
@@ -129,8 +129,8 @@ class Levels:
         return list(map(Labels.of, self.labels))
 
     def of_rows(self, codes: Sequence[Codes[str]]) -> RowLevels:
-        pairs = zip(self._known, codes)
-        return RowLevels(self, [known.places(Labels.of(own.labels))[own.codes] for known, own in pairs])
+        places = [known.places(Labels.of(own.labels))[own.codes] for known, own in zip(self._known, codes)]
+        return RowLevels(self, places)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -205,8 +205,8 @@ def kind_of_levels(formula: Formula) -> type[Levels]:
     return PanelLevels if formula.absorbed[1:] else AbsorbedLevels if formula.absorbed else Levels
 
 
-def levels_of(formula: Formula, moments: Moments | None, keys: Sequence[Key]) -> Levels:
-    """Before they are `solved`, so with no effects yet."""
+def unsolved_levels(formula: Formula, moments: Moments | None, keys: Sequence[Key]) -> Levels:
+    """They have no effects until they are `solved`."""
     if moments is None or moments.absorbed is None:
         return NO_LEVELS
     labels = tuple(category.labels for category in moments.absorbed.categories)
@@ -258,7 +258,7 @@ class RowLevels:
 
     def variances(self) -> Floats | float:
         """What the levels' own means add to x'(X'WX)⁻¹x. NaN if there are too many to tell."""
-        if self.places[1:]:
+        if len(self.places) > 1:
             return self.levels.variances(self.indicators())
         return self.total(1 / self.levels.weights) if self.places else 0.0
 

@@ -46,7 +46,7 @@ def whitened_rows(
     With several absorbed categories a leverage is costly, and is NaN unless it is asked for and can be had.
     """
     levels, precisions = rows.applied.levels, rows.precisions
-    is_wanted = with_leverages or not levels.places[1:]
+    is_wanted = with_leverages or len(levels.places) < 2
     shares = np.broadcast_to(levels.variances() if is_wanted else np.nan, len(precisions))
     for part, matrix in rows.applied.matrices():
         z = triangle.whitened(matrix)

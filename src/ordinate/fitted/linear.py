@@ -76,9 +76,7 @@ class Applied:
     def coefficients(self) -> Pair:
         """One for each of the rows' columns. In a penalised model an unseen level gets its term's average."""
         estimates, layout, keys = self.linear.estimates, self.linear.layout, self.encoded.rows.keys
-        spread = Pair(
-            np.append(estimates.hi, 0.0)[self.positions], np.append(estimates.lo, 0.0)[self.positions]
-        )
+        spread = Pair(*(np.append(half, 0.0)[self.positions] for half in (estimates.hi, estimates.lo)))
         for j in self.unseen_columns():
             spread.hi[j] = estimates.hi[layout.siblings[keys[j][:2]]].mean()
         return spread
@@ -135,7 +133,5 @@ class Residuals:
     @cached_property
     def sizes(self) -> Floats:
         """√w·|r|, which has the same spread in every row."""
-        sizes = np.abs(self.residuals)
-        return (
-            sizes if self.applied.linear.layout.design.weights is None else sizes * np.sqrt(self.precisions)
-        )
+        sizes, design = np.abs(self.residuals), self.applied.linear.layout.design
+        return sizes if design.weights is None else sizes * np.sqrt(self.precisions)

@@ -51,11 +51,7 @@ def link_of(design: Design) -> Link:
     """That of the formula's left side, which may be the logarithm of a column."""
     response = design.formula.responses[0]
     node = response.node
-    if (
-        isinstance(node, Elementwise)
-        and isinstance(node.argument, Name)
-        and not node.options
-        and node.rule.log_base
-    ):
-        return LogLink(node.argument.name, node.rule.log_base)
+    if isinstance(node, Elementwise) and isinstance(node.argument, Name) and not node.options:
+        base = node.rule.log_base
+        return LogLink(node.argument.name, base) if base else Link(response.label)
     return Link(response.label)

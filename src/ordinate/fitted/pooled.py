@@ -1,7 +1,5 @@
 """The pooled categories of a fit, alike whether their levels are columns or were eliminated."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,7 +42,6 @@ def pooled_in(layout: Layout, solution: Solution, levels: Levels) -> list[Pooled
         index = formula.terms.index(term)
         columns = np.flatnonzero(layout.terms == index)
         ratio, df = float(shrinkage.spreads[index]), float(shrinkage.df[index])
-        found.append(
-            PooledCategory(name, layout.levels[name], solution.estimates.hi[columns], ratio, df, columns)
-        )
+        effects = solution.estimates.hi[columns]
+        found.append(PooledCategory(name, layout.levels[name], effects, ratio, df, columns))
     return found

@@ -8,17 +8,16 @@ All of it comes from √P·C·√P = TT' + E. T has a row for each level and a c
 E is diagonal, so the time is linear in the levels. The strengths of any smooths are taken as known.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.solution import Triangle
+from ordinate.solvers.solution import Solution, Triangle
 
 
 def loadings(category: PooledCategory, triangle: Triangle, levels: Levels) -> Floats:
@@ -38,21 +37,17 @@ class Satterthwaite:
     spare_rows: float
     most: float  # that any robust errors allow
 
-    @staticmethod
-    def of(
-        pooled: Sequence[PooledCategory],
-        triangle: Triangle,
-        levels: Levels,
-        noise: tuple[float, float],
-        most: float,
-    ) -> Satterthwaite:
+    @classmethod
+    def of(cls, pooled: list[PooledCategory], solution: Solution, levels: Levels, most: float) -> Self | None:
         """A spread of zero is taken as known, since the variance of an estimate is flat there."""
-        sigma, spare_rows = noise
+        if not (pooled and solution.triangle and solution.noise):
+            return None
+        sigma, spare_rows = solution.noise
         categories = [category for category in pooled if category.matters and sigma > 0]
         hessian, shares, pulls = np.zeros((len(categories) + 1,) * 2), [], []
         hessian[0, 0] = spare_rows
         for k, category in enumerate(categories, 1):
-            t, b = loadings(category, triangle, levels), category.effects / (category.ratio * sigma)
+            t, b = loadings(category, solution.triangle, levels), category.effects / (category.ratio * sigma)
             e = np.zeros(len(b)) if category.columns is not None else category.ratio**-2 / levels.weights
             shares.append(t.T @ t)
             pulls.append(b @ t)
@@ -63,7 +58,7 @@ class Satterthwaite:
         # It is singular where two spreads can trade places, which moves no estimate's variance.
         sizes = np.sqrt(np.outer(*[np.abs(hessian.diagonal()) + 1e-300] * 2))
         inverse = np.linalg.pinv(hessian / sizes, rcond=1e-9, hermitian=True) / sizes
-        return Satterthwaite(categories, shares, inverse, spare_rows, most)
+        return cls(categories, shares, inverse, spare_rows, most)
 
     def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """For contrasts in whitened coordinates.

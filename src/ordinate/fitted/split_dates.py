@@ -19,15 +19,11 @@ def with_dates_split(fit: Fit, named: Collection[str] = ()) -> Fit:
     for name, call in design.parts.items():
         column = call.column
         if not call.period and name in design.ranged and column in fit.training.ranges:
-            first, last = part_of(
-                call.function, np.array(fit.training.ranges[column]), design.zones.get(column)
-            )
+            ends = np.array(fit.training.ranges[column])
+            first, last = part_of(call.function, ends, design.zones.get(column))
             ranges[name] = float(first), float(last)
     # A `cut` of a part has a new name.
     before, after = (map(each.category, each.factors) for each in (fit.design, design))
     levels = {new: fit.layout.levels[old] for old, new in zip(before, after) if old and new}
-    return replace(
-        fit,
-        layout=replace(fit.layout, design=design, levels=levels),
-        training=replace(fit.training, ranges=ranges),
-    )
+    layout = replace(fit.layout, design=design, levels=levels)
+    return replace(fit, layout=layout, training=replace(fit.training, ranges=ranges))

@@ -1,7 +1,5 @@
 """What every form of P(Y|X, θ) answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -9,16 +9,8 @@ from ordinate.fitted.likelihoods.instrumented import InstrumentedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.options import Loss
 
-LIKELIHOODS: dict[str, type[Likelihood]] = {
-    each.kind: each
-    for each in (
-        GaussianLikelihood,
-        MixedLikelihood,
-        InstrumentedLikelihood,
-        HuberLikelihood,
-        QuantileLikelihood,
-    )
-}
+_ALL = GaussianLikelihood, MixedLikelihood, InstrumentedLikelihood, HuberLikelihood, QuantileLikelihood
+LIKELIHOODS: dict[str, type[Likelihood]] = {each.kind: each for each in _ALL}
 
 
 def likelihood_of(loss: Loss | None) -> Likelihood:
