@@ -36,22 +36,15 @@ def _series(design: Design, column: str, cells: Sequence[Any]) -> pl.Series:
 
 
 def batch_of(design: Design, columns: Mapping[str, Sequence[Any]], count: int) -> Batch:
-    frame = pl.DataFrame(
-        [_series(design, column, cells) for column, cells in columns.items()] or [pl.zeros(count, eager=True)]
-    )
-    return Batch(
-        frame, {column: ColumnType(design.kinds[column]) for column in columns}, (), "a made-up table", 0, 0
-    )
+    series = [_series(design, column, cells) for column, cells in columns.items()]
+    types = {column: ColumnType(design.kinds[column]) for column in columns}
+    return Batch(pl.DataFrame(series or [pl.zeros(count, eager=True)]), types, (), "a made-up table", 0, 0)
 
 
 def with_cells(design: Design, batch: Batch, cells: Mapping[str, Any]) -> Batch:
     """The same rows, with each of some columns set to one value."""
     if not cells:
         return batch
-    changed = [
-        _series(design, column, [cell]).new_from_index(0, batch.frame.height)
-        for column, cell in cells.items()
-    ]
-    return replace(
-        batch, frame=batch.frame.with_columns(changed), _arrays={}, _extremes={}, _levels={}, _coded={}
-    )
+    singles = (_series(design, column, [cell]) for column, cell in cells.items())
+    frame = batch.frame.with_columns(single.new_from_index(0, batch.frame.height) for single in singles)
+    return replace(batch, frame=frame, _arrays={}, _extremes={}, _levels={}, _coded={})

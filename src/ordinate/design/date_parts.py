@@ -15,7 +15,7 @@ from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import DatePart, whole_years
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
-from ordinate.formula.terms import Factor
+from ordinate.formula.terms import Factor, term_columns
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
 from ordinate.text import listed, quoted
@@ -70,17 +70,13 @@ def only_in_parts(design: Design) -> set[str]:
 
 def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """The ranges beyond which a prediction extrapolates. A cycle has none, and `year` covers whole years."""
-    open_ended = set(columns_in(*(f.node for f in design.factors if not _wraps_around(f.node))))
+    open_ended = term_columns(f for f in design.factors if not (isinstance(f.node, Smooth) and f.node.period))
     found = {column: ends for column, ends in ranges.items() if column in open_ended}
     for column in only_in_parts(design) & found.keys():
         low, high = found.pop(column)
         if any(call.column == column and not call.period for call in parts_in(design).values()):
             found[column] = whole_years(low, high, design.zones.get(column))
     return found
-
-
-def _wraps_around(node: Node) -> bool:
-    return isinstance(node, Smooth) and bool(node.period)
 
 
 def with_parts(design: Design, batch: Batch) -> Batch:

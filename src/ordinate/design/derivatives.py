@@ -59,9 +59,8 @@ class Differentiator(Evaluator):
         if sign not in (*_DIFFERENTIABLE, "%%"):
             return 0.0
         if sign in ("+", "-"):  # in a loop, since a sum may be very long
-            return self._rate(node.first) + sum(
-                self._rate(x) if s == "+" else -self._rate(x) for s, x in node.rest
-            )
+            signed = (self._rate(x) if s == "+" else -self._rate(x) for s, x in node.rest)
+            return self._rate(node.first) + sum(signed)
         left = Chain(node.first, tuple(earlier)) if earlier else node.first
         a, b = rounded(self.value(left)), rounded(self.value(operand))
         of_a, of_b = self._rate(left), self._rate(operand)
@@ -71,6 +70,5 @@ class Differentiator(Evaluator):
             return (of_a - a / b * of_b) / b
         if sign == "%%":
             return of_a - np.floor(a / b) * of_b
-        return np.where(of_a * b != 0, b * a ** (b - 1) * of_a, 0) + np.where(
-            of_b != 0, a**b * np.log(a) * of_b, 0
-        )
+        through_base = np.where(of_a * b != 0, b * a ** (b - 1) * of_a, 0)
+        return through_base + np.where(of_b != 0, a**b * np.log(a) * of_b, 0)

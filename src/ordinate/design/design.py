@@ -1,12 +1,10 @@
 """A formula bound to the types of its columns and to what has been learned from them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import HatSmooth, Smooth
@@ -16,19 +14,11 @@ from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
 from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
-from ordinate.formula.terms import Factor, Formula, Term
+from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
 from ordinate.tables.columns.column_type import Kind, Need
 
 MISSING_LEVEL = "(missing)"
 _BATCH_CELLS = 1 << 21
-
-
-class Role(NamedTuple):
-    """How a factor is encoded: as a category, as hats, or else as plain numbers."""
-
-    factor: Factor
-    category: str | None
-    hats: Hats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,38 +43,31 @@ class Design:
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
-        columns = columns_in(*(factor.node for factor in (*self.factors, *self.formula.offsets)))
+        columns = term_columns((*self.factors, *self.formula.offsets))
         return list(dict.fromkeys([*columns, *self.formula.grouping_columns]))
 
     @cached_property
     def outcomes(self) -> list[str]:
         """The columns of the responses and the weights."""
-        return columns_in(
-            *(factor.node for factor in (*self.formula.responses, *filter(None, [self.weights])))
-        )
+        return term_columns((*self.formula.responses, *filter(None, [self.weights])))
 
     @cached_property
     def instrument_columns(self) -> list[str]:
-        return columns_in(*(factor.node for term in self.formula.instruments for factor in term))
+        return term_columns(factor for term in self.formula.instruments for factor in term)
 
     @cached_property
     def imputed(self) -> list[str]:
         if self.fills is None:
             return []
-        fixed = {
-            *self.outcomes,
-            *columns_in(*(offset.node for offset in self.formula.offsets)),
-            *(column for grouping in self.formula.absorbed for column in grouping.columns),
-        }
+        absorbed = (column for grouping in self.formula.absorbed for column in grouping.columns)
+        fixed = {*self.outcomes, *term_columns(self.formula.offsets), *absorbed}
         return [column for column in self.predictors if column not in fixed]
 
     @cached_property
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
-        nodes = (
-            f.node for f in self.factors if not (isinstance(f.bare, Function) and f.bare.reads == "label")
-        )
-        numeric = columns_in(*nodes, *self.derived.values())
+        measured = [f for f in self.factors if not (isinstance(f.bare, Function) and f.bare.reads == "label")]
+        numeric = columns_in(*(factor.node for factor in measured), *self.derived.values())
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
     @cached_property
@@ -105,28 +88,24 @@ class Design:
 
     def hats(self, factor: Factor) -> Hats | None:
         """Those of a numeric factor that is made of hats."""
-        call = factor.node
-        return (
-            call.hats(self.state[call.key])
-            if isinstance(call, HatSmooth) and not self.category(factor)
-            else None
-        )
+        if isinstance(factor.node, HatSmooth) and not self.category(factor):
+            return factor.node.hats(self.state[factor.node.key])
+        return None
 
     @cached_property
-    def roles(self) -> list[Role]:
-        """One for each of `factors`, worked out once rather than for every batch."""
-        return [Role(factor, self.category(factor), self.hats(factor)) for factor in self.factors]
+    def roles(self) -> list[tuple[str | None, Hats | None]]:
+        """The `category` and the `hats` of each of `factors`, worked out once rather than for every batch."""
+        return [(self.category(factor), self.hats(factor)) for factor in self.factors]
 
     @cached_property
     def term_roles(self) -> list[tuple[list[int], list[int], list[int] | None]]:
-        """For each term, its numbers and its categories as places in `roles`; with hats, the widths too."""
+        """For each term, its numbers and its categories as places in `factors`; with hats, the widths too."""
         places, found = {factor: place for place, factor in enumerate(self.factors)}, []
         for term in self.formula.terms:
-            own = [places[factor] for factor in term]
-            numeric = [place for place in own if not self.roles[place].category]
-            has_hats = any(self.roles[place].hats for place in numeric)
-            widths = [self.width(self.factors[place]) for place in numeric] if has_hats else None
-            found.append((numeric, [place for place in own if place not in numeric], widths))
+            numeric = [factor for factor in term if not self.category(factor)]
+            categories = [places[factor] for factor in term if self.category(factor)]
+            widths = list(map(self.width, numeric)) if has(numeric, HatSmooth) else None
+            found.append(([places[factor] for factor in numeric], categories, widths))
         return found
 
     @cached_property
@@ -164,12 +143,9 @@ class Design:
     @cached_property
     def entries(self) -> int:
         """How many numbers each row gives, counting a category as one and a row of hats as two."""
-        return 1 + sum(
-            math.prod(
-                2 if isinstance(f.node, HatSmooth) else self.width(f) for f in term if not self.category(f)
-            )
-            for term in self.formula.terms
-        )
+        numeric = ([f for f in term if not self.category(f)] for term in self.formula.terms)
+        widths = ([2 if isinstance(f.node, HatSmooth) else self.width(f) for f in term] for term in numeric)
+        return 1 + sum(map(math.prod, widths))
 
     def batch_rows(self, many_groups: bool = False) -> int:
         """Enough rows that a batch's summary costs little beside them, and few enough to keep memory low."""
@@ -180,22 +156,21 @@ class Design:
             cells, most = 4 * _BATCH_CELLS, 1 << 18
         return max(1 << 10, min(most, cells // (self.entries + 1)))
 
-    def with_instruments(self) -> Design:
+    def with_instruments(self) -> Self:
         """What is gathered: the instruments are the last of the terms."""
         return self._with_terms(tuple(dict.fromkeys(self.formula.terms + self.formula.instruments)))
 
-    def without_instruments(self) -> Design:
+    def without_instruments(self) -> Self:
         """What predicts."""
         return self._with_terms(tuple(t for t in self.formula.terms if t not in self.formula.instruments))
 
-    def _with_terms(self, terms: tuple[Term, ...]) -> Design:
+    def _with_terms(self, terms: tuple[Term, ...]) -> Self:
         return replace(self, formula=replace(self.formula, terms=terms)) if self.formula.instruments else self
 
     def needs(self, outcomes: bool) -> dict[str, Need]:
         """Later tables are read with the types of training."""
-        return {
-            column: self.kinds[column] for column in (*self.predictors, *(self.outcomes if outcomes else ()))
-        }
+        columns = (*self.predictors, *self.outcomes) if outcomes else self.predictors
+        return {column: self.kinds[column] for column in columns}
 
 
 def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
@@ -208,9 +183,8 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
             needs[node.name] = max(needs.get(node.name, need), need, key=strength.__getitem__)
             return
         inner: Need = node.reads if isinstance(node, Function) else "numeric"
-        if isinstance(node, Chain) and any(
-            isinstance(x, str) for c in children(node) for x in items(literal(c))
-        ):
+        values = (value for child in children(node) for value in items(literal(child)))
+        if isinstance(node, Chain) and any(isinstance(value, str) for value in values):
             inner = "label"
         for child in children(node):
             visit(child, inner)

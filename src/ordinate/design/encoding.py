@@ -1,11 +1,10 @@
 """Turns a batch into rows of numbers. Categories stay codes, and every level gets a key."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import product
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -56,10 +55,8 @@ def encode(
     """When predicting there is no response, and a value that is not finite is reported, not refused."""
     if isinstance(batch, ArrayBatch):
         return Encoded(_array_rows(batch, weights))
-    if design.entries * batch.count > 2 * limits.WIDE_CELLS:
-        raise LimitError(
-            f"The formula gives {design.entries:,} columns, too many to hold. Cross fewer bases."
-        )
+    if (width := design.entries) * batch.count > 2 * limits.WIDE_CELLS:
+        raise LimitError(f"The formula gives {width:,} columns, too many to hold. Cross fewer bases.")
     evaluator = evaluator or Evaluator(design, batch)
     unusable = []
 
@@ -84,8 +81,8 @@ def encode(
         return columns
 
     roles = list(enumerate(design.roles))
-    numbers = {place: entries(role.factor, role.hats) for place, role in roles if not role.category}
-    levels = {place: _in_use(evaluator.levels(role.category)) for place, role in roles if role.category}
+    numbers = {place: entries(design.factors[place], hats) for place, (name, hats) in roles if not name}
+    levels = {place: _in_use(evaluator.levels(name)) for place, (name, _) in roles if name}
     for place, found in levels.items():
         factor = design.factors[place]
         if OUTSIDE in found.labels and isinstance(cut := factor.bare, Cut):
@@ -110,9 +107,8 @@ def encode(
     offset = sum(offsets[1:], Pair.of(offsets[0])) if offsets else None
     for index, response in enumerate(() if predicting else design.formula.responses):
         y = finite(response)[0]
-        dense += [
-            (response_key(index), half) for half in _halves(y if offset is None else Pair.of(y) - offset)
-        ]
+        less_offset = y if offset is None else Pair.of(y) - offset
+        dense += [(response_key(index), half) for half in _halves(less_offset)]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
     absorbed = tuple(_absorbed_levels(design, batch, own.columns) for own in design.formula.groupings)
@@ -120,9 +116,9 @@ def encode(
 
 
 def _in_use(levels: Codes[str]) -> Codes[str]:
-    if len(levels.labels) == 1 and len(levels.codes):
-        return levels
-    return levels.take(np.arange(len(levels.codes)))
+    """Without the labels that no row has."""
+    count = len(levels.codes)
+    return levels if count and len(levels.labels) == 1 else levels.take(np.arange(count))
 
 
 def _absorbed_levels(design: Design, batch: Batch, category: tuple[str, ...]) -> Codes[str]:
@@ -144,10 +140,9 @@ def many_levels(batch: Batch, column: str) -> Codes[str]:
 
 
 def _values_in(factor: Factor, batch: Batch, row: int) -> str:
-    numeric = [column for column in columns_in(factor.node) if not batch.is_text(column)]
-    return " and ".join(
-        f"{quoted(c)} is {label_of(float(batch.numbers(c)[row]), 'number')}" for c in numeric[:4]
-    )
+    numeric = [column for column in columns_in(factor.node) if not batch.is_text(column)][:4]
+    values = {column: label_of(float(batch.numbers(column)[row]), "number") for column in numeric}
+    return " and ".join(f"{quoted(column)} is {value}" for column, value in values.items())
 
 
 def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row: int) -> DataError:
@@ -164,28 +159,17 @@ def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row:
     return DataError(f"{batch.place(row)}: {values}, which is outside the breaks of {factor.label}. {advice}")
 
 
-def _log1p_would_serve(factor: Factor, batch: Batch, row: int) -> bool:
-    """Whether this is the logarithm of a column that has zeros, and nothing below them."""
-    node = factor.node
-    if not (isinstance(node, Log) and isinstance(node.argument, Name)):
-        return False
-    values = batch.numbers(node.argument.name)
-    return bool(values[row] == 0 and not (values < 0).any())
-
-
 def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:
-    values = _values_in(factor, batch, row)
-    if isinstance(factor.node, Name):
-        return DataError(
-            f"{batch.place(row)}: {values}, an infinite value. Mend it, or pass --na inf if it means missing."
-        )
-    hint = ""
-    if _log1p_would_serve(factor, batch, row):
-        hint = " For values that may be 0, log1p can stand in for log."
-    return DataError(
-        f"{batch.place(row)}: {factor.label} is infinite or undefined, because {values}. "
-        f"Mend or remove such rows, or change the term.{hint}"
-    )
+    node, place, values = factor.node, batch.place(row), _values_in(factor, batch, row)
+    if isinstance(node, Name):
+        advice = "Mend it, or pass --na inf if it means missing."
+        return DataError(f"{place}: {values}, an infinite value. {advice}")
+    advice = "Mend or remove such rows, or change the term."
+    if isinstance(node, Log) and isinstance(node.argument, Name):
+        x = batch.numbers(node.argument.name)
+        if x[row] == 0 and not (x < 0).any():
+            advice += " For values that may be 0, log1p can stand in for log."
+    return DataError(f"{place}: {factor.label} is infinite or undefined, because {values}. {advice}")
 
 
 def _ones(count: int) -> Floats:
@@ -200,18 +184,9 @@ def _halves(value: Value) -> list[Floats]:
 
 def _products(factors: list[list[Value]]) -> list[Value]:
     """Every product of one column from each factor, the first factor varying fastest."""
-    return [
-        chosen[0] if len(chosen) == 1 else _product(chosen)
-        for chosen in product(*reversed(factors))
-        if chosen
-    ]
-
-
-def _product(values: tuple[Value, ...]) -> Pair:
-    result = Pair.of(values[0])
-    for value in values[1:]:
-        result = result * value
-    return result
+    if len(factors) < 2:
+        return factors[0] if factors else []
+    return [reduce(mul, others, Pair.of(first)) for first, *others in product(*reversed(factors))]
 
 
 def _cells(categories: list[Codes[str]]) -> tuple[Ints, list[tuple[str, ...]]]:
@@ -236,10 +211,8 @@ class _SparseBuilder:
 
     def add(self, term: int, categories: list[Codes[str]], parts: list[Value]) -> None:
         codes, cells = _cells(categories)
-        halves: list[tuple[int, Floats | None]] = [
-            (j, half) for j, part in enumerate(parts) for half in _halves(part)
-        ]
-        for j, values in halves or [(0, None)]:
+        halves = [(j, half) for j, part in enumerate(parts) for half in _halves(part)]
+        for j, values in halves or ((0, None),):
             self.entries.append((codes + len(self.keys), values))
             self.keys += [(term, j, *cell) for cell in cells]
 
@@ -248,20 +221,17 @@ class _SparseBuilder:
     ) -> None:
         """A term with hats in it costs a row only the columns that the row touches."""
         codes, cells = _cells(categories) if categories else (0, [()])
-        if (width := math.prod(widths) * len(cells)) > limits.DESIGN_COLUMNS:
+        count = math.prod(widths)
+        if (width := count * len(cells)) > limits.DESIGN_COLUMNS:
             raise LimitError(f"A term has {width:,} columns, too many to hold. Cross fewer bases.")
         touched: list[tuple[Any, Floats | None]] = [(codes + len(self.keys), None)]
         for place, entries in enumerate(factors):
             stride = len(cells) * math.prod(widths[:place])
             own = [(j if stride == 1 else j * stride, rounded(value)) for j, value in entries]
-            touched = [
-                (at + j, x if so_far is None else so_far * x) for at, so_far in touched for j, x in own
-            ]
+            touched = [(at + j, x if left is None else left * x) for at, left in touched for j, x in own]
         self.entries += touched
-        count = math.prod(widths)
-        self.keys += (
-            [(term, j, *cell) for j in range(count) for cell in cells] if categories else _keys(term, count)
-        )
+        keys = _keys(term, count)
+        self.keys += [(*key, *cell) for key in keys for cell in cells] if categories else keys
 
     def built(self) -> Sparse | None:
         if not self.entries:
@@ -279,9 +249,8 @@ def _by_row(columns: list[Any]) -> Any:
 
 def array_keys(batch: ArrayBatch) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
     responses = 0 if batch.responses is None else batch.responses.shape[1]
-    return tuple([(j, 0) for j in range(batch.predictors.shape[1])]), tuple(
-        map(response_key, range(responses))
-    )
+    x_keys = tuple([(j, 0) for j in range(batch.predictors.shape[1])])
+    return x_keys, tuple(map(response_key, range(responses)))
 
 
 def _array_rows(batch: ArrayBatch, weights: Floats | None) -> Rows:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.functions.calendar import DAY
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.design.zones import local_label, zone_named
 from ordinate.errors import FormulaError
@@ -39,19 +40,17 @@ def compared_number(text: str, column: str, design: Design, *, local: bool = Tru
 
     A time without an offset is in the column's zone if `local`, and else in UTC.
     """
+    kind = design.kinds[column]
     try:
-        if design.kinds[column] == "date":
+        if kind == "date":
             moment = datetime.fromisoformat(text)
             zone = zone_named(design.zones.get(column) if local else None)
-            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() / 86400
+            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() / DAY
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     except ValueError:
-        like = "2020-12-31" if design.kinds[column] == "date" else "12"
-        raise FormulaError(
-            f"{quoted(column)} is a {design.kinds[column]} column, "
-            f"so it cannot be compared with {quoted(text)}. "
-            f"Write a value such as {like!r}."
-        ) from None
+        problem = f"{quoted(column)} is a {kind} column, so it cannot be compared with {quoted(text)}."
+        like = "2020-12-31" if kind == "date" else "12"
+        raise FormulaError(f"{problem} Write a value such as {like!r}.") from None
 
 
 class Evaluator:
@@ -109,11 +108,9 @@ class Evaluator:
         """A constant has no dimension, where `column` would repeat it."""
         if isinstance(node, Name):
             values, fill = self.batch.numbers(node.name), (self.design.fills or {}).get(node.name)
-            return (
-                values
-                if fill is None or self.batch.is_finite(node.name)
-                else np.where(np.isnan(values), fill, values)
-            )
+            if fill is None or self.batch.is_finite(node.name):
+                return values
+            return np.where(np.isnan(values), fill, values)
         if isinstance(node, Constant):
             return np.array(node.value, dtype=np.float64)
         if isinstance(node, Transform):

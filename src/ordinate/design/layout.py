@@ -1,12 +1,11 @@
 """The model's columns, in order and by name, once the levels are known. Contrasts follow R."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product, repeat
+from typing import Self
 
 import numpy as np
 
@@ -23,11 +22,12 @@ from ordinate.kernels.rows import INTERCEPT, Key
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import quoted
 
-Levels = Mapping[str, tuple[str, ...]]
+LevelsByColumn = Mapping[str, tuple[str, ...]]
 """The levels of each column that is used as a category, in order."""
+_Column = tuple[Key, tuple[str | int, ...]]  # its key, and the level or the column of each factor
 
 
-def levels_in(design: Design, keys: Iterable[Key]) -> Levels:
+def levels_in(design: Design, keys: Iterable[Key]) -> LevelsByColumn:
     cells = [key for key in keys if len(key) > 2]
     if not cells:
         return {}
@@ -53,7 +53,7 @@ def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ..
 @dataclass(frozen=True, eq=False)
 class Layout:
     design: Design
-    levels: Levels
+    levels: LevelsByColumn
     all_levels: bool = False  # a penalised category has no reference level
 
     @cached_property
@@ -70,8 +70,7 @@ class Layout:
         for term in design.formula.terms:
             coding: list[Sequence[str] | range] = []
             for factor in term:
-                column = design.category(factor)
-                if not column:
+                if not (column := design.category(factor)):
                     coding.append(range(design.width(factor)))
                     continue
                 if isinstance(factor.node, Wrapper):  # its prior settles what a reference level would
@@ -114,21 +113,20 @@ class Layout:
                     (found[factor],) = set(self.levels[column]).difference(kept)
         return found
 
-    def without_instruments(self) -> Layout:
+    def without_instruments(self) -> Self:
         if not self.design.formula.instruments:
             return self
         design = self.design.without_instruments()
         used = set(map(design.category, design.factors))
-        return Layout(design, {c: levels for c, levels in self.levels.items() if c in used}, self.all_levels)
+        return replace(self, design=design, levels={c: own for c, own in self.levels.items() if c in used})
 
     def absent_references(self) -> list[tuple[Factor, str, str]]:
         """Each factor whose reference is not among the levels, with its column and that label."""
         absent = []
         for factor in self.design.factors if self.levels else ():
-            if column := self.design.category(factor):
-                label = self.reference(factor, column)
-                if label not in self.levels[column]:
-                    absent.append((factor, column, label))
+            column = self.design.category(factor)
+            if column and (label := self.reference(factor, column)) not in self.levels[column]:
+                absent.append((factor, column, label))
         return absent
 
     @cached_property
@@ -150,11 +148,9 @@ class Layout:
             )
 
     @cached_property
-    def _columns(self) -> list[tuple[Key, tuple[str | int, ...]]]:
+    def _columns(self) -> list[_Column]:
         self.check_width(limits.DESIGN_COLUMNS)
-        columns: list[tuple[Key, tuple[str | int, ...]]] = []
-        if self.design.has_intercept_column:
-            columns.append((INTERCEPT, ()))
+        columns: list[_Column] = [(INTERCEPT, ())] if self.design.has_intercept_column else []
         for index, coding in enumerate(self._codings):
             for backwards in product(*reversed(coding)):
                 j = 0
@@ -174,9 +170,7 @@ class Layout:
     @cached_property
     def names(self) -> tuple[str, ...]:
         terms = self.design.formula.terms
-        return tuple(
-            _name(terms[key[0]], choices) if choices else "Intercept" for key, choices in self._columns
-        )
+        return tuple(_name(terms[key[0]], own) if own else "Intercept" for key, own in self._columns)
 
     @cached_property
     def terms(self) -> Ints:
@@ -202,9 +196,7 @@ class Layout:
     @cached_property
     def penalised(self) -> Mask:
         """Under a penalty that was asked for, all but the intercept. Otherwise smooths and pooled levels."""
-        if self.all_levels:
-            return self.terms >= 0
-        return self.smooth | self.pooled
+        return self.terms >= 0 if self.all_levels else self.smooth | self.pooled
 
     @cached_property
     def pooled(self) -> Mask:
@@ -213,10 +205,8 @@ class Layout:
 
     def takes_unseen(self, column: str) -> bool:
         """Whether a level that training lacked can be given the average effect."""
-        design = self.design
-        return self.all_levels or all(
-            isinstance(factor.node, Wrapper) for factor in design.factors if design.category(factor) == column
-        )
+        uses = (factor for factor in self.design.factors if self.design.category(factor) == column)
+        return self.all_levels or all(isinstance(factor.node, Wrapper) for factor in uses)
 
     def takes_unseen_in(self, key: Key) -> bool:
         """The same for a column that the model lacks."""

@@ -5,10 +5,9 @@ Over hats the u are waves, from the slowest to the fastest, and a shape is a Mat
 the knots' ranks, so a curve may bend most where the rows are densest.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Literal
+from functools import reduce
+from typing import Literal, Self
 
 import numpy as np
 
@@ -68,7 +67,8 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
             parts = _curve(_Axis.all_of(layout, index)[0], means[columns])
         else:
             parts = _surface(layout, index)
-        priors.append(Prior(index, columns, *parts, _parents(layout, index)))
+        parents = (_own_term(layout, factor) for factor in term if isinstance(factor.node, Side))
+        priors.append(Prior(index, columns, *parts, tuple(own for own in parents if own is not None)))
     return priors
 
 
@@ -85,11 +85,8 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
         return 1 / np.where(deviations > 0, deviations, 1), ones[None], ("curve",)
     for factor in term:
         if isinstance(factor.node, CubicSmooth):
-            return (
-                ones,
-                factor.node.prior_shapes([layout.keys[j][1] for j in columns]),
-                ("curve", "rough curve"),
-            )
+            shapes = factor.node.prior_shapes([layout.keys[j][1] for j in columns])
+            return ones, shapes, ("curve", "rough curve")
     return 2 * ones, ones[None], ("curve",)  # a truth value, as if it were coded −1 and 1
 
 
@@ -100,10 +97,10 @@ class _Axis:
     size: int
     hats: Hats | None
 
-    @staticmethod
-    def all_of(layout: Layout, index: int) -> list[_Axis]:
+    @classmethod
+    def all_of(cls, layout: Layout, index: int) -> list[Self]:
         hats = map(layout.design.hats, layout.design.formula.terms[index])
-        return list(map(_Axis, layout.sizes(index), hats))
+        return list(map(cls, layout.sizes(index), hats))
 
     @property
     def can_be_rough(self) -> bool:
@@ -111,7 +108,7 @@ class _Axis:
 
     def waves(self) -> Floats:
         """The discrete cosine basis, or the Fourier basis of a cycle. Each has a mean square of one."""
-        places, order = np.arange(self.size), np.arange(self.size)
+        places = order = np.arange(self.size)
         if self.hats and self.hats.period:
             angles = 2 * np.pi * np.outer(places, (order + 1) // 2) / self.size
             waves = np.where((order % 2 == 1) | (order == 0), np.cos(angles), np.sin(angles))
@@ -156,10 +153,7 @@ def _surface(layout: Layout, index: int) -> _Parts:
     axes = _Axis.all_of(layout, index)
 
     def crossed(vectors: list[Floats]) -> Floats:
-        product = vectors[0]
-        for slower in vectors[1:]:
-            product = np.asarray(np.kron(slower, product), dtype=np.float64)
-        return product
+        return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster), np.float64), vectors)
 
     def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
         is_curve = axis.hats is not None or isinstance(factor.node, Side)
@@ -168,7 +162,8 @@ def _surface(layout: Layout, index: int) -> _Parts:
     families = _families("surface", "rough surface", any(axis.can_be_rough for axis in axes))
     shapes = [crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
     for place, factor in enumerate(term):
-        if isinstance(factor.node, Side) and not _has_own_term(layout, factor):
+        is_grouping = layout.design.category(factor) == layout.design.formula.grouping_name
+        if isinstance(factor.node, Side) and not is_grouping and _own_term(layout, factor) is None:
             margin = [axis.constant() for axis in axes]
             for family in _families("curve", "rough curve", axes[place].can_be_rough):
                 margin[place] = axes[place].spectrum(family)
@@ -178,18 +173,6 @@ def _surface(layout: Layout, index: int) -> _Parts:
         shapes, families = [*shapes, ~np.any(shapes, axis=0) / axes[-1].size], (*families, "levels")
     shapes[0] = shapes[0] + _PINNED * ~np.any(shapes, axis=0)
     return crossed([axis.waves() for axis in axes]), np.array(shapes), families
-
-
-def _parents(layout: Layout, index: int) -> tuple[int, ...]:
-    sides = (factor for factor in layout.design.formula.terms[index] if isinstance(factor.node, Side))
-    return tuple(term for side in sides if (term := _own_term(layout, side)) is not None)
-
-
-def _has_own_term(layout: Layout, side: Factor) -> bool:
-    column = layout.design.category(side)
-    return (
-        bool(column and column == layout.design.formula.grouping_name) or _own_term(layout, side) is not None
-    )
 
 
 def _own_term(layout: Layout, side: Factor) -> int | None:

@@ -1,9 +1,8 @@
 """`where=`: a condition that chooses rows, in the formula's own expression language."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -27,8 +26,8 @@ class RowFilter:
     condition: Factor
     zones: Mapping[str, str] = field(default_factory=dict, compare=False)  # as they were at the fit
 
-    @staticmethod
-    def parse(text: str, constants: Collection[str] = ()) -> RowFilter:
+    @classmethod
+    def parse(cls, text: str, constants: Collection[str] = ()) -> Self:
         try:
             condition = Factor.parse(text, FUNCTIONS, constants)
         except FormulaError as error:
@@ -37,7 +36,7 @@ class RowFilter:
             raise FormulaError(f"The filter {quoted(text)} uses no column. {_EXAMPLE}")
         if any(map(learns, walk(condition.node))):
             raise FormulaError(f"The filter cannot use scale() or center(), which learn from it. {_EXAMPLE}")
-        return RowFilter(condition)
+        return cls(condition)
 
     @property
     def text(self) -> str:

@@ -126,19 +126,15 @@ class Sample:
                 dropped = replace(dropped, zero_weight=zeros)
                 batch, weights = batch.take(weights > 0), weights[weights > 0]
         rows = SampleRows(design, batch, weights, dropped)
-        return (
-            replace(rows, weights=rows.weights_or_ones() * self.reweigh(rows))
-            if rows and self.reweigh
-            else rows
-        )
+        if rows and self.reweigh:
+            return replace(rows, weights=rows.weights_or_ones() * self.reweigh(rows))
+        return rows
 
     def _gaps(self, design: Design, batch: AnyBatch, trusting: bool) -> dict[str, Mask]:
         if isinstance(batch, ArrayBatch):
-            return (
-                {}
-                if trusting and batch.weights is None and batch.clusters is None
-                else array_gaps(design, batch, trusting)
-            )
+            if trusting and batch.weights is None and batch.clusters is None:
+                return {}
+            return array_gaps(design, batch, trusting)
         imputed = set(design.imputed) - set(self.required)
         gaps = {
             column: batch.missing(column)
@@ -152,9 +148,7 @@ class Sample:
 def weights_of(design: Design, batch: AnyBatch) -> Floats | None:
     if isinstance(batch, ArrayBatch):
         return batch.host_weights()
-    if design.weights is None or not all(
-        column in batch.column_types for column in columns_in(design.weights.node)
-    ):
+    if design.weights is None or set(columns_in(design.weights.node)) - batch.column_types.keys():
         return None
     return np.ascontiguousarray(Evaluator(design, batch).numbers(design.weights.node))
 
@@ -175,10 +169,8 @@ def _check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:
 def array_gaps(design: Design, batch: ArrayBatch, trusting: bool = False) -> dict[str, Mask]:
     gaps: dict[str, Mask] = {}
     responses = [factor.label for factor in design.formula.responses]
-    if batch.responses is not None and batch.responses.shape[1] > len(
-        responses
-    ):  # the design has one of them
-        responses = [f"y{i + 1}" for i in range(batch.responses.shape[1])]
+    if batch.responses is not None and (count := batch.responses.shape[1]) > len(responses):
+        responses = [f"y{i + 1}" for i in range(count)]  # the design has one of them
     named = [(batch.weights, ["weights"]), (batch.clusters, batch.cluster_names)]
     if not trusting:
         named += [(batch.responses, responses), (batch.predictors, design.predictors)]
@@ -195,10 +187,8 @@ def array_gaps(design: Design, batch: ArrayBatch, trusting: bool = False) -> dic
             found = matrix[rows, places]
         if np.isinf(found).any():
             at = np.isinf(found).argmax()
-            raise DataError(
-                f"{batch.place(rows[at])}: {names[places[at]]} is {found[at]}, an infinite value. "
-                "Mend or remove it."
-            )
+            cell = f"{batch.place(rows[at])}: {names[places[at]]}"
+            raise DataError(f"{cell} is {found[at]}, an infinite value. Mend or remove it.")
         for place in np.unique(places):
             gaps[names[place]] = np.bincount(rows[places == place], minlength=batch.count) > 0
     return gaps

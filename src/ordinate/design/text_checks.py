@@ -18,13 +18,10 @@ _REAL_WORDS = ("none", "nil", "nat", "-", "--", "–", "—")  # these usually s
 _MISSING = [word for word in (*spellings.MISSING_WORDS, "?") if word not in _REAL_WORDS]
 _MISSING_SPELLINGS = [*_MISSING, *map(str.upper, _MISSING), "NaN", "NaT", "Null", "N/a"]  # Na is sodium
 _MOST_COMPARED = 2000  # levels; more are names or codes, and would take long to compare
+_WITH_NAMED_MONTH = ("%B", "%Y"), ("%Y", "%B"), ("%B", "%y")
 _DATE_PATTERNS = (
     *(mark.join(fields) for fields in (("%Y", "%m"), ("%m", "%Y")) for mark in "-/._"),
-    *(
-        mark.join(fields)
-        for fields in (("%B", "%Y"), ("%Y", "%B"), ("%B", "%y"))
-        for mark in (" ", "-", "/", "")
-    ),
+    *(mark.join(fields) for fields in _WITH_NAMED_MONTH for mark in (" ", "-", "/", "")),
     *("%YM%m", "%Ym%m", "%d%B%Y", "%d%B%y", "%d/%B/%Y", "%Y-%B-%d", "%Y %B %d", "%Y_%m_%d", "%A, %B %d, %Y"),
 )
 _DATE_SIGN = re.compile(r"(?:19|20)\d\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\D*\d\d")

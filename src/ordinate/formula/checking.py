@@ -2,14 +2,38 @@
 
 from dataclasses import dataclass, replace
 
-from ordinate.formula.advice import instead_of
+from ordinate.errors import FormulaError
 from ordinate.formula.functions import AsCategory, Function, Functions, Misuse, Pooled
 from ordinate.formula.literals import are_numbers, items, literal, node_of
-from ordinate.formula.nodes import COMPARISONS, Call, Chain, Constant, Dot, Name, Node, canonical, error_at
-from ordinate.text import quoted
+from ordinate.formula.nodes import Call, Chain, Constant, Dot, Name, Node, canonical, error_at
+from ordinate.formula.parser import COMPARISONS
+from ordinate.text import listed, quoted, suggestion
 
 _ALIASES = {"factor": "C", "as.factor": "C", "centre": "center"}
 _ONLY_COMPARED = "Text in quotes can only be compared with a column."
+# What to do instead of a function that formulas lack. A near spelling would be another function.
+_INSTEAD = {
+    "lag lead diff shift L d cumsum rank": (
+        "A term sees one row at a time, so add that column to the table before fitting."
+    ),
+    "s lo loess pspline": "For a smooth curve, write smooth(x).",
+    "te ti t2": "For a surface, cross two splines, as in ns(x, df=3) * ns(z, df=3).",
+    "rcs cr": "For a natural cubic spline, write ns(x, df=4).",
+    "min max": "Within each row, use pmin(x, z) or pmax(x, z). For a whole column's, write the number.",
+    "mean sd": "Use center(x) or scale(x), or write the number.",
+    "is.na": "Write missing(x).",
+    "ln": "The natural logarithm is log(x).",
+    "logit qlogis": "Write log(p / (1 - p)).",
+    "ordered as.ordered as.character": "For a category, write C(x).",
+    "as.numeric as.integer": "Numbers, booleans and dates count as numbers already, so leave it out.",
+    "wday dayofweek day_of_week weekdays dow": "Write weekday(d), which is 1 on Monday and 7 on Sunday.",
+    "yday day_of_year doy": "Write dayofyear(d).",
+    "quarter": "Write cut(month(d), c(0, 3, 6, 9, 12)).",
+    "interaction": "Write a:b.",
+    "sign sinh cosh tan tanh asin acos atan acosh atanh expm1 floor ceiling round sum cumprod": (
+        "Add that column to the table before fitting."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +51,13 @@ class Checker:
                 return _pooled(node) if whole_factor and node.rest[0][0] == "|" else self._chain(node)
             return self._call(node, whole_factor) if isinstance(node, Call) else node
         except Misuse as misuse:
-            place, message = misuse.args
-            raise error_at(self.text, place.span, message) from None
+            raise self.fault(*misuse.args) from None
+
+    def source(self, node: Node) -> str:
+        return self.text[slice(*node.span)]
+
+    def fault(self, node: Node, message: str) -> FormulaError:
+        return error_at(self.text, node.span, message)
 
     def _chain(self, node: Chain) -> Chain:
         if node.rest[0][0] == ":":
@@ -59,8 +88,10 @@ class Checker:
     def _call(self, call: Call, whole_factor: bool) -> Function:
         name = _ALIASES.get(call.function, call.function)
         if name not in self.functions:
-            hint = instead_of(name, [known for known in (*self.functions, "factor") if known.isalnum()])
-            if f"{name} (" in self.text[slice(*call.span)]:  # a heading with its unit, as in Area (m2)
+            known = [each for each in (*self.functions, "factor") if each.isalnum()]
+            advice = next((advice for names, advice in _INSTEAD.items() if name in names.split()), None)
+            hint = advice or suggestion(name, known) or f"The functions are {listed(known, 40)}."
+            if f"{name} (" in self.source(call):  # a heading with its unit, as in Area (m2)
                 hint = f"A column's name with brackets goes in `backticks`. {hint}"
             raise Misuse(call, f"There is no function {quoted(name)}. {hint}")
         if self.functions[name].stands_alone and not whole_factor:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ordinate import limits
-from ordinate.errors import FormulaError, LimitError
+from ordinate.errors import LimitError
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Functions, Pooled
 from ordinate.formula.groupings import Grouping
 from ordinate.formula.literals import literal
-from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in, error_at
+from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, children, columns_in
 from ordinate.formula.parser import Syntax
-from ordinate.formula.terms import Factor, Formula, Term, has, term_label
+from ordinate.formula.terms import Factor, Formula, Term, has, term_columns, term_label
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -21,11 +21,10 @@ def named_columns(syntax: Syntax) -> list[str]:
 
 def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
     """`others(names)` lists the table's columns apart from these."""
-    text, check = syntax.text, Checker(syntax.text, functions)
+    check = Checker(syntax.text, functions)
     responses = _responses(syntax, check)
     absorbed = () if syntax.absorbed is None else _categories(check, syntax.absorbed)
-    left = columns_in(*(response.node for response in responses))
-    left += columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
+    left = term_columns(responses) + columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
     left += [column for category in absorbed for column in category]
 
     def dot() -> list[str]:
@@ -42,19 +41,17 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
     offsets = [term for term in terms if any(factor.is_offset for factor in term)]
     for term in terms:
         if len(term) > 1 and term in offsets:
-            raise error_at(text, term[0].node.span, "An offset cannot be part of an interaction.")
+            raise check.fault(term[0].node, "An offset cannot be part of an interaction.")
         if len(term) > 1 and has(term, Pooled):
-            raise error_at(text, term[0].node.span, "(1 | g) cannot be part of an interaction.")
+            raise check.fault(term[0].node, "(1 | g) cannot be part of an interaction.")
         if len(term) == 1 and term[0] in responses:
-            raise error_at(text, term[0].node.span, "The response cannot also be a term.")
+            raise check.fault(term[0].node, "The response cannot also be a term.")
     terms = [_in_parts(term) for term in terms if term not in offsets]
     if not terms and not expander.intercept and not absorbed and not syntax.endogenous:
-        raise error_at(
-            text, syntax.right.span, "There is nothing to estimate. Add a term, or keep the intercept."
-        )
+        raise check.fault(syntax.right, "There is nothing to estimate. Add a term, or keep the intercept.")
     factors = list(expander.factors)
     formula = Formula(
-        text=text.strip(),
+        text=syntax.text.strip(),
         responses=responses,
         terms=tuple(terms),
         intercept=expander.intercept or bool(absorbed),
@@ -76,9 +73,7 @@ def _categories(check: Checker, node: Node) -> tuple[tuple[str, ...], ...]:
 
     def operands(node: Node, signs: Collection[str]) -> list[Node]:
         if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
-            return [
-                found for own in (node.first, *(x for _, x in node.rest)) for found in operands(own, signs)
-            ]
+            return [found for child in children(node) for found in operands(child, signs)]
         return [node]
 
     def column(node: Node) -> str:
@@ -86,21 +81,16 @@ def _categories(check: Checker, node: Node) -> tuple[tuple[str, ...], ...]:
         if isinstance(inner, AsCategory) and not inner.options:
             inner = inner.argument
         if not isinstance(inner, Name):
-            message = (
-                "Only columns can be absorbed, as in | firm + year or | region:year. "
-                "Put anything else among the terms, before the bar."
-            )
-            raise error_at(check.text, node.span, message)
+            rule = "Only columns can be absorbed, as in | firm + year or | region:year."
+            raise check.fault(node, f"{rule} Put anything else among the terms, before the bar.")
         return inner.name
 
     found: dict[frozenset[str], tuple[str, ...]] = {}
     for term in operands(node, ["+"]):
         columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
         found.setdefault(frozenset(columns), columns)
-    if len(found) > limits.ABSORBED_CATEGORIES:
-        raise LimitError(
-            f"At most {limits.ABSORBED_CATEGORIES} categories can be absorbed. Put some before the bar."
-        )
+    if len(found) > (most := limits.ABSORBED_CATEGORIES):
+        raise LimitError(f"At most {most} categories can be absorbed. Put some before the bar.")
     return tuple(found.values())
 
 
@@ -114,11 +104,8 @@ def _with_instruments(formula: Formula, syntax: Syntax, check: Checker) -> Formu
     for role, terms in (("endogenous", endogenous), ("an instrument", instruments)):
         for term in terms:
             if (other := roles.setdefault(frozenset(term), role)) != role:
-                message = (
-                    f"{term_label(term)} is both {other} and {role}. Write it once: terms before the bar "
-                    "are their own instruments."
-                )
-                raise error_at(syntax.text, term[0].node.span, message)
+                advice = "Write it once: terms before the bar are their own instruments."
+                raise check.fault(term[0].node, f"{term_label(term)} is both {other} and {role}. {advice}")
     terms = (*formula.terms, *endogenous, *instruments)
     return replace(formula, terms=terms, endogenous=endogenous, instruments=instruments)
 
@@ -127,13 +114,13 @@ def _plain_terms(check: Checker, node: Node) -> tuple[Term, ...]:
     """Those on one side of the second ~."""
 
     def no_dot() -> list[str]:
-        raise expander.fault(node, "Name each endogenous term and each instrument, in place of the dot.")
+        raise check.fault(node, "Name each endogenous term and each instrument, in place of the dot.")
 
     expander = _Expander(check, no_dot)
     terms = expander.expanded(node)
     if not terms or not expander.intercept or any(factor.is_offset for factor in expander.factors):
         message = "This part takes one term or more. An offset, or a 0 for no intercept, goes before the bar."
-        raise error_at(check.text, node.span, message)
+        raise check.fault(node, message)
     return tuple(map(_in_parts, terms))
 
 
@@ -148,14 +135,10 @@ def _responses(syntax: Syntax, check: Checker) -> tuple[Factor, ...]:
         nodes = first.arguments or nodes
     for node in nodes:
         if isinstance(node, Chain) and all(op == "+" and isinstance(x, Name) for op, x in node.rest):
-            raise error_at(
-                syntax.text, node.span, "Write I(a + b) to model a sum, or a, b ~ … for several responses."
-            )
+            raise check.fault(node, "Write I(a + b) to model a sum, or a, b ~ … for several responses.")
         if not isinstance(node, Dot) and not columns_in(node):
-            raise error_at(
-                syntax.text, node.span, "The response must use a column. Odd names go in `backticks`."
-            )
-    return tuple(dict.fromkeys(Factor(check(n), syntax.text[slice(*n.span)]) for n in nodes))
+            raise check.fault(node, "The response must use a column. Odd names go in `backticks`.")
+    return tuple(dict.fromkeys(Factor(check(n), check.source(n)) for n in nodes))
 
 
 _Terms = dict[frozenset[int], None]  # an ordered set of terms, each as the numbers of its factors
@@ -163,7 +146,7 @@ _Terms = dict[frozenset[int], None]  # an ordered set of terms, each as the numb
 
 class _Expander:
     def __init__(self, check: Checker, dot: Callable[[], list[str]]) -> None:
-        self.check, self.text, self.dot = check, check.text, dot
+        self.check, self.dot = check, dot
         self.factors: dict[Factor, int] = {}
         self.from_dot: set[str] = set()
         self.nestings: dict[str, frozenset[int]] = {}
@@ -176,19 +159,13 @@ class _Expander:
         factors = list(self.factors)
         return [tuple(factors[i] for i in sorted(term)) for term in sets]
 
-    def source(self, node: Node) -> str:
-        return self.text[slice(*node.span)]
-
-    def fault(self, node: Node, message: str) -> FormulaError:
-        return error_at(self.text, node.span, message)
-
     def terms(self, node: Node, adding: bool | None = True) -> _Terms:
         """`adding` says whether a 0 or 1 here is added or removed, and is None where one has no place."""
         if isinstance(node, Constant) and not isinstance(node.value, str):
-            if (name := self.source(node).strip("() ")) in CONSTANTS:
-                raise self.fault(node, f"The table has no column {name}, and a constant is no term.")
+            if (name := self.check.source(node).strip("() ")) in CONSTANTS:
+                raise self.check.fault(node, f"The table has no column {name}, and a constant is no term.")
             if node.value not in (0, 1) or adding is None:
-                raise self.fault(node, "A number is not a term. For arithmetic use I(), as in I(2*x).")
+                raise self.check.fault(node, "A number is not a term. For arithmetic use I(), as in I(2*x).")
             self.intercept = (node.value == 1) == adding
             return {}
         if isinstance(node, Dot):
@@ -197,13 +174,13 @@ class _Expander:
             return self.bounded(self.single(Factor.column(name)) for name in columns)
         if isinstance(node, Call) and node.function == "-":
             if not isinstance(node.arguments[0], Constant):
-                raise self.fault(node, "There is nothing to remove this from. To negate, write I(-x).")
+                raise self.check.fault(node, "There is nothing to remove this from. To negate, write I(-x).")
             return self.terms(node.arguments[0], None if adding is None else not adding)
         if isinstance(node, Chain) and node.rest[0][0] != "|":
             return self.chain(node, adding)
-        factor = Factor(self.check(node, whole_factor=True), self.source(node))
+        factor = Factor(self.check(node, whole_factor=True), self.check.source(node))
         if not columns_in(factor.node):
-            raise self.fault(node, "A term must use a column.")
+            raise self.check.fault(node, "A term must use a column.")
         return {self.single(factor): None}
 
     def single(self, factor: Factor) -> frozenset[int]:
@@ -224,30 +201,25 @@ class _Expander:
                 result = products if sign == ":" else result | right | products
             elif sign == "/" and literal(operand) is None:
                 nested = self.crossed(_together(result), self.terms(operand, None))
-                self.nestings[self.source(node)] = frozenset[int]().union(*nested)
+                self.nestings[self.check.source(node)] = frozenset[int]().union(*nested)
                 result = result | nested
             elif sign == "%in%" and literal(operand) is None:
                 result = self.crossed(result, _together(self.terms(operand, None)))
             elif sign == "^":
                 result = self.power(result, operand, node)
             else:
-                inner = self.source(node)
-                raise self.fault(
-                    node, f"Among terms, {sign} does not compute a value. Write I({inner[:60]})."
-                )
+                advice = f"Write I({self.check.source(node)[:60]})."
+                raise self.check.fault(node, f"Among terms, {sign} does not compute a value. {advice}")
             if len(result) > limits.FORMULA_TERMS:
                 raise _too_many()
         return result
 
     def power(self, base: _Terms, exponent: Node, whole: Chain) -> _Terms:
-        inner = self.source(whole)[:60]
+        inner = self.check.source(whole)[:60]
         times = exponent.value if isinstance(exponent, Constant) else None
         if len(base) < 2 or not isinstance(times, float) or not times.is_integer() or times < 1:
-            raise self.fault(
-                whole,
-                f"Among terms, ^ crosses a sum with itself, so {inner} would do nothing. "
-                f"For a power, write I({inner}).",
-            )
+            problem = f"Among terms, ^ crosses a sum with itself, so {inner} would do nothing."
+            raise self.check.fault(whole, f"{problem} For a power, write I({inner}).")
         result, newest = dict(base), base
         while newest and times > 1:
             times -= 1
@@ -276,6 +248,5 @@ def _together(terms: _Terms) -> _Terms:
 
 
 def _too_many() -> LimitError:
-    return LimitError(
-        f"The formula expands past the limit of {limits.FORMULA_TERMS:,} terms. Cross fewer columns."
-    )
+    most = limits.FORMULA_TERMS
+    return LimitError(f"The formula expands past the limit of {most:,} terms. Cross fewer columns.")

@@ -14,6 +14,7 @@ from ordinate.text import listed, quoted
 
 Check = Callable[..., Node]  # checks an argument; see `checking.Checker`
 _OPTION_ALIASES = {"reference": "ref", "Boundary.knots": "bounds"}
+_A_LEVEL = 'a level, as in C(town, ref="Ames") or C(year, ref=2020)'
 
 
 class Misuse(Exception):
@@ -31,10 +32,8 @@ class Option(NamedTuple):
         if not self.accepts(value):
             raise Misuse(node, f"{name} must be {self.rule}.")
         if self.limit and value > self.limit:
-            raise LimitError(
-                f"{function}() has {name} {value:,.0f}; the limit is {self.limit}. "
-                "For a flexible curve, use smooth(x)."
-            )
+            advice = "For a flexible curve, use smooth(x)."
+            raise LimitError(f"{function}() has {name} {value:,.0f}; the limit is {self.limit}. {advice}")
         return node_of(value) if columns_in(node) else node  # T or Inf must not be taken for a column
 
 
@@ -63,7 +62,7 @@ class Function(Call):
     @classmethod
     def of(cls, name: str, call: Call, check: Check) -> Function:
         """Check a call as it was written. `name` is the function's own, where the call may have an alias."""
-        options = cls.checked_options(name, cls.given_options(name, call))
+        options = cls.checked_options(name, call)
         if cls.takes_name and not isinstance(call.arguments[0], Name):
             raise Misuse(call, f"{name}() takes the name of a column.")
         checked = cls(name, (check(call.arguments[0]),), span=call.span).with_options(options)
@@ -85,7 +84,8 @@ class Function(Call):
         return options
 
     @classmethod
-    def checked_options(cls, name: str, options: dict[str, Node]) -> dict[str, Node]:
+    def checked_options(cls, name: str, call: Call) -> dict[str, Node]:
+        options = cls.given_options(name, call)
         return {option: cls.takes[option].checked(name, option, node) for option, node in options.items()}
 
     def check_together(self) -> None:
@@ -147,18 +147,12 @@ class Categorical(Function):
 class AsCategory(Categorical):
     """`C(x)`."""
 
-    takes: ClassVar = {
-        "ref": Option(
-            None,
-            lambda value: isinstance(value, str | float),
-            'a level, as in C(town, ref="Ames") or C(year, ref=2020)',
-        )
-    }
+    takes: ClassVar = {"ref": Option(None, lambda value: isinstance(value, str | float), _A_LEVEL)}
     reads = "label"
 
     @classmethod
     def of(cls, name: str, call: Call, check: Check) -> Function:
-        options = cls.checked_options(name, cls.given_options(name, call))
+        options = cls.checked_options(name, call)
         inner = check(call.arguments[0], whole_factor=True)
         if not isinstance(inner, Categorical):
             if not (isinstance(inner, Name) or (isinstance(inner, Function) and inner.is_discrete)):

@@ -1,7 +1,5 @@
 """The syntax tree of formulas and expressions."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator
@@ -71,7 +69,6 @@ def equalities(membership: Chain) -> list[Chain]:
     return [Chain(membership.first, (("==", item),)) for item in children(membership.rest[0][1])]
 
 
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 TRUTHS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 CONSTANTS = {"pi": math.pi, "T": 1.0, "F": 0.0, "Inf": math.inf}  # unless a column has the name
 _BARE = re.compile(r"[^\W\d][\w.]*")

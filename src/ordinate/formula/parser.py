@@ -8,18 +8,7 @@ from typing import NamedTuple
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
-from ordinate.formula.nodes import (
-    COMPARISONS,
-    CONSTANTS,
-    TRUTHS,
-    Call,
-    Chain,
-    Constant,
-    Dot,
-    Name,
-    Node,
-    error_at,
-)
+from ordinate.formula.nodes import CONSTANTS, TRUTHS, Call, Chain, Constant, Dot, Name, Node, error_at
 from ordinate.text import as_typed, quoted
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f“”‘’−×]"  # anything beyond ASCII may stand in a name
@@ -32,16 +21,9 @@ _TOKEN = re.compile(
     |(?P<end>\Z)|(?P<other>.))""",
     re.VERBOSE | re.DOTALL,
 )
-_LEVELS = (
-    ("|",),
-    ("&",),
-    COMPARISONS,
-    ("+", "-"),
-    ("*", "/"),
-    ("%%", "%in%"),
-    (":",),
-)
-_COMPARISON, _SUM = 2, 3  # places in _LEVELS, which runs from the loosest operators to the tightest
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_PRECEDENCE = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%%", "%in%"), (":",))
+_COMPARISON, _SUM = 2, 3  # places in _PRECEDENCE, which runs from the loosest operators to the tightest
 _BARS = (
     "After a bar come absorbed categories, as in y ~ x | firm + year. Instruments come last, after a second "
     "~, as in y ~ x | educ ~ near or y ~ x | firm | educ ~ near."
@@ -61,8 +43,8 @@ class Syntax:
     right: Node
     absorbed: Node | None
     constants: frozenset[str]
-    endogenous: Node | None = None
-    instruments: Node | None = None
+    endogenous: Node | None
+    instruments: Node | None
 
 
 def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
@@ -81,9 +63,8 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
     parts: list[Node] = []
     while len(parts) < 2 and parser.accept("|"):
         parts.append(parser.chain(_SUM))
-    endogenous, instruments = (
-        (parts.pop(), parser.chain(_SUM)) if parts and parser.accept("~") else (None, None)
-    )
+    endogenous = parts.pop() if parts and parser.accept("~") else None
+    instruments = parser.chain(_SUM) if endogenous else None
     if len(parts) > 1 or parser.peek() == "|":
         raise error_at(text, parts[-1].span if len(parts) > 1 else parser.tokens[parser.at].span, _BARS)
     parser.expect("")
@@ -104,10 +85,8 @@ class _Parser:
             raise FormulaError(
                 f"A formula or expression is text, such as 'price ~ area', not a {type(text).__name__}."
             )
-        if len(text) > limits.FORMULA_CHARACTERS:
-            raise LimitError(
-                f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}."
-            )
+        if len(text) > (most := limits.FORMULA_CHARACTERS):
+            raise LimitError(f"The formula has {len(text):,} characters; the limit is {most:,}.")
         self.text = text
         self.numbers = TRUTHS | {name: CONSTANTS[name] for name in constants}
         self.at = self.depth = 0
@@ -130,24 +109,22 @@ class _Parser:
             return
         token = self.tokens[self.at]
         if token.kind == "end":
-            message = f"A {sign} is missing at the end."
-        elif token.kind != "sign":
-            message = (
-                "An operator such as + is missing here. A name with spaces or signs goes in `backticks`."
-            )
-        elif token.text in COMPARISONS:
-            message = "A comparison goes inside I(), as in I(area > 100)."
-        else:
-            message = f"{quoted(token.text)} is out of place here" + (f"; expected {sign}." if sign else ".")
-        raise self.fault(token, message)
+            raise self.fault(token, f"A {sign} is missing at the end.")
+        if token.kind != "sign":
+            advice = "A name with spaces or signs goes in `backticks`."
+            raise self.fault(token, f"An operator such as + is missing here. {advice}")
+        if token.text in COMPARISONS:
+            raise self.fault(token, "A comparison goes inside I(), as in I(area > 100).")
+        expected = f"; expected {sign}" if sign else ""
+        raise self.fault(token, f"{quoted(token.text)} is out of place here{expected}.")
 
     def fault(self, token: _Token, message: str) -> FormulaError:
+        """A character that no token can hold is the real fault, whatever was expected."""
         if token.kind == "other" and token.text in "`'\"":
             message = f"This {token.text} is never closed."
         elif token.kind == "other":
-            message = (
-                f"{quoted(token.text)} has no meaning here. A name with such a sign goes in `backticks`."
-            )
+            advice = "A name with such a sign goes in `backticks`."
+            message = f"{quoted(token.text)} has no meaning here. {advice}"
         return error_at(self.text, token.span, message)
 
     def since(self, first: int) -> tuple[int, int]:
@@ -155,21 +132,19 @@ class _Parser:
 
     def nested(self, parse: Callable[[], Node]) -> Node:
         self.depth += 1
-        if self.depth > limits.FORMULA_NESTING:
-            raise LimitError(
-                f"The formula is nested too deeply; the limit is {limits.FORMULA_NESTING} levels."
-            )
+        if self.depth > (most := limits.FORMULA_NESTING):
+            raise LimitError(f"The formula is nested too deeply; the limit is {most} levels.")
         node = parse()
         self.depth -= 1
         return node
 
     def chain(self, level: int) -> Node:
-        if level == len(_LEVELS):
+        if level == len(_PRECEDENCE):
             return self.signed()
         start = self.at
         first = self.chain(level + 1)
         rest: list[tuple[str, Node]] = []
-        while sign := self.accept(*_LEVELS[level]):
+        while sign := self.accept(*_PRECEDENCE[level]):
             if rest and level == _COMPARISON:
                 second = self.tokens[self.at - 1]
                 raise self.fault(second, "Join two comparisons with &, as in (1 < x) & (x < 5).")

@@ -77,8 +77,8 @@ def term_label(term: Term) -> str:
     return ":".join(dict.fromkeys(labels) if has(term, Wrapper) else labels)
 
 
-def term_columns(term: Term) -> list[str]:
-    return columns_in(*(factor.node for factor in term))
+def term_columns(factors: Iterable[Factor]) -> list[str]:
+    return columns_in(*(factor.node for factor in factors))
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,5 @@ class Formula:
 
     def pooling(self, column: str, term: Term) -> "Formula":
         """With this term's levels given no columns, so that there may be millions of them."""
-        return replace(
-            self, terms=tuple(t for t in self.terms if t != term), pooled=(PooledGrouping((column,)),)
-        )
+        others = tuple(other for other in self.terms if other != term)
+        return replace(self, terms=others, pooled=(PooledGrouping((column,)),))

@@ -28,11 +28,8 @@ class ColumnMoments:
         exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
         means = sums[0] / sums[0, 0]
         squares = np.ldexp(np.maximum((sums[index, index] - means * sums[0]).hi, 0), 2 * exponents)
-        totals = (
-            float(moments.counts[0]),
-            float(np.ldexp(sums.hi[0, 0], 2 * exponents[0])),
-            float(moments.log_weights[0]),
-        )
+        weight = float(np.ldexp(sums.hi[0, 0], 2 * exponents[0]))
+        totals = float(moments.counts[0]), weight, float(moments.log_weights[0])
         return ColumnMoments(moments.keys, *totals, np.ldexp(means.hi, exponents - exponents[0]), squares)
 
     @staticmethod

@@ -56,12 +56,8 @@ def device_moments(
             matrix = matrix * doubles(np.ldexp(1.0, -share))
     exponents = np.where(sizes == 0, EMPTY, powers + half)
     sums = _products(xp, place, matrix, w)
-    return (
-        Moments(keys, sums, exponents, np.array([float(count)]), np.array([log_weights])),
-        low,
-        high,
-        totals,
-    )
+    moments = Moments(keys, sums, exponents, np.array([float(count)]), np.array([log_weights]))
+    return moments, low, high, totals
 
 
 def _products(xp: Any, place: Any, matrix: Any, weights: Any | None) -> Pair:
@@ -73,11 +69,9 @@ def _products(xp: Any, place: Any, matrix: Any, weights: Any | None) -> Pair:
         return xp.concat([array, xp.zeros((lacking, *array.shape[1:]), dtype=xp.float64, device=place)])
 
     rows = min(BLOCK_ROWS, matrix.shape[0])
-    hi, lo = sliced_products(
-        xp,
-        xp.reshape(padded(matrix, rows), (-1, rows, matrix.shape[1])),
-        None if weights is None else xp.reshape(padded(weights, rows), (-1, rows)),
-    )
+    blocks = xp.reshape(padded(matrix, rows), (-1, rows, matrix.shape[1]))
+    block_weights = None if weights is None else xp.reshape(padded(weights, rows), (-1, rows))
+    hi, lo = sliced_products(xp, blocks, block_weights)
     while hi.shape[0] > 1:
         hi, lo = padded(hi, 2), padded(lo, 2)
         hi, lost = two_sum(hi[0::2, ...], hi[1::2, ...])

@@ -93,9 +93,8 @@ def _scaled(rows: Rows, sizes: Floats) -> tuple[Rows, Ints]:
     dense = np.ldexp(rows.dense_matrix(), -powers[: rows.n_dense])
     sparse = rows.sparse
     if sparse:
-        sparse = replace(
-            sparse, values=np.ldexp(sparse.entry_values(), -powers[rows.n_dense + sparse.indices])
-        )
+        values = np.ldexp(sparse.entry_values(), -powers[rows.n_dense + sparse.indices])
+        sparse = replace(sparse, values=values)
     half = 0 if rows.weights is None else int(np.frexp(rows.weights.max())[1]) // 2
     weights = None if rows.weights is None else np.ldexp(rows.weights, -2 * half)
     return replace(rows, dense=(dense,), sparse=sparse, weights=weights), powers.astype(np.int64) + half

@@ -194,9 +194,8 @@ def _merged(runs: Sequence[Run[Sums]]) -> Run[Sums]:
 
 
 def _united(keys: Sequence[Keys]) -> tuple[Keys, Ints]:
-    return combinations(
-        [KeyColumn(np.concatenate([own.codes for own in column]), column[0].labels) for column in zip(*keys)]
-    )
+    joined = [KeyColumn(np.concatenate([own.codes for own in runs]), runs[0].labels) for runs in zip(*keys)]
+    return combinations(joined)
 
 
 def _merge_saves_little(runs: Sequence[Run[Sums]]) -> bool:
@@ -216,9 +215,8 @@ def _shares(runs: Sequence[Run[Sums]]) -> Iterator[list[Ints]]:
 
 def _count_and_rows(runs: Sequence[Run[Sums]], share: Sequence[Ints]) -> tuple[int, int]:
     """The number of distinct keys in a share, and of its rows."""
-    keys, places = _united(
-        [tuple(column.take(rows) for column in run.keys) for run, rows in zip(runs, share)]
-    )
+    taken = [tuple(column.take(rows) for column in run.keys) for run, rows in zip(runs, share)]
+    keys, places = _united(taken)
     return len(keys[0].codes), len(places)
 
 

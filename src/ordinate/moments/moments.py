@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -130,9 +131,7 @@ class Moments:
         """Match columns by key and groups by label, bring both to the larger exponents, and add."""
         same = self.keys == other.keys and self.groups == other.groups
         keys, columns = (self.keys, np.arange(len(self.keys))) if same else union(self.keys, other.keys)
-        groups, places = (
-            (self.groups, np.arange(len(self.groups))) if same else union(self.groups, other.groups)
-        )
+        groups, places = union(self.groups, other.groups)
         check_size(keys, len(groups))
         own, exponents = np.arange(len(self.keys)), np.full(len(keys), EMPTY)
         exponents[own] = self.exponents
@@ -187,18 +186,11 @@ class Moments:
 
     def group(self, index: int, present: Mask) -> Moments:
         """One group's moments, with its own absorbed levels and only the columns that are `present` in it."""
-        sums, only = self.sums[index : index + 1], slice(index, index + 1)
-        keys = tuple(key for key, keep in zip(self.keys, present) if keep)
-        sums = sums[:, present][:, :, present]
-        return Moments(
-            keys,
-            sums,
-            self.exponents[present],
-            self.counts[only],
-            self.log_weights[only],
-            absorbed=self.absorbed and self.absorbed.group(index).with_columns(lambda own: own[:, present]),
-            precision=self.precision,
-        )
+        keys, only = tuple(compress(self.keys, present)), slice(index, index + 1)
+        sums, exponents = self.sums[only][:, present][:, :, present], self.exponents[present]
+        levels = self.absorbed and self.absorbed.group(index).with_columns(lambda own: own[:, present])
+        totals = self.counts[only], self.log_weights[only]
+        return Moments(keys, sums, exponents, *totals, absorbed=levels, precision=self.precision)
 
     def chosen(self, keys: Sequence[Key]) -> Moments:
         """These columns, in this order. One that was never seen is all zeros."""

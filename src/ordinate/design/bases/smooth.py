@@ -23,19 +23,17 @@ from ordinate.text import quoted
 _CUBIC_COLUMNS, _HAT_COLUMNS = 8, 12
 # How large the prior expects a smooth's parts to be, beside the effect of a level. Model files rely on these.
 _TREND, _BEND = 2.0, 10.4
+_PERIOD = Option(
+    0,
+    lambda value: isinstance(value, float) and 0 <= value < math.inf,
+    "a positive number, as in smooth(hour, period=24)",
+)
 
 
 class Smooth(Basis):
     """The state is the knots. Outside them the curve is flat, unless it has a period."""
 
-    takes: ClassVar = {
-        "df": count_option(None, limits.SPLINE_COLUMNS, least=4),
-        "period": Option(
-            0,
-            lambda value: isinstance(value, float) and 0 <= value < math.inf,
-            "a positive number, as in smooth(hour, period=24)",
-        ),
-    }
+    takes: ClassVar = {"df": count_option(None, limits.SPLINE_COLUMNS, least=4), "period": _PERIOD}
     is_standardised = False
 
     @classmethod

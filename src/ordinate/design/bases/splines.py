@@ -17,21 +17,19 @@ from ordinate.formula.literals import are_numbers, items
 from ordinate.kernels.pair import Floats
 
 
-def _are_finite(value: Any) -> bool:
-    return are_numbers(value) and all(map(math.isfinite, items(value)))
+def _are_knots(value: Any) -> bool:
+    knots = items(value)
+    return are_numbers(knots) and all(map(math.isfinite, knots)) and len(knots) <= limits.SPLINE_COLUMNS
+
+
+def _are_bounds(value: Any) -> bool:
+    return _are_knots(value) and len(items(value)) == 2 and value[0] < value[1]
 
 
 _DF = count_option(None, limits.SPLINE_COLUMNS)
-_KNOTS = Option(
-    None,
-    lambda value: _are_finite(value) and len(items(value)) <= limits.SPLINE_COLUMNS,
-    f"at most {limits.SPLINE_COLUMNS} numbers, as in knots=[10, 20]",
-)
-_BOUNDS = Option(
-    None,
-    lambda value: _are_finite(value) and len(items(value)) == 2 and value[0] < value[1],
-    "two rising numbers, as in bounds=[0, 100]",
-)
+_DEGREE = count_option(3, limits.POLYNOMIAL_DEGREE)
+_KNOTS = Option(None, _are_knots, f"at most {limits.SPLINE_COLUMNS} numbers, as in knots=[10, 20]")
+_BOUNDS = Option(None, _are_bounds, "two rising numbers, as in bounds=[0, 100]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +107,9 @@ class Spline(Basis):
     def pieces(self, state: State) -> Piecewise: ...
 
     def accepts(self, state: State) -> bool:
-        rises = (
-            len(state) <= limits.SPLINE_COLUMNS + 2 and list(state) == sorted(state) and state[0] < state[-1]
-        )
+        if len(state) > limits.SPLINE_COLUMNS + 2:
+            return False
+        rises = list(state) == sorted(state) and state[0] < state[-1]
         return rises and self.pieces(state).coefficients.shape[2] == self.width(state)
 
     def columns(self, x: Value, state: State) -> list[Value]:
@@ -122,12 +120,7 @@ class Spline(Basis):
 
 
 class BSpline(Spline):
-    takes: ClassVar = {
-        "df": _DF,
-        "knots": _KNOTS,
-        "degree": count_option(3, limits.POLYNOMIAL_DEGREE),
-        "bounds": _BOUNDS,
-    }
+    takes: ClassVar = {"df": _DF, "knots": _KNOTS, "degree": _DEGREE, "bounds": _BOUNDS}
 
     def check_together(self) -> None:
         if {"df", "knots"} <= dict(self.options).keys():

@@ -18,6 +18,7 @@ from ordinate.limits import SPLINE_COLUMNS
 
 OUTSIDE = "(outside the breaks)"
 _MOST_DIGITS = 12
+_BREAKS = f"a number of intervals, from 2 to {SPLINE_COLUMNS}, or distinct numbers, as in c(0, 18, 65, Inf)"
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,7 @@ class Cut(Categorical, Discrete, Learner):
     """Given only the number of intervals, it learns their breaks."""
 
     takes: ClassVar = {
-        "breaks": Option(
-            None,
-            _are_breaks,
-            f"a number of intervals, from 2 to {SPLINE_COLUMNS}, or distinct numbers, "
-            "as in c(0, 18, 65, Inf)",
-        ),
+        "breaks": Option(None, _are_breaks, _BREAKS),
         "labels": Option(None, _are_labels, 'distinct names, as in c("low", "high")'),
         "include.lowest": switch(0),
         "right": switch(1),

@@ -24,18 +24,15 @@ class PowerSums:
         exponent = int(np.frexp(np.abs(centred.hi).max())[1])
         scaled = centred.scaled(-exponent)
         power = Pair.of(np.ones(len(values)) if counts is None else counts)
-        central = []
-        for k in range(highest + 1):
+        central, orders = [], range(highest + 1)
+        for k in orders:
             total = power.sum()
             exact = Fraction(float(total.hi)) + Fraction(float(total.lo))
             central.append(exact * Fraction(2) ** (k * exponent))
             power = power * scaled if k < highest else power
-        shift = [Fraction(middle) ** k for k in range(highest + 1)]
-        about_zero = (
-            sum((math.comb(k, j) * central[j] * shift[k - j] for j in range(k + 1)), Fraction())
-            for k in range(highest + 1)
-        )
-        return PowerSums(tuple(about_zero))
+        shift = [Fraction(middle) ** k for k in orders]
+        parts = ([math.comb(k, j) * central[j] * shift[k - j] for j in range(k + 1)] for k in orders)
+        return PowerSums(tuple(sum(binomial, Fraction()) for binomial in parts))
 
     def __add__(self, other: PowerSums) -> PowerSums:
         return PowerSums(tuple(a + b for a, b in zip(self.sums, other.sums)))
@@ -53,12 +50,11 @@ class PowerSums:
         centres: list[Fraction] = []
         squares = [self.sums[0]]
         for k in range(len(self.sums) // 2):
-            centres.append(current[k + 1] / current[k] - (earlier[k] / earlier[k - 1] if k else 0))
-            following = [
-                b - centres[k] * a - squares[k] * c for a, b, c in zip(current, current[1:], earlier)
-            ]
+            centre = current[k + 1] / current[k] - (earlier[k] / earlier[k - 1] if k else 0)
+            following = [b - centre * a - squares[k] * c for a, b, c in zip(current, current[1:], earlier)]
             if following[k + 1] <= 0:
                 return None
+            centres.append(centre)
             squares.append(following[k + 1] / current[k])
             earlier, current = current, following
         return (*map(float, centres), *map(_root, squares))

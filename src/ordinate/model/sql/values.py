@@ -20,16 +20,8 @@ from ordinate.design.functions.kinds import Basis
 from ordinate.design.functions.scale import Center
 from ordinate.design.inverse import Step
 from ordinate.formula.functions import Function
-from ordinate.formula.nodes import (
-    COMPARISONS,
-    Call,
-    Chain,
-    Constant,
-    Name,
-    Node,
-    columns_in,
-    equalities,
-)
+from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
+from ordinate.formula.parser import COMPARISONS
 from ordinate.model.sql import functions
 from ordinate.model.sql.calendar import part_of
 from ordinate.model.sql.functions import power, quotient, remainder, truth

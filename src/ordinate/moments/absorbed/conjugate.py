@@ -1,7 +1,5 @@
 """Conjugate gradients for the levels' equations, and the factor that rescues them on a thin panel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which levels of several categories are redundant, from the sets of levels that the rows connect."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 

@@ -4,12 +4,10 @@ The largest category's block is diagonal, so it is eliminated exactly. That leav
 S = C − B'·D⁻¹·B, where D holds the largest's weights, B its links to the others, and C the others' own.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,8 +35,8 @@ class LevelEquations:
     between: Sparse  # B, in which entries may repeat, so that it can be exact
     among: Sparse  # C, likewise
 
-    @staticmethod
-    def of(panel: Panel) -> LevelEquations:
+    @classmethod
+    def of(cls, panel: Panel) -> Self:
         sizes = [len(category.labels) for category in panel.categories]
         order, starts = sorted(range(len(sizes)), key=lambda k: -sizes[k]), np.cumsum([0, *sizes])
         others = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in order[1:]])
@@ -59,7 +57,7 @@ class LevelEquations:
                 a, b = a + offsets[j], b + offsets[k]
                 among += _halves(a, b, weights) + _halves(b, a, weights)
             del a, b, sums, weights
-        return LevelEquations(
+        return cls(
             Connections(starts, order, sets),
             np.concatenate([total.hi for total in totals]),
             others,
@@ -96,13 +94,11 @@ class LevelEquations:
     def _times(self, x: Floats) -> Floats:
         return np.asarray(self._c @ x - sandwich(self.between, 1 / self.weights[self.largest], x))
 
-    def _shares(self) -> Any:
-        """D⁻¹B."""
-        b, shares = self._b, np.repeat(1 / self.weights[self.largest], np.diff(self._b.indptr))
-        return type(b)((b.data * shares, b.indices, b.indptr), shape=b.shape)
-
     def _sparse(self) -> Any:
-        return self._c - self._b.T.tocsr() @ self._shares()
+        """S, as a sparse matrix."""
+        b, inverse = self._b, np.repeat(1 / self.weights[self.largest], np.diff(self._b.indptr))
+        shares = type(b)((b.data * inverse, b.indices, b.indptr), shape=b.shape)  # D⁻¹B
+        return self._c - b.T.tocsr() @ shares
 
     def _dense(self) -> Floats:
         (count, size), roots = self._b.shape, np.sqrt(self.weights[self.largest, None])
@@ -141,13 +137,9 @@ class LevelEquations:
 
     def variances(self, contrasts: Any) -> Floats:
         """c'A⁻c for each row c of a sparse matrix over all the levels, where A is their X'WX."""
-        own, step = contrasts[:, self.largest], max(_CELLS // len(self.others), 256)
-        inverse = 1 / self.weights[self.largest]
-        variances, scaled, rest = (
-            own.power(2) @ inverse,
-            own.multiply(inverse).tocsr(),
-            contrasts[:, self.others],
-        )
+        own, rest = contrasts[:, self.largest], contrasts[:, self.others]
+        inverse, step = 1 / self.weights[self.largest], max(_CELLS // len(self.others), 256)
+        variances, scaled = own.power(2) @ inverse, own.multiply(inverse).tocsr()
         for start in range(0, own.shape[0], step):
             part = slice(start, start + step)
             whitened = (rest[part] - scaled[part] @ self._b) @ self._root

@@ -70,8 +70,8 @@ class LevelSums:
 
     def with_columns(self, change: Callable[[Pair], Pair]) -> LevelSums:
         """Scale, move or add up columns. That needs no merge."""
-        in_order = self._in_order
-        return _holding(self._keyed.mapped(lambda run: Run(run.keys, change(run.sums))), in_order=in_order)
+        keyed = self._keyed.mapped(lambda run: Run(run.keys, change(run.sums)))
+        return _holding(keyed, in_order=self._in_order)
 
     def scaled(self, exponents: Ints) -> LevelSums:
         return self.with_columns(lambda sums: sums.scaled(exponents))
@@ -81,10 +81,8 @@ class LevelSums:
         return _holding(self._keyed.mapped(lambda run: moved_to_groups(run, places)), in_order=False)
 
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
-        if keyed.least_count > limits.ABSORBED_LEVELS:
-            raise LimitError(
-                f"The absorbed or pooled column has over {limits.ABSORBED_LEVELS:,} levels, the limit."
-            )
+        if keyed.least_count > (most := limits.ABSORBED_LEVELS):
+            raise LimitError(f"The absorbed or pooled column has over {most:,} levels, the limit.")
         self._keyed, self._in_order = keyed, in_order
 
     def _run(self) -> Run[Pair]:

@@ -34,10 +34,8 @@ class Links:
             keys, counts = counted_combinations(columns)
             return Links(KeyedSums.of(Run(keys, Pair.of(counts[:, None]))))
         keys, places = combinations(columns)
-        weights = scatter(
-            Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count))),
-            Sparse.indicators(places, len(keys[0].codes)),
-        )
+        both = Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count)))
+        weights = scatter(both, Sparse.indicators(places, len(keys[0].codes)))
         return Links(KeyedSums.of(Run(keys, weights)))
 
     @staticmethod
@@ -49,10 +47,8 @@ class Links:
 
     def __add__(self, later: Links) -> Links:
         keyed = self.keyed.loosely_added(later.keyed)
-        if keyed.least_count > limits.LEVEL_PAIRS:
-            raise LimitError(
-                f"The levels of two absorbed categories meet in over {limits.LEVEL_PAIRS:,} pairs, the limit."
-            )
+        if keyed.least_count > (most := limits.LEVEL_PAIRS):
+            raise LimitError(f"The levels of two absorbed categories meet in over {most:,} pairs, the limit.")
         return Links(keyed)
 
     def entries(self, first: Labels, second: Labels, *, merged: bool) -> Entries:
@@ -60,11 +56,10 @@ class Links:
         runs = [self.keyed.merged()] if merged else self.keyed.runs
 
         def places(labels: Labels, side: int) -> Ints:
-            lists = {id(run.keys[side].labels): run.keys[side].labels for run in runs}
+            columns = [run.keys[side] for run in runs]
+            lists = {id(column.labels): column.labels for column in columns}
             found = {key: labels.places(Labels(values)).astype(np.int32) for key, values in lists.items()}
-            return np.concatenate(
-                [found[id(run.keys[side].labels)].take(run.keys[side].codes) for run in runs]
-            )
+            return np.concatenate([found[id(column.labels)].take(column.codes) for column in columns])
 
         return places(first, 1), places(second, 2), Pair.joined([run.sums for run in runs])
 
@@ -96,9 +91,8 @@ class Panel:
     @staticmethod
     def of(rows: Rows, groups: Ints | None, categories: Sequence[Codes[str]]) -> Panel:
         group, keys = KeyColumn.of_groups(groups, rows.count), list(map(KeyColumn.of, categories))
-        links = {
-            (j, k): Links.of_rows(rows, [group, keys[j], keys[k]]) for j, k in pairs_of(range(len(keys)), 2)
-        }
+        crossed = pairs_of(range(len(keys)), 2)
+        links = {(j, k): Links.of_rows(rows, [group, keys[j], keys[k]]) for j, k in crossed}
         return Panel(tuple(LevelSums.of(rows, groups, levels) for levels in categories), links)
 
     def __add__(self, later: Panel | LevelSums) -> Panel:
@@ -134,9 +128,8 @@ class Panel:
         return replace(self, categories=tuple(category.with_columns(change) for category in self.categories))
 
     def scaled(self, exponents: Ints) -> Panel:
-        links = self._with_runs(
-            lambda run: Run(run.keys, run.sums.scaled([exponents[0], 0][: run.sums.shape[1]]))
-        )
+        shifts = [exponents[0], 0]  # the weights scale like the ones, and the counts of rows do not
+        links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled(shifts[: run.sums.shape[1]])))
         return Panel(tuple(category.scaled(exponents) for category in self.categories), links)
 
     def regrouped(self, places: Ints) -> Panel:

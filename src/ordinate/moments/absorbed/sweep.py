@@ -4,9 +4,8 @@ With α the effects of those others on a column z, the moments of z − α are f
 category is then eliminated as if it were the only one. An error in α enters the result only as its square.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -32,8 +31,8 @@ class Sweep:
     errors: Floats  # the norm of what α leaves that the levels could explain
     converged: bool
 
-    @staticmethod
-    def of(products: Pair, panel: Panel) -> Sweep:
+    @classmethod
+    def of(cls, products: Pair, panel: Panel) -> Self:
         """Solve the levels' equations for every column, by iterative refinement with residuals in pairs."""
         equations, order = LevelEquations.of(panel), panel.categories
         largest, *others = (order[k].sums for k in equations.connections.order)
@@ -43,12 +42,10 @@ class Sweep:
         goals = squares * (_DIRECT_GOAL if equations.is_direct else _ITERATED_GOAL) ** 2
         centred, solve = sums - sums[:, :1] * means, LevelSolver(equations)
         effects, level_sums, pulls = np.zeros(sums.shape), largest, Pair.zeros(*sums.shape)
-        unsolved = np.zeros(len(goals))
+        weights, unsolved = largest[:, :1], np.zeros(len(goals))
         for done in range(_ROUNDS + 1):
             # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
-            rest = _residual(
-                equations, centred - pulls, level_sums - largest[:, :1] * means, largest[:, :1], done > 1
-            )
+            rest = _residual(equations, centred - pulls, level_sums - weights * means, weights, done > 1)
             rest[:, 0] = 0  # the largest category alone explains the ones
             step, left = solve(rest, goals * (100 if done else 1))
             errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, np.minimum(unsolved, goals))
@@ -63,7 +60,7 @@ class Sweep:
         converged = bool((errors <= _CONVERGED**2 * squares).all())
         # An unconverged fit says so, and must not go on to call every column aliased.
         errors = 2 * np.sqrt(np.minimum(errors, _CONVERGED**2 * squares))
-        return Sweep(equations, effects, swept, level_sums, errors, converged)
+        return cls(equations, effects, swept, level_sums, errors, converged)
 
 
 def _residual(equations: LevelEquations, others: Pair, largest: Pair, weights: Pair, finely: bool) -> Floats:
