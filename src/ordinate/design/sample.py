@@ -136,11 +136,8 @@ class Sample:
                 return {}
             return array_gaps(design, batch, trusting)
         imputed = set(design.imputed) - set(self.required)
-        gaps = {
-            column: batch.missing(column)
-            for column in (*design.outcomes, *design.predictors, *self.required)
-            if column not in imputed and not batch.is_finite(column)
-        }
+        needed = (c for c in (*design.outcomes, *design.predictors, *self.required) if c not in imputed)
+        gaps = {column: batch.missing(column) for column in needed if not batch.is_finite(column)}
         return {column: mask for column, mask in gaps.items() if mask.any()}
 
 

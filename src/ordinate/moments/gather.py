@@ -53,10 +53,10 @@ def moments_of(
     levels: LevelSums | Panel | None = None
     if absorbed:
         levels = Panel.of(rows, codes, absorbed) if absorbed[1:] else LevelSums.of(rows, codes, absorbed[0])
-    return folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
+    return _folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 
-def folded(moments: Moments) -> Moments:
+def _folded(moments: Moments) -> Moments:
     """Add up the two halves of each column that came as a pair."""
     if len(set(moments.keys)) == len(moments.keys):
         return moments

@@ -73,10 +73,8 @@ class Links:
     def group(self, index: int) -> Links:
         run, groups = self._by_group
         rows = np.arange(*np.searchsorted(groups, [index, index + 1]))
-        a, b = (
-            Codes[str](key.codes[rows].astype(np.int64), Labels(key.labels)).take(rows - rows[0])
-            for key in run.keys[1:]
-        )
+        sides = (Codes[str](key.codes[rows].astype(np.int64), Labels(key.labels)) for key in run.keys[1:])
+        a, b = (side.take(np.arange(len(rows))) for side in sides)  # with only this group's labels
         entries = a.codes, b.codes, run.sums[rows]
         return Links.of_entries(entries, Labels.of(a.labels), Labels.of(b.labels))
 
