@@ -1,7 +1,5 @@
 """What the estimators share: scikit-learn's conventions for input, attributes and prediction."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -17,10 +15,7 @@ from ordinate import errors
 from ordinate.errors import OptionError, warn
 from ordinate.model.model import Model
 from ordinate.sklearn._fitting.arrays import TrainingArrays
-from ordinate.sklearn.ignored_parameters import (
-    check_parameters,
-    check_switch,
-)
+from ordinate.sklearn.ignored_parameters import check_parameters, check_switch
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import listed
 

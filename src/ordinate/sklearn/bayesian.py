@@ -1,7 +1,5 @@
 """Ridge regression whose penalty and noise are those of greatest evidence."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -80,12 +78,8 @@ class BayesianRidge(Linear):
         for target in moments.targets():
             problem = penalised_task(target.gathered).problem
             learned = learned_precisions(problem, noise, prior, self.tol, self.max_iter)
-            penalty = Bayes(
-                learned.prior / learned.noise,
-                standardize=False,
-                noise_shape=self.alpha_1,
-                noise_scale=self.alpha_2,
-            )
+            strength = learned.prior / learned.noise
+            penalty = Bayes(strength, standardize=False, noise_shape=self.alpha_1, noise_scale=self.alpha_2)
             found.append(learned)
             models.append(target.fitted(Request.of(penalty=penalty)))
         if not all(each.converged for each in found):

@@ -1,10 +1,9 @@
 """The estimators whose penalty is given. Their `partial_fit` adds moments, and so is exact."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.utils.metadata_routing import UNUSED
 
 from ordinate.kernels.pair import Floats
@@ -12,9 +11,7 @@ from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_tuning import net_strengths
 from ordinate.sklearn.base import members
 from ordinate.sklearn.given_penalty import GivenPenalty
-from ordinate.sklearn.ignored_parameters import (
-    check_share,
-)
+from ordinate.sklearn.ignored_parameters import check_share
 from ordinate.sklearn.paths import enet_path
 
 _RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
@@ -177,8 +174,6 @@ class ElasticNet(GivenPenalty):
     @property
     def sparse_coef_(self) -> Any:
         """`coef_` as a sparse matrix, with a row for each target."""
-        from scipy.sparse import csr_matrix
-
         return csr_matrix(self.coef_)
 
 
@@ -204,16 +199,7 @@ class Lasso(ElasticNet):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-        )
+        self.alpha, self.l1_ratio = alpha, 1.0
+        self.fit_intercept, self.copy_X, self.positive = fit_intercept, copy_X, positive
+        self.precompute, self.max_iter, self.tol, self.warm_start = precompute, max_iter, tol, warm_start
+        self.random_state, self.selection = random_state, selection

@@ -1,7 +1,5 @@
 """The lasso and the elastic net, with the penalty chosen on folds."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +10,7 @@ from ordinate.errors import OptionError
 from ordinate.sklearn._fitting.array_tuning import ElasticNetProblem, GivenFolds, net_strengths
 from ordinate.sklearn.base import Linear, warn_unfinished
 from ordinate.sklearn.given_penalty import descent_figures, request_for
-from ordinate.sklearn.ignored_parameters import (
-    check_share,
-)
+from ordinate.sklearn.ignored_parameters import check_share
 from ordinate.sklearn.paths import enet_path, given_alphas, lasso_path
 
 

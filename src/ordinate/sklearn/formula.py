@@ -1,7 +1,5 @@
 """A formula as an estimator, so that a raw frame needs no pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 

@@ -1,7 +1,5 @@
 """How an estimator whose penalty is given fits: at once, chunk by chunk, or by iteration first."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,10 +17,8 @@ from ordinate.training.request.request import Request
 
 def request_for(lasso: float, ridge: float, positive: bool) -> Request:
     unpenalised = None if positive else options.MinNorm()
-    return Request.of(
-        penalty=options.Lasso(lasso, ridge=ridge, standardize=False) if lasso or ridge else unpenalised,
-        bounds="positive" if positive else None,
-    )
+    penalty = options.Lasso(lasso, ridge=ridge, standardize=False) if lasso or ridge else unpenalised
+    return Request.of(penalty=penalty, bounds="positive" if positive else None)
 
 
 def descent_figures(fitted: Any, weight: float) -> tuple[list[int], list[float]]:
@@ -108,7 +104,7 @@ class GivenPenalty(Linear):
             raise AttributeError(f"This {type(self).__name__} has no model_ yet. Call fit first.")
         moments = deferred.moments()
         self._moments_, self.model_ = moments, _from_moments(moments, deferred.requests)
-        self.__dict__.pop("_deferred_", None)
+        del self._deferred_
         return self.model_
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from ordinate.errors import OptionError
 from ordinate.options import check_choice, check_count, check_number
@@ -33,21 +32,15 @@ def check_count_or_switch(name: str, value: Any) -> None:
         check_count(name, value, 0)
 
 
-def one_of(*choices: str | None) -> Check:
-    return partial(check_choice, choices=choices)
-
-
 def optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
 def _seed(name: str, value: Any) -> None:
     if isinstance(value, Integral):
-        return check_count(name, value, 0)
-    try:
-        check_random_state(value)
-    except ValueError:
-        raise OptionError(f"{name} is {value!r}. Give a whole number, a RandomState or None.") from None
+        check_count(name, value, 0)
+    elif not (value is None or value is np.random or isinstance(value, np.random.RandomState)):
+        raise OptionError(f"{name} is {value!r}. Give a whole number, a RandomState or None.")
 
 
 def _jobs(name: str, value: Any) -> None:
@@ -74,8 +67,8 @@ CHECKS: Mapping[str, Check] = {
     "n_jobs": optional(_jobs),
     "verbose": check_count_or_switch,
     "precompute": _precompute,
-    "selection": one_of("cyclic", "random"),
-    "gcv_mode": one_of("auto", "svd", "eigen", None),
+    "selection": partial(check_choice, choices=("cyclic", "random")),
+    "gcv_mode": partial(check_choice, choices=("auto", "svd", "eigen", None)),
     "solver_options": optional(_settings),
     "n_iter_no_change": partial(check_count, least=1),
     "validation_fraction": partial(check_number, low=0, high=1, strict=True),

@@ -1,7 +1,5 @@
 """The lasso and the elastic net along a grid of penalties, with no intercept and no choice among them."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 
@@ -14,11 +12,7 @@ from ordinate.options import check_count, check_number
 from ordinate.sklearn._fitting.array_tuning import ElasticNetProblem
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn.base import checked_weights, warn_unfinished
-from ordinate.sklearn.ignored_parameters import (
-    CHECKS,
-    check_parameters,
-    check_share,
-)
+from ordinate.sklearn.ignored_parameters import CHECKS, check_parameters, check_share
 from ordinate.tables.arrays import ArrayTable
 
 _IGNORED = {"Xy", "coef_init", "check_input", *CHECKS} - {"fit_intercept"}

@@ -1,7 +1,5 @@
 """The estimators that resist outliers."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +8,7 @@ from ordinate.fitted.likelihoods.huber import HuberLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_losses import JointHuber, PenalisedQuantile
-from ordinate.sklearn.base import Linear, members
+from ordinate.sklearn.base import Linear
 from ordinate.training.request.spec import Spec
 
 _SOLVERS = "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"
@@ -54,13 +52,10 @@ class HuberRegressor(Linear):
         arrays = self._arrays(X, y, sample_weight, reset=True)
         check_number("epsilon", self.epsilon, 1)
         check_number("alpha", self.alpha, 0)
-        estimator = JointHuber(
-            likelihood=HuberLikelihood(threshold=float(self.epsilon), alpha=float(self.alpha))
-        )
-        self._keep(arrays.fitted(Spec(estimator=estimator))[1])
-        found = members(self.model_)[0]._fit.likelihood
-        assert isinstance(found, HuberLikelihood)
-        self.scale_, self.n_iter_ = found.scale, found.iterations
+        likelihood = HuberLikelihood(threshold=float(self.epsilon), alpha=float(self.alpha))
+        _, model = arrays.fitted(Spec(estimator=JointHuber(likelihood=likelihood)))
+        self._keep(model)
+        self.scale_, self.n_iter_ = model._fit.likelihood.scale, model._fit.likelihood.iterations
         residuals = arrays.y[:, 0] - arrays.x @ self.coef_ - self.intercept_
         self.outliers_ = np.abs(residuals) > self.epsilon * self.scale_
         return self
@@ -101,11 +96,7 @@ class QuantileRegressor(Linear):
         check_number("quantile", self.quantile, 0, 1, strict=True)
         check_number("alpha", self.alpha, 0)
         check_choice("solver", self.solver, _SOLVERS)
-        estimator = PenalisedQuantile(
-            likelihood=QuantileLikelihood(q=float(self.quantile), alpha=float(self.alpha))
-        )
-        self._keep(arrays.fitted(Spec(estimator=estimator))[1])
-        found = members(self.model_)[0]._fit.likelihood
-        assert isinstance(found, QuantileLikelihood)
-        self.n_iter_ = found.iterations
-        return self
+        likelihood = QuantileLikelihood(q=float(self.quantile), alpha=float(self.alpha))
+        _, model = arrays.fitted(Spec(estimator=PenalisedQuantile(likelihood=likelihood)))
+        self.n_iter_ = model._fit.likelihood.iterations
+        return self._keep(model)

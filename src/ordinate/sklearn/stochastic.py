@@ -1,11 +1,10 @@
 """Stochastic gradient descent."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,11 +14,7 @@ from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_descent import DescentState, descended, each_target, stepped
 from ordinate.sklearn.base import Linear, by_target, members, warn_unfinished
-from ordinate.sklearn.ignored_parameters import (
-    check_count_or_switch,
-    check_share,
-    optional,
-)
+from ordinate.sklearn.ignored_parameters import check_count_or_switch, check_share, optional
 from ordinate.tables.arrays import is_sparse
 from ordinate.training.request.request import Request
 
@@ -155,9 +150,8 @@ class SGDRegressor(Linear):
         self._descents_ = descents
         self._keep(by_target([descent.model for descent in descents]))
         self.intercept_ = np.full(len(descents), self.intercept_)
-        self.n_iter_ = max(
-            own.count for model in members(self.model_) if (own := model._fit.solution.descent)
-        )
+        runs = [descent.model._fit.solution.descent for descent in descents]
+        self.n_iter_ = max(run.count for run in runs if run)
         self.t_ = time + self.n_iter_ * len(arrays.y)
         return self
 
@@ -166,8 +160,6 @@ class SGDRegressor(Linear):
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix."""
-        from scipy.sparse import csr_matrix
-
         check_is_fitted(self)
         self.coef_ = csr_matrix(self.coef_)
         return self

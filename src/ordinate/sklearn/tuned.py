@@ -1,7 +1,5 @@
 """Ridge regression that chooses its own penalty."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -67,9 +65,8 @@ class RidgeCV(Linear):
         weights = {} if arrays.weights is None else {"sample_weight": arrays.weights}
         routed = self._routed(arrays.weights, params)
         if self.cv is None:
-            return self._keep(
-                self._by_leaving_out(arrays, alphas, routed.scorer.score if routed else weights)
-            )
+            for_scorer = routed.scorer.score if routed else weights
+            return self._keep(self._by_leaving_out(arrays, alphas, for_scorer))
         if self.alpha_per_target or self.store_cv_results or isinstance(alphas, str):
             raise OptionError(
                 "alpha_per_target, store_cv_results and alphas='auto' go with leave-one-out. Leave cv out."
@@ -77,9 +74,8 @@ class RidgeCV(Linear):
         inner = Ridge(fit_intercept=self.fit_intercept)
         if get_config()["enable_metadata_routing"]:
             inner.set_fit_request(sample_weight=True)
-        search = GridSearchCV(
-            inner, {"alpha": alphas}, cv=self.cv, scoring=self._scorer(), refit=False, error_score="raise"
-        )
+        grid, scorer = {"alpha": alphas}, self._scorer()
+        search = GridSearchCV(inner, grid, cv=self.cv, scoring=scorer, refit=False, error_score="raise")
         search.fit(arrays.x, self._per_target(list(arrays.y.T)).T, **weights, **params)
         self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
         return self._keep(self._fitted(arrays, self.alpha_))

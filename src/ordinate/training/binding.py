@@ -41,29 +41,19 @@ class Binding:
             raise OptionError("Give --weights or --frequency-weights, not both.")
         syntaxes = [parse_formula(formula) for formula in formulas]
         self.frequency = frequency_weights is not None
+        extra = extra or {}
         given = frequency_weights if self.frequency else weights
         self.sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
-        named += [*self.sample.columns, *(extra or ())]
+        named += [*self.sample.columns, *extra]
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         used = [name for name in CONSTANTS if name in named or name in (given or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
         where = request.where and RowFilter.parse(request.where.text, constants)
-        self.weights = None
-        if given is not None:
-            self.weights = (
-                Factor.column(given)
-                if table.has(given) or given in CONSTANTS
-                else Factor.parse(given, FUNCTIONS, constants)
-            )
-        if self.weights and any(map(learns, walk(self.weights.node))):
-            raise OptionError(
-                f"The weights {self.weights.label} cannot use scale() or center(), which learn from the data."
-            )
-        apart = [name for name, need in (extra or {}).items() if need == "label"] + [
-            *filter(None, [request.by])
-        ]
+        self.weights = None if given is None else _weights(given, table, constants)
+        apart = [name for name, need in extra.items() if need == "label"]
+        apart += [request.by] if request.by else []
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
         self.formulas = [
             expand(syntax, FUNCTIONS, lambda used: table.other_columns([*used, *apart]))
@@ -77,7 +67,7 @@ class Binding:
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
         labels: Mapping[str, Need] = dict.fromkeys(self.sample.required, "label")
-        for needs in (labels, extra or {}, *(first_needs(f, self.weights) for f in self.formulas)):
+        for needs in (labels, extra, *(first_needs(f, self.weights) for f in self.formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
@@ -127,10 +117,8 @@ class Binding:
         return list(dict.fromkeys(notes))
 
     def _design(self, formula: Formula) -> Design:
-        readings = {
-            column: self.table.column_types[column]
-            for column in (*first_needs(formula, self.weights), *self.sample.columns)
-        }
+        columns = (*first_needs(formula, self.weights), *self.sample.columns)
+        readings = {column: self.table.column_types[column] for column in columns}
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
         return Design(
             formula,
@@ -145,18 +133,19 @@ class Binding:
 
     def inferred_categories(self) -> frozenset[str]:
         """The text columns that nothing but their spelling makes categories."""
-        bare = {
-            f.node.name
-            for formula in self.formulas
-            for term in formula.terms
-            for f in term
-            if isinstance(f.node, Name)
-        }
-        return frozenset(
-            c
-            for c in bare
-            if self.table.column_types[c].kind == "text" and not self.table.column_types[c].declared
+        nodes = (factor.node for formula in self.formulas for term in formula.terms for factor in term)
+        bare = {node.name: self.table.column_types[node.name] for node in nodes if isinstance(node, Name)}
+        return frozenset(name for name, read in bare.items() if read.kind == "text" and not read.declared)
+
+
+def _weights(text: str, table: Table, constants: Sequence[str]) -> Factor:
+    is_column = table.has(text) or text in CONSTANTS
+    weights = Factor.column(text) if is_column else Factor.parse(text, FUNCTIONS, constants)
+    if any(map(learns, walk(weights.node))):
+        raise OptionError(
+            f"The weights {weights.label} cannot use scale() or center(), which learn from the data."
         )
+    return weights
 
 
 def _check_target(table: Table, column: str) -> None:
@@ -183,9 +172,8 @@ def _is_one_number(design: Design, factor: Factor) -> bool:
 
 def _float32_columns(table: Table) -> frozenset[str]:
     reader = table.readers[0]
-    places = {
-        name: reader.required(name) for name, read in table.column_types.items() if read.kind == "number"
-    }
+    numbers = [name for name, read in table.column_types.items() if read.kind == "number"]
+    places = {name: reader.required(name) for name in numbers}
     distinct = sorted(set(places.values()))
     sample = reader.sample(distinct) if reader.typed and places else None
     types = {} if sample is None else dict(zip(distinct, sample.dtypes))
@@ -195,11 +183,8 @@ def _float32_columns(table: Table) -> frozenset[str]:
 def design_like(design: Design, like: Design) -> Design:
     """The design of another model, whose learned state is to be shared."""
     own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
-    if (
-        design.formula.text != like.formula.text
-        or design.weights != like.weights
-        or not own <= set(design.kinds)
-    ):
+    is_alike = design.formula.text == like.formula.text and design.weights == like.weights
+    if not (is_alike and own <= set(design.kinds)):
         raise OptionError(
             "--like needs the same formula and weights as that model, "
             f"whose formula is {like.formula.text!r}."

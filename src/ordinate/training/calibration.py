@@ -1,10 +1,7 @@
 """Gathers the held-out errors that conformal intervals are calibrated on."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -29,7 +26,6 @@ from ordinate.training.request.spec import Spec
 
 _CONFORMAL_FOLDS = 5
 
-
 Refit = Callable[[Spec, Context], Plan[list[Model]]]
 
 
@@ -51,14 +47,11 @@ def _refitted_errors(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Pl
     folds = Shuffled(tuple(parts), Stream.CALIBRATION_FOLDS.seeded(spec.seed))
     held = Spec(estimator=spec.estimator.as_tuned(fit.solution), seed=spec.seed)
     source = f"{context.source}, less a fold for calibration"
-    again = replace(context, inferred_categories=frozenset(), is_part=True, source=source)
-    trainings = [again.within(sample.among(folds, [j for j in parts if j != k])) for k in parts]
+    trainings = [context.as_trial(sample.among(folds, [j for j in parts if j != k]), source) for k in parts]
     refits = yield from together([refit(held, training) for training in trainings])
-    jobs = [
-        partial(_held_out_errors, refits[k][fit.response]._fit, sample.among(folds, [k]), spec.seed)
-        for k in parts
-    ]
-    errors: Top | None = yield partial(_sum_of_jobs, jobs)
+    fits = [models[fit.response]._fit for models in refits]
+    samples = [sample.among(folds, [k]) for k in parts]
+    errors: Top | None = yield partial(_held_out_errors, fits, samples, spec.seed)
     return errors
 
 
@@ -78,13 +71,10 @@ def _left_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> To
     return _sampled_errors(rows, rows.residuals / (1 - leverages(fit.triangle("Calibration"), rows)), seed)
 
 
-def _held_out_errors(fit: Fit, sample: Sample, seed: int, batch: AnyBatch) -> Top | None:
-    rows = fit.linear.residuals(sample, batch)
-    if rows is None:
-        return None
-    blocked = Predictor(fit.design, {MISSING: fit})(rows.batch).notes.blocked
-    return _sampled_errors(rows, np.where(blocked, np.nan, rows.residuals), seed)
-
-
-def _sum_of_jobs(jobs: Sequence[Callable[[AnyBatch], Top | None]], batch: AnyBatch) -> Top | None:
-    return reduce(add, (job(batch) for job in jobs))
+def _held_out_errors(fits: list[Fit], samples: list[Sample], seed: int, batch: AnyBatch) -> Top | None:
+    errors = None
+    for fit, sample in zip(fits, samples):
+        if (rows := fit.linear.residuals(sample, batch)) is not None:
+            blocked = Predictor(fit.design, {MISSING: fit})(rows.batch).notes.blocked
+            errors = add(errors, _sampled_errors(rows, np.where(blocked, np.nan, rows.residuals), seed))
+    return errors

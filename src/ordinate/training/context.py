@@ -1,10 +1,8 @@
 """The circumstances of a fit: where its rows come from, which of them it takes, and what has been noted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
@@ -31,13 +29,17 @@ class Context:
     start: Floats | None = None  # an earlier θ to carry on from
     held_out: HeldOut | None = None  # what the trial fits of a target measured
 
-    def within(self, sample: Sample, source: str | None = None) -> Context:
+    def within(self, sample: Sample, source: str | None = None) -> Self:
         return replace(self, sample=sample, source=source or self.source)
 
-    def noting(self, *notes: str) -> Context:
+    def as_trial(self, sample: Sample, source: str | None = None) -> Self:
+        """For a fit that is made only to be scored. Its few rows do not judge how a column is read."""
+        return replace(self.within(sample, source), inferred_categories=frozenset(), is_part=True)
+
+    def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
-    def run(self, plan: Callable[[Context], Plan[T]], *fits: tuple[Spec, Design]) -> T:
+    def run(self, plan: Callable[[Self], Plan[T]], *fits: tuple[Spec, Design]) -> T:
         """Run the plan of these fits; and again without moments if a design turns out too wide for them."""
         assert self.scanner is not None
         if not all(spec.estimator.likelihood.has_sufficient_moments for spec, _ in fits):
@@ -49,9 +51,8 @@ class Context:
                 if all(spec.is_plain and not (spec.by or design.formula.groupings) for spec, design in fits):
                     raise TooWide(f"{error} Or use --solver sgd.") from None
                 if not all(spec.estimator.likelihood.is_solved_by_squares for spec, _ in fits):
-                    raise TooWide(
-                        error.problem, "A quantile cannot absorb levels, but --huber can."
-                    ) from None
+                    advice = "A quantile cannot absorb levels, but --huber can."
+                    raise TooWide(error.problem, advice) from None
                 raise
         return self.scanner.run(plan(replace(self, wide=True)))
 

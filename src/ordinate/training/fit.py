@@ -1,7 +1,5 @@
 """The two ways in: a table with a formula, or arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
@@ -19,7 +17,8 @@ from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
-from ordinate.training.groups import fit_groups
+from ordinate.training.gathering.main_pass import MainPass
+from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_prepared
 from ordinate.training.preparation import prepared
 from ordinate.training.request.array_design import array_design
@@ -136,7 +135,8 @@ def fit_design(
         design, notes = yield from prepared(design, spec, context.sample)
         context = context.noting(*notes)
     if spec.by:
-        return (yield from fit_groups(design, spec, context))
+        gathered = yield from MainPass.of(design, spec, context).everything()
+        return (yield from groups_of_gathered(gathered, spec, context))
     return one_or_many((yield from fit_prepared(design, spec, context)))
 
 

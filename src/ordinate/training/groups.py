@@ -1,7 +1,5 @@
 """One model for each level of a column, from one pass."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
 from ordinate.design.text_checks import check_levels
@@ -28,7 +25,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context, without_passes
-from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.gathering.main_pass import Gathered
 from ordinate.training.notes.fit_notes import dropped_notes, no_rows
 from ordinate.training.notes.readings import reading_notes
 from ordinate.training.pipeline import fit_gathered, fit_prepared
@@ -41,11 +38,6 @@ _CONCERNS: dict[Kind, str] = {
     "weak instruments": "The instruments are weak",
     "unconnected levels": "The absorbed levels are not all connected",
 }
-
-
-def fit_groups(design: Design, spec: Spec, context: Context) -> Plan[Models]:
-    gathered = yield from MainPass.of(design, spec, context).everything()
-    return (yield from groups_of_gathered(gathered, spec, context))
 
 
 def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan[Models]:
@@ -64,9 +56,8 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
     scanner = context.scanner if spec.reads_rows_again else None  # models that are built later keep no source
     each = replace(context, scanner=scanner, inferred_categories=frozenset(), notes=(), is_part=True)
-    builder = _Builder(
-        gathered, replace(spec, by=None), each, by, {label: i for i, label in enumerate(moments.groups)}
-    )
+    places = {label: place for place, label in enumerate(moments.groups)}
+    builder = _Builder(gathered, replace(spec, by=None), each, by, places)
     if spec.is_plain and not design.formula.groupings:
         table, stack, deficient = _solved_together(builder, layout, labels)
         return Models(labels, builder, by, (*notes, *_deficiency_notes(deficient)), table, stack)
@@ -80,9 +71,8 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     if not models:
         raise next(error for error in found if isinstance(error, Unidentified))
     if lacking := [label for label in labels if label not in models]:
-        notes += (
-            f"There is no model for {listed(map(quoted, lacking), 8)}: the instruments settle nothing there.",
-        )
+        names = listed(map(quoted, lacking), 8)
+        notes += (f"There is no model for {names}: the instruments settle nothing there.",)
     deficient = [label for label, model in models.items() if _is_deficient(model)]
     return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
 
@@ -108,12 +98,9 @@ def _concern_notes(models: dict[str, Model]) -> list[str]:
 
 
 def _deficiency_notes(deficient: list[str]) -> list[str]:
-    if not deficient:
-        return []
-    return [
-        f"{counted(len(deficient), 'group is', 'groups are')} too small or singular for a full fit: "
-        f"{listed(map(quoted, deficient), 8)}. Each one's notes say more."
-    ]
+    count, names = counted(len(deficient), "group is", "groups are"), listed(map(quoted, deficient), 8)
+    note = f"{count} too small or singular for a full fit: {names}. Each one's notes say more."
+    return [note] if deficient else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +128,8 @@ class _Builder:
                 return (yield from fit_prepared(gathered.design, spec, context))[0]
             return (yield from fit_gathered(gathered, spec, context))[0]
         except DataError as error:
-            simpler = Spec.of(
-                Request(bounds=spec.estimator.bounds, likelihood=spec.estimator.likelihood), gathered.design
-            )
+            request = Request(bounds=spec.estimator.bounds, likelihood=spec.estimator.likelihood)
+            simpler = Spec.of(request, gathered.design)
             note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
             return (yield from fit_gathered(gathered, simpler, context.noting(note)))[0]
 
@@ -182,31 +168,20 @@ def _solved_together(
     size = problem.size
     regular = (factored.steps.kept[:, :size].all(axis=1) & (problem.counts > size))[order]
     at, df = order[regular], (problem.counts - size)[order[regular], None]
-    errors = np.ldexp(np.sqrt(factored.scaled_variances()[at]), -problem.exponents[:size]) * (
-        factored.residual_norms()[at, None] / df**0.5
-    )
+    sigmas = factored.residual_norms()[at, None] / df**0.5
+    errors = np.ldexp(np.sqrt(factored.scaled_variances()[at]), -problem.exponents[:size]) * sigmas
     columns = coefficient_columns(factored.estimates().hi[at], errors, df, 0.95, tests=True)
     places = np.repeat(np.flatnonzero(regular), size)
-    names = {
-        "group": pl.Series(labels).gather(places),
-        "term": pl.Series(layout.names, dtype=pl.String).gather(np.tile(np.arange(size), len(at))),
-    }
-    parts = [
-        pl.DataFrame(
-            {"place": places, **names, **{k: v.reshape(-1) for k, v in columns.items()}}, nan_to_null=True
-        )
-    ]
+    terms = pl.Series(layout.names, dtype=pl.String).gather(np.tile(np.arange(size), len(at)))
+    keys = {"place": places, "group": pl.Series(labels).gather(places), "term": terms}
+    parts = [pl.DataFrame(keys | {k: v.reshape(-1) for k, v in columns.items()}, nan_to_null=True)]
     deficient = []
     for place in np.flatnonzero(~regular).tolist():
         model = builder(labels[place])
-        parts.append(
-            model.coefficients.select(
-                pl.lit(place, pl.Int64).alias("place"), pl.lit(labels[place]).alias("group"), pl.all()
-            )
-        )
+        own_keys = pl.lit(place, pl.Int64).alias("place"), pl.lit(labels[place]).alias("group")
+        parts.append(model.coefficients.select(*own_keys, pl.all()))
         if _is_deficient(model):
             deficient.append(labels[place])
-    stack = Stack.of_factored(
-        layout, list(compress(labels, regular)), factored, at, extents.low, extents.high
-    )
+    stacked = list(compress(labels, regular))
+    stack = Stack.of_factored(layout, stacked, factored, at, extents.low, extents.high)
     return pl.concat(parts).sort("place", maintain_order=True).drop("place"), stack, deficient

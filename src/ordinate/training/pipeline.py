@@ -1,7 +1,5 @@
 """The plan of one fit: prepare → gather → solve → errors → model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
@@ -63,9 +61,8 @@ def fit_gathered(
     task, count = task_of(gathered, layout, spec, context, folds), len(design.formula.responses)
     if count == 1:
         return [(yield from _model(gathered, task, spec, context))]
-    return (
-        yield from together([_model(gathered, _for_response(task, i), spec, context) for i in range(count)])
-    )
+    plans = [_model(gathered, _for_response(task, i), spec, context) for i in range(count)]
+    return (yield from together(plans))
 
 
 def task_of(
@@ -101,23 +98,18 @@ def _for_response(task: Task, index: int) -> Task:
     whole = task.layout.design
     own = one_response(whole, index)
     others = [column for column in whole.outcomes if column not in own.outcomes]
-    return replace(
-        task, layout=replace(task.layout, design=own), sample=task.sample.requiring(others), response=index
-    )
+    layout = replace(task.layout, design=own)
+    return replace(task, layout=layout, sample=task.sample.requiring(others), response=index)
 
 
 def one_response(design: Design, index: int) -> Design:
     formula = design.formula
     if len(formula.responses) == 1:
         return design
-    text = f"{formula.responses[index].source} ~{formula.text[_tilde(formula.text) + 1 :]}"
-    return replace(
-        design, formula=replace(formula, text=text, responses=formula.responses[index : index + 1])
-    )
-
-
-def _tilde(text: str) -> int:
-    return next(i for i, sign in enumerate(text) if sign == "~" and text.count("`", 0, i) % 2 == 0)
+    text, response = formula.text, formula.responses[index]
+    tilde = next(i for i, sign in enumerate(text) if sign == "~" and text.count("`", 0, i) % 2 == 0)
+    own = replace(formula, text=f"{response.source} {text[tilde:]}", responses=(response,))
+    return replace(design, formula=own)
 
 
 def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan[Model]:
@@ -133,9 +125,8 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     (fit, error_notes), on_labels = yield from together(plans)
     context = context.noting(*(note for note in on_labels if note not in context.notes))
     if spec.conformal:
-        scores = yield from calibration(
-            fit, spec, context.within(task.sample), partial(fit_prepared, gathered.design)
-        )
+        refit = partial(fit_prepared, gathered.design)
+        scores = yield from calibration(fit, spec, context.within(task.sample), refit)
         fit = replace(fit, calibration=scores)
     notes = (
         *context.notes,
@@ -173,6 +164,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
     ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
     ranged = set(design.ranged)
+    ranges = {column: (low, high) for column, low, high in ends if low <= high and column in ranged}
+    means = tuple((extent.sums[task.response] / extent.count).tolist())
     return Fit(
         layout=task.layout,
         solution=solution,
@@ -181,12 +174,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        training=TrainingRows(
-            gathered.n,
-            gathered.log_weights,
-            {column: (low, high) for column, low, high in ends if low <= high and column in ranged},
-            tuple((extent.sums[task.response] / extent.count).tolist()),
-        ),
+        training=TrainingRows(gathered.n, gathered.log_weights, ranges, means),
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

@@ -139,19 +139,14 @@ def _summaries(
 
 
 def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]:
-    fills, gaps = design.fills or {}, [column for column in design.imputed if profiles[column].missing]
-    numbers = [
-        f"{column} ({profiles[column].missing:,} with {number(fills[column], 6)})"
-        for column in gaps
-        if column in fills
-    ]
-    levels = [f"{column} ({profiles[column].missing:,})" for column in gaps if column not in fills]
+    fills = design.fills or {}
+    gaps = {column: count for column in design.imputed if (count := profiles[column].missing)}
+    numbers = [f"{c} ({count:,} with {number(fills[c], 6)})" for c, count in gaps.items() if c in fills]
+    levels = [f"{c} ({count:,})" for c, count in gaps.items() if c not in fills]
     notes = []
     if numbers:
-        notes.append(
-            "Missing numbers were filled with the median, and flagged by a missing() term: "
-            f"{listed(numbers, 12)}."
-        )
+        how = "filled with the median, and flagged by a missing() term"
+        notes.append(f"Missing numbers were {how}: {listed(numbers, 12)}.")
     if levels:
         notes.append(f"Missing categories became the level {quoted(MISSING_LEVEL)}: {listed(levels, 12)}.")
     return notes

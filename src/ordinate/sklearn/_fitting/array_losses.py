@@ -1,9 +1,7 @@
 """scikit-learn's penalised Huber and quantile objectives, for arrays that are held in memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
 from ordinate.scan.plans import Plan
 from ordinate.sklearn._fitting.joint_huber import STEPS, joint_huber
-from ordinate.solvers.solution import Solution
+from ordinate.solvers.solution import Method, Solution
 from ordinate.solvers.spectrum import Spectrum
 from ordinate.tables.arrays import ArrayTable, is_sparse
 from ordinate.text import number
@@ -35,8 +33,8 @@ class _DenseRows:
     weights: Floats
     intercept: bool
 
-    @staticmethod
-    def of(task: Task) -> _DenseRows:
+    @classmethod
+    def of(cls, task: Task) -> Self:
         assert task.scanner and isinstance(task.scanner.table, ArrayTable)
         whole = task.scanner.table.whole
         assert whole.responses is not None
@@ -51,14 +49,12 @@ class _DenseRows:
         weights = np.ones(len(y)) if whole.weights is None else whole.weights
         used = slice(None) if weights.all() else weights > 0
         x, y, weights = (np.asarray(each[used], dtype=np.float64) for each in (x, y, weights))
-        return _DenseRows(x, y, weights, task.layout.design.has_intercept_column)
+        return cls(x, y, weights, task.layout.design.has_intercept_column)
 
     def residuals(self, theta: Floats) -> Floats:
-        return np.asarray(
-            self.y - self.x @ theta[1:] - theta[0] if self.intercept else self.y - self.x @ theta
-        )
+        return self.y - self.x @ theta[1:] - theta[0] if self.intercept else self.y - self.x @ theta
 
-    def solution(self, theta: Floats, **fields: Any) -> Solution:
+    def solution(self, theta: Floats, method: Method, df: int, converged: bool, notes: list[str]) -> Solution:
         residuals = self.residuals(theta)
         deviations = self.y - self.intercept * np.average(self.y, weights=self.weights)
         return Solution(
@@ -66,7 +62,10 @@ class _DenseRows:
             aliased=np.zeros(len(theta), bool),
             residual_norm=float(np.sqrt(self.weights @ residuals**2)),
             total_norm=float(np.sqrt(self.weights @ deviations**2)),
-            **fields,
+            method=method,
+            df_model=df,
+            converged=converged,
+            notes=tuple(notes),
         )
 
 
@@ -115,21 +114,12 @@ class JointHuber(_ArrayLoss):
         if found.collapsed:
             notes.append("The best scale is zero, so this is the fit of least absolute error.")
         if not found.converged:
-            notes.append(
-                Note(
-                    "unconverged", f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha."
-                )
-            )
-        solution = rows.solution(
-            np.concatenate([found.theta[:first] + centre - means @ slopes, slopes]),
-            method="Huber regression",
-            df_model=x.shape[1],
-            converged=found.converged,
-            notes=tuple(notes),
-        )
-        return Estimate(
-            solution, replace(self.likelihood, scale=found.scale, iterations=found.steps), task.levels
-        )
+            text = f"Huber's fit did not converge in {STEPS:,} steps. Raise epsilon or alpha."
+            notes.append(Note("unconverged", text))
+        theta = np.concatenate([found.theta[:first] + centre - means @ slopes, slopes])
+        solution = rows.solution(theta, "Huber regression", x.shape[1], found.converged, notes)
+        likelihood = replace(self.likelihood, scale=found.scale, iterations=found.steps)
+        return Estimate(solution, likelihood, task.levels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,16 +152,10 @@ class PenalisedQuantile(_ArrayLoss):
         if not vertex.is_unique:
             notes.append("Other coefficients have the same loss.")
         if not vertex.converged:
-            notes.append(
-                Note("unconverged", "The quantile fit did not converge, so a smaller loss may exist.")
-            )
-        solution = rows.solution(
-            theta,
-            method="quantile regression",
-            df_model=int((vertex.basis < count).sum()),
-            converged=vertex.converged,
-            notes=tuple(notes),
-        )
+            text = "The quantile fit did not converge, so a smaller loss may exist."
+            notes.append(Note("unconverged", text))
+        interpolated = int((vertex.basis < count).sum())
+        solution = rows.solution(theta, "quantile regression", interpolated, vertex.converged, notes)
         likelihood = replace(
             self.likelihood,
             pinball_loss=float(rows.weights @ (residuals * (q - (residuals < 0))) / weight),

@@ -1,19 +1,17 @@
 """Penalties in scikit-learn's units, tried on folds that the caller gives or on each row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.design.sample import Dropped, SampleRows
 from ordinate.errors import DataError, OptionError
-from ordinate.estimators.penalised import coordinate_descent
 from ordinate.estimators.penalised.bounds import Box
+from ordinate.estimators.penalised.coordinate_descent import LassoPath, largest_strength, solve_path
 from ordinate.estimators.penalised.data import Data, MomentData
 from ordinate.estimators.penalised.lasso import cross_validated
 from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, LeaveOneOut
@@ -26,7 +24,6 @@ from ordinate.solvers.spectrum import Spectrum
 from ordinate.training.request.request import Request
 
 _TOLERANCE = 1e-11  # finer than the library's, since these paths and their errors are themselves the result
-_CELLS_AT_A_TIME = 1 << 19
 _MANY_COLUMNS = 500  # beyond here, the rows of a table that is wider than long are cheaper than its moments
 
 
@@ -43,11 +40,11 @@ class ElasticNetProblem:
     weight: float
     positive: bool
 
-    @staticmethod
-    def of(arrays: TrainingArrays, data: Data, positive: bool) -> ElasticNetProblem:
+    @classmethod
+    def of(cls, arrays: TrainingArrays, data: Data, positive: bool) -> Self:
         layout, bounds = arrays.layout, bounds_of("positive" if positive else None)
         box = Box.of(data, layout, bounds, layout.penalised.astype(float))
-        return ElasticNetProblem(box, data.weight, positive)
+        return cls(box, data.weight, positive)
 
     def grid(self, alphas: int | Floats, l1_ratio: float, eps: float) -> Floats:
         """Given a count: from the least penalty that zeroes every coefficient, down to `eps` of it."""
@@ -55,34 +52,16 @@ class ElasticNetProblem:
             return alphas
         if not l1_ratio:
             raise OptionError("With an l1_ratio of 0 there is no largest useful penalty. List the alphas.")
-        top = coordinate_descent.largest_strength(self.box.reduced, self.positive) / (
-            2 * self.weight * l1_ratio
-        )
+        top = largest_strength(self.box.reduced, self.positive) / (2 * self.weight * l1_ratio)
         least = float(np.finfo(float).resolution)
         return np.geomspace(top, top * eps, alphas) if top > least else np.full(alphas, least)
 
     def strengths(self, alphas: Floats, l1_ratio: float) -> Floats:
         return np.column_stack(net_strengths(alphas, l1_ratio, self.weight))
 
-    def path(self, alphas: Floats, l1_ratio: float) -> coordinate_descent.LassoPath:
-        pairs = self.strengths(alphas, l1_ratio)
-        return coordinate_descent.solve_path(
-            self.box.reduced, pairs, self.box.constraints, _TOLERANCE, with_gaps=True
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _HeldOutRows:
-    arrays: TrainingArrays
-
-    def held_out_squares(self, thetas: Floats, training: Data) -> tuple[Floats, float]:
-        """Σw·r² for each row of θ, and Σw."""
-        rows, first = self.arrays, int(self.arrays.intercept)
-        slopes, intercepts = np.ascontiguousarray(thetas[:, first:].T), thetas[:, 0] * first
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-        parts = np.array_split(np.arange(len(weights)), len(weights) * len(thetas) // _CELLS_AT_A_TIME + 1)
-        squares = sum(weights[at] @ (rows.y[at] - rows.x[at] @ slopes - intercepts) ** 2 for at in parts)
-        return np.asarray(squares), rows.total_weight
+    def path(self, alphas: Floats, l1_ratio: float) -> LassoPath:
+        strengths = self.strengths(alphas, l1_ratio)
+        return solve_path(self.box.reduced, strengths, self.box.constraints, _TOLERANCE, with_gaps=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,15 +115,16 @@ class GivenFolds:
             return self.arrays.data()
         return MomentData.of(penalised_task(self._whole.gathered, folds=[p.gathered for p in self._parts]))
 
-    def _pairs(self) -> Iterator[tuple[Data, Any]]:
+    def _training_and_held_out(self) -> Iterator[tuple[Data, Any]]:
         if self._parts:
             return self.data.splits()
-        return ((self._rows(train).data(), _HeldOutRows(self._rows(test))) for train, test in self.splits)
+        return ((self._rows(train).data(), self._rows(test)) for train, test in self.splits)
 
     def errors(self, net: ElasticNetProblem, grids: Floats, ratios: Sequence[float]) -> tuple[Floats, bool]:
         """The mean squared error for each ratio, penalty and fold, and whether every fit converged."""
         paths = [net.strengths(grid, ratio) for grid, ratio in zip(grids, ratios)]
-        squares, weights, converged = cross_validated(self._pairs(), net.weight, net.box, paths, _TOLERANCE)
+        splits = self._training_and_held_out()
+        squares, weights, converged = cross_validated(splits, net.weight, net.box, paths, _TOLERANCE)
         return (squares.T / weights).reshape(*grids.shape, len(weights)), converged
 
     def fitted(self, request: Request) -> Any:

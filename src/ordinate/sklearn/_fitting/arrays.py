@@ -1,10 +1,10 @@
 """The arrays that an estimator is given, and the library's fits of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, plain_layout
@@ -24,6 +24,7 @@ from ordinate.training.request.spec import Spec
 from ordinate.training.results import one_or_many, warn_unconverged
 
 T = TypeVar("T")
+_CELLS_AT_A_TIME = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +64,14 @@ class TrainingArrays:
         if self.weights is not None and self.weights.min() < 0:
             Sample().rows(self.design, self.table.whole)
 
-    def targets(self) -> list[TrainingArrays]:
+    def targets(self) -> list[Self]:
         """Each target as if it were the only one."""
         return [replace(self, table=ArrayTable(self.x, y, self.weights)) for y in self.y.T]
 
-    def rows(self, at: Ints | slice) -> TrainingArrays:
+    def rows(self, at: Ints | slice) -> Self:
         return replace(self, table=ArrayTable(*self.table.whole.mapped(lambda array: array[at]).arrays))
 
-    def copy(self) -> TrainingArrays:
+    def copy(self) -> Self:
         return replace(self, table=ArrayTable(*self.table.whole.mapped(lambda array: array.copy()).arrays))
 
     def moments(self) -> AccumulatedMoments:
@@ -92,6 +93,15 @@ class TrainingArrays:
             return data_of(penalised_task(gathered, context), may_stay_sparse=may_stay_sparse)
 
         return self._run(PENALISED, plan)[1]
+
+    def held_out_squares(self, thetas: Floats, training: Data) -> tuple[Floats, float]:
+        """Σw·r² for each row of θ, and Σw."""
+        first = int(self.intercept)
+        slopes, intercepts = np.ascontiguousarray(thetas[:, first:].T), thetas[:, 0] * first
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        parts = np.array_split(np.arange(len(weights)), len(weights) * len(thetas) // _CELLS_AT_A_TIME + 1)
+        squares = sum(weights[at] @ (self.y[at] - self.x[at] @ slopes - intercepts) ** 2 for at in parts)
+        return np.asarray(squares), self.total_weight
 
     def _run(self, spec: Spec, after_main_pass: Callable[[Gathered, Context], Plan[T]]) -> tuple[Gathered, T]:
         def plan(context: Context) -> Plan[tuple[Gathered, T]]:

@@ -4,11 +4,10 @@ H(z) is z² up to the threshold ε, and 2ε|z| − ε² beyond. The whole is con
 σ is found exactly, and θ takes Newton steps on what is then left, with a line search.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
 from ordinate.kernels.pair import Floats
 
@@ -70,7 +69,6 @@ class _Profile:
 
     def step_length(self, residuals: Floats, change: Floats, slope: float, bend: float, gain: float) -> float:
         """A line search by Brent's method. The penalty's half derivative is slope + bend·length."""
-        from scipy.optimize import brentq
 
         def derivative(length: float) -> float:
             moved = residuals - length * change
@@ -81,9 +79,8 @@ class _Profile:
             low, high = high, 4 * high
         if last <= 1e-3 * gain:
             return high
-        return (
-            brentq(derivative, low, high, xtol=1e-30, rtol=1e-6, disp=False) if derivative(low) < 0 else low
-        )
+        has_root = derivative(low) < 0
+        return brentq(derivative, low, high, xtol=1e-30, rtol=1e-6, disp=False) if has_root else low
 
 
 def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalties: Floats) -> JointFit:
@@ -93,11 +90,8 @@ def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalti
     """
     sizes = np.abs(y[y != 0])
     size = float(np.median(sizes)) if len(sizes) else 1.0
-    theta, loss, least = (
-        np.zeros(x.shape[1]),
-        _Profile(weights, threshold, 1e-2 * size),
-        _LEAST_SCALE * size,
-    )
+    loss, least = _Profile(weights, threshold, 1e-2 * size), _LEAST_SCALE * size
+    theta = np.zeros(x.shape[1])
     for steps in range(1, STEPS + 1):
         residuals = y - x @ theta
         scale = loss.scale(residuals)

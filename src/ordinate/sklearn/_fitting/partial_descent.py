@@ -1,7 +1,5 @@
 """Stochastic gradient descent that carries on from one chunk of arrays to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -49,9 +47,8 @@ def descended(
         start = earlier.model._fit.solution.estimates.hi
     spec = Spec.of(request, design)
     with scanning(table) as scanner:
-        context = Context(
-            scanner, table.name, start=start, wide=table.width + 2 > spec.estimator.most_columns
-        )
+        is_wide = table.width + 2 > spec.estimator.most_columns
+        context = Context(scanner, table.name, start=start, wide=is_wide)
         gathered = scanner.run(MainPass.of(design, spec, context).everything())
         (model,) = scanner.run(fit_gathered(gathered, spec, context))
     columns = ColumnMoments.of_moments(gathered.moments) if gathered.moments else gathered.columns
@@ -68,9 +65,8 @@ def stepped(arrays: TrainingArrays, request: Request, earlier: DescentState | No
     design, table, options = arrays.design, arrays.table, request.solver
     assert isinstance(options, SGD)
     start, before = (earlier.iterate, earlier.columns.count) if earlier else (None, 0.0)
-    spec = Spec.of(
-        replace(request, solver=replace(options, epochs=1), seed=request.seed + int(before)), design
-    )
+    one_epoch = replace(request, solver=replace(options, epochs=1), seed=request.seed + int(before))
+    spec = Spec.of(one_epoch, design)
     with scanning(table) as scanner:
         context = Context(scanner, table.name, wide=True, start=start)
         gathered = scanner.run(MainPass.of(design, spec, context).everything())
@@ -104,6 +100,5 @@ def _scored_on_chunk(model: Model, theta: Floats, rows: TrainingArrays, own: Col
         notes=(note,),
     )
     drivers = Drivers.of_columns(model._fit.layout, solution.estimates, own)
-    return Model(
-        replace(model._fit, solution=solution, kept_drivers=drivers), replace(model._record, notes=(note,))
-    )
+    fit = replace(model._fit, solution=solution, kept_drivers=drivers)
+    return Model(fit, replace(model._record, notes=(note,)))

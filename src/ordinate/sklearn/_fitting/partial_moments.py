@@ -68,15 +68,12 @@ class AccumulatedMoments:
     def packed(self) -> AccumulatedMoments:
         """With the moments as their filled cells, if that takes less room."""
         moments = self.gathered.moments
-        if (
-            moments is None
-            or isinstance(moments.held, FilledCells)
-            or 2 * np.count_nonzero(moments.held.hi) > moments.held.hi.size
-        ):
+        if moments is None or isinstance(moments.held, FilledCells):
             return self
-        return replace(
-            self, gathered=replace(self.gathered, moments=replace(moments, held=FilledCells.of(moments.held)))
-        )
+        if 2 * np.count_nonzero(moments.held.hi) > moments.held.hi.size:
+            return self
+        moments = replace(moments, held=FilledCells.of(moments.held))
+        return replace(self, gathered=replace(self.gathered, moments=moments))
 
     def fitted(self, request: Request) -> Any:
         plan = fit_gathered(self.gathered, Spec.of(request, self.gathered.design), _NO_ROWS_AT_HAND)

@@ -57,9 +57,8 @@ def learned_precisions(
     rounds, converged, last, scores = 0, False, None, []
 
     def score(alpha: float, lam: float) -> float:
-        priors = (
-            prior.shape * np.log(lam) - prior.rate * lam + noise.shape * np.log(alpha) - noise.rate * alpha
-        )
+        priors = prior.shape * np.log(lam) - prior.rate * lam
+        priors = priors + noise.shape * np.log(alpha) - noise.rate * alpha
         misfit = alpha * spectrum.penalised_errors(np.array([lam / alpha]))[0]
         volume = spectrum.log_volumes(np.array([lam / alpha]))[0]
         return float(priors + (weight * np.log(alpha / (2 * np.pi)) - misfit - volume) / 2)

@@ -4,8 +4,6 @@ A step costs the matrix's entries, and a factor the cube of its width: at 20,000
 here and can take a minute from moments.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,14 +59,16 @@ def sparse_answers(
     with np.errstate(all="ignore"), blas_threads(1):
         for y, (lasso, ridge) in zip(responses.T, np.broadcast_to(strengths, (targets, 2)).tolist()):
             given = x, y.astype(np.float64), weights, arrays.intercept
-            if lasso:
-                answer = _lasso_by_fista(*given, (lasso, ridge), positive, most_steps)
-            elif positive:
-                answer = None
-            elif ridge:
+            if positive and not lasso:
+                return None
+            if ridge and not lasso:
                 answer = _ridge_by_cg(*given, ridge, most_steps)
+            elif (reduced := _centred(*given)) is None:
+                return None
+            elif lasso:
+                answer = _lasso_by_fista(reduced, lasso, ridge, positive, most_steps)
             else:
-                answer = _least_norm_by_lsqr(*given, most_steps)
+                answer = _least_norm_by_lsqr(reduced, most_steps)
             if answer is None:
                 return None
             answers.append(answer)
@@ -130,28 +130,23 @@ def _answer(reduced: Reduced, slopes: Floats, steps: int, gap: float = 0.0) -> I
     return IteratedFit(slopes, float(reduced.expanded(slopes)[reduced.free].sum()), steps, gap)
 
 
-def _least_norm_by_lsqr(
-    x: Any, y: Floats, weights: Floats, intercept: bool, most_steps: int
-) -> IteratedFit | None:
+def _least_norm_by_lsqr(reduced: Reduced, most_steps: int) -> IteratedFit | None:
     """Least squares by LSQR, which from zero ends at the answer of least norm.
 
     The fitted values of random coefficients cannot be met to rounding until LSQR has found every direction
     that rounding does not explain. So that trial measures the pseudo-inverse, which bounds the error.
     """
-    if (reduced := _centred(x, y, weights, intercept)) is None:
-        return None
     matrix: Any = reduced.matrix
     if matrix.norms.max() > _SPREAD * matrix.norms[matrix.norms > 0].min():
         return None
 
     def solve(target: Floats) -> tuple[Floats, int, float]:
         """Also the steps, and the norm of the pseudo-inverse along them: infinite if they ran out."""
-        theta, _, steps, _, _, norm, condition, *_ = lsqr(
-            matrix, target, 0, _ROUNDING, _ROUNDING, 0, most_steps // 2
-        )
-        return theta, steps, condition / norm if 0 < steps < most_steps // 2 else np.inf
+        most = most_steps // 2
+        theta, _, steps, _, _, norm, condition, *_ = lsqr(matrix, target, 0, _ROUNDING, _ROUNDING, 0, most)
+        return theta, steps, condition / norm if 0 < steps < most else np.inf
 
-    trial = solve(matrix @ np.random.default_rng(0).standard_normal(x.shape[1]))[2]
+    trial = solve(matrix @ np.random.default_rng(0).standard_normal(matrix.shape[1]))[2]
     if not trial < np.inf:
         return None
     slopes, steps, inverse = solve(reduced.target)
@@ -160,26 +155,17 @@ def _least_norm_by_lsqr(
 
 
 def _lasso_by_fista(
-    x: Any,
-    y: Floats,
-    weights: Floats,
-    intercept: bool,
-    strengths: tuple[float, float],
-    positive: bool,
-    most_steps: int,
+    reduced: Reduced, lasso: float, ridge: float, positive: bool, most_steps: int
 ) -> IteratedFit | None:
     """Soft thresholding with momentum (FISTA), until the exact solver's own test of an optimum is met."""
-    if (reduced := _centred(x, y, weights, intercept)) is None:
-        return None
-    (lasso, ridge), matrix, limits = strengths, reduced.matrix, Constraints.none(x.shape[1])
-    state = CoordinateDescent(reduced, replace(limits, lower=np.zeros(x.shape[1])) if positive else limits)
+    matrix, width = reduced.matrix, reduced.matrix.shape[1]
+    free = Constraints.none(width)
+    state = CoordinateDescent(reduced, replace(free, lower=np.zeros(width)) if positive else free)
     rates = 1 / np.where(state.norms > 0, state.norms**2 + ridge, np.inf)
-    direction = np.random.default_rng(0).standard_normal(x.shape[1])
-    for _ in range(_POWER_STEPS):
+    roots, direction = rates**0.5, np.random.default_rng(0).standard_normal(width)
+    for _ in range(_POWER_STEPS):  # the power method, for the largest eigenvalue, which limits a step
         direction /= np.linalg.norm(direction)
-        direction = rates**0.5 * (
-            (matrix @ (rates**0.5 * direction)) @ matrix + ridge * rates**0.5 * direction
-        )
+        direction = roots * ((matrix @ (roots * direction)) @ matrix + ridge * roots * direction)
     rates /= 1.1 * np.linalg.norm(direction)
     ahead, run = state.u, 0
     for step in range(1, most_steps + 1):

@@ -5,8 +5,6 @@ the FAST screen of explainable boosting does, and tries the best. One stays only
 Outliers are weighed down, here and nowhere else, so that no term is chosen just to explain them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -46,6 +44,9 @@ _WIDEST = 600
 _MOST_SIDES, _SHORTLIST = 60, 200  # columns, and candidates that are ranked again
 _CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
 
+Values = Mapping[Node, Quantiles]  # of each number over all the training rows, so that the knots span them
+Variances = Mapping[Term, Floats]  # of each prior; that of the absorbed levels is under ()
+
 
 @dataclass(frozen=True, eq=False)
 class _Side:
@@ -62,54 +63,45 @@ class _Side:
 class _Trial:
     """Some terms, fitted to the sample."""
 
-    design: Design
-    width: int
-    variances: Mapping[Term, Floats]  # those of the absorbed levels are under ()
+    layout: Layout
+    moments: Moments
+    variances: Variances
     gains: Mapping[Term, float]
     theta: Floats
-    layout: Layout
 
 
 def with_interactions(
-    design: Design, rows: SampleRows, widths: Widths, values: Mapping[Node, Quantiles], by: str | None
+    design: Design, rows: SampleRows, widths: Widths, values: Values, by: str | None
 ) -> Design:
-    """`values` are those of each number over all the training rows, so that the knots span them."""
+    """The design with the interactions that any response has evidence for, and with their knots."""
     terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
+    formula = design.formula
+    # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
+    if first := formula.groupings[0].columns if formula.groupings else by and (by,):
+        formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
     for response in responses:  # they share one design, so each gets the terms of all
-        own = replace(design, formula=replace(design.formula, responses=(response,)))
-        search = _Search(own, rows, replace(widths, responses=len(responses)), values, by)
+        own = replace(design, formula=replace(formula, responses=(response,)))
+        search = _Search(own, rows, replace(widths, responses=len(responses)), values)
         terms, state = (*terms, *search.run()), state | search.state
     found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
     return replace(found, state={name: state[name] for name in found.learned_calls})
 
 
 class _Search:
-    def __init__(
-        self,
-        design: Design,
-        rows: SampleRows,
-        widths: Widths,
-        values: Mapping[Node, Quantiles],
-        by: str | None,
-    ) -> None:
+    def __init__(self, base: Design, rows: SampleRows, widths: Widths, values: Values) -> None:
         assert isinstance(rows.batch, Batch)
-        self.batch, self.widths, self.values, self.state = rows.batch, widths, values, dict(design.state)
-        self.weights, self.copies = rows.weights_or_ones(), rows.repeats
-        self.base = design
-        # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
-        if first := design.formula.groupings[0].columns if design.formula.groupings else by and (by,):
-            formula = replace(design.formula, absorbed=(), pooled=(PooledGrouping(first),))
-            self.base = replace(design, formula=formula)
+        self.base, self.state, self.widths, self.values = base, dict(base.state), widths, values
+        self.batch, self.weights, self.copies = rows.batch, rows.weights_or_ones(), rows.repeats
 
     def run(self) -> list[Term]:
         """The interactions to keep, best first."""
         if len(sides := dict(self._sides())) < 2:
             return []
-        trial, moments, residuals = self._fitted([], np.ones(self.batch.count), {})
+        trial, residuals = self._fitted([], np.ones(self.batch.count), {})
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
         untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
         added: dict[Term, int] = {}
-        room = self.widths.room_for_interactions(trial.width)
+        room = self.widths.room_for_interactions(len(trial.layout.keys))
         for _ in range(_ROUNDS):
             added = {term: width for term, width in added.items() if trial.gains[term] > _TO_STAY}
             damping, before = self._damping(residuals), len(added)
@@ -120,24 +112,25 @@ class _Search:
                     untried.remove((a, b))
             if len(added) == before:
                 break
-            trial, moments, residuals = self._fitted(list(added), damping, trial.variances)
+            trial, residuals = self._fitted(list(added), damping, trial.variances)
             if max(trial.gains[term] for term in list(added)[before:]) < _TO_BE_KEPT:
                 break
-        return self._pruned(list(added), trial, moments)
+        return self._pruned(list(added), trial)
 
-    def _pruned(self, added: list[Term], trial: _Trial, moments: Moments) -> list[Term]:
+    def _pruned(self, added: list[Term], trial: _Trial) -> list[Term]:
         """Backward elimination. Two terms may stand in for each other, so the weak ones go by halves."""
         while True:
             added.sort(key=lambda term: -trial.gains[term])
             weak = sum(trial.gains[term] < _TO_BE_KEPT for term in added)
             if weak < 3:
                 return added[: len(added) - weak]
-            added, design = added[: -math.ceil(weak / 2)], trial.design
-            places = {design.formula.terms.index(t): i for i, t in enumerate(self._with(added).formula.terms)}
-            keys = [key for key in moments.keys if key[0] < 0 or key[0] in places]
+            added = added[: -math.ceil(weak / 2)]
+            design, earlier = self._with(added), trial.layout.design.formula.terms
+            places = {earlier.index(term): place for place, term in enumerate(design.formula.terms)}
+            keys = [key for key in trial.moments.keys if key[0] < 0 or key[0] in places]
             renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
-            moments = replace(moments.chosen(keys), keys=renamed)
-            trial = self._solved(self._with(added), moments, trial.variances, 0)
+            moments = replace(trial.moments.chosen(keys), keys=renamed)
+            trial = self._solved(design, moments, trial.variances, 0)
 
     def _sides(self) -> Iterator[tuple[Term, _Side]]:
         design, evaluator = self.base, Evaluator(self.base, self.batch)
@@ -200,19 +193,17 @@ class _Search:
         formula = replace(self.base.formula, terms=(*self.base.formula.terms, *added))
         return replace(self.base, formula=formula, state=dict(self.state))
 
-    def _fitted(
-        self, added: list[Term], damping: Floats, start: Mapping[Term, Floats]
-    ) -> tuple[_Trial, Moments, Floats]:
-        """Also the moments, and each row's residual."""
+    def _fitted(self, added: list[Term], damping: Floats, start: Variances) -> tuple[_Trial, Floats]:
+        """The fit with these interactions, and each row's residual."""
         design = self._with(added)
         encoded = encode(design, self.batch, self.weights * damping)
         moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
         if self.copies is not None:
             moments = replace(moments, counts=np.array([self.copies.sum()]))
         trial = self._solved(design, moments, start, 2 if start else 4)
-        return trial, moments, _residuals(trial, encoded, moments)
+        return trial, _residuals(trial, encoded)
 
-    def _solved(self, design: Design, moments: Moments, start: Mapping[Term, Floats], rounds: int) -> _Trial:
+    def _solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> _Trial:
         layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
         evidence = evidence_of(moments, layout, 0)
         terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
@@ -221,11 +212,12 @@ class _Search:
         found = evidence.round(variances)
         gains = dict(zip(terms, evidence.gains(found).tolist()))
         by_term = dict(zip(terms, evidence.by_term(variances)))
-        return _Trial(design, len(layout.keys), by_term, gains, evidence.estimates(found).hi, layout)
+        return _Trial(layout, moments, by_term, gains, evidence.estimates(found).hi)
 
 
-def _residuals(trial: _Trial, encoded: Encoded, moments: Moments) -> Floats:
-    rows, is_response = encoded.rows, [key == response_key(0) for key in encoded.rows.keys]
+def _residuals(trial: _Trial, encoded: Encoded) -> Floats:
+    rows, moments = encoded.rows, trial.moments
+    is_response = [key == response_key(0) for key in rows.keys]
     coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
     residuals = combine(rows, Pair.of(coefficients)).hi
     if moments.absorbed is None or not encoded.absorbed:

@@ -33,44 +33,34 @@ def with_auto_terms(
     """
     constant, identifiers, smoothed, expanded = [], [], [], []
     terms: list[Term] = []
+    enough = _ENOUGH_FOR_HATS if uses_hats else _ENOUGH
     for term in design.formula.terms:
         if len(term) == 1 and isinstance(node := term[0].node, Name):
-            profile, is_text = profiles[node.name], design.kinds[node.name] == "text"
+            column, profile, kind = node.name, profiles[node.name], design.kinds[node.name]
             distinct = len(profile.values.counts)
-            if node.name in design.formula.from_dot and distinct + (profile.missing > 0) < 2:
-                constant.append(node.name)
+            if column in design.formula.from_dot and distinct + (profile.missing > 0) < 2:
+                constant.append(column)
                 continue
-            if node.name in design.formula.from_dot and _names_rows(
-                node.name, profile, design.kinds[node.name]
-            ):
-                identifiers.append(node.name)
+            if column in design.formula.from_dot and _names_rows(column, profile, kind):
+                identifiers.append(column)
                 continue
-            if (
-                not is_text
-                and distinct >= (_ENOUGH_FOR_HATS if uses_hats else _ENOUGH)
-                and node.name not in bounded
-            ):
-                smoothed.append(node.name)
+            if kind != "text" and distinct >= enough and column not in bounded:
+                smoothed.append(column)
                 source, term = term[0].source, parse_term([f"smooth({term[0].source})"], FUNCTIONS)
-                if uses_hats and design.kinds[node.name] == "date":
-                    cycles = _cycles(source, profile.values, design.zones.get(node.name))
+                if uses_hats and kind == "date":
+                    cycles = _cycles(source, profile.values, design.zones.get(column))
                     expanded += cycles
                     terms += [term, *(parse_term([cycle], FUNCTIONS) for cycle in cycles)]
         terms.append(term)
-    notes = [
-        f"--auto {did}: {listed(columns, 40)}."
-        for did, columns in (
-            ("left out as constant", constant),
-            ("left out as identifiers", identifiers),
-            ("smoothed", smoothed),
-            ("added the calendar terms", expanded),
-        )
-        if columns
-    ]
-    formula = replace(
-        design.formula, terms=tuple(dict.fromkeys(map(with_hats, terms) if uses_hats else terms))
-    )
-    return replace(design, formula=formula, is_searched=uses_hats), notes
+    done = {
+        "left out as constant": constant,
+        "left out as identifiers": identifiers,
+        "smoothed": smoothed,
+        "added the calendar terms": expanded,
+    }
+    notes = [f"--auto {did}: {listed(columns, 40)}." for did, columns in done.items() if columns]
+    chosen = tuple(dict.fromkeys(map(with_hats, terms) if uses_hats else terms))
+    return replace(design, formula=replace(design.formula, terms=chosen), is_searched=uses_hats), notes
 
 
 def _cycles(source: str, dates: Quantiles, zone: str | None) -> list[str]:
@@ -95,11 +85,7 @@ def _names_rows(name: str, profile: Profile, kind: str) -> bool:
     if kind == "text":
         return values.shift > 0 or is_identifier(len(values.counts), values.n)
     whole = kind == "number" and bool((values.lows == np.floor(values.lows)).all())
-    if (
-        not whole
-        or _TIME_NAME.search(name)
-        or values.n < 10
-        or (values.counts > values.highs - values.lows + 1).any()
-    ):
+    repeats = (values.counts > values.highs - values.lows + 1).any()
+    if not whole or repeats or values.n < 10 or _TIME_NAME.search(name):
         return False
     return bool(_IDENTIFIER_NAME.search(name)) or values.highs[-1] - values.lows[0] < 2 * values.n

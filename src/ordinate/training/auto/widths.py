@@ -1,9 +1,8 @@
 """How `--auto` spends its columns: which category is absorbed, and how many knots each curve gets."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 from ordinate import limits
 from ordinate.design.bases.smooth import Side, Smooth
@@ -28,16 +27,14 @@ class Widths:
     curves: int
     responses: int = 1
 
-    @staticmethod
-    def of(design: Design, profiles: dict[str, Profile], groups: int) -> Widths:
+    @classmethod
+    def of(cls, design: Design, profiles: dict[str, Profile], groups: int) -> Self:
         any_column = next(iter(profiles.values()))
         columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
         for absorbed in design.formula.grouping_columns:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))
-        curves = sum(
-            isinstance(factor.node, Smooth) and not isinstance(factor.node, Side) for factor in design.factors
-        )
-        return Widths((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
+        curves = sum(isinstance(f.node, Smooth) and not isinstance(f.node, Side) for f in design.factors)
+        return cls((any_column.values.n + any_column.missing) / groups, columns, max(curves, 1))
 
     def room_for_interactions(self, taken: int) -> int:
         """In columns. Few rows cannot settle many more, and the time grows with their cube."""
@@ -71,9 +68,8 @@ def with_largest_pooled(design: Design, profiles: dict[str, Profile], *, auto: b
     terms = design.formula.pooled_terms
     if auto:
         alone = {design.category(t[0]) or "": t for t in design.formula.terms if len(t) == 1}
-        terms |= {
-            c: t for c, t in alone.items() if c in profiles and level_count(profiles[c]) >= _MANY_LEVELS
-        }
+        large = [c for c in alone if c in profiles and level_count(profiles[c]) >= _MANY_LEVELS]
+        terms |= {column: alone[column] for column in large}
     if design.formula.groupings or not terms:
         return design
     largest = max(terms, key=lambda column: level_count(profiles[column]))

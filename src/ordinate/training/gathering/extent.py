@@ -19,6 +19,8 @@ from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import Batch
 from ordinate.training.gathering.missing_codes import MissingCodes
 
+Ends = tuple[Floats, Floats]  # each column's lowest value, and its highest
+
 
 @dataclass(frozen=True, eq=False)
 class Extent:
@@ -59,9 +61,7 @@ class Extent:
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(
-        design: Design, batch: AnyBatch, copies: Floats | None, known: tuple[Floats, Floats] | None = None
-    ) -> Extent:
+    def of(design: Design, batch: AnyBatch, copies: Floats | None, known: Ends | None = None) -> Extent:
         """`known` holds the ends of the dense columns of arrays, which the kernel has found already."""
 
         def total(values: Any) -> Any:
@@ -75,9 +75,7 @@ class Extent:
         return Extent(low, high, sums, count, batch.count, _missing_codes(design, batch, low, high))
 
     @staticmethod
-    def of_arrays(
-        batch: ArrayBatch, known: tuple[Floats, Floats] | None, sums: Floats, count: float
-    ) -> Extent:
+    def of_arrays(batch: ArrayBatch, known: Ends | None, sums: Floats, count: float) -> Extent:
         width = batch.predictors.shape[1]
         low = high = np.full(width, np.nan)
         if known and not is_sparse(batch.predictors):
@@ -105,9 +103,7 @@ class Extent:
         low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
         high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
         count = rows.astype(np.float64) if copies is None else reduced(np.add, copies, 0.0)
-        missing_codes = _missing_codes(
-            design, batch, np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)
-        )
+        missing_codes = _missing_codes(design, batch, np.fmin.reduce(low, 1), np.fmax.reduce(high, 1))
         return Extent(low, high, np.array([sums]), count, rows, missing_codes, tuple(groups.labels))
 
     @staticmethod
@@ -128,18 +124,11 @@ def _ends(batch: Batch, column: str) -> tuple[float, float]:
 
 
 def _missing_codes(design: Design, batch: Batch, low: Floats, high: Floats) -> dict[str, MissingCodes]:
-    """A column's values are looked at only if one of its ends is such a value."""
     ends = dict(zip(design.ranged, zip(low.tolist(), high.tolist())))
     for column in design.outcomes:
         if column not in ends and design.kinds[column] == "number":
             ends[column] = _ends(batch, column)
-    return {
-        column: MissingCodes.of(batch.numbers(column), *own)
-        if MissingCodes.may_be_at(*own)
-        else MissingCodes({}, *own)
-        for column, own in ends.items()
-        if design.kinds[column] == "number"
-    }
+    return {c: MissingCodes.of(batch, c, *own) for c, own in ends.items() if design.kinds[c] == "number"}
 
 
 def _responses(design: Design, batch: Batch) -> list[Floats]:

@@ -95,13 +95,10 @@ class MainPass:
     def _of_parts(self, partition: Partition, batch: AnyBatch) -> dict[int, Gathered]:
         """A filtered row is in no part, so the first part keeps the count of them all."""
         chosen, _ = self.sample.chosen(batch)
-        parts, rest = (
-            partition(chosen),
-            replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False),
-        )
-        found = {
-            part: rest._gather(chosen.take(parts == part)) for part in np.unique(parts[parts >= 0]).tolist()
-        }
+        parts = partition(chosen)
+        rest = replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False)
+        present = np.unique(parts[parts >= 0]).tolist()
+        found = {part: rest._gather(chosen.take(parts == part)) for part in present}
         if self.sample.where:
             found[0] = add(found.get(0), self._filtered(batch))
         return found
@@ -175,9 +172,8 @@ def crossed_only(design: Design) -> list[str]:
     """The categories that come only times a number. That may be zero, and hide a level from the moments."""
     terms = [[design.category(factor) for factor in term] for term in design.formula.terms]
     counted = {column for term in terms if all(term) for column in term}
-    return list(
-        dict.fromkeys(column for term in terms for column in term if column and column not in counted)
-    )
+    columns = dict.fromkeys(column for term in terms for column in term)
+    return [column for column in columns if column and column not in counted]
 
 
 def _levels_by_group(design: Design, batch: Batch, groups: Codes[str]) -> dict[tuple[str, str, str], int]:
@@ -210,10 +206,8 @@ def _naming_the_widest_term(design: Design) -> Iterator[None]:
     except TooWide as error:
         sizes = np.bincount([key[0] for key in set(error.keys) if key[0] >= 0])
         term = design.formula.terms[int(sizes.argmax())]
-        problem = (
-            f"The design has at least {sizes.sum():,} columns; "
-            f"the limit for moments is {limits.MOMENT_COLUMNS:,}."
-        )
+        width, limit = sizes.sum(), limits.MOMENT_COLUMNS
+        problem = f"The design has at least {width:,} columns; the limit for moments is {limit:,}."
         ways = ["use fewer terms"]
         if column := next(filter(None, map(design.category, term)), None):
             problem += f" {quoted(term_label(term))} alone has {sizes.max():,} levels or more."

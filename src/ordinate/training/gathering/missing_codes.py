@@ -8,33 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats
+from ordinate.tables.batch import Batch
 
 _RUNS = [digit * length for digit in "6789" for length in range(2, 11)]
 _NINES = ["9" * length + end for length in range(1, 10) for end in ("0", "6", "7", "8")]
 _FRACTIONS = ["9" * length + end for length in range(3, 8) for end in (".9", ".99", ".999")]
-_CODES = frozenset(
-    [
-        sign * float(text)
-        for text in (*_RUNS, *_NINES, *_FRACTIONS)
-        for sign in (1, -1)
-        if text not in ("90", "96", "66")
-    ]
-    + [
-        -9.0,
-        -9.99,
-        -99.9,
-        -99.99,
-        -999.25,
-        -1111.0,
-        -32767.0,
-        -32768.0,
-        32767.0,
-        65535.0,
-        2.0**31 - 1,
-        -(2.0**31),
-    ]
-)
+_EITHER_SIGN = [float(text) for text in (*_RUNS, *_NINES, *_FRACTIONS) if text not in ("90", "96", "66")]
+_NEGATIVE = [-9.0, -9.99, -99.9, -99.99, -999.25, -1111.0]
+_INTEGER_LIMITS = [-32767.0, -32768.0, 32767.0, 65535.0, 2.0**31 - 1, -(2.0**31)]
+_CODES = frozenset([*_EITHER_SIGN, *(-code for code in _EITHER_SIGN), *_NEGATIVE, *_INTEGER_LIMITS])
 
 
 @dataclass(frozen=True)
@@ -46,7 +28,11 @@ class MissingCodes:
     high: float
 
     @staticmethod
-    def of(values: Floats, low: float, high: float) -> MissingCodes:
+    def of(batch: Batch, column: str, low: float, high: float) -> MissingCodes:
+        """The values are looked at only if one of their ends is a code."""
+        if low not in _CODES and high not in _CODES:
+            return MissingCodes({}, low, high)
+        values = batch.numbers(column)
         counts: dict[float, int] = {}
         while codes := _CODES.intersection((low, high)):
             for code in codes:
@@ -55,15 +41,10 @@ class MissingCodes:
             low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
         return MissingCodes(counts, float(low), float(high))
 
-    @staticmethod
-    def may_be_at(low: float, high: float) -> bool:
-        return low in _CODES or high in _CODES
-
     def __add__(self, other: MissingCodes) -> MissingCodes:
         counts = dict(Counter(self.counts) + Counter(other.counts)) if other.counts else self.counts
-        return MissingCodes(
-            counts, float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high))
-        )
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return MissingCodes(counts, float(low), float(high))
 
     def far_off(self) -> Iterator[tuple[float, int]]:
         """Each repeated value far from all the others, with its count. A top code lies next to them."""

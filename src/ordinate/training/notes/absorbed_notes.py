@@ -9,11 +9,17 @@ from ordinate.moments.absorbed.panel import Panel
 from ordinate.notes import Note
 from ordinate.text import counted, listed, quoted
 
+_UNCONNECTED = (
+    "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
+    "but effects can be compared only within a connected set."
+)
+
 
 def absorbed_notes(fit: Fit) -> list[str]:
     if not fit.levels.are_free:
         return []
-    return [*_singleton_notes(fit), *_connection_notes(fit), *_instrument_notes(fit)]
+    unconnected = [] if fit.levels.drift is None else [Note("unconnected levels", _UNCONNECTED)]
+    return [*_singleton_notes(fit), *unconnected, *_instrument_notes(fit)]
 
 
 def _singleton_notes(fit: Fit) -> list[str]:
@@ -32,37 +38,20 @@ def _singleton_notes(fit: Fit) -> list[str]:
     ]
 
 
-def _connection_notes(fit: Fit) -> list[str]:
-    if fit.levels.drift is None:
-        return []
-    return [
-        Note(
-            "unconnected levels",
-            "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
-            "but effects can be compared only within a connected set.",
-        )
-    ]
-
-
 def _instrument_notes(fit: Fit) -> list[str]:
     """What follows the bar in R's ivreg is an instrument, and these columns look more like one."""
     formula, notes = fit.design.formula, []
     for grouping, labels, _ in fit.levels.each():
         column, *others = grouping.columns
         name = written(column)
-        if (
-            others
-            or fit.design.kinds[column] != "number"
-            or formula.endogenous
-            or f"C({name})" in formula.text
-        ):
+        is_one_number = not others and fit.design.kinds[column] == "number"
+        if not is_one_number or formula.endogenous or f"C({name})" in formula.text:
             continue
         values = Labels.of(labels).values
         has_fractions = values.dtype == pl.String and (values.cast(pl.Float64, strict=False) % 1 != 0).any()
         if formula.terms and (has_fractions or len(labels) == 2):
-            example = (
-                f"{formula.responses[0].source} ~ 1 | {':'.join(f.source for f in formula.terms[0])} ~ {name}"
-            )
+            first_term = ":".join(factor.source for factor in formula.terms[0])
+            example = f"{formula.responses[0].source} ~ 1 | {first_term} ~ {name}"
             notes.append(
                 f"{quoted(column)} is absorbed as a category, though it is a number with "
                 f"{'fractions' if has_fractions else 'just two values'}. If it is an instrument, as in R's "

@@ -22,23 +22,16 @@ def _lost_references(fit: Fit) -> list[str]:
         if not isinstance(factor.node, AsCategory) or factor.option("ref") is None:
             continue
         reference = layout.references.get(factor)
-        own = [
-            j
-            for j, key in enumerate(layout.keys)
-            if key[0] >= 0 and layout.design.formula.terms[key[0]] == (factor,)
-        ]
+        terms = layout.design.formula.terms
+        own = [j for j, key in enumerate(layout.keys) if key[0] >= 0 and terms[key[0]] == (factor,)]
         if reference is None:
-            cause = (
-                "a penalised category keeps every level"
-                if layout.all_levels
-                else "every level has a coefficient here"
-            )
+            penalised, free = "a penalised category keeps every level", "every level has a coefficient here"
+            cause = penalised if layout.all_levels else free
             notes.append(f"{factor.source}: ref= has no effect, since {cause}.")
         elif aliased := [quoted(layout.keys[j][2]) for j in own if _overlaps(fit, j)]:
             notes.append(
                 f"{factor.source}: with {listed(aliased)} aliased, the coefficients are not all differences "
-                "from "
-                f"{quoted(reference)}. Leave out the terms that overlap with it."
+                f"from {quoted(reference)}. Leave out the terms that overlap with it."
             )
     return notes
 
@@ -64,9 +57,8 @@ def _truth_values(fit: Fit) -> list[str]:
                 if isinstance(factor.node, Name):
                     advice = f"write C({written(factor.node.name)})"
                 notes.append(
-                    f"In {term_label(term)}, {factor.label} is the number 0 or 1, "
-                    "so rows where it is false get no "
-                    f"coefficient. R gives them one: for that fit, {advice}."
+                    f"In {term_label(term)}, {factor.label} is the number 0 or 1, so rows where it is false "
+                    f"get no coefficient. R gives them one: for that fit, {advice}."
                 )
             spanned = spanned or factor in truths or bool(design.category(factor))
         earlier.append(frozenset(term))

@@ -38,9 +38,8 @@ def _imputable(design: Design, dropped: Dropped, context: Context) -> list[str]:
 
 def _surely_kept(dropped: Dropped, imputable: list[str]) -> int:
     """At least this many of the dropped rows lack nothing else."""
-    return dropped.missing - sum(
-        count for column, count in dropped.by_column.items() if column not in imputable
-    )
+    others = [count for column, count in dropped.by_column.items() if column not in imputable]
+    return dropped.missing - sum(others)
 
 
 def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
@@ -49,18 +48,15 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
         advice = "Fill them in, or use other rows."
         if _surely_kept(dropped, _imputable(design, dropped, context)) > 0:
             advice = "Leave those columns out, or use --missing impute."
-        return DataError(
-            f"No rows of {source} are left: {dropped.missing:,} have a missing value, in {_gaps(dropped)}. "
-            f"{advice}"
-        )
-    if dropped.zero_weight:
-        return DataError(f"No rows of {source} are left: every weight is zero.")
-    if where and dropped.filtered:
-        return DataError(
-            f"No rows of {source} are left: {where.text} is true in none of its {dropped.filtered:,}. "
-            "Check the filter's values and spelling."
-        )
-    return DataError(f"There are no rows of data in {source}: it is empty below its header.")
+        reason = f"{dropped.missing:,} have a missing value, in {_gaps(dropped)}. {advice}"
+    elif dropped.zero_weight:
+        reason = "every weight is zero."
+    elif where and dropped.filtered:
+        advice = "Check the filter's values and spelling."
+        reason = f"{where.text} is true in none of its {dropped.filtered:,}. {advice}"
+    else:
+        return DataError(f"There are no rows of data in {source}: it is empty below its header.")
+    return DataError(f"No rows of {source} are left: {reason}")
 
 
 def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) -> list[str]:
@@ -70,11 +66,8 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
         notes.append(f"Dropped {counted(dropped.missing, 'row')} with a missing value, in {_gaps(dropped)}.")
         imputable = _imputable(design, dropped, context)
         if _surely_kept(dropped, imputable) > _MANY_DROPPED * (n + dropped.missing):
-            which = (
-                "them"
-                if len(imputable) == len(dropped.by_column)
-                else f"those that lack only {listed(imputable)}"
-            )
+            fills_all = len(imputable) == len(dropped.by_column)
+            which = "them" if fills_all else f"those that lack only {listed(imputable)}"
             notes[-1] += f" --missing impute would keep {which}."
     if dropped.zero_weight:
         notes.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero.")
@@ -87,11 +80,8 @@ def fit_notes(fit: Fit) -> list[str]:
         found = [f"{name} = {relation}" for name, relation in relations(fit, most_terms=8).items()]
         verdict = "Aliased, so not estimated" if solution.aliased.any() else "Dependent"
         notes += [Note("dependence", f"{verdict}: {text}") for text in found[:_MOST_RELATIONS]]
-        if len(found) > _MOST_RELATIONS:
-            notes.append(
-                f"{len(found) - _MOST_RELATIONS:,} more columns depend on earlier ones; "
-                "--json lists each under 'aliased'."
-            )
+        if (more := len(found) - _MOST_RELATIONS) > 0:
+            notes.append(f"{more:,} more columns depend on earlier ones; --json lists each under 'aliased'.")
     elif solution.aliased.any():
         names = listed(np.array(fit.layout.names)[solution.aliased].tolist())
         notes.append(Note("dependence", f"Aliased, so not estimated: {names}."))

@@ -24,10 +24,8 @@ def reading_notes(
     design, moments, notes = gathered.design, gathered.moments, []
     labels: dict[str, Sequence[str] | pl.Series] = dict(levels)
     if moments and moments.absorbed:
-        labels |= {
-            grouping.name: own.labels
-            for grouping, own in zip(design.formula.groupings, moments.absorbed.categories)
-        }
+        for grouping, own in zip(design.formula.groupings, moments.absorbed.categories):
+            labels[grouping.name] = own.labels
     if moments and by:
         labels[by] = moments.groups
     for column, found in labels.items():
@@ -62,11 +60,8 @@ def cluster_notes(clusters: Sequence[str], context: Context) -> Plan[list[str]]:
     if context.group or not columns:
         return []
     found = (yield partial(_missing_words_in, columns)) or {}
-    return [
-        note
-        for column in columns
-        for note in _missing_word_notes(column, sorted(word for name, word in found if name == column))
-    ]
+    words = {column: sorted(word for name, word in found if name == column) for column in columns}
+    return [note for column in columns for note in _missing_word_notes(column, words[column])]
 
 
 def _missing_words_in(columns: Sequence[str], batch: AnyBatch) -> dict[tuple[str, str], int]:

@@ -7,6 +7,7 @@ from ordinate.design.design import Design
 from ordinate.errors import DataError, OptionError
 from ordinate.formula.terms import Factor, Formula
 from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.columns.column_type import Kind
 
 
 def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool, frequency: bool) -> Design:
@@ -14,15 +15,10 @@ def array_design(table: ArrayTable, names: Sequence[str] | None, intercept: bool
     if given is not None and (len(given) != table.width or len(set(given)) < len(given) or "" in given):
         raise OptionError(f"X has {table.width} columns, so it needs {table.width} different names.")
     assert table.whole.responses is not None
-    if not (table.width or intercept) or not table.whole.responses.shape[1]:
+    responses, weighted = table.whole.responses.shape[1], table.whole.weights is not None
+    if not (table.width or intercept) or not responses:
         raise DataError("There is nothing to fit: X or y has no columns.")
-    return _design(
-        given or table.width,
-        table.whole.responses.shape[1],
-        bool(intercept),
-        table.whole.weights is not None,
-        frequency,
-    )
+    return _design(given or table.width, responses, bool(intercept), weighted, frequency)
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -41,9 +37,5 @@ def _design(
         right.insert(0, "0")
     formula = Formula(f"{', '.join(outcomes)} ~ {' + '.join(right)}", left, terms, intercept)
     weights = [unused_name("weights", columns)] if weighted else []
-    return Design(
-        formula,
-        dict.fromkeys([*columns, *outcomes, *weights], "number"),
-        Factor.column(weights[0]) if weighted else None,
-        frequency,
-    )
+    kinds: dict[str, Kind] = dict.fromkeys([*columns, *outcomes, *weights], "number")
+    return Design(formula, kinds, Factor.column(weights[0]) if weighted else None, frequency)

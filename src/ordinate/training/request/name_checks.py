@@ -21,16 +21,13 @@ def check_names(layout: Layout, bounds: Bounds) -> None:
 
 def absence_notes(layout: Layout, bounds: Bounds) -> list[str]:
     """A group or a fold may lack a level that the whole table has, and is fitted all the same."""
-    references = [
-        f"These rows lack the level {quoted(label)} of {column}, "
-        f"so its reference is {quoted(layout.levels[column][0])}."
-        for _, column, label in layout.absent_references()
-        if not layout.all_levels
-    ]
-    return references + [
-        f"These rows give no coefficient {quoted(name)}, so its bound does not apply."
-        for name in _absent_bounds(layout, bounds)
-    ]
+    notes = []
+    for _, column, label in () if layout.all_levels else layout.absent_references():
+        first = quoted(layout.levels[column][0])
+        notes.append(f"These rows lack the level {quoted(label)} of {column}, so its reference is {first}.")
+    for name in _absent_bounds(layout, bounds):
+        notes.append(f"These rows give no coefficient {quoted(name)}, so its bound does not apply.")
+    return notes
 
 
 def _absent_bounds(layout: Layout, bounds: Bounds) -> list[str]:

@@ -18,6 +18,8 @@ _DESCENT = "Descent takes a ridge penalty only. Use the exact solver."
 _POOLED = "The evidence chooses its prior. Leave that option out, or write C(g) in place of (1 | g)."
 _TWO_STAGE = "Two-stage least squares takes no penalty, prior or bound, and only complete rows. Leave it out."
 _ADJUSTED = "It is for plain least squares. Leave the kind of errors out, for the usual clustered ones."
+_PANEL = "Absorb that category too, or put all but one before the bar, as C(year)."
+_CLUSTERS = "Leave the kind of errors out, or give HC0 for no small-sample factor, or HC2 for few clusters."
 _LOSS = "That is for least squares. Leave one of the two out."
 _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
 
@@ -31,11 +33,7 @@ _REFUSALS = (
     *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
-    (
-        "pooled",
-        "several absorbed",
-        "Absorb that category too, or put all but one before the bar, as C(year).",
-    ),
+    ("pooled", "several absorbed", _PANEL),
     ("pooled", _ESTIMATOR, _POOLED),
     ("robust errors", _ESTIMATOR, _ROBUST),
     ("robust errors", "bounds", _ROBUST),
@@ -45,11 +43,7 @@ _REFUSALS = (
     ("absorbed", _ESTIMATOR, "Use the exact solver."),
     ("by", _ESTIMATOR, "Use the exact solver."),
     ("by", "several responses", "Fit each response by itself."),
-    (
-        "clusters",
-        "errors without clusters",
-        "Leave the kind of errors out, or give HC0 for no small-sample factor, or HC2 for few clusters.",
-    ),
+    ("clusters", "errors without clusters", _CLUSTERS),
     ("adjusted clusters", "two clusters", "Cluster by one column, or leave the kind of errors out."),
     ("adjusted clusters", "pooled", _ADJUSTED),
     ("adjusted clusters", "shrinkage", _ADJUSTED),
@@ -76,12 +70,43 @@ def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> No
 
 def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, str]:
     """The options of the table that are in use, each in the user's own words."""
+    formula, likelihood, penalty = design.formula, request.likelihood, request.penalty
+    bounds = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
+    auto = as_typed("--target", "target=") if request.target else as_typed("--auto", "auto=True")
+    loss = as_typed(*likelihood.typed_as)
+    options = (  # a name, whether it is in use, and the words
+        ("descent", request.solver, as_typed("--solver", "solver=")),
+        ("bounds", request.bounds, bounds),
+        ("by", request.by, as_typed("--by", "by=")),
+        ("auto", request.auto, auto),
+        ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),
+        ("frequency weights", design.frequency, as_typed("--frequency-weights", "frequency_weights=")),
+        ("pooled", formula.pooled or formula.pooled_terms, "a pooled category"),
+        ("absorbed", formula.absorbed, f"an absorbed category (| {formula.grouping_name})"),
+        ("several absorbed", len(formula.absorbed) > 1, "several absorbed categories"),
+        ("several responses", len(formula.responses) > 1, "several responses"),
+        ("instruments", formula.instruments, "a formula with instruments"),
+        ("smooth", has(design.factors, Smooth), "smooth()"),
+        ("penalty", penalty, "a penalty"),
+        ("other penalty", penalty and not isinstance(penalty, Ridge), "a penalty other than ridge"),
+        ("tuned on folds", isinstance(penalty, Lasso) and estimator.tuned, "a penalty tuned on folds"),
+        ("loss", not likelihood.has_sufficient_moments, loss),
+        ("quantile", not likelihood.is_solved_by_squares, loss),
+    )
+    given = {name: words for name, is_in_use, words in options if is_in_use}
+    if not estimator.offers.tests:
+        given["shrinkage"] = given.get("penalty") or given.get("auto") or given.get("smooth", "a prior")
+    return given | _given_errors(request)
+
+
+def _given_errors(request: Request) -> dict[str, str]:
     given = {}
     if request.se != "classical":
         given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
-        given["Newey–West" if request.se == "HAC" else "errors without lags"] = se
         if request.se == "HAC":
-            given["errors without clusters"] = se
+            given["Newey–West"] = given["errors without clusters"] = se
+        else:
+            given["errors without lags"] = se
         if Sandwich(request.se).leverage_power:
             given["adjusted errors"] = se
             if request.cluster:
@@ -92,41 +117,4 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         given["robust errors"] = given["clusters"] = as_typed("--cluster", "cluster=")
     if len(request.cluster) > 1:
         given["two clusters"] = "two-way clustering"
-    if request.solver:
-        given["descent"] = as_typed("--solver", "solver=")
-    if request.bounds:
-        given["bounds"] = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
-    if request.by:
-        given["by"] = as_typed("--by", "by=")
-    if design.frequency:
-        given["frequency weights"] = as_typed("--frequency-weights", "frequency_weights=")
-    if design.formula.pooled or design.formula.pooled_terms:
-        given["pooled"] = "a pooled category"
-    if design.formula.absorbed:
-        given["absorbed"] = f"an absorbed category (| {design.formula.grouping_name})"
-    if design.formula.instruments:
-        given["instruments"] = "a formula with instruments"
-    if has(design.factors, Smooth):
-        given["smooth"] = "smooth()"
-    if request.penalty:
-        given["penalty"] = "a penalty"
-    if request.penalty and not isinstance(request.penalty, Ridge):
-        given["other penalty"] = "a penalty other than ridge"
-    if not request.likelihood.has_sufficient_moments:
-        given["loss"] = as_typed(*request.likelihood.typed_as)
-    if not request.likelihood.is_solved_by_squares:
-        given["quantile"] = given["loss"]
-    if request.auto:
-        flag, keyword = ("--target", "target=") if request.target else ("--auto", "auto=True")
-        given["auto"] = as_typed(flag, keyword)
-    if request.missing == "impute":
-        given["impute"] = as_typed("--missing impute", "missing='impute'")
-    if len(design.formula.absorbed) > 1:
-        given["several absorbed"] = "several absorbed categories"
-    if len(design.formula.responses) > 1:
-        given["several responses"] = "several responses"
-    if isinstance(request.penalty, Lasso) and estimator.tuned:
-        given["tuned on folds"] = "a penalty that is tuned on folds"
-    if not estimator.offers.tests:
-        given["shrinkage"] = given.get("penalty") or given.get("auto") or given.get("smooth", "a prior")
     return given

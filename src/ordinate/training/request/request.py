@@ -1,10 +1,8 @@
 """The options of a fit as the user gave them, each checked by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
@@ -44,8 +42,9 @@ class Request:
     where: RowFilter | None = None
     seed: int = 0
 
-    @staticmethod
+    @classmethod
     def of(
+        cls,
         *,
         solver: Any = None,
         penalty: Any = None,
@@ -54,9 +53,9 @@ class Request:
         cluster: str | Sequence[str] | None = None,
         where: str | None = None,
         **others: Any,
-    ) -> Request:
+    ) -> Self:
         """From the keywords of `fit`. The others are kept as they come."""
-        request = Request(
+        request = cls(
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
             likelihood=likelihood_of(loss_of(loss)),

@@ -1,8 +1,7 @@
 """What was asked for, resolved and checked once, before any pass."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
+from typing import Self
 
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
@@ -25,8 +24,8 @@ class Spec:
     by: str | None = None
     seed: int = 0
 
-    @staticmethod
-    def of(request: Request, design: Design) -> Spec:
+    @classmethod
+    def of(cls, request: Request, design: Design) -> Self:
         if not request.likelihood.has_sufficient_moments and request.auto and request.penalty is None:
             estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
         elif request.penalty is None:
@@ -36,11 +35,10 @@ class Spec:
         estimator = under(request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
         kind = "HAC" if request.lags is not None else request.se
-        return Spec(
+        is_robust = kind != "classical" or bool(request.cluster)
+        return cls(
             estimator=estimator,
-            sandwich=Sandwich(kind, request.cluster, request.lags)
-            if kind != "classical" or request.cluster
-            else None,
+            sandwich=Sandwich(kind, request.cluster, request.lags) if is_robust else None,
             impute=request.missing == "impute" or (request.auto and request.missing is None),
             auto=request.auto,
             conformal=request.conformal,
@@ -60,10 +58,9 @@ class Spec:
 
     def can_go_wide(self, design: Design) -> bool:
         """Whether it can do without moments."""
-        return self.estimator.goes_wide != "never" and not (
-            self.by or self.sandwich or design.formula.groupings
-        )
+        needs_moments = self.by or self.sandwich or design.formula.groupings
+        return self.estimator.goes_wide != "never" and not needs_moments
 
-    def only_scored(self) -> Spec:
+    def only_scored(self) -> Self:
         """Without the passes that change no prediction."""
         return replace(self, sandwich=None, conformal=False)

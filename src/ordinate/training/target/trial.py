@@ -1,11 +1,9 @@
 """A target in place of a formula: whether to take its log, its held-out error, and any leakage."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
@@ -52,9 +50,9 @@ def check_one_of(formula: Any, target: str | None) -> None:
             "A target is predicted from all the other columns."
         )
     if formula is None and target is None:
+        example = as_typed("--target price", "target='price'")
         raise OptionError(
-            f"Name the column to predict, as in {as_typed('--target price', 'target=' + repr('price'))}, "
-            "or give a formula such as 'price ~ area + town'."
+            f"Name the column to predict, as in {example}, or give a formula such as 'price ~ area + town'."
         )
     if target is not None and not target.strip():
         raise OptionError(f"{as_typed('--target', 'target')} is empty. Name the column to predict.")
@@ -124,9 +122,9 @@ class _Overview:
     high: float
     sample: Top  # the target, and then some columns
 
-    def __add__(self, other: _Overview) -> _Overview:
+    def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return _Overview(self.count + other.count, low, high, self.sample + other.sample)
+        return type(self)(self.count + other.count, low, high, self.sample + other.sample)
 
 
 def _overview(
@@ -164,14 +162,12 @@ def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> 
     notes: list[str] = []
     for each in found[:_MOST_WARNINGS]:
         is_pair, names = len(each.columns) > 1, " with ".join(map(quoted, each.columns))
-        notes.append(
-            Note(
-                "leakage",
-                f"{names} restates the target: {each.how}. If {'one of them' if is_pair else 'it'} "
-                f"is not known until {design.target} is, the model is not as good as it looks. "
-                f"Remove that column from the table, or give the formula {instead}.",
-            )
+        text = (
+            f"{names} restates the target: {each.how}. If {'one of them' if is_pair else 'it'} "
+            f"is not known until {design.target} is, the model is not as good as it looks. "
+            f"Remove that column from the table, or give the formula {instead}."
         )
+        notes.append(Note("leakage", text))
     return notes
 
 
@@ -188,14 +184,11 @@ def _trial_fits(
             return rows
         return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
 
-    training = replace(
-        context, sample=thinned(0, share * count), inferred_categories=frozenset(), is_part=True
-    )
+    training = context.as_trial(thinned(0, share * count))
     held = [thinned(half, (1 - share) * count) for half in (1, 2)]
+    plans = [fit(replace(design, target=None), spec.only_scored(), training) for design in designs]
     try:
-        fits = yield from together(
-            [fit(replace(d, target=None), spec.only_scored(), training) for d in designs]
-        )
+        fits = yield from together(plans)
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
         return None
     predictors = [fitted._predictor() for fitted in fits]

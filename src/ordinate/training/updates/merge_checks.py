@@ -1,8 +1,7 @@
 """Says why two models cannot be merged."""
 
-from __future__ import annotations
-
 from ordinate.design.design import Design
+from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -53,20 +52,16 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
         return "they are not grouped by the same column."
     first, second = (members(model)[0]._record for model in (a, b))
     if first.where != second.where:
-        return (
-            f"their filters differ: {listed(r.where.text if r.where else 'none' for r in (first, second))}."
-        )
+        filters = listed(record.where.text if record.where else "none" for record in (first, second))
+        return f"their filters differ: {filters}."
     estimators = [recovered_estimator(members(model)[0]) for model in (a, b)]
     # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
     ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}
-    given = [
-        (
-            type(each),
-            each.bounds,
-            each.penalty and {k: v for k, v in vars(each.penalty).items() if k not in ignored},
-        )
-        for each in estimators
-    ]
-    if given[0] != given[1]:
+
+    def settings(estimator: Estimator) -> tuple[object, ...]:
+        penalty = estimator.penalty and {k: v for k, v in vars(estimator.penalty).items() if k not in ignored}
+        return type(estimator), estimator.bounds, penalty
+
+    if settings(estimators[0]) != settings(estimators[1]):
         return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."
     return None

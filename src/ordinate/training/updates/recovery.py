@@ -1,7 +1,5 @@
 """Recovers from a fitted model what its main pass found, and the estimator that it was solved by."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import reduce
 
@@ -35,19 +33,15 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
         raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
         dropped = {label: _dropped(member) for label, member in model.items()}
-        return Gathered(
-            design,
-            sum(dropped.values(), Dropped()),
-            _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)]),
-            extent=Extent.stacked({label: _extent([one]) for label, one in model.items()}),
-            group_dropped=dropped,
-            group_levels={
-                (label, column, level): 1
-                for column in crossed_only(design)
-                for label, member in model.items()
-                for level in member._fit.layout.levels.get(column, ())
-            },
-        )
+        moments = _stacked([replace(moments, groups=(label,)) for label, moments in zip(model, found)])
+        extent = Extent.stacked({label: _extent([one]) for label, one in model.items()})
+        levels = {
+            (label, column, level): 1
+            for column in crossed_only(design)
+            for label, member in model.items()
+            for level in member._fit.layout.levels.get(column, ())
+        }
+        return Gathered(design, sum(dropped.values(), Dropped()), moments, None, extent, dropped, levels)
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
         own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]

@@ -1,7 +1,5 @@
 """Update and merge: moments add, so the fit of all the rows needs none of the old ones."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import reduce
 from numbers import Real
@@ -98,23 +96,19 @@ def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
             f"The fit was grouped or filtered by {quoted(sample.columns[0])}, "
             "so give a table that has that column."
         )
-    names = [str(name) for name in getattr(data[0], "columns", design.predictors)]
-    if names != design.predictors:
-        raise OptionError(
-            f"X has the columns {listed(names)}, but the model has {listed(design.predictors)}."
-        )
+    known = design.predictors
+    names = [str(name) for name in getattr(data[0], "columns", known)]
+    if names != known:
+        raise OptionError(f"X has the columns {listed(names)}, but the model has {listed(known)}.")
     table, wanted = matrix_table(design, *data), len(design.formula.responses)
     given = 0 if table.whole.responses is None else table.whole.responses.shape[1]
     if given != wanted:
-        raise OptionError(
-            f"y has {counted(given, 'column')}, but the model has {counted(wanted, 'response')}."
-        )
-    if (table.whole.weights is None) != (design.weights is None):
-        raise OptionError(
-            "This model has weights, so give (X, y, weights)."
-            if design.weights
-            else "This model has no weights, so give (X, y)."
-        )
+        columns, responses = counted(given, "column"), counted(wanted, "response")
+        raise OptionError(f"y has {columns}, but the model has {responses}.")
+    if design.weights and table.whole.weights is None:
+        raise OptionError("This model has weights, so give (X, y, weights).")
+    if not design.weights and table.whole.weights is not None:
+        raise OptionError("This model has no weights, so give (X, y).")
     if design.formula.responses != tuple(map(Factor.column, design.outcomes[:wanted])):
         raise OptionError("This model transforms its response, so give a table with named columns.")
     return table
