@@ -1,7 +1,5 @@
 """What one model and several have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -16,7 +14,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
 from ordinate.model.passes.predictions import predictions
 from ordinate.model.passes.questions import ask_means, ask_slopes
-from ordinate.model.record import Record
+from ordinate.model.record import Family, Record
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
 from ordinate.prediction.predictor import INTERVALS, Predictor
@@ -43,8 +41,7 @@ class BaseModel(Shown):
         """One table from a table for each model."""
         raise NotImplementedError
 
-    def _family(self) -> tuple[str | None, tuple[str, ...]] | None:
-        """For several models, the grouping column and the notes that concern them all."""
+    def _family(self) -> Family | None:
         return None
 
     @checked

@@ -60,17 +60,13 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
     names, first = fit.layout.names, int(fit.design.has_intercept_column)
     found = {}
     for column, slopes in fit.solution.relations.items():
-        used = sorted(
-            np.flatnonzero(slopes).tolist(),
-            key=lambda j: j < first and slopes[j] * slopes[first:].max(initial=0) != 0,
-        )
+        used = np.flatnonzero(slopes).tolist()
+        used.sort(key=lambda j: j < first and slopes[j] * slopes[first:].max(initial=0) != 0)
         parts = []
         for j in used[:most_terms]:
             size = number(abs(slopes[j]), 6).replace(",", "")
-            parts += [
-                "−" if slopes[j] < 0 else "+",
-                size if j < first else names[j] if size == "1" else f"{size}·{names[j]}",
-            ]
+            product = names[j] if size == "1" else f"{size}·{names[j]}"
+            parts += ["−" if slopes[j] < 0 else "+", size if j < first else product]
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
         if fit.levels.are_free:
@@ -87,6 +83,8 @@ def strict(value: Any) -> Any:
     """Plain data for strict JSON: null for whatever is not finite."""
     if isinstance(value, Mapping):
         return strict_object(value)
+    if isinstance(value, np.ndarray):
+        return strict(value.tolist())
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
     if isinstance(value, float):

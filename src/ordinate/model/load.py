@@ -19,6 +19,6 @@ def load(path: PathLike) -> Any:
     ...     od.load(os.path.join(folder, "m.json")).formula
     'y ~ x'
     """
-    contents = read(path)
-    models = {label: Model(*parts) for label, parts in contents.fits.items()}
-    return Models._of(models, *contents.several) if contents.several else next(iter(models.values()))
+    fits, family = read(path)
+    models = {label: Model(*parts) for label, parts in fits.items()}
+    return Models._of(models, *family) if family else next(iter(models.values()))

@@ -15,7 +15,7 @@ from ordinate.forks import fork_safe
 from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
 from ordinate.model.model import Model
-from ordinate.model.record import Record
+from ordinate.model.record import Family, Record
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
 from ordinate.model.text.summary import first_coefficients
 from ordinate.model.text.target_summary import group_driver_blocks, held_out_blocks
@@ -118,7 +118,7 @@ class Models(BaseModel, Mapping[str, Model]):
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return stacked(self._key, dict(zip(self, tables)))
 
-    def _family(self) -> tuple[str | None, tuple[str, ...]]:
+    def _family(self) -> Family:
         return self._by, self._notes
 
     def _predictors(self) -> dict[str, Predictor]:

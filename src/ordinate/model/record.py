@@ -8,6 +8,9 @@ from ordinate.model.held_out import HeldOut
 from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import ByLevel
 
+Family = tuple[str | None, tuple[str, ...]]
+"""For several models, the grouping column and the notes that concern them all."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Record:

@@ -13,11 +13,14 @@ from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, parse_term
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
+from ordinate.model.file.twins import restored_as, stored_as
 
 
 def stored_design(design: Design) -> schema.Design:
     formula = design.formula
-    return schema.Design(
+    return stored_as(
+        schema.Design,
+        design,
         formula=formula.text,
         terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
         intercept=formula.intercept,
@@ -25,18 +28,13 @@ def stored_design(design: Design) -> schema.Design:
         absorbed=[list(grouping.columns) for grouping in formula.groupings],
         weights=design.weights.source if design.weights else None,
         frequency_weights=design.frequency,
-        kinds=dict(design.kinds),
-        orders={column: list(order) for column, order in design.orders.items()},
         state={call: list(map(float, state)) for call, state in design.state.items()},
-        fills=None if design.fills is None else dict(design.fills),
         constants=sorted(formula.constants),
-        zones=dict(design.zones),
         singles=sorted(design.float32_columns),
         pools=bool(formula.pooled),
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),
         all_hats=design.is_searched,
-        target=design.target,
     )
 
 
@@ -64,23 +62,18 @@ def restored_design(saved: schema.Design) -> Design:
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )
-    orders = {column: tuple(order) for column, order in saved.orders.items()}
-    state = {call: tuple(values) for call, values in saved.state.items()}
-    weights = None if saved.weights is None else parse(saved.weights)
     for zone in saved.zones.values():
         zone_named(zone)  # raises for one that is unknown
-    return Design(
-        formula,
-        saved.kinds,
-        weights,
-        saved.frequency_weights,
-        orders,
-        state,
-        saved.fills,
-        saved.zones,
-        frozenset(saved.singles),
+    return restored_as(
+        Design,
+        saved,
+        formula=formula,
+        weights=None if saved.weights is None else parse(saved.weights),
+        frequency=saved.frequency_weights,
+        orders={column: tuple(order) for column, order in saved.orders.items()},
+        state={call: tuple(values) for call, values in saved.state.items()},
+        float32_columns=frozenset(saved.singles),
         is_searched=saved.all_hats,
-        target=saved.target,
     )
 
 

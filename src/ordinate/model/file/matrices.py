@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats, Mask, Pair
+from ordinate.kernels.pair import Floats, Pair
 from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import FilledCells
@@ -26,12 +26,6 @@ def restored_array(values: Any, *shape: int) -> Floats:
     array = np.array(values, dtype=np.float64)
     require(array.shape == shape or array.size == 0 == np.prod(shape), "the size of an array")
     return array.reshape(shape)
-
-
-def restored_mask(places: list[int], size: int) -> Mask:
-    mask = np.zeros(size, bool)
-    mask[places] = True
-    return mask
 
 
 def stored(matrix: Floats, *, lower: bool = False) -> Matrix:

@@ -11,6 +11,7 @@ _WORDINGS = {
     "weak instruments": r"The instruments (are weak for|barely tell) ",
     "unconnected levels": r"The rows do not connect all the absorbed levels\. ",
 }
+_CLUSTERS_IN_LABEL = r"(?:clustered by|clusters\) and) (.+?) \([\d,]+ clusters(?=\))"
 
 
 def migrate(document: dict[str, Any]) -> None:
@@ -65,9 +66,7 @@ def _descent(details: dict[str, float]) -> dict[str, Any] | None:
 
 def _sandwich_by_label(label: str) -> dict[str, Any] | None:
     """A label does not tell HC0 with clusters from the usual kind, and nothing depends on that."""
-    if clusters := re.findall(
-        r"(?:clustered by|clusters\) and) (.+?) \([\d,]+ clusters(?=\))", label, re.DOTALL
-    ):
+    if clusters := re.findall(_CLUSTERS_IN_LABEL, label, re.DOTALL):
         kind = {"CR2": "HC2", "CR3": "HC3"}.get(label[-3:], "classical")
         return {"kind": kind, "clusters": clusters, "lags": None}
     if "Newey–West" in label:
@@ -102,13 +101,12 @@ def _offers_in_format_1(fit: dict[str, Any]) -> dict[str, Any]:
     """That format did not say what a model offers. For its few estimators, the options tell."""
     penalty, bounded = fit["penalty"] and fit["penalty"]["kind"], bool(fit["bounds"])
     shrinks, is_sgd = penalty in ("Ridge", "Lasso", "Bayes"), fit["method"] == "stochastic gradient descent"
+    why_none = "a fit by stochastic gradient descent has none. Use the exact solver"
     return {
         "tests": not (shrinks or bounded),
         "shrinks": shrinks,
         "mixed": False,
         "robust_errors": penalty not in ("Lasso", "Bayes") and not (bounded or is_sgd),
         "path": penalty.lower() if penalty in ("Ridge", "Lasso") and not bounded else None,
-        "no_moments": "a fit by stochastic gradient descent has none. Use the exact solver"
-        if is_sgd
-        else None,
+        "no_moments": why_none if is_sgd else None,
     }

@@ -38,9 +38,8 @@ def _links(panel: Panel) -> list[schema.Links]:
     for pair in sorted(panel.links):
         a, b, sums = panel.entries(*pair, merged=True)
         high, *rows = sums.hi.T.tolist()
-        found.append(
-            schema.Links(a.tolist(), b.tolist(), high, sums.lo[:, 0].tolist(), rows[0] if rows else None)
-        )
+        low = sums.lo[:, 0].tolist()
+        found.append(schema.Links(a.tolist(), b.tolist(), high, low, rows[0] if rows else None))
     return found
 
 
@@ -52,19 +51,15 @@ def restored_moments(saved: schema.Moments, design: Design, levels: Levels) -> M
     terms = design.with_instruments().formula.terms
     for term, column, *cell in keys:
         factors = terms[term] if term >= 0 else ()  # type: ignore[index, operator]
-        fits = len(cell) == sum(bool(design.category(factor)) for factor in factors)
-        require(
-            fits and isinstance(column, int) and all(isinstance(level, str) for level in cell),
-            "the moments' keys",
-        )
+        are_levels = all(isinstance(level, str) for level in cell)
+        categories = sum(bool(design.category(factor)) for factor in factors)
+        require(len(cell) == categories and isinstance(column, int) and are_levels, "the moments' keys")
     level_sums = _level_sums(saved, levels) if levels else None
     sums = restored_sums(saved)
     squares = diagonals(sums).hi[0]
     require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
-    totals = np.array([saved.count]), np.array([saved.log_weights])
-    return Moments(
-        keys, sums, np.array(saved.exponents), *totals, absorbed=level_sums, precision=saved.precision
-    )
+    exponents, totals = np.array(saved.exponents), (np.array([saved.count]), np.array([saved.log_weights]))
+    return Moments(keys, sums, exponents, *totals, absorbed=level_sums, precision=saved.precision)
 
 
 def _level_sums(saved: schema.Moments, levels: Levels) -> LevelSums | Panel:
@@ -76,11 +71,8 @@ def _level_sums(saved: schema.Moments, levels: Levels) -> LevelSums | Panel:
     pairs, links = list(combinations(range(len(categories)), 2)), {}
     require(len(saved.links) == len(pairs), "the list of links between levels")
     for pair, own in zip(pairs, saved.links):
-        a, b, weights = (
-            np.array(own.first),
-            np.array(own.second),
-            Pair.of(np.transpose([own.high, *filter(None, [own.rows])])),
-        )
+        a, b = np.array(own.first), np.array(own.second)
+        weights = Pair.of(np.transpose([own.high, own.rows] if own.rows else [own.high]))
         weights.lo[:, 0] = own.low
         for places, k in zip((a, b), pair):
             totals = high[k][:, 0]

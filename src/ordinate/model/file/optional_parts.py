@@ -1,10 +1,8 @@
 """The parts of a fit that only some models have, each on its way into a model file and back."""
 
 import math
-from dataclasses import asdict
 
 import numpy as np
-from msgspec import structs
 
 from ordinate import limits
 from ordinate.design.design import Design
@@ -17,21 +15,20 @@ from ordinate.fitted.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
+from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
 from ordinate.solvers.solution import Shrinkage, Solution, Trace
 
 
-def stored_robust(robust: Robust | None) -> schema.Robust | None:
-    if robust is None:
-        return None
+def stored_robust(robust: Robust) -> schema.Robust:
     levels = None
     if robust.levels is not None:
         levels = [None if math.isnan(row[0]) else row for row in robust.levels.tolist()]
     return schema.Robust(
-        sandwich=schema.Sandwich(**asdict(robust.sandwich)) if robust.sandwich else None,
+        sandwich=stored_as(schema.Sandwich, robust.sandwich) if robust.sandwich else None,
         label=robust.label,
         df=float(robust.df),
-        std_errors=strict(robust.errors.tolist()),
+        std_errors=strict(robust.errors),
         f_statistic=strict(float(robust.f_statistic)),
         meat=None if robust.meat is None else stored(robust.meat),
         levels=levels,
@@ -40,26 +37,19 @@ def stored_robust(robust: Robust | None) -> schema.Robust | None:
     )
 
 
-def restored_robust(saved: schema.Robust | None, solution: Solution, levels: Levels) -> Robust | None:
-    if saved is None:
-        return None
+def restored_robust(saved: schema.Robust, solution: Solution, levels: Levels) -> Robust:
     meat, level_meat, cluster_df = None, None, None
     if solution.triangle:  # these three are of no use without the factor
         rank = solution.triangle.rank
         meat = restored(saved.meat, rank, rank)
         if saved.levels is not None and levels:
-            unknown = [np.nan] * (1 + rank)
-            level_meat = restored_array(
-                [row or unknown for row in saved.levels], len(levels.effects), 1 + rank
-            )
-        if saved.cluster_df:
-            cluster_df = _restored_cluster_df(saved.cluster_df, rank)
+            rows = [row or [np.nan] * (1 + rank) for row in saved.levels]
+            level_meat = restored_array(rows, len(levels.effects), 1 + rank)
+        cluster_df = _restored_cluster_df(saved.cluster_df, rank) if saved.cluster_df else None
     errors = restored_array(saved.std_errors, len(solution.aliased))
-    f_statistic = np.nan if saved.f_statistic is None else saved.f_statistic
-    sandwich = Sandwich(**structs.asdict(saved.sandwich)) if saved.sandwich else None
-    return Robust(
-        sandwich, saved.label, meat, saved.df, errors, f_statistic, level_meat, cluster_df, saved.f_df
-    )
+    f_value = np.nan if saved.f_statistic is None else saved.f_statistic
+    sandwich = restored_as(Sandwich, saved.sandwich) if saved.sandwich else None
+    return Robust(sandwich, saved.label, meat, saved.df, errors, f_value, level_meat, cluster_df, saved.f_df)
 
 
 def _stored_cluster_df(found: ClusterDf) -> schema.ClusterDf:
@@ -75,13 +65,8 @@ def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
     return ClusterDf(own.reshape(count, rank, rank), ties.reshape(count, size, rank))
 
 
-def stored_levels(levels: Levels) -> schema.Absorbed | None:
-    if not levels:
-        return None
-    drift = None if levels.drift is None else levels.drift.tolist()
-    return schema.Absorbed(
-        list(map(list, levels.labels)), levels.effects.tolist(), levels.total_norm, levels.rank, drift
-    )
+def stored_levels(levels: Levels) -> schema.Absorbed:
+    return stored_as(schema.Absorbed, levels, levels=list(map(list, levels.labels)))
 
 
 def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Shrinkage | None) -> Levels:
@@ -102,55 +87,34 @@ def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Sh
     ).under(shrinkage)
 
 
-def stored_calibration(found: Calibration | None) -> schema.Calibration | None:
-    if found is None:
-        return None
-    return schema.Calibration(found.knots.tolist(), found.scales.tolist(), found.scores.tolist(), found.count)
-
-
-def restored_calibration(saved: schema.Calibration | None) -> Calibration | None:
-    if saved is None:
-        return None
+def restored_calibration(saved: schema.Calibration) -> Calibration:
     require(saved.knots and 0 < len(saved.scores) <= saved.count, "the calibration")
     scales = restored_array(saved.scales, len(saved.knots))
     return Calibration(np.array(saved.knots), scales, np.array(saved.scores), saved.count)
 
 
-def stored_odd_rows(odd: OddRows | None) -> schema.OddRows | None:
-    return None if odd is None else schema.OddRows(stored(odd.draws), odd.centre.tolist())
+def stored_odd_rows(odd: OddRows) -> schema.OddRows:
+    return schema.OddRows(stored(odd.draws), odd.centre.tolist())
 
 
-def restored_odd_rows(saved: schema.OddRows | None, size: int) -> OddRows | None:
-    if saved is None:
-        return None
+def restored_odd_rows(saved: schema.OddRows, size: int) -> OddRows:
     return OddRows(restored(saved.draws, size, DRAWS), restored_array(saved.centre, DRAWS))
 
 
-def stored_drivers(drivers: Drivers | None) -> schema.Drivers | None:
-    if drivers is None:
-        return None
-    arrays = drivers.means.tolist(), drivers.deviations.tolist(), strict(drivers.importance.tolist())
-    return schema.Drivers(*arrays, list(drivers.level_means), list(drivers.level_importance))
+def stored_drivers(drivers: Drivers) -> schema.Drivers:
+    return stored_as(schema.Drivers, drivers, importance=strict(drivers.importance))
 
 
-def restored_drivers(saved: schema.Drivers | None, layout: Layout) -> Drivers | None:
-    if saved is None:
-        return None
-    means, deviations = (
-        restored_array(values, len(layout.keys)) for values in (saved.means, saved.deviations)
-    )
+def restored_drivers(saved: schema.Drivers, layout: Layout) -> Drivers:
+    means, deviations = (restored_array(each, len(layout.keys)) for each in (saved.means, saved.deviations))
     importance = restored_array(saved.importance, len(layout.design.formula.terms))
     count = len(layout.design.formula.groupings)
     require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
     return Drivers(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
 
 
-def stored_shrinkage(shrinkage: Shrinkage | None) -> schema.Shrinkage | None:
-    if shrinkage is None:
-        return None
-    arrays = strict(shrinkage.df.tolist()), strict(shrinkage.spreads.tolist())
-    scales = None if shrinkage.scales is None else shrinkage.scales.tolist()
-    return schema.Shrinkage(*arrays, shrinkage.pooling, shrinkage.level_df, scales)
+def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:
+    return stored_as(schema.Shrinkage, found, df=strict(found.df), spreads=strict(found.spreads))
 
 
 def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
@@ -167,22 +131,13 @@ def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     return Shrinkage(df, spreads, found.pooling, found.level_df, scales)
 
 
-def stored_trace(trace: Trace | None) -> schema.Trace | None:
-    if trace is None:
-        return None
+def stored_trace(trace: Trace) -> schema.Trace:
     # Keys are sorted in the file, so a number before each name keeps the order.
-    measures = {
-        f"{i}:{name}": strict(values.tolist()) for i, (name, values) in enumerate(trace.measures.items())
-    }
-    return schema.Trace(measures, None if trace.estimates is None else trace.estimates.tolist())
+    measures = {f"{i}:{name}": strict(values) for i, (name, values) in enumerate(trace.measures.items())}
+    return stored_as(schema.Trace, trace, measures=measures)
 
 
-def restored_trace(saved: schema.Trace | None, size: int) -> Trace | None:
-    if saved is None:
-        return None
-    points = len(next(iter(saved.measures.values()), ()))
-    measures = {
-        name.partition(":")[2]: restored_array(values, points)
-        for name, values in sorted(saved.measures.items())
-    }
+def restored_trace(saved: schema.Trace, size: int) -> Trace:
+    points, in_order = len(next(iter(saved.measures.values()), ())), sorted(saved.measures.items())
+    measures = {name.partition(":")[2]: restored_array(values, points) for name, values in in_order}
     return Trace(measures, None if saved.estimates is None else restored_array(saved.estimates, points, size))

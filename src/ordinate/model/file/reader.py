@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,50 +16,34 @@ from ordinate.model.file.design import restored_design
 from ordinate.model.file.fit import restored_fit, restored_notes
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.writer import canonical, checksum
-from ordinate.model.record import Record
+from ordinate.model.record import Family, Record
 from ordinate.moments.moments import Moments
 from ordinate.text import printable
 
-
-@dataclass(frozen=True)
-class Contents:
-    fits: dict[str, tuple[Fit, Record]]
-    several: tuple[str | None, tuple[str, ...]] | None  # the grouping column and shared notes of a collection
+# What the code that restores a model raises where its parts contradict each other.
+_MISFITS = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-def read(path: PathLike) -> Contents:
+def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None]:
     name = printable(os.fspath(path))
     if "\0" in os.fspath(path):
         raise ModelFileError(f"There is no file {name}. Check the path.")
     document = _document(Path(path).expanduser(), name)
     try:
         for section in ("model", "moments"):
-            if (
-                document.get(section) is not None
-                and checksum(canonical(document[section])) != document["checksums"][section]
-            ):
+            content = document.get(section)
+            if content is not None and checksum(canonical(content)) != document["checksums"][section]:
                 raise ValueError(f"the checksum of its {section} does not match")
         migrate(document)
         file = msgspec.convert(document, schema.File)
         design = restored_design(file.model.design)
         shared: dict[int, Moments] = {}
         fits = {saved.label: restored_fit(saved, design, file, shared) for saved in file.model.fits}
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-        msgspec.MsgspecError,
-    ) as error:
-        reason = (
-            str(error).partition("\n")[0]
-            if isinstance(error, ValueError | msgspec.MsgspecError)
-            else "its parts do not fit together"
-        )
-        raise _damaged(name, reason[:200]) from error
-    return Contents(fits, (file.model.by, restored_notes(file.model.notes)) if file.model.several else None)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise _damaged(name, str(error).partition("\n")[0][:200]) from error
+    except _MISFITS as error:
+        raise _damaged(name, "its parts do not fit together") from error
+    return fits, (file.model.by, restored_notes(file.model.notes)) if file.model.several else None
 
 
 def _damaged(name: str, reason: str) -> ModelFileError:
@@ -73,9 +56,8 @@ def _document(path: Path, name: str) -> dict[str, Any]:
     )
     try:
         if path.stat().st_size > limits.MODEL_FILE_BYTES:
-            raise LimitError(
-                f"{name} is over the limit of {limits.MODEL_FILE_BYTES >> 20} MB for a model file."
-            )
+            most = limits.MODEL_FILE_BYTES >> 20
+            raise LimitError(f"{name} is over the limit of {most} MB for a model file.")
         with path.open("rb") as file:
             head = file.read(4096)
             if b"{" not in head[:64]:

@@ -17,7 +17,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
 from ordinate.model.file.fit import stored_fit, stored_notes
 from ordinate.model.file.moments import stored_moments
-from ordinate.model.record import Record
+from ordinate.model.record import Family, Record
 
 
 def canonical(section: Any) -> str:
@@ -28,43 +28,30 @@ def checksum(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(
-    path: PathLike,
-    fits: Mapping[str, tuple[Fit, Record]],
-    several: tuple[str | None, tuple[str, ...]] | None,
-    slim: bool,
-) -> None:
-    """`several` is the grouping column and the shared notes of a collection of models."""
+def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family | None, slim: bool) -> None:
     format_for("a model", path)
     moments = {} if slim else {id(fit.moments): fit.moments for fit, _ in fits.values() if fit.moments}
     places = {key: place for place, key in enumerate(moments)}
-    by, notes = several or (None, ())
+    by, notes = family or (None, ())
     try:
         saved = [
             stored_fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
             for label, (fit, record) in fits.items()
         ]
         design = stored_design(next(iter(fits.values()))[0].design.with_instruments())
-        sections: dict[str, Any] = {
-            "model": schema.Model(design, saved, several is not None, by, stored_notes(notes))
-        }
+        model = schema.Model(design, saved, family is not None, by, stored_notes(notes))
+        sections: dict[str, Any] = {"model": model}
         if moments:
             sections["moments"] = [stored_moments(each) for each in moments.values()]
         texts = {name: canonical(msgspec.to_builtins(section)) for name, section in sections.items()}
     except ValueError:
         raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
-    head: dict[str, Any] = {
-        "format": schema.FORMAT,
-        "format_version": schema.VERSION,
-        "written_by": version("ordinate"),
-    }
+    head = {"format": schema.FORMAT, "format_version": schema.VERSION, "written_by": version("ordinate")}
     head["checksums"] = {name: checksum(text) for name, text in texts.items()}
     texts = {name: json.dumps(value) for name, value in head.items()} | texts
     if sum(map(len, texts.values())) > limits.MODEL_FILE_BYTES:
-        raise LimitError(
-            f"The model file would be over the limit of {limits.MODEL_FILE_BYTES >> 20} MB. "
-            "Save it with --slim."
-        )
+        most = limits.MODEL_FILE_BYTES >> 20
+        raise LimitError(f"The model file would be over the limit of {most} MB. Save it with --slim.")
     write_text(path, "{\n" + ",\n".join(f'"{name}": {text}' for name, text in texts.items()) + "\n}\n")
 
 
