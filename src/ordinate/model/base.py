@@ -12,21 +12,22 @@ from ordinate.arguments import checked
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
+from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions
-from ordinate.model.passes.questions import ask_means, ask_slopes
+from ordinate.model.passes.questions import Questions
 from ordinate.model.record import Family, Record
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
-from ordinate.prediction.predictor import INTERVALS, Predictor
+from ordinate.prediction.predictor import INTERVALS, Predictor, Predictors
 
 Interval = Literal["confidence", "prediction", "conformal"]
+Dialect = Literal["duckdb", "sqlite", "postgres"]
 
 
 class BaseModel(Shown):
     """The methods of both `Model` and `Models`."""
 
-    def _predictors(self) -> dict[str, Predictor]:
-        """One for each response, named "" where there is only one. It holds all the groups."""
+    def _predictors(self) -> Predictors:
         raise NotImplementedError
 
     def _predictor(self) -> Predictor:
@@ -66,9 +67,8 @@ class BaseModel(Shown):
         With groups, a row takes its group's model. Several responses each give `prediction_<response>`.
         """
         check_choice("interval", interval, (*INTERVALS, None))
-        return predictions(
-            self._predictors(), data, interval, level, keep, output, weights, threads, scheduler
-        )
+        asked = RowRequest(data, keep, output, threads, scheduler)
+        return predictions(self._predictors(), asked, interval, level, weights)
 
     @fork_safe
     @checked
@@ -106,8 +106,8 @@ class BaseModel(Shown):
         >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
         [2.0, 6.0]
         """
-        fitted = list(self._fitted().values())
-        return self._joined(ask_means(fitted, data, column, by, at, pairwise, threads, scheduler))
+        questions = Questions(self._fitted().values(), column, by, at)
+        return self._joined(questions.means(data, pairwise, threads, scheduler))
 
     @fork_safe
     @checked
@@ -132,8 +132,8 @@ class BaseModel(Shown):
         >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
         5.0
         """
-        fitted = list(self._fitted().values())
-        return self._joined(ask_slopes(fitted, data, column, by, at, threads, scheduler))
+        questions = Questions(self._fitted().values(), column, by, at)
+        return self._joined(questions.slopes(data, threads, scheduler))
 
     @fork_safe
     def importance(self) -> pl.DataFrame:
@@ -161,7 +161,7 @@ class BaseModel(Shown):
         (4.0, 2.0, 6.0, None)
         """
         explainers = {name: replace(each, explains=True) for name, each in self._predictors().items()}
-        return predictions(explainers, data, None, 0.95, keep, output, None, threads, scheduler)
+        return predictions(explainers, RowRequest(data, keep, output, threads, scheduler), None, 0.95, None)
 
     @checked
     def save(self, path: PathLike, *, slim: bool = False) -> None:
@@ -175,13 +175,7 @@ class BaseModel(Shown):
         save(path, self._fitted(), self._family(), slim)
 
     @checked
-    def to_sql(
-        self,
-        table: str,
-        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
-        *,
-        keep: Sequence[str] = (),
-    ) -> str:
+    def to_sql(self, table: str, dialect: Dialect = "duckdb", *, keep: Sequence[str] = ()) -> str:
         """One `SELECT` that scores `table` inside a database, with NULL where `predict` gives nothing."""
         from ordinate.model.sql.query import query
 

@@ -22,6 +22,5 @@ def compare(*models: Model) -> pl.DataFrame:
         raise OptionError("Give two or more models to compare.")
     if not all(isinstance(model, Model | Models) for model in models):
         raise OptionError("Give fitted models, each as its own argument: compare(small, large).")
-    return nested(
-        sorted((single(model, "A comparison")._fit for model in models), key=lambda fit: -fit.df_resid)
-    )
+    fits = [single(model, "A comparison")._fit for model in models]
+    return nested(sorted(fits, key=lambda fit: -fit.df_resid))

@@ -1,7 +1,5 @@
 """What the checks of a model's assumptions found."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -23,15 +21,8 @@ from ordinate.model.text.shown import Shown
 from ordinate.scan.backends import scanned
 from ordinate.text import listed, number, p_value
 
-_CHECKS = {
-    "name": pl.String,
-    "test": pl.String,
-    "statistic": pl.Float64,
-    "p_value": pl.Float64,
-    "effect": pl.Float64,
-    "finding": pl.String,
-    "verdict": pl.String,
-}
+_FIGURES = dict.fromkeys(("statistic", "p_value", "effect"), float)
+_CHECKS = {"name": str, "test": str, **_FIGURES, "finding": str, "verdict": str}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,10 +65,8 @@ class Diagnosis(Shown):
             [name, test, number(statistic), p_value(p), verdict]
             for name, test, statistic, p, _, _, verdict in self.checks.iter_rows()
         ]
-        rows = self.influential.select(
-            "row", "residual", "studentized_residual", "leverage", "cooks_distance"
-        )
-        influential = frame_table("Most influential rows", rows.head(5))
+        shown = ["row", "residual", "studentized_residual", "leverage", "cooks_distance"]
+        influential = frame_table("Most influential rows", self.influential.select(shown).head(5))
         return [
             Bullets("Findings", self.findings, if_none=self._all_clear()),
             TextTable("Checks", ["Check", "Test", "Statistic", "p", "Verdict"], checks),
@@ -98,13 +87,12 @@ def diagnosis(
     if message := mismatch(fit, *found.totals):
         warn(message)
     checks = run_checks(fit, found)
+    rows = [asdict(check) | {"verdict": check.verdict(fit)} for check in checks]
     count, squares, weight, weighted = found.left_out.tolist()
     top = found.kept["cooks"].frame
     return Diagnosis(
         tuple(check.finding for check in checks if check.finding),
-        pl.DataFrame([asdict(check) | {"verdict": check.verdict(fit)} for check in checks], schema=_CHECKS)
-        .fill_nan(None)
-        .rename({"name": "check"}),
+        pl.DataFrame(rows, schema=_CHECKS).fill_nan(None).rename({"name": "check"}),
         top.select([name for name in top.columns if not name.startswith("data:")]).head(10),
         fit.sigma * math.sqrt(squares / count) if count else math.nan,
         fit.sigma * math.sqrt(weighted / weight) if count else math.nan,

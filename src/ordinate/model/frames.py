@@ -17,16 +17,15 @@ from ordinate.solvers.solution import Trace
 from ordinate.text import listed, number
 
 
-def coefficient_arrays(fit: Fit, level: float) -> dict[str, Floats]:
-    solution = fit.solution
-    estimates = np.where(solution.aliased, np.nan, solution.estimates.hi)
-    df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df
-    return coefficient_columns(estimates, fit.std_errors(), df, level, tests=fit.tested)
+def estimates_of(fit: Fit) -> Floats:
+    """NaN where aliased."""
+    return np.where(fit.solution.aliased, np.nan, fit.solution.estimates.hi)
 
 
 def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
-    terms = pl.Series("term", fit.layout.names, pl.String)
-    return pl.DataFrame({"term": terms, **coefficient_arrays(fit, level)}, nan_to_null=True)
+    df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df
+    columns = coefficient_columns(estimates_of(fit), fit.std_errors(), df, level, tests=fit.tested)
+    return pl.DataFrame({"term": pl.Series("term", fit.layout.names, pl.String), **columns}, nan_to_null=True)
 
 
 def effect_table(fit: Fit) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """The fitted model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,6 +28,7 @@ from ordinate.model.details import details_of
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.passes.influence_table import influence_table
 from ordinate.model.passes.inputs import table_for
+from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
@@ -202,10 +201,7 @@ class Model(BaseModel):
     @property
     def estimates(self) -> dict[str, float]:
         """Each coefficient by name."""
-        solution = self._fit.solution
-        return dict(
-            zip(self._fit.layout.names, np.where(solution.aliased, np.nan, solution.estimates.hi).tolist())
-        )
+        return dict(zip(self._fit.layout.names, frames.estimates_of(self._fit).tolist()))
 
     @property
     def std_errors(self) -> dict[str, float]:
@@ -246,11 +242,8 @@ class Model(BaseModel):
         """The coefficients in standard deviations of the response, for one of their own column."""
         factors = pl.Series(inflation.standardising_factors(self._fit))
         scaled = pl.col("estimate", "std_error", "conf_low", "conf_high")
-        return (
-            self.coefficients.with_columns(scaled * factors)
-            .fill_nan(None)
-            .slice(int(self._fit.design.has_intercept_column))
-        )
+        table = self.coefficients.with_columns(scaled * factors).fill_nan(None)
+        return table.slice(int(self._fit.design.has_intercept_column))
 
     @checked
     def anova(self, kind: Literal["sequential", "drop-one", "II", "III"] = "sequential") -> pl.DataFrame:
@@ -284,7 +277,7 @@ class Model(BaseModel):
 
     def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
         """The predictive distribution of each new row's response."""
-        table = predictions(self._predictors(), data, "scale", 0.95, (), None, weights, None, None)
+        table = predictions(self._predictors(), RowRequest(data), "scale", 0.95, weights)
         mean, scale = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale"))
         logged = self._fit.design.target is not None and isinstance(self._fit.link, LogLink)
         return Predictive(mean, scale, self._fit.df_tests, logged)
@@ -312,7 +305,8 @@ class Model(BaseModel):
         scheduler: Any = None,
     ) -> Any:
         """Each training row's fitted value, residuals, leverage and Cook's distance, as `predict` writes."""
-        return influence_table(self._fit, self._record.sample, data, keep, output, threads, scheduler)
+        asked = RowRequest(data, keep, output, threads, scheduler)
+        return influence_table(self._fit, self._record.sample, asked)
 
     @fork_safe
     def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:

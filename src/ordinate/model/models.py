@@ -1,11 +1,9 @@
 """Several models from one pass: one for each group, or one for each response."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -53,9 +51,9 @@ class Models(BaseModel, Mapping[str, Model]):
         if stack:
             self._stack = stack
 
-    @staticmethod
-    def _of(models: Mapping[str, Model], by: str | None, notes: tuple[str, ...]) -> Models:
-        return Models(list(models), partial(dict.__getitem__, dict(models)), by, notes)
+    @classmethod
+    def _of(cls, models: Mapping[str, Model], by: str | None, notes: tuple[str, ...]) -> Self:
+        return cls(list(models), partial(dict.__getitem__, dict(models)), by, notes)
 
     def __getitem__(self, label: str) -> Model:
         label = str(label)  # so that models[2020] finds the level "2020"
@@ -158,11 +156,8 @@ class Models(BaseModel, Mapping[str, Model]):
     def _first_groups(self, by: str) -> list[Block]:
         table, rows, last = self.coefficients, [], None
         for label, term, estimate, error, *_ in table.head(_MOST_ROWS).iter_rows():
-            cells = [
-                shortened(term, 24),
-                "aliased" if estimate is None else number(estimate, 5),
-                number(error),
-            ]
+            shown = "aliased" if estimate is None else number(estimate, 5)
+            cells = [shortened(term, 24), shown, number(error)]
             if label == last:
                 rows.append(["", *cells, "", ""])
             else:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.model.frames import strict_object, whole
 from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
 from ordinate.model.text.shown import Shown
@@ -18,9 +17,7 @@ from ordinate.text import counted, listed, number
 
 
 def _no_rows() -> pl.DataFrame:
-    return pl.DataFrame(
-        schema={"row": pl.Int64, "actual": pl.Float64, "prediction": pl.Float64, "error": pl.Float64}
-    )
+    return pl.DataFrame(schema={"row": int, "actual": float, "prediction": float, "error": float})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -61,22 +58,19 @@ class Score(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """The score as strict JSON data."""
-        values = {
-            each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")
-        }
-        original = self.original and {
-            k: v for k, v in self.original.to_dict().items() if k not in ("original", "worst", "notes")
-        }
+        values = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        original = self.original.to_dict() if self.original else None
+        if original:
+            del original["original"], original["worst"], original["notes"]
         return strict_object(values | {"original": original, "worst": self.worst.to_dicts()})
 
     def _blocks(self, medium: Medium) -> list[Block]:
         return [*score_tables({"Model": self}), worst_table(self, medium), Bullets("Notes", self.notes)]
 
 
-def _of_misses(misses: Misses | None, likelihood: Likelihood) -> dict[str, Any]:
-    if misses is None:
-        return {}
-    return {"n": whole(misses.n), **misses.metrics_of(likelihood)}
+def _metrics(tally: Tally, misses: Misses | None) -> dict[str, Any]:
+    found = {"n": whole(misses.n), **misses.metrics_of(tally.likelihood)} if misses else {}
+    return {"n_unpredicted": tally.n_unpredicted, **found}
 
 
 def _cautions(tally: Tally) -> tuple[str, ...]:
@@ -87,9 +81,8 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
     if q := tally.likelihood.quantile:  # a quantile does not aim at the mean
         below = metrics["share_below"]
         if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / n)):
-            notes.append(
-                f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%."
-            )
+            aim = f"{100 * q:g}%"
+            notes.append(f"{below:.1%} of the rows lie below their prediction, where the aim is {aim}.")
     elif rmse >= plain * (1 - 1e-9) and rmse > 0:
         notes.append(
             "The model does no better than always predicting the training mean: "
@@ -97,10 +90,8 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
         )
     # Large beside the errors, and beyond three of its own standard errors.
     if not q and abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
-        notes.append(
-            f"The predictions are biased: on average they are {number(abs(bias))} too "
-            f"{'high' if bias > 0 else 'low'}."
-        )
+        side = "high" if bias > 0 else "low"
+        notes.append(f"The predictions are biased: on average they are {number(abs(bias))} too {side}.")
     if tally.n_outside > n / 2:
         notes.append(
             f"Most of the scored rows ({tally.n_outside:,} of {n:,.0f}) lie outside the training range, "
@@ -111,82 +102,42 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
 
 def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
     tally = tally or Tally()
-    unpredicted = tally.n_unpredicted
     if tally.no_response:
         notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
     if tally.remarks and tally.unpredicted:
-        rows = listed(map(str, tally.unpredicted.frame["row"].head(5))) + (
-            " and others" if tally.remarks.unpredicted > 5 else ""
-        )
-        notes += (
-            f"{counted(unpredicted, 'row')} could not be predicted, and so not scored (data row {rows}): "
-            f"{tally.remarks.reasons(blocking=True)}.",
-        )
-    notes += _cautions(tally)
-    extras: dict[str, Any] = {}
+        count, rows = counted(tally.n_unpredicted, "row"), tally.unpredicted.frame["row"].head(5)
+        which = listed(map(str, rows)) + (" and others" if tally.remarks.unpredicted > 5 else "")
+        reasons = tally.remarks.reasons(blocking=True)
+        notes += (f"{count} could not be predicted, and so not scored (data row {which}): {reasons}.",)
+    found = _metrics(tally, tally.misses)
     if tally.misses and tally.worst and tally.sample:
-        shares = (tally.worst.frame["error"] / tally.misses.unit) ** 2 / (tally.misses.sums[1] or math.nan)
-        extras = {
-            "worst": tally.worst.frame.with_columns(share_of_squared_error=shares),
-            "_sample": tally.sample.frame,
-        }
-    original = (
-        Score(n_unpredicted=unpredicted, **_of_misses(tally.original, tally.likelihood))
-        if tally.original
-        else None
-    )
-    return Score(
-        n_unpredicted=unpredicted,
-        original=original,
-        notes=notes,
-        **_of_misses(tally.misses, tally.likelihood),
-        **extras,
-    )
+        shares = tally.misses.shares_of_squares(tally.worst.frame["error"])
+        found["worst"] = tally.worst.frame.with_columns(share_of_squared_error=shares)
+        found["_sample"] = tally.sample.frame
+    original = Score(**_metrics(tally, tally.original)) if tally.original else None
+    return Score(original=original, notes=notes + _cautions(tally), **found)
 
 
 def _cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
     """A row for each part, then the baseline on the last part."""
     if any(not math.isnan(score.pinball_loss) for score in scores.values()):
         return _quantile_cells(scores)
-    rows = [
-        [
-            name,
-            f"{s.n:,.0f}",
-            number(s.rmse),
-            number(s.rmse_std_error, 2),
-            number(s.mae),
-            number(0.0 if abs(s.bias) < 5e-5 * s.rmse else s.bias, 2),  # below the RMSE's last digit
-            number(s.r_squared),
-        ]
-        for name, s in scores.items()
-    ]
+    rows = []
+    for name, s in scores.items():
+        bias = 0.0 if abs(s.bias) < 5e-5 * s.rmse else s.bias  # below the RMSE's last digit
+        errors = [number(s.rmse), number(s.rmse_std_error, 2), number(s.mae), number(bias, 2)]
+        rows.append([name, f"{s.n:,.0f}", *errors, number(s.r_squared)])
     last = list(scores.values())[-1]
-    rows.append(
-        [
-            "Training mean",
-            f"{last.n:,.0f}",
-            number(last.baseline_rmse),
-            "",
-            number(last.baseline_mae),
-            "",
-            number(last.baseline_r_squared, 2),
-        ]
-    )
+    errors = [number(last.baseline_rmse), "", number(last.baseline_mae), ""]
+    rows.append(["Training mean", f"{last.n:,.0f}", *errors, number(last.baseline_r_squared, 2)])
     return ["", "Rows", "RMSE", "± std. error", "MAE", "Bias", "R²"], rows
 
 
 def _quantile_cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
-    rows = [
-        [
-            name,
-            f"{s.n:,.0f}",
-            number(s.pinball_loss),
-            f"{s.share_below:.1%}" if s.n else "",
-            number(s.mae),
-            number(s.rmse),
-        ]
-        for name, s in scores.items()
-    ]
+    rows = []
+    for name, s in scores.items():
+        below = f"{s.share_below:.1%}" if s.n else ""
+        rows.append([name, f"{s.n:,.0f}", number(s.pinball_loss), below, number(s.mae), number(s.rmse)])
     return ["", "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows
 
 
@@ -201,9 +152,6 @@ def worst_table(score: Score, medium: Medium) -> TextTable:
     worst = score.worst.head(5)
     if medium == "html":
         return frame_table("Worst rows", worst)
-    rows = [
-        [str(row), *map(number, values), f"{share:.1%}"]
-        for row, *values, share in worst.iter_rows()
-        if share > 0
-    ]
+    missed = (row for row in worst.iter_rows() if row[-1] > 0)
+    rows = [[str(row), *map(number, values), f"{share:.1%}"] for row, *values, share in missed]
     return TextTable("", ["Worst rows", "Actual", "Predicted", "Error", "Share of squared error"], rows)

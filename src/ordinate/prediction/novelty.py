@@ -1,7 +1,5 @@
 """Notes on the predicted rows that go beyond what training showed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,8 +18,9 @@ from ordinate.solvers.min_norm import null_space
 from ordinate.tables.batch import Batch
 
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
-_Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 _ODD = "the row is unlike those in training, so its prediction may be far off"
+_ALIASED = "the prediction depends on an aliased term, so the data do not settle it"
+_Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 
 
 def note_novelty(
@@ -46,11 +45,10 @@ def note_novelty(
 
 def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: Notes) -> None:
     """Rows about which the fit can say little."""
+    averaged = fit.levels.takes_unseen
     for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.absorbed, applied.levels.places):
         if (unseen := own < 0).any():
-            notes.add_unseen(
-                places[unseen], grouping.name, codes.take(unseen), averaged=fit.levels.takes_unseen
-            )
+            notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), averaged=averaged)
     if fit.levels.drift is not None:
         apart = fit.levels.unconnected(applied.levels.indicators()) & ~notes.blocked[places]
         notes.add(places[apart], _UNCONNECTED, blocks=False)
@@ -59,11 +57,7 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: Notes) -> No
         notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)
     if fit.solution.relations:
         broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
-        notes.add(
-            places[broken],
-            "the prediction depends on an aliased term, so the data do not settle it",
-            blocks=False,
-        )
+        notes.add(places[broken], _ALIASED, blocks=False)
 
 
 def _outside(
@@ -99,9 +93,8 @@ def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
     if fit.levels and fit.moments is None:
         return np.zeros(applied.encoded.rows.count, bool)
     slack = 1e-7 * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
-    return np.concatenate(
-        [
-            (np.abs(x @ null.T) > (1e-7 * np.abs(x) + slack) @ np.abs(null).T).any(axis=1)
-            for _, x in applied.matrices()
-        ]
-    )
+    broken = []
+    for _, x in applied.matrices():
+        rounding = (1e-7 * np.abs(x) + slack) @ np.abs(null).T
+        broken.append((np.abs(x @ null.T) > rounding).any(axis=1))
+    return np.concatenate(broken)

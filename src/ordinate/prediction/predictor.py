@@ -1,11 +1,10 @@
 """Predictions for a batch: exactly one row out for each row in, with a note wherever one is due."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -47,10 +46,11 @@ class Predicted:
         columns = [_series(name, values) for name, values in self.columns.items()]
         return frame_of([*columns, self.notes.column()])
 
-    def in_own_units(self) -> Predicted:
+    def in_own_units(self) -> Self:
         """With each column that has an `_original` replaced by it."""
-        own = {name: values for name, values in self.columns.items() if not name.endswith("_original")}
-        return Predicted({name: self.columns.get(f"{name}_original", own[name]) for name in own}, self.notes)
+        names = [name for name in self.columns if not name.endswith("_original")]
+        own = {name: self.columns.get(f"{name}_original", self.columns[name]) for name in names}
+        return replace(self, columns=own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +89,10 @@ class Predictor:
         fitted, original = (counts / counts.sum()) @ [fit.training.means for fit in self.fits.values()]
         return float(counts.sum()), (float(fitted), float(original))
 
+    def with_interval(self, interval: str | None, level: float) -> Self:
+        is_same = (self.interval, self.level) == (interval, level)  # a copy would slow a one-row prediction
+        return self if is_same else replace(self, interval=interval, level=level)
+
     def check(self) -> None:
         """Refuse, before any row is read, what none of the fits can give."""
         check_number("The level", self.level, 0, 1, strict=True)
@@ -102,6 +106,7 @@ class Predictor:
         return "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
 
     def _refusal(self, fit: Fit) -> OptionError | None:
+        """Why this fit cannot give the interval, if it cannot."""
         try:
             if self.interval == "conformal":
                 if fit.calibration is None:
@@ -125,6 +130,7 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def __call__(self, batch: AnyBatch) -> Predicted:
+        """Encode the complete rows once, hand each fit its own, and undo any transform of the response."""
         notes = Notes(batch.count)
         self._note_gaps(batch, notes)
         complete, usable = np.arange(batch.count), batch
@@ -181,27 +187,22 @@ class Predictor:
         if isinstance(batch, ArrayBatch):
             gaps = array_gaps(self.design, replace(batch, responses=None, weights=None))
         else:
-            gaps = {
-                column: batch.missing(column)
-                for column in (*self.design.predictors, *filter(None, [self.by]))
-                if not batch.is_finite(column)
-            }
+            columns = (*self.design.predictors, *filter(None, [self.by]))
+            gaps = {column: batch.missing(column) for column in columns if not batch.is_finite(column)}
         for column, mask in gaps.items():
-            if not mask.any():
-                continue
-            filled = column in self.design.imputed and column != self.by
-            if (
-                filled
-                and self.design.kinds[column] == "text"
-                and not any(
-                    layout.takes_unseen(column)
-                    or MISSING_LEVEL in layout.known_levels.get(column, (MISSING_LEVEL,))
-                    for layout in self._layouts()
-                )
-            ):
-                filled = False  # training had no such gap, so there is no effect for it
-            reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
-            notes.add(np.flatnonzero(mask), reason, blocks=not filled)
+            if mask.any():
+                filled = self._can_impute(column)
+                reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
+                notes.add(np.flatnonzero(mask), reason, blocks=not filled)
+
+    def _can_impute(self, column: str) -> bool:
+        """A gap in a category has an effect only if training had one, or if unseen levels get the average."""
+        if column not in self.design.imputed or column == self.by:
+            return False
+        return self.design.kinds[column] != "text" or any(
+            layout.takes_unseen(column) or MISSING_LEVEL in layout.known_levels.get(column, (MISSING_LEVEL,))
+            for layout in self._layouts()
+        )
 
     def _layouts(self) -> Iterator[Layout]:
         stacked = self.stack.places if self.stack else {}
@@ -209,21 +210,17 @@ class Predictor:
         yield from (self.fits[label].layout for label in self.fits if label not in stacked)
 
     def _noise(self, batch: AnyBatch, places: Ints, notes: Notes) -> Floats:
-        """The variance of a new row's own error, over σ²."""
-        if self.interval in (None, "confidence") or self.design.weights is None or self.design.frequency:
+        """The variance of a new row's own error, over σ². An interval for the mean has none."""
+        if self.interval == "confidence":
+            return np.zeros(batch.count)
+        if self.interval is None or self.design.weights is None or self.design.frequency:
             return np.ones(batch.count)
-        weights = weights_of(self.design, batch)
+        weights, label = weights_of(self.design, batch), self.design.weights.label
         if weights is None:
-            raise DataError(
-                f"This interval needs each new row's weight, {self.design.weights.label}. "
-                "Give it with the new rows."
-            )
+            raise DataError(f"This interval needs each new row's weight, {label}. Give it with the new rows.")
         usable = np.isfinite(weights) & (weights > 0)
-        notes.add(
-            places[~usable],
-            f"no interval: the weight {self.design.weights.label} is missing or not positive",
-            blocks=False,
-        )
+        reason = f"no interval: the weight {label} is missing or not positive"
+        notes.add(places[~usable], reason, blocks=False)
         return np.where(usable, 1 / weights, np.nan)
 
     def _groups(
@@ -255,6 +252,7 @@ class Predictor:
         return self.stack if self.interval is None or has_interval else None
 
     def _values(self, fit: Fit, applied: Applied, noise: Floats) -> list[Floats]:
+        """The columns `names` and `parts`. An interval is xθ ± t·σ·√(variance + noise), unless conformal."""
         linear, offset = applied.values(), applied.encoded.offset
         centre = (linear if offset is None else linear + offset).hi
         if self.interval is None:
@@ -262,12 +260,10 @@ class Predictor:
         if self._refusal(fit):  # one group of many
             return [centre, centre * np.nan, centre * np.nan]
         if self.interval == "conformal" and fit.calibration:
-            reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(
-                noise + unseen_variances(fit, applied)
-            )
+            spread = np.sqrt(noise + unseen_variances(fit, applied))
+            reach = half_widths(fit.calibration, centre, self.level) * spread
         else:
-            variances = mean_variances(fit, applied, self._purpose)
-            scale = fit.sigma * np.sqrt(variances if self.interval == "confidence" else variances + noise)
+            scale = fit.sigma * np.sqrt(mean_variances(fit, applied, self._purpose) + noise)
             if self.interval == "scale":
                 return [centre, scale]
             reach = t_quantile(fit.df_tests, self.level) * scale
@@ -278,13 +274,14 @@ class Predictor:
         centre = (linear if encoded.offset is None else linear + encoded.offset).hi
         if self.interval is None or stack.errors is None:
             return [centre]
-        variances = stack.variances(encoded.rows, groups)
-        scale = stack.errors.sigma[groups] * np.sqrt(
-            variances if self.interval == "confidence" else variances + noise
-        )
+        scale = stack.errors.sigma[groups] * np.sqrt(stack.variances(encoded.rows, groups) + noise)
         distinct, places = np.unique(stack.errors.df, return_inverse=True)
         reach = t_quantile(distinct, self.level)[places][groups] * scale
         return [centre, centre - reach, centre + reach]
+
+
+Predictors = Mapping[str, Predictor]
+"""One for each response, named "" where there is only one. Each holds all the groups."""
 
 
 def _series(name: str, values: Floats) -> pl.Series:

@@ -30,28 +30,22 @@ class Remarks:
     blocking: frozenset[str] = frozenset()  # the notes that mean no prediction
 
     def __add__(self, other: Remarks) -> Remarks:
-        examples = {
-            k: tuple(dict.fromkeys(self.examples.get(k, ()) + other.examples.get(k, ())))[:3]
-            for k in self.examples | other.examples
-        }
+        examples = dict(self.examples)
+        for reason, values in other.examples.items():
+            examples[reason] = tuple(dict.fromkeys(examples.get(reason, ()) + values))[:3]
+        rows, unpredicted = self.rows + other.rows, self.unpredicted + other.unpredicted
         counts = dict(Counter(self.counts) + Counter(other.counts))
-        return Remarks(
-            self.rows + other.rows,
-            self.unpredicted + other.unpredicted,
-            counts,
-            examples,
-            self.blocking | other.blocking,
-        )
+        return Remarks(rows, unpredicted, counts, examples, self.blocking | other.blocking)
 
     def reasons(self, blocking: bool = False) -> str:
+        """The notes that block a prediction come first. With `blocking`, they are all."""
         parts = []
         for reason, count in sorted(self.counts.items(), key=lambda item: item[0] not in self.blocking):
             if blocking and reason not in self.blocking:
                 break
-            examples = (
-                f", such as {listed(map(quoted, self.examples[reason]))}" if self.examples.get(reason) else ""
-            )
-            parts.append(f"{reason} ({counted(count, 'row')}{examples})")
+            examples = self.examples.get(reason)
+            such_as = f", such as {listed(map(quoted, examples))}" if examples else ""
+            parts.append(f"{reason} ({counted(count, 'row')}{such_as})")
         if len(parts) > 8:
             parts[8:] = [f"and {len(parts) - 8} more"]
         return "; ".join(parts)
@@ -59,15 +53,14 @@ class Remarks:
     def warning(self) -> str | None:
         if not self.counts:
             return None
-        lead = (
-            f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
-            if self.unpredicted
-            else "Every row was predicted."
-        )
+        lost = f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
+        lead = lost if self.unpredicted else "Every row was predicted."
         return f"{lead} The note column says: {self.reasons()}."
 
 
 class Notes:
+    """Gathers the notes on one batch's rows. A blocked row gets no prediction."""
+
     def __init__(self, count: int) -> None:
         self.blocked = np.zeros(count, bool)
         self.outside = np.zeros(count, bool)  # of the training range
@@ -93,26 +86,15 @@ class Notes:
         parts = []
         for rows, reason, levels in self.entries:
             texts = [f"{reason}: {label}" for label in levels.labels] if levels else [reason]
-            parts.append(
-                pl.DataFrame(
-                    {
-                        "row": rows,
-                        "text": pl.Series(texts).gather(
-                            levels.codes if levels else np.zeros(len(rows), np.int64)
-                        ),
-                    }
-                )
-            )
+            codes = levels.codes if levels else np.zeros(len(rows), np.int64)
+            parts.append(pl.DataFrame({"row": rows, "text": pl.Series(texts).gather(codes)}))
         joined = pl.concat(parts).group_by("row").agg(pl.col("text").str.join("; ")).sort("row")
         return notes.scatter(joined["row"], joined["text"])
 
     def remarks(self) -> Remarks:
         if not self.entries:
             return Remarks(len(self.blocked))
-        each = (
-            Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
-            for rows, reason, levels in self.entries
-        )
-        return sum(
-            each, Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
-        )
+        total = Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
+        for rows, reason, levels in self.entries:
+            total += Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
+        return total

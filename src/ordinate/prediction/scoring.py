@@ -48,21 +48,19 @@ class Misses:
         e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
         below = errors < -_ROUNDING * np.abs(actual)  # a quantile's fit passes through some of its rows
         sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
-        return Misses(
-            unit,
-            n,
-            mean,
-            float(copies @ ((actual - mean) / unit) ** 2),
-            np.array([*sums, weights.sum(), weights @ e**2, copies @ e, copies @ below]),
-        )
+        sums += [weights.sum(), weights @ e**2, copies @ e, copies @ below]
+        return Misses(unit, n, mean, float(copies @ ((actual - mean) / unit) ** 2), np.array(sums))
 
     def __add__(self, other: Misses) -> Misses:
+        """Both are brought to the larger unit. The squares about the mean add by Chan's formula."""
         unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1, 0])
         gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
         total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
-        return Misses(
-            unit, n, self.mean + gap * other.n / n, total, self.sums * a**powers + other.sums * b**powers
-        )
+        sums = self.sums * a**powers + other.sums * b**powers
+        return Misses(unit, n, self.mean + gap * other.n / n, total, sums)
+
+    def shares_of_squares(self, errors: pl.Series) -> pl.Series:
+        return (errors / self.unit) ** 2 / float(self.sums[1] or math.nan)
 
     def metrics_of(self, likelihood: Likelihood) -> dict[str, float]:
         """With those that the likelihood adds."""
@@ -70,16 +68,16 @@ class Misses:
         return metrics | likelihood.metrics(metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.n)
 
     def metrics(self) -> dict[str, float]:
+        """The standard error of the RMSE is by the delta method."""
         absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
         rmse, degrees = math.sqrt(squares), self.n - 1 or math.nan
+        rmse_error = math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) if rmse else 0.0
         return {
             "rmse": rmse * self.unit,
             "mae": absolute * self.unit,
             "bias": -float(self.sums[7]) / self.n * self.unit,
             "r_squared": 1 - squares * self.n / self.total if self.total else math.nan,
-            "rmse_std_error": math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) * self.unit
-            if rmse
-            else 0.0,
+            "rmse_std_error": rmse_error * self.unit,
             "mae_std_error": math.sqrt(max(squares - absolute**2, 0) / degrees) * self.unit,
             "weighted_rmse": math.sqrt(self.sums[6] / self.sums[5]) * self.unit,
             "baseline_rmse": math.sqrt(plain_squares) * self.unit,
@@ -136,29 +134,20 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
 
 
 def _tally(
-    evaluator: Evaluator,
-    actual: Floats,
-    predicted: Predicted,
-    means: tuple[float, float],
-    away: float = 0.0,
+    evaluator: Evaluator, actual: Floats, predicted: Predicted, means: tuple[float, float], away: float = 0.0
 ) -> Tally:
     """`means` are the baseline's predictions."""
     design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
     guess, given = predicted.columns["prediction"], weights_of(design, batch)
-    frame = pl.DataFrame(
-        {"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": actual - guess}
-    )
-    unpredicted = None
+    errors, remarks, unpredicted = actual - guess, predicted.notes.remarks(), None
+    frame = pl.DataFrame({"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": errors})
     if blocked.any():
-        unpredicted = Top.of(
-            frame.select("row").with_columns(predicted.notes.column()),
-            np.where(blocked, -batch.rows, np.nan),
-            _WORST_ROWS,
-        )
+        noted = frame.select("row").with_columns(predicted.notes.column())
+        unpredicted = Top.of(noted, np.where(blocked, -batch.rows, np.nan), _WORST_ROWS)
     weights = np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0)
     lost = int(weights[blocked].sum() if design.frequency else blocked.sum())
     if blocked.all():
-        return Tally(remarks=predicted.notes.remarks(), unpredicted=unpredicted, n_unpredicted=lost)
+        return Tally(remarks=remarks, unpredicted=unpredicted, n_unpredicted=lost)
     weights = weights[~blocked]
     copies = weights if design.frequency else np.ones(len(weights))
 
@@ -170,16 +159,8 @@ def _tally(
     if "prediction_original" in predicted.columns:
         raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
         original = misses_of(raw, predicted.columns["prediction_original"], means[1])
-    worst = Top.of(frame, np.abs(actual - guess), _WORST_ROWS)
+    worst = Top.of(frame, np.abs(errors), _WORST_ROWS)
     draws = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded())
     sample = Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS)
-    return Tally(
-        misses,
-        original,
-        predicted.notes.remarks(),
-        worst,
-        sample,
-        unpredicted,
-        lost,
-        int(copies @ predicted.notes.outside[~blocked]),
-    )
+    outside = int(copies @ predicted.notes.outside[~blocked])
+    return Tally(misses, original, remarks, worst, sample, unpredicted, lost, outside)

@@ -44,9 +44,8 @@ class Stack:
     @staticmethod
     def of(fits: Mapping[str, Fit]) -> Stack | None:
         """None where a stack would not pay."""
-        layout = max(
-            (fit.layout for fit in fits.values()), key=lambda each: sum(map(len, each.levels.values()))
-        )
+        layouts = (fit.layout for fit in fits.values())
+        layout = max(layouts, key=lambda each: sum(map(len, each.levels.values())))
         members = {label: fit for label, fit in fits.items() if _is_ordinary(fit, layout)}
         if not _pays(layout, len(members)):
             return None
@@ -130,9 +129,8 @@ def _is_ordinary(fit: Fit, layout: Layout) -> bool:
     averages_unseen = fit.layout.levels and fit.offers.shrinks
     if fit.levels or fit.solution.relations or averages_unseen or not fit.df_resid > 0:
         return False
-    return fit.layout is layout or (
-        fit.layout.levels == layout.levels and fit.layout.all_levels == layout.all_levels
-    )
+    own = fit.layout
+    return own is layout or (own.levels == layout.levels and own.all_levels == layout.all_levels)
 
 
 def _covered(layout: Layout, ranges: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -141,9 +139,8 @@ def _covered(layout: Layout, ranges: Mapping[str, Floats]) -> dict[str, Floats]:
     found = {column: ranges[column] for column in covered(design, dict.fromkeys(ranges, (0.0, 0.0)))}
     for column in only_in_parts(design) & found.keys():
         distinct, places = np.unique(found[column], axis=0, return_inverse=True)
-        ends = [
-            covered(design, {column: (a, b)})[column] if a <= b else nowhere for a, b in distinct.tolist()
-        ]
+        spans = distinct.tolist()
+        ends = [covered(design, {column: (a, b)})[column] if a <= b else nowhere for a, b in spans]
         found[column] = np.array(ends)[places.ravel()]
     return found
 
@@ -155,10 +152,8 @@ def _errors_of(fits: list[Fit]) -> Errors | None:
         if triangle is None or not fit.likelihood.has_gaussian_noise or not triangle.kept.all():
             return None
         lowers.append(triangle.lower)
-        if fit.robust and fit.robust.meat is not None:
-            meats.append(fit.robust.meat)
-        else:
-            meats.append(np.eye(triangle.rank))
+        own = fit.robust.meat if fit.robust else None
+        meats.append(np.eye(triangle.rank) if own is None else own)
     meat = np.array(meats) if any(fit.robust for fit in fits) else None
     sigma, df = np.array([(fit.sigma, fit.df_tests) for fit in fits]).T
     return Errors(np.array(lowers), meat, sigma, df)

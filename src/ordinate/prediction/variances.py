@@ -13,7 +13,7 @@ from ordinate.solvers.solution import Triangle
 
 
 def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
-    """Robust if the fit is."""
+    """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust, and what unseen levels add."""
     triangle, unseen = fit.triangle(purpose), unseen_variances(fit, applied)
     if fit.robust is None or fit.robust.meat is None:
         return unit_variances(triangle, applied) + unseen

@@ -1,6 +1,5 @@
 """Streams each training row's residuals, leverage and Cook's distance."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,31 +8,20 @@ import polars as pl
 from ordinate.checks.influence import COLUMNS, influence_rows, mismatch
 from ordinate.design.sample import Sample
 from ordinate.errors import warn
-from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
 from ordinate.model.passes.inputs import table_for
-from ordinate.model.passes.outputs import check_output, kept_columns, streamed
+from ordinate.model.passes.outputs import RowRequest, kept_columns, streamed
 
 _SCHEMA = {"row": pl.Int64, **dict.fromkeys(COLUMNS, pl.Float64), "note": pl.String}
 
 
-def influence_table(
-    fit: Fit,
-    sample: Sample,
-    data: Any,
-    keep: Sequence[str],
-    output: PathLike | None,
-    threads: int | None,
-    scheduler: Any,
-) -> Any:
-    check_output(output)
+def influence_table(fit: Fit, sample: Sample, asked: RowRequest) -> Any:
     fit.require_squares("Leverage", "For the residuals, use predict.")
     fit.triangle("Leverage")
-    keep = kept_columns(keep, list(_SCHEMA))
+    data, keep = asked.data, kept_columns(asked.keep, list(_SCHEMA))
     table = table_for(fit.design, data, outcomes=True, labels=sample.columns, keep=keep, keep_empty=True)
     empty = pl.DataFrame(schema=dict.fromkeys(keep, pl.String) | _SCHEMA)
-    job = partial(influence_rows, fit, sample)
-    frame, totals = streamed(table, job, empty, data, output, threads, scheduler)
+    frame, totals = streamed(table, partial(influence_rows, fit, sample), empty, asked)
     if message := mismatch(fit, *(totals or (0, 0))):
         warn(message)
     return frame

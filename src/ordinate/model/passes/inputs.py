@@ -24,10 +24,9 @@ def is_matrix(data: Any) -> bool:
 
 def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: Any = None) -> ArrayTable:
     terms = design.formula.terms
-    plain = all(
-        len(term) == 1 and isinstance(term[0].node, Name) and not design.category(term[0]) for term in terms
-    )
-    if not plain or design.formula.offsets or design.formula.groupings:
+    are_names = all(len(term) == 1 and isinstance(term[0].node, Name) for term in terms)
+    has_levels = design.formula.groupings or any(design.category(term[0]) for term in terms)
+    if not are_names or has_levels or design.formula.offsets:
         raise DataError(
             "This model's formula needs named columns. Give a frame, a dict of columns or a file."
         )

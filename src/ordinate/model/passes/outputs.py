@@ -4,6 +4,7 @@ import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -23,8 +24,24 @@ from ordinate.tables.table import Table
 from ordinate.text import as_typed, quoted
 from ordinate.xlsx import check_size, write_workbook
 
+AnyTable = Table | ArrayTable
 RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 """Gives a batch's rows, and a summary of them that adds."""
+
+
+@dataclass(frozen=True)
+class RowRequest:
+    """The rows to read, which of their columns to copy, where the result goes and what does the work."""
+
+    data: Any
+    keep: Sequence[str] | str = ()
+    output: PathLike | None = None
+    threads: int | None = None
+    scheduler: Any = None
+
+    def __post_init__(self) -> None:
+        if self.output is not None:  # refuse a format that we do not write, before any row is read
+            format_for("rows", self.output)
 
 
 def kept_columns(keep: Sequence[str] | str, own: Sequence[str]) -> list[str]:
@@ -38,28 +55,15 @@ def kept_columns(keep: Sequence[str] | str, own: Sequence[str]) -> list[str]:
     return keep
 
 
-def check_output(output: PathLike | None) -> None:
-    """Refuse a format that we do not write, before any row is read."""
-    if output is not None:
-        format_for("rows", output)
-
-
 def _with_kept(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
     frame, summary = job(batch)
     kept = getattr(batch, "kept", None)
     return frame if kept is None else kept.hstack(frame), summary
 
 
-def streamed(
-    table: Table | ArrayTable,
-    job: RowJob,
-    empty: pl.DataFrame,
-    data: Any,
-    output: PathLike | None,
-    threads: int | None,
-    scheduler: Any,
-) -> tuple[Any, Any]:
+def streamed(table: AnyTable, job: RowJob, empty: pl.DataFrame, asked: RowRequest) -> tuple[Any, Any]:
     """Return the rows, or None if they went to `output` ("-" is standard output), and the summaries' sum."""
+    data, output = asked.data, asked.output
     job, printed = partial(_with_kept, job), list[int]()
 
     def attempt(scanner: Scanner) -> tuple[Any, Any]:
@@ -72,8 +76,7 @@ def streamed(
                 yield frame
 
         if output is None:
-            parts = list(frames())
-            rows = pl.concat(parts, how="vertical_relaxed") if parts else empty
+            rows = pl.concat(list(frames()) or [empty], how="vertical_relaxed")
             return in_kind_of(data, rows, table.kept), total
         form = format_for("rows", output)
         if output == "-":
@@ -90,7 +93,7 @@ def streamed(
                 file.writelines(_as_csv(frames(), empty, "\t" if form == "tsv" else ","))
         return None, total
 
-    return scanned(table, attempt, threads, scheduler)
+    return scanned(table, attempt, asked.threads, asked.scheduler)
 
 
 def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str) -> Iterator[bytes]:
@@ -115,7 +118,7 @@ def _write_sheet(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, output: Pa
         if unfit := [c.name for c in frame if c.dtype.is_nested() or c.dtype == pl.Binary]:
             raise OptionError(f"Excel cannot hold the column {quoted(unfit[0])}. Write to a .parquet file.")
         parts.append(frame)
-    table = pl.concat(parts, how="vertical_relaxed") if parts else empty
+    table = pl.concat(parts or [empty], how="vertical_relaxed")
     write_workbook(output, table.columns, table.iter_rows())
 
 

@@ -1,7 +1,5 @@
 """Runs one or several predictors over new data."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,12 +8,11 @@ import polars as pl
 
 from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
-from ordinate.files import PathLike
 from ordinate.forks import fork_safe
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
-from ordinate.model.passes.outputs import check_output, kept_columns, streamed
-from ordinate.prediction.predictor import Predicted, Predictor
+from ordinate.model.passes.outputs import RowRequest, kept_columns, streamed
+from ordinate.prediction.predictor import Predicted, Predictor, Predictors
 from ordinate.prediction.row_notes import Remarks
 from ordinate.scan.backends import scanned
 from ordinate.tables.one_row import one_row
@@ -32,7 +29,7 @@ def _answer(predictor: Predictor, batch: Any) -> Predicted:
     return predictor(batch).in_own_units() if predictor.answers_in_own_units else predictor(batch)
 
 
-def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame, Remarks]:
+def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, Remarks]:
     results = {response: _answer(predictor, batch) for response, predictor in predictors.items()}
     columns = {
         _suffixed(name, response): values
@@ -44,27 +41,10 @@ def _rows(predictors: Mapping[str, Predictor], batch: Any) -> tuple[pl.DataFrame
 
 
 def predictions(
-    predictors: Mapping[str, Predictor],
-    data: Any,
-    interval: str | None,
-    level: float,
-    keep: Sequence[str] | str,
-    output: PathLike | None,
-    weights: Any,
-    threads: int | None,
-    scheduler: Any,
+    predictors: Predictors, asked: RowRequest, interval: str | None, level: float, weights: Any
 ) -> Any:
-    """`predictors` has one entry for each response, named "" where there is only one.
-
-    Besides the public intervals, "scale" asks for the spread of each row's predictive distribution.
-    """
-    check_output(output)
-    predictors = {
-        name: each
-        if (each.interval, each.level) == (interval, level)
-        else replace(each, interval=interval, level=level)
-        for name, each in predictors.items()
-    }
+    """Besides the public intervals, "scale" asks for the spread of each row's predictive distribution."""
+    predictors = {response: each.with_interval(interval, level) for response, each in predictors.items()}
     first, names = next(iter(predictors.values())), []
     for response, predictor in predictors.items():
         predictor.check()
@@ -72,72 +52,54 @@ def predictions(
         if interval != "scale" and inverse_of(predictor.design) and not predictor.answers_in_own_units:
             own += [f"{name}_original" for name in own]
         names += [_suffixed(name, response) for name in (*predictor.parts, *own)]
-    keep = kept_columns(keep, [*names, "note"])
-    if is_matrix(data) and not (interval or keep or output or first.by or first.explains):
-        return _plain_array(predictors, data, threads, scheduler)
-    return _table(predictors, names, data, keep, output, weights, threads, scheduler)
+    keep = kept_columns(asked.keep, [*names, "note"])
+    if is_matrix(asked.data) and not (interval or keep or asked.output or first.by or first.explains):
+        return _plain_array(predictors, asked)
+    return _table(predictors, asked, keep, names, weights)
 
 
-def _plain_array(
-    predictors: Mapping[str, Predictor], matrix: Any, threads: int | None, scheduler: Any
-) -> Floats:
+def _plain_array(predictors: Predictors, asked: RowRequest) -> Floats:
     def values(batch: Any) -> tuple[list[Floats], Remarks]:
         results = [_answer(predictor, batch) for predictor in predictors.values()]
         columns = np.column_stack([result.columns["prediction"] for result in results])
         return [columns], results[0].notes.remarks()
 
-    table = matrix_table(next(iter(predictors.values())).design, matrix)
-    found = scanned(table, lambda scanner: scanner.total(values), threads, scheduler)
+    table = matrix_table(next(iter(predictors.values())).design, asked.data)
+    found = scanned(table, lambda scanner: scanner.total(values), asked.threads, asked.scheduler)
     parts, remarks = found or ([np.empty((0, len(predictors)))], Remarks())
     if remarks.counts:
-        warn(
-            f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN. Take note: "
-            f"{remarks.reasons()}."
-        )
+        lost = f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN."
+        warn(f"{lost} Take note: {remarks.reasons()}.")
     return np.concatenate(parts)[:, 0 if len(predictors) == 1 else slice(None)]
 
 
 @fork_safe
-def _table(
-    predictors: Mapping[str, Predictor],
-    names: list[str],
-    data: Any,
-    keep: list[str],
-    output: PathLike | None,
-    weights: Any,
-    threads: int | None,
-    scheduler: Any,
-) -> Any:
-    first = next(iter(predictors.values()))
-    labels, needs_weights = [first.by] if first.by else [], first.interval not in (None, "confidence")
-    is_bare = not keep and output is None and weights is None and threads is None and scheduler is None
-    if is_bare and (batch := one_row(data, needs_of(first.design, False, labels, needs_weights))):
+def _table(predictors: Predictors, asked: RowRequest, keep: list[str], names: list[str], weights: Any) -> Any:
+    """The columns `keep`, `names` and `note`. One plain row is spared the cost of opening a `Table`."""
+    first, data = next(iter(predictors.values())), asked.data
+    design, labels = first.design, [first.by] if first.by else []
+    weighs = first.interval not in (None, "confidence")
+    is_local = asked.output is None and asked.threads is None and asked.scheduler is None
+    is_bare = is_local and not keep and weights is None
+    if is_bare and (batch := one_row(data, needs_of(design, False, labels, weighs))):
         frame, remarks = _rows(predictors, batch)
         if warning := remarks.warning():
             warn(warning)
         return frame
-    empty = pl.DataFrame(
-        schema={**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
-    )
+    schema = {**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
     if is_matrix(data) and not keep and not first.by:
-        table: Any = matrix_table(first.design, data, None, weights)
+        table: Any = matrix_table(design, data, None, weights)
     elif weights is not None:
         raise OptionError(
             "weights goes with a plain array. From a table, the model reads its weights by name."
         )
     else:
         table = table_for(
-            first.design,
-            data,
-            outcomes=False,
-            labels=labels,
-            weights=needs_weights,
-            keep=keep,
-            keep_empty=True,
+            design, data, outcomes=False, labels=labels, weights=weighs, keep=keep, keep_empty=True
         )
         if len(first.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
-            table.batch_rows = min(first.design.batch_rows(many_groups=True), _GROUPED_ROWS)
-    frame, remarks = streamed(table, partial(_rows, predictors), empty, data, output, threads, scheduler)
+            table.batch_rows = min(design.batch_rows(many_groups=True), _GROUPED_ROWS)
+    frame, remarks = streamed(table, partial(_rows, predictors), pl.DataFrame(schema=schema), asked)
     if messages := [*table.notes, *filter(None, [remarks and remarks.warning()])]:
         warn(" ".join(messages))
     return frame

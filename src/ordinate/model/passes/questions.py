@@ -1,6 +1,6 @@
 """Runs the questions that read rows. Several models share the passes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,67 +23,50 @@ from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
 
-Members = Sequence[tuple[Fit, Record]]
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
 Asking = Callable[[Design, Sample], Plan[pl.DataFrame]]
 
 
-def ask_means(
-    fitted: Members,
-    data: Any,
-    column: str,
-    by: By,
-    at: At,
-    pairwise: bool,
-    threads: int | None,
-    scheduler: Any,
-) -> list[pl.DataFrame]:
-    named = names_in(column, by, at)
-    fits = [with_dates_split(fit, named) for fit, _ in fitted]
-    plans = [partial(means, fit, Question.of(fit, column, by, at), pairwise) for fit in fits]
-    return _run(fitted, plans, named, data, (), threads, scheduler)
+class Questions:
+    """The same question about a column, put to each of some models."""
 
+    def __init__(self, fitted: Iterable[tuple[Fit, Record]], column: str, by: By, at: At) -> None:
+        self._fitted, self._named = list(fitted), names_in(column, by, at)
+        fits = [with_dates_split(fit, self._named) for fit, _ in self._fitted]
+        self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
 
-def ask_slopes(
-    fitted: Members, data: Any, column: str, by: By, at: At, threads: int | None, scheduler: Any
-) -> list[pl.DataFrame]:
-    named = names_in(column, by, at)
-    fits = [with_dates_split(fit, named) for fit, _ in fitted]
-    questions = [Question.of(fit, column, by, at) for fit in fits]
-    plans = [partial(slopes, fit, question) for fit, question in zip(fits, questions)]
-    labels = [name for name in questions[0].by if name not in (*questions[0].at, *fits[0].design.parts)]
-    return _run(fitted, plans, named, data, labels, threads, scheduler)
+    def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
+        plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
+        return self._run(plans, data, (), threads, scheduler)
 
+    def slopes(self, data: Any, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
+        fit, question = self._each[0]
+        labels = [name for name in question.by if name not in (*question.at, *fit.design.parts)]
+        return self._run([partial(slopes, *each) for each in self._each], data, labels, threads, scheduler)
 
-def _run(
-    fitted: Members,
-    plans: Sequence[Asking],
-    named: Sequence[str],
-    data: Any,
-    labels: Sequence[str],
-    threads: int | None,
-    scheduler: Any,
-) -> list[pl.DataFrame]:
-    if len(fitted) > limits.REFITS:
-        raise LimitError(
-            f"Each of the {len(fitted):,} groups would go through the rows, and the limit is "
-            f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
-        )
-    design, record = fitted[0][0].design, fitted[0][1]
-    needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
-    table = table_for(
-        design, data, outcomes=False, labels=needed, if_present=[*design.outcomes, *record.required]
-    )
-    rows = [_rows_among(set(table.column_types), split(fit.design, named), record) for fit, record in fitted]
+    def _run(
+        self, plans: Sequence[Asking], data: Any, labels: Sequence[str], threads: int | None, scheduler: Any
+    ) -> list[pl.DataFrame]:
+        if len(plans) > limits.REFITS:
+            raise LimitError(
+                f"Each of the {len(plans):,} groups would go through the rows, and the limit is "
+                f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
+            )
+        first, record = self._fitted[0]
+        needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
+        optional = [*first.design.outcomes, *record.required]
+        table = table_for(first.design, data, outcomes=False, labels=needed, if_present=optional)
+        present = set(table.column_types)
+        rows = [_rows_among(present, split(fit.design, self._named), own) for fit, own in self._fitted]
 
-    def answer(scanner: Scanner) -> list[pl.DataFrame]:
-        return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
+        def answer(scanner: Scanner) -> list[pl.DataFrame]:
+            return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
 
-    answers = scanned(table, answer, threads, scheduler)
-    if table.notes:
-        warn(" ".join(table.notes))
-    return answers
+        answers = scanned(table, answer, threads, scheduler)
+        if table.notes:
+            warn(" ".join(table.notes))
+        return answers
 
 
 def _rows_among(present: set[str], design: Design, record: Record) -> tuple[Design, Sample]:

@@ -105,14 +105,8 @@ def power(s: Stages, base: Sql | float, exponent: Sql | float) -> Sql:
     size = s.let(s.apply(b, "*", logarithm(s, s.call("ABS", a))))
     at_zero = s.case([(s.apply(b, ">", 0), 0), (s.apply(b, "==", 0), 1)])
     complex_ = s.apply(s.apply(a, "<", 0), "&", s.apply(b, "!=", s.call("FLOOR", b)))
-    return s.case(
-        [
-            (s.apply(a, "==", 0), at_zero),
-            (complex_, exp.Null()),
-            (s.apply(size, "<", _SMALLEST), 0),
-            (s.apply(size, "<", _LARGEST), s.call("POWER", a, b)),
-        ]
-    )
+    special = [(s.apply(a, "==", 0), at_zero), (complex_, exp.Null()), (s.apply(size, "<", _SMALLEST), 0)]
+    return s.case([*special, (s.apply(size, "<", _LARGEST), s.call("POWER", a, b))])
 
 
 def truth(s: Stages, condition: Sql) -> Sql:

@@ -34,13 +34,11 @@ def surface(s: Stages, axes: Sequence[Axis], heights: Floats) -> Sql:
         if (depth := len(shares)) == len(axes):
             return _between(s, corners, shares)
         hats, at = axes[depth]
-        *earlier, last = (
-            chosen(
-                np.take(corners, [piece, piece + 1], axis=depth, mode="wrap"),
-                [*shares, s.apply(at, "-", piece) if piece else at],
-            )
-            for piece in range(len(hats.edges) - 1)
-        )
+        results = []
+        for piece in range(len(hats.edges) - 1):
+            ends = np.take(corners, [piece, piece + 1], axis=depth, mode="wrap")
+            results.append(chosen(ends, [*shares, s.apply(at, "-", piece) if piece else at]))
+        *earlier, last = results
         branches = [(s.apply(at, "<", end), result) for end, result in enumerate(earlier, 1)]
         return s.case(branches, last) if branches else last
 

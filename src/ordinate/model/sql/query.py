@@ -22,7 +22,7 @@ from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
-from ordinate.prediction.predictor import Predictor
+from ordinate.prediction.predictor import Predictor, Predictors
 from ordinate.tables.batch import MISSING
 
 Cell = tuple[str | None, ...]  # a level of each category in a term, or None for an unseen one
@@ -31,8 +31,7 @@ MOST_COEFFICIENTS = 100_000
 _PART = r'\w+|"(?:[^"]|"")+"'
 
 
-def query(predictors: Mapping[str, Predictor], table: str, dialect: str, keep: Sequence[str] | str) -> str:
-    """`predictors` has one entry for each response, named "" where there is only one."""
+def query(predictors: Predictors, table: str, dialect: str, keep: Sequence[str] | str) -> str:
     check_choice("The SQL dialect", dialect, ("duckdb", "sqlite", "postgres"))
     _check_size([fit for predictor in predictors.values() for fit in predictor.fits.values()])
     stages = Stages(dialect)
@@ -68,11 +67,9 @@ def _table(table: str) -> Sql:
 
 
 def _prediction(predictor: Predictor, values: Values) -> Sql:
-    s, design = values.s, predictor.design
+    s, design, by = values.s, predictor.design, predictor.by
     sums = {label: _linear(fit, values) for label, fit in predictor.fits.items()}
-    total = (
-        sums[MISSING] if predictor.by is None else values.lookup(predictor.by, sums, fill=False, local=False)
-    )
+    total = sums[MISSING] if by is None else values.lookup(by, sums, fill=False, local=False)
     total = s.joined("+", [total, *(values.value(offset.node) for offset in design.formula.offsets)])
     # A gap passes through arithmetic by itself, but not through a choice that has a default.
     gaps = [is_null(values.cell(column)) for column in design.predictors if column not in design.imputed]
@@ -149,9 +146,8 @@ def _by_level(
     def chosen(cell: Cell) -> Sql:
         rest = categories[len(cell) :]
         # Beside an unseen level, the other columns matter only if they can still refuse the row.
-        if not rest or (
-            None in cell and all(layout.takes_unseen(c) and c not in design.derived for c in rest)
-        ):
+        none_refuses = all(layout.takes_unseen(c) and c not in design.derived for c in rest)
+        if not rest or (None in cell and none_refuses):
             heights = average if None in cell else tables.get(cell)
             return 0.0 if heights is None else surface(values.s, axes, heights)
         results = {level: chosen((*cell, level)) for level in layout.levels[rest[0]]}

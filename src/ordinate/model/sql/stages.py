@@ -1,7 +1,5 @@
 """SQL arithmetic on doubles, and the chain of subqueries in which shared values get their names."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

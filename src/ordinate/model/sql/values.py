@@ -28,6 +28,8 @@ from ordinate.model.sql.functions import power, quotient, remainder, truth
 from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text
 
+ByLevel = Mapping[str, Sql]
+
 _BLANKS = (32, 9, 10, 13, 160)  # space, tab, the two line ends and the no-break space
 _TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 _FLOATS = ("DOUBLE", "FLOAT", "real", "double precision")  # as the three databases name them
@@ -96,13 +98,7 @@ class Values:
         return s.call("NULLIF", self._number(column), math.nan)
 
     def lookup(
-        self,
-        column: str,
-        results: Mapping[str, Sql],
-        otherwise: Sql = None,
-        *,
-        fill: bool,
-        local: bool = True,
+        self, column: str, results: ByLevel, otherwise: Sql = None, *, fill: bool, local: bool = True
     ) -> Sql:
         """Choose by level. With `fill`, a missing value is a level of its own.
 
@@ -121,9 +117,8 @@ class Values:
                 for spelling in dict.fromkeys([label, unicodedata.normalize("NFD", label)])
             )
             return s.case(spellings, otherwise, of=key)
-        known = [
-            (self._level(column, label, local), v) for label, v in results.items() if label != MISSING_LEVEL
-        ]
+        labels = [label for label in results if label != MISSING_LEVEL]
+        known = [(self._level(column, label, local), results[label]) for label in labels]
         found = s.case(known, otherwise, of=cell) if known else s.double(otherwise)
         if fill and MISSING_LEVEL in results:
             return s.case([(is_null(cell), results[MISSING_LEVEL])], found)
@@ -254,15 +249,13 @@ def _spline(v: Values, call: Spline) -> list[Sql]:
     return [v.s.let(functions.curve(v.s, basis, axis, x)) for axis in np.eye(basis.coefficients.shape[2])]
 
 
-def _by_value(v: Values, call: Function, results: Mapping[str, Sql], otherwise: Sql) -> Sql:
+def _by_value(v: Values, call: Function, results: ByLevel, otherwise: Sql) -> Sql:
     return v.s.case(((float(label), x) for label, x in results.items()), otherwise, of=v.value(call))
 
 
-def _by_interval(v: Values, call: Cut, results: Mapping[str, Sql], otherwise: Sql) -> Sql:
-    intervals, unseen = (
-        call.intervals(v.design.state_of(call)),
-        exp.Null() if otherwise is None else otherwise,
-    )
+def _by_interval(v: Values, call: Cut, results: ByLevel, otherwise: Sql) -> Sql:
+    intervals = call.intervals(v.design.state_of(call))
+    unseen = exp.Null() if otherwise is None else otherwise
     each = [results.get(label, unseen) for label in intervals.labels]
     return functions.by_interval(v.s, intervals, v.unbounded(call.argument), each)
 
@@ -302,7 +295,7 @@ BASES: dict[str, Callable[[Values, Any], list[Sql]]] = {
     "poly": _polynomial,
     **dict.fromkeys(("bs", "ns", "smooth"), _spline),
 }
-LEVELS: dict[str, Callable[[Values, Any, Mapping[str, Sql], Sql], Sql]] = {
+LEVELS: dict[str, Callable[[Values, Any, ByLevel, Sql], Sql]] = {
     **dict.fromkeys(CALENDAR, _by_value),
     "cut": _by_interval,
 }

@@ -1,10 +1,8 @@
 """What a result says about itself, before it is drawn in a terminal or as HTML."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import polars as pl
 
@@ -71,7 +69,7 @@ class TextTable:
     name_columns: int = 1  # in a terminal, so many columns stand to the left, and the others to the right
     corner: str = ""  # a terminal prints no title, so this may head the first column in its place
 
-    def head(self, most: int) -> TextTable:
+    def head(self, most: int) -> Self:
         return replace(self, rows=self.rows[:most], left_out=self.left_out + max(len(self.rows) - most, 0))
 
 
@@ -86,9 +84,8 @@ def shortened(text: str, most: int = 400) -> str:
 
 def column_title(name: str) -> str:
     """Only our own names are dressed up. A user's column keeps its spelling."""
-    return _TITLES.get(name) or (
-        name.replace("_", " ").capitalize().replace("rmse", "RMSE") if name in _PLAIN.split() else name
-    )
+    dressed = name.replace("_", " ").capitalize().replace("rmse", "RMSE")
+    return _TITLES.get(name, dressed if name in _PLAIN.split() else name)
 
 
 def frame_table(title: str, frame: pl.DataFrame, most: int = 1_000) -> TextTable:

@@ -40,9 +40,8 @@ def table_html(table: TextTable, labelled: bool = False) -> str:
     parts.append(_tag("caption", table.title, ' style="caption-side:top;text-align:left;font-weight:bold"'))
     if table.header:
         first, *others = table.header
-        head = _tag("th", first, f' scope="col"{left}') + "".join(
-            _tag("th", text, ' scope="col"') for text in others
-        )
+        head = _tag("th", first, f' scope="col"{left}')
+        head += "".join(_tag("th", text, ' scope="col"') for text in others)
         parts.append(f"<thead><tr>{head}</tr></thead>")
 
     def cell(text: str, title: str) -> str:

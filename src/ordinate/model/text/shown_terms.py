@@ -47,11 +47,8 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
         many_levels = layout.all_levels and any(map(fit.design.category, term)) and own.sum() > FEW_LEVELS
         if many_levels or layout.smooth[own].any():
             importance = float(drivers.importance[index]) if drivers else np.nan
-            found.append(
-                FoldedTerm(
-                    index, term_label(term), int(own.sum()), max(float(shares[own].sum()), 0), importance
-                )
-            )
+            df = max(float(shares[own].sum()), 0)
+            found.append(FoldedTerm(index, term_label(term), int(own.sum()), df, importance))
     return sorted(found, key=lambda term: -np.nan_to_num(term.importance))
 
 
@@ -84,7 +81,6 @@ def shown_coefficients(fit: Fit) -> pl.DataFrame:
             weights[np.ix_(own[changed], own)] -= 1 / own.sum()
             weights[np.ix_(owners[changed] < 0, own)] += 1 / own.sum()
         errors[changed] = Contrasts(weights, np.zeros(len(changed))).errors(fit)
-    columns = coefficient_columns(
-        np.where(fit.solution.aliased, np.nan, estimates), errors, fit.df_tests, 0.95, tests=False
-    )
+    estimates[fit.solution.aliased] = np.nan
+    columns = coefficient_columns(estimates, errors, fit.df_tests, 0.95, tests=False)
     return pl.DataFrame({"term": table["term"], **columns}, nan_to_null=True)

@@ -13,7 +13,7 @@ from ordinate.model.text.blocks import Block, Footnote, TextTable
 from ordinate.text import counted, number
 
 _MOST_DRIVERS, _MOST_IN_A_GROUP = 10, 3
-_COEFFICIENTS = "--json, or model.coefficients, has the coefficients."
+_MOVES = "Typically moves the prediction by"
 
 
 def plain_names(design: Design) -> dict[str, str]:
@@ -42,14 +42,8 @@ def driver_blocks(fit: Fit) -> list[Block]:
     rows = _drivers(fit)
     if not rows:
         return []
-    smaller = len(rows) - _MOST_DRIVERS
-    rest = (
-        f"{counted(smaller, 'smaller driver is', 'smaller drivers are')} not shown. " if smaller > 0 else ""
-    )
-    return [
-        TextTable("", ["Driver", "Typically moves the prediction by"], rows[:_MOST_DRIVERS]),
-        Footnote(f"{rest}{_COEFFICIENTS}"),
-    ]
+    table = TextTable("", ["Driver", _MOVES], rows[:_MOST_DRIVERS])
+    return [table, _footnote(len(rows) - _MOST_DRIVERS, "smaller driver")]
 
 
 def group_driver_blocks(by: str, fits: Mapping[str, Fit], count: int) -> list[Block]:
@@ -59,9 +53,13 @@ def group_driver_blocks(by: str, fits: Mapping[str, Fit], count: int) -> list[Bl
         for label, fit in fits.items()
         for place, row in enumerate(_drivers(fit)[:_MOST_IN_A_GROUP])
     ]
-    header = [by, "Driver", "Typically moves the prediction by", "Rows"]
-    rest = f"{counted(count - len(fits), 'group is', 'groups are')} not shown. " if count > len(fits) else ""
-    return [TextTable("", header, rows, name_columns=2), Footnote(f"{rest}{_COEFFICIENTS}")]
+    table = TextTable("", [by, "Driver", _MOVES, "Rows"], rows, name_columns=2)
+    return [table, _footnote(count - len(fits), "group")]
+
+
+def _footnote(left_out: int, noun: str) -> Footnote:
+    rest = f"{counted(left_out, f'{noun} is', f'{noun}s are')} not shown. " if left_out > 0 else ""
+    return Footnote(f"{rest}--json, or model.coefficients, has the coefficients.")
 
 
 def _drivers(fit: Fit) -> list[list[str]]:

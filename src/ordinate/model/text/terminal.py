@@ -63,9 +63,7 @@ def _wrapped(text: str, style: Style = "", first: str = "", later: str = "") -> 
 def _bullet(text: str) -> list[Line]:
     # A relation starts a line of its own, so that it is seldom broken.
     parts = re.split("(?<=:) ", text, maxsplit=1) if kind_of(text) == "dependence" else [text]
-    return [
-        line for i, part in enumerate(parts) for line in _wrapped(part, "yellow", "  " if i else "• ", "  ")
-    ]
+    return [line for part, lead in zip(parts, ("• ", "  ")) for line in _wrapped(part, "yellow", lead, "  ")]
 
 
 def _facts(table: TextTable) -> list[Line]:
