@@ -1,7 +1,5 @@
 """A formula that is being tried: fitting it, scoring it, and choosing the best of several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,8 +41,8 @@ def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:
     return tally
 
 
-def best_of(scores: Sequence[Score]) -> int:
-    """The place of the lowest RMSE, or of the lowest pinball loss for a quantile.
+def best_of(scores: Sequence[Score], metric: str) -> int:
+    """The place of the lowest `metric`: the RMSE, or the pinball loss for a quantile.
 
     A formula cannot win by declining to predict hard rows: each costs what the baseline's rows do.
     """
@@ -55,7 +53,7 @@ def best_of(scores: Sequence[Score]) -> int:
             "No validation row could be predicted, so no formula can be chosen. "
             "Use more rows, or leave out terms whose values or levels those rows lack."
         )
-    if any(not np.isnan(score.pinball_loss) for score in scores):
+    if metric == "pinball_loss":
         lost = max(score.baseline_mae for score in scores if score.n) / 2  # about the mean's pinball loss
         return int(np.argmin([s.pinball_loss * s.n + lost * (rows - s.n) if s.n else np.inf for s in scores]))
     errors = [

@@ -26,10 +26,9 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[Tally | None, ...] | None]:
         sample = context.sample.among(sixteenths, range(steps))
+        part = replace(part_of(context, sample), inferred_categories=frozenset())
         try:
-            model = yield from candidate.fitted(
-                replace(part_of(context, sample), inferred_categories=frozenset())
-            )
+            model = yield from candidate.fitted(part)
         except (DataError, FormulaError):  # too few rows for this formula
             return None
         return tuple((yield from together([scored(sample, model), held_out(model)])))

@@ -1,7 +1,5 @@
 """Honest evaluation: everything is learned, tuned and chosen without the rows that score it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

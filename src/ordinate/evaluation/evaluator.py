@@ -1,8 +1,7 @@
 """The plans of an evaluation. Folds and candidates run side by side, so they share their passes."""
 
-from __future__ import annotations
-
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -31,6 +30,7 @@ from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.preparation import learns
+from ordinate.training.request.spec import Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +42,13 @@ class Evaluator:
     split_columns: tuple[str, ...]
 
     @property
-    def _seed(self) -> int:
-        return self.candidates[0].spec.seed
+    def _spec(self) -> Spec:
+        """The candidates differ in their formulas, and share the options."""
+        return self.candidates[0].spec
 
     @property
     def _formulas(self) -> list[str]:
         return [candidate.design.formula.text for candidate in self.candidates]
-
-    @property
-    def _measure(self) -> str:
-        """The field of a score that formulas are chosen by."""
-        return self.candidates[0].spec.estimator.likelihood.metric
 
     def _result(self, model: Fitted, scheme: str, sample: Sample, **parts: Any) -> Evaluation:
         held_out = [
@@ -61,33 +57,28 @@ class Evaluator:
             if isinstance(score, Score) and name != "train"
             for note in score.notes
         ]
-        notes = (*parts.pop("notes", ()), *held_out, *model._notes)
-        if by := self.candidates[0].spec.by:
+        parts["_notes"] = (*parts.get("_notes", ()), *held_out, *model._notes)
+        if by := self._spec.by:
             scheme += f" Each {by} has a model of its own, and their errors are pooled."
         if target := self.candidates[0].design.target:
             scheme += f" Errors are in the units of {target}."
         return Evaluation(
-            model=model,
-            scheme=scheme,
-            _notes=notes,
-            _sample=sample,
-            _split_columns=self.split_columns,
-            **parts,
+            model=model, scheme=scheme, _sample=sample, _split_columns=self.split_columns, **parts
         )
+
+    def _partition(self, shares: Sequence[float], stream: Stream, context: Context) -> Plan[Partition]:
+        return self.splitter.partition(shares, stream.seeded(self._spec.seed), context.sample)
 
     def on_split(self, shares: tuple[float, float, float]) -> Plan[Evaluation]:
         context = self.context
-        partition = yield from self.splitter.partition(
-            shares, Stream.HOLD_OUT.seeded(self._seed), context.sample
-        )
+        partition = yield from self._partition(shares, Stream.HOLD_OUT, context)
         train, validation, test = (context.sample.among(partition, [part]) for part in range(3))
         how = f"a {'/'.join(f'{100 * share:g}' for share in shares if share)} split {self.splitter.manner()}"
         if not self.splitter.time:
-            how += f", seed {self._seed}"
+            how += f", seed {self._spec.seed}"
         training = context.within(train, f"{context.source} (the training part of {how})")
-        scorers = [
-            partial(scored, rows) if share else None for rows, share in zip((validation, test), shares[1:])
-        ]
+        held_out = zip((validation, test), shares[1:])
+        scorers = [partial(scored, rows) if share else None for rows, share in held_out]
         return (yield from self._chosen_and_tested(training, f"Scored on {how}.", *scorers))
 
     def on_separate_data(
@@ -103,18 +94,14 @@ class Evaluator:
         )
         kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
         widest = replace(designs[0], formula=formula, kinds=kinds)
-        labels = [
-            self.candidates[0].spec.by,
-            *(c for design in designs for c in design.formula.grouping_columns),
-        ]
-        columns = [*filter(None, labels), *Sample(sample.where).columns]
+        groupings = [column for design in designs for column in design.formula.grouping_columns]
+        labels = [*filter(None, [self._spec.by]), *groupings, *Sample(sample.where).columns]
         tables: dict[int, Any] = {}
 
         def scored_on(data: Any, model: Fitted) -> Plan[Tally | None]:
             yield from ()  # it takes no pass over the training data
-            table = tables[id(data)] = tables.get(id(data)) or table_for(
-                widest, data, outcomes=True, labels=columns
-            )
+            table = tables.get(id(data)) or table_for(widest, data, outcomes=True, labels=labels)
+            tables[id(data)] = table
             return scanned(table, lambda scanner: scanner.run(scored(sample, model)), threads, scheduler)
 
         scorers = [None if data is None else partial(scored_on, data) for data in (validation, test)]
@@ -134,11 +121,12 @@ class Evaluator:
         if validation:
             scores = list(map(score_of, (yield from together([validation(model) for model in models]))))
             if len(scores) > 1:
-                best = best_of(scores)
+                metric = self._spec.estimator.likelihood.metric
+                best = best_of(scores, metric)
                 parts["candidates"] = pl.DataFrame(
                     {
                         "formula": self._formulas,
-                        f"validation_{self._measure}": [getattr(score, self._measure) for score in scores],
+                        f"validation_{metric}": [getattr(score, metric) for score in scores],
                         "unpredicted": [score.n_unpredicted for score in scores],
                         "chosen": np.arange(len(models)) == best,
                     }
@@ -156,19 +144,14 @@ class Evaluator:
 
     def over_column(self, column: str) -> Plan[Evaluation]:
         partition, labels = yield from folds_from(column, self.context.sample)
-        return (
-            yield from self._cross_validated(
-                partition, labels, f"Scored over the {len(labels)} folds in {column}."
-            )
-        )
+        scheme = f"Scored over the {len(labels)} folds in {column}."
+        return (yield from self._cross_validated(partition, labels, scheme))
 
     def over_folds(self, count: int) -> Plan[Evaluation]:
         """In time order there is a part 0 as well, which is only ever trained on."""
         labels = [str(fold) for fold in range(0 if self.splitter.time else 1, count + 1)]
-        partition = yield from self.splitter.partition(
-            [1 / len(labels)] * len(labels), Stream.HOLD_OUT.seeded(self._seed), self.context.sample
-        )
-        ending = "each trained on earlier rows" if self.splitter.time else f"seed {self._seed}"
+        partition = yield from self._partition([1 / len(labels)] * len(labels), Stream.HOLD_OUT, self.context)
+        ending = "each trained on earlier rows" if self.splitter.time else f"seed {self._spec.seed}"
         scheme = f"Scored over {count} folds {self.splitter.manner()}, {ending}."
         return (yield from self._cross_validated(partition, labels, scheme))
 
@@ -188,16 +171,13 @@ class Evaluator:
         scorers: list[Scorer] = [partial(scored, context.sample.among(partition, [k])) for k in held]
         tallies = yield from together([scorer(model) for scorer, (_, model) in zip(scorers, fits)])
         scores = [score_of(tally) for tally in tallies]
-        names = ["n", "n_unpredicted", "rmse", "mae", "r_squared"]
-        names += self.candidates[0].spec.estimator.likelihood.metrics(
-            0, 0, 0
-        )  # the names of those that it adds
-        columns = {name: [getattr(s, name) for s in scores] for name in names}
-        extras: dict[str, Any] = {
-            "folds": pl.DataFrame({"fold": [labels[k] for k in held], **columns}).fill_nan(None)
-        }
+        added = self._spec.estimator.likelihood.metrics(0, 0, 0).keys()
+        names = ["n", "n_unpredicted", "rmse", "mae", "r_squared", *added]
+        columns = {name: [getattr(score, name) for score in scores] for name in names}
+        folds = pl.DataFrame({"fold": [labels[k] for k in held], **columns})
+        extras: dict[str, Any] = {"folds": folds.fill_nan(None)}
         if unconverged := sum(not model.converged for _, model in fits):
-            extras["notes"] = [f"The fit did not converge in {counted(unconverged, 'fold')}."]
+            extras["_notes"] = [f"The fit did not converge in {counted(unconverged, 'fold')}."]
         if len(self.candidates) > 1:
             chosen, places = Counter(place for place, _ in fits), range(len(self.candidates))
             extras["candidates"] = pl.DataFrame(
@@ -208,9 +188,8 @@ class Evaluator:
                 }
             )
         if self.curve:
-            extras["curve"] = yield from learning_curve(
-                self.candidates[best], list(zip(trainings, scorers))[:10]
-            )
+            first_folds = list(zip(trainings, scorers))[:10]
+            extras["curve"] = yield from learning_curve(self.candidates[best], first_folds)
         return self._result(final, scheme, context.sample, cv=score_of(reduce(add, tallies)), **extras)
 
     def _fold_fits(self, partition: Partition, contexts: list[Context]) -> Plan[list[tuple[int, Fitted]]]:
@@ -218,56 +197,46 @@ class Evaluator:
         if len(self.candidates) > 1:
             return (yield from together([self._chosen_within(context) for context in contexts]))
         only = self.candidates[0]
-        if learns(only.design, only.spec) or only.spec.estimator.folds(self._seed) or self.splitter.time:
+        if learns(only.design, only.spec) or only.spec.estimator.folds(self._spec.seed) or self.splitter.time:
             plans = [only.fitted(context) for context in contexts]
         else:  # nothing is learned, so a fold's training moments are the sum of the other folds'
-            sums = yield from MainPass.of(only.design, only.spec, self.context).by_part(
-                partition, len(contexts) - 1
-            )
-            plans = [
-                self._from_sums(*pair) for pair in zip([*all_but_each(sums), reduce(add, sums)], contexts)
-            ]
+            main_pass = MainPass.of(only.design, only.spec, self.context)
+            sums = yield from main_pass.by_part(partition, len(contexts) - 1)
+            plans = list(map(self._from_sums, [*all_but_each(sums), reduce(add, sums)], contexts))
         return [(0, model) for model in (yield from together(plans))]
 
     def _from_sums(self, gathered: Gathered, context: Context) -> Plan[Fitted]:
-        spec = self.candidates[0].spec
-        spec = spec.only_scored() if context.is_part else spec
+        spec = self._spec.only_scored() if context.is_part else self._spec
         if spec.by:
             return (yield from groups_of_gathered(gathered, spec, context))
         return (yield from fit_gathered(gathered, spec, context))[0]
 
     def _chosen_within(self, context: Context) -> Plan[tuple[int, Fitted]]:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
-        inner = yield from self.splitter.partition(
-            [0.75, 0.25], Stream.INNER_SPLIT.seeded(self._seed), context.sample
-        )
+        inner = yield from self._partition([0.75, 0.25], Stream.INNER_SPLIT, context)
         train, validation = (context.sample.among(inner, [part]) for part in range(2))
         models = yield from together([each.fitted(part_of(context, train)) for each in self.candidates])
         tallies = yield from together([scored(validation, model) for model in models])
-        best = best_of([score_of(tally) for tally in tallies])
+        best = best_of([score_of(tally) for tally in tallies], self._spec.estimator.likelihood.metric)
         return best, (yield from self.candidates[best].fitted(context))
 
     def leaving_one_out(self) -> Plan[Evaluation]:
         """Plain least squares takes the PRESS residuals, which saves a refit for each row. Others refit."""
         first, sample = self.candidates[0], self.context.sample
         scheme = "Scored by leaving out one row at a time."
-        by_leverage = first.spec.estimator.is_plain and not (
-            first.design.frequency or learns(first.design, first.spec)
-        )
-        if by_leverage and len(self.candidates) == 1 and not self.curve:
+        needs_refits = first.design.frequency or learns(first.design, first.spec) or self.curve
+        if first.spec.estimator.is_plain and len(self.candidates) == 1 and not needs_refits:
             model = yield from first.fitted(self.context)
             predictor = model._predictor()
-            tally = yield partial(
-                score_batch, predictor, sample, left_out=partial(left_out, predictor, sample)
-            )
+            without_own_row = partial(left_out, predictor, sample)
+            tally = yield partial(score_batch, predictor, sample, left_out=without_own_row)
             return self._result(model, scheme, sample, cv=score_of(tally))
         count, rows = (yield partial(_row_numbers, sample)) or (0, [])
         if count < 2:
             raise DataError("Leaving one row out needs at least two.")
         check_folds(count)
-        result = yield from self._cross_validated(
-            partial(_own_fold, rows), [str(row + 1) for row in rows], scheme
-        )
+        labels = [str(row + 1) for row in rows]
+        result = yield from self._cross_validated(partial(_own_fold, rows), labels, scheme)
         return replace(result, folds=None)
 
 

@@ -1,7 +1,5 @@
 """The ways to hold rows out. Each gives a partition of the rows, after a pass if it needs one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,12 +27,8 @@ def shares_of(split: str | Sequence[float]) -> tuple[float, float, float]:
         parts = []
     parts = [parts[0], 0.0, parts[1]] if len(parts) == 2 else parts
     total = sum(parts)
-    if (
-        len(parts) != 3
-        or not (math.isclose(total, 100) or math.isclose(total, 1))
-        or min(parts) < 0
-        or not 0 < parts[0] < total
-    ):
+    adds_up = math.isclose(total, 100) or math.isclose(total, 1)
+    if len(parts) != 3 or not adds_up or min(parts) < 0 or not 0 < parts[0] < total:
         raise OptionError(
             f"{as_typed('--split', 'split')} is {split!r}. Give train/validation/test or train/test shares "
             "that add up to 100, such as 60/20/20."
@@ -68,23 +62,19 @@ class Splitter:
         if self.groups:
             counts = (yield partial(level_counts, self.groups, sample)) or {}
             _refuse_gaps(self.groups, counts.get(MISSING, 0))
-            if len(counts) < np.count_nonzero(shares):
-                raise DataError(
-                    f"{quoted(self.groups)} has {counted(len(counts), 'group')}, "
-                    f"too few for {np.count_nonzero(shares)} parts."
-                )
+            if len(counts) < (parts := np.count_nonzero(shares)):
+                groups = counted(len(counts), "group")
+                raise DataError(f"{quoted(self.groups)} has {groups}, too few for {parts} parts.")
             return ByLevel(self.groups, whole_groups(counts, shares, seed))
         if self.time:
             times, gaps = (yield partial(_times, self.time, sample)) or (Quantiles.of(np.zeros(1)), 0)
             _refuse_gaps(self.time, gaps)
-            return ByValue(
-                self.time, times.ranked(np.maximum(np.rint(np.cumsum(shares)[:-1] * times.n) - 1, 0))
-            )
+            last_ranks = np.maximum(np.rint(np.cumsum(shares)[:-1] * times.n) - 1, 0)
+            return ByValue(self.time, times.ranked(last_ranks))
         fractions = [Fraction(share).limit_denominator(limits.REFITS) for share in shares]
         size = min(math.lcm(*(fraction.denominator for fraction in fractions)), limits.REFITS)
-        return Shuffled(
-            tuple(np.searchsorted(np.cumsum(shares) * size, np.arange(size) + 0.5).tolist()), seed
-        )
+        run = np.searchsorted(np.cumsum(shares) * size, np.arange(size) + 0.5)
+        return Shuffled(tuple(run.tolist()), seed)
 
 
 def folds_from(column: str, sample: Sample) -> Plan[tuple[Partition, list[str]]]:

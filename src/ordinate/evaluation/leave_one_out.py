@@ -19,14 +19,11 @@ def left_out(predictor: Predictor, sample: Sample, batch: Batch, predicted: Pred
         own = sample.among(ByLevel(predictor.by, {label: 0}), [0]) if predictor.by else sample
         if rows := fit.linear.residuals(own, batch):
             fit.levels.require_leverages(_PURPOSE, "Absorb fewer levels.")
-            at, leverage = (
-                np.searchsorted(batch.rows, rows.batch.rows),
-                leverages(fit.triangle(_PURPOSE), rows),
-            )
+            at = np.searchsorted(batch.rows, rows.batch.rows)
+            leverage = leverages(fit.triangle(_PURPOSE), rows)
             values[at] -= rows.residuals * leverage / np.where(leverage == 1, np.nan, 1 - leverage)
-            predicted.notes.add(
-                at[leverage == 1], "the other rows say nothing of it (its leverage is one)", blocks=True
-            )
+            reason = "the other rows say nothing of it (its leverage is one)"
+            predicted.notes.add(at[leverage == 1], reason, blocks=True)
     undo = inverse_of(predictor.design)
     original = {"prediction_original": undo(values)} if undo else {}
     return Predicted({"prediction": values, **original}, predicted.notes)

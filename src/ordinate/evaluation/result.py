@@ -1,7 +1,5 @@
 """The result of an evaluation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,14 +85,14 @@ class Evaluation(Shown):
         blocks: list[Block] = [Heading([self._formula], self.scheme), *score_tables(scores)]
         frames = {"Candidates": self.candidates, "Folds": self.folds, "Learning curve": self.curve}
         if medium == "terminal" and (folds := frames.pop("Folds")) is not None:
-            blocks.append(Paragraph(_spread_over(folds)))
+            blocks.append(Paragraph(_spread_over(folds, members(self.model)[0]._fit.likelihood.metric)))
         blocks += [frame_table(title, frame) for title, frame in frames.items() if frame is not None]
         return [*blocks, worst_table(list(scores.values())[-1], medium), Bullets("Notes", self._notes)]
 
 
-def _spread_over(folds: pl.DataFrame) -> str:
-    column, measure = ("pinball_loss", "the pinball loss") if "pinball_loss" in folds else ("rmse", "RMSE")
-    errors = folds[column].drop_nulls().to_numpy()
+def _spread_over(folds: pl.DataFrame, metric: str) -> str:
+    measure = {"rmse": "RMSE", "pinball_loss": "the pinball loss"}[metric]
+    errors = folds[metric].drop_nulls().to_numpy()
     if len(errors) < 2:
         return ""
     low, high, spread = (number(float(v), 3) for v in (errors.min(), errors.max(), errors.std(ddof=1)))
