@@ -18,7 +18,6 @@ from filelock import FileLock, Timeout
 from helpers import run
 
 import ordinate as od
-from ordinate.cli import training
 from ordinate.cli.main import main
 
 X = np.random.default_rng(0).normal(size=30)
@@ -60,7 +59,7 @@ def test_updates_and_merges_at_one_time_lose_no_rows(model):
 def test_a_model_is_locked_from_its_reading_to_its_writing(model, words, monkeypatch):
     """Processes that race may miss each other by luck, so here the rival comes at the two worst moments."""
     os.symlink("m.json", "link.json")
-    load, replace, shut_out = training.load_model, os.replace, []
+    load, replace, shut_out = od.load, os.replace, []
 
     def after_a_rival(step, *arguments):
         with pytest.raises(Timeout):
@@ -68,7 +67,7 @@ def test_a_model_is_locked_from_its_reading_to_its_writing(model, words, monkeyp
         shut_out.append(step)
         return step(*arguments)
 
-    monkeypatch.setattr(training, "load_model", partial(after_a_rival, load))
+    monkeypatch.setattr(od, "load", partial(after_a_rival, load))
     monkeypatch.setattr(Path, "replace", lambda *paths: after_a_rival(replace, *paths))
     assert run(*words.split(), "--save", "link.json").code == 0
     assert (shut_out[0], shut_out[-1], load("m.json").n) == (load, replace, 60)

@@ -5,29 +5,14 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ordinate.cli.options import (
-    Data,
-    Json,
-    Keep,
-    ModelFile,
-    Only,
-    Output,
-    ReadOptions,
-    RunOptions,
-    check_outputs,
-    load_model,
-    load_single,
-    names_in,
-)
+from ordinate.cli.options import Json, Keep, Output, Rows, SavedModel, check_outputs, names_in
 from ordinate.cli.terminal import print_result
 from ordinate.errors import OptionError, warn
 
 
 def predict(
-    model: ModelFile,
-    data: Data,
-    reading: ReadOptions,
-    running: RunOptions,
+    saved: SavedModel,
+    rows: Rows,
     interval: Annotated[
         Literal["confidence", "prediction", "conformal"] | None, Option(help="Add lower and upper.")
     ] = None,
@@ -37,67 +22,42 @@ def predict(
     ] = False,
     keep: Keep = None,
     output: Output = "-",
-    only: Only = None,
 ) -> None:
     """Predict one row for each input row, as CSV, Parquet or Excel.
 
     Example: ordinate predict m.json new.csv --interval prediction --keep id -o prices.csv
     """
-    check_outputs({"rows": output}, [model, data])
+    check_outputs({"rows": output}, [saved.model, rows.data])
     if explain and interval:
         raise OptionError("--explain does not go with --interval. Run the command once for each.")
     if level != 0.95 and not interval:
         warn("--level does nothing by itself. For bounds, add --interval prediction.")
-    fitted = load_model(model, only)
+    fitted = saved.load()
     work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
-    work(reading.source(data), keep=names_in(keep), output=output, **vars(running))
+    work(rows.source(), keep=names_in(keep), output=output, **vars(rows.running))
 
 
-def score(
-    model: ModelFile,
-    data: Data,
-    reading: ReadOptions,
-    running: RunOptions,
-    as_json: Json = False,
-    only: Only = None,
-) -> None:
+def score(saved: SavedModel, rows: Rows, as_json: Json = False) -> None:
     """Rate a model on rows whose response is known.
 
     Example: ordinate score m.json july.csv
     """
-    print_result(load_single(model, only, "score").score(reading.source(data), **vars(running)), as_json)
+    print_result(saved.single("score").score(rows.source(), **vars(rows.running)), as_json)
 
 
-def diagnose(
-    model: ModelFile,
-    data: Data,
-    reading: ReadOptions,
-    running: RunOptions,
-    as_json: Json = False,
-    only: Only = None,
-) -> None:
+def diagnose(saved: SavedModel, rows: Rows, as_json: Json = False) -> None:
     """Check a model's assumptions on its training rows.
 
     Example: ordinate diagnose m.json ames.csv
     """
-    print_result(
-        load_single(model, only, "diagnose").diagnose(reading.source(data), **vars(running)), as_json
-    )
+    print_result(saved.single("diagnose").diagnose(rows.source(), **vars(rows.running)), as_json)
 
 
-def influence(
-    model: ModelFile,
-    data: Data,
-    reading: ReadOptions,
-    running: RunOptions,
-    keep: Keep = None,
-    output: Output = "-",
-    only: Only = None,
-) -> None:
+def influence(saved: SavedModel, rows: Rows, keep: Keep = None, output: Output = "-") -> None:
     """Write each training row's residuals, leverage and Cook's distance.
 
     Example: ordinate influence m.json ames.csv -o rows.parquet
     """
-    check_outputs({"rows": output}, [model, data])
-    fitted = load_single(model, only, "influence")
-    fitted.influence(reading.source(data), keep=names_in(keep), output=output, **vars(running))
+    check_outputs({"rows": output}, [saved.model, rows.data])
+    fitted = saved.single("influence")
+    fitted.influence(rows.source(), keep=names_in(keep), output=output, **vars(rows.running))

@@ -2,12 +2,11 @@
 
 import atexit
 import ctypes
-import functools
 import gc
 import io
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -63,15 +62,6 @@ def _top(
     """
 
 
-def _reported(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def call(**given: Any) -> None:
-        with reporting():
-            command(**given)
-
-    return call
-
-
 def application(first_word: str = "") -> typer.Typer:
     """Building a command's options takes time, so where one is named, only that one is built."""
     app = typer.Typer(
@@ -81,7 +71,7 @@ def application(first_word: str = "") -> typer.Typer:
     )
     app.callback()(_top)
     for command in [command for command in COMMANDS if command.__name__ == first_word] or COMMANDS:
-        app.command()(_reported(with_option_groups(command)))
+        app.command()(reporting()(with_option_groups(command)))
     return app
 
 

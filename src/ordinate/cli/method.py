@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import ordinate as od
 from ordinate.cli.options import flag, names_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
@@ -89,8 +90,6 @@ class Method:
         }
 
     def _solver(self) -> Any:
-        from ordinate.options import SGD, GradientDescent
-
         options: dict[str, Any] = {}
         for name, solvers in _SOLVERS_OF_FLAG.items():
             value = getattr(self, name)
@@ -101,32 +100,28 @@ class Method:
             options[name.removeprefix("no_")] = False if name.startswith("no_") else value
         if self.solver == "exact":
             return None
-        return GradientDescent(**options) if self.solver == "gd" else SGD(**options)
+        return od.GradientDescent(**options) if self.solver == "gd" else od.SGD(**options)
 
     def _loss(self) -> Any:
-        from ordinate.options import Huber, Quantile
-
         if self.quantile is None:
-            return Huber() if self.huber else None
+            return od.Huber() if self.huber else None
         if self.huber:
             raise OptionError("Give --huber or --quantile, not both.")
-        return Quantile(self.quantile)
+        return od.Quantile(self.quantile)
 
     def _penalty(self) -> Any:
-        from ordinate.options import Bayes, Lasso, MinNorm, Ridge
-
         ridge, lasso = _strength("--ridge", self.ridge), _strength("--lasso", self.lasso)
         standardize = not self.no_standardize
         if (self.min_norm and (self.bayes or self.ridge or self.lasso)) or (self.bayes and self.lasso):
             raise OptionError("--min-norm goes with no penalty, and --bayes only with --ridge. Choose one.")
         if self.min_norm:
-            return MinNorm()
+            return od.MinNorm()
         if self.bayes:
-            return Bayes("auto" if ridge is None else ridge, standardize=standardize)
+            return od.Bayes("auto" if ridge is None else ridge, standardize=standardize)
         if lasso is not None:
-            return Lasso(lasso, ridge=ridge or 0.0, standardize=standardize)
+            return od.Lasso(lasso, ridge=ridge or 0.0, standardize=standardize)
         if ridge is not None or ((self.auto or self.target) and self.no_standardize):
-            return Ridge("auto" if ridge is None else ridge, standardize=standardize)
+            return od.Ridge("auto" if ridge is None else ridge, standardize=standardize)
         if self.no_standardize:
             raise OptionError(
                 "--no-standardize goes with --ridge, --lasso or --bayes. For descent, see --no-precondition."

@@ -1,22 +1,22 @@
 """Arguments and groups of options that several commands share."""
 
-import dataclasses
+import csv
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import ordinate as od
 from ordinate.errors import OptionError
 from ordinate.files import Content, format_for, refuse_overwrite
+from ordinate.text import listed, quoted
 
-Data = Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
-Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so intervals and updates.")]
 Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
@@ -50,11 +50,9 @@ class ReadOptions:
     chunk_rows: Annotated[int | None, _reading("Rows to hold at a time.")] = None
 
     def source(self, data: str) -> Any:
-        from ordinate.tables.sources.source import Source
-
         options: dict[str, Any] = vars(self) | {"na": self.na or ()}
         options["header"] = not options.pop("no_header")
-        return Source(data, **options)
+        return od.Source(data, **options)
 
 
 @dataclass(frozen=True)
@@ -65,23 +63,67 @@ class RunOptions:
     ] = None
 
 
+@dataclass(frozen=True)
+class Rows:
+    data: Annotated[str, Argument(metavar="DATA", help="A file, glob or folder; - is standard input.")]
+    reading: ReadOptions
+    running: RunOptions
+
+    def source(self) -> Any:
+        return self.reading.source(self.data)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    model: ModelFile
+    only: Only = None
+
+    def load(self) -> Any:
+        fitted = od.load(self.model)
+        if self.only is None:
+            return fitted
+        lacking = f"{self.model} has no model {quoted(self.only)}."
+        if not isinstance(fitted, od.Models):
+            raise OptionError(f"{lacking} It holds one model.")
+        if self.only not in fitted:
+            raise OptionError(f"{lacking} It has {listed(map(quoted, fitted), 10)}.")
+        return fitted[self.only]
+
+    def single(self, purpose: str) -> Any:
+        from ordinate.model.models import single
+
+        return single(self.load(), purpose)
+
+
+def _spread(function: Any) -> list[inspect.Parameter]:
+    """A group's arguments keep its place, and its options follow the function's own."""
+    own, shared = [], []
+    for parameter in inspect.signature(function).parameters.values():
+        if is_dataclass(parameter.annotation):
+            fields = _spread(parameter.annotation)
+            own += [field for field in fields if field.default is field.empty]
+            shared += [field for field in fields if field.default is not field.empty]
+        else:
+            own.append(parameter)
+    return own + shared
+
+
+def _called(function: Any, given: Mapping[str, Any]) -> Any:
+    """Call the function with its share of the values, building each group that it takes."""
+    values = {}
+    for name, p in inspect.signature(function).parameters.items():
+        values[name] = _called(p.annotation, given) if is_dataclass(p.annotation) else given[name]
+    return function(**values)
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each parameter that is a dataclass into its fields, so that commands can share options."""
-    parameters = inspect.signature(command, eval_str=True).parameters.values()
-    groups: dict[str, Any] = {
-        p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
-    }
-    spread = [p for p in parameters if p.name not in groups]
-    spread += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
 
     @functools.wraps(command)
     def call(**given: Any) -> None:
-        built = {
-            name: group(*(given.pop(f.name) for f in dataclasses.fields(group)))
-            for name, group in groups.items()
-        }
-        command(**given, **built)
+        _called(command, given)
 
+    spread = _spread(command)
     call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
     call.__annotations__ = {p.name: p.annotation for p in spread}
     return call
@@ -89,31 +131,8 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def names_in(values: Sequence[str] | None) -> list[str]:
     """Names given with commas between, or by repeating the flag. Double quotes protect a comma."""
-    import csv
-
     rows = csv.reader(values or (), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
-
-
-def load_model(path: str, only: str | None = None) -> Any:
-    from ordinate.model.load import load
-    from ordinate.model.models import Models
-    from ordinate.text import listed, quoted
-
-    model = load(path)
-    if only is None:
-        return model
-    if not isinstance(model, Models):
-        raise OptionError(f"{path} has no model {quoted(only)}. It holds one model.")
-    if only not in model:
-        raise OptionError(f"{path} has no model {quoted(only)}. It has {listed(map(quoted, model), 10)}.")
-    return model[only]
-
-
-def load_single(path: str, only: str | None, purpose: str) -> Any:
-    from ordinate.model.models import single
-
-    return single(load_model(path, only), purpose)
 
 
 def check_outputs(

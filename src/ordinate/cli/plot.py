@@ -1,11 +1,12 @@
 """The command that saves a picture."""
 
 import inspect
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ordinate.cli.options import ModelFile, Only, ReadOptions, check_outputs, load_model
+from ordinate.cli.options import ReadOptions, SavedModel, check_outputs
 from ordinate.errors import OptionError
 
 Kind = Literal[
@@ -30,7 +31,7 @@ Kind = Literal[
 
 
 def plot(
-    model: ModelFile,
+    saved: SavedModel,
     data: Annotated[
         str | None,
         Argument(metavar="[DATA]", help="The training data, for pictures of rows; or rows to explain."),
@@ -52,7 +53,6 @@ def plot(
         int | None,
         Option(metavar="N", min=1, help="The data row to explain, from 1. The default is the first."),
     ] = None,
-    only: Only = None,
     reading: ReadOptions,
 ) -> None:
     """Save a picture of a model.
@@ -66,7 +66,7 @@ def plot(
     moving = kind == "descent-animation"
     draw = getattr(plots, kind.replace("-", "_"))
     canvas.format_of(output, ("gif",) if moving else canvas.FORMATS)
-    check_outputs({"a picture": output}, [model, data])
+    check_outputs({"a picture": output}, [saved.model, data])
     takes = inspect.signature(draw).parameters
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),
@@ -79,24 +79,7 @@ def plot(
     if term and len(term) > 1 and "terms" not in takes:
         raise OptionError(f"--kind {kind} shows one term. Give --term once.")
     if "data" in takes and not data:
-        raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {model}.")
-    source = load_model(model, only)
-    with canvas.house_style():
-        figure = canvas.blank()
-        options = {name: value for name, (_, value) in given.items() if value}
-        drawn = draw(source, ax=figure.add_subplot(), **options)
-        if moving:
-            canvas.settle(figure)
-            save_animation(drawn, output)
-        else:
-            canvas.save(figure, output)
-
-
-def save_curve(evaluation: Any, path: str) -> None:
-    from ordinate import plots
-    from ordinate.display.plots import canvas
-
-    with canvas.house_style():
-        figure = canvas.blank()
-        plots.learning_curve(evaluation, ax=figure.add_subplot())
-        canvas.save(figure, path)
+        raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {saved.model}.")
+    options = {name: value for name, (_, value) in given.items() if value}
+    save = save_animation if moving else canvas.save
+    save(partial(draw, saved.load(), **options), output)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ordinate.cli.options import Data, Json, ModelFile, Only, ReadOptions, RunOptions, load_model, names_in
+from ordinate.cli.options import Json, Rows, SavedModel, names_in
 from ordinate.cli.terminal import print_table
 from ordinate.errors import OptionError
 from ordinate.text import quoted
@@ -33,48 +33,37 @@ def _caption(what: str, at: dict[str, list[str]]) -> str:
 
 
 def means(
-    model: ModelFile,
-    data: Data,
+    saved: SavedModel,
+    rows: Rows,
     column: Column,
-    reading: ReadOptions,
-    running: RunOptions,
     pairwise: Annotated[
         bool, Option("--pairwise", help="Compare all pairs of levels, by Tukey's method.")
     ] = False,
     by: By = None,
     at: At = None,
     as_json: Json = False,
-    only: Only = None,
 ) -> None:
     """Give the adjusted mean at each level of a column.
 
     Example: ordinate means m.json ames.csv Bldg_Type --pairwise
     """
-    fitted, values = load_model(model, only), _values(at)
+    fitted, values = saved.load(), _values(at)
     table = fitted.means(
-        reading.source(data), column, by=names_in(by), at=values, pairwise=pairwise, **vars(running)
+        rows.source(), column, by=names_in(by), at=values, pairwise=pairwise, **vars(rows.running)
     )
     what = "Differences between adjusted means, with Tukey's adjustment" if pairwise else "Adjusted means"
     print_table(table, as_json, fitted, _caption(what, values), "changes" if pairwise else "means")
 
 
 def slopes(
-    model: ModelFile,
-    data: Data,
-    column: Column,
-    reading: ReadOptions,
-    running: RunOptions,
-    by: By = None,
-    at: At = None,
-    as_json: Json = False,
-    only: Only = None,
+    saved: SavedModel, rows: Rows, column: Column, by: By = None, at: At = None, as_json: Json = False
 ) -> None:
     """Give the average effect of a column, through all its terms.
 
     Example: ordinate slopes m.json ames.csv Gr_Liv_Area --by Bldg_Type
     """
-    fitted, values = load_model(model, only), _values(at)
-    table = fitted.slopes(reading.source(data), column, by=names_in(by), at=values, **vars(running))
+    fitted, values = saved.load(), _values(at)
+    table = fitted.slopes(rows.source(), column, by=names_in(by), at=values, **vars(rows.running))
     step = "between levels" if "contrast" in table.columns else "for each unit"
     caption = _caption(f"The average change in the prediction {step} of {column}", values)
     print_table(table if as_json else table.drop("term"), as_json, fitted, caption, "changes")

@@ -1,11 +1,12 @@
 """The commands that need only a saved model."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import ordinate as od
-from ordinate.cli.options import Json, Keep, ModelFile, Only, check_outputs, load_model, load_single, names_in
+from ordinate.cli.options import Json, Keep, SavedModel, check_outputs, names_in
 from ordinate.cli.table_inputs import labels_in, read_tables, terms_in
 from ordinate.cli.terminal import print_result, print_table
 from ordinate.errors import OptionError
@@ -39,78 +40,63 @@ def _emit(text: str, output: str | None) -> None:
             file.write(data)
 
 
-def show(
-    model: ModelFile,
-    as_json: Json = False,
-    only: Only = None,
+@dataclass(frozen=True)
+class Tables:
+    """The flags of `show`. All but `seed` ask for the table of their name."""
+
     anova: Annotated[
         Literal["sequential", "drop-one", "II", "III"] | None, Option(help="What each term adds.")
-    ] = None,
+    ] = None
     wald: Annotated[
         str | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0", or a term.')
-    ] = None,
+    ] = None
     estimate: Annotated[
         str | None,
         Option(metavar="TEXT", help='Sums, products and ratios of coefficients, such as "a + b, a / b".'),
-    ] = None,
-    importance: Annotated[
-        bool, Option("--importance", help="How far each term moves the prediction.")
-    ] = False,
-    covariance: Annotated[bool, Option("--covariance", help="The coefficients' covariance, as CSV.")] = False,
-    vif: Annotated[bool, Option("--vif", help="Each term's variance inflation.")] = False,
-    standardized: Annotated[
-        bool, Option("--standardized", help="Coefficients in standard deviations.")
-    ] = False,
-    trace: Annotated[bool, Option("--trace", help="A descent's steps, as CSV.")] = False,
-    path: Annotated[bool, Option("--path", help="The fit over a range of penalties, as CSV.")] = False,
-    effects: Annotated[
-        bool, Option("--effects", help="Absorbed and pooled levels' effects, as CSV.")
-    ] = False,
-    draws: Annotated[int | None, Option(metavar="N", help="Draws from the posterior, as CSV.")] = None,
-    seed: Annotated[int, Option(help="For the draws.")] = 0,
-) -> None:
+    ] = None
+    importance: Annotated[bool, Option("--importance", help="How far each term moves the prediction.")] = (
+        False
+    )
+    covariance: Annotated[bool, Option("--covariance", help="The coefficients' covariance, as CSV.")] = False
+    vif: Annotated[bool, Option("--vif", help="Each term's variance inflation.")] = False
+    standardized: Annotated[bool, Option("--standardized", help="Coefficients in standard deviations.")] = (
+        False
+    )
+    trace: Annotated[bool, Option("--trace", help="A descent's steps, as CSV.")] = False
+    path: Annotated[bool, Option("--path", help="The fit over a range of penalties, as CSV.")] = False
+    effects: Annotated[bool, Option("--effects", help="Absorbed and pooled levels' effects, as CSV.")] = False
+    draws: Annotated[int | None, Option(metavar="N", help="Draws from the posterior, as CSV.")] = None
+    seed: Annotated[int, Option(help="For the draws.")] = 0
+
+
+def show(saved: SavedModel, tables: Tables, as_json: Json = False) -> None:
     """Print a saved model's summary, or one of its tables.
 
     Example: ordinate show m.json --anova drop-one
     """
-    asked = {
-        "anova": anova,
-        "wald": wald,
-        "estimate": estimate,
-        "importance": importance,
-        "covariance": covariance,
-        "vif": vif,
-        "standardized": standardized,
-        "trace": trace,
-        "path": path,
-        "effects": effects,
-        "draws": draws,
-    }
-    chosen = [name for name, value in asked.items() if value is not None and value is not False]
-    if len(chosen) > 1:
-        raise OptionError(f"Ask for one table at a time, not --{' and --'.join(chosen)}.")
-    if not chosen:
-        print_result(load_model(model, only), as_json)
+    asked = {name: value for name, value in vars(tables).items() if value is not None and value is not False}
+    seed = asked.pop("seed")
+    if len(asked) > 1:
+        raise OptionError(f"Ask for one table at a time, not --{' and --'.join(asked)}.")
+    if not asked:
+        print_result(saved.load(), as_json)
         return
-    name = chosen[0]
+    name, value = asked.popitem()
     takes_groups = name in ("estimate", "importance")
-    fitted = load_model(model, only) if takes_groups else load_single(model, only, f"--{name}")
+    fitted = saved.load() if takes_groups else saved.single(f"--{name}")
     if name in _CAPTIONS:
-        arguments = [] if asked[name] is True else [asked[name]]
-        caption = _CAPTIONS[name].format(f"type {anova}" if anova in ("II", "III") else anova)
-        holds = "sizes" if importance else None
+        arguments = [] if value is True else [value]
+        caption = _CAPTIONS[name].format(f"type {value}" if value in ("II", "III") else value)
+        holds = "sizes" if tables.importance else None
         print_table(getattr(fitted, name)(*arguments), as_json, fitted, caption, holds)
-    else:
-        _print_data(fitted.sample(draws, seed=seed) if name == "draws" else getattr(fitted, name), as_json)
-
-
-def _print_data(table: Any, as_json: bool) -> None:
+        return
     from ordinate.display.paper.exports import csv_text
 
+    frame = fitted.sample(value, seed=seed) if name == "draws" else getattr(fitted, name)
     if as_json:
-        print_table(table, as_json)
+        print_table(frame, as_json)
     else:
-        print_utf8(csv_text(table).encode())
+        print_utf8(csv_text(frame).encode())
 
 
 def compare(models: ModelFiles, as_json: Json = False) -> None:
@@ -118,7 +104,7 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
     Example: ordinate compare small.json large.json
     """
-    print_table(od.compare(*map(load_model, models)), as_json)
+    print_table(od.compare(*map(od.load, models)), as_json)
 
 
 def table(
@@ -140,8 +126,7 @@ def table(
         Option(metavar="NAME=TEXT", help="The text for a coefficient, term or column. Repeat for more."),
     ] = None,
     keep: Annotated[
-        list[str] | None,
-        Option(metavar="TERMS", help="Only these terms or coefficients, in this order."),
+        list[str] | None, Option(metavar="TERMS", help="Only these terms or coefficients, in this order.")
     ] = None,
     drop: Annotated[
         list[str] | None, Option(metavar="TERMS", help="Leave out these terms or coefficients.")
@@ -181,16 +166,15 @@ def _save_workbook(models: Any, choices: dict[str, Any], output: str) -> None:
 
 
 def export(
-    model: ModelFile,
+    saved: SavedModel,
     sql: Annotated[Literal["duckdb", "sqlite", "postgres"], Option(help="The database.")],
     table: Annotated[str, Option(metavar="NAME", help="The table to score.")],
     keep: Keep = None,
     output: TextOutput = None,
-    only: Only = None,
 ) -> None:
     """Write one SELECT that scores a table inside a database.
 
     Example: ordinate export m.json --sql postgres --table houses --keep id
     """
-    check_outputs({"a query": output}, [model])
-    _emit(load_model(model, only).to_sql(table, sql, keep=names_in(keep)), output)
+    check_outputs({"a query": output}, [saved.model])
+    _emit(saved.load().to_sql(table, sql, keep=names_in(keep)), output)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ordinate.cli.options import load_model, names_in
+import ordinate as od
+from ordinate.cli.options import names_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
@@ -77,5 +78,5 @@ def read_tables(paths: Sequence[str]) -> Any:
             raise OptionError("Only saved models stand side by side. Give a table from --json by itself.")
         return _read_answer(paths[0])
     names = [Path(path).stem for path in paths]
-    several = dict(zip(names if len(set(names)) == len(names) else paths, map(load_model, paths)))
+    several = dict(zip(names if len(set(names)) == len(names) else paths, map(od.load, paths)))
     return several if len(several) > 1 else next(iter(several.values()))

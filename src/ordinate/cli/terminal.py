@@ -101,18 +101,16 @@ def reporting() -> Iterator[None]:
             _print_error("Error", error)
             sys.exit(NOT_CONVERGED if isinstance(error, ConvergenceError) else BAD_INPUT)
         except MemoryError:
-            _print_error(
-                "Error", "There is not enough memory. Lower --chunk-rows or --threads, or use fewer terms."
-            )
+            advice = "Lower --chunk-rows or --threads, or use fewer terms."
+            _print_error("Error", f"There is not enough memory. {advice}")
             sys.exit(BAD_INPUT)
         except KeyboardInterrupt as stop:
             _print_error("Interrupted", "any earlier output file is untouched.")
             sys.exit(TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED)
         except OSError as error:
             if not isinstance(error, BrokenPipeError):
-                _print_error(
-                    "Error", f"{error.filename or 'Cannot write the result'}: {error.strerror or error}."
-                )
+                subject = error.filename or "Cannot write the result"
+                _print_error("Error", f"{subject}: {error.strerror or error}.")
             if sys.stdout is sys.__stdout__:  # or Python would complain again as it flushes on exit
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.exit(PIPE_CLOSED if isinstance(error, BrokenPipeError) else BAD_INPUT)

@@ -1,39 +1,49 @@
 """The commands that make a model."""
 
 import sys
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import ordinate as od
 from ordinate.cli.method import Method
-from ordinate.cli.options import (
-    Data,
-    Json,
-    ModelFile,
-    ReadOptions,
-    RunOptions,
-    Slim,
-    check_outputs,
-    flag,
-    load_model,
-)
+from ordinate.cli.options import Json, ModelFile, Rows, check_outputs, flag
 from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
 from ordinate.files import locked
 
-Save = Annotated[str | None, Option(metavar="FILE", help="Write the model here.")]
+Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so intervals and updates.")]
 MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write one HTML page with findings and pictures.")]
-Title = Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")]
 Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
+_parts = partial(flag, "Parts")
 
 
-def _check_companions(title: str | None, report: str | None, slim: bool, save: str | None) -> None:
-    if title is not None and not report:
-        raise OptionError("--title goes with --report.")
-    if slim and not save:
-        raise OptionError("--slim goes with --save.")
+@dataclass(frozen=True)
+class Outputs:
+    """What `fit` and `evaluate` leave behind."""
+
+    save: Annotated[str | None, Option(metavar="FILE", help="Write the model here.")] = None
+    slim: Slim = False
+    as_json: Json = False
+    report: Report = None
+    title: Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")] = None
+
+    def check(self, inputs: list[str | None], picture: str | None = None) -> None:
+        if self.title is not None and not self.report:
+            raise OptionError("--title goes with --report.")
+        if self.slim and not self.save:
+            raise OptionError("--slim goes with --save.")
+        check_outputs({"a model": self.save, "a report": self.report, "a picture": picture}, inputs)
+
+    def write(self, result: Any, model: Any, source: Any, rows: Rows) -> None:
+        if self.report:
+            od.report(result, self.report, source, title=self.title, **vars(rows.running))
+        if self.save:
+            model.save(self.save, slim=self.slim)
+        _print(result, model, self.as_json)
 
 
 def _print(result: Any, model: Any, as_json: bool) -> None:
@@ -44,18 +54,12 @@ def _print(result: Any, model: Any, as_json: bool) -> None:
 
 
 def fit(
-    data: Data,
+    outputs: Outputs,
     method: Method,
-    reading: ReadOptions,
-    running: RunOptions,
+    rows: Rows,
     formula: Annotated[
         str | None, Argument(metavar="[FORMULA]", help='In quotes, such as "log(price) ~ log(area) + town".')
     ] = None,
-    save: Save = None,
-    slim: Slim = False,
-    as_json: Json = False,
-    report: Report = None,
-    title: Title = None,
     like: Annotated[
         str | None, flag("Model", "Reuse this model's knots and scales, to merge later.", metavar="MODEL")
     ] = None,
@@ -70,49 +74,32 @@ def fit(
 
     ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
     """
-    _check_companions(title, report, slim, save)
-    check_outputs({"a model": save, "a report": report}, [data])
-    source = reading.source(data)
-    model = od.fit(
-        source, formula, like=load_model(like) if like else None, **method.arguments(), **vars(running)
-    )
-    if report:
-        od.report(model, report, source, title=title, **vars(running))
-    if save:
-        model.save(save, slim=slim)
-    _print(model, model, as_json)
+    outputs.check([rows.data])
+    source, template = rows.source(), od.load(like) if like else None
+    model = od.fit(source, formula, like=template, **method.arguments(), **vars(rows.running))
+    outputs.write(model, model, source, rows)
 
 
 def evaluate(
-    data: Data,
+    outputs: Outputs,
     method: Method,
-    reading: ReadOptions,
-    running: RunOptions,
+    rows: Rows,
     formulas: Annotated[
         list[str] | None, Argument(metavar="[FORMULA]...", help="One formula, or several to choose among.")
     ] = None,
-    split: Annotated[
-        str | None, flag("Parts", "Train/validation/test shares. The default is 60/20/20.")
-    ] = None,
+    split: Annotated[str | None, _parts("Train/validation/test shares. The default is 60/20/20.")] = None,
     folds: Annotated[
-        str | None, flag("Parts", "A number of folds, or loo to leave one row out.", metavar="K")
+        str | None, _parts("A number of folds, or loo to leave one row out.", metavar="K")
     ] = None,
-    fold_column: Annotated[
-        str | None, flag("Parts", "A column that names each row's fold.", metavar="COL")
-    ] = None,
+    fold_column: Annotated[str | None, _parts("A column that names each row's fold.", metavar="COL")] = None,
     groups: Annotated[
-        str | None, flag("Parts", "Keep each level of this column in one part.", metavar="COL")
+        str | None, _parts("Keep each level of this column in one part.", metavar="COL")
     ] = None,
-    time: Annotated[str | None, flag("Parts", "Train on earlier rows by this column.", metavar="COL")] = None,
-    validation: Annotated[str | None, flag("Parts", "Separate validation rows.", metavar="DATA")] = None,
-    test: Annotated[str | None, flag("Parts", "Separate test rows.", metavar="DATA")] = None,
+    time: Annotated[str | None, _parts("Train on earlier rows by this column.", metavar="COL")] = None,
+    validation: Annotated[str | None, _parts("Separate validation rows.", metavar="DATA")] = None,
+    test: Annotated[str | None, _parts("Separate test rows.", metavar="DATA")] = None,
     curve: Annotated[bool, Option("--curve", help="Add the learning curve.")] = False,
     curve_plot: Annotated[str | None, Option(metavar="FILE", help="Draw the learning curve.")] = None,
-    save: Save = None,
-    slim: Slim = False,
-    as_json: Json = False,
-    report: Report = None,
-    title: Title = None,
 ) -> None:
     """Measure the error on rows that the fit has not seen.
 
@@ -124,17 +111,13 @@ def evaluate(
 
     ordinate evaluate ames.csv "Sale_Price ~ Lot_Area" "Sale_Price ~ log(Lot_Area)" --time Year_Sold
     """
-    _check_companions(title, report, slim, save)
-    check_outputs({"a model": save, "a report": report, "a picture": curve_plot}, [data, validation, test])
+    outputs.check([rows.data, validation, test], curve_plot)
     if curve_plot:
-        from ordinate.display.plots.canvas import format_of
+        from ordinate.display.plots import canvas, tuning
 
-        format_of(curve_plot)
-    source = reading.source(data)
+        canvas.format_of(curve_plot)
+    source = rows.source()
     count: Any = int(folds) if folds and folds.isdecimal() else folds
-    others = {
-        name: reading.source(path) for name, path in (("validation", validation), ("test", test)) if path
-    }
     result = od.evaluate(
         source,
         formulas or None,
@@ -143,28 +126,21 @@ def evaluate(
         fold_column=fold_column,
         groups=groups,
         time=time,
+        validation=rows.reading.source(validation) if validation else None,
+        test=rows.reading.source(test) if test else None,
         curve=curve or bool(curve_plot),
-        **others,
         **method.arguments(),
-        **vars(running),
+        **vars(rows.running),
     )
-    if report:
-        od.report(result, report, source, title=title, **vars(running))
     if curve_plot:
-        from ordinate.cli.plot import save_curve
-
-        save_curve(result, curve_plot)
-    if save:
-        result.model.save(save, slim=slim)
-    _print(result, result.model, as_json)
+        canvas.save(partial(tuning.learning_curve, result), curve_plot)
+    outputs.write(result, result.model, source, rows)
 
 
 def update(
     model: ModelFile,
-    data: Data,
+    rows: Rows,
     save: MustSave,
-    reading: ReadOptions,
-    running: RunOptions,
     forget: Forget = 1.0,
     slim: Slim = False,
     as_json: Json = False,
@@ -173,9 +149,9 @@ def update(
 
     Example: ordinate update m.json june.csv --save m.json
     """
-    check_outputs({"a model": save}, [data])
+    check_outputs({"a model": save}, [rows.data])
     with locked(save):
-        updated = od.update(load_model(model), reading.source(data), forget=forget, **vars(running))
+        updated = od.update(od.load(model), rows.source(), forget=forget, **vars(rows.running))
         updated.save(save, slim=slim)
     _print(updated, updated, as_json)
 
@@ -193,6 +169,6 @@ def merge(
     """
     check_outputs({"a model": save}, [])
     with locked(save):
-        merged = od.merge(*map(load_model, models), forget=forget)
+        merged = od.merge(*map(od.load, models), forget=forget)
         merged.save(save, slim=slim)
     _print(merged, merged, as_json)

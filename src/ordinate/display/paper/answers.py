@@ -93,9 +93,8 @@ def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
         rows = [[name, *map(choices.numeral, row[1:])] for name, row in zip(names, frame.iter_rows())]
         return PaperTable(header=[choices.title("Term"), *names], rows=rows, notes=notes)
     names = _name_columns(frame)
-    frame = frame.drop(
-        [column.name for column in frame if column.name not in names and column.is_null().all()]
-    )
+    empty = [column.name for column in frame if column.name not in names and column.is_null().all()]
+    frame = frame.drop(empty)
     has_tests = "p_value" in frame.columns and frame["p_value"].dtype.is_numeric()
     marked = "estimate" if "estimate" in frame.columns else "p_value"
     rows = []

@@ -1,6 +1,6 @@
 """The coefficients of one model, or of several side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ordinate.display.paper.choices import LEGEND, Choices, Numeral, RowName
@@ -23,21 +23,16 @@ def named(models: Any) -> dict[str, Model]:
     return {str(name): single(model, "Each column of a table of models") for name, model in models.items()}
 
 
-def _row_names(models: Sequence[Model]) -> list[RowName]:
-    """Every coefficient that any model has, with its term."""
+def _chosen(models: Iterable[Model], choices: Choices) -> tuple[dict[str, str], list[str]]:
+    """Of all the coefficients that any model has, the label of each to show, and the note on the others."""
     terms: dict[str, str] = {}
     for model in models:
         layout = model._fit.layout
-        labels = [*map(term_label, layout.design.formula.terms), "Intercept"]  # the intercept's term is -1
+        names = [*map(term_label, layout.design.formula.terms), "Intercept"]  # the intercept's term is -1
         for name, term, is_pooled in zip(layout.names, layout.terms, layout.pooled):
             if not is_pooled:  # its spread stands for its levels
-                terms.setdefault(name, labels[term])
-    return [RowName(name, (term,)) for name, term in terms.items()]
-
-
-def _chosen(models: Sequence[Model], choices: Choices) -> tuple[dict[str, str], list[str]]:
-    """The label of each coefficient to show, and the note on the others."""
-    rows = _row_names(models)
+                terms.setdefault(name, names[term])
+    rows = [RowName(name, (term,)) for name, term in terms.items()]
     places = choices.places(rows)
     labels = {rows[i].name: choices.label(rows[i].name, rows[i].wholes[0]) for i in places}
     return labels, choices.left_out(rows, places)
@@ -69,14 +64,10 @@ def one_model(model: Model, choices: Choices) -> PaperTable:
         if row["estimate"] is None:
             figures = [""] * len(figures)
         rows.append([label, _estimate(row, choices), *figures])
-    settings = [
-        f"{title}: {text}." for title, text in (*_settings([model], choices), *_pooled([model], choices))
-    ]
-    return PaperTable(
-        header=[*map(choices.heading, header)],
-        rows=rows,
-        notes=[*settings, *left_out, *_legend({"this model": model}, choices)],
-    )
+    settings = [*_settings([model], choices), *_pooled([model], choices)]
+    notes = [f"{title}: {text}." for title, text in settings]
+    notes += [*left_out, *_legend({"this model": model}, choices)]
+    return PaperTable(header=[*map(choices.heading, header)], rows=rows, notes=notes)
 
 
 def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
@@ -152,12 +143,10 @@ def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:
     """Without the second note, a model that offers no tests would seem to have failed them."""
     if not choices.stars:
         return []
-    untested = [
-        choices.title(name) for name, model in models.items() if model.coefficients["p_value"].is_null().all()
-    ]
+    untested = [name for name, model in models.items() if model.coefficients["p_value"].is_null().all()]
     notes = [LEGEND] if len(untested) < len(models) else []
     if untested:
-        notes.append(f"No p-values, and so no stars, for {listed(untested)}.")
+        notes.append(f"No p-values, and so no stars, for {listed(map(choices.title, untested))}.")
     return notes
 
 
@@ -168,7 +157,7 @@ def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
         values = {name: rest for name, *rest in models.coefficients.iter_rows()}
         return [models.coefficients.columns, *([label, *values[name]] for name, label in labels.items())]
     fitted, columns = named(models), ("estimate", "std_error")
-    labels, _ = _chosen(list(fitted.values()), choices)
+    labels, _ = _chosen(fitted.values(), choices)
     each = [*map(_by_name, fitted.values())]
     rows = [
         [label, *(own.get(name, {}).get(column) for own in each for column in columns)]

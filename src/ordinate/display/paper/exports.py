@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 from typing import Any, Literal
 
 import polars as pl
@@ -12,13 +11,10 @@ from ordinate.arguments import checked
 from ordinate.display.paper import answers, coefficients
 from ordinate.display.paper.choices import Choices
 from ordinate.display.paper.latex import latex
-from ordinate.display.paper.markdown import markdown
-from ordinate.display.paper.table import PaperTable
+from ordinate.display.paper.table import html, markdown
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
-from ordinate.model.text.blocks import TextTable
-from ordinate.model.text.html import table_html
 from ordinate.options import check_choice
 from ordinate.text import as_typed, printable
 
@@ -71,7 +67,7 @@ def table(
         paper = coefficients.one_model(models, choices)
     else:
         paper = coefficients.side_by_side(coefficients.named(models), choices)
-    return {"markdown": markdown, "latex": latex, "html": _html}[format](paper)
+    return {"markdown": markdown, "latex": latex, "html": html}[format](paper)
 
 
 def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
@@ -85,11 +81,6 @@ def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
     if isinstance(models, pl.DataFrame):
         return answers.exact_rows(models, choices)
     return coefficients.exact_rows(models, choices)
-
-
-def _html(paper: PaperTable) -> str:
-    text = table_html(TextTable("", paper.header, [*paper.rows, *paper.footer])) + "\n"
-    return f"{text}<p>{escape(printable(' '.join(paper.notes)))}</p>\n" if paper.notes else text
 
 
 def csv_text(frame: pl.DataFrame) -> str:

@@ -1,13 +1,12 @@
 """The look that all pictures share. It is set on each axes, never in Matplotlib's global settings."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -27,7 +26,7 @@ SIZE = (6.4, 4.4)
 FORMATS = ("png", "svg", "pdf")
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x_1$ is not mathematics
 _GAPS: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1, "labelspacing": 0.3}
-_ROW_POINTS, _DIGIT_POINTS = 12, 5
+_DIGIT_POINTS = 5
 
 
 class _TickLabels(Formatter):
@@ -55,21 +54,6 @@ class _SpacedTicks(MaxNLocator):
         gap = abs((ticks[1] - ticks[0]) / (high - low)) * ax.bbox.width * 72 / ax.figure.dpi
         every = math.ceil(_DIGIT_POINTS * (1 + max(map(len, _TickLabels().format_ticks(list(ticks))))) / gap)
         return ticks[np.abs(ticks).argmin() % every :: every]
-
-
-def _elided(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
-
-
-def short(name: str, most: int = 26) -> str:
-    """Each long part of a name such as town[Ames]:area loses its middle, so that no part is lost whole."""
-    name = printable(name)
-    parts = re.split(r"([][:]+)", name)
-    for limit in range(most, 4, -1):
-        text = "".join(_elided(part, limit) for part in parts)
-        if len(text) <= most:
-            return text
-    return _elided(name, most)
 
 
 def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
@@ -119,19 +103,6 @@ def dots(ax: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
     return ax.plot(x, y, "o", color=colour, **style)[0]  # type: ignore[arg-type]
 
 
-def room_for_names(ax: Axes) -> int:
-    """How many names fit one above another."""
-    return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / _ROW_POINTS))
-
-
-def name_rows(ax: Axes, names: Sequence[str], most: int = 26) -> None:
-    ax.set_yticks(range(len(names)), [short(name, most) for name in names], **PLAIN)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
-    ax.set_axisbelow(True)
-
-
 def blank(size: tuple[float, float] = SIZE) -> Figure:
     """A figure that pyplot never hears of, so that it needs no display and no closing."""
     return Figure(figsize=size)
@@ -153,12 +124,7 @@ def format_of(path: PathLike, formats: Sequence[str] = FORMATS) -> str:
 @contextmanager
 def house_style() -> Iterator[None]:
     """For the files that we write: the same bytes each time, whatever the user's Matplotlib settings."""
-    from matplotlib import style
-
-    with (
-        style.context("default"),
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ordinate"}),
-    ):
+    with matplotlib.style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "ordinate"}]):
         yield
 
 
@@ -168,7 +134,10 @@ def write(figure: Figure, file: BinaryIO, format: str, dpi: int = 150) -> None:
     figure.savefig(file, format=format, dpi=dpi, metadata=undated.get(format))
 
 
-def save(figure: Figure, path: PathLike) -> None:
-    format = format_of(path)
-    with atomic(path) as file:
-        write(figure, file, format)
+def save(draw: Callable[..., object], path: PathLike) -> None:
+    """Call `draw` with new axes as `ax`, and write the picture in the format that the name ends in."""
+    with house_style():
+        figure = blank()
+        draw(ax=figure.add_subplot())
+        with atomic(path) as file:
+            write(figure, file, format_of(path))

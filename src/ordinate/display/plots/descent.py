@@ -1,6 +1,6 @@
 """Pictures of a descent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,9 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
-from ordinate.display.plots.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks, short
+from ordinate.display.plots import canvas
+from ordinate.display.plots.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks
 from ordinate.display.plots.estimates import places_of
-from ordinate.display.plots.labels import label_points
+from ordinate.display.plots.labels import label_points, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import ConvergenceError, OptionError
 from ordinate.evaluation.result import Evaluation
@@ -102,10 +103,9 @@ def _contours(
     steps = _trace_of(model if trace is None else trace)
     names, centre, shape, least = _loss_quadratic(model, terms)
     columns = [f"estimate[{name}]" if name in _MEASURES else name for name in names]
-    if missing := [name for name in columns if name not in steps.columns]:
-        raise OptionError(
-            f"The trace has no coefficient {quoted(missing[0])}. Give that of the same formula."
-        )
+    for name in columns:
+        if name not in steps.columns:
+            raise OptionError(f"The trace has no coefficient {quoted(name)}. Give that of the same formula.")
     steps = steps.filter(np.isfinite(steps.select(columns).to_numpy()).all(axis=1))
     path, losses = steps.select(columns).to_numpy(), floats(steps, "loss")
 
@@ -184,9 +184,8 @@ def descent_animation(
 
     def show(frame: int) -> list[Artist]:
         line.set_data(*path[: frame + 1].T)
-        ax.xaxis.label.set_text(
-            f"{label}\nstep {steps['step'][frame]:,}, loss {number(steps['loss'][frame])}"
-        )
+        step = steps.row(frame, named=True)
+        ax.xaxis.label.set_text(f"{label}\nstep {step['step']:,}, loss {number(step['loss'])}")
         return [line]
 
     figure = ax.get_figure(root=True)
@@ -195,9 +194,12 @@ def descent_animation(
     return FuncAnimation(figure, show, frames, interval=150)
 
 
-def save_animation(animation: FuncAnimation, path: PathLike) -> None:
+def save_animation(draw: Callable[..., FuncAnimation], path: PathLike) -> None:
     """Matplotlib writes animations only to a name, so the file takes a detour."""
-    with TemporaryDirectory() as folder, atomic(path) as file:
-        draft = Path(folder, "descent.gif")
-        animation.save(draft, writer="pillow", dpi=90)
-        file.write(draft.read_bytes())
+    with canvas.house_style(), TemporaryDirectory() as folder:
+        figure, draft = canvas.blank(), Path(folder, "descent.gif")
+        animation = draw(ax=figure.add_subplot())
+        canvas.settle(figure)
+        with atomic(path) as file:
+            animation.save(draft, writer="pillow", dpi=90)
+            file.write(draft.read_bytes())

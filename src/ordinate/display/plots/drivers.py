@@ -12,19 +12,10 @@ from ordinate.answers.explanation import contributors
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.zones import local_label
-from ordinate.display.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PLAIN,
-    axes,
-    name_rows,
-    room_for_names,
-    short,
-)
+from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes
+from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import model_of
-from ordinate.display.plots.units import mark_changes
+from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.links import Link
@@ -134,9 +125,8 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     check_count(as_typed("--row", "row"), row, 1)
     explainer = _explainer(source)
     design, link = explainer.design, next(iter(explainer.fits.values())).link
-    table = table_for(
-        design, data, outcomes=False, labels=[explainer.by] if explainer.by else [], keep_empty=True
-    )
+    labels = [explainer.by] if explainer.by else []
+    table = table_for(design, data, outcomes=False, labels=labels, keep_empty=True)
     batch = table.retrying(lambda: _find_row(table, row))
     found = explainer(batch).frame().row(0, named=True)
     if found["prediction"] is None:
@@ -144,12 +134,8 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     if found["note"]:
         warn(f"In data row {row:,}, {found['note']}.")
     baseline, prediction = link.inverse(found["baseline"]), link.inverse(found["prediction"])
-    ax = axes(
-        ax,
-        f"Why row {row:,} is predicted at {number(prediction)}",
-        f"Change in {short(link.response)}\nfrom a baseline of {number(baseline)}",
-        "",
-    )
+    label = f"Change in {short(link.response)}\nfrom a baseline of {number(baseline)}"
+    ax = axes(ax, f"Why row {row:,} is predicted at {number(prediction)}", label, "")
     changes, every_name = np.array([found[name] for name in contributors(design)]), _row_names(design, batch)
     order, room = np.argsort(-np.abs(changes), kind="stable"), room_for_names(ax)
     shown = order if len(order) <= room else order[: room - 1]

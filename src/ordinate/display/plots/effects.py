@@ -7,23 +7,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.display.plots.canvas import (
-    BLUE,
-    COLOURS,
-    GREY,
-    ORANGE,
-    axes,
-    dots,
-    legend,
-    name_rows,
-    room_for_names,
-    short,
-)
-from ordinate.display.plots.date_ticks import mark_dates
+from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, ORANGE, axes, dots, legend
 from ordinate.display.plots.heat_map import draw_heat_map
+from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.profiles import Profiler
-from ordinate.display.plots.rows import Checkable, diagnosed, floats, remark_on
-from ordinate.display.plots.units import mark_changes
+from ordinate.display.plots.rows import Checkable, diagnosed, floats
+from ordinate.display.plots.ticks import mark_changes, mark_dates
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import Link, LogLink
@@ -55,9 +44,8 @@ def curves_of(profiler: Profiler, second: str | None) -> list[Curve]:
         names = [profiler.label(second, value) if is_date else number(value) for value in values]
         nearest = np.abs(floats(profiler.raw, second)[:, None] - values).argmin(axis=1)
         masks = [nearest == k for k in range(len(values))]
-    return [
-        ({second: v}, m, f"{short(second, 12)} = {short(n, 14)}") for v, m, n in zip(values, masks, names)
-    ]
+    titles = [f"{short(second, 12)} = {short(name, 14)}" for name in names]
+    return [({second: value}, mask, title) for value, mask, title in zip(values, masks, titles)]
 
 
 def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: list[Curve]) -> list[Artist]:
@@ -70,8 +58,7 @@ def _along_numbers(ax: Axes, profiler: Profiler, column: str, y: Floats, curves:
         colour = colour if held else ORANGE
         lines += ax.plot(grid, values["prediction"], color=colour, zorder=4)
         if interval:
-            band = ax.fill_between(grid, values["lower"], values["upper"], color=colour, alpha=0.3, zorder=3)
-            band.set_linewidth(0)
+            ax.fill_between(grid, values["lower"], values["upper"], color=colour, alpha=0.3, zorder=3, lw=0)
     mark_dates(ax.xaxis, profiler, column)
     return lines
 
@@ -94,9 +81,7 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
         dots(ax, y[rows], (own + shift + 0.8 * width * jitter)[rows], colour)
         colour = colour if held else ORANGE
         at = np.arange(len(names)) + shift
-        marks += ax.plot(
-            values["prediction"], at, "D", color=colour, markersize=5, mec="white", mew=0.6, zorder=4
-        )
+        marks += ax.plot(values["prediction"], at, "D", color=colour, ms=5, mec="white", mew=0.6, zorder=4)
         if "lower" in values:
             ax.hlines(at, values["lower"], values["upper"], color=colour, linewidth=2, zorder=3)
     name_rows(ax, names)
@@ -104,8 +89,8 @@ def _along_levels(ax: Axes, profiler: Profiler, column: str, y: Floats, curves: 
 
 
 def is_heat_map(profiler: Profiler, term: str) -> bool:
-    """A pair is one, unless it is of a number and so few levels that each can have a curve."""
-    if term not in profiler.pairs:
+    """A smooth interaction is one, unless it is of a number and so few levels that each can have a curve."""
+    if term not in profiler.interactions:
         return False
     first, second = profiler.columns_of(term)
     has_few_levels = profiler.is_category(second) and profiler.count_levels(second) <= _MOST_CURVES
@@ -113,27 +98,26 @@ def is_heat_map(profiler: Profiler, term: str) -> bool:
 
 
 def draw_effect(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
-    """A partial-residual (component-plus-residual) plot of a term, or the heat map of a pair."""
+    """A partial-residual (component-plus-residual) plot of a term, or a smooth interaction's heat map."""
     column, *others = profiler.columns_of(term)
     subject = term if term and term in profiler.terms else column
     title = f"Effect of {short(subject, 20 if profiler.is_category(column) else 30)}"
-    if term in profiler.pairs:
+    if term in profiler.interactions:
         title = short(subject, 40)
     if is_heat_map(profiler, subject):
         return draw_heat_map(profiler, subject, title, ax)
     curves = curves_of(profiler, others[0] if others else None)
     y = profiler.partial_residuals([column, *others])
-    link, centre = profiler.fit.link, profiler.typical_prediction
+    link, centre = profiler.fit.link, float(profiler.predicted(profiler.typical.to_dict())["prediction"][0])
     if not np.isfinite(centre):  # there is nothing for a percentage to be of
-        link = Link(profiler.fit.design.formula.responses[0].label)
+        link = Link(profiler.response)
     is_relative = isinstance(link, LogLink)
     response = f"{short(link.response, 18)}, against a typical row" if is_relative else short(link.response)
-    remark = remark_on(profiler.found, profiler.rows)
     if profiler.is_category(column):
-        ax = axes(ax, title, response + remark, short(column))
+        ax = axes(ax, title, response + profiler.remark, short(column))
         marks = _along_levels(ax, profiler, column, y, curves)
     else:
-        ax = axes(ax, title, short(column, 40) + remark, response)
+        ax = axes(ax, title, short(column, 40) + profiler.remark, response)
         marks = _along_numbers(ax, profiler, column, y, curves)
     mark_changes(ax.xaxis if profiler.is_category(column) else ax.yaxis, link, centre)
     if others:
@@ -173,8 +157,7 @@ def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     fit, rows = profiler.fit, profiler.rows
     grid = profiler.grid(column)
     title = "Fitted curve, other columns typical" if len(fit.design.predictors) > 1 else "Fitted curve"
-    response = short(fit.design.formula.responses[0].label)
-    ax = axes(ax, title, short(column, 40) + remark_on(profiler.found, rows), response)
+    ax = axes(ax, title, short(column, 40) + profiler.remark, short(profiler.response))
     y = floats(rows, "fitted") + floats(rows, "residual")
     entries = [(_along_numbers(ax, profiler, column, y, curves_of(profiler, None))[0], "fit")]
     if _has_bands(fit):

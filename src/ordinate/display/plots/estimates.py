@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.checks.inflation import overall_deviations, standardising_factors
-from ordinate.display.plots.canvas import BLUE, GREY, axes, name_rows, room_for_names, short
+from ordinate.display.plots.canvas import BLUE, GREY, axes
+from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
-from ordinate.display.plots.units import mark_changes
+from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit
@@ -26,8 +27,7 @@ def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
     terms = [terms] if isinstance(terms, str) else terms
     for term in terms:
         if term not in names:
-            hint = near_or_known(term, names)
-            raise OptionError(f"The model has no coefficient {quoted(term)}. {hint}")
+            raise OptionError(f"The model has no coefficient {quoted(term)}. {near_or_known(term, names)}")
     return [names.index(term) for term in terms]
 
 
@@ -70,13 +70,13 @@ def coefficients(
     >>> [label.get_text() for label in plots.coefficients(od.fit(data, "y ~ x + g")).get_yticklabels()]
     ['x', 'g[b]']
     """
-    model = model_of(source)
-    table, centred = shown_coefficients(model._fit), centred_terms(model._fit)
-    first = 1 if model._fit.design.has_intercept_column else 0  # the place of the first slope
-    spreads = column_spreads(model._fit)
+    fit = model_of(source)._fit
+    table = shown_coefficients(fit)
+    first = 1 if fit.design.has_intercept_column else 0  # the place of the first slope
+    spreads = column_spreads(fit)
     sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
     if standardized:
-        scaled = pl.col("estimate", "conf_low", "conf_high") * pl.Series(standardising_factors(model._fit))
+        scaled = pl.col("estimate", "conf_low", "conf_high") * pl.Series(standardising_factors(fit))
         table, sizes = table.with_columns(scaled).fill_nan(None)[first:], sizes[first:]
     elif terms is None and len(table) > 1:
         table, sizes = table[first:], sizes[first:]
@@ -89,11 +89,11 @@ def coefficients(
     ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
     chosen = "largest" if spreads is None else "strongest"
     _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
-    if centred:
+    if centred_terms(fit):
         ax.set_xlabel(f"{ax.get_xlabel()}\n(levels as differences from their mean)")
-    if not standardized and isinstance(model._fit.link, LogLink) and "Intercept" not in table["term"]:
+    if not standardized and isinstance(fit.link, LogLink) and "Intercept" not in table["term"]:
         ax.set_xlabel(ax.get_xlabel().replace("Estimate", "Change for one unit"))
-        mark_changes(ax.xaxis, model._fit.link)
+        mark_changes(ax.xaxis, fit.link)
     return ax
 
 

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from ordinate.answers.contrasts import Contrasts
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL
-from ordinate.display.plots.canvas import BLUE, GREY, PLAIN, axes, legend, short
+from ordinate.display.plots.canvas import BLUE, GREY, PLAIN, axes, legend
+from ordinate.display.plots.labels import short
 from ordinate.display.plots.rows import model_of
-from ordinate.display.plots.units import mark_changes
+from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit
@@ -69,9 +70,7 @@ def _chosen(fit: Fit, term: str | None) -> _Periods:
 
 def is_event_study(fit: Fit) -> bool:
     """Whether to draw one unasked: units are absorbed, and times are crossed or run from below zero."""
-    if not fit.design.formula.absorbed:
-        return False
-    return any(
+    return bool(fit.design.formula.absorbed) and any(
         fit.design.kinds.get(each.column) == "number" and (each.is_crossed or each.reference.startswith("-"))
         for each in _periods_in(fit)
     )

@@ -1,4 +1,4 @@
-"""What a pair adds to the prediction, over a grid of its two columns, in colour."""
+"""What a smooth interaction adds to the prediction, over a grid of its two columns, in colour."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,20 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
-from ordinate.display.plots.canvas import (
-    BLUE,
-    ORANGE,
-    PLAIN,
-    axes,
-    name_rows,
-    room_for_names,
-    short,
-    style_ticks,
-)
-from ordinate.display.plots.date_ticks import mark_dates
+from ordinate.display.plots.canvas import BLUE, ORANGE, PLAIN, axes, style_ticks
+from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.units import mark_changes
+from ordinate.display.plots.ticks import mark_changes, mark_dates
 from ordinate.kernels.pair import Floats, Ints, Mask
 
 _CELLS = 30  # along a number
@@ -41,7 +32,9 @@ class Bins:
     reach: int = 0  # how many cells a row vouches for on either hand
 
     @staticmethod
-    def of_levels(profiler: Profiler, column: str, room: int) -> "Bins":
+    def of(profiler: Profiler, column: str, room: int) -> "Bins":
+        if not profiler.is_category(column):
+            return Bins.of_numbers(profiler, column)
         levels = profiler.shown_levels(column, room)
         at = {name: place for place, name in enumerate(levels)}
         places = np.array([at.get(profiler.label(column, value), -1) for value in profiler.raw[column]])
@@ -77,22 +70,17 @@ class Surface:
     counts: Ints  # of the shown rows in each cell
 
     @staticmethod
-    def of(profiler: Profiler, pair: str, room: int) -> "Surface":
+    def of(profiler: Profiler, term: str, room: int) -> "Surface":
         """`room` is for levels one above another, where more fit than side by side."""
-        columns = profiler.columns_of(pair)
+        columns = profiler.columns_of(term)
         if profiler.is_category(columns[0]):
             columns = sorted(columns, key=profiler.count_levels)
-        across, up = (
-            Bins.of_levels(profiler, column, most)
-            if profiler.is_category(column)
-            else Bins.of_numbers(profiler, column)
-            for column, most in zip(columns, (_MOST_ACROSS, room))
-        )
+        across, up = Bins.of(profiler, columns[0], _MOST_ACROSS), Bins.of(profiler, columns[1], room)
         varied = {
             across.column: across.values * len(up.values),
             up.column: [value for value in up.values for _ in across.values],
         }
-        heights = profiler.contribution(pair, varied).reshape(len(up.values), -1)
+        heights = profiler.contribution(term, varied).reshape(len(up.values), -1)
         counts, inside = np.zeros(heights.shape, np.int64), (up.places >= 0) & (across.places >= 0)
         np.add.at(counts, (up.places[inside], across.places[inside]), 1)
         return Surface(across, up, heights, np.where(np.isfinite(heights), counts, 0))
@@ -122,9 +110,9 @@ def _mark_axes(ax: Axes, profiler: Profiler, across: Bins, up: Bins) -> None:
         mark_dates(ax.yaxis, profiler, up.column)
 
 
-def draw_heat_map(profiler: Profiler, pair: str, title: str, ax: Axes | None) -> Axes:
+def draw_heat_map(profiler: Profiler, term: str, title: str, ax: Axes | None) -> Axes:
     ax, link = axes(ax, title, "", ""), profiler.fit.link
-    surface = Surface.of(profiler, pair, room_for_names(ax))
+    surface = Surface.of(profiler, term, room_for_names(ax))
     across, up = surface.across, surface.up
     shown = np.ma.masked_where(~surface.supported, surface.heights)
     mesh = ax.pcolormesh(across.edges, up.edges, shown, cmap=_SHADES, norm=CenteredNorm(), rasterized=True)

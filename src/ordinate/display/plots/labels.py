@@ -1,6 +1,7 @@
-"""Labels beside points, which step aside from each other."""
+"""Users' names in a picture: shortened, listed along an axis, or beside points and clear of each other."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -11,12 +12,42 @@ from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
 from ordinate.display.plots.canvas import GREY, INK, PLAIN
+from ordinate.text import printable
 
+_ROW_POINTS = 12
 _DIRECTIONS = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
 _DISTANCES = (3, 12, 24)  # points; past the first, a line leads back to the spot
 # How a label is aligned, by the sign of its offset from the spot.
 _HORIZONTAL = {1: "left", -1: "right", 0: "center"}
 _VERTICAL = {1: "bottom", -1: "top", 0: "center"}
+
+
+def _elided(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+
+
+def short(name: str, most: int = 26) -> str:
+    """Each long part of a name such as town[Ames]:area loses its middle, so that no part is lost whole."""
+    name = printable(name)
+    parts = re.split(r"([][:]+)", name)
+    for limit in range(most, 4, -1):
+        text = "".join(_elided(part, limit) for part in parts)
+        if len(text) <= most:
+            return text
+    return _elided(name, most)
+
+
+def room_for_names(ax: Axes) -> int:
+    """How many names fit one above another."""
+    return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / _ROW_POINTS))
+
+
+def name_rows(ax: Axes, names: Sequence[str], most: int = 26) -> None:
+    ax.set_yticks(range(len(names)), [short(name, most) for name in names], **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
+    ax.set_axisbelow(True)
 
 
 class _LabelPlacer(Artist):

@@ -1,7 +1,6 @@
 """What the model predicts as some columns vary and the others are held at typical values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,14 +13,13 @@ from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.layout import ordered
 from ordinate.design.zones import local_label
-from ordinate.display.plots.rows import floats, sampled_rows, shown_rows
+from ordinate.display.plots.rows import Plotted, floats
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.kernels.pair import Floats
-from ordinate.model.diagnosis import Diagnosis
 from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import ColumnType, label_of
@@ -34,10 +32,7 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Profiler:
-    found: Diagnosis
-
+class Profiler(Plotted):
     @cached_property
     def fit(self) -> Fit:
         """Each part of a date, such as month(day), is a column here."""
@@ -47,10 +42,6 @@ class Profiler:
     def _split_dates(self) -> set[str]:
         """The dates that are drawn only through their parts."""
         return only_in_parts(self.found._fit.design).difference(self.fit.layout.levels)
-
-    @cached_property
-    def rows(self) -> pl.DataFrame:
-        return shown_rows(self.found)
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
         readings = {column: ColumnType(self.fit.design.kinds[column]) for column in frame.columns}
@@ -77,7 +68,7 @@ class Profiler:
 
     @cached_property
     def sample(self) -> pl.DataFrame:
-        return self._raw(sampled_rows(self.found))
+        return self._raw(self.sampled_rows)
 
     def is_category(self, column: str) -> bool:
         return column not in self.found._fit.design.ranged and column not in self.fit.design.ranged
@@ -97,15 +88,9 @@ class Profiler:
         design = self.fit.design
         counted = {c for c in self.sample.columns if design.kinds[c] == "text"}
         counted |= set(filter(self.is_category, design.predictors))
-        values = {
-            c: self.commonest(c)[:1] if c in counted else self.quantiles(c, [0.5])
-            for c in self.sample.columns
-        }
+        columns = self.sample.columns
+        values = {c: self.commonest(c)[:1] if c in counted else self.quantiles(c, [0.5]) for c in columns}
         return pl.DataFrame(values, schema=self.sample.schema)
-
-    @cached_property
-    def typical_prediction(self) -> float:
-        return float(self.predicted(self.typical.to_dict())["prediction"][0])
 
     def names(self, column: str) -> dict[float, str]:
         """The months or the weekdays by their numbers, if the column is one of these."""
@@ -130,9 +115,8 @@ class Profiler:
         return {self.label(column, value): value for value in in_order}
 
     def count_levels(self, column: str) -> int:
-        return len(
-            absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column) or self.levels(column)
-        )
+        known = absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column)
+        return len(known or self.levels(column))
 
     def shown_levels(self, column: str, room: int) -> dict[str, Any]:
         """The commonest that there is room for. Many with no order of their own go by their predictions."""
@@ -173,15 +157,15 @@ class Profiler:
     @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The columns behind each term, and each column by its own name."""
-        terms = {term_label(term): term_columns(term) for term in self.fit.design.formula.terms}
-        terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         formula = self.fit.design.formula
+        terms = {term_label(term): term_columns(term) for term in formula.terms}
+        terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
         terms |= {grouping.label: list(grouping.columns) for grouping in formula.pooled}
         return {column: [column] for columns in terms.values() for column in columns} | terms
 
     @cached_property
-    def pairs(self) -> set[str]:
-        """The terms such as smooth(a, b), where they have two columns."""
+    def interactions(self) -> set[str]:
+        """The smooth interactions, such as smooth(a, b), where they have two columns."""
         labels = (term_label(t) for t in self.fit.design.formula.terms if isinstance(t[0].node, Side))
         return {label for label in labels if len(self.terms.get(label, ())) == 2}
 
@@ -189,18 +173,16 @@ class Profiler:
     def strongest(self) -> list[str]:
         """The columns, by how far each moves the prediction over its own values."""
         columns = [name for name, own in self.terms.items() if own == [name]]
-        if len(columns) > _MOST_RANKED:
+        if not 0 < len(columns) <= _MOST_RANKED:
             return columns
         # One batch for all: column j varies in the jth stretch of rows, and is typical in the others.
-        sample = self.sample.head(min(500, 20_000 // max(len(columns), 1)))
+        sample = self.sample.head(min(500, 20_000 // len(columns)))
         stacked = pl.concat([sample, self.typical])
         places = np.tile(np.arange(len(sample)), len(columns))
         owner = np.arange(len(columns)).repeat(len(sample))
         varied = {
             c: stacked[c].gather(np.where(owner == j, places, len(sample))) for j, c in enumerate(columns)
         }
-        if not varied:
-            return []
         stretches = self.predicted(varied)["prediction"].reshape(len(columns), -1)
         known = [values[np.isfinite(values)] for values in stretches]
         spreads = [np.abs(values - values.mean()).mean() if len(values) else 0.0 for values in known]

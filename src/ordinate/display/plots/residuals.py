@@ -6,18 +6,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from ordinate.display.plots.canvas import GREY, ORANGE, axes, dots, legend, short
-from ordinate.display.plots.labels import label_points
-from ordinate.display.plots.rows import (
-    Checkable,
-    diagnosed,
-    floats,
-    model_of,
-    remark_on,
-    sampled_rows,
-    sampling_remark,
-    shown_rows,
-)
+from ordinate.display.plots.canvas import GREY, ORANGE, axes, dots, legend
+from ordinate.display.plots.labels import label_points, short
+from ordinate.display.plots.rows import Checkable, Plotted, diagnosed, floats, model_of, sampling_remark
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.levels import TOO_MANY_LEVELS
@@ -44,10 +35,6 @@ def _trend(ax: Axes, x: Floats, y: Floats) -> None:
         counts = np.bincount(bins)
         (line,) = ax.plot(np.bincount(bins, x) / counts, np.bincount(bins, y) / counts, color=ORANGE)
         legend(ax, [(line, "local mean")])
-
-
-def _fitted_label(found: Diagnosis, rows: pl.DataFrame) -> str:
-    return f"Fitted {short(found._fit.design.formula.responses[0].label)}{remark_on(found, rows)}"
 
 
 def _need_noise(found: Diagnosis) -> None:
@@ -82,9 +69,8 @@ def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes
         x, y = floats(rows, "prediction"), floats(rows, "actual")
         remark = sampling_remark(len(rows), source.n, True)
     else:
-        found = diagnosed(source, data)
-        rows = shown_rows(found)
-        remark = remark_on(found, rows)
+        plotted = Plotted(diagnosed(source, data))
+        rows, remark = plotted.rows, plotted.remark
         x = floats(rows, "fitted")
         y = x + floats(rows, "residual")
     ax = axes(ax, title, f"Predicted {name}{remark}", f"Actual {name}")
@@ -102,10 +88,10 @@ def residuals(source: Checkable, data: Any = None, *, ax: Axes | None = None) ->
     >>> plots.residuals(od.fit(data, "y ~ x"), data).get_xlabel()
     'Fitted y'
     """
-    found = diagnosed(source, data)
-    rows, sample = shown_rows(found), sampled_rows(found)
+    plotted = Plotted(diagnosed(source, data))
+    rows, sample = plotted.rows, plotted.sampled_rows
     x, y = floats(rows, "fitted"), floats(rows, "residual")
-    ax = axes(ax, "Residuals against fitted", _fitted_label(found, rows), "Residual")
+    ax = axes(ax, "Residuals against fitted", f"Fitted {short(plotted.response)}{plotted.remark}", "Residual")
     dots(ax, x, y)
     ax.axhline(0, color=GREY, linewidth=1)
     _trend(ax, floats(sample, "fitted"), floats(sample, "residual"))
@@ -147,11 +133,12 @@ def scale_location(source: Checkable, data: Any = None, *, ax: Axes | None = Non
     >>> plots.scale_location(od.fit(data, "y ~ x"), data).get_ylabel()
     '√|standardised residual|'
     """
-    found = diagnosed(source, data)
-    _need_noise(found)
-    rows, sample = shown_rows(found), sampled_rows(found)
+    plotted = Plotted(diagnosed(source, data))
+    _need_noise(plotted.found)
+    rows, sample = plotted.rows, plotted.sampled_rows
     x, y = floats(rows, "fitted"), np.sqrt(np.abs(floats(rows, _STANDARDISED)))
-    ax = axes(ax, "Scale–location", _fitted_label(found, rows), "√|standardised residual|")
+    label = f"Fitted {short(plotted.response)}{plotted.remark}"
+    ax = axes(ax, "Scale–location", label, "√|standardised residual|")
     dots(ax, x, y)
     _trend(ax, floats(sample, "fitted"), np.sqrt(np.abs(floats(sample, _STANDARDISED))))
     _name_worst(ax, rows, x, y, y)
@@ -169,15 +156,16 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     """
     found = diagnosed(source, data)
     fit, alone = found._fit, found._survey.n_leverage_one
-    rows = shown_rows(found)
     fit.require_squares("Leverage")
     fit.triangle("Leverage")
     if not fit.levels.has_leverages:
         raise OptionError(f"This fit has no leverages, since {TOO_MANY_LEVELS}. Draw its residuals.")
     _need_noise(found)
+    plotted = Plotted(found)
+    rows = plotted.rows
     x, y = floats(rows, "leverage"), floats(rows, _STANDARDISED)
     label = f"Leverage (not shown: {alone:,} of leverage one)" if alone else "Leverage"
-    ax = axes(ax, "Residuals against leverage", label + remark_on(found, rows), "Standardised residual")
+    ax = axes(ax, "Residuals against leverage", label + plotted.remark, "Standardised residual")
     dots(ax, x, y)
     ax.axhline(0, color=GREY, linewidth=1)
     _name_worst(ax, rows, x, y, floats(rows, "cooks_distance"), 5)

@@ -22,7 +22,7 @@ def model_of(source: Any) -> Model:
 
 
 def diagnosed(source: Checkable, data: Any) -> Diagnosis:
-    """An evaluation's model is checked on the rows that it was fitted on."""
+    """What a picture of rows was given, as a diagnosis."""
     if isinstance(source, Diagnosis):
         if data is not None:
             raise OptionError("A Diagnosis has already read its rows. Give it alone, or a model with data.")
@@ -30,28 +30,18 @@ def diagnosed(source: Checkable, data: Any) -> Diagnosis:
     model = model_of(source)
     if data is None:
         raise OptionError("This picture shows rows, and a model holds none. Give the training data too.")
-    if not isinstance(source, Evaluation):
-        return model.diagnose(data)
-    return diagnosed_part(model, source, data, None, None)
+    return diagnosis_of(model, source if isinstance(source, Evaluation) else None, data)
 
 
-def diagnosed_part(
-    model: Model, evaluation: Evaluation, data: Any, threads: int | None, scheduler: Any
+def diagnosis_of(
+    model: Model, evaluation: Evaluation | None, data: Any, threads: int | None = None, scheduler: Any = None
 ) -> Diagnosis:
-    """An evaluation's model, or one of its groups' models, on the part of the rows that it was fitted on."""
+    """A model of an evaluation, or of one of its groups, is checked on the rows that it was fitted on."""
+    if evaluation is None:
+        return model.diagnose(data, threads=threads, scheduler=scheduler)
     own = model._record.sample
     sample = replace(own, parts=(*evaluation._sample.parts, *own.parts))
     return diagnosis(model._fit, sample, data, threads, scheduler, evaluation._split_columns)
-
-
-def shown_rows(found: Diagnosis) -> pl.DataFrame:
-    frames = [top.frame for top in found._survey.kept.values()]
-    return pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
-
-
-def sampled_rows(found: Diagnosis) -> pl.DataFrame:
-    """Without the extremes, which would bias a trend or a median."""
-    return found._survey.kept["sample"].frame
 
 
 def floats(frame: pl.DataFrame, column: str) -> Floats:
@@ -65,5 +55,13 @@ def sampling_remark(shown: int, total: float, frequency: bool = False) -> str:
     return f"\n({total:,.0f} observations: a sample and the extremes)"
 
 
-def remark_on(found: Diagnosis, shown: pl.DataFrame) -> str:
-    return sampling_remark(len(shown), found._survey.totals[0], found._fit.design.frequency)
+class Plotted:
+    """The rows that a diagnosis kept for its pictures."""
+
+    def __init__(self, found: Diagnosis) -> None:
+        self.found, kept = found, found._survey.kept
+        frames = [top.frame for top in kept.values()]
+        self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
+        self.sampled_rows = kept["sample"].frame  # without the extremes, which would bias a trend or a median
+        self.remark = sampling_remark(len(self.rows), found._survey.totals[0], found._fit.design.frequency)
+        self.response = found._fit.design.formula.responses[0].label

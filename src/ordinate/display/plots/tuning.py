@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, log_ticks, short
+from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, log_ticks
 from ordinate.display.plots.estimates import column_spreads
+from ordinate.display.plots.labels import short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
@@ -57,12 +58,9 @@ def penalty_path(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
     order = first + np.argsort(-np.abs(fit.solution.estimates.hi * scales)[first:], kind="stable")
     rest = [np.column_stack([x, values[:, j]]) for j in order[len(COLOURS) :]]
     ax.add_collection(LineCollection(rest, colors=GREY, alpha=0.4, linewidths=0.6, rasterized=len(rest) > 50))
-    entries = [
-        (ax.plot(x, values[:, j], color=colour)[0], short(fit.layout.names[j], 24))
-        for j, colour in zip(order, COLOURS)
-    ]
-    if entries:
-        legend(ax, entries, 2)
+    lines = [ax.plot(x, values[:, j], color=colour)[0] for j, colour in zip(order, COLOURS)]
+    if lines:
+        legend(ax, [(line, short(fit.layout.names[j], 24)) for line, j in zip(lines, order)], 2)
     return ax
 
 
@@ -98,12 +96,9 @@ def learning_curve(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(evaluation, Evaluation) or evaluation.curve is None:
         raise OptionError("A learning curve comes from an evaluation made with --curve (curve=True).")
-    curve = evaluation.curve
+    curve, rows = evaluation.curve, floats(evaluation.curve, "training_rows")
     ax = axes(ax, "Learning curve", "Training rows", "RMSE")
-    parts = (("train_rmse", "training", BLUE, "o-"), ("validation_rmse", "held out", ORANGE, "s-"))
-    entries = [
-        (ax.plot(floats(curve, "training_rows"), floats(curve, column), style, color=colour, ms=4)[0], name)
-        for column, name, colour, style in parts
-    ]
-    legend(ax, entries)
+    (training,) = ax.plot(rows, floats(curve, "train_rmse"), "o-", color=BLUE, markersize=4)
+    (held_out,) = ax.plot(rows, floats(curve, "validation_rmse"), "s-", color=ORANGE, markersize=4)
+    legend(ax, [(training, "training"), (held_out, "held out")])
     return ax

@@ -33,27 +33,18 @@ def of_notes(notes: Sequence[str]) -> list[Caution]:
     return [Caution(plain, note) for note in of_kind("leakage", notes)]
 
 
-def of_fit(model: Model) -> list[Caution]:
-    """What the model knows without its rows."""
-    cautions = []
-    if not model.converged:
-        cautions.append(
-            Caution("The fitting stopped before it had finished, so every figure here may be off.")
-        )
-    if model.n_dropped:
-        rows = counted(model.n_dropped, "row was", "rows were")
-        cautions.append(
-            Caution(f"{rows} left out for a missing value. The model may not suit rows like that.")
-        )
-    if model.aliased:
-        cautions.append(
-            Caution("Some columns repeat what others say, so the data cannot tell their parts apart.")
-        )
-    if model.df_resid < model.df_model:
-        cautions.append(
-            Caution("There are few rows for so large a model, so it may have learned their noise.")
-        )
-    return cautions
+def of_model(model: Model, found: Diagnosis | None) -> list[Caution]:
+    """What any checks found, and then what the model knows without its rows."""
+    rows = counted(model.n_dropped, "row was", "rows were")
+    is_large = model.df_resid < model.df_model
+    holds = {
+        "The fitting stopped before it had finished, so every figure here may be off.": not model.converged,
+        f"{rows} left out for a missing value. The model may not suit rows like that.": model.n_dropped,
+        "Some columns repeat what others say, so the data cannot tell their parts apart.": model.aliased,
+        "There are few rows for so large a model, so it may have learned their noise.": is_large,
+    }
+    known = [Caution(plain) for plain, is_so in holds.items() if is_so]
+    return [*of_checks(found), *known] if found else known
 
 
 def of_checks(found: Diagnosis) -> list[Caution]:

@@ -20,13 +20,19 @@ from ordinate.model.models import Models
 from ordinate.text import counted
 
 MOST_EFFECTS = 8
-_LEAST_PAIRS = 2  # are shown even if they rank lower
+_LEAST_INTERACTIONS = 2  # are shown even if they rank lower
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
 _HOW_TO_READ = (
     "Each picture shows the prediction as one thing varies and the rest stay at typical values. "
     "The dots are rows of the data, adjusted to those typical values. "
     "The sentences leave out a column's rare, extreme values."
 )
+_CHECKS = {
+    residuals.residuals: "A bend in the local mean shows a curve that the model lacks.",
+    residuals.qq: "Normal errors follow the line. Ends that leave it show skew or heavy tails.",
+    residuals.scale_location: "The local mean is level if the errors have the same spread throughout.",
+    residuals.leverage: "The labelled rows move the fit most. Rows far to the right have unusual inputs.",
+}
 
 
 @dataclass(frozen=True)
@@ -56,25 +62,14 @@ def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> 
         except OptionError:
             return []
         write(figure, file, "svg", dpi=120)
-    source = "data:image/svg+xml;charset=utf-8," + quote(
-        " ".join(file.getvalue().decode().split()), " /:=+,;()"
-    )
+    svg = " ".join(file.getvalue().decode().split())
+    source = "data:image/svg+xml;charset=utf-8," + quote(svg, " /:=+,;()")
     return [Picture(source, ax.get_title("left"), caption, names > 20)]
 
 
-def _checks(found: Diagnosis, brief: bool = False) -> list[Picture]:
-    plans = (
-        (residuals.residuals, "A bend in the local mean shows a curve that the model lacks."),
-        (residuals.qq, "Normal errors follow the line. Ends that leave it show skew or heavy tails."),
-        (residuals.scale_location, "The local mean is level if the errors have the same spread throughout."),
-        (
-            residuals.leverage,
-            "The labelled rows move the fit most. Rows far to the right have unusual inputs.",
-        ),
-    )
-    return [
-        p for draw, caption in plans[: 2 if brief else 4] for p in _picture(partial(draw, found), caption)
-    ]
+def _checks(found: Diagnosis, most: int = len(_CHECKS)) -> list[Picture]:
+    chosen = list(_CHECKS.items())[:most]
+    return [picture for draw, caption in chosen for picture in _picture(partial(draw, found), caption)]
 
 
 def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
@@ -100,17 +95,16 @@ def of_drivers(model: Model, found: Diagnosis) -> Gallery:
     """The effects of the most important terms, each with its sentence."""
     profiler, lead = Profiler(found), _HOW_TO_READ
     terms = _ranked_terms(model, profiler)
-    pairs = [term for term in terms if term in profiler.pairs]
-    shown = list(dict.fromkeys([*terms[:MOST_EFFECTS], *pairs[:_LEAST_PAIRS]]))
+    interactions = [term for term in terms if term in profiler.interactions]
+    shown = list(dict.fromkeys([*terms[:MOST_EFFECTS], *interactions[:_LEAST_INTERACTIONS]]))
     if any(effects.is_heat_map(profiler, term) for term in shown):
         lead += " A coloured map shows what two things do together: blue raises, and orange lowers."
     if len(terms) > len(shown):
         lead += f" {counted(len(terms) - len(shown), 'other is', 'others are')} not shown."
     formula = model._fit.design.formula
     if formula.absorbed:
-        lead += (
-            f" Rows are compared within the same {formula.grouping_name}, which has no picture of its own."
-        )
+        name = formula.grouping_name
+        lead += f" Rows are compared within the same {name}, which has no picture of its own."
     pictures = [picture for term in shown for picture in _effect(profiler, term)]
     return Gallery("How the prediction changes", lead, pictures)
 
@@ -145,21 +139,14 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
         pictures += _picture(partial(event_study, model), caption)
     pictures += _predictions(evaluation, found)
     comparable = fit.moments is not None and len(fit.layout.names) > 2
-    pictures += _picture(
-        partial(estimates.coefficients, model, standardized=comparable),
-        "In standard deviations of the response, for one of the coefficient's own column."
-        if comparable
-        else "",
-        len(fit.layout.names),
-    )
+    units = "In standard deviations of the response, for one of the coefficient's own column."
+    draw = partial(estimates.coefficients, model, standardized=comparable)
+    pictures += _picture(draw, units if comparable else "", len(fit.layout.names))
     yield Gallery("The fit in pictures", "", pictures)
     if found:
         yield Gallery("Residuals", "On the training rows.", _checks(found))
-    penalty = [
-        *_picture(partial(tuning.penalty_path, model)),
-        *_picture(partial(tuning.validation_curve, model)),
-    ]
-    yield Gallery("Penalty", "", penalty)
+    path = _picture(partial(tuning.penalty_path, model))
+    yield Gallery("Penalty", "", [*path, *_picture(partial(tuning.validation_curve, model))])
     if fit.solution.trace:
         caption = "Each contour is a level of the loss, with any other coefficients at their best."
         contours = _picture(partial(descent.loss_contours, model), caption)
@@ -171,12 +158,10 @@ def of_models(
 ) -> Iterator[Gallery]:
     yield Gallery("The fit in pictures", "", _predictions(evaluation, None))
     terms = models.coefficients["term"].unique(maintain_order=True).to_list()
-    pictures = [
-        picture
-        for term in terms[:MOST_EFFECTS]
-        for picture in _picture(partial(estimates.coefficient_by_group, models, term=term), names=len(models))
-    ]
+    pictures = []
+    for term in terms[:MOST_EFFECTS]:
+        pictures += _picture(partial(estimates.coefficient_by_group, models, term=term), names=len(models))
     lead = f"The first {MOST_EFFECTS} of {len(terms):,}." if len(terms) > MOST_EFFECTS else ""
     yield Gallery("Coefficients compared", lead, pictures)
     for label, own in found.items():
-        yield Gallery(f"Residuals: {label}", "", _checks(own, brief=True))
+        yield Gallery(f"Residuals: {label}", "", _checks(own, most=2))

@@ -3,24 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
+from ordinate import __version__
 from ordinate.arguments import checked
 from ordinate.design.inverse import inverse_of
-from ordinate.display.plots.rows import diagnosed_part
-from ordinate.display.report import cautions
+from ordinate.display.plots.rows import diagnosis_of
+from ordinate.display.report import cautions, typical_error
 from ordinate.display.report.cautions import Caution
 from ordinate.display.report.ranking import ranking_of
-from ordinate.display.report.typical_error import (
-    TRAINING_ROWS,
-    TypicalError,
-    for_aim_of,
-    held_out_error,
-    measured_error,
-    remembered_error,
-    training_score,
-)
+from ordinate.display.report.typical_error import TRAINING_ROWS, TypicalError
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, format_for, write_text
@@ -35,6 +29,7 @@ from ordinate.model.text.shown_terms import shown_coefficients
 from ordinate.model.text.summary import coefficient_cells, description
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
+from ordinate.training.results import members
 
 Diagnoser = Callable[[Model], Diagnosis]
 
@@ -80,38 +75,30 @@ def report(
     format_for("a report", path)
     import jinja2
 
-    from ordinate import __version__
-
     evaluation = result if isinstance(result, Evaluation) else None
     fitted: Model | Models = result.model if isinstance(result, Evaluation) else result
-
     if data is not None and not isinstance(data, Source | tuple):
         data = Source(data)  # which keeps a stream for the second pass
-
-    def check(model: Model) -> Diagnosis:
-        if evaluation:
-            return diagnosed_part(model, evaluation, data, threads, scheduler)
-        return model.diagnose(data, threads=threads, scheduler=scheduler)
-
+    check = partial(diagnosis_of, evaluation=evaluation, data=data, threads=threads, scheduler=scheduler)
     about = _about_family if isinstance(fitted, Models) else _about_one
     parts = about(fitted, evaluation, None if data is None else check)
-    first = _largest(fitted)[0]
+    first = _largest(fitted)
     if evaluation:
         name, score = list(evaluation._titled_scores().items())[-1]
-        parts["errors"] = {"": measured_error(first, score, _SCORED_ROWS[name])}
+        errors = {"": typical_error.measured(first, score, _SCORED_ROWS[name])}
         parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
         parts["tables"] = [*_tables_of(evaluation), *parts["tables"]]
-    elif held_out := held_out_error(first):
-        parts["errors"] = {"": held_out}
+    elif held_out := typical_error.held_out(first):
+        errors = {"": held_out}
     else:
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
-        parts["errors"] = _training_errors(fitted, data, rows, threads, scheduler)
-    parts["errors"] = {label: for_aim_of(first, error) for label, error in parts["errors"].items()}
+        errors = _training_errors(fitted, data, rows, threads, scheduler)
+    parts["errors"] = {label: error.for_aim_of(first) for label, error in errors.items()}
     parts["cautions"] = [*cautions.of_notes(fitted._notes), *parts["cautions"]]
-    responses = _responses(fitted)
-    parts["title"] = title or f"What predicts {listed(responses)}"
+    responses = listed(_responses(fitted))
+    parts["title"] = title or f"What predicts {responses}"
     parts["opening"] = _opening(fitted, responses)
     parts["galleries"] = [each for each in parts["galleries"] if each.pictures]
     environment = jinja2.Environment(
@@ -125,8 +112,8 @@ def report(
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     heading, *_, notes = result._blocks("html")
     assert isinstance(heading, Heading)
-    parts |= {"formula": shortened(heading.formulas[0]), "notes": notes}
-    write_text(path, template.render(version=__version__, **parts))
+    formula = shortened(heading.formulas[0])
+    write_text(path, template.render(version=__version__, formula=formula, notes=notes, **parts))
 
 
 def _drawn(table: TextTable) -> str:
@@ -138,8 +125,8 @@ def _tables_of(result: Shown) -> list[TextTable]:
     return [block for block in result._blocks("html") if isinstance(block, TextTable)]
 
 
-def _largest(fitted: Model | Models) -> list[Model]:
-    return [fitted[label] for label in _largest_labels(fitted)] if isinstance(fitted, Models) else [fitted]
+def _largest(fitted: Model | Models) -> Model:
+    return max(members(fitted), key=lambda model: model.n)
 
 
 def _largest_labels(models: Models) -> list[str]:
@@ -159,20 +146,19 @@ def _column_name(model: Model) -> str:
 def _responses(fitted: Model | Models) -> list[str]:
     if isinstance(fitted, Models) and not fitted.by:
         return [_column_name(model) for model in fitted.values()]
-    return [_column_name(_largest(fitted)[0])]
+    return [_column_name(_largest(fitted))]
 
 
-def _opening(fitted: Model | Models, responses: list[str]) -> str:
-    first = _largest(fitted)[0]
+def _opening(fitted: Model | Models, responses: str) -> str:
+    first = _largest(fitted)
     columns = first._fit.design.predictors
     inputs = listed(columns) if 0 < len(columns) <= 4 else counted(len(columns), "column")
-    aim = f"{listed(responses)} from {inputs}" if columns else listed(responses)
+    aim = f"{responses} from {inputs}" if columns else responses
+    learned = f"learned from {counted(first.n, 'row')} of {first.trained_on}"
     if not isinstance(fitted, Models):
-        return f"This model predicts {aim}. It learned from {counted(first.n, 'row')} of {first.trained_on}."
+        return f"This model predicts {aim}. It {learned}."
     if not fitted.by:
-        return (
-            f"These models predict {aim}. They learned from {counted(first.n, 'row')} of {first.trained_on}."
-        )
+        return f"These models predict {aim}. They {learned}."
     rows = counted(sum(model.n for model in fitted.values()), "row")
     each = f"one for each of {counted(len(fitted), 'value')} of {fitted.by}"
     return f"These models predict {aim}, with {each}. Between them they learned from {rows}."
@@ -184,10 +170,10 @@ def _training_errors(
     """By label. Given the data, groups have one error between them."""
     has_one_response = isinstance(fitted, Model) or fitted.by
     if data is not None and has_one_response:
-        score = training_score(fitted, data, threads, scheduler)
-        return {"": measured_error(_largest(fitted)[0], score, rows)}
+        score = typical_error.training_score(fitted, data, threads, scheduler)
+        return {"": typical_error.measured(_largest(fitted), score, rows)}
     if not isinstance(fitted, Models):
-        return {"": remembered_error(fitted)}
+        return {"": typical_error.remembered(fitted)}
     return {
         _named(fitted, label): _training_errors(fitted[label], data, rows, threads, scheduler)[""]
         for label in _largest_labels(fitted)
@@ -229,7 +215,7 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
         "leads": leads,
         "rankings": [ranking_of(model)],
         "effects": gallery.of_drivers(model, found) if found else None,
-        "cautions": [*(cautions.of_checks(found) if found else ()), *cautions.of_fit(model)],
+        "cautions": cautions.of_model(model, found),
         "verdict": _verdict([found] if found else []),
         "tables": [facts, *(_tables_of(found) if found else ()), *_term_tables(model), *tables],
         "galleries": gallery.of_model(model, found, evaluation),
@@ -239,20 +225,13 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
 def _about_family(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
     from ordinate.display.report import gallery
 
-    largest = _largest_labels(models)
-    first = models[largest[0]]
+    largest, first = _largest_labels(models), _largest(models)
     found = {label: check(models[label]) for label in largest} if check else {}
     verdict = _verdict(list(found.values()))
     if len(largest) < len(models):
         done = "ranked and checked" if found else "ranked"
         verdict += f" Only the {len(largest)} models with the most rows were {done}, of {len(models):,}."
-    each = {
-        _named(models, label): [
-            *(cautions.of_checks(found[label]) if found else ()),
-            *cautions.of_fit(models[label]),
-        ]
-        for label in largest
-    }
+    each = {_named(models, label): cautions.of_model(models[label], found.get(label)) for label in largest}
     return {
         "leads": [models._description, f"The largest: {description(first._fit, first._record)}"],
         "rankings": [ranking_of(models[label], _named(models, label)) for label in largest],

@@ -63,10 +63,8 @@ def _shape_in_words(profiler: Profiler, column: str, grid: Floats, heights: Floa
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
             place = grid[turn] if column in profiler.fit.design.parts else _rounded(grid, turn)
-            return (
-                f"{_move(link, heights[turn] - heights[0])} until about "
-                f"{_value(profiler, column, float(place))}, then {_move(link, heights[-1] - heights[turn])}"
-            )
+            before, after = _move(link, heights[turn] - heights[0]), _move(link, heights[-1] - heights[turn])
+            return f"{before} until about {_value(profiler, column, float(place))}, then {after}"
     return f"goes up and down, with its highest point {link.amount(np.ptp(heights))} above its lowest"
 
 
@@ -93,28 +91,27 @@ def _along_levels(profiler: Profiler, column: str) -> str:
     levels, heights = [v for v, h in zip(levels, heights) if np.isfinite(h)], heights[np.isfinite(heights)]
     if len(levels) < 2:
         return ""
-    response = link.response
     is_whole = len(levels) >= profiler.count_levels(column)
     lead = "Predicted" if is_whole else f"Among {len(levels)} of the commonest levels, predicted"
     if _is_flat(heights):
-        return f"{lead} {response} does not change with {column}."
+        return f"{lead} {link.response} does not change with {column}."
     top, bottom = (profiler.label(column, levels[place]) for place in (heights.argmax(), heights.argmin()))
     gap = link.amount(np.ptp(heights))
     if len(levels) == 2:
-        return f"{lead} {response} is {gap} higher where {column} is {top} than where it is {bottom}."
-    return f"{lead} {response} is highest where {column} is {top}: {gap} above the lowest, {bottom}."
+        return f"{lead} {link.response} is {gap} higher where {column} is {top} than where it is {bottom}."
+    return f"{lead} {link.response} is highest where {column} is {top}: {gap} above the lowest, {bottom}."
 
 
 def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
-    link, pair, gaps = profiler.fit.link, profiler.commonest(column)[:2], []
+    link, levels, gaps = profiler.fit.link, profiler.commonest(column)[:2], []
     for held, _, _ in curves_of(profiler, second):
-        varied = {column: pair} | {name: [value] * len(pair) for name, value in held.items()}
+        varied = {column: levels} | {name: [value] * len(levels) for name, value in held.items()}
         heights = profiler.predicted(varied)["prediction"]
-        if len(pair) == 2 and np.isfinite(heights).all():
+        if len(levels) == 2 and np.isfinite(heights).all():
             gaps.append(link.signed(heights[1] - heights[0]) + _where(profiler, held))
     if not gaps:
         return ""
-    first, other = (profiler.label(column, value) for value in pair)
+    first, other = (profiler.label(column, value) for value in levels)
     response = link.response
     return f"With {column} at {other} rather than {first}, predicted {response} differs by {listed(gaps)}."
 
@@ -129,8 +126,8 @@ def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
     )
 
 
-def _over_surface(profiler: Profiler, pair: str) -> str:
-    link, surface = profiler.fit.link, Surface.of(profiler, pair, _MOST_LEVELS)
+def _over_surface(profiler: Profiler, term: str) -> str:
+    link, surface = profiler.fit.link, Surface.of(profiler, term, _MOST_LEVELS)
     if not surface.counts.any():
         return ""
     heights = np.where(surface.counts >= min(_ENOUGH_ROWS, surface.counts.max()), surface.heights, 0).ravel()

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from ordinate.design.sample import Sample
 from ordinate.fitted.links import LogLink
@@ -41,14 +41,13 @@ class TypicalError:
             return "The model's error is under 1% of that of guessing."
         return f"The model's error is {1 - self.ratio:.0%} smaller than that of guessing."
 
-
-def for_aim_of(model: Model, error: TypicalError) -> TypicalError:
-    """A high or low quantile misses on one side by design, so the average is no rival to it."""
-    q = model._fit.likelihood.quantile
-    if q is None or q == 0.5:
-        return error
-    aim = f"The model aims to have {100 * q:g}% of the rows below their prediction, not to be near them."
-    return replace(error, guess="", ratio=math.nan, basis=f"{aim} {error.basis}")
+    def for_aim_of(self, model: Model) -> Self:
+        """A high or low quantile misses on one side by design, so the average is no rival to it."""
+        q = model._fit.likelihood.quantile
+        if q is None or q == 0.5:
+            return self
+        aim = f"The model aims to have {100 * q:g}% of the rows below their prediction, not to be near them."
+        return replace(self, guess="", ratio=math.nan, basis=f"{aim} {self.basis}")
 
 
 def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> Tally:
@@ -69,41 +68,36 @@ def training_score(fitted: Model | Models, data: Any, threads: int | None, sched
     return score_of(scanned(table, lambda scanner: scanner.total(job), threads, scheduler))
 
 
-def measured_error(model: Model, score: Score, rows: str) -> TypicalError:
+def _of_mae(response: str, mae: float, baseline: float, basis: str) -> TypicalError:
+    ratio = mae / baseline if baseline else math.nan
+    return TypicalError(response, number(mae, 3), number(baseline, 3), ratio, basis)
+
+
+def measured(model: Model, score: Score, rows: str) -> TypicalError:
     """The mean absolute error, in the response column's own units if it can be. `rows` says which."""
     design, own = model._fit.design, score.original or score
     response = design.formula.responses[0]
     basis = f"This is the average miss over {counted(own.n, 'row')} {rows}."
     if design.weights and not design.frequency:
         basis += " Each row counts once here, whatever its weight."
-    return TypicalError(
-        columns_in(response.node)[0] if score.original or design.target else response.label,
-        number(own.mae, 3),
-        number(own.baseline_mae, 3),
-        own.mae / own.baseline_mae if own.baseline_mae else math.nan,
-        basis,
-    )
+    units = columns_in(response.node)[0] if score.original or design.target else response.label
+    return _of_mae(units, own.mae, own.baseline_mae, basis)
 
 
-def held_out_error(model: Model) -> TypicalError | None:
+def held_out(model: Model) -> TypicalError | None:
     """What the fit of a target measured."""
     found, group = model._record.held_out, model._record.group
     if found is None:
         return None
-    return TypicalError(
-        str(model._fit.design.target),
-        number(found.mae, 3),
-        number(found.baseline_mae, 3),
-        found.mae / found.baseline_mae if found.baseline_mae else math.nan,
-        f"This is the average miss over {found.basis(group and group[0])}. "
-        f"The root mean square miss (RMSE) is {number(found.rmse)}.",
-    )
+    basis = f"This is the average miss over {found.basis(group and group[0])}. "
+    basis += f"The root mean square miss (RMSE) is {number(found.rmse)}."
+    return _of_mae(str(model._fit.design.target), found.mae, found.baseline_mae, basis)
 
 
-def remembered_error(model: Model) -> TypicalError:
+def remembered(model: Model) -> TypicalError:
     """The root mean squared error, which is all that a model knows without its rows."""
     fit = model._fit
-    design = fit.design
+    design, link = fit.design, fit.link
     error = fit.solution.residual_norm / math.sqrt(fit.n * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.
     comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
@@ -111,12 +105,7 @@ def remembered_error(model: Model) -> TypicalError:
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
     if design.weights and not design.frequency:
         basis += " It is for a row of typical weight."
-    if isinstance(fit.link, LogLink):
+    if isinstance(link, LogLink):
         basis += " Given the data, the report states it in the response's own units."
-    return TypicalError(
-        fit.link.response,
-        fit.link.size(error),
-        fit.link.size(guess) if comparable else "",
-        error / guess if comparable and guess else math.nan,
-        basis,
-    )
+    ratio = error / guess if comparable and guess else math.nan
+    return TypicalError(link.response, link.size(error), link.size(guess) if comparable else "", ratio, basis)
