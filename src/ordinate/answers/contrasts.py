@@ -1,14 +1,13 @@
 """The one mechanism behind every question: a matrix applied to θ and to its covariance."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from ordinate.design.crossing import parts_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
@@ -25,10 +24,10 @@ class Contrasts:
     constants: Floats
     levels: Any = None  # sparse; None if no absorbed effect takes part
 
-    def combined(self, matrix: Any) -> Contrasts:
+    def combined(self, matrix: Any) -> Self:
         """Sums of these rows, one for each row of a sparse matrix."""
         levels = None if self.levels is None else matrix @ self.levels
-        return Contrasts(matrix @ self.weights, matrix @ self.constants, levels)
+        return replace(self, weights=matrix @ self.weights, constants=matrix @ self.constants, levels=levels)
 
     def values(self, fit: Fit) -> Floats:
         values = ((fit.solution.estimates * self.weights).sum(axis=1) + self.constants).hi
@@ -45,25 +44,21 @@ class Contrasts:
         weights, found = self._within(fit), {}
         sizes = np.abs(self.weights) + np.abs(weights - self.weights)
         for j, relation in fit.solution.relations.items():
-            broken = np.abs(weights[:, j] - weights @ relation) > 1e-8 * (
-                sizes @ np.abs(relation) + sizes[:, j]
-            )
+            rounding = 1e-8 * (sizes @ np.abs(relation) + sizes[:, j])
+            broken = np.abs(weights[:, j] - weights @ relation) > rounding
             if broken.any():
                 found[j] = broken
         return found
 
     def errors(self, fit: Fit) -> Floats:
         """Of the model's own kind: classical, robust or posterior. NaN where it has none."""
-        triangle, robust = fit.solution.triangle, fit.robust
-        if triangle is None:
+        if (triangle := fit.solution.triangle) is None:
             return np.full(len(self.weights), np.nan)
         z = triangle.whitened(self._within(fit))
         # The rows are scaled so that their squares stay in range.
         sizes = np.abs(z).max(axis=1, initial=0.0) + float(self.levels is not None)
         units = z / np.where(sizes > 0, sizes, 1)[:, None]
-        variances = np.einsum(
-            "ij,ij->i", units, units @ robust.meat if robust and robust.meat is not None else units
-        )
+        variances = np.einsum("ij,ij->i", units, units if fit.meat is None else units @ fit.meat)
         if self.levels is not None:
             variances += self._level_variances(fit, z) / sizes**2
         return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
@@ -92,6 +87,7 @@ class Contrasts:
         return np.asarray(shrunk <= 1e-12 * sizes.max(axis=1, initial=0.0))
 
     def _level_variances(self, fit: Fit, z: Floats) -> Floats:
+        """What the levels' effects add to each row's variance over σ², as `covariance/meat.py` describes."""
         levels = self.levels.tocsr(copy=True)
         levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
         levels.eliminate_zeros()
@@ -105,17 +101,39 @@ class Contrasts:
         return np.where((taking_part > 1) & fit.robust.ties_rows, np.nan, variances)
 
 
-def _why_aliased(fit: Fit, column: int) -> str:
-    return (
-        f"it depends on the aliased term {quoted(fit.layout.names[column])}, so the "
-        "data do not settle it. Leave that term out of the formula, or ask about levels that occur together."
-    )
+def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]]) -> Any:
+    """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row."""
+    from scipy.sparse import hstack
+
+    weights = [_weights_in(grouping.columns, labels, rows) for grouping, labels, _ in fit.levels.each()]
+    return hstack(weights, format="csr")
+
+
+def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:
+    from scipy.sparse import csr_array
+
+    named = [column for column in category if column in rows[0]]
+    places: dict[tuple[str, ...], Any] = {} if named else {(): np.arange(len(labels))}
+    for place, label in enumerate(labels if named else ()):
+        parts = dict(zip(category, parts_of(label) if category[1:] else [label]))
+        places.setdefault(tuple(parts[column] for column in named), []).append(place)
+    cells = [tuple(row[column] for column in named) for row in rows]
+    if unseen := [":".join(cell) for cell in cells if cell not in places]:
+        crossing = ":".join(named)
+        raise OptionError(f"The model has not seen {quoted(unseen[0])} of {crossing}. Choose others with at.")
+    counts = np.array([len(places[cell]) for cell in cells])
+    entries = np.repeat(1 / counts, counts), np.concatenate([places[cell] for cell in cells])
+    return csr_array((*entries, np.cumsum([0, *counts])), shape=(len(rows), len(labels)))
 
 
 def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]:
     """Rows that the data do not settle, with the reason."""
     if unsettled := contrasts.unsettled(fit):
-        yield np.logical_or.reduce(list(unsettled.values())), _why_aliased(fit, next(iter(unsettled)))
+        why = (
+            f"it depends on the aliased term {quoted(fit.layout.names[next(iter(unsettled))])}, so the data "
+            "do not settle it. Leave that term out of the formula, or ask about levels that occur together."
+        )
+        yield np.logical_or.reduce(list(unsettled.values())), why
     if contrasts.levels is not None:
         why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
         yield fit.levels.unconnected(contrasts.levels), why
@@ -135,11 +153,10 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
     unknown = int((np.isnan(errors) & ~np.isnan(values)).sum())
     if unknown and not (fit.robust or fit.levels.has_leverages):
         warn(f"An answer in which absorbed effects take part has no standard error, since {TOO_MANY_LEVELS}.")
-    if unknown and fit.robust and fit.robust.meat is not None:
+    if unknown and fit.robust and fit.meat is not None:
         warn(
-            f"{counted(unknown, 'answer has', 'answers have')} no standard error: "
-            f"these errors ({fit.robust.label}) "
-            f"do not cover the effects of {fit.design.formula.grouping_name}. "
+            f"{counted(unknown, 'answer has', 'answers have')} no standard error: these errors "
+            f"({fit.robust.label}) do not cover the effects of {fit.design.formula.grouping_name}. "
             "Differences in which they cancel have one."
         )
     columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))
@@ -149,11 +166,9 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
 
 def covariance(fit: Fit) -> pl.DataFrame:
     inverse, names = fit.sigma * fit.triangle("The covariance").inverse(), fit.layout.names
-    meat = fit.robust.meat if fit.robust else None
-    matrix = inverse @ (inverse if meat is None else inverse @ meat).T
+    matrix = inverse @ (inverse if fit.meat is None else inverse @ fit.meat).T
     unknown = np.isnan(fit.std_errors())
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
-    columns = {
-        "estimate[term]" if name == "term" else name: row for name, row in zip(names, (matrix + matrix.T) / 2)
-    }
+    headings = ["estimate[term]" if name == "term" else name for name in names]
+    columns = dict(zip(headings, (matrix + matrix.T) / 2))
     return pl.DataFrame({"term": pl.Series(names, dtype=pl.String), **columns}, nan_to_null=True)

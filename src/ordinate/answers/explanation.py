@@ -41,11 +41,8 @@ def importance(fit: Fit) -> pl.DataFrame:
 def contributions(fit: Fit, applied: Applied) -> list[Floats]:
     """The baseline, and then a column for each of `contributors`."""
     rows, drivers = applied.encoded.rows, fit.drivers_for("An explanation")
-    theta, owners, count = (
-        applied.coefficients().hi,
-        np.array([key[0] for key in rows.keys]),
-        len(drivers.importance),
-    )
+    theta, count = applied.coefficients().hi, len(drivers.importance)
+    owners = np.array([key[0] for key in rows.keys])
     table, centred = np.zeros((count, rows.count)), np.zeros(len(drivers.means), bool)
     columns = (column for piece in rows.dense for column in piece.reshape(rows.count, -1).T)
     for j, (column, place) in enumerate(zip(columns, applied.positions)):

@@ -1,7 +1,5 @@
 """Adjusted means as in R's emmeans: other categories weigh equally, and numbers are at their means."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,15 +11,8 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.answers.contrasts import Contrasts, answers
-from ordinate.answers.question import (
-    Question,
-    crossed,
-    label_columns,
-    level_weights,
-    levels_of,
-    require_predictor,
-)
+from ordinate.answers.contrasts import Contrasts, answers, level_weights
+from ordinate.answers.question import Question, crossed, label_columns, model_levels, require_predictor
 from ordinate.answers.tukey import range_exceeds, range_quantiles
 from ordinate.design.counterfactuals import batch_of, cell_of
 from ordinate.design.date_parts import advice_on_parts, with_parts
@@ -40,18 +31,15 @@ from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, quoted
 
-Cells = Mapping[str, Sequence[Any]]
-"""For each predictor, the values that it is averaged over."""
-
 
 def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: Sample) -> Plan[pl.DataFrame]:
     """`design` and `sample` choose the rows that the numbers' means are taken over."""
     if question.column in question.by:
         raise OptionError(f"{quoted(question.column)} is both the column asked about and the one to go by.")
     shown = list(dict.fromkeys([question.column, *question.by, *question.varied]))
-    for name in shown:
+    for name in question.by:
         require_predictor(fit.design, name)
-    others = [column for column in design.predictors if levels_of(fit, column) is None]
+    others = [column for column in design.predictors if model_levels(fit, column) is None]
     found = yield partial(_column_sums, design, sample, others)
     if found is None:
         raise DataError(
@@ -62,16 +50,16 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
     _check_size(math.prod(len(levels[name]) for name in shown), fit)
     rows = crossed({name: levels[name] for name in shown})
     centres = {column: total / count for column, total in sums.items() if column not in question.at}
-    contrasts = _averaged(fit, rows, _cells(fit, design, levels, centres))
-    grouped = design.formula.grouping_columns
+    contrasts = _averaged(fit, rows, _averaged_over(fit, design, levels, centres))
+    asked = {*shown, *question.at}
     for category in fit.pooled:  # its average is that of the prior, which is zero
-        if category.columns is not None and category.name not in (*shown, *question.at):
+        if category.columns is not None and category.name not in asked:
             contrasts.weights[:, category.columns] = 0
-    if fit.levels.are_free or not {*shown, *question.at}.isdisjoint(grouped):
+    if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
         only = {column: values[0] for column, values in question.at.items()}
         contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
     if pairwise:
-        return _pairs(fit, contrasts, rows, shown, len(levels[question.column]))
+        return _pairwise(fit, contrasts, rows, shown, len(levels[question.column]))
     return answers(fit, contrasts, label_columns(fit, rows, shown))
 
 
@@ -80,7 +68,7 @@ def _levels(
 ) -> dict[str, Sequence[str]]:
     """Each predictor's levels. A number has none, unless the question chose its values."""
     levels = {
-        column: levels_of(fit, column) or _few_values(design, column, seen.get(column))
+        column: model_levels(fit, column) or _few_values(design, column, seen.get(column))
         for column in design.predictors
     }
     levels |= question.at
@@ -93,17 +81,16 @@ def _levels(
     return levels
 
 
-def _cells(
+def _averaged_over(
     fit: Fit, design: Design, levels: Mapping[str, Sequence[str]], centres: Mapping[str, float]
-) -> Cells:
-    """A column that is only absorbed is in no term, so any one of its levels will do."""
+) -> dict[str, list[Any]]:
+    """Each predictor's values. One that is only absorbed is in no term, so any one of its levels will do."""
     only_absorbed = set(design.formula.grouping_columns) - set(fit.layout.levels)
     cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
     for column, own in levels.items():
         if column not in centres:
-            cells[column] = [
-                cell_of(design, column, level) for level in (own[:1] if column in only_absorbed else own)
-            ]
+            needed = own[:1] if column in only_absorbed else own
+            cells[column] = [cell_of(design, column, level) for level in needed]
     return cells
 
 
@@ -142,7 +129,7 @@ def _few_values(design: Design, column: str, seen: Mapping[str, int] | None) -> 
 
 
 @np.errstate(all="ignore")
-def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Cells) -> Contrasts:
+def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Mapping[str, Sequence[Any]]) -> Contrasts:
     """Each term is averaged over its own columns alone, so that many categories make no large grid."""
     design, layout = fit.design, fit.layout
     parts = [*design.formula.terms, design.formula.offsets, ()]  # the last, at -1, is the intercept
@@ -159,13 +146,10 @@ def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Cells) -> Contrasts:
                 f"The means need a grid of {count:,} rows, which is too large. Choose some levels with at."
             )
         grid = {column: [values[0]] * count for column, values in cells.items()}
-        places = np.indices([len(rows), *(len(cells[column]) for column in columns)]).reshape(
-            1 + len(columns), -1
-        )
-        grid |= {
-            name: np.repeat([cell_of(design, name, row[name]) for row in rows], size).tolist()
-            for name in rows[0]
-        }
+        shape = len(rows), *(len(cells[column]) for column in columns)
+        places = np.indices(shape).reshape(len(shape), -1)
+        for name in rows[0]:
+            grid[name] = np.repeat([cell_of(design, name, row[name]) for row in rows], size).tolist()
         grid |= {column: [cells[column][i] for i in at] for column, at in zip(columns, places[1:])}
         encoded = encode(design, batch_of(design, grid, count), predicting=True)
         for factor, _ in encoded.unusable:
@@ -181,7 +165,7 @@ def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Cells) -> Contrasts:
     return Contrasts(weights, offsets)
 
 
-def _pairs(
+def _pairwise(
     fit: Fit, each: Contrasts, rows: list[dict[str, str]], shown: list[str], count: int
 ) -> pl.DataFrame:
     """Each level less each later one, with p-values and intervals adjusted within each family by Tukey."""
@@ -190,17 +174,13 @@ def _pairs(
     if count < 2:
         raise OptionError(f"{quoted(shown[0])} has one level here, so there are no pairs.")
     _check_size(len(rows) * (count - 1) // 2, fit)
-    pairs = [
-        (start + i, start + j)
-        for start in range(0, len(rows), count)
-        for i, j in combinations(range(count), 2)
-    ]
+    starts = range(0, len(rows), count)
+    pairs = [(start + i, start + j) for start in starts for i, j in combinations(range(count), 2)]
     first, second = np.array(pairs).T
     picks, column = eye_array(len(rows), format="csr"), shown[0]
     names = pl.Series("contrast", [f"{rows[i][column]} - {rows[j][column]}" for i, j in pairs])
-    labels = label_columns(fit, [rows[i] for i in first], shown[1:]).rename(
-        {"contrast": "contrast (level)"}, strict=False
-    )
+    labels = label_columns(fit, [rows[i] for i in first], shown[1:])
+    labels = labels.rename({"contrast": "contrast (level)"}, strict=False)
     differences = each.combined(picks[first] - picks[second])
     table = answers(fit, differences, pl.DataFrame([names, *labels]))
     if table["std_error"].is_null().all():

@@ -32,10 +32,7 @@ def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
 
 def range_quantiles(level: float, means: int, df: Floats) -> Floats:
     """One for each of `df`. Many are interpolated, since the log of a quantile is nearly linear in 1 / df."""
-
-    def exact(values: Floats) -> Floats:
-        return np.array([range_quantile(level, means, each) for each in values])
-
+    exact = np.vectorize(lambda each: range_quantile(level, means, each), otypes=[float])
     distinct, places = np.unique(df, return_inverse=True)
     if len(distinct) <= _DEGREE:
         return np.asarray(exact(distinct)[places])
@@ -47,6 +44,5 @@ def range_quantiles(level: float, means: int, df: Floats) -> Floats:
 def range_quantile(level: float, means: int, df: float) -> float:
     from scipy.optimize import brentq
 
-    return float(
-        brentq(lambda q: range_exceeds(np.array([q]), means, df)[0] - (1 - level), 0, 500, xtol=1e-12)
-    )
+    quantile = brentq(lambda q: range_exceeds(np.array([q]), means, df)[0] - (1 - level), 0, 500, xtol=1e-12)
+    return float(quantile)

@@ -1,7 +1,5 @@
 """Checks of the model's assumptions. One fires only if its effect is both real and large enough to matter."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -24,6 +22,7 @@ RARE = 1e-2  # the same for the most extreme row, once the number of rows is all
 SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
+_FITTED = "the fitted value"  # the first probe
 TOO_FEW = "too few rows to tell"
 # With fewer residual degrees of freedom than these, a check would miss even a gross fault.
 _LEAST_DF = {
@@ -51,24 +50,18 @@ class Check:
         return TOO_FEW if fit.df_resid < _LEAST_DF.get(self.name, 0) else "fine"
 
 
-def run_checks(fit: Fit, survey: Survey) -> list[Check]:
+def run_checks(fit: Fit, sums: Survey) -> list[Check]:
     """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
     checks: list[Check | None] = []
     if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
-        checks = [_outlier(fit, survey), _influence(fit, survey)]
+        checks = [_outlier(fit, sums), _influence(fit, sums)]
     if fit.sigma > 0 and fit.df_resid >= 4:
-        checks += [
-            _variance(fit, survey),
-            _curvature(fit, survey),
-            _normality(fit, survey),
-            _serial(fit, survey),
-        ]
+        checks += [check(fit, sums) for check in (_variance, _curvature, _normality, _serial)]
     elif fit.df_resid < 4:
         made = {check.name for check in checks if check}
-        checks += [
-            Check(name, "none") for name in _LEAST_DF if name not in made and fit.df_resid < _LEAST_DF[name]
-        ]
-    checks += [_collinearity(fit), _leverage(fit, survey)]
+        unmade = [name for name, least in _LEAST_DF.items() if name not in made and fit.df_resid < least]
+        checks += [Check(name, "none") for name in unmade]
+    checks += [_collinearity(fit), _leverage(fit, sums)]
     return [check for check in checks if check]
 
 
@@ -78,30 +71,26 @@ def _chi_square_p(statistic: float, df: float) -> float:
     return float(chdtrc(df, statistic))
 
 
-def _probe_name(fit: Fit, index: int) -> str:
-    return ["the fitted value", *probes_of(fit)][index]
-
-
-def _variance(fit: Fit, survey: Survey) -> Check:
+def _variance(fit: Fit, sums: Survey) -> Check:
     """Glejser's regression of |e| on each probe; and Breusch and Pagan's of e², which sees levels too."""
     results = []
-    for index, products in enumerate(survey.spread):
+    for name, products in zip([_FITTED, *probes_of(fit)], sums.spread):
         n, size = products[0, 0], products[0, 3]
         explained, df = _explained(products[:3, :3], products[:3, 3])
         explained = max(explained - size**2 / n, 0)
         statistic = n * explained / max(products[3, 3] - size**2 / n, 1e-300) if df > 1 else 0.0
         p_value = _chi_square_p(statistic, max(df - 1, 1))
         effect = math.sqrt(explained * n) / size
-        results.append((statistic, p_value, effect, _probe_name(fit, index)))
+        results.append((statistic, p_value, effect, name))
     test = "Glejser"
     statistic, p_value, _, _ = results[0]
     # Under precision weights the projection is a weighted one, and the statistic would not be χ².
-    plain = _is_projection(fit) and (fit.design.weights is None or fit.design.frequency)
+    plain = fit.is_projection and (fit.design.weights is None or fit.design.frequency)
     df = int(fit.solution.df_model) - 1
     if plain and fit.design.has_intercept_column and df:
-        mean_part = survey.extras[1, 2] ** 2 / survey.extras[2, 2]
-        total = max(survey.extras[1, 1] - mean_part, 1e-12 * mean_part)
-        explained = max(survey.explained[:, 1] @ survey.explained[:, 1] - mean_part, 0)
+        mean_part = sums.extras[1, 2] ** 2 / sums.extras[2, 2]
+        total = max(sums.extras[1, 1] - mean_part, 1e-12 * mean_part)
+        explained = max(sums.explained[:, 1] @ sums.explained[:, 1] - mean_part, 0)
         test = "Breusch–Pagan"
         statistic = fit.n * explained / total
         p_value = _chi_square_p(statistic, df)
@@ -111,29 +100,25 @@ def _variance(fit: Fit, survey: Survey) -> Check:
     real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
     finding = None
     if real and effect > SPREAD:
-        cure = remedies.for_uneven_variance(fit, survey)
+        cure = remedies.for_uneven_variance(fit, sums)
         finding = f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
     return Check("constant variance", test, float(statistic), p_value, effect, finding)
 
 
-def _explained(products: Floats, sums: Floats) -> tuple[float, int]:
+def _explained(products: Floats, cross: Floats) -> tuple[float, int]:
     """The sum of squares that a regression explains, and its rank."""
     sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-    slopes, _, rank, _ = np.linalg.lstsq(products / np.outer(sizes, sizes), sums / sizes, rcond=1e-11)
-    return float(sums / sizes @ slopes), int(rank)
+    slopes, _, rank, _ = np.linalg.lstsq(products / np.outer(sizes, sizes), cross / sizes, rcond=1e-11)
+    return float(cross / sizes @ slopes), int(rank)
 
 
-def _is_projection(fit: Fit) -> bool:
-    return fit.has_leverages and fit.offers.tests and not fit.levels
-
-
-def _curvature(fit: Fit, survey: Survey) -> Check | None:
+def _curvature(fit: Fit, sums: Survey) -> Check | None:
     """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
     if fit.design.formula.instruments:  # the residuals are meant to vary with an endogenous column
         return None
-    extras = survey.extras
-    if _is_projection(fit):
-        left = extras - survey.explained.T @ survey.explained
+    extras = sums.extras
+    if fit.is_projection:
+        left = extras - sums.explained.T @ sums.explained
     else:  # taking out the mean alone understates what a curve would add
         left = extras - np.outer(extras[2], extras[2]) / extras[2, 2]
     results = []
@@ -149,19 +134,20 @@ def _curvature(fit: Fit, survey: Survey) -> Check | None:
     best = int(np.argmax([0.7 * real[0], *real[1:]]))
     finding = None
     if max(real) > BEND:
-        cure = remedies.for_bend(fit, survey, probes_of(fit)[best - 1] if best else None)
+        column = probes_of(fit)[best - 1] if best else None
         finding = (
-            f"The residuals bend along {_probe_name(fit, best)}, "
-            f"and a curve would remove {real[best]:.0%} of the squared error; {cure}."
+            f"The residuals bend along {column or _FITTED}, and a curve would remove {real[best]:.0%} of the "
+            f"squared error; {remedies.for_bend(fit, sums, column)}."
         )
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
 
 
-def _normality(fit: Fit, survey: Survey) -> Check | None:
+def _normality(fit: Fit, sums: Survey) -> Check | None:
+    """Jarque and Bera's test, from the skewness and the excess kurtosis of the residuals."""
     if not fit.likelihood.has_gaussian_noise:
         return None
-    n = survey.powers[0]
-    m1, m2, m3, m4 = (survey.powers[1:] / n).tolist()
+    n = sums.powers[0]
+    m1, m2, m3, m4 = (sums.powers[1:] / n).tolist()
     variance = m2 - m1**2
     if variance <= 1e-12:
         return None
@@ -176,17 +162,16 @@ def _normality(fit: Fit, survey: Survey) -> Check | None:
             shape = f"are skewed (skewness {skew:.2g})"
         else:
             shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
-        cure = remedies.for_odd_shape(fit, survey, skew)
-        cure += remedies.resistant_fits(fit) if excess > KURTOSIS else ""
+        cure = remedies.for_odd_shape(fit, sums, is_skewed=skew > SKEW, is_heavy=excess > KURTOSIS)
         finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
     largest = float(max(abs(skew), abs(excess)))
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
 
-def _serial(fit: Fit, survey: Survey) -> Check | None:
+def _serial(fit: Fit, sums: Survey) -> Check | None:
     if fit.design.frequency:
         return None
-    statistic, p_value, correlation = durbin_watson(fit, survey.serial, survey.powers[2])
+    statistic, p_value, correlation = durbin_watson(fit, sums.serial, sums.powers[2])
     finding = None
     if p_value < REAL and abs(correlation) > CORRELATION:
         cure = remedies.for_serial_correlation(fit)
@@ -211,23 +196,20 @@ def _collinearity(fit: Fit) -> Check | None:
     return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
 
 
-def _outlier(fit: Fit, survey: Survey) -> Check | None:
+def _outlier(fit: Fit, sums: Survey) -> Check | None:
     """Bonferroni's test: the chance that any of n rows has a studentised residual as large."""
     from scipy.special import stdtr
 
-    top = survey.kept["outlier"]
+    top = sums.kept["outlier"]
     if not len(top.scores):
         return None
-    chances = np.minimum(2 * stdtr(fit.df_resid - 1, -top.scores) * (fit.n - survey.n_leverage_one), 1)
+    chances = np.minimum(2 * stdtr(fit.df_resid - 1, -top.scores) * (fit.n - sums.n_leverage_one), 1)
     worst, finding = float(top.scores[0]), None
     # Among very many rows, one that carries under 1% of the squared error matters only if it is gross.
     bar = float(np.clip(math.sqrt(fit.df_resid / 100), OUTLIER, GROSS))
     if (wild := (chances < RARE) & (top.scores > bar)).any():
-        size = (
-            f"up to {number(worst, 3)} times the usual error"
-            if worst < 1e6
-            else "where all the others lie on it"
-        )
+        times = f"up to {number(worst, 3)} times the usual error"
+        size = times if worst < 1e6 else "where all the others lie on it"
         finding = (
             f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
             f"check for mistakes there{remedies.resistant_fits(fit)}."
@@ -235,13 +217,13 @@ def _outlier(fit: Fit, survey: Survey) -> Check | None:
     return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
 
 
-def _influence(fit: Fit, survey: Survey) -> Check | None:
+def _influence(fit: Fit, sums: Survey) -> Check | None:
     """Among few rows, or unequal weights, some row often has a large distance by chance alone."""
-    top = survey.kept["cooks"]
+    top = sums.kept["cooks"]
     if not len(top.scores):
         return None
     worst, finding = float(top.scores[0]), None
-    p_value = _chance_of_distance(fit, survey.kept["leverage"].scores, worst)
+    p_value = _chance_of_distance(fit, sums.kept["leverage"].scores, worst)
     is_unusual = p_value < RARE or (fit.n >= 40 and (fit.design.weights is None or fit.design.frequency))
     if worst > COOKS and is_unusual:
         rows = top.frame["row"].filter(top.scores > max(COOKS, worst / 10))
@@ -265,14 +247,13 @@ def _chance_of_distance(fit: Fit, leverages: Floats, distance: float) -> float:
     return min(float(chances.sum() + chances[-1] * max(fit.n - len(chances), 0)), 1.0)
 
 
-def _leverage(fit: Fit, survey: Survey) -> Check | None:
-    count = survey.n_leverage_one
+def _leverage(fit: Fit, sums: Survey) -> Check | None:
+    count = sums.n_leverage_one
     if not count:
         return None
     finding = (
-        f"Leverage is one in {counted(count, 'row')} (data {_rows(survey.kept['alone'].frame['row'])}), "
-        "so some "
-        f"coefficient rests on one row with nothing to check it; {remedies.for_leverage_one(fit)}."
+        f"Leverage is one in {counted(count, 'row')} (data {_rows(sums.kept['alone'].frame['row'])}), so "
+        f"some coefficient rests on one row with nothing to check it; {remedies.for_leverage_one(fit)}."
     )
     return Check("leverage one", "rows fitted exactly", count, math.nan, count, finding)
 

@@ -17,10 +17,8 @@ def serial_sums(rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbour
     roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels.single
     level, share = np.zeros((2, len(e)))
     if levels is not None:
-        level, share = (
-            levels[part].astype(np.float64),
-            roots / np.sqrt(rows.applied.linear.levels.weights[levels[part]]),
-        )
+        level = levels[part].astype(np.float64)
+        share = roots / np.sqrt(rows.applied.linear.levels.weights[levels[part]])
     return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, _differences)
 
 
@@ -49,7 +47,7 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
         square_trace = 2 * (3 * n - 4) - 2 * (second + ends) + np.square(products).sum()
         mean = float(trace / df)
         variance = float(2 * (square_trace - trace * mean) / (df * (df + 2)))
-        if fit.levels or not (fit.offers.tests and fit.likelihood.is_least_squares):  # H is not ZZ'
+        if not fit.is_projection:
             variance = 4 / (df + 2)
     size = mean * (4 - mean) / variance - 1 if variance > 0 else np.nan
     a, b = size * mean / 4, size * (1 - mean / 4)

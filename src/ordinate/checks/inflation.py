@@ -12,8 +12,9 @@ from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.formula.functions import Pooled
 from ordinate.formula.terms import has, term_columns, term_label
-from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import INTERCEPT
+from ordinate.kernels.pair import Floats
+from ordinate.kernels.rows import INTERCEPT, Key
+from ordinate.moments.moments import Moments
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 
@@ -21,25 +22,18 @@ from ordinate.solvers.problem import Problem
 def inflation(fit: Fit) -> pl.DataFrame:
     """Fox and Monette's generalised VIF, which for one column is the usual 1 / (1 − R²).
 
-    A pair's columns can mimic any other term on either of its sides, and only the priors tell them apart.
-    Such a pair has no figure, and takes no part in the others'. Nor do pooled categories.
+    A surface's columns can mimic any other term on either of its sides, and only the priors tell them apart.
+    Such a surface has no figure, and takes no part in the others'. Nor do pooled categories.
     """
     moments, terms = fit.moments_for("Variance inflation"), split(fit.design).formula.terms
     columns = [term_columns(term) for term in terms]
     uses = Counter(column for own in columns for column in own)
-    overlapping = {
-        index
-        for index, (term, own) in enumerate(zip(terms, columns))
-        if has(term, Side) and any(uses[column] > 1 for column in own)
-    }
+    surfaces = [index for index, term in enumerate(terms) if has(term, Side)]
+    overlapping = {index for index in surfaces if any(uses[column] > 1 for column in columns[index])}
     shown = [index for index, term in enumerate(terms) if not has(term, Pooled)]
     taking_part = {-1, *shown} - overlapping
     keys = [key for key in fit.layout.keys if key[0] in taking_part]
-    problem, owners = (
-        Problem.of(fit.levels.within(moments), keys, [fit.response]),
-        np.array([key[0] for key in keys]),
-    )
-    table = _inflation(fit, problem, owners, shown)
+    table = _inflation(fit, fit.levels.within(moments), keys, shown)
     is_known = pl.Series([index not in overlapping for index in shown], dtype=pl.Boolean)
     return table.with_columns(pl.when(is_known).then(pl.exclude("term")))
 
@@ -60,15 +54,14 @@ def inflation_between_columns(fit: Fit) -> pl.DataFrame:
     wanted = set(chosen)
     keys = [] if fit.levels else [INTERCEPT]
     keys += [key for key in fit.layout.keys if key[0] in wanted]
-    problem = Problem.of(fit.moments, keys, [fit.response])
-    return _inflation(fit, problem, np.array([key[0] for key in keys]), chosen)
+    return _inflation(fit, fit.moments, keys, chosen)
 
 
-def _inflation(fit: Fit, problem: Problem, owners: Ints, indices: Sequence[int]) -> pl.DataFrame:
-    """`owners` has the term of each of the problem's columns, or -1 for an intercept."""
-    triangle = Factored.of(problem).solution().triangle
+def _inflation(fit: Fit, moments: Moments, keys: Sequence[Key], indices: Sequence[int]) -> pl.DataFrame:
+    """Among these columns. A term's is the determinant of its block of X'WX times that of the inverse's."""
+    triangle = Factored.of(Problem.of(moments, keys, [fit.response])).solution().triangle
     assert triangle is not None
-    terms, inverse = owners[triangle.kept], triangle.inverse()[triangle.kept]
+    terms, inverse = np.array([key[0] for key in keys])[triangle.kept], triangle.inverse()[triangle.kept]
     first = 1 if (terms < 0).any() else 0  # the place of the first slope
     rows = []
     for index in indices:

@@ -26,11 +26,8 @@ COLUMNS = (
 def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
     """What needs a residual is undefined for a row of leverage one, which is fitted exactly."""
     room = np.where(leverage == 1, np.nan, 1 - leverage)
-    standardized = (
-        rows.residuals
-        * np.sqrt(rows.precisions / np.where(np.isnan(leverage), 1, room))
-        / (fit.sigma or np.nan)
-    )
+    factors = np.sqrt(rows.precisions / np.where(np.isnan(leverage), 1, room))
+    standardized = rows.residuals * factors / (fit.sigma or np.nan)
     studentized = standardized * np.sqrt((fit.df_resid - 1) / np.maximum(fit.df_resid - standardized**2, 0))
     cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.levels.rank)
     values = rows.fitted, rows.residuals, standardized, studentized, leverage, cooks, rows.residuals / room
@@ -49,25 +46,20 @@ def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame
         notes = notes.scatter(used, None).scatter(used[leverage == 1], "leverage is one: fitted exactly")
         table[2:, used[np.isnan(leverage)]] = np.nan  # only the fitted values and the residuals are left
         notes = notes.scatter(used[np.isnan(leverage)], f"no leverage: {TOO_MANY_LEVELS}")
-    frame = pl.DataFrame({"row": batch.rows + 1, **dict(zip(COLUMNS, table))}, nan_to_null=True).with_columns(
-        notes
-    )
-    return frame, totals(fit, rows)
+    frame = pl.DataFrame({"row": batch.rows + 1, **dict(zip(COLUMNS, table))}, nan_to_null=True)
+    return frame.with_columns(notes), totals(fit, rows) if rows else (0.0, 0.0)
 
 
-def totals(fit: Fit, rows: Residuals | None) -> tuple[float, float]:
-    if rows is None:
-        return 0.0, 0.0
-    return float(rows.copies.sum()), float(
-        rows.weights @ (rows.residuals / (fit.solution.residual_norm or np.inf)) ** 2
-    )
+def totals(fit: Fit, rows: Residuals) -> tuple[float, float]:
+    """The number of these rows, and their share of the fit's squared error."""
+    shares = (rows.residuals / (fit.solution.residual_norm or np.inf)) ** 2
+    return float(rows.copies.sum()), float(rows.weights @ shares)
 
 
 def mismatch(fit: Fit, count: float, share_of_squares: float) -> str | None:
     """Says so if the rows just read were not the ones that were fitted."""
-    if count == fit.n and (
-        abs(share_of_squares - 1) < 1e-3 or fit.solution.residual_norm <= 1e-9 * fit.solution.total_norm
-    ):
+    is_exact = fit.solution.residual_norm <= 1e-9 * fit.solution.total_norm
+    if count == fit.n and (is_exact or abs(share_of_squares - 1) < 1e-3):
         return None
     return (
         f"These {count:,.0f} usable rows are not the {fit.n:,.0f} that the model was fitted on. Leverage and "

@@ -5,35 +5,33 @@ from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.formula.nodes import Name, columns_in, written
+from ordinate.text import listed
 
 
-def _either(options: list[str]) -> str:
-    return f"{', '.join(options[:-1])} or {options[-1]}" if len(options) > 1 else options[0]
-
-
-def _log_of_response(fit: Fit, survey: Survey) -> list[str]:
+def _log_of_response(fit: Fit, sums: Survey) -> list[str]:
     is_bare = isinstance(fit.design.formula.responses[0].node, Name)
     # The least response is a fitted value plus a residual, so a zero comes with their rounding.
-    is_positive = -survey.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
+    is_positive = -sums.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
     return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
 
 
 def _intervals(fit: Fit, others: list[str]) -> str:
     conformal = "--interval conformal" if fit.calibration else "--conformal"
-    return f"for honest prediction intervals use {_either([conformal, *others])}"
+    return f"for honest prediction intervals use {listed([conformal, *others], last='or')}"
 
 
-def for_uneven_variance(fit: Fit, survey: Survey) -> str:
+def for_uneven_variance(fit: Fit, sums: Survey) -> str:
     weights = [] if fit.design.weights else ["weights"]
-    intervals = _intervals(fit, [*weights, *_log_of_response(fit, survey)])
+    intervals = _intervals(fit, [*weights, *_log_of_response(fit, sums)])
     if fit.robust:
         return f"the standard errors already allow for it, but {intervals}"
     kind = "HC3" if fit.likelihood.has_gaussian_noise else "HC1"  # leverages are those of least squares
     return f"use --se {kind}, and {intervals}" if fit.offers.robust_errors else intervals
 
 
-def for_odd_shape(fit: Fit, survey: Survey, skew: float) -> str:
-    return _intervals(fit, _log_of_response(fit, survey) if skew > 0.5 else [])
+def for_odd_shape(fit: Fit, sums: Survey, *, is_skewed: bool, is_heavy: bool) -> str:
+    intervals = _intervals(fit, _log_of_response(fit, sums) if is_skewed else [])
+    return intervals + resistant_fits(fit) if is_heavy else intervals
 
 
 def resistant_fits(fit: Fit) -> str:
@@ -47,14 +45,13 @@ def resistant_fits(fit: Fit) -> str:
     return f", or fit with {losses}{errors}, which resists wild rows"
 
 
-def for_bend(fit: Fit, survey: Survey, column: str | None) -> str:
+def for_bend(fit: Fit, sums: Survey, column: str | None) -> str:
     design = split(fit.design)  # a smooth of the month is not one of the date
     if column is None:
-        straight = any(
-            isinstance(f.node, Name) and f.node.name in fit.training.ranges for f in design.factors
-        )
-        options = [*_log_of_response(fit, survey), *(["smooth()"] if straight else []), "an interaction"]
-        return f"try {_either(options)}"
+        bare = (factor.node.name for factor in design.factors if isinstance(factor.node, Name))
+        straight = any(name in fit.training.ranges for name in bare)
+        options = [*_log_of_response(fit, sums), *(["smooth()"] if straight else []), "an interaction"]
+        return f"try {listed(options, last='or')}"
     own = [factor for factor in design.factors if column in columns_in(factor.node)]
     if any(isinstance(f.node, Smooth) and not design.category(f) for f in own):
         return f"give the smooth of {column} a larger df, or try an interaction"
@@ -79,5 +76,5 @@ def for_leverage_one(fit: Fit) -> str:
     if fit.levels.are_free:
         unit = " or ".join(grouping.name for grouping in fit.levels.groupings)
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
-    options = ["merge rare levels"] if fit.layout.levels else ["use fewer terms"]
-    return _either(options if fit.layout.all_levels or fit.pooled else [*options, "use --ridge auto"])
+    cure = "merge rare levels" if fit.layout.levels else "use fewer terms"
+    return cure if fit.layout.all_levels or fit.pooled else f"{cure} or use --ridge auto"

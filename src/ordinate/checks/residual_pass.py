@@ -1,9 +1,8 @@
 """One pass over the training rows that gathers all that the checks and the pictures need."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -37,7 +36,7 @@ def probes_of(fit: Fit) -> list[str]:
 class Survey:
     """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
 
-    totals: tuple[float, float]
+    totals: tuple[float, float]  # the rows, and their share of the fit's squared error
     powers: Floats  # Σeᵏ for k = 0 to 4
     serial: Neighbours
     extras: Floats  # A'WA for A = [r/σ, e², ones, then c² and c³ of the fitted values and c² of each column]
@@ -46,10 +45,10 @@ class Survey:
     standardized: Quantiles
     left_out: Floats  # Σ copies, Σ copies·d², Σw and Σw·d², for leave-one-out residuals d over σ
     n_leverage_one: int
-    kept: dict[str, Top]
+    kept: dict[str, Top]  # a sample of the rows, and the extremes of each measure
 
-    def __add__(self, later: Survey) -> Survey:
-        return Survey(*(add(getattr(self, field.name), getattr(later, field.name)) for field in fields(self)))
+    def __add__(self, later: Self) -> Self:
+        return replace(self, **add(vars(self), vars(later)))
 
 
 def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
@@ -60,17 +59,14 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
     evaluator, copies, count = Evaluator(fit.design, rows.batch), rows.copies, rows.batch.count
     sigma = fit.sigma if fit.sigma > 0 else np.inf
     e = np.sqrt(rows.precisions) * rows.residuals / sigma
-    probes = [
-        (rows.fitted - fit.training.means[0])
-        / (fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2) or 1.0)
-    ]
+    deviation = fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2)
+    probes = [(rows.fitted - fit.training.means[0]) / (deviation or 1.0)]
     for column in probes_of(fit):
         low, high = fit.training.ranges[column]
         probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
     ones = np.ones(count)
-    extras = np.array(
-        [rows.residuals / sigma, e * e, ones, probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
-    )
+    curves = [probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
+    extras = np.array([rows.residuals / sigma, e * e, ones, *curves])
     weighted, leverage, explained = extras * rows.weights, np.full(count, np.nan), np.zeros((1, len(extras)))
     if not fit.has_leverages:
         serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
@@ -85,31 +81,26 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
     values = measures(fit, rows, leverage)
     known, d = ~np.isnan(values["loo_residual"]), np.nan_to_num(values["loo_residual"] / sigma)
     standardized = values["standardized_residual"]
+    is_finite = np.isfinite(standardized)
+    repeats = copies[is_finite] if fit.design.frequency else None
     return Survey(
-        totals(fit, rows),
-        np.array(
-            [copies.sum(), copies @ e, copies @ (e * e), copies @ (e * e * e), copies @ np.square(e * e)]
-        ),
-        serial,
-        weighted @ extras.T,
-        explained,
-        spread,
-        Quantiles.of(
-            standardized[np.isfinite(standardized)],
-            copies[np.isfinite(standardized)] if fit.design.frequency else None,
-        ),
-        np.array([copies @ known, copies @ (d * d), rows.weights @ known, rows.weights @ (d * d)]),
-        int((leverage == 1).sum()),
-        _kept_rows(fit, rows.batch, values),
+        totals=totals(fit, rows),
+        powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
+        serial=serial,
+        extras=weighted @ extras.T,
+        explained=explained,
+        spread=spread,
+        standardized=Quantiles.of(standardized[is_finite], repeats),
+        left_out=np.array([copies @ known, copies @ (d * d), rows.weights @ known, rows.weights @ (d * d)]),
+        n_leverage_one=int((leverage == 1).sum()),
+        kept=_kept_rows(fit, rows.batch, values),
     )
 
 
 def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, Top]:
     """A random sample, and the extremes that it would lose. Raw columns are prefixed to keep them apart."""
-    raw = (batch.frame if batch.chosen is None else batch.frame[batch.chosen]).rename(
-        lambda name: f"data:{name}"
-    )
-    frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw)
+    raw = batch.frame if batch.chosen is None else batch.frame[batch.chosen]
+    frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw.rename(lambda name: f"data:{name}"))
     scores: dict[str, Floats] = {
         "cooks": values["cooks_distance"],
         "outlier": np.abs(values["studentized_residual"]),
@@ -121,6 +112,5 @@ def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, T
     kept = {name: Top.of(frame, score, _EXTREME_ROWS) for name, score in scores.items()}
     for column in probes_of(fit):
         kept |= {f"{sign}data:{column}": Top.of(frame, sign * batch.numbers(column), 2) for sign in (1, -1)}
-    return kept | {
-        "sample": Top.of(frame, row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), SAMPLE_ROWS)
-    }
+    draws = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded())
+    return kept | {"sample": Top.of(frame, draws, SAMPLE_ROWS)}

@@ -9,10 +9,9 @@ so a cluster's U'U and U'r are all that is needed. U holds the whitened columns 
 One category whose levels lie within clusters needs none: the rest of U, and r, are orthogonal to it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -111,10 +110,10 @@ class _ClusterMoments:
     columns: int
     indicators: int
 
-    def __add__(self, other: _ClusterMoments) -> _ClusterMoments:
+    def __add__(self, other: Self) -> Self:
         sums = self.sums + other.sums
         _check_size(sums.least_count, self.columns, self.indicators)
-        return _ClusterMoments(sums, self.columns, self.indicators)
+        return replace(self, sums=sums)
 
 
 def _cluster_moments(

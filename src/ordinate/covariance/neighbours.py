@@ -1,11 +1,9 @@
 """Sums over rows that stand near each other, which add across batches."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,17 +24,17 @@ class Neighbours:
     reach: int
     measure: Measure
 
-    @staticmethod
-    def of(rows: Floats, reach: int, measure: Measure) -> Neighbours:
-        return Neighbours(measure(rows, 1), rows[:reach].copy(), _last(rows, reach).copy(), reach, measure)
+    @classmethod
+    def of(cls, rows: Floats, reach: int, measure: Measure) -> Self:
+        return cls(measure(rows, 1), rows[:reach].copy(), _last(rows, reach).copy(), reach, measure)
 
-    def __add__(self, later: Neighbours) -> Neighbours:
+    def __add__(self, later: Self) -> Self:
         """What crosses the seam is the measure of the two ends together, less that of each alone."""
         reach, measure = self.reach, self.measure
         seam = measure(np.vstack([self.tail, later.head]), 1), measure(self.tail, -1), measure(later.head, -1)
         head = np.vstack([self.head, later.head])[:reach]
         tail = _last(np.vstack([self.tail, later.tail]), reach)
-        return Neighbours(reduce(add, (self.total, later.total, *seam)), head, tail, reach, measure)
+        return replace(self, total=reduce(add, (self.total, later.total, *seam)), head=head, tail=tail)
 
 
 def _last(rows: Floats, count: int) -> Floats:

@@ -28,8 +28,13 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
     levels = factor * _in_level_order(scores, level_sums) if level_sums else None
-    notes = [_leverage_note(power, count, rows)] if count else []
-    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes)
+    rule = "it is given the classical variance σ²" if power else "the error of what it fixes is understated"
+    named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
+    note = (
+        f"Leverage is one in {counted(count, 'row')} (data row {named}). "
+        f"Such a row is fitted exactly and has no residual, so {rule}."
+    )
+    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, [note] if count else [])
 
 
 def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
@@ -76,15 +81,6 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
         if alone.any():
             ones += (rows.batch.rows[part][alone] + 1).tolist()
     return matrix, level_sums, len(ones), ones[:5]
-
-
-def _leverage_note(power: float, count: int, rows: list[int]) -> str:
-    rule = "it is given the classical variance σ²" if power else "the error of what it fixes is understated"
-    named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
-    return (
-        f"Leverage is one in {counted(count, 'row')} (data row {named}). "
-        f"Such a row is fitted exactly and has no residual, so {rule}."
-    )
 
 
 def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:

@@ -1,11 +1,9 @@
 """What a sandwich is made from: the estimating equations Σw·ψ·x = 0 of some regression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
@@ -39,9 +37,9 @@ class Scores:
     random_effects: Sequence[PooledCategory] = ()
     takes_cr2: bool = True  # whether that may be advised
 
-    @staticmethod
-    def of(fit: Fit, sample: Sample) -> Scores:
-        return Scores(
+    @classmethod
+    def of(cls, fit: Fit, sample: Sample) -> Self:
+        return cls(
             linear=fit.linear,
             likelihood=fit.likelihood,
             sample=sample,

@@ -1,8 +1,7 @@
 """How much each term moves the prediction over the training rows, and the means that it moves about."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -25,9 +24,9 @@ class Drivers:
     level_means: tuple[float, ...] = ()  # of each absorbed category's effects
     level_importance: tuple[float, ...] = ()
 
-    @staticmethod
+    @classmethod
     @np.errstate(all="ignore")
-    def of_moments(layout: Layout, theta: Pair, moments: Moments, response: int, levels: Levels) -> Drivers:
+    def of_moments(cls, layout: Layout, theta: Pair, moments: Moments, response: int, levels: Levels) -> Self:
         """A term's contribution has the variance θ'Cθ, where C is the covariance of its columns."""
         keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
         problem = Problem.of(moments.overall, keys, [response])
@@ -50,10 +49,10 @@ class Drivers:
             spreads.append(float(np.sqrt(shares @ (effects - centres[-1]) ** 2)))
         within = Problem.of(moments, keys, [response]) if levels.are_free else problem
         means, deviations = problem.means()[first:-1], within.deviations()[first:]
-        return Drivers(means, deviations, importance, tuple(centres), tuple(spreads))
+        return cls(means, deviations, importance, tuple(centres), tuple(spreads))
 
-    @staticmethod
-    def of_columns(layout: Layout, theta: Pair, summary: ColumnMoments) -> Drivers:
+    @classmethod
+    def of_columns(cls, layout: Layout, theta: Pair, summary: ColumnMoments) -> Self:
         """Each column alone is enough for a term in which no row has two columns, as in a category."""
         columns, count = summary.chosen(layout.keys), len(layout.design.formula.terms)
         variances, centres = columns.squares / columns.weight, theta.hi * columns.means
@@ -65,4 +64,4 @@ class Drivers:
         squares = by_term(theta.hi**2 * variances) + (by_term(centres**2) - by_term(centres) ** 2)
         has_basis = by_term(np.array([key[1] > 0 for key in layout.keys], dtype=np.float64)) > 0
         importance = np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
-        return Drivers(columns.means, np.sqrt(variances), importance)
+        return cls(columns.means, np.sqrt(variances), importance)

@@ -171,10 +171,8 @@ class Fit:
         return np.asarray(basic[solution.triangle.kept] @ solution.triangle.lower)
 
     def why_no_moments(self) -> str:
-        return self.offers.no_moments or (
-            "this model has none: it was saved slim, or fitted on a very wide design. "
-            "Fit it again, or use a full save"
-        )
+        slim = "this model has none: it was saved slim, or fitted on a very wide design."
+        return self.offers.no_moments or f"{slim} Fit it again, or use a full save"
 
     def moments_for(self, purpose: str) -> Moments:
         if self.moments is None:

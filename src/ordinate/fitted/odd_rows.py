@@ -4,10 +4,9 @@ The model is unsure of such a row: its prediction has a large posterior variance
 posterior measure that to about a quarter, at a cost in proportion to the row's non-zeros.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -38,8 +37,9 @@ class OddRows:
     draws: Floats  # columns × DRAWS
     centre: Floats
 
-    @staticmethod
-    def of(layout: Layout, triangle: Triangle, moments: Moments, response: int) -> OddRows:
+    @classmethod
+    def of(cls, layout: Layout, triangle: Triangle, moments: Moments, response: int) -> Self:
+        """The draws are L⁻ᵀ times normal ones: a random projection that estimates x'(LL')⁻¹x."""
         draws = np.zeros((len(layout.keys), DRAWS))
         normal = np.random.default_rng(0).standard_normal((triangle.rank, DRAWS))
         draws[triangle.kept] = triangle.solved(normal, transposed=True) / DRAWS**0.5
@@ -48,7 +48,7 @@ class OddRows:
         centre = problem.means()[:-1] @ draws
         usual = (held * (problem.products.hi[0, :-1, :-1] @ held)).sum() / problem.weight - centre @ centre
         bar = max(_TIMES_USUAL * usual, _LEAST * problem.n / problem.weight) ** 0.5
-        return OddRows(draws / bar, centre / bar)
+        return cls(draws / bar, centre / bar)
 
     @cached_property
     def _padded(self) -> Floats:

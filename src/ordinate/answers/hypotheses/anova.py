@@ -16,26 +16,21 @@ from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.exact import Factored
 from ordinate.text import listed, quoted
 
+_Row = tuple[str, float, float, float, float]  # the term, its df and sum of squares, F and its second df
 
-def _table(fit: Fit, rows: list[tuple[str, float, float, float, float]]) -> pl.DataFrame:
+
+def _table(fit: Fit, rows: list[_Row]) -> pl.DataFrame:
     rows.append(("Residuals", fit.df_resid, fit.solution.residual_norm**2, math.nan, math.nan))
     terms, *numbers = zip(*rows)
     df, squares, f, df_tests = np.array(numbers, dtype=np.float64)
     if not fit.likelihood.is_least_squares:  # the tests are Wald's
         squares = np.full(len(df), np.nan)
     with np.errstate(all="ignore"):
-        columns = {
-            "sum_sq": squares,
-            "mean_sq": squares / df,
-            "statistic": f,
-            "p_value": f_p_value(f, df, df_tests),
-        }
-    return pl.DataFrame({"term": terms, "df": df.astype(np.int64), **columns}, nan_to_null=True)
+        columns = {"df": df.astype(np.int64), "sum_sq": squares, "mean_sq": squares / df, "statistic": f}
+    return pl.DataFrame({"term": terms, **columns, "p_value": f_p_value(f, df, df_tests)}, nan_to_null=True)
 
 
-def _row(
-    fit: Fit, term: int, axes: Floats, effects: Floats, tested: Floats | None = None
-) -> tuple[str, float, float, float, float]:
+def _row(fit: Fit, term: int, axes: Floats, effects: Floats, tested: Floats | None = None) -> _Row:
     """`axes` are orthonormal whitened rows, and `effects` the whitened estimates."""
     tested = axes if tested is None else tested
     label = term_label(fit.design.formula.terms[term]) if term >= 0 else "Intercept"
@@ -47,9 +42,8 @@ def sequential(fit: Fit) -> pl.DataFrame:
     fit.require_squares("A sequential ANOVA", "Ask for type II, whose tests are Wald's.")
     effects, terms = _effects(fit), fit.layout.terms[fit.triangle("ANOVA").kept]
     axes = np.eye(len(terms))
-    return _table(
-        fit, [_row(fit, term, axes[terms == term], effects) for term in np.unique(terms[terms >= 0])]
-    )
+    rows = [_row(fit, term, axes[terms == term], effects) for term in np.unique(terms[terms >= 0])]
+    return _table(fit, rows)
 
 
 def directions_of(fit: Fit, dropped: Mask) -> Floats:
@@ -67,6 +61,7 @@ def directions_of(fit: Fit, dropped: Mask) -> Floats:
 
 
 def _effects(fit: Fit) -> Floats:
+    """The whitened estimates. For least squares they are Q'y, as R's `effects` gives them."""
     kept = fit.triangle("ANOVA", least_squares=True).kept
     if not fit.likelihood.is_least_squares:
         return fit.whitened_estimates()
@@ -97,16 +92,11 @@ def type_two(fit: Fit) -> pl.DataFrame:
     effects, rows = _effects(fit), []
     for index in range(len(fit.design.formula.terms)):
         relatives = relatives_of(fit, index)
-        inner, both = (
-            directions_of(fit, relatives),
-            directions_of(fit, relatives | (fit.layout.terms == index)),
-        )
+        inner = directions_of(fit, relatives)
+        both = directions_of(fit, relatives | (fit.layout.terms == index))
         own = tested = null_space(inner @ both.T).T @ both if len(inner) else both
-        if len(inner) and fit.robust and fit.robust.meat is not None:
-            tested = (
-                own
-                - own @ fit.robust.meat @ inner.T @ np.linalg.pinv(inner @ fit.robust.meat @ inner.T) @ inner
-            )
+        if len(inner) and (meat := fit.meat) is not None:
+            tested = own - own @ meat @ inner.T @ np.linalg.pinv(inner @ meat @ inner.T) @ inner
         rows.append(_row(fit, index, own, effects, tested))
     return _table(fit, rows)
 
@@ -114,10 +104,10 @@ def type_two(fit: Fit) -> pl.DataFrame:
 def sum_coded_rows(fit: Fit, index: int) -> Floats:
     weights = sum_coded(fit.layout, index)
     if Contrasts(weights, np.zeros(len(weights))).unsettled(fit):
+        aliased = listed(quoted(fit.layout.names[j]) for j in fit.solution.relations)
         raise OptionError(
-            "Type III tests are not estimable here, since "
-            f"{listed(quoted(fit.layout.names[j]) for j in fit.solution.relations)} "
-            "is aliased, as with an empty cell. Use type II."
+            f"Type III tests are not estimable here, since {aliased} is aliased, as with an empty cell. "
+            "Use type II."
         )
     return weights
 
@@ -126,8 +116,8 @@ def type_three(fit: Fit) -> pl.DataFrame:
     """Whether each term would be zero, were every category coded to sum to zero."""
     effects, triangle, rows = _effects(fit), fit.triangle("ANOVA"), []
     for index in range(-1 if fit.design.has_intercept_column else 0, len(fit.design.formula.terms)):
-        weights = sum_coded_rows(fit, index)
-        rows.append(_row(fit, index, np.linalg.qr(triangle.whitened(weights).T)[0].T, effects))
+        axes = np.linalg.qr(triangle.whitened(sum_coded_rows(fit, index)).T)[0].T
+        rows.append(_row(fit, index, axes, effects))
     return _table(fit, rows)
 
 

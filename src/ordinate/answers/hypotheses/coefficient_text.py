@@ -59,12 +59,8 @@ class CoefficientText:
             at, rule = self._value(x), ELEMENTWISE[node.function]
             return self._through(rule.value(at), rule.derivative(at) * x.gradient)
         if not isinstance(node, Chain) or node.rest[0][0] not in ("+", "-", "*", "/", "^"):
-            raise error_at(
-                text,
-                node.span,
-                "This is neither a coefficient nor a sum, product or ratio of them. "
-                "Spell a coefficient as the summary does.",
-            )
+            problem = "This is neither a coefficient nor a sum, product or ratio of them."
+            raise error_at(text, node.span, f"{problem} Spell a coefficient as the summary does.")
         result = self._tangent(node.first, text)
         for sign, operand in node.rest:
             result = self._applied(sign, result, self._tangent(operand, text))
@@ -87,16 +83,14 @@ class CoefficientText:
     def _is_reference(self, name: str) -> bool:
         """A reference level's coefficient is zero, and so is that of its cell in an interaction."""
         term = re.sub(r"\[[^\]]*\]", "", name)
-        return name in self.references or (
-            term in self.terms and not self.references.isdisjoint(name.split(":"))
-        )
+        is_cell = term in self.terms and not self.references.isdisjoint(name.split(":"))
+        return is_cell or name in self.references
 
     def _applied(self, sign: str, a: Tangent, b: Tangent) -> Tangent:
+        """One step of forward-mode differentiation, for a + b, a − b, a·b, a / b or a^b."""
         if sign in ("+", "-"):
-            side = 1 if sign == "+" else -1
-            return Tangent(
-                a.gradient + side * b.gradient, a.constant + side * b.constant, a.is_linear and b.is_linear
-            )
+            side, is_linear = 1 if sign == "+" else -1, a.is_linear and b.is_linear
+            return Tangent(a.gradient + side * b.gradient, a.constant + side * b.constant, is_linear)
         if sign == "*" and b.gradient.any() and not a.gradient.any():
             a, b = b, a
         if sign != "^" and b.is_linear and not b.gradient.any():

@@ -30,9 +30,8 @@ def embedding(small: Fit, large: Fit) -> Floats:
     mapping[found[found >= 0], np.flatnonzero(found >= 0)] = 1
     if (found < 0).any():
         batch = _made_up_rows(large)
-        slopes = _exact_slopes(
-            _matrix(large, batch), _matrix(small, batch)[:, kept[found < 0]], bool(b.groupings)
-        )
+        lacking = _matrix(small, batch)[:, kept[found < 0]]
+        slopes = _exact_slopes(_matrix(large, batch), lacking, centred=bool(b.groupings))
         if slopes is None:
             raise OptionError(
                 f"The formulas {names} do not show which coefficients of the second to test. "
@@ -51,9 +50,8 @@ def _made_up_rows(fit: Fit) -> Batch:
     for column in design.predictors:
         kind, levels = design.kinds[column], fit.layout.levels.get(column)
         if kind == "text" or levels:
-            columns[column] = rng.choice(
-                [cell_of(design, column, level) for level in levels or ["level"]], count
-            )
+            cells = [cell_of(design, column, level) for level in levels or ["level"]]
+            columns[column] = rng.choice(cells, count)
         elif column in fit.training.ranges:
             columns[column] = rng.uniform(*fit.training.ranges[column], count)
         else:

@@ -6,17 +6,16 @@ import numpy as np
 import polars as pl
 
 from ordinate.answers.hypotheses.anova import relatives_of, sum_coded_rows
+from ordinate.answers.hypotheses.sum_coding import numeric_part
 from ordinate.covariance.wald import wald_test
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import f_p_value
-from ordinate.formula.nodes import Name
-from ordinate.formula.terms import Factor, term_label
+from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.exact import Factored
 
-_SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(
-    ("df_resid", "sum_sq", "mean_sq", "statistic", "p_value"), pl.Float64
-)
+_NUMBERS = "df_resid", "sum_sq", "mean_sq", "statistic", "p_value"
+_SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(_NUMBERS, pl.Float64)
 
 
 def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
@@ -48,13 +47,7 @@ def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
 
 def _same_numbers(fit: Fit, index: int) -> Mask:
     """The columns with a term's numeric factors. To lmerTest x:g contains x, but not the category g."""
-    design = fit.design
-
-    def is_number(factor: Factor) -> bool:
-        is_truth = isinstance(factor.node, Name) and design.kinds[factor.node.name] == "boolean"
-        return not (is_truth or design.category(factor))
-
-    numbers = [set(filter(is_number, term)) for term in design.formula.terms]
+    numbers = [numeric_part(fit.layout, term) for term in fit.design.formula.terms]
     return np.isin(fit.layout.terms, [i for i, own in enumerate(numbers) if own == numbers[index]])
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,28 +30,24 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
         )
     for before, fit in zip([None, *fits], fits):
         fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
+        text, rss = fit.design.formula.text, fit.solution.residual_norm**2
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
-                f"An F test is for plain least squares, and {fit.design.formula.text!r} is a "
-                f"{fit.method} fit. Compare such models with evaluate."
+                f"An F test is for plain least squares, and {text!r} is a {fit.method} fit. "
+                "Compare such models with evaluate."
             )
-        row: dict[str, Any] = {
-            "formula": fit.design.formula.text,
-            "df_resid": int(fit.df_resid),
-            "rss": fit.solution.residual_norm**2,
-        }
         df = squares = f = math.nan
         df_tests = largest.df_resid
         if before:
             _check_nested(before, fit)
             df = before.df_resid - fit.df_resid
-            squares = max(before.solution.residual_norm**2 - row["rss"], 0.0)
+            squares = max(before.solution.residual_norm**2 - rss, 0.0)
             if df and fit.robust:
                 f, df_tests = _robust_f(before, fit)
             elif df:
                 f = squares / df / largest.sigma**2 if largest.sigma else math.inf
-        p_value = float(f_p_value(f, df, df_tests))
-        rows.append(row | {"df": df, "sum_sq": squares, "statistic": f, "p_value": p_value})
+        test = {"df": df, "sum_sq": squares, "statistic": f, "p_value": float(f_p_value(f, df, df_tests))}
+        rows.append({"formula": text, "df_resid": int(fit.df_resid), "rss": rss, **test})
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
 
 
@@ -73,9 +68,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
     if not same:
         raise OptionError(f"{names} must have the same response and the same weights to be compared.")
     spread = small.solution.total_norm / small.n**0.5 if a.weights is None else 0.0
-    if small.n != large.n or not math.isclose(
-        *(f.training.means[0] for f in (small, large)), abs_tol=1e-9 * spread
-    ):
+    same_mean = math.isclose(small.training.means[0], large.training.means[0], abs_tol=1e-9 * spread)
+    if small.n != large.n or not same_mean:
         raise OptionError(
             f"{names} were not fitted to the same rows ({small.n:,.0f} and {large.n:,.0f} of them). "
             "Drop the incomplete rows first, so that both see the same."
@@ -84,10 +78,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
     if worse or not set(a.predictors) <= set(b.predictors):
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
     if small.error_kind != large.error_kind:
-        warn(
-            f"The models {names} have different kinds of errors. The test uses the second's: "
-            f"{large.error_kind}."
-        )
+        kind = large.error_kind
+        warn(f"The models {names} have different kinds of errors. The test uses the second's: {kind}.")
     if not large.robust and not _shows_nesting(a, b) and not _shows_nesting(split(a), split(b)):
         warn(
             f"The formulas {names} do not show that they are nested. "
@@ -96,6 +88,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
 
 
 def _shows_nesting(small: Design, large: Design) -> bool:
+    """Whether the formulas alone show that each term of the small model is spanned by one of the large."""
+
     def terms(design: Design) -> list[Term]:
         absorbed = (tuple(map(Factor.column, grouping.columns)) for grouping in design.formula.groupings)
         return [*design.formula.terms, *absorbed]
@@ -105,9 +99,8 @@ def _shows_nesting(small: Design, large: Design) -> bool:
             return other == factor or columns_in(factor.node) == [column]
         node, basis = factor.node, other.node
         node, degree = (node.argument, node.degree) if isinstance(node, Polynomial) else (node, 1)
-        if isinstance(basis, Basis) and basis.argument == node and degree <= basis.degree:
-            return True
-        return other == factor
+        is_in_basis = isinstance(basis, Basis) and basis.argument == node and degree <= basis.degree
+        return is_in_basis or other == factor
 
     def is_within(term: Term, other: Term) -> bool:
         return len(term) == len(other) and all(any(spans(o, factor) for o in other) for factor in term)

@@ -47,26 +47,16 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
         )
     directions = np.vstack([triangle.whitened(contrasts.weights), of_terms])
     lengths = np.abs(directions).max(axis=1, initial=0.0)
-    if (
-        not len(lengths)
-        or not lengths.all()
-        or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(lengths)
-    ):
+    is_empty = not (len(lengths) and lengths.all())
+    if is_empty or np.linalg.matrix_rank(directions / lengths[:, None], tol=1e-12) < len(lengths):
         raise FormulaError(
             "Some part of the hypothesis is empty, or follows from the others. Leave it out. "
             "A reference level's coefficient is zero already."
         )
     gaps = np.append(contrasts.values(fit), of_terms @ fit.whitened_estimates())
     (statistic, df_resid), df = wald_test(fit, directions, gaps), len(gaps)
-    p_value = float(f_p_value(statistic, df, df_resid))
-    row = {
-        "hypothesis": hypothesis,
-        "statistic": statistic,
-        "df": df,
-        "df_resid": df_resid,
-        "p_value": p_value,
-    }
-    return pl.DataFrame([row]).fill_nan(None)
+    row = {"hypothesis": hypothesis, "statistic": statistic, "df": df, "df_resid": df_resid}
+    return pl.DataFrame([row | {"p_value": float(f_p_value(statistic, df, df_resid))}]).fill_nan(None)
 
 
 def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[Tangent]]:
@@ -89,16 +79,14 @@ def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[T
                 "A hypothesis must be a linear equation, such as 2*a + b = 1. "
                 "For a product or a ratio, use estimate."
             )
-        equations += [
-            Tangent(a.gradient - b.gradient, a.constant - b.constant) for a, b in pairwise(values)
-        ] or values
+        differences = [Tangent(a.gradient - b.gradient, a.constant - b.constant) for a, b in pairwise(values)]
+        equations += differences or values
     return terms, equations
 
 
 def _contrasts(fit: Fit, tangents: list[Tangent], what: str, verb: str) -> Contrasts:
-    weights = np.array([tangent.gradient for tangent in tangents]).reshape(
-        len(tangents), len(fit.layout.keys)
-    )
+    shape = len(tangents), len(fit.layout.keys)
+    weights = np.array([tangent.gradient for tangent in tangents]).reshape(shape)
     contrasts = Contrasts(weights, np.array([tangent.constant for tangent in tangents], dtype=np.float64))
     if not (np.isfinite(weights).all() and np.isfinite(contrasts.constants).all()):
         raise FormulaError(

@@ -1,5 +1,7 @@
 """A term's coefficients under sum-to-zero contrasts, as weights on the coefficients that were fitted."""
 
+from functools import reduce
+
 import numpy as np
 
 from ordinate.design.layout import Layout
@@ -16,16 +18,14 @@ def sum_coded(layout: Layout, index: int) -> Floats:
     """
     design, terms = layout.design, layout.design.formula.terms
     term: Term = terms[index] if index >= 0 else ()
-    categories = [factor for factor in term if _levels(layout, factor)]
-    numeric = set(term) - set(categories)
+    numeric = numeric_part(layout, term)
+    categories = [factor for factor in term if factor not in numeric]
     contrasts = [_differences(layout, index, factor) for factor in categories]
     size = int(np.prod([len(each) for each in contrasts]))
     rows = np.zeros((design.numeric_width(term), size, len(layout.keys)))
     for place, (other, j, *cell) in enumerate(layout.keys):
         factors = terms[other] if other >= 0 else ()
-        if layout.penalised[place]:  # pooled levels average to zero
-            continue
-        if {factor for factor in factors if not _levels(layout, factor)} != numeric:
+        if layout.penalised[place] or numeric_part(layout, factors) != numeric:  # pooled levels average zero
             continue
         at = dict.fromkeys((f for f in factors if _levels(layout, f)), "True")
         at |= zip((f for f in factors if design.category(f)), cell)
@@ -34,11 +34,12 @@ def sum_coded(layout: Layout, index: int) -> Floats:
             for f, matrix in zip(categories, contrasts)
         ]
         share = 1 / np.prod([len(_levels(layout, f)) for f in at if f not in categories])
-        product: Floats = np.ones(1)
-        for part in parts:
-            product = np.kron(product, part)
-        rows[j, :, place] = share * product
+        rows[j, :, place] = share * reduce(np.kron, [np.ones(1), *parts])
     return rows.reshape(-1, len(layout.keys))
+
+
+def numeric_part(layout: Layout, term: Term) -> set[Factor]:
+    return {factor for factor in term if not _levels(layout, factor)}
 
 
 def _levels(layout: Layout, factor: Factor) -> tuple[str, ...]:
@@ -57,5 +58,4 @@ def _differences(layout: Layout, index: int, factor: Factor) -> Floats:
         coded = {key[2 + categories.index(factor)] for key in layout.keys if key[0] == index}
         if len(coded) == len(levels):
             return levels
-    differences: Floats = levels[1:] - levels[0]
-    return differences
+    return np.asarray(levels[1:] - levels[0])
