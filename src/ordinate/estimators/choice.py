@@ -1,6 +1,7 @@
 """From option objects to the estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ordinate.design.bases.smooth import HatSmooth, Smooth
 from ordinate.design.design import Design
@@ -17,21 +18,11 @@ from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.quantile.estimator import QuantileRegression
 from ordinate.estimators.reweighted.estimator import Reweighted
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
+from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.formula.terms import has
-from ordinate.options import (
-    SGD,
-    Bayes,
-    Bounds,
-    GradientDescent,
-    Lasso,
-    MinNorm,
-    Penalty,
-    Ridge,
-    Solver,
-)
+from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
 MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
@@ -60,17 +51,16 @@ def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
         return Reweighted(
             likelihood=likelihood, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
         )
-    return (
-        QuantileRegression(likelihood=likelihood) if isinstance(likelihood, QuantileLikelihood) else squares
-    )
+    if isinstance(likelihood, QuantileLikelihood):
+        return QuantileRegression(likelihood=likelihood)
+    return squares
 
 
 def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:
     if solver is None:
         return exact
-    return _BY_OPTION[type(solver)](
-        options=solver, exact=exact, penalty=penalty, smooths_only=exact.smooths_only
-    )
+    descent = _BY_OPTION[type(solver)]
+    return descent(options=solver, exact=exact, penalty=penalty, smooths_only=exact.smooths_only)
 
 
 def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, auto: bool) -> Estimator:
@@ -88,11 +78,7 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS
     if not pools and (is_too_wide or (has_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
-    mixed = pools and not auto
-    exact = PriorForEachTerm(
-        bounds=bounds,
-        smooths_only=not auto,
-        factor=1.0 if mixed else None,
-        likelihood=MixedLikelihood() if mixed else GaussianLikelihood(),
-    )
+    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto)
+    if pools and not auto:
+        exact = replace(exact, factor=1.0, likelihood=MixedLikelihood())
     return _reached_by(solver, exact, Ridge())

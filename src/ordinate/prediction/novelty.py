@@ -14,7 +14,6 @@ from ordinate.fitted.linear import Applied
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.prediction.row_notes import Notes
-from ordinate.solvers.min_norm import null_space
 from ordinate.tables.batch import Batch
 
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
@@ -89,7 +88,7 @@ def _outside(
 
 def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
     """Rows in which an aliased column is not what the others made it in training."""
-    null = null_space(fit.solution)
+    null = fit.solution.null_space()
     if fit.levels and fit.moments is None:
         return np.zeros(applied.encoded.rows.count, bool)
     slack = 1e-7 * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0

@@ -1,7 +1,5 @@
 """Cholesky in pairs and in formula order, in time that is linear in the levels of one large category."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -116,10 +114,8 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
         if (steps.kept[0, :start] != kept[:start]).any():
             return None
         residual[at], kept[at] = steps.residual[0, inside], steps.kept[0, inside]
-        on_first[own], last[:, at] = (
-            steps.slopes[0, inside, :start],
-            steps.factor.hi[0, start + count :][:, inside],
-        )
+        on_first[own] = steps.slopes[0, inside, :start]
+        last[:, at] = steps.factor.hi[0, start + count :][:, inside]
         means = _divided(crossed[own], squares[own], kept[at])
         rest = rest - matmul(means.transposed(), crossed[own])
 
@@ -133,13 +129,10 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
     roots = np.sqrt(np.where(kept, residual.hi, 0))
     first, turned = np.zeros((size, start)), np.zeros((len(levels), start))
     if head:  # the first columns are made orthonormal in pairs, so that doubles serve from there on
-        whitener = _divided(
-            _residual_makers(head), head.factor[0, others[:start], others[:start]], kept[:start]
-        )
-        first[:start], first[start:] = (
-            head.factor.hi[0],
-            matmul(border[start:, :start], whitener.transposed()).hi,
-        )
+        diagonal = head.factor[0, others[:start], others[:start]]
+        whitener = _divided(_residual_makers(head), diagonal, kept[:start])
+        first[:start] = head.factor.hi[0]
+        first[start:] = matmul(border[start:, :start], whitener.transposed()).hi
         turned = matmul(on_first, head.factor[0]).hi
     last[:, :start], last[:, stop:] = first[stop:], tail.factor.hi[0, start:, start:]
     links = -turned / np.where(kept, roots, np.inf)[block, None]
@@ -173,11 +166,6 @@ def eliminate_by_block(problem: Problem, ranks: Ints, tolerance: float) -> Block
             slopes[:start] = head.slopes[0, column]
         return slopes
 
-    return BlockElimination(
-        residual[None],
-        kept[None],
-        Bordered(first, last, roots[block], links),
-        variances,
-        slopes_of,
-        cache(lambda: eliminate(problem.products, problem.norms, problem.size, ranks, tolerance)),
-    )
+    lower = Bordered(first, last, roots[block], links)
+    densely = cache(lambda: eliminate(problem.products, problem.norms, problem.size, ranks, tolerance))
+    return BlockElimination(residual[None], kept[None], lower, variances, slopes_of, densely)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.solvers.coarse import coarse_error
 from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
 from ordinate.solvers.factor import CholeskyFactor, DenseFactor
 from ordinate.solvers.problem import Problem
@@ -123,7 +122,7 @@ class Factored:
     def _digits(self, variances: Floats, response: int) -> float:
         """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁)."""
         if self.problem.precision > PRECISION:
-            return _as_digits(coarse_error(self.problem, self.steps, response))
+            return _as_digits(_coarse_error(self.problem, self.steps, response))
         size, norms = self.problem.size, self.problem.norms[0]
         scaled = np.abs(self._slopes(size + response).hi[0, :size]) * norms[:size]
         amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
@@ -161,3 +160,30 @@ class _FactoredByBlock(Factored):
 
 def _as_digits(error: float) -> float:
     return max(0.0, min(MOST_DIGITS, float(np.floor(-10 * np.log10(error + 2.0**-53))) / 10))
+
+
+def _coarse_error(problem: Problem, steps: Elimination | BlockElimination, response: int) -> float:
+    """θ's relative error at most, for moments precise only about their means, by power iteration on G⁻¹.
+
+    Model files of the first release have such moments, which were taken of wide arrays in plain doubles.
+    """
+    size = problem.size
+    spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
+    norms, own = problem.norms[0, 1:size], spreads[1:size]
+    rests, theta = steps.residual.hi[0, 1:size], steps.slopes.hi[0, size + response, :size]
+    if not (problem.intercept and steps.kept[0, :size].all() and own.all() and theta.any()):
+        return 1.0
+    slopes = steps.slopes.hi[0, 1:size, 1:size]
+    vector = np.cos(np.arange(size - 1.0) ** 2)
+    for _ in range(20):
+        half = (own * vector - slopes @ (own * vector)) / rests
+        vector = own * (half - half @ slopes)
+        largest = float(np.linalg.norm(vector))
+        vector /= largest
+    reach = spreads[size + response] + np.abs(theta[1:]) @ own
+    centred = 1.15 * largest * problem.precision * size**0.5 * reach
+    # Back among the columns as given, an error grows with their offsets, most of all in the intercept.
+    growth = np.sqrt(((norms / own) ** 2).max() + np.maximum((norms / own) ** 2 - 1, 0).sum())
+    of_sigma = problem.precision * reach**2 / max(steps.residual.hi[0, size + response], 1e-300)
+    error = centred * growth / np.linalg.norm(theta * problem.norms[0, :size])
+    return max(float(error), float(of_sigma) / 1000)

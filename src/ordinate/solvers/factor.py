@@ -56,12 +56,8 @@ class Bordered:
 
     def only(self, kept: Mask) -> Bordered:
         before, inside, after = np.split(kept, [self.block.start, self.block.stop])
-        return Bordered(
-            self.first[np.ix_(kept, before)],
-            self.last[np.ix_(after, kept)],
-            self.diagonal[inside],
-            self.links[np.ix_(inside, before)],
-        )
+        first, last = self.first[np.ix_(kept, before)], self.last[np.ix_(after, kept)]
+        return Bordered(first, last, self.diagonal[inside], self.links[np.ix_(inside, before)])
 
     def runs(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """A few rows of the block: their places, their links, and their own triangle."""

@@ -4,11 +4,9 @@ The levels' columns are orthogonal. So a strength λ leaves a level of weight D 
 mean residual, and their Schur complement is a small least-squares problem in the other columns.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,27 +47,23 @@ class LevelRidges(Ridges):
     within: Floats  # the upper factor of those columns, less their means
     _solved: dict[float, _SmallProblem] = field(default_factory=dict)
 
-    @staticmethod
-    def of(reduced: Reduced) -> LevelRidges:
+    @classmethod
+    def of(cls, reduced: Reduced) -> Self:
         """The free columns are put back, as unit vectors, since only then are the levels orthogonal."""
         assert reduced.levels is not None
         (block, shares), matrix, free = reduced.levels, reduced.matrix, reduced.free_rank
         others, levels = np.r_[: block.start, block.stop : matrix.shape[1]], matrix[:, block]
         weights = np.einsum("ij,ij->j", levels, levels) + (shares**2).sum(axis=1)
         rest = np.zeros((free + len(matrix), free + len(others) + 1))
-        rest[:free, :free], rest[free:, free:-1], rest[free:, -1] = (
-            np.eye(free),
-            matrix[:, others],
-            reduced.target,
-        )
+        rest[:free, :free] = np.eye(free)
+        rest[free:, free:] = np.column_stack([matrix[:, others], reduced.target])
         means = np.zeros((len(weights), rest.shape[1]))
+        divisors = np.where(weights > 0, weights, 1)[:, None]
         for _ in range(2):  # the second round takes out what the rounding of the first left
-            step = (shares @ rest[:free] + levels.T @ rest[free:]) / np.where(weights > 0, weights, 1)[
-                :, None
-            ]
+            step = (shares @ rest[:free] + levels.T @ rest[free:]) / divisors
             rest -= np.vstack([shares.T @ step, levels @ step])
             means += step
-        return LevelRidges(reduced, block, others, weights, means, np.asarray(np.linalg.qr(rest, mode="r")))
+        return cls(reduced, block, others, weights, means, np.asarray(np.linalg.qr(rest, mode="r")))
 
     @cached_property
     def _penalty(self) -> Floats:
@@ -80,9 +74,8 @@ class LevelRidges(Ridges):
         if strength not in self._solved:
             left = strength / (self.weights + strength)
             between = self.means * np.sqrt(self.weights * left)[:, None]
-            upper = np.asarray(
-                np.linalg.qr(np.vstack([self.within, between, strength**0.5 * self._penalty]), "r")
-            )
+            stacked = np.vstack([self.within, between, strength**0.5 * self._penalty])
+            upper = np.asarray(np.linalg.qr(stacked, "r"))
             inverse = substituted(upper[:-1, :-1].T, np.eye(len(upper) - 1)).T
             direction = np.append(-inverse @ upper[:-1, -1], 1.0)
             self._solved[strength] = _SmallProblem(left, inverse, direction, float(upper[-1, -1] ** 2))
@@ -109,9 +102,9 @@ class LevelRidges(Ridges):
     def extremes(self) -> tuple[float, float]:
         matrix = self.reduced.matrix
         (rank, size), trace = matrix.shape, float(np.einsum("ij,ij->", matrix, matrix))
-        return (
-            (self._eigenvalue(size - 1, trace), self._eigenvalue(size - rank, trace)) if trace else (1.0, 1.0)
-        )
+        if not trace:
+            return 1.0, 1.0
+        return self._eigenvalue(size - 1, trace), self._eigenvalue(size - rank, trace)
 
     def coefficients(self, strengths: Floats) -> Floats:
         u = np.empty((len(strengths), len(self.reduced.penalised)))

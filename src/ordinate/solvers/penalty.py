@@ -4,7 +4,6 @@ import numpy as np
 
 from ordinate.design.layout import Layout
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.solution import Solution
 
 
 def penalty_scales(layout: Layout, deviations: Floats, standardize: bool) -> Floats:
@@ -14,12 +13,3 @@ def penalty_scales(layout: Layout, deviations: Floats, standardize: bool) -> Flo
     """
     scaled = layout.standardised & (deviations > 0) & standardize
     return np.where(layout.penalised, np.where(scaled, deviations, 1.0), 0.0)
-
-
-def ridge_of(
-    solution: Solution, layout: Layout, deviations: Floats, standardize: bool
-) -> tuple[float, Floats]:
-    """The strength and the scales of the ridge penalty that this solution is the optimum of."""
-    if solution.shrinkage and solution.shrinkage.scales is not None:
-        return 1.0, solution.shrinkage.scales
-    return solution.ridge, penalty_scales(layout, deviations, standardize)

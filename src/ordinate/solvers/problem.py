@@ -88,9 +88,8 @@ class Problem:
         return float(np.ldexp(self.sums.hi[0, 0], 2 * self.ones_exponent))
 
     def means(self) -> Floats:
-        return np.asarray(
-            np.ldexp((self.sums[0, 1:] / self.sums[0, 0]).hi, self.exponents - self.ones_exponent)
-        )
+        scaled = self.sums[0, 1:] / self.sums[0, 0]
+        return np.asarray(np.ldexp(scaled.hi, self.exponents - self.ones_exponent))
 
     def spreads(self) -> Floats:
         """√Σw(z − mean)² of each column and response, for each group. It is zero for a constant."""
@@ -98,9 +97,8 @@ class Problem:
         if not self.absorbed:
             squares = squares - self.sums[:, 1:] * (self.sums[:, 1:] / self.sums[:, :1])
         spread = np.sqrt(np.maximum(squares.hi, 0))
-        return np.asarray(
-            np.ldexp(np.where(spread > 4 * np.sqrt(self.precision) * self.norms, spread, 0), self.exponents)
-        )
+        varies = spread > 4 * np.sqrt(self.precision) * self.norms
+        return np.asarray(np.ldexp(np.where(varies, spread, 0), self.exponents))
 
     def column_norms(self) -> Floats:
         return np.asarray(np.ldexp(self.norms[0], self.exponents))

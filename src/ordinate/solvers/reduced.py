@@ -82,18 +82,8 @@ class Reduced:
         triangle = Triangle(DenseFactor(lower), np.ones(len(free), bool))
         matrix, target = both[:, :-1] / scales[penalised], both[:, -1].copy()
         slopes = means[None][: len(free)]
-        return Reduced(
-            matrix,
-            target,
-            0.0,
-            n,
-            float(np.linalg.norm(target)),
-            penalised,
-            scales[penalised],
-            free,
-            triangle,
-            slopes,
-        )
+        total = float(np.linalg.norm(target))
+        return Reduced(matrix, target, 0.0, n, total, penalised, scales[penalised], free, triangle, slopes)
 
     @property
     def size(self) -> int:
@@ -112,9 +102,8 @@ class Reduced:
         """All coefficients in the user's units, along the last axis."""
         theta = np.zeros((*u.shape[:-1], self.size))
         theta[..., self.penalised] = u / self.scales
-        theta[..., self.free] = (
-            self.free_slopes[:, -1] - theta[..., self.penalised] @ self.free_slopes[:, :-1].T
-        )
+        explained = theta[..., self.penalised] @ self.free_slopes[:, :-1].T
+        theta[..., self.free] = self.free_slopes[:, -1] - explained
         return theta
 
     def squared_error(self, u: Floats) -> Floats:

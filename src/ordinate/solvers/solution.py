@@ -1,7 +1,5 @@
 """What every solver returns. All numbers are in the user's units."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -116,3 +114,9 @@ class Solution:
     trace: Trace | None = None
     path: Trace | None = None
     shrinkage: Shrinkage | None = None
+
+    def null_space(self) -> Floats:
+        """For each dependent column, a change of θ that moves no fitted value."""
+        null = -np.array(list(self.relations.values()))
+        null[np.arange(len(null)), list(self.relations)] = 1
+        return null

@@ -1,11 +1,9 @@
 """Every ridge fit at once, from one singular value decomposition."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,16 +52,11 @@ class Ridges(ABC):
         return np.geomspace(top * 1e3, low, PATH_POINTS)
 
     def path(self, strengths: Floats, **measures: Floats) -> Trace:
-        estimates = (
-            self.reduced.expanded(self.coefficients(strengths))
-            if self.reduced.size <= TRACE_COLUMNS
-            else None
-        )
-        fit = {
-            "df": self.degrees_of_freedom(strengths) + self.reduced.absorbed,
-            "rss": self.squared_errors(strengths),
-        }
-        return Trace({"ridge": strengths, **fit, **measures}, estimates)
+        reduced = self.reduced
+        estimates = reduced.expanded(self.coefficients(strengths)) if reduced.size <= TRACE_COLUMNS else None
+        df = self.degrees_of_freedom(strengths) + reduced.absorbed
+        rss = self.squared_errors(strengths)
+        return Trace({"ridge": strengths, "df": df, "rss": rss, **measures}, estimates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +69,8 @@ class Spectrum(Ridges):
     shares: Floats  # of the target along each
     floor: float
 
-    @staticmethod
-    def of(reduced: Reduced) -> Spectrum:
+    @classmethod
+    def of(cls, reduced: Reduced) -> Self:
         matrix = reduced.matrix
         # LAPACK is faster on a tall matrix, and keeps more of the small values with its large rows first.
         order = np.argsort(-np.abs(matrix).max(axis=0, initial=0.0), kind="stable")
@@ -86,7 +79,7 @@ class Spectrum(Ridges):
         shares, directions = left[real] @ reduced.target, np.empty((int(real.sum()), matrix.shape[1]))
         directions[:, order] = right.T[real]
         outside = reduced.target - shares @ left[real]
-        return Spectrum(reduced, values[real], directions, shares, reduced.floor + float(outside @ outside))
+        return cls(reduced, values[real], directions, shares, reduced.floor + float(outside @ outside))
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -96,14 +89,11 @@ class Spectrum(Ridges):
         return np.asarray(strengths[:, None] / (self.values**2 + strengths[:, None]))
 
     def coefficients(self, strengths: Floats) -> Floats:
-        return np.asarray(
-            (self.shares * self.values / (self.values**2 + strengths[:, None])) @ self.directions
-        )
+        return (self.shares * self.values / (self.values**2 + strengths[:, None])) @ self.directions
 
     def degrees_of_freedom(self, strengths: Floats) -> Floats:
-        return np.asarray(
-            self.reduced.free_rank + (self.values**2 / (self.values**2 + strengths[:, None])).sum(axis=1)
-        )
+        explained = self.values**2 / (self.values**2 + strengths[:, None])
+        return np.asarray(self.reduced.free_rank + explained.sum(axis=1))
 
     def squared_errors(self, strengths: Floats) -> Floats:
         return np.asarray(self.floor + self._shrunk_away(strengths) ** 2 @ self.shares**2)
@@ -118,14 +108,12 @@ class Spectrum(Ridges):
         """√diag (X'WX + penalty)⁻¹, without forming that matrix."""
         reduced, explained = self.reduced, self.values**2 / (self.values**2 + strength)
         variances = np.zeros(reduced.size)
-        variances[reduced.penalised] = (
-            np.maximum(1 - explained @ self.directions**2, 0) / strength / reduced.scales**2
-        )
+        unexplained = np.maximum(1 - explained @ self.directions**2, 0)
+        variances[reduced.penalised] = unexplained / strength / reduced.scales**2
         for column, slopes, own in zip(reduced.free, reduced.free_slopes, reduced.free_triangle.inverse()):
             lever = slopes[:-1] / reduced.scales
-            variances[column] = (
-                own @ own + max(lever @ lever - explained @ (self.directions @ lever) ** 2, 0) / strength
-            )
+            left = max(lever @ lever - explained @ (self.directions @ lever) ** 2, 0)
+            variances[column] = own @ own + left / strength
         return np.sqrt(variances)
 
     @cached_property
@@ -146,9 +134,6 @@ class Spectrum(Ridges):
 def edge_note(what: str, strengths: Floats, best: int) -> tuple[str, ...]:
     if len(strengths) < 2 or 0 < best < len(strengths) - 1:
         return ()
-    end, meaning = (
-        ("largest", "the terms may explain little")
-        if best == 0
-        else ("smallest", "little or no penalty may be needed")
-    )
+    end = "largest" if best == 0 else "smallest"
+    meaning = "the terms may explain little" if best == 0 else "little or no penalty may be needed"
     return (f"The {what} chosen is at the edge of the range searched, the {end} tried: {meaning}.",)

@@ -1,9 +1,6 @@
 """Batch gradient descent, towards the optimum of least squares or ridge."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.descent.gradient import descend
@@ -12,12 +9,12 @@ from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.options import GradientDescent, Ridge
 from ordinate.scan.plans import Plan
-from ordinate.solvers.penalty import ridge_of
+from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.solution import Solution
 
 
 @dataclass(frozen=True, kw_only=True)
-class Descent(Estimator):
+class DescentEstimator(Estimator):
     """The exact estimator defines the optimum, tunes any penalty, and measures how near the descent came."""
 
     exact: Estimator
@@ -44,24 +41,23 @@ class Descent(Estimator):
 
     def ridge(self, task: Task, optimum: Solution, deviations: Floats) -> tuple[float, Floats]:
         """The strength and the scales of the optimum's penalty."""
-        strength, scales = ridge_of(
-            optimum, task.layout, deviations, getattr(self.penalty, "standardize", True)
-        )
-        return strength, scales * (strength > 0)
+        if optimum.shrinkage and optimum.shrinkage.scales is not None:
+            return 1.0, optimum.shrinkage.scales
+        return optimum.ridge, self.scales(task, optimum.ridge, deviations)
+
+    def scales(self, task: Task, strength: float, deviations: Floats) -> Floats:
+        standardize = self.penalty.standardize if self.penalty else True
+        return penalty_scales(task.layout, deviations, standardize) * (strength > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchDescent(Descent):
+class BatchDescent(DescentEstimator):
     options: GradientDescent
 
     takes = frozenset({"robust errors", "descent", "absorbed", "by"})
-
-    @property
-    def goes_wide(self) -> Literal["never"]:
-        return "never"
+    goes_wide = "never"
 
     def solve(self, task: Task) -> Plan[Solution]:
         optimum = yield from self.exact.solve(task)
-        problem = task.problem
-        system = problem.with_ridge(*self.ridge(task, optimum, problem.deviations()))
-        return descend(problem, system, optimum, self.options)
+        system = task.problem.with_ridge(*self.ridge(task, optimum, task.problem.deviations()))
+        return descend(task.problem, system, optimum, self.options)

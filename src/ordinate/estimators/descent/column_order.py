@@ -26,21 +26,12 @@ class ColumnOrder:
         own = [key for key in layout.keys if key != INTERCEPT]
         self.dense = tuple(key for key in own if len(key) == 2 and not all_sparse)
         self.spares: list[Key] = []
-        for index, term in enumerate(design.formula.terms):
-            if (
-                with_spares
-                and design.has_intercept_column
-                and len(term) == 1
-                and (column := design.category(term[0]))
-            ):
+        for index, term in enumerate(design.formula.terms if with_spares else ()):
+            if design.has_intercept_column and len(term) == 1 and (column := design.category(term[0])):
                 cells = [(index, 0, level) for level in layout.levels[column]]
                 self.spares += [cell for cell, place in zip(cells, layout.positions(cells)) if place < 0]
-        self.keys = (
-            *self.dense,
-            *(key for key in own if len(key) > 2 or all_sparse),
-            *self.spares,
-            INTERCEPT,
-        )
+        sparse = [key for key in own if len(key) > 2 or all_sparse]
+        self.keys = (*self.dense, *sparse, *self.spares, INTERCEPT)
         self.places = {key: place for place, key in enumerate(self.keys)}
         self.in_layout = layout.positions(self.keys)
         self.in_descent = union(self.keys, layout.keys)[1]
@@ -79,9 +70,5 @@ def pile_of(order: ColumnOrder, sample: Sample, response: int, batch: AnyBatch) 
         kept = indices >= 0
         starts = np.concatenate([[0], np.cumsum(kept)])[sparse.starts]
         sparse = Sparse(starts, indices[kept], sparse.entry_values()[kept], len(order.keys) - 1 - n_dense)
-    return Pile(
-        np.ascontiguousarray(dense, dtype=np.float64),
-        y,
-        rows.weights,
-        sparse if sparse and sparse.width else None,
-    )
+    dense = np.ascontiguousarray(dense, dtype=np.float64)
+    return Pile(dense, y, rows.weights, sparse if sparse and sparse.width else None)

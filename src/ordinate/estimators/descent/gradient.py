@@ -63,10 +63,8 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
     quadratic, tracer = _quadratic(system, optimum, options.precondition), Tracer()
     values = np.linalg.eigvalsh(quadratic.curvature) if len(quadratic.pull) else np.ones(1)
     top = max(float(values[-1]), 1e-300)
-    bottom = max(
-        float(values[min(len(values) - 1, 0 if options.precondition else int(optimum.aliased.sum()))]),
-        1e-18 * top,
-    )
+    zeros = 0 if options.precondition else int(optimum.aliased.sum())  # eigenvalues, of aliased columns
+    bottom = max(float(values[min(len(values) - 1, zeros)]), 1e-18 * top)
     rate, momentum = _rate_and_momentum(options, top, bottom)
     stable = 2 * (1 + momentum) / top
     start_loss = system.misfit(Pair.of(quadratic.origin))[0] ** 2
@@ -92,21 +90,16 @@ def descend(problem: Problem, system: Problem, optimum: Solution, options: Gradi
         gradient = quadratic.curvature @ v - quadratic.pull
 
     solution = as_solution(problem, optimum, theta, converged, Descent("step", step, rate, momentum))
-    advice = (
-        "Raise --max-steps, or use the exact solver."
-        if options.precondition
-        else "Leave out --no-precondition, or raise --max-steps."
-    )
-    notes = (
-        ()
-        if converged
-        else (Note("unconverged", f"Gradient descent did not converge in {counted(step, 'step')}. {advice}"),)
-    )
-    if converged:
-        solution = replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
-    if converged and optimum.residual_norm == 0:
+    solution = replace(solution, method="gradient descent", trace=tracer.trace())
+    if not converged:
+        advice = "Raise --max-steps, or use the exact solver."
+        if not options.precondition:
+            advice = "Leave out --no-precondition, or raise --max-steps."
+        failure = f"Gradient descent did not converge in {counted(step, 'step')}. {advice}"
+        return replace(solution, notes=(*optimum.notes, Note("unconverged", failure)))
+    if optimum.residual_norm == 0:
         solution = replace(solution, residual_norm=0.0)
-    return replace(solution, method="gradient descent", trace=tracer.trace(), notes=optimum.notes + notes)
+    return replace(solution, triangle=optimum.triangle, unit_errors=optimum.unit_errors)
 
 
 def as_solution(
@@ -117,11 +110,10 @@ def as_solution(
     for column, relation in optimum.relations.items():
         theta += theta[column] * relation
         theta[column] = 0
-    gap, size = (
-        float(np.hypot.reduce(x * norms, initial=0.0))
-        for x in (theta - optimum.estimates.hi, optimum.estimates.hi)
-    )
+    gap = float(np.hypot.reduce((theta - optimum.estimates.hi) * norms, initial=0.0))
+    size = float(np.hypot.reduce(optimum.estimates.hi * norms, initial=0.0))
     distance = gap / size if size else float(gap > 0)
+    digits = float(np.floor(-10 * np.log10(2 * distance + 1e-300))) / 10
     return replace(
         optimum,
         estimates=Pair.of(theta),
@@ -129,9 +121,7 @@ def as_solution(
         explained_norm=None,
         triangle=None,
         unit_errors=None,
-        digits=max(
-            0.0, min(optimum.digits or 0.0, float(np.floor(-10 * np.log10(2 * distance + 1e-300))) / 10)
-        ),
+        digits=max(0.0, min(optimum.digits or 0.0, digits)),
         converged=converged,
         descent=replace(descent, distance=distance),
     )

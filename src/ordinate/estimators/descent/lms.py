@@ -1,7 +1,5 @@
 """Stochastic gradient descent: the LMS rule θ ← θ + R·w·(y − xθ)·x, over shuffled rows."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,11 +50,8 @@ class _Rates:
         self.sparse = slice(dense, size - 1)
         entries = np.full(size, float(columns.rows))
         if size > dense + 1:
-            counts = sum(
-                np.bincount(p.sparse.indices, minlength=size - 1 - dense)
-                for p in shuffled.piles()
-                if p.sparse
-            )
+            indices = (pile.sparse.indices for pile in shuffled.piles() if pile.sparse)
+            counts = sum(np.bincount(each, minlength=size - 1 - dense) for each in indices)
             entries[self.sparse] = np.maximum(counts, 1)
         self.frequency = entries / columns.rows
         self.decay = aligned(columns.ridge / entries)
@@ -89,24 +84,19 @@ class _Rates:
         return gain
 
 
-def loss_over_rows(shuffled: ShuffledRows, columns: ColumnStatistics) -> LossAndGradient:
-    def objective(theta: Floats) -> tuple[float, Floats]:
-        dense = columns.n_dense
-        intercept_column = 1.0 if columns.intercept else 0.0
-        gradient = -columns.ridge * theta
-        loss = float(columns.ridge @ theta**2)
-        for pile in shuffled.piles():
-            sparse = pile.sparse.to_scipy() if pile.sparse else None
-            errors = pile.response - theta[-1] - pile.dense @ theta[:dense]
-            errors -= 0 if sparse is None else sparse @ theta[dense:-1]
-            weighted = errors if pile.weights is None else errors * pile.weights
-            loss += float(weighted @ errors)
-            of_sparse = [] if sparse is None else weighted @ sparse
-            of_intercept = weighted.sum() * intercept_column
-            gradient += np.concatenate([weighted @ pile.dense, of_sparse, [of_intercept]])
-        return loss, gradient
-
-    return objective
+def loss_over_rows(shuffled: ShuffledRows, columns: ColumnStatistics, theta: Floats) -> tuple[float, Floats]:
+    dense = columns.n_dense
+    gradient = -columns.ridge * theta
+    loss = float(columns.ridge @ theta**2)
+    for pile in shuffled.piles():
+        sparse = pile.sparse.to_scipy() if pile.sparse else None
+        errors = pile.response - theta[-1] - pile.dense @ theta[:dense]
+        errors -= 0 if sparse is None else sparse @ theta[dense:-1]
+        weighted = errors if pile.weights is None else errors * pile.weights
+        loss += float(weighted @ errors)
+        of_sparse = [] if sparse is None else weighted @ sparse
+        gradient += np.concatenate([weighted @ pile.dense, of_sparse, [weighted.sum() * columns.intercept]])
+    return loss, gradient
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -161,8 +151,7 @@ def stochastic_descent(
             raise tracer.diverged(f"in epoch {epoch}", steps.rate, _stable_rate(shuffled, steps, options))
         if converged and options.tol:
             break
-    details = Descent("epoch", epoch, steps.rate)
-    return DescentOutcome(estimate, bool(converged), details, tracer.trace())
+    return DescentOutcome(estimate, bool(converged), Descent("epoch", epoch, steps.rate), tracer.trace())
 
 
 def _epoch(shuffled: ShuffledRows, steps: _Rates, options: SGD, theta: Floats, seen: int) -> Floats:

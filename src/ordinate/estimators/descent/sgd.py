@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
 from ordinate import limits
 from ordinate.errors import ConvergenceError, LimitError
 from ordinate.estimators.base import Task
-from ordinate.estimators.descent.batch import Descent
+from ordinate.estimators.descent.batch import DescentEstimator
 from ordinate.estimators.descent.column_order import ColumnOrder, pile_of
 from ordinate.estimators.descent.gradient import as_solution
 from ordinate.estimators.descent.lms import (
@@ -26,7 +25,6 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.notes import Note
 from ordinate.options import SGD
 from ordinate.scan.plans import Plan
-from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Solution
 from ordinate.tables.arrays import ArrayTable, is_sparse
@@ -39,19 +37,16 @@ _NO_MOMENTS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class StochasticDescent(Descent):
+class StochasticDescent(DescentEstimator):
     options: SGD
 
     takes = frozenset({"descent"})
     typed_as = "--solver sgd", "solver=SGD()"
+    goes_wide = "past most_columns"
 
     @property
     def most_columns(self) -> int:
         return limits.MOMENT_COLUMNS if self.tuned else CHECKED_COLUMNS
-
-    @property
-    def goes_wide(self) -> Literal["past most_columns"]:
-        return "past most_columns"
 
     @property
     def offers(self) -> Offers:
@@ -67,25 +62,18 @@ class StochasticDescent(Descent):
             strength, scales = self.ridge(task, optimum, deviations)
         else:
             optimum, strength = None, self._given_strength()
-            standardize = getattr(self.penalty, "standardize", True)
-            scales = penalty_scales(task.layout, deviations, standardize) * (strength > 0)
+            scales = self.scales(task, strength, deviations)
         outcome = self._descended(task, summary, strength, scales, optimum)
         if optimum:
             solution = as_solution(task.problem, optimum, outcome.theta, outcome.converged, outcome.descent)
         else:
             solution = _without_moments(task, summary, outcome, strength, scales)
-        notes = solution.notes
-        if not outcome.converged:
-            notes += (
-                Note(
-                    "unconverged",
-                    f"Stochastic gradient descent did not converge in {outcome.descent.count:,} epochs. "
-                    "Raise --epochs or --tol, or use the exact solver.",
-                ),
-            )
-        return replace(
-            solution, method="stochastic gradient descent", digits=None, trace=outcome.trace, notes=notes
-        )
+        solution = replace(solution, method="stochastic gradient descent", digits=None, trace=outcome.trace)
+        if outcome.converged:
+            return solution
+        failure = f"Stochastic gradient descent did not converge in {outcome.descent.count:,} epochs."
+        note = Note("unconverged", f"{failure} Raise --epochs or --tol, or use the exact solver.")
+        return replace(solution, notes=(*solution.notes, note))
 
     def _given_strength(self) -> float:
         strength = self.penalty.strength if self.penalty else 0.0
@@ -104,9 +92,8 @@ class StochasticDescent(Descent):
         table = task.scanner.table
         whole = table.whole if isinstance(table, ArrayTable) else None
         in_memory = whole is not None and isinstance(whole.predictors, np.ndarray)
-        order = ColumnOrder(
-            task.layout, whole is not None and is_sparse(whole.predictors), self.options.precondition
-        )
+        all_sparse = whole is not None and is_sparse(whole.predictors)
+        order = ColumnOrder(task.layout, all_sparse, self.options.precondition)
         own = summary.chosen(order.keys)
         columns = ColumnStatistics(
             len(order.dense),
@@ -121,16 +108,12 @@ class StochasticDescent(Descent):
         job = partial(pile_of, order, task.sample, task.response)
         piles = [job(whole)] if whole and in_memory else task.scanner.each(job)
         rng = np.random.default_rng(task.seed) if self.options.shuffle else None
-        shuffled = ShuffledRows(
-            (pile for pile in piles if pile is not None), task.n_rows, rng, held=in_memory
-        )
-        objective, least = loss_over_rows(shuffled, columns), None
+        shuffled = ShuffledRows(filter(None, piles), task.n_rows, rng, held=in_memory)
+        objective, least = partial(loss_over_rows, shuffled, columns), None
         if optimum:
             system = task.problem.with_ridge(strength, scales)
-            objective, least = (
-                partial(_loss_from_moments, system, order),
-                system.misfit(optimum.estimates)[0] ** 2,
-            )
+            objective = partial(_loss_from_moments, system, order)
+            least = system.misfit(optimum.estimates)[0] ** 2
         start = None if task.start is None else order.spread(task.start)
         try:
             outcome = stochastic_descent(shuffled, columns, self.options, objective, least, start)
@@ -155,9 +138,8 @@ def _without_moments(
 ) -> Solution:
     """Without moments, the error is the last epoch's, and each column's freedom is counted alone."""
     theta, response = outcome.theta, summary.chosen((response_key(task.response),))
-    squares = float(outcome.trace.measures["loss"][-1]) - strength * float(
-        (scales * theta) @ (scales * theta)
-    )
+    penalty = strength * float((scales * theta) @ (scales * theta))
+    squares = float(outcome.trace.measures["loss"][-1]) - penalty
     total = float(response.squares[0])
     if not task.layout.design.has_intercept_column:
         total += float(response.weight * response.means[0] ** 2)

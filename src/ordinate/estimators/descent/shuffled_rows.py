@@ -107,9 +107,7 @@ class ShuffledRows:
         for index in self.rng.permutation(len(self.places)) if self.rng else range(len(self.places)):
             parts = [carried.arrays()]
             for stored in self.places[index]:
-                parts.append(
-                    [np.ndarray(shape, dtype, self.spool[record]) for record, dtype, shape in stored]
-                )
+                parts.append([np.ndarray(shape, dtype, self.spool[at]) for at, dtype, shape in stored])
             pile = self.like.joined(parts)
             fits = len(pile) // multiple * multiple
             carried = pile.take(np.arange(fits, len(pile)))

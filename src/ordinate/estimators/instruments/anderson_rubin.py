@@ -24,9 +24,8 @@ def accepted(
     outer = np.outer(g0, g0), np.outer(g0, g1) + np.outer(g1, g0), np.outer(g1, g1)
     a0, a1, a2 = (limit * covariance - part for covariance, part in zip(covariances, outer))
     scale, zero, one = np.abs(a0).max(), np.zeros((size, size)), np.eye(size)
-    roots = eigvals(
-        np.block([[zero, one], [-a0 / scale, -a1 / scale]]), np.block([[one, zero], [zero, a2 / scale]])
-    )
+    companion = np.block([[zero, one], [-a0 / scale, -a1 / scale]])
+    roots = eigvals(companion, np.block([[one, zero], [zero, a2 / scale]]))
     ends = np.unique(roots[np.isfinite(roots) & (roots.imag == 0)].real).tolist()
 
     def is_accepted(t: float) -> bool:

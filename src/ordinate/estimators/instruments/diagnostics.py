@@ -4,8 +4,6 @@ Each test is a Wald test of the last regressors of some regression among the gat
 give such a regression its robust covariance.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -113,7 +111,7 @@ class Instruments:
             wu_hausman=hausman.test,
             sargan=self._sargan(),
         )
-        notes = [*notes, *self._strength_notes(names, firsts)]
+        notes = [*notes, *self._strength_notes(names, [first.f for first in firsts])]
         if len(firsts) == 1 and firsts[0].f < WEAK and fit.sigma > 0:
             stretches = yield from self._anderson_rubin(columns[0], firsts[0])
             interval = anderson_rubin.in_words(stretches)
@@ -152,10 +150,10 @@ class Instruments:
         meat = (yield from self._meat(regression)) if count else None
         df, last = self._df(regression), slice(len(regression.effects) - count, None)
         variance = regression.residual_norm**2 / df if df > 0 else math.nan
-        matrix = meat.matrix[last, last] if meat else np.eye(count)
-        if meat:
-            df = meat.df
-        if meat and meat.cluster_df:
+        if not meat:
+            return _Tested(regression.effects[last], variance * np.eye(count), df)
+        matrix, df = meat.matrix[last, last], meat.df
+        if meat.cluster_df:
             factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[last])
             matrix = matrix / factor
         return _Tested(regression.effects[last], variance * matrix, df)
@@ -171,29 +169,22 @@ class Instruments:
         rows = fit.df_resid + fit.solution.df_model + bool(fit.levels)
         return fit.n * share, float(chdtrc(spare, rows * share))
 
-    def _strength_notes(self, names: Sequence[str], firsts: Sequence[_Tested]) -> list[str]:
+    def _strength_notes(self, names: Sequence[str], f_values: Sequence[float]) -> list[str]:
         """The note on weak instruments comes last."""
         notes: list[str] = []
         harm = "so the estimates lean toward least squares and their intervals are too narrow."
-        if exact := [name for name, first in zip(names, firsts) if first.f == math.inf]:
+        if exact := [name for name, f in zip(names, f_values) if f == math.inf]:
             notes.append(f"The instruments determine {listed(exact)} exactly, so they treat it as exogenous.")
-        if unknown := [name for name, first in zip(names, firsts) if math.isnan(first.f)]:
+        if unknown := [name for name, f in zip(names, f_values) if math.isnan(f)]:
             notes.append(
                 f"There are too few rows or clusters to test the instruments of {listed(unknown)}. "
                 "They may be weak."
             )
-        if weak := [
-            f"{name} (first-stage F {number(t.f, 3)})" for name, t in zip(names, firsts) if t.f < WEAK
-        ]:
+        if weak := [f"{name} (first-stage F {number(f, 3)})" for name, f in zip(names, f_values) if f < WEAK]:
             notes.append(Note("weak instruments", f"The instruments are weak for {listed(weak)}, {harm}"))
         elif len(names) > 1 and (joint := self._cragg_donald()) < WEAK:
-            notes.append(
-                Note(
-                    "weak instruments",
-                    f"The instruments barely tell {listed(names)} apart "
-                    f"(Cragg–Donald F {number(joint, 3)}), {harm}",
-                )
-            )
+            found = f"The instruments barely tell {listed(names)} apart (Cragg–Donald F {number(joint, 3)})"
+            notes.append(Note("weak instruments", f"{found}, {harm}"))
         return notes
 
     def _cragg_donald(self) -> float:

@@ -12,9 +12,9 @@ from ordinate.estimators.instruments.stages import Stages
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.instrumented import InstrumentedLikelihood
-from ordinate.fitted.offers import TESTS_AND_SANDWICH, Offers
+from ordinate.fitted.offers import TESTS_AND_SANDWICH
 from ordinate.fitted.robust import Sandwich
-from ordinate.formula.terms import Formula, Term, term_columns, term_label
+from ordinate.formula.terms import term_columns, term_label
 from ordinate.kernels.rows import Key
 from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import Problem
@@ -31,10 +31,7 @@ class TwoStage(Estimator):
     likelihood: Likelihood = field(default_factory=InstrumentedLikelihood)
 
     takes = frozenset({"robust errors", "absorbed", "by"})
-
-    @property
-    def offers(self) -> Offers:
-        return TESTS_AND_SANDWICH
+    offers = TESTS_AND_SANDWICH
 
     def solve(self, task: Task) -> Plan[Solution]:
         yield from ()  # it takes no pass
@@ -57,14 +54,19 @@ class TwoStage(Estimator):
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
         stages, gathered, keys = _stages(task)
-        examined = Instruments(
-            fit, stages, gathered, gathered.positions(keys), task.sample, sandwich
-        ).examined()
-        fit, notes = yield from examined
+        instruments = Instruments(fit, stages, gathered, gathered.positions(keys), task.sample, sandwich)
+        fit, notes = yield from instruments.examined()
         return fit, [*filter(None, [_idle_note(stages, gathered, keys)]), *notes]
 
     def notes(self, fit: Fit) -> list[str]:
-        return _tainted_notes(fit.design.formula)
+        formula = fit.design.formula
+        return [
+            f"{term_label(term)} is taken as exogenous, although it is made from the endogenous "
+            f"{term_label(source)}. Most likely it belongs with that, and needs an instrument of its own."
+            for source in formula.endogenous
+            for term in (*formula.terms, *formula.instruments)
+            if term not in formula.endogenous and set(term_columns(source)) <= set(term_columns(term))
+        ]
 
 
 def _stages(task: Task) -> tuple[Stages, Layout, list[Key]]:
@@ -91,16 +93,3 @@ def _idle_note(stages: Stages, gathered: Layout, keys: list[Key]) -> str:
         return ""
     others = "the absorbed levels and the other terms" if formula.absorbed else "the other terms"
     return f"As an instrument, {listed(idle)} adds nothing to {others}."
-
-
-def _tainted_notes(formula: Formula) -> list[str]:
-    def columns(term: Term) -> set[str]:
-        return set(term_columns(term))
-
-    return [
-        f"{term_label(term)} is taken as exogenous, although it is made from the endogenous "
-        f"{term_label(source)}. Most likely it belongs with that, and needs an instrument of its own."
-        for source in formula.endogenous
-        for term in (*formula.terms, *formula.instruments)
-        if term not in formula.endogenous and columns(source) <= columns(term)
-    ]

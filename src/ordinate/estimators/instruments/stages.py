@@ -5,8 +5,6 @@ The columns are ordered [W Z X]: the exogenous terms, the instruments and the en
 second stage, still in pairs, so no digits are lost between the stages.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -122,9 +120,8 @@ class Stages:
         first = self.first_stage(column)
         weights = self._fitted[:, -1] - slope * first.weights
         effects = self._first.effects(self.n_endogenous)[0, self.useful] - slope * first.effects
-        return Regression(
-            first.mixing, first.lower, effects, weights, self.problem.misfit(Pair.of(weights))[0]
-        )
+        residual_norm = self.problem.misfit(Pair.of(weights))[0]
+        return Regression(first.mixing, first.lower, effects, weights, residual_norm)
 
     def augmented(self) -> Regression:
         """The model with the fitted endogenous columns added last, for Wu and Hausman's test."""
@@ -132,10 +129,8 @@ class Stages:
         columns = np.r_[:size, self.n_exogenous : size]
         problem, projected = self.problem.only(self._own[columns]), self._second.problem.only(columns)
         products, added = problem.products.copy(), slice(size, len(columns))
-        products[:, added], products[:, :, added] = (
-            projected.products[:, added],
-            projected.products[:, :, added],
-        )
+        products[:, added] = projected.products[:, added]
+        products[:, :, added] = projected.products[:, :, added]
         factored = Factored.of(replace(problem, held=products))
         regressors = np.hstack([np.eye(self.problem.size)[:, self._own], self._fitted[:, :-1]])
         weights = regressors @ factored.estimates().hi[0]

@@ -1,13 +1,11 @@
 """The conjugate posterior, with its prior's strength given or of greatest evidence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ordinate.estimators.base import Estimator, Task
-from ordinate.estimators.penalised.data import data_of
+from ordinate.estimators.penalised.data import data_of, scales_and_notes
 from ordinate.estimators.penalised.posterior import best_strength, posterior
-from ordinate.estimators.penalised.scales import error_notes, scales_and_notes
+from ordinate.estimators.penalised.ridge import error_notes
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.options import Bayes
@@ -23,10 +21,7 @@ class Posterior(Estimator):
 
     takes = frozenset({"absorbed", "by"})
     typed_as = "--bayes", "penalty=Bayes()"
-
-    @property
-    def offers(self) -> Offers:
-        return Offers(shrinks=True)
+    offers = Offers(shrinks=True)
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, penalty=replace(self.penalty, strength=solution.ridge))

@@ -1,13 +1,12 @@
 """Bounds on coefficients, which least squares, ridge and the lasso share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ordinate.design.layout import Layout
-from ordinate.estimators.penalised import coordinate_descent
+from ordinate.estimators.penalised.coordinate_descent import Constraints, lasso
 from ordinate.estimators.penalised.data import Data
 from ordinate.fitted.fit import Fit
 from ordinate.formula.terms import term_label
@@ -26,21 +25,19 @@ class Box:
     upper: Floats
     scales: Floats
     reduced: Reduced
-    constraints: coordinate_descent.Constraints
+    constraints: Constraints
 
-    @staticmethod
-    def of(data: Data, layout: Layout, bounds: Bounds, penalty_scales: Floats) -> Box:
+    @classmethod
+    def of(cls, data: Data, layout: Layout, bounds: Bounds, penalty_scales: Floats) -> Self:
         lower, upper = _limits(layout, bounds)
         only_bounded = (penalty_scales == 0) & (np.isfinite(lower) | np.isfinite(upper))
         scales = np.where(only_bounded, 1.0, penalty_scales)
         at = scales > 0
-        constraints = coordinate_descent.Constraints(
-            np.sign(penalty_scales[at]), lower[at] * scales[at], upper[at] * scales[at]
-        )
-        return Box(lower, upper, scales, data.reduced(scales), constraints)
+        constraints = Constraints(np.sign(penalty_scales[at]), lower[at] * scales[at], upper[at] * scales[at])
+        return cls(lower, upper, scales, data.reduced(scales), constraints)
 
     def solution(self, l1: float, l2: float) -> Solution:
-        solution = coordinate_descent.lasso(self.reduced, l1, l2, self.constraints)
+        solution = lasso(self.reduced, l1, l2, self.constraints)
         theta = solution.estimates.hi
         for bound in (self.lower, self.upper):  # undo the rounding of scaling there and back
             theta[:] = np.where(np.isclose(theta, bound, rtol=1e-14, atol=0), bound, theta)
@@ -53,6 +50,7 @@ def bounded_names(layout: Layout) -> list[str]:
 
 
 def _limits(layout: Layout, bounds: Bounds) -> tuple[Floats, Floats]:
+    """The most specific name wins: a coefficient over its term, and a term over all of them."""
     lower, upper = np.full(len(layout.keys), -np.inf), np.full(len(layout.keys), np.inf)
     terms = _terms(layout)
     for name in sorted(bounds, key=lambda name: (name != EVERY_TERM, name not in terms)):

@@ -1,10 +1,8 @@
 """The lasso, the elastic net and bounded coefficients, by coordinate descent with Newton steps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,9 +30,9 @@ class Constraints:
     lower: Floats
     upper: Floats
 
-    @staticmethod
-    def none(size: int) -> Constraints:
-        return Constraints(np.ones(size), np.full(size, -np.inf), np.full(size, np.inf))
+    @classmethod
+    def none(cls, size: int) -> Self:
+        return cls(np.ones(size), np.full(size, -np.inf), np.full(size, np.inf))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,11 +53,6 @@ class LassoPath:
     converged: bool
 
 
-def _column_norms(matrix: Any) -> Any:
-    """A sparse matrix with implied centring brings its own."""
-    return np.sqrt((matrix**2).sum(axis=0)) if isinstance(matrix, np.ndarray) else matrix.norms
-
-
 class CoordinateDescent:
     """Minimises ‖target − matrix·u‖² + lasso·Σ|u| + ridge·Σu² within bounds, from its last answer.
 
@@ -71,7 +64,9 @@ class CoordinateDescent:
         self.matrix, self.target = reduced.matrix, reduced.target
         self.limits = constraints or Constraints.none(self.matrix.shape[1])
         self.u = np.clip(0.0, self.limits.lower, self.limits.upper)
-        self.norms, self.sweeps = _column_norms(self.matrix), 0
+        matrix: Any = self.matrix  # a sparse one, with implied centring, brings its own norms
+        self.norms = np.sqrt((matrix**2).sum(axis=0)) if isinstance(matrix, np.ndarray) else matrix.norms
+        self.sweeps = 0
         self.scale = float(np.linalg.norm(self.target) + self.norms @ np.abs(self.u))
         self.products = self._products(np.arange(len(self.u))) if len(self.u) <= _FEW_COLUMNS else None
         self.start = reduced.levels and SoftThresholdStart(reduced, self.limits.lower, self.limits.upper)
@@ -172,8 +167,7 @@ class CoordinateDescent:
     def degrees_of_freedom(self, ridge: float) -> float:
         """The rank of the active columns (Tibshirani and Taylor), or the trace of their ridge hat matrix."""
         at = self.inside()
-        columns = self.matrix[:, at]
-        stacked = columns
+        stacked = columns = self.matrix[:, at]
         if ridge:
             stacked = np.vstack([columns, np.diag(np.sqrt(ridge * self.limits.counted[at]))])
         stacked = stacked / np.maximum(np.linalg.norm(stacked, axis=0), 1e-300)
@@ -219,10 +213,8 @@ def path(
 ) -> Trace:
     u = solve_path(reduced, [(strength, ridge) for strength in strengths], limits).u
     fit = {"nonzero": np.count_nonzero(u, axis=1).astype(np.float64), "rss": reduced.squared_error(u)}
-    return Trace(
-        {"lasso": strengths, **fit, **measures},
-        reduced.expanded(u) if reduced.size <= TRACE_COLUMNS else None,
-    )
+    estimates = reduced.expanded(u) if reduced.size <= TRACE_COLUMNS else None
+    return Trace({"lasso": strengths, **fit, **measures}, estimates)
 
 
 def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints | None = None) -> Solution:
@@ -240,6 +232,7 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
     method: Method = "ridge" if ridge else "bounded least squares"
     if strength:
         method = "elastic net" if ridge else "lasso"
+    failure = f"Coordinate descent did not converge. {'Raise' if ridge else 'Add'} a ridge penalty."
     return LassoSolution(
         sweeps=solver.sweeps,
         gap=solver.gap(strength, ridge),
@@ -252,12 +245,5 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
         converged=converged,
         ridge=ridge,
         lasso=strength,
-        notes=()
-        if converged
-        else (
-            Note(
-                "unconverged",
-                f"Coordinate descent did not converge. {'Raise' if ridge else 'Add'} a ridge penalty.",
-            ),
-        ),
+        notes=() if converged else (Note("unconverged", failure),),
     )

@@ -22,12 +22,13 @@ from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, all_but_each
 from ordinate.solvers.absorbed import level_means
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.penalty import penalty_scales
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.ridge import ridge
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Ridges
 from ordinate.tables.arrays import ArrayBatch, ArrayTable, is_sparse
+from ordinate.text import listed
 
 DENSE_CELLS = 1 << 22  # up to here a dense copy of a sparse matrix is small, and gives standard errors
 
@@ -64,15 +65,26 @@ class MomentData:
         return Reduced.of(self.problem, scales)
 
     def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
-        return ridge(self.problem, scales, strength)
+        """The exact solver, with the penalty added to the diagonal in pairs."""
+        problem = self.problem
+        solution = Factored.of(problem.with_ridge(strength, scales)).solution()
+        assert solution.unit_errors is not None
+        shrunk = strength * np.nansum((solution.unit_errors * scales) ** 2)  # trace of (G + P)⁻¹P
+        return replace(
+            solution,
+            method="ridge",
+            residual_norm=problem.misfit(solution.estimates)[0],
+            explained_norm=None,
+            df_model=min(solution.df_model - float(shrunk), problem.n - problem.absorbed),
+            ridge=strength,
+        )
 
     def splits(self) -> Iterator[tuple[MomentData, MomentData]]:
         """Each fold's training and held-out part."""
 
         def part(moments: Moments) -> MomentData:
-            return MomentData(
-                moments, self.keys, self.response, Problem.of(moments, self.keys, [self.response])
-            )
+            problem = Problem.of(moments, self.keys, [self.response])
+            return MomentData(moments, self.keys, self.response, problem)
 
         if len(self.folds) > 1:
             yield from zip(map(part, all_but_each(self.folds)), map(part, self.folds))
@@ -93,9 +105,8 @@ class MomentData:
         squares = ((lower[-1] - theta @ lower[:-1]) ** 2).sum(axis=1) + factored.residual_norms()[0] ** 2
         if self.moments.absorbed is None or training.moments.absorbed is None:
             return squares, self.weight
-        places = training.moments.absorbed.categories[0].labels.places(
-            self.moments.absorbed.categories[0].labels
-        )
+        labels = self.moments.absorbed.categories[0].labels
+        places = training.moments.absorbed.categories[0].labels.places(labels)
         shared = places >= 0
         weights, means = (values[shared] for values in self.level_means)
         gaps = (means - training.level_means[1][places[shared]]) * np.sqrt(weights)[:, None]
@@ -118,10 +129,8 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
         from scipy.sparse import vstack
 
         blocks, y, weights = yield partial(_sparse_rows, layout, task.sample, task.response)
-        columns = task.columns.chosen(layout.keys)
-        return SparseData(
-            vstack(blocks), np.concatenate(y), np.concatenate(weights), False, None, columns, task.seed
-        )
+        x, columns = vstack(blocks), task.columns.chosen(layout.keys)
+        return SparseData(x, np.concatenate(y), np.concatenate(weights), False, None, columns, task.seed)
     if cells > limits.WIDE_CELLS or n > limits.MOMENT_COLUMNS:
         raise LimitError(
             f"The design has {n:,.0f} rows and {len(layout.keys):,} columns. "
@@ -153,3 +162,12 @@ def _dense_rows(
     x = rows.encoded.rows.arranged(layout.positions(rows.encoded.rows.keys), len(layout.keys))
     parts = folds(rows.batch) if folds else np.zeros(len(x))
     return [x], [rows.response(response).hi], [rows.weights_or_ones()], [parts]
+
+
+def scales_and_notes(layout: Layout, data: Data, standardize: bool) -> tuple[Floats, tuple[str, ...]]:
+    """A penalty hides that the absorbed levels explain a column, since nothing is aliased. So say it."""
+    deviations = data.deviations()
+    scales, absorbed = penalty_scales(layout, deviations, standardize), layout.design.formula.grouping_name
+    if absorbed and (names := np.array(layout.names)[(deviations == 0) & (scales > 0)].tolist()):
+        return scales, (f"Constant within each {absorbed}, so given no effect: {listed(names)}.",)
+    return scales, ()

@@ -1,7 +1,5 @@
 """The lasso and the elastic net, with their strengths given or chosen by folds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -14,8 +12,8 @@ from ordinate.errors import DataError, LimitError
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised import coordinate_descent
 from ordinate.estimators.penalised.bounds import Box, bound_notes
-from ordinate.estimators.penalised.data import Data, data_of
-from ordinate.estimators.penalised.scales import scales_and_notes
+from ordinate.estimators.penalised.coordinate_descent import PATH_TOLERANCE, solve_path
+from ordinate.estimators.penalised.data import Data, data_of, scales_and_notes
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
@@ -39,9 +37,8 @@ class LassoRegression(Estimator):
 
     @property
     def tuned(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in ("strength", "ridge") if not isinstance(getattr(self.penalty, name), float)
-        )
+        strengths = {"strength": self.penalty.strength, "ridge": self.penalty.ridge}
+        return tuple(name for name, value in strengths.items() if not isinstance(value, float))
 
     def folds(self, seed: int) -> Shuffled | None:
         if not self.tuned:
@@ -72,16 +69,15 @@ class LassoRegression(Estimator):
         box = Box.of(data, task.layout, self.bounds, scales)
         l1, l2, path = self.penalty.strength, self.penalty.ridge, None
         if not (isinstance(l1, float) and isinstance(l2, float)):
-            strengths = coordinate_descent.grid(box.reduced) if isinstance(l1, str) else np.atleast_1d(l1)
-            ridges = ridges_of(box.reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
+            reduced = box.reduced
+            strengths = coordinate_descent.grid(reduced) if isinstance(l1, str) else np.atleast_1d(l1)
+            ridges = ridges_of(reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
             # Beside a large category the products are many and thin, and BLAS's threads would only wait.
-            with blas_threads(1) if box.reduced.levels else nullcontext():
+            with blas_threads(1) if reduced.levels else nullcontext():
                 errors, folds = _fold_errors(data, box, strengths, ridges)
                 row, best = (int(i) for i in np.unravel_index(errors.argmin(), errors.shape))
                 l1, l2 = float(strengths[best]), float(ridges[row])
-                path = coordinate_descent.path(
-                    box.reduced, strengths, l2, box.constraints, cv_rmse=errors[row]
-                )
+                path = coordinate_descent.path(reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
             chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
             notes += (
                 f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE "
@@ -107,7 +103,7 @@ def cross_validated(
     weight: float,
     box: Box,
     paths: Sequence[Floats],
-    tolerance: float = coordinate_descent.PATH_TOLERANCE,
+    tolerance: float = PATH_TOLERANCE,
 ) -> tuple[Floats, Floats, bool]:
     """Each fold's held-out Σw·r² for each penalty, its held-out Σw, and whether every fit converged.
 
@@ -117,9 +113,7 @@ def cross_validated(
     squares, weights, converged = [], [], True
     for training, held_out in splits:
         reduced, share = training.reduced(box.scales), training.weight / weight
-        fits = [
-            coordinate_descent.solve_path(reduced, path * share, box.constraints, tolerance) for path in paths
-        ]
+        fits = [solve_path(reduced, path * share, box.constraints, tolerance) for path in paths]
         thetas = reduced.expanded(np.concatenate([fit.u for fit in fits]))
         own, total = held_out.held_out_squares(thetas, training)
         squares.append(own)

@@ -1,7 +1,5 @@
 """Ridge regression, with its strength given or chosen by leave-one-out error. It also fits smooth terms."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +7,8 @@ import numpy as np
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised import coordinate_descent
 from ordinate.estimators.penalised.bounds import Box, bound_notes
-from ordinate.estimators.penalised.data import Data, data_of
+from ordinate.estimators.penalised.data import Data, data_of, scales_and_notes
 from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
-from ordinate.estimators.penalised.scales import error_notes, scales_and_notes
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
@@ -56,12 +53,10 @@ class RidgeRegression(Estimator):
                 strength = float(strengths[0])
                 notes += ("No row can be left out to choose the penalty, so it is the largest in the range.",)
             else:
-                tuning = (
-                    _bounded_path(task, data, scales, box, strengths)
-                    if box
-                    else _path(task, ridges, strengths)
-                )
-                path = yield from tuning
+                if box:
+                    path = yield from _bounded_path(task, data, scales, box, strengths)
+                else:
+                    path = yield from _path(task, ridges, strengths)
                 errors = path.measures["loo_rmse"]
                 strength, loo_rmse = float(strengths[errors.argmin()]), float(errors.min())
                 notes += self._choice_notes(strengths, errors)
@@ -70,13 +65,23 @@ class RidgeRegression(Estimator):
 
     def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
-        note = (
-            f"The {what}, {number(strengths[best])}, has the least leave-one-out error (RMSE "
-            f"{number(errors[best])})."
-        )
+        strength, error = number(strengths[best]), number(errors[best])
+        note = f"The {what}, {strength}, has the least leave-one-out error (RMSE {error})."
         if self.bounds:
             note += " That error takes a coefficient at its bound to stay there."
         return (note, *edge_note(what, strengths, best))
+
+
+def error_notes(fit: Fit) -> list[str]:
+    if fit.solution.unit_errors is None:
+        return []
+    if fit.robust:
+        return [
+            "A penalised fit has no p-values. "
+            "Its robust errors and intervals measure how the estimates vary, "
+            "and leave out how far the penalty shrinks them."
+        ]
+    return ["A penalised fit has no p-values. Its errors and intervals are those of the posterior."]
 
 
 def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:

@@ -4,8 +4,6 @@ Given the few other coefficients, each level's own is a soft threshold. That lea
 problem, quadratic in pieces, which Newton's method settles in a few steps.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ordinate.kernels.dispatch import active

@@ -1,7 +1,5 @@
 """Penalised fits of a sparse matrix too wide for moments. Centring is implied, so it stays sparse."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -42,22 +40,17 @@ class CentredMatrix(LinearOperator):  # type: ignore[misc]
                 f"{len(columns):,} coefficients are not zero, and their columns are over the limit of "
                 f"{limits.WIDE_CELLS:,} cells. Raise the lasso penalty, or use ridge without bounds."
             )
-        return (
-            self.roots[:, None] * (self.x[:, columns].toarray() - self.means[columns]) * self.gains[columns]
-        )
+        centred = self.x[:, columns].toarray() - self.means[columns]
+        return self.roots[:, None] * centred * self.gains[columns]
 
 
 def reduced_of(matrix: CentredMatrix, y: Floats, weights: Floats, intercept: bool, scales: Floats) -> Reduced:
     """The problem of this matrix, whose means are zero unless there is an intercept."""
     first = int(intercept)
     alone = Reduced.of_rows(np.ones((len(y), first)), y, weights, len(y), np.zeros(first))
-    return replace(
-        alone,
-        matrix=matrix,
-        penalised=first + np.arange(len(scales)),
-        scales=scales,
-        free_slopes=np.hstack([matrix.means[None][:first], alone.free_slopes]),
-    )
+    slopes = np.hstack([matrix.means[None][:first], alone.free_slopes])
+    penalised = first + np.arange(len(scales))
+    return replace(alone, matrix=matrix, penalised=penalised, scales=scales, free_slopes=slopes)
 
 
 def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
@@ -76,23 +69,18 @@ def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:
     probes = np.random.default_rng(seed).choice([-1.0, 1.0], (_PROBES, len(ones)))
     probes -= np.outer(probes @ ones, ones)
     df = len(ones) - float(np.mean([z @ (z - matrix @ solve(z, 1e-6)[0]) for z in probes]))
-    residual = float(np.sqrt(reduced.squared_error(u)))
     notes = [
         "The matrix was kept sparse, so there are no standard errors, "
         "and the degrees of freedom are an estimate."
     ]
     if steps >= _STEPS:
-        notes.append(
-            Note(
-                "unconverged",
-                f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty.",
-            )
-        )
+        failure = f"LSQR did not converge in {_STEPS:,} steps. Scale the columns, or raise the penalty."
+        notes.append(Note("unconverged", failure))
     return Solution(
         method="ridge" if strength else "least norm",
         estimates=Pair.of(reduced.expanded(u)),
         aliased=np.zeros(reduced.size, bool),
-        residual_norm=residual,
+        residual_norm=float(np.sqrt(reduced.squared_error(u))),
         total_norm=reduced.total_norm,
         df_model=max(df, reduced.free_rank) if strength else min(round(df), reduced.size),
         converged=steps < _STEPS,

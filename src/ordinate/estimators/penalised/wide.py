@@ -1,20 +1,17 @@
 """A design with far more columns than rows, held in memory: n·p numbers, where its moments are p²."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ordinate.errors import LimitError
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.moments.columns import ColumnMoments
 from ordinate.solvers.problem import CONSTANT
 from ordinate.solvers.reduced import Reduced
-from ordinate.solvers.ridge import wide_ridge
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Ridges, Spectrum
 
@@ -37,29 +34,37 @@ class DenseData:
         deviations = np.sqrt(shares @ (self.x - shares @ self.x) ** 2)
         return np.where(deviations > CONSTANT * np.abs(self.x).max(axis=0), deviations, 0.0)
 
-    def only(self, columns: Ints) -> DenseData:
+    def only(self, columns: Ints) -> Self:
         return replace(self, x=self.x[:, columns])
 
     def reduced(self, scales: Floats) -> Reduced:
-        return Reduced.of_rows(
-            self.x, self.y, self.weights, self.weight if self.frequency else len(self.y), scales
-        )
+        n = self.weight if self.frequency else len(self.y)
+        return Reduced.of_rows(self.x, self.y, self.weights, n, scales)
 
     def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
-        """A strength of zero gives the answer of least norm."""
-        return wide_ridge(
-            ridges if isinstance(ridges, Spectrum) else Spectrum.of(self.reduced(scales)), strength
+        """From the SVD of the rows. A strength of zero gives the answer of least norm."""
+        spectrum = ridges if isinstance(ridges, Spectrum) else Spectrum.of(self.reduced(scales))
+        reduced, only = spectrum.reduced, np.array([strength])
+        squares = float(spectrum.squared_errors(only)[0])
+        return Solution(
+            method="ridge" if strength else "least norm",
+            estimates=Pair.of(reduced.expanded(spectrum.coefficients(only)[0])),
+            aliased=np.zeros(reduced.size, bool),
+            residual_norm=squares**0.5 if squares**0.5 > 1e-13 * reduced.total_norm else 0.0,
+            total_norm=reduced.total_norm,
+            df_model=float(spectrum.degrees_of_freedom(only)[0]),
+            unit_errors=spectrum.unit_errors(strength) if strength else None,
+            ridge=strength,
         )
 
-    def splits(self) -> Iterator[tuple[DenseData, DenseData]]:
+    def splits(self) -> Iterator[tuple[Self, Self]]:
         """Each fold's training and held-out part."""
-
-        def part(rows: Any) -> DenseData:
-            return DenseData(self.x[rows], self.y[rows], self.weights[rows], self.frequency, None)
-
         assert self.parts is not None
         if len(folds := np.unique(self.parts)) > 1:
-            yield from ((part(self.parts != fold), part(self.parts == fold)) for fold in folds)
+            yield from ((self._part(self.parts != fold), self._part(self.parts == fold)) for fold in folds)
+
+    def _part(self, rows: Mask) -> Self:
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], parts=None)
 
     def held_out_squares(self, theta: Floats, training: Any) -> tuple[Floats, float]:
         """Σw·r² for each row of θ, and Σw."""
@@ -91,11 +96,7 @@ class SparseData(DenseData):
         means, spreads = self.columns.means[first:], self.deviations()[first:]
         sizes = spreads if first else np.hypot(spreads, means)
         gains = (sizes > 0) / scales[first:]
-        matrix = CentredMatrix(
-            self.x,
-            np.sqrt(self.weights),
-            means if first else np.zeros(len(means)),
-            gains,
-            sizes * gains * self.columns.weight**0.5,
-        )
+        centres = means if first else np.zeros(len(means))
+        norms = sizes * gains * self.columns.weight**0.5
+        matrix = CentredMatrix(self.x, np.sqrt(self.weights), centres, gains, norms)
         return reduced_of(matrix, self.y, self.weights, bool(first), scales[first:])

@@ -1,6 +1,4 @@
-"""A prior for each term, with its strength chosen by the evidence: smooths, pairs and pooled categories."""
-
-from __future__ import annotations
+"""A prior for each term, with its strength chosen by the evidence: smooths, interactions, pooled levels."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +10,7 @@ from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import MomentData
 from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
-from ordinate.estimators.penalised.scales import error_notes
+from ordinate.estimators.penalised.ridge import error_notes
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import Evidence
 from ordinate.estimators.priors.shrunk import Shrunk
@@ -96,44 +94,28 @@ class PriorForEachTerm(Estimator):
                 "to be trusted. If the response is constant within each level, fit one row for each."
             )
         if not converged:
-            notes.append(
-                Note(
-                    "unconverged",
-                    "The strengths of the priors did not converge. Use fewer smooth or pooled terms.",
-                )
-            )
-        solution = fit.solution(
-            task.log_weights - task.levels.log_determinant, len(task.layout.design.formula.terms)
-        )
-        solution = replace(
-            solution, converged=converged, path=path, ridge=factor, loo_rmse=loo_rmse, notes=tuple(notes)
-        )
-        return self._within_bounds(task, solution) if self.bounds else solution
+            failure = "The strengths of the priors did not converge. Use fewer smooth or pooled terms."
+            notes.append(Note("unconverged", failure))
+        log_weights = task.log_weights - task.levels.log_determinant
+        solution = fit.solution(log_weights, len(task.layout.design.formula.terms))
+        if self.bounds:
+            solution = self._within_bounds(task, solution)
+            notes.append("Those strengths and that error are of the fit without bounds.")
+        else:
+            solution = replace(solution, converged=converged)
+        return replace(solution, path=path, ridge=factor, loo_rmse=loo_rmse, notes=(*notes, *solution.notes))
 
     def _within_bounds(self, task: Task, free: Solution) -> Solution:
         assert free.shrinkage is not None and free.shrinkage.scales is not None
-        bounded = Box.of(MomentData.of(task), task.layout, self.bounds, free.shrinkage.scales).solution(
-            0.0, 1.0
-        )
-        notes = (*free.notes, "Those strengths and that error are of the fit without bounds.", *bounded.notes)
-        return replace(
-            bounded,
-            path=free.path,
-            ridge=free.ridge,
-            loo_rmse=free.loo_rmse,
-            log_evidence=free.log_evidence,
-            notes=notes,
-            shrinkage=free.shrinkage,
-        )
+        box = Box.of(MomentData.of(task), task.layout, self.bounds, free.shrinkage.scales)
+        return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 
 def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
-    equations = Equations.of(
-        moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled)
-    )
-    return Evidence.of(
-        equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
-    )
+    pools = bool(layout.design.formula.pooled)
+    equations = Equations.of(moments, layout.keys, response, layout.penalised, pools)
+    priors = priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    return Evidence.of(equations, priors)
 
 
 def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:

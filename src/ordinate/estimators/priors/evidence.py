@@ -5,11 +5,10 @@ coordinates that the data determine. The levels of a pooled category have a diag
 eliminated first, in time linear in their number. Their variance comes last.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -46,6 +45,11 @@ class Round:
     determined: Floats  # γ of each part
     sizes: Floats  # its ‖u‖² / σ²
 
+    @property
+    def step(self) -> Floats:
+        """MacKay's update, on the log of each variance."""
+        return np.log((self.sizes + 1e-11) / (self.determined + 1e-11))
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -57,8 +61,8 @@ class Evidence:
     level_sums: Floats | None
     shapes: Floats  # parts × coordinates
 
-    @staticmethod
-    def of(equations: Equations, priors: Sequence[Prior]) -> Evidence:
+    @classmethod
+    def of(cls, equations: Equations, priors: Sequence[Prior]) -> Self:
         from scipy.linalg import block_diag
 
         def rotated(matrix: Floats) -> Floats:
@@ -68,9 +72,8 @@ class Evidence:
 
         sums = None if equations.level_sums is None else rotated(equations.level_sums)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
-        return Evidence(
-            equations, priors, np.ascontiguousarray(rotated(rotated(equations.products).T)), sums, shapes
-        )
+        products = np.ascontiguousarray(rotated(rotated(equations.products).T))
+        return cls(equations, priors, products, sums, shapes)
 
     @property
     def families(self) -> list[Family]:
@@ -95,7 +98,7 @@ class Evidence:
         gain, last = np.ones(len(variances)), np.zeros(len(variances))
         for rounds in range(_SECANT_STEPS + _NEWTON_STEPS):
             found = self.round(variances, 0.0)
-            step = _log_ratios(found)
+            step = found.step
             moves = self._bounded(variances * np.exp(step)) != variances
             size = (np.abs(step) * np.minimum(found.determined, 1))[moves].max(initial=0)
             if size < (_SETTLED if rounds < _SECANT_STEPS + 2 else _NEARLY_SETTLED):
@@ -113,7 +116,7 @@ class Evidence:
     def _newton_step(self, variances: Floats, step: Floats, moving: Ints) -> Floats:
         """Towards where MacKay's step is zero, and damped so that it cannot settle on a saddle."""
         nudged = variances * np.exp(_NUDGE * np.eye(len(variances))[moving])
-        slopes = np.array([_log_ratios(self.round(each, 0.0)) - step for each in nudged]).T[moving] / _NUDGE
+        slopes = np.array([self.round(each, 0.0).step - step for each in nudged]).T[moving] / _NUDGE
         damping = max(2 * np.linalg.eigvals(slopes).real.max(), 1e-4)
         change = np.zeros(len(variances))
         change[moving] = np.linalg.solve(damping * np.eye(len(moving)) - slopes, step[moving])
@@ -135,7 +138,7 @@ class Evidence:
         families, noise = np.array(self.families), np.inf
         for count in range(1, 3 * rounds + 1):
             found = self.round(variances, _UNINFORMED)
-            logs, steps, determined = np.log(variances), _log_ratios(found), found.determined
+            logs, steps, determined = np.log(variances), found.step, found.determined
             says, common = determined / (determined + 2) + 1e-6, np.zeros(len(logs))
             for family in set(self.families):
                 own = families == family
@@ -148,10 +151,10 @@ class Evidence:
         return variances
 
     def _inherited(self, variances: Floats) -> Floats:
-        """No pair may vary more than its sides alone.
+        """No interaction may vary more than its sides alone.
 
-        Where columns nearly determine each other, pairs could otherwise take over the curves' work, with
-        huge surfaces that cancel on the training rows and nowhere else.
+        Where columns nearly determine each other, interactions could otherwise take over the curves' work,
+        with huge surfaces that cancel on the training rows and nowhere else.
         """
         each = self.by_term(variances.copy())
         own = {prior.term: parts for prior, parts in zip(self.priors, each)}
@@ -207,9 +210,8 @@ class Evidence:
         rank, solved, u = self.equations.rank, found.solved * found.scales, np.zeros(self.shapes.shape[1])
         u[found.active] = solved[rank:]
         each = np.split(u, np.cumsum([prior.shapes.shape[1] for prior in self.priors], dtype=np.int64))
-        return self.equations.estimates(
-            np.concatenate([solved[:rank], *map(Prior.coefficients, self.priors, each)])
-        )
+        coefficients = map(Prior.coefficients, self.priors, each)
+        return self.equations.estimates(np.concatenate([solved[:rank], *coefficients]))
 
     def gains(self, found: Round) -> Floats:
         """How much log evidence would be lost without each term, if the others kept their variances."""
@@ -221,10 +223,6 @@ class Evidence:
             covariance = block.T @ block
             gains.append(u @ np.linalg.solve(covariance, u) / found.noise + np.linalg.slogdet(covariance)[1])
         return np.asarray(np.divide(gains, 2))
-
-
-def _log_ratios(found: Round) -> Floats:
-    return np.asarray(np.log((found.sizes + 1e-11) / (found.determined + 1e-11)))
 
 
 def cholesky(matrix: Floats) -> Floats:

@@ -73,9 +73,8 @@ class Shrunk:
             df[prior.term] = max(len(prior.columns) - own, 0)
             if prior.families == ("levels",):
                 spreads[prior.term] = math.sqrt(variances[0])
-        level_df = (1 - self.pooling / totals).sum() - self.pooling * np.square(
-            means[:, :-1] @ inverse.T
-        ).sum()
+        shared = np.square(means[:, :-1] @ inverse.T).sum()
+        level_df = (1 - self.pooling / totals).sum() - self.pooling * shared
         penalty = sum(float(part @ part) for part in self._times_roots(solved))
         penalty += self.pooling * float(np.square(self.level_effects()).sum())
         errors = np.linalg.norm(equations.lifted(inverse.T), axis=1)
@@ -126,9 +125,8 @@ class Shrunk:
         shares, directions = (part.astype(np.float64) for part in eigh(priors @ priors.T, driver="evd"))
         rotation = inverse.T @ directions
         coordinates = solved @ lower @ directions
-        return PriorSpectrum(
-            self, np.clip(shares, 0, 1), rotation, self.equations.lifted(rotation), coordinates
-        )
+        lifted = self.equations.lifted(rotation)
+        return PriorSpectrum(self, np.clip(shares, 0, 1), rotation, lifted, coordinates)
 
     def path(self, spectrum: PriorSpectrum, factors: Floats, **measures: Floats) -> Trace:
         """The df, squared error and estimates with every prior's precision times each of the factors."""

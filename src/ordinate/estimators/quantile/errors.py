@@ -53,9 +53,8 @@ def with_quantile_errors(
     """A `sandwich` gives J from the rows' own scores, w·(q − [r < 0])·x."""
     solution, rank, q = fit.solution, int(fit.solution.df_model), likelihood.q
     if not (fit.sigma > 0 and rank):
-        return replace(
-            fit, robust=Robust(sandwich, _LABEL, np.zeros((rank, rank)), fit.df_tests, fit.std_errors())
-        ), []
+        robust = Robust(sandwich, _LABEL, np.zeros((rank, rank)), fit.df_tests, fit.std_errors())
+        return replace(fit, robust=robust), []
     low, high = likelihood.window
     if not high > low:
         note = (
@@ -100,9 +99,8 @@ def _batch_products(
     triangle, squares = fit.triangle("A quantile's error"), rows.weights * rows.precisions
     inside, products = np.zeros((2, triangle.rank, triangle.rank))
     encoded, within = rows.applied.encoded, np.flatnonzero(is_inside)
-    for part, matrix in replace(
-        rows.applied, encoded=replace(encoded, rows=encoded.rows.take(within))
-    ).matrices():
+    in_window = replace(rows.applied, encoded=replace(encoded, rows=encoded.rows.take(within)))
+    for part, matrix in in_window.matrices():
         z = triangle.whitened(matrix)
         inside += (z.T * rows.weights[within[part]]) @ z
     for part, matrix in rows.applied.matrices() if _has_precisions(fit) else ():

@@ -17,7 +17,7 @@ from ordinate.estimators.quantile.passes import Band, Block, Checked, Kept, Shif
 from ordinate.estimators.quantile.vertex import Vertex, quantile_regression
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
-from ordinate.fitted.offers import TESTS_AND_SANDWICH, Offers
+from ordinate.fitted.offers import TESTS_AND_SANDWICH
 from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.notes import Note
@@ -40,10 +40,7 @@ class QuantileRegression(Estimator):
 
     takes = frozenset({"robust errors", "by"})
     typed_as = QuantileLikelihood.typed_as
-
-    @property
-    def offers(self) -> Offers:
-        return TESTS_AND_SANDWICH
+    offers = TESTS_AND_SANDWICH
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         squares = task.factored().solution(task.response)
@@ -123,9 +120,8 @@ class _Search:
     def _band(self, size: float) -> Plan[Band]:
         """Each sample is as large as the last one's band allows, until a band of all the rows is small."""
         band, drawn = self._first_band((yield partial(gather, self.columns, size, None)), size), size
-        while (
-            2 * band.doubt * self.n_rows > max(size, _ROOMY_CELLS / self._width) and 2 * drawn < self.n_rows
-        ):
+        room = max(size, _ROOMY_CELLS / self._width)
+        while 2 * band.doubt * self.n_rows > room and 2 * drawn < self.n_rows:
             drawn = min(max(size / (2 * band.doubt), 2 * drawn), self.n_rows / 2)
             rows, jitter = (yield partial(gather, self.columns, drawn, band)).rows()
             theta = _solved(rows, rows.y + band.dose * jitter, self.q).theta
@@ -188,13 +184,8 @@ def _unshifted(theta: Floats, columns: ShiftedColumns) -> Pair:
 def _vertex_notes(vertex: Vertex) -> list[str]:
     notes: list[str] = []
     if not vertex.converged:
-        notes.append(
-            Note(
-                "unconverged",
-                "The simplex method did not converge, so the loss may not be the least. "
-                "Leave out columns that nearly depend on others.",
-            )
-        )
+        failure = "The simplex method did not converge, so the loss may not be the least."
+        notes.append(Note("unconverged", f"{failure} Leave out columns that nearly depend on others."))
     if not vertex.is_unique:
         notes.append(
             "The answer is not unique: other coefficients give the same loss, "

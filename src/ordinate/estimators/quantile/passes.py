@@ -47,9 +47,8 @@ class Block:
         """The residuals, and their signs."""
         plane = np.append(-theta, 1)
         residuals = self.xy @ plane
-        return residuals, np.sign(residuals) * (
-            np.abs(residuals) > np.abs(self.xy) @ np.abs(_ROUNDING * plane)
-        )
+        rounding = np.abs(self.xy) @ np.abs(_ROUNDING * plane)
+        return residuals, np.sign(residuals) * (np.abs(residuals) > rounding)
 
     def merged(self) -> Block:
         """Equal rows as one, so that discrete data take little room."""
@@ -115,9 +114,8 @@ class Band:
     def sides(self, block: Block, remoteness: Floats) -> Floats:
         """-1 for a row safely below, 1 for one safely above, and 0 for one in the band."""
         residuals = block.y - block.x @ self.theta + self.dose * block.jitter()
-        down, up = np.maximum(np.abs(self.spreads @ block.x.T), self.floors[:, None]) * (
-            self.doubt * np.sqrt(remoteness)
-        )
+        spreads = np.maximum(np.abs(self.spreads @ block.x.T), self.floors[:, None])
+        down, up = spreads * (self.doubt * np.sqrt(remoteness))
         sides = (residuals > up) * 1.0 - (residuals < -down)
         for trial in self.trials:
             sides[sides * block.signs(trial)[1] < 0] = 0
@@ -164,9 +162,8 @@ def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBa
         remoteness = columns.remoteness(block)
         if np.isfinite(size):
             chances = np.minimum(size * (block.weights / columns.weight) * (1 + remoteness) / 2, 1)
-            drawn = np.flatnonzero(
-                row_uniforms(numbers, Stream.QUANTILE_SAMPLE.seeded(columns.seed)) < chances
-            )
+            uniforms = row_uniforms(numbers, Stream.QUANTILE_SAMPLE.seeded(columns.seed))
+            drawn = np.flatnonzero(uniforms < chances)
             weights, remoteness = block.weights[drawn] / chances[drawn], remoteness[drawn]
             block = Block(block.xy[drawn], weights, block.keys[drawn])
         if band:

@@ -17,9 +17,9 @@ class Vertex:
     theta: Floats  # zero where aliased
     aliased: Mask
     basis: Ints  # the rows that the plane passes through, one for each column that is not aliased
-    iterations: int
-    converged: bool  # whether the conditions for an optimum were seen to hold
-    is_unique: bool  # False if other planes were seen to have the same loss
+    iterations: int = 0
+    converged: bool = True  # whether the conditions for an optimum were seen to hold
+    is_unique: bool = True  # False if other planes were seen to have the same loss
 
 
 def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | float) -> Vertex:
@@ -40,9 +40,7 @@ def quantile_regression(x: Any, y: Floats, weights: Floats, quantiles: Floats | 
     theta = np.zeros(x.shape[1])
     orthonormal, kept = _orthonormal(x)
     if not kept.any():
-        return Vertex(
-            theta=theta, aliased=~kept, basis=used[:0], iterations=0, converged=True, is_unique=True
-        )
+        return Vertex(theta=theta, aliased=~kept, basis=used[:0])
     scaled, weights = y / (np.abs(y).max() or 1), weights / weights.max()
     residuals, steps = near_optimum(orthonormal, scaled, weights, quantiles)
     start = independent_rows(orthonormal, np.argsort(np.abs(residuals)))

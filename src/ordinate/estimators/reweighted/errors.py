@@ -43,16 +43,14 @@ def with_sandwich(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fi
     assert isinstance(fit.likelihood, ResistantLikelihood)
     curvature = yield partial(Iterate(fit.linear, fit.likelihood).curvature, sample)
     hessian = Problem.of(curvature, fit.layout.keys, [fit.response])
-    values, vectors = np.linalg.eigh(
-        _change_of_products(fit.triangle(PURPOSE), fit.problem(PURPOSE), hessian)
-    )
+    change = _change_of_products(fit.triangle(PURPOSE), fit.problem(PURPOSE), hessian)
+    values, vectors = np.linalg.eigh(change)
     linear = replace(fit.linear, levels=replace(fit.levels, moments=curvature))
     meat = yield from meat_of(replace(Scores.of(fit, sample), linear=linear), sandwich)
-    notes = meat.notes
+    notes = list(meat.notes)
     if values.min(initial=1) < 100 * LEAST_CURVATURE:
-        notes = [
-            *notes,
+        notes.append(
             "Some coefficient rests only on rows that were weighed down, so the loss is flat along it and "
-            "its robust error is huge. Merge rare levels, or use the default errors.",
-        ]
+            "its robust error is huge. Merge rare levels, or use the default errors."
+        )
     return with_meat(fit, sandwich, meat, vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T), notes

@@ -3,13 +3,10 @@
 The scale comes from the median absolute residual, as in MASS's `rlm`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -54,10 +51,7 @@ class Reweighted(Estimator):
     squares: Estimator  # what is solved under each set of weights
 
     takes = frozenset({"robust errors", "absorbed", "by"})
-
-    @property
-    def goes_wide(self) -> Literal["never"]:
-        return "never"
+    goes_wide = "never"
 
     @property
     def tuned(self) -> tuple[str, ...]:
@@ -102,9 +96,8 @@ class Reweighted(Estimator):
             path=tuning.path,
         )
         solution = yield from self._with_own_errors(task, progress, solution)
-        levels = replace(
-            task.levels.solved(solution, task.response), effects=progress.iterate.linear.levels.effects
-        )
+        effects = progress.iterate.linear.levels.effects
+        levels = replace(task.levels.solved(solution, task.response), effects=effects)
         return Estimate(solution, replace(progress.iterate.likelihood, iterations=progress.passes), levels)
 
     def _iterate(self, task: Task, solution: Solution, scale: float) -> Iterate:
@@ -130,14 +123,13 @@ class Reweighted(Estimator):
             least = least or _VANISHED * median
             if median <= max(50 * rounding, least):
                 return _Progress(found.with_scale(0.0), solution, reweighted, passes, True)
-            progress = _Progress(
-                found, solution, reweighted, passes, _norm(step) <= goal * here.scale + rounding
-            )
-            if progress.has_settled:
+            has_settled = _norm(step) <= goal * here.scale + rounding
+            progress = _Progress(found, solution, reweighted, passes, has_settled)
+            if has_settled:
                 break
             # Steps must shrink, or a scale of zero could draw in a fit that plain steps lead away from it.
             if _norm(step) > max(recent) or passes > _MOST_ACCELERATED:
-                anderson.forget()
+                anderson = Anderson()
             recent, ahead = (recent[1], _norm(step)), anderson.ahead(image, step)
             here = found.moved(ahead).with_scale(max(float(ahead.hi[-1]), found.scale / 1000))
         return progress
@@ -161,11 +153,8 @@ class Reweighted(Estimator):
                 solution, residual_norm=residual_norm, triangle=None, unit_errors=None, notes=notes
             )
         sums, furthest = yield partial(iterate.census, task.sample)
-        census, limit, df = (
-            Census(*sums.tolist()),
-            iterate.likelihood.limit,
-            solution.df_model + task.levels.df,
-        )
+        census, limit = Census(*sums.tolist()), iterate.likelihood.limit
+        df = solution.df_model + task.levels.df
         assert solution.triangle is not None
         triangle, errors = unweighted_factor(solution.triangle, progress.reweighted, task)
         sigma = limit * census.error_scale(n, df)
@@ -179,13 +168,9 @@ class Reweighted(Estimator):
         )
 
     def _weight_notes(self, count: float, n: float, furthest: Top) -> list[str]:
-        if not count:
-            return []
         rows = [f"{row} (weight {number(weight, 2)})" for row, weight in furthest.frame.iter_rows()]
-        return [
-            f"{self.likelihood.adjective} loss weighed down {counted(count, 'row')} ({count / n:.0%}), "
-            f"most of all data row {listed(rows)}."
-        ]
+        found = f"{self.likelihood.adjective} loss weighed down {counted(count, 'row')} ({count / n:.0%})"
+        return [f"{found}, most of all data row {listed(rows)}."] if count else []
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
         if sandwich and fit.solution.triangle and fit.sigma > 0:

@@ -1,9 +1,8 @@
 """The passes of a reweighted fit. A row's size is its residual times √w."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -38,18 +37,17 @@ class Iterate:
         return self.likelihood.scale
 
     def vector(self) -> Pair:
-        return Pair.joined(
-            [self.linear.estimates, Pair.of(np.append(self.linear.levels.effects, self.scale))]
-        )
+        rest = np.append(self.linear.levels.effects, self.scale)
+        return Pair.joined([self.linear.estimates, Pair.of(rest)])
 
-    def with_scale(self, scale: float) -> Iterate:
-        return Iterate(self.linear, replace(self.likelihood, scale=scale))
+    def with_scale(self, scale: float) -> Self:
+        return replace(self, likelihood=replace(self.likelihood, scale=scale))
 
-    def moved(self, vector: Pair) -> Iterate:
+    def moved(self, vector: Pair) -> Self:
         """To the θ and the effects of a `vector`."""
         size = len(self.linear.layout.keys)
         levels = replace(self.linear.levels, effects=vector.hi[size:-1])
-        return Iterate(replace(self.linear, estimates=vector[:size], levels=levels), self.likelihood)
+        return replace(self, linear=replace(self.linear, estimates=vector[:size], levels=levels))
 
     def weights(self, rows: SampleRows) -> Floats:
         return self.likelihood.weights(self.linear.residuals_of(rows))
@@ -79,12 +77,9 @@ class Iterate:
         far, pulls = np.flatnonzero(rows.sizes > likelihood.limit), rows.sizes * weights / likelihood.limit
         with np.errstate(over="ignore"):
             squares = np.square(rows.sizes / likelihood.limit)
-        sums = [
-            copies[far].sum(),
-            *(copies @ each for each in (squares, pulls**2, curvatures, curvatures**2)),
-        ]
+        sums = [copies @ each for each in (squares, pulls**2, curvatures, curvatures**2)]
         named = pl.DataFrame({"row": rows.batch.rows[far] + 1, "weight": weights[far]})
-        return np.array(sums), Top.of(named, rows.sizes[far], _NAMED_ROWS)
+        return np.array([copies[far].sum(), *sums]), Top.of(named, rows.sizes[far], _NAMED_ROWS)
 
 
 @dataclass(frozen=True)
@@ -108,10 +103,8 @@ class Census:
 
 def _moments(rows: Residuals, factors: Floats) -> Moments:
     encoded = rows.applied.encoded
-    weighted = replace(
-        encoded.rows, weights=factors if encoded.rows.weights is None else rows.weights * factors
-    )
-    moments = moments_of(weighted, None, encoded.absorbed, with_logs=False)[0]
+    weights = factors if encoded.rows.weights is None else rows.weights * factors
+    moments = moments_of(replace(encoded.rows, weights=weights), None, encoded.absorbed, with_logs=False)[0]
     if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
         own = response_key(rows.applied.linear.response)
         moments = replace(moments, keys=tuple(own if key == response_key(0) else key for key in moments.keys))
