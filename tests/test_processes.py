@@ -74,7 +74,7 @@ def test_the_version_names_the_kernel(kernel):
 
 def test_a_terminal_gets_style_and_progress_and_a_pipe_gets_neither():
     code = (
-        "import sys, ordinate.scan.progress as p; p._PATIENCE = 0; from ordinate.cli.main import main; main()"
+        "import sys, ordinate.scan.scanner as p; p._PATIENCE = 0; from ordinate.cli.main import main; main()"
     )
     command = [sys.executable, "-c", code, "fit", AMES, FORMULA, "--chunk-rows", "100"]
     piped = subprocess.run(command, capture_output=True, check=True)

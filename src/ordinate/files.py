@@ -14,22 +14,14 @@ from ordinate.text import listed
 PathLike = str | os.PathLike[str]
 Content = Literal["rows", "a table", "a model", "a report", "a query"]
 
-_WRITTEN: dict[Content, dict[str, str]] = {
-    "rows": {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"},
-    "a table": {
-        ".md": "markdown",
-        ".markdown": "markdown",
-        ".tex": "latex",
-        ".latex": "latex",
-        ".csv": "csv",
-        ".html": "html",
-        ".htm": "html",
-        ".xlsx": "xlsx",
-    },
-    "a model": {".json": "json"},
-    "a report": {".html": "html", ".htm": "html"},
-    "a query": {".sql": "sql"},
+_WRITTEN: dict[Content, list[str]] = {
+    "rows": [".csv", ".tsv", ".parquet", ".pq", ".xlsx"],
+    "a table": [".md", ".markdown", ".tex", ".latex", ".csv", ".html", ".htm", ".xlsx"],
+    "a model": [".json"],
+    "a report": [".html", ".htm"],
+    "a query": [".sql"],
 }
+_SHORT_FOR = {".pq": "parquet", ".md": "markdown", ".tex": "latex", ".htm": "html"}
 _NEVER_WRITTEN = (
     ".xls .xlsm .xlsb .ods .numbers .dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .mat .dbf "
     ".arrow .arrows .feather .ipc .orc .avro .h5 .hdf5 .nc .npy .npz .db .sqlite .sqlite3 .duckdb "
@@ -46,7 +38,7 @@ def format_for(content: Content, path: PathLike) -> str | None:
     if ending in _KNOWN and ending not in written:
         endings = listed(written, len(written), "or")
         raise OptionError(f"Cannot write a {ending} file for {content}. Give a name that ends in {endings}.")
-    return written.get(ending)
+    return _SHORT_FOR.get(ending, ending[1:]) if ending in written else None
 
 
 @contextmanager
@@ -71,12 +63,14 @@ def atomic(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise OptionError(
-            f"Cannot write {os.fspath(path)}: {error.strerror or error}. Any earlier file there is untouched."
-        ) from error
+        raise OptionError(f"{_failure(path, error)}. Any earlier file there is untouched.") from error
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def _failure(path: PathLike, error: OSError) -> str:
+    return f"Cannot write {os.fspath(path)}: {error.strerror or error}"
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -109,9 +103,7 @@ def locked(path: PathLike) -> Iterator[None]:
         try:
             stack.enter_context(FileLock(marker))
         except OSError as error:
-            raise OptionError(
-                f"Cannot write {os.fspath(path)}: {error.strerror or error} for its lock, {marker.name}."
-            ) from error
+            raise OptionError(f"{_failure(path, error)} for its lock, {marker.name}.") from error
         try:
             yield
         finally:

@@ -1,9 +1,7 @@
 """The kinds of note that code acts on, so that none depends on how a note is worded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 Kind = Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels"]
 
@@ -16,13 +14,13 @@ class Note(str):
 
     kind: Kind
 
-    def __new__(cls, kind: Kind, text: str) -> Note:
+    def __new__(cls, kind: Kind, text: str) -> Self:
         note = super().__new__(cls, text)
         note.kind = kind
         return note
 
-    def __reduce__(self) -> tuple[type[Note], tuple[Kind, str]]:
-        return Note, (self.kind, str(self))
+    def __reduce__(self) -> tuple[type[Self], tuple[Kind, str]]:
+        return type(self), (self.kind, str(self))
 
 
 def kind_of(note: str) -> Kind | None:

@@ -16,10 +16,8 @@ Strength = float | Literal["auto"] | Sequence[float]
 def check_number(name: str, value: Any, low: float, high: float = math.inf, *, strict: bool = False) -> None:
     if not isinstance(value, Real) or not low <= float(value) < high or (strict and value == low):
         limit = f"above {low:g}" if strict else f"{low:g} or more"
-        raise OptionError(
-            f"{name} is {value!r}. Give a number, {limit}"
-            + (f" and below {high:g}." if high < math.inf else ".")
-        )
+        ceiling = f" and below {high:g}" if high < math.inf else ""
+        raise OptionError(f"{name} is {value!r}. Give a number, {limit}{ceiling}.")
 
 
 def check_count(name: str, value: Any, least: int) -> None:
@@ -29,9 +27,8 @@ def check_count(name: str, value: Any, least: int) -> None:
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     if not isinstance(value, str | None) or value not in choices:
-        raise OptionError(
-            f"{name} is {value!r}. Give one of {', '.join(repr(c) for c in choices if c is not None)}."
-        )
+        named = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise OptionError(f"{name} is {value!r}. Give one of {named}.")
 
 
 def _tidy_strength(options: object, field: str, flag: str) -> None:
@@ -268,9 +265,8 @@ def solver_of(given: Any) -> Solver | None:
         check_choice(as_typed("--solver", "solver"), given, tuple(_SOLVERS))
         return _SOLVERS[given]
     if not isinstance(given, Solver | None):
-        raise OptionError(
-            f"solver is {given!r}. Give GradientDescent(), SGD(), or nothing for the exact one."
-        )
+        advice = "Give GradientDescent(), SGD(), or nothing for the exact one."
+        raise OptionError(f"solver is {given!r}. {advice}")
     return given
 
 
@@ -297,17 +293,16 @@ def bounds_of(given: Any) -> Bounds:
     if not isinstance(given, Mapping):
         raise OptionError("Give bounds as 'positive', or as ranges by term, such as {'area': (0, None)}.")
     bounds: dict[str, tuple[float | None, float | None]] = {}
-    for name, pair in given.items():
+    for name, ends in given.items():
         try:
-            low, high = (
-                default if side is None else float(side)
-                for side, default in zip(pair, (-math.inf, math.inf), strict=True)
-            )
+            low, high = ends
+            low = -math.inf if low is None else float(low)
+            high = math.inf if high is None else float(high)
         except (TypeError, ValueError):
             low = high = math.nan
         if not low <= high or low == math.inf or high == -math.inf:
             raise OptionError(
-                f"The bounds of {quoted(name)} are {pair!r}. "
+                f"The bounds of {quoted(name)} are {ends!r}. "
                 "Give a low and a high number, in that order; None is no bound."
             )
         bounds[str(name)] = (low if low > -math.inf else None, high if high < math.inf else None)

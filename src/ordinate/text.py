@@ -32,6 +32,10 @@ def shell_word(name: str) -> str:
     return shlex.quote(name)
 
 
+def how_to_install(extra: str) -> str:
+    return f"Run, in Ordinate's folder: pip install '.[{extra}]'"
+
+
 def counted(n: float, noun: str, plural: str | None = None) -> str:
     return f"{n:,.0f} {noun if n == 1 else plural or noun + 's'}"
 

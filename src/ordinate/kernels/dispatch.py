@@ -85,21 +85,18 @@ def pair_products(rows: Pair) -> Pair:
 def _add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:
     """By blocks, so that the sums stay in the cache, and those above the diagonal need only a copy."""
     earlier: list[tuple[slice, Rows]] = []
-    start = rows.n_dense
+    start, n_groups = rows.n_dense, sums.shape[0]
     for block in sparse.blocks():
-        indices = (
-            block.indices if groups is None else block.indices + block.width * groups[block.entry_rows()]
-        )
-        left = Sparse(block.starts, indices, block.values, sums.shape[0] * block.width)
+        left = replace(block, width=n_groups * block.width)
+        if groups is not None:  # each group has its own copy of the block's columns
+            left = replace(left, indices=block.indices + block.width * groups[block.entry_rows()])
         own, dense = slice(start, start + block.width), slice(rows.n_dense)
         with_dense = replace(rows, keys=rows.keys[dense] + rows.keys[own], sparse=block)
-        products = scatter(with_dense, left).reshape(sums.shape[0], block.width, len(with_dense.keys))
+        by_group = n_groups, block.width
+        products = scatter(with_dense, left).reshape(*by_group, len(with_dense.keys))
         sums[:, own, own] = products[:, :, rows.n_dense :]
         below = [(dense, products[:, :, dense])]
-        below += [
-            (at, scatter(other, left).reshape(sums.shape[0], block.width, len(other.keys)))
-            for at, other in earlier
-        ]
+        below += [(at, scatter(other, left).reshape(*by_group, len(other.keys))) for at, other in earlier]
         for at, part in below:
             sums[:, own, at], sums[:, at, own] = part, part.transposed()
         earlier.append((own, replace(rows, keys=rows.keys[own], dense=(), sparse=block)))
@@ -109,15 +106,8 @@ def _add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: 
 def scatter(rows: Rows, left: Sparse) -> Pair:
     """Return left'·W·Z. With a category's indicators as `left`, that is a sum for each level."""
     sums = Pair.zeros(left.width, len(rows.keys))
-    active().scatter(
-        rows.count,
-        list(rows.dense),
-        compressed(rows.sparse),
-        rows.weights,
-        compressed(left),
-        sums.hi,
-        sums.lo,
-    )
+    dense, sparse = list(rows.dense), compressed(rows.sparse)
+    active().scatter(rows.count, dense, sparse, rows.weights, compressed(left), sums.hi, sums.lo)
     return sums
 
 
@@ -192,10 +182,9 @@ def eliminate(products: Pair, norms: Floats, n_design: int, max_rank: Ints, tole
     norms = np.ascontiguousarray(norms)
     factor, slopes = np.zeros((2, *hi.shape)), np.zeros((2, *hi.shape))
     residual, kept = np.zeros((2, groups, size)), np.zeros((groups, size), dtype=np.uint8)
+    outputs = factor, slopes, residual, kept
     step = max(1, 200_000_000 // (groups * size * size + 1))  # short calls, so that Ctrl-C is heard
     for begin in range(0, size, step):
         end = min(begin + step, size)
-        active().eliminate(
-            hi, lo, norms, n_design, max_rank, tolerance, begin, end, factor, slopes, residual, kept
-        )
+        active().eliminate(hi, lo, norms, n_design, max_rank, tolerance, begin, end, *outputs)
     return Elimination(Pair(*factor), Pair(*slopes), Pair(*residual), kept.view(np.bool_))

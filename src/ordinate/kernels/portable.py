@@ -76,9 +76,8 @@ def scatter(
         if sparse:
             right = Sparse(*sparse, width).take(rows)
             owners = right.entry_rows()
-            _add_at(
-                out, starts[owners] + matrix.shape[1] + right.indices, factors[owners] * right.entry_values()
-            )
+            places = starts[owners] + matrix.shape[1] + right.indices
+            _add_at(out, places, factors[owners] * right.entry_values())
 
 
 @np.errstate(all="ignore")
@@ -161,6 +160,7 @@ def lms(
     theta: Floats,
     lag: Floats,
 ) -> None:
+    """The Widrow–Hoff rule over the rows in `order`, a batch at a time. `lag` gives the iterates' mean."""
     always = np.append(np.arange(len(centre)), len(theta) - 1)
 
     def entries(row: int) -> tuple[Ints, Floats]:
@@ -197,6 +197,7 @@ def coordinate_descent(
     theta: Floats,
     gradient: Floats,
 ) -> int:
+    """Cyclic soft-thresholding within bounds, by glmnet's covariance updates. Returns the sweeps taken."""
     for sweep in range(1, max_sweeps + 1):
         largest = 0.0
         for j in np.flatnonzero(np.diagonal(products) > 0):

@@ -48,9 +48,8 @@ class Sparse:
         lengths = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-        return Sparse(
-            starts, self.indices[entries], None if self.values is None else self.values[entries], self.width
-        )
+        values = None if self.values is None else self.values[entries]
+        return Sparse(starts, self.indices[entries], values, self.width)
 
     def blocks(self) -> Iterator[Sparse]:
         """Cut the columns into runs, each with a few of a row's entries, where all rows can be cut alike."""
@@ -71,9 +70,8 @@ class Sparse:
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
 
-        return csr_array(
-            (self.entry_values(), self.indices, self.starts), shape=(len(self.starts) - 1, self.width)
-        )
+        shape = len(self.starts) - 1, self.width
+        return csr_array((self.entry_values(), self.indices, self.starts), shape=shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +110,7 @@ class Rows:
         matrix = np.zeros((width + 1, self.count)).T
         start = 0
         for piece in self.dense:
-            columns = (
-                piece.reshape(self.count, -1) if self.count else np.empty((0, int(np.prod(piece.shape[1:]))))
-            )
+            columns = piece[:, None] if piece.ndim == 1 else piece
             places = positions[start : start + columns.shape[1]]
             if len(places) > 1 and places[0] >= 0 and (np.diff(places) == 1).all():
                 matrix[:, places[0] : places[-1] + 1] = columns  # only a vector can be half of a pair
@@ -124,9 +120,8 @@ class Rows:
                         matrix[:, place] += column
             start += len(places)
         if self.sparse:
-            cells = (
-                positions[start + self.sparse.indices] % (width + 1) * self.count + self.sparse.entry_rows()
-            )
+            places = positions[start + self.sparse.indices] % (width + 1)
+            cells = places * self.count + self.sparse.entry_rows()
             np.add.at(matrix.T.reshape(-1), cells, self.sparse.entry_values())
         return matrix[:, :width]
 

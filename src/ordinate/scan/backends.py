@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ordinate.errors import warn
+from ordinate.errors import OptionError, warn
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.sources.frames.queries import DaskFrame, current_client
 from ordinate.tables.table import Table
+from ordinate.text import how_to_install
 
 T = TypeVar("T")
 
@@ -32,9 +33,11 @@ def scanning(
     if scheduler is None:
         yield Scanner(table, threads)
         return
-    from ordinate.scan.dask.link import connected
-    from ordinate.scan.dask.scanner import ClusterScanner
-
+    try:
+        from ordinate.scan.dask.link import connected
+        from ordinate.scan.dask.scanner import ClusterScanner
+    except ImportError:
+        raise OptionError(f"--scheduler needs Dask. {how_to_install('dask')}") from None
     with connected(scheduler) as link:
         if _is_collection(table) or (isinstance(table, Table) and all(r.path for r in table.readers)):
             yield ClusterScanner(table, threads, link)

@@ -1,7 +1,5 @@
 """Deals rows into parts. A row's part depends on that row alone, and never on the chunking."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,21 +65,16 @@ class ByValue:
 
 def whole_groups(counts: Mapping[str, int], shares: Sequence[float], seed: int) -> dict[str, int]:
     """In a seeded order, give each group to the part that is furthest below its share."""
+    draws = {label: hashlib.blake2b(f"{seed}:{label}".encode(), digest_size=8).digest() for label in counts}
+    used = [i for i, share in enumerate(shares) if share]
     filled, parts = [0.0] * len(shares), {}
-    for label in sorted(
-        counts, key=lambda label: hashlib.blake2b(f"{seed}:{label}".encode(), digest_size=8).digest()
-    ):
-        parts[label] = part = min(
-            (i for i, share in enumerate(shares) if share), key=lambda i: filled[i] / shares[i]
-        )
+    for label in sorted(counts, key=draws.__getitem__):
+        parts[label] = part = min(used, key=lambda i: filled[i] / shares[i])
         filled[part] += counts[label]
     return parts
 
 
 def level_counts(column: str, sample: Sample, batch: Any) -> dict[str, int]:
     codes, labels = sample.chosen(batch)[0].levels(column)
-    return {
-        label: count
-        for label, count in zip(labels, np.bincount(codes, minlength=len(labels)).tolist())
-        if count
-    }
+    counts = np.bincount(codes, minlength=len(labels)).tolist()
+    return {label: count for label, count in zip(labels, counts) if count}

@@ -23,14 +23,12 @@ def thread_count(asked: int | None) -> int:
     """The number asked for, else ORDINATE_THREADS, else the processors that this process may use."""
     given = os.environ.get("ORDINATE_THREADS") if asked is None else asked
     if given is None or not str(given):
-        return min(
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-            _quota(),
-        )
-    if not str(given).isdecimal() or not 1 <= int(given or 0) <= 1024:
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(allowed, _quota())
+    if not str(given).isdecimal() or not 1 <= int(given) <= 1024:
         name = "ORDINATE_THREADS" if asked is None else as_typed("--threads", "threads")
         raise OptionError(f"{name} is {given!r}. Give a whole number of threads, from 1 to 1024.")
-    return int(given or 1)
+    return int(given)
 
 
 @cache
@@ -38,9 +36,8 @@ def _quota() -> int:
     """A container's limit on processor time."""
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
-            quota, period = map(
-                int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
-            )
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files)
+            quota, period = map(int, text.split())
             if quota > 0:
                 return math.ceil(quota / period)
     return 1024

@@ -1,14 +1,12 @@
 """A matrix of predictors with its responses, served in slices without a copy."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -31,9 +29,8 @@ def is_sparse(matrix: Any) -> bool:
 
 def is_on_device(array: Any) -> bool:
     """Whether this belongs to another array library, whose moments are taken where it lies."""
-    return (
-        hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray) and library_of(array) != "pyarrow"
-    )
+    is_native = isinstance(array, np.ndarray) or library_of(array) == "pyarrow"
+    return hasattr(array, "__dlpack__") and not is_native
 
 
 def on_host(array: Any) -> Any:
@@ -69,9 +66,8 @@ def checked_array(values: Any, name: str) -> Any:
             values = np.asarray(values)
             values = values.astype(np.float64) if values.dtype == object else values
         except (TypeError, ValueError) as error:
-            raise DataError(
-                f"{name} is not an array of numbers: {error}. For text columns, use fit."
-            ) from None
+            advice = "For text columns, use fit."
+            raise DataError(f"{name} is not an array of numbers: {error}. {advice}") from None
     kind = getattr(values.dtype, "kind", None)  # only NumPy's types have one
     is_real = kind in "fiub" if kind else "complex" not in str(values.dtype)
     if not is_real:
@@ -104,7 +100,7 @@ def _in_one_run(*given: Any) -> list[Any]:
         values = joined.astype(np.float64).to_dask_array(lengths=True)
     else:
         return result
-    ends = np.cumsum([0, *(len(frame.columns) for frame in frames)]).tolist()
+    ends = accumulate((len(frame.columns) for frame in frames), initial=0)
     for i, (start, stop) in zip(places, pairwise(ends)):
         result[i] = values[:, start:stop] if given[i].ndim == 2 else values[:, start]
     return result
@@ -155,15 +151,14 @@ class ArrayBatch:
     def labels(self) -> Batch:
         """The clusters, as a table's batch would hold them."""
         frame = pl.DataFrame(self.clusters, schema=self.cluster_names, orient="row")
-        return Batch(
-            frame, dict.fromkeys(self.cluster_names, ColumnType("number")), (), ArrayTable.name, 0, 0
-        )
+        column_types = dict.fromkeys(self.cluster_names, ColumnType("number"))
+        return Batch(frame, column_types, (), ArrayTable.name, 0, 0)
 
-    def mapped(self, change: Callable[[Any], Any]) -> ArrayBatch:
+    def mapped(self, change: Callable[[Any], Any]) -> Self:
         x, y, w, c = (None if array is None else change(array) for array in self.arrays)
         return replace(self, predictors=x, responses=y, weights=w, clusters=c)
 
-    def take(self, mask: NDArray[np.bool_]) -> ArrayBatch:
+    def take(self, mask: NDArray[np.bool_]) -> Self:
         if mask.all():
             return self
         taken = self.mapped(lambda array: on_host(array)[mask])
@@ -184,21 +179,19 @@ class ArrayTable:
     notes: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
 
-    def __init__(
-        self, predictors: Any, responses: Any | None, weights: Any | None, clusters: Any = None
-    ) -> None:
+    def __init__(self, predictors: Any, responses: Any, weights: Any, clusters: Any = None) -> None:
+        """All but the predictors may be None."""
         predictors, responses, weights, clusters = _in_one_run(predictors, responses, weights, clusters)
         x = checked_array(predictors, "X")
         y = None if responses is None else checked_array(responses, "y")
         w = None if weights is None else checked_array(weights, "weights")
         if w is not None and w.ndim != 1:
             raise DataError(f"weights has the shape {tuple(w.shape)}. Give one weight for each row.")
-        codes = None if clusters is None else _cluster_codes(clusters, x.shape[0])
+        count = int(x.shape[0])
+        codes = None if clusters is None else _cluster_codes(clusters, count)
         for name, other in (("y", y), ("weights", w)):
-            if other is not None and other.shape[0] != x.shape[0]:
-                raise DataError(
-                    f"X has {x.shape[0]} rows but {name} has {other.shape[0]}. They must be as long."
-                )
+            if other is not None and other.shape[0] != count:
+                raise DataError(f"X has {count} rows but {name} has {other.shape[0]}. They must be as long.")
         if not is_dask(x) and (is_dask(y) or is_dask(w)):
             y, w = sys.modules["dask"].compute(y, w)
         if y is not None and is_sparse(y):
@@ -208,11 +201,9 @@ class ArrayTable:
         self.whole = ArrayBatch(x if x.ndim == 2 else x[:, None], y, w, codes)
         self.width = int(self.whole.predictors.shape[1])
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
-        if self.width > _WIDE and self.whole.count > self.batch_rows and not is_sparse(x):
+        if self.width > _WIDE and count > self.batch_rows and not is_sparse(x):
             # Adding such moments is slow, so the batches are few, and even in number to share out well.
-            self.batch_rows = math.ceil(
-                self.whole.count / (2 * math.ceil(self.whole.count / (16 * self.width)))
-            )
+            self.batch_rows = math.ceil(count / (2 * math.ceil(count / (16 * self.width))))
         self.share_read = 0.0
 
     def retrying(self, work: Callable[[], T]) -> T:
@@ -222,42 +213,30 @@ class ArrayTable:
         """Such passes do several things to each row, so a batch should stay in the cache."""
         self.batch_rows = min(self.batch_rows, 1 << 16)
 
-    def row_ranges(self) -> list[tuple[int, int]]:
-        x, count = self.whole.predictors, self.whole.count
-        if is_dask(x):
-            starts = np.cumsum([0, *x.chunks[0]]).tolist()
-        else:
-            starts = [*range(0, count, self.batch_rows), count]
-        return [(start, stop) for start, stop in pairwise(starts) if stop > start]
-
-    def sliced(self, start: int, stop: int) -> ArrayBatch:
-        if stop - start == self.whole.count:
-            return self.whole
-        cut = self.whole.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :])
-        return replace(cut, first_row=start)
-
     def batches(self) -> Iterator[ArrayBatch]:
-        for start, stop in self.row_ranges():
-            self.share_read = stop / self.whole.count
-            batch = self.sliced(start, stop)
-            if is_dask(batch.predictors):
-                batch = self._computed(batch, start, stop)
-            yield batch
+        x, count = self.whole.predictors, self.whole.count
+        starts = accumulate(x.chunks[0], initial=0) if is_dask(x) else range(0, count, self.batch_rows)
+        for start, stop in pairwise([*starts, count]):
+            if stop > start:
+                self.share_read = stop / count
+                yield self._sliced(start, stop)
 
-    def _computed(self, batch: ArrayBatch, start: int, stop: int) -> ArrayBatch:
-        if self._spool is None:
+    def _sliced(self, start: int, stop: int) -> ArrayBatch:
+        batch = (self._spool or self.whole) if is_dask(self.whole.predictors) else self.whole
+        if stop - start < batch.count:
+            cut = batch.mapped(lambda a: a[start:stop] if a.ndim == 1 else a[start:stop, :])
+            batch = replace(cut, first_row=start)
+        if is_dask(batch.predictors):
             x, y, w, c = sys.modules["dask"].compute(*batch.arrays)
-        else:
-            x, y, w, c = (None if array is None else array[start:stop] for array in self._spool)
-        return replace(batch, predictors=x, responses=y, weights=w, clusters=c)
+            return ArrayBatch(x, y, w, c, start)
+        return batch
 
     @cached_property
-    def _spool(self) -> list[Any] | None:
+    def _spool(self) -> ArrayBatch | None:
         """Dask's arrays, computed once and together: another run may give the rows in another order."""
         from dask.array import store
 
-        arrays = self.whole.arrays
-        lazy = [array for array in arrays if is_dask(array)]
+        lazy = [array for array in self.whole.arrays if is_dask(array)]
         if any(type(array._meta) is not np.ndarray or not array.size for array in lazy):
             return None
         if sum(array.nbytes for array in lazy) > room():
@@ -269,4 +248,4 @@ class ArrayTable:
         targets = [array_on_disk(array.shape, array.dtype) for array in lazy]
         store(lazy, targets, lock=False, scheduler="threads")
         stored = iter(targets)
-        return [next(stored) if is_dask(array) else array for array in arrays]
+        return self.whole.mapped(lambda array: next(stored) if is_dask(array) else array)

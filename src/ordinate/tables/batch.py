@@ -1,11 +1,10 @@
 """A run of rows with typed columns, which remembers where each row came from."""
 
-from __future__ import annotations
-
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -48,12 +47,12 @@ class Batch:
         """Each row's place in the whole table, from 0."""
         return self.first_row + (np.arange(self.count) if self.chosen is None else self.chosen)
 
-    def take(self, mask: NDArray[np.bool_]) -> Batch:
+    def take(self, mask: NDArray[np.bool_]) -> Self:
         if mask.all():
             return self
         return replace(self, chosen=np.flatnonzero(mask) if self.chosen is None else self.chosen[mask])
 
-    def holding(self, frame: pl.DataFrame) -> Batch:
+    def holding(self, frame: pl.DataFrame) -> "Batch":
         """Other rows in the same place, with nothing remembered of these."""
         return Batch(frame, self.column_types, self.na, self.source, self.first_row, self.first_row_in_source)
 

@@ -16,20 +16,16 @@ _READINGS = {"number": ColumnType("number"), "text": ColumnType("text")}
 
 def one_row(data: Any, needs: Mapping[str, Need]) -> Batch | None:
     """The batch that a `Table` would serve. None if there is anything to convert, look up or refuse."""
-    if (
-        type(data) is not dict
-        or not needs
-        or not all(type(key) is str and key == key.strip() for key in data)
-    ):
+    has_plain_names = type(data) is dict and all(type(key) is str and key == key.strip() for key in data)
+    if not needs or not has_plain_names:
         return None
     columns, readings, arrays = [], {}, {}
     for name, need in needs.items():
         cell = data.get(name)
         if type(cell) is list and len(cell) == 1:
             (cell,) = cell
-        if need == "number" and (
-            isinstance(cell, float) or (type(cell) is int and abs(cell) < EXACT_INTEGERS)
-        ):
+        is_exact = isinstance(cell, float) or (type(cell) is int and abs(cell) < EXACT_INTEGERS)
+        if need == "number" and is_exact:
             cell = float(cell)
             arrays[name] = np.array([cell])
         elif need != "text" or type(cell) is not str:

@@ -6,6 +6,7 @@ import polars as pl
 
 BATCH_BYTES = 1 << 23  # of cells that are only passed through
 LONG_ROW_BYTES = 1 << 9  # beyond which a count of rows is no safe measure of memory
+Piece = tuple[pl.DataFrame, pl.DataFrame]  # the converted columns, and the kept ones, which may be none
 
 
 def without_last_row(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -19,27 +20,20 @@ def without_last_row(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield held.head(-1)
 
 
-def in_batches(
-    pieces: Iterator[tuple[pl.DataFrame, pl.DataFrame | None]], size: int
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
+def in_batches(pieces: Iterator[Piece], size: int) -> Iterator[Piece]:
     """Cut at fixed row counts, so that the same rows give the same bits in any format.
 
     Kept cells may be long, so a batch also ends once they fill `BATCH_BYTES`.
     """
-    rest: pl.DataFrame | None = None
-    rest_kept: pl.DataFrame | None = None
+    rest = rest_kept = pl.DataFrame()
     for frame, kept in pieces:
-        rest = frame if rest is None or not rest.height else rest.vstack(frame)
-        if rest_kept is None:
-            rest_kept = kept
-        elif kept is not None:
-            rest_kept = pl.concat([rest_kept, kept], how="vertical_relaxed")
+        rest = rest.vstack(frame) if rest.height else frame
+        rest_kept = pl.concat([rest_kept, kept], how="vertical_relaxed") if rest_kept.width else kept
         while rest.height >= size:
-            yield rest.head(size), None if rest_kept is None else rest_kept.head(size)
-            rest = rest.slice(size)
-            rest_kept = None if rest_kept is None else rest_kept.slice(size)
-        if rest.height and rest_kept is not None and rest_kept.estimated_size() >= BATCH_BYTES:
+            yield rest.head(size), rest_kept.head(size)
+            rest, rest_kept = rest.slice(size), rest_kept.slice(size)
+        if rest.height and rest_kept.estimated_size() >= BATCH_BYTES:
             yield rest, rest_kept
-            rest = rest_kept = None
-    if rest is not None and rest.height:
+            rest = rest_kept = pl.DataFrame()
+    if rest.height:
         yield rest, rest_kept

@@ -1,11 +1,9 @@
 """A source opened for reading: finds columns by name, settles their types and serves batches."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +13,8 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
-from ordinate.tables.columns.text_evidence import cells_of
-from ordinate.tables.rebatch import in_batches, without_last_row
+from ordinate.tables.columns.text_evidence import Decision, cells_of
+from ordinate.tables.rebatch import Piece, in_batches, without_last_row
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
@@ -149,39 +147,34 @@ class Table:
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
-            yield Batch(frame, dict(self.column_types), self.source.na, reader.name, *first_rows, kept)
+            passed = kept if self.kept else None
+            yield Batch(frame, dict(self.column_types), self.source.na, reader.name, *first_rows, passed)
             offset += frame.height
         self._check_unchanged(reader)
 
-    def without_readers(self) -> Table:
+    def without_readers(self) -> Self:
         """A copy that is small enough to send to a worker, which needs no readers to serve a part."""
         light = copy.copy(self)
         light.readers, light.column_types, light._spool = [], dict(self.column_types), None
         return light
 
-    def _converted(self, part: Part) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
+    def _converted(self, part: Part) -> Iterator[Piece]:
         reader, row = part.reader, part.first_row_in_source
         places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
         distinct = sorted(set(places.values())) or [reader.first_named]
-        plain = {
-            name
-            for name, reading in self.column_types.items()
-            if reading.kind == "number" and not reading.spelling
-        }
+        numbers = {name: reading for name, reading in self.column_types.items() if reading.kind == "number"}
+        plain = {name for name, reading in numbers.items() if not reading.spelling}
         spelled = {places[name] for name in places if name not in plain or name in self.kept}
         frames = reader.frames(distinct, set(distinct) - spelled)
         if self.source.last_row == "drop" and part.ends_source:
             frames = without_last_row(frames)
         for frame in frames:
             if frame.height:
-                raw = dict(zip(distinct, frame.get_columns()))
-                columns = [
-                    self._column(name, raw[places[name]], reader, row).alias(name)
-                    for name in self.column_types
-                ]
-                kept = pl.DataFrame([raw[places[name]].alias(name) for name in self.kept])
-                converted = pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)])
-                yield converted, kept if self.kept else None
+                by_place = dict(zip(distinct, frame.get_columns()))
+                raw = {name: by_place[place] for name, place in places.items()}
+                columns = [self._column(n, raw[n], reader, row).alias(n) for n in self.column_types]
+                kept = pl.DataFrame([raw[name].alias(name) for name in self.kept])
+                yield pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]), kept
                 row += frame.height
 
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
@@ -193,7 +186,9 @@ class Table:
         if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
             values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
         is_numeric_label = self._needs[name] == "label" and before.kind == "number"
-        if values is not None and not (is_numeric_label and _exceeds_exact_integers(values)):
+        if is_numeric_label and values is not None and (np.abs(values.to_numpy()) >= EXACT_INTEGERS).any():
+            values = None  # as doubles, two such labels could become one
+        if values is not None:
             return values
         detection.by_type(name, self._needs[name], raw.dtype, reader.name)
         evidence = cells_of(raw, self.source, reader.name, row)
@@ -228,23 +223,18 @@ class Table:
         return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> ColumnType:
-        everywhere = self.readers or [reader]
-        return detection.by_cells(name, self._needs[name], evidence, self.source, reader, everywhere)
+        decision = Decision(name, self._needs[name], self.source, reader)
+        return detection.by_cells(decision, evidence, self.readers or [reader])
 
     def _check_unchanged(self, reader: Reader) -> None:
         stamp = _stamp(reader)
         if stamp is None and reader.path:
-            raise DataError(
-                f"The file {reader.path} is not there. On a cluster, every worker needs it at that path."
-            )
+            advice = "On a cluster, every worker needs it at that path."
+            raise DataError(f"The file {reader.path} is not there. {advice}")
         # Copies on other machines have times of their own, so there only the size is compared.
         compared = 2 if self.readers else 1  # a worker's table has no readers
         if stamp and stamp[:compared] != (self._stamps[reader.name] or ())[:compared]:
             raise DataError(f"{reader.name} changed while it was being read. Run again once it is at rest.")
-
-
-def _exceeds_exact_integers(values: pl.Series) -> bool:
-    return bool((np.abs(values.to_numpy()) >= EXACT_INTEGERS).any())
 
 
 def _stamp(reader: Reader) -> tuple[int, int] | None:

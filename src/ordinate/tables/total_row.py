@@ -1,8 +1,7 @@
 """Notices a last row that is the total of the others."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -27,8 +26,8 @@ class Totals:
     last: NDArray[np.float64]
     largest: NDArray[np.float64]  # of the rows before the last
 
-    @staticmethod
-    def of(frame: pl.DataFrame) -> Totals:
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
         numbers = [column for column in frame if column.dtype == pl.Float64]
         sums = [_sum_without_nans(column) for column in numbers]
         last = np.array([column[-1] for column in numbers], dtype=np.float64)
@@ -36,9 +35,9 @@ class Totals:
         ends = np.array([[column.min(), column.max()] for column in earlier], dtype=np.float64).reshape(-1, 2)
         largest = np.fmax.reduce(np.abs(ends), axis=1, initial=0.0)
         names = tuple(column.name for column in numbers)
-        return Totals(names, frame.height, np.array(sums), last, largest)
+        return cls(names, frame.height, np.array(sums), last, largest)
 
-    def __add__(self, later: Totals) -> Totals:
+    def __add__(self, later: Self) -> "Totals":
         largest = np.fmax(np.fmax(self.largest, np.abs(self.last)), later.largest)
         with np.errstate(all="ignore"):
             return Totals(self.columns, self.rows + later.rows, self.sums + later.sums, later.last, largest)

@@ -13,12 +13,12 @@ from helpers import errors, estimates, exact_fit, run
 
 import ordinate as od
 from ordinate.scan.backends import scanning
-from ordinate.scan.dask import link
 from ordinate.tables.sources.text import delimited
 from ordinate.tables.sources.typed import formats
 from ordinate.tables.table import Table
 
 distributed = pytest.importorskip("distributed")
+link = pytest.importorskip("ordinate.scan.dask.link")
 pytestmark = pytest.mark.xdist_group("cluster")
 
 FORMULA = "y ~ x + z + town"

@@ -7,6 +7,9 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import dask
+from distributed import Client, KilledWorker
+
 from ordinate.errors import OptionError
 from ordinate.text import listed, quoted
 
@@ -14,6 +17,8 @@ CONNECT_SECONDS = 4.0
 FIRST_WORKER_SECONDS = 8.0
 NO_WORKER_SECONDS = 60.0  # in mid-pass: long enough for a lost worker to be started again
 ADAPTIVE_SECONDS = 900.0  # an adaptive cluster may have to queue for its machines
+# A job may hold a large model or the first rows' cells. That is not the user's to mend.
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 
 
 class Link:
@@ -27,9 +32,7 @@ class Link:
 
     def held(self, tasks: list[Any]) -> list[Any]:
         """The same tasks, computed once in one graph. The workers keep the results while these live."""
-        from dask import config
-
-        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        with dask.config.set(_LARGE_GRAPHS):
             return list(self.client.persist(tasks)) if tasks else []
 
     def threads(self) -> int:
@@ -37,16 +40,11 @@ class Link:
 
     def start(self, task: Any) -> Any:
         """A future of a delayed task. Its graph stays with the scheduler, so lost work is done again."""
-        from dask import config
-
-        # A job may hold a large model or the first rows' cells. That is not the user's to mend.
-        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        with dask.config.set(_LARGE_GRAPHS):
             return self.client.compute(task)
 
     def result(self, future: Any) -> Any:
         """Wait for as long as the cluster has workers. An error of the task's own is raised as it was."""
-        from distributed import KilledWorker
-
         try:
             staffed = time.monotonic()
             while not future.done():
@@ -75,10 +73,8 @@ class Link:
         try:
             self.client.wait_for_workers(1, timeout=self._patience(FIRST_WORKER_SECONDS))
         except TimeoutError:
-            address = self.client.scheduler.address
-            raise OptionError(
-                f"There are no workers on {self.name}. Start some with: dask worker {address}"
-            ) from None
+            advice = f"Start some with: dask worker {self.client.scheduler.address}"
+            raise OptionError(f"There are no workers on {self.name}. {advice}") from None
         # A function of the standard library can be run where this package is missing.
         ask = pkgutil.resolve_name, "ordinate:__version__"
         own, found = ask[0](ask[1]), self.client.run(*ask, on_error="return")
@@ -102,21 +98,13 @@ class Link:
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Link]:
     """`scheduler` is an address, a cluster or a client. A client that the caller made is left open."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise OptionError(
-            "--scheduler needs Dask. Run, in Ordinate's folder: pip install '.[dask]'"
-        ) from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, Client):
             address = getattr(scheduler, "scheduler_address", scheduler)
             if not isinstance(address, str) or ":" not in address:
-                raise OptionError(
-                    f"The scheduler is {quoted(scheduler)}. Give a Dask client, or an address such as "
-                    "tcp://HOST:8786."
-                )
+                advice = "Give a Dask client, or an address such as tcp://HOST:8786."
+                raise OptionError(f"The scheduler is {quoted(scheduler)}. {advice}")
             try:
                 client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError, RuntimeError) as error:

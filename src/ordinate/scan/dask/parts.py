@@ -1,17 +1,17 @@
 """Cuts a table into parts that workers read for themselves, and finds where each part's rows stand."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
+
+from dask import delayed
 
 from ordinate.errors import DataError
 from ordinate.scan.dask.link import Link
 from ordinate.tables.arrays import ArrayBatch, ArrayTable
-from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.sources.frames.queries import DaskFrame, Partitions
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.text.delimited import Delimited
@@ -20,15 +20,13 @@ from ordinate.tables.table import Part, Table
 
 
 class Sealed:
-    """Keeps Dask from taking a value apart in search of tasks."""
+    """Keeps Dask from taking a value apart in search of tasks, as it would a tuple or a dataclass."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
-    from dask import delayed
-
     return delayed(function, pure=False)(*arguments)
 
 
@@ -52,20 +50,12 @@ def array_batches(table: ArrayTable, link: Link) -> list[Any]:
     def pieces(array: Any) -> Sequence[Any]:
         if array is None:
             return [None] * len(x.chunks[0])
-        chunks = (x.chunks[0], *array.shape[1:])
+        chunked = asarray(array).rechunk((x.chunks[0], *array.shape[1:]))
         # Optimised one by one, X and y would each get their own run of the steps that they share.
-        return list(
-            (array if is_dask(array) else asarray(array))
-            .rechunk(chunks)
-            .to_delayed(optimize_graph=False)
-            .flat
-        )
+        return list(chunked.to_delayed(optimize_graph=False).flat)
 
-    tasks, start = [], 0
-    for count, *arrays in zip(x.chunks[0], *map(pieces, table.whole.arrays)):
-        tasks += [task(ArrayBatch, *arrays, start)] if count else []
-        start += count
-    return link.held(tasks)
+    runs = zip(x.chunks[0], accumulate(x.chunks[0], initial=0), *map(pieces, table.whole.arrays))
+    return link.held([task(ArrayBatch, *arrays, start) for count, start, *arrays in runs if count])
 
 
 @dataclass(frozen=True)
@@ -122,13 +112,10 @@ def _counted(table: Sealed, sealed: Sealed, strict: bool) -> _Count:
     reader: Reader = sealed.value
     table.value._check_unchanged(reader)
     text, rows = _text_of(reader), None
-    try:
-        rows = reader.count_rows()
-    except DataError:
-        if strict or text is None or text.lines.span is None:
-            raise
     if text is None or text.lines.span is None:
-        return _Count(rows)
+        return _Count(reader.count_rows())
+    with nullcontext() if strict else suppress(DataError):  # the cut may be inside a quoted cell
+        rows = reader.count_rows()
     return _Count(rows, sum(count_byte(chunk, b'"') for chunk, _ in text.lines.chunks()))
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 
 import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.columns.column_type import ColumnType, Need, kind_of
-from ordinate.tables.columns.text_evidence import Ambiguous, Decision, cells_of, decimal_mark_of
+from ordinate.tables.columns.text_evidence import Ambiguous, Decision, cells_of
 from ordinate.tables.sources.marks import facts_of
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
@@ -44,33 +43,16 @@ def is_plainly_numeric(cells: pl.Series, need: Need, reader: Reader, source: Sou
     return not cells.str.contains(r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$").all()
 
 
-def by_cells(
-    name: str,
-    need: Need,
-    evidence: pl.DataFrame,
-    source: Source,
-    reader: Reader,
-    everywhere: Sequence[Reader],
-) -> ColumnType:
+def by_cells(decision: Decision, evidence: pl.DataFrame, everywhere: Sequence[Reader]) -> ColumnType:
     """The reading that the cells call for. If two fit, search `everywhere` for a cell that rules one out."""
-
-    @cache
-    def file_decimal() -> str | None:
-        sample = reader.sample([j for j, title in enumerate(reader.header) if title])
-        texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
-        return decimal_mark_of(pl.concat(texts).drop_nulls().str.strip_chars()) if texts else None
-
-    def decide(cells: pl.DataFrame) -> ColumnType:
-        return Decision(name, need, cells, source, reader, file_decimal).reading()
-
     try:
-        return decide(evidence)
+        return decision.reading(evidence)
     except Ambiguous:
         for other in everywhere:
             row = 0
-            for frame in other.frames([other.required(name)], ()):
-                later = cells_of(frame.to_series(), source, other.name, row)
+            for frame in other.frames([other.required(decision.column)], ()):
+                later = cells_of(frame.to_series(), decision.source, other.name, row)
                 with suppress(Ambiguous):
-                    return decide(pl.concat([evidence, later]))
+                    return decision.reading(pl.concat([evidence, later]))
                 row += frame.height
         raise

@@ -84,9 +84,8 @@ def dates(cells: pl.Series, spelling: str | None) -> pl.Series:
         try:
             parsed = cells.gather(left).str.to_datetime(pattern, time_unit="us", strict=False)
         except pl.exceptions.PolarsError:
-            raise OptionError(
-                f"--date-format {quoted(pattern)} is not usable. Write it like %d/%m/%Y."
-            ) from None
+            advice = "Write it like %d/%m/%Y."
+            raise OptionError(f"--date-format {quoted(pattern)} is not usable. {advice}") from None
         # The library takes the 20 of 03/04/20 for a whole year.
         early = (parsed.dt.year() < 1000).fill_null(False)
         days = days.scatter(left, in_days(parsed).set(early, None))

@@ -1,10 +1,8 @@
 """Decides how to read a column of text from the cells seen so far, or says why it cannot be read."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -17,6 +15,7 @@ from ordinate.text import listed, quoted
 
 FEW_CODES = 12  # whole numbers that may stand among words as levels
 FEW_TYPED_CODES = 50  # whole numbers, stored as text, that are taken for levels
+_WITH_MARK = r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$"
 _GROUPED = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
 
@@ -33,17 +32,6 @@ def cells_of(raw: pl.Series, source: Source, where: str, first_row: int) -> pl.D
     return distinct.with_columns(where=pl.lit(where))
 
 
-def decimal_mark_of(cells: pl.Series) -> str | None:
-    """The decimal mark that some cells prove, if they agree."""
-    marked = cells.filter(
-        cells.str.contains(r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$") & ~cells.str.contains(_GROUPED)
-    )
-    point, comma = (spellings.numbers(marked, mark).is_not_null().any() for mark in ".,")
-    if point == comma:
-        return None
-    return "." if point else ","
-
-
 def _date_format(order: str, date: re.Match[str]) -> str:
     return f"%{order[0]}{date[1]}%{order[1]}{date[2]}%{'Y' if len(date[3]) > 2 else 'y'} "
 
@@ -52,15 +40,13 @@ def _date_format(order: str, date: re.Match[str]) -> str:
 class Decision:
     column: str
     need: Need
-    evidence: pl.DataFrame
     source: Source
     reader: Reader
-    file_decimal: Callable[[], str | None]  # the mark that the other columns prove
 
-    def reading(self) -> ColumnType:
-        seen = self.evidence
+    def reading(self, seen: pl.DataFrame) -> ColumnType:
+        """`seen` comes from `cells_of`. It may be asked again with more of it."""
         self.evidence = seen.filter(~spellings.is_missing_word(seen["cell"]))
-        cells = self.evidence["cell"]
+        self.cells = cells = self.evidence["cell"]
         if cells.is_empty():
             if self.need in ("any", "label") and seen["cell"].is_in(["None", "none"]).any():
                 return ColumnType("text")
@@ -93,24 +79,21 @@ class Decision:
             if self.source.date_format:
                 readings.insert(0, ColumnType("date", self.source.date_format))
             if self.need == "date" or cells.str.contains(spellings.DATE_SHAPE).any():
-                orders: list[str | None] = [None]
-                if not self.source.date_format:
-                    orders += [spellings.DAY_FIRST, spellings.MONTH_FIRST]
-                readings += [ColumnType("date", order) for order in orders]
+                orders = [] if self.source.date_format else [spellings.DAY_FIRST, spellings.MONTH_FIRST]
+                readings += [ColumnType("date", order) for order in (None, *orders)]
         if self.need != "date":
             readings.append(ColumnType("boolean"))
         return [(reading, parse(cells, reading)) for reading in readings]
 
     def _as_codes(self, values: pl.Series, has_gaps: bool) -> ColumnType | None:
         """Numbers that were meant as names: too long for a double, or stored as text on purpose."""
-        cells = self.evidence["cell"]
         if self.need == "label" and (values.abs() >= EXACT_INTEGERS).any():
             return ColumnType("text")
-        if self.need in ("any", "label") and self.reader.typed and cells.str.contains(r"^\d+$").all():
+        if self.need in ("any", "label") and self.reader.typed and self.cells.str.contains(r"^\d+$").all():
             if self.need == "label":
                 return ColumnType("text")
-            has_leading_zero = cells.str.contains(r"^0\d").any()
-            if has_leading_zero or (self._are_codes(cells, FEW_TYPED_CODES) and not has_gaps):
+            has_leading_zero = self.cells.str.contains(r"^0\d").any()
+            if has_leading_zero or (self._are_codes(self.cells, FEW_TYPED_CODES) and not has_gaps):
                 note = f"{quoted(self.column)} holds whole numbers stored as text, so it is a category."
                 return ColumnType("text", note=f"{note} Write I({self._written()}) to use it as a number.")
         return None
@@ -120,7 +103,7 @@ class Decision:
         chosen = fitting[0][0]
         notes = []
         if not self.source.decimal and self.reader.has_number_cells(self.column):
-            doubtful = self.evidence["cell"].str.contains(r"^\D*[1-9]\d{0,2},\d{3}\D*$")
+            doubtful = self.cells.str.contains(r"^\D*[1-9]\d{0,2},\d{3}\D*$")
             if doubtful.any():
                 raise DataError(
                     f"{self._cited(doubtful.arg_true()[0])} is text among number cells, and its comma could "
@@ -146,7 +129,7 @@ class Decision:
         usual = plain.spelling is None and self.reader.separator not in (";", "\t", "|")
         if usual and not differ.any():
             return plain
-        mark = self.file_decimal()
+        mark = self._file_decimal
         if mark == "." or (mark is None and (usual or not differ.any())):
             return plain
         if mark == "," and not usual:
@@ -157,11 +140,23 @@ class Decision:
             "settles it. Name the decimal mark: --decimal . or --decimal ,"
         )
 
+    @cached_property
+    def _file_decimal(self) -> str | None:
+        """The decimal mark that the first cells of all the columns prove, if they agree."""
+        sample = self.reader.sample([j for j, title in enumerate(self.reader.header) if title])
+        texts = [] if sample is None else [c.head(1000) for c in sample if c.dtype == pl.String]
+        if not texts:
+            return None
+        cells = pl.concat(texts).drop_nulls().str.strip_chars()
+        telling = cells.filter(cells.str.contains(_WITH_MARK) & ~cells.str.contains(_GROUPED))
+        proven = [mark for mark in ".," if spellings.numbers(telling, mark).is_not_null().any()]
+        return proven[0] if len(proven) == 1 else None
+
     def _date(self, fitting: list[tuple[ColumnType, pl.Series]]) -> ColumnType:
         reading, values = fitting[0]
         if reading.spelling == spellings.DAY_FIRST and len(fitting) > 1 and (values != fitting[1][1]).any():
             at = (values != fitting[1][1]).arg_true()[0]
-            cell = self.evidence["cell"][at]
+            cell = self.cells[at]
             first, second = (
                 re.sub(r"^\d+(\D)\d+(\D)(\d+)", partial(_date_format, order), cell) for order in ("dm", "md")
             )
@@ -173,18 +168,18 @@ class Decision:
 
     def _mixed(self, reading: ColumnType, values: pl.Series) -> ColumnType:
         """Some cells fit the best reading and some do not: a category, or a number with stray words."""
-        cells = self.evidence["cell"]
-        fits = values.is_not_null()
         if self.need == "label":
             return ColumnType("text")
-        dated = cells.str.contains(spellings.DATE_SHAPE)
+        fits = values.is_not_null()
+        dated = self.cells.str.contains(spellings.DATE_SHAPE)
         if not self.source.date_format:  # 1.2.10 is no date
-            dated &= cells.str.contains(r"\b(?:19|20)\d\d\b")
+            dated &= self.cells.str.contains(r"\b(?:19|20)\d\d\b")
         if self.need in ("any", "numeric") and self._share(dated) >= 0.5:
             reading = ColumnType("date")
         elif self.need == "any" and (category := self._as_category(reading, fits)):
             return category
         at = (~fits).arg_true()[0]
+        cell = self.cells[at]
         what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]
         alone = (~fits).sum() == 1 == self.evidence["count"][at]
         advice = "Mend"
@@ -193,20 +188,19 @@ class Decision:
         elif alone and self.evidence["row"][at] == 1 and not self.reader.typed:
             skip = f"--skip {self.reader.rows_before_data}"
             advice = f"If that is a row of units under the header, leave it out with {skip}; otherwise mend"
-        elif "total" in cells[at].lower():
+        elif "total" in cell.lower():
             advice = "If that is a row of totals, leave it out with --last-row drop; otherwise mend"
-        ways = ["the cell", f"pass --na {quoted(cells[at])} if it means missing"]
+        ways = ["the cell", f"pass --na {quoted(cell)} if it means missing"]
         if reading.kind == "date":
             ways.append("give the spelling with --date-format")
         elif self._has_units():
             ways[0] = "the column by taking the units out"
-        elif any(mark in cells[at] for mark in ".,") and any(c.isdigit() for c in cells[at]):
+        elif any(mark in cell for mark in ".,") and any(c.isdigit() for c in cell):
             ways.append("name the decimal mark with --decimal")
         if self.need == "any":
             ways.append(f"write C({self._written()}) if the column is a category")
-        raise DataError(
-            f"{self._cited(at)} is not {what}. {advice} {', or '.join(ways)}.{self._footer(fits)}"
-        )
+        remedy = f"{advice} {', or '.join(ways)}.{self._footer(fits)}"
+        raise DataError(f"{self._cited(at)} is not {what}. {remedy}")
 
     def _footer(self, fits: pl.Series) -> str:
         """Advice for where no cell fits after the first that does not."""
@@ -217,8 +211,7 @@ class Decision:
         return self.reader.footer_advice(first["row"] - 1)
 
     def _as_category(self, reading: ColumnType, fits: pl.Series) -> ColumnType | None:
-        cells = self.evidence["cell"]
-        fitting, words = cells.filter(fits), cells.filter(~fits)
+        fitting, words = self.cells.filter(fits), self.cells.filter(~fits)
         if reading.kind == "boolean" and len(words) > 1:
             return ColumnType("text")
         if reading.kind == "number" and len(fitting) and self._are_codes(fitting, FEW_CODES):
@@ -235,32 +228,27 @@ class Decision:
 
     def _has_units(self) -> bool:
         """Whether most cells are many different numbers with words, such as `12.5 kg` or `kr 12.50`."""
-        cells = self.evidence["cell"]
-        units = cells.str.extract(r"^[<>~≈]?[+-]?\d[\d.,]*\s*([^\d.,]\D{0,11}[23]?)$").fill_null(
-            cells.str.extract(r"^([^\d+-]{1,5})[+-]?[\d.,]*\d[.,]\d+\D?$")
-        )
-        if units.is_null().all() or units.drop_nulls().n_unique() > 3:
+        after = self.cells.str.extract(r"^[<>~≈]?[+-]?\d[\d.,]*\s*([^\d.,]\D{0,11}[23]?)$")
+        units = after.fill_null(self.cells.str.extract(r"^([^\d+-]{1,5})[+-]?[\d.,]*\d[.,]\d+\D?$"))
+        if units.drop_nulls().n_unique() > 3 or self._share(units.is_not_null()) < 0.5:
             return False
-        amounts = cells.filter(units.is_not_null())
-        return (
-            self._share(units.is_not_null()) >= 0.5
-            and amounts.n_unique() > 3
-            and not self._are_codes(amounts, FEW_CODES, whole=False)
-        )
+        amounts = self.cells.filter(units.is_not_null())
+        return amounts.n_unique() > 3 and not self._are_few(amounts, FEW_CODES)
 
-    def _are_codes(self, cells: pl.Series, most: int, whole: bool = True) -> bool:
+    def _are_codes(self, cells: pl.Series, most: int) -> bool:
+        return self._are_few(cells, most) and bool(cells.str.contains(r"^[+-]?\d+$").all())
+
+    def _are_few(self, cells: pl.Series, most: int) -> bool:
         """Whether these are a few values that repeat."""
         rows = self.evidence.filter(pl.col("cell").is_in(cells.to_list()))["count"].sum()
-        few = cells.n_unique() <= min(most, max(rows / 2, 2))
-        return bool(few and (not whole or cells.str.contains(r"^[+-]?\d+$").all()))
+        return cells.n_unique() <= min(most, max(float(rows) / 2, 2))
 
     def _share(self, chosen: pl.Series) -> float:
         return float(self.evidence["count"].filter(chosen).sum()) / float(self.evidence["count"].sum())
 
     def _cited(self, at: int) -> str:
-        found: dict[str, Any] = self.evidence.row(at, named=True)
-        cell = quoted(found["cell"])
-        return f"{found['where']}, column {quoted(self.column)}, data row {found['row']}: {cell}"
+        where, row = self.evidence["where"][at], self.evidence["row"][at]
+        return f"{where}, column {quoted(self.column)}, data row {row}: {quoted(self.cells[at])}"
 
     def _written(self) -> str:
         return self.column if self.column.replace(".", "_").isidentifier() else f"`{self.column}`"

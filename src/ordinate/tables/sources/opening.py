@@ -64,20 +64,18 @@ def _as_asked(reader: Reader, source: Source) -> Reader:
     return FirstRows(reader, source.rows)
 
 
-def _file_readers(
-    listing: Listing, source: Source, wanted: Collection[str], keep_empty: bool
-) -> list[Reader]:
+def _file_readers(found: Listing, source: Source, wanted: Collection[str], keep_empty: bool) -> list[Reader]:
     readers: list[Reader] = []
-    for (path, _), values in zip(listing.files, partition_values(listing.files, source.na)):
+    for (path, _), values in zip(found.files, partition_values(found.files, source.na)):
         if source.rows and readers:
             if not (left := source.rows - readers[-1].count_rows()):
                 break
             source = replace(source, rows=left)
         reader = _as_asked(_file_reader(path, source, wanted, keep_empty), source)
-        reader.is_alone = reader.typed or len(listing.files) == 1
+        reader.is_alone = reader.typed or len(found.files) == 1
         constants = {name: value for name, value in values.items() if name not in reader.header}
         readers.append(Partitioned(reader, constants) if constants else reader)
-    readers[0].notes = (*listing.notes, *readers[0].notes)
+    readers[0].notes = (*found.notes, *readers[0].notes)
     return readers
 
 

@@ -109,6 +109,5 @@ def readable(name: str, what: str, *others: type[Exception]) -> Iterator[None]:
         raise
     except complaints as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
-        raise DataError(
-            f"Cannot read {name} as {what}: {reason}. Check that it is whole and of that kind."
-        ) from error
+        advice = "Check that it is whole and of that kind."
+        raise DataError(f"Cannot read {name} as {what}: {reason}. {advice}") from error

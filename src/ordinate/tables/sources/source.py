@@ -67,17 +67,11 @@ class Source:
         words = [self.na] if isinstance(self.na, str | Real) else self.na
         object.__setattr__(self, "na", tuple(str(word).strip() for word in words))
         if sep not in (None, "spaces") and (len(str(sep).encode()) != 1 or sep in ('"', "\r", "\n")):
-            raise OptionError(
-                f"{as_typed('--sep', 'sep')} is {quoted(sep)}. Give one ASCII character, 'tab' or 'spaces'."
-            )
+            raise self._refusal("sep", "Give one ASCII character, 'tab' or 'spaces'.")
         if self.decimal not in (None, ".", ","):
-            raise OptionError(
-                f"{as_typed('--decimal', 'decimal')} is {quoted(self.decimal)}. Give '.' or ','."
-            )
+            raise self._refusal("decimal", "Give '.' or ','.")
         if self.last_row not in (None, "drop", "keep"):
-            raise OptionError(
-                f"{as_typed('--last-row', 'last_row')} is {quoted(self.last_row)}. Give 'drop' or 'keep'."
-            )
+            raise self._refusal("last_row", "Give 'drop' or 'keep'.")
         chunk_rows = 1 if self.chunk_rows is None else self.chunk_rows
         if not (_is_count(self.skip, least=0) and _is_count(chunk_rows, least=1)):
             skip, chunk = as_typed("--skip", "skip"), as_typed("--chunk-rows", "chunk_rows")
@@ -86,13 +80,15 @@ class Source:
             raise OptionError(f"header is {quoted(self.header)}. Give True or False.")
         if self.rows is not None:
             if isinstance(self.rows, bool) or not isinstance(self.rows, Integral) or self.rows < 1:
-                option = as_typed("--rows", "rows")
-                raise OptionError(f"{option} is {quoted(self.rows)}. Give a whole number, 1 or more.")
+                raise self._refusal("rows", "Give a whole number, 1 or more.")
             object.__setattr__(self, "rows", int(self.rows))
         try:
             "".encode(self.encoding)
         except (LookupError, UnicodeError):
-            raise OptionError(
-                f"--encoding {quoted(self.encoding)} is unknown. Try cp1252 or utf-16."
-            ) from None
+            advice = "Try cp1252 or utf-16."
+            raise OptionError(f"--encoding {quoted(self.encoding)} is unknown. {advice}") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    def _refusal(self, name: str, advice: str) -> OptionError:
+        option = as_typed(f"--{name.replace('_', '-')}", name)
+        return OptionError(f"{option} is {quoted(getattr(self, name))}. {advice}")

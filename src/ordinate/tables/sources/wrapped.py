@@ -31,8 +31,8 @@ class FirstRows(Wrapped):
                 return
 
     def sample(self, columns: Sequence[int]) -> pl.DataFrame | None:
-        """A typed source may say more of its types in its own sample. Text is not read past the limit."""
-        first = self.inner.sample(columns) if self.typed else super().sample(columns)
+        """A typed source may say more of its types in its own sample."""
+        first = self.inner.sample(columns)
         return None if first is None else first.head(self.count)
 
 

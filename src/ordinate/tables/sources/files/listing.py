@@ -13,16 +13,8 @@ from ordinate.tables.sources.files import endings
 from ordinate.tables.sources.reader import readable
 from ordinate.text import counted, listed, printable, suggestion
 
-_BOOKKEEPING = (
-    "_SUCCESS",
-    "_metadata",
-    "_common_metadata",
-    "_committed_",
-    "_started_",
-    ".DS_Store",
-    "~$",
-    "._",
-)
+_JOB_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_")
+_DESKTOP_LITTER = (".DS_Store", "~$", "._")
 _DATA = (*endings.BINARY, *endings.DELIMITED, ".jsonl", ".ndjson")
 
 
@@ -121,9 +113,8 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _is_bookkeeping(path: Path) -> bool:
-    return path.suffix == ".crc" or (
-        path.name.startswith(_BOOKKEEPING) and (path.name[0] != "_" or endings.ending_of(path) not in _DATA)
-    )
+    is_marker = path.name.startswith(_JOB_MARKERS) and endings.ending_of(path) not in _DATA
+    return is_marker or path.suffix == ".crc" or path.name.startswith(_DESKTOP_LITTER)
 
 
 def _is_data(path: Path) -> bool:

@@ -6,12 +6,11 @@ from urllib.parse import unquote
 
 import polars as pl
 
+Files = Sequence[tuple[Path, Path | None]]  # each with the folder that it was found in
 _MISSING = ("NA", "<NA>", "nan", "NaN", "null", "NULL", "None")  # as programs write a missing number
 
 
-def partition_values(
-    files: Sequence[tuple[Path, Path | None]], na: Sequence[str]
-) -> list[dict[str, pl.Series]]:
+def partition_values(files: Files, na: Sequence[str]) -> list[dict[str, pl.Series]]:
     """For each file, a series of one value for each column that its folders name."""
     texts = [_named_by_folders(path, root) for path, root in files]
     names = dict.fromkeys(name for own in texts for name in own)
@@ -21,8 +20,8 @@ def partition_values(
 
 def _named_by_folders(path: Path, root: Path | None) -> dict[str, str | None]:
     folders = path.absolute().parts[len(root.absolute().parts) : -1] if root else ()
-    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
-    return {name: None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value for name, value in pairs}
+    named = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+    return {name: None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value for name, value in named}
 
 
 def _typed(values: list[str | None], na: Sequence[str]) -> pl.Series:

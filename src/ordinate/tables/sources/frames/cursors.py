@@ -25,9 +25,8 @@ def _fetched(cursor: Any) -> Sequence[Any]:
         return list(cursor.fetchmany(CHUNK_ROWS))
     except Exception as error:  # each driver has errors of its own
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise DataError(
-            f"Cannot read the cursor: {reason}. Give an open cursor on which a query has been run."
-        ) from error
+        advice = "Give an open cursor on which a query has been run."
+        raise DataError(f"Cannot read the cursor: {reason}. {advice}") from error
 
 
 def _names(cursor: Any, row: Any) -> list[str]:

@@ -15,17 +15,11 @@ from ordinate.tables.sources.source import Source
 def in_kind_of(data: Any, frame: pl.DataFrame, kept: Sequence[str]) -> Any:
     data = data.data if isinstance(data, Source) else data
     table = columns_of(data) if kept else None
-    given = {}
-    if table is not None:
-        given = {name: table.table[table.keys[table.required(name)]] for name in kept if name in frame}
+    given = {name: table.original(name) for name in kept if name in frame} if table else {}
     rows = frame.height
     if library_of(data) == "pandas" and hasattr(data, "index"):
-        columns = {
-            column.name: given[column.name].iloc[:rows].reset_index(drop=True)
-            if column.name in given
-            else column.to_numpy()
-            for column in frame
-        }
+        own = {name: values.iloc[:rows].reset_index(drop=True) for name, values in given.items()}
+        columns = {name: own[name] if name in own else frame[name].to_numpy() for name in frame.columns}
         return sys.modules["pandas"].DataFrame(columns).set_axis(data.index[:rows])
     if library_of(data) == "pyarrow":
         result = frame.to_arrow()

@@ -1,6 +1,5 @@
 """Readers for a table in memory, and for a run of such tables that comes by once."""
 
-import io
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -32,20 +31,22 @@ class FrameReader(Reader):
     def sample(self, columns: Sequence[int]) -> pl.DataFrame:
         return self.marked(columns).head(SAMPLE_ROWS)
 
+    def original(self, name: str) -> Any:
+        return self.table[self.keys[self.required(name)]]
+
     def marked(self, columns: Sequence[int]) -> pl.DataFrame:
         for j in set(columns) - set(self._converted):
             where = f"column {quoted(self.header[j])}"
             with readable(where, "a column", TypeError, ValueError, OverflowError):
                 self._converted[j] = series_of(self.table[self.keys[j]]).alias(str(j))
-        first, *others = columns
-        for j in others:
-            if len(self._converted[j]) != len(self._converted[first]):
+        found = [self._converted[j] for j in columns]
+        for j, column in zip(columns, found):
+            if len(column) != len(found[0]):
                 raise DataError(
-                    f"Column {quoted(self.header[first])} has {len(self._converted[first])} values but "
-                    f"{quoted(self.header[j])} has {len(self._converted[j])}. "
-                    "Give each column one value a row."
+                    f"Column {quoted(self.header[columns[0]])} has {len(found[0])} values but "
+                    f"{quoted(self.header[j])} has {len(column)}. Give each column one value a row."
                 )
-        return pl.DataFrame([self._converted[j] for j in columns])
+        return pl.DataFrame(found)
 
 
 def columns_of(data: Any) -> FrameReader | None:
@@ -71,10 +72,9 @@ def not_a_table(data: Any) -> DataError:
 
 
 def required_columns(table: Any) -> FrameReader:
-    columns = columns_of(table)
-    if columns is None:
-        raise not_a_table(table)
-    return columns
+    if columns := columns_of(table):
+        return columns
+    raise not_a_table(table)
 
 
 def selected(table: Any, names: Sequence[str], where: str) -> pl.DataFrame:
@@ -99,13 +99,12 @@ class StreamReader(Reader):
         if first is None:
             raise DataError("The stream is empty. Has it been read already?")
         self.header = header = required_columns(first).header
-        self.replay = Replay(
-            (packed(f, header, StreamReader.name) for f in chain([first], frames)), self.name
-        )
+        pieces = (packed(frame, header, StreamReader.name) for frame in chain([first], frames))
+        self.replay = Replay(pieces, self.name)
 
     def _unpacked(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         for piece in self.replay:
-            frame = pl.read_ipc_stream(io.BytesIO(piece))
+            frame = pl.read_ipc_stream(piece)
             if len(frame):
                 yield frame.select(pl.nth(columns))
 

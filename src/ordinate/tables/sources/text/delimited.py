@@ -2,9 +2,10 @@
 
 import copy
 import csv
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -24,10 +25,6 @@ PART_BYTES = 1 << 26
 
 def _loosely_decoded(chunk: bytes) -> str:
     return chunk.decode(errors="surrogateescape")
-
-
-def _bytes_in(text: str) -> int:
-    return len(text.encode(errors="surrogateescape"))
 
 
 class Delimited(Reader):
@@ -50,17 +47,11 @@ class Delimited(Reader):
         self.hint = header.hint
         if len(self.header) == 1:
             self.hint = f"If the separator is an unusual one, name it with --sep. {header.hint}".strip()
-        rows, file = records(text, self.separator, strict=False)
-        for _ in islice(rows, header.rows_before_data):
-            pass
-        self.data_offset = _bytes_in(text[: file.tell()])
+        self.data_offset = self._bytes_of_rows(text, header.rows_before_data, lambda row: True)
         lines.decoded(first[: self.data_offset])
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        def parsed(chunk: bytes) -> pl.DataFrame | bytes:
-            frame = self._parse_fast(chunk, columns, numeric)
-            return chunk if frame is None else frame
-
+        parsed = partial(self._parse_fast, columns, numeric)
         seen = self.rows_before
         results: Iterator[pl.DataFrame | bytes]
         if most := self.most_rows:  # each chunk is cut only once the rows before it are counted
@@ -77,11 +68,13 @@ class Delimited(Reader):
     def _first_rows(self, chunk: bytes, count: int) -> bytes:
         if chunk.count(b"\n") < count:
             return chunk
-        text = _loosely_decoded(chunk)
+        return chunk[: self._bytes_of_rows(_loosely_decoded(chunk), count, self._counts)]
+
+    def _bytes_of_rows(self, text: str, count: int, counts: Callable[[list[str]], bool]) -> int:
         rows, file = records(text, self.separator, strict=False)
-        for _ in islice(filter(self._counts, rows), count):
+        for _ in islice(filter(counts, rows), count):
             pass
-        return chunk[: _bytes_in(text[: file.tell()])]
+        return len(text[: file.tell()].encode(errors="surrogateescape"))
 
     def _counts(self, row: list[str]) -> bool:
         return bool("".join(row).strip()) or (self.keep_empty and (len(row) > 1 or len(self.header) == 1))
@@ -103,11 +96,11 @@ class Delimited(Reader):
             yield held
 
     def _parse_fast(
-        self, chunk: bytes, columns: Sequence[int], numeric: Collection[int]
-    ) -> pl.DataFrame | None:
-        """By Polars, in native threads. None if it might misread the chunk, which then goes row by row."""
+        self, columns: Sequence[int], numeric: Collection[int], chunk: bytes
+    ) -> pl.DataFrame | bytes:
+        """By Polars, in native threads. A chunk that it might misread comes back, to go row by row."""
         if self.separator in SPACED:
-            return None
+            return chunk
         for floats in (numeric, ()):
             schema = {str(j): pl.Float64 if j in floats else pl.String for j in range(len(self.header))}
             with suppress(pl.exceptions.PolarsError):
@@ -116,8 +109,8 @@ class Delimited(Reader):
                 # If all columns are read, a long row is refused, and a short one leaves a gap at the end.
                 whole = len(columns) == len(schema) and not frame[:, -1].has_nulls() and b'"' not in chunk
                 is_regular = whole or frame.height == regular_rows(chunk, self.separator, len(schema))
-                return frame if is_regular else None
-        return None
+                return frame if is_regular else chunk
+        return chunk
 
     def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:
         width = len(self.header)

@@ -58,9 +58,7 @@ class Lines:
                 raw.seek(start)
             size, first = FIRST_CHUNK_BYTES, start == 0
             can_seek = text is raw and isinstance(self.origin, Path) and self.origin.is_file()
-            while chunk := self._whole_lines(
-                text, min(size, end - raw.tell()) if self.span else size, can_seek
-            ):
+            while chunk := self._whole_lines(text, size, can_seek):
                 chunk = self._completed(chunk, text)
                 share_read = (raw.tell() - start) / (end - start) if end else 0.0
                 yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, share_read
@@ -116,6 +114,7 @@ class Lines:
 
     def _whole_lines(self, text: Any, size: int, can_seek: bool) -> bytes:
         """Read `size`, and on to the end of the line. Finding that end first spares a copy of it all."""
+        size = min(size, self.span[1] - text.tell()) if self.span else size
         if can_seek:
             start = text.tell()
             text.seek(start + size)

@@ -10,7 +10,10 @@ Ints = NDArray[np.int64]
 
 
 def regular_rows(chunk: bytes, separator: str, width: int) -> int | None:
-    """Count the rows, if each has `width` cells, none is empty, and quotes stand only around cells."""
+    """Count the rows, if each has `width` cells, none is empty, and quotes stand only around cells.
+
+    Separators are counted by rank on a bit vector: a running popcount of its words, and the bits in the last.
+    """
     data = np.frombuffer(chunk, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     if not chunk.endswith(b"\n"):
@@ -34,8 +37,8 @@ def regular_rows(chunk: bytes, separator: str, width: int) -> int | None:
             return None
         passed = np.searchsorted(quotes, ends)
         ends, passed = ends[passed % 2 == 0], passed[passed % 2 == 0]
-        in_each_pair = separators_before(closes) - separators_before(opens)
-        in_quotes = np.concatenate([[0], np.cumsum(in_each_pair)])[passed // 2]
+        in_each_cell = separators_before(closes) - separators_before(opens)
+        in_quotes = np.concatenate([[0], np.cumsum(in_each_cell)])[passed // 2]
     cells = np.diff(separators_before(ends) - in_quotes, prepend=0) + 1
     lengths = np.diff(ends, prepend=-1) - 1 - (data[ends - 1] == ord("\r"))
     return len(ends) if (cells == width).all() and (lengths >= width).all() else None

@@ -38,9 +38,8 @@ class Workbook(Reader):
                 if header and (header.score[0] or not wanted or not source.header):
                     break
             if not sheet:
-                raise DataError(
-                    f"{name} has only hidden sheets. Give --sheet one of {listed(map(quoted, sheets))}."
-                )
+                choices = listed(map(quoted, sheets))
+                raise DataError(f"{name} has only hidden sheets. Give --sheet one of {choices}.")
             numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
             # The library gives a number for text that spells one, but a truth value only for a typed cell.
             truths = book.load_sheet(sheet, header_row=None, dtypes="boolean").to_polars()
@@ -76,18 +75,14 @@ def _column(text: pl.Series, numbers: pl.Series, is_number: pl.Series, source: S
     if is_number.any() and is_number.sum() == text.count() and not source.date_format:
         are_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if are_whole else numbers
-    spelled = (
-        numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", source.decimal or ".", literal=True)
-    )
-    return spelled.zip_with(is_number, text)
+    spelled = numbers.cast(pl.String).str.strip_suffix(".0")
+    return spelled.str.replace(".", source.decimal or ".", literal=True).zip_with(is_number, text)
 
 
 def _chosen_sheet(sheets: list[str], wanted: str | int, name: str) -> str:
     if wanted in sheets:
         return str(wanted)
-    number = str(wanted)
-    if number.isdecimal() and 1 <= int(number) <= len(sheets):
-        return sheets[int(number) - 1]
-    raise DataError(
-        f"{name} has no sheet {quoted(wanted)}. Give --sheet one of {listed(map(quoted, sheets), 20)}."
-    )
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(sheets):
+        return sheets[int(wanted) - 1]
+    choices = listed(map(quoted, sheets), 20)
+    raise DataError(f"{name} has no sheet {quoted(wanted)}. Give --sheet one of {choices}.")

@@ -14,7 +14,7 @@ from ordinate.tables.sources.series import series_of
 from ordinate.tables.sources.text.lines import Lines
 from ordinate.tables.sources.typed import long_rows
 from ordinate.tables.sources.typed.saved_types import SavedTypes
-from ordinate.text import quoted
+from ordinate.text import how_to_install, quoted
 
 PART_ROWS = 1 << 20
 _NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*")|NaN|-?Infinity')  # the group passes over text
@@ -72,10 +72,8 @@ def delta_reader(path: Path, name: str) -> Reader:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
     except ImportError:
-        raise DataError(
-            f"{name} is a Delta table, which needs deltalake. "
-            "Run, in Ordinate's folder: pip install '.[delta]'"
-        ) from None
+        advice = how_to_install("delta")
+        raise DataError(f"{name} is a Delta table, which needs deltalake. {advice}") from None
     with readable(name, "a Delta table", DeltaError):
         return Lazy(pl.scan_delta(DeltaTable(path)), name, "a Delta table", path)
 
@@ -115,9 +113,8 @@ class JsonLines(Reader):
             self.share_read = share_read
             if chunk.strip():
                 frame = self._parsed(chunk, seen)
-                yield pl.DataFrame(
-                    [frame.get_column(n, default=pl.Series(n, [None] * frame.height)) for n in names]
-                )
+                nulls = pl.Series([None] * frame.height)
+                yield pl.DataFrame([frame.get_column(name, default=nulls.alias(name)) for name in names])
             seen += chunk.count(b"\n")
 
 

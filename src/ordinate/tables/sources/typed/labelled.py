@@ -10,7 +10,7 @@ import polars as pl
 from ordinate.errors import DataError
 from ordinate.tables.sources.files.endings import ending_of
 from ordinate.tables.sources.reader import Reader, readable
-from ordinate.text import quoted
+from ordinate.text import how_to_install, quoted
 
 
 class Labelled(Reader):
@@ -22,13 +22,10 @@ class Labelled(Reader):
         try:
             import pyreadstat
         except ImportError:
-            raise DataError(
-                f"{name} is {kind}, which needs pyreadstat. "
-                "Run, in Ordinate's folder: pip install '.[readstat]'"
-            ) from None
-        read: Any = {".dta": pyreadstat.read_dta, ".por": pyreadstat.read_por}.get(
-            ending, pyreadstat.read_sav
-        )
+            advice = how_to_install("readstat")
+            raise DataError(f"{name} is {kind}, which needs pyreadstat. {advice}") from None
+        by_ending: dict[str, Any] = {".dta": pyreadstat.read_dta, ".por": pyreadstat.read_por}
+        read = by_ending.get(ending, pyreadstat.read_sav)
         with readable(name, kind, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError):
             self.table, about = read(str(path), output_format="polars", row_limit=rows or 0)
         self.name, self.path, self.header = name, path, self.table.columns
@@ -49,15 +46,12 @@ class Labelled(Reader):
                 f"Only some values of {quoted(column)} have labels, such as {named[0]:.15g} for "
                 f"{quoted(labels[named[0]])}, so it is read as numbers. Name any that mean missing with --na."
             )
-        texts = [labels[code].strip() for code in present]
-        uses = Counter(texts)
-        levels = [
-            text if text and uses[text] == 1 else f"{text} ({code:g})" for text, code in zip(texts, present)
-        ]
+        texts = {code: labels[code].strip() for code in present}
+        uses = Counter(texts.values())
+        levels = [text if text and uses[text] == 1 else f"{text} ({code:g})" for code, text in texts.items()]
         self.codes[column] = dict(zip(levels, present))
-        self.table = self.table.with_columns(
-            values.replace_strict(present, levels, return_dtype=pl.Enum(levels))
-        )
+        category = values.replace_strict(present, levels, return_dtype=pl.Enum(levels))
+        self.table = self.table.with_columns(category)
         return None
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:

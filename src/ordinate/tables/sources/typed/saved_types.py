@@ -56,16 +56,12 @@ class SavedTypes:
         if name not in self._levels:
             self._levels[name] = self._levels_of(name)
         levels = self._levels[name]
-        if levels is not None and levels.dtype == pl.Struct:
-            return from_extension(column, levels)
-        if levels is None:
+        if levels is None or levels.dtype == pl.Struct:  # not a category, though it may be bins or periods
             try:
-                return from_extension(column)
+                return from_extension(column, levels)
             except ImportError:
-                raise DataError(
-                    f"{self.path.name}, column {quoted(name)}: pandas' periods need pandas. "
-                    "Run: pip install pandas"
-                ) from None
+                where = f"{self.path.name}, column {quoted(name)}"
+                raise DataError(f"{where}: pandas' periods need pandas. Run: pip install pandas") from None
         dtype, facts = facts_of(levels.dtype)
         column = unmarked(self._labels(column, unmarked(levels)).cast(dtype))
         return marked(column, **facts) if facts else column
@@ -101,9 +97,9 @@ class SavedTypes:
         if not (is_bins or is_declared):
             return None
         values = self.scan.select(pl.nth(self.schema.names().index(name)).unique()).collect().to_series()
+        if is_bins:
+            return values.ext.storage()
         if isinstance(dtype, pl.Extension):
-            if is_bins:
-                return values.ext.storage()
             return category(self._labels(values.ext.storage().sort().ext.to(dtype), values), ordered=True)
         is_text = dtype in (pl.Categorical, pl.String)
         levels = category((values.cast(pl.String) if is_text else values).drop_nulls().sort(), ordered=False)
