@@ -59,4 +59,4 @@ def test_a_pair_does_not_inflate_the_terms_on_its_sides():
 
 def test_the_remedy_for_a_bend_knows_that_a_side_is_smooth():
     found = model().diagnose(rows(0))
-    assert for_bend(found._fit, found._survey, "x").startswith("give the smooth of x a larger df")
+    assert for_bend(found._fit, found._sums, "x").startswith("give the smooth of x a larger df")

@@ -9,7 +9,7 @@ import polars as pl
 from ordinate.checks import remedies
 from ordinate.checks.durbin_watson import durbin_watson
 from ordinate.checks.inflation import inflation_between_columns
-from ordinate.checks.residual_pass import Survey, probes_of
+from ordinate.checks.residual_pass import ResidualSums, probes_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import f_p_value
 from ordinate.kernels.pair import Floats
@@ -50,7 +50,7 @@ class Check:
         return TOO_FEW if fit.df_resid < _LEAST_DF.get(self.name, 0) else "fine"
 
 
-def run_checks(fit: Fit, sums: Survey) -> list[Check]:
+def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
     """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
     checks: list[Check | None] = []
     if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
@@ -71,7 +71,7 @@ def _chi_square_p(statistic: float, df: float) -> float:
     return float(chdtrc(df, statistic))
 
 
-def _variance(fit: Fit, sums: Survey) -> Check:
+def _variance(fit: Fit, sums: ResidualSums) -> Check:
     """Glejser's regression of |e| on each probe; and Breusch and Pagan's of e², which sees levels too."""
     results = []
     for name, products in zip([_FITTED, *probes_of(fit)], sums.spread):
@@ -112,7 +112,7 @@ def _explained(products: Floats, cross: Floats) -> tuple[float, int]:
     return float(cross / sizes @ slopes), int(rank)
 
 
-def _curvature(fit: Fit, sums: Survey) -> Check | None:
+def _curvature(fit: Fit, sums: ResidualSums) -> Check | None:
     """Would powers of the fitted values (RESET), or the square of one column, explain the residuals?"""
     if fit.design.formula.instruments:  # the residuals are meant to vary with an endogenous column
         return None
@@ -142,7 +142,7 @@ def _curvature(fit: Fit, sums: Survey) -> Check | None:
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
 
 
-def _normality(fit: Fit, sums: Survey) -> Check | None:
+def _normality(fit: Fit, sums: ResidualSums) -> Check | None:
     """Jarque and Bera's test, from the skewness and the excess kurtosis of the residuals."""
     if not fit.likelihood.has_gaussian_noise:
         return None
@@ -168,7 +168,7 @@ def _normality(fit: Fit, sums: Survey) -> Check | None:
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
 
 
-def _serial(fit: Fit, sums: Survey) -> Check | None:
+def _serial(fit: Fit, sums: ResidualSums) -> Check | None:
     if fit.design.frequency:
         return None
     statistic, p_value, correlation = durbin_watson(fit, sums.serial, sums.powers[2])
@@ -196,7 +196,7 @@ def _collinearity(fit: Fit) -> Check | None:
     return Check("collinearity", "largest VIF", worst, math.nan, worst, finding)
 
 
-def _outlier(fit: Fit, sums: Survey) -> Check | None:
+def _outlier(fit: Fit, sums: ResidualSums) -> Check | None:
     """Bonferroni's test: the chance that any of n rows has a studentised residual as large."""
     from scipy.special import stdtr
 
@@ -217,7 +217,7 @@ def _outlier(fit: Fit, sums: Survey) -> Check | None:
     return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
 
 
-def _influence(fit: Fit, sums: Survey) -> Check | None:
+def _influence(fit: Fit, sums: ResidualSums) -> Check | None:
     """Among few rows, or unequal weights, some row often has a large distance by chance alone."""
     top = sums.kept["cooks"]
     if not len(top.scores):
@@ -247,7 +247,7 @@ def _chance_of_distance(fit: Fit, leverages: Floats, distance: float) -> float:
     return min(float(chances.sum() + chances[-1] * max(fit.n - len(chances), 0)), 1.0)
 
 
-def _leverage(fit: Fit, sums: Survey) -> Check | None:
+def _leverage(fit: Fit, sums: ResidualSums) -> Check | None:
     count = sums.n_leverage_one
     if not count:
         return None

@@ -1,6 +1,6 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
-from ordinate.checks.residual_pass import Survey
+from ordinate.checks.residual_pass import ResidualSums
 from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
@@ -8,7 +8,7 @@ from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.text import listed
 
 
-def _log_of_response(fit: Fit, sums: Survey) -> list[str]:
+def _log_of_response(fit: Fit, sums: ResidualSums) -> list[str]:
     is_bare = isinstance(fit.design.formula.responses[0].node, Name)
     # The least response is a fitted value plus a residual, so a zero comes with their rounding.
     is_positive = -sums.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
@@ -20,7 +20,7 @@ def _intervals(fit: Fit, others: list[str]) -> str:
     return f"for honest prediction intervals use {listed([conformal, *others], last='or')}"
 
 
-def for_uneven_variance(fit: Fit, sums: Survey) -> str:
+def for_uneven_variance(fit: Fit, sums: ResidualSums) -> str:
     weights = [] if fit.design.weights else ["weights"]
     intervals = _intervals(fit, [*weights, *_log_of_response(fit, sums)])
     if fit.robust:
@@ -29,7 +29,7 @@ def for_uneven_variance(fit: Fit, sums: Survey) -> str:
     return f"use --se {kind}, and {intervals}" if fit.offers.robust_errors else intervals
 
 
-def for_odd_shape(fit: Fit, sums: Survey, *, is_skewed: bool, is_heavy: bool) -> str:
+def for_odd_shape(fit: Fit, sums: ResidualSums, *, is_skewed: bool, is_heavy: bool) -> str:
     intervals = _intervals(fit, _log_of_response(fit, sums) if is_skewed else [])
     return intervals + resistant_fits(fit) if is_heavy else intervals
 
@@ -45,7 +45,7 @@ def resistant_fits(fit: Fit) -> str:
     return f", or fit with {losses}{errors}, which resists wild rows"
 
 
-def for_bend(fit: Fit, sums: Survey, column: str | None) -> str:
+def for_bend(fit: Fit, sums: ResidualSums, column: str | None) -> str:
     design = split(fit.design)  # a smooth of the month is not one of the date
     if column is None:
         bare = (factor.node.name for factor in design.factors if isinstance(factor.node, Name))

@@ -33,7 +33,7 @@ def probes_of(fit: Fit) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class ResidualSums:
     """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
 
     totals: tuple[float, float]  # the rows, and their share of the fit's squared error
@@ -51,7 +51,7 @@ class Survey:
         return replace(self, **add(vars(self), vars(later)))
 
 
-def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
+def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | None:
     rows = fit.linear.residuals(sample, batch)
     if rows is None:
         return None
@@ -83,7 +83,7 @@ def survey(fit: Fit, sample: Sample, batch: AnyBatch) -> Survey | None:
     standardized = values["standardized_residual"]
     is_finite = np.isfinite(standardized)
     repeats = copies[is_finite] if fit.design.frequency else None
-    return Survey(
+    return ResidualSums(
         totals=totals(fit, rows),
         powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
         serial=serial,

@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.checks.assumptions import TOO_FEW, run_checks
 from ordinate.checks.influence import mismatch
-from ordinate.checks.residual_pass import Survey, survey
+from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, warn
 from ordinate.fitted.fit import Fit
@@ -42,7 +42,7 @@ class Diagnosis(Shown):
     influential: pl.DataFrame
     loo_rmse: float
     loo_rmse_weighted: float
-    _survey: Survey
+    _sums: ResidualSums
     _fit: Fit
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,8 +80,8 @@ def diagnosis(
 ) -> Diagnosis:
     """`labels` are further columns that the sample needs in order to find its rows."""
     table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels])
-    job = partial(survey, fit, sample)
-    found: Survey | None = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
+    job = partial(residual_sums, fit, sample)
+    found: ResidualSums | None = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
     if found is None:
         raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")
     if message := mismatch(fit, *found.totals):

@@ -201,7 +201,7 @@ def test_rows_without_an_instrument_are_dropped_everywhere(tmp_path):
     assert figures(model) == like(od.fit(data.drop_nulls(), FORMULA, se="HC1"))
     assert model.n_dropped == data["sibs"].null_count() and "impute" not in model.notes[0]
     diagnosis = model.diagnose(data)
-    assert diagnosis._survey.totals[0] == model.n and np.isnan(diagnosis.loo_rmse)
+    assert diagnosis._sums.totals[0] == model.n and np.isnan(diagnosis.loo_rmse)
     od.report(model, tmp_path / "r.html", data=data)
     assert "Wu–Hausman" in (tmp_path / "r.html").read_text()
     assert od.evaluate(data, FORMULA, folds=3).cv.n == len(data)

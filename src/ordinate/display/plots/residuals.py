@@ -38,7 +38,7 @@ def _trend(ax: Axes, x: Floats, y: Floats) -> None:
 
 
 def _need_noise(found: Diagnosis) -> None:
-    if not found._survey.standardized.n:
+    if not found._sums.standardized.n:
         raise OptionError("This picture needs standardised residuals, and a fit with no noise left has none.")
 
 
@@ -111,7 +111,7 @@ def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
 
     found = diagnosed(source, data)
     _need_noise(found)
-    summary = found._survey.standardized
+    summary = found._sums.standardized
     n = int(summary.n)
     ranks = np.arange(min(n, 3_000), dtype=np.float64)
     if n > len(ranks):  # evenly spread along the axis, which keeps every row of the far tails
@@ -155,7 +155,7 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     'row 5'
     """
     found = diagnosed(source, data)
-    fit, alone = found._fit, found._survey.n_leverage_one
+    fit, alone = found._fit, found._sums.n_leverage_one
     fit.require_squares("Leverage")
     fit.triangle("Leverage")
     if not fit.levels.has_leverages:

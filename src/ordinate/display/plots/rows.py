@@ -59,9 +59,9 @@ class Plotted:
     """The rows that a diagnosis kept for its pictures."""
 
     def __init__(self, found: Diagnosis) -> None:
-        self.found, kept = found, found._survey.kept
+        self.found, kept = found, found._sums.kept
         frames = [top.frame for top in kept.values()]
         self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
         self.sampled_rows = kept["sample"].frame  # without the extremes, which would bias a trend or a median
-        self.remark = sampling_remark(len(self.rows), found._survey.totals[0], found._fit.design.frequency)
+        self.remark = sampling_remark(len(self.rows), found._sums.totals[0], found._fit.design.frequency)
         self.response = found._fit.design.formula.responses[0].label

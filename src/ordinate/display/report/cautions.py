@@ -49,7 +49,7 @@ def of_model(model: Model, found: Diagnosis | None) -> list[Caution]:
 
 def of_checks(found: Diagnosis) -> list[Caution]:
     cautions = []
-    if message := mismatch(found._fit, *found._survey.totals):
+    if message := mismatch(found._fit, *found._sums.totals):
         cautions.append(Caution(OTHER_DATA, message))
     for check, finding in found.checks.select("check", "finding").drop_nulls().iter_rows():
         cautions.append(Caution(_IN_PLAIN_WORDS[check], finding))
