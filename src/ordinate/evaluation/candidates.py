@@ -12,14 +12,14 @@ from ordinate.errors import DataError
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score
-from ordinate.prediction.scoring import Tally, score_batch
+from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.fit import fit_design
 from ordinate.training.request.spec import Spec
 
 Fitted = Model | Models
-Scorer = Callable[[Fitted], Plan[Tally | None]]
+Scorer = Callable[[Fitted], Plan[ScoreTally | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,8 @@ def part_of(context: Context, sample: Sample, source: str | None = None) -> Cont
     return replace(context.within(sample, source), is_part=True)
 
 
-def scored(sample: Sample, fitted: Fitted) -> Plan[Tally | None]:
-    tally: Tally | None = yield partial(score_batch, fitted._predictor(), sample)
+def scored(sample: Sample, fitted: Fitted) -> Plan[ScoreTally | None]:
+    tally: ScoreTally | None = yield partial(score_batch, fitted._predictor(), sample)
     return tally
 
 

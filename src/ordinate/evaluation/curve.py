@@ -8,7 +8,7 @@ import polars as pl
 from ordinate.errors import DataError, FormulaError
 from ordinate.evaluation.candidates import Candidate, Scorer, part_of, scored
 from ordinate.model.score import score_of
-from ordinate.prediction.scoring import Tally
+from ordinate.prediction.scoring import ScoreTally
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add, together
@@ -24,7 +24,7 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
     """
     sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), Stream.LEARNING_CURVE.seeded(candidate.spec.seed))
 
-    def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[Tally | None, ...] | None]:
+    def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[ScoreTally | None, ...] | None]:
         sample = context.sample.among(sixteenths, range(steps))
         part = replace(part_of(context, sample), inferred_categories=frozenset())
         try:

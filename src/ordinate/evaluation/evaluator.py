@@ -19,7 +19,7 @@ from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
-from ordinate.prediction.scoring import Tally, score_batch
+from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream
 from ordinate.scan.plans import Plan, add, all_but_each, together
@@ -98,7 +98,7 @@ class Evaluator:
         labels = [*filter(None, [self._spec.by]), *groupings, *Sample(sample.where).columns]
         tables: dict[int, Any] = {}
 
-        def scored_on(data: Any, model: Fitted) -> Plan[Tally | None]:
+        def scored_on(data: Any, model: Fitted) -> Plan[ScoreTally | None]:
             yield from ()  # it takes no pass over the training data
             table = tables.get(id(data)) or table_for(widest, data, outcomes=True, labels=labels)
             tables[id(data)] = table

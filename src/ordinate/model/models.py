@@ -18,7 +18,7 @@ from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTabl
 from ordinate.model.text.summary import first_coefficients
 from ordinate.model.text.target_summary import group_driver_blocks, held_out_blocks
 from ordinate.prediction.predictor import Predictor
-from ordinate.prediction.stack import Stack
+from ordinate.prediction.stack import StackedFits
 from ordinate.text import counted, number
 
 _MOST_ROWS, _MOST_GROUPS = 60, 20
@@ -43,7 +43,7 @@ class Models(BaseModel, Mapping[str, Model]):
         by: str | None,
         notes: tuple[str, ...],
         table: pl.DataFrame | None = None,
-        stack: Stack | None = None,
+        stack: StackedFits | None = None,
     ) -> None:
         """Made by `fit` and `load`. Each model is built when it is first asked for."""
         self._models: dict[str, Model | None] = dict.fromkeys(labels)
@@ -126,8 +126,8 @@ class Models(BaseModel, Mapping[str, Model]):
         return {"": Predictor(next(iter(fits.values())).design, fits, self._by, stack=self._stack)}
 
     @cached_property
-    def _stack(self) -> Stack | None:
-        return Stack.of(_Fits(self))
+    def _stack(self) -> StackedFits | None:
+        return StackedFits.of(_Fits(self))
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data: `by`, `notes`, and `models`, each led by its `group` or `response`."""

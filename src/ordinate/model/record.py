@@ -1,15 +1,37 @@
 """How a model came to be: what it was fitted on, and with what options."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
-from ordinate.model.held_out import HeldOut
 from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import ByLevel
+from ordinate.text import counted
 
 Family = tuple[str | None, tuple[str, ...]]
 """For several models, the grouping column and the notes that concern them all."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A target's error on held-out rows, in its own units. The baseline always guesses the training mean."""
+
+    rmse: float
+    mae: float
+    baseline_rmse: float
+    baseline_mae: float
+    rows: float
+    training_rows: float
+
+    @property
+    def details(self) -> dict[str, float]:
+        return {f"held_out_{name}": value for name, value in asdict(self).items()}
+
+    def basis(self, by: str | None) -> str:
+        """Which rows these are."""
+        pooled = f", pooled over every {by}" if by else ""
+        trial = f"a trial fit on {counted(self.training_rows, 'other')}"
+        return f"{counted(self.rows, 'row')} held out of {trial}{pooled}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -12,7 +12,7 @@ import polars as pl
 from ordinate.model.frames import strict_object, whole
 from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
 from ordinate.model.text.shown import Shown
-from ordinate.prediction.scoring import Misses, Tally
+from ordinate.prediction.scoring import ErrorSums, ScoreTally
 from ordinate.text import counted, listed, number
 
 
@@ -68,15 +68,15 @@ class Score(Shown):
         return [*score_tables({"Model": self}), worst_table(self, medium), Bullets("Notes", self.notes)]
 
 
-def _metrics(tally: Tally, misses: Misses | None) -> dict[str, Any]:
-    found = {"n": whole(misses.n), **misses.metrics_of(tally.likelihood)} if misses else {}
+def _metrics(tally: ScoreTally, errors: ErrorSums | None) -> dict[str, Any]:
+    found = {"n": whole(errors.n), **errors.metrics_of(tally.likelihood)} if errors else {}
     return {"n_unpredicted": tally.n_unpredicted, **found}
 
 
-def _cautions(tally: Tally) -> tuple[str, ...]:
-    if tally.misses is None:
+def _cautions(tally: ScoreTally) -> tuple[str, ...]:
+    if tally.errors is None:
         return ()
-    n, metrics, notes = tally.misses.n, tally.misses.metrics_of(tally.likelihood), []
+    n, metrics, notes = tally.errors.n, tally.errors.metrics_of(tally.likelihood), []
     rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
     if q := tally.likelihood.quantile:  # a quantile does not aim at the mean
         below = metrics["share_below"]
@@ -100,18 +100,18 @@ def _cautions(tally: Tally) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def score_of(tally: Tally | None, notes: tuple[str, ...] = ()) -> Score:
-    tally = tally or Tally()
+def score_of(tally: ScoreTally | None, notes: tuple[str, ...] = ()) -> Score:
+    tally = tally or ScoreTally()
     if tally.no_response:
         notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
-    if tally.remarks and tally.unpredicted:
+    if tally.notes and tally.unpredicted:
         count, rows = counted(tally.n_unpredicted, "row"), tally.unpredicted.frame["row"].head(5)
-        which = listed(map(str, rows)) + (" and others" if tally.remarks.unpredicted > 5 else "")
-        reasons = tally.remarks.reasons(blocking=True)
+        which = listed(map(str, rows)) + (" and others" if tally.notes.unpredicted > 5 else "")
+        reasons = tally.notes.reasons(blocking=True)
         notes += (f"{count} could not be predicted, and so not scored (data row {which}): {reasons}.",)
-    found = _metrics(tally, tally.misses)
-    if tally.misses and tally.worst and tally.sample:
-        shares = tally.misses.shares_of_squares(tally.worst.frame["error"])
+    found = _metrics(tally, tally.errors)
+    if tally.errors and tally.worst and tally.sample:
+        shares = tally.errors.shares_of_squares(tally.worst.frame["error"])
         found["worst"] = tally.worst.frame.with_columns(share_of_squared_error=shares)
         found["_sample"] = tally.sample.frame
     original = Score(**_metrics(tally, tally.original)) if tally.original else None

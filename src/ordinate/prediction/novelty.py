@@ -13,7 +13,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.pair import Ints, Mask
-from ordinate.prediction.row_notes import Notes
+from ordinate.prediction.row_notes import RowNotes
 from ordinate.tables.batch import Batch
 
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
@@ -23,7 +23,7 @@ _Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with o
 
 
 def note_novelty(
-    layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: Notes
+    layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: RowNotes
 ) -> None:
     """Levels and values that training did not have."""
     if not isinstance(batch, Batch):
@@ -42,7 +42,7 @@ def note_novelty(
         notes.outside[places[outside]] = True
 
 
-def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: Notes) -> None:
+def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) -> None:
     """Rows about which the fit can say little."""
     averaged = fit.levels.takes_unseen
     for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.absorbed, applied.levels.places):
@@ -87,7 +87,7 @@ def _outside(
 
 
 def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
-    """Rows in which an aliased column is not what the others made it in training."""
+    """Rows that are not orthogonal to the null space: an aliased column breaks its relation to the others."""
     null = fit.solution.null_space()
     if fit.levels and fit.moments is None:
         return np.zeros(applied.encoded.rows.count, bool)

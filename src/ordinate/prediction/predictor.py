@@ -25,8 +25,8 @@ from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.prediction.novelty import note_novelty, note_unsettled
-from ordinate.prediction.row_notes import Notes
-from ordinate.prediction.stack import Stack
+from ordinate.prediction.row_notes import RowNotes
+from ordinate.prediction.stack import StackedFits
 from ordinate.prediction.variances import mean_variances, unseen_variances
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
@@ -40,7 +40,7 @@ _NO_PLACES = np.empty(0, np.int64)
 @dataclass(frozen=True, eq=False)
 class Predicted:
     columns: dict[str, Floats]
-    notes: Notes
+    notes: RowNotes
 
     def frame(self) -> pl.DataFrame:
         columns = [_series(name, values) for name, values in self.columns.items()]
@@ -63,7 +63,7 @@ class Predictor:
     interval: str | None = None  # or "scale", for the scale of the predictive distribution
     level: float = 0.95
     explains: bool = False  # whether to give each term's contribution
-    stack: Stack | None = None  # most of the fits again, which are then not asked for one by one
+    stack: StackedFits | None = None  # most of the fits again, which are then not asked for one by one
 
     @property
     def names(self) -> list[str]:
@@ -131,7 +131,7 @@ class Predictor:
     @np.errstate(all="ignore")
     def __call__(self, batch: AnyBatch) -> Predicted:
         """Encode the complete rows once, hand each fit its own, and undo any transform of the response."""
-        notes = Notes(batch.count)
+        notes = RowNotes(batch.count)
         self._note_gaps(batch, notes)
         complete, usable = np.arange(batch.count), batch
         if notes.blocking:
@@ -145,7 +145,7 @@ class Predictor:
             noise = self._noise(usable, complete, notes)
             for fit, rows, groups in self._groups(usable, complete, notes):
                 own, places = encoded if len(rows) == len(complete) else _taken(encoded, rows), complete[rows]
-                if isinstance(fit, Stack):
+                if isinstance(fit, StackedFits):
                     covered = {column: ends.take(groups, 0).T for column, ends in fit.covered.items()}
                     note_novelty(fit.layout, covered, usable, rows, places, notes)
                     values = self._stacked_values(fit, own, groups, noise[rows])
@@ -170,8 +170,8 @@ class Predictor:
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
         return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes)
 
-    def _why_unsure(self, fit: Fit | Stack) -> str:
-        if isinstance(fit, Stack):
+    def _why_unsure(self, fit: Fit | StackedFits) -> str:
+        if isinstance(fit, StackedFits):
             return _NO_NOISE
         if not (fit.robust or fit.levels.has_leverages or self.interval == "conformal"):
             return TOO_MANY_LEVELS
@@ -183,7 +183,7 @@ class Predictor:
         unit = "cluster" if fit.robust.sandwich and fit.robust.sandwich.clusters else "row"
         return f"this level of {column} lies within one {unit}, so its error is unknown"
 
-    def _note_gaps(self, batch: AnyBatch, notes: Notes) -> None:
+    def _note_gaps(self, batch: AnyBatch, notes: RowNotes) -> None:
         if isinstance(batch, ArrayBatch):
             gaps = array_gaps(self.design, replace(batch, responses=None, weights=None))
         else:
@@ -209,7 +209,7 @@ class Predictor:
         yield from [self.stack.layout] if self.stack else []
         yield from (self.fits[label].layout for label in self.fits if label not in stacked)
 
-    def _noise(self, batch: AnyBatch, places: Ints, notes: Notes) -> Floats:
+    def _noise(self, batch: AnyBatch, places: Ints, notes: RowNotes) -> Floats:
         """The variance of a new row's own error, over σ². An interval for the mean has none."""
         if self.interval == "confidence":
             return np.zeros(batch.count)
@@ -224,8 +224,8 @@ class Predictor:
         return np.where(usable, 1 / weights, np.nan)
 
     def _groups(
-        self, batch: AnyBatch, places: Ints, notes: Notes
-    ) -> Iterator[tuple[Fit | Stack, Ints, Ints]]:
+        self, batch: AnyBatch, places: Ints, notes: RowNotes
+    ) -> Iterator[tuple[Fit | StackedFits, Ints, Ints]]:
         """Each fit with its rows. The stack also comes with the place in it of each row's group."""
         if self.by is None or isinstance(batch, ArrayBatch):
             yield self.fits[MISSING], np.arange(batch.count), _NO_PLACES
@@ -245,7 +245,7 @@ class Predictor:
             if len(rows) and label in self.fits:
                 yield self.fits[label], rows, _NO_PLACES
 
-    def _usable_stack(self) -> Stack | None:
+    def _usable_stack(self) -> StackedFits | None:
         if self.stack is None or self.explains:
             return None
         has_interval = self.interval in ("confidence", "prediction") and self.stack.errors
@@ -269,7 +269,9 @@ class Predictor:
             reach = t_quantile(fit.df_tests, self.level) * scale
         return [centre, centre - reach, centre + reach]
 
-    def _stacked_values(self, stack: Stack, encoded: Encoded, groups: Ints, noise: Floats) -> list[Floats]:
+    def _stacked_values(
+        self, stack: StackedFits, encoded: Encoded, groups: Ints, noise: Floats
+    ) -> list[Floats]:
         linear = stack.linear(encoded.rows, groups)
         centre = (linear if encoded.offset is None else linear + encoded.offset).hi
         if self.interval is None or stack.errors is None:

@@ -20,27 +20,27 @@ def _no_note() -> pl.Series:
 
 
 @dataclass(frozen=True)
-class Remarks:
+class NoteCounts:
     """How many rows got each kind of note, with a few of the values behind it."""
 
     rows: int = 0
     unpredicted: int = 0
-    counts: dict[str, int] = field(default_factory=dict)
+    by_reason: dict[str, int] = field(default_factory=dict)
     examples: dict[str, tuple[str, ...]] = field(default_factory=dict)
     blocking: frozenset[str] = frozenset()  # the notes that mean no prediction
 
-    def __add__(self, other: Remarks) -> Remarks:
+    def __add__(self, other: NoteCounts) -> NoteCounts:
         examples = dict(self.examples)
         for reason, values in other.examples.items():
             examples[reason] = tuple(dict.fromkeys(examples.get(reason, ()) + values))[:3]
         rows, unpredicted = self.rows + other.rows, self.unpredicted + other.unpredicted
-        counts = dict(Counter(self.counts) + Counter(other.counts))
-        return Remarks(rows, unpredicted, counts, examples, self.blocking | other.blocking)
+        by_reason = dict(Counter(self.by_reason) + Counter(other.by_reason))
+        return NoteCounts(rows, unpredicted, by_reason, examples, self.blocking | other.blocking)
 
     def reasons(self, blocking: bool = False) -> str:
         """The notes that block a prediction come first. With `blocking`, they are all."""
         parts = []
-        for reason, count in sorted(self.counts.items(), key=lambda item: item[0] not in self.blocking):
+        for reason, count in sorted(self.by_reason.items(), key=lambda item: item[0] not in self.blocking):
             if blocking and reason not in self.blocking:
                 break
             examples = self.examples.get(reason)
@@ -51,14 +51,14 @@ class Remarks:
         return "; ".join(parts)
 
     def warning(self) -> str | None:
-        if not self.counts:
+        if not self.by_reason:
             return None
         lost = f"{self.unpredicted:,} of {counted(self.rows, 'row')} got no prediction."
         lead = lost if self.unpredicted else "Every row was predicted."
         return f"{lead} The note column says: {self.reasons()}."
 
 
-class Notes:
+class RowNotes:
     """Gathers the notes on one batch's rows. A blocked row gets no prediction."""
 
     def __init__(self, count: int) -> None:
@@ -91,10 +91,10 @@ class Notes:
         joined = pl.concat(parts).group_by("row").agg(pl.col("text").str.join("; ")).sort("row")
         return notes.scatter(joined["row"], joined["text"])
 
-    def remarks(self) -> Remarks:
+    def counts(self) -> NoteCounts:
         if not self.entries:
-            return Remarks(len(self.blocked))
-        total = Remarks(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
+            return NoteCounts(len(self.blocked))
+        total = NoteCounts(len(self.blocked), int(self.blocked.sum()), blocking=frozenset(self.blocking))
         for rows, reason, levels in self.entries:
-            total += Remarks(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
+            total += NoteCounts(0, 0, {reason: len(rows)}, {reason: levels.labels[:3]} if levels else {})
         return total

@@ -1,4 +1,4 @@
-"""How far predictions miss, on rows whose response is known."""
+"""The errors of predictions on rows whose response is known, as sums that add over batches and folds."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.predictor import Predicted, Predictor
-from ordinate.prediction.row_notes import Remarks
+from ordinate.prediction.row_notes import NoteCounts
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
@@ -32,8 +32,8 @@ LeftOut = Callable[[Batch, Predicted], Predicted]
 
 
 @dataclass(frozen=True, eq=False)
-class Misses:
-    """Sums of errors e, held over a unit so that their fourth powers fit."""
+class ErrorSums:
+    """Sums of errors e, held in units of a power of two so that their fourth powers do not overflow."""
 
     unit: float
     n: float
@@ -42,22 +42,22 @@ class Misses:
     sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w, w·e², e and the count of e < 0
 
     @staticmethod
-    def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> Misses:
+    def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> ErrorSums:
         errors, plain, n = actual - predicted, actual - baseline, float(copies.sum())
         unit = 2.0 ** int(np.frexp(max(np.abs(errors).max(), np.abs(plain).max()))[1])
         e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
         below = errors < -_ROUNDING * np.abs(actual)  # a quantile's fit passes through some of its rows
         sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
         sums += [weights.sum(), weights @ e**2, copies @ e, copies @ below]
-        return Misses(unit, n, mean, float(copies @ ((actual - mean) / unit) ** 2), np.array(sums))
+        return ErrorSums(unit, n, mean, float(copies @ ((actual - mean) / unit) ** 2), np.array(sums))
 
-    def __add__(self, other: Misses) -> Misses:
+    def __add__(self, other: ErrorSums) -> ErrorSums:
         """Both are brought to the larger unit. The squares about the mean add by Chan's formula."""
         unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1, 0])
         gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
         total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
         sums = self.sums * a**powers + other.sums * b**powers
-        return Misses(unit, n, self.mean + gap * other.n / n, total, sums)
+        return ErrorSums(unit, n, self.mean + gap * other.n / n, total, sums)
 
     def shares_of_squares(self, errors: pl.Series) -> pl.Series:
         return (errors / self.unit) ** 2 / float(self.sums[1] or math.nan)
@@ -87,14 +87,14 @@ class Misses:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ScoreTally:
     """The scoring of some rows. Parts and folds add."""
 
-    misses: Misses | None = None
-    original: Misses | None = None
-    remarks: Remarks | None = None
+    errors: ErrorSums | None = None
+    original: ErrorSums | None = None  # in the response's own units, where the formula transforms it
+    notes: NoteCounts | None = None
     worst: Top | None = None
-    sample: Top | None = None
+    sample: Top | None = None  # random rows, for pictures
     unpredicted: Top | None = None
     n_unpredicted: int = 0  # with frequency weights, each repeat counts
     n_outside: int = 0  # of the rows scored, those beyond the training range
@@ -102,18 +102,20 @@ class Tally:
     filtered: int = 0
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)  # of the fit that predicted
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: ScoreTally) -> ScoreTally:
         names = [each.name for each in fields(self)[:-1]]
         return replace(self, **{name: add(getattr(self, name), getattr(other, name)) for name in names})
 
 
 @np.errstate(all="ignore")
-def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: LeftOut | None = None) -> Tally:
+def score_batch(
+    predictor: Predictor, sample: Sample, batch: Batch, left_out: LeftOut | None = None
+) -> ScoreTally:
     batch, dropped = sample.chosen(batch)
     design, response = predictor.design, predictor.design.formula.responses[0]
     known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
     likelihood = next(iter(predictor.fits.values())).likelihood
-    unscored = Tally(no_response=int((~known).sum()), filtered=dropped.filtered, likelihood=likelihood)
+    unscored = ScoreTally(no_response=int((~known).sum()), filtered=dropped.filtered, likelihood=likelihood)
     batch = batch.take(known)
     if (weights := weights_of(design, batch)) is not None:
         batch = batch.take(weights != 0)
@@ -135,11 +137,11 @@ def score_batch(predictor: Predictor, sample: Sample, batch: Batch, left_out: Le
 
 def _tally(
     evaluator: Evaluator, actual: Floats, predicted: Predicted, means: tuple[float, float], away: float = 0.0
-) -> Tally:
-    """`means` are the baseline's predictions."""
+) -> ScoreTally:
+    """The baseline predicts `means`, each moved from a row by `away` times its gap to that row."""
     design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
     guess, given = predicted.columns["prediction"], weights_of(design, batch)
-    errors, remarks, unpredicted = actual - guess, predicted.notes.remarks(), None
+    errors, note_counts, unpredicted = actual - guess, predicted.notes.counts(), None
     frame = pl.DataFrame({"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": errors})
     if blocked.any():
         noted = frame.select("row").with_columns(predicted.notes.column())
@@ -147,20 +149,20 @@ def _tally(
     weights = np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0)
     lost = int(weights[blocked].sum() if design.frequency else blocked.sum())
     if blocked.all():
-        return Tally(remarks=remarks, unpredicted=unpredicted, n_unpredicted=lost)
+        return ScoreTally(notes=note_counts, unpredicted=unpredicted, n_unpredicted=lost)
     weights = weights[~blocked]
     copies = weights if design.frequency else np.ones(len(weights))
 
-    def misses_of(values: Floats, guesses: Floats, mean: float) -> Misses:
+    def sums_of(values: Floats, guesses: Floats, mean: float) -> ErrorSums:
         values = values[~blocked]
-        return Misses.of(values, guesses[~blocked], mean + away * (mean - values), copies, weights)
+        return ErrorSums.of(values, guesses[~blocked], mean + away * (mean - values), copies, weights)
 
-    misses, original = misses_of(actual, guess, means[0]), None
+    sums, original = sums_of(actual, guess, means[0]), None
     if "prediction_original" in predicted.columns:
         raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
-        original = misses_of(raw, predicted.columns["prediction_original"], means[1])
+        original = sums_of(raw, predicted.columns["prediction_original"], means[1])
     worst = Top.of(frame, np.abs(errors), _WORST_ROWS)
     draws = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded())
     sample = Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS)
     outside = int(copies @ predicted.notes.outside[~blocked])
-    return Tally(misses, original, remarks, worst, sample, unpredicted, lost, outside)
+    return ScoreTally(sums, original, note_counts, worst, sample, unpredicted, lost, outside)

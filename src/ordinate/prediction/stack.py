@@ -22,7 +22,7 @@ _CELLS = 1 << 16  # rows are worked on this many numbers at a time, which the ca
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
+class StackedErrors:
     """What an interval needs of each group, as in `Triangle` and `Robust`."""
 
     lower: Floats
@@ -32,17 +32,17 @@ class Errors:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
-    """The groups that have the same columns and nothing out of the ordinary. Arrays lead with their axis."""
+class StackedFits:
+    """The groups that have the same columns, full rank and no absorbed levels. Axis 0 is the group."""
 
     layout: Layout
     labels: list[str]
     estimates: Pair
     covered: Mapping[str, Floats]  # as `Fit.covered`, with NaN for a group that has no range
-    errors: Errors | None  # None if intervals are left to each group's own fit
+    errors: StackedErrors | None  # None if intervals are left to each group's own fit
 
     @staticmethod
-    def of(fits: Mapping[str, Fit]) -> Stack | None:
+    def of(fits: Mapping[str, Fit]) -> StackedFits | None:
         """None where a stack would not pay."""
         layouts = (fit.layout for fit in fits.values())
         layout = max(layouts, key=lambda each: sum(map(len, each.levels.values())))
@@ -56,22 +56,22 @@ class Stack:
             for column in layout.design.ranged
         }
         estimates = Pair(np.array(hi), np.array(lo))
-        return Stack(layout, list(members), estimates, _covered(layout, ranges), _errors_of(each))
+        return StackedFits(layout, list(members), estimates, _covered(layout, ranges), _errors_of(each))
 
     @staticmethod
     def of_factored(
         layout: Layout, labels: list[str], factored: Factored, at: Ints, low: Floats, high: Floats
-    ) -> Stack | None:
+    ) -> StackedFits | None:
         """From the groups `at`, which have full rank. `low` and `high` are the ends of each ranged column."""
         if not _pays(layout, len(at)):
             return None
         problem, size = factored.problem, factored.problem.size
         df = problem.counts[at] - size
         lower = np.ldexp(factored.steps.factor.hi[at, :size, :size], problem.exponents[:size, None])
-        errors = Errors(lower, None, factored.residual_norms()[at] / df**0.5, df)
+        errors = StackedErrors(lower, None, factored.residual_norms()[at] / df**0.5, df)
         ends = np.where((low <= high)[:, at, None], np.stack([low[:, at], high[:, at]], axis=2), np.nan)
         ranges = dict(zip(layout.design.ranged, ends))
-        return Stack(layout, labels, factored.estimates()[at], _covered(layout, ranges), errors)
+        return StackedFits(layout, labels, factored.estimates()[at], _covered(layout, ranges), errors)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -145,7 +145,8 @@ def _covered(layout: Layout, ranges: Mapping[str, Floats]) -> dict[str, Floats]:
     return found
 
 
-def _errors_of(fits: list[Fit]) -> Errors | None:
+def _errors_of(fits: list[Fit]) -> StackedErrors | None:
+    """None unless every fit has a whole factor and Gaussian noise."""
     lowers, meats = [], []
     for fit in fits:
         triangle = fit.solution.triangle
@@ -156,4 +157,4 @@ def _errors_of(fits: list[Fit]) -> Errors | None:
         meats.append(np.eye(triangle.rank) if own is None else own)
     meat = np.array(meats) if any(fit.robust for fit in fits) else None
     sigma, df = np.array([(fit.sigma, fit.df_tests) for fit in fits]).T
-    return Errors(np.array(lowers), meat, sigma, df)
+    return StackedErrors(np.array(lowers), meat, sigma, df)

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
-from ordinate.model.held_out import HeldOut
+from ordinate.model.record import HeldOut
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner

@@ -17,7 +17,7 @@ from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.notes import Kind, of_kind
-from ordinate.prediction.stack import Stack
+from ordinate.prediction.stack import StackedFits
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.exact import Factored
@@ -154,7 +154,7 @@ def _columns_present(gathered: Gathered, place: int) -> Mask:
 
 def _solved_together(
     builder: _Builder, layout: Layout, labels: tuple[str, ...]
-) -> tuple[pl.DataFrame, Stack | None, list[str]]:
+) -> tuple[pl.DataFrame, StackedFits | None, list[str]]:
     """All the groups' coefficients from one batched Cholesky, which saves building a model for each.
 
     A group that lacks a level, or is singular, is solved again by itself. Also returns the stack that
@@ -183,5 +183,5 @@ def _solved_together(
         if _is_deficient(model):
             deficient.append(labels[place])
     stacked = list(compress(labels, regular))
-    stack = Stack.of_factored(layout, stacked, factored, at, extents.low, extents.high)
+    stack = StackedFits.of_factored(layout, stacked, factored, at, extents.low, extents.high)
     return pl.concat(parts).sort("place", maintain_order=True).drop("place"), stack, deficient

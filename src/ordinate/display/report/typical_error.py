@@ -14,7 +14,7 @@ from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of
 from ordinate.prediction.predictor import Predictor
-from ordinate.prediction.scoring import Tally, score_batch
+from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, number
@@ -50,7 +50,7 @@ class TypicalError:
         return replace(self, guess="", ratio=math.nan, basis=f"{aim} {self.basis}")
 
 
-def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> Tally:
+def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> ScoreTally:
     usable = sample.rows(predictor.design, batch).batch
     assert isinstance(usable, Batch)
     return score_batch(predictor, Sample(), usable)

@@ -23,8 +23,7 @@ from ordinate.model.file.matrices import require, restored_array, restored_facto
 from ordinate.model.file.moments import restored_moments
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
-from ordinate.model.held_out import HeldOut
-from ordinate.model.record import Record
+from ordinate.model.record import HeldOut, Record
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note, kind_of
 from ordinate.solvers.solution import Descent, Method, Solution, Triangle

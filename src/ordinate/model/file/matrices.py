@@ -104,6 +104,5 @@ def restored_sums(saved: schema.Moments) -> Pair | FilledCells:
     if not ((np.diff(places) > 0).all() and (rows < size).all() and (columns <= rows).all()):
         raise ValueError("the cells of the moments do not fit the rest")
     values, off = Pair(*(restored(half, 1, len(places))[0] for half in halves)), rows > columns
-    return FilledCells(
-        size, np.append(rows, columns[off]), np.append(columns, rows[off]), Pair.joined([values, values[off]])
-    )
+    mirrored = np.append(rows, columns[off]), np.append(columns, rows[off])
+    return FilledCells(size, *mirrored, Pair.joined([values, values[off]]))

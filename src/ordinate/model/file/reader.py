@@ -22,6 +22,7 @@ from ordinate.text import printable
 
 # What the code that restores a model raises where its parts contradict each other.
 _MISFITS = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_RESTORE = "Restore it from a copy, or fit again."
 
 
 def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None]:
@@ -47,13 +48,12 @@ def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None]:
 
 
 def _damaged(name: str, reason: str) -> ModelFileError:
-    return ModelFileError(f"{name} is damaged: {reason}. Restore it from a copy, or fit again.")
+    return ModelFileError(f"{name} is damaged: {reason}. {_RESTORE}")
 
 
 def _document(path: Path, name: str) -> dict[str, Any]:
-    foreign = ModelFileError(
-        f"{name} is not an Ordinate model file. Make one with: ordinate fit DATA FORMULA --save FILE"
-    )
+    advice = "Make one with: ordinate fit DATA FORMULA --save FILE"
+    foreign = ModelFileError(f"{name} is not an Ordinate model file. {advice}")
     try:
         if path.stat().st_size > limits.MODEL_FILE_BYTES:
             most = limits.MODEL_FILE_BYTES >> 20
@@ -70,9 +70,7 @@ def _document(path: Path, name: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         if schema.FORMAT.encode() not in head:
             raise foreign from error
-        raise ModelFileError(
-            f"{name} is damaged or cut off: it is not valid JSON. Restore it from a copy, or fit again."
-        ) from error
+        raise ModelFileError(f"{name} is damaged or cut off: it is not valid JSON. {_RESTORE}") from error
     if not isinstance(document, dict) or document.get("format") != schema.FORMAT:
         raise foreign
     version = document.get("format_version")

@@ -1,5 +1,6 @@
 """Copies the fields that a live dataclass and its twin in `schema` have under the same name."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ Live = TypeVar("Live")
 
 def stored_as(kind: type[Saved], *sources: object, **given: Any) -> Saved:
     """Each field of `kind` is given, or else taken from one of the sources."""
-    found = {name: value for source in sources for name, value in vars(source).items()} | given
+    found = ChainMap(given, *map(vars, sources))
     return kind(*(_plain(found[name]) for name in kind.__struct_fields__))
 
 

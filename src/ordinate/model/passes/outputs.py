@@ -29,7 +29,7 @@ RowJob = Callable[[Any], tuple[pl.DataFrame, Any]]
 """Gives a batch's rows, and a summary of them that adds."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowRequest:
     """The rows to read, which of their columns to copy, where the result goes and what does the work."""
 
@@ -42,6 +42,8 @@ class RowRequest:
     def __post_init__(self) -> None:
         if self.output is not None:  # refuse a format that we do not write, before any row is read
             format_for("rows", self.output)
+        if not isinstance(self.keep, str):
+            self.keep = list(self.keep)  # a forked child pickles it, which a dict's keys would not allow
 
 
 def kept_columns(keep: Sequence[str] | str, own: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.passes.outputs import RowRequest, kept_columns, streamed
 from ordinate.prediction.predictor import Predicted, Predictor, Predictors
-from ordinate.prediction.row_notes import Remarks
+from ordinate.prediction.row_notes import NoteCounts
 from ordinate.scan.backends import scanned
 from ordinate.tables.one_row import one_row
 
@@ -29,7 +29,7 @@ def _answer(predictor: Predictor, batch: Any) -> Predicted:
     return predictor(batch).in_own_units() if predictor.answers_in_own_units else predictor(batch)
 
 
-def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, Remarks]:
+def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, NoteCounts]:
     results = {response: _answer(predictor, batch) for response, predictor in predictors.items()}
     columns = {
         _suffixed(name, response): values
@@ -37,7 +37,7 @@ def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, Remarks]:
         for name, values in result.columns.items()
     }
     notes = next(iter(results.values())).notes
-    return Predicted(columns, notes).frame(), notes.remarks()
+    return Predicted(columns, notes).frame(), notes.counts()
 
 
 def predictions(
@@ -59,17 +59,17 @@ def predictions(
 
 
 def _plain_array(predictors: Predictors, asked: RowRequest) -> Floats:
-    def values(batch: Any) -> tuple[list[Floats], Remarks]:
+    def values(batch: Any) -> tuple[list[Floats], NoteCounts]:
         results = [_answer(predictor, batch) for predictor in predictors.values()]
         columns = np.column_stack([result.columns["prediction"] for result in results])
-        return [columns], results[0].notes.remarks()
+        return [columns], results[0].notes.counts()
 
     table = matrix_table(next(iter(predictors.values())).design, asked.data)
     found = scanned(table, lambda scanner: scanner.total(values), asked.threads, asked.scheduler)
-    parts, remarks = found or ([np.empty((0, len(predictors)))], Remarks())
-    if remarks.counts:
-        lost = f"{remarks.unpredicted:,} of {remarks.rows:,} predictions are NaN."
-        warn(f"{lost} Take note: {remarks.reasons()}.")
+    parts, counts = found or ([np.empty((0, len(predictors)))], NoteCounts())
+    if counts.by_reason:
+        lost = f"{counts.unpredicted:,} of {counts.rows:,} predictions are NaN."
+        warn(f"{lost} Take note: {counts.reasons()}.")
     return np.concatenate(parts)[:, 0 if len(predictors) == 1 else slice(None)]
 
 
@@ -82,8 +82,8 @@ def _table(predictors: Predictors, asked: RowRequest, keep: list[str], names: li
     is_local = asked.output is None and asked.threads is None and asked.scheduler is None
     is_bare = is_local and not keep and weights is None
     if is_bare and (batch := one_row(data, needs_of(design, False, labels, weighs))):
-        frame, remarks = _rows(predictors, batch)
-        if warning := remarks.warning():
+        frame, counts = _rows(predictors, batch)
+        if warning := counts.warning():
             warn(warning)
         return frame
     schema = {**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
@@ -99,7 +99,7 @@ def _table(predictors: Predictors, asked: RowRequest, keep: list[str], names: li
         )
         if len(first.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
             table.batch_rows = min(design.batch_rows(many_groups=True), _GROUPED_ROWS)
-    frame, remarks = streamed(table, partial(_rows, predictors), pl.DataFrame(schema=schema), asked)
-    if messages := [*table.notes, *filter(None, [remarks and remarks.warning()])]:
+    frame, counts = streamed(table, partial(_rows, predictors), pl.DataFrame(schema=schema), asked)
+    if messages := [*table.notes, *filter(None, [counts and counts.warning()])]:
         warn(" ".join(messages))
     return frame

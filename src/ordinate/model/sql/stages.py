@@ -168,6 +168,5 @@ class Stages:
 
 
 def _uses(*values: Sql) -> frozenset[str]:
-    return frozenset(
-        column.name for value in values for column in value.find_all(exp.Column) if not column.table
-    )
+    columns = (column for value in values for column in value.find_all(exp.Column))
+    return frozenset(column.name for column in columns if not column.table)

@@ -16,12 +16,12 @@ from ordinate.errors import DataError, FormulaError, OptionError
 from ordinate.formula.nodes import CONSTANTS, written
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats
-from ordinate.model.held_out import HeldOut
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.record import HeldOut
 from ordinate.notes import Note
 from ordinate.prediction.predictor import Predictor
-from ordinate.prediction.scoring import Misses, score_batch
+from ordinate.prediction.scoring import ErrorSums, score_batch
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Share, Shuffled
 from ordinate.scan.plans import Plan, add, together
@@ -40,7 +40,7 @@ _PARTS = (0, 0, 0, 0, 0, 0, 1, 2)  # the training rows, and two halves of the he
 _MOST_WARNINGS = 10
 
 FitDesign = Callable[[Design, Spec, Context], Plan[Model | Models]]
-Halves = Sequence[Misses | None]
+Halves = Sequence[ErrorSums | None]
 
 
 def check_one_of(formula: Any, target: str | None) -> None:
@@ -174,7 +174,7 @@ def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> 
 def _trial_fits(
     designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
 ) -> Plan[tuple[list[Halves], float] | None]:
-    """Each design's misses on the two held-out halves, and the number of training rows."""
+    """Each design's errors on the two held-out halves, and the number of training rows."""
     parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
 
     def thinned(part: int, size: float) -> Sample:
@@ -192,15 +192,15 @@ def _trial_fits(
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
         return None
     predictors = [fitted._predictor() for fitted in fits]
-    halves = yield from together([together([_misses(each, rows) for rows in held]) for each in predictors])
+    halves = yield from together([together([_errors(each, rows) for rows in held]) for each in predictors])
     if any(add(*each) is None for each in halves):
         return None
     return list(halves), predictors[0].training_means[0]
 
 
-def _misses(predictor: Predictor, sample: Sample) -> Plan[Misses | None]:
+def _errors(predictor: Predictor, sample: Sample) -> Plan[ErrorSums | None]:
     tally = yield partial(score_batch, predictor, sample)
-    return (tally.original or tally.misses) if tally else None
+    return (tally.original or tally.errors) if tally else None
 
 
 def _chosen_design(errors: Sequence[float]) -> int:
@@ -212,7 +212,7 @@ def _cross_fitted_error(halves: list[Halves], training_rows: float) -> HeldOut |
     """Each half is scored by the fit that the other half chooses, so no row helps to pick its own score."""
     total = None
     for own, other in ((0, 1), (1, 0)):
-        errors = [misses.metrics()["rmse"] if (misses := each[other]) else np.nan for each in halves]
+        errors = [sums.metrics()["rmse"] if (sums := each[other]) else np.nan for each in halves]
         total = add(total, halves[_chosen_design(errors)][own])
     if total is None:
         return None
