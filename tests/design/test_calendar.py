@@ -10,8 +10,7 @@ from polars.testing import assert_frame_equal
 
 import ordinate as od
 from ordinate import plots
-from ordinate.design.functions.calendar import CALENDAR, part_of
-from ordinate.design.zones import zone_named
+from ordinate.design.functions.calendar import CALENDAR, part_of, zone_named
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report.sentences import effect_sentence
 from ordinate.tables.columns.spellings import in_days

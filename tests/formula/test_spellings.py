@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, close, estimates
 
 import ordinate as od
-from ordinate.design.zones import local_label
+from ordinate.design.functions.calendar import local_label
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 TABLE = pl.read_csv(ROOT / "tests" / "r" / "formulas.csv")

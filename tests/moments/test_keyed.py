@@ -99,8 +99,8 @@ def test_a_whole_number_is_the_same_label_as_its_text():
 
 def level_rows(moments):
     scale = 2.0 ** np.maximum(moments.exponents + moments.exponents[0], -1000)
-    rows = (dict(zip(moments.keys, row)) for row in moments.absorbed.sums.hi * scale)
-    return {label: {k: v for k, v in row.items() if v} for label, row in zip(moments.absorbed.labels, rows)}
+    rows = (dict(zip(moments.keys, row)) for row in moments.level_sums.sums.hi * scale)
+    return {label: {k: v for k, v in row.items() if v} for label, row in zip(moments.level_sums.labels, rows)}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -133,11 +133,11 @@ def test_each_group_has_its_own_levels(seed, kernel):
     for moments in (whole, stacked):
         assert {label: level_rows(own) for label, own in each_group(moments).items()} == expected
     without_last = whole.group(0, np.arange(len(whole.keys)) < len(whole.keys) - 1)
-    assert without_last.absorbed.sums.shape[1] == len(without_last.keys)
+    assert without_last.level_sums.sums.shape[1] == len(without_last.keys)
 
 
 def test_level_sums_keep_their_order_until_added_and_both_halves_after(kernel):
-    levels = LevelSums(["10", "9"], Pair(np.array([[1.0], [2.0]]), np.full((2, 1), 2.0**-80)))
+    levels = LevelSums.of_group(["10", "9"], Pair(np.array([[1.0], [2.0]]), np.full((2, 1), 2.0**-80)))
     assert list(levels.with_columns(lambda sums: sums.scaled(1)).labels) == ["10", "9"]
     total = levels + levels
     assert list(total.labels) == ["9", "10"]

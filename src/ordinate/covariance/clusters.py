@@ -15,7 +15,7 @@ from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.fitted.robust import Sandwich
-from ordinate.formula.groupings import Grouping
+from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among

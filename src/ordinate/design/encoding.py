@@ -39,7 +39,7 @@ _ONE = np.ones(1)
 class Encoded:
     rows: Rows  # a column of ones, the terms, and each response less the offset
     offset: Value | None = None
-    absorbed: tuple[Codes[str], ...] = ()
+    groupings: tuple[Codes[str], ...] = ()  # the levels of each category that is absorbed or pooled
     unusable: tuple[tuple[Factor, Mask], ...] = ()  # where a factor is not finite
 
 
@@ -111,8 +111,8 @@ def encode(
         dense += [(response_key(index), half) for half in _halves(less_offset)]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
-    absorbed = tuple(_absorbed_levels(design, batch, own.columns) for own in design.formula.groupings)
-    return Encoded(rows, offset, absorbed, tuple(unusable))
+    groupings = tuple(_grouping_levels(design, batch, own.columns) for own in design.formula.groupings)
+    return Encoded(rows, offset, groupings, tuple(unusable))
 
 
 def _in_use(levels: Codes[str]) -> Codes[str]:
@@ -121,7 +121,7 @@ def _in_use(levels: Codes[str]) -> Codes[str]:
     return levels if count and len(levels.labels) == 1 else levels.take(np.arange(count))
 
 
-def _absorbed_levels(design: Design, batch: Batch, category: tuple[str, ...]) -> Codes[str]:
+def _grouping_levels(design: Design, batch: Batch, category: tuple[str, ...]) -> Codes[str]:
     if len(category) > 1:
         return crossed_levels([many_levels(batch, column) for column in category])
     (column,) = category

@@ -10,9 +10,8 @@ import numpy as np
 
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.functions.calendar import DAY
+from ordinate.design.functions.calendar import DAY, local_label, zone_named
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
-from ordinate.design.zones import local_label, zone_named
 from ordinate.errors import FormulaError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Chain, Constant, Name, Node, columns_in, equalities, written

@@ -42,7 +42,7 @@ class Drivers:
                 squares = max((held / size) @ centred @ (held / size), 0)
                 importance[index] = size * np.sqrt(squares / problem.weight)
         centres, spreads = [], []
-        categories = moments.absorbed.categories if moments.absorbed else ()
+        categories = moments.level_sums.categories if moments.level_sums else ()
         for category, effects in zip(categories, levels.split(levels.effects)):
             shares = category.sums.hi[:, 0] / category.sums.hi[:, 0].sum()
             centres.append(float(shares @ effects))

@@ -15,8 +15,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.formula.groupings import Grouping
-from ordinate.formula.terms import Formula
+from ordinate.formula.terms import Formula, Grouping
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Codes, Key, Sparse
@@ -207,9 +206,9 @@ def kind_of_levels(formula: Formula) -> type[Levels]:
 
 def unsolved_levels(formula: Formula, moments: Moments | None, keys: Sequence[Key]) -> Levels:
     """They have no effects until they are `solved`."""
-    if moments is None or moments.absorbed is None:
+    if moments is None or moments.level_sums is None:
         return NO_LEVELS
-    labels = tuple(category.labels for category in moments.absorbed.categories)
+    labels = tuple(category.labels for category in moments.level_sums.categories)
     return kind_of_levels(formula)(
         groupings=formula.groupings, labels=labels, rank=moments.absorbed_rank, moments=moments, keys=keys
     )

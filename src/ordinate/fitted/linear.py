@@ -71,7 +71,7 @@ class Applied:
 
     @cached_property
     def levels(self) -> RowLevels:
-        return self.linear.levels.of_rows(self.encoded.absorbed)
+        return self.linear.levels.of_rows(self.encoded.groupings)
 
     def coefficients(self) -> Pair:
         """One for each of the rows' columns. In a penalised model an unseen level gets its term's average."""

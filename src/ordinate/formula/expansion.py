@@ -7,11 +7,10 @@ from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Functions, Pooled
-from ordinate.formula.groupings import Grouping
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, children, columns_in
 from ordinate.formula.parser import Syntax
-from ordinate.formula.terms import Factor, Formula, Term, has, term_columns, term_label
+from ordinate.formula.terms import Factor, Formula, Grouping, Term, has, term_columns, term_label
 
 
 def named_columns(syntax: Syntax) -> list[str]:

@@ -1,4 +1,4 @@
-"""A formula as a value: its factors, its terms and their names."""
+"""A formula as a value: its factors, its terms, their names, and the categories that get no columns."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -7,7 +7,6 @@ from typing import Any
 
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, Wrapper
-from ordinate.formula.groupings import Grouping, PooledGrouping, pooled_label
 from ordinate.formula.nodes import Name, Node, columns_in, written
 from ordinate.formula.parser import parse_expression
 
@@ -82,6 +81,35 @@ def term_columns(factors: Iterable[Factor]) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """A category after the bar, whose levels are absorbed: each has an effect that is free."""
+
+    columns: tuple[str, ...]  # those that are crossed; mostly just one
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    @property
+    def label(self) -> str:
+        """What heads it among the terms."""
+        return self.name
+
+
+@dataclass(frozen=True)
+class PooledGrouping(Grouping):
+    """A (1 | g), whose levels share a prior and stand beside an intercept."""
+
+    @property
+    def label(self) -> str:
+        return pooled_label(self.name)
+
+
+def pooled_label(name: str) -> str:
+    return f"(1 | {name})"
+
+
+@dataclass(frozen=True)
 class Formula:
     text: str = field(compare=False)
     responses: tuple[Factor, ...]
@@ -98,7 +126,7 @@ class Formula:
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
-        """The categories that get no columns."""
+        """The categories whose levels get no columns, so that there may be millions of them."""
         return self.absorbed + self.pooled
 
     @property

@@ -24,7 +24,7 @@ class NotFinite(DataError):
 def moments_of(
     rows: Rows,
     groups: Codes[str] | None = None,
-    absorbed: Sequence[Codes[str]] = (),
+    groupings: Sequence[Codes[str]] = (),
     most_columns: int = limits.MOMENT_COLUMNS,
     *,
     with_logs: bool = True,
@@ -51,8 +51,10 @@ def moments_of(
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
     levels: LevelSums | Panel | None = None
-    if absorbed:
-        levels = Panel.of(rows, codes, absorbed) if absorbed[1:] else LevelSums.of(rows, codes, absorbed[0])
+    if len(groupings) > 1:
+        levels = Panel.of(rows, codes, groupings)
+    elif groupings:
+        levels = LevelSums.of(rows, codes, groupings[0])
     return _folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 
@@ -72,9 +74,9 @@ def _folded(moments: Moments) -> Moments:
         result[..., places[seconds]] += sums[..., seconds]
         return result
 
-    absorbed = moments.absorbed and moments.absorbed.with_columns(fold)
+    levels = moments.level_sums and moments.level_sums.with_columns(fold)
     sums = compact(fold(fold(moments.sums).transposed()))
-    return replace(moments, keys=keys, held=sums, exponents=exponents, absorbed=absorbed)
+    return replace(moments, keys=keys, held=sums, exponents=exponents, level_sums=levels)
 
 
 def _sizes(rows: Rows, low: Floats, high: Floats) -> Floats:

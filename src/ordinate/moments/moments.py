@@ -15,7 +15,7 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
-from ordinate.moments.absorbed.levels import LevelSums as LevelSums
+from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.absorbed.sweep import Sweep
 from ordinate.moments.cells import FilledCells, compact
@@ -85,7 +85,7 @@ class Moments:
     counts: Floats  # rows in each group
     log_weights: Floats  # Σ log w in each group
     groups: tuple[str, ...] = ("",)
-    absorbed: LevelSums | Panel | None = None
+    level_sums: LevelSums | Panel | None = None  # of the categories that are absorbed or pooled
     precision: float = PRECISION
 
     @cached_property
@@ -96,14 +96,14 @@ class Moments:
     @cached_property
     def sweep(self) -> Sweep | None:
         """Of a single group, if several categories are absorbed. One solve serves all uses of the columns."""
-        return Sweep.of(self.sums[0], self.absorbed) if isinstance(self.absorbed, Panel) else None
+        return Sweep.of(self.sums[0], self.level_sums) if isinstance(self.level_sums, Panel) else None
 
     @cached_property
     def _swept(self) -> Moments:
-        assert self.sweep and self.absorbed
-        largest = self.absorbed.categories[self.sweep.equations.connections.order[0]]
+        assert self.sweep and self.level_sums
+        largest = self.level_sums.categories[self.sweep.equations.connections.order[0]]
         sums = self.sweep.products.reshape(*self.sums.shape)
-        return replace(self, held=sums, absorbed=largest.with_sums(self.sweep.level_sums))
+        return replace(self, held=sums, level_sums=largest.with_sums(self.sweep.level_sums))
 
     @property
     def swept(self) -> Moments:
@@ -113,14 +113,14 @@ class Moments:
     @property
     def overall(self) -> Moments:
         """Without the sums of the levels, so that nothing is taken within them."""
-        return replace(self, absorbed=None) if self.absorbed else self
+        return replace(self, level_sums=None) if self.level_sums else self
 
     @property
     def absorbed_rank(self) -> int:
         """The absorbed levels that are not redundant."""
         if self.sweep:
             return self.sweep.equations.rank
-        return len(self.absorbed.categories[0].labels) if self.absorbed else 0
+        return len(self.level_sums.categories[0].labels) if self.level_sums else 0
 
     def picked(self, values: Floats, keys: Sequence[Key]) -> Floats:
         """From an array whose last axis is these columns, the chosen ones. An unseen one is zero."""
@@ -150,24 +150,24 @@ class Moments:
         totals = np.zeros((2, len(groups)))
         totals[:, : len(self.groups)] = self.counts, self.log_weights
         totals[:, places] += np.array([other.counts, other.log_weights])
-        absorbed = None
-        if first.absorbed and second.absorbed:
-            later = second.absorbed if self.groups == other.groups else second.absorbed.regrouped(places)
-            absorbed = _widened(first.absorbed, own, len(keys)) + _widened(later, columns, len(keys))
+        levels = None
+        if first.level_sums and second.level_sums:
+            later = second.level_sums if self.groups == other.groups else second.level_sums.regrouped(places)
+            levels = _widened(first.level_sums, own, len(keys)) + _widened(later, columns, len(keys))
         precision = max(self.precision, other.precision)
-        return Moments(keys, sums, exponents, totals[0], totals[1], groups, absorbed, precision)
+        return Moments(keys, sums, exponents, totals[0], totals[1], groups, levels, precision)
 
     def rescaled(self, exponents: Ints) -> Moments:
         shift = np.where(self.exponents == EMPTY, 0, self.exponents - exponents)
         if not shift.any():
             return self
-        absorbed = self.absorbed and self.absorbed.scaled(shift[0] + shift)
+        levels = self.level_sums and self.level_sums.scaled(shift[0] + shift)
         held = self.held
         if isinstance(held, FilledCells):
             held = replace(held, values=held.values.scaled(shift[held.rows] + shift[held.columns]))
         else:
             held = held.scaled(shift[:, None] + shift)
-        return replace(self, held=held, exponents=exponents, absorbed=absorbed)
+        return replace(self, held=held, exponents=exponents, level_sums=levels)
 
     def discounted(self, factor: float) -> Moments:
         """The moments had every weight been multiplied by `factor`."""
@@ -177,7 +177,7 @@ class Moments:
             self,
             held=self.sums * factors[:, None, None],
             log_weights=self.log_weights + self.counts * np.log(factors),
-            absorbed=self.absorbed and _discounted_levels(self.absorbed, factors),
+            level_sums=self.level_sums and _discounted_levels(self.level_sums, factors),
         )
         # A level that is not seen again fades without end, so its size moves into its exponent.
         squares = moments.sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
@@ -188,9 +188,9 @@ class Moments:
         """One group's moments, with its own absorbed levels and only the columns that are `present` in it."""
         keys, only = tuple(compress(self.keys, present)), slice(index, index + 1)
         sums, exponents = self.sums[only][:, present][:, :, present], self.exponents[present]
-        levels = self.absorbed and self.absorbed.group(index).with_columns(lambda own: own[:, present])
+        levels = self.level_sums and self.level_sums.group(index).with_columns(lambda own: own[:, present])
         totals = self.counts[only], self.log_weights[only]
-        return Moments(keys, sums, exponents, *totals, absorbed=levels, precision=self.precision)
+        return Moments(keys, sums, exponents, *totals, level_sums=levels, precision=self.precision)
 
     def chosen(self, keys: Sequence[Key]) -> Moments:
         """These columns, in this order. One that was never seen is all zeros."""
@@ -206,8 +206,8 @@ class Moments:
             sums = self.sums.take(places, 1).take(places, 2)
             if unseen.any():
                 sums[:, unseen], sums[:, :, unseen] = zero, zero
-        level_sums = self.absorbed.sums.take(places, 1) if self.absorbed else Pair.zeros(0, len(keys))
+        of_levels = self.level_sums.sums.take(places, 1) if self.level_sums else Pair.zeros(0, len(keys))
         if unseen.any():
-            exponents[unseen], level_sums[:, unseen] = EMPTY, zero
-        absorbed = self.absorbed and self.absorbed.with_sums(level_sums)
-        return replace(self, keys=tuple(keys), held=sums, exponents=exponents, absorbed=absorbed)
+            exponents[unseen], of_levels[:, unseen] = EMPTY, zero
+        levels = self.level_sums and self.level_sums.with_sums(of_levels)
+        return replace(self, keys=tuple(keys), held=sums, exponents=exponents, level_sums=levels)

@@ -45,7 +45,7 @@ def note_novelty(
 def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) -> None:
     """Rows about which the fit can say little."""
     averaged = fit.levels.takes_unseen
-    for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.absorbed, applied.levels.places):
+    for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.groupings, applied.levels.places):
         if (unseen := own < 0).any():
             notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), averaged=averaged)
     if fit.levels.drift is not None:

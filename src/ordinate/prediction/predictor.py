@@ -294,4 +294,4 @@ def _series(name: str, values: Floats) -> pl.Series:
 
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:
     offset = None if encoded.offset is None else encoded.offset[rows]
-    return Encoded(encoded.rows.take(rows), offset, tuple(own.take(rows) for own in encoded.absorbed))
+    return Encoded(encoded.rows.take(rows), offset, tuple(own.take(rows) for own in encoded.groupings))

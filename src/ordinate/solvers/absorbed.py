@@ -23,8 +23,8 @@ def level_effects(
     """
     wanted = (*keys, response_key(response))
     chosen = moments.swept.chosen((INTERCEPT, *wanted))
-    assert chosen.absorbed is not None
-    sums, exponents = chosen.absorbed.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
+    assert chosen.level_sums is not None
+    sums, exponents = chosen.level_sums.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
     direction = Pair.joined([-estimates, Pair.of([1.0])]).scaled(exponents[1:] - exponents[0])
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
     effects = matmul(sums[:, 1:], direction) / weights
@@ -54,8 +54,8 @@ def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> 
     With several categories, the means are the levels' effects on each column.
     """
     chosen = moments.swept.chosen((moments.keys[0], *keys))
-    assert chosen.absorbed
-    sums, exponents = chosen.absorbed.sums.hi, chosen.exponents
+    assert chosen.level_sums
+    sums, exponents = chosen.level_sums.sums.hi, chosen.exponents
     weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
     means = sums[:, 1:] / weights[:, None]
     if sweep := moments.sweep:

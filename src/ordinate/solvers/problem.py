@@ -50,10 +50,10 @@ class Problem:
         if whole.sweep:
             # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
             norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
-        if whole.absorbed:
+        if whole.level_sums:
             swept = whole.swept.chosen(wanted) if whole.sweep else moments
-            assert swept.absorbed and len(swept.groups) == 1
-            products = within_levels(swept.sums, swept.absorbed.sums)
+            assert swept.level_sums and len(swept.groups) == 1
+            products = within_levels(swept.sums, swept.level_sums.sums)
             # Of a column that the levels explain only rounding is left, which no solver may take for data.
             constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
             constant[len(with_ones) :] = False

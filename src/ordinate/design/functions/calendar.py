@@ -1,14 +1,17 @@
-"""The year, month, weekday, hour and day of the year of dates, by the clocks of their zone."""
+"""The year, month, weekday, hour and day of the year of dates, by the clocks of their zone.
+
+Times are days since 1970 in UTC. A column's zone says how they are written.
+"""
 
 import math
 from collections.abc import Collection
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from ordinate.design.functions.kinds import Discrete, Scope, State, Transform
-from ordinate.design.zones import zone_named
 from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
@@ -100,6 +103,27 @@ def _era_table(function: str) -> Ints:
         return days.astype("datetime64[M]").astype(np.int64) % 12 + 1
     years = days.astype("datetime64[Y]")
     return years.astype(np.int64) + 1970 if function == "year" else (days - years).astype(np.int64) + 1
+
+
+def zone_named(name: str | None) -> tzinfo:
+    """From an IANA name, or a fixed offset such as +02:00."""
+    if name is None or name == "UTC":
+        return UTC
+    offset = name.removeprefix("UTC")
+    if offset.startswith(("+", "-")):
+        return datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo or UTC
+    return ZoneInfo(name)
+
+
+def local_label(label: str, zone: str) -> str:
+    """A level that is labelled in UTC, by the zone's clocks. An hour that they repeat gets its offset."""
+    try:
+        moment = datetime.fromisoformat(label).replace(tzinfo=UTC).astimezone(zone_named(zone))
+    except (ValueError, OverflowError):  # missing, or beyond the calendar
+        return label
+    if moment.fold:
+        return moment.isoformat(" ")
+    return moment.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
 
 
 def _offsets(seconds: Ints, zone: str) -> Ints:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from ordinate.answers.explanation import contributors
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.zones import local_label
+from ordinate.design.functions.calendar import local_label
 from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes
 from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import model_of

@@ -103,10 +103,10 @@ class MomentData:
         factored = Factored.of(self.problem)
         lower = factored.lower()
         squares = ((lower[-1] - theta @ lower[:-1]) ** 2).sum(axis=1) + factored.residual_norms()[0] ** 2
-        if self.moments.absorbed is None or training.moments.absorbed is None:
+        if self.moments.level_sums is None or training.moments.level_sums is None:
             return squares, self.weight
-        labels = self.moments.absorbed.categories[0].labels
-        places = training.moments.absorbed.categories[0].labels.places(labels)
+        labels = self.moments.level_sums.categories[0].labels
+        places = training.moments.level_sums.categories[0].labels.places(labels)
         shared = places >= 0
         weights, means = (values[shared] for values in self.level_means)
         gaps = (means - training.level_means[1][places[shared]]) * np.sqrt(weights)[:, None]

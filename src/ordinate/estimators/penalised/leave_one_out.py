@@ -53,7 +53,7 @@ class LeaveOneOut:
         layout, strengths, levels = self.layout, self.strengths, self.levels
         rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
         positions = layout.positions(rows.keys)
-        own = levels.of_rows(used.encoded.absorbed)
+        own = levels.of_rows(used.encoded.groupings)
         of_levels = np.broadcast_to(own.variances(), rows.count)
         is_sparse = not levels and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
         arranged, step = (sparse_matrix, _SPARSE_ROWS) if is_sparse else (Rows.arranged, _DENSE_ROWS)

@@ -44,7 +44,7 @@ class Equations:
         products[len(kept) :, len(kept) :] = _schur_complement(free, kept, cancels)
         if not pools:
             return Equations(problem, free, order, products, None, None)
-        levels = moments.chosen((INTERCEPT, *(keys[j] for j in order), response_key(response))).absorbed
+        levels = moments.chosen((INTERCEPT, *(keys[j] for j in order), response_key(response))).level_sums
         assert levels is not None
         weights = np.ldexp(levels.sums.hi[:, 0], 2 * problem.ones_exponent)
         sums = _level_sums(free, levels.sums[:, 1:], kept, cancels)

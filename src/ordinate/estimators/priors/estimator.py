@@ -17,7 +17,7 @@ from ordinate.estimators.priors.shrunk import Shrunk
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.offers import Offers
-from ordinate.formula.groupings import pooled_label
+from ordinate.formula.terms import pooled_label
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note
 from ordinate.scan.lottery import Stream

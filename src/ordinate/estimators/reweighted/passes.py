@@ -104,7 +104,7 @@ class Census:
 def _moments(rows: Residuals, factors: Floats) -> Moments:
     encoded = rows.applied.encoded
     weights = factors if encoded.rows.weights is None else rows.weights * factors
-    moments = moments_of(replace(encoded.rows, weights=weights), None, encoded.absorbed, with_logs=False)[0]
+    moments = moments_of(replace(encoded.rows, weights=weights), None, encoded.groupings, with_logs=False)[0]
     if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
         own = response_key(rows.applied.linear.response)
         moments = replace(moments, keys=tuple(own if key == response_key(0) else key for key in moments.keys))

@@ -7,10 +7,9 @@ from ordinate.design.bases.smooth import with_hats
 from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
-from ordinate.design.zones import zone_named
-from ordinate.formula.groupings import Grouping, PooledGrouping
+from ordinate.design.functions.calendar import zone_named
 from ordinate.formula.nodes import Call, Name
-from ordinate.formula.terms import Factor, Formula, parse_term
+from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, parse_term
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as

@@ -11,13 +11,14 @@ from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_sums, stored, stored_sums
+from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Links, Panel
 from ordinate.moments.cells import diagonals
-from ordinate.moments.moments import LevelSums, Moments
+from ordinate.moments.moments import Moments
 
 
 def stored_moments(moments: Moments) -> schema.Moments:
-    levels, (high, low, cells) = moments.absorbed, stored_sums(moments.held)
+    levels, (high, low, cells) = moments.level_sums, stored_sums(moments.held)
     return schema.Moments(
         keys=[list(key) for key in moments.keys],
         exponents=moments.exponents.tolist(),
@@ -59,13 +60,13 @@ def restored_moments(saved: schema.Moments, design: Design, levels: Levels) -> M
     squares = diagonals(sums).hi[0]
     require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
     exponents, totals = np.array(saved.exponents), (np.array([saved.count]), np.array([saved.log_weights]))
-    return Moments(keys, sums, exponents, *totals, absorbed=level_sums, precision=saved.precision)
+    return Moments(keys, sums, exponents, *totals, level_sums=level_sums, precision=saved.precision)
 
 
 def _level_sums(saved: schema.Moments, levels: Levels) -> LevelSums | Panel:
     shape = len(levels.effects), len(saved.keys)
     high, low = (levels.split(restored(half, *shape)) for half in (saved.level_high, saved.level_low))
-    categories = tuple(map(LevelSums, levels.labels, map(Pair, high, low)))
+    categories = tuple(map(LevelSums.of_group, levels.labels, map(Pair, high, low)))
     if len(categories) == 1:
         return categories[0]
     pairs, links = list(combinations(range(len(categories)), 2)), {}

@@ -25,20 +25,24 @@ class LevelSums:
     are merged when one of these is first read, and sorted by group and then by label.
     """
 
-    def __init__(self, labels: Sequence[str], sums: Pair) -> None:
+    def __init__(self, keyed: KeyedSums[Pair], *, in_order: bool = False) -> None:
+        self._hold(keyed, in_order=in_order)
+
+    @staticmethod
+    def of_group(labels: Sequence[str], sums: Pair) -> LevelSums:
         """The levels of a single group, which keep the order given."""
         group = KeyColumn.of_groups(None, len(labels))
         level = KeyColumn(np.arange(len(labels), dtype=np.int32), Labels.of(labels).values)
-        self._hold(KeyedSums.of(Run((group, level), sums)), in_order=True)
+        return LevelSums(KeyedSums.of(Run((group, level), sums)), in_order=True)
 
     @staticmethod
     def of(rows: Rows, groups: Ints | None, levels: Codes[str]) -> LevelSums:
         keys, places = combinations([KeyColumn.of_groups(groups, rows.count), KeyColumn.of(levels)])
         sums = scatter(rows, Sparse.indicators(places, len(keys[0].codes)))
-        return _holding(KeyedSums.of(Run(keys, sums)), in_order=False)
+        return LevelSums(KeyedSums.of(Run(keys, sums)))
 
     def __add__(self, later: LevelSums) -> LevelSums:
-        return _holding(self._keyed + later._keyed, in_order=False)
+        return LevelSums(self._keyed + later._keyed)
 
     @property
     def categories(self) -> tuple[LevelSums]:
@@ -62,23 +66,23 @@ class LevelSums:
 
     def group(self, index: int) -> LevelSums:
         start, end = np.searchsorted(self.groups, [index, index + 1]).tolist()
-        return LevelSums(Labels(self.labels.values[start:end]), self.sums[start:end])
+        return LevelSums.of_group(Labels(self.labels.values[start:end]), self.sums[start:end])
 
     def with_sums(self, sums: Pair) -> LevelSums:
         """Other sums for the same rows."""
-        return _holding(KeyedSums.of(Run(self._run().keys, sums)), in_order=True)
+        return LevelSums(KeyedSums.of(Run(self._run().keys, sums)), in_order=True)
 
     def with_columns(self, change: Callable[[Pair], Pair]) -> LevelSums:
         """Scale, move or add up columns. That needs no merge."""
         keyed = self._keyed.mapped(lambda run: Run(run.keys, change(run.sums)))
-        return _holding(keyed, in_order=self._in_order)
+        return LevelSums(keyed, in_order=self._in_order)
 
     def scaled(self, exponents: Ints) -> LevelSums:
         return self.with_columns(lambda sums: sums.scaled(exponents))
 
     def regrouped(self, places: Ints) -> LevelSums:
         """Group i becomes group places[i]."""
-        return _holding(self._keyed.mapped(lambda run: moved_to_groups(run, places)), in_order=False)
+        return LevelSums(self._keyed.mapped(lambda run: moved_to_groups(run, places)))
 
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
         if keyed.least_count > (most := limits.ABSORBED_LEVELS):
@@ -109,9 +113,3 @@ def within_levels(products: Pair, level_sums: Pair) -> Pair:
 def moved_to_groups(run: Run[Pair], places: Ints) -> Run[Pair]:
     group, *levels = run.keys
     return Run((replace(group, labels=pl.Series(places[group.labels.to_numpy()])), *levels), run.sums)
-
-
-def _holding(keyed: KeyedSums[Pair], *, in_order: bool) -> LevelSums:
-    levels = LevelSums.__new__(LevelSums)
-    levels._hold(keyed, in_order=in_order)
-    return levels

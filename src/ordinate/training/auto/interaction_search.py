@@ -23,9 +23,8 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.formula.functions import Pooled
-from ordinate.formula.groupings import PooledGrouping
 from ordinate.formula.nodes import Node, canonical
-from ordinate.formula.terms import Term, parse_term
+from ordinate.formula.terms import PooledGrouping, Term, parse_term
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
@@ -197,7 +196,7 @@ class _Search:
         """The fit with these interactions, and each row's residual."""
         design = self._with(added)
         encoded = encode(design, self.batch, self.weights * damping)
-        moments = moments_of(encoded.rows, None, encoded.absorbed)[0]
+        moments = moments_of(encoded.rows, None, encoded.groupings)[0]
         if self.copies is not None:
             moments = replace(moments, counts=np.array([self.copies.sum()]))
         trial = self._solved(design, moments, start, 2 if start else 4)
@@ -220,9 +219,9 @@ def _residuals(trial: _Trial, encoded: Encoded) -> Floats:
     is_response = [key == response_key(0) for key in rows.keys]
     coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
     residuals = combine(rows, Pair.of(coefficients)).hi
-    if moments.absorbed is None or not encoded.absorbed:
+    if moments.level_sums is None or not encoded.groupings:
         return residuals
     pooling = float(1 / trial.variances[()][0])
     effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
-    places = moments.absorbed.categories[0].labels.places(Labels.of(encoded.absorbed[0].labels))
-    return np.asarray(residuals - effects[places[encoded.absorbed[0].codes]])
+    places = moments.level_sums.categories[0].labels.places(Labels.of(encoded.groupings[0].labels))
+    return np.asarray(residuals - effects[places[encoded.groupings[0].codes]])

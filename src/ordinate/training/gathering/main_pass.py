@@ -163,7 +163,7 @@ class MainPass:
             extent = Extent.of_groups(design, batch, copies, groups)
             levels = _levels_by_group(design, batch, groups)
         with _naming_the_widest_term(design):
-            moments, low, high = moments_of(rows, groups, used.encoded.absorbed, self._column_limit(batch))
+            moments, low, high = moments_of(rows, groups, used.encoded.groupings, self._column_limit(batch))
         extent = extent or Extent.of(design, batch, copies, (low, high))
         return Gathered(design, used.dropped, self._recounted(moments), None, extent, group_levels=levels)
 

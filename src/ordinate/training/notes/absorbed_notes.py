@@ -23,7 +23,7 @@ def absorbed_notes(fit: Fit) -> list[str]:
 
 
 def _singleton_notes(fit: Fit) -> list[str]:
-    if not (fit.moments and isinstance(panel := fit.moments.absorbed, Panel)):
+    if not (fit.moments and isinstance(panel := fit.moments.level_sums, Panel)):
         return []
     found = []
     for k, grouping in enumerate(fit.levels.groupings):

@@ -23,8 +23,8 @@ def reading_notes(
         return []
     design, moments, notes = gathered.design, gathered.moments, []
     labels: dict[str, Sequence[str] | pl.Series] = dict(levels)
-    if moments and moments.absorbed:
-        for grouping, own in zip(design.formula.groupings, moments.absorbed.categories):
+    if moments and moments.level_sums:
+        for grouping, own in zip(design.formula.groupings, moments.level_sums.categories):
             labels[grouping.name] = own.labels
     if moments and by:
         labels[by] = moments.groups
