@@ -55,6 +55,7 @@ class Score(Shown):
     worst: pl.DataFrame = field(default_factory=_no_rows)
     notes: tuple[str, ...] = ()
     _sample: pl.DataFrame = field(default_factory=_no_rows)  # for pictures
+    _metric: str = "rmse"  # the field by which its likelihood ranks fits
 
     def to_dict(self) -> dict[str, Any]:
         """The score as strict JSON data."""
@@ -69,8 +70,11 @@ class Score(Shown):
 
 
 def _metrics(tally: ScoreTally, errors: ErrorSums | None) -> dict[str, Any]:
-    found = {"n": whole(errors.n), **errors.metrics_of(tally.likelihood)} if errors else {}
-    return {"n_unpredicted": tally.n_unpredicted, **found}
+    found: dict[str, Any] = {"n_unpredicted": tally.n_unpredicted}
+    if errors:
+        found |= {"n": whole(errors.n), "_metric": tally.likelihood.metric}
+        found |= errors.metrics_of(tally.likelihood)
+    return found
 
 
 def _cautions(tally: ScoreTally) -> tuple[str, ...]:
@@ -120,7 +124,7 @@ def score_of(tally: ScoreTally | None, notes: tuple[str, ...] = ()) -> Score:
 
 def _cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
     """A row for each part, then the baseline on the last part."""
-    if any(not math.isnan(score.pinball_loss) for score in scores.values()):
+    if any(score._metric == "pinball_loss" for score in scores.values()):
         return _quantile_cells(scores)
     rows = []
     for name, s in scores.items():
