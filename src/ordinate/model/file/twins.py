@@ -1,11 +1,8 @@
 """Copies the fields that a live dataclass and its twin in `schema` have under the same name."""
 
-from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
-import numpy as np
 from msgspec import Struct, structs
 
 Saved = TypeVar("Saved", bound=Struct)
@@ -13,15 +10,11 @@ Live = TypeVar("Live")
 
 
 def stored_as(kind: type[Saved], *sources: object, **given: Any) -> Saved:
-    """Each field of `kind` is given, or else taken from one of the sources."""
-    found = ChainMap(given, *map(vars, sources))
-    return kind(*(_plain(found[name]) for name in kind.__struct_fields__))
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    return dict(value) if isinstance(value, Mapping) else value
+    """Each field of `kind` is given, or else taken from one of the sources. The writer spells out arrays."""
+    found: dict[str, Any] = {}
+    for values in (*map(vars, sources), given):
+        found |= values
+    return kind(*(found[name] for name in kind.__struct_fields__))
 
 
 def restored_as(kind: type[Live], saved: Struct, **given: Any) -> Live:

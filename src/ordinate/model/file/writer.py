@@ -13,6 +13,7 @@ from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.files import PathLike, format_for, write_text
 from ordinate.fitted.fit import Fit
+from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
 from ordinate.model.file.fit import stored_fit, stored_notes
@@ -43,7 +44,8 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
         sections: dict[str, Any] = {"model": model}
         if moments:
             sections["moments"] = [stored_moments(each) for each in moments.values()]
-        texts = {name: canonical(msgspec.to_builtins(section)) for name, section in sections.items()}
+        plain = msgspec.to_builtins(sections, enc_hook=_plain)
+        texts = {name: canonical(section) for name, section in plain.items()}
     except ValueError:
         raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
     head = {"format": schema.FORMAT, "format_version": schema.VERSION, "written_by": version("ordinate")}
@@ -53,6 +55,10 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
         most = limits.MODEL_FILE_BYTES >> 20
         raise LimitError(f"The model file would be over the limit of {most} MB. Save it with --slim.")
     write_text(path, "{\n" + ",\n".join(f'"{name}": {text}' for name, text in texts.items()) + "\n}\n")
+
+
+def _plain(value: Floats | Mapping[str, Any]) -> Any:
+    return dict(value) if isinstance(value, Mapping) else value.tolist()
 
 
 def _slimmed(fit: Fit) -> Fit:

@@ -30,14 +30,12 @@ def _answer(predictor: Predictor, batch: Any) -> Predicted:
 
 
 def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, NoteCounts]:
-    results = {response: _answer(predictor, batch) for response, predictor in predictors.items()}
-    columns = {
-        _suffixed(name, response): values
-        for response, result in results.items()
-        for name, values in result.columns.items()
-    }
-    notes = next(iter(results.values())).notes
-    return Predicted(columns, notes).frame(), notes.counts()
+    """The notes are those of the first response."""
+    results, columns = [_answer(predictor, batch) for predictor in predictors.values()], {}
+    for response, result in zip(predictors, results):
+        for name, values in result.columns.items():
+            columns[_suffixed(name, response)] = values
+    return Predicted(columns, results[0].notes).frame(), results[0].notes.counts()
 
 
 def predictions(
