@@ -113,3 +113,11 @@ def test_prediction_intervals_need_the_new_rows_weights():
     assert model.predict({"Year_Built": [2000]}, interval="confidence")["lower"][0] > 0
     with pytest.raises(od.FormulaError, match="Gr_Liv_Area"):
         model.predict({"Year_Built": [2000]}, interval="prediction")
+
+
+@pytest.mark.parametrize("loss", [od.Huber(), od.Quantile(0.7)])
+def test_a_loss_has_no_gaussian_interval_and_says_what_does(loss):
+    with pytest.raises(od.OptionError, match=r"Fit by least squares\. Or fit with --conformal"):
+        od.fit(AMES, FORMULA, loss=loss).predict(AMES, interval="prediction")
+    predicted = od.fit(AMES, FORMULA, loss=loss, conformal=True).predict(AMES, interval="conformal")
+    assert (predicted["lower"] < predicted["upper"]).all()

@@ -43,3 +43,8 @@ def test_python_names_its_keywords():
         od.fit(panel(), "y ~ a", se="HC1", penalty=od.Lasso())
     with pytest.raises(od.OptionError, match="by= does not go with several responses"):
         od.fit(panel(), "y, b ~ a", by="region")
+
+
+def test_a_refusal_names_the_target_and_not_what_it_implies():
+    with pytest.raises(od.OptionError, match=r"does not go with target=\. .* Give a formula"):
+        od.fit(panel(), target="y", loss=od.Quantile(0.7))
