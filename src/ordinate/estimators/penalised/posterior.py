@@ -30,16 +30,23 @@ def log_evidence(ridges: Ridges, prior: Bayes, strengths: Floats, log_weights: f
 
 
 def best_strength(ridges: Ridges, prior: Bayes) -> tuple[float, tuple[str, ...]]:
-    """Empirical Bayes: the strength of greatest evidence, on ever finer grids about the best point."""
+    """Empirical Bayes: the strength of greatest evidence, on finer grids and then by a parabola.
+
+    The evidence is flat at its peak, so on still finer grids rounding would choose the best point.
+    """
     strengths = ridges.grid()
     best = int(log_evidence(ridges, prior, strengths, 0.0).argmax())
-    notes = edge_note("prior's strength", strengths, best)
-    for _ in range(0 if notes else 5):
+    if notes := edge_note("prior's strength", strengths, best):
+        return float(strengths[best]), notes
+    for _ in range(2):
         strengths = np.geomspace(
             strengths[max(best - 1, 0)], strengths[min(best + 1, len(strengths) - 1)], 41
         )
-        best = int(log_evidence(ridges, prior, strengths, 0.0).argmax())
-    return float(strengths[best]), notes
+        values = log_evidence(ridges, prior, strengths, 0.0)
+        best = int(np.clip(values.argmax(), 1, 39))
+    rise, fall = np.diff(values[best - 1 : best + 2])
+    steps = np.clip((rise + fall) / (rise - fall) / 2, -1, 1) if rise > fall else 0.0
+    return float(strengths[best] * (strengths[1] / strengths[0]) ** steps), ()
 
 
 def posterior(mode: Solution, ridges: Ridges, prior: Bayes, log_weights: float) -> Solution:
