@@ -41,6 +41,14 @@ class Design:
         return tuple(dict.fromkeys(factor for term in self.formula.terms for factor in term))
 
     @cached_property
+    def has_smooth(self) -> bool:
+        return has(self.factors, Smooth)
+
+    @cached_property
+    def has_pooled(self) -> bool:
+        return bool(self.formula.pooled or self.formula.pooled_terms)
+
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
         columns = term_columns((*self.factors, *self.formula.offsets))

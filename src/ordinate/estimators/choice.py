@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ordinate.design.bases.smooth import HatSmooth, Smooth
+from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.descent.batch import BatchDescent
@@ -47,13 +47,14 @@ def estimator_for(
 
 def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
     """`squares` is what the same options would give under Gaussian noise."""
-    if isinstance(likelihood, ResistantLikelihood):
-        return Reweighted(
-            likelihood=likelihood, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
-        )
+    if likelihood.has_sufficient_moments:
+        return squares
     if isinstance(likelihood, QuantileLikelihood):
         return QuantileRegression(likelihood=likelihood)
-    return squares
+    assert isinstance(likelihood, ResistantLikelihood), f"no estimator serves {likelihood.kind}"
+    return Reweighted(
+        likelihood=likelihood, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
+    )
 
 
 def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:
@@ -71,8 +72,8 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     formula = design.formula
     if formula.instruments:
         return TwoStage()
-    pools = bool(formula.pooled or formula.pooled_terms)
-    if not (auto or pools or has(design.factors, Smooth)):
+    pools = design.has_pooled
+    if not (auto or pools or design.has_smooth):
         return estimator_for(None, bounds, solver)
     has_hats = auto or has(design.factors, HatSmooth)
     is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS

@@ -2,12 +2,10 @@
 
 import re
 
-from ordinate.design.bases.smooth import Smooth
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.fitted.robust import Sandwich
-from ordinate.formula.terms import has
 from ordinate.options import EVERY_TERM, Lasso, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
@@ -81,12 +79,12 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("auto", request.auto, auto),
         ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),
         ("frequency weights", design.frequency, as_typed("--frequency-weights", "frequency_weights=")),
-        ("pooled", formula.pooled or formula.pooled_terms, "a pooled category"),
+        ("pooled", design.has_pooled, "a pooled category"),
         ("absorbed", formula.absorbed, f"an absorbed category (| {formula.grouping_name})"),
         ("several absorbed", len(formula.absorbed) > 1, "several absorbed categories"),
         ("several responses", len(formula.responses) > 1, "several responses"),
         ("instruments", formula.instruments, "a formula with instruments"),
-        ("smooth", has(design.factors, Smooth), "smooth()"),
+        ("smooth", design.has_smooth, "smooth()"),
         ("penalty", penalty, "a penalty"),
         ("other penalty", penalty and not isinstance(penalty, Ridge), "a penalty other than ridge"),
         ("tuned on folds", isinstance(penalty, Lasso) and estimator.tuned, "a penalty tuned on folds"),
