@@ -29,6 +29,8 @@ def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
     factors = np.sqrt(rows.precisions / np.where(np.isnan(leverage), 1, room))
     standardized = rows.residuals * factors / (fit.sigma or np.nan)
     studentized = standardized * np.sqrt((fit.df_resid - 1) / np.maximum(fit.df_resid - standardized**2, 0))
+    if fit.solution.noise and not fit.likelihood.has_gaussian_noise:  # no one row moves a resistant σ
+        studentized = standardized
     cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.levels.rank)
     values = rows.fitted, rows.residuals, standardized, studentized, leverage, cooks, rows.residuals / room
     return dict(zip(COLUMNS, values))

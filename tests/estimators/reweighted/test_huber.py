@@ -185,3 +185,50 @@ def test_the_checks_point_to_the_losses_and_the_advice_works():
 def test_refusals(flags):
     result = run("fit", PATH, FORMULA, "--huber", *flags)
     assert result.code == 2 and "--huber" in result.err
+
+
+def with_singletons(count):
+    rng = np.random.default_rng(0)
+    g, x = np.r_[np.repeat(np.arange(30), 6), 100 + np.arange(count)], rng.normal(size=180 + count)
+    columns = {"g": g, "t": np.arange(len(g)) % 6, "x": x, "w": rng.uniform(0.5, 2, len(g))}
+    return pl.DataFrame({"y": x + rng.normal(size=len(g)), **columns})
+
+
+@pytest.mark.parametrize("count", [120, 220])  # the second is over half of the rows
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x | g + t", {}),
+        ("y ~ x + C(g)", {}),
+        ("y ~ x | g", {"weights": "w"}),
+        ("y ~ x | g", {"se": "HC0"}),
+        ("y ~ x | g", {"penalty": od.Ridge(1.0, standardize=False)}),
+    ],
+)
+def test_singletons_do_not_move_the_fit(count, formula, options):
+    data = with_singletons(count)
+    full, without = (od.fit(rows, formula, loss=od.Huber(), **options) for rows in (data, data[:180]))
+    found, expected = ([m.sigma, m.estimates["x"], m.std_errors["x"]] for m in (full, without))
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_row_that_least_squares_happens_to_meet_still_counts():
+    """The mean is 0, and the sizes are 0, 1, 1, 4 and 4."""
+    assert od.fit({"y": [-4.0, -1, 0, 1, 4]}, "y ~ 1", loss=od.Huber()).sigma == pytest.approx(1 / 0.6745)
+
+
+@pytest.mark.parametrize("formula", ["y ~ smooth(a, b)", "y ~ smooth(a) + smooth(b) + smooth(a, b)"])
+@pytest.mark.parametrize("seed", range(3))
+def test_it_converges_with_a_surface(formula, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(-2, 2, (2, 80))
+    rng.choice(3, 80)
+    model = od.fit({"a": a, "b": b, "y": a + np.sin(2 * b) + rng.normal(size=80)}, formula, loss=od.Huber())
+    assert model.converged and model.details["iterations"] < 100
+
+
+def test_a_wild_row_is_measured_against_the_resistant_sigma():
+    data = with_singletons(0).with_columns(y=pl.col("y") + 50 * (pl.int_range(180) == 7))
+    found = od.fit(data, "y ~ x", loss=od.Huber()).diagnose(data)
+    assert found.checks.filter(check="outlier")["statistic"][0] == pytest.approx(50, rel=0.15)
+    assert "times the usual error" in found.findings[0]

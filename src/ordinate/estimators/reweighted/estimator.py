@@ -34,6 +34,8 @@ _FIRST_WINDOW = 0.05  # about the median. One that lies outside is found by the 
 _ROUNDING = 1e-15  # of the fitted values
 _VANISHED = 1e-40  # of the first scale. Where the fitted values tend to zero, so does their rounding
 _EFFECTS = 1e-3  # their weight in a step, since one level among thousands may always be creeping
+_ON_A_PLANE = "About half of the rows may lie on one plane. Fit the median instead, with --quantile 0.5."
+_UNDER_A_PENALTY = "Use fewer smooth terms, or give --ridge a larger strength."
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +71,14 @@ class Reweighted(Estimator):
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         first = tuning = yield from self.squares.solve(task)
-        start = self._iterate(task, first, first.residual_norm / task.problem.n**0.5)
+        start = Iterate(_linear(task, first), self.likelihood).with_scale(
+            first.residual_norm / task.problem.n**0.5
+        )
         if first.residual_norm:
-            sizes = yield partial(start.sizes, task.sample)
+            sizes, lone_rows = yield partial(start.sizes, first.triangle, task.sample)
+            start = replace(start, lone_rows=lone_rows)
             # A first scale of zero would stop at once, where least squares just happens to meet many rows.
-            start = start.with_scale(max(float(sizes.at(0.5)) / MEDIAN_OF_NORMAL, start.scale * 1e-9))
+            start = start.with_scale(max(start.median(sizes) / MEDIAN_OF_NORMAL, start.scale * 1e-9))
         progress, squares = _Progress(start, first, task), self.squares
         if self.tuned:  # wild rows misled that first choice, so it is made again without their pull
             squares = self.squares.as_tuned(tuning)
@@ -83,6 +88,8 @@ class Reweighted(Estimator):
                 tuning = yield from self.squares.solve(replace(progress.reweighted, sample=sample))
                 squares = self.squares.as_tuned(tuning)
         goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
+        if first.shrinkage:  # each step searches for the priors' variances, and finds them no more finely
+            goal = _SETTLED[1]
         progress = yield from self._settled(task, squares, progress, goal)
         solution = replace(
             progress.solution,
@@ -100,11 +107,6 @@ class Reweighted(Estimator):
         levels = replace(task.levels.solved(solution, task.response), effects=effects)
         return Estimate(solution, replace(progress.iterate.likelihood, iterations=progress.passes), levels)
 
-    def _iterate(self, task: Task, solution: Solution, scale: float) -> Iterate:
-        levels = task.levels.at(solution.estimates, task.response)
-        linear = LinearPredictor(task.layout, solution.estimates, levels, task.response)
-        return Iterate(linear, replace(self.likelihood, scale=scale))
-
     def _settled(self, task: Task, squares: Estimator, start: _Progress, goal: float) -> Plan[_Progress]:
         """Each pass takes its scale from the one before, so that one pass serves a whole step."""
         here, units, anderson, recent = start.iterate, _units(task), Anderson(), (math.inf, math.inf)
@@ -116,8 +118,8 @@ class Reweighted(Estimator):
             moments, sizes = yield partial(here.reweighted, task.sample, window)
             reweighted = task.with_moments(moments)
             solution = yield from squares.solve(reweighted)
-            median = float(sizes.at(0.5))
-            found = self._iterate(reweighted, solution, median / MEDIAN_OF_NORMAL)
+            median = here.median(sizes)
+            found = replace(here, linear=_linear(reweighted, solution)).with_scale(median / MEDIAN_OF_NORMAL)
             image = found.vector()
             step, rounding = units((image - here.vector()).hi), _ROUNDING * _norm(units(image.hi)[:-1])
             least = least or _VANISHED * median
@@ -137,12 +139,9 @@ class Reweighted(Estimator):
     def _with_own_errors(self, task: Task, progress: _Progress, solution: Solution) -> Plan[Solution]:
         iterate, notes, n = progress.iterate, solution.notes, task.problem.n
         if not progress.has_settled:
-            failure = (
-                f"{self.likelihood.adjective} reweighting did not converge in {_MOST_PASSES} passes, "
-                "as happens when about half of the rows lie on one plane. "
-                "Fit the median instead, with --quantile 0.5."
-            )
-            notes += (Note("unconverged", failure),)
+            advice = _UNDER_A_PENALTY if task.layout.penalised.any() else _ON_A_PLANE
+            failure = f"{self.likelihood.adjective} reweighting did not converge in {_MOST_PASSES} passes."
+            notes += (Note("unconverged", f"{failure} {advice}"),)
         if not iterate.scale:
             if residual_norm := solution.residual_norm and task.problem.misfit(solution.estimates)[0]:
                 notes += (
@@ -157,7 +156,7 @@ class Reweighted(Estimator):
         df = solution.df_model + task.levels.df
         assert solution.triangle is not None
         triangle, errors = unweighted_factor(solution.triangle, progress.reweighted, task)
-        sigma = limit * census.error_scale(n, df)
+        sigma = limit * census.error_scale(n, df, iterate.lone_rows)
         return replace(
             solution,
             residual_norm=min(limit * math.sqrt(census.squares), np.finfo(float).max),
@@ -176,6 +175,11 @@ class Reweighted(Estimator):
         if sandwich and fit.solution.triangle and fit.sigma > 0:
             return with_sandwich(fit, task.sample, sandwich)
         return super().with_errors(fit, task, sandwich)
+
+
+def _linear(task: Task, solution: Solution) -> LinearPredictor:
+    levels = task.levels.at(solution.estimates, task.response)
+    return LinearPredictor(task.layout, solution.estimates, levels, task.response)
 
 
 def _units(task: Task) -> Callable[[Floats], Floats]:

@@ -10,6 +10,7 @@ import polars as pl
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample, SampleRows
+from ordinate.fitted.leverage import leverages
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor, Residuals
 from ordinate.kernels.pair import Floats, Pair
@@ -17,10 +18,12 @@ from ordinate.kernels.rows import response_key
 from ordinate.moments.gather import moments_of
 from ordinate.moments.moments import Moments
 from ordinate.scan.lottery import Top
+from ordinate.solvers.solution import Triangle
 from ordinate.tables.batch import Batch
 
 MEDIAN_OF_NORMAL = 0.6745  # of |z|, as MASS rounds it
 LEAST_CURVATURE = 1e-9  # so that a level whose rows are all far out keeps a mean
+_NO_RESIDUAL = 1e-6  # of the scale
 _NAMED_ROWS = 5
 _EXACT_VALUES = 2048
 
@@ -31,6 +34,7 @@ class Iterate:
 
     linear: LinearPredictor
     likelihood: ResistantLikelihood
+    lone_rows: float = 0.0  # those of leverage one, whose residuals are zero at every iterate
 
     @property
     def scale(self) -> float:
@@ -52,9 +56,25 @@ class Iterate:
     def weights(self, rows: SampleRows) -> Floats:
         return self.likelihood.weights(self.linear.residuals_of(rows))
 
-    def sizes(self, sample: Sample, batch: AnyBatch) -> Quantiles | None:
-        rows = self.linear.residuals(sample, batch)
-        return _around(rows.sizes, rows.repeats, 0.0, 1.0) if rows else None
+    def median(self, sizes: Quantiles) -> float:
+        """Of the rows that can show noise. The lone rows are the smallest."""
+        middle = (self.lone_rows + sizes.n - 1) / 2
+        return float(sizes.ranked(np.minimum([math.floor(middle), math.ceil(middle)], sizes.n - 1)).mean())
+
+    def sizes(
+        self, triangle: Triangle | None, sample: Sample, batch: AnyBatch
+    ) -> tuple[Quantiles, int] | None:
+        """At the fit of least squares, whose factor this is: the sizes, and the number of lone rows.
+
+        Only a batch in which some row is fitted exactly is worth the leverages. Where they cannot be had,
+        every such row counts as lone.
+        """
+        if (rows := self.linear.residuals(sample, batch)) is None:
+            return None
+        is_lone = rows.sizes <= _NO_RESIDUAL * self.scale
+        if triangle and is_lone.any():
+            is_lone &= ~(leverages(triangle, rows) < 1)
+        return _around(rows.sizes, rows.repeats, 0.0, 1.0), int(is_lone.sum())
 
     def reweighted(self, sample: Sample, window: float, batch: AnyBatch) -> tuple[Moments, Quantiles] | None:
         """The moments under the likelihood's weights, and the sizes, in detail only near their median."""
@@ -92,12 +112,16 @@ class Census:
     curvatures: float  # Σρ″
     squared_curvatures: float
 
-    def error_scale(self, n: float, coefficients: float) -> float:
-        """What stands for σ in the errors of R's `summary.rlm`, with Huber's correction for few rows."""
-        mean = self.curvatures / n
-        if n <= coefficients or not mean:
+    def error_scale(self, n: float, coefficients: float, lone_rows: float) -> float:
+        """What stands for σ in the errors of R's `summary.rlm`, with Huber's correction for few rows.
+
+        Each lone row is left out, with its curvature of one and the coefficient that it fixes.
+        """
+        n, coefficients = n - lone_rows, coefficients - lone_rows
+        if n <= coefficients or (mean := (self.curvatures - lone_rows) / n) <= 0:
             return math.nan
-        correction = 1 + coefficients * (self.squared_curvatures / n - mean**2) / ((n - 1) * mean**2)
+        variance = (self.squared_curvatures - lone_rows) / n - mean**2
+        correction = 1 + coefficients * variance / ((n - 1) * mean**2)
         return math.sqrt(self.pulls / (n - coefficients)) * correction / mean
 
 
