@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Tangent:
     gradient: Floats
     constant: float
     is_linear: bool = True
+    divisors: tuple["Tangent", ...] = ()  # what it was divided by, at any depth
 
 
 class CoefficientText:
@@ -55,15 +56,20 @@ class CoefficientText:
         if isinstance(node, Call) and node.function in ("-", *ELEMENTWISE) and len(node.arguments) == 1:
             x = self._tangent(node.arguments[0], text)
             if node.function == "-":
-                return Tangent(-x.gradient, -x.constant, x.is_linear)
+                return replace(x, gradient=-x.gradient, constant=-x.constant)
             at, rule = self._value(x), ELEMENTWISE[node.function]
-            return self._through(rule.value(at), rule.derivative(at) * x.gradient)
+            return replace(
+                self._through(rule.value(at), rule.derivative(at) * x.gradient), divisors=x.divisors
+            )
         if not isinstance(node, Chain) or node.rest[0][0] not in ("+", "-", "*", "/", "^"):
             problem = "This is neither a coefficient nor a sum, product or ratio of them."
             raise error_at(text, node.span, f"{problem} Spell a coefficient as the summary does.")
         result = self._tangent(node.first, text)
         for sign, operand in node.rest:
-            result = self._applied(sign, result, self._tangent(operand, text))
+            other = self._tangent(operand, text)
+            divisors = [other] if sign == "/" else [result] if sign == "^" and self._value(other) < 0 else []
+            divisors += result.divisors + other.divisors
+            result = replace(self._applied(sign, result, other), divisors=tuple(divisors))
         return result
 
     def _named(self, name: str) -> Tangent:

@@ -10,10 +10,10 @@ from ordinate.answers.contrasts import Contrasts, answers
 from ordinate.answers.hypotheses.anova import directions_of
 from ordinate.answers.hypotheses.coefficient_text import TICKED, CoefficientText, Tangent, split
 from ordinate.covariance.wald import wald_test
-from ordinate.errors import FormulaError
+from ordinate.errors import FormulaError, warn
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.statistics import f_p_value
-from ordinate.text import quoted
+from ordinate.fitted.statistics import f_p_value, t_quantile
+from ordinate.text import listed, quoted
 
 _EXAMPLE = "Write equations such as 'a = b, c = 0'."
 
@@ -27,8 +27,28 @@ def estimate(fit: Fit, text: str) -> pl.DataFrame:
             "Some part is empty. Write sums, products or ratios between commas, such as 'a + b, a / b'."
         )
     labels = [re.sub(TICKED, lambda name: name[0][1:-1].replace("``", "`"), part) for part in parts]
-    contrasts = _contrasts(fit, [reader.tangent(part) for part in parts], "The expression", "estimated")
-    return answers(fit, contrasts, pl.DataFrame({"term": labels}))
+    tangents = [reader.tangent(part) for part in parts]
+    table = answers(
+        fit, _contrasts(fit, tangents, "The expression", "estimated"), pl.DataFrame({"term": labels})
+    )
+    unbounded = [label for label, tangent in zip(labels, tangents) if _may_divide_by_zero(fit, tangent)]
+    if not unbounded:
+        return table
+    warn(
+        f"{listed(unbounded)} has no error or interval: its divisor may be zero, so it could be of any size."
+    )
+    return table.with_columns(pl.when(~pl.col("term").is_in(unbounded)).then(pl.exclude("term", "estimate")))
+
+
+def _may_divide_by_zero(fit: Fit, tangent: Tangent) -> bool:
+    """Whether a divisor's own 95% interval holds zero. Fieller's set for the ratio is then unbounded."""
+    if not tangent.divisors:
+        return False
+    gradients, constants = zip(*((divisor.gradient, divisor.constant) for divisor in tangent.divisors))
+    divisors = Contrasts(np.array(gradients), np.array(constants))
+    return bool(
+        (np.abs(divisors.values(fit)) < t_quantile(divisors.df(fit), 0.95) * divisors.errors(fit)).any()
+    )
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
