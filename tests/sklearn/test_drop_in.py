@@ -256,3 +256,45 @@ def test_metadata_are_routed():
         assert run(ours) == pytest.approx(run(theirs), rel=1e-8)
     with pytest.raises(od.OptionError, match="enable_metadata_routing"):
         ours.LassoCV(cv=GroupKFold(2)).fit(x, y, groups=groups)
+
+
+PLAIN_DESCENT = {"learning_rate": "constant", "average": False, "shuffle": False}
+
+
+@pytest.mark.parametrize("history", ["none", "set", "changed in place"])
+@pytest.mark.parametrize("method", ["partial_fit", "fit"])
+def test_a_descent_goes_on_from_coefficients_that_were_set(history, method):
+    x, y, _ = problem()
+
+    def after(library):
+        fitted = library.SGDRegressor(**PLAIN_DESCENT, penalty=None, warm_start=True, max_iter=1, tol=None)
+        if history != "none":
+            fitted.partial_fit(x, y)
+        if history == "changed in place":
+            fitted.coef_ += 10
+        else:
+            fitted.coef_, fitted.intercept_ = np.arange(10.0, 15), np.array([-3.0])
+        return getattr(fitted, method)(x[:9], y[:9])
+
+    assert_same(after(ours), after(theirs))
+
+
+def test_an_averaged_descent_forgets_its_mean_only_if_coefficients_were_changed():
+    x, y, _ = problem()
+    left, copied, moved = (
+        ours.SGDRegressor(random_state=0).partial_fit(x, y).partial_fit(x, y) for _ in "abc"
+    )
+    copied.coef_, moved.coef_ = copied.coef_.copy(), np.full(5, 100.0)
+    assert np.array_equal(left.partial_fit(x, y).coef_, copied.partial_fit(x, y).coef_)
+    assert moved.partial_fit(x[:1], y[:1]).coef_ == pytest.approx(np.full(5, 100), rel=0.05)
+    moved.coef_ = np.ones(4)
+    with pytest.raises(od.OptionError, match="coef_ needs finite numbers, 5 in all"):
+        moved.partial_fit(x, y)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Lasso", "RidgeCV", "BayesianRidge", "SGDRegressor"])
+def test_predict_uses_coefficients_that_were_set(name):
+    x, y, _ = problem()
+    for estimator in (getattr(ours, name)(), getattr(ours, name)().fit(x, y)):
+        estimator.coef_, estimator.intercept_ = np.arange(5.0), 2.0
+        assert estimator.predict(x) == pytest.approx(x @ np.arange(5) + 2)

@@ -85,6 +85,9 @@ class Linear(Regressor):
         tags.input_tags.sparse, tags.target_tags.multi_output = True, self._takes_targets
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")  # as in scikit-learn, coefficients that were set can predict
+
     def _arrays(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> TrainingArrays:
         check_parameters(vars(self))
         if reset:

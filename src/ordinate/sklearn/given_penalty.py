@@ -107,9 +107,6 @@ class GivenPenalty(Linear):
         del self._deferred_
         return self.model_
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_deferred_" in vars(self) or "model_" in vars(self)
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds moments, and never the training rows."""
         state = dict(super().__getstate__())

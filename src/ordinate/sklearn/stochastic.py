@@ -38,7 +38,7 @@ class SGDRegressor(Linear):
         random_state: For the shuffling.
         learning_rate: `"constant"` is the plain rule with `eta0`. Any other takes the steps from the data.
         eta0: The constant rate; by default 0.01.
-        warm_start: Start `fit` from the last coefficients.
+        warm_start: Start `fit` from `coef_` and `intercept_`.
         average: Report a mean of the iterates rather than the last.
 
     >>> from ordinate.sklearn import SGDRegressor
@@ -113,37 +113,42 @@ class SGDRegressor(Linear):
     ) -> Self:
         """Run epochs over these rows until the loss settles, from any `coef_init` and `intercept_init`."""
         earlier = getattr(self, "_descents_", None) if self.warm_start else None
+        given = self._held() if self.warm_start else {}
+        given |= {"coef_init": coef_init, "intercept_init": intercept_init}
         arrays = self._arrays(X, y, sample_weight, reset=earlier is None)
         request, targets = self._request(arrays), each_target(arrays, earlier)
-        starts = self._starts(coef_init, intercept_init, len(targets), earlier)
-        descents = [descended(rows, request, before, start) for (rows, before), start in zip(targets, starts)]
+        starts = self._starts(given, len(targets))
+        descents = [descended(rows, request, start) for (rows, _), start in zip(targets, starts)]
         self._finish(descents, arrays, 1.0)
         if self.tol is not None and not all(model.converged for model in members(self.model_)):
             warn_unfinished(f"SGD did not converge in {self.max_iter:,} epochs. Raise max_iter or tol.")
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Carry the descent on through these rows, once."""
-        earlier = getattr(self, "_descents_", None)
+        """Carry the descent on from `coef_` and `intercept_` through these rows, once."""
+        earlier, given = getattr(self, "_descents_", None), self._held()
         arrays = self._arrays(X, y, sample_weight, reset=earlier is None)
-        request = self._request(arrays)
-        descents = [stepped(rows, request, before) for rows, before in each_target(arrays, earlier)]
+        request, targets = self._request(arrays), each_target(arrays, earlier)
+        starts = self._starts(given, len(targets))
+        descents = [stepped(rows, request, before, start) for (rows, before), start in zip(targets, starts)]
         return self._finish(descents, arrays, getattr(self, "t_", 1.0))
 
-    def _starts(
-        self, coef: Any, intercept: Any, targets: int, earlier: list[DescentState] | None
-    ) -> list[Floats | None]:
-        if coef is None and intercept is None:
+    def _held(self) -> dict[str, Any]:
+        """The coefficients, which the caller may have set, even before any fit."""
+        return {name: getattr(self, name, None) for name in ("coef_", "intercept_")}
+
+    def _starts(self, given: dict[str, Any], targets: int) -> list[Floats | None]:
+        """θ for each target. A later entry of `given` overrides an earlier one."""
+        given = {name: values for name, values in given.items() if values is not None}
+        if not given:
             return [None] * targets
         slopes, firsts = np.zeros((targets, self.n_features_in_)), np.zeros((targets, 1))
-        if earlier:
-            slopes[:], firsts[:, 0] = self._dense_coef(), self.intercept_
-        for name, given, part in (("coef_init", coef, slopes), ("intercept_init", intercept, firsts)):
-            if given is not None:
-                values = np.asarray(given, dtype=np.float64)
-                if values.size != part.size or not np.isfinite(values).all():
-                    raise OptionError(f"{name} needs finite numbers, {part.size:,} in all.")
-                part[:] = values.reshape(part.shape)
+        for name, each in given.items():
+            part = slopes if name.startswith("coef") else firsts
+            values = np.asarray(each.toarray() if is_sparse(each) else each, dtype=np.float64)
+            if values.size != part.size or not np.isfinite(values).all():
+                raise OptionError(f"{name} needs finite numbers, {part.size:,} in all.")
+            part[:] = values.reshape(part.shape)
         return list(np.hstack([firsts, slopes]) if self.fit_intercept else slopes)
 
     def _finish(self, descents: list[DescentState], arrays: TrainingArrays, time: float) -> Self:

@@ -28,6 +28,14 @@ class DescentState:
     iterate: Floats  # where the next step starts; the model may hold a mean of many
     columns: ColumnMoments  # of every row so far
 
+    def moved_to(self, theta: Floats) -> "DescentState":
+        """As it is, unless the caller has set other coefficients than the model's."""
+        fit = self.model._fit
+        if np.array_equal(theta, fit.solution.estimates.hi):
+            return self
+        moved = replace(fit, solution=replace(fit.solution, estimates=Pair.of(theta)))
+        return DescentState(Model(moved, self.model._record), theta, self.columns)
+
 
 def each_target(
     arrays: TrainingArrays, earlier: Sequence[DescentState] | None
@@ -38,13 +46,9 @@ def each_target(
     return [(own, earlier[i] if earlier else None) for i, own in enumerate(arrays.targets())]
 
 
-def descended(
-    arrays: TrainingArrays, request: Request, earlier: DescentState | None, start: Floats | None
-) -> DescentState:
-    """A whole descent over these rows alone, from `start` or else from any earlier estimates."""
+def descended(arrays: TrainingArrays, request: Request, start: Floats | None) -> DescentState:
+    """A whole descent over these rows alone."""
     design, table = arrays.design, arrays.table
-    if start is None and earlier:
-        start = earlier.model._fit.solution.estimates.hi
     spec = Spec.of(request, design)
     with scanning(table) as scanner:
         is_wide = table.width + 2 > spec.estimator.most_columns
@@ -56,15 +60,19 @@ def descended(
     return DescentState(model, model._fit.solution.estimates.hi, columns)
 
 
-def stepped(arrays: TrainingArrays, request: Request, earlier: DescentState | None) -> DescentState:
-    """One more epoch, over these rows.
+def stepped(
+    arrays: TrainingArrays, request: Request, earlier: DescentState | None, start: Floats | None
+) -> DescentState:
+    """One more epoch, over these rows, from the coefficients that the estimator holds.
 
     The steps are sized by all the rows so far, since a chunk may be a single row. They do not shrink from
     chunk to chunk; Polyak's mean takes the noise out instead, weighted so as to forget the start.
     """
     design, table, options = arrays.design, arrays.table, request.solver
     assert isinstance(options, SGD)
-    start, before = (earlier.iterate, earlier.columns.count) if earlier else (None, 0.0)
+    if earlier and start is not None:
+        earlier = earlier.moved_to(start)
+    start, before = (earlier.iterate, earlier.columns.count) if earlier else (start, 0.0)
     one_epoch = replace(request, solver=replace(options, epochs=1), seed=request.seed + int(before))
     spec = Spec.of(one_epoch, design)
     with scanning(table) as scanner:
