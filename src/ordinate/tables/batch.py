@@ -20,7 +20,7 @@ Coded = tuple[Ints, pl.Series]
 MISSING = ""  # the label of a missing value
 _FEW_LABELS = 1000  # Python tidies these in less time than Polars takes to plan the work
 _FEW_CELLS = 100  # and it codes these
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ def _tidy(label: str, na: Sequence[str]) -> str:
 def _tidied(labels: pl.Series, na: Sequence[str]) -> pl.Series:
     if len(labels) <= _FEW_LABELS:
         return pl.Series([_tidy(label, na) for label in labels.to_list()], dtype=pl.String)
-    tidy = labels.str.strip_chars(_SPACES)
+    tidy = labels.str.strip_chars(SPACES)
     if not tidy.str.len_bytes().equals(tidy.str.len_chars()):  # normalising is slow, and leaves ASCII alone
         tidy = tidy.str.normalize("NFC")
     return tidy.set(tidy.is_in(list(na)), MISSING) if na else tidy

@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import tempfile
 import unicodedata
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cache
 from pathlib import Path
 
@@ -282,6 +282,36 @@ def test_durations(database):
     frame = repeated([timedelta(days=400, hours=5), timedelta(minutes=-90), timedelta(seconds=1.5)])
     for formula in ("y ~ x", "y ~ C(x)"):
         database.check(od.fit(frame, formula), frame)
+
+
+def test_times_of_day(database):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite has no type for times of day")
+    frame = repeated([time(0), time(9, 30), time(23, 59, 59, 100_001), time(0, 0, 0, 7)])
+    cells = [f"{each}" for each in frame["x"]]
+    for kind in ["TIME", "TIMETZ", *["TIME_NS"] * (database.dialect == "duckdb")]:
+        database.load(pl.DataFrame({"x": cells}), "spelled")
+        value = "x || '+02'" if kind == "TIMETZ" else "x"
+        database.connection.execute(f"CREATE TABLE a_{kind} AS SELECT ({value})::{kind} AS x FROM spelled")
+        for formula in ("y ~ x", "y ~ C(x)"):
+            model = od.fit(frame, formula)
+            found = database.score(model, f"a_{kind.lower()}")["prediction"].to_list()
+            assert found == pytest.approx(model.predict(frame)["prediction"].to_list(), rel=1e-10)
+
+
+def test_every_space_that_predict_trims_and_no_other(database):
+    spaces = [chr(code) for code in range(0x110000) if chr(code).isspace()]
+    others = ["\u200b", "\ufeff", "\u180e", "\x1b", "\x08", "\x0e", "!", "\u1fff", "u", "x", "\\", "é"]
+    cells = [form.format(space) for space in spaces + others for form in ("{0}a b{0} ", "a{}b", "{}")]
+    found = database.check(od.fit(repeated(["a b", "c"]), "y ~ x"), pl.DataFrame({"x": cells}))
+    assert found["prediction"].count() == len(spaces) + 1
+    spaces = [
+        space for space in spaces if not "\x1c" <= space <= "\x1f"
+    ]  # around a number, these are refused
+    spelled = {"2.5": [1.0, 3.0], "true": [True, False], "2020-03-01": [date(2020, 1, 1), date(2021, 1, 1)]}
+    for cell, values in list(spelled.items())[: 3 if database.dialect == "sqlite" else 2]:
+        padded = pl.DataFrame({"x": [*(f"{space}{cell}{space}" for space in spaces), "\u3000"]})
+        assert database.check(od.fit(repeated(values), "y ~ x"), padded)["prediction"].count() == len(spaces)
 
 
 @cache

@@ -2,17 +2,20 @@
 
 import itertools
 import math
+import re
 
 from sqlglot import exp
 
 from ordinate.design.bases.splines import Piecewise
 from ordinate.design.functions.cut import Intervals
 from ordinate.kernels.pair import Floats
-from ordinate.model.sql.stages import Sql, Stages
+from ordinate.model.sql.stages import Sql, Stages, text
+from ordinate.tables.batch import SPACES
 
 _LARGEST = 709.78  # the logarithm of the largest double
 # PostgreSQL raises on underflow, so this leaves room to be multiplied by a coefficient.
 _SMALLEST = math.log(1e-280)
+_SPACE_CLASS = r"[\t-\r\u001c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"  # `SPACES`
 
 
 def logarithm(s: Stages, value: Sql, base: float | None = None) -> Sql:
@@ -149,3 +152,12 @@ def orthogonal(s: Stages, value: Sql, state: tuple[float, ...]) -> list[Sql]:
         raised = s.apply(raised, "-", s.apply(norms[k], "*", values[-2])) if k else raised
         values.append(s.let(s.apply(raised, "/", norms[k + 1])))
     return values[2:]
+
+
+def trimmed(s: Stages, value: Sql) -> Sql:
+    """Without the spaces that `str.strip` takes off. They are given by number, which suits any encoding."""
+    if s.dialect == "sqlite":
+        codes = ", ".join(str(ord(space)) for space in SPACES)
+        return s.call("TRIM", value, exp.Var(this=f"CHAR({codes})"))  # SQLGlot would give each a line
+    spaces = _SPACE_CLASS if s.dialect == "postgres" else re.sub(r"u(\w{4})", r"x{\1}", _SPACE_CLASS)
+    return s.call("REGEXP_REPLACE", value, text(f"^{spaces}+|{spaces}+$"), text(""), text("g"))

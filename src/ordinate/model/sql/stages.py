@@ -43,6 +43,10 @@ def cast(value: Sql, to: str) -> Sql:
     return exp.Cast(this=value, to=exp.DataType.build(to))
 
 
+def try_cast(value: Sql, to: str) -> Sql:
+    return exp.TryCast(this=value, to=exp.DataType.build(to))
+
+
 def is_null(value: Sql) -> Sql:
     return exp.Is(this=value, expression=exp.Null())
 

@@ -24,16 +24,18 @@ from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in
 from ordinate.formula.parser import COMPARISONS
 from ordinate.model.sql import functions
 from ordinate.model.sql.calendar import part_of
-from ordinate.model.sql.functions import power, quotient, remainder, truth
+from ordinate.model.sql.functions import power, quotient, remainder, trimmed, truth
 from ordinate.model.sql.hats import Axis, position
-from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text
+from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text, try_cast
+from ordinate.tables.columns.spellings import MICROSECONDS_A_DAY
 
 ByLevel = Mapping[str, Sql]
 
-_BLANKS = (32, 9, 10, 13, 160)  # space, tab, the two line ends and the no-break space
 _TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 _FLOATS = ("DOUBLE", "FLOAT", "real", "double precision")  # as the three databases name them
-_DURATIONS = ("INTERVAL", "TIME", "interval", "time without time zone")
+_TEXTS = ("VARCHAR", "text", "character varying", "character")
+_DURATIONS = ("INTERVAL", "interval")
+_TIMES = ("TIME", "TIME_NS", "TIME WITH TIME ZONE", "time without time zone", "time with time zone")
 _JULIAN_1970 = 2440587.5
 _CHAIN = 12  # operators applied before the result is given a name, to keep the tree shallow
 
@@ -64,28 +66,35 @@ class Values:
         return s.case([(self._has_type(column, _FLOATS), code)], spelled)
 
     def _number(self, column: str) -> Sql:
-        """A duration is its days. Every branch must be valid for every type, so they go by way of text."""
+        """A duration or a time of day is its days.
+
+        Every branch must be valid for every type, so they go by way of text.
+        """
         s, raw = self.s, source(column)
-        spelled = cast(raw, "text")
-        seconds = cast(s.call("DATE_PART", text("epoch"), cast(spelled, "interval")), "double")
-        branches = [(self._has_type(column, _DURATIONS), s.apply(seconds, "/", 86_400))]
+        spelled, is_text = cast(raw, "text"), self._has_type(column, _TEXTS)
+        branches = []
+        for names, kind in ((_DURATIONS, "interval"), (_TIMES, "time")):
+            seconds = cast(s.call("DATE_PART", text("epoch"), cast(spelled, kind)), "double")
+            ticks = s.call("ROUND", s.apply(seconds, "*", 1e6))  # so that the days are rounded only once
+            branches.append((self._has_type(column, names), s.apply(ticks, "/", MICROSECONDS_A_DAY)))
         if s.dialect == "duckdb":
-            return s.case(branches, exp.TryCast(this=raw, to=exp.DataType.build("double")))
+            number, of_text = (try_cast(each, "double") for each in (raw, trimmed(s, spelled)))
+            return s.case([*branches, (is_text, of_text)], number)
         # PostgreSQL hands a `real` to its clients as the shortest decimal, 0.1 rather than 0.10000000149.
         if column in self.design.float32_columns:
             branches.append((self._has_type(column, ("real",)), cast(cast(spelled, "float"), "double")))
-        return s.case(branches, cast(s.call("NULLIF", s.call("BTRIM", spelled), text("")), "double"))
+        digits = s.case([(is_text, s.call("NULLIF", trimmed(s, spelled), text("")))], spelled)
+        return s.case(branches, cast(digits, "double"))
 
     def _read(self, column: str) -> Sql:
         s, raw, kind = self.s, source(column), self.design.kinds[column]
         if kind == "text":
-            spelling = "CHAR" if s.dialect == "sqlite" else "CHR"
-            blanks = s.joined("||", [s.call(spelling, exp.Literal.number(code)) for code in _BLANKS])
-            trimmed = s.call("BTRIM" if s.dialect == "postgres" else "TRIM", self._as_text(column), blanks)
-            return s.call("NULLIF", trimmed, text(""))
+            return s.call("NULLIF", trimmed(s, self._as_text(column)), text(""))
         if kind == "boolean":  # the only reading that suits booleans, integers and text alike
-            words = s.call("LOWER", s.call("TRIM", cast(raw, "text")))
+            words = s.call("LOWER", trimmed(s, cast(raw, "text")))
             return s.case(((text(word), value) for word, value in _TRUTHS.items()), of=words)
+        if s.dialect == "sqlite":  # any of its columns may hold text
+            raw = s.let(s.case([(self._has_type(column, ("text",)), trimmed(s, raw))], raw))
         if kind == "date" and s.dialect == "sqlite":  # it counts whole milliseconds
             days = s.apply(s.call("JULIANDAY", raw), "-", _JULIAN_1970)
             return s.apply(s.call("ROUND", s.apply(days, "*", 86_400_000)), "/", 86_400_000)
