@@ -154,6 +154,17 @@ def test_predictions_keep_their_rows_and_order(client, csv, tmp_path):
     assert model.predict(csv, keep="shop", scheduler=client).equals(local)
 
 
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+def test_workers_write_no_formula_into_a_csv(client, data, csv, tmp_path):
+    data.with_columns(pl.Series("=who", ["=1+1", "-5"] * 350)).write_csv(csv)
+    model = od.fit(csv, FORMULA)
+    for name, scheduler in (("here.tsv", None), ("there.tsv", client)):
+        with pytest.warns(od.OrdinateWarning, match="^351 cells"):
+            model.predict(csv, keep="=who", output=tmp_path / name, scheduler=scheduler)
+    written = (tmp_path / "there.tsv").read_text()
+    assert written == (tmp_path / "here.tsv").read_text() and written.startswith("'=who\tprediction")
+
+
 @pytest.mark.parametrize("stray", [False, True])
 def test_a_cut_inside_a_quoted_cell_is_mended(client, data, csv, stray):
     looks_like_rows = "\n1,2,3,m,4,text" * 400 + "\n"  # longer than a part

@@ -13,6 +13,7 @@ import polars as pl
 
 from ordinate.errors import DataError, OptionError
 from ordinate.files import PathLike, atomic, format_for, print_utf8, refuse_overwrite
+from ordinate.model.text.spreadsheet import is_formula, warn_of_formulas, without_formulas
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
@@ -57,16 +58,21 @@ def kept_columns(keep: Sequence[str] | str, own: Sequence[str]) -> list[str]:
     return keep
 
 
-def _with_kept(job: RowJob, batch: Any) -> tuple[pl.DataFrame, Any]:
+def _finished(job: RowJob, is_csv: bool, batch: Any) -> tuple[pl.DataFrame, Any]:
+    """The rows with their kept columns. The summary gains the count of cells that were changed for CSV."""
     frame, summary = job(batch)
     kept = getattr(batch, "kept", None)
-    return frame if kept is None else kept.hstack(frame), summary
+    frame = frame if kept is None else kept.hstack(frame)
+    frame, changed = without_formulas(frame) if is_csv else (frame, 0)
+    return frame, (summary, changed)
 
 
 def streamed(table: AnyTable, job: RowJob, empty: pl.DataFrame, asked: RowRequest) -> tuple[Any, Any]:
     """Return the rows, or None if they went to `output` ("-" is standard output), and the summaries' sum."""
     data, output = asked.data, asked.output
-    job, printed = partial(_with_kept, job), list[int]()
+    form = None if output is None else format_for("rows", output) or "csv"
+    separator = {"csv": ",", "tsv": "\t"}.get(form or "")
+    job, printed = partial(_finished, job, bool(separator)), list[int]()
 
     def attempt(scanner: Scanner) -> tuple[Any, Any]:
         total = None
@@ -80,7 +86,6 @@ def streamed(table: AnyTable, job: RowJob, empty: pl.DataFrame, asked: RowReques
         if output is None:
             rows = pl.concat(list(frames()) or [empty], how="vertical_relaxed")
             return in_kind_of(data, rows, table.kept), total
-        form = format_for("rows", output)
         if output == "-":
             _print(_as_csv(frames(), empty, ","), printed, table.name)
             return None, total
@@ -89,13 +94,22 @@ def streamed(table: AnyTable, job: RowJob, empty: pl.DataFrame, asked: RowReques
             _write_sheet(frames(), empty, output)
             return None, total
         with atomic(output) as file:
-            if form == "parquet" or scanner.is_remote:
-                total = _write_in_parts(scanner, job, empty, file, Path(output), form == "parquet")
+            if separator and not scanner.is_remote:
+                file.writelines(_as_csv(frames(), empty, separator))
             else:
-                file.writelines(_as_csv(frames(), empty, "\t" if form == "tsv" else ","))
+                total = _write_in_parts(scanner, job, empty, file, Path(output), separator)
         return None, total
 
-    return scanned(table, attempt, asked.threads, asked.scheduler)
+    rows, total = scanned(table, attempt, asked.threads, asked.scheduler)
+    summary, changed = total or (None, 0)
+    if separator:
+        warn_of_formulas(changed + sum(map(is_formula, empty.columns)))
+    return rows, summary
+
+
+def _header(columns: list[str], separator: str) -> bytes:
+    names, _ = without_formulas(pl.DataFrame([columns], orient="row"))
+    return names.write_csv(include_header=False, separator=separator).encode()
 
 
 def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str) -> Iterator[bytes]:
@@ -104,11 +118,12 @@ def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str)
         if nested := [column.name for column in frame if column.dtype.is_nested()]:
             raise OptionError(f"CSV cannot hold the column {quoted(nested[0])}. Write to a .parquet file.")
         text = io.BytesIO()
-        frame.write_csv(text, include_header=header, separator=separator)
+        text.write(_header(frame.columns, separator) if header else b"")
+        frame.write_csv(text, include_header=False, separator=separator)
         yield text.getvalue()
         header = False
     if header:
-        yield empty.write_csv(separator=separator).encode()
+        yield _header(empty.columns, separator)
 
 
 def _write_sheet(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, output: PathLike) -> None:
@@ -157,7 +172,7 @@ def _group_rows(table: pl.LazyFrame, paths: list[str]) -> int | None:
 
 
 def _write_in_parts(
-    scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, is_parquet: bool
+    scanner: Scanner, job: RowJob, empty: pl.DataFrame, file: IO[bytes], output: Path, separator: str | None
 ) -> Any:
     """Each batch is written where it is computed, in a folder beside the output, and then they are joined."""
     target = output.expanduser()
@@ -168,10 +183,12 @@ def _write_in_parts(
         parts = [pl.scan_ipc(path, glob=False) for path in paths]
         table = pl.concat(parts, how="vertical_relaxed", parallel=False) if parts else empty.lazy()
         try:
-            if is_parquet:
+            if separator is None:
                 table.sink_parquet(file, row_group_size=_group_rows(table, paths))
             else:
-                table.sink_csv(file, separator="\t" if output.suffix.lower() == ".tsv" else ",")
+                file.write(_header(table.collect_schema().names(), separator))
+                file.flush()
+                table.sink_csv(file, include_header=False, separator=separator)
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error).partition("\n")[0]) from error
     return summary
