@@ -1,5 +1,6 @@
 """Writes a file whole or not at all, and only in the format that its ending names."""
 
+import errno
 import os
 import shutil
 import sys
@@ -41,12 +42,17 @@ def format_for(content: Content, path: PathLike) -> str | None:
     return _SHORT_FOR.get(ending, ending[1:]) if ending in written else None
 
 
+def _hidden_beside(target: Path, ending: str) -> Path:
+    """A name may have 255 bytes, and a letter may take four."""
+    return target.with_name(f".{target.name[:50]}.{ending}")
+
+
 @contextmanager
 def atomic(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only if the block ends well."""
     given = Path(path).expanduser()
     target = given.resolve()
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    draft = _hidden_beside(target, f"{os.urandom(6).hex()}.tmp")
     try:
         if given.exists() and not given.is_file():  # a device or a pipe cannot be replaced
             with given.open("wb") as file:
@@ -78,6 +84,19 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
+@contextmanager
+def printing() -> Iterator[None]:
+    """Flush what the block prints. If the reader has gone, raise `BrokenPipeError` on Windows too."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+        raise
+
+
+@printing()
 def print_utf8(data: bytes) -> None:
     """Write for another program to read: neither the locale nor the platform's line ends may change it."""
     sys.stdout.flush()
@@ -85,7 +104,6 @@ def print_utf8(data: bytes) -> None:
         sys.stdout.buffer.write(data)
     else:  # a notebook takes only text
         sys.stdout.write(data.decode(errors="replace"))
-    sys.stdout.flush()
 
 
 @contextmanager
@@ -95,7 +113,7 @@ def locked(path: PathLike) -> Iterator[None]:
 
     given = Path(path).expanduser()
     target = given.resolve()
-    marker = target.with_name(f".{target.name[:100]}.lock")
+    marker = _hidden_beside(target, "lock")
     if given.exists() and not given.is_file():  # a device or a pipe holds no rows to lose
         yield
         return

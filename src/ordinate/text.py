@@ -1,13 +1,19 @@
 """Small pieces of wording that messages and tables share."""
 
+import codecs
 import difflib
 import math
 import shlex
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
 IN_COMMAND = ContextVar("in_command", default=False)
+LEGIBLE = "ordinate.legible"  # the name of an encoder's error handler
+_PLAIN_SIGNS = dict(zip("─−–—•×·’‘“”\xa0\u2009\u202f", "----*x*''\"\"   ", strict=True))
+_PLAIN_SIGNS |= {"…": "...", "²": "^2", "±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "→": "->", "√": "sqrt"}
+_PLAIN_SIGNS |= {"σ": "sigma", "θ": "theta", "λ": "lambda", "χ": "chi", "τ": "tau"}
 
 
 def as_typed(flag: str, keyword: str) -> str:
@@ -20,6 +26,21 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
+
+
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    letters = error.object[error.start : error.end]
+    return "".join(_PLAIN_SIGNS.get(c) or ascii(c)[1:-1] for c in letters), error.end
+
+
+codecs.register_error(LEGIBLE, _spelled_out)
+
+
+def legible(text: str) -> str:
+    """As standard output can print it. What its encoding lacks becomes a plainer sign, or an escape."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, LEGIBLE).decode(encoding)
 
 
 def quoted(value: object, width: int = 60) -> str:

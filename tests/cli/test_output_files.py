@@ -185,3 +185,10 @@ def test_a_level_without_an_interval_is_warned_of(model):
     assert alone.out == run("predict", "m.json", "rows.csv").out
     assert "add --interval" in alone.err
     assert not run("predict", "m.json", "rows.csv", "--level", "0.9", "--interval", "prediction").err
+
+
+def test_a_long_file_name_in_another_script(model):
+    for name in ("価" * 80 + ".json", "😀" * 62 + ".json"):
+        model.save(name)
+        assert od.load(name).n == 30
+        assert run("update", name, "rows.csv", "--save", name, "--json").json()["n"] == 60

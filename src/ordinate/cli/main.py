@@ -3,7 +3,6 @@
 import atexit
 import ctypes
 import gc
-import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -12,9 +11,10 @@ import typer
 
 import ordinate as od
 from ordinate.cli import applying, questions, showing, training
-from ordinate.cli.options import with_option_groups
+from ordinate.cli.options import RefusingRepeats, with_option_groups
 from ordinate.cli.plot import plot
-from ordinate.cli.terminal import reporting
+from ordinate.cli.terminal import choose_encodings, reporting
+from ordinate.files import printing
 
 COMMANDS = (
     training.fit,
@@ -39,7 +39,7 @@ def _version(asked: bool) -> None:
     if asked:
         from ordinate.kernels import dispatch
 
-        with reporting():
+        with reporting(), printing():
             kernel = dispatch.name()
             described = kernel if kernel == "portable" else f"native {kernel}"
             print(f"ordinate {od.__version__}, kernel: {described}")
@@ -71,7 +71,7 @@ def application(first_word: str = "") -> typer.Typer:
     )
     app.callback()(_top)
     for command in [command for command in COMMANDS if command.__name__ == first_word] or COMMANDS:
-        app.command()(reporting()(with_option_groups(command)))
+        app.command(cls=RefusingRepeats)(reporting()(with_option_groups(command)))
     return app
 
 
@@ -84,11 +84,11 @@ def _keep_freed_memory() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    choose_encodings()
     if arguments is None:
         gc.set_threshold(1_000_000)  # imports make many objects and no garbage
         atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
         _keep_freed_memory()
     words = list(sys.argv[1:] if arguments is None else arguments)
-    application(words[0] if words else "")(words, prog_name="ordinate")
+    with reporting(), printing():  # for the flags and the help; Typer would intercept a command's own errors
+        application(words[0] if words else "")(words, prog_name="ordinate")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import ordinate as od
-from ordinate.cli.options import flag, names_in
+from ordinate.cli.options import each_once, flag, names_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
@@ -15,7 +15,7 @@ _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
-_SAME_IN_PYTHON = "target weights frequency_weights missing auto by where seed se lags conformal"
+_SAME_IN_PYTHON = "target weights frequency_weights missing auto by seed se lags conformal"
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
     **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
@@ -35,16 +35,20 @@ class Method:
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
     auto: Annotated[bool, _model("Impute, smooth, find pairs and calendar terms.", "--auto")] = False
     by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
-    where: Annotated[str | None, _model("Use only the rows where this is true.", metavar="EXPR")] = None
+    where: Annotated[
+        list[str] | None, _model("Use only the rows where this is true. Repeat for more.", metavar="EXPR")
+    ] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
 
     huber: Annotated[bool, _losses("Huber's loss, which weighs wild rows down.", "--huber")] = False
     quantile: Annotated[float | None, _losses("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
 
-    ridge: Annotated[str | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")] = (
-        None
-    )
-    lasso: Annotated[str | None, _prior("A Laplace prior: a strength, several, or auto.", metavar="L")] = None
+    ridge: Annotated[
+        list[str] | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")
+    ] = None
+    lasso: Annotated[
+        list[str] | None, _prior("A Laplace prior: a strength, several, or auto.", metavar="L")
+    ] = None
     bayes: Annotated[bool, _prior("The full posterior; --ridge sets the prior's strength.", "--bayes")] = (
         False
     )
@@ -82,12 +86,21 @@ class Method:
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAME_IN_PYTHON.split()} | {
+            "where": self._where(),
             "solver": self._solver(),
             "penalty": self._penalty(),
             "loss": self._loss(),
             "bounds": self._bounds(),
             "cluster": names_in(self.cluster),
         }
+
+    def _where(self) -> str | None:
+        from ordinate.design.row_filter import RowFilter
+
+        if not self.where or len(self.where) == 1:
+            return self.where[0] if self.where else None
+        # Each is read by itself, so that a bracket or a quote left open cannot reach into the next.
+        return " & ".join(f"({RowFilter.parse(text).text})" for text in self.where)
 
     def _solver(self) -> Any:
         options: dict[str, Any] = {}
@@ -129,8 +142,8 @@ class Method:
         return None
 
     def _bounds(self) -> dict[str, tuple[float | None, float | None]] | None:
-        bounds: dict[str, tuple[float | None, float | None]] = {"*": (0.0, None)} if self.positive else {}
-        for text in self.bound or ():
+        bounds = []
+        for text in ["*=0:"] * self.positive + (self.bound or []):
             term, _, span = text.rpartition("=")
             try:
                 low, high = (float(end) if end.strip() else None for end in span.split(":"))
@@ -138,11 +151,12 @@ class Method:
                 raise OptionError(
                     f"--bound is {quoted(text)}. Write TERM=LOW:HIGH, such as area=0: or age=-5:5."
                 ) from None
-            bounds[term.strip()] = low, high
-        return bounds or None
+            bounds.append((term.strip(), (low, high)))
+        return each_once("--bound", bounds) or None
 
 
-def _strength(name: str, text: str | None) -> Any:
+def _strength(name: str, texts: list[str] | None) -> Any:
+    text = ",".join(texts) if texts else None
     if text in (None, "auto"):
         return text
     try:

@@ -2,18 +2,24 @@
 
 import csv
 import functools
+import glob
 import inspect
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import ordinate as od
 from ordinate.errors import OptionError
 from ordinate.files import Content, format_for, refuse_overwrite
 from ordinate.text import listed, quoted
+
+T = TypeVar("T")
 
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
@@ -127,6 +133,45 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
     call.__annotations__ = {p.name: p.annotation for p in spread}
     return call
+
+
+class RefusingRepeats(TyperCommand):
+    """A command whose flags may come again only if they are declared as lists."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not ctx.resilient_parsing:
+                raise OptionError(f"{' or '.join(option.opts)} is given {count} times. Give it once.")
+        return rest
+
+
+def each_once(option: str, settings: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """The values of a flag that is repeated as NAME=VALUE."""
+    values: dict[str, T] = {}
+    for name, value in settings:
+        if name in values:
+            raise OptionError(f"{option} sets {quoted(name)} twice. Give it once for each name.")
+        values[name] = value
+    return values
+
+
+def model_files(words: Sequence[str], output: str | None = None) -> list[str]:
+    """Each pattern is replaced by its files in sorted order, since a Windows shell does not do so."""
+    paths = []
+    for word in words:
+        pattern = os.path.expanduser(word)
+        if os.path.lexists(pattern) or not glob.has_magic(pattern):
+            paths.append(word)
+            continue
+        matches = sorted(glob.glob(pattern, recursive=True))
+        if not matches:
+            raise OptionError(f"No file matches {word}.")
+        if output:  # the result of an earlier run would be counted again
+            refuse_overwrite(output, matches)
+        paths += matches
+    return paths
 
 
 def names_in(values: Sequence[str] | None) -> list[str]:

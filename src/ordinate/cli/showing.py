@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ordinate as od
-from ordinate.cli.options import Json, Keep, SavedModel, check_outputs, names_in
+from ordinate.cli.options import Json, Keep, SavedModel, check_outputs, model_files, names_in
 from ordinate.cli.table_inputs import labels_in, read_tables, terms_in
 from ordinate.cli.terminal import print_result, print_table
 from ordinate.errors import OptionError
@@ -48,10 +48,10 @@ class Tables:
         Literal["sequential", "drop-one", "II", "III"] | None, Option(help="What each term adds.")
     ] = None
     wald: Annotated[
-        str | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0", or a term.')
+        list[str] | None, Option(metavar="TEXT", help='Test a hypothesis, such as "a = b, c = 0", or a term.')
     ] = None
     estimate: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="TEXT", help='Sums, products and ratios of coefficients, such as "a + b, a / b".'),
     ] = None
     importance: Annotated[bool, Option("--importance", help="How far each term moves the prediction.")] = (
@@ -85,7 +85,7 @@ def show(saved: SavedModel, tables: Tables, as_json: Json = False) -> None:
     takes_groups = name in ("estimate", "importance")
     fitted = saved.load() if takes_groups else saved.single(f"--{name}")
     if name in _CAPTIONS:
-        arguments = [] if value is True else [value]
+        arguments = [] if value is True else [", ".join(value) if isinstance(value, list) else value]
         caption = _CAPTIONS[name].format(f"type {value}" if value in ("II", "III") else value)
         holds = "sizes" if tables.importance else None
         print_table(getattr(fitted, name)(*arguments), as_json, fitted, caption, holds)
@@ -104,7 +104,7 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
     Example: ordinate compare small.json large.json
     """
-    print_table(od.compare(*map(od.load, models)), as_json)
+    print_table(od.compare(*map(od.load, model_files(models))), as_json)
 
 
 def table(
@@ -137,6 +137,7 @@ def table(
 
     Example: ordinate table small.json large.json --format latex
     """
+    models = model_files(models)
     check_outputs({"a table": output}, [path for path in models if path != "-"])
     by_ending: Any = format_for("a table", output) if output else None
     if by_ending == "xlsx" and form:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import ordinate as od
-from ordinate.cli.options import names_in
+from ordinate.cli.options import each_once, names_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
@@ -35,13 +35,13 @@ def terms_in(values: Sequence[str] | None) -> list[str] | None:
 
 
 def labels_in(settings: Sequence[str] | None) -> dict[str, str]:
-    labels = {}
+    labels = []
     for setting in settings or ():
         place = _masked(setting, "=").find("=")
         if place < 1:
             raise OptionError(f"--label is {quoted(setting)}. Write NAME=TEXT, such as 'educ=Schooling'.")
-        labels[setting[:place].strip()] = setting[place + 1 :].strip()
-    return labels
+        labels.append((setting[:place].strip(), setting[place + 1 :].strip()))
+    return each_once("--label", labels)
 
 
 def _holds_answer(path: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import signal
@@ -13,7 +14,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ordinate.errors import ConvergenceError, OrdinateError, OrdinateWarning
-from ordinate.text import IN_COMMAND, printable
+from ordinate.files import printing
+from ordinate.text import IN_COMMAND, LEGIBLE, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,6 +25,14 @@ if TYPE_CHECKING:
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 3, 130, 141, 143
 
 
+def choose_encodings() -> None:
+    """A terminal has its own encoding. A file or a pipe gets UTF-8, where Windows would pick a code page."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors=LEGIBLE)
+
+
+@printing()
 def _print_blocks(blocks: Sequence[Block]) -> None:
     from ordinate.model.text.terminal import as_lines
 
@@ -36,6 +46,7 @@ def _print_blocks(blocks: Sequence[Block]) -> None:
     Console().print(Text("\n").join(Text(text, style) for text, style in lines), soft_wrap=True)
 
 
+@printing()
 def _print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
@@ -96,7 +107,6 @@ def reporting() -> Iterator[None]:
         try:
             with _unwinding_on_sigterm():
                 yield
-                sys.stdout.flush()
         except OrdinateError as error:
             _print_error("Error", error)
             sys.exit(NOT_CONVERGED if isinstance(error, ConvergenceError) else BAD_INPUT)

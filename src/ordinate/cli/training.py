@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import ordinate as od
 from ordinate.cli.method import Method
-from ordinate.cli.options import Json, ModelFile, Rows, check_outputs, flag
+from ordinate.cli.options import Json, ModelFile, Rows, check_outputs, flag, model_files
 from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
 from ordinate.files import locked
@@ -49,7 +49,6 @@ class Outputs:
 def _print(result: Any, model: Any, as_json: bool) -> None:
     print_result(result, as_json)
     if not model.converged:
-        sys.stdout.flush()
         sys.exit(NOT_CONVERGED)
 
 
@@ -169,6 +168,6 @@ def merge(
     """
     check_outputs({"a model": save}, [])
     with locked(save):
-        merged = od.merge(*map(od.load, models), forget=forget)
+        merged = od.merge(*map(od.load, model_files(models, save)), forget=forget)
         merged.save(save, slim=slim)
     _print(merged, merged, as_json)

@@ -62,6 +62,7 @@ def test_names_stay_text_in_latex(model):
     assert od.table([model, model], "latex").isascii()
 
 
+@pytest.mark.filterwarnings("ignore:.*would start a formula")
 def test_csv_has_every_digit_and_no_formula(model):
     rows = list(csv.DictReader(io.StringIO(od.table(model, "csv"))))
     assert [float(row["estimate"]) for row in rows] == list(model.estimates.values())

@@ -154,6 +154,7 @@ def test_groups(data):
     assert rows[:2] == [["Term", "First", "b", "c"], ["x", *(f"{slope:.3f}" for slope in slopes)]]
 
 
+@pytest.mark.filterwarnings("ignore:.*would start a formula")
 def test_csv_takes_labels_and_chosen_terms(model):
     _, row = csv.reader(io.StringIO(od.table([model], "csv", keep="x", labels={"x": "=Size"})))
     assert row == ["'=Size", str(model.estimates["x"]), str(model.std_errors["x"])]

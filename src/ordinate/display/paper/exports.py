@@ -15,8 +15,21 @@ from ordinate.display.paper.table import html, markdown
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
+from ordinate.model.text.spreadsheet import is_formula, warn_of_formulas
 from ordinate.options import check_choice
-from ordinate.text import as_typed, printable
+from ordinate.text import as_typed, legible, printable
+
+
+class _TableText(str):
+    """Exact text, which `print` can show whatever the encoding of standard output."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return legible(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(super().__str__(), spec)
 
 
 @fork_safe
@@ -60,14 +73,14 @@ def table(
         stars=stars,
     )
     if format == "csv":
-        return _csv(exact_rows(models, choices))
+        return _TableText(_csv(exact_rows(models, choices)))
     if isinstance(models, pl.DataFrame):
         paper = answers.answer(models, choices)
     elif isinstance(models, Model):
         paper = coefficients.one_model(models, choices)
     else:
         paper = coefficients.side_by_side(coefficients.named(models), choices)
-    return {"markdown": markdown, "latex": latex, "html": html}[format](paper)
+    return _TableText({"markdown": markdown, "latex": latex, "html": html}[format](paper))
 
 
 def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
@@ -89,14 +102,16 @@ def csv_text(frame: pl.DataFrame) -> str:
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    changed = 0
 
     def cell(value: Any) -> Any:
+        nonlocal changed
         if not isinstance(value, str):
             return value
-        is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
-        return "'" + printable(value) if is_formula else printable(value)
+        changed += (is_unsafe := is_formula(value))
+        return "'" + printable(value) if is_unsafe else printable(value)
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    warn_of_formulas(changed)
     return text.getvalue()

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Paragraph, TextTable, shortened
 from ordinate.notes import kind_of
-from ordinate.text import printable
+from ordinate.text import legible, printable
 
 WIDTH = 80
 
@@ -48,15 +48,14 @@ def _drawn(block: Block) -> list[Line]:
             return _wrapped(text, "dim")
         case Bullets(title, items, if_none):
             lines = [line for item in items for line in _bullet(item)] or _wrapped(if_none)
-            return [(title, "bold"), *lines] if lines else []
+            return [(legible(title), "bold"), *lines] if lines else []
         case TextTable():
             return _columns(block) if block.header and block.rows else _facts(block)
 
 
 def _wrapped(text: str, style: Style = "", first: str = "", later: str = "") -> list[Line]:
-    lines = textwrap.wrap(
-        printable(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
-    )
+    text, first = legible(printable(text)), legible(first)
+    lines = textwrap.wrap(text, WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
     return [(line, style) for line in lines]
 
 
@@ -67,7 +66,9 @@ def _bullet(text: str) -> list[Line]:
 
 
 def _facts(table: TextTable) -> list[Line]:
-    return [line for label, text in table.rows for line in _wrapped(text, "", label.ljust(16), " " * 16)]
+    return [
+        line for label, text in table.rows for line in _wrapped(text, "", legible(label).ljust(16), " " * 16)
+    ]
 
 
 def _columns(table: TextTable) -> list[Line]:
@@ -75,7 +76,7 @@ def _columns(table: TextTable) -> list[Line]:
     from rich.cells import cell_len
 
     header = [table.corner or table.header[0], *table.header[1:]]
-    cells = [[printable(cell) for cell in row] for row in (header, *table.rows)]
+    cells = [[legible(printable(cell)) for cell in row] for row in (header, *table.rows)]
     widths = [max(cell_len(row[j]) for row in cells) + 2 for j in range(1, len(header))]
     room = min(max(cell_len(row[0]) for row in cells), max(WIDTH - sum(widths), 8))
     lines: list[Line] = []
@@ -88,4 +89,4 @@ def _columns(table: TextTable) -> list[Line]:
             gap = " " * (width - 2 - cell_len(value))
             text += f"  {value}{gap}" if j < table.name_columns else f"  {gap}{value}"
         lines.append((text.rstrip(), ""))
-    return [(lines[0][0], "bold"), ("─" * min(room + sum(widths), WIDTH), "dim"), *lines[1:]]
+    return [(lines[0][0], "bold"), (legible("─") * min(room + sum(widths), WIDTH), "dim"), *lines[1:]]
