@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from ordinate.model.score import Score
 from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
-from ordinate.training.fit import fit_design
+from ordinate.training.fit import fit_recipe
+from ordinate.training.preparation import Recipe, recipe_for
 from ordinate.training.request.spec import Spec
 
 Fitted = Model | Models
@@ -26,14 +28,16 @@ Scorer = Callable[[Fitted], Plan[ScoreTally | None]]
 class Candidate:
     design: Design
     spec: Spec
+    recipe: Recipe | None = None
+
+    def settled(self, sample: Sample, parts: Sequence[Sample] = ()) -> Plan[Self]:
+        """With the recipe of these rows, for the fit of them all and for those of any part of them."""
+        return replace(self, recipe=(yield from recipe_for(self.design, self.spec, sample, parts)))
 
     def fitted(self, context: Context) -> Plan[Fitted]:
         """A part of the rows is fitted only to be scored."""
-        return fit_design(self.design, self.spec.only_scored() if context.is_part else self.spec, context)
-
-
-def part_of(context: Context, sample: Sample, source: str | None = None) -> Context:
-    return replace(context.within(sample, source), is_part=True)
+        assert self.recipe is not None
+        return fit_recipe(self.recipe, self.spec.only_scored() if context.is_part else self.spec, context)
 
 
 def scored(sample: Sample, fitted: Fitted) -> Plan[ScoreTally | None]:

@@ -1,12 +1,11 @@
 """The learning curve: the error with fewer and fewer training rows."""
 
-from dataclasses import replace
 from functools import reduce
 
 import polars as pl
 
 from ordinate.errors import DataError, FormulaError
-from ordinate.evaluation.candidates import Candidate, Scorer, part_of, scored
+from ordinate.evaluation.candidates import Candidate, Scorer, scored
 from ordinate.model.score import score_of
 from ordinate.prediction.scoring import ScoreTally
 from ordinate.scan.lottery import Stream
@@ -26,7 +25,7 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[ScoreTally | None, ...] | None]:
         sample = context.sample.among(sixteenths, range(steps))
-        part = replace(part_of(context, sample), inferred_categories=frozenset())
+        part = context.as_trial(sample)
         try:
             model = yield from candidate.fitted(part)
         except (DataError, FormulaError):  # too few rows for this formula

@@ -12,7 +12,7 @@ import polars as pl
 from ordinate import limits
 from ordinate.design.sample import Partition, Sample
 from ordinate.errors import DataError, OptionError
-from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, part_of, scored
+from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, scored
 from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
@@ -66,6 +66,11 @@ class Evaluator:
             model=model, scheme=scheme, _sample=sample, _split_columns=self.split_columns, **parts
         )
 
+    def _settled(self, sample: Sample, parts: Sequence[Context] = ()) -> Plan[list[Candidate]]:
+        """`sample` has the rows of the model that is returned."""
+        samples = [part.sample for part in parts]
+        return together([candidate.settled(sample, samples) for candidate in self.candidates])
+
     def _partition(self, shares: Sequence[float], stream: Stream, context: Context) -> Plan[Partition]:
         return self.splitter.partition(shares, stream.seeded(self._spec.seed), context.sample)
 
@@ -116,7 +121,8 @@ class Evaluator:
                 "Choosing among formulas, and a learning curve, need a validation part: "
                 "the test part is scored only once."
             )
-        models = yield from together([candidate.fitted(training) for candidate in self.candidates])
+        candidates = yield from self._settled(training.sample)
+        models = yield from together([candidate.fitted(training) for candidate in candidates])
         best, parts = 0, dict[str, Any]()
         if validation:
             scores = list(map(score_of, (yield from together([validation(model) for model in models]))))
@@ -133,7 +139,7 @@ class Evaluator:
                 )
             parts["validation"] = scores[best]
             if self.curve:
-                parts["curve"] = yield from learning_curve(self.candidates[best], [(training, validation)])
+                parts["curve"] = yield from learning_curve(candidates[best], [(training, validation)])
         scorers = [partial(scored, training.sample), test]
         tallies = yield from together([scorer(models[best]) for scorer in scorers if scorer])
         parts |= dict(zip(("train", "test"), map(score_of, tallies)))
@@ -166,8 +172,9 @@ class Evaluator:
         for k in held:
             others = parts[:k] if self.splitter.time else [j for j in parts if j != k]
             source = f"{context.source} without fold {labels[k]}"
-            trainings.append(part_of(context, context.sample.among(partition, others), source))
-        *fits, (best, final) = yield from self._fold_fits(partition, [*trainings, context])
+            trainings.append(context.as_trial(context.sample.among(partition, others), source))
+        settled = replace(self, candidates=(yield from self._settled(context.sample, trainings)))
+        *fits, (best, final) = yield from settled._fold_fits(partition, [*trainings, context])
         scorers: list[Scorer] = [partial(scored, context.sample.among(partition, [k])) for k in held]
         tallies = yield from together([scorer(model) for scorer, (_, model) in zip(scorers, fits)])
         scores = [score_of(tally) for tally in tallies]
@@ -189,7 +196,7 @@ class Evaluator:
             )
         if self.curve:
             first_folds = list(zip(trainings, scorers))[:10]
-            extras["curve"] = yield from learning_curve(self.candidates[best], first_folds)
+            extras["curve"] = yield from learning_curve(settled.candidates[best], first_folds)
         return self._result(final, scheme, context.sample, cv=score_of(reduce(add, tallies)), **extras)
 
     def _fold_fits(self, partition: Partition, contexts: list[Context]) -> Plan[list[tuple[int, Fitted]]]:
@@ -215,7 +222,7 @@ class Evaluator:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
         inner = yield from self._partition([0.75, 0.25], Stream.INNER_SPLIT, context)
         train, validation = (context.sample.among(inner, [part]) for part in range(2))
-        models = yield from together([each.fitted(part_of(context, train)) for each in self.candidates])
+        models = yield from together([each.fitted(context.as_trial(train)) for each in self.candidates])
         tallies = yield from together([scored(validation, model) for model in models])
         best = best_of([score_of(tally) for tally in tallies], self._spec.estimator.likelihood.metric)
         return best, (yield from self.candidates[best].fitted(context))
@@ -226,7 +233,7 @@ class Evaluator:
         scheme = "Scored by leaving out one row at a time."
         needs_refits = first.design.frequency or learns(first.design, first.spec) or self.curve
         if first.spec.estimator.is_plain and len(self.candidates) == 1 and not needs_refits:
-            model = yield from first.fitted(self.context)
+            model = yield from (yield from first.settled(sample)).fitted(self.context)
             predictor = model._predictor()
             without_own_row = partial(left_out, predictor, sample)
             tally = yield partial(score_batch, predictor, sample, left_out=without_own_row)

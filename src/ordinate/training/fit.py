@@ -20,7 +20,7 @@ from ordinate.training.context import Context
 from ordinate.training.gathering.main_pass import MainPass
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_prepared
-from ordinate.training.preparation import prepared
+from ordinate.training.preparation import Recipe, prepared, recipe_for
 from ordinate.training.request.array_design import array_design
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
@@ -126,14 +126,23 @@ def fit(
 def fit_design(
     design: Design, spec: Spec, context: Context, *, is_prepared: bool = False
 ) -> Plan[Model | Models]:
-    """The whole plan of a fit, for `fit` and for each part of an evaluation."""
-    if design.target and is_prepared:
-        context = context.noting("The terms and any log are the other model's, and no rows were held out.")
-    elif design.target:
-        design, context = yield from choose_log(design, spec, context, fit_design)
+    """The whole plan of a fit."""
     if not is_prepared:
-        design, notes = yield from prepared(design, spec, context.sample)
-        context = context.noting(*notes)
+        return (yield from fit_recipe((yield from recipe_for(design, spec, context.sample)), spec, context))
+    if design.target:
+        context = context.noting("The terms and any log are the other model's, and no rows were held out.")
+    return (yield from _fit_learned(design, spec, context))
+
+
+def fit_recipe(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
+    """On the rows that settled the recipe, or on some of them."""
+    if recipe.design.target:
+        recipe, context = yield from choose_log(recipe, spec, context, fit_recipe)
+    design, notes = yield from prepared(recipe, spec, context.sample)
+    return (yield from _fit_learned(design, spec, context.noting(*notes)))
+
+
+def _fit_learned(design: Design, spec: Spec, context: Context) -> Plan[Model | Models]:
     if spec.by:
         gathered = yield from MainPass.of(design, spec, context).everything()
         return (yield from groups_of_gathered(gathered, spec, context))

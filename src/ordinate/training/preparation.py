@@ -1,6 +1,7 @@
 """The passes that come before the moments, and that run only when the formula needs them."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,16 +17,29 @@ from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
-from ordinate.scan.lottery import RowSample, Stream
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
 from ordinate.training.auto.interaction_search import LEAST_ROWS, with_interactions
+from ordinate.training.auto.survey import Survey
 from ordinate.training.auto.terms import with_auto_terms
-from ordinate.training.auto.widths import Widths, level_count, with_largest_pooled, within_limit
+from ordinate.training.auto.widths import Widths, with_largest_pooled, within_limit
 from ordinate.training.request.spec import Spec
 
-_SEARCH_ROWS, _SEARCH_CELLS = 40_000, 2_000_000
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The choices that rules make: the columns that are left out, smoothed or pooled, and the calendar terms.
+
+    The rows of the model that is returned settle them. Trials and folds follow the same recipe, so that their
+    error is that model's. What is estimated or tuned, they learn again from their own rows.
+    """
+
+    design: Design
+    sample: Sample  # the rows that settled it
+    surveys: Mapping[Sample, Survey | None] = field(default_factory=dict)  # of those rows, and of known parts
+    notes: tuple[str, ...] = ()
+    seeks_pairs: bool = False
 
 
 def learns(design: Design, spec: Spec) -> bool:
@@ -36,20 +50,52 @@ def _must_choose_pooled(design: Design) -> bool:
     return bool(design.formula.pooled_terms) and not design.formula.groupings
 
 
-def prepared(design: Design, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
-    """Return the design with its terms, fills, scales and knots, all from the sample's rows, and notes."""
+def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sample] = ()) -> Plan[Recipe]:
+    """The `parts` that will be fitted too are surveyed in the same pass, which saves them one."""
+    if not (spec.impute or spec.auto or _must_choose_pooled(design)):
+        return Recipe(design, sample)
+    design = replace(design, fills={} if spec.impute else None)
+    samples = [sample, *parts]
+    surveys = dict(zip(samples, (yield from together([_surveyed(design, spec, each) for each in samples]))))
+    if (survey := surveys[sample]) is None:
+        return Recipe(design, sample)
     notes: list[str] = []
-    if spec.impute or spec.auto or _must_choose_pooled(design):
-        design = replace(design, fills={} if spec.impute else None)
-        columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
-        columns = [*columns, spec.by] if spec.by and _uses_hats(spec) else columns
-        survey = yield partial(_survey, design, sample, columns, spec)
-        if survey and (profiles := survey[0]):
-            design, notes = _with_profiles(design, spec, profiles)
-            if _uses_hats(spec):
-                design, found = yield from _with_knots_and_interactions(design, spec, sample, *survey)
-                return design, notes + found
-    return (yield from _learned(design, sample))[0], notes
+    profiles, uses_hats, written = survey.profiles, _uses_hats(spec), design.formula.pooled_terms
+    if spec.auto:
+        design, notes = with_auto_terms(design, survey, spec.estimator.bounds, uses_hats=uses_hats)
+    before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=uses_hats)
+    if not uses_hats:
+        return Recipe(design, sample, surveys, tuple(notes))
+    if design.formula.grouping_name not in (before, *written):
+        notes.append(f"--auto pooled the many levels of {design.formula.grouping_name}.")
+    design, left_out = within_limit(design, profiles)
+    seeks_pairs = Widths.of(design, profiles, spec.by).rows >= LEAST_ROWS
+    return Recipe(design, sample, surveys, (*notes, *left_out), seeks_pairs)
+
+
+def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
+    """The recipe's design with its fills, scales, knots and pairs, all from the sample's rows, and notes."""
+    design, survey, notes = recipe.design, recipe.surveys.get(sample), list(recipe.notes)
+    if recipe.surveys and sample not in recipe.surveys and (spec.impute or _uses_hats(spec)):
+        survey = yield from _surveyed(design, spec, sample)
+    if survey and spec.impute:
+        design = with_fills(design, survey.profiles)
+        notes += _imputation_notes(design, survey.profiles)
+    if not (survey and _uses_hats(spec)):
+        return (yield from _learned(design, sample))[0], notes
+    widths = Widths.of(design, survey.profiles, spec.by)
+    design, values = yield from _learned(design, sample, widths)
+    if recipe.seeks_pairs and len(design.formula.terms) > 1:
+        design, found = _with_pairs(design, survey, widths, values, spec.by)
+        notes += found
+    return design, notes
+
+
+def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
+    columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
+    columns = [*columns, spec.by] if spec.by and _uses_hats(spec) else columns
+    survey: Survey | None = yield partial(Survey.of, design, sample, columns, spec)
+    return survey
 
 
 def _uses_hats(spec: Spec) -> bool:
@@ -80,52 +126,18 @@ def _learned(
     return design, values
 
 
-def _with_profiles(design: Design, spec: Spec, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:
-    notes: list[str] = []
-    uses_hats, written = _uses_hats(spec), design.formula.pooled_terms
-    if spec.auto:
-        design, notes = with_auto_terms(design, profiles, spec.estimator.bounds, uses_hats=uses_hats)
-    before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=uses_hats)
-    if uses_hats:
-        if design.formula.grouping_name not in (before, *written):
-            notes.append(f"--auto pooled the many levels of {design.formula.grouping_name}.")
-        design, left_out = within_limit(design, profiles)
-        notes += left_out
-    if spec.impute:
-        design = with_fills(design, profiles)
-        notes += _imputation_notes(design, profiles)
-    return design, notes
-
-
-def _with_knots_and_interactions(
-    design: Design, spec: Spec, sample: Sample, profiles: dict[str, Profile], drawn: RowSample
-) -> Plan[tuple[Design, list[str]]]:
-    widths = Widths.of(design, profiles, level_count(profiles[spec.by]) if spec.by else 1)
-    design, values = yield from _learned(design, sample, widths)
-    if widths.rows < LEAST_ROWS or len(design.formula.terms) < 2:
-        return design, []
+def _with_pairs(
+    design: Design, survey: Survey, widths: Widths, values: dict[Node, Quantiles], by: str | None
+) -> tuple[Design, list[str]]:
+    profiles = survey.profiles
     numbers = (c for c in design.predictors if design.kinds[c] != "text" and profiles[c].values.n)
     values = {Name(column): profiles[column].values for column in numbers} | values
     try:
-        found = with_interactions(design, Sample().rows(design, drawn.batch()), widths, values, spec.by)
+        found = with_interactions(design, Sample().rows(design, survey.rows), widths, values, by)
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
     labels = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]
     return found, [f"--auto found {counted(len(labels), 'pair')}: {listed(labels, 40)}."] if labels else []
-
-
-def _survey(
-    design: Design, sample: Sample, columns: list[str], spec: Spec, batch: Batch
-) -> tuple[dict[str, Profile], RowSample | None] | None:
-    """Each column's profile, and the rows in which to search for interactions."""
-    rows = sample.rows(design, batch)
-    if not rows:
-        return None
-    assert isinstance(rows.batch, Batch)
-    size = min(_SEARCH_ROWS, _SEARCH_CELLS // max(len(columns), 1))
-    seed = Stream.INTERACTION_SEARCH.seeded(spec.seed)
-    drawn = RowSample.of(rows.batch, size, seed) if _uses_hats(spec) else None
-    return {column: Profile.of(column, rows.batch, rows.repeats) for column in columns}, drawn
 
 
 def _summaries(

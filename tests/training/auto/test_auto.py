@@ -11,7 +11,7 @@ from helpers import ROOT, estimates
 import ordinate as od
 from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.model.file.writer import canonical, checksum
-from ordinate.training import preparation
+from ordinate.training.auto import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
@@ -72,7 +72,7 @@ def test_a_given_penalty_keeps_the_additive_recipe():
 
 
 def test_the_sample_does_not_depend_on_batches_or_threads(monkeypatch):
-    monkeypatch.setattr(preparation, "_SEARCH_ROWS", 500)
+    monkeypatch.setattr(survey, "_DRAWN_ROWS", 500)
     whole = od.fit(NEW, FORMULA, auto=True, threads=1)
     monkeypatch.setattr(od.design.design, "_BATCH_CELLS", 1)
     one, two = (od.fit(NEW, FORMULA, auto=True, threads=threads) for threads in (1, 2))

@@ -155,12 +155,19 @@ def test_scrambling_held_out_rows_leaves_the_model_unchanged():
 
 
 def test_each_fold_chooses_for_itself_and_errors_pool_in_the_targets_units():
-    data = DATA.with_columns(DATA[NAME].clone().scatter(0, -1.0), fold=pl.int_range(160) % 2)
-    first, second = (data.filter(fold=k).drop("fold") for k in (0, 1))
+    first, second = rooms(80, 1, product=False), rooms(80)
+    data = pl.concat([first.with_columns(fold=0), second.with_columns(fold=1)])
     logged = od.fit(second, LOGGED, auto=True, **PLAIN).predict(first)["prediction_original"]
     plain = od.fit(first, UNLOGGED, auto=True, **PLAIN).predict(second)["prediction"]
     result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
     assert result.cv.rmse == pytest.approx(rmse([*(first[NAME] - logged), *(second[NAME] - plain)]))
+
+
+def test_no_fold_takes_a_log_that_the_saved_model_cannot():
+    data = DATA.with_columns(DATA[NAME].clone().scatter(0, 0.0), fold=pl.int_range(160) % 2)
+    result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
+    unlogged = od.evaluate(data, UNLOGGED, auto=True, fold_column="fold", **PLAIN)
+    assert result.model.formula == UNLOGGED and result.cv.rmse == pytest.approx(unlogged.cv.rmse)
 
 
 def test_a_large_table_is_tried_on_a_share_whatever_the_threads(monkeypatch):

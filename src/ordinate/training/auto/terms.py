@@ -1,6 +1,5 @@
 """The recipe of `--auto`: which columns to leave out, and which to smooth, and what a date brings."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -10,22 +9,18 @@ from ordinate.design.bases.smooth import with_hats
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import part_of
-from ordinate.design.learned_state import Profile
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.text_checks import is_identifier
 from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Term, parse_term
 from ordinate.text import listed
+from ordinate.training.auto.identifiers import names_rows
+from ordinate.training.auto.survey import Survey
 
 _ENOUGH, _ENOUGH_FOR_HATS = 4, 3  # distinct values, to smooth
-_TIME_NAME = re.compile(r"year|month|week|day|time|period|^yr$|^t$", re.IGNORECASE)
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:^(?:\w?id|index|key|order|rownames?|row)$|[\W_](?:id|key|no|number)$|^id[\W_])|[a-z]I[dD]$"
-)
 
 
 def with_auto_terms(
-    design: Design, profiles: dict[str, Profile], bounded: Collection[str], *, uses_hats: bool
+    design: Design, survey: Survey, bounded: Collection[str], *, uses_hats: bool
 ) -> tuple[Design, list[str]]:
     """A column with a bound stays a straight line, so that the bound keeps its meaning.
 
@@ -36,12 +31,12 @@ def with_auto_terms(
     enough = _ENOUGH_FOR_HATS if uses_hats else _ENOUGH
     for term in design.formula.terms:
         if len(term) == 1 and isinstance(node := term[0].node, Name):
-            column, profile, kind = node.name, profiles[node.name], design.kinds[node.name]
+            column, profile, kind = node.name, survey.profiles[node.name], design.kinds[node.name]
             distinct = len(profile.values.counts)
             if column in design.formula.from_dot and distinct + (profile.missing > 0) < 2:
                 constant.append(column)
                 continue
-            if column in design.formula.from_dot and _names_rows(column, profile, kind):
+            if column in design.formula.from_dot and names_rows(column, design, survey):
                 identifiers.append(column)
                 continue
             if kind != "text" and distinct >= enough and column not in bounded:
@@ -77,15 +72,3 @@ def _cycles(source: str, dates: Quantiles, zone: str | None) -> list[str]:
         for part, (wrapper, is_supported) in wanted.items()
         if is_supported and len(np.unique(part_of(part, dates.lows, zone))) > 1
     ]
-
-
-def _names_rows(name: str, profile: Profile, kind: str) -> bool:
-    """Text with nearly a level a row; or whole numbers that never repeat, named or packed like a counter."""
-    values = profile.values
-    if kind == "text":
-        return values.shift > 0 or is_identifier(len(values.counts), values.n)
-    whole = kind == "number" and bool((values.lows == np.floor(values.lows)).all())
-    repeats = (values.counts > values.highs - values.lows + 1).any()
-    if not whole or repeats or values.n < 10 or _TIME_NAME.search(name):
-        return False
-    return bool(_IDENTIFIER_NAME.search(name)) or values.highs[-1] - values.lows[0] < 2 * values.n

@@ -28,8 +28,8 @@ class Widths:
     responses: int = 1
 
     @classmethod
-    def of(cls, design: Design, profiles: dict[str, Profile], groups: int) -> Self:
-        any_column = next(iter(profiles.values()))
+    def of(cls, design: Design, profiles: dict[str, Profile], by: str | None) -> Self:
+        any_column, groups = next(iter(profiles.values())), level_count(profiles[by]) if by else 1
         columns = min(_MOST_COLUMNS, math.isqrt(limits.MOMENT_CELLS // 8 // groups))
         for absorbed in design.formula.grouping_columns:
             columns = min(columns, _LEVEL_CELLS // level_count(profiles[absorbed]))

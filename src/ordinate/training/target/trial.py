@@ -29,6 +29,7 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.sources.reader import folded
 from ordinate.text import as_typed, counted, number, quoted, shell_word
 from ordinate.training.context import Context
+from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
 from ordinate.training.target.leakage import find_leaks
 
@@ -39,7 +40,7 @@ _NEAR_TIE = 0.99
 _PARTS = (0, 0, 0, 0, 0, 0, 1, 2)  # the training rows, and two halves of the held-out ones
 _MOST_WARNINGS = 10
 
-FitDesign = Callable[[Design, Spec, Context], Plan[Model | Models]]
+FitRecipe = Callable[[Recipe, Spec, Context], Plan[Model | Models]]
 Halves = Sequence[ErrorSums | None]
 
 
@@ -72,31 +73,35 @@ def _spelled(column: str) -> str:
     return f"`{column}`" if column in CONSTANTS else written(column)
 
 
-def choose_log(design: Design, spec: Spec, context: Context, fit: FitDesign) -> Plan[tuple[Design, Context]]:
-    """The design with the target's log or without, whichever has the lower held-out RMSE in its own units.
+def choose_log(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> Plan[tuple[Recipe, Context]]:
+    """The recipe with the target's log or without, whichever has the lower held-out RMSE in its own units.
 
-    Only the context's rows are used. The context comes back with that error, and with notes.
+    Only the context's rows are fitted and scored. But a fold tries the log if, and only if, the model that is
+    returned does. The context comes back with the error, and with notes.
     """
+    design = recipe.design
     assert design.target is not None
     name = quoted(design.target)
     columns = [] if context.is_part else [c for c in design.predictors if design.kinds[c] != "date"]
-    overview: _Overview | None = yield partial(_overview, design, context.sample, columns, spec.seed)
-    if overview is None:  # the main pass will say why no row is left
-        return design, context
+    samples = dict.fromkeys([recipe.sample, context.sample])
+    overviews = yield from together([_overviewed(design, sample, columns, spec.seed) for sample in samples])
+    overview, own = overviews[0], overviews[-1]
+    if overview is None or own is None:  # the main pass will say why no row is left
+        return recipe, context
     if overview.low == overview.high and not context.is_part:
         raise DataError(
             f"The target {name} is {overview.low:g} in every row used, so there is nothing to predict. "
             "Choose a column that varies."
         )
     if overview.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
-        return design, context
+        return recipe, context
     context = context.noting(*_leakage_notes(design, columns, overview.sample.frame))
-    designs = [design, _logged(design)] if overview.low > 0 else [design]
+    recipes = [recipe, replace(recipe, design=_logged(design))] if overview.low > 0 else [recipe]
     trials = None
     if overview.count >= _LEAST_ROWS:
-        trials = yield from _trial_fits(designs, spec, context, overview.count, fit)
+        trials = yield from _trial_fits(recipes, spec, context, own.count, fit)
     if trials is None:
-        return design, context.noting(
+        return recipe, context.noting(
             f"With {counted(overview.count, 'row')}, too few could be held out to measure the error "
             f"or to try the log of {name}. Expect new rows to be missed by more than these."
         )
@@ -106,7 +111,7 @@ def choose_log(design: Design, spec: Spec, context: Context, fit: FitDesign) -> 
     if held_out and held_out.rmse >= held_out.baseline_rmse:
         context = context.noting("On held-out rows, the model does no better than guessing the average.")
     context = replace(context, held_out=held_out)
-    return designs[_chosen_design(errors)], context.noting(_log_note(name, errors, overview.low))
+    return recipes[_chosen_design(errors)], context.noting(_log_note(name, errors, overview.low))
 
 
 def _logged(design: Design) -> Design:
@@ -125,6 +130,11 @@ class _Overview:
     def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
         return type(self)(self.count + other.count, low, high, self.sample + other.sample)
+
+
+def _overviewed(design: Design, sample: Sample, columns: list[str], seed: int) -> Plan[_Overview | None]:
+    overview: _Overview | None = yield partial(_overview, design, sample, columns, seed)
+    return overview
 
 
 def _overview(
@@ -172,9 +182,9 @@ def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> 
 
 
 def _trial_fits(
-    designs: list[Design], spec: Spec, context: Context, count: int, fit: FitDesign
+    recipes: list[Recipe], spec: Spec, context: Context, count: int, fit: FitRecipe
 ) -> Plan[tuple[list[Halves], float] | None]:
-    """Each design's errors on the two held-out halves, and the number of training rows."""
+    """Each recipe's errors on the two held-out halves, and the number of training rows."""
     parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
 
     def thinned(part: int, size: float) -> Sample:
@@ -186,7 +196,8 @@ def _trial_fits(
 
     training = context.as_trial(thinned(0, share * count))
     held = [thinned(half, (1 - share) * count) for half in (1, 2)]
-    plans = [fit(replace(design, target=None), spec.only_scored(), training) for design in designs]
+    plain = [replace(recipe, design=replace(recipe.design, target=None)) for recipe in recipes]
+    plans = [fit(recipe, spec.only_scored(), training) for recipe in plain]
     try:
         fits = yield from together(plans)
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
