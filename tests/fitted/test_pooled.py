@@ -92,13 +92,39 @@ def asked(tmp_path_factory):
     return reloaded(od.fit(DATA, "y ~ x * f + arm + (1 | even) + (1 | g)"), tmp_path_factory.mktemp("asked"))
 
 
-@pytest.mark.parametrize("kind", ["I", "II", "III"])
+@pytest.mark.parametrize("kind", ["I", "III"])
 def test_anova_matches_lmertest(asked, kind):
     table = asked.anova("sequential" if kind == "I" else kind)
     assert_columns(table, "sum_sq df df_resid statistic p_value", R["anova"][kind])
 
 
+@pytest.mark.parametrize(("formula", "car"), json.loads(CSV.with_name("pooled_car.json").read_text()).items())
+def test_type_two_matches_car(formula, car):
+    assert_columns(od.fit(DATA, formula).anova("II"), "df statistic", car.values())
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "HC1"}, {"cluster": "g"}, {"weights": "w"}])
+def test_type_two_ignores_origins_and_reference_levels(options):
+    moved = DATA.with_columns(x=pl.col("x") + 2000, o=pl.col("o") - 5)
+    here, there = (
+        od.fit(rows, "y ~ x * f + x * o + (1 | g)", **options).anova("II") for rows in (DATA, moved)
+    )
+    assert_columns(there, "statistic df_resid", [here["statistic"], here["df_resid"]])
+    other = od.fit(DATA, "y ~ x * C(f, ref='r') + x * o + (1 | g)", **options).anova("II")
+    assert_columns(other, "statistic", [here["statistic"]])
+
+
+def test_pooled_type_two_does_not_depend_on_the_origin_of_a_number():
+    """car::Anova gives 166.7 either way."""
+    rng = np.random.default_rng(0)
+    g, a, year = np.repeat(np.arange(20), 10), rng.choice(["p", "q"], 200), rng.uniform(1990, 2020, 200)
+    y = 2 * (a == "q") + 0.05 * year + rng.normal(size=20)[g] + rng.normal(size=200)
+    tests = od.fit({"g": g, "a": a, "x": year, "y": y}, "y ~ a * x + (1 | g)").anova("II")
+    assert tests.filter(term="a")["statistic"][0] == pytest.approx(166.7, rel=0.01)
+
+
 def test_questions_match_lmertest_and_emmeans(asked):
+    assert_columns(asked.anova("II")[2:], "df_resid p_value", [R["anova"]["II"][i][2:] for i in (2, 4)])
     assert asked.anova("drop-one").equals(asked.anova("II")[2:])
     assert_columns(asked.estimate("x + 2 * arm[v]"), "estimate std_error p_value conf_low", R["estimate"])
     for text in ("arm", "arm[v] = 0, arm[w] = 0"):

@@ -1,4 +1,4 @@
-"""Tests of the free terms beside pooled categories. The hypotheses are lmerTest's."""
+"""Tests of the free terms beside pooled categories. The hypotheses are lmerTest's, and car's for type II."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from ordinate.answers.hypotheses.anova import relatives_of, sum_coded_rows
-from ordinate.answers.hypotheses.sum_coding import numeric_part
 from ordinate.covariance.wald import wald_test
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import f_p_value
@@ -31,10 +30,8 @@ def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
             weights = sum_coded_rows(fit, index)
         elif kind == "sequential":
             weights = _adjusted(plain, free, own, layout.terms > index)
-        elif (later := relatives & free & _same_numbers(fit, index)).any():
-            weights = _adjusted(plain, free, own, later)
         else:
-            weights = np.eye(len(free))[own & free]
+            weights = _uncorrelated(fit, own & free, relatives & free)
         directions = triangle.whitened(weights)
         statistic, df_resid = wald_test(fit, directions, weights @ fit.solution.estimates.hi)
         df = len(weights)
@@ -45,10 +42,19 @@ def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=_SCHEMA, orient="row").fill_nan(None)
 
 
-def _same_numbers(fit: Fit, index: int) -> Mask:
-    """The columns with a term's numeric factors. To lmerTest x:g contains x, but not the category g."""
-    numbers = [numeric_part(fit.layout, term) for term in fit.design.formula.terms]
-    return np.isin(fit.layout.terms, [i for i, own in enumerate(numbers) if own == numbers[index]])
+def _uncorrelated(fit: Fit, own: Mask, relatives: Mask) -> Floats:
+    """The `own` coefficients, less their regression on those of the interactions that contain them.
+
+    A number's origin adds only multiples of the latter to the former, so it does not move this hypothesis.
+    """
+    weights = np.eye(len(own))[own]
+    if relatives.any():
+        inverse = fit.triangle("ANOVA").inverse()
+        axes, upper = np.linalg.qr(inverse[relatives].T)
+        weighed = axes if fit.meat is None else fit.meat @ axes
+        shares = np.linalg.lstsq(axes.T @ weighed, (inverse[own] @ weighed).T, rcond=1e-11)[0]
+        weights[:, relatives] = -np.linalg.solve(upper, shares).T
+    return weights
 
 
 def _adjusted(plain: Floats, free: Mask, own: Mask, later: Mask) -> Floats:

@@ -18,14 +18,14 @@ def sum_coded(layout: Layout, index: int) -> Floats:
     """
     design, terms = layout.design, layout.design.formula.terms
     term: Term = terms[index] if index >= 0 else ()
-    numeric = numeric_part(layout, term)
+    numeric = _numeric_part(layout, term)
     categories = [factor for factor in term if factor not in numeric]
     contrasts = [_differences(layout, index, factor) for factor in categories]
     size = int(np.prod([len(each) for each in contrasts]))
     rows = np.zeros((design.numeric_width(term), size, len(layout.keys)))
     for place, (other, j, *cell) in enumerate(layout.keys):
         factors = terms[other] if other >= 0 else ()
-        if layout.penalised[place] or numeric_part(layout, factors) != numeric:  # pooled levels average zero
+        if layout.penalised[place] or _numeric_part(layout, factors) != numeric:  # pooled levels average zero
             continue
         at = dict.fromkeys((f for f in factors if _levels(layout, f)), "True")
         at |= zip((f for f in factors if design.category(f)), cell)
@@ -38,7 +38,7 @@ def sum_coded(layout: Layout, index: int) -> Floats:
     return rows.reshape(-1, len(layout.keys))
 
 
-def numeric_part(layout: Layout, term: Term) -> set[Factor]:
+def _numeric_part(layout: Layout, term: Term) -> set[Factor]:
     return {factor for factor in term if not _levels(layout, factor)}
 
 
