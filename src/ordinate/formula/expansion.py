@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ordinate import limits
-from ordinate.errors import LimitError
+from ordinate.errors import FormulaError, LimitError
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Functions, Pooled
+from ordinate.formula.ivreg import on_both_sides, with_dot_as
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, children, columns_in
 from ordinate.formula.parser import Syntax
@@ -22,6 +23,8 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
     """`others(names)` lists the table's columns apart from these."""
     check = Checker(syntax.text, functions)
     responses = _responses(syntax, check)
+    if syntax.absorbed and not syntax.instruments:
+        _refuse_ivreg(syntax, syntax.absorbed, check, responses, others)
     absorbed = () if syntax.absorbed is None else _categories(check, syntax.absorbed)
     left = term_columns(responses) + columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
     left += [column for category in absorbed for column in category]
@@ -65,6 +68,37 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         [(column, term)] = formula.pooled_terms.items()
         return formula.pooling(column, term)
     return formula
+
+
+def _refuse_ivreg(
+    syntax: Syntax,
+    part: Node,
+    check: Checker,
+    responses: Term,
+    others: Callable[[Sequence[str]], Sequence[str]],
+) -> None:
+    def expander() -> _Expander:
+        return _Expander(check, lambda: list(others(term_columns(responses) + columns_in(part))))
+
+    def summands(node: Node) -> list[Node]:
+        if isinstance(node, Chain) and node.rest[0][0] in "+-":
+            return [*summands(node.first), *(n for sign, x in node.rest if sign == "+" for n in summands(x))]
+        return [] if isinstance(node, Chain) and node.rest[0][0] in "*/^" else [node]
+
+    regressors = expander()
+    try:
+        before, after = (
+            regressors.expanded(syntax.right),
+            expander().expanded(with_dot_as(syntax.right, part)),
+        )
+        spelled = [term for node in summands(syntax.right) for term in expander().expanded(node)]
+    except FormulaError:  # such as a^b, which only absorbing reads. A real fault is met again there
+        return
+    left = ", ".join(response.source for response in responses)
+    spelled = [term for term in spelled if any(set(term) == set(kept) for kept in before)]
+    intercept, has_dot = regressors.intercept, with_dot_as(syntax.right, part) != part
+    if refusal := on_both_sides(left, before, after, spelled, intercept=intercept, has_dot=has_dot):
+        raise check.fault(part, refusal)
 
 
 def _categories(check: Checker, node: Node) -> tuple[tuple[str, ...], ...]:

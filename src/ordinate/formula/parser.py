@@ -65,6 +65,11 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
         parts.append(parser.chain(_SUM))
     endogenous = parts.pop() if parts and parser.accept("~") else None
     instruments = parser.chain(_SUM) if endogenous else None
+    if len(parts) > 1 and parser.peek() == "":
+        start, end = parts[0].span[1], parts[1].span[0]
+        mended = f"{text[:start]} ~ {text[end:]}".strip()
+        advice = f"If these are the three parts of R's ivreg, write {mended}"
+        raise error_at(text, parts[1].span, f"{_BARS} {advice}")
     if len(parts) > 1 or parser.peek() == "|":
         raise error_at(text, parts[-1].span if len(parts) > 1 else parser.tokens[parser.at].span, _BARS)
     parser.expect("")
