@@ -12,6 +12,7 @@ from helpers import ROOT, errors, estimates, exact_fit, fractions, run
 from scipy import stats
 
 import ordinate as od
+from ordinate.estimators.instruments.diagnostics import weak_below
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
@@ -34,12 +35,67 @@ def test_ivreg(case):
         assert model.f_statistic == pytest.approx(case["f"], rel=rel)
     details = model.details
     firsts = [name for name in details if name.startswith("first_stage_f[")]
+    shared = slice(None if case["kind"] == "classical" else -1)  # ivreg's Sargan test is never robust
     found = [details.get(name) for name in (*firsts, "wu_hausman", "sargan")]
-    assert found == [value and pytest.approx(value, rel=rel) for value in case["statistics"]]
+    assert found[shared] == [value and pytest.approx(value, rel=rel) for value in case["statistics"]][shared]
     assert details["first_stage_f"] == min(found[:-2])
     if case["kind"] != "cluster" and not absorbs:  # where the degrees of freedom are ivreg's
         names = [*(name.replace("_f[", "_p[") for name in firsts), "wu_hausman_p", "sargan_p"]
-        assert list(map(details.get, names)) == [p and pytest.approx(p, rel=1e-7) for p in case["p_values"]]
+        expected = [p and pytest.approx(p, rel=1e-7) for p in case["p_values"]]
+        assert list(map(details.get, names))[shared] == expected[shared]
+
+
+@pytest.mark.parametrize("cluster", [None, "town_year"])
+def test_hansens_j_is_the_criterion_of_two_step_gmm(cluster):
+    ones, root = np.ones((len(DATA), 1)), np.sqrt(DATA["w"].to_numpy())[:, None]
+    towns = DATA["town"].to_dummies(drop_first=True)
+    x = root * np.hstack([ones, DATA["x", "educ", "tenure"]])
+    z, y = root * np.hstack([ones, DATA["x", "near", "sibs"], towns]), root[:, 0] * DATA["y"].to_numpy()
+
+    def residuals(covariance):
+        mixed = z @ np.linalg.solve(covariance, z.T @ x)
+        return y - x @ np.linalg.solve(mixed.T @ x, mixed.T @ y)
+
+    scores, factor = z * residuals(z.T @ z)[:, None], 1
+    if cluster:
+        scores = DATA[cluster].to_dummies().to_numpy().T @ scores
+        factor = len(scores) / (len(scores) - 1)
+    covariance = factor * scores.T @ scores
+    gaps = z.T @ residuals(covariance)
+    j = gaps @ np.linalg.solve(covariance, gaps)
+    model = od.fit(DATA, "y ~ x | educ + tenure ~ near + sibs + town", weights="w", se="HC0", cluster=cluster)
+    expected = j, stats.chi2.sf(j, z.shape[1] - x.shape[1])
+    assert (model.details["sargan"], model.details["sargan_p"]) == pytest.approx(expected, rel=1e-8)
+    assert "Hansen's J" in str(model) and "assumes" not in str(model)
+
+
+def many_instruments(count, pull, endogenous=1):
+    rng = np.random.default_rng(0)
+    z, u = rng.normal(size=(600, count)), rng.normal(size=600)
+    x, names = pull * z.sum(1) + 0.9 * u + 0.44 * rng.normal(size=600), [f"z{i}" for i in range(count)]
+    data = {**dict(zip(names, z.T)), "x": x, "y": x + u, "v": 3 * z[:, 0] + rng.normal(size=600)}
+    return od.fit(data, f"y ~ 1 | {' + '.join('xv'[:endogenous])} ~ {' + '.join(names)}")
+
+
+@pytest.mark.parametrize("endogenous", [1, 2])
+def test_the_bar_for_weak_instruments_rises_with_their_number(endogenous):
+    """F is about 14. With 30 instruments the interval then covers half the time."""
+    weak, few = many_instruments(30, 0.15, endogenous), many_instruments(2, 0.18 * endogenous, endogenous)
+    assert weak.details["first_stage_f"] > 10 and any("weak" in note for note in weak.notes)
+    assert not few.notes and not many_instruments(30, 0.4, endogenous).notes
+
+
+@pytest.mark.parametrize("count", [3, 10, 30, 100])
+def test_at_the_bar_the_worst_size_is_fifteen_percent(count):
+    """Stock and Yogo's limit experiment, in which the noise of both stages is the same."""
+    from scipy.special import chndtrinc
+
+    concentration = chndtrinc(count * weak_below(count, 1), count, 0.95)  # the most that this F rules out
+    noise = np.random.default_rng(0).normal(size=(20_000, count))
+    moved = noise + np.eye(count)[0] * concentration**0.5
+    size = np.einsum("ij,ij->i", moved, moved)
+    miss = np.einsum("ij,ij->i", moved, noise) / size
+    assert np.mean(miss**2 * size / (1 - miss) ** 2 > 3.841) == pytest.approx(0.15, abs=0.015)
 
 
 @pytest.mark.parametrize("cluster", [None, "firm"])

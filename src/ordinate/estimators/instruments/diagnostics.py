@@ -32,7 +32,15 @@ from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.solution import Triangle
 from ordinate.text import listed, number
 
-WEAK = 10.0  # Staiger and Stock's rule of thumb, for a first-stage F
+
+def weak_below(instruments: int, endogenous: int) -> float:
+    """The first-stage F under which a 5% test of a coefficient may be wrong over 15% of the time.
+
+    For one endogenous column, Stock and Yogo's critical values lie along this line. Each further column uses
+    up an instrument, as in Sanderson and Windmeijer's conditional F. The floor is Staiger and Stock's rule.
+    """
+    own = instruments - endogenous + 1
+    return max(10.0, (9.25 + 1.18 * own) * own / instruments) if own > 1 else 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +62,7 @@ class _Tested:
     df: float
 
     @cached_property
-    def _f_and_count(self) -> tuple[float, int]:
+    def f_and_count(self) -> tuple[float, int]:
         """A direction with neither variance nor effect does not count. The first stage of x:g has some.
 
         F is NaN if the covariance cannot support the test, as with fewer clusters than instruments.
@@ -71,11 +79,11 @@ class _Tested:
 
     @property
     def f(self) -> float:
-        return self._f_and_count[0]
+        return self.f_and_count[0]
 
     @property
     def test(self) -> Test | None:
-        p_value = float(f_p_value(*self._f_and_count, self.df))
+        p_value = float(f_p_value(*self.f_and_count, self.df))
         return (self.f, p_value) if math.isfinite(self.f + p_value) else None
 
 
@@ -97,9 +105,10 @@ class Instruments:
         plans: list[Plan[Any]] = [
             self._meat(stages.second_stage()),
             self._tested(augmented, len(augmented.effects) - int(fit.solution.df_model)),
+            self._overidentification(),
             *(self._tested(stages.first_stage(j), stages.n_instruments) for j in columns),
         ]
-        meat, hausman, *firsts = yield from together(plans)
+        meat, hausman, sargan, *firsts = yield from together(plans)
         if meat:
             fit, notes = with_meat(fit, self.sandwich, meat), meat.notes
         elif self.sandwich:
@@ -109,10 +118,11 @@ class Instruments:
             first_stages=tuple((name, test) for name, first in zip(names, firsts) if (test := first.test)),
             weakest=_finite(np.min([first.f for first in firsts])) if firsts else None,
             wu_hausman=hausman.test,
-            sargan=self._sargan(),
+            sargan=sargan,
+            is_hansen=self.sandwich is not None,
         )
         notes = [*notes, *self._strength_notes(names, [first.f for first in firsts])]
-        if len(firsts) == 1 and firsts[0].f < WEAK and fit.sigma > 0:
+        if len(firsts) == 1 and firsts[0].f < self._bar and fit.sigma > 0:
             stretches = yield from self._anderson_rubin(columns[0], firsts[0])
             interval = anderson_rubin.in_words(stretches)
             remedy = f"The Anderson–Rubin 95% interval allows for that. It is {interval}."
@@ -121,6 +131,10 @@ class Instruments:
                 low, high = map(_finite, stretches[0])
                 likelihood = replace(likelihood, anderson_rubin=(low, high))
         return replace(fit, likelihood=likelihood), notes
+
+    @property
+    def _bar(self) -> float:
+        return weak_below(self.stages.n_instruments, len(self.stages.estimated))
 
     def _df(self, regression: Regression) -> float:
         return self.fit.df_resid + self.fit.solution.df_model - len(regression.effects)
@@ -158,13 +172,22 @@ class Instruments:
             matrix = matrix / factor
         return _Tested(regression.effects[last], variance * matrix, df)
 
-    def _sargan(self) -> Test | None:
-        """n·R² of the residuals on the instruments. Absorbed levels inflate it; its p allows for that."""
+    def _overidentification(self) -> Plan[Test | None]:
+        """Sargan's n·R² of the residuals on the instruments. Its p allows for absorbed levels.
+
+        With robust errors it is Wooldridge's score test, which equals Hansen's J: the instruments' spare
+        directions are tested against the covariance of their products with the second stage's residuals.
+        """
         from scipy.special import chdtrc
 
         fit, spare = self.fit, self.stages.n_instruments - len(self.stages.estimated)
         if not spare or not fit.sigma > 0:
             return None
+        if self.sandwich:
+            whole = yield from self._tested(self.stages.residuals(), self.stages.n_instruments)
+            axes = self.stages.spare_directions()
+            f, count = _Tested(whole.effects @ axes, axes.T @ whole.covariance @ axes, whole.df).f_and_count
+            return (f * count, float(chdtrc(count, f * count))) if math.isfinite(f) else None
         share = (self.stages.projected_norm() / fit.solution.residual_norm) ** 2
         rows = fit.df_resid + fit.solution.df_model + bool(fit.levels)
         return fit.n * share, float(chdtrc(spare, rows * share))
@@ -180,10 +203,13 @@ class Instruments:
                 f"There are too few rows or clusters to test the instruments of {listed(unknown)}. "
                 "They may be weak."
             )
-        if weak := [f"{name} (first-stage F {number(f, 3)})" for name, f in zip(names, f_values) if f < WEAK]:
+        bar, count = self._bar, self.stages.n_instruments
+        need = f", where {count:,} instruments need {number(bar, 3)}" if bar > weak_below(1, 1) else ""
+        if weak := [f"{x} (first-stage F {number(f, 3)}{need})" for x, f in zip(names, f_values) if f < bar]:
             notes.append(Note("weak instruments", f"The instruments are weak for {listed(weak)}, {harm}"))
-        elif len(names) > 1 and (joint := self._cragg_donald()) < WEAK:
-            found = f"The instruments barely tell {listed(names)} apart (Cragg–Donald F {number(joint, 3)})"
+        elif len(names) > 1 and (joint := self._cragg_donald()) < bar:
+            figure = f"Cragg–Donald F {number(joint, 3)}{need}"
+            found = f"The instruments barely tell {listed(names)} apart ({figure})"
             notes.append(Note("weak instruments", f"{found}, {harm}"))
         return notes
 

@@ -123,6 +123,23 @@ class Stages:
         residual_norm = self.problem.misfit(Pair.of(weights))[0]
         return Regression(first.mixing, first.lower, effects, weights, residual_norm)
 
+    def residuals(self) -> Regression:
+        """The regression of the second stage's residuals on [W Z], whose scores keep those residuals."""
+        second, size = self.second_stage(), self._known
+        first = _regression(
+            self._first, np.eye(self.problem.size)[:, :size], second.weights, second.residual_norm
+        )
+        effects = np.array([self._first.effects(j)[0, self.useful] for j in range(self.n_endogenous + 1)])
+        # Only the instruments' effects are wanted, and W has none there.
+        return replace(first, effects=effects[-1] - second.weights[size:] @ effects[:-1])
+
+    def spare_directions(self) -> Floats:
+        """Orthonormal columns, among the whitened instruments, that move no endogenous column."""
+        moved = [self.first_stage(j).effects[-self.n_instruments :] for j in self.estimated.tolist()]
+        return np.linalg.qr(np.reshape(moved, (-1, self.n_instruments)).T, mode="complete")[0][
+            :, len(moved) :
+        ]
+
     def augmented(self) -> Regression:
         """The model with the fitted endogenous columns added last, for Wu and Hausman's test."""
         size = len(self._own)

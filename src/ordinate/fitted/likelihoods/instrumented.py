@@ -25,6 +25,7 @@ class InstrumentedLikelihood(GaussianLikelihood):
     weakest: float | None = None  # the least first-stage F
     wu_hausman: Test | None = None
     sargan: Test | None = None
+    is_hansen: bool = False  # whether `sargan` is the robust form of that test, Hansen's J
     anderson_rubin: tuple[float | None, float | None] = (None, None)  # its ends, if they are finite
 
     def statistics(self, gaussian: Statistics) -> Statistics:
@@ -39,8 +40,9 @@ class InstrumentedLikelihood(GaussianLikelihood):
         if self.wu_hausman:
             found["Wu–Hausman"] = f"F {_told(self.wu_hausman)}, that least squares would do"
         if self.sargan:
-            caution = " (this test assumes classical errors)" if robust else ""
-            found["Sargan"] = f"χ² {_told(self.sargan)}, that the instruments agree{caution}"
+            caution = " (this test assumes classical errors)" if robust and not self.is_hansen else ""
+            name = "Hansen's J" if self.is_hansen else "Sargan"
+            found[name] = f"χ² {_told(self.sargan)}, that the instruments agree{caution}"
         return found
 
     def details(self) -> dict[str, float]:

@@ -76,6 +76,7 @@ class Instrumented(Struct, tag_field="kind"):
     wu_hausman: tuple[float, float] | None
     sargan: tuple[float, float] | None
     anderson_rubin: tuple[float | None, float | None]
+    is_hansen: bool = False
 
 
 class Huber(Struct, tag_field="kind"):
