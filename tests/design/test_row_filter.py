@@ -1,5 +1,6 @@
 """`where=` against a filtered copy of the table."""
 
+import tracemalloc
 from datetime import date
 
 import numpy as np
@@ -154,3 +155,24 @@ def test_a_filtered_row_may_hold_what_a_fit_would_refuse():
 def test_a_bad_filter(text, words):
     result = run("fit", "-", "y ~ a + region", "--where", text, stdin=DATA.write_csv())
     assert result.code == 2 and words in result.err, result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "n"),
+    [
+        (" | ".join(f"x == {i}" for i in range(300)), 300),
+        (" & ".join(f"x != {i}" for i in range(300)), 19_700),
+        (" + ".join(["x"] * 300) + " < 3000", 10),
+        ("x %in% 1:300", 300),
+    ],
+    ids=["or", "and", "sum", "in"],
+)
+def test_a_long_filter_holds_few_columns_at_once(text, n):
+    x = np.arange(20_000.0)
+    od.fit({"x": x[:9], "y": x[:9] ** 2}, "y ~ x", where="x > 1")  # the imports are not to be measured
+    tracemalloc.start()
+    try:
+        assert od.fit({"x": x, "y": np.sin(x)}, "y ~ x", where=text).n == n
+        assert tracemalloc.get_traced_memory()[1] < 60 * x.nbytes
+    finally:
+        tracemalloc.stop()

@@ -77,10 +77,12 @@ class _ThreeValuedLogic(Evaluator):
         if isinstance(node, Name) and self.batch.is_text(node.name):
             return self._levels_as_numbers(node.name)
         if isinstance(node, Chain) and node.rest[0][0] in ("&", "|"):
-            sides = np.array([self.numbers(side) for side in children(node)])
             decisive = float(node.rest[0][0] == "|")
-            settled = (np.sign(np.abs(sides)) == decisive).any(axis=0)
-            return np.where(settled, decisive, np.where(np.isnan(sides).any(axis=0), np.nan, 1 - decisive))
+            settled, is_open = np.zeros((2, self.batch.count), bool)
+            for side in map(self.numbers, children(node)):  # one at a time, as there may be thousands
+                settled |= np.sign(np.abs(side)) == decisive
+                is_open |= np.isnan(side)
+            return np.where(settled, decisive, np.where(is_open, np.nan, 1 - decisive))
         return super().value(node)
 
     def _levels_as_numbers(self, column: str) -> Floats:
