@@ -68,6 +68,25 @@ def test_a_forked_child_can_fit():
         child.kill()
 
 
+def _print_in_child(model, path):
+    with path.open("w") as sys.stdout:
+        print("before")
+        model.predict(od.Source(AMES, chunk_rows=1000), output="-")
+        print(len(model.predict(AMES)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_prints_to_its_own_standard_output(model, tmp_path, capfd):
+    child = multiprocessing.get_context("fork").Process(
+        target=_print_in_child, args=(model, tmp_path / "out")
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert (tmp_path / "out").read_text() == f"before\n{model.predict(AMES).write_csv()}2930\n"
+    assert not capfd.readouterr().err
+
+
 def test_the_version_names_the_kernel(kernel):
     assert kernel in run("--version").out
 

@@ -5,6 +5,7 @@ fresh interpreter. Everywhere else the decorator only calls the function.
 """
 
 import functools
+import io
 import os
 import pickle
 import sys
@@ -12,9 +13,10 @@ import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from ordinate.errors import OptionError, warn
+from ordinate.files import print_utf8
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,8 +75,14 @@ def _call_in_helper(function: Callable[..., Any], arguments: tuple[Any, ...], op
         assert helper.stdin and helper.stdout
         helper.stdin.write(request)
         helper.stdin.flush()
-        result, failed, warned = pickle.load(helper.stdout)  # noqa: S301 (a pipe to our own child)
+        try:
+            while isinstance(answer := pickle.load(helper.stdout), bytes):  # noqa: S301 (our own child)
+                print_utf8(answer)
+        except BaseException:
+            helper.kill()
+            raise
         _State.helper = helper  # only one that has answered is fit to ask again
+    result, failed, warned = answer
     for message, category in warned:
         warn(message, category)
     if failed:
@@ -82,9 +90,21 @@ def _call_in_helper(function: Callable[..., Any], arguments: tuple[Any, ...], op
     return result
 
 
+class _Relay(io.BytesIO):
+    """Sends what the helper prints ahead of its answer, for the caller's own standard output."""
+
+    def __init__(self, answers: BinaryIO) -> None:
+        self._answers = answers
+
+    def write(self, data: Any) -> int:
+        pickle.dump(bytes(data), self._answers)
+        self._answers.flush()
+        return len(data)
+
+
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
-    sys.stdout = sys.stderr
+    sys.stdout = io.TextIOWrapper(_Relay(answers), "utf-8", write_through=True)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         folder, function, arguments, options = pickle.load(sys.stdin.buffer)  # noqa: S301
         with warnings.catch_warnings(record=True) as caught:
