@@ -9,7 +9,7 @@ from ordinate.text import listed
 
 
 def _log_of_response(fit: Fit, sums: ResidualSums) -> list[str]:
-    is_bare = isinstance(fit.design.formula.responses[0].node, Name)
+    is_bare = isinstance(fit.design.formula.responses[0].node, Name) and not fit.design.target  # it has tried
     # The least response is a fitted value plus a residual, so a zero comes with their rounding.
     is_positive = -sums.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
     return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
@@ -46,6 +46,8 @@ def resistant_fits(fit: Fit) -> str:
 
 
 def for_bend(fit: Fit, sums: ResidualSums, column: str | None) -> str:
+    if fit.design.target:  # there is no formula to change
+        return "a further column that explains it, added to the table, may help"
     design = split(fit.design)  # a smooth of the month is not one of the date
     if column is None:
         bare = (factor.node.name for factor in design.factors if isinstance(factor.node, Name))
@@ -76,5 +78,9 @@ def for_leverage_one(fit: Fit) -> str:
     if fit.levels.are_free:
         unit = " or ".join(grouping.name for grouping in fit.levels.groupings)
         return f"if that row is the only one of its {unit}, it does no harm to the other coefficients"
-    cure = "merge rare levels" if fit.layout.levels else "use fewer terms"
+    cure = (
+        "merge rare levels"
+        if fit.layout.levels
+        else f"use fewer {'columns' if fit.design.target else 'terms'}"
+    )
     return cure if fit.layout.all_levels or fit.pooled else f"{cure} or use --ridge auto"

@@ -76,7 +76,7 @@ def encode(
         if not all(np.isfinite(rounded(column)).all() for column in columns):
             bad = ~np.logical_and.reduce([np.isfinite(rounded(column)) for column in columns])
             if not predicting:
-                raise not_finite(factor, batch, int(bad.argmax()))
+                raise not_finite(factor, batch, int(bad.argmax()), design.target)
             unusable.append((factor, bad))
         return columns
 
@@ -159,13 +159,15 @@ def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row:
     return DataError(f"{batch.place(row)}: {values}, which is outside the breaks of {factor.label}. {advice}")
 
 
-def not_finite(factor: Factor, batch: Batch, row: int) -> DataError:
+def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None) -> DataError:
     node, place, values = factor.node, batch.place(row), _values_in(factor, batch, row)
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}")
     advice = "Mend or remove such rows, or change the term."
-    if isinstance(node, Log) and isinstance(node.argument, Name):
+    if target:
+        advice = "The model took the log of its target. Mend or remove such rows, or fit all the rows afresh."
+    elif isinstance(node, Log) and isinstance(node.argument, Name):
         x = batch.numbers(node.argument.name)
         if x[row] == 0 and not (x < 0).any():
             advice += " For values that may be 0, log1p can stand in for log."

@@ -113,6 +113,7 @@ def with_gaps(**rows):
 def test_imputing_is_advised_only_where_it_keeps_rows(gaps, options, advice, kept):
     text = notes(with_gaps(**gaps), "y ~ a | shop", **options)
     assert advice in text if advice else "impute" not in text
+    assert ("spoils their tests" in text) == bool(advice)
     assert od.fit(with_gaps(**gaps), "y ~ a | shop", missing="impute", **options).n == kept
 
 

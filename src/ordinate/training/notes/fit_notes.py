@@ -19,6 +19,7 @@ from ordinate.training.notes.coding_notes import coding_notes
 
 _MANY_DROPPED = 0.05
 _MOST_RELATIONS = 12
+_SPOILS = "That suits prediction, but it can bias the coefficients, and it spoils their tests and intervals."
 
 
 def _gaps(dropped: Dropped) -> str:
@@ -47,7 +48,7 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
     if dropped.missing:
         advice = "Fill them in, or use other rows."
         if _surely_kept(dropped, _imputable(design, dropped, context)) > 0:
-            advice = "Leave those columns out, or use --missing impute."
+            advice = f"Leave those columns out, or use --missing impute. {_SPOILS}"
         reason = f"{dropped.missing:,} have a missing value, in {_gaps(dropped)}. {advice}"
     elif dropped.zero_weight:
         reason = "every weight is zero."
@@ -68,7 +69,7 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
         if _surely_kept(dropped, imputable) > _MANY_DROPPED * (n + dropped.missing):
             fills_all = len(imputable) == len(dropped.by_column)
             which = "them" if fills_all else f"those that lack only {listed(imputable)}"
-            notes[-1] += f" --missing impute would keep {which}."
+            notes[-1] += f" --missing impute would keep {which}. {_SPOILS}"
     if dropped.zero_weight:
         notes.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero.")
     return notes
@@ -108,9 +109,10 @@ def fit_notes(fit: Fit) -> list[str]:
             "Was the response computed from the terms?"
         )
     if solution.digits is not None and solution.digits < 6 and solution.trace is None:
+        powers = "" if fit.design.target else " For powers of a column, use poly() without raw=."
         notes.append(
             "The columns are so nearly dependent that few digits of the coefficients are sure. "
-            "Centre them, or leave one out. For powers of a column, use poly() without raw=."
+            f"Centre them, or leave one out.{powers}"
         )
     notes += [*absorbed_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
     if not fit.design.formula.intercept and fit.likelihood.has_gaussian_noise:

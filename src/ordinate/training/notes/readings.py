@@ -34,17 +34,16 @@ def reading_notes(
         notes += _missing_word_notes(column, missing_words(found))
         is_inferred = column in context.inferred_categories and column in levels
         if (is_inferred or column not in levels) and (twins := near_duplicates(found)):
-            keep = f", or write C({written(column)}) to keep them apart" if is_inferred else ""
+            keep = f", or write C({written(column)}) to keep them apart"
+            keep = keep if is_inferred and not design.target else ""
             pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)
             notes.append(
                 f"{quoted(column)} has levels that are nearly alike: {pairs}. "
                 f"Spell them alike if they mean the same{keep}."
             )
         if is_inferred and (advice := date_advice(levels[column])):
-            notes.append(
-                f"{quoted(column)} is read as a category, but its levels look like dates. {advice} "
-                f"Write C({written(column)}) to keep it a category."
-            )
+            advice += "" if design.target else f" Write C({written(column)}) to keep it a category."
+            notes.append(f"{quoted(column)} is read as a category, but its levels look like dates. {advice}")
     for column, ends in (gathered.extent.missing_codes if gathered.extent else {}).items():
         for code, count in ends.far_off():
             notes.append(

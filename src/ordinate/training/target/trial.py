@@ -24,7 +24,7 @@ from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ErrorSums, score_batch
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.partitions import Share, Shuffled
-from ordinate.scan.plans import Plan, add, together
+from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.tables.sources.reader import folded
 from ordinate.text import as_typed, counted, number, quoted, shell_word
@@ -37,11 +37,10 @@ TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
 _LEAST_ROWS = 20
 _SAMPLE_ROWS = 2_000
 _NEAR_TIE = 0.99
-_PARTS = (0, 0, 0, 0, 0, 0, 1, 2)  # the training rows, and two halves of the held-out ones
+_PARTS = (0, 0, 0, 0, 0, 0, 1, 1)  # the training rows, and the held-out ones
 _MOST_WARNINGS = 10
 
 FitRecipe = Callable[[Recipe, Spec, Context], Plan[Model | Models]]
-Halves = Sequence[ErrorSums | None]
 
 
 def check_one_of(formula: Any, target: str | None) -> None:
@@ -105,9 +104,9 @@ def choose_log(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
             f"With {counted(overview.count, 'row')}, too few could be held out to measure the error "
             f"or to try the log of {name}. Expect new rows to be missed by more than these."
         )
-    halves, training_rows = trials
-    errors = [add(*each).metrics()["rmse"] for each in halves]
-    held_out = _cross_fitted_error(halves, training_rows)
+    sums, training_rows = trials
+    errors = [each.metrics()["rmse"] for each in sums]
+    held_out = _held_out(sums[_chosen_design(errors)], training_rows)
     if held_out and held_out.rmse >= held_out.baseline_rmse:
         context = context.noting("On held-out rows, the model does no better than guessing the average.")
     context = replace(context, held_out=held_out)
@@ -183,8 +182,8 @@ def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> 
 
 def _trial_fits(
     recipes: list[Recipe], spec: Spec, context: Context, count: int, fit: FitRecipe
-) -> Plan[tuple[list[Halves], float] | None]:
-    """Each recipe's errors on the two held-out halves, and the number of training rows."""
+) -> Plan[tuple[list[ErrorSums], float] | None]:
+    """Each recipe's errors on the held-out rows, and the number of training rows."""
     parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
 
     def thinned(part: int, size: float) -> Sample:
@@ -195,7 +194,7 @@ def _trial_fits(
         return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
 
     training = context.as_trial(thinned(0, share * count))
-    held = [thinned(half, (1 - share) * count) for half in (1, 2)]
+    held = thinned(1, (1 - share) * count)
     plain = [replace(recipe, design=replace(recipe.design, target=None)) for recipe in recipes]
     plans = [fit(recipe, spec.only_scored(), training) for recipe in plain]
     try:
@@ -203,10 +202,8 @@ def _trial_fits(
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
         return None
     predictors = [fitted._predictor() for fitted in fits]
-    halves = yield from together([together([_errors(each, rows) for rows in held]) for each in predictors])
-    if any(add(*each) is None for each in halves):
-        return None
-    return list(halves), predictors[0].training_means[0]
+    sums = [each for each in (yield from together([_errors(each, held) for each in predictors])) if each]
+    return (sums, predictors[0].training_means[0]) if len(sums) == len(fits) else None
 
 
 def _errors(predictor: Predictor, sample: Sample) -> Plan[ErrorSums | None]:
@@ -219,14 +216,7 @@ def _chosen_design(errors: Sequence[float]) -> int:
     return int(errors[-1] < _NEAR_TIE * errors[0])
 
 
-def _cross_fitted_error(halves: list[Halves], training_rows: float) -> HeldOut | None:
-    """Each half is scored by the fit that the other half chooses, so no row helps to pick its own score."""
-    total = None
-    for own, other in ((0, 1), (1, 0)):
-        errors = [sums.metrics()["rmse"] if (sums := each[other]) else np.nan for each in halves]
-        total = add(total, halves[_chosen_design(errors)][own])
-    if total is None:
-        return None
+def _held_out(total: ErrorSums, training_rows: float) -> HeldOut | None:
     metrics = total.metrics()
     sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
     if not np.isfinite(list(sizes.values())).all():
