@@ -22,3 +22,4 @@ REFITS = 1_000  # folds that each need a fit of their own
 EXACT_QUANTILE_VALUES = 65_536
 MODEL_FILE_BYTES = 1 << 30
 ROW_BYTES = 1 << 26
+JSON_ARRAY_BYTES = 1 << 27  # of its text; the records take about five times as much

@@ -25,9 +25,12 @@ from ordinate.tables.sources.text.delimited import Delimited
 from ordinate.tables.sources.text.lines import FIRST_CHUNK_BYTES, Lines
 from ordinate.tables.sources.text.workbook import Workbook
 from ordinate.tables.sources.typed.formats import JsonLines, Lazy, delta_reader
+from ordinate.tables.sources.typed.json_array import JsonArray
 from ordinate.tables.sources.typed.labelled import Labelled
 from ordinate.tables.sources.wrapped import FirstRows, Partitioned
 from ordinate.text import printable
+
+_OPENING_BYTES = 1024  # enough to see what kind of text a source holds
 
 
 def files_of(data: Any) -> list[Path]:
@@ -105,12 +108,18 @@ def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty
         return Workbook(path, name, source, wanted, keep_empty)
     lines = Lines(path, name, source.encoding)
     if ending in endings.JSON_LINES or (is_spark_part(path) and not ending and _starts_as_json(lines)):
-        return JsonLines(replace(lines, quoted=False, most=source.rows))
+        return _json_reader(lines, source)
     return Delimited(lines, source, wanted, keep_empty)
 
 
 def _starts_as_json(lines: Lines) -> bool:
-    return bool(re.match(rb'\s*\{\s*"', lines.first_chunk()))
+    return bool(re.match(rb'\s*(?:\[\s*)?\{\s*"', lines.head(_OPENING_BYTES)))
+
+
+def _json_reader(lines: Lines, source: Source) -> Reader:
+    if lines.head(_OPENING_BYTES).lstrip().startswith(b"["):
+        return JsonArray(lines, source.rows)
+    return JsonLines(replace(lines, quoted=False, most=source.rows))
 
 
 def _stream_reader(
@@ -124,7 +133,7 @@ def _stream_reader(
     replay, encoding = source._spooled[name]
     lines = Lines(replay, name, encoding)
     if _starts_as_json(lines):
-        return _as_asked(JsonLines(replace(lines, quoted=False, most=source.rows)), source)
+        return _as_asked(_json_reader(lines, source), source)
     return Delimited(lines, source, wanted, keep_empty)
 
 

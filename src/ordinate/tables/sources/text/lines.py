@@ -67,6 +67,12 @@ class Lines:
     def first_chunk(self) -> bytes:
         return next(self.chunks(), (b"", 0))[0]
 
+    def head(self, size: int) -> bytes:
+        """The first `size` bytes or more, wherever the lines end."""
+        with self._opened() as (_, stream):
+            text = stream if self.encoding == "utf-8" else io.TextIOWrapper(stream, self.encoding)
+            return _as_bytes(text.read(size)).removeprefix(codecs.BOM_UTF8)
+
     def spans(self, size: int) -> list[tuple[int, int]] | None:
         """Cut a plain file at line ends into parts of about `size` bytes. Others cannot be cut."""
         with self._opened() as (raw, stream):
