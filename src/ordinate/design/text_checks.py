@@ -76,9 +76,15 @@ def check_levels(
         numbers = [level for level in found if _NUMBER.fullmatch(level)]
         are_codes = len(numbers) <= FEW_CODES and all(level.lstrip("+-").isdigit() for level in numbers)
         if words and len(numbers) > max(2, len(words)) and not are_codes:
+            valued = next((word for word in words if not spellings.may_mean_missing(word)), None)
+            mend = (
+                "Put a number in each such cell"
+                if valued
+                else "Name those words with --na if they mean missing"
+            )
             raise DataError(
-                f"{where}: most of its values are numbers, among words such as {quoted(words[0])}. "
-                f"Name those words with --na if they mean missing, or {settle}."
+                f"{where}: most of its values are numbers, among words such as {quoted(valued or words[0])}. "
+                f"{mend}, or {settle}."
             )
         if is_identifier(len(found), n_rows):
             raise DataError(

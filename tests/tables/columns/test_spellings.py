@@ -1,6 +1,7 @@
 """A table as people write it gives the clean table's result, or a message that names the cause."""
 
 import io
+import re
 
 import polars as pl
 import pytest
@@ -231,3 +232,25 @@ def test_a_ragged_row_is_seen_when_every_column_is_read(row, cells, tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
     with pytest.raises(od.DataError, match=f"data row {row}: it has"):
         od.fit(tmp_path / "t.csv", "y ~ .")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "x ~ y"])
+@pytest.mark.parametrize("cell", ["3.2 b", "<0.5", "<LOD", "12 kg", "5*", '"1,2,3"', "½", "3-4"])
+def test_a_cell_with_a_value_is_not_called_missing(cell, formula):
+    with pytest.raises(od.DataError, match=r"data row 3: .* is not a number. Mend each such") as caught:
+        fit(column([cell if i % 5 == 2 else i + 0.25 for i in range(30)]), formula)
+    assert not re.search(r"--na|--decimal|--skip", str(caught.value))
+
+
+def test_values_among_codes_or_late_numbers_are_not_called_missing():
+    assert "--na" not in " ".join(fit(column(["1", "2", "3", "4+"] * 4)).notes)
+    with pytest.raises(od.DataError, match=r"such as '<1'. Put a number in each"):
+        fit(column(["<1"] * 10_001 + list(range(30))))
+
+
+def test_only_a_blank_date_is_called_missing():
+    days = [f"2020-03-{day}" for day in range(10, 30)]
+    with pytest.raises(od.DataError, match="--na '0000-00-00'"):
+        fit(column([*days, "0000-00-00", *days]))
+    with pytest.raises(od.DataError, match="Mend the cell, or give the spelling"):
+        fit(column([*days, "2020-02-30", *days]))

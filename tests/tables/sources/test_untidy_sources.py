@@ -1,7 +1,10 @@
 """Workbooks, folders, other programs' files, footers, and readings that deserve a note."""
 
+import csv
 import gzip
 import io
+import json
+import re
 import sys
 from datetime import date
 from pathlib import Path
@@ -13,6 +16,7 @@ import xlsxwriter
 from helpers import run
 
 import ordinate as od
+from ordinate import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 RNG = np.random.default_rng(0)
@@ -219,3 +223,72 @@ def test_ordinary_data_raise_no_doubt():
         assert not notes(DATA.with_columns(x=x), "y ~ x")
     said = notes(Path(__file__).parents[3] / "examples/ames.csv", "log(Sale_Price) ~ .")
     assert not any(phrase in said for phrase in ("--na", "--date-format", "nearly alike"))
+
+
+QUESTIONS = ("Rate the course", "How old are you?", "Which soil?")
+IDS = tuple(json.dumps({"ImportId": f"QID{i}"}) for i in range(3))
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("top", "skip"),
+    [
+        ([DATA.columns, QUESTIONS, IDS], 2),
+        ([DATA.columns, QUESTIONS, QUESTIONS, IDS, ("kg", "m2", "")], 4),
+        ([DATA.columns, ("kg", "", ""), ("", "years", "")], 2),
+        ([DATA.columns, ("", "years", ""), ("kg", "", "")], 2),
+        ([("Survey",), DATA.columns, QUESTIONS, (), IDS], 4),
+        ([DATA.columns, ("In thousands",), QUESTIONS], 2),
+    ],
+)
+def test_rows_under_the_header(tmp_path, top, skip, form):
+    path, rows = tmp_path / f"a.{form}", [*top, *DATA.rows()]
+    if form == "xlsx":
+        workbook(path, rows)
+    else:
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    with pytest.raises(od.DataError, match=rf"--skip {skip}\b"):
+        od.fit(path, "y ~ x")
+    assert_line(od.Source(path, skip=skip))
+
+
+def test_questions_above_a_scale_do_not_make_it_a_category():
+    rows = "".join(f"{y},{i % 5}\n" for i, y in enumerate(DATA["y"]))
+    with pytest.raises(od.DataError, match=r"--skip 2\b"):
+        od.fit(text("y,x\n,Rate the course\n,QID1\n" + rows), "y ~ x")
+    assert od.fit(text("y,x\n3.5,many\n" + rows), "y ~ x").rank == 6
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_a_json_array_of_records(tmp_path, indent, packed):
+    content = packed(("\ufeff" + json.dumps(DATA.to_dicts(), indent=indent)).encode())
+    (path := tmp_path / ("a.json" if packed is bytes else "a.json.gz")).write_bytes(content)
+    model = assert_line(path)
+    assert_line(text(content))
+    assert_line(od.Source(path, rows=25), rows=25)
+    assert model.predict(path, keep="soil").equals(model.predict(DATA, keep="soil"))
+
+
+def test_records_may_differ():
+    records = [{"y": 1, "tags": [1, "a"]}, {"y": None, "x": 2}, {"x": float("nan"), "y": 3}, *DATA.to_dicts()]
+    records[5]["x"] = str(X[2])
+    assert assert_line(text(json.dumps(records))).n_dropped == 3
+    assert run("fit", "-", "y ~ x", "--json", stdin=json.dumps(records)).json()["n"] == 60
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        ("[]", "is empty"),
+        ('[{"y": 1}, [1, 2]]', "data row 2: '[1, 2]' is not a record"),
+        ('[{"y": 1},\n{"y":', "line 2"),
+        ("[" * 400 + " " * 700, "jq -c"),
+    ],
+)
+def test_json_that_is_no_table(tmp_path, monkeypatch, content, phrase):
+    monkeypatch.setattr(limits, "JSON_ARRAY_BYTES", 1000)
+    (tmp_path / "a.json").write_text(content)
+    with pytest.raises(od.OrdinateError, match=re.escape(phrase)):
+        od.fit(tmp_path / "a.json", "y ~ 1")

@@ -23,6 +23,14 @@ def is_missing_word(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(MISSING_WORDS)
 
 
+def may_mean_missing(cell: str) -> bool:
+    """Whether it holds no value. To call `<0.5` missing would drop rows that are unlike the rest."""
+    is_blank_date = re.fullmatch(r"([09])\1+([-/.])\1+\2\1+[ T:0]*", cell)
+    return bool(is_blank_date) or not (
+        any(map(str.isnumeric, cell)) or re.match("[<>≤≥].|(?i:yes|no)$", cell)
+    )
+
+
 def signs(cells: pl.Series) -> pl.Series:
     """The currency or percent sign of each cell, or an empty text."""
     return cells.str.extract(f"({_SIGN})").fill_null("")

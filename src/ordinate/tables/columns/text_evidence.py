@@ -174,33 +174,50 @@ class Decision:
         dated = self.cells.str.contains(spellings.DATE_SHAPE)
         if not self.source.date_format:  # 1.2.10 is no date
             dated &= self.cells.str.contains(r"\b(?:19|20)\d\d\b")
+        is_preamble = fits.any() and (self.evidence["last"].filter(~fits) <= self.reader.preamble.rows).all()
         if self.need in ("any", "numeric") and self._share(dated) >= 0.5:
             reading = ColumnType("date")
-        elif self.need == "any" and (category := self._as_category(reading, fits)):
+        elif self.need == "any" and not is_preamble and (category := self._as_category(reading, fits)):
             return category
         at = (~fits).arg_true()[0]
         cell = self.cells[at]
         what = {"number": "a number", "date": "a date", "boolean": "true or false"}[reading.kind]
-        alone = (~fits).sum() == 1 == self.evidence["count"][at]
         advice = "Mend"
         if self.evidence["row"][at] == 1 and not self.source.header:
             advice = "If that row is a header, leave --no-header out; otherwise mend"
-        elif alone and self.evidence["row"][at] == 1 and not self.reader.typed:
-            skip = f"--skip {self.reader.rows_before_data}"
-            advice = f"If that is a row of units under the header, leave it out with {skip}; otherwise mend"
+        elif skip := self._skip_advice(fits):
+            advice = f"{skip}; otherwise mend"
         elif "total" in cell.lower():
             advice = "If that is a row of totals, leave it out with --last-row drop; otherwise mend"
-        ways = ["the cell", f"pass --na {quoted(cell)} if it means missing"]
+        remedy = f"{advice} {', or '.join(self._ways(cell, reading))}.{self._footer(fits)}"
+        raise DataError(f"{self._cited(at)} is not {what}. {remedy}")
+
+    def _ways(self, cell: str, reading: ColumnType) -> list[str]:
+        """What to mend, and then what else would settle a cell that does not fit."""
+        ways = ["the cell"]
+        if spellings.may_mean_missing(cell):
+            ways.append(f"pass --na {quoted(cell)} if it means missing")
         if reading.kind == "date":
             ways.append("give the spelling with --date-format")
+        elif cell.startswith(("<", ">", "≤", "≥")):
+            ways[0] = "each such bound by putting a number in its place"
         elif self._has_units():
             ways[0] = "the column by taking the units out"
-        elif any(mark in cell for mark in ".,") and any(c.isdigit() for c in cell):
-            ways.append("name the decimal mark with --decimal")
+        elif any(spellings.numbers(pl.Series([cell]), mark, reading.sign).count() for mark in ".,"):
+            ways.append("name the decimal mark with --decimal if all the cells share it")
+        elif len(ways) == 1 and reading.kind == "number":
+            ways[0] = "each such cell so that it holds one number and no more"
         if self.need == "any":
             ways.append(f"write C({self._written()}) if the column is a category")
-        remedy = f"{advice} {', or '.join(ways)}.{self._footer(fits)}"
-        raise DataError(f"{self._cited(at)} is not {what}. {remedy}")
+        return ways
+
+    def _skip_advice(self, fits: pl.Series) -> str:
+        """For where the first cells do not fit, and are not seen again among the data."""
+        start = self.evidence.filter(fits).select(pl.min("row")).item() or 0
+        early = self.evidence.filter(~fits, pl.col("row") < start)
+        if early.is_empty() or (early["last"] > start).any():
+            return ""
+        return self.reader.preamble.advice(early.select(pl.max("last")).item())
 
     def _footer(self, fits: pl.Series) -> str:
         """Advice for where no cell fits after the first that does not."""
@@ -219,10 +236,13 @@ class Decision:
                 return None
             note = (
                 f"{quoted(self.column)} mixes whole numbers with words such as "
-                f"{listed(map(quoted, words.head(3)))}, so it is a category. "
-                "If they mean a missing number, name them with --na." + self._footer(fits)
+                f"{listed(map(quoted, words.head(3)))}, so it is a category."
             )
-            return ColumnType("text", note=note)
+            if all(map(spellings.may_mean_missing, words)):
+                note += " If they mean a missing number, name them with --na."
+            else:
+                note += " To use it as a number, put a number in place of each."
+            return ColumnType("text", note=note + self._footer(fits))
         mostly_words = self._share(fits) < 0.5 and len(fitting) <= max(2, len(words))
         return ColumnType("text") if mostly_words and not self._has_units() else None
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +19,23 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+@dataclass(frozen=True)
+class Preamble:
+    """The first rows under a header, which may hold units or questions rather than data."""
+
+    skips: tuple[int, ...] = ()  # for each of a few rows, the --skip that leaves it out with those above
+    rows: int = 0  # how many have only words in the columns of numbers
+
+    def advice(self, row: int) -> str:
+        """The start of a sentence, where no data has come by this row. It is empty for a late row."""
+        rows = max(row, self.rows)
+        if rows > len(self.skips):
+            return ""
+        what = "that is a row of units" if rows == 1 else f"the first {rows} rows are notes"
+        them = "it" if rows == 1 else "them"
+        return f"If {what} under the header, leave {them} out with --skip {self.skips[rows - 1]}"
+
+
 class Reader:
     """One file, frame or stream, or a part of one."""
 
@@ -27,7 +45,7 @@ class Reader:
     typed = True  # whether the format has types of its own, so that text was meant as text
     separator: str | None = None
     notes: Sequence[str] = ()
-    rows_before_data = 1  # the header and what stands around it
+    preamble = Preamble()
     rows_before = 0  # of a part: the data rows in the parts before it
     hint = ""  # what to try when a column is not found
     share_read = 0.0  # the share read so far, where that is known

@@ -12,7 +12,7 @@ class Wrapped(Reader):
         self.inner, self.header = inner, inner.header
         self.name, self.path, self.notes = inner.name, inner.path, inner.notes
         self.typed, self.separator = inner.typed, inner.separator
-        self.rows_before_data, self.hint = inner.rows_before_data, inner.hint
+        self.preamble, self.hint = inner.preamble, inner.hint
         self.is_alone, self.with_points, self.codes = inner.is_alone, inner.with_points, inner.codes
 
 

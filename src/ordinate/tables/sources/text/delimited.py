@@ -43,7 +43,7 @@ class Delimited(Reader):
             raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
         self.separator, header = found
         self.header, self.notes = header.names, header.notes
-        self.rows_before_data = header.rows_before_data
+        self.preamble = header.preamble
         self.hint = header.hint
         if len(self.header) == 1:
             self.hint = f"If the separator is an unusual one, name it with --sep. {header.hint}".strip()
@@ -140,7 +140,9 @@ class Delimited(Reader):
         return pl.DataFrame([pl.Series(str(j), [row[j] or None for row in kept], pl.String) for j in columns])
 
     def _ragged_row_advice(self, rest: str, rows_before: int) -> str:
-        """A ragged row may start a footer, unless most of the rows after it are whole."""
+        """A ragged row may be a note under the header, or start a footer if few later rows are whole."""
+        if rows_before < self.preamble.rows:
+            return f" {self.preamble.advice(rows_before + 1)}."
         later = filter(any, islice(records(rest, self.separator, strict=False)[0], 200))
         whole = [len(row) == len(self.header) for row in later]
         return self.footer_advice(rows_before) if sum(whole) <= max(1, len(whole) / 2) else ""

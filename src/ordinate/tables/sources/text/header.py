@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ordinate.tables.sources.reader import folded
+from ordinate.tables.sources.reader import Preamble, folded
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted
 
 SEARCHED_ROWS = 100
+_PREAMBLE_ROWS = 10
+_VALUE = re.compile(r"[\W_]*\d[\d\W_eETZ]*")  # a number or a date, in most of their spellings
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,;|\s+-]*(?:[eE][+-]?\d+)?|NA|(?i:nan)|")
 
 
@@ -20,6 +22,7 @@ class Header:
     notes: tuple[str, ...]
     score: tuple[int, bool, float, int, int]  # for choosing among separators
     hint: str = ""  # what to try when a column is not found
+    preamble: Preamble = field(default_factory=Preamble)
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], source: Source) -> Header | None:
@@ -99,4 +102,19 @@ def _named(rows: Sequence[Sequence[str]], wanted: Collection[str], skip: int) ->
     agreeing_share = agreeing / len(filled) if fits else 0.0
     score = n_wanted, fits, agreeing_share, width if fits else 0, within
     names_found = ("", *header) if has_row_names else header
-    return Header(names_found, start, tuple(notes), score, _headless_hint(header, wanted))
+    preamble = _preamble(rows, [i for i in filled if i >= start])
+    return Header(names_found, start, tuple(notes), score, _headless_hint(header, wanted), preamble)
+
+
+def _preamble(rows: Sequence[Sequence[str]], data: Sequence[int]) -> Preamble:
+    """`data` are the places of the rows under the header. The last few show which columns hold values."""
+    late = (rows[i] for i in data[len(data) // 2 :][-3:])
+    valued = {j for row in late for j, cell in enumerate(row) if _VALUE.fullmatch(cell)}
+    count = 0
+    for number, i in enumerate(data[:_PREAMBLE_ROWS], 1):
+        cells = [cell.strip() for j, cell in enumerate(rows[i]) if j in valued]
+        if any(map(_VALUE.fullmatch, cells)):
+            break
+        if not all(map(_NUMBER.fullmatch, cells)):  # a row of gaps may be data
+            count = number
+    return Preamble(tuple(data[:_PREAMBLE_ROWS]), count)

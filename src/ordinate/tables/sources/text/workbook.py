@@ -48,7 +48,7 @@ class Workbook(Reader):
             self.hint = f"--sheet chooses among {listed(map(quoted, sheets), 20)}."
         if header is None:
             raise DataError(f"{self.name} is empty. {self.hint or 'It needs a header row and rows of data.'}")
-        self.header, self.notes, self.rows_before_data = header.names, header.notes, header.rows_before_data
+        self.header, self.notes, self.preamble = header.names, header.notes, header.preamble
         if source.sheet is None and len(sheets) > 1:
             self.notes = (*self.notes, f"Read the sheet {quoted(sheet)}; --sheet chooses another.")
         self.hint = f"{header.hint} {self.hint}".strip()
