@@ -16,7 +16,7 @@ def serial_sums(rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbour
     """Each row holds e, its absorbed level, its entry in that level's unit column, and √w·z."""
     roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels.single
     level, share = np.zeros((2, len(e)))
-    if levels is not None:
+    if levels is not None and rows.applied.linear.levels.moments:
         level = levels[part].astype(np.float64)
         share = roots / np.sqrt(rows.applied.linear.levels.weights[levels[part]])
     return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, _differences)
@@ -37,8 +37,8 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
 
     (differences, of_levels, second), products = sums.total
     n, d = fit.n, float(differences / squares)
-    if len(fit.levels.groupings) > 1:  # the levels' part of the trace is not known
-        return d, np.nan, np.nan
+    if len(fit.levels.groupings) > 1 or (fit.levels and fit.solution.triangle is None):
+        return d, np.nan, np.nan  # the levels' part of the trace is not known
     if fit.solution.triangle is None:  # as for a mean alone
         mean, variance = 2.0, 4 * (n - 2) / (n * n - 1)
     else:
