@@ -17,11 +17,13 @@ from ordinate.model.models import Models
 from ordinate.model.passes.inputs import is_matrix, matrix_table, table_for
 from ordinate.notes import of_kind
 from ordinate.scan.backends import scanned
+from ordinate.scan.plans import Plan, together
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
 from ordinate.training.context import Context, without_passes
 from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.gathering.new_gaps import with_new_flags
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
@@ -61,14 +63,34 @@ def update(
     if record.group and not by:  # one group's model takes only that group's rows
         sample = replace(record.sample, required=(record.group[0],))
     table = _new_rows(design, data, sample)
-    main_pass = MainPass(design, sample, by)
-    new = scanned(table, lambda scanner: scanner.run(main_pass.everything()), threads, scheduler)
-    notes = list(table.notes)
+    new, on_gaps = scanned(
+        table, lambda scanner: scanner.run(_gathered(design, sample, by)), threads, scheduler
+    )
+    notes = [*table.notes, *on_gaps]
     if forget != 1:
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
     if new.moments is None:
         notes.append(f"No rows were added: {table.name} has none to use.")
-    return _refitted([model], old + new, [_source(model), table.name], notes)
+    return _refitted([model], _with_terms_of(new.design, old) + new, [_source(model), table.name], notes)
+
+
+def _gathered(design: Design, sample: Sample, by: str | None) -> Plan[tuple[Gathered, list[str]]]:
+    """Only the first gaps of a column cost a second pass."""
+    plans: list[Plan[Any]] = [MainPass(design, sample, by).everything(), with_new_flags(design, sample)]
+    gathered, (wider, notes) = yield from together(plans)
+    if wider is not design:
+        gathered = yield from MainPass(wider, sample, by).everything()
+    return gathered, notes
+
+
+def _with_terms_of(design: Design, gathered: Gathered) -> Gathered:
+    """For a design with further missing() terms. Those are zero in these rows, so only the keys change."""
+    assert gathered.moments is not None
+    if design.formula.terms == gathered.design.formula.terms:
+        return replace(gathered, design=design)
+    places = [design.formula.terms.index(term) for term in gathered.design.formula.terms]
+    keys = tuple(key if key[0] < 0 else (places[key[0]], *key[1:]) for key in gathered.moments.keys)
+    return replace(gathered, design=design, moments=replace(gathered.moments, keys=keys))
 
 
 def _check_forgetting(factor: float) -> None:
