@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -32,7 +32,17 @@ from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, quoted
 
 
-def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: Sample) -> Plan[pl.DataFrame]:
+@dataclass(frozen=True)
+class Means:
+    """The answer, and what became of the predictors that the question does not name."""
+
+    table: pl.DataFrame
+    centres: Mapping[str, float]  # the numbers that are held at their means
+    averaged: Mapping[str, int]  # how many levels of each category weigh equally
+    pooled: Sequence[str]  # the categories whose effect is zero
+
+
+def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: Sample) -> Plan[Means]:
     """`design` and `sample` choose the rows that the numbers' means are taken over."""
     if question.column in question.by:
         raise OptionError(f"{quoted(question.column)} is both the column asked about and the one to go by.")
@@ -59,8 +69,15 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
         only = {column: values[0] for column, values in question.at.items()}
         contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
     if pairwise:
-        return _pairwise(fit, contrasts, rows, shown, len(levels[question.column]))
-    return answers(fit, contrasts, label_columns(fit, rows, shown))
+        table = _pairwise(fit, contrasts, rows, shown, len(levels[question.column]))
+    else:
+        table = answers(fit, contrasts, label_columns(fit, rows, shown))
+    pooled = [category.name for category in fit.pooled if category.name not in asked]
+    centres = {column: centre for column, centre in centres.items() if column not in asked}
+    averaged = {
+        column: len(own) for column, own in levels.items() if column not in {*asked, *centres, *pooled}
+    }
+    return Means(table, centres, averaged, pooled)
 
 
 def _levels(

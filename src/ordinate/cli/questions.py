@@ -47,12 +47,15 @@ def means(
 
     Example: ordinate means m.json ames.csv Bldg_Type --pairwise
     """
+    from ordinate.model.answer_summary import held_fixed
+    from ordinate.model.passes.questions import Questions
+
     fitted, values = saved.load(), _values(at)
-    table = fitted.means(
-        rows.source(), column, by=names_in(by), at=values, pairwise=pairwise, **vars(rows.running)
-    )
+    questions = Questions(fitted._fitted().values(), column, names_in(by), values)
+    found = questions.means(rows.source(), pairwise, **vars(rows.running))
+    table, held = fitted._joined(each.table for each in found), held_fixed(fitted, found)
     what = "Differences between adjusted means, with Tukey's adjustment" if pairwise else "Adjusted means"
-    print_table(table, as_json, fitted, _caption(what, values), "changes" if pairwise else "means")
+    print_table(table, as_json, fitted, _caption(what, values), "changes" if pairwise else "means", held)
 
 
 def slopes(

@@ -59,7 +59,12 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def print_table(
-    table: pl.DataFrame, as_json: bool, model: Any = None, caption: str = "", holds: Any = None
+    table: pl.DataFrame,
+    as_json: bool,
+    model: Any = None,
+    caption: str = "",
+    holds: Any = None,
+    below: Sequence[Block] = (),
 ) -> None:
     from ordinate.model.answer_summary import answer_blocks
     from ordinate.model.frames import strict
@@ -67,7 +72,7 @@ def print_table(
     if as_json:
         _print_json(strict(table.to_dicts()))
     else:
-        _print_blocks(answer_blocks(table, model, caption, holds))
+        _print_blocks([*answer_blocks(table, model, caption, holds), *below])
 
 
 def _print_error(kind: str, message: object) -> None:

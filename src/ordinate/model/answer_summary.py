@@ -1,17 +1,22 @@
 """A table of tests or answers, printed as the summary is."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
 
+from ordinate.answers.means import Means
+from ordinate.design.design import Design
+from ordinate.design.functions.calendar import local_label
 from ordinate.design.inverse import inverse_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogLink
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.text.blocks import Block, Heading, TextTable, frame_table
+from ordinate.model.text.blocks import Block, Heading, Paragraph, TextTable, frame_table
 from ordinate.model.text.terminal import narrowed
-from ordinate.text import listed, number
+from ordinate.tables.columns.column_type import label_of
+from ordinate.text import counted, listed, number
 
 Holds = Literal["means", "changes", "sizes"] | None
 
@@ -23,6 +28,8 @@ def answer_blocks(
     each = list(model.values()) if isinstance(model, Models) else [model] if model else []
     formulas = list(dict.fromkeys(one.formula for one in each))
     errors = list(dict.fromkeys(one._fit.robust.label for one in each if one._fit.robust))
+    if each and (quantile := each[0]._fit.likelihood.quantile):
+        caption = f"{caption} The model predicts the {quantile} quantile."
     if errors and {"std_error", "p_value"} & set(table.columns):
         caption = f"{caption} Errors: {listed(errors, 2)}."
     if holds == "means":  # nobody asks whether a mean is zero
@@ -30,6 +37,30 @@ def answer_blocks(
     if holds and len(formulas) == 1:
         table = table.hstack(_in_plain_terms(table, each[0]._fit, holds))
     return [Heading(formulas, caption.strip()), _text_table(table)]
+
+
+def held_fixed(model: Model | Models, found: Sequence[Means]) -> list[Block]:
+    """What adjusted means made equal. It is said once if all the models agree, and else for each."""
+    texts = {label: _held(fit.design, own) for (label, (fit, _)), own in zip(model._fitted().items(), found)}
+    if len(distinct := set(texts.values())) == 1:
+        return [Paragraph(distinct.pop())]
+    return [Paragraph(f"For {label}. {text}") for label, text in texts.items()]
+
+
+def _held(design: Design, found: Means) -> str:
+    parts = {
+        "Held at the mean in the data": [f"{c} = {_value(design, c, x)}" for c, x in found.centres.items()],
+        "Averaged equally over": [f"{counted(n, 'level')} of {name}" for name, n in found.averaged.items()],
+        "Held at the average level, whose effect is zero": found.pooled,
+    }
+    return " ".join(f"{lead}: {listed(each, len(each))}." for lead, each in parts.items() if each)
+
+
+def _value(design: Design, column: str, value: float) -> str:
+    if design.kinds[column] != "date":
+        return f"{value:.6g}" if abs(value) < 1e5 else number(value, 6)
+    label = label_of(round(value * 86_400) / 86_400, "date")
+    return local_label(label, zone) if (zone := design.zones.get(column)) else label
 
 
 def _text_table(table: pl.DataFrame) -> TextTable:

@@ -107,7 +107,7 @@ class BaseModel(Shown):
         [2.0, 6.0]
         """
         questions = Questions(self._fitted().values(), column, by, at)
-        return self._joined(questions.means(data, pairwise, threads, scheduler))
+        return self._joined(each.table for each in questions.means(data, pairwise, threads, scheduler))
 
     @fork_safe
     @checked

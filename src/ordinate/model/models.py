@@ -15,11 +15,12 @@ from ordinate.model.frames import stacked
 from ordinate.model.model import Model
 from ordinate.model.record import Family, Record
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
+from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import first_coefficients
 from ordinate.model.text.target_summary import group_driver_blocks, held_out_blocks
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.stack import StackedFits
-from ordinate.text import counted, number
+from ordinate.text import counted, listed, number
 
 _MOST_ROWS, _MOST_GROUPS = 60, 20
 
@@ -137,7 +138,8 @@ class Models(BaseModel, Mapping[str, Model]):
     @property
     def _description(self) -> str:
         each = f"{counted(len(self), 'level')} of {self._by}" if self._by else counted(len(self), "response")
-        return f"One model for each of {each}."
+        quantile = next(iter(self.values()))._fit.likelihood.quantile
+        return f"One model{f' of the {quantile} quantile' if quantile else ''} for each of {each}."
 
     def _blocks(self, medium: Medium) -> list[Block]:
         first = next(iter(self.values()))
@@ -164,7 +166,20 @@ class Models(BaseModel, Mapping[str, Model]):
                 rows.append([label, *cells, f"{self[label].n:,}", number(self[label].r_squared, 3)])
             last = label
         header = [by, "Term", "Estimate", "Std. error", "Rows", "R²"]
-        return first_coefficients(TextTable("", header, rows), len(table))
+        shown_groups = table.head(_MOST_ROWS)[self._key].unique(maintain_order=True).to_list()
+        return [*first_coefficients(TextTable("", header, rows), len(table)), self._references(shown_groups)]
+
+    def _references(self, labels: Sequence[str]) -> TextTable:
+        """The commonest reference is named once, and the others with their groups."""
+        rows = []
+        for name, levels in differing_references([self[label]._fit.layout for label in labels]).items():
+            groups: dict[str, list[str]] = {}
+            for label, level in zip(labels, levels):
+                groups.setdefault(level, []).append(label)
+            usual, *others = sorted(groups, key=lambda level: -len(groups[level]))
+            exceptions = (f"{level} for {listed(groups[level], _MOST_ROWS)}" for level in others)
+            rows.append(["Reference", f"{name} = {usual}, but {'; '.join(exceptions)}."])
+        return TextTable("Reference levels that differ", (), rows)
 
     @fork_safe
     def _full_tables(self) -> list[Block]:
@@ -172,6 +187,7 @@ class Models(BaseModel, Mapping[str, Model]):
         return [
             frame_table("The models", statistics.drop("note")),
             frame_table("Coefficients", self.coefficients.rename({"statistic": "t"})),
+            self._references(list(self)),
             frame_table("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
         ]
 

@@ -44,8 +44,11 @@ def _label(column: str, value: Any, choices: Choices) -> str:
     return choices.title(text)
 
 
-def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[str]]:
-    """The rows to show, and the note on the others. A covariance loses the same columns as rows."""
+def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[str], Choices]:
+    """The rows to show, the note on the others, and the choices as this table spells their names.
+
+    A covariance loses the same columns as rows.
+    """
     if not frame.width:
         raise OptionError("This table has no columns.")
     for column in frame:
@@ -56,10 +59,11 @@ def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[s
         texts = [*map(_text, values)]
         term = LEVEL.sub("", texts[0]) or texts[0]
         rows.append(RowName(", ".join(texts), (term, *texts)))
+    choices = choices.spelled_as(rows)
     places = choices.places(rows)
     if _is_covariance(frame):
         frame = frame[:, [0, *(place + 1 for place in places)]]
-    return frame[places, :] if rows else frame, choices.left_out(rows, places)
+    return frame[places, :] if rows else frame, choices.left_out(rows, places), choices
 
 
 def _numeral(column: str, value: Any, choices: Choices) -> str:
@@ -87,7 +91,7 @@ def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
 
 
 def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
-    frame, notes = _chosen(frame, choices)
+    frame, notes, choices = _chosen(frame, choices)
     if _is_covariance(frame):
         names = [*map(choices.label, frame["term"])]
         rows = [[name, *map(choices.numeral, row[1:])] for name, row in zip(names, frame.iter_rows())]
@@ -113,7 +117,7 @@ def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
 
 def exact_rows(frame: pl.DataFrame, choices: Choices) -> list[Sequence[Any]]:
     """The header and the rows with their numbers unrounded."""
-    frame, _ = _chosen(frame, choices)
+    frame, _, choices = _chosen(frame, choices)
     rows = [
         [_label(column, value, choices) if isinstance(value, str) else value for column, value in row.items()]
         for row in frame.iter_rows(named=True)

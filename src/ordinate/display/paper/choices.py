@@ -3,15 +3,16 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ordinate.errors import OptionError
 from ordinate.text import as_typed, listed, near_or_known, number, p_value, quoted
 
 LEVEL = re.compile(r"\[.*?\](?=[:\s),]|$)")
+_FACTOR = re.compile(rf"(?:{LEVEL.pattern}|[^:])+")
 _STARS = {"*": 0.05, "**": 0.01, "***": 0.001}
 LEGEND = ", ".join(f"{stars} p < {limit}" for stars, limit in _STARS.items()) + "."
 _MOST_DIGITS = 15
@@ -26,6 +27,11 @@ class Numeral(str):
 class RowName(NamedTuple):
     name: str
     wholes: tuple[str, ...]  # the further names that pick this row, its term first
+
+
+def _factors(name: str) -> tuple[str, ...]:
+    """The same for `a:b` and `b:a`."""
+    return tuple(sorted(_FACTOR.findall(name)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +51,21 @@ class Choices:
         labels = self.labels
         if not isinstance(labels, Mapping) or not all(isinstance(t, str) for t in chain(*labels.items())):
             raise OptionError("labels must map names to texts, as in {'educ': 'Years of school'}.")
+
+    def spelled_as(self, rows: Sequence[RowName]) -> Self:
+        """With each interaction that it names written in the order of the table's own."""
+        names = dict.fromkeys(name for row in rows for name in (row.name, *row.wholes))
+        by_factors = {_factors(name): name for name in names if ":" in name}
+
+        def own(name: str) -> str:
+            return name if name in names or ":" not in name else by_factors.get(_factors(name), name)
+
+        return replace(
+            self,
+            labels={own(name): text for name, text in self.labels.items()} | dict(self.labels),
+            keep=self.keep and [*map(own, self.keep)],
+            drop=self.drop and [*map(own, self.drop)],
+        )
 
     def numeral(self, value: float | None, significant: int = 4, least_places: int = 0) -> Numeral:
         """With the decimal places that were chosen, or else with so many significant digits."""

@@ -1,14 +1,16 @@
 """The coefficients of one model, or of several side by side."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordinate.display.paper.choices import LEGEND, Choices, Numeral, RowName
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
-from ordinate.formula.terms import term_label
+from ordinate.formula.terms import Term, term_label
 from ordinate.model.model import Model
 from ordinate.model.models import single
+from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import coefficient_cells
 from ordinate.text import listed
 
@@ -23,23 +25,39 @@ def named(models: Any) -> dict[str, Model]:
     return {str(name): single(model, "Each column of a table of models") for name, model in models.items()}
 
 
-def _chosen(models: Iterable[Model], choices: Choices) -> tuple[dict[str, str], list[str]]:
-    """Of all the coefficients that any model has, the label of each to show, and the note on the others."""
-    terms: dict[str, str] = {}
+def _reordered(name: str, term: Term, like: Term) -> str:
+    """A coefficient's name, with its factors in the order that they have in `like`."""
+    own, wanted = ([*dict.fromkeys(factor.label for factor in each)] for each in (term, like))
+    if own == wanted:
+        return name
+    parts = re.fullmatch(":".join(rf"({re.escape(label)}(?:\[.*\])?)" for label in own), name, re.DOTALL)
+    return ":".join(parts[own.index(label) + 1] for label in wanted) if parts else name
+
+
+def _aligned(models: Sequence[Model]) -> tuple[list[RowName], list[dict[str, dict[str, Any]]]]:
+    """The rows that any model has, and each model's figures by row. The first to have `a:b` spells `b:a`."""
+    firsts: dict[tuple[str, ...], Term] = {}
+    rows: dict[str, RowName] = {}
+    each: list[dict[str, dict[str, Any]]] = []
     for model in models:
         layout = model._fit.layout
-        names = [*map(term_label, layout.design.formula.terms), "Intercept"]  # the intercept's term is -1
-        for name, term, is_pooled in zip(layout.names, layout.terms, layout.pooled):
+        terms = [*layout.design.formula.terms, ()]  # the intercept's term is -1
+        likes = [firsts.setdefault(tuple(sorted(factor.label for factor in term)), term) for term in terms]
+        each.append({})
+        for figures, term, is_pooled in zip(model.coefficients.to_dicts(), layout.terms, layout.pooled):
             if not is_pooled:  # its spread stands for its levels
-                terms.setdefault(name, names[term])
-    rows = [RowName(name, (term,)) for name, term in terms.items()]
+                name = _reordered(figures.pop("term"), terms[term], likes[term])
+                rows.setdefault(name, RowName(name, (term_label(likes[term]) or "Intercept",)))
+                each[-1][name] = figures
+    return list(rows.values()), each
+
+
+def _chosen(rows: Sequence[RowName], choices: Choices) -> tuple[dict[str, str], list[str]]:
+    """The label of each row to show, and the note on the others."""
+    choices = choices.spelled_as(rows)
     places = choices.places(rows)
     labels = {rows[i].name: choices.label(rows[i].name, rows[i].wholes[0]) for i in places}
     return labels, choices.left_out(rows, places)
-
-
-def _by_name(model: Model) -> dict[str, dict[str, Any]]:
-    return {row["term"]: row for row in model.coefficients.iter_rows(named=True)}
 
 
 def _estimate(row: Mapping[str, Any], choices: Choices) -> str:
@@ -50,9 +68,10 @@ def _estimate(row: Mapping[str, Any], choices: Choices) -> str:
 
 def one_model(model: Model, choices: Choices) -> PaperTable:
     """A row for each coefficient, with the columns of the summary."""
-    labels, left_out = _chosen([model], choices)
+    names, (values,) = _aligned([model])
+    labels, left_out = _chosen(names, choices)
     header, _ = coefficient_cells(model._fit, model.coefficients.clear())
-    values, rows = _by_name(model), []
+    rows = []
     for name, label in labels.items():
         row = values[name]
         figures: list[str] = []
@@ -73,8 +92,9 @@ def one_model(model: Model, choices: Choices) -> PaperTable:
 def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
     """A column for each model, with each error in parentheses under its estimate."""
     fitted = list(models.values())
-    labels, left_out = _chosen(fitted, choices)
-    each, rows = [*map(_by_name, fitted)], []
+    names, each = _aligned(fitted)
+    labels, left_out = _chosen(names, choices)
+    rows = []
     for name, label in labels.items():
         rows.append([label, *(_estimate(own[name], choices) if name in own else "" for own in each)])
         errors = [own.get(name, {}).get("std_error") for own in each]
@@ -95,6 +115,14 @@ def _weights(model: Model, choices: Choices) -> str:
     return choices.label(design.weights.label) + (" (frequency)" if design.frequency else "")
 
 
+def _meanings(models: Sequence[Model]) -> dict[str, Sequence[Any]]:
+    """What a coefficient's name does not tell: each model's quantile, and the references that differ."""
+    quantiles = [model._fit.likelihood.quantile for model in models]
+    references = differing_references([model._fit.layout for model in models])
+    found: dict[str, Sequence[Any]] = {"Quantile": quantiles} if any(quantiles) else {}
+    return found | {f"Reference of {name}": levels for name, levels in references.items()}
+
+
 def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     """A row for each setting in which the models differ or leave the default."""
     formulas = [model._fit.design.formula for model in models]
@@ -108,6 +136,8 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
         rows.append(["Response", *map(choices.label, responses)])
     if set(methods) != {"least squares"}:
         rows.append(["Method", *methods])
+    for title, values in _meanings(models).items():
+        rows.append([choices.label(title), *(str(value or "") for value in values)])
     if any(weights):
         rows.append(["Weights", *weights])
     if set(errors) - {"classical", ""}:
@@ -151,16 +181,17 @@ def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:
 
 
 def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
-    """The header and the rows with their numbers unrounded."""
-    if isinstance(models, Model):
-        labels, _ = _chosen([models], choices)
-        values = {name: rest for name, *rest in models.coefficients.iter_rows()}
-        return [models.coefficients.columns, *([label, *values[name]] for name, label in labels.items())]
-    fitted, columns = named(models), ("estimate", "std_error")
-    labels, _ = _chosen(fitted.values(), choices)
-    each = [*map(_by_name, fitted.values())]
+    """The header and the rows with their numbers unrounded. Quantiles and references are the last columns."""
+    fitted, is_single = named(models), isinstance(models, Model)
+    columns = models.coefficients.columns[1:] if is_single else ["estimate", "std_error"]
+    leads = [""] if is_single else [f"{choices.title(name)} " for name in fitted]
+    names, each = _aligned([*fitted.values()])
+    header, meanings = ["term", *(lead + column for lead in leads for column in columns)], []
+    for title, values in _meanings([*fitted.values()]).items():
+        header += [lead + choices.label(title[0].lower() + title[1:]) for lead in leads]
+        meanings += [value or None for value in values]
     rows = [
-        [label, *(own.get(name, {}).get(column) for own in each for column in columns)]
-        for name, label in labels.items()
+        [label, *(own.get(name, {}).get(column) for own in each for column in columns), *meanings]
+        for name, label in _chosen(names, choices)[0].items()
     ]
-    return [["term", *(f"{choices.title(name)} {column}" for name in fitted for column in columns)], *rows]
+    return [header, *rows]

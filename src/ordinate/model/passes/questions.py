@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from ordinate import limits
-from ordinate.answers.means import means
+from ordinate.answers.means import Means, means
 from ordinate.answers.question import Question, names_in
 from ordinate.answers.slopes import slopes
 from ordinate.design.date_parts import split
@@ -25,7 +25,8 @@ from ordinate.scan.scanner import Scanner
 
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
-Asking = Callable[[Design, Sample], Plan[pl.DataFrame]]
+T = TypeVar("T")
+Asking = Callable[[Design, Sample], Plan[T]]
 
 
 class Questions:
@@ -36,7 +37,7 @@ class Questions:
         fits = [with_dates_split(fit, self._named) for fit, _ in self._fitted]
         self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
 
-    def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
+    def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[Means]:
         plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
         return self._run(plans, data, (), threads, scheduler)
 
@@ -46,8 +47,13 @@ class Questions:
         return self._run([partial(slopes, *each) for each in self._each], data, labels, threads, scheduler)
 
     def _run(
-        self, plans: Sequence[Asking], data: Any, labels: Sequence[str], threads: int | None, scheduler: Any
-    ) -> list[pl.DataFrame]:
+        self,
+        plans: Sequence[Asking[T]],
+        data: Any,
+        labels: Sequence[str],
+        threads: int | None,
+        scheduler: Any,
+    ) -> list[T]:
         if len(plans) > limits.REFITS:
             raise LimitError(
                 f"Each of the {len(plans):,} groups would go through the rows, and the limit is "
@@ -60,7 +66,7 @@ class Questions:
         present = set(table.column_types)
         rows = [_rows_among(present, split(fit.design, self._named), own) for fit, own in self._fitted]
 
-        def answer(scanner: Scanner) -> list[pl.DataFrame]:
+        def answer(scanner: Scanner) -> list[T]:
             return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
 
         answers = scanned(table, answer, threads, scheduler)
