@@ -3,7 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 
 class OrdinateError(ValueError):
@@ -16,6 +16,12 @@ class OrdinateError(ValueError):
     ...     print(type(error).__name__)
     FormulaError
     """
+
+    column: str | None = None  # the one at fault, if the work could go on without it
+
+    def about(self, column: str) -> Self:
+        self.column = column
+        return self
 
 
 class FormulaError(OrdinateError):

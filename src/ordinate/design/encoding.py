@@ -163,7 +163,7 @@ def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None
     node, place, values = factor.node, batch.place(row), _values_in(factor, batch, row)
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
-        return DataError(f"{place}: {values}, an infinite value. {advice}")
+        return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)
     advice = "Mend or remove such rows, or change the term."
     if target:
         advice = "The model took the log of its target. Mend or remove such rows, or fit all the rows afresh."

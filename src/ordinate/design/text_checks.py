@@ -43,7 +43,8 @@ def near_duplicates(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
     for level in sorted(filter(None, levels)):
         bare = re.sub("[\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", level.casefold()))
         bare = re.sub(r"(?<=[^\W\d])[\s._'’-]+(?=[^\W\d])", "", bare.strip(" .,;:!?*_'\"`"))
-        if sum(map(str.isalpha, bare)) >= 2 and (twin := seen.setdefault(bare, level)) != level:
+        key = bare if sum(map(str.isalpha, bare)) >= 2 else level.casefold()
+        if (twin := seen.setdefault(key, level)) != level:
             found.append((twin, level))
     return found
 
@@ -60,6 +61,18 @@ def date_advice(levels: Sequence[str]) -> str:
     return ""
 
 
+def numbers_among_words(levels: Sequence[str]) -> str:
+    """If the levels look like a column of numbers with some words in it, says so and what to do."""
+    words = [level for level in levels if not _NUMBER.fullmatch(level) and level != MISSING_LEVEL]
+    numbers = [level for level in levels if _NUMBER.fullmatch(level)]
+    are_codes = len(numbers) <= FEW_CODES and all(level.lstrip("+-").isdigit() for level in numbers)
+    if not words or len(numbers) <= max(2, len(words)) or are_codes:
+        return ""
+    valued = next((word for word in words if not spellings.may_mean_missing(word)), None)
+    mend = "Put a number in each such cell" if valued else "Name those words with --na if they mean missing"
+    return f"most of its values are numbers, among words such as {quoted(valued or words[0])}. {mend}"
+
+
 def is_identifier(n_levels: float, n_rows: float) -> bool:
     return n_rows >= 10 and n_levels >= 0.8 * n_rows
 
@@ -72,20 +85,8 @@ def check_levels(
         found = levels.get(column, ())
         where = f"{source}, column {quoted(column)}"
         settle = f"write C({written(column)}) if it really is a category"
-        words = [level for level in found if not _NUMBER.fullmatch(level)]
-        numbers = [level for level in found if _NUMBER.fullmatch(level)]
-        are_codes = len(numbers) <= FEW_CODES and all(level.lstrip("+-").isdigit() for level in numbers)
-        if words and len(numbers) > max(2, len(words)) and not are_codes:
-            valued = next((word for word in words if not spellings.may_mean_missing(word)), None)
-            mend = (
-                "Put a number in each such cell"
-                if valued
-                else "Name those words with --na if they mean missing"
-            )
-            raise DataError(
-                f"{where}: most of its values are numbers, among words such as {quoted(valued or words[0])}. "
-                f"{mend}, or {settle}."
-            )
+        if doubt := numbers_among_words(found):
+            raise DataError(f"{where}: {doubt}, or {settle}.")
         if is_identifier(len(found), n_rows):
             raise DataError(
                 f"{where}: it has {len(found):,} levels in {n_rows:,.0f} rows, nearly one level per row, "

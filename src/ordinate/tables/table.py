@@ -51,6 +51,7 @@ class Table:
         first, *others = self.readers
         self.name = f"{first.name} and {len(others)} more" if others else first.name
         self.column_types: dict[str, ColumnType] = {}
+        self.has_formula = True  # or else a target, whose user cannot be told to change a term
         self.kept: Sequence[str] = ()
         self.batch_rows = 1 << 16
         self.share_read = 0.0
@@ -82,23 +83,30 @@ class Table:
         for reader in self.readers:
             for name in (*needs, *kept):
                 reader.required(name)
-        fresh = [name for name in needs if self._needs.get(name) != needs[name]]
+        fresh = [name for name in needs if name not in self.column_types or self._needs[name] != needs[name]]
         self._needs = dict(needs)
         self.column_types = {name: self.column_types[name] for name in needs if name not in fresh}
-        if not fresh:
-            return
+        reader, columns = self.first_cells(fresh)
+        for name, raw in columns.items():
+            try:
+                self.column_types[name] = self._first_reading(name, raw, reader)
+            except DataError as error:
+                raise error.about(name) from None
+
+    def first_cells(self, names: Sequence[str]) -> tuple[Reader, dict[str, pl.Series]]:
+        """The first rows of these columns as the source has them, and their reader."""
+        if not names:
+            return self.readers[0], {}
         for reader in self.readers:  # the first files of a folder may have no rows
-            places = {name: reader.required(name) for name in fresh}
+            places = {name: reader.required(name) for name in names}
             distinct = sorted(set(places.values()))
             sample = reader.sample(distinct)
             if sample is not None and sample.height:
                 break
-        columns = dict(zip(distinct, sample.get_columns())) if sample is not None else {}
-        for name, place in places.items():
-            raw = columns.get(place, pl.Series(dtype=pl.String))
-            if self.source.last_row == "drop":
-                raw = raw.head(-1)
-            self.column_types[name] = self._first_reading(name, raw, reader)
+        if sample is None:
+            return reader, dict.fromkeys(names, pl.Series(dtype=pl.String))
+        columns = dict(zip(distinct, sample.head(-1) if self.source.last_row == "drop" else sample))
+        return reader, {name: columns[place] for name, place in places.items()}
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Do some work, starting again whenever late cells change how a column is read."""
@@ -172,7 +180,12 @@ class Table:
             if frame.height:
                 by_place = dict(zip(distinct, frame.get_columns()))
                 raw = {name: by_place[place] for name, place in places.items()}
-                columns = [self._column(n, raw[n], reader, row).alias(n) for n in self.column_types]
+                columns = []
+                for name in self.column_types:
+                    try:
+                        columns.append(self._column(name, raw[name], reader, row).alias(name))
+                    except DataError as error:
+                        raise error.about(name) from None
                 kept = pl.DataFrame([raw[name].alias(name) for name in self.kept])
                 yield pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]), kept
                 row += frame.height
@@ -223,7 +236,7 @@ class Table:
         return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> ColumnType:
-        decision = Decision(name, self._needs[name], self.source, reader)
+        decision = Decision(name, self._needs[name], self.source, reader, self.has_formula)
         return detection.by_cells(decision, evidence, self.readers or [reader])
 
     def _check_unchanged(self, reader: Reader) -> None:

@@ -1,8 +1,8 @@
 """Opens a table for some formulas, and binds each to the table's columns and their types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -10,18 +10,21 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.kinds import learns
 from ordinate.design.row_filter import RowFilter
-from ordinate.errors import DataError, OptionError
+from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
+from ordinate.scan.backends import scanned
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
 from ordinate.text import quoted
+from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
 from ordinate.training.request.request import Request
 
+T = TypeVar("T")
 _STRENGTH = {"label": 0, "any": 1}
 
 
@@ -47,6 +50,7 @@ class Binding:
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         named += [*self.sample.columns, *extra]
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
+        table.has_formula = not self.has_target
         used = [name for name in CONSTANTS if name in named or name in (given or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
@@ -55,28 +59,62 @@ class Binding:
         apart = [name for name, need in extra.items() if need == "label"]
         apart += [request.by] if request.by else []
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
+        self.many_groups = bool(request.by)
+        if self.has_target:
+            _check_target(table, named[0])
+        self.dot = DotColumns(table, auto=request.auto)
+        self._syntaxes, self._request, self._where = syntaxes, request, where
+        self._extra, self._apart = extra, apart
+        self._bind()
+
+    def scanned(self, work: Callable[[Scanner], T], threads: int | None, scheduler: Any) -> T:
+        """What `work` makes of a scanner of the table. It starts again if a column has to give way."""
+        while True:
+            try:
+                return scanned(self.table, work, threads, scheduler)
+            except OrdinateError as error:
+                if not self.dot.gives_way(error):
+                    raise
+            self._bind()
+
+    def _bind(self) -> None:
+        while True:
+            try:
+                return self._select()
+            except OrdinateError as error:
+                if not self.dot.gives_way(error):
+                    raise
+
+    def _select(self) -> None:
+        """Expand the formulas, and settle how to read the columns that they need."""
+        table, where = self.table, self._where
         self.formulas = [
-            expand(syntax, FUNCTIONS, lambda used: table.other_columns([*used, *apart]))
-            for syntax in syntaxes
+            expand(syntax, FUNCTIONS, lambda used: self.dot.among(table.other_columns([*used, *self._apart])))
+            for syntax in self._syntaxes
         ]
         self.dummies: list[str] = []
-        if not request.likelihood.is_solved_by_squares:  # no mean takes a level out of this loss
+        if not self._request.likelihood.is_solved_by_squares:  # no mean takes a level out of this loss
             self.dummies = [formula.grouping_name for formula in self.formulas if formula.groupings]
             self.formulas = [formula.with_dummies() for formula in self.formulas]
-        for syntax in syntaxes:  # a misspelt column is an error even where the formula only removes it
+        for syntax in self._syntaxes:  # a misspelt column is an error even where the formula removes it
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
         labels: Mapping[str, Need] = dict.fromkeys(self.sample.required, "label")
-        for needs in (labels, extra, *(first_needs(f, self.weights) for f in self.formulas)):
+        for needs in (labels, self._extra, *(first_needs(f, self.weights) for f in self.formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
         if where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = where.needs() | self.needs
-        self.many_groups = bool(request.by)
-        if self.has_target:
-            _check_target(table, named[0])
         table.select(self.needs)
+        named = {column for syntax in self._syntaxes for column in named_columns(syntax)}
+        named.update(columns_in(self.weights.node) if self.weights else ())
+        free = (column for column, need in self.needs.items() if need in ("any", "numeric"))
+        unnamed = self.dot.brought - named
+        self.dot.find_packed_dates(c for c in free if c in unnamed)
+        if self.dot.packed_dates:
+            self.needs |= dict.fromkeys(self.dot.packed_dates, "date")
+            table.select(self.needs)
         self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
         self.float32_columns = _float32_columns(table)
         self.sample = replace(self.sample, where=where and replace(where, zones=self.zones))
@@ -88,7 +126,8 @@ class Binding:
         return designs
 
     def context(self, scanner: Scanner) -> Context:
-        notes = (*self.table.notes, *self._nesting_notes(), *self._constant_notes())
+        used = {column for formula in self.formulas for column in first_needs(formula, None)}
+        notes = (*self.table.notes, *self.dot.notes(used), *self._nesting_notes(), *self._constant_notes())
         if self.dummies:
             notes += (f"A quantile absorbs nothing, so each level of {self.dummies[0]} has a coefficient.",)
         return Context(scanner, self.table.name, self.sample, self.inferred_categories(), notes)
@@ -132,10 +171,12 @@ class Binding:
         )
 
     def inferred_categories(self) -> frozenset[str]:
-        """The text columns that nothing but their spelling makes categories."""
+        """The text columns that nothing but their spelling makes categories, less those of `--auto`'s dot."""
         nodes = (factor.node for formula in self.formulas for term in formula.terms for factor in term)
         bare = {node.name: self.table.column_types[node.name] for node in nodes if isinstance(node, Name)}
-        return frozenset(name for name, read in bare.items() if read.kind == "text" and not read.declared)
+        chosen = [name for formula in self.formulas if self._request.auto for name in formula.from_dot]
+        texts = frozenset(name for name, read in bare.items() if read.kind == "text" and not read.declared)
+        return texts.difference(chosen)
 
 
 def _weights(text: str, table: Table, constants: Sequence[str]) -> Factor:

@@ -16,6 +16,7 @@ Need = Kind | Literal["any", "numeric", "label"]
 """What a column must be: one kind, anything, anything but text, or anything that keeps its values apart."""
 
 EXACT_INTEGERS = 2.0**53
+PACKED_DATE = "%Y%m%d"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
 
 def parse(cells: pl.Series, reading: ColumnType) -> pl.Series:
     if reading.kind == "date":
+        if reading.spelling == PACKED_DATE:  # a float's spelling will do, but not 2022131
+            cells = cells.str.replace(r"^(\d{8})\.0+$", "$1").str.replace(r"^\d{0,7}(?:\D.*)?$", "")
         return spellings.dates(cells, reading.spelling)
     if reading.kind == "boolean":
         return spellings.booleans(cells).fill_null(cells.replace_strict({"1": 1.0, "0": 0.0}, default=None))
@@ -73,7 +76,8 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
     """Return doubles or text, or None if some cell does not fit the reading."""
     if reading.kind == "text":
         return as_text(raw)
-    if kind := kind_of(raw.dtype):
+    is_spelled_date = reading.kind == "date" and reading.spelling and raw.dtype.is_numeric()
+    if (kind := kind_of(raw.dtype)) and not is_spelled_date:
         if raw.dtype.is_temporal():
             values = spellings.in_days(raw)
         elif raw.dtype == pl.Decimal:  # through its digits, so that it is rounded once

@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.columns import spellings
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, parse, tidied
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, PACKED_DATE, ColumnType, Need, parse, tidied
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
@@ -42,6 +42,7 @@ class Decision:
     need: Need
     source: Source
     reader: Reader
+    has_formula: bool = True  # whether the user has one in which to write C() or I()
 
     def reading(self, seen: pl.DataFrame) -> ColumnType:
         """`seen` comes from `cells_of`. It may be asked again with more of it."""
@@ -81,6 +82,8 @@ class Decision:
             if self.need == "date" or cells.str.contains(spellings.DATE_SHAPE).any():
                 orders = [] if self.source.date_format else [spellings.DAY_FIRST, spellings.MONTH_FIRST]
                 readings += [ColumnType("date", order) for order in (None, *orders)]
+            if self.need == "date":
+                readings.append(ColumnType("date", PACKED_DATE))
         if self.need != "date":
             readings.append(ColumnType("boolean"))
         return [(reading, parse(cells, reading)) for reading in readings]
@@ -95,7 +98,8 @@ class Decision:
             has_leading_zero = self.cells.str.contains(r"^0\d").any()
             if has_leading_zero or (self._are_codes(self.cells, FEW_TYPED_CODES) and not has_gaps):
                 note = f"{quoted(self.column)} holds whole numbers stored as text, so it is a category."
-                return ColumnType("text", note=f"{note} Write I({self._written()}) to use it as a number.")
+                how = f"Write I({self._written()})" if self.has_formula else "Store it as numbers"
+                return ColumnType("text", note=f"{note} {how} to use it as a number.")
         return None
 
     def _number(self, fitting: list[tuple[ColumnType, pl.Series]]) -> ColumnType:
@@ -112,10 +116,8 @@ class Decision:
         if "." in by_mark and "," in by_mark:
             chosen = self._by_doubtful_mark(chosen, by_mark["."][1], *by_mark[","])
         if self.reader.typed and self.need == "any":
-            notes.append(
-                f"{quoted(self.column)} holds numbers stored as text, and is used as a number. "
-                f"C({self._written()}) makes it a category."
-            )
+            notes.append(f"{quoted(self.column)} holds numbers stored as text, and is used as a number.")
+            notes += [f"C({self._written()}) makes it a category."] if self.has_formula else []
         if chosen.sign == "%":
             notes.append(f"{quoted(self.column)} is in percent: 12% is read as 12.")
         return replace(chosen, note=" ".join(notes) or None)
@@ -207,7 +209,7 @@ class Decision:
             ways.append("name the decimal mark with --decimal if all the cells share it")
         elif len(ways) == 1 and reading.kind == "number":
             ways[0] = "each such cell so that it holds one number and no more"
-        if self.need == "any":
+        if self.need == "any" and self.has_formula:
             ways.append(f"write C({self._written()}) if the column is a category")
         return ways
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import polars as pl
 
+from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.text_checks import date_advice, missing_words, near_duplicates
+from ordinate.design.text_checks import date_advice, missing_words, near_duplicates, numbers_among_words
 from ordinate.formula.nodes import written
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
@@ -32,17 +33,20 @@ def reading_notes(
         if not _is_text(column, context):
             continue
         notes += _missing_word_notes(column, missing_words(found))
-        is_inferred = column in context.inferred_categories and column in levels
+        is_named = column in levels and column in context.inferred_categories
+        is_inferred = is_named or (column in levels and _is_chosen(column, design, context))
+        if is_inferred and not is_named and (doubt := numbers_among_words(levels[column])):
+            notes.append(f"{quoted(column)} is read as a category, but {doubt}.")
         if (is_inferred or column not in levels) and (twins := near_duplicates(found)):
-            keep = f", or write C({written(column)}) to keep them apart"
-            keep = keep if is_inferred and not design.target else ""
+            keep = f", or write C({written(column)}) to keep them apart" if is_named else ""
             pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)
             notes.append(
                 f"{quoted(column)} has levels that are nearly alike: {pairs}. "
                 f"Spell them alike if they mean the same{keep}."
             )
         if is_inferred and (advice := date_advice(levels[column])):
-            advice += "" if design.target else f" Write C({written(column)}) to keep it a category."
+            if is_named:
+                advice += f" Write C({written(column)}) to keep it a category."
             notes.append(f"{quoted(column)} is read as a category, but its levels look like dates. {advice}")
     for column, ends in (gathered.extent.missing_codes if gathered.extent else {}).items():
         for code, count in ends.far_off():
@@ -74,6 +78,12 @@ def _missing_word_notes(column: str, words: Sequence[str]) -> list[str]:
         f"If it means missing, pass --na {shell_word(word)}."
         for word in words
     ]
+
+
+def _is_chosen(column: str, design: Design, context: Context) -> bool:
+    """Whether `.` brought it, and only its spelling makes it a category."""
+    table = _table(context)
+    return column in design.formula.from_dot and table is not None and not table.column_types[column].declared
 
 
 def _table(context: Context) -> Table | None:
