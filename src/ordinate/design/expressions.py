@@ -1,7 +1,7 @@
 """Evaluates a formula's expressions on a batch. Arithmetic is done in pairs, so powers lose nothing."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import reduce
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.float32 import cell_column, snapped
 from ordinate.design.functions.calendar import DAY, local_label, zone_named
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.errors import FormulaError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Chain, Constant, Name, Node, columns_in, equalities, written
+from ordinate.formula.parser import COMPARISONS
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
 from ordinate.tables.batch import MISSING, Batch
@@ -99,6 +101,12 @@ class Evaluator:
     def numbers(self, node: Node) -> Floats:
         return rounded(self.column(node))
 
+    def against(self, node: Node, values: Floats, boundaries: Iterable[Floats | float]) -> Floats:
+        """Its values as they are to be compared with these: 32-bit cells keep the boundaries."""
+        column = cell_column(node)
+        is_float32 = column in self.batch.float32_columns or column in self.design.float32_columns
+        return reduce(snapped, boundaries, values) if is_float32 else values
+
     def column(self, node: Node) -> Value:
         value = self.value(node)
         return value if value.shape else np.full(self.batch.count, rounded(value))
@@ -121,16 +129,23 @@ class Evaluator:
         for side in (node.first, node.rest[0][1]):
             if isinstance(side, Constant) and isinstance(side.value, str):
                 return self._compared_with_text(node, side.value, side is node.first)
+        if node.rest[0][0] in COMPARISONS:
+            return self._compared(node.first, *node.rest[0])
         value = self.value(node.first)
         for sign, operand in node.rest:
             value = _applied(sign, value, self.value(operand))
         return value
 
+    def _compared(self, left: Node, sign: str, right: Node) -> Value:
+        a, b = rounded(self.value(left)), rounded(self.value(right))
+        a = self.against(left, a, [b])
+        return _applied(sign, a, self.against(right, b, [a]))
+
     def _compared_with_text(self, node: Chain, text: str, text_first: bool) -> Value:
         column, sign = columns_in(node)[0], node.rest[0][0]
         if not self.batch.is_text(column):
-            sides = self.value(Name(column)), np.array(compared_number(text, column, self.design))
-            return _applied(sign, *(sides[::-1] if text_first else sides))
+            name, number = Name(column), Constant(compared_number(text, column, self.design))
+            return self._compared(number, sign, name) if text_first else self._compared(name, sign, number)
         if sign not in ("==", "!="):
             raise FormulaError(f"{quoted(column)} is text, so it can be compared only with == or !=.")
         levels = self.levels(column)

@@ -32,6 +32,7 @@ class Batch:
     first_row: int  # in the whole table, from 0
     first_row_in_source: int
     kept: pl.DataFrame | None = None  # columns passed through as they came
+    float32_columns: frozenset[str] = frozenset()  # as the source held them
     chosen: Ints | None = None  # of the frame's rows
     _arrays: dict[str, Floats] = field(default_factory=dict)
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -54,7 +55,8 @@ class Batch:
 
     def holding(self, frame: pl.DataFrame) -> "Batch":
         """Other rows in the same place, with nothing remembered of these."""
-        return Batch(frame, self.column_types, self.na, self.source, self.first_row, self.first_row_in_source)
+        first_rows = self.first_row, self.first_row_in_source
+        return Batch(frame, self.column_types, self.na, self.source, *first_rows, None, self.float32_columns)
 
     def place(self, row: int) -> str:
         return f"{self.source}, data row {self.rows[row] - self.first_row + self.first_row_in_source + 1}"

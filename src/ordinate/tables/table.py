@@ -149,14 +149,15 @@ class Table:
 
     def batches_of(self, part: Part, totals: list[Totals]) -> Iterator[Batch]:
         """Serve one part. If its last row might be a row of totals, put its column sums in `totals`."""
-        reader, offset = part.reader, 0
+        reader, offset, singles = part.reader, 0, set[str]()
         self._check_unchanged(reader)
-        for frame, kept in in_batches(self._converted(part), self.source.chunk_rows or self.batch_rows):
+        pieces = self._converted(part, singles)
+        for frame, kept in in_batches(pieces, self.source.chunk_rows or self.batch_rows):
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
-            passed = kept if self.kept else None
-            yield Batch(frame, dict(self.column_types), self.source.na, reader.name, *first_rows, passed)
+            types, passed = dict(self.column_types), kept if self.kept else None
+            yield Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
             offset += frame.height
         self._check_unchanged(reader)
 
@@ -166,7 +167,8 @@ class Table:
         light.readers, light.column_types, light._spool = [], dict(self.column_types), None
         return light
 
-    def _converted(self, part: Part) -> Iterator[Piece]:
+    def _converted(self, part: Part, singles: set[str]) -> Iterator[Piece]:
+        """The columns that come as 32-bit floats are added to `singles`."""
         reader, row = part.reader, part.first_row_in_source
         places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
         distinct = sorted(set(places.values())) or [reader.first_named]
@@ -180,6 +182,7 @@ class Table:
             if frame.height:
                 by_place = dict(zip(distinct, frame.get_columns()))
                 raw = {name: by_place[place] for name, place in places.items()}
+                singles.update(name for name in numbers if raw[name].dtype == pl.Float32)
                 columns = []
                 for name in self.column_types:
                     try:

@@ -117,7 +117,8 @@ class Binding:
             table.select(self.needs)
         self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
         self.float32_columns = _float32_columns(table)
-        self.sample = replace(self.sample, where=where and replace(where, zones=self.zones))
+        where = where and replace(where, zones=self.zones, float32_columns=self.float32_columns)
+        self.sample = replace(self.sample, where=where)
 
     def designs(self) -> list[Design]:
         """Under the types as they are known now; late cells may change them."""

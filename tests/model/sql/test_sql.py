@@ -269,6 +269,18 @@ def test_real_columns(database):
             np.testing.assert_allclose(found, model.predict(fetched)["prediction"], rtol=1e-10)
 
 
+def test_real_columns_keep_their_boundaries(database):
+    doubles = repeated([0.1, 0.2, 0.3, 0.7, 0.9]).with_columns(limit=pl.lit(0.3))
+    singles = doubles.cast({"x": pl.Float32})
+    terms = ["I(x <= 0.2) + I(0.7 <= x) + I(x == limit)", "I(x %in% c(0.1, 0.7)) + I(-x < -0.2)"]
+    for formula in [*terms, "cut(x, c(0.1, 0.3, 0.9), include.lowest=TRUE)"]:
+        wanted = od.fit(doubles, f"y ~ {formula}").predict(doubles)["prediction"]
+        cases = [(singles, singles), (singles, doubles), (doubles, singles)]
+        for fitted, scored in cases[: 2 if database.dialect == "sqlite" else 3]:  # it has no 32-bit type
+            found = database.check(od.fit(fitted, f"y ~ {formula}"), scored)["prediction"]
+            np.testing.assert_allclose(found, wanted, rtol=1e-10)
+
+
 def test_codes_of_another_type(database):
     codes, numbers = repeated(["1", "10", "2.5"], pl.Categorical), repeated([1.0, 10.0, 2.5])
     for formula, options in USES:

@@ -100,7 +100,8 @@ class Cut(Categorical, Discrete, Learner):
 
     def levels(self, scope: Scope) -> Codes[str]:
         intervals = self.intervals(scope.state(self))
-        return Codes(intervals.places(scope.numbers(self.argument)), (*intervals.labels, OUTSIDE))
+        values = scope.against(self.argument, scope.numbers(self.argument), intervals.breaks)
+        return Codes(intervals.places(values), (*intervals.labels, OUTSIDE))
 
     def ordered(self, labels: Collection[str], state: State) -> tuple[str, ...]:
         return tuple(label for label in self.intervals(state).labels if label in labels)

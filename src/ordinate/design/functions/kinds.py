@@ -1,7 +1,7 @@
 """What a formula function gives: a column of numbers, levels or a basis. Any of them may learn a state."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Protocol
 
 from ordinate.design.quantiles import Quantiles
@@ -28,6 +28,7 @@ class Scope(Protocol):
 
     def value(self, node: Node) -> Value: ...
     def numbers(self, node: Node) -> Floats: ...
+    def against(self, node: Node, values: Floats, boundaries: Iterable[float]) -> Floats: ...
     def state(self, call: Function) -> State: ...
     def zone(self, call: Function) -> str | None: ...
 

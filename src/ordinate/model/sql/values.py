@@ -13,6 +13,7 @@ from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import compared_number
+from ordinate.design.float32 import SIZES, cell_column, nearest_float32
 from ordinate.design.functions.calendar import CALENDAR, DatePart
 from ordinate.design.functions.choices import Extreme
 from ordinate.design.functions.cut import Cut
@@ -198,7 +199,7 @@ class Values:
         return truth(s, s.apply(left, sign, right))
 
     def _comparison(self, sides: tuple[Node, Node], sign: str) -> Sql:
-        operands = []
+        operands: list[Sql | float] = []
         for side, other in (sides, sides[::-1]):
             if isinstance(side, Constant) and isinstance(side.value, str):
                 column = columns_in(other)[0]
@@ -206,10 +207,39 @@ class Values:
                     same = float(sign == "==")
                     fill = column in self.design.imputed
                     return self.lookup(column, {side.value: same}, 1 - same, fill=fill)
-                operands.append(self.s.double(compared_number(side.value, column, self.design)))
+                operands.append(compared_number(side.value, column, self.design))
             else:
-                operands.append(self.unbounded(side))
-        return truth(self.s, self.s.apply(operands[0], sign, operands[1]))
+                operands.append(side.value if isinstance(side, Constant) else self.unbounded(side))
+        left = self.against(sides[0], operands[0], operands[1:])
+        return truth(self.s, self.s.apply(left, sign, self.against(sides[1], operands[1], [left])))
+
+    def against(self, node: Node, value: Sql | float, boundaries: Sequence[Sql | float]) -> Sql | float:
+        """Of the columns that were not 32-bit floats at the fit, only DuckDB hands any over as such."""
+        s, column = self.s, cell_column(node)
+        was_float32 = column in self.design.float32_columns
+        if (
+            column is None
+            or self.design.kinds[column] != "number"
+            or not (was_float32 or s.dialect == "duckdb")
+        ):
+            return value
+        inexact = [x for x in boundaries if not isinstance(x, float) or nearest_float32(x) != x]
+        if not inexact:
+            return value
+        ties = s.case(((self._nearest_float32(x), s.let(x)) for x in inexact), s.let(value), of=s.let(value))
+        if was_float32:
+            return s.let(ties)
+        return s.let(s.case([(s.let(self._has_type(column, ("FLOAT",))), ties)], s.let(value)))
+
+    def _nearest_float32(self, x: Sql | float) -> Sql | float:
+        """By Veltkamp's splitting, since SQLite has no such type."""
+        if isinstance(x, float):
+            return float(nearest_float32(x))
+        s = self.s
+        size = s.let(s.call("ABS", s.let(x)))
+        is_held = s.apply(s.apply(size, ">", SIZES[0]), "&", s.apply(size.copy(), "<", SIZES[1]))
+        scaled = s.let(s.apply(s.case([(is_held, s.let(x))]), "*", 2**29 + 1))
+        return s.apply(scaled, "-", s.apply(scaled.copy(), "-", s.let(x)))
 
     def undone(self, steps: Sequence[Step], value: Sql) -> Sql:
         """Back to the response's own units."""
@@ -266,7 +296,8 @@ def _by_interval(v: Values, call: Cut, results: ByLevel, otherwise: Sql) -> Sql:
     intervals = call.intervals(v.design.state_of(call))
     unseen = exp.Null() if otherwise is None else otherwise
     each = [results.get(label, unseen) for label in intervals.labels]
-    return functions.by_interval(v.s, intervals, v.unbounded(call.argument), each)
+    value = v.against(call.argument, v.unbounded(call.argument), intervals.breaks)
+    return functions.by_interval(v.s, intervals, value, each)
 
 
 # The twins of `design.function_table.FUNCTIONS`, by what each gives.
