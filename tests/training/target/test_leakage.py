@@ -70,3 +70,9 @@ def test_two_columns_that_make_the_target_are_found(x):
 
 def test_a_close_fit_of_two_columns_is_not_a_sum():
     assert found(2 * AREA + 300 * NOISE + 1e-3 * FLAG, area=AREA, noise=NOISE) == []
+
+
+def test_a_smooth_response_to_even_steps_is_no_copy():
+    height = np.arange(58.0, 73)
+    assert not found(np.round(height**2 / 33), height=height)
+    assert found(2.54 * height, height=height) and found(Y[:30], rank=Y[:30].argsort().argsort() * 1.0)

@@ -64,10 +64,10 @@ def names_rows(column: str, design: Design, survey: Survey) -> bool:
     y = y[known][firsts]
     if len(x) < _LEAST_ROWS or not np.ptp(y):
         return False
-    return _is_sorted_sample(x, y) or (column in survey.row_numbers and not _has_pattern(y))
+    return is_sorted_sample(x, y) or (column in survey.row_numbers and not _has_pattern(y))
 
 
-def _is_sorted_sample(x: Floats, y: Floats) -> bool:
+def is_sorted_sample(x: Floats, y: Floats) -> bool:
     """Whether y rises or falls with x at every step, and in the ragged way of order statistics.
 
     Their spacings are about independent exponentials, so |a − b| / (a + b) of two neighbours averages 1/2,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.kernels.pair import Floats
+from ordinate.training.auto.identifiers import is_sorted_sample
 
 _LEAST_EVIDENCE = 14.0  # chance puts rows in such an order less than once in e¹⁴, a million, times
 _MANY_VALUES = 50
@@ -53,13 +54,23 @@ def _leak_in_numbers(x: Floats, y: Floats) -> str | None:
     coarse, fine = (x, y) if counts[0] < counts[1] else (y, x)
     if _is_binned(coarse, fine):
         if counts[0] == counts[1]:
-            return "each fixes the other, as a copy on any scale does"
+            return None if _is_response_to_grid(x, y) else "each fixes the other, as a copy on any scale does"
         return "one is a rounded or binned copy of the other"
     if min(counts) < _MANY_VALUES or abs(correlation) < 0.8:
         return None
     if abs(correlation) >= _NEARLY_ONE or _share_out_of_order(x, y) <= _STRAYS:
         return "they put the rows in almost exactly the same order"
     return None
+
+
+def _is_response_to_grid(x: Floats, y: Floats) -> bool:
+    """Whether x has even steps, as doses do, and y follows smoothly. A copy or a rank of y would not do both.
+
+    y must rise with x. If its steps are even too, it may be x in another unit.
+    """
+    x, y = np.unique(x), np.unique(y)
+    is_even = [np.ptp(steps) < 1e-6 * steps.mean() for steps in (np.diff(x), np.diff(y))]
+    return is_even[0] and not is_even[1] and len(x) > 3 and not is_sorted_sample(x, y)
 
 
 def _leak_in_levels(codes: Floats, y: Floats) -> str | None:
