@@ -152,10 +152,10 @@ def test_a_level_has_the_same_mean_whether_it_is_a_column_or_was_eliminated():
 def test_what_is_shrunk_has_no_test(asked):
     model = od.fit(DATA, "y ~ smooth(x) + z + (1 | even)")
     assert free(model)["term"].to_list() == ["Intercept", "z"]
-    assert model.anova("III")["term"].to_list() == ["z"]
-    assert free(od.fit(DATA, "y ~ smooth(x) + z")).is_empty()
+    assert model.anova("III")["term"].to_list() == ["smooth(x)", "z"]
+    assert free(od.fit(DATA, "y ~ smooth(x) + z", auto=True)).is_empty()
     with pytest.raises(od.FormulaError, match="have no tests"):
-        model.wald("smooth(x)")
+        model.wald("`smooth(x)[2]` = 0")
     with pytest.raises(od.OptionError, match=r"REML fit.*wald"):
         od.compare(od.fit(DATA, "y ~ x"), asked)
 

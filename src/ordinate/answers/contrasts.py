@@ -91,7 +91,7 @@ class Contrasts:
         levels = self.levels.tocsr(copy=True)
         levels.data[np.abs(levels.data) < 1e-13] = 0  # what is left where two equal averages cancel
         levels.eliminate_zeros()
-        if fit.robust is None or fit.random_effects:
+        if fit.robust is None or fit.has_model_level_errors:
             return fit.levels.variances(levels)
         taking_part = np.diff(levels.indptr)
         if (terms := fit.robust.levels) is None:

@@ -36,6 +36,18 @@ def score_matrices(applied: Applied, nested: Sequence[PooledCategory]) -> Iterat
         yield part, applied.levels.demeaned(others, part) if demeans else others
 
 
+def with_shrinkage(scores: Scores, meat: Meat) -> Meat:
+    """Add the priors' share, L⁻¹PL⁻ᵀ. Scores show how θ varies, but not how far a prior may have drawn it."""
+    if not scores.prior_roots:
+        return meat
+    size = len(scores.triangle.kept)
+    roots = np.zeros((size, size))
+    for columns, root in scores.prior_roots:
+        roots[np.ix_(columns, columns)] = np.diag(root) if root.ndim == 1 else root.T
+    t = scores.triangle.whitened(roots[roots.any(axis=1)])
+    return replace(meat, matrix=meat.matrix + t.T @ t)
+
+
 def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) -> Meat:
     """Add what the scores cannot show. The doubt about one level's own effect is always the model's."""
     triangle, levels, matrix = scores.triangle, scores.levels, meat.matrix

@@ -7,7 +7,7 @@ import numpy as np
 from ordinate.covariance.clusters import clustered, pooled_within
 from ordinate.covariance.few_clusters import adjusted_clusters
 from ordinate.covariance.meat import Meat
-from ordinate.covariance.pooled_meat import with_priors
+from ordinate.covariance.pooled_meat import with_priors, with_shrinkage
 from ordinate.covariance.row_meat import newey_west, row_by_row
 from ordinate.covariance.scores import PURPOSE, Scores
 from ordinate.covariance.wald import mean_square
@@ -43,6 +43,7 @@ def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         meat = yield from newey_west(scores, sandwich.lags)
     else:
         meat = yield from row_by_row(scores, sandwich)
+    meat = with_shrinkage(scores, meat)
     return with_priors(scores, meat, nested) if scores.random_effects else meat
 
 
@@ -51,7 +52,7 @@ def with_meat(fit: Fit, sandwich: Sandwich | None, meat: Meat, inverse_bread: Fl
     if inverse_bread is not None:
         matrix = inverse_bread @ meat.matrix @ inverse_bread
         meat = replace(meat, matrix=(matrix + matrix.T) / 2, levels=None)
-    errors = fit.sigma * _unit_errors(fit.triangle(PURPOSE), meat.matrix)
+    errors = fit.sigma * fit.solution.with_doubt(_unit_errors(fit.triangle(PURPOSE), meat.matrix))
     errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
     first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
     if len(meat.matrix) > first and fit.offers.tests:  # Wald's test that all the slopes are zero

@@ -12,7 +12,7 @@ from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import LinearPredictor, Residuals
 from ordinate.fitted.pooled import PooledCategory
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Triangle
 
 PURPOSE = "A robust standard error"
@@ -35,6 +35,7 @@ class Scores:
     n: float
     df_resid: float
     random_effects: Sequence[PooledCategory] = ()
+    prior_roots: Sequence[tuple[Ints, Floats]] = ()  # of the other terms that have a prior
     takes_cr2: bool = True  # whether that may be advised
 
     @classmethod
@@ -47,7 +48,8 @@ class Scores:
             sigma=fit.sigma,
             n=fit.n,
             df_resid=fit.df_resid,
-            random_effects=fit.random_effects,
+            random_effects=fit.pooled,
+            prior_roots=[each for each in fit.solution.prior_roots if not fit.layout.pooled[each[0][0]]],
             takes_cr2=fit.offers.tests and fit.likelihood.has_gaussian_noise,
         )
 

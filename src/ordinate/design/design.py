@@ -33,6 +33,8 @@ class Design:
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     float32_columns: frozenset[str] = frozenset()
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
+    # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
+    shrinks_trends: bool = False
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.bases.smooth import Side, Smooth
+from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Basis
 from ordinate.errors import LimitError
@@ -197,6 +197,21 @@ class Layout:
     def penalised(self) -> Mask:
         """Under a penalty that was asked for, all but the intercept. Otherwise smooths and pooled levels."""
         return self.terms >= 0 if self.all_levels else self.smooth | self.pooled
+
+    @property
+    def frees_lines(self) -> bool:
+        """Whether the straight parts of smooths are left free, as the terms beside them are."""
+        return not (self.all_levels or self.design.shrinks_trends)
+
+    @cached_property
+    def lines(self) -> Mask:
+        """The columns that are such a straight part by themselves. Those of hats have none."""
+        cubic = self._columns_with(lambda factor: self.frees_lines and isinstance(factor.node, CubicSmooth))
+        cubic &= ~self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Pooled))
+        for j in np.flatnonzero(cubic):
+            own = zip(self.design.formula.terms[self.terms[j]], self._columns[j][1])
+            cubic[j] = not any(place for factor, place in own if isinstance(factor.node, CubicSmooth))
+        return cubic
 
     @cached_property
     def pooled(self) -> Mask:

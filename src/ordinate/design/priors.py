@@ -3,25 +3,30 @@
 A term's coefficients are root·u, where the u are independent with the variances σ²·Σ vₖ·shapes[k].
 Over hats the u are waves, from the slowest to the fastest, and a shape is a Matérn spectrum. Waves run over
 the knots' ranks, so a curve may bend most where the rows are densest.
+
+The straight parts of a smooth that the user wrote have no prior, like the null space of a penalty in mgcv.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 from typing import Literal, Self
 
 import numpy as np
 
 from ordinate.design.bases.hats import Hats
-from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth
+from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth, TrendSmooth
 from ordinate.design.bases.splines import Spline
 from ordinate.design.layout import Layout
 from ordinate.formula.terms import Factor, has
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Mask
 
 Family = Literal["levels", "curve", "rough curve", "surface", "rough surface"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
 _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
+_BESIDE_LINES = 1e-7  # the same for a variance times the rows' weight, where it would swamp a free line
 # A spectrum is flat up to its knee, in half waves, and then falls with this power of the frequency.
 _SPECTRA: dict[Family, tuple[float, float]] = {
     "curve": (2.0, 4.0),
@@ -39,21 +44,33 @@ class Prior:
     root: Floats  # columns × coordinates; a vector stands for a diagonal matrix
     shapes: Floats  # parts × coordinates
     families: tuple[Family, ...]  # of each part
+    lines: Floats  # columns × the directions that are free
     parents: tuple[int, ...] = ()  # of an interaction: the terms of its sides
 
     def times_root(self, matrix: Floats) -> Floats:
         return np.asarray(matrix * self.root if self.root.ndim == 1 else matrix @ self.root)
 
     def coefficients(self, u: Floats) -> Floats:
-        return np.asarray(self.root * u if self.root.ndim == 1 else self.root @ u)
+        """From coordinates along the first axis."""
+        return np.asarray((self.root * u.T).T if self.root.ndim == 1 else self.root @ u)
 
-    def precision_root(self, variances: Floats) -> Floats:
-        """A square matrix, or a diagonal, whose product with its transpose is the prior's precision."""
+    def with_lines(self, kept: Mask) -> Self:
+        return replace(self, lines=self.lines[:, kept])
+
+    def precision_root(self, variances: Floats, weight: float) -> tuple[Floats, float]:
+        """A square matrix, or a diagonal, whose product with its transpose is the prior's precision.
+
+        Also its log-determinant, with the lines integrated out. `weight` is that of all the rows.
+        """
         each = variances @ self.shapes
         if self.root.ndim == 1:
-            return np.asarray(1 / (self.root * np.sqrt(each)))
-        spread = self.root * np.sqrt(np.maximum(each, _FAINTEST * each.max()))
-        return np.asarray(np.linalg.inv(np.linalg.qr(spread.T, mode="r")))
+            root, is_line = 1 / (self.root * np.sqrt(each)), self.lines.any(axis=1)
+            return np.where(is_line, 0.0, root), float(np.log(root[~is_line]).sum())
+        least = max(_FAINTEST * each.max(), _BESIDE_LINES / weight if self.lines.size else 0)
+        root = np.linalg.inv(np.linalg.qr((self.root * np.sqrt(np.maximum(each, least))).T, mode="r"))
+        along, sizes = np.linalg.qr(root.T @ self.lines)
+        log_determinant = np.log(np.abs(root.diagonal())).sum() - np.log(np.abs(sizes.diagonal())).sum()
+        return np.asarray(root - root @ along @ along.T), float(log_determinant)
 
 
 def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
@@ -68,25 +85,54 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
         else:
             parts = _surface(layout, index)
         parents = (_own_term(layout, factor) for factor in term if isinstance(factor.node, Side))
-        priors.append(Prior(index, columns, *parts, tuple(own for own in parents if own is not None)))
+        lines = _lines(layout, index, columns)
+        priors.append(Prior(index, columns, *parts, lines, tuple(own for own in parents if own is not None)))
     return priors
+
+
+def _lines(layout: Layout, index: int, columns: Ints) -> Floats:
+    """The straight parts of a term. Over hats, they are the products of each side's line and its constant.
+
+    A side that is a category or a cycle has only the constant, so a pair shrinks how their curves differ.
+    """
+    term = layout.design.formula.terms[index]
+    if not (layout.frees_lines and has(term, HatSmooth)):
+        places = np.flatnonzero(layout.lines[columns])
+        return np.asarray(np.arange(len(columns))[:, None] == places, dtype=np.float64)
+    choices = []  # for each factor: a direction, and whether it is a line
+    for factor, axis in zip(term, _Axis.all_of(layout, index)):
+        if isinstance(factor.node, HatSmooth):
+            choices.append([(np.ones(axis.size), False), *((line, True) for line in axis.lines())])
+        elif isinstance(factor.node, CubicSmooth):
+            choices.append([(axis.constant(), True)])
+        else:
+            choices.append([(unit, False) for unit in np.eye(axis.size)])
+    chosen = (tuple(zip(*each)) for each in product(*choices))
+    lines = [_crossed(vectors) for vectors, are_lines in chosen if any(are_lines)]
+    return np.reshape(lines, (-1, len(columns))).T
+
+
+def _crossed(vectors: Sequence[Floats]) -> Floats:
+    return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster), np.float64), vectors)
 
 
 _Parts = tuple[Floats, Floats, tuple[Family, ...]]
 
 
 def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Parts:
-    """Independent coefficients. A cubic smooth's first column is its trend, which has its own strength."""
+    """Independent coefficients. A line that is not left free repeats other terms, and so is pinned."""
     design, ones = layout.design, np.ones(len(columns))
     term = design.formula.terms[index]
     if all(map(design.category, term)):
         return ones, ones[None], ("levels",)
+    shape = np.where(layout.lines[columns], _PINNED, 1.0)[None]
     if layout.standardised[columns[0]]:
-        return 1 / np.where(deviations > 0, deviations, 1), ones[None], ("curve",)
-    for factor in term:
-        if isinstance(factor.node, CubicSmooth):
-            shapes = factor.node.prior_shapes([layout.keys[j][1] for j in columns])
-            return ones, shapes, ("curve", "rough curve")
+        return 1 / np.where(deviations > 0, deviations, 1), shape, ("curve",)
+    if has(term, TrendSmooth):
+        is_trend = np.array([layout.keys[j][1] == 0 for j in columns])
+        return ones, np.array([is_trend, ~is_trend], dtype=np.float64), ("curve", "rough curve")
+    if has(term, CubicSmooth):
+        return ones, shape, ("curve",)
     return 2 * ones, ones[None], ("curve",)  # a truth value, as if it were coded −1 and 1
 
 
@@ -124,6 +170,13 @@ class _Axis:
         shares = (order > 0) * (np.hypot(knee, frequency) ** -power if self.hats else 1.0)
         return np.asarray(shares / (shares.sum() or 1))
 
+    def lines(self) -> list[Floats]:
+        """The heights of a straight line in the column's own units, if the hats can have one."""
+        if not self.hats or self.hats.period:
+            return []
+        line = np.subtract(self.hats.knots, self.hats.knots[0]) / np.ptp(self.hats.knots)
+        return [line - line.mean()]
+
     def constant(self) -> Floats:
         return np.asarray(np.arange(self.size) == 0, dtype=np.float64)
 
@@ -152,27 +205,24 @@ def _surface(layout: Layout, index: int) -> _Parts:
     term = layout.design.formula.terms[index]
     axes = _Axis.all_of(layout, index)
 
-    def crossed(vectors: list[Floats]) -> Floats:
-        return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster), np.float64), vectors)
-
     def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
         is_curve = axis.hats is not None or isinstance(factor.node, Side)
         return axis.spectrum(family) if is_curve else np.ones(axis.size) / axis.size
 
     families = _families("surface", "rough surface", any(axis.can_be_rough for axis in axes))
-    shapes = [crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
+    shapes = [_crossed([shape(*each, family) for each in zip(axes, term)]) for family in families]
     for place, factor in enumerate(term):
         is_grouping = layout.design.category(factor) == layout.design.formula.grouping_name
         if isinstance(factor.node, Side) and not is_grouping and _own_term(layout, factor) is None:
             margin = [axis.constant() for axis in axes]
             for family in _families("curve", "rough curve", axes[place].can_be_rough):
                 margin[place] = axes[place].spectrum(family)
-                shapes, families = [*shapes, crossed(margin)], (*families, family)
+                shapes, families = [*shapes, _crossed(margin)], (*families, family)
     if not (len(term) == 2 and all(isinstance(factor.node, Side) for factor in term)):
         # In a product such as smooth(x):g, what is left over is each level's own height.
         shapes, families = [*shapes, ~np.any(shapes, axis=0) / axes[-1].size], (*families, "levels")
     shapes[0] = shapes[0] + _PINNED * ~np.any(shapes, axis=0)
-    return crossed([axis.waves() for axis in axes]), np.array(shapes), families
+    return _crossed([axis.waves() for axis in axes]), np.array(shapes), families
 
 
 def _own_term(layout: Layout, side: Factor) -> int | None:

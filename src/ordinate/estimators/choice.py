@@ -79,7 +79,7 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS
     if not pools and (is_too_wide or (has_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
-    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto)
+    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, shrinks_trends=design.shrinks_trends)
     if pools and not auto:
         exact = replace(exact, factor=1.0, likelihood=MixedLikelihood())
     return _reached_by(solver, exact, Ridge())

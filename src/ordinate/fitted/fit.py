@@ -58,6 +58,7 @@ class Fit:
     odd_rows: OddRows | None = None
     kept_drivers: Drivers | None = None  # in place of the moments that they come from
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
+    smooth_p_values: Floats | None = None  # of each term; NaN where it is no smooth, or has no test
 
     @property
     def design(self) -> Design:
@@ -90,8 +91,13 @@ class Fit:
 
     @property
     def random_effects(self) -> list[PooledCategory]:
-        """The pooled categories that tests and robust errors allow for."""
+        """The pooled categories that tests allow for."""
         return self.pooled if self.likelihood.has_random_effects else []
+
+    @property
+    def has_model_level_errors(self) -> bool:
+        """Whether the doubt about a level's own effect is the model's, and no sandwich measured it."""
+        return self.robust is None or (bool(self.pooled) and self.robust.levels is None)
 
     @property
     def df_model(self) -> float:
@@ -150,10 +156,14 @@ class Fit:
         unit = self.solution.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
-    @property
+    @cached_property
     def meat(self) -> Floats | None:
-        """The middle of any sandwich covariance, in whitened coordinates."""
-        return self.robust.meat if self.robust else None
+        """The covariance of the whitened estimates over σ², unless that is the identity."""
+        meat, triangle = self.robust.meat if self.robust else None, self.solution.triangle
+        if self.solution.doubt is None or triangle is None:
+            return meat
+        doubt = triangle.lower.T @ self.solution.doubt[triangle.kept]
+        return np.asarray((np.eye(triangle.rank) if meat is None else meat) + doubt @ doubt.T)
 
     @cached_property
     def meat_in_axes(self) -> Floats:

@@ -16,15 +16,22 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
     """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust, and what unseen levels add."""
     triangle, unseen = fit.triangle(purpose), unseen_variances(fit, applied)
     if fit.robust is None or fit.robust.meat is None:
-        return unit_variances(triangle, applied) + unseen
+        return unit_variances(triangle, applied) + _doubts(fit, applied) + unseen
     variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
-    own = applied.levels.variances() if fit.random_effects else 0.0  # a level's own doubt is then the model's
+    own = applied.levels.variances() if fit.has_model_level_errors else 0.0
     return np.asarray(np.maximum(variances, 0) + own + unseen)
+
+
+def _doubts(fit: Fit, applied: Applied) -> Floats | float:
+    """What doubt about the priors' strengths adds. A sandwich's `Fit.meat` has it already."""
+    if (doubt := fit.solution.doubt) is None:
+        return 0.0
+    return np.concatenate([[], *(np.square(matrix @ doubt).sum(axis=1) for _, matrix in applied.matrices())])
 
 
 def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: Applied) -> Iterator[Floats]:
     """z'·meat·z, with the levels' terms that `meat.py` describes, a few rows at a time."""
-    assert robust.meat is not None
+    assert fit.meat is not None
     count = applied.encoded.rows.count
     if 4 * count > triangle.rank and (axes := sparse_axes(triangle, fit.linear)):  # fewer would not repay it
         whole, step = sparse_whitened(triangle, axes, applied), max(256, MATRIX_CELLS // triangle.rank)
@@ -33,8 +40,8 @@ def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: App
         return
     for part, matrix in applied.matrices():
         z = triangle.whitened(matrix)
-        variances = np.einsum("ij,ij->i", z, z @ robust.meat)
-        if not applied.levels.places or fit.random_effects:
+        variances = np.einsum("ij,ij->i", z, z @ fit.meat)
+        if not applied.levels.places or fit.has_model_level_errors:
             yield variances
         elif robust.levels is None:
             yield np.full(len(z), np.nan)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats, Mask, Pair
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.solvers.factor import CholeskyFactor
 
 Method = Literal[
@@ -78,6 +78,13 @@ class Descent:
     distance: float | None = None  # from the exact optimum, where that is known
 
 
+class SmoothTest(NamedTuple):
+    """What the test of a smooth needs to know of its prior."""
+
+    rank: int
+    has_line: bool  # that is free
+
+
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
     """What the evidence made of each term's prior. The arrays are NaN for a term that is free."""
@@ -87,6 +94,7 @@ class Shrinkage:
     pooling: float = 0.0  # σ² over the variance of the absorbed levels, if they are pooled
     level_df: float = 0.0
     scales: Floats | None = None  # where no prior ties two columns, the penalty is Σ(scale·θ)²
+    tests: Mapping[int, SmoothTest] = field(default_factory=dict)  # by term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -114,6 +122,16 @@ class Solution:
     trace: Trace | None = None
     path: Trace | None = None
     shrinkage: Shrinkage | None = None
+    # D, where σ²·DD' is what doubt about the priors' strengths adds to the covariance. `unit_errors` have it.
+    doubt: Floats | None = None
+    # Each prior's columns and the root of its precision. Only robust errors need them, so they are not saved.
+    prior_roots: tuple[tuple[Ints, Floats], ...] = ()
+
+    def with_doubt(self, unit_errors: Floats) -> Floats:
+        """From errors that take the priors' strengths as known."""
+        if self.doubt is None:
+            return unit_errors
+        return np.hypot(unit_errors, np.hypot.reduce(self.doubt, axis=1, initial=0.0))
 
     def null_space(self) -> Floats:
         """For each dependent column, a change of θ that moves no fitted value."""

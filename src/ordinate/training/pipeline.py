@@ -7,6 +7,7 @@ from typing import Any
 
 from ordinate import limits
 from ordinate.answers.explanation import with_measured_importance
+from ordinate.answers.hypotheses.smooth_tests import with_smooth_tests
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, plain_layout
 from ordinate.design.text_checks import check_levels
@@ -123,6 +124,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     errors = estimator.with_errors(fit, task, spec.sandwich)
     plans: list[Plan[Any]] = [errors, cluster_notes(spec.sandwich.clusters if spec.sandwich else (), context)]
     (fit, error_notes), on_labels = yield from together(plans)
+    fit = with_smooth_tests(fit)
     context = context.noting(*(note for note in on_labels if note not in context.notes))
     if spec.conformal:
         refit = partial(fit_prepared, gathered.design)

@@ -55,7 +55,9 @@ def test_the_fit_is_the_posterior_at_the_greatest_evidence(term, bar, weights):
     z, y, w = written_out(model, term), DATA["y"].to_numpy(), DATA[weights or "w"].to_numpy() ** bool(weights)
     free = np.column_stack([DATA["x"] - 1e6, dummies("shop") if bar else np.ones(len(y))])
     evidence = evidence_of(model._fit.moments, model._fit.layout, 0)
-    (prior,), spare = evidence.priors, len(y) - free.shape[1]
+    (prior,) = evidence.priors
+    free = np.column_stack([free, z @ prior.lines])
+    spare = len(y) - free.shape[1]
     parts = [(z @ prior.root * shape) @ (z @ prior.root).T for shape in prior.shapes]
 
     def solved(variances):
@@ -73,21 +75,24 @@ def test_the_fit_is_the_posterior_at_the_greatest_evidence(term, bar, weights):
     better = minimize(lambda logs: -solved(np.exp(logs))[0], np.log(variances), options={"maxiter": 2})
     assert converged and -better.fun < solved(variances)[0] + 1e-5
     *expected, fitted = solved(variances / model.details["ridge"])
-    found = model.details["log_evidence"], model.estimates["x"], model.std_errors["x"], model.sigma
+    error = model.sigma * np.linalg.norm(model._fit.solution.triangle.inverse()[-1])  # without the doubt
+    found = model.details["log_evidence"], model.estimates["x"], error, model.sigma
     assert found == pytest.approx(expected, rel=1e-7)
     assert model.predict(DATA)["prediction"].to_numpy() == pytest.approx(fitted, abs=1e-6)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + smooth(a) + smooth(a, b, 5)", "y ~ smooth(a, g) + x | shop"])
-def test_the_path_agrees_with_the_fit_and_its_leverages(formula):
-    model = od.fit(DATA, formula, weights="w")
+@pytest.mark.parametrize("auto", [False, True])
+def test_the_path_agrees_with_the_fit_and_its_leverages(formula, auto):
+    model = od.fit(DATA, formula, weights="w", auto=auto)
     point = model.path.filter(ridge=model.details["ridge"]).row(0, named=True)
     assert [point[name] for name in model.estimates] == pytest.approx(estimates(model), rel=1e-6, abs=1e-8)
     rows, w = model.influence(DATA), DATA["w"]
     assert point["df"] == pytest.approx(model.df_model) == rows["leverage"].sum()
     assert point["rss"] == pytest.approx((w * rows["residual"] ** 2).sum())
     left_out = np.sqrt(np.average((rows["residual"] / (1 - rows["leverage"])) ** 2, weights=w))
-    assert left_out == pytest.approx(model.details["loo_rmse"]) == model.path["loo_rmse"].min()
+    assert left_out == pytest.approx(model.details["loo_rmse"]) == point["loo_rmse"]
+    assert point["loo_rmse"] == model.path["loo_rmse"].min() if auto else point["ridge"] == 1
 
 
 def test_each_smooth_gets_its_own_strength():

@@ -1,4 +1,4 @@
-"""Tests of the free terms beside pooled categories. The hypotheses are lmerTest's, and car's for type II."""
+"""Tests beside pooled categories or smooths. The hypotheses are lmerTest's, and car's for type II."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.answers.hypotheses.anova import relatives_of, sum_coded_rows
+from ordinate.answers.hypotheses.smooth_tests import smooth_tests
 from ordinate.covariance.wald import wald_test
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import f_p_value
@@ -18,9 +19,12 @@ _SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(_NUMBERS, pl.Float
 
 
 def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
-    """Each test has its own denominator, so there is no row for the residuals."""
+    """Each test has its own denominator, so there is no row for the residuals.
+
+    Every kind tests a smooth after all the other terms, and a free term after all the smooths.
+    """
     layout, triangle = fit.layout, fit.triangle("ANOVA")
-    free, rows = triangle.kept & ~layout.penalised, []
+    free, tests, rows = triangle.kept & ~layout.penalised, smooth_tests(fit), []
     plain = Factored.of(fit.problem("ANOVA").only(np.flatnonzero(free))).lower()[:-1]
     for index in np.unique(layout.terms[free & (layout.terms >= 0)]).tolist():
         own, relatives = layout.terms == index, relatives_of(fit, index)
@@ -33,9 +37,10 @@ def mixed_anova(fit: Fit, kind: str) -> pl.DataFrame:
         else:
             weights = _uncorrelated(fit, own & free, relatives & free)
         directions = triangle.whitened(weights)
-        statistic, df_resid = wald_test(fit, directions, weights @ fit.solution.estimates.hi)
-        df = len(weights)
-        mean_square = math.nan if fit.robust else statistic * fit.sigma**2
+        tests[index] = len(weights), *wald_test(fit, directions, weights @ fit.solution.estimates.hi)
+    for index, (df, statistic, df_resid) in sorted(tests.items()):
+        has_squares = fit.likelihood.is_least_squares and not fit.robust
+        mean_square = statistic * fit.sigma**2 if has_squares else math.nan
         p_value = float(f_p_value(statistic, df, df_resid))
         label = term_label(fit.design.formula.terms[index])
         rows.append((label, df, df_resid, df * mean_square, mean_square, statistic, p_value))

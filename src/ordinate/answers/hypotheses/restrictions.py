@@ -9,6 +9,7 @@ import polars as pl
 from ordinate.answers.contrasts import Contrasts, answers
 from ordinate.answers.hypotheses.anova import directions_of
 from ordinate.answers.hypotheses.coefficient_text import TICKED, CoefficientText, Tangent, split
+from ordinate.answers.hypotheses.smooth_tests import as_tested, smooth_directions
 from ordinate.covariance.wald import wald_test
 from ordinate.errors import FormulaError, warn
 from ordinate.fitted.fit import Fit
@@ -58,13 +59,16 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
     whole = np.isin(fit.layout.terms, terms)
     if not fit.offers.free_tests:
         of_terms = directions_of(fit, whole)
-    elif np.all(contrasts.tested(fit)) and not fit.layout.penalised[whole].any():
-        of_terms = triangle.inverse()[whole & triangle.kept]
     else:
-        raise FormulaError(
-            "Pooled levels and smooths have no tests, since a prior shrinks them. Use estimate for an "
-            "interval. To test a category, write C(g) in place of (1 | g)."
-        )
+        smooths = smooth_directions(fit, terms)
+        fit = as_tested(fit, smooths) if smooths else fit
+        whole &= ~np.isin(fit.layout.terms, list(smooths))
+        if not np.all(contrasts.tested(fit)) or fit.layout.penalised[whole].any():
+            raise FormulaError(
+                "Pooled levels and a smooth's own coefficients have no tests, since a prior shrinks them. "
+                "Use estimate for an interval. To test a category, write C(g) in place of (1 | g)."
+            )
+        of_terms = np.vstack([triangle.inverse()[whole & triangle.kept], *smooths.values()])
     directions = np.vstack([triangle.whitened(contrasts.weights), of_terms])
     lengths = np.abs(directions).max(axis=1, initial=0.0)
     is_empty = not (len(lengths) and lengths.all())

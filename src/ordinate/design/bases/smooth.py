@@ -42,7 +42,7 @@ class Smooth(Basis):
             return Surface.of(name, call, check)
         curve = super().of(name, call, check)
         curve = curve.with_options(_own_period(curve.argument) | dict(curve.options))
-        return _of_hats(curve) if curve.option("period") else curve
+        return _as(HatSmooth, curve) if curve.option("period") else curve
 
     @property
     def period(self) -> float:
@@ -55,6 +55,8 @@ class Smooth(Basis):
 
 
 class CubicSmooth(Smooth, Spline):
+    """Its first column is a straight line, and the others are its bends."""
+
     def learn(self, summary: Quantiles) -> State:
         """Knots at quantiles of the distinct values, so that a pile of equal ones does not draw them all."""
         counts = np.where(summary.lows == summary.highs, 1.0, summary.counts)
@@ -65,12 +67,18 @@ class CubicSmooth(Smooth, Spline):
         return len(state) + 2 if state else int(self.option("df") or _CUBIC_COLUMNS)
 
     def pieces(self, state: State) -> Piecewise:
-        return _trend_and_steps(state)
+        return _line_and_steps(state)
 
-    def prior_shapes(self, places: list[int]) -> Floats:
-        """Which of these columns share the variance of the trend, and which that of the bends."""
-        is_trend = np.array(places) == 0
-        return np.array([is_trend, ~is_trend], dtype=np.float64)
+    def derivatives(self, x: Floats, state: State) -> list[Floats]:
+        """A row at the last knot has the slope that leads up to it, and not that of the flat beyond."""
+        return super().derivatives(np.where(x == state[-1], np.nextafter(x, -np.inf), x), state)
+
+
+class TrendSmooth(CubicSmooth):
+    """For a prior on its first column too, which rises with the ranks so that a long tail cannot sway it."""
+
+    def pieces(self, state: State) -> Piecewise:
+        return _trend_and_steps(state)
 
 
 @lru_cache(maxsize=512)
@@ -85,6 +93,17 @@ def _trend_and_steps(knots: State) -> Piecewise:
     coefficients = np.concatenate([_TREND * trend, _BEND / steps.shape[2] * steps], axis=2)
     coefficients[[0, -1], 1:] = 0
     return Piecewise(splines.breaks, coefficients)
+
+
+@lru_cache(maxsize=512)
+def _line_and_steps(knots: State) -> Piecewise:
+    """The same with a straight line for the trend."""
+    pieces, span = _trend_and_steps(knots), knots[-1] - knots[0]
+    coefficients = pieces.coefficients.copy()
+    coefficients[:, :, 0] = 0
+    coefficients[:, 0, 0] = _TREND * (pieces.origins - knots[0]) / span
+    coefficients[1:-1, 1, 0] = _TREND * pieces.widths[1:-1] / span
+    return Piecewise(pieces.breaks, coefficients)
 
 
 class HatSmooth(Smooth):
@@ -157,10 +176,10 @@ def _own_period(argument: Node) -> dict[str, Node]:
     return {"period": Constant(float(period))} if period else {}
 
 
-def _of_hats(call: Call) -> HatSmooth:
-    return HatSmooth(call.function, call.arguments, call.options, span=call.span)
+def _as(basis: type[Smooth], call: Call) -> Smooth:
+    return basis(call.function, call.arguments, call.options, span=call.span)
 
 
-def with_hats(term: Term) -> Term:
-    """With hats in place of each cubic smooth, as `--auto` has them."""
-    return tuple(Factor(_of_hats(f.node), f.source) if isinstance(f.node, CubicSmooth) else f for f in term)
+def with_basis(basis: type[Smooth], term: Term) -> Term:
+    """With this basis in place of each cubic smooth, as `--auto` and older model files have them."""
+    return tuple(Factor(_as(basis, f.node), f.source) if isinstance(f.node, CubicSmooth) else f for f in term)

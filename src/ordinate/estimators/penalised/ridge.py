@@ -75,6 +75,8 @@ class RidgeRegression(Estimator):
 def error_notes(fit: Fit) -> list[str]:
     if fit.solution.unit_errors is None:
         return []
+    if fit.robust and fit.solution.prior_roots:
+        return ["A penalised fit has no p-values. Its robust errors allow for how far the priors shrink it."]
     if fit.robust:
         return [
             "A penalised fit has no p-values. "

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ordinate.design.priors import Prior
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
@@ -21,6 +22,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Triangle
 
 _CANCELS = 1e-3  # where less than this share of a column's squares is left, pairs do the subtraction
+_REPEATS = 1e-10  # where less than this share of a line's squares is left, other terms hold that line already
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Equations:
     products: Floats
     level_weights: Floats | None  # of a pooled category
     level_sums: Floats | None
+    n_lines: int = 0  # directions among the penalised columns that are free all the same
 
     @staticmethod
     def of(moments: Moments, keys: Sequence[Key], response: int, penalised: Mask, pools: bool) -> Equations:
@@ -57,7 +60,7 @@ class Equations:
 
     @property
     def spare_rows(self) -> float:
-        return self.problem.n - self.rank - self.problem.absorbed
+        return self.problem.n - self.rank - self.n_lines - self.problem.absorbed
 
     @property
     def kept(self) -> Mask:
@@ -69,6 +72,23 @@ class Equations:
     def places(self, columns: Ints) -> Ints:
         """Where some penalised columns of the model stand in these equations."""
         return np.asarray(np.argsort(self.order)[columns] - self.free.problem.size + self.rank)
+
+    def with_lines(self, priors: Sequence[Prior]) -> tuple[Equations, list[Prior]]:
+        """Keeps each line that the free columns and the lines of narrower terms do not span, by Cholesky."""
+        kept, spreads = list(priors), self.problem.spreads()[0]
+        taken = np.empty((len(self.products), 0))  # the columns' products with the orthonormal lines so far
+        for k in sorted(range(len(priors)), key=lambda k: priors[k].root.ndim):
+            if not (prior := priors[k]).lines.size:
+                continue
+            at, is_new = self.places(prior.columns), []
+            for line in prior.lines.T:
+                products = self.products[:, at] @ line - taken @ (line @ taken[at])
+                left, size = line @ products[at], np.abs(line) @ spreads[prior.columns]
+                has_room = taken.shape[1] < self.spare_rows
+                is_new.append(has_room and size > 0 and left > _REPEATS * size * size)
+                taken = np.column_stack([taken, products / np.sqrt(left)]) if is_new[-1] else taken
+            kept[k] = prior.with_lines(np.array(is_new))
+        return replace(self, n_lines=taken.shape[1]), kept
 
     def lifted(self, solved: Floats) -> Floats:
         """From coefficients of these columns, along the first axis, to the change in the model's θ."""

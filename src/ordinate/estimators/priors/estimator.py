@@ -11,6 +11,7 @@ from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import MomentData
 from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
 from ordinate.estimators.penalised.ridge import error_notes
+from ordinate.estimators.priors.doubt import doubt
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import Evidence
 from ordinate.estimators.priors.shrunk import Shrunk
@@ -38,10 +39,11 @@ _LEAST_LEFT_OUT = 2_500
 class PriorForEachTerm(Estimator):
     """With `smooths_only` this is plain REML. Otherwise all terms have priors, which are pulled together.
 
-    Then leave-one-out error chooses one factor on all the priors, unless the user pooled a category.
+    Then leave-one-out error chooses one factor on them all.
     """
 
     factor: float | None = None
+    shrinks_trends: bool = False  # as its design does, which leaves no term a test
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
 
@@ -56,13 +58,16 @@ class PriorForEachTerm(Estimator):
 
     @property
     def offers(self) -> Offers:
-        return Offers(shrinks=True, free_tests=self._is_mixed, robust_errors=not self.bounds)
+        has_tests = self.smooths_only and not (self.shrinks_trends or self.bounds)
+        return Offers(shrinks=True, free_tests=has_tests or self._is_mixed, robust_errors=not self.bounds)
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, factor=solution.ridge or 1.0)
 
     def notes(self, fit: Fit) -> list[str]:
-        return _mixed_notes(fit) if self._is_mixed else [*error_notes(fit), *bound_notes(fit, self.bounds)]
+        if self._is_mixed:
+            return _mixed_notes(fit)
+        return [] if self.offers.free_tests else [*error_notes(fit), *bound_notes(fit, self.bounds)]
 
     def solve(self, task: Task) -> Plan[Solution]:
         assert task.moments is not None
@@ -83,7 +88,8 @@ class PriorForEachTerm(Estimator):
         elif self.tuned and evidence.equations.spare_rows > 0:
             path, share = yield from _path(task, fit)
             errors = path.measures["loo_rmse"]
-            best = errors.argmin() if share == 1 else -1  # a few rows of many would only mislead
+            # A few rows of many would only mislead, and tests need the strengths of REML.
+            best = errors.argmin() if share == 1 and (self.shrinks_trends or not self.smooths_only) else -1
             factor, loo_rmse = float(_FACTORS[best]), float(errors[best])
             notes.append(_choice_note(factor, loo_rmse, share))
         if factor != 1:
@@ -103,7 +109,20 @@ class PriorForEachTerm(Estimator):
             notes.append("Those strengths and that error are of the fit without bounds.")
         else:
             solution = replace(solution, converged=converged)
+            if solution.noise and not self.shrinks_trends:
+                solution = replace(solution, doubt=doubt(evidence, variances, factor, task.layout))
+                solution = self._with_inference(task, solution, fit)
         return replace(solution, path=path, ridge=factor, loo_rmse=loo_rmse, notes=(*notes, *solution.notes))
+
+    def _with_inference(self, task: Task, solution: Solution, fit: Shrunk) -> Solution:
+        """With the doubt about the strengths in its errors, and what the tests beside smooths need."""
+        assert solution.unit_errors is not None and solution.shrinkage and solution.noise
+        shrinkage, (sigma, df) = solution.shrinkage, solution.noise
+        if self.smooths_only and task.layout.smooth.any():
+            shrinkage = replace(shrinkage, tests=fit.tests(task.layout.smooth))
+            df = df if self._is_mixed else max(task.problem.n - task.levels.rank - solution.df_model, 1.0)
+        errors = solution.with_doubt(solution.unit_errors)
+        return replace(solution, unit_errors=errors, shrinkage=shrinkage, noise=(sigma, df))
 
     def _within_bounds(self, task: Task, free: Solution) -> Solution:
         assert free.shrinkage is not None and free.shrinkage.scales is not None
@@ -144,7 +163,7 @@ def _mixed_notes(fit: Fit) -> list[str]:
                 f"Each level of {name} has one row, so their spread cannot be told from the noise. "
                 f"Leave out {pooled_label(name)}."
             )
-    if fit.layout.smooth.any():
+    if fit.layout.smooth.any() and fit.design.shrinks_trends:
         notes.append("A smooth has no p-values. The other terms' tests take its strength as known.")
     return notes
 

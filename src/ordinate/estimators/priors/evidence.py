@@ -6,7 +6,7 @@ eliminated first, in time linear in their number. Their variance comes last.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -53,7 +53,7 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The equations in the priors' own coordinates, after the free columns and before the response."""
+    """The equations in the priors' own coordinates, after the free columns and lines, before the response."""
 
     equations: Equations
     priors: Sequence[Prior]
@@ -67,13 +67,28 @@ class Evidence:
 
         def rotated(matrix: Floats) -> Floats:
             spans = (equations.places(prior.columns[[0, -1]]) for prior in priors)
-            parts = (prior.times_root(matrix[:, a : b + 1]) for prior, (a, b) in zip(priors, spans))
-            return np.hstack([matrix[:, : equations.rank], *parts, matrix[:, -1:]])
+            blocks = [matrix[:, a : b + 1] for a, b in spans]
+            lines = (block @ prior.lines for prior, block in zip(priors, blocks))
+            parts = map(Prior.times_root, priors, blocks)
+            return np.hstack([matrix[:, : equations.rank], *lines, *parts, matrix[:, -1:]])
 
+        equations, priors = equations.with_lines(priors)
         sums = None if equations.level_sums is None else rotated(equations.level_sums)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
         products = np.ascontiguousarray(rotated(rotated(equations.products).T))
         return cls(equations, priors, products, sums, shapes)
+
+    @property
+    def rank(self) -> int:
+        """How many coordinates are free."""
+        return self.equations.rank + self.equations.n_lines
+
+    def only(self, coordinates: Ints) -> Self:
+        """As if the priors had no other coordinates. It serves for rounds alone."""
+        at = np.concatenate([np.arange(self.rank), self.rank + coordinates, [len(self.products) - 1]])
+        products, sums = self.products[np.ix_(at, at)], self.level_sums
+        sums = None if sums is None else sums.take(at, 1)
+        return replace(self, products=products, level_sums=sums, shapes=self.shapes[:, coordinates])
 
     @property
     def families(self) -> list[Family]:
@@ -175,7 +190,7 @@ class Evidence:
 
         Coordinates that the data determine less than `uninformed` of are left out, to shrink the matrix.
         """
-        rank, parts = self.equations.rank, len(self.shapes)
+        rank, parts = self.rank, len(self.shapes)
         spreads = variances[:parts] @ self.shapes
         is_active = spreads * self.products.diagonal()[rank:-1] >= uninformed
         active = np.flatnonzero(is_active | (uninformed == 0))
@@ -207,16 +222,22 @@ class Evidence:
         return Round(active, inverse, solved, scales[:-1], noise, np.maximum(determined, 0), sizes / noise)
 
     def estimates(self, found: Round) -> Pair:
-        rank, solved, u = self.equations.rank, found.solved * found.scales, np.zeros(self.shapes.shape[1])
-        u[found.active] = solved[rank:]
+        return self.equations.estimates(self.in_columns(found.solved * found.scales, found.active))
+
+    def in_columns(self, solved: Floats, active: Ints) -> Floats:
+        """From the free and the active coordinates, along the first axis, to the equations' columns."""
+        u, first = np.zeros((self.shapes.shape[1], *solved.shape[1:])), self.equations.rank
+        u[active] = solved[self.rank :]
         each = np.split(u, np.cumsum([prior.shapes.shape[1] for prior in self.priors], dtype=np.int64))
-        coefficients = map(Prior.coefficients, self.priors, each)
-        return self.equations.estimates(np.concatenate([solved[:rank], *coefficients]))
+        ends = np.cumsum([first, *(prior.lines.shape[1] for prior in self.priors)])
+        own = zip(self.priors, each, pairwise(ends))
+        blocks = (prior.coefficients(part) + prior.lines @ solved[a:b] for prior, part, (a, b) in own)
+        return np.concatenate([solved[:first], *blocks])
 
     def gains(self, found: Round) -> Floats:
         """How much log evidence would be lost without each term, if the others kept their variances."""
         ends = np.cumsum([0, *(prior.shapes.shape[1] for prior in self.priors)])
-        ends = self.equations.rank + np.searchsorted(found.active, ends)
+        ends = self.rank + np.searchsorted(found.active, ends)
         gains = []
         for start, stop in pairwise(ends):
             block, u = found.inverse[start:, start:stop], found.solved[start:stop]

@@ -12,8 +12,8 @@ import numpy as np
 from ordinate.design.priors import Prior
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import cholesky, inverse_factor
-from ordinate.kernels.pair import Floats
-from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, Solution, Trace
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Trace
 
 # Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
 _FINE_PATH = 600
@@ -27,11 +27,15 @@ class Shrunk:
     pooling: float  # σ² over the variance of the pooled levels, or 0 without any
 
     @cached_property
+    def _precisions(self) -> list[tuple[Floats, float]]:
+        weight = self.equations.problem.weight
+        return [prior.precision_root(v, weight) for prior, v in zip(self.priors, self.variances)]
+
+    @cached_property
     def _roots(self) -> list[tuple[slice, Floats]]:
         """Each term's place in the equations, and the root of its prior's precision."""
         spans = (self.equations.places(prior.columns[[0, -1]]) for prior in self.priors)
-        roots = (prior.precision_root(v) for prior, v in zip(self.priors, self.variances))
-        return [(slice(first, last + 1), root) for (first, last), root in zip(spans, roots)]
+        return [(slice(first, last + 1), root) for (first, last), (root, _) in zip(spans, self._precisions)]
 
     def _times_roots(self, matrix: Floats) -> Iterator[Floats]:
         for span, root in self._roots:
@@ -92,7 +96,20 @@ class Shrunk:
             noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
             log_evidence=self._log_evidence(log_weights) if spare > 0 and penalised else None,
             shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales()),
+            prior_roots=tuple((prior.columns, root) for prior, (_, root) in zip(self.priors, self._roots)),
         )
+
+    def tests(self, smooth: Mask) -> dict[int, SmoothTest]:
+        """For the terms of these columns. The rank is Wood's: tr(2F − F²) over a term, where F = I − CP.
+
+        That is rounded up, unless it is within 0.05 of the whole number below.
+        """
+        parts, found = list(self._times_roots(self._solved[1])), {}
+        for prior, own in zip(self.priors, parts):
+            if smooth[prior.columns[0]]:
+                df = len(prior.columns) - sum(float(np.square(own.T @ other).sum()) for other in parts)
+                found[prior.term] = SmoothTest(max(math.ceil(df - 0.05), 1), prior.lines.size > 0)
+        return found
 
     def _scales(self) -> Floats | None:
         if any(root.ndim > 1 for _, root in self._roots):
@@ -108,8 +125,8 @@ class Shrunk:
         equations, spare = self.equations, self.equations.spare_rows
         free = equations.free.lower()[equations.free.steps.kept[0]].diagonal()
         half_log_det = np.log(lower.diagonal()).sum() + np.log(free).sum()
-        for _, root in self._roots:
-            half_log_det -= np.log(np.abs(root if root.ndim == 1 else root.diagonal())).sum()
+        for _, of_prior in self._precisions:
+            half_log_det -= of_prior
         half_log_det += np.log(self._levels[0] / (self.pooling or 1)).sum() / 2
         fitted = spare / 2 * (1 + math.log(2 * math.pi * penalised / spare))
         return float(log_weights / 2 - half_log_det - fitted)

@@ -161,7 +161,7 @@ class Reweighted(Estimator):
             solution,
             residual_norm=min(limit * math.sqrt(census.squares), np.finfo(float).max),
             triangle=triangle,
-            unit_errors=np.where(solution.aliased, np.nan, errors),
+            unit_errors=np.where(solution.aliased, np.nan, solution.with_doubt(errors)),
             noise=None if math.isnan(sigma) else (sigma, n - df),
             notes=(*notes, *self._weight_notes(census.beyond, n, furthest)),
         )

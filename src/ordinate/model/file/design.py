@@ -3,7 +3,7 @@
 from functools import partial
 
 from ordinate import limits
-from ordinate.design.bases.smooth import with_hats
+from ordinate.design.bases.smooth import HatSmooth, TrendSmooth, with_basis
 from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
@@ -42,7 +42,8 @@ def restored_design(saved: schema.Design) -> Design:
     constants = frozenset(saved.constants)
     parse = partial(Factor.parse, functions=FUNCTIONS, constants=constants)
     terms = tuple(parse_term(term, FUNCTIONS, constants) for term in saved.terms)
-    terms = tuple(map(with_hats, terms)) if saved.all_hats else terms
+    if saved.all_hats or saved.shrinks_trends:
+        terms = tuple(with_basis(HatSmooth if saved.all_hats else TrendSmooth, term) for term in terms)
     offsets = tuple(parse(source, whole_factor=True) for source in saved.offsets)
     require(all(offset.is_offset for offset in offsets), "an offset")
     own = len(terms) - saved.instruments

@@ -71,6 +71,8 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         drivers=drivers and optional_parts.stored_drivers(drivers),
         held_out=record.held_out and stored_as(schema.HeldOut, record.held_out),
         shrinkage=solution.shrinkage and optional_parts.stored_shrinkage(solution.shrinkage),
+        doubt=None if solution.doubt is None else optional_parts.stored_doubt(solution.doubt),
+        smooth_p_values=strict(fit.smooth_p_values),
         odd_rows=fit.odd_rows and optional_parts.stored_odd_rows(fit.odd_rows),
         coefficient_df=fit.coefficient_df,
         trace=solution.trace and optional_parts.stored_trace(solution.trace),
@@ -94,7 +96,7 @@ def restored_fit(
     """`shared` keeps the moments already restored, since several responses have one set between them."""
     layout = _layout(saved, design)
     design, size, moments = layout.design, len(saved.columns), None
-    solution = _solution(saved, design, size)
+    solution, tests = _solution(saved, design, size), saved.smooth_p_values
     levels = optional_parts.restored_levels(saved.absorbed, layout, solution.shrinkage)
     robust = optional_parts.restored_robust(saved.robust, solution, levels) if saved.robust else None
     if (index := saved.moments_index) is not None and file.moments is not None:
@@ -115,6 +117,7 @@ def restored_fit(
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=optional_parts.restored_odd_rows(saved.odd_rows, size) if saved.odd_rows else None,
         kept_drivers=optional_parts.restored_drivers(saved.drivers, layout) if saved.drivers else None,
+        smooth_p_values=None if tests is None else restored_array(tests, len(design.formula.terms)),
         kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
     )
     record = restored_as(
@@ -174,6 +177,7 @@ def _solution(saved: schema.Fit, design: Design, size: int) -> Solution:
         descent=saved.descent and restored_as(Descent, saved.descent),
         notes=(),  # they are the record's
         shrinkage=optional_parts.restored_shrinkage(saved, design),
+        doubt=saved.doubt and optional_parts.restored_doubt(saved.doubt, size),
         trace=saved.trace and optional_parts.restored_trace(saved.trace, size),
         path=saved.path and optional_parts.restored_trace(saved.path, size),
     )

@@ -20,12 +20,15 @@ def migrate(document: dict[str, Any]) -> None:
 
 
 def _from_format_2(document: dict[str, Any]) -> None:
+    document["model"]["design"]["shrinks_trends"] = True
     for part in (document["model"], *document["model"]["fits"]):
         part["notes"] = [{"kind": _kind_by_wording(text), "text": text} for text in part["notes"]]
     for fit in document["model"]["fits"]:
         offers, details = fit["offers"], fit["details"]
         fit["likelihood"] = _likelihood_in_format_2(fit, document["model"]["design"])
         offers["free_tests"] = offers["mixed"]
+        fit |= {"doubt": None, "smooth_p_values": None}
+        fit["shrinkage"] = fit["shrinkage"] and fit["shrinkage"] | {"tests": []}
         fit |= {name: details.get(name, 0.0) for name in ("ridge", "lasso")}
         fit |= {name: details.get(name) for name in ("loo_rmse", "log_evidence")}
         fit |= {"descent": _descent(details), "lsqr_steps": int(details.get("lsqr_steps", 0)) or None}

@@ -13,11 +13,12 @@ from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.levels import NO_LEVELS, Levels, kind_of_levels
 from ordinate.fitted.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich
+from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
-from ordinate.solvers.solution import Shrinkage, Solution, Trace
+from ordinate.solvers.solution import Shrinkage, SmoothTest, Solution, Trace
 
 
 def stored_robust(robust: Robust) -> schema.Robust:
@@ -114,7 +115,8 @@ def restored_drivers(saved: schema.Drivers, layout: Layout) -> Drivers:
 
 
 def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:
-    return stored_as(schema.Shrinkage, found, df=strict(found.df), spreads=strict(found.spreads))
+    tests = [(term, *test) for term, test in found.tests.items()]
+    return stored_as(schema.Shrinkage, found, df=strict(found.df), spreads=strict(found.spreads), tests=tests)
 
 
 def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
@@ -128,7 +130,17 @@ def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     pooled = [formula.terms.index(term) for term in formula.pooled_terms.values()]
     require((spreads[pooled] > 0).all(), "the spread of a pooled category")
     scales = None if found.scales is None else restored_array(found.scales, len(saved.columns))
-    return Shrinkage(df, spreads, found.pooling, found.level_df, scales)
+    tests = {term: SmoothTest(rank, has_line) for term, rank, has_line in found.tests}
+    return Shrinkage(df, spreads, found.pooling, found.level_df, scales, tests)
+
+
+def stored_doubt(doubt: Floats) -> schema.Doubt:
+    return schema.Doubt(doubt.shape[1], stored(doubt))
+
+
+def restored_doubt(saved: schema.Doubt, size: int) -> Floats:
+    require(size <= limits.MOMENT_COLUMNS and saved.width <= 2 * size, "the doubt about the priors")
+    return restored(saved.matrix, size, saved.width)
 
 
 def stored_trace(trace: Trace) -> schema.Trace:

@@ -44,6 +44,7 @@ class Design(Struct):
     endogenous: Count
     instruments: Count
     all_hats: bool
+    shrinks_trends: bool
     target: str | None
 
 
@@ -160,6 +161,12 @@ class Shrinkage(Struct):
     pooling: Size
     level_df: Size
     scales: list[Size] | None
+    tests: list[tuple[Count, Count, bool]]  # a smooth's term, its test's rank, and whether it has a free line
+
+
+class Doubt(Struct):
+    width: Count
+    matrix: Matrix
 
 
 class OddRows(Struct):
@@ -235,6 +242,8 @@ class Fit(Struct):
     calibration: Calibration | None
     drivers: Drivers | None
     shrinkage: Shrinkage | None
+    doubt: Doubt | None
+    smooth_p_values: list[Annotated[float, Meta(ge=0, le=1)] | None] | None
     odd_rows: OddRows | None
     coefficient_df: list[Size] | None
     held_out: HeldOut | None

@@ -63,6 +63,6 @@ def _plain(value: Floats | Mapping[str, Any]) -> Any:
 
 def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
-    solution = replace(fit.solution, triangle=None, trace=None, path=None)
+    solution = replace(fit.solution, triangle=None, doubt=None, trace=None, path=None)
     robust = fit.robust and replace(fit.robust, meat=None, levels=None, cluster_df=None)
     return replace(fit, solution=solution, robust=robust, kept_df=fit.coefficient_df)

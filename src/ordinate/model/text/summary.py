@@ -113,6 +113,8 @@ def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
         for term in folded
     ]
     header = ["Whole term", "Columns", "Effective df", "Importance"]
+    if (tests := fit.smooth_p_values) is not None:
+        header, rows = [*header, "p"], [[*row, p_value(tests[term.index])] for row, term in zip(rows, folded)]
     return TextTable("Coefficients", titles, single), TextTable("Curves and large categories", header, rows)
 
 
@@ -124,6 +126,8 @@ def _reading_notes(fit: Fit, record: Record) -> list[str]:
             "Importance is how far a term typically moves the prediction. --json, or model.coefficients, "
             "has every column."
         )
+    if fit.smooth_p_values is not None:
+        notes.append("A smooth's p is approximate. It tests whether the term adds to all the others.")
     if set(centred_terms(fit)) - folded:
         notes.append("A category's levels are shown as differences from their mean.")
     return notes

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.design.bases.smooth import with_hats
+from ordinate.design.bases.smooth import HatSmooth, with_basis
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import part_of
@@ -54,7 +54,7 @@ def with_auto_terms(
         "added the calendar terms": expanded,
     }
     notes = [f"--auto {did}: {listed(columns, 40)}." for did, columns in done.items() if columns]
-    chosen = tuple(dict.fromkeys(map(with_hats, terms) if uses_hats else terms))
+    chosen = tuple(dict.fromkeys(with_basis(HatSmooth, term) if uses_hats else term for term in terms))
     return replace(design, formula=replace(design.formula, terms=chosen), is_searched=uses_hats), notes
 
 

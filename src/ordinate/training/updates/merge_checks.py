@@ -33,6 +33,9 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
     if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
         return f"{quoted(column)} has different time zones in them. {advice}"
+    if a.flat_ended and (a.is_searched, a.shrinks_trends) != (b.is_searched, b.shrinks_trends):
+        cause = f"another release or {as_typed('--auto', 'auto=True')} fitted one"
+        return f"their smooths have different bases or priors, since {cause}. {advice}"
     names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
     if a.fills != b.fills:
         names.append("the fills for missing values")

@@ -79,6 +79,7 @@ def recovered_estimator(model: Model) -> Estimator:
         return PriorForEachTerm(
             bounds=model._record.bounds,
             smooths_only=smooths_only,
+            shrinks_trends=model._fit.design.shrinks_trends,
             factor=model._fit.solution.ridge,
             likelihood=model._fit.likelihood,
         )
