@@ -1,9 +1,13 @@
 """Boundaries on 32-bit floats, against the same table in doubles."""
 
+import contextlib
+import json
+import sqlite3
+
 import numpy as np
 import polars as pl
 import pytest
-from helpers import close
+from helpers import ROOT, close
 from panels import reloaded
 
 import ordinate as od
@@ -70,7 +74,24 @@ def test_terms_keep_the_boundary_in_fits_predictions_and_updates(terms, tmp_path
     model = reloaded(od.fit(SINGLES, formula, where=where), tmp_path)
     assert model.estimates == close(right.estimates, 1e-12)
     wanted = close(right.predict(DOUBLES)["prediction"].to_list(), 1e-12)
-    for fitted, data in [(model, SINGLES), (model, DOUBLES), (right, SINGLES)]:
+    for fitted, data in [(model, SINGLES), (model, DOUBLES), (model, WIDENED), (right, SINGLES)]:
         assert fitted.predict(data)["prediction"].to_list() == wanted
         updated = od.update(fitted, data)
         assert updated.n == 96 and updated.estimates == close(right.estimates, 1e-12)
+
+
+def test_a_model_of_format_2_compares_as_it_did(tmp_path):
+    """The files were made by the last release of that format, from SINGLES."""
+    folder = ROOT / "tests" / "model_files" / "v2-float32"
+    model = reloaded(od.load(folder / "model.json"), tmp_path)
+    expected = json.loads((folder / "expected.json").read_text())
+    assert model.predict(SINGLES[:5])["prediction"].to_list() == close(expected["predictions"], 1e-12)
+    updated = od.update(model, SINGLES[:30])
+    assert (updated.n, updated.estimates) == (expected["updated_n"], close(expected["updated"], 1e-12))
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t AS SELECT ? AS dose, ? AS x", SINGLES["dose", "x"].row(1))
+        assert database.execute(model.to_sql("t", "sqlite")).fetchone()[0] == pytest.approx(
+            expected["predictions"][1]
+        )
+    with pytest.raises(od.OptionError, match=r"compared the 32-bit 'dose' exactly.*--like"):
+        od.merge(model, od.fit(SINGLES, model.formula, where="dose != 0.7"))

@@ -32,6 +32,7 @@ class Design:
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     float32_columns: frozenset[str] = frozenset()
+    compares_exactly: bool = False  # as formats 1 and 2 did: a 32-bit 0.2 is above 0.2
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False

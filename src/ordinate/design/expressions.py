@@ -105,7 +105,9 @@ class Evaluator:
         """Its values as they are to be compared with these: 32-bit cells keep the boundaries."""
         column = cell_column(node)
         is_float32 = column in self.batch.float32_columns or column in self.design.float32_columns
-        return reduce(snapped, boundaries, values) if is_float32 else values
+        if self.design.compares_exactly or not is_float32:
+            return values
+        return reduce(snapped, boundaries, values)
 
     def column(self, node: Node) -> Value:
         value = self.value(node)

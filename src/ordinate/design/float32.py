@@ -6,7 +6,8 @@ So wherever such a cell meets a boundary, in a comparison or in `cut`, a cell th
 
 import numpy as np
 
-from ordinate.formula.nodes import Call, Name, Node
+from ordinate.formula.nodes import Call, Chain, Name, Node, children, walk
+from ordinate.formula.parser import COMPARISONS
 from ordinate.kernels.pair import Floats
 
 SIZES = 1e-37, 1e38  # beyond these, rounding to 32 bits may do more than drop digits
@@ -17,6 +18,17 @@ def cell_column(node: Node) -> str | None:
     if isinstance(node, Call) and node.function in ("I", "-", "abs"):
         return cell_column(node.arguments[0])
     return node.name if isinstance(node, Name) else None
+
+
+def compared_columns(root: Node) -> set[str | None]:
+    """Those whose cells meet a boundary somewhere in an expression."""
+
+    def has_boundary(node: Node) -> bool:
+        if isinstance(node, Chain):
+            return node.rest[0][0] in (*COMPARISONS, "%in%")
+        return isinstance(node, Call) and node.function == "cut"
+
+    return {cell_column(side) for node in walk(root) if has_boundary(node) for side in children(node)}
 
 
 def nearest_float32(x: Floats | float) -> Floats:

@@ -26,6 +26,7 @@ class RowFilter:
     condition: Factor
     zones: Mapping[str, str] = field(default_factory=dict, compare=False)  # as they were at the fit
     float32_columns: frozenset[str] = field(default=frozenset(), compare=False)
+    compares_exactly: bool = field(default=False, compare=False)
 
     @classmethod
     def parse(cls, text: str, constants: Collection[str] = ()) -> Self:
@@ -59,7 +60,13 @@ class RowFilter:
     def truths(self, batch: Batch) -> Floats:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
         kinds = {column: reading.kind for column, reading in batch.column_types.items()}
-        design = Design(self._formula, kinds, zones=self.zones, float32_columns=self.float32_columns)
+        design = Design(
+            self._formula,
+            kinds,
+            zones=self.zones,
+            float32_columns=self.float32_columns,
+            compares_exactly=self.compares_exactly,
+        )
         truths = _ThreeValuedLogic(design, batch).numbers(self.condition.node)
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
         if odd.any():

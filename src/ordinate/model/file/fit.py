@@ -191,4 +191,9 @@ def _mask(places: list[int], size: int) -> Mask:
 
 def _filter(text: str, design: Design) -> RowFilter:
     """Every column of the filter has a saved type, so any other name was a constant."""
-    return replace(RowFilter.parse(text, CONSTANTS.keys() - design.kinds.keys()), zones=design.zones)
+    return replace(
+        RowFilter.parse(text, CONSTANTS.keys() - design.kinds.keys()),
+        zones=design.zones,
+        float32_columns=design.float32_columns,
+        compares_exactly=design.compares_exactly,
+    )

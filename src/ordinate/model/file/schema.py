@@ -45,6 +45,7 @@ class Design(Struct):
     instruments: Count
     all_hats: bool
     shrinks_trends: bool
+    compares_exactly: bool
     target: str | None
 
 

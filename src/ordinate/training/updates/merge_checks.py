@@ -1,6 +1,7 @@
 """Says why two models cannot be merged."""
 
 from ordinate.design.design import Design
+from ordinate.design.float32 import compared_columns
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
@@ -33,6 +34,12 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
     if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
         return f"{quoted(column)} has different time zones in them. {advice}"
+    if a.compares_exactly != b.compares_exactly:
+        compared = set().union(*(compared_columns(f.node) for f in (*a.factors, *a.formula.responses)))
+        if column := min(a.float32_columns & b.float32_columns & compared, default=None):
+            return (
+                f"another release fitted one, and it compared the 32-bit {quoted(column)} exactly. {advice}"
+            )
     if a.flat_ended and (a.is_searched, a.shrinks_trends) != (b.is_searched, b.shrinks_trends):
         cause = f"another release or {as_typed('--auto', 'auto=True')} fitted one"
         return f"their smooths have different bases or priors, since {cause}. {advice}"
