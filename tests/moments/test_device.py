@@ -4,10 +4,12 @@ import math
 import shutil
 from importlib import import_module
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import errors, estimates, exact_fit
+from scipy import sparse
 
 import ordinate as od
 from ordinate.moments import device
@@ -132,3 +134,80 @@ def test_robust_errors_several_responses_updates_and_predictions(placed, arrays)
     model = od.update(od.fit_arrays(x[:99], y[:99]), (placed(x[99:]), placed(y[99:])))
     assert_same(model, od.fit_arrays(x, y))
     np.testing.assert_array_equal(model.predict(placed(x)), model.predict(x))
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_nan_that_min_and_max_skip(arrays, place, monkeypatch):
+    """JAX's do so on a CPU, in all but short arrays."""
+    xp = pytest.importorskip("array_api_strict")
+
+    def skipping(extreme):
+        return lambda array, axis=None: extreme(xp.where(xp.isnan(array), 1.0, array), axis=axis)
+
+    monkeypatch.setattr(xp, "min", skipping(xp.min))
+    monkeypatch.setattr(xp, "max", skipping(xp.max))
+    x, y, w = arrays
+    arrays[place][7] = np.nan
+    model = od.fit_arrays(strictly(x), strictly(y), weights=strictly(w))
+    assert model.n_dropped == 1
+    assert_same(model, od.fit_arrays(x, y, weights=w))
+
+
+class Foreign:
+    """Like JAX's sharded arrays and PyTorch's sparse ones, it offers DLPack and then refuses it."""
+
+    def __init__(self, values):
+        self.values_held, self.shape, self.ndim = values, values.shape, values.ndim
+
+    def __dlpack__(self, **how):
+        raise BufferError
+
+
+class Sharded(Foreign):
+    sharding = "by rows"
+
+    def devices(self):
+        return {0, 1}
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values_held
+
+
+class SparseTensor(Foreign):
+    layout = "torch.sparse_coo"
+    detach = resolve_neg = to_sparse_coo = lambda self: self
+
+    def dense_dim(self):
+        return 0
+
+    def to_dense(self):
+        return self.values_held
+
+    def coalesce(self):
+        entries = sparse.coo_array(self.values_held)
+        return SimpleNamespace(values=lambda: entries.data, indices=lambda: np.array(entries.coords))
+
+
+class PaddedBCOO:
+    def __init__(self, values):
+        self.shape, self.ndim, self.todense = values.shape, values.ndim, lambda: values
+        self.indices = np.vstack([np.argwhere(values), values.shape])
+        self.data, self.nse = np.append(values[values != 0], 0), len(self.indices)
+
+    def update_layout(self, n_batch, n_dense):
+        return self
+
+
+@pytest.mark.parametrize("held", [Sharded, SparseTensor, PaddedBCOO])
+def test_sharded_and_sparse_arrays_come_to_the_host(arrays, held):
+    x, y, w = (array[:200] for array in arrays)
+    x[::3, 0], x[5, 2] = 0, np.nan
+    model = od.fit_arrays(held(x), held(y), weights=held(w), cluster=held(w))
+    host = od.fit_arrays(x, y, weights=w, cluster=w)
+    assert model.n == 199
+    np.testing.assert_allclose([estimates(model), errors(model)], [estimates(host), errors(host)], rtol=1e-9)
+    model = od.update(od.fit_arrays(x[:99], y[:99]), (held(x[99:]), held(y[99:])))
+    np.testing.assert_allclose(estimates(model), estimates(od.fit_arrays(x, y)), rtol=1e-10)
+    np.testing.assert_allclose(model.predict(held(x)), model.predict(x), rtol=1e-12)
+    assert model.score((held(x), held(y))).rmse == model.score((x, y)).rmse
+    assert od.fit({"y": held(y), "w": held(w)}, "y ~ w").n == 200

@@ -44,9 +44,11 @@ def device_moments(
     powers[np.abs(powers) < _SAFE_POWER] = 0
     w, half, log_weights = None if weights is None else doubles(weights), 0, 0.0
     totals = _fetched(xp.sum(matrix * w[:, None] if frequency and w is not None else matrix, axis=0))
+    if np.isnan(totals).any():  # JAX's min and max can skip a NaN, but no sum does
+        raise Unsuited("Some value is missing.")
     if w is not None:
-        least, most = float(xp.min(w)), float(xp.max(w))
-        if not 0 < least <= most < np.inf or (frequency and bool(xp.any(w != xp.floor(w)))):
+        most = float(xp.max(w))
+        if not bool(xp.all(w > 0)) or most == np.inf or (frequency and bool(xp.any(w != xp.floor(w)))):
             raise Unsuited("Some weight is zero or cannot be used.")
         log_weights, half = float(xp.sum(xp.log(w))), int(np.frexp(most)[1]) // 2
         half *= 2 * abs(half) >= _SAFE_POWER

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ordinate.errors import DataError, warn
 from ordinate.tables.batch import Batch, Floats, Ints
 from ordinate.tables.columns.column_type import ColumnType
+from ordinate.tables.sources import tensors
 from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.sources.frames.streams import FrameReader
 from ordinate.tables.sources.series import library_of
@@ -29,8 +30,7 @@ def is_sparse(matrix: Any) -> bool:
 
 def is_on_device(array: Any) -> bool:
     """Whether this belongs to another array library, whose moments are taken where it lies."""
-    is_native = isinstance(array, np.ndarray) or library_of(array) == "pyarrow"
-    return hasattr(array, "__dlpack__") and not is_native
+    return tensors.is_tensor(array) and library_of(array) != "pyarrow"
 
 
 def on_host(array: Any) -> Any:
@@ -40,20 +40,27 @@ def on_host(array: Any) -> Any:
     if is_sparse(array):
         return array
     if is_on_device(array):
-        array = array.cpu().double() if library_of(array) == "torch" else array
-        array = np.from_dlpack(array, device="cpu")
+        array = tensors.to_numpy(array)
     if array.dtype in (np.float64, np.float32) and array.flags.aligned:
         return array
     return np.array(array, dtype=np.float64)
 
 
+def dense_on_host(values: Any) -> Any:
+    """Any array or sequence as NumPy's, with whole numbers and labels left as they are."""
+    values = tensors.plain(values) if is_on_device(values) else values
+    if is_sparse(values):
+        return values.toarray()
+    return tensors.to_numpy(values) if is_on_device(values) else np.asarray(values)
+
+
 def checked_array(values: Any, name: str) -> Any:
+    if is_on_device(values):
+        values = tensors.plain(values)
     if is_dask(values):
         values = values if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()
-    elif library_of(values) == "torch":
-        values = values.detach()
     elif is_sparse(values):
         values = values.tocsr()
         if not values.has_canonical_format:
@@ -68,8 +75,10 @@ def checked_array(values: Any, name: str) -> Any:
         except (TypeError, ValueError) as error:
             advice = "For text columns, use fit."
             raise DataError(f"{name} is not an array of numbers: {error}. {advice}") from None
-    kind = getattr(values.dtype, "kind", None)  # only NumPy's types have one
-    is_real = kind in "fiub" if kind else "complex" not in str(values.dtype)
+    if isinstance(values.dtype, np.dtype):
+        is_real = np.can_cast(values.dtype, np.float64, "same_kind")
+    else:
+        is_real = "complex" not in str(values.dtype)
     if not is_real:
         raise DataError(f"{name} has the type {values.dtype}. Give real numbers; for text or dates, use fit.")
     if values.ndim not in (1, 2):
@@ -109,6 +118,7 @@ def _in_one_run(*given: Any) -> list[Any]:
 def _cluster_codes(given: Any, rows: int) -> Floats:
     """From one array of labels, a frame or matrix of them, or a list of such arrays."""
     given = given.compute() if is_dask(given) else given
+    given = dense_on_host(given) if is_on_device(given) else given
     if hasattr(given, "columns"):
         ways = [given[name] for name in given.columns]
     elif isinstance(given, list | tuple) and 0 < len(given) < rows and np.ndim(given[0]):

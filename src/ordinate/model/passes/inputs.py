@@ -8,7 +8,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.errors import DataError
 from ordinate.formula.nodes import Name, columns_in
-from ordinate.tables.arrays import ArrayTable, is_on_device, is_sparse
+from ordinate.tables.arrays import ArrayTable, checked_array, dense_on_host, is_on_device, is_sparse
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.table import Table
@@ -62,8 +62,8 @@ def table_for(
         data = (data, None)
     if isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0]):  # (X, y) or (X, y, weights)
         matrix = matrix_table(design, *data).whole.predictors
-        columns = (matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)).T
-        given = [np.asarray(values) for values in data[1:] if values is not None]
+        columns = dense_on_host(matrix).T
+        given = [dense_on_host(checked_array(values, "y")) for values in data[1:] if values is not None]
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
     table = Table(data, [*needs, *keep], keep_empty=keep_empty)

@@ -1,6 +1,7 @@
 """Turns a column of pandas, Arrow, NumPy or Python into a Polars series that keeps its type."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.tables.sources import tensors
 from ordinate.tables.sources.marks import marked, unmarked
 from ordinate.text import listed, quoted
 
@@ -32,13 +34,17 @@ def series_of(values: Any) -> pl.Series:
         return _from_pandas(values)
     if library_of(values) == "pyarrow":
         return _from_arrow(values)
+    if tensors.is_tensor(values):
+        return series_of(tensors.to_numpy(tensors.plain(values)))
     if not isinstance(values, np.ndarray):
         return _from_objects([values] if values is None or np.isscalar(values) else values)
     if values.ndim != 1:
         raise ValueError(f"it has {values.ndim} dimensions")
     if values.dtype == object or np.ma.isMaskedArray(values):
         return _from_objects(values.tolist())
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" or (
+        values.dtype.kind == "V" and np.can_cast(values.dtype, float)
+    ):  # bfloat16
         return pl.Series(values.astype(np.float64, copy=False))
     if values.dtype.kind in "Mm":
         unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" and values.dtype.kind == "m" else "us"
@@ -173,10 +179,20 @@ def _from_arrow(values: Any) -> pl.Series:
         return arrow_levels(whole.dictionary, kind.ordered).gather(pl.Series(whole.indices))
     if zone := getattr(kind, "tz", None):
         return in_zone(pl.Series(values.cast(arrow.timestamp(kind.unit))), zone)
+    if kind == arrow.month_day_nano_interval():
+        return pl.Series([each and _length(*each) for each in values.to_pylist()], dtype=pl.Duration("us"))
+    if re.search("month_day_nano_interval|_union<", str(kind)):  # Polars has no such types
+        return _from_objects([None if each is None else str(each) for each in values.to_pylist()])
     is_uuid = getattr(kind, "extension_name", "") == "arrow.uuid"
     if is_uuid or arrow.types.is_decimal256(kind):
         return _from_objects(values.to_pylist())
     return from_extension(pl.Series(values))
+
+
+def _length(months: int, days: int, nanoseconds: int) -> timedelta:
+    """As DuckDB and PostgreSQL measure an interval: a year is 365.25 days, and a further month 30."""
+    years = int(months / 12)
+    return timedelta(365.25 * years + 30 * (months - 12 * years) + days, microseconds=nanoseconds // 1000)
 
 
 def arrow_levels(dictionary: Any, ordered: bool) -> pl.Series:

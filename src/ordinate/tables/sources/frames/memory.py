@@ -1,5 +1,7 @@
 """Chooses a reader for what is already in the process: frames, queries, streams and cursors."""
 
+import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -42,11 +44,11 @@ def reader_of(data: Any) -> Reader:
 def _frames_of(data: Any) -> Iterator[Any]:
     if library_of(data) == "pyarrow" and hasattr(data, "read_next_batch"):
         with readable("the stream", "an Arrow stream", ValueError):
-            yield data.schema.empty_table()
+            yield sys.modules["pyarrow"].Table.from_batches([], data.schema)
             yield from data
     elif hasattr(data, "__arrow_c_stream__"):
         with readable("the stream", "an Arrow stream"):
-            stream = pl.scan_arrow_c_stream(data)
+            stream = _scan_relation(data) if library_of(data) == "duckdb" else pl.scan_arrow_c_stream(data)
             yield pl.DataFrame(schema=stream.collect_schema())
             yield from stream.collect_batches()
     elif hasattr(data, "fetchmany"):
@@ -55,3 +57,20 @@ def _frames_of(data: Any) -> Iterator[Any]:
         yield from data
     else:
         raise not_a_table(data)
+
+
+def _scan_relation(relation: Any) -> pl.LazyFrame:
+    """DuckDB itself converts the types that Polars cannot take: an interval to ticks, the others to text."""
+    kinds = list(map(str, relation.types))
+    intervals = [j for j, kind in enumerate(kinds) if kind == "INTERVAL"]
+    values = [f"#{j + 1}" for j in range(len(kinds))]
+    is_odd = [
+        kind[:4] != "ENUM" and re.search(r"\b(INTERVAL|UNION|BIGNUM|VARIANT)\b", kind) for kind in kinds
+    ]
+    if any(is_odd):
+        values = [f"{value}::VARCHAR" if odd else value for value, odd in zip(values, is_odd)]
+        for j in intervals:
+            values[j] = f"(epoch(#{j + 1}) * 1e6)::BIGINT"
+        names = (name.replace('"', '""') for name in relation.columns)
+        relation = relation.project(", ".join(f'{value} AS "{name}"' for value, name in zip(values, names)))
+    return pl.scan_arrow_c_stream(relation).with_columns(pl.nth(intervals).cast(pl.Duration("us")))
