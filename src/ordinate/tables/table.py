@@ -72,6 +72,11 @@ class Table:
     def has(self, column: str) -> bool:
         return all(reader.place(column) is not None for reader in self.readers)
 
+    def can_be_dates(self, column: str) -> bool:
+        """Whether it holds years or times of day, which are numbers unless dates are asked for."""
+        readers = (reader for reader in self.readers if reader.as_dates)
+        return any(reader.header[reader.required(column)] in reader.as_dates for reader in readers)
+
     def other_columns(self, used: Collection[str]) -> list[str]:
         reader = self.readers[0]
         taken = {reader.required(name) for name in used}
@@ -196,8 +201,7 @@ class Table:
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         """Convert the cells. Any that do not fit refine the column's type, which may raise `Reread`."""
         before = self.column_types[name]
-        if self._needs[name] in ("number", "numeric"):
-            raw = reader.without_labels(name, raw)
+        raw = reader.as_needed(name, raw, self._needs[name])
         values = convert(raw, before, self.source.na)
         if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
             values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
@@ -229,8 +233,7 @@ class Table:
 
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
         need = self._needs[name]
-        if need in ("number", "numeric"):
-            raw = reader.without_labels(name, raw)
+        raw = reader.as_needed(name, raw, need)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return reading
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)

@@ -8,6 +8,7 @@ import polars as pl
 
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.kinds import learns
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError, OptionError, OrdinateError
@@ -106,6 +107,7 @@ class Binding:
                     self.needs[column] = need
         if where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = where.needs() | self.needs
+        self.needs |= dict.fromkeys(self._calendar_columns(), "date")
         table.select(self.needs)
         named = {column for syntax in self._syntaxes for column in named_columns(syntax)}
         named.update(columns_in(self.weights.node) if self.weights else ())
@@ -119,6 +121,21 @@ class Binding:
         self.float32_columns = _float32_columns(table)
         where = where and replace(where, zones=self.zones, float32_columns=self.float32_columns)
         self.sample = replace(self.sample, where=where)
+
+    def _calendar_columns(self) -> list[str]:
+        """The years and times of day that calendar functions take, and no arithmetic needs as numbers."""
+        filters = self._where.needs() if self._where else {}
+        free = [column for column, need in self.needs.items() if "numeric" not in (need, filters.get(column))]
+        if not (possible := list(filter(self.table.can_be_dates, free))):
+            return []
+        factors = [
+            factor for each in self.formulas for term in (*each.terms, each.offsets) for factor in term
+        ]
+        factors += [self._where.condition] if self._where else []
+        taken = {
+            node.column for factor in factors for node in walk(factor.node) if isinstance(node, DatePart)
+        }
+        return [column for column in possible if column in taken]
 
     def designs(self) -> list[Design]:
         """Under the types as they are known now; late cells may change them."""

@@ -18,6 +18,7 @@ from ordinate.scan.backends import scanned
 from ordinate.scan.plans import add
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.columns.spellings import in_days
 from ordinate.tables.rebatch import BATCH_BYTES, LONG_ROW_BYTES
 from ordinate.tables.sources.frames.kept import in_kind_of
 from ordinate.tables.sources.opening import files_of
@@ -117,6 +118,7 @@ def _as_csv(frames: Iterator[pl.DataFrame], empty: pl.DataFrame, separator: str)
     for frame in frames:
         if nested := [column.name for column in frame if column.dtype.is_nested()]:
             raise OptionError(f"CSV cannot hold the column {quoted(nested[0])}. Write to a .parquet file.")
+        frame = frame.with_columns(in_days(c).alias(c.name) for c in frame if c.dtype == pl.Duration)
         text = io.BytesIO()
         text.write(_header(frame.columns, separator) if header else b"")
         frame.write_csv(text, include_header=False, separator=separator)

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError, OptionError
+from ordinate.tables.sources.delta import delta_reader
 from ordinate.tables.sources.files import endings
 from ordinate.tables.sources.files.listing import Listing, is_spark_part, listing_of
 from ordinate.tables.sources.files.partition_values import partition_values
@@ -24,7 +25,7 @@ from ordinate.tables.sources.source import Source
 from ordinate.tables.sources.text.delimited import Delimited
 from ordinate.tables.sources.text.lines import FIRST_CHUNK_BYTES, Lines
 from ordinate.tables.sources.text.workbook import Workbook
-from ordinate.tables.sources.typed.formats import JsonLines, Lazy, delta_reader
+from ordinate.tables.sources.typed.formats import JsonLines, Lazy
 from ordinate.tables.sources.typed.json_array import JsonArray
 from ordinate.tables.sources.typed.labelled import Labelled
 from ordinate.tables.sources.wrapped import FirstRows, Partitioned
@@ -103,7 +104,7 @@ def _file_reader(path: Path, source: Source, wanted: Collection[str], keep_empty
             scan = pl.read_ipc_stream(path).lazy() if ending == ".arrows" else pl.scan_ipc(path, glob=False)
             return Lazy(scan, name, "Arrow IPC", path)
     if ending in endings.LABELLED:
-        return Labelled(path, name, wanted, source.rows)
+        return Labelled(path, name, wanted, source)
     if ending in endings.WORKBOOK:
         return Workbook(path, name, source, wanted, keep_empty)
     lines = Lines(path, name, source.encoding)

@@ -1,7 +1,7 @@
 """What every format provides: its column names, and its rows as raw frames."""
 
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +52,7 @@ class Reader:
     is_alone = True  # whether it is the source's only file, so that --rows can cut its footer off
     with_points: Collection[str] = ()  # a sheet's columns in which number cells have a decimal point
     codes: Mapping[str, Mapping[str, float]] = {}  # of each labelled column, the number behind each label
+    as_dates: Mapping[str, Callable[[pl.Series], pl.Series]] = {}  # of numbers that can serve as dates
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Yield the columns at these places, in this order. Those in `numeric` should hold plain numbers."""
@@ -81,9 +82,13 @@ class Reader:
         """Whether a sheet's own numbers stand among the column's text, which rules out a decimal comma."""
         return self.header[self.required(column)] in self.with_points
 
-    def without_labels(self, column: str, raw: pl.Series) -> pl.Series:
-        """The codes behind a column's labels, for where a number is needed."""
-        codes = self.codes and self.codes.get(self.header[self.required(column)])
+    def as_needed(self, column: str, raw: pl.Series, need: str) -> pl.Series:
+        """The codes behind labels where a number is needed, and a year or a time of day where a date is."""
+        if need == "date" and self.as_dates:
+            to_dates = self.as_dates.get(self.header[self.required(column)])
+            return to_dates(raw) if to_dates and raw.dtype != pl.Enum else raw
+        is_coded = self.codes and need in ("number", "numeric")
+        codes = self.codes.get(self.header[self.required(column)]) if is_coded else None
         return raw.cast(pl.String).replace_strict(codes, return_dtype=pl.Float64) if codes else raw
 
     @cached_property

@@ -2,9 +2,9 @@
 
 import codecs
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class Source:
     sheet: str | int | None = None
     last_row: Literal["drop", "keep"] | None = None
     chunk_rows: int | None = None
+    _in_format_2: ClassVar[bool] = False
     _spooled: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -92,3 +93,16 @@ class Source:
     def _refusal(self, name: str, advice: str) -> OptionError:
         option = as_typed(f"--{name.replace('_', '-')}", name)
         return OptionError(f"{option} is {quoted(getattr(self, name))}. {advice}")
+
+
+class Format2Source(Source):
+    """Data for a model from a file of format 1 or 2, to be read as the releases of those formats did."""
+
+    _in_format_2 = True
+
+    @classmethod
+    def of(cls, data: Any) -> Source:
+        given = data if isinstance(data, Source) else Source(data)
+        source = cls(**{each.name: getattr(given, each.name) for each in fields(given) if each.init})
+        object.__setattr__(source, "_spooled", given._spooled)
+        return source

@@ -14,6 +14,7 @@ class Wrapped(Reader):
         self.typed, self.separator = inner.typed, inner.separator
         self.preamble, self.hint = inner.preamble, inner.hint
         self.is_alone, self.with_points, self.codes = inner.is_alone, inner.with_points, inner.codes
+        self.as_dates = inner.as_dates
 
 
 class FirstRows(Wrapped):

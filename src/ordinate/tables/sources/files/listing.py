@@ -10,6 +10,7 @@ from typing import Any
 
 from ordinate.errors import DataError
 from ordinate.tables.sources.files import endings
+from ordinate.tables.sources.files.logged_tables import check_not_inside, check_readable, is_delta
 from ordinate.tables.sources.reader import readable
 from ordinate.text import counted, listed, printable, suggestion
 
@@ -34,7 +35,12 @@ def listing_of(data: Any) -> Listing | None:
         return Listing(files, [note for found in each for note in found.notes]) if each else None
     if not isinstance(data, str | os.PathLike) or data == "-":
         return None
-    text = os.path.expanduser(data)
+    found = _of_path(os.path.expanduser(data))
+    check_not_inside([path for path, _ in found.files])
+    return found
+
+
+def _of_path(text: str) -> Listing:
     if os.path.isdir(text):
         return _of_folders([Path(text)], Path(text), f"The folder {printable(text)}")
     if os.path.exists(text):
@@ -61,11 +67,6 @@ def _of_glob(matches: list[Path], pattern: str) -> Listing:
     found = Listing([(path, root) for path in files if not _is_empty_part(path)], _passed_over(folders, root))
     if not found.files:
         raise DataError(f"{name} matches only empty files.")
-    for table in sorted(filter(_is_delta, parents)):
-        found.notes.append(
-            f"{printable(str(table))} is a Delta table, whose files may hold deleted rows. "
-            "To read only its current rows, give the folder in place of a pattern."
-        )
     return found
 
 
@@ -84,17 +85,10 @@ def _of_folders(folders: list[Path], root: Path, name: str) -> Listing:
 def _entries(folder: Path) -> Iterator[Path]:
     """The files at any depth. A Delta table, a hidden folder and a link to a folder are not entered."""
     name = printable(str(folder))
-    if _is_delta(folder):
+    if is_delta(folder):
         yield folder
         return
-    # Such a table keeps the files of its old versions, so its files are not its rows.
-    if (folder / ".hoodie").is_dir():
-        raise DataError(f"{name} is a Hudi table, which Ordinate does not read. Export it as Parquet.")
-    if any(folder.glob("metadata/*.metadata.json")):
-        raise DataError(
-            f"{name} is an Iceberg table, which Ordinate does not read. Export it as Parquet, "
-            "or in Python pass the query that polars.scan_iceberg gives."
-        )
+    check_readable(folder)
     with readable(name, "a folder"):
         paths = sorted(folder.iterdir())
     for path in paths:
@@ -102,10 +96,6 @@ def _entries(folder: Path) -> Iterator[Path]:
             yield from _entries(path)
         else:
             yield path
-
-
-def _is_delta(path: Path) -> bool:
-    return (path / "_delta_log").is_dir()
 
 
 def _is_hidden(path: Path) -> bool:
@@ -120,7 +110,7 @@ def _is_bookkeeping(path: Path) -> bool:
 def _is_data(path: Path) -> bool:
     ending = endings.ending_of(path)
     known = ending in _DATA or (is_spark_part(path) and ending in ("", ".json"))
-    return not _is_hidden(path) and ((known and path.is_file()) or _is_delta(path))
+    return not _is_hidden(path) and ((known and path.is_file()) or is_delta(path))
 
 
 def _is_empty_part(path: Path) -> bool:

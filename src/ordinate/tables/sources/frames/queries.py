@@ -30,7 +30,7 @@ def is_plain_scan(query: pl.LazyFrame) -> bool:
         return bool(re.match(r"(?:Parquet|Ipc) SCAN |DF \[", query.explain(optimized=False)))
 
 
-class _Evaluated(StreamReader):
+class Evaluated(StreamReader):
     """Run once for the columns that are asked for, and spooled. Only a call for more columns runs it anew."""
 
     spooled: Sequence[int] = ()
@@ -45,7 +45,7 @@ class _Evaluated(StreamReader):
         return super()._unpacked([self.spooled.index(j) for j in columns])
 
 
-class Query(_Evaluated):
+class Query(Evaluated):
     name = "the frame"
 
     def __init__(self, query: pl.LazyFrame) -> None:
@@ -64,7 +64,7 @@ class Query(_Evaluated):
         return super().sample(columns)
 
 
-class DaskFrame(_Evaluated):
+class DaskFrame(Evaluated):
     name = "the Dask frame"
 
     def __init__(self, frame: Any) -> None:

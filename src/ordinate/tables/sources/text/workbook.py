@@ -1,13 +1,16 @@
 """Reads one sheet of an Excel or OpenDocument file."""
 
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from zipfile import BadZipFile
 
 import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.text import sheet_times
 from ordinate.tables.sources.text.header import SEARCHED_ROWS, find_header
 from ordinate.text import listed, quoted
 
@@ -23,8 +26,9 @@ class Workbook(Reader):
         import fastexcel
 
         self.path = path
-        with readable(name, "a workbook", fastexcel.FastExcelError):
-            book = fastexcel.read_excel(path)
+        with readable(name, "a workbook", fastexcel.FastExcelError, BadZipFile, KeyError, zlib.error):
+            is_ods = path.suffix.lower() == ".ods"
+            book = fastexcel.read_excel(sheet_times.with_times_as_days(path) if is_ods else path)
             sheets = book.sheet_names
             sheet, header = "", None
             for title in sheets if source.sheet is None else [_chosen_sheet(sheets, source.sheet, name)]:
@@ -43,6 +47,7 @@ class Workbook(Reader):
             numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
             # The library gives a number for text that spells one, but a truth value only for a typed cell.
             truths = book.load_sheet(sheet, header_row=None, dtypes="boolean").to_polars()
+            times = None if source._in_format_2 else sheet_times.ExcelTimes(book, sheet, text)
         self.name = f"{name} (sheet {quoted(sheet)})"
         if len(sheets) > 1:
             self.hint = f"--sheet chooses among {listed(map(quoted, sheets), 20)}."
@@ -57,9 +62,20 @@ class Workbook(Reader):
         if not keep_empty:
             rows = rows.filter(filled[rows])
         rows = rows[: source.rows]
-        columns, self.with_points = [], set()
-        for title, words, values, truth in zip(self.header, text[rows], numbers[rows], truths[rows]):
+        columns, self.with_points, self.as_dates = [], set(), {}
+        cells = zip(self.header, text[rows], numbers[rows], truths[rows])
+        for place, (title, words, values, truth) in enumerate(cells):
             is_number = truth.is_not_null() & values.is_not_null() & ~words.is_in(["true", "false"])
+            durations = times.of(place, rows) if times else None
+            if durations is not None and durations.count() == words.count():
+                columns.append(durations)
+                self.as_dates[title] = sheet_times.on_day_zero
+                continue
+            if durations is not None:
+                days = durations.dt.total_milliseconds() / sheet_times.MILLISECONDS_A_DAY
+                values, is_number = values.fill_null(days), is_number | days.is_not_null()
+            elif times:
+                words = times.without_day_zero(place, rows)
             columns.append(_column(words, values, is_number, source))
             if source.decimal != "," and (is_number & (values != values.floor())).any():
                 self.with_points.add(title)

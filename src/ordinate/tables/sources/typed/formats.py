@@ -1,4 +1,4 @@
-"""Readers for the file formats that have types: Parquet, Arrow IPC, Delta and JSON Lines."""
+"""Readers for the file formats that have types: Parquet, Arrow IPC and JSON Lines."""
 
 import copy
 import json
@@ -14,7 +14,7 @@ from ordinate.tables.sources.series import series_of
 from ordinate.tables.sources.text.lines import Lines
 from ordinate.tables.sources.typed import long_rows
 from ordinate.tables.sources.typed.saved_types import SavedTypes
-from ordinate.text import how_to_install, quoted
+from ordinate.text import quoted
 
 PART_ROWS = 1 << 20
 _NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*")|NaN|-?Infinity')  # the group passes over text
@@ -65,17 +65,6 @@ class Lazy(Reader):
             part.scan = self.scan.slice(start, PART_ROWS)
             parts.append(part)
         return parts or [self]
-
-
-def delta_reader(path: Path, name: str) -> Reader:
-    try:
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-    except ImportError:
-        advice = how_to_install("delta")
-        raise DataError(f"{name} is a Delta table, which needs deltalake. {advice}") from None
-    with readable(name, "a Delta table", DeltaError):
-        return Lazy(pl.scan_delta(DeltaTable(path)), name, "a Delta table", path)
 
 
 def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
