@@ -31,6 +31,7 @@ class Design:
     state: Mapping[str, State] = field(default_factory=dict)  # by each function's key
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
+    packed_dates: frozenset[str] = frozenset()  # those that training had as 20220131
     float32_columns: frozenset[str] = frozenset()
     compares_exactly: bool = False  # as formats 1 and 2 did: a 32-bit 0.2 is above 0.2
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions

@@ -9,9 +9,10 @@ import numpy as np
 from ordinate.design.design import Design, first_needs
 from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.calendar import DatePart, packed
 from ordinate.design.functions.kinds import Value, learns
 from ordinate.errors import DataError, FormulaError
-from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
+from ordinate.formula.nodes import Chain, Constant, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
@@ -25,6 +26,7 @@ _EXAMPLE = "Write a condition such as age >= 25 & town != 'Ames'. Equals is ==, 
 class RowFilter:
     condition: Factor
     zones: Mapping[str, str] = field(default_factory=dict, compare=False)  # as they were at the fit
+    packed_dates: frozenset[str] = field(default=frozenset(), compare=False)
     float32_columns: frozenset[str] = field(default=frozenset(), compare=False)
     compares_exactly: bool = field(default=False, compare=False)
 
@@ -66,6 +68,7 @@ class RowFilter:
             zones=self.zones,
             float32_columns=self.float32_columns,
             compares_exactly=self.compares_exactly,
+            packed_dates=self.packed_dates,
         )
         truths = _ThreeValuedLogic(design, batch).numbers(self.condition.node)
         odd = (truths != 0) & (truths != 1) & ~np.isnan(truths)
@@ -78,12 +81,22 @@ class RowFilter:
         return truths
 
 
+def _takes_a_date(node: Node) -> bool:
+    """A calendar function, or a comparison with quoted text."""
+    has_text = any(isinstance(side, Constant) and isinstance(side.value, str) for side in children(node))
+    return isinstance(node, DatePart) or (isinstance(node, Chain) and has_text)
+
+
 class _ThreeValuedLogic(Evaluator):
     """A filter meets the gaps that a term never does. As in R and SQL, `unknown | true` is true."""
 
     def value(self, node: Node) -> Value:
         if isinstance(node, Name) and self.batch.is_text(node.name):
             return self._levels_as_numbers(node.name)
+        if isinstance(node, Name) and node.name in self.design.packed_dates:  # as the table has it: 20220131
+            return packed(self.batch.numbers(node.name))
+        if self.design.packed_dates and _takes_a_date(node):
+            return Evaluator(self.design, self.batch).value(node)
         if isinstance(node, Chain) and node.rest[0][0] in ("&", "|"):
             decisive = float(node.rest[0][0] == "|")
             settled, is_open = np.zeros((2, self.batch.count), bool)

@@ -51,7 +51,7 @@ def near_duplicates(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
 
 def date_advice(levels: Sequence[str]) -> str:
     """How to read the levels as dates, if one pattern reads them all."""
-    dates = [level for level in levels if level.lower() not in (*spellings.MISSING_WORDS, MISSING_LEVEL)]
+    dates = [level for level in levels if level.lower() not in (*spellings.MISSING_WORDS, MISSING_LEVEL, "")]
     if not dates or not all(map(_DATE_SIGN.search, dates)):
         return ""
     cells = pl.Series(dates)

@@ -76,6 +76,14 @@ def part_of(function: str, days: Floats, zone: str | None) -> Floats:
     return np.where(known, values, np.nan)
 
 
+def packed(days: Floats) -> Floats:
+    """Dates as numbers such as 20220131."""
+    year, month = part_of("year", days, None), part_of("month", days, None)
+    dates = np.floor(np.nan_to_num(days)).astype(np.int64).astype("datetime64[D]")
+    day = (dates - dates.astype("datetime64[M]")).astype(np.int64) + 1
+    return np.asarray(10_000 * year + 100 * month + day)
+
+
 def whole_years(low: float, high: float, zone: str | None) -> tuple[float, float]:
     """A range of dates, widened to the first and the last moment of its years."""
     first, last = part_of("year", np.array([low, high]), zone).tolist()

@@ -30,6 +30,7 @@ def stored_design(design: Design) -> schema.Design:
         state={call: list(map(float, state)) for call, state in design.state.items()},
         constants=sorted(formula.constants),
         singles=sorted(design.float32_columns),
+        packed_dates=sorted(design.packed_dates),
         pools=bool(formula.pooled),
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),
@@ -73,6 +74,7 @@ def restored_design(saved: schema.Design) -> Design:
         orders={column: tuple(order) for column, order in saved.orders.items()},
         state={call: tuple(values) for call, values in saved.state.items()},
         float32_columns=frozenset(saved.singles),
+        packed_dates=frozenset(saved.packed_dates),
         is_searched=saved.all_hats,
     )
 
@@ -84,6 +86,7 @@ def check_design(design: Design) -> None:
         require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
     for column, need in first_needs(design.formula, design.weights).items():
         require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
+    require(all(design.kinds[column] == "date" for column in design.packed_dates), "the packed dates")
     for name, part in parts_in(design).items():
         require(design.kinds[part.column] == "date", f"the type of the column in {name}")
     for name, call in design.learned_calls.items():

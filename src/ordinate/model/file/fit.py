@@ -195,5 +195,6 @@ def _filter(text: str, design: Design) -> RowFilter:
         RowFilter.parse(text, CONSTANTS.keys() - design.kinds.keys()),
         zones=design.zones,
         float32_columns=design.float32_columns,
+        packed_dates=design.packed_dates,
         compares_exactly=design.compares_exactly,
     )

@@ -40,6 +40,7 @@ class Design(Struct):
     constants: list[str]
     zones: dict[str, str]
     singles: list[str]
+    packed_dates: list[str]
     pools: bool
     endogenous: Count
     instruments: Count

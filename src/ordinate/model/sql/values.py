@@ -87,6 +87,22 @@ class Values:
         digits = s.case([(is_text, s.call("NULLIF", trimmed(s, spelled), text("")))], spelled)
         return s.case(branches, cast(digits, "double"))
 
+    def _unpacked(self, column: str) -> Sql:
+        """20220131, as a number or as text, becomes a date. So does the text of a column of real dates."""
+        s = self.s
+        cell = s.let(s.call("NULLIF", trimmed(s, self._as_text(column)), text("")))
+
+        def part(start: int, length: int) -> Sql:
+            return s.call("SUBSTR", cell, exp.Literal.number(start), exp.Literal.number(length))
+
+        dashed = s.joined("||", [part(1, 4), text("-"), part(5, 2), text("-"), part(7, 2)])
+        iso = s.let(s.case([(s.apply(s.call("LENGTH", cell), "==", 8), dashed)], cell))
+        if s.dialect != "sqlite":
+            return (try_cast if s.dialect == "duckdb" else cast)(iso, "timestamp")
+        # SQLite would take a bare number for a Julian day, and the 31st of February for a day in March.
+        day = s.call("DATE", s.call("JULIANDAY", iso))
+        return s.case([(s.apply(s.call("INSTR", iso, day), "==", 1), iso)])
+
     def _read(self, column: str) -> Sql:
         s, raw, kind = self.s, source(column), self.design.kinds[column]
         if kind == "text":
@@ -94,7 +110,9 @@ class Values:
         if kind == "boolean":  # the only reading that suits booleans, integers and text alike
             words = s.call("LOWER", trimmed(s, cast(raw, "text")))
             return s.case(((text(word), value) for word, value in _TRUTHS.items()), of=words)
-        if s.dialect == "sqlite":  # any of its columns may hold text
+        if column in self.design.packed_dates:
+            raw = self._unpacked(column)
+        elif s.dialect == "sqlite":  # any of its columns may hold text
             raw = s.let(s.case([(self._has_type(column, ("text",)), trimmed(s, raw))], raw))
         if kind == "date" and s.dialect == "sqlite":  # it counts whole milliseconds
             days = s.apply(s.call("JULIANDAY", raw), "-", _JULIAN_1970)

@@ -10,9 +10,10 @@ from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import part_of
 from ordinate.design.quantiles import Quantiles
+from ordinate.design.text_checks import date_advice
 from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Term, parse_term
-from ordinate.text import listed
+from ordinate.text import listed, quoted
 from ordinate.training.auto.identifiers import names_rows
 from ordinate.training.auto.survey import Survey
 
@@ -54,6 +55,9 @@ def with_auto_terms(
         "added the calendar terms": expanded,
     }
     notes = [f"--auto {did}: {listed(columns, 40)}." for did, columns in done.items() if columns]
+    for column in identifiers:
+        if design.kinds[column] == "text" and (advice := date_advice(survey.rows.levels(column)[1][-200:])):
+            notes.append(f"The values of {quoted(column)} look like dates. {advice}")
     chosen = tuple(dict.fromkeys(with_basis(HatSmooth, term) if uses_hats else term for term in terms))
     return replace(design, formula=replace(design.formula, terms=chosen), is_searched=uses_hats), notes
 
