@@ -120,6 +120,7 @@ class Binding:
         self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
         self.float32_columns = _float32_columns(table)
         where = where and replace(where, zones=self.zones, float32_columns=self.float32_columns)
+        where = where and replace(where, packed_dates=frozenset(self.dot.packed_dates))
         self.sample = replace(self.sample, where=where)
 
     def _calendar_columns(self) -> list[str]:
@@ -184,6 +185,7 @@ class Binding:
             self.frequency,
             orders,
             zones={column: zone for column, zone in self.zones.items() if column in readings},
+            packed_dates=frozenset(self.dot.packed_dates).intersection(readings),
             float32_columns=self.float32_columns.intersection(readings),
             target=columns_in(formula.responses[0].node)[0] if self.has_target else None,
         )
