@@ -45,12 +45,20 @@ def test_a_filter_on_32_bit_floats_keeps_its_boundary(where, n):
 
 
 def test_every_source_keeps_the_boundary(tmp_path):
+    SINGLES.to_pandas().to_stata(tmp_path / "a.dta")
     SINGLES.write_ipc(tmp_path / "a.arrow")
     DOUBLES.write_parquet(tmp_path / "a.parquet")
     SINGLES.write_parquet(tmp_path / "b.parquet")
-    for data in (SINGLES.to_arrow(), SINGLES.lazy(), *tmp_path.iterdir()):
+    arrays = {column.name: column.to_numpy() for column in SINGLES}
+    pandas = SINGLES.to_pandas(), SINGLES.to_pandas().astype({"dose": "Float32"})
+    for data in (*pandas, SINGLES.to_arrow(), SINGLES.lazy(), arrays, *tmp_path.iterdir()):
         assert od.fit(data, "y ~ x", where="dose <= 0.2").n == 24
     assert od.fit(od.Source(str(tmp_path / "*.parquet"), chunk_rows=7), "y ~ x", where="dose <= 0.2").n == 48
+
+
+def test_a_pandas_category_of_32_bit_floats_keeps_the_labels_of_its_values():
+    model = od.fit(SINGLES.to_pandas().astype({"dose": "category"}), "y ~ dose")
+    assert "dose[0.20000000298023224]" in model.estimates
 
 
 def test_doubles_and_zeros_are_compared_exactly():

@@ -45,7 +45,7 @@ def series_of(values: Any) -> pl.Series:
     if values.dtype.kind == "f" or (
         values.dtype.kind == "V" and np.can_cast(values.dtype, float)
     ):  # bfloat16
-        return pl.Series(values.astype(np.float64, copy=False))
+        return pl.Series(values.astype(np.float32 if values.itemsize == 4 else np.float64, copy=False))
     if values.dtype.kind in "Mm":
         unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" and values.dtype.kind == "m" else "us"
         return pl.Series(values.astype(f"{values.dtype.kind}8[{unit}]"))
@@ -131,6 +131,8 @@ def _from_pandas(values: Any) -> pl.Series:
         return _from_pandas(values.astype("category"))
     if kind == "category":
         categories = values.cat.categories
+        if categories.dtype.name.lower() == "float32":  # saved models label these levels as doubles
+            categories = categories.astype(float)
         is_ranges = categories.dtype.name.startswith(("interval", "period"))
         levels = pl.Series(map(str, categories)) if is_ranges else series_of(categories.to_series())
         codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
@@ -139,6 +141,8 @@ def _from_pandas(values: Any) -> pl.Series:
         return series_of(values.dt.start_time.to_numpy())
     if isinstance(values.dtype, np.dtype) and values.dtype != object:
         return series_of(values.to_numpy())
+    if kind == "Float32":
+        return series_of(values.to_numpy(np.float32, na_value=np.nan)).fill_nan(None)
     if getattr(values.dtype, "storage", None) == "pyarrow":
         return _from_arrow(values.array.__arrow_array__())
     if zone := getattr(values.dtype, "tz", None):

@@ -32,6 +32,8 @@ class Labelled(Reader):
             labels = about.variable_value_labels.get(column, {})
             convert = None if source._in_format_2 else conversion(displays[column])
             if not (labels or convert):
+                if about.readstat_variable_types[column] == "float" and not source._in_format_2:
+                    self.table = self.table.with_columns(self.table[column].cast(pl.Float32))  # as stored
                 continue
             values = self.table[column].cast(pl.Float64).fill_nan(None)
             if convert:
