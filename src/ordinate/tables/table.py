@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import polars as pl
 
-from ordinate.errors import DataError
+from ordinate.errors import DataError, OrdinateError
 from ordinate.tables.batch import Batch
 from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
@@ -52,6 +52,7 @@ class Table:
         self.name = f"{first.name} and {len(others)} more" if others else first.name
         self.column_types: dict[str, ColumnType] = {}
         self.has_formula = True  # or else a target, whose user cannot be told to change a term
+        self.recover: Callable[[OrdinateError], bool] | None = None  # selects anew, if that helps
         self.kept: Sequence[str] = ()
         self.batch_rows = 1 << 16
         self.share_read = 0.0
@@ -114,13 +115,16 @@ class Table:
         return reader, {name: columns[place] for name, place in places.items()}
 
     def retrying(self, work: Callable[[], T]) -> T:
-        """Do some work, starting again whenever late cells change how a column is read."""
+        """Do some work, starting again whenever late cells change which columns are read, or how."""
         while True:
             try:
                 return work()
             except Reread as change:
                 self.column_types[change.column] = change.reading
                 self._evidence[change.column] = change.evidence
+            except OrdinateError as error:
+                if not (self.recover and self.recover(error)):
+                    raise
 
     def expect_many_passes(self) -> None:
         """Then text is parsed only once."""
@@ -169,6 +173,7 @@ class Table:
     def without_readers(self) -> Self:
         """A copy that is small enough to send to a worker, which needs no readers to serve a part."""
         light = copy.copy(self)
+        light.recover = None
         light.readers, light.column_types, light._spool = [], dict(self.column_types), None
         return light
 

@@ -1,8 +1,8 @@
 """Opens a table for some formulas, and binds each to the table's columns and their types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -16,7 +16,6 @@ from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
-from ordinate.scan.backends import scanned
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
@@ -25,7 +24,6 @@ from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
 from ordinate.training.request.request import Request
 
-T = TypeVar("T")
 _STRENGTH = {"label": 0, "any": 1}
 
 
@@ -67,16 +65,13 @@ class Binding:
         self._syntaxes, self._request, self._where = syntaxes, request, where
         self._extra, self._apart = extra, apart
         self._bind()
+        table.recover = self._recovered if self.dot.brought else None
 
-    def scanned(self, work: Callable[[Scanner], T], threads: int | None, scheduler: Any) -> T:
-        """What `work` makes of a scanner of the table. It starts again if a column has to give way."""
-        while True:
-            try:
-                return scanned(self.table, work, threads, scheduler)
-            except OrdinateError as error:
-                if not self.dot.gives_way(error):
-                    raise
+    def _recovered(self, error: OrdinateError) -> bool:
+        """Whether the column at fault has given way, so that the work can start again."""
+        if gives_way := self.dot.gives_way(error):
             self._bind()
+        return gives_way
 
     def _bind(self) -> None:
         while True:

@@ -436,3 +436,13 @@ def test_a_cursor_of_the_database_is_a_table(database, kind):
     cursor.execute(query)
     assert od.fit(cursor, "y ~ x").estimates == pytest.approx({"Intercept": 1, "x": 2})
     cursor.close()
+
+
+def test_packed_dates_are_read_as_in_training(database, tmp_path):
+    dates = training().select("day", "y")
+    spelled = dates.with_columns(pl.col("day").dt.strftime("%Y%m%d"))
+    od.fit(spelled, target="y", penalty=od.Ridge(1.0)).save(tmp_path / "m.json")
+    model = od.load(tmp_path / "m.json")
+    assert model.predict(dates).equals(model.predict(spelled))
+    for frame in (dates, spelled, spelled.cast({"day": pl.Int64}), spelled.cast({"day": pl.Float64})):
+        database.check(model, frame)
