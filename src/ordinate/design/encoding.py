@@ -165,6 +165,8 @@ def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)
     advice = "Mend or remove such rows, or change the term."
+    if target and not isinstance(node, Log):
+        return DataError(f"{place}: {values}, too large to compute with. Mend it.").about(columns_in(node)[0])
     if target:
         advice = "The model took the log of its target. Mend or remove such rows, or fit all the rows afresh."
     elif isinstance(node, Log) and isinstance(node.argument, Name):

@@ -86,7 +86,7 @@ class Evaluator:
         if name in design.kinds and name not in design.parts:
             raise FormulaError(
                 f"{name} is both a column and a function of {quoted(column)}. Rename the column."
-            )
+            ).about(name)
         return design.zones.get(column)
 
     def hats(self, call: Function, hats: Hats) -> HatEntries:

@@ -64,6 +64,7 @@ def test_a_hard_column_is_left_out_and_the_advice_brings_it_back(cells, advice, 
 
 def test_nested_repeated_and_absent_columns(tmp_path):
     assert "its type is List" in said(od.fit(DATA.with_columns(odd=pl.concat_list("x", "x")), **QUICK))
+    assert "2 dimensions" in said(od.fit(DATA.to_dict() | {"odd": np.ones((N, 2))}, **QUICK))
     path = written(tmp_path / "a.csv", DATA.with_columns(odd=X[::-1], twin=X**2))
     path.write_text(path.read_text(encoding="utf-8").replace("twin", "odd"), encoding="utf-8")
     assert "'odd' is repeated" in said(od.fit(path, **QUICK))

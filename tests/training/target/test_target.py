@@ -219,3 +219,12 @@ def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkey
     result = run("evaluate", path, "--target", NAME, "--ridge", "1", "--json").json()
     assert result["model"]["target"] == NAME and result["test"]["original"] is None
     assert run("fit", path).code == run("evaluate", path).code == 2
+
+
+def test_no_remedy_needs_a_formula(model):
+    with pytest.raises(od.DataError, match=r"took the log of its target.* fit all the rows afresh\.$"):
+        od.update(model, DATA.with_columns(pl.lit(0.0).alias(NAME)))
+    a, b = np.random.default_rng(0).uniform(0, 2, (2, 300))
+    data = {"a": a, "b": b, "y": a * b - 1}
+    findings = " ".join(od.fit(data, target="y", **PLAIN).diagnose(data).checks["finding"].drop_nulls())
+    assert "The residuals bend" in findings and not re.search("smooth|interaction|log", findings)

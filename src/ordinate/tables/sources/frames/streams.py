@@ -37,8 +37,12 @@ class FrameReader(Reader):
     def marked(self, columns: Sequence[int]) -> pl.DataFrame:
         for j in set(columns) - set(self._converted):
             where = f"column {quoted(self.header[j])}"
-            with readable(where, "a column", TypeError, ValueError, OverflowError):
-                self._converted[j] = series_of(self.table[self.keys[j]]).alias(str(j))
+            try:
+                with readable(where, "a column", TypeError, ValueError, OverflowError):
+                    self._converted[j] = series_of(self.table[self.keys[j]]).alias(str(j))
+            except DataError as error:
+                error.about(self.header[j].strip())
+                raise
         found = [self._converted[j] for j in columns]
         for j, column in zip(columns, found):
             if len(column) != len(found[0]):
