@@ -1,5 +1,6 @@
 """Dates, times of day and durations, as Stata, SPSS, spreadsheets and DuckDB hold them."""
 
+import json
 from datetime import date, datetime, timedelta
 
 import duckdb
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 import xlsxwriter
-from helpers import run
+from helpers import ROOT, run
 
 import ordinate as od
 from ordinate.tables.table import Table
@@ -205,3 +206,28 @@ def test_intervals_and_other_types_that_polars_lacks(form):
     assert od.fit(form(relation()), "y ~ i").n == 4
     days = [each for (each,) in relation().project("epoch(x) / 86400").fetchall()]
     assert read(form(relation())) == expected(*days) == ("number", [1.5, 426.25, -425.25, None])
+
+
+def test_a_relation_with_a_repeated_name():
+    with pytest.raises(od.DataError, match=r"named 'x'\. Rename them with AS"):
+        read(duckdb.sql("SELECT 1 AS x, to_days(1) AS x"))
+
+
+def test_an_interval_in_parquet_gets_advice_that_works(tmp_path):
+    path = str(tmp_path / "a.parquet")
+    duckdb.sql("SELECT to_hours(36) AS x").write_parquet(path)
+    with pytest.raises(od.DataError, match=r"duckdb\.read_parquet"):
+        read(path)
+    assert read(duckdb.read_parquet(path)) == expected(1.5)
+
+
+@pytest.mark.parametrize("ending", ["sav", "dta", "xlsx"])
+def test_a_model_of_format_2_keeps_its_reading(tmp_path, ending):
+    """The files and their numbers come from the last release of that format."""
+    folder = ROOT / "tests" / "model_files" / "v2-typed"
+    data, then = folder / f"a.{ending}", json.loads((folder / "expected.json").read_text())[ending]
+    od.load(folder / f"{ending}.model.json").save(tmp_path / "again.json")
+    model, more = od.load(tmp_path / "again.json"), od.Source(data, rows=8)
+    assert model.predict(data)["prediction"].to_list() == pytest.approx(then["predictions"], rel=1e-10)
+    assert list(od.update(model, more).estimates.values()) == pytest.approx(then["updated"], rel=1e-10)
+    assert od.fit(data, model.formula).estimates != pytest.approx(model.estimates)

@@ -11,6 +11,7 @@ from ordinate.formula.nodes import Name, columns_in
 from ordinate.tables.arrays import ArrayTable, checked_array, dense_on_host, is_on_device, is_sparse
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.sources.frames.memory import is_dask
+from ordinate.tables.sources.source import Format2Source
 from ordinate.tables.table import Table
 
 
@@ -36,6 +37,11 @@ def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: An
             f"X has {table.width} columns but the model has {len(terms)}. Give one row for each observation."
         )
     return table
+
+
+def as_trained(design: Design, data: Any) -> Any:
+    """The data, to be read as the model's training rows were."""
+    return Format2Source.of(data) if design.compares_exactly else data
 
 
 def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:
@@ -66,7 +72,7 @@ def table_for(
         given = [dense_on_host(checked_array(values, "y")) for values in data[1:] if values is not None]
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
-    table = Table(data, [*needs, *keep], keep_empty=keep_empty)
+    table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
     needs |= {column: design.kinds.get(column, "label") for column in if_present if table.has(column)}
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}

@@ -2,18 +2,21 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ordinate.errors import DataError
 from ordinate.tables.sources.frames.cursors import chunks_of
 from ordinate.tables.sources.frames.queries import DaskFrame, Query, is_plain_scan
 from ordinate.tables.sources.frames.streams import StreamReader, columns_of, not_a_table
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.series import library_of
 from ordinate.tables.sources.typed.formats import Lazy
+from ordinate.text import quoted
 
 
 def is_dask(data: Any) -> bool:
@@ -61,6 +64,8 @@ def _frames_of(data: Any) -> Iterator[Any]:
 
 def _scan_relation(relation: Any) -> pl.LazyFrame:
     """DuckDB itself converts the types that Polars cannot take: an interval to ticks, the others to text."""
+    if repeated := [name for name, count in Counter(relation.columns).items() if count > 1]:
+        raise DataError(f"The relation has several columns named {quoted(repeated[0])}. Rename them with AS.")
     kinds = list(map(str, relation.types))
     intervals = [j for j, kind in enumerate(kinds) if kind == "INTERVAL"]
     values = [f"#{j + 1}" for j in range(len(kinds))]

@@ -34,6 +34,12 @@ class SavedTypes:
         try:
             self.scan.collect_schema()
         except pl.exceptions.PanicException as error:
+            if re.search("_interval|Union", str(error)):
+                raise DataError(
+                    f"{path.name} has a column of intervals or unions, which Polars cannot read from a file. "
+                    "Save it without that column, or in Python pass "
+                    + ("duckdb.read_parquet(path)." if is_parquet else "the table that pyarrow reads.")
+                ) from None
             if "time zone" not in str(error):
                 raise
             self._read_in_utc()
