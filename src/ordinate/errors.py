@@ -19,7 +19,7 @@ class OrdinateError(ValueError):
 
     column: str | None = None  # the one at fault, if the work could go on without it
 
-    def about(self, column: str) -> Self:
+    def about(self, column: str | None) -> Self:
         self.column = column
         return self
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from ordinate import limits
 from ordinate.design.bases.hats import Hats
+from ordinate.design.bases.smooth import Smooth
 from ordinate.design.crossing import crossed_levels
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import Evaluator
@@ -164,10 +165,10 @@ def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)
+    if isinstance(node, Smooth) and isinstance(node.argument, Name):  # `--auto` may have written the term
+        return DataError(f"{place}: {values}, too large for a smooth. Mend it.").about(node.argument.name)
     advice = "Mend or remove such rows, or change the term."
-    if target and not isinstance(node, Log):
-        return DataError(f"{place}: {values}, too large to compute with. Mend it.").about(columns_in(node)[0])
-    if target:
+    if target and isinstance(node, Log):
         advice = "The model took the log of its target. Mend or remove such rows, or fit all the rows afresh."
     elif isinstance(node, Log) and isinstance(node.argument, Name):
         x = batch.numbers(node.argument.name)
