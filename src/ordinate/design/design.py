@@ -34,6 +34,7 @@ class Design:
     packed_dates: frozenset[str] = frozenset()  # those that training had as 20220131
     float32_columns: frozenset[str] = frozenset()
     compares_exactly: bool = False  # as formats 1 and 2 did: a 32-bit 0.2 is above 0.2
+    is_auto: bool = False  # whether `--auto` chose its terms
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False

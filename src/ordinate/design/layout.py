@@ -204,14 +204,21 @@ class Layout:
         return not (self.all_levels or self.design.shrinks_trends)
 
     @cached_property
-    def lines(self) -> Mask:
-        """The columns that are such a straight part by themselves. Those of hats have none."""
-        cubic = self._columns_with(lambda factor: self.frees_lines and isinstance(factor.node, CubicSmooth))
-        cubic &= ~self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Pooled))
-        for j in np.flatnonzero(cubic):
+    def bends(self) -> Mask:
+        """The columns that take any but the first of a cubic smooth's."""
+        bends = self._columns_with(lambda factor: isinstance(factor.node, CubicSmooth))
+        for j in np.flatnonzero(bends):
             own = zip(self.design.formula.terms[self.terms[j]], self._columns[j][1])
-            cubic[j] = not any(place for factor, place in own if isinstance(factor.node, CubicSmooth))
-        return cubic
+            bends[j] = any(place for factor, place in own if isinstance(factor.node, CubicSmooth))
+        return bends
+
+    @cached_property
+    def lines(self) -> Mask:
+        """The columns that are a free straight part by themselves. Hats have none."""
+        if not (self.frees_lines and self.design.has_smooth):
+            return np.zeros(len(self.keys), bool)
+        others = self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Pooled))
+        return self.smooth & ~self.bends & ~others
 
     @cached_property
     def pooled(self) -> Mask:

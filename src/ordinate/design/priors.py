@@ -85,12 +85,12 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
         else:
             parts = _surface(layout, index)
         parents = (_own_term(layout, factor) for factor in term if isinstance(factor.node, Side))
-        lines = _lines(layout, index, columns)
+        lines = lines_of(layout, index, columns)
         priors.append(Prior(index, columns, *parts, lines, tuple(own for own in parents if own is not None)))
     return priors
 
 
-def _lines(layout: Layout, index: int, columns: Ints) -> Floats:
+def lines_of(layout: Layout, index: int, columns: Ints) -> Floats:
     """The straight parts of a term. Over hats, they are the products of each side's line and its constant.
 
     A side that is a category or a cycle has only the constant, so a pair shrinks how their curves differ.

@@ -13,8 +13,8 @@ from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.penalised.bayes import Posterior
 from ordinate.estimators.penalised.lasso import LassoRegression
-from ordinate.estimators.penalised.ridge import RidgeRegression
 from ordinate.estimators.priors.estimator import PriorForEachTerm
+from ordinate.estimators.priors.ridge import RidgeWithDoubt
 from ordinate.estimators.quantile.estimator import QuantileRegression
 from ordinate.estimators.reweighted.estimator import Reweighted
 from ordinate.fitted.likelihoods.base import Likelihood
@@ -28,7 +28,7 @@ MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
 _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     type(None): LeastSquares,
-    Ridge: RidgeRegression,
+    Ridge: RidgeWithDoubt,
     Lasso: LassoRegression,
     Bayes: Posterior,
     MinNorm: LeastNorm,

@@ -42,8 +42,7 @@ def test_a_ridges_sandwich(kind, tmp_path):
 def test_robust_errors_change_only_the_errors(options):
     plain, robust = od.fit(DATA, **options), od.fit(DATA, cluster="firm", **options)
     assert robust.estimates == plain.estimates and robust.details == plain.details
-    layout = plain._fit.layout  # c is straight, so its bends are shrunk away and have their prior's errors
-    is_bend = layout.smooth & ~layout.lines & layout.frees_lines
+    is_bend = plain._fit.layout.bends  # c is straight, so these are shrunk away and have their prior's errors
     assert np.isfinite(errors(robust)).all() and (errors(robust) != errors(plain))[~is_bend].all()
 
 

@@ -57,9 +57,9 @@ def _parts_of(prior: Prior, layout: Layout) -> tuple[Floats, Ints, Floats]:
     owners = np.arange(len(least))
     if prior.shapes.shape[1] == len(prior.columns):
         return prior.shapes, owners, least * (_BENDS if prior.lines.size else 1)
-    is_line = np.arange(prior.shapes.shape[1]) == len(prior.columns)  # a curve of hats has it last
-    shapes = np.vstack([prior.shapes * ~is_line, prior.shapes[0] * is_line])
-    return shapes, np.append(owners, 0), np.append(0 * least, 1.0)
+    lines = np.eye(prior.shapes.shape[1])[len(prior.columns) :]  # those that have a prior come last
+    shapes = np.vstack([prior.shapes * (1 - lines.sum(axis=0)), prior.shapes[0] * lines])
+    return shapes, np.pad(owners, (0, len(lines))), np.append(0 * least, np.ones(len(lines)))
 
 
 def _widening(evidence: Evidence, found: Round, variances: Floats, least: Floats) -> Floats:
@@ -80,6 +80,7 @@ def _widening(evidence: Evidence, found: Round, variances: Floats, least: Floats
     df = np.clip(determined**2 / information, 1, shares.shape[1] + 1)
     ratio = np.maximum(sizes / determined, least) * df / chdtri(df, 1 - _ABOVE)
     most = _LARGEST * evidence.products[-1, -1] / found.noise / evidence.equations.problem.weight
+    most = most / np.clip(evidence.shapes.sum(axis=1), 1e-12, 1)
     return np.asarray(np.clip(variances * determined / information * (ratio - 1), 0, most))
 
 

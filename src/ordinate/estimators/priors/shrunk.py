@@ -56,12 +56,17 @@ class Shrunk:
         if len(totals):
             levels = means * np.sqrt(totals)[:, None]
             matrix -= levels.T @ levels
+        plain = matrix.copy() if self.equations.n_lines else None
         for span, root in self._roots:
             matrix[span, span] += np.diag(root**2) if root.ndim == 1 else root @ root.T
         lower = cholesky(matrix[:-1, :-1])
         inverse = inverse_factor(lower)
         half = inverse @ matrix[-1, :-1]
-        return lower, inverse, half @ inverse, max(float(matrix[-1, -1] - half @ half), 0.0)
+        solved, squares = half @ inverse, matrix[-1, -1] - half @ half
+        if plain is not None:  # a steep line would magnify the rounding of a precision that should miss it
+            misses = np.append(-solved, 1)
+            squares = misses @ plain @ misses + sum(part @ part for part in self._times_roots(solved))
+        return lower, inverse, solved, max(float(squares), 0.0)
 
     def level_effects(self, solved: Floats | None = None) -> Floats:
         means = self._levels[1]

@@ -44,6 +44,7 @@ class Design(Struct):
     pools: bool
     endogenous: Count
     instruments: Count
+    is_auto: bool
     all_hats: bool
     shrinks_trends: bool
     compares_exactly: bool

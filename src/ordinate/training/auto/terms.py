@@ -59,7 +59,8 @@ def with_auto_terms(
         if design.kinds[column] == "text" and (advice := date_advice(survey.rows.levels(column)[1][-200:])):
             notes.append(f"The values of {quoted(column)} look like dates. {advice}")
     chosen = tuple(dict.fromkeys(with_basis(HatSmooth, term) if uses_hats else term for term in terms))
-    return replace(design, formula=replace(design.formula, terms=chosen), is_searched=uses_hats), notes
+    formula = replace(design.formula, terms=chosen)
+    return replace(design, formula=formula, is_auto=True, is_searched=uses_hats), notes
 
 
 def _cycles(source: str, dates: Quantiles, zone: str | None) -> list[str]:
