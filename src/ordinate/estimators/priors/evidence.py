@@ -68,7 +68,7 @@ class Evidence:
         def rotated(matrix: Floats) -> Floats:
             spans = (equations.places(prior.columns[[0, -1]]) for prior in priors)
             blocks = [matrix[:, a : b + 1] for a, b in spans]
-            lines = (block @ prior.lines for prior, block in zip(priors, blocks) if prior.lines.size)
+            lines = (block @ prior.lines for prior, block in zip(priors, blocks))
             parts = map(Prior.times_root, priors, blocks)
             return np.hstack([matrix[:, : equations.rank], *lines, *parts, matrix[:, -1:]])
 
