@@ -9,6 +9,7 @@ import pytest
 
 import ordinate as od
 from ordinate.training import fit
+from ordinate.training.auto import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 N = 40
@@ -63,6 +64,13 @@ def test_a_column_named_as_an_identifier_goes_whatever_it_predicts(name):
 )
 def test_a_count_of_rows_goes_under_any_name(x, y):
     assert is_left_out("X", x, y)
+
+
+def test_a_count_of_rows_shows_in_a_few_of_them(monkeypatch):
+    assert is_left_out("X", np.arange(200), np.sort(noise(200)), where="z > 0.5")
+    monkeypatch.setattr(survey, "_DRAWN_ROWS", 100)
+    assert is_left_out("X", np.arange(5000), np.sort(noise(5000)))
+    assert not is_left_out("X", np.arange(5000), np.sqrt(np.arange(5000)))
 
 
 def test_copies_of_rows_do_not_hide_an_identifier():

@@ -56,7 +56,7 @@ def names_rows(column: str, design: Design, survey: Survey) -> bool:
     words = _words(column)
     if _TIME.search(words) or _MEASURE.search(words) or re.fullmatch(r"x\d*", column):
         return False
-    is_packed = values.highs[-1] - values.lows[0] < 2 * distinct
+    is_packed = column in survey.row_numbers or values.highs[-1] - values.lows[0] < 2 * distinct
     if not is_packed or distinct < _LEAST_ROWS or distinct < values.n * survey.distinct_share:
         return False
     x, y = (survey.rows.numbers(name) for name in (column, design.outcomes[0]))
@@ -73,11 +73,13 @@ def is_sorted_sample(x: Floats, y: Floats) -> bool:
     Their spacings are about independent exponentials, so |a − b| / (a + b) of two neighbours averages 1/2,
     and they wander from any curve by many steps. A response to x that never turns back has even steps.
     """
-    steps = np.diff(y) / np.diff(x) * np.sign(y[-1] - y[0])
+    gaps = np.diff(x) / np.diff(x).min()  # in a sample of the rows, a step averages this many spacings
+    steps = np.diff(y) / gaps * np.sign(y[-1] - y[0])
     if (steps < 0).any():
         return False
-    sums = steps[1:] + steps[:-1]
-    raggedness = np.mean(np.abs(np.diff(steps))[sums > 0] / sums[sums > 0])
+    sums, differences = steps[1:] + steps[:-1], np.abs(np.diff(steps))
+    differences *= np.sqrt(2 / (1 / gaps[1:] + 1 / gaps[:-1]))
+    raggedness = np.mean(differences[sums > 0] / sums[sums > 0])
     wander = np.std(y - np.polynomial.Polynomial.fit(x, y, 2)(x)) * (len(y) - 1) / np.ptp(y)
     return bool(raggedness > 0.25 and wander > 0.45)
 
