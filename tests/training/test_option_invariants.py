@@ -152,6 +152,7 @@ def most_passes(pair):
     if "sgd" in pair:  # it shares none: conformal has five folds, and a target has two trials
         return one_fit * sum([1, *({"conformal": 5, "evaluate": 3, "target": 2}.get(n, 1) for n in pair)])
     more = {"conformal": one_fit + 1, "target": one_fit + 3, "like": one_fit, "evaluate": 1}
+    more["frequency"] = 2  # its repeats are copies, so the work starts again and surveys the rows anew
     return one_fit + sum(more.get(name, 0) for name in pair)
 
 
@@ -313,9 +314,6 @@ def test_any_other_pair_keeps_the_invariants(pair, passes, tmp_path):
             assert not all(is_same), f"{name} has no effect"
 
 
-@pytest.mark.xfail(
-    strict=True, reason="the penalty that Huber's fit tunes differs from that of repeated rows"
-)
 def test_frequency_weights_repeat_rows_for_a_tuned_huber_fit_of_few_and_wild_rows():
     noise = 10 * np.random.default_rng(0).standard_t(2, 40)
     case = replace(Case.of("frequency", "tuned huber"), data=DATA[:40].with_columns(pl.col("y") + noise))

@@ -61,7 +61,7 @@ def totals(fit: Fit, rows: Residuals) -> tuple[float, float]:
 def mismatch(fit: Fit, count: float, share_of_squares: float) -> str | None:
     """Says so if the rows just read were not the ones that were fitted."""
     is_exact = fit.solution.residual_norm <= 1e-9 * fit.solution.total_norm
-    if count == fit.n and (is_exact or abs(share_of_squares - 1) < 1e-3):
+    if abs(count - fit.n) < 1e-3 and (is_exact or abs(share_of_squares - 1) < 1e-3):
         return None
     return (
         f"These {count:,.0f} usable rows are not the {fit.n:,.0f} that the model was fitted on. Leverage and "

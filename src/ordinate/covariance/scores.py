@@ -65,5 +65,5 @@ class Scores:
         if (rows := self.linear.residuals(self.sample, batch)) is None:
             return None
         scores = self.likelihood.scores(rows, self.sigma)
-        scored = ScoredRows(rows.batch, rows.applied, rows.weights, rows.fitted, rows.residuals, scores)
+        scored = ScoredRows(rows.used, rows.applied, rows.weights, rows.fitted, rows.residuals, scores)
         return measure(self, scored, *arguments)

@@ -57,7 +57,7 @@ class Profile:
             if np.isinf(values).any():
                 raise not_finite(Factor.column(column), batch, int(np.isinf(batch.numbers(column)).argmax()))
         quantiles = Quantiles.of(values, None if counts is None else counts[present])
-        return Profile(batch.count - len(values), quantiles)
+        return Profile(int((~present).sum() if counts is None else counts @ ~present), quantiles)
 
     def __add__(self, other: Profile) -> Profile:
         return Profile(self.missing + other.missing, self.values + other.values)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.row_filter import RowFilter
@@ -50,14 +51,40 @@ class SampleRows:
     batch: AnyBatch
     weights: Floats | None
     dropped: Dropped
+    repeats: Floats | None = None  # the frequency weights, as they were given
+    shares: Floats | None = None  # of an observation, for each repeat, where copies count as one between them
+    duplicates: Duplicates | None = None
 
     def __bool__(self) -> bool:
         return self.batch.count > 0
 
-    @property
-    def repeats(self) -> Floats | None:
-        """The weights, if they count repeats of a row."""
-        return self.weights if self.design.frequency else None
+    @cached_property
+    def counts(self) -> Floats:
+        """For how many observations each row counts."""
+        repeats = np.ones(self.batch.count) if self.repeats is None else self.repeats
+        return repeats if self.shares is None else repeats * self.shares
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """The weight of one observation: a row that counts several has weight one for each."""
+        return self.weights_or_ones() / self.counts
+
+    @cached_property
+    def together(self) -> Floats | float:
+        """How many observations go when one of a row's is left out: those of all its copies."""
+        if self.duplicates is None:
+            return 1.0
+        return self.duplicates.of(self.batch) * (1.0 if self.shares is None else self.shares)
+
+    def without(self, duplicates: Duplicates) -> SampleRows:
+        """Of rows that are all in one batch: each set of copies as one row, and other repeats as weights."""
+        keys = duplicates.identity.hashes(self.batch)[1]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        sets = np.bincount(places, self.counts)[places] / duplicates.of(self.batch)
+        is_first = np.isin(np.arange(len(keys)), firsts)
+        repeats = np.maximum(np.rint(sets), 1)[is_first]
+        weights = repeats * self.precisions[is_first]
+        return SampleRows(self.design, self.batch.take(is_first), weights, self.dropped, repeats)
 
     def weights_or_ones(self) -> Floats:
         return np.ones(self.batch.count) if self.weights is None else self.weights
@@ -86,6 +113,17 @@ class Sample:
     parts: tuple[tuple[Partition, tuple[int, ...]], ...] = ()  # a row must be in one of each rule's parts
     is_complete: bool = False  # an earlier pass found no gap in these rows
     reweigh: Callable[[SampleRows], Floats] | None = None  # a factor on each row's weight
+    duplicates: Duplicates | None = None  # the copies that were found among these rows
+    most_copies: float | None = None  # a row with more weighs only as much as this many
+    share: float = 1.0  # of an observation, that each row counts for
+
+    def tickets(self, batch: AnyBatch) -> Ints:
+        """The rows' numbers, except that copies share one."""
+        return self.duplicates.tickets(batch) if self.duplicates else batch.rows
+
+    def with_known_copies(self) -> Sample:
+        """The rows that can be left out one at a time, each with its copies."""
+        return self.among(self.duplicates.known, [0]) if self.duplicates else self
 
     def among(self, partition: Partition, parts: Sequence[int]) -> Sample:
         return replace(self, parts=(*self.parts, (partition, tuple(parts))))
@@ -125,10 +163,18 @@ class Sample:
             if zeros := int(np.count_nonzero(weights == 0)):
                 dropped = replace(dropped, zero_weight=zeros)
                 batch, weights = batch.take(weights > 0), weights[weights > 0]
-        rows = SampleRows(design, batch, weights, dropped)
+        repeats, shares = weights if design.frequency else None, self._shares(batch)
+        if shares is not None:
+            weights = shares if weights is None else weights * shares
+        rows = SampleRows(design, batch, weights, dropped, repeats, shares, self.duplicates)
         if rows and self.reweigh:
             return replace(rows, weights=rows.weights_or_ones() * self.reweigh(rows))
         return rows
+
+    def _shares(self, batch: AnyBatch) -> Floats | None:
+        if self.duplicates and self.most_copies:
+            return self.share * np.minimum(self.most_copies / self.duplicates.of(batch), 1)
+        return None if self.share == 1 else np.full(batch.count, self.share)
 
     def _gaps(self, design: Design, batch: AnyBatch, trusting: bool) -> dict[str, Mask]:
         if isinstance(batch, ArrayBatch):

@@ -9,6 +9,8 @@ from typing import ClassVar, Literal
 
 from ordinate import limits
 from ordinate.covariance.sandwich import with_robust_errors
+from ordinate.design.design import Design
+from ordinate.design.duplicates import Duplicates
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
@@ -105,7 +107,7 @@ class Estimator:
         """When it does without moments."""
         return "if rows are few" if self.penalty and not self.smooths_only else "never"
 
-    def folds(self, seed: int) -> Shuffled | None:
+    def folds(self, seed: int, duplicates: Duplicates | None) -> Shuffled | None:
         """The folds that it wants the moments of, each apart."""
         return None
 
@@ -113,6 +115,10 @@ class Estimator:
     def tuned(self) -> tuple[str, ...]:
         """The fields of the penalty that it chooses from the rows, which the moments alone cannot do."""
         return ()
+
+    def weighs_evidence(self, design: Design) -> bool:
+        """Whether the evidence chooses its priors, so that the number of observations decides the fit."""
+        return False
 
     # How it solves
 

@@ -21,7 +21,8 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
 
     A size is left out if it is too small to fit in any one fold.
     """
-    sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), Stream.LEARNING_CURVE.seeded(candidate.spec.seed))
+    seed, duplicates = Stream.LEARNING_CURVE.seeded(candidate.spec.seed), folds[0][0].sample.duplicates
+    sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), seed, duplicates)
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[ScoreTally | None, ...] | None]:
         sample = context.sample.among(sixteenths, range(steps))

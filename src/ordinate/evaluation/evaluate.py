@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ordinate.arguments import checked
+from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.evaluation.candidates import Candidate
 from ordinate.evaluation.evaluator import Evaluator
@@ -12,12 +13,14 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
 from ordinate.options import Loss, Penalty, check_count
 from ordinate.scan.backends import scanned
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, together
 from ordinate.tables.columns.column_type import Need
 from ordinate.text import as_typed
 from ordinate.training.binding import Binding
 from ordinate.training.context import Context
+from ordinate.training.duplicates.search import Found, copies_in, minding_copies
 from ordinate.training.fit import Errors, Ranges, SolverChoice
+from ordinate.training.preparation import recipe_for
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import warn_unconverged
@@ -143,7 +146,23 @@ def evaluate(
             return evaluator.leaving_one_out()
         return evaluator.over_folds(folds) if folds else evaluator.on_split(shares)
 
+    def search(sample: Sample) -> Plan[Found | None]:
+        """Copies may differ in an identifier that `--auto` leaves out."""
+        designs = binding.designs()
+        if request.auto:
+            recipes = yield from together([recipe_for(*each, sample) for each in zip(designs, specs)])
+            designs = [recipe.design for recipe in recipes]
+        return (yield from copies_in(designs, specs, sample))
+
+    def whole_plan(context: Context) -> Plan[Evaluation]:
+        is_random = not (separate or extra)
+        if is_random or any(map(Spec.minds_copies, specs, binding.designs())):
+            return minding_copies(search(context.sample), context, plan)
+        return plan(context)
+
     fits = list(zip(specs, binding.designs()))
-    result = scanned(binding.table, lambda each: binding.context(each).run(plan, *fits), threads, scheduler)
+    result = scanned(
+        binding.table, lambda each: binding.context(each).run(whole_plan, *fits), threads, scheduler
+    )
     warn_unconverged(result.model)
     return result

@@ -62,9 +62,8 @@ class Evaluator:
             scheme += f" Each {by} has a model of its own, and their errors are pooled."
         if target := self.candidates[0].design.target:
             scheme += f" Errors are in the units of {target}."
-        return Evaluation(
-            model=model, scheme=scheme, _sample=sample, _split_columns=self.split_columns, **parts
-        )
+        columns = (*self.split_columns, *(sample.duplicates.identity.predictors if sample.duplicates else ()))
+        return Evaluation(model=model, scheme=scheme, _sample=sample, _split_columns=columns, **parts)
 
     def _settled(self, sample: Sample, parts: Sequence[Context] = ()) -> Plan[list[Candidate]]:
         """`sample` has the rows of the model that is returned."""
@@ -204,7 +203,11 @@ class Evaluator:
         if len(self.candidates) > 1:
             return (yield from together([self._chosen_within(context) for context in contexts]))
         only = self.candidates[0]
-        if learns(only.design, only.spec) or only.spec.estimator.folds(self._spec.seed) or self.splitter.time:
+        if (
+            learns(only.design, only.spec)
+            or only.spec.estimator.folds(self._spec.seed, None)
+            or self.splitter.time
+        ):
             plans = [only.fitted(context) for context in contexts]
         else:  # nothing is learned, so a fold's training moments are the sum of the other folds'
             main_pass = MainPass.of(only.design, only.spec, self.context)
@@ -239,19 +242,22 @@ class Evaluator:
             tally = yield partial(score_batch, predictor, sample, left_out=without_own_row)
             return self._result(model, scheme, sample, cv=score_of(tally))
         count, rows = (yield partial(_row_numbers, sample)) or (0, [])
+        rows = sorted(set(rows))
+        count = len(rows) if sample.duplicates else count
         if count < 2:
             raise DataError("Leaving one row out needs at least two.")
         check_folds(count)
         labels = [str(row + 1) for row in rows]
-        result = yield from self._cross_validated(partial(_own_fold, rows), labels, scheme)
+        result = yield from self._cross_validated(partial(_own_fold, sample, rows), labels, scheme)
         return replace(result, folds=None)
 
 
 def _row_numbers(sample: Sample, batch: Batch) -> tuple[int, list[int]]:
     """Their count too, since past the limit the numbers are of no use and are cut short."""
-    rows = sample.chosen(batch)[0].rows
-    return len(rows), rows[: limits.REFITS].tolist()
+    rows = np.unique(sample.tickets(sample.chosen(batch)[0]))
+    return len(rows), rows[: limits.REFITS + 1].tolist()
 
 
-def _own_fold(rows: list[int], batch: Batch) -> Any:
-    return np.where(np.isin(batch.rows, rows), np.searchsorted(rows, batch.rows), -1)
+def _own_fold(sample: Sample, rows: list[int], batch: Batch) -> Any:
+    tickets = sample.tickets(batch)
+    return np.where(np.isin(tickets, rows), np.searchsorted(rows, tickets), -1)

@@ -74,7 +74,7 @@ class Splitter:
         fractions = [Fraction(share).limit_denominator(limits.REFITS) for share in shares]
         size = min(math.lcm(*(fraction.denominator for fraction in fractions)), limits.REFITS)
         run = np.searchsorted(np.cumsum(shares) * size, np.arange(size) + 0.5)
-        return Shuffled(tuple(run.tolist()), seed)
+        return Shuffled(tuple(run.tolist()), seed, sample.duplicates)
 
 
 def folds_from(column: str, sample: Sample) -> Plan[tuple[Partition, list[str]]]:

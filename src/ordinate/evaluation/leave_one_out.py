@@ -4,7 +4,7 @@ import numpy as np
 
 from ordinate.design.inverse import inverse_of
 from ordinate.design.sample import Sample
-from ordinate.fitted.leverage import leverages
+from ordinate.fitted.leverage import leverages_with_copies
 from ordinate.prediction.predictor import Predicted, Predictor
 from ordinate.scan.partitions import ByLevel
 from ordinate.tables.batch import Batch
@@ -20,7 +20,7 @@ def left_out(predictor: Predictor, sample: Sample, batch: Batch, predicted: Pred
         if rows := fit.linear.residuals(own, batch):
             fit.levels.require_leverages(_PURPOSE, "Absorb fewer levels.")
             at = np.searchsorted(batch.rows, rows.batch.rows)
-            leverage = leverages(fit.triangle(_PURPOSE), rows)
+            leverage = leverages_with_copies(fit.triangle(_PURPOSE), rows)
             values[at] -= rows.residuals * leverage / np.where(leverage == 1, np.nan, 1 - leverage)
             reason = "the other rows say nothing of it (its leverage is one)"
             predicted.notes.add(at[leverage == 1], reason, blocks=True)

@@ -38,6 +38,11 @@ def leverages(triangle: Triangle, rows: Residuals) -> Floats:
     return _rounded(rows.precisions * unit_variances(triangle, rows.applied))
 
 
+def leverages_with_copies(triangle: Triangle, rows: Residuals) -> Floats:
+    """The sum of each row's own and its copies', which is what counts when they are left out together."""
+    return _rounded(rows.precisions * rows.used.together * unit_variances(triangle, rows.applied))
+
+
 def whitened_rows(
     triangle: Triangle, rows: Residuals, *, with_leverages: bool = True
 ) -> Iterator[tuple[slice, Floats, Floats]]:

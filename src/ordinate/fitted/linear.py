@@ -55,7 +55,7 @@ class LinearPredictor:
         response = rows.response(self.response)
         # The first difference is exact where it cancels.
         residuals = (response.hi - linear.hi) + (response.lo - linear.lo)
-        return Residuals(rows.batch, applied, rows.weights_or_ones(), fitted.hi, residuals)
+        return Residuals(rows, applied, rows.weights_or_ones(), fitted.hi, residuals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,25 +110,27 @@ class Applied:
 class Residuals:
     """The training rows of one batch, met again."""
 
-    batch: AnyBatch
+    used: SampleRows
     applied: Applied
     weights: Floats
     fitted: Floats
     residuals: Floats
 
     @property
+    def batch(self) -> AnyBatch:
+        return self.used.batch
+
+    @property
     def repeats(self) -> Floats | None:
-        """The weights, if they count repeats of a row."""
-        return self.weights if self.applied.linear.layout.design.frequency else None
+        return self.used.repeats
 
     @property
     def precisions(self) -> Floats:
-        """The weight of one observation: a row that counts several has weight one for each."""
-        return self.weights if self.repeats is None else np.ones(len(self.weights))
+        return self.used.precisions
 
     @property
     def copies(self) -> Floats:
-        return np.ones(len(self.weights)) if self.repeats is None else self.weights
+        return self.used.counts
 
     @cached_property
     def sizes(self) -> Floats:

@@ -87,7 +87,7 @@ class Model(BaseModel):
     @property
     def n(self) -> int:
         """The number of rows used."""
-        return int(self._fit.n)
+        return round(self._fit.n + (self._record.n_copies or 0))
 
     @property
     def n_dropped(self) -> int:

@@ -148,7 +148,7 @@ class Models(BaseModel, Mapping[str, Model]):
         elif not self._by:
             return [block for model in self.values() for block in model._blocks(medium)]
         elif first._fit.design.target:
-            fits = {label: self[label]._fit for label in islice(self, _MOST_GROUPS)}
+            fits = {label: (self[label]._fit, self[label].n) for label in islice(self, _MOST_GROUPS)}
             tables = held_out_blocks(first._fit.design, first._record)
             tables += group_driver_blocks(self._by, fits, len(self))
         else:

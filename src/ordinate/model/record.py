@@ -39,6 +39,8 @@ class Record:
     trained_on: str
     n_dropped: int = 0
     n_filtered: int = 0
+    n_copies: float | None = None  # the rows that the fit's count leaves out as copies; None if it never does
+    share: float = 1.0  # of an observation, that each row counts for in the moments
     notes: tuple[str, ...] = ()
     penalty: Penalty | None = None
     bounds: Bounds = field(default_factory=dict)
@@ -50,7 +52,7 @@ class Record:
     @property
     def sample(self) -> Sample:
         """What finds the training rows in their table again."""
-        sample = Sample(self.where, self.required)
+        sample = Sample(self.where, self.required, share=self.share)
         if self.group is None:
             return sample
         column, level = self.group

@@ -184,6 +184,19 @@ class Moments:
         powers = moments.exponents + np.frexp(squares)[1] // 2
         return moments.rescaled(np.where(empty, EMPTY, np.where(np.abs(powers) < _PLAIN_POWER, 0, powers)))
 
+    def counted(self, share: float) -> Moments:
+        """The moments had each row been this share of an observation: weights and counts both scale."""
+        if share == 1:
+            return self
+        held, levels = self.held, self.level_sums
+        held = replace(held, values=held.values * share) if isinstance(held, FilledCells) else held * share
+        if levels:
+            levels = (
+                levels.times(share) if isinstance(levels, Panel) else levels.with_sums(levels.sums * share)
+            )
+        counts, log_weights = self.counts * share, self.log_weights * share
+        return replace(self, held=held, counts=counts, log_weights=log_weights, level_sums=levels)
+
     def group(self, index: int, present: Mask) -> Moments:
         """One group's moments, with its own absorbed levels and only the columns that are `present` in it."""
         keys, only = tuple(compress(self.keys, present)), slice(index, index + 1)

@@ -8,6 +8,7 @@ from enum import Enum, unique
 import numpy as np
 import polars as pl
 
+from ordinate.kernels.hashes import split_mix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.tables.batch import Batch
 
@@ -38,12 +39,8 @@ class Stream(Enum):
 
 
 def row_uniforms(rows: Ints, seed: int) -> Floats:
-    """A uniform draw for each row number, by the SplitMix64 mixer."""
-    start = np.uint64((seed + 1) * 0xD1B54A32D192ED03 % 2**64)
-    x = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray((x ^ (x >> np.uint64(31))) / 2.0**64)
+    """A uniform draw for each row number."""
+    return np.asarray(split_mix(rows, seed) / 2.0**64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
+from ordinate.kernels.hashes import split_mix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.lottery import row_uniforms
 
@@ -19,13 +21,22 @@ class Shuffled:
 
     pattern: tuple[int, ...]
     seed: int
+    duplicates: Duplicates | None = None  # copies of a row share its part
 
     def __call__(self, batch: AnyBatch) -> Ints:
-        rows, size = batch.rows, len(self.pattern)
+        if self.duplicates is None:
+            return self._dealt(batch.rows)
+        tickets, pattern = self.duplicates.tickets(batch), np.array(self.pattern)
+        parts = pattern[split_mix(tickets, self.seed) % np.uint64(len(pattern))]
+        parts[tickets >= 0] = self._dealt(tickets[tickets >= 0])
+        return np.asarray(parts)
+
+    def _dealt(self, rows: Ints) -> Ints:
         if not len(rows):
             return rows
-        first = rows[0] // size * size
-        draws = row_uniforms(np.arange(first, (rows[-1] // size + 1) * size), self.seed)
+        size = len(self.pattern)
+        first = rows.min() // size * size
+        draws = row_uniforms(np.arange(first, (rows.max() // size + 1) * size), self.seed)
         order = draws.reshape(-1, size).argsort(axis=1)
         return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
 
@@ -36,9 +47,11 @@ class Share:
 
     share: float
     seed: int
+    duplicates: Duplicates | None = None
 
     def __call__(self, batch: AnyBatch) -> Ints:
-        return np.where(row_uniforms(batch.rows, self.seed) < self.share, 0, -1)
+        tickets = self.duplicates.tickets(batch) if self.duplicates else batch.rows
+        return np.where(row_uniforms(tickets, self.seed) < self.share, 0, -1)
 
 
 @dataclass(frozen=True, eq=False)

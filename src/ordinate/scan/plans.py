@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 Job: TypeAlias = Callable[[Any], Any]
 Plan: TypeAlias = Generator[Job, Any, T]
@@ -56,3 +57,22 @@ def all_but_each(parts: Sequence[T]) -> Iterator[T]:
         yield from halves(add(outside, reduce(add, first)), second)
 
     return halves(None, parts)
+
+
+def alongside(short: Plan[S], long: Plan[T]) -> Plan[tuple[S, Plan[T]]]:
+    """Run a plan in the first passes of one that is no shorter. Returns its result and the other's rest."""
+
+    def rest(answer: Any) -> Plan[T]:
+        try:
+            while True:
+                answer = yield long.send(answer)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+
+    own = other = None
+    while True:
+        try:
+            job = short.send(own)
+        except StopIteration as stop:
+            return stop.value, rest(other)
+        own, other = (yield partial(_each, (job, long.send(other)))) or (None, None)

@@ -27,6 +27,7 @@ class Context:
     is_part: bool = False  # a group or a fold, which may lack a level that the user named
     group: tuple[str, str] | None = None
     start: Floats | None = None  # an earlier θ to carry on from
+    discounts_copies: bool = True  # in the evidence; a model of an earlier release never does
     held_out: HeldOut | None = None  # what the trial fits of a target measured
 
     def within(self, sample: Sample, source: str | None = None) -> Self:

@@ -1,6 +1,7 @@
 """The two ways in: a table with a formula, or arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable, checked_array
 from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
+from ordinate.training.duplicates.search import minding_own_copies
 from ordinate.training.gathering.main_pass import MainPass
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_prepared
@@ -128,10 +130,15 @@ def fit_design(
 ) -> Plan[Model | Models]:
     """The whole plan of a fit."""
     if not is_prepared:
-        return (yield from fit_recipe((yield from recipe_for(design, spec, context.sample)), spec, context))
+        recipe = yield from recipe_for(design, spec, context.sample)
+
+        def plan(own: Context) -> Plan[Model | Models]:
+            return fit_recipe(replace(recipe, sample=own.sample), spec, own)
+
+        return (yield from minding_own_copies(recipe.design, spec, context, plan))
     if design.target:
         context = context.noting("The terms and any log are the other model's, and no rows were held out.")
-    return (yield from _fit_learned(design, spec, context))
+    return (yield from minding_own_copies(design, spec, context, partial(_fit_learned, design, spec)))
 
 
 def fit_recipe(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
@@ -202,6 +209,6 @@ def fit_arrays(
     labels: Any = getattr(X, "columns", None) if names is None else names
     design = array_design(table, labels, intercept, frequency_weights is not None)
     spec = Spec.of(request, design)
-    plan = partial(fit_prepared, design, spec)
+    plan = partial(minding_own_copies, design, spec, plan=partial(fit_prepared, design, spec))
     with scanning(table, threads, scheduler) as scanner:
         return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, (spec, design))))

@@ -124,7 +124,7 @@ class _Builder:
             group=(self.by, label),
         )
         try:
-            if spec.estimator.folds(spec.seed):
+            if spec.estimator.folds(spec.seed, None):
                 return (yield from fit_prepared(gathered.design, spec, context))[0]
             return (yield from fit_gathered(gathered, spec, context))[0]
         except DataError as error:
@@ -138,7 +138,8 @@ class _Builder:
         assert whole.moments is not None and whole.extent is not None
         dropped = (whole.group_dropped or {}).get(label, Dropped())
         moments = whole.moments.group(place, _columns_present(whole, place))
-        return Gathered(whole.design, dropped, moments, None, whole.extent.group(place))
+        surplus = {"": (whole.surplus or {}).get(label, 0.0)}
+        return Gathered(whole.design, dropped, moments, None, whole.extent.group(place), surplus=surplus)
 
 
 def _columns_present(gathered: Gathered, place: int) -> Mask:

@@ -25,6 +25,7 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
+from ordinate.training.duplicates.effective_size import with_copies_as_one
 from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.notes.fit_notes import dropped_notes, fit_notes, no_rows
 from ordinate.training.notes.readings import cluster_notes, reading_notes
@@ -34,7 +35,10 @@ from ordinate.training.request.spec import Spec
 
 def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Model]]:
     """One model for each response, from a design that has learned its knots, scales and fills."""
-    main_pass, folds = MainPass.of(design, spec, context), spec.estimator.folds(spec.seed)
+    main_pass, folds = (
+        MainPass.of(design, spec, context),
+        spec.estimator.folds(spec.seed, context.sample.duplicates),
+    )
     if folds is None or context.wide:
         return (yield from fit_gathered((yield from main_pass.everything()), spec, context))
     parts = yield from main_pass.by_part(folds, len(folds.pattern))
@@ -45,7 +49,7 @@ def fit_gathered(
     gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered] = ()
 ) -> Plan[list[Model]]:
     """From the sums of the training rows to one model for each response."""
-    design, moments, summary = gathered.design, gathered.moments, gathered.moments or gathered.columns
+    design, summary = gathered.design, gathered.moments or gathered.columns
     if summary is None or gathered.extent is None:
         raise no_rows(design, gathered.dropped, context)
     levels, all_levels = levels_in(design, summary.keys), spec.estimator.all_levels
@@ -57,7 +61,9 @@ def fit_gathered(
         context = context.noting(*absence_notes(layout, spec.estimator.bounds))
     else:
         check_names(layout, spec.estimator.bounds)
-    if moments:
+    if gathered.surplus and context.discounts_copies and spec.estimator.weighs_evidence(design):
+        gathered, context = with_copies_as_one(gathered, context)
+    if gathered.moments:
         layout.check_width(limits.MOMENT_COLUMNS, "Cross fewer categories, or absorb one.")
     task, count = task_of(gathered, layout, spec, context, folds), len(design.formula.responses)
     if count == 1:
@@ -130,9 +136,11 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         refit = partial(fit_prepared, gathered.design)
         scores = yield from calibration(fit, spec, context.within(task.sample), refit)
         fit = replace(fit, calibration=scores)
+    assert gathered.extent is not None
+    n_copies = 0.0 if context.sample.share == 1 else gathered.extent.count - fit.n
     notes = (
         *context.notes,
-        *dropped_notes(fit.design, gathered.dropped, fit.n, context),
+        *dropped_notes(fit.design, gathered.dropped, fit.n + n_copies, context),
         *fit_notes(fit),
         *estimator.notes(fit),
         *error_notes,
@@ -141,6 +149,8 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         trained_on=context.source,
         n_dropped=gathered.dropped.missing,
         n_filtered=gathered.dropped.filtered,
+        n_copies=n_copies if context.discounts_copies else None,
+        share=context.sample.share,
         notes=notes,
         penalty=estimator.penalty,
         bounds=estimator.bounds,

@@ -8,6 +8,7 @@ from typing import Any
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.duplicates import Duplicates
 from ordinate.design.functions.kinds import Learner
 from ordinate.design.learned_state import Profile, ready_calls, summarise, with_fills
 from ordinate.design.quantiles import Quantiles
@@ -84,9 +85,13 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     if not (survey and _uses_hats(spec)):
         return (yield from _learned(design, sample))[0], notes
     widths = Widths.of(design, survey.profiles, spec.by)
+    seeks_pairs = recipe.seeks_pairs and len(design.formula.terms) > 1
+    if duplicates := sample.duplicates:
+        widths = replace(widths, rows=widths.rows / duplicates.typical)
+        seeks_pairs &= len(duplicates.keys) >= LEAST_ROWS
     design, values = yield from _learned(design, sample, widths)
-    if recipe.seeks_pairs and len(design.formula.terms) > 1:
-        design, found = _with_pairs(design, survey, widths, values, spec.by)
+    if seeks_pairs:
+        design, found = _with_pairs(design, survey, widths, values, spec.by, duplicates)
         notes += found
     return design, notes
 
@@ -127,13 +132,21 @@ def _learned(
 
 
 def _with_pairs(
-    design: Design, survey: Survey, widths: Widths, values: dict[Node, Quantiles], by: str | None
+    design: Design,
+    survey: Survey,
+    widths: Widths,
+    values: dict[Node, Quantiles],
+    by: str | None,
+    duplicates: Duplicates | None,
 ) -> tuple[Design, list[str]]:
     profiles = survey.profiles
     numbers = (c for c in design.predictors if design.kinds[c] != "text" and profiles[c].values.n)
     values = {Name(column): profiles[column].values for column in numbers} | values
     try:
-        found = with_interactions(design, Sample().rows(design, survey.rows), widths, values, by)
+        rows = Sample().rows(design, survey.rows)
+        found = with_interactions(
+            design, rows.without(duplicates) if duplicates else rows, widths, values, by
+        )
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
     labels = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]

@@ -232,3 +232,19 @@ def test_a_wild_row_is_measured_against_the_resistant_sigma():
     found = od.fit(data, "y ~ x", loss=od.Huber()).diagnose(data)
     assert found.checks.filter(check="outlier")["statistic"][0] == pytest.approx(50, rel=0.15)
     assert "times the usual error" in found.findings[0]
+
+
+@pytest.mark.parametrize("is_discrete", [False, True])
+def test_frequency_weights_repeat_rows_for_a_tuned_huber_fit(is_discrete):
+    """Measured rows repeat as copies, and discrete ones by chance."""
+    rng = np.random.default_rng(1)
+    data = pl.DataFrame(rng.normal(size=(40, 6)), schema=list("abcdeg"), orient="row")
+    data = data.with_columns(y=data["a"] + rng.standard_t(3, 40), f=rng.integers(1, 4, 40))
+    if is_discrete:
+        data = data.with_columns(pl.col("a", "b", "y").round(), c=0, d=0, e=0, g=0)
+    formula, options = "y ~ a + b + c + d + e + g", {"loss": od.Huber(), "penalty": od.Ridge()}
+    weighted = od.fit(data, formula, frequency_weights="f", **options)
+    repeated = od.fit(data[np.repeat(np.arange(40), data["f"])], formula, **options)
+    assert any("copies" in note for note in weighted.notes) != is_discrete
+    for name in ("ridge", "loo_rmse"):
+        assert weighted.details[name] == pytest.approx(repeated.details[name], rel=1e-6)

@@ -100,6 +100,13 @@ def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
     assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
 
 
+def test_copies_are_found_across_files(client, data, tmp_path):
+    for name in "ab":
+        data.write_csv(tmp_path / f"{name}.csv")
+    model = od.fit(tmp_path / "*.csv", FORMULA, penalty=od.Bayes(), scheduler=client)
+    np.testing.assert_allclose(errors(model), errors(od.fit(data, FORMULA, penalty=od.Bayes())), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("formula", "options"),
     [

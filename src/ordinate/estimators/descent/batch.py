@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.descent.gradient import descend
 from ordinate.fitted.fit import Fit
@@ -31,6 +32,9 @@ class DescentEstimator(Estimator):
     @property
     def offers(self) -> Offers:
         return self.exact.offers
+
+    def weighs_evidence(self, design: Design) -> bool:
+        return self.exact.weighs_evidence(design)
 
     def as_tuned(self, solution: Solution) -> Estimator:
         exact = self.exact.as_tuned(solution)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised.data import data_of, scales_and_notes
 from ordinate.estimators.penalised.posterior import best_strength, posterior
@@ -22,6 +23,9 @@ class Posterior(Estimator):
     takes = frozenset({"absorbed", "by"})
     typed_as = "--bayes", "penalty=Bayes()"
     offers = Offers(shrinks=True)
+
+    def weighs_evidence(self, design: Design) -> bool:
+        return self.penalty.strength == "auto"
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, penalty=replace(self.penalty, strength=solution.ridge))

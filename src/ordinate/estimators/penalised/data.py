@@ -130,7 +130,7 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
 
         blocks, y, weights = yield partial(_sparse_rows, layout, task.sample, task.response)
         x, columns = vstack(blocks), task.columns.chosen(layout.keys)
-        return SparseData(x, np.concatenate(y), np.concatenate(weights), False, None, columns, task.seed)
+        return SparseData(x, np.concatenate(y), np.concatenate(weights), None, None, columns, task.seed)
     if cells > limits.WIDE_CELLS or n > limits.MOMENT_COLUMNS:
         raise LimitError(
             f"The design has {n:,.0f} rows and {len(layout.keys):,} columns. "
@@ -139,8 +139,7 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
             "Use fewer columns, or absorb a category. For ridge of a given strength, --solver sgd also works."
         )
     pieces = yield partial(_dense_rows, layout, task.sample, task.response, folds)
-    x, y, weights, parts = map(np.concatenate, pieces)
-    return DenseData(x, y, weights, layout.design.frequency, parts)
+    return DenseData(*map(np.concatenate, pieces))
 
 
 def _sparse_rows(
@@ -161,7 +160,7 @@ def _dense_rows(
         return None
     x = rows.encoded.rows.arranged(layout.positions(rows.encoded.rows.keys), len(layout.keys))
     parts = folds(rows.batch) if folds else np.zeros(len(x))
-    return [x], [rows.response(response).hi], [rows.weights_or_ones()], [parts]
+    return [x], [rows.response(response).hi], [rows.weights_or_ones()], [rows.counts], [parts]
 
 
 def scales_and_notes(layout: Layout, data: Data, standardize: bool) -> tuple[Floats, tuple[str, ...]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
+from ordinate.design.duplicates import Duplicates
 from ordinate.errors import DataError, LimitError
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised import coordinate_descent
@@ -40,12 +41,12 @@ class LassoRegression(Estimator):
         strengths = {"strength": self.penalty.strength, "ridge": self.penalty.ridge}
         return tuple(name for name, value in strengths.items() if not isinstance(value, float))
 
-    def folds(self, seed: int) -> Shuffled | None:
+    def folds(self, seed: int, duplicates: Duplicates | None) -> Shuffled | None:
         if not self.tuned:
             return None
         if self.penalty.folds > limits.REFITS:
             raise LimitError(f"{self.penalty.folds:,} folds is over the limit of {limits.REFITS:,}.")
-        return Shuffled(tuple(range(self.penalty.folds)), Stream.PENALTY_FOLDS.seeded(seed))
+        return Shuffled(tuple(range(self.penalty.folds)), Stream.PENALTY_FOLDS.seeded(seed), duplicates)
 
     @property
     def offers(self) -> Offers:
@@ -64,7 +65,9 @@ class LassoRegression(Estimator):
         ]
 
     def solve(self, task: Task) -> Plan[Solution]:
-        data = yield from data_of(task, may_stay_sparse=not self.tuned, folds=self.folds(task.seed))
+        data = yield from data_of(
+            task, may_stay_sparse=not self.tuned, folds=self.folds(task.seed, task.sample.duplicates)
+        )
         scales, notes = scales_and_notes(task.layout, data, self.penalty.standardize)
         box = Box.of(data, task.layout, self.bounds, scales)
         l1, l2, path = self.penalty.strength, self.penalty.ridge, None

@@ -48,11 +48,12 @@ class LeaveOneOut:
     def residuals(self, used: SampleRows, response: int) -> Iterator[tuple[Floats, Floats]]:
         """For a few rows at a time: each one's deleted residual at each strength, and the weight to give it.
 
-        That weight is zero for a row that even the first fit meets exactly: it says nothing of the penalty.
+        A row's copies are left out with it. That weight is zero for a row that even the first fit meets
+        exactly: it says nothing of the penalty.
         """
         layout, strengths, levels = self.layout, self.strengths, self.levels
         rows, responses, weights = used.encoded.rows, used.response(response).hi, used.weights_or_ones()
-        positions = layout.positions(rows.keys)
+        positions, taken_out = layout.positions(rows.keys), used.precisions * used.together
         own = levels.of_rows(used.encoded.groupings)
         of_levels = np.broadcast_to(own.variances(), rows.count)
         is_sparse = not levels and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
@@ -66,7 +67,7 @@ class LeaveOneOut:
                 x, y = x - means[:, :-1], y - means[:, -1]
             for each in self.active_sets:
                 leverage[:, each.fits] += each.ridges.variances(x[:, each.columns], strengths[each.fits])
-            room = 1 - (leverage if layout.design.frequency else leverage * weights[part, None])
+            room = 1 - leverage * taken_out[part, None]
             deleted = (y[:, None] - x @ self.thetas.T) / np.maximum(room, 1e-14)
             yield deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
 
@@ -88,5 +89,5 @@ def left_out_rmse(
     levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response)), pooling=pooling)
     levels.require_leverages("Tuning the penalty", "Give its strength.")
     fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
-    squares, weight = yield partial(fits.press, task.sample, task.response)
+    squares, weight = yield partial(fits.press, task.sample.with_known_copies(), task.response)
     return np.asarray(np.sqrt(squares / (weight or 1.0)))

@@ -21,7 +21,7 @@ class DenseData:
     x: Floats
     y: Floats
     weights: Floats
-    frequency: bool
+    counts: Floats | None  # of the observations in each row, if not one
     parts: Ints | None  # each row's fold
 
     @property
@@ -38,7 +38,7 @@ class DenseData:
         return replace(self, x=self.x[:, columns])
 
     def reduced(self, scales: Floats) -> Reduced:
-        n = self.weight if self.frequency else len(self.y)
+        n = len(self.y) if self.counts is None else float(self.counts.sum())
         return Reduced.of_rows(self.x, self.y, self.weights, n, scales)
 
     def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
@@ -64,7 +64,10 @@ class DenseData:
             yield from ((self._part(self.parts != fold), self._part(self.parts == fold)) for fold in folds)
 
     def _part(self, rows: Mask) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], parts=None)
+        counts = None if self.counts is None else self.counts[rows]
+        return replace(
+            self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], counts=counts, parts=None
+        )
 
     def held_out_squares(self, theta: Floats, training: Any) -> tuple[Floats, float]:
         """Σw·r² for each row of θ, and Σw."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
@@ -60,6 +61,10 @@ class PriorForEachTerm(Estimator):
     def offers(self) -> Offers:
         has_tests = self.smooths_only and not (self.shrinks_trends or self.bounds)
         return Offers(shrinks=True, free_tests=has_tests or self._is_mixed, robust_errors=not self.bounds)
+
+    def weighs_evidence(self, design: Design) -> bool:
+        """A mixed model without smooths is lme4's, which counts every row."""
+        return design.has_smooth or not self._is_mixed
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, factor=solution.ridge or 1.0)
@@ -142,7 +147,7 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
     spectrum = fit.spectrum()
     rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
     if (share := min(rows / task.n_rows, 1.0)) < 1:
-        some = Share(share, Stream.PATH_THINNING.seeded(task.seed))
+        some = Share(share, Stream.PATH_THINNING.seeded(task.seed), task.sample.duplicates)
         task = replace(task, sample=task.sample.among(some, [0]))
     fits = [ActiveSetFits(spectrum)]
     errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)

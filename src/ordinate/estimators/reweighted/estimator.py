@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.errors import unweighted_factor, with_sandwich
@@ -62,6 +63,9 @@ class Reweighted(Estimator):
     @property
     def offers(self) -> Offers:
         return replace(self.squares.offers, path=None)
+
+    def weighs_evidence(self, design: Design) -> bool:
+        return self.squares.weighs_evidence(design)
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, squares=self.squares.as_tuned(solution))

@@ -214,6 +214,8 @@ class Fit(Struct):
     also_required: list[str]
     where: str | None
     n_filtered: Count
+    n_copies: Size | None
+    share: Annotated[float, Meta(gt=0, le=1)]
     offers: Offers
     penalty: Penalty | None
     likelihood: Likelihood

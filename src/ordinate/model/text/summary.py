@@ -23,7 +23,8 @@ _MOST_ROWS = 120
 
 def description(fit: Fit, record: Record) -> str:
     design, method = fit.design, fit.method
-    text = f"{method[0].upper()}{method[1:]} on {counted(fit.n, 'row')} of {record.trained_on}"
+    rows = round(fit.n + (record.n_copies or 0))
+    text = f"{method[0].upper()}{method[1:]} on {counted(rows, 'row')} of {record.trained_on}"
     if design.weights:
         text += f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
     return f"{text}."

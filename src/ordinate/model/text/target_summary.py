@@ -46,11 +46,11 @@ def driver_blocks(fit: Fit) -> list[Block]:
     return [table, _footnote(len(rows) - _MOST_DRIVERS, "smaller driver")]
 
 
-def group_driver_blocks(by: str, fits: Mapping[str, Fit], count: int) -> list[Block]:
-    """`fits` are the first of `count` groups."""
+def group_driver_blocks(by: str, fits: Mapping[str, tuple[Fit, int]], count: int) -> list[Block]:
+    """`fits` are the first of `count` groups, each with its number of rows."""
     rows = [
-        ["" if place else label, *row, "" if place else f"{fit.n:,.0f}"]
-        for label, fit in fits.items()
+        ["" if place else label, *row, "" if place else f"{n:,}"]
+        for label, (fit, n) in fits.items()
         for place, row in enumerate(_drivers(fit)[:_MOST_IN_A_GROUP])
     ]
     table = TextTable("", [by, "Driver", _MOVES, "Rows"], rows, name_columns=2)

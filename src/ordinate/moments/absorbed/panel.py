@@ -46,7 +46,12 @@ class Links:
         return Links(KeyedSums.of(Run((group, *levels), entries[2])))
 
     def __add__(self, later: Links) -> Links:
-        keyed = self.keyed.loosely_added(later.keyed)
+        both = [self.keyed, later.keyed]
+        if len({each.runs[0].sums.shape[1] for each in both}) > 1:  # only one has weights, from trimming
+            both = [
+                each.mapped(lambda run: Run(run.keys, run.sums.take(np.array([0, -1]), 1))) for each in both
+            ]
+        keyed = both[0].loosely_added(both[1])
         if keyed.least_count > (most := limits.LEVEL_PAIRS):
             raise LimitError(f"The levels of two absorbed categories meet in over {most:,} pairs, the limit.")
         return Links(keyed)
@@ -129,6 +134,12 @@ class Panel:
         shifts = [exponents[0], 0]  # the weights scale like the ones, and the counts of rows do not
         links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled(shifts[: run.sums.shape[1]])))
         return Panel(tuple(category.scaled(exponents) for category in self.categories), links)
+
+    def times(self, factor: float) -> Panel:
+        """Had every weight been multiplied by this."""
+        factors = np.array([factor, 1.0])
+        links = self._with_runs(lambda run: Run(run.keys, run.sums * factors[: run.sums.shape[1]]))
+        return replace(self.with_sums(self.sums * factor), links=links)
 
     def regrouped(self, places: Ints) -> Panel:
         links = self._with_runs(lambda run: moved_to_groups(run, places))

@@ -90,7 +90,7 @@ class _Search:
     def __init__(self, base: Design, rows: SampleRows, widths: Widths, values: Values) -> None:
         assert isinstance(rows.batch, Batch)
         self.base, self.state, self.widths, self.values = base, dict(base.state), widths, values
-        self.batch, self.weights, self.copies = rows.batch, rows.weights_or_ones(), rows.repeats
+        self.batch, self.weights, self.counts = rows.batch, rows.weights_or_ones(), rows.counts
 
     def run(self) -> list[Term]:
         """The interactions to keep, best first."""
@@ -165,7 +165,7 @@ class _Search:
     ) -> list[tuple[_Side, _Side]]:
         """By the evidence that the cells of a two-way table differ in their mean residual."""
         weights = self.weights * damping
-        count = self.batch.count if self.copies is None else self.copies.sum()
+        count = self.counts.sum()
         weights = weights * count / weights.sum()
         scaled = weights * residuals / (math.sqrt(weights @ residuals**2 / count) or 1)
 
@@ -184,8 +184,8 @@ class _Search:
 
     def _damping(self, residuals: Floats) -> Floats:
         """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
-        squares = residuals**2 * (self.weights if self.copies is None else 1)
-        bar = _OUTLYING**2 * float(np.average(squares, weights=self.copies))
+        squares = residuals**2 * (self.weights / self.counts)
+        bar = _OUTLYING**2 * float(np.average(squares, weights=self.counts))
         return np.where(squares > bar, bar / np.maximum(squares, 1e-300), 1.0)
 
     def _with(self, added: list[Term]) -> Design:
@@ -197,8 +197,7 @@ class _Search:
         design = self._with(added)
         encoded = encode(design, self.batch, self.weights * damping)
         moments = moments_of(encoded.rows, None, encoded.groupings)[0]
-        if self.copies is not None:
-            moments = replace(moments, counts=np.array([self.copies.sum()]))
+        moments = replace(moments, counts=np.array([self.counts.sum()]))
         trial = self._solved(design, moments, start, 2 if start else 4)
         return trial, _residuals(trial, encoded)
 

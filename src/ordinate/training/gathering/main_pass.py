@@ -16,6 +16,7 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
 from ordinate.formula.nodes import written
 from ordinate.formula.terms import term_label
+from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import INTERCEPT, Codes
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.device import device_moments
@@ -42,6 +43,7 @@ class Gathered:
     extent: Extent | None = None
     group_dropped: dict[str, Dropped] | None = None
     group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
+    surplus: dict[str, float] | None = None  # in each group, Σ over the rows of their other copies
 
     @cached_property
     def n(self) -> float:
@@ -66,6 +68,7 @@ class Gathered:
             add(self.extent, other.extent),
             add(self.group_dropped, other.group_dropped),
             add(self.group_levels, other.group_levels),
+            add(self.surplus, other.surplus),
         )
 
 
@@ -96,7 +99,7 @@ class MainPass:
         """A filtered row is in no part, so the first part keeps the count of them all."""
         chosen, _ = self.sample.chosen(batch)
         parts = partition(chosen)
-        rest = replace(self, sample=Sample(required=self.sample.required), stops_if_rows_are_few=False)
+        rest = replace(self, sample=replace(self.sample, where=None, parts=()), stops_if_rows_are_few=False)
         present = np.unique(parts[parts >= 0]).tolist()
         found = {part: rest._gather(chosen.take(parts == part)) for part in present}
         if self.sample.where:
@@ -115,7 +118,8 @@ class MainPass:
     def _gather(self, batch: AnyBatch) -> Gathered:
         if isinstance(batch, ArrayBatch) and self.most_columns:
             with suppress(NotFinite):  # then find the gaps after all
-                if is_on_device(batch.predictors) and not self.sample.parts and batch.clusters is None:
+                is_whole = not (self.sample.parts or self.sample.duplicates) and batch.clusters is None
+                if is_whole and is_on_device(batch.predictors):
                     return self._on_device(batch)
                 return self._summary(self.sample.rows(self.design, batch, trusting=True))
         rows = self.sample.rows(self.design, batch)
@@ -155,8 +159,11 @@ class MainPass:
         rows, copies = used.encoded.rows, used.repeats
         if not self.most_columns:
             columns = ColumnMoments.of(rows)
-            columns = replace(columns, count=columns.weight, log_weight=0.0) if design.frequency else columns
-            return Gathered(design, used.dropped, None, columns, Extent.of(design, batch, copies))
+            if design.frequency or used.shares is not None:
+                logs = float(used.counts @ np.log(used.precisions))
+                columns = replace(columns, count=float(used.counts.sum()), log_weight=logs)
+            whole = Extent.of(design, batch, copies)
+            return Gathered(design, used.dropped, None, columns, whole, surplus=_surplus(used, None))
         groups, extent, levels = None, None, None
         if self.by and isinstance(batch, Batch):
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
@@ -165,7 +172,23 @@ class MainPass:
         with _naming_the_widest_term(design):
             moments, low, high = moments_of(rows, groups, used.encoded.groupings, self._column_limit(batch))
         extent = extent or Extent.of(design, batch, copies, (low, high))
-        return Gathered(design, used.dropped, self._recounted(moments), None, extent, group_levels=levels)
+        if used.shares is None:
+            moments = self._recounted(moments)
+        else:
+            log_weights = _by_group(used.counts * np.log(used.precisions), groups)
+            moments = replace(moments, counts=_by_group(used.counts, groups), log_weights=log_weights)
+        return Gathered(design, used.dropped, moments, None, extent, None, levels, _surplus(used, groups))
+
+
+def _by_group(values: Floats, groups: Codes[str] | None) -> Floats:
+    return np.asarray(np.bincount(groups.codes, values) if groups else values.sum(keepdims=True), np.float64)
+
+
+def _surplus(used: SampleRows, groups: Codes[str] | None) -> dict[str, float] | None:
+    if used.duplicates is None:
+        return None
+    sums = _by_group(used.counts * (used.together - 1), groups)
+    return dict(zip(groups.labels if groups else [""], sums.tolist()))
 
 
 def crossed_only(design: Design) -> list[str]:

@@ -56,6 +56,11 @@ class Spec:
     def is_plain(self) -> bool:
         return self.estimator.is_plain and not self.reads_rows_again
 
+    def minds_copies(self, design: Design) -> bool:
+        """Whether anything is chosen or measured in a way that copies of a row would mislead."""
+        is_tuned = bool(self.estimator.tuned) or self.estimator.weighs_evidence(design)
+        return is_tuned or self.conformal or design.target is not None
+
     def can_go_wide(self, design: Design) -> bool:
         """Whether it can do without moments."""
         needs_moments = self.by or self.sandwich or design.formula.groupings

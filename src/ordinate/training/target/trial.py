@@ -31,6 +31,7 @@ from ordinate.text import as_typed, counted, number, quoted, shell_word
 from ordinate.training.context import Context
 from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
+from ordinate.training.results import members
 from ordinate.training.target.leakage import find_leaks
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
@@ -94,14 +95,15 @@ def choose_log(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
         )
     if overview.low <= 0 and context.is_part:  # there is nothing to choose, and nobody reads a fold's error
         return recipe, context
-    context = context.noting(*_leakage_notes(design, columns, overview.sample.frame))
+    drawn = own.sample.frame.unique(maintain_order=True) if context.sample.duplicates else own.sample.frame
+    context = context.noting(*_leakage_notes(design, columns, drawn))
     recipes = [recipe, replace(recipe, design=_logged(design))] if overview.low > 0 else [recipe]
     trials = None
     if overview.count >= _LEAST_ROWS:
         trials = yield from _trial_fits(recipes, spec, context, own.count, fit)
     if trials is None:
         return recipe, context.noting(
-            f"With {counted(overview.count, 'row')}, too few could be held out to measure the error "
+            f"With {counted(round(overview.count), 'row')}, too few could be held out to measure the error "
             f"or to try the log of {name}. Expect new rows to be missed by more than these."
         )
     sums, training_rows = trials
@@ -121,7 +123,7 @@ def _logged(design: Design) -> Design:
 
 @dataclass(frozen=True, eq=False)
 class _Overview:
-    count: int
+    count: float  # copies of a row count as one
     low: float
     high: float
     sample: Top  # the target, and then some columns
@@ -140,7 +142,8 @@ def _overview(
     design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch
 ) -> _Overview | None:
     """A gap in another column does not count here, since the fit may fill it or leave the column out."""
-    rows = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch).batch
+    used = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch)
+    rows = used.batch
     assert isinstance(rows, Batch) and design.target is not None
     if not rows.count:
         return None
@@ -148,7 +151,8 @@ def _overview(
     drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
     few = rows.take(drawn)
     frame = pl.DataFrame({column: _as_numbers(few, column) for column in (design.target, *columns)})
-    return _Overview(rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
+    count = float((used.counts / used.together).sum()) if sample.duplicates else rows.count
+    return _Overview(count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
 
 
 def _as_numbers(batch: Batch, column: str) -> Floats:
@@ -181,17 +185,18 @@ def _leakage_notes(design: Design, columns: list[str], sample: pl.DataFrame) -> 
 
 
 def _trial_fits(
-    recipes: list[Recipe], spec: Spec, context: Context, count: int, fit: FitRecipe
+    recipes: list[Recipe], spec: Spec, context: Context, count: float, fit: FitRecipe
 ) -> Plan[tuple[list[ErrorSums], float] | None]:
     """Each recipe's errors on the held-out rows, and the number of training rows."""
-    parts, share = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed)), _PARTS.count(0) / len(_PARTS)
+    duplicates, share = context.sample.duplicates, _PARTS.count(0) / len(_PARTS)
+    parts = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed), duplicates)
 
     def thinned(part: int, size: float) -> Sample:
         """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
         rows = context.sample.among(parts, [part])
         if size <= TRIAL_ROWS or spec.by:
             return rows
-        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed)), [0])
+        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), duplicates), [0])
 
     training = context.as_trial(thinned(0, share * count))
     held = thinned(1, (1 - share) * count)
@@ -203,7 +208,7 @@ def _trial_fits(
         return None
     predictors = [fitted._predictor() for fitted in fits]
     sums = [each for each in (yield from together([_errors(each, held) for each in predictors])) if each]
-    return (sums, predictors[0].training_means[0]) if len(sums) == len(fits) else None
+    return (sums, sum(model.n for model in members(fits[0]))) if len(sums) == len(fits) else None
 
 
 def _errors(predictor: Predictor, sample: Sample) -> Plan[ErrorSums | None]:

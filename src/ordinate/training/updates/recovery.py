@@ -28,7 +28,7 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
             "fit, so it needs them again. Fit all the rows together."
         )
-    found = [member._fit.moments for member in each if member._fit.moments]
+    found = [m._fit.moments.counted(1 / m._record.share) for m in each if m._fit.moments]
     if len(found) < len(each):
         raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
@@ -41,13 +41,21 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             for label, member in model.items()
             for level in member._fit.layout.levels.get(column, ())
         }
-        return Gathered(design, sum(dropped.values(), Dropped()), moments, None, extent, dropped, levels)
+        surplus = {label: _surplus(member) for label, member in model.items()}
+        return Gathered(
+            design, sum(dropped.values(), Dropped()), moments, None, extent, dropped, levels, surplus
+        )
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
         own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
         keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
         moments = replace(moments.chosen(own), keys=keys)
-    return Gathered(design, _dropped(each[0]), moments, None, _extent(each))
+    return Gathered(design, _dropped(each[0]), moments, None, _extent(each), surplus={"": _surplus(each[0])})
+
+
+def _surplus(model: Model) -> float:
+    share = model._record.share
+    return model._fit.n / share * (1 / share - 1)
 
 
 def _dropped(model: Model) -> Dropped:
@@ -56,11 +64,11 @@ def _dropped(model: Model) -> Dropped:
 
 
 def _extent(responses: list[Model]) -> Extent:
-    fit = responses[0]._fit
+    fit, count = responses[0]._fit, responses[0].n
     ranged = fit.design.with_instruments().ranged
     ends = np.array([fit.training.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
-    sums = np.array([model._fit.training.means for model in responses]) * fit.n
-    return Extent(ends[:, 0], ends[:, 1], sums, fit.n, int(fit.n))
+    sums = np.array([model._fit.training.means for model in responses]) * count
+    return Extent(ends[:, 0], ends[:, 1], sums, float(count), count)
 
 
 def _stacked(groups: list[Moments]) -> Moments:

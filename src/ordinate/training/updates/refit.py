@@ -1,7 +1,7 @@
 """Update and merge: moments add, so the fit of all the rows needs none of the old ones."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -22,6 +22,7 @@ from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
 from ordinate.training.context import Context, without_passes
+from ordinate.training.duplicates.search import copies_in, minding_copies
 from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.gathering.new_gaps import with_new_flags
 from ordinate.training.groups import groups_of_gathered
@@ -61,12 +62,11 @@ def update(
     record = members(model)[0]._record
     sample = Sample(record.where, (by,) if by else ())
     if record.group and not by:  # one group's model takes only that group's rows
-        sample = replace(record.sample, required=(record.group[0],))
+        sample = replace(record.sample, required=(record.group[0],), share=1.0)
     table = _new_rows(design, data, sample)
-    new, on_gaps = scanned(
-        table, lambda scanner: scanner.run(_gathered(design, sample, by)), threads, scheduler
-    )
-    notes = [*table.notes, *on_gaps]
+    plan = partial(_new_sums, model, Context(None, table.name, sample))
+    new, found = scanned(table, lambda scanner: scanner.run(plan()), threads, scheduler)
+    notes = [*table.notes, *found]
     if forget != 1:
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
     if new.moments is None:
@@ -74,13 +74,24 @@ def update(
     return _refitted([model], _with_terms_of(new.design, old) + new, [_source(model), table.name], notes)
 
 
-def _gathered(design: Design, sample: Sample, by: str | None) -> Plan[tuple[Gathered, list[str]]]:
+def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, list[str]]]:
+    """Where the earlier rows had copies, even a few new ones are taken for such."""
+    design, each, by = shared_design(model), members(model), getattr(model, "by", None)
+    spec, plan = Spec(estimator=recovered_estimator(each[0]), by=by), partial(_gathered, design, by)
+    if each[0]._record.n_copies is None or not spec.estimator.weighs_evidence(design):
+        return plan(context)
+    expected = any(member._record.share < 1 for member in each)
+    return minding_copies(copies_in([design], [spec], context.sample, are_expected=expected), context, plan)
+
+
+def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Gathered, list[str]]]:
     """Only the first gaps of a column cost a second pass."""
+    sample = context.sample
     plans: list[Plan[Any]] = [MainPass(design, sample, by).everything(), with_new_flags(design, sample)]
     gathered, (wider, notes) = yield from together(plans)
     if wider is not design:
         gathered = yield from MainPass(wider, sample, by).everything()
-    return gathered, notes
+    return gathered, [*context.notes, *notes]
 
 
 def _with_terms_of(design: Design, gathered: Gathered) -> Gathered:
@@ -208,6 +219,7 @@ def _refitted(
     group = groups.pop() if len(groups) == 1 and not by else None
     spec = Spec(estimator=estimator, by=by)
     context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
+    context = replace(context, discounts_copies=any(member._record.n_copies is not None for member in fitted))
     if by:
         return warn_unconverged(without_passes(groups_of_gathered(gathered, spec, context)))
     refitted = without_passes(fit_gathered(gathered, spec, context))
