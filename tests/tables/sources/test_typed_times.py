@@ -229,5 +229,6 @@ def test_a_model_of_format_2_keeps_its_reading(tmp_path, ending):
     od.load(folder / f"{ending}.model.json").save(tmp_path / "again.json")
     model, more = od.load(tmp_path / "again.json"), od.Source(data, rows=8)
     assert model.predict(data)["prediction"].to_list() == pytest.approx(then["predictions"], rel=1e-10)
-    assert list(od.update(model, more).estimates.values()) == pytest.approx(then["updated"], rel=1e-10)
+    for updated in (od.update(model, more), od.merge(model, od.fit(more, model.formula, like=model))):
+        assert list(updated.estimates.values()) == pytest.approx(then["updated"], rel=1e-10)
     assert od.fit(data, model.formula).estimates != pytest.approx(model.estimates)
