@@ -157,8 +157,8 @@ def test_row_of_leverage_one_is_named_and_spoils_nothing(data, kind):
     assert_allclose(np.delete(errors(model), 3), rest.bse, rtol=1e-9)
     # That level's coefficient is the row's response less its prediction from the other rows.
     others = np.array([1, 0, 0, data.x[41], data.z[41]])
-    variance = others @ rest.cov_params() @ others + (0 if kind == "HC0" else rest.scale)
-    assert model.std_errors["g[d]"] == pytest.approx(variance**0.5, rel=1e-9)
+    variance = others @ rest.cov_params() @ others + (np.nan if kind == "HC0" else rest.scale)
+    assert model.std_errors["g[d]"] == pytest.approx(variance**0.5, rel=1e-9, nan_ok=True)
 
 
 def test_default_lags_follow_newey_and_west(data):

@@ -61,7 +61,18 @@ class Contrasts:
         variances = np.einsum("ij,ij->i", units, units if fit.meat is None else units @ fit.meat)
         if self.levels is not None:
             variances += self._level_variances(fit, z) / sizes**2
+        variances[self.unmeasured(fit)] = np.nan
         return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
+
+    def unmeasured(self, fit: Fit) -> Mask:
+        """The rows that rest on a direction whose variance the residuals cannot show."""
+        if fit.unmeasured is None:
+            return np.zeros(len(self.weights), bool)
+        z = fit.triangle("An error").whitened(self._within(fit))
+        others = np.zeros(len(z)) if self.levels is None else fit.levels.variances(self.levels.tocsr())
+        sizes = np.abs(z).max(axis=1) + np.sqrt(others)
+        sizes[sizes == 0] = 1
+        return fit.unmeasured.spoils(z / sizes[:, None], others / sizes / sizes)
 
     def df(self, fit: Fit) -> Floats | float:
         """The degrees of freedom of each row's t."""
@@ -150,7 +161,11 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
         names = listed(", ".join(map(str, row)) for row in labels.filter(lost).iter_rows())
         warn(f"The answer for {names} is not estimable: {why}")
         values, errors = np.where(lost, np.nan, values), np.where(lost, np.nan, errors)
-    unknown = int((np.isnan(errors) & ~np.isnan(values)).sum())
+    unmeasured = contrasts.unmeasured(fit) & ~np.isnan(values)
+    if fit.unmeasured and unmeasured.any():
+        names = listed(", ".join(map(str, row)) for row in labels.filter(unmeasured).iter_rows())
+        warn(f"The answer for {names} has no standard error, since it rests on {fit.unmeasured.cause}.")
+    unknown = int((np.isnan(errors) & ~np.isnan(values) & ~unmeasured).sum())
     if unknown and not (fit.robust or fit.levels.has_leverages):
         warn(f"An answer in which absorbed effects take part has no standard error, since {TOO_MANY_LEVELS}.")
     if unknown and fit.robust and fit.meat is not None:

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ordinate import limits
+from ordinate.covariance.cluster_leverage import DrawnRows, drawn_evenly, lone_directions, unreached
 from ordinate.covariance.few_clusters import remedy
-from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, sums_at, without_empty
 from ordinate.covariance.pooled_meat import score_matrices
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
 from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Triangle
-from ordinate.text import listed, quoted
+from ordinate.text import listed, number, quoted
 
 _FEW_CLUSTERS = 20
+_FEW_EFFECTIVE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +95,8 @@ def _shared_cells(scores: Scores, rows: ScoredRows, names: list[tuple[str, str]]
 
 def _cluster_scores(
     scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[str]
-) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...]]:
-    """The sums for each way of clustering, and the cells that show how the levels lie in the clusters."""
+) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...], DrawnRows | None]:
+    """The sums for each way of clustering, cells that show how the levels lie in clusters, and a sample."""
     clusters = [clusters_of(rows, column) for column in columns]
     crossings = [[column] for column in clusters]
     if len(clusters) == 2:
@@ -116,7 +119,8 @@ def _cluster_scores(
     elif not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
         level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
         cells = [by_cell([level, *crossing], u) for crossing in crossings]
-    return tuple(_ClusterSums(KeyedSums.of(run)) for run in runs), tuple(map(_LevelCells, cells))
+    totals = tuple(_ClusterSums(KeyedSums.of(run)) for run in runs)
+    return totals, tuple(map(_LevelCells, cells)), drawn_evenly(scores, rows, clusters)
 
 
 def _are_random(scores: Scores) -> bool:
@@ -155,7 +159,7 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategor
     Two ways give V(a) + V(b) − V(a and b), after Cameron, Gelbach and Miller.
     """
     columns, names, levels = sandwich.clusters, [category.name for category in within], scores.levels
-    ways, level_cells = yield scores.job(_cluster_scores, columns, names)
+    ways, level_cells, drawn = yield scores.job(_cluster_scores, columns, names)
     products, counts = zip(*(way.products(scores.triangle) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
@@ -167,10 +171,14 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategor
     sizes = np.full(len(counts), fewest) if levels else np.array(counts)
     factors = sizes / (sizes - 1) * (1 if sandwich.kind == "HC0" else (scores.n - 1) / df)
 
-    notes = []
-    if fewest < _FEW_CLUSTERS:
-        advice = remedy(scores, columns, fewest, 0 if is_single and nested else levels.rank)
-        notes.append(f"With only {fewest} clusters, clustered errors tend to be too small.{advice}")
+    notes, lone = [], np.empty((0, scores.triangle.rank))
+    partialled = max((len(levels.labels[k]) for k in nested), default=0)
+    advice = remedy(scores, columns, fewest, sum(map(len, levels.labels)) - partialled)
+    if drawn:
+        shares_levels = levels.are_free and (len(nested) < len(levels.labels) or len(columns) > 1)
+        lone, drawn = yield from lone_directions(scores, columns, drawn, shares_levels)
+    elif scores.triangle.rank and not scores.random_effects:
+        lone = np.vstack(list(map(unreached, products[: len(columns)], counts)))
     parts = [factor * product for factor, product in zip(factors, products)]
     matrix, repaired = (parts[0], False) if len(parts) == 1 else _two_way(*parts)
     cells, level_meat = [each.sums.merged() for each in level_cells if each.sums and is_single], None
@@ -186,7 +194,26 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategor
             "The two-way covariance had negative eigenvalues. It was repaired by making them positive."
         )
     label = listed(f"{column} ({count:,} clusters)" for column, count in zip(columns, counts))
-    return Meat(matrix, level_meat, f"clustered by {label}", fewest - 1, notes)
+    unmeasured, cautions = Unmeasured.of(lone, one_cluster(columns)), partial(_too_few, drawn, fewest, advice)
+    return Meat(matrix, level_meat, f"clustered by {label}", fewest - 1, notes, None, unmeasured, cautions)
+
+
+def _too_few(
+    drawn: DrawnRows | None, count: int, advice: str, contrasts: Floats, names: Sequence[str]
+) -> list[str]:
+    """A note on few clusters, and on the coefficients that rest on far fewer than there are."""
+    found = []
+    if count < _FEW_CLUSTERS:
+        found.append(f"With only {count} clusters, clustered errors tend to be too small.")
+    effective = drawn.effective_clusters(contrasts) if drawn else np.empty(0)
+    if len(few := np.flatnonzero(effective < min(_FEW_EFFECTIVE, count / 2))):
+        named = listed(f"{names[j]} ({number(effective[j], 2)})" for j in few[np.argsort(effective[few])])
+        harm = "" if found else " Such clustered errors tend to be too small."
+        found.append(
+            f"Of the {count:,} clusters, very few are effective for {named}, as when few are treated or a "
+            f"few hold most of the rows.{harm}"
+        )
+    return [" ".join(found) + advice] if found else []
 
 
 def _two_way(first: Floats, second: Floats, both: Floats) -> tuple[Floats, bool]:

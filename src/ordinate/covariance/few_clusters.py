@@ -16,12 +16,12 @@ from typing import Self
 import numpy as np
 
 from ordinate import limits
-from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, sums_at
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.leverage import LEVERAGE_ONE
-from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
 from ordinate.scan.plans import Plan
@@ -178,14 +178,14 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     own = (top * (leverages * (1 - leverages) * factors**2)[:, None]) @ top.transpose(0, 2, 1)
     ties = (vectors * (leverages * factors)[:, None]) @ top.transpose(0, 2, 1)
 
-    fixing = int((np.einsum("gjk,gjk,gk->g", top, top, alone) > 1 - LEVERAGE_ONE).sum())
+    alone &= np.einsum("gjk,gjk->gk", top, top) > 1 - LEVERAGE_ONE  # and not an absorbed level's
+    unmeasured = Unmeasured.of(top.transpose(0, 2, 1)[alone], one_cluster([column]))
+    notes = (
+        [f"Leverage is one in {counted(alone.any(axis=1).sum(), 'cluster')} of {column}."]
+        if unmeasured
+        else []
+    )
     nested = indicators is not None and indicators.all_nested
     of_levels = np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None
     label = f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}"
-    note = (
-        f"Leverage is one in {counted(fixing, 'cluster')} of {column}. Such a cluster alone fixes some "
-        "coefficient, as one with its own dummy or the only treated one does, so the error of what it fixes "
-        "is understated. Coefficients that do not depend on it are not affected."
-    )
-    notes = [note] if fixing else []
-    return Meat(adjusted.T @ adjusted, of_levels, label, count - 1, notes, ClusterDf(own, ties))
+    return Meat(adjusted.T @ adjusted, of_levels, label, count - 1, notes, ClusterDf(own, ties), unmeasured)

@@ -5,7 +5,7 @@ also moves that mean by u = w·ψ / the level's weight. So each level has a vari
 covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from ordinate.design.encoding import many_levels
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.linear import Residuals
+from ordinate.fitted.robust import Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
@@ -32,6 +33,8 @@ class Meat:
     df: float
     notes: list[str] = field(default_factory=list)
     cluster_df: ClusterDf | None = None
+    unmeasured: Unmeasured | None = None
+    cautions: Callable[[Floats, Sequence[str]], list[str]] | None = None  # on whitened contrasts, by name
 
 
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
@@ -40,6 +43,10 @@ def clusters_of(rows: Residuals, column: str) -> KeyColumn:
         if grouping.columns == (column,) and batch.is_text(column):
             return KeyColumn.of_integers(places)  # places are cheaper to merge than text
     return KeyColumn.of(many_levels(batch, column))
+
+
+def one_cluster(columns: Sequence[str]) -> str:
+    return f"one cluster of {' or '.join(columns)} alone"
 
 
 def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | None = None) -> Floats:

@@ -8,8 +8,8 @@ import numpy as np
 from ordinate.covariance.meat import Meat, sums_at, without_empty
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.scores import ScoredRows, Scores
-from ordinate.fitted.leverage import leverages, sparse_axes, sparse_whitened, whitened_rows
-from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
+from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.scan.plans import Plan, add
@@ -17,24 +17,46 @@ from ordinate.solvers.factor import SparseAxes
 from ordinate.text import counted, shell_word
 
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
+_NO_SCORE = 1e-3
+_SLIGHT = 0.01  # a leverage in the columns, beside that in the absorbed levels
 
 
 def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
     if power := sandwich.leverage_power:
         scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
-    matrix, level_sums, count, rows = yield scores.job(_row_scores, power)
+    matrix, level_sums, count, rows, lone = yield scores.job(_row_scores, power)
     if axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
     levels = factor * _in_level_order(scores, level_sums) if level_sums else None
-    rule = "it is given the classical variance σ²" if power else "the error of what it fixes is understated"
+    rule = "it is given the classical variance σ²" if power else "it shows nothing of its noise"
     named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
     note = (
         f"Leverage is one in {counted(count, 'row')} (data row {named}). "
         f"Such a row is fitted exactly and has no residual, so {rule}."
     )
-    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, [note] if count else [])
+    notes = [note] if count else []
+    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes, unmeasured=_unmeasured(lone))
+
+
+def _lone_rows(scores: Scores, rows: ScoredRows) -> list[Floats]:
+    """√w·z of each row that alone fixes a direction. It has no residual, so few rows need a closer look."""
+    roots, found = np.sqrt(rows.precisions), []
+    # A reweighted fit takes its levels' means under other weights than its factor, so it needs some slack.
+    bar = LEVERAGE_ONE if scores.likelihood.is_least_squares else 0.9
+    for at, z in scores.whitened(rows, np.flatnonzero(np.abs(roots * rows.scores) < _NO_SCORE)):
+        own = rows.precisions[at] * np.einsum("ij,ij->i", z, z)
+        if (matters := own > _SLIGHT).any():
+            at, z, own = at[matters], z[matters], own[matters]
+            leverage = own + rows.precisions[at] * rows.applied.levels.take(at).variances()
+            is_lone = np.where(np.isnan(leverage), own > 0.1, leverage > bar)  # NaN with too many levels
+            found += list((z * roots[at, None])[is_lone])
+    return found
+
+
+def _unmeasured(lone: list[Floats]) -> Unmeasured | None:
+    return Unmeasured.of(np.array(lone), "one row alone")
 
 
 def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
@@ -58,7 +80,7 @@ def _summing_axes(scores: Scores) -> SparseAxes | None:
 
 
 def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ...]:
-    """The products of scores, the levels' sums, and the number and first few of the rows of leverage one."""
+    """The products of scores, the levels' sums, the count and a few rows of leverage one, and their z."""
     triangle = scores.triangle
     matrix, places, level_sums = None, rows.applied.levels.single, None
     ones: list[int] = []
@@ -80,23 +102,25 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
             level_sums = add(level_sums, _by_level(places[part], u * np.hstack([u, s])))
         if alone.any():
             ones += (rows.batch.rows[part][alone] + 1).tolist()
-    return matrix, level_sums, len(ones), ones[:5]
+    return matrix, level_sums, len(ones), ones[:5], [] if power else _lone_rows(scores, rows)
 
 
 def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
     """Σs·s' over rows up to some lags apart, under Bartlett's weights. By default, their rule of 1994."""
     lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
-    matrix, level_sums = (yield scores.job(_serial_scores, lags)).total
+    sums, lone = yield scores.job(_serial_scores, lags)
+    matrix, level_sums = sums.total
     levels = _in_level_order(scores, level_sums) if level_sums else None
     notes = [
         "Newey–West errors take the rows as one series in file order, so their lags run from one "
         f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
         for unit in scores.linear.layout.design.formula.grouping_columns[:1]
     ]
-    return Meat(matrix, levels, f"Newey–West, {counted(lags, 'lag')}", scores.df_resid, notes)
+    label = f"Newey–West, {counted(lags, 'lag')}"
+    return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=_unmeasured(lone))
 
 
-def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> Neighbours | None:
+def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Neighbours | None, list[Floats]]:
     sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
     measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
     for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
@@ -104,7 +128,7 @@ def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> Neighbours | 
         if places is not None:
             s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
         total = add(total, Neighbours.of(s, lags, measure))
-    return total
+    return total, _lone_rows(scores, rows)
 
 
 def _past(scores: Floats, lags: int) -> Floats:

@@ -13,10 +13,11 @@ from ordinate.covariance.scores import PURPOSE, Scores
 from ordinate.covariance.wald import mean_square
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.robust import Robust, Sandwich
+from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Triangle
+from ordinate.text import listed
 
 NO_RESIDUALS = "No residuals are left to form robust standard errors from."
 
@@ -29,7 +30,7 @@ def with_robust_errors(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tup
     if not fit.sigma > 0 or not (triangle.rank or fit.levels):
         return fit, [NO_RESIDUALS]
     meat = yield from meat_of(Scores.of(fit, sample), sandwich)
-    return with_meat(fit, sandwich, meat), meat.notes
+    return with_meat(fit, sandwich, meat)
 
 
 def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
@@ -47,28 +48,49 @@ def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     return with_priors(scores, meat, nested) if scores.random_effects else meat
 
 
-def with_meat(fit: Fit, sandwich: Sandwich | None, meat: Meat, inverse_bread: Floats | None = None) -> Fit:
-    """The fit with these errors. Without a bread, it is that of least squares."""
+def with_meat(
+    fit: Fit, sandwich: Sandwich | None, meat: Meat, inverse_bread: Floats | None = None
+) -> tuple[Fit, list[str]]:
+    """The fit with these errors, and notes. Without a bread, it is that of least squares."""
     if inverse_bread is not None:
         matrix = inverse_bread @ meat.matrix @ inverse_bread
         meat = replace(meat, matrix=(matrix + matrix.T) / 2, levels=None)
-    errors = fit.sigma * fit.solution.with_doubt(_unit_errors(fit.triangle(PURPOSE), meat.matrix))
-    errors = np.where(np.isnan(fit.std_errors()), np.nan, errors)
+    units, errors = _unit_errors(fit.triangle(PURPOSE), meat.matrix)
+    errors = np.where(np.isnan(fit.std_errors()), np.nan, fit.sigma * fit.solution.with_doubt(errors))
+    names, notes, unmeasured = np.array(fit.layout.names, object), list(meat.notes), meat.unmeasured
+    if unmeasured:
+        lost = unmeasured.spoils(units) & ~np.isnan(errors)
+        errors[lost] = np.nan
+        notes.append(_why_withheld(list(names[lost]), unmeasured))
+    if meat.cautions:
+        named = ~np.isnan(errors) & ~fit.layout.penalised
+        notes += meat.cautions(units[named], list(names[named]))
     first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
-    if len(meat.matrix) > first and fit.offers.tests:  # Wald's test that all the slopes are zero
+    is_spoilt = unmeasured and unmeasured.spoils_test(np.eye(len(meat.matrix))[first:])
+    if (
+        len(meat.matrix) > first and fit.offers.tests and not is_spoilt
+    ):  # Wald's test that all the slopes are zero
         f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
         if meat.cluster_df:
             factor, f_df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
             f *= factor
     robust = Robust(sandwich, meat.label, meat.matrix, meat.df, errors, f, meat.levels, meat.cluster_df, f_df)
-    return replace(fit, robust=robust)
+    return replace(fit, robust=replace(robust, unmeasured=unmeasured)), notes
 
 
-def _unit_errors(triangle: Triangle, meat: Floats) -> Floats:
-    """√diag L⁻ᵀ·meat·L⁻¹. Each row of L⁻ᵀ is scaled first, since its square may overflow."""
+def _why_withheld(names: list[str], unmeasured: Unmeasured) -> str:
+    rule = (
+        f"What rests on {unmeasured.cause} gets no standard error or test, since the residuals cannot show "
+        "how far off it may be."
+    )
+    return f"{rule} That is so for {listed(names)}." if names else rule
+
+
+def _unit_errors(triangle: Triangle, meat: Floats) -> tuple[Floats, Floats]:
+    """The rows of L⁻ᵀ, each scaled since its square may overflow, and √diag L⁻ᵀ·meat·L⁻¹."""
     units, halves = triangle.inverse(), triangle.solved(meat, transposed=True)
     sizes = np.abs(units).max(axis=1, initial=0.0)
     units /= np.where(sizes > 0, sizes, 1)[:, None]
     squares = np.zeros(len(sizes))
     squares[triangle.kept] = np.einsum("ij,ij->i", halves, units[triangle.kept])
-    return np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))
+    return units, np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))

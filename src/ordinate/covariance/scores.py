@@ -1,16 +1,18 @@
 """What a sandwich is made from: the estimating equations Σw·ψ·x = 0 of some regression."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
+
+import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.linear import LinearPredictor, Residuals
+from ordinate.fitted.linear import MATRIX_CELLS, LinearPredictor, Residuals
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Triangle
@@ -56,6 +58,16 @@ class Scores:
     @property
     def levels(self) -> Levels:
         return self.linear.levels
+
+    def whitened(self, rows: Residuals, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """Some rows, a few at a time, with their z. Pooled categories are left out: priors speak for them."""
+        applied, size = rows.applied, len(self.linear.layout.keys)
+        for at in np.array_split(wanted, 1 + len(wanted) * size // MATRIX_CELLS):
+            matrix = applied.encoded.rows.take(at).arranged(applied.positions, size)
+            for category in self.random_effects:
+                matrix[:, [] if category.columns is None else category.columns] = 0
+            matrix = applied.levels.take(at).demeaned(matrix) if self.levels.are_free else matrix
+            yield at, self.triangle.whitened(matrix)
 
     def job(self, measure: Callable[..., Any], *arguments: Any) -> Callable[[AnyBatch], Any]:
         """For a pass that adds up `measure(self, rows, *arguments)` over the `ScoredRows` of each batch."""

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ordinate.errors import warn
 from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats
 
@@ -17,6 +18,9 @@ def wald_test(fit: Fit, directions: Floats, gaps: Floats) -> tuple[float, float]
     if not len(gaps) or not fit.sigma > 0:
         return math.inf if len(gaps) and fit.sigma == 0 else math.nan, df
     q, r = np.linalg.qr(directions.T)
+    if fit.unmeasured and fit.unmeasured.spoils_test(q.T):
+        warn(f"A test is left empty, since some part of what it tests rests on {fit.unmeasured.cause}.")
+        return math.nan, df
     shares = np.linalg.solve(r.T, gaps / fit.sigma)
     if fit.meat is None:
         return float(shares @ shares) / len(gaps), df

@@ -20,7 +20,7 @@ from ordinate.fitted.links import Link
 from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.pooled import PooledCategory, pooled_in
-from ordinate.fitted.robust import Robust
+from ordinate.fitted.robust import Robust, Unmeasured
 from ordinate.fitted.satterthwaite import Satterthwaite
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
@@ -164,6 +164,10 @@ class Fit:
             return meat
         doubt = triangle.lower.T @ self.solution.doubt[triangle.kept]
         return np.asarray((np.eye(triangle.rank) if meat is None else meat) + doubt @ doubt.T)
+
+    @property
+    def unmeasured(self) -> Unmeasured | None:
+        return self.robust.unmeasured if self.robust else None
 
     @cached_property
     def meat_in_axes(self) -> Floats:

@@ -229,6 +229,9 @@ class RowLevels:
         """The places, if there is just one grouping. Only then does a level stand by itself."""
         return self.places[0] if len(self.places) == 1 else None
 
+    def take(self, rows: Ints) -> RowLevels:
+        return RowLevels(self.levels, [places[rows] for places in self.places])
+
     def indicators(self) -> Any:
         """A sparse matrix over all the levels, with a one at each row's levels. An unseen level has none."""
         own, starts = np.column_stack(self.places), np.cumsum([0, *map(len, self.levels.labels)])

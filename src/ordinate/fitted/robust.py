@@ -1,13 +1,16 @@
 """Robust standard errors: which kind was asked for, and what a fit keeps of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ordinate.fitted.cluster_df import ClusterDf
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Mask
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+_HARMLESS = 0.1  # were this share of its variance missed, an interval of 95% would still cover 93.7%
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,37 @@ class Sandwich:
 
 
 @dataclass(frozen=True, eq=False)
+class Unmeasured:
+    """The directions of θ whose variance the residuals cannot show, as where one cluster alone fixes one.
+
+    Whatever has more than a harmless share of its classical variance in them gets no error and no test.
+    """
+
+    directions: Floats  # whitened rows, each of length one at most
+    cause: str  # what they rest on, such as "one row alone"
+
+    @classmethod
+    def of(cls, directions: Floats, cause: str) -> Self | None:
+        return cls(directions, cause) if len(directions) else None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self | None]) -> Self | None:
+        if not (found := [part for part in parts if part]):
+            return None
+        return cls(np.vstack([part.directions for part in found]), " or on ".join(p.cause for p in found))
+
+    def spoils(self, z: Floats, others: Floats | float = 0.0) -> Mask:
+        """For each whitened contrast. `others` is what absorbed levels add to its classical variance."""
+        hidden = np.square(z @ self.directions.T).sum(axis=1)
+        return np.asarray(hidden > _HARMLESS * (np.einsum("ij,ij->i", z, z) + others))
+
+    def spoils_test(self, axes: Floats) -> bool:
+        """Whether it spoils any contrast that these orthonormal rows span."""
+        parts = axes @ self.directions.T
+        return bool((parts**2).sum() > _HARMLESS and np.linalg.norm(parts, 2) ** 2 > _HARMLESS)
+
+
+@dataclass(frozen=True, eq=False)
 class Robust:
     """The covariance is σ²·L⁻ᵀ·meat·L⁻¹, so the classical meat is the identity."""
 
@@ -42,6 +76,7 @@ class Robust:
     levels: Floats | None = None  # as in `Meat`
     cluster_df: ClusterDf | None = None  # for CR2 and CR3; a slim model has none
     f_df: float | None = None  # the denominator of the overall F, where it is not `df`
+    unmeasured: Unmeasured | None = None  # a slim model has none
 
     @property
     def ties_rows(self) -> bool:

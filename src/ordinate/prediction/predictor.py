@@ -27,7 +27,7 @@ from ordinate.options import check_number
 from ordinate.prediction.novelty import note_novelty, note_unsettled
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
-from ordinate.prediction.variances import mean_variances, unseen_variances
+from ordinate.prediction.variances import are_unmeasured, mean_variances, unseen_variances
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
 from ordinate.tables.sources.series import frame_of
@@ -158,6 +158,12 @@ class Predictor:
                 if self.interval:
                     unsure = np.isfinite(values[0]) & np.isnan(values[-1]) & ~np.isnan(noise[rows])
                     unsure &= ~notes.blocked[places]
+                    if isinstance(fit, Fit) and fit.unmeasured and unsure.any():
+                        lone = unsure & are_unmeasured(fit, applied)
+                        notes.add(
+                            places[lone], f"no interval: it rests on {fit.unmeasured.cause}", blocks=False
+                        )
+                        unsure &= ~lone
                     notes.add(places[unsure], f"no interval: {self._why_unsure(fit)}", blocks=False)
             if notes.entries or not np.isfinite(table[0]).all():
                 lost = np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked)

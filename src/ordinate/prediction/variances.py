@@ -8,7 +8,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.leverage import sparse_axes, sparse_whitened, unit_variances
 from ordinate.fitted.linear import MATRIX_CELLS, Applied
 from ordinate.fitted.robust import Robust
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.solution import Triangle
 
 
@@ -19,7 +19,19 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
         return unit_variances(triangle, applied) + _doubts(fit, applied) + unseen
     variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
     own = applied.levels.variances() if fit.has_model_level_errors else 0.0
+    variances[are_unmeasured(fit, applied)] = np.nan
     return np.asarray(np.maximum(variances, 0) + own + unseen)
+
+
+def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
+    """The rows whose mean rests on a direction whose variance the residuals cannot show."""
+    if fit.unmeasured is None:
+        return np.zeros(applied.encoded.rows.count, bool)
+    triangle = fit.triangle("An interval")
+    own = applied.levels.variances() if applied.levels.single is not None else 0.0
+    own = np.broadcast_to(own, applied.encoded.rows.count)
+    found = [fit.unmeasured.spoils(triangle.whitened(x), own[part]) for part, x in applied.matrices()]
+    return np.concatenate([np.empty(0, bool), *found])
 
 
 def _doubts(fit: Fit, applied: Applied) -> Floats | float:

@@ -28,6 +28,7 @@ class Stream(Enum):
     INTERACTION_SEARCH = 8
     PATH_THINNING = 9
     CALIBRATION_SAMPLE = 10
+    CLUSTER_SAMPLE = 100
     QUANTILE_SAMPLE = 101
     QUANTILE_RESIDUALS = 102
     PLOT_SAMPLE = -2  # pictures take no seed, and a seed is never negative, so theirs meet no other stream

@@ -212,3 +212,47 @@ def test_cr2_is_advised_only_where_it_can_be_had(loss, is_advised):
     data = {"x": rng.normal(size=200), "y": rng.normal(size=200), "g": np.arange(200) % 8}
     (note,) = (note for note in od.fit(data, "y ~ x", loss=loss, cluster="g").notes if "8 clusters" in note)
     assert ("HC2" in note) == is_advised
+
+
+def levels_with_errors(sizes, q, seed=0):
+    g = np.repeat(list("abcdefghijklmnopqrst")[: len(sizes)], sizes)
+    data = {"g": g, "y": np.random.default_rng(seed).normal(size=len(g))}
+    model = od.fit(data, "y ~ g", loss=od.Quantile(q))
+    return model, model.coefficients["std_error"].is_not_null().to_list()
+
+
+def test_the_quantile_of_a_level_with_one_row_has_no_error():
+    model, _ = levels_with_errors([205, 1], 0.5)
+    assert model.coefficients["std_error"][1] is None and model.std_errors["Intercept"] > 0
+    assert noted(model, "too few rows on one side of the quantile")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "q", "expected"),
+    [
+        ([200, 4, 20], 0.5, [True, False, True]),
+        ([400, 20, 100], 0.9, [True, False, True]),
+        ([400, 20, 100], 0.1, [True, False, True]),
+        ([3, 200, 200], 0.5, [False] * 3),
+        ([5] * 20, 0.9, [False] * 20),
+        ([100], 0.99, [False]),
+        ([8, 8], 0.5, [True, True]),
+    ],
+)
+def test_only_a_level_with_too_few_rows_on_one_side_has_no_error(sizes, q, expected):
+    assert levels_with_errors(sizes, q)[1] == expected
+
+
+def test_a_small_level_of_a_large_table_has_an_interval_that_covers():
+    """The whole table's window holds about one of its rows, which is too few to measure their density."""
+    rows = [
+        levels_with_errors([3000, 10], 0.5, seed)[0].coefficients.row(1, named=True) for seed in range(40)
+    ]
+    assert np.mean([row["conf_low"] < 0 < row["conf_high"] for row in rows]) >= 0.9
+
+
+def test_ties_take_the_errors_of_their_own_level_alone():
+    y = np.random.default_rng(0).normal(size=1000)
+    y[700:] = np.round(y[700:] * 2)
+    model = od.fit({"g": ["a"] * 700 + ["b"] * 300, "y": y}, "y ~ g", loss=od.Quantile())
+    assert model.coefficients["std_error"].is_null().to_list() == [False, True] and noted(model, "ties")

@@ -47,9 +47,8 @@ def _may_divide_by_zero(fit: Fit, tangent: Tangent) -> bool:
         return False
     gradients, constants = zip(*((divisor.gradient, divisor.constant) for divisor in tangent.divisors))
     divisors = Contrasts(np.array(gradients), np.array(constants))
-    return bool(
-        (np.abs(divisors.values(fit)) < t_quantile(divisors.df(fit), 0.95) * divisors.errors(fit)).any()
-    )
+    reach = t_quantile(divisors.df(fit), 0.95) * divisors.errors(fit)
+    return bool(((np.abs(divisors.values(fit)) < reach) | divisors.unmeasured(fit)).any())
 
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:

@@ -128,6 +128,8 @@ def event_study(source: Model | Evaluation, *, term: str | None = None, ax: Axes
     label = short(periods.column)
     if lost:
         label += f"\n(not estimable, and left out: {short(listed(lost), 40)})"
+    if 0 < len(unsure := shown.filter(pl.col("conf_low").is_nan())["level"]) < len(shown):
+        label += f"\n(no interval can be had for {short(listed(unsure), 40)})"
     ax = axes(ax, "Event study", label, f"Effect on {short(fit.link.response)}")
     ax.axhline(0, color=GREY, linewidth=1)
     ax.axvline(at[is_reference][0], color=GREY, linewidth=1, linestyle=":")

@@ -110,7 +110,7 @@ class Instruments:
         ]
         meat, hausman, sargan, *firsts = yield from together(plans)
         if meat:
-            fit, notes = with_meat(fit, self.sandwich, meat), meat.notes
+            fit, notes = with_meat(fit, self.sandwich, meat)
         elif self.sandwich:
             notes = [NO_RESIDUALS]
         likelihood = InstrumentedLikelihood(
@@ -167,7 +167,9 @@ class Instruments:
         if not meat:
             return _Tested(regression.effects[last], variance * np.eye(count), df)
         matrix, df = meat.matrix[last, last], meat.df
-        if meat.cluster_df:
+        if meat.unmeasured and meat.unmeasured.spoils_test(np.eye(len(meat.matrix))[last]):
+            matrix = matrix * math.nan
+        elif meat.cluster_df:
             factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[last])
             matrix = matrix / factor
         return _Tested(regression.effects[last], variance * matrix, df)

@@ -20,14 +20,21 @@ from ordinate.covariance.scores import Scores
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.leverage import whitened_rows
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
-from ordinate.fitted.robust import Robust, Sandwich
+from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan, together
-from ordinate.text import number
 
 _LABEL = "Powell's kernel sandwich"
-_FEW_BEYOND = 5  # rows for each coefficient
+_TOO_FEW = "too few rows on one side of the quantile"
+# Counts of rows, each about where the simulated cover of an interval of 95% falls below 90%.
+_FEW_INSIDE, _ENOUGH_INSIDE = 6, 8  # of a thin direction, in the window
+_FEW_BEYOND = 4.5  # of a small level, on the quantile's shorter side
+_NONE_BEYOND = 0.6  # of any level
+_FEW_IN_ALL = 2.5
+_UNEVEN = 3  # times what is usual for the fit, from which a level counts as small
+_MOSTLY = 0.8  # of a direction. The far rows of a skewed column hold less, and its others still tell
 
 
 def _levels(q: float, n: float) -> tuple[float, float]:
@@ -62,24 +69,56 @@ def with_quantile_errors(
             "so there are no standard errors."
         )
         return replace(fit, solution=replace(solution, triangle=None, unit_errors=None)), [note]
-    plans: list[Plan[Any]] = [_products(fit, low, high, sample)]
+    plans: list[Plan[Any]] = [_products(fit, likelihood, sample)]
     if sandwich:
         plans.append(meat_of(Scores.of(fit, sample), sandwich))
-    (inside, squares), *asked = yield from together(plans)
+    (inside, squares, thinness, scarce, tied), *asked = yield from together(plans)
     plain = q * (1 - q) * (squares if _has_precisions(fit) else np.eye(rank))
     meat = Meat(plain, None, _LABEL, fit.df_resid)
     if asked:
         meat = replace(asked[0], label=f"{_LABEL}, {asked[0].label}")
+    share = _share_inside(q, fit.n)
+    # Gaussian columns have a thinness of (rank + 2) / n, which the factor on the bread makes up for.
+    if len(thin := _axes_over(thinness, max(share / _FEW_INSIDE, _UNEVEN * (rank + 2) / fit.n))):
+        inside = (yield from _products(fit, likelihood, sample, thin))[0]
+    found = [meat.unmeasured, Unmeasured.of(_axes_over(scarce, _MOSTLY), _TOO_FEW)]
+    if (on := likelihood.share_on or 0.0) > _UNEVEN * rank / fit.n + share / 4:
+        cause = f"ties in the response ({on:.1%} of the rows lie exactly on the fit)"
+        found.append(Unmeasured.of(_axes_over(tied, share / 4), cause))
     # The density rests on the rows in the window, less those that the fit put there. They are its df too.
-    count = float(np.diff(_levels(q, fit.n))[0]) * fit.df_resid
+    count = share * fit.df_resid
     inverse_bread = np.linalg.inv(inside) * ((high - low) / fit.sigma) * (1 + rank / count)
-    meat = replace(meat, df=min(meat.df, max(count, 1)))
-    return with_meat(fit, sandwich, meat, inverse_bread), [*meat.notes, *_cautions(fit, likelihood)]
+    meat = replace(meat, df=min(meat.df, max(count, 1)), unmeasured=Unmeasured.joined(found))
+    return with_meat(fit, sandwich, meat, inverse_bread)
 
 
-def _products(fit: Fit, low: float, high: float, sample: Sample) -> Plan[tuple[Floats, Floats]]:
-    """Σw·xx' within the window, and Σw²·xx' if there are precisions. Both are whitened."""
-    sums: tuple[Floats, Floats] = yield partial(_batch_products, fit, low, high, sample)
+def _share_inside(q: float, n: float) -> float:
+    return float(np.diff(_levels(q, n))[0])
+
+
+def _axes_over(matrix: Floats, bar: float) -> Floats:
+    """The eigenvectors, as rows, whose values are over the bar."""
+    if np.linalg.norm(matrix) <= bar:
+        return matrix[:0]
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors.T[values > bar])
+
+
+def _scarce_leverage(fit: Fit, q: float) -> float:
+    """A row of more leverage is as one of a level that has too few rows on the quantile's shorter side."""
+    tail, uneven = min(q, 1 - q), _UNEVEN * fit.solution.df_model / fit.n
+    return min(max(tail / _FEW_BEYOND, uneven), tail / _NONE_BEYOND) if fit.n * tail > _FEW_IN_ALL else 0.0
+
+
+def _products(
+    fit: Fit, likelihood: QuantileLikelihood, sample: Sample, thin: Floats | None = None
+) -> Plan[Floats]:
+    """Five sums of w·zz' over the whitened rows.
+
+    They are that in the window; that under w²; the thinness, under each row's leverage, which is 1 / m in the
+    direction of a level of m rows; that of the scarce rows; and that of the rows on the fit.
+    """
+    sums: Floats = yield partial(_batch_products, fit, likelihood, sample, thin)
     return sums
 
 
@@ -89,38 +128,29 @@ def _has_precisions(fit: Fit) -> bool:
 
 
 def _batch_products(
-    fit: Fit, low: float, high: float, sample: Sample, batch: AnyBatch
-) -> tuple[Floats, Floats] | None:
+    fit: Fit, likelihood: QuantileLikelihood, sample: Sample, thin: Floats | None, batch: AnyBatch
+) -> Floats | None:
+    """A window that suits all rows may hold none of a small level's, so it widens in `thin` directions."""
     rows = fit.linear.residuals(sample, batch)
     if rows is None:
         return None
-    # Rows lie at the very ends, and rounding must not push them out.
-    is_inside = np.abs(rows.residuals - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
-    triangle, squares = fit.triangle("A quantile's error"), rows.weights * rows.precisions
-    inside, products = np.zeros((2, triangle.rank, triangle.rank))
-    encoded, within = rows.applied.encoded, np.flatnonzero(is_inside)
-    in_window = replace(rows.applied, encoded=replace(encoded, rows=encoded.rows.take(within)))
-    for part, matrix in in_window.matrices():
-        z = triangle.whitened(matrix)
-        inside += (z.T * rows.weights[within[part]]) @ z
-    for part, matrix in rows.applied.matrices() if _has_precisions(fit) else ():
-        z = triangle.whitened(matrix)
-        products += (z.T * squares[part]) @ z
-    return inside, products
-
-
-def _cautions(fit: Fit, likelihood: QuantileLikelihood) -> list[str]:
-    rank, q, notes = fit.solution.df_model, likelihood.q, []
-    side = "above" if q >= 0.5 else "below"
-    if (beyond := fit.n * min(q, 1 - q)) < _FEW_BEYOND * max(rank, 2):
-        notes.append(
-            f"The quantile leaves only about {number(beyond, 3)} of the rows {side} "
-            "it, which is too few for its standard errors to be trusted. Use more rows or fewer terms."
+    triangle, (low, high), q = fit.triangle("A quantile's error"), likelihood.window, likelihood.q
+    sums, precisions = np.zeros((5, triangle.rank, triangle.rank)), rows.precisions
+    for part, z, leverages in whitened_rows(triangle, rows):
+        residuals, widths = rows.residuals[part], np.ones(len(z))
+        if thin is not None:
+            wanted = _ENOUGH_INSIDE * precisions[part] * np.square(z @ thin.T).sum(axis=1)
+            widths = np.maximum(np.minimum(wanted, 1.5 * min(q, 1 - q)) / _share_inside(q, fit.n), 1)
+        # Rows lie at the very ends, and rounding must not push them out.
+        is_inside = np.abs(residuals / widths - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
+        factors: tuple[Any, ...] = (
+            is_inside / widths,
+            precisions[part] * _has_precisions(fit),
+            leverages,
+            leverages > _scarce_leverage(fit, q),
+            np.abs(residuals) <= 1e-7 * (high - low),
         )
-    on = likelihood.share_on or 0.0
-    if on > 3 * rank / fit.n + np.diff(_levels(q, fit.n))[0] / 4:
-        notes.append(
-            f"{on:.1%} of the rows lie exactly on the fit. "
-            "The standard errors assume a response without ties, so they are only a rough guide."
-        )
-    return notes
+        for total, factor in zip(sums, factors):
+            at = slice(None) if factor.all() else np.flatnonzero(factor)
+            total += (z[at].T * (rows.weights[part][at] * factor[at])) @ z[at]
+    return sums

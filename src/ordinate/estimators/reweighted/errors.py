@@ -47,10 +47,10 @@ def with_sandwich(fit: Fit, sample: Sample, sandwich: Sandwich) -> Plan[tuple[Fi
     values, vectors = np.linalg.eigh(change)
     linear = replace(fit.linear, levels=replace(fit.levels, moments=curvature))
     meat = yield from meat_of(replace(Scores.of(fit, sample), linear=linear), sandwich)
-    notes = list(meat.notes)
+    fit, notes = with_meat(fit, sandwich, meat, vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T)
     if values.min(initial=1) < 100 * LEAST_CURVATURE:
         notes.append(
             "Some coefficient rests only on rows that were weighed down, so the loss is flat along it and "
             "its robust error is huge. Merge rare levels, or use the default errors."
         )
-    return with_meat(fit, sandwich, meat, vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T), notes
+    return fit, notes

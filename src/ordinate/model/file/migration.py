@@ -37,6 +37,7 @@ def _from_format_2(document: dict[str, Any]) -> None:
         fit |= {"descent": _descent(details), "lsqr_steps": int(details.get("lsqr_steps", 0)) or None}
         if fit["robust"]:
             fit["robust"]["sandwich"] = _sandwich_by_label(fit["robust"]["label"])
+            fit["robust"]["unmeasured"] = None
 
 
 def _likelihood_in_format_2(fit: dict[str, Any], design: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.levels import NO_LEVELS, Levels, kind_of_levels
 from ordinate.fitted.odd_rows import DRAWS, OddRows
-from ordinate.fitted.robust import Robust, Sandwich
+from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
@@ -35,22 +35,32 @@ def stored_robust(robust: Robust) -> schema.Robust:
         levels=levels,
         cluster_df=_stored_cluster_df(robust.cluster_df) if robust.cluster_df else None,
         f_df=strict(robust.f_df),
+        unmeasured=_stored_unmeasured(robust.unmeasured) if robust.unmeasured else None,
     )
 
 
 def restored_robust(saved: schema.Robust, solution: Solution, levels: Levels) -> Robust:
-    meat, level_meat, cluster_df = None, None, None
-    if solution.triangle:  # these three are of no use without the factor
+    meat, level_meat, cluster_df, lone = None, None, None, None
+    if solution.triangle:  # these are of no use without the factor
         rank = solution.triangle.rank
         meat = restored(saved.meat, rank, rank)
         if saved.levels is not None and levels:
             rows = [row or [np.nan] * (1 + rank) for row in saved.levels]
             level_meat = restored_array(rows, len(levels.effects), 1 + rank)
         cluster_df = _restored_cluster_df(saved.cluster_df, rank) if saved.cluster_df else None
+        if found := saved.unmeasured:
+            require(0 < found.count * rank <= limits.MOMENT_CELLS, "what has no errors")
+            lone = Unmeasured(restored(found.directions, found.count, rank), found.cause)
     errors = restored_array(saved.std_errors, len(solution.aliased))
     f_value = np.nan if saved.f_statistic is None else saved.f_statistic
     sandwich = restored_as(Sandwich, saved.sandwich) if saved.sandwich else None
-    return Robust(sandwich, saved.label, meat, saved.df, errors, f_value, level_meat, cluster_df, saved.f_df)
+    return Robust(
+        sandwich, saved.label, meat, saved.df, errors, f_value, level_meat, cluster_df, saved.f_df, lone
+    )
+
+
+def _stored_unmeasured(found: Unmeasured) -> schema.Unmeasured:
+    return schema.Unmeasured(len(found.directions), stored(found.directions), found.cause)
 
 
 def _stored_cluster_df(found: ClusterDf) -> schema.ClusterDf:

@@ -130,6 +130,12 @@ class Sandwich(Struct):
     lags: Count | None
 
 
+class Unmeasured(Struct):
+    count: Count
+    directions: Matrix
+    cause: str
+
+
 class Robust(Struct):
     sandwich: Sandwich | None
     label: str
@@ -140,6 +146,7 @@ class Robust(Struct):
     levels: list[Numbers | None] | None
     cluster_df: ClusterDf | None
     f_df: Size | None
+    unmeasured: Unmeasured | None
 
 
 class Absorbed(Struct):
