@@ -7,6 +7,7 @@ import json
 import re
 import sys
 from datetime import date
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -292,3 +293,33 @@ def test_json_that_is_no_table(tmp_path, monkeypatch, content, phrase):
     (tmp_path / "a.json").write_text(content)
     with pytest.raises(od.OrdinateError, match=re.escape(phrase)):
         od.fit(tmp_path / "a.json", "y ~ 1")
+
+
+def as_r_writes(soils, separator=",", corner='"",'):
+    rows = (
+        f'"{i}"{separator}{y}{separator}{soil}' for i, (y, soil) in enumerate(zip(cycle(DATA["y"]), soils))
+    )
+    content = "\n".join([f'{corner}"y"{separator}"soil"', *rows])
+    return content.replace(".", ",") if separator == ";" else content
+
+
+@pytest.mark.parametrize("dialect", [(), (";", '"";'), (" ", "")], ids=["csv", "csv2", "table"])
+def test_a_bare_na_among_quoted_text_is_missing(dialect):
+    data = text(as_r_writes(["NA", '"clay"', '"NA"', '"say ""NA"", or"'] * 15, *dialect))
+    model = od.fit(data, "y ~ 0 + soil")
+    assert (model.n, list(model.estimates)) == (45, ["soil[NA]", "soil[clay]", 'soil[say "NA", or]'])
+    assert model.predict(data)["prediction"].is_null().to_list() == [True, False, False, False] * 15
+
+
+def test_a_late_or_early_bare_na():
+    levels = ['"clay"', '"sand"'] * 50_000
+    assert od.fit(text(as_r_writes([*levels, "NA"])), "y ~ soil").n_dropped == 1
+    assert od.fit(text(as_r_writes(["NA"] * 20_000 + levels)), "y ~ C(soil)").rank == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "others"), [("y,soil", "clay"), ('"y","soil"', "clay"), ("y,soil", '"Korea, Rep."')]
+)
+def test_na_is_a_level_where_quotes_say_nothing(header, others):
+    content = "\n".join([header, *(f"{y},{soil}" for y, soil in zip(DATA["y"], cycle(["NA", others])))])
+    assert od.fit(text(content), "y ~ soil").n == 60

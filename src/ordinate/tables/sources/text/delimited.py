@@ -15,6 +15,7 @@ from ordinate.errors import DataError
 from ordinate.pool import in_order
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.text import bare_na
 from ordinate.tables.sources.text.dialect import SPACED, find_dialect, records
 from ordinate.tables.sources.text.lines import Lines
 from ordinate.tables.sources.text.regular_rows import regular_rows
@@ -48,10 +49,12 @@ class Delimited(Reader):
         if len(self.header) == 1:
             self.hint = f"If the separator is an unusual one, name it with --sep. {header.hint}".strip()
         self.data_offset = self._bytes_of_rows(text, header.rows_before_data, lambda row: True)
-        lines.decoded(first[: self.data_offset])
+        above = lines.decoded(first[: self.data_offset])
+        self.has_bare_na = not source._in_format_2 and bare_na.quotes_its_text(above, text[len(above) :])
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        parsed = partial(self._parse_fast, columns, numeric)
+        has_na = self.has_bare_na and not set(columns).issubset(numeric)
+        parsed = partial(self._parse_around_na if has_na else self._parse_fast, columns, numeric)
         seen = self.rows_before
         results: Iterator[pl.DataFrame | bytes]
         if most := self.most_rows:  # each chunk is cut only once the rows before it are counted
@@ -61,7 +64,7 @@ class Delimited(Reader):
         for result in results:
             frame = self._parse_with_care(result, columns, seen) if isinstance(result, bytes) else result
             seen += frame.height
-            yield frame
+            yield bare_na.restored(frame) if has_na and isinstance(result, bytes) else frame
             if most and seen >= most:
                 return
 
@@ -111,6 +114,17 @@ class Delimited(Reader):
                 is_regular = whole or frame.height == regular_rows(chunk, self.separator, len(schema))
                 return frame if is_regular else chunk
         return chunk
+
+    def _parse_around_na(
+        self, columns: Sequence[int], numeric: Collection[int], chunk: bytes
+    ) -> pl.DataFrame | bytes:
+        """The chunk is searched only if some cell is NA, and parsed again only if one has quotes."""
+        result = self._parse_fast(columns, numeric, chunk)
+        if isinstance(result, pl.DataFrame) and not bare_na.holds_na(result):
+            return result
+        if (disguised := bare_na.disguised(chunk)) != chunk:
+            result = self._parse_fast(columns, numeric, disguised)
+        return result if isinstance(result, bytes) else bare_na.restored(result)
 
     def _parse_with_care(self, chunk: bytes, columns: Sequence[int], seen: int) -> pl.DataFrame:
         width = len(self.header)
