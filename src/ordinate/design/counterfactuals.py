@@ -12,7 +12,7 @@ from ordinate.design.expressions import compared_number
 from ordinate.design.functions.cut import Cut
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.tables.batch import Batch
-from ordinate.tables.columns.column_type import ColumnType
+from ordinate.tables.columns.clocks import offsets_name
 
 
 def cut_of(design: Design, column: str) -> str | None:
@@ -37,7 +37,7 @@ def _series(design: Design, column: str, cells: Sequence[Any]) -> pl.Series:
 
 def batch_of(design: Design, columns: Mapping[str, Sequence[Any]], count: int) -> Batch:
     series = [_series(design, column, cells) for column, cells in columns.items()]
-    types = {column: ColumnType(design.kinds[column]) for column in columns}
+    types = {column: design.reading(column) for column in columns}
     return Batch(pl.DataFrame(series or [pl.zeros(count, eager=True)]), types, (), "a made-up table", 0, 0)
 
 
@@ -47,4 +47,6 @@ def with_cells(design: Design, batch: Batch, cells: Mapping[str, Any]) -> Batch:
         return batch
     singles = (_series(design, column, [cell]) for column, cell in cells.items())
     frame = batch.frame.with_columns(single.new_from_index(0, batch.frame.height) for single in singles)
-    return replace(batch, frame=frame, _arrays={}, _extremes={}, _levels={}, _coded={})
+    frame = frame.drop(map(offsets_name, cells), strict=False)  # a made-up time is in the model's zone
+    types = {**batch.column_types, **{column: design.reading(column) for column in cells}}
+    return replace(batch, frame=frame, column_types=types, _arrays={}, _extremes={}, _levels={}, _coded={})

@@ -15,7 +15,8 @@ from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
-from ordinate.tables.columns.column_type import Kind, Need
+from ordinate.tables.columns.column_type import ColumnType, Kind, Need
+from ordinate.tables.columns.padding import Padding
 
 MISSING_LEVEL = "(missing)"
 _BATCH_CELLS = 1 << 21
@@ -32,6 +33,8 @@ class Design:
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed
     zones: Mapping[str, str] = field(default_factory=dict)  # of the dates that have one
     packed_dates: frozenset[str] = frozenset()  # those that training had as 20220131
+    own_clocks: frozenset[str] = frozenset()  # the dates that go by each cell's offset; see `ColumnType`
+    paddings: Mapping[str, Padding] = field(default_factory=dict)  # of the labels that were numbers in text
     float32_columns: frozenset[str] = frozenset()
     compares_exactly: bool = False  # as formats 1 and 2 did: a 32-bit 0.2 is above 0.2
     is_auto: bool = False  # whether `--auto` chose its terms
@@ -183,7 +186,20 @@ class Design:
     def needs(self, outcomes: bool) -> dict[str, Need]:
         """Later tables are read with the types of training."""
         columns = (*self.predictors, *self.outcomes) if outcomes else self.predictors
-        return {column: self.kinds[column] for column in columns}
+        return {column: self.need(column) for column in columns}
+
+    def need(self, column: str) -> Need:
+        kind = self.kinds.get(column)
+        return self.reading(column) if kind == "date" or column in self.paddings else kind or "label"
+
+    def reading(self, column: str) -> ColumnType:
+        own_clock, padding = column in self.own_clocks, self.paddings.get(column)
+        return ColumnType(self.kinds[column], own_clock=own_clock, padding=padding)
+
+    def widened(self, kinds: Mapping[str, Kind]) -> Self:
+        """Labels that were all numbers become text, once later rows bring one that is not its value."""
+        texts = {column: kinds[column] for column in self.paddings if kinds.get(column) == "text"}
+        return replace(self, kinds={**self.kinds, **texts}) if texts else self
 
 
 def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:

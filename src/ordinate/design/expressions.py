@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Any
 
@@ -11,15 +12,18 @@ import numpy as np
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.float32 import cell_column, snapped
-from ordinate.design.functions.calendar import DAY, local_label, zone_named
+from ordinate.design.functions.calendar import DAY, local_label, offsets_in, zone_named
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
-from ordinate.errors import FormulaError
+from ordinate.errors import DataError, FormulaError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Chain, Constant, Name, Node, columns_in, equalities, written
 from ordinate.formula.parser import COMPARISONS
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
 from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.columns.clocks import SEVERAL_ZONES
+from ordinate.tables.columns.column_type import label_of
+from ordinate.tables.columns.padding import Padding
 from ordinate.text import quoted
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -54,6 +58,22 @@ def compared_number(text: str, column: str, design: Design, *, local: bool = Tru
         raise FormulaError(f"{problem} Write a value such as {like!r}.") from None
 
 
+def clock_seconds(text: str) -> float | None:
+    """The seconds since 1970 of quoted text that is a clock's time, and so has no offset of its own."""
+    with suppress(ValueError):
+        if not (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.replace(tzinfo=UTC).timestamp()
+    return None
+
+
+def compared_label(text: str, padding: Padding | None) -> str:
+    """The level that quoted text stands for, beside a column of text."""
+    with suppress(ValueError):
+        if padding and not padding.is_name(text):
+            return label_of(float(text), "number")
+    return text
+
+
 class Evaluator:
     """Callers silence NumPy's warnings, and check that the results are finite."""
 
@@ -65,7 +85,13 @@ class Evaluator:
         if call := self.design.derived.get(column):
             return call.levels(self)
         codes, labels = self.batch.levels(column)
-        if zone := self.design.zones.get(column):
+        zone, offsets = self.design.zones.get(column), self.offsets(column)
+        if offsets is not None and (zone or offsets.any()):
+            pairs, codes = np.unique(np.column_stack([codes, offsets]), axis=0, return_inverse=True)
+            local = [local_label(labels[int(code)], zone, offset) for code, offset in pairs.tolist()]
+            distinct, places = np.unique(local, return_inverse=True)
+            codes, labels = places[codes.ravel()], tuple(distinct.tolist())
+        elif zone:
             labels = tuple(local_label(label, zone) for label in labels)
         if self.design.fills is not None and MISSING in labels and column in self.design.imputed:
             labels = tuple(label or MISSING_LEVEL for label in labels)
@@ -88,6 +114,18 @@ class Evaluator:
                 f"{name} is both a column and a function of {quoted(column)}. Rename the column."
             ).about(name)
         return design.zones.get(column)
+
+    def offsets(self, column: str) -> Floats | None:
+        """Of times that have their own clocks. One that has lost its offset gets its zone's."""
+        offsets, zone = self.batch.offsets(column), self.design.zones.get(column)
+        if offsets is None or not (lost := np.isnan(offsets)).any():
+            return offsets
+        if zone == SEVERAL_ZONES and (lost & ~self.batch.missing(column)).any():
+            raise DataError(
+                f"{self.batch.source}, column {quoted(column)}: its times are in UTC, but the model goes by "
+                "the clocks of several places. Give them as text with their offsets, or in their own zone."
+            )
+        return np.where(lost, offsets_in(zone, self.numbers(Name(column))), offsets)
 
     def hats(self, call: Function, hats: Hats) -> HatEntries:
         return hats(self.numbers(call.argument))
@@ -146,11 +184,14 @@ class Evaluator:
     def _compared_with_text(self, node: Chain, text: str, text_first: bool) -> Value:
         column, sign = columns_in(node)[0], node.rest[0][0]
         if not self.batch.is_text(column):
+            if (seconds := clock_seconds(text)) is not None and (offsets := self.offsets(column)) is not None:
+                sides = self.value(Name(column)), (seconds - offsets) / DAY
+                return _applied(sign, *(sides[::-1] if text_first else sides))
             name, number = Name(column), Constant(compared_number(text, column, self.design))
             return self._compared(number, sign, name) if text_first else self._compared(name, sign, number)
         if sign not in ("==", "!="):
             raise FormulaError(f"{quoted(column)} is text, so it can be compared only with == or !=.")
-        levels = self.levels(column)
+        levels, text = self.levels(column), compared_label(text, self.batch.column_types[column].padding)
         truths = [np.nan if label == MISSING else _TESTS[sign](label, text) for label in levels.labels]
         return np.array(truths, dtype=np.float64)[levels.codes]
 

@@ -44,7 +44,9 @@ def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ..
     present = set(levels)
     if call := design.derived.get(column):
         return call.ordered(present, design.state_of(call))
-    real = sorted(present - {MISSING_LEVEL}, key=float if design.kinds[column] == "number" else None)
+    real = sorted(present - {MISSING_LEVEL})
+    if design.kinds[column] == "number" or column in design.paddings:
+        real.sort(key=float)
     if column in design.orders:
         real = list(dict.fromkeys([*(level for level in design.orders[column] if level in present), *real]))
     return tuple(dict.fromkeys([*real, *present & {MISSING_LEVEL}]))

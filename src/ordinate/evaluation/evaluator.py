@@ -97,7 +97,9 @@ class Evaluator:
             offsets=tuple(offset for design in designs for offset in design.formula.offsets),
         )
         kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
-        widest = replace(designs[0], formula=formula, kinds=kinds)
+        paddings = {column: padding for design in designs for column, padding in design.paddings.items()}
+        clocks = frozenset(column for design in designs for column in design.own_clocks)
+        widest = replace(designs[0], formula=formula, kinds=kinds, paddings=paddings, own_clocks=clocks)
         groupings = [column for design in designs for column in design.formula.grouping_columns]
         labels = [*filter(None, [self._spec.by]), *groupings, *Sample(sample.where).columns]
         tables: dict[int, Any] = {}

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, label_of
 
 Floats = NDArray[np.float64]
@@ -25,7 +26,7 @@ SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    frame: pl.DataFrame  # doubles and text
+    frame: pl.DataFrame  # doubles and text, then the offsets of times that have their own clocks
     column_types: Mapping[str, ColumnType]
     na: Sequence[str]
     source: str
@@ -69,6 +70,10 @@ class Batch:
         if column not in self._arrays:
             self._arrays[column] = self.frame.get_column(column).to_numpy()
         return self._arrays[column] if self.chosen is None else self._arrays[column][self.chosen]
+
+    def offsets(self, column: str) -> Floats | None:
+        """Of times that have their own clocks, in seconds. NaN where the offset is not known."""
+        return self.numbers(name) if (name := offsets_name(column)) in self.frame else None
 
     def extremes(self, column: str) -> tuple[float, float]:
         """The least and the greatest number, both NaN if any is missing. One look serves several checks."""

@@ -12,7 +12,9 @@ from ordinate.errors import DataError, OrdinateError
 from ordinate.tables.batch import Batch
 from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, convert
+from ordinate.tables.columns.clocks import offsets, offsets_name
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, PlainNeed, convert
+from ordinate.tables.columns.details import details_hold, with_details
 from ordinate.tables.columns.text_evidence import Decision, cells_of
 from ordinate.tables.rebatch import Piece, in_batches, without_last_row
 from ordinate.tables.sources.opening import open_readers
@@ -183,7 +185,7 @@ class Table:
         places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
         distinct = sorted(set(places.values())) or [reader.first_named]
         numbers = {name: reading for name, reading in self.column_types.items() if reading.kind == "number"}
-        plain = {name for name, reading in numbers.items() if not reading.spelling}
+        plain = {name for name, reading in numbers.items() if not (reading.spelling or reading.padding)}
         spelled = {places[name] for name in places if name not in plain or name in self.kept}
         frames = reader.frames(distinct, set(distinct) - spelled)
         if self.source.last_row == "drop" and part.ends_source:
@@ -199,23 +201,33 @@ class Table:
                         columns.append(self._column(name, raw[name], reader, row).alias(name))
                     except DataError as error:
                         raise error.about(name) from None
+                columns += self._offsets(raw, columns)
                 kept = pl.DataFrame([raw[name].alias(name) for name in self.kept])
                 yield pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]), kept
                 row += frame.height
 
+    def _offsets(self, raw: Mapping[str, pl.Series], columns: Sequence[pl.Series]) -> list[pl.Series]:
+        """Of the times that have their own clocks."""
+        return [
+            offsets(raw[name], reading.spelling).set(days.is_null(), None).alias(offsets_name(name))
+            for (name, reading), days in zip(self.column_types.items(), columns)
+            if reading.own_clock
+        ]
+
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         """Convert the cells. Any that do not fit refine the column's type, which may raise `Reread`."""
         before = self.column_types[name]
-        raw = reader.as_needed(name, raw, self._needs[name])
+        raw = reader.as_needed(name, raw, self._need(name))
         values = convert(raw, before, self.source.na)
         if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
             values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
         is_numeric_label = self._needs[name] == "label" and before.kind == "number"
         if is_numeric_label and values is not None and (np.abs(values.to_numpy()) >= EXACT_INTEGERS).any():
             values = None  # as doubles, two such labels could become one
-        if values is not None:
+        need, where = self._needs[name], _column_of(name, reader)
+        if values is not None and details_hold(before, need, raw, values, where):
             return values
-        detection.by_type(name, self._needs[name], raw.dtype, reader.name)
+        detection.by_type(name, self._need(name), raw.dtype, reader.name)
         evidence = cells_of(raw, self.source, reader.name, row)
         evidence = pl.concat([self._evidence[name], evidence]) if name in self._evidence else evidence
         reading = self._settled(name, evidence, reader)
@@ -226,7 +238,8 @@ class Table:
                 f"{raw.dtype}. Give the column one type throughout."
             )
         same_mark = before.kind == reading.kind == "number" and (before.spelling or ".") == reading.spelling
-        if same_mark and reading.sign != "%":  # earlier rows read the same either way
+        is_same_otherwise = reading.sign != "%" and reading.padding == before.padding
+        if same_mark and is_same_otherwise:  # earlier rows read the same either way
             self.column_types[name], self._evidence[name] = reading, evidence
             return values
         change = Reread(
@@ -237,18 +250,25 @@ class Table:
         raise change
 
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
-        need = self._needs[name]
+        need, where = self._need(name), _column_of(name, reader)
         raw = reader.as_needed(name, raw, need)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
-            return reading
+            return with_details(reading, self._needs[name], None, where)
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
         if detection.is_plainly_numeric(evidence["cell"], need, reader, self.source):
-            return ColumnType("number")
+            return with_details(ColumnType("number"), self._needs[name], evidence["cell"], where)
         return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> ColumnType:
-        decision = Decision(name, self._needs[name], self.source, reader, self.has_formula)
-        return detection.by_cells(decision, evidence, self.readers or [reader])
+        decision = Decision(name, self._need(name), self.source, reader, self.has_formula)
+        reading = detection.by_cells(decision, evidence, self.readers or [reader])
+        cells = evidence["cell"].unique(maintain_order=True)
+        return with_details(reading, self._needs[name], cells, _column_of(name, reader))
+
+    def _need(self, name: str) -> PlainNeed:
+        """What the cells must hold. Padded labels are numbers, even where training kept them as text."""
+        need = self._needs[name]
+        return ("number" if need.padding else need.kind) if isinstance(need, ColumnType) else need
 
     def _check_unchanged(self, reader: Reader) -> None:
         stamp = _stamp(reader)
@@ -259,6 +279,10 @@ class Table:
         compared = 2 if self.readers else 1  # a worker's table has no readers
         if stamp and stamp[:compared] != (self._stamps[reader.name] or ())[:compared]:
             raise DataError(f"{reader.name} changed while it was being read. Run again once it is at rest.")
+
+
+def _column_of(name: str, reader: Reader) -> str:
+    return f"{reader.name}, column {quoted(name)}"
 
 
 def _stamp(reader: Reader) -> tuple[int, int] | None:

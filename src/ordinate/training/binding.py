@@ -11,6 +11,7 @@ from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.kinds import learns
 from ordinate.design.row_filter import RowFilter
+from ordinate.design.sample import Sample
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
@@ -24,7 +25,7 @@ from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
 from ordinate.training.request.request import Request
 
-_STRENGTH = {"label": 0, "any": 1}
+_STRENGTH: dict[Need, int] = {"label": 0, "any": 1}
 
 
 class Binding:
@@ -45,9 +46,9 @@ class Binding:
         self.frequency = frequency_weights is not None
         extra = extra or {}
         given = frequency_weights if self.frequency else weights
-        self.sample, self.has_target = request.sample, request.target is not None
+        self._sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
-        named += [*self.sample.columns, *extra]
+        named += [*request.sample.columns, *extra]
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         table.has_formula = not self.has_target
         used = [name for name in CONSTANTS if name in named or name in (given or "")]
@@ -95,7 +96,7 @@ class Binding:
         for syntax in self._syntaxes:  # a misspelt column is an error even where the formula removes it
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
-        labels: Mapping[str, Need] = dict.fromkeys(self.sample.required, "label")
+        labels: Mapping[str, Need] = dict.fromkeys(self._sample.required, "label")
         for needs in (labels, self._extra, *(first_needs(f, self.weights) for f in self.formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
@@ -112,11 +113,20 @@ class Binding:
         if self.dot.packed_dates:
             self.needs |= dict.fromkeys(self.dot.packed_dates, "date")
             table.select(self.needs)
-        self.zones = {column: reading.zone for column, reading in table.column_types.items() if reading.zone}
         self.float32_columns = _float32_columns(table)
-        where = where and replace(where, zones=self.zones, float32_columns=self.float32_columns)
+        where = where and replace(where, float32_columns=self.float32_columns)
         where = where and replace(where, packed_dates=frozenset(self.dot.packed_dates))
-        self.sample = replace(self.sample, where=where)
+        self._sample = replace(self._sample, where=where)
+
+    @property
+    def zones(self) -> dict[str, str]:
+        """Late cells may change those that offsets suggest."""
+        return {column: reading.zone for column, reading in self.table.column_types.items() if reading.zone}
+
+    @property
+    def sample(self) -> Sample:
+        where = self._sample.where
+        return replace(self._sample, where=replace(where, zones=self.zones)) if where else self._sample
 
     def _calendar_columns(self) -> list[str]:
         """The years and times of day that calendar functions take, and no arithmetic needs as numbers."""
@@ -173,7 +183,7 @@ class Binding:
         columns = (*first_needs(formula, self.weights), *self.sample.columns)
         readings = {column: self.table.column_types[column] for column in columns}
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
-        return Design(
+        design = Design(
             formula,
             {column: reading.kind for column, reading in readings.items()},
             self.weights,
@@ -181,9 +191,19 @@ class Binding:
             orders,
             zones={column: zone for column, zone in self.zones.items() if column in readings},
             packed_dates=frozenset(self.dot.packed_dates).intersection(readings),
+            own_clocks=frozenset(
+                column
+                for column, reading in readings.items()
+                if reading.kind == "date" and (reading.own_clock or not reading.zone)
+            ),
             float32_columns=self.float32_columns.intersection(readings),
             target=columns_in(formula.responses[0].node)[0] if self.has_target else None,
         )
+        paddings = {column: reading.padding for column, reading in readings.items() if reading.padding}
+        if not paddings:
+            return design
+        # A number that a term compares has a range, so it stays a number in later tables.
+        return replace(design, paddings={c: own for c, own in paddings.items() if c not in design.ranged})
 
     def inferred_categories(self) -> frozenset[str]:
         """The text columns that nothing but their spelling makes categories, less those of `--auto`'s dot."""
@@ -246,5 +266,11 @@ def design_like(design: Design, like: Design) -> Design:
             f"whose formula is {like.formula.text!r}."
         )
     zones = {column: zone for column, zone in design.zones.items() if column not in like.kinds}
-    kinds = {**design.kinds, **like.kinds}
-    return replace(like, kinds=kinds, zones={**zones, **like.zones}, target=design.target)
+    return replace(
+        like,
+        kinds={**design.kinds, **like.widened(design.kinds).kinds},
+        zones={**zones, **like.zones},
+        own_clocks=like.own_clocks | design.own_clocks.difference(like.kinds),
+        paddings={**design.paddings, **like.paddings},
+        target=design.target,
+    )

@@ -77,3 +77,21 @@ def test_released_files_still_open_whole(path):
             sum(m.n for m in (updated.values() if isinstance(updated, od.Models) else [updated]))
             == expected["rows_after_update"]
         )
+
+
+@pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
+def test_a_format_2_file_keeps_its_weekdays_of_utc(tmp_path):
+    """It also took 1.10 for 1.1, and R's NA for a level. The numbers are those of its own release."""
+    folder = FIXTURES / "v2-readings"
+    rows, expected = folder / "rows.csv", json.loads((folder / "expected.json").read_text())
+    old = od.load(folder / "utc-weekdays.json")
+    assert old.estimates["C(weekday(day))[7]"] > 5  # the Mondays of India
+    old.save(tmp_path / "m.json")
+    for model in (old, od.load(tmp_path / "m.json")):
+        assert model.predict(rows)["prediction"].to_list() == close(expected["predictions"], 1e-13)
+        alike = od.fit(rows, old.formula, where="weekday(day) != 3", like=model)
+        for updated in (od.update(model, rows), od.merge(model, alike)):
+            assert (updated.n, dict(updated.estimates)) == (
+                expected["rows"],
+                close(expected["updated"], 1e-12),
+            )

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import io
 import math
 import os
 import shutil
@@ -10,9 +11,10 @@ import sqlite3
 import subprocess
 import tempfile
 import unicodedata
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy as np
@@ -446,3 +448,39 @@ def test_packed_dates_are_read_as_in_training(database, tmp_path):
     assert model.predict(dates).equals(model.predict(spelled))
     for frame in (dates, spelled, spelled.cast({"day": pl.Int64}), spelled.cast({"day": pl.Float64})):
         database.check(model, frame)
+
+
+@pytest.mark.parametrize(
+    "labels", [["1.1", "1.10", "2.50", "3"], ["1.1", "3"], ["042", "003"], ["1.10", "2.50", "3.00"]]
+)
+@pytest.mark.parametrize("formula", ["y ~ C(k)", "y ~ I(k == '3.0') + (1 | k)"])
+def test_labels_that_are_equal_as_numbers(database, labels, formula):
+    rows = "".join(f"{i % len(labels) + i % 5 / 9},{k}\n" for i, k in enumerate(labels * 6))
+    model = od.fit(io.StringIO("y,k\n" + rows), formula)
+    for cells in (
+        ["1.10", "1.100", "2.50", "042", "0042", "3.0", "3.00", "03", "3E0"],
+        ["1.1", "2.5", "42", "3"],
+    ):
+        database.check(model, pl.DataFrame({"k": [*cells, None]}))
+    database.check(model, pl.DataFrame({"k": [1.1, 2.5, 42, 3, None]}))
+
+
+@pytest.mark.parametrize(
+    "zones", [["Asia/Kolkata"], ["America/New_York"], ["Asia/Kolkata", "Etc/GMT+3", "UTC"]]
+)
+def test_times_with_their_own_offsets(database, zones):
+    moments = [datetime(2023, 10, 20, i % 3 * 11, tzinfo=ZoneInfo(zones[i % len(zones)])) for i in range(30)]
+    moments = [moment + timedelta(i) for i, moment in enumerate(moments)]
+    data = pl.DataFrame({"t": list(map(str, moments)), "y": np.sin(np.arange(30))})
+    spelled = [f"{t:%Y-%m-%dT%H:%M:%S%z}".replace("+0000", "Z").replace("-0300", "-03") for t in moments]
+    for formula in ("y ~ t + C(weekday(t)) + hour(t) + I(t >= '2023-11-01')", "y ~ C(t)", "y ~ 1 | t"):
+        model = od.fit(pl.concat([data] * 2), formula)
+        database.check(model, pl.DataFrame({"t": [*data["t"], *spelled, "2023-10-20", None]}))
+        instants = pl.DataFrame({"t": [moment.astimezone(UTC) for moment in moments]})
+        if database.dialect == "sqlite":  # it has no type for an instant
+            continue
+        if len(zones) == 1 or "|" in formula:
+            database.check(model, instants)
+        else:
+            database.load(instants, "t")
+            assert database.score(model, "t")["prediction"].count() == 0

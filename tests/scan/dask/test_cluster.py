@@ -211,6 +211,16 @@ def test_late_cells_start_the_work_again(client, tmp_path, monkeypatch):
     assert_same(there, here)
 
 
+def test_late_twins_offsets_and_bare_nas(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 150_000)
+    rows = [f'{i % 7},"1.1","{"ab"[i % 2]}",2024-01-01 0{i % 3}:00Z' for i in range(10_200)]
+    rows += ['5,"1.10","a",2024-01-01 07:00+05:30', '6,"1.1",NA,2024-01-01 00:00Z'] * 3
+    (path := tmp_path / "late.csv").write_text("\n".join(['"y","k","g","t"', *rows]))
+    there, here = (od.fit(path, "y ~ C(k) + g + hour(t)", scheduler=where) for where in (client, None))
+    assert (there.rank, there.n_dropped) == (4, 3)
+    assert_same(there, here)
+
+
 def test_a_dask_frame_is_computed_on_the_workers(client, data):
     dd, home = pytest.importorskip("dask.dataframe"), os.getpid()
 

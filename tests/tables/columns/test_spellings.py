@@ -242,6 +242,11 @@ def test_a_cell_with_a_value_is_not_called_missing(cell, formula):
     assert not re.search(r"--na|--decimal|--skip", str(caught.value))
 
 
+def test_a_flagged_first_row_is_no_row_of_units():
+    with pytest.raises(od.DataError, match=r"data row 1: '3\.2 b' is not a number\. Mend"):
+        fit(column(["3.2 b", *(i + 0.25 for i in range(30))]))
+
+
 def test_values_among_codes_or_late_numbers_are_not_called_missing():
     assert "--na" not in " ".join(fit(column(["1", "2", "3", "4+"] * 4)).notes)
     with pytest.raises(od.DataError, match=r"such as '<1'. Put a number in each"):

@@ -1,11 +1,11 @@
 """The year, month, weekday, hour and day of the year of dates, by the clocks of their zone.
 
-Times are days since 1970 in UTC. A column's zone says how they are written.
+Times are days since 1970 in UTC. Their own offsets, or else the column's zone, say how they are written.
 """
 
 import math
 from collections.abc import Collection
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
@@ -16,6 +16,7 @@ from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.tables.batch import whole_levels
+from ordinate.tables.columns.clocks import SEVERAL_ZONES
 
 CALENDAR = {"year": 0, "month": 12, "weekday": 7, "hour": 24, "dayofyear": 366}  # each one's period, if any
 DAY = 86_400  # seconds
@@ -48,7 +49,7 @@ class DatePart(Transform, Discrete):
 
     def value(self, scope: Scope) -> Floats:
         zone = scope.zone(self)
-        return part_of(self.function, scope.numbers(self.argument), zone)
+        return part_of(self.function, scope.numbers(self.argument), zone, scope.offsets(self.column))
 
     def levels(self, scope: Scope) -> Codes[str]:
         return Codes(*whole_levels(self.value(scope)))
@@ -57,11 +58,13 @@ class DatePart(Transform, Discrete):
         return tuple(sorted(labels, key=float))
 
 
-def part_of(function: str, days: Floats, zone: str | None) -> Floats:
+def part_of(function: str, days: Floats, zone: str | None, offsets: Floats | None = None) -> Floats:
     """One calendar function of days since 1970 in UTC. A missing date gives NaN."""
     known = np.abs(days) < _FARTHEST
     seconds = _whole_seconds(np.where(known, days, 0.0))
-    if zone and len(seconds):
+    if offsets is not None:
+        seconds += offsets.astype(np.int64)
+    elif zone and len(seconds):
         seconds += _offsets(seconds, zone)
     day = seconds // DAY
     if function == "hour":
@@ -82,6 +85,11 @@ def packed(days: Floats) -> Floats:
     dates = np.floor(np.nan_to_num(days)).astype(np.int64).astype("datetime64[D]")
     day = (dates - dates.astype("datetime64[M]")).astype(np.int64) + 1
     return np.asarray(10_000 * year + 100 * month + day)
+
+
+def offsets_in(zone: str | None, days: Floats) -> Ints:
+    """The zone's offset at each date, in seconds."""
+    return _offsets(_whole_seconds(np.where(np.abs(days) < _FARTHEST, days, 0.0)), zone or "UTC")
 
 
 def whole_years(low: float, high: float, zone: str | None) -> tuple[float, float]:
@@ -115,7 +123,7 @@ def _era_table(function: str) -> Ints:
 
 def zone_named(name: str | None) -> tzinfo:
     """From an IANA name, or a fixed offset such as +02:00."""
-    if name is None or name == "UTC":
+    if name is None or name in ("UTC", SEVERAL_ZONES):
         return UTC
     offset = name.removeprefix("UTC")
     if offset.startswith(("+", "-")):
@@ -123,10 +131,15 @@ def zone_named(name: str | None) -> tzinfo:
     return ZoneInfo(name)
 
 
-def local_label(label: str, zone: str) -> str:
-    """A level that is labelled in UTC, by the zone's clocks. An hour that they repeat gets its offset."""
+def local_label(label: str, zone: str | None, offset: float | None = None) -> str:
+    """A level that is labelled in UTC, by its own offset or else by the zone's clocks.
+
+    An hour that those repeat gets its offset.
+    """
     try:
         moment = datetime.fromisoformat(label).replace(tzinfo=UTC).astimezone(zone_named(zone))
+        if offset is not None and moment.utcoffset() != timedelta(seconds=offset):
+            moment = moment.astimezone(timezone(timedelta(seconds=offset)))
     except (ValueError, OverflowError):  # missing, or beyond the calendar
         return label
     if moment.fold:
@@ -146,6 +159,8 @@ def _offsets(seconds: Ints, zone: str) -> Ints:
 def offsets_between(zone: str, start: int, end: int) -> list[tuple[int, int]]:
     """Each second from which the zone has a new offset, with that offset. The first holds at `start`."""
     found = [(start, _offset_at(zone, start))]
+    if isinstance(zone_named(zone), timezone):  # a fixed offset
+        return found
     for span in range(start // _SPAN, end // _SPAN + 1):
         for second, offset in _changes(zone, span):
             if start < second < end and offset != found[-1][1]:

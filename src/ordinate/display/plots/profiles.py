@@ -22,7 +22,8 @@ from ordinate.formula.terms import term_columns, term_label
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.tables.columns.column_type import ColumnType, label_of
+from ordinate.tables.columns.clocks import offsets_name
+from ordinate.tables.columns.column_type import label_of
 from ordinate.text import near_or_known, quoted
 
 _MOST_RANKED = 400
@@ -44,7 +45,7 @@ class Profiler(Plotted):
         return only_in_parts(self.found._fit.design).difference(self.fit.layout.levels)
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
-        readings = {column: ColumnType(self.fit.design.kinds[column]) for column in frame.columns}
+        readings = {column: self.fit.design.reading(column) for column in frame.columns}
         return Batch(frame, readings, (), "the picture", 0, 0)
 
     def _raw(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -59,8 +60,12 @@ class Profiler(Plotted):
                     labels = tuple(label if label in known else MISSING for label in labels)
                 columns[column] = pl.Series(labels, dtype=pl.String).gather(codes)
             else:
-                columns[column] = values.fill_null(np.nan)
-        return with_parts(self.fit.design, self._batch(pl.DataFrame(columns))).frame
+                columns[column] = values.cast(pl.Float64).fill_null(np.nan)
+        offsets = {
+            name: rows[f"data:{name}"] for name in map(offsets_name, columns) if f"data:{name}" in rows
+        }
+        batch = self._batch(pl.DataFrame(columns))
+        return with_parts(self.fit.design, batch.holding(pl.DataFrame(columns | offsets))).frame.drop(offsets)
 
     @cached_property
     def raw(self) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The design in a model file."""
 
+import math
 from functools import partial
 
 from ordinate import limits
@@ -13,6 +14,7 @@ from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, pa
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as
+from ordinate.tables.columns.padding import Padding
 
 
 def stored_design(design: Design) -> schema.Design:
@@ -29,6 +31,8 @@ def stored_design(design: Design) -> schema.Design:
         frequency_weights=design.frequency,
         state={call: list(map(float, state)) for call, state in design.state.items()},
         constants=sorted(formula.constants),
+        own_clocks=sorted(design.own_clocks),
+        paddings={column: stored_as(schema.Padding, each) for column, each in design.paddings.items()},
         singles=sorted(design.float32_columns),
         packed_dates=sorted(design.packed_dates),
         pools=bool(formula.pooled),
@@ -73,6 +77,8 @@ def restored_design(saved: schema.Design) -> Design:
         frequency=saved.frequency_weights,
         orders={column: tuple(order) for column, order in saved.orders.items()},
         state={call: tuple(values) for call, values in saved.state.items()},
+        own_clocks=frozenset(saved.own_clocks),
+        paddings={column: restored_as(Padding, each) for column, each in saved.paddings.items()},
         float32_columns=frozenset(saved.singles),
         packed_dates=frozenset(saved.packed_dates),
         is_searched=saved.all_hats,
@@ -87,6 +93,10 @@ def check_design(design: Design) -> None:
     for column, need in first_needs(design.formula, design.weights).items():
         require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
     require(all(design.kinds[column] == "date" for column in design.packed_dates), "the packed dates")
+    require(all(design.kinds[column] == "date" for column in design.own_clocks), "a clock")
+    for column, padding in design.paddings.items():
+        are_numbers = all(math.isfinite(float(name)) for name in padding.lone)
+        require(are_numbers and design.kinds[column] in ("number", "text"), f"the padding of {column!r}")
     for name, part in parts_in(design).items():
         require(design.kinds[part.column] == "date", f"the type of the column in {name}")
     for name, call in design.learned_calls.items():

@@ -23,6 +23,8 @@ def _from_format_2(document: dict[str, Any]) -> None:
     document["model"]["design"]["compares_exactly"] = True
     document["model"]["design"]["packed_dates"] = []
     document["model"]["design"] |= {"shrinks_trends": True, "is_auto": False}
+    # Times with offsets went by UTC, and labels by their values.
+    document["model"]["design"] |= {"own_clocks": [], "paddings": {}}
     for part in (document["model"], *document["model"]["fits"]):
         part["notes"] = [{"kind": _kind_by_wording(text), "text": text} for text in part["notes"]]
     for fit in document["model"]["fits"]:

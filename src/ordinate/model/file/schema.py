@@ -25,6 +25,13 @@ class Bordered(Struct):
     links: Matrix
 
 
+class Padding(Struct):
+    width: Annotated[int, Meta(ge=1, le=1000)]
+    decimals: Annotated[int, Meta(ge=0, le=1000)]
+    is_mixed: bool
+    lone: tuple[str, ...]
+
+
 class Design(Struct):
     formula: str
     terms: list[list[str]]
@@ -39,6 +46,8 @@ class Design(Struct):
     fills: dict[str, float] | None
     constants: list[str]
     zones: dict[str, str]
+    own_clocks: list[str]
+    paddings: dict[str, Padding]
     singles: list[str]
     packed_dates: list[str]
     pools: bool

@@ -45,10 +45,10 @@ def as_trained(design: Design, data: Any) -> Any:
 
 
 def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:
-    needs: dict[str, Need] = {column: design.kinds.get(column, "label") for column in labels}
+    needs = {column: design.need(column) for column in labels}
     needs.update(design.needs(outcomes))
     if weights and design.weights and not design.frequency:
-        needs |= {column: design.kinds[column] for column in columns_in(design.weights.node)}
+        needs |= {column: design.need(column) for column in columns_in(design.weights.node)}
     return needs
 
 
@@ -73,7 +73,7 @@ def table_for(
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
     table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
-    needs |= {column: design.kinds.get(column, "label") for column in if_present if table.has(column)}
+    needs |= {column: design.need(column) for column in if_present if table.has(column)}
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}
     table.select(needs, keep)

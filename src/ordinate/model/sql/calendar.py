@@ -10,11 +10,22 @@ _YEAR_1800, _YEAR_2100 = -62_091 * DAY, 47_482 * DAY  # no zone changed its cloc
 _MARCH_OF_YEAR_0 = -719_468  # in days since 1970
 
 
-def part_of(s: Stages, function: str, days: Sql, zone: str | None) -> Sql:
-    """The twin of `design.functions.calendar.part_of`."""
+def _whole_seconds(s: Stages, days: Sql) -> Sql:
     nearest = s.let(s.call("FLOOR", s.apply(s.apply(days, "*", DAY), "+", 0.5)))
-    seconds = s.let(s.apply(nearest, "-", truth(s, s.apply(s.apply(nearest, "/", DAY), ">", days))))
-    if zone:
+    return s.let(s.apply(nearest, "-", truth(s, s.apply(s.apply(nearest, "/", DAY), ">", days))))
+
+
+def offset_in(s: Stages, zone: str, days: Sql) -> Sql:
+    seconds = _whole_seconds(s, days)
+    return s.apply(_local(s, seconds, zone), "-", seconds)
+
+
+def part_of(s: Stages, function: str, days: Sql, zone: str | None, offset: Sql = None) -> Sql:
+    """The twin of `design.functions.calendar.part_of`."""
+    seconds = _whole_seconds(s, days)
+    if offset is not None:
+        seconds = s.let(s.apply(seconds, "+", offset))
+    elif zone:
         seconds = s.let(_local(s, seconds, zone))
     day, second = _divided(s, seconds, DAY)
     if function == "hour":

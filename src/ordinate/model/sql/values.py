@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sqlglot import exp
 
 from ordinate.design.bases.polynomial import Polynomial
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.expressions import compared_number
+from ordinate.design.expressions import clock_seconds, compared_label, compared_number
 from ordinate.design.float32 import SIZES, cell_column, nearest_float32
-from ordinate.design.functions.calendar import CALENDAR, DatePart
+from ordinate.design.functions.calendar import CALENDAR, DAY, DatePart
 from ordinate.design.functions.choices import Extreme
 from ordinate.design.functions.cut import Cut
 from ordinate.design.functions.kinds import Basis
@@ -24,10 +25,12 @@ from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
 from ordinate.formula.parser import COMPARISONS
 from ordinate.model.sql import functions
-from ordinate.model.sql.calendar import part_of
+from ordinate.model.sql.calendar import offset_in, part_of
 from ordinate.model.sql.functions import power, quotient, remainder, trimmed, truth
 from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text, try_cast
+from ordinate.model.sql.written import clock_and_offset, is_name
+from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.spellings import MICROSECONDS_A_DAY
 
 ByLevel = Mapping[str, Sql]
@@ -37,6 +40,7 @@ _FLOATS = ("DOUBLE", "FLOAT", "real", "double precision")  # as the three databa
 _TEXTS = ("VARCHAR", "text", "character varying", "character")
 _DURATIONS = ("INTERVAL", "interval")
 _TIMES = ("TIME", "TIME_NS", "TIME WITH TIME ZONE", "time without time zone", "time with time zone")
+_INSTANTS = ("TIMESTAMP WITH TIME ZONE", "timestamp with time zone")  # which keep no offset
 _JULIAN_1970 = 2440587.5
 _CHAIN = 12  # operators applied before the result is given a name, to keep the tree shallow
 
@@ -90,7 +94,7 @@ class Values:
     def _unpacked(self, column: str) -> Sql:
         """20220131, as a number or as text, becomes a date. So does the text of a column of real dates."""
         s = self.s
-        cell = s.let(s.call("NULLIF", trimmed(s, self._as_text(column)), text("")))
+        cell = self._trimmed(column)
 
         def part(start: int, length: int) -> Sql:
             return s.call("SUBSTR", cell, exp.Literal.number(start), exp.Literal.number(length))
@@ -103,10 +107,48 @@ class Values:
         day = s.call("DATE", s.call("JULIANDAY", iso))
         return s.case([(s.apply(s.call("INSTR", iso, day), "==", 1), iso)])
 
+    def _trimmed(self, column: str) -> Sql:
+        return self.s.let(self.s.call("NULLIF", trimmed(self.s, self._as_text(column)), text("")))
+
+    def _instant(self, column: str) -> Sql:
+        """The days of a time that may be text with an offset. Every type is read by way of its text."""
+        s = self.s
+        clock, offset = clock_and_offset(s, self._trimmed(column))
+        if s.dialect == "sqlite":
+            days = s.apply(s.call("JULIANDAY", clock), "-", _JULIAN_1970)
+            ticks = s.call("ROUND", s.apply(days, "*", 864e5))
+            return s.apply(s.apply(ticks, "-", s.apply(offset, "*", 1000)), "/", 864e5)
+        seconds = cast(s.call("DATE_PART", text("epoch"), cast(clock, "timestamp")), "double")
+        return s.apply(s.apply(seconds, "-", offset), "/", DAY)
+
+    def offset(self, column: str) -> Sql:
+        """The twin of `Evaluator.offsets`."""
+        if column not in self.design.own_clocks:
+            return None
+        s, zone = self.s, self.design.zones.get(column, "UTC")
+        is_several = zone == SEVERAL_ZONES
+        usual = 0 if zone == "UTC" or is_several else offset_in(s, zone, self._filled(column))
+        is_instant = s.let(truth(s, self._has_type(column, _INSTANTS)))
+        lost = [
+            (is_null(self.cell(column)), usual),
+            (s.apply(is_instant, "==", 1), exp.Null() if is_several else usual),
+        ]
+        return s.let(s.case(lost, clock_and_offset(s, self._trimmed(column))[1]))
+
+    def _by_clock(self, column: str) -> Sql:
+        """The days that a time's own clock shows. Whole microseconds keep equal times equal."""
+        s = self.s
+        ticks = s.call("ROUND", s.apply(self._filled(column), "*", MICROSECONDS_A_DAY))
+        return s.let(
+            s.apply(s.apply(ticks, "+", s.apply(self.offset(column), "*", 1e6)), "/", MICROSECONDS_A_DAY)
+        )
+
     def _read(self, column: str) -> Sql:
         s, raw, kind = self.s, source(column), self.design.kinds[column]
-        if kind == "text":
-            return s.call("NULLIF", trimmed(s, self._as_text(column)), text(""))
+        if kind == "text" and column not in self.design.paddings:
+            return self._trimmed(column)
+        if column in self.design.own_clocks and column in self.design.zones:
+            return self._instant(column)
         if kind == "boolean":  # the only reading that suits booleans, integers and text alike
             words = s.call("LOWER", trimmed(s, cast(raw, "text")))
             return s.case(((text(word), value) for word, value in _TRUTHS.items()), of=words)
@@ -136,7 +178,7 @@ class Values:
         if call := self.design.derived.get(column):
             return LEVELS[call.function](self, call, results, otherwise)
         cell = self.cell(column)
-        if self.design.kinds[column] == "text":
+        if self.design.kinds[column] == "text" and column not in self.design.paddings:
             key = s.call("COALESCE", cell, text(MISSING_LEVEL)) if fill else cell
             # SQLite cannot normalise, so both common spellings of an accent are listed.
             spellings = (
@@ -145,12 +187,39 @@ class Values:
                 for spelling in dict.fromkeys([label, unicodedata.normalize("NFD", label)])
             )
             return s.case(spellings, otherwise, of=key)
-        labels = [label for label in results if label != MISSING_LEVEL]
-        known = [(self._level(column, label, local), results[label]) for label in labels]
-        found = s.case(known, otherwise, of=cell) if known else s.double(otherwise)
+        rest = {label: result for label, result in results.items() if label != MISSING_LEVEL}
+        if column in self.design.paddings:
+            found = self._by_padded_label(column, rest, otherwise)
+        else:
+            found = otherwise
+            if local and column in self.design.own_clocks:
+                times = {label: clock_seconds(label) for label in rest}
+                known = [(time / DAY, rest.pop(label)) for label, time in times.items() if time is not None]
+                found = self._chosen(self._by_clock(column), known, found)
+            found = self._chosen(cell, [(self._level(column, x, local), rest[x]) for x in rest], found)
         if fill and MISSING_LEVEL in results:
             return s.case([(is_null(cell), results[MISSING_LEVEL])], found)
         return found
+
+    def _chosen(self, key: Sql, known: Sequence[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
+        return self.s.case(known, otherwise, of=key) if known else self.s.double(otherwise)
+
+    def _by_padded_label(self, column: str, results: ByLevel, otherwise: Sql) -> Sql:
+        """Text that is a name is looked up as it is spelled, and any other cell by its value."""
+        s, padding, cell = self.s, self.design.paddings[column], self.cell(column)
+        is_text = s.apply(s.let(truth(s, self._has_type(column, _TEXTS))), "==", 1)
+        spelled = self._trimmed(column)
+        labels = pl.Series(list(results), dtype=pl.String)
+        is_word = labels.cast(pl.Float64, strict=False).is_null()  # a formula may compare with one
+        names = dict.fromkeys(labels.filter(padding.are_names(labels) | is_word))
+        by_name = [(text(name), results[name]) for name in names]
+        by_value = [(float(label), result) for label, result in results.items() if label not in names]
+        name = s.let(s.case([(s.apply(is_text, "&", is_name(s, spelled, padding)), spelled)]))
+        if padding.lone:
+            typed = s.case(((float(lone), text(lone)) for lone in padding.lone), of=cell)
+            name = s.let(s.case([(is_text, name)], typed))
+        value = s.let(s.case([(is_null(name), cell)]))
+        return self._chosen(name, by_name, self._chosen(value, by_value, otherwise))
 
     def _level(self, column: str, label: str, local: bool) -> float:
         try:
@@ -224,7 +293,11 @@ class Values:
                 if self.design.kinds[column] == "text":
                     same = float(sign == "==")
                     fill = column in self.design.imputed
-                    return self.lookup(column, {side.value: same}, 1 - same, fill=fill)
+                    label = compared_label(side.value, self.design.paddings.get(column))
+                    return self.lookup(column, {label: same}, 1 - same, fill=fill)
+                if column in self.design.own_clocks and (seconds := clock_seconds(side.value)) is not None:
+                    operands.append(self.s.apply(self.s.apply(seconds, "-", self.offset(column)), "/", DAY))
+                    continue
                 operands.append(compared_number(side.value, column, self.design))
             else:
                 operands.append(side.value if isinstance(side, Constant) else self.unbounded(side))
@@ -283,7 +356,9 @@ def _built_in(v: Values, call: Function) -> Sql:
 
 
 def _date_part(v: Values, call: DatePart) -> Sql:
-    return part_of(v.s, call.function, v.argument(call), v.design.zones.get(call.column))
+    return part_of(
+        v.s, call.function, v.argument(call), v.design.zones.get(call.column), v.offset(call.column)
+    )
 
 
 def _extreme(v: Values, call: Extreme) -> Sql:

@@ -1,19 +1,17 @@
 """How a column is read, and the conversion of raw cells under such a reading."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 import polars as pl
 
 from ordinate.tables.columns import spellings
+from ordinate.tables.columns.padding import Padding
 from ordinate.tables.sources.marks import unmarked
 
 Kind = Literal["number", "boolean", "date", "text"]
-
-Need = Kind | Literal["any", "numeric", "label"]
-"""What a column must be: one kind, anything, anything but text, or anything that keeps its values apart."""
 
 EXACT_INTEGERS = 2.0**53
 PACKED_DATE = "%Y%m%d"
@@ -28,6 +26,15 @@ class ColumnType:
     declared: bool = False  # the source itself calls it a category
     note: str | None = None
     zone: str | None = None  # of a date that has one; its numbers are still days since 1970 in UTC
+    own_clock: bool = False  # each time has its own offset, and the zone serves only those that have lost it
+    padding: Padding | None = None  # of labels that the source has as text, and that are all numbers
+
+
+PlainNeed = Kind | Literal["any", "numeric", "label"]
+"""What a column must be: one kind, anything, anything but text, or anything that keeps its values apart."""
+
+Need = PlainNeed | ColumnType
+"""A later table may be given a reading from training, whose clock and padding then hold."""
 
 
 def label_of(value: float, kind: Kind) -> str:
@@ -62,6 +69,12 @@ def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
     return cells.set(cells.is_in(["", *na]).fill_null(False), None)
 
 
+def numerals(raw: pl.Series, reading: ColumnType) -> pl.Series:
+    """Numbers as they are written, but with a point for the decimal mark."""
+    cells = as_text(raw).str.strip_chars()
+    return cells.str.replace_many({",": ".", ".": ","}) if reading.spelling == "," else cells
+
+
 def parse(cells: pl.Series, reading: ColumnType) -> pl.Series:
     if reading.kind == "date":
         if reading.spelling == PACKED_DATE:  # a float's spelling will do, but not 2022131
@@ -75,7 +88,7 @@ def parse(cells: pl.Series, reading: ColumnType) -> pl.Series:
 def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series | None:
     """Return doubles or text, or None if some cell does not fit the reading."""
     if reading.kind == "text":
-        return as_text(raw)
+        return _labels(raw, reading, reading.padding, na) if reading.padding else as_text(raw)
     is_spelled_date = reading.kind == "date" and reading.spelling and raw.dtype.is_numeric()
     if (kind := kind_of(raw.dtype)) and not is_spelled_date:
         if raw.dtype.is_temporal():
@@ -86,6 +99,8 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
             values = raw if raw.dtype == pl.Float64 else raw.cast(pl.Float64)
         if (kind == "date") != (reading.kind == "date") and raw.null_count() < len(raw):
             return None
+    elif (plain := _plain_numbers(raw, reading)) is not None:
+        values = plain
     else:
         cells = tidied(raw, na)
         values = parse(cells, reading)
@@ -96,3 +111,26 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
         codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
         return values.set(values.is_in(codes).fill_null(False), None) if codes else values
     return values
+
+
+def _plain_numbers(raw: pl.Series, reading: ColumnType) -> pl.Series | None:
+    """Labels come as text, to show their zeros. Most need no tidying, which would double the work."""
+    if not reading.padding or reading.spelling or raw.dtype != pl.String:
+        return None
+    values = raw.cast(pl.Float64, strict=False)
+    return values if values.count() == raw.count() else None
+
+
+def _labels(raw: pl.Series, reading: ColumnType, padding: Padding, na: Sequence[str]) -> pl.Series | None:
+    """Each number's label, which is its own spelling if that makes it a name."""
+    values = convert(raw, replace(reading, kind="number"), na)
+    if values is None:
+        return None
+    values, is_typed = values.fill_nan(None), kind_of(raw.dtype) is not None
+    labels = {value: label_of(value, "number") for value in values.drop_nulls().unique()}
+    labels |= {float(name): name for name in padding.lone if is_typed}
+    found = values.replace_strict(labels, default=None, return_dtype=pl.String)
+    if is_typed:
+        return found
+    cells = numerals(raw, reading)
+    return cells.zip_with(padding.are_names(cells) & values.is_not_null(), found)

@@ -219,7 +219,10 @@ class Decision:
         early = self.evidence.filter(~fits, pl.col("row") < start)
         if early.is_empty() or (early["last"] > start).any():
             return ""
-        return self.reader.preamble.advice(early.select(pl.max("last")).item())
+        preamble = self.reader.preamble
+        beside_data = early.filter(pl.col("last") > preamble.rows)["cell"]
+        has_values = not all(map(spellings.may_mean_missing, beside_data))
+        return "" if has_values else preamble.advice(early.select(pl.max("last")).item())
 
     def _footer(self, fits: pl.Series) -> str:
         """Advice for where no cell fits after the first that does not."""

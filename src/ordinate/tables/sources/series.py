@@ -69,8 +69,10 @@ def _from_objects(values: Any) -> pl.Series:
         return _as_floats(items)
     if all_are(datetime) and all(item.tzinfo for item in items if item):
         zones = {_zone_name(zone) for zone in {id(i.tzinfo): i.tzinfo for i in items if i}.values()}
+        if len(zones) > 1:  # only text holds an offset for each cell
+            return pl.Series([item and _with_offset(item) for item in items], dtype=pl.String)
         times = [item and item.astimezone(UTC).replace(tzinfo=None) for item in items]
-        return in_zone(pl.Series(times, dtype=pl.Datetime("us")), zones.pop() if len(zones) == 1 else "UTC")
+        return in_zone(pl.Series(times, dtype=pl.Datetime("us")), zones.pop())
     if all_are(timedelta):
         return pl.Series(items, dtype=pl.Duration("us"))
     if pandas and (all_are(pandas.Period) or all_are(pandas.Interval)):
@@ -85,6 +87,12 @@ def _from_objects(values: Any) -> pl.Series:
         if "Object" not in str(series.dtype):
             return series
     return pl.Series([None if item is None else str(item) for item in items], dtype=pl.String)
+
+
+def _with_offset(time: datetime) -> str:
+    """An offset of old that is not whole minutes has no spelling that is read back."""
+    is_odd = (time.utcoffset() or timedelta()).total_seconds() % 60
+    return (time.astimezone(UTC) if is_odd else time).isoformat()
 
 
 def _as_floats(items: Sequence[Any]) -> pl.Series:

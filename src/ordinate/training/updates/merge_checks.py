@@ -6,6 +6,7 @@ from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.tables.columns.padding import Padding
 from ordinate.text import as_typed, listed, quoted
 from ordinate.training.results import members, shared_design
 from ordinate.training.updates.recovery import recovered_estimator
@@ -30,9 +31,14 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
     if (a.weights, a.frequency) != (b.weights, b.frequency):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
-    if column := next((c for c in columns if a.kinds[c] != b.kinds[c]), None):
+    paddings = {c: {a.paddings[c], b.paddings[c]} for c in columns if c in a.paddings and c in b.paddings}
+    if column := next((c for c, both in paddings.items() if len(both - {Padding()}) > 1), None):
+        return f"the levels of {quoted(column)} are padded with zeros in different ways. {advice}"
+    unlike = (c for c in columns if len(paddings.get(c, ())) != 1)  # one padding gives the same labels
+    if column := next((c for c in unlike if a.kinds[c] != b.kinds[c]), None):
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
-    if column := next((c for c in columns if a.zones.get(c) != b.zones.get(c)), None):
+    zoned = (c for c in columns if c not in a.own_clocks & b.own_clocks)
+    if column := next((c for c in zoned if a.zones.get(c) != b.zones.get(c)), None):
         return f"{quoted(column)} has different time zones in them. {advice}"
     if a.compares_exactly != b.compares_exactly:
         compared = set().union(*(compared_columns(f.node) for f in (*a.factors, *a.formula.responses)))

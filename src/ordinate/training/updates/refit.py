@@ -71,7 +71,11 @@ def update(
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
     if new.moments is None:
         notes.append(f"No rows were added: {table.name} has none to use.")
-    return _refitted([model], _with_terms_of(new.design, old) + new, [_source(model), table.name], notes)
+    kinds = {c: reading.kind for c, reading in table.column_types.items()} if isinstance(table, Table) else {}
+    total = _with_terms_of(new.design, old) + new
+    return _refitted(
+        [model], replace(total, design=total.design.widened(kinds)), [_source(model), table.name], notes
+    )
 
 
 def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, list[str]]]:
@@ -169,6 +173,8 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     parts = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     total = reduce(lambda older, newer: _discounted(older, forget) + newer, parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
+    for model in models:
+        total = replace(total, design=total.design.widened(shared_design(model).kinds))
     return _refitted(list(models), total, list(map(_source, models)), notes)
 
 
