@@ -103,3 +103,5 @@ def test_a_model_of_format_2_compares_as_it_did(tmp_path):
         )
     with pytest.raises(od.OptionError, match=r"compared the 32-bit 'dose' exactly.*--like"):
         od.merge(model, od.fit(SINGLES, model.formula, where="dose != 0.7"))
+    merged = od.merge(model, od.fit(SINGLES[:30], model.formula, where="dose != 0.7", like=model))
+    assert merged.estimates == close(expected["updated"], 1e-12)

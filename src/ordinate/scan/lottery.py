@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, unique
 
 import numpy as np
@@ -76,7 +76,7 @@ class RowSample:
     def of(batch: Batch, size: int, seed: int) -> RowSample:
         scores = np.full(batch.frame.height, np.nan)
         scores[batch.rows - batch.first_row] = row_uniforms(batch.rows, seed)
-        like = Batch(batch.frame.clear(), batch.column_types, batch.na, batch.source, 0, 0)
+        like = replace(batch.holding(batch.frame.clear()), first_row=0, first_row_in_source=0)
         return RowSample(Top.of(batch.frame, scores, size), like)
 
     def __add__(self, later: RowSample) -> RowSample:

@@ -117,6 +117,9 @@ def fit(
     text = str(formula) if target is None else formula_for(target, template)
     data = as_trained(template, data) if template else data
     binding = Binding(data, [text], weights, frequency_weights, request, needs)
+    if template and (where := binding.sample.where):  # it must choose rows as that model's filter does
+        where = replace(where, compares_exactly=template.compares_exactly)
+        binding.sample = replace(binding.sample, where=where)
     spec = Spec.of(request, template or binding.designs()[0])
 
     def attempt(scanner: Scanner) -> Model | Models:
