@@ -36,7 +36,8 @@ class Design:
     own_clocks: frozenset[str] = frozenset()  # the dates that go by each cell's offset; see `ColumnType`
     paddings: Mapping[str, Padding] = field(default_factory=dict)  # of the labels that were numbers in text
     float32_columns: frozenset[str] = frozenset()
-    compares_exactly: bool = False  # as formats 1 and 2 did: a 32-bit 0.2 is above 0.2
+    # As formats 1 and 2 did: a 32-bit 0.2 is above 0.2, and data is opened as a `Format2Source`.
+    reads_as_format_2: bool = False
     is_auto: bool = False  # whether `--auto` chose its terms
     is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.

@@ -143,7 +143,7 @@ class Evaluator:
         """Its values as they are to be compared with these: 32-bit cells keep the boundaries."""
         column = cell_column(node)
         is_float32 = column in self.batch.float32_columns or column in self.design.float32_columns
-        if self.design.compares_exactly or not is_float32:
+        if self.design.reads_as_format_2 or not is_float32:
             return values
         return reduce(snapped, boundaries, values)
 

@@ -28,7 +28,7 @@ class RowFilter:
     zones: Mapping[str, str] = field(default_factory=dict, compare=False)  # as they were at the fit
     packed_dates: frozenset[str] = field(default=frozenset(), compare=False)
     float32_columns: frozenset[str] = field(default=frozenset(), compare=False)
-    compares_exactly: bool = field(default=False, compare=False)
+    reads_as_format_2: bool = field(default=False, compare=False)
 
     @classmethod
     def parse(cls, text: str, constants: Collection[str] = ()) -> Self:
@@ -67,7 +67,7 @@ class RowFilter:
             kinds,
             zones=self.zones,
             float32_columns=self.float32_columns,
-            compares_exactly=self.compares_exactly,
+            reads_as_format_2=self.reads_as_format_2,
             packed_dates=self.packed_dates,
         )
         truths = _ThreeValuedLogic(design, batch).numbers(self.condition.node)

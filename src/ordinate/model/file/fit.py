@@ -196,5 +196,5 @@ def _filter(text: str, design: Design) -> RowFilter:
         zones=design.zones,
         float32_columns=design.float32_columns,
         packed_dates=design.packed_dates,
-        compares_exactly=design.compares_exactly,
+        reads_as_format_2=design.reads_as_format_2,
     )

@@ -20,7 +20,7 @@ def migrate(document: dict[str, Any]) -> None:
 
 
 def _from_format_2(document: dict[str, Any]) -> None:
-    document["model"]["design"]["compares_exactly"] = True
+    document["model"]["design"]["reads_as_format_2"] = True
     document["model"]["design"]["packed_dates"] = []
     document["model"]["design"] |= {"shrinks_trends": True, "is_auto": False}
     # Times with offsets went by UTC, and labels by their values.

@@ -56,7 +56,7 @@ class Design(Struct):
     is_auto: bool
     all_hats: bool
     shrinks_trends: bool
-    compares_exactly: bool
+    reads_as_format_2: bool
     target: str | None
 
 

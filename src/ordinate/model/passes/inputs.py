@@ -41,7 +41,7 @@ def matrix_table(design: Design, matrix: Any, responses: Any = None, weights: An
 
 def as_trained(design: Design, data: Any) -> Any:
     """The data, to be read as the model's training rows were."""
-    return Format2Source.of(data) if design.compares_exactly else data
+    return Format2Source.of(data) if design.reads_as_format_2 else data
 
 
 def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:

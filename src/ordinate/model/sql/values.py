@@ -308,7 +308,7 @@ class Values:
         """Of the columns that were not 32-bit floats at the fit, only DuckDB hands any over as such."""
         s, column = self.s, cell_column(node)
         was_float32 = column in self.design.float32_columns
-        if column is None or self.design.kinds[column] != "number" or self.design.compares_exactly:
+        if column is None or self.design.kinds[column] != "number" or self.design.reads_as_format_2:
             return value
         inexact = [x for x in boundaries if not isinstance(x, float) or nearest_float32(x) != x]
         if not inexact or not (was_float32 or s.dialect == "duckdb"):

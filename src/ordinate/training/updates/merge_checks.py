@@ -40,7 +40,7 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
     zoned = (c for c in columns if c not in a.own_clocks & b.own_clocks)
     if column := next((c for c in zoned if a.zones.get(c) != b.zones.get(c)), None):
         return f"{quoted(column)} has different time zones in them. {advice}"
-    if a.compares_exactly != b.compares_exactly:
+    if a.reads_as_format_2 != b.reads_as_format_2:
         compared = set().union(*(compared_columns(f.node) for f in (*a.factors, *a.formula.responses)))
         if column := min(a.float32_columns & b.float32_columns & compared, default=None):
             return (
