@@ -118,7 +118,7 @@ def fit(
     data = as_trained(template, data) if template else data
     binding = Binding(data, [text], weights, frequency_weights, request, needs)
     if template and (where := binding.sample.where):  # it must choose rows as that model's filter does
-        where = replace(where, compares_exactly=template.compares_exactly)
+        where = replace(where, reads_as_format_2=template.reads_as_format_2)
         binding.sample = replace(binding.sample, where=where)
     spec = Spec.of(request, template or binding.designs()[0])
 
