@@ -149,7 +149,12 @@ def fit_design(
 def fit_recipe(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
     """On the rows that settled the recipe, or on some of them."""
     if recipe.design.target:
-        recipe, context = yield from choose_log(recipe, spec, context, fit_recipe)
+        recipe, context = yield from choose_log(recipe, spec, context, _fit_chosen)
+    return (yield from _fit_chosen(recipe, spec, context))
+
+
+def _fit_chosen(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
+    """With the response as it stands."""
     design, notes = yield from prepared(recipe, spec, context.sample)
     return (yield from _fit_learned(design, spec, context.noting(*notes)))
 

@@ -173,3 +173,12 @@ def test_monthly_text_that_is_left_out_gets_advice_that_works():
     data = DATA.with_columns(odd=pl.Series([f"{2000 + i // 12}-{1 + i % 12:02}" for i in range(N)]))
     assert "pass --date-format %Y-%m." in said(od.fit(data, **QUICK))
     assert "smooth(odd)[1]" in od.fit(od.Source(data, date_format="%Y-%m"), **QUICK).estimates
+
+
+@pytest.mark.parametrize("options", [{"loss": od.Huber()}, {"penalty": od.Ridge()}])
+def test_a_category_too_large_for_the_estimator_is_left_out(options):
+    x, noise = np.random.default_rng(0).normal(size=(2, 9000))
+    data = {"x": x, "odd": [f"k{i % 4500}" for i in range(9000)], "y": x + noise}
+    model = od.fit(data, target="y", **options)
+    assert "'odd' is left out" in said(model) and "absorb" not in said(model)
+    assert model.details["held_out_rmse"] == pytest.approx(1, rel=0.1)

@@ -132,12 +132,14 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
         x, columns = vstack(blocks), task.columns.chosen(layout.keys)
         return SparseData(x, np.concatenate(y), np.concatenate(weights), None, None, columns, task.seed)
     if cells > limits.WIDE_CELLS or n > limits.MOMENT_COLUMNS:
+        large = [column for column, levels in layout.levels.items() if 10 * len(levels) > len(layout.keys)]
+        fewer = "merge rare levels" if layout.design.target else "absorb a category"
         raise LimitError(
             f"The design has {n:,.0f} rows and {len(layout.keys):,} columns. "
             f"The limits are {limits.MOMENT_COLUMNS:,} columns; or, for a wider "
             f"one, {limits.MOMENT_COLUMNS:,} rows and {limits.WIDE_CELLS:,} cells. "
-            "Use fewer columns, or absorb a category. For ridge of a given strength, --solver sgd also works."
-        )
+            f"Use fewer columns, or {fewer}. For ridge of a given strength, --solver sgd also works."
+        ).about(max(large, key=lambda column: len(layout.levels[column]), default=None))
     pieces = yield partial(_dense_rows, layout, task.sample, task.response, folds)
     return DenseData(*map(np.concatenate, pieces))
 

@@ -234,7 +234,7 @@ def _naming_the_widest_term(design: Design) -> Iterator[None]:
         ways = ["use fewer terms"]
         if column := next(filter(None, map(design.category, term)), None):
             problem += f" {quoted(term_label(term))} alone has {sizes.max():,} levels or more."
-            ways = ["leave it out if it is an identifier"]
+            ways = ["merge its rare levels" if design.target else "leave it out if it is an identifier"]
             if len(term) == 1 and not (design.formula.groupings or design.target):
                 ways.append(f"absorb it, as in y ~ x | {written(column)}")
-        raise TooWide(problem, f"You can {', or '.join(ways)}.") from None
+        raise TooWide(problem, f"You can {', or '.join(ways)}.").about(column) from None

@@ -200,8 +200,7 @@ def _trial_fits(
 
     training = context.as_trial(thinned(0, share * count))
     held = thinned(1, (1 - share) * count)
-    plain = [replace(recipe, design=replace(recipe.design, target=None)) for recipe in recipes]
-    plans = [fit(recipe, spec.only_scored(), training) for recipe in plain]
+    plans = [fit(recipe, spec.only_scored(), training) for recipe in recipes]
     try:
         fits = yield from together(plans)
     except (DataError, FormulaError):  # too few rows for these options; any other fault will come up again
@@ -213,7 +212,7 @@ def _trial_fits(
 
 def _errors(predictor: Predictor, sample: Sample) -> Plan[ErrorSums | None]:
     tally = yield partial(score_batch, predictor, sample)
-    return (tally.original or tally.errors) if tally else None
+    return tally.errors if tally else None
 
 
 def _chosen_design(errors: Sequence[float]) -> int:
