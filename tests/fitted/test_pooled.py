@@ -251,7 +251,8 @@ def test_an_unseen_level_gets_the_average_and_a_wider_interval(interval):
     rows = model.predict(pl.concat([DATA[3], NEW[3]]), interval=interval)
     assert [rows["prediction"][1]] == near(r["predictions"][3])
     seen, unseen = rows["upper"] - rows["lower"]
-    assert unseen / seen == pytest.approx(np.hypot(1, r["spreads"]["even"] / model.sigma), rel=0.15)
+    known = np.hypot(1, r["spreads"]["even"] / model.sigma)  # were the spread of these 8 levels certain
+    assert known < unseen / seen < known * (1 + 1 / 8) ** 0.5 * stats.t.ppf(0.975, 6) / 1.96
 
 
 def test_held_out_groups_get_the_average():

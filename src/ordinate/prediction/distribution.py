@@ -25,13 +25,14 @@ class Predictive:
 
     mean: Floats
     scale: Floats
-    df: float
+    df: Floats | float  # one for each row only where unseen pooled levels make them differ
     logged: bool = False
 
     @property
     def std(self) -> Floats:
         """The standard deviation, which is infinite at two degrees of freedom or fewer."""
-        return self.scale * (np.sqrt(self.df / (self.df - 2)) if self.df > 2 else np.inf)
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.scale * np.sqrt(self.df / np.maximum(self.df - 2, 0)))
 
     def quantile(self, probability: ArrayLike) -> Floats:
         """The value that each response falls below with this probability. Several give a column each."""
@@ -40,7 +41,7 @@ class Predictive:
         shares = _numbers("probability", probability)
         if not ((shares > 0) & (shares < 1)).all():
             raise OptionError(f"The probability is {probability!r}. Give numbers between 0 and 1.")
-        values = np.asarray((self.mean + np.multiply.outer(stdtrit(self.df, shares), self.scale)).T)
+        values = np.asarray((self.mean + stdtrit(self.df, shares[..., None]) * self.scale).T)
         with np.errstate(over="ignore"):
             return np.exp(values) if self.logged else values
 

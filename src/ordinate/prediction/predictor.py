@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,7 @@ from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
+from ordinate.prediction.new_levels import with_doubt_in_spreads
 from ordinate.prediction.novelty import note_novelty, note_unsettled
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
@@ -70,7 +71,7 @@ class Predictor:
         """The columns that it gives on the fitted scale."""
         if self.interval is None:
             return ["prediction"]
-        return ["prediction", "scale"] if self.interval == "scale" else ["prediction", "lower", "upper"]
+        return ["prediction", "df", "scale"] if self.interval == "scale" else ["prediction", "lower", "upper"]
 
     @property
     def parts(self) -> list[str]:
@@ -179,6 +180,9 @@ class Predictor:
     def _why_unsure(self, fit: Fit | StackedFits) -> str:
         if isinstance(fit, StackedFits):
             return _NO_NOISE
+        spreads = fit.solution.shrinkage.estimated_spreads if fit.solution.shrinkage else ()
+        if fit.random_effects and not all(spread.df for spread in spreads):
+            return "the other terms explain the pooled levels in full, so the spread of new ones is unknown"
         if not (fit.robust or fit.levels.has_leverages or self.interval == "conformal"):
             return TOO_MANY_LEVELS
         if not (fit.robust and fit.levels) or self.interval == "conformal":
@@ -265,14 +269,18 @@ class Predictor:
             return [centre, *contributions(fit, applied)] if self.explains else [centre]
         if self._refusal(fit):  # one group of many
             return [centre, centre * np.nan, centre * np.nan]
+        unseen = unseen_variances(fit, applied)
         if self.interval == "conformal" and fit.calibration:
-            spread = np.sqrt(noise + unseen_variances(fit, applied))
-            reach = half_widths(fit.calibration, centre, self.level) * spread
+            squares, df = with_doubt_in_spreads(fit, applied, noise + unseen, None)
+            tails = _t_quantiles(df, self.level) / t_quantile(np.inf, self.level) if np.ndim(df) else 1.0
+            reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(squares) * tails
         else:
-            scale = fit.sigma * np.sqrt(mean_variances(fit, applied, self._purpose) + noise)
+            of_means = mean_variances(fit, applied, self._purpose)
+            squares, df = with_doubt_in_spreads(fit, applied, of_means + unseen + noise, of_means)
+            scale = fit.sigma * np.sqrt(squares)
             if self.interval == "scale":
-                return [centre, scale]
-            reach = t_quantile(fit.df_tests, self.level) * scale
+                return [centre, np.full(len(centre), df), scale]
+            reach = _t_quantiles(df, self.level) * scale
         return [centre, centre - reach, centre + reach]
 
     def _stacked_values(
@@ -283,13 +291,20 @@ class Predictor:
         if self.interval is None or stack.errors is None:
             return [centre]
         scale = stack.errors.sigma[groups] * np.sqrt(stack.variances(encoded.rows, groups) + noise)
-        distinct, places = np.unique(stack.errors.df, return_inverse=True)
-        reach = t_quantile(distinct, self.level)[places][groups] * scale
+        reach = _t_quantiles(stack.errors.df, self.level)[groups] * scale
         return [centre, centre - reach, centre + reach]
 
 
 Predictors = Mapping[str, Predictor]
 """One for each response, named "" where there is only one. Each holds all the groups."""
+
+
+def _t_quantiles(df: Floats | float, level: float) -> Any:
+    """They are slow, so each is found once."""
+    if not np.ndim(df):
+        return t_quantile(df, level)
+    distinct, places = np.unique(df, return_inverse=True)
+    return t_quantile(distinct, level)[places]
 
 
 def _series(name: str, values: Floats) -> pl.Series:

@@ -13,14 +13,14 @@ from ordinate.solvers.solution import Triangle
 
 
 def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
-    """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust, and what unseen levels add."""
-    triangle, unseen = fit.triangle(purpose), unseen_variances(fit, applied)
+    """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust."""
+    triangle = fit.triangle(purpose)
     if fit.robust is None or fit.robust.meat is None:
-        return unit_variances(triangle, applied) + _doubts(fit, applied) + unseen
+        return unit_variances(triangle, applied) + _doubts(fit, applied)
     variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
     own = applied.levels.variances() if fit.has_model_level_errors else 0.0
     variances[are_unmeasured(fit, applied)] = np.nan
-    return np.asarray(np.maximum(variances, 0) + own + unseen)
+    return np.asarray(np.maximum(variances, 0) + own)
 
 
 def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
@@ -77,6 +77,8 @@ def unseen_variances(fit: Fit, applied: Applied) -> Floats | float:
         elif solution.shrinkage is None:
             spreads[j] = max(min(1 / (solution.ridge or np.inf), most), seen)
         else:
-            spreads[j] = np.fmax(solution.shrinkage.spreads[rows.keys[j][0]] ** 2, seen)
+            term = rows.keys[j][0]
+            estimated = (each.variance for each in solution.shrinkage.estimated_spreads if each.term == term)
+            spreads[j] = np.fmax(next(estimated, solution.shrinkage.spreads[term] ** 2), seen)
     each = spreads[rows.n_dense + rows.sparse.indices] * rows.sparse.entry_values() ** 2
     return of_levels + np.bincount(rows.sparse.entry_rows(), each, rows.count).astype(np.float64)

@@ -85,6 +85,16 @@ class SmoothTest(NamedTuple):
     has_line: bool  # that is free
 
 
+@dataclass(frozen=True)
+class Spread:
+    """How well the levels of one category tell their own variance. Variances are over σ²."""
+
+    term: int | None  # None for the category that has no columns
+    variance: float
+    total: float  # with the sampling variance of a level's mean
+    df: float  # of that total: about the levels, less the coefficients that vary only between them
+
+
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
     """What the evidence made of each term's prior. The arrays are NaN for a term that is free."""
@@ -95,6 +105,7 @@ class Shrinkage:
     level_df: float = 0.0
     scales: Floats | None = None  # where no prior ties two columns, the penalty is Σ(scale·θ)²
     tests: Mapping[int, SmoothTest] = field(default_factory=dict)  # by term
+    estimated_spreads: tuple[Spread, ...] = ()  # a file of format 2 has none, and takes them as known
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

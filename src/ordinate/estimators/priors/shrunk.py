@@ -13,10 +13,11 @@ from ordinate.design.priors import Prior
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import cholesky, inverse_factor
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Trace
+from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Spread, Trace
 
 # Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
 _FINE_PATH = 600
+_EXPLAINED = 1e-3  # levels that the other terms leave less of than this share tell nothing of their spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ class Shrunk:
             relations=equations.relations(),
             noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
             log_evidence=self._log_evidence(log_weights) if spare > 0 and penalised else None,
-            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales()),
+            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales(), estimated_spreads=tuple(self._spreads())),
             prior_roots=tuple((prior.columns, root) for prior, (_, root) in zip(self.priors, self._roots)),
         )
 
@@ -115,6 +116,33 @@ class Shrunk:
                 df = len(prior.columns) - sum(float(np.square(own.T @ other).sum()) for other in parts)
                 found[prior.term] = SmoothTest(max(math.ceil(df - 0.05), 1), prior.lines.size > 0)
         return found
+
+    def _spreads(self) -> Iterator[Spread]:
+        """M = I − √P·C·√P is the share of each level's effect that the data determine.
+
+        Its eigenvalues are τ²/(τ² + v), so the traces of M and M² give that total and its degrees of freedom.
+        The effects' own squares, over σ², tell the total too. They tell more if `--auto` tightened the prior.
+        """
+
+        def spread(term: int | None, variance: float, trace: float, squares: float, seen: float) -> Spread:
+            if not trace > _EXPLAINED * min(variance * self.equations.problem.weight, 1) or not squares > 0:
+                return Spread(term, variance, variance, 0.0)
+            total = variance * max(trace / squares, 1)
+            more = max(seen / squares - total, 0.0)
+            return Spread(term, variance + more, total + more, max(trace**2 / squares, 1.0))
+
+        (_, inverse, solved, penalised), (totals, means) = self._solved, self._levels
+        precision = max(self.equations.spare_rows, 0) / penalised if penalised else 0.0
+        for prior, variances, (span, root) in zip(self.priors, self.variances, self._roots):
+            if prior.families == ("levels",):
+                part, seen = inverse[:, span] * root, precision * solved[span] @ solved[span]
+                shares = np.eye(part.shape[1]) - part.T @ part
+                yield spread(prior.term, *map(float, (variances[0], shares.trace(), np.vdot(shares, shares), seen)))
+        if (weights := self.equations.level_weights) is not None:  # M is a diagonal less TT'
+            own, t = weights / totals, means[:, :-1] @ inverse.T * self.pooling**0.5
+            lengths = np.einsum("ij,ij->i", t, t)
+            squares = own @ (own - 2 * lengths) + np.square(t.T @ t).sum()
+            yield spread(None, 1 / self.pooling, float((own - lengths).sum()), float(squares), 0.0)
 
     def _scales(self) -> Floats | None:
         if any(root.ndim > 1 for _, root in self._roots):

@@ -174,6 +174,13 @@ class Drivers(Struct):
     level_importance: list[Size]
 
 
+class Spread(Struct):
+    term: Count | None
+    variance: Size
+    total: Size
+    df: Size
+
+
 class Shrinkage(Struct):
     df: list[Size | None]
     spreads: list[Size | None]
@@ -181,6 +188,7 @@ class Shrinkage(Struct):
     level_df: Size
     scales: list[Size] | None
     tests: list[tuple[Count, Count, bool]]  # a smooth's term, its test's rank, and whether it has a free line
+    estimated_spreads: tuple[Spread, ...] = ()
 
 
 class Doubt(Struct):
