@@ -1,6 +1,11 @@
-"""Says why two models cannot be merged."""
+"""Says why models cannot be merged, and finds the design that they share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ordinate.design.design import Design
+from ordinate.design.gap_flags import flagged, flags_of, with_flags
+from ordinate.errors import OptionError
 from ordinate.design.float32 import compared_columns
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
@@ -11,49 +16,75 @@ from ordinate.text import as_typed, listed, quoted
 from ordinate.training.results import members, shared_design
 from ordinate.training.updates.recovery import recovered_estimator
 
+_ADVICE = "Fit the later one with --like, or use update."
+
 
 def merge_conflict(a: Model | Models, b: Model | Models) -> str | None:
-    first, second = shared_design(a), shared_design(b)
+    first, second = (_without_flags(shared_design(model)) for model in (a, b))
     return _other_options(a, b) or _other_design(first, second, getattr(a, "by", None))
 
 
+def _without_flags(design: Design) -> Design:
+    """So that it makes no difference which columns had gaps."""
+    flags = set(flags_of(design).values())
+    terms = tuple(term for term in design.formula.terms if term not in flags)
+    return replace(design, formula=replace(design.formula, terms=terms))
+
+
+def joint_design(designs: Sequence[Design]) -> Design:
+    """The first, with the missing() terms of all. A fill counts only in a part that had gaps to fill."""
+    fills: dict[str, tuple[int, float]] = {}
+    for place, design in enumerate(designs, 1):
+        for column in flagged(design):
+            assert design.fills is not None
+            first, fill = fills.setdefault(column, (place, design.fills[column]))
+            if fill != design.fills[column]:
+                raise OptionError(
+                    f"Models {first} and {place} cannot be merged: they learned different fills for "
+                    f"the missing values of {quoted(column)}. {_ADVICE}"
+                )
+    if not fills:
+        return designs[0]
+    used = {column: fill for column, (_, fill) in fills.items()}
+    return with_flags(replace(designs[0], fills={**(designs[0].fills or {}), **used}), used)
+
+
 def _other_design(a: Design, b: Design, by: str | None) -> str | None:
-    advice = "Fit the later one with --like, or use update."
+    if (a.fills is None) != (b.fills is None) and (a.target is None) == (b.target is None):
+        return f"only one imputes missing values. {_ADVICE}"
     if (a.target is None) != (b.target is None):
         return f"only one was fitted with {as_typed('--target', 'target')}. Fit both in the same way."
     if a.target and a.target == b.target and a.formula.responses != b.formula.responses:
-        return f"only one took the log of {quoted(a.target)}. {advice}"
+        return f"only one took the log of {quoted(a.target)}. {_ADVICE}"
     if a.formula != b.formula:
         odd = {term_label(term) for term in set(a.formula.terms) ^ set(b.formula.terms)}
         if odd and a.formula.text.split() == b.formula.text.split():
-            return f"only one has {listed(map(quoted, sorted(odd)))}. {advice}"
+            return f"only one has {listed(map(quoted, sorted(odd)))}. {_ADVICE}"
         return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
     if (a.weights, a.frequency) != (b.weights, b.frequency):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
     paddings = {c: {a.paddings[c], b.paddings[c]} for c in columns if c in a.paddings and c in b.paddings}
     if column := next((c for c, both in paddings.items() if len(both - {Padding()}) > 1), None):
-        return f"the levels of {quoted(column)} are padded with zeros in different ways. {advice}"
+        return f"the levels of {quoted(column)} are padded with zeros in different ways. {_ADVICE}"
     unlike = (c for c in columns if len(paddings.get(c, ())) != 1)  # one padding gives the same labels
     if column := next((c for c in unlike if a.kinds[c] != b.kinds[c]), None):
-        return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {advice}"
+        return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {_ADVICE}"
     zoned = (c for c in columns if c not in a.own_clocks & b.own_clocks)
     if column := next((c for c in zoned if a.zones.get(c) != b.zones.get(c)), None):
-        return f"{quoted(column)} has different time zones in them. {advice}"
+        return f"{quoted(column)} has different time zones in them. {_ADVICE}"
     if a.reads_as_format_2 != b.reads_as_format_2:
         compared = set().union(*(compared_columns(f.node) for f in (*a.factors, *a.formula.responses)))
         if column := min(a.float32_columns & b.float32_columns & compared, default=None):
             return (
-                f"another release fitted one, and it compared the 32-bit {quoted(column)} exactly. {advice}"
+                f"another release fitted one, and it compared the 32-bit {quoted(column)} exactly. {_ADVICE}"
             )
     if a.flat_ended and (a.is_searched, a.shrinks_trends) != (b.is_searched, b.shrinks_trends):
         cause = f"another release or {as_typed('--auto', 'auto=True')} fitted one"
-        return f"their smooths have different bases or priors, since {cause}. {advice}"
+        return f"their smooths have different bases or priors, since {cause}. {_ADVICE}"
     names = [call for call in a.learned_calls if a.state[call] != b.state[call]]
-    if a.fills != b.fills:
-        names.append("the fills for missing values")
     if names:
-        return f"they learned {listed(names)} from different rows, so their bases differ. {advice}"
+        return f"they learned {listed(names)} from different rows, so their bases differ. {_ADVICE}"
     return None
 
 

@@ -29,7 +29,7 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
-from ordinate.training.updates.merge_checks import merge_conflict
+from ordinate.training.updates.merge_checks import joint_design, merge_conflict
 from ordinate.training.updates.recovery import recovered_estimator, recovered_pass
 
 _LEAST_COARSE_DIGITS = 10
@@ -170,7 +170,9 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
     for place, model in enumerate(models[1:], 2):
         if difference := merge_conflict(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
-    parts = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    design = joint_design(list(map(shared_design, models)))
+    found = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
+    parts = (_with_terms_of(design, part) for part in found)
     total = reduce(lambda older, newer: _discounted(older, forget) + newer, parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     for model in models:
