@@ -46,7 +46,9 @@ def test_an_unseen_level_among_few_has_an_interval_that_covers(formula, options,
         ("y ~ 1 + (1 | g)", {"conformal": True}, "conformal"),
     ],
 )
-def test_levels_that_outweigh_the_noise_give_the_t_interval_of_their_means(formula, options, interval, tmp_path):
+def test_levels_that_outweigh_the_noise_give_the_t_interval_of_their_means(
+    formula, options, interval, tmp_path
+):
     data = table(3, 100, seed=1)
     means = data["y"].reshape(3, -1).mean(axis=1)
     reach = stats.t.ppf(0.975, 2) * means.std(ddof=1) * (1 + 1 / 3) ** 0.5
@@ -55,7 +57,9 @@ def test_levels_that_outweigh_the_noise_give_the_t_interval_of_their_means(formu
     width = np.diff(ends(od.load(tmp_path / "m.json"), interval))
     assert width == pytest.approx(np.diff(ends(model, interval)))
     own = np.diff(ends(model, interval, row=1))
-    tails = own / (2 * 1.96 * model.sigma) if interval == "conformal" else 1  # its quantile is not the normal's
+    tails = (
+        own / (2 * 1.96 * model.sigma) if interval == "conformal" else 1
+    )  # its quantile is not the normal's
     most = 1.25 if "auto" in options else 1.05  # which also doubts the priors behind the estimate
     assert 0.95 < width / (2 * reach * tails) < most and own < 6
 
@@ -69,7 +73,9 @@ def test_many_levels_leave_little_doubt():
 def test_the_distribution_is_that_of_the_intervals(tmp_path):
     model = reloaded(od.fit(table(3, 3), "y ~ 1 + (1 | g)"), tmp_path)
     both = model.distribution(NEW)
-    assert both.quantile([0.025, 0.975]) == pytest.approx(np.array([ends(model, "prediction", i) for i in (0, 1)]))
+    assert both.quantile([0.025, 0.975]) == pytest.approx(
+        np.array([ends(model, "prediction", i) for i in (0, 1)])
+    )
     assert both.cdf(both.quantile(0.9)) == pytest.approx([0.9, 0.9])
     assert both.df[0] < 5 and both.df[1] == model.distribution({"g": ["g1"]}).df == 59
 

@@ -278,7 +278,9 @@ class Model(BaseModel):
     def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
         """The predictive distribution of each new row's response."""
         table = predictions(self._predictors(), RowRequest(data), "scale", 0.95, weights)
-        mean, scale, df = (np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale", "df"))
+        mean, scale, df = (
+            np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale", "df")
+        )
         is_shared = ((df == self._fit.df_tests) | np.isnan(df)).all()
         logged = self._fit.design.target is not None and isinstance(self._fit.link, LogLink)
         return Predictive(mean, scale, self._fit.df_tests if is_shared else df, logged)

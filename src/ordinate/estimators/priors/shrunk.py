@@ -101,7 +101,14 @@ class Shrunk:
             relations=equations.relations(),
             noise=(math.sqrt(penalised / spare), spare) if spare > 0 else None,
             log_evidence=self._log_evidence(log_weights) if spare > 0 and penalised else None,
-            shrinkage=Shrinkage(df, spreads, self.pooling, max(float(level_df), 0.0), self._scales(), estimated_spreads=tuple(self._spreads())),
+            shrinkage=Shrinkage(
+                df,
+                spreads,
+                self.pooling,
+                max(float(level_df), 0.0),
+                self._scales(),
+                estimated_spreads=tuple(self._spreads()),
+            ),
             prior_roots=tuple((prior.columns, root) for prior, (_, root) in zip(self.priors, self._roots)),
         )
 
@@ -137,7 +144,9 @@ class Shrunk:
             if prior.families == ("levels",):
                 part, seen = inverse[:, span] * root, precision * solved[span] @ solved[span]
                 shares = np.eye(part.shape[1]) - part.T @ part
-                yield spread(prior.term, *map(float, (variances[0], shares.trace(), np.vdot(shares, shares), seen)))
+                yield spread(
+                    prior.term, *map(float, (variances[0], shares.trace(), np.vdot(shares, shares), seen))
+                )
         if (weights := self.equations.level_weights) is not None:  # M is a diagonal less TT'
             own, t = weights / totals, means[:, :-1] @ inverse.T * self.pooling**0.5
             lengths = np.einsum("ij,ij->i", t, t)

@@ -18,7 +18,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
-from ordinate.solvers.solution import Shrinkage, Spread, SmoothTest, Solution, Trace
+from ordinate.solvers.solution import Shrinkage, SmoothTest, Solution, Spread, Trace
 
 
 def stored_robust(robust: Robust) -> schema.Robust:
@@ -127,7 +127,14 @@ def restored_drivers(saved: schema.Drivers, layout: Layout) -> Drivers:
 def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:
     tests = [(term, *test) for term, test in found.tests.items()]
     each = tuple(stored_as(schema.Spread, spread) for spread in found.estimated_spreads)
-    return stored_as(schema.Shrinkage, found, estimated_spreads=each, df=strict(found.df), spreads=strict(found.spreads), tests=tests)
+    return stored_as(
+        schema.Shrinkage,
+        found,
+        estimated_spreads=each,
+        df=strict(found.df),
+        spreads=strict(found.spreads),
+        tests=tests,
+    )
 
 
 def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
@@ -143,7 +150,9 @@ def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     scales = None if found.scales is None else restored_array(found.scales, len(saved.columns))
     tests = {term: SmoothTest(rank, has_line) for term, rank, has_line in found.tests}
     each = tuple(restored_as(Spread, spread) for spread in found.estimated_spreads)
-    require(all(spread.term is not None or found.pooling for spread in each), "the spread of a pooled category")
+    require(
+        all(spread.term is not None or found.pooling for spread in each), "the spread of a pooled category"
+    )
     return Shrinkage(df, spreads, found.pooling, found.level_df, scales, tests, estimated_spreads=each)
 
 

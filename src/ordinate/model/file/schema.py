@@ -72,6 +72,7 @@ class Offers(Struct):
     robust_errors: bool
     path: Literal["ridge", "lasso"] | None
     no_moments: str | None
+    lost_errors: bool = False
 
 
 class Gaussian(Struct, tag_field="kind"):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ordinate.design.design import Design
+from ordinate.design.float32 import compared_columns
 from ordinate.design.gap_flags import flagged, flags_of, with_flags
 from ordinate.errors import OptionError
-from ordinate.design.float32 import compared_columns
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
 from ordinate.model.model import Model
