@@ -17,6 +17,7 @@ from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
+from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
 from ordinate.tables.table import Table
@@ -39,7 +40,9 @@ class Binding:
         frequency_weights: str | None,
         request: Request,
         extra: Mapping[str, Need] | None = None,
+        like: Design | None = None,
     ) -> None:
+        """With `like`, the rows are read and filtered as that design's were."""
         if weights is not None and frequency_weights is not None:
             raise OptionError("Give --weights or --frequency-weights, not both.")
         syntaxes = [parse_formula(formula) for formula in formulas]
@@ -49,12 +52,15 @@ class Binding:
         self._sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         named += [*request.sample.columns, *extra]
+        data = as_trained(like, data) if like else data
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         table.has_formula = not self.has_target
         used = [name for name in CONSTANTS if name in named or name in (given or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
         where = request.where and RowFilter.parse(request.where.text, constants)
+        if where and like:
+            where = replace(where, reads_as_format_2=like.reads_as_format_2)
         self.weights = None if given is None else _weights(given, table, constants)
         apart = [name for name, need in extra.items() if need == "label"]
         apart += [request.by] if request.by else []

@@ -11,7 +11,6 @@ from ordinate.errors import DataError, OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.passes.inputs import as_trained
 from ordinate.options import Loss, Penalty, Solver
 from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
@@ -115,11 +114,7 @@ def fit(
     template = None if like is None else shared_design(like)
     needs = template.needs(outcomes=True) if template else None
     text = str(formula) if target is None else formula_for(target, template)
-    data = as_trained(template, data) if template else data
-    binding = Binding(data, [text], weights, frequency_weights, request, needs)
-    if template and (where := binding.sample.where):  # it must choose rows as that model's filter does
-        where = replace(where, reads_as_format_2=template.reads_as_format_2)
-        binding.sample = replace(binding.sample, where=where)
+    binding = Binding(data, [text], weights, frequency_weights, request, needs, template)
     spec = Spec.of(request, template or binding.designs()[0])
 
     def attempt(scanner: Scanner) -> Model | Models:
