@@ -22,6 +22,8 @@ def one_row(data: Any, needs: Mapping[str, Need]) -> Batch | None:
     columns, readings, arrays = [], {}, {}
     for name, need in needs.items():
         cell = data.get(name)
+        if isinstance(need, ColumnType) and need.kind == "number":  # a typed number has no padding to check
+            need = need.kind
         if type(cell) is list and len(cell) == 1:
             (cell,) = cell
         is_exact = isinstance(cell, float) or (type(cell) is int and abs(cell) < EXACT_INTEGERS)

@@ -8,6 +8,7 @@ import pytest
 import xlsxwriter
 
 import ordinate as od
+from ordinate.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 PLOTS = ["1.1", "1.2", "1.10", "2", "10"]
@@ -121,6 +122,12 @@ def test_questions_on_rows_with_a_new_twin():
     model, later = od.fit(csv(frame(["1.1", "2"])), "y ~ C(k) + x"), csv(frame(["1.1", "2", "1.10"]))
     assert model.means(later, "k")["estimate"].to_list() == pytest.approx([0, 10], abs=1e-9)
     assert model.score(later).n == 8
+
+
+def test_one_typed_row_needs_no_table(monkeypatch):
+    model = od.fit(csv(frame(["09", "10"])), "y ~ C(k)")
+    monkeypatch.delattr(Table, "select")
+    assert model.predict({"k": 10})["prediction"][0] == pytest.approx(10)
 
 
 def test_a_model_of_typed_numbers_takes_any_spelling():
