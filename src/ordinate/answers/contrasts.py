@@ -11,6 +11,7 @@ from ordinate.design.crossing import parts_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.text import counted, listed, quoted
@@ -174,6 +175,8 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
             f"({fit.robust.label}) do not cover the effects of {fit.design.formula.grouping_name}. "
             "Differences in which they cancel have one."
         )
+    if fit.offers.lost_errors:
+        warn(f"The answers have no standard errors: {why_no_errors()}.")
     columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))
     labels = labels.rename({name: f"{name} (level)" for name in labels.columns if name in columns})
     return labels.hstack(pl.DataFrame(columns, nan_to_null=True))

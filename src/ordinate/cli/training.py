@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -18,6 +18,9 @@ Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so inte
 MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write one HTML page with findings and pictures.")]
 Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
+Errors = Annotated[
+    Literal["classical"] | None, Option("--se", help="Take classical errors in place of robust ones.")
+]
 _parts = partial(flag, "Parts")
 
 
@@ -141,6 +144,7 @@ def update(
     rows: Rows,
     save: MustSave,
     forget: Forget = 1.0,
+    se: Errors = None,
     slim: Slim = False,
     as_json: Json = False,
 ) -> None:
@@ -150,7 +154,7 @@ def update(
     """
     check_outputs({"a model": save}, [rows.data])
     with locked(save):
-        updated = od.update(od.load(model), rows.source(), forget=forget, **vars(rows.running))
+        updated = od.update(od.load(model), rows.source(), forget=forget, se=se, **vars(rows.running))
         updated.save(save, slim=slim)
     _print(updated, updated, as_json)
 
@@ -159,6 +163,7 @@ def merge(
     models: Annotated[list[str], Argument(metavar="MODEL...", help="Models of one formula, oldest first.")],
     save: MustSave,
     forget: Forget = 1.0,
+    se: Errors = None,
     slim: Slim = False,
     as_json: Json = False,
 ) -> None:
@@ -168,6 +173,6 @@ def merge(
     """
     check_outputs({"a model": save}, [])
     with locked(save):
-        merged = od.merge(*map(od.load, model_files(models, save)), forget=forget)
+        merged = od.merge(*map(od.load, model_files(models, save)), forget=forget, se=se)
         merged.save(save, slim=slim)
     _print(merged, merged, as_json)

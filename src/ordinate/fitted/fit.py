@@ -17,10 +17,11 @@ from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.links import Link
+from ordinate.fitted.memory import Memory
 from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.pooled import PooledCategory, pooled_in
-from ordinate.fitted.robust import Robust, Unmeasured
+from ordinate.fitted.robust import Robust, Unmeasured, why_no_errors
 from ordinate.fitted.satterthwaite import Satterthwaite
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
@@ -36,6 +37,12 @@ class TrainingRows:
     log_weights: float  # Σ log w
     ranges: Mapping[str, tuple[float, float]]
     means: tuple[float, float]  # of the formula's left side, and of its column
+    memory: Memory | None = None  # if older rows were discounted
+
+    @property
+    def remembered(self) -> float:
+        """The rows, each as much as it still counts."""
+        return self.memory.rows if self.memory else self.n
 
     @property
     def typical_weight(self) -> float:
@@ -106,7 +113,8 @@ class Fit:
 
     @property
     def df_resid(self) -> float:
-        return max(self.n - self.df_model, 0)
+        memory = self.training.memory
+        return memory.spare_rows(self.df_model) if memory else max(self.n - self.df_model, 0)
 
     @property
     def sigma(self) -> float:
@@ -207,7 +215,9 @@ class Fit:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)
 
             return self.solution.triangle
-        if self.moments is None:
+        if self.offers.lost_errors:
+            cause = f"standard errors, and this model has none: {why_no_errors()}"
+        elif self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"
         elif not self.likelihood.has_gaussian_noise:
             cause = "standard errors, which this fit lacks, as its notes explain"

@@ -9,7 +9,7 @@ from ordinate.fitted.statistics import Statistics
 
 
 def statistics_of(fit: Fit) -> Statistics:
-    solution, n, df = fit.solution, fit.n, fit.df_resid
+    solution, n, df = fit.solution, fit.training.remembered, fit.df_resid
     residual, tested = solution.residual_norm, solution.df_model - int(fit.design.has_intercept_column)
     within = _explained(residual, solution.total_norm)
     if solution.explained_norm is not None and solution.total_norm and fit.likelihood.is_least_squares:
@@ -29,7 +29,9 @@ def statistics_of(fit: Fit) -> Statistics:
         within_r_squared=within,
         f_statistic=_overall_f(fit, within, tested) if has_f else math.nan,
         f_df=(tested, fit.robust.f_df if fit.robust and fit.robust.f_df is not None else fit.df_tests),
-        log_lik=fit.training.log_weights / 2 - n / 2 * (math.log(2 * math.pi) + 1) - n * log_sigma,
+        log_lik=fit.training.log_weights * (n / fit.n) / 2
+        - n / 2 * (math.log(2 * math.pi) + 1)
+        - n * log_sigma,
         parameters=_mixed_parameters(fit) if fit.random_effects else fit.df_model + 1,
         log_evidence=math.nan if solution.log_evidence is None else solution.log_evidence,
     )

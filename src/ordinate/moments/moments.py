@@ -169,14 +169,13 @@ class Moments:
             held = held.scaled(shift[:, None] + shift)
         return replace(self, held=held, exponents=exponents, level_sums=levels)
 
-    def discounted(self, factor: float) -> Moments:
-        """The moments had every weight been multiplied by `factor`."""
+    def discounted(self, factor: Floats) -> Moments:
+        """The moments had every weight been multiplied by its group's factor."""
         weights, empty = self.sums.hi[:, 0, 0], self.exponents == EMPTY
         factors = _floored(factor, weights, weights.max())
         moments = replace(
             self,
             held=self.sums * factors[:, None, None],
-            log_weights=self.log_weights + self.counts * np.log(factors),
             level_sums=self.level_sums and _discounted_levels(self.level_sums, factors),
         )
         # A level that is not seen again fades without end, so its size moves into its exponent.

@@ -68,7 +68,7 @@ def unseen_variances(fit: Fit, applied: Applied) -> Floats | float:
     if not (rows.sparse and fit.sigma > 0 and (unseen := applied.unseen_columns())):
         return of_levels
     spreads = np.zeros(len(applied.positions))
-    most = (solution.total_norm / fit.sigma) ** 2 / (fit.n * fit.training.typical_weight)
+    most = (solution.total_norm / fit.sigma) ** 2 / (fit.training.remembered * fit.training.typical_weight)
     for j in unseen:
         known = fit.layout.siblings[rows.keys[j][:2]]
         seen = float(np.var(solution.estimates.hi[known] / fit.sigma))

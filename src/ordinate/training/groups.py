@@ -58,7 +58,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     each = replace(context, scanner=scanner, inferred_categories=frozenset(), notes=(), is_part=True)
     places = {label: place for place, label in enumerate(moments.groups)}
     builder = _Builder(gathered, replace(spec, by=None), each, by, places)
-    if spec.is_plain and not design.formula.groupings:
+    if spec.is_plain and not (design.formula.groupings or gathered.memories):
         table, stack, deficient = _solved_together(builder, layout, labels)
         return Models(labels, builder, by, (*notes, *_deficiency_notes(deficient)), table, stack)
     if spec.reads_rows_again and len(labels) > limits.REFITS:
@@ -139,7 +139,9 @@ class _Builder:
         dropped = (whole.group_dropped or {}).get(label, Dropped())
         moments = whole.moments.group(place, _columns_present(whole, place))
         surplus = {"": (whole.surplus or {}).get(label, 0.0)}
-        return Gathered(whole.design, dropped, moments, None, whole.extent.group(place), surplus=surplus)
+        extent = whole.extent.group(place)
+        memories = {"": whole.memories[label]} if whole.memories else None
+        return Gathered(whole.design, dropped, moments, None, extent, surplus=surplus, memories=memories)
 
 
 def _columns_present(gathered: Gathered, place: int) -> Mask:

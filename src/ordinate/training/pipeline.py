@@ -15,6 +15,7 @@ from ordinate.errors import ConvergenceError
 from ordinate.estimators.base import Estimate, Task
 from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.fit import Fit, TrainingRows
+from ordinate.fitted.memory import counted_for_spreads, with_noise_of
 from ordinate.fitted.odd_rows import OddRows, flags_odd_rows
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
@@ -78,6 +79,9 @@ def task_of(
     """That of the first response."""
     moments, count = gathered.moments, len(gathered.design.formula.responses)
     assert gathered.extent is not None
+
+    if moments and gathered.memory and layout.design.has_pooled:
+        moments = counted_for_spreads(moments, gathered.memory, layout)
 
     @cache
     def factored() -> Factored:
@@ -166,6 +170,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     moments, extent, offers = gathered.moments, gathered.extent, spec.estimator.offers
     assert extent is not None
     solution = with_outcome_of_sweep(estimate.solution, moments) if moments else estimate.solution
+    if gathered.memory and not task.layout.design.has_pooled:
+        solution = with_noise_of(solution, gathered.memory, estimate.levels.df)
     drivers = None
     if gathered.columns:
         drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
@@ -174,6 +180,11 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     odd_rows, design = None, task.layout.design
     if flags_odd_rows(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
+    if spec.loses_errors:
+        solution, offers = (
+            replace(solution, triangle=None, unit_errors=None),
+            replace(offers, lost_errors=True),
+        )
     ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
     ranged = set(design.ranged)
     ranges = {column: (low, high) for column, low, high in ends if low <= high and column in ranged}
@@ -186,7 +197,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        training=TrainingRows(gathered.n, gathered.log_weights, ranges, means),
+        training=TrainingRows(gathered.n, gathered.log_weights, ranges, means, gathered.memory),
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

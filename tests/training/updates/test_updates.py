@@ -89,8 +89,60 @@ def test_forgetting_is_a_weight_on_the_older_rows(data, formula):
     aged = data.with_columns(age=np.repeat([0.7 * 0.7, 0.7, 1.0], 80))
     single, parts = od.fit(aged, formula, weights="age"), [data[a : a + 80] for a in (0, 80, 160)]
     models = [od.fit(part, formula) for part in parts]
-    assert_same(od.merge(*models, forget=0.7), single)
-    assert_same(od.update(od.update(models[0], parts[1], forget=0.7), parts[2], forget=0.7), single)
+    merged = od.merge(*models, forget=0.7)
+    assert_same(od.update(od.update(models[0], parts[1], forget=0.7), parts[2], forget=0.7), merged)
+    np.testing.assert_allclose(estimates(merged), estimates(single), rtol=1e-13)
+    assert (merged.n, merged.r_squared) == pytest.approx((single.n, single.r_squared), rel=1e-13)
+    # The old rows are as noisy as the new, so only the divisor of the squared error differs.
+    assert merged.sigma**2 * merged.df_resid == pytest.approx(single.sigma**2 * single.df_resid, rel=1e-12)
+    assert merged.df_resid == pytest.approx(aged.drop_nans("z")["age"].sum() - 0.8 * merged.rank, abs=0.5)
+
+
+@pytest.mark.parametrize("new_levels", [0, 10])
+def test_forgetting_leaves_the_degrees_of_freedom_that_the_noise_has(new_levels, tmp_path):
+    """They are Σd·(1 − h), whether the levels stay or come and go."""
+    rng, ages = np.random.default_rng(0), np.repeat(0.5 ** np.arange(8)[::-1], 20)
+    g = np.arange(160) % 10 + new_levels * (np.arange(160) // 20)
+    rows = pl.DataFrame({"g": g, "x": rng.normal(size=160), "y": rng.normal(size=160)})
+    model = od.fit(rows[:20], "y ~ x | g")
+    for start in range(20, 160, 20):
+        model = reloaded(od.update(model, rows[start : start + 20], forget=0.5), tmp_path)
+    q = np.linalg.qr(np.column_stack([rows["x"], rows["g"].to_dummies()]) * ages[:, None] ** 0.5)[0]
+    assert model.df_resid == pytest.approx(ages @ (1 - np.square(q).sum(axis=1)), rel=0.05)
+    assert reloaded(model, tmp_path, slim=True).sigma == model.sigma and model.n == 160
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ x", {}), ("y ~ x", {"by": "half"}), ("y ~ smooth(x, 5)", {}), ("y ~ x + (1 | g)", {})],
+)
+def test_steady_noise_does_not_fade_with_the_rows(formula, options):
+    rng, g = np.random.default_rng(0), np.arange(4000) % 20
+    effects = rng.normal(size=20) * ("g" in formula)
+    rows = pl.DataFrame(
+        {"g": g, "half": g % 2, "x": rng.normal(size=4000), "y": effects[g] + rng.normal(size=4000)}
+    )
+    model = od.fit(rows[:400], formula, **options)
+    for part in rows[400:].iter_slices(400):
+        model = od.update(model, part, forget=0.5)
+    for each in model.values() if options else [model]:
+        assert each.sigma == pytest.approx(1, rel=0.1)
+        assert each.details.get("spread[g]", 0) == pytest.approx(effects.std(ddof=1), rel=0.1)
+
+
+def test_a_group_without_new_rows_keeps_its_noise(data):
+    first = od.fit(data, "y ~ x", by="town")
+    later = od.update(first, data.filter(town="m"), forget=0.25)
+    assert later["n"].sigma == pytest.approx(first["n"].sigma, rel=1e-12)
+    assert errors(later["n"]) == pytest.approx(2 * np.array(errors(first["n"])), rel=1e-12)
+
+
+def test_a_pooled_group_waits_for_new_rows_before_it_fades(data, tmp_path):
+    first, others = od.fit(data, "y2 ~ z + (1 | k)", by="town"), data.filter(town="m")
+    idle = reloaded(od.update(od.update(first, others, forget=0.5), others, forget=0.5), tmp_path)
+    assert idle["a"].details == pytest.approx(first["a"].details)
+    later, direct = od.update(idle, data, forget=0.5), od.update(first, data, forget=0.125)
+    assert estimates(later["a"]) == pytest.approx(estimates(direct["a"]), rel=1e-8)
 
 
 def test_a_level_that_fades_past_the_range_of_doubles_keeps_its_coefficient():
@@ -153,9 +205,9 @@ def test_unlike_models_are_refused_by_name(data, formula, options, named):
 
 
 def test_what_needs_the_old_rows_is_dropped_aloud(data):
-    updated = od.update(od.fit(data[:150], "y ~ x", se="HC3", conformal=True), data[150:])
+    updated = od.update(od.fit(data[:150], "y ~ x", se="HC3", conformal=True), data[150:], se="classical")
     assert_same(updated, od.fit(data, "y ~ x"))
-    assert "Robust standard errors need the old rows" in str(updated.notes)
+    assert "classical, as asked, in place of the robust ones" in str(updated.notes)
     assert "Conformal intervals need the old rows" in str(updated.notes)
     with pytest.raises(od.OptionError, match="no conformal calibration"):
         updated.predict(data, interval="conformal")

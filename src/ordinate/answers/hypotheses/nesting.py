@@ -14,6 +14,7 @@ from ordinate.design.design import Design
 from ordinate.design.functions.kinds import Basis
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import f_p_value
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import Factor, Term
@@ -31,6 +32,8 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     for before, fit in zip([None, *fits], fits):
         fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
         text, rss = fit.design.formula.text, fit.solution.residual_norm**2
+        if fit.offers.lost_errors:
+            raise OptionError(f"An F test needs standard errors, and {text!r} has none: {why_no_errors()}.")
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
                 f"An F test is for plain least squares, and {text!r} is a {fit.method} fit. "

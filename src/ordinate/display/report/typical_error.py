@@ -98,10 +98,12 @@ def remembered(model: Model) -> TypicalError:
     """The root mean squared error, which is all that a model knows without its rows."""
     fit = model._fit
     design, link = fit.design, fit.link
-    error = fit.solution.residual_norm / math.sqrt(fit.n * fit.training.typical_weight)
+    error = fit.solution.residual_norm / math.sqrt(fit.training.remembered * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.
     comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
-    guess = (fit.levels or fit.solution).total_norm / math.sqrt(fit.n * fit.training.typical_weight)
+    guess = (fit.levels or fit.solution).total_norm / math.sqrt(
+        fit.training.remembered * fit.training.typical_weight
+    )
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
     if design.weights and not design.frequency:
         basis += " It is for a row of typical weight."

@@ -26,7 +26,7 @@ from ordinate.fitted.robust import Sandwich
 from ordinate.fitted.statistics import f_p_value
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import NO_RESPONSE
-from ordinate.notes import Note
+from ordinate.notes import Note, of_kind
 from ordinate.scan.plans import Plan, together
 from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.solution import Triangle
@@ -101,6 +101,8 @@ class Instruments:
         fit, stages, notes = self.fit, self.stages, list[str]()
         columns = stages.estimated.tolist()
         names = [fit.layout.names[stages.n_exogenous + j] for j in columns]
+        if fit.offers.lost_errors:
+            return (yield from self._untested(names))
         augmented = stages.augmented()
         plans: list[Plan[Any]] = [
             self._meat(stages.second_stage()),
@@ -131,6 +133,16 @@ class Instruments:
                 low, high = map(_finite, stretches[0])
                 likelihood = replace(likelihood, anderson_rubin=(low, high))
         return replace(fit, likelihood=likelihood), notes
+
+    def _untested(self, names: Sequence[str]) -> Plan[tuple[Fit, list[str]]]:
+        """Without errors there are no tests. But instruments that fail even the classical one are weak."""
+        stages, notes = self.stages, list[str]()
+        plans = [self._tested(stages.first_stage(j), stages.n_instruments) for j in stages.estimated.tolist()]
+        f_values = [first.f for first in (yield from together(plans))]
+        if of_kind("weak instruments", self._strength_notes(names, f_values)):
+            found = "The instruments are weak even by a classical test, so the estimates are biased."
+            notes.append(Note("weak instruments", found))
+        return replace(self.fit, likelihood=InstrumentedLikelihood(instruments=stages.n_instruments)), notes
 
     @property
     def _bar(self) -> float:
@@ -192,7 +204,7 @@ class Instruments:
             return (f * count, float(chdtrc(count, f * count))) if math.isfinite(f) else None
         share = (self.stages.projected_norm() / fit.solution.residual_norm) ** 2
         rows = fit.df_resid + fit.solution.df_model + bool(fit.levels)
-        return fit.n * share, float(chdtrc(spare, rows * share))
+        return fit.training.remembered * share, float(chdtrc(spare, rows * share))
 
     def _strength_notes(self, names: Sequence[str], f_values: Sequence[float]) -> list[str]:
         """The note on weak instruments comes last."""

@@ -12,6 +12,7 @@ from ordinate.design.layout import Layout
 from ordinate.design.row_filter import RowFilter
 from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.likelihoods.registry import LIKELIHOODS
+from ordinate.fitted.memory import Memory
 from ordinate.fitted.offers import Offers
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor
@@ -77,6 +78,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         coefficient_df=fit.coefficient_df,
         trace=solution.trace and optional_parts.stored_trace(solution.trace),
         path=solution.path and optional_parts.stored_trace(solution.path),
+        memory=fit.training.memory and stored_as(schema.Memory, fit.training.memory),
         moments_index=moments_index,
         moments_response=fit.response,
     )
@@ -110,7 +112,7 @@ def restored_fit(
         likelihood=restored_as(LIKELIHOODS[type(saved.likelihood).__name__], saved.likelihood),
         levels=replace(levels, moments=moments),
         offers=restored_as(Offers, saved.offers),
-        training=restored_as(TrainingRows, saved),
+        training=restored_as(TrainingRows, saved, memory=saved.memory and restored_as(Memory, saved.memory)),
         moments=moments,
         response=saved.moments_response,
         robust=robust,

@@ -209,6 +209,12 @@ class Calibration(Struct):
     count: Count
 
 
+class Memory(Struct):
+    rows: Annotated[float, Meta(gt=0)]
+    discount: Size
+    owed: Annotated[float, Meta(gt=0, le=1)]
+
+
 class HeldOut(Struct):
     rmse: Size
     mae: Size
@@ -281,6 +287,7 @@ class Fit(Struct):
     path: Trace | None
     moments_index: Count | None
     moments_response: Count
+    memory: Memory | None = None
 
 
 class Model(Struct):

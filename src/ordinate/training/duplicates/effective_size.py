@@ -18,7 +18,8 @@ def with_copies_as_one(gathered: Gathered, context: Context) -> tuple[Gathered, 
     moments, columns = gathered.moments and gathered.moments.counted(share), gathered.columns
     if columns:  # its means and spreads stay as they are
         columns = replace(columns, count=columns.count * share, log_weight=columns.log_weight * share)
-    gathered = replace(gathered, moments=moments, columns=columns, surplus=None)
+    memories = {group: memory.counted(share) for group, memory in (gathered.memories or {}).items()}
+    gathered = replace(gathered, moments=moments, columns=columns, surplus=None, memories=memories)
     size = counted(round(gathered.n), "observation")
     note = f"Copies of a row add no evidence, so the priors and the errors rest on {size}."
     return gathered, context.within(replace(context.sample, share=context.sample.share * share)).noting(note)

@@ -14,6 +14,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, array_keys
 from ordinate.design.expressions import Evaluator
 from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
+from ordinate.fitted.memory import Memory
 from ordinate.formula.nodes import written
 from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats
@@ -44,6 +45,7 @@ class Gathered:
     group_dropped: dict[str, Dropped] | None = None
     group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
     surplus: dict[str, float] | None = None  # in each group, Σ over the rows of their other copies
+    memories: dict[str, Memory] | None = None  # of each group, if older rows were discounted
 
     @cached_property
     def n(self) -> float:
@@ -56,6 +58,11 @@ class Gathered:
         if self.moments:
             return float(self.moments.log_weights.sum())
         return self.columns.log_weight if self.columns else 0.0
+
+    @property
+    def memory(self) -> Memory | None:
+        """That of the only group."""
+        return self.memories[""] if self.memories else None
 
     def __add__(self, other: Gathered) -> Gathered:
         with _naming_the_widest_term(self.design):

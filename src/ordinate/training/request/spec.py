@@ -18,6 +18,7 @@ class Spec:
 
     estimator: Estimator
     sandwich: Sandwich | None = None  # None for the estimator's own errors
+    loses_errors: bool = False  # robust ones are wanted, but the rows are gone, so there are to be none
     impute: bool = False
     auto: bool = False
     conformal: bool = False
@@ -54,7 +55,7 @@ class Spec:
 
     @property
     def is_plain(self) -> bool:
-        return self.estimator.is_plain and not self.reads_rows_again
+        return self.estimator.is_plain and not (self.reads_rows_again or self.loses_errors)
 
     def minds_copies(self, design: Design) -> bool:
         """Whether anything is chosen or measured in a way that copies of a row would mislead."""

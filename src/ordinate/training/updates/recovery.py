@@ -1,5 +1,6 @@
 """Recovers from a fitted model what its main pass found, and the estimator that it was solved by."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -11,6 +12,7 @@ from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for
 from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.priors.estimator import PriorForEachTerm
+from ordinate.fitted.memory import Memory
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -41,21 +43,38 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             for label, member in model.items()
             for level in member._fit.layout.levels.get(column, ())
         }
+        memories = _memories(model)
         surplus = {label: _surplus(member) for label, member in model.items()}
         return Gathered(
-            design, sum(dropped.values(), Dropped()), moments, None, extent, dropped, levels, surplus
+            design,
+            sum(dropped.values(), Dropped()),
+            moments,
+            None,
+            extent,
+            dropped,
+            levels,
+            surplus,
+            memories,
         )
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
         own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
         keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
         moments = replace(moments.chosen(own), keys=keys)
-    return Gathered(design, _dropped(each[0]), moments, None, _extent(each), surplus={"": _surplus(each[0])})
+    surplus, memories = {"": _surplus(each[0])}, _memories({"": each[0]})
+    return Gathered(
+        design, _dropped(each[0]), moments, None, _extent(each), surplus=surplus, memories=memories
+    )
 
 
 def _surplus(model: Model) -> float:
     share = model._record.share
     return model._fit.n / share * (1 / share - 1)
+
+
+def _memories(models: Mapping[str, Model]) -> dict[str, Memory]:
+    found = ((label, model._fit.training.memory, model._record.share) for label, model in models.items())
+    return {label: memory.counted(1 / share) for label, memory, share in found if memory}
 
 
 def _dropped(model: Model) -> Dropped:

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import partial, reduce
-from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from ordinate.arguments import checked
+from ordinate.covariance.sandwich import NO_RESIDUALS
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
+from ordinate.fitted.robust import why_no_errors
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import Factor
 from ordinate.kernels.dispatch import PRECISION
@@ -29,11 +30,11 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.updates.forgetting import check_forgetting, joined
 from ordinate.training.updates.merge_checks import joint_design, merge_conflict
 from ordinate.training.updates.recovery import recovered_estimator, recovered_pass
 
 _LEAST_COARSE_DIGITS = 10
-_LEAST_FACTOR = 1e-30
 _LATER = " and later data"
 
 
@@ -44,20 +45,23 @@ def update(
     data: Any,
     *,
     forget: float = 1.0,
+    se: Literal["classical"] | None = None,
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Any:
     """Return the fit of the model's rows and these together. For arrays, pass `(X, y)` or `(X, y, weights)`.
 
     `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned.
+    Robust errors need the old rows, so a model that had them gets none, unless `se` is `"classical"`.
 
     >>> import ordinate as od
     >>> model = od.fit({"y": [1.0, 2.1, 2.9], "x": [1.0, 2, 3]}, "y ~ x")
     >>> od.update(model, {"y": [4.2], "x": [4.0]}).n
     4
     """
-    _check_forgetting(forget)
-    design, old = shared_design(model), _discounted(recovered_pass(model, "Updating"), forget)
+    check_forgetting(forget)
+    _check_errors(se)
+    design, old = shared_design(model), recovered_pass(model, "Updating")
     by = model.by if isinstance(model, Models) else None
     record = members(model)[0]._record
     sample = Sample(record.where, (by,) if by else ())
@@ -72,9 +76,9 @@ def update(
     if new.moments is None:
         notes.append(f"No rows were added: {table.name} has none to use.")
     kinds = {c: reading.kind for c, reading in table.column_types.items()} if isinstance(table, Table) else {}
-    total = _with_terms_of(new.design, old) + new
+    total = joined(_with_terms_of(new.design, old), new, forget)
     return _refitted(
-        [model], replace(total, design=total.design.widened(kinds)), [_source(model), table.name], notes
+        [model], replace(total, design=total.design.widened(kinds)), [_source(model), table.name], notes, se
     )
 
 
@@ -108,12 +112,16 @@ def _with_terms_of(design: Design, gathered: Gathered) -> Gathered:
     return replace(gathered, design=design, moments=replace(gathered.moments, keys=keys))
 
 
-def _check_forgetting(factor: float) -> None:
-    if isinstance(factor, bool) or not isinstance(factor, Real) or not _LEAST_FACTOR <= float(factor) <= 1:
+def _check_errors(se: str | None) -> None:
+    if se not in (None, "classical"):
         raise OptionError(
-            f"{as_typed('--forget', 'forget')} is {factor!r}. "
-            f"Give a forgetting factor from {_LEAST_FACTOR:g} to 1, which forgets nothing."
+            f"{as_typed('--se', 'se')} is {quoted(se)}, but only 'classical' errors follow from the moments. "
+            "For any others, fit all the rows together."
         )
+
+
+def _wants_robust_errors(model: Model) -> bool:
+    return bool(model._fit.robust) or model._fit.offers.lost_errors or NO_RESIDUALS in model._notes
 
 
 def _are_arrays(data: Any) -> bool:
@@ -152,10 +160,11 @@ def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
 
 
 @checked
-def merge(*models: Model | Models, forget: float = 1.0) -> Any:
+def merge(*models: Model | Models, forget: float = 1.0, se: Literal["classical"] | None = None) -> Any:
     """Return the fit of all the models' rows together.
 
     With `forget`, the models are taken as oldest first, and each counts that much less than the next.
+    `se` is as in `update`.
 
     >>> import ordinate as od
     >>> parts = [od.fit({"y": [1.0 + i, 2.1, 2.9], "x": [1.0, 2, 3]}, "y ~ x") for i in range(2)]
@@ -166,18 +175,19 @@ def merge(*models: Model | Models, forget: float = 1.0) -> Any:
         raise OptionError("merge needs at least one model.")
     if isinstance(models[0], list | tuple):
         raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
-    _check_forgetting(forget)
+    check_forgetting(forget)
+    _check_errors(se)
     for place, model in enumerate(models[1:], 2):
         if difference := merge_conflict(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
     design = joint_design(list(map(shared_design, models)))
     found = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     parts = (_with_terms_of(design, part) for part in found)
-    total = reduce(lambda older, newer: _discounted(older, forget) + newer, parts)
+    total = reduce(lambda older, newer: joined(older, newer, forget), parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     for model in models:
         total = replace(total, design=total.design.widened(shared_design(model).kinds))
-    return _refitted(list(models), total, list(map(_source, models)), notes)
+    return _refitted(list(models), total, list(map(_source, models)), notes, se)
 
 
 def _source(model: Model | Models) -> str:
@@ -187,13 +197,8 @@ def _source(model: Model | Models) -> str:
     return first.trained_on
 
 
-def _discounted(gathered: Gathered, factor: float) -> Gathered:
-    assert gathered.moments is not None
-    return gathered if factor == 1 else replace(gathered, moments=gathered.moments.discounted(factor))
-
-
 def _refitted(
-    models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str]
+    models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str], se: str | None
 ) -> Model | Models:
     fitted = [member for model in models for member in members(model)]
     latest, by = members(models[-1]), getattr(models[0], "by", None)
@@ -206,10 +211,9 @@ def _refitted(
             )
         estimator = estimator.as_tuned(latest[0]._fit.solution)
         notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
-    if any(member._fit.robust for member in fitted):
-        notes.append(
-            "Robust standard errors need the old rows, so they were dropped. These errors are classical."
-        )
+    if was_robust := any(map(_wants_robust_errors, fitted)):
+        none = f"There are no standard errors, tests or intervals: {why_no_errors()}."
+        notes.append("These errors are classical, as asked, in place of the robust ones." if se else none)
     if any(member._fit.calibration for member in fitted):
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
     if any(member._record.held_out for member in fitted):
@@ -225,7 +229,7 @@ def _refitted(
         source = sources[0].removesuffix(_LATER) + _LATER
     groups = {member._record.group for member in fitted}
     group = groups.pop() if len(groups) == 1 and not by else None
-    spec = Spec(estimator=estimator, by=by)
+    spec = Spec(estimator=estimator, by=by, loses_errors=was_robust and not se)
     context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
     context = replace(context, discounts_copies=any(member._record.n_copies is not None for member in fitted))
     if by:
