@@ -58,6 +58,12 @@ def test_a_resample_has_kishs_effective_size(response, levels):
     )
 
 
+def test_weights_on_measured_rows_with_a_rare_outcome_are_copies():
+    counts = np.random.default_rng(2).integers(1, 20, 150)
+    data = table("measured", 0, 150).with_columns(y=1.0 * (pl.col("y") > 3), f=counts)
+    assert observations(data, frequency_weights="f") == pytest.approx(counts.sum() ** 2 / (counts @ counts))
+
+
 def test_prices_that_heap_on_round_numbers_are_no_copies():
     for column in ("Central_Air", "Bldg_Type", "Year_Sold", "Second_Flr_SF"):
         assert observations("examples/ames.csv", f"Sale_Price ~ {column}") == 2930

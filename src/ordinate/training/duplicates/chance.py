@@ -68,9 +68,8 @@ class DistinctRows:
         gaps = np.where(np.diff(self.cells) == 0, np.diff(self.responses), np.inf)
         with np.errstate(divide="ignore"):
             closeness = np.append(1 / gaps, 0) + np.append(0, 1 / gaps)
-        return np.asarray(
-            np.maximum(common, closeness * np.maximum(_steps(values), _roundness(values))[places])
-        )
+        steps = np.maximum(_steps(values), _roundness(values))[places]
+        return np.asarray(np.maximum(common, closeness * steps))
 
     def _cells_agree(self) -> bool:
         """Whether rows with the same predictors nearly always have the same response, as copies do."""
@@ -86,10 +85,11 @@ class DistinctRows:
             return False
         is_plausible = len(self.counts) >= _MANY_ROWS or self.counts.min() == self.counts.max()
         if 2 * len(frequencies) > n_cells:
-            return bool(
-                expected >= _LEAST_WITNESSES - 1 and (is_plausible or np.median(self.counts) < _FEW_TIMES)
-            )
-        return bool(expected >= _LEAST_FOR_FEW_VALUES and is_plausible)
+            is_plausible |= bool(np.median(self.counts) < _FEW_TIMES)
+            return bool(expected >= _LEAST_WITNESSES - 1 and is_plausible)
+        sizes = np.bincount(cells, self.counts[shared])
+        would_differ = 1 - frequencies @ frequencies * frequencies.max(initial=0) ** (sizes[sizes > 0] - 2)
+        return bool(would_differ.sum() >= _LEAST_FOR_FEW_VALUES and is_plausible)
 
     def _few_rows_stand_out(self) -> bool:
         """Whether the predictors hardly ever repeat, except in a few rows that do so many times, exactly.
@@ -115,17 +115,15 @@ class DistinctRows:
         if (is_asked & repeated).sum() < max(4 * expected + _LEAST_WITNESSES, 0.02 * is_asked.sum()):
             return None
         # Where responses heap on favourite values, those that other cells have too are repeated the most.
-        if (
-            popular := (self._holders > 1) & (self._sizes > 1) & (self.responses != 0)
-        ).sum() >= _LEAST_WITNESSES:
+        popular = (self._holders > 1) & (self._sizes > 1) & (self.responses != 0)
+        if popular.sum() >= _LEAST_WITNESSES:
             rate, usual = repeated[popular].mean(), repeated[is_asked].mean()
             if rate > usual + 2 * np.sqrt(usual * (1 - usual) / popular.sum()) + 0.05:
                 return None
         counts = self.counts[rare]
         is_copied = rare | (self.counts <= np.quantile(self.counts[is_asked], 0.99))
-        return np.where(
-            is_copied, self.counts, min(counts @ counts / counts.sum(), self.counts[is_asked].max())
-        )
+        typical = min(counts @ counts / counts.sum(), self.counts[is_asked].max())
+        return np.where(is_copied, self.counts, typical)
 
 
 def _steps(values: Floats) -> Floats:

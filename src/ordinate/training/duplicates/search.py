@@ -122,5 +122,5 @@ def _note(duplicates: Duplicates, counts: Floats, most: float | None) -> str:
     trimmed = f" No row weighs more than {number(most)} copies would." if most else ""
     return (
         f"{found} repeat another in the response and every predictor, far more often than chance would, "
-        f"so they are taken for copies. A row's copies are held out together.{trimmed}"
+        f"so they are taken for copies, and are never held out from each other.{trimmed}"
     )
