@@ -64,6 +64,14 @@ def test_weights_on_measured_rows_with_a_rare_outcome_are_copies():
     assert observations(data, frequency_weights="f") == pytest.approx(counts.sum() ** 2 / (counts @ counts))
 
 
+def test_weights_on_a_sparse_table_of_rounded_measurements_are_copies():
+    counts = np.random.default_rng(2).integers(1, 6, 150)
+    data = table("rounded", 15, 150).with_columns(f=counts)
+    assert observations(data, frequency_weights="f") == pytest.approx(
+        counts.sum() ** 2 / (counts @ counts), rel=0.1
+    )
+
+
 def test_prices_that_heap_on_round_numbers_are_no_copies():
     for column in ("Central_Air", "Bldg_Type", "Year_Sold", "Second_Flr_SF"):
         assert observations("examples/ames.csv", f"Sale_Price ~ {column}") == 2930

@@ -57,19 +57,23 @@ class DistinctRows:
         return np.asarray((self._sizes > 1) | (self.counts > 1))
 
     @cached_property
+    def _closeness(self) -> Floats:
+        """One over the steps of rounding to the next response in the cell, added up over both sides."""
+        values, places = np.unique(self.responses, return_inverse=True)
+        gaps = np.where(np.diff(self.cells) == 0, np.diff(self.responses), np.inf)
+        steps = np.maximum(_steps(values), _roundness(values))[places]
+        with np.errstate(divide="ignore"):
+            return np.asarray(steps * (np.append(1 / gaps, 0) + np.append(0, 1 / gaps)))
+
+    @cached_property
     def _chances(self) -> Floats:
         """About how many rows just like it chance would put beside each row.
 
         That is high for a response that other cells have too, such as zero; and for one whose neighbours in
         the cell are only a few steps of rounding away.
         """
-        values, places = np.unique(self.responses, return_inverse=True)
-        common = self._sizes * (self._holders - 1) / np.maximum(len(places) - self._sizes, 1)
-        gaps = np.where(np.diff(self.cells) == 0, np.diff(self.responses), np.inf)
-        with np.errstate(divide="ignore"):
-            closeness = np.append(1 / gaps, 0) + np.append(0, 1 / gaps)
-        steps = np.maximum(_steps(values), _roundness(values))[places]
-        return np.asarray(np.maximum(common, closeness * steps))
+        common = self._sizes * (self._holders - 1) / np.maximum(len(self.counts) - self._sizes, 1)
+        return np.asarray(np.maximum(common, self._closeness))
 
     def _cells_agree(self) -> bool:
         """Whether rows with the same predictors nearly always have the same response, as copies do."""
@@ -81,7 +85,9 @@ class DistinctRows:
         differ = self._sizes > 1
         narrowly = differ & (self._chances >= _RARE)
         n_differ, n_narrowly = (len(np.unique(self.cells[each])) for each in (differ, narrowly))
-        if n_differ > expected / 3 or n_narrowly > expected / 20:
+        # If responses that do differ are several steps apart, the noise is too wide for exact agreement.
+        is_wide = n_differ and frequencies.max() < 0.2 and np.median(self._closeness[differ]) < 0.4
+        if n_differ > expected / (2 if is_wide else 3) or (n_narrowly > expected / 20 and not is_wide):
             return False
         is_plausible = len(self.counts) >= _MANY_ROWS or self.counts.min() == self.counts.max()
         if 2 * len(frequencies) > n_cells:
