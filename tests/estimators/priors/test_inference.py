@@ -150,6 +150,12 @@ def test_what_auto_shrinks_away_has_about_the_error_of_least_squares(options):
     assert 0.75 < np.divide(*((band["upper"] - band["lower"]).mean() for band in bands)) < 1.3
 
 
+def test_draws_have_the_doubt_too():
+    model = od.fit(DATA, "idle ~ g + w", auto=True)
+    spreads = model.sample(4000).drop("sigma").std().row(0)
+    assert spreads == pytest.approx([*model.std_errors.values()], rel=0.06)
+
+
 def test_a_pair_under_a_descent_admits_that_it_may_not_adjust():
     data = confounded(0) | {"w": np.sin(np.arange(80))}
     model = od.fit(data, "y ~ x + smooth(z, w, 5)", solver="gd")

@@ -19,7 +19,7 @@ _BENDS = 0.5  # the least ‖u‖²/σ²γ that is believed of the bends beside 
 _LARGEST = 4.0  # no variance is widened by more than this many times the response's own
 _FAINT = 1e-6  # a variance that the data could determine less of is as good as zero, and would lose digits
 _INFORMED = 0.05  # as in a quick round: coordinates that the data could determine less of are left out
-_NEGLIGIBLE = 0.02  # a coordinate is not widened if that would add less to its degrees of freedom
+_NEGLIGIBLE = 0.01, 0.1  # a coordinate is widened if that adds more df than it has, kept within this range
 
 
 def doubt(evidence: Evidence, variances: Floats, factor: float, layout: Layout) -> Floats | None:
@@ -92,7 +92,7 @@ def _moves(evidence: Evidence, found: Round, growth: Floats) -> Floats:
     """
     left = np.einsum("ij,ij->j", found.inverse, found.inverse)[evidence.rank :]
     gains = np.maximum(growth * (1 - left), 0)
-    widened = np.flatnonzero(left * gains / (1 + gains) > _NEGLIGIBLE)
+    widened = np.flatnonzero(left * gains / (1 + gains) > np.clip(1 - left, *_NEGLIGIBLE))
     at, roots = evidence.rank + widened, np.sqrt(growth[widened])
     covariances = found.inverse.T @ found.inverse[:, at]
     precision = np.eye(len(at)) + roots[:, None] * (np.eye(len(at)) - covariances[at]) * roots
