@@ -11,11 +11,11 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
-from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.kinds import Learner
+from ordinate.design.gap_flags import flags_of, with_flags
 from ordinate.design.quantiles import Quantiles
-from ordinate.formula.nodes import canonical, walk, written
-from ordinate.formula.terms import Factor, parse_term
+from ordinate.formula.nodes import canonical, walk
+from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
 
@@ -65,9 +65,5 @@ class Profile:
 
 def with_fills(design: Design, profiles: dict[str, Profile]) -> Design:
     """Fill each number with its median, and flag the columns that had gaps with a term of their own."""
-    numeric = [column for column in design.ranged if column in design.imputed]
-    numeric += [column for column in design.imputed if design.kinds[column] == "boolean"]
-    fills = {c: float(profiles[c].values.at(0.5)) if profiles[c].values.n else 0.0 for c in numeric}
-    flags = [parse_term([f"missing({written(c)})"], FUNCTIONS) for c in numeric if profiles[c].missing]
-    terms = tuple(dict.fromkeys([*design.formula.terms, *flags]))
-    return replace(design, formula=replace(design.formula, terms=terms), fills=fills)
+    fills = {c: float(profiles[c].values.at(0.5)) if profiles[c].values.n else 0.0 for c in flags_of(design)}
+    return with_flags(replace(design, fills=fills), [column for column in fills if profiles[column].missing])

@@ -20,6 +20,7 @@ from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
 from ordinate.training.duplicates.search import minding_own_copies
 from ordinate.training.gathering.main_pass import MainPass
+from ordinate.training.gathering.new_gaps import with_new_flags
 from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_prepared
 from ordinate.training.preparation import Recipe, prepared, recipe_for
@@ -138,6 +139,8 @@ def fit_design(
         return (yield from minding_own_copies(recipe.design, spec, context, plan))
     if design.target:
         context = context.noting("The terms and any log are the other model's, and no rows were held out.")
+    design, notes = yield from with_new_flags(design, context.sample)
+    context = context.noting(*notes)
     return (yield from minding_own_copies(design, spec, context, partial(_fit_learned, design, spec)))
 
 

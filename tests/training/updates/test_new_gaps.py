@@ -51,11 +51,14 @@ GAPS = [["b"], ["a", "soil"], ["day", "paid", "b"]]
 
 
 @pytest.mark.parametrize(("formula", "options"), CASES)
-def test_update_gives_the_whole_fit(formula, options, tmp_path):
+def test_update_like_and_merge_give_the_whole_fit(formula, options, tmp_path):
     parts, options = [table(gaps, seed) for seed, gaps in enumerate(GAPS)], {"missing": "impute", **options}
     whole, first = od.fit(pl.concat(parts), formula, **options), od.fit(parts[0], formula, **options)
     updated = od.update(reloaded(od.update(first, parts[1]), tmp_path), parts[2])
     assert_same(updated, whole)
+    assert_same(od.fit(pl.concat(parts), formula, like=first, **options), whole)
+    assert_same(od.merge(first, *(od.fit(part, formula, like=first, **options) for part in parts[1:])), whole)
+    assert_same(od.merge(*(od.fit(part, formula, **options) for part in parts[::-1])), whole)
 
 
 def test_update_treats_new_gaps_as_a_whole_fit_does():
@@ -87,3 +90,14 @@ def test_arrays_with_gaps_are_not_dropped_from_a_model_that_imputes():
     first, later = od.fit(table([], 0), "y ~ a", missing="impute"), table(["a"], 1)
     with pytest.raises(od.DataError, match=r"gaps in a.*named columns"):
         od.update(first, (later[["a"]].to_numpy(), later["y"].to_numpy()))
+
+
+def test_a_merge_takes_the_fill_of_the_part_that_had_gaps():
+    clean, holed = table([], 0).with_columns(pl.col("a") + 7), table(["a"], 1)
+    first, second = (od.fit(rows, "y ~ a + b", missing="impute") for rows in (clean, holed))
+    assert_same(od.merge(first, second), od.fit(pl.concat([clean, holed]), "y ~ a + b", like=second))
+    third = od.fit(holed.with_columns(pl.col("a") + 1), "y ~ a + b", missing="impute")
+    with pytest.raises(od.OptionError, match=r"Models 2 and 3 .* different fills .* 'a'.*--like"):
+        od.merge(first, second, third)
+    with pytest.raises(od.OptionError, match="only one imputes"):
+        od.merge(od.fit(clean, "y ~ a + b"), second)
