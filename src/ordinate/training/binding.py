@@ -134,10 +134,6 @@ class Binding:
         where = self._sample.where
         return replace(self._sample, where=replace(where, zones=self.zones)) if where else self._sample
 
-    @sample.setter
-    def sample(self, sample: Sample) -> None:
-        self._sample = sample
-
     def _calendar_columns(self) -> list[str]:
         """The years and times of day that calendar functions take, and no arithmetic needs as numbers."""
         filters = self._where.needs() if self._where else {}
