@@ -270,3 +270,46 @@ def test_spreads_that_pull_on_one_another_converge():
     model = od.fit(CSV.with_name("pooled_tight.csv"), "y ~ (1 | g) + (1 | h) + (1 | k)")
     assert model.converged
     assert [model.log_lik] == near(R["few_rows"])
+
+
+def few_levels(rng, spread):
+    """Four levels of g. Beside the twenty of h, they are columns."""
+    effects, g = spread * rng.normal(size=4), np.arange(60) % 4
+    data = {"g": [f"g{k}" for k in g], "h": [f"h{k // 3}" for k in range(60)], "x": rng.normal(size=60)}
+    return pl.DataFrame(data | {"y": data["x"] + effects[g] + rng.normal(size=60)}), effects
+
+
+@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)", "g"])
+def test_differences_among_few_pooled_levels_cover(terms):
+    """With the spread taken as known, they cover about 70%."""
+    rng, covered, (first, second) = np.random.default_rng(0), [], np.triu_indices(4, 1)
+    for _ in range(20):
+        data, effects = few_levels(rng, 0.2)
+        table = od.fit(data, f"y ~ x + {terms}", auto=terms == "g").means(data, "g", pairwise=True)
+        misses = table["estimate"].to_numpy() - (effects[first] - effects[second])
+        covered += list(np.abs(misses) < 2 * table["std_error"].to_numpy())
+        assert 0.15 < table["std_error"].min() < 0.6  # with free levels it is about 0.37
+    assert np.mean(covered) > 0.92
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) | h"])
+def test_the_error_of_a_pooled_level_is_its_distance_under_a_wider_posterior(terms, spread, tmp_path):
+    data, _ = few_levels(np.random.default_rng(2), spread)
+    model = reloaded(od.fit(data, f"y ~ x + {terms}"), tmp_path)
+    (found,), fit = model._fit.solution.shrinkage.estimated_spreads, model._fit
+    limit = found.variance + found.total * (found.df / stats.chi2.ppf(0.2, found.df) - 1)
+    free = data["h"].to_dummies().to_numpy() if "h" in terms else np.ones(60)
+    x = np.column_stack([data["g"].to_dummies().to_numpy(), data["x"], free])
+    wide = np.linalg.inv(x.T @ x + np.diag(np.arange(x.shape[1]) < 4) / limit)
+    row = model.predict(data[0], interval="confidence").row(0, named=True)
+    moved = x[0] @ wide @ x.T @ data["y"].to_numpy() - row["prediction"]
+    error = np.sqrt(fit.sigma**2 * x[0] @ wide @ x[0] + moved**2)
+    assert [row["upper"] - row["prediction"]] == near(stats.t.ppf(0.975, fit.df_tests) * error)
+
+
+def test_levels_that_the_other_terms_explain_are_not_known_to_be_equal():
+    data = few_levels(np.random.default_rng(0), 1)[0].filter(pl.col("g") < "g2")
+    data = data.with_columns(z=(pl.col("g") == "g1") * 2.0)
+    table = od.fit(data, "y ~ x + z + (1 | g)").means(data, "g", at={"z": 1}, pairwise=True)
+    assert table["std_error"][0] > data["y"].std()

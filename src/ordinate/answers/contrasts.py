@@ -62,6 +62,8 @@ class Contrasts:
         variances = np.einsum("ij,ij->i", units, units if fit.meat is None else units @ fit.meat)
         if self.levels is not None:
             variances += self._level_variances(fit, z) / sizes**2
+        if fit.level_doubt and (rows := fit.level_doubt.takes_part(self.weights, self.levels)).any():
+            variances[rows] += (fit.level_doubt.variances(z, self.levels) / sizes**2)[rows]
         variances[self.unmeasured(fit)] = np.nan
         return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
 
@@ -81,12 +83,10 @@ class Contrasts:
         if triangle is None or fit.own_df is None:
             return fit.df_tests
         z = triangle.whitened(self._within(fit))
-        if self.levels is None:
-            return fit.own_df.each(z)
-        weights, means = fit.levels.weights, fit.levels.means
-        shares = self.levels.multiply(1 / weights).tocsr()
-        change = shares.power(2).sum(axis=1) - 2 * np.einsum("ij,ij->i", z, triangle.whitened(shares @ means))
-        return fit.own_df.each(z, self._level_variances(fit, z), fit.levels.pooling * change)
+        df = fit.own_df.each(z, 0.0 if self.levels is None else self._level_variances(fit, z))
+        if fit.level_doubt:  # where it widens the error, t need not allow for the spreads again
+            df[fit.level_doubt.takes_part(self.weights, self.levels)] = fit.df_tests
+        return df
 
     def tested(self, fit: Fit) -> Mask | bool:
         """Where only the free terms have tests, a row has one if no pooled level and no smooth takes part."""

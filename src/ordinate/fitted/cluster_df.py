@@ -30,7 +30,7 @@ class ClusterDf:
     own: Floats  # clusters × columns × columns
     ties: Floats  # clusters × (columns and absorbed indicators) × columns
 
-    def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
+    def each(self, z: Floats, own: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.each`, with no part for levels. A row whose variance no cluster shows gets 1."""
         return np.fmax([self._wishart_df(row[None]) if row.any() else 1.0 for row in z], 1.0)
 

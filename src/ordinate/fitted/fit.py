@@ -13,6 +13,7 @@ from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import LinearPredictor
@@ -100,6 +101,13 @@ class Fit:
     def random_effects(self) -> list[PooledCategory]:
         """The pooled categories that tests allow for."""
         return self.pooled if self.likelihood.has_random_effects else []
+
+    @cached_property
+    def level_doubt(self) -> LevelDoubt | None:
+        """For the spreads that the solution's own `doubt` leaves out."""
+        categories = self.random_effects or [each for each in self.pooled if each.columns is None]
+        weight = self.training.remembered * self.training.typical_weight
+        return LevelDoubt.of(categories, self.solution, self.levels, weight)
 
     @property
     def has_model_level_errors(self) -> bool:

@@ -16,11 +16,11 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
     """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust."""
     triangle = fit.triangle(purpose)
     if fit.robust is None or fit.robust.meat is None:
-        return unit_variances(triangle, applied) + _doubts(fit, applied)
+        return unit_variances(triangle, applied) + _doubts(fit, applied) + _level_doubts(fit, applied)
     variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
     own = applied.levels.variances() if fit.has_model_level_errors else 0.0
     variances[are_unmeasured(fit, applied)] = np.nan
-    return np.asarray(np.maximum(variances, 0) + own)
+    return np.asarray(np.maximum(variances, 0) + own + _level_doubts(fit, applied))
 
 
 def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
@@ -39,6 +39,18 @@ def _doubts(fit: Fit, applied: Applied) -> Floats | float:
     if (doubt := fit.solution.doubt) is None:
         return 0.0
     return np.concatenate([[], *(np.square(matrix @ doubt).sum(axis=1) for _, matrix in applied.matrices())])
+
+
+def _level_doubts(fit: Fit, applied: Applied) -> Floats | float:
+    """What doubt about the spreads adds to the rows of pooled levels that training saw."""
+    if not (doubt := fit.level_doubt):
+        return 0.0
+    found = np.zeros(applied.encoded.rows.count)
+    indicators = applied.levels.indicators() if applied.levels.places else None
+    for part, x in applied.matrices():
+        own = None if indicators is None else indicators[part]
+        found[part] = doubt.takes_part(x, own) * doubt.variances(doubt.triangle.whitened(x), own)
+    return found
 
 
 def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: Applied) -> Iterator[Floats]:

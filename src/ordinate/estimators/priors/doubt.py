@@ -12,9 +12,9 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.priors import Prior
 from ordinate.estimators.priors.evidence import Evidence, Round, cholesky, inverse_factor
+from ordinate.fitted.level_doubt import ABOVE
 from ordinate.kernels.pair import Floats, Ints
 
-_ABOVE = 0.2  # the chance that a variance is above its limit. Simulated intervals then cover at their level
 _BENDS = 0.5  # the least ‖u‖²/σ²γ that is believed of the bends beside a free line
 _LARGEST = 4.0  # no variance is widened by more than this many times the response's own
 _FAINT = 1e-6  # a variance that the data could determine less of is as good as zero, and would lose digits
@@ -49,8 +49,8 @@ def _parts_of(prior: Prior, layout: Layout) -> tuple[Floats, Ints, Floats]:
 
     What leads a term is never taken to be smaller than noise, so that its interval is as wide as the data
     leave it. Zero stands for a shape that is not widened: a rough part, which only adds to a smooth one; a
-    mixed model's spread, which is left to Satterthwaite; and all but the line of one of `--auto`'s curves,
-    since the bends of many idle columns would add up to intervals far too wide.
+    mixed model's spread, which is left to Satterthwaite and `LevelDoubt`; and all but the line of one of
+    `--auto`'s curves, since the bends of many idle columns would add up to intervals far too wide.
     """
     is_spread = layout.pooled[prior.columns[0]] and not layout.all_levels
     least = np.array([0.0 if is_spread or "rough" in family else 1.0 for family in prior.families])
@@ -78,7 +78,7 @@ def _widening(evidence: Evidence, found: Round, variances: Floats, least: Floats
         information[part] += own[at] @ np.square(determined) @ own[at]
     determined, sizes = np.maximum([found.determined, found.sizes], 1e-12)[:, : len(variances)]
     df = np.clip(determined**2 / information, 1, shares.shape[1] + 1)
-    ratio = np.maximum(sizes / determined, least) * df / chdtri(df, 1 - _ABOVE)
+    ratio = np.maximum(sizes / determined, least) * df / chdtri(df, 1 - ABOVE)
     most = _LARGEST * evidence.products[-1, -1] / found.noise / evidence.equations.problem.weight
     most = most / np.clip(evidence.shapes.sum(axis=1), 1e-12, 1)
     return np.asarray(np.clip(variances * determined / information * (ratio - 1), 0, most))
