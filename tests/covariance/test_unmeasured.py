@@ -184,3 +184,19 @@ def test_a_few_clusters_that_hold_most_rows_are_noted():
     assert (
         "HC2" not in noted(od.fit(data, "y ~ x", cluster="g", loss=od.Huber()), "very few are effective")[0]
     )
+
+
+@pytest.mark.parametrize("se", ["HC0", "HC1", "HC3", "HAC"])
+@pytest.mark.parametrize("formula", ["y ~ x + r", "y ~ x + r | g"])
+def test_what_the_copies_of_one_row_fix_has_no_error(formula, se):
+    repeated = PANEL.loc[[*PANEL.index, 3, 3]].reset_index(drop=True)
+    assert lost(od.fit(od.Source(repeated, chunk_rows=50), formula, se=se)) == ["r"]
+    if se != "HAC":
+        assert lost(od.fit(PANEL.assign(w=1 + 2 * PANEL.r), formula, se=se, frequency_weights="w")) == ["r"]
+    repeated.loc[3, "y"] += 1e-4  # rows that differ, however little, show their noise
+    assert not lost(od.fit(repeated, formula, se=se))
+
+
+def test_a_residual_that_is_zero_by_chance_costs_no_error():
+    data = {"y": [1.0, 2, 2, 3, 4, 6, 8], "g": list("aaaabbb")}
+    assert not lost(od.fit(data, "y ~ g", se="HC1"))

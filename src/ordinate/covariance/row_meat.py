@@ -10,7 +10,7 @@ from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
 from ordinate.fitted.robust import Sandwich, Unmeasured
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.scan.plans import Plan, add
 from ordinate.solvers.factor import SparseAxes
@@ -19,13 +19,16 @@ from ordinate.text import counted, shell_word
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
 _NO_SCORE = 1e-3
 _SLIGHT = 0.01  # a leverage in the columns, beside that in the absorbed levels
+_FAINT = 1e-4  # a row of less leverage is not kept, which bounds the memory
+
+ExactRows = dict[bytes, Floats]  # the leverage in the columns, and in all
 
 
 def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
     if power := sandwich.leverage_power:
         scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
-    matrix, level_sums, count, rows, lone = yield scores.job(_row_scores, power)
+    matrix, level_sums, count, rows, exact = yield scores.job(_row_scores, power)
     if axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
@@ -37,26 +40,37 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         f"Such a row is fitted exactly and has no residual, so {rule}."
     )
     notes = [note] if count else []
-    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes, unmeasured=_unmeasured(lone))
+    return Meat(
+        factor * matrix, levels, sandwich.kind, scores.df_resid, notes, unmeasured=_unmeasured(scores, exact)
+    )
 
 
-def _lone_rows(scores: Scores, rows: ScoredRows) -> list[Floats]:
-    """√w·z of each row that alone fixes a direction. It has no residual, so few rows need a closer look."""
-    roots, found = np.sqrt(rows.precisions), []
-    # A reweighted fit takes its levels' means under other weights than its factor, so it needs some slack.
-    bar = LEVERAGE_ONE if scores.likelihood.is_least_squares else 0.9
-    for at, z in scores.whitened(rows, np.flatnonzero(np.abs(roots * rows.scores) < _NO_SCORE)):
-        own = rows.precisions[at] * np.einsum("ij,ij->i", z, z)
-        if (matters := own > _SLIGHT).any():
-            at, z, own = at[matters], z[matters], own[matters]
-            leverage = own + rows.precisions[at] * rows.applied.levels.take(at).variances()
-            is_lone = np.where(np.isnan(leverage), own > 0.1, leverage > bar)  # NaN with too many levels
-            found += list((z * roots[at, None])[is_lone])
+def _exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) -> ExactRows:
+    """The rows without a residual. Copies have one key, so that their leverages add across batches."""
+    sizes, found = np.sqrt(rows.precisions) * rows.scores, ExactRows()
+    for at, z in scores.whitened(rows, np.flatnonzero((np.abs(sizes) < _NO_SCORE) > skipped)):
+        squares = np.einsum("ij,ij->i", z, z)
+        if (matters := rows.weights[at] * squares > _FAINT).any():
+            at, z, squares = at[matters], z[matters], squares[matters]
+            levels = rows.applied.levels.take(at)
+            # Rounding hides what the batch does to the last bits, and adding zero makes −0 into 0.
+            keys = np.column_stack([z / np.sqrt(squares)[:, None], sizes[at], *levels.places]).round(6) + 0.0
+            each = rows.weights[at, None] * np.column_stack([squares, squares + levels.variances()])
+            for key, own in zip(map(bytes, keys), each):
+                found[key] = found.get(key, 0) + own
     return found
 
 
-def _unmeasured(lone: list[Floats]) -> Unmeasured | None:
-    return Unmeasured.of(np.array(lone), "one row alone")
+def _unmeasured(scores: Scores, exact: ExactRows) -> Unmeasured | None:
+    """From √w·z of each row that, with its copies, alone fixes a direction."""
+    # A reweighted fit takes its levels' means under other weights than its factor, so it needs some slack.
+    bar = LEVERAGE_ONE if scores.likelihood.is_least_squares else 0.9
+    lone = [
+        np.frombuffer(key)[: scores.triangle.rank] * own**0.5
+        for key, (own, leverage) in exact.items()
+        if (own > 0.1 if np.isnan(leverage) else own > _SLIGHT and leverage > bar)  # NaN with too many levels
+    ]
+    return Unmeasured.of(np.array(lone), "one row or its copies alone")
 
 
 def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
@@ -80,10 +94,10 @@ def _summing_axes(scores: Scores) -> SparseAxes | None:
 
 
 def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ...]:
-    """The products of scores, the levels' sums, the count and a few rows of leverage one, and their z."""
+    """The scores' products, the levels' sums, how many rows have leverage one, a few, and the exact rows."""
     triangle = scores.triangle
     matrix, places, level_sums = None, rows.applied.levels.single, None
-    ones: list[int] = []
+    alone = np.zeros(len(rows.weights), bool)
     scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
     if axes := _summing_axes(scores):
         whitened = sparse_whitened(triangle, axes, rows.applied)
@@ -91,24 +105,23 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
     else:
         parts = whitened_rows(triangle, rows, with_leverages=power > 0)
     for part, z, leverage in parts:
-        sizes, alone = scaled[part], leverage == 1
+        sizes, alone[part] = scaled[part], leverage == 1
         if power:
-            sizes = np.where(alone, 1.0, sizes / np.where(alone, 1, 1 - leverage) ** power)
+            sizes = np.where(alone[part], 1.0, sizes / np.where(alone[part], 1, 1 - leverage) ** power)
         sizes = sizes * roots[part]
         s = z * sizes[:, None]
         matrix = add(matrix, s.T @ s)
         if places is not None:
             u = (sizes / scores.levels.weights[places[part]])[:, None]
             level_sums = add(level_sums, _by_level(places[part], u * np.hstack([u, s])))
-        if alone.any():
-            ones += (rows.batch.rows[part][alone] + 1).tolist()
-    return matrix, level_sums, len(ones), ones[:5], [] if power else _lone_rows(scores, rows)
+    ones = (rows.batch.rows[alone] + 1).tolist() if alone.any() else []
+    return matrix, level_sums, len(ones), ones[:5], _exact_rows(scores, rows, alone if power else False)
 
 
 def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
     """Σs·s' over rows up to some lags apart, under Bartlett's weights. By default, their rule of 1994."""
     lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
-    sums, lone = yield scores.job(_serial_scores, lags)
+    sums, exact = yield scores.job(_serial_scores, lags)
     matrix, level_sums = sums.total
     levels = _in_level_order(scores, level_sums) if level_sums else None
     notes = [
@@ -117,10 +130,10 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
         for unit in scores.linear.layout.design.formula.grouping_columns[:1]
     ]
     label = f"Newey–West, {counted(lags, 'lag')}"
-    return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=_unmeasured(lone))
+    return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=_unmeasured(scores, exact))
 
 
-def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Neighbours | None, list[Floats]]:
+def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Neighbours | None, ExactRows]:
     sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
     measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
     for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
@@ -128,7 +141,7 @@ def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Neighbo
         if places is not None:
             s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
         total = add(total, Neighbours.of(s, lags, measure))
-    return total, _lone_rows(scores, rows)
+    return total, _exact_rows(scores, rows)
 
 
 def _past(scores: Floats, lags: int) -> Floats:

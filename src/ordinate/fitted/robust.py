@@ -50,7 +50,7 @@ class Unmeasured:
     """
 
     directions: Floats  # whitened rows, each of length one at most
-    cause: str  # what they rest on, such as "one row alone"
+    cause: str  # what they rest on, such as "one cluster of g alone"
 
     @classmethod
     def of(cls, directions: Floats, cause: str) -> Self | None:
