@@ -185,3 +185,15 @@ def test_too_many_clusters_and_columns_are_refused(formula):
 def test_one_cluster_is_an_error():
     with pytest.raises(od.DataError, match="one cluster"):
         od.fit(PANEL, "y ~ x | year", where="state == 1", cluster="state", se="HC2")
+
+
+@pytest.mark.parametrize("se", ["HC2", "HC3"])
+def test_a_predicted_mean_has_the_interval_of_the_same_estimate(se):
+    model = od.fit(PANEL, "y ~ x + treat", cluster="state", se=se)
+    new = {"x": [0.0, 3.0, -1.0], "treat": [0, 1, 1]}
+    found = model.predict(new, interval="confidence")
+    for row, (x, treat) in enumerate(zip(*new.values())):
+        expected = model.estimate(f"Intercept + {x} * x + {treat} * treat")
+        assert found["lower"][row] == close(expected["conf_low"][0])
+    df = model.distribution(new).df
+    assert (df < PANEL["state"].n_unique() - 1).all() and (df > 1).all()

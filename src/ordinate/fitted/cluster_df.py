@@ -19,6 +19,7 @@ import numpy as np
 from ordinate.kernels.pair import Floats
 
 _MOST_WORK = 2e10  # products in one joint test
+_CELLS = 2**18  # rows × clusters × columns at a time
 _NO_VARIANCE = 1e-10  # of the classical one
 _HEAVY = 100  # times the mean of P[g, g] summed: beyond that, a cluster's square would swamp the others'
 
@@ -32,7 +33,25 @@ class ClusterDf:
 
     def each(self, z: Floats, own: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.each`, with no part for levels. A row whose variance no cluster shows gets 1."""
-        return np.fmax([self._wishart_df(row[None]) if row.any() else 1.0 for row in z], 1.0)
+        step = max(_CELLS // (self.ties[..., 0].size or 1), 1)
+        parts = (self._satterthwaite(z[start : start + step]) for start in range(0, len(z), step))
+        return np.asarray(np.fmax(np.concatenate([[], *parts]), 1.0))
+
+    @np.errstate(all="ignore")
+    def _satterthwaite(self, z: Floats) -> Floats:
+        """`_wishart_df` of each row by itself, for many rows at once, as predictions need."""
+        z = z / np.abs(z).max(axis=1, keepdims=True, initial=0.0)
+        (count, size, rank), lengths = self.ties.shape, np.einsum("ij,ij->i", z, z)
+        own = np.einsum(
+            "igk,ik->ig", (z @ self.own.reshape(count * rank, rank).T).reshape(len(z), count, rank), z
+        )
+        ties = (z @ self.ties.reshape(count * size, rank).T).reshape(len(z), count, size)
+        sums = ties.transpose(0, 2, 1) @ ties if size < count else ties @ ties.transpose(0, 2, 1)
+        totals, selves = own.sum(axis=1), np.einsum("iga,iga->ig", ties, ties)
+        df = totals**2 / (np.einsum("iab,iab->i", sums, sums) + (own**2 - selves**2).sum(axis=1))
+        for row in np.flatnonzero(selves.max(axis=1) > _HEAVY * totals):
+            df[row] = self._wishart_df(z[[row]])
+        return np.where(totals >= _NO_VARIANCE * lengths, df, np.nan)
 
     def joint(self, z: Floats) -> tuple[float, float]:
         """The factor on Wald's F, and its denominator's degrees of freedom. NaN if there is no such test."""

@@ -25,7 +25,7 @@ class Predictive:
 
     mean: Floats
     scale: Floats
-    df: Floats | float  # one for each row only where unseen pooled levels make them differ
+    df: Floats | float  # one for each row only where unseen pooled levels, CR2 or CR3 make them differ
     logged: bool = False
 
     @property

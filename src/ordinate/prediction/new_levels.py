@@ -13,6 +13,7 @@ import numpy as np
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.kernels.pair import Floats, Mask
+from ordinate.prediction.variances import interval_df
 from ordinate.solvers.solution import Spread
 
 _NODES = 24
@@ -28,7 +29,7 @@ def with_doubt_in_spreads(
     """
     from scipy.special import chdtri, ndtr
 
-    own_df = np.inf if of_means is None else fit.df_tests
+    own_df = np.inf if of_means is None else interval_df(fit, applied, of_means / variances)
     if not (unseen := list(_unseen(fit, applied))):
         return variances, own_df
     rows = np.flatnonzero(np.logical_or.reduce([mask for _, mask in unseen]))

@@ -23,6 +23,19 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
     return np.asarray(np.maximum(variances, 0) + own + _level_doubts(fit, applied))
 
 
+def interval_df(fit: Fit, applied: Applied, shares: Floats) -> Floats | float:
+    """Under CR2 and CR3 each row's mean has Satterthwaite's degrees of freedom.
+
+    They count as far as the mean has this share of the variance, and the rest has those of the fit.
+    """
+    if not (fit.robust and (clusters := fit.robust.cluster_df)):
+        return fit.df_tests
+    triangle = fit.triangle("An interval")
+    df = np.concatenate([[], *(clusters.each(triangle.whitened(x)) for _, x in applied.matrices())])
+    squares = np.nan_to_num(shares) ** 2
+    return np.asarray(1 / (squares / df + (1 - squares) / fit.df_tests))
+
+
 def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
     """The rows whose mean rests on a direction whose variance the residuals cannot show."""
     if fit.unmeasured is None:
