@@ -14,7 +14,7 @@ from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
-from ordinate.formula.nodes import CONSTANTS, Name, columns_in, walk
+from ordinate.formula.nodes import CONSTANTS, Name, Node, columns_in, walk
 from ordinate.formula.parser import parse_formula
 from ordinate.formula.terms import Factor, Formula
 from ordinate.model.passes.inputs import as_trained
@@ -25,6 +25,7 @@ from ordinate.text import quoted
 from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
 from ordinate.training.request.request import Request
+from ordinate.training.request.stata_dates import check_comparisons, unit_notes
 
 _STRENGTH: dict[Need, int] = {"label": 0, "any": 1}
 
@@ -111,6 +112,8 @@ class Binding:
             self.needs = where.needs() | self.needs
         self.needs |= dict.fromkeys(self._calendar_columns(), "date")
         table.select(self.needs)
+        if displays := self._stata_dates():
+            check_comparisons(self._nodes(), displays)
         named = {column for syntax in self._syntaxes for column in named_columns(syntax)}
         named.update(columns_in(self.weights.node) if self.weights else ())
         free = (column for column, need in self.needs.items() if need in ("any", "numeric"))
@@ -134,19 +137,28 @@ class Binding:
         where = self._sample.where
         return replace(self._sample, where=replace(where, zones=self.zones)) if where else self._sample
 
+    def _nodes(self) -> list[Node]:
+        """Of every factor, and of the filter."""
+        terms = (term for each in self.formulas for term in (*each.terms, each.offsets, each.responses))
+        others = filter(None, [self.weights, self._where and self._where.condition])
+        return [factor.node for term in (*terms, others) for factor in term]
+
+    def _stata_dates(self) -> dict[str, str]:
+        return {
+            column: display
+            for reader in self.table.readers
+            if reader.stata_dates
+            for column in self.needs
+            if (display := reader.stata_dates.get(reader.header[reader.required(column)]))
+        }
+
     def _calendar_columns(self) -> list[str]:
         """The years and times of day that calendar functions take, and no arithmetic needs as numbers."""
         filters = self._where.needs() if self._where else {}
         free = [column for column, need in self.needs.items() if "numeric" not in (need, filters.get(column))]
         if not (possible := list(filter(self.table.can_be_dates, free))):
             return []
-        factors = [
-            factor for each in self.formulas for term in (*each.terms, each.offsets) for factor in term
-        ]
-        factors += [self._where.condition] if self._where else []
-        taken = {
-            node.column for factor in factors for node in walk(factor.node) if isinstance(node, DatePart)
-        }
+        taken = {node.column for root in self._nodes() for node in walk(root) if isinstance(node, DatePart)}
         return [column for column in possible if column in taken]
 
     def designs(self) -> list[Design]:
@@ -158,6 +170,8 @@ class Binding:
     def context(self, scanner: Scanner) -> Context:
         used = {column for formula in self.formulas for column in first_needs(formula, None)}
         notes = (*self.table.notes, *self.dot.notes(used), *self._nesting_notes(), *self._constant_notes())
+        if displays := self._stata_dates():
+            notes += tuple(unit_notes(self._nodes(), displays))
         if self.dummies:
             notes += (f"A quantile absorbs nothing, so each level of {self.dummies[0]} has a coefficient.",)
         return Context(scanner, self.table.name, self.sample, self.inferred_categories(), notes)

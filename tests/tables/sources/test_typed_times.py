@@ -232,3 +232,19 @@ def test_a_model_of_format_2_keeps_its_reading(tmp_path, ending):
     for updated in (od.update(model, more), od.merge(model, od.fit(more, model.formula, like=model))):
         assert list(updated.estimates.values()) == pytest.approx(then["updated"], rel=1e-10)
     assert od.fit(data, model.formula).estimates != pytest.approx(model.estimates)
+
+
+@pytest.mark.parametrize(
+    ("display", "day"), [("%tq", "1990-01-01"), ("%tm", "1970-01-01"), ("%td", "1960-04-30")]
+)
+def test_a_stata_date_is_not_compared_with_a_bare_number(tmp_path, display, day):
+    path = labelled(tmp_path / "a.dta", range(100, 150), display)
+    for formula, where in [("y ~ 1", "x >= 120"), ("y ~ I(120 <= X)", None), ("y ~ 1", "x %in% c(120, 121)")]:
+        with pytest.raises(od.FormulaError, match=f'120, write "{day}"'):
+            od.fit(path, formula, where=where)
+    with pytest.raises(od.FormulaError, match="bare number"):
+        od.fit(path, "y ~ 1", where="x > 4 * 30")
+    model = od.fit(path, "y ~ month(x)", where=f'x >= "{day}" & year(x) > 1900')
+    assert model.n == 30
+    assert "counts days" not in str(model.notes)
+    assert ("counts days" in str(od.fit(path, "y ~ x").notes)) == (display != "%td")

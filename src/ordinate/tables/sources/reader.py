@@ -53,6 +53,7 @@ class Reader:
     with_points: Collection[str] = ()  # a sheet's columns in which number cells have a decimal point
     codes: Mapping[str, Mapping[str, float]] = {}  # of each labelled column, the number behind each label
     as_dates: Mapping[str, Callable[[pl.Series], pl.Series]] = {}  # of numbers that can serve as dates
+    stata_dates: Mapping[str, str] = {}  # the display format of each number that was made a date
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Yield the columns at these places, in this order. Those in `numeric` should hold plain numbers."""

@@ -14,7 +14,7 @@ class Wrapped(Reader):
         self.typed, self.separator = inner.typed, inner.separator
         self.preamble, self.hint = inner.preamble, inner.hint
         self.is_alone, self.with_points, self.codes = inner.is_alone, inner.with_points, inner.codes
-        self.as_dates = inner.as_dates
+        self.as_dates, self.stata_dates = inner.as_dates, inner.stata_dates
 
 
 class FirstRows(Wrapped):

@@ -23,6 +23,7 @@ class Labelled(Reader):
         self.table, about = _read(path, name, source, disable_datetime_conversion=not source._in_format_2)
         self.header = self.table.columns
         self.codes: dict[str, dict[str, float]] = {}
+        self.stata_dates: dict[str, str] = {}
         displays = {column: about.original_variable_types.get(column) or "" for column in self.header}
         years = [column for column, display in displays.items() if date_formats.is_stata_year(display)]
         self.as_dates = dict.fromkeys(years, date_formats.year_start)
@@ -39,6 +40,8 @@ class Labelled(Reader):
             if convert:
                 values = values.set(values.is_in(na).fill_null(False), None)
                 self.table = self.table.with_columns(convert(values).alias(column))
+                if conversion is date_formats.of_stata and self.table[column].dtype != pl.Duration:
+                    self.stata_dates[column] = displays[column]
             present = values.drop_nulls().unique().sort().to_list() if labels else []
             named = [code for code in present if code in labels]
             if named and len(named) == len(present) and not convert:
