@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,13 +14,14 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
 from ordinate.tables.columns.clocks import offsets, offsets_name
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, PlainNeed, convert
+from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, PlainNeed, convert, tidied
 from ordinate.tables.columns.details import details_hold, with_details
 from ordinate.tables.columns.text_evidence import Decision, cells_of
 from ordinate.tables.rebatch import Piece, in_batches, without_last_row
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
 from ordinate.tables.sources.source import Source
+from ordinate.tables.sources.wrapped import Partitioned
 from ordinate.tables.total_row import Totals
 from ordinate.text import quoted
 
@@ -32,6 +34,7 @@ class Reread(DataError):
     column: str
     reading: ColumnType
     evidence: pl.DataFrame
+    is_partial = False  # whether a worker surveyed the labels, and so saw only its own part
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,10 @@ class Table:
             try:
                 return work()
             except Reread as change:
-                self.column_types[change.column] = change.reading
-                self._evidence[change.column] = change.evidence
+                name, reading = change.column, change.reading
+                if change.is_partial:
+                    reading = self._settled(name, change.evidence, self.readers[0])
+                self.column_types[name], self._evidence[name] = reading, change.evidence
             except OrdinateError as error:
                 if not (self.recover and self.recover(error)):
                     raise
@@ -237,9 +242,11 @@ class Table:
                 f"{reader.name}, column {quoted(name)}: expected a {before.kind}, but its type is "
                 f"{raw.dtype}. Give the column one type throughout."
             )
-        same_mark = before.kind == reading.kind == "number" and (before.spelling or ".") == reading.spelling
+        marks = {before.spelling or ".", reading.spelling or "."}
+        same_mark = before.kind == reading.kind == "number" and len(marks) == 1
         is_same_otherwise = reading.sign != "%" and reading.padding == before.padding
-        if same_mark and is_same_otherwise:  # earlier rows read the same either way
+        is_partial = reading.is_surveyed and not self.readers
+        if same_mark and is_same_otherwise and not is_partial:  # earlier rows read the same either way
             self.column_types[name], self._evidence[name] = reading, evidence
             return values
         change = Reread(
@@ -247,23 +254,38 @@ class Table:
             "the first ones. Say how with --decimal or --date-format."
         )
         change.column, change.reading, change.evidence = name, reading, evidence
+        change.is_partial = is_partial
         raise change
 
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
         need, where = self._need(name), _column_of(name, reader)
-        raw = reader.as_needed(name, raw, need)
+        raw, survey = reader.as_needed(name, raw, need), partial(self._survey, name, reader)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
-            return with_details(reading, self._needs[name], None, where)
+            return with_details(reading, self._needs[name], None, where, survey)
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)
         if detection.is_plainly_numeric(evidence["cell"], need, reader, self.source):
-            return with_details(ColumnType("number"), self._needs[name], evidence["cell"], where)
+            return with_details(ColumnType("number"), self._needs[name], evidence["cell"], where, survey)
         return self._settled(name, evidence, reader)
 
     def _settled(self, name: str, evidence: pl.DataFrame, reader: Reader) -> ColumnType:
         decision = Decision(name, self._need(name), self.source, reader, self.has_formula)
         reading = detection.by_cells(decision, evidence, self.readers or [reader])
         cells = evidence["cell"].unique(maintain_order=True)
-        return with_details(reading, self._needs[name], cells, _column_of(name, reader))
+        survey = partial(self._survey, name, reader)
+        return with_details(reading, self._needs[name], cells, _column_of(name, reader), survey)
+
+    def _survey(self, name: str, own: Reader) -> list[pl.Series]:
+        """The distinct cells of each source. The names of folders count as one source."""
+        files: list[pl.Series] = []
+        folders: list[pl.Series] = []
+        for reader in self.readers or [own]:
+            place, cells = reader.required(name), pl.Series(dtype=pl.String)
+            for frame in reader.frames([place], ()):
+                raw = reader.as_needed(name, frame.to_series(), self._need(name))
+                cells = cells.append(tidied(raw, self.source.na).drop_nulls()).unique(maintain_order=True)
+            is_folder = isinstance(reader, Partitioned) and reader.header[place] in reader.constants
+            (folders if is_folder else files).append(cells)
+        return [*files, pl.concat(folders).unique(maintain_order=True)] if folders else files
 
     def _need(self, name: str) -> PlainNeed:
         """What the cells must hold. Padded labels are numbers, even where training kept them as text."""

@@ -221,6 +221,13 @@ def test_late_twins_offsets_and_bare_nas(client, tmp_path, monkeypatch):
     assert_same(there, here)
 
 
+def test_twins_that_no_one_part_holds(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 50_000)
+    labels = ["1.1"] * 10_200 + ["2.50"] * 10_000 + ["1.10"] * 3
+    (path := tmp_path / "a.csv").write_text("y,k\n" + "".join(f"{i % 7},{k}\n" for i, k in enumerate(labels)))
+    assert od.fit(path, "y ~ C(k)", scheduler=client).rank == 3
+
+
 def test_a_dask_frame_is_computed_on_the_workers(client, data):
     dd, home = pytest.importorskip("dask.dataframe"), os.getpid()
 

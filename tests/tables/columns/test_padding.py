@@ -8,6 +8,7 @@ import pytest
 import xlsxwriter
 
 import ordinate as od
+from ordinate.tables.sources.text import lines
 from ordinate.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
@@ -78,17 +79,80 @@ def test_twins_that_meet_late(early, late):
 
 
 @pytest.mark.parametrize("formula", ["y ~ C(k)", "y ~ 1 | k"])
-@pytest.mark.parametrize(
-    ("old", "new"), [(["1.1", "2"], "1.10"), (["042", "043"], "0042"), (["1.10", "1.2"], "1.1")]
-)
+@pytest.mark.parametrize(("old", "new"), [(["1.1", "2"], "1.10"), (["042", "043"], "0042")])
 def test_twins_that_meet_in_later_tables(tmp_path, formula, old, new):
     od.fit(csv(frame(old)), formula).save(tmp_path / "m.json")
-    model, more = od.load(tmp_path / "m.json"), csv(frame([new], 2))
+    model, more = od.load(tmp_path / "m.json"), csv(frame([*old, new]))
     assert predicted(model, [*old, new]) == [0, 10, None]
     od.update(model, more).save(tmp_path / "m.json")
     assert predicted(od.load(tmp_path / "m.json"), [*old, new]) == [0, 10, 20]
     merged = od.merge(model, od.fit(csv(frame([old[0], new], 1)[2:]), formula, like=model))
     assert predicted(merged, [old[1], new]) == [10, 20]
+
+
+DOSES, PADDED = ["0.5", "1", "2"], ["0.50", "1.00", "2.00"]
+ALIKE = [
+    (DOSES, PADDED),
+    (PADDED, DOSES),
+    (["1", "2", "10"], ["01", "02", "10"]),
+    (["01", "02", "10"], ["001", "002", "010"]),
+]
+
+
+@pytest.mark.filterwarnings("error::ordinate.OrdinateWarning")
+@pytest.mark.parametrize(("old", "new"), [*ALIKE, (["0.5", "2.50", "03"], ["0.50", "2.5", "3"])])
+def test_a_later_table_without_twins_goes_by_value(tmp_path, old, new):
+    od.fit(csv(frame(old)), "y ~ C(k)").save(tmp_path / "m.json")
+    model, later = od.load(tmp_path / "m.json"), csv(frame(new))
+    assert predicted(model, new) == [0, 10, 20]
+    assert model.score(later).n == 12
+    for joined in (od.update(model, later), od.merge(model, od.fit(later, "y ~ C(k)"))):
+        assert (joined.n, joined.rank, predicted(joined, old)) == (24, 3, [0, 10, 20])
+
+
+def test_zeros_that_first_show_in_an_update():
+    model = od.update(od.fit(csv(frame(["10", "11"])), "y ~ C(k)"), csv(frame(["10", "11", "01"])))
+    assert not model.notes
+    assert predicted(model, ["1"]) == predicted(model, ["01"]) == [20]
+
+
+@pytest.mark.parametrize(("early", "wanted"), [("2", 0), ("1.1", None)])
+def test_zeros_that_show_late_in_a_later_table(monkeypatch, early, wanted):
+    for size in ("FIRST_CHUNK_BYTES", "CHUNK_BYTES"):
+        monkeypatch.setattr(lines, size, 1 << 14)
+    model = od.fit(csv(frame(["1.1", "2"])), "y ~ C(k)")
+    assert predicted(model, ["2"] * 20_000 + [early] + ["2"] * 20_000 + ["1.10"])[-1] == wanted
+
+
+def test_twins_cannot_be_matched_to_levels_of_no_one_padding():
+    model = od.fit(csv(frame(["1.10", "1.2"])), "y ~ C(k)")
+    with pytest.raises(od.DataError, match="only by value"):
+        predicted(model, ["1.1", "1.10"])
+    with pytest.raises(od.OptionError, match="cannot be merged"):
+        od.merge(model, od.fit(csv(frame(["1.1", "1.10"])), "y ~ C(k)"))
+
+
+def files(folder, *labels):
+    for i, each in enumerate(labels):
+        frame(each).write_csv(folder / f"{i}.csv")
+    return folder
+
+
+@pytest.mark.parametrize("labels", ALIKE)
+def test_files_that_are_each_consistent_join_by_value(tmp_path, labels):
+    data = files(tmp_path, *labels)
+    for formula in ("y ~ C(k)", "y ~ 1 | k"):
+        model = od.fit(data, formula)
+        assert predicted(model, labels[0]) == predicted(model, labels[1]) == [0, 10, 20]
+        assert "are taken for one level" in " ".join(model.notes)
+    assert "(3 clusters" in str(od.fit(data, "y ~ x", cluster="k"))
+    assert len(od.fit(data, "y ~ 1", by="k")) == 3
+
+
+def test_twins_in_one_of_several_files(tmp_path):
+    model = od.fit(files(tmp_path, ["2.50"], ["1.1", "1.10", "2.5"]), "y ~ C(k)")
+    assert model.rank == 4
+    assert "'2.50' and '2.5' are in different files" in " ".join(model.notes)
 
 
 def test_questions_name_twins():
@@ -106,7 +170,7 @@ def test_questions_name_twins():
         (["999", "2020"], ["999", "2020"]),
         (["09", "10", "100"], ["9", "10", "100"]),
         (["0.50", "1.25", "10.00"], ["0.5", "1.25", "10"]),
-        (["0.5", "2.50", "10"], ["0.5", "2.50", "10"]),
+        (["0.5", "2.50", "10"], ["0.5", "2.5", "10"]),
         ([".5", "1e+05"], ["0.5", "100000"]),
     ],
 )
@@ -142,7 +206,6 @@ def test_a_whole_number_with_a_point_is_the_same_code():
 
 def test_a_label_that_lost_its_zeros():
     model = od.fit(csv(frame(["042", "043"])), "y ~ C(k)")
-    with pytest.warns(od.OrdinateWarning, match="'43' is taken for"):
-        assert predicted(model, ["43"]) == [10]
+    assert predicted(model, ["43"]) == [10]
     with pytest.raises(od.DataError, match="'042' and '42' are both"):
         od.update(model, csv(frame(["042", "42"])))

@@ -188,7 +188,7 @@ class Values:
             )
             return s.case(spellings, otherwise, of=key)
         rest = {label: result for label, result in results.items() if label != MISSING_LEVEL}
-        if column in self.design.paddings:
+        if self.design.kinds[column] == "text":
             found = self._by_padded_label(column, rest, otherwise)
         else:
             found = otherwise

@@ -1,4 +1,4 @@
-"""Labels that are written as numbers. A number is its value, unless zeros pad it unlike the others."""
+"""Labels that are written as numbers. Each is its value, unless one source has twins such as 1.1 and 1.10."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -17,7 +17,7 @@ class Padding:
 
     width: int = 1  # to which zeros fill the whole part
     decimals: int = 0  # to which zeros fill a fraction
-    is_mixed: bool = False  # no one padding fits, so every padded cell is a name
+    is_mixed: bool = False  # no one padding fits, so among twins every padded cell is a name
     lone: tuple[str, ...] = field(default=(), compare=False)  # names with no twin, which a typed number finds
 
     @classmethod
@@ -31,6 +31,12 @@ class Padding:
             return padding
         lone = cls(is_mixed=True).are_names(cells) & cells.cast(pl.Float64, strict=False).is_unique()
         return cls(is_mixed=True, lone=tuple(cells.filter(lone).sort()))
+
+    @classmethod
+    def has_twins(cls, cells: pl.Series) -> bool:
+        """Whether only zeros tell two of these distinct cells apart."""
+        is_repeated = cells.cast(pl.Float64, strict=False).is_duplicated()
+        return (padding := cls.of(cells)).is_mixed and bool((padding.are_names(cells) & is_repeated).any())
 
     def fits(self, cells: pl.Series) -> pl.Series:
         whole = rf"\d{{{self.width}}}|[1-9]\d{{{self.width},}}" if self.width > 1 else r"0?|[1-9]\d*"

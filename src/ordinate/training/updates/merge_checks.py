@@ -64,10 +64,12 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
     if (a.weights, a.frequency) != (b.weights, b.frequency):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
-    paddings = {c: {a.paddings[c], b.paddings[c]} for c in columns if c in a.paddings and c in b.paddings}
+    twinned = (c for c in columns if "text" in (a.kinds[c], b.kinds[c]))  # other labels are their values
+    paddings = {c: {a.paddings[c], b.paddings[c]} for c in twinned if c in a.paddings and c in b.paddings}
     if column := next((c for c, both in paddings.items() if len(both - {Padding()}) > 1), None):
         return f"the levels of {quoted(column)} are padded with zeros in different ways. {_ADVICE}"
-    unlike = (c for c in columns if len(paddings.get(c, ())) != 1)  # one padding gives the same labels
+    alike = {c for c, both in paddings.items() if len(both) == 1 and not a.paddings[c].is_mixed}
+    unlike = (c for c in columns if c not in alike)  # one padding gives the same labels
     if column := next((c for c in unlike if a.kinds[c] != b.kinds[c]), None):
         return f"{quoted(column)} is {a.kinds[column]} in one and {b.kinds[column]} in the other. {_ADVICE}"
     zoned = (c for c in columns if c not in a.own_clocks & b.own_clocks)
