@@ -140,7 +140,7 @@ class Binding:
     def _nodes(self) -> list[Node]:
         """Of every factor, and of the filter."""
         terms = (term for each in self.formulas for term in (*each.terms, each.offsets, each.responses))
-        others = filter(None, [self.weights, self._where and self._where.condition])
+        others = filter(None, [self.weights, self._where.condition if self._where else None])
         return [factor.node for term in (*terms, others) for factor in term]
 
     def _stata_dates(self) -> dict[str, str]:
