@@ -259,3 +259,12 @@ def test_only_a_blank_date_is_called_missing():
         fit(column([*days, "0000-00-00", *days]))
     with pytest.raises(od.DataError, match="Mend the cell, or give the spelling"):
         fit(column([*days, "2020-02-30", *days]))
+
+
+def test_notes_at_the_top_of_a_frame_are_not_taken_for_totals():
+    scores = ["Total score", '{"ImportId":"QID3"}', *(f"{i * i / 8}" for i in range(20))]
+    data = pl.DataFrame({"y": scores, "x": ["Age?", "{}", *(f"{i / 4}" for i in range(20))]})
+    with pytest.raises(od.DataError, match="first 2 rows are notes under the header, drop them") as caught:
+        od.fit(data, target="y")
+    assert "--last-row" not in str(caught.value)
+    assert od.fit(data[2:], "y ~ x").n == 20

@@ -15,6 +15,7 @@ from ordinate.text import listed, quoted
 
 FEW_CODES = 12  # whole numbers that may stand among words as levels
 FEW_TYPED_CODES = 50  # whole numbers, stored as text, that are taken for levels
+_FEW_NOTES = 3  # rows under a header, such as units or a survey's questions
 _WITH_MARK = r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$"
 _GROUPED = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
@@ -189,7 +190,7 @@ class Decision:
             advice = "If that row is a header, leave --no-header out; otherwise mend"
         elif skip := self._skip_advice(fits):
             advice = f"{skip}; otherwise mend"
-        elif "total" in cell.lower():
+        elif at and "total" in cell.lower():
             advice = "If that is a row of totals, leave it out with --last-row drop; otherwise mend"
         remedy = f"{advice} {', or '.join(self._ways(cell, reading))}.{self._footer(fits)}"
         raise DataError(f"{self._cited(at)} is not {what}. {remedy}")
@@ -219,10 +220,13 @@ class Decision:
         early = self.evidence.filter(~fits, pl.col("row") < start)
         if early.is_empty() or (early["last"] > start).any():
             return ""
-        preamble = self.reader.preamble
+        preamble, last = self.reader.preamble, early.select(pl.max("last")).item()
+        if self.reader.typed and last <= _FEW_NOTES and spellings.may_mean_missing(early["cell"][0]):
+            what = "that is a row of notes" if last == 1 else f"the first {last} rows are notes"
+            return f"If {what} under the header, drop {'it' if last == 1 else 'them'} from the table"
         beside_data = early.filter(pl.col("last") > preamble.rows)["cell"]
         has_values = not all(map(spellings.may_mean_missing, beside_data))
-        return "" if has_values else preamble.advice(early.select(pl.max("last")).item())
+        return "" if has_values else preamble.advice(last)
 
     def _footer(self, fits: pl.Series) -> str:
         """Advice for where no cell fits after the first that does not."""
