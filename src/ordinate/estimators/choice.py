@@ -82,4 +82,4 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, shrinks_trends=design.shrinks_trends)
     if pools and not auto:
         exact = replace(exact, factor=1.0, likelihood=MixedLikelihood())
-    return _reached_by(solver, exact, Ridge())
+    return _reached_by(solver, replace(exact, guides_descent=solver is not None), Ridge())

@@ -216,8 +216,8 @@ class Fit:
         """The factor, or an error that says why this model cannot serve the purpose."""
         if least_squares and not self.offers.tests:
             raise OptionError(
-                f"{purpose} is for plain least squares, and this is a {self.method} fit. "
-                "Fit a formula with no penalty, bounds, smooth or pooled term; a curve may be ns(x, df=4)."
+                f"{purpose} needs free terms, as in plain least squares, which this {self.method} fit lacks. "
+                "Fit without --auto, a penalty, bounds or a descent. You may write smooths and pooled terms."
             )
         if self.solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)

@@ -186,3 +186,50 @@ def test_an_older_smooth_keeps_its_basis_and_its_prior(tmp_path):
         assert model.coefficients["p_value"].is_null().all()
     with pytest.raises(od.OptionError, match="different bases or priors"):
         od.merge(old, od.fit(DATA[:60], old.formula))
+
+
+@pytest.mark.parametrize("terms", ["g * smooth(z)", "g + smooth(z):g", "g + smooth(z, g, 5)"])
+def test_a_free_terms_anova_ignores_the_origin_and_direction_of_a_smooth(terms):
+    data = DATA.with_columns(z=(pl.col("z").rank("ordinal") - 1) // 20 / 4)  # so that hats' knots mirror too
+    data = data.with_columns(y=pl.col("wavy") + 3 * pl.col("z") * (pl.col("g") == "b"))
+    first, second = (od.fit(rows, f"y ~ {terms}") for rows in (data, data.with_columns(z=7 - pl.col("z"))))
+    for kind in ("sequential", "II", "III"):
+        found = [row(model.anova(kind), "g")["statistic"] for model in (first, second)]
+        assert found[0] == pytest.approx(found[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("terms", ["g * smooth(z)", "g + smooth(z):g"])
+def test_a_category_with_curves_is_tested_after_the_common_curve(terms):
+    """The levels differ in z, which has a steep effect. Least squares knows that it is a line."""
+    data = DATA.with_columns(z=pl.col("z") + 0.3 * (pl.col("g") == "c"))
+    data = data.with_columns(y=pl.col("idle") + 20 * pl.col("z"))
+    found, expected = (row(od.fit(data, f"y ~ {each}").anova("II"), "g") for each in (terms, "g * z"))
+    assert found["statistic"] == pytest.approx(expected["statistic"], rel=0.25)
+
+
+@pytest.mark.parametrize("response", ["straight", "wavy"])
+@pytest.mark.parametrize(
+    ("plain", "smooth"), [("z", "smooth(z)"), ("g + g:z", "g:smooth(z)")], ids=["one", "each"]
+)
+def test_a_plain_term_beside_its_smooth_holds_the_overall_line(response, plain, smooth):
+    line, model = (od.fit(DATA, f"{response} ~ {terms}") for terms in (plain, f"{plain} + {smooth}"))
+    for name in (name for name in line.estimates if "z" in name):
+        assert model.estimates[name] == pytest.approx(line.estimates[name], abs=1e-4)
+        assert model.std_errors[name] / model.sigma == pytest.approx(
+            line.std_errors[name] / line.sigma, rel=1e-3
+        )
+    assert min(model.std_errors.values()) > 0.01
+
+
+@pytest.mark.parametrize("pair", ["smooth(z, g, 5)", "smooth(z, w, 5)"])
+def test_a_plain_term_beside_a_pair_holds_the_overall_line(pair):
+    line, model = (od.fit(DATA, f"straight ~ z + g + w{more}") for more in ("", f" + {pair}"))
+    assert model.estimates["z"] == pytest.approx(line.estimates["z"], abs=0.2 * line.std_errors["z"])
+    assert model.std_errors["z"] == pytest.approx(line.std_errors["z"], rel=0.1)
+
+
+def test_the_advice_of_an_anova_under_auto_works():
+    formula = "wavy ~ x + smooth(z) + (1 | shop)"
+    with pytest.raises(od.OptionError, match=r"without --auto.*may write smooths and pooled terms"):
+        od.fit(DATA, formula, auto=True).anova()
+    assert od.fit(DATA, formula).anova()["p_value"].is_between(0, 1).to_list() == [True, True]

@@ -16,6 +16,7 @@ from ordinate.estimators.priors.doubt import doubt
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import Evidence
 from ordinate.estimators.priors.shrunk import Shrunk
+from ordinate.estimators.priors.tied_lines import with_tied_lines
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.offers import Offers
@@ -45,6 +46,7 @@ class PriorForEachTerm(Estimator):
 
     factor: float | None = None
     shrinks_trends: bool = False  # as its design does, which leaves no term a test
+    guides_descent: bool = False  # which, like bounds, cannot take a prior that ties columns together
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
 
@@ -76,7 +78,8 @@ class PriorForEachTerm(Estimator):
 
     def solve(self, task: Task) -> Plan[Solution]:
         assert task.moments is not None
-        evidence, converged = evidence_of(task.moments, task.layout, task.response), True
+        ties = self.offers.free_tests and not (self.bounds or self.guides_descent)
+        evidence, converged = evidence_of(task.moments, task.layout, task.response, ties_lines=ties), True
         if self.smooths_only:
             variances, converged = evidence.settled()
             if self._is_mixed:
@@ -135,10 +138,12 @@ class PriorForEachTerm(Estimator):
         return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 
-def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
+def evidence_of(moments: Moments, layout: Layout, response: int, *, ties_lines: bool = False) -> Evidence:
     pools = bool(layout.design.formula.pooled)
     equations = Equations.of(moments, layout.keys, response, layout.penalised, pools)
     priors = priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    if ties_lines:
+        priors = with_tied_lines(priors, equations, layout)
     return Evidence.of(equations, priors)
 
 
