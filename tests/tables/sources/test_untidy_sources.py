@@ -311,6 +311,13 @@ def test_a_bare_na_among_quoted_text_is_missing(dialect):
     assert model.predict(data)["prediction"].is_null().to_list() == [True, False, False, False] * 15
 
 
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ soil", None), ("y ~ 1", "soil")])
+@pytest.mark.parametrize(("other", "is_doubtful"), [("NA", False), ('"an NA, too"', True)])
+def test_a_quoted_na_beside_a_bare_one_is_not_doubted(formula, cluster, other, is_doubtful):
+    data = text(as_r_writes([other, '"clay"', '"NA"'] * 20), rows=50)
+    assert ("--na NA" in notes(data, formula, cluster=cluster)) == is_doubtful
+
+
 def test_a_late_or_early_bare_na():
     levels = ['"clay"', '"sand"'] * 50_000
     assert od.fit(text(as_r_writes([*levels, "NA"])), "y ~ soil").n_dropped == 1

@@ -79,6 +79,10 @@ class Reader:
         can_cut = rows >= 1 and self.is_alone
         return f" If a footer starts there, leave it out with --rows {rows}." if can_cut else ""
 
+    def tells_na_apart(self) -> bool:
+        """Whether it writes a bare NA for a missing value, so that a quoted one is meant as text."""
+        return False
+
     def has_number_cells(self, column: str) -> bool:
         """Whether a sheet's own numbers stand among the column's text, which rules out a decimal comma."""
         return self.header[self.required(column)] in self.with_points

@@ -16,6 +16,9 @@ class Wrapped(Reader):
         self.is_alone, self.with_points, self.codes = inner.is_alone, inner.with_points, inner.codes
         self.as_dates, self.stata_dates = inner.as_dates, inner.stata_dates
 
+    def tells_na_apart(self) -> bool:
+        return self.inner.tells_na_apart()
+
 
 class FirstRows(Wrapped):
     def __init__(self, inner: Reader, count: int) -> None:

@@ -32,7 +32,7 @@ def reading_notes(
     for column, found in labels.items():
         if not _is_text(column, context):
             continue
-        notes += _missing_word_notes(column, missing_words(found))
+        notes += _missing_word_notes(column, missing_words(found), context)
         is_named = column in levels and column in context.inferred_categories
         is_inferred = is_named or (column in levels and _is_chosen(column, design, context))
         if is_inferred and not is_named and (doubt := numbers_among_words(levels[column])):
@@ -64,7 +64,7 @@ def cluster_notes(clusters: Sequence[str], context: Context) -> Plan[list[str]]:
         return []
     found = (yield partial(_missing_words_in, columns)) or {}
     words = {column: sorted(word for name, word in found if name == column) for column in columns}
-    return [note for column in columns for note in _missing_word_notes(column, words[column])]
+    return [note for column in columns for note in _missing_word_notes(column, words[column], context)]
 
 
 def _missing_words_in(columns: Sequence[str], batch: AnyBatch) -> dict[tuple[str, str], int]:
@@ -72,7 +72,10 @@ def _missing_words_in(columns: Sequence[str], batch: AnyBatch) -> dict[tuple[str
     return {(column, word): 1 for column in columns for word in missing_words(batch.coded(column)[1])}
 
 
-def _missing_word_notes(column: str, words: Sequence[str]) -> list[str]:
+def _missing_word_notes(column: str, words: Sequence[str], context: Context) -> list[str]:
+    table = _table(context)
+    if "NA" in words and table and all(reader.tells_na_apart() for reader in table.readers):
+        words = [word for word in words if word != "NA"]
     return [
         f"{quoted(column)} has a level spelled {quoted(word)}, which is used like any other. "
         f"If it means missing, pass --na {shell_word(word)}."

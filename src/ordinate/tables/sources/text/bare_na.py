@@ -23,6 +23,10 @@ def quotes_its_text(above: str, data: str) -> bool:
     return not re.search(r"[^\W\d_]", _NO_TEXT.sub("", bare))
 
 
+def is_in(chunk: bytes) -> bool:
+    return b"NA" in b'"'.join(chunk.split(b'"')[::2])  # every other stretch lies between quotes
+
+
 def holds_na(frame: pl.DataFrame) -> bool:
     return any((column == "NA").any() for column in frame if column.dtype == pl.String)
 

@@ -52,6 +52,9 @@ class Delimited(Reader):
         above = lines.decoded(first[: self.data_offset])
         self.has_bare_na = not source._in_format_2 and bare_na.quotes_its_text(above, text[len(above) :])
 
+    def tells_na_apart(self) -> bool:
+        return self.has_bare_na and any(map(bare_na.is_in, self._rows()))
+
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         has_na = self.has_bare_na and not set(columns).issubset(numeric)
         parsed = partial(self._parse_around_na if has_na else self._parse_fast, columns, numeric)
