@@ -15,6 +15,7 @@ from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
+from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.column_type import ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
 
@@ -195,7 +196,8 @@ class Design:
 
     def reading(self, column: str) -> ColumnType:
         own_clock, padding = column in self.own_clocks, self.paddings.get(column)
-        return ColumnType(self.kinds[column], own_clock=own_clock, padding=padding)
+        is_local = self.zones.get(column, "UTC") not in ("UTC", SEVERAL_ZONES)
+        return ColumnType(self.kinds[column], own_clock=own_clock, utc_is_lost=is_local, padding=padding)
 
     def widened(self, kinds: Mapping[str, Kind]) -> Self:
         """Labels that were all numbers become text, once later rows bring one that is not its value."""

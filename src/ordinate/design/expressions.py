@@ -12,7 +12,7 @@ import numpy as np
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.float32 import cell_column, snapped
-from ordinate.design.functions.calendar import DAY, local_label, offsets_in, zone_named
+from ordinate.design.functions.calendar import DAY, HOUR, local_label, offsets_in, zone_named
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.errors import DataError, FormulaError
 from ordinate.formula.functions import Function
@@ -21,7 +21,7 @@ from ordinate.formula.parser import COMPARISONS
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.tables.columns.clocks import SEVERAL_ZONES
+from ordinate.tables.columns.clocks import SEVERAL_ZONES, Season
 from ordinate.tables.columns.column_type import label_of
 from ordinate.tables.columns.padding import Padding
 from ordinate.text import quoted
@@ -115,8 +115,11 @@ class Evaluator:
             ).about(name)
         return design.zones.get(column)
 
-    def offsets(self, column: str) -> Floats | None:
-        """Of times that have their own clocks. One that has lost its offset gets its zone's."""
+    def offsets(self, column: str, term: Callable[[Floats], Floats] | None = None) -> Floats | None:
+        """Of times that have their own clocks. One that has lost its offset gets its zone's.
+
+        Outside the season of training that may be an hour out, which must not change `term` of the offsets.
+        """
         offsets, zone = self.batch.offsets(column), self.design.zones.get(column)
         if offsets is None or not (lost := np.isnan(offsets)).any():
             return offsets
@@ -125,7 +128,22 @@ class Evaluator:
                 f"{self.batch.source}, column {quoted(column)}: its times are in UTC, but the model goes by "
                 "the clocks of several places. Give them as text with their offsets, or in their own zone."
             )
-        return np.where(lost, offsets_in(zone, self.numbers(Name(column))), offsets)
+        days = self.numbers(Name(column))
+        offsets = np.where(lost, offsets_in(zone, days), offsets)
+        if not (season := Season.named(zone)):
+            return offsets
+        doubtful = lost & ~self.batch.missing(column) & (offsets_in(season.zone, days) != offsets)
+        if season.midnights:
+            late = (np.rint(days * DAY) + offsets + HOUR) % DAY - HOUR
+            is_midnight = doubtful & np.isin(late, (-HOUR, 0, HOUR))
+            offsets, doubtful = np.where(is_midnight, offsets - late, offsets), doubtful & ~is_midnight
+        if term and (doubtful := doubtful & (term(offsets - HOUR) != term(offsets + HOUR))).any():
+            raise DataError(
+                f"{self.batch.place(int(doubtful.argmax()))}: {quoted(column)} is in UTC, and its clock is "
+                f"not known, since the model saw only {season.offset}, in another season. "
+                "Give the times as text with their offsets, or in their own zone."
+            )
+        return offsets
 
     def hats(self, call: Function, hats: Hats) -> HatEntries:
         return hats(self.numbers(call.argument))
@@ -185,6 +203,8 @@ class Evaluator:
         column, sign = columns_in(node)[0], node.rest[0][0]
         if not self.batch.is_text(column):
             if (seconds := clock_seconds(text)) is not None and (offsets := self.offsets(column)) is not None:
+                days = self.numbers(Name(column))
+                self.offsets(column, lambda shifted: np.sign(days - (seconds - shifted) / DAY))
                 sides = self.value(Name(column)), (seconds - offsets) / DAY
                 return _applied(sign, *(sides[::-1] if text_first else sides))
             name, number = Name(column), Constant(compared_number(text, column, self.design))

@@ -214,7 +214,9 @@ class Table:
     def _offsets(self, raw: Mapping[str, pl.Series], columns: Sequence[pl.Series]) -> list[pl.Series]:
         """Of the times that have their own clocks."""
         return [
-            offsets(raw[name], reading.spelling).set(days.is_null(), None).alias(offsets_name(name))
+            offsets(raw[name], reading.spelling, reading.utc_is_lost)
+            .set(days.is_null(), None)
+            .alias(offsets_name(name))
             for (name, reading), days in zip(self.column_types.items(), columns)
             if reading.own_clock
         ]

@@ -1,9 +1,11 @@
 """A time that is written with an offset goes by its own clock, and is still the true instant."""
 
 import io
+import sqlite3
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -133,3 +135,59 @@ def test_auto_finds_the_written_weekday(zones):
     model = od.fit(data, "y ~ t", auto=True)
     assert model.estimates["C(weekday(t))[1]"] > 40
     assert model.score(data).rmse < 1
+
+
+def in_utc(moments):
+    """As a typed column, and as pandas and DuckDB write it."""
+    typed = [t.astimezone(UTC) for t in moments]
+    spellings = "{:%Y-%m-%dT%H:%M:%S.000Z}", "{:%Y-%m-%d %H:%M:%S+00}"
+    return [pl.DataFrame({"t": t}) for t in (typed, *(list(map(each.format, typed)) for each in spellings))]
+
+
+def by_sql(model, later):
+    found = duckdb.sql(model.to_sql(table="later", dialect="duckdb")).pl()["prediction"].to_numpy()
+    if later["t"].dtype == pl.String:
+        database = sqlite3.connect(":memory:")
+        database.execute("CREATE TABLE later (t)")
+        database.executemany("INSERT INTO later VALUES (?)", later.rows())
+        rows = database.execute(model.to_sql(table="later", dialect="sqlite")).fetchall()
+        database.close()
+        np.testing.assert_allclose(np.array([row[-1] for row in rows], float), found)
+    return found
+
+
+def days_from(month, zone, hours=(0,)):
+    return [datetime(2023, month, day, hour, tzinfo=zone) for day in range(2, 16) for hour in hours]
+
+
+@pytest.mark.parametrize(
+    ("zone", "first", "then", "hours"),
+    [
+        (YORK, 1, 7, [0]),
+        (YORK, 7, 1, [0]),
+        (timezone(timedelta(hours=-5)), 1, 7, [0]),
+        (YORK, 1, 7, [9, 15]),
+        (YORK, 1, 2, [0, 23]),
+        (INDIA, 1, 7, [0, 23]),
+    ],
+)
+def test_later_times_in_utc_keep_their_day(tmp_path, zone, first, then, hours):
+    data, moments = frame(days_from(first, zone, hours)), days_from(then, zone, hours)
+    od.fit(data, "y ~ weekday(t)").save(tmp_path / "m.json")
+    model, written = od.load(tmp_path / "m.json"), frame(moments)
+    wanted = np.polyval(list(model.estimates.values())[::-1], [t.isoweekday() for t in moments])
+    for later in in_utc(moments):
+        np.testing.assert_allclose(model.predict(later)["prediction"], wanted)
+        np.testing.assert_allclose(by_sql(model, later), wanted)
+        updated = od.update(model, later.with_columns(written["y"]))
+        assert updated.estimates == od.update(model, written).estimates
+
+
+@pytest.mark.parametrize("term", ["hour(t)", "weekday(t)", "I(t >= '2023-07-02')"])
+def test_an_hour_of_doubt_that_changes_a_term_gives_no_prediction(term):
+    model, moments = od.fit(frame(days_from(1, YORK, [0, 9])), f"y ~ {term}"), days_from(7, YORK)[:1]
+    for later in in_utc(moments):
+        with pytest.raises(od.DataError, match="in another season"):
+            model.predict(later)
+        assert np.isnan(by_sql(model, later)).all()
+    assert model.predict({"t": moments}).equals(model.predict(frame(moments)))

@@ -6,7 +6,7 @@ Times are days since 1970 in UTC. Their own offsets, or else the column's zone, 
 import math
 from collections.abc import Collection
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone, tzinfo
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,10 +16,10 @@ from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Codes
 from ordinate.tables.batch import whole_levels
-from ordinate.tables.columns.clocks import SEVERAL_ZONES
+from ordinate.tables.columns.clocks import SEVERAL_ZONES, plain_zone
 
 CALENDAR = {"year": 0, "month": 12, "weekday": 7, "hour": 24, "dayofyear": 366}  # each one's period, if any
-DAY = 86_400  # seconds
+HOUR, DAY = 3600, 86_400  # seconds
 _ERA = 146_097  # the days of 400 years, after which the calendar repeats
 _FARTHEST = 1e10  # days; the seconds of a farther date would not be exact
 _SPAN = 1 << 25  # seconds, about a year: a zone's changes are looked up one span at a time
@@ -49,7 +49,8 @@ class DatePart(Transform, Discrete):
 
     def value(self, scope: Scope) -> Floats:
         zone = scope.zone(self)
-        return part_of(self.function, scope.numbers(self.argument), zone, scope.offsets(self.column))
+        term = partial(part_of, self.function, scope.numbers(self.argument), zone)
+        return term(scope.offsets(self.column, term))
 
     def levels(self, scope: Scope) -> Codes[str]:
         return Codes(*whole_levels(self.value(scope)))
@@ -125,7 +126,7 @@ def zone_named(name: str | None) -> tzinfo:
     """From an IANA name, or a fixed offset such as +02:00."""
     if name is None or name in ("UTC", SEVERAL_ZONES):
         return UTC
-    offset = name.removeprefix("UTC")
+    offset = plain_zone(name).removeprefix("UTC")
     if offset.startswith(("+", "-")):
         return datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo or UTC
     return ZoneInfo(name)

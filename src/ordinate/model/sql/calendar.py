@@ -1,10 +1,13 @@
 """The calendar functions in SQL. They are arithmetic, so a session's own time zone plays no part."""
 
+from collections.abc import Callable
+
 from sqlglot import exp
 
-from ordinate.design.functions.calendar import DAY, offsets_between
+from ordinate.design.functions.calendar import DAY, HOUR, offsets_between
 from ordinate.model.sql.functions import truth
 from ordinate.model.sql.stages import Sql, Stages, cast, text
+from ordinate.tables.columns.clocks import Season, plain_zone
 
 _YEAR_1800, _YEAR_2100 = -62_091 * DAY, 47_482 * DAY  # no zone changed its clocks before the first
 _MARCH_OF_YEAR_0 = -719_468  # in days since 1970
@@ -18,6 +21,21 @@ def _whole_seconds(s: Stages, days: Sql) -> Sql:
 def offset_in(s: Stages, zone: str, days: Sql) -> Sql:
     seconds = _whole_seconds(s, days)
     return s.apply(_local(s, seconds, zone), "-", seconds)
+
+
+def offset_by_season(
+    s: Stages, season: Season, days: Sql, usual: Sql, term: Callable[[Sql], Sql] | None
+) -> Sql:
+    """The offset of a time in UTC, or NULL where an hour's doubt about it would change `term`."""
+    branches = [(s.apply(offset_in(s, season.zone, days), "==", usual), usual)]
+    if season.midnights:
+        _, second = _divided(s, s.let(s.apply(_whole_seconds(s, days), "+", usual)), DAY)
+        for late in (-HOUR, 0, HOUR):
+            branches.append((s.apply(second, "==", late % DAY), s.apply(usual, "-", late)))
+    if term:
+        before, after = (s.let(term(s.let(s.apply(usual, sign, HOUR)))) for sign in "-+")
+        branches.append((s.apply(before, "!=", after), exp.Null()))
+    return s.let(s.case(branches, usual))
 
 
 def part_of(s: Stages, function: str, days: Sql, zone: str | None, offset: Sql = None) -> Sql:
@@ -76,6 +94,7 @@ def _local(s: Stages, seconds: Sql, zone: str) -> Sql:
     SQLite knows no zones, and PostgreSQL takes a name such as CET for a fixed offset. There the offsets
     are listed, and a zone that still changes its clocks in 2099 gives NULL from 2100 on.
     """
+    zone = plain_zone(zone)
     if zone == "UTC":
         return seconds
     if "/" in zone and s.dialect != "sqlite":

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,12 @@ from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
 from ordinate.formula.parser import COMPARISONS
 from ordinate.model.sql import functions
-from ordinate.model.sql.calendar import offset_in, part_of
+from ordinate.model.sql.calendar import offset_by_season, offset_in, part_of
 from ordinate.model.sql.functions import power, quotient, remainder, trimmed, truth
 from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text, try_cast
 from ordinate.model.sql.written import clock_and_offset, is_name
-from ordinate.tables.columns.clocks import SEVERAL_ZONES
+from ordinate.tables.columns.clocks import SEVERAL_ZONES, Season
 from ordinate.tables.columns.spellings import MICROSECONDS_A_DAY
 
 ByLevel = Mapping[str, Sql]
@@ -121,19 +122,36 @@ class Values:
         seconds = cast(s.call("DATE_PART", text("epoch"), cast(clock, "timestamp")), "double")
         return s.apply(s.apply(seconds, "-", offset), "/", DAY)
 
-    def offset(self, column: str) -> Sql:
-        """The twin of `Evaluator.offsets`."""
+    def offset(self, column: str, term: Callable[[Sql], Sql] | None = None) -> Sql:
+        """The twin of `Evaluator.offsets`, with NULL for what that refuses."""
         if column not in self.design.own_clocks:
             return None
         s, zone = self.s, self.design.zones.get(column, "UTC")
         is_several = zone == SEVERAL_ZONES
-        usual = 0 if zone == "UTC" or is_several else offset_in(s, zone, self._filled(column))
+        usual = 0 if zone == "UTC" or is_several else s.let(offset_in(s, zone, self._filled(column)))
+        guess = exp.Null() if is_several else usual
+        if season := Season.named(zone):
+            guess = offset_by_season(s, season, self._filled(column), usual, term)
+        cell = self._trimmed(column)
+        clock, written = clock_and_offset(s, cell)
         is_instant = s.let(truth(s, self._has_type(column, _INSTANTS)))
-        lost = [
-            (is_null(self.cell(column)), usual),
-            (s.apply(is_instant, "==", 1), exp.Null() if is_several else usual),
-        ]
-        return s.let(s.case(lost, clock_and_offset(s, self._trimmed(column))[1]))
+        lost = [(is_null(self.cell(column)), usual), (s.apply(is_instant, "==", 1), guess)]
+        if self.design.reading(column).utc_is_lost:
+            is_marked = s.apply(s.call("RTRIM", clock, text("ZUTC")), "!=", cell)
+            lost.append((s.apply(s.apply(written, "==", 0), "&", is_marked), guess))
+        return s.let(s.case(lost, written))
+
+    def _when_clock_shows(self, column: str, seconds: float) -> Sql:
+        s = self.s
+
+        def days(offset: Sql) -> Sql:
+            return s.apply(s.apply(seconds, "-", offset), "/", DAY)
+
+        def side(offset: Sql) -> Sql:
+            gap = s.let(s.apply(self._filled(column), "-", days(offset)))
+            return s.case([(s.apply(gap, ">", 0), 1), (s.apply(gap, "<", 0), -1)], 0)
+
+        return days(self.offset(column, side))
 
     def _by_clock(self, column: str) -> Sql:
         """The days that a time's own clock shows. Whole microseconds keep equal times equal."""
@@ -296,7 +314,7 @@ class Values:
                     label = compared_label(side.value, self.design.paddings.get(column))
                     return self.lookup(column, {label: same}, 1 - same, fill=fill)
                 if column in self.design.own_clocks and (seconds := clock_seconds(side.value)) is not None:
-                    operands.append(self.s.apply(self.s.apply(seconds, "-", self.offset(column)), "/", DAY))
+                    operands.append(self._when_clock_shows(column, seconds))
                     continue
                 operands.append(compared_number(side.value, column, self.design))
             else:
@@ -356,9 +374,8 @@ def _built_in(v: Values, call: Function) -> Sql:
 
 
 def _date_part(v: Values, call: DatePart) -> Sql:
-    return part_of(
-        v.s, call.function, v.argument(call), v.design.zones.get(call.column), v.offset(call.column)
-    )
+    term = partial(part_of, v.s, call.function, v.argument(call), v.design.zones.get(call.column))
+    return term(v.offset(call.column, term))
 
 
 def _extreme(v: Values, call: Extreme) -> Sql:

@@ -27,6 +27,7 @@ class ColumnType:
     note: str | None = None
     zone: str | None = None  # of a date that has one; its numbers are still days since 1970 in UTC
     own_clock: bool = False  # each time has its own offset, and the zone serves only those that have lost it
+    utc_is_lost: bool = False  # text in UTC has lost its offset too, as training had another clock
     padding: Padding | None = None  # of labels that the source has as text, and that are all numbers
     is_surveyed: bool = False  # whether all those labels were searched for twins, such as 1.1 and 1.10
 

@@ -93,7 +93,7 @@ def _like(trained: ColumnType, reading: ColumnType, cells: pl.Series | None, whe
     """The reading of a later table, whose labels and clocks must be those of training."""
     padding = trained.padding
     if padding is None:
-        return replace(reading, own_clock=trained.own_clock)
+        return replace(reading, own_clock=trained.own_clock, utc_is_lost=trained.utc_is_lost)
     kind, note = "text" if trained.kind == "text" else reading.kind, reading.note
     if cells is None and kind == "text":
         note = f"{where} holds numbers, which cannot tell such labels as 1.1 and 1.10 apart. Give it as text."
