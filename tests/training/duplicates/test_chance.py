@@ -86,3 +86,61 @@ def test_a_category_that_fixes_the_response_is_no_copy():
 def test_rows_in_which_nothing_happened_are_no_copies():
     idle = pl.DataFrame(np.zeros((200, 3)), schema=["a", "b", "y"], orient="row")
     assert observations(pl.concat([table("measured", 0), idle])) == 500
+
+
+# After R's `trees`. Two pairs of rows share their predictors, and nearly their volume.
+TREES = pl.DataFrame(
+    {
+        "a": [8.3, 8.6, 8.8, 10.5, 10.7, 10.8, 11, 11, 11.1, 11.2, 11.3, 11.4, 11.4, 11.7, 12, 18, 18],
+        "b": [70, 65, 63, 72, 81, 83, 66, 75, 80, 75, 79, 76, 76, 69, 75, 80, 80],
+        "y": [
+            10.3,
+            10.3,
+            10.2,
+            16.4,
+            18.8,
+            19.7,
+            15.6,
+            18.2,
+            22.6,
+            19.9,
+            24.2,
+            21,
+            21.4,
+            21.3,
+            19.1,
+            51.5,
+            51,
+        ],
+    }
+)
+GROUPS = pl.DataFrame({"a": list("pqr") * 8, "y": np.random.default_rng(0).normal(5, 0.7, 24).round(2)})
+
+
+@pytest.mark.parametrize("data", [TREES, GROUPS])
+@pytest.mark.parametrize(("least", "most"), [(2, 2), (5, 5), (1, 5), (1, 20)])
+def test_copies_in_a_small_table_are_found(data, least, most):
+    data = data.unique(maintain_order=True)
+    counts = np.random.default_rng(0).integers(least, most + 1, len(data))
+    found = observations(data.with_columns(f=counts), "y ~ .", frequency_weights="f")
+    assert found == pytest.approx(counts.sum() ** 2 / (counts @ counts))
+
+
+def test_a_small_table_of_discrete_rows_twice_counts_once():
+    assert observations(pl.concat([table("count", 5, 20)] * 2)) == pytest.approx(20)
+
+
+def test_ties_at_the_times_of_censoring_are_no_copies():
+    """MASS's `motors`."""
+    data = {
+        "a": [150] + [170] * 8 + [190] * 4 + [220] * 3,
+        "b": [0, 0] + [1] * 7 + [0, 1, 1, 1, 0, 1, 1],
+        "y": [8064, 5448, 1764, 2772, 3444, 3542, 3780, 4860, 5196, 1680, 408, 1344, 1440, 528, 408, 504],
+        "f": [10, 3] + [1] * 7 + [5, 2, 2, 1, 5, 2, 3],
+    }
+    assert observations(data, frequency_weights="f") == 40
+
+
+def test_ties_that_gather_on_the_usual_responses_are_no_copies():
+    a, b = np.random.default_rng(0).geometric(0.3, (2, 300))
+    assert observations({"a": a, "b": b, "y": np.maximum(a + b - 8, 0) // 3}) == 300

@@ -14,6 +14,8 @@ from ordinate.kernels.pair import Floats, Ints, Mask
 _RARE = 0.1  # a row that would meet its like less often than this is not repeated by chance
 _LEAST_WITNESSES, _FEW_TIMES = 5, 5
 _LEAST_FOR_FEW_VALUES = 12  # cells that would differ by chance, if the response has few values
+_CROWDED = 15  # distinct rows in a cell
+_LEAST_ROWS = 12  # distinct ones, to judge by the pattern of their counts
 _MANY_ROWS = 50  # distinct ones. Fewer, unevenly repeated, are as likely to be a rule on a small grid
 
 
@@ -33,12 +35,16 @@ class DistinctRows:
         all_agree = are_expected and (self._sizes == 1).all()
         if not is_lookup and (all_agree or self._cells_agree() or self._few_rows_stand_out()):
             return self.counts
+        is_lookup &= bool(np.mean(self._sizes == 1) > 0.5)
+        can_judge = len(self.counts) >= _LEAST_ROWS and not is_lookup
+        if can_judge and self._measurements_repeat():
+            return self.counts
         if (copies := self._of_rare_rows()) is not None:
             return copies
         # A sparse table with each row twice has only even counts, which chance never gives.
         factor = np.gcd.reduce(self.counts.astype(np.int64))
-        is_sparse = len(self.counts) >= _MANY_ROWS and np.mean(self.counts == factor) >= 1 / 3
-        return np.full(len(self.counts), float(factor)) if is_sparse and not is_lookup else None
+        is_sparse = np.mean(self.counts == factor) >= 1 / 3
+        return np.full(len(self.counts), float(factor)) if can_judge and is_sparse else None
 
     @cached_property
     def _sizes(self) -> Ints:
@@ -92,10 +98,29 @@ class DistinctRows:
         is_plausible = len(self.counts) >= _MANY_ROWS or self.counts.min() == self.counts.max()
         if 2 * len(frequencies) > n_cells:
             is_plausible |= bool(np.median(self.counts) < _FEW_TIMES)
-            return bool(expected >= _LEAST_WITNESSES - 1 and is_plausible)
+            return bool(expected - n_differ >= _LEAST_WITNESSES - 1 and is_plausible)
         sizes = np.bincount(cells, self.counts[shared])
         would_differ = 1 - frequencies @ frequencies * frequencies.max(initial=0) ** (sizes[sizes > 0] - 2)
-        return bool(would_differ.sum() >= _LEAST_FOR_FEW_VALUES and is_plausible)
+        return bool(
+            would_differ.sum() >= _LEAST_FOR_FEW_VALUES and is_plausible and self._repeats_are_broad()
+        )
+
+    def _repeats_are_broad(self) -> bool:
+        """Whether rows with the less usual responses are repeated too. Natural ties gather on the usual."""
+        is_usual, surplus = self._holders >= np.median(self._holders), self.counts - 1
+        return bool(is_usual.all() or surplus[~is_usual].mean() >= surplus[is_usual].mean() / 2)
+
+    def _measurements_repeat(self) -> bool:
+        """Whether many rows repeat, as evenly as in a resample, though most have a response of their own.
+
+        Rounding does that only if it also crowds the cells, or puts their responses on neighbouring steps.
+        """
+        n, repeated = len(self.counts), np.mean(self.counts > 1)
+        if repeated < max(0.3, 0.7 * -np.expm1(1 - self.counts.mean())) or self._sizes.mean() > _CROWDED:
+            return False
+        values, places = np.unique(self.responses, return_inverse=True)
+        steps = (np.diff(self.responses) / _steps(values)[places[1:]])[np.diff(self.cells) == 0]
+        return bool(len(values) >= 0.6 * n and (steps < 1.5).sum() <= max(len(steps) / 3, n / 15))
 
     def _few_rows_stand_out(self) -> bool:
         """Whether the predictors hardly ever repeat, except in a few rows that do so many times, exactly.
@@ -105,7 +130,9 @@ class DistinctRows:
         is_unlikely = (self.counts - 1) * np.log(self._holders / len(self.counts)) < np.log(1e-4)
         witnesses = is_unlikely & (self._sizes == 1) & (self.responses != 0)
         against = (self.counts > 1) & (self._sizes > 1)
-        return bool(self._is_shared.mean() <= 0.25 and witnesses.sum() > against.sum())
+        surplus = (self.counts - 1) * (self.responses != 0)
+        stand_out = witnesses.sum() > against.sum() and surplus[witnesses].sum() > surplus[~witnesses].sum()
+        return bool(self._is_shared.mean() <= 0.25 and stand_out)
 
     def _of_rare_rows(self) -> Floats | None:
         """From the rows whose response is measured too finely to come twice in a cell.

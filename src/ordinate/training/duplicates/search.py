@@ -121,6 +121,7 @@ def _note(duplicates: Duplicates, counts: Floats, most: float | None) -> str:
         found = f"About {1 - originals / rows:.0%} of the rows"
     trimmed = f" No row weighs more than {number(most)} copies would." if most else ""
     return (
-        f"{found} repeat another in the response and every predictor, far more often than chance would, "
-        f"so they are taken for copies, and are never held out from each other.{trimmed}"
+        f"{found} repeat another in the response and every predictor, which seems too many for chance. "
+        "They may be natural ties, but are taken for copies, "
+        f"and are never held out from each other.{trimmed}"
     )
