@@ -72,6 +72,11 @@ class Duplicates:
         """A partition, whose part 0 has the rows that can be left out together with their copies."""
         return np.where(self._find(batch)[2] | self.is_typical_enough, 0, -1)
 
+    def are_dealt_singly(self, batch: AnyBatch) -> Mask:
+        """The rows that mostly repeat by chance, so that their repeats need not share a part."""
+        _, places, known = self._find(batch)
+        return np.asarray(known & (self.ranks[places] < 0))
+
     def tickets(self, batch: AnyBatch) -> Ints:
         """What stands for a row's number in a lottery, and is the same for its copies.
 

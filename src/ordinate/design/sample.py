@@ -116,6 +116,11 @@ class Sample:
     duplicates: Duplicates | None = None  # the copies that were found among these rows
     most_copies: float | None = None  # a row with more weighs only as much as this many
     share: float = 1.0  # of an observation, that each row counts for
+    own_repeats: Callable[[AnyBatch, Floats], Floats] | None = None  # how many of a row's are in this sample
+
+    def weights(self, design: Design, batch: AnyBatch) -> Floats | None:
+        given = weights_of(design, batch)
+        return self.own_repeats(batch, given) if self.own_repeats and given is not None else given
 
     def tickets(self, batch: AnyBatch) -> Ints:
         """The rows' numbers, except that copies share one."""
@@ -157,7 +162,7 @@ class Sample:
             by_column = {column: int(mask.sum()) for column, mask in gaps.items()}
             dropped = replace(dropped, missing=int(incomplete.sum()), by_column=by_column)
             batch = batch.take(~incomplete)
-        weights = weights_of(design, batch)
+        weights = self.weights(design, batch)
         if weights is not None:
             _check_weights(design, batch, weights)
             if zeros := int(np.count_nonzero(weights == 0)):

@@ -12,7 +12,7 @@ import polars as pl
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import rounded
-from ordinate.design.sample import Sample, weights_of
+from ordinate.design.sample import Sample
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.formula.nodes import Name, columns_in
@@ -117,8 +117,8 @@ def score_batch(
     likelihood = next(iter(predictor.fits.values())).likelihood
     unscored = ScoreTally(no_response=int((~known).sum()), filtered=dropped.filtered, likelihood=likelihood)
     batch = batch.take(known)
-    if (weights := weights_of(design, batch)) is not None:
-        batch = batch.take(weights != 0)
+    if (weights := sample.weights(design, batch)) is not None:
+        batch, weights = batch.take(weights != 0), weights[weights != 0]
     if not batch.count:
         return unscored
     evaluator, predicted = Evaluator(design, batch), predictor(batch)
@@ -130,17 +130,22 @@ def score_batch(
     if not np.isfinite(actual).all():
         raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
     if left_out is None:
-        return unscored + _tally(evaluator, actual, predicted, means)
+        return unscored + _tally(evaluator, actual, predicted, weights, means)
     # Without its own row, a mean moves away from that row by the gap over n − 1.
-    return unscored + _tally(evaluator, actual, left_out(batch, predicted), means, 1 / max(n - 1, 1))
+    return unscored + _tally(evaluator, actual, left_out(batch, predicted), weights, means, 1 / max(n - 1, 1))
 
 
 def _tally(
-    evaluator: Evaluator, actual: Floats, predicted: Predicted, means: tuple[float, float], away: float = 0.0
+    evaluator: Evaluator,
+    actual: Floats,
+    predicted: Predicted,
+    given: Floats | None,
+    means: tuple[float, float],
+    away: float = 0.0,
 ) -> ScoreTally:
     """The baseline predicts `means`, each moved from a row by `away` times its gap to that row."""
     design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
-    guess, given = predicted.columns["prediction"], weights_of(design, batch)
+    guess = predicted.columns["prediction"]
     errors, note_counts, unpredicted = actual - guess, predicted.notes.counts(), None
     frame = pl.DataFrame({"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": errors})
     if blocked.any():

@@ -41,6 +41,22 @@ class Shuffled:
         return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
 
 
+def dealt_repeats(halves: Shuffled, seed: int, part: int, batch: AnyBatch, counts: Floats) -> Floats:
+    """How many of each row's repeats fall in part 0, or in part 1, as if the table were written out in full.
+
+    The first goes where the row would. The others are a binomial draw, by its normal approximation.
+    """
+    from scipy.special import ndtri
+
+    counts, share, first = np.nan_to_num(counts), float(np.mean(halves.pattern)), halves(batch)
+    others = np.maximum(counts - 1, 0)
+    if halves.duplicates:
+        others *= halves.duplicates.are_dealt_singly(batch)
+    noise = np.sqrt(others * share * (1 - share)) * ndtri(row_uniforms(batch.rows, seed).clip(1e-9, 1 - 1e-9))
+    held = first * (counts - others) + np.rint(others * share + noise).clip(0, others)
+    return np.asarray(held if part else counts - held)
+
+
 @dataclass(frozen=True)
 class Share:
     """Part 0 holds about this share of the rows, and the others are in no part."""

@@ -205,3 +205,21 @@ def test_a_model_of_an_earlier_release_counts_every_new_row():
     assert_allclose(
         at_once.coefficients["std_error"], od.update(od.update(old, houses), houses).coefficients["std_error"]
     )
+
+
+@pytest.mark.parametrize("departments", [2, 6])
+def test_a_frequency_table_states_the_error_of_its_rows_written_out(departments):
+    """The truth is the spread of a yes or no about its known chance."""
+    rng = np.random.default_rng(0)
+    department, sex = rng.integers(0, departments, 4000), rng.integers(0, 2, 4000)
+    chance = np.linspace(0.1, 0.7, departments)[department]
+    rows = pl.DataFrame({"d": [f"d{i}" for i in department], "s": sex, "y": 1 * (rng.random(4000) < chance)})
+    table = rows.group_by("d", "s", "y", maintain_order=True).len()
+    whole, chunked = (
+        od.fit(od.Source(table, chunk_rows=size), target="y", frequency_weights="len").details
+        for size in (99, 5)
+    )
+    assert whole["held_out_rmse"] == pytest.approx(np.mean(chance * (1 - chance)) ** 0.5, rel=0.05)
+    assert whole["held_out_rmse"] == pytest.approx(chunked["held_out_rmse"])
+    assert whole["held_out_rows"] + whole["held_out_training_rows"] == 4000
+    assert whole["held_out_rows"] == pytest.approx(1000, rel=0.1)

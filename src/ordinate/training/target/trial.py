@@ -23,7 +23,7 @@ from ordinate.notes import Note
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ErrorSums, score_batch
 from ordinate.scan.lottery import Stream, Top, row_uniforms
-from ordinate.scan.partitions import Share, Shuffled
+from ordinate.scan.partitions import Share, Shuffled, dealt_repeats
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.tables.sources.reader import folded
@@ -100,7 +100,7 @@ def choose_log(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
     recipes = [recipe, replace(recipe, design=_logged(design))] if overview.low > 0 else [recipe]
     trials = None
     if overview.count >= _LEAST_ROWS:
-        trials = yield from _trial_fits(recipes, spec, context, own.count, fit)
+        trials = yield from _trial_fits(recipes, spec, context, min(own.count, own.rows), fit)
     if trials is None:
         return recipe, context.noting(
             f"With {counted(round(overview.count), 'row')}, too few could be held out to measure the error "
@@ -123,14 +123,17 @@ def _logged(design: Design) -> Design:
 
 @dataclass(frozen=True, eq=False)
 class _Overview:
-    count: float  # copies of a row count as one
+    count: float  # of observations: copies of a row count as one, and its other repeats each
+    rows: int
     low: float
     high: float
     sample: Top  # the target, and then some columns
 
     def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return type(self)(self.count + other.count, low, high, self.sample + other.sample)
+        return type(self)(
+            self.count + other.count, self.rows + other.rows, low, high, self.sample + other.sample
+        )
 
 
 def _overviewed(design: Design, sample: Sample, columns: list[str], seed: int) -> Plan[_Overview | None]:
@@ -151,8 +154,10 @@ def _overview(
     drawn = draws >= np.sort(draws)[-_SAMPLE_ROWS:][0]
     few = rows.take(drawn)
     frame = pl.DataFrame({column: _as_numbers(few, column) for column in (design.target, *columns)})
-    count = float((used.counts / used.together).sum()) if sample.duplicates else rows.count
-    return _Overview(count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS))
+    count = float((used.counts / used.together).sum())
+    return _Overview(
+        count, rows.count, *rows.extremes(design.target), Top.of(frame, draws[drawn], _SAMPLE_ROWS)
+    )
 
 
 def _as_numbers(batch: Batch, column: str) -> Floats:
@@ -194,6 +199,9 @@ def _trial_fits(
     def thinned(part: int, size: float) -> Sample:
         """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
         rows = context.sample.among(parts, [part])
+        if recipes[0].design.frequency:
+            seed = Stream.TARGET_REPEATS.seeded(spec.seed)
+            rows = replace(context.sample, own_repeats=partial(dealt_repeats, parts, seed, part))
         if size <= TRIAL_ROWS or spec.by:
             return rows
         return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), duplicates), [0])
