@@ -1,6 +1,7 @@
 """A formula bound to the types of its columns and to what has been learned from them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
 from ordinate.tables.columns.clocks import SEVERAL_ZONES
-from ordinate.tables.columns.column_type import ColumnType, Kind, Need
+from ordinate.tables.columns.column_type import PACKED_DATE, TIME_OF_DAY, ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
 
 MISSING_LEVEL = "(missing)"
@@ -197,7 +198,21 @@ class Design:
     def reading(self, column: str) -> ColumnType:
         own_clock, padding = column in self.own_clocks, self.paddings.get(column)
         is_local = self.zones.get(column, "UTC") not in ("UTC", SEVERAL_ZONES)
-        return ColumnType(self.kinds[column], own_clock=own_clock, utc_is_lost=is_local, padding=padding)
+        spelling = TIME_OF_DAY if column in self._hours_only else None
+        spelling = PACKED_DATE if column in self.packed_dates else spelling
+        return ColumnType(
+            self.kinds[column], spelling, own_clock=own_clock, utc_is_lost=is_local, padding=padding
+        )
+
+    @cached_property
+    def _hours_only(self) -> set[str]:
+        """The dates without a zone of which only the hour is used, so that a time of day will do."""
+        factors = (*self.factors, *self.formula.offsets)
+        nodes = [node for factor in factors for node in walk(factor.node)]
+        hours = Counter(n.column for n in nodes if isinstance(n, DatePart) and n.function == "hour")
+        uses = Counter(node.name for node in nodes if isinstance(node, Name))
+        uses.update([*self.formula.grouping_columns, *self.outcomes, *self.zones])
+        return {column for column in hours if hours[column] == uses[column]}
 
     def widened(self, kinds: Mapping[str, Kind]) -> Self:
         """Labels that were all numbers become text, once later rows bring one that is not its value."""

@@ -14,7 +14,15 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.batch_spool import BatchSpool
 from ordinate.tables.columns import detection
 from ordinate.tables.columns.clocks import offsets, offsets_name
-from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, Need, PlainNeed, convert, tidied
+from ordinate.tables.columns.column_type import (
+    EXACT_INTEGERS,
+    ColumnType,
+    Need,
+    PlainNeed,
+    convert,
+    for_model,
+    tidied,
+)
 from ordinate.tables.columns.details import details_hold, with_details
 from ordinate.tables.columns.text_evidence import Decision, cells_of
 from ordinate.tables.rebatch import Piece, in_batches, without_last_row
@@ -224,7 +232,7 @@ class Table:
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         """Convert the cells. Any that do not fit refine the column's type, which may raise `Reread`."""
         before = self.column_types[name]
-        raw = reader.as_needed(name, raw, self._need(name))
+        raw = for_model(reader.as_needed(name, raw, self._need(name)), self._needs[name])
         values = convert(raw, before, self.source.na)
         if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
             values = None  # an earlier file's decimal comma would make thousands of this sheet's numbers
@@ -261,7 +269,8 @@ class Table:
 
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
         need, where = self._need(name), _column_of(name, reader)
-        raw, survey = reader.as_needed(name, raw, need), partial(self._survey, name, reader)
+        raw = for_model(reader.as_needed(name, raw, need), self._needs[name])
+        survey = partial(self._survey, name, reader)
         if reading := detection.by_type(name, need, raw.dtype, reader.name):
             return with_details(reading, self._needs[name], None, where, survey)
         evidence = self._evidence[name] = cells_of(raw, self.source, reader.name, 0)

@@ -248,3 +248,13 @@ def test_a_stata_date_is_not_compared_with_a_bare_number(tmp_path, display, day)
     assert model.n == 30
     assert "counts days" not in str(model.notes)
     assert ("counts days" in str(od.fit(path, "y ~ x").notes)) == (display != "%td")
+
+
+def test_a_time_of_day_serves_a_model_of_the_hour(tmp_path):
+    path = sheet(tmp_path / "a.xlsx", [i / 48 for i in range(48)], "h:mm")
+    model, frame = od.fit(path, "y ~ hour(x)"), pd.read_excel(path)
+    for later in (frame, pl.DataFrame({"x": list(frame["x"])})):
+        assert list(model.predict(later)["prediction"]) == list(model.predict(path)["prediction"])
+    assert od.update(model, frame).estimates == od.update(model, path).estimates
+    with pytest.raises(od.DataError, match="is not a date"):
+        od.fit(path, "y ~ hour(d) + weekday(d)").predict({"d": list(frame["x"])})

@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -140,6 +141,19 @@ def test_later_rows_are_read_as_training_read_them(packed, dated, data):
     np.testing.assert_array_equal(packed.predict(data)["prediction"], expected)
     assert packed.predict({"day": [data["day"][3]]})["prediction"][0] == expected[3]
     assert od.update(packed, data).estimates == od.update(dated, DATED).estimates
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.Float64, pl.String])
+def test_a_later_packed_date_of_zeros_or_nines_is_missing(packed, kind, tmp_path):
+    later = pl.DataFrame({"day": [20240101, 0, 99999999], "y": 1.0}).cast({"day": kind})
+    gaps = pl.DataFrame({"day": [20240101, None, None], "y": 1.0})
+    wanted = packed.predict(gaps)
+    assert wanted["note"][1] and wanted["prediction"].count() == 3
+    for data in (later, written(tmp_path / "a.csv", later)):
+        assert packed.predict(data).equals(wanted)
+    assert od.update(packed, later).estimates == od.update(packed, gaps).estimates
+    found = duckdb.sql(packed.to_sql(table="later", dialect="duckdb")).pl()
+    np.testing.assert_allclose(found["prediction"], wanted["prediction"])
 
 
 @pytest.mark.parametrize("cell", [20240231, 2024011])

@@ -32,6 +32,7 @@ from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text, try_cast
 from ordinate.model.sql.written import clock_and_offset, is_name
 from ordinate.tables.columns.clocks import SEVERAL_ZONES, Season
+from ordinate.tables.columns.column_type import NO_PACKED_DATE
 from ordinate.tables.columns.spellings import MICROSECONDS_A_DAY
 
 ByLevel = Mapping[str, Sql]
@@ -96,6 +97,9 @@ class Values:
         """20220131, as a number or as text, becomes a date. So does the text of a column of real dates."""
         s = self.s
         cell = self._trimmed(column)
+        for blank in NO_PACKED_DATE:
+            cell = s.call("NULLIF", cell, text(blank))
+        cell = s.let(cell)
 
         def part(start: int, length: int) -> Sql:
             return s.call("SUBSTR", cell, exp.Literal.number(start), exp.Literal.number(length))

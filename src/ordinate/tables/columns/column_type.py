@@ -14,7 +14,8 @@ from ordinate.tables.sources.marks import unmarked
 Kind = Literal["number", "boolean", "date", "text"]
 
 EXACT_INTEGERS = 2.0**53
-PACKED_DATE = "%Y%m%d"
+PACKED_DATE, TIME_OF_DAY = "%Y%m%d", "%H:%M"
+NO_PACKED_DATE = ("0", "00000000", "99999999")
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,17 @@ def as_text(raw: pl.Series) -> pl.Series:
 def tidied(raw: pl.Series, na: Sequence[str]) -> pl.Series:
     cells = as_text(raw).str.strip_chars()
     return cells.set(cells.is_in(["", *na]).fill_null(False), None)
+
+
+def for_model(raw: pl.Series, need: Need) -> pl.Series:
+    """A later table's blanks among packed dates become missing, and its times of day serve for an hour."""
+    spelling = need.spelling if isinstance(need, ColumnType) else None
+    if spelling == PACKED_DATE and (raw.dtype.is_numeric() or raw.dtype == pl.String):
+        is_blank = tidied(raw, ()).str.strip_suffix(".0").is_in(NO_PACKED_DATE)
+        return raw.set(is_blank.fill_null(False), None)
+    if spelling == TIME_OF_DAY and raw.dtype == pl.Time:
+        return (raw.to_physical() // 1000).cast(pl.Datetime("us"))
+    return raw
 
 
 def numerals(raw: pl.Series, reading: ColumnType) -> pl.Series:
