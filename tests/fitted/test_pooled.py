@@ -313,3 +313,13 @@ def test_levels_that_the_other_terms_explain_are_not_known_to_be_equal():
     data = data.with_columns(z=(pl.col("g") == "g1") * 2.0)
     table = od.fit(data, "y ~ x + z + (1 | g)").means(data, "g", at={"z": 1}, pairwise=True)
     assert table["std_error"][0] > data["y"].std()
+
+
+@pytest.mark.parametrize("se", ["classical", "HC1"])
+def test_a_pooled_level_that_is_a_column_has_an_interval_at_a_spread_of_zero(se, tmp_path):
+    data, _ = few_levels(np.random.default_rng(0), 0)
+    data = data.with_columns(y=pl.col("y") - pl.col("y").mean().over("g"))
+    model = od.fit(data, "y ~ 1 + (1 | g) + (1 | h)", se=se)
+    assert model.details["spread[g]"] == 0 and model.coefficients["std_error"][1:].min() > 0.1
+    model.save(tmp_path / "slim.json", slim=True)
+    assert od.load(tmp_path / "slim.json").coefficients.equals(model.coefficients)

@@ -185,6 +185,8 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
 def covariance(fit: Fit) -> pl.DataFrame:
     inverse, names = fit.sigma * fit.triangle("The covariance").inverse(), fit.layout.names
     matrix = inverse @ (inverse if fit.meat is None else inverse @ fit.meat).T
+    if fit.level_doubt:
+        matrix += np.diag((fit.sigma * fit.level_doubt.of_coefficients) ** 2)
     unknown = np.isnan(fit.std_errors())
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
     headings = ["estimate[term]" if name == "term" else name for name in names]

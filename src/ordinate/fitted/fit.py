@@ -150,7 +150,8 @@ class Fit:
         """None where every coefficient has `df_tests`."""
         if self.kept_df is not None or self.own_df is None:
             return self.kept_df
-        return self.own_df.each(self.triangle("A test").inverse())
+        df = self.own_df.each(self.triangle("A test").inverse())
+        return np.where(self.level_doubt.columns, self.df_tests, df) if self.level_doubt else df
 
     @property
     def tested(self) -> Mask | bool:
@@ -166,10 +167,17 @@ class Fit:
         is_posterior = self.offers.shrinks and not self.offers.free_tests and self.likelihood.is_least_squares
         return "posterior" if is_posterior else self.likelihood.own_errors
 
+    @property
+    def unit_errors(self) -> Floats | None:
+        """The solution's, with the doubt about the spreads."""
+        unit, doubt = self.solution.unit_errors, self.level_doubt
+        return np.hypot(unit, doubt.of_coefficients) if doubt and unit is not None else unit
+
     def std_errors(self) -> Floats:
         if self.robust:
-            return self.robust.errors
-        unit = self.solution.unit_errors
+            doubt = self.sigma * self.level_doubt.of_coefficients if self.level_doubt else None
+            return self.robust.errors if doubt is None else np.hypot(self.robust.errors, doubt)
+        unit = self.unit_errors
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
     @cached_property

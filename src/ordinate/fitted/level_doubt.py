@@ -7,6 +7,7 @@ levels' loadings, so the time is linear in the levels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +61,14 @@ class LevelDoubt:
             pull += (lost * category.effects / (category.ratio * sigma)) @ t
         covariance = np.asarray(np.linalg.inv(precision), np.float64)
         return cls(triangle, levels, columns, growth, covariance, covariance @ pull, sigma)
+
+    @cached_property
+    def of_coefficients(self) -> Floats:
+        """The root of what it adds, over σ, to each level that is a column. It is zero for the others."""
+        found = np.zeros(len(self.columns))
+        if self.columns.any():
+            found[self.columns] = np.sqrt(self.variances(self.triangle.inverse()[self.columns], None))
+        return found
 
     def takes_part(self, weights: Floats, of_levels: Any) -> Mask:
         """For contrasts with these weights on θ, and a sparse matrix or None on the eliminated levels."""

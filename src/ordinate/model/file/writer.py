@@ -64,5 +64,7 @@ def _plain(value: Floats | Mapping[str, Any]) -> Any:
 def _slimmed(fit: Fit) -> Fit:
     """The factor goes too, since it is the moments in another form."""
     solution = replace(fit.solution, triangle=None, doubt=None, trace=None, path=None)
-    robust = fit.robust and replace(fit.robust, meat=None, levels=None, cluster_df=None, unmeasured=None)
+    solution = replace(solution, unit_errors=fit.unit_errors)
+    robust = fit.robust and replace(fit.robust, errors=fit.std_errors())
+    robust = robust and replace(robust, meat=None, levels=None, cluster_df=None, unmeasured=None)
     return replace(fit, solution=solution, robust=robust, kept_df=fit.coefficient_df)
