@@ -188,8 +188,9 @@ def test_one_cluster_is_an_error():
 
 
 @pytest.mark.parametrize("se", ["HC2", "HC3"])
-def test_a_predicted_mean_has_the_interval_of_the_same_estimate(se):
-    model = od.fit(PANEL, "y ~ x + treat", cluster="state", se=se)
+def test_a_predicted_mean_has_the_interval_of_the_same_estimate(se, tmp_path):
+    od.fit(PANEL, "y ~ x + treat", cluster="state", se=se).save(tmp_path / "m.json")
+    model = od.load(tmp_path / "m.json")
     new = {"x": [0.0, 3.0, -1.0], "treat": [0, 1, 1]}
     found = model.predict(new, interval="confidence")
     for row, (x, treat) in enumerate(zip(*new.values())):

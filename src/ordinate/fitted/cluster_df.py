@@ -30,6 +30,7 @@ class ClusterDf:
 
     own: Floats  # clusters × columns × columns
     ties: Floats  # clusters × (columns and absorbed indicators) × columns
+    serves_predictions: bool = True  # those of a file of format 2 keep G − 1
 
     def each(self, z: Floats, own: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.each`, with no part for levels. A row whose variance no cluster shows gets 1."""

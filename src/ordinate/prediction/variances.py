@@ -28,7 +28,7 @@ def interval_df(fit: Fit, applied: Applied, shares: Floats) -> Floats | float:
 
     They count as far as the mean has this share of the variance, and the rest has those of the fit.
     """
-    if not (fit.robust and (clusters := fit.robust.cluster_df)):
+    if not (fit.robust and (clusters := fit.robust.cluster_df) and clusters.serves_predictions):
         return fit.df_tests
     triangle = fit.triangle("An interval")
     df = np.concatenate([[], *(clusters.each(triangle.whitened(x)) for _, x in applied.matrices())])

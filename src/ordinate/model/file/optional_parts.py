@@ -66,14 +66,16 @@ def _stored_unmeasured(found: Unmeasured) -> schema.Unmeasured:
 def _stored_cluster_df(found: ClusterDf) -> schema.ClusterDf:
     count, size, _ = found.ties.shape
     own, ties = (stored(each.reshape(count, -1)) for each in (found.own, found.ties))
-    return schema.ClusterDf((count, size), own, ties)
+    return schema.ClusterDf((count, size), own, ties, found.serves_predictions)
 
 
 def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
     count, size = saved.shape
     require(count > 1 and size >= rank and count * size**2 <= limits.MOMENT_CELLS, "the clusters")
     own, ties = restored(saved.own, count, rank * rank), restored(saved.ties, count, size * rank)
-    return ClusterDf(own.reshape(count, rank, rank), ties.reshape(count, size, rank))
+    return ClusterDf(
+        own.reshape(count, rank, rank), ties.reshape(count, size, rank), saved.serves_predictions
+    )
 
 
 def stored_levels(levels: Levels) -> schema.Absorbed:

@@ -132,6 +132,7 @@ class ClusterDf(Struct):
     shape: tuple[int, int]  # the clusters, and the rows of each one's ties
     own: Matrix
     ties: Matrix
+    serves_predictions: bool = False  # format 2 lacks it
 
 
 class Sandwich(Struct):
