@@ -83,7 +83,13 @@ class Contrasts:
         if triangle is None or fit.own_df is None:
             return fit.df_tests
         z = triangle.whitened(self._within(fit))
-        df = fit.own_df.each(z, 0.0 if self.levels is None else self._level_variances(fit, z))
+        if self.levels is None:
+            df = fit.own_df.each(z)
+        else:
+            shares = self.levels.multiply(1 / fit.levels.weights).tocsr()
+            cross = np.einsum("ij,ij->i", z, triangle.whitened(shares @ fit.levels.means))
+            change = fit.levels.pooling * (shares.power(2).sum(axis=1) - 2 * cross)
+            df = fit.own_df.each(z, self._level_variances(fit, z), change)
         if fit.level_doubt:  # where it widens the error, t need not allow for the spreads again
             df[fit.level_doubt.takes_part(self.weights, self.levels)] = fit.df_tests
         return df

@@ -32,7 +32,7 @@ class ClusterDf:
     ties: Floats  # clusters × (columns and absorbed indicators) × columns
     serves_predictions: bool = True  # those of a file of format 2 keep G − 1
 
-    def each(self, z: Floats, own: Floats | float = 0.0) -> Floats:
+    def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """As `Satterthwaite.each`, with no part for levels. A row whose variance no cluster shows gets 1."""
         step = max(_CELLS // (self.ties[..., 0].size or 1), 1)
         parts = (self._satterthwaite(z[start : start + step]) for start in range(0, len(z), step))

@@ -31,7 +31,8 @@ def loadings(category: PooledCategory, triangle: Triangle, levels: Levels) -> Fl
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    shares: Sequence[Floats]  # T'T for each pooled category
+    categories: Sequence[PooledCategory]
+    shares: Sequence[Floats]  # T'T for each
     inverse_hessian: Floats
     spare_rows: float
     most: float  # that any robust errors allow
@@ -57,26 +58,30 @@ class Satterthwaite:
         # It is singular where two spreads can trade places, which moves no estimate's variance.
         sizes = np.sqrt(np.outer(*[np.abs(hessian.diagonal()) + 1e-300] * 2))
         inverse = np.linalg.pinv(hessian / sizes, rcond=1e-9, hermitian=True) / sizes
-        return cls(shares, inverse, spare_rows, most)
+        return cls(categories, shares, inverse, spare_rows, most)
 
-    def each(self, z: Floats, own: Floats | float = 0.0) -> Floats:
-        """For contrasts in whitened coordinates. Absorbed levels that take part add `own` to l'Cl."""
-        return np.minimum(self._df(z, own), self.most)
+    def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
+        """For contrasts in whitened coordinates.
+
+        Eliminated levels that take part add `own` to l'Cl, and if they are pooled `own_change` to l'CPCl.
+        """
+        return np.minimum(self._df(z, own, own_change), self.most)
 
     @np.errstate(all="ignore")
-    def _df(self, z: Floats, own: Floats | float) -> Floats:
+    def _df(self, z: Floats, own: Floats | float, own_change: Floats | float) -> Floats:
         sizes = np.abs(z).max(axis=1, initial=0.0) + np.sqrt(own)
         units = z / sizes[:, None]
         variances = np.einsum("ij,ij->i", units, units) + own / sizes / sizes
         gradients = np.ones((len(z), len(self.inverse_hessian)))
-        for k, share in enumerate(self.shares, 1):
-            gradients[:, k] = np.einsum("ij,ij->i", units @ share, units) / variances
+        for k, (category, share) in enumerate(zip(self.categories, self.shares), 1):
+            change = own_change / sizes / sizes if category.columns is None else 0.0
+            gradients[:, k] = (np.einsum("ij,ij->i", units @ share, units) + change) / variances
         df = 1 / np.einsum("ij,ij->i", gradients @ self.inverse_hessian, gradients)
         return np.where(df > 0, np.maximum(df, 1), self.spare_rows)  # a contrast of zeros has none
 
     def joint(self, z: Floats) -> tuple[float, float]:
         """As `ClusterDf.joint`, by Fai and Cornelius's matching of the mean of F. That needs no factor."""
-        each = self._df(np.linalg.svd(z, full_matrices=False)[2], 0.0)
+        each = self._df(np.linalg.svd(z, full_matrices=False)[2], 0.0, 0.0)
         if np.ptp(each) < 1e-8:
             df = each.mean()
         else:
