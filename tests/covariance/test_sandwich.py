@@ -63,10 +63,13 @@ def peer(data, kind, weights=None, formula=FORMULA):
 def test_ames_errors_match_r(name):
     reference = json.loads((SHARED / "ames_reference.json").read_text())["models"][name]
     wanted = [({"se": kind}, values) for kind, values in reference["robust_std_errors"].items()]
-    wanted.append(({"cluster": reference["clustered"]["by"]}, reference["clustered"]["std_error"]))
+    cluster = reference["clustered"]["by"]
+    wanted.append(({"cluster": cluster}, reference["clustered"]["std_error"]))
     for options, values in wanted:
         model = od.fit(SHARED / "ames.csv", reference["formula"], weights=reference["weights"], **options)
-        assert_allclose(errors(model), np.array(values, dtype=float), rtol=1e-8)
+        # R gives an error to a cluster's own dummy too, though no residual shows its noise.
+        own = ["cluster" in options and name.startswith(f"{cluster}[") for name in model.std_errors]
+        assert_allclose(errors(model), np.where(own, np.nan, np.array(values, dtype=float)), rtol=1e-8)
 
 
 @pytest.mark.parametrize(("weights", "chunk_rows"), [(None, None), ("w", 7)])  # 7 is fewer than the lags

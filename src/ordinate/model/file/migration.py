@@ -62,6 +62,7 @@ def _likelihood_in_format_2(fit: dict[str, Any], design: dict[str, Any]) -> dict
         "weakest": details.get("first_stage_f"),
         "wu_hausman": test("wu_hausman", "wu_hausman_p"),
         "sargan": test("sargan", "sargan_p"),
+        "is_hansen": False,
         "anderson_rubin": [details.get("anderson_rubin_low"), details.get("anderson_rubin_high")],
     }
 

@@ -90,7 +90,7 @@ class Instrumented(Struct, tag_field="kind"):
     wu_hausman: tuple[float, float] | None
     sargan: tuple[float, float] | None
     anderson_rubin: tuple[float | None, float | None]
-    is_hansen: bool = False
+    is_hansen: bool
 
 
 class Huber(Struct, tag_field="kind"):
