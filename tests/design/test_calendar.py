@@ -190,3 +190,11 @@ def test_pictures_run_over_one_cycle():
         assert term == "d" or list(x) == list(range(1, 13))
     assert "highest where weekday(d) is Saturday" in effect_sentence(Profiler(found), "weekday(d)")
     assert "from January to December" in effect_sentence(Profiler(found), "month(d)")
+
+
+def test_means_of_a_part_that_the_filter_uses_too():
+    days = pl.date_range(date(2020, 1, 1), date(2020, 4, 9), eager=True)
+    data = pl.DataFrame({"d": days, "y": np.random.default_rng(0).normal(size=len(days))})
+    model = od.fit(data, "y ~ C(weekday(d))", where="weekday(d) < 6")
+    by_hand = data.group_by(pl.col("d").dt.weekday()).agg(pl.col("y").mean()).sort("d").head(5)
+    assert model.means(data, "weekday(d)")["estimate"].to_list() == pytest.approx(by_hand["y"].to_list())

@@ -61,7 +61,8 @@ class RowFilter:
     @np.errstate(all="ignore")
     def truths(self, batch: Batch) -> Floats:
         """For each row 1 or 0, or NaN where a missing value leaves the condition open."""
-        kinds = {column: reading.kind for column, reading in batch.column_types.items()}
+        needed = self.needs()
+        kinds = {column: reading.kind for column, reading in batch.column_types.items() if column in needed}
         design = Design(
             self._formula,
             kinds,
