@@ -9,16 +9,19 @@ import polars as pl
 from ordinate.answers import explanation
 from ordinate.answers.hypotheses import restrictions
 from ordinate.arguments import checked
+from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
 from ordinate.model.passes.outputs import RowRequest
-from ordinate.model.passes.predictions import predictions
+from ordinate.model.passes.predictions import predictions, predictive
 from ordinate.model.passes.questions import Questions
 from ordinate.model.record import Family, Record
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
-from ordinate.prediction.predictor import INTERVALS, Predictor, Predictors
+from ordinate.prediction.distribution import Predictive
+from ordinate.prediction.intervals import INTERVALS
+from ordinate.prediction.predictor import Predictor, Predictors
 
 Interval = Literal["confidence", "prediction", "conformal"]
 Dialect = Literal["duckdb", "sqlite", "postgres"]
@@ -32,7 +35,13 @@ class BaseModel(Shown):
 
     def _predictor(self) -> Predictor:
         """That of the only response."""
-        return self._predictors()[""]
+        predictors = self._predictors()
+        if "" not in predictors:
+            raise OptionError(
+                f"This takes a model of one response, and these have {len(predictors)}. "
+                "Pick one: models[label] in Python, or --only LABEL."
+            )
+        return predictors[""]
 
     def _fitted(self) -> dict[str, tuple[Fit, Record]]:
         """Each model's parts, by its label."""
@@ -69,6 +78,10 @@ class BaseModel(Shown):
         check_choice("interval", interval, (*INTERVALS, None))
         asked = RowRequest(data, keep, output, threads, scheduler)
         return predictions(self._predictors(), asked, interval, level, weights)
+
+    def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
+        """The predictive distribution of each new row's response. With groups, a row takes its group's."""
+        return predictive(self._predictor(), data, weights)
 
     @fork_safe
     @checked

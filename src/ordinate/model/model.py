@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
 from ordinate.answers import contrasts
@@ -19,7 +18,6 @@ from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
-from ordinate.fitted.links import LogLink
 from ordinate.fitted.statistics import Statistics
 from ordinate.forks import fork_safe
 from ordinate.model import frames
@@ -29,13 +27,11 @@ from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.passes.influence_table import influence_table
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.passes.outputs import RowRequest
-from ordinate.model.passes.predictions import predictions
 from ordinate.model.record import Record
 from ordinate.model.score import Score, score_of
 from ordinate.model.text.blocks import Block, Medium
 from ordinate.model.text.summary import summary
 from ordinate.options import check_choice, check_count
-from ordinate.prediction.distribution import Predictive
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import score_batch
 from ordinate.scan.backends import scanned
@@ -274,16 +270,6 @@ class Model(BaseModel):
         check_count(as_typed("--draws", "n"), n, 1)
         check_count(as_typed("--seed", "seed"), seed, 0)
         return frames.trace_table(posterior_draws(self._fit, n, seed), self._fit.layout.names)
-
-    def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
-        """The predictive distribution of each new row's response."""
-        table = predictions(self._predictors(), RowRequest(data), "scale", 0.95, weights)
-        mean, scale, df = (
-            np.asarray(table[name], dtype=np.float64) for name in ("prediction", "scale", "df")
-        )
-        is_shared = ((df == self._fit.df_tests) | np.isnan(df)).all()
-        logged = self._fit.design.target is not None and isinstance(self._fit.link, LogLink)
-        return Predictive(mean, scale, self._fit.df_tests if is_shared else df, logged)
 
     @fork_safe
     def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:

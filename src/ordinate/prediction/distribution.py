@@ -1,18 +1,22 @@
 """P(Y|X): the distribution of a new row's response."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ordinate.errors import DataError, OptionError
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.exponentiated import Exponentiated
+from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.kernels.pair import Floats
 from ordinate.text import quoted
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Predictive:
-    """Student's t for each new row, on the scale of the formula's left side. NaN for a row not predicted.
+    """A distribution for each new row, on the scale of the formula's left side. NaN for a row not predicted.
 
     Where a fit took the log of its `target`, `logged` is true. The methods then work in the target's own
     units, as `predict` does, while `mean`, `scale` and `std` describe its log.
@@ -23,58 +27,60 @@ class Predictive:
     [3.0]
     """
 
-    mean: Floats
-    scale: Floats
-    df: Floats | float  # one for each row only where unseen pooled levels, CR2 or CR3 make them differ
+    _rows: Pieces
     logged: bool = False
 
-    @property
+    def __repr__(self) -> str:
+        return f"Predictive(mean={self.mean!r}, std={self.std!r}, logged={self.logged})"
+
+    @cached_property
+    def mean(self) -> Floats:
+        """The mean of each response."""
+        return self._rows.mean()
+
+    @cached_property
     def std(self) -> Floats:
-        """The standard deviation, which is infinite at two degrees of freedom or fewer."""
-        with np.errstate(divide="ignore"):
-            return np.asarray(self.scale * np.sqrt(self.df / np.maximum(self.df - 2, 0)))
+        """The standard deviation, which for Student's t is infinite at two degrees of freedom or fewer."""
+        return self._rows.std()
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The scale of Student's t. NaN for a distribution that has none."""
+        return self._rows.parameter("scale")
+
+    @cached_property
+    def df(self) -> Floats | float:
+        """The degrees of freedom of Student's t: one number, or one for each row if they differ."""
+        each = self._rows.parameter("df")
+        distinct = np.unique(each[~np.isnan(each)])
+        return each if len(distinct) > 1 else float(next(iter(distinct), np.nan))
 
     def quantile(self, probability: ArrayLike) -> Floats:
         """The value that each response falls below with this probability. Several give a column each."""
-        from scipy.special import stdtrit
-
         shares = _numbers("probability", probability)
         if not ((shares > 0) & (shares < 1)).all():
             raise OptionError(f"The probability is {probability!r}. Give numbers between 0 and 1.")
-        values = np.asarray((self.mean + stdtrit(self.df, shares[..., None]) * self.scale).T)
-        with np.errstate(over="ignore"):
-            return np.exp(values) if self.logged else values
+        return self._in_own_units.quantile(shares[..., None]).T
 
     def cdf(self, y: ArrayLike) -> Floats:
         """The probability that each response is at most `y`."""
-        from scipy.special import stdtr
-
-        return np.asarray(stdtr(self.df, self._studentised(y)))
+        return self._in_own_units.cdf(self._responses(y))
 
     def log_density(self, y: ArrayLike) -> Floats:
-        """The log of the density at `y`."""
-        from scipy.special import betaln
+        """The log of the density at `y`, or of the probability of a value that has one, such as a count."""
+        return self._in_own_units.log_density(self._responses(y))
 
-        t = self._studentised(y)
-        constant = -betaln(0.5, self.df / 2) - np.log(self.df) / 2
-        density = constant - np.log(self.scale) - (self.df + 1) / 2 * np.log1p(t * t / self.df)
-        if self.logged:  # the density of y is that of its log, over y
-            values = _numbers("y", y)
-            density = density - np.log(np.where(values > 0, values, 1))
-        return np.asarray(density)
+    @property
+    def _in_own_units(self) -> Distribution:
+        return Exponentiated(self._rows) if self.logged else self._rows
 
-    def _studentised(self, y: ArrayLike) -> Floats:
-        values = _numbers("y", y)
-        if values.ndim and values.shape[-1] != 1 and len(self.mean) not in (1, values.shape[-1]):
-            raise DataError(
-                f"y has {values.shape[-1]:,} values for {len(self.mean):,} rows. Give one for each."
-            )
+    def _responses(self, y: ArrayLike) -> Floats:
+        values, count = _numbers("y", y), len(self._rows.wanted)
+        if values.ndim and values.shape[-1] != 1 and count not in (1, values.shape[-1]):
+            raise DataError(f"y has {values.shape[-1]:,} values for {count:,} rows. Give one for each.")
         if (self.scale == 0).any():
             raise OptionError("The fit is perfect, so the response has no spread: it equals the mean.")
-        if self.logged:
-            with np.errstate(divide="ignore"):
-                values = np.log(np.maximum(values, 0))
-        return np.asarray((values - self.mean) / self.scale)
+        return values
 
 
 def _numbers(name: str, given: ArrayLike) -> Floats:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -15,26 +15,24 @@ from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.inverse import inverse_of
 from ordinate.design.layout import Layout
 from ordinate.design.sample import array_gaps, weights_of
-from ordinate.errors import DataError, OptionError
-from ordinate.fitted.conformal import half_widths
+from ordinate.errors import DataError
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.linear import Applied
-from ordinate.fitted.statistics import t_quantile
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.fitted.links import LogLink, link_of
+from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
-from ordinate.prediction.new_levels import with_doubt_in_spreads
+from ordinate.prediction.intervals import NO_NOISE, WHOLE, NewRows, refusal, why_unsure
 from ordinate.prediction.novelty import note_novelty, note_unsettled
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
-from ordinate.prediction.variances import are_unmeasured, mean_variances, unseen_variances
+from ordinate.prediction.variances import are_unmeasured
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
 from ordinate.tables.sources.series import frame_of
 
-INTERVALS = ("confidence", "prediction", "conformal")
-_NO_NOISE = "too few training rows to tell the noise"
 _NO_PLACES = np.empty(0, np.int64)
 
 
@@ -42,6 +40,7 @@ _NO_PLACES = np.empty(0, np.int64)
 class Predicted:
     columns: dict[str, Floats]
     notes: RowNotes
+    distribution: Pieces | None = None  # on the scale of the formula's left side
 
     def frame(self) -> pl.DataFrame:
         columns = [_series(name, values) for name, values in self.columns.items()]
@@ -55,13 +54,25 @@ class Predicted:
 
 
 @dataclass(frozen=True, eq=False)
+class _Answer:
+    """What one fit, or the stack, says of its own rows."""
+
+    values: list[Floats]  # the predictor's `names` and `parts`
+    distribution: Distribution | None = None
+
+    def lacks_interval(self) -> Mask:
+        unknown = ~self.distribution.known() if self.distribution else np.isnan(self.values[-1])
+        return np.asarray(np.isfinite(self.values[0]) & unknown)
+
+
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """One fit, or one for each level of the column `by`. They share a design."""
 
     design: Design
     fits: Mapping[str, Fit]
     by: str | None = None
-    interval: str | None = None  # or "scale", for the scale of the predictive distribution
+    interval: str | None = None  # one of `INTERVALS`, or `WHOLE`
     level: float = 0.95
     explains: bool = False  # whether to give each term's contribution
     stack: StackedFits | None = None  # most of the fits again, which are then not asked for one by one
@@ -69,9 +80,7 @@ class Predictor:
     @property
     def names(self) -> list[str]:
         """The columns that it gives on the fitted scale."""
-        if self.interval is None:
-            return ["prediction"]
-        return ["prediction", "df", "scale"] if self.interval == "scale" else ["prediction", "lower", "upper"]
+        return ["prediction"] if self.interval in (None, WHOLE) else ["prediction", "lower", "upper"]
 
     @property
     def parts(self) -> list[str]:
@@ -82,6 +91,16 @@ class Predictor:
     def answers_in_own_units(self) -> bool:
         """A target's log is hidden from the user, except in an explanation, whose parts must add up."""
         return self.design.target is not None and not self.explains
+
+    @property
+    def hides_log(self) -> bool:
+        """Whether the fits took the log of their target."""
+        return self.design.target is not None and isinstance(link_of(self.design), LogLink)
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether it reads a new row's precision weight, if the design has one."""
+        return self.interval not in (None, "confidence")
 
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:
@@ -99,35 +118,8 @@ class Predictor:
         check_number("The level", self.level, 0, 1, strict=True)
         for fit in self.fits.values() if self.explains else ():
             fit.drivers_for("An explanation")
-        if self.interval and all(map(self._refusal, self.fits.values())):
-            raise self._refusal(next(iter(self.fits.values()))) or AssertionError
-
-    @property
-    def _purpose(self) -> str:
-        return "The distribution" if self.interval == "scale" else f"A {self.interval} interval"
-
-    def _refusal(self, fit: Fit) -> OptionError | None:
-        """Why this fit cannot give the interval, if it cannot."""
-        try:
-            if self.interval == "conformal":
-                if fit.calibration is None:
-                    raise OptionError(
-                        "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
-                    )
-                half_widths(fit.calibration, fit.calibration.knots, self.level)
-            elif self.interval in ("prediction", "scale") and not fit.likelihood.has_gaussian_noise:
-                raise OptionError(
-                    f"{self._purpose} assumes Gaussian noise, which {fit.method} does not. "
-                    "Fit by least squares."
-                )
-            elif self.interval:
-                fit.triangle(self._purpose)
-        except OptionError as error:
-            if self.interval == "prediction":
-                instead = "ask for" if fit.calibration else "fit with --conformal, and ask for"
-                return OptionError(f"{error} Or {instead} --interval conformal.")
-            return error
-        return None
+        if (kind := self.interval) and all(refusal(fit, kind, self.level) for fit in self.fits.values()):
+            raise refusal(next(iter(self.fits.values())), kind, self.level) or AssertionError
 
     @np.errstate(all="ignore")
     def __call__(self, batch: AnyBatch) -> Predicted:
@@ -138,7 +130,7 @@ class Predictor:
         if notes.blocking:
             complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
         names = [*self.names, *self.parts]
-        table = np.full((len(names), batch.count), np.nan)
+        table, pieces = np.full((len(names), batch.count), np.nan), []
         if len(complete):
             encoded = encode(self.design, usable, predicting=True)
             for factor, bad in encoded.unusable:
@@ -149,49 +141,41 @@ class Predictor:
                 if isinstance(fit, StackedFits):
                     covered = {column: ends.take(groups, 0).T for column, ends in fit.covered.items()}
                     note_novelty(fit.layout, covered, usable, rows, places, notes)
-                    values = self._stacked_values(fit, own, groups, noise[rows])
+                    applied, answer = None, self._stacked_answer(fit, own, groups, noise[rows])
                 else:
                     applied = Applied(fit.linear, own)
                     note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
                     note_unsettled(fit, applied, places, notes)
-                    values = self._values(fit, applied, noise[rows])
-                table[:, places if len(rows) < batch.count else slice(None)] = values
+                    answer = self._answer(fit, applied, noise[rows])
+                table[:, places if len(rows) < batch.count else slice(None)] = answer.values
+                if answer.distribution:
+                    pieces.append((places, answer.distribution))
                 if self.interval:
-                    unsure = np.isfinite(values[0]) & np.isnan(values[-1]) & ~np.isnan(noise[rows])
-                    unsure &= ~notes.blocked[places]
-                    if isinstance(fit, Fit) and fit.unmeasured and unsure.any():
-                        lone = unsure & are_unmeasured(fit, applied)
-                        notes.add(
-                            places[lone], f"no interval: it rests on {fit.unmeasured.cause}", blocks=False
-                        )
-                        unsure &= ~lone
-                    notes.add(places[unsure], f"no interval: {self._why_unsure(fit)}", blocks=False)
+                    unsure = answer.lacks_interval() & ~np.isnan(noise[rows]) & ~notes.blocked[places]
+                    self._note_unsure(fit, applied, unsure, places, notes)
             if notes.entries or not np.isfinite(table[0]).all():
                 lost = np.flatnonzero(~np.isfinite(table[0]) & ~notes.blocked)
                 notes.add(lost, "the prediction is not finite", blocks=True)
                 table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
-        if self.interval != "scale" and (undo := inverse_of(self.design)):
+        if undo := inverse_of(self.design):
             back = undo(table[: len(self.names)])
             back[1:] = np.sort(back[1:], axis=0)
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
-        return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes)
+        distribution = Pieces(pieces, ~notes.blocked) if self.interval == WHOLE else None
+        return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes, distribution)
 
-    def _why_unsure(self, fit: Fit | StackedFits) -> str:
-        if isinstance(fit, StackedFits):
-            return _NO_NOISE
-        spreads = fit.solution.shrinkage.estimated_spreads if fit.solution.shrinkage else ()
-        if fit.random_effects and not all(spread.df for spread in spreads):
-            return "the other terms explain the pooled levels in full, so the spread of new ones is unknown"
-        if not (fit.robust or fit.levels.has_leverages or self.interval == "conformal"):
-            return TOO_MANY_LEVELS
-        if not (fit.robust and fit.levels) or self.interval == "conformal":
-            return _NO_NOISE
-        column = fit.design.formula.grouping_name
-        if fit.robust.levels is None:
-            return f"this model holds no robust errors for the levels of {column}"
-        unit = "cluster" if fit.robust.sandwich and fit.robust.sandwich.clusters else "row"
-        return f"this level of {column} lies within one {unit}, so its error is unknown"
+    def _note_unsure(
+        self, fit: Fit | StackedFits, applied: Applied | None, unsure: Mask, places: Ints, notes: RowNotes
+    ) -> None:
+        if not (self.interval and unsure.any()):
+            return
+        if isinstance(fit, Fit) and applied and fit.unmeasured:
+            lone = unsure & are_unmeasured(fit, applied)
+            notes.add(places[lone], f"no interval: it rests on {fit.unmeasured.cause}", blocks=False)
+            unsure = unsure & ~lone
+        reason = why_unsure(fit, self.interval) if isinstance(fit, Fit) else NO_NOISE
+        notes.add(places[unsure], f"no interval: {reason}", blocks=False)
 
     def _note_gaps(self, batch: AnyBatch, notes: RowNotes) -> None:
         if isinstance(batch, ArrayBatch):
@@ -258,53 +242,37 @@ class Predictor:
     def _usable_stack(self) -> StackedFits | None:
         if self.stack is None or self.explains:
             return None
-        has_interval = self.interval in ("confidence", "prediction") and self.stack.errors
+        has_interval = self.interval != "conformal" and self.stack.errors
         return self.stack if self.interval is None or has_interval else None
 
-    def _values(self, fit: Fit, applied: Applied, noise: Floats) -> list[Floats]:
-        """The columns `names` and `parts`. An interval is xθ ± t·σ·√(variance + noise), unless conformal."""
+    def _answer(self, fit: Fit, applied: Applied, noise: Floats) -> _Answer:
         linear, offset = applied.values(), applied.encoded.offset
         centre = (linear if offset is None else linear + offset).hi
+        if self.explains:
+            return _Answer([centre, *contributions(fit, applied)])
+        prediction = centre
         if self.interval is None:
-            return [centre, *contributions(fit, applied)] if self.explains else [centre]
-        if self._refusal(fit):  # one group of many
-            return [centre, centre * np.nan, centre * np.nan]
-        unseen = unseen_variances(fit, applied)
-        if self.interval == "conformal" and fit.calibration:
-            squares, df = with_doubt_in_spreads(fit, applied, noise + unseen, None)
-            tails = _t_quantiles(df, self.level) / t_quantile(np.inf, self.level) if np.ndim(df) else 1.0
-            reach = half_widths(fit.calibration, centre, self.level) * np.sqrt(squares) * tails
-        else:
-            of_means = mean_variances(fit, applied, self._purpose)
-            squares, df = with_doubt_in_spreads(fit, applied, of_means + unseen + noise, of_means)
-            scale = fit.sigma * np.sqrt(squares)
-            if self.interval == "scale":
-                return [centre, np.full(len(centre), df), scale]
-            reach = _t_quantiles(df, self.level) * scale
-        return [centre, centre - reach, centre + reach]
+            return _Answer([prediction])
+        if refusal(fit, self.interval, self.level):  # one group of many
+            return _Answer([prediction, *(centre * np.nan for _ in self.names[1:])])
+        rows = NewRows(fit, applied, centre, noise)
+        if self.interval == WHOLE:
+            return _Answer([prediction], rows.distribution())
+        return _Answer([prediction, *rows.interval(self.interval, self.level)])
 
-    def _stacked_values(
-        self, stack: StackedFits, encoded: Encoded, groups: Ints, noise: Floats
-    ) -> list[Floats]:
+    def _stacked_answer(self, stack: StackedFits, encoded: Encoded, groups: Ints, noise: Floats) -> _Answer:
         linear = stack.linear(encoded.rows, groups)
         centre = (linear if encoded.offset is None else linear + encoded.offset).hi
-        if self.interval is None or stack.errors is None:
-            return [centre]
-        scale = stack.errors.sigma[groups] * np.sqrt(stack.variances(encoded.rows, groups) + noise)
-        reach = _t_quantiles(stack.errors.df, self.level)[groups] * scale
-        return [centre, centre - reach, centre + reach]
+        if self.interval is None:
+            return _Answer([centre])
+        distribution = stack.distribution(encoded.rows, groups, centre, noise)
+        if self.interval == WHOLE:
+            return _Answer([centre], distribution)
+        return _Answer([centre, *distribution.interval(self.level)])
 
 
 Predictors = Mapping[str, Predictor]
 """One for each response, named "" where there is only one. Each holds all the groups."""
-
-
-def _t_quantiles(df: Floats | float, level: float) -> Any:
-    """They are slow, so each is found once."""
-    if not np.ndim(df):
-        return t_quantile(df, level)
-    distinct, places = np.unique(df, return_inverse=True)
-    return t_quantile(distinct, level)[places]
 
 
 def _series(name: str, values: Floats) -> pl.Series:

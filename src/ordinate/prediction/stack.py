@@ -10,6 +10,7 @@ import numpy as np
 
 from ordinate.design.date_parts import covered, only_in_parts
 from ordinate.design.layout import Layout
+from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.odd_rows import flags_odd_rows
 from ordinate.kernels.dispatch import combine
@@ -100,7 +101,14 @@ class StackedFits:
             result[part] = combine(Rows(own.count, (), (), sparse), self._flat)
         return result
 
-    def variances(self, rows: Rows, groups: Ints) -> Floats:
+    def distribution(self, rows: Rows, groups: Ints, centre: Floats, noise: Floats) -> StudentT:
+        """As `NewRows.distribution`, for the plain Gaussian fits that have `errors`."""
+        assert self.errors is not None
+        scale = self.errors.sigma[groups] * np.sqrt(self._variances(rows, groups) + noise)
+        distinct, places = np.unique(self.errors.df, return_inverse=True)
+        return StudentT(centre, scale, self.errors.df[groups], (distinct, places[groups]))
+
+    def _variances(self, rows: Rows, groups: Ints) -> Floats:
         """The variance of xθ over σ², by forward substitution on all the rows at once."""
         assert self.errors is not None
         size, positions = len(self.layout.keys), self.layout.positions(rows.keys)

@@ -1,5 +1,6 @@
 """Runs one or several predictors over new data."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,17 @@ import polars as pl
 
 from ordinate.design.inverse import inverse_of
 from ordinate.errors import OptionError, warn
+from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.forks import fork_safe
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
-from ordinate.model.passes.outputs import RowRequest, kept_columns, streamed
+from ordinate.model.passes.outputs import AnyTable, RowRequest, kept_columns, streamed
+from ordinate.prediction.distribution import Predictive
+from ordinate.prediction.intervals import WHOLE
 from ordinate.prediction.predictor import Predicted, Predictor, Predictors
 from ordinate.prediction.row_notes import NoteCounts
 from ordinate.scan.backends import scanned
+from ordinate.tables.batch import Batch
 from ordinate.tables.one_row import one_row
 
 # Each batch costs some work for every group in it, so with many groups the batches are longer.
@@ -41,13 +46,12 @@ def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, NoteCounts]
 def predictions(
     predictors: Predictors, asked: RowRequest, interval: str | None, level: float, weights: Any
 ) -> Any:
-    """Besides the public intervals, "scale" asks for the spread of each row's predictive distribution."""
     predictors = {response: each.with_interval(interval, level) for response, each in predictors.items()}
     first, names = next(iter(predictors.values())), []
     for response, predictor in predictors.items():
         predictor.check()
         own = predictor.names
-        if interval != "scale" and inverse_of(predictor.design) and not predictor.answers_in_own_units:
+        if inverse_of(predictor.design) and not predictor.answers_in_own_units:
             own += [f"{name}_original" for name in own]
         names += [_suffixed(name, response) for name in (*predictor.parts, *own)]
     keep = kept_columns(asked.keep, [*names, "note"])
@@ -73,31 +77,70 @@ def _plain_array(predictors: Predictors, asked: RowRequest) -> Floats:
 
 @fork_safe
 def _table(predictors: Predictors, asked: RowRequest, keep: list[str], names: list[str], weights: Any) -> Any:
-    """The columns `keep`, `names` and `note`. One plain row is spared the cost of opening a `Table`."""
-    first, data = next(iter(predictors.values())), asked.data
-    design, labels = first.design, [first.by] if first.by else []
-    weighs = first.interval not in (None, "confidence")
+    """The columns `keep`, `names` and `note`."""
+    first = next(iter(predictors.values()))
     is_local = asked.output is None and asked.threads is None and asked.scheduler is None
-    is_bare = is_local and not keep and weights is None
-    if is_bare and (batch := one_row(data, needs_of(design, False, labels, weighs))):
+    if is_local and not keep and (batch := _one_row(first, asked.data, weights)):
         frame, counts = _rows(predictors, batch)
-        if warning := counts.warning():
-            warn(warning)
+        _warn((), counts)
         return frame
     schema = {**dict.fromkeys(keep, pl.String), **dict.fromkeys(names, pl.Float64), "note": pl.String}
-    if is_matrix(data) and not keep and not first.by:
-        table: Any = matrix_table(design, data, None, weights)
-    elif weights is not None:
+    table = _opened(first, asked.data, keep, weights)
+    frame, counts = streamed(table, partial(_rows, predictors), pl.DataFrame(schema=schema), asked)
+    _warn(table.notes, counts)
+    return frame
+
+
+@fork_safe
+def predictive(predictor: Predictor, data: Any, weights: Any) -> Predictive:
+    predictor = predictor.with_interval(WHOLE, predictor.level)
+    predictor.check()
+
+    def distributions(batch: Any) -> tuple[list[Pieces], NoteCounts]:
+        predicted = predictor(batch)
+        assert predicted.distribution is not None
+        return [predicted.distribution], predicted.notes.counts()
+
+    if batch := _one_row(predictor, data, weights):
+        batches, counts = distributions(batch)
+        _warn((), counts)
+    else:
+        table = _opened(predictor, data, [], weights)
+        found = scanned(table, lambda scanner: scanner.total(distributions), None, None)
+        batches, counts = found or ([], NoteCounts())
+        _warn(table.notes, counts)
+    return Predictive(Pieces.joined(batches), predictor.hides_log)
+
+
+def _one_row(predictor: Predictor, data: Any, weights: Any) -> Batch | None:
+    """One plain row is spared the cost of opening a `Table`."""
+    labels = [predictor.by] if predictor.by else []
+    needs = needs_of(predictor.design, False, labels, predictor.needs_weights)
+    return one_row(data, needs) if weights is None else None
+
+
+def _opened(predictor: Predictor, data: Any, keep: list[str], weights: Any) -> AnyTable:
+    design, labels = predictor.design, [predictor.by] if predictor.by else []
+    if is_matrix(data) and not keep and not predictor.by:
+        return matrix_table(design, data, None, weights)
+    if weights is not None:
         raise OptionError(
             "weights goes with a plain array. From a table, the model reads its weights by name."
         )
-    else:
-        table = table_for(
-            design, data, outcomes=False, labels=labels, weights=weighs, keep=keep, keep_empty=True
-        )
-        if len(first.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
-            table.batch_rows = min(design.batch_rows(many_groups=True), _GROUPED_ROWS)
-    frame, counts = streamed(table, partial(_rows, predictors), pl.DataFrame(schema=schema), asked)
-    if messages := [*table.notes, *filter(None, [counts and counts.warning()])]:
+    table = table_for(
+        design,
+        data,
+        outcomes=False,
+        labels=labels,
+        weights=predictor.needs_weights,
+        keep=keep,
+        keep_empty=True,
+    )
+    if len(predictor.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
+        table.batch_rows = min(design.batch_rows(many_groups=True), _GROUPED_ROWS)
+    return table
+
+
+def _warn(notes: Sequence[str], counts: NoteCounts | None) -> None:
+    if messages := [*notes, *filter(None, [counts.warning() if counts else None])]:
         warn(" ".join(messages))
-    return frame

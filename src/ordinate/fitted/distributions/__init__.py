@@ -1,0 +1,1 @@
+"""The distributions of new rows' responses, a small class for each kind."""

@@ -1,0 +1,97 @@
+"""From a fit and some new rows to the distribution of their responses, and to every kind of interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.errors import OptionError
+from ordinate.fitted.conformal import half_widths
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.student import StudentT
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.linear import Applied
+from ordinate.fitted.statistics import t_quantile
+from ordinate.kernels.pair import Floats
+from ordinate.prediction.new_levels import with_doubt_in_spreads
+from ordinate.prediction.variances import mean_variances, unseen_variances
+
+INTERVALS = ("confidence", "prediction", "conformal")
+WHOLE = "distribution"  # asks for the distribution itself, in place of an interval
+NO_NOISE = "too few training rows to tell the noise"
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Some rows that one fit predicts."""
+
+    fit: Fit
+    applied: Applied
+    centre: Floats  # xθ, with any offset
+    noise: Floats  # the variance of each row's own error, over σ²
+
+    def distribution(self) -> Distribution:
+        """P(Y|X), on the scale of the formula's left side. Prediction intervals and scores come from it."""
+        return self._student(self.noise)
+
+    def interval(self, kind: str, level: float) -> tuple[Floats, Floats]:
+        if kind == "conformal":
+            return self._conformal(level)
+        return (self._student(0.0) if kind == "confidence" else self.distribution()).interval(level)
+
+    def _student(self, noise: Floats | float) -> StudentT:
+        """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise)."""
+        fit, applied = self.fit, self.applied
+        of_means = mean_variances(fit, applied, "An interval")
+        variances = of_means + unseen_variances(fit, applied) + noise
+        squares, df = with_doubt_in_spreads(fit, applied, variances, of_means)
+        return StudentT(self.centre, fit.sigma * np.sqrt(squares), df)
+
+    def _conformal(self, level: float) -> tuple[Floats, Floats]:
+        fit, applied = self.fit, self.applied
+        assert fit.calibration is not None
+        squares, df = with_doubt_in_spreads(fit, applied, self.noise + unseen_variances(fit, applied), None)
+        reach = half_widths(fit.calibration, self.centre, level) * np.sqrt(squares)
+        if np.ndim(df):  # an unseen level has heavier tails than the calibration saw
+            reach = StudentT(self.centre, reach / t_quantile(np.inf, level), df).reach(level)
+        return self.centre - reach, self.centre + reach
+
+
+def refusal(fit: Fit, kind: str, level: float) -> OptionError | None:
+    """Why this fit cannot give this kind of interval, if it cannot."""
+    purpose = "The distribution" if kind == WHOLE else f"A {kind} interval"
+    try:
+        if kind == "conformal":
+            if fit.calibration is None:
+                raise OptionError(
+                    "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
+                )
+            half_widths(fit.calibration, fit.calibration.knots, level)
+        elif kind != "confidence" and not fit.likelihood.has_gaussian_noise:
+            raise OptionError(
+                f"{purpose} assumes Gaussian noise, which {fit.method} does not. Fit by least squares."
+            )
+        else:
+            fit.triangle(purpose)
+    except OptionError as error:
+        if kind == "prediction":
+            instead = "ask for" if fit.calibration else "fit with --conformal, and ask for"
+            return OptionError(f"{error} Or {instead} --interval conformal.")
+        return error
+    return None
+
+
+def why_unsure(fit: Fit, kind: str) -> str:
+    """Why a row that has a prediction has no interval."""
+    spreads = fit.solution.shrinkage.estimated_spreads if fit.solution.shrinkage else ()
+    if fit.random_effects and not all(spread.df for spread in spreads):
+        return "the other terms explain the pooled levels in full, so the spread of new ones is unknown"
+    if not (fit.robust or fit.levels.has_leverages or kind == "conformal"):
+        return TOO_MANY_LEVELS
+    if not (fit.robust and fit.levels) or kind == "conformal":
+        return NO_NOISE
+    column = fit.design.formula.grouping_name
+    if fit.robust.levels is None:
+        return f"this model holds no robust errors for the levels of {column}"
+    unit = "cluster" if fit.robust.sandwich and fit.robust.sandwich.clusters else "row"
+    return f"this level of {column} lies within one {unit}, so its error is unknown"
