@@ -15,7 +15,7 @@ _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
-_SAME_IN_PYTHON = "target weights frequency_weights missing auto by seed se lags conformal"
+_SAME_IN_PYTHON = "target weights frequency_weights missing auto by seed se lags conformal noise"
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
     **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
@@ -34,6 +34,9 @@ class Method:
     )
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
     auto: Annotated[bool, _model("Impute, smooth, find pairs and calendar terms.", "--auto")] = False
+    noise: Annotated[
+        str | None, _model("Terms that log σ is linear in, as in 'x + site'; or auto.", metavar="TERMS")
+    ] = None
     by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
     where: Annotated[
         list[str] | None, _model("Use only the rows where this is true. Repeat for more.", metavar="EXPR")

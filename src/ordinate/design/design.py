@@ -46,6 +46,7 @@ class Design:
     shrinks_trends: bool = False
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
+    noise: "Design | None" = None  # of log σ, where a formula gives it. It has no response
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -67,8 +68,17 @@ class Design:
 
     @cached_property
     def outcomes(self) -> list[str]:
-        """The columns of the responses and the weights."""
+        """The columns of the responses and the weights, and then those that only the noise needs."""
+        return list(dict.fromkeys([*self._measured, *self.noise_columns]))
+
+    @cached_property
+    def _measured(self) -> list[str]:
         return term_columns((*self.formula.responses, *filter(None, [self.weights])))
+
+    @cached_property
+    def noise_columns(self) -> list[str]:
+        """Those that an interval needs, and a prediction does not."""
+        return [c for c in self.noise.predictors if c not in self.predictors] if self.noise else []
 
     @cached_property
     def instrument_columns(self) -> list[str]:
@@ -79,8 +89,9 @@ class Design:
         if self.fills is None:
             return []
         absorbed = (column for grouping in self.formula.absorbed for column in grouping.columns)
-        fixed = {*self.outcomes, *term_columns(self.formula.offsets), *absorbed}
-        return [column for column in self.predictors if column not in fixed]
+        offsets = (*self.formula.offsets, *(self.noise.formula.offsets if self.noise else ()))
+        fixed = {*self._measured, *term_columns(offsets), *absorbed}
+        return [column for column in (*self.predictors, *self.noise_columns) if column not in fixed]
 
     @cached_property
     def ranged(self) -> list[str]:
@@ -212,6 +223,7 @@ class Design:
         hours = Counter(n.column for n in nodes if isinstance(n, DatePart) and n.function == "hour")
         uses = Counter(node.name for node in nodes if isinstance(node, Name))
         uses.update([*self.formula.grouping_columns, *self.outcomes, *self.zones])
+        uses.update(self.noise.predictors if self.noise else ())
         return {column for column in hours if hours[column] == uses[column]}
 
     def widened(self, kinds: Mapping[str, Kind]) -> Self:

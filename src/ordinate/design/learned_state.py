@@ -65,5 +65,9 @@ class Profile:
 
 def with_fills(design: Design, profiles: dict[str, Profile]) -> Design:
     """Fill each number with its median, and flag the columns that had gaps with a term of their own."""
-    fills = {c: float(profiles[c].values.at(0.5)) if profiles[c].values.n else 0.0 for c in flags_of(design)}
+    filled = [column for column in flags_of(design) if column in profiles]
+    fills = {c: float(profiles[c].values.at(0.5)) if profiles[c].values.n else 0.0 for c in filled}
+    if design.noise:
+        imputed = {column: profiles[column] for column in design.imputed}
+        design = replace(design, noise=with_fills(replace(design.noise, fills={}), imputed))
     return with_flags(replace(design, fills=fills), [column for column in fills if profiles[column].missing])

@@ -19,6 +19,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.links import Link
 from ordinate.fitted.memory import Memory
+from ordinate.fitted.noise import Noise
 from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.pooled import PooledCategory, pooled_in
@@ -62,6 +63,7 @@ class Fit:
     moments: Moments | None
     response: int  # among the responses of the moments
     robust: Robust | None = None
+    noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
     kept_drivers: Drivers | None = None  # in place of the moments that they come from

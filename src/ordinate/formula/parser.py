@@ -77,6 +77,17 @@ def parse_formula(text: str, constants: Collection[str] = ()) -> Syntax:
     return Syntax(text, tuple(responses), right, absorbed, frozenset(constants), endogenous, instruments)
 
 
+def parse_terms(text: str, constants: Collection[str] = ()) -> Syntax:
+    """A right side by itself, with or without the ~ that R puts before it."""
+    parser = _Parser(text, constants)
+    parser.accept("~")
+    right = parser.chain(_SUM)
+    if parser.peek() in ("~", "|"):
+        raise parser.fault(parser.tokens[parser.at], "Give only terms here, as in x + site.")
+    parser.expect("")
+    return Syntax(text, (), right, None, frozenset(constants), None, None)
+
+
 def parse_expression(text: str, constants: Collection[str] = ()) -> Node:
     parser = _Parser(text, constants)
     node = parser.chain(0)

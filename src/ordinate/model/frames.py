@@ -14,7 +14,7 @@ from ordinate.forks import fork_safe
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Trace
-from ordinate.text import listed, number
+from ordinate.text import as_typed, listed, number
 
 
 def estimates_of(fit: Fit) -> Floats:
@@ -26,6 +26,16 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
     df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df
     columns = coefficient_columns(estimates_of(fit), fit.std_errors(), df, level, tests=fit.tested)
     return pl.DataFrame({"term": pl.Series("term", fit.layout.names, pl.String), **columns}, nan_to_null=True)
+
+
+def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
+    """The coefficients of log σ. Those that a prior has shrunk have no test."""
+    if (noise := fit.noise) is None:
+        how = as_typed("--noise 'x + site' or --noise auto", "noise='x + site' or noise='auto'")
+        raise OptionError(f"This model's noise does not vary. Fit it with {how}.")
+    layout = noise.layout
+    columns = coefficient_columns(noise.estimates, noise.errors, noise.df, level, tests=~layout.penalised)
+    return pl.DataFrame({"term": pl.Series("term", layout.names, pl.String), **columns}, nan_to_null=True)
 
 
 def effect_table(fit: Fit) -> pl.DataFrame:

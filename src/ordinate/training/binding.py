@@ -15,8 +15,9 @@ from ordinate.design.sample import Sample
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.nodes import CONSTANTS, Name, Node, columns_in, walk
-from ordinate.formula.parser import parse_formula
-from ordinate.formula.terms import Factor, Formula
+from ordinate.formula.noise import expand_noise
+from ordinate.formula.parser import parse_formula, parse_terms
+from ordinate.formula.terms import Factor, Formula, term_columns
 from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
@@ -52,13 +53,16 @@ class Binding:
         given = frequency_weights if self.frequency else weights
         self._sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
-        named += [*request.sample.columns, *extra]
+        noise = request.noise_terms
+        named += [*(named_columns(parse_terms(noise)) if noise else ()), *request.sample.columns, *extra]
         data = as_trained(like, data) if like else data
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         table.has_formula = not self.has_target
         used = [name for name in CONSTANTS if name in named or name in (given or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
+        responses = columns_in(*(node for syntax in syntaxes for node in syntax.responses))
+        self.noise = expand_noise(parse_terms(noise, constants), FUNCTIONS, responses) if noise else None
         where = request.where and RowFilter.parse(request.where.text, constants)
         if where and like:
             where = replace(where, reads_as_format_2=like.reads_as_format_2)
@@ -104,7 +108,7 @@ class Binding:
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
         labels: Mapping[str, Need] = dict.fromkeys(self._sample.required, "label")
-        for needs in (labels, self._extra, *(first_needs(f, self.weights) for f in self.formulas)):
+        for needs in (labels, self._extra, *(first_needs(f, self.weights) for f in self._all_formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
@@ -116,6 +120,7 @@ class Binding:
             check_comparisons(self._nodes(), displays)
         named = {column for syntax in self._syntaxes for column in named_columns(syntax)}
         named.update(columns_in(self.weights.node) if self.weights else ())
+        named.update(first_needs(self.noise, None) if self.noise else ())
         free = (column for column, need in self.needs.items() if need in ("any", "numeric"))
         unnamed = self.dot.brought - named
         self.dot.find_packed_dates(c for c in free if c in unnamed)
@@ -126,6 +131,10 @@ class Binding:
         where = where and replace(where, float32_columns=self.float32_columns)
         where = where and replace(where, packed_dates=frozenset(self.dot.packed_dates))
         self._sample = replace(self._sample, where=where)
+
+    @property
+    def _all_formulas(self) -> list[Formula]:
+        return [*self.formulas, *filter(None, [self.noise])]
 
     @property
     def zones(self) -> dict[str, str]:
@@ -139,7 +148,7 @@ class Binding:
 
     def _nodes(self) -> list[Node]:
         """Of every factor, and of the filter."""
-        terms = (term for each in self.formulas for term in (*each.terms, each.offsets, each.responses))
+        terms = (term for each in self._all_formulas for term in (*each.terms, each.offsets, each.responses))
         others = filter(None, [self.weights, self._where.condition if self._where else None])
         return [factor.node for term in (*terms, others) for factor in term]
 
@@ -163,7 +172,8 @@ class Binding:
 
     def designs(self) -> list[Design]:
         """Under the types as they are known now; late cells may change them."""
-        designs = [self._design(formula) for formula in self.formulas]
+        noise = self._design(self.noise) if self.noise else None
+        designs = [self._design(formula, noise) for formula in self.formulas]
         self.table.batch_rows = min(design.batch_rows(self.many_groups) for design in designs)
         return designs
 
@@ -199,8 +209,8 @@ class Binding:
                     )
         return list(dict.fromkeys(notes))
 
-    def _design(self, formula: Formula) -> Design:
-        columns = (*first_needs(formula, self.weights), *self.sample.columns)
+    def _design(self, formula: Formula, noise: Design | None = None) -> Design:
+        columns = (*first_needs(formula, self.weights), *self.sample.columns, *(noise.kinds if noise else ()))
         readings = {column: self.table.column_types[column] for column in columns}
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
         design = Design(
@@ -217,13 +227,15 @@ class Binding:
                 if reading.kind == "date" and (reading.own_clock or not reading.zone)
             ),
             float32_columns=self.float32_columns.intersection(readings),
-            target=columns_in(formula.responses[0].node)[0] if self.has_target else None,
+            target=term_columns(formula.responses)[0] if self.has_target and formula.responses else None,
+            noise=noise,
         )
         paddings = {column: reading.padding for column, reading in readings.items() if reading.padding}
         if not paddings:
             return design
         # A number that a term compares has a range, so it stays a number in later tables.
-        return replace(design, paddings={c: own for c, own in paddings.items() if c not in design.ranged})
+        ranged = {*design.ranged, *(noise.ranged if noise else ())}
+        return replace(design, paddings={c: own for c, own in paddings.items() if c not in ranged})
 
     def inferred_categories(self) -> frozenset[str]:
         """The text columns that nothing but their spelling makes categories, less those of `--auto`'s dot."""
@@ -280,6 +292,9 @@ def design_like(design: Design, like: Design) -> Design:
     """The design of another model, whose learned state is to be shared."""
     own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
     is_alike = design.formula.text == like.formula.text and design.weights == like.weights
+    if len({each.noise and each.noise.formula.text for each in (design, like)}) > 1:
+        noise = repr(like.noise.formula.text) if like.noise else "not given by a formula"
+        raise OptionError(f"--like needs the same noise as that model, whose noise is {noise}.")
     if not (is_alike and own <= set(design.kinds)):
         raise OptionError(
             "--like needs the same formula and weights as that model, "

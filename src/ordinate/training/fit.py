@@ -47,6 +47,7 @@ def fit(
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
+    noise: str | None = None,
     bounds: Ranges | None = None,
     se: Errors = "classical",
     cluster: str | Sequence[str] | None = None,
@@ -73,6 +74,7 @@ def fit(
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
         penalty: `Ridge()`, `Lasso()`, `Bayes()` or `MinNorm()`.
         loss: `Huber()` or `Quantile(0.9)`, in place of the squared error.
+        noise: Terms that log σ is linear in, such as `"x + site"`; or `"auto"` to learn them and the shape.
         bounds: `"positive"`, or a range for each of some terms: `{"area": (0, None)}`.
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows.
         cluster: One or two columns to cluster the errors by.
@@ -96,6 +98,7 @@ def fit(
         solver=solver,
         penalty=penalty,
         loss=loss,
+        noise=noise,
         bounds=bounds,
         se=se,
         cluster=cluster,

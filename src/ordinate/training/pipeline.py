@@ -136,6 +136,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     (fit, error_notes), on_labels = yield from together(plans)
     fit = with_smooth_tests(fit)
     context = context.noting(*(note for note in on_labels if note not in context.notes))
+    # With spec.auto_noise, fit.noise is learned here, before the scores that it scales.
     if spec.conformal:
         refit = partial(fit_prepared, gathered.design)
         scores = yield from calibration(fit, spec, context.within(task.sample), refit)

@@ -44,7 +44,8 @@ class Recipe:
 
 
 def learns(design: Design, spec: Spec) -> bool:
-    return spec.impute or spec.auto or bool(design.learned_calls) or _must_choose_pooled(design)
+    has_state = bool(design.learned_calls or (design.noise and design.noise.learned_calls))
+    return spec.impute or spec.auto or has_state or _must_choose_pooled(design)
 
 
 def _must_choose_pooled(design: Design) -> bool:
@@ -82,6 +83,9 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     if survey and spec.impute:
         design = with_fills(design, survey.profiles)
         notes += _imputation_notes(design, survey.profiles)
+    if design.noise:
+        needed = [c for c in (*design.outcomes, *design.predictors) if c not in design.imputed]
+        design = replace(design, noise=(yield from _learned(design.noise, sample.requiring(needed)))[0])
     if not (survey and _uses_hats(spec)):
         return (yield from _learned(design, sample))[0], notes
     widths = Widths.of(design, survey.profiles, spec.by)
@@ -98,6 +102,7 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
 
 def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
     columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
+    columns = [*columns, *design.noise_columns] if spec.impute else columns
     columns = [*columns, spec.by] if spec.by and _uses_hats(spec) else columns
     survey: Survey | None = yield partial(Survey.of, design, sample, columns, spec)
     return survey
@@ -164,7 +169,7 @@ def _summaries(
 
 
 def _imputation_notes(design: Design, profiles: dict[str, Profile]) -> list[str]:
-    fills = design.fills or {}
+    fills = {**((design.noise and design.noise.fills) or {}), **(design.fills or {})}
     gaps = {column: count for column in design.imputed if (count := profiles[column].missing)}
     numbers = [f"{c} ({count:,} with {number(fills[c], 6)})" for c, count in gaps.items() if c in fills]
     levels = [f"{c} ({count:,})" for c, count in gaps.items() if c not in fills]

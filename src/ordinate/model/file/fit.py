@@ -22,6 +22,7 @@ from ordinate.model.file import optional_parts, schema
 from ordinate.model.file.design import check_design
 from ordinate.model.file.matrices import require, restored_array, restored_factor, stored_factor
 from ordinate.model.file.moments import restored_moments
+from ordinate.model.file.noise import restored_noise, stored_noise
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
 from ordinate.model.record import HeldOut, Record
@@ -79,6 +80,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         trace=solution.trace and optional_parts.stored_trace(solution.trace),
         path=solution.path and optional_parts.stored_trace(solution.path),
         memory=fit.training.memory and stored_as(schema.Memory, fit.training.memory),
+        varying_noise=fit.noise and stored_noise(fit.noise, is_joint=fit.design.noise is not None),
         moments_index=moments_index,
         moments_response=fit.response,
     )
@@ -96,6 +98,10 @@ def restored_fit(
     saved: schema.Fit, design: Design, file: schema.File, shared: dict[int, Moments]
 ) -> tuple[Fit, Record]:
     """`shared` keeps the moments already restored, since several responses have one set between them."""
+    noise = restored_noise(saved.varying_noise) if saved.varying_noise else None
+    if noise and saved.varying_noise:
+        require(set(noise.columns) <= design.kinds.keys(), "the noise's design")
+        design = replace(design, noise=noise.design if saved.varying_noise.is_joint else None)
     layout = _layout(saved, design)
     design, size, moments = layout.design, len(saved.columns), None
     solution, tests = _solution(saved, design, size), saved.smooth_p_values
@@ -116,6 +122,7 @@ def restored_fit(
         moments=moments,
         response=saved.moments_response,
         robust=robust,
+        noise=noise,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=optional_parts.restored_odd_rows(saved.odd_rows, size) if saved.odd_rows else None,
         kept_drivers=optional_parts.restored_drivers(saved.drivers, layout) if saved.drivers else None,

@@ -210,6 +210,19 @@ class Calibration(Struct):
     count: Count
 
 
+class Noise(Struct):
+    design: Design
+    is_joint: bool  # whether a formula gave it, so that it weighed the rows
+    levels: dict[str, list[str]]
+    all_levels: bool
+    columns: list[str]
+    estimates: Numbers
+    errors: list[Size | None]
+    df: Size
+    unit: Annotated[float, Meta(gt=0)]
+    ranges: dict[str, tuple[float, float]]
+
+
 class Memory(Struct):
     rows: Annotated[float, Meta(gt=0)]
     discount: Size
@@ -289,6 +302,7 @@ class Fit(Struct):
     moments_index: Count | None
     moments_response: Count
     memory: Memory | None = None
+    varying_noise: Noise | None = None
 
 
 class Model(Struct):

@@ -1,6 +1,7 @@
 """What a model's summary says: its description, its coefficients and the figures about the whole."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,9 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.pooled import PooledCategory
-from ordinate.model.frames import coefficient_table
+from ordinate.model.frames import coefficient_table, noise_table
 from ordinate.model.record import Record
-from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable
+from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable, column_title
 from ordinate.model.text.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.model.text.target_summary import driver_blocks, held_out_blocks
 from ordinate.model.text.terminal import narrowed
@@ -119,6 +120,22 @@ def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
     return TextTable("Coefficients", titles, single), TextTable("Curves and large categories", header, rows)
 
 
+def _noise_blocks(fit: Fit) -> list[Block]:
+    """The table of log σ, where a formula gave its terms. A smooth's columns mean nothing one by one."""
+    if not (fit.noise and fit.design.noise):
+        return []
+    digits = {"estimate": 5, "std_error": 4, "p_value": 0, "conf_low": 4, "conf_high": 4}
+    rows = [
+        [row["term"], *(number(row[name], n) if n else p_value(row[name]) for name, n in digits.items())]
+        for row in noise_table(fit).filter(~fit.noise.layout.penalised).iter_rows(named=True)
+    ]
+    header = ["Term", *map(column_title, digits)]
+    table = TextTable("Noise, as log σ", header, rows, corner="Noise, as log σ").head(_MOST_ROWS)
+    hidden = len(fit.noise.estimates) - len(table.rows)
+    more = f"… and {hidden:,} more. --json, or model.noise, has them all."
+    return [replace(table, left_out=0), *([Footnote(more)] if hidden else [])]
+
+
 def _reading_notes(fit: Fit, record: Record) -> list[str]:
     """How to read the tables, where that is not plain."""
     folded, notes = {term.index for term in folded_terms(fit, record)}, []
@@ -157,4 +174,10 @@ def summary(fit: Fit, record: Record, medium: Medium) -> list[Block]:
     else:
         terms, notes = [*_term_tables(fit, record)], (*record.notes, *_reading_notes(fit, record))
     heading = Heading([fit.design.formula.text], description(fit, record))
-    return [heading, *terms, TextTable("The fit", (), _facts(fit)), Bullets("Notes", notes)]
+    return [
+        heading,
+        *terms,
+        *_noise_blocks(fit),
+        TextTable("The fit", (), _facts(fit)),
+        Bullets("Notes", notes),
+    ]

@@ -30,6 +30,7 @@ class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)
+    noise: str | None = None  # the terms of log σ, or "auto"
     bounds: Bounds = field(default_factory=dict)
     se: str = "classical"
     cluster: tuple[str, ...] = ()
@@ -69,9 +70,17 @@ class Request:
         check_count(as_typed("--seed", "seed"), request.seed, 0)
         if request.lags is not None:
             check_count(as_typed("--lags", "lags"), request.lags, 0)
+        if request.noise is not None and not request.noise.strip():
+            raise OptionError(
+                f"{as_typed('--noise', 'noise')} is empty. Give terms, as in x + site, or auto."
+            )
         if len(request.cluster) > 2:
             raise OptionError(f"{as_typed('--cluster', 'cluster')} takes one column or two.")
         return request
+
+    @property
+    def noise_terms(self) -> str | None:
+        return None if self.noise == "auto" else self.noise
 
     @property
     def sample(self) -> Sample:

@@ -21,6 +21,7 @@ class Spec:
     loses_errors: bool = False  # robust ones are wanted, but the rows are gone, so there are to be none
     impute: bool = False
     auto: bool = False
+    auto_noise: bool = False  # whether the noise is to be learned after the fit, from held-out errors
     conformal: bool = False
     by: str | None = None
     seed: int = 0
@@ -42,6 +43,7 @@ class Spec:
             sandwich=Sandwich(kind, request.cluster, request.lags) if is_robust else None,
             impute=request.missing == "impute" or (request.auto and request.missing is None),
             auto=request.auto,
+            auto_noise=request.noise == "auto",
             conformal=request.conformal,
             by=request.by,
             seed=int(request.seed),
@@ -51,7 +53,7 @@ class Spec:
     def reads_rows_again(self) -> bool:
         """Whether anything after the main pass needs the rows."""
         is_solved = self.estimator.likelihood.has_sufficient_moments and not self.estimator.tuned
-        return not is_solved or self.sandwich is not None or self.conformal
+        return not is_solved or self.sandwich is not None or self.conformal or self.auto_noise
 
     @property
     def is_plain(self) -> bool:

@@ -1,0 +1,40 @@
+"""Noise that varies, in a model file."""
+
+from ordinate.design.layout import Layout
+from ordinate.fitted.noise import Noise
+from ordinate.model.file import schema
+from ordinate.model.file.design import check_design, restored_design, stored_design
+from ordinate.model.file.matrices import require, restored_array
+from ordinate.model.file.twins import restored_as, stored_as
+from ordinate.model.frames import strict
+
+
+def stored_noise(noise: Noise, *, is_joint: bool) -> schema.Noise:
+    return stored_as(
+        schema.Noise,
+        noise,
+        design=stored_design(noise.design),
+        is_joint=is_joint,
+        levels={column: list(levels) for column, levels in noise.layout.levels.items()},
+        all_levels=noise.layout.all_levels,
+        columns=list(noise.layout.names),
+        errors=strict(noise.errors),
+        df=float(noise.df),
+        unit=float(noise.unit),
+    )
+
+
+def restored_noise(saved: schema.Noise) -> Noise:
+    design, size = restored_design(saved.design), len(saved.columns)
+    check_design(design)
+    layout = Layout(design, {column: tuple(own) for column, own in saved.levels.items()}, saved.all_levels)
+    layout.check_width(size)
+    is_alike = list(layout.names) == saved.columns and set(saved.ranges) <= set(design.ranged)
+    require(is_alike and not design.formula.groupings, "the noise's list of columns")
+    return restored_as(
+        Noise,
+        saved,
+        layout=layout,
+        estimates=restored_array(saved.estimates, size),
+        errors=restored_array(saved.errors, size),
+    )

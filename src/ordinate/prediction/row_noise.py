@@ -1,0 +1,65 @@
+"""The spread of new rows under noise that varies, with a note wherever a row has none."""
+
+import numpy as np
+import polars as pl
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch, encode
+from ordinate.errors import DataError
+from ordinate.fitted.noise import PREDICTION, Noise, with_predictions
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.prediction.novelty import note_novelty
+from ordinate.prediction.row_notes import RowNotes
+from ordinate.tables.arrays import dense_on_host
+from ordinate.tables.batch import Batch
+from ordinate.tables.columns.column_type import ColumnType
+from ordinate.text import listed
+
+
+def row_variances(
+    noise: Noise, design: Design, batch: AnyBatch, predictions: Floats, places: Ints, notes: RowNotes
+) -> Floats:
+    """Each row's σ², over that of the noise's unit. NaN where it is unknown, which costs only the interval.
+
+    `design` is the model's, and `places` are the rows' places in `notes`.
+    """
+    batch = _named(noise, design, batch)
+    if PREDICTION in noise.design.predictors:
+        batch = with_predictions(batch, predictions)
+    own, found = RowNotes(batch.count), np.full(batch.count, np.nan)
+    own.blocked |= notes.blocked[places] | ~np.isfinite(predictions)
+    for column in noise.columns:
+        if column not in design.predictors and not batch.is_finite(column):
+            filled = column in design.imputed
+            reason = f"{column} is missing" + (" and was imputed" if filled else "")
+            own.add(np.flatnonzero(batch.missing(column) & ~own.blocked), reason, blocks=not filled)
+    if len(rows := np.flatnonzero(~own.blocked)):
+        batch = batch.take(~own.blocked)
+        encoded = encode(noise.design, batch, predicting=True)
+        for factor, bad in encoded.unusable:
+            own.add(rows[bad], f"{factor.label} is infinite or undefined", blocks=True)
+        ranges = {column: ends for column, ends in noise.ranges.items() if column not in design.ranged}
+        note_novelty(noise.layout, ranges, batch, np.arange(len(rows)), rows, own)
+        found[rows] = np.exp(2 * (noise.log_sigmas(encoded) - np.log(noise.unit)))
+        is_wild = ~((found > 0) & (found < np.inf)) & ~own.blocked
+        own.add(np.flatnonzero(is_wild), "the noise is too large or too small to hold", blocks=True)
+    said = {reason for _, reason, _ in notes.entries}
+    for rows, reason, levels in own.entries:
+        if reason in own.blocking:
+            notes.add(places[rows], f"no interval: {reason}", blocks=False, levels=levels)
+        elif reason not in said:
+            notes.add(places[rows], reason, blocks=False, levels=levels)
+    return np.where(own.blocked, np.nan, found)
+
+
+def _named(noise: Noise, design: Design, batch: AnyBatch) -> Batch:
+    """A plain array has the columns of the model's terms, in their order."""
+    if isinstance(batch, Batch):
+        return batch
+    if lacking := [column for column in noise.columns if column not in design.predictors]:
+        raise DataError(
+            f"This interval needs {listed(lacking)} too. Give a frame, a dict of columns or a file."
+        )
+    columns = dict(zip(design.predictors, np.asarray(dense_on_host(batch.predictors), np.float64).T))
+    types = dict.fromkeys(columns, ColumnType("number"))
+    return Batch(pl.DataFrame(columns), types, (), "X", batch.first_row, batch.first_row)
