@@ -38,6 +38,7 @@ class Design:
     own_clocks: frozenset[str] = frozenset()  # the dates that go by each cell's offset; see `ColumnType`
     paddings: Mapping[str, Padding] = field(default_factory=dict)  # of the labels that were numbers in text
     float32_columns: frozenset[str] = frozenset()
+    noise: "Design | None" = None  # of log σ, where a formula gives it. It has no response
     # As formats 1 and 2 did: a 32-bit 0.2 is above 0.2, and data is opened as a `Format2Source`.
     reads_as_format_2: bool = False
     is_auto: bool = False  # whether `--auto` chose its terms
@@ -46,7 +47,6 @@ class Design:
     shrinks_trends: bool = False
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
-    noise: "Design | None" = None  # of log σ, where a formula gives it. It has no response
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:

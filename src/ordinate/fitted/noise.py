@@ -17,6 +17,34 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
 
 PREDICTION = "(prediction)"  # the column by which the noise's terms may use a row's own prediction
+_LEAST_SPARE, _MOST_DF = 0.1, 6e4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class JointFit:
+    """What is known of noise that a formula gave, and that was fitted together with θ."""
+
+    df_model: float  # of γ
+    kurtosis: float  # of the scaled residuals; 3 if they are Gaussian
+    r_squared: float  # of the model, without the noise's weights
+    axes: Floats  # a square A, where AA' = (Z'Z)⁻¹ with any prior
+    spare: Floats  # the regression of 1 − leverage on the noise's columns
+    mean_spare: float
+    is_restricted: bool  # whether γ already allows for the leverages, as REML does
+
+    def doubt(self, applied: Applied) -> tuple[Floats, Floats]:
+        """A factor on each row's σ², and the degrees of freedom of that σ².
+
+        Maximum likelihood makes σ² too small by the leverage of the rows that tell it. The fit's own σ
+        undoes that on average, and this does for each row. A level of m rows, with a mean and a σ of its
+        own, thus gets Student's t on m − 1 degrees.
+        """
+        parts = [(z @ self.spare, np.square(z @ self.axes).sum(axis=1)) for _, z in applied.plain_matrices()]
+        spare, variances = np.concatenate(parts, axis=1)
+        spare = np.clip(spare, min(_LEAST_SPARE, self.mean_spare), 1)
+        # In half precision few are distinct, which spares most of the slow quantiles of t.
+        df = np.clip(spare / variances, 1, _MOST_DF).astype(np.float16).astype(np.float64)
+        return np.ones(len(df)) if self.is_restricted else self.mean_spare / spare, df
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +57,7 @@ class Noise:
     df: float  # of its tests
     unit: float  # the σ of the rows whose error the fit's own σ describes
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # a row beyond them gets a note
+    joint: JointFit | None = None
 
     @property
     def design(self) -> Design:

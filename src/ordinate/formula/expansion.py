@@ -22,7 +22,7 @@ def named_columns(syntax: Syntax) -> list[str]:
 def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
     """`others(names)` lists the table's columns apart from these."""
     check = Checker(syntax.text, functions)
-    responses = _responses(syntax, check)
+    responses = _responses(syntax, check) if syntax.responses else ()
     if syntax.absorbed and not syntax.instruments:
         _refuse_ivreg(syntax, syntax.absorbed, check, responses, others)
     absorbed = () if syntax.absorbed is None else _categories(check, syntax.absorbed)

@@ -195,6 +195,11 @@ class Model(BaseModel):
         return frames.coefficient_table(self._fit, 0.95)
 
     @property
+    def noise(self) -> pl.DataFrame:
+        """The same table for log σ, where the noise varies. Its intercept is log σ at terms of zero."""
+        return frames.noise_table(self._fit)
+
+    @property
     def estimates(self) -> dict[str, float]:
         """Each coefficient by name."""
         return dict(zip(self._fit.layout.names, frames.estimates_of(self._fit).tolist()))
@@ -310,6 +315,8 @@ class Model(BaseModel):
         if where := self._record.where:
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
+        if self._fit.noise:
+            values["noise"] = self.noise.to_dicts()
         return frames.strict_object(values)
 
     def _predictors(self) -> dict[str, Predictor]:

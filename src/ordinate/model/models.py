@@ -97,6 +97,12 @@ class Models(BaseModel, Mapping[str, Model]):
         return self._joined(model.coefficients for model in self.values())
 
     @property
+    def noise(self) -> pl.DataFrame:
+        """The same for log σ, of the models whose noise varies."""
+        varying = {label: model for label, model in self.items() if model._fit.noise} or self
+        return stacked(self._key, {label: model.noise for label, model in varying.items()})
+
+    @property
     def statistics(self) -> pl.DataFrame:
         """One row for each model: `n`, `rank`, `df_resid`, `sigma`, `r_squared` and its own `note`."""
         return self._statistics()

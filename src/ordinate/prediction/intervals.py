@@ -1,6 +1,6 @@
 """From a fit and some new rows to the distribution of their responses, and to every kind of interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,10 +29,14 @@ class NewRows:
     applied: Applied
     centre: Floats  # xθ, with any offset
     noise: Floats  # the variance of each row's own error, over σ²
+    noise_df: Floats | None = None  # of that variance, where fewer rows tell it than tell σ
 
     def distribution(self) -> Distribution:
         """P(Y|X), on the scale of the formula's left side. Prediction intervals and scores come from it."""
-        return self._student(self.noise)
+        student = self._student(self.noise)
+        return (
+            student if self.noise_df is None else replace(student, df=np.minimum(student.df, self.noise_df))
+        )
 
     def interval(self, kind: str, level: float) -> tuple[Floats, Floats]:
         if kind == "conformal":
@@ -52,7 +56,10 @@ class NewRows:
         assert fit.calibration is not None
         squares, df = with_doubt_in_spreads(fit, applied, self.noise + unseen_variances(fit, applied), None)
         reach = half_widths(fit.calibration, self.centre, level) * np.sqrt(squares)
-        if np.ndim(df):  # an unseen level has heavier tails than the calibration saw
+        df = df if self.noise_df is None else np.minimum(df, self.noise_df)
+        if np.ndim(
+            df
+        ):  # an unseen level, or a σ that few rows tell, has heavier tails than the calibration saw
             reach = StudentT(self.centre, reach / t_quantile(np.inf, level), df).reach(level)
         return self.centre - reach, self.centre + reach
 

@@ -26,6 +26,7 @@ from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.prediction.intervals import NO_NOISE, WHOLE, NewRows, refusal, why_unsure
 from ordinate.prediction.novelty import note_novelty, note_unsettled
+from ordinate.prediction.row_noise import with_own_noise
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
 from ordinate.prediction.variances import are_unmeasured
@@ -102,6 +103,11 @@ class Predictor:
         """Whether it reads a new row's precision weight, if the design has one."""
         return self.interval not in (None, "confidence")
 
+    @property
+    def other_columns(self) -> list[str]:
+        """Those that it reads besides the design's predictors and weights."""
+        return [*filter(None, [self.by]), *(self.design.noise_columns if self.needs_weights else ())]
+
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:
         """The number of training rows in all the fits, and their mean response on both scales."""
@@ -146,7 +152,13 @@ class Predictor:
                     applied = Applied(fit.linear, own)
                     note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
                     note_unsettled(fit, applied, places, notes)
-                    answer = self._answer(fit, applied, noise[rows])
+                    linear = applied.values()
+                    centre = (linear if own.offset is None else linear + own.offset).hi
+                    new = NewRows(fit, applied, centre, noise[rows])
+                    if fit.noise and self.needs_weights:
+                        new = with_own_noise(new, fit.noise, _chosen(usable, rows), places, notes)
+                        noise[rows] = new.noise
+                    answer = self._answer(new)
                 table[:, places if len(rows) < batch.count else slice(None)] = answer.values
                 if answer.distribution:
                     pieces.append((places, answer.distribution))
@@ -245,9 +257,8 @@ class Predictor:
         has_interval = self.interval != "conformal" and self.stack.errors
         return self.stack if self.interval is None or has_interval else None
 
-    def _answer(self, fit: Fit, applied: Applied, noise: Floats) -> _Answer:
-        linear, offset = applied.values(), applied.encoded.offset
-        centre = (linear if offset is None else linear + offset).hi
+    def _answer(self, rows: NewRows) -> _Answer:
+        fit, applied, centre = rows.fit, rows.applied, rows.centre
         if self.explains:
             return _Answer([centre, *contributions(fit, applied)])
         prediction = centre
@@ -255,7 +266,6 @@ class Predictor:
             return _Answer([prediction])
         if refusal(fit, self.interval, self.level):  # one group of many
             return _Answer([prediction, *(centre * np.nan for _ in self.names[1:])])
-        rows = NewRows(fit, applied, centre, noise)
         if self.interval == WHOLE:
             return _Answer([prediction], rows.distribution())
         return _Answer([prediction, *rows.interval(self.interval, self.level)])
@@ -279,6 +289,10 @@ def _series(name: str, values: Floats) -> pl.Series:
     if len(values) == 1 and not math.isnan(values[0]):  # Polars takes a list in half the time of an array
         return pl.Series(name, values.tolist())
     return pl.Series(name, values, nan_to_null=True)
+
+
+def _chosen(batch: AnyBatch, rows: Ints) -> AnyBatch:
+    return batch if len(rows) == batch.count else batch.take(np.bincount(rows, minlength=batch.count) > 0)
 
 
 def _taken(encoded: Encoded, rows: Ints) -> Encoded:

@@ -1,13 +1,17 @@
 """The spread of new rows under noise that varies, with a note wherever a row has none."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, encode
 from ordinate.errors import DataError
+from ordinate.fitted.linear import Applied
 from ordinate.fitted.noise import PREDICTION, Noise, with_predictions
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Ints
+from ordinate.prediction.intervals import NewRows
 from ordinate.prediction.novelty import note_novelty
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.tables.arrays import dense_on_host
@@ -16,17 +20,13 @@ from ordinate.tables.columns.column_type import ColumnType
 from ordinate.text import listed
 
 
-def row_variances(
-    noise: Noise, design: Design, batch: AnyBatch, predictions: Floats, places: Ints, notes: RowNotes
-) -> Floats:
-    """Each row's σ², over that of the noise's unit. NaN where it is unknown, which costs only the interval.
-
-    `design` is the model's, and `places` are the rows' places in `notes`.
-    """
+def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, notes: RowNotes) -> NewRows:
+    """The rows, each with its own σ. That is NaN where it is unknown, which costs only the interval."""
+    design, predictions = new.fit.design, new.centre
     batch = _named(noise, design, batch)
     if PREDICTION in noise.design.predictors:
         batch = with_predictions(batch, predictions)
-    own, found = RowNotes(batch.count), np.full(batch.count, np.nan)
+    own, found, df = RowNotes(batch.count), np.full(batch.count, np.nan), np.full(batch.count, np.inf)
     own.blocked |= notes.blocked[places] | ~np.isfinite(predictions)
     for column in noise.columns:
         if column not in design.predictors and not batch.is_finite(column):
@@ -41,6 +41,9 @@ def row_variances(
         ranges = {column: ends for column, ends in noise.ranges.items() if column not in design.ranged}
         note_novelty(noise.layout, ranges, batch, np.arange(len(rows)), rows, own)
         found[rows] = np.exp(2 * (noise.log_sigmas(encoded) - np.log(noise.unit)))
+        if noise.joint:
+            factors, df[rows] = noise.joint.doubt(Applied(noise.linear, encoded))
+            found[rows] *= factors
         is_wild = ~((found > 0) & (found < np.inf)) & ~own.blocked
         own.add(np.flatnonzero(is_wild), "the noise is too large or too small to hold", blocks=True)
     said = {reason for _, reason, _ in notes.entries}
@@ -49,7 +52,8 @@ def row_variances(
             notes.add(places[rows], f"no interval: {reason}", blocks=False, levels=levels)
         elif reason not in said:
             notes.add(places[rows], reason, blocks=False, levels=levels)
-    return np.where(own.blocked, np.nan, found)
+    variances = new.noise * np.where(own.blocked, np.nan, found)
+    return replace(new, noise=variances, noise_df=np.fmin(df, np.inf) if noise.joint else None)
 
 
 def _named(noise: Noise, design: Design, batch: AnyBatch) -> Batch:

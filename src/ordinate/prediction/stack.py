@@ -154,11 +154,11 @@ def _covered(layout: Layout, ranges: Mapping[str, Floats]) -> dict[str, Floats]:
 
 
 def _errors_of(fits: list[Fit]) -> StackedErrors | None:
-    """None unless every fit has a whole factor and Gaussian noise."""
+    """None unless every fit has a whole factor and Gaussian noise of even spread."""
     lowers, meats = [], []
     for fit in fits:
         triangle = fit.solution.triangle
-        if triangle is None or not fit.likelihood.has_gaussian_noise or not triangle.kept.all():
+        if triangle is None or fit.noise or not fit.likelihood.has_gaussian_noise or not triangle.kept.all():
             return None
         lowers.append(triangle.lower)
         meats.append(np.eye(triangle.rank) if fit.meat is None else fit.meat)

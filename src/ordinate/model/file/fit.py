@@ -80,7 +80,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         trace=solution.trace and optional_parts.stored_trace(solution.trace),
         path=solution.path and optional_parts.stored_trace(solution.path),
         memory=fit.training.memory and stored_as(schema.Memory, fit.training.memory),
-        varying_noise=fit.noise and stored_noise(fit.noise, is_joint=fit.design.noise is not None),
+        varying_noise=fit.noise and stored_noise(fit.noise),
         moments_index=moments_index,
         moments_response=fit.response,
     )
@@ -99,9 +99,9 @@ def restored_fit(
 ) -> tuple[Fit, Record]:
     """`shared` keeps the moments already restored, since several responses have one set between them."""
     noise = restored_noise(saved.varying_noise) if saved.varying_noise else None
-    if noise and saved.varying_noise:
+    if noise:
         require(set(noise.columns) <= design.kinds.keys(), "the noise's design")
-        design = replace(design, noise=noise.design if saved.varying_noise.is_joint else None)
+        design = replace(design, noise=noise.design if noise.joint else None)
     layout = _layout(saved, design)
     design, size, moments = layout.design, len(saved.columns), None
     solution, tests = _solution(saved, design, size), saved.smooth_p_values

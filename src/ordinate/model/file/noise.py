@@ -1,20 +1,22 @@
 """Noise that varies, in a model file."""
 
+import math
+
 from ordinate.design.layout import Layout
-from ordinate.fitted.noise import Noise
+from ordinate.fitted.noise import JointFit, Noise
 from ordinate.model.file import schema
 from ordinate.model.file.design import check_design, restored_design, stored_design
-from ordinate.model.file.matrices import require, restored_array
+from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
 
 
-def stored_noise(noise: Noise, *, is_joint: bool) -> schema.Noise:
+def stored_noise(noise: Noise) -> schema.Noise:
     return stored_as(
         schema.Noise,
         noise,
         design=stored_design(noise.design),
-        is_joint=is_joint,
+        joint=noise.joint and _stored_joint(noise.joint),
         levels={column: list(levels) for column, levels in noise.layout.levels.items()},
         all_levels=noise.layout.all_levels,
         columns=list(noise.layout.names),
@@ -37,4 +39,15 @@ def restored_noise(saved: schema.Noise) -> Noise:
         layout=layout,
         estimates=restored_array(saved.estimates, size),
         errors=restored_array(saved.errors, size),
+        joint=saved.joint and _restored_joint(saved.joint, size),
     )
+
+
+def _stored_joint(joint: JointFit) -> schema.JointFit:
+    return stored_as(schema.JointFit, joint, r_squared=strict(joint.r_squared), axes=stored(joint.axes))
+
+
+def _restored_joint(saved: schema.JointFit, size: int) -> JointFit:
+    r_squared = math.nan if saved.r_squared is None else saved.r_squared
+    axes, spare = restored(saved.axes, size, size), restored_array(saved.spare, size)
+    return restored_as(JointFit, saved, r_squared=r_squared, axes=axes, spare=spare)

@@ -210,9 +210,19 @@ class Calibration(Struct):
     count: Count
 
 
+class JointFit(Struct):
+    df_model: Size
+    kurtosis: Size
+    r_squared: float | None
+    axes: Matrix
+    spare: Numbers
+    mean_spare: Annotated[float, Meta(gt=0)]
+    is_restricted: bool
+
+
 class Noise(Struct):
     design: Design
-    is_joint: bool  # whether a formula gave it, so that it weighed the rows
+    joint: JointFit | None
     levels: dict[str, list[str]]
     all_levels: bool
     columns: list[str]

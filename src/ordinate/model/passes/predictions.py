@@ -114,13 +114,12 @@ def predictive(predictor: Predictor, data: Any, weights: Any) -> Predictive:
 
 def _one_row(predictor: Predictor, data: Any, weights: Any) -> Batch | None:
     """One plain row is spared the cost of opening a `Table`."""
-    labels = [predictor.by] if predictor.by else []
-    needs = needs_of(predictor.design, False, labels, predictor.needs_weights)
+    needs = needs_of(predictor.design, False, predictor.other_columns, predictor.needs_weights)
     return one_row(data, needs) if weights is None else None
 
 
 def _opened(predictor: Predictor, data: Any, keep: list[str], weights: Any) -> AnyTable:
-    design, labels = predictor.design, [predictor.by] if predictor.by else []
+    design, labels = predictor.design, predictor.other_columns
     if is_matrix(data) and not keep and not predictor.by:
         return matrix_table(design, data, None, weights)
     if weights is not None:

@@ -122,7 +122,7 @@ def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
 
 def _noise_blocks(fit: Fit) -> list[Block]:
     """The table of log σ, where a formula gave its terms. A smooth's columns mean nothing one by one."""
-    if not (fit.noise and fit.design.noise):
+    if not (fit.noise and fit.noise.joint):
         return []
     digits = {"estimate": 5, "std_error": 4, "p_value": 0, "conf_low": 4, "conf_high": 4}
     rows = [
