@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ordinate.model.load import load
     from ordinate.model.model import Model
     from ordinate.model.models import Models
-    from ordinate.model.score import Score
+    from ordinate.model.score import Score, Scores
     from ordinate.options import SGD, Bayes, GradientDescent, Huber, Lasso, MinNorm, Quantile, Ridge
     from ordinate.prediction.distribution import Predictive
     from ordinate.tables.sources.source import Source
@@ -50,7 +50,7 @@ _HOMES = {
     "model.load": ("load",),
     "model.model": ("Model",),
     "model.models": ("Models",),
-    "model.score": ("Score",),
+    "model.score": ("Score", "Scores"),
     "options": ("SGD", "Bayes", "GradientDescent", "Huber", "Lasso", "MinNorm", "Quantile", "Ridge"),
     "tables.sources.source": ("Source",),
     "training.updates.refit": ("merge", "update"),
@@ -83,6 +83,7 @@ __all__ = [
     "Quantile",
     "Ridge",
     "Score",
+    "Scores",
     "Source",
     "compare",
     "evaluate",

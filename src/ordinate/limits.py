@@ -16,10 +16,11 @@ LEVEL_STEPS = 10_000  # of the iteration that takes over from there
 LEVEL_CELLS = 4_000_000  # absorbed levels within clusters, kept for the intervals of predictions
 MOMENT_CELLS = 100_000_000  # over all groups or folds
 WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
-ANSWERS = 20_000  # rows in a table of means, pairs or slopes
+ANSWERS = 20_000  # rows in a table of means, pairs, slopes or scores
 REFITS = 1_000  # folds that each need a fit of their own
 
 EXACT_QUANTILE_VALUES = 65_536
+RANKED_VALUES = 262_144  # distinct predictions, up to which the area under the ROC curve is exact
 MODEL_FILE_BYTES = 1 << 30
 ROW_BYTES = 1 << 26
 JSON_ARRAY_BYTES = 1 << 27  # of its text; the records take about five times as much

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ordinate.cli.options import Json, Keep, Output, Rows, SavedModel, check_outputs, names_in
+from ordinate.cli.options import Json, Keep, Level, Output, Rows, SavedModel, check_outputs, names_in
 from ordinate.cli.terminal import print_result
 from ordinate.errors import OptionError, warn
 
@@ -37,12 +37,22 @@ def predict(
     work(rows.source(), keep=names_in(keep), output=output, **vars(rows.running))
 
 
-def score(saved: SavedModel, rows: Rows, as_json: Json = False) -> None:
+def score(
+    saved: SavedModel,
+    rows: Rows,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Also score each level of this column, or of a term like month(day)."),
+    ] = None,
+    level: Level = 0.95,
+    as_json: Json = False,
+) -> None:
     """Rate a model on rows whose response is known.
 
-    Example: ordinate score m.json july.csv
+    Example: ordinate score m.json july.csv --by region
     """
-    print_result(saved.single("score").score(rows.source(), **vars(rows.running)), as_json)
+    found = saved.load().score(rows.source(), by=names_in(by) or None, level=level, **vars(rows.running))
+    print_result(found, as_json)
 
 
 def diagnose(saved: SavedModel, rows: Rows, as_json: Json = False) -> None:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
 Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
+Level = Annotated[float, Option(help="The level of the intervals whose coverage is measured.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
 ]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import ordinate as od
 from ordinate.cli.method import Method
-from ordinate.cli.options import Json, ModelFile, Rows, check_outputs, flag, model_files
+from ordinate.cli.options import Json, Level, ModelFile, Rows, check_outputs, flag, model_files
 from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
 from ordinate.files import locked
@@ -100,6 +100,7 @@ def evaluate(
     time: Annotated[str | None, _parts("Train on earlier rows by this column.", metavar="COL")] = None,
     validation: Annotated[str | None, _parts("Separate validation rows.", metavar="DATA")] = None,
     test: Annotated[str | None, _parts("Separate test rows.", metavar="DATA")] = None,
+    level: Level = 0.95,
     curve: Annotated[bool, Option("--curve", help="Add the learning curve.")] = False,
     curve_plot: Annotated[str | None, Option(metavar="FILE", help="Draw the learning curve.")] = None,
 ) -> None:
@@ -130,6 +131,7 @@ def evaluate(
         time=time,
         validation=rows.reading.source(validation) if validation else None,
         test=rows.reading.source(test) if test else None,
+        level=level,
         curve=curve or bool(curve_plot),
         **method.arguments(),
         **vars(rows.running),

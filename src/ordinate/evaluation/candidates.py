@@ -13,6 +13,7 @@ from ordinate.errors import DataError
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.score import Score
+from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
@@ -21,7 +22,7 @@ from ordinate.training.preparation import Recipe, recipe_for
 from ordinate.training.request.spec import Spec
 
 Fitted = Model | Models
-Scorer = Callable[[Fitted], Plan[ScoreTally | None]]
+Scorer = Callable[[Predictor], Plan[ScoreTally | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,8 @@ class Candidate:
         return fit_recipe(self.recipe, self.spec.only_scored() if context.is_part else self.spec, context)
 
 
-def scored(sample: Sample, fitted: Fitted) -> Plan[ScoreTally | None]:
-    tally: ScoreTally | None = yield partial(score_batch, fitted._predictor(), sample)
+def scored(sample: Sample, predictor: Predictor) -> Plan[ScoreTally | None]:
+    tally: ScoreTally | None = yield partial(score_batch, predictor, sample)
     return tally
 
 

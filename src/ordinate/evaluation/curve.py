@@ -9,7 +9,7 @@ from ordinate.evaluation.candidates import Candidate, Scorer, scored
 from ordinate.model.score import score_of
 from ordinate.prediction.scoring import ScoreTally
 from ordinate.scan.lottery import Stream
-from ordinate.scan.partitions import Shuffled
+from ordinate.scan.partitions import Shuffled, rows_in
 from ordinate.scan.plans import Plan, add, together
 from ordinate.training.context import Context
 
@@ -25,13 +25,15 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
     sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), seed, duplicates)
 
     def point(context: Context, held_out: Scorer, steps: int) -> Plan[tuple[ScoreTally | None, ...] | None]:
-        sample = context.sample.among(sixteenths, range(steps))
+        sample = rows_in(context.sample, candidate.design, sixteenths, range(steps))
         part = context.as_trial(sample)
         try:
             model = yield from candidate.fitted(part)
         except (DataError, FormulaError):  # too few rows for this formula
             return None
-        return tuple((yield from together([scored(sample, model), held_out(model)])))
+        return tuple(
+            (yield from together([scored(sample, model._predictor()), held_out(model._predictor())]))
+        )
 
     points = yield from together(
         [point(context, scorer, steps) for steps in _CURVE_STEPS for context, scorer in folds]

@@ -11,7 +11,7 @@ from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
-from ordinate.options import Loss, Penalty, check_count
+from ordinate.options import Loss, Penalty, check_count, check_number
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.columns.column_type import Need
@@ -42,6 +42,7 @@ def evaluate(
     validation: Any = None,
     test: Any = None,
     curve: bool = False,
+    level: float = 0.95,
     weights: str | None = None,
     frequency_weights: str | None = None,
     solver: SolverChoice | None = None,
@@ -75,6 +76,7 @@ def evaluate(
         time: A column by which training rows come before the rows that score them.
         validation, test: Separate data for these parts. All of `data` is then for training.
         curve: Also measure the error with fewer training rows.
+        level: That of the prediction intervals whose coverage is measured.
 
     >>> import ordinate as od
     >>> data = {"x": [i / 10 for i in range(60)], "y": [(i / 10) ** 2 + i % 2 for i in range(60)]}
@@ -99,6 +101,7 @@ def evaluate(
         where=where,
         seed=seed,
     )
+    check_number("The level", level, 0, 1, strict=True)
     separate = validation is not None or test is not None
     if sum([split is not None, folds is not None, fold_column is not None, separate]) > 1:
         raise OptionError(
@@ -139,7 +142,7 @@ def evaluate(
 
     def plan(context: Context) -> Plan[Evaluation]:
         candidates = list(map(Candidate, binding.designs(), specs))
-        evaluator = Evaluator(candidates, context, splitter, curve, tuple(extra))
+        evaluator = Evaluator(candidates, context, splitter, curve, tuple(extra), level)
         if separate:
             return evaluator.on_separate_data(validation, test, threads, scheduler)
         if fold_column:

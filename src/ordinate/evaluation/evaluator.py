@@ -17,11 +17,14 @@ from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
 from ordinate.evaluation.result import Evaluation
+from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import table_for
-from ordinate.model.score import Score, score_of
+from ordinate.model.score import Score, score_of, table_of
+from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.backends import scanned
 from ordinate.scan.lottery import Stream
+from ordinate.scan.partitions import rows_in, singly_dealt, with_repeats
 from ordinate.scan.plans import Plan, add, all_but_each, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted
@@ -40,6 +43,7 @@ class Evaluator:
     splitter: Splitter
     curve: bool
     split_columns: tuple[str, ...]
+    level: float
 
     @property
     def _spec(self) -> Spec:
@@ -73,10 +77,17 @@ class Evaluator:
     def _partition(self, shares: Sequence[float], stream: Stream, context: Context) -> Plan[Partition]:
         return self.splitter.partition(shares, stream.seeded(self._spec.seed), context.sample)
 
+    def _rows_in(self, sample: Sample, partition: Partition, parts: Sequence[int]) -> Sample:
+        return rows_in(sample, self.candidates[0].design, partition, parts)
+
+    def _predictor(self, model: Fitted) -> Predictor:
+        """For a score that is reported in full."""
+        return model._predictor().with_distributions(self.level)
+
     def on_split(self, shares: tuple[float, float, float]) -> Plan[Evaluation]:
         context = self.context
         partition = yield from self._partition(shares, Stream.HOLD_OUT, context)
-        train, validation, test = (context.sample.among(partition, [part]) for part in range(3))
+        train, validation, test = (self._rows_in(context.sample, partition, [part]) for part in range(3))
         how = f"a {'/'.join(f'{100 * share:g}' for share in shares if share)} split {self.splitter.manner()}"
         if not self.splitter.time:
             how += f", seed {self._spec.seed}"
@@ -104,11 +115,11 @@ class Evaluator:
         labels = [*filter(None, [self._spec.by]), *groupings, *Sample(sample.where).columns]
         tables: dict[int, Any] = {}
 
-        def scored_on(data: Any, model: Fitted) -> Plan[ScoreTally | None]:
+        def scored_on(data: Any, predictor: Predictor) -> Plan[ScoreTally | None]:
             yield from ()  # it takes no pass over the training data
             table = tables.get(id(data)) or table_for(widest, data, outcomes=True, labels=labels)
             tables[id(data)] = table
-            return scanned(table, lambda scanner: scanner.run(scored(sample, model)), threads, scheduler)
+            return scanned(table, lambda scanner: scanner.run(scored(sample, predictor)), threads, scheduler)
 
         scorers = [None if data is None else partial(scored_on, data) for data in (validation, test)]
         return (yield from self._chosen_and_tested(self.context, "Scored on separate data.", *scorers))
@@ -126,7 +137,8 @@ class Evaluator:
         models = yield from together([candidate.fitted(training) for candidate in candidates])
         best, parts = 0, dict[str, Any]()
         if validation:
-            scores = list(map(score_of, (yield from together([validation(model) for model in models]))))
+            tallies = yield from together([validation(self._predictor(model)) for model in models])
+            scores = list(map(score_of, tallies))
             if len(scores) > 1:
                 metric = self._spec.estimator.likelihood.metric
                 best = best_of(scores, metric)
@@ -142,7 +154,7 @@ class Evaluator:
             if self.curve:
                 parts["curve"] = yield from learning_curve(candidates[best], [(training, validation)])
         scorers = [partial(scored, training.sample), test]
-        tallies = yield from together([scorer(models[best]) for scorer in scorers if scorer])
+        tallies = yield from together([scorer(self._predictor(models[best])) for scorer in scorers if scorer])
         parts |= dict(zip(("train", "test"), map(score_of, tallies)))
         for name, score in parts.items():
             if isinstance(score, Score) and not score.n + score.n_unpredicted:
@@ -162,28 +174,33 @@ class Evaluator:
         scheme = f"Scored over {count} folds {self.splitter.manner()}, {ending}."
         return (yield from self._cross_validated(partition, labels, scheme))
 
-    def _cross_validated(self, partition: Partition, labels: list[str], scheme: str) -> Plan[Evaluation]:
+    def _cross_validated(
+        self, partition: Partition, labels: list[str], scheme: str, singly: bool = False
+    ) -> Plan[Evaluation]:
         """K-fold cross-validation, with the held-out errors pooled; in time order, by an expanding window.
 
-        It is nested: with several candidates, each fold chooses on its own training rows.
+        It is nested: with several candidates, each fold chooses on its own training rows. With `singly`, a
+        fold is one row, and training keeps the other repeats of its frequency weight.
         """
-        context, parts = self.context, range(len(labels))
+        context, design, parts = self.context, self.candidates[0].design, range(len(labels))
         held = parts[1:] if self.splitter.time else parts
         trainings = []
         for k in held:
             others = parts[:k] if self.splitter.time else [j for j in parts if j != k]
             source = f"{context.source} without fold {labels[k]}"
-            trainings.append(context.as_trial(context.sample.among(partition, others), source))
+            if singly and design.frequency:
+                rows = with_repeats(context.sample, design, partial(_but_one, context.sample, partition, k))
+            else:
+                rows = self._rows_in(context.sample, partition, others)
+            trainings.append(context.as_trial(rows, source))
         settled = replace(self, candidates=(yield from self._settled(context.sample, trainings)))
         *fits, (best, final) = yield from settled._fold_fits(partition, [*trainings, context])
-        scorers: list[Scorer] = [partial(scored, context.sample.among(partition, [k])) for k in held]
-        tallies = yield from together([scorer(model) for scorer, (_, model) in zip(scorers, fits)])
-        scores = [score_of(tally) for tally in tallies]
-        added = self._spec.estimator.likelihood.metrics(0, 0, 0).keys()
-        names = ["n", "n_unpredicted", "rmse", "mae", "r_squared", *added]
-        columns = {name: [getattr(score, name) for score in scores] for name in names}
-        folds = pl.DataFrame({"fold": [labels[k] for k in held], **columns})
-        extras: dict[str, Any] = {"folds": folds.fill_nan(None)}
+        scorers: list[Scorer] = [partial(scored, self._rows_in(context.sample, partition, [k])) for k in held]
+        predictors = [self._predictor(model) for _, model in fits]
+        tallies = yield from together([scorer(predictor) for scorer, predictor in zip(scorers, predictors)])
+        pooled = score_of(reduce(add, tallies))
+        folds = table_of({"fold": [labels[k] for k in held]}, list(map(score_of, tallies)), pooled)
+        extras: dict[str, Any] = {"folds": folds}
         if unconverged := sum(not model.converged for _, model in fits):
             extras["_notes"] = [f"The fit did not converge in {counted(unconverged, 'fold')}."]
         if len(self.candidates) > 1:
@@ -198,7 +215,7 @@ class Evaluator:
         if self.curve:
             first_folds = list(zip(trainings, scorers))[:10]
             extras["curve"] = yield from learning_curve(settled.candidates[best], first_folds)
-        return self._result(final, scheme, context.sample, cv=score_of(reduce(add, tallies)), **extras)
+        return self._result(final, scheme, context.sample, cv=pooled, **extras)
 
     def _fold_fits(self, partition: Partition, contexts: list[Context]) -> Plan[list[tuple[int, Fitted]]]:
         """For each fold, and last for all the rows: which candidate was chosen, and its fit."""
@@ -209,6 +226,7 @@ class Evaluator:
             learns(only.design, only.spec)
             or only.spec.estimator.folds(self._spec.seed, None)
             or self.splitter.time
+            or contexts[0].sample.own_repeats
         ):
             plans = [only.fitted(context) for context in contexts]
         else:  # nothing is learned, so a fold's training moments are the sum of the other folds'
@@ -226,9 +244,9 @@ class Evaluator:
     def _chosen_within(self, context: Context) -> Plan[tuple[int, Fitted]]:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
         inner = yield from self._partition([0.75, 0.25], Stream.INNER_SPLIT, context)
-        train, validation = (context.sample.among(inner, [part]) for part in range(2))
+        train, validation = (self._rows_in(context.sample, inner, [part]) for part in range(2))
         models = yield from together([each.fitted(context.as_trial(train)) for each in self.candidates])
-        tallies = yield from together([scored(validation, model) for model in models])
+        tallies = yield from together([scored(validation, model._predictor()) for model in models])
         best = best_of([score_of(tally) for tally in tallies], self._spec.estimator.likelihood.metric)
         return best, (yield from self.candidates[best].fitted(context))
 
@@ -236,10 +254,10 @@ class Evaluator:
         """Plain least squares takes the PRESS residuals, which saves a refit for each row. Others refit."""
         first, sample = self.candidates[0], self.context.sample
         scheme = "Scored by leaving out one row at a time."
-        needs_refits = first.design.frequency or learns(first.design, first.spec) or self.curve
+        needs_refits = learns(first.design, first.spec) or self.curve
         if first.spec.estimator.is_plain and len(self.candidates) == 1 and not needs_refits:
             model = yield from (yield from first.settled(sample)).fitted(self.context)
-            predictor = model._predictor()
+            predictor = self._predictor(model)
             without_own_row = partial(left_out, predictor, sample)
             tally = yield partial(score_batch, predictor, sample, left_out=without_own_row)
             return self._result(model, scheme, sample, cv=score_of(tally))
@@ -250,7 +268,9 @@ class Evaluator:
             raise DataError("Leaving one row out needs at least two.")
         check_folds(count)
         labels = [str(row + 1) for row in rows]
-        result = yield from self._cross_validated(partial(_own_fold, sample, rows), labels, scheme)
+        result = yield from self._cross_validated(
+            partial(_own_fold, sample, rows), labels, scheme, singly=True
+        )
         return replace(result, folds=None)
 
 
@@ -258,6 +278,10 @@ def _row_numbers(sample: Sample, batch: Batch) -> tuple[int, list[int]]:
     """Their count too, since past the limit the numbers are of no use and are cut short."""
     rows = np.unique(sample.tickets(sample.chosen(batch)[0]))
     return len(rows), rows[: limits.REFITS + 1].tolist()
+
+
+def _but_one(sample: Sample, folds: Partition, fold: int, batch: Any, counts: Floats) -> Floats:
+    return np.where(folds(batch) == fold, singly_dealt(sample.duplicates, batch, counts), counts)
 
 
 def _own_fold(sample: Sample, rows: list[int], batch: Batch) -> Any:

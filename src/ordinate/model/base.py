@@ -9,6 +9,7 @@ import polars as pl
 from ordinate.answers import explanation
 from ordinate.answers.hypotheses import restrictions
 from ordinate.arguments import checked
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
@@ -16,7 +17,9 @@ from ordinate.forks import fork_safe
 from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions, predictive
 from ordinate.model.passes.questions import Questions
+from ordinate.model.passes.scores import scores
 from ordinate.model.record import Family, Record
+from ordinate.model.score import Scores
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice
 from ordinate.prediction.distribution import Predictive
@@ -45,6 +48,11 @@ class BaseModel(Shown):
 
     def _fitted(self) -> dict[str, tuple[Fit, Record]]:
         """Each model's parts, by its label."""
+        raise NotImplementedError
+
+    @property
+    def _where(self) -> RowFilter | None:
+        """The filter of the fit."""
         raise NotImplementedError
 
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -82,6 +90,33 @@ class BaseModel(Shown):
     def distribution(self, data: Any, *, weights: Any = None) -> Predictive:
         """The predictive distribution of each new row's response. With groups, a row takes its group's."""
         return predictive(self._predictor(), data, weights)
+
+    @fork_safe
+    @checked
+    def score(
+        self,
+        data: Any,
+        *,
+        by: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Any:
+        """Rate the model on rows whose response is known, as a `Score`. For arrays, pass `(X, y)`.
+
+        `by` adds the table `groups`, with a row for each level of a column or of a term such as `month(day)`.
+        `level` is that of the prediction intervals whose coverage is measured. With a model for each group,
+        each row takes its own group's, and the errors are pooled. Several responses give a mapping of scores.
+
+        >>> import ordinate as od
+        >>> model = od.fit({"y": [1.0, 2, 3], "x": [1.0, 2, 3]}, "y ~ x")
+        >>> score = model.score({"y": [2.0, 2, 3], "x": [1.0, 2, 3], "shop": list("baa")}, by="shop")
+        >>> score.groups["shop"].to_list(), score.groups["total_ratio"].round(9).to_list()
+        (['a', 'b'], [1.0, 0.5])
+        """
+        predictors = {name: each.with_distributions(level) for name, each in self._predictors().items()}
+        found = scores(predictors, self._where, data, by, threads, scheduler)
+        return found[""] if "" in found else Scores(found)
 
     @fork_safe
     @checked

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -13,7 +13,7 @@ from ordinate.answers.hypotheses import anova, restrictions
 from ordinate.answers.hypotheses.mixed_anova import mixed_anova
 from ordinate.arguments import checked
 from ordinate.checks import inflation
-from ordinate.design.sample import Sample
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
@@ -25,16 +25,12 @@ from ordinate.model.base import BaseModel
 from ordinate.model.details import details_of
 from ordinate.model.diagnosis import Diagnosis, diagnosis
 from ordinate.model.passes.influence_table import influence_table
-from ordinate.model.passes.inputs import table_for
 from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.record import Record
-from ordinate.model.score import Score, score_of
 from ordinate.model.text.blocks import Block, Medium
 from ordinate.model.text.summary import summary
 from ordinate.options import check_choice, check_count
 from ordinate.prediction.predictor import Predictor
-from ordinate.prediction.scoring import score_batch
-from ordinate.scan.backends import scanned
 from ordinate.tables.batch import MISSING
 from ordinate.text import as_typed
 
@@ -277,17 +273,6 @@ class Model(BaseModel):
         return frames.trace_table(posterior_draws(self._fit, n, seed), self._fit.layout.names)
 
     @fork_safe
-    def score(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Score:
-        """Rate the model on rows whose response is known. For arrays, pass `(X, y)`."""
-        where = self._record.where
-        sample = Sample(where)
-        table = table_for(self._fit.design, data, outcomes=True, labels=sample.columns)
-        job = partial(score_batch, self._predictor(), sample)
-        tally = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
-        notes = [where.note(tally.filtered)] if where and tally else []
-        return score_of(tally, (*table.notes, *notes))
-
-    @fork_safe
     @checked
     def influence(
         self,
@@ -324,6 +309,10 @@ class Model(BaseModel):
 
     def _fitted(self) -> dict[str, tuple[Fit, Record]]:
         return {MISSING: (self._fit, self._record)}
+
+    @property
+    def _where(self) -> RowFilter | None:
+        return self._record.where
 
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return next(iter(tables))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
@@ -119,6 +120,10 @@ class Models(BaseModel, Mapping[str, Model]):
 
     def _fitted(self) -> dict[str, tuple[Fit, Record]]:
         return {label: (model._fit, model._record) for label, model in self.items()}
+
+    @property
+    def _where(self) -> RowFilter | None:
+        return next(iter(self.values()))._record.where
 
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return stacked(self._key, dict(zip(self, tables)))

@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from ordinate.model.frames import strict_object, whole
-from ordinate.model.text.blocks import Block, Bullets, Medium, TextTable, frame_table
+from ordinate.model.score_notes import notes_on
+from ordinate.model.text.blocks import (
+    Block,
+    Bullets,
+    Footnote,
+    Heading,
+    Medium,
+    TextTable,
+    column_title,
+    frame_table,
+)
 from ordinate.model.text.shown import Shown
-from ordinate.prediction.scoring import ErrorSums, ScoreTally
-from ordinate.text import counted, listed, number
+from ordinate.prediction.score_sums import Sums
+from ordinate.prediction.scoring import ScoreTally, Subject
+from ordinate.text import as_typed, number
+
+_MOST_GROUPS = 60
+_COUNTS = ("n", "n_unpredicted")
+# The figures that a model may lack, with their titles and how they are printed.
+_FURTHER: dict[str, tuple[str, Callable[[float], str]]] = {
+    "total_ratio": ("Total ratio", "{:.3f}".format),
+    "log_loss": ("Log loss", number),
+    "crps": ("CRPS", number),
+    "coverage": ("Coverage", "{:.1%}".format),
+    "brier": ("Brier", number),
+    "auc": ("AUC", "{:.4f}".format),
+}
 
 
 def _no_rows() -> pl.DataFrame:
@@ -29,6 +52,10 @@ class Score(Shown):
     `n` counts the rows scored, and `n_unpredicted` those that the model could not predict.
     `bias` is the mean of prediction less actual, so it is positive if the model predicts too high.
     A quantile's model also has `pinball_loss`, and `share_below`: the share of rows below their prediction.
+    `total_ratio` is the sum of the predictions over that of the actual values, always in the column's units.
+    `log_loss`, `crps` and `coverage` judge the predictive distribution, and its intervals at `level`.
+    A response of yes or no also has `brier` and `auc`. What a model cannot give is NaN.
+    After `score(data, by=...)`, `groups` is a table with a row of figures for each group.
     `worst` lists the rows with the largest errors, numbered from 1.
 
     >>> import ordinate as od
@@ -49,77 +76,110 @@ class Score(Shown):
     baseline_rmse: float = math.nan
     baseline_mae: float = math.nan
     baseline_r_squared: float = math.nan
+    total_ratio: float = math.nan
+    log_loss: float = math.nan
+    crps: float = math.nan
+    coverage: float = math.nan
+    level: float = 0.95
+    brier: float = math.nan
+    auc: float = math.nan
     pinball_loss: float = math.nan
     share_below: float = math.nan
     original: Score | None = None
+    groups: pl.DataFrame | None = None
     worst: pl.DataFrame = field(default_factory=_no_rows)
     notes: tuple[str, ...] = ()
     _sample: pl.DataFrame = field(default_factory=_no_rows)  # for pictures
     _metric: str = "rmse"  # the field by which its likelihood ranks fits
+    _shows_total: bool = False  # whether `total_ratio` is worth printing on this scale
 
     def to_dict(self) -> dict[str, Any]:
         """The score as strict JSON data."""
         values = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         original = self.original.to_dict() if self.original else None
         if original:
-            del original["original"], original["worst"], original["notes"]
-        return strict_object(values | {"original": original, "worst": self.worst.to_dicts()})
+            del original["original"], original["groups"], original["worst"], original["notes"]
+        groups = None if self.groups is None else self.groups.to_dicts()
+        return strict_object(
+            values | {"original": original, "groups": groups, "worst": self.worst.to_dicts()}
+        )
 
     def _blocks(self, medium: Medium) -> list[Block]:
-        return [*score_tables({"Model": self}), worst_table(self, medium), Bullets("Notes", self.notes)]
+        tables = [*score_tables({"Model": self}), *_group_tables(self)]
+        return [*tables, worst_table(self, medium), Bullets("Notes", self.notes)]
+
+    def _has(self, name: str) -> bool:
+        """Whether one of the further figures is to be printed."""
+        return not math.isnan(getattr(self, name)) and (name != "total_ratio" or self._shows_total)
 
 
-def _metrics(tally: ScoreTally, errors: ErrorSums | None) -> dict[str, Any]:
-    found: dict[str, Any] = {"n_unpredicted": tally.n_unpredicted}
-    if errors:
-        found |= {"n": whole(errors.n), "_metric": tally.likelihood.metric}
-        found |= errors.metrics_of(tally.likelihood)
+class Scores(Shown, Mapping[str, Score]):
+    """The `Score` of each of several responses, whose errors cannot be pooled."""
+
+    def __init__(self, scores: Mapping[str, Score]) -> None:
+        self._scores = scores
+
+    def __getitem__(self, response: str) -> Score:
+        return self._scores[str(response)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data: `scores`, each led by its `response`."""
+        return {"scores": [{"response": label, **score.to_dict()} for label, score in self.items()]}
+
+    def _blocks(self, medium: Medium) -> list[Block]:
+        return [block for label, s in self.items() for block in (Heading([label], ""), *s._blocks(medium))]
+
+
+def _figures(tally: ScoreTally, sums: Sums | None, subject: Subject) -> dict[str, Any]:
+    found: dict[str, Any] = {"n_unpredicted": tally.n_unpredicted, "level": subject.level}
+    if sums:
+        own = tally.original or sums  # a total of logarithms would mean nothing
+        found |= {"n": whole(sums.errors.n), "total_ratio": own.errors.total_ratio}
+        found |= {
+            "_metric": subject.likelihood.metric,
+            "_shows_total": own is sums and own.errors.is_of_amounts and not subject.likelihood.quantile,
+        }
+        found |= sums.metrics(subject.likelihood)
     return found
-
-
-def _cautions(tally: ScoreTally) -> tuple[str, ...]:
-    if tally.errors is None:
-        return ()
-    n, metrics, notes = tally.errors.n, tally.errors.metrics_of(tally.likelihood), []
-    rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
-    if q := tally.likelihood.quantile:  # a quantile does not aim at the mean
-        below = metrics["share_below"]
-        if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / n)):
-            aim = f"{100 * q:g}%"
-            notes.append(f"{below:.1%} of the rows lie below their prediction, where the aim is {aim}.")
-    elif rmse >= plain * (1 - 1e-9) and rmse > 0:
-        notes.append(
-            "The model does no better than always predicting the training mean: "
-            f"RMSE {number(rmse)} against {number(plain)}."
-        )
-    # Large beside the errors, and beyond three of its own standard errors.
-    if not q and abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
-        side = "high" if bias > 0 else "low"
-        notes.append(f"The predictions are biased: on average they are {number(abs(bias))} too {side}.")
-    if tally.n_outside > n / 2:
-        notes.append(
-            f"Most of the scored rows ({tally.n_outside:,} of {n:,.0f}) lie outside the training range, "
-            "so this measures how the model extrapolates."
-        )
-    return tuple(notes)
 
 
 def score_of(tally: ScoreTally | None, notes: tuple[str, ...] = ()) -> Score:
     tally = tally or ScoreTally()
-    if tally.no_response:
-        notes += (f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored.",)
-    if tally.notes and tally.unpredicted:
-        count, rows = counted(tally.n_unpredicted, "row"), tally.unpredicted.frame["row"].head(5)
-        which = listed(map(str, rows)) + (" and others" if tally.notes.unpredicted > 5 else "")
-        reasons = tally.notes.reasons(blocking=True)
-        notes += (f"{count} could not be predicted, and so not scored (data row {which}): {reasons}.",)
-    found = _metrics(tally, tally.errors)
+    found = _figures(tally, tally.fitted, tally.subject)
     if tally.errors and tally.worst and tally.sample:
         shares = tally.errors.shares_of_squares(tally.worst.frame["error"])
         found["worst"] = tally.worst.frame.with_columns(share_of_squared_error=shares)
         found["_sample"] = tally.sample.frame
-    original = Score(**_metrics(tally, tally.original)) if tally.original else None
-    return Score(original=original, notes=notes + _cautions(tally), **found)
+    if tally.original:
+        coverage = {"coverage": found.get("coverage", math.nan)}  # which no rising transform changes
+        found["original"] = Score(**_figures(tally, tally.original, tally.subject) | coverage)
+    return Score(notes=(*notes, *notes_on(tally)), **found)
+
+
+def table_of(
+    labels: Mapping[str, Sequence[str | None]], scores: Sequence[Score], whole: Score
+) -> pl.DataFrame:
+    """A row for each of the parts of a score, with the figures that the whole has."""
+    optional = [*_FURTHER, "pinball_loss", "share_below"]
+    names = ["rmse", "mae", "r_squared", "bias", *(n for n in optional if not math.isnan(getattr(whole, n)))]
+    counts = {name: pl.Series([getattr(s, name) for s in scores], dtype=pl.Int64) for name in _COUNTS}
+    figures = {name: pl.Series([getattr(s, name) for s in scores], dtype=pl.Float64) for name in names}
+    columns = counts | figures
+    leading = {
+        f"{n} (level)" if n in columns else n: pl.Series(v, dtype=pl.String) for n, v in labels.items()
+    }
+    return pl.DataFrame(leading | columns).fill_nan(None)
+
+
+def part_scores(tallies: Sequence[ScoreTally], subject: Subject) -> list[Score]:
+    """With only their figures."""
+    return [Score(**_figures(tally, tally.fitted, subject)) for tally in tallies]
 
 
 def _cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
@@ -145,11 +205,54 @@ def _quantile_cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[s
     return ["", "Rows", "Pinball loss", "Share below", "MAE", "RMSE"], rows
 
 
+def _further_cells(scores: Mapping[str, Score]) -> tuple[list[str], list[list[str]]]:
+    """No rows if there are no further figures."""
+    names = [name for name in _FURTHER if any(score._has(name) for score in scores.values())]
+    rows = [[part, *(_shown(name, getattr(s, name)) for name in names)] for part, s in scores.items()]
+    level = f"Within {100 * next(iter(scores.values())).level:g}% interval"
+    return ["", *(level if n == "coverage" else _FURTHER[n][0] for n in names)], rows if names else []
+
+
+def _shown(name: str, value: float | None) -> str:
+    form = _FURTHER[name][1] if name in _FURTHER else number
+    return form(value) if value is not None and abs(value) < 1e6 else number(value)
+
+
 def score_tables(scores: Mapping[str, Score]) -> list[TextTable]:
-    tables = [TextTable("Errors", *_cells(scores))]
+    """Those on the scale of the formula's left side, and then those in the column's own units."""
+    tables = [TextTable("Errors", *_cells(scores)), TextTable("Further scores", *_further_cells(scores))]
     if originals := {name: score.original for name, score in scores.items() if score.original}:
-        tables.append(TextTable("Errors in original units", *_cells(originals), corner="In original units"))
-    return tables
+        corner = "In original units"
+        tables.append(TextTable("Errors in original units", *_cells(originals), corner=corner))
+        tables.append(
+            TextTable("Further scores in original units", *_further_cells(originals), corner=corner)
+        )
+    return [table for table in tables if table.rows]
+
+
+def _group_tables(score: Score) -> list[Block]:
+    """The figures that 80 columns have room for."""
+    if score.groups is None:
+        return []
+    groups, keys = score.groups, score.groups.columns[: score.groups.columns.index("n")]
+    has_total = (score.original or score)._has("total_ratio")
+    further = [n for n in _FURTHER if (has_total if n == "total_ratio" else score._has(n))]
+    if score._has("brier"):
+        names = [name for name in further if name not in ("crps", "coverage")]
+    else:
+        names = ["pinball_loss", "share_below"] if score._has("pinball_loss") else ["rmse", "bias"]
+        names += further
+    header = [*keys, "Rows", *(_FURTHER[n][0] if n in _FURTHER else column_title(n) for n in names)]
+    rows = [
+        [*(row[key] or "(missing)" for key in keys), f"{row['n']:,}", *(_shown(n, row[n]) for n in names)]
+        for row in groups.head(_MOST_GROUPS).iter_rows(named=True)
+    ]
+    remarks = ["The total ratio is in original units."] if score.original and has_total else []
+    if len(groups) > len(rows):
+        remarks += [
+            f"These are the first of {len(groups):,} groups. {as_typed('--json', 'groups')} has them all."
+        ]
+    return [TextTable("By group", header, rows, name_columns=len(keys)), *map(Footnote, remarks)]
 
 
 def worst_table(score: Score, medium: Medium) -> TextTable:

@@ -119,6 +119,11 @@ class Predictor:
         is_same = (self.interval, self.level) == (interval, level)  # a copy would slow a one-row prediction
         return self if is_same else replace(self, interval=interval, level=level)
 
+    def with_distributions(self, level: float = 0.95) -> Self:
+        """A score judges their intervals at this level."""
+        check_number("The level", level, 0, 1, strict=True)
+        return self.with_interval(WHOLE, level)
+
     def check(self) -> None:
         """Refuse, before any row is read, what none of the fits can give."""
         check_number("The level", self.level, 0, 1, strict=True)

@@ -1,106 +1,69 @@
-"""The errors of predictions on rows whose response is known, as sums that add over batches and folds."""
+"""Scores a batch of rows whose response is known. The results add over batches and folds."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import polars as pl
 
+from ordinate.design.design import Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
-from ordinate.design.functions.kinds import rounded
+from ordinate.design.inverse import steps_back
 from ordinate.design.sample import Sample
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.exponentiated import Exponentiated
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
-from ordinate.formula.nodes import Name, columns_in
+from ordinate.fitted.links import LogLink, link_of
+from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import Factor
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.prediction.breakdown import Breakdown, Group
 from ordinate.prediction.predictor import Predicted, Predictor
-from ordinate.prediction.row_notes import NoteCounts
+from ordinate.prediction.row_notes import NoteCounts, RowNotes
+from ordinate.prediction.score_sums import ErrorSums, ScoredRows, Sums, ratings_of
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
 
 _WORST_ROWS, _SAMPLE_ROWS = 10, 3_000
-_ROUNDING = 1e-13
 
 LeftOut = Callable[[Batch, Predicted], Predicted]
 """Turns predictions of training rows into those of fits that each lack the row."""
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorSums:
-    """Sums of errors e, held in units of a power of two so that their fourth powers do not overflow."""
+@dataclass(frozen=True)
+class Subject:
+    """What the words of a score need to know of the fits that were scored."""
 
-    unit: float
-    n: float
-    mean: float  # of the actual values
-    total: float  # their squares about that mean
-    sums: Floats  # |e|, e², e⁴, the baseline's |e| and e², w, w·e², e and the count of e < 0
-
-    @staticmethod
-    def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> ErrorSums:
-        errors, plain, n = actual - predicted, actual - baseline, float(copies.sum())
-        unit = 2.0 ** int(np.frexp(max(np.abs(errors).max(), np.abs(plain).max()))[1])
-        e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
-        below = errors < -_ROUNDING * np.abs(actual)  # a quantile's fit passes through some of its rows
-        sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
-        sums += [weights.sum(), weights @ e**2, copies @ e, copies @ below]
-        return ErrorSums(unit, n, mean, float(copies @ ((actual - mean) / unit) ** 2), np.array(sums))
-
-    def __add__(self, other: ErrorSums) -> ErrorSums:
-        """Both are brought to the larger unit. The squares about the mean add by Chan's formula."""
-        unit, n, powers = max(self.unit, other.unit), self.n + other.n, np.array([1, 2, 4, 1, 2, 0, 2, 1, 0])
-        gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
-        total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
-        sums = self.sums * a**powers + other.sums * b**powers
-        return ErrorSums(unit, n, self.mean + gap * other.n / n, total, sums)
-
-    def shares_of_squares(self, errors: pl.Series) -> pl.Series:
-        return (errors / self.unit) ** 2 / float(self.sums[1] or math.nan)
-
-    def metrics_of(self, likelihood: Likelihood) -> dict[str, float]:
-        """With those that the likelihood adds."""
-        metrics = self.metrics()
-        return metrics | likelihood.metrics(metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.n)
-
-    def metrics(self) -> dict[str, float]:
-        """The standard error of the RMSE is by the delta method."""
-        absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
-        rmse, degrees = math.sqrt(squares), self.n - 1 or math.nan
-        rmse_error = math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) if rmse else 0.0
-        return {
-            "rmse": rmse * self.unit,
-            "mae": absolute * self.unit,
-            "bias": -float(self.sums[7]) / self.n * self.unit,
-            "r_squared": 1 - squares * self.n / self.total if self.total else math.nan,
-            "rmse_std_error": rmse_error * self.unit,
-            "mae_std_error": math.sqrt(max(squares - absolute**2, 0) / degrees) * self.unit,
-            "weighted_rmse": math.sqrt(self.sums[6] / self.sums[5]) * self.unit,
-            "baseline_rmse": math.sqrt(plain_squares) * self.unit,
-            "baseline_mae": plain_absolute * self.unit,
-            "baseline_r_squared": 1 - plain_squares * self.n / self.total if self.total else math.nan,
-        }
+    likelihood: Likelihood = field(default_factory=GaussianLikelihood)
+    level: float = 0.95  # of the intervals
+    transformed: str | None = None  # the response's column, if the fits are of a function of it
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreTally:
     """The scoring of some rows. Parts and folds add."""
 
-    errors: ErrorSums | None = None
-    original: ErrorSums | None = None  # in the response's own units, where the formula transforms it
+    fitted: Sums | None = None  # on the scale of the formula's left side, or in a target's own units
+    original: Sums | None = None  # in the response's own units, where the formula transforms it
+    n_unpredicted: int = 0  # with frequency weights, each repeat counts
     notes: NoteCounts | None = None
     worst: Top | None = None
     sample: Top | None = None  # random rows, for pictures
     unpredicted: Top | None = None
-    n_unpredicted: int = 0  # with frequency weights, each repeat counts
+    groups: dict[Group, ScoreTally] | None = None  # each with only the first three fields
     n_outside: int = 0  # of the rows scored, those beyond the training range
     no_response: int = 0
     filtered: int = 0
-    likelihood: Likelihood = field(default_factory=GaussianLikelihood)  # of the fit that predicted
+    subject: Subject = field(default_factory=Subject)
+
+    @property
+    def errors(self) -> ErrorSums | None:
+        return self.fitted.errors if self.fitted else None
 
     def __add__(self, other: ScoreTally) -> ScoreTally:
         names = [each.name for each in fields(self)[:-1]]
@@ -109,65 +72,103 @@ class ScoreTally:
 
 @np.errstate(all="ignore")
 def score_batch(
-    predictor: Predictor, sample: Sample, batch: Batch, left_out: LeftOut | None = None
+    predictor: Predictor,
+    sample: Sample,
+    batch: Batch,
+    left_out: LeftOut | None = None,
+    by: Breakdown | None = None,
 ) -> ScoreTally:
+    """The distributions are scored too if the predictor gives them, as after `with_distributions`."""
     batch, dropped = sample.chosen(batch)
     design, response = predictor.design, predictor.design.formula.responses[0]
-    known = ~np.logical_or.reduce([batch.missing(column) for column in columns_in(response.node)])
+    columns = columns_in(response.node)
+    weights = sample.weights(design, batch)
+    gaps = np.logical_or.reduce([batch.missing(column) for column in columns])
     likelihood = next(iter(predictor.fits.values())).likelihood
-    unscored = ScoreTally(no_response=int((~known).sum()), filtered=dropped.filtered, likelihood=likelihood)
-    batch = batch.take(known)
-    if (weights := sample.weights(design, batch)) is not None:
-        batch, weights = batch.take(weights != 0), weights[weights != 0]
-    if not batch.count:
+    subject = Subject(likelihood, predictor.level, columns[0] if steps_back(design) else None)
+    no_response = int(np.nansum(weights[gaps]) if design.frequency and weights is not None else gaps.sum())
+    unscored = ScoreTally(no_response=no_response, filtered=dropped.filtered, subject=subject)
+    kept = ~gaps if weights is None else ~gaps & (weights != 0)
+    if not kept.any():
         return unscored
-    evaluator, predicted = Evaluator(design, batch), predictor(batch)
-    n, means = predictor.training_means
-    if design.target:
-        response, predicted = Factor.column(design.target), predicted.in_own_units()
-        means = means[1], means[1]
-    actual = evaluator.numbers(response.node)
-    if not np.isfinite(actual).all():
-        raise not_finite(response, batch, int(np.isfinite(actual).argmin()))
-    if left_out is None:
-        return unscored + _tally(evaluator, actual, predicted, weights, means)
-    # Without its own row, a mean moves away from that row by the gap over n − 1.
-    return unscored + _tally(evaluator, actual, left_out(batch, predicted), weights, means, 1 / max(n - 1, 1))
+    batch, weights = batch.take(kept), np.ones(batch.count)[kept] if weights is None else weights[kept]
+    predicted = predictor(batch)
+    if left_out:
+        predicted = left_out(batch, predicted)
+    weights = np.where(weights > 0, weights, 1.0)
+    scales = _scales(predictor, Evaluator(design, batch), predicted, weights, is_left_out=bool(left_out))
+    return unscored + _tally(predictor, batch, scales, predicted.notes, by)
+
+
+def _scales(
+    predictor: Predictor, evaluator: Evaluator, predicted: Predicted, weights: Floats, is_left_out: bool
+) -> list[ScoredRows]:
+    """The rows on the scale of the formula's left side, and in their own units; of a target, only those."""
+    design, (n, means) = predictor.design, predictor.training_means
+    response = design.formula.responses[0]
+    copies = weights if design.frequency else np.ones(len(weights))
+
+    def scale(factor: Factor, guesses: Floats, mean: float, distribution: Distribution | None) -> ScoredRows:
+        actual = evaluator.numbers(factor.node)
+        if not np.isfinite(actual).all():
+            raise not_finite(factor, evaluator.batch, int(np.isfinite(actual).argmin()))
+        # Without its own row, a mean moves away from that row by the gap over n − 1.
+        baseline = mean + is_left_out / max(n - 1, 1) * (mean - actual)
+        ratings = ratings_of(distribution, actual, predictor.level) if distribution else None
+        return ScoredRows(actual, guesses, baseline, copies, weights, ratings)
+
+    columns, distribution, found = predicted.columns, predicted.distribution, []
+    if distribution and not distribution.pieces:
+        distribution = None
+    if not (design.target and "prediction_original" in columns):
+        found.append(scale(response, columns["prediction"], means[0], distribution))
+    if "prediction_original" in columns:
+        column = Factor.column(columns_in(response.node)[0])
+        found.append(scale(column, columns["prediction_original"], means[1], _undone(design, distribution)))
+    return found
+
+
+def _undone(design: Design, distribution: Distribution | None) -> Distribution | None:
+    """That of the response's own column, where the formula took its plain logarithm."""
+    link = link_of(design)
+    return (
+        Exponentiated(distribution, np.log(link.base)) if distribution and isinstance(link, LogLink) else None
+    )
 
 
 def _tally(
-    evaluator: Evaluator,
-    actual: Floats,
-    predicted: Predicted,
-    given: Floats | None,
-    means: tuple[float, float],
-    away: float = 0.0,
+    predictor: Predictor, batch: Batch, scales: list[ScoredRows], notes: RowNotes, by: Breakdown | None
 ) -> ScoreTally:
-    """The baseline predicts `means`, each moved from a row by `away` times its gap to that row."""
-    design, batch, blocked = evaluator.design, evaluator.batch, predicted.notes.blocked
-    guess = predicted.columns["prediction"]
-    errors, note_counts, unpredicted = actual - guess, predicted.notes.counts(), None
-    frame = pl.DataFrame({"row": batch.rows + 1, "actual": actual, "prediction": guess, "error": errors})
+    first, blocked = scales[0], notes.blocked
+    ranks = _is_yes_or_no(predictor, first.actual)
+
+    def sums(rows: Ints) -> ScoreTally:
+        scored = rows[~blocked[rows]]
+        is_all = len(scored) == batch.count and by is None
+        found = [(each if is_all else each.take(scored)).sums(ranks) for each in scales if len(scored)]
+        fitted, original, *_ = *found, None, None
+        return ScoreTally(fitted, original, int(first.copies[rows] @ blocked[rows]))
+
+    errors = first.actual - first.predicted
+    frame = pl.DataFrame(
+        {"row": batch.rows + 1, "actual": first.actual, "prediction": first.predicted, "error": errors}
+    )
+    draws, unpredicted = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), None
     if blocked.any():
-        noted = frame.select("row").with_columns(predicted.notes.column())
+        noted = frame.select("row").with_columns(notes.column())
         unpredicted = Top.of(noted, np.where(blocked, -batch.rows, np.nan), _WORST_ROWS)
-    weights = np.ones(batch.count) if given is None else np.where(given > 0, given, 1.0)
-    lost = int(weights[blocked].sum() if design.frequency else blocked.sum())
-    if blocked.all():
-        return ScoreTally(notes=note_counts, unpredicted=unpredicted, n_unpredicted=lost)
-    weights = weights[~blocked]
-    copies = weights if design.frequency else np.ones(len(weights))
+    return replace(
+        sums(np.arange(batch.count)),
+        notes=notes.counts(),
+        worst=Top.of(frame, np.abs(errors), _WORST_ROWS),
+        sample=Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS),
+        unpredicted=unpredicted,
+        groups={group: sums(rows) for group, rows in by.groups(predictor.design, batch)} if by else None,
+        n_outside=int(first.copies @ (notes.outside & ~blocked)),
+    )
 
-    def sums_of(values: Floats, guesses: Floats, mean: float) -> ErrorSums:
-        values = values[~blocked]
-        return ErrorSums.of(values, guesses[~blocked], mean + away * (mean - values), copies, weights)
 
-    sums, original = sums_of(actual, guess, means[0]), None
-    if "prediction_original" in predicted.columns:
-        raw = rounded(evaluator.column(Name(columns_in(design.formula.responses[0].node)[0])))
-        original = sums_of(raw, predicted.columns["prediction_original"], means[1])
-    worst = Top.of(frame, np.abs(errors), _WORST_ROWS)
-    draws = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded())
-    sample = Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS)
-    outside = int(copies @ predicted.notes.outside[~blocked])
-    return ScoreTally(sums, original, note_counts, worst, sample, unpredicted, lost, outside)
+def _is_yes_or_no(predictor: Predictor, actual: Floats) -> bool:
+    """Whether every response is 0 or 1, as those of training may have been."""
+    is_bare = not steps_back(predictor.design) and 0 <= predictor.training_means[1][0] <= 1
+    return is_bare and bool(((actual == 0) | (actual == 1)).all())

@@ -1,18 +1,20 @@
 """Deals rows into parts. A row's part depends on that row alone, and never on the chunking."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.sample import Partition, Sample
 from ordinate.kernels.hashes import split_mix
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.scan.lottery import row_uniforms
+from ordinate.scan.lottery import Stream, row_uniforms
 
 
 @dataclass(frozen=True)
@@ -41,20 +43,58 @@ class Shuffled:
         return np.asarray(np.array(self.pattern)[order.reshape(-1)[rows - first]])
 
 
-def dealt_repeats(halves: Shuffled, seed: int, part: int, batch: AnyBatch, counts: Floats) -> Floats:
-    """How many of each row's repeats fall in part 0, or in part 1, as if the table were written out in full.
+def rows_in(sample: Sample, design: Design, partition: Partition, parts: Sequence[int]) -> Sample:
+    """Those of a sample in some parts. At random, the repeats of a frequency weight are dealt out singly."""
+    if not (design.frequency and isinstance(partition, Shuffled)):
+        return sample.among(partition, parts)
+    return with_repeats(sample, design, partial(dealt_repeats, partition, tuple(parts)))
 
-    The first goes where the row would. The others are a binomial draw, by its normal approximation.
+
+def with_repeats(sample: Sample, design: Design, kept: Callable[[AnyBatch, Floats], Floats]) -> Sample:
+    """With only those of each row's repeats that are `kept`, and without the rows that are left none."""
+    fewer = replace(sample, own_repeats=partial(_kept_in_turn, sample.own_repeats, kept))
+    return fewer.among(partial(_has_repeats, fewer, design), [1])
+
+
+def _kept_in_turn(first: Any, then: Any, batch: AnyBatch, counts: Floats) -> Floats:
+    return np.asarray(then(batch, first(batch, counts) if first else counts))
+
+
+def _has_repeats(sample: Sample, design: Design, batch: AnyBatch) -> Ints:
+    return np.asarray(sample.weights(design, batch) != 0, np.int64)
+
+
+def singly_dealt(duplicates: Duplicates | None, batch: AnyBatch, counts: Floats) -> Floats:
+    """Of each row's repeats, how many need not go with its first. Copies must, and so must a faulty count."""
+    is_free = np.isfinite(counts) & (counts > 1) & (counts == np.floor(counts))
+    return np.where(is_free & duplicates.are_dealt_singly(batch) if duplicates else is_free, counts - 1, 0)
+
+
+def dealt_repeats(shuffled: Shuffled, parts: tuple[int, ...], batch: AnyBatch, counts: Floats) -> Floats:
+    """How many of each row's repeats fall in these parts, as if the table were written out in full.
+
+    The first goes where the row would. The others are a multinomial draw, made by halving the range of parts
+    with a binomial draw each time, in its normal approximation.
     """
     from scipy.special import ndtri
 
-    counts, share, first = np.nan_to_num(counts), float(np.mean(halves.pattern)), halves(batch)
-    others = np.maximum(counts - 1, 0)
-    if halves.duplicates:
-        others *= halves.duplicates.are_dealt_singly(batch)
-    noise = np.sqrt(others * share * (1 - share)) * ndtri(row_uniforms(batch.rows, seed).clip(1e-9, 1 - 1e-9))
-    held = first * (counts - others) + np.rint(others * share + noise).clip(0, others)
-    return np.asarray(held if part else counts - held)
+    sizes = np.bincount(shuffled.pattern)
+    is_wanted = np.isin(np.arange(len(sizes)), parts)
+
+    def wanted(repeats: Floats, low: int, high: int) -> Floats:
+        """Of those that fall in the parts from `low` up to `high`."""
+        own = is_wanted[low:high][sizes[low:high] > 0]
+        if own.all() or not own.any():
+            return np.asarray(repeats * own.any())
+        middle = (low + high) // 2
+        share = sizes[middle:high].sum() / sizes[low:high].sum()
+        draws = row_uniforms(batch.rows, shuffled.seed + middle * Stream.REPEATS.value).clip(1e-9, 1 - 1e-9)
+        noise = np.sqrt(repeats * share * (1 - share)) * ndtri(draws)
+        upper = np.rint(repeats * share + noise).clip(0, repeats)
+        return wanted(repeats - upper, low, middle) + wanted(upper, middle, high)
+
+    others = singly_dealt(shuffled.duplicates, batch, counts)
+    return np.where(np.isin(shuffled(batch), parts), counts - others, 0) + wanted(others, 0, len(sizes))
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ def diagnosis_of(
     """A model of an evaluation, or of one of its groups, is checked on the rows that it was fitted on."""
     if evaluation is None:
         return model.diagnose(data, threads=threads, scheduler=scheduler)
-    own = model._record.sample
-    sample = replace(own, parts=(*evaluation._sample.parts, *own.parts))
+    own, part = model._record.sample, evaluation._sample
+    sample = replace(own, parts=(*part.parts, *own.parts), own_repeats=part.own_repeats)
     return diagnosis(model._fit, sample, data, threads, scheduler, evaluation._split_columns)
 
 

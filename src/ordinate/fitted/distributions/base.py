@@ -49,7 +49,7 @@ class Distribution:
         total = np.zeros(np.shape(y))
         for probability, weight in zip(GRID.tolist(), GRID_WEIGHTS):
             error = y - self.quantile(probability)
-            total = total + 2 * weight * np.maximum(probability * error, (probability - 1) * error)
+            total = total + 2 * weight * (probability * error - np.minimum(error, 0))
         return total
 
     def parameter(self, name: str) -> Floats | float:

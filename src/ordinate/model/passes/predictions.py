@@ -15,7 +15,6 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.passes.outputs import AnyTable, RowRequest, kept_columns, streamed
 from ordinate.prediction.distribution import Predictive
-from ordinate.prediction.intervals import WHOLE
 from ordinate.prediction.predictor import Predicted, Predictor, Predictors
 from ordinate.prediction.row_notes import NoteCounts
 from ordinate.scan.backends import scanned
@@ -93,7 +92,7 @@ def _table(predictors: Predictors, asked: RowRequest, keep: list[str], names: li
 
 @fork_safe
 def predictive(predictor: Predictor, data: Any, weights: Any) -> Predictive:
-    predictor = predictor.with_interval(WHOLE, predictor.level)
+    predictor = predictor.with_distributions()
     predictor.check()
 
     def distributions(batch: Any) -> tuple[list[Pieces], NoteCounts]:

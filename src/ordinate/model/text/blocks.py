@@ -11,7 +11,8 @@ from ordinate.text import number, p_value
 _PLAIN = (
     "term estimate contrast importance hypothesis formula fold chosen unpredicted validation_rmse train_rmse "
     "training_rows folds_chosen_in actual prediction error share_of_squared_error residual leverage group "
-    "response rank note f pinball_loss validation_pinball_loss share_below"
+    "response rank note f pinball_loss validation_pinball_loss share_below bias total_ratio log_loss "
+    "coverage brier deviance validation_deviance"
 )
 _TITLES = {
     "rss": "Residual SS",
@@ -19,6 +20,8 @@ _TITLES = {
     "n_unpredicted": "Unpredicted",
     "rmse": "RMSE",
     "mae": "MAE",
+    "crps": "CRPS",
+    "auc": "AUC",
     "r_squared": "R²",
     "df": "df",
     "df_resid": "Residual df",

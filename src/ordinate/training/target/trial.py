@@ -21,9 +21,10 @@ from ordinate.model.models import Models
 from ordinate.model.record import HeldOut
 from ordinate.notes import Note
 from ordinate.prediction.predictor import Predictor
-from ordinate.prediction.scoring import ErrorSums, score_batch
+from ordinate.prediction.score_sums import ErrorSums
+from ordinate.prediction.scoring import score_batch
 from ordinate.scan.lottery import Stream, Top, row_uniforms
-from ordinate.scan.partitions import Share, Shuffled, dealt_repeats
+from ordinate.scan.partitions import Share, Shuffled, rows_in
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.tables.sources.reader import folded
@@ -198,10 +199,7 @@ def _trial_fits(
 
     def thinned(part: int, size: float) -> Sample:
         """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
-        rows = context.sample.among(parts, [part])
-        if recipes[0].design.frequency:
-            seed = Stream.TARGET_REPEATS.seeded(spec.seed)
-            rows = replace(context.sample, own_repeats=partial(dealt_repeats, parts, seed, part))
+        rows = rows_in(context.sample, recipes[0].design, parts, [part])
         if size <= TRIAL_ROWS or spec.by:
             return rows
         return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), duplicates), [0])
