@@ -64,7 +64,7 @@ def _exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) 
 def _unmeasured(scores: Scores, exact: ExactRows) -> Unmeasured | None:
     """From √w·z of each row that, with its copies, alone fixes a direction."""
     # A reweighted fit takes its levels' means under other weights than its factor, so it needs some slack.
-    bar = LEVERAGE_ONE if scores.likelihood.is_least_squares else 0.9
+    bar = LEVERAGE_ONE if scores.likelihood.has_leverages else 0.9
     lone = [
         np.frombuffer(key)[: scores.triangle.rank] * own**0.5
         for key, (own, leverage) in exact.items()

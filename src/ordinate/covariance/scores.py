@@ -52,7 +52,7 @@ class Scores:
             df_resid=fit.df_resid,
             random_effects=fit.pooled,
             prior_roots=[each for each in fit.solution.prior_roots if not fit.layout.pooled[each[0][0]]],
-            takes_cr2=fit.offers.tests and fit.likelihood.has_gaussian_noise,
+            takes_cr2=fit.offers.tests and fit.likelihood.has_leverages,
         )
 
     @property

@@ -46,6 +46,8 @@ class Design:
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
+    # A response that is text, and its two levels, of which the second counts as one.
+    events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 
     @cached_property

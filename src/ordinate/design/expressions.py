@@ -172,6 +172,8 @@ class Evaluator:
     def value(self, node: Node) -> Value:
         """A constant has no dimension, where `column` would repeat it."""
         if isinstance(node, Name):
+            if node.name in self.design.events:
+                return self._events(node.name)
             values, fill = self.batch.numbers(node.name), (self.design.fills or {}).get(node.name)
             if fill is None or self.batch.is_finite(node.name):
                 return values
@@ -193,6 +195,18 @@ class Evaluator:
         for sign, operand in node.rest:
             value = _applied(sign, value, self.value(operand))
         return value
+
+    def _events(self, column: str) -> Floats:
+        levels, known = self.levels(column), self.design.events[column]
+        values = {MISSING: np.nan, known[0]: 0.0, known[1]: 1.0}
+        found = np.array([values.get(label, -1.0) for label in levels.labels])[levels.codes]
+        if (is_other := found < 0).any():
+            row = int(is_other.argmax())
+            raise DataError(
+                f"{self.batch.place(row)}: {quoted(column)} is {quoted(levels.labels[levels.codes[row]])}, but "
+                f"the model knows only {quoted(known[0])} and {quoted(known[1])}. Mend or remove such rows."
+            )
+        return np.asarray(found)
 
     def _compared(self, left: Node, sign: str, right: Node) -> Value:
         a, b = rounded(self.value(left)), rounded(self.value(right))

@@ -103,6 +103,16 @@ class SampleRows:
         halves = [column for key, column in zip(rows.keys, rows.dense) if key == response_key(0)]
         return Pair(*halves) if len(halves) == 2 else Pair.of(halves[0])
 
+    def observed(self, index: int) -> Floats:
+        """One response as it was given."""
+        if isinstance(self.batch, ArrayBatch) or not self.design.formula.offsets:
+            return self.response(index).hi
+        return Evaluator(self.design, self.batch).numbers(self.design.formula.responses[0].node)
+
+    def losses(self, errors: Floats, part: slice) -> Floats:
+        """The cost, for a weight of one, of missing these rows' responses by each column of errors."""
+        return np.asarray(np.square(errors))
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -112,7 +122,7 @@ class Sample:
     required: tuple[str, ...] = ()  # columns outside the formula that must have a value
     parts: tuple[tuple[Partition, tuple[int, ...]], ...] = ()  # a row must be in one of each rule's parts
     is_complete: bool = False  # an earlier pass found no gap in these rows
-    reweigh: Callable[[SampleRows], Floats] | None = None  # a factor on each row's weight
+    working: Callable[[SampleRows], SampleRows] | None = None  # gives the rows of a reweighted fit
     duplicates: Duplicates | None = None  # the copies that were found among these rows
     most_copies: float | None = None  # a row with more weighs only as much as this many
     share: float = 1.0  # of an observation, that each row counts for
@@ -172,9 +182,7 @@ class Sample:
         if shares is not None:
             weights = shares if weights is None else weights * shares
         rows = SampleRows(design, batch, weights, dropped, repeats, shares, self.duplicates)
-        if rows and self.reweigh:
-            return replace(rows, weights=rows.weights_or_ones() * self.reweigh(rows))
-        return rows
+        return self.working(rows) if rows and self.working else rows
 
     def _shares(self, batch: AnyBatch) -> Floats | None:
         if self.duplicates and self.most_copies:

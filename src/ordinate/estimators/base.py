@@ -13,6 +13,7 @@ from ordinate.design.design import Design
 from ordinate.design.duplicates import Duplicates
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
+from ordinate.errors import DataError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels, unsolved_levels
 from ordinate.fitted.likelihoods.base import Likelihood
@@ -43,6 +44,7 @@ class Task:
     seed: int
     n_rows: int
     log_weights: float  # Σ log w
+    mean: float  # of the response, without precision weights
     moments: Moments | None  # None if the design is too wide for them
     columns: ColumnMoments | None  # each column by itself, in that case
     folds: Sequence[Moments]
@@ -50,6 +52,9 @@ class Task:
     scanner: Scanner | None
     start: Floats | None  # an earlier θ, for a solver that can carry on from it
     deviations: Floats | None = None  # that standardise a penalty, if they are not those of the moments
+    dispersion: float | None = None  # σ², where the likelihood fixes it
+    measure: str = "RMSE"  # what the notes call the error that a penalty is tuned by
+    is_step: bool = False  # whether θ is only a step on the way, whose errors nobody will read
 
     def with_moments(self, moments: Moments) -> Task:
         """For the same rows under other weights."""
@@ -76,6 +81,13 @@ class Estimate:
     solution: Solution
     likelihood: Likelihood
     levels: Levels
+    moments: Moments | None = None  # the working ones, where they are to be kept in place of the task's
+
+
+class Unfittable(DataError):
+    """These rows settle no fit. Other groups of rows may still be fitted."""
+
+    reason: ClassVar[str]  # why a group has no model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +151,10 @@ class Estimator:
     def as_tuned(self, solution: Solution) -> Estimator:
         """The same, with the strengths that a fit ended with."""
         return self
+
+    def as_chosen(self, solution: Solution) -> Estimator:
+        """The same, with the very penalty that a fit ended with, so that it chooses nothing."""
+        return self.as_tuned(solution)
 
     @property
     def steps(self) -> tuple[Estimator, ...]:

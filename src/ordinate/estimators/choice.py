@@ -16,7 +16,9 @@ from ordinate.estimators.penalised.lasso import LassoRegression
 from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.priors.ridge import RidgeWithDoubt
 from ordinate.estimators.quantile.estimator import QuantileRegression
-from ordinate.estimators.reweighted.estimator import Reweighted
+from ordinate.estimators.reweighted.family import FamilyRegression
+from ordinate.estimators.reweighted.resistant import ResistantRegression
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
@@ -51,10 +53,9 @@ def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
         return squares
     if isinstance(likelihood, QuantileLikelihood):
         return QuantileRegression(likelihood=likelihood)
-    assert isinstance(likelihood, ResistantLikelihood), f"no estimator serves {likelihood.kind}"
-    return Reweighted(
-        likelihood=likelihood, squares=squares, penalty=squares.penalty, smooths_only=squares.smooths_only
-    )
+    shared = {"penalty": squares.penalty, "bounds": squares.bounds, "smooths_only": squares.smooths_only}
+    reweighted: Callable[..., Estimator] = FamilyRegression if isinstance(likelihood, Family) else ResistantRegression
+    return reweighted(likelihood=likelihood, squares=squares, **shared)
 
 
 def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:

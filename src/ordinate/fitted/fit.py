@@ -66,7 +66,7 @@ class Fit:
     noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
-    kept_drivers: Drivers | None = None  # in place of the moments that they come from
+    kept_drivers: Drivers | None = None  # where there are no moments, or only working ones
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
     smooth_p_values: Floats | None = None  # of each term; NaN where it is no smooth, or has no test
 
@@ -88,7 +88,8 @@ class Fit:
 
     @cached_property
     def linear(self) -> LinearPredictor:
-        return LinearPredictor(self.layout, self.solution.estimates, self.levels, self.response)
+        estimates, working = self.solution.estimates, self.likelihood.working
+        return LinearPredictor(self.layout, estimates, self.levels, self.response, working)
 
     @cached_property
     def covered(self) -> Mapping[str, tuple[float, float]]:
@@ -137,6 +138,8 @@ class Fit:
         """The degrees of freedom of t in tests and intervals. Below one, its quantiles mean nothing."""
         if self.robust:
             return self.robust.df
+        if self.likelihood.has_known_variance:
+            return np.inf
         return self.solution.noise[1] if self.solution.noise else max(self.df_resid, float(self.df_resid > 0))
 
     @cached_property
@@ -166,7 +169,7 @@ class Fit:
             return self.robust.label
         if self.solution.unit_errors is None:
             return None
-        is_posterior = self.offers.shrinks and not self.offers.free_tests and self.likelihood.is_least_squares
+        is_posterior = self.offers.shrinks and not self.offers.free_tests and self.likelihood.has_leverages
         return "posterior" if is_posterior else self.likelihood.own_errors
 
     @property
@@ -251,7 +254,7 @@ class Fit:
     @property
     def has_leverages(self) -> bool:
         has_factor = self.solution.triangle is not None
-        return has_factor and self.likelihood.is_least_squares and self.levels.has_leverages
+        return has_factor and self.likelihood.has_leverages and self.levels.has_leverages
 
     @property
     def is_projection(self) -> bool:
@@ -266,7 +269,7 @@ class Fit:
     @cached_property
     def drivers(self) -> Drivers | None:
         """None only for a file of format 1 that has no moments."""
-        if self.moments is None:
+        if self.moments is None or self.kept_drivers:
             return self.kept_drivers
         theta = self.solution.estimates
         return Drivers.of_moments(self.layout, theta, self.moments, self.response, self.levels)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,10 +39,16 @@ class LinearPredictor:
     estimates: Pair
     levels: Levels
     response: int  # among those of the moments
+    # From rows, the response and the fitted values to working rows; see `Likelihood.working`.
+    linearised: Callable[[SampleRows, int, Floats], SampleRows] | None = None
 
     def residuals(self, sample: Sample, batch: AnyBatch) -> Residuals | None:
         rows = sample.rows(self.layout.design, batch)
         return self.residuals_of(rows) if rows else None
+
+    def working(self, rows: SampleRows) -> SampleRows:
+        """For `Sample.working`."""
+        return self.residuals_of(rows).used
 
     def residuals_of(self, rows: SampleRows) -> Residuals:
         applied = Applied(self, rows.encoded)
@@ -52,6 +58,7 @@ class LinearPredictor:
                 raise DataError(f"{place}: this level was not in the fit. Give the training data.")
         linear, offset = applied.values(), rows.encoded.offset
         fitted = linear if offset is None else linear + offset
+        rows = self.linearised(rows, self.response, fitted.hi) if self.linearised else rows
         response = rows.response(self.response)
         # The first difference is exact where it cancels.
         residuals = (response.hi - linear.hi) + (response.lo - linear.lo)
@@ -108,7 +115,7 @@ class Applied:
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """The training rows of one batch, met again."""
+    """The training rows of one batch, met again. Under a link, the weights and residuals are working ones."""
 
     used: SampleRows
     applied: Applied
@@ -135,5 +142,5 @@ class Residuals:
     @cached_property
     def sizes(self) -> Floats:
         """√w·|r|, which has the same spread in every row."""
-        sizes, design = np.abs(self.residuals), self.applied.linear.layout.design
-        return sizes if design.weights is None else sizes * np.sqrt(self.precisions)
+        sizes = np.abs(self.residuals)
+        return sizes if self.used.weights is None else sizes * np.sqrt(self.precisions)

@@ -47,6 +47,14 @@ class LogLink(Link):
         return float(self.base**value)
 
 
+@dataclass(frozen=True)
+class LogitLink(LogLink):
+    """Terms multiply the odds of an event."""
+
+    def inverse(self, value: float) -> float:
+        return (1 + math.tanh(value / 2)) / 2
+
+
 def link_of(design: Design) -> Link:
     """That of the formula's left side, which may be the logarithm of a column."""
     response = design.formula.responses[0]

@@ -67,6 +67,7 @@ def coefficient_columns(
 
 
 def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
-    from scipy.special import fdtrc
+    """With no end to the second degrees of freedom, F times the first is χ²."""
+    from scipy.special import chdtrc, fdtrc
 
-    return fdtrc(df1, df2, statistic)
+    return np.where(np.isinf(df2), chdtrc(df1, np.multiply(df1, statistic)), fdtrc(df1, df2, statistic))[()]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ordinate.kernels.labels import Labels
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Pair
 
 Key = tuple[Any, ...]
 """Names a column of a design: (term, column of the term's numeric part, level, level, …)."""
@@ -101,6 +102,15 @@ class Rows:
             sparse=self.sparse and self.sparse.take(chosen),
             weights=None if self.weights is None else self.weights[rows],
         )
+
+    def with_response(self, key: Key, values: Pair) -> Rows:
+        """With this one in place of all the responses, which are the last of the dense pieces."""
+        first = next(j for j, own in enumerate(self.keys) if own[0] == RESPONSE_TERM)
+        ends = accumulate(piece.shape[1] if piece.ndim > 1 else 1 for piece in self.dense)
+        pieces = (piece for piece, end in zip(self.dense, ends) if end <= first)
+        halves = (values.hi, values.lo) if values.lo.any() else (values.hi,)
+        keys = (*self.keys[:first], *[key] * len(halves), *self.keys[self.n_dense :])
+        return replace(self, keys=keys, dense=(*pieces, *halves))
 
     def dense_matrix(self) -> Floats:
         return np.column_stack([np.empty((self.count, 0)), *self.dense])

@@ -1,12 +1,13 @@
 """What every solver returns. All numbers are in the user's units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ordinate.design.priors import Prior
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.solvers.factor import CholeskyFactor
 
@@ -108,6 +109,14 @@ class Shrinkage:
     estimated_spreads: tuple[Spread, ...] = ()  # a file of format 2 has none, and takes them as known
 
 
+class ChosenPriors(NamedTuple):
+    """What it takes to solve other moments of the same columns under the same priors."""
+
+    priors: Sequence[Prior]
+    variances: Floats
+    have_converged: bool
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Solution:
     method: Method
@@ -137,6 +146,7 @@ class Solution:
     doubt: Floats | None = None
     # Each prior's columns and the root of its precision. Only robust errors need them, so they are not saved.
     prior_roots: tuple[tuple[Ints, Floats], ...] = ()
+    chosen: ChosenPriors | None = None  # for the steps of a reweighted fit, and not saved either
 
     def with_doubt(self, unit_errors: Floats) -> Floats:
         """From errors that take the priors' strengths as known."""

@@ -112,6 +112,9 @@ class Binding:
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
+        if self._request.likelihood.takes_labels:
+            responses = (factor.node for formula in self.formulas for factor in formula.responses)
+            self.needs |= {node.name: "any" for node in responses if isinstance(node, Name)}
         if where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = where.needs() | self.needs
         self.needs |= dict.fromkeys(self._calendar_columns(), "date")

@@ -11,7 +11,7 @@ from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Dropped
 from ordinate.design.text_checks import check_levels
 from ordinate.errors import DataError, LimitError
-from ordinate.estimators.instruments.estimator import Unidentified
+from ordinate.estimators.base import Unfittable
 from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
@@ -66,21 +66,21 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
             f"These options need a further pass for each group, "
             f"and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
         )
-    found = yield from together([_if_identified(builder.plan(label)) for label in labels])
+    found = yield from together([_if_fittable(builder.plan(label)) for label in labels])
     models = {label: model for label, model in zip(labels, found) if isinstance(model, Model)}
-    if not models:
-        raise next(error for error in found if isinstance(error, Unidentified))
-    if lacking := [label for label in labels if label not in models]:
-        names = listed(map(quoted, lacking), 8)
-        notes += (f"There is no model for {names}: the instruments settle nothing there.",)
+    if failures := {label: error for label, error in zip(labels, found) if isinstance(error, Unfittable)}:
+        first = next(iter(failures.values()))
+        if not models:
+            raise first
+        notes += (f"There is no model for {listed(map(quoted, failures), 8)}: {first.reason}.",)
     deficient = [label for label, model in models.items() if _is_deficient(model)]
     return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
 
 
-def _if_identified(plan: Plan[Model]) -> Plan[Model | Unidentified]:
+def _if_fittable(plan: Plan[Model]) -> Plan[Model | Unfittable]:
     try:
         return (yield from plan)
-    except Unidentified as error:
+    except Unfittable as error:
         return error
 
 
@@ -127,6 +127,8 @@ class _Builder:
             if spec.estimator.folds(spec.seed, None):
                 return (yield from fit_prepared(gathered.design, spec, context))[0]
             return (yield from fit_gathered(gathered, spec, context))[0]
+        except Unfittable:
+            raise
         except DataError as error:
             request = Request(bounds=spec.estimator.bounds, likelihood=spec.estimator.likelihood)
             simpler = Spec.of(request, gathered.design)

@@ -25,6 +25,7 @@ from ordinate.training.auto.interaction_search import LEAST_ROWS, with_interacti
 from ordinate.training.auto.survey import Survey
 from ordinate.training.auto.terms import with_auto_terms
 from ordinate.training.auto.widths import Widths, with_largest_pooled, within_limit
+from ordinate.training.request.events import text_responses, with_events
 from ordinate.training.request.spec import Spec
 
 
@@ -45,7 +46,7 @@ class Recipe:
 
 def learns(design: Design, spec: Spec) -> bool:
     has_state = bool(design.learned_calls or (design.noise and design.noise.learned_calls))
-    return spec.impute or spec.auto or has_state or _must_choose_pooled(design)
+    return spec.impute or spec.auto or has_state or bool(text_responses(design)) or _must_choose_pooled(design)
 
 
 def _must_choose_pooled(design: Design) -> bool:
@@ -54,6 +55,7 @@ def _must_choose_pooled(design: Design) -> bool:
 
 def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sample] = ()) -> Plan[Recipe]:
     """The `parts` that will be fitted too are surveyed in the same pass, which saves them one."""
+    design = yield from with_events(design, sample)
     if not (spec.impute or spec.auto or _must_choose_pooled(design)):
         return Recipe(design, sample)
     design = replace(design, fills={} if spec.impute else None)
@@ -110,7 +112,7 @@ def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]
 
 def _uses_hats(spec: Spec) -> bool:
     """Whether `--auto` may use hats, calendar terms and interactions, which need a prior for each term."""
-    return spec.auto and isinstance(spec.estimator, PriorForEachTerm)
+    return spec.auto and any(isinstance(step, PriorForEachTerm) for step in spec.estimator.steps)
 
 
 def _learned(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.layout import Layout, levels_in
 from ordinate.errors import DataError
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimator, Task, Unfittable
 from ordinate.estimators.instruments.diagnostics import Instruments
 from ordinate.estimators.instruments.stages import Stages
 from ordinate.fitted.fit import Fit
@@ -22,8 +22,10 @@ from ordinate.solvers.solution import Solution
 from ordinate.text import counted, listed
 
 
-class Unidentified(DataError):
+class Unidentified(Unfittable):
     """The instruments do not settle every coefficient."""
+
+    reason = "the instruments settle nothing there"
 
 
 @dataclass(frozen=True, kw_only=True)

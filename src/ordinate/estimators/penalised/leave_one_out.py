@@ -75,9 +75,9 @@ class LeaveOneOut:
         """One batch's weighted sum of squares for each strength, and the weight that was counted."""
         if not (used := sample.rows(self.layout.design, batch)):
             return None
-        squares, counted = np.zeros(len(self.strengths)), 0.0
+        squares, counted, start = np.zeros(len(self.strengths)), 0.0, 0
         for deleted, weights in self.residuals(used, response):
-            squares += weights @ np.square(deleted, out=deleted)
+            squares += weights @ used.losses(deleted, slice(start, start := start + len(weights)))
             counted += float(weights.sum())
         return squares, counted
 

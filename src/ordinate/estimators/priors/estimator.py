@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
-from ordinate.design.priors import priors_of
+from ordinate.design.priors import Prior, priors_of
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import MomentData
@@ -26,7 +26,7 @@ from ordinate.notes import Note
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
-from ordinate.solvers.solution import Solution, Trace
+from ordinate.solvers.solution import ChosenPriors, Solution, Trace
 from ordinate.text import number
 
 _ROUNDS = 6
@@ -47,6 +47,8 @@ class PriorForEachTerm(Estimator):
     factor: float | None = None
     shrinks_trends: bool = False  # as its design does, which leaves no term a test
     guides_descent: bool = False  # which, like bounds, cannot take a prior that ties columns together
+
+    chosen: ChosenPriors | None = None
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
 
@@ -71,21 +73,17 @@ class PriorForEachTerm(Estimator):
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, factor=solution.ridge or 1.0)
 
+    def as_chosen(self, solution: Solution) -> Estimator:
+        return replace(self, factor=solution.ridge or 1.0, chosen=solution.chosen)
+
     def notes(self, fit: Fit) -> list[str]:
         if self._is_mixed:
             return _mixed_notes(fit)
         return [] if self.offers.free_tests else [*error_notes(fit), *bound_notes(fit, self.bounds)]
 
     def solve(self, task: Task) -> Plan[Solution]:
-        assert task.moments is not None
-        ties = self.offers.free_tests and not (self.bounds or self.guides_descent)
-        evidence, converged = evidence_of(task.moments, task.layout, task.response, ties_lines=ties), True
-        if self.smooths_only:
-            variances, converged = evidence.settled()
-            if self._is_mixed:
-                variances = evidence.without_undetermined(variances)
-        else:
-            variances = evidence.pulled(evidence.start(), _ROUNDS)
+        evidence, chosen = self._choice(task)
+        _, variances, converged = chosen
         *by_term, of_levels = evidence.by_term(variances)
         fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
         factor, path, loo_rmse, notes = self.factor or 1.0, None, None, []
@@ -99,7 +97,7 @@ class PriorForEachTerm(Estimator):
             # A few rows of many would only mislead, and tests need the strengths of REML.
             best = errors.argmin() if share == 1 and (self.shrinks_trends or not self.smooths_only) else -1
             factor, loo_rmse = float(_FACTORS[best]), float(errors[best])
-            notes.append(_choice_note(factor, loo_rmse, share))
+            notes.append(_choice_note(factor, f"{task.measure} is {number(loo_rmse)}", share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
         if self._is_mixed and evidence.is_capped(variances):
@@ -117,10 +115,26 @@ class PriorForEachTerm(Estimator):
             notes.append("Those strengths and that error are of the fit without bounds.")
         else:
             solution = replace(solution, converged=converged)
-            if solution.noise and not self.shrinks_trends:
+            if solution.noise and not (self.shrinks_trends or task.is_step):
                 solution = replace(solution, doubt=doubt(evidence, variances, factor, task.layout))
                 solution = self._with_inference(task, solution, fit)
+        solution = replace(solution, chosen=chosen if task.is_step else None)
         return replace(solution, path=path, ridge=factor, loo_rmse=loo_rmse, notes=(*notes, *solution.notes))
+
+    def _choice(self, task: Task) -> tuple[Evidence, ChosenPriors]:
+        assert task.moments is not None
+        equations = _equations(task.moments, task.layout, task.response)
+        if self.chosen:
+            return Evidence.of(equations, self.chosen.priors, task.dispersion), self.chosen
+        priors = _priors(equations, task.layout)
+        if self.offers.free_tests and not (self.bounds or self.guides_descent):
+            priors = with_tied_lines(priors, equations, task.layout)
+        evidence = Evidence.of(equations, priors, task.dispersion)
+        if not self.smooths_only:
+            return evidence, ChosenPriors(priors, evidence.pulled(evidence.start(), _ROUNDS), True)
+        variances, converged = evidence.settled()
+        variances = evidence.without_undetermined(variances) if self._is_mixed else variances
+        return evidence, ChosenPriors(priors, variances, converged)
 
     def _with_inference(self, task: Task, solution: Solution, fit: Shrunk) -> Solution:
         """With the doubt about the strengths in its errors, and what the tests beside smooths need."""
@@ -138,13 +152,17 @@ class PriorForEachTerm(Estimator):
         return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 
-def evidence_of(moments: Moments, layout: Layout, response: int, *, ties_lines: bool = False) -> Evidence:
-    pools = bool(layout.design.formula.pooled)
-    equations = Equations.of(moments, layout.keys, response, layout.penalised, pools)
-    priors = priors_of(layout, equations.problem.means(), equations.problem.deviations())
-    if ties_lines:
-        priors = with_tied_lines(priors, equations, layout)
-    return Evidence.of(equations, priors)
+def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
+    equations = _equations(moments, layout, response)
+    return Evidence.of(equations, _priors(equations, layout))
+
+
+def _equations(moments: Moments, layout: Layout, response: int) -> Equations:
+    return Equations.of(moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled))
+
+
+def _priors(equations: Equations, layout: Layout) -> list[Prior]:
+    return priors_of(layout, equations.problem.means(), equations.problem.deviations())
 
 
 def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
@@ -178,9 +196,9 @@ def _mixed_notes(fit: Fit) -> list[str]:
     return notes
 
 
-def _choice_note(factor: float, error: float, share: float) -> str:
+def _choice_note(factor: float, error: str, share: float) -> str:
     note = "The evidence chose the strength of each term's prior."
     if factor != 1:
         note += f" All were then multiplied by {number(factor, 3)}, which predicts left-out rows better."
     rows = "" if share == 1 else f", on a seeded {number(100 * share, 2)}% of the rows"
-    return f"{note} The leave-one-out RMSE is {number(error)}{rows}."
+    return f"{note} The leave-one-out {error}{rows}."

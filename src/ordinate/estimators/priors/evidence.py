@@ -60,9 +60,10 @@ class Evidence:
     products: Floats
     level_sums: Floats | None
     shapes: Floats  # parts × coordinates
+    dispersion: float | None = None  # σ², if it is known
 
     @classmethod
-    def of(cls, equations: Equations, priors: Sequence[Prior]) -> Self:
+    def of(cls, equations: Equations, priors: Sequence[Prior], dispersion: float | None = None) -> Self:
         from scipy.linalg import block_diag
 
         def rotated(matrix: Floats) -> Floats:
@@ -76,7 +77,7 @@ class Evidence:
         sums = None if equations.level_sums is None else rotated(equations.level_sums)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
         products = np.ascontiguousarray(rotated(rotated(equations.products).T))
-        return cls(equations, priors, products, sums, shapes)
+        return cls(equations, priors, products, sums, shapes, dispersion)
 
     @property
     def rank(self) -> int:
@@ -209,7 +210,7 @@ class Evidence:
         half = inverse @ matrix[-1, :-1]
         solved = half @ inverse
         noise = max(matrix[-1, -1] - half @ half, 1e-15 * self.products[-1, -1], 1e-300)
-        noise /= max(self.equations.spare_rows, 1)
+        noise = self.dispersion or noise / max(self.equations.spare_rows, 1)
         shares = variances[:parts, None] * self.shapes[:, active] / spreads[active]
         determined = shares @ (1 - np.einsum("ij,ij->j", inverse, inverse)[rank:])
         sizes = shares @ solved[rank:] ** 2

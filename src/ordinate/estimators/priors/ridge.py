@@ -28,12 +28,12 @@ class RidgeWithDoubt(RidgeRegression):
         solution = yield from super().solve(task)
         layout, design, errors = task.layout, task.layout.design, solution.unit_errors
         stands_in = (design.is_auto or self.smooths_only) and not design.shrinks_trends
-        if not (stands_in and task.moments and solution.ridge) or errors is None:
+        if not (stands_in and task.moments and solution.ridge) or errors is None or task.is_step:
             return solution
         scales = penalty_scales(layout, MomentData.of(task).deviations(), self.penalty.standardize)
         equations = Equations.of(task.moments, layout.keys, task.response, scales > 0, pools=False)
         priors = [_prior(layout, term, scales) for term in np.unique(layout.terms[scales > 0]).tolist()]
-        evidence = Evidence.of(equations, priors)
+        evidence = Evidence.of(equations, priors, task.dispersion)
         found = doubt(evidence, np.full(len(evidence.shapes), 1 / solution.ridge), 1.0, layout)
         roots = tuple((prior.columns, solution.ridge**0.5 * scales[prior.columns]) for prior in priors)
         solution = replace(solution, doubt=found, prior_roots=roots)

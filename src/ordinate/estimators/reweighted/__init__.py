@@ -1,1 +1,1 @@
-"""Reweighted least squares, for Huber's loss and any like it."""
+"""Reweighted least squares: one loop, for the families, and for Huber's loss and any like it."""

@@ -13,6 +13,7 @@ from ordinate.design.sample import Sample, SampleRows
 from ordinate.fitted.leverage import leverages
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor, Residuals
+from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.moments.gather import moments_of
@@ -53,8 +54,8 @@ class Iterate:
         levels = replace(self.linear.levels, effects=vector.hi[size:-1])
         return replace(self, linear=replace(self.linear, estimates=vector[:size], levels=levels))
 
-    def weights(self, rows: SampleRows) -> Floats:
-        return self.likelihood.weights(self.linear.residuals_of(rows))
+    def working(self, rows: SampleRows) -> SampleRows:
+        return WorkingRows.of(rows, self.linear.response, self.likelihood.weights(self.linear.residuals_of(rows)))
 
     def median(self, sizes: Quantiles) -> float:
         """Of the rows that can show noise. The lone rows are the smallest."""
@@ -126,13 +127,7 @@ class Census:
 
 
 def _moments(rows: Residuals, factors: Floats) -> Moments:
-    encoded = rows.applied.encoded
-    weights = factors if encoded.rows.weights is None else rows.weights * factors
-    moments = moments_of(replace(encoded.rows, weights=weights), None, encoded.groupings, with_logs=False)[0]
-    if isinstance(rows.batch, Batch):  # a table brings only the fit's own response, as its first
-        own = response_key(rows.applied.linear.response)
-        moments = replace(moments, keys=tuple(own if key == response_key(0) else key for key in moments.keys))
-    return replace(moments, counts=np.array([rows.copies.sum()]))
+    return WorkingRows.of(rows.used, rows.applied.linear.response, factors).moments()
 
 
 def _around(sizes: Floats, copies: Floats | None, centre: float, window: float) -> Quantiles:

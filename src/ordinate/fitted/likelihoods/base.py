@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ordinate.design.design import Design
+from ordinate.design.sample import SampleRows
 from ordinate.fitted.linear import Residuals
 from ordinate.fitted.links import Link, link_of
 from ordinate.fitted.statistics import Statistics
@@ -20,19 +21,46 @@ class Likelihood:
 
     kind: ClassVar[str]  # its name in the model file, and that of any option object that asks for it
     typed_as: ClassVar[tuple[str, str]] = ("", "")  # the flag and the keyword, for a refusal
+    option: ClassVar[str] = ""  # the row of the table of refusals that it comes under
+    default_errors: ClassVar[str] = "classical"
     method: ClassVar[str] = ""  # what the fit is called, in place of its solver's name
     metric: ClassVar[str] = "rmse"  # the field of a score by which its fits are ranked
 
-    # Whether θ minimises squared error, so that there are leverages and sums of squares.
+    # Whether θ minimises squared error, so that there are sums of squares.
     is_least_squares: ClassVar[bool] = False
+    # Whether the fit has a hat matrix, which tells what leaving a row out would do.
+    has_leverages: ClassVar[bool] = False
     # Whether a new row has a Gaussian distribution, so that there are prediction intervals and an R².
     has_gaussian_noise: ClassVar[bool] = False
     # Whether θ follows from the moments of one pass, so that the rows are not needed to update it.
     has_sufficient_moments: ClassVar[bool] = False
     # Whether weighted least squares finds θ, in one step or many. Penalties and absorbed levels need that.
     is_solved_by_squares: ClassVar[bool] = True
-    # Whether pooled levels are draws that tests allow for, rather than merely shrunk coefficients.
-    has_random_effects: ClassVar[bool] = False
+    # Whether the response may be text with two levels.
+    takes_labels: ClassVar[bool] = False
+
+    @property
+    def has_random_effects(self) -> bool:
+        """Whether pooled levels are draws that tests allow for, rather than merely shrunk coefficients."""
+        return False
+
+    @property
+    def has_known_variance(self) -> bool:
+        """Whether its own errors take no σ from the rows, so that their tests are z rather than t."""
+        return False
+
+    @property
+    def separated_rows(self) -> float:
+        """How many rows were left out since only an infinite θ would fit them."""
+        return 0
+
+    def mean(self, linear: Floats) -> Floats:
+        """The inverse of the link: the response's mean at these values of the linear predictor."""
+        return linear
+
+    def working(self, rows: SampleRows, response: int, linear: Floats) -> SampleRows:
+        """The rows of the least-squares problem whose normal equations are its own, at these values."""
+        return rows
 
     def scores(self, rows: Residuals, sigma: float) -> Floats:
         """Each row's ψ, where θ solves Σw·ψ·x = 0. It has no unit: one in the residual's is divided by σ."""

@@ -14,7 +14,7 @@ from ordinate.text import number, p_value, share
 @dataclass(frozen=True, kw_only=True)
 class GaussianLikelihood(Likelihood):
     kind = "Gaussian"
-    is_least_squares = has_gaussian_noise = has_sufficient_moments = True
+    is_least_squares = has_leverages = has_gaussian_noise = has_sufficient_moments = True
 
     def scores(self, rows: Residuals, sigma: float) -> Floats:
         return rows.residuals / sigma
@@ -51,7 +51,10 @@ class MixedLikelihood(GaussianLikelihood):
     """A mixed model's restricted likelihood (REML), with the free terms and the levels integrated out."""
 
     kind = "Mixed"
-    has_random_effects = True
+
+    @property
+    def has_random_effects(self) -> bool:
+        return True
 
     def statistics(self, gaussian: Statistics) -> Statistics:
         if math.isnan(gaussian.log_evidence):

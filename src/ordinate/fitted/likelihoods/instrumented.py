@@ -18,7 +18,7 @@ class InstrumentedLikelihood(GaussianLikelihood):
     """It holds the tests of its own assumptions. One that cannot be made is None, or left out."""
 
     kind = "Instrumented"
-    is_least_squares = False
+    is_least_squares = has_leverages = False
 
     instruments: int = 0  # the useful columns
     first_stages: tuple[tuple[str, Test], ...] = ()  # for each endogenous column

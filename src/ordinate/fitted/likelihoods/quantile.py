@@ -15,6 +15,7 @@ from ordinate.text import number
 class QuantileLikelihood(Likelihood):
     kind = "Quantile"
     typed_as = "--quantile", "loss=Quantile()"
+    option = "loss"
     metric = "pinball_loss"
     is_solved_by_squares = False
 

@@ -14,13 +14,14 @@ from ordinate.text import number
 class ResistantLikelihood(Likelihood):
     """A convex loss ρ of a row's size √w·|r|, which is squared well within `limit` and absolute far beyond.
 
-    It gives `weights` and `curvatures`, and `estimators/reweighted/estimator` does the rest.
+    It gives `weights` and `curvatures`, and `estimators/reweighted/resistant` does the rest.
     """
 
     threshold: float  # in scales
     scale: float = 0.0  # the median size, over that of a standard normal
     iterations: int = 0
 
+    option = "loss"
     adjective: ClassVar[str]  # as in "Huber's loss"
 
     @property

@@ -91,7 +91,9 @@ def check_design(design: Design) -> None:
         plain = Name(design.target)
         require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
     for column, need in first_needs(design.formula, design.weights).items():
-        require(design.kinds[column] != "text" or need != "numeric", f"the type of {column!r}")
+        is_number = design.kinds[column] != "text" or column in design.events
+        require(is_number or need != "numeric", f"the type of {column!r}")
+    require(all(design.kinds[column] == "text" for column in design.events), "the response's levels")
     require(all(design.kinds[column] == "date" for column in design.packed_dates), "the packed dates")
     require(all(design.kinds[column] == "date" for column in design.own_clocks), "a clock")
     for column, padding in design.paddings.items():

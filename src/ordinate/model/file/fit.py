@@ -33,7 +33,7 @@ from ordinate.solvers.solution import Descent, Method, Solution, Triangle
 
 def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
     solution, triangle = fit.solution, fit.solution.triangle
-    drivers = fit.drivers if moments_index is None else None  # otherwise the moments give them again
+    drivers = fit.drivers if moments_index is None else fit.kept_drivers  # or the moments give them again
     relations = [(j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()]
     return stored_as(
         schema.Fit,

@@ -58,6 +58,7 @@ class Design(Struct):
     shrinks_trends: bool
     reads_as_format_2: bool
     target: str | None
+    events: dict[str, tuple[str, str]] = {}
 
 
 class Penalty(Struct):
@@ -111,7 +112,30 @@ class Quantile(Struct, tag_field="kind"):
     alpha: Size | None
 
 
-Likelihood = Gaussian | Mixed | Instrumented | Huber | Quantile
+class Family(Struct, tag_field="kind"):
+    deviance: Size
+    null_deviance: Size
+    log_lik: float | None
+    dispersion: Size | None
+    iterations: Count
+    separated: Size
+    is_mixed: bool
+    takes_dispersion_as_one: bool
+
+
+class Poisson(Family):
+    pass
+
+
+class Gamma(Family):
+    pass
+
+
+class Binomial(Family):
+    pass
+
+
+Likelihood = Gaussian | Mixed | Instrumented | Huber | Quantile | Poisson | Gamma | Binomial
 """Each has the name and the fields of a likelihood."""
 
 

@@ -16,6 +16,7 @@ from ordinate.text import counted, listed
 from ordinate.training.context import Context
 from ordinate.training.notes.absorbed_notes import absorbed_notes
 from ordinate.training.notes.coding_notes import coding_notes
+from ordinate.training.request.events import event_notes
 
 _MANY_DROPPED = 0.05
 _MOST_RELATIONS = 12
@@ -76,7 +77,7 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
 
 
 def fit_notes(fit: Fit) -> list[str]:
-    solution, notes = fit.solution, list(fit.solution.notes)
+    solution, notes = fit.solution, [*event_notes(fit.design), *fit.solution.notes]
     if solution.relations:
         found = [f"{name} = {relation}" for name, relation in relations(fit, most_terms=8).items()]
         verdict = "Aliased, so not estimated" if solution.aliased.any() else "Dependent"

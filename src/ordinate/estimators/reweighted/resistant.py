@@ -1,4 +1,4 @@
-"""Iteratively reweighted least squares, with Anderson's acceleration, for any resistant likelihood.
+"""Fits any resistant likelihood by reweighting, with Anderson's acceleration.
 
 The scale comes from the median absolute residual, as in MASS's `rlm`.
 """
@@ -14,6 +14,9 @@ from ordinate.design.design import Design
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.errors import unweighted_factor, with_sandwich
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Sample
+from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
 from ordinate.estimators.reweighted.passes import MEDIAN_OF_NORMAL, Census, Iterate
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
@@ -23,7 +26,7 @@ from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.notes import Note
 from ordinate.scan.lottery import Top
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Job, Plan
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.solution import Solution
 from ordinate.text import counted, listed, number
@@ -39,17 +42,41 @@ _ON_A_PLANE = "About half of the rows may lie on one plane. Fit the median inste
 _UNDER_A_PENALTY = "Use fewer smooth terms, or give --ridge a larger strength."
 
 
-@dataclass(frozen=True, eq=False)
-class _Progress:
-    iterate: Iterate
-    solution: Solution
-    reweighted: Task  # with the moments that the solution is of
-    passes: int = 0
-    has_settled: bool = False
+class _Accelerated:
+    """Each pass takes its scale from the one before, so that one pass serves a whole step."""
+
+    def __init__(self, task: Task, start: Iterate, goal: float) -> None:
+        self.found = self._here = start  # the latest solution, and the point ahead of it that is tried next
+        self._units, self._goal, self._anderson = _units(task), goal, Anderson()
+        self._recent, self._least, self._steps = (math.inf, math.inf), 0.0, 0
+
+    def job(self, sample: Sample) -> Job:
+        last = self._recent[1]
+        window = min(4 * last / self._here.scale + 1e-4, 1) if last < math.inf else _FIRST_WINDOW
+        return partial(self._here.reweighted, sample, window)
+
+    def accepts(self, sums: Quantiles) -> bool:
+        return True
+
+    def advance(self, found: LinearPredictor, sums: Quantiles) -> bool:
+        here, median = self._here, self._here.median(sums)
+        self.found = replace(here, linear=found).with_scale(median / MEDIAN_OF_NORMAL)
+        image = self.found.vector()
+        step, rounding = self._units((image - here.vector()).hi), _ROUNDING * _norm(self._units(image.hi)[:-1])
+        self._least, self._steps = self._least or _VANISHED * median, self._steps + 1
+        if median <= max(50 * rounding, self._least):
+            self.found = self.found.with_scale(0.0)
+            return True
+        # Steps must shrink, or a scale of zero could draw in a fit that plain steps lead away from it.
+        if _norm(step) > max(self._recent) or self._steps > _MOST_ACCELERATED:
+            self._anderson = Anderson()
+        self._recent, ahead = (self._recent[1], _norm(step)), self._anderson.ahead(image, step)
+        self._here = self.found.moved(ahead).with_scale(max(float(ahead.hi[-1]), self.found.scale / 1000))
+        return _norm(step) <= self._goal * here.scale + rounding
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reweighted(Estimator):
+class ResistantRegression(Estimator):
     likelihood: ResistantLikelihood
     squares: Estimator  # what is solved under each set of weights
 
@@ -75,7 +102,7 @@ class Reweighted(Estimator):
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         first = tuning = yield from self.squares.solve(task)
-        start = Iterate(_linear(task, first), self.likelihood).with_scale(
+        start = Iterate(linear_of(task, first), self.likelihood).with_scale(
             first.residual_norm / task.problem.n**0.5
         )
         if first.residual_norm:
@@ -83,18 +110,18 @@ class Reweighted(Estimator):
             start = replace(start, lone_rows=lone_rows)
             # A first scale of zero would stop at once, where least squares just happens to meet many rows.
             start = start.with_scale(max(start.median(sizes) / MEDIAN_OF_NORMAL, start.scale * 1e-9))
-        progress, squares = _Progress(start, first, task), self.squares
+        iterate, progress, squares = start, Reweighting(first, task), self.squares
         if self.tuned:  # wild rows misled that first choice, so it is made again without their pull
             squares = self.squares.as_tuned(tuning)
-            progress = yield from self._settled(task, squares, progress, _ROUGHLY_SETTLED)
-            if progress.iterate.scale:
-                sample = replace(task.sample, reweigh=progress.iterate.weights)
-                tuning = yield from self.squares.solve(replace(progress.reweighted, sample=sample))
+            iterate, progress = yield from _settled(task, squares, iterate, progress, _ROUGHLY_SETTLED)
+            if iterate.scale:
+                sample = replace(task.sample, working=iterate.working)
+                tuning = yield from self.squares.solve(replace(progress.task, sample=sample))
                 squares = self.squares.as_tuned(tuning)
         goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
         if first.shrinkage:  # each step searches for the priors' variances, and finds them no more finely
             goal = _SETTLED[1]
-        progress = yield from self._settled(task, squares, progress, goal)
+        iterate, progress = yield from _settled(task, squares, iterate, progress, goal)
         solution = replace(
             progress.solution,
             total_norm=first.total_norm,
@@ -106,42 +133,13 @@ class Reweighted(Estimator):
             notes=tuple(dict.fromkeys([*(tuning.notes if self.tuned else ()), *progress.solution.notes])),
             path=tuning.path,
         )
-        solution = yield from self._with_own_errors(task, progress, solution)
-        effects = progress.iterate.linear.levels.effects
+        solution = yield from self._with_own_errors(task, iterate, progress, solution)
+        effects = iterate.linear.levels.effects
         levels = replace(task.levels.solved(solution, task.response), effects=effects)
-        return Estimate(solution, replace(progress.iterate.likelihood, iterations=progress.passes), levels)
+        return Estimate(solution, replace(iterate.likelihood, iterations=progress.passes), levels)
 
-    def _settled(self, task: Task, squares: Estimator, start: _Progress, goal: float) -> Plan[_Progress]:
-        """Each pass takes its scale from the one before, so that one pass serves a whole step."""
-        here, units, anderson, recent = start.iterate, _units(task), Anderson(), (math.inf, math.inf)
-        progress, least = replace(start, has_settled=True), 0.0
-        for passes in range(start.passes + 1, _MOST_PASSES + 1):
-            if not here.scale:
-                return progress
-            window = min(4 * recent[1] / here.scale + 1e-4, 1) if recent[1] < math.inf else _FIRST_WINDOW
-            moments, sizes = yield partial(here.reweighted, task.sample, window)
-            reweighted = task.with_moments(moments)
-            solution = yield from squares.solve(reweighted)
-            median = here.median(sizes)
-            found = replace(here, linear=_linear(reweighted, solution)).with_scale(median / MEDIAN_OF_NORMAL)
-            image = found.vector()
-            step, rounding = units((image - here.vector()).hi), _ROUNDING * _norm(units(image.hi)[:-1])
-            least = least or _VANISHED * median
-            if median <= max(50 * rounding, least):
-                return _Progress(found.with_scale(0.0), solution, reweighted, passes, True)
-            has_settled = _norm(step) <= goal * here.scale + rounding
-            progress = _Progress(found, solution, reweighted, passes, has_settled)
-            if has_settled:
-                break
-            # Steps must shrink, or a scale of zero could draw in a fit that plain steps lead away from it.
-            if _norm(step) > max(recent) or passes > _MOST_ACCELERATED:
-                anderson = Anderson()
-            recent, ahead = (recent[1], _norm(step)), anderson.ahead(image, step)
-            here = found.moved(ahead).with_scale(max(float(ahead.hi[-1]), found.scale / 1000))
-        return progress
-
-    def _with_own_errors(self, task: Task, progress: _Progress, solution: Solution) -> Plan[Solution]:
-        iterate, notes, n = progress.iterate, solution.notes, task.problem.n
+    def _with_own_errors(self, task: Task, iterate: Iterate, progress: Reweighting, solution: Solution) -> Plan[Solution]:
+        notes, n = solution.notes, task.problem.n
         if not progress.has_settled:
             advice = _UNDER_A_PENALTY if task.layout.penalised.any() else _ON_A_PLANE
             failure = f"{self.likelihood.adjective} reweighting did not converge in {_MOST_PASSES} passes."
@@ -159,7 +157,7 @@ class Reweighted(Estimator):
         census, limit = Census(*sums.tolist()), iterate.likelihood.limit
         df = solution.df_model + task.levels.df
         assert solution.triangle is not None
-        triangle, errors = unweighted_factor(solution.triangle, progress.reweighted, task)
+        triangle, errors = unweighted_factor(solution.triangle, progress.task, task)
         sigma = limit * census.error_scale(n, df, iterate.lone_rows)
         return replace(
             solution,
@@ -181,9 +179,14 @@ class Reweighted(Estimator):
         return super().with_errors(fit, task, sandwich)
 
 
-def _linear(task: Task, solution: Solution) -> LinearPredictor:
-    levels = task.levels.at(solution.estimates, task.response)
-    return LinearPredictor(task.layout, solution.estimates, levels, task.response)
+def _settled(
+    task: Task, squares: Estimator, start: Iterate, last: Reweighting, goal: float
+) -> Plan[tuple[Iterate, Reweighting]]:
+    if not start.scale:
+        return start, replace(last, has_settled=True)
+    stepper = _Accelerated(task, start, goal)
+    last = yield from reweighting(task, squares, stepper, last, _MOST_PASSES)
+    return stepper.found, last
 
 
 def _units(task: Task) -> Callable[[Floats], Floats]:

@@ -1,0 +1,236 @@
+"""Fits a generalised linear model by reweighting.
+
+A penalty is chosen on the working rows and then held while θ settles, in turns. That is Gu's performance
+iteration, and with pooled levels it is Breslow and Clayton's penalised quasi-likelihood.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.sample import Sample, SampleRows
+from ordinate.estimators.base import Estimate, Estimator, Task
+from ordinate.estimators.reweighted.deviance import measured
+from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
+from ordinate.estimators.reweighted.newton import Newton, Point, towards
+from ordinate.estimators.reweighted.separation import NoFiniteFit, check_levels, level_tallies, separation_along
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.offers import Offers
+from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.working_rows import WorkingRows
+from ordinate.kernels.pair import Floats
+from ordinate.moments.moments import Moments
+from ordinate.notes import Note
+from ordinate.scan.plans import Plan
+from ordinate.solvers.solution import Solution
+from ordinate.text import as_typed, number, quoted
+
+_SETTLED, _ROUGHLY_SETTLED = 3e-4, 0.25  # the largest move of η in the last step
+_MOST_PASSES, _PATIENCE = 100, 20
+# How often a penalty may be chosen, and the Σw·Δη²/σ² for each degree of freedom that ends it sooner.
+_FOR_TESTS, _FOR_PREDICTION = (40, 1e-7), (4, 0.05)
+_FEW_FOR_A_LEVEL = 20
+_OVERDISPERSED = 1.5
+
+Working = Callable[[SampleRows], SampleRows]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyRegression(Estimator):
+    likelihood: Family
+    squares: Estimator  # what is solved under each set of weights
+
+    takes = frozenset({"robust errors", "bounds", "absorbed", "by", "pooled"})
+    goes_wide = "never"
+
+    @property
+    def steps(self) -> tuple[Estimator, ...]:
+        return (self, *self.squares.steps)
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return self.squares.tuned
+
+    @property
+    def offers(self) -> Offers:
+        return replace(self.squares.offers, path=None)
+
+    def weighs_evidence(self, design: Design) -> bool:
+        return self.squares.weighs_evidence(design)
+
+    def as_tuned(self, solution: Solution) -> Estimator:
+        return replace(self, squares=self.squares.as_tuned(solution))
+
+    def estimate(self, task: Task) -> Plan[Estimate]:
+        family = replace(self.likelihood, is_mixed=self.squares.likelihood.has_random_effects)
+        task = replace(task, dispersion=family.known_dispersion, measure="root mean deviance", is_step=True)
+        choice, point, progress = yield from self._fitted(task)
+        working = progress.task
+        if not family.is_canonical:  # the errors are those of the expected information
+            working = yield from self._working(task, _at(point), with_folds=False)
+        solution = yield from self.squares.as_chosen(choice).solve(replace(working, is_step=False))
+        levels = working.levels.solved(solution, task.response)
+        linear = replace(point.linear, estimates=solution.estimates, levels=levels)
+        family, pearson = yield from measured(family, linear, task, solution.df_model + levels.df)
+        notes = tuple(dict.fromkeys((*choice.notes, *solution.notes)))
+        if not progress.has_settled:
+            advice = "Centre and scale the columns, or use fewer terms."
+            notes += (Note("unconverged", f"The {family.method} did not converge. {advice}"),)
+        solution = replace(
+            solution,
+            residual_norm=pearson,
+            noise=_noise(family, solution, task.problem.n - solution.df_model - levels.df),
+            converged=progress.has_settled and solution.converged,
+            digits=None,
+            log_evidence=None,
+            notes=notes,
+        )
+        assert (moments := working.moments) is not None
+        typical = np.log(working.problem.weight / moments.counts)  # a few tiny weights would rule their logs
+        moments = replace(moments, log_weights=moments.counts * typical)
+        return Estimate(solution, replace(family, iterations=progress.passes), levels, moments)
+
+    def _fitted(self, task: Task) -> Plan[tuple[Solution, Point, Reweighting]]:
+        """The solution that last chose the penalty, and where θ settled under it."""
+        squares, has_tests = self.squares, self.offers.free_tests
+        working = yield from self._first(task)
+        choice = yield from squares.solve(working)
+        point, progress = Point(self.likelihood, linear_of(working, choice)), Reweighting(choice, working, 1)
+        most, little = _FOR_TESTS if has_tests else _FOR_PREDICTION
+        for _ in range(most - 1 if choice.shrinkage or self.tuned else 0):
+            squares = squares.as_tuned(choice) if has_tests else squares  # REML leaves no rows out
+            goal = _SETTLED if has_tests else _ROUGHLY_SETTLED
+            newton, progress = yield from self._settled(task, choice, point, progress, goal)
+            noise = task.dispersion or (choice.residual_norm**2 / task.problem.n)
+            if point.step and newton.movements[0].model <= little * noise * choice.df_model:
+                point = newton.point
+                break
+            working = yield from self._working(task, _at(newton.point), with_folds=True)
+            choice = yield from squares.solve(working)
+            point = towards(newton.point, linear_of(working, choice))
+        newton, progress = yield from self._settled(task, choice, point, progress, _SETTLED)
+        return choice, newton.point, progress
+
+    def _first(self, task: Task) -> Plan[Task]:
+        """The working rows at means halfway from each response to the overall mean."""
+        family, (low, high) = self.likelihood, self.likelihood.ends
+        centre = task.mean if low < task.mean < high else low + 0.5  # the pass will say what is wrong
+        start = partial(_halfway, family, task.response, centre)
+        moments, tallies = yield partial(_started, family, task.levels, _Pass.of(task, start))
+        if task.mean in family.ends:
+            response = quoted(task.layout.design.formula.responses[0].label)
+            raise NoFiniteFit(f"{response} is {task.mean:g} in every row used, so there is nothing to explain.")
+        if tallies is not None:
+            yield from check_levels(task, tallies)
+        return (yield from self._working(task, start, with_folds=True, moments=moments))
+
+    def _working(
+        self, task: Task, working: Working, *, with_folds: bool, moments: Moments | None = None
+    ) -> Plan[Task]:
+        """The task of the least-squares problem that these working rows pose."""
+        own, parts = _Pass.of(task, working), []
+        if with_folds and (folds := self.squares.folds(task.seed, task.sample.duplicates)):
+            each = [replace(own, sample=own.sample.among(folds, [k])) for k in range(len(folds.pattern))]
+            parts = [part for part in (yield partial(_each, each)) if part]
+        moments = moments or (yield own.moments)
+        return replace(task.with_moments(moments), sample=own.sample, folds=parts)
+
+    def _settled(
+        self, task: Task, choice: Solution, point: Point, last: Reweighting, goal: float
+    ) -> Plan[tuple[Newton, Reweighting]]:
+        newton = Newton(point, goal, _PATIENCE if self.offers.shrinks or self.bounds else 0)
+        squares, most = self.squares.as_chosen(choice), last.passes + _MOST_PASSES
+        last = yield from reweighting(task, squares, newton, last, most)
+        if newton.is_separated:
+            raise (yield from separation_along(task, newton.point))
+        if not (last.has_settled or (newton.movements and newton.movements[-1].largest < _ROUGHLY_SETTLED)):
+            raise NoFiniteFit(
+                f"The estimates were still growing after {_MOST_PASSES} passes, as when some terms all but give "
+                f"the answer away. Use fewer terms, or {as_typed('--ridge auto', 'penalty=Ridge()')}."
+            )
+        return newton, last
+
+    def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
+        if sandwich is None:
+            fit = with_classical_errors(fit)
+        return (yield from super().with_errors(fit, task, sandwich))
+
+    def notes(self, fit: Fit) -> list[str]:
+        assert isinstance(family := fit.likelihood, Family)
+        notes, is_binary = self.squares.notes(fit), family.known_dispersion is not None
+        if family.is_mixed:
+            caution = " With few rows to a level, that shrinks the spread and the coefficients somewhat."
+            notes.append(f"The fit is by penalised quasi-likelihood (PQL).{caution * is_binary}")
+        elif is_binary and fit.levels.are_free and fit.training.n < _FEW_FOR_A_LEVEL * fit.levels.rank:
+            each = fit.n / fit.levels.rank
+            notes.append(
+                f"With about {number(each, 2)} rows to an absorbed level, logistic coefficients come out too "
+                f"large, by very roughly {1 / max(each - 1, 1):.0%}. Least squares has no such bias."
+            )
+        if family.has_known_variance and _is_overdispersed(family, fit.df_resid):
+            notes.append(
+                f"The rows vary {number(family.dispersion, 3)} times as much as the family allows, so these "
+                f"errors are too small. Use {as_typed('--se HC1', 'se=' + repr('HC1'))}."
+            )
+        return notes
+
+
+def with_classical_errors(fit: Fit) -> Fit:
+    """Those of R's `glm`, which take the family's own variance. Where the evidence chose priors, it chose σ too."""
+    assert isinstance(family := fit.likelihood, Family)
+    if family.has_dispersion or (fit.solution.shrinkage and not family.known_dispersion):
+        return fit
+    solution = replace(fit.solution, noise=(1.0, max(fit.df_resid, 1.0)))
+    return replace(fit, solution=solution, likelihood=replace(family, takes_dispersion_as_one=True))
+
+
+def _noise(family: Family, solution: Solution, df: float) -> tuple[float, float] | None:
+    if family.known_dispersion:
+        return family.known_dispersion**0.5, max(df, 1.0)
+    return solution.noise
+
+
+def _is_overdispersed(family: Family, df: float) -> bool:
+    return (family.dispersion or 0) > max(_OVERDISPERSED, 1 + 4 * math.sqrt(2 / max(df, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    design: Design
+    sample: Sample  # of working rows
+
+    @staticmethod
+    def of(task: Task, working: Working) -> "_Pass":
+        return _Pass(task.layout.design, replace(task.sample, working=working))
+
+    def rows(self, batch: AnyBatch) -> WorkingRows | None:
+        rows = self.sample.rows(self.design, batch)
+        return rows if isinstance(rows, WorkingRows) else None
+
+    def moments(self, batch: AnyBatch) -> Moments | None:
+        return rows.moments() if (rows := self.rows(batch)) else None
+
+
+def _each(passes: list[_Pass], batch: AnyBatch) -> tuple[Moments | None, ...]:
+    return tuple(own.moments(batch) for own in passes)
+
+
+def _at(point: Point) -> Working:
+    return replace(point.linear, linearised=point.family.working).working
+
+
+def _halfway(family: Family, response: int, centre: float, rows: SampleRows) -> SampleRows:
+    return family.working(rows, response, family.linear((family.checked(rows, response) + centre) / 2))
+
+
+def _started(family: Family, levels: Levels, own: _Pass, batch: AnyBatch) -> tuple[Moments, Floats | None] | None:
+    if (rows := own.rows(batch)) is None:
+        return None
+    return rows.moments(), level_tallies(family, levels, rows, rows.index) if levels.are_free else None

@@ -1,0 +1,49 @@
+"""Iteratively reweighted least squares: gather the working moments, solve them, and move on."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ordinate.design.sample import Sample
+from ordinate.estimators.base import Estimator, Task
+from ordinate.fitted.linear import LinearPredictor
+from ordinate.scan.plans import Job, Plan
+from ordinate.solvers.solution import Solution
+
+
+class Stepper(Protocol):
+    """Where the reweighting stands, and how it moves. Each kind of likelihood has its own."""
+
+    def job(self, sample: Sample) -> Job:
+        """It gives the working moments where it stands, and sums of its own."""
+
+    def accepts(self, sums: Any) -> bool:
+        """Whether those moments are worth solving. If not, it has stepped back."""
+
+    def advance(self, found: LinearPredictor, sums: Any) -> bool:
+        """Move on, now that this is the solution of those moments. Returns whether it has settled."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighting:
+    solution: Solution
+    task: Task  # with the moments that the solution is of
+    passes: int = 0
+    has_settled: bool = False
+
+
+def reweighting(task: Task, squares: Estimator, stepper: Stepper, last: Reweighting, most: int) -> Plan[Reweighting]:
+    """Carry on from the `last` until it settles, or has had the `most` passes. `squares` solves each step."""
+    solution, working, passes, has_settled = last.solution, last.task, last.passes, False
+    while passes < most and not has_settled:
+        moments, sums = yield stepper.job(task.sample)
+        passes += 1
+        if stepper.accepts(sums):
+            working = task.with_moments(moments)
+            solution = yield from squares.solve(working)
+            has_settled = stepper.advance(linear_of(working, solution), sums)
+    return Reweighting(solution, working, passes, has_settled)
+
+
+def linear_of(task: Task, solution: Solution) -> LinearPredictor:
+    levels = task.levels.under(solution.shrinkage).at(solution.estimates, task.response)
+    return LinearPredictor(task.layout, solution.estimates, levels, task.response)

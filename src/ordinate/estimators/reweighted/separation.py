@@ -1,0 +1,118 @@
+"""Separation: rows at an end of the response's range that some terms fit exactly, but only at infinity.
+
+Leaving them out gives the limit that the other coefficients tend to (Correia, Guimarães and Zylkin, 2019).
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.layout import Layout
+from ordinate.design.sample import Sample, SampleRows
+from ordinate.estimators.base import Task, Unfittable
+from ordinate.estimators.reweighted.newton import Point
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import Levels
+from ordinate.fitted.likelihoods.family import Family
+from ordinate.formula.terms import term_label
+from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.scan.plans import Plan
+from ordinate.text import as_typed, counted, listed, quoted
+
+_MOVED = 1e-3  # of η in a step: far more than the rows that stay
+Found = tuple[list[Ints], float]  # the numbers of some rows, and the observations that they stand for
+
+
+class NoFiniteFit(Unfittable):
+    reason = "the terms predict every row exactly there, so the estimates would be infinite"
+
+
+@dataclass(eq=False)
+class Separation(Exception):
+    """Raised so that the fit starts again without some rows. It is also the `Partition` that leaves them out."""
+
+    rows: Ints  # their numbers, rising
+    count: float  # of observations
+    causes: list[str]  # terms, or absorbed categories
+    layout: Layout
+
+    def __call__(self, batch: AnyBatch) -> Ints:
+        places = np.searchsorted(self.rows, batch.rows).clip(max=len(self.rows) - 1)
+        return np.where(self.rows[places] == batch.rows, -1, 0)
+
+    def __reduce__(self) -> tuple[type["Separation"], tuple[Ints, float, list[str], Layout]]:
+        return type(self), (self.rows, self.count, self.causes, self.layout)
+
+    def recorded_in(self, fit: Fit) -> Fit:
+        assert isinstance(family := fit.likelihood, Family)
+        return replace(fit, likelihood=replace(family, separated=family.separated + self.count))
+
+    def note(self, fit: Fit) -> str:
+        """For the fit of the other rows."""
+        lost = [
+            f"{column} = {level}"
+            for column, levels in self.layout.levels.items()
+            for level in levels
+            if level not in fit.layout.known_levels.get(column, ())
+        ]
+        where = f"where {listed(lost, 8)}" if lost else f"data row {listed(map(str, self.rows + 1), 5)}"
+        return (
+            f"Left out {counted(self.count, 'row')} ({where}) that {listed(self.causes, 6)} would predict "
+            "exactly, with an infinite effect. The rest of the fit is as it would be with them. "
+            "Rows like them get no prediction."
+        )
+
+
+def level_tallies(family: Family, levels: Levels, rows: SampleRows, response: int) -> Floats:
+    """For each end of the range and each absorbed level, how many of its rows are not at that end."""
+    y, own = rows.observed(response), levels.of_rows(rows.encoded.groupings)
+    each = list(zip(own.places, map(len, levels.labels)))
+    return np.array([np.concatenate([np.bincount(at, y != end, n) for at, n in each]) for end in family.ends])
+
+
+def check_levels(task: Task, tallies: Floats) -> Plan[None]:
+    """A level whose rows are all at one end shows at once, where reweighting would take twenty passes."""
+    if (is_stuck := (tallies == 0).any(axis=0)).any():
+        found = yield partial(_of_levels, task.layout, task.levels, is_stuck, task.sample)
+        causes = [own.name for own, stuck in zip(task.levels.groupings, task.levels.split(is_stuck)) if stuck.any()]
+        raise _separation(task, found, causes)
+
+
+def separation_along(task: Task, point: Point) -> Plan[Exception]:
+    """Of the rows that ran outward in the last step, while the others stayed."""
+    assert point.step is not None
+    found = yield partial(_running, point, task.sample)
+    layout, sizes = task.layout, np.abs(point.step.estimates.hi) * task.problem.deviations()
+    moved = np.unique(layout.terms[(sizes > _MOVED * sizes.max(initial=0)) & (sizes > _MOVED**2)])
+    causes = [term_label(layout.design.formula.terms[term]) for term in moved if term >= 0]
+    return _separation(task, found, causes or [layout.design.formula.grouping_name or "the intercept"])
+
+
+def _separation(task: Task, found: Found, causes: list[str]) -> Exception:
+    rows, design = np.sort(np.concatenate(found[0])), task.layout.design
+    if len(rows) < task.n_rows:
+        return Separation(rows, found[1], causes, task.layout)
+    advice = f"Leave out a term that gives the answer away, or use {as_typed('--ridge auto', 'penalty=Ridge()')}."
+    if causes == [own.name for own in design.formula.absorbed]:
+        advice = "It never varies within a level, so do not absorb that category."
+    return NoFiniteFit(
+        f"{quoted(design.formula.responses[0].label)} is predicted exactly in every row by {listed(causes, 6)} "
+        f"(complete separation), so the estimates would be infinite. {advice}"
+    )
+
+
+def _of_levels(layout: Layout, levels: Levels, is_stuck: Mask, sample: Sample, batch: AnyBatch) -> Found | None:
+    if not (rows := sample.rows(layout.design, batch)):
+        return None
+    return _found(rows, levels.of_rows(rows.encoded.groupings).total(is_stuck.astype(np.float64)) > 0)
+
+
+def _running(point: Point, sample: Sample, batch: AnyBatch) -> Found | None:
+    rows = point.linear.residuals(sample, batch)
+    return _found(rows.used, point.moves(rows)[1] > _MOVED) if rows else None
+
+
+def _found(rows: SampleRows, is_separated: Mask) -> Found:
+    return [rows.batch.rows[is_separated]], float(rows.counts @ is_separated)

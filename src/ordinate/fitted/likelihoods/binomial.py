@@ -1,0 +1,72 @@
+"""Yes or no, or the share of yeses in as many trials as the row's weight: logistic regression."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.sample import SampleRows
+from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.links import Link, LogitLink
+from ordinate.kernels.pair import Floats, Mask
+from ordinate.text import as_typed
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinomialLikelihood(Family):
+    kind = "Binomial"
+    typed_as = "--family binomial", "family='binomial'"
+    method = "logistic regression"
+    takes_labels = True
+    ends = (0.0, 1.0)
+    known_dispersion = 1.0
+    link_name = "logit"
+
+    def is_possible(self, y: Floats, rows: SampleRows) -> Mask:
+        has_trials = rows.design.weights is not None and not rows.design.frequency
+        return (y >= 0) & (y <= 1) if has_trials else (y == 0) | (y == 1)
+
+    def requirement(self, value: float, response: str) -> str:
+        advice = f"To make this value the event, write I({response} == {value:.15g}) for the response."
+        if 0 < value < 1:
+            advice = f"For a share of some trials, give their number as {as_typed('--weights', 'weights=')}."
+        return f"a binomial response is 0 or 1, true or false, or text with two levels. {advice}"
+
+    def expected(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(linear)
+        return odds / np.square(1 + odds), y * (1 + 1 / odds) - (1 - y) * (1 + odds)
+
+    def deviances(self, y: Floats, linear: Floats) -> Floats:
+        lost = np.log1p(np.exp(-np.abs(linear))) + np.where(linear > 0, (1 - y) * linear, -y * linear)
+        return np.asarray(2 * (lost - _entropies(y)))
+
+    def constants(self, y: Floats, precisions: Floats) -> Floats:
+        from scipy.special import betaln
+
+        if not (entropies := _entropies(y)).any():
+            return entropies
+        ways = -np.log1p(precisions) - betaln(precisions * y + 1, precisions * (1 - y) + 1)
+        return np.asarray(ways - precisions * entropies)
+
+    def mean(self, linear: Floats) -> Floats:
+        from scipy.special import expit
+
+        return np.asarray(expit(linear))
+
+    def linear(self, mean: Floats) -> Floats:
+        return np.asarray(np.log(mean) - np.log1p(-mean))
+
+    def link(self, design: Design) -> Link:
+        label = design.formula.responses[0].label
+        event = "".join(f"{label} = {levels[1]}" for levels in design.events.values()) or label
+        return LogitLink(f"the odds of {event}", math.e)
+
+
+def _entropies(shares: Floats) -> Floats:
+    """Zero for a plain yes or no."""
+    from scipy.special import entr
+
+    if not (shares * (1 - shares)).any():
+        return np.zeros(shares.shape)
+    return np.asarray(entr(shares) + entr(1 - shares))

@@ -1,0 +1,159 @@
+"""What the generalised linear models have in common: a link, and a variance that follows the mean."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.sample import SampleRows
+from ordinate.errors import DataError
+from ordinate.fitted.likelihoods.base import Facts, Likelihood
+from ordinate.fitted.linear import Residuals
+from ordinate.fitted.links import Link, LogLink
+from ordinate.fitted.statistics import Statistics
+from ordinate.fitted.working_rows import WorkingRows
+from ordinate.formula.terms import Formula
+from ordinate.kernels.pair import Floats, Mask, Pair
+from ordinate.text import number, quoted
+
+FURTHEST = 300.0  # a linear predictor is taken no further, so that the squares of its exponential are finite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(Likelihood):
+    """An exponential family, with the log link unless it has another. `estimators/reweighted/family` fits it.
+
+    In its methods η is the linear predictor, μ the mean, and V(μ) the variance over the dispersion.
+    """
+
+    deviance: float = 0.0
+    null_deviance: float = 0.0  # with only the offset and any intercept
+    log_lik: float | None = None
+    dispersion: float | None = None  # Pearson's: Σw·(y − μ)²/V(μ) over the residual degrees of freedom
+    iterations: int = 0
+    separated: float = 0.0
+    is_mixed: bool = False
+    takes_dispersion_as_one: bool = False  # in its errors
+
+    option = "family"
+    has_leverages = True
+
+    ends: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean, which no finite η reaches
+    has_dispersion: ClassVar[bool] = False  # whether that is a parameter of the distribution
+    known_dispersion: ClassVar[float | None] = None  # where the response can have no other
+    is_canonical: ClassVar[bool] = True  # whether the observed information is the expected one
+    link_name: ClassVar[str] = "log"
+
+    # What each family gives
+
+    def is_possible(self, y: Floats, rows: SampleRows) -> Mask:
+        raise NotImplementedError
+
+    def requirement(self, value: float, response: str) -> str:
+        """What the response must be, and what to do about this value."""
+        raise NotImplementedError
+
+    def expected(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        """The working weights μ′²/V(μ) of Fisher's scoring, and the working residuals (y − μ)/μ′."""
+        raise NotImplementedError
+
+    def observed(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        """The same for Newton's method. Their product, the score, is the same."""
+        return self.expected(y, linear)
+
+    def deviances(self, y: Floats, linear: Floats) -> Floats:
+        """Twice the log-likelihood that each row lacks of a perfect fit, for a dispersion of one."""
+        raise NotImplementedError
+
+    def constants(self, y: Floats, precisions: Floats) -> Floats:
+        """Each row's part of the log-likelihood that does not depend on θ."""
+        raise NotImplementedError
+
+    def log_likelihood(self, deviance: float, constant: float, weight: float) -> float:
+        """From sums over the rows."""
+        return constant - deviance / 2
+
+    def mean(self, linear: Floats) -> Floats:
+        return np.asarray(np.exp(linear))
+
+    def linear(self, mean: Floats) -> Floats:
+        """The link."""
+        return np.asarray(np.log(mean))
+
+    def link(self, design: Design) -> Link:
+        return LogLink(design.formula.responses[0].label, math.e)
+
+    # What follows from that
+
+    def checked(self, rows: SampleRows, response: int) -> Floats:
+        """The response, if the family allows it."""
+        y = rows.observed(response)
+        if not (is_possible := self.is_possible(y, rows)).all():
+            row, factor = int(is_possible.argmin()), rows.design.formula.responses[0]
+            problem = f"{rows.batch.place(row)}: {quoted(factor.label)} is {y[row]:.15g}"
+            raise DataError(f"{problem}, but {self.requirement(float(y[row]), factor.source)}")
+        return y
+
+    def working(self, rows: SampleRows, response: int, linear: Floats, *, newton: bool = False) -> WorkingRows:
+        y, offset = self.checked(rows, response), rows.encoded.offset
+        weights, residuals = (self.observed if newton else self.expected)(y, bounded(linear))
+        target = linear + residuals if offset is None else linear + residuals - Pair.of(offset).hi
+        working = WorkingRows.of(rows, response, weights, Pair.of(target))
+        return replace(working, deviances=partial(self._deviances_of, y))
+
+    def _deviances_of(self, y: Floats, linear: Floats, part: slice) -> Floats:
+        return self.deviances(y[part, None], bounded(linear))
+
+    def scores(self, rows: Residuals, sigma: float) -> Floats:
+        return rows.residuals / sigma
+
+    @property
+    def has_random_effects(self) -> bool:
+        return self.is_mixed
+
+    @property
+    def has_known_variance(self) -> bool:
+        return self.takes_dispersion_as_one
+
+    @property
+    def separated_rows(self) -> float:
+        return self.separated
+
+    def statistics(self, gaussian: Statistics) -> Statistics:
+        """F is Wald's."""
+        return Statistics(
+            gaussian.n,
+            gaussian.df_resid,
+            f_statistic=gaussian.f_statistic,
+            f_df=gaussian.f_df,
+            log_lik=math.nan if self.log_lik is None else self.log_lik,
+            parameters=gaussian.parameters - 1 + self.has_dispersion,
+        )
+
+    def headline(self, statistics: Statistics, errors: str | None) -> Facts:
+        told = f"{number(self.deviance, 6)} on {number(statistics.df_resid, 6)} degrees of freedom"
+        if self.null_deviance:
+            told += f"; the terms explain {1 - self.deviance / self.null_deviance:.1%} of the null's"
+        return {"Link": self.link_name, "Deviance": told}
+
+    def facts(self, statistics: Statistics, robust: str | None, formula: Formula) -> Facts:
+        found = {}
+        if self.dispersion is not None and self.known_dispersion is None:
+            taken = ", which the errors take to be 1" if self.takes_dispersion_as_one else ""
+            found["Dispersion"] = f"{number(self.dispersion)} (Pearson's){taken}"
+        if self.log_lik is not None:
+            criteria = f"AIC {number(statistics.aic, 6)}, BIC {number(statistics.bic, 6)}"
+            found["Log-likelihood"] = f"{number(self.log_lik, 6)}, {criteria}"
+        return found | super().facts(statistics, robust, formula)
+
+    def details(self) -> dict[str, float]:
+        found = {"deviance": self.deviance, "null_deviance": self.null_deviance, "iterations": self.iterations}
+        found |= {} if self.dispersion is None else {"dispersion": self.dispersion}
+        return found | ({"separated_rows": self.separated} if self.separated else {})
+
+
+def bounded(linear: Floats) -> Floats:
+    return np.clip(linear, -FURTHEST, FURTHEST)
