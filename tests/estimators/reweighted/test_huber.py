@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, errors, estimates, run
 
 import ordinate as od
-from ordinate.estimators.reweighted import estimator
+from ordinate.estimators.reweighted import resistant
 from ordinate.tables import spool
 from ordinate.tables.table import Table
 
@@ -154,7 +154,7 @@ def test_small_tables_with_ties_always_end():
 
 
 def test_running_out_of_passes_is_status_3(monkeypatch):
-    monkeypatch.setattr(estimator, "_MOST_PASSES", 2)
+    monkeypatch.setattr(resistant, "_MOST_PASSES", 2)
     result = run("fit", PATH, FORMULA, "--huber")
     assert result.code == 3 and "did not converge" in result.out
 
