@@ -44,7 +44,7 @@ for (family in names(families)) for (side in names(sides)) for (weighted in c(FA
 # glmnet minimises deviance / 2n + lambda |theta|, on columns scaled to unit variance.
 X <- as.matrix(d[c("x", "z", "years", "w")])
 lassos <- lapply(c(poisson = "poisson", binomial = "binomial"), function(family)
-  as.vector(coef(glmnet::glmnet(X, d[[family]], family, lambda = 12 / n, thresh = 1e-20))))
+  as.vector(coef(glmnet::glmnet(X, d[[family]], family, lambda = 12 / n, control = list(thresh = 1e-20)))))
 
 pooled <- lapply(c(poisson = "poisson", gamma = "gamma", binomial = "binomial"), function(family) {
   formula <- as.formula(paste(family, "~ x + z + g + s(shop, bs = 're')"))
