@@ -15,7 +15,7 @@ write.csv(format(d, digits = 15, trim = TRUE), "tests/r/families.csv", row.names
 d <- read.csv("tests/r/families.csv")
 
 families <- list(poisson = poisson(), gamma = Gamma("log"), binomial = binomial())
-sides <- list("x + z + g" = "x + z + g", "0 + z" = "0 + z", "1" = "1",
+sides <- list("x + z + g" = "x + z + g", "0 + g + z" = "0 + g + z", "1" = "1",
               "x * g + offset(log(years))" = "x * g + offset(log(years))",
               "x + z | shop" = "x + z + factor(shop)",
               "x + z + offset(log(years)) | shop + g" = "x + z + offset(log(years)) + factor(shop) + factor(g)")
@@ -44,7 +44,7 @@ for (family in names(families)) for (side in names(sides)) for (weighted in c(FA
 # glmnet minimises deviance / 2n + lambda |theta|, on columns scaled to unit variance.
 X <- as.matrix(d[c("x", "z", "years", "w")])
 lassos <- lapply(c(poisson = "poisson", binomial = "binomial"), function(family)
-  as.vector(coef(glmnet::glmnet(X, d[[family]], family, lambda = 12 / n, control = list(thresh = 1e-20)))))
+  as.vector(coef(glmnet::glmnet(X, d[[family]], family, lambda = 12 / (2 * n), control = list(thresh = 1e-20)))))
 
 pooled <- lapply(c(poisson = "poisson", gamma = "gamma", binomial = "binomial"), function(family) {
   formula <- as.formula(paste(family, "~ x + z + g + s(shop, bs = 're')"))

@@ -15,7 +15,7 @@ _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
-_SAME_IN_PYTHON = "target weights frequency_weights missing auto by seed se lags conformal noise"
+_SAME_IN_PYTHON = "target family weights frequency_weights missing auto by seed se lags conformal noise"
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
     **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
@@ -43,6 +43,10 @@ class Method:
     ] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
 
+    family: Annotated[
+        Literal["gaussian", "poisson", "gamma", "binomial"] | None,
+        _losses("For counts, for amounts above zero, or for yes or no.", metavar="poisson|gamma|binomial"),
+    ] = None
     huber: Annotated[bool, _losses("Huber's loss, which weighs wild rows down.", "--huber")] = False
     quantile: Annotated[float | None, _losses("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
 
@@ -80,9 +84,9 @@ class Method:
     no_average: Annotated[bool, _descent("sgd: report the last iterate.", "--no-average")] = False
 
     se: Annotated[
-        Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"],
+        Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None,
         _errors("HAC is Newey–West. With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."),
-    ] = "classical"
+    ] = None
     cluster: Annotated[list[str] | None, _errors("Cluster by one column, or by two.", metavar="COL")] = None
     lags: Annotated[int | None, _errors("How many rows apart HAC errors may be correlated.")] = None
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False

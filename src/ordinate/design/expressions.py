@@ -202,8 +202,9 @@ class Evaluator:
         found = np.array([values.get(label, -1.0) for label in levels.labels])[levels.codes]
         if (is_other := found < 0).any():
             row = int(is_other.argmax())
+            label = levels.labels[levels.codes[row]]
             raise DataError(
-                f"{self.batch.place(row)}: {quoted(column)} is {quoted(levels.labels[levels.codes[row]])}, but "
+                f"{self.batch.place(row)}: {quoted(column)} is {quoted(label)}, but "
                 f"the model knows only {quoted(known[0])} and {quoted(known[1])}. Mend or remove such rows."
             )
         return np.asarray(found)

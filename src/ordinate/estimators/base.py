@@ -44,7 +44,7 @@ class Task:
     seed: int
     n_rows: int
     log_weights: float  # Σ log w
-    mean: float  # of the response, without precision weights
+    means: Floats  # of each response as it was given, without precision weights
     moments: Moments | None  # None if the design is too wide for them
     columns: ColumnMoments | None  # each column by itself, in that case
     folds: Sequence[Moments]
@@ -55,6 +55,10 @@ class Task:
     dispersion: float | None = None  # σ², where the likelihood fixes it
     measure: str = "RMSE"  # what the notes call the error that a penalty is tuned by
     is_step: bool = False  # whether θ is only a step on the way, whose errors nobody will read
+
+    @property
+    def mean(self) -> float:
+        return float(self.means[self.response])
 
     def with_moments(self, moments: Moments) -> Task:
         """For the same rows under other weights."""

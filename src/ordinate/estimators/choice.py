@@ -18,11 +18,10 @@ from ordinate.estimators.priors.ridge import RidgeWithDoubt
 from ordinate.estimators.quantile.estimator import QuantileRegression
 from ordinate.estimators.reweighted.family import FamilyRegression
 from ordinate.estimators.reweighted.resistant import ResistantRegression
-from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
-from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.formula.terms import has
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
@@ -54,7 +53,9 @@ def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
     if isinstance(likelihood, QuantileLikelihood):
         return QuantileRegression(likelihood=likelihood)
     shared = {"penalty": squares.penalty, "bounds": squares.bounds, "smooths_only": squares.smooths_only}
-    reweighted: Callable[..., Estimator] = FamilyRegression if isinstance(likelihood, Family) else ResistantRegression
+    reweighted: Callable[..., Estimator] = (
+        FamilyRegression if isinstance(likelihood, Family) else ResistantRegression
+    )
     return reweighted(likelihood=likelihood, squares=squares, **shared)
 
 

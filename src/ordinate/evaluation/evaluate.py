@@ -19,7 +19,7 @@ from ordinate.text import as_typed
 from ordinate.training.binding import Binding
 from ordinate.training.context import Context
 from ordinate.training.duplicates.search import Found, copies_in, minding_copies
-from ordinate.training.fit import Errors, Ranges, SolverChoice
+from ordinate.training.fit import Errors, Families, Ranges, SolverChoice
 from ordinate.training.preparation import recipe_for
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
@@ -48,9 +48,10 @@ def evaluate(
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
+    family: Families | None = None,
     noise: str | None = None,
     bounds: Ranges | None = None,
-    se: Errors = "classical",
+    se: Errors | None = None,
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
     missing: Literal["drop", "impute"] | None = None,
@@ -88,6 +89,7 @@ def evaluate(
         solver=solver,
         penalty=penalty,
         loss=loss,
+        family=family,
         noise=noise,
         bounds=bounds,
         se=se,

@@ -41,7 +41,10 @@ class NewRows:
     def interval(self, kind: str, level: float) -> tuple[Floats, Floats]:
         if kind == "conformal":
             return self._conformal(level)
-        return (self._student(0.0) if kind == "confidence" else self.distribution()).interval(level)
+        if kind == "confidence":
+            low, high = map(self.fit.likelihood.mean, self._student(0.0).interval(level))
+            return low, high
+        return self.distribution().interval(level)
 
     def _student(self, noise: Floats | float) -> StudentT:
         """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise)."""

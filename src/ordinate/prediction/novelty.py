@@ -19,6 +19,7 @@ from ordinate.tables.batch import Batch
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
 _ODD = "the row is unlike those in training, so its prediction may be far off"
 _ALIASED = "the prediction depends on an aliased term, so the data do not settle it"
+_SEPARATED = "the row is like those that were left out of the fit, for which an effect is infinite"
 _Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 
 
@@ -56,7 +57,8 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
         notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)
     if fit.solution.relations:
         broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
-        notes.add(places[broken], _ALIASED, blocks=False)
+        is_separated = bool(fit.likelihood.separated_rows)
+        notes.add(places[broken], _SEPARATED if is_separated else _ALIASED, blocks=is_separated)
 
 
 def _outside(

@@ -12,6 +12,7 @@ import polars as pl
 from ordinate.answers.explanation import contributions, contributors
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
+from ordinate.design.functions.kinds import Inverse
 from ordinate.design.inverse import inverse_of
 from ordinate.design.layout import Layout
 from ordinate.design.sample import array_gaps, weights_of
@@ -19,6 +20,7 @@ from ordinate.errors import DataError
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.links import LogLink, link_of
 from ordinate.kernels.pair import Floats, Ints, Mask
@@ -108,6 +110,11 @@ class Predictor:
         """Those that it reads besides the design's predictors and weights."""
         return [*filter(None, [self.by]), *(self.design.noise_columns if self.needs_weights else ())]
 
+    @property
+    def likelihood(self) -> Likelihood:
+        """All the fits have one kind."""
+        return next(iter(self.fits.values())).likelihood
+
     @cached_property
     def training_means(self) -> tuple[float, tuple[float, float]]:
         """The number of training rows in all the fits, and their mean response on both scales."""
@@ -175,12 +182,19 @@ class Predictor:
                 notes.add(lost, "the prediction is not finite", blocks=True)
                 table[:, notes.blocked] = np.nan
         columns = dict(zip(names, table))
-        if undo := inverse_of(self.design):
+        if undo := self._inverse():
             back = undo(table[: len(self.names)])
             back[1:] = np.sort(back[1:], axis=0)
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
         distribution = Pieces(pieces, ~notes.blocked) if self.interval == WHOLE else None
         return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes, distribution)
+
+    def _inverse(self) -> Inverse | None:
+        """From the scale of `prediction` to the response's own. An explanation is on the link's."""
+        undo = inverse_of(self.design)
+        if not (self.explains and self.likelihood.link_name):
+            return undo
+        return (lambda linear: undo(self.likelihood.mean(linear))) if undo else self.likelihood.mean
 
     def _note_unsure(
         self, fit: Fit | StackedFits, applied: Applied | None, unsure: Mask, places: Ints, notes: RowNotes
@@ -266,7 +280,7 @@ class Predictor:
         fit, applied, centre = rows.fit, rows.applied, rows.centre
         if self.explains:
             return _Answer([centre, *contributions(fit, applied)])
-        prediction = centre
+        prediction = fit.likelihood.mean(centre)
         if self.interval is None:
             return _Answer([prediction])
         if refusal(fit, self.interval, self.level):  # one group of many
@@ -279,7 +293,7 @@ class Predictor:
         linear = stack.linear(encoded.rows, groups)
         centre = (linear if encoded.offset is None else linear + encoded.offset).hi
         if self.interval is None:
-            return _Answer([centre])
+            return _Answer([self.likelihood.mean(centre)])
         distribution = stack.distribution(encoded.rows, groups, centre, noise)
         if self.interval == WHOLE:
             return _Answer([centre], distribution)

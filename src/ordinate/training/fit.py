@@ -31,6 +31,7 @@ from ordinate.training.results import one_or_many, shared_design, warn_unconverg
 from ordinate.training.target.trial import check_one_of, choose_log, formula_for
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
+Families = Literal["gaussian", "poisson", "gamma", "binomial"]
 Ranges = Literal["positive"] | Mapping[str, tuple[float | None, float | None]]
 SolverChoice = Solver | Literal["exact", "gd", "sgd"]
 
@@ -47,9 +48,10 @@ def fit(
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
+    family: Families | None = None,
     noise: str | None = None,
     bounds: Ranges | None = None,
-    se: Errors = "classical",
+    se: Errors | None = None,
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
     missing: Literal["drop", "impute"] | None = None,
@@ -75,8 +77,11 @@ def fit(
         penalty: `Ridge()`, `Lasso()`, `Bayes()` or `MinNorm()`.
         loss: `Huber()` or `Quantile(0.9)`, in place of the squared error.
         noise: Terms that log σ is linear in, such as `"x + site"`; or `"auto"` to learn them and the shape.
+        family: `"poisson"` for counts and amounts from zero up, `"gamma"` for amounts above zero, or
+            `"binomial"` for yes or no. Predictions are then means, and coefficients are on the link's scale.
         bounds: `"positive"`, or a range for each of some terms: `{"area": (0, None)}`.
-        se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows.
+        se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows. The default is
+            `"classical"`, but `"HC1"` for the Poisson and gamma families.
         cluster: One or two columns to cluster the errors by.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
@@ -98,6 +103,7 @@ def fit(
         solver=solver,
         penalty=penalty,
         loss=loss,
+        family=family,
         noise=noise,
         bounds=bounds,
         se=se,
@@ -179,8 +185,9 @@ def fit_arrays(
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
+    family: Families | None = None,
     bounds: Ranges | None = None,
-    se: Errors = "classical",
+    se: Errors | None = None,
     cluster: Any = None,
     lags: int | None = None,
     conformal: bool = False,
@@ -210,6 +217,7 @@ def fit_arrays(
         solver=solver,
         penalty=penalty,
         loss=loss,
+        family=family,
         bounds=bounds,
         se=se,
         cluster=table.whole.cluster_names,

@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
+
 from ordinate import limits
 from ordinate.answers.explanation import with_measured_importance
 from ordinate.answers.hypotheses.smooth_tests import with_smooth_tests
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in, plain_layout
 from ordinate.design.text_checks import check_levels
-from ordinate.errors import ConvergenceError
+from ordinate.errors import ConvergenceError, DataError
 from ordinate.estimators.base import Estimate, Task
+from ordinate.estimators.reweighted.separation import Separation
 from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.memory import counted_for_spreads, with_noise_of
@@ -24,6 +27,7 @@ from ordinate.scan.plans import Plan, add, together
 from ordinate.solvers.absorbed import with_outcome_of_sweep
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
+from ordinate.text import listed
 from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
 from ordinate.training.duplicates.effective_size import with_copies_as_one
@@ -49,7 +53,24 @@ def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Mode
 def fit_gathered(
     gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered] = ()
 ) -> Plan[list[Model]]:
-    """From the sums of the training rows to one model for each response."""
+    """From the sums of the training rows to one model for each response. Separated rows start it again."""
+    try:
+        return (yield from _solved(gathered, spec, context, folds))
+    except Separation as raised:
+        separation = raised
+    if gathered.design.formula.responses[1:]:
+        raise DataError(
+            f"Some rows are predicted exactly by {listed(separation.causes)}, and must be left out for "
+            "one response alone. Fit each response by itself."
+        )
+    (model,) = yield from fit_prepared(
+        gathered.design, spec, context.within(context.sample.among(separation, [0]))
+    )
+    record = replace(model._record, notes=(*model._record.notes, separation.note(model._fit)))
+    return [Model(separation.recorded_in(model._fit), record)]
+
+
+def _solved(gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered]) -> Plan[list[Model]]:
     design, summary = gathered.design, gathered.moments or gathered.columns
     if summary is None or gathered.extent is None:
         raise no_rows(design, gathered.dropped, context)
@@ -95,6 +116,7 @@ def task_of(
         seed=spec.seed,
         n_rows=gathered.extent.rows,
         log_weights=gathered.log_weights,
+        means=gathered.extent.sums[:, 0] / gathered.extent.count,
         moments=moments,
         columns=gathered.columns,
         folds=[fold.moments for fold in folds if fold.moments],
@@ -176,8 +198,9 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     drivers = None
     if gathered.columns:
         drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
-    elif moments and offers.no_moments:
+    elif moments and (offers.no_moments or estimate.moments):
         drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, estimate.levels)
+    moments, log_weights = estimate.moments or moments, (estimate.moments or gathered).log_weights
     odd_rows, design = None, task.layout.design
     if flags_odd_rows(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
@@ -198,7 +221,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        training=TrainingRows(gathered.n, gathered.log_weights, ranges, means, gathered.memory),
+        training=TrainingRows(gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory),
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

@@ -46,7 +46,9 @@ class Recipe:
 
 def learns(design: Design, spec: Spec) -> bool:
     has_state = bool(design.learned_calls or (design.noise and design.noise.learned_calls))
-    return spec.impute or spec.auto or has_state or bool(text_responses(design)) or _must_choose_pooled(design)
+    return (
+        spec.impute or spec.auto or has_state or bool(text_responses(design)) or _must_choose_pooled(design)
+    )
 
 
 def _must_choose_pooled(design: Design) -> bool:

@@ -40,22 +40,26 @@ def scores(model, family, data=DATA):
 
 
 @pytest.mark.parametrize("case", R["glm"], ids=lambda case: f"{case['formula']}, {case['weighted']}")
-def test_glm_and_sandwich(case):
+def test_glm_and_sandwich(case, tmp_path):
     options = {"family": case["family"], "weights": "w" if case["weighted"] else None}
     models = {kind: od.fit(DATA, case["formula"], **options, **asked) for kind, asked in ERRORS.items()}
     for kind, model in models.items():
-        assert [*estimates(model), *errors(model)] == pytest.approx([*case["estimates"], *case[kind]], rel=1e-6)
-    model = reloaded(models["classical"])
+        assert [*estimates(model), *errors(model)] == pytest.approx(
+            [*case["estimates"], *case[kind]], rel=1e-6
+        )
+    model = reloaded(models["classical"], tmp_path)
     assert model.coefficients["p_value"].to_list() == pytest.approx(case["p_values"], rel=1e-4)
     found = [model.details["deviance"], model.details["null_deviance"], model.aic]
     assert found == pytest.approx([case["deviance"], case["null_deviance"], case["aic"]], rel=1e-7)
     quantile = stats.t.ppf(0.975, model.df_resid) if case["family"] == "gamma" else stats.norm.ppf(0.975)
     ends = np.array(case["link"]) + np.outer([0, -quantile, quantile], case["link_errors"])
     got = model.predict(DATA.head(3), interval="confidence").select("prediction", "lower", "upper").to_numpy()
-    assert got.T == pytest.approx((expit if case["family"] == "binomial" else np.exp)(ends), rel=1e-6)
+    assert pytest.approx((expit if case["family"] == "binomial" else np.exp)(ends), rel=1e-6) == got.T
 
 
-@pytest.mark.parametrize(("family", "kind"), [("poisson", "HC1"), ("gamma", "HC1"), ("binomial", "classical")])
+@pytest.mark.parametrize(
+    ("family", "kind"), [("poisson", "HC1"), ("gamma", "HC1"), ("binomial", "classical")]
+)
 def test_the_default_errors(family, kind):
     assert figures(fit(family)) == figures(fit(family, se=kind))
 
@@ -65,7 +69,12 @@ def test_ppml_is_pyfixests_with_levels_that_are_all_zero():
 
     rng = np.random.default_rng(0)
     a, b, x = rng.integers(0, 60, 900), rng.integers(0, 25, 900), rng.normal(size=900)
-    y = np.exp(0.5 * x + rng.normal(size=60)[a] + rng.normal(size=900)) * (rng.random(900) < 0.6) * (a > 3) * (b > 0)
+    y = (
+        np.exp(0.5 * x + rng.normal(size=60)[a] + rng.normal(size=900))
+        * (rng.random(900) < 0.6)
+        * (a > 3)
+        * (b > 0)
+    )
     data = pl.DataFrame({"y": y, "x": x, "a": a, "b": b})
     for options, vcov in (({}, "hetero"), ({"cluster": "a"}, {"CRV1": "a"})):
         model = od.fit(data, "y ~ x | a + b", family="poisson", **options)
@@ -90,7 +99,9 @@ def test_other_ways_to_ask_for_the_same_fit(family, tmp_path):
 
 def test_several_responses_each_have_their_own_weights():
     both = od.fit(DATA, "gamma, poisson ~ x + z + offset(log(years))", family="poisson")
-    arrays = od.fit_arrays(DATA.select("x").to_numpy(), DATA.select("gamma", "poisson").to_numpy(), family="poisson")
+    arrays = od.fit_arrays(
+        DATA.select("x").to_numpy(), DATA.select("gamma", "poisson").to_numpy(), family="poisson"
+    )
     for (name, model), of_arrays in zip(both.items(), arrays.values()):
         assert figures(model) == like(od.fit(DATA, f"{name} ~ x + z + offset(log(years))", family="poisson"))
         assert figures(of_arrays) == like(od.fit(DATA, f"{name} ~ x", family="poisson"))
@@ -119,11 +130,11 @@ def test_the_lasso_is_glmnets(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_pooled_levels_are_mgcvs_by_penalised_quasi_likelihood(family):
+def test_pooled_levels_are_mgcvs_by_penalised_quasi_likelihood(family, tmp_path):
     model = fit(family, "x + z + g + (1 | shop)", se="classical")
     assert estimates(model)[:5] == pytest.approx(R["pooled"][family]["estimates"], rel=1e-3)
     assert errors(model)[1:5] == pytest.approx(R["pooled"][family]["errors"][1:], rel=1e-3)
-    assert "PQL" in str(reloaded(model))
+    assert "PQL" in str(reloaded(model, tmp_path))
 
 
 def curved(family, n, seed):
@@ -145,8 +156,8 @@ def curved(family, n, seed):
         ("ns(x, df=12) + a + b + c", {"penalty": od.Lasso()}),
     ],
 )
-def test_a_chosen_penalty_finds_the_curve(family, terms, options):
-    model = reloaded(fit(family, terms, curved(family, 1500, 0)[0], **options))
+def test_a_chosen_penalty_finds_the_curve(family, terms, options, tmp_path):
+    model = reloaded(fit(family, terms, curved(family, 1500, 0)[0], **options), tmp_path)
     new, mean = curved(family, 2000, 1)
     # Sampling alone costs about √(12/1500) of a row's own spread.
     assert model.converged and np.abs(model.predict(new)["prediction"] - mean).mean() < 0.12 * mean.mean()
@@ -167,10 +178,10 @@ def test_wild_tables_end_at_the_optimum(family):
     assert fitted == 30
 
 
-def test_two_levels_and_truth_values_are_zeros_and_ones():
+def test_two_levels_and_truth_values_are_zeros_and_ones(tmp_path):
     yes = pl.col("binomial") == 1
     text = DATA.with_columns(binomial=pl.when(yes).then(pl.lit("Yes")).otherwise(pl.lit("No")))
-    model = reloaded(fit("binomial", data=text))
+    model = reloaded(fit("binomial", data=text), tmp_path)
     assert figures(model) == figures(fit("binomial")) == figures(fit("binomial", data=DATA.with_columns(yes)))
     assert "The event is that binomial is 'Yes' rather than 'No'." in model.notes
     turned = text.with_columns(pl.col("binomial").cast(pl.Enum(["Yes", "No"])))

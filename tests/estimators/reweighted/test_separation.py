@@ -22,11 +22,13 @@ def stuck(family, rows, value=0):
 @pytest.mark.parametrize(
     "terms", ["x + g", "x * g", "x | g", "x | shop + g", "x + flag", "smooth(x) + g", "x + g + (1 | shop)"]
 )
-def test_the_rest_is_fitted_as_if_alone(family, value, level, terms):
+def test_the_rest_is_fitted_as_if_alone(family, value, level, terms, tmp_path):
     data = stuck(family, pl.col("g") == level, value)
-    model = reloaded(od.fit(data, f"y ~ {terms}", family=family, frequency_weights="w"))
+    model = reloaded(od.fit(data, f"y ~ {terms}", family=family, frequency_weights="w"), tmp_path)
     rest = od.fit(data.filter(flag=0), f"y ~ {terms}", family=family, frequency_weights="w", like=model)
-    assert [*estimates(model), *errors(model)] == pytest.approx([*estimates(rest), *errors(rest)], nan_ok=True)
+    assert [*estimates(model), *errors(model)] == pytest.approx(
+        [*estimates(rest), *errors(rest)], nan_ok=True
+    )
     assert model.details["separated_rows"] == data.filter(flag=1)["w"].sum() == data["w"].sum() - model.n
     assert any(note.startswith("Left out") and ("flag" in note or " g" in note) for note in model.notes)
     assert (model.predict(data)["prediction"].is_null() == (data["flag"] == 1)).all()
@@ -44,11 +46,12 @@ def test_a_combination_of_columns_is_found():
 @pytest.mark.parametrize("terms", ["x + z", "smooth(x)", "x | shop", "x + (1 | shop)"])
 def test_complete_separation_is_refused_with_advice_that_works(terms):
     data = DATA.with_columns(y=pl.col("x") > 52)
-    with pytest.raises(od.DataError, match=r"complete separation.*penalty=Ridge\(\)"):
+    with pytest.raises(od.DataError, match="complete separation") as raised:
         od.fit(data, f"y ~ {terms}", family="binomial")
-    if "(1 |" not in terms:
-        model = od.fit(data, f"y ~ {terms}", family="binomial", penalty=od.Ridge())
-        assert ((model.predict(data)["prediction"] > 0.5) == data["y"]).mean() > 0.95
+    advised = {"auto": True} if "auto=True" in str(raised.value) else {"penalty": od.Ridge()}
+    model = od.fit(data, f"y ~ {terms}", family="binomial", **advised)
+    assert ((model.predict(data)["prediction"] > 0.5) == data["y"]).mean() > 0.95
+    assert np.abs(model.explain(data)["prediction"]).max() < 200
 
 
 def test_auto_predicts_a_response_that_a_column_gives_away():

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ordinate.design.layout import Layout, levels_in
-from ordinate.errors import DataError
 from ordinate.estimators.base import Estimator, Task, Unfittable
 from ordinate.estimators.instruments.diagnostics import Instruments
 from ordinate.estimators.instruments.stages import Stages

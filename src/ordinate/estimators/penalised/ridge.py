@@ -16,8 +16,10 @@ from ordinate.options import Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import TRACE_COLUMNS, Solution, Trace
-from ordinate.solvers.spectrum import Ridges, edge_note
+from ordinate.solvers.spectrum import Ridges, at_least, edge_note
 from ordinate.text import number
+
+_LEAST = 0.01  # a prior of ±10 on the log odds. Separated rows would otherwise choose no penalty at all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,8 @@ class RidgeRegression(Estimator):
         strength, ridges, path, loo_rmse = self.penalty.strength, None, None, None
         if not isinstance(strength, float):
             ridges = ridges_of(data.reduced(scales))
-            strengths = ridges.grid() if strength == "auto" else np.array(strength)
+            least = _LEAST * (task.dispersion or 0) * self.penalty.standardize
+            strengths = at_least(least, ridges.grid()) if strength == "auto" else np.array(strength)
             if ridges.reduced.spare_rows <= 0:
                 strength = float(strengths[0])
                 notes += ("No row can be left out to choose the penalty, so it is the largest in the range.",)

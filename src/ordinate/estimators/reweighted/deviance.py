@@ -18,7 +18,9 @@ from ordinate.scan.plans import Plan
 _LONGEST_STEP, _LAST_STEP, _MOST_STEPS = 5.0, 1e-4, 100
 
 
-def measured(family: Family, linear: LinearPredictor, task: Task, df_model: float) -> Plan[tuple[Family, float]]:
+def measured(
+    family: Family, linear: LinearPredictor, task: Task, df_model: float
+) -> Plan[tuple[Family, float]]:
     """The family with its figures, and the root of Pearson's χ²."""
     intercept = yield from _null_intercept(family, task)
     sums = yield partial(_sums, family, linear, intercept, task.sample)
@@ -34,12 +36,18 @@ def measured(family: Family, linear: LinearPredictor, task: Task, df_model: floa
     return found, math.sqrt(pearson)
 
 
-def _sums(family: Family, linear: LinearPredictor, intercept: float, sample: Sample, batch: AnyBatch) -> Floats | None:
+def _sums(
+    family: Family, linear: LinearPredictor, intercept: float, sample: Sample, batch: AnyBatch
+) -> Floats | None:
     if (rows := linear.residuals(sample, batch)) is None:
         return None
     y, fitted = rows.used.observed(linear.response), bounded(rows.fitted)
     weights, residuals = family.expected(y, fitted)
-    each = family.deviances(y, fitted), family.deviances(y, _null(rows.used, intercept)), weights * residuals**2
+    each = (
+        family.deviances(y, fitted),
+        family.deviances(y, _null(rows.used, intercept)),
+        weights * residuals**2,
+    )
     constant = rows.copies @ family.constants(y, rows.precisions)
     return np.array([*(rows.weights @ own for own in each), constant, rows.weights.sum()])
 
@@ -68,7 +76,9 @@ def _null_intercept(family: Family, task: Task) -> Plan[float]:
     return intercept
 
 
-def _null_sums(family: Family, design: Design, intercept: float, sample: Sample, batch: AnyBatch) -> Floats | None:
+def _null_sums(
+    family: Family, design: Design, intercept: float, sample: Sample, batch: AnyBatch
+) -> Floats | None:
     if not (rows := sample.rows(design, batch)):
         return None
     weights, residuals = family.observed(rows.observed(0), _null(rows, intercept))

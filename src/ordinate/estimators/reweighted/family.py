@@ -18,10 +18,16 @@ from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.deviance import measured
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
 from ordinate.estimators.reweighted.newton import Newton, Point, towards
-from ordinate.estimators.reweighted.separation import NoFiniteFit, check_levels, level_tallies, separation_along
+from ordinate.estimators.reweighted.separation import (
+    NoFiniteFit,
+    check_levels,
+    level_tallies,
+    remedy,
+    separation_along,
+)
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
-from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
 from ordinate.fitted.working_rows import WorkingRows
@@ -92,7 +98,8 @@ class FamilyRegression(Estimator):
             log_evidence=None,
             notes=notes,
         )
-        assert (moments := working.moments) is not None
+        moments = working.moments
+        assert moments is not None
         typical = np.log(working.problem.weight / moments.counts)  # a few tiny weights would rule their logs
         moments = replace(moments, log_weights=moments.counts * typical)
         return Estimate(solution, replace(family, iterations=progress.passes), levels, moments)
@@ -126,7 +133,9 @@ class FamilyRegression(Estimator):
         moments, tallies = yield partial(_started, family, task.levels, _Pass.of(task, start))
         if task.mean in family.ends:
             response = quoted(task.layout.design.formula.responses[0].label)
-            raise NoFiniteFit(f"{response} is {task.mean:g} in every row used, so there is nothing to explain.")
+            raise NoFiniteFit(
+                f"{response} is {task.mean:g} in every row used, so there is nothing to explain."
+            )
         if tallies is not None:
             yield from check_levels(task, tallies)
         return (yield from self._working(task, start, with_folds=True, moments=moments))
@@ -152,8 +161,7 @@ class FamilyRegression(Estimator):
             raise (yield from separation_along(task, newton.point))
         if not (last.has_settled or (newton.movements and newton.movements[-1].largest < _ROUGHLY_SETTLED)):
             raise NoFiniteFit(
-                f"The estimates were still growing after {_MOST_PASSES} passes, as when some terms all but give "
-                f"the answer away. Use fewer terms, or {as_typed('--ridge auto', 'penalty=Ridge()')}."
+                f"The estimates were still growing after {_MOST_PASSES} passes. {remedy(task.layout.design)}"
             )
         return newton, last
 
@@ -163,7 +171,7 @@ class FamilyRegression(Estimator):
         return (yield from super().with_errors(fit, task, sandwich))
 
     def notes(self, fit: Fit) -> list[str]:
-        assert isinstance(family := fit.likelihood, Family)
+        family = family_of(fit.likelihood)
         notes, is_binary = self.squares.notes(fit), family.known_dispersion is not None
         if family.is_mixed:
             caution = " With few rows to a level, that shrinks the spread and the coefficients somewhat."
@@ -183,8 +191,8 @@ class FamilyRegression(Estimator):
 
 
 def with_classical_errors(fit: Fit) -> Fit:
-    """Those of R's `glm`, which take the family's own variance. Where the evidence chose priors, it chose σ too."""
-    assert isinstance(family := fit.likelihood, Family)
+    """Those of R's `glm`, at the family's own variance. But where the evidence chose priors, it chose σ."""
+    family = family_of(fit.likelihood)
     if family.has_dispersion or (fit.solution.shrinkage and not family.known_dispersion):
         return fit
     solution = replace(fit.solution, noise=(1.0, max(fit.df_resid, 1.0)))
@@ -230,7 +238,9 @@ def _halfway(family: Family, response: int, centre: float, rows: SampleRows) -> 
     return family.working(rows, response, family.linear((family.checked(rows, response) + centre) / 2))
 
 
-def _started(family: Family, levels: Levels, own: _Pass, batch: AnyBatch) -> tuple[Moments, Floats | None] | None:
+def _started(
+    family: Family, levels: Levels, own: _Pass, batch: AnyBatch
+) -> tuple[Moments, Floats | None] | None:
     if (rows := own.rows(batch)) is None:
         return None
     return rows.moments(), level_tallies(family, levels, rows, rows.index) if levels.are_free else None

@@ -31,7 +31,9 @@ class Reweighting:
     has_settled: bool = False
 
 
-def reweighting(task: Task, squares: Estimator, stepper: Stepper, last: Reweighting, most: int) -> Plan[Reweighting]:
+def reweighting(
+    task: Task, squares: Estimator, stepper: Stepper, last: Reweighting, most: int
+) -> Plan[Reweighting]:
     """Carry on from the `last` until it settles, or has had the `most` passes. `squares` solves each step."""
     solution, working, passes, has_settled = last.solution, last.task, last.passes, False
     while passes < most and not has_settled:

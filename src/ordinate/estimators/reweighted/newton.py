@@ -64,7 +64,11 @@ class Point:
         largest = float(outward.max()), float((np.abs(moves) - outward).max())
         if max(largest) < _QUADRATIC:
             return Movement(model := float(working.weights_or_ones() @ moves**2), model, *largest)
-        y, after, before = rows.used.observed(self.linear.response), bounded(rows.fitted), bounded(rows.fitted - moves)
+        y, after, before = (
+            rows.used.observed(self.linear.response),
+            bounded(rows.fitted),
+            bounded(rows.fitted - moves),
+        )
         (weights, residuals), change = self.family.observed(y, before), after - before
         rise = self.family.deviances(y, after) - self.family.deviances(y, before)
         excess = rows.weights @ (rise + 2 * weights * residuals * change)
@@ -72,7 +76,7 @@ class Point:
 
 
 class Newton:
-    """A `Stepper`. It has settled after a step that moves no η by `goal`, whose square is then the error left.
+    """A `Stepper`. It has settled after a step that moves no η by `goal`, whose square is the error left.
 
     Any convex penalty is allowed for without being known. Since the whole step δ minimises the penalised
     quadratic model, a share t of it lowers the true objective by at least 2t·δ′Hδ, less the excess of the

@@ -15,12 +15,9 @@ from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor, Residuals
 from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.kernels.rows import response_key
-from ordinate.moments.gather import moments_of
 from ordinate.moments.moments import Moments
 from ordinate.scan.lottery import Top
 from ordinate.solvers.solution import Triangle
-from ordinate.tables.batch import Batch
 
 MEDIAN_OF_NORMAL = 0.6745  # of |z|, as MASS rounds it
 LEAST_CURVATURE = 1e-9  # so that a level whose rows are all far out keeps a mean
@@ -55,7 +52,9 @@ class Iterate:
         return replace(self, linear=replace(self.linear, estimates=vector[:size], levels=levels))
 
     def working(self, rows: SampleRows) -> SampleRows:
-        return WorkingRows.of(rows, self.linear.response, self.likelihood.weights(self.linear.residuals_of(rows)))
+        return WorkingRows.of(
+            rows, self.linear.response, self.likelihood.weights(self.linear.residuals_of(rows))
+        )
 
     def median(self, sizes: Quantiles) -> float:
         """Of the rows that can show noise. The lone rows are the smallest."""

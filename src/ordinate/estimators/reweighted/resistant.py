@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.quantiles import Quantiles
+from ordinate.design.sample import Sample
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.errors import unweighted_factor, with_sandwich
-from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
 from ordinate.estimators.reweighted.passes import MEDIAN_OF_NORMAL, Census, Iterate
 from ordinate.fitted.fit import Fit
@@ -62,7 +62,10 @@ class _Accelerated:
         here, median = self._here, self._here.median(sums)
         self.found = replace(here, linear=found).with_scale(median / MEDIAN_OF_NORMAL)
         image = self.found.vector()
-        step, rounding = self._units((image - here.vector()).hi), _ROUNDING * _norm(self._units(image.hi)[:-1])
+        step, rounding = (
+            self._units((image - here.vector()).hi),
+            _ROUNDING * _norm(self._units(image.hi)[:-1]),
+        )
         self._least, self._steps = self._least or _VANISHED * median, self._steps + 1
         if median <= max(50 * rounding, self._least):
             self.found = self.found.with_scale(0.0)
@@ -138,7 +141,9 @@ class ResistantRegression(Estimator):
         levels = replace(task.levels.solved(solution, task.response), effects=effects)
         return Estimate(solution, replace(iterate.likelihood, iterations=progress.passes), levels)
 
-    def _with_own_errors(self, task: Task, iterate: Iterate, progress: Reweighting, solution: Solution) -> Plan[Solution]:
+    def _with_own_errors(
+        self, task: Task, iterate: Iterate, progress: Reweighting, solution: Solution
+    ) -> Plan[Solution]:
         notes, n = solution.notes, task.problem.n
         if not progress.has_settled:
             advice = _UNDER_A_PENALTY if task.layout.penalised.any() else _ON_A_PLANE

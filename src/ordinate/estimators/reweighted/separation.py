@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
@@ -15,7 +16,7 @@ from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
-from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.scan.plans import Plan
@@ -31,7 +32,7 @@ class NoFiniteFit(Unfittable):
 
 @dataclass(eq=False)
 class Separation(Exception):
-    """Raised so that the fit starts again without some rows. It is also the `Partition` that leaves them out."""
+    """Raised so that the fit starts again without some rows. It is the `Partition` that leaves them out."""
 
     rows: Ints  # their numbers, rising
     count: float  # of observations
@@ -46,7 +47,7 @@ class Separation(Exception):
         return type(self), (self.rows, self.count, self.causes, self.layout)
 
     def recorded_in(self, fit: Fit) -> Fit:
-        assert isinstance(family := fit.likelihood, Family)
+        family = family_of(fit.likelihood)
         return replace(fit, likelihood=replace(family, separated=family.separated + self.count))
 
     def note(self, fit: Fit) -> str:
@@ -76,7 +77,9 @@ def check_levels(task: Task, tallies: Floats) -> Plan[None]:
     """A level whose rows are all at one end shows at once, where reweighting would take twenty passes."""
     if (is_stuck := (tallies == 0).any(axis=0)).any():
         found = yield partial(_of_levels, task.layout, task.levels, is_stuck, task.sample)
-        causes = [own.name for own, stuck in zip(task.levels.groupings, task.levels.split(is_stuck)) if stuck.any()]
+        causes = [
+            own.name for own, stuck in zip(task.levels.groupings, task.levels.split(is_stuck)) if stuck.any()
+        ]
         raise _separation(task, found, causes)
 
 
@@ -90,20 +93,32 @@ def separation_along(task: Task, point: Point) -> Plan[Exception]:
     return _separation(task, found, causes or [layout.design.formula.grouping_name or "the intercept"])
 
 
+def remedy(design: Design) -> str:
+    """Ridge leaves the straight part of a smooth free, and does not go with pooled levels."""
+    prior = (
+        ("--auto", "auto=True")
+        if design.has_smooth or design.has_pooled
+        else ("--ridge auto", "penalty=Ridge()")
+    )
+    return f"Leave out a term that gives the answer away, or give the terms a prior with {as_typed(*prior)}."
+
+
 def _separation(task: Task, found: Found, causes: list[str]) -> Exception:
     rows, design = np.sort(np.concatenate(found[0])), task.layout.design
     if len(rows) < task.n_rows:
         return Separation(rows, found[1], causes, task.layout)
-    advice = f"Leave out a term that gives the answer away, or use {as_typed('--ridge auto', 'penalty=Ridge()')}."
+    advice = remedy(design)
     if causes == [own.name for own in design.formula.absorbed]:
         advice = "It never varies within a level, so do not absorb that category."
     return NoFiniteFit(
-        f"{quoted(design.formula.responses[0].label)} is predicted exactly in every row by {listed(causes, 6)} "
-        f"(complete separation), so the estimates would be infinite. {advice}"
+        f"{quoted(design.formula.responses[0].label)} is predicted exactly in every row by "
+        f"{listed(causes, 6)} (complete separation), so the estimates would be infinite. {advice}"
     )
 
 
-def _of_levels(layout: Layout, levels: Levels, is_stuck: Mask, sample: Sample, batch: AnyBatch) -> Found | None:
+def _of_levels(
+    layout: Layout, levels: Levels, is_stuck: Mask, sample: Sample, batch: AnyBatch
+) -> Found | None:
     if not (rows := sample.rows(layout.design, batch)):
         return None
     return _found(rows, levels.of_rows(rows.encoded.groupings).total(is_stuck.astype(np.float64)) > 0)
@@ -115,4 +130,6 @@ def _running(point: Point, sample: Sample, batch: AnyBatch) -> Found | None:
 
 
 def _found(rows: SampleRows, is_separated: Mask) -> Found:
-    return [rows.batch.rows[is_separated]], float(rows.counts @ is_separated)
+    return [rows.batch.rows[is_separated]], float(
+        is_separated.sum() if rows.repeats is None else rows.repeats @ is_separated
+    )

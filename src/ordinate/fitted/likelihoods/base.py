@@ -24,6 +24,7 @@ class Likelihood:
     option: ClassVar[str] = ""  # the row of the table of refusals that it comes under
     default_errors: ClassVar[str] = "classical"
     method: ClassVar[str] = ""  # what the fit is called, in place of its solver's name
+    link_name: ClassVar[str] = ""  # empty for the identity
     metric: ClassVar[str] = "rmse"  # the field of a score by which its fits are ranked
 
     # Whether θ minimises squared error, so that there are sums of squares.

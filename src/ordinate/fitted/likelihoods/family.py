@@ -39,13 +39,13 @@ class Family(Likelihood):
     takes_dispersion_as_one: bool = False  # in its errors
 
     option = "family"
+    link_name = "log"
     has_leverages = True
 
     ends: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean, which no finite η reaches
     has_dispersion: ClassVar[bool] = False  # whether that is a parameter of the distribution
     known_dispersion: ClassVar[float | None] = None  # where the response can have no other
     is_canonical: ClassVar[bool] = True  # whether the observed information is the expected one
-    link_name: ClassVar[str] = "log"
 
     # What each family gives
 
@@ -97,7 +97,9 @@ class Family(Likelihood):
             raise DataError(f"{problem}, but {self.requirement(float(y[row]), factor.source)}")
         return y
 
-    def working(self, rows: SampleRows, response: int, linear: Floats, *, newton: bool = False) -> WorkingRows:
+    def working(
+        self, rows: SampleRows, response: int, linear: Floats, *, newton: bool = False
+    ) -> WorkingRows:
         y, offset = self.checked(rows, response), rows.encoded.offset
         weights, residuals = (self.observed if newton else self.expected)(y, bounded(linear))
         target = linear + residuals if offset is None else linear + residuals - Pair.of(offset).hi
@@ -150,9 +152,18 @@ class Family(Likelihood):
         return found | super().facts(statistics, robust, formula)
 
     def details(self) -> dict[str, float]:
-        found = {"deviance": self.deviance, "null_deviance": self.null_deviance, "iterations": self.iterations}
+        found = {
+            "deviance": self.deviance,
+            "null_deviance": self.null_deviance,
+            "iterations": self.iterations,
+        }
         found |= {} if self.dispersion is None else {"dispersion": self.dispersion}
         return found | ({"separated_rows": self.separated} if self.separated else {})
+
+
+def family_of(likelihood: Likelihood) -> Family:
+    assert isinstance(likelihood, Family)
+    return likelihood
 
 
 def bounded(linear: Floats) -> Floats:

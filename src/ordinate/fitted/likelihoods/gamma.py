@@ -26,7 +26,9 @@ class GammaLikelihood(Family):
     def requirement(self, value: float, response: str) -> str:
         advice = "Mend or remove such rows, or fit without a family."
         if value == 0:
-            advice = f"For an amount with zeros, use {as_typed('--family poisson', 'family=' + repr('poisson'))}."
+            advice = (
+                f"For an amount with zeros, use {as_typed('--family poisson', 'family=' + repr('poisson'))}."
+            )
         return f"a gamma response must be above zero. {advice}"
 
     def expected(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:

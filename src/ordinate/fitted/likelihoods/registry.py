@@ -2,17 +2,17 @@
 
 from dataclasses import asdict
 
+from ordinate.errors import OptionError
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.binomial import BinomialLikelihood
 from ordinate.fitted.likelihoods.gamma import GammaLikelihood
-from ordinate.fitted.likelihoods.poisson import PoissonLikelihood
-from ordinate.errors import OptionError
-from ordinate.text import as_typed
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
 from ordinate.fitted.likelihoods.huber import HuberLikelihood
 from ordinate.fitted.likelihoods.instrumented import InstrumentedLikelihood
+from ordinate.fitted.likelihoods.poisson import PoissonLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.options import Loss, check_choice
+from ordinate.text import as_typed
 
 _ALL = GaussianLikelihood, MixedLikelihood, InstrumentedLikelihood, HuberLikelihood, QuantileLikelihood
 _FAMILIES = PoissonLikelihood, GammaLikelihood, BinomialLikelihood

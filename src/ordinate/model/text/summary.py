@@ -89,7 +89,11 @@ def coefficient_cells(fit: Fit, table: pl.DataFrame | None = None) -> tuple[list
     if fit.error_kind == "posterior":
         titles |= {"std_error": "Posterior SD", "conf_low": "Credible 2.5%", "conf_high": "97.5%"}
     elif fit.error_kind:
-        tests = {"statistic": "t", "p_value": "p"} if fit.offers.tests or fit.offers.free_tests else {}
+        tests = (
+            {"statistic": "z" if np.isinf(fit.df_tests) and not fit.own_df else "t", "p_value": "p"}
+            if fit.offers.tests or fit.offers.free_tests
+            else {}
+        )
         titles |= {"std_error": "Std. error", **tests, "conf_low": "2.5%", "conf_high": "97.5%"}
     digits = {"estimate": 5, "statistic": 3}
     rows = []
@@ -161,8 +165,8 @@ def _terms_for_terminal(fit: Fit, record: Record) -> list[Block]:
     if fit.design.target:
         return [*held_out_blocks(fit.design, record), *driver_blocks(fit)]
     single, whole = _term_tables(fit, record)
-    if "t" in single.header:  # p says what t does, and names need the room
-        single = narrowed(single, single.header.index("t"))
+    if "p" in single.header:  # p says what the statistic before it does, and names need the room
+        single = narrowed(single, single.header.index("p") - 1)
     count = len(single.rows)
     shown = first_coefficients(single if count <= _MOST_ROWS else single.head(_MOST_ROWS // 3), count)
     return [*shown, whole, *map(Footnote, _reading_notes(fit, record))]

@@ -135,7 +135,9 @@ def _responses(design: Design, batch: Batch) -> list[Floats]:
     """Each response as the formula has it, and then as its first numeric column."""
     evaluator, found = Evaluator(design, batch), []
     for factor in design.formula.responses:
-        column = next((c for c in columns_in(factor.node) if c in design.events or not batch.is_text(c)), None)
+        column = next(
+            (c for c in columns_in(factor.node) if c in design.events or not batch.is_text(c)), None
+        )
         found.append(evaluator.numbers(factor.node))
         found.append(np.zeros(batch.count) if column is None else evaluator.numbers(Name(column)))
     return found

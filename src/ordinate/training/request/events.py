@@ -45,7 +45,9 @@ def _some_levels(column: str, sample: Sample, batch: Batch) -> dict[str, int]:
 def _two(design: Design, column: str, counts: dict[str, int]) -> tuple[str, str]:
     first, *others = levels = ordered(design, column, counts)
     if not others:
-        raise DataError(f"{quoted(column)} is {quoted(first)} in every row used, so there is nothing to explain.")
+        raise DataError(
+            f"{quoted(column)} is {quoted(first)} in every row used, so there is nothing to explain."
+        )
     if others[1:]:
         named = ", ".join(map(quoted, levels[:_MOST_NAMED])) + (", …" if levels[_MOST_NAMED:] else "")
         example = f"I({written(column)} == {max(levels, key=counts.__getitem__)!r})"

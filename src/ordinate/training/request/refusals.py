@@ -27,6 +27,7 @@ _REFUSALS = (
     ("instruments", "descent", "Use the exact solver."),
     ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
     *(("loss", other, _LOSS) for other in ("instruments", "pooled", "descent", "bounds", "other penalty")),
+    *(("family", other, _LOSS) for other in ("instruments", "descent", "Gaussian prior")),
     ("loss", "adjusted errors", "Leverages are those of least squares. Use HC1."),
     *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
     ("pooled", "descent", _POOLED),
@@ -88,7 +89,12 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("penalty", penalty, "a penalty"),
         ("other penalty", penalty and not isinstance(penalty, Ridge), "a penalty other than ridge"),
         ("tuned on folds", isinstance(penalty, Lasso) and estimator.tuned, "a penalty tuned on folds"),
-        ("loss", not likelihood.has_sufficient_moments, loss),
+        (likelihood.option, likelihood.option, loss),
+        (
+            "Gaussian prior",
+            penalty and not isinstance(penalty, Ridge | Lasso),
+            "a penalty other than ridge or the lasso",
+        ),
         ("quantile", not likelihood.is_solved_by_squares, loss),
     )
     given = {name: words for name, is_in_use, words in options if is_in_use}
@@ -99,7 +105,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
 
 def _given_errors(request: Request) -> dict[str, str]:
     given = {}
-    if request.se != "classical":
+    if request.se and request.se != "classical":
         given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
         if request.se == "HAC":
             given["Newey–West"] = given["errors without clusters"] = se

@@ -32,7 +32,7 @@ class Request:
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)
     noise: str | None = None  # the terms of log σ, or "auto"
     bounds: Bounds = field(default_factory=dict)
-    se: str = "classical"
+    se: str | None = None  # for the likelihood's default
     cluster: tuple[str, ...] = ()
     lags: int | None = None
     missing: str | None = None
@@ -50,6 +50,7 @@ class Request:
         solver: Any = None,
         penalty: Any = None,
         loss: Any = None,
+        family: Any = None,
         bounds: Any = None,
         cluster: str | Sequence[str] | None = None,
         where: str | None = None,
@@ -59,13 +60,13 @@ class Request:
         request = cls(
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
-            likelihood=likelihood_of(loss_of(loss)),
+            likelihood=likelihood_of(loss_of(loss), family),
             bounds=bounds_of(bounds),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),
             **others,
         )
-        check_choice(as_typed("--se", "se"), request.se, KINDS)
+        check_choice(as_typed("--se", "se"), request.se, (*KINDS, None))
         check_choice(as_typed("--missing", "missing"), request.missing, ("drop", "impute", None))
         check_count(as_typed("--seed", "seed"), request.seed, 0)
         if request.lags is not None:

@@ -28,7 +28,7 @@ class Spec:
 
     @classmethod
     def of(cls, request: Request, design: Design) -> Self:
-        if not request.likelihood.has_sufficient_moments and request.auto and request.penalty is None:
+        if not request.likelihood.has_leverages and request.auto and request.penalty is None:
             estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
         elif request.penalty is None:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
@@ -36,7 +36,9 @@ class Spec:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
         estimator = under(request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
-        kind = "HAC" if request.lags is not None else request.se
+        takes_default = estimator.offers.robust_errors and not request.cluster
+        default = request.likelihood.default_errors if takes_default else "classical"
+        kind = "HAC" if request.lags is not None else request.se or default
         is_robust = kind != "classical" or bool(request.cluster)
         return cls(
             estimator=estimator,
