@@ -51,7 +51,7 @@ class Task:
     factored: Callable[[], Factored]  # least squares for all the responses, worked out at most once
     scanner: Scanner | None
     start: Floats | None  # an earlier θ, for a solver that can carry on from it
-    deviations: Floats | None = None  # that standardise a penalty, if they are not those of the moments
+    original: Task | None = None  # if the moments are working ones. Penalties are scaled by its columns
     dispersion: float | None = None  # σ², where the likelihood fixes it
     measure: str = "RMSE"  # what the notes call the error that a penalty is tuned by
     is_step: bool = False  # whether θ is only a step on the way, whose errors nobody will read
@@ -66,7 +66,7 @@ class Task:
         def factored() -> Factored:
             return Factored.of(Problem.of(moments, self.layout.keys, range(self.response + 1)))
 
-        return replace(self, moments=moments, factored=factored, deviations=self.problem.deviations())
+        return replace(self, moments=moments, factored=factored, original=self.original or self)
 
     @cached_property
     def problem(self) -> Problem:

@@ -47,8 +47,9 @@ class MomentData:
     @staticmethod
     def of(task: Task) -> MomentData:
         assert task.moments is not None
+        deviations = task.original.problem.deviations() if task.original else None
         return MomentData(
-            task.moments, task.layout.keys, task.response, task.problem, tuple(task.folds), task.deviations
+            task.moments, task.layout.keys, task.response, task.problem, tuple(task.folds), deviations
         )
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
-from ordinate.design.priors import Prior, priors_of
+from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import MomentData
@@ -26,6 +26,7 @@ from ordinate.notes import Note
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
+from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import ChosenPriors, Solution, Trace
 from ordinate.text import number
 
@@ -126,7 +127,10 @@ class PriorForEachTerm(Estimator):
         equations = _equations(task.moments, task.layout, task.response)
         if self.chosen:
             return Evidence.of(equations, self.chosen.priors, task.dispersion), self.chosen
-        priors = _priors(equations, task.layout)
+        columns = equations.problem
+        if (original := task.original) and original.moments:
+            columns = Problem.of(original.levels.within(original.moments), task.layout.keys, [task.response])
+        priors = priors_of(task.layout, columns.means(), columns.deviations())
         if self.offers.free_tests and not (self.bounds or self.guides_descent):
             priors = with_tied_lines(priors, equations, task.layout)
         evidence = Evidence.of(equations, priors, task.dispersion)
@@ -154,15 +158,13 @@ class PriorForEachTerm(Estimator):
 
 def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
     equations = _equations(moments, layout, response)
-    return Evidence.of(equations, _priors(equations, layout))
+    return Evidence.of(
+        equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    )
 
 
 def _equations(moments: Moments, layout: Layout, response: int) -> Equations:
     return Equations.of(moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled))
-
-
-def _priors(equations: Equations, layout: Layout) -> list[Prior]:
-    return priors_of(layout, equations.problem.means(), equations.problem.deviations())
 
 
 def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:

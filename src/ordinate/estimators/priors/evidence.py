@@ -30,6 +30,7 @@ _NEARLY_SETTLED = 1e-6  # for Newton's: beside a huge variance, rounding keeps t
 _NUDGE = 1e-3  # of a variance, for a derivative
 _UNDETERMINED = 1e-7
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
+_WIDEST = 100.0  # on the log odds. Separated rows would otherwise choose no prior at all
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
 
@@ -161,6 +162,7 @@ class Evidence:
                 common[own] = says[own] @ (logs + steps)[own] / says[own].sum()
             steps = (determined * steps + _PULL * (common - logs)) / (determined / 1.3 + _PULL)
             variances = self._bounded(self._inherited(variances * np.exp(np.clip(steps, -3, 3))))
+            variances = np.minimum(variances, _WIDEST if self.dispersion else np.inf)
             if count >= rounds and found.noise > 0.98 * noise:
                 break
             noise = found.noise
