@@ -13,6 +13,7 @@ from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.gaps import gap_deviations, terms_of_gaps
 from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
@@ -29,6 +30,8 @@ from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
+
+_MOST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,7 @@ class Fit:
     odd_rows: OddRows | None = None
     kept_drivers: Drivers | None = None  # where there are no moments, or only working ones
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
+    kept_gap_deviations: Mapping[str, float] | None = None
     smooth_p_values: Floats | None = None  # of each term; NaN where it is no smooth, or has no test
 
     @property
@@ -257,6 +261,11 @@ class Fit:
         return has_factor and self.likelihood.has_leverages and self.levels.has_leverages
 
     @property
+    def mean_leverage(self) -> float:
+        """Short of one, even where there are more columns than rows."""
+        return min(self.df_model / self.n, _MOST_LEVERAGE)
+
+    @property
     def is_projection(self) -> bool:
         """Whether the fit projects onto its own columns, so that the hat matrix is ZZ' for whitened Z."""
         return self.has_leverages and self.offers.tests and not self.levels
@@ -273,6 +282,18 @@ class Fit:
             return self.kept_drivers
         theta = self.solution.estimates
         return Drivers.of_moments(self.layout, theta, self.moments, self.response, self.levels)
+
+    @cached_property
+    def gap_deviations(self) -> Mapping[str, float]:
+        """How far the linear predictor may be off where each column is imputed. Early formats had no such."""
+        if self.kept_gap_deviations is not None or self.design.reads_as_format_2 or not self.design.imputed:
+            return self.kept_gap_deviations or {}
+        if self.moments:
+            return gap_deviations(self.layout, self.solution.estimates.hi, self.moments, self.response)
+        sizes = np.nan_to_num(self.drivers_for("An interval").importance)
+        return {
+            column: float(np.hypot.reduce(sizes[own])) for column, own in terms_of_gaps(self.layout).items()
+        }
 
     def drivers_for(self, purpose: str) -> Drivers:
         if self.drivers is None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout
 from ordinate.fitted.levels import NO_LEVELS
 from ordinate.fitted.linear import Applied, LinearPredictor
+from ordinate.fitted.shape import Shape
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
@@ -48,6 +50,15 @@ class JointFit:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Learned:
+    """What is known of noise that was learned from held-out errors. Its σ is on the scale of the shape."""
+
+    shape: Shape
+    has_leverages: bool  # whether a row's own leverage widens its interval, or the average one
+    contrast: str  # a sentence on where predictions are less sure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Noise:
     """log σ = zγ, for a row of weight one. Its design has no response, and its terms may be of any kind."""
 
@@ -58,6 +69,7 @@ class Noise:
     unit: float  # the σ of the rows whose error the fit's own σ describes
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # a row beyond them gets a note
     joint: JointFit | None = None
+    learned: Learned | None = None
 
     @property
     def design(self) -> Design:
@@ -71,6 +83,10 @@ class Noise:
     @cached_property
     def linear(self) -> LinearPredictor:
         return LinearPredictor(self.layout, Pair.of(self.estimates), NO_LEVELS, 0)
+
+    def times(self, factor: float) -> Self:
+        """With every σ multiplied by this."""
+        return replace(self, estimates=self.estimates + np.log(factor) * (self.layout.terms < 0))
 
     def log_sigmas(self, encoded: Encoded) -> Floats:
         values = Applied(self.linear, encoded).values()

@@ -30,10 +30,12 @@ class NewRows:
     centre: Floats  # xθ, with any offset
     noise: Floats  # the variance of each row's own error, over σ²
     noise_df: Floats | None = None  # of that variance, where fewer rows tell it than tell σ
+    gaps: Floats | float = 0.0  # the standard deviation of xθ that imputed values leave
 
     def distribution(self) -> Distribution:
         """P(Y|X), on the scale of the formula's left side. Prediction intervals and scores come from it."""
         student = self._student(self.noise)
+        student = replace(student, scale=np.hypot(student.scale, self.gaps)) if np.any(self.gaps) else student
         return (
             student if self.noise_df is None else replace(student, df=np.minimum(student.df, self.noise_df))
         )
@@ -64,6 +66,7 @@ class NewRows:
             df
         ):  # an unseen level, or a σ that few rows tell, has heavier tails than the calibration saw
             reach = StudentT(self.centre, reach / t_quantile(np.inf, level), df).reach(level)
+        reach = np.hypot(reach, t_quantile(np.inf, level) * self.gaps) if np.any(self.gaps) else reach
         return self.centre - reach, self.centre + reach
 
 
@@ -77,6 +80,9 @@ def refusal(fit: Fit, kind: str, level: float) -> OptionError | None:
                     "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
                 )
             half_widths(fit.calibration, fit.calibration.knots, level)
+        elif kind != "confidence" and fit.noise and fit.noise.learned:
+            if fit.noise.learned.has_leverages:
+                fit.triangle(purpose)
         elif kind != "confidence" and not fit.likelihood.has_gaussian_noise:
             raise OptionError(
                 f"{purpose} assumes Gaussian noise, which {fit.method} does not. Fit by least squares."

@@ -31,6 +31,7 @@ from ordinate.prediction.novelty import note_novelty, note_unsettled
 from ordinate.prediction.row_noise import with_own_noise
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
+from ordinate.prediction.unknowns import of_gaps
 from ordinate.prediction.variances import are_unmeasured
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
@@ -143,7 +144,7 @@ class Predictor:
     def __call__(self, batch: AnyBatch) -> Predicted:
         """Encode the complete rows once, hand each fit its own, and undo any transform of the response."""
         notes = RowNotes(batch.count)
-        self._note_gaps(batch, notes)
+        has_gaps = self._note_gaps(batch, notes) and self.needs_weights
         complete, usable = np.arange(batch.count), batch
         if notes.blocking:
             complete, usable = np.flatnonzero(~notes.blocked), batch.take(~notes.blocked)
@@ -154,7 +155,7 @@ class Predictor:
             for factor, bad in encoded.unusable:
                 notes.add(complete[bad], f"{factor.label} is infinite or undefined", blocks=True)
             noise = self._noise(usable, complete, notes)
-            for fit, rows, groups in self._groups(usable, complete, notes):
+            for fit, rows, groups in self._groups(usable, complete, notes, has_gaps):
                 own, places = encoded if len(rows) == len(complete) else _taken(encoded, rows), complete[rows]
                 if isinstance(fit, StackedFits):
                     covered = {column: ends.take(groups, 0).T for column, ends in fit.covered.items()}
@@ -167,6 +168,8 @@ class Predictor:
                     linear = applied.values()
                     centre = (linear if own.offset is None else linear + own.offset).hi
                     new = NewRows(fit, applied, centre, noise[rows])
+                    if has_gaps:
+                        new = replace(new, gaps=of_gaps(fit, _chosen(usable, rows)))
                     if fit.noise and self.needs_weights:
                         new = with_own_noise(new, fit.noise, _chosen(usable, rows), places, notes)
                         noise[rows] = new.noise
@@ -208,7 +211,8 @@ class Predictor:
         reason = why_unsure(fit, self.interval) if isinstance(fit, Fit) else NO_NOISE
         notes.add(places[unsure], f"no interval: {reason}", blocks=False)
 
-    def _note_gaps(self, batch: AnyBatch, notes: RowNotes) -> None:
+    def _note_gaps(self, batch: AnyBatch, notes: RowNotes) -> bool:
+        """Returns whether any was imputed."""
         if isinstance(batch, ArrayBatch):
             gaps = array_gaps(self.design, replace(batch, responses=None, weights=None))
         else:
@@ -219,6 +223,7 @@ class Predictor:
                 filled = self._can_impute(column)
                 reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
                 notes.add(np.flatnonzero(mask), reason, blocks=not filled)
+        return len(notes.entries) > len(notes.blocking)
 
     def _can_impute(self, column: str) -> bool:
         """A gap in a category has an effect only if training had one, or if unseen levels get the average."""
@@ -249,14 +254,14 @@ class Predictor:
         return np.where(usable, 1 / weights, np.nan)
 
     def _groups(
-        self, batch: AnyBatch, places: Ints, notes: RowNotes
+        self, batch: AnyBatch, places: Ints, notes: RowNotes, has_gaps: bool
     ) -> Iterator[tuple[Fit | StackedFits, Ints, Ints]]:
         """Each fit with its rows. The stack also comes with the place in it of each row's group."""
         if self.by is None or isinstance(batch, ArrayBatch):
             yield self.fits[MISSING], np.arange(batch.count), _NO_PLACES
             return
         groups, rest = Codes(*batch.levels(self.by)), np.arange(batch.count)
-        if stack := self._usable_stack():
+        if not has_gaps and (stack := self._usable_stack()):
             stacked = np.array([stack.places.get(label, -1) for label in groups.labels]).take(groups.codes)
             if len(rows := np.flatnonzero(stacked >= 0)):
                 yield stack, rows, stacked[rows]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, encode
@@ -12,11 +11,11 @@ from ordinate.fitted.linear import Applied
 from ordinate.fitted.noise import PREDICTION, Noise, with_predictions
 from ordinate.kernels.pair import Ints
 from ordinate.prediction.intervals import NewRows
+from ordinate.prediction.learned_noise import LearnedRows
 from ordinate.prediction.novelty import note_novelty
 from ordinate.prediction.row_notes import RowNotes
-from ordinate.tables.arrays import dense_on_host
+from ordinate.prediction.unknowns import of_flat_ends
 from ordinate.tables.batch import Batch
-from ordinate.tables.columns.column_type import ColumnType
 from ordinate.text import listed
 
 
@@ -26,6 +25,9 @@ def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, no
     batch = _named(noise, design, batch)
     if PREDICTION in noise.design.predictors:
         batch = with_predictions(batch, predictions)
+    if noise.learned:  # it reads only what the model does, and takes any level
+        sigmas, ends = noise.sigmas(batch), of_flat_ends(new.fit, batch)
+        return LearnedRows(**vars(new), learned=noise.learned, df=noise.df, sigmas=sigmas, flat_ends=ends)
     own, found, df = RowNotes(batch.count), np.full(batch.count, np.nan), np.full(batch.count, np.inf)
     own.blocked |= notes.blocked[places] | ~np.isfinite(predictions)
     for column in noise.columns:
@@ -64,6 +66,4 @@ def _named(noise: Noise, design: Design, batch: AnyBatch) -> Batch:
         raise DataError(
             f"This interval needs {listed(lacking)} too. Give a frame, a dict of columns or a file."
         )
-    columns = dict(zip(design.predictors, np.asarray(dense_on_host(batch.predictors), np.float64).T))
-    types = dict.fromkeys(columns, ColumnType("number"))
-    return Batch(pl.DataFrame(columns), types, (), "X", batch.first_row, batch.first_row)
+    return batch.named(design.predictors)

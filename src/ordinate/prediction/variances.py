@@ -16,11 +16,16 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
     """x'(X'WX)⁻¹x for each row, or the sandwich's if the fit is robust."""
     triangle = fit.triangle(purpose)
     if fit.robust is None or fit.robust.meat is None:
-        return unit_variances(triangle, applied) + _doubts(fit, applied) + _level_doubts(fit, applied)
+        return model_variances(fit, applied, triangle)
     variances = np.concatenate([[], *_robust_variances(fit, fit.robust, triangle, applied)])
     own = applied.levels.variances() if fit.has_model_level_errors else 0.0
     variances[are_unmeasured(fit, applied)] = np.nan
     return np.asarray(np.maximum(variances, 0) + own + _level_doubts(fit, applied))
+
+
+def model_variances(fit: Fit, applied: Applied, triangle: Triangle) -> Floats:
+    """Without any sandwich."""
+    return unit_variances(triangle, applied) + _doubts(fit, applied) + _level_doubts(fit, applied)
 
 
 def interval_df(fit: Fit, applied: Applied, shares: Floats) -> Floats | float:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -163,6 +163,12 @@ class ArrayBatch:
         frame = pl.DataFrame(self.clusters, schema=self.cluster_names, orient="row")
         column_types = dict.fromkeys(self.cluster_names, ColumnType("number"))
         return Batch(frame, column_types, (), ArrayTable.name, 0, 0)
+
+    def named(self, names: Sequence[str]) -> Batch:
+        """The predictors, as a table's batch would hold them."""
+        columns = dict(zip(names, np.asarray(dense_on_host(self.predictors), np.float64).T))
+        column_types = dict.fromkeys(columns, ColumnType("number"))
+        return Batch(pl.DataFrame(columns), column_types, (), "X", self.first_row, self.first_row)
 
     def mapped(self, change: Callable[[Any], Any]) -> Self:
         x, y, w, c = (None if array is None else change(array) for array in self.arrays)

@@ -32,6 +32,7 @@ from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
 from ordinate.training.duplicates.effective_size import with_copies_as_one
 from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.noise.learning import NOT_LEARNED, with_learned_noise
 from ordinate.training.notes.fit_notes import dropped_notes, fit_notes, no_rows
 from ordinate.training.notes.readings import cluster_notes, reading_notes
 from ordinate.training.request.name_checks import absence_notes, check_names
@@ -158,11 +159,12 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     (fit, error_notes), on_labels = yield from together(plans)
     fit = with_smooth_tests(fit)
     context = context.noting(*(note for note in on_labels if note not in context.notes))
-    # With spec.auto_noise, fit.noise is learned here, before the scores that it scales.
-    if spec.conformal:
-        refit = partial(fit_prepared, gathered.design)
-        scores = yield from calibration(fit, spec, context.within(task.sample), refit)
-        fit = replace(fit, calibration=scores)
+    refit, own = partial(fit_prepared, gathered.design), context.within(task.sample)
+    if spec.auto_noise:
+        fit = yield from with_learned_noise(fit, task.n_rows, spec, own, refit)
+        context = context if fit.noise else context.noting(NOT_LEARNED)
+    if spec.conformal and not fit.calibration:
+        fit = replace(fit, calibration=(yield from calibration(fit, spec, own, refit)))
     assert gathered.extent is not None
     n_copies = 0.0 if context.sample.share == 1 else gathered.extent.count - fit.n
     notes = (

@@ -1,5 +1,6 @@
 """What every form of P(Y|X, θ) answers."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,6 +27,9 @@ class Likelihood:
     method: ClassVar[str] = ""  # what the fit is called, in place of its solver's name
     link_name: ClassVar[str] = ""  # empty for the identity
     metric: ClassVar[str] = "rmse"  # the field of a score by which its fits are ranked
+
+    ends: ClassVar[tuple[float, float]] = (-math.inf, math.inf)  # of the mean, which no finite θ reaches
+    known_dispersion: ClassVar[float | None] = None  # where the response can have no other
 
     # Whether θ minimises squared error, so that there are sums of squares.
     is_least_squares: ClassVar[bool] = False
@@ -58,6 +62,10 @@ class Likelihood:
     def mean(self, linear: Floats) -> Floats:
         """The inverse of the link: the response's mean at these values of the linear predictor."""
         return linear
+
+    def information(self, linear: Floats) -> Floats | float:
+        """The working weight that it expects of a row of weight one."""
+        return 1.0
 
     def working(self, rows: SampleRows, response: int, linear: Floats) -> SampleRows:
         """The rows of the least-squares problem whose normal equations are its own, at these values."""

@@ -41,10 +41,9 @@ class Family(Likelihood):
     option = "family"
     link_name = "log"
     has_leverages = True
+    ends = (0.0, math.inf)
 
-    ends: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean, which no finite η reaches
     has_dispersion: ClassVar[bool] = False  # whether that is a parameter of the distribution
-    known_dispersion: ClassVar[float | None] = None  # where the response can have no other
     is_canonical: ClassVar[bool] = True  # whether the observed information is the expected one
 
     # What each family gives
@@ -87,6 +86,9 @@ class Family(Likelihood):
         return LogLink(design.formula.responses[0].label, math.e)
 
     # What follows from that
+
+    def information(self, linear: Floats) -> Floats:
+        return self.expected(np.ones(len(linear)), bounded(linear))[0]
 
     def checked(self, rows: SampleRows, response: int) -> Floats:
         """The response, if the family allows it."""

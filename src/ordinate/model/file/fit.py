@@ -81,6 +81,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         path=solution.path and optional_parts.stored_trace(solution.path),
         memory=fit.training.memory and stored_as(schema.Memory, fit.training.memory),
         varying_noise=fit.noise and stored_noise(fit.noise),
+        gap_deviations=dict(fit.gap_deviations),
         moments_index=moments_index,
         moments_response=fit.response,
     )
@@ -123,6 +124,7 @@ def restored_fit(
         response=saved.moments_response,
         robust=robust,
         noise=noise,
+        kept_gap_deviations=saved.gap_deviations,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=optional_parts.restored_odd_rows(saved.odd_rows, size) if saved.odd_rows else None,
         kept_drivers=optional_parts.restored_drivers(saved.drivers, layout) if saved.drivers else None,

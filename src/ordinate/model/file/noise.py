@@ -2,8 +2,11 @@
 
 import math
 
+import numpy as np
+
 from ordinate.design.layout import Layout
-from ordinate.fitted.noise import JointFit, Noise
+from ordinate.fitted.noise import JointFit, Learned, Noise
+from ordinate.fitted.shape import Form, Shape
 from ordinate.model.file import schema
 from ordinate.model.file.design import check_design, restored_design, stored_design
 from ordinate.model.file.matrices import require, restored, restored_array, stored
@@ -17,6 +20,7 @@ def stored_noise(noise: Noise) -> schema.Noise:
         noise,
         design=stored_design(noise.design),
         joint=noise.joint and _stored_joint(noise.joint),
+        learned=noise.learned and _stored_learned(noise.learned),
         levels={column: list(levels) for column, levels in noise.layout.levels.items()},
         all_levels=noise.layout.all_levels,
         columns=list(noise.layout.names),
@@ -40,6 +44,7 @@ def restored_noise(saved: schema.Noise) -> Noise:
         estimates=restored_array(saved.estimates, size),
         errors=restored_array(saved.errors, size),
         joint=saved.joint and _restored_joint(saved.joint, size),
+        learned=saved.learned and _restored_learned(saved.learned),
     )
 
 
@@ -51,3 +56,24 @@ def _restored_joint(saved: schema.JointFit, size: int) -> JointFit:
     r_squared = math.nan if saved.r_squared is None else saved.r_squared
     axes, spare = restored(saved.axes, size, size), restored_array(saved.spare, size)
     return restored_as(JointFit, saved, r_squared=r_squared, axes=axes, spare=spare)
+
+
+def _stored_learned(learned: Learned) -> schema.Learned:
+    shape = stored_as(schema.Shape, learned.shape, form=stored_as(schema.Form, learned.shape.form))
+    return stored_as(schema.Learned, learned, shape=shape)
+
+
+def _restored_learned(saved: schema.Learned) -> Learned:
+    own, size = saved.shape, len(saved.shape.knots)
+    is_rising = size and (np.diff(own.knots) > 0).all()
+    require(is_rising and (own.form.is_floored or own.form.power == 1), "the shape of the noise")
+    shape = restored_as(
+        Shape,
+        own,
+        form=restored_as(Form, own.form),
+        knots=restored_array(own.knots, size),
+        shifts=restored_array(own.shifts, size),
+        stretches=restored_array(own.stretches, size),
+        zeros=None if own.zeros is None else restored_array(own.zeros, size),
+    )
+    return restored_as(Learned, saved, shape=shape)

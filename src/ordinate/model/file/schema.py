@@ -244,9 +244,33 @@ class JointFit(Struct):
     is_restricted: bool
 
 
+class Form(Struct):
+    is_floored: bool
+    is_whole: bool
+    power: Annotated[float, Meta(ge=0, le=1)]
+    least_mean: Size
+
+
+class Shape(Struct):
+    form: Form
+    knots: Numbers
+    shifts: Numbers
+    stretches: Numbers
+    zeros: Numbers | None
+    skew: float
+    tail: Size
+
+
+class Learned(Struct):
+    shape: Shape
+    has_leverages: bool
+    contrast: str
+
+
 class Noise(Struct):
     design: Design
     joint: JointFit | None
+    learned: Learned | None
     levels: dict[str, list[str]]
     all_levels: bool
     columns: list[str]
@@ -337,6 +361,7 @@ class Fit(Struct):
     moments_response: Count
     memory: Memory | None = None
     varying_noise: Noise | None = None
+    gap_deviations: dict[str, Size] | None = None
 
 
 class Model(Struct):

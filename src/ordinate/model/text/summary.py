@@ -124,8 +124,15 @@ def _term_tables(fit: Fit, record: Record) -> tuple[TextTable, TextTable]:
     return TextTable("Coefficients", titles, single), TextTable("Curves and large categories", header, rows)
 
 
+def where_less_sure(fit: Fit) -> str | None:
+    """One sentence, if the noise was learned."""
+    return fit.noise.learned.contrast if fit.noise and fit.noise.learned else None
+
+
 def _noise_blocks(fit: Fit) -> list[Block]:
     """The table of log σ, where a formula gave its terms. A smooth's columns mean nothing one by one."""
+    if sentence := where_less_sure(fit):
+        return [Footnote(sentence)]
     if not (fit.noise and fit.noise.joint):
         return []
     digits = {"estimate": 5, "std_error": 4, "p_value": 0, "conf_low": 4, "conf_high": 4}

@@ -20,6 +20,7 @@ _PANEL = "Absorb that category too, or put all but one before the bar, as C(year
 _CLUSTERS = "Leave the kind of errors out, or give HC0 for no small-sample factor, or HC2 for few clusters."
 _LOSS = "That is for least squares. Leave one of the two out."
 _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
+_NO_MEAN = "It learns the noise about a fit of the mean. For intervals here, use conformal calibration."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -30,6 +31,7 @@ _REFUSALS = (
     *(("family", other, _LOSS) for other in ("instruments", "descent", "Gaussian prior")),
     ("loss", "adjusted errors", "Leverages are those of least squares. Use HC1."),
     *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
+    *(("auto noise", other, _NO_MEAN) for other in ("loss", "instruments")),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
     ("pooled", "several absorbed", _PANEL),
@@ -78,6 +80,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("bounds", request.bounds, bounds),
         ("by", request.by, as_typed("--by", "by=")),
         ("auto", request.auto, auto),
+        ("auto noise", request.noise == "auto", as_typed("--noise auto", "noise='auto'")),
         ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),
         ("frequency weights", design.frequency, as_typed("--frequency-weights", "frequency_weights=")),
         ("pooled", design.has_pooled, "a pooled category"),

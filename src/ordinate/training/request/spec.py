@@ -45,7 +45,7 @@ class Spec:
             sandwich=Sandwich(kind, request.cluster, request.lags) if is_robust else None,
             impute=request.missing == "impute" or (request.auto and request.missing is None),
             auto=request.auto,
-            auto_noise=request.noise == "auto",
+            auto_noise=request.noise == "auto" and not request.likelihood.known_dispersion,
             conformal=request.conformal,
             by=request.by,
             seed=int(request.seed),
@@ -64,7 +64,7 @@ class Spec:
     def minds_copies(self, design: Design) -> bool:
         """Whether anything is chosen or measured in a way that copies of a row would mislead."""
         is_tuned = bool(self.estimator.tuned) or self.estimator.weighs_evidence(design)
-        return is_tuned or self.conformal or design.target is not None
+        return is_tuned or self.conformal or self.auto_noise or design.target is not None
 
     def can_go_wide(self, design: Design) -> bool:
         """Whether it can do without moments."""

@@ -1,0 +1,58 @@
+"""New rows under noise that was learned from held-out errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordinate.fitted.conformal import half_widths
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.noise import Learned
+from ordinate.fitted.shape import RowMeans
+from ordinate.kernels.pair import Floats
+from ordinate.prediction.intervals import NewRows
+from ordinate.prediction.new_levels import with_doubt_in_spreads
+from ordinate.prediction.variances import model_variances, unseen_variances
+
+_LEAST_TAIL = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LearnedRows(NewRows):
+    """The doubt in θ multiplies a row's own σ, as its leverage did in training. Unknowns add to it."""
+
+    learned: Learned
+    df: float
+    sigmas: Floats  # for a weight of one
+    flat_ends: Floats | float  # see `unknowns.py`
+
+    def distribution(self) -> Distribution:
+        return self._distribution(self.learned.has_leverages)
+
+    def _conformal(self, level: float) -> tuple[Floats, Floats]:
+        """The calibration holds normal scores, so it says which of the distribution's intervals to give."""
+        from scipy.special import ndtr
+
+        assert self.fit.calibration is not None
+        tail = ndtr(-half_widths(self.fit.calibration, np.zeros(1), level)[0])
+        return self._distribution(has_leverages=False).interval(1 - 2 * max(tail, _LEAST_TAIL))
+
+    def _distribution(self, has_leverages: bool) -> Distribution:
+        fit, shape = self.fit, self.learned.shape
+        own = self.noise / fit.likelihood.information(self.centre)  # of the working response, over σ²
+        if has_leverages:
+            of_means = model_variances(fit, self.applied, fit.triangle("An interval"))
+        else:
+            of_means = own * fit.mean_leverage / (1 - fit.mean_leverage)
+        of_levels, df = self._unseen_levels(of_means, own)
+        unknown = np.hypot(np.hypot(self.gaps, self.flat_ends), of_levels)
+        rows = RowMeans.of(fit.likelihood.mean, self.centre, 1 + of_means / own, unknown)
+        return shape.at(self.centre).about(shape.form, rows, self.sigmas * np.sqrt(self.noise), df)
+
+    def _unseen_levels(self, of_means: Floats, own: Floats) -> tuple[Floats | float, Floats | float]:
+        """The standard deviation that they add to the linear predictor, and the rows' degrees of freedom."""
+        if not np.any(unseen := unseen_variances(self.fit, self.applied)):
+            return 0.0, self.df
+        total = of_means + unseen + own
+        squares, df = with_doubt_in_spreads(self.fit, self.applied, total, of_means)
+        deviations = self.fit.sigma * np.sqrt(np.maximum(unseen + (squares - total), 0))
+        return deviations, np.where(unseen > 0, np.minimum(df, self.df), self.df)

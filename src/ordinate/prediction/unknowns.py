@@ -1,0 +1,39 @@
+"""What a fit cannot know of a row: the value in a gap, and where a curve goes beyond its last knot.
+
+Each is a standard deviation of the linear predictor.
+"""
+
+import numpy as np
+
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.expressions import Evaluator
+from ordinate.fitted.fit import Fit
+from ordinate.kernels.pair import Floats
+from ordinate.tables.batch import Batch
+
+_RISE = 12**0.5  # of a straight line across evenly spread rows, in its standard deviations
+_FURTHEST = 3.0  # in ranges of the column; a row further out is no more in doubt
+
+
+def of_gaps(fit: Fit, batch: AnyBatch) -> Floats | float:
+    found: Floats | float = 0.0
+    for column in fit.design.imputed if isinstance(batch, Batch) else ():
+        assert isinstance(batch, Batch)
+        if not batch.is_finite(column) and (is_gap := batch.missing(column)).any():
+            found = np.hypot(found, is_gap * fit.gap_deviations.get(column, 0.0))
+    return found
+
+
+def of_flat_ends(fit: Fit, batch: AnyBatch) -> Floats | float:
+    """A smooth stays flat beyond its knots, where the truth may go on as steeply as it went within them."""
+    design, found = fit.design, np.zeros(batch.count)
+    if not (design.flat_ended and isinstance(batch, Batch)):
+        return 0.0
+    for call in design.flat_ended:
+        knots, x = design.state_of(call), Evaluator(design, batch).numbers(call.argument)
+        beyond = np.maximum(knots[0] - x, x - knots[-1]) / (knots[-1] - knots[0])
+        if (beyond > 0).any() and fit.drivers:
+            own = [any(factor.node == call for factor in term) for term in design.formula.terms]
+            rise = _RISE * np.hypot.reduce(np.nan_to_num(fit.drivers.importance[own]), initial=0)
+            found = np.hypot(found, rise * beyond.clip(0, _FURTHEST))
+    return found
