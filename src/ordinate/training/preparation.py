@@ -15,6 +15,7 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.estimators.priors.estimator import PriorForEachTerm
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import term_label
 from ordinate.moments.moments import TooWide
@@ -99,7 +100,7 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
         seeks_pairs &= len(duplicates.keys) >= LEAST_ROWS
     design, values = yield from _learned(design, sample, widths)
     if seeks_pairs:
-        design, found = _with_pairs(design, survey, widths, values, spec.by, duplicates)
+        design, found = _with_pairs(design, survey, widths, values, spec, duplicates)
         notes += found
     return design, notes
 
@@ -145,7 +146,7 @@ def _with_pairs(
     survey: Survey,
     widths: Widths,
     values: dict[Node, Quantiles],
-    by: str | None,
+    spec: Spec,
     duplicates: Duplicates | None,
 ) -> tuple[Design, list[str]]:
     profiles = survey.profiles
@@ -153,9 +154,9 @@ def _with_pairs(
     values = {Name(column): profiles[column].values for column in numbers} | values
     try:
         rows = Sample().rows(design, survey.rows)
-        found = with_interactions(
-            design, rows.without(duplicates) if duplicates else rows, widths, values, by
-        )
+        rows, likelihood = rows.without(duplicates) if duplicates else rows, spec.estimator.likelihood
+        family = likelihood if isinstance(likelihood, Family) else None
+        found = with_interactions(design, rows, widths, values, spec.by, family)
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
     labels = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]

@@ -156,11 +156,10 @@ class PriorForEachTerm(Estimator):
         return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 
-def evidence_of(moments: Moments, layout: Layout, response: int) -> Evidence:
+def evidence_of(moments: Moments, layout: Layout, response: int, dispersion: float | None = None) -> Evidence:
     equations = _equations(moments, layout, response)
-    return Evidence.of(
-        equations, priors_of(layout, equations.problem.means(), equations.problem.deviations())
-    )
+    priors = priors_of(layout, equations.problem.means(), equations.problem.deviations())
+    return Evidence.of(equations, priors, dispersion)
 
 
 def _equations(moments: Moments, layout: Layout, response: int) -> Equations:

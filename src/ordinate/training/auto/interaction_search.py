@@ -3,6 +3,7 @@
 Each round fits the terms so far, ranks the candidates by the pattern that they show in the residuals, as
 the FAST screen of explainable boosting does, and tries the best. One stays only if the evidence is for it.
 Outliers are weighed down, here and nowhere else, so that no term is chosen just to explain them.
+Under a family the rows are its working rows, so that a pair is a departure from adding up on the link's scale.
 """
 
 import math
@@ -15,13 +16,14 @@ import numpy as np
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import Side, Smooth
 from ordinate.design.design import Design
-from ordinate.design.encoding import Encoded, encode
+from ordinate.design.encoding import Encoded
 from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout, levels_in
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.estimators.priors.estimator import evidence_of
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.formula.functions import Pooled
 from ordinate.formula.nodes import Node, canonical
 from ordinate.formula.terms import PooledGrouping, Term, parse_term
@@ -40,6 +42,8 @@ _ROUNDS, _ADDED_A_ROUND = 3, 10
 _TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
 _OUTLYING = 3.0  # times the typical residual
 _WIDEST = 600
+_LONGEST_STEP = 2.0  # of a row's linear predictor, since scoring overshoots where the mean is far too low
+_MOST_STEPS, _SETTLED = 8, 0.1  # of reweighting, and the typical move of the linear predictor that ends it
 _MOST_SIDES, _SHORTLIST = 60, 200  # columns, and candidates that are ranked again
 _CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
 
@@ -70,7 +74,7 @@ class _Trial:
 
 
 def with_interactions(
-    design: Design, rows: SampleRows, widths: Widths, values: Values, by: str | None
+    design: Design, rows: SampleRows, widths: Widths, values: Values, by: str | None, family: Family | None
 ) -> Design:
     """The design with the interactions that any response has evidence for, and with their knots."""
     terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
@@ -80,23 +84,27 @@ def with_interactions(
         formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
     for response in responses:  # they share one design, so each gets the terms of all
         own = replace(design, formula=replace(formula, responses=(response,)))
-        search = _Search(own, rows, replace(widths, responses=len(responses)), values)
+        search = _Search(own, rows, replace(widths, responses=len(responses)), values, family)
         terms, state = (*terms, *search.run()), state | search.state
     found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
     return replace(found, state={name: state[name] for name in found.learned_calls})
 
 
 class _Search:
-    def __init__(self, base: Design, rows: SampleRows, widths: Widths, values: Values) -> None:
+    def __init__(
+        self, base: Design, rows: SampleRows, widths: Widths, values: Values, family: Family | None
+    ) -> None:
         assert isinstance(rows.batch, Batch)
         self.base, self.state, self.widths, self.values = base, dict(base.state), widths, values
-        self.batch, self.weights, self.counts = rows.batch, rows.weights_or_ones(), rows.counts
+        self.rows, self.batch, self.counts, self.family = rows, rows.batch, rows.counts, family
+        self.weights = rows.weights_or_ones()  # under a family, the working ones
+        self.linear = np.zeros(rows.batch.count)  # at which those were taken
 
     def run(self) -> list[Term]:
         """The interactions to keep, best first."""
         if len(sides := dict(self._sides())) < 2:
             return []
-        trial, residuals = self._fitted([], np.ones(self.batch.count), {})
+        trial, residuals = self._additive()
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
         untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
         added: dict[Term, int] = {}
@@ -111,7 +119,7 @@ class _Search:
                     untried.remove((a, b))
             if len(added) == before:
                 break
-            trial, residuals = self._fitted(list(added), damping, trial.variances)
+            trial, residuals = self._fitted(self._rows(list(added)), damping, trial.variances, 2)
             if max(trial.gains[term] for term in list(added)[before:]) < _TO_BE_KEPT:
                 break
         return self._pruned(list(added), trial)
@@ -186,24 +194,57 @@ class _Search:
         """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
         squares = residuals**2 * (self.weights / self.counts)
         bar = _OUTLYING**2 * float(np.average(squares, weights=self.counts))
-        return np.where(squares > bar, bar / np.maximum(squares, 1e-300), 1.0)
+        is_outlying = squares > bar
+        if self.family and not self.family.has_dispersion:  # a rare event has a large residual, but is no outlier
+            is_outlying &= self.rows.precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
+        return np.where(is_outlying, bar / np.maximum(squares, 1e-300), 1.0)
 
     def _with(self, added: list[Term]) -> Design:
         formula = replace(self.base.formula, terms=(*self.base.formula.terms, *added))
         return replace(self.base, formula=formula, state=dict(self.state))
 
-    def _fitted(self, added: list[Term], damping: Floats, start: Variances) -> tuple[_Trial, Floats]:
-        """The fit with these interactions, and each row's residual."""
-        design = self._with(added)
-        encoded = encode(design, self.batch, self.weights * damping)
+    def _rows(self, added: list[Term]) -> SampleRows:
+        return replace(self.rows, design=self._with(added))
+
+    def _additive(self) -> tuple[_Trial, Floats]:
+        """The fit without interactions. A family's is reweighted until it has roughly settled."""
+        self.rows, whole = self._rows([]), np.ones(self.batch.count)
+        if self.family is None:
+            return self._fitted(self.rows, whole, {}, 4)
+        y = self.family.checked(self.rows, 0)
+        if np.ptp(y) == 0:
+            raise DataError("The sample's response does not vary.")
+        self.linear = self.family.linear((y + np.average(y, weights=self.weights)) / 2)
+        variances: Variances = {}
+        for _ in range(_MOST_STEPS):
+            before = self.linear
+            trial, residuals = self._fitted(self.rows, whole, variances, 1 if variances else 2)
+            variances = trial.variances
+            if np.mean((self.linear - before) ** 2) < _SETTLED**2:
+                break
+        return trial, residuals
+
+    def _fitted(self, rows: SampleRows, damping: Floats, start: Variances, rounds: int) -> tuple[_Trial, Floats]:
+        """The fit of these rows' terms, and each row's residual. Under a family it is one step of scoring."""
+        working = self.family.working(rows, 0, self.linear) if self.family else rows
+        encoded = working.encoded
+        encoded = replace(encoded, rows=replace(encoded.rows, weights=working.weights_or_ones() * damping))
         moments = moments_of(encoded.rows, None, encoded.groupings)[0]
         moments = replace(moments, counts=np.array([self.counts.sum()]))
-        trial = self._solved(design, moments, start, 2 if start else 4)
-        return trial, _residuals(trial, encoded)
+        trial = self._solved(rows.design, moments, start, rounds)
+        residuals = _residuals(trial, encoded)
+        if self.family is None:
+            return trial, residuals
+        y = rows.observed(0)
+        step = self.family.expected(y, self.linear)[1] - residuals
+        self.linear = self.linear + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        factors, residuals = self.family.expected(y, self.linear)
+        self.weights = rows.weights_or_ones() * factors
+        return trial, residuals
 
     def _solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> _Trial:
         layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
-        evidence = evidence_of(moments, layout, 0)
+        evidence = evidence_of(moments, layout, 0, self.family and self.family.known_dispersion)
         terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
         known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
         variances = evidence.pulled(np.concatenate(known), rounds)
