@@ -38,6 +38,19 @@ def importance(fit: Fit) -> pl.DataFrame:
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
 
 
+def within_limits(fit: Fit, linear: Floats, parts: list[Floats]) -> list[Floats]:
+    """The prediction on the link's scale, and its parts. At a limit, the terms' shrink alike to add up."""
+    if not fit.limits:
+        return [linear, *parts]
+    ends = (-np.inf, np.log(fit.limits.high)) if fit.likelihood.link_name else fit.limits
+    held, baseline = np.where(np.isfinite(linear), np.clip(linear, *ends), np.nan), np.clip(parts[0], *ends)
+    moves = linear - parts[0]
+    shares = np.where(
+        (held == linear) & (baseline == parts[0]) | (moves == 0), 1.0, (held - baseline) / moves
+    )
+    return [held, baseline, *(part * shares for part in parts[1:])]
+
+
 def contributions(fit: Fit, applied: Applied) -> list[Floats]:
     """The baseline, and then a column for each of `contributors`."""
     rows, drivers = applied.encoded.rows, fit.drivers_for("An explanation")

@@ -17,6 +17,7 @@ from ordinate.fitted.gaps import gap_deviations, terms_of_gaps
 from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.limits import Limits
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.links import Link
 from ordinate.fitted.memory import Memory
@@ -43,6 +44,7 @@ class TrainingRows:
     ranges: Mapping[str, tuple[float, float]]
     means: tuple[float, float]  # of the formula's left side, and of its column
     memory: Memory | None = None  # if older rows were discounted
+    target_range: tuple[float, float] | None = None  # None for a formula, and in formats 1 and 2
 
     @property
     def remembered(self) -> float:
@@ -94,6 +96,15 @@ class Fit:
     def linear(self) -> LinearPredictor:
         estimates, working = self.solution.estimates, self.likelihood.working
         return LinearPredictor(self.layout, estimates, self.levels, self.response, working)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits.of(self.training.target_range, self.likelihood)
+
+    def mean(self, linear: Floats) -> Floats:
+        """The prediction at these values of the linear predictor."""
+        mean = self.likelihood.mean(linear)
+        return np.where(np.isfinite(linear), np.clip(mean, *self.limits), np.nan) if self.limits else mean
 
     @cached_property
     def covered(self) -> Mapping[str, tuple[float, float]]:

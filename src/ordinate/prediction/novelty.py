@@ -12,9 +12,10 @@ from ordinate.design.layout import Layout
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.formula.nodes import Name, columns_in
-from ordinate.kernels.pair import Ints, Mask
+from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.tables.batch import Batch
+from ordinate.text import number
 
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
 _ODD = "the row is unlike those in training, so its prediction may be far off"
@@ -59,6 +60,12 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
         broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
         is_separated = bool(fit.likelihood.separated_rows)
         notes.add(places[broken], _SEPARATED if is_separated else _ALIASED, blocks=is_separated)
+
+
+def note_capped(fit: Fit, linear: Floats, places: Ints, notes: RowNotes) -> None:
+    if fit.likelihood.link_name and fit.limits:
+        reason = f"the prediction was cut to {number(fit.limits.high)}, since it went far beyond training"
+        notes.add(places[fit.likelihood.mean(linear) > fit.limits.high], reason, blocks=False)
 
 
 def _outside(

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ordinate.answers.explanation import contributions, contributors
+from ordinate.answers.explanation import contributions, contributors, within_limits
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.functions.kinds import Inverse
@@ -27,7 +27,7 @@ from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.prediction.intervals import NO_NOISE, WHOLE, NewRows, refusal, why_unsure
-from ordinate.prediction.novelty import note_novelty, note_unsettled
+from ordinate.prediction.novelty import note_capped, note_novelty, note_unsettled
 from ordinate.prediction.row_noise import with_own_noise
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
@@ -173,6 +173,7 @@ class Predictor:
                     if fit.noise and self.needs_weights:
                         new = with_own_noise(new, fit.noise, _chosen(usable, rows), places, notes)
                         noise[rows] = new.noise
+                    note_capped(fit, centre, places, notes)
                     answer = self._answer(new)
                 table[:, places if len(rows) < batch.count else slice(None)] = answer.values
                 if answer.distribution:
@@ -284,15 +285,18 @@ class Predictor:
     def _answer(self, rows: NewRows) -> _Answer:
         fit, applied, centre = rows.fit, rows.applied, rows.centre
         if self.explains:
-            return _Answer([centre, *contributions(fit, applied)])
-        prediction = fit.likelihood.mean(centre)
+            return _Answer(within_limits(fit, centre, contributions(fit, applied)))
+        prediction = fit.mean(centre)
         if self.interval is None:
             return _Answer([prediction])
         if refusal(fit, self.interval, self.level):  # one group of many
             return _Answer([prediction, *(centre * np.nan for _ in self.names[1:])])
         if self.interval == WHOLE:
             return _Answer([prediction], rows.distribution())
-        return _Answer([prediction, *rows.interval(self.interval, self.level)])
+        bounds = rows.interval(self.interval, self.level)
+        if fit.limits.low == 0:  # the ceiling of a log link is no bound on a row
+            bounds = np.clip(bounds[0], *fit.limits), np.clip(bounds[1], *fit.limits)
+        return _Answer([prediction, *bounds])
 
     def _stacked_answer(self, stack: StackedFits, encoded: Encoded, groups: Ints, noise: Floats) -> _Answer:
         linear = stack.linear(encoded.rows, groups)

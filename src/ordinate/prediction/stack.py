@@ -137,6 +137,8 @@ def _is_ordinary(fit: Fit, layout: Layout) -> bool:
     averages_unseen = fit.layout.levels and fit.offers.shrinks
     if fit.levels or fit.solution.relations or fit.unmeasured or averages_unseen or not fit.df_resid > 0:
         return False
+    if fit.limits:
+        return False
     own = fit.layout
     return own is layout or (own.levels == layout.levels and own.all_levels == layout.all_levels)
 

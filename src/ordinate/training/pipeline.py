@@ -223,7 +223,9 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
         response=task.response,
-        training=TrainingRows(gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory),
+        training=TrainingRows(
+            gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory, extent.target_range
+        ),
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

@@ -167,7 +167,7 @@ def test_no_fold_takes_a_log_that_the_saved_model_cannot():
     data = DATA.with_columns(DATA[NAME].clone().scatter(0, 0.0), fold=pl.int_range(160) % 2)
     result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
     unlogged = od.evaluate(data, UNLOGGED, auto=True, fold_column="fold", **PLAIN)
-    assert result.model.formula == UNLOGGED and result.cv.rmse == pytest.approx(unlogged.cv.rmse)
+    assert result.model.formula == UNLOGGED and result.cv.rmse < unlogged.cv.rmse  # by the floor
 
 
 def test_a_large_table_is_tried_on_a_share_whatever_the_threads(monkeypatch):

@@ -359,6 +359,7 @@ class Fit(Struct):
     path: Trace | None
     moments_index: Count | None
     moments_response: Count
+    target_range: tuple[float, float] | None = None
     memory: Memory | None = None
     varying_noise: Noise | None = None
     gap_deviations: dict[str, Size] | None = None

@@ -3,7 +3,7 @@
 Each round fits the terms so far, ranks the candidates by the pattern that they show in the residuals, as
 the FAST screen of explainable boosting does, and tries the best. One stays only if the evidence is for it.
 Outliers are weighed down, here and nowhere else, so that no term is chosen just to explain them.
-Under a family the rows are its working rows, so that a pair is a departure from adding up on the link's scale.
+Under a family these are its working rows, so a pair is a departure from adding up on the link's scale.
 """
 
 import math
@@ -22,6 +22,7 @@ from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout, levels_in
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
+from ordinate.errors import DataError
 from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.formula.functions import Pooled
@@ -195,8 +196,12 @@ class _Search:
         squares = residuals**2 * (self.weights / self.counts)
         bar = _OUTLYING**2 * float(np.average(squares, weights=self.counts))
         is_outlying = squares > bar
-        if self.family and not self.family.has_dispersion:  # a rare event has a large residual, but is no outlier
-            is_outlying &= self.rows.precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
+        if (
+            self.family and not self.family.has_dispersion
+        ):  # a rare event has a large residual, but is no outlier
+            is_outlying &= (
+                self.rows.precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
+            )
         return np.where(is_outlying, bar / np.maximum(squares, 1e-300), 1.0)
 
     def _with(self, added: list[Term]) -> Design:
@@ -224,7 +229,9 @@ class _Search:
                 break
         return trial, residuals
 
-    def _fitted(self, rows: SampleRows, damping: Floats, start: Variances, rounds: int) -> tuple[_Trial, Floats]:
+    def _fitted(
+        self, rows: SampleRows, damping: Floats, start: Variances, rounds: int
+    ) -> tuple[_Trial, Floats]:
         """The fit of these rows' terms, and each row's residual. Under a family it is one step of scoring."""
         working = self.family.working(rows, 0, self.linear) if self.family else rows
         encoded = working.encoded
@@ -244,7 +251,7 @@ class _Search:
 
     def _solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> _Trial:
         layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
-        evidence = evidence_of(moments, layout, 0, self.family and self.family.known_dispersion)
+        evidence = evidence_of(moments, layout, 0, self.family.known_dispersion if self.family else None)
         terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
         known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
         variances = evidence.pulled(np.concatenate(known), rounds)

@@ -36,6 +36,7 @@ class Extent:
     rows: Any
     missing_codes: dict[str, MissingCodes] = field(default_factory=dict)  # of all the groups together
     groups: tuple[str, ...] = ()
+    target: Floats | None = None  # its lowest value and minus its highest, so that both add by the minimum
 
     def __add__(self, other: Extent) -> Extent:
         """Groups come in the same order as they do when moments are added."""
@@ -49,6 +50,7 @@ class Extent:
             result[..., places] = operation(result[..., places], second)
             return result
 
+        knows_target = self.target is not None and other.target is not None
         return Extent(
             joined(np.fmin, self.low, other.low, np.nan),
             joined(np.fmax, self.high, other.high, np.nan),
@@ -57,7 +59,12 @@ class Extent:
             joined(operator.add, self.rows, other.rows, 0),
             add(self.missing_codes, other.missing_codes),
             groups,
+            joined(np.minimum, self.target, other.target, np.inf) if knows_target else None,
         )
+
+    @property
+    def target_range(self) -> tuple[float, float] | None:
+        return None if self.target is None else (float(self.target[0]), -float(self.target[1]))
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -71,8 +78,10 @@ class Extent:
         if isinstance(batch, ArrayBatch):
             return Extent.of_arrays(batch, known, total(on_host(batch.responses)), count)
         low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
-        sums = np.array([total(y) for y in _responses(design, batch)]).reshape(-1, 2)
-        return Extent(low, high, sums, count, batch.count, _missing_codes(design, batch, low, high))
+        responses, codes = _responses(design, batch), _missing_codes(design, batch, low, high)
+        sums = np.array([total(y) for y in responses]).reshape(-1, 2)
+        target = np.array([responses[0].min(), -responses[0].max()]) if _has_bare_target(design) else None
+        return Extent(low, high, sums, count, batch.count, codes, target=target)
 
     @staticmethod
     def of_arrays(batch: ArrayBatch, known: Ends | None, sums: Floats, count: float) -> Extent:
@@ -99,22 +108,35 @@ class Extent:
         values = [batch.numbers(column) for column in design.ranged]
         # Only imputed columns have gaps, and the operations that skip gaps are the slower ones.
         least, most = (np.fmin, np.fmax) if design.imputed else (np.minimum, np.maximum)
-        sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in _responses(design, batch)]
+        responses, target = _responses(design, batch), None
+        sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in responses]
+        if _has_bare_target(design):
+            target = np.array([reduced(np.minimum, sign * responses[0], np.inf) for sign in (1, -1)])
         low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
         high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
         count = rows.astype(np.float64) if copies is None else reduced(np.add, copies, 0.0)
         missing_codes = _missing_codes(design, batch, np.fmin.reduce(low, 1), np.fmax.reduce(high, 1))
-        return Extent(low, high, np.array([sums]), count, rows, missing_codes, tuple(groups.labels))
+        return Extent(low, high, np.array([sums]), count, rows, missing_codes, tuple(groups.labels), target)
 
     @staticmethod
     def stacked(extents: dict[str, Extent]) -> Extent:
         fields = zip(*((each.low, each.high, each.sums, each.count, each.rows) for each in extents.values()))
         low, high, sums, count, rows = (np.moveaxis(np.array(values), 0, -1) for values in fields)
-        return Extent(low, high, sums, count, rows, groups=tuple(extents))
+        targets = [each.target for each in extents.values() if each.target is not None]
+        target = np.column_stack(targets) if len(targets) == len(extents) else None
+        return Extent(low, high, sums, count, rows, groups=tuple(extents), target=target)
 
     def group(self, index: int) -> Extent:
         count, rows = float(self.count[index]), int(self.rows[index])
-        return Extent(self.low[:, index], self.high[:, index], self.sums[..., index], count, rows)
+        low, high, sums = self.low[:, index], self.high[:, index], self.sums[..., index]
+        return Extent(
+            low, high, sums, count, rows, target=None if self.target is None else self.target[:, index]
+        )
+
+
+def _has_bare_target(design: Design) -> bool:
+    """In formats 1 and 2 a target may be logged."""
+    return design.target is not None and isinstance(design.formula.responses[0].node, Name)
 
 
 def _ends(batch: Batch, column: str) -> tuple[float, float]:

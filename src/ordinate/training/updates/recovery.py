@@ -87,7 +87,8 @@ def _extent(responses: list[Model]) -> Extent:
     ranged = fit.design.with_instruments().ranged
     ends = np.array([fit.training.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
     sums = np.array([model._fit.training.means for model in responses]) * count
-    return Extent(ends[:, 0], ends[:, 1], sums, float(count), count)
+    target = None if fit.training.target_range is None else np.multiply(fit.training.target_range, (1, -1))
+    return Extent(ends[:, 0], ends[:, 1], sums, float(count), count, target=target)
 
 
 def _stacked(groups: list[Moments]) -> Moments:

@@ -1,0 +1,28 @@
+"""What the training values of a target allow its predictions to be."""
+
+import math
+from typing import NamedTuple, Self
+
+from ordinate.fitted.likelihoods.base import Likelihood
+
+_HEADROOM = 3.0  # times the largest value. A log link multiplies effects, so an odd row could get any size
+
+
+class Limits(NamedTuple):
+    """Of a mean, on the response's scale. One that the link keeps to by itself is infinite here."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @classmethod
+    def of(cls, target_range: tuple[float, float] | None, likelihood: Likelihood) -> Self:
+        """Values that run from exactly 0 to exactly 1 are a yes or no, or a share."""
+        if target_range is None or target_range[0] < 0 or likelihood.link_name == "logit":
+            return cls()
+        is_share = tuple(target_range) == (0, 1)
+        if likelihood.link_name:
+            return cls(high=1.0 if is_share else _HEADROOM * target_range[1])
+        return cls(0.0, 1.0 if is_share else math.inf)
+
+    def __bool__(self) -> bool:
+        return self.low > -math.inf or self.high < math.inf
