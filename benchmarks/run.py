@@ -30,6 +30,7 @@ def main(names, only_avx2):
     import common
     import latency
     import levels
+    import log_loss
     import losses
     import panels
     import prediction
@@ -66,6 +67,7 @@ def main(names, only_avx2):
             quality.nist,
             prediction.auto,
             prediction.cases,
+            log_loss.uci,
             prediction.ebm,
         )
     }

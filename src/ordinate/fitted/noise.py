@@ -86,7 +86,8 @@ class Noise:
 
     def times(self, factor: float) -> Self:
         """With every σ multiplied by this."""
-        return replace(self, estimates=self.estimates + np.log(factor) * (self.layout.terms < 0))
+        estimates = self.estimates + np.log(factor) * (self.layout.terms < 0)
+        return replace(self, estimates=estimates, unit=self.unit * factor)
 
     def log_sigmas(self, encoded: Encoded) -> Floats:
         values = Applied(self.linear, encoded).values()

@@ -90,11 +90,22 @@ def held_out_rows(
     fit: Fit, spec: Spec, context: Context, refit: Refit, draw: Draw
 ) -> Plan[HeldOutRows | None]:
     """Leave-one-out errors where the factor gives them; otherwise errors of refits on held-out folds."""
-    drawn: RowSample | None
-    if are_left_out := fit.has_leverages and fit.df_resid >= 1:
-        drawn = yield partial(_left_out, fit, context.sample.with_known_copies().among(draw, [0]), draw)
-    else:
-        drawn = yield from _refitted(fit, spec, context, refit, draw)
+    if _can_leave_out(fit):
+        return (yield from left_out_rows(fit, context.sample, draw))
+    return _rows_in((yield from _refitted(fit, spec, context, refit, draw)), are_left_out=False)
+
+
+def left_out_rows(fit: Fit, sample: Sample, draw: Draw) -> Plan[HeldOutRows | None]:
+    """Without a refit. If the fit has no leverages, each row is taken to have the average one."""
+    drawn = yield partial(_left_out, fit, sample.with_known_copies().among(draw, [0]), draw)
+    return _rows_in(drawn, are_left_out=_can_leave_out(fit))
+
+
+def _can_leave_out(fit: Fit) -> bool:
+    return fit.has_leverages and fit.df_resid >= 1
+
+
+def _rows_in(drawn: RowSample | None, *, are_left_out: bool) -> HeldOutRows | None:
     if drawn is None or not len(drawn.top.scores):
         return None
     batch = drawn.batch()
@@ -120,7 +131,10 @@ def _left_out(fit: Fit, sample: Sample, draw: Draw, batch: AnyBatch) -> RowSampl
     if not (used := sample.rows(fit.design, batch)):
         return None
     rows = fit.linear.residuals_of(used)
-    leverages = leverages_with_copies(fit.triangle("Calibration"), rows)
+    if _can_leave_out(fit):
+        leverages = leverages_with_copies(fit.triangle("Calibration"), rows)
+    else:
+        leverages = np.full(used.batch.count, fit.mean_leverage)
     return draw.of(fit, used, rows, rows.residuals / (1 - leverages), leverages)
 
 

@@ -1,13 +1,13 @@
 """The plan that learns the noise: held-out errors → the terms of log σ → the shape, for each form in turn."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.layout import Layout
 from ordinate.errors import DataError
+from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.johnson import transformed
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.noise import Learned, Noise, with_predictions
@@ -21,7 +21,7 @@ from ordinate.training.held_out import Draw, HeldOutRows, Refit, held_out_rows
 from ordinate.training.noise.contrast import contrast_of
 from ordinate.training.noise.scale import fit_scale
 from ordinate.training.noise.shape import fit_shape
-from ordinate.training.noise.support import Support
+from ordinate.training.noise.support import Support, support_of
 from ordinate.training.noise.terms import candidates, every_term, prediction_knots, with_terms
 from ordinate.training.request.spec import Spec
 
@@ -36,31 +36,43 @@ NOT_LEARNED = "The noise was not learned, since too few held-out rows have any e
 
 def with_learned_noise(fit: Fit, n_rows: int, spec: Spec, context: Context, refit: Refit) -> Plan[Fit]:
     """With any conformal calibration too. Without errors to learn from, the fit stays as it is."""
-    size = max(min(_MOST_ROWS, _MOST_CELLS // max(len(fit.design.predictors), 1)), 1_000)
-    share = 1.0 if context.sample.duplicates else size / n_rows
-    draw = Draw(size, spec.seed, keeps_columns=True, share=share)
-    plans: list[Plan[Any]] = [held_out_rows(fit, spec, context, refit, draw), _support(fit, context)]
+    draw = draw_for(fit, spec.seed, np.nan if context.sample.duplicates else n_rows)
+    plans: list[Plan[Any]] = [held_out_rows(fit, spec, context, refit, draw), support_of(fit, context.sample)]
     try:
         held, support = yield from together(plans)
     except DataError:  # too few rows for folds
         return fit
-    if held is None or held.repeats.sum() < _LEAST_ROWS:
+    if not (found := held and learned_noise(fit, held, support, _tuned_strengths(fit, spec))):
         return fit
-    rows = RowMeans.of(fit.likelihood.mean, held.linear, 1 / (1 - held.leverages), of_gaps(fit, held.batch))
-    if not np.abs(held.y - rows.means).max() > _PERFECT * np.abs(held.y).max():
-        return fit
+    noise, distribution = found
+    calibration = calibration_of(distribution, held, context) if spec.conformal else None
+    return replace(fit, noise=noise, calibration=calibration)
+
+
+def draw_for(fit: Fit, seed: int, n_rows: float) -> Draw:
+    """As many rows as the noise needs. Their number in the table is NaN if it is unknown."""
+    size = max(min(_MOST_ROWS, _MOST_CELLS // max(len(fit.design.predictors), 1)), 1_000)
+    return Draw(size, seed, keeps_columns=True, share=float(np.fmin(size / n_rows, 1)))
+
+
+def means_of(fit: Fit, held: HeldOutRows) -> RowMeans:
+    return RowMeans.of(fit.likelihood.mean, held.linear, 1 / (1 - held.leverages), of_gaps(fit, held.batch))
+
+
+def learned_noise(
+    fit: Fit, held: HeldOutRows, support: Support, tuned_strengths: int = 0
+) -> tuple[Noise, Distribution] | None:
+    """Also returns the distribution of each held-out row, as if the noise had not seen it either."""
+    rows = means_of(fit, held)
+    if (
+        held.repeats.sum() < _LEAST_ROWS
+        or np.abs(held.y - rows.means).max() <= _PERFECT * np.abs(held.y).max()
+    ):
+        return None
     best = _best_trial(fit, held, rows, support)
-    noise = _noise(fit, spec, best, held, rows)
-    if not spec.conformal:
-        return replace(fit, noise=noise)
+    noise = _noise(fit, best, held, rows, 1 + _OPTIMISM * tuned_strengths / fit.n)
     rows = replace(rows, doubt=np.full(len(held.y), 1 / (1 - fit.mean_leverage)))
-    distribution = best.shape.at(held.linear).about(best.shape.form, rows, best.sigmas, noise.df)
-    return replace(fit, noise=noise, calibration=calibration_of(distribution, held, context))
-
-
-def _support(fit: Fit, context: Context) -> Plan[Support | None]:
-    support: Support | None = yield partial(Support.of, fit.design, fit.response, context.sample)
-    return support
+    return noise, best.shape.at(held.linear).about(best.shape.form, rows, best.sigmas, noise.df)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +124,14 @@ def _errors(form: Form, y: Floats, means: Floats, counts: Floats) -> tuple[Float
     return centred if centred[is_used].any() else errors + 1.0, counts * is_used
 
 
-def _noise(fit: Fit, spec: Spec, best: _Trial, held: HeldOutRows, rows: RowMeans) -> Noise:
+def _noise(fit: Fit, best: _Trial, held: HeldOutRows, rows: RowMeans, optimism: float) -> Noise:
     """The mean stretch goes into the intercept, and so does an allowance for the optimism of the errors."""
-    stretch, optimism = best.shape.stretches.mean(), 1 + _OPTIMISM * _tuned_strengths(fit, spec) / fit.n
+    stretch = best.shape.stretches.mean()
     shape = replace(best.shape, stretches=best.shape.stretches - stretch, shifts=best.shape.shifts / optimism)
-    df = max(min(fit.df_resid if held.are_left_out else np.inf, fit.n - 1), 1)
+    df = max(min(fit.df_resid if held.are_left_out else np.inf, held.counts.sum() - 1), 1)
+    unit = float(np.exp(np.average(np.log(best.sigmas), weights=held.counts)))
     noise = Noise(
-        layout=best.layout, estimates=best.estimates, errors=best.estimates * np.nan, df=df, unit=1.0
+        layout=best.layout, estimates=best.estimates, errors=best.estimates * np.nan, df=df, unit=unit
     )
     noise = noise.times(float(np.exp(stretch) * optimism))
     batch = with_predictions(held.batch, held.linear)

@@ -1,6 +1,7 @@
 """The values that a response takes in all its rows, and so the forms that its noise may have."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.shape import Form
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import Plan
 
 _POWERS = (1.0, 0.5, 0.0)
 
@@ -33,9 +35,6 @@ class Support:
             self.is_never_negative and other.is_never_negative, self.is_whole and other.is_whole
         )
 
-    def allows(self, form: Form) -> bool:
-        return self.is_never_negative >= form.is_floored and self.is_whole >= form.is_whole
-
     def forms(self, fit: Fit, y: Floats, means: Floats) -> list[Form]:
         """Only a target or a log link has a floor. A formula's own straight line may well pass zero."""
         has_floor, design = fit.likelihood.ends[0] == 0, fit.design
@@ -47,3 +46,8 @@ class Support:
         return [
             Form(is_floored=True, is_whole=self.is_whole, power=p, least_mean=float(least)) for p in _POWERS
         ]
+
+
+def support_of(fit: Fit, sample: Sample) -> Plan[Support | None]:
+    support: Support | None = yield partial(Support.of, fit.design, fit.response, sample)
+    return support

@@ -31,6 +31,7 @@ from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.updates.forgetting import check_forgetting, joined
+from ordinate.training.updates.learned_noise import after_merge, after_update, has_learned_noise
 from ordinate.training.updates.merge_checks import joint_design, merge_conflict
 from ordinate.training.updates.recovery import recovered_estimator, recovered_pass
 
@@ -77,8 +78,13 @@ def update(
         notes.append(f"No rows were added: {table.name} has none to use.")
     kinds = {c: reading.kind for c, reading in table.column_types.items()} if isinstance(table, Table) else {}
     total = joined(_with_terms_of(new.design, old), new, forget)
-    return _refitted(
+    updated = _refitted(
         [model], replace(total, design=total.design.widened(kinds)), [_source(model), table.name], notes, se
+    )
+    if not has_learned_noise(model):
+        return updated
+    return scanned(
+        table, lambda scanner: scanner.run(after_update(updated, model, forget)), threads, scheduler
     )
 
 
@@ -187,7 +193,7 @@ def merge(*models: Model | Models, forget: float = 1.0, se: Literal["classical"]
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     for model in models:
         total = replace(total, design=total.design.widened(shared_design(model).kinds))
-    return _refitted(list(models), total, list(map(_source, models)), notes, se)
+    return after_merge(_refitted(list(models), total, list(map(_source, models)), notes, se), models, forget)
 
 
 def _source(model: Model | Models) -> str:
