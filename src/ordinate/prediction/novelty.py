@@ -21,6 +21,7 @@ _UNCONNECTED = "the training rows do not connect these absorbed levels, so they 
 _ODD = "the row is unlike those in training, so its prediction may be far off"
 _ALIASED = "the prediction depends on an aliased term, so the data do not settle it"
 _SEPARATED = "the row is like those that were left out of the fit, for which an effect is infinite"
+RELATION_TOLERANCE = 1e-7  # of the sizes of its parts, by which a row may miss a relation between columns
 _Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 
 
@@ -95,14 +96,20 @@ def _outside(
         yield f"{call.title} is flat here, beyond the rows that placed its knots", flat
 
 
+def infinite_directions(fit: Fit) -> list[Floats]:
+    """After separation, the changes of θ that move no row of the fit. A row that they move gets NaN."""
+    is_known = fit.solution.relations and not (fit.levels and fit.moments is None)
+    return list(fit.solution.null_space()) if is_known and fit.likelihood.separated_rows else []
+
+
 def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
     """Rows that are not orthogonal to the null space: an aliased column breaks its relation to the others."""
     null = fit.solution.null_space()
     if fit.levels and fit.moments is None:
         return np.zeros(applied.encoded.rows.count, bool)
-    slack = 1e-7 * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
+    slack = RELATION_TOLERANCE * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
     broken = []
     for _, x in applied.matrices():
-        rounding = (1e-7 * np.abs(x) + slack) @ np.abs(null).T
+        rounding = (RELATION_TOLERANCE * np.abs(x) + slack) @ np.abs(null).T
         broken.append((np.abs(x @ null.T) > rounding).any(axis=1))
     return np.concatenate(broken)

@@ -170,6 +170,33 @@ def awkward():
     return pl.concat([training().head(40), *rows])
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("k ~ x * g + offset(log(m))", {"family": "poisson"}),
+        ("y ~ log(x) + z | g", {"family": "gamma", "by": "h"}),
+        ("h ~ x + z + (1 | g)", {"family": "binomial"}),
+    ],
+)
+def test_a_family_gives_its_mean(database, formula, options):
+    database.check(od.fit(training(), formula, **options), awkward())
+
+
+@pytest.mark.parametrize(("family", "ends"), [("poisson", [0, None]), ("binomial", [0, 1])])
+def test_a_link_does_not_overflow(database, family, ends):
+    model = od.fit({"x": [1.0, 2, 3, 4, 5], "y": [0, 1, 0, 1, 1]}, "y ~ x", family=family)
+    found = database.check(model, pl.DataFrame({"x": [-1e6, 1e6, -300.0, 300.0]}))
+    assert found["prediction"].head(2).to_list() == ends
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + alone", "y ~ x + alone | h", "y ~ x | g"])
+def test_rows_like_the_separated_ones_get_null(database, formula):
+    is_alone = pl.col("g") == "a"
+    data = training().drop_nulls().with_columns(y=pl.col("k") * ~is_alone, alone=is_alone * pl.col("z"))
+    found = database.check(od.fit(data, formula, family="poisson"), data)
+    assert found["prediction"].is_null().to_list() == (data["g"] == "a").to_list()
+
+
 RIDGE, IMPUTE = {"penalty": od.Ridge(2.0)}, {"missing": "impute"}
 CASES = [
     ("y ~ 1", {}),

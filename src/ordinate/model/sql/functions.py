@@ -37,6 +37,13 @@ def exponential(s: Stages, value: Sql, base: float | None = None) -> Sql:
     return s.case([(s.apply(x, "<", _SMALLEST), 0), (s.apply(x, "<", _LARGEST), s.call("EXP", x))])
 
 
+def logistic(s: Stages, value: Sql) -> Sql:
+    """By way of exp(−|x|), which cannot overflow."""
+    x = s.let(value)
+    small = s.let(exponential(s, s.apply(0, "-", s.call("ABS", x))))
+    return s.apply(s.case([(s.apply(x, ">=", 0), 1)], small), "/", s.apply(1, "+", small.copy()))
+
+
 def expm1(s: Stages, value: Sql) -> Sql:
     x = s.let(value)
     series = s.apply(x, "*", s.apply(1, "+", s.apply(x, "/", 2)))

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -17,17 +17,20 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.outputs import kept_columns
-from ordinate.model.sql.functions import curve
+from ordinate.model.sql.functions import curve, exponential, logistic
 from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
+from ordinate.prediction.novelty import RELATION_TOLERANCE, infinite_directions
 from ordinate.prediction.predictor import Predictor, Predictors
 from ordinate.tables.batch import MISSING
 
 Cell = tuple[str | None, ...]  # a level of each category in a term, or None for an unseen one
 
 MOST_COEFFICIENTS = 100_000
+# The twins of `Likelihood.mean`, by the name of the link.
+_MEANS: dict[str, Callable[[Stages, Sql], Sql]] = {"": lambda _, x: x, "log": exponential, "logit": logistic}
 _PART = r'\w+|"(?:[^"]|"")+"'
 
 
@@ -73,18 +76,36 @@ def _prediction(predictor: Predictor, values: Values) -> Sql:
     total = s.joined("+", [total, *(values.value(offset.node) for offset in design.formula.offsets)])
     # A gap passes through arithmetic by itself, but not through a choice that has a default.
     gaps = [is_null(values.cell(column)) for column in design.predictors if column not in design.imputed]
-    return s.finite(s.case([(gap, exp.Null()) for gap in gaps], total) if gaps else total)
+    total = s.finite(s.case([(gap, exp.Null()) for gap in gaps], total) if gaps else total)
+    return s.let(_MEANS[predictor.likelihood.link_name](s, total))
 
 
 def _linear(fit: Fit, values: Values) -> Sql:
-    design = fit.design
-    parts = [float(fit.solution.estimates.hi[0])] if design.has_intercept_column else []
-    for grouping, labels, effects in fit.levels.each():
+    s, terms = values.s, range(len(fit.design.formula.terms))
+    total = s.joined("+", _summands(fit, fit.solution.estimates.hi, fit.levels.effects, terms, values))
+    separated = [(_is_moved(fit, direction, values), exp.Null()) for direction in infinite_directions(fit)]
+    return s.case(separated, total) if separated else total
+
+
+def _is_moved(fit: Fit, direction: Floats, values: Values) -> Sql:
+    """Whether a change of θ that moves no training row moves this one, by more than rounding."""
+    s, means = values.s, fit.levels.means if fit.levels else np.zeros((1, len(direction)))
+    terms = [index for index in np.unique(fit.layout.terms[direction != 0]).tolist() if index >= 0]
+    parts = [s.let(part) for part in _summands(fit, direction, -means @ direction, terms, values)]
+    slack = float(np.abs(means).max(axis=0) @ np.abs(direction))
+    sizes = s.joined("+", [slack, *(s.call("ABS", part.copy()) for part in parts)])
+    return s.apply(s.call("ABS", s.joined("+", parts)), ">", s.apply(sizes, "*", RELATION_TOLERANCE))
+
+
+def _summands(fit: Fit, theta: Floats, effects: Floats, terms: Iterable[int], values: Values) -> list[Sql]:
+    """The intercept, the levels' effects, and these terms."""
+    levels, parts = fit.levels, [float(theta[0])] if fit.design.has_intercept_column else []
+    for grouping, labels, own in zip(levels.groupings, levels.labels, levels.split(effects)):
         cells = (parts_of(label) if grouping.columns[1:] else [label] for label in labels)
-        parts.append(_effect(grouping.columns, list(zip(cells, effects.tolist())), values))
-    for index in range(len(design.formula.terms)):
-        parts += _term(fit, index, values)
-    return values.s.joined("+", parts)
+        parts.append(_effect(grouping.columns, list(zip(cells, own.tolist())), values))
+    for index in terms:
+        parts += _term(fit, theta, index, values)
+    return parts
 
 
 def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], values: Values) -> Sql:
@@ -99,11 +120,11 @@ def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], 
     return values.lookup(columns[0], results, unseen, fill=columns[0] in values.design.imputed, local=False)
 
 
-def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
+def _term(fit: Fit, theta: Floats, index: int, values: Values) -> list[Sql]:
     s, design = values.s, fit.design
     term = design.formula.terms[index]
     if len(term) == 1 and isinstance(call := term[0].node, Spline):
-        weights = fit.solution.estimates.hi[fit.layout.terms == index]
+        weights = theta[fit.layout.terms == index]
         return [curve(s, call.pieces(design.state_of(call)), weights, values.value(call.argument))]
     numeric = [factor for factor in term if not design.category(factor)]
     axes = [values.axis(factor.node) for factor in numeric if isinstance(factor.node, HatSmooth)]
@@ -114,7 +135,7 @@ def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
         else [(j, [column]) for j, column in enumerate(values.columns(factor.node))]
         for factor in numeric
     ]
-    tables = _tables(fit, index, list(map(design.width, numeric)))
+    tables = _tables(fit, theta, index, list(map(design.width, numeric)))
     summands = []
     for chosen in product(*choices):
         own = {cell: table[tuple(j for j, _ in chosen)] for cell, table in tables.items()}
@@ -123,13 +144,13 @@ def _term(fit: Fit, index: int, values: Values) -> list[Sql]:
     return summands
 
 
-def _tables(fit: Fit, index: int, widths: list[int]) -> dict[Cell, Floats]:
+def _tables(fit: Fit, theta: Floats, index: int, widths: list[int]) -> dict[Cell, Floats]:
     """A term's coefficients for each cell of levels, with a dimension for each numeric factor."""
     layout, count = fit.layout, math.prod(widths)
     tables: dict[Cell, Floats] = defaultdict(lambda: np.zeros(count))
     for j in range(count):
         for place in layout.siblings.get((index, j), ()):
-            tables[layout.keys[place][2:]][j] = fit.solution.estimates.hi[place]
+            tables[layout.keys[place][2:]][j] = theta[place]
     return {cell: table.reshape(widths, order="F") for cell, table in tables.items()}
 
 
