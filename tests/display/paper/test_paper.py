@@ -258,3 +258,15 @@ def test_the_command_takes_printed_answers(saved, tmp_path, words, ask):
 def test_mistakes_in_the_command(saved, words, given, message):
     done = run("table", *words.split(), stdin=given)
     assert done.code == 2 and message in done.err
+
+
+def test_a_family_has_its_own_statistics():
+    data = {"x": [1.0, 2, 3, 4, 5, 6], "y": [0, 1, 0, 1, 1, 1]}
+    counts, chances = (od.fit(data, "y ~ x", family=family) for family in ("poisson", "binomial"))
+    lines = od.table([counts, chances]).splitlines()
+    rows = {cells[0]: cells[1:] for line in lines if (cells := [c.strip() for c in line.split("|")[1:-1]])}
+    assert rows["Link"] == ["log", "logit"]
+    assert rows["Deviance"] == [f"{model.details['deviance']:.6g}" for model in (counts, chances)]
+    assert rows["AIC"] == [f"{model.aic:.6g}" for model in (counts, chances)]
+    assert rows["Dispersion"] == [f"{counts.details['dispersion']:.4g}", "–"]
+    assert not {"R²", "Adjusted R²", "σ"} & rows.keys()

@@ -14,6 +14,8 @@ from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import coefficient_cells
 from ordinate.text import listed
 
+_SUMS = ("Log-likelihood", "AIC", "Deviance")  # over the rows, so that small differences need more digits
+
 
 def named(models: Any) -> dict[str, Model]:
     if isinstance(models, list | tuple):
@@ -136,6 +138,8 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
         rows.append(["Response", *map(choices.label, responses)])
     if set(methods) != {"least squares"}:
         rows.append(["Method", *methods])
+    if any(links := [model._fit.likelihood.link_name for model in models]):
+        rows.append(["Link", *links])
     for title, values in _meanings(models).items():
         rows.append([choices.label(title), *(str(value or "") for value in values)])
     if any(weights):
@@ -154,7 +158,11 @@ def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
         ["Adjusted R²", *(choices.numeral(model.adj_r_squared, least_places=3) for model in models)],
         ["σ", *(choices.numeral(model.sigma) for model in models)],
     ]
-    return [[choices.title(title), *cells] for title, *cells in rows]
+    each = [model._fit.likelihood.figures(model._statistics) for model in models]
+    for title in dict.fromkeys(title for own in each for title in own):
+        digits = (6, 0) if title in _SUMS else (4, 3)
+        rows.append([title, *(choices.numeral(own.get(title), *digits) for own in each)])
+    return [[choices.title(title), *cells] for title, *cells in rows if set(cells) != {choices.numeral(None)}]
 
 
 def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:

@@ -104,6 +104,10 @@ class Likelihood:
         """What it says after the levels. `robust` names any sandwich."""
         return {"Std. errors": robust} if robust else {}
 
+    def figures(self, statistics: Statistics) -> dict[str, float | None]:
+        """What a paper's table says of the whole fit, besides any R² and σ."""
+        return {}
+
     def details(self) -> dict[str, float]:
         """Its share of `Model.details`."""
         return {}

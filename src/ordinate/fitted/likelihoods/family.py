@@ -153,6 +153,15 @@ class Family(Likelihood):
             found["Log-likelihood"] = f"{number(self.log_lik, 6)}, {criteria}"
         return found | super().facts(statistics, robust, formula)
 
+    def figures(self, statistics: Statistics) -> dict[str, float | None]:
+        return {
+            "Deviance": self.deviance,
+            "Deviance explained": 1 - self.deviance / self.null_deviance if self.null_deviance else None,
+            "Dispersion": None if self.known_dispersion else self.dispersion,
+            "Log-likelihood": self.log_lik,
+            "AIC": statistics.aic,
+        }
+
     def details(self) -> dict[str, float]:
         found = {
             "deviance": self.deviance,
