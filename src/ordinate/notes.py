@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-Kind = Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels"]
+Kind = Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels", "no gain"]
 
 
 class Note(str):

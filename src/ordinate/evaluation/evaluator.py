@@ -20,6 +20,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, score_of, table_of
+from ordinate.notes import kind_of
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.backends import scanned
@@ -55,13 +56,17 @@ class Evaluator:
         return [candidate.design.formula.text for candidate in self.candidates]
 
     def _result(self, model: Fitted, scheme: str, sample: Sample, **parts: Any) -> Evaluation:
+        # Only the last rows say whether the model beats guessing, since others may say otherwise.
+        judge = "test" if parts.get("test") else None
         held_out = [
             f"{'Held out' if name == 'cv' else name.capitalize()}: {note}"
             for name, score in parts.items()
             if isinstance(score, Score) and name != "train"
             for note in score.notes
+            if judge in (None, name) or kind_of(note) != "no gain"
         ]
-        parts["_notes"] = (*parts.get("_notes", ()), *held_out, *model._notes)
+        of_model = (note for note in model._notes if kind_of(note) != "no gain")
+        parts["_notes"] = (*parts.get("_notes", ()), *held_out, *of_model)
         if by := self._spec.by:
             scheme += f" Each {by} has a model of its own, and their errors are pooled."
         if target := self.candidates[0].design.target:

@@ -26,6 +26,10 @@ class Link:
         """A typical move either way, if it is known."""
         return number(deviation, 3) if deviation is None or math.isnan(deviation) else self.amount(deviation)
 
+    def move(self, deviation: float | None, mean: float) -> str:
+        """The same as a move of the prediction, for a row that is predicted at this mean."""
+        return self.size(deviation)
+
     def inverse(self, value: float) -> float:
         return value
 
@@ -51,8 +55,21 @@ class LogLink(Link):
 class LogitLink(LogLink):
     """Terms multiply the odds of an event."""
 
+    event: str
+
+    def move(self, deviation: float | None, mean: float) -> str:
+        if deviation is None or math.isnan(deviation) or not 0 < mean < 1:
+            return self.size(deviation)
+        centre = math.log(mean / (1 - mean))
+        return points((self.inverse(centre + deviation) - self.inverse(centre - deviation)) / 2)
+
     def inverse(self, value: float) -> float:
         return (1 + math.tanh(value / 2)) / 2
+
+
+def points(change: float) -> str:
+    """A change in a chance, in percentage points."""
+    return f"{number(100 * change, 2)} points"
 
 
 def link_of(design: Design) -> Link:

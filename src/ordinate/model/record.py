@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.options import Bounds, Penalty
+from ordinate.prediction.verdict import Verdict
 from ordinate.scan.partitions import ByLevel
 from ordinate.text import counted
 
@@ -26,6 +27,10 @@ class HeldOut:
     @property
     def details(self) -> dict[str, float]:
         return {f"held_out_{name}": value for name, value in asdict(self).items()}
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.rmse, self.baseline_rmse)
 
     def basis(self, by: str | None) -> str:
         """Which rows these are."""

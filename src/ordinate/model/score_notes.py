@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator
 
 from ordinate.formula.nodes import written
+from ordinate.notes import Note
 from ordinate.prediction.score_sums import ErrorSums
 from ordinate.prediction.scoring import ScoreTally, Subject
+from ordinate.prediction.verdict import Verdict
 from ordinate.text import as_typed, counted, listed, number
 
 _FAR_OFF = 0.1  # the share by which a total must miss, to get a note
@@ -21,8 +23,10 @@ def notes_on(tally: ScoreTally) -> Iterator[str]:
         if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / errors.n)):
             yield f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%."
     else:
-        yield from _on_the_mean(errors)
-        yield from _on_the_total((tally.original or tally.fitted).errors, tally.subject)
+        own = (tally.original or tally.fitted).errors
+        yield from _on_the_gain(own, tally.subject.transformed if tally.original else None)
+        yield from _on_the_bias(errors)
+        yield from _on_the_total(own, tally.subject)
     if tally.n_outside > errors.n / 2:
         yield (
             f"Most of the scored rows ({tally.n_outside:,} of {errors.n:,.0f}) lie outside the training "
@@ -43,14 +47,21 @@ def _unscored(tally: ScoreTally) -> Iterator[str]:
         yield f"The log loss, CRPS and coverage leave out {rows_left} with a prediction but no interval."
 
 
-def _on_the_mean(errors: ErrorSums) -> Iterator[str]:
-    n, metrics = errors.n, errors.metrics()
-    rmse, plain, bias = metrics["rmse"], metrics["baseline_rmse"], metrics["bias"]
-    if rmse >= plain * (1 - 1e-9) and rmse > 0:
-        yield (
+def _on_the_gain(errors: ErrorSums, units: str | None) -> Iterator[str]:
+    """In the response's own units, as a report's headline is."""
+    metrics = errors.metrics()
+    rmse, plain = metrics["rmse"], metrics["baseline_rmse"]
+    if Verdict(rmse, plain).is_no_better:
+        yield Note(
+            "no gain",
             "The model does no better than always predicting the training mean: "
-            f"RMSE {number(rmse)} against {number(plain)}."
+            f"RMSE {number(rmse)} against {number(plain)}{f', in the units of {units}' if units else ''}.",
         )
+
+
+def _on_the_bias(errors: ErrorSums) -> Iterator[str]:
+    n, metrics = errors.n, errors.metrics()
+    rmse, bias = metrics["rmse"], metrics["bias"]
     # Large beside the errors, and beyond three of its own standard errors.
     if abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:
         side = "high" if bias > 0 else "low"

@@ -187,15 +187,14 @@ def figures(text):
     ],
 )
 @pytest.mark.usefixtures("unrendered")
-def test_the_typical_error_is_the_mean_miss_in_the_response_s_units(tmp_path, formula, options):
+def test_the_typical_error_is_the_rmse_in_the_response_s_units(tmp_path, formula, options):
     data = sample()
     od.fit(data, formula, **options).save(tmp_path / "m.json")
     model = od.load(tmp_path / "m.json")
     text, y = page(tmp_path, model, data), data["y"]
     predicted = model.predict(data)["prediction_original" if "log" in formula else "prediction"].to_numpy()
-    assert figures(text) == pytest.approx(
-        [np.abs(y - predicted).mean(), np.abs(y - y.mean()).mean()], rel=5e-3
-    )
+    assert figures(text) == pytest.approx([np.sqrt(np.mean((y - predicted) ** 2)), y.std()], rel=5e-3)
+    assert f"The average miss is {np.abs(y - predicted).mean():.3g}." in text
     assert "Typical error in y<" in text
     assert "120 rows that the model was fitted on" in text
     assert re.search("<li><span>(.*?)</span>", text)[1] == "x"
@@ -230,7 +229,7 @@ def test_a_released_file_without_means_still_gets_its_report(tmp_path, name):
 def test_an_evaluation_states_its_held_out_error(tmp_path):
     result = od.evaluate(sample(), "y ~ x + z")
     text = page(tmp_path, result)
-    assert figures(text) == pytest.approx([result.test.mae, result.test.baseline_mae], rel=5e-3)
+    assert figures(text) == pytest.approx([result.test.rmse, result.test.baseline_rmse], rel=5e-3)
     assert "24 rows that were held out" in text
 
 
@@ -284,3 +283,16 @@ def test_a_high_quantile_is_not_judged_against_the_average(tmp_path, with_data):
     assert "aims to have 90% of the rows below their prediction" in high
     assert "guess" not in high
     assert "If you always guessed the average" in median
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("unrendered")
+def test_the_headline_and_the_notes_agree(tmp_path, seed):
+    """A median beats the average by the mean absolute error, though x says nothing of y."""
+    rng = np.random.default_rng(seed)
+    data = {"x": rng.normal(size=400), "y": rng.lognormal(0, 1.5, 400)}
+    result = od.evaluate(data, "log(y) ~ x")
+    own, text = result.test.original, page(tmp_path, result)
+    assert own.mae < own.baseline_mae
+    is_better = own.rmse < 0.995 * own.baseline_rmse
+    assert ("smaller than that of guessing" in text, "no better" in text) == (is_better, not is_better)

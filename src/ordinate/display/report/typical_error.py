@@ -6,40 +6,33 @@ from functools import partial
 from typing import Any, Self
 
 from ordinate.design.sample import Sample
-from ordinate.fitted.links import LogLink
+from ordinate.fitted.links import Link, LogitLink, LogLink, points
 from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
+from ordinate.model.record import HeldOut
 from ordinate.model.score import Score, score_of
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.scoring import ScoreTally, score_batch
+from ordinate.prediction.verdict import Verdict
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
-from ordinate.text import counted, number
+from ordinate.text import counted
 from ordinate.training.results import members
 
 TRAINING_ROWS = "that the model was fitted on, so it may miss new rows by more"
+_NEEDS_ROWS = "The typical error was not measured, because the report was made without the training data."
 
 
 @dataclass(frozen=True)
 class TypicalError:
     response: str  # in whose units
-    model: str
-    guess: str  # empty if unknown
-    ratio: float  # of the model's error to the guess's; NaN if unknown
+    model: str  # empty if unknown
+    guess: str
+    comparison: str
     basis: str
-
-    @property
-    def comparison(self) -> str:
-        if math.isnan(self.ratio):
-            return ""
-        if self.ratio > 0.995:
-            return "The model does no better than always guessing the average."
-        if self.ratio < 0.005:
-            return "The model's error is under 1% of that of guessing."
-        return f"The model's error is {1 - self.ratio:.0%} smaller than that of guessing."
 
     def for_aim_of(self, model: Model) -> Self:
         """A high or low quantile misses on one side by design, so the average is no rival to it."""
@@ -47,7 +40,7 @@ class TypicalError:
         if q is None or q == 0.5:
             return self
         aim = f"The model aims to have {100 * q:g}% of the rows below their prediction, not to be near them."
-        return replace(self, guess="", ratio=math.nan, basis=f"{aim} {self.basis}")
+        return replace(self, guess="", comparison="", basis=f"{aim} {self.basis}")
 
 
 def _score_usable_rows(predictor: Predictor, sample: Sample, batch: Batch) -> ScoreTally:
@@ -68,20 +61,27 @@ def training_score(fitted: Model | Models, data: Any, threads: int | None, sched
     return score_of(scanned(table, lambda scanner: scanner.total(job), threads, scheduler))
 
 
-def _of_mae(response: str, mae: float, baseline: float, basis: str) -> TypicalError:
-    ratio = mae / baseline if baseline else math.nan
-    return TypicalError(response, number(mae, 3), number(baseline, 3), ratio, basis)
+def _typical(model: Model, response: str, found: Score | HeldOut, rows: str) -> TypicalError:
+    link = model._fit.link
+    written = points if isinstance(link, LogitLink) else Link(response).size
+    response = f"the chance of {link.event}" if isinstance(link, LogitLink) else response
+    basis = f"This is the root mean square miss (RMSE) over {rows}. The average miss is {written(found.mae)}."
+    verdict = Verdict(found.rmse, found.baseline_rmse).sentence
+    return TypicalError(response, written(found.rmse), written(found.baseline_rmse), verdict, basis)
 
 
 def measured(model: Model, score: Score, rows: str) -> TypicalError:
-    """The mean absolute error, in the response column's own units if it can be. `rows` says which."""
+    """In the response column's own units if it can be. `rows` says which."""
     design, own = model._fit.design, score.original or score
     response = design.formula.responses[0]
-    basis = f"This is the average miss over {counted(own.n, 'row')} {rows}."
-    if design.weights and not design.frequency:
-        basis += " Each row counts once here, whatever its weight."
     units = columns_in(response.node)[0] if score.original or design.target else response.label
-    return _of_mae(units, own.mae, own.baseline_mae, basis)
+    error = _typical(model, units, own, f"{counted(own.n, 'row')} {rows}")
+    if design.weights and not design.frequency:
+        error = replace(error, basis=f"{error.basis} Each row counts once here, whatever its weight.")
+    if isinstance(model._fit.link, LogitLink) and not math.isnan(score.auc):
+        told = f"Of a yes and a no, it gives the yes the higher chance {score.auc:.0%} of the time (AUC)."
+        error = replace(error, basis=f"{error.basis} {told}")
+    return error
 
 
 def held_out(model: Model) -> TypicalError | None:
@@ -89,15 +89,15 @@ def held_out(model: Model) -> TypicalError | None:
     found, group = model._record.held_out, model._record.group
     if found is None:
         return None
-    basis = f"This is the average miss over {found.basis(group and group[0])}. "
-    basis += f"The root mean square miss (RMSE) is {number(found.rmse)}."
-    return _of_mae(str(model._fit.design.target), found.mae, found.baseline_mae, basis)
+    return _typical(model, str(model._fit.design.target), found, found.basis(group and group[0]))
 
 
 def remembered(model: Model) -> TypicalError:
-    """The root mean squared error, which is all that a model knows without its rows."""
+    """What a model knows without its rows."""
     fit = model._fit
     design, link = fit.design, fit.link
+    if fit.likelihood.link_name:  # its sums of squares are of working rows
+        return TypicalError(link.response, "", "", "", _NEEDS_ROWS)
     error = fit.solution.residual_norm / math.sqrt(fit.training.remembered * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.
     comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
@@ -109,5 +109,7 @@ def remembered(model: Model) -> TypicalError:
         basis += " It is for a row of typical weight."
     if isinstance(link, LogLink):
         basis += " Given the data, the report states it in the response's own units."
-    ratio = error / guess if comparable and guess else math.nan
-    return TypicalError(link.response, link.size(error), link.size(guess) if comparable else "", ratio, basis)
+    if not comparable:
+        return TypicalError(link.response, link.size(error), "", "", basis)
+    verdict = Verdict(error, guess).sentence
+    return TypicalError(link.response, link.size(error), link.size(guess), verdict, basis)

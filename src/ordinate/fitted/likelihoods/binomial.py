@@ -60,7 +60,7 @@ class BinomialLikelihood(Family):
     def link(self, design: Design) -> Link:
         label = design.formula.responses[0].label
         event = "".join(f"{label} = {levels[1]}" for levels in design.events.values()) or label
-        return LogitLink(f"the odds of {event}", math.e)
+        return LogitLink(f"the odds of {event}", math.e, event)
 
 
 def _entropies(shares: Floats) -> Floats:

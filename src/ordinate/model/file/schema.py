@@ -297,7 +297,10 @@ class HeldOut(Struct):
 
 
 class Note(Struct):
-    kind: Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels"] | None
+    kind: (
+        Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels", "no gain"]
+        | None
+    )
     text: str
 
 

@@ -28,13 +28,11 @@ def plain_names(design: Design) -> dict[str, str]:
 def held_out_blocks(design: Design, record: Record) -> list[Block]:
     if (found := record.held_out) is None:
         return []
-    rows = [
-        ["This model", number(found.mae), number(found.rmse)],
-        ["Guessing the average", number(found.baseline_mae), number(found.baseline_rmse)],
-    ]
+    rows = [["This model", number(found.rmse)], ["Guessing the average", number(found.baseline_rmse)]]
+    basis = f"Measured on {found.basis(record.group and record.group[0])}."
     return [
-        TextTable("", [f"Held-out error in {design.target}", "Average miss", "RMSE"], rows),
-        Footnote(f"Measured on {found.basis(record.group and record.group[0])}."),
+        TextTable("", [f"Held-out error in {design.target}", "RMSE"], rows),
+        Footnote(f"{found.verdict.sentence} Its average miss is {number(found.mae)}. {basis}".strip()),
     ]
 
 
@@ -66,4 +64,5 @@ def _drivers(fit: Fit) -> list[list[str]]:
     if fit.drivers is None:
         return []
     names = plain_names(fit.design)
-    return [[names.get(term, term), fit.link.size(size)] for term, size in importance(fit).iter_rows()]
+    mean = fit.training.means[0]
+    return [[names.get(term, term), fit.link.move(size, mean)] for term, size in importance(fit).iter_rows()]

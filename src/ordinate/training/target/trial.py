@@ -110,8 +110,9 @@ def choose_log(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
     sums, training_rows = trials
     errors = [each.metrics()["rmse"] for each in sums]
     held_out = _held_out(sums[_chosen_design(errors)], training_rows)
-    if held_out and held_out.rmse >= held_out.baseline_rmse:
-        context = context.noting("On held-out rows, the model does no better than guessing the average.")
+    if held_out and held_out.verdict.is_no_better:
+        no_gain = "On held-out rows, the model does no better than guessing the average."
+        context = context.noting(Note("no gain", no_gain))
     context = replace(context, held_out=held_out)
     return recipes[_chosen_design(errors)], context.noting(_log_note(name, errors, overview.low))
 
