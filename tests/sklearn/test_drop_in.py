@@ -40,6 +40,7 @@ def both(name, *data, **parameters):
 @pytest.mark.parametrize("name", sorted(set(ours.__all__) - {"FormulaRegressor"}))
 def test_scikit_learns_defaults_are_taken_and_its_attributes_are_there(name):
     x, y, _ = problem()
+    y = np.abs(y)  # as the families need
     expected = getattr(theirs, name)().fit(x, y)
     given = {
         key: value for key, value in expected.get_params().items() if value not in ("warn", "deprecated")

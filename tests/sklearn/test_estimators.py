@@ -72,7 +72,7 @@ def test_check_estimator(name, monkeypatch):
 def test_feature_names_are_checked_and_reach_the_model(name):
     check_dataframe_column_names_consistency(name, getattr(ours, name)())
     x, y, _ = problem(columns=2)
-    fitted = getattr(ours, name)().fit(pd.DataFrame(x, columns=["floor area", "y"]), y)
+    fitted = getattr(ours, name)().fit(pd.DataFrame(x, columns=["floor area", "y"]), np.abs(y))
     assert list(fitted.model_.estimates) == ["Intercept", "floor area", "y"]
 
 
@@ -263,7 +263,7 @@ def test_sparse_one_hot_pipeline_on_ames_reaches_least_squares():
 @pytest.mark.filterwarnings("ignore:.*outside the training range")
 def test_every_estimator_in_a_pipeline_a_parallel_search_and_a_transformed_target():
     x, y, _ = problem()
-    y, candidates = np.exp(y / 4), [getattr(ours, name)() for name in ours.__all__]
+    y, candidates = np.exp((y - y.min() + 1) / 4), [getattr(ours, name)() for name in ours.__all__]
     for candidate in candidates:
         candidate.set_params(**{"random_state": 0} if "random_state" in candidate.get_params() else {})
     wrapped = TransformedTargetRegressor(ours.Ridge(), func=np.log, inverse_func=np.exp)

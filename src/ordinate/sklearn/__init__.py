@@ -7,6 +7,7 @@ array([2.])
 
 from ordinate.sklearn.bayesian import BayesianRidge
 from ordinate.sklearn.exact import ElasticNet, Lasso, LinearRegression, Ridge
+from ordinate.sklearn.families import GammaRegressor, PoissonRegressor
 from ordinate.sklearn.folded import ElasticNetCV, LassoCV
 from ordinate.sklearn.formula import FormulaRegressor
 from ordinate.sklearn.robust import HuberRegressor, QuantileRegressor
@@ -18,10 +19,12 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "FormulaRegressor",
+    "GammaRegressor",
     "HuberRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "PoissonRegressor",
     "QuantileRegressor",
     "Ridge",
     "RidgeCV",
