@@ -109,9 +109,9 @@ class SampleRows:
             return self.response(index).hi
         return Evaluator(self.design, self.batch).numbers(self.design.formula.responses[0].node)
 
-    def losses(self, errors: Floats, part: slice) -> Floats:
-        """The cost, for a weight of one, of missing these rows' responses by each column of errors."""
-        return np.asarray(np.square(errors))
+    def losses(self, errors: Floats, weights: Floats, part: slice) -> tuple[Floats, float]:
+        """The total cost of missing these rows' responses by each column of errors, and its weight."""
+        return weights @ np.square(errors), float(weights.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,13 +44,13 @@ class WorkingRows(SampleRows):
     def observed(self, index: int) -> Floats:
         return self.given.observed(index)
 
-    def losses(self, errors: Floats, part: slice) -> Floats:
+    def losses(self, errors: Floats, weights: Floats, part: slice) -> tuple[Floats, float]:
         if self.deviances is None:
-            return super().losses(errors, part)
+            return super().losses(errors, weights, part)
         offset = self.given.encoded.offset
         targets = (self.target if offset is None else self.target + offset).hi[part]
-        factors = self.weights_or_ones()[part] / self.given.weights_or_ones()[part]
-        return np.asarray(self.deviances(targets[:, None] - errors, part) / factors[:, None])
+        given = self.given.weights_or_ones()[part] * (weights > 0)
+        return given @ self.deviances(targets[:, None] - errors, part), float(given.sum())
 
     def moments(self) -> Moments:
         moments = moments_of(self.encoded.rows, None, self.encoded.groupings, with_logs=False)[0]

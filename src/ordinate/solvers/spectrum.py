@@ -131,11 +131,6 @@ class Spectrum(Ridges):
         return np.asarray(variances)
 
 
-def at_least(least: float, strengths: Floats) -> Floats:
-    """A falling grid, cut off at this strength."""
-    return strengths if strengths[-1] >= least else np.append(strengths[strengths > least], least)
-
-
 def edge_note(what: str, strengths: Floats, best: int) -> tuple[str, ...]:
     if len(strengths) < 2 or 0 < best < len(strengths) - 1:
         return ()

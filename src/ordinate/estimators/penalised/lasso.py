@@ -25,10 +25,8 @@ from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
 from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import Solution
-from ordinate.solvers.spectrum import at_least, edge_note
+from ordinate.solvers.spectrum import edge_note
 from ordinate.text import number
-
-_LEAST = 0.2  # a prior of ±10 on the log odds, as for ridge
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +73,7 @@ class LassoRegression(Estimator):
         l1, l2, path = self.penalty.strength, self.penalty.ridge, None
         if not (isinstance(l1, float) and isinstance(l2, float)):
             reduced = box.reduced
-            least = _LEAST * (task.dispersion or 0) * self.penalty.standardize
-            strengths = (
-                at_least(least, coordinate_descent.grid(reduced))
-                if isinstance(l1, str)
-                else np.atleast_1d(l1)
-            )
+            strengths = coordinate_descent.grid(reduced) if isinstance(l1, str) else np.atleast_1d(l1)
             ridges = ridges_of(reduced).grid()[25::12] if isinstance(l2, str) else np.atleast_1d(l2)
             # Beside a large category the products are many and thin, and BLAS's threads would only wait.
             with blas_threads(1) if reduced.levels else nullcontext():
@@ -90,7 +83,7 @@ class LassoRegression(Estimator):
                 path = coordinate_descent.path(reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
             chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
             notes += (
-                f"The lasso penalty, {chosen}, has the least error over {folds} folds ({task.measure} "
+                f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE "
                 f"{number(errors.min())}).",
                 *edge_note("lasso penalty", strengths, best),
                 *edge_note("ridge penalty", ridges, row),

@@ -77,8 +77,8 @@ class LeaveOneOut:
             return None
         squares, counted, start = np.zeros(len(self.strengths)), 0.0, 0
         for deleted, weights in self.residuals(used, response):
-            squares += weights @ used.losses(deleted, slice(start, start := start + len(weights)))
-            counted += float(weights.sum())
+            losses, weight = used.losses(deleted, weights, slice(start, start := start + len(weights)))
+            squares, counted = squares + losses, counted + weight
         return squares, counted
 
 

@@ -16,10 +16,8 @@ from ordinate.options import Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import ridges_of
 from ordinate.solvers.solution import TRACE_COLUMNS, Solution, Trace
-from ordinate.solvers.spectrum import Ridges, at_least, edge_note
+from ordinate.solvers.spectrum import Ridges, edge_note
 from ordinate.text import number
-
-_LEAST = 0.01  # a prior of ±10 on the log odds. Separated rows would otherwise choose no penalty at all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +48,7 @@ class RidgeRegression(Estimator):
         strength, ridges, path, loo_rmse = self.penalty.strength, None, None, None
         if not isinstance(strength, float):
             ridges = ridges_of(data.reduced(scales))
-            least = _LEAST * (task.dispersion or 0) * self.penalty.standardize
-            strengths = at_least(least, ridges.grid()) if strength == "auto" else np.array(strength)
+            strengths = ridges.grid() if strength == "auto" else np.array(strength)
             if ridges.reduced.spare_rows <= 0:
                 strength = float(strengths[0])
                 notes += ("No row can be left out to choose the penalty, so it is the largest in the range.",)
@@ -62,14 +59,14 @@ class RidgeRegression(Estimator):
                     path = yield from _path(task, ridges, strengths)
                 errors = path.measures["loo_rmse"]
                 strength, loo_rmse = float(strengths[errors.argmin()]), float(errors.min())
-                notes += self._choice_notes(strengths, errors, task.measure)
+                notes += self._choice_notes(strengths, errors)
         solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, ridges)
         return replace(solution, path=path, notes=notes + solution.notes, loo_rmse=loo_rmse)
 
-    def _choice_notes(self, strengths: Floats, errors: Floats, measure: str) -> tuple[str, ...]:
+    def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
         strength, error = number(strengths[best]), number(errors[best])
-        note = f"The {what}, {strength}, has the least leave-one-out error ({measure} {error})."
+        note = f"The {what}, {strength}, has the least leave-one-out error (RMSE {error})."
         if self.bounds:
             note += " That error takes a coefficient at its bound to stay there."
         return (note, *edge_note(what, strengths, best))

@@ -1,11 +1,10 @@
 """Fits a generalised linear model by reweighting.
 
-A penalty is chosen on the working rows and then held while θ settles, in turns. That is Gu's performance
+Priors are chosen on the working rows and then held while θ settles, in turns. That is Gu's performance
 iteration, and with pooled levels it is Breslow and Clayton's penalised quasi-likelihood.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,39 +12,41 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.sample import SampleRows
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.deviance import measured
-from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
-from ordinate.estimators.reweighted.newton import Newton, Point, towards
+from ordinate.estimators.reweighted.loop import Reweighting, linear_of
+from ordinate.estimators.reweighted.newton import Point
 from ordinate.estimators.reweighted.separation import (
     NoFiniteFit,
     check_levels,
     level_tallies,
-    remedy,
-    separation_along,
 )
+from ordinate.estimators.reweighted.settling import (
+    ROUGHLY_SETTLED,
+    SETTLED,
+    Position,
+    WorkingPass,
+    working_task,
+)
+from ordinate.estimators.reweighted.tuning import StrengthSearch
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
-from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note
+from ordinate.options import Lasso, Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
 from ordinate.text import as_typed, number, quoted
 
-_SETTLED, _ROUGHLY_SETTLED = 3e-4, 0.25  # the largest move of η in the last step
-_MOST_PASSES, _PATIENCE = 100, 20
-# How often a penalty may be chosen, and the Σw·Δη²/σ² for each degree of freedom that ends it sooner.
+# How often priors may be chosen, and the Σw·Δη²/σ² for each degree of freedom that ends it sooner.
 _FOR_TESTS, _FOR_PREDICTION = (40, 1e-7), (4, 0.05)
 _FEW_FOR_A_LEVEL = 20
 _OVERDISPERSED = 1.5
-
-Working = Callable[[SampleRows], SampleRows]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,10 +78,11 @@ class FamilyRegression(Estimator):
     def estimate(self, task: Task) -> Plan[Estimate]:
         family = replace(self.likelihood, is_mixed=self.squares.likelihood.has_random_effects)
         task = replace(task, dispersion=family.known_dispersion, measure="root mean deviance", is_step=True)
-        choice, point, progress = yield from self._fitted(task)
+        position = yield from self._fitted(task)
+        choice, point, progress = position.choice, position.point, position.progress
         working = progress.task
         if not family.is_canonical:  # the errors are those of the expected information
-            working = yield from self._working(task, _at(point), with_folds=False)
+            working = yield from working_task(task, point)
         solution = yield from self.squares.as_chosen(choice).solve(replace(working, is_step=False))
         levels = working.levels.solved(solution, task.response)
         linear = replace(point.linear, estimates=solution.estimates, levels=levels)
@@ -104,33 +106,39 @@ class FamilyRegression(Estimator):
         moments = replace(moments, log_weights=moments.counts * typical)
         return Estimate(solution, replace(family, iterations=progress.passes), levels, moments)
 
-    def _fitted(self, task: Task) -> Plan[tuple[Solution, Point, Reweighting]]:
-        """The solution that last chose the penalty, and where θ settled under it."""
+    def _fitted(self, task: Task) -> Plan[Position]:
+        working, squares, search = (yield from self._first(task)), self.squares, None
+        if self.tuned and isinstance(squares.penalty, Ridge | Lasso):
+            search = StrengthSearch(task, squares, squares.penalty)
+        choice = yield from (search.strongest(working) if search else squares).solve(working)
+        point = Point(self.likelihood, linear_of(working, choice))
+        position = Position(choice, point, Reweighting(choice, working, 1))
+        if search:
+            position = yield from search.best(position, working)
+        elif choice.shrinkage:
+            position = yield from self._with_priors_chosen(task, position)
+        return (yield from position.settled(task, squares, SETTLED))
+
+    def _with_priors_chosen(self, task: Task, position: Position) -> Plan[Position]:
         squares, has_tests = self.squares, self.offers.free_tests
-        working = yield from self._first(task)
-        choice = yield from squares.solve(working)
-        point, progress = Point(self.likelihood, linear_of(working, choice)), Reweighting(choice, working, 1)
         most, little = _FOR_TESTS if has_tests else _FOR_PREDICTION
-        for _ in range(most - 1 if choice.shrinkage or self.tuned else 0):
+        for done in range(most - 1):
+            choice = position.choice
             squares = squares.as_tuned(choice) if has_tests else squares  # REML leaves no rows out
-            goal = _SETTLED if has_tests else _ROUGHLY_SETTLED
-            newton, progress = yield from self._settled(task, choice, point, progress, goal)
+            position = yield from position.settled(task, squares, SETTLED if has_tests else ROUGHLY_SETTLED)
             noise = task.dispersion or (choice.residual_norm**2 / task.problem.n)
-            if point.step and newton.movements[0].model <= little * noise * choice.df_model:
-                point = newton.point
+            if done and position.first_move <= little * noise * choice.df_model:
                 break
-            working = yield from self._working(task, _at(newton.point), with_folds=True)
-            choice = yield from squares.solve(working)
-            point = towards(newton.point, linear_of(working, choice))
-        newton, progress = yield from self._settled(task, choice, point, progress, _SETTLED)
-        return choice, newton.point, progress
+            working = yield from working_task(task, position.point)
+            position = position.choosing((yield from squares.solve(working)), working)
+        return position
 
     def _first(self, task: Task) -> Plan[Task]:
         """The working rows at means halfway from each response to the overall mean."""
         family, (low, high) = self.likelihood, self.likelihood.ends
         centre = task.mean if low < task.mean < high else low + 0.5  # the pass will say what is wrong
-        start = partial(_halfway, family, task.response, centre)
-        moments, tallies = yield partial(_started, family, task.levels, _Pass.of(task, start))
+        start = WorkingPass.of(task, partial(_halfway, family, task.response, centre))
+        moments, tallies = yield partial(_started, family, task.levels, start)
         if task.mean in family.ends:
             response = quoted(task.layout.design.formula.responses[0].label)
             raise NoFiniteFit(
@@ -138,32 +146,7 @@ class FamilyRegression(Estimator):
             )
         if tallies is not None:
             yield from check_levels(task, tallies)
-        return (yield from self._working(task, start, with_folds=True, moments=moments))
-
-    def _working(
-        self, task: Task, working: Working, *, with_folds: bool, moments: Moments | None = None
-    ) -> Plan[Task]:
-        """The task of the least-squares problem that these working rows pose."""
-        own, parts = _Pass.of(task, working), []
-        if with_folds and (folds := self.squares.folds(task.seed, task.sample.duplicates)):
-            each = [replace(own, sample=own.sample.among(folds, [k])) for k in range(len(folds.pattern))]
-            parts = [part for part in (yield partial(_each, each)) if part]
-        moments = moments or (yield own.moments)
-        return replace(task.with_moments(moments), sample=own.sample, folds=parts)
-
-    def _settled(
-        self, task: Task, choice: Solution, point: Point, last: Reweighting, goal: float
-    ) -> Plan[tuple[Newton, Reweighting]]:
-        newton = Newton(point, goal, _PATIENCE if self.offers.shrinks or self.bounds else 0)
-        squares, most = self.squares.as_chosen(choice), last.passes + _MOST_PASSES
-        last = yield from reweighting(task, squares, newton, last, most)
-        if newton.is_separated:
-            raise (yield from separation_along(task, newton.point))
-        if not (last.has_settled or (newton.movements and newton.movements[-1].largest < _ROUGHLY_SETTLED)):
-            raise NoFiniteFit(
-                f"The estimates were still growing after {_MOST_PASSES} passes. {remedy(task.layout.design)}"
-            )
-        return newton, last
+        return start.posing(task, moments)
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
         if sandwich is None:
@@ -209,37 +192,12 @@ def _is_overdispersed(family: Family, df: float) -> bool:
     return (family.dispersion or 0) > max(_OVERDISPERSED, 1 + 4 * math.sqrt(2 / max(df, 1)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Pass:
-    design: Design
-    sample: Sample  # of working rows
-
-    @staticmethod
-    def of(task: Task, working: Working) -> "_Pass":
-        return _Pass(task.layout.design, replace(task.sample, working=working))
-
-    def rows(self, batch: AnyBatch) -> WorkingRows | None:
-        rows = self.sample.rows(self.design, batch)
-        return rows if isinstance(rows, WorkingRows) else None
-
-    def moments(self, batch: AnyBatch) -> Moments | None:
-        return rows.moments() if (rows := self.rows(batch)) else None
-
-
-def _each(passes: list[_Pass], batch: AnyBatch) -> tuple[Moments | None, ...]:
-    return tuple(own.moments(batch) for own in passes)
-
-
-def _at(point: Point) -> Working:
-    return replace(point.linear, linearised=point.family.working).working
-
-
 def _halfway(family: Family, response: int, centre: float, rows: SampleRows) -> SampleRows:
     return family.working(rows, response, family.linear((family.checked(rows, response) + centre) / 2))
 
 
 def _started(
-    family: Family, levels: Levels, own: _Pass, batch: AnyBatch
+    family: Family, levels: Levels, own: WorkingPass, batch: AnyBatch
 ) -> tuple[Moments, Floats | None] | None:
     if (rows := own.rows(batch)) is None:
         return None
