@@ -22,6 +22,7 @@ RARE = 1e-2  # the same for the most extreme row, once the number of rows is all
 SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
+_MOST_ADVISED = 3  # columns for the noise
 _FITTED = "the fitted value"  # the first probe
 TOO_FEW = "too few rows to tell"
 # With fewer residual degrees of freedom than these, a check would miss even a gross fault.
@@ -85,7 +86,7 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
     test = "Glejser"
     statistic, p_value, _, _ = results[0]
     # Under precision weights the projection is a weighted one, and the statistic would not be χ².
-    plain = fit.is_projection and (fit.design.weights is None or fit.design.frequency)
+    plain = fit.is_projection and not fit.has_precisions
     df = int(fit.solution.df_model) - 1
     if plain and fit.design.has_intercept_column and df:
         mean_part = sums.extras[1, 2] ** 2 / sums.extras[2, 2]
@@ -100,7 +101,10 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
     real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
     finding = None
     if real and effect > SPREAD:
-        cure = remedies.for_uneven_variance(fit, sums)
+        ranked = sorted((-e, name) for _, p, e, name in results if p * len(results) < REAL and e > SPREAD)
+        columns = [name for _, name in ranked if name in fit.training.ranges]
+        categories = [] if sums.n_leverage_one else list(fit.layout.levels)  # a lone row has no spread
+        cure = remedies.for_uneven_variance(fit, sums, (columns or categories)[:_MOST_ADVISED])
         finding = f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
     return Check("constant variance", test, float(statistic), p_value, effect, finding)
 
@@ -224,7 +228,7 @@ def _influence(fit: Fit, sums: ResidualSums) -> Check | None:
         return None
     worst, finding = float(top.scores[0]), None
     p_value = _chance_of_distance(fit, sums.kept["leverage"].scores, worst)
-    is_unusual = p_value < RARE or (fit.n >= 40 and (fit.design.weights is None or fit.design.frequency))
+    is_unusual = p_value < RARE or (fit.n >= 40 and not fit.has_precisions)
     if worst > COOKS and is_unusual:
         rows = top.frame["row"].filter(top.scores > max(COOKS, worst / 10))
         finding = (

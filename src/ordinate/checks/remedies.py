@@ -1,11 +1,13 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
+from collections.abc import Sequence
+
 from ordinate.checks.residual_pass import ResidualSums
 from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.formula.nodes import Name, columns_in, written
-from ordinate.text import listed
+from ordinate.text import listed, shell_word
 
 
 def _log_of_response(fit: Fit, sums: ResidualSums) -> list[str]:
@@ -20,8 +22,30 @@ def _intervals(fit: Fit, others: list[str]) -> str:
     return f"for honest prediction intervals use {listed([conformal, *others], last='or')}"
 
 
-def for_uneven_variance(fit: Fit, sums: ResidualSums) -> str:
-    weights = [] if fit.design.weights else ["weights"]
+def _noise_terms(fit: Fit, columns: Sequence[str]) -> str | None:
+    """The noise's terms with these columns added, if the model can take any."""
+    design, noise = fit.design, fit.design.noise
+    has_chosen = design.target or (fit.noise and not noise)
+    if not fit.likelihood.is_least_squares or fit.solution.descent or has_chosen:
+        return None
+    added = [c for c in columns if c in design.kinds and not (noise and c in noise.predictors)]
+    are_codes = [c in fit.layout.levels and design.kinds[c] != "text" for c in added]
+    terms = [f"C({written(c)})" if is_code else written(c) for c, is_code in zip(added, are_codes)]
+    return " + ".join([noise.formula.text, *terms] if noise else terms) if terms else None
+
+
+def for_uneven_variance(fit: Fit, sums: ResidualSums, columns: Sequence[str]) -> str:
+    """`columns` are those that the spread seems to change with."""
+    cure = _without_a_noise_formula(fit, sums)
+    if not (terms := _noise_terms(fit, columns)):
+        return cure
+    return f"fit with --noise {shell_word(terms)} to allow for it" + (
+        f" ({cure})" if fit.robust else f", or {cure}"
+    )
+
+
+def _without_a_noise_formula(fit: Fit, sums: ResidualSums) -> str:
+    weights = [] if fit.design.weights or fit.noise else ["weights"]
     intervals = _intervals(fit, [*weights, *_log_of_response(fit, sums)])
     if fit.robust:
         return f"the standard errors already allow for it, but {intervals}"
@@ -36,7 +60,7 @@ def for_odd_shape(fit: Fit, sums: ResidualSums, *, is_skewed: bool, is_heavy: bo
 
 def resistant_fits(fit: Fit) -> str:
     """The end of a sentence, which offers the losses which this model takes, if any."""
-    is_plain = fit.likelihood.is_least_squares and fit.offers.robust_errors and not fit.pooled
+    is_plain = fit.likelihood.has_sufficient_moments and fit.offers.robust_errors and not fit.pooled
     if not is_plain or fit.solution.method not in ("least squares", "ridge", "REML"):
         return ""
     losses = "--huber" if fit.offers.shrinks or fit.levels else "--huber or --quantile 0.5"

@@ -18,6 +18,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels, unsolved_levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
+from ordinate.fitted.noise import Noise
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
@@ -86,6 +87,7 @@ class Estimate:
     likelihood: Likelihood
     levels: Levels
     moments: Moments | None = None  # the working ones, where they are to be kept in place of the task's
+    noise: Noise | None = None
 
 
 class Unfittable(DataError):

@@ -11,6 +11,7 @@ from ordinate.estimators.descent.sgd import StochasticDescent
 from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
+from ordinate.estimators.noise.estimator import NoiseRegression
 from ordinate.estimators.penalised.bayes import Posterior
 from ordinate.estimators.penalised.lasso import LassoRegression
 from ordinate.estimators.priors.estimator import PriorForEachTerm
@@ -22,6 +23,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
+from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.formula.terms import has
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
 
@@ -35,6 +37,11 @@ _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     MinNorm: LeastNorm,
     GradientDescent: BatchDescent,
     SGD: StochasticDescent,
+}
+_REWEIGHTED: dict[type, Callable[..., Estimator]] = {
+    Family: FamilyRegression,
+    VaryingLikelihood: NoiseRegression,
+    Likelihood: ResistantRegression,
 }
 
 
@@ -53,9 +60,7 @@ def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
     if isinstance(likelihood, QuantileLikelihood):
         return QuantileRegression(likelihood=likelihood)
     shared = {"penalty": squares.penalty, "bounds": squares.bounds, "smooths_only": squares.smooths_only}
-    reweighted: Callable[..., Estimator] = (
-        FamilyRegression if isinstance(likelihood, Family) else ResistantRegression
-    )
+    reweighted = next(own for kind, own in _REWEIGHTED.items() if isinstance(likelihood, kind))
     return reweighted(likelihood=likelihood, squares=squares, **shared)
 
 

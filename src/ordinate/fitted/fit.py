@@ -94,8 +94,15 @@ class Fit:
 
     @cached_property
     def linear(self) -> LinearPredictor:
-        estimates, working = self.solution.estimates, self.likelihood.working
-        return LinearPredictor(self.layout, estimates, self.levels, self.response, working)
+        """Its residuals are weighted as θ was fitted."""
+        working = self.noise.working if self.noise and self.noise.joint else self.likelihood.working
+        return LinearPredictor(self.layout, self.solution.estimates, self.levels, self.response, working)
+
+    @property
+    def has_precisions(self) -> bool:
+        """Whether some rows were taken to be noisier than others."""
+        design = self.design
+        return design.noise is not None or (design.weights is not None and not design.frequency)
 
     @cached_property
     def limits(self) -> Limits:

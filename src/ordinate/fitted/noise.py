@@ -11,10 +11,14 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout
+from ordinate.design.sample import SampleRows
 from ordinate.fitted.levels import NO_LEVELS
+from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied, LinearPredictor
 from ordinate.fitted.shape import Shape
+from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.solvers.solution import Triangle
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
 
@@ -26,13 +30,10 @@ _LEAST_SPARE, _MOST_DF = 0.1, 6e4
 class JointFit:
     """What is known of noise that a formula gave, and that was fitted together with θ."""
 
-    df_model: float  # of γ
     kurtosis: float  # of the scaled residuals; 3 if they are Gaussian
-    r_squared: float  # of the model, without the noise's weights
-    axes: Floats  # a square A, where AA' = (Z'Z)⁻¹ with any prior
+    triangle: Triangle  # of Z'Z, with any prior
     spare: Floats  # the regression of 1 − leverage on the noise's columns
-    mean_spare: float
-    is_restricted: bool  # whether γ already allows for the leverages, as REML does
+    mean_spare: float  # both are one under REML, which allows for the leverages already
 
     def doubt(self, applied: Applied) -> tuple[Floats, Floats]:
         """A factor on each row's σ², and the degrees of freedom of that σ².
@@ -41,12 +42,12 @@ class JointFit:
         undoes that on average, and this does for each row. A level of m rows, with a mean and a σ of its
         own, thus gets Student's t on m − 1 degrees.
         """
-        parts = [(z @ self.spare, np.square(z @ self.axes).sum(axis=1)) for _, z in applied.plain_matrices()]
-        spare, variances = np.concatenate(parts, axis=1)
+        spare = np.concatenate([z @ self.spare for _, z in applied.plain_matrices()])
         spare = np.clip(spare, min(_LEAST_SPARE, self.mean_spare), 1)
+        variances = unit_variances(self.triangle, applied)
         # In half precision few are distinct, which spares most of the slow quantiles of t.
         df = np.clip(spare / variances, 1, _MOST_DF).astype(np.float16).astype(np.float64)
-        return np.ones(len(df)) if self.is_restricted else self.mean_spare / spare, df
+        return self.mean_spare / spare, df
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,6 +93,11 @@ class Noise:
     def log_sigmas(self, encoded: Encoded) -> Floats:
         values = Applied(self.linear, encoded).values()
         return (values if encoded.offset is None else values + encoded.offset).hi
+
+    def working(self, rows: SampleRows, response: int, linear: Floats) -> SampleRows:
+        """Training rows, weighted by 1/σ² in the unit. It stands in for `Likelihood.working`."""
+        log_sigmas = self.log_sigmas(encode(self.design, rows.batch))
+        return WorkingRows.of(rows, response, np.exp(2 * (np.log(self.unit) - log_sigmas)))
 
     def sigmas(self, batch: Batch, predictions: Floats | None = None) -> Floats:
         """Of rows that are complete and have known levels. `prediction/row_noise.py` takes any."""

@@ -105,7 +105,7 @@ class Rows:
 
     def with_response(self, key: Key, values: Pair) -> Rows:
         """With this one in place of all the responses, which are the last of the dense pieces."""
-        first = next(j for j, own in enumerate(self.keys) if own[0] == RESPONSE_TERM)
+        first = next((j for j, own in enumerate(self.keys) if own[0] == RESPONSE_TERM), self.n_dense)
         ends = accumulate(piece.shape[1] if piece.ndim > 1 else 1 for piece in self.dense)
         pieces = (piece for piece, end in zip(self.dense, ends) if end <= first)
         halves = (values.hi, values.lo) if values.lo.any() else (values.hi,)

@@ -3,6 +3,7 @@
 import polars as pl
 
 from ordinate.answers.hypotheses.nesting import nested
+from ordinate.answers.hypotheses.noise_ratios import noise_ratios
 from ordinate.errors import OptionError
 from ordinate.model.model import Model
 from ordinate.model.models import Models, single
@@ -12,6 +13,7 @@ def compare(*models: Model) -> pl.DataFrame:
     """Test each of some nested models against the next smaller one, as R's `anova(small, large)` does.
 
     With robust or clustered errors, the test is Wald's, with the larger model's errors.
+    Where a formula gives the noise, it is the likelihood ratio, as for R's `gls`.
 
     >>> import ordinate as od
     >>> data = {"y": [1.0, 2.2, 2.9, 4.1, 5.2], "x": [1.0, 2, 3, 4, 5]}
@@ -23,4 +25,6 @@ def compare(*models: Model) -> pl.DataFrame:
     if not all(isinstance(model, Model | Models) for model in models):
         raise OptionError("Give fitted models, each as its own argument: compare(small, large).")
     fits = [single(model, "A comparison")._fit for model in models]
+    if any(fit.design.noise for fit in fits):
+        return noise_ratios(fits)
     return nested(sorted(fits, key=lambda fit: -fit.df_resid))

@@ -33,8 +33,10 @@ def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
     if (noise := fit.noise) is None:
         how = as_typed("--noise 'x + site' or --noise auto", "noise='x + site' or noise='auto'")
         raise OptionError(f"This model's noise does not vary. Fit it with {how}.")
-    layout = noise.layout
-    columns = coefficient_columns(noise.estimates, noise.errors, noise.df, level, tests=~layout.penalised)
+    layout, kept = noise.layout, noise.joint.triangle.kept if noise.joint else True
+    columns = coefficient_columns(
+        np.where(kept, noise.estimates, np.nan), noise.errors, noise.df, level, tests=~layout.penalised
+    )
     return pl.DataFrame({"term": pl.Series("term", layout.names, pl.String), **columns}, nan_to_null=True)
 
 

@@ -30,6 +30,7 @@ class NewRows:
     centre: Floats  # xθ, with any offset
     noise: Floats  # the variance of each row's own error, over σ²
     noise_df: Floats | None = None  # of that variance, where fewer rows tell it than tell σ
+    inflation: Floats | float = 1.0  # by which that undid the bias of maximum likelihood, which xθ's shares
     gaps: Floats | float = 0.0  # the standard deviation of xθ that imputed values leave
 
     def distribution(self) -> Distribution:
@@ -51,7 +52,7 @@ class NewRows:
     def _student(self, noise: Floats | float) -> StudentT:
         """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise)."""
         fit, applied = self.fit, self.applied
-        of_means = mean_variances(fit, applied, "An interval")
+        of_means = mean_variances(fit, applied, "An interval") * self.inflation
         variances = of_means + unseen_variances(fit, applied) + noise
         squares, df = with_doubt_in_spreads(fit, applied, variances, of_means)
         return StudentT(self.centre, fit.sigma * np.sqrt(squares), df)

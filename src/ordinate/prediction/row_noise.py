@@ -28,7 +28,8 @@ def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, no
     if noise.learned:  # it reads only what the model does, and takes any level
         sigmas, ends = noise.sigmas(batch), of_flat_ends(new.fit, batch)
         return LearnedRows(**vars(new), learned=noise.learned, df=noise.df, sigmas=sigmas, flat_ends=ends)
-    own, found, df = RowNotes(batch.count), np.full(batch.count, np.nan), np.full(batch.count, np.inf)
+    own, found = RowNotes(batch.count), np.full(batch.count, np.nan)
+    inflation, df = np.ones(batch.count), np.full(batch.count, np.inf)
     own.blocked |= notes.blocked[places] | ~np.isfinite(predictions)
     for column in noise.columns:
         if column not in design.predictors and not batch.is_finite(column):
@@ -43,9 +44,8 @@ def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, no
         ranges = {column: ends for column, ends in noise.ranges.items() if column not in design.ranged}
         note_novelty(noise.layout, ranges, batch, np.arange(len(rows)), rows, own)
         found[rows] = np.exp(2 * (noise.log_sigmas(encoded) - np.log(noise.unit)))
-        if noise.joint:
-            factors, df[rows] = noise.joint.doubt(Applied(noise.linear, encoded))
-            found[rows] *= factors
+        assert noise.joint is not None
+        inflation[rows], df[rows] = noise.joint.doubt(Applied(noise.linear, encoded))
         is_wild = ~((found > 0) & (found < np.inf)) & ~own.blocked
         own.add(np.flatnonzero(is_wild), "the noise is too large or too small to hold", blocks=True)
     said = {reason for _, reason, _ in notes.entries}
@@ -54,8 +54,8 @@ def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, no
             notes.add(places[rows], f"no interval: {reason}", blocks=False, levels=levels)
         elif reason not in said:
             notes.add(places[rows], reason, blocks=False, levels=levels)
-    variances = new.noise * np.where(own.blocked, np.nan, found)
-    return replace(new, noise=variances, noise_df=np.fmin(df, np.inf) if noise.joint else None)
+    variances = new.noise * np.where(own.blocked, np.nan, found * inflation)
+    return replace(new, noise=variances, noise_df=np.fmin(df, np.inf), inflation=inflation)
 
 
 def _named(noise: Noise, design: Design, batch: AnyBatch) -> Batch:

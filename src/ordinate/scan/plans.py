@@ -76,3 +76,12 @@ def alongside(short: Plan[S], long: Plan[T]) -> Plan[tuple[S, Plan[T]]]:
         except StopIteration as stop:
             return stop.value, rest(other)
         own, other = (yield partial(_each, (job, long.send(other)))) or (None, None)
+
+
+def without_passes(plan: Plan[T]) -> T:
+    """The result of a plan that reads no rows."""
+    try:
+        next(plan)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise AssertionError("the plan asked for a pass")

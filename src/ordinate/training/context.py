@@ -56,12 +56,3 @@ class Context:
                     raise TooWide(error.problem, advice) from None
                 raise
         return self.scanner.run(plan(replace(self, wide=True)))
-
-
-def without_passes(plan: Plan[T]) -> T:
-    """The result of a plan that reads no rows."""
-    try:
-        next(plan)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-    raise AssertionError("the plan asked for a pass")

@@ -19,12 +19,12 @@ from ordinate.model.models import Models
 from ordinate.notes import Kind, of_kind
 from ordinate.prediction.stack import StackedFits
 from ordinate.scan.partitions import ByLevel
-from ordinate.scan.plans import Plan, together
+from ordinate.scan.plans import Plan, together, without_passes
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
 from ordinate.tables.batch import MISSING
 from ordinate.text import counted, listed, quoted
-from ordinate.training.context import Context, without_passes
+from ordinate.training.context import Context
 from ordinate.training.gathering.main_pass import Gathered
 from ordinate.training.notes.fit_notes import dropped_notes, no_rows
 from ordinate.training.notes.readings import reading_notes

@@ -226,6 +226,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         training=TrainingRows(
             gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory, extent.target_range
         ),
+        noise=estimate.noise,
         odd_rows=odd_rows,
         kept_drivers=drivers,
     )

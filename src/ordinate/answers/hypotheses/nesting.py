@@ -42,7 +42,7 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
         df = squares = f = math.nan
         df_tests = largest.df_resid
         if before:
-            _check_nested(before, fit)
+            check_nested(before, fit)
             df = before.df_resid - fit.df_resid
             squares = max(before.solution.residual_norm**2 - rss, 0.0)
             if df and fit.robust:
@@ -64,7 +64,7 @@ def _robust_f(small: Fit, large: Fit) -> tuple[float, float]:
     return wald_test(large, directions, directions @ large.whitened_estimates())
 
 
-def _check_nested(small: Fit, large: Fit) -> None:
+def check_nested(small: Fit, large: Fit) -> None:
     a, b = small.design, large.design
     names = f"{a.formula.text!r} and {b.formula.text!r}"
     same = a.formula.responses == b.formula.responses and (a.weights, a.frequency) == (b.weights, b.frequency)
@@ -83,14 +83,14 @@ def _check_nested(small: Fit, large: Fit) -> None:
     if small.error_kind != large.error_kind:
         kind = large.error_kind
         warn(f"The models {names} have different kinds of errors. The test uses the second's: {kind}.")
-    if not large.robust and not _shows_nesting(a, b) and not _shows_nesting(split(a), split(b)):
+    if not large.robust and not shows_nesting(a, b) and not shows_nesting(split(a), split(b)):
         warn(
             f"The formulas {names} do not show that they are nested. "
             "The F test holds only if the second can reproduce every fit of the first."
         )
 
 
-def _shows_nesting(small: Design, large: Design) -> bool:
+def shows_nesting(small: Design, large: Design) -> bool:
     """Whether the formulas alone show that each term of the small model is spanned by one of the large."""
 
     def terms(design: Design) -> list[Term]:

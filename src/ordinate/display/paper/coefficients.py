@@ -118,10 +118,12 @@ def _weights(model: Model, choices: Choices) -> str:
 
 
 def _meanings(models: Sequence[Model]) -> dict[str, Sequence[Any]]:
-    """What a coefficient's name does not tell: each model's quantile, and the references that differ."""
+    """What a coefficient's name does not tell: quantiles, noise, and the references that differ."""
     quantiles = [model._fit.likelihood.quantile for model in models]
     references = differing_references([model._fit.layout for model in models])
     found: dict[str, Sequence[Any]] = {"Quantile": quantiles} if any(quantiles) else {}
+    if any(noises := [model._fit.design.noise for model in models]):
+        found["Noise"] = [noise and noise.formula.text for noise in noises]
     return found | {f"Reference of {name}": levels for name, levels in references.items()}
 
 

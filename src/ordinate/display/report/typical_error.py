@@ -105,7 +105,7 @@ def remembered(model: Model) -> TypicalError:
         fit.training.remembered * fit.training.typical_weight
     )
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
-    if design.weights and not design.frequency:
+    if fit.has_precisions:
         basis += " It is for a row of typical weight."
     if isinstance(link, LogLink):
         basis += " Given the data, the report states it in the response's own units."

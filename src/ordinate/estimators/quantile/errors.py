@@ -73,7 +73,7 @@ def with_quantile_errors(
     if sandwich:
         plans.append(meat_of(Scores.of(fit, sample), sandwich))
     (inside, squares, thinness, scarce, tied), *asked = yield from together(plans)
-    plain = q * (1 - q) * (squares if _has_precisions(fit) else np.eye(rank))
+    plain = q * (1 - q) * (squares if fit.has_precisions else np.eye(rank))
     meat = Meat(plain, None, _LABEL, fit.df_resid)
     if asked:
         meat = replace(asked[0], label=f"{_LABEL}, {asked[0].label}")
@@ -122,11 +122,6 @@ def _products(
     return sums
 
 
-def _has_precisions(fit: Fit) -> bool:
-    """Otherwise J is a multiple of X'WX, which whitens to the identity."""
-    return fit.design.weights is not None and not fit.design.frequency
-
-
 def _batch_products(
     fit: Fit, likelihood: QuantileLikelihood, sample: Sample, thin: Floats | None, batch: AnyBatch
 ) -> Floats | None:
@@ -145,7 +140,7 @@ def _batch_products(
         is_inside = np.abs(residuals / widths - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
         factors: tuple[Any, ...] = (
             is_inside / widths,
-            precisions[part] * _has_precisions(fit),
+            precisions[part] * fit.has_precisions,
             leverages,
             leverages > _scarce_leverage(fit, q),
             np.abs(residuals) <= 1e-7 * (high - low),

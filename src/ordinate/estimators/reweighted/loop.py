@@ -1,13 +1,21 @@
 """Iteratively reweighted least squares: gather the working moments, solve them, and move on."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+import numpy as np
 
 from ordinate.design.sample import Sample
 from ordinate.estimators.base import Estimator, Task
 from ordinate.fitted.linear import LinearPredictor
+from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Job, Plan
+from ordinate.solvers.exact import Factored
 from ordinate.solvers.solution import Solution
+
+_EFFECTS = 1e-3  # their weight in a step, since one level among thousands may always be creeping
 
 
 class Stepper(Protocol):
@@ -19,7 +27,7 @@ class Stepper(Protocol):
     def accepts(self, sums: Any) -> bool:
         """Whether those moments are worth solving. If not, it has stepped back."""
 
-    def advance(self, found: LinearPredictor, sums: Any) -> bool:
+    def advance(self, found: LinearPredictor, sums: Any, solution: Solution) -> bool:
         """Move on, now that this is the solution of those moments. Returns whether it has settled."""
 
 
@@ -42,10 +50,23 @@ def reweighting(
         if stepper.accepts(sums):
             working = task.with_moments(moments)
             solution = yield from squares.solve(working)
-            has_settled = stepper.advance(linear_of(working, solution), sums)
+            has_settled = stepper.advance(linear_of(working, solution), sums, solution)
     return Reweighting(solution, working, passes, has_settled)
 
 
 def linear_of(task: Task, solution: Solution) -> LinearPredictor:
     levels = task.levels.under(solution.shrinkage).at(solution.estimates, task.response)
     return LinearPredictor(task.layout, solution.estimates, levels, task.response)
+
+
+def units_of(task: Task) -> Callable[[Floats], Floats]:
+    """Turns a change of θ and the effects into about what it does to √w times a typical fitted value."""
+    problem = task.problem
+    lower = Factored.of(problem).lower()[: problem.size] / problem.n**0.5
+
+    def units(change: Floats) -> Floats:
+        theta, effects = change[: problem.size], change[problem.size :]
+        share = _EFFECTS * math.sqrt(problem.weight / problem.n / max(len(effects), 1))
+        return np.concatenate([theta @ lower, share * effects])
+
+    return units

@@ -14,6 +14,7 @@ from ordinate.fitted.linear import Applied, LinearPredictor, Residuals
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Job
+from ordinate.solvers.solution import Solution
 
 _QUADRATIC = 0.3  # over so short a move of η, the deviance is near enough to its quadratic model
 _TRUSTED = 4.0  # a move of η that a wild step is cut back to
@@ -102,7 +103,7 @@ class Newton:
         self._share *= kept
         return False
 
-    def advance(self, found: LinearPredictor, sums: Movement | None) -> bool:
+    def advance(self, found: LinearPredictor, sums: Movement | None, solution: Solution) -> bool:
         if sums:
             self.movements.append(sums)
             is_running = sums.outward > _RUNNING and sums.others < _RESTING

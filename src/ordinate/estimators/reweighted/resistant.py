@@ -10,24 +10,22 @@ from functools import partial
 
 import numpy as np
 
-from ordinate.design.design import Design
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.anderson import Anderson
+from ordinate.estimators.reweighted.base import Reweighted
 from ordinate.estimators.reweighted.errors import unweighted_factor, with_sandwich
-from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
+from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting, units_of
 from ordinate.estimators.reweighted.passes import MEDIAN_OF_NORMAL, Census, Iterate
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor
-from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.notes import Note
 from ordinate.scan.lottery import Top
 from ordinate.scan.plans import Job, Plan
-from ordinate.solvers.exact import Factored
 from ordinate.solvers.solution import Solution
 from ordinate.text import counted, listed, number
 
@@ -37,7 +35,6 @@ _MOST_PASSES, _MOST_ACCELERATED = 500, 100
 _FIRST_WINDOW = 0.05  # about the median. One that lies outside is found by the next pass
 _ROUNDING = 1e-15  # of the fitted values
 _VANISHED = 1e-40  # of the first scale. Where the fitted values tend to zero, so does their rounding
-_EFFECTS = 1e-3  # their weight in a step, since one level among thousands may always be creeping
 _ON_A_PLANE = "About half of the rows may lie on one plane. Fit the median instead, with --quantile 0.5."
 _UNDER_A_PENALTY = "Use fewer smooth terms, or give --ridge a larger strength."
 
@@ -58,7 +55,7 @@ class _Accelerated:
     def accepts(self, sums: Quantiles) -> bool:
         return True
 
-    def advance(self, found: LinearPredictor, sums: Quantiles) -> bool:
+    def advance(self, found: LinearPredictor, sums: Quantiles, solution: Solution) -> bool:
         here, median = self._here, self._here.median(sums)
         self.found = replace(here, linear=found).with_scale(median / MEDIAN_OF_NORMAL)
         image = self.found.vector()
@@ -79,29 +76,10 @@ class _Accelerated:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResistantRegression(Estimator):
+class ResistantRegression(Reweighted):
     likelihood: ResistantLikelihood
-    squares: Estimator  # what is solved under each set of weights
 
     takes = frozenset({"robust errors", "absorbed", "by"})
-    goes_wide = "never"
-
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        return self.squares.tuned
-
-    @property
-    def offers(self) -> Offers:
-        return replace(self.squares.offers, path=None)
-
-    def weighs_evidence(self, design: Design) -> bool:
-        return self.squares.weighs_evidence(design)
-
-    def as_tuned(self, solution: Solution) -> Estimator:
-        return replace(self, squares=self.squares.as_tuned(solution))
-
-    def notes(self, fit: Fit) -> list[str]:
-        return self.squares.notes(fit)
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         first = tuning = yield from self.squares.solve(task)
@@ -195,16 +173,9 @@ def _settled(
 
 
 def _units(task: Task) -> Callable[[Floats], Floats]:
-    """Turns a change of an iterate into about what it does to √w times a typical row's fitted value."""
-    problem = task.problem
-    lower = Factored.of(problem).lower()[: problem.size] / problem.n**0.5
-
-    def units(change: Floats) -> Floats:
-        theta, effects = change[: problem.size], change[problem.size : -1]
-        share = _EFFECTS * math.sqrt(problem.weight / problem.n / max(len(effects), 1))
-        return np.concatenate([theta @ lower, share * effects, change[-1:]])
-
-    return units
+    """An iterate has its scale after θ and the effects."""
+    units = units_of(task)
+    return lambda change: np.append(units(change[:-1]), change[-1])
 
 
 def _norm(values: Floats) -> float:

@@ -11,12 +11,14 @@ from ordinate.fitted.likelihoods.huber import HuberLikelihood
 from ordinate.fitted.likelihoods.instrumented import InstrumentedLikelihood
 from ordinate.fitted.likelihoods.poisson import PoissonLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
+from ordinate.fitted.likelihoods.varying import VaryingLikelihood, VaryingMixedLikelihood
 from ordinate.options import Loss, check_choice
 from ordinate.text import as_typed
 
 _ALL = GaussianLikelihood, MixedLikelihood, InstrumentedLikelihood, HuberLikelihood, QuantileLikelihood
+_VARYING = VaryingLikelihood, VaryingMixedLikelihood
 _FAMILIES = PoissonLikelihood, GammaLikelihood, BinomialLikelihood
-LIKELIHOODS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_ALL, *_FAMILIES)}
+LIKELIHOODS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_ALL, *_VARYING, *_FAMILIES)}
 FAMILIES = tuple(each.kind.lower() for each in (GaussianLikelihood, *_FAMILIES))
 
 

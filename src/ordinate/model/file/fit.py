@@ -20,7 +20,7 @@ from ordinate.kernels.pair import Mask, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.file import optional_parts, schema
 from ordinate.model.file.design import check_design
-from ordinate.model.file.matrices import require, restored_array, restored_factor, stored_factor
+from ordinate.model.file.matrices import require, restored_array, restored_triangle, stored_factor
 from ordinate.model.file.moments import restored_moments
 from ordinate.model.file.noise import restored_noise, stored_noise
 from ordinate.model.file.twins import restored_as, stored_as
@@ -28,7 +28,7 @@ from ordinate.model.frames import strict
 from ordinate.model.record import HeldOut, Record
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note, kind_of
-from ordinate.solvers.solution import Descent, Method, Solution, Triangle
+from ordinate.solvers.solution import Descent, Method, Solution
 
 
 def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
@@ -168,10 +168,7 @@ def _solution(saved: schema.Fit, design: Design, size: int) -> Solution:
     require(all(0 <= error * saved.residual_norm < 1e300 for error in errors), "a standard error")
     triangle, relations = None, {}
     if saved.factor is not None and saved.factor_columns is not None:
-        kept = _mask(saved.factor_columns, size)
-        rank = int(kept.sum())
-        require(rank <= limits.MOMENT_COLUMNS, "the factor")
-        triangle = Triangle(restored_factor(saved.factor, rank), kept)
+        triangle = restored_triangle(saved.factor, saved.factor_columns, size)
     require(len(saved.relations) * size <= limits.MOMENT_CELLS, "the number of relations")
     for column, places, slopes in saved.relations:
         require(column < size, "a relation")

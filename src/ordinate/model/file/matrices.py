@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ordinate import limits
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.model.file import schema
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import FilledCells
 from ordinate.solvers.factor import Bordered, CholeskyFactor, DenseFactor
+from ordinate.solvers.solution import Triangle
 
 _MOST_SPELLED = 20_000  # numbers
 _DOUBLES = np.dtype("<f8")
@@ -83,6 +85,14 @@ def restored_factor(saved: Matrix | schema.Bordered, rank: int) -> CholeskyFacto
         diagonal = factor.dense().diagonal()
     require((diagonal > 0).all(), "the factor")
     return factor
+
+
+def restored_triangle(saved: Matrix | schema.Bordered, columns: list[int], size: int) -> Triangle:
+    kept = np.zeros(size, bool)
+    kept[columns] = True
+    rank = int(kept.sum())
+    require(rank <= limits.MOMENT_COLUMNS, "the factor")
+    return Triangle(restored_factor(saved, rank), kept)
 
 
 def stored_sums(sums: Pair | FilledCells) -> tuple[Matrix, Matrix, list[int] | None]:

@@ -1,7 +1,5 @@
 """Noise that varies, in a model file."""
 
-import math
-
 import numpy as np
 
 from ordinate.design.layout import Layout
@@ -9,7 +7,7 @@ from ordinate.fitted.noise import JointFit, Learned, Noise
 from ordinate.fitted.shape import Form, Shape
 from ordinate.model.file import schema
 from ordinate.model.file.design import check_design, restored_design, stored_design
-from ordinate.model.file.matrices import require, restored, restored_array, stored
+from ordinate.model.file.matrices import require, restored_array, restored_triangle, stored_factor
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
 
@@ -49,13 +47,13 @@ def restored_noise(saved: schema.Noise) -> Noise:
 
 
 def _stored_joint(joint: JointFit) -> schema.JointFit:
-    return stored_as(schema.JointFit, joint, r_squared=strict(joint.r_squared), axes=stored(joint.axes))
+    columns, factor = np.flatnonzero(joint.triangle.kept), stored_factor(joint.triangle.factor)
+    return stored_as(schema.JointFit, joint, factor_columns=columns, factor=factor)
 
 
 def _restored_joint(saved: schema.JointFit, size: int) -> JointFit:
-    r_squared = math.nan if saved.r_squared is None else saved.r_squared
-    axes, spare = restored(saved.axes, size, size), restored_array(saved.spare, size)
-    return restored_as(JointFit, saved, r_squared=r_squared, axes=axes, spare=spare)
+    triangle = restored_triangle(saved.factor, saved.factor_columns, size)
+    return restored_as(JointFit, saved, triangle=triangle, spare=restored_array(saved.spare, size))
 
 
 def _stored_learned(learned: Learned) -> schema.Learned:

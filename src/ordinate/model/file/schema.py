@@ -84,6 +84,18 @@ class Mixed(Struct, tag_field="kind"):
     pass
 
 
+class Varying(Struct, tag_field="kind"):
+    r_squared: float
+    within_r_squared: float
+    noise_df: Size
+    sigmas: tuple[Size, Size]
+    iterations: Count
+
+
+class VaryingMixed(Varying):
+    pass
+
+
 class Instrumented(Struct, tag_field="kind"):
     instruments: Count
     first_stages: tuple[tuple[str, tuple[float, float]], ...]
@@ -135,7 +147,9 @@ class Binomial(Family):
     pass
 
 
-Likelihood = Gaussian | Mixed | Instrumented | Huber | Quantile | Poisson | Gamma | Binomial
+Likelihood = (
+    Gaussian | Mixed | Varying | VaryingMixed | Instrumented | Huber | Quantile | Poisson | Gamma | Binomial
+)
 """Each has the name and the fields of a likelihood."""
 
 
@@ -235,13 +249,11 @@ class Calibration(Struct):
 
 
 class JointFit(Struct):
-    df_model: Size
     kurtosis: Size
-    r_squared: float | None
-    axes: Matrix
+    factor_columns: list[Count]
+    factor: Matrix | Bordered
     spare: Numbers
     mean_spare: Annotated[float, Meta(gt=0)]
-    is_restricted: bool
 
 
 class Form(Struct):

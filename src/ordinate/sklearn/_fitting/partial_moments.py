@@ -17,9 +17,10 @@ from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.moments.cells import FilledCells
 from ordinate.options import Ridge
+from ordinate.scan.plans import without_passes
 from ordinate.solvers.reduced import Reduced
 from ordinate.tables.arrays import ArrayTable
-from ordinate.training.context import Context, without_passes
+from ordinate.training.context import Context
 from ordinate.training.gathering.main_pass import Gathered
 from ordinate.training.notes.fit_notes import no_rows
 from ordinate.training.pipeline import fit_gathered, one_response, task_of

@@ -21,9 +21,17 @@ _CLUSTERS = "Leave the kind of errors out, or give HC0 for no small-sample facto
 _LOSS = "That is for least squares. Leave one of the two out."
 _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
 _NO_MEAN = "It learns the noise about a fit of the mean. For intervals here, use conformal calibration."
+_GAUSSIAN = "Its terms are fitted with least squares, ridge or the lasso. Leave one of the two out."
+_OWN_SPREAD = "A family's spread follows its mean. Leave the noise out, or give auto in place of its terms."
+_OWN_NOISE = (
+    "A target learns its own noise. Leave the noise out, or give a formula such as 'y ~ .' with auto."
+)
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
+    *(("noise", other, _GAUSSIAN) for other in ("loss", "instruments", "descent", "Gaussian prior")),
+    ("noise", "family", _OWN_SPREAD),
+    ("noise", "target", _OWN_NOISE),
     *(("instruments", other, _TWO_STAGE) for other in ("penalty", "auto", "impute", "pooled", "bounds")),
     ("instruments", "descent", "Use the exact solver."),
     ("instruments", "smooth", "Write a curve as ns(x, df=4), which has no prior."),
@@ -80,6 +88,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("bounds", request.bounds, bounds),
         ("by", request.by, as_typed("--by", "by=")),
         ("auto", request.auto, auto),
+        ("target", request.target, auto),
+        ("noise", design.noise, as_typed("--noise with terms", "noise= with terms")),
         ("auto noise", request.noise == "auto", as_typed("--noise auto", "noise='auto'")),
         ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),
         ("frequency weights", design.frequency, as_typed("--frequency-weights", "frequency_weights=")),

@@ -6,6 +6,7 @@ from typing import Self
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under, without_a_penalty
+from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
 from ordinate.options import Ridge
 from ordinate.training.request.refusals import refuse_clashes
@@ -34,7 +35,7 @@ class Spec:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
         else:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
-        estimator = under(request.likelihood, estimator)
+        estimator = under(VaryingLikelihood() if design.noise else request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
         takes_default = estimator.offers.robust_errors and not request.cluster
         default = request.likelihood.default_errors if takes_default else "classical"

@@ -18,11 +18,11 @@ from ordinate.model.models import Models
 from ordinate.model.passes.inputs import is_matrix, matrix_table, table_for
 from ordinate.notes import of_kind
 from ordinate.scan.backends import scanned
-from ordinate.scan.plans import Plan, together
+from ordinate.scan.plans import Plan, together, without_passes
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
-from ordinate.training.context import Context, without_passes
+from ordinate.training.context import Context
 from ordinate.training.duplicates.search import copies_in, minding_copies
 from ordinate.training.gathering.main_pass import Gathered, MainPass
 from ordinate.training.gathering.new_gaps import with_new_flags

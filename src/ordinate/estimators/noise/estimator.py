@@ -1,0 +1,131 @@
+"""θ and γ by maximum likelihood, as in `nlme::gls`. Beside priors that the evidence chooses, γ is REML's."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.duplicates import Duplicates
+from ordinate.design.encoding import AnyBatch
+from ordinate.design.sample import Sample
+from ordinate.estimators.base import Estimate, Estimator, Task
+from ordinate.estimators.noise.errors import with_noise_errors
+from ordinate.estimators.noise.outcome import Outcome
+from ordinate.estimators.noise.rows import Point
+from ordinate.estimators.noise.start import even_noise
+from ordinate.estimators.noise.steps import Steps, collapse
+from ordinate.estimators.reweighted.base import Reweighted
+from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.varying import VaryingLikelihood, VaryingMixedLikelihood
+from ordinate.fitted.robust import Sandwich
+from ordinate.fitted.working_rows import WorkingRows
+from ordinate.moments.moments import Moments
+from ordinate.notes import Note
+from ordinate.scan.partitions import Shuffled
+from ordinate.scan.plans import Plan, together
+from ordinate.solvers.solution import Solution
+
+# The length of the last step, in σ. Passes over few rows are cheap, so those go on for longer.
+_SETTLED, _SETTLED_FOR_EACH_ROW, _ROUGHLY_SETTLED = (1e-10, 1e-8), 1e-13, 1e-2
+_SETTLED_WITH_PRIORS = 1e-6  # each step searches for their variances, and finds them no more finely
+_MOST_PASSES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseRegression(Reweighted):
+    takes = frozenset({"robust errors", "bounds", "absorbed", "by", "pooled"})
+    typed_as = VaryingLikelihood.typed_as
+
+    def folds(self, seed: int, duplicates: Duplicates | None) -> Shuffled | None:
+        return self.squares.folds(seed, duplicates)
+
+    def estimate(self, task: Task) -> Plan[Estimate]:
+        steps, choice, progress = yield from self._settled(replace(task, is_step=True))
+        working = replace(progress.task, is_step=False, log_weights=task.log_weights)
+        solution = yield from self.squares.as_chosen(progress.solution).solve(working)
+        levels = working.levels.solved(solution, task.response)
+        point, n = replace(steps.point, linear=linear_of(working, solution)), task.problem.n
+        triangle = solution.triangle if levels.has_leverages else None
+        outcome = Outcome(point, steps.solved(is_step=False), triangle, n, n - solution.df_model - levels.df)
+        census = yield partial(outcome.census, task.sample)
+        if census.pinned:
+            raise collapse(census.pinned)
+        noise, notes = (
+            outcome.noise(steps.sums, census),
+            (*choice.notes, *solution.notes, *outcome.notes(census)),
+        )
+        if not progress.has_settled:
+            advice = "Use fewer terms in the noise, or merge its rare levels."
+            notes += (Note("unconverged", f"The noise did not converge in {_MOST_PASSES} passes. {advice}"),)
+        solution = replace(
+            solution,
+            converged=progress.has_settled and solution.converged,
+            digits=None,
+            loo_rmse=choice.loo_rmse,
+            path=choice.path,
+            notes=tuple(dict.fromkeys(notes)),
+        )
+        even = yield from self.squares.as_chosen(choice).solve(replace(task, is_step=True))
+        total = task.levels.solved(even, task.response).total_norm if levels.are_free else even.total_norm
+        kind = VaryingMixedLikelihood if self.squares.likelihood.has_random_effects else VaryingLikelihood
+        likelihood = kind(
+            r_squared=1 - census.squares * (noise.unit / total) ** 2,
+            within_r_squared=1 - census.squares * (noise.unit / even.total_norm) ** 2,
+            noise_df=float(outcome.gamma.df_model),
+            sigmas=(math.exp(steps.sums.calmest[0]), math.exp(steps.sums.wildest)),
+            iterations=progress.passes,
+        )
+        assert working.moments is not None and task.moments is not None
+        moments = replace(working.moments, log_weights=task.moments.log_weights)
+        return Estimate(solution, likelihood, levels, moments, noise)
+
+    def _settled(self, task: Task) -> Plan[tuple[Steps, Solution, Reweighting]]:
+        """Also the solution that last chose the penalty."""
+        choice = yield from self.squares.solve(task)
+        noise, survey = yield from even_noise(task, choice.residual_norm / task.problem.n**0.5)
+        is_restricted = bool(choice.shrinkage) and task.levels.has_leverages
+        start = Point(linear_of(task, choice), noise, choice.triangle if is_restricted else None)
+        steps, progress = Steps(task, start, survey), Reweighting(choice, task)
+        if self.tuned:  # the noisy rows ruled that first choice, so it is made again under the weights
+            steps.restart(_ROUGHLY_SETTLED)
+            progress = yield from reweighting(task, self._held(choice), steps, progress, _MOST_PASSES)
+            choice = yield from self._chosen_under(steps.point, progress.task)
+        has_priors = choice.shrinkage or noise.design.has_smooth
+        goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
+        steps.restart(_SETTLED_WITH_PRIORS if has_priors else goal)
+        progress = yield from reweighting(task, self._held(choice), steps, progress, _MOST_PASSES)
+        return steps, choice, progress
+
+    def _chosen_under(self, point: Point, working: Task) -> Plan[Solution]:
+        """The penalty that the rows choose, weighted by the noise at this point."""
+        rows = replace(point.linear, linearised=point.noise.working).working
+        sample, parts = replace(working.sample, working=rows), []
+        if folds := self.folds(working.seed, sample.duplicates):
+            each = [sample.among(folds, [k]) for k in range(len(folds.pattern))]
+            parts = [part for part in (yield partial(_moments_of_each, working.layout.design, each)) if part]
+        return (
+            yield from self.squares.solve(
+                replace(working, sample=sample, folds=parts, measure="weighted RMSE")
+            )
+        )
+
+    def _held(self, choice: Solution) -> Estimator:
+        """Tests need the priors of REML under the final weights. Predictions do with those of the choice."""
+        return self.squares.as_tuned(choice) if self.offers.free_tests else self.squares.as_chosen(choice)
+
+    def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
+        plans: list[Plan[Any]] = [
+            super().with_errors(fit, task, sandwich),
+            with_noise_errors(fit, task.sample, sandwich),
+        ]
+        (fit, notes), noise = yield from together(plans)
+        return replace(fit, noise=noise), notes
+
+
+def _moments_of_each(design: Design, samples: list[Sample], batch: AnyBatch) -> tuple[Moments | None, ...]:
+    each = (sample.rows(design, batch) for sample in samples)
+    return tuple(rows.moments() if isinstance(rows, WorkingRows) else None for rows in each)
