@@ -10,11 +10,12 @@ from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.new_levels import with_doubt_in_spreads
-from ordinate.prediction.variances import mean_variances, unseen_variances
+from ordinate.prediction.variances import mean_variances, model_variances, unseen_variances
 
 INTERVALS = ("confidence", "prediction", "conformal")
 WHOLE = "distribution"  # asks for the distribution itself, in place of an interval
@@ -48,6 +49,23 @@ class NewRows:
             low, high = map(self.fit.likelihood.mean, self._student(0.0).interval(level))
             return low, high
         return self.distribution().interval(level)
+
+    def model_doubt(self, own: Floats, has_leverages: bool) -> Floats:
+        """The variance of xθ over σ², where each row's own is `own`. It may take the mean leverage."""
+        if has_leverages:
+            return model_variances(self.fit, self.applied, self.fit.triangle("An interval"))
+        return own * self.fit.mean_leverage / (1 - self.fit.mean_leverage)
+
+    def unseen_levels(
+        self, of_means: Floats, own: Floats, most_df: float = np.inf
+    ) -> tuple[Floats | float, Floats | float]:
+        """The standard deviation that they add to the linear predictor, and the rows' degrees of freedom."""
+        if not np.any(unseen := unseen_variances(self.fit, self.applied)):
+            return 0.0, most_df
+        total = of_means + unseen + own
+        squares, df = with_doubt_in_spreads(self.fit, self.applied, total, of_means)
+        deviations = self.fit.sigma * np.sqrt(np.maximum(unseen + (squares - total), 0))
+        return deviations, np.where(unseen > 0, np.minimum(df, most_df), most_df)
 
     def _student(self, noise: Floats | float) -> StudentT:
         """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise)."""
@@ -84,6 +102,9 @@ def refusal(fit: Fit, kind: str, level: float) -> OptionError | None:
         elif kind != "confidence" and fit.noise and fit.noise.learned:
             if fit.noise.learned.has_leverages:
                 fit.triangle(purpose)
+        elif kind != "confidence" and isinstance(family := fit.likelihood, Family):
+            if fit.moments is None and family.needs_leverages:
+                fit.triangle(purpose)
         elif kind != "confidence" and not fit.likelihood.has_gaussian_noise:
             raise OptionError(
                 f"{purpose} assumes Gaussian noise, which {fit.method} does not. Fit by least squares."
@@ -103,6 +124,8 @@ def why_unsure(fit: Fit, kind: str) -> str:
     spreads = fit.solution.shrinkage.estimated_spreads if fit.solution.shrinkage else ()
     if fit.random_effects and not all(spread.df for spread in spreads):
         return "the other terms explain the pooled levels in full, so the spread of new ones is unknown"
+    if isinstance(fit.likelihood, Family) and kind != "confidence":
+        return NO_NOISE
     if not (fit.robust or fit.levels.has_leverages or kind == "conformal"):
         return TOO_MANY_LEVELS
     if not (fit.robust and fit.levels) or kind == "conformal":

@@ -10,8 +10,6 @@ from ordinate.fitted.noise import Learned
 from ordinate.fitted.shape import RowMeans
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.intervals import NewRows
-from ordinate.prediction.new_levels import with_doubt_in_spreads
-from ordinate.prediction.variances import model_variances, unseen_variances
 
 _LEAST_TAIL = 1e-12
 
@@ -39,20 +37,8 @@ class LearnedRows(NewRows):
     def _distribution(self, has_leverages: bool) -> Distribution:
         fit, shape = self.fit, self.learned.shape
         own = self.noise / fit.likelihood.information(self.centre)  # of the working response, over σ²
-        if has_leverages:
-            of_means = model_variances(fit, self.applied, fit.triangle("An interval"))
-        else:
-            of_means = own * fit.mean_leverage / (1 - fit.mean_leverage)
-        of_levels, df = self._unseen_levels(of_means, own)
+        of_means = self.model_doubt(own, has_leverages)
+        of_levels, df = self.unseen_levels(of_means, own, self.df)
         unknown = np.hypot(np.hypot(self.gaps, self.flat_ends), of_levels)
         rows = RowMeans.of(fit.likelihood.mean, self.centre, 1 + of_means / own, unknown)
         return shape.at(self.centre).about(shape.form, rows, self.sigmas * np.sqrt(self.noise), df)
-
-    def _unseen_levels(self, of_means: Floats, own: Floats) -> tuple[Floats | float, Floats | float]:
-        """The standard deviation that they add to the linear predictor, and the rows' degrees of freedom."""
-        if not np.any(unseen := unseen_variances(self.fit, self.applied)):
-            return 0.0, self.df
-        total = of_means + unseen + own
-        squares, df = with_doubt_in_spreads(self.fit, self.applied, total, of_means)
-        deviations = self.fit.sigma * np.sqrt(np.maximum(unseen + (squares - total), 0))
-        return deviations, np.where(unseen > 0, np.minimum(df, self.df), self.df)

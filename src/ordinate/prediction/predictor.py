@@ -26,6 +26,7 @@ from ordinate.fitted.links import LogLink, link_of
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
+from ordinate.prediction.family_rows import new_rows
 from ordinate.prediction.intervals import NO_NOISE, WHOLE, NewRows, refusal, why_unsure
 from ordinate.prediction.novelty import note_capped, note_novelty, note_unsettled
 from ordinate.prediction.row_noise import with_own_noise
@@ -167,7 +168,7 @@ class Predictor:
                     note_unsettled(fit, applied, places, notes)
                     linear = applied.values()
                     centre = (linear if own.offset is None else linear + own.offset).hi
-                    new = NewRows(fit, applied, centre, noise[rows])
+                    new = new_rows(fit, applied, centre, noise[rows])
                     if has_gaps:
                         new = replace(new, gaps=of_gaps(fit, _chosen(usable, rows)))
                     if fit.noise and self.needs_weights:

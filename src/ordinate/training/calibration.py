@@ -9,6 +9,7 @@ from ordinate.fitted import conformal
 from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.held_out import Draw, HeldOutRows, Refit, held_out_rows
@@ -23,6 +24,10 @@ def calibration(fit: Fit, spec: Spec, context: Context, refit: Refit) -> Plan[Ca
         raise DataError(
             "No held-out errors are left to calibrate conformal intervals on. Use more rows, or fewer terms."
         )
+    if isinstance(family := fit.likelihood, Family):
+        linear = bounded(held.linear)
+        squares = family.deviances(held.y, linear) / family.row_dispersions(linear, held.precisions)
+        held = replace(held, errors=np.sqrt(np.maximum(squares, 0)))
     return _calibrated(held, context)
 
 

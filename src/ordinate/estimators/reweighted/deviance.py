@@ -11,6 +11,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
 from ordinate.fitted.likelihoods.family import Family, bounded
+from ordinate.fitted.likelihoods.scatter import frozen
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.scan.plans import Plan
@@ -23,13 +24,14 @@ def measured(
 ) -> Plan[tuple[Family, float]]:
     """The family with its figures, and the root of Pearson's χ²."""
     intercept = yield from _null_intercept(family, task)
-    sums = yield partial(_sums, family, linear, intercept, task.sample)
+    sums, scatter = yield partial(_sums, family, linear, intercept, task.sample)
     deviance, null, pearson, constant, weight = np.maximum(sums, [0, 0, 0, -np.inf, 0]).tolist()
     log_lik, df = family.log_likelihood(deviance, constant, weight), task.problem.n - df_model
     found = replace(
         family,
         deviance=deviance,
         null_deviance=null,
+        scatter=frozen(scatter),
         log_lik=None if family.is_mixed or math.isnan(log_lik) else log_lik,
         dispersion=pearson / df if df > 1e-9 else None,
     )
@@ -38,7 +40,7 @@ def measured(
 
 def _sums(
     family: Family, linear: LinearPredictor, intercept: float, sample: Sample, batch: AnyBatch
-) -> Floats | None:
+) -> tuple[Floats, dict[int, Floats]] | None:
     if (rows := linear.residuals(sample, batch)) is None:
         return None
     y, fitted = rows.used.observed(linear.response), bounded(rows.fitted)
@@ -49,7 +51,8 @@ def _sums(
         weights * residuals**2,
     )
     constant = rows.copies @ family.constants(y, rows.precisions)
-    return np.array([*(rows.weights @ own for own in each), constant, rows.weights.sum()])
+    sums = np.array([*(rows.weights @ own for own in each), constant, rows.weights.sum()])
+    return sums, family.scatter_of(rows, y, weights * residuals**2)
 
 
 def _null(rows: SampleRows, intercept: float) -> Floats:

@@ -7,10 +7,16 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.sample import SampleRows
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.shares import Bernoulli, Beta, BetaBinomial
 from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.scatter import Means, Scatter
 from ordinate.fitted.links import Link, LogitLink
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.text import as_typed
+
+_ROUNDING = 0.00501  # of a share that was written to two decimals
+_STEPS = 1000.0  # to which a share of no trials is rounded, so that its ends have a chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +54,40 @@ class BinomialLikelihood(Family):
             return entropies
         ways = -np.log1p(precisions) - betaln(precisions * y + 1, precisions * (1 - y) + 1)
         return np.asarray(ways - precisions * entropies)
+
+    @property
+    def needs_leverages(self) -> bool:
+        return Scatter.of(self.scatter, math.inf).support != "whole"
+
+    def are_counts(self, totals: Floats, precisions: Floats) -> Mask:
+        is_near = np.abs(totals - np.rint(totals)) <= _ROUNDING * precisions
+        return np.asarray(is_near & super().are_counts(precisions, precisions))
+
+    def distribution(self, rows: Means, scatter: Scatter) -> Distribution:
+        """A yes or a no needs only its chance. Shares of trials are beta-binomial."""
+        if not self.needs_leverages:
+            return Bernoulli(rows.linear)
+        mean, between = self._mixed(rows)
+        within = scatter.dispersions(rows.precisions) / rows.precisions
+        if has_trials := self.has_counts(scatter):
+            trials = np.maximum(np.rint(rows.precisions), 1)
+            within = np.maximum(within, 1 / trials)
+        else:
+            trials = np.full(len(mean), _STEPS)
+        ratio = between + (1 - between) * within * (1 + rows.leverages)
+        if not (has_trials or scatter.ends.any()):
+            return Beta.of(mean, ratio)
+        return BetaBinomial(Beta.of(mean, (trials * ratio - 1) / np.maximum(trials - 1, 1)), trials)
+
+    def _mixed(self, rows: Means) -> tuple[Floats, Floats | float]:
+        """The mean chance over what is unknown, and its variance over mean·(1 − mean), by quadrature."""
+        if not rows.unknown.any():
+            return self.mean(rows.linear), 0.0
+        scores, weights = np.polynomial.hermite_e.hermegauss(24)
+        chances = self.mean(rows.linear[:, None] + np.outer(np.sqrt(rows.unknown), scores))
+        mean = np.average(chances, axis=1, weights=weights)
+        variance = np.average(np.square(chances - mean[:, None]), axis=1, weights=weights)
+        return mean, variance / np.maximum(mean * (1 - mean), 1e-300)
 
     def mean(self, linear: Floats) -> Floats:
         from scipy.special import expit

@@ -10,7 +10,10 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.sample import SampleRows
 from ordinate.errors import DataError
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.negative_binomial import WHOLE
 from ordinate.fitted.likelihoods.base import Facts, Likelihood
+from ordinate.fitted.likelihoods.scatter import Bins, Means, Scatter, binned
 from ordinate.fitted.linear import Residuals
 from ordinate.fitted.links import Link, LogLink
 from ordinate.fitted.statistics import Statistics
@@ -37,6 +40,7 @@ class Family(Likelihood):
     separated: float = 0.0
     is_mixed: bool = False
     takes_dispersion_as_one: bool = False  # in its errors
+    scatter: Bins = ()
 
     option = "family"
     link_name = "log"
@@ -71,6 +75,27 @@ class Family(Likelihood):
         """Each row's part of the log-likelihood that does not depend on θ."""
         raise NotImplementedError
 
+    def distribution(self, rows: Means, scatter: Scatter) -> Distribution:
+        """That of new rows' responses, with the spread that the training rows showed."""
+        raise NotImplementedError
+
+    @property
+    def needs_leverages(self) -> bool:
+        """Whether the doubt in θ changes its distribution."""
+        return True
+
+    def has_counts(self, scatter: Scatter) -> bool:
+        """Whether its responses are taken to be counts, or counts over their weights."""
+        return scatter.support != "continuous" and not scatter.is_too_even_for_counts
+
+    def sizes(self, means: Floats, precisions: Floats) -> Floats:
+        """See `scatter.py`."""
+        return precisions
+
+    def are_counts(self, totals: Floats, precisions: Floats) -> Mask:
+        """Whether each w·y is a whole number."""
+        return np.asarray(np.abs(totals - np.rint(totals)) <= WHOLE)
+
     def log_likelihood(self, deviance: float, constant: float, weight: float) -> float:
         """From sums over the rows."""
         return constant - deviance / 2
@@ -89,6 +114,18 @@ class Family(Likelihood):
 
     def information(self, linear: Floats) -> Floats:
         return self.expected(np.ones(len(linear)), bounded(linear))[0]
+
+    def scatter_of(self, rows: Residuals, y: Floats, pearson: Floats) -> dict[int, Floats]:
+        """`pearson` has each row's (y − μ)²/V(μ)."""
+        means, precisions = self.mean(bounded(rows.fitted)), rows.precisions
+        is_end = (y == self.ends[0]) | (y == self.ends[1])
+        flags = is_end, y != np.rint(y), ~self.are_counts(precisions * y, precisions)
+        return binned(self.sizes(means, precisions), rows.copies, precisions * pearson, y / means, flags)
+
+    def row_dispersions(self, linear: Floats, precisions: Floats) -> Floats:
+        """What each row's variance is to V(μ), up to one factor. Conformal scores are scaled by it."""
+        scatter, sizes = Scatter.of(self.scatter, 1.0), self.sizes(self.mean(linear), precisions)
+        return scatter.dispersions(sizes) / scatter.dispersions(scatter.sizes[:1]) / precisions
 
     def checked(self, rows: SampleRows, response: int) -> Floats:
         """The response, if the family allows it."""

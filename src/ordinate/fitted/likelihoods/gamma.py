@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.design.sample import SampleRows
+from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.scatter import Means, Scatter
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.text import as_typed
 
@@ -44,6 +46,12 @@ class GammaLikelihood(Family):
 
     def constants(self, y: Floats, precisions: Floats) -> Floats:
         return np.asarray(-precisions * np.log(y))
+
+    def has_counts(self, scatter: Scatter) -> bool:
+        return False
+
+    def distribution(self, rows: Means, scatter: Scatter) -> Distribution:
+        return scatter.amounts(rows, rows.precisions)
 
     def log_likelihood(self, deviance: float, constant: float, weight: float) -> float:
         """As in R's `glm`, at the dispersion that is the mean deviance."""

@@ -5,8 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.design.sample import SampleRows
+from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.distributions.gamma import shape_of
+from ordinate.fitted.distributions.negative_binomial import NegativeBinomial
 from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.scatter import Means, Scatter
 from ordinate.kernels.pair import Floats, Mask
+
+_MOST_DISPERSION = 100  # whole numbers that vary more than this are amounts, such as prices
+_LEAST_EXCESS = 1e-7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +41,23 @@ class PoissonLikelihood(Family):
         from scipy.special import gammaln, xlogy
 
         return np.asarray(precisions * (xlogy(y, y) - y - gammaln(y + 1)))
+
+    def sizes(self, means: Floats, precisions: Floats) -> Floats:
+        return means * precisions
+
+    def has_counts(self, scatter: Scatter) -> bool:
+        return super().has_counts(scatter) and not scatter.dispersion > _MOST_DISPERSION
+
+    def distribution(self, rows: Means, scatter: Scatter) -> Distribution:
+        """Counts are negative binomial, as a Poisson count is whose mean is drawn from a gamma."""
+        sizes = np.exp(rows.linear) * rows.precisions
+        if not self.has_counts(scatter):
+            return scatter.amounts(rows, sizes)
+        # Where few counts are expected, a single row's Pearson residual can be huge.
+        dispersions = scatter.dispersions(sizes, trust=scatter.sizes / (1 + scatter.sizes))
+        exposure = rows.precisions if scatter.support == "rates" else 1.0
+        own = np.maximum(dispersions * exposure / rows.precisions, 1)
+        expected = np.exp(rows.linear + rows.unknown / 2) * exposure
+        relative = (1 + (own - 1) * rows.precisions / exposure / sizes) / shape_of(rows.unknown)
+        excess = own * (1 + rows.leverages) - 1 + expected * relative * (rows.unknown > 0)
+        return NegativeBinomial(expected, np.maximum(excess, _LEAST_EXCESS), exposure)

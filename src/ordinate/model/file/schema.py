@@ -133,6 +133,10 @@ class Family(Struct, tag_field="kind"):
     separated: Size
     is_mixed: bool
     takes_dispersion_as_one: bool
+    scatter: Annotated[
+        tuple[tuple[int, Annotated[tuple[float, ...], Meta(min_length=8, max_length=8)]], ...],
+        Meta(min_length=1),
+    ]
 
 
 class Poisson(Family):
