@@ -197,6 +197,17 @@ def test_rows_like_the_separated_ones_get_null(database, formula):
     assert found["prediction"].is_null().to_list() == (data["g"] == "a").to_list()
 
 
+@pytest.mark.parametrize("by", [None, "h"])
+@pytest.mark.parametrize("form", ["line", "count"])
+def test_a_target_keeps_within_its_limits(database, form, by):
+    rng, x = np.random.default_rng(0), np.linspace(0, 3, 200)
+    y = 4 * x + rng.random(200) if form == "line" else rng.poisson(np.exp(x)).astype(float)
+    data = pl.DataFrame({"x": x, "h": ["u", "v"] * 100, "y": y})
+    new = pl.DataFrame({"x": [-1e6, -5.0, 1, 9, 1e6, None] * 2, "h": ["u"] * 6 + ["v"] * 5 + ["new"]})
+    found = database.check(od.fit(data, target="y", by=by), new)["prediction"]
+    assert found.min() >= 0
+
+
 RIDGE, IMPUTE = {"penalty": od.Ridge(2.0)}, {"missing": "impute"}
 CASES = [
     ("y ~ 1", {}),

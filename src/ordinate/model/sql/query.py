@@ -77,7 +77,25 @@ def _prediction(predictor: Predictor, values: Values) -> Sql:
     # A gap passes through arithmetic by itself, but not through a choice that has a default.
     gaps = [is_null(values.cell(column)) for column in design.predictors if column not in design.imputed]
     total = s.finite(s.case([(gap, exp.Null()) for gap in gaps], total) if gaps else total)
-    return s.let(_MEANS[predictor.likelihood.link_name](s, total))
+    mean = s.let(_MEANS[predictor.likelihood.link_name](s, total))
+    return _within_limits(predictor, total, mean, values)
+
+
+def _within_limits(predictor: Predictor, linear: Sql, mean: Sql, values: Values) -> Sql:
+    """The twin of `Fit.mean`. A mean that is NULL where its linear predictor is not has overflowed."""
+    s, by = values.s, predictor.by
+
+    def held(fit: Fit) -> Sql:
+        low, high = fit.limits
+        ends = [(s.apply(mean.copy(), "<", low), low)] if low > -math.inf else []
+        if high < math.inf:
+            ends += [(s.apply(mean.copy(), ">", high), high), (is_null(mean.copy()), high)]
+        return s.case([(is_null(linear.copy()), exp.Null()), *ends], mean.copy()) if ends else mean.copy()
+
+    if by is None or len({fit.limits for fit in predictor.fits.values()}) == 1:
+        return s.let(held(next(iter(predictor.fits.values()))))
+    each = {label: held(fit) for label, fit in predictor.fits.items()}
+    return s.let(values.lookup(by, each, fill=False, local=False))
 
 
 def _linear(fit: Fit, values: Values) -> Sql:
