@@ -45,6 +45,12 @@ class Form:
     def centres(self, means: Floats) -> Floats:
         return means if self.power == 1 else transformed(np.maximum(means, self.least_mean), self.power)
 
+    def widened(self, sigmas: Floats, factors: Floats | float) -> Floats:
+        """The σ's at which the response's variance is larger by these factors. A log's is ∝ exp(σ²) − 1."""
+        if self.power:
+            return np.asarray(sigmas * np.sqrt(factors))
+        return np.asarray(np.sqrt(sigmas**2 + np.log1p((1 - factors) * np.expm1(-(sigmas**2)))))
+
     def unknowns(self, rows: RowMeans) -> Floats:
         """The standard deviation, on this scale, of what the fit cannot know."""
         return (self.centres(rows.above) - self.centres(rows.below)) / 2
@@ -73,7 +79,7 @@ class Parameters:
         return Johnson(
             prediction=rows.means,
             location=form.centres(rows.means) + sigmas * self.shift,
-            scale=np.hypot(widened * np.sqrt(rows.doubt), form.unknowns(rows)),
+            spread=np.hypot(form.widened(widened, rows.doubt), form.unknowns(rows)),
             skew=self.skew,
             tail=np.sqrt(np.square(self.tail) + 1.5 / df),
             power=form.power,

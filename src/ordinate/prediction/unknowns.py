@@ -36,4 +36,4 @@ def of_flat_ends(fit: Fit, batch: AnyBatch) -> Floats | float:
             own = [any(factor.node == call for factor in term) for term in design.formula.terms]
             rise = _RISE * np.hypot.reduce(np.nan_to_num(fit.drivers.importance[own]), initial=0)
             found = np.hypot(found, rise * beyond.clip(0, _FURTHEST))
-    return found
+    return np.log1p(found) if fit.likelihood.link_name else found  # the mean goes on steadily, not its log

@@ -70,7 +70,7 @@ class Draw:
             "repeats": np.ones(len(errors)) if used.repeats is None else used.repeats,
             "counts": used.counts / used.together,
         }
-        frame = pl.DataFrame({f"({name})": values for name, values in figures.items()})
+        frame = pl.DataFrame({f"(held-out {name})": values for name, values in figures.items()})
         like = Batch(pl.DataFrame(), {}, (), "", 0, 0)
         if self.keeps_columns and (own := _with_columns(used.batch, fit.design.predictors)):
             frame = frame.hstack(own.frame if own.chosen is None else own.frame[own.chosen])
@@ -109,7 +109,7 @@ def _rows_in(drawn: RowSample | None, *, are_left_out: bool) -> HeldOutRows | No
     if drawn is None or not len(drawn.top.scores):
         return None
     batch = drawn.batch()
-    figures = (batch.numbers(f"({field.name})") for field in fields(HeldOutRows)[2:])
+    figures = (batch.numbers(f"(held-out {field.name})") for field in fields(HeldOutRows)[2:])
     return HeldOutRows(batch, are_left_out, *figures)
 
 

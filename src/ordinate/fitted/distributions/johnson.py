@@ -31,7 +31,7 @@ def _restored(values: Floats, power: float) -> Floats:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Johnson(Distribution):
-    """The transformed response is location + scale·z, where z is sinh(tail·N + skew), centred and scaled.
+    """The transformed response is location + spread·z, where z is sinh(tail·N + skew), centred and scaled.
 
     N is the standard normal score. As `tail` falls to zero, z becomes N. A floor moves what lies below zero
     up to it, and adds a further mass there. A whole response is rounded to the nearest whole number.
@@ -39,7 +39,7 @@ class Johnson(Distribution):
 
     prediction: Floats  # the fit's mean, which the quantiles were learned around
     location: Floats
-    scale: Floats
+    spread: Floats
     skew: Floats | float
     tail: Floats | float
     power: float = 1.0
@@ -54,7 +54,7 @@ class Johnson(Distribution):
         if self.zeros is not None:
             probability = np.maximum(probability - self.zeros, 0) / (1 - self.zeros)
         z = (np.sinh(self.tail * ndtri(probability) + self.skew) - self._centre) / self._width
-        y = _restored(self.location + self.scale * z, self.power)
+        y = _restored(self.location + self.spread * z, self.power)
         y = np.ceil(y - 0.5) + 0.0 if self.is_whole else y
         return np.maximum(y, 0) if self.is_floored else y
 
@@ -98,7 +98,7 @@ class Johnson(Distribution):
         return np.sqrt(np.maximum(second - first**2, 0))
 
     def known(self) -> Mask:
-        return ~np.isnan(self.location + self.scale + self.tail)
+        return ~np.isnan(self.location + self.spread + self.tail)
 
     @cached_property
     def _centre(self) -> Floats:
@@ -110,7 +110,7 @@ class Johnson(Distribution):
         return np.asarray(np.sinh(MATCHED_SCORE * self.tail) * np.cosh(self.skew) / MATCHED_SCORE)
 
     def _sinh(self, y: Floats) -> Floats:
-        return (transformed(y, self.power) - self.location) / self.scale * self._width + self._centre
+        return (transformed(y, self.power) - self.location) / self.spread * self._width + self._centre
 
     def _score(self, y: Floats) -> Floats:
         return np.asarray((np.arcsinh(self._sinh(y)) - self.skew) / self.tail)
@@ -119,7 +119,7 @@ class Johnson(Distribution):
         """Of the distribution function, before any floor or rounding."""
         sinh = self._sinh(y)
         score = (np.arcsinh(sinh) - self.skew) / self.tail
-        slope = np.log(self._width / (self.tail * self.scale * np.sqrt(1 + sinh**2))) - _LOG_ROOT_TWO_PI
+        slope = np.log(self._width / (self.tail * self.spread * np.sqrt(1 + sinh**2))) - _LOG_ROOT_TWO_PI
         return np.asarray(slope - score**2 / 2 + (0.0 if self.power == 1 else (self.power - 1) * np.log(y)))
 
     def _log_mass(self, y: Floats) -> Floats:

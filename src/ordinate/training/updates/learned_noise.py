@@ -99,11 +99,8 @@ def _merged(model: Model, parts: Sequence[Fit], forget: float) -> Model:
     if not (noise := _within(noise, Support(is_floored, all(form.is_whole for form in forms)))):
         return _with_noise(model, None, _DROPPED)
     ratio = float(np.fmax(model._fit.sigma / largest.sigma, 1)) if largest.sigma else 1.0
-    if _form(noise).power == 0:  # the variance of a lognormal is in proportion to exp(σ²) − 1
-        ratio = float(
-            np.sqrt(np.logaddexp(0, 2 * np.log(ratio) + np.log(np.expm1(noise.unit**2)))) / noise.unit
-        )
-    return _with_noise(model, noise.times(ratio), _MERGED)
+    factor = _form(noise).widened(np.array(noise.unit), ratio**2) / noise.unit
+    return _with_noise(model, noise.times(float(factor)), _MERGED)
 
 
 def _within(noise: Noise, support: Support) -> Noise | None:
