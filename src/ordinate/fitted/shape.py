@@ -1,7 +1,7 @@
 """The learned shape of the noise, which turns a row's mean and σ into the distribution of its response."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -108,4 +108,14 @@ class Shape:
             skew=self.skew,
             tail=self.tail,
             zeros=None if self.zeros is None else np.interp(linear, self.knots, self.zeros),
+        )
+
+    def widened(self, factor: float) -> Self:
+        """About the median."""
+        zero = np.zeros(1)
+        median = Johnson(
+            prediction=zero, location=zero, spread=zero + 1, skew=self.skew, tail=self.tail
+        ).quantile(0.5)
+        return replace(
+            self, shifts=(self.shifts + median) / factor - median, stretches=self.stretches + np.log(factor)
         )

@@ -191,3 +191,19 @@ def test_bare_arrays_update_it_and_get_its_intervals():
     inside = NEW["y"].between(found["lower"].to_numpy(), found["upper"].to_numpy())
 
     assert inside.groupby(NEW["site"]).mean().tolist() == [NINETY, NINETY]
+
+
+def test_errors_that_are_mostly_alike_are_still_covered():
+    def lumpy(rows):
+        return rows.assign(y=np.where(rows["shop"] == "a", rows["even"] - rows["x"], 0) + 5.5)
+
+    model = od.fit(lumpy(OLD), "y ~ 1", noise="auto")
+
+    assert by_site(model, rows=lumpy(NEW)) == [NINETY, NINETY]
+
+
+def test_a_row_far_beyond_a_smooth_gets_a_wider_bound_that_does_not_explode():
+    model = od.fit(OLD, "amount ~ x", family="gamma", auto=True, noise="auto")
+    edge, far = bounds(model, {"x": [3.0, 12.0]})["upper"]
+
+    assert 2 * edge < far < 50 * edge

@@ -20,7 +20,7 @@ from ordinate.training.context import Context
 from ordinate.training.held_out import Draw, HeldOutRows, Refit, held_out_rows
 from ordinate.training.noise.contrast import contrast_of
 from ordinate.training.noise.scale import fit_scale
-from ordinate.training.noise.shape import fit_shape
+from ordinate.training.noise.shape import covering, fit_shape
 from ordinate.training.noise.support import Support, support_of
 from ordinate.training.noise.terms import candidates, every_term, prediction_knots, with_terms
 from ordinate.training.request.spec import Spec
@@ -70,6 +70,7 @@ def learned_noise(
     ):
         return None
     best = _best_trial(fit, held, rows, support)
+    best = replace(best, shape=covering(best.shape, rows, best.sigmas, held.y, held.counts))
     noise = _noise(fit, best, held, rows, 1 + _OPTIMISM * tuned_strengths / fit.n)
     rows = replace(rows, doubt=np.full(len(held.y), 1 / (1 - fit.mean_leverage)))
     return noise, best.shape.at(held.linear).about(best.shape.form, rows, best.sigmas, noise.df)

@@ -18,6 +18,7 @@ _PRIORS = np.array([(0, 2), (0, 1), (0, 0.7), (-2.45, 0.9), (-2, 2)])
 _SWINGS, _SWINGS_WITH_MASSES = (0.3, 0.15, 0, 0), (0.9, 0.45, 0, 0, 1.5)
 _COST_OF_CURVES = 1.0  # in log evidence
 _LEAST_ROWS_FOR_CURVES = 40
+_LEVELS, _CHANCE, _WIDENING, _MOST_WIDENINGS = np.array([0.9, 0.95]), 3.0, 1.04, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,26 @@ def fit_shape(
         return even
     _, curved = fitted(knots, _SWINGS_WITH_MASSES if has_zeros or form.is_whole else _SWINGS, levels)
     return curved if curved.log_evidence > even.log_evidence else even
+
+
+def covering(shape: Shape, rows: RowMeans, sigmas: Floats, y: Floats, counts: Floats) -> Shape:
+    """Widened until its intervals hold their share of the rows, if they fall short by more than chance.
+
+    The likeliest shape can, where the errors are far from any of Johnson's, as when most of them are alike.
+    """
+    ends = np.array([1 - _LEVELS, 1 + _LEVELS])[..., None] / 2
+
+    def shortfall(shape: Shape) -> float:
+        """In standard errors."""
+        lower, upper = shape.at(rows.linear).about(shape.form, rows, sigmas).quantile(ends)
+        shares = ((lower <= y) & (y <= upper)) @ counts / counts.sum()
+        return float(np.max((_LEVELS - shares) / np.sqrt(_LEVELS * (1 - _LEVELS) / counts.sum())))
+
+    if shortfall(shape) > _CHANCE:
+        for _ in range(_MOST_WIDENINGS):
+            if shortfall(shape := shape.widened(_WIDENING)) <= 1:
+                break
+    return shape
 
 
 def _parameters(values: Sequence[Floats]) -> Parameters:
