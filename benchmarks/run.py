@@ -26,6 +26,7 @@ def main(names, only_avx2):
     if only_avx2:
         os.environ.update(ONLY_AVX2)
     import categories
+    import claims
     import cliffs
     import common
     import latency
@@ -68,6 +69,7 @@ def main(names, only_avx2):
             prediction.auto,
             prediction.cases,
             log_loss.uci,
+            claims.claims,
             prediction.ebm,
         )
     }

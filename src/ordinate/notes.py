@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-Kind = Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels", "no gain"]
+Kind = Literal[
+    "unconverged",
+    "dependence",
+    "leakage",
+    "weak instruments",
+    "unconnected levels",
+    "no gain",
+    "unfitted groups",
+]
 
 
 class Note(str):

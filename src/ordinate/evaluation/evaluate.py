@@ -24,7 +24,7 @@ from ordinate.training.preparation import recipe_for
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import warn_unconverged
-from ordinate.training.target.trial import check_one_of, formula_for
+from ordinate.training.target.naming import check_one_of, formula_for
 
 
 @fork_safe

@@ -74,6 +74,7 @@ class Fit:
     kept_drivers: Drivers | None = None  # where there are no moments, or only working ones
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
     kept_gap_deviations: Mapping[str, float] | None = None
+    intercept_shift: float = 0.0  # what a target's estimates hold beyond the optimum, so that totals add up
     smooth_p_values: Floats | None = None  # of each term; NaN where it is no smooth, or has no test
 
     @property

@@ -40,5 +40,5 @@ class LearnedRows(NewRows):
         of_means = self.model_doubt(own, has_leverages)
         of_levels, df = self.unseen_levels(of_means, own, self.df)
         unknown = np.hypot(np.hypot(self.gaps, self.flat_ends), of_levels)
-        rows = RowMeans.of(fit.likelihood.mean, self.centre, 1 + of_means / own, unknown)
+        rows = RowMeans.of(fit.mean, self.centre, 1 + of_means / own, unknown)
         return shape.at(self.centre).about(shape.form, rows, self.sigmas * np.sqrt(self.noise), df)

@@ -21,6 +21,7 @@ from ordinate.formula.terms import Factor, Formula, term_columns
 from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
+from ordinate.tables.columns.spellings import is_missing_word
 from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.auto.dot_columns import DotColumns
@@ -71,8 +72,10 @@ class Binding:
         apart += [request.by] if request.by else []
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
         self.many_groups = bool(request.by)
-        if self.has_target:
-            _check_target(table, named[0])
+        self._takes_labels = request.likelihood.takes_labels
+        if self.has_target and not self._takes_labels:
+            self._takes_labels = request.chooses_family and _has_two_labels(table, named[0])
+            _check_target(table, named[0], "any" if self._takes_labels else "numeric")
         self.dot = DotColumns(table, auto=request.auto)
         self._syntaxes, self._request, self._where = syntaxes, request, where
         self._extra, self._apart = extra, apart
@@ -112,7 +115,7 @@ class Binding:
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
-        if self._request.likelihood.takes_labels:
+        if self._takes_labels:
             responses = (factor.node for formula in self.formulas for factor in formula.responses)
             self.needs |= {node.name: "any" for node in responses if isinstance(node, Name)}
         if where:  # the filter takes a column as the fit reads it, and never changes its type
@@ -259,11 +262,24 @@ def _weights(text: str, table: Table, constants: Sequence[str]) -> Factor:
     return weights
 
 
-def _check_target(table: Table, column: str) -> None:
+def _has_two_labels(table: Table, column: str) -> bool:
+    """Whether the first rows are text with no more than two levels. A later pass checks the rest."""
     try:
-        table.select({column: "numeric"})
+        table.select({column: "any"})
+    except DataError:
+        return False
+    if table.column_types[column].kind != "text":
+        return False
+    cells = table.first_cells([column])[1][column].cast(pl.String).str.strip_chars().drop_nulls().unique()
+    return len(cells.filter(~(is_missing_word(cells) | cells.is_in(["", *table.source.na])))) <= 2
+
+
+def _check_target(table: Table, column: str, need: Need) -> None:
+    try:
+        table.select({column: need})
     except DataError as error:
-        raise DataError(f"The target {quoted(column)} must be a column of numbers.\n{error}") from None
+        problem = f"The target {quoted(column)} must be a column of numbers, or have just two levels."
+        raise DataError(f"{problem}\n{error}") from None
     if table.column_types[column].kind == "date":
         raise DataError(
             f"The target {quoted(column)} is a date. Choose a column of numbers, such as a count of days."

@@ -1,6 +1,6 @@
 """The circumstances of a fit: where its rows come from, which of them it takes, and what has been noted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
@@ -29,6 +29,8 @@ class Context:
     start: Floats | None = None  # an earlier θ to carry on from
     discounts_copies: bool = True  # in the evidence; a model of an earlier release never does
     held_out: HeldOut | None = None  # what the trial fits of a target measured
+    # Where earlier rows are gone, the `Fit.intercept_shift` of their models, by `group`.
+    kept_shifts: Mapping[tuple[str, str] | None, float] = field(default_factory=dict)
 
     def within(self, sample: Sample, source: str | None = None) -> Self:
         return replace(self, sample=sample, source=source or self.source)

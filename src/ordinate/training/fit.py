@@ -27,8 +27,9 @@ from ordinate.training.preparation import Recipe, prepared, recipe_for
 from ordinate.training.request.array_design import array_design
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
-from ordinate.training.results import one_or_many, shared_design, warn_unconverged
-from ordinate.training.target.trial import check_one_of, choose_log, formula_for
+from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.target.choice import fit_target
+from ordinate.training.target.naming import check_one_of, formula_for
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Families = Literal["gaussian", "poisson", "gamma", "binomial"]
@@ -69,8 +70,8 @@ def fit(
     Args:
         data: A path, glob or folder; a frame, dict of columns, Arrow stream or cursor; or a `Source`.
         formula: As in R: `"log(price) ~ log(area) + town"`.
-        target: In place of a formula, a column to predict from all the others. It implies `auto`, takes the
-            log if that predicts better, and measures the error on held-out rows.
+        target: In place of a formula, a column to predict from all the others. It implies `auto` and
+            `noise="auto"`. Held-out rows choose the family, unless one is given, and measure the error.
         weights: Precision weights: a column, or an expression such as `"1/area"`.
         frequency_weights: How many observations each row stands for.
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
@@ -122,6 +123,9 @@ def fit(
             f"like is a {type(like).__name__}. Give a fitted model; for a saved one, call load first."
         )
     template = None if like is None else shared_design(like)
+    if like is not None and request.chooses_family:
+        likelihood = members(like)[0]._fit.likelihood
+        request = request.with_family(likelihood.kind.lower() if likelihood.link_name else "gaussian")
     needs = template.needs(outcomes=True) if template else None
     text = str(formula) if target is None else formula_for(target, template)
     binding = Binding(data, [text], weights, frequency_weights, request, needs, template)
@@ -147,7 +151,7 @@ def fit_design(
 
         return (yield from minding_own_copies(recipe.design, spec, context, plan))
     if design.target:
-        context = context.noting("The terms and any log are the other model's, and no rows were held out.")
+        context = context.noting("The terms and the form are the other model's, and no rows were held out.")
     design, notes = yield from with_new_flags(design, context.sample)
     context = context.noting(*notes)
     return (yield from minding_own_copies(design, spec, context, partial(_fit_learned, design, spec)))
@@ -156,12 +160,12 @@ def fit_design(
 def fit_recipe(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
     """On the rows that settled the recipe, or on some of them."""
     if recipe.design.target:
-        recipe, context = yield from choose_log(recipe, spec, context, _fit_chosen)
+        return (yield from fit_target(recipe, spec, context, _fit_chosen))
     return (yield from _fit_chosen(recipe, spec, context))
 
 
 def _fit_chosen(recipe: Recipe, spec: Spec, context: Context) -> Plan[Model | Models]:
-    """With the response as it stands."""
+    """In the form that the spec has."""
     design, notes = yield from prepared(recipe, spec, context.sample)
     return (yield from _fit_learned(design, spec, context.noting(*notes)))
 

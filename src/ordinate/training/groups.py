@@ -16,7 +16,7 @@ from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Mask
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.notes import Kind, of_kind
+from ordinate.notes import Kind, Note, of_kind
 from ordinate.prediction.stack import StackedFits
 from ordinate.scan.partitions import ByLevel
 from ordinate.scan.plans import Plan, together, without_passes
@@ -72,7 +72,12 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         first = next(iter(failures.values()))
         if not models:
             raise first
-        notes += (f"There is no model for {listed(map(quoted, failures), 8)}: {first.reason}.",)
+        notes += (
+            Note(
+                "unfitted groups",
+                f"There is no model for {listed(map(quoted, failures), 8)}: {first.reason}.",
+            ),
+        )
     deficient = [label for label, model in models.items() if _is_deficient(model)]
     return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
 

@@ -37,6 +37,7 @@ from ordinate.training.notes.fit_notes import dropped_notes, fit_notes, no_rows
 from ordinate.training.notes.readings import cluster_notes, reading_notes
 from ordinate.training.request.name_checks import absence_notes, check_names
 from ordinate.training.request.spec import Spec
+from ordinate.training.target.balance import balanced
 
 
 def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Model]]:
@@ -158,6 +159,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
     plans: list[Plan[Any]] = [errors, cluster_notes(spec.sandwich.clusters if spec.sandwich else (), context)]
     (fit, error_notes), on_labels = yield from together(plans)
     fit = with_smooth_tests(fit)
+    fit = yield from balanced(fit, context.within(task.sample))
     context = context.noting(*(note for note in on_labels if note not in context.notes))
     refit, own = partial(fit_prepared, gathered.design), context.within(task.sample)
     if spec.auto_noise:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import run
-from scipy import stats
 
 import ordinate as od
 from ordinate.scan.lottery import Stream
@@ -18,8 +17,9 @@ from ordinate.training.target import trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 NAME = "Room `Rate` (€)"
-UNLOGGED, LOGGED = "`Room ``Rate`` (€)` ~ .", "log(`Room ``Rate`` (€)`) ~ ."
-PLAIN = {"penalty": od.Ridge(1e-3)}  # with a given penalty no pairs are sought, so only a log fits a product
+FORMULA = "`Room ``Rate`` (€)` ~ ."
+PLAIN = {"penalty": od.Ridge(1e-3)}  # with a given penalty no pairs are sought, so only a link fits a product
+GAMMA = {"family": "gamma", "auto": True, "noise": "auto", "se": "classical", **PLAIN}  # as the target's
 
 
 def rooms(n=160, seed=0, product=True):
@@ -39,7 +39,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def by_hand():
-    return od.fit(DATA, LOGGED, auto=True, conformal=True, **PLAIN)
+    return od.fit(DATA, FORMULA, conformal=True, **GAMMA)
 
 
 def rmse(errors):
@@ -52,33 +52,24 @@ def test_predictions_are_in_the_targets_units(model, by_hand, interval, tmp_path
     expected = by_hand.predict(DATA, interval=interval).select("prediction", "lower", "upper").to_numpy()
     for each in (model, od.load(tmp_path / "m.json")):
         rows = each.predict(DATA, interval=interval)
-        assert (each.formula, rows.columns) == (LOGGED, ["prediction", "lower", "upper", "note"])
-        np.testing.assert_allclose(rows.drop("note").to_numpy(), np.exp(expected), rtol=1e-14)
+        assert (each.formula, rows.columns) == (FORMULA, ["prediction", "lower", "upper", "note"])
+        np.testing.assert_allclose(rows.drop("note").to_numpy(), expected, rtol=1e-12)
         assert each.details == model.details and str(each) == str(model)
 
 
 def test_sql_scores_and_explanations(model, by_hand):
-    expected = np.exp(by_hand.predict(DATA)["prediction"].to_numpy())
+    expected = by_hand.predict(DATA)["prediction"].to_numpy()
     with duckdb.connect() as database:
         database.register("rooms", DATA)
         rows = database.sql(model.to_sql("rooms")).pl()
     assert rows.columns == ["prediction"]
     np.testing.assert_allclose(rows["prediction"], expected, rtol=1e-12)
     assert model.explain(DATA).equals(by_hand.explain(DATA))
-    free = DATA.with_columns(pl.col(NAME).shift(fill_value=0))  # zero has no log, but can be scored
+    free = DATA.with_columns(pl.col(NAME).shift(fill_value=0))  # no gamma fit takes a zero, but it is scored
     score = model.score(free)
     assert (score.rmse, score.original) == (pytest.approx(rmse(free[NAME] - expected)), None)
     assert score.baseline_rmse == pytest.approx(rmse(free[NAME] - DATA[NAME].mean()))
     assert set(score.worst["actual"]) <= set(free[NAME])
-
-
-def test_the_distribution_is_that_of_the_target(model, by_hand):
-    own, log = model.distribution(DATA[:1]), by_hand.distribution(DATA[:1])
-    t, y = stats.t(log.df, log.mean[0], log.scale[0]), DATA[NAME][0]
-    assert own.logged and not log.logged
-    assert own.quantile(0.9) == pytest.approx(np.exp(t.ppf(0.9)))
-    assert own.cdf([y, 0, -1]) == pytest.approx([t.cdf(np.log(y)), 0, 0])
-    assert own.log_density([y, -1]) == pytest.approx([np.log(t.pdf(np.log(y)) / y), -np.inf])
 
 
 def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
@@ -86,7 +77,7 @@ def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
     table.select({"beds": "number"})
     is_held = Shuffled(trial._PARTS, Stream.TARGET_TRIAL.seeded(0))(next(table.batches())) > 0
     train, held = DATA.filter(~is_held), DATA.filter(is_held)
-    errors = held[NAME] - od.fit(train, LOGGED, auto=True, **PLAIN).predict(held)["prediction_original"]
+    errors = held[NAME] - od.fit(train, FORMULA, **GAMMA).predict(held)["prediction"]
     plain = held[NAME] - train[NAME].mean()
     found = {k.removeprefix("held_out_"): v for k, v in model.details.items() if k.startswith("held_out_")}
     assert found == pytest.approx(
@@ -98,15 +89,15 @@ def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
 @pytest.mark.parametrize(
     ("data", "note"),
     [
-        (rooms(product=False), "tried and not taken"),
-        (DATA.with_columns(pl.col(NAME) + 1e7), "tried and not taken"),  # the log is all but a line here
-        (pl.concat([DATA, DATA[:1].with_columns(pl.lit(0.0).alias(NAME))]), "as low as 0"),
+        (rooms(product=False), "chose the Gaussian form"),
+        (DATA.with_columns(pl.col(NAME) + 1e7), "chose the Gaussian form"),  # the log is all but a line here
+        (pl.concat([DATA, DATA[:1].with_columns(pl.lit(-1.0).alias(NAME))]), "as low as -1"),
         (DATA[:12], "too few could be held out"),
     ],
 )
-def test_the_log_is_taken_only_where_it_clearly_helps(data, note):
+def test_a_link_is_taken_only_where_it_clearly_helps(data, note):
     model = od.fit(data, target=NAME.upper(), **PLAIN)
-    assert not model.formula.startswith("log") and note in model.notes[0]
+    assert "deviance" not in model.details and note in model.notes[0]
     assert ("held_out_rmse" in model.details) == (len(data) > 12)
     assert model.predict(data).columns == ["prediction", "note"]
 
@@ -117,28 +108,28 @@ def test_the_log_is_taken_only_where_it_clearly_helps(data, note):
     ids=str,
 )
 def test_other_options_mean_what_they_do_with_a_formula(options):
-    own = od.fit(DATA, target=NAME, **options, **PLAIN)
-    assert own.coefficients.equals(od.fit(DATA, LOGGED, auto=True, **options, **PLAIN).coefficients)
+    own = od.fit(DATA, target=NAME, family="gamma", **options, **PLAIN)
+    assert own.coefficients.equals(od.fit(DATA, FORMULA, **GAMMA | options).coefficients)
 
 
-def test_groups_share_the_log_and_the_error(tmp_path):
+def test_groups_share_the_form_and_the_error(tmp_path):
     data = DATA.with_columns(hotel=pl.Series(list("ab") * 80))
     od.fit(data, target=NAME, by="hotel", **PLAIN).save(tmp_path / "m.json")
     models = od.load(tmp_path / "m.json")
-    expected = od.fit(data, LOGGED, auto=True, by="hotel", **PLAIN).predict(data)["prediction_original"]
+    expected = od.fit(data, FORMULA, by="hotel", **GAMMA).predict(data)["prediction"]
     assert models.predict(data)["prediction"].to_list() == expected.to_list()
-    assert models["a"].details["held_out_rows"] == 40 and "pooled over every" in str(models)
+    assert models["a"].details["held_out_rows"] == 40 and "pooled over every" in " ".join(str(models).split())
 
 
 def test_update_merge_and_like_keep_the_target(model, by_hand):
-    later = rooms(seed=1, product=False)  # by itself it would take no log
+    later = rooms(seed=1)
     like = od.fit(later, target=NAME.lower(), like=model, **PLAIN)
-    expected = od.update(by_hand, later).predict(DATA)["prediction_original"]
+    expected = od.fit(pl.concat([DATA, later]), FORMULA, **GAMMA).predict(DATA)["prediction"]
     for each in (od.update(model, later), od.merge(model, like)):
-        np.testing.assert_allclose(each.predict(DATA)["prediction"], expected, rtol=1e-10)
+        np.testing.assert_allclose(each.predict(DATA)["prediction"], expected, rtol=1e-3)  # close, not exact
         assert "held_out_rmse" not in each.details and "held-out error was" in " ".join(each.notes)
-    with pytest.raises(od.OptionError, match=r"only one took the log .* --like"):
-        od.merge(model, od.fit(later, target=NAME, **PLAIN))
+    with pytest.raises(od.OptionError, match=r"cannot be merged.* --like"):
+        od.merge(model, od.fit(rooms(seed=1, product=False), target=NAME, **PLAIN))
     with pytest.raises(od.OptionError, match="only one was fitted with target"):
         od.merge(model, by_hand)
     with pytest.raises(od.OptionError, match="like is a model of the target"):
@@ -150,24 +141,25 @@ def test_scrambling_held_out_rows_leaves_the_model_unchanged():
     late = pl.col("day") >= 120
     scrambled = data.with_columns(pl.when(late).then(-pl.col(NAME).reverse()).otherwise(NAME).alias(NAME))
     a, b = (od.evaluate(d, target=NAME, split="75/25", time="day", **PLAIN) for d in (data, scrambled))
-    assert a.model.formula == LOGGED and a.model.to_dict() == b.model.to_dict()
+    assert "deviance" in a.model.details and a.model.to_dict() == b.model.to_dict()
     assert b.test.rmse > 10 * a.test.rmse
 
 
 def test_each_fold_chooses_for_itself_and_errors_pool_in_the_targets_units():
     first, second = rooms(80, 1, product=False), rooms(80)
+    first = first.with_columns(pl.col(NAME) - first[NAME].min())  # a zero rules the gamma family out
     data = pl.concat([first.with_columns(fold=0), second.with_columns(fold=1)])
-    logged = od.fit(second, LOGGED, auto=True, **PLAIN).predict(first)["prediction_original"]
-    plain = od.fit(first, UNLOGGED, auto=True, **PLAIN).predict(second)["prediction"]
-    result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
-    assert result.cv.rmse == pytest.approx(rmse([*(first[NAME] - logged), *(second[NAME] - plain)]))
+    linked = od.fit(second, target=NAME, family="poisson", **PLAIN).predict(first)["prediction"]
+    plain = od.fit(first, target=NAME, family="gaussian", **PLAIN).predict(second)["prediction"]
+    errors = [*(first[NAME] - linked), *(second[NAME] - plain)]
+    assert od.evaluate(data, target=NAME, fold_column="fold", **PLAIN).cv.rmse == pytest.approx(rmse(errors))
 
 
-def test_no_fold_takes_a_log_that_the_saved_model_cannot():
-    data = DATA.with_columns(DATA[NAME].clone().scatter(0, 0.0), fold=pl.int_range(160) % 2)
+def test_no_fold_takes_a_link_that_the_saved_model_cannot():
+    data = DATA.with_columns(DATA[NAME].clone().scatter(0, -1.0), fold=pl.int_range(160) % 2)
     result = od.evaluate(data, target=NAME, fold_column="fold", **PLAIN)
-    unlogged = od.evaluate(data, UNLOGGED, auto=True, fold_column="fold", **PLAIN)
-    assert result.model.formula == UNLOGGED and result.cv.rmse < unlogged.cv.rmse  # by the floor
+    plain = od.evaluate(data, target=NAME, family="gaussian", fold_column="fold", **PLAIN)
+    assert "deviance" not in result.model.details and result.cv.rmse == plain.cv.rmse
 
 
 def test_a_large_table_is_tried_on_a_share_whatever_the_threads(monkeypatch):
@@ -188,14 +180,15 @@ def test_a_large_table_is_tried_on_a_share_whatever_the_threads(monkeypatch):
         ({"target": " "}, "is empty"),
         ({"target": "bedz"}, "Did you mean 'beds'"),
         ({"target": "pi"}, "no column 'pi'"),
-        ({"target": "view"}, "target 'view' must be a column of numbers"),
+        ({"target": "grade"}, "target 'grade' must be a column of numbers, or have just two levels"),
+        ({"target": "view", "family": "poisson"}, "target 'view' must be a column of numbers"),
         ({"target": "beds", "where": "beds == 2"}, "is 2 in every row used"),
         ({"target": "day"}, "is a date"),
     ],
 )
 def test_refusals(function, options, message):
     with pytest.raises(od.OrdinateError, match=message):
-        function(DATA.with_columns(day=pl.date(2020, 1, 1)), **options)
+        function(DATA.with_columns(day=pl.date(2020, 1, 1), grade=pl.Series(list("abcd") * 40)), **options)
 
 
 def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkeypatch):
@@ -207,7 +200,7 @@ def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkey
     assert re.search(rf"This model .* {model.details['held_out_rmse']:.4g}\n", printed)
     assert re.search(r"Driver .*\n─+\nin cents ", printed)
     text = page.read_text(encoding="utf-8")
-    assert "gives the answer away" in text and f"(RMSE) is {model.details['held_out_rmse']:.4g}" in text
+    assert "gives the answer away" in text and f"{model.details['held_out_rmse']:.4g}" in text
     advice = re.fullmatch(
         r"'in cents' restates .* give the formula (.*) in place of --target\.", model.notes[0]
     )
@@ -222,7 +215,7 @@ def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkey
 
 
 def test_no_remedy_needs_a_formula(model):
-    with pytest.raises(od.DataError, match=r"took the log of its target.* fit all the rows afresh\.$"):
+    with pytest.raises(od.DataError, match=r"above zero.* fit all the rows afresh\.$"):
         od.update(model, DATA.with_columns(pl.lit(0.0).alias(NAME)))
     a, b = np.random.default_rng(0).uniform(0, 2, (2, 300))
     data = {"a": a, "b": b, "y": a * b - 1}

@@ -174,9 +174,10 @@ class FamilyRegression(Estimator):
 
 
 def with_classical_errors(fit: Fit) -> Fit:
-    """Those of R's `glm`, at the family's own variance. But where the evidence chose priors, it chose σ."""
+    """Those of R's `glm`, at the family's own variance. But a target, or the evidence, measures σ."""
     family = family_of(fit.likelihood)
-    if family.has_dispersion or (fit.solution.shrinkage and not family.known_dispersion):
+    is_measured = fit.solution.shrinkage or fit.design.target
+    if family.has_dispersion or (is_measured and not family.known_dispersion):
         return fit
     solution = replace(fit.solution, noise=(1.0, max(fit.df_resid, 1.0)))
     return replace(fit, solution=solution, likelihood=replace(family, takes_dispersion_as_one=True))

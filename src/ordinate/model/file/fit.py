@@ -82,6 +82,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         memory=fit.training.memory and stored_as(schema.Memory, fit.training.memory),
         varying_noise=fit.noise and stored_noise(fit.noise),
         gap_deviations=dict(fit.gap_deviations),
+        intercept_shift=fit.intercept_shift,
         moments_index=moments_index,
         moments_response=fit.response,
     )
@@ -122,6 +123,7 @@ def restored_fit(
         training=restored_as(TrainingRows, saved, memory=saved.memory and restored_as(Memory, saved.memory)),
         moments=moments,
         response=saved.moments_response,
+        intercept_shift=saved.intercept_shift,
         robust=robust,
         noise=noise,
         kept_gap_deviations=saved.gap_deviations,

@@ -314,7 +314,15 @@ class HeldOut(Struct):
 
 class Note(Struct):
     kind: (
-        Literal["unconverged", "dependence", "leakage", "weak instruments", "unconnected levels", "no gain"]
+        Literal[
+            "unconverged",
+            "dependence",
+            "leakage",
+            "weak instruments",
+            "unconnected levels",
+            "no gain",
+            "unfitted groups",
+        ]
         | None
     )
     text: str
@@ -378,6 +386,7 @@ class Fit(Struct):
     path: Trace | None
     moments_index: Count | None
     moments_response: Count
+    intercept_shift: float = 0.0
     target_range: tuple[float, float] | None = None
     memory: Memory | None = None
     varying_noise: Noise | None = None

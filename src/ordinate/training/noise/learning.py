@@ -56,7 +56,7 @@ def draw_for(fit: Fit, seed: int, n_rows: float) -> Draw:
 
 
 def means_of(fit: Fit, held: HeldOutRows) -> RowMeans:
-    return RowMeans.of(fit.likelihood.mean, held.linear, 1 / (1 - held.leverages), of_gaps(fit, held.batch))
+    return RowMeans.of(fit.mean, held.linear, 1 / (1 - held.leverages), of_gaps(fit, held.batch))
 
 
 def learned_noise(

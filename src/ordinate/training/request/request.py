@@ -1,7 +1,7 @@
 """The options of a fit as the user gave them, each checked by itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ordinate.design.row_filter import RowFilter
@@ -30,6 +30,7 @@ class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)
+    family: str | None = None  # as it was given. With neither it nor a loss, a target chooses
     noise: str | None = None  # the terms of log σ, or "auto"
     bounds: Bounds = field(default_factory=dict)
     se: str | None = None  # for the likelihood's default
@@ -61,6 +62,7 @@ class Request:
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
             likelihood=likelihood_of(loss_of(loss), family),
+            family=family,
             bounds=bounds_of(bounds),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),
@@ -78,6 +80,19 @@ class Request:
         if len(request.cluster) > 2:
             raise OptionError(f"{as_typed('--cluster', 'cluster')} takes one column or two.")
         return request
+
+    @property
+    def chooses_family(self) -> bool:
+        return self.target is not None and self.family is None and not self.likelihood.option
+
+    @property
+    def learns_noise(self) -> bool:
+        """A target does unless told otherwise, or fitted by a loss that does not aim at the mean."""
+        is_implied = self.target is not None and self.noise is None and self.likelihood.has_leverages
+        return (is_implied or self.noise == "auto") and not self.likelihood.known_dispersion
+
+    def with_family(self, family: str) -> Self:
+        return replace(self, family=family, likelihood=likelihood_of(None, family))
 
     @property
     def noise_terms(self) -> str | None:

@@ -1,11 +1,15 @@
 """What was asked for, resolved and checked once, before any pass."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 from ordinate.design.design import Design
+from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under, without_a_penalty
+from ordinate.fitted.likelihoods.registry import FAMILIES
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
 from ordinate.options import Ridge
@@ -26,6 +30,7 @@ class Spec:
     conformal: bool = False
     by: str | None = None
     seed: int = 0
+    families: tuple["Spec", ...] = ()  # that a target may take in place of this one, which is Gaussian
 
     @classmethod
     def of(cls, request: Request, design: Design) -> Self:
@@ -37,7 +42,7 @@ class Spec:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
         estimator = under(VaryingLikelihood() if design.noise else request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
-        takes_default = estimator.offers.robust_errors and not request.cluster
+        takes_default = estimator.offers.robust_errors and not (request.cluster or request.target)
         default = request.likelihood.default_errors if takes_default else "classical"
         kind = "HAC" if request.lags is not None else request.se or default
         is_robust = kind != "classical" or bool(request.cluster)
@@ -46,10 +51,11 @@ class Spec:
             sandwich=Sandwich(kind, request.cluster, request.lags) if is_robust else None,
             impute=request.missing == "impute" or (request.auto and request.missing is None),
             auto=request.auto,
-            auto_noise=request.noise == "auto" and not request.likelihood.known_dispersion,
+            auto_noise=request.learns_noise,
             conformal=request.conformal,
             by=request.by,
             seed=int(request.seed),
+            families=tuple(_under_families(request, design)) if request.chooses_family else (),
         )
 
     @property
@@ -74,4 +80,12 @@ class Spec:
 
     def only_scored(self) -> Self:
         """Without the passes that change no prediction."""
-        return replace(self, sandwich=None, conformal=False)
+        families = tuple(each.only_scored() for each in self.families)
+        return replace(self, sandwich=None, conformal=False, families=families)
+
+
+def _under_families(request: Request, design: Design) -> Iterator[Spec]:
+    """Those that go with the other options."""
+    for family in FAMILIES[1:]:
+        with suppress(OptionError):
+            yield Spec.of(request.with_family(family), design)

@@ -30,6 +30,7 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.target.balance import kept_shifts
 from ordinate.training.updates.forgetting import check_forgetting, joined
 from ordinate.training.updates.learned_noise import after_merge, after_update, has_learned_noise
 from ordinate.training.updates.merge_checks import joint_design, merge_conflict
@@ -237,6 +238,7 @@ def _refitted(
     group = groups.pop() if len(groups) == 1 and not by else None
     spec = Spec(estimator=estimator, by=by, loses_errors=was_robust and not se)
     context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
+    context = replace(context, kept_shifts=kept_shifts(fitted))
     context = replace(context, discounts_copies=any(member._record.n_copies is not None for member in fitted))
     if by:
         return warn_unconverged(without_passes(groups_of_gathered(gathered, spec, context)))
