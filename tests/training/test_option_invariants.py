@@ -31,7 +31,7 @@ def table(n=160):
     z[::17] = np.nan
     columns = {
         "y": y + shock + rng.normal(size=n),
-        "other": x + rng.normal(size=n),
+        "other": 5 + x + rng.normal(size=n),
         "x": x,
         "z": z,
         "soil": soil,
@@ -65,6 +65,7 @@ class Option:
 
 FORMULA = {"left": "y", "x": "x", "origin": "", "offset": "", "pooled": "", "absorbed": "", "instruments": ""}
 HUBER_PASSES = 20  # at about two for each digit
+FAMILY_PASSES, SEARCH_PASSES = 15, 35  # for θ, and to choose a penalty
 OPTIONS = {
     "plain": Option({}),
     "weights": Option({"weights": "w"}, "-weights or", columns=("w",)),
@@ -83,6 +84,7 @@ OPTIONS = {
         {"loss": od.Huber(), "penalty": od.Ridge()}, "loss=Huber|penalty", HUBER_PASSES + 2
     ),
     "quantile": Option({"loss": od.Quantile(0.7137)}, "loss=Quantile", 4),  # a round share can have ties
+    "gamma": Option({"family": "gamma"}, "family=", FAMILY_PASSES),
     "bounds": Option({"bounds": {"z": (0, None)}}, "bounds="),
     "HC1": Option({"se": "HC1"}, "se='HC1'", 1),
     "HC3": Option({"se": "HC3"}, "se='HC3'", 1),
@@ -132,6 +134,7 @@ REFUSED = [
     ({"tuned lasso"}, {"panel"}),
     (LOSSES, DESCENTS | OTHER_PENALTIES | {"bounds", "pooled", "instruments", "HC3", "CR2"}),
     ({"quantile"}, SHRINKING),
+    ({"gamma"}, DESCENTS | LOSSES | {"bayes", "min norm", "instruments"}),
     ({"pooled"}, DESCENTS | RIDGES | OTHER_PENALTIES | {"bounds", "panel"}),
     ({"instruments"}, DESCENTS | SHRINKING | OTHER_PENALTIES | {"bounds", "impute"}),
     (ROBUST, LASSOS | {"sgd", "bayes", "bounds"}),
@@ -149,6 +152,7 @@ def joins(pair, first, second):
 def most_passes(pair):
     """Options add their passes, and those that fit again add whole fits. Folds and groups share passes."""
     one_fit = 1 + sum(OPTIONS[name].passes for name in pair)
+    one_fit += SEARCH_PASSES * joins(pair, {"gamma"}, {"tuned ridge"})
     if "sgd" in pair:  # it shares none: conformal has five folds, and a target has two trials
         return one_fit * sum([1, *({"conformal": 5, "evaluate": 3, "target": 2}.get(n, 1) for n in pair)])
     more = {"conformal": one_fit + 1, "target": one_fit + 3, "like": one_fit, "evaluate": 1}
@@ -196,7 +200,9 @@ class Case:
         """Predictions of y in the west in its first units, their intervals, and z over its standard error."""
         model = fitted["west" if fitted.by else "y"] if isinstance(fitted, od.Models) else fitted
         has_errors = not {"sgd", "bounds", *LASSOS} & set(self.names)
-        lacks_levels_errors = joins(self.names, {"panel"}, ROBUST) or joins(self.names, {"CR2"}, ABSORBED)
+        lacks_levels_errors = joins(self.names, {"panel"}, ROBUST | {"gamma"}) or joins(
+            self.names, {"CR2"}, ABSORBED
+        )
         interval = "confidence" if has_errors and not lacks_levels_errors else None
         interval = "conformal" if "conformal" in self.names else interval
         found = model.predict(NEW.with_columns(pl.col("base") * self.unit), interval=interval)
@@ -240,7 +246,7 @@ CHANGES = [
     (lambda case: replace(case, chunk_rows=90), ALL, set()),
     # Newey–West errors are the same backwards. A descent's steps and conformal folds go by row number.
     (lambda case: replace(case, data=case.data.reverse()), ALL, {"sgd", "conformal"}),
-    (in_other_units, ALL, {"log"}),
+    (in_other_units, ALL, {"log", "gamma"}),
     (with_repeated_rows, {"frequency"}, {"sgd"}),
     (on_a_filtered_copy, {"where"}, set()),
     (on_one_group, {"by"}, AUTOMATIC | {"smooth", "spline"}),  # knots are learned from all the groups' rows
@@ -253,7 +259,7 @@ CHANGES = [
 ]
 # These leave the answers as they are, on this table. Every other option must show in them.
 NEUTRAL = {"plain", "gd", "min norm", "like", "evaluate", "responses", "no intercept"}
-IMPLIED = [({"impute"}, AUTOMATIC), ({"HAC"}, {"lags"}), ({"HC1"}, CLUSTERS)]
+IMPLIED = [({"impute"}, AUTOMATIC), ({"HAC"}, {"lags"}), ({"HC1"}, CLUSTERS | {"gamma"})]
 
 
 def twin(case):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from ordinate.solvers.spectrum import edge_note
 from ordinate.text import number
 
 _PAST_THE_BEST = 3  # rungs, after which the walk ends
+_NEGLIGIBLE = 0.02
 _FINEST = 1.5  # the ratio of strengths that is not worth splitting
 # Priors of ±10 on the log odds. Separated rows would otherwise choose no penalty at all.
 _LEAST_RIDGE, _LEAST_LASSO = 0.01, 0.2
@@ -58,7 +60,7 @@ class StrengthSearch:
         if not isinstance(penalty.strength, str):
             strengths = np.atleast_1d(penalty.strength)
         elif isinstance(penalty, Ridge):
-            strengths = _ladder(ridges_of(data.reduced(scales)).grid(), 4, _LEAST_RIDGE * has_floor)
+            strengths = _ladder(ridges_of(data.reduced(scales)).grid()[10:], 4, _LEAST_RIDGE * has_floor)
         else:
             strengths = _ladder(coordinate_descent.grid(reduced), 2, _LEAST_LASSO * has_floor)
         if isinstance(penalty, Ridge):
@@ -74,10 +76,10 @@ class StrengthSearch:
 
     def best(self, start: Position, working: Task) -> Plan[Position]:
         """Where the best strength left θ. Its choice has the notes on it."""
-        found = []
+        rungs = []
         for penalty, strengths in self.ladders(working):
-            found.append(((yield from self._walk(penalty, strengths, start)), strengths))
-        rung, strengths = min(found, key=lambda each: each[0].error)
+            rungs += yield from self._walk(penalty, strengths, start)
+        rung = min(rungs, key=attrgetter("error"))
         is_ridge = isinstance(rung.penalty, Ridge)
         what = "ridge penalty" if is_ridge else "lasso penalty"
         what = "penalty on smooth terms" if self.squares.smooths_only else what
@@ -85,7 +87,7 @@ class StrengthSearch:
         if isinstance(rung.penalty, Lasso):
             how = f"error over {rung.penalty.folds} folds"
             chosen += f", with ridge {number(rung.position.choice.ridge)}" if rung.penalty.ridge else ""
-        tried = np.unique([rung.strength, *strengths])[::-1]
+        tried = np.unique([each.strength for each in rungs])[::-1]
         notes = (
             f"The {what}, {chosen}, has the least {how} (root mean deviance {number(rung.error)}).",
             *edge_note(what, tried, int((tried > rung.strength).sum())),
@@ -93,23 +95,24 @@ class StrengthSearch:
         choice = replace(rung.position.choice, notes=notes)
         return replace(rung.position, choice=choice)
 
-    def _walk(self, penalty: Ridge | Lasso, strengths: Floats, start: Position) -> Plan[_Rung]:
+    def _walk(self, penalty: Ridge | Lasso, strengths: Floats, start: Position) -> Plan[list[_Rung]]:
+        """Every strength that the user listed, or enough of our own."""
+        rungs: list[_Rung] = []
         is_ours = isinstance(penalty.strength, str)
-        best = last = yield from self._tried(penalty, float(strengths[0]), start)
-        since = 0
-        for strength in strengths[1:].tolist():
-            last = yield from self._tried(penalty, strength, last.position)
-            best, since = (last, 0) if last.error < best.error else (best, since + 1)
-            if is_ours and since == _PAST_THE_BEST:
+        for strength in strengths.tolist():
+            rungs.append((yield from self._tried(penalty, strength, rungs[-1].position if rungs else start)))
+            errors = np.array([rung.error for rung in rungs])
+            if is_ours and _has_levelled_off(errors, self.task.problem.n):
+                return rungs
+            if is_ours and len(errors) > errors.argmin() + _PAST_THE_BEST:
                 break
         ratio = strengths[0] / strengths[1] if is_ours and len(strengths) > 1 else 1.0
         while ratio > _FINEST:
-            ratio, centre = math.sqrt(ratio), best
-            for strength in (centre.strength * ratio, centre.strength / ratio):
+            ratio, best = math.sqrt(ratio), min(rungs, key=attrgetter("error"))
+            for strength in (best.strength * ratio, best.strength / ratio):
                 if strengths[-1] < strength < strengths[0]:
-                    last = yield from self._tried(penalty, strength, centre.position)
-                    best = last if last.error < best.error else best
-        return best
+                    rungs.append((yield from self._tried(penalty, strength, best.position)))
+        return rungs
 
     def _tried(self, penalty: Ridge | Lasso, strength: float, start: Position) -> Plan[_Rung]:
         squares, working = (
@@ -145,6 +148,12 @@ class StrengthSearch:
             fits.append((own, linear_of(working, (yield from lighter.solve(working)))))
         deviance, weight = yield partial(_held_out_deviance, family, fits)
         return math.sqrt(deviance / (weight or 1.0))
+
+
+def _has_levelled_off(errors: Floats, n: float) -> bool:
+    """Whether the gains are dying away, and the last was a small part of one row's deviance."""
+    gains = -n * np.diff(errors[-3:] ** 2)
+    return len(gains) == 2 and bool(0 < gains[1] < min(gains[0], _NEGLIGIBLE * errors[-1] ** 2))
 
 
 def _ladder(grid: Floats, ratio: float, least: float) -> Floats:
