@@ -26,7 +26,7 @@ from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
 from ordinate.options import Bounds, Penalty
 from ordinate.scan.partitions import Shuffled
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, add
 from ordinate.scan.scanner import Scanner
 from ordinate.solvers.exact import Factored
 from ordinate.solvers.problem import Problem
@@ -53,6 +53,7 @@ class Task:
     scanner: Scanner | None
     start: Floats | None  # an earlier θ, for a solver that can carry on from it
     original: Task | None = None  # if the moments are working ones. Penalties are scaled by its columns
+    earlier: Moments | None = None  # the working moments of further rows, which no pass can read
     dispersion: float | None = None  # σ², where the likelihood fixes it
     measure: str = "RMSE"  # what the notes call the error that a penalty is tuned by
     is_step: bool = False  # whether θ is only a step on the way, whose errors nobody will read
@@ -61,8 +62,11 @@ class Task:
     def mean(self) -> float:
         return float(self.means[self.response])
 
-    def with_moments(self, moments: Moments) -> Task:
+    def with_moments(self, moments: Moments | None) -> Task:
         """For the same rows under other weights."""
+        if self.earlier and self.moments:
+            moments = replace(add(self.earlier, moments), counts=self.moments.counts)
+        assert moments is not None
 
         def factored() -> Factored:
             return Factored.of(Problem.of(moments, self.layout.keys, range(self.response + 1)))

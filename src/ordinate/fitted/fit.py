@@ -67,6 +67,7 @@ class Fit:
     training: TrainingRows
     moments: Moments | None
     response: int  # among the responses of the moments
+    given_moments: Moments | None = None  # of the rows as they came, where `moments` are working ones
     robust: Robust | None = None
     noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None

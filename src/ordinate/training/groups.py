@@ -66,7 +66,12 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
             f"These options need a further pass for each group, "
             f"and {len(labels):,} groups is over their limit of {limits.REFITS:,}."
         )
-    found = yield from together([_if_fittable(builder.plan(label)) for label in labels])
+    return (yield from fitted_groups({label: builder.plan(label) for label in labels}, by, notes))
+
+
+def fitted_groups(plans: dict[str, Plan[Model]], by: str, notes: tuple[str, ...]) -> Plan[Models]:
+    """Side by side. A group whose rows settle no fit gets a note in place of a model."""
+    labels, found = list(plans), (yield from together(list(map(_if_fittable, plans.values()))))
     models = {label: model for label, model in zip(labels, found) if isinstance(model, Model)}
     if failures := {label: error for label, error in zip(labels, found) if isinstance(error, Unfittable)}:
         first = next(iter(failures.values()))
@@ -80,6 +85,12 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
         )
     deficient = [label for label, model in models.items() if _is_deficient(model)]
     return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
+
+
+def context_of_group(context: Context, by: str, label: str) -> Context:
+    sample = context.sample.among(ByLevel(by, {label: 0}), [0])
+    source = f"{context.source} where {by} is {quoted(label)}"
+    return replace(context, sample=sample, source=source, group=(by, label))
 
 
 def _if_fittable(plan: Plan[Model]) -> Plan[Model | Unfittable]:
@@ -122,12 +133,7 @@ class _Builder:
     def plan(self, label: str) -> Plan[Model]:
         """A group too small for its options gets a simpler fit and a note, so that it stops nothing."""
         gathered, spec = self._gathered(label), self.spec
-        context = replace(
-            self.context,
-            sample=self.context.sample.among(ByLevel(self.by, {label: 0}), [0]),
-            source=f"{self.context.source} where {self.by} is {quoted(label)}",
-            group=(self.by, label),
-        )
+        context = context_of_group(self.context, self.by, label)
         try:
             if spec.estimator.folds(spec.seed, None):
                 return (yield from fit_prepared(gathered.design, spec, context))[0]

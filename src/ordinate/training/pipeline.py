@@ -1,6 +1,6 @@
 """The plan of one fit: prepare → gather → solve → errors → model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any
@@ -53,9 +53,13 @@ def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Mode
 
 
 def fit_gathered(
-    gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered] = ()
+    gathered: Gathered,
+    spec: Spec,
+    context: Context,
+    folds: Sequence[Gathered] = (),
+    again: Callable[[Context], Plan[list[Model]]] | None = None,
 ) -> Plan[list[Model]]:
-    """From the sums of the training rows to one model for each response. Separated rows start it again."""
+    """From the sums of the training rows to one model for each response. Separated rows start it `again`."""
     try:
         return (yield from _solved(gathered, spec, context, folds))
     except Separation as raised:
@@ -65,9 +69,8 @@ def fit_gathered(
             f"Some rows are predicted exactly by {listed(separation.causes)}, and must be left out for "
             "one response alone. Fit each response by itself."
         )
-    (model,) = yield from fit_prepared(
-        gathered.design, spec, context.within(context.sample.among(separation, [0]))
-    )
+    again = again or partial(fit_prepared, gathered.design, spec)
+    (model,) = yield from again(context.within(context.sample.among(separation, [0])))
     record = replace(model._record, notes=(*model._record.notes, separation.note(model._fit)))
     return [Model(separation.recorded_in(model._fit), record)]
 
@@ -224,6 +227,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         likelihood=estimate.likelihood,
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
+        given_moments=gathered.moments if estimate.likelihood.adds_working_moments else None,
         response=task.response,
         training=TrainingRows(
             gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory, extent.target_range

@@ -7,6 +7,7 @@ iteration, and with pooled levels it is Breslow and Clayton's penalised quasi-li
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import SampleRows
 from ordinate.estimators.base import Estimate, Estimator, Task
-from ordinate.estimators.reweighted.deviance import measured
+from ordinate.estimators.reweighted.deviance import Deviances, deviances_of, null_intercept
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.estimators.reweighted.separation import (
@@ -33,6 +34,7 @@ from ordinate.estimators.reweighted.tuning import StrengthSearch
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.family import Family, family_of
+from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
@@ -53,9 +55,11 @@ _OVERDISPERSED = 1.5
 class FamilyRegression(Estimator):
     likelihood: Family
     squares: Estimator  # what is solved under each set of weights
+    estimates_dispersion: bool = False  # in classical errors, where R's `glm` would take it to be one
 
     takes = frozenset({"robust errors", "bounds", "absorbed", "by", "pooled"})
     goes_wide = "never"
+    robust_advice: ClassVar[str] = "Use"
 
     @property
     def steps(self) -> tuple[Estimator, ...]:
@@ -86,15 +90,17 @@ class FamilyRegression(Estimator):
         solution = yield from self.squares.as_chosen(choice).solve(replace(working, is_step=False))
         levels = working.levels.solved(solution, task.response)
         linear = replace(point.linear, estimates=solution.estimates, levels=levels)
-        family, pearson = yield from measured(family, linear, task, solution.df_model + levels.df)
+        family, sums = yield from self._measured(family, linear, task, solution)
+        df = task.problem.n - solution.df_model - levels.df
+        family = sums.recorded_in(family, task.layout.design, df)
         notes = tuple(dict.fromkeys((*choice.notes, *solution.notes)))
         if not progress.has_settled:
             advice = "Centre and scale the columns, or use fewer terms."
             notes += (Note("unconverged", f"The {family.method} did not converge. {advice}"),)
         solution = replace(
             solution,
-            residual_norm=pearson,
-            noise=_noise(family, solution, task.problem.n - solution.df_model - levels.df),
+            residual_norm=math.sqrt(sums.pearson),
+            noise=_noise(family, solution, df),
             converged=progress.has_settled and solution.converged,
             digits=None,
             log_evidence=None,
@@ -105,6 +111,13 @@ class FamilyRegression(Estimator):
         typical = np.log(working.problem.weight / moments.counts)  # a few tiny weights would rule their logs
         moments = replace(moments, log_weights=moments.counts * typical)
         return Estimate(solution, replace(family, iterations=progress.passes), levels, moments)
+
+    def _measured(
+        self, family: Family, linear: LinearPredictor, task: Task, solution: Solution
+    ) -> Plan[tuple[Family, Deviances]]:
+        sums = yield from deviances_of(family, linear, task.sample, (yield from null_intercept(family, task)))
+        assert sums is not None
+        return family, sums
 
     def _fitted(self, task: Task) -> Plan[Position]:
         working, squares, search = (yield from self._first(task)), self.squares, None
@@ -144,12 +157,12 @@ class FamilyRegression(Estimator):
             raise NoFiniteFit(
                 f"{response} is {task.mean:g} in every row used, so there is nothing to explain."
             )
-        if tallies is not None:
+        if tallies is not None and not task.earlier:  # which may have the rows that a level lacks here
             yield from check_levels(task, tallies)
         return start.posing(task, moments)
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
-        if sandwich is None:
+        if sandwich is None and (self.likelihood.known_dispersion or not self.estimates_dispersion):
             fit = with_classical_errors(fit)
         return (yield from super().with_errors(fit, task, sandwich))
 
@@ -168,8 +181,14 @@ class FamilyRegression(Estimator):
         if family.has_known_variance and _is_overdispersed(family, fit.df_resid):
             notes.append(
                 f"The rows vary {number(family.dispersion, 3)} times as much as the family allows, so these "
-                f"errors are too small. Use {as_typed('--se HC1', 'se=' + repr('HC1'))}."
+                f"errors are too small. {self.robust_advice} {as_typed('--se HC1', 'se=' + repr('HC1'))}."
             )
+        if (
+            self.estimates_dispersion
+            and fit.error_kind == "classical"
+            and not (is_binary or family.has_dispersion)
+        ):
+            notes.append("The errors allow for the estimated dispersion, as those of R's quasipoisson do.")
         return notes
 
 

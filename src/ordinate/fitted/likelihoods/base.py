@@ -39,6 +39,8 @@ class Likelihood:
     has_gaussian_noise: ClassVar[bool] = False
     # Whether θ follows from the moments of one pass, so that the rows are not needed to update it.
     has_sufficient_moments: ClassVar[bool] = False
+    # Whether it can be updated all the same, nearly exactly, from the moments at its last weights.
+    adds_working_moments: ClassVar[bool] = False
     # Whether weighted least squares finds θ, in one step or many. Penalties and absorbed levels need that.
     is_solved_by_squares: ClassVar[bool] = True
     # Whether the response may be text with two levels.

@@ -34,17 +34,19 @@ class Family(Likelihood):
 
     deviance: float = 0.0
     null_deviance: float = 0.0  # with only the offset and any intercept
+    null_model: tuple[float, float, float] = (0.0, 0.0, 0.0)  # its least deviance, its mean and its weight
     log_lik: float | None = None
     dispersion: float | None = None  # Pearson's: Σw·(y − μ)²/V(μ) over the residual degrees of freedom
     iterations: int = 0
     separated: float = 0.0
+    drift: float = 0.0  # Σw·Δη² of the rows whose weights an update or a merge kept, since they got them
     is_mixed: bool = False
     takes_dispersion_as_one: bool = False  # in its errors
     scatter: Bins = ()
 
     option = "family"
     link_name = "log"
-    has_leverages = True
+    has_leverages = adds_working_moments = True
     ends = (0.0, math.inf)
 
     has_dispersion: ClassVar[bool] = False  # whether that is a parameter of the distribution

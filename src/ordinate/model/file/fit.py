@@ -1,5 +1,6 @@
 """One fit in a model file: its coefficients, its factor and its record."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import get_args
 
@@ -31,7 +32,9 @@ from ordinate.notes import Note, kind_of
 from ordinate.solvers.solution import Descent, Method, Solution
 
 
-def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) -> schema.Fit:
+def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) -> schema.Fit:
+    """`places` has those in the file of the moments that are saved, by their `id`."""
+    moments_index = places.get(id(fit.moments))
     solution, triangle = fit.solution, fit.solution.triangle
     drivers = fit.drivers if moments_index is None else fit.kept_drivers  # or the moments give them again
     relations = [(j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()]
@@ -84,6 +87,7 @@ def stored_fit(label: str, fit: Fit, record: Record, moments_index: int | None) 
         gap_deviations=dict(fit.gap_deviations),
         intercept_shift=fit.intercept_shift,
         moments_index=moments_index,
+        given_moments_index=places.get(id(fit.given_moments)),
         moments_response=fit.response,
     )
 
@@ -105,13 +109,15 @@ def restored_fit(
         require(set(noise.columns) <= design.kinds.keys(), "the noise's design")
         design = replace(design, noise=noise.design if noise.joint else None)
     layout = _layout(saved, design)
-    design, size, moments = layout.design, len(saved.columns), None
+    design, size, moments, given = layout.design, len(saved.columns), None, None
     solution, tests = _solution(saved, design, size), saved.smooth_p_values
     levels = optional_parts.restored_levels(saved.absorbed, layout, solution.shrinkage)
     robust = optional_parts.restored_robust(saved.robust, solution, levels) if saved.robust else None
     if (index := saved.moments_index) is not None and file.moments is not None:
         moments = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, levels)
         require(response_key(saved.moments_response) in moments.keys, "the moments' response")
+        if (index := saved.given_moments_index) is not None:
+            given = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, levels)
     elif levels:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
     fit = Fit(
@@ -122,6 +128,7 @@ def restored_fit(
         offers=restored_as(Offers, saved.offers),
         training=restored_as(TrainingRows, saved, memory=saved.memory and restored_as(Memory, saved.memory)),
         moments=moments,
+        given_moments=given,
         response=saved.moments_response,
         intercept_shift=saved.intercept_shift,
         robust=robust,

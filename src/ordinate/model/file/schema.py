@@ -127,10 +127,12 @@ class Quantile(Struct, tag_field="kind"):
 class Family(Struct, tag_field="kind"):
     deviance: Size
     null_deviance: Size
+    null_model: tuple[Size, Size, Size]
     log_lik: float | None
     dispersion: Size | None
     iterations: Count
     separated: Size
+    drift: Size
     is_mixed: bool
     takes_dispersion_as_one: bool
     scatter: Annotated[
@@ -391,6 +393,7 @@ class Fit(Struct):
     memory: Memory | None = None
     varying_noise: Noise | None = None
     gap_deviations: dict[str, Size] | None = None
+    given_moments_index: Count | None = None
 
 
 class Model(Struct):

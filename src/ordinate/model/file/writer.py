@@ -31,12 +31,13 @@ def checksum(text: str) -> str:
 
 def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family | None, slim: bool) -> None:
     format_for("a model", path)
-    moments = {} if slim else {id(fit.moments): fit.moments for fit, _ in fits.values() if fit.moments}
+    kept = (each for fit, _ in fits.values() for each in (fit.moments, fit.given_moments) if each)
+    moments = {} if slim else {id(each): each for each in kept}
     places = {key: place for place, key in enumerate(moments)}
     by, notes = family or (None, ())
     try:
         saved = [
-            stored_fit(label, _slimmed(fit) if slim else fit, record, places.get(id(fit.moments)))
+            stored_fit(label, _slimmed(fit) if slim else fit, record, places)
             for label, (fit, record) in fits.items()
         ]
         design = stored_design(next(iter(fits.values()))[0].design.with_instruments())

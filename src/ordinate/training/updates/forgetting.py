@@ -47,7 +47,21 @@ def joined(older: Gathered, newer: Gathered, factor: float) -> Gathered:
     return replace(total, memories=memories)
 
 
+def discount_of(gathered: Gathered, factor: float, other: Gathered) -> float:
+    """What `joined` multiplies the weights of an only group by."""
+    return _discounts(gathered, factor, _memories(other))[1][0]
+
+
 def _faded(gathered: Gathered, factor: float, others: Collection[str]) -> Gathered:
+    memories, factors = _discounts(gathered, factor, others)
+    if gathered.moments and min(factors) < 1:
+        gathered = replace(gathered, moments=gathered.moments.discounted(np.array(factors)))
+    return replace(gathered, memories=memories)
+
+
+def _discounts(
+    gathered: Gathered, factor: float, others: Collection[str]
+) -> tuple[dict[str, Memory], list[float]]:
     """With pooled levels, a group that is not among the others puts off its discount until it is.
 
     Its spreads would otherwise fade with its rows, and take the levels' effects with them.
@@ -60,9 +74,7 @@ def _faded(gathered: Gathered, factor: float, others: Collection[str]) -> Gather
         else:
             memories[group] = Memory(max(owed * memory.rows, _LEAST_FACTOR), owed * memory.discount)
         factors.append(owed)
-    if gathered.moments and min(factors) < 1:
-        gathered = replace(gathered, moments=gathered.moments.discounted(np.array(factors)))
-    return replace(gathered, memories=memories)
+    return memories, factors
 
 
 def _memories(gathered: Gathered) -> dict[str, Memory]:

@@ -61,6 +61,8 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
         if odd and a.formula.text.split() == b.formula.text.split():
             return f"only one has {listed(map(quoted, sorted(odd)))}. {_ADVICE}"
         return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
+    if a.events != b.events:
+        return f"their responses have different levels. {_ADVICE}"
     if (a.weights, a.frequency) != (b.weights, b.frequency):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
@@ -99,6 +101,10 @@ def _weights_label(design: Design) -> str:
 def _other_options(a: Model | Models, b: Model | Models) -> str | None:
     if getattr(a, "by", None) != getattr(b, "by", None):
         return "they are not grouped by the same column."
+    likelihoods = [members(model)[0]._fit.likelihood for model in (a, b)]
+    if likelihoods[0].kind != likelihoods[1].kind and any(each.link_name for each in likelihoods):
+        methods = listed(members(model)[0].method for model in (a, b))
+        return f"their families differ: {methods}. {_ADVICE}"
     first, second = (members(model)[0]._record for model in (a, b))
     if first.where != second.where:
         filters = listed(record.where.text if record.where else "none" for record in (first, second))
@@ -109,7 +115,7 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
 
     def settings(estimator: Estimator) -> tuple[object, ...]:
         penalty = estimator.penalty and {k: v for k, v in vars(estimator.penalty).items() if k not in ignored}
-        return type(estimator), estimator.bounds, penalty
+        return list(map(type, estimator.steps)), estimator.bounds, penalty
 
     if settings(estimators[0]) != settings(estimators[1]):
         return f"their penalties or bounds differ: {first.penalty or 'none'} and {second.penalty or 'none'}."

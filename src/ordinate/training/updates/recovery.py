@@ -3,20 +3,28 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
+from math import inf
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.sample import Dropped
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
-from ordinate.estimators.choice import estimator_for
+from ordinate.estimators.choice import estimator_for, under
 from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.priors.estimator import PriorForEachTerm
+from ordinate.estimators.reweighted.continued import EarlierRows, rank_of
+from ordinate.estimators.reweighted.deviance import Deviances
+from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.family import Family, family_of
+from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
 from ordinate.fitted.memory import Memory
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
+from ordinate.solvers.problem import Problem
 from ordinate.training.gathering.extent import Extent
 from ordinate.training.gathering.main_pass import Gathered, crossed_only
 from ordinate.training.results import members, shared_design
@@ -25,12 +33,14 @@ from ordinate.training.results import members, shared_design
 def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
     """What the pass over a model's rows found, as far as the model has kept it."""
     design, each = shared_design(model), members(model)
-    if not each[0]._fit.likelihood.has_sufficient_moments:
+    likelihood = each[0]._fit.likelihood
+    if not (likelihood.has_sufficient_moments or likelihood.adds_working_moments):
         raise OptionError(
             f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
             "fit, so it needs them again. Fit all the rows together."
         )
-    found = [m._fit.moments.counted(1 / m._record.share) for m in each if m._fit.moments]
+    kept = ((m._fit.given_moments or m._fit.moments, m._record.share) for m in each)
+    found = [moments.counted(1 / share) for moments, share in kept if moments]
     if len(found) < len(each):
         raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
@@ -58,13 +68,47 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
         )
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
-        own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == model._fit.response]
-        keys = tuple(response_key(0) if key[0] == RESPONSE_TERM else key for key in own)
-        moments = replace(moments.chosen(own), keys=keys)
+        moments = _with_one_response(moments, model._fit.response, 0)
     surplus, memories = {"": _surplus(each[0])}, _memories({"": each[0]})
     return Gathered(
         design, _dropped(each[0]), moments, None, _extent(each), surplus=surplus, memories=memories
     )
+
+
+def recovered_working(design: Design, model: Model | Models) -> list[EarlierRows]:
+    """What a family's fit of each response has kept of its rows, for a design that may have more terms."""
+    found = []
+    for place, member in enumerate(members(model)):
+        fit, family = member._fit, family_of(member._fit.likelihood)
+        assert fit.moments and fit.given_moments
+        moments = _renumbered(_with_one_response(fit.moments, fit.response, place), fit.design, design)
+        weight = Problem.of(fit.given_moments.overall, (), ()).weight
+        sums = Deviances.kept_by(family, fit.solution.residual_norm**2, weight)
+        rows = EarlierRows(
+            moments, sums, family.drift, family.separated, rank_of(fit) if family.separated else inf
+        )
+        found.append(rows.counted(1 / member._record.share))
+    return found
+
+
+def with_terms_of(design: Design, gathered: Gathered) -> Gathered:
+    """For a design with further missing() terms. Those are zero in these rows, so only the keys change."""
+    assert gathered.moments is not None
+    return replace(gathered, design=design, moments=_renumbered(gathered.moments, gathered.design, design))
+
+
+def _renumbered(moments: Moments, old: Design, new: Design) -> Moments:
+    if new.formula.terms == old.formula.terms:
+        return moments
+    places = [new.formula.terms.index(term) for term in old.formula.terms]
+    keys = tuple(key if key[0] < 0 else (places[key[0]], *key[1:]) for key in moments.keys)
+    return replace(moments, keys=keys)
+
+
+def _with_one_response(moments: Moments, response: int, place: int) -> Moments:
+    own = [key for key in moments.keys if key[0] != RESPONSE_TERM or key[1] == response]
+    keys = tuple(response_key(place) if key[0] == RESPONSE_TERM else key for key in own)
+    return replace(moments.chosen(own), keys=keys)
 
 
 def _surplus(model: Model) -> float:
@@ -100,6 +144,15 @@ def _stacked(groups: list[Moments]) -> Moments:
 
 def recovered_estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
+    if not isinstance(family := model._fit.likelihood, Family):
+        return _recovered_squares(model, family)
+    return under(
+        type(family)(),
+        _recovered_squares(model, MixedLikelihood() if family.is_mixed else GaussianLikelihood()),
+    )
+
+
+def _recovered_squares(model: Model, likelihood: Likelihood) -> Estimator:
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
     if model._fit.design.formula.instruments:
         return TwoStage()
@@ -109,6 +162,6 @@ def recovered_estimator(model: Model) -> Estimator:
             smooths_only=smooths_only,
             shrinks_trends=model._fit.design.shrinks_trends,
             factor=model._fit.solution.ridge,
-            likelihood=model._fit.likelihood,
+            likelihood=likelihood,
         )
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)

@@ -1,5 +1,6 @@
 """Update and merge: moments add, so the fit of all the rows needs none of the old ones."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from ordinate.model.passes.inputs import is_matrix, matrix_table, table_for
 from ordinate.notes import of_kind
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together, without_passes
+from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, listed, quoted
@@ -31,10 +33,11 @@ from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.target.balance import kept_shifts
+from ordinate.training.updates.families import refitted_family
 from ordinate.training.updates.forgetting import check_forgetting, joined
 from ordinate.training.updates.learned_noise import after_merge, after_update, has_learned_noise
 from ordinate.training.updates.merge_checks import joint_design, merge_conflict
-from ordinate.training.updates.recovery import recovered_estimator, recovered_pass
+from ordinate.training.updates.recovery import recovered_estimator, recovered_pass, with_terms_of
 
 _LEAST_COARSE_DIGITS = 10
 _LATER = " and later data"
@@ -54,6 +57,7 @@ def update(
     """Return the fit of the model's rows and these together. For arrays, pass `(X, y)` or `(X, y, weights)`.
 
     `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned.
+    Under a family the result is close to that fit rather than exact.
     Robust errors need the old rows, so a model that had them gets none, unless `se` is `"classical"`.
 
     >>> import ordinate as od
@@ -70,26 +74,30 @@ def update(
     if record.group and not by:  # one group's model takes only that group's rows
         sample = replace(record.sample, required=(record.group[0],), share=1.0)
     table = _new_rows(design, data, sample)
-    plan = partial(_new_sums, model, Context(None, table.name, sample))
-    new, found = scanned(table, lambda scanner: scanner.run(plan()), threads, scheduler)
-    notes = [*table.notes, *found]
+    if members(model)[0]._fit.likelihood.adds_working_moments:
+        table.expect_many_passes()
+    return scanned(table, partial(_updated, model, old, sample, forget, se), threads, scheduler)
+
+
+def _updated(
+    model: Model | Models, old: Gathered, sample: Sample, forget: float, se: str | None, scanner: Scanner
+) -> Model | Models:
+    table = scanner.table
+    new, rows = scanner.run(_new_sums(model, Context(scanner, table.name, sample)))
+    notes = [*table.notes, *rows.notes]
     if forget != 1:
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
     if new.moments is None:
         notes.append(f"No rows were added: {table.name} has none to use.")
     kinds = {c: reading.kind for c, reading in table.column_types.items()} if isinstance(table, Table) else {}
-    total = joined(_with_terms_of(new.design, old), new, forget)
-    updated = _refitted(
-        [model], replace(total, design=total.design.widened(kinds)), [_source(model), table.name], notes, se
-    )
-    if not has_learned_noise(model):
-        return updated
-    return scanned(
-        table, lambda scanner: scanner.run(after_update(updated, model, forget)), threads, scheduler
-    )
+    total = joined(with_terms_of(new.design, old), new, forget)
+    total = replace(total, design=total.design.widened(kinds))
+    spec, context = _request([model], total, [_source(model), table.name], notes, se)
+    updated = _refitted([model], total, spec, context, forget, rows)
+    return scanner.run(after_update(updated, model, forget)) if has_learned_noise(model) else updated
 
 
-def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, list[str]]]:
+def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, Context]]:
     """Where the earlier rows had copies, even a few new ones are taken for such."""
     design, each, by = shared_design(model), members(model), getattr(model, "by", None)
     spec, plan = Spec(estimator=recovered_estimator(each[0]), by=by), partial(_gathered, design, by)
@@ -99,24 +107,14 @@ def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, l
     return minding_copies(copies_in([design], [spec], context.sample, are_expected=expected), context, plan)
 
 
-def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Gathered, list[str]]]:
+def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Gathered, Context]]:
     """Only the first gaps of a column cost a second pass."""
     sample = context.sample
     plans: list[Plan[Any]] = [MainPass(design, sample, by).everything(), with_new_flags(design, sample)]
     gathered, (wider, notes) = yield from together(plans)
     if wider is not design:
         gathered = yield from MainPass(wider, sample, by).everything()
-    return gathered, [*context.notes, *notes]
-
-
-def _with_terms_of(design: Design, gathered: Gathered) -> Gathered:
-    """For a design with further missing() terms. Those are zero in these rows, so only the keys change."""
-    assert gathered.moments is not None
-    if design.formula.terms == gathered.design.formula.terms:
-        return replace(gathered, design=design)
-    places = [design.formula.terms.index(term) for term in gathered.design.formula.terms]
-    keys = tuple(key if key[0] < 0 else (places[key[0]], *key[1:]) for key in gathered.moments.keys)
-    return replace(gathered, design=design, moments=replace(gathered.moments, keys=keys))
+    return gathered, context.noting(*notes)
 
 
 def _check_errors(se: str | None) -> None:
@@ -189,12 +187,13 @@ def merge(*models: Model | Models, forget: float = 1.0, se: Literal["classical"]
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
     design = joint_design(list(map(shared_design, models)))
     found = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
-    parts = (_with_terms_of(design, part) for part in found)
+    parts = (with_terms_of(design, part) for part in found)
     total = reduce(lambda older, newer: joined(older, newer, forget), parts)
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     for model in models:
         total = replace(total, design=total.design.widened(shared_design(model).kinds))
-    return after_merge(_refitted(list(models), total, list(map(_source, models)), notes, se), models, forget)
+    spec, context = _request(models, total, list(map(_source, models)), notes, se)
+    return after_merge(_refitted(models, total, spec, context, forget), models, forget)
 
 
 def _source(model: Model | Models) -> str:
@@ -204,9 +203,10 @@ def _source(model: Model | Models) -> str:
     return first.trained_on
 
 
-def _refitted(
-    models: list[Model | Models], gathered: Gathered, sources: list[str], notes: list[str], se: str | None
-) -> Model | Models:
+def _request(
+    models: Sequence[Model | Models], gathered: Gathered, sources: list[str], notes: list[str], se: str | None
+) -> tuple[Spec, Context]:
+    """How the rows are to be fitted together, with notes on what is lost."""
     fitted = [member for model in models for member in members(model)]
     latest, by = members(models[-1]), getattr(models[0], "by", None)
     estimator = recovered_estimator(latest[0])
@@ -240,7 +240,22 @@ def _refitted(
     context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
     context = replace(context, kept_shifts=kept_shifts(fitted))
     context = replace(context, discounts_copies=any(member._record.n_copies is not None for member in fitted))
-    if by:
+    return spec, context
+
+
+def _refitted(
+    models: Sequence[Model | Models],
+    gathered: Gathered,
+    spec: Spec,
+    context: Context,
+    forget: float,
+    new_rows: Context | None = None,
+) -> Model | Models:
+    if spec.estimator.likelihood.adds_working_moments:
+        context = replace(context, scanner=new_rows.scanner, sample=new_rows.sample) if new_rows else context
+        plan = refitted_family(models, gathered, spec, context, forget)
+        return warn_unconverged(context.scanner.run(plan) if context.scanner else without_passes(plan))
+    if spec.by:
         return warn_unconverged(without_passes(groups_of_gathered(gathered, spec, context)))
     refitted = without_passes(fit_gathered(gathered, spec, context))
     if gathered.moments and gathered.moments.precision > PRECISION:
