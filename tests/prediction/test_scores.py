@@ -14,6 +14,7 @@ import ordinate as od
 from ordinate import limits
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.prediction.ranking import Ranking
+from ordinate.prediction.score_sums import ErrorSums
 
 FURTHER = ("total_ratio", "log_loss", "crps", "coverage")
 
@@ -96,6 +97,13 @@ def test_a_total_that_is_far_off_gets_a_note_and_chance_gets_none():
     assert sum(abs(sound.score(rows).total_ratio - 1) > 0.1 for rows in samples) > 20
     assert sum(bool(notes(sound, rows)) for rows in samples) <= 3
     assert "rows that are like them" in notes(sound, rows.with_columns(pl.col("spent") * 3))[0]
+
+
+def test_a_few_skewed_rows_seldom_raise_a_false_alarm_about_their_total():
+    """Their own standard error alone would raise one in a twelfth of these tables."""
+    rng, ones = np.random.default_rng(0), np.ones(15)
+    tables = np.exp(1.4 * rng.normal(size=(500, 15)) - 0.98)
+    assert np.mean([ErrorSums.of(y, ones, ones, ones, ones).misses_total for y in tables]) < 0.02
 
 
 def test_brier_and_auc_match_scikit_learn_with_ties_and_counts():

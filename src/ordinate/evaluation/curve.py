@@ -19,7 +19,7 @@ _CURVE_STEPS = (1, 2, 4, 8, 12, 16)  # sixteenths of the training rows
 def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) -> Plan[pl.DataFrame]:
     """Training and held-out RMSE, pooled over the folds, for nested random subsets of each fold's rows.
 
-    A size is left out if it is too small to fit in any one fold.
+    A family has its mean deviance instead. A size is left out if it is too small to fit in any one fold.
     """
     seed, duplicates = Stream.LEARNING_CURVE.seeded(candidate.spec.seed), folds[0][0].sample.duplicates
     sixteenths = Shuffled(tuple(range(_CURVE_STEPS[-1])), seed, duplicates)
@@ -38,15 +38,16 @@ def learning_curve(candidate: Candidate, folds: list[tuple[Context, Scorer]]) ->
     points = yield from together(
         [point(context, scorer, steps) for steps in _CURVE_STEPS for context, scorer in folds]
     )
-    rows = []
+    rows, measure = [], "deviance" if candidate.spec.estimator.likelihood.metric == "deviance" else "rmse"
     for start in range(0, len(points), len(folds)):
         if None not in (own := points[start : start + len(folds)]):
             train, held_out = map(score_of, reduce(add, filter(None, own)))
-            rows.append((round(train.n / len(folds)), train.rmse, held_out.rmse, held_out.n_unpredicted))
+            errors = getattr(train, measure), getattr(held_out, measure)
+            rows.append((round(train.n / len(folds)), *errors, held_out.n_unpredicted))
     schema = {
         "training_rows": pl.Int64,
-        "train_rmse": pl.Float64,
-        "validation_rmse": pl.Float64,
+        f"train_{measure}": pl.Float64,
+        f"validation_{measure}": pl.Float64,
         "unpredicted": pl.Int64,
     }
     return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,16 @@ import polars as pl
 from ordinate import limits
 from ordinate.design.sample import Partition, Sample
 from ordinate.errors import DataError, OptionError
-from ordinate.evaluation.candidates import Candidate, Fitted, Scorer, best_of, scored
+from ordinate.evaluation.candidates import (
+    Candidate,
+    Fitted,
+    Scorer,
+    best_of,
+    handicap_notes,
+    naming_rows,
+    scored,
+    separated_in,
+)
 from ordinate.evaluation.curve import learning_curve
 from ordinate.evaluation.holdout import Splitter, check_folds, folds_from
 from ordinate.evaluation.leave_one_out import left_out
@@ -35,6 +44,12 @@ from ordinate.training.groups import groups_of_gathered
 from ordinate.training.pipeline import fit_gathered
 from ordinate.training.preparation import learns
 from ordinate.training.request.spec import Spec
+
+
+class _Choice(NamedTuple):
+    place: int  # of the candidate
+    model: Fitted
+    separated: set[int]  # see `separated_in`
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +162,7 @@ class Evaluator:
             if len(scores) > 1:
                 metric = self._spec.estimator.likelihood.metric
                 best = best_of(scores, metric)
+                parts["_notes"] = handicap_notes(self._formulas, separated_in(tallies) - {best})
                 parts["candidates"] = pl.DataFrame(
                     {
                         "formula": self._formulas,
@@ -199,17 +215,20 @@ class Evaluator:
                 rows = self._rows_in(context.sample, partition, others)
             trainings.append(context.as_trial(rows, source))
         settled = replace(self, candidates=(yield from self._settled(context.sample, trainings)))
-        *fits, (best, final) = yield from settled._fold_fits(partition, [*trainings, context])
+        *fits, (best, final, separated) = yield from settled._fold_fits(partition, [*trainings, context])
         scorers: list[Scorer] = [partial(scored, self._rows_in(context.sample, partition, [k])) for k in held]
-        predictors = [self._predictor(model) for _, model in fits]
+        predictors = [self._predictor(fit.model) for fit in fits]
         tallies = yield from together([scorer(predictor) for scorer, predictor in zip(scorers, predictors)])
         pooled = score_of(reduce(add, tallies))
         folds = table_of({"fold": [labels[k] for k in held]}, list(map(score_of, tallies)), pooled)
-        extras: dict[str, Any] = {"folds": folds}
-        if unconverged := sum(not model.converged for _, model in fits):
-            extras["_notes"] = [f"The fit did not converge in {counted(unconverged, 'fold')}."]
+        extras: dict[str, Any] = {
+            "folds": folds,
+            "_notes": handicap_notes(self._formulas, separated - {best}),
+        }
+        if unconverged := sum(not fit.model.converged for fit in fits):
+            extras["_notes"] += [f"The fit did not converge in {counted(unconverged, 'fold')}."]
         if len(self.candidates) > 1:
-            chosen, places = Counter(place for place, _ in fits), range(len(self.candidates))
+            chosen, places = Counter(fit.place for fit in fits), range(len(self.candidates))
             extras["candidates"] = pl.DataFrame(
                 {
                     "formula": self._formulas,
@@ -222,7 +241,7 @@ class Evaluator:
             extras["curve"] = yield from learning_curve(settled.candidates[best], first_folds)
         return self._result(final, scheme, context.sample, cv=pooled, **extras)
 
-    def _fold_fits(self, partition: Partition, contexts: list[Context]) -> Plan[list[tuple[int, Fitted]]]:
+    def _fold_fits(self, partition: Partition, contexts: list[Context]) -> Plan[list[_Choice]]:
         """For each fold, and last for all the rows: which candidate was chosen, and its fit."""
         if len(self.candidates) > 1:
             return (yield from together([self._chosen_within(context) for context in contexts]))
@@ -238,7 +257,8 @@ class Evaluator:
             main_pass = MainPass.of(only.design, only.spec, self.context)
             sums = yield from main_pass.by_part(partition, len(contexts) - 1)
             plans = list(map(self._from_sums, [*all_but_each(sums), reduce(add, sums)], contexts))
-        return [(0, model) for model in (yield from together(plans))]
+            plans = list(map(naming_rows, plans, contexts))
+        return [_Choice(0, model, set()) for model in (yield from together(plans))]
 
     def _from_sums(self, gathered: Gathered, context: Context) -> Plan[Fitted]:
         spec = self._spec.only_scored() if context.is_part else self._spec
@@ -246,14 +266,14 @@ class Evaluator:
             return (yield from groups_of_gathered(gathered, spec, context))
         return (yield from fit_gathered(gathered, spec, context))[0]
 
-    def _chosen_within(self, context: Context) -> Plan[tuple[int, Fitted]]:
+    def _chosen_within(self, context: Context) -> Plan[_Choice]:
         """Choose a formula on a quarter of these rows, held out in the same manner; then fit it on all."""
         inner = yield from self._partition([0.75, 0.25], Stream.INNER_SPLIT, context)
         train, validation = (self._rows_in(context.sample, inner, [part]) for part in range(2))
         models = yield from together([each.fitted(context.as_trial(train)) for each in self.candidates])
         tallies = yield from together([scored(validation, model._predictor()) for model in models])
         best = best_of([score_of(tally) for tally in tallies], self._spec.estimator.likelihood.metric)
-        return best, (yield from self.candidates[best].fitted(context))
+        return _Choice(best, (yield from self.candidates[best].fitted(context)), separated_in(tallies))
 
     def leaving_one_out(self) -> Plan[Evaluation]:
         """Plain least squares takes the PRESS residuals, which saves a refit for each row. Others refit."""

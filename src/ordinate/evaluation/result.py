@@ -91,7 +91,8 @@ class Evaluation(Shown):
 
 
 def _spread_over(folds: pl.DataFrame, metric: str) -> str:
-    measure = {"rmse": "RMSE", "pinball_loss": "the pinball loss"}[metric]
+    metric = metric if metric in folds.columns else "rmse"
+    measure = {"rmse": "RMSE", "pinball_loss": "the pinball loss", "deviance": "the mean deviance"}[metric]
     errors = folds[metric].drop_nulls().to_numpy()
     if len(errors) < 2:
         return ""

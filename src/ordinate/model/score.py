@@ -31,6 +31,7 @@ _COUNTS = ("n", "n_unpredicted")
 # The figures that a model may lack, with their titles and how they are printed.
 _FURTHER: dict[str, tuple[str, Callable[[float], str]]] = {
     "total_ratio": ("Total ratio", "{:.3f}".format),
+    "deviance": ("Deviance", number),
     "log_loss": ("Log loss", number),
     "crps": ("CRPS", number),
     "coverage": ("Coverage", "{:.1%}".format),
@@ -54,6 +55,7 @@ class Score(Shown):
     A quantile's model also has `pinball_loss`, and `share_below`: the share of rows below their prediction.
     `total_ratio` is the sum of the predictions over that of the actual values, always in the column's units.
     `log_loss`, `crps` and `coverage` judge the predictive distribution, and its intervals at `level`.
+    A family's model has its mean `deviance`, and that of the training mean in `baseline_deviance`.
     A response of yes or no also has `brier` and `auc`. What a model cannot give is NaN.
     After `score(data, by=...)`, `groups` is a table with a row of figures for each group.
     `worst` lists the rows with the largest errors, numbered from 1.
@@ -77,6 +79,8 @@ class Score(Shown):
     baseline_mae: float = math.nan
     baseline_r_squared: float = math.nan
     total_ratio: float = math.nan
+    deviance: float = math.nan
+    baseline_deviance: float = math.nan
     log_loss: float = math.nan
     crps: float = math.nan
     coverage: float = math.nan
@@ -109,7 +113,9 @@ class Score(Shown):
         return [*tables, worst_table(self, medium), Bullets("Notes", self.notes)]
 
     def _has(self, name: str) -> bool:
-        """Whether one of the further figures is to be printed."""
+        """Whether one of the further figures is to be printed. For yes or no, the CRPS is the Brier score."""
+        if name in ("crps", "coverage") and not math.isnan(self.brier):
+            return False
         return not math.isnan(getattr(self, name)) and (name != "total_ratio" or self._shows_total)
 
 
@@ -140,7 +146,7 @@ def _figures(tally: ScoreTally, sums: Sums | None, subject: Subject) -> dict[str
     found: dict[str, Any] = {"n_unpredicted": tally.n_unpredicted, "level": subject.level}
     if sums:
         own = tally.original or sums  # a total of logarithms would mean nothing
-        found |= {"n": whole(sums.errors.n), "total_ratio": own.errors.total_ratio}
+        found |= {"n": whole(sums.errors.n), "total_ratio": own.totals.total_ratio}
         found |= {
             "_metric": subject.likelihood.metric,
             "_shows_total": own is sums and own.errors.is_of_amounts and not subject.likelihood.quantile,
@@ -237,8 +243,8 @@ def _group_tables(score: Score) -> list[Block]:
     groups, keys = score.groups, score.groups.columns[: score.groups.columns.index("n")]
     has_total = (score.original or score)._has("total_ratio")
     further = [n for n in _FURTHER if (has_total if n == "total_ratio" else score._has(n))]
-    if score._has("brier"):
-        names = [name for name in further if name not in ("crps", "coverage")]
+    if score._has("brier") or score._has("deviance"):
+        names = further
     else:
         names = ["pinball_loss", "share_below"] if score._has("pinball_loss") else ["rmse", "bias"]
         names += further

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.formula.nodes import written
 from ordinate.notes import Note
 from ordinate.prediction.score_sums import ErrorSums
 from ordinate.prediction.scoring import ScoreTally, Subject
 from ordinate.prediction.verdict import Verdict
 from ordinate.text import as_typed, counted, listed, number
-
-_FAR_OFF = 0.1  # the share by which a total must miss, to get a note
 
 
 def notes_on(tally: ScoreTally) -> Iterator[str]:
@@ -26,7 +25,7 @@ def notes_on(tally: ScoreTally) -> Iterator[str]:
         own = (tally.original or tally.fitted).errors
         yield from _on_the_gain(own, tally.subject.transformed if tally.original else None)
         yield from _on_the_bias(errors)
-        yield from _on_the_total(own, tally.subject)
+        yield from _on_the_total((tally.original or tally.fitted).totals, tally.subject)
     if tally.n_outside > errors.n / 2:
         yield (
             f"Most of the scored rows ({tally.n_outside:,} of {errors.n:,.0f}) lie outside the training "
@@ -42,6 +41,18 @@ def _unscored(tally: ScoreTally) -> Iterator[str]:
         which = listed(map(str, rows)) + (" and others" if tally.notes.unpredicted > 5 else "")
         reasons = tally.notes.reasons(blocking=True)
         yield f"{count} could not be predicted, and so not scored (data row {which}): {reasons}."
+    if tally.n_separated:
+        priors = as_typed("--ridge auto or --auto", "penalty=Ridge() or auto=True")
+        yield (
+            "Some training rows were separated, and rows like them get no prediction. The fit would be "
+            "certain of those, so these scores may lack both its best hits and its worst misses. To score "
+            f"every row, give the terms a prior with {priors}, and write an absorbed category as (1 | g)."
+        )
+    if tally.fitted and tally.fitted.ratings is not None and tally.fitted.ratings[1] == math.inf:
+        yield (
+            "The log loss is infinite, since some rows have a value that the model takes to be impossible, "
+            "such as a zero where training had none, or a fraction where it had only counts."
+        )
     if (sums := tally.fitted) and 0 < sums.n_rated < sums.errors.n:
         rows_left = counted(round(sums.errors.n - sums.n_rated), "row")
         yield f"The log loss, CRPS and coverage leave out {rows_left} with a prediction but no interval."
@@ -70,7 +81,7 @@ def _on_the_bias(errors: ErrorSums) -> Iterator[str]:
 
 def _on_the_total(errors: ErrorSums, subject: Subject) -> Iterator[str]:
     ratio = errors.total_ratio
-    if not (errors.is_of_amounts and abs(ratio - 1) > _FAR_OFF and abs(errors.bias_statistic()) > 3):
+    if not errors.misses_total:
         return
     gamma, poisson = (as_typed(f"--family {name}", f"family={name!r}") for name in ("gamma", "poisson"))
     families = f"with {gamma}, or with {poisson} if it has zeros"
@@ -80,6 +91,11 @@ def _on_the_total(errors: ErrorSums, subject: Subject) -> Iterator[str]:
             "Undoing the formula's transform gives a median, as in prediction_original, and medians do "
             f"not add up. For means, fit {written(subject.transformed)} itself {families}."
         )
+    elif isinstance(subject.likelihood, Family):
+        if not subject.likelihood.is_canonical:
+            advice += (
+                f" If it misses the total of its own training rows too, use {poisson}, which meets that."
+            )
     elif not subject.likelihood.has_gaussian_noise and not subject.transformed:
         advice = f"Its loss weighs far rows down, so it misses the mean. For means, fit instead {families}."
     yield f"The predictions add up to {ratio:.0%} of the actual total, a gap beyond chance. {advice}"

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.family import Family, bounded
+from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.prediction.ranking import Ranking
 from ordinate.scan.plans import add
 
 _ROUNDING = 1e-13
+_FAR_OFF, _SURE = 0.1, 0.9973  # three standard errors
 _POWERS = np.array([1, 2, 4, 1, 2, 0, 2, 1, 0, 3, 0])  # of the unit, in each of `ErrorSums.sums`
 
 
@@ -61,6 +65,17 @@ class ErrorSums:
         """Whether the actual values have a total that a share can be taken of."""
         return bool(self.mean > 0 and not self.sums[10])
 
+    @property
+    def misses_total(self) -> bool:
+        """Whether the total is off by over a tenth, and by more than chance explains.
+
+        A few skewed amounts often lack their rare large values, and then their spread is too low by about as
+        much as their total. So predictions that seem too high need more evidence.
+        """
+        if not (self.is_of_amounts and self.n > 2 and abs((ratio := self.total_ratio) - 1) > _FAR_OFF):
+            return False
+        return bool(abs(self.bias_statistic()) > t_quantile(self.n - 1, _SURE) * np.clip(ratio, 1, 3))
+
     def bias_statistic(self) -> float:
         """The mean error in its own standard errors, made nearly normal by Hall's correction for skew."""
         mean, squares, cubes = (self.sums[[7, 1, 9]] / self.n).tolist()
@@ -95,16 +110,52 @@ class ErrorSums:
 
 
 @dataclass(frozen=True, eq=False)
+class FamilySums:
+    """Here a weight is an exposure or a number of trials, so it counts in totals too."""
+
+    kind: str
+    deviances: Floats  # Σw, and Σw·deviance of the predictions and of the baseline
+    totals: ErrorSums | None  # of w·y, where there are precision weights
+
+    @staticmethod
+    def of(family: Family, rows: ScoredRows) -> FamilySums:
+        (low, high), y, precisions = family.ends, rows.actual, rows.weights / rows.copies
+        means = np.clip([rows.predicted, rows.baseline], low, np.nextafter(high, low))
+        each = np.where((low <= y) & (y <= high), family.deviances(y, bounded(family.linear(means))), np.inf)
+        totals = None
+        if rows.has_precisions:
+            predicted, baseline = precisions * means
+            totals = ErrorSums.of(precisions * y, predicted, baseline, rows.copies, rows.copies)
+        return FamilySums(family.kind, np.append(rows.weights.sum(), each @ rows.weights), totals)
+
+    def plus(self, other: FamilySums | None) -> FamilySums | None:
+        """The deviances of different families do not add."""
+        if other is None or other.kind != self.kind:
+            return None
+        return FamilySums(self.kind, self.deviances + other.deviances, add(self.totals, other.totals))
+
+    def metrics(self) -> dict[str, float]:
+        return dict(zip(("deviance", "baseline_deviance"), (self.deviances[1:] / self.deviances[0]).tolist()))
+
+
+@dataclass(frozen=True, eq=False)
 class Sums:
     """All that is added up on one scale."""
 
     errors: ErrorSums
     ratings: Floats | None  # the rows that have a distribution, and the sums of `ratings_of` over them
-    ranking: Ranking | None  # if every response is a yes or a no
+    ranking: Ranking | None  # if every response is a yes or a no, or a share of yeses
+    of_family: FamilySums | None
 
     def __add__(self, other: Sums) -> Sums:
         ranking = self.ranking + other.ranking if self.ranking and other.ranking else None
-        return Sums(self.errors + other.errors, add(self.ratings, other.ratings), ranking)
+        of_family = self.of_family and self.of_family.plus(other.of_family)
+        return Sums(self.errors + other.errors, add(self.ratings, other.ratings), ranking, of_family)
+
+    @property
+    def totals(self) -> ErrorSums:
+        """Those from which the ratio of totals is taken."""
+        return (self.of_family and self.of_family.totals) or self.errors
 
     @property
     def n_rated(self) -> float:
@@ -112,6 +163,7 @@ class Sums:
 
     def metrics(self, likelihood: Likelihood) -> dict[str, float]:
         found = self.errors.metrics_of(likelihood) | (self.ranking.metrics() if self.ranking else {})
+        found |= self.of_family.metrics() if self.of_family else {}
         if self.ratings is not None and self.n_rated:
             found |= zip(("log_loss", "crps", "coverage"), (self.ratings[1:] / self.n_rated).tolist())
         return found
@@ -136,14 +188,17 @@ class ScoredRows:
     copies: Floats  # the frequency weights, or ones
     weights: Floats  # of either kind
     ratings: Floats | None
+    family: Family | None  # if these are its responses
+    has_precisions: bool
 
     def take(self, rows: Ints | Mask) -> ScoredRows:
-        arrays = (getattr(self, each.name) for each in fields(self))
-        return ScoredRows(*(None if each is None else each[..., rows] for each in arrays))  # type: ignore[arg-type]
+        arrays: dict[str, Any] = {n: v[..., rows] for n, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
     def sums(self, ranks: bool) -> Sums:
         """With `ranks`, each response is the share of yeses among as many as its weight."""
         errors = ErrorSums.of(self.actual, self.predicted, self.baseline, self.copies, self.weights)
         yes = self.weights * self.actual
         ranking = Ranking.of(self.predicted, yes, self.weights - yes) if ranks else None
-        return Sums(errors, None if self.ratings is None else self.ratings @ self.copies, ranking)
+        ratings = None if self.ratings is None else self.ratings @ self.copies
+        return Sums(errors, ratings, ranking, FamilySums.of(self.family, self) if self.family else None)

@@ -16,6 +16,7 @@ from ordinate.design.sample import Sample
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.exponentiated import Exponentiated
 from ordinate.fitted.likelihoods.base import Likelihood
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.links import LogLink, link_of
 from ordinate.formula.nodes import columns_in
@@ -57,6 +58,7 @@ class ScoreTally:
     unpredicted: Top | None = None
     groups: dict[Group, ScoreTally] | None = None  # each with only the first three fields
     n_outside: int = 0  # of the rows scored, those beyond the training range
+    n_separated: int = 0  # the rows without a prediction, where a fit left separated rows out
     no_response: int = 0
     filtered: int = 0
     subject: Subject = field(default_factory=Subject)
@@ -105,7 +107,7 @@ def _scales(
 ) -> list[ScoredRows]:
     """The rows on the scale of the formula's left side, and in their own units; of a target, only those."""
     design, (n, means) = predictor.design, predictor.training_means
-    response = design.formula.responses[0]
+    response, likelihood = design.formula.responses[0], predictor.likelihood
     copies = weights if design.frequency else np.ones(len(weights))
 
     def scale(factor: Factor, guesses: Floats, mean: float, distribution: Distribution | None) -> ScoredRows:
@@ -115,7 +117,9 @@ def _scales(
         # Without its own row, a mean moves away from that row by the gap over n − 1.
         baseline = mean + is_left_out / max(n - 1, 1) * (mean - actual)
         ratings = ratings_of(distribution, actual, predictor.level) if distribution else None
-        return ScoredRows(actual, guesses, baseline, copies, weights, ratings)
+        family = likelihood if isinstance(likelihood, Family) and factor is response else None
+        has_precisions = design.weights is not None and not design.frequency
+        return ScoredRows(actual, guesses, baseline, copies, weights, ratings, family, has_precisions)
 
     columns, distribution, found = predicted.columns, predicted.distribution, []
     if distribution and not distribution.pieces:
@@ -164,11 +168,19 @@ def _tally(
         sample=Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS),
         unpredicted=unpredicted,
         groups={group: sums(rows) for group, rows in by.groups(predictor.design, batch)} if by else None,
+        n_separated=int(blocked.sum()) if blocked.any() and _has_separated(predictor) else 0,
         n_outside=int(first.copies @ (notes.outside & ~blocked)),
     )
 
 
+def _has_separated(predictor: Predictor) -> bool:
+    is_family = isinstance(predictor.likelihood, Family)  # other groups' fits may not be built yet
+    return is_family and any(fit.likelihood.separated_rows for fit in predictor.fits.values())
+
+
 def _is_yes_or_no(predictor: Predictor, actual: Floats) -> bool:
-    """Whether every response is 0 or 1, as those of training may have been."""
+    """Whether every response is 0 or 1, as those of training may have been; or a binomial's share."""
+    if predictor.likelihood.ends == (0, 1):
+        return bool(((actual >= 0) & (actual <= 1)).all()) and not steps_back(predictor.design)
     is_bare = not steps_back(predictor.design) and 0 <= predictor.training_means[1][0] <= 1
     return is_bare and bool(((actual == 0) | (actual == 1)).all())

@@ -97,8 +97,8 @@ def learning_curve(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     if not isinstance(evaluation, Evaluation) or evaluation.curve is None:
         raise OptionError("A learning curve comes from an evaluation made with --curve (curve=True).")
     curve, rows = evaluation.curve, floats(evaluation.curve, "training_rows")
-    ax = axes(ax, "Learning curve", "Training rows", "RMSE")
-    (training,) = ax.plot(rows, floats(curve, "train_rmse"), "o-", color=BLUE, markersize=4)
-    (held_out,) = ax.plot(rows, floats(curve, "validation_rmse"), "s-", color=ORANGE, markersize=4)
+    ax = axes(ax, "Learning curve", "Training rows", "RMSE" if "train_rmse" in curve else "Mean deviance")
+    (training,) = ax.plot(rows, floats(curve, curve.columns[1]), "o-", color=BLUE, markersize=4)
+    (held_out,) = ax.plot(rows, floats(curve, curve.columns[2]), "s-", color=ORANGE, markersize=4)
     legend(ax, [(training, "training"), (held_out, "held out")])
     return ax

@@ -47,6 +47,7 @@ class Family(Likelihood):
     option = "family"
     link_name = "log"
     has_leverages = adds_working_moments = True
+    metric = "deviance"
     ends = (0.0, math.inf)
 
     has_dispersion: ClassVar[bool] = False  # whether that is a parameter of the distribution

@@ -12,7 +12,7 @@ _PLAIN = (
     "term estimate contrast importance hypothesis formula fold chosen unpredicted validation_rmse train_rmse "
     "training_rows folds_chosen_in actual prediction error share_of_squared_error residual leverage group "
     "response rank note f pinball_loss validation_pinball_loss share_below bias total_ratio log_loss "
-    "coverage brier deviance validation_deviance noise"
+    "coverage brier deviance train_deviance validation_deviance noise"
 )
 _TITLES = {
     "log_lik": "Log-likelihood",
