@@ -21,6 +21,10 @@ def as_typed(flag: str, keyword: str) -> str:
     return flag if IN_COMMAND.get() else keyword
 
 
+def as_family(name: str) -> str:
+    return as_typed(f"--family {name}", f"family={name!r}")
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot steer a terminal."""
     if text.isprintable():

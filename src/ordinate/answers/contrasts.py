@@ -154,7 +154,8 @@ def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]
         yield np.logical_or.reduce(list(unsettled.values())), why
     if contrasts.levels is not None:
         why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
-        yield fit.levels.unconnected(contrasts.levels), why
+        sizes = np.maximum(abs(contrasts.levels).sum(axis=1), 1)  # a gradient has the response's units
+        yield fit.levels.unconnected(contrasts.levels.multiply(1 / sizes[:, None]).tocsr()), why
 
 
 def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,7 @@
-"""Adjusted means as in R's emmeans: other categories weigh equally, and numbers are at their means."""
+"""Adjusted means as in R's emmeans: other categories weigh equally, and numbers are at their means.
+
+Under a link it is the linear predictor that is averaged, as with its `type = "response"`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,6 +16,7 @@ import polars as pl
 from ordinate import limits
 from ordinate.answers.contrasts import Contrasts, answers, level_weights
 from ordinate.answers.question import Question, crossed, label_columns, model_levels, require_predictor
+from ordinate.answers.response_scale import of_means, possible_differences, through_link
 from ordinate.answers.tukey import range_exceeds, range_quantiles
 from ordinate.design.counterfactuals import batch_of, cell_of
 from ordinate.design.date_parts import advice_on_parts, with_parts
@@ -24,6 +28,7 @@ from ordinate.design.layout import ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.rows import Sparse
@@ -50,7 +55,7 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
     for name in question.by:
         require_predictor(fit.design, name)
     others = [column for column in design.predictors if model_levels(fit, column) is None]
-    found = yield partial(_column_sums, design, sample, others)
+    found = yield partial(_column_sums, fit, design, sample, others)
     if found is None:
         raise DataError(
             "The data has no complete rows to take the columns' means from. Give the training data."
@@ -69,9 +74,10 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
         only = {column: values[0] for column, values in question.at.items()}
         contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
     if pairwise:
-        table = _pairwise(fit, contrasts, rows, shown, len(levels[question.column]))
+        table = _pairwise(fit, of_means(fit, contrasts), rows, shown, len(levels[question.column]))
+        table = possible_differences(fit, table)
     else:
-        table = answers(fit, contrasts, label_columns(fit, rows, shown))
+        table = through_link(fit, answers(fit, contrasts, label_columns(fit, rows, shown)))
     pooled = [category.name for category in fit.pooled if category.name not in asked]
     centres = {column: centre for column, centre in centres.items() if column not in asked}
     averaged = {
@@ -118,9 +124,11 @@ def _check_size(count: int, fit: Fit) -> None:
         )
 
 
-def _column_sums(design: Design, sample: Sample, columns: list[str], batch: Batch) -> tuple[Any, ...] | None:
+def _column_sums(
+    fit: Fit, design: Design, sample: Sample, columns: list[str], batch: Batch
+) -> tuple[Any, ...] | None:
     """The number of rows, each number's sum, and the values of each text or two-valued column."""
-    rows = sample.rows(design, with_parts(design, batch))
+    rows = without_separated(fit, sample.rows(design, with_parts(design, batch)))
     if not rows:
         return None
     assert isinstance(rows.batch, Batch)

@@ -1,7 +1,12 @@
-"""Average marginal effects: how the prediction changes with one column, averaged over the rows."""
+"""Average marginal effects: how the prediction changes with one column, averaged over the rows.
 
+Under a link each row's change is taken on the response's scale, and those are averaged.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -9,6 +14,7 @@ import polars as pl
 from ordinate import limits
 from ordinate.answers.contrasts import Contrasts, answers, level_weights
 from ordinate.answers.question import Question, crossed, label_columns, model_levels
+from ordinate.answers.response_scale import Gradients, possible_differences
 from ordinate.design.counterfactuals import cell_of, with_cells
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.derivatives import Differentiator, has_step
@@ -20,14 +26,33 @@ from ordinate.design.layout import Layout, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.linear import Applied
+from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import columns_in
-from ordinate.kernels.dispatch import scatter
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.dispatch import combine, scatter
+from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Sparse
 from ordinate.scan.partitions import level_counts
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, add
 from ordinate.tables.batch import Batch
-from ordinate.text import quoted
+from ordinate.text import counted, quoted
+
+# Rows whose columns are those of the linear predictor or of its derivative, and the terms that count, or all.
+_Part = tuple[Encoded, set[int] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """Over one group's rows. The arrays have a row for each setting and level, the levels varying fastest."""
+
+    count: float
+    on_link: Floats  # the model's columns, and then the offset
+    gradients: Floats | None = None  # under a link: by the model's columns, and then the answer itself
+    levels: Any = None  # the same by the levels' effects; sparse
+
+    def __add__(self, later: Self) -> Self:
+        return replace(self, **add(vars(self), vars(later)))
 
 
 def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan[pl.DataFrame]:
@@ -43,18 +68,17 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
             f"The prediction jumps at some values of {column}, and a slope leaves the jumps out. "
             "To see them, ask for means at chosen values." + advice_on_parts(design, column)
         )
-    found = yield partial(_group_sums, fit.layout, design, sample.requiring(by), question, levels)
+    n_left_out, found = yield partial(_group_sums, fit, design, sample.requiring(by), question, levels)
+    if n_left_out:
+        warn(f"The average leaves out {counted(n_left_out, 'row')} that the fit cannot predict.")
     if not found:
         raise DataError("The data has no complete rows to average over. Give the training data.")
     orders = [_ordered(design, name, {group[k] for group in found}) for k, name in enumerate(by)]
     ranks = [{label: rank for rank, label in enumerate(order)} for order in orders]
     groups = sorted(found, key=lambda group: [rank[label] for rank, label in zip(ranks, group)][::-1])
-    averages = np.array([found[group][1] / found[group][0] for group in groups])
-    if levels:
-        averages = averages[:, :, 1:] - averages[:, :, :1]
     names = [f"{level} - {levels[0]}" for level in levels[1:]] if levels else [""]
     rows = [setting | dict(zip(by, group)) for group in groups for setting in settings for _ in names]
-    flat, repeats = averages.reshape(len(rows), -1), len(rows) // len(names)
+    repeats = len(rows) // len(names)
     holders = [own.columns for own in design.formula.groupings if levels and column in own.columns]
     if any(len(columns) > 1 for columns in holders):
         raise OptionError(
@@ -68,7 +92,27 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     labels = [pl.Series("term", [column] * len(rows)), *contrast]
     shown = label_columns(fit, rows, list(dict.fromkeys([*question.by, *question.varied])))
     shown = shown.rename({name: f"{name} (level)" for name in ("term", "contrast")}, strict=False)
-    return answers(fit, Contrasts(flat[:, :-1], flat[:, -1], weights), pl.DataFrame([*labels, *shown]))
+    contrasts = _averaged([found[group] for group in groups], len(levels), weights)
+    table = answers(fit, contrasts, pl.DataFrame([*labels, *shown]))
+    return possible_differences(fit, table) if levels else table
+
+
+def _averaged(groups: Sequence[_Sums], n_levels: int, level_weights: Any) -> Contrasts:
+    """From sums to means, and from each level's to its difference from the first's."""
+    from scipy.sparse import diags_array, eye_array, kron, vstack
+
+    matrix = diags_array(np.repeat([1 / own.count for own in groups], len(groups[0].on_link)))
+    if n_levels:
+        each = eye_array(n_levels, format="csr")
+        steps = each[1:] - each[[0] * (n_levels - 1)]
+        matrix = kron(eye_array(matrix.shape[0] // n_levels), steps, format="csr") @ matrix
+    flat = matrix @ np.vstack([own.on_link for own in groups])
+    on_link = Contrasts(flat[:, :-1], flat[:, -1], level_weights)
+    if not (gradients := [own.gradients for own in groups if own.gradients is not None]):
+        return on_link
+    flat = matrix @ np.vstack(gradients)
+    levels = None if groups[0].levels is None else (matrix @ vstack([own.levels for own in groups])).tocsr()
+    return Gradients(flat[:, :-1], flat[:, -1], levels, on_link=on_link)
 
 
 def _ordered(design: Design, column: str, labels: set[str]) -> list[str]:
@@ -99,15 +143,17 @@ def _levels(fit: Fit, column: str, design: Design, sample: Sample) -> Plan[list[
 
 @np.errstate(all="ignore")
 def _group_sums(
-    layout: Layout, design: Design, sample: Sample, question: Question, levels: list[str], batch: Batch
-) -> dict[tuple[str, ...], tuple[float, Floats]] | None:
-    """For each group, its rows and their sums: settings × levels × (the model's columns, then the offset)."""
-    rows = sample.rows(design, with_parts(design, batch))
+    fit: Fit, design: Design, sample: Sample, question: Question, levels: list[str], batch: Batch
+) -> tuple[int, dict[tuple[str, ...], _Sums]]:
+    """The number of rows like separated ones, and each group's sums over the others."""
+    usable = sample.rows(design, with_parts(design, batch))
+    rows = without_separated(fit, usable)
+    n_left_out = usable.batch.count - rows.batch.count
     if not rows:
-        return None
+        return n_left_out, {}
     assert isinstance(rows.batch, Batch)
     column, settings = question.column, crossed(question.at)
-    _refuse_unseen(layout, rows.batch, {column, *question.at})
+    _refuse_unseen(fit.layout, rows.batch, {column, *question.at})
     repeats = np.ones(rows.batch.count) if rows.repeats is None else rows.repeats
     coded = [rows.batch.levels(name) for name in question.groups]
     crossing = np.column_stack([np.zeros(len(repeats), np.int64), *(codes for codes, _ in coded)])
@@ -117,46 +163,98 @@ def _group_sums(
             f"The question has over {limits.ANSWERS:,} answers. Go by a column with fewer values."
         )
     members = Sparse(np.arange(len(repeats) + 1), places.reshape(-1), repeats, len(present))
-    sums = np.zeros((len(present), len(settings), max(len(levels), 1), len(layout.keys) + 1))
-    for i, setting in enumerate(settings):
-        cells = {name: cell_of(design, name, label) for name, label in setting.items()}
-        for j, level in enumerate(levels):
-            changed = with_cells(design, rows.batch, cells | {column: cell_of(design, column, level)})
-            sums[:, i, j] = _summed(layout, changed, encode(design, changed, predicting=True), members)
-        if not levels:
-            sums[:, i, 0] = _summed_rates(layout, with_cells(design, rows.batch, cells), column, members)
+    on_link, gradients, of_levels = [], [], []
+    for setting in settings:
+        for choice in [setting | {column: level} for level in levels] or [setting]:
+            cells = {name: cell_of(design, name, label) for name, label in choice.items()}
+            changed = with_cells(design, rows.batch, cells)
+            parts = [_whole(fit, changed)] if levels else list(_rates(fit.design, changed, column))
+            on_link.append(_summed(fit.layout, changed, parts, members))
+            if isinstance(family := fit.likelihood, Family):
+                whole, rates = (parts[0], None) if levels else (_whole(fit, changed), parts)
+                own, by_level = _through_link(fit, family, changed, whole, rates, members)
+                gradients.append(own)
+                of_levels += [] if by_level is None else [by_level]
     groups = [tuple(labels[code] for (_, labels), code in zip(coded, row[1:])) for row in present]
-    return dict(zip(groups, zip(np.bincount(members.indices, repeats).tolist(), sums)))
+    counts = np.bincount(members.indices, repeats).tolist()
+    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels))
+    return n_left_out, dict(zip(groups, map(_Sums, counts, *each)))
 
 
-def _summed_rates(layout: Layout, batch: Batch, column: str, members: Sparse) -> Any:
+def _by_group(matrices: list[Any], count: int) -> list[Any]:
+    """From matrices with a row for each group, to one for each group with a row from each."""
+    from scipy.sparse import issparse, vstack
+
+    if not matrices:
+        return [None] * count
+    stacked = vstack(matrices, format="csr") if issparse(matrices[0]) else np.vstack(matrices)
+    return [stacked[group::count] for group in range(count)]
+
+
+def _whole(fit: Fit, batch: Batch) -> _Part:
+    return encode(fit.design, batch, predicting=True), None
+
+
+def _rates(design: Design, batch: Batch, column: str) -> Iterator[_Part]:
     """The product rule: differentiate one factor at a time, and take the terms that hold it."""
-    design = layout.design
-    total: Any = 0.0
     for factor in (*design.factors, *design.formula.offsets):
         if column in columns_in(factor.node) and not design.category(factor):
             evaluator = Differentiator(design, batch, factor.node, column)
-            encoded = encode(design, batch, predicting=True, evaluator=evaluator)
             holders = {index for index, term in enumerate(design.formula.terms) if factor in term}
-            total = total + _summed(layout, batch, encoded, members, holders)
-    return total
+            yield encode(design, batch, predicting=True, evaluator=evaluator), holders
 
 
-def _summed(
-    layout: Layout, batch: Batch, encoded: Encoded, members: Sparse, terms: set[int] | None = None
-) -> Floats:
-    """Each group's sums of the model's columns, or of those of some terms, and then of the offset."""
-    for factor, bad in encoded.unusable:
-        raise DataError(
-            f"{batch.place(int(bad.argmax()))}: "
-            f"{factor.label}, or its slope, is infinite or undefined there. Leave such rows out."
+def _through_link(
+    fit: Fit, family: Family, batch: Batch, whole: _Part, rates: list[_Part] | None, members: Sparse
+) -> tuple[Floats, Any]:
+    """Each group's sum of the mean μ, or of its slope μ′·r if `rates` make up r, as in `_Sums.gradients`."""
+
+    def weighted(factors: Floats) -> Sparse:
+        return replace(members, values=members.entry_values() * factors)
+
+    applied = Applied(fit.linear, whole[0])
+    for grouping, codes, places in zip(fit.levels.groupings, whole[0].groupings, applied.levels.places):
+        if places.min() < 0 and not fit.levels.takes_unseen:
+            row = int(places.argmin())
+            raise _no_level(batch, row, codes.labels[int(codes.codes[row])], grouping.name)
+    linear = _values(fit, whole) + applied.levels.with_effects(Pair.zeros(batch.count)).hi
+    first, second = fit.link.derivatives(linear)
+    values, by_linear, sums = family.mean(linear), first, np.zeros(1)
+    if rates is not None:
+        rate = sum((_values(fit, part) for part in rates), np.zeros(batch.count))
+        values, by_linear, sums = (
+            first * rate,
+            second * rate,
+            _summed(fit.layout, batch, rates, weighted(first)),
         )
-    sums, keys = np.zeros((members.width, len(layout.keys) + 1)), encoded.rows.keys
-    for key, place, column in zip(keys, layout.positions(keys), scatter(encoded.rows, members).hi.T):
-        if place >= 0 and (terms is None or key[0] in terms):
-            sums[:, place] += column
-    if encoded.offset is not None:
-        sums[:, -1] = members.to_scipy().T @ rounded(encoded.offset)
+    sums = sums + _summed(fit.layout, batch, [whole], weighted(by_linear))
+    sums[:, -1] = members.to_scipy().T @ values
+    return sums, weighted(by_linear).to_scipy().T @ applied.levels.indicators() if fit.levels else None
+
+
+def _values(fit: Fit, part: _Part) -> Floats:
+    """Each row's sum of its terms and offset."""
+    encoded, terms = part
+    counts = np.array([terms is None or key[0] in terms for key in encoded.rows.keys], np.float64)
+    values = combine(encoded.rows, Applied(fit.linear, encoded).coefficients() * counts)
+    return (values if encoded.offset is None else values + encoded.offset).hi
+
+
+def _summed(layout: Layout, batch: Batch, parts: Sequence[_Part], members: Sparse) -> Floats:
+    """Each group's sums of the model's columns, and then of the offset."""
+    sums = np.zeros((members.width, len(layout.keys) + 1))
+    for encoded, terms in parts:
+        for factor, bad in encoded.unusable:
+            raise DataError(
+                f"{batch.place(int(bad.argmax()))}: "
+                f"{factor.label}, or its slope, is infinite or undefined there. Leave such rows out."
+            )
+        keys = encoded.rows.keys
+        for key, place, column in zip(keys, layout.positions(keys), scatter(encoded.rows, members).hi.T):
+            if place >= 0 and (terms is None or key[0] in terms):
+                sums[:, place] += column
+        if encoded.offset is not None:
+            sums[:, -1] += members.to_scipy().T @ rounded(encoded.offset)
     return sums
 
 
@@ -169,7 +267,11 @@ def _refuse_unseen(layout: Layout, batch: Batch, replaced: set[str]) -> None:
         unseen = np.array([label not in known for label in levels.labels])[levels.codes]
         if column in needed - replaced and unseen.any():
             row = int(unseen.argmax())
-            raise DataError(
-                f"{batch.place(row)}: the model has no level {quoted(levels.labels[levels.codes[row]])} of "
-                f"{quoted(column)}. Give the training data, or leave such rows out."
-            )
+            raise _no_level(batch, row, levels.labels[levels.codes[row]], column)
+
+
+def _no_level(batch: Batch, row: int, level: str, column: str) -> DataError:
+    return DataError(
+        f"{batch.place(row)}: the model has no level {quoted(level)} of {quoted(column)}. "
+        "Give the training data, or leave such rows out."
+    )

@@ -16,9 +16,11 @@ def range_exceeds(ranges: Floats, means: int, df: float) -> Floats:
     """P(Q > q) = E over s of k·∫φ(z)·[Φ(z)^(k−1) − (Φ(z) − Φ(z − q·s))^(k−1)] dz, where df·s² is χ²."""
     from scipy.special import ndtr
 
-    width = 1 / np.sqrt(2 * df)  # of log s
-    logs = np.arange(-9 * width - 40 / df, min(9 * width, 2.5), min(width / 2, 0.05))
-    chances = np.exp(df * (logs - np.expm1(2 * logs) / 2))
+    logs, chances = np.zeros(1), np.ones(1)  # of s, which is one where the variance is known
+    if df != np.inf:
+        width = 1 / np.sqrt(2 * df)
+        logs = np.arange(-9 * width - 40 / df, min(9 * width, 2.5), min(width / 2, 0.05))
+        chances = np.exp(df * (logs - np.expm1(2 * logs) / 2))
     below = ndtr(_LARGEST)
     density = np.exp(-(_LARGEST**2) / 2) * below ** (means - 1)
 

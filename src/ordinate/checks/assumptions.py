@@ -1,54 +1,39 @@
 """Checks of the model's assumptions. One fires only if its effect is both real and large enough to matter."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from ordinate.checks import remedies
+from ordinate.checks.check import (
+    BEND,
+    COOKS,
+    CORRELATION,
+    FITTED,
+    GROSS,
+    INFLATION,
+    KURTOSIS,
+    OUTLIER,
+    RARE,
+    REAL,
+    SKEW,
+    SPREAD,
+    Check,
+    least_df,
+)
 from ordinate.checks.durbin_watson import durbin_watson
+from ordinate.checks.family_advice import suitable_family
+from ordinate.checks.family_checks import family_checks
 from ordinate.checks.inflation import inflation_between_columns
 from ordinate.checks.residual_pass import ResidualSums, probes_of
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import f_p_value
 from ordinate.kernels.pair import Floats
 from ordinate.text import counted, listed, number
 
-REAL = 1e-3  # the p-value below which an effect is not put down to chance
-SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
-BEND = 0.02  # the share of the unexplained variation that a curve would remove
-RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
-SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
-OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
-
 _MOST_ADVISED = 3  # columns for the noise
-_FITTED = "the fitted value"  # the first probe
-TOO_FEW = "too few rows to tell"
-# With fewer residual degrees of freedom than these, a check would miss even a gross fault.
-_LEAST_DF = {
-    "outlier": 3,
-    "influence": 3,
-    "constant variance": 30,
-    "curvature": 8,
-    "normal errors": 20,
-    "serial correlation": 15,
-}
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    test: str  # the classical test whose statistic is given
-    statistic: float = math.nan
-    p_value: float = math.nan
-    effect: float = math.nan
-    finding: str | None = None
-
-    def verdict(self, fit: Fit) -> str:
-        if self.finding:
-            return "see the finding"
-        return TOO_FEW if fit.df_resid < _LEAST_DF.get(self.name, 0) else "fine"
 
 
 def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
@@ -57,10 +42,14 @@ def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
     if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
         checks = [_outlier(fit, sums), _influence(fit, sums)]
     if fit.sigma > 0 and fit.df_resid >= 4:
-        checks += [check(fit, sums) for check in (_variance, _curvature, _normality, _serial)]
+        if isinstance(family := fit.likelihood, Family):
+            checks += family_checks(fit, family, sums)
+        else:
+            checks += [check(fit, sums) for check in (_range, _variance, _curvature, _normality)]
+        checks.append(_serial(fit, sums))
     elif fit.df_resid < 4:
         made = {check.name for check in checks if check}
-        unmade = [name for name, least in _LEAST_DF.items() if name not in made and fit.df_resid < least]
+        unmade = [name for name, least in least_df(fit).items() if name not in made and fit.df_resid < least]
         checks += [Check(name, "none") for name in unmade]
     checks += [_collinearity(fit), _leverage(fit, sums)]
     return [check for check in checks if check]
@@ -72,10 +61,22 @@ def _chi_square_p(statistic: float, df: float) -> float:
     return float(chdtrc(df, statistic))
 
 
+def _range(fit: Fit, sums: ResidualSums) -> Check | None:
+    """For least squares on yes or no."""
+    count = sums.responses.impossible
+    if not count or suitable_family(fit, sums.responses) != "binomial":
+        return None
+    finding = (
+        f"The response is yes or no, and {counted(count, 'row is', 'rows are')} fitted below 0 or above 1; "
+        f"{remedies.for_its_kind(fit, sums)}."
+    )
+    return Check("range", "impossible fitted values", count, math.nan, count, finding)
+
+
 def _variance(fit: Fit, sums: ResidualSums) -> Check:
     """Glejser's regression of |e| on each probe; and Breusch and Pagan's of e², which sees levels too."""
     results = []
-    for name, products in zip([_FITTED, *probes_of(fit)], sums.spread):
+    for name, products in zip([FITTED, *probes_of(fit)], sums.spread):
         n, size = products[0, 0], products[0, 3]
         explained, df = _explained(products[:3, :3], products[:3, 3])
         explained = max(explained - size**2 / n, 0)
@@ -99,14 +100,14 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
             beyond_chance = max(explained - df * total / fit.n, 0)
             results.append((statistic, p_value, math.sqrt(beyond_chance / mean_part) / 2, "the terms"))
     real, effect, along = max((p * len(results) < REAL, e, name) for _, p, e, name in results)
-    finding = None
-    if real and effect > SPREAD:
+    finding, is_uneven = None, real and effect > SPREAD
+    if is_uneven:
         ranked = sorted((-e, name) for _, p, e, name in results if p * len(results) < REAL and e > SPREAD)
         columns = [name for _, name in ranked if name in fit.training.ranges]
         categories = [] if sums.n_leverage_one else list(fit.layout.levels)  # a lone row has no spread
         cure = remedies.for_uneven_variance(fit, sums, (columns or categories)[:_MOST_ADVISED])
-        finding = f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
-    return Check("constant variance", test, float(statistic), p_value, effect, finding)
+        finding = cure and f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
+    return Check("constant variance", test, float(statistic), p_value, effect, finding, is_uneven)
 
 
 def _explained(products: Floats, cross: Floats) -> tuple[float, int]:
@@ -140,7 +141,7 @@ def _curvature(fit: Fit, sums: ResidualSums) -> Check | None:
     if max(real) > BEND:
         column = probes_of(fit)[best - 1] if best else None
         finding = (
-            f"The residuals bend along {column or _FITTED}, and a curve would remove {real[best]:.0%} of the "
+            f"The residuals bend along {column or FITTED}, and a curve would remove {real[best]:.0%} of the "
             f"squared error; {remedies.for_bend(fit, sums, column)}."
         )
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
@@ -161,21 +162,25 @@ def _normality(fit: Fit, sums: ResidualSums) -> Check | None:
     p_value = _chi_square_p(statistic, 2)
     effect = max(abs(skew) / SKEW, abs(excess) / KURTOSIS)
     finding = None
-    if p_value < REAL / 100 and effect > 1:  # this test's p-values are too small in small samples
+    is_odd = p_value < REAL / 100 and effect > 1  # this test's p-values are too small in small samples
+    if is_odd:
         if abs(skew) / SKEW > abs(excess) / KURTOSIS:
             shape = f"are skewed (skewness {skew:.2g})"
         else:
             shape = f"have {'heavy' if excess > 0 else 'light'} tails (excess kurtosis {excess:.3g})"
         cure = remedies.for_odd_shape(fit, sums, is_skewed=skew > SKEW, is_heavy=excess > KURTOSIS)
-        finding = f"The errors {shape}, so normal prediction intervals will be off; {cure}."
+        finding = cure and f"The errors {shape}, so normal prediction intervals will be off; {cure}."
     largest = float(max(abs(skew), abs(excess)))
-    return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding)
+    return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding, is_odd)
 
 
 def _serial(fit: Fit, sums: ResidualSums) -> Check | None:
     if fit.design.frequency:
         return None
     statistic, p_value, correlation = durbin_watson(fit, sums.serial, sums.powers[2])
+    if sums.family and sums.family.neighbours:  # two rare events side by side are no pattern
+        sandwich_p = _chi_square_p((correlation * sums.powers[2]) ** 2 / sums.family.neighbours, 1)
+        p_value = float(np.maximum(p_value, sandwich_p))
     finding = None
     if p_value < REAL and abs(correlation) > CORRELATION:
         cure = remedies.for_serial_correlation(fit)
@@ -216,7 +221,7 @@ def _outlier(fit: Fit, sums: ResidualSums) -> Check | None:
         size = times if worst < 1e6 else "where all the others lie on it"
         finding = (
             f"The fit misses data {_rows(top.frame['row'].filter(wild))} by more than chance allows, {size}; "
-            f"check for mistakes there{remedies.resistant_fits(fit)}."
+            f"check for mistakes there{remedies.for_wild_rows(fit, sums)}."
         )
     return Check("outlier", "Bonferroni", worst, float(chances[0]), worst, finding)
 
@@ -229,8 +234,9 @@ def _influence(fit: Fit, sums: ResidualSums) -> Check | None:
     worst, finding = float(top.scores[0]), None
     p_value = _chance_of_distance(fit, sums.kept["leverage"].scores, worst)
     is_unusual = p_value < RARE or (fit.n >= 40 and not fit.has_precisions)
-    if worst > COOKS and is_unusual:
-        rows = top.frame["row"].filter(top.scores > max(COOKS, worst / 10))
+    bar = 2 * COOKS if fit.likelihood.link_name else COOKS  # a family's residuals are skewed
+    if worst > bar and is_unusual:
+        rows = top.frame["row"].filter(top.scores > max(bar, worst / 10))
         finding = (
             f"Data {_rows(rows)} can move the fit alone (Cook's distance up to {number(worst, 2)}); "
             "check for mistakes there, and compare a fit without."

@@ -3,11 +3,15 @@
 import numpy as np
 import polars as pl
 
+from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.leverage import leverages
+from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.fitted.linear import Residuals
+from ordinate.fitted.separated import without_separated
+from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
 
@@ -33,12 +37,74 @@ def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
         studentized = standardized
     cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.levels.rank)
     values = rows.fitted, rows.residuals, standardized, studentized, leverage, cooks, rows.residuals / room
-    return dict(zip(COLUMNS, values))
+    found = dict(zip(COLUMNS, values))
+    if isinstance(family := fit.likelihood, Family):
+        return found | _under_family(fit, family, rows, np.where(np.isnan(leverage), 1, room), found)
+    return found
+
+
+def _under_family(
+    fit: Fit, family: Family, rows: Residuals, room: Floats, working: dict[str, Floats]
+) -> dict[str, Floats]:
+    """As R's `rstandard` and `rstudent` of a `glm`. Leaving a row out is taken as one Newton step."""
+    y, linear = rows.used.observed(fit.response), bounded(rows.fitted)
+    signs, (deviances, fall) = np.sign(rows.residuals), _deviances(fit, family, rows, room)
+    others = np.maximum(family.deviance - deviances / room, 0) / (fit.df_resid - 1)
+    is_one = family.has_known_variance or family.known_dispersion
+    left_out = bounded(linear + rows.residuals - working["loo_residual"])
+    return {
+        "fitted": family.mean(linear),
+        "residual": y - family.mean(linear),
+        "standardized_residual": signs * np.sqrt(deviances / room) / (fit.sigma or np.nan),
+        "studentized_residual": signs * np.sqrt(fall / (1 if is_one else others)),
+        "loo_residual": y - family.mean(left_out),
+    }
+
+
+def _deviances(fit: Fit, family: Family, rows: Residuals, room: Floats) -> tuple[Floats, Floats]:
+    """Each row's own, and about how far the fit's would fall without it (Williams, 1987)."""
+    each = family.deviances(rows.used.observed(fit.response), bounded(rows.fitted))
+    own = np.maximum(each, 0) * given_weights(rows) / rows.copies
+    return own, own + rows.precisions * rows.residuals**2 * (1 - room) / room
+
+
+@np.errstate(all="ignore")
+def outlier_scores(fit: Fit, rows: Residuals, values: dict[str, Floats]) -> Floats:
+    """The sizes of the studentised residuals.
+
+    A family's are scaled by the larger of the other rows' two dispersions: the deviance's is too small for
+    sparse counts, and Pearson's for skewed amounts. A count's is at least one, and what it has beyond that is
+    let grow with the mean, as a negative binomial's does.
+    """
+    if not isinstance(family := fit.likelihood, Family):
+        return np.abs(values["studentized_residual"])
+    room = np.where(values["leverage"] == 1, np.nan, 1 - np.nan_to_num(values["leverage"]))
+    deviances, fall = _deviances(fit, family, rows, room)
+    pearson = fit.solution.residual_norm**2 - rows.precisions * rows.residuals**2 / room
+    others = np.maximum(family.deviance - deviances / room, pearson) / (fit.df_resid - 1)
+    if family.known_dispersion:
+        others = np.maximum(others, family.known_dispersion)
+    elif not family.has_dispersion:
+        least = rows.used.observed(fit.response) % 1 == 0
+        growth = np.maximum(values["fitted"] / fit.training.means[0], 1)
+        others = least + np.maximum(others - least, 0) * growth
+    return np.asarray(np.sqrt(fall / others))
+
+
+def given_weights(rows: Residuals) -> Floats:
+    """The rows' own, rather than working ones."""
+    return (rows.used.given if isinstance(rows.used, WorkingRows) else rows.used).weights_or_ones()
+
+
+def fitted_rows(fit: Fit, sample: Sample, batch: AnyBatch) -> Residuals | None:
+    """Those of a batch of the training table."""
+    rows = without_separated(fit, sample.rows(fit.design, batch))
+    return fit.linear.residuals_of(rows) if rows else None
 
 
 def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame, tuple[float, float]]:
     """One row for each input row; and the count and squared error of those used, to check against the fit."""
-    rows = fit.linear.residuals(sample, batch)
+    rows = fitted_rows(fit, sample, batch)
     table = np.full((len(COLUMNS), batch.count), np.nan)
     notes = pl.Series("note", ["not used in the fit"]).new_from_index(0, batch.count)
     if rows:

@@ -2,19 +2,40 @@
 
 from collections.abc import Sequence
 
+from ordinate.checks.family_advice import is_skewed_amount, suitable_family
 from ordinate.checks.residual_pass import ResidualSums
 from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import family_of
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.text import listed, shell_word
 
 
-def _log_of_response(fit: Fit, sums: ResidualSums) -> list[str]:
-    is_bare = isinstance(fit.design.formula.responses[0].node, Name) and not fit.design.target  # it has tried
-    # The least response is a fitted value plus a residual, so a zero comes with their rounding.
-    is_positive = -sums.kept["least response"].scores[0] > 1e-12 * abs(fit.training.means[0])
-    return ["a log of the response"] if is_bare and is_positive and not fit.design.formula.offsets else []
+def _with_log_link(fit: Fit, sums: ResidualSums) -> list[str]:
+    """A family keeps the mean and takes zeros. A log is left for the fits that take no family."""
+    if family := suitable_family(fit, sums.responses):
+        return [f"--family {family}"]
+    design, responses = fit.design, sums.responses
+    is_bare = isinstance(design.formula.responses[0].node, Name) and not fit.likelihood.link_name
+    can_log = is_bare and not (
+        responses.negative or responses.zero or design.formula.offsets or design.target
+    )
+    return ["a log of the response"] if can_log else []
+
+
+def for_its_kind(fit: Fit, sums: ResidualSums) -> str | None:
+    """For yes or no, a count or a skewed amount, where a family is the one cure for several findings."""
+    family = suitable_family(fit, sums.responses)
+    if family == "binomial":
+        return "for probabilities, fit with --family binomial"
+    if family and is_skewed_amount(sums):
+        return f"fit with --family {family}, which expects skew and a spread that grows with the mean"
+    return None
+
+
+def _has_learned_noise(fit: Fit) -> bool:
+    return bool(fit.noise and fit.noise.learned)
 
 
 def _intervals(fit: Fit, others: list[str]) -> str:
@@ -34,8 +55,14 @@ def _noise_terms(fit: Fit, columns: Sequence[str]) -> str | None:
     return " + ".join([noise.formula.text, *terms] if noise else terms) if terms else None
 
 
-def for_uneven_variance(fit: Fit, sums: ResidualSums, columns: Sequence[str]) -> str:
-    """`columns` are those that the spread seems to change with."""
+def for_uneven_variance(fit: Fit, sums: ResidualSums, columns: Sequence[str]) -> str | None:
+    """`columns` are those that the spread seems to change with. None if the model allows for it."""
+    if _has_learned_noise(fit):  # the intervals do, and the errors of any tests may not
+        return "use --se HC3" if fit.offers.robust_errors and not (fit.robust or fit.design.target) else None
+    if cure := for_its_kind(fit, sums):
+        return (
+            cure if fit.robust or not fit.offers.robust_errors else f"{cure}, or keep this fit with --se HC3"
+        )
     cure = _without_a_noise_formula(fit, sums)
     if not (terms := _noise_terms(fit, columns)):
         return cure
@@ -46,20 +73,38 @@ def for_uneven_variance(fit: Fit, sums: ResidualSums, columns: Sequence[str]) ->
 
 def _without_a_noise_formula(fit: Fit, sums: ResidualSums) -> str:
     weights = [] if fit.design.weights or fit.noise else ["weights"]
-    intervals = _intervals(fit, [*weights, *_log_of_response(fit, sums)])
+    intervals = _intervals(fit, [*weights, *_with_log_link(fit, sums)])
     if fit.robust:
         return f"the standard errors already allow for it, but {intervals}"
     kind = "HC3" if fit.likelihood.has_gaussian_noise else "HC1"  # leverages are those of least squares
     return f"use --se {kind}, and {intervals}" if fit.offers.robust_errors else intervals
 
 
-def for_odd_shape(fit: Fit, sums: ResidualSums, *, is_skewed: bool, is_heavy: bool) -> str:
-    intervals = _intervals(fit, _log_of_response(fit, sums) if is_skewed else [])
-    return intervals + resistant_fits(fit) if is_heavy else intervals
+def for_dispersion(fit: Fit) -> str:
+    return "use --se HC1" if fit.offers.robust_errors else "judge the model with evaluate"
 
 
-def resistant_fits(fit: Fit) -> str:
-    """The end of a sentence, which offers the losses which this model takes, if any."""
+def for_other_variance(fit: Fit, *, with_mean_alone: bool) -> str | None:
+    """Under a family. None where both the errors and the prediction intervals allow for it."""
+    cures = ["use --se HC1"] if fit.offers.robust_errors and not (fit.robust or fit.design.target) else []
+    if not (fit.noise or (with_mean_alone and not family_of(fit.likelihood).has_dispersion)):
+        cures.append("for honest prediction intervals use --noise auto")
+    return ", and ".join(cures) or None
+
+
+def for_odd_shape(fit: Fit, sums: ResidualSums, *, is_skewed: bool, is_heavy: bool) -> str | None:
+    if _has_learned_noise(fit):
+        return None
+    if cure := for_its_kind(fit, sums):
+        return cure
+    intervals = _intervals(fit, _with_log_link(fit, sums) if is_skewed else [])
+    return intervals + for_wild_rows(fit, sums) if is_heavy else intervals
+
+
+def for_wild_rows(fit: Fit, sums: ResidualSums) -> str:
+    """The end of a sentence, if anything helps. A loss would miss the mean of a skewed amount."""
+    if cure := for_its_kind(fit, sums):
+        return f", or {cure}"
     is_plain = fit.likelihood.has_sufficient_moments and fit.offers.robust_errors and not fit.pooled
     if not is_plain or fit.solution.method not in ("least squares", "ridge", "REML"):
         return ""
@@ -76,7 +121,7 @@ def for_bend(fit: Fit, sums: ResidualSums, column: str | None) -> str:
     if column is None:
         bare = (factor.node.name for factor in design.factors if isinstance(factor.node, Name))
         straight = any(name in fit.training.ranges for name in bare)
-        options = [*_log_of_response(fit, sums), *(["smooth()"] if straight else []), "an interaction"]
+        options = [*_with_log_link(fit, sums), *(["smooth()"] if straight else []), "an interaction"]
         return f"try {listed(options, last='or')}"
     own = [factor for factor in design.factors if column in columns_in(factor.node)]
     if any(isinstance(f.node, Smooth) and not design.category(f) for f in own):

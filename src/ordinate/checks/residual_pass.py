@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from ordinate.checks.durbin_watson import serial_sums
-from ordinate.checks.influence import measures, totals
+from ordinate.checks.family_sums import FamilySums, family_sums
+from ordinate.checks.influence import fitted_rows, given_weights, measures, outlier_scores, totals
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
@@ -16,6 +17,8 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.leverage import whitened_rows
+from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.linear import Residuals
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.scan.lottery import Stream, Top, row_uniforms
@@ -32,6 +35,28 @@ def probes_of(fit: Fit) -> list[str]:
     return [column for column, (low, high) in fit.training.ranges.items() if high > low][:_MOST_PROBES]
 
 
+@dataclass(frozen=True)
+class Responses:
+    """Counts of rows, which tell what family would suit."""
+
+    negative: int
+    zero: int
+    not_binary: int
+    impossible: int  # fitted values that no probability can be
+
+    def __add__(self, later: Self) -> Self:
+        return replace(self, **add(vars(self), vars(later)))
+
+    @classmethod
+    def of(cls, y: Floats, fitted: Floats) -> Self:
+        masks = y < 0, y == 0, (y != 0) & (y != 1), np.abs(fitted - 0.5) > 0.5 + 1e-9
+        return cls(*(int(mask.sum()) for mask in masks))
+
+    @property
+    def are_binary(self) -> bool:
+        return not self.not_binary
+
+
 @dataclass(frozen=True, eq=False)
 class ResidualSums:
     """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
@@ -46,21 +71,22 @@ class ResidualSums:
     left_out: Floats  # Σ copies, Σ copies·d², Σw and Σw·d², for leave-one-out residuals d over σ
     n_leverage_one: int
     kept: dict[str, Top]  # a sample of the rows, and the extremes of each measure
+    responses: Responses
+    family: FamilySums | None
 
     def __add__(self, later: Self) -> Self:
         return replace(self, **add(vars(self), vars(later)))
 
 
 def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | None:
-    rows = fit.linear.residuals(sample, batch)
+    rows = fitted_rows(fit, sample, batch)
     if rows is None:
         return None
     assert isinstance(rows.batch, Batch)
     evaluator, copies, count = Evaluator(fit.design, rows.batch), rows.copies, rows.batch.count
     sigma = fit.sigma if fit.sigma > 0 else np.inf
     e = np.sqrt(rows.precisions) * rows.residuals / sigma
-    deviation = fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2)
-    probes = [(rows.fitted - fit.training.means[0]) / (deviation or 1.0)]
+    probes = [_fitted_probe(fit, rows)]
     for column in probes_of(fit):
         low, high = fit.training.ranges[column]
         probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
@@ -83,6 +109,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     standardized = values["standardized_residual"]
     is_finite = np.isfinite(standardized)
     repeats = copies[is_finite] if fit.design.frequency else None
+    weights, family = given_weights(rows), fit.likelihood
     return ResidualSums(
         totals=totals(fit, rows),
         powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
@@ -91,20 +118,29 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
         explained=explained,
         spread=spread,
         standardized=Quantiles.of(standardized[is_finite], repeats),
-        left_out=np.array([copies @ known, copies @ (d * d), rows.weights @ known, rows.weights @ (d * d)]),
+        left_out=np.array([copies @ known, copies @ (d * d), weights @ known, weights @ (d * d)]),
         n_leverage_one=int((leverage == 1).sum()),
-        kept=_kept_rows(fit, rows.batch, values),
+        kept=_kept_rows(fit, rows.batch, values, outlier_scores(fit, rows, values)),
+        responses=Responses.of(rows.used.observed(fit.response), values["fitted"]),
+        family=family_sums(fit, family, rows, probes, leverage) if isinstance(family, Family) else None,
     )
 
 
-def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats]) -> dict[str, Top]:
+def _fitted_probe(fit: Fit, rows: Residuals) -> Floats:
+    """A linear predictor under a link has no units to take out."""
+    if isinstance(family := fit.likelihood, Family):
+        return rows.fitted - family.linear(np.array(fit.training.means[0]))
+    deviation = fit.solution.total_norm / fit.n**0.5 / np.exp(fit.training.log_weights / fit.n / 2)
+    return np.asarray((rows.fitted - fit.training.means[0]) / (deviation or 1.0))
+
+
+def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats], outliers: Floats) -> dict[str, Top]:
     """A random sample, and the extremes that it would lose. Raw columns are prefixed to keep them apart."""
     raw = batch.frame if batch.chosen is None else batch.frame[batch.chosen]
     frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw.rename(lambda name: f"data:{name}"))
     scores: dict[str, Floats] = {
         "cooks": values["cooks_distance"],
-        "outlier": np.abs(values["studentized_residual"]),
-        "least response": -(values["fitted"] + values["residual"]),
+        "outlier": outliers,
         "leverage": np.where(values["leverage"] < 1, values["leverage"], np.nan),
         "alone": np.where(values["leverage"] == 1, -batch.rows, np.nan),
         **{f"{sign}{name}": sign * values[name] for name in ("fitted", "residual") for sign in (1, -1)},

@@ -33,6 +33,10 @@ def predict(
     if level != 0.95 and not interval:
         warn("--level does nothing by itself. For bounds, add --interval prediction.")
     fitted = saved.load()
+    if explain and (link := next(iter(fitted._predictors().values())).likelihood.link_name):
+        warn(
+            f"The parts and their sum, prediction, are on the {link} scale. The mean is prediction_original."
+        )
     work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
     work(rows.source(), keep=names_in(keep), output=output, **vars(rows.running))
 

@@ -21,7 +21,7 @@ from ordinate.design.functions.elementwise import Log
 from ordinate.design.functions.kinds import Value, rounded
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.functions import Function
-from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.formula.terms import Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
@@ -29,7 +29,7 @@ from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import label_of
-from ordinate.text import quoted
+from ordinate.text import as_family, quoted
 
 AnyBatch = Batch | ArrayBatch
 _Entry = tuple[int | Ints, Value]  # which of a factor's columns, for all rows or for each, and its value
@@ -77,7 +77,7 @@ def encode(
         if not all(np.isfinite(rounded(column)).all() for column in columns):
             bad = ~np.logical_and.reduce([np.isfinite(rounded(column)) for column in columns])
             if not predicting:
-                raise not_finite(factor, batch, int(bad.argmax()), design.target)
+                raise not_finite(factor, batch, int(bad.argmax()), design)
             unusable.append((factor, bad))
         return columns
 
@@ -160,7 +160,7 @@ def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row:
     return DataError(f"{batch.place(row)}: {values}, which is outside the breaks of {factor.label}. {advice}")
 
 
-def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None) -> DataError:
+def not_finite(factor: Factor, batch: Batch, row: int, design: Design | None = None) -> DataError:
     node, place, values = factor.node, batch.place(row), _values_in(factor, batch, row)
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
@@ -168,12 +168,18 @@ def not_finite(factor: Factor, batch: Batch, row: int, target: str | None = None
     if isinstance(node, Smooth) and isinstance(node.argument, Name):  # `--auto` may have written the term
         return DataError(f"{place}: {values}, too large for a smooth. Mend it.").about(node.argument.name)
     advice = "Mend or remove such rows, or change the term."
-    if target and isinstance(node, Log):
+    if design and design.target and isinstance(node, Log):
         advice = "The model took the log of its target. Mend or remove such rows, or fit all the rows afresh."
     elif isinstance(node, Log) and isinstance(node.argument, Name):
         x = batch.numbers(node.argument.name)
         if x[row] == 0 and not (x < 0).any():
-            advice += " For values that may be 0, log1p can stand in for log."
+            if design and factor in design.formula.responses and not design.formula.instruments:
+                column, family = written(node.argument.name), as_family("poisson")
+                advice = (
+                    f"For an amount with zeros, fit {column} itself with {family}, which has the log link."
+                )
+            else:
+                advice += " For values that may be 0, log1p can stand in for log."
     return DataError(f"{place}: {factor.label} is infinite or undefined, because {values}. {advice}")
 
 

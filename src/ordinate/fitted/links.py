@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ordinate.design.design import Design
 from ordinate.design.functions.elementwise import Elementwise
 from ordinate.formula.nodes import Name
+from ordinate.kernels.pair import Floats
 from ordinate.text import number
 
 
@@ -33,6 +36,10 @@ class Link:
     def inverse(self, value: float) -> float:
         return value
 
+    def derivatives(self, linear: Floats) -> tuple[Floats, Floats]:
+        """The first and the second of the inverse."""
+        return np.ones(len(linear)), np.zeros(len(linear))
+
 
 @dataclass(frozen=True)
 class LogLink(Link):
@@ -50,6 +57,10 @@ class LogLink(Link):
     def inverse(self, value: float) -> float:
         return float(self.base**value)
 
+    def derivatives(self, linear: Floats) -> tuple[Floats, Floats]:
+        rate, mean = math.log(self.base), self.base**linear
+        return rate * mean, rate * rate * mean
+
 
 @dataclass(frozen=True)
 class LogitLink(LogLink):
@@ -65,6 +76,11 @@ class LogitLink(LogLink):
 
     def inverse(self, value: float) -> float:
         return (1 + math.tanh(value / 2)) / 2
+
+    def derivatives(self, linear: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(-np.abs(linear))
+        first = odds / np.square(1 + odds)
+        return first, -first * np.tanh(linear / 2)
 
 
 def points(change: float) -> str:

@@ -10,7 +10,7 @@ from ordinate.design.design import Design
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.inverse import inverse_of
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.links import LogLink
+from ordinate.fitted.links import LogLink, link_of
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.text.blocks import Block, Heading, Paragraph, TextTable, frame_table
@@ -30,6 +30,8 @@ def answer_blocks(
     errors = list(dict.fromkeys(one._fit.robust.label for one in each if one._fit.robust))
     if each and (quantile := each[0]._fit.likelihood.quantile):
         caption = f"{caption} The model predicts the {quantile} quantile."
+    if each and holds == "sizes" and (link := each[0]._fit.likelihood.link_name):
+        caption = f"{caption} Importance is on the {link} scale."
     if errors and {"std_error", "p_value"} & set(table.columns):
         caption = f"{caption} Errors: {listed(errors, 2)}."
     if holds == "means":  # nobody asks whether a mean is zero
@@ -41,16 +43,18 @@ def answer_blocks(
 
 def held_fixed(model: Model | Models, found: Sequence[Means]) -> list[Block]:
     """What adjusted means made equal. It is said once if all the models agree, and else for each."""
-    texts = {label: _held(fit.design, own) for (label, (fit, _)), own in zip(model._fitted().items(), found)}
+    texts = {label: _held(fit, own) for (label, (fit, _)), own in zip(model._fitted().items(), found)}
     if len(distinct := set(texts.values())) == 1:
         return [Paragraph(distinct.pop())]
     return [Paragraph(f"For {label}. {text}") for label, text in texts.items()]
 
 
-def _held(design: Design, found: Means) -> str:
+def _held(fit: Fit, found: Means) -> str:
+    design, link = fit.design, fit.likelihood.link_name
+    averaged = f"Averaged equally{f', on the {link} scale,' if link else ''} over"
     parts = {
         "Held at the mean in the data": [f"{c} = {_value(design, c, x)}" for c, x in found.centres.items()],
-        "Averaged equally over": [f"{counted(n, 'level')} of {name}" for name, n in found.averaged.items()],
+        averaged: [f"{counted(n, 'level')} of {name}" for name, n in found.averaged.items()],
         "Held at the average level, whose effect is zero": found.pooled,
     }
     return " ".join(f"{lead}: {listed(each, len(each))}." for lead, each in parts.items() if each)
@@ -81,7 +85,8 @@ def _text_table(table: pl.DataFrame) -> TextTable:
 
 def _in_plain_terms(table: pl.DataFrame, fit: Fit, holds: Holds) -> list[pl.Series]:
     """Means in the response's own units; and for a logged response, sizes and changes as percentages."""
-    link, undo = fit.link, inverse_of(fit.design)
+    # A family's changes are in the units of the formula's left side already.
+    link, undo = fit.link if holds == "sizes" else link_of(fit.design), inverse_of(fit.design)
     if holds == "means" and undo:
         return [pl.Series("Original units", undo(table["estimate"].to_numpy()), nan_to_null=True)]
     if holds == "sizes" and isinstance(link, LogLink):

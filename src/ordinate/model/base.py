@@ -148,6 +148,7 @@ class BaseModel(Shown):
         Other categories weigh equally, and numbers are at their means in `data`, unless `at` fixes them.
         `by` repeats the table for each level of another column. `pairwise` gives the differences between the
         levels instead, adjusted by Tukey's method. A group's numbers are at their means in its own rows.
+        Under a family the levels are averaged on the link's scale, and the result is on the response's.
 
         >>> import ordinate as od
         >>> data = {"y": [1.0, 2, 3, 5, 7], "g": list("aaabb")}
@@ -173,7 +174,7 @@ class BaseModel(Shown):
 
         For a category, these are the differences from its reference level. `by` averages within the levels of
         another column, and `at` first gives columns these values in every row. A group's slopes are
-        averaged over its own rows.
+        averaged over its own rows. Under a family they are changes in the mean, on the response's scale.
 
         >>> import ordinate as od
         >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
@@ -201,6 +202,7 @@ class BaseModel(Shown):
         """For each row: the average prediction as `baseline`, and each term's contribution to `prediction`.
 
         They add up on the scale of the formula's left side. It streams as `predict` does.
+        Under a family they add up on the link's scale, and the mean is `prediction_original`.
         With groups, a row takes its group's baseline. Several responses' columns end in their names.
 
         >>> import ordinate as od

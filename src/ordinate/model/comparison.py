@@ -1,7 +1,8 @@
-"""F tests between nested models."""
+"""Tests between nested models."""
 
 import polars as pl
 
+from ordinate.answers.hypotheses.deviances import deviances
 from ordinate.answers.hypotheses.nesting import nested
 from ordinate.answers.hypotheses.noise_ratios import noise_ratios
 from ordinate.errors import OptionError
@@ -13,6 +14,7 @@ def compare(*models: Model) -> pl.DataFrame:
     """Test each of some nested models against the next smaller one, as R's `anova(small, large)` does.
 
     With robust or clustered errors, the test is Wald's, with the larger model's errors.
+    Under a family with classical errors, it is the analysis of deviance.
     Where a formula gives the noise, it is the likelihood ratio, as for R's `gls`.
 
     >>> import ordinate as od
@@ -25,6 +27,8 @@ def compare(*models: Model) -> pl.DataFrame:
     if not all(isinstance(model, Model | Models) for model in models):
         raise OptionError("Give fitted models, each as its own argument: compare(small, large).")
     fits = [single(model, "A comparison")._fit for model in models]
+    if any(fit.likelihood.link_name for fit in fits):
+        return deviances(sorted(fits, key=lambda fit: -fit.df_resid))
     if any(fit.design.noise for fit in fits):
         return noise_ratios(fits)
     return nested(sorted(fits, key=lambda fit: -fit.df_resid))

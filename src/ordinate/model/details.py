@@ -21,7 +21,7 @@ def details_of(fit: Fit, record: Record, statistics: Statistics) -> dict[str, fl
     for category in fit.pooled:
         found[f"spread[{category.name}]"] = category.spread(fit.sigma)
         found[f"levels[{category.name}]"] = len(category.labels)
-    if fit.levels.are_free:
+    if fit.levels.are_free and not fit.likelihood.link_name:
         found["within_r_squared"] = statistics.within_r_squared
     if record.held_out:
         found |= record.held_out.details

@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.checks.assumptions import TOO_FEW, run_checks
+from ordinate.checks.assumptions import run_checks
+from ordinate.checks.check import TOO_FEW
 from ordinate.checks.influence import mismatch
 from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.sample import Sample

@@ -30,7 +30,9 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
 
 def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
     """The coefficients of log σ. Those that a prior has shrunk have no test."""
-    if (noise := fit.noise) is None:
+    if (noise := fit.noise) is None and fit.likelihood.link_name:
+        raise OptionError(f"The noise of this {fit.method} follows its mean, so it has no coefficients.")
+    if noise is None:
         how = as_typed("--noise 'x + site' or --noise auto", "noise='x + site' or noise='auto'")
         raise OptionError(f"This model's noise does not vary. Fit it with {how}.")
     layout, kept = noise.layout, noise.joint.triangle.kept if noise.joint else True

@@ -10,6 +10,7 @@ import polars as pl
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family as GeneralisedLinear
 from ordinate.forks import fork_safe
 from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
@@ -174,9 +175,10 @@ class Models(BaseModel, Mapping[str, Model]):
             if label == last:
                 rows.append(["", *cells, "", ""])
             else:
-                rows.append([label, *cells, f"{self[label].n:,}", number(self[label].r_squared, 3)])
+                rows.append([label, *cells, f"{self[label].n:,}", _explained(self[label])])
             last = label
-        header = [by, "Term", "Estimate", "Std. error", "Rows", "R²"]
+        has_link = next(iter(self.values()))._fit.likelihood.link_name
+        header = [by, "Term", "Estimate", "Std. error", "Rows", "Explained" if has_link else "R²"]
         shown_groups = table.head(_MOST_ROWS)[self._key].unique(maintain_order=True).to_list()
         return [*first_coefficients(TextTable("", header, rows), len(table)), self._references(shown_groups)]
 
@@ -201,6 +203,13 @@ class Models(BaseModel, Mapping[str, Model]):
             self._references(list(self)),
             frame_table("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
         ]
+
+
+def _explained(model: Model) -> str:
+    """R², or the share of the null's deviance."""
+    if isinstance(family := model._fit.likelihood, GeneralisedLinear) and family.null_deviance:
+        return f"{1 - family.deviance / family.null_deviance:.1%}"
+    return number(model.r_squared, 3)
 
 
 class _Fits(Mapping[str, Fit]):

@@ -19,6 +19,10 @@ def scales_of(fit: Fit, record: Record, problem: Problem) -> Floats:
 def path_of(fit: Fit, record: Record) -> Trace:
     if fit.solution.path is not None:
         return fit.solution.path
+    if fit.likelihood.link_name:
+        raise OptionError(
+            "A family has no path, since each strength takes a fit. Compare some with evaluate."
+        )
     if fit.offers.path is None:
         raise OptionError("A path needs a penalty, and no bounds. Fit with --ridge, --lasso or --bayes.")
     problem = fit.problem("The path of a penalty that was not tuned")

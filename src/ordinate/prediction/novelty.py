@@ -11,6 +11,7 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
+from ordinate.fitted.separated import breaks_relations
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.prediction.row_notes import RowNotes
@@ -21,7 +22,6 @@ _UNCONNECTED = "the training rows do not connect these absorbed levels, so they 
 _ODD = "the row is unlike those in training, so its prediction may be far off"
 _ALIASED = "the prediction depends on an aliased term, so the data do not settle it"
 _SEPARATED = "the row is like those that were left out of the fit, for which an effect is infinite"
-RELATION_TOLERANCE = 1e-7  # of the sizes of its parts, by which a row may miss a relation between columns
 _Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with one for each row
 
 
@@ -58,7 +58,7 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
         odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
         notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)
     if fit.solution.relations:
-        broken = _breaks_relations(fit, applied) & ~notes.blocked[places]
+        broken = breaks_relations(fit, applied) & ~notes.blocked[places]
         is_separated = bool(fit.likelihood.separated_rows)
         notes.add(places[broken], _SEPARATED if is_separated else _ALIASED, blocks=is_separated)
 
@@ -100,16 +100,3 @@ def infinite_directions(fit: Fit) -> list[Floats]:
     """After separation, the changes of θ that move no row of the fit. A row that they move gets NaN."""
     is_known = fit.solution.relations and not (fit.levels and fit.moments is None)
     return list(fit.solution.null_space()) if is_known and fit.likelihood.separated_rows else []
-
-
-def _breaks_relations(fit: Fit, applied: Applied) -> Mask:
-    """Rows that are not orthogonal to the null space: an aliased column breaks its relation to the others."""
-    null = fit.solution.null_space()
-    if fit.levels and fit.moments is None:
-        return np.zeros(applied.encoded.rows.count, bool)
-    slack = RELATION_TOLERANCE * np.abs(fit.levels.means).max(axis=0) if fit.levels else 0
-    broken = []
-    for _, x in applied.matrices():
-        rounding = (RELATION_TOLERANCE * np.abs(x) + slack) @ np.abs(null).T
-        broken.append((np.abs(x @ null.T) > rounding).any(axis=1))
-    return np.concatenate(broken)

@@ -26,6 +26,7 @@ from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
+from ordinate.training.request.events import words_as_response
 from ordinate.training.request.request import Request
 from ordinate.training.request.stata_dates import check_comparisons, unit_notes
 
@@ -94,7 +95,14 @@ class Binding:
                 return self._select()
             except OrdinateError as error:
                 if not self.dot.gives_way(error):
-                    raise
+                    raise self._of_text_response(error) or error from None
+
+    def _of_text_response(self, error: OrdinateError) -> DataError | None:
+        """A better error, where the column at fault is a response that holds only words."""
+        responses = (node for syntax in self._syntaxes for node in syntax.responses)
+        if not isinstance(error, DataError) or error.column is None or Name(error.column) not in responses:
+            return None
+        return words_as_response(self.table, error.column)
 
     def _select(self) -> None:
         """Expand the formulas, and settle how to read the columns that they need."""

@@ -39,7 +39,8 @@ def _row(fit: Fit, term: int, axes: Floats, effects: Floats, tested: Floats | No
 
 def sequential(fit: Fit) -> pl.DataFrame:
     """What each term adds to those before it. As in R, a term that is wholly aliased has no row."""
-    fit.require_squares("A sequential ANOVA", "Ask for type II, whose tests are Wald's.")
+    if not fit.likelihood.link_name:  # a family's tests are Wald's, on the working rows
+        fit.require_squares("A sequential ANOVA", "Ask for type II, whose tests are Wald's.")
     effects, terms = _effects(fit), fit.layout.terms[fit.triangle("ANOVA").kept]
     axes = np.eye(len(terms))
     rows = [_row(fit, term, axes[terms == term], effects) for term in np.unique(terms[terms >= 0])]

@@ -14,6 +14,7 @@ from ordinate.design.design import Design
 from ordinate.design.functions.kinds import Basis
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import f_p_value
 from ordinate.formula.nodes import columns_in
@@ -46,7 +47,7 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
             df = before.df_resid - fit.df_resid
             squares = max(before.solution.residual_norm**2 - rss, 0.0)
             if df and fit.robust:
-                f, df_tests = _robust_f(before, fit)
+                f, df_tests = robust_f(before, fit)
             elif df:
                 f = squares / df / largest.sigma**2 if largest.sigma else math.inf
         test = {"df": df, "sum_sq": squares, "statistic": f, "p_value": float(f_p_value(f, df, df_tests))}
@@ -54,7 +55,7 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
 
 
-def _robust_f(small: Fit, large: Fit) -> tuple[float, float]:
+def robust_f(small: Fit, large: Fit) -> tuple[float, float]:
     """The Wald test that the large model's fit is one that the small model can give."""
     from scipy.linalg import null_space
 
@@ -77,8 +78,7 @@ def check_nested(small: Fit, large: Fit) -> None:
             f"{names} were not fitted to the same rows ({small.n:,.0f} and {large.n:,.0f} of them). "
             "Drop the incomplete rows first, so that both see the same."
         )
-    worse = large.solution.residual_norm > small.solution.residual_norm * (1 + 1e-12)
-    if worse or not set(a.predictors) <= set(b.predictors):
+    if _fits_worse(large, small) or not set(a.predictors) <= set(b.predictors):
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
     if small.error_kind != large.error_kind:
         kind = large.error_kind
@@ -86,8 +86,14 @@ def check_nested(small: Fit, large: Fit) -> None:
     if not large.robust and not shows_nesting(a, b) and not shows_nesting(split(a), split(b)):
         warn(
             f"The formulas {names} do not show that they are nested. "
-            "The F test holds only if the second can reproduce every fit of the first."
+            "The test holds only if the second can reproduce every fit of the first."
         )
+
+
+def _fits_worse(large: Fit, small: Fit) -> bool:
+    if isinstance(family := large.likelihood, Family):  # reweighting stops a little short of the least
+        return family.deviance > family_of(small.likelihood).deviance + 1e-9 * family.null_deviance
+    return large.solution.residual_norm > small.solution.residual_norm * (1 + 1e-12)
 
 
 def shows_nesting(small: Design, large: Design) -> bool:

@@ -16,7 +16,8 @@ _SCHEMA = {"row": pl.Int64, **dict.fromkeys(COLUMNS, pl.Float64), "note": pl.Str
 
 
 def influence_table(fit: Fit, sample: Sample, asked: RowRequest) -> Any:
-    fit.require_squares("Leverage", "For the residuals, use predict.")
+    if not fit.likelihood.has_leverages:
+        fit.require_squares("Leverage", "For the residuals, use predict.")
     fit.triangle("Leverage")
     data, keep = asked.data, kept_columns(asked.keep, list(_SCHEMA))
     table = table_for(fit.design, data, outcomes=True, labels=sample.columns, keep=keep, keep_empty=True)

@@ -15,6 +15,7 @@ from ordinate.design.crossing import parts_of
 from ordinate.design.inverse import steps_back
 from ordinate.errors import LimitError, OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.separated import RELATION_TOLERANCE
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.outputs import kept_columns
 from ordinate.model.sql.functions import curve, exponential, logistic
@@ -22,7 +23,7 @@ from ordinate.model.sql.hats import Axis, surface
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
-from ordinate.prediction.novelty import RELATION_TOLERANCE, infinite_directions
+from ordinate.prediction.novelty import infinite_directions
 from ordinate.prediction.predictor import Predictor, Predictors
 from ordinate.tables.batch import MISSING
 

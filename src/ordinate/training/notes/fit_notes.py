@@ -15,6 +15,7 @@ from ordinate.tables.arrays import ArrayTable
 from ordinate.text import counted, listed
 from ordinate.training.context import Context
 from ordinate.training.notes.absorbed_notes import absorbed_notes
+from ordinate.training.notes.binary_notes import binary_notes
 from ordinate.training.notes.coding_notes import coding_notes
 from ordinate.training.request.events import event_notes
 
@@ -115,7 +116,7 @@ def fit_notes(fit: Fit) -> list[str]:
             "The columns are so nearly dependent that few digits of the coefficients are sure. "
             f"Centre them, or leave one out.{powers}"
         )
-    notes += [*absorbed_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
+    notes += [*absorbed_notes(fit), *binary_notes(fit), *coding_notes(fit), *_flat_smooth_notes(fit)]
     if not fit.design.formula.intercept and fit.likelihood.has_gaussian_noise:
         notes.append("Without an intercept, R² and F are measured about zero rather than about the mean.")
     return notes

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import polars as pl
+
 from ordinate.design.design import Design
 from ordinate.design.layout import ordered
 from ordinate.design.sample import Sample
@@ -11,7 +13,10 @@ from ordinate.formula.nodes import Name, written
 from ordinate.scan.partitions import level_counts
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import MISSING, Batch
-from ordinate.text import quoted
+from ordinate.tables.columns import spellings
+from ordinate.tables.columns.column_type import tidied
+from ordinate.tables.table import Table
+from ordinate.text import as_family, listed, quoted
 
 _MOST_NAMED = 6
 
@@ -19,6 +24,23 @@ _MOST_NAMED = 6
 def text_responses(design: Design) -> list[str]:
     nodes = (factor.node for factor in design.formula.responses)
     return [node.name for node in nodes if isinstance(node, Name) and design.kinds.get(node.name) == "text"]
+
+
+def words_as_response(table: Table, column: str) -> DataError | None:
+    """What to tell a user who gave no family, if the first cells of the response are a few words."""
+    cells = table.first_cells([column])[1][column]
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return None
+    words = tidied(cells.cast(pl.String), table.source.na).drop_nulls()
+    words = words.filter(~spellings.is_missing_word(words)).unique().sort()
+    if not 0 < len(words) <= _MOST_NAMED or words.str.contains(r"^\W*\d|^\W*$").any():
+        return None
+    event, binomial = f"I({written(column)} == {words[-1]!r})", as_family("binomial")
+    advice = f"For yes or no, use {binomial}. For least squares on 0 and 1, write the response as {event}."
+    if len(words) > 2:
+        advice = f"For the chance of one of them, write the response as {event} and use {binomial}."
+    found = listed(map(quoted, words), _MOST_NAMED)
+    return DataError(f"{table.name}, column {quoted(column)}: the response holds words ({found}). {advice}")
 
 
 def with_events(design: Design, sample: Sample) -> Plan[Design]:
