@@ -196,6 +196,22 @@ class Moments:
         counts, log_weights = self.counts * share, self.log_weights * share
         return replace(self, held=held, counts=counts, log_weights=log_weights, level_sums=levels)
 
+    def shifted(self, key: Key, shift: float, squares: float) -> Moments:
+        """Of one group, had `shift` been added to this column. Then `squares` is added to its Σw·z² alone."""
+        j, exponents = self.keys.index(key), self.exponents.copy()
+        exponents[j] = max(exponents[j], exponents[0])
+        moments, step = self.rescaled(exponents), float(np.ldexp(shift, exponents[0] - exponents[j]))
+
+        def with_shift(sums: Pair) -> Pair:
+            sums = sums.copy()
+            sums[..., j] += sums[..., 0] * step
+            return sums
+
+        sums = with_shift(with_shift(moments.sums).transposed())
+        sums[:, j, j] += np.ldexp(squares, -2 * exponents[j])
+        levels = moments.level_sums and moments.level_sums.with_columns(with_shift)
+        return replace(moments, held=sums, exponents=exponents, level_sums=levels)
+
     def group(self, index: int, present: Mask) -> Moments:
         """One group's moments, with its own absorbed levels and only the columns that are `present` in it."""
         keys, only = tuple(compress(self.keys, present)), slice(index, index + 1)

@@ -79,9 +79,22 @@ def test_new_rows_that_outweigh_the_old_are_reweighted():
     assert_close(found, od.fit(table := pl.concat([old, new]), "y ~ x", family="poisson"), table)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x | firm"])
+def test_a_change_of_the_whole_level_is_followed(family, formula, tmp_path):
+    """With the weights left as they were, the total would be a fifth off."""
+    old, new = rows(1000, family), rows(1000, family, seed=2, shift=2.0)
+    whole = od.fit(table := pl.concat([old, new]), formula, family=family)
+    for found in both_ways(old, new, formula, tmp_path, family=family)[1]:
+        totals = [model.predict(table)["prediction"].sum() for model in (found, whole)]
+        figures = [[model.details[name] for name in ("deviance", "dispersion")] for model in (found, whole)]
+        tolerance = 1e-3 if formula == "y ~ 1" else 0.03
+        assert [totals[0], *figures[0]] == pytest.approx([totals[1], *figures[1]], rel=tolerance)
+
+
 def test_the_note_tells_how_far_off_the_total_is():
-    parts = [rows(800, seed=i, shift=0.1 * i) for i in range(2)]
-    found, table = od.fit(parts[0], "y ~ x", family="poisson"), pl.concat(parts)
+    parts = [rows(200, seed=i, shift=0.1 * i) for i in range(4)]
+    found, table = od.fit(parts[0], "y ~ x + firm", family="poisson"), pl.concat(parts)
     for part in parts[1:]:
         found = od.update(found, part)
     told = next(note for note in found.notes if "off by" in note).split("about ")[1].removesuffix("%.")

@@ -77,7 +77,7 @@ class Deviances:
         return replace(
             family,
             deviance=self.deviance,
-            null_deviance=self.null.least if _has_intercept(design) else self.null.deviance(family, 0.0),
+            null_deviance=self.null.least if has_intercept(design) else self.null.deviance(family, 0.0),
             null_model=(self.null.least, self.null.mean, self.null.weight),
             scatter=self.bins,
             log_lik=None if family.is_mixed or math.isnan(log_lik) else log_lik,
@@ -137,14 +137,14 @@ def _null(rows: SampleRows, intercept: float) -> Floats:
     return bounded(intercept + (np.zeros(rows.batch.count) if offset is None else Pair.of(offset).hi))
 
 
-def _has_intercept(design: Design) -> bool:
+def has_intercept(design: Design) -> bool:
     return bool(design.formula.intercept or design.formula.absorbed)
 
 
 def null_intercept(family: Family, task: Task) -> Plan[float]:
     """Beside an offset it takes Newton's steps, each a pass over a design that has no terms."""
     design = task.layout.design
-    if not _has_intercept(design):
+    if not has_intercept(design):
         return 0.0
     left = float(task.problem.means()[-1])  # the response's mean, less the offset's
     intercept = float(family.linear(np.array(task.mean))) - (task.mean - left)

@@ -110,6 +110,7 @@ class FamilyRegression(Estimator):
         assert moments is not None
         typical = np.log(working.problem.weight / moments.counts)  # a few tiny weights would rule their logs
         moments = replace(moments, log_weights=moments.counts * typical)
+        family = replace(family, mean_information=working.problem.weight / task.problem.weight)
         return Estimate(solution, replace(family, iterations=progress.passes), levels, moments)
 
     def _measured(

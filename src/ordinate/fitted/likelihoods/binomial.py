@@ -89,6 +89,10 @@ class BinomialLikelihood(Family):
         variance = np.average(np.square(chances - mean[:, None]), axis=1, weights=weights)
         return mean, variance / np.maximum(mean * (1 - mean), 1e-300)
 
+    def bend(self) -> float:
+        """The root mean square of 1 − 2p."""
+        return math.sqrt(max(1 - 4 * self.mean_information, 0))
+
     def mean(self, linear: Floats) -> Floats:
         from scipy.special import expit
 

@@ -37,6 +37,7 @@ class Family(Likelihood):
     null_model: tuple[float, float, float] = (0.0, 0.0, 0.0)  # its least deviance, its mean and its weight
     log_lik: float | None = None
     dispersion: float | None = None  # Pearson's: Σw·(y − μ)²/V(μ) over the residual degrees of freedom
+    mean_information: float = 0.0  # the working weight of a row whose own weight is one
     iterations: int = 0
     separated: float = 0.0
     drift: float = 0.0  # Σw·Δη² of the rows whose weights an update or a merge kept, since they got them
@@ -103,6 +104,10 @@ class Family(Likelihood):
         """From sums over the rows."""
         return constant - deviance / 2
 
+    def bend(self) -> float:
+        """The typical size of μ″/μ′ in the training rows."""
+        return 1.0
+
     def mean(self, linear: Floats) -> Floats:
         return np.asarray(np.exp(linear))
 
@@ -136,7 +141,13 @@ class Family(Likelihood):
         if not (is_possible := self.is_possible(y, rows)).all():
             row, factor = int(is_possible.argmin()), rows.design.formula.responses[0]
             problem = f"{rows.batch.place(row)}: {quoted(factor.label)} is {y[row]:.15g}"
-            raise DataError(f"{problem}, but {self.requirement(float(y[row]), factor.source)}")
+            requirement = self.requirement(float(y[row]), factor.source)
+            if rows.design.target:  # nobody named the family
+                advice = "Mend or remove such rows, or fit all the rows afresh."
+                requirement = (
+                    f"{requirement.partition('. ')[0]}. That family was chosen for the target. {advice}"
+                )
+            raise DataError(f"{problem}, but {requirement}")
         return y
 
     def working(

@@ -130,6 +130,7 @@ class Family(Struct, tag_field="kind"):
     null_model: tuple[Size, Size, Size]
     log_lik: float | None
     dispersion: Size | None
+    mean_information: Size
     iterations: Count
     separated: Size
     drift: Size

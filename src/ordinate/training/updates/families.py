@@ -1,16 +1,14 @@
 """Update and merge under a family, a group at a time. The new rows are reweighted, and the old ones not."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ordinate.design.design import Design
 from ordinate.design.layout import ordered
 from ordinate.design.sample import Dropped
-from ordinate.estimators.reweighted.continued import ContinuedRegression
+from ordinate.estimators.reweighted.continued import ContinuedRegression, options_of
 from ordinate.estimators.reweighted.family import FamilyRegression
-from ordinate.fitted.likelihoods.family import family_of
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.scan.plans import Plan
@@ -63,17 +61,13 @@ def _continued(
     (total, earlier), *later = [
         (p, w) for i, (p, w) in enumerate(zip(passes, working)) if any(working[: i + 1])
     ]
+    kept = [earlier]
     for newer, own in later:
-        earlier = [rows.discounted(discount_of(total, forget, newer)) for rows in earlier]
-        for i, rows in enumerate(own):
-            rows = rows.discounted(discount_of(newer, 1.0, total))
-            earlier[i] = earlier[i].joined(rows, family_of(spec.estimator.likelihood))
+        factor, owed = discount_of(total, forget, newer), discount_of(newer, 1.0, total) if own else 1.0
+        kept = [[rows.discounted(factor) for rows in part] for part in kept]
+        kept += [[rows.discounted(owed) for rows in own]] if own else []
         total = joined(total, newer, forget)
-    shared: dict[str, Any] = {f.name: getattr(spec.estimator, f.name) for f in fields(spec.estimator)}
-    estimator = ContinuedRegression(
-        **shared,
-        earlier=tuple(earlier),
-        has_new_rows=context.scanner is not None and passes[-1].moments is not None,
-    )
+    has_new_rows = context.scanner is not None and passes[-1].moments is not None
+    estimator = ContinuedRegression(**options_of(spec.estimator), parts=kept, has_new_rows=has_new_rows)
     again = partial(_continued, parts, design, spec, forget)
     return (yield from fit_gathered(total, replace(spec, estimator=estimator), context, again=again))

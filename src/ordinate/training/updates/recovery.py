@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
-from math import inf
 
 import numpy as np
 
@@ -14,17 +13,15 @@ from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under
 from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.priors.estimator import PriorForEachTerm
-from ordinate.estimators.reweighted.continued import EarlierRows, rank_of
-from ordinate.estimators.reweighted.deviance import Deviances
+from ordinate.estimators.reweighted.earlier import EarlierRows
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.likelihoods.family import Family, family_of
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
 from ordinate.fitted.memory import Memory
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.moments.moments import Moments
-from ordinate.solvers.problem import Problem
 from ordinate.training.gathering.extent import Extent
 from ordinate.training.gathering.main_pass import Gathered, crossed_only
 from ordinate.training.results import members, shared_design
@@ -79,14 +76,9 @@ def recovered_working(design: Design, model: Model | Models) -> list[EarlierRows
     """What a family's fit of each response has kept of its rows, for a design that may have more terms."""
     found = []
     for place, member in enumerate(members(model)):
-        fit, family = member._fit, family_of(member._fit.likelihood)
-        assert fit.moments and fit.given_moments
-        moments = _renumbered(_with_one_response(fit.moments, fit.response, place), fit.design, design)
-        weight = Problem.of(fit.given_moments.overall, (), ()).weight
-        sums = Deviances.kept_by(family, fit.solution.residual_norm**2, weight)
-        rows = EarlierRows(
-            moments, sums, family.drift, family.separated, rank_of(fit) if family.separated else inf
-        )
+        fit = member._fit
+        moments = _with_one_response(fit.moments_for("Updating"), fit.response, place)
+        rows = EarlierRows.kept_by(fit, _renumbered(moments, fit.design, design))
         found.append(rows.counted(1 / member._record.share))
     return found
 
