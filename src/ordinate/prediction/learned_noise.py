@@ -6,6 +6,7 @@ import numpy as np
 
 from ordinate.fitted.conformal import half_widths
 from ordinate.fitted.distributions.base import Distribution
+from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.noise import Learned
 from ordinate.fitted.shape import RowMeans
 from ordinate.kernels.pair import Floats
@@ -37,7 +38,10 @@ class LearnedRows(NewRows):
     def _distribution(self, has_leverages: bool) -> Distribution:
         fit, shape = self.fit, self.learned.shape
         own = self.noise / fit.likelihood.information(self.centre)  # of the working response, over σ²
-        of_means = self.model_doubt(own, has_leverages)
+        if has_leverages:  # without the doubt about the priors, which the held-out errors hold already
+            of_means = unit_variances(fit.triangle("An interval"), self.applied)
+        else:
+            of_means = self.model_doubt(own, has_leverages=False)
         of_levels, df = self.unseen_levels(of_means, own, self.df)
         unknown = np.hypot(np.hypot(self.gaps, self.flat_ends), of_levels)
         rows = RowMeans.of(fit.mean, self.centre, 1 + of_means / own, unknown)

@@ -207,3 +207,9 @@ def test_a_row_far_beyond_a_smooth_gets_a_wider_bound_that_does_not_explode():
     edge, far = bounds(model, {"x": [3.0, 12.0]})["upper"]
 
     assert 2 * edge < far < 50 * edge
+
+
+def test_the_summary_blames_a_gap_where_that_is_what_widens_intervals():
+    rows = OLD.assign(even=OLD["even"] + 2 * OLD["x"], x=OLD["x"].where(OLD["shop"] != "a"))
+
+    assert "less sure where x is missing" in str(od.fit(rows, "even ~ x", missing="impute", noise="auto"))

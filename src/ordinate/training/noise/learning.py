@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.errors import DataError
 from ordinate.fitted.distributions.base import Distribution
@@ -22,13 +23,12 @@ from ordinate.training.noise.contrast import contrast_of
 from ordinate.training.noise.scale import fit_scale
 from ordinate.training.noise.shape import covering, fit_shape
 from ordinate.training.noise.support import Support, support_of
-from ordinate.training.noise.terms import candidates, every_term, prediction_knots, with_terms
+from ordinate.training.noise.terms import candidates, every_term, gap_terms, prediction_knots, with_terms
 from ordinate.training.request.spec import Spec
 
 _MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 20_000, 2_000_000, 3
 _ROWS_FOR_THE_SHAPE = 4_000  # more than these tell the terms of log σ better, but hardly the shape
 _COST_OF_A_TERM, _COST_OF_A_TRANSFORM = 1.5, 1.0  # in log evidence
-_OPTIMISM = 0.5  # each strength that was tuned makes the held-out errors too small by this over the rows
 _PERFECT = 1e-12  # errors below this share of the response are rounding
 
 NOT_LEARNED = "The noise was not learned, since too few held-out rows have any error."
@@ -71,7 +71,7 @@ def learned_noise(
         return None
     best = _best_trial(fit, held, rows, support)
     best = replace(best, shape=covering(best.shape, rows, best.sigmas, held.y, held.counts))
-    noise = _noise(fit, best, held, rows, 1 + _OPTIMISM * tuned_strengths / fit.n)
+    noise = _noise(fit, best, held, rows, 1 + tuned_strengths**0.5 / fit.n)
     rows = replace(rows, doubt=np.full(len(held.y), 1 / (1 - fit.mean_leverage)))
     return noise, best.shape.at(held.linear).about(best.shape.form, rows, best.sigmas, noise.df)
 
@@ -81,6 +81,7 @@ class _Trial:
     """The noise in one form."""
 
     layout: Layout
+    subjects: Design  # with whatever may widen an interval: those terms, and the flags of gaps
     estimates: Floats
     sigmas: Floats  # of each row, as if it had been left out
     shape: Shape
@@ -102,9 +103,12 @@ def _best_trial(fit: Fit, held: HeldOutRows, rows: RowMeans, support: Support) -
         found = fit_shape(form, rows.take(few), sigmas[few], held.y[few], counts[few], knots)
         is_transformed = form.power != 1 and not fit.likelihood.link_name
         cost = _COST_OF_A_TERM * len(scale.coefficients) + _COST_OF_A_TRANSFORM * is_transformed
-        chosen = with_terms(layout, [layout.design.formula.terms[place] for place in scale.coefficients])
+        chosen = [layout.design.formula.terms[place] for place in scale.coefficients]
+        subjects = with_terms(layout, list(dict.fromkeys([*chosen, *gap_terms(layout)]))).design
         estimates = np.concatenate([[scale.intercept], *scale.coefficients.values()])
-        return _Trial(chosen, estimates, sigmas, found.shape, found.log_evidence - cost)
+        return _Trial(
+            with_terms(layout, chosen), subjects, estimates, sigmas, found.shape, found.log_evidence - cost
+        )
 
     return max(map(tried, support.forms(fit, held.y, rows.means)), key=lambda trial: trial.log_evidence)
 
@@ -138,12 +142,15 @@ def _noise(fit: Fit, best: _Trial, held: HeldOutRows, rows: RowMeans, optimism: 
     batch = with_predictions(held.batch, held.linear)
     plain = replace(rows, doubt=np.ones(batch.count))
     lower, upper = shape.at(rows.linear).about(shape.form, plain, noise.sigmas(batch)).interval(0.9)
-    contrast = contrast_of(noise.design, batch, upper - lower + shape.form.is_whole, held.counts)
+    contrast = contrast_of(best.subjects, batch, upper - lower + shape.form.is_whole, held.counts)
     return replace(noise, learned=Learned(shape=shape, has_leverages=held.are_left_out, contrast=contrast))
 
 
 def _tuned_strengths(fit: Fit, spec: Spec) -> int:
-    """Leave-one-out errors take them as given, though each row helped to choose them."""
+    """Leave-one-out errors take them as given, though each row helped to choose them.
+
+    In simulations, that makes the errors too small by about the root of their number, over the rows.
+    """
     if spec.estimator.weighs_evidence(fit.design):
         return len(np.unique(fit.layout.terms[fit.layout.penalised])) + len(fit.design.formula.pooled)
     return int(bool(spec.estimator.tuned))

@@ -12,6 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.functions.choices import Missing
 from ordinate.design.gap_flags import flagged
 from ordinate.design.layout import Layout, ordered
 from ordinate.design.quantiles import Quantiles
@@ -80,6 +81,13 @@ def every_term(design: Design, batch: Batch, counts: Floats, knots: Floats) -> L
     kinds = {**design.kinds, PREDICTION: "number"}
     own_design = replace(design, kinds=kinds, state=state, weights=None, target=None, noise=None)
     return with_terms(Layout(replace(own_design, is_searched=True), levels, all_levels=True), terms)
+
+
+def gap_terms(layout: Layout) -> list[Term]:
+    terms = layout.design.formula.terms
+    return [
+        t for t in terms if isinstance(call := t[0].node, HatSmooth) and isinstance(call.argument, Missing)
+    ]
 
 
 def with_terms(layout: Layout, terms: Sequence[Term]) -> Layout:
