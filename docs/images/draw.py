@@ -54,6 +54,12 @@ for name, ax in {
 }.items():
     ax.figure.savefig(f"docs/images/{name}.png")
 
+chances = od.fit(DATA, "Central_Air ~ Year_Built + log(Gr_Liv_Area)", family="binomial").diagnose(DATA)
+figure = Figure(figsize=(12, 3.6), layout="constrained")
+for ax, draw in zip(figure.subplots(1, 3), (plots.effect, plots.actual_vs_predicted, plots.residuals)):
+    draw(chances, ax=ax)
+figure.savefig("docs/images/chances.png", dpi=85)
+
 with tempfile.TemporaryDirectory() as folder:
     page = Path(folder, "report.html")
     od.report(od.fit(DATA, target="Sale_Price"), page, DATA)

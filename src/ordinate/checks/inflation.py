@@ -82,6 +82,8 @@ def overall_deviations(fit: Fit, purpose: str) -> Floats:
 
 
 def standardising_factors(fit: Fit) -> Floats:
-    """Each column's standard deviation over the response's."""
+    """Each column's standard deviation over the response's. The scale of a link has no unit to take out."""
+    if fit.likelihood.link_name:
+        return fit.drivers_for("A standardised coefficient").deviations
     deviations = overall_deviations(fit, "A standardised coefficient")
     return np.asarray(deviations[:-1] / (deviations[-1] or np.nan))

@@ -29,10 +29,6 @@ class Link:
         """A typical move either way, if it is known."""
         return number(deviation, 3) if deviation is None or math.isnan(deviation) else self.amount(deviation)
 
-    def move(self, deviation: float | None, mean: float) -> str:
-        """The same as a move of the prediction, for a row that is predicted at this mean."""
-        return self.size(deviation)
-
     def inverse(self, value: float) -> float:
         return value
 
@@ -68,12 +64,6 @@ class LogitLink(LogLink):
 
     event: str
 
-    def move(self, deviation: float | None, mean: float) -> str:
-        if deviation is None or math.isnan(deviation) or not 0 < mean < 1:
-            return self.size(deviation)
-        centre = math.log(mean / (1 - mean))
-        return points((self.inverse(centre + deviation) - self.inverse(centre - deviation)) / 2)
-
     def inverse(self, value: float) -> float:
         return (1 + math.tanh(value / 2)) / 2
 
@@ -81,6 +71,13 @@ class LogitLink(LogLink):
         odds = np.exp(-np.abs(linear))
         first = odds / np.square(1 + odds)
         return first, -first * np.tanh(linear / 2)
+
+
+def percentage(chance: float) -> str:
+    """Never 0% or 100%, which would claim certainty."""
+    if not 1e-4 <= chance <= 0.999:
+        return "under 0.01%" if chance < 0.5 else "over 99.9%"
+    return f"{number(100 * chance, 3 if chance > 0.99 else 2)}%"
 
 
 def points(change: float) -> str:

@@ -236,7 +236,10 @@ class Model(BaseModel):
 
     @fork_safe
     def standardized(self) -> pl.DataFrame:
-        """The coefficients in standard deviations of the response, for one of their own column."""
+        """The coefficients in standard deviations of the response, for one of their own column.
+
+        Under a family they stay on the link's scale.
+        """
         factors = pl.Series(inflation.standardising_factors(self._fit))
         scaled = pl.col("estimate", "std_error", "conf_low", "conf_high")
         table = self.coefficients.with_columns(scaled * factors).fill_nan(None)

@@ -157,6 +157,7 @@ def _tally(
     frame = pl.DataFrame(
         {"row": batch.rows + 1, "actual": first.actual, "prediction": first.predicted, "error": errors}
     )
+    weighted = frame.with_columns(weight=first.weights, copies=first.copies)
     draws, unpredicted = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), None
     if blocked.any():
         noted = frame.select("row").with_columns(notes.column())
@@ -165,7 +166,7 @@ def _tally(
         sums(np.arange(batch.count)),
         notes=notes.counts(),
         worst=Top.of(frame, np.abs(errors), _WORST_ROWS),
-        sample=Top.of(frame, np.where(blocked, np.nan, draws), _SAMPLE_ROWS),
+        sample=Top.of(weighted, np.where(blocked, np.nan, draws), _SAMPLE_ROWS),
         unpredicted=unpredicted,
         groups={group: sums(rows) for group, rows in by.groups(predictor.design, batch)} if by else None,
         n_separated=int(blocked.sum()) if blocked.any() and _has_separated(predictor) else 0,

@@ -34,6 +34,7 @@ class Stream(Enum):
     REPEATS = 1_000_003  # its multiples are added to the seed of the parts that repeats are dealt between
     PLOT_SAMPLE = -2  # pictures take no seed, and a seed is never negative, so theirs meet no other stream
     PLOT_JITTER = -3
+    PLOT_TIES = -4
 
     def seeded(self, seed: int = 0) -> int:
         """This stream's seed, given the user's."""

@@ -296,3 +296,22 @@ def test_the_headline_and_the_notes_agree(tmp_path, seed):
     assert own.mae < own.baseline_mae
     is_better = own.rmse < 0.995 * own.baseline_rmse
     assert ("smaller than that of guessing" in text, "no better" in text) == (is_better, not is_better)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "present", "absent"),
+    [
+        ("I(y > 30) ~ z", {"family": "binomial"}, ["Calibration", "in the chance of", "points"], ["Q–Q"]),
+        ("abs(y) ~ x", {"family": "poisson", "by": "g"}, ["Binned residuals", "a factor of"], ["bell curve"]),
+        ("y ~ x", {"noise": "g + x"}, ["Predictions are less sure where", "Noise, as log σ"], []),
+    ],
+)
+@pytest.mark.usefixtures("unrendered")
+def test_each_form_gets_its_own_words(tmp_path, formula, options, present, absent):
+    text = page(tmp_path, od.fit(sample(), formula, **options), sample())
+    assert [words for words in (*present, *absent) if words in text] == present
+
+
+def test_without_data_a_family_claims_no_error(tmp_path):
+    text = page(tmp_path, od.fit(sample(), "abs(y) ~ x", family="gamma"))
+    assert "was not measured" in text and not figures(text)

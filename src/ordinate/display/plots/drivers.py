@@ -18,7 +18,7 @@ from ordinate.display.plots.rows import model_of
 from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
-from ordinate.fitted.links import Link
+from ordinate.fitted.links import Link, LogitLink, percentage
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import term_columns
 from ordinate.model.model import Model
@@ -60,7 +60,7 @@ def importance(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
     table = ranked.drop_nulls("importance")
     if table.is_empty():
         raise OptionError("This model has no term whose importance is known.")
-    ax = axes(ax, "What moves the prediction", f"Typical move in {short(link.response)}", "")
+    ax = axes(ax, "What moves the prediction", f"Typical move in {short(link.response, 40)}", "")
     table = table.head(room_for_names(ax))
     if len(table) < len(ranked):
         ax.set_xlabel(f"{ax.get_xlabel()}\n({len(table)} of {len(ranked):,} terms)")
@@ -134,8 +134,9 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     if found["note"]:
         warn(f"In data row {row:,}, {found['note']}.")
     baseline, prediction = link.inverse(found["baseline"]), link.inverse(found["prediction"])
-    label = f"Change in {short(link.response)}\nfrom a baseline of {number(baseline)}"
-    ax = axes(ax, f"Why row {row:,} is predicted at {number(prediction)}", label, "")
+    written = percentage if isinstance(link, LogitLink) else number
+    label = f"Change in {short(link.response, 40)}\nfrom a baseline of {written(baseline)}"
+    ax = axes(ax, f"Why row {row:,} is predicted at {written(prediction)}", label, "")
     changes, every_name = np.array([found[name] for name in contributors(design)]), _row_names(design, batch)
     order, room = np.argsort(-np.abs(changes), kind="stable"), room_for_names(ax)
     shown = order if len(order) <= room else order[: room - 1]

@@ -15,7 +15,7 @@ from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.links import LogLink
+from ordinate.fitted.links import LogitLink, LogLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -33,6 +33,8 @@ def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
 
 def column_spreads(fit: Fit) -> Floats | None:
     """Each column's standard deviation, which makes coefficients in different units comparable."""
+    if fit.likelihood.link_name:
+        return standardising_factors(fit)
     return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
@@ -86,13 +88,18 @@ def coefficients(
     known = table["estimate"].is_not_null()
     if not known.any():
         raise OptionError("There is no estimated coefficient to draw.")
-    ax = axes(ax, "Coefficients", "Standardised estimate" if standardized else "Estimate", "")
+    name = "Standardised estimate" if standardized else "Estimate"
+    ax = axes(ax, "Coefficients", name, "")
     chosen = "largest" if spreads is None else "strongest"
     _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
     if centred_terms(fit):
         ax.set_xlabel(f"{ax.get_xlabel()}\n(levels as differences from their mean)")
-    if not standardized and isinstance(fit.link, LogLink) and "Intercept" not in table["term"]:
-        ax.set_xlabel(ax.get_xlabel().replace("Estimate", "Change for one unit"))
+    is_on_link = not standardized or fit.likelihood.link_name
+    if is_on_link and isinstance(fit.link, LogLink) and "Intercept" not in table["term"]:
+        odds = " in odds" if isinstance(fit.link, LogitLink) else ""
+        ax.set_xlabel(
+            ax.get_xlabel().replace(name, f"Change{odds} for one {'SD' if standardized else 'unit'}")
+        )
         mark_changes(ax.xaxis, fit.link)
     return ax
 

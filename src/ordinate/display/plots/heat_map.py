@@ -122,7 +122,7 @@ def draw_heat_map(profiler: Profiler, term: str, title: str, ax: Axes | None) ->
     ax.set_ylabel(up.title(profiler))
     _mark_axes(ax, profiler, across, up)
     bar = ax.figure.colorbar(mesh, ax=ax)
-    bar.set_label(f"Change in {short(link.response, 18)} from the pair", fontsize=9, **PLAIN)
+    bar.set_label(f"Change in {short(link.response, 24)} from the pair", fontsize=9, **PLAIN)
     style_ticks(bar.ax.yaxis)
     mark_changes(bar.ax.yaxis, link)
     return ax

@@ -11,8 +11,10 @@ from ordinate.answers.question import absorbed_levels
 from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
+from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
+from ordinate.design.sample import weights_of
 from ordinate.display.plots.rows import Plotted, floats
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
@@ -20,7 +22,9 @@ from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.kernels.pair import Floats
+from ordinate.prediction.intervals import WHOLE, refusal
 from ordinate.prediction.predictor import Predictor
+from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import label_of
@@ -74,6 +78,20 @@ class Profiler(Plotted):
     @cached_property
     def sample(self) -> pl.DataFrame:
         return self._raw(self.sampled_rows)
+
+    @cached_property
+    def sample_batch(self) -> Batch:
+        return self._batch(self.sample)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of the sampled rows."""
+        weights = weights_of(self.fit.design, self.sample_batch)
+        return np.ones(len(self.sample)) if weights is None else weights
+
+    @property
+    def copies(self) -> Floats:
+        return self.weights if self.fit.design.frequency else np.ones(len(self.sample))
 
     def is_category(self, column: str) -> bool:
         return column not in self.found._fit.design.ranged and column not in self.fit.design.ranged
@@ -147,12 +165,31 @@ class Profiler(Plotted):
         explainer = Predictor(self.fit.design, {MISSING: self.fit}, explains=True)
         return explainer(self._made_up(varied)).columns[term]
 
-    def partial_residuals(self, columns: Sequence[str]) -> Floats:
-        values = self.raw.select(pl.struct(columns).alias("values"))
+    def heights(self, columns: Sequence[str], raw: pl.DataFrame) -> Floats:
+        """Each row's prediction, with its own values of these columns and typical values of the others."""
+        values = raw.select(pl.struct(columns).alias("values"))
         distinct = values.unique()  # far fewer than the rows, as a rule
         heights = self.predicted(distinct.unnest("values").to_dict())["prediction"]
         own = values.join(distinct.with_columns(height=heights), "values", "left", maintain_order="left")
-        return floats(own, "height") + floats(self.rows, "residual")
+        return floats(own, "height")
+
+    def quantile_residuals(self) -> Floats:
+        """Dunn and Smyth's, of the sampled rows: standard normal if each row has the model's distribution.
+
+        A value that has a mass of its own gets a random place within that mass.
+        """
+        from scipy.special import ndtri
+
+        if error := refusal(self.fit, WHOLE, 0.95):
+            raise error
+        design, batch, rows = self.fit.design, self.sample_batch, self.sampled_rows
+        distribution = Predictor(design, {MISSING: self.fit}, interval=WHOLE)(batch).distribution
+        assert distribution is not None
+        y = Evaluator(design, batch).numbers(design.formula.responses[0].node)
+        step = 1e-4 * np.fmin(distribution.std(), np.maximum(np.abs(y), 1))
+        below, up_to = distribution.cdf(y - step), distribution.cdf(y)
+        draws = row_uniforms(rows["row"].to_numpy(), Stream.PLOT_TIES.seeded())
+        return np.asarray(ndtri(np.clip(below + draws * (up_to - below), 1e-15, 1 - 1e-15)))
 
     def grid(self, column: str) -> Floats:
         values = floats(self.raw, column)

@@ -6,17 +6,24 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from ordinate.design.quantiles import Quantiles
+from ordinate.display.plots.calibration import draw_binned_residuals, draw_calibration
 from ordinate.display.plots.canvas import GREY, ORANGE, axes, dots, legend
 from ordinate.display.plots.labels import label_points, short
+from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import Checkable, Plotted, diagnosed, floats, model_of, sampling_remark
+from ordinate.display.plots.scales import Means, scale_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
+from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.links import LogitLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.score import Score
 
+CALIBRATION = "Calibration"
 _STANDARDISED = "standardized_residual"
 
 
@@ -42,38 +49,62 @@ def _need_noise(found: Diagnosis) -> None:
         raise OptionError("This picture needs standardised residuals, and a fit with no noise left has none.")
 
 
+def has_own_shape(fit: Fit) -> bool:
+    """Whether the model gives its rows a distribution that is not the bell curve."""
+    return bool(fit.likelihood.link_name or (fit.noise and fit.noise.learned))
+
+
+def _quantile_residuals(found: Diagnosis) -> tuple[pl.DataFrame, str]:
+    """The sampled rows that have one, in place of their standardised residual; and the remark on them."""
+    profiler = Profiler(found)
+    rows = profiler.sampled_rows.with_columns(pl.Series(_STANDARDISED, profiler.quantile_residuals()))
+    rows = rows.with_columns(copies=profiler.copies).filter(pl.col(_STANDARDISED).is_not_nan())
+    if rows.is_empty():
+        raise OptionError("This picture needs the rows' distributions, and this model gives them none.")
+    return rows, profiler.sample_remark
+
+
+def _compared(source: Score | Diagnosis) -> tuple[pl.DataFrame, pl.DataFrame, str]:
+    """The sampled rows with their weights; those and the extremes; and the remark on the latter."""
+    if isinstance(source, Score):
+        if not source.n:
+            raise OptionError("No row was scored, so there is nothing to draw.")
+        columns = ["row", "actual", "prediction"]
+        rows = pl.concat([source._sample[columns], source.worst[columns]]).unique("row").sort("row")
+        return source._sample, rows, sampling_remark(len(rows), source.n, True)
+    profiler, fitted = Profiler(source), pl.col("fitted")
+    both = {"actual": fitted + pl.col("residual"), "prediction": fitted.clip(*source._fit.limits)}
+    sample = profiler.sampled_rows.select(**both, weight=profiler.weights, copies=profiler.copies)
+    return sample, profiler.rows.select("row", **both), profiler.remark
+
+
 def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """Actual against predicted values: a model's on any `data`, or an evaluation's on its held-out rows.
+
+    For yes or no it shows calibration: the share of yeses in groups of rows, against their mean chance.
 
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
     >>> plots.actual_vs_predicted(od.fit(data, "y ~ x"), data).get_ylabel()
     'Actual y'
     """
-    title, name = "Actual against predicted", "value"
-    if isinstance(source, Diagnosis):
-        name = short(source._fit.design.formula.responses[0].label)
-    elif not isinstance(source, Score):  # it will be scored, and a target is scored in its own units
-        design = model_of(source)._fit.design
-        name = short(design.target or design.formula.responses[0].label)
+    which, name, event = "", "value", "a yes"
+    if not isinstance(source, Score):
+        fit = source._fit if isinstance(source, Diagnosis) else model_of(source)._fit
+        target = None if isinstance(source, Diagnosis) else fit.design.target  # is scored in its own units
+        name = short(target or fit.design.formula.responses[0].label)
+        event = short(fit.link.event) if isinstance(fit.link, LogitLink) else name
     if isinstance(source, Evaluation):
         source = list(source._scores().values())[-1]
-        title += ", held out"
+        which = ", held out"
     elif isinstance(source, Model) and data is not None:
         source = source.score(data)
-    if isinstance(source, Score):
-        if not source.n:
-            raise OptionError("No row was scored, so there is nothing to draw.")
-        worst = source.worst.select(source._sample.columns)
-        rows = pl.concat([source._sample, worst]).unique("row").sort("row")
-        x, y = floats(rows, "prediction"), floats(rows, "actual")
-        remark = sampling_remark(len(rows), source.n, True)
-    else:
-        plotted = Plotted(diagnosed(source, data))
-        rows, remark = plotted.rows, plotted.remark
-        x = floats(rows, "fitted")
-        y = x + floats(rows, "residual")
-    ax = axes(ax, title, f"Predicted {name}{remark}", f"Actual {name}")
+    sample, rows, remark = _compared(source if isinstance(source, Score) else diagnosed(source, data))
+    x, y = floats(rows, "prediction"), floats(rows, "actual")
+    if np.unique(y.round(12)).tolist() == [0, 1]:
+        remark = remark.replace(" and the extremes", "")
+        return draw_calibration(sample, f"{CALIBRATION}{which}", event, remark, ax)
+    ax = axes(ax, f"Actual against predicted{which}", f"Predicted {name}{remark}", f"Actual {name}")
     dots(ax, x, y)
     ax.plot([x.min(), x.max()], [x.min(), x.max()], color=GREY, linewidth=1)
     _name_worst(ax, rows, x, y, np.abs(y - x))
@@ -83,12 +114,16 @@ def actual_vs_predicted(source: Checkable | Score, data: Any = None, *, ax: Axes
 def residuals(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """Residuals against fitted values, with their local mean. A bend means that the model lacks a curve.
 
+    Under a family they are binned: each point is the mean of a group of rows with like fitted values.
+
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
     >>> plots.residuals(od.fit(data, "y ~ x"), data).get_xlabel()
     'Fitted y'
     """
-    plotted = Plotted(diagnosed(source, data))
+    plotted = Profiler(diagnosed(source, data))
+    if isinstance(scale := scale_of(plotted.fit), Means):
+        return draw_binned_residuals(plotted, scale, ax)
     rows, sample = plotted.rows, plotted.sampled_rows
     x, y = floats(rows, "fitted"), floats(rows, "residual")
     ax = axes(ax, "Residuals against fitted", f"Fitted {short(plotted.response)}{plotted.remark}", "Residual")
@@ -102,6 +137,8 @@ def residuals(source: Checkable, data: Any = None, *, ax: Axes | None = None) ->
 def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """The standardised residuals' quantiles, over all rows, against those of the normal distribution.
 
+    Under a family or learned noise they are quantile residuals, which are normal if the model is right.
+
     >>> import ordinate as od; from ordinate import plots
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
     >>> plots.qq(od.fit(data, "y ~ x").diagnose(data)).get_xlabel()
@@ -111,7 +148,11 @@ def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
 
     found = diagnosed(source, data)
     _need_noise(found)
-    summary = found._sums.standardized
+    summary, kind, remark = found._sums.standardized, "Standardised", ""
+    if has_own_shape(found._fit):
+        rows, remark = _quantile_residuals(found)
+        repeats = floats(rows, "copies") if found._fit.design.frequency else None
+        summary, kind = Quantiles.of(floats(rows, _STANDARDISED), repeats), "Quantile"
     n = int(summary.n)
     ranks = np.arange(min(n, 3_000), dtype=np.float64)
     if n > len(ranks):  # evenly spread along the axis, which keeps every row of the far tails
@@ -119,7 +160,7 @@ def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
         ranks = np.unique(np.concatenate([ranks[:100], middle, n - 1 - ranks[:100]]))
     a = 3 / 8 if n <= 10 else 1 / 2  # R's plotting positions
     x = ndtri((ranks + 1 - a) / (n + 1 - 2 * a))
-    ax = axes(ax, "Normal Q–Q", "Normal quantile", "Standardised residual")
+    ax = axes(ax, "Normal Q–Q", f"Normal quantile{remark}", f"{kind} residual")
     dots(ax, x, summary.ranked(ranks)).set_alpha(0.8)
     ax.plot(x[[0, -1]], x[[0, -1]], color=GREY, linewidth=1)
     return ax
@@ -135,10 +176,12 @@ def scale_location(source: Checkable, data: Any = None, *, ax: Axes | None = Non
     """
     plotted = Plotted(diagnosed(source, data))
     _need_noise(plotted.found)
-    rows, sample = plotted.rows, plotted.sampled_rows
+    rows, sample, kind, remark = plotted.rows, plotted.sampled_rows, "standardised", plotted.remark
+    if has_own_shape(plotted.found._fit):
+        sample, remark = _quantile_residuals(plotted.found)
+        rows, kind = sample, "quantile"
     x, y = floats(rows, "fitted"), np.sqrt(np.abs(floats(rows, _STANDARDISED)))
-    label = f"Fitted {short(plotted.response)}{plotted.remark}"
-    ax = axes(ax, "Scale–location", label, "√|standardised residual|")
+    ax = axes(ax, "Scale–location", f"Fitted {short(plotted.response)}{remark}", f"√|{kind} residual|")
     dots(ax, x, y)
     _trend(ax, floats(sample, "fitted"), np.sqrt(np.abs(floats(sample, _STANDARDISED))))
     _name_worst(ax, rows, x, y, y)
@@ -156,7 +199,8 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     """
     found = diagnosed(source, data)
     fit, alone = found._fit, found._sums.n_leverage_one
-    fit.require_squares("Leverage")
+    if not fit.likelihood.has_leverages:
+        fit.require_squares("Leverage")
     fit.triangle("Leverage")
     if not fit.levels.has_leverages:
         raise OptionError(f"This fit has no leverages, since {TOO_MANY_LEVELS}. Draw its residuals.")
@@ -174,7 +218,8 @@ def leverage(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> 
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 200, right, 200)
     entries = []
-    for distance, dashes in ((0.5, "--"), (1, ":")):
+    # A family's distance comes from Pearson's residual, and these are deviance residuals.
+    for distance, dashes in () if fit.likelihood.link_name else ((0.5, "--"), (1, ":")):
         reach = np.sqrt(distance * (fit.solution.df_model + fit.levels.rank) * (1 - h) / h)
         if reach[-1] < np.abs(ax.get_ylim()).max():
             lines = ax.plot(h, reach, h, -reach, color=GREY, linestyle=dashes, linewidth=1)

@@ -64,4 +64,5 @@ class Plotted:
         self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
         self.sampled_rows = kept["sample"].frame  # without the extremes, which would bias a trend or a median
         self.remark = sampling_remark(len(self.rows), found._sums.totals[0], found._fit.design.frequency)
+        self.sample_remark = self.remark.replace(" and the extremes", "")
         self.response = found._fit.design.formula.responses[0].label

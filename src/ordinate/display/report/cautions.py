@@ -40,10 +40,13 @@ def of_notes(notes: Sequence[str]) -> list[Caution]:
 def of_model(model: Model, found: Diagnosis | None) -> list[Caution]:
     """What any checks found, and then what the model knows without its rows."""
     rows = counted(model.n_dropped, "row was", "rows were")
+    separated = round(model._fit.likelihood.separated_rows)
+    apart = counted(separated, "row was", "rows were")
     is_large = model.df_resid < model.df_model
     holds = {
         "The fitting stopped before it had finished, so every figure here may be off.": not model.converged,
         f"{rows} left out for a missing value. The model may not suit rows like that.": model.n_dropped,
+        f"{apart} left out for being predicted exactly. Rows like that get no prediction.": separated,
         "Some columns repeat what others say, so the data cannot tell their parts apart.": model.aliased,
         "There are few rows for so large a model, so it may have learned their noise.": is_large,
     }

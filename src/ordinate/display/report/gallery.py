@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -11,6 +11,7 @@ from ordinate.display.plots import descent, effects, estimates, residuals, tunin
 from ordinate.display.plots.canvas import blank, house_style, write
 from ordinate.display.plots.event_study import event_study, is_event_study
 from ordinate.display.plots.profiles import Profiler
+from ordinate.display.plots.scales import Chances, Means, scale_of
 from ordinate.display.report.sentences import effect_sentence
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
@@ -24,7 +25,7 @@ _LEAST_INTERACTIONS = 2  # are shown even if they rank lower
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
 _HOW_TO_READ = (
     "Each picture shows the prediction as one thing varies and the rest stay at typical values. "
-    "The dots are rows of the data, adjusted to those typical values. "
+    "The dots are {dots} of the data, adjusted to those typical values. "
     "The sentences leave out a column's rare, extreme values."
 )
 _CHECKS = {
@@ -33,6 +34,11 @@ _CHECKS = {
     residuals.scale_location: "The local mean is level if the errors have the same spread throughout.",
     residuals.leverage: "The labelled rows move the fit most. Rows far to the right have unusual inputs.",
 }
+_OF_OWN_SHAPE = {
+    residuals.qq: "The rows follow the line if the model gives them the right spread and shape.",
+    residuals.scale_location: "The local mean is level if the model's spread follows that of the rows.",
+}
+_BINNED = "One group in twenty leaves the band by chance. A run of them shows a curve that the model lacks."
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,19 @@ def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> 
 
 
 def _checks(found: Diagnosis, most: int = len(_CHECKS)) -> list[Picture]:
-    chosen = list(_CHECKS.items())[:most]
+    captions, scale = dict(_CHECKS), scale_of(found._fit)
+    if residuals.has_own_shape(found._fit) or found._fit.noise:
+        captions |= _OF_OWN_SHAPE
+    if isinstance(scale, Means):
+        captions[residuals.residuals] = _BINNED
+    if isinstance(scale, Chances):  # a chance settles its own spread and shape
+        captions = {draw: caption for draw, caption in captions.items() if draw not in _OF_OWN_SHAPE}
+    chosen = list(captions.items())[:most]
     return [picture for draw, caption in chosen for picture in _picture(partial(draw, found), caption)]
+
+
+def _how_to_read(model: Model) -> str:
+    return _HOW_TO_READ.format(dots="groups of rows" if isinstance(scale_of(model._fit), Means) else "rows")
 
 
 def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
@@ -93,7 +110,7 @@ def _effect(profiler: Profiler, term: str, prefix: str = "") -> list[Picture]:
 
 def of_drivers(model: Model, found: Diagnosis) -> Gallery:
     """The effects of the most important terms, each with its sentence."""
-    profiler, lead = Profiler(found), _HOW_TO_READ
+    profiler, lead = Profiler(found), _how_to_read(model)
     terms = _ranked_terms(model, profiler)
     interactions = [term for term in terms if term in profiler.interactions]
     shown = list(dict.fromkeys([*terms[:MOST_EFFECTS], *interactions[:_LEAST_INTERACTIONS]]))
@@ -115,7 +132,7 @@ def of_first_drivers(models: Models, found: dict[str, Diagnosis]) -> Gallery:
         profiler = Profiler(own)
         for term in _ranked_terms(models[label], profiler)[:1]:
             pictures += _effect(profiler, term, f"{models.by} = {label}. " if models.by else "")
-    lead = f"Each model's strongest column is shown. {_HOW_TO_READ}"
+    lead = f"Each model's strongest column is shown. {_how_to_read(next(iter(models.values())))}"
     return Gallery("How the prediction changes", lead, pictures)
 
 
@@ -124,6 +141,9 @@ def _predictions(evaluation: Evaluation | None, found: Diagnosis | None) -> list
     if scored := evaluation or found:
         caption = "A perfect prediction lies on the line. The largest misses are labelled."
         pictures += _picture(partial(residuals.actual_vs_predicted, scored), caption)
+        if pictures and pictures[0].title.startswith(residuals.CALIBRATION):
+            caption = "If the chances are right, the groups lie near the line."
+            pictures = [replace(pictures[0], caption=caption)]
     if evaluation:
         caption = "More rows will help while the held-out error is still falling."
         pictures += _picture(partial(tuning.learning_curve, evaluation), caption)
@@ -140,6 +160,8 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
     pictures += _predictions(evaluation, found)
     comparable = fit.moments is not None and len(fit.layout.names) > 2
     units = "In standard deviations of the response, for one of the coefficient's own column."
+    if fit.likelihood.link_name:
+        units = "For one standard deviation of the coefficient's own column."
     draw = partial(estimates.coefficients, model, standardized=comparable)
     pictures += _picture(draw, units if comparable else "", len(fit.layout.names))
     yield Gallery("The fit in pictures", "", pictures)

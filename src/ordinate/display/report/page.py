@@ -34,7 +34,7 @@ from ordinate.training.results import members
 Diagnoser = Callable[[Model], Diagnosis]
 
 _MOST_ROWS = 1_000
-_MOST_CHECKED = 6  # models of a family: each takes a pass over the data
+_MOST_CHECKED = 6  # of several models: each takes a pass over the data
 _MOST_TERMS_TESTED = 100
 _NO_DATA = "The assumptions were not checked, because the report was made without the training data."
 _SCORED_ROWS = {
@@ -80,7 +80,7 @@ def report(
     if data is not None and not isinstance(data, Source | tuple):
         data = Source(data)  # which keeps a stream for the second pass
     check = partial(diagnosis_of, evaluation=evaluation, data=data, threads=threads, scheduler=scheduler)
-    about = _about_family if isinstance(fitted, Models) else _about_one
+    about = _about_several if isinstance(fitted, Models) else _about_one
     parts = about(fitted, evaluation, None if data is None else check)
     first = _largest(fitted)
     if evaluation:
@@ -200,10 +200,10 @@ def _verdict(checked: list[Diagnosis]) -> str:
 
 
 def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
-    from ordinate.display.report import gallery
+    from ordinate.display.report import gallery, sentences
 
     found = check(model) if check else None
-    single, folded, facts = _tables_of(model)
+    single, folded, *noise, facts = _tables_of(model)
     tables = [single]
     if folded.rows:
         every = coefficient_cells(model._fit, shown_coefficients(model._fit))
@@ -213,17 +213,18 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
         leads.append(f"{left_out}.")
     return {
         "leads": leads,
+        "less_sure": [sentences.noise_sentence(model._fit, found)],
         "rankings": [ranking_of(model)],
         "effects": gallery.of_drivers(model, found) if found else None,
         "cautions": cautions.of_model(model, found),
         "verdict": _verdict([found] if found else []),
-        "tables": [facts, *(_tables_of(found) if found else ()), *_term_tables(model), *tables],
+        "tables": [facts, *(_tables_of(found) if found else ()), *_term_tables(model), *tables, *noise],
         "galleries": gallery.of_model(model, found, evaluation),
     }
 
 
-def _about_family(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
-    from ordinate.display.report import gallery
+def _about_several(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
+    from ordinate.display.report import gallery, sentences
 
     largest, first = _largest_labels(models), _largest(models)
     found = {label: check(models[label]) for label in largest} if check else {}
@@ -232,7 +233,9 @@ def _about_family(models: Any, evaluation: Evaluation | None, check: Diagnoser |
         done = "ranked and checked" if found else "ranked"
         verdict += f" Only the {len(largest)} models with the most rows were {done}, of {len(models):,}."
     each = {_named(models, label): cautions.of_model(models[label], found.get(label)) for label in largest}
+    noises = {label: sentences.noise_sentence(models[label]._fit, found.get(label)) for label in largest}
     return {
+        "less_sure": [f"{_named(models, label)}: {text}" for label, text in noises.items() if text],
         "leads": [models._description, f"The largest: {description(first._fit, first._record)}"],
         "rankings": [ranking_of(models[label], _named(models, label)) for label in largest],
         "effects": gallery.of_first_drivers(models, found) if found else None,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ordinate.errors import OptionError
-from ordinate.fitted.links import LogitLink
+from ordinate.fitted.links import LogitLink, percentage
 from ordinate.model.model import Model
-from ordinate.model.text.target_summary import plain_names
-from ordinate.text import counted, listed, number
+from ordinate.model.text.target_summary import plain_names, typical_move
+from ordinate.text import counted, listed
 
 _MOST_RANKED = 8
 
@@ -35,11 +35,14 @@ def ranking_of(model: Model, label: str = "") -> Ranking:
     known, names = table.drop_nulls("importance"), plain_names(model._fit.design)
     shown = known.head(_MOST_RANKED).rows()
     longest = max((size for _, size in shown), default=0) or 1
-    link, mean = model._fit.link, model._fit.training.means[0]
-    bars = [Bar(names.get(term, term), link.move(size, mean), size / longest) for term, size in shown]
+    bars = [
+        Bar(names.get(term, term), typical_move(model._fit, size), size / longest) for term, size in shown
+    ]
     remarks = []
-    if isinstance(link, LogitLink):
-        remarks.append(f"These are percentage points, from the average chance of {number(100 * mean, 2)}%.")
+    if isinstance(model._fit.link, LogitLink):
+        remarks.append(
+            f"These are percentage points. The average chance is {percentage(model._fit.training.means[0])}."
+        )
     if smaller := len(known) - len(shown):
         remarks.append(f"{counted(smaller, 'smaller one is', 'smaller ones are')} not shown.")
     if any(len(term) > 1 for term in model._fit.design.formula.terms):

@@ -1,21 +1,30 @@
-"""One sentence for each picture of an effect. It tells what the model predicts, never what causes what."""
+"""Sentences about effects and noise. They tell what the model predicts, never what causes what."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from ordinate.design.inverse import inverse_of
 from ordinate.display.plots.effects import curves_of, is_heat_map
 from ordinate.display.plots.heat_map import Surface
 from ordinate.display.plots.profiles import Profiler
-from ordinate.fitted.links import Link
+from ordinate.display.plots.rows import floats
+from ordinate.display.plots.scales import Scale, scale_of
+from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import LogitLink
+from ordinate.fitted.noise import with_predictions
 from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.model.text.summary import where_less_sure
 from ordinate.text import listed, number
+from ordinate.training.noise.contrast import contrast_of
 
 _MOST_LEVELS = 30  # as many as the report's picture has room for
 _MOST_PARTNERS = 3
 _ENOUGH_ROWS = 3  # in a cell of a heat map, for a sentence to point at it
+_AGAINST = " ({} against {})"
 _WIGGLE = 0.05  # a turn smaller than this share of the curve's height is not worth telling
 
 
@@ -34,8 +43,8 @@ def _usual_values(profiler: Profiler, column: str) -> Floats:
     return np.linspace(ends[0], ends[-1], 200)
 
 
-def _is_flat(heights: Floats) -> bool:
-    return bool(np.ptp(heights) <= 1e-12 * np.abs(heights).max())
+def _is_flat(scale: Scale, heights: Floats) -> bool:
+    return bool(np.ptp(heights) <= scale.resolution * np.abs(heights).max())
 
 
 def _goes_one_way(heights: Floats, slack: float) -> bool:
@@ -44,8 +53,9 @@ def _goes_one_way(heights: Floats, slack: float) -> bool:
     return bool((np.maximum.accumulate(rising) - rising).max() <= slack)
 
 
-def _move(link: Link, change: float) -> str:
-    return f"{'rises' if change > 0 else 'falls'} by {link.amount(change)}"
+def _move(scale: Scale, start: float, end: float, manner: str = "") -> str:
+    move = f"{'rises' if end > start else 'falls'} by {scale.amount(start, end)}{manner}"
+    return move + scale.ends(" (from {} to {})", start, end)
 
 
 def _rounded(grid: Floats, place: int) -> float:
@@ -55,17 +65,19 @@ def _rounded(grid: Floats, place: int) -> float:
 
 def _shape_in_words(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
     """Whether the curve is flat, monotone, turns once, or does none of these, ignoring small wiggles."""
-    link, slack = profiler.fit.link, _WIGGLE * np.ptp(heights)
-    if _is_flat(heights):
+    scale, slack = scale_of(profiler.fit), _WIGGLE * np.ptp(heights)
+    if _is_flat(scale, heights):
         return "does not change"
     if _goes_one_way(heights, slack):
-        return _move(link, heights[-1] - heights[0]) + ("" if _goes_one_way(heights, 0) else " overall")
+        return _move(scale, heights[0], heights[-1], "" if _goes_one_way(heights, 0) else " overall")
     for turn in (int(heights.argmax()), int(heights.argmin())):
         if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
             place = grid[turn] if column in profiler.fit.design.parts else _rounded(grid, turn)
-            before, after = _move(link, heights[turn] - heights[0]), _move(link, heights[-1] - heights[turn])
+            before, after = _move(scale, heights[0], heights[turn]), _move(scale, heights[turn], heights[-1])
             return f"{before} until about {_value(profiler, column, float(place))}, then {after}"
-    return f"goes up and down, with its highest point {link.amount(np.ptp(heights))} above its lowest"
+    low, high = heights.min(), heights.max()
+    shape = f"goes up and down, with its highest point {scale.amount(low, high)} above its lowest"
+    return shape + scale.ends(_AGAINST, high, low)
 
 
 def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
@@ -77,8 +89,7 @@ def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
             return ""
         shapes.append(_shape_in_words(profiler, column, grid, heights) + _where(profiler, held))
     start, end = (_value(profiler, column, float(value)) for value in grid[[0, -1]])
-    response = profiler.fit.link.response
-    return f"As {column} goes from {start} to {end}, predicted {response} {'; it '.join(shapes)}."
+    return f"As {column} goes from {start} to {end}, {scale_of(profiler.fit).subject} {'; it '.join(shapes)}."
 
 
 def _where(profiler: Profiler, held: dict[str, Any]) -> str:
@@ -86,34 +97,35 @@ def _where(profiler: Profiler, held: dict[str, Any]) -> str:
 
 
 def _along_levels(profiler: Profiler, column: str) -> str:
-    link, levels = profiler.fit.link, profiler.commonest(column)[:_MOST_LEVELS]
+    scale, levels = scale_of(profiler.fit), profiler.commonest(column)[:_MOST_LEVELS]
     heights = profiler.predicted({column: levels})["prediction"]
     levels, heights = [v for v, h in zip(levels, heights) if np.isfinite(h)], heights[np.isfinite(heights)]
     if len(levels) < 2:
         return ""
     is_whole = len(levels) >= profiler.count_levels(column)
-    lead = "Predicted" if is_whole else f"Among {len(levels)} of the commonest levels, predicted"
-    if _is_flat(heights):
-        return f"{lead} {link.response} does not change with {column}."
+    lead = scale.subject if is_whole else f"among {len(levels)} of the commonest levels, {scale.subject}"
+    lead = lead[0].upper() + lead[1:]
+    if _is_flat(scale, heights):
+        return f"{lead} does not change with {column}."
     top, bottom = (profiler.label(column, levels[place]) for place in (heights.argmax(), heights.argmin()))
-    gap = link.amount(np.ptp(heights))
+    low, high = heights.min(), heights.max()
+    gap, ends = scale.amount(low, high), scale.ends(_AGAINST, high, low)
     if len(levels) == 2:
-        return f"{lead} {link.response} is {gap} higher where {column} is {top} than where it is {bottom}."
-    return f"{lead} {link.response} is highest where {column} is {top}: {gap} above the lowest, {bottom}."
+        return f"{lead} is {gap} higher where {column} is {top} than where it is {bottom}{ends}."
+    return f"{lead} is highest where {column} is {top}: {gap} above the lowest, {bottom}{ends}."
 
 
 def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
-    link, levels, gaps = profiler.fit.link, profiler.commonest(column)[:2], []
+    scale, levels, gaps = scale_of(profiler.fit), profiler.commonest(column)[:2], []
     for held, _, _ in curves_of(profiler, second):
         varied = {column: levels} | {name: [value] * len(levels) for name, value in held.items()}
         heights = profiler.predicted(varied)["prediction"]
         if len(levels) == 2 and np.isfinite(heights).all():
-            gaps.append(link.signed(heights[1] - heights[0]) + _where(profiler, held))
+            gaps.append(scale.change(heights[0], heights[1]) + _where(profiler, held))
     if not gaps:
         return ""
     first, other = (profiler.label(column, value) for value in levels)
-    response = link.response
-    return f"With {column} at {other} rather than {first}, predicted {response} differs by {listed(gaps)}."
+    return f"With {column} at {other} rather than {first}, {scale.subject} {scale.changes} {listed(gaps)}."
 
 
 def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
@@ -132,10 +144,10 @@ def _over_surface(profiler: Profiler, term: str) -> str:
         return ""
     heights = np.where(surface.counts >= min(_ENOUGH_ROWS, surface.counts.max()), surface.heights, 0).ravel()
     top, bottom = int(heights.argmax()), int(heights.argmin())
-    columns, response = [surface.across.column, surface.up.column], link.response
+    columns = [surface.across.column, surface.up.column]
+    subject = link.response if isinstance(link, LogitLink) else f"predicted {link.response}"
     moves = [
-        f"{verb} predicted {response} most, by {link.amount(heights[j])}, "
-        f"where {_cell(profiler, surface, j)}."
+        f"{verb} {subject} most, by {link.amount(heights[j])}, where {_cell(profiler, surface, j)}."
         for verb, j, sign in (("raise", top, 1), ("lower", bottom, -1))
         if sign * heights[j] > 0
     ]
@@ -148,6 +160,24 @@ def _over_surface(profiler: Profiler, term: str) -> str:
     if not alone:
         return sentence
     return f"{sentence} This comes on top of what {alone[0] if len(alone) == 1 else 'each'} does alone."
+
+
+def noise_sentence(fit: Fit, found: Diagnosis | None) -> str:
+    """Where predictions are less sure. Empty if the model has no noise that varies."""
+    sentence, design = _on_the_noise(fit, found), fit.design
+    if sentence and inverse_of(design):
+        sentence += f" This is on the scale of {design.formula.responses[0].label}."
+    return sentence
+
+
+def _on_the_noise(fit: Fit, found: Diagnosis | None) -> str:
+    if fit.noise is None or fit.noise.learned or not fit.noise.columns:
+        return where_less_sure(fit) or ""
+    if found is None:
+        return f"How sure a prediction is depends on {listed(fit.noise.columns)}."
+    profiler = Profiler(found)
+    batch = with_predictions(profiler.sample_batch, floats(profiler.sampled_rows, "fitted"))
+    return contrast_of(fit.noise.design, batch, fit.noise.sigmas(batch), profiler.copies)
 
 
 def effect_sentence(profiler: Profiler, term: str) -> str:

@@ -7,6 +7,8 @@ from ordinate.answers.explanation import importance
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import family_of
+from ordinate.fitted.links import LogitLink, points
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import Block, Footnote, TextTable
@@ -23,6 +25,13 @@ def plain_names(design: Design) -> dict[str, str]:
     columns |= {grouping.label: list(grouping.columns) for grouping in design.formula.pooled}
     uses = Counter(map(frozenset, columns.values()))
     return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
+
+
+def typical_move(fit: Fit, importance: float | None) -> str:
+    """A chance moves by the term's importance times its average slope, and at most by a half either way."""
+    if importance is None or not isinstance(fit.link, LogitLink):
+        return fit.link.size(importance)
+    return points(min(importance * family_of(fit.likelihood).mean_information, 0.5))
 
 
 def held_out_blocks(design: Design, record: Record) -> list[Block]:
@@ -64,5 +73,4 @@ def _drivers(fit: Fit) -> list[list[str]]:
     if fit.drivers is None:
         return []
     names = plain_names(fit.design)
-    mean = fit.training.means[0]
-    return [[names.get(term, term), fit.link.move(size, mean)] for term, size in importance(fit).iter_rows()]
+    return [[names.get(term, term), typical_move(fit, size)] for term, size in importance(fit).iter_rows()]

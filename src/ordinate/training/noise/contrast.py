@@ -39,7 +39,7 @@ def contrast_of(design: Design, batch: Batch, widths: Floats, counts: Floats) ->
         return sentence
     if design.formula.terms and np.quantile(widths, 0.9) > _LEAST_RATIO**2 * np.quantile(widths, 0.1):
         return "Some predictions are less sure than others, but no one column says which."
-    return "Predictions are about equally sure everywhere, as far as the held-out errors show."
+    return "Predictions are about equally sure everywhere, as far as the errors show."
 
 
 def _groupings(design: Design, batch: Batch, counts: Floats) -> Iterator[_Groups]:
@@ -51,6 +51,9 @@ def _groupings(design: Design, batch: Batch, counts: Floats) -> Iterator[_Groups
             yield column, levels.codes, list(map(quoted, levels.labels))
         elif isinstance(call := factor.node, HatSmooth) and call.argument != Name(PREDICTION):
             yield _of_numbers(design, call.argument, evaluator.numbers(call.argument), counts)
+        elif not isinstance(call, HatSmooth):  # a term that the user wrote
+            for name in (Name(column) for column in columns_in(call) if design.kinds[column] != "text"):
+                yield _of_numbers(design, name, evaluator.numbers(name), counts)
 
 
 def _of_numbers(design: Design, node: Node, x: Floats, counts: Floats) -> _Groups:
