@@ -213,3 +213,22 @@ def test_the_summary_blames_a_gap_where_that_is_what_widens_intervals():
     rows = OLD.assign(even=OLD["even"] + 2 * OLD["x"], x=OLD["x"].where(OLD["shop"] != "a"))
 
     assert "less sure where x is missing" in str(od.fit(rows, "even ~ x", missing="impute", noise="auto"))
+
+
+@pytest.mark.parametrize("options", [{"formula": "amount ~ x", "family": "gamma"}, {"target": "amount"}])
+def test_an_amount_keeps_its_floor_and_its_cover_through_an_update_and_a_merge(options):
+    model = od.fit(OLD[["x", "amount"]][:800], noise="auto", **options)
+    later = od.update(model, table(400, 3))
+
+    for each in later, od.merge(model, later):
+        assert by_site(each, "amount") == [NINETY, NINETY]
+        assert bounds(each)["lower"].min() > 0
+
+
+def test_a_negative_row_ends_the_floor_of_a_target():
+    rows = OLD[["x"]][:300].assign(y=np.maximum(OLD["even"][:300], 0) + 3 * OLD["x"][:300])
+    model = od.fit(rows, target="y")
+    later = od.update(model, rows[:30].assign(y=OLD["even"][:30] + 3 * OLD["x"][:30] - 2))
+
+    assert bounds(model)["lower"].min() >= 0
+    assert bounds(later)["lower"].min() < 0
