@@ -137,6 +137,15 @@ def test_learning_groups_and_updates(client, csv, data):
     assert_same(od.update(od.fit(csv, FORMULA), csv, scheduler=client), od.fit([csv, csv], FORMULA))
 
 
+def test_learned_noise_is_the_same_after_a_fit_and_an_update(client, csv, data):
+    models = (
+        od.update(od.fit(csv, "y ~ z + town", noise="auto", scheduler=where), csv, scheduler=where)
+        for where in (client, None)
+    )
+    there, here = (model.distribution(data.drop_nulls()[:20]).std for model in models)
+    assert there == pytest.approx(here, rel=1e-6)
+
+
 def test_a_target_holds_out_the_same_rows(client, data, tmp_path):
     data.select("z", y=pl.col("y") - 999_990, copy=2 * pl.col("y")).write_csv(tmp_path / "target.csv")
     there, here = (od.fit(tmp_path / "target.csv", target="y", scheduler=where) for where in (client, None))

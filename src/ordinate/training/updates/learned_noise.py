@@ -120,6 +120,7 @@ def _with_noise(model: Model, noise: Noise | None, note: str) -> Model:
     if noise and noise.learned:
         learned = replace(noise.learned, has_leverages=noise.learned.has_leverages and fit.has_leverages)
         noise = replace(noise, learned=learned, df=min(noise.df, max(fit.training.remembered - 1, 1)))
+        note += " Prediction intervals need no standard errors, so they remain." * fit.offers.lost_errors
     return Model(replace(fit, noise=noise), replace(model._record, notes=(*model._record.notes, note)))
 
 
