@@ -23,10 +23,11 @@ class HeldOut:
     baseline_mae: float
     rows: float
     training_rows: float
+    fits: int = 1  # that took turns
 
     @property
     def details(self) -> dict[str, float]:
-        return {f"held_out_{name}": value for name, value in asdict(self).items()}
+        return {f"held_out_{name}": value for name, value in asdict(self).items() if name != "fits"}
 
     @property
     def verdict(self) -> Verdict:
@@ -35,7 +36,8 @@ class HeldOut:
     def basis(self, by: str | None) -> str:
         """Which rows these are."""
         pooled = f", pooled over every {by}" if by else ""
-        trial = f"a trial fit on {counted(self.training_rows, 'other')}"
+        fits = "a trial fit" if self.fits == 1 else f"{self.fits} trial fits in turn, each"
+        trial = f"{fits} on {counted(self.training_rows, 'other')}"
         return f"{counted(self.rows, 'row')} held out of {trial}{pooled}"
 
 

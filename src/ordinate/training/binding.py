@@ -21,12 +21,11 @@ from ordinate.formula.terms import Factor, Formula, term_columns
 from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import Need
-from ordinate.tables.columns.spellings import is_missing_word
 from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
-from ordinate.training.request.events import words_as_response
+from ordinate.training.request.events import first_words, words_as_response
 from ordinate.training.request.request import Request
 from ordinate.training.request.stata_dates import check_comparisons, unit_notes
 
@@ -276,10 +275,7 @@ def _has_two_labels(table: Table, column: str) -> bool:
         table.select({column: "any"})
     except DataError:
         return False
-    if table.column_types[column].kind != "text":
-        return False
-    cells = table.first_cells([column])[1][column].cast(pl.String).str.strip_chars().drop_nulls().unique()
-    return len(cells.filter(~(is_missing_word(cells) | cells.is_in(["", *table.source.na])))) <= 2
+    return table.column_types[column].kind == "text" and len(first_words(table, column)) <= 2
 
 
 def _check_target(table: Table, column: str, need: Need) -> None:

@@ -86,6 +86,17 @@ def test_the_held_out_error_is_that_of_a_fit_without_those_rows(model):
     )
 
 
+def test_on_a_small_table_every_row_is_held_out_in_turn():
+    data, table = DATA[:40], Table(DATA[:40], [])
+    table.select({"beds": "number"})
+    quarters = Shuffled((0, 0, 1, 1, 2, 2, 3, 3), Stream.TARGET_TRIAL.seeded(0))(next(table.batches()))
+    options = {"target": NAME, "family": "gaussian", **PLAIN}
+    model = od.fit(data, **options)
+    folds = od.evaluate(data.with_columns(fold=quarters), fold_column="fold", **options)
+    assert (model.details["held_out_rows"], model.details["held_out_training_rows"]) == (40, 30)
+    assert model.details["held_out_rmse"] == pytest.approx(folds.cv.rmse)
+
+
 @pytest.mark.parametrize(
     ("data", "note"),
     [

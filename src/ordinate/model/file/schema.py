@@ -313,6 +313,7 @@ class HeldOut(Struct):
     baseline_mae: Size
     rows: Size
     training_rows: Size
+    fits: Count = 1
 
 
 class Note(Struct):

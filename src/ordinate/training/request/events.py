@@ -26,13 +26,17 @@ def text_responses(design: Design) -> list[str]:
     return [node.name for node in nodes if isinstance(node, Name) and design.kinds.get(node.name) == "text"]
 
 
+def first_words(table: Table, column: str) -> pl.Series:
+    """The distinct cells of its first rows, less any that may mean a gap."""
+    words = tidied(table.first_cells([column])[1][column].cast(pl.String), table.source.na).drop_nulls()
+    return words.filter(~spellings.is_missing_word(words)).unique().sort()
+
+
 def words_as_response(table: Table, column: str) -> DataError | None:
     """What to tell a user who gave no family, if the first cells of the response are a few words."""
-    cells = table.first_cells([column])[1][column]
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if table.first_cells([column])[1][column].dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
-    words = tidied(cells.cast(pl.String), table.source.na).drop_nulls()
-    words = words.filter(~spellings.is_missing_word(words)).unique().sort()
+    words = first_words(table, column)
     if not 0 < len(words) <= _MOST_NAMED or words.str.contains(r"^\W*\d|^\W*$").any():
         return None
     event, binomial = f"I({written(column)} == {words[-1]!r})", as_family("binomial")

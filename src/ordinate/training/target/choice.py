@@ -17,6 +17,7 @@ from ordinate.training.target.trial import FitRecipe, Trial, if_sound, trials_of
 
 _LEAST_ROWS = 20
 _NEAR_TIE = 0.99
+_CELLS_FOR_GAMMA = 50_000  # with more, its trial is slow, and it hardly ever beats Poisson's RMSE
 
 
 def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> Plan[Model | Models]:
@@ -40,7 +41,7 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
         )
     drawn = own.sample.frame.unique(maintain_order=True) if context.sample.duplicates else own.sample.frame
     context = context.noting(*leakage_notes(design, columns, drawn))
-    forms = [spec] if context.wide else _forms(spec, overview)
+    forms = [spec] if context.wide else _forms(spec, overview, len(design.formula.terms))
     if context.scanner and forms != [spec]:
         context.scanner.table.expect_many_passes()
     while True:
@@ -61,12 +62,13 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
         )
 
 
-def _forms(spec: Spec, overview: Overview) -> list[Spec]:
+def _forms(spec: Spec, overview: Overview, terms: int) -> list[Spec]:
     """Those that the target's values allow. The first serves where no rows can be held out."""
     families = {each.estimator.likelihood.kind: each for each in spec.families}
     if overview.is_yes_or_no:
         return [families.get("Binomial", spec)]
-    is_allowed = {"Poisson": overview.low >= 0, "Gamma": overview.low > 0}
+    is_small = overview.rows * terms <= _CELLS_FOR_GAMMA
+    is_allowed = {"Poisson": overview.low >= 0, "Gamma": overview.low > 0 and is_small}
     return [spec, *(each for kind, each in families.items() if is_allowed.get(kind))]
 
 

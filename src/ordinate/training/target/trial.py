@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from ordinate.prediction.score_sums import ErrorSums
 from ordinate.prediction.scoring import score_batch
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share, Shuffled, rows_in
-from ordinate.scan.plans import Plan, together
+from ordinate.scan.plans import Plan, add, together
 from ordinate.training.context import Context
 from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
+_FEW_ROWS = 100  # one quarter of fewer would tell too little, so each is held out in turn
 _PARTS = (0, 0, 0, 0, 0, 0, 1, 1)  # the training rows, and the held-out ones
 
 FitRecipe = Callable[[Recipe, Spec, Context], Plan[Model | Models]]
@@ -38,27 +39,36 @@ def trials_of(
     recipe: Recipe, specs: Sequence[Spec], context: Context, count: float, fit: FitRecipe
 ) -> Plan[list[Trial]]:
     """Those that could be fitted and scored. They share their passes."""
-    spec, duplicates, share = specs[0], context.sample.duplicates, _PARTS.count(0) / len(_PARTS)
-    parts = Shuffled(_PARTS, Stream.TARGET_TRIAL.seeded(spec.seed), duplicates)
+    quarters = range(4 if count < _FEW_ROWS else 1)
+    splits = [_split(recipe, specs[0], context.sample, count, quarter) for quarter in quarters]
 
-    def thinned(part: int, size: float) -> Sample:
-        """`size` is what the rows of this kind would come to. Groups cannot spare any of theirs."""
-        rows = rows_in(context.sample, recipe.design, parts, [part])
-        if size <= TRIAL_ROWS or spec.by:
-            return rows
-        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), duplicates), [0])
-
-    training, held = context.as_trial(thinned(0, share * count)), thinned(1, (1 - share) * count)
-
-    def tried(spec: Spec) -> Plan[Trial | None]:
-        fitted = yield from if_sound(fit(recipe, replace(spec.only_scored(), auto_noise=False), training))
-        if fitted is None:
+    def scored(spec: Spec, training: Sample, held: Sample) -> Plan[tuple[ErrorSums, float] | None]:
+        spec = replace(spec.only_scored(), auto_noise=False)
+        if (fitted := (yield from if_sound(fit(recipe, spec, context.as_trial(training))))) is None:
             return None
         tally = yield partial(score_batch, fitted._predictor(), held)
-        held_out = tally and tally.errors and _held_out(tally.errors, sum(m.n for m in members(fitted)))
+        return (tally.errors, sum(model.n for model in members(fitted))) if tally and tally.errors else None
+
+    def tried(spec: Spec) -> Plan[Trial | None]:
+        found = [each for each in (yield from together([scored(spec, *split) for split in splits])) if each]
+        held_out = _held_out(found) if len(found) == len(splits) else None
         return Trial(spec, held_out) if held_out else None
 
     return list(filter(None, (yield from together(list(map(tried, specs))))))
+
+
+def _split(recipe: Recipe, spec: Spec, sample: Sample, count: float, quarter: int) -> tuple[Sample, Sample]:
+    """The training rows and the held-out ones, thinned if they are many. Groups cannot spare any."""
+    pattern = tuple(np.roll(_PARTS, 2 * quarter).tolist())
+    parts = Shuffled(pattern, Stream.TARGET_TRIAL.seeded(spec.seed), sample.duplicates)
+
+    def thinned(part: int) -> Sample:
+        rows, size = rows_in(sample, recipe.design, parts, [part]), count * _PARTS.count(part) / len(_PARTS)
+        if size <= TRIAL_ROWS or spec.by:
+            return rows
+        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), sample.duplicates), [0])
+
+    return thinned(0), thinned(1)
 
 
 def if_sound(plan: Plan[Model | Models]) -> Plan[Model | Models | None]:
@@ -72,9 +82,11 @@ def if_sound(plan: Plan[Model | Models]) -> Plan[Model | Models | None]:
     return None if is_unsound or of_kind("unfitted groups", fitted._notes) else fitted
 
 
-def _held_out(total: ErrorSums, training_rows: float) -> HeldOut | None:
+def _held_out(quarters: Sequence[tuple[ErrorSums, float]]) -> HeldOut | None:
+    """Each comes with the number of its training rows."""
+    total, training_rows = reduce(add, quarters)
     metrics = total.metrics()
     sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
     if not np.isfinite(list(sizes.values())).all():
         return None
-    return HeldOut(**sizes, rows=total.n, training_rows=training_rows)
+    return HeldOut(**sizes, rows=total.n, training_rows=training_rows // len(quarters), fits=len(quarters))
