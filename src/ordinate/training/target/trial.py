@@ -66,7 +66,9 @@ def _split(recipe: Recipe, spec: Spec, sample: Sample, count: float, quarter: in
         rows, size = rows_in(sample, recipe.design, parts, [part]), count * _PARTS.count(part) / len(_PARTS)
         if size <= TRIAL_ROWS or spec.by:
             return rows
-        return rows.among(Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), sample.duplicates), [0])
+        return rows.among(
+            Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), sample.duplicates), [0]
+        )
 
     return thinned(0), thinned(1)
 
