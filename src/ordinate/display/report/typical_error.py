@@ -96,7 +96,7 @@ def remembered(model: Model) -> TypicalError:
     """What a model knows without its rows."""
     fit = model._fit
     design, link = fit.design, fit.link
-    if fit.likelihood.link_name:  # its sums of squares are of working rows
+    if fit.likelihood.link_name or design.noise:  # its sums of squares are of working rows
         return TypicalError(link.response, "", "", "", _NEEDS_ROWS)
     error = fit.solution.residual_norm / math.sqrt(fit.training.remembered * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.

@@ -14,22 +14,24 @@ from ordinate.fitted.linear import Applied
 from ordinate.fitted.noise import JointFit, Noise
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Solution, Triangle
-from ordinate.text import listed, number
+from ordinate.text import as_typed, listed, number
 
 _PINNED, _CALM = 1 - 1e-4, 1e4  # the leverage, and the factor on its weight, of a row that pins the fit
 _CROWDED = 0.1  # coefficients for each row
 _FEW = 10  # rows to tell a σ
+_REAL_BIAS, _LARGE_BIAS = 3.5, 0.05  # in standard errors, and as a share of the typical miss
 
 
 @dataclass(frozen=True, eq=False)
 class Census:
     squares: float  # the squared error without the noise's weights, in the noise's unit
+    misses: Floats  # Σw, Σw·r and Σ(w·r)², likewise
     spare: Floats  # Σ(1 − leverage)·z
     doubt: float  # the greatest z'(Z'Z)⁻¹z, which is one over the rows that tell that σ
     pinned: str | None  # the place of a row that is fitted exactly, because its σ is so small
 
     def __add__(self, other: Self) -> Self:
-        sums = self.squares + other.squares, self.spare + other.spare
+        sums = self.squares + other.squares, self.misses + other.misses, self.spare + other.spare
         return type(self)(*sums, max(self.doubt, other.doubt), self.pinned or other.pinned)
 
 
@@ -51,8 +53,10 @@ class Outcome:
         leverages = rows.leverages(self.triangle) if self.triangle else average
         spare = counts * (1 - leverages)
         pinned = np.flatnonzero((leverages * counts > _PINNED) & (rows.factors > _CALM))
+        misses = used.precisions * rows.residuals.residuals / self.point.noise.unit
         return Census(
             squares=float(counts @ (rows.squares / rows.factors)),
+            misses=np.array([counts @ used.precisions, counts @ misses, counts @ np.square(misses)]),
             spare=np.sum([spare[part] @ z for part, z in applied.plain_matrices()], axis=0),
             doubt=float(unit_variances(self.gamma.triangle, applied).max()),
             pinned=used.batch.place(int(pinned[0])) if len(pinned) else None,
@@ -88,4 +92,17 @@ class Outcome:
                 f"Some σ rest on only about {number(1 / census.doubt, 1)} rows. Prediction intervals allow "
                 "for that, but the standard errors take each σ as known, and may be too small."
             )
-        return notes
+        return notes + self._bias_notes(census)
+
+    def _bias_notes(self, census: Census) -> list[str]:
+        """Least squares misses by zero on average. So does this fit, within chance, if its formula is right."""
+        weight, total, squares = census.misses
+        least = max(_REAL_BIAS * squares**0.5, _LARGE_BIAS * (census.squares * weight) ** 0.5)
+        if abs(total) <= least or not self.point.linear.layout.design.formula.intercept:
+            return []
+        return [
+            f"The predictions are too {'low' if total > 0 else 'high'} by "
+            f"{number(abs(total) / weight * self.point.noise.unit)} on average, since the calm rows have most "
+            "say and the formula does not suit the others. Add terms to it, or keep the coefficients of least "
+            f"squares with {as_typed('--noise auto', 'noise=' + repr('auto'))}."
+        ]

@@ -48,7 +48,7 @@ def even_noise(task: Task, sigma: float) -> Plan[tuple[Noise, Moments]]:
     design = task.layout.design.noise
     assert design is not None
     layout = Layout(design, levels_in(design, survey.moments.keys))
-    _check_levels(layout, survey.moments)
+    _check_levels(layout, survey.moments, " in this part of the data" if task.sample.parts else "")
     estimates = np.zeros(len(layout.keys))
     estimates[0] = np.log(sigma) - Problem.of(survey.moments, layout.keys).means()[-1]
     ranges = {column: (-low, high) for column, (low, high) in zip(design.ranged, survey.ends.tolist())}
@@ -69,7 +69,7 @@ def _surveyed(design: Design, sample: Sample, batch: AnyBatch) -> Survey | None:
     return Survey(WorkingRows.of(own, 0, np.ones(own.batch.count), offset).moments(), ends)
 
 
-def _check_levels(layout: Layout, moments: Moments) -> None:
+def _check_levels(layout: Layout, moments: Moments, where: str) -> None:
     """The fit can pass through a lone row, whose σ then falls without end."""
     design = layout.design
     for factor, column, label in layout.absent_references():
@@ -79,6 +79,6 @@ def _check_levels(layout: Layout, moments: Moments) -> None:
         counts = np.square(Problem.of(moments, cells).column_norms()) if cells else np.zeros(0)
         if lone := sorted(":".join(key[2:]) for key, count in zip(cells, counts) if count < 1.5):
             raise NoSpread(
-                f"{term_label(term)} has only one row at {listed(map(quoted, lone))}, which cannot tell a σ "
-                "of its own. Merge rare levels, or leave that term out of the noise."
+                f"{term_label(term)} has only one row at {listed(map(quoted, lone))}{where}, which cannot "
+                "tell a σ of its own. Merge rare levels, or leave that term out of the noise."
             )

@@ -83,7 +83,7 @@ class LassoRegression(Estimator):
                 path = coordinate_descent.path(reduced, strengths, l2, box.constraints, cv_rmse=errors[row])
             chosen = f"{number(l1)}, with ridge {number(l2)}" if l2 else number(l1)
             notes += (
-                f"The lasso penalty, {chosen}, has the least error over {folds} folds (RMSE "
+                f"The lasso penalty, {chosen}, has the least error over {folds} folds ({task.measure} "
                 f"{number(errors.min())}).",
                 *edge_note("lasso penalty", strengths, best),
                 *edge_note("ridge penalty", ridges, row),

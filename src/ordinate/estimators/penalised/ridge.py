@@ -66,7 +66,7 @@ class RidgeRegression(Estimator):
     def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
         strength, error = number(strengths[best]), number(errors[best])
-        note = f"The {what}, {strength}, has the least leave-one-out error (RMSE {error})."
+        note = f"The {what}, {strength}, has the least leave-one-out error ({task.measure} {error})."
         if self.bounds:
             note += " That error takes a coefficient at its bound to stay there."
         return (note, *edge_note(what, strengths, best))

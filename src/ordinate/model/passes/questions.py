@@ -78,5 +78,6 @@ class Questions:
 def _rows_among(present: set[str], design: Design, record: Record) -> tuple[Design, Sample]:
     """In the training data these are the fitted rows. Other rows need no response, weight or cluster."""
     if not present >= set(design.outcomes):
-        design = replace(design, formula=replace(design.formula, responses=()), weights=None, frequency=False)
+        formula = replace(design.formula, responses=())
+        design = replace(design, formula=formula, weights=None, frequency=False, noise=None)
     return design, replace(record.sample, required=()).requiring([c for c in record.required if c in present])

@@ -21,11 +21,9 @@ _CLUSTERS = "Leave the kind of errors out, or give HC0 for no small-sample facto
 _LOSS = "That is for least squares. Leave one of the two out."
 _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
 _NO_MEAN = "It learns the noise about a fit of the mean. For intervals here, use conformal calibration."
-_GAUSSIAN = "Its terms are fitted with least squares, ridge or the lasso. Leave one of the two out."
-_OWN_SPREAD = "A family's spread follows its mean. Leave the noise out, or give auto in place of its terms."
-_OWN_NOISE = (
-    "A target learns its own noise. Leave the noise out, or give a formula such as 'y ~ .' with auto."
-)
+_GAUSSIAN = "It is fitted exactly, with least squares, ridge or the lasso. Leave one of the two out."
+_OWN_SPREAD = "A family's spread follows its mean. Leave the noise out, or use --noise auto."
+_OWN_NOISE = "A target learns its own noise. Leave the noise out, or give a formula, 'y ~ .', with --auto."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -89,7 +87,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("by", request.by, as_typed("--by", "by=")),
         ("auto", request.auto, auto),
         ("target", request.target, auto),
-        ("noise", design.noise, as_typed("--noise with terms", "noise= with terms")),
+        ("noise", design.noise, "a formula for the noise"),
         ("auto noise", request.noise == "auto", as_typed("--noise auto", "noise='auto'")),
         ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),
         ("frequency weights", design.frequency, as_typed("--frequency-weights", "frequency_weights=")),
