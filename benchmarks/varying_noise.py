@@ -40,7 +40,7 @@ def figures(rows, new):
 
 
 def varying_noise():
-    print(f"\nA formula for the noise: 90% of new rows, the same without it, and 95% of slopes; {_TABLES} tables")
+    print("\nA formula for the noise: 90% of new rows, the same without it, and 95% of slopes")
     titles = "rows", "no fit", "all", "calm", "wild", "calm", "wild", "of mean", "of noise"
     print("".join(f"{title:>9}" for title in titles))
     for count in (12, 20, 40, 100, 400):

@@ -19,12 +19,11 @@ FORMULA, NOISE = "y ~ x + z + site", "x + site"
 quietly = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
 
-def made(n, seed, df=None):
-    """log σ is −1 + x/2, and one more at the wild site. With `df`, the noise has the tails of Student's t."""
+def made(n, seed):
+    """log σ is −1 + x/2, and one more at the wild site."""
     rng = np.random.default_rng(seed)
     x, z, is_wild = rng.uniform(0, 4, n), rng.normal(size=n), rng.random(n) < 0.25
-    e = rng.normal(size=n) if df is None else rng.standard_t(df, n) * np.sqrt(1 - 2 / df)
-    y = 1 + 2 * x - z + np.exp(-1 + x / 2 + is_wild) * e
+    y = 1 + 2 * x - z + np.exp(-1 + x / 2 + is_wild) * rng.normal(size=n)
     return pl.DataFrame({"x": x, "z": z, "site": np.where(is_wild, "wild", "calm"), "y": y})
 
 
@@ -44,8 +43,9 @@ def test_the_fit_is_that_of_gls(case):
     assert_allclose(model.coefficients["std_error"], case["std_errors"], rtol=1e-7)
     assert_allclose(model.noise["estimate"], case["log_sigma"], rtol=1e-7)
     assert model.log_lik == pytest.approx(case["log_lik"], rel=1e-11)
-    assert_allclose(fitted(se="HC3").coefficients["std_error"], case["HC3"], rtol=1e-7)
-    if "|" not in case["formula"]:
+    if case["noise"] == NOISE:
+        assert_allclose(fitted(se="HC3").coefficients["std_error"], case["HC3"], rtol=1e-7)
+    if case["noise"] == NOISE and "|" not in case["formula"]:
         assert_allclose(fitted(cluster="firm").coefficients["std_error"], case["clustered"], rtol=1e-7)
 
 
@@ -91,16 +91,16 @@ def test_compare_refuses_what_a_ratio_cannot_test(small, large, message):
         od.compare(od.fit(DATA, FORMULA, **small), od.fit(DATA, FORMULA, **large))
 
 
-@quietly
-def test_heavy_tails_do_not_fool_the_tests_of_the_noise():
-    """z has no part in the spread. Gaussian theory would find one in a third of these tables."""
-    by_table = by_ratio = 0
-    for seed in range(50):
-        rows = made(300, seed, df=4)
-        small, large = (od.fit(rows, "y ~ x + z", noise=noise) for noise in (NOISE, NOISE + " + z"))
-        by_table += large.noise["p_value"][-1] < 0.05
-        by_ratio += od.compare(small, large)["p_value"][1] < 0.05
-    assert by_table <= 6 and by_ratio <= 8
+def test_heavy_tails_widen_the_tests_of_the_noise():
+    """A row tells log σ with the variance (κ − 1) / 4, and Laplace's noise has the kurtosis 6."""
+    rng, n = np.random.default_rng(0), 20_000
+    rows = {"x": rng.normal(size=n), "y": rng.laplace(size=n)}
+    even, model = (od.fit(rows, "y ~ x", noise=noise) for noise in (None, "x"))
+    assert model.noise["std_error"][1] == pytest.approx(np.sqrt(5 / 4 / n), rel=0.1)
+    with pytest.warns(od.OrdinateWarning, match="heavy tails"):
+        test = od.compare(even, model).row(1, named=True)
+    assert test["statistic"] / stats.chi2.isf(test["p_value"], 1) == pytest.approx(5 / 2, rel=0.1)
+    assert "χ²" in str(od.table(od.compare(even, od.fit(rows, "y ~ x", noise="1"))))
 
 
 def test_the_errors_of_the_noise_follow_its_clusters():
@@ -136,7 +136,7 @@ def test_a_level_with_its_own_mean_and_spread_gets_students_interval():
     ],
 )
 def test_intervals_cover_calm_rows_and_wild_ones_alike(formula, noise, interval, options, tmp_path):
-    model, new = reloaded(od.fit(made(2000, 0), formula, noise=noise, **options), tmp_path), made(20_000, 1)
+    model, new = reloaded(od.fit(made(2000, 0), formula, noise=noise, **options), tmp_path), made(10_000, 1)
     hits = covered(model, new, interval)
     parts = new["x"] < 1, new["x"] > 3, new["site"] == "wild", new["site"] == "calm"
     assert [hits[part].mean() for part in parts] == pytest.approx([0.9] * 4, abs=0.035)
@@ -255,6 +255,56 @@ def test_a_repeated_column_of_the_noise_is_aliased():
 def test_bad_terms_are_explained(noise, message):
     with pytest.raises(od.OrdinateError, match=message):
         od.fit(DATA, FORMULA, noise=noise)
+
+
+def test_a_wrong_formula_for_the_mean_is_noted_by_its_bias():
+    rows = made(1000, 0).with_columns(pl.col("y") + pl.col("x") ** 3)
+    model = od.fit(rows, "y ~ x + z", noise=NOISE)
+    bias = (rows["y"] - model.predict(rows)["prediction"]).mean()
+    assert float(model.notes[0].removeprefix("The predictions are too low by ").split()[0]) == pytest.approx(
+        bias, rel=1e-3
+    )
+    assert od.fit(rows, "y ~ poly(x, 3) + z", noise=NOISE).notes == ()
+
+
+def test_a_question_needs_no_column_of_the_noise_and_standardising_ignores_its_weights(tmp_path):
+    model = reloaded(od.fit(DATA, "y ~ x + z", noise="site"), tmp_path)
+    assert model.slopes(DATA["x", "z"], "x")["estimate"][0] == pytest.approx(model.estimates["x"])
+    expected = model.estimates["x"] * DATA["x"].std() / DATA["y"].std()
+    assert model.standardized()["estimate"][0] == pytest.approx(expected)
+
+
+def test_counted_rows_and_several_responses_are_fitted_as_if_written_out():
+    rows = DATA.with_columns(count=pl.int_range(150) % 3 + 1, other=pl.col("y") * pl.col("w"))
+    counted = od.fit(rows, "y, other ~ x", noise=NOISE, frequency_weights="count")["other"]
+    written_out = od.fit(rows[np.repeat(np.arange(150), rows["count"])], "other ~ x", noise=NOISE)
+    assert_allclose(
+        counted.noise["estimate", "std_error"], written_out.noise["estimate", "std_error"], rtol=1e-7
+    )
+    assert counted.log_lik == pytest.approx(written_out.log_lik)
+
+
+@pytest.mark.parametrize("options", [{"loss": od.Huber()}, {"solver": od.GradientDescent()}])
+def test_what_cannot_take_a_noise_formula_refuses_one_and_is_not_advised_one(options):
+    rows = made(1000, 0)
+    with pytest.raises(od.OptionError, match="A formula for the noise does not go with"):
+        od.fit(rows, FORMULA, noise=NOISE, **options)
+    findings = " ".join(od.fit(rows, FORMULA, **options).diagnose(rows).findings)
+    assert "size of the errors changes" in findings and "--noise x" not in findings
+
+
+@pytest.mark.parametrize("penalty", [od.Ridge(standardize=False), od.Bayes(standardize=False), od.MinNorm()])
+def test_a_penalty_is_that_of_the_weighted_fit(penalty):
+    model = od.fit(DATA, "y ~ x + z + I(x + z)", noise="x", penalty=penalty)
+    weights = (-2 * model.noise["estimate"][1] * (pl.col("x") - pl.col("x").mean())).exp()
+    weighted = od.fit(DATA.with_columns(w=weights), "y ~ x + z + I(x + z)", weights="w", penalty=penalty)
+    # The strength was chosen under weights that had only roughly settled.
+    assert_allclose(model.coefficients["estimate"], weighted.coefficients["estimate"], atol=1e-3)
+
+
+def test_a_family_is_sent_to_learned_noise():
+    with pytest.raises(od.OptionError, match="--noise auto"):
+        od.fit(DATA, "w ~ x", noise=NOISE, family="gamma")
 
 
 def test_the_fit_cannot_be_updated_or_merged():

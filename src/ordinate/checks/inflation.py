@@ -77,7 +77,9 @@ def _inflation(fit: Fit, moments: Moments, keys: Sequence[Key], indices: Sequenc
 
 def overall_deviations(fit: Fit, purpose: str) -> Floats:
     """Standard deviations of the columns, and last of the response, over all rows: not within levels."""
-    problem = Problem.of(fit.moments_for(purpose).overall, fit.layout.keys, [fit.response])
+    problem = Problem.of(
+        (fit.given_moments or fit.moments_for(purpose)).overall, fit.layout.keys, [fit.response]
+    )
     return np.asarray(problem.spreads()[0] / problem.weight**0.5)
 
 

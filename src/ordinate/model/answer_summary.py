@@ -13,7 +13,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogLink, link_of
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.text.blocks import Block, Heading, Paragraph, TextTable, frame_table
+from ordinate.model.text.blocks import Block, Heading, Paragraph, TextTable, frame_table, statistic_title
 from ordinate.model.text.terminal import narrowed
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import counted, listed, number
@@ -72,7 +72,7 @@ def _text_table(table: pl.DataFrame) -> TextTable:
     labels = table.columns.index(figures[0]) if figures else 1
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
-        table = table.rename({"statistic": "t" if "std_error" in table.columns else "F"})
+        table = table.rename({"statistic": statistic_title(table.columns)})
     shown = frame_table("", table, len(table))
     rows = [["" if cell == "–" else cell for cell in row] for row in shown.rows]
     shown = TextTable("", shown.header, rows, name_columns=labels)

@@ -227,7 +227,7 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         likelihood=estimate.likelihood,
         levels=estimate.levels,
         moments=None if offers.no_moments else moments,
-        given_moments=gathered.moments if estimate.likelihood.adds_working_moments else None,
+        given_moments=gathered.moments if estimate.moments else None,
         response=task.response,
         training=TrainingRows(
             gathered.n, float(np.sum(log_weights)), ranges, means, gathered.memory, extent.target_range

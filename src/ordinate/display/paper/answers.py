@@ -8,7 +8,7 @@ import polars as pl
 from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Numeral, RowName
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
-from ordinate.model.text.blocks import column_title
+from ordinate.model.text.blocks import column_title, statistic_title
 from ordinate.text import number, quoted
 
 _EXPRESSIONS = ("term", "hypothesis", "formula")
@@ -85,7 +85,7 @@ def _numeral(column: str, value: Any, choices: Choices) -> str:
 def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
     titles = {name: column_title(name) for name in frame.columns}
     if "statistic" in titles:
-        titles["statistic"] = "t" if "std_error" in titles else "F"
+        titles["statistic"] = statistic_title(frame.columns)
     labelled = choices.labels.keys() & _name_columns(frame)
     return [choices.title(name) if name in labelled else choices.heading(titles[name]) for name in titles]
 

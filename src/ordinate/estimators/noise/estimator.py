@@ -90,7 +90,8 @@ class NoiseRegression(Reweighted):
         is_restricted = bool(choice.shrinkage) and task.levels.has_leverages
         start = Point(linear_of(task, choice), noise, choice.triangle if is_restricted else None)
         steps, progress = Steps(task, start, survey), Reweighting(choice, task)
-        if self.tuned:  # the noisy rows ruled that first choice, so it is made again under the weights
+        # The noisy rows ruled that first choice, so it is made again under the weights.
+        if self.tuned or self.weighs_evidence(task.layout.design):
             steps.restart(_ROUGHLY_SETTLED)
             progress = yield from reweighting(task, self._held(choice), steps, progress, _MOST_PASSES)
             choice = yield from self._chosen_under(steps.point, progress.task)

@@ -90,19 +90,20 @@ class Outcome:
         if census.doubt * _FEW > 1:
             notes.append(
                 f"Some σ rest on only about {number(1 / census.doubt, 1)} rows. Prediction intervals allow "
-                "for that, but the standard errors take each σ as known, and may be too small."
+                "for that, but the standard errors take each σ as known, and may be too small. "
+                f"For tests, leave the noise out and use {as_typed('--se HC3', 'se=' + repr('HC3'))}."
             )
         return notes + self._bias_notes(census)
 
     def _bias_notes(self, census: Census) -> list[str]:
-        """Least squares misses by zero on average. So does this fit, within chance, if its formula is right."""
+        """Least squares has no bias on its own rows. This fit has only chance, if its formula is right."""
         weight, total, squares = census.misses
         least = max(_REAL_BIAS * squares**0.5, _LARGE_BIAS * (census.squares * weight) ** 0.5)
         if abs(total) <= least or not self.point.linear.layout.design.formula.intercept:
             return []
+        bias = f"{'low' if total > 0 else 'high'} by {number(abs(total) / weight * self.point.noise.unit)}"
         return [
-            f"The predictions are too {'low' if total > 0 else 'high'} by "
-            f"{number(abs(total) / weight * self.point.noise.unit)} on average, since the calm rows have most "
-            "say and the formula does not suit the others. Add terms to it, or keep the coefficients of least "
-            f"squares with {as_typed('--noise auto', 'noise=' + repr('auto'))}."
+            f"The predictions are too {bias} on average, since the calm rows have most say and the formula "
+            "does not suit the others. Add terms to it, or keep the coefficients of least squares with "
+            f"{as_typed('--noise auto', 'noise=' + repr('auto'))}."
         ]

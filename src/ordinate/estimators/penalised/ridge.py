@@ -59,14 +59,14 @@ class RidgeRegression(Estimator):
                     path = yield from _path(task, ridges, strengths)
                 errors = path.measures["loo_rmse"]
                 strength, loo_rmse = float(strengths[errors.argmin()]), float(errors.min())
-                notes += self._choice_notes(strengths, errors)
+                notes += self._choice_notes(strengths, errors, task.measure)
         solution = box.solution(0.0, strength) if box else data.ridge(scales, strength, ridges)
         return replace(solution, path=path, notes=notes + solution.notes, loo_rmse=loo_rmse)
 
-    def _choice_notes(self, strengths: Floats, errors: Floats) -> tuple[str, ...]:
+    def _choice_notes(self, strengths: Floats, errors: Floats, measure: str) -> tuple[str, ...]:
         what, best = "penalty on smooth terms" if self.smooths_only else "ridge penalty", int(errors.argmin())
         strength, error = number(strengths[best]), number(errors[best])
-        note = f"The {what}, {strength}, has the least leave-one-out error ({task.measure} {error})."
+        note = f"The {what}, {strength}, has the least leave-one-out error ({measure} {error})."
         if self.bounds:
             note += " That error takes a coefficient at its bound to stay there."
         return (note, *edge_note(what, strengths, best))

@@ -92,6 +92,11 @@ def column_title(name: str) -> str:
     return _TITLES.get(name, dressed if name in _PLAIN.split() else name)
 
 
+def statistic_title(columns: Sequence[str]) -> str:
+    """Of the column `statistic`, in a table that has these."""
+    return "t" if "std_error" in columns else "χ²" if "log_lik" in columns else "F"
+
+
 def frame_table(title: str, frame: pl.DataFrame, most: int = 1_000) -> TextTable:
     def cell(name: str, value: Any) -> str:
         if isinstance(value, bool):

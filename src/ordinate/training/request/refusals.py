@@ -21,13 +21,13 @@ _CLUSTERS = "Leave the kind of errors out, or give HC0 for no small-sample facto
 _LOSS = "That is for least squares. Leave one of the two out."
 _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, df=4), or use Huber's loss."
 _NO_MEAN = "It learns the noise about a fit of the mean. For intervals here, use conformal calibration."
-_GAUSSIAN = "It is fitted exactly, with least squares, ridge or the lasso. Leave one of the two out."
 _OWN_SPREAD = "A family's spread follows its mean. Leave the noise out, or use --noise auto."
 _OWN_NOISE = "A target learns its own noise. Leave the noise out, or give a formula, 'y ~ .', with --auto."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
-    *(("noise", other, _GAUSSIAN) for other in ("loss", "instruments", "descent", "Gaussian prior")),
+    *(("noise", other, _LOSS) for other in ("loss", "instruments")),
+    ("noise", "descent", "Use the exact solver."),
     ("noise", "family", _OWN_SPREAD),
     ("noise", "target", _OWN_NOISE),
     *(("instruments", other, _TWO_STAGE) for other in ("penalty", "auto", "impute", "pooled", "bounds")),
