@@ -44,15 +44,21 @@ def _intervals(fit: Fit, others: list[str]) -> str:
 
 
 def _noise_terms(fit: Fit, columns: Sequence[str]) -> str | None:
-    """The noise's terms with these columns added, if the model can take any."""
+    """The noise's terms with these columns added or curved, if the model can take any."""
     design, noise = fit.design, fit.design.noise
     has_chosen = design.target or (fit.noise and not noise)
     if not fit.likelihood.is_least_squares or fit.solution.descent or has_chosen:
         return None
-    added = [c for c in columns if c in design.kinds and not (noise and c in noise.predictors)]
-    are_codes = [c in fit.layout.levels and design.kinds[c] != "text" for c in added]
-    terms = [f"C({written(c)})" if is_code else written(c) for c, is_code in zip(added, are_codes)]
-    return " + ".join([noise.formula.text, *terms] if noise else terms) if terms else None
+    present = [":".join(factor.source for factor in term) for term in noise.formula.terms] if noise else []
+    terms = dict(zip(present, present))  # a line that the noise has already becomes a curve
+    for column in filter(design.kinds.__contains__, columns):
+        name, is_category = written(column), column in fit.layout.levels
+        if not (noise and column in noise.predictors):
+            terms[name] = f"C({name})" if is_category and design.kinds[column] != "text" else name
+        elif name in terms and not is_category:
+            terms[name] = f"smooth({name})"
+    has_offsets = noise and noise.formula.offsets
+    return None if has_offsets or [*terms.values()] == present else " + ".join(terms.values())
 
 
 def for_uneven_variance(fit: Fit, sums: ResidualSums, columns: Sequence[str]) -> str | None:
