@@ -39,6 +39,7 @@ def main(names, only_avx2):
     import quantiles
     import scaling
     import speed
+    import varying_noise
 
     from ordinate.kernels import dispatch
 
@@ -69,6 +70,7 @@ def main(names, only_avx2):
             prediction.auto,
             prediction.cases,
             log_loss.uci,
+            varying_noise.varying_noise,
             claims.claims,
             prediction.ebm,
         )

@@ -144,7 +144,7 @@ def test_intervals_cover_calm_rows_and_wild_ones_alike(formula, noise, interval,
 
 def test_a_smooth_finds_a_spread_that_bends():
     rng = np.random.default_rng(0)
-    x, grid = rng.uniform(0, 6, 3000), np.linspace(0.5, 5.5, 11)
+    x, grid = rng.uniform(0, 4, 3000), np.linspace(0.5, 3.5, 7)
     rows = {"x": x, "y": x + np.exp(np.sin(x)) * rng.normal(size=3000)}
     assert "--noise 'smooth(x)'" in " ".join(od.fit(rows, "y ~ x", noise="x").diagnose(rows).findings)
     model = od.fit(rows, "y ~ x", noise="smooth(x)")

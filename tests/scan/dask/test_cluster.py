@@ -292,6 +292,14 @@ def test_losses(client, csv, loss):
     assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-7)
 
 
+def test_a_formula_for_the_noise(client, csv):
+    there, here = (od.fit(csv, FORMULA, noise="x + town", scheduler=each) for each in (client, None))
+    assert [*estimates(there), *errors(there)] == pytest.approx([*estimates(here), *errors(here)], rel=1e-7)
+    np.testing.assert_allclose(
+        there.noise["estimate", "std_error"], here.noise["estimate", "std_error"], atol=1e-7
+    )
+
+
 def test_a_quantile_is_found_through_bands(client, data, csv, monkeypatch):
     monkeypatch.setattr("ordinate.estimators.quantile.estimator._LEAST_ROWS", 100)
     model = od.fit(csv, FORMULA, loss=od.Quantile(0.5), scheduler=client)
