@@ -29,6 +29,7 @@ def main(names, only_avx2):
     import claims
     import cliffs
     import common
+    import family_intervals
     import latency
     import levels
     import log_loss
@@ -72,6 +73,7 @@ def main(names, only_avx2):
             log_loss.uci,
             varying_noise.varying_noise,
             claims.claims,
+            family_intervals.intervals,
             prediction.ebm,
         )
     }

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from helpers import AMES
 from scipy import stats
 from scipy.special import expit
 
@@ -116,13 +117,40 @@ def test_a_lasso_has_intervals_and_a_slim_model_only_conformal_ones(tmp_path):
 
 
 def test_a_yes_or_no_has_the_answers_that_it_could_be():
-    model, new = od.fit(table(1000), "yes ~ x", family="binomial", conformal=True), {"x": [-6.0, 0, 6]}
+    model, new = od.fit(table(1000), "yes ~ x", family="binomial", conformal=True), {"x": [-6.0, 0, 600]}
     for interval in "prediction", "conformal":
         assert model.predict(new, interval=interval).select("lower", "upper").rows() == [
             (0, 0),
             (0, 1),
             (1, 1),
         ]
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("count", "poisson"), ("claims", "poisson"), ("amount", "gamma")]
+)
+def test_far_from_the_training_rows_an_interval_holds_the_true_mean_or_is_withheld(response, family):
+    x = np.array([6.0, 150])
+    found = od.fit(table(60), f"{response} ~ x", family=family).predict({"x": x}, interval="prediction")
+    assert found["lower"][0] < np.exp(2 + 0.8 * x[0]) < found["upper"][0]
+    assert found["upper"][1] is None and "no interval: the row is too far" in found["note"][1]
+
+
+def test_an_update_has_the_spread_of_all_the_rows():
+    """The first rows are Poisson's with a variance of 9, and the new ones have 9 + 81/3."""
+    rng = np.random.default_rng(0)
+    first = od.fit({"y": rng.poisson(9, 4000)}, "y ~ 1", family="poisson")
+    updated = od.update(first, {"y": rng.poisson(rng.gamma(3, 3, 4000))})
+    assert updated.distribution({"y": [0]}).std == pytest.approx([((9 + 36) / 2) ** 0.5], rel=0.04)
+
+
+def test_counts_that_vary_far_less_than_poissons_are_not_given_its_zeros():
+    houses = pl.read_csv(AMES)
+    model = od.fit(houses, "Full_Bath ~ log(Gr_Liv_Area)", family="poisson")
+    assert model.distribution(houses).cdf(0).sum() == pytest.approx(
+        (houses["Full_Bath"] == 0).sum(), rel=0.05
+    )
+    assert 0.87 < covered(model, houses, "Full_Bath").mean() < 0.95
 
 
 def test_rows_that_tell_no_spread_give_no_interval():

@@ -45,7 +45,7 @@ class Predictive:
 
     @cached_property
     def scale(self) -> Floats:
-        """The scale of Student's t. NaN for a distribution that has none."""
+        """The scale of Student's t, or of a gamma. NaN for a distribution that has none."""
         return self._rows.parameter("scale")
 
     @cached_property

@@ -31,7 +31,8 @@ class FamilyRows(NewRows):
 
     def _conformal(self, level: float) -> tuple[Floats, Floats]:
         """The responses whose deviance residual is within the calibration's, and further for unknowns."""
-        fit, family, linear = self.fit, family_of(self.fit.likelihood), bounded(self.centre)
+        fit, family = self.fit, family_of(self.fit.likelihood)
+        linear = family.linear_within(family.mean(self.centre))
         assert fit.calibration is not None
         deviances = np.square(half_widths(fit.calibration, linear, level)) * family.row_dispersions(
             linear, 1 / self.noise

@@ -11,7 +11,7 @@ import polars as pl
 
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.likelihoods.family import Family, bounded
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.prediction.ranking import Ranking
@@ -120,8 +120,8 @@ class FamilySums:
     @staticmethod
     def of(family: Family, rows: ScoredRows) -> FamilySums:
         (low, high), y, precisions = family.ends, rows.actual, rows.weights / rows.copies
-        means = np.clip([rows.predicted, rows.baseline], low, np.nextafter(high, low))
-        each = np.where((low <= y) & (y <= high), family.deviances(y, bounded(family.linear(means))), np.inf)
+        means = np.array([rows.predicted, rows.baseline])
+        each = np.where((low <= y) & (y <= high), family.deviances(y, family.linear_within(means)), np.inf)
         totals = None
         if rows.has_precisions:
             predicted, baseline = precisions * means

@@ -100,6 +100,13 @@ def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
     assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
 
 
+def test_a_family_is_evaluated_with_its_own_distribution(client, data, csv):
+    options = {"formula": "shop ~ z + town", "family": "poisson", "split": "70/30"}
+    found, local = od.evaluate(csv, **options, scheduler=client).test, od.evaluate(data, **options).test
+    for name in ("deviance", "total_ratio", "log_loss", "crps", "coverage"):
+        assert getattr(found, name) == pytest.approx(getattr(local, name), rel=1e-9)
+
+
 def test_copies_are_found_across_files(client, data, tmp_path):
     for name in "ab":
         data.write_csv(tmp_path / f"{name}.csv")

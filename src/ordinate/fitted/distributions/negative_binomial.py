@@ -22,13 +22,14 @@ class NegativeBinomial(Distribution):
 
     def quantile(self, probability: Floats | float) -> Floats:
         """From a gamma's quantile by Wilson and Hilferty, in steps that double and then halve."""
-        from scipy.special import ndtri
+        from scipy.special import gammaincinv, ndtri
 
         share, mean, excess = np.broadcast_arrays(probability, self.expected, self.excess)
         ninth = (1 + excess) / mean / 9
         guess = mean * np.maximum(1 - ninth + ndtri(share) * np.sqrt(ninth), 0) ** 3
-        found = np.where(np.isnan(guess) | (guess > _LARGEST), guess, np.nan).ravel()
-        at = np.flatnonzero(guess <= _LARGEST)
+        is_vast = mean + excess > _LARGEST / 1e3  # and so a gamma
+        found = (excess * gammaincinv(np.where(is_vast, mean / excess, np.nan), share)).ravel()
+        at = np.flatnonzero(~(is_vast | np.isnan(guess)))
         share, mean, excess, trial = (each.ravel()[at] for each in (share, mean, excess, np.rint(guess)))
         short, enough, step = np.full(len(at), -1.0), np.full(len(at), _LARGEST), 1.0
         while len(at):
@@ -60,7 +61,7 @@ class NegativeBinomial(Distribution):
         return self.expected / self.exposure
 
     def std(self) -> Floats:
-        return np.asarray(np.sqrt(self.expected * (1 + self.excess)) / self.exposure)
+        return np.asarray(np.sqrt(self.expected) * np.sqrt(1 + self.excess) / self.exposure)
 
     def crps(self, y: Floats) -> Floats:
         """E|X − y| − E|X − X′|/2, as in Wei and Held (2014)."""
@@ -93,5 +94,7 @@ class NegativeBinomial(Distribution):
 def _cdf(count: Floats, size: Floats, excess: Floats) -> Floats:
     from scipy.special import betainc
 
-    above = betainc(np.clip(count, 0, _LARGEST) + 1, size, excess / (1 + excess))
-    return np.asarray((1 - above) * (count >= 0))
+    is_wild, more = excess > 1, np.clip(count, 0, 1e150) + 1  # each form keeps its argument below a half
+    first, second = np.where(is_wild, size, more), np.where(is_wild, more, size)
+    tail = betainc(first, second, np.minimum(excess, 1) / (1 + excess))
+    return np.asarray(np.where(is_wild, tail, 1 - tail) * (count >= 0))

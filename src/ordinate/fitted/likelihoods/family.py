@@ -90,7 +90,7 @@ class Family(Likelihood):
 
     def has_counts(self, scatter: Scatter) -> bool:
         """Whether its responses are taken to be counts, or counts over their weights."""
-        return scatter.support != "continuous" and not scatter.is_too_even_for_counts
+        return scatter.support != "continuous" and not scatter.is_too_even_for_counts()
 
     def sizes(self, means: Floats, precisions: Floats) -> Floats:
         """See `scatter.py`."""
@@ -133,7 +133,14 @@ class Family(Likelihood):
     def row_dispersions(self, linear: Floats, precisions: Floats) -> Floats:
         """What each row's variance is to V(μ), up to one factor. Conformal scores are scaled by it."""
         scatter, sizes = Scatter.of(self.scatter, 1.0), self.sizes(self.mean(linear), precisions)
-        return scatter.dispersions(sizes) / scatter.dispersions(scatter.sizes[:1]) / precisions
+        # The same rows calibrate them, so a trend in the spread needs four times the usual evidence.
+        found = scatter.dispersions(np.append(sizes, scatter.sizes[0]), trust=0.25)
+        return np.asarray(found[:-1] / found[-1] / precisions)
+
+    def linear_within(self, means: Floats) -> Floats:
+        """The link, where rounding may have taken a mean to an end of its range."""
+        with np.errstate(divide="ignore"):
+            return bounded(self.linear(np.clip(means, self.ends[0], np.nextafter(self.ends[1], 0))))
 
     def checked(self, rows: SampleRows, response: int) -> Floats:
         """The response, if the family allows it."""

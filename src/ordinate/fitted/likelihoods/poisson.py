@@ -46,7 +46,8 @@ class PoissonLikelihood(Family):
         return means * precisions
 
     def has_counts(self, scatter: Scatter) -> bool:
-        return super().has_counts(scatter) and not scatter.dispersion > _MOST_DISPERSION
+        is_even = scatter.is_too_even_for_counts(float(scatter.counts @ np.exp(-scatter.sizes)) / 2)
+        return not (scatter.support == "continuous" or is_even or scatter.dispersion > _MOST_DISPERSION)
 
     def distribution(self, rows: Means, scatter: Scatter) -> Distribution:
         """Counts are negative binomial, as a Poisson count is whose mean is drawn from a gamma."""
@@ -54,10 +55,11 @@ class PoissonLikelihood(Family):
         if not self.has_counts(scatter):
             return scatter.amounts(rows, sizes)
         # Where few counts are expected, a single row's Pearson residual can be huge.
-        dispersions = scatter.dispersions(sizes, trust=scatter.sizes / (1 + scatter.sizes))
+        trust, both = scatter.sizes / (1 + scatter.sizes), np.array([sizes, scatter.within(sizes)])
         exposure = rows.precisions if scatter.support == "rates" else 1.0
-        own = np.maximum(dispersions * exposure / rows.precisions, 1)
-        expected = np.exp(rows.linear + rows.unknown / 2) * exposure
-        relative = (1 + (own - 1) * rows.precisions / exposure / sizes) / shape_of(rows.unknown)
-        excess = own * (1 + rows.leverages) - 1 + expected * relative * (rows.unknown > 0)
-        return NegativeBinomial(expected, np.maximum(excess, _LEAST_EXCESS), exposure)
+        own, nearest = np.maximum(scatter.dispersions(both, trust) * exposure / rows.precisions, 1)
+        plain = np.exp(rows.linear) * exposure
+        means, doubts, unknown = rows.under_log(nearest / plain)
+        mixing = (1 + (own - 1) / plain) * (unknown > 0) / shape_of(unknown) + doubts
+        excess = np.maximum(own - 1 + means * exposure * mixing, _LEAST_EXCESS)
+        return NegativeBinomial(means * exposure, excess, exposure)

@@ -18,9 +18,10 @@ Bins = tuple[tuple[int, tuple[float, ...]], ...]
 """The place of each bin that holds rows, and its sums."""
 
 _BINS, _BINS_A_LOG = 1024, 4
-_SLOPES = np.exp(np.arange(-8, 8.1, 0.25))  # over the intercept, at the typical size
+_SLOPES = np.exp(np.arange(-8, 8.05, 0.1))  # over the intercept, at the typical size
 _COST_OF_A_SLOPE = 1.0  # in deviance
 _POWERS = np.linspace(0, 1, 21)[:, None]
+_MOST_VARIANCE, _WILD_DOUBT, _FAR_LEVERAGE = 12.0, 4.0, 2.0
 _MOST_RATE = 20.0  # where training had zeros, one is never impossible
 
 
@@ -66,6 +67,17 @@ class Means:
     leverages: Floats  # the variance of the estimated mean, over that of the row's own response
     unknown: Floats  # the variance of η that unseen levels and imputed values leave
 
+    def under_log(self, relative_variances: Floats) -> tuple[Floats, Floats, Floats]:
+        """The rows' means, with the variances of their logs from the doubt in θ and from the unknowns.
+
+        A gamma that is given ever more variance about one mean gathers at zero, so those have a limit. Far
+        from the training rows it cannot stand for the doubt at all, and there the mean is NaN.
+        """
+        doubts, unknown = self.leverages * relative_variances, np.minimum(self.unknown, _MOST_VARIANCE)
+        is_lost = (doubts > _WILD_DOUBT) & (self.leverages > _FAR_LEVERAGE)
+        means = np.where(is_lost, np.nan, np.exp(self.linear + unknown / 2))
+        return means, np.minimum(doubts, _MOST_VARIANCE), unknown
+
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
@@ -95,9 +107,8 @@ class Scatter:
         """Responses are `whole`, or `rates` that are whole times their weights, or `continuous`."""
         return "whole" if not self.fractions.any() else "continuous" if self.odd_totals.any() else "rates"
 
-    @property
-    def is_too_even_for_counts(self) -> bool:
-        return self.dispersion < 0.5 and not self.ends.any()
+    def is_too_even_for_counts(self, most_ends: float = 0.0) -> bool:
+        return bool(self.dispersion < 0.5 and self.ends.sum() <= most_ends)
 
     def dispersions(self, sizes: Floats, trust: Floats | float = 1.0) -> Floats:
         """The variance over the family's, at these sizes. `trust` discounts the rows of each bin."""
@@ -105,13 +116,19 @@ class Scatter:
 
     def amounts(self, rows: Means, sizes: Floats) -> Gamma:
         """Under a log link. Independent factors add their deviances. A lognormal's is its log's variance."""
-        own, positive = self._chances(self.sizes, sizes) if self.ends.any() else (1.0, 1.0)
+        both = np.array([sizes, self.within(sizes)])
+        own, positive = self._chances(self.sizes, both) if self.ends.any() else (1.0, np.ones((2, 1)))
         counts = self.counts - self.ends
         halves = self.gaps - (1 - own) * self.ratios - counts * np.log(own)
-        deviances = self._line(2 * np.maximum(halves, 0) * self.sizes, counts, sizes) / sizes
-        relative_variances = (1 + 1 / shape_of(deviances)) / positive - 1
-        shape = shape_of(deviances + rows.leverages * relative_variances + rows.unknown)
-        return Gamma(shape, np.exp(rows.linear + rows.unknown / 2) / positive / shape, positive)
+        deviances = self._line(2 * np.maximum(halves, 0) * self.sizes, counts, both) / both
+        dispersions = both[1] * ((1 + 1 / shape_of(deviances[1])) / positive[1] - 1)
+        means, doubts, unknown = rows.under_log(dispersions / sizes)
+        shape = shape_of(deviances[0] + doubts + unknown)
+        return Gamma(shape, means / positive[0] / shape, positive[0])
+
+    def within(self, sizes: Floats) -> Floats:
+        """The doubt in θ comes from the training rows, so it has the dispersion of the nearest of those."""
+        return np.clip(sizes, self.sizes[0], self.sizes[-1])
 
     def _chances(self, *sizes: Floats) -> list[Floats]:
         """A zero has the chance exp(−c·sizeᵈ), as in Tweedie's amounts.
