@@ -124,6 +124,11 @@ def test_pooled_levels_take_part_in_a_slope_and_leave_it_a_test():
     assert found["statistic"] == near(model.coefficients["statistic"][1], 0.1)
 
 
+def test_crossed_pooled_levels_of_yes_or_no_survive_a_save(tmp_path):
+    model = fit("binomial", "x + g + (1 | shop) + (1 | firm)")
+    assert figures(reloaded(model, tmp_path).slopes(DATA, "g")) == near(figures(model.slopes(DATA, "g")))
+
+
 def test_intervals_stay_in_range():
     data = {"y": [0, 0, 0, 0, 1, 1, 1, 1, 1, 0], "g": list("aaaaabbbbb")}
     model = od.fit(data, "y ~ g", family="binomial")
@@ -165,6 +170,11 @@ def test_tests_of_terms_and_of_models(response, tmp_path):
     assert large.anova().row(-2) == pytest.approx(large.anova("II").row(-2))
     assert large.wald("x:g")["p_value"][0] == near(large.anova()["p_value"][-2])
     assert fit(response, "x + g + z").vif()["vif"].to_numpy() == near(expected["vif"])
+
+
+def test_updated_models_have_only_close_deviances_so_their_test_is_walds():
+    small, large = (od.update(fit("binomial", side, DATA[:120]), DATA[120:]) for side in ("x", "x + g"))
+    assert od.compare(small, large)["p_value"][1] == near(large.wald("g")["p_value"][0])
 
 
 def test_models_that_no_test_compares():

@@ -112,6 +112,11 @@ def test_least_squares_is_advised_the_family_that_cures_it(family):
     assert findings(data, family=family) == {}
 
 
+def test_an_offset_that_is_a_log_asks_for_a_link():
+    assert "--family poisson" in str(findings(DATA, "poisson ~ x + offset(log(years))"))
+    assert "--family" not in str(findings(DATA, "poisson ~ x + offset(years)"))
+
+
 def test_wild_rows_are_no_skewed_amount():
     rng = np.random.default_rng(0)
     data = pl.DataFrame({"x": rng.normal(size=200), "z": rng.normal(size=200), "y": rng.normal(50, 1, 200)})

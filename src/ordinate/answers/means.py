@@ -78,6 +78,7 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
         table = possible_differences(fit, table)
     else:
         table = through_link(fit, answers(fit, contrasts, label_columns(fit, rows, shown)))
+        table = table.with_columns(pl.col("estimate", "conf_low", "conf_high").clip(*fit.limits))
     pooled = [category.name for category in fit.pooled if category.name not in asked]
     centres = {column: centre for column, centre in centres.items() if column not in asked}
     averaged = {

@@ -4,17 +4,24 @@ import numpy as np
 
 from ordinate.checks.check import SKEW
 from ordinate.checks.residual_pass import ResidualSums, Responses
+from ordinate.design.functions.elementwise import Log
 from ordinate.fitted.fit import Fit
+from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Name
 
 _METHODS = "least squares", "ridge", "lasso", "elastic net", "REML"
 
 
 def takes_family(fit: Fit) -> bool:
-    """A target has tried the families, and an offset would come to mean something else under a link."""
+    """A target has tried the families, and only an offset that is a log is meant for a link."""
     design = fit.design
     is_plain = fit.likelihood.has_gaussian_noise and fit.likelihood.has_leverages
-    if not is_plain or design.target or design.noise or design.formula.offsets:
+    if not is_plain or design.target or design.noise:
+        return False
+    if not all(
+        isinstance(offset.node, Function) and isinstance(offset.node.argument, Log)
+        for offset in design.formula.offsets
+    ):
         return False
     return fit.solution.method in _METHODS
 

@@ -111,6 +111,8 @@ def for_wild_rows(fit: Fit, sums: ResidualSums) -> str:
     """The end of a sentence, if anything helps. A loss would miss the mean of a skewed amount."""
     if cure := for_its_kind(fit, sums):
         return f", or {cure}"
+    if not sums.responses.negative and is_skewed_amount(sums):
+        return ""
     is_plain = fit.likelihood.has_sufficient_moments and fit.offers.robust_errors and not fit.pooled
     if not is_plain or fit.solution.method not in ("least squares", "ridge", "REML"):
         return ""

@@ -162,7 +162,7 @@ class Fit:
         """The degrees of freedom of t in tests and intervals. Below one, its quantiles mean nothing."""
         if self.robust:
             return self.robust.df
-        if self.likelihood.has_known_variance:
+        if self.likelihood.has_known_variance and not self.likelihood.has_random_effects:
             return np.inf
         return self.solution.noise[1] if self.solution.noise else max(self.df_resid, float(self.df_resid > 0))
 
@@ -264,15 +264,13 @@ class Fit:
             cause = f"standard errors, and this model has none: {why_no_errors()}"
         elif self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"
-        elif not self.likelihood.has_gaussian_noise:
+        elif not (self.likelihood.has_gaussian_noise or self.likelihood.link_name):
             cause = "standard errors, which this fit lacks, as its notes explain"
         elif not self.solution.converged:
             cause = "a fit that has converged. Let the solver run longer"
         else:
-            cause = (
-                f"a Gaussian posterior, which this {self.method} fit lacks. "
-                "Use least squares, ridge or Bayes, without bounds"
-            )
+            others = "ridge or no penalty" if self.likelihood.link_name else "least squares, ridge or Bayes"
+            cause = f"a Gaussian posterior, which this {self.method} fit lacks. Use {others}, without bounds"
         raise OptionError(f"{purpose} needs {cause}.")
 
     @property

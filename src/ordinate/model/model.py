@@ -107,7 +107,7 @@ class Model(BaseModel):
     def sigma(self) -> float:
         """The noise's standard deviation, from the unbiased estimate of its variance.
 
-        For Huber's loss it is the robust scale, and a quantile has none.
+        For Huber's loss it is the robust scale, and a quantile or a family has none.
         """
         return self._fit.sigma if self._fit.likelihood.has_gaussian_noise else self._statistics.sigma
 
@@ -138,7 +138,7 @@ class Model(BaseModel):
 
     @property
     def log_lik(self) -> float:
-        """The Gaussian log-likelihood. With `(1 | g)` it is the restricted one, as in lme4."""
+        """The log-likelihood. With `(1 | g)` it is the restricted one, as in lme4; a family then has none."""
         return self._statistics.log_lik
 
     @property

@@ -18,7 +18,7 @@ def deviances(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it. F is the fall in deviance for each df, over the dispersion.
 
     Where that is one, F has no second df and is the likelihood ratio's χ² over its first. The deviance
-    cannot allow for robust errors, so with them the test is Wald's.
+    cannot allow for robust errors, and is only approximate after an update or a merge. The test is then Wald's.
     """
     largest, rows = fits[-1], []
     for fit in fits:
@@ -30,7 +30,7 @@ def deviances(fits: Sequence[Fit]) -> pl.DataFrame:
             earlier = family_of(before.likelihood).deviance
             check_nested(before, fit)
             df, fall = before.df_resid - fit.df_resid, max(earlier - deviance, 0.0)
-            if df and fit.robust:
+            if df and (fit.robust or any(family_of(each.likelihood).drift for each in (before, fit))):
                 f, df_tests = robust_f(before, fit)
             elif df:
                 f = fall / df / largest.sigma**2 if largest.sigma else math.inf

@@ -92,7 +92,9 @@ def check_nested(small: Fit, large: Fit) -> None:
 
 def _fits_worse(large: Fit, small: Fit) -> bool:
     if isinstance(family := large.likelihood, Family):  # reweighting stops a little short of the least
-        return family.deviance > family_of(small.likelihood).deviance + 1e-9 * family.null_deviance
+        other = family_of(small.likelihood)
+        is_exact = not (family.drift or other.drift)
+        return is_exact and family.deviance > other.deviance + 1e-9 * family.null_deviance
     return large.solution.residual_norm > small.solution.residual_norm * (1 + 1e-12)
 
 
