@@ -18,7 +18,7 @@ def deviances(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it. F is the fall in deviance for each df, over the dispersion.
 
     Where that is one, F has no second df and is the likelihood ratio's χ² over its first. The deviance
-    cannot allow for robust errors, and is only approximate after an update or a merge. The test is then Wald's.
+    cannot allow for robust errors, and is only approximate after an update. The test is then Wald's.
     """
     largest, rows = fits[-1], []
     for fit in fits:
