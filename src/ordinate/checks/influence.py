@@ -1,5 +1,7 @@
 """Each training row's residual, leverage and influence, without refitting."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -120,6 +122,10 @@ def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame
 
 def totals(fit: Fit, rows: Residuals) -> tuple[float, float]:
     """The number of these rows, and their share of the fit's squared error."""
+    if fit.intercept_shift:  # the fit's error was measured before that
+        solved = fit.solution.estimates - fit.intercept_shift * (fit.layout.terms < 0)
+        given = rows.used.given if isinstance(rows.used, WorkingRows) else rows.used
+        rows = replace(fit.linear, estimates=solved).residuals_of(given)
     shares = (rows.residuals / (fit.solution.residual_norm or np.inf)) ** 2
     return float(rows.copies.sum()), float(rows.weights @ shares)
 
@@ -127,7 +133,8 @@ def totals(fit: Fit, rows: Residuals) -> tuple[float, float]:
 def mismatch(fit: Fit, count: float, share_of_squares: float) -> str | None:
     """Says so if the rows just read were not the ones that were fitted."""
     is_exact = fit.solution.residual_norm <= 1e-9 * fit.solution.total_norm
-    if abs(count - fit.n) < 1e-3 and (is_exact or abs(share_of_squares - 1) < 1e-3):
+    is_rough = isinstance(fit.likelihood, Family) and fit.likelihood.drift > 0  # as after an update
+    if abs(count - fit.n) < 1e-3 and (is_exact or is_rough or abs(share_of_squares - 1) < 1e-3):
         return None
     return (
         f"These {count:,.0f} usable rows are not the {fit.n:,.0f} that the model was fitted on. Leverage and "

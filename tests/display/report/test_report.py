@@ -315,3 +315,19 @@ def test_each_form_gets_its_own_words(tmp_path, formula, options, present, absen
 def test_without_data_a_family_claims_no_error(tmp_path):
     text = page(tmp_path, od.fit(sample(), "abs(y) ~ x", family="gamma"))
     assert "was not measured" in text and not figures(text)
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_target_whose_total_was_balanced_knows_its_own_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    data = {"x": (x := rng.normal(size=100)), "y": rng.gamma(2, np.exp(x))}
+    model = od.fit(data, target="y")
+    assert model._fit.intercept_shift
+    assert "are not what" not in page(tmp_path, model, data)
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_an_updated_family_knows_its_own_rows(tmp_path):
+    data = pl.DataFrame(sample())
+    model = od.update(od.fit(data[:40], "I(y > 30) ~ z", family="binomial"), data[40:])
+    assert "are not what" not in page(tmp_path, model, data)
