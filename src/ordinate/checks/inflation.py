@@ -77,15 +77,12 @@ def _inflation(fit: Fit, moments: Moments, keys: Sequence[Key], indices: Sequenc
 
 def overall_deviations(fit: Fit, purpose: str) -> Floats:
     """Standard deviations of the columns, and last of the response, over all rows: not within levels."""
-    problem = Problem.of(
-        (fit.given_moments or fit.moments_for(purpose)).overall, fit.layout.keys, [fit.response]
-    )
+    moments = fit.given_moments or fit.moments_for(purpose)
+    problem = Problem.of(moments.overall, fit.layout.keys, [fit.response])
     return np.asarray(problem.spreads()[0] / problem.weight**0.5)
 
 
 def standardising_factors(fit: Fit) -> Floats:
     """Each column's standard deviation over the response's. The scale of a link has no unit to take out."""
-    if fit.likelihood.link_name:
-        return fit.drivers_for("A standardised coefficient").deviations
     deviations = overall_deviations(fit, "A standardised coefficient")
-    return np.asarray(deviations[:-1] / (deviations[-1] or np.nan))
+    return np.asarray(deviations[:-1] / (1.0 if fit.likelihood.link_name else deviations[-1] or np.nan))

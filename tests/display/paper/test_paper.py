@@ -269,4 +269,6 @@ def test_a_family_has_its_own_statistics():
     assert rows["Deviance"] == [f"{model.details['deviance']:.6g}" for model in (counts, chances)]
     assert rows["AIC"] == [f"{model.aic:.6g}" for model in (counts, chances)]
     assert rows["Dispersion"] == [f"{counts.details['dispersion']:.4g}", "–"]
+    words = od.fit(data | {"y": list("abbaab")}, "y ~ x", family="binomial")
+    assert "Link: logit. Event: b." in od.table(words)
     assert not {"R²", "Adjusted R²", "σ"} & rows.keys()

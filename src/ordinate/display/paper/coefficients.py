@@ -142,6 +142,8 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
         rows.append(["Method", *methods])
     if any(links := [model._fit.likelihood.link_name for model in models]):
         rows.append(["Link", *links])
+    if any(events := [[levels[1] for levels in model._fit.design.events.values()] for model in models]):
+        rows.append(["Event", *(choices.title("".join(event)) for event in events)])
     for title, values in _meanings(models).items():
         rows.append([choices.label(title), *(str(value or "") for value in values)])
     if any(weights):

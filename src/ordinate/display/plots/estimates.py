@@ -33,8 +33,6 @@ def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
 
 def column_spreads(fit: Fit) -> Floats | None:
     """Each column's standard deviation, which makes coefficients in different units comparable."""
-    if fit.likelihood.link_name:
-        return standardising_factors(fit)
     return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
