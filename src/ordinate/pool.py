@@ -14,7 +14,8 @@ def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Ite
     items = chain(iter(first), items)
     del first  # so that those items can be freed
     if not several:
-        yield from map(job, items)
+        for item in items:  # `map` would take a job's stray StopIteration for the end of the items
+            yield job(item)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 

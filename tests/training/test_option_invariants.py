@@ -85,6 +85,7 @@ OPTIONS = {
     ),
     "quantile": Option({"loss": od.Quantile(0.7137)}, "loss=Quantile", 4),  # a round share can have ties
     "gamma": Option({"family": "gamma"}, "family=", FAMILY_PASSES),
+    "noise": Option({"noise": "x"}, "for the noise", HUBER_PASSES),
     "bounds": Option({"bounds": {"z": (0, None)}}, "bounds="),
     "HC1": Option({"se": "HC1"}, "se='HC1'", 1),
     "HC3": Option({"se": "HC3"}, "se='HC3'", 1),
@@ -134,6 +135,7 @@ REFUSED = [
     ({"tuned lasso"}, {"panel"}),
     (LOSSES, DESCENTS | OTHER_PENALTIES | {"bounds", "pooled", "instruments", "HC3", "CR2"}),
     ({"quantile"}, SHRINKING),
+    ({"noise"}, DESCENTS | LOSSES | {"gamma", "target", "instruments"}),
     ({"gamma"}, DESCENTS | LOSSES | {"bayes", "min norm", "instruments"}),
     ({"pooled"}, DESCENTS | RIDGES | OTHER_PENALTIES | {"bounds", "panel"}),
     ({"instruments"}, DESCENTS | SHRINKING | OTHER_PENALTIES | {"bounds", "impute"}),
