@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from ordinate.fitted.likelihoods.base import Likelihood
 
-_HEADROOM = 2.0  # times the largest value. A log link multiplies effects, so an odd row could get any size
+_HEADROOM = 1.5  # times the largest value. A log link multiplies effects, so an odd row could get any size
 
 
 class Limits(NamedTuple):

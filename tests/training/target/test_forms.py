@@ -91,7 +91,7 @@ def test_a_log_link_gives_no_wild_prediction():
     new = pl.DataFrame({"x": [3.0, 3.0], "big": [30.0, 1e6]})  # a column of two values stays a straight line
     found = model.predict(new, interval="prediction")
     for each in found["prediction"], in_sql(model, new), model.explain(new)["prediction_original"]:
-        np.testing.assert_allclose(each, 2 * data["y"].max())
+        np.testing.assert_allclose(each, 1.5 * data["y"].max())
     assert "was cut to" in found["note"][0]
 
 
