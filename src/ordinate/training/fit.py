@@ -130,6 +130,8 @@ def fit(
     text = str(formula) if target is None else formula_for(target, template)
     binding = Binding(data, [text], weights, frequency_weights, request, needs, template)
     spec = Spec.of(request, template or binding.designs()[0])
+    if template and template.reads_as_format_2 and noise is None:  # its target learned none
+        spec = replace(spec, auto_noise=False)
 
     def attempt(scanner: Scanner) -> Model | Models:
         design = binding.designs()[0] if template is None else design_like(binding.designs()[0], template)

@@ -2,6 +2,7 @@
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit
@@ -137,6 +138,14 @@ def test_a_separated_yes_or_no_is_predicted_in_every_row(options):
     found = od.fit(data, target="y", **options).predict(data)["prediction"]
     assert found.is_between(0, 1).sum() == 40 and ((found > 0.5) == (x > 0)).mean() > 0.9
     assert found.sum() == pytest.approx(20, rel=0.01)
+
+
+def test_an_ordered_category_names_its_own_event():
+    x = np.linspace(-1, 1, 16)
+    data = pd.DataFrame(
+        {"x": x, "y": pd.Categorical(np.where(x > 0.5, "no", "yes"), ["yes", "no"], ordered=True)}
+    )
+    assert od.fit(data, target="y").predict(data)["prediction"].sum() == pytest.approx(4)
 
 
 def test_a_group_of_zeros_keeps_its_model():

@@ -15,6 +15,7 @@ from ordinate.scan.plans import Plan
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns import spellings
 from ordinate.tables.columns.column_type import tidied
+from ordinate.tables.sources.marks import unmarked
 from ordinate.tables.table import Table
 from ordinate.text import as_family, listed, quoted
 
@@ -28,13 +29,14 @@ def text_responses(design: Design) -> list[str]:
 
 def first_words(table: Table, column: str) -> pl.Series:
     """The distinct cells of its first rows, less any that may mean a gap."""
-    words = tidied(table.first_cells([column])[1][column].cast(pl.String), table.source.na).drop_nulls()
+    cells = unmarked(table.first_cells([column])[1][column])
+    words = tidied(cells.cast(pl.String), table.source.na).drop_nulls()
     return words.filter(~spellings.is_missing_word(words)).unique().sort()
 
 
 def words_as_response(table: Table, column: str) -> DataError | None:
     """What to tell a user who gave no family, if the first cells of the response are a few words."""
-    if table.first_cells([column])[1][column].dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if unmarked(table.first_cells([column])[1][column]).dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
     words = first_words(table, column)
     if not 0 < len(words) <= _MOST_NAMED or words.str.contains(r"^\W*\d|^\W*$").any():
