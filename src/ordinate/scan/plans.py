@@ -85,3 +85,13 @@ def without_passes(plan: Plan[T]) -> T:
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     raise AssertionError("the plan asked for a pass")
+
+
+def on_batch(plan: Plan[T], batch: Any) -> T:
+    """The result of a plan whose rows are all in this batch. If that is None, every pass finds nothing."""
+    try:
+        job = next(plan)
+        while True:
+            job = plan.send(None if batch is None else job(batch))
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]

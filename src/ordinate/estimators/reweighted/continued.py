@@ -19,12 +19,12 @@ from ordinate.estimators.reweighted.earlier import EarlierRows, rank_of
 from ordinate.estimators.reweighted.family import FamilyRegression
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of
 from ordinate.estimators.reweighted.newton import Point
-from ordinate.estimators.reweighted.settling import Position
+from ordinate.estimators.reweighted.settling import SETTLED, Position
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, bounded, family_of
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.robust import Sandwich
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, on_batch
 from ordinate.solvers.solution import Solution
 from ordinate.text import counted, number
 
@@ -89,17 +89,11 @@ class _WithEarlierRows(FamilyRegression):
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         plan = super().estimate(replace(task, earlier=self.earlier.moments))
-        if self.has_new_rows:
-            return (yield from plan)
-        try:
-            while True:
-                plan.send(None)  # what a pass over no rows finds
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
+        return (yield from plan) if self.has_new_rows else on_batch(plan, None)
 
-    def _fitted(self, task: Task) -> Plan[Position]:
+    def _fitted(self, task: Task, goal: float = SETTLED) -> Plan[Position]:
         if self.has_new_rows:
-            return (yield from super()._fitted(task))
+            return (yield from super()._fitted(task, goal))
         working = task.with_moments(None)
         choice = yield from self.squares.solve(working)
         point = Point(self.likelihood, linear_of(working, choice))

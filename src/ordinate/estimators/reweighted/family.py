@@ -14,12 +14,14 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import SampleRows
+from ordinate.errors import DataError
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.deviance import Deviances, deviances_of, null_intercept
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.estimators.reweighted.separation import (
     NoFiniteFit,
+    Separation,
     check_levels,
     level_tallies,
 )
@@ -27,10 +29,12 @@ from ordinate.estimators.reweighted.settling import (
     ROUGHLY_SETTLED,
     SETTLED,
     Position,
+    Working,
     WorkingPass,
     working_task,
 )
 from ordinate.estimators.reweighted.tuning import StrengthSearch
+from ordinate.estimators.reweighted.warm_start import guided, thin_sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.family import Family, family_of
@@ -41,7 +45,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note
 from ordinate.options import Lasso, Ridge
-from ordinate.scan.plans import Plan
+from ordinate.scan.plans import Plan, on_batch
 from ordinate.solvers.solution import Solution
 from ordinate.text import as_typed, number, quoted
 
@@ -120,7 +124,7 @@ class FamilyRegression(Estimator):
         assert sums is not None
         return family, sums
 
-    def _fitted(self, task: Task) -> Plan[Position]:
+    def _fitted(self, task: Task, goal: float = SETTLED) -> Plan[Position]:
         working, squares, search = (yield from self._first(task)), self.squares, None
         if self.tuned and isinstance(squares.penalty, Ridge | Lasso):
             search = StrengthSearch(task, squares, squares.penalty)
@@ -131,7 +135,7 @@ class FamilyRegression(Estimator):
             position = yield from search.best(position, working)
         elif choice.shrinkage:
             position = yield from self._with_priors_chosen(task, position)
-        return (yield from position.settled(task, squares, SETTLED))
+        return (yield from position.settled(task, squares, goal))
 
     def _with_priors_chosen(self, task: Task, position: Position) -> Plan[Position]:
         squares, has_tests = self.squares, self.offers.free_tests
@@ -148,10 +152,11 @@ class FamilyRegression(Estimator):
         return position
 
     def _first(self, task: Task) -> Plan[Task]:
-        """The working rows at means halfway from each response to the overall mean."""
+        """The working rows at a sample's fit, or else at means halfway from each response to their mean."""
         family, (low, high) = self.likelihood, self.likelihood.ends
         centre = task.mean if low < task.mean < high else low + 0.5  # the pass will say what is wrong
-        start = WorkingPass.of(task, partial(_halfway, family, task.response, centre))
+        working = yield from self._warm_start(task)
+        start = WorkingPass.of(task, working or partial(_halfway, family, task.response, centre))
         moments, tallies = yield partial(_started, family, task.levels, start)
         if task.mean in family.ends:
             response = quoted(task.layout.design.formula.responses[0].label)
@@ -161,6 +166,21 @@ class FamilyRegression(Estimator):
         if tallies is not None and not task.earlier:  # which may have the rows that a level lacks here
             yield from check_levels(task, tallies)
         return start.posing(task, moments)
+
+    def _warm_start(self, task: Task) -> Plan[Working | None]:
+        """None unless the sample has a fit with the same columns. The next pass tells of any fault."""
+        if self.tuned or self.squares.weighs_evidence(task.layout.design) or task.layout.design.has_pooled:
+            return None
+        if not (found := (yield from thin_sample(task))):
+            return None
+        thin, batch = found
+        try:
+            position = on_batch(self._fitted(thin, ROUGHLY_SETTLED), batch)
+        except (DataError, Separation):
+            return None
+        if (position.progress.solution.aliased != task.factored().solution(task.response).aliased).any():
+            return None
+        return guided(self.likelihood, position.point.linear, batch)
 
     def with_errors(self, fit: Fit, task: Task, sandwich: Sandwich | None) -> Plan[tuple[Fit, list[str]]]:
         if sandwich is None and (self.likelihood.known_dispersion or not self.estimates_dispersion):

@@ -58,7 +58,7 @@ class Point:
         assert self.step is not None
         y, (low, high) = rows.used.observed(self.linear.response), self.family.ends
         moves = Applied(self.step, rows.applied.encoded).values().hi
-        return moves, np.abs(moves) * np.where(moves < 0, y == low, y == high)
+        return moves, np.abs(moves) * ((moves < 0) & (y == low) | (moves > 0) & (y == high))
 
     def _movement(self, rows: Residuals, working: SampleRows) -> Movement:
         moves, outward = self.moves(rows)

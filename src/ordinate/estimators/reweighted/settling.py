@@ -16,7 +16,7 @@ from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
 
-SETTLED, ROUGHLY_SETTLED = 3e-4, 0.25  # the largest move of η in the last step
+SETTLED, ROUGHLY_SETTLED = 1e-3, 0.25  # the largest move of η in the last step
 _MOST_PASSES, _PATIENCE = 100, 20
 
 Working = Callable[[SampleRows], SampleRows]

@@ -34,13 +34,18 @@ class PoissonLikelihood(Family):
         return mean, y / mean - 1
 
     def deviances(self, y: Floats, linear: Floats) -> Floats:
-        excess = linear - np.log(np.where(y > 0, y, 1))  # log(μ/y), in which no digits cancel near a fit
-        return np.asarray(2 * np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(linear)))
+        is_zero = y == 0
+        excess = linear - np.log(y + is_zero)  # log(μ/y), in which no digits cancel near a fit
+        return np.asarray(2 * (y * (np.expm1(excess) - excess) + is_zero * np.exp(linear)))
 
     def constants(self, y: Floats, precisions: Floats) -> Floats:
         from scipy.special import gammaln, xlogy
 
-        return np.asarray(precisions * (xlogy(y, y) - y - gammaln(y + 1)))
+        counts = y.astype(np.int64) if y.max() < len(y) else None
+        if counts is None or (counts != y).any():
+            return np.asarray(precisions * (xlogy(y, y) - y - gammaln(y + 1)))
+        each = np.arange(y.max() + 1)  # the logs of factorials are slow, so each is taken once
+        return np.asarray(precisions * (xlogy(each, each) - each - gammaln(each + 1)).take(counts))
 
     def sizes(self, means: Floats, precisions: Floats) -> Floats:
         return means * precisions
