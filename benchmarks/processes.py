@@ -25,6 +25,13 @@ def ordinate_fit(path, *options):
     return [row["estimate"] for row in coefficients[1:21]]
 
 
+def ordinate_poisson(path):
+    """The file's response is Gaussian, so its exponential stands in for an amount."""
+    formula = f"exp(y / 5) ~ {' + '.join(NUMBERS)} + g"
+    found = json.loads(ordinate("fit", path, formula, "--family", "poisson", "--json"))
+    return [row["estimate"] for row in found["coefficients"][1:21]]
+
+
 def ordinate_predict(model, path, output, *options):
     ordinate("predict", model, path, "-o", output, *options)
 
@@ -120,6 +127,15 @@ def glum(path):
     table = scan(path).with_columns(pl.col("g").cast(pl.Categorical)).collect().to_pandas()
     model = GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(table[[*NUMBERS, "g"]], table["y"])
     return model.coef_[:20].tolist()
+
+
+def glum_poisson(path):
+    import polars as pl
+    from glum import GeneralizedLinearRegressor
+
+    table = scan(path).with_columns((pl.col("y") / 5).exp(), pl.col("g").cast(pl.Categorical)).collect()
+    table, model = table.to_pandas(), GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
+    return model.fit(table[[*NUMBERS, "g"]], table["y"]).coef_[:20].tolist()
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ def main(names, only_avx2):
     import claims
     import cliffs
     import common
+    import families
     import family_intervals
     import latency
     import levels
@@ -61,6 +62,7 @@ def main(names, only_avx2):
             speed.errors,
             levels.levels,
             panels.panels,
+            families.families,
             losses.huber,
             quantiles.quantiles,
             latency.latency,

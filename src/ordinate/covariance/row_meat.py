@@ -1,5 +1,6 @@
 """The meat of the sandwiches that need no clusters: row by row, and Newey–West."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,18 @@ from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
 from ordinate.fitted.robust import Sandwich, Unmeasured
-from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.dispatch import matmul
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.moments.gather import moments_of
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, add
 from ordinate.solvers.factor import SparseAxes
+from ordinate.solvers.problem import Problem
 from ordinate.text import counted, shell_word
 
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
+_MANY_ROWS, _FEW_COLUMNS = 20_000, 100  # where whitening one sum is faster than whitening every row
 _NO_SCORE = 1e-3
 _SLIGHT = 0.01  # a leverage in the columns, beside that in the absorbed levels
 _FAINT = 1e-4  # a row of less leverage is not kept, which bounds the memory
@@ -28,8 +34,13 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     """White's Σs·s', with MacKinnon and White's corrections for HC1 to HC3."""
     if power := sandwich.leverage_power:
         scores.levels.require_leverages(sandwich.kind, "Use HC1, or cluster the errors.")
-    matrix, level_sums, count, rows, exact = yield scores.job(_row_scores, power)
-    if axes := _summing_axes(scores):
+    is_long = scores.n >= _MANY_ROWS and len(scores.linear.layout.keys) <= _FEW_COLUMNS
+    by_moments = is_long and not (power or scores.levels)
+    job = scores.job(_score_moments) if by_moments else scores.job(_row_scores, power)
+    matrix, level_sums, count, rows, exact = yield job
+    if by_moments:
+        matrix = _whitened_moments(scores, matrix)
+    elif axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
     levels = factor * _in_level_order(scores, level_sums) if level_sums else None
@@ -116,6 +127,25 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
             level_sums = add(level_sums, _by_level(places[part], u * np.hstack([u, s])))
     ones = (rows.batch.rows[alone] + 1).tolist() if alone.any() else []
     return matrix, level_sums, len(ones), ones[:5], _exact_rows(scores, rows, alone if power else False)
+
+
+def _score_moments(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
+    """As `_row_scores`, with moments for the products. A row of leverage one has no residual."""
+    squares = rows.precisions * np.square(rows.scores)
+    weighted = replace(rows.applied.encoded.rows, weights=rows.weights * squares)
+    moments = moments_of(weighted, with_logs=False)[0]
+    parts = scores.whitened(rows, np.flatnonzero(squares < _NO_SCORE**2))
+    alone = [at[rows.precisions[at] * np.einsum("ij,ij->i", z, z) > LEVERAGE_ONE] for at, z in parts]
+    ones = (rows.batch.rows[np.concatenate(alone)] + 1).tolist()
+    return moments, None, len(ones), ones[:5], _exact_rows(scores, rows)
+
+
+def _whitened_moments(scores: Scores, moments: Moments) -> Floats:
+    """L⁻¹·moments·L⁻ᵀ. It is taken in pairs, since its terms cancel by the condition of X'WX."""
+    problem = Problem.of(moments, scores.linear.layout.keys, ())
+    inverse = Pair.of(np.ldexp(scores.triangle.whitened(np.eye(problem.size)), problem.exponents[:, None]))
+    matrix = matmul(matmul(problem.products[0], inverse).transposed(), inverse).hi
+    return (matrix + matrix.T) / 2
 
 
 def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:

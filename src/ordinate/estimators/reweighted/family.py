@@ -178,7 +178,7 @@ class FamilyRegression(Estimator):
             position = on_batch(self._fitted(thin, ROUGHLY_SETTLED), batch)
         except (DataError, Separation):
             return None
-        if (position.progress.solution.aliased != task.factored().solution(task.response).aliased).any():
+        if (position.progress.solution.aliased > task.factored().solution(task.response).aliased).any():
             return None
         return guided(self.likelihood, position.point.linear, batch)
 

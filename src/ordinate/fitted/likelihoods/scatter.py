@@ -30,16 +30,11 @@ def binned(
 ) -> dict[int, Floats]:
     """The sums of a `Scatter`, whose last three count the flags. Those of batches add."""
     places = np.clip(_BINS_A_LOG * np.log(sizes) + _BINS / 2, 0, _BINS - 1).astype(np.int64)
-    inside = np.where(flags[0], 1, np.maximum(ratios, 1e-300))
-    each: tuple[Floats | Mask | float, ...] = (
-        1.0,
-        sizes,
-        pearson,
-        ratios,
-        inside - 1 - np.log(inside),
-        *flags,
-    )
-    sums = np.array([np.bincount(places, counts * values) for values in each]).T
+    inside = np.maximum(ratios, 1e-300) * ~flags[0] + flags[0]
+    each = counts, *(counts * values for values in (sizes, pearson, ratios, inside - 1 - np.log(inside)))
+    sums = np.zeros((_BINS, len(each) + len(flags)))
+    for j, values in enumerate((*each, *(counts * flag if flag.any() else None for flag in flags))):
+        sums[:, j] = 0 if values is None else np.bincount(places, values, _BINS)
     return {place: sums[place] for place in np.flatnonzero(sums[:, 0]).tolist()}
 
 
