@@ -254,3 +254,12 @@ def test_other_rows_than_the_training_rows_are_warned_of(data):
         for ask in (model.influence, model.diagnose):
             with pytest.warns(od.OrdinateWarning, match="training rows"):
                 ask(other)
+
+
+@quietly
+def test_one_wild_row_is_not_taken_for_a_curve():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 1, 500), 2)
+    data = {"x": x, "y": x + np.append(rng.normal(size=500), 100)}
+    said = " ".join(str(od.fit(data, "y ~ x").diagnose(data)).split())
+    assert "data row 501 alone could explain that" in said and "a curve would remove" not in said

@@ -155,3 +155,11 @@ def test_the_log_of_a_zero():
         od.fit(data, "log(y) ~ x")
     with pytest.raises(od.DataError, match="log1p"):
         od.fit(data, "y ~ log(x)")
+
+
+def test_curvature_beside_many_absorbed_levels_shows_the_test_that_was_made():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    data = {"x": x, "g": np.arange(400) % 40, "y": rng.poisson(np.exp(1 + 0.3 * x))}
+    checks = od.fit(data, "y ~ x | g", family="poisson").diagnose(data).checks
+    assert 0.001 < checks.filter(check="curvature")["p_value"].item() <= 1

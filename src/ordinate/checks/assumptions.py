@@ -144,7 +144,21 @@ def _curvature(fit: Fit, sums: ResidualSums) -> Check | None:
             f"The residuals bend along {column or FITTED}, and a curve would remove {real[best]:.0%} of the "
             f"squared error; {remedies.for_bend(fit, sums, column)}."
         )
+        if row := _row_that_holds(real[best], fit, sums):
+            finding = (
+                f"The residuals seem to bend along {column or FITTED}, but data row {row} alone could "
+                "explain that; check it first."
+            )
     return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
+
+
+def _row_that_holds(share: float, fit: Fit, sums: ResidualSums) -> int | None:
+    """The most influential row, if it can move the fit and has this share of the squared error or more."""
+    top = sums.kept["cooks"]
+    if not len(top.scores) or top.scores[0] <= COOKS:
+        return None
+    row, residual = top.frame.select("row", "standardized_residual").row(0)
+    return int(row) if residual**2 >= share * fit.df_resid else None
 
 
 def _normality(fit: Fit, sums: ResidualSums) -> Check | None:

@@ -81,7 +81,7 @@ def _variance(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check:
     return Check("variance", "score", first.statistic, first.p_value, effect, finding, bool(uneven))
 
 
-def _curvature(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check:
+def _curvature(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check | None:
     """Would powers of the linear predictor (Pregibon's link test), or a column's square, improve the fit?"""
     columns = probes_of(fit)
     given = [0, *range(len(columns) + 3, len(own.curves.scores))]
@@ -102,7 +102,13 @@ def _curvature(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check:
             f"The residuals bend along {column or FITTED}, and a curve would typically change "
             f"{fit.link.response} by {fit.link.amount(found[best])}; {remedies.for_bend(fit, sums, column)}."
         )
-    return Check("curvature", "link test", results[0].statistic, results[0].p_value, max(moves), finding)
+    if not math.isnan(results[0].statistic):
+        return Check("curvature", "link test", results[0].statistic, results[0].p_value, max(moves), finding)
+    if not (made := [each for each in results if not math.isnan(each.statistic)]):
+        return None
+    top = max(made, key=lambda each: each.statistic)
+    p_value = min(top.p_value * len(made), 1.0)
+    return Check("curvature", "largest score of a square", top.statistic, p_value, max(moves), finding)
 
 
 def _calibration(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check | None:
