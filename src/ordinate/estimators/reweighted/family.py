@@ -11,11 +11,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import SampleRows
 from ordinate.errors import DataError
-from ordinate.estimators.base import Estimate, Estimator, Task
+from ordinate.estimators.base import Estimate, Task
+from ordinate.estimators.reweighted.base import Reweighted
 from ordinate.estimators.reweighted.deviance import Deviances, deviances_of, null_intercept
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of
 from ordinate.estimators.reweighted.newton import Point
@@ -39,7 +39,6 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.fitted.linear import LinearPredictor
-from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.moments.moments import Moments
@@ -56,32 +55,12 @@ _OVERDISPERSED = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class FamilyRegression(Estimator):
+class FamilyRegression(Reweighted):
     likelihood: Family
-    squares: Estimator  # what is solved under each set of weights
     estimates_dispersion: bool = False  # in classical errors, where R's `glm` would take it to be one
 
     takes = frozenset({"robust errors", "bounds", "absorbed", "by", "pooled"})
-    goes_wide = "never"
     robust_advice: ClassVar[str] = "Use"
-
-    @property
-    def steps(self) -> tuple[Estimator, ...]:
-        return (self, *self.squares.steps)
-
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        return self.squares.tuned
-
-    @property
-    def offers(self) -> Offers:
-        return replace(self.squares.offers, path=None)
-
-    def weighs_evidence(self, design: Design) -> bool:
-        return self.squares.weighs_evidence(design)
-
-    def as_tuned(self, solution: Solution) -> Estimator:
-        return replace(self, squares=self.squares.as_tuned(solution))
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         family = replace(self.likelihood, is_mixed=self.squares.likelihood.has_random_effects)
