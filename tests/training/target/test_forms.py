@@ -86,6 +86,11 @@ def test_the_floor_goes_once_training_has_a_negative_value(floored):
     assert updated.predict(clipped())["prediction"].min() < 0
 
 
+def test_a_near_tie_on_a_very_skewed_amount_goes_to_the_log_link():
+    data = spending(200, 0, zeros=0.25).with_columns(x=pl.col("x").reverse())  # so that no form can gain
+    assert od.fit(data, target="y").method == "Poisson regression"
+
+
 def test_a_log_link_gives_no_wild_prediction():
     data = spending(100, 0).with_columns(big=pl.col("y").gt(8).cast(float))
     model = od.fit(data, target="y", family="poisson")

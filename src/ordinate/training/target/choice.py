@@ -16,7 +16,7 @@ from ordinate.training.target.overview import Overview, leakage_notes, overviewe
 from ordinate.training.target.trial import FitRecipe, Trial, if_sound, trials_of
 
 _LEAST_ROWS = 20
-_NEAR_TIE = 0.99
+_NEAR_TIE, _NEAR_TIE_IF_SKEWED = 0.99, 1.03  # factors on the RMSE of the plain form
 _CELLS_FOR_GAMMA = 50_000  # with more, its trial is slow, and it hardly ever beats Poisson's RMSE
 
 
@@ -48,7 +48,7 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
         trials = []
         if overview.count >= _LEAST_ROWS and (forms[1:] or not context.is_part):  # nobody reads a fold's
             trials = yield from trials_of(recipe, forms, context, min(own.count, own.rows), fit)
-        best = _best(trials, spec)
+        best = _best(trials, spec, _NEAR_TIE_IF_SKEWED if own.is_skewed else _NEAR_TIE)
         form = best.spec if best else forms[0]
         told = _with_error(context, best, overview.count)
         plan = fit(recipe, form, told.noting(*_choice_notes(name, spec, form, trials, overview)))
@@ -72,9 +72,12 @@ def _forms(spec: Spec, overview: Overview, terms: int) -> list[Spec]:
     return [spec, *(each for kind, each in families.items() if is_allowed.get(kind))]
 
 
-def _best(trials: Sequence[Trial], plain: Spec) -> Trial | None:
-    """A near tie goes to the plain form, whose effects simply add."""
-    return min(trials, key=lambda t: t.held_out.rmse * (_NEAR_TIE if t.spec is plain else 1), default=None)
+def _best(trials: Sequence[Trial], plain: Spec, factor: float) -> Trial | None:
+    """A near tie goes to the plain form, whose effects simply add.
+
+    But a few rows rule the RMSE of a very skewed amount, and would rule that form's effects too.
+    """
+    return min(trials, key=lambda t: t.held_out.rmse * (factor if t.spec is plain else 1), default=None)
 
 
 def _with_error(context: Context, best: Trial | None, count: float) -> Context:

@@ -32,6 +32,12 @@ class Overview:
     is_yes_or_no: bool
     sample: Top  # the target, and then some columns
 
+    @property
+    def is_skewed(self) -> bool:
+        """For an amount: whether its standard deviation is above its mean."""
+        y = self.sample.frame.to_series().to_numpy() / (max(self.high, -self.low) or 1)
+        return bool(y.std() > y.mean())
+
     def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
         count, rows = self.count + other.count, self.rows + other.rows
