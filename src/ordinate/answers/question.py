@@ -15,6 +15,7 @@ from ordinate.design.design import Design
 from ordinate.design.functions.calendar import DatePart, part_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.separated import outcome
 from ordinate.kernels.labels import Labels
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import listed, quoted, suggestion
@@ -115,6 +116,11 @@ def _label(fit: Fit, column: str, value: Any) -> str:
             return label
         equal = (level for level in levels or () if cell_of(design, column, level) == number)
         label = next(equal, label_of(number, "number"))
+    if ends := fit.likelihood.levels_left_out.get(column, {}).get(label):
+        raise OptionError(
+            f"The fit left out {column} = {label} as separated, since {outcome(fit, ends)} there. "
+            "Choose another level."
+        )
     if levels is not None and label not in levels:
         hint = suggestion(label, levels[:2000]) or f"Its levels are {listed(map(quoted, levels[:9]), 8)}."
         raise OptionError(f"{quoted(column)} has no level {quoted(label)} in the model. {hint}")

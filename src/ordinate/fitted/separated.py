@@ -4,6 +4,7 @@ The model keeps no row numbers. But an infinite effect moves those rows and no f
 that the fit lacks, or breaks a relation between its columns.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.sample import SampleRows
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
+from ordinate.fitted.links import LogitLink
 from ordinate.kernels.pair import Mask
 from ordinate.tables.batch import Batch
 
@@ -27,6 +29,20 @@ def without_separated(fit: Fit, rows: SampleRows) -> SampleRows:
         a if a is None else a[kept] for a in (rows.weights, rows.repeats, rows.shares)
     )
     return replace(rows, batch=rows.batch.take(kept), weights=weights, repeats=repeats, shares=shares)
+
+
+def outcome(fit: Fit, ends: Collection[float]) -> str:
+    """What some separated rows had for a response."""
+    link = fit.link
+    if not isinstance(link, LogitLink):
+        return f"every row had {link.response} = 0"
+    share = "only some rows" if len(ends) > 1 else "every row" if 1 in ends else "no row"
+    return f"{share} had {link.event}"
+
+
+def outcomes_of_levels(fit: Fit, column: str) -> list[str]:
+    levels = fit.likelihood.levels_left_out.get(column, {})
+    return [f"{column} = {level} (where {outcome(fit, ends)})" for level, ends in levels.items()]
 
 
 def _are_unfitted(fit: Fit, rows: SampleRows) -> Mask:

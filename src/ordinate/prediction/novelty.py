@@ -1,6 +1,6 @@
 """Notes on the predicted rows that go beyond what training showed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,13 @@ _Ranges = Mapping[str, Any]  # each column's two ends: numbers, or arrays with o
 
 
 def note_novelty(
-    layout: Layout, covered: _Ranges, batch: AnyBatch, rows: Ints, places: Ints, notes: RowNotes
+    layout: Layout,
+    covered: _Ranges,
+    batch: AnyBatch,
+    rows: Ints,
+    places: Ints,
+    notes: RowNotes,
+    separated: Mapping[str, Collection[str]] | None = None,
 ) -> None:
     """Levels and values that training did not have."""
     if not isinstance(batch, Batch):
@@ -39,7 +45,8 @@ def note_novelty(
         unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
         if unseen.any():
             averaged = layout.takes_unseen(column)
-            notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), averaged=averaged)
+            left_out = separated.get(column, ()) if separated else ()
+            notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), left_out, averaged=averaged)
     for reason, outside in _outside(layout.design, covered, batch, chosen):
         notes.add(places[outside & ~notes.blocked[places]], reason, blocks=False)
         notes.outside[places[outside]] = True
@@ -50,7 +57,8 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
     averaged = fit.levels.takes_unseen
     for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.groupings, applied.levels.places):
         if (unseen := own < 0).any():
-            notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), averaged=averaged)
+            left_out = fit.likelihood.levels_left_out.get(grouping.name, ())
+            notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), left_out, averaged=averaged)
     if fit.levels.drift is not None:
         apart = fit.levels.unconnected(applied.levels.indicators()) & ~notes.blocked[places]
         notes.add(places[apart], _UNCONNECTED, blocks=False)

@@ -164,7 +164,9 @@ class Predictor:
                     applied, answer = None, self._stacked_answer(fit, own, groups, noise[rows])
                 else:
                     applied = Applied(fit.linear, own)
-                    note_novelty(fit.layout, fit.covered, usable, rows, places, notes)
+                    note_novelty(
+                        fit.layout, fit.covered, usable, rows, places, notes, fit.likelihood.levels_left_out
+                    )
                     note_unsettled(fit, applied, places, notes)
                     linear = applied.values()
                     centre = (linear if own.offset is None else linear + own.offset).hi

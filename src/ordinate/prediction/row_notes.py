@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -74,10 +75,18 @@ class RowNotes:
             self.blocked[rows] |= blocks
             self.blocking |= {reason} if blocks else set()
 
-    def add_unseen(self, rows: Ints, column: str, levels: Codes[str], *, averaged: bool) -> None:
+    def add_unseen(
+        self, rows: Ints, column: str, levels: Codes[str], separated: Collection[str], *, averaged: bool
+    ) -> None:
+        """`separated` are levels that training had, and the fit left out."""
+        self.unseen[rows] = True
+        if separated and not averaged:
+            own = np.array([label in separated for label in levels.labels])[levels.codes]
+            reason = f"separated level of {column}, which the fit left out"
+            self.add(rows[own], reason, blocks=True, levels=levels.take(own))
+            rows, levels = rows[~own], levels.take(~own)
         reason = f"unseen level of {column}" + (", given the average effect" if averaged else "")
         self.add(rows, reason, blocks=not averaged, levels=levels)
-        self.unseen[rows] = True
 
     def column(self) -> pl.Series:
         notes = _no_note().new_from_index(0, len(self.blocked))

@@ -120,8 +120,8 @@ def test_standardised_coefficients_stay_on_the_link_s_scale():
     assert model.standardized()["estimate"][0] == pytest.approx(expected)
 
 
-def test_a_driver_of_a_chance_is_told_in_points():
+def test_a_driver_of_a_chance_is_a_factor_on_the_odds():
     model = od.fit(table(), "yes ~ x", family="binomial")
-    (bar,), chances = ranking_of(model).bars, model.predict(table())["prediction"]
-    # The figure is rounded to whole points, and the slope is an average.
-    assert float(bar.size.removesuffix(" points")) == pytest.approx(100 * chances.std(), abs=1)
+    (bar,), chances = ranking_of(model).bars, model.predict(table())["prediction"].to_numpy()
+    factor = np.exp(np.log(chances / (1 - chances)).std())
+    assert float(bar.size.removeprefix("odds ×")) == pytest.approx(factor, abs=0.005)

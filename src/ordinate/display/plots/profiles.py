@@ -94,7 +94,15 @@ class Profiler(Plotted):
         return self.weights if self.fit.design.frequency else np.ones(len(self.sample))
 
     def is_category(self, column: str) -> bool:
-        return column not in self.found._fit.design.ranged and column not in self.fit.design.ranged
+        return column not in (*self.found._fit.design.ranged, *self.fit.design.ranged, *self.exposures)
+
+    @cached_property
+    def exposures(self) -> list[str]:
+        """The numeric columns of the offsets, unless a term has them as categories."""
+        design = self.fit.design
+        categories = {*term_columns(design.factors), *design.formula.grouping_columns} - set(design.ranged)
+        columns = term_columns(design.formula.offsets)
+        return [column for column in columns if design.kinds[column] == "number" and column not in categories]
 
     def commonest(self, column: str) -> list[Any]:
         counts = self.sample[column].rename("value").value_counts()

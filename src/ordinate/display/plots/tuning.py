@@ -81,7 +81,8 @@ def validation_curve(source: Model | Evaluation, *, ax: Axes | None = None) -> A
             "and save it in full."
         )
     title = "Evidence for the penalty" if criterion == "log_evidence" else "Validation curve"
-    ax, x, usable = _penalty_axes(ax, title, _CRITERIA[criterion], model, path)
+    label = _CRITERIA[criterion].replace("RMSE", model._fit.likelihood.measure)
+    ax, x, usable = _penalty_axes(ax, title, label[0].upper() + label[1:], model, path)
     ax.plot(x, path.measures[criterion][usable], ".-", color=BLUE, markersize=3)
     return ax
 

@@ -40,9 +40,8 @@ def ranking_of(model: Model, label: str = "") -> Ranking:
     ]
     remarks = []
     if isinstance(model._fit.link, LogitLink):
-        remarks.append(
-            f"These are percentage points. The average chance is {percentage(model._fit.training.means[0])}."
-        )
+        average = percentage(model._fit.training.means[0])
+        remarks.append(f"Each multiplies or divides the odds by this. The average chance is {average}.")
     if smaller := len(known) - len(shown):
         remarks.append(f"{counted(smaller, 'smaller one is', 'smaller ones are')} not shown.")
     if any(len(term) > 1 for term in model._fit.design.formula.terms):

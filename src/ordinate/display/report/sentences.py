@@ -10,10 +10,11 @@ from ordinate.display.plots.effects import curves_of, is_heat_map
 from ordinate.display.plots.heat_map import Surface
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.scales import Scale, scale_of
+from ordinate.display.plots.scales import Means, Scale, scale_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogitLink
 from ordinate.fitted.noise import with_predictions
+from ordinate.fitted.separated import outcomes_of_levels
 from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
@@ -104,6 +105,8 @@ def _along_levels(profiler: Profiler, column: str) -> str:
         return ""
     is_whole = len(levels) >= profiler.count_levels(column)
     lead = scale.subject if is_whole else f"among {len(levels)} of the commonest levels, {scale.subject}"
+    if is_whole and column in profiler.fit.likelihood.levels_left_out:
+        lead = f"among the levels that have a prediction, {lead}"
     lead = lead[0].upper() + lead[1:]
     if _is_flat(scale, heights):
         return f"{lead} does not change with {column}."
@@ -192,6 +195,8 @@ def effect_sentence(profiler: Profiler, term: str) -> str:
         sentence = _crossed_levels(profiler, column, second)
     else:
         sentence = _along_levels(profiler, column)
+    if sentence and (left_out := [own for name in columns for own in outcomes_of_levels(profiler.fit, name)]):
+        sentence += f" That leaves out {listed(left_out, _MOST_PARTNERS)}."
     crossed = (own for own in profiler.terms.values() if set(own) & set(columns))
     partners = dict.fromkeys(name for own in crossed for name in own if name not in columns)
     if sentence and len(partners) > _MOST_PARTNERS:
@@ -199,4 +204,8 @@ def effect_sentence(profiler: Profiler, term: str) -> str:
     elif sentence and partners:
         held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in partners]
         sentence += f" This is where {listed(held)}; elsewhere it may differ."
+    exposures = [name for name in profiler.exposures if name not in columns]
+    if sentence and exposures and isinstance(scale_of(profiler.fit), Means):
+        held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in exposures]
+        sentence += f" These figures are for a row where {listed(held)}."
     return sentence

@@ -9,6 +9,7 @@ from ordinate.design.sample import Sample
 from ordinate.fitted.links import Link, LogitLink, LogLink, points
 from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in
+from ordinate.formula.terms import term_columns
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
@@ -19,7 +20,7 @@ from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.prediction.verdict import Verdict
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
-from ordinate.text import counted
+from ordinate.text import counted, listed
 from ordinate.training.results import members
 
 TRAINING_ROWS = "that the model was fitted on, so it may miss new rows by more"
@@ -28,7 +29,7 @@ _NEEDS_ROWS = "The typical error was not measured, because the report was made w
 
 @dataclass(frozen=True)
 class TypicalError:
-    response: str  # in whose units
+    name: str
     model: str  # empty if unknown
     guess: str
     comparison: str
@@ -64,10 +65,16 @@ def training_score(fitted: Model | Models, data: Any, threads: int | None, sched
 def _typical(model: Model, response: str, found: Score | HeldOut, rows: str) -> TypicalError:
     link = model._fit.link
     written = points if isinstance(link, LogitLink) else Link(response).size
-    response = f"the chance of {link.event}" if isinstance(link, LogitLink) else response
+    name = f"Typical error in {response}"
+    if isinstance(link, LogitLink):  # the true chances are unknown, so their error is too
+        name = f"Typical gap between the chance of {link.event} and what happened"
     basis = f"This is the root mean square miss (RMSE) over {rows}. The average miss is {written(found.mae)}."
+    if isinstance(link, LogitLink):
+        basis += " A yes counts as 100% and a no as 0%, so even the true chances would leave a gap."
     verdict = Verdict(found.rmse, found.baseline_rmse).sentence
-    return TypicalError(response, written(found.rmse), written(found.baseline_rmse), verdict, basis)
+    if found.rmse < found.baseline_rmse and (ignored := term_columns(model._fit.design.formula.offsets)):
+        verdict += f" The guess ignores {listed(ignored)}, so much of the gain may come from that alone."
+    return TypicalError(name, written(found.rmse), written(found.baseline_rmse), verdict, basis)
 
 
 def measured(model: Model, score: Score, rows: str) -> TypicalError:
@@ -97,7 +104,7 @@ def remembered(model: Model) -> TypicalError:
     fit = model._fit
     design, link = fit.design, fit.link
     if fit.likelihood.link_name or design.noise:  # its sums of squares are of working rows
-        return TypicalError(link.response, "", "", "", _NEEDS_ROWS)
+        return TypicalError("", "", "", "", _NEEDS_ROWS)
     error = fit.solution.residual_norm / math.sqrt(fit.training.remembered * fit.training.typical_weight)
     # The total is about the response's mean only if there is an intercept, and no offset.
     comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
@@ -109,7 +116,8 @@ def remembered(model: Model) -> TypicalError:
         basis += " It is for a row of typical weight."
     if isinstance(link, LogLink):
         basis += " Given the data, the report states it in the response's own units."
+    name = f"Typical error in {link.response}"
     if not comparable:
-        return TypicalError(link.response, link.size(error), "", "", basis)
+        return TypicalError(name, link.size(error), "", "", basis)
     verdict = Verdict(error, guess).sentence
-    return TypicalError(link.response, link.size(error), link.size(guess), verdict, basis)
+    return TypicalError(name, link.size(error), link.size(guess), verdict, basis)

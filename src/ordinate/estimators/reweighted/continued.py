@@ -109,7 +109,9 @@ class _WithEarlierRows(FamilyRegression):
             sums = sums.joined(new, family)
         rise = max(solution.residual_norm**2 - sums.pearson, -sums.deviance)
         sums = replace(sums, deviance=sums.deviance + rise, pearson=sums.pearson + rise)
-        return replace(family, drift=max(earlier.drift + rise, 0.0), separated=earlier.separated), sums
+        levels = tuple(sorted(earlier.separated_levels))
+        family = replace(family, separated=earlier.separated, separated_levels=levels)
+        return replace(family, drift=max(earlier.drift + rise, 0.0)), sums
 
 
 def _as_remembered(fit: Fit) -> Fit:

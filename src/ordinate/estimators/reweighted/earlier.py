@@ -13,7 +13,7 @@ import numpy as np
 
 from ordinate.estimators.reweighted.deviance import Deviances
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.likelihoods.family import Family, bounded, family_of
+from ordinate.fitted.likelihoods.family import Family, LevelEnd, bounded, family_of
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Codes, response_key
@@ -27,6 +27,7 @@ class EarlierRows:
     deviances: Deviances
     drift: float  # as in `Family`
     separated: float
+    separated_levels: frozenset[LevelEnd]
     rank: float  # the least of any fit that left separated rows out
 
     @staticmethod
@@ -37,7 +38,9 @@ class EarlierRows:
         weight = Problem.of(given.overall, (), ()).weight
         sums = Deviances.kept_by(family, fit.solution.residual_norm**2, weight)
         rank = rank_of(fit) if family.separated else math.inf
-        return EarlierRows(moments, sums, family.drift, family.separated, rank)
+        return EarlierRows(
+            moments, sums, family.drift, family.separated, frozenset(family.separated_levels), rank
+        )
 
     def joined(self, other: EarlierRows, family: Family) -> EarlierRows:
         return EarlierRows(
@@ -45,6 +48,7 @@ class EarlierRows:
             self.deviances.joined(other.deviances, family),
             self.drift + other.drift,
             self.separated + other.separated,
+            self.separated_levels | other.separated_levels,
             min(self.rank, other.rank),
         )
 

@@ -97,7 +97,8 @@ class ResistantRegression(Reweighted):
             iterate, progress = yield from _settled(task, squares, iterate, progress, _ROUGHLY_SETTLED)
             if iterate.scale:
                 sample = replace(task.sample, working=iterate.working)
-                tuning = yield from self.squares.solve(replace(progress.task, sample=sample))
+                measure = self.likelihood.measure
+                tuning = yield from self.squares.solve(replace(progress.task, sample=sample, measure=measure))
                 squares = self.squares.as_tuned(tuning)
         goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
         if first.shrinkage:  # each step searches for the priors' variances, and finds them no more finely

@@ -10,20 +10,24 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
+from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import Levels
-from ordinate.fitted.likelihoods.family import Family, family_of
+from ordinate.fitted.likelihoods.family import Family, LevelEnd, family_of
+from ordinate.fitted.separated import outcome
 from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.scan.plans import Plan
+from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, counted, listed, quoted
 
 _MOVED = 1e-3  # of η in a step: far more than the rows that stay
-Found = tuple[list[Ints], float]  # the numbers of some rows, and the observations that they stand for
+# The numbers of some rows; the observations that they stand for, by response; and their levels.
+Found = tuple[list[Ints], dict[float, float], list[LevelEnd]]
 
 
 class NoFiniteFit(Unfittable):
@@ -35,33 +39,41 @@ class Separation(Exception):
     """Raised so that the fit starts again without some rows. It is the `Partition` that leaves them out."""
 
     rows: Ints  # their numbers, rising
-    count: float  # of observations
+    counts: dict[float, float]  # of observations, at each end of the range
     causes: list[str]  # terms, or absorbed categories
-    layout: Layout
+    levels: frozenset[LevelEnd]  # those of the rows
 
     def __call__(self, batch: AnyBatch) -> Ints:
         places = np.searchsorted(self.rows, batch.rows).clip(max=len(self.rows) - 1)
         return np.where(self.rows[places] == batch.rows, -1, 0)
 
-    def __reduce__(self) -> tuple[type["Separation"], tuple[Ints, float, list[str], Layout]]:
-        return type(self), (self.rows, self.count, self.causes, self.layout)
+    def __reduce__(self) -> tuple[type["Separation"], tuple[object, ...]]:
+        return type(self), (self.rows, self.counts, self.causes, self.levels)
+
+    @property
+    def count(self) -> float:
+        return sum(self.counts.values())
+
+    def _lost(self, fit: Fit) -> list[LevelEnd]:
+        """The levels that the fit of the other rows lacks."""
+        kept = fit.layout.known_levels | {own.name: frozenset(labels) for own, labels, _ in fit.levels.each()}
+        return sorted(each for each in self.levels if each[1] not in kept.get(each[0], ()))
 
     def recorded_in(self, fit: Fit) -> Fit:
         family = family_of(fit.likelihood)
-        return replace(fit, likelihood=replace(family, separated=family.separated + self.count))
+        count, levels = family.separated + self.count, sorted({*family.separated_levels, *self._lost(fit)})
+        return replace(fit, likelihood=replace(family, separated=count, separated_levels=tuple(levels)))
 
     def note(self, fit: Fit) -> str:
         """For the fit of the other rows."""
-        lost = [
-            f"{column} = {level}"
-            for column, levels in self.layout.levels.items()
-            for level in levels
-            if level not in fit.layout.known_levels.get(column, ())
-        ]
+        lost = list(dict.fromkeys(f"{column} = {level}" for column, level, _ in self._lost(fit)))
+        had = f"Among them, {outcome(fit, self.counts)}"
+        if len(self.counts) > 1:
+            had += f" ({self.counts[1]:,.0f} of {self.count:,.0f})"
         where = f"where {listed(lost, 8)}" if lost else f"data row {listed(map(str, self.rows + 1), 5)}"
         return (
             f"Left out {counted(self.count, 'row')} ({where}) that {listed(self.causes, 6)} would predict "
-            "exactly, with an infinite effect. The rest of the fit is as it would be with them. "
+            f"exactly, with an infinite effect. {had}. The rest of the fit is as it would be with them. "
             "Rows like them get no prediction."
         )
 
@@ -76,7 +88,7 @@ def level_tallies(family: Family, levels: Levels, rows: SampleRows, response: in
 def check_levels(task: Task, tallies: Floats) -> Plan[None]:
     """A level whose rows are all at one end shows at once, where reweighting would take twenty passes."""
     if (is_stuck := (tallies == 0).any(axis=0)).any():
-        found = yield partial(_of_levels, task.layout, task.levels, is_stuck, task.sample)
+        found = yield partial(_of_levels, task.layout, task.levels, is_stuck, task.response, task.sample)
         causes = [
             own.name for own, stuck in zip(task.levels.groupings, task.levels.split(is_stuck)) if stuck.any()
         ]
@@ -106,7 +118,7 @@ def remedy(design: Design) -> str:
 def _separation(task: Task, found: Found, causes: list[str]) -> Exception:
     rows, design = np.sort(np.concatenate(found[0])), task.layout.design
     if len(rows) < task.n_rows:
-        return Separation(rows, found[1], causes, task.layout)
+        return Separation(rows, found[1], causes, frozenset(found[2]))
     advice = remedy(design)
     if causes == [own.name for own in design.formula.absorbed]:
         advice = "It never varies within a level, so do not absorb that category."
@@ -117,19 +129,33 @@ def _separation(task: Task, found: Found, causes: list[str]) -> Exception:
 
 
 def _of_levels(
-    layout: Layout, levels: Levels, is_stuck: Mask, sample: Sample, batch: AnyBatch
+    layout: Layout, levels: Levels, is_stuck: Mask, response: int, sample: Sample, batch: AnyBatch
 ) -> Found | None:
     if not (rows := sample.rows(layout.design, batch)):
         return None
-    return _found(rows, levels.of_rows(rows.encoded.groupings).total(is_stuck.astype(np.float64)) > 0)
+    is_separated = levels.of_rows(rows.encoded.groupings).total(is_stuck.astype(np.float64)) > 0
+    return _found(layout, rows, response, is_separated)
 
 
 def _running(point: Point, sample: Sample, batch: AnyBatch) -> Found | None:
     rows = point.linear.residuals(sample, batch)
-    return _found(rows.used, point.moves(rows)[1] > _MOVED) if rows else None
-
-
-def _found(rows: SampleRows, is_separated: Mask) -> Found:
-    return [rows.batch.rows[is_separated]], float(
-        is_separated.sum() if rows.repeats is None else rows.repeats @ is_separated
+    return (
+        _found(point.linear.layout, rows.used, point.linear.response, point.moves(rows)[1] > _MOVED)
+        if rows
+        else None
     )
+
+
+def _found(layout: Layout, rows: SampleRows, response: int, is_separated: Mask) -> Found:
+    y, design = rows.observed(response), layout.design
+    categories = {own.name: codes for own, codes in zip(design.formula.groupings, rows.encoded.groupings)}
+    if isinstance(rows.batch, Batch):
+        categories |= {column: Evaluator(design, rows.batch).levels(column) for column in layout.levels}
+    counts, levels = {}, []
+    for end in np.unique(y[is_separated]).tolist():
+        own = is_separated & (y == end)
+        counts[end] = float(own.sum() if rows.repeats is None else rows.repeats @ own)
+        levels += [
+            (name, level, end) for name, codes in categories.items() for level in codes.take(own).labels
+        ]
+    return [rows.batch.rows[is_separated]], counts, levels

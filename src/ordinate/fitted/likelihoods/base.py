@@ -1,6 +1,7 @@
 """What every form of P(Y|X, θ) answers."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,6 +27,7 @@ class Likelihood:
     default_errors: ClassVar[str] = "classical"
     method: ClassVar[str] = ""  # what the fit is called, in place of its solver's name
     link_name: ClassVar[str] = ""  # empty for the identity
+    measure: ClassVar[str] = "RMSE"  # the error that a penalty is tuned by
     metric: ClassVar[str] = "rmse"  # the field of a score by which its fits are ranked
 
     ends: ClassVar[tuple[float, float]] = (-math.inf, math.inf)  # of the mean, which no finite θ reaches
@@ -60,6 +62,11 @@ class Likelihood:
     def separated_rows(self) -> float:
         """How many rows were left out since only an infinite θ would fit them."""
         return 0
+
+    @property
+    def levels_left_out(self) -> Mapping[str, Mapping[str, set[float]]]:
+        """Of each category, the levels that had only such rows, with the responses of those rows."""
+        return {}
 
     def mean(self, linear: Floats) -> Floats:
         """The inverse of the link: the response's mean at these values of the linear predictor."""

@@ -1,8 +1,9 @@
 """What the generalised linear models have in common: a link, and a variance that follows the mean."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.text import number, quoted
 
 FURTHEST = 300.0  # a linear predictor is taken no further, so that the squares of its exponential are finite
+LevelEnd = tuple[str, str, float]  # a category, a level, and the response of some of its separated rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Family(Likelihood):
     mean_information: float = 0.0  # the working weight of a row whose own weight is one
     iterations: int = 0
     separated: float = 0.0
+    separated_levels: tuple[LevelEnd, ...] = ()
     drift: float = 0.0  # Σw·Δη² of the rows whose weights an update or a merge kept, since they got them
     is_mixed: bool = False
     takes_dispersion_as_one: bool = False  # in its errors
@@ -47,6 +50,7 @@ class Family(Likelihood):
 
     option = "family"
     link_name = "log"
+    measure = "root mean deviance"
     has_leverages = adds_working_moments = True
     metric = "deviance"
     ends = (0.0, math.inf)
@@ -183,6 +187,13 @@ class Family(Likelihood):
     @property
     def separated_rows(self) -> float:
         return self.separated
+
+    @cached_property
+    def levels_left_out(self) -> Mapping[str, Mapping[str, set[float]]]:
+        found: dict[str, dict[str, set[float]]] = {}
+        for column, level, end in self.separated_levels:
+            found.setdefault(column, {}).setdefault(level, set()).add(end)
+        return found
 
     def statistics(self, gaussian: Statistics) -> Statistics:
         """F is Wald's."""

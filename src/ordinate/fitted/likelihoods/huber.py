@@ -18,6 +18,7 @@ class HuberLikelihood(ResistantLikelihood):
     typed_as = "--huber", "loss=Huber()"
     method = "Huber regression"
     adjective = "Huber's"
+    measure = "Huber-weighted RMSE"
 
     alpha: float | None = None  # the penalty of scikit-learn's objective, which has the scale in it too
 

@@ -133,6 +133,7 @@ class Family(Struct, tag_field="kind"):
     mean_information: Size
     iterations: Count
     separated: Size
+    separated_levels: tuple[tuple[str, str, float], ...]
     drift: Size
     is_mixed: bool
     takes_dispersion_as_one: bool

@@ -16,12 +16,14 @@ from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import LimitError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.separated import outcomes_of_levels
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.record import Record
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
+from ordinate.text import listed
 
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -38,13 +40,26 @@ class Questions:
         self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
 
     def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[Means]:
+        self._warn_of_separated(lambda fit: [*self._named, *fit.layout.levels])
         plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
         return self._run(plans, data, (), threads, scheduler)
 
     def slopes(self, data: Any, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
         fit, question = self._each[0]
+        self._warn_of_separated(lambda _: self._named)
         labels = [name for name in question.by if name not in (*question.at, *fit.design.parts)]
         return self._run([partial(slopes, *each) for each in self._each], data, labels, threads, scheduler)
+
+    def _warn_of_separated(self, columns: Callable[[Fit], Iterable[str]]) -> None:
+        left_out = [
+            level
+            for fit, question in self._each
+            for column in columns(fit)
+            if column not in question.at
+            for level in outcomes_of_levels(fit, column)
+        ]
+        if left_out:
+            warn(f"This leaves out {listed(dict.fromkeys(left_out), 5)}. The fit has no finite effect there.")
 
     def _run(
         self,

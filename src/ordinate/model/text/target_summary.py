@@ -1,5 +1,6 @@
 """What the summary of a target says in place of coefficients: the held-out error, and the drivers."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -7,8 +8,7 @@ from ordinate.answers.explanation import importance
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.likelihoods.family import family_of
-from ordinate.fitted.links import LogitLink, points
+from ordinate.fitted.links import LogitLink
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import Block, Footnote, TextTable
@@ -28,10 +28,11 @@ def plain_names(design: Design) -> dict[str, str]:
 
 
 def typical_move(fit: Fit, importance: float | None) -> str:
-    """A chance moves by the term's importance times its average slope, and at most by a half either way."""
+    """For yes or no it is a factor on the odds, since the move in the chance differs from row to row."""
     if importance is None or not isinstance(fit.link, LogitLink):
         return fit.link.size(importance)
-    return points(min(importance * family_of(fit.likelihood).mean_information, 0.5))
+    factor = "1,000+" if importance > math.log(1000) else number(math.exp(importance), 3)
+    return f"odds ×{factor}"
 
 
 def held_out_blocks(design: Design, record: Record) -> list[Block]:
