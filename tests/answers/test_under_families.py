@@ -146,7 +146,8 @@ def test_separated_rows_are_left_out_again(formula, tmp_path):
     rest = pl.DataFrame(CLINICS)[3:]
     with pytest.warns(od.OrdinateWarning, match="leaves out 3 rows"):
         assert model.slopes(CLINICS, "x").equals(model.slopes(rest, "x"))
-    assert model.means(CLINICS, "clinic").equals(model.means(rest, "clinic"))
+    with pytest.warns(od.OrdinateWarning, match="leaves out (clinic = a|the 3 separated rows)"):
+        assert model.means(CLINICS, "clinic").equals(model.means(rest, "clinic"))
     rows = model.influence(CLINICS)
     assert rows["note"].to_list() == ["not used in the fit"] * 3 + [None] * 7
     assert rows["leverage"].sum() == near(model.rank)

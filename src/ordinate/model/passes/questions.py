@@ -23,7 +23,7 @@ from ordinate.model.record import Record
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
-from ordinate.text import listed
+from ordinate.text import counted, listed
 
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -41,6 +41,9 @@ class Questions:
 
     def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[Means]:
         self._warn_of_separated(lambda fit: [*self._named, *fit.layout.levels])
+        fits = [fit for fit, _ in self._each if not fit.likelihood.levels_left_out]
+        if count := sum(fit.likelihood.separated_rows for fit in fits):
+            warn(f"This leaves out the {counted(count, 'separated row')}, and any value that only they have.")
         plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
         return self._run(plans, data, (), threads, scheduler)
 
