@@ -301,7 +301,12 @@ def test_the_headline_and_the_notes_agree(tmp_path, seed):
 @pytest.mark.parametrize(
     ("formula", "options", "present", "absent"),
     [
-        ("I(y > 30) ~ z", {"family": "binomial"}, ["Calibration", "gap between the chance", "points"], ["Q–Q"]),
+        (
+            "I(y > 30) ~ z",
+            {"family": "binomial"},
+            ["Calibration", "gap between the chance", "points"],
+            ["Q–Q"],
+        ),
         ("abs(y) ~ x", {"family": "poisson", "by": "g"}, ["Binned residuals", "a factor of"], ["bell curve"]),
         ("y ~ x", {"noise": "g + x"}, ["Predictions are less sure where", "Noise, as log σ"], []),
     ],
