@@ -178,3 +178,16 @@ def test_what_cannot_be_joined(tmp_path):
     other = answers.with_columns(pl.col("y").replace("no", "maybe"))
     with pytest.raises(od.OptionError, match="different levels"):
         od.merge(*(od.fit(each, "y ~ x", family="binomial") for each in (answers, other)))
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ 1 | g"])
+def test_rows_that_disprove_a_separation_are_not_left_out(formula):
+    def part(end):
+        return {"y": [end] * 3 + [0, 1, 0, 1, 1, 0], "g": list("aaabbbccc")}
+
+    ones, zeros = (od.fit(part(end), formula, family="binomial") for end in (1, 0))
+    assert od.update(ones, part(1)).details["separated_rows"] == 6
+    with pytest.raises(od.OptionError, match="may contradict each other"):
+        od.update(ones, part(0))
+    with pytest.raises(od.OptionError, match="may contradict each other"):
+        od.merge(ones, zeros)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.estimators.reweighted.deviance import Deviances
+from ordinate.estimators.reweighted.separation import require_agreement
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, LevelEnd, bounded, family_of
 from ordinate.fitted.linear import LinearPredictor
@@ -43,6 +44,8 @@ class EarlierRows:
         )
 
     def joined(self, other: EarlierRows, family: Family) -> EarlierRows:
+        if self.separated and other.separated:
+            require_agreement(family, self.separated_levels, other.separated_levels)
         return EarlierRows(
             self.moments + other.moments,
             self.deviances.joined(other.deviances, family),

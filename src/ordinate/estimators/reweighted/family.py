@@ -64,7 +64,7 @@ class FamilyRegression(Reweighted):
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         family = replace(self.likelihood, is_mixed=self.squares.likelihood.has_random_effects)
-        task = replace(task, dispersion=family.known_dispersion, measure="root mean deviance", is_step=True)
+        task = replace(task, dispersion=family.known_dispersion, measure=family.measure, is_step=True)
         position = yield from self._fitted(task)
         choice, point, progress = position.choice, position.point, position.progress
         working = progress.task

@@ -3,6 +3,7 @@
 Leaving them out gives the limit that the other coefficients tend to (Correia, Guimarães and Zylkin, 2019).
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
+from ordinate.errors import OptionError
 from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.fitted.fit import Fit
@@ -61,6 +63,8 @@ class Separation(Exception):
 
     def recorded_in(self, fit: Fit) -> Fit:
         family = family_of(fit.likelihood)
+        if family.separated:  # among the earlier rows of an update
+            require_agreement(family, family.separated_levels, self._lost(fit))
         count, levels = family.separated + self.count, sorted({*family.separated_levels, *self._lost(fit)})
         return replace(fit, likelihood=replace(family, separated=count, separated_levels=tuple(levels)))
 
@@ -75,6 +79,17 @@ class Separation(Exception):
             f"Left out {counted(self.count, 'row')} ({where}) that {listed(self.causes, 6)} would predict "
             f"exactly, with an infinite effect. {had}. The rest of the fit is as it would be with them. "
             "Rows like them get no prediction."
+        )
+
+
+def require_agreement(family: Family, first: Collection[LevelEnd], second: Collection[LevelEnd]) -> None:
+    """Rows that are separated in each of two parts stay so together only if they run the same way."""
+    both = {*first, *second}
+    have_one_end = bool(first and second) and len({each[:2] for each in both}) == len(both)
+    if np.isfinite(family.ends).all() and not have_one_end:
+        raise OptionError(
+            "Each part has rows that its terms predict exactly, and they may contradict each other. "
+            "The earlier ones were left out, and have not been kept. Fit all the rows together."
         )
 
 
