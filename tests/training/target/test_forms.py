@@ -87,8 +87,12 @@ def test_the_floor_goes_once_training_has_a_negative_value(floored):
 
 
 def test_a_near_tie_on_a_very_skewed_amount_goes_to_the_log_link():
-    data = spending(200, 0, zeros=0.25).with_columns(x=pl.col("x").reverse())  # so that no form can gain
-    assert od.fit(data, target="y").method == "Poisson regression"
+    data = spending(200, 0, zeros=0.25).with_columns(pl.col("x") > 1.5)  # every form fits the two means
+    assert od.fit(data, target="y", penalty=od.Ridge(1e-6)).method == "Poisson regression"
+    assert (
+        "deviance"
+        not in od.fit(data.with_columns(pl.col("y") + 1000), target="y", penalty=od.Ridge(1e-6)).details
+    )
 
 
 def test_a_log_link_gives_no_wild_prediction():
