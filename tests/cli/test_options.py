@@ -13,6 +13,7 @@ X = np.arange(24.0)
 DATA = pl.DataFrame({"x": X, "z": np.cos(X), "y": np.sin(9 * X), "g": list("abc") * 8})
 LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
 CHOICES = {
+    "--family": "poisson",
     "--last-row": "drop",
     "--missing": "drop",
     "--solver": "gd",
@@ -44,7 +45,7 @@ def test_every_flag_is_a_list_or_is_refused_when_repeated(name):
     for option in options:
         needed = [word for each in options if each.required and each is not option for word in _words(each)]
         words = [*arguments, *needed, *_words(option), *_words(option)]
-        if option.opts[0] in LISTS.split() or (option.name == "by" and name in ("means", "slopes")):
+        if option.opts[0] in LISTS.split() or (option.name == "by" and name in ("means", "slopes", "score")):
             assert list(command.make_context(name, words).params[option.name]) == ["1", "1"]
         else:
             with pytest.raises(od.OptionError, match=f"{option.opts[0]}.* is given 2 times"):

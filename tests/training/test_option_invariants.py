@@ -154,10 +154,10 @@ def joins(pair, first, second):
 def most_passes(pair):
     """Options add their passes, and those that fit again add whole fits. Folds and groups share passes."""
     one_fit = 1 + sum(OPTIONS[name].passes for name in pair)
-    one_fit += SEARCH_PASSES * joins(pair, {"gamma"}, {"tuned ridge"})
+    one_fit += SEARCH_PASSES * joins(pair, {"gamma", "target"}, {"tuned ridge", "bounds"})
     if "sgd" in pair:  # it shares none: conformal has five folds, and a target has two trials
         return one_fit * sum([1, *({"conformal": 5, "evaluate": 3, "target": 2}.get(n, 1) for n in pair)])
-    more = {"conformal": one_fit + 1, "target": one_fit + 3, "like": one_fit, "evaluate": 1}
+    more = {"conformal": one_fit + 1, "target": one_fit + FAMILY_PASSES, "like": one_fit, "evaluate": 1}
     more["frequency"] = 2  # its repeats are copies, so the work starts again and surveys the rows anew
     return one_fit + sum(more.get(name, 0) for name in pair)
 

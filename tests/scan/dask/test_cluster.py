@@ -100,6 +100,22 @@ def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
     assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
 
 
+def test_a_family_and_its_update(client, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 30_000)  # each part costs a task in every pass
+    counts = np.random.default_rng(1).poisson(np.exp((data["y"] - data["x"]).to_numpy() / 3))
+    counts[data["shop"] == 3] = 0  # an absorbed level that is separated
+    table, formula = data.with_columns(count=counts), "count ~ x + z + town | shop"
+    table.write_csv(path := tmp_path / "counts.csv")
+    there = od.fit(path, formula, family="poisson", cluster="shop", scheduler=client)
+    here = od.fit(table, formula, family="poisson", cluster="shop")
+    updates = od.update(there, path, se="classical", scheduler=client), od.update(here, table, se="classical")
+    for found, expected in [(there, here), updates]:
+        assert found.n == expected.n and found.details["separated_rows"] > 0
+        assert estimates(found) == pytest.approx(estimates(expected), rel=1e-8)
+        assert errors(found) == pytest.approx(errors(expected), rel=1e-8)
+        assert found.details == pytest.approx(expected.details, rel=1e-8)
+
+
 def test_a_family_is_evaluated_with_its_own_distribution(client, data, csv):
     options = {"formula": "shop ~ z + town", "family": "poisson", "split": "70/30"}
     found, local = od.evaluate(csv, **options, scheduler=client).test, od.evaluate(data, **options).test
@@ -392,19 +408,3 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             connection.result(future)
-
-
-def test_a_family_and_its_update(client, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "PART_BYTES", 30_000)  # each part costs a task in every pass
-    counts = np.random.default_rng(1).poisson(np.exp((data["y"] - data["x"]).to_numpy() / 3))
-    counts[data["shop"] == 3] = 0  # an absorbed level that is separated
-    table, formula = data.with_columns(count=counts), "count ~ x + z + town | shop"
-    table.write_csv(path := tmp_path / "counts.csv")
-    there = od.fit(path, formula, family="poisson", cluster="shop", scheduler=client)
-    here = od.fit(table, formula, family="poisson", cluster="shop")
-    updates = od.update(there, path, se="classical", scheduler=client), od.update(here, table, se="classical")
-    for found, expected in [(there, here), updates]:
-        assert found.n == expected.n and found.details["separated_rows"] > 0
-        assert estimates(found) == pytest.approx(estimates(expected), rel=1e-8)
-        assert errors(found) == pytest.approx(errors(expected), rel=1e-8)
-        assert found.details == pytest.approx(expected.details, rel=1e-8)

@@ -47,7 +47,7 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
     while True:
         trials = []
         if overview.count >= _LEAST_ROWS and (forms[1:] or not context.is_part):  # nobody reads a fold's
-            trials = yield from trials_of(recipe, forms, context, min(own.count, own.rows), fit)
+            trials = yield from trials_of(recipe, forms, context, own, fit)
         best = _best(trials, spec, _NEAR_TIE_IF_SKEWED if own.is_skewed else _NEAR_TIE)
         form = best.spec if best else forms[0]
         told = _with_error(context, best, overview.count)

@@ -21,6 +21,7 @@ from ordinate.training.context import Context
 from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members
+from ordinate.training.target.overview import Overview
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
 _FEW_ROWS = 100  # one quarter of fewer would tell too little, so each is held out in turn
@@ -36,10 +37,12 @@ class Trial:
 
 
 def trials_of(
-    recipe: Recipe, specs: Sequence[Spec], context: Context, count: float, fit: FitRecipe
+    recipe: Recipe, specs: Sequence[Spec], context: Context, overview: Overview, fit: FitRecipe
 ) -> Plan[list[Trial]]:
     """Those that could be fitted and scored. They share their passes."""
-    quarters = range(4 if count < _FEW_ROWS else 1)
+    count = min(overview.count, overview.rows)
+    distinct = count if context.sample.duplicates else overview.count  # natural repeats are dealt out
+    quarters = range(4 if distinct < _FEW_ROWS else 1)
     splits = [_split(recipe, specs[0], context.sample, count, quarter) for quarter in quarters]
 
     def scored(spec: Spec, training: Sample, held: Sample) -> Plan[tuple[ErrorSums, float] | None]:
