@@ -35,6 +35,7 @@ def main(names, only_avx2):
     import levels
     import log_loss
     import losses
+    import monotone
     import panels
     import prediction
     import quality
@@ -76,6 +77,7 @@ def main(names, only_avx2):
             varying_noise.varying_noise,
             claims.claims,
             family_intervals.intervals,
+            monotone.monotone,
             prediction.ebm,
         )
     }

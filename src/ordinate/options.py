@@ -255,6 +255,9 @@ def _check_descent(learning_rate: float | None, tol: float) -> None:
 Penalty = Ridge | Lasso | Bayes | MinNorm
 Solver = GradientDescent | SGD
 Bounds = Mapping[str, tuple[float | None, float | None]]
+Direction = Literal["rising", "falling"]
+Directions = Mapping[str, Direction]  # by column
+SIGNS = {"rising": 1, "falling": -1}
 EVERY_TERM = "*"  # as the name of a bound
 
 _SOLVERS = {"exact": None, "gd": GradientDescent(), "sgd": SGD()}
@@ -307,3 +310,11 @@ def bounds_of(given: Any) -> Bounds:
             )
         bounds[str(name)] = (low if low > -math.inf else None, high if high < math.inf else None)
     return bounds
+
+
+def directions_of(given: Any) -> Directions:
+    if not isinstance(given, Mapping | None):
+        raise OptionError(f"monotone is {given!r}. Give a direction for each column, as {{'area': 'rising'}}.")
+    for column, direction in (given or {}).items():
+        check_choice(f"The direction of {quoted(str(column))}", direction, list(SIGNS))
+    return {str(column): direction for column, direction in (given or {}).items()}

@@ -67,6 +67,12 @@ class Method:
     bound: Annotated[
         list[str] | None, _prior("A term's range; either end may be empty.", metavar="TERM=LOW:HIGH")
     ] = None
+    rising: Annotated[
+        list[str] | None, _prior("The prediction never falls as this column rises.", metavar="COL")
+    ] = None
+    falling: Annotated[
+        list[str] | None, _prior("The prediction never rises as this column rises.", metavar="COL")
+    ] = None
 
     solver: Annotated[Literal["exact", "gd", "sgd"], _descent("The default is exact.")] = "exact"
     learning_rate: Annotated[float | None, _descent("By default it is chosen for you.", metavar="R")] = None
@@ -98,6 +104,7 @@ class Method:
             "penalty": self._penalty(),
             "loss": self._loss(),
             "bounds": self._bounds(),
+            "monotone": self._monotone(),
             "cluster": names_in(self.cluster),
         }
 
@@ -147,6 +154,12 @@ class Method:
                 "--no-standardize goes with --ridge, --lasso or --bayes. For descent, see --no-precondition."
             )
         return None
+
+    def _monotone(self) -> dict[str, str]:
+        rising, falling = names_in(self.rising), names_in(self.falling)
+        if both := [column for column in rising if column in falling]:
+            raise OptionError(f"{quoted(both[0])} is both --rising and --falling. Choose one.")
+        return dict.fromkeys(rising, "rising") | dict.fromkeys(falling, "falling")
 
     def _bounds(self) -> dict[str, tuple[float | None, float | None]] | None:
         bounds = []

@@ -17,7 +17,7 @@ from ordinate.errors import LimitError
 from ordinate.formula.functions import Function, Pooled, Wrapper
 from ordinate.formula.nodes import Name
 from ordinate.formula.terms import Factor, Term, term_label
-from ordinate.kernels.pair import Ints, Mask
+from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import quoted
@@ -138,6 +138,12 @@ class Layout:
     def sizes(self, term: int) -> list[int]:
         """How many columns or levels each factor of a term brings."""
         return list(map(len, self._codings[term]))
+
+    def coding(self, term: int, place: int) -> Floats:
+        """Levels × columns, for the category at this place in a term. A reference level's row is zero."""
+        column = self.design.category(self.design.formula.terms[term][place])
+        assert column is not None
+        return np.equal.outer(self.levels[column], self._codings[term][place]).astype(np.float64)
 
     def check_width(self, most: int, advice: str = "") -> None:
         widths = self._widths

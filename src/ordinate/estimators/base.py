@@ -24,7 +24,7 @@ from ordinate.fitted.robust import Sandwich
 from ordinate.kernels.pair import Floats
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
-from ordinate.options import Bounds, Penalty
+from ordinate.options import Bounds, Directions, Penalty
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, add
 from ordinate.scan.scanner import Scanner
@@ -107,6 +107,7 @@ class Estimator:
     penalty: Penalty | None = None
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)
     bounds: Bounds = field(default_factory=dict)
+    monotone: Directions = field(default_factory=dict)
     smooths_only: bool = False  # no penalty was asked for, so all but the smooth terms are free
 
     takes: ClassVar[frozenset[Feature]]  # any other is refused before the first pass

@@ -61,7 +61,7 @@ def under(likelihood: Likelihood, squares: Estimator) -> Estimator:
         return QuantileRegression(likelihood=likelihood)
     shared = {"penalty": squares.penalty, "bounds": squares.bounds, "smooths_only": squares.smooths_only}
     reweighted = next(own for kind, own in _REWEIGHTED.items() if isinstance(likelihood, kind))
-    return reweighted(likelihood=likelihood, squares=squares, **shared)
+    return reweighted(likelihood=likelihood, squares=squares, monotone=squares.monotone, **shared)
 
 
 def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None) -> Estimator:

@@ -11,7 +11,7 @@ from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
-from ordinate.options import Loss, Penalty, check_count, check_number
+from ordinate.options import Directions, Loss, Penalty, check_count, check_number
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.columns.column_type import Need
@@ -51,6 +51,7 @@ def evaluate(
     family: Families | None = None,
     noise: str | None = None,
     bounds: Ranges | None = None,
+    monotone: Directions | None = None,
     se: Errors | None = None,
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
@@ -92,6 +93,7 @@ def evaluate(
         family=family,
         noise=noise,
         bounds=bounds,
+        monotone=monotone,
         se=se,
         cluster=cluster,
         lags=lags,

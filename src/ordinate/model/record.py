@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
-from ordinate.options import Bounds, Penalty
+from ordinate.options import Bounds, Directions, Penalty
 from ordinate.prediction.verdict import Verdict
 from ordinate.scan.partitions import ByLevel
 from ordinate.text import counted
@@ -51,6 +51,7 @@ class Record:
     notes: tuple[str, ...] = ()
     penalty: Penalty | None = None
     bounds: Bounds = field(default_factory=dict)
+    monotone: Directions = field(default_factory=dict)
     where: RowFilter | None = None
     required: tuple[str, ...] = ()  # columns outside the formula whose gaps dropped rows
     group: tuple[str, str] | None = None  # the column and the level, for one model of many

@@ -76,7 +76,7 @@ class Binding:
         if self.has_target and not self._takes_labels:
             self._takes_labels = request.chooses_family and _has_two_labels(table, named[0])
             _check_target(table, named[0], "any" if self._takes_labels else "numeric")
-        self.dot = DotColumns(table, auto=request.auto)
+        self.dot = DotColumns(table, auto=request.auto, named=request.monotone)
         self._syntaxes, self._request, self._where = syntaxes, request, where
         self._extra, self._apart = extra, apart
         self._bind()
@@ -110,6 +110,7 @@ class Binding:
             expand(syntax, FUNCTIONS, lambda used: self.dot.among(table.other_columns([*used, *self._apart])))
             for syntax in self._syntaxes
         ]
+        self.formulas = [replace(f, from_dot=f.from_dot - set(self._request.monotone)) for f in self.formulas]
         self.dummies: list[str] = []
         if not self._request.likelihood.is_solved_by_squares:  # no mean takes a level out of this loss
             self.dummies = [formula.grouping_name for formula in self.formulas if formula.groupings]

@@ -11,7 +11,7 @@ from ordinate.errors import DataError, OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.options import Loss, Penalty, Solver
+from ordinate.options import Directions, Loss, Penalty, Solver
 from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
@@ -52,6 +52,7 @@ def fit(
     family: Families | None = None,
     noise: str | None = None,
     bounds: Ranges | None = None,
+    monotone: Directions | None = None,
     se: Errors | None = None,
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
@@ -81,6 +82,8 @@ def fit(
         family: `"poisson"` for counts and amounts from zero up, `"gamma"` for amounts above zero, or
             `"binomial"` for yes or no. Predictions are then means, and coefficients are on the link's scale.
         bounds: `"positive"`, or a range for each of some terms: `{"area": (0, None)}`.
+        monotone: Columns that the prediction must only rise or only fall with, whatever the others are:
+            `{"area": "rising", "age": "falling"}`.
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows. The default is
             `"classical"`, but `"HC1"` for the Poisson and gamma families.
         cluster: One or two columns to cluster the errors by.
@@ -107,6 +110,7 @@ def fit(
         family=family,
         noise=noise,
         bounds=bounds,
+        monotone=monotone,
         se=se,
         cluster=cluster,
         lags=lags,

@@ -142,6 +142,7 @@ class _Builder:
             raise
         except DataError as error:
             request = Request(bounds=spec.estimator.bounds, likelihood=spec.estimator.likelihood)
+            request = replace(request, monotone=spec.monotone)
             simpler = Spec.of(request, gathered.design)
             note = f"Fitted with no penalty, robust errors or calibration instead: {error}"
             return (yield from fit_gathered(gathered, simpler, context.noting(note)))[0]

@@ -188,6 +188,7 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         notes=notes,
         penalty=estimator.penalty,
         bounds=estimator.bounds,
+        monotone=estimator.monotone,
         where=task.sample.where,
         required=(*task.sample.required, *fit.design.instrument_columns),
         group=context.group,

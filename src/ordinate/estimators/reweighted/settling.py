@@ -63,7 +63,7 @@ class Position:
         return replace(self, choice=choice, point=towards(self.point, linear_of(working, choice)))
 
     def settled(self, task: Task, squares: Estimator, goal: float) -> Plan[Self]:
-        is_held = squares.offers.shrinks or bool(squares.bounds)
+        is_held = squares.offers.shrinks or bool(squares.bounds or squares.monotone)
         newton, most = Newton(self.point, goal, _PATIENCE * is_held), self.progress.passes + _MOST_PASSES
         last = yield from reweighting(task, squares.as_chosen(self.choice), newton, self.progress, most)
         if newton.is_separated:

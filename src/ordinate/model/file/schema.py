@@ -397,6 +397,7 @@ class Fit(Struct):
     varying_noise: Noise | None = None
     gap_deviations: dict[str, Size] | None = None
     given_moments_index: Count | None = None
+    monotone: dict[str, Literal["rising", "falling"]] = {}
 
 
 class Model(Struct):

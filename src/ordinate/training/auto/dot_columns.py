@@ -11,8 +11,9 @@ from ordinate.training.auto.identifiers import is_named_as_identifier
 
 
 class DotColumns:
-    def __init__(self, table: Table, *, auto: bool) -> None:
-        self.table, self.auto = table, auto
+    def __init__(self, table: Table, *, auto: bool, named: Collection[str]) -> None:
+        """Trouble in a column that an option has `named` does stop the work."""
+        self.table, self.auto, self._named = table, auto, named
         self.brought: set[str] = set()
         self.left_out: dict[str, OrdinateError] = {}
         self.packed_dates: list[str] = []
@@ -23,7 +24,7 @@ class DotColumns:
         if not self.auto:
             return columns
         self.brought.update(columns)
-        for column in columns:
+        for column in (column for column in columns if column not in self._named):
             try:
                 for reader in self.table.readers:
                     reader.required(column)
@@ -51,6 +52,8 @@ class DotColumns:
         if column in self.packed_dates:  # a later cell is no date
             self.packed_dates.remove(column)
             self._not_dates.add(column)
+        elif column in self._named:
+            return False
         else:
             self.left_out[column] = error
         return len(self.left_out) < len(self.brought)

@@ -5,8 +5,9 @@ import re
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
+from ordinate.estimators.monotone.uses import typed
 from ordinate.fitted.robust import Sandwich
-from ordinate.options import EVERY_TERM, Lasso, Ridge
+from ordinate.options import EVERY_TERM, Lasso, MinNorm, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
 
@@ -26,6 +27,12 @@ _OWN_NOISE = "A target learns its own noise. Leave the noise out, or give a form
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
+    ("monotone", "descent", "Use the exact solver."),
+    ("monotone", "bounds", "Leave the bounds out. For the sign of a column's effect, make it monotone too."),
+    ("monotone", "no posterior", "Use a ridge penalty, or none."),
+    ("monotone", "quantile", "Use Huber's loss, or least squares."),
+    ("monotone", "instruments", "Two-stage least squares takes no constraint. Leave it out."),
+    ("adjusted clusters", "monotone", _ADJUSTED),
     *(("noise", other, _LOSS) for other in ("loss", "instruments")),
     ("noise", "descent", "Use the exact solver."),
     ("noise", "family", _OWN_SPREAD),
@@ -84,6 +91,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
     options = (  # a name, whether it is in use, and the words
         ("descent", request.solver, as_typed("--solver", "solver=")),
         ("bounds", request.bounds, bounds),
+        ("monotone", request.monotone, typed(next(iter(request.monotone.values()), ""))),
         ("by", request.by, as_typed("--by", "by=")),
         ("auto", request.auto, auto),
         ("target", request.target, auto),
@@ -99,6 +107,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("smooth", design.has_smooth, "smooth()"),
         ("penalty", penalty, "a penalty"),
         ("other penalty", penalty and not isinstance(penalty, Ridge), "a penalty other than ridge"),
+        ("no posterior", isinstance(penalty, Lasso | MinNorm), "a penalty other than ridge or Bayes"),
         ("tuned on folds", isinstance(penalty, Lasso) and estimator.tuned, "a penalty tuned on folds"),
         (likelihood.option, likelihood.option, loss),
         (

@@ -13,11 +13,13 @@ from ordinate.fitted.likelihoods.registry import likelihood_of
 from ordinate.fitted.robust import KINDS
 from ordinate.options import (
     Bounds,
+    Directions,
     Penalty,
     Solver,
     bounds_of,
     check_choice,
     check_count,
+    directions_of,
     loss_of,
     penalty_of,
     solver_of,
@@ -33,6 +35,7 @@ class Request:
     family: str | None = None  # as it was given. With neither it nor a loss, a target chooses
     noise: str | None = None  # the terms of log σ, or "auto"
     bounds: Bounds = field(default_factory=dict)
+    monotone: Directions = field(default_factory=dict)
     se: str | None = None  # for the likelihood's default
     cluster: tuple[str, ...] = ()
     lags: int | None = None
@@ -53,6 +56,7 @@ class Request:
         loss: Any = None,
         family: Any = None,
         bounds: Any = None,
+        monotone: Any = None,
         cluster: str | Sequence[str] | None = None,
         where: str | None = None,
         **others: Any,
@@ -64,6 +68,7 @@ class Request:
             likelihood=likelihood_of(loss_of(loss), family),
             family=family,
             bounds=bounds_of(bounds),
+            monotone=directions_of(monotone),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             where=None if where is None else RowFilter.parse(where),
             **others,

@@ -9,6 +9,9 @@ from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under, without_a_penalty
+from ordinate.estimators.monotone.estimator import kept_monotone
+from ordinate.estimators.monotone.uses import check_bounded_smooths, check_uses
+from ordinate.options import Directions
 from ordinate.fitted.likelihoods.registry import FAMILIES
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
@@ -40,8 +43,11 @@ class Spec:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
         else:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
+        estimator = kept_monotone(estimator, request.monotone)
         estimator = under(VaryingLikelihood() if design.noise else request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
+        check_uses(design, request.monotone, request.by)
+        check_bounded_smooths(design, request.bounds)
         takes_default = estimator.offers.robust_errors and not (request.cluster or request.target)
         default = request.likelihood.default_errors if takes_default else "classical"
         kind = "HAC" if request.lags is not None else request.se or default
@@ -57,6 +63,10 @@ class Spec:
             seed=int(request.seed),
             families=tuple(_under_families(request, design)) if request.chooses_family else (),
         )
+
+    @property
+    def monotone(self) -> Directions:
+        return self.estimator.monotone
 
     @property
     def reads_rows_again(self) -> bool:

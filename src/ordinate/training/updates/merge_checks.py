@@ -109,6 +109,9 @@ def _other_options(a: Model | Models, b: Model | Models) -> str | None:
     if first.where != second.where:
         filters = listed(record.where.text if record.where else "none" for record in (first, second))
         return f"their filters differ: {filters}."
+    if first.monotone != second.monotone:
+        each = (", ".join(map(" ".join, own.monotone.items())) or "none" for own in (first, second))
+        return f"their monotone columns differ: {' against '.join(each)}. Fit both with the same ones."
     estimators = [recovered_estimator(members(model)[0]) for model in (a, b)]
     # Strengths that were tuned are bound to differ, as are those of smooths. The last one is used.
     ignored = {name for each in estimators for name in (("strength",) if each.smooths_only else each.tuned)}

@@ -12,6 +12,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under
 from ordinate.estimators.instruments.estimator import TwoStage
+from ordinate.estimators.monotone.estimator import kept_monotone
 from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.reweighted.earlier import EarlierRows
 from ordinate.fitted.likelihoods.base import Likelihood
@@ -137,11 +138,9 @@ def _stacked(groups: list[Moments]) -> Moments:
 def recovered_estimator(model: Model) -> Estimator:
     """The exact one, even for a model that came from a descent."""
     if not isinstance(family := model._fit.likelihood, Family):
-        return _recovered_squares(model, family)
-    return under(
-        type(family)(),
-        _recovered_squares(model, MixedLikelihood() if family.is_mixed else GaussianLikelihood()),
-    )
+        return kept_monotone(_recovered_squares(model, family), model._record.monotone)
+    squares = _recovered_squares(model, MixedLikelihood() if family.is_mixed else GaussianLikelihood())
+    return under(type(family)(), kept_monotone(squares, model._record.monotone))
 
 
 def _recovered_squares(model: Model, likelihood: Likelihood) -> Estimator:

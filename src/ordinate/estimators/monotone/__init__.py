@@ -1,0 +1,1 @@
+"""Keeps the prediction rising, or falling, in some columns."""
