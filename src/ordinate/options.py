@@ -314,7 +314,9 @@ def bounds_of(given: Any) -> Bounds:
 
 def directions_of(given: Any) -> Directions:
     if not isinstance(given, Mapping | None):
-        raise OptionError(f"monotone is {given!r}. Give a direction for each column, as {{'area': 'rising'}}.")
+        raise OptionError(
+            f"monotone is {given!r}. Give a direction for each column, as {{'area': 'rising'}}."
+        )
     for column, direction in (given or {}).items():
         check_choice(f"The direction of {quoted(str(column))}", direction, list(SIGNS))
     return {str(column): direction for column, direction in (given or {}).items()}

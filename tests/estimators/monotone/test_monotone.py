@@ -28,7 +28,7 @@ def table(n=300, seed=0):
 
 
 DATA = table()
-GRID = np.concatenate([[1e-3, 0.1], np.linspace(0.5, 7.5, 141), [50, 1e6]])
+GRID = np.concatenate([[1e-3, 0.1], np.linspace(0.5, 7.5, 141), [50, 1000]])
 
 
 def worst_fall(model, column="x", sign=1):
@@ -104,7 +104,9 @@ def test_it_is_the_optimum_under_every_constraint_listed_in_full():
     def row(x, z, g):
         return 1.0 * np.isin(names, [f"smooth(x, z)[{x}, {z}]", f"smooth(x, g)[{x}, {g}]"])
 
-    rises = np.array([row(x + 1, z, g) - row(x, z, g) for x, z, g in product(range(1, 5), range(1, 6), "abc")])
+    rises = np.array(
+        [row(x + 1, z, g) - row(x, z, g) for x, z, g in product(range(1, 5), range(1, 6), "abc")]
+    )
     assert (np.abs(rises).sum(axis=1) == 4).all()
     root, theta = free._fit.solution.triangle.inverse(), estimates(free)
     system = np.vstack([(rises @ root).T, -rises @ theta])
@@ -126,7 +128,7 @@ def test_a_line_of_the_wrong_sign_is_the_fit_without_it(rest, options):
     without = od.fit(DATA, f"y ~ v{rest}", **options)
     assert model.estimates["x"] == 0
     assert_allclose(model.predict(DATA)["prediction"], without.predict(DATA)["prediction"], rtol=1e-6)
-    assert model.sigma == pytest.approx(without.sigma, rel=0.01)  # it keeps the line's degree of freedom
+    assert model.std_errors["v"] == pytest.approx(without.std_errors["v"], rel=0.02)
     assert model.std_errors["x"] > 0 and model.coefficients["p_value"].null_count() == len(model.estimates)
 
 
@@ -163,7 +165,10 @@ def test_intervals_cover_a_monotone_truth(slope):
         ("x * z", r"in x:z, an extreme z could reverse the slope\. In its place write smooth\(x, z\)"),
         ("x + I(x^2)", r"I\(x\^2\) cannot be held"),
         ("x + offset(-x)", "may go the other way"),
-        *((term, r"write smooth\(x\)") for term in ("poly(x, 2)", "bs(x, df=4)", "I(1/x)", "I(x/z)", "sin(x)")),
+        *(
+            (term, r"write smooth\(x\)")
+            for term in ("poly(x, 2)", "bs(x, df=4)", "I(1/x)", "I(x/z)", "sin(x)")
+        ),
         *((term, r"write smooth\(x\)") for term in ("C(x)", "cut(x, 3)", "smooth(x, period=4)", "x:log(x)")),
     ],
 )

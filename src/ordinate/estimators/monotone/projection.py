@@ -84,7 +84,7 @@ class _ActiveSet:
             length = float(np.linalg.norm(outside))
             rates = solve_triangular(self.r[:count, :count], inside, check_finite=False) if count else inside
             limits = np.divide(self.multipliers, rates, out=np.full(count, np.inf), where=rates > _DEPENDENT)
-            full = (floor - normal @ self.z) / length**2 if length > _DEPENDENT else np.inf
+            full = float(floor - normal @ self.z) / length**2 if length > _DEPENDENT else np.inf
             if (step := min(full, limits.min(initial=np.inf))) == np.inf:
                 return False  # θ = 0 obeys them all, so only rounding breaks this one
             self.z = self.z + step * outside * (length > _DEPENDENT)
@@ -101,5 +101,7 @@ class _ActiveSet:
         count = len(self.multipliers)
         self.multipliers = np.delete(self.multipliers, place)
         if place < count - 1:
-            q, r = qr_delete(self.q[:, :count], self.r[:count, :count], place, which="col", check_finite=False)
+            q, r = qr_delete(
+                self.q[:, :count], self.r[:count, :count], place, which="col", check_finite=False
+            )
             self.q[:, : count - 1], self.r[: count - 1, : count - 1] = q[:, : count - 1], r[: count - 1]

@@ -1,9 +1,9 @@
 """The linear constraints on θ under which the prediction is monotone everywhere.
 
 A term is a tensor product. Along the monotone column its slope lies between those at a few points: one for
-each straight piece, or the Bernstein coefficients of a cubic's derivative. Each other factor is a mixture of a
-few vertices: its levels, or its knots. So the sum of the terms' slopes is least at some point and some choice
-of vertices. There are too many such choices to list, but the worst is found term by term.
+each straight piece, or the Bernstein coefficients of a cubic's derivative. Each other factor is a mixture of
+a few vertices: its levels, or its knots. So the sum of the terms' slopes is least at some point and some
+choice of vertices. There are too many such choices to list, but the worst is found term by term.
 """
 
 import math
@@ -90,7 +90,7 @@ def slopes_of(layout: Layout, monotone: Directions) -> Iterator[Slope]:
 
 
 def _term(layout: Layout, use: Use, rates: Floats) -> _Term:
-    term, vertices = layout.design.formula.terms[use.term], {}
+    term, vertices = layout.design.formula.terms[use.term], dict[Hashable, Floats]()
     columns = np.flatnonzero(layout.terms == use.term).reshape(layout.sizes(use.term), order="F")
     # An unseen level takes the average of a whole table of levels, whatever the row's other levels are.
     is_alone = layout.all_levels and sum(bool(layout.design.category(factor)) for factor in term) > 1
@@ -169,7 +169,7 @@ def _inside(edges: Floats, degree: int) -> Floats:
 
 
 def _bernstein(values: Floats, degree: int) -> Floats:
-    """From rows at the points `_inside` to each piece's Bernstein coefficients, whose hull holds the piece."""
+    """From rows at the points `_inside` to each piece's Bernstein coefficients, whose hull holds it."""
     t, k = _shares(degree)[:, None], np.arange(degree + 1)
     basis = np.array([math.comb(degree, each) for each in k]) * t**k * (1 - t) ** (degree - k)
     return np.linalg.solve(basis, values.reshape(-1, degree + 1, values.shape[1])).reshape(values.shape)

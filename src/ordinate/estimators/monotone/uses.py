@@ -88,7 +88,9 @@ def typed(direction: str) -> str:
 
 
 def _refusal(column: str, direction: str, why: str) -> OptionError:
-    return OptionError(f"{typed(direction)} cannot keep the prediction {direction} in {quoted(column)}: {why}")
+    return OptionError(
+        f"{typed(direction)} cannot keep the prediction {direction} in {quoted(column)}: {why}"
+    )
 
 
 def _reads(factor: Factor, column: str) -> bool:

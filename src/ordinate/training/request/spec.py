@@ -11,11 +11,10 @@ from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under, without_a_penalty
 from ordinate.estimators.monotone.estimator import kept_monotone
 from ordinate.estimators.monotone.uses import check_bounded_smooths, check_uses
-from ordinate.options import Directions
 from ordinate.fitted.likelihoods.registry import FAMILIES
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
-from ordinate.options import Ridge
+from ordinate.options import Directions, Ridge
 from ordinate.training.request.refusals import refuse_clashes
 from ordinate.training.request.request import Request
 
