@@ -5,7 +5,9 @@ FORMULA_NESTING = 50
 FORMULA_TERMS = 50_000
 POLYNOMIAL_DEGREE = 25
 SPLINE_COLUMNS = 200
+HATS = 400  # enough for one on each day of the year
 
+AUTO_TERMS = 800  # with more, `--auto` has no room for curves, and they share one penalty
 MOMENT_COLUMNS = 4_000  # the moments of p columns take 16·p² bytes
 DESIGN_COLUMNS = 2_000_000  # for the solvers that need no moments
 ABSORBED_LEVELS = 2_000_000

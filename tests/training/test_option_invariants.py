@@ -132,6 +132,7 @@ REFUSED = [
     ({"responses"}, {"by", "evaluate"}),
     (DESCENTS, OTHER_PENALTIES | {"bounds"}),
     ({"sgd"}, ABSORBED | {"by"}),
+    ({"sgd", "min norm"}, AUTOMATIC),
     ({"bounds"}, {"bayes", "min norm"}),
     ({"monotone"}, DESCENTS | OTHER_PENALTIES - {"bayes"} | {"bounds", "quantile", "instruments", "CR2"}),
     ({"tuned lasso"}, {"panel"}),
@@ -257,7 +258,7 @@ CHANGES = [
     (lambda case: case.without("left"), {"responses"}, set()),
     # A penalty spares absorbed levels, and with them two-way clusters take fixest's small-sample factor.
     (with_dummies, ABSORBED, RIDGES | LASSOS | {"bayes", "tuned huber", "auto", "two-way"}),
-    (lambda case: case.without("solver"), {"gd"}, AUTOMATIC),  # there a descent has one penalty for all terms
+    (lambda case: case.without("solver"), {"gd"}, {"target"}),  # which tries no family under a descent
     (lambda case: case.without("like"), {"like"}, set()),
     (lambda case: case.without("folds"), {"evaluate"}, set()),
 ]

@@ -41,8 +41,7 @@ class Design:
     noise: "Design | None" = None  # of log σ, where a formula gives it. It has no response
     # As formats 1 and 2 did: a 32-bit 0.2 is above 0.2, and data is opened as a `Format2Source`.
     reads_as_format_2: bool = False
-    is_auto: bool = False  # whether `--auto` chose its terms
-    is_searched: bool = False  # whether `--auto` chose its knots and looked for interactions
+    is_searched: bool = False  # whether `--auto` chose its terms and knots
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
@@ -57,6 +56,11 @@ class Design:
     @cached_property
     def has_smooth(self) -> bool:
         return has(self.factors, Smooth)
+
+    @cached_property
+    def ties_hats(self) -> bool:
+        """Whether a penalty measures hats by their waves, rather than each height by itself."""
+        return self.is_searched or any(factor.option("hats") for factor in self.factors)
 
     @cached_property
     def has_pooled(self) -> bool:

@@ -35,6 +35,14 @@ _SPECTRA: dict[Family, tuple[float, float]] = {
     "rough surface": (5.0, 2.0),
 }
 _ROUGH_FROM = 5  # knots
+# Under one penalty: each part's variance, over that of a standardised slope. Model files rely on these.
+_USUAL: dict[Family, float] = {
+    "levels": 1.0,
+    "curve": 1.0,
+    "rough curve": 0.1,
+    "surface": 0.3,
+    "rough surface": 0.1,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +96,28 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
         lines = lines_of(layout, index, columns)
         priors.append(Prior(index, columns, *parts, lines, tuple(own for own in parents if own is not None)))
     return priors
+
+
+def penalty_bases(layout: Layout) -> list[tuple[Ints, Floats]]:
+    """For each term of hats: its columns, and the square basis in which a single penalty measures them.
+
+    Those are the waves of its prior, at the usual size of each. A curve's line takes the constant's place.
+    """
+    bases = []
+    for index, term in enumerate(layout.design.formula.terms):
+        if not has(term, HatSmooth):
+            continue
+        if len(term) > 1:
+            waves, shapes, families = _surface(layout, index)
+            basis = waves * np.sqrt([_USUAL[family] for family in families] @ shapes)
+        else:
+            (axis,) = _Axis.all_of(layout, index)
+            shares = sum(_USUAL[family] * axis.spectrum(family) for family in ("curve", "rough curve"))
+            basis = axis.waves() * np.sqrt(shares + _PINNED * axis.constant())
+            for line in axis.lines():
+                basis[:, 0] = (line - line[0]) / line.std()
+        bases.append((np.flatnonzero(layout.terms == index), basis))
+    return bases
 
 
 def lines_of(layout: Layout, index: int, columns: Ints) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from ordinate import limits
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator
@@ -26,8 +27,6 @@ from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.formula.terms import has
 from ordinate.options import SGD, Bayes, Bounds, GradientDescent, Lasso, MinNorm, Penalty, Ridge, Solver
-
-MOST_AUTO_TERMS = 400  # more columns than this share one penalty
 
 _BY_OPTION: dict[type, Callable[..., Estimator]] = {
     type(None): LeastSquares,
@@ -74,7 +73,8 @@ def _reached_by(solver: Solver | None, exact: Estimator, penalty: Penalty | None
 def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, auto: bool) -> Estimator:
     """Smooths, pooled categories and `--auto` get a prior for each term.
 
-    Bounds and descents cannot take the priors of hats, which tie columns together. Then one penalty serves.
+    Bounds and descents cannot leave the lines of hats free, as a formula without `--auto` has them, and very
+    many terms need an estimator that can do without moments. Then one penalty serves.
     """
     formula = design.formula
     if formula.instruments:
@@ -82,9 +82,9 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     pools = design.has_pooled
     if not (auto or pools or design.has_smooth):
         return estimator_for(None, bounds, solver)
-    has_hats = auto or has(design.factors, HatSmooth)
-    is_too_wide = auto and len(formula.terms) > MOST_AUTO_TERMS
-    if not pools and (is_too_wide or (has_hats and (bounds or solver))):
+    frees_lines_of_hats = not auto and has(design.factors, HatSmooth)
+    is_too_wide = auto and len(formula.terms) > limits.AUTO_TERMS
+    if not pools and (is_too_wide or (frees_lines_of_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
     exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, shrinks_trends=design.shrinks_trends)
     if pools and not auto:

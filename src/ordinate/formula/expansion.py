@@ -1,5 +1,6 @@
 """Expands a syntax tree into a `Formula`, by R's rules."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -49,6 +50,10 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         if len(term) == 1 and term[0] in responses:
             raise check.fault(term[0].node, "The response cannot also be a term.")
     terms = [_in_parts(term) for term in terms if term not in offsets]
+    labels = Counter(map(term_label, terms)) if any(f.option("hats") for term in terms for f in term) else {}
+    for term in terms:
+        if any(factor.option("hats") for factor in term) and labels[term_label(term)] > 1:
+            raise check.fault(term[0].node, f"Two terms would be named {term_label(term)}. Keep one of them.")
     if not terms and not expander.intercept and not absorbed and not syntax.endogenous:
         raise check.fault(syntax.right, "There is nothing to estimate. Add a term, or keep the intercept.")
     factors = list(expander.factors)

@@ -10,6 +10,8 @@ from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, 
 from ordinate.formula.nodes import Name, Node, columns_in, written
 from ordinate.formula.parser import parse_expression
 
+_HATS = re.compile(r"(.*\S)\s*,\s*hats\s*=\s*(?:c\([^)]*\)|[^,)]+)", re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -55,7 +57,9 @@ class Factor:
             return self.node.name
         if isinstance(self.node, Function) and self.node.label:
             return self.node.label
-        return re.sub(r"`((?:[^`]|``)+)`", lambda match: match[1].replace("``", "`"), self.source)
+        # As with the reference of C(), the number of hats is no part of a name.
+        source = _HATS.sub(r"\1", self.source) if self.option("hats") else self.source
+        return re.sub(r"`((?:[^`]|``)+)`", lambda match: match[1].replace("``", "`"), source)
 
 
 Term = tuple[Factor, ...]

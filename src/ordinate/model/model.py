@@ -28,6 +28,7 @@ from ordinate.model.passes.influence_table import influence_table
 from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import Block, Medium
+from ordinate.model.text.spelling import chosen_formula
 from ordinate.model.text.summary import summary
 from ordinate.options import check_choice, check_count
 from ordinate.prediction.predictor import Predictor
@@ -65,6 +66,11 @@ class Model(BaseModel):
     def formula(self) -> str:
         """The formula as it was written."""
         return self._fit.design.formula.text
+
+    @property
+    def chosen_formula(self) -> str:
+        """A formula that gives the columns that `auto` or a target chose. Otherwise it is `formula`."""
+        return chosen_formula(self._fit.design)
 
     @property
     def method(self) -> str:
@@ -300,6 +306,8 @@ class Model(BaseModel):
         values = {name: getattr(self, name) for name in _JSON_FIELDS.split()}
         if target := self._fit.design.target:
             values["target"] = target
+        if self._fit.design.is_searched:
+            values["chosen_formula"] = self.chosen_formula
         if where := self._record.where:
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}

@@ -6,7 +6,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import Record
 from ordinate.solvers.level_ridges import ridges_of
-from ordinate.solvers.penalty import penalty_scales
+from ordinate.solvers.penalty import penalty_scales, penalty_ties
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Trace
@@ -26,7 +26,7 @@ def path_of(fit: Fit, record: Record) -> Trace:
     if fit.offers.path is None:
         raise OptionError("A path needs a penalty, and no bounds. Fit with --ridge, --lasso or --bayes.")
     problem = fit.problem("The path of a penalty that was not tuned")
-    reduced = Reduced.of(problem, scales_of(fit, record, problem))
+    reduced = Reduced.of(problem, scales_of(fit, record, problem)).tied(penalty_ties(fit.layout))
     if fit.offers.path == "lasso":
         return coordinate_descent.path(reduced, coordinate_descent.grid(reduced), fit.solution.ridge)
     ridges = ridges_of(reduced)

@@ -147,6 +147,7 @@ class LevelRidges(Ridges):
         reduced, x = self.reduced, csr_array(x)
         free, others = (x[:, at].toarray() for at in (reduced.free, reduced.penalised[self.others]))
         others = (others - free @ reduced.free_slopes[:, self.others]) / reduced.scales[self.others]
+        others = reduced.ties.among(self.others).after(others)
         rest = np.hstack([reduced.free_triangle.whitened(free), others])
         levels = x[:, reduced.penalised[self.block]].multiply(1 / reduced.scales[self.block]).tocsr()
         totals = self.weights[:, None] + strengths

@@ -3,7 +3,9 @@
 import numpy as np
 
 from ordinate.design.layout import Layout
+from ordinate.design.priors import penalty_bases
 from ordinate.kernels.pair import Floats
+from ordinate.solvers.ties import Ties
 
 
 def penalty_scales(layout: Layout, deviations: Floats, standardize: bool) -> Floats:
@@ -13,3 +15,7 @@ def penalty_scales(layout: Layout, deviations: Floats, standardize: bool) -> Flo
     """
     scaled = layout.standardised & (deviations > 0) & standardize
     return np.where(layout.penalised & ~layout.lines, np.where(scaled, deviations, 1.0), 0.0)
+
+
+def penalty_ties(layout: Layout) -> Ties:
+    return Ties(penalty_bases(layout) if layout.design.ties_hats else ())

@@ -14,6 +14,7 @@ from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.absorbed.levels import within_levels
 from ordinate.moments.cells import FilledCells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
+from ordinate.solvers.ties import NO_TIES, Ties
 
 CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
 
@@ -109,16 +110,19 @@ class Problem:
         varies = spreads > CONSTANT * self.column_norms()[: self.size]
         return np.where(varies, spreads / np.sqrt(self.weight), 0.0)
 
-    def with_ridge(self, strength: float, scales: Floats) -> Problem:
+    def with_ridge(self, strength: float, scales: Floats, ties: Ties = NO_TIES) -> Problem:
         if not strength:
             return self
         held = np.ldexp(scales, -self.exponents[: self.size])
         added, index = Pair.of(held) * held * strength, np.arange(self.size)
         products: Pair | FilledCells
-        if isinstance(self.held, FilledCells):
+        if isinstance(self.held, FilledCells) and not ties.blocks:
             products = self.held + FilledCells(self.held.size, index, index, added)
         else:
-            products = self.held.copy()
+            products = self.products.copy()
+            for at, root in ties.roots(held):
+                added[at] = Pair.of(0.0)
+                products[:, at[:, None], at] += Pair.of(root @ root.T * strength)
             products[:, index, index] += added
         return replace(self, held=products, counts=self.counts + self.size)
 

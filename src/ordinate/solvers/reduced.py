@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ordinate.solvers.exact import Factored
 from ordinate.solvers.factor import DenseFactor
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Triangle
+from ordinate.solvers.ties import NO_TIES, Ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Reduced:
     absorbed: int = 0  # levels, which are free too
     levels: tuple[slice, Floats] | None = None
     """A large category's columns of the matrix, and V such that their products plus VV' are diagonal."""
+    ties: Ties = NO_TIES  # among the penalised columns. In those, scales·θ is basis·u
 
     @staticmethod
     def of(problem: Problem, scales: Floats) -> Reduced:
@@ -98,10 +100,20 @@ class Reduced:
         """Those that the free columns and the absorbed levels do not use up."""
         return self.n - self.free_rank - self.absorbed
 
+    def tied(self, ties: Ties) -> Reduced:
+        if not ties.blocks:
+            return self
+        ties = ties.among(self.penalised)
+        return replace(self, matrix=ties.after(self.matrix), ties=ties)
+
+    def slopes(self, u: Floats) -> Floats:
+        """The penalised coefficients in the user's units, along the last axis."""
+        return self.ties.transposed().after(u) / self.scales
+
     def expanded(self, u: Floats) -> Floats:
         """All coefficients in the user's units, along the last axis."""
         theta = np.zeros((*u.shape[:-1], self.size))
-        theta[..., self.penalised] = u / self.scales
+        theta[..., self.penalised] = self.slopes(u)
         explained = theta[..., self.penalised] @ self.free_slopes[:, :-1].T
         theta[..., self.free] = self.free_slopes[:, -1] - explained
         return theta

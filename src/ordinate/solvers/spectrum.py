@@ -108,11 +108,14 @@ class Spectrum(Ridges):
         """√diag (X'WX + penalty)⁻¹, without forming that matrix."""
         reduced, explained = self.reduced, self.values**2 / (self.values**2 + strength)
         variances = np.zeros(reduced.size)
-        unexplained = np.maximum(1 - explained @ self.directions**2, 0)
+        priors, directions = np.ones(len(reduced.penalised)), reduced.ties.transposed().after(self.directions)
+        for at, basis in reduced.ties.blocks:
+            priors[at] = np.square(basis).sum(axis=1)
+        unexplained = np.maximum(priors - explained @ directions**2, 0)
         variances[reduced.penalised] = unexplained / strength / reduced.scales**2
         for column, slopes, own in zip(reduced.free, reduced.free_slopes, reduced.free_triangle.inverse()):
-            lever = slopes[:-1] / reduced.scales
-            left = max(lever @ lever - explained @ (self.directions @ lever) ** 2, 0)
+            lever = reduced.ties.after(slopes[:-1] / reduced.scales)
+            left = max(float(lever @ lever - explained @ (self.directions @ lever) ** 2), 0)
             variances[column] = own @ own + left / strength
         return np.sqrt(variances)
 
@@ -120,7 +123,7 @@ class Spectrum(Ridges):
     def _rotation(self) -> Floats:
         """Takes a row of the design to its coordinates along the directions."""
         reduced, rotation = self.reduced, np.zeros((self.reduced.size, len(self.values)))
-        rotation[reduced.penalised] = self.directions.T / reduced.scales[:, None]
+        rotation[reduced.penalised] = reduced.slopes(self.directions).T
         rotation[reduced.free] = -reduced.free_slopes[:, :-1] @ rotation[reduced.penalised]
         return rotation
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from ordinate import limits
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import MISSING_LEVEL, Design
@@ -14,17 +15,15 @@ from ordinate.design.learned_state import Profile, ready_calls, summarise, with_
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
-from ordinate.estimators.priors.estimator import PriorForEachTerm
-from ordinate.fitted.likelihoods.family import Family
 from ordinate.formula.nodes import Name, Node
-from ordinate.formula.terms import term_label
+from ordinate.model.text.spelling import printed_term
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
 from ordinate.training.auto.interaction_search import LEAST_ROWS, with_interactions
 from ordinate.training.auto.survey import Survey
-from ordinate.training.auto.terms import with_auto_terms
+from ordinate.training.auto.terms import bounded_columns, with_auto_terms
 from ordinate.training.auto.widths import Widths, with_largest_pooled, within_limit
 from ordinate.training.request.events import text_responses, with_events
 from ordinate.training.request.spec import Spec
@@ -66,24 +65,24 @@ def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sampl
     surveys = dict(zip(samples, (yield from together([_surveyed(design, spec, each) for each in samples]))))
     if (survey := surveys[sample]) is None:
         return Recipe(design, sample)
-    notes: list[str] = []
-    profiles, uses_hats, written = survey.profiles, _uses_hats(spec), design.formula.pooled_terms
-    if spec.auto:
-        design, notes = with_auto_terms(design, survey, spec.estimator.bounds, uses_hats=uses_hats)
-    before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=uses_hats)
-    if not uses_hats:
-        return Recipe(design, sample, surveys, tuple(notes))
+    profiles, written = survey.profiles, design.formula.pooled_terms
+    if not spec.auto:
+        return Recipe(with_largest_pooled(design, profiles, auto=False), sample, surveys)
+    estimator, has_room = spec.estimator, len(design.formula.terms) <= limits.AUTO_TERMS
+    design, notes = with_auto_terms(design, survey, bounded_columns(design, estimator.bounds))
+    pools = not estimator.bounds and all("pooled" in step.takes for step in estimator.steps)
+    before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=pools)
     if design.formula.grouping_name not in (before, *written):
         notes.append(f"--auto pooled the many levels of {design.formula.grouping_name}.")
-    design, left_out = within_limit(design, profiles)
-    seeks_pairs = Widths.of(design, profiles, spec.by).rows >= LEAST_ROWS
+    design, left_out = within_limit(design, profiles) if pools else (design, [])
+    seeks_pairs = has_room and Widths.of(design, profiles, spec.by).rows >= LEAST_ROWS
     return Recipe(design, sample, surveys, (*notes, *left_out), seeks_pairs)
 
 
 def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
     """The recipe's design with its fills, scales, knots and pairs, all from the sample's rows, and notes."""
     design, survey, notes = recipe.design, recipe.surveys.get(sample), list(recipe.notes)
-    if recipe.surveys and sample not in recipe.surveys and (spec.impute or _uses_hats(spec)):
+    if recipe.surveys and sample not in recipe.surveys and (spec.impute or spec.auto):
         survey = yield from _surveyed(design, spec, sample)
     if survey and spec.impute:
         design = with_fills(design, survey.profiles)
@@ -91,7 +90,7 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     if design.noise:
         needed = [c for c in (*design.outcomes, *design.predictors) if c not in design.imputed]
         design = replace(design, noise=(yield from _learned(design.noise, sample.requiring(needed)))[0])
-    if not (survey and _uses_hats(spec)):
+    if not (survey and spec.auto):
         return (yield from _learned(design, sample))[0], notes
     widths = Widths.of(design, survey.profiles, spec.by)
     seeks_pairs = recipe.seeks_pairs and len(design.formula.terms) > 1
@@ -108,14 +107,9 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
 def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
     columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
     columns = [*columns, *design.noise_columns] if spec.impute else columns
-    columns = [*columns, spec.by] if spec.by and _uses_hats(spec) else columns
+    columns = [*columns, spec.by] if spec.by and spec.auto else columns
     survey: Survey | None = yield partial(Survey.of, design, sample, columns, spec)
     return survey
-
-
-def _uses_hats(spec: Spec) -> bool:
-    """Whether `--auto` may use hats, calendar terms and interactions, which need a prior for each term."""
-    return spec.auto and any(isinstance(step, PriorForEachTerm) for step in spec.estimator.steps)
 
 
 def _learned(
@@ -154,12 +148,12 @@ def _with_pairs(
     values = {Name(column): profiles[column].values for column in numbers} | values
     try:
         rows = Sample().rows(design, survey.rows)
-        rows, likelihood = rows.without(duplicates) if duplicates else rows, spec.estimator.likelihood
-        family = likelihood if isinstance(likelihood, Family) else None
-        found = with_interactions(design, rows, widths, values, spec.by, family)
+        rows = rows.without(duplicates) if duplicates else rows
+        apart = bounded_columns(design, spec.estimator.bounds)
+        found = with_interactions(design, rows, widths, values, spec.by, spec.estimator.likelihood, apart)
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
-    labels = [term_label(term) for term in found.formula.terms[len(design.formula.terms) :]]
+    labels = [printed_term(found, term) for term in found.formula.terms[len(design.formula.terms) :]]
     return found, [f"--auto found {counted(len(labels), 'pair')}: {listed(labels, 40)}."] if labels else []
 
 

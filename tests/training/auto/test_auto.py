@@ -40,7 +40,7 @@ def model():
 
 def test_planted_pairs_are_found_and_named(model):
     assert pairs(model) == {"smooth(a, b)", "smooth(c, g)"}
-    assert "smooth(a, b)" in str(model) and model.score(NEW).rmse < 0.22
+    assert "smooth(a, b, hats=7)" in str(model) and model.score(NEW).rmse < 0.22
     rows = model.predict(NEW, interval="conformal", level=0.9)
     assert NEW["y"].is_between(rows["lower"], rows["upper"]).mean() == pytest.approx(0.9, abs=0.03)
 
@@ -63,12 +63,6 @@ def test_additive_tables_seldom_get_a_pair():
 def test_the_search_goes_with_other_options(formula, options):
     found = od.fit(DATA, formula, auto=True, **options)
     assert "smooth(a, b)" in pairs(found if isinstance(found, od.Model) else list(found.values())[-1])
-
-
-def test_a_given_penalty_keeps_the_additive_recipe():
-    additive = od.fit(DATA, FORMULA, auto=True, penalty=od.Ridge())
-    by_hand = od.fit(DATA, "y ~ smooth(a) + smooth(b) + smooth(c) + g", penalty=od.Ridge())
-    assert additive.estimates == by_hand.estimates and len(additive.estimates) == 1 + 3 * 8 + 3
 
 
 def test_the_sample_does_not_depend_on_batches_or_threads(monkeypatch):

@@ -73,7 +73,7 @@ def test_uneven_copies_are_not_memorised(counts):
 
 def test_a_true_pair_is_still_found_among_copies():
     data = one_cause(200).with_columns(y=pl.col("y") + 2 * pl.col("b") * pl.col("c"))
-    assert "--auto found 1 pair: smooth(b, c)." in od.fit(pl.concat([data] * 3), target="y").notes
+    assert "--auto found 1 pair: smooth(b, c, hats=7)." in od.fit(pl.concat([data] * 3), target="y").notes
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,9 @@ def knots_for(values: Quantiles, count: int, period: float = 0.0) -> tuple[float
             shares = np.minimum(values.counts, shares.sum() / count)
         middles = np.cumsum(shares) - shares / 2
         wanted = np.linspace(middles[0], middles[-1], count + bool(period))[:count]
-        knots = knots[np.unique(np.rint(np.interp(wanted, middles, np.arange(len(knots))))).astype(np.int64)]
+        places, steps = np.rint(np.interp(wanted, middles, np.arange(len(knots)))), np.arange(count)
+        spare = np.minimum(np.maximum.accumulate(places - steps), len(knots) - count)  # so that none repeats
+        knots = knots[spare.astype(np.int64) + steps]
     if len(knots) == 1:
         return float(knots[0]), float(knots[0] + (period / 2 or max(1.0, abs(knots[0]))))
     return (*knots[:-1].tolist(), float(knots[-1] if period else values.highs[-1]))

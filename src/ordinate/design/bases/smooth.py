@@ -28,12 +28,17 @@ _PERIOD = Option(
     lambda value: isinstance(value, float) and 0 <= value < math.inf,
     "a positive number, as in smooth(hour, period=24)",
 )
+_DF_OR_HATS = "Give either df or hats, since both say how many columns the smooth has."
 
 
 class Smooth(Basis):
     """The state is the knots. Outside them the curve is flat, unless it has a period."""
 
-    takes: ClassVar = {"df": count_option(None, limits.SPLINE_COLUMNS, least=4), "period": _PERIOD}
+    takes: ClassVar = {
+        "df": count_option(None, limits.SPLINE_COLUMNS, least=4),
+        "period": _PERIOD,
+        "hats": count_option(None, limits.HATS, least=2),
+    }
     is_standardised = False
 
     @classmethod
@@ -42,7 +47,16 @@ class Smooth(Basis):
             return Surface.of(name, call, check)
         curve = super().of(name, call, check)
         curve = curve.with_options(_own_period(curve.argument) | dict(curve.options))
-        return _as(HatSmooth, curve) if curve.option("period") else curve
+        return _as(HatSmooth, curve) if curve.option("period") or curve.option("hats") else curve
+
+    def check_together(self) -> None:
+        if self.option("df") and self.option("hats"):
+            raise Misuse(self, _DF_OR_HATS)
+
+    @property
+    def count(self) -> int:
+        """The columns that were asked for, or zero."""
+        return int(self.option("hats") or self.option("df") or 0)
 
     @property
     def period(self) -> float:
@@ -121,7 +135,7 @@ class HatSmooth(Smooth):
         return len(state) > 1 and bool((np.diff(self.hats(state).edges) > 0).all())
 
     def width(self, state: State) -> int:
-        return len(state) or int(self.option("df") or _HAT_COLUMNS)
+        return len(state) or self.count or _HAT_COLUMNS
 
     def hats(self, state: State) -> Hats:
         return Hats(state, self.period)
@@ -150,13 +164,17 @@ class Surface(Function):
         options = [*(("df", value) for value in rest), *call.options]
         for option, node in options:
             if option not in Smooth.takes or len(dict(options)) < len(options):
-                message = f"smooth() cannot take {quoted(option)} here. It takes df and period, once each."
+                message = (
+                    f"smooth() cannot take {quoted(option)} here. It takes df, period and hats, once each."
+                )
                 raise Misuse(node, message)
             is_for_each = isinstance(given := literal(node), tuple) and len(given) == len(sides)
             if option == "period" and not is_for_each:
                 raise Misuse(node, "Give a period for each side, or 0, as in period=c(24, 0).")
             for value in [Constant(each, span=node.span) for each in given] if is_for_each else [node]:
                 Smooth.takes[option].checked(name, option, value)
+        if {"df", "hats"} <= dict(options).keys():
+            raise Misuse(call, _DF_OR_HATS)
         return cls(name, sides, tuple(sorted(options)), span=call.span)
 
     def parts(self) -> tuple[Function, ...]:

@@ -25,6 +25,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.penalty_path import scales_of
 from ordinate.solvers.exact import Factored
+from ordinate.solvers.penalty import penalty_ties
 from ordinate.text import number, quoted
 
 TraceSource = Model | Evaluation | ConvergenceError | pl.DataFrame
@@ -80,7 +81,8 @@ def _loss_quadratic(model: Model, terms: Sequence[str] | None) -> tuple[list[str
         raise OptionError("Contours are drawn for least squares and ridge, and not for a lasso or bounds.")
     system = fit.problem("Drawing the contours of the loss")
     if fit.offers.shrinks:
-        system = system.with_ridge(fit.solution.ridge, scales_of(fit, model._record, system))
+        scales = scales_of(fit, model._record, system)
+        system = system.with_ridge(fit.solution.ridge, scales, penalty_ties(fit.layout))
     optimum, names = Factored.of(system).solution(), fit.layout.names
     assert optimum.triangle is not None
     free = np.flatnonzero(~optimum.aliased).tolist()

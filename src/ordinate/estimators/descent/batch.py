@@ -10,8 +10,9 @@ from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.options import GradientDescent, Ridge
 from ordinate.scan.plans import Plan
-from ordinate.solvers.penalty import penalty_scales
+from ordinate.solvers.penalty import penalty_scales, penalty_ties
 from ordinate.solvers.solution import Solution
+from ordinate.solvers.ties import Ties
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,5 +64,9 @@ class BatchDescent(DescentEstimator):
 
     def solve(self, task: Task) -> Plan[Solution]:
         optimum = yield from self.exact.solve(task)
-        system = task.problem.with_ridge(*self.ridge(task, optimum, task.problem.deviations()))
-        return descend(task.problem, system, optimum, self.options)
+        strength, scales = self.ridge(task, optimum, task.problem.deviations())
+        ties = penalty_ties(task.layout)
+        if optimum.shrinkage and ties.blocks:
+            strength, (scales, ties) = 1.0, Ties.of_roots(optimum.prior_roots, len(scales))
+        system = task.problem.with_ridge(strength, scales, ties)
+        return descend(task.problem, system, optimum, self.options, ties)

@@ -10,6 +10,7 @@ from ordinate.notes import Note
 from ordinate.options import GradientDescent
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Descent, Solution
+from ordinate.solvers.ties import NO_TIES, Ties
 from ordinate.text import counted
 
 _ILL_CONDITIONED = 500  # the condition number past which the default takes up momentum
@@ -25,8 +26,11 @@ class _Quadratic:
     origin: Floats
 
 
-def _quadratic(system: Problem, optimum: Solution, precondition: bool) -> _Quadratic:
-    """Preconditioning centres the columns, scales them to unit length and leaves out the aliased ones."""
+def _quadratic(system: Problem, optimum: Solution, precondition: bool, ties: Ties) -> _Quadratic:
+    """Preconditioning centres the columns, scales them to unit length and leaves out the aliased ones.
+
+    It makes each block of tied columns orthonormal, since their prior is far stiffer for fast waves.
+    """
     size, products = system.size, system.products[0]
     if not precondition:
         given = products.scaled(system.exponents[:, None] + system.exponents).hi
@@ -42,7 +46,12 @@ def _quadratic(system: Problem, optimum: Solution, precondition: bool) -> _Quadr
         means = system.means()
         to_theta[0], origin[0] = -means[:size] @ to_theta, means[size]
     pull = np.ldexp(products.hi[moving, size] / norms, system.exponents[size])
-    return _Quadratic(products.hi[np.ix_(moving, moving)] / norms / norms[:, None], pull, to_theta, origin)
+    curvature = products.hi[np.ix_(moving, moving)] / norms / norms[:, None]
+    blocks = (np.flatnonzero(np.isin(moving, at)) for at, _ in ties.blocks)
+    whiten = Ties(
+        [(at, np.linalg.inv(np.linalg.cholesky(curvature[np.ix_(at, at)])).T) for at in blocks]
+    ).after
+    return _Quadratic(whiten(whiten(curvature).T).T, whiten(pull), whiten(to_theta), origin)
 
 
 def _rate_and_momentum(options: GradientDescent, top: float, bottom: float) -> tuple[float, float]:
@@ -55,12 +64,14 @@ def _rate_and_momentum(options: GradientDescent, top: float, bottom: float) -> t
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def descend(problem: Problem, system: Problem, optimum: Solution, options: GradientDescent) -> Solution:
+def descend(
+    problem: Problem, system: Problem, optimum: Solution, options: GradientDescent, ties: Ties = NO_TIES
+) -> Solution:
     """Descend until the last move, and the bound ‖gradient‖ / least eigenvalue, are within `tol` of θ's size.
 
     `system` is the problem with any ridge penalty added. The exact `optimum` only measures the result.
     """
-    quadratic, tracer = _quadratic(system, optimum, options.precondition), Tracer()
+    quadratic, tracer = _quadratic(system, optimum, options.precondition, ties), Tracer()
     values = np.linalg.eigvalsh(quadratic.curvature) if len(quadratic.pull) else np.ones(1)
     top = max(float(values[-1]), 1e-300)
     zeros = 0 if options.precondition else int(optimum.aliased.sum())  # eigenvalues, of aliased columns

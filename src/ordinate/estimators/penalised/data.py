@@ -22,11 +22,12 @@ from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, all_but_each
 from ordinate.solvers.absorbed import level_means
 from ordinate.solvers.exact import Factored
-from ordinate.solvers.penalty import penalty_scales
+from ordinate.solvers.penalty import penalty_scales, penalty_ties
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Ridges
+from ordinate.solvers.ties import NO_TIES, Ties
 from ordinate.tables.arrays import ArrayBatch, ArrayTable, is_sparse
 from ordinate.text import listed
 
@@ -43,13 +44,15 @@ class MomentData:
     problem: Problem
     folds: tuple[Moments, ...] = ()
     given_deviations: Floats | None = None
+    ties: Ties = NO_TIES
 
     @staticmethod
     def of(task: Task) -> MomentData:
         assert task.moments is not None
         deviations = task.original.problem.deviations() if task.original else None
+        keys, ties = task.layout.keys, penalty_ties(task.layout)
         return MomentData(
-            task.moments, task.layout.keys, task.response, task.problem, tuple(task.folds), deviations
+            task.moments, keys, task.response, task.problem, tuple(task.folds), deviations, ties
         )
 
     @property
@@ -60,17 +63,18 @@ class MomentData:
         return self.problem.deviations() if self.given_deviations is None else self.given_deviations
 
     def only(self, columns: Ints) -> MomentData:
-        return replace(self, keys=tuple(self.keys[j] for j in columns), problem=self.problem.only(columns))
+        keys = tuple(self.keys[j] for j in columns)
+        return replace(self, keys=keys, problem=self.problem.only(columns), ties=self.ties.among(columns))
 
     def reduced(self, scales: Floats) -> Reduced:
-        return Reduced.of(self.problem, scales)
+        return Reduced.of(self.problem, scales).tied(self.ties)
 
     def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         """The exact solver, with the penalty added to the diagonal in pairs."""
         problem = self.problem
-        solution = Factored.of(problem.with_ridge(strength, scales)).solution()
+        solution = Factored.of(problem.with_ridge(strength, scales, self.ties)).solution()
         assert solution.unit_errors is not None
-        shrunk = strength * np.nansum((solution.unit_errors * scales) ** 2)  # trace of (G + P)⁻¹P
+        shrunk = strength * np.nansum(self.ties.shrunk(scales, solution.unit_errors, solution.triangle))
         return replace(
             solution,
             method="ridge",
@@ -85,7 +89,7 @@ class MomentData:
 
         def part(moments: Moments) -> MomentData:
             problem = Problem.of(moments, self.keys, [self.response])
-            return MomentData(moments, self.keys, self.response, problem)
+            return MomentData(moments, self.keys, self.response, problem, ties=self.ties)
 
         if len(self.folds) > 1:
             yield from zip(map(part, all_but_each(self.folds)), map(part, self.folds))
@@ -142,7 +146,7 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
             f"Use fewer columns, or {fewer}. For ridge of a given strength, --solver sgd also works."
         ).about(max(large, key=lambda column: len(layout.levels[column]), default=None))
     pieces = yield partial(_dense_rows, layout, task.sample, task.response, folds)
-    return DenseData(*map(np.concatenate, pieces))
+    return replace(DenseData(*map(np.concatenate, pieces)), ties=penalty_ties(layout))
 
 
 def _sparse_rows(

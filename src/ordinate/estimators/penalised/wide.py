@@ -1,7 +1,7 @@
 """A design with far more columns than rows, held in memory: n·p numbers, where its moments are p²."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from ordinate.solvers.problem import CONSTANT
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import Ridges, Spectrum
+from ordinate.solvers.ties import NO_TIES, Ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class DenseData:
     weights: Floats
     counts: Floats | None  # of the observations in each row, if not one
     parts: Ints | None  # each row's fold
+    ties: Ties = field(default=NO_TIES, kw_only=True)
 
     @property
     def weight(self) -> float:
@@ -35,11 +37,11 @@ class DenseData:
         return np.where(deviations > CONSTANT * np.abs(self.x).max(axis=0), deviations, 0.0)
 
     def only(self, columns: Ints) -> Self:
-        return replace(self, x=self.x[:, columns])
+        return replace(self, x=self.x[:, columns], ties=self.ties.among(columns))
 
     def reduced(self, scales: Floats) -> Reduced:
         n = len(self.y) if self.counts is None else float(self.counts.sum())
-        return Reduced.of_rows(self.x, self.y, self.weights, n, scales)
+        return Reduced.of_rows(self.x, self.y, self.weights, n, scales).tied(self.ties)
 
     def ridge(self, scales: Floats, strength: float, ridges: Ridges | None = None) -> Solution:
         """From the SVD of the rows. A strength of zero gives the answer of least norm."""

@@ -28,6 +28,7 @@ from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import ChosenPriors, Solution, Trace
+from ordinate.solvers.ties import Ties
 from ordinate.text import number
 
 _ROUNDS = 6
@@ -47,7 +48,7 @@ class PriorForEachTerm(Estimator):
 
     factor: float | None = None
     shrinks_trends: bool = False  # as its design does, which leaves no term a test
-    guides_descent: bool = False  # which, like bounds, cannot take a prior that ties columns together
+    guides_descent: bool = False  # which, like bounds, cannot take a smooth whose line is tied to its bends
 
     chosen: ChosenPriors | None = None
 
@@ -151,8 +152,8 @@ class PriorForEachTerm(Estimator):
         return replace(solution, unit_errors=errors, shrinkage=shrinkage, noise=(sigma, df))
 
     def _within_bounds(self, task: Task, free: Solution) -> Solution:
-        assert free.shrinkage is not None and free.shrinkage.scales is not None
-        box = Box.of(MomentData.of(task), task.layout, self.bounds, free.shrinkage.scales)
+        scales, ties = Ties.of_roots(free.prior_roots, len(task.layout.keys))
+        box = Box.of(replace(MomentData.of(task), ties=ties), task.layout, self.bounds, scales)
         return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 

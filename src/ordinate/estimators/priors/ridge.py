@@ -1,4 +1,4 @@
-"""One ridge in place of a prior for each term, for the options that cannot take those."""
+"""One ridge in place of a prior for each term: the user's own, or for options that cannot take those."""
 
 from dataclasses import dataclass, replace
 
@@ -27,25 +27,33 @@ class RidgeWithDoubt(RidgeRegression):
     def solve(self, task: Task) -> Plan[Solution]:
         solution = yield from super().solve(task)
         layout, design, errors = task.layout, task.layout.design, solution.unit_errors
-        stands_in = (design.is_auto or self.smooths_only) and not design.shrinks_trends
+        stands_in = (design.is_searched or self.smooths_only) and not design.shrinks_trends
         if not (stands_in and task.moments and solution.ridge) or errors is None or task.is_step:
             return solution
-        scales = penalty_scales(layout, MomentData.of(task).deviations(), self.penalty.standardize)
+        data = MomentData.of(task)
+        scales = penalty_scales(layout, data.deviations(), self.penalty.standardize)
+        bases = {int(layout.terms[at[0]]): basis for at, basis in data.ties.blocks}
         equations = Equations.of(task.moments, layout.keys, task.response, scales > 0, pools=False)
-        priors = [_prior(layout, term, scales) for term in np.unique(layout.terms[scales > 0]).tolist()]
+        terms = np.unique(layout.terms[scales > 0]).tolist()
+        priors = [_prior(layout, term, scales, bases.get(term)) for term in terms]
         evidence = Evidence.of(equations, priors, task.dispersion)
         found = doubt(evidence, np.full(len(evidence.shapes), 1 / solution.ridge), 1.0, layout)
-        roots = tuple((prior.columns, solution.ridge**0.5 * scales[prior.columns]) for prior in priors)
+        own = [(p.columns, scales[p.columns]) for p in priors if p.term not in bases]
+        roots = tuple((at, solution.ridge**0.5 * root) for at, root in (*own, *data.ties.roots(scales)))
         solution = replace(solution, doubt=found, prior_roots=roots)
         return replace(solution, unit_errors=solution.with_doubt(errors))
 
 
-def _prior(layout: Layout, term: int, scales: Floats) -> Prior:
+def _prior(layout: Layout, term: int, scales: Floats, basis: Floats | None) -> Prior:
     """The ridge's share of a term. It cannot leave the lines of hats free, so it doubts them."""
     own = np.flatnonzero((layout.terms == term) & (scales > 0))
     root, lines, bends = 1 / scales[own], lines_of(layout, term, own), layout.bends[own]
+    if basis is not None:
+        first, *others = layout.design.formula.terms[term]
+        root, has_line = root[:, None] * basis, not (others or first.option("period"))
+        bends = has_line & (np.arange(len(own)) > 0)
     shapes = np.array([~bends, bends], dtype=np.float64)
     if lines.size:
-        root = np.column_stack([np.diag(root), lines])
+        root = np.column_stack([np.diag(root) if basis is None else root, lines])
         shapes = np.column_stack([shapes, np.outer([_NONE, 0], np.ones(lines.shape[1]))])
     return Prior(term, own, root, shapes, ("curve", "rough curve"), lines[:, :0])

@@ -56,6 +56,15 @@ class Iterate:
             rows, self.linear.response, self.likelihood.weights(self.linear.residuals_of(rows))
         )
 
+    def clipped(self, rows: SampleRows) -> WorkingRows:
+        """Under the squares of the weights, so that no residual counts for more than the limit."""
+        weights = self.likelihood.weights(self.linear.residuals_of(rows))
+        return WorkingRows.of(rows, self.linear.response, weights**2)
+
+    def clipped_moments(self, sample: Sample, batch: AnyBatch) -> Moments | None:
+        rows = sample.rows(self.linear.layout.design, batch)
+        return self.clipped(rows).moments() if rows else None
+
     def median(self, sizes: Quantiles) -> float:
         """Of the rows that can show noise. The lone rows are the smallest."""
         middle = (self.lone_rows + sizes.n - 1) / 2

@@ -82,6 +82,9 @@ class ResistantRegression(Reweighted):
     takes = frozenset({"robust errors", "absorbed", "by"})
 
     def estimate(self, task: Task) -> Plan[Estimate]:
+        # The many priors of `--auto` are held while θ settles, since choosing them costs more than a pass.
+        holds_priors = task.layout.design.is_searched
+        task = replace(task, is_step=holds_priors)
         first = tuning = yield from self.squares.solve(task)
         start = Iterate(linear_of(task, first), self.likelihood).with_scale(
             first.residual_norm / task.problem.n**0.5
@@ -92,18 +95,26 @@ class ResistantRegression(Reweighted):
             # A first scale of zero would stop at once, where least squares just happens to meet many rows.
             start = start.with_scale(max(start.median(sizes) / MEDIAN_OF_NORMAL, start.scale * 1e-9))
         iterate, progress, squares = start, Reweighting(first, task), self.squares
-        if self.tuned:  # wild rows misled that first choice, so it is made again without their pull
-            squares = self.squares.as_tuned(tuning)
+        held = self.squares.as_chosen if holds_priors else self.squares.as_tuned
+        # Wild rows misled that first choice, so it is made again without their pull.
+        for _ in range((1 + holds_priors) if self.tuned else 0):
+            squares = held(tuning)
             iterate, progress = yield from _settled(task, squares, iterate, progress, _ROUGHLY_SETTLED)
             if iterate.scale:
-                sample = replace(task.sample, working=iterate.working)
-                measure = self.likelihood.measure
-                tuning = yield from self.squares.solve(replace(progress.task, sample=sample, measure=measure))
-                squares = self.squares.as_tuned(tuning)
+                working, rows = progress.task, iterate.working
+                if holds_priors:  # Huber's weights leave a wild row a large square, which passes for noise
+                    moments = yield partial(iterate.clipped_moments, task.sample)
+                    working, rows = task.with_moments(moments), iterate.clipped
+                working = replace(working, sample=replace(task.sample, working=rows))
+                tuning = yield from self.squares.solve(replace(working, measure=self.likelihood.measure))
+                squares = held(tuning)
         goal = float(np.clip(_SETTLED_FOR_EACH_ROW * task.n_rows, *_SETTLED))
         if first.shrinkage:  # each step searches for the priors' variances, and finds them no more finely
             goal = _SETTLED[1]
         iterate, progress = yield from _settled(task, squares, iterate, progress, goal)
+        if holds_priors:
+            last = yield from squares.solve(replace(progress.task, is_step=False))
+            progress = replace(progress, solution=last)
         solution = replace(
             progress.solution,
             total_norm=first.total_norm,

@@ -53,7 +53,6 @@ class Design(Struct):
     pools: bool
     endogenous: Count
     instruments: Count
-    is_auto: bool
     all_hats: bool
     shrinks_trends: bool
     reads_as_format_2: bool

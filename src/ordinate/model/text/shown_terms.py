@@ -8,10 +8,10 @@ import polars as pl
 from ordinate.answers.contrasts import Contrasts
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import coefficient_columns
-from ordinate.formula.terms import term_label
 from ordinate.model.frames import coefficient_table
 from ordinate.model.record import Record
-from ordinate.solvers.penalty import penalty_scales
+from ordinate.model.text.spelling import printed_term
+from ordinate.solvers.penalty import penalty_scales, penalty_ties
 
 FEW_LEVELS = 8  # a penalised category with more is one line
 
@@ -38,9 +38,11 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
         shares[firsts[owners >= 0]] = solution.shrinkage.df[owners[owners >= 0]]
     elif solution.unit_errors is not None and drivers:  # the diagonal of (X'WX + P)⁻¹X'WX
         scales = penalty_scales(layout, drivers.deviations, getattr(record.penalty, "standardize", True))
-        shares = 1 - solution.ridge * (scales * solution.unit_errors) ** 2
+        shares = 1 - solution.ridge * penalty_ties(layout).shrunk(
+            scales, solution.unit_errors, solution.triangle
+        )
     elif fit.offers.path == "lasso" and not solution.ridge:
-        shares = (solution.estimates.hi != 0).astype(np.float64)
+        shares = penalty_ties(layout).are_nonzero(solution.estimates.hi).astype(np.float64)
     found = []
     for index, term in enumerate(fit.design.formula.terms):
         own = layout.terms == index
@@ -48,7 +50,7 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
         if many_levels or layout.smooth[own].any():
             importance = float(drivers.importance[index]) if drivers else np.nan
             df = max(float(shares[own].sum()), 0)
-            found.append(FoldedTerm(index, term_label(term), int(own.sum()), df, importance))
+            found.append(FoldedTerm(index, printed_term(fit.design, term), int(own.sum()), df, importance))
     return sorted(found, key=lambda term: -np.nan_to_num(term.importance))
 
 

@@ -7,7 +7,7 @@ Under a family these are its working rows, so a pair is a departure from adding 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -24,10 +24,13 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.estimators.priors.estimator import evidence_of
+from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.formula.functions import Pooled
+from ordinate.formula.literals import node_of
 from ordinate.formula.nodes import Node, canonical
-from ordinate.formula.terms import PooledGrouping, Term, parse_term
+from ordinate.formula.terms import PooledGrouping, Term, parse_term, term_columns
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
@@ -42,6 +45,7 @@ LEAST_ROWS = 50
 _ROUNDS, _ADDED_A_ROUND = 3, 10
 _TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
 _OUTLYING = 3.0  # times the typical residual
+_MEDIAN_SQUARE, _RESISTANT_STEPS = 0.455, 3  # of a standard normal; refits without the wild rows' pull
 _WIDEST = 600
 _LONGEST_STEP = 2.0  # of a row's linear predictor, since scoring overshoots where the mean is far too low
 _MOST_STEPS, _SETTLED = 8, 0.1  # of reweighting, and the typical move of the linear predictor that ends it
@@ -58,6 +62,7 @@ class _Side:
 
     source: str
     node: Node
+    period: float
     knots: tuple[float, ...]  # none for a category
     size: int
     bins: tuple[Ints, Ints]  # each row's, among few and among more
@@ -75,9 +80,18 @@ class _Trial:
 
 
 def with_interactions(
-    design: Design, rows: SampleRows, widths: Widths, values: Values, by: str | None, family: Family | None
+    design: Design,
+    rows: SampleRows,
+    widths: Widths,
+    values: Values,
+    by: str | None,
+    likelihood: Likelihood,
+    apart: Collection[str],
 ) -> Design:
-    """The design with the interactions that any response has evidence for, and with their knots."""
+    """The design with the interactions that any response has evidence for, and with their knots.
+
+    None of them has a column that is to stay `apart`.
+    """
     terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
     formula = design.formula
     # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
@@ -85,25 +99,31 @@ def with_interactions(
         formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
     for response in responses:  # they share one design, so each gets the terms of all
         own = replace(design, formula=replace(formula, responses=(response,)))
-        search = _Search(own, rows, replace(widths, responses=len(responses)), values, family)
-        terms, state = (*terms, *search.run()), state | search.state
+        search = _Search(own, rows, replace(widths, responses=len(responses)), values, likelihood)
+        terms, state = (*terms, *search.run(apart)), state | search.state
     found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
     return replace(found, state={name: state[name] for name in found.learned_calls})
 
 
 class _Search:
     def __init__(
-        self, base: Design, rows: SampleRows, widths: Widths, values: Values, family: Family | None
+        self, base: Design, rows: SampleRows, widths: Widths, values: Values, likelihood: Likelihood
     ) -> None:
         assert isinstance(rows.batch, Batch)
         self.base, self.state, self.widths, self.values = base, dict(base.state), widths, values
-        self.rows, self.batch, self.counts, self.family = rows, rows.batch, rows.counts, family
+        self.rows, self.batch, self.counts = rows, rows.batch, rows.counts
+        self.family = likelihood if isinstance(likelihood, Family) else None
+        self.resists = isinstance(likelihood, ResistantLikelihood)
         self.weights = rows.weights_or_ones()  # under a family, the working ones
         self.linear = np.zeros(rows.batch.count)  # at which those were taken
 
-    def run(self) -> list[Term]:
+    def run(self, apart: Collection[str]) -> list[Term]:
         """The interactions to keep, best first."""
-        if len(sides := dict(self._sides())) < 2:
+        sides = dict(self._sides())
+        taken = sum(map(self.base.numeric_width, self.base.formula.terms))
+        taken += sum(side.size - 1 for side in sides.values() if not side.knots)
+        sides = {term: side for term, side in sides.items() if set(term_columns(term)).isdisjoint(apart)}
+        if len(sides) < 2 or taken >= self.widths.columns:
             return []
         trial, residuals = self._additive()
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
@@ -146,7 +166,10 @@ class _Search:
             factor, call = term[0], term[0].node
             if (column := design.category(factor)) and not isinstance(call, Pooled):
                 levels = evaluator.levels(column).take(np.arange(self.batch.count))
-                yield term, _Side(factor.source, call, (), len(levels.labels), (levels.codes, levels.codes))
+                yield (
+                    term,
+                    _Side(factor.source, call, 0.0, (), len(levels.labels), (levels.codes, levels.codes)),
+                )
                 continue
             node, period = (call.argument, call.period) if isinstance(call, Smooth) else (call, 0.0)
             if node in self.values:
@@ -162,10 +185,13 @@ class _Search:
             return np.searchsorted(edges if len(edges) <= most else edges[1:-1], x)
 
         source = canonical(node)
-        return _Side(source, node, knots, len(knots), (bins(3), bins(count)))
+        return _Side(source, node, period, knots, len(knots), (bins(3), bins(count)))
 
     def _interaction(self, a: _Side, b: _Side) -> Term:
         term = parse_term([f"smooth({a.source}, {b.source})"], FUNCTIONS)
+        if [factor.option("period") for factor in term] != [a.period, b.period]:  # the formula gave its own
+            periods = canonical(node_of((a.period, b.period)))
+            term = parse_term([f"smooth({a.source}, {b.source}, period={periods})"], FUNCTIONS)
         self.state |= {canonical(f.node): side.knots for f, side in zip(term, (a, b)) if side.knots}
         return term
 
@@ -194,7 +220,12 @@ class _Search:
     def _damping(self, residuals: Floats) -> Floats:
         """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
         squares = residuals**2 * (self.weights / self.counts)
-        bar = _OUTLYING**2 * float(np.average(squares, weights=self.counts))
+        typical = float(np.average(squares, weights=self.counts))
+        if self.resists:  # the wild rows that such a loss is for would rule the mean
+            typical = (
+                float(Quantiles.of(squares, self.counts).at(np.array([0.5]))[0]) / _MEDIAN_SQUARE or typical
+            )
+        bar = _OUTLYING**2 * typical
         is_outlying = squares > bar
         if (
             self.family and not self.family.has_dispersion
@@ -215,7 +246,10 @@ class _Search:
         """The fit without interactions. A family's is reweighted until it has roughly settled."""
         self.rows, whole = self._rows([]), np.ones(self.batch.count)
         if self.family is None:
-            return self._fitted(self.rows, whole, {}, 4)
+            trial, residuals = self._fitted(self.rows, whole, {}, 4)
+            for _ in range(_RESISTANT_STEPS if self.resists else 0):
+                trial, residuals = self._fitted(self.rows, self._damping(residuals), {}, 4)
+            return trial, residuals
         y = self.family.checked(self.rows, 0)
         if np.ptp(y) == 0:
             raise DataError("The sample's response does not vary.")

@@ -43,13 +43,14 @@ class Widths:
 
     def knots(self, call: Smooth) -> int:
         """For a smooth, or for one side of an interaction."""
-        if given := call.option("df"):
-            return int(given)
+        if call.count:
+            return call.count
         if isinstance(call, Side):
             usual = min(max(round(1.1 * self.rows**0.25), 7), 12)
         else:
             share = min(_ALL_KNOTS, self.columns // 2) // self.curves
-            usual = max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), _LEAST_KNOTS)
+            least = min(max(3 * limits.AUTO_TERMS // self.curves, 3), _LEAST_KNOTS)
+            usual = max(min(int(1.3 * self.rows**0.4), _MOST_KNOTS, share), least)
         if not (isinstance(call.argument, DatePart) and call.argument.shows_holidays):
             return usual
         # A holiday falls on one day of the year, or on one weekday of one week.

@@ -7,7 +7,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.monotone.uses import typed
 from ordinate.fitted.robust import Sandwich
-from ordinate.options import EVERY_TERM, Lasso, MinNorm, Ridge
+from ordinate.options import EVERY_TERM, SGD, Lasso, MinNorm, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
 
@@ -24,6 +24,10 @@ _QUANTILE = "A quantile takes no penalty. Give a formula, with a curve as ns(x, 
 _NO_MEAN = "It learns the noise about a fit of the mean. For intervals here, use conformal calibration."
 _OWN_SPREAD = "A family's spread follows its mean. Leave the noise out, or use --noise auto."
 _OWN_NOISE = "A target learns its own noise. Leave the noise out, or give a formula, 'y ~ .', with --auto."
+_UNTIED = (
+    "That cannot tie neighbouring hats together. Leave it out, or fit a formula with smooth(x) by itself."
+)
+_HEIGHTS = "The coefficients of hats are heights. To keep a curve's direction, use --rising or --falling."
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -45,6 +49,8 @@ _REFUSALS = (
     ("loss", "adjusted errors", "Leverages are those of least squares. Use HC1."),
     *(("quantile", other, _QUANTILE) for other in ("auto", "penalty", "smooth")),
     *(("auto noise", other, _NO_MEAN) for other in ("loss", "instruments")),
+    ("tied hats", "no ties", _UNTIED),
+    ("tied hats", "bounded smooth", _HEIGHTS),
     ("pooled", "descent", _POOLED),
     ("pooled", "bounds", _POOLED),
     ("pooled", "several absorbed", _PANEL),
@@ -88,6 +94,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
     bounds = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
     auto = as_typed("--target", "target=") if request.target else as_typed("--auto", "auto=True")
     loss = as_typed(*likelihood.typed_as)
+    bounds_a_smooth = any("smooth(" in n or (n == EVERY_TERM and design.has_smooth) for n in request.bounds)
     options = (  # a name, whether it is in use, and the words
         ("descent", request.solver, as_typed("--solver", "solver=")),
         ("bounds", request.bounds, bounds),
@@ -95,6 +102,10 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("by", request.by, as_typed("--by", "by=")),
         ("auto", request.auto, auto),
         ("target", request.target, auto),
+        ("tied hats", request.auto or design.ties_hats, auto if request.auto else "a smooth with hats="),
+        ("no ties", isinstance(request.solver, SGD), as_typed("--solver sgd", "solver=SGD()")),
+        ("no ties", isinstance(penalty, MinNorm), as_typed("--min-norm", "penalty=MinNorm()")),
+        ("bounded smooth", bounds_a_smooth, "a bound on a smooth"),
         ("noise", design.noise, "a formula for the noise"),
         ("auto noise", request.noise == "auto", as_typed("--noise auto", "noise='auto'")),
         ("impute", request.missing == "impute", as_typed("--missing impute", "missing='impute'")),

@@ -14,7 +14,7 @@ from ordinate.estimators.monotone.uses import check_bounded_smooths, check_uses
 from ordinate.fitted.likelihoods.registry import FAMILIES
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
-from ordinate.options import Directions, Ridge
+from ordinate.options import Directions
 from ordinate.training.request.refusals import refuse_clashes
 from ordinate.training.request.request import Request
 
@@ -36,9 +36,7 @@ class Spec:
 
     @classmethod
     def of(cls, request: Request, design: Design) -> Self:
-        if not request.likelihood.has_leverages and request.auto and request.penalty is None:
-            estimator = estimator_for(Ridge(), request.bounds, request.solver)  # the additive recipe
-        elif request.penalty is None:
+        if request.penalty is None:
             estimator = without_a_penalty(design, request.bounds, request.solver, auto=request.auto)
         else:
             estimator = estimator_for(request.penalty, request.bounds, request.solver)
