@@ -9,6 +9,7 @@ import polars as pl
 
 from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import split
+from ordinate.design.design import Design
 from ordinate.fitted.fit import Fit
 from ordinate.formula.functions import Pooled
 from ordinate.formula.terms import has, term_columns, term_label
@@ -26,16 +27,22 @@ def inflation(fit: Fit) -> pl.DataFrame:
     Such a surface has no figure, and takes no part in the others'. Nor do pooled categories.
     """
     moments, terms = fit.moments_for("Variance inflation"), split(fit.design).formula.terms
-    columns = [term_columns(term) for term in terms]
-    uses = Counter(column for own in columns for column in own)
-    surfaces = [index for index, term in enumerate(terms) if has(term, Side)]
-    overlapping = {index for index in surfaces if any(uses[column] > 1 for column in columns[index])}
+    overlapping = overlapping_terms(fit.design)
     shown = [index for index, term in enumerate(terms) if not has(term, Pooled)]
     taking_part = {-1, *shown} - overlapping
     keys = [key for key in fit.layout.keys if key[0] in taking_part]
     table = _inflation(fit, fit.levels.within(moments), keys, shown)
     is_known = pl.Series([index not in overlapping for index in shown], dtype=pl.Boolean)
     return table.with_columns(pl.when(is_known).then(pl.exclude("term")))
+
+
+def overlapping_terms(design: Design) -> set[int]:
+    """The surfaces that share a column with another term."""
+    terms = split(design).formula.terms
+    columns = [term_columns(term) for term in terms]
+    uses = Counter(column for own in columns for column in own)
+    surfaces = [index for index, term in enumerate(terms) if has(term, Side)]
+    return {index for index in surfaces if any(uses[column] > 1 for column in columns[index])}
 
 
 def inflation_between_columns(fit: Fit) -> pl.DataFrame:

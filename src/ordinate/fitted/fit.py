@@ -67,7 +67,8 @@ class Fit:
     training: TrainingRows
     moments: Moments | None
     response: int  # among the responses of the moments
-    given_moments: Moments | None = None  # of the rows as they came, where `moments` are working ones
+    # Of the rows as they came, where `moments` are working ones. A file may lack those between two terms.
+    given_moments: Moments | None = None
     robust: Robust | None = None
     noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None

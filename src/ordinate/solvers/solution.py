@@ -144,7 +144,7 @@ class Solution:
     shrinkage: Shrinkage | None = None
     # D, where σ²·DD' is what doubt about the priors' strengths adds to the covariance. `unit_errors` have it.
     doubt: Floats | None = None
-    # Each prior's columns and the root of its precision. Only robust errors need them, so they are not saved.
+    # Each prior's columns and the root of its precision. A file has them only in place of the factor.
     prior_roots: tuple[tuple[Ints, Floats], ...] = ()
     chosen: ChosenPriors | None = None  # for the steps of a reweighted fit, and not saved either
 

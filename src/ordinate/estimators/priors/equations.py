@@ -21,6 +21,9 @@ from ordinate.solvers.factor import DenseFactor, substituted
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Triangle
 
+Roots = tuple[tuple[Ints, Floats], ...]
+"""Each prior's columns, and the root of its precision. A vector stands for a diagonal matrix."""
+
 _CANCELS = 1e-3  # where less than this share of a column's squares is left, pairs do the subtraction
 _REPEATS = 1e-10  # where less than this share of a line's squares is left, other terms hold that line already
 
@@ -72,6 +75,27 @@ class Equations:
     def places(self, columns: Ints) -> Ints:
         """Where some penalised columns of the model stand in these equations."""
         return np.asarray(np.argsort(self.order)[columns] - self.free.problem.size + self.rank)
+
+    def level_means(self, pooling: float) -> tuple[Floats, Floats]:
+        """Each pooled level's weight with that of its prior, and its means, which the prior draws in."""
+        weights, sums = self.level_weights, self.level_sums
+        if weights is None or sums is None:
+            return np.empty(0), np.empty((0, len(self.products)))
+        return weights + pooling, sums / (weights + pooling)[:, None]
+
+    def less_levels(self, pooling: float) -> Floats:
+        """The products, with the pooled levels integrated out."""
+        totals, means = self.level_means(pooling)
+        levels = means * np.sqrt(totals)[:, None]
+        return np.asarray(self.products - levels.T @ levels) if len(totals) else self.products
+
+    def with_priors(self, products: Floats, roots: Roots) -> Floats:
+        matrix = products.copy()
+        for columns, root in roots:
+            first, last = self.places(columns[[0, -1]])
+            span = slice(first, last + 1)
+            matrix[span, span] += np.diag(root**2) if root.ndim == 1 else root @ root.T
+        return matrix
 
     def with_lines(self, priors: Sequence[Prior]) -> tuple[Equations, list[Prior]]:
         """Keeps each line that the free columns and the lines of narrower terms do not span, by Cholesky."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ordinate.design.priors import Prior
-from ordinate.estimators.priors.equations import Equations
+from ordinate.estimators.priors.equations import Equations, Roots
 from ordinate.estimators.priors.evidence import cholesky, inverse_factor
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Spread, Trace
@@ -44,27 +44,24 @@ class Shrunk:
 
     @cached_property
     def _levels(self) -> tuple[Floats, Floats]:
-        """Each pooled level's weight with that of its prior, and its means, which the prior draws in."""
-        weights, sums = self.equations.level_weights, self.equations.level_sums
-        if weights is None or sums is None:
-            return np.empty(0), np.empty((0, len(self.equations.products)))
-        return weights + self.pooling, sums / (weights + self.pooling)[:, None]
+        return self.equations.level_means(self.pooling)
+
+    @property
+    def _prior_roots(self) -> Roots:
+        return tuple((prior.columns, root) for prior, (root, _) in zip(self.priors, self._precisions))
 
     @cached_property
     def _solved(self) -> tuple[Floats, Floats, Floats, float]:
         """The factor, its inverse, the solution, and the squared error with all the penalties."""
-        matrix, (totals, means) = self.equations.products.copy(), self._levels
-        if len(totals):
-            levels = means * np.sqrt(totals)[:, None]
-            matrix -= levels.T @ levels
-        plain = matrix.copy() if self.equations.n_lines else None
-        for span, root in self._roots:
-            matrix[span, span] += np.diag(root**2) if root.ndim == 1 else root @ root.T
+        plain = self.equations.less_levels(self.pooling)
+        matrix = self.equations.with_priors(plain, self._prior_roots)
         lower = cholesky(matrix[:-1, :-1])
         inverse = inverse_factor(lower)
         half = inverse @ matrix[-1, :-1]
         solved, squares = half @ inverse, matrix[-1, -1] - half @ half
-        if plain is not None:  # a steep line would magnify the rounding of a precision that should miss it
+        if (
+            self.equations.n_lines
+        ):  # a steep line would magnify the rounding of a precision that should miss it
             misses = np.append(-solved, 1)
             squares = misses @ plain @ misses + sum(part @ part for part in self._times_roots(solved))
         return lower, inverse, solved, max(float(squares), 0.0)
@@ -109,7 +106,7 @@ class Shrunk:
                 self._scales(),
                 estimated_spreads=tuple(self._spreads()),
             ),
-            prior_roots=tuple((prior.columns, root) for prior, (_, root) in zip(self.priors, self._roots)),
+            prior_roots=self._prior_roots,
         )
 
     def tests(self, smooth: Mask) -> dict[int, SmoothTest]:

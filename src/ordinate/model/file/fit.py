@@ -21,6 +21,7 @@ from ordinate.kernels.pair import Mask, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.file import optional_parts, schema
 from ordinate.model.file.design import check_design
+from ordinate.model.file.factors import follows_from_priors, stored_roots, with_factor
 from ordinate.model.file.matrices import require, restored_array, restored_triangle, stored_factor
 from ordinate.model.file.moments import restored_moments
 from ordinate.model.file.noise import restored_noise, stored_noise
@@ -37,6 +38,7 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
     moments_index = places.get(id(fit.moments))
     solution, triangle = fit.solution, fit.solution.triangle
     drivers = fit.drivers if moments_index is None else fit.kept_drivers  # or the moments give them again
+    is_implied = follows_from_priors(fit)  # and then so do the draws for odd rows
     relations = [(j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()]
     return stored_as(
         schema.Fit,
@@ -69,7 +71,8 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
         descent=solution.descent and stored_as(schema.Descent, solution.descent),
         unit_errors=strict(solution.unit_errors),
         factor_columns=triangle and np.flatnonzero(triangle.kept),
-        factor=triangle and stored_factor(triangle.factor),
+        factor=None if is_implied else triangle and stored_factor(triangle.factor),
+        prior_roots=stored_roots(solution.prior_roots) if is_implied else None,
         robust=fit.robust and optional_parts.stored_robust(fit.robust),
         absorbed=optional_parts.stored_levels(fit.levels) if fit.levels else None,
         calibration=fit.calibration and stored_as(schema.Calibration, fit.calibration),
@@ -78,7 +81,7 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
         shrinkage=solution.shrinkage and optional_parts.stored_shrinkage(solution.shrinkage),
         doubt=None if solution.doubt is None else optional_parts.stored_doubt(solution.doubt),
         smooth_p_values=strict(fit.smooth_p_values),
-        odd_rows=fit.odd_rows and optional_parts.stored_odd_rows(fit.odd_rows),
+        odd_rows=None if is_implied else fit.odd_rows and optional_parts.stored_odd_rows(fit.odd_rows),
         coefficient_df=fit.coefficient_df,
         trace=solution.trace and optional_parts.stored_trace(solution.trace),
         path=solution.path and optional_parts.stored_trace(solution.path),
@@ -112,13 +115,16 @@ def restored_fit(
     design, size, moments, given = layout.design, len(saved.columns), None, None
     solution, tests = _solution(saved, design, size), saved.smooth_p_values
     levels = optional_parts.restored_levels(saved.absorbed, layout, solution.shrinkage)
-    robust = optional_parts.restored_robust(saved.robust, solution, levels) if saved.robust else None
     if (index := saved.moments_index) is not None and file.moments is not None:
         moments = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, levels)
         require(response_key(saved.moments_response) in moments.keys, "the moments' response")
         if (index := saved.given_moments_index) is not None:
             given = shared[index] = shared.get(index) or restored_moments(file.moments[index], design, levels)
-    elif levels:  # its intervals need each level's means
+    odd_rows = optional_parts.restored_odd_rows(saved.odd_rows, size) if saved.odd_rows else None
+    if moments and saved.prior_roots:
+        solution, odd_rows = with_factor(solution, saved, layout, moments)
+    robust = optional_parts.restored_robust(saved.robust, solution, levels) if saved.robust else None
+    if levels and not moments:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
     fit = Fit(
         layout=layout,
@@ -135,7 +141,7 @@ def restored_fit(
         noise=noise,
         kept_gap_deviations=saved.gap_deviations,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
-        odd_rows=optional_parts.restored_odd_rows(saved.odd_rows, size) if saved.odd_rows else None,
+        odd_rows=odd_rows,
         kept_drivers=optional_parts.restored_drivers(saved.drivers, layout) if saved.drivers else None,
         smooth_p_values=None if tests is None else restored_array(tests, len(design.formula.terms)),
         kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
@@ -189,6 +195,7 @@ def _solution(saved: schema.Fit, design: Design, size: int) -> Solution:
         estimates=Pair(restored_array(saved.estimates, size), restored_array(saved.estimates_low, size)),
         aliased=_mask(saved.aliased, size),
         triangle=triangle,
+        prior_roots=(),
         unit_errors=None if saved.unit_errors is None else restored_array(saved.unit_errors, size),
         relations=relations,
         descent=saved.descent and restored_as(Descent, saved.descent),

@@ -1,7 +1,5 @@
 """Arrays in a model file. A matrix is rows of numbers, or if it is large, compressed bytes as text."""
 
-import base64
-import zlib
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,13 @@ import numpy as np
 from ordinate import limits
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.model.file import schema
+from ordinate.model.file.packing import packed, unpacked
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import FilledCells
 from ordinate.solvers.factor import Bordered, CholeskyFactor, DenseFactor
 from ordinate.solvers.solution import Triangle
 
-_MOST_SPELLED = 20_000  # numbers
-_DOUBLES = np.dtype("<f8")
+_MOST_SPELLED = 2_500  # numbers
 
 
 def require(holds: object, what: str) -> None:
@@ -35,28 +33,18 @@ def stored(matrix: Floats, *, lower: bool = False) -> Matrix:
     rows = [row[: i + 1] for i, row in enumerate(matrix)] if lower else matrix
     if matrix.size <= _MOST_SPELLED:
         return [row.tolist() for row in rows]
-    values = np.ascontiguousarray(np.concatenate(rows) if lower else matrix, dtype=_DOUBLES)
-    if not np.isfinite(values).all():
-        raise ValueError("a number is not finite")
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)  # only runs of zeros are worth the time
-    return base64.b64encode(packer.compress(values.data) + packer.flush()).decode()
+    return packed(np.concatenate(rows) if lower else matrix.ravel())
 
 
 def restored(saved: Matrix | None, count: int, width: int, *, lower: bool = False) -> Floats:
     """Raises ValueError if it does not hold `count` rows of this width."""
     size = count * (count + 1) // 2 if lower else count * width
     if isinstance(saved, str):
-        try:
-            content = zlib.decompressobj().decompress(base64.b64decode(saved), size * _DOUBLES.itemsize + 1)
-        except zlib.error as error:
-            raise ValueError("a matrix cannot be unpacked") from error
-        values = np.frombuffer(content, _DOUBLES).astype(np.float64)
-        fits = len(values) == size and bool(np.isfinite(values).all())
+        values = unpacked(saved, size)
     else:
         lengths = list(range(1, count + 1)) if lower else [width] * count
-        fits = saved is not None and list(map(len, saved)) == lengths
+        require(saved is not None and list(map(len, saved)) == lengths, "the size of a matrix")
         values = np.concatenate([[], *(saved or ())])
-    require(fits, "the size of a matrix")
     if not lower:
         return values.reshape(count, width)
     matrix = np.zeros((count, count))

@@ -25,6 +25,11 @@ class Bordered(Struct):
     links: Matrix
 
 
+class PriorRoots(Struct):
+    blocks: Annotated[list[tuple[Count, Count, bool]], Meta(min_length=1)]  # start, size, whether diagonal
+    values: Matrix
+
+
 class Padding(Struct):
     width: Annotated[int, Meta(ge=1, le=1000)]
     decimals: Annotated[int, Meta(ge=0, le=1000)]
@@ -392,6 +397,7 @@ class Fit(Struct):
     moments_response: Count
     intercept_shift: float = 0.0
     target_range: tuple[float, float] | None = None
+    prior_roots: PriorRoots | None = None
     memory: Memory | None = None
     varying_noise: Noise | None = None
     gap_deviations: dict[str, Size] | None = None

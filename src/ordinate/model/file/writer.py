@@ -18,6 +18,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.design import stored_design
 from ordinate.model.file.fit import stored_fit, stored_notes
 from ordinate.model.file.moments import stored_moments
+from ordinate.model.file.unread import has_unread_moments, without_unread
 from ordinate.model.record import Family, Record
 
 
@@ -31,20 +32,20 @@ def checksum(text: str) -> str:
 
 def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family | None, slim: bool) -> None:
     format_for("a model", path)
-    kept = (each for fit, _ in fits.values() for each in (fit.moments, fit.given_moments) if each)
-    moments = {} if slim else {id(each): each for each in kept}
+    kept = ((each, fit) for fit, _ in fits.values() for each in (fit.moments, fit.given_moments) if each)
+    moments = {} if slim else {id(each): (each, fit) for each, fit in kept}
     places = {key: place for place, key in enumerate(moments)}
     by, notes = family or (None, ())
     try:
         saved = [
-            stored_fit(label, _slimmed(fit) if slim else fit, record, places)
+            stored_fit(label, _slimmed(fit) if slim else _with_sizes(fit), record, places)
             for label, (fit, record) in fits.items()
         ]
         design = stored_design(next(iter(fits.values()))[0].design.with_instruments())
         model = schema.Model(design, saved, family is not None, by, stored_notes(notes))
         sections: dict[str, Any] = {"model": model}
         if moments:
-            sections["moments"] = [stored_moments(each) for each in moments.values()]
+            sections["moments"] = [stored_moments(without_unread(*each)) for each in moments.values()]
         plain = msgspec.to_builtins(sections, enc_hook=_plain)
         texts = {name: canonical(section) for name, section in plain.items()}
     except ValueError:
@@ -60,6 +61,11 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
 
 def _plain(value: Floats | Mapping[str, Any]) -> Any:
     return dict(value) if isinstance(value, Mapping) else value.tolist()
+
+
+def _with_sizes(fit: Fit) -> Fit:
+    """Moments without their low halves would give the terms' sizes again, but not to the last bit."""
+    return replace(fit, kept_drivers=fit.drivers) if has_unread_moments(fit) else fit
 
 
 def _slimmed(fit: Fit) -> Fit:
