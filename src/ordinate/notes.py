@@ -11,6 +11,7 @@ Kind = Literal[
     "unconnected levels",
     "no gain",
     "unfitted groups",
+    "priors",
 ]
 
 

@@ -31,8 +31,8 @@ def contributors(design: Design) -> list[str]:
 
 
 def importance(fit: Fit) -> pl.DataFrame:
-    drivers = fit.drivers_for("Importance")
-    values = np.append(drivers.importance, drivers.level_importance)
+    sizes = fit.term_sizes_for("Importance")
+    values = np.append(sizes.importance, sizes.level_importance)
     terms = pl.Series(contributors(fit.design)[: len(values)], dtype=pl.String)
     table = pl.DataFrame({"term": terms, "importance": values}, nan_to_null=True)
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
@@ -53,33 +53,33 @@ def within_limits(fit: Fit, linear: Floats, parts: list[Floats]) -> list[Floats]
 
 def contributions(fit: Fit, applied: Applied) -> list[Floats]:
     """The baseline, and then a column for each of `contributors`."""
-    rows, drivers = applied.encoded.rows, fit.drivers_for("An explanation")
-    theta, count = applied.coefficients().hi, len(drivers.importance)
+    rows, sizes = applied.encoded.rows, fit.term_sizes_for("An explanation")
+    theta, count = applied.coefficients().hi, len(sizes.importance)
     owners = np.array([key[0] for key in rows.keys])
-    table, centred = np.zeros((count, rows.count)), np.zeros(len(drivers.means), bool)
+    table, centred = np.zeros((count, rows.count)), np.zeros(len(sizes.means), bool)
     columns = (column for piece in rows.dense for column in piece.reshape(rows.count, -1).T)
     for j, (column, place) in enumerate(zip(columns, applied.positions)):
         if owners[j] >= 0 and place >= 0:
             # Centring first keeps the digits of a column far from zero. A pair's low half has no mean.
-            table[owners[j]] += theta[j] * (column - (0.0 if centred[place] else drivers.means[place]))
+            table[owners[j]] += theta[j] * (column - (0.0 if centred[place] else sizes.means[place]))
             centred[place] = True
     if sparse := rows.sparse:
         at = rows.n_dense + sparse.indices
         np.add.at(table, (owners[at], sparse.entry_rows()), theta[at] * sparse.entry_values())
-    averages = fit.solution.estimates * drivers.means
+    averages = fit.solution.estimates * sizes.means
     table -= np.bincount(fit.layout.terms + 1, np.where(centred, 0.0, averages.hi), count + 1)[1:, None]
-    found = [np.full(rows.count, (averages.sum() + sum(drivers.level_means)).hi), *table]
-    found += [own - mean for own, mean in zip(applied.levels.each(fit.levels.effects), drivers.level_means)]
+    found = [np.full(rows.count, (averages.sum() + sum(sizes.level_means)).hi), *table]
+    found += [own - mean for own, mean in zip(applied.levels.each(fit.levels.effects), sizes.level_means)]
     return found if applied.encoded.offset is None else [*found, rounded(applied.encoded.offset)]
 
 
 def with_measured_importance(fit: Fit, sample: Sample) -> Plan[Fit]:
     """Without moments, the spread of a term of several columns, such as a spline, takes a pass."""
-    drivers = fit.kept_drivers
-    if drivers is None or not np.isnan(drivers.importance).any():
+    sizes = fit.kept_term_sizes
+    if sizes is None or not np.isnan(sizes.importance).any():
         return fit
     sums = yield partial(_squared_contributions, fit, sample)
-    return replace(fit, kept_drivers=replace(drivers, importance=np.sqrt(sums[1:] / sums[0])))
+    return replace(fit, kept_term_sizes=replace(sizes, importance=np.sqrt(sums[1:] / sums[0])))
 
 
 def _squared_contributions(fit: Fit, sample: Sample, batch: AnyBatch) -> Floats | None:

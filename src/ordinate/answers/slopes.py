@@ -3,6 +3,7 @@
 Under a link each row's change is taken on the response's scale, and those are averaged.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from ordinate.design.derivatives import Differentiator, has_step
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.elementwise import Elementwise
 from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import Layout, ordered
 from ordinate.design.sample import Sample
@@ -28,8 +30,10 @@ from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
+from ordinate.fitted.links import LogitLink, LogLink
 from ordinate.fitted.separated import without_separated
-from ordinate.formula.nodes import columns_in
+from ordinate.fitted.statistics import coefficient_columns
+from ordinate.formula.nodes import Name, columns_in, walk
 from ordinate.kernels.dispatch import combine, scatter
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Sparse
@@ -37,6 +41,8 @@ from ordinate.scan.partitions import level_counts
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, quoted
+
+ELASTICITIES = ("elasticity", "elasticity_low", "elasticity_high")
 
 # Rows whose columns are those of the linear predictor or of its derivative, and the terms that count, or all.
 _Part = tuple[Encoded, set[int] | None]
@@ -50,6 +56,7 @@ class _Sums:
     on_link: Floats  # the model's columns, and then the offset
     gradients: Floats | None = None  # under a link: by the model's columns, and then the answer itself
     levels: Any = None  # the same by the levels' effects; sparse
+    scaled: Floats | None = None  # for an elasticity: as `on_link`, with each row's slope times its own value
 
     def __add__(self, later: Self) -> Self:
         return replace(self, **add(vars(self), vars(later)))
@@ -94,7 +101,31 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     shown = shown.rename({name: f"{name} (level)" for name in ("term", "contrast")}, strict=False)
     contrasts = _averaged([found[group] for group in groups], len(levels), weights)
     table = answers(fit, contrasts, pl.DataFrame([*labels, *shown]))
-    return possible_differences(fit, table) if levels else table
+    if levels:
+        return possible_differences(fit, table)
+    if unit := _elasticity_unit(fit, column):
+        table = table.hstack(_elasticities(fit, [found[group] for group in groups], unit))
+        return table.with_columns(pl.when(pl.col("estimate").is_not_null()).then(pl.col(*ELASTICITIES)))
+    return table
+
+
+def _elasticity_unit(fit: Fit, column: str) -> float | None:
+    """The log of the response for each unit of the linear predictor, if both it and the column are logged."""
+    roots = (factor.node for factor in (*fit.design.factors, *fit.design.formula.offsets))
+    calls = (node for root in roots for node in walk(root) if isinstance(node, Elementwise))
+    logs = (call for call in calls if call.function.startswith("log"))
+    if isinstance(link := fit.link, LogitLink) or column not in columns_in(*logs):
+        return None
+    return math.log(link.base) if isinstance(link, LogLink) else None
+
+
+def _elasticities(fit: Fit, groups: Sequence[_Sums], unit: float) -> pl.DataFrame:
+    """The average of ∂ log y / ∂ log x, which is linear in θ, and its interval."""
+    flat = unit * np.vstack([own.scaled / own.count for own in groups if own.scaled is not None])
+    own = Contrasts(flat[:, :-1], flat[:, -1])
+    found = coefficient_columns(own.values(fit), own.errors(fit), own.df(fit), 0.95, tests=False)
+    figures = (found[name] for name in ("estimate", "conf_low", "conf_high"))
+    return pl.DataFrame(dict(zip(ELASTICITIES, figures)), nan_to_null=True)
 
 
 def _averaged(groups: Sequence[_Sums], n_levels: int, level_weights: Any) -> Contrasts:
@@ -163,13 +194,17 @@ def _group_sums(
             f"The question has over {limits.ANSWERS:,} answers. Go by a column with fewer values."
         )
     members = Sparse(np.arange(len(repeats) + 1), places.reshape(-1), repeats, len(present))
-    on_link, gradients, of_levels = [], [], []
+    on_link, gradients, of_levels, scaled = [], [], [], []
+    is_elastic = not levels and _elasticity_unit(fit, column)
     for setting in settings:
         for choice in [setting | {column: level} for level in levels] or [setting]:
             cells = {name: cell_of(design, name, label) for name, label in choice.items()}
             changed = with_cells(design, rows.batch, cells)
             parts = [_whole(fit, changed)] if levels else list(_rates(fit.design, changed, column))
             on_link.append(_summed(fit.layout, changed, parts, members))
+            if is_elastic:
+                sizes = repeats * Evaluator(fit.design, changed).numbers(Name(column))
+                scaled.append(_summed(fit.layout, changed, parts, replace(members, values=sizes)))
             if isinstance(family := fit.likelihood, Family):
                 whole, rates = (parts[0], None) if levels else (_whole(fit, changed), parts)
                 own, by_level = _through_link(fit, family, changed, whole, rates, members)
@@ -177,7 +212,7 @@ def _group_sums(
                 of_levels += [] if by_level is None else [by_level]
     groups = [tuple(labels[code] for (_, labels), code in zip(coded, row[1:])) for row in present]
     counts = np.bincount(members.indices, repeats).tolist()
-    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels))
+    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels, scaled))
     return n_left_out, dict(zip(groups, map(_Sums, counts, *each)))
 
 

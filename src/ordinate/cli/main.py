@@ -22,6 +22,7 @@ COMMANDS = (
     training.evaluate,
     applying.score,
     showing.show,
+    questions.drivers,
     questions.means,
     questions.slopes,
     applying.diagnose,

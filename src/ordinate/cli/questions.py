@@ -1,10 +1,10 @@
-"""The commands that ask a model about one column."""
+"""The commands that ask a model about its columns."""
 
 from typing import Annotated
 
 from typer import Argument, Option
 
-from ordinate.cli.options import Json, Rows, SavedModel, names_in
+from ordinate.cli.options import Json, ReadOptions, Rows, RunOptions, SavedModel, names_in
 from ordinate.cli.terminal import print_table
 from ordinate.errors import OptionError
 from ordinate.text import quoted
@@ -30,6 +30,27 @@ def _values(settings: list[str] | None) -> dict[str, list[str]]:
 def _caption(what: str, at: dict[str, list[str]]) -> str:
     fixed = [f"{column} = {values[0]}" for column, values in at.items() if len(values) == 1]
     return what + (f", at {', '.join(fixed)}." if fixed else ".")
+
+
+def drivers(
+    saved: SavedModel,
+    data: Annotated[
+        str | None,
+        Argument(metavar="[DATA]", help="The rows to measure on. A fit by --target or --auto needs none."),
+    ] = None,
+    *,
+    seed: Annotated[int, Option(help="For the sample of rows.")] = 0,
+    as_json: Json = False,
+    reading: ReadOptions,
+    running: RunOptions,
+) -> None:
+    """Rank the columns by how far each moves the prediction, through all its terms.
+
+    Example: ordinate drivers m.json ames.csv
+    """
+    fitted = saved.load()
+    table = fitted.drivers(data and reading.source(data), seed=seed, **vars(running))
+    print_table(table, as_json, fitted, "How far each column typically moves the prediction.", "drivers")
 
 
 def means(

@@ -12,7 +12,6 @@ from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
-from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.gaps import gap_deviations, terms_of_gaps
 from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.levels import Levels
@@ -27,6 +26,7 @@ from ordinate.fitted.offers import Offers
 from ordinate.fitted.pooled import PooledCategory, pooled_in
 from ordinate.fitted.robust import Robust, Unmeasured, why_no_errors
 from ordinate.fitted.satterthwaite import Satterthwaite
+from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
@@ -73,7 +73,7 @@ class Fit:
     noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
-    kept_drivers: Drivers | None = None  # where there are no moments, or only working ones
+    kept_term_sizes: TermSizes | None = None  # where there are no moments, or only working ones
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
     kept_gap_deviations: Mapping[str, float] | None = None
     intercept_shift: float = 0.0  # what a target's estimates hold beyond the optimum, so that totals add up
@@ -295,12 +295,12 @@ class Fit:
             raise OptionError(f"{refusal} {advice}".strip())
 
     @cached_property
-    def drivers(self) -> Drivers | None:
+    def term_sizes(self) -> TermSizes | None:
         """None only for a file of format 1 that has no moments."""
-        if self.moments is None or self.kept_drivers:
-            return self.kept_drivers
+        if self.moments is None or self.kept_term_sizes:
+            return self.kept_term_sizes
         theta = self.solution.estimates
-        return Drivers.of_moments(self.layout, theta, self.moments, self.response, self.levels)
+        return TermSizes.of_moments(self.layout, theta, self.moments, self.response, self.levels)
 
     @cached_property
     def gap_deviations(self) -> Mapping[str, float]:
@@ -309,16 +309,16 @@ class Fit:
             return self.kept_gap_deviations or {}
         if self.moments:
             return gap_deviations(self.layout, self.solution.estimates.hi, self.moments, self.response)
-        sizes = np.nan_to_num(self.drivers_for("An interval").importance)
+        sizes = np.nan_to_num(self.term_sizes_for("An interval").importance)
         return {
             column: float(np.hypot.reduce(sizes[own])) for column, own in terms_of_gaps(self.layout).items()
         }
 
-    def drivers_for(self, purpose: str) -> Drivers:
-        if self.drivers is None:
+    def term_sizes_for(self, purpose: str) -> TermSizes:
+        if self.term_sizes is None:
             raise OptionError(
                 f"{purpose} needs the means of the training columns, and this file has none: "
                 "an earlier release saved it slim, or from a fit without moments such as SGD. "
                 "Fit the model again."
             )
-        return self.drivers
+        return self.term_sizes

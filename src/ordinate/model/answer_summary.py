@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 from ordinate.answers.means import Means
+from ordinate.answers.slopes import ELASTICITIES
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.inverse import inverse_of
@@ -13,12 +14,21 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogLink, link_of
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.text.blocks import Block, Heading, Paragraph, TextTable, frame_table, statistic_title
+from ordinate.model.text.blocks import (
+    Block,
+    Footnote,
+    Heading,
+    Paragraph,
+    TextTable,
+    frame_table,
+    statistic_title,
+)
+from ordinate.model.text.target_summary import driver_size, has_plainer_drivers
 from ordinate.model.text.terminal import narrowed
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import counted, listed, number
 
-Holds = Literal["means", "changes", "sizes"] | None
+Holds = Literal["means", "changes", "sizes", "drivers"] | None
 
 
 def answer_blocks(
@@ -36,9 +46,19 @@ def answer_blocks(
         caption = f"{caption} Errors: {listed(errors, 2)}."
     if holds == "means":  # nobody asks whether a mean is zero
         table = table.drop("statistic", "p_value")
+    if set(ELASTICITIES) <= set(table.columns):
+        return [Heading(formulas, caption.strip()), *_with_elasticities(table)]
     if holds and len(formulas) == 1:
         table = table.hstack(_in_plain_terms(table, each[0]._fit, holds))
     return [Heading(formulas, caption.strip()), _text_table(table)]
+
+
+def _with_elasticities(table: pl.DataFrame) -> list[Block]:
+    """They get a table of their own, with the same labels."""
+    labels = table.columns[: table.columns.index("estimate")]
+    own = table.select(*labels, *ELASTICITIES).rename(dict(zip(ELASTICITIES[1:], ("conf_low", "conf_high"))))
+    meaning = "The elasticity is the percentage by which the prediction changes when the column rises by 1%."
+    return [_text_table(table.drop(ELASTICITIES)), _text_table(own), Footnote(meaning)]
 
 
 def held_fixed(model: Model | Models, found: Sequence[Means]) -> list[Block]:
@@ -68,7 +88,7 @@ def _value(design: Design, column: str, value: float) -> str:
 
 
 def _text_table(table: pl.DataFrame) -> TextTable:
-    figures = [name for name in ("estimate", "importance") if name in table.columns]
+    figures = [name for name in ("estimate", "importance", "elasticity") if name in table.columns]
     labels = table.columns.index(figures[0]) if figures else 1
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
@@ -91,6 +111,8 @@ def _in_plain_terms(table: pl.DataFrame, fit: Fit, holds: Holds) -> list[pl.Seri
         return [pl.Series("Original units", undo(table["estimate"].to_numpy()), nan_to_null=True)]
     if holds == "sizes" and isinstance(link, LogLink):
         return [pl.Series("Typical change", [link.size(v) for v in table["importance"]], pl.String)]
+    if holds == "drivers" and has_plainer_drivers(fit):
+        return [pl.Series("Typical change", [driver_size(fit, v) for v in table["importance"]], pl.String)]
     if holds == "changes" and isinstance(link, LogLink):
         shares = [None if value is None else link.percentage(value) for value in table["estimate"]]
         changes = [s if s is None else f"{'+' if s > 0 else ''}{number(s, 3)}%" for s in shares]

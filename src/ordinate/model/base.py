@@ -14,17 +14,20 @@ from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
 from ordinate.forks import fork_safe
+from ordinate.model.frames import driver_table
 from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions, predictive
-from ordinate.model.passes.questions import Questions
+from ordinate.model.passes.questions import Questions, drivers
 from ordinate.model.passes.scores import scores
 from ordinate.model.record import Family, Record
 from ordinate.model.score import Scores
 from ordinate.model.text.shown import Shown
-from ordinate.options import check_choice
+from ordinate.options import check_choice, check_count
 from ordinate.prediction.distribution import Predictive
+from ordinate.prediction.drivers.measurement import Drivers
 from ordinate.prediction.intervals import INTERVALS
 from ordinate.prediction.predictor import Predictor, Predictors
+from ordinate.text import as_typed
 
 Interval = Literal["confidence", "prediction", "conformal"]
 Dialect = Literal["duckdb", "sqlite", "postgres"]
@@ -175,6 +178,8 @@ class BaseModel(Shown):
         For a category, these are the differences from its reference level. `by` averages within the levels of
         another column, and `at` first gives columns these values in every row. A group's slopes are
         averaged over its own rows. Under a family they are changes in the mean, on the response's scale.
+        Where a column is logged, and so is the response or its link, the table ends with `elasticity`,
+        `elasticity_low` and `elasticity_high`.
 
         >>> import ordinate as od
         >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
@@ -183,6 +188,32 @@ class BaseModel(Shown):
         """
         questions = Questions(self._fitted().values(), column, by, at)
         return self._joined(questions.slopes(data, threads, scheduler))
+
+    @fork_safe
+    @checked
+    def drivers(
+        self, data: Any = None, *, seed: int = 0, threads: int | None = None, scheduler: Any = None
+    ) -> pl.DataFrame:
+        """Each `column`, through all its terms, with its `importance`, largest first.
+
+        That is the root of half the mean squared change in the prediction when a row of `data` takes the
+        column from another row. It is in the response's units under a family or a target, and otherwise on
+        the formula's scale. Columns that nearly determine each other are ranked as one.
+        A fit of a `target`, or with `auto`, has measured its training rows, and needs no `data`.
+
+        >>> import ordinate as od
+        >>> data = {"y": [0.0, 0, 0, 4], "a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}
+        >>> od.fit(data, "y ~ a * b").drivers(data)["importance"].round(3).to_list()
+        [1.414, 1.414]
+        """
+        check_count(as_typed("--seed", "seed"), seed, 0)
+        return self._joined(map(driver_table, self._drivers(data, seed, threads, scheduler)))
+
+    def _drivers(
+        self, data: Any = None, seed: int = 0, threads: int | None = None, scheduler: Any = None
+    ) -> list[Drivers]:
+        """Those of each model."""
+        return drivers(list(self._fitted().values()), data, seed, threads, scheduler)
 
     @fork_safe
     def importance(self) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from ordinate.fitted.statistics import coefficient_columns
 from ordinate.forks import fork_safe
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats
+from ordinate.prediction.drivers.measurement import Drivers
 from ordinate.solvers.solution import Trace
 from ordinate.text import as_typed, listed, number
 
@@ -26,6 +27,11 @@ def coefficient_table(fit: Fit, level: float) -> pl.DataFrame:
     df = fit.df_tests if fit.coefficient_df is None else fit.coefficient_df
     columns = coefficient_columns(estimates_of(fit), fit.std_errors(), df, level, tests=fit.tested)
     return pl.DataFrame({"term": pl.Series("term", fit.layout.names, pl.String), **columns}, nan_to_null=True)
+
+
+def driver_table(drivers: Drivers) -> pl.DataFrame:
+    rows = [(driver.name, driver.importance) for driver in drivers]
+    return pl.DataFrame(rows, {"column": pl.String, "importance": pl.Float64}, orient="row")
 
 
 def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:

@@ -311,6 +311,8 @@ class Model(BaseModel):
         if where := self._record.where:
             values |= {"where": where.text, "n_filtered": self._record.n_filtered}
         values |= {"std_error_kind": self._fit.error_kind, "coefficients": self._coefficients.to_dicts()}
+        if self._record.drivers is not None:
+            values["drivers"] = frames.driver_table(self._record.drivers).to_dicts()
         if self._fit.noise:
             values["noise"] = self.noise.to_dicts()
         return frames.strict_object(values)

@@ -19,7 +19,12 @@ from ordinate.model.record import Family, Record
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
 from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import first_coefficients
-from ordinate.model.text.target_summary import group_driver_blocks, held_out_blocks
+from ordinate.model.text.target_summary import (
+    group_driver_blocks,
+    held_out_blocks,
+    target_heading,
+    target_notes,
+)
 from ordinate.prediction.predictor import Predictor
 from ordinate.prediction.stack import StackedFits
 from ordinate.text import counted, listed, number
@@ -155,16 +160,18 @@ class Models(BaseModel, Mapping[str, Model]):
 
     def _blocks(self, medium: Medium) -> list[Block]:
         first = next(iter(self.values()))
-        if medium == "html":
-            tables = self._full_tables()
-        elif not self._by:
+        if medium == "terminal" and not self._by:
             return [block for model in self.values() for block in model._blocks(medium)]
-        elif first._fit.design.target:
-            fits = {label: (self[label]._fit, self[label].n) for label in islice(self, _MOST_GROUPS)}
-            tables = held_out_blocks(first._fit.design, first._record)
-            tables += group_driver_blocks(self._by, fits, len(self))
-        else:
-            tables = self._first_groups(self._by)
+        tables = held_out_blocks(first._fit.design, first._record)
+        if medium == "appendix":
+            tables = []
+        elif first._record.drivers is not None:
+            shown = {label: self[label] for label in islice(self, _MOST_GROUPS)}
+            fitted = {label: (model._fit, model._record, model.n) for label, model in shown.items()}
+            tables += group_driver_blocks(self._by or "Response", fitted, len(self))
+            if first._fit.design.target:
+                return [target_heading(first._fit, self._description), *tables, target_notes(self._notes)]
+        tables += self._first_groups(self._by) if self._by and medium == "terminal" else self._full_tables()
         return [Heading([first.formula], self._description), *tables, Bullets("Notes", self._notes)]
 
     def _first_groups(self, by: str) -> list[Block]:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.options import Bounds, Directions, Penalty
+from ordinate.prediction.drivers.measurement import Drivers
 from ordinate.prediction.verdict import Verdict
 from ordinate.scan.partitions import ByLevel
 from ordinate.text import counted
@@ -56,6 +57,7 @@ class Record:
     required: tuple[str, ...] = ()  # columns outside the formula whose gaps dropped rows
     group: tuple[str, str] | None = None  # the column and the level, for one model of many
     held_out: HeldOut | None = None  # of a target; pooled, for one group of many
+    drivers: Drivers | None = None  # where `--auto` measured them on the training rows
 
     @property
     def sample(self) -> Sample:

@@ -263,7 +263,7 @@ def _group_tables(score: Score) -> list[Block]:
 
 def worst_table(score: Score, medium: Medium) -> TextTable:
     worst = score.worst.head(5)
-    if medium == "html":
+    if medium != "terminal":
         return frame_table("Worst rows", worst)
     missed = (row for row in worst.iter_rows() if row[-1] > 0)
     rows = [[str(row), *map(number, values), f"{share:.1%}"] for row, *values, share in missed]

@@ -137,7 +137,7 @@ class Predictor:
         """Refuse, before any row is read, what none of the fits can give."""
         check_number("The level", self.level, 0, 1, strict=True)
         for fit in self.fits.values() if self.explains else ():
-            fit.drivers_for("An explanation")
+            fit.term_sizes_for("An explanation")
         if (kind := self.interval) and all(refusal(fit, kind, self.level) for fit in self.fits.values()):
             raise refusal(next(iter(self.fits.values())), kind, self.level) or AssertionError
 

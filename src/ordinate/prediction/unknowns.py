@@ -32,8 +32,8 @@ def of_flat_ends(fit: Fit, batch: AnyBatch) -> Floats | float:
     for call in design.flat_ended:
         knots, x = design.state_of(call), Evaluator(design, batch).numbers(call.argument)
         beyond = np.maximum(knots[0] - x, x - knots[-1]) / (knots[-1] - knots[0])
-        if (beyond > 0).any() and fit.drivers:
+        if (beyond > 0).any() and fit.term_sizes:
             own = [any(factor.node == call for factor in term) for term in design.formula.terms]
-            rise = _RISE * np.hypot.reduce(np.nan_to_num(fit.drivers.importance[own]), initial=0)
+            rise = _RISE * np.hypot.reduce(np.nan_to_num(fit.term_sizes.importance[own]), initial=0)
             found = np.hypot(found, rise * beyond.clip(0, _FURTHEST))
     return np.log1p(found) if fit.likelihood.link_name else found  # the mean goes on steadily, not its log

@@ -31,6 +31,7 @@ class Stream(Enum):
     CLUSTER_SAMPLE = 100
     QUANTILE_SAMPLE = 101
     QUANTILE_RESIDUALS = 102
+    DRIVERS = 200
     REPEATS = 1_000_003  # its multiples are added to the seed of the parts that repeats are dealt between
     PLOT_SAMPLE = -2  # pictures take no seed, and a seed is never negative, so theirs meet no other stream
     PLOT_JITTER = -3

@@ -54,7 +54,10 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     incomplete = {label for label, dropped in (gathered.group_dropped or {}).items() if dropped.missing}
     if emptied := sorted(incomplete - {MISSING, *labels}):
         notes += (f"There is no model for {listed(map(quoted, emptied), 8)}: every row has a missing value.",)
-    scanner = context.scanner if spec.reads_rows_again else None  # models that are built later keep no source
+    reads_rows = spec.reads_rows_again or (
+        spec.keeps_drivers and not spec.is_plain and len(labels) <= limits.REFITS
+    )
+    scanner = context.scanner if reads_rows else None  # models that are built later keep no source
     each = replace(context, scanner=scanner, inferred_categories=frozenset(), notes=(), is_part=True)
     places = {label: place for place, label in enumerate(moments.groups)}
     builder = _Builder(gathered, replace(spec, by=None), each, by, places)

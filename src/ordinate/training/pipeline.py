@@ -16,13 +16,14 @@ from ordinate.design.text_checks import check_levels
 from ordinate.errors import ConvergenceError, DataError
 from ordinate.estimators.base import Estimate, Task
 from ordinate.estimators.reweighted.separation import Separation
-from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.memory import counted_for_spreads, with_noise_of
 from ordinate.fitted.odd_rows import OddRows, flags_odd_rows
+from ordinate.fitted.term_sizes import TermSizes
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
+from ordinate.prediction.drivers.measurement import measured_drivers
 from ordinate.scan.plans import Plan, add, together
 from ordinate.solvers.absorbed import with_outcome_of_sweep
 from ordinate.solvers.exact import Factored
@@ -194,6 +195,10 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         group=context.group,
         held_out=context.held_out,
     )
+    if spec.keeps_drivers and context.scanner:
+        rows, is_group = replace(task.sample, most_copies=None), context.group is not None
+        drivers, _ = yield from measured_drivers(fit, fit.design, rows, seed=spec.seed, is_group=is_group)
+        record = replace(record, drivers=drivers)
     return Model(fit, record)
 
 
@@ -203,11 +208,11 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     solution = with_outcome_of_sweep(estimate.solution, moments) if moments else estimate.solution
     if gathered.memory and not task.layout.design.has_pooled:
         solution = with_noise_of(solution, gathered.memory, estimate.levels.df)
-    drivers = None
+    sizes = None
     if gathered.columns:
-        drivers = Drivers.of_columns(task.layout, solution.estimates, gathered.columns)
+        sizes = TermSizes.of_columns(task.layout, solution.estimates, gathered.columns)
     elif moments and (offers.no_moments or estimate.moments):
-        drivers = Drivers.of_moments(task.layout, solution.estimates, moments, task.response, estimate.levels)
+        sizes = TermSizes.of_moments(task.layout, solution.estimates, moments, task.response, estimate.levels)
     moments, log_weights = estimate.moments or moments, (estimate.moments or gathered).log_weights
     odd_rows, design = None, task.layout.design
     if flags_odd_rows(design) and moments and solution.triangle:
@@ -235,5 +240,5 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
         ),
         noise=estimate.noise,
         odd_rows=odd_rows,
-        kept_drivers=drivers,
+        kept_term_sizes=sizes,
     )

@@ -91,7 +91,7 @@ def _how_to_read(model: Model) -> str:
 
 def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
     """The columns and the interactions of two, in the order of the ranking if the model has one."""
-    ranked = model.importance()["term"].to_list() if model._fit.drivers else []
+    ranked = model.importance()["term"].to_list() if model._fit.term_sizes else []
     crossed = [term for term, own in profiler.terms.items() if len(own) == 2]
     terms: dict[frozenset[str], str] = {}
     for term in [*ranked, *(() if ranked else profiler.strongest), *crossed, *profiler.terms]:

@@ -110,7 +110,7 @@ def report(
     )
     parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    heading, *_, notes = result._blocks("html")
+    heading, *_, notes = result._blocks("appendix")
     assert isinstance(heading, Heading)
     formula = shortened(heading.formulas[0])
     write_text(path, template.render(version=__version__, formula=formula, notes=notes, **parts))
@@ -122,7 +122,7 @@ def _drawn(table: TextTable) -> str:
 
 
 def _tables_of(result: Shown) -> list[TextTable]:
-    return [block for block in result._blocks("html") if isinstance(block, TextTable)]
+    return [block for block in result._blocks("appendix") if isinstance(block, TextTable)]
 
 
 def _largest(fitted: Model | Models) -> Model:

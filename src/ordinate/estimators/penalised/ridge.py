@@ -12,6 +12,7 @@ from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
+from ordinate.notes import Note
 from ordinate.options import Ridge
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import ridges_of
@@ -75,15 +76,15 @@ class RidgeRegression(Estimator):
 def error_notes(fit: Fit) -> list[str]:
     if fit.solution.unit_errors is None:
         return []
+    errors = "Its errors and intervals are those of the posterior."
     if fit.robust and fit.solution.prior_roots:
-        return ["A penalised fit has no p-values. Its robust errors allow for how far the priors shrink it."]
-    if fit.robust:
-        return [
-            "A penalised fit has no p-values. "
+        errors = "Its robust errors allow for how far the priors shrink it."
+    elif fit.robust:
+        errors = (
             "Its robust errors and intervals measure how the estimates vary, "
             "and leave out how far the penalty shrinks them."
-        ]
-    return ["A penalised fit has no p-values. Its errors and intervals are those of the posterior."]
+        )
+    return [Note("priors", f"A penalised fit has no p-values. {errors}")]
 
 
 def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:

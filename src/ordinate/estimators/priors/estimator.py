@@ -203,4 +203,4 @@ def _choice_note(factor: float, error: str, share: float) -> str:
     if factor != 1:
         note += f" All were then multiplied by {number(factor, 3)}, which predicts left-out rows better."
     rows = "" if share == 1 else f", on a seeded {number(100 * share, 2)}% of the rows"
-    return f"{note} The leave-one-out {error}{rows}."
+    return Note("priors", f"{note} The leave-one-out {error}{rows}.")

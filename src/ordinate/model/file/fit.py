@@ -30,6 +30,7 @@ from ordinate.model.frames import strict
 from ordinate.model.record import HeldOut, Record
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note, kind_of
+from ordinate.prediction.drivers.measurement import Driver
 from ordinate.solvers.solution import Descent, Method, Solution
 
 
@@ -37,7 +38,7 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
     """`places` has those in the file of the moments that are saved, by their `id`."""
     moments_index = places.get(id(fit.moments))
     solution, triangle = fit.solution, fit.solution.triangle
-    drivers = fit.drivers if moments_index is None else fit.kept_drivers  # or the moments give them again
+    sizes = fit.term_sizes if moments_index is None else fit.kept_term_sizes  # or the moments give them again
     is_implied = follows_from_priors(fit)  # and then so do the draws for odd rows
     relations = [(j, np.flatnonzero(r).tolist(), r[r != 0].tolist()) for j, r in solution.relations.items()]
     return stored_as(
@@ -76,8 +77,9 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
         robust=fit.robust and optional_parts.stored_robust(fit.robust),
         absorbed=optional_parts.stored_levels(fit.levels) if fit.levels else None,
         calibration=fit.calibration and stored_as(schema.Calibration, fit.calibration),
-        drivers=drivers and optional_parts.stored_drivers(drivers),
+        term_sizes=sizes and optional_parts.stored_term_sizes(sizes),
         held_out=record.held_out and stored_as(schema.HeldOut, record.held_out),
+        drivers=record.drivers and [stored_as(schema.Driver, driver) for driver in record.drivers],
         shrinkage=solution.shrinkage and optional_parts.stored_shrinkage(solution.shrinkage),
         doubt=None if solution.doubt is None else optional_parts.stored_doubt(solution.doubt),
         smooth_p_values=strict(fit.smooth_p_values),
@@ -142,7 +144,7 @@ def restored_fit(
         kept_gap_deviations=saved.gap_deviations,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=odd_rows,
-        kept_drivers=optional_parts.restored_drivers(saved.drivers, layout) if saved.drivers else None,
+        kept_term_sizes=saved.term_sizes and optional_parts.restored_term_sizes(saved.term_sizes, layout),
         smooth_p_values=None if tests is None else restored_array(tests, len(design.formula.terms)),
         kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
     )
@@ -155,7 +157,9 @@ def restored_fit(
         where=None if saved.where is None else _filter(saved.where, design),
         group=(file.model.by, saved.label) if file.model.by else None,
         held_out=saved.held_out and restored_as(HeldOut, saved.held_out),
+        drivers=None if saved.drivers is None else tuple(restored_as(Driver, own) for own in saved.drivers),
     )
+    require(all(set(own.columns) <= set(design.predictors) for own in record.drivers or ()), "a driver")
     return fit, record
 
 

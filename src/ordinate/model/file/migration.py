@@ -31,7 +31,7 @@ def _from_format_2(document: dict[str, Any]) -> None:
         offers, details = fit["offers"], fit["details"]
         fit["likelihood"] = _likelihood_in_format_2(fit, document["model"]["design"])
         offers["free_tests"] = offers["mixed"]
-        fit |= {"n_copies": None, "share": 1.0}
+        fit |= {"n_copies": None, "share": 1.0, "term_sizes": fit["drivers"], "drivers": None}
         fit |= {"doubt": None, "smooth_p_values": None}
         fit["shrinkage"] = fit["shrinkage"] and fit["shrinkage"] | {"tests": []}
         fit |= {name: details.get(name, 0.0) for name in ("ridge", "lasso")}

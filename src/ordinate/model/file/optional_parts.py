@@ -9,10 +9,10 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
-from ordinate.fitted.drivers import Drivers
 from ordinate.fitted.levels import NO_LEVELS, Levels, kind_of_levels
 from ordinate.fitted.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
+from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
@@ -114,16 +114,16 @@ def restored_odd_rows(saved: schema.OddRows, size: int) -> OddRows:
     return OddRows(restored(saved.draws, size, DRAWS), restored_array(saved.centre, DRAWS))
 
 
-def stored_drivers(drivers: Drivers) -> schema.Drivers:
-    return stored_as(schema.Drivers, drivers, importance=strict(drivers.importance))
+def stored_term_sizes(sizes: TermSizes) -> schema.TermSizes:
+    return stored_as(schema.TermSizes, sizes, importance=strict(sizes.importance))
 
 
-def restored_drivers(saved: schema.Drivers, layout: Layout) -> Drivers:
+def restored_term_sizes(saved: schema.TermSizes, layout: Layout) -> TermSizes:
     means, deviations = (restored_array(each, len(layout.keys)) for each in (saved.means, saved.deviations))
     importance = restored_array(saved.importance, len(layout.design.formula.terms))
     count = len(layout.design.formula.groupings)
     require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
-    return Drivers(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
+    return TermSizes(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
 
 
 def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:

@@ -218,7 +218,7 @@ class Absorbed(Struct):
     drift: Numbers | None
 
 
-class Drivers(Struct):
+class TermSizes(Struct):
     means: Numbers
     deviations: Numbers
     importance: list[float | None]
@@ -321,6 +321,11 @@ class HeldOut(Struct):
     fits: Count = 1
 
 
+class Driver(Struct):
+    columns: Annotated[tuple[str, ...], Meta(min_length=1)]
+    importance: Size | None
+
+
 class Note(Struct):
     kind: (
         Literal[
@@ -331,6 +336,7 @@ class Note(Struct):
             "unconnected levels",
             "no gain",
             "unfitted groups",
+            "priors",
         ]
         | None
     )
@@ -384,13 +390,14 @@ class Fit(Struct):
     robust: Robust | None
     absorbed: Absorbed | None
     calibration: Calibration | None
-    drivers: Drivers | None
+    term_sizes: TermSizes | None
     shrinkage: Shrinkage | None
     doubt: Doubt | None
     smooth_p_values: list[Annotated[float, Meta(ge=0, le=1)] | None] | None
     odd_rows: OddRows | None
     coefficient_df: list[Size] | None
     held_out: HeldOut | None
+    drivers: list[Driver] | None
     trace: Trace | None
     path: Trace | None
     moments_index: Count | None

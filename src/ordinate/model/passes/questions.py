@@ -14,19 +14,21 @@ from ordinate.answers.slopes import slopes
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
-from ordinate.errors import LimitError, warn
+from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import outcomes_of_levels
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.record import Record
+from ordinate.prediction.drivers.measurement import Drivers, measured_drivers
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
-from ordinate.text import counted, listed
+from ordinate.text import as_typed, counted, listed, number, quoted
 
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
+Fitted = Sequence[tuple[Fit, Record]]
 T = TypeVar("T")
 Asking = Callable[[Design, Sample], Plan[T]]
 
@@ -45,13 +47,14 @@ class Questions:
         if count := sum(fit.likelihood.separated_rows for fit in fits):
             warn(f"This leaves out the {counted(count, 'separated row')}, and any value that only they have.")
         plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
-        return self._run(plans, data, (), threads, scheduler)
+        return _answers(self._fitted, plans, data, threads, scheduler, whole=self._named)
 
     def slopes(self, data: Any, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
         fit, question = self._each[0]
         self._warn_of_separated(lambda _: self._named)
         labels = [name for name in question.by if name not in (*question.at, *fit.design.parts)]
-        return self._run([partial(slopes, *each) for each in self._each], data, labels, threads, scheduler)
+        plans = [partial(slopes, *each) for each in self._each]
+        return _answers(self._fitted, plans, data, threads, scheduler, whole=self._named, labels=labels)
 
     def _warn_of_separated(self, columns: Callable[[Fit], Iterable[str]]) -> None:
         left_out = [
@@ -64,38 +67,68 @@ class Questions:
         if left_out:
             warn(f"This leaves out {listed(dict.fromkeys(left_out), 5)}. The fit has no finite effect there.")
 
-    def _run(
-        self,
-        plans: Sequence[Asking[T]],
-        data: Any,
-        labels: Sequence[str],
-        threads: int | None,
-        scheduler: Any,
-    ) -> list[T]:
-        if len(plans) > limits.REFITS:
-            raise LimitError(
-                f"Each of the {len(plans):,} groups would go through the rows, and the limit is "
-                f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
+
+def drivers(fitted: Fitted, data: Any, seed: int, threads: int | None, scheduler: Any) -> list[Drivers]:
+    """Each model's. Without data, those that its fit measured."""
+    if data is None:
+        kept = [record.drivers for _, record in fitted if record.drivers is not None]
+        if len(kept) < len(fitted):
+            how = as_typed("ordinate drivers MODEL DATA", "model.drivers(data)")
+            raise OptionError(
+                f"Drivers are measured on rows, and this model saved none. Give the data: {how}."
             )
-        first, record = self._fitted[0]
-        needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
-        optional = [*first.design.outcomes, *record.required]
-        table = table_for(first.design, data, outcomes=False, labels=needed, if_present=optional)
-        present = set(table.column_types)
-        rows = [_rows_among(present, split(fit.design, self._named), own) for fit, own in self._fitted]
+        return kept
+    plans = [partial(measured_drivers, fit, seed=seed, is_group=bool(own.group)) for fit, own in fitted]
+    found = _answers(fitted, plans, data, threads, scheduler, whole=fitted[0][0].design.predictors)
+    if all(own is None for own, _ in found):
+        raise DataError("The data has no rows that the model can predict. Give the training data.")
+    if empty := [
+        record.group[1] for (_, record), (own, _) in zip(fitted, found) if own is None and record.group
+    ]:
+        warn(f"There are no drivers for {listed(map(quoted, empty))}: the data has no rows to predict there.")
+    if share := max(share for own, share in found if own is not None):
+        warn(
+            f"The drivers leave out the rows that the model cannot predict, about {number(100 * share, 2)}%."
+        )
+    return [own or () for own, _ in found]
 
-        def answer(scanner: Scanner) -> list[T]:
-            return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
 
-        answers = scanned(table, answer, threads, scheduler)
-        if table.notes:
-            warn(" ".join(table.notes))
-        return answers
+def _answers(
+    fitted: Fitted,
+    plans: Sequence[Asking[T]],
+    data: Any,
+    threads: int | None,
+    scheduler: Any,
+    *,
+    whole: Sequence[str],
+    labels: Sequence[str] = (),
+) -> list[T]:
+    """The dates among `whole` are not split into their parts. `labels` are further columns to read."""
+    if len(plans) > limits.REFITS:
+        raise LimitError(
+            f"Each of the {len(plans):,} groups would go through the rows, and the limit is "
+            f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
+        )
+    first, record = fitted[0]
+    needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
+    optional = [*first.design.outcomes, *record.required]
+    table = table_for(first.design, data, outcomes=False, labels=needed, if_present=optional)
+    present = set(table.column_types)
+    rows = [_rows_among(present, split(fit.design, whole), own) for fit, own in fitted]
+
+    def answer(scanner: Scanner) -> list[T]:
+        return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
+
+    answers = scanned(table, answer, threads, scheduler)
+    if table.notes:
+        warn(" ".join(table.notes))
+    return answers
 
 
 def _rows_among(present: set[str], design: Design, record: Record) -> tuple[Design, Sample]:
     """In the training data these are the fitted rows. Other rows need no response, weight or cluster."""
     if not present >= set(design.outcomes):
-        formula = replace(design.formula, responses=())
-        design = replace(design, formula=formula, weights=None, frequency=False, noise=None)
+        design = replace(design, formula=replace(design.formula, responses=()), noise=None)
+    if not present >= set(design.outcomes):
+        design = replace(design, weights=None, frequency=False)
     return design, replace(record.sample, required=()).requiring([c for c in record.required if c in present])

@@ -12,7 +12,7 @@ _PLAIN = (
     "term estimate contrast importance hypothesis formula fold chosen unpredicted validation_rmse train_rmse "
     "training_rows folds_chosen_in actual prediction error share_of_squared_error residual leverage group "
     "response rank note f pinball_loss validation_pinball_loss share_below bias total_ratio log_loss "
-    "coverage brier deviance train_deviance validation_deviance noise"
+    "coverage brier deviance train_deviance validation_deviance noise column elasticity"
 )
 _TITLES = {
     "log_lik": "Log-likelihood",
@@ -38,6 +38,8 @@ _TITLES = {
     "studentized_residual": "Studentised",
     "row": "Data row",
     "sigma": "σ",
+    "elasticity_low": "Elasticity 2.5%",
+    "elasticity_high": "Elasticity 97.5%",
 }
 
 
@@ -78,8 +80,11 @@ class TextTable:
 
 
 Block = Heading | Paragraph | Footnote | Bullets | TextTable
-Medium = Literal["terminal", "html"]
-"""A terminal has less room, so there a result may put a digest in place of a long table."""
+Medium = Literal["terminal", "html", "appendix"]
+"""A terminal has less room, so there a result may put a digest in place of a long table.
+
+An appendix is HTML too. It has all the technical tables, and none of the digests that a report opens with.
+"""
 
 
 def shortened(text: str, most: int = 400) -> str:

@@ -31,13 +31,13 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
     layout, solution = fit.layout, fit.solution
     if not fit.offers.shrinks:
         return []
-    drivers, shares = fit.drivers, np.full(len(layout.keys), np.nan)
+    sizes, shares = fit.term_sizes, np.full(len(layout.keys), np.nan)
     if solution.shrinkage:
         owners, firsts = np.unique(layout.terms, return_index=True)
         shares[:] = 0
         shares[firsts[owners >= 0]] = solution.shrinkage.df[owners[owners >= 0]]
-    elif solution.unit_errors is not None and drivers:  # the diagonal of (X'WX + P)⁻¹X'WX
-        scales = penalty_scales(layout, drivers.deviations, getattr(record.penalty, "standardize", True))
+    elif solution.unit_errors is not None and sizes:  # the diagonal of (X'WX + P)⁻¹X'WX
+        scales = penalty_scales(layout, sizes.deviations, getattr(record.penalty, "standardize", True))
         shares = 1 - solution.ridge * penalty_ties(layout).shrunk(
             scales, solution.unit_errors, solution.triangle
         )
@@ -48,7 +48,7 @@ def folded_terms(fit: Fit, record: Record) -> list[FoldedTerm]:
         own = layout.terms == index
         many_levels = layout.all_levels and any(map(fit.design.category, term)) and own.sum() > FEW_LEVELS
         if many_levels or layout.smooth[own].any():
-            importance = float(drivers.importance[index]) if drivers else np.nan
+            importance = float(sizes.importance[index]) if sizes else np.nan
             df = max(float(shares[own].sum()), 0)
             found.append(FoldedTerm(index, printed_term(fit.design, term), int(own.sum()), df, importance))
     return sorted(found, key=lambda term: -np.nan_to_num(term.importance))

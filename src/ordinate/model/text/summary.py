@@ -12,9 +12,18 @@ from ordinate.fitted.levels import Levels
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.model.frames import coefficient_table, noise_table
 from ordinate.model.record import Record
-from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Medium, TextTable, column_title
+from ordinate.model.text.blocks import (
+    Block,
+    Bullets,
+    Footnote,
+    Heading,
+    Medium,
+    Paragraph,
+    TextTable,
+    column_title,
+)
 from ordinate.model.text.shown_terms import centred_terms, folded_terms, shown_coefficients
-from ordinate.model.text.target_summary import driver_blocks, held_out_blocks
+from ordinate.model.text.target_summary import driver_blocks, held_out_blocks, target_heading, target_notes
 from ordinate.model.text.terminal import narrowed
 from ordinate.solvers.solution import Descent
 from ordinate.text import counted, number, p_value, share
@@ -23,12 +32,15 @@ _MOST_ROWS = 120
 
 
 def description(fit: Fit, record: Record) -> str:
-    design, method = fit.design, fit.method
-    rows = round(fit.n + (record.n_copies or 0))
-    text = f"{method[0].upper()}{method[1:]} on {counted(rows, 'row')} of {record.trained_on}"
+    return f"{fit.method[0].upper()}{fit.method[1:]} {_rows(fit, record)}."
+
+
+def _rows(fit: Fit, record: Record) -> str:
+    design, rows = fit.design, round(fit.n + (record.n_copies or 0))
+    text = f"on {counted(rows, 'row')} of {record.trained_on}"
     if design.weights:
         text += f", {'each counted' if design.frequency else 'weighted'} by {design.weights.label}"
-    return f"{text}."
+    return text
 
 
 def _facts(fit: Fit) -> list[tuple[str, str]]:
@@ -169,8 +181,6 @@ def first_coefficients(table: TextTable, count: int) -> list[Block]:
 
 
 def _terms_for_terminal(fit: Fit, record: Record) -> list[Block]:
-    if fit.design.target:
-        return [*held_out_blocks(fit.design, record), *driver_blocks(fit)]
     single, whole = _term_tables(fit, record)
     if "p" in single.header:  # p says what the statistic before it does, and names need the room
         single = narrowed(single, single.header.index("p") - 1)
@@ -180,13 +190,17 @@ def _terms_for_terminal(fit: Fit, record: Record) -> list[Block]:
 
 
 def summary(fit: Fit, record: Record, medium: Medium) -> list[Block]:
+    lead = [] if medium == "appendix" else [*held_out_blocks(fit.design, record), *driver_blocks(fit, record)]
+    if lead and fit.design.target and record.drivers is not None:
+        heading = target_heading(fit, f"Fitted {_rows(fit, record)}.")
+        return [heading, *lead, Paragraph(where_less_sure(fit) or ""), target_notes(record.notes)]
     if medium == "terminal":
         terms, notes = _terms_for_terminal(fit, record), record.notes
     else:
         terms, notes = [*_term_tables(fit, record)], (*record.notes, *_reading_notes(fit, record))
-    heading = Heading([fit.design.formula.text], description(fit, record))
     return [
-        heading,
+        Heading([fit.design.formula.text], description(fit, record)),
+        *lead,
         *terms,
         *_noise_blocks(fit),
         TextTable("The fit", (), _facts(fit)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordinate.fitted.drivers import Drivers
+from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.model.model import Model
@@ -107,6 +107,6 @@ def _scored_on_chunk(model: Model, theta: Floats, rows: TrainingArrays, own: Col
         trace=None,
         notes=(note,),
     )
-    drivers = Drivers.of_columns(model._fit.layout, solution.estimates, own)
-    fit = replace(model._fit, solution=solution, kept_drivers=drivers)
+    sizes = TermSizes.of_columns(model._fit.layout, solution.estimates, own)
+    fit = replace(model._fit, solution=solution, kept_term_sizes=sizes)
     return Model(fit, replace(model._record, notes=(note,)))

@@ -33,7 +33,7 @@ def binary_notes(fit: Fit) -> list[str]:
 
 def _moves(fit: Fit, deviation: float) -> list[float]:
     """How far from their mean some fitted values are likely to be. One category's never leave 0 to 1."""
-    terms, means, moves = fit.design.formula.terms, fit.drivers_for("A note").means, []
+    terms, means, moves = fit.design.formula.terms, fit.term_sizes_for("A note").means, []
     for j, (index, *_) in enumerate(fit.layout.keys):
         node = terms[index][0].node if index >= 0 and len(terms[index]) == 1 else None
         if isinstance(node, Name) and node.name in fit.training.ranges:

@@ -30,6 +30,7 @@ class Spec:
     auto: bool = False
     auto_noise: bool = False  # whether the noise is to be learned after the fit, from held-out errors
     conformal: bool = False
+    keeps_drivers: bool = False  # whether to measure them while the rows are at hand
     by: str | None = None
     seed: int = 0
     families: tuple["Spec", ...] = ()  # that a target may take in place of this one, which is Gaussian
@@ -56,6 +57,7 @@ class Spec:
             auto=request.auto,
             auto_noise=request.learns_noise,
             conformal=request.conformal,
+            keeps_drivers=request.auto,
             by=request.by,
             seed=int(request.seed),
             families=tuple(_under_families(request, design)) if request.chooses_family else (),
@@ -88,7 +90,7 @@ class Spec:
     def only_scored(self) -> Self:
         """Without the passes that change no prediction."""
         families = tuple(each.only_scored() for each in self.families)
-        return replace(self, sandwich=None, conformal=False, families=families)
+        return replace(self, sandwich=None, conformal=False, keeps_drivers=False, families=families)
 
 
 def _under_families(request: Request, design: Design) -> Iterator[Spec]:

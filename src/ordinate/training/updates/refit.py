@@ -225,6 +225,9 @@ def _request(
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
     if any(member._record.held_out for member in fitted):
         notes.append("The held-out error was that of the earlier fit, so it was dropped.")
+    if any(member._record.drivers for member in fitted):
+        again = as_typed("ordinate drivers MODEL DATA", "model.drivers(data)")
+        notes.append(f"The drivers were measured on the earlier rows, so they were dropped. Use {again}.")
     notes += dict.fromkeys(note for model in models for note in of_kind("leakage", model._notes))
     if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")

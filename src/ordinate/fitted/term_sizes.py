@@ -15,7 +15,7 @@ from ordinate.solvers.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
-class Drivers:
+class TermSizes:
     """All are weighted as the fit was. A model without moments keeps this much of them."""
 
     means: Floats  # of each column

@@ -1,0 +1,1 @@
+"""Ranks whole columns by how far each moves the prediction."""
