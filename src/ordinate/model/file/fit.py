@@ -128,6 +128,7 @@ def restored_fit(
     robust = optional_parts.restored_robust(saved.robust, solution, levels) if saved.robust else None
     if levels and not moments:  # its intervals need each level's means
         solution = replace(solution, triangle=None)
+    sizes = optional_parts.restored_term_sizes(saved.term_sizes, layout) if saved.term_sizes else None
     fit = Fit(
         layout=layout,
         solution=solution,
@@ -144,7 +145,7 @@ def restored_fit(
         kept_gap_deviations=saved.gap_deviations,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=odd_rows,
-        kept_term_sizes=saved.term_sizes and optional_parts.restored_term_sizes(saved.term_sizes, layout),
+        kept_term_sizes=sizes,
         smooth_p_values=None if tests is None else restored_array(tests, len(design.formula.terms)),
         kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
     )

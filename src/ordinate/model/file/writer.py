@@ -65,7 +65,7 @@ def _plain(value: Floats | Mapping[str, Any]) -> Any:
 
 def _with_sizes(fit: Fit) -> Fit:
     """Moments without their low halves would give the terms' sizes again, but not to the last bit."""
-    return replace(fit, kept_drivers=fit.drivers) if has_unread_moments(fit) else fit
+    return replace(fit, kept_term_sizes=fit.term_sizes) if has_unread_moments(fit) else fit
 
 
 def _slimmed(fit: Fit) -> Fit:
