@@ -135,6 +135,13 @@ def test_a_column_that_cannot_change_alone_joins_the_one_that_holds_it(formula):
     assert found == pytest.approx({"x": expected["x"], "city and shop": expected["shop"]})
 
 
+@pytest.mark.parametrize(("sign", "names"), [(1, {"patient", "arm"}), (-1, {"patient and arm"})])
+def test_a_column_joins_one_that_determines_it_only_if_they_cancel(sign, names):
+    patient = np.arange(200) % 40
+    data = {"patient": patient, "arm": patient // 20, "y": patient + sign * 20 * (patient // 20)}
+    assert set(ranked(od.fit(data, "y ~ patient + arm"), data)) == names
+
+
 def test_curves_that_cancel_do_not_count():
     rng, t = np.random.default_rng(1), np.arange(400)
     data = {

@@ -1,6 +1,6 @@
 """Finds the columns that nearly determine each other, so that none can be changed without the others."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import compress
 
 import numpy as np
@@ -16,10 +16,16 @@ _LEAST_PARTIAL_CORRELATION = 0.7  # of a number with one that it helps to determ
 _JITTER = 1e-10  # on the diagonal, so that an exact relation has an inverse
 
 
-def tied_columns(batch: Batch, columns: Sequence[str], stuck: Collection[str] = ()) -> list[tuple[str, ...]]:
+def tied_columns(
+    batch: Batch,
+    columns: Sequence[str],
+    stuck: Collection[str] = (),
+    cancelling: Callable[[list[tuple[str, str]]], Iterable[tuple[str, str]]] = lambda _: (),
+) -> list[tuple[str, ...]]:
     """Each column, in exactly one set.
 
-    One that is `stuck` is known not to change by itself, so it also joins any that determines it one way.
+    Two of which only one determines the other stay apart, unless the other is `stuck`, and so known not to
+    change by itself, or `cancelling` picks them from among such pairs.
     """
     if len(columns) < 2 or batch.count < 2:
         return [(column,) for column in columns]
@@ -37,6 +43,10 @@ def tied_columns(batch: Batch, columns: Sequence[str], stuck: Collection[str] = 
     links = (determines & (determines.T | is_stuck)) | (
         _linear_links(values) & (in_halves | is_stuck | is_stuck[:, None])
     )
+    for first, second in cancelling(
+        [(columns[a], columns[b]) for a, b in np.argwhere(determines & ~determines.T)]
+    ):
+        links[columns.index(first), columns.index(second)] = True
     links |= links.T | np.eye(len(links), dtype=bool)
     labels = np.arange(len(links))
     while ((least := np.where(links, labels, len(links)).min(axis=1)) < labels).any():

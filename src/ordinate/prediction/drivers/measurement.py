@@ -1,7 +1,7 @@
 """The plan that ranks the drivers: a sample of rows → each column alone → those that go together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,6 +24,8 @@ from ordinate.text import listed
 _CELLS = 1 << 22  # of the design, over all the changed rows
 _FEWEST_PAIRS, _MOST_PAIRS = 1 << 11, 1 << 14  # for each column; and as many rows are drawn
 _MOST_COMPARED = 200  # the columns that are searched for dependence
+_MOST_TRIED = 10  # the pairs in which one column determines the other, to see whether they cancel
+_CANCELLED = 0.8  # of the larger one's change alone, that they must fall below together
 _WEIGHT = "(the row's weight)"
 
 
@@ -65,7 +67,7 @@ def measured_drivers(
     weights = np.maximum(batch.numbers(_WEIGHT), bar)
     swaps = Swaps(fit, batch, weights / weights.sum(), size)
     alone = {column: swaps.change(part) for column, part in zip(fit.design.predictors, singles)}
-    sets = _sets(batch, alone)
+    sets = _sets(swaps, alone)
     parts = Part.each(fit, sets)
     changes = [swaps.change(part) if own[1:] else alone[own[0]] for own, part in zip(sets, parts)]
     sizes = np.array([change.size for change in changes])
@@ -98,11 +100,21 @@ def _are_predicted(fit: Fit, batch: Batch) -> Mask:
     return ~Predictor(fit.design, {MISSING: fit})(batch).notes.blocked
 
 
-def _sets(batch: Batch, alone: dict[str, Change]) -> list[tuple[str, ...]]:
+def _sets(swaps: Swaps, alone: dict[str, Change]) -> list[tuple[str, ...]]:
     """Terms that cancel make their columns look large alone, so the largest are the ones to compare."""
     largest = set(sorted(alone, key=lambda c: -np.nan_to_num(alone[c].size, nan=np.inf))[:_MOST_COMPARED])
     stuck = [column for column in largest if math.isnan(alone[column].size)]
-    found = tied_columns(batch, [column for column in alone if column in largest], stuck)
+
+    def cancelling(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        sizes = {
+            pair: [alone[column].size for column in pair] for pair in pairs if not set(pair) & set(stuck)
+        }
+        tried = sorted(sizes, key=lambda pair: -min(sizes[pair]))[:_MOST_TRIED]
+        for pair, part in zip(tried, Part.each(swaps.fit, tried)):
+            if swaps.change(part).size < _CANCELLED * max(sizes[pair]):
+                yield pair
+
+    found = tied_columns(swaps.batch, [column for column in alone if column in largest], stuck, cancelling)
     return [*found, *((column,) for column in alone if column not in largest)]
 
 
