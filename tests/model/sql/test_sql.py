@@ -384,6 +384,21 @@ def test_automatic_ames_model(database):
     assert database.check(model, frame)["prediction"].count() == 2930
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_postgres_has_no_more_operators_to_compile_for_more_knots_or_levels(database):
+    """Its planner's cost counts them, and its compiler takes milliseconds for each."""
+    frame, costs = pl.read_csv(AMES).head(600), []
+    for size, category in ((4, "Bldg_Type"), (9, "Neighborhood")):
+        terms = f"smooth(Lot_Area, Year_Built, df={size}) + smooth(Gr_Liv_Area, {category}, df={size})"
+        model = od.fit(frame, f"Sale_Price ~ {terms} + bs(First_Flr_SF, df={size}) + {category}")
+        database.check(model, frame)
+        [[[plan]]] = database.connection.execute(
+            f"EXPLAIN (FORMAT JSON) {model.to_sql('houses', 'postgres')}"
+        )
+        costs.append(plan["Plan"]["Total Cost"])
+    assert costs[1] < 1.05 * costs[0]
+
+
 @cache
 def many_pooled_levels():
     rng = np.random.default_rng(0)

@@ -3,12 +3,15 @@
 import itertools
 import math
 import re
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from sqlglot import exp
 
 from ordinate.design.bases.splines import Piecewise
 from ordinate.design.functions.cut import Intervals
 from ordinate.kernels.pair import Floats
+from ordinate.model.sql import arrays
 from ordinate.model.sql.stages import Sql, Stages, text
 from ordinate.tables.batch import SPACES
 
@@ -129,17 +132,37 @@ def not_negative(s: Stages, value: Sql) -> Sql:
     return s.case([(s.apply(x, "<", 0), 0)], x)
 
 
+def piecewise(s: Stages, x: Sql, breaks: Floats, rows: Floats, formula: Callable[..., Sql]) -> Sql:
+    """The formula of one row of numbers: the first below all the rising breaks, and the next from each on."""
+    if s.has_arrays:
+        piece = s.let(arrays.bucket(x, breaks.tolist()))
+        return formula(*(arrays.element(column, piece) for column in rows.T.tolist()))
+    tests = [*(s.apply(x, "<", limit) for limit in breaks.tolist()), s.apply(x, ">=", float(breaks[-1]))]
+    return s.case(zip(tests, (formula(*row) for row in rows.tolist())))
+
+
+def interpolated(s: Stages, value: Sql, knots: Floats, heights: Floats) -> Sql:
+    """Straight between the knots, and flat beyond them."""
+    x = s.let(value)
+    slopes = np.diff(heights) / np.diff(knots)
+    rows = np.column_stack([[heights[0], *heights], [knots[0], *knots], [0, *slopes, 0]])
+
+    def line(height: Sql, start: Sql, slope: Sql) -> Sql:
+        return height if slope == 0 else s.apply(height, "+", s.apply(s.apply(x, "-", start), "*", slope))
+
+    return s.let(piecewise(s, x, knots, rows, line))
+
+
 def curve(s: Stages, basis: Piecewise, weights: Floats, value: Sql) -> Sql:
     """A weighted sum of a spline's columns, which is one polynomial on each piece."""
-    x = s.let(value)
-    breaks = basis.breaks.tolist()
-    pieces = [*(s.apply(x, "<", limit) for limit in breaks), s.apply(x, ">=", breaks[-1])]
-    frames = zip(basis.origins.tolist(), basis.widths.tolist())
-    u = s.let(s.case(zip(pieces, (s.apply(s.apply(x, "-", at), "/", width) for at, width in frames))))
-    return s.case(zip(pieces, (_horner(s, powers, u) for powers in (basis.coefficients @ weights).tolist())))
+    x, frames = s.let(value), np.column_stack([basis.origins, basis.widths])
+    u = s.let(
+        piecewise(s, x, basis.breaks, frames, lambda at, width: s.apply(s.apply(x, "-", at), "/", width))
+    )
+    return piecewise(s, x, basis.breaks, basis.coefficients @ weights, lambda *powers: _horner(s, powers, u))
 
 
-def _horner(s: Stages, powers: list[float], u: Sql) -> Sql:
+def _horner(s: Stages, powers: Sequence[Sql | float], u: Sql) -> Sql:
     while len(powers) > 1 and powers[-1] == 0:
         powers = powers[:-1]
     value = s.double(powers[-1])

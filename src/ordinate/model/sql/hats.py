@@ -1,14 +1,15 @@
-"""Hat functions in SQL. A row is placed once along each axis, and CASE then finds the corners around it."""
+"""Hat functions in SQL. A row is placed once along each axis, and its corners are then looked up."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
+from sqlglot import exp
 
 from ordinate.design.bases.hats import Hats
 from ordinate.kernels.pair import Floats
-from ordinate.model.sql.functions import remainder
-from ordinate.model.sql.stages import Sql, Stages
+from ordinate.model.sql.arrays import element
+from ordinate.model.sql.functions import interpolated, remainder
+from ordinate.model.sql.stages import Sql, Stages, cast
 
 Axis = tuple[Hats, Sql]
 """Some hats, and a row's `position` among them."""
@@ -19,12 +20,7 @@ def position(s: Stages, hats: Hats, value: Sql) -> Sql:
     x, edges = s.let(value), hats.edges.tolist()
     if hats.period:
         x = s.let(s.apply(edges[0], "+", remainder(s, s.apply(x, "-", edges[0]), hats.period)))
-    inside = [
-        (s.apply(x, "<", end), s.apply(piece, "+", s.apply(s.apply(x, "-", start), "/", end - start)))
-        for piece, (start, end) in enumerate(pairwise(edges))
-    ]
-    before, after = (s.apply(x, "<", edges[0]), 0), (s.apply(x, ">=", edges[-1]), len(inside))
-    return s.let(s.case([before, *inside, after]))
+    return interpolated(s, x, hats.edges, np.arange(len(edges), dtype=np.float64))
 
 
 def surface(s: Stages, axes: Sequence[Axis], heights: Floats) -> Sql:
@@ -43,6 +39,28 @@ def surface(s: Stages, axes: Sequence[Axis], heights: Floats) -> Sql:
         return s.case(branches, last) if branches else last
 
     return chosen(heights, [])
+
+
+def surface_in_arrays(s: Stages, axes: Sequence[Axis], tables: Floats, which: Sql | float) -> Sql:
+    """As `surface`, for whichever table of heights the row has, in a fixed number of operators."""
+    index, shares = None if isinstance(which, float) else cast(which, "int"), []
+    for hats, at in axes:
+        piece, floor = s.let(cast(s.call("FLOOR", at), "int")), s.call("FLOOR", at)
+        stride = exp.Literal.number(len(hats.edges))
+        index = piece if index is None else s.apply(s.apply(index, "*", stride), "+", piece)
+        shares.append(s.let(s.apply(at, "-", floor)))
+
+    def between(heights: Floats, axis: int) -> Sql:
+        """The last edge starts a piece of its own, in which a row's share is zero."""
+        if axis == len(axes):
+            return element(heights.ravel().tolist(), index)
+        places = np.arange(len(axes[axis][0].edges))
+        start, end = (np.take(heights, places + step, axis=1 + axis, mode="wrap") for step in (0, 1))
+        return s.apply(
+            between(start, axis + 1), "+", s.apply(shares[axis], "*", between(end - start, axis + 1))
+        )
+
+    return between(tables, 0)
 
 
 def _between(s: Stages, corners: Floats, shares: Sequence[Sql]) -> Sql:

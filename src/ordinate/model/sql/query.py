@@ -19,7 +19,7 @@ from ordinate.fitted.separated import RELATION_TOLERANCE
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.outputs import kept_columns
 from ordinate.model.sql.functions import curve, exponential, logistic
-from ordinate.model.sql.hats import Axis, surface
+from ordinate.model.sql.hats import Axis, surface, surface_in_arrays
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
@@ -183,15 +183,24 @@ def _by_level(
     if categories and layout.takes_unseen_in((index, 0)):
         average = np.mean(list(tables.values()), axis=0)
 
+    listed: list[Floats] = []
+
+    def result(heights: Floats | None) -> Sql:
+        """With arrays, the levels choose only the place of their table."""
+        if not (axes and values.s.has_arrays):
+            return 0.0 if heights is None else surface(values.s, axes, heights)
+        listed.append(np.zeros_like(next(iter(tables.values()))) if heights is None else heights)
+        return len(listed) - 1.0
+
     def chosen(cell: Cell) -> Sql:
         rest = categories[len(cell) :]
         # Beside an unseen level, the other columns matter only if they can still refuse the row.
         none_refuses = all(layout.takes_unseen(c) and c not in design.derived for c in rest)
         if not rest or (None in cell and none_refuses):
-            heights = average if None in cell else tables.get(cell)
-            return 0.0 if heights is None else surface(values.s, axes, heights)
+            return result(average if None in cell else tables.get(cell))
         results = {level: chosen((*cell, level)) for level in layout.levels[rest[0]]}
         unseen = chosen((*cell, None)) if layout.takes_unseen(rest[0]) else None
         return values.lookup(rest[0], results, unseen, fill=rest[0] in design.imputed)
 
-    return chosen(())
+    found = chosen(())
+    return surface_in_arrays(values.s, axes, np.array(listed), found) if listed else found

@@ -8,15 +8,17 @@ from typing import Any, TypeAlias
 from sqlglot import exp
 
 from ordinate.errors import LimitError, OptionError
+from ordinate.model.sql import arrays
 from ordinate.text import quoted
 
-Sql: TypeAlias = Any  # a SQLGlot expression; the name of their base class differs between its releases
+Sql: TypeAlias = arrays.Sql
 
 SOURCE = "source"
 _MOST_COLUMNS = {"duckdb": math.inf, "sqlite": 2_000, "postgres": 1_664}
 _ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
 _COMPARISONS = {"==": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
 _OPERATORS = {**_ARITHMETIC, **_COMPARISONS, "&": exp.And, "|": exp.Or, "||": exp.DPipe}
+_FEW_BRANCHES = 3
 _RUN = 30  # operands side by side: SQLite refuses a tree deeper than 1,000, and a flat sum is a deep tree
 
 
@@ -62,7 +64,7 @@ class Stages:
     """Builds expressions for one dialect. Wherever an expression is wanted, a Python number will do."""
 
     def __init__(self, dialect: str) -> None:
-        self.dialect = dialect
+        self.dialect, self.has_arrays = dialect, dialect == "postgres"
         self._named: dict[str, _Named] = {}
         self._aliases: dict[str, str] = {}
 
@@ -106,6 +108,10 @@ class Stages:
     def case(
         self, branches: Iterable[tuple[Any, Any]], otherwise: Sql | float | None = None, *, of: Sql = None
     ) -> Sql:
+        branches = list(branches)
+        is_look_up = self.has_arrays and of is not None and len(branches) > _FEW_BRANCHES
+        if is_look_up and (found := arrays.looked_up(of, branches, otherwise)) is not None:
+            return found
         return exp.Case(
             this=of,
             ifs=[exp.If(this=self.double(when), true=self.double(then)) for when, then in branches],
