@@ -5,6 +5,7 @@ FORMULA_NESTING = 50
 FORMULA_TERMS = 50_000
 POLYNOMIAL_DEGREE = 25
 SPLINE_COLUMNS = 200
+JOINT_COLUMNS, BUMPS = 20, 1_000  # of a smooth(a, b, c, …)
 HATS = 400  # enough for one on each day of the year
 
 AUTO_TERMS = 800  # with more, `--auto` has no room for curves, and they share one penalty

@@ -15,7 +15,7 @@ _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
-_SAME_IN_PYTHON = "target family weights frequency_weights missing auto by seed se lags conformal noise"
+_SAME_IN_PYTHON = "target family weights frequency_weights missing auto order by seed se lags conformal noise"
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
     **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
@@ -34,6 +34,9 @@ class Method:
     )
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
     auto: Annotated[bool, _model("Impute, smooth, find pairs and calendar terms.", "--auto")] = False
+    order: Annotated[
+        int | None, _model("The most columns in a term of --auto; 1 is additive.", metavar="N")
+    ] = None
     noise: Annotated[
         str | None, _model("Terms that log σ is linear in, as in 'x + site'; or auto.", metavar="TERMS")
     ] = None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.design.bases.bumps import Joint, bumps_of
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
@@ -41,6 +42,9 @@ class Differentiator(Evaluator):
         zeros = np.zeros(self.batch.count)
         if node != self.factor:
             return [zeros] if isinstance(node, Function) and node.is_offset else super().columns(node)
+        if isinstance(node, Joint):
+            columns, rates = (list(map(each, node.arguments)) for each in (self.coordinate, self._rate))
+            return [bumps_of(self.state(node)).derivatives(columns, rates)]
         if not isinstance(node, Basis):
             return [zeros + self._rate(node)]
         inner = self._rate(node.argument)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import HatSmooth, Smooth
 from ordinate.design.functions.calendar import DatePart
@@ -61,6 +62,10 @@ class Design:
     def ties_hats(self) -> bool:
         """Whether a penalty measures hats by their waves, rather than each height by itself."""
         return self.is_searched or any(factor.option("hats") for factor in self.factors)
+
+    @cached_property
+    def joints(self) -> list[Joint]:
+        return [factor.node for factor in self.factors if isinstance(factor.node, Joint)]
 
     @cached_property
     def has_pooled(self) -> bool:
@@ -120,7 +125,8 @@ class Design:
     @cached_property
     def flat_ended(self) -> list[Smooth]:
         """The smooths that are flat beyond their knots."""
-        return [call for call in self.learned_calls.values() if isinstance(call, Smooth) and not call.period]
+        smooths = (call for call in self.learned_calls.values() if isinstance(call, Smooth))
+        return [call for call in smooths if not (call.period or isinstance(call, Joint))]
 
     def hats(self, factor: Factor) -> Hats | None:
         """Those of a numeric factor that is made of hats."""

@@ -1,9 +1,10 @@
 """Turns a batch into rows of numbers. Categories stay codes, and every level gets a key."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import product
+from itertools import chain, product
 from operator import mul
 from typing import Any
 
@@ -75,7 +76,7 @@ def encode(
         if isinstance(factor.node, Name) and batch.is_finite(factor.node.name):
             return columns
         if not all(np.isfinite(rounded(column)).all() for column in columns):
-            bad = ~np.logical_and.reduce([np.isfinite(rounded(column)) for column in columns])
+            bad = np.asarray(~np.isfinite(np.column_stack(list(map(rounded, columns)))).all(axis=1))
             if not predicting:
                 raise not_finite(factor, batch, int(bad.argmax()), design)
             unusable.append((factor, bad))
@@ -92,7 +93,7 @@ def encode(
                 shown = factor if cut is factor.node else Factor(cut, cut.key)
                 raise _outside_breaks(shown, cut, design, batch, int(outside.argmax()))
             unusable.append((factor, outside))
-    dense: list[tuple[Key, Any]] = [(INTERCEPT, _ones(batch.count))]
+    dense: list[tuple[Sequence[Key], Any]] = [([INTERCEPT], _ones(batch.count))]
     sparse = _SparseBuilder(batch.count)
     for index, (numeric, categorical, widths) in enumerate(design.term_roles):
         categories = [levels[place] for place in categorical]
@@ -102,16 +103,18 @@ def encode(
         parts = _products([[value for _, value in numbers[place]] for place in numeric])
         if categories:
             sparse.add(index, categories, parts)
+        elif parts and len(parts[0].shape) > 1:
+            dense.append((_keys(index, parts[0].shape[1]), parts[0]))
         else:
-            dense += [((index, j), half) for j, part in enumerate(parts) for half in _halves(part)]
+            dense += [([(index, j)], half) for j, part in enumerate(parts) for half in _halves(part)]
     offsets = [finite(factor)[0] for factor in design.formula.offsets]
     offset = sum(offsets[1:], Pair.of(offsets[0])) if offsets else None
     for index, response in enumerate(() if predicting else design.formula.responses):
         y = finite(response)[0]
         less_offset = y if offset is None else Pair.of(y) - offset
-        dense += [(response_key(index), half) for half in _halves(less_offset)]
+        dense += [([response_key(index)], half) for half in _halves(less_offset)]
     keys, columns = zip(*dense)
-    rows = Rows(batch.count, (*keys, *sparse.keys), columns, sparse.built(), weights)
+    rows = Rows(batch.count, (*chain(*keys), *sparse.keys), columns, sparse.built(), weights)
     groupings = tuple(_grouping_levels(design, batch, own.columns) for own in design.formula.groupings)
     return Encoded(rows, offset, groupings, tuple(unusable))
 
@@ -165,7 +168,9 @@ def not_finite(factor: Factor, batch: Batch, row: int, design: Design | None = N
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)
-    if isinstance(node, Smooth) and isinstance(node.argument, Name):  # `--auto` may have written the term
+    if (
+        isinstance(node, Smooth) and not node.arguments[1:] and isinstance(node.argument, Name)
+    ):  # `--auto` may have written the term
         return DataError(f"{place}: {values}, too large for a smooth. Mend it.").about(node.argument.name)
     advice = "Mend or remove such rows, or change the term."
     if design and design.target and isinstance(node, Log):

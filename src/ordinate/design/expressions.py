@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ordinate.design.bases.bumps import Joint, bumps_of, level_numbers
 from ordinate.design.bases.hats import HatEntries, Hats
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.float32 import cell_column, snapped
@@ -149,13 +150,22 @@ class Evaluator:
         return hats(self.numbers(call.argument))
 
     def columns(self, node: Node) -> list[Value]:
-        """Of any numeric factor that is not made of hats."""
+        """Of any numeric factor that is not made of hats. Those of a `Joint` come as one matrix."""
+        if isinstance(node, Joint):
+            return [bumps_of(self.state(node))(list(map(self.coordinate, node.arguments)))]
         if isinstance(node, Basis):
             return node.columns(self.column(node.argument), self.state(node))
         return [self.column(node)]
 
     def numbers(self, node: Node) -> Floats:
         return rounded(self.column(node))
+
+    def coordinate(self, node: Node) -> Floats:
+        """One argument of a `Joint`."""
+        if not (isinstance(node, Name) and self.design.kinds[node.name] == "text"):
+            return self.numbers(node)
+        levels = self.levels(node.name)
+        return level_numbers(levels.labels)[levels.codes]
 
     def against(self, node: Node, values: Floats, boundaries: Iterable[Floats | float]) -> Floats:
         """Its values as they are to be compared with these: 32-bit cells keep the boundaries."""

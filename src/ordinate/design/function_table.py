@@ -1,7 +1,7 @@
 """The functions that a formula may spell, in the order that an error lists them. SQL has the same keys."""
 
+from ordinate.design.bases.bumps import AnySmooth
 from ordinate.design.bases.polynomial import Polynomial
-from ordinate.design.bases.smooth import CubicSmooth
 from ordinate.design.bases.splines import BSpline, NaturalSpline
 from ordinate.design.functions.calendar import CALENDAR, DatePart
 from ordinate.design.functions.choices import Extreme, IfElse, Missing, Not
@@ -27,7 +27,7 @@ FUNCTIONS: Functions = {
     "poly": Polynomial,
     "bs": BSpline,
     "ns": NaturalSpline,
-    "smooth": CubicSmooth,
+    "smooth": AnySmooth,
     "ifelse": IfElse,
     "pmin": Extreme,
     "pmax": Extreme,

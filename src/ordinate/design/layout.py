@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from ordinate import limits
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Basis
@@ -225,7 +226,7 @@ class Layout:
         """The columns that are a free straight part by themselves. Hats have none."""
         if not (self.frees_lines and self.design.has_smooth):
             return np.zeros(len(self.keys), bool)
-        others = self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Pooled))
+        others = self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Joint | Pooled))
         return self.smooth & ~self.bends & ~others
 
     @cached_property

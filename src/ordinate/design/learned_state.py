@@ -8,6 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.design import Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
@@ -22,7 +23,8 @@ from ordinate.tables.batch import Batch
 
 def ready_calls(design: Design) -> dict[str, Learner]:
     """The calls whose state can be learned next: they have none yet, but the calls inside them do."""
-    lacking = {name: call for name, call in design.learned_calls.items() if name not in design.state}
+    calls = (each for each in design.learned_calls.items() if not isinstance(each[1], Joint))  # it comes last
+    lacking = {name: call for name, call in calls if name not in design.state}
     return {
         name: call
         for name, call in lacking.items()

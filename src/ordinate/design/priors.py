@@ -15,6 +15,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth, TrendSmooth
 from ordinate.design.bases.splines import Spline
@@ -22,7 +23,7 @@ from ordinate.design.layout import Layout
 from ordinate.formula.terms import Factor, has
 from ordinate.kernels.pair import Floats, Ints, Mask
 
-Family = Literal["levels", "curve", "rough curve", "surface", "rough surface"]
+Family = Literal["levels", "curve", "rough curve", "surface", "rough surface", "bumps"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
 _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
@@ -158,6 +159,8 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
     shape = np.where(layout.lines[columns], _PINNED, 1.0)[None]
     if layout.standardised[columns[0]]:
         return 1 / np.where(deviations > 0, deviations, 1), shape, ("curve",)
+    if has(term, Joint):
+        return ones, ones[None], ("bumps",)
     if has(term, TrendSmooth):
         is_trend = np.array([layout.keys[j][1] == 0 for j in columns])
         return ones, np.array([is_trend, ~is_trend], dtype=np.float64), ("curve", "rough curve")

@@ -100,7 +100,8 @@ class SampleRows:
         if isinstance(self.batch, ArrayBatch):
             return Pair.of(on_host(self.batch.responses)[:, index])
         rows = self.encoded.rows
-        halves = [column for key, column in zip(rows.keys, rows.dense) if key == response_key(0)]
+        backwards = zip(rows.keys[rows.n_dense - 1 :: -1], rows.dense[::-1])  # a term may be a whole matrix
+        halves = [column for key, column in backwards if key == response_key(0)][::-1]
         return Pair(*halves) if len(halves) == 2 else Pair.of(halves[0])
 
     def observed(self, index: int) -> Floats:

@@ -58,6 +58,7 @@ def fit(
     lags: int | None = None,
     missing: Literal["drop", "impute"] | None = None,
     auto: bool = False,
+    order: int | None = None,
     conformal: bool = False,
     by: str | None = None,
     where: str | None = None,
@@ -89,6 +90,7 @@ def fit(
         cluster: One or two columns to cluster the errors by.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
+        order: The most columns in a term that `auto` adds. 1 is additive, and 2 allows pairs.
         conformal: Calibrate intervals on held-out errors.
         by: Fit one model for each level of this column.
         where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
@@ -116,6 +118,7 @@ def fit(
         lags=lags,
         missing=missing,
         auto=auto or target is not None,
+        order=order,
         target=target,
         conformal=conformal,
         by=by,

@@ -6,23 +6,27 @@ from functools import partial
 from typing import Any
 
 from ordinate import limits
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import MISSING_LEVEL, Design
-from ordinate.design.duplicates import Duplicates
 from ordinate.design.functions.kinds import Learner
 from ordinate.design.learned_state import Profile, ready_calls, summarise, with_fills
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
+from ordinate.design.sample import Sample, SampleRows
 from ordinate.errors import DataError
+from ordinate.estimators.base import Estimator
+from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.formula.nodes import Name, Node
+from ordinate.formula.terms import has
 from ordinate.model.text.spelling import printed_term
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan, together
 from ordinate.tables.batch import Batch
 from ordinate.text import counted, listed, number, quoted
 from ordinate.training.auto.interaction_search import LEAST_ROWS, with_interactions
-from ordinate.training.auto.survey import Survey
+from ordinate.training.auto.joint_search import with_bumps
+from ordinate.training.auto.survey import Survey, drawn_rows
 from ordinate.training.auto.terms import bounded_columns, with_auto_terms
 from ordinate.training.auto.widths import Widths, with_largest_pooled, within_limit
 from ordinate.training.request.events import text_responses, with_events
@@ -90,18 +94,38 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     if design.noise:
         needed = [c for c in (*design.outcomes, *design.predictors) if c not in design.imputed]
         design = replace(design, noise=(yield from _learned(design.noise, sample.requiring(needed)))[0])
-    if not (survey and spec.auto):
-        return (yield from _learned(design, sample))[0], notes
+    if survey and spec.auto:
+        design, found = yield from _searched(design, survey, recipe.seeks_pairs, spec, sample)
+        notes += found
+    else:
+        design = (yield from _learned(design, sample))[0]
+    if not design.joints:
+        return design, notes
+    drawn = (
+        survey.drawn if survey and survey.drawn else (yield partial(drawn_rows, design, sample, spec.seed))
+    )
+    if drawn is None:  # the main pass will say why no row is left
+        return design, notes
+    return with_bumps(
+        design, _rows_of(design, drawn.batch(), sample), spec.by, spec.estimator.likelihood
+    ), notes
+
+
+def _searched(
+    design: Design, survey: Survey, seeks_pairs: bool, spec: Spec, sample: Sample
+) -> Plan[tuple[Design, list[str]]]:
     widths = Widths.of(design, survey.profiles, spec.by)
-    seeks_pairs = recipe.seeks_pairs and len(design.formula.terms) > 1
+    seeks_pairs &= len(design.formula.terms) > 1 and spec.order > 1
     if duplicates := sample.duplicates:
         widths = replace(widths, rows=widths.rows / duplicates.typical)
         seeks_pairs &= len(duplicates.keys) >= LEAST_ROWS
     design, values = yield from _learned(design, sample, widths)
-    if seeks_pairs:
-        design, found = _with_pairs(design, survey, widths, values, spec, duplicates)
-        notes += found
-    return design, notes
+    return _with_interactions(design, survey, widths, values, spec, sample) if seeks_pairs else (design, [])
+
+
+def _rows_of(design: Design, drawn: Batch, sample: Sample) -> SampleRows:
+    rows = Sample().rows(design, drawn)
+    return rows.without(sample.duplicates) if sample.duplicates else rows
 
 
 def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
@@ -135,26 +159,41 @@ def _learned(
     return design, values
 
 
-def _with_pairs(
-    design: Design,
-    survey: Survey,
-    widths: Widths,
-    values: dict[Node, Quantiles],
-    spec: Spec,
-    duplicates: Duplicates | None,
+def _with_interactions(
+    design: Design, survey: Survey, widths: Widths, values: dict[Node, Quantiles], spec: Spec, sample: Sample
 ) -> tuple[Design, list[str]]:
-    profiles = survey.profiles
+    profiles, estimator, formula = survey.profiles, spec.estimator, design.formula
     numbers = (c for c in design.predictors if design.kinds[c] != "text" and profiles[c].values.n)
     values = {Name(column): profiles[column].values for column in numbers} | values
+    written = tuple(term for term in formula.terms if not has(term, Joint))
+    order = min(spec.order, 2) if design.joints else spec.order
+    base, apart = (
+        replace(design, formula=replace(formula, terms=written)),
+        bounded_columns(design, estimator.bounds),
+    )
+    notes = []
+    if order > 2 and len(written) > 2 and not _takes_bumps(estimator, design):
+        order, notes = (
+            2,
+            ["--auto tries no term of three or more columns with a penalty, bounds or a descent."],
+        )
     try:
-        rows = Sample().rows(design, survey.rows)
-        rows = rows.without(duplicates) if duplicates else rows
-        apart = bounded_columns(design, spec.estimator.bounds)
-        found = with_interactions(design, rows, widths, values, spec.by, spec.estimator.likelihood, apart)
+        rows = _rows_of(base, survey.rows, sample)
+        found = with_interactions(
+            base, rows, widths, values, spec.by, estimator.likelihood, apart, spec.monotone, order
+        )
     except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
         return design, []
-    labels = [printed_term(found, term) for term in found.formula.terms[len(design.formula.terms) :]]
-    return found, [f"--auto found {counted(len(labels), 'pair')}: {listed(labels, 40)}."] if labels else []
+    added = found.formula.terms[len(written) :]
+    if labels := [printed_term(found, term) for term in added if not has(term, Joint)]:
+        notes.insert(0, f"--auto found {counted(len(labels), 'pair')}: {listed(labels, 40)}.")
+    return replace(found, formula=replace(formula, terms=(*formula.terms, *added))), notes
+
+
+def _takes_bumps(estimator: Estimator, design: Design) -> bool:
+    """They need a prior of their own."""
+    has_descent = any(isinstance(step, PriorForEachTerm) and step.guides_descent for step in estimator.steps)
+    return estimator.weighs_evidence(design) and not (estimator.penalty or estimator.bounds or has_descent)
 
 
 def _summaries(

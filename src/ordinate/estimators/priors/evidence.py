@@ -22,6 +22,7 @@ _START: dict[Family, float] = {
     "rough curve": 0.02,
     "surface": 0.03,
     "rough surface": 0.01,
+    "bumps": 1.0,
 }
 _RANGE = 1e-9, 1e12  # of a variance times the weight of all the rows
 _SETTLED = 1e-9

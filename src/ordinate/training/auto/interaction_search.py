@@ -1,4 +1,4 @@
-"""Finds the interactions of two columns, by forward selection in a seeded sample of the training rows.
+"""Finds the interactions of columns, by forward selection in a seeded sample of the training rows.
 
 Each round fits the terms so far, ranks the candidates by the pattern that they show in the residuals, as
 the FAST screen of explainable boosting does, and tries the best. One stays only if the evidence is for it.
@@ -16,44 +16,35 @@ import numpy as np
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import Side, Smooth
 from ordinate.design.design import Design
-from ordinate.design.encoding import Encoded
 from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
-from ordinate.design.layout import Layout, levels_in
+from ordinate.design.functions.cut import Cut
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
-from ordinate.errors import DataError
-from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.likelihoods.family import Family
-from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
-from ordinate.formula.functions import Pooled
+from ordinate.formula.functions import Categorical, Pooled
 from ordinate.formula.literals import node_of
 from ordinate.formula.nodes import Node, canonical
-from ordinate.formula.terms import PooledGrouping, Term, parse_term, term_columns
-from ordinate.kernels.dispatch import combine
-from ordinate.kernels.labels import Labels
-from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import response_key
-from ordinate.moments.gather import moments_of
-from ordinate.moments.moments import Moments
-from ordinate.solvers.absorbed import level_effects
+from ordinate.formula.terms import Term, parse_term, term_columns
+from ordinate.kernels.pair import Floats, Ints
 from ordinate.tables.batch import Batch
+from ordinate.training.auto.joint_search import MOST_COLUMNS, joint_term
+from ordinate.training.auto.sample_fit import SampleFit, TermsFit
 from ordinate.training.auto.widths import Widths
 
 LEAST_ROWS = 50
 _ROUNDS, _ADDED_A_ROUND = 3, 10
 _TO_STAY, _TO_BE_KEPT = 0.5, 3.0  # log evidence, for another round and in the end
-_OUTLYING = 3.0  # times the typical residual
-_MEDIAN_SQUARE, _RESISTANT_STEPS = 0.455, 3  # of a standard normal; refits without the wild rows' pull
+
+
 _WIDEST = 600
-_LONGEST_STEP = 2.0  # of a row's linear predictor, since scoring overshoots where the mean is far too low
-_MOST_STEPS, _SETTLED = 8, 0.1  # of reweighting, and the typical move of the linear predictor that ends it
+_MOST_LEVELS = 30  # of a category in a term of many columns, whose order is learned from the response
+
+
 _MOST_SIDES, _SHORTLIST = 60, 200  # columns, and candidates that are ranked again
 _CELL_VARIANCES = np.geomspace(0.003, 3, 7)[:, None]  # over σ²
 
 Values = Mapping[Node, Quantiles]  # of each number over all the training rows, so that the knots span them
-Variances = Mapping[Term, Floats]  # of each prior; that of the absorbed levels is under ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +59,6 @@ class _Side:
     bins: tuple[Ints, Ints]  # each row's, among few and among more
 
 
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """Some terms, fitted to the sample."""
-
-    layout: Layout
-    moments: Moments
-    variances: Variances
-    gains: Mapping[Term, float]
-    theta: Floats
-
-
 def with_interactions(
     design: Design,
     rows: SampleRows,
@@ -87,37 +67,33 @@ def with_interactions(
     by: str | None,
     likelihood: Likelihood,
     apart: Collection[str],
+    monotone: Collection[str],
+    order: int,
 ) -> Design:
     """The design with the interactions that any response has evidence for, and with their knots.
 
-    None of them has a column that is to stay `apart`.
+    None has over `order` columns, or one that is to stay `apart`. One of over two has no `monotone`
+    column, and is yet to get its bumps.
     """
     terms, state, responses = design.formula.terms, dict(design.state), design.formula.responses
-    formula = design.formula
-    # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
-    if first := formula.groupings[0].columns if formula.groupings else by and (by,):
-        formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
     for response in responses:  # they share one design, so each gets the terms of all
-        own = replace(design, formula=replace(formula, responses=(response,)))
-        search = _Search(own, rows, replace(widths, responses=len(responses)), values, likelihood)
-        terms, state = (*terms, *search.run(apart)), state | search.state
+        fit = SampleFit(design, response, rows, by, likelihood)
+        search = _Search(fit, replace(widths, responses=len(responses)), values)
+        terms, state = (
+            (*terms, *search.run(apart, monotone, order if len(responses) == 1 else 2)),
+            state | search.state,
+        )
     found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
-    return replace(found, state={name: state[name] for name in found.learned_calls})
+    return replace(found, state={name: state[name] for name in found.learned_calls if name in state})
 
 
 class _Search:
-    def __init__(
-        self, base: Design, rows: SampleRows, widths: Widths, values: Values, likelihood: Likelihood
-    ) -> None:
-        assert isinstance(rows.batch, Batch)
-        self.base, self.state, self.widths, self.values = base, dict(base.state), widths, values
-        self.rows, self.batch, self.counts = rows, rows.batch, rows.counts
-        self.family = likelihood if isinstance(likelihood, Family) else None
-        self.resists = isinstance(likelihood, ResistantLikelihood)
-        self.weights = rows.weights_or_ones()  # under a family, the working ones
-        self.linear = np.zeros(rows.batch.count)  # at which those were taken
+    def __init__(self, fit: SampleFit, widths: Widths, values: Values) -> None:
+        assert isinstance(fit.rows.batch, Batch)
+        self.fit, self.base, self.batch = fit, fit.rows.design, fit.rows.batch
+        self.state, self.widths, self.values = dict(self.base.state), widths, values
 
-    def run(self, apart: Collection[str]) -> list[Term]:
+    def run(self, apart: Collection[str], monotone: Collection[str], order: int) -> list[Term]:
         """The interactions to keep, best first."""
         sides = dict(self._sides())
         taken = sum(map(self.base.numeric_width, self.base.formula.terms))
@@ -125,14 +101,15 @@ class _Search:
         sides = {term: side for term, side in sides.items() if set(term_columns(term)).isdisjoint(apart)}
         if len(sides) < 2 or taken >= self.widths.columns:
             return []
-        trial, residuals = self._additive()
+        trial, residuals = self.fit.additive()
+        additive = trial, self.fit.scaled(residuals)
         strongest = sorted(sides, key=lambda term: -trial.gains[term])[:_MOST_SIDES]
         untried = list(combinations([side for term, side in sides.items() if term in strongest], 2))
         added: dict[Term, int] = {}
         room = self.widths.room_for_interactions(len(trial.layout.keys))
         for _ in range(_ROUNDS):
             added = {term: width for term, width in added.items() if trial.gains[term] > _TO_STAY}
-            damping, before = self._damping(residuals), len(added)
+            damping, before = self.fit.damping(residuals), len(added)
             untried = self._ranked(untried, residuals, damping)[:_SHORTLIST]
             for a, b in list(untried):
                 if len(added) - before < _ADDED_A_ROUND and sum(added.values()) + a.size * b.size <= room:
@@ -140,12 +117,27 @@ class _Search:
                     untried.remove((a, b))
             if len(added) == before:
                 break
-            trial, residuals = self._fitted(self._rows(list(added)), damping, trial.variances, 2)
+            trial, residuals = self.fit.fitted(self._rows(list(added)), damping, trial.variances, 2)
             if max(trial.gains[term] for term in list(added)[before:]) < _TO_BE_KEPT:
                 break
-        return self._pruned(list(added), trial)
+        pairs = self._pruned(list(added), trial)
+        sides = {term: side for term, side in sides.items() if set(term_columns(term)).isdisjoint(monotone)}
+        nodes = self._coordinates(sides, pairs, trial)[: min(order, MOST_COLUMNS)]
+        room = self.widths.room_for_bumps(taken + sum(added[term] for term in pairs))
+        joint = joint_term(nodes, self.fit, additive, (trial, self.fit.scaled(residuals)), room)
+        return [*pairs, joint] if joint else pairs
 
-    def _pruned(self, added: list[Term], trial: _Trial) -> list[Term]:
+    def _coordinates(self, sides: Mapping[Term, _Side], pairs: list[Term], trial: TermsFit) -> list[Node]:
+        """The columns that a term of many may take: first those in pairs, and by their own evidence."""
+        paired = {factor.bare for term in pairs for factor in term}
+        ranked = sorted(sides, key=lambda term: (sides[term].node not in paired, -trial.gains[term]))
+        nodes = (
+            side.node for side in map(sides.__getitem__, ranked) if side.knots or side.size <= _MOST_LEVELS
+        )
+        sources = (node.source if isinstance(node, Categorical) else node for node in nodes)
+        return list(dict.fromkeys(node for node in sources if not isinstance(node, Cut)))
+
+    def _pruned(self, added: list[Term], trial: TermsFit) -> list[Term]:
         """Backward elimination. Two terms may stand in for each other, so the weak ones go by halves."""
         while True:
             added.sort(key=lambda term: -trial.gains[term])
@@ -158,7 +150,7 @@ class _Search:
             keys = [key for key in trial.moments.keys if key[0] < 0 or key[0] in places]
             renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
             moments = replace(trial.moments.chosen(keys), keys=renamed)
-            trial = self._solved(design, moments, trial.variances, 0)
+            trial = self.fit.solved(design, moments, trial.variances, 0)
 
     def _sides(self) -> Iterator[tuple[Term, _Side]]:
         design, evaluator = self.base, Evaluator(self.base, self.batch)
@@ -199,8 +191,8 @@ class _Search:
         self, untried: list[tuple[_Side, _Side]], residuals: Floats, damping: Floats
     ) -> list[tuple[_Side, _Side]]:
         """By the evidence that the cells of a two-way table differ in their mean residual."""
-        weights = self.weights * damping
-        count = self.counts.sum()
+        weights = self.fit.weights * damping
+        count = self.fit.counts.sum()
         weights = weights * count / weights.sum()
         scaled = weights * residuals / (math.sqrt(weights @ residuals**2 / count) or 1)
 
@@ -217,92 +209,9 @@ class _Search:
         }
         return sorted(scores, key=lambda sides: -scores[sides])
 
-    def _damping(self, residuals: Floats) -> Floats:
-        """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
-        squares = residuals**2 * (self.weights / self.counts)
-        typical = float(np.average(squares, weights=self.counts))
-        if self.resists:  # the wild rows that such a loss is for would rule the mean
-            typical = (
-                float(Quantiles.of(squares, self.counts).at(np.array([0.5]))[0]) / _MEDIAN_SQUARE or typical
-            )
-        bar = _OUTLYING**2 * typical
-        is_outlying = squares > bar
-        if (
-            self.family and not self.family.has_dispersion
-        ):  # a rare event has a large residual, but is no outlier
-            is_outlying &= (
-                self.rows.precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
-            )
-        return np.where(is_outlying, bar / np.maximum(squares, 1e-300), 1.0)
-
     def _with(self, added: list[Term]) -> Design:
         formula = replace(self.base.formula, terms=(*self.base.formula.terms, *added))
         return replace(self.base, formula=formula, state=dict(self.state))
 
     def _rows(self, added: list[Term]) -> SampleRows:
-        return replace(self.rows, design=self._with(added))
-
-    def _additive(self) -> tuple[_Trial, Floats]:
-        """The fit without interactions. A family's is reweighted until it has roughly settled."""
-        self.rows, whole = self._rows([]), np.ones(self.batch.count)
-        if self.family is None:
-            trial, residuals = self._fitted(self.rows, whole, {}, 4)
-            for _ in range(_RESISTANT_STEPS if self.resists else 0):
-                trial, residuals = self._fitted(self.rows, self._damping(residuals), {}, 4)
-            return trial, residuals
-        y = self.family.checked(self.rows, 0)
-        if np.ptp(y) == 0:
-            raise DataError("The sample's response does not vary.")
-        self.linear = self.family.linear((y + np.average(y, weights=self.weights)) / 2)
-        variances: Variances = {}
-        for _ in range(_MOST_STEPS):
-            before = self.linear
-            trial, residuals = self._fitted(self.rows, whole, variances, 1 if variances else 2)
-            variances = trial.variances
-            if np.mean((self.linear - before) ** 2) < _SETTLED**2:
-                break
-        return trial, residuals
-
-    def _fitted(
-        self, rows: SampleRows, damping: Floats, start: Variances, rounds: int
-    ) -> tuple[_Trial, Floats]:
-        """The fit of these rows' terms, and each row's residual. Under a family it is one step of scoring."""
-        working = self.family.working(rows, 0, self.linear) if self.family else rows
-        encoded = working.encoded
-        encoded = replace(encoded, rows=replace(encoded.rows, weights=working.weights_or_ones() * damping))
-        moments = moments_of(encoded.rows, None, encoded.groupings)[0]
-        moments = replace(moments, counts=np.array([self.counts.sum()]))
-        trial = self._solved(rows.design, moments, start, rounds)
-        residuals = _residuals(trial, encoded)
-        if self.family is None:
-            return trial, residuals
-        y = rows.observed(0)
-        step = self.family.expected(y, self.linear)[1] - residuals
-        self.linear = self.linear + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-        factors, residuals = self.family.expected(y, self.linear)
-        self.weights = rows.weights_or_ones() * factors
-        return trial, residuals
-
-    def _solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> _Trial:
-        layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
-        evidence = evidence_of(moments, layout, 0, self.family.known_dispersion if self.family else None)
-        terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
-        known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
-        variances = evidence.pulled(np.concatenate(known), rounds)
-        found = evidence.round(variances)
-        gains = dict(zip(terms, evidence.gains(found).tolist()))
-        by_term = dict(zip(terms, evidence.by_term(variances)))
-        return _Trial(layout, moments, by_term, gains, evidence.estimates(found).hi)
-
-
-def _residuals(trial: _Trial, encoded: Encoded) -> Floats:
-    rows, moments = encoded.rows, trial.moments
-    is_response = [key == response_key(0) for key in rows.keys]
-    coefficients = is_response - np.append(trial.theta, 0.0)[trial.layout.positions(rows.keys)]
-    residuals = combine(rows, Pair.of(coefficients)).hi
-    if moments.level_sums is None or not encoded.groupings:
-        return residuals
-    pooling = float(1 / trial.variances[()][0])
-    effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
-    places = moments.level_sums.categories[0].labels.places(Labels.of(encoded.groupings[0].labels))
-    return np.asarray(residuals - effects[places[encoded.groupings[0].codes]])
+        return replace(self.fit.rows, design=self._with(added))

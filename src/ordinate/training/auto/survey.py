@@ -34,8 +34,7 @@ class Survey:
         profiles = {column: Profile.of(column, own, rows.repeats) for column in columns}
         if not spec.auto:
             return cls(design, profiles, None, frozenset())
-        size = min(_DRAWN_ROWS, _DRAWN_CELLS // len(columns))
-        drawn, places = RowSample.of(own, size, Stream.INTERACTION_SEARCH.seeded(spec.seed)), own.rows
+        drawn, places = _drawn(own, len(columns), spec.seed), own.rows
         leads = ((column, own.numbers(column) - places) for column in columns if not own.is_text(column))
         counters = frozenset(column for column, lead in leads if ((lead == 0) | (lead == 1)).all())
         return cls(design, profiles, drawn, counters)
@@ -55,3 +54,16 @@ class Survey:
         """What is left of the drawn rows once copies, and the repeats of frequency weights, are taken out."""
         repeats = weights_of(self.design, self.rows) if self.design.frequency else None
         return self.rows.frame.n_unique() / float(self.rows.count if repeats is None else np.sum(repeats))
+
+
+def _drawn(batch: Batch, columns: int, seed: int) -> RowSample:
+    return RowSample.of(
+        batch, min(_DRAWN_ROWS, _DRAWN_CELLS // columns), Stream.INTERACTION_SEARCH.seeded(seed)
+    )
+
+
+def drawn_rows(design: Design, sample: Sample, seed: int, batch: Batch) -> RowSample | None:
+    """Those that a survey under `--auto` would draw."""
+    own = sample.rows(design, batch).batch
+    assert isinstance(own, Batch)
+    return _drawn(own, len(design.predictors), seed) if own.count else None

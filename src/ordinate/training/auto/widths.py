@@ -41,6 +41,9 @@ class Widths:
         wanted = max(900 + self.rows / 6 - taken, _LEAST_ROOM)
         return int(min(wanted, (self.columns - taken) / self.responses))
 
+    def room_for_bumps(self, taken: int) -> int:
+        return self.columns * 3 // 2 - taken
+
     def knots(self, call: Smooth) -> int:
         """For a smooth, or for one side of an interaction."""
         if call.count:

@@ -17,6 +17,7 @@ from ordinate.training.context import Context
 from ordinate.training.notes.absorbed_notes import absorbed_notes
 from ordinate.training.notes.binary_notes import binary_notes
 from ordinate.training.notes.coding_notes import coding_notes
+from ordinate.training.notes.joint_notes import joint_notes
 from ordinate.training.request.events import event_notes
 
 _MANY_DROPPED = 0.05
@@ -78,7 +79,7 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
 
 
 def fit_notes(fit: Fit) -> list[str]:
-    solution, notes = fit.solution, [*event_notes(fit.design), *fit.solution.notes]
+    solution, notes = fit.solution, [*event_notes(fit.design), *joint_notes(fit), *fit.solution.notes]
     if solution.relations:
         found = [f"{name} = {relation}" for name, relation in relations(fit, most_terms=8).items()]
         verdict = "Aliased, so not estimated" if solution.aliased.any() else "Dependent"

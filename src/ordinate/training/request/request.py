@@ -41,6 +41,7 @@ class Request:
     lags: int | None = None
     missing: str | None = None
     auto: bool = False
+    order: int | None = None
     target: str | None = None
     conformal: bool = False
     by: str | None = None
@@ -78,6 +79,11 @@ class Request:
         check_count(as_typed("--seed", "seed"), request.seed, 0)
         if request.lags is not None:
             check_count(as_typed("--lags", "lags"), request.lags, 0)
+        if request.order is not None:
+            check_count(order := as_typed("--order", "order"), request.order, 1)
+            if not request.auto:
+                auto = as_typed("--auto or --target", "auto=True or target=")
+                raise OptionError(f"{order} limits the terms that {auto} adds. Give one, or leave it out.")
         if request.noise is not None and not request.noise.strip():
             raise OptionError(
                 f"{as_typed('--noise', 'noise')} is empty. Give terms, as in x + site, or auto."

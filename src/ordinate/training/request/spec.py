@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
+from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
@@ -15,6 +16,7 @@ from ordinate.fitted.likelihoods.registry import FAMILIES
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.fitted.robust import Sandwich
 from ordinate.options import Directions
+from ordinate.training.request.joints import check_joints
 from ordinate.training.request.refusals import refuse_clashes
 from ordinate.training.request.request import Request
 
@@ -28,6 +30,7 @@ class Spec:
     loses_errors: bool = False  # robust ones are wanted, but the rows are gone, so there are to be none
     impute: bool = False
     auto: bool = False
+    order: int = limits.JOINT_COLUMNS  # the most columns in a term that `auto` adds
     auto_noise: bool = False  # whether the noise is to be learned after the fit, from held-out errors
     conformal: bool = False
     keeps_drivers: bool = False  # whether to measure them while the rows are at hand
@@ -44,6 +47,7 @@ class Spec:
         estimator = kept_monotone(estimator, request.monotone)
         estimator = under(VaryingLikelihood() if design.noise else request.likelihood, estimator)
         refuse_clashes(request, design, estimator)
+        check_joints(design)
         check_uses(design, request.monotone, request.by)
         check_bounded_smooths(design, request.bounds)
         takes_default = estimator.offers.robust_errors and not (request.cluster or request.target)
@@ -55,6 +59,7 @@ class Spec:
             sandwich=Sandwich(kind, request.cluster, request.lags) if is_robust else None,
             impute=request.missing == "impute" or (request.auto and request.missing is None),
             auto=request.auto,
+            order=int(request.order or cls.order),
             auto_noise=request.learns_noise,
             conformal=request.conformal,
             keeps_drivers=request.auto,

@@ -1,0 +1,95 @@
+"""Learns which directions matter to a function of many columns, by a Gaussian process on its residuals.
+
+The likelihood is that of independent blocks of nearby rows, which costs little and still sees fine detail.
+The metric is diag(eᶿ)·(I + E), and a prior keeps E small, so that few rows get a scale for each column alone.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ordinate.design.bases.bumps import distances, kernel
+from ordinate.kernels.pair import Floats, Ints
+
+_LEAST_BLOCK = 64  # rows; a block has up to twice as many
+_MIXING, _LOG_SCALE = 0.5, 2.0  # the standard deviations of the priors of E and θ
+_ROUNDS, _STEPS = 2, 12  # the blocks are drawn anew in each round
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """Of residuals whose variance is one."""
+
+    metric: Floats
+    signal: float
+    noise: float
+
+    @classmethod
+    def at(cls, parameters: Floats, count: int) -> Self:
+        mixing = np.eye(count) + _MIXING * parameters[count + 2 :].reshape(count, count) * (1 - np.eye(count))
+        signal, noise = np.exp(parameters[count : count + 2]).tolist()
+        return cls(np.exp(parameters[:count, None]) * mixing, signal, noise)
+
+    def left_out(self, x: Floats, residuals: Floats) -> Floats:
+        """Each row's residual, as the other rows of its block predict it."""
+        points = x @ self.metric
+        blocks = _blocks(points)
+        own, y = points[blocks], residuals[blocks]
+        inverse = np.linalg.inv(self.signal * kernel(own, own) + self.noise * np.eye(blocks.shape[1]))
+        deleted = (inverse @ y[..., None])[..., 0] / inverse.diagonal(axis1=1, axis2=2)
+        predictions = np.zeros(len(x))
+        predictions[blocks] = y - deleted
+        return predictions
+
+
+def fitted_process(x: Floats, residuals: Floats) -> Process:
+    """The posterior mode, roughly, by a few steps of L-BFGS."""
+    from scipy.optimize import minimize
+
+    count = x.shape[1]
+    start = np.concatenate([np.full(count, np.log(1.2 / count**0.5)), np.log([0.5, 0.5]), np.zeros(count**2)])
+    bounds = [(-6, 3)] * count + [(-6, 4), (-7, 1)] + [(-6, 6)] * count**2
+    parameters = start
+    for _ in range(_ROUNDS):
+        blocks = _blocks(x @ Process.at(parameters, count).metric)
+        arguments, options = (start, x[blocks], residuals[blocks]), {"maxfun": _STEPS, "ftol": 1e-4}
+        parameters = minimize(
+            _loss, parameters, arguments, "L-BFGS-B", True, bounds=bounds, options=options
+        ).x
+    return Process.at(parameters, count)
+
+
+def _loss(parameters: Floats, start: Floats, x: Floats, y: Floats) -> tuple[float, Floats]:
+    """Minus the log posterior for ten rows, and its gradient. That of a block by K is (K⁻¹ − αα′)/2."""
+    count, size = x.shape[-1], y.shape[-1]
+    process = Process.at(parameters, count)
+    apart = distances(points := x @ process.metric, points)
+    signal = process.signal * np.exp(-apart)
+    covariance = signal + process.noise * np.eye(size)
+    inverse = np.linalg.inv(covariance)
+    alpha = inverse @ y[..., None]
+    by_cell = (inverse - alpha * alpha.swapaxes(1, 2)) / 2
+    pulls = -by_cell * signal / apart
+    rows, pulled = x.reshape(-1, count), pulls.sum(axis=2)[..., None] * points - pulls @ points
+    by_metric = 2 * rows.T @ pulled.reshape(-1, count)
+    by_mixing = by_metric * np.exp(parameters[:count, None]) * _MIXING * (1 - np.eye(count))
+    by_variances = np.vdot(by_cell, signal), process.noise * by_cell.trace(axis1=1, axis2=2).sum()
+    gradient = np.concatenate([(by_metric * process.metric).sum(axis=1), by_variances, by_mixing.ravel()])
+    precisions = np.concatenate([np.full(count, _LOG_SCALE**-2), np.zeros(2), np.ones(count**2)])
+    pull = precisions * (parameters - start)
+    log_root = np.log(np.linalg.cholesky(covariance).diagonal(axis1=1, axis2=2)).sum()
+    loss = np.vdot(alpha, y) / 2 + log_root + pull @ (parameters - start) / 2
+    return float(10 * loss / y.size), 10 * (gradient + pull) / y.size
+
+
+def _blocks(points: Floats) -> Ints:
+    """Blocks × rows, by halving along the principal axis. An odd row is left out."""
+    blocks = np.arange(len(points))[None]
+    while (half := blocks.shape[1] // 2) >= _LEAST_BLOCK:
+        own = points[blocks] - points[blocks].mean(axis=1, keepdims=True)
+        axes = np.linalg.eigh(own.swapaxes(1, 2) @ own)[1][..., -1:]
+        axes = axes * np.sign(axes.sum(axis=1, keepdims=True))
+        order = np.argsort((own @ axes)[..., 0], axis=1, kind="stable")
+        blocks = np.take_along_axis(blocks, order, axis=1)[:, : 2 * half].reshape(-1, half)
+    return blocks
