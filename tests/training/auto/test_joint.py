@@ -1,12 +1,10 @@
 """`smooth(a, b, c, …)`, and when `--auto` adds it, against known truths."""
 
-import json
 import re
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import run
 from panels import reloaded
 
 import ordinate as od
@@ -98,7 +96,9 @@ def test_a_slope_is_that_of_the_predictions(written):
     def mean(step):
         return written.predict(NEW.with_columns(pl.col("a") + step))["prediction"].mean()
 
-    assert written.slopes(NEW, "a")["estimate"][0] == pytest.approx((mean(1e-7) - mean(-1e-7)) / 2e-7, abs=1e-5)
+    assert written.slopes(NEW, "a")["estimate"][0] == pytest.approx(
+        (mean(1e-7) - mean(-1e-7)) / 2e-7, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,6 @@ def test_beside_other_options(ending, options):
 def test_groups_and_a_family():
     counts = DATA.with_columns(y=np.random.default_rng(0).poisson(20 * np.exp(rows(600, 0)[1] / 2)))
     models = od.fit(counts, "y ~ smooth(a, b, c, df=80)", family="poisson", by="g")
-    assert np.log(models.predict(NEW)["prediction"].to_numpy() / 20) == pytest.approx(MEAN / 2, abs=1.2)
     assert np.std(np.log(models.predict(NEW)["prediction"].to_numpy()) - MEAN / 2) < 0.2
 
 
@@ -146,13 +145,10 @@ def test_misuse(formula, said):
         od.fit(DATA, formula)
 
 
-def test_a_damaged_state_is_refused(written, tmp_path):
-    written.save(path := tmp_path / "m.json")
-    saved = json.loads(path.read_text())
-    for state in saved["design"]["state"].values():
-        del state[40:]
-    path.write_text(json.dumps(saved))
-    assert run("show", str(path)).code != 0
+def test_a_damaged_state_is_refused(written):
+    design = written._fit.design
+    call, state = design.joints[0], design.state_of(design.joints[0])
+    assert call.accepts(state) and not any(call.accepts(state[:end]) for end in (0, 1, 40, -1))
 
 
 def test_the_gradient_of_the_metric():

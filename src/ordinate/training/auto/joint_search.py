@@ -31,7 +31,9 @@ _IDLE = 0.03  # a column's reach in the metric, over the largest
 Fitted = tuple[TermsFit, Floats]  # with its scaled residuals
 
 
-def joint_term(nodes: Sequence[Node], fit: SampleFit, additive: Fitted, paired: Fitted, room: int) -> Term | None:
+def joint_term(
+    nodes: Sequence[Node], fit: SampleFit, additive: Fitted, paired: Fitted, room: int
+) -> Term | None:
     """Of those of the columns that matter, if rows left out gain by it.
 
     A Gaussian process on the additive fit's residuals stands in for the term. It must add to what the pairs

@@ -9,23 +9,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.encoding import Encoded
+from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout, levels_in
 from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.estimators.priors.evidence import Evidence, Round
-from ordinate.fitted.linear import sparse_matrix
-from ordinate.design.encoding import encode
-from ordinate.kernels.pair import Ints
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
+from ordinate.fitted.linear import sparse_matrix
 from ordinate.formula.terms import Factor, PooledGrouping, Term
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.labels import Labels
-from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows, response_key
 from ordinate.moments.gather import moments_of
 from ordinate.moments.moments import Moments
@@ -55,7 +53,9 @@ class TermsFit:
         """Of these rows' predictions about their mean, over σ²."""
         found, keys = self.found, self.layout.keys
         root = self.evidence.in_columns(found.inverse.T * found.scales[:, None], found.active)
-        moves = sparse_matrix(rows, self.layout.positions(rows.keys), len(keys)) @ self.evidence.equations.lifted(root)
+        moves = sparse_matrix(
+            rows, self.layout.positions(rows.keys), len(keys)
+        ) @ self.evidence.equations.lifted(root)
         return np.asarray(np.square(moves - moves.mean(axis=0)).sum(axis=1))
 
 
