@@ -7,12 +7,20 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from ordinate.display.plots import canvas
+from ordinate.display.plots.effects import effect_of
+from ordinate.display.plots.profiles import Profiler
+from ordinate.display.report.sentences import effect_sentence
 
 
 def drawn(picture, *args, size=canvas.SIZE, **options):
     ax = canvas.blank(size).add_subplot()
     assert picture(*args, ax=ax, **options) is ax
     return ax
+
+
+def sentence(diagnosis, term):
+    """What the report says beside the picture."""
+    return effect_sentence(effect_of(Profiler(diagnosis), term, 30))
 
 
 def labels(ax):

@@ -9,10 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ordinate as od
+from drawing import sentence
 from ordinate import plots
 from ordinate.design.functions.calendar import CALENDAR, part_of, zone_named
 from ordinate.display.plots.profiles import Profiler
-from ordinate.display.report.sentences import effect_sentence
 from ordinate.tables.columns.spellings import in_days
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -188,8 +188,8 @@ def test_pictures_run_over_one_cycle():
         x, y = plots.effect(found, term=term).lines[-1].get_data()
         np.testing.assert_allclose(np.diff(y) / np.diff(x), model.estimates[term], rtol=1e-6)
         assert term == "d" or list(x) == list(range(1, 13))
-    assert "highest where weekday(d) is Saturday" in effect_sentence(Profiler(found), "weekday(d)")
-    assert "from January to December" in effect_sentence(Profiler(found), "month(d)")
+    assert "highest where weekday(d) is Saturday" in sentence(found, "weekday(d)")
+    assert "from January to December" in sentence(found, "month(d)")
 
 
 def test_means_of_a_part_that_the_filter_uses_too():

@@ -4,6 +4,8 @@ With A = Δ'Δ and H the hat matrix, independent errors give d a mean and a vari
 of (I − H)·A and of its square. A beta distribution on (0, 4) with those two moments gives the p-value.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ordinate.covariance.neighbours import Neighbours
@@ -12,23 +14,27 @@ from ordinate.fitted.linear import Residuals
 from ordinate.kernels.pair import Floats
 
 
-def serial_sums(rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbours:
+def serial_sums(fit: Fit, rows: Residuals, part: slice, e: Floats, z: Floats) -> Neighbours:
     """Each row holds e, its absorbed level, its entry in that level's unit column, and √w·z."""
     roots, levels = np.sqrt(rows.weights[part]), rows.applied.levels.single
     level, share = np.zeros((2, len(e)))
     if levels is not None and rows.applied.linear.levels.moments:
         level = levels[part].astype(np.float64)
         share = roots / np.sqrt(rows.applied.linear.levels.weights[levels[part]])
-    return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, _differences)
+    measure = partial(_differences, is_whole=fit.is_projection)
+    return Neighbours.of(np.column_stack([e, level, share, z * roots[:, None]]), 2, measure)
 
 
-def _differences(rows: Floats, sign: float) -> tuple[Floats, Floats]:
-    """Return [‖Δe‖², the levels' part of trace(HA), ‖Δ²Z‖²], and Z'AZ."""
+def _differences(rows: Floats, sign: float, *, is_whole: bool) -> tuple[Floats, Floats]:
+    """Return [‖Δe‖², the levels' part of trace(HA), ‖Δ²Z‖²], and Z'AZ or just its trace.
+
+    Only a projection's variance needs the whole, which costs a wide model most of its pass.
+    """
     steps, shares = np.diff(rows, axis=0), rows[:, 2]
     of_levels = np.where(steps[:, 1] == 0, steps[:, 2] ** 2, shares[1:] ** 2 + shares[:-1] ** 2)
     moves = steps[:, 3:]
     sums = np.array([steps[:, 0] @ steps[:, 0], of_levels.sum(), np.square(np.diff(moves, axis=0)).sum()])
-    return sign * sums, sign * moves.T @ moves
+    return sign * sums, sign * (moves.T @ moves if is_whole else np.square(moves).sum(keepdims=True))
 
 
 def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, float, float]:

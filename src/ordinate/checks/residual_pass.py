@@ -95,12 +95,12 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     extras = np.array([rows.residuals / sigma, e * e, ones, *curves])
     weighted, leverage, explained = extras * rows.weights, np.full(count, np.nan), np.zeros((1, len(extras)))
     if not fit.has_leverages:
-        serial = serial_sums(rows, slice(None), e, np.empty((count, 0)))
+        serial = serial_sums(fit, rows, slice(None), e, np.empty((count, 0)))
     else:
         runs = []
         for part, z, own in whitened_rows(fit.triangle("Leverage"), rows):
             leverage[part], explained = own, explained + (weighted[:, part] @ z).T
-            runs.append(serial_sums(rows, part, e[part], z))
+            runs.append(serial_sums(fit, rows, part, e[part], z))
         serial = reduce(add, runs)
     spread = np.array([(basis := np.array([ones, c, c * c, np.abs(e)])) * copies @ basis.T for c in probes])
 

@@ -45,6 +45,7 @@ class Diagnosis(Shown):
     loo_rmse_weighted: float
     _sums: ResidualSums
     _fit: Fit
+    _n_rows: float  # with the copies that the fit's own count leaves out
 
     def to_dict(self) -> dict[str, Any]:
         """The diagnosis as strict JSON data."""
@@ -99,4 +100,5 @@ def diagnosis(
         fit.sigma * math.sqrt(weighted / weight) if count else math.nan,
         found,
         fit,
+        round(found.totals[0] / sample.share),
     )

@@ -62,7 +62,7 @@ def test_the_percentages_of_a_row_multiply_up_to_its_prediction(data, log):
 def test_ticks_stand_at_their_percentages(data):
     model = od.fit(data, "log(y) ~ x + z")
     ax = drawn(plots.effect, model, data, term="x")
-    typical = model.predict({c: [data[c].quantile(0.5, "lower")] for c in "xz"})["prediction"][0]
+    typical = np.log(data["y"]).mean()
     shares = [percent(label.get_text()) for label in ax.get_yticklabels()]
     assert len(shares) >= 3
     assert 100 * np.expm1(ax.get_yticks() - typical) == pytest.approx(shares, abs=1e-9)

@@ -9,10 +9,11 @@ from drawing import assert_readable, drawn
 from scipy.special import expit
 
 import ordinate as od
+from drawing import sentence
 from ordinate import plots
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report.ranking import ranking_of
-from ordinate.display.report.sentences import effect_sentence, noise_sentence
+from ordinate.display.report.sentences import noise_sentence
 
 FORMULAS = {"poisson": "count ~ x + g", "gamma": "amount ~ x + g", "binomial": "yes ~ x + g"}
 
@@ -41,10 +42,11 @@ def test_an_effect_is_the_mean_and_its_groups_lie_on_it(family):
     ax = drawn(plots.effect, checked(family), term="x")
     mean = expit if family == "binomial" else np.exp
     (x, groups), (grid, curve) = (line.get_data() for line in ax.lines)
-    intercept, slope, _ = checked(family)._fit.solution.estimates.hi
-    assert curve == pytest.approx(mean(intercept + slope * grid))
+    intercept, slope, step = checked(family)._fit.solution.estimates.hi
+    is_b = (table()["g"] == "b").to_numpy()[:, None]
+    assert curve == pytest.approx(mean(intercept + slope * grid + step * is_b).mean(axis=0))
     assert len(groups) == 20
-    assert np.mean(groups / mean(x - 1)) == pytest.approx(1, abs=0.06)  # unadjusted, 15% or more higher
+    assert np.mean(groups / mean(x - 1 + is_b).mean(axis=0)) == pytest.approx(1, abs=0.06)
 
 
 @pytest.mark.parametrize("family", ["poisson", "gamma"])
@@ -102,7 +104,7 @@ def test_calibration_counts_the_rows_by_their_weights(weights):
 def test_a_sentence_has_the_family_s_units(family, a, b, expected):
     data = {"g": ["a"] * len(a) + ["b"] * len(b), "y": a + b}
     found = od.fit(data, "y ~ g", family=family).diagnose(data)
-    assert expected in effect_sentence(Profiler(found), "g")
+    assert expected in sentence(found, "g")
 
 
 @pytest.mark.parametrize("noise", ["x", "auto"])
@@ -120,8 +122,8 @@ def test_standardised_coefficients_stay_on_the_link_s_scale():
     assert model.standardized()["estimate"][0] == pytest.approx(expected)
 
 
-def test_a_driver_of_a_chance_is_a_factor_on_the_odds():
+def test_without_rows_a_term_of_a_chance_is_a_factor_on_the_odds():
     model = od.fit(table(), "yes ~ x", family="binomial")
-    (bar,), chances = ranking_of(model).bars, model.predict(table())["prediction"].to_numpy()
+    (bar,), chances = ranking_of(model, None).bars, model.predict(table())["prediction"].to_numpy()
     factor = np.exp(np.log(chances / (1 - chances)).std())
     assert float(bar.size.removeprefix("odds ×")) == pytest.approx(factor, abs=0.005)

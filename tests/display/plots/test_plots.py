@@ -57,13 +57,16 @@ def test_curve_and_bands_match_statsmodels(small):
     data, model, peer = small
     ax = drawn(plots.fitted_curve, model, data)
     x, y = ax.lines[1].get_data()
-    held = pl.DataFrame({"x": x, "z": data["z"].median(), "g": "b"}).to_pandas()
-    table = peer.get_prediction(held).summary_frame()
+    means = np.tile(peer.model.exog.mean(axis=0), (len(x), 1))
+    means[:, peer.model.exog_names.index("x")] = x
+    table = peer.get_prediction(means, transform=False).summary_frame()
     assert y == pytest.approx(table["mean"].to_numpy(), rel=1e-9)
-    for band, kind in zip(ax.collections, ("mean", "obs"), strict=True):
-        edge = band.get_paths()[0].vertices
-        ends = table[[f"{kind}_ci_lower", f"{kind}_ci_upper"]].to_numpy()[100]
-        assert np.unique(edge[edge[:, 0] == x[100], 1]) == pytest.approx(ends, rel=1e-9)
+    confidence, prediction = (band.get_paths()[0].vertices for band in ax.collections)
+    ends = table[["mean_ci_lower", "mean_ci_upper"]].to_numpy()[100]
+    assert np.unique(confidence[confidence[:, 0] == x[100], 1]) == pytest.approx(ends, rel=1e-9)
+    rows = peer.get_prediction(data.with_columns(x=x[100]).to_pandas()).summary_frame()
+    ends = rows[["obs_ci_lower", "obs_ci_upper"]].mean().to_numpy()  # the band's widths are of a dozen rows
+    assert np.unique(prediction[prediction[:, 0] == x[100], 1]) == pytest.approx(ends, abs=0.01)
 
 
 def test_partial_residuals_are_the_component_plus_residual(small):
@@ -80,7 +83,8 @@ def test_imputed_rows_keep_their_partial_residuals(small):
     )
     for column in ("g", "x"):  # with one column, a partial residual is the response itself
         ax = drawn(plots.effect, od.fit(data, f"y ~ {column}", missing="impute"), data)
-        assert ax.lines[0].get_data()[column == "x"] == pytest.approx(data["y"].to_numpy(), rel=1e-9)
+        placed = data.drop_nulls("x") if column == "x" else data  # a gap has no place along a number
+        assert ax.lines[0].get_data()[column == "x"] == pytest.approx(placed["y"].to_numpy(), rel=1e-9)
 
 
 def test_coefficient_intervals_match_statsmodels(small):

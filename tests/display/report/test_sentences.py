@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ordinate as od
+from drawing import sentence
 from ordinate.display.plots.profiles import Profiler
-from ordinate.display.report.sentences import effect_sentence
 
 X = np.repeat(np.arange(-1.0, 12), [4, *[12] * 11, 4])  # the middle nine tenths run from 0 to 10
 G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
@@ -23,7 +23,7 @@ G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
             X * (X - 5) * (X - 10),
             "y ~ poly(x, 3)",
             "x",
-            "goes up and down, with its highest point 96.2 above",
+            "goes up and down, with its highest point 96 above its lowest. It is highest at about 2",
         ),
         (X + 5 * (G == "b") - (G == "c"), "y ~ x + g", "g", "highest where g is b: 6 above the lowest, c."),
         (2.0 + (H == "q"), "log(y) ~ h", "h", "y is 50% higher where h is q than where it is p."),
@@ -33,7 +33,11 @@ G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
             "x:h",
             "by 10 where h is p; it falls by 20 where h is q.",
         ),
-        (np.where(H == "p", X, -2 * X), "y ~ x * h", "x", "rises by 10. This is where h is p; elsewhere"),
+        (np.where(H == "p", X, -2 * X), "y ~ x * h", "x", "falls by 2.86. The average hides more"),
+        (np.where(H == "p", X, 2 * X), "y ~ x * h", "x", "rises by 14.3. The effect can differ with h."),
+        (X + 3 * (X % 2), "y ~ bs(x, df=12, degree=1)", "x", "y rises by 10 overall."),
+        (X + 5 * (X % 2), "y ~ bs(x, df=12, degree=1)", "x", "rises by 10 overall, with ups and downs"),
+        (1.0 * (X > 4), "y ~ I(x > 4)", "x", "predicted y rises by 1."),
         (
             (G == "b") * np.where(H == "p", 1.0, -3),
             "y ~ g * h",
@@ -46,4 +50,4 @@ G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
 )
 def test_the_sentence_tells_the_rule(y, formula, term, expected):
     data = {"x": X, "g": G, "h": H, "y": y}
-    assert expected in effect_sentence(Profiler(od.fit(data, formula).diagnose(data)), term)
+    assert expected in sentence(od.fit(data, formula).diagnose(data), term)

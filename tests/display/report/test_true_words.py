@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import ordinate as od
+from drawing import sentence
 from ordinate import plots
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report import typical_error
-from ordinate.display.report.sentences import effect_sentence
 
 ENDS = {"y": [1, 1, 1, 0, 0, 1, 0, 1, 1, 0, 0, 0, 1], "g": list("aaabbccccdddd")}
 
@@ -16,12 +16,12 @@ def error_of(model, data):
     return typical_error.measured(model, model.score(data), "")
 
 
-def test_means_are_for_the_median_exposure_and_the_guess_is_said_to_ignore_it():
+def test_means_are_for_the_real_exposures_and_the_guess_is_said_to_ignore_it():
     years = np.array([1, 1, 10, 20, 30, 40, 50, 60, 70, 80.0])
     data = {"claims": years * np.tile([1, 3], 5), "g": list("ab") * 5, "years": years}
     model = od.fit(data, "claims ~ g + offset(log(years))", family="poisson")
-    sentence = effect_sentence(Profiler(model.diagnose(data)), "g")
-    assert sentence.endswith("(90 against 30). These figures are for a row where years is 30.")
+    told = sentence(model.diagnose(data), "g")
+    assert told.endswith(f"({3 * years.mean():.0f} against {years.mean():.1f}).")
     assert "The guess ignores years" in error_of(model, data).comparison
 
 
@@ -42,9 +42,9 @@ def test_separated_levels_are_not_called_unseen(formula, tmp_path):
 
 def test_a_sentence_names_the_separated_levels():
     found = od.fit(ENDS, "y ~ g", family="binomial").diagnose(ENDS)
-    sentence = effect_sentence(Profiler(found), "g")
-    assert sentence.startswith("Among the levels that have a prediction, ")
-    assert "That leaves out g = a (where every row had y) and g = b (where no row had y)." in sentence
+    told = sentence(found, "g")
+    assert told.startswith("Among the levels that have a prediction, ")
+    assert "That leaves out g = a (where every row had y) and g = b (where no row had y)." in told
 
 
 def test_the_gap_to_a_yes_or_no_is_not_called_an_error_in_the_chance():

@@ -1,6 +1,7 @@
 """The look that all pictures share. It is set on each axes, never in Matplotlib's global settings."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,9 @@ SIZE = (6.4, 4.4)
 FORMATS = ("png", "svg", "pdf")
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x_1$ is not mathematics
 _GAPS: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1, "labelspacing": 0.3}
-_DIGIT_POINTS = 5
+_DIGIT_POINTS, _LETTER_POINTS, _BOLD_POINTS = 5, 4.8, 6.4  # the widths of a tick's, a label's and a title's
+_LEAST_LETTERS = 16
+_JOINT = r"[ _.:/(\[]"
 
 
 class _TickLabels(Formatter):
@@ -67,11 +70,44 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax.set_title(title, loc="left", fontsize=10, fontweight="bold", **PLAIN)
     ax.set_xlabel(x, fontsize=9, **PLAIN)
     ax.set_ylabel(y, fontsize=9, **PLAIN)
+    fold_titles(ax)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     style_ticks(ax.xaxis, _SpacedTicks)
     style_ticks(ax.yaxis)
     return ax
+
+
+def folded(text: str, width: int) -> str:
+    """In lines of about `width` characters, which end at a space or a joint of a name if there is one.
+
+    Such breaks from an earlier fold are undone.
+    """
+    lines = []
+    for line in re.sub(f"(?<={_JOINT})\n", "", text).split("\n"):
+        while len(line) > width + 1:
+            end = max((joint.end() for joint in re.finditer(_JOINT, line[: width + 1])), default=width)
+            lines.append(line[:end])
+            line = line[end:]
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _points(ax: Axes) -> tuple[float, float]:
+    """The width that the names along the y axis leave, and the height."""
+    names = ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks()) if ax.yaxis_inverted() else []
+    longest = max((len(line) for name in names for line in name.split("\n")), default=0)
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    return max(width - _DIGIT_POINTS * max(longest - 6, 0), width / 3), height
+
+
+def fold_titles(ax: Axes) -> None:
+    """Break the title and the axes' labels where they would run off the figure."""
+    width, height = _points(ax)
+    for text, room in ((ax.xaxis.label, width), (ax.yaxis.label, height)):
+        text.set_text(folded(text.get_text(), max(int(room / _LETTER_POINTS), _LEAST_LETTERS)))
+    title = folded(ax.get_title("left"), max(int(width / _BOLD_POINTS), _LEAST_LETTERS))
+    ax.set_title(title, loc="left", fontsize=10, fontweight="bold", **PLAIN)
 
 
 def style_ticks(axis: Axis, locator: type[MaxNLocator] = MaxNLocator) -> None:
@@ -88,10 +124,14 @@ def log_ticks(axis: Axis, most: int) -> None:
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:
     """Put a legend between the title and the data, where it can hide neither."""
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-    box = ax.legend(*zip(*entries), ncols=columns, fontsize=8, frameon=False, borderpad=0, **place, **_GAPS)
+    letters = max(int(_points(ax)[0] / _LETTER_POINTS), _LEAST_LETTERS)
+    marks, names = [mark for mark, _ in entries], [folded(name, letters) for _, name in entries]
+    while columns > 1 and sum(sorted(len(name) + 3 for name in names)[-columns:]) > letters + 6:
+        columns -= 1
+    box = ax.legend(marks, names, ncols=columns, fontsize=8, frameon=False, borderpad=0, **place, **_GAPS)
     for text in box.get_texts():
         text.set(**PLAIN)
-    room = 7 + 11.5 * math.ceil(len(entries) / columns)
+    room = 7 + 11.5 * math.ceil(len(entries) / columns) + 9.5 * "".join(names).count("\n")
     ax.set_title(ax.get_title("left"), loc="left", pad=room, fontsize=10, fontweight="bold", **PLAIN)
 
 

@@ -118,7 +118,7 @@ def _contours(
     span = np.maximum(span, 0.3 * reach * (span / reach).max()) if span.any() else reach
     middle = near.min(axis=0) / 2 + near.max(axis=0) / 2
     low, high = middle - 0.75 * span, middle + 0.75 * span
-    ax = axes(ax, f"Descent, {_rate(steps)}", short(names[0], 40), short(names[1]))
+    ax = axes(ax, f"Descent, {_rate(steps)}", short(names[0]), short(names[1]))
     corners = np.array([[x, y] for x in (low[0], high[0]) for y in (low[1], high[1])])
     farthest = np.hypot(*np.linalg.solve(shape, (corners - centre).T)).max()
     digits = 3 + int(np.clip(np.log10(1 + 10 * least / farthest**2), 0, 6))  # enough to tell the rings apart

@@ -41,7 +41,7 @@ def _bars(ax: Axes, link: Link, names: Sequence[str], values: Sequence[float], t
     span = (high - low) or 1.0
     ax.set_xlim(low - 0.03 * span if low else 0, high + 0.25 * span)
     ax.axvline(0, color=GREY, linewidth=1)
-    name_rows(ax, names, 34)
+    name_rows(ax, names)
     ax.grid(False, axis="y")
     mark_changes(ax.xaxis, link)
 
@@ -60,8 +60,8 @@ def importance(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
     table = ranked.drop_nulls("importance")
     if table.is_empty():
         raise OptionError("This model has no term whose importance is known.")
-    ax = axes(ax, "What moves the prediction", f"Typical move in {short(link.response, 40)}", "")
-    table = table.head(room_for_names(ax))
+    ax = axes(ax, "What moves the prediction", f"Typical move in {short(link.response)}", "")
+    table = table.head(room_for_names(ax, table["term"]))
     if len(table) < len(ranked):
         ax.set_xlabel(f"{ax.get_xlabel()}\n({len(table)} of {len(ranked):,} terms)")
     sizes = table["importance"].to_list()
@@ -95,7 +95,7 @@ def _row_names(design: Design, batch: Batch) -> list[str]:
     sources += (list(grouping.columns) for grouping in formula.groupings)
     for place, columns in enumerate(sources):
         if len(columns) == 1 and sources.count(columns) == 1:
-            names[place] = f"{short(columns[0], 17)} = {short(_cell(design, batch, columns[0]), 14)}"
+            names[place] = f"{short(columns[0])} = {short(_cell(design, batch, columns[0]))}"
     return names
 
 
@@ -135,10 +135,10 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
         warn(f"In data row {row:,}, {found['note']}.")
     baseline, prediction = link.inverse(found["baseline"]), link.inverse(found["prediction"])
     written = percentage if isinstance(link, LogitLink) else number
-    label = f"Change in {short(link.response, 40)}\nfrom a baseline of {written(baseline)}"
+    label = f"Change in {short(link.response)}\nfrom a baseline of {written(baseline)}"
     ax = axes(ax, f"Why row {row:,} is predicted at {written(prediction)}", label, "")
     changes, every_name = np.array([found[name] for name in contributors(design)]), _row_names(design, batch)
-    order, room = np.argsort(-np.abs(changes), kind="stable"), room_for_names(ax)
+    order, room = np.argsort(-np.abs(changes), kind="stable"), room_for_names(ax, every_name)
     shown = order if len(order) <= room else order[: room - 1]
     names, values = [every_name[place] for place in shown], changes[shown].tolist()
     if len(rest := order[len(shown) :]):

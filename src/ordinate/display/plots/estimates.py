@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.checks.inflation import overall_deviations, standardising_factors
-from ordinate.display.plots.canvas import BLUE, GREY, axes
+from ordinate.display.plots.canvas import BLUE, GREY, axes, fold_titles
 from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.display.plots.ticks import mark_changes
@@ -38,7 +38,7 @@ def column_spreads(fit: Fit) -> Floats | None:
 
 def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:
     """Draw estimates with their intervals, in order. If not all fit, those of greatest size stay."""
-    room = room_for_names(ax)
+    room = room_for_names(ax, table[names])
     label = ax.get_xlabel()
     if table["conf_low"].is_not_null().any():
         label += ", with 95% interval"
@@ -99,6 +99,7 @@ def coefficients(
             ax.get_xlabel().replace(name, f"Change{odds} for one {'SD' if standardized else 'unit'}")
         )
         mark_changes(ax.xaxis, fit.link)
+    fold_titles(ax)
     return ax
 
 

@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from ordinate.display.plots.canvas import GREY, INK, PLAIN
+from ordinate.display.plots.canvas import GREY, INK, PLAIN, fold_titles, folded
 from ordinate.text import printable
 
 _ROW_POINTS = 12
+_LINE, _LONGEST = 28, 72  # characters: of a line of a name along an axis, and of any name
 _DIRECTIONS = ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))
 _DISTANCES = (3, 12, 24)  # points; past the first, a line leads back to the spot
 # How a label is aligned, by the sign of its offset from the spot.
@@ -26,7 +27,7 @@ def _elided(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
 
 
-def short(name: str, most: int = 26) -> str:
+def short(name: str, most: int = _LONGEST) -> str:
     """Each long part of a name such as town[Ames]:area loses its middle, so that no part is lost whole."""
     name = printable(name)
     parts = re.split(r"([][:]+)", name)
@@ -37,17 +38,23 @@ def short(name: str, most: int = 26) -> str:
     return _elided(name, most)
 
 
-def room_for_names(ax: Axes) -> int:
-    """How many names fit one above another."""
-    return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / _ROW_POINTS))
+def lines_for(names: Iterable[str]) -> int:
+    """How many lines the longest takes along an axis."""
+    return 1 + max((folded(short(name), _LINE).count("\n") for name in names), default=0)
 
 
-def name_rows(ax: Axes, names: Sequence[str], most: int = 26) -> None:
-    ax.set_yticks(range(len(names)), [short(name, most) for name in names], **PLAIN)
+def room_for_names(ax: Axes, names: Iterable[str] = ()) -> int:
+    """How many of these fit one above another."""
+    return max(2, int(ax.bbox.height * 72 / ax.figure.dpi / (_ROW_POINTS + 9 * (lines_for(names) - 1))))
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), [folded(short(name), _LINE) for name in names], linespacing=1, **PLAIN)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
     ax.set_axisbelow(True)
+    fold_titles(ax)
 
 
 class _LabelPlacer(Artist):

@@ -1,5 +1,6 @@
-"""What the model predicts as some columns vary and the others are held at typical values."""
+"""The kept rows as the model sees them: their columns, levels and terms, and which columns go together."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,23 +15,26 @@ from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
-from ordinate.design.sample import weights_of
+from ordinate.design.sample import Sample, weights_of
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_drivers
 from ordinate.display.plots.rows import Plotted, floats
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.fitted.links import LogitLink, LogLink
 from ordinate.prediction.intervals import WHOLE, refusal
 from ordinate.prediction.predictor import Predictor
 from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import label_of
-from ordinate.text import near_or_known, quoted
+from ordinate.text import near_or_known, number, quoted
 
-_MOST_RANKED = 400
+_NEGLIGIBLE = 1e-10  # of a column's part in an aliased one
 _NAMES = {
     "month": "January February March April May June July August September October November December",
     "weekday": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
@@ -38,6 +42,10 @@ _NAMES = {
 
 
 class Profiler(Plotted):
+    def __init__(self, found: Diagnosis, drivers: Drivers | None = None) -> None:
+        super().__init__(found)
+        self._given_drivers = drivers
+
     @cached_property
     def fit(self) -> Fit:
         """Each part of a date, such as month(day), is a column here."""
@@ -48,7 +56,7 @@ class Profiler(Plotted):
         """The dates that are drawn only through their parts."""
         return only_in_parts(self.found._fit.design).difference(self.fit.layout.levels)
 
-    def _batch(self, frame: pl.DataFrame) -> Batch:
+    def batch(self, frame: pl.DataFrame) -> Batch:
         readings = {column: self.fit.design.reading(column) for column in frame.columns}
         return Batch(frame, readings, (), "the picture", 0, 0)
 
@@ -59,7 +67,7 @@ class Profiler(Plotted):
         for column in dict.fromkeys([*design.predictors, *design.outcomes]):
             values = rows[f"data:{column}"]
             if design.kinds[column] == "text":
-                codes, labels = self._batch(values.cast(pl.String).to_frame(column)).levels(column)
+                codes, labels = self.batch(values.cast(pl.String).to_frame(column)).levels(column)
                 if known := self.fit.layout.known_levels.get(column):  # any other is a spelling of missing
                     labels = tuple(label if label in known else MISSING for label in labels)
                 columns[column] = pl.Series(labels, dtype=pl.String).gather(codes)
@@ -68,7 +76,7 @@ class Profiler(Plotted):
         offsets = {
             name: rows[f"data:{name}"] for name in map(offsets_name, columns) if f"data:{name}" in rows
         }
-        batch = self._batch(pl.DataFrame(columns))
+        batch = self.batch(pl.DataFrame(columns))
         return with_parts(self.fit.design, batch.holding(pl.DataFrame(columns | offsets))).frame.drop(offsets)
 
     @cached_property
@@ -81,7 +89,7 @@ class Profiler(Plotted):
 
     @cached_property
     def sample_batch(self) -> Batch:
-        return self._batch(self.sample)
+        return self.batch(self.sample)
 
     @cached_property
     def weights(self) -> Floats:
@@ -113,15 +121,24 @@ class Profiler(Plotted):
         values = self.sample[column].drop_nans().to_numpy()
         return np.quantile(values, shares, method="lower").tolist() if len(values) else [np.nan]
 
+    def values(self, column: str) -> Floats:
+        """The distinct values of a number, in order."""
+        return np.unique(self.raw[column].drop_nans().to_numpy())
+
     @cached_property
-    def typical(self) -> pl.DataFrame:
-        """One row, of medians and commonest levels."""
-        design = self.fit.design
-        counted = {c for c in self.sample.columns if design.kinds[c] == "text"}
-        counted |= set(filter(self.is_category, design.predictors))
-        columns = self.sample.columns
-        values = {c: self.commonest(c)[:1] if c in counted else self.quantiles(c, [0.5]) for c in columns}
-        return pl.DataFrame(values, schema=self.sample.schema)
+    def centre(self) -> float:
+        """The average prediction."""
+        return float(np.average(floats(self.sampled_rows, "fitted"), weights=self.copies))
+
+    @cached_property
+    def possible(self) -> tuple[float, float]:
+        """The ends of a response that is never negative, or is only 0 or 1. Any other has infinite ones."""
+        seen, is_logged = self.found._sums.responses, isinstance(self.fit.link, LogLink)
+        if self.fit.likelihood.link_name:
+            return 0.0, 1.0 if isinstance(self.fit.link, LogitLink) else np.inf
+        if seen.negative or is_logged:
+            return -np.inf, np.inf
+        return 0.0, 1.0 if seen.are_binary else self.fit.limits.high
 
     def names(self, column: str) -> dict[float, str]:
         """The months or the weekdays by their numbers, if the column is one of these."""
@@ -130,6 +147,26 @@ class Profiler(Plotted):
 
     def label(self, column: str, value: Any) -> str:
         return self.names(column).get(value) or self._level(column, value)
+
+    def spelled(self, column: str, value: Any) -> str:
+        """A level, a date or a rounded number."""
+        design = self.fit.design
+        if self.is_category(column) or design.kinds[column] != "number" or column in design.parts:
+            return self.label(column, value)
+        span = np.ptp(self.values(column)) or np.inf  # the digits must tell values within it apart
+        digits = max(4, 2 + math.ceil(math.log10(max(abs(value) / span, 1))))
+        return number(value, digits if abs(value) < 1e9 else 12)
+
+    def whole_names(self, columns: Sequence[str], beside: Sequence[str]) -> list[str]:
+        """Without the parts of a date that is among them, or `beside` them."""
+        parts, named = self.fit.design.parts, {*columns, *beside}
+        return [column for column in columns if column not in parts or parts[column].column not in named]
+
+    def labels(self, frame: pl.DataFrame, column: str) -> Any:
+        """Each row's level, as an array of text."""
+        distinct = frame[column].unique().sort()
+        names = np.array([self.label(column, value) for value in distinct], object)
+        return names[distinct.search_sorted(frame[column]).to_numpy()]
 
     def _level(self, column: str, value: Any) -> str:
         if isinstance(value, str):
@@ -149,37 +186,69 @@ class Profiler(Plotted):
         known = absorbed_levels(self.fit, column) or self.fit.layout.levels.get(column)
         return len(known or self.levels(column))
 
+    def count_values(self, column: str) -> int:
+        return self.count_levels(column) if self.is_category(column) else len(self.values(column))
+
+    def has_order(self, column: str) -> bool:
+        return self.fit.design.kinds[column] != "text" or column in self.fit.design.orders
+
     def shown_levels(self, column: str, room: int) -> dict[str, Any]:
-        """The commonest that there is room for. Many with no order of their own go by their predictions."""
-        levels, design = self.levels(column), self.fit.design
+        """The commonest that there is room for, in the model's order."""
+        levels = self.levels(column)
         common = {self.label(column, value) for value in self.commonest(column)[: max(room, 2)]}
-        names = [name for name in levels if name in common or len(levels) <= room]
-        if len(names) > 6 and design.kinds[column] == "text" and column not in design.orders:
-            heights = self.predicted({column: [levels[name] for name in names]})["prediction"]
-            names = [names[j] for j in np.argsort(-heights, kind="stable")]
-        return {name: levels[name] for name in names}
+        return {name: value for name, value in levels.items() if name in common or len(levels) <= room}
 
-    def _made_up(self, varied: Mapping[str, Any]) -> Batch:
-        columns = [pl.Series(name, values, self.sample.schema[name]) for name, values in varied.items()]
-        return self._batch(self.typical[np.zeros(len(columns[0]), np.int64)].with_columns(columns))
+    def predicted(self, batch: Batch, interval: str) -> dict[str, Floats]:
+        return Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)(batch).columns
 
-    def predicted(self, varied: Mapping[str, Any], interval: str | None = None) -> dict[str, Floats]:
-        """`prediction`, and any bounds, with these columns as given and the others typical."""
-        predictor = Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)
-        return predictor(self._made_up(varied)).columns
+    def distinct_but_for(self, columns: Sequence[str]) -> tuple[Ints, Floats]:
+        """One sampled row for each combination of the other predictors, by fitted value, and their counts."""
+        order = np.argsort(floats(self.sampled_rows, "fitted"), kind="stable")
+        codes = self._codes([c for c in self.fit.design.predictors if c not in columns])[order]
+        _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+        return order[np.sort(first)], np.bincount(places, self.copies[order])[np.argsort(first)]
 
-    def contribution(self, term: str, varied: Mapping[str, Any]) -> Floats:
-        """One term's part of those predictions, as `explain` gives it."""
-        explainer = Predictor(self.fit.design, {MISSING: self.fit}, explains=True)
-        return explainer(self._made_up(varied)).columns[term]
+    def _codes(self, columns: Sequence[str]) -> Any:
+        """Equal for the sampled rows that agree in these columns."""
+        return self.sample[list(columns)].hash_rows().to_numpy() if columns else np.zeros(len(self.sample))
 
-    def heights(self, columns: Sequence[str], raw: pl.DataFrame) -> Floats:
-        """Each row's prediction, with its own values of these columns and typical values of the others."""
-        values = raw.select(pl.struct(columns).alias("values"))
-        distinct = values.unique()  # far fewer than the rows, as a rule
-        heights = self.predicted(distinct.unnest("values").to_dict())["prediction"]
-        own = values.join(distinct.with_columns(height=heights), "values", "left", maintain_order="left")
-        return floats(own, "height")
+    def _is_nested(self, inner: str, outer: str) -> bool:
+        """Whether a category's levels recur, and each has one value of the other column."""
+        count = self.sample[inner].n_unique()
+        if not self.is_category(inner) or 2 * count > len(self.sample):
+            return False
+        return 1 < self.sample[outer].n_unique() <= count == len(np.unique(self._codes([inner, outer])))
+
+    def _is_trend(self, part: str) -> bool:
+        """Whether a part of a date hardly recurs, as the month does not in a single year."""
+        in_order = self.sample.sort(self.fit.design.parts[part].column)[part].to_numpy()
+        return bool((np.diff(in_order) < 0).sum() < 2)
+
+    @cached_property
+    def _ties(self) -> list[set[str]]:
+        """The sets of columns that nearly determine each other, or that an aliased term relates exactly."""
+        layout, ties = self.fit.layout, [set(driver.columns) for driver in self.drivers]
+        for null in self.fit.solution.null_space() if self.fit.solution.relations else ():
+            places = set(layout.terms[np.abs(null) > _NEGLIGIBLE].tolist()) - {-1}
+            sources = [term_columns(self.fit.design.formula.terms[place]) for place in places]
+            if all(len(own) == 1 for own in sources):  # any other is mostly an empty cell
+                ties.append({own[0] for own in sources})
+        return ties
+
+    def companions(self, columns: Sequence[str]) -> list[str]:
+        """The other columns that must move with these, or the changed rows would be like no real ones.
+
+        Absorbed levels stay, since rows are compared within them, and random effects are averaged out.
+        """
+        design = self.fit.design
+        others = [column for column in design.predictors if column not in columns]
+        found = {design.parts[c].column for c in columns if c in design.parts and self._is_trend(c)}
+        found |= {column for tie in self._ties if tie & {*columns, *found} for column in tie}
+        found |= {b for a in columns for b in others if self._is_nested(a, b) or self._is_nested(b, a)}
+        found |= {name for name, call in design.parts.items() if call.column in {*columns, *found}}
+        staying = {column for grouping in design.formula.absorbed for column in grouping.columns}
+        staying |= {category.name for category in self.fit.random_effects}
+        return [c for c in others if c in found and (c not in staying or staying & set(columns))]
 
     def quantile_residuals(self) -> Floats:
         """Dunn and Smyth's, of the sampled rows: standard normal if each row has the model's distribution.
@@ -199,18 +268,14 @@ class Profiler(Plotted):
         draws = row_uniforms(rows["row"].to_numpy(), Stream.PLOT_TIES.seeded())
         return np.asarray(ndtri(np.clip(below + draws * (up_to - below), 1e-15, 1 - 1e-15)))
 
-    def grid(self, column: str) -> Floats:
-        values = floats(self.raw, column)
-        low, high = self.fit.training.ranges.get(column) or (np.nanmin(values), np.nanmax(values))
-        return np.arange(low, high + 1) if column in self.fit.design.parts else np.linspace(low, high, 200)
-
     @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The columns behind each term, and each column by its own name."""
         formula = self.fit.design.formula
         terms = {term_label(term): term_columns(term) for term in formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
-        terms |= {grouping.label: list(grouping.columns) for grouping in formula.pooled}
+        terms |= {grouping.label: list(grouping.columns) for grouping in formula.groupings}
+        terms |= {column: [column] for column in self.exposures}
         return {column: [column] for columns in terms.values() for column in columns} | terms
 
     @cached_property
@@ -220,23 +285,37 @@ class Profiler(Plotted):
         return {label for label in labels if len(self.terms.get(label, ())) == 2}
 
     @cached_property
+    def drivers(self) -> Drivers:
+        """Unless they were given, those of the sampled rows."""
+        if self._given_drivers is not None:
+            return self._given_drivers
+        fit = self.found._fit
+        plan = measured_drivers(fit, fit.design, Sample(), seed=0, is_group=True)
+        try:
+            job = next(plan)
+            while True:
+                job = plan.send(job(self.sample_batch))
+        except StopIteration as finished:
+            return finished.value[0] or ()
+
+    def drawn_along(self, driver: Driver) -> list[str]:
+        """One of its columns, which the others follow. A date also has the parts that recur, such as weekday."""
+        parts = [name for name, call in self.fit.design.parts.items() if call.column in driver.columns]
+        whole = [column for column in driver.columns if column in self.terms]
+        whole.sort(key=lambda c: (self.is_category(c), self.fit.design.kinds[c] != "date"))
+        own = [name for name in parts if name in self.terms and not (whole and self._is_trend(name))]
+        return [*whole[:1], *sorted(own, key=self._spread_between, reverse=True)]
+
+    def _spread_between(self, column: str) -> float:
+        """Of the fitted values, between the column's values."""
+        fitted = self.sampled_rows["fitted"].to_frame().with_columns(value=self.sample[column])
+        return float(fitted.select(pl.col("fitted").mean().over("value").var(ddof=0)).item())
+
+    @cached_property
     def strongest(self) -> list[str]:
-        """The columns, by how far each moves the prediction over its own values."""
-        columns = [name for name, own in self.terms.items() if own == [name]]
-        if not 0 < len(columns) <= _MOST_RANKED:
-            return columns
-        # One batch for all: column j varies in the jth stretch of rows, and is typical in the others.
-        sample = self.sample.head(min(500, 20_000 // len(columns)))
-        stacked = pl.concat([sample, self.typical])
-        places = np.tile(np.arange(len(sample)), len(columns))
-        owner = np.arange(len(columns)).repeat(len(sample))
-        varied = {
-            c: stacked[c].gather(np.where(owner == j, places, len(sample))) for j, c in enumerate(columns)
-        }
-        stretches = self.predicted(varied)["prediction"].reshape(len(columns), -1)
-        known = [values[np.isfinite(values)] for values in stretches]
-        spreads = [np.abs(values - values.mean()).mean() if len(values) else 0.0 for values in known]
-        return [columns[j] for j in np.argsort(np.negative(spreads), kind="stable")]
+        """The columns, by how far each moves the prediction."""
+        ranked = [column for driver in self.drivers for column in self.drawn_along(driver)]
+        return list(dict.fromkeys([*ranked, *(name for name, own in self.terms.items() if own == [name])]))
 
     def columns_of(self, term: str | None) -> list[str]:
         """The one or two columns behind a term. A numeric one comes first, as it makes the better axis."""
@@ -255,4 +334,6 @@ class Profiler(Plotted):
             raise OptionError(
                 f"A picture can follow one or two columns, so not {quoted(term)}. Name one column."
             )
-        return sorted(self.terms[term], key=self.is_category)
+        return sorted(
+            self.terms[term], key=lambda c: 2 if self.is_category(c) else int(len(self.values(c)) <= 2)
+        )

@@ -1,6 +1,7 @@
 """Pictures of how the model misses."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ from ordinate.model.score import Score
 
 CALIBRATION = "Calibration"
 _STANDARDISED = "standardized_residual"
+_QUANTILE_RESIDUALS = WeakKeyDictionary[Diagnosis, Floats]()  # two pictures need them, and they are costly
 
 
 def _name_worst(ax: Axes, rows: pl.DataFrame, x: Floats, y: Floats, badness: Floats, most: int = 3) -> None:
@@ -57,7 +59,9 @@ def has_own_shape(fit: Fit) -> bool:
 def _quantile_residuals(found: Diagnosis) -> tuple[pl.DataFrame, str]:
     """The sampled rows that have one, in place of their standardised residual; and the remark on them."""
     profiler = Profiler(found)
-    rows = profiler.sampled_rows.with_columns(pl.Series(_STANDARDISED, profiler.quantile_residuals()))
+    if found not in _QUANTILE_RESIDUALS:
+        _QUANTILE_RESIDUALS[found] = profiler.quantile_residuals()
+    rows = profiler.sampled_rows.with_columns(pl.Series(_STANDARDISED, _QUANTILE_RESIDUALS[found]))
     rows = rows.with_columns(copies=profiler.copies).filter(pl.col(_STANDARDISED).is_not_nan())
     if rows.is_empty():
         raise OptionError("This picture needs the rows' distributions, and this model gives them none.")
@@ -73,7 +77,7 @@ def _compared(source: Score | Diagnosis) -> tuple[pl.DataFrame, pl.DataFrame, st
         rows = pl.concat([source._sample[columns], source.worst[columns]]).unique("row").sort("row")
         return source._sample, rows, sampling_remark(len(rows), source.n, True)
     profiler, fitted = Profiler(source), pl.col("fitted")
-    both = {"actual": fitted + pl.col("residual"), "prediction": fitted.clip(*source._fit.limits)}
+    both = {"actual": fitted + pl.col("residual"), "prediction": fitted}
     sample = profiler.sampled_rows.select(**both, weight=profiler.weights, copies=profiler.copies)
     return sample, profiler.rows.select("row", **both), profiler.remark
 

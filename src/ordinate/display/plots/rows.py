@@ -61,8 +61,11 @@ class Plotted:
     def __init__(self, found: Diagnosis) -> None:
         self.found, kept = found, found._sums.kept
         frames = [top.frame for top in kept.values()]
-        self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row")
-        self.sampled_rows = kept["sample"].frame  # without the extremes, which would bias a trend or a median
-        self.remark = sampling_remark(len(self.rows), found._sums.totals[0], found._fit.design.frequency)
+        fitted = pl.col("fitted").clip(*found._fit.limits)  # as a prediction is
+        limited = {"fitted": fitted, "residual": pl.col("residual") + (pl.col("fitted") - fitted)}
+        self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row").with_columns(**limited)
+        # Without the extremes, which would bias a trend or an average.
+        self.sampled_rows = kept["sample"].frame.with_columns(**limited)
+        self.remark = sampling_remark(len(self.rows), found._n_rows, found._fit.design.frequency)
         self.sample_remark = self.remark.replace(" and the extremes", "")
         self.response = found._fit.design.formula.responses[0].label

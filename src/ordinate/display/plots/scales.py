@@ -7,7 +7,7 @@ from matplotlib.axis import Axis
 
 from ordinate.display.plots.labels import short
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.links import Link, LogitLink, percentage, points
+from ordinate.fitted.links import Link, LogitLink, LogLink, percentage, points
 from ordinate.text import number
 
 _LEAST_FACTOR = 2  # a smaller ratio is told as a percentage
@@ -25,6 +25,10 @@ class Scale:
     @property
     def subject(self) -> str:
         return f"predicted {self.link.response}"
+
+    @property
+    def title(self) -> str:
+        return short(self.link.response) + (", against the average" if isinstance(self.link, LogLink) else "")
 
     def amount(self, start: float, end: float) -> str:
         """The size of a move, without its sign."""

@@ -60,7 +60,7 @@ def penalty_path(source: Model | Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection(rest, colors=GREY, alpha=0.4, linewidths=0.6, rasterized=len(rest) > 50))
     lines = [ax.plot(x, values[:, j], color=colour)[0] for j, colour in zip(order, COLOURS)]
     if lines:
-        legend(ax, [(line, short(fit.layout.names[j], 24)) for line, j in zip(lines, order)], 2)
+        legend(ax, [(line, short(fit.layout.names[j])) for line, j in zip(lines, order)], 2)
     return ax
 
 

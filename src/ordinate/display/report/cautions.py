@@ -1,4 +1,4 @@
-"""What to be careful of, in plain words. Each keeps the technical finding and its remedy as a detail."""
+"""What to be careful of, in plain words. Each keeps the technical finding and its remedy for the details."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from ordinate.checks.influence import mismatch
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.notes import of_kind
-from ordinate.text import counted
+from ordinate.text import counted, listed
 
 OTHER_DATA = "The data given for this report are not what the model was fitted on."
 _IN_PLAIN_WORDS = {
@@ -34,7 +34,7 @@ class Caution:
 
 def of_notes(notes: Sequence[str]) -> list[Caution]:
     plain = "A column gives the answer away, so the model may look better than it is."
-    return [Caution(plain, note) for note in of_kind("leakage", notes)]
+    return [Caution(f"{plain} {note.partition('. If ')[0]}.", note) for note in of_kind("leakage", notes)]
 
 
 def of_model(model: Model, found: Diagnosis | None) -> list[Caution]:
@@ -65,9 +65,15 @@ def of_checks(found: Diagnosis) -> list[Caution]:
 
 def merged(each: dict[str, list[Caution]]) -> list[Caution]:
     """The cautions of several models, each said once with the models that it concerns."""
-    details: dict[str, list[str]] = {}
+    found: dict[str, dict[str, str]] = {}
     for label, cautions in each.items():
         for caution in cautions:
-            detail = f"{label}: {caution.detail}" if caution.detail else f"This concerns {label}."
-            details.setdefault(caution.plain, []).append(detail)
-    return [Caution(plain, " ".join(own)) for plain, own in details.items()]
+            details = found.setdefault(caution.plain, {})
+            details[label] = f"{details.get(label, '')} {caution.detail}".strip()
+    return [
+        Caution(
+            f"{plain} This concerns {listed(own)}.",
+            " ".join(f"{label}: {detail}" for label, detail in own.items() if detail),
+        )
+        for plain, own in found.items()
+    ]

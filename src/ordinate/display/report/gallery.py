@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
@@ -18,15 +18,21 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.text import counted
+from ordinate.text import counted, listed
+from ordinate.prediction.drivers.measurement import Driver, Drivers
+from ordinate.display.plots.curves import Effect
+import numpy as np
+from ordinate.display.plots.heat_map import Surface
+from ordinate.display.plots.labels import lines_for
 
 MOST_EFFECTS = 8
-_LEAST_INTERACTIONS = 2  # are shown even if they rank lower
+_MOST_PAIRS = 2  # among those
+_MOST_LEVELS = 24
 _WIDTH, _HEIGHT = 4.6, 3.4  # inches: small enough that the type can be read on a phone
 _HOW_TO_READ = (
-    "Each picture shows the prediction as one thing varies and the rest stay at typical values. "
-    "The dots are {dots} of the data, adjusted to those typical values. "
-    "The sentences leave out a column's rare, extreme values."
+    "Each picture changes one thing in the real rows, and averages their predictions. "
+    "The dots are {dots} of the data, with the part of everything else taken out. "
+    "Most sentences leave out a column's rare, extreme values."
 )
 _CHECKS = {
     residuals.residuals: "A bend in the local mean shows a curve that the model lacks.",
@@ -56,12 +62,13 @@ class Gallery:
     pictures: list[Picture]
 
 
-def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> list[Picture]:
+def _picture(draw: Callable[..., object], caption: str = "", names: Collection[str] = ()) -> list[Picture]:
     """Nothing, if the picture does not suit the model. One that lists `names` grows to hold them."""
+    height = max(_HEIGHT, (0.06 + 0.16 * lines_for(names)) * min(len(names) + 4, 30))
     with house_style(), warnings.catch_warnings():
         # The browser sets the text, in fonts that have what Matplotlib's lack.
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
-        figure, file = blank((_WIDTH, max(_HEIGHT, 0.22 * min(names + 2, 32)))), io.BytesIO()
+        figure, file = blank((_WIDTH, height)), io.BytesIO()
         ax = figure.add_subplot()
         try:
             draw(ax=ax)
@@ -70,7 +77,7 @@ def _picture(draw: Callable[..., object], caption: str = "", names: int = 0) -> 
         write(figure, file, "svg", dpi=120)
     svg = " ".join(file.getvalue().decode().split())
     source = "data:image/svg+xml;charset=utf-8," + quote(svg, " /:=+,;()")
-    return [Picture(source, ax.get_title("left"), caption, names > 20)]
+    return [Picture(source, ax.get_title("left").replace("\n", ""), caption, height > 1.6 * _HEIGHT)]
 
 
 def _checks(found: Diagnosis, most: int = len(_CHECKS)) -> list[Picture]:
@@ -89,49 +96,60 @@ def _how_to_read(model: Model) -> str:
     return _HOW_TO_READ.format(dots="groups of rows" if isinstance(scale_of(model._fit), Means) else "rows")
 
 
-def _ranked_terms(model: Model, profiler: Profiler) -> list[str]:
-    """The columns and the interactions of two, in the order of the ranking if the model has one."""
+def _pairs(model: Model, profiler: Profiler) -> list[str]:
+    """The terms of two columns that can change apart, largest first."""
     ranked = model.importance()["term"].to_list() if model._fit.term_sizes else []
-    crossed = [term for term, own in profiler.terms.items() if len(own) == 2]
-    terms: dict[frozenset[str], str] = {}
-    for term in [*ranked, *(() if ranked else profiler.strongest), *crossed, *profiler.terms]:
-        if 1 <= len(own := profiler.terms.get(term, [])) <= 2:
-            terms.setdefault(frozenset(own), own[0] if len(own) == 1 else term)
-    return list(terms.values())
+    found: dict[frozenset[str], str] = {}
+    for term in [*ranked, *profiler.terms]:
+        if len(own := profiler.terms.get(term, [])) == 2 and own[1] not in profiler.companions(own[:1]):
+            found.setdefault(frozenset(own), term)
+        if len(found) == _MOST_PAIRS:
+            break
+    return list(found.values())
 
 
-def _effect(profiler: Profiler, term: str, prefix: str = "") -> list[Picture]:
-    columns = profiler.columns_of(term)
-    listed = filter(profiler.is_category, columns if effects.is_heat_map(profiler, term) else columns[:1])
-    names = max(map(profiler.count_levels, listed), default=0)
-    caption = prefix + effect_sentence(profiler, term)
-    return _picture(partial(effects.draw_effect, profiler, term), caption, names)
+def _effects_of(profiler: Profiler, driver: Driver) -> Iterator[Effect]:
+    """After the first come the parts of a date, unless they do little beside the whole of it."""
+    for place, column in enumerate(profiler.drawn_along(driver)):
+        effect = Effect.of(profiler, column, _MOST_LEVELS)
+        height = max((np.ptp(curve.averages.values) for curve in effect.curves), default=0)
+        if effect.curves and (not place or 2 * height > (driver.importance or 0)):
+            yield effect
 
 
-def of_drivers(model: Model, found: Diagnosis) -> Gallery:
-    """The effects of the most important terms, each with its sentence."""
-    profiler, lead = Profiler(found), _how_to_read(model)
-    terms = _ranked_terms(model, profiler)
-    interactions = [term for term in terms if term in profiler.interactions]
-    shown = list(dict.fromkeys([*terms[:MOST_EFFECTS], *interactions[:_LEAST_INTERACTIONS]]))
-    if any(effects.is_heat_map(profiler, term) for term in shown):
-        lead += " A coloured map shows what two things do together: blue raises, and orange lowers."
-    if len(terms) > len(shown):
-        lead += f" {counted(len(terms) - len(shown), 'other is', 'others are')} not shown."
+def _effect(effect: Effect | Surface, prefix: str = "") -> list[Picture]:
+    names = effect.up.names if isinstance(effect, Surface) else list(effect.levels)
+    return _picture(partial(effects.draw_effect, effect), prefix + effect_sentence(effect), names)
+
+
+def of_drivers(model: Model, found: Diagnosis, drivers: Drivers | None) -> Gallery:
+    """The effects of the largest drivers and pairs, each with its sentence."""
+    profiler, lead = Profiler(found, drivers), _how_to_read(model)
+    pairs = [effects.effect_of(profiler, term, _MOST_LEVELS) for term in _pairs(model, profiler)]
+    shown, rest = list[Effect](), list(profiler.drivers)
+    while rest and len(shown) + len(pairs) < MOST_EFFECTS:
+        shown += _effects_of(profiler, rest.pop(0))
+    if any(isinstance(pair, Surface) for pair in pairs):
+        lead += " A coloured map changes two things: blue is above the average, and orange below."
+    if rest:
+        lead += f" {counted(len(rest), 'smaller one is', 'smaller ones are')} not shown."
     formula = model._fit.design.formula
     if formula.absorbed:
-        name = formula.grouping_name
-        lead += f" Rows are compared within the same {name}, which has no picture of its own."
-    pictures = [picture for term in shown for picture in _effect(profiler, term)]
+        lead += f" Rows are compared within the same {formula.grouping_name}."
+    if pooled := [category.name for category in model._fit.random_effects]:
+        lead += f" The lines are for the whole population, not for one {listed(pooled, last='or')}."
+    pictures = [picture for effect in (*shown, *pairs) for picture in _effect(effect)]
     return Gallery("How the prediction changes", lead, pictures)
 
 
-def of_first_drivers(models: Models, found: dict[str, Diagnosis]) -> Gallery:
+def of_first_drivers(
+    models: Models, found: dict[str, Diagnosis], drivers: dict[str, Drivers | None]
+) -> Gallery:
     pictures = []
     for label, own in found.items():
-        profiler = Profiler(own)
-        for term in _ranked_terms(models[label], profiler)[:1]:
-            pictures += _effect(profiler, term, f"{models.by} = {label}. " if models.by else "")
+        profiler = Profiler(own, drivers[label])
+        for term in profiler.strongest[:1]:
+            pictures += _effect(Effect.of(profiler, term, _MOST_LEVELS), f"{models.by} = {label}. " if models.by else "")
     lead = f"Each model's strongest column is shown. {_how_to_read(next(iter(models.values())))}"
     return Gallery("How the prediction changes", lead, pictures)
 
@@ -163,7 +181,7 @@ def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | Non
     if fit.likelihood.link_name:
         units = "For one standard deviation of the coefficient's own column."
     draw = partial(estimates.coefficients, model, standardized=comparable)
-    pictures += _picture(draw, units if comparable else "", len(fit.layout.names))
+    pictures += _picture(draw, units if comparable else "", fit.layout.names)
     yield Gallery("The fit in pictures", "", pictures)
     if found:
         yield Gallery("Residuals", "On the training rows.", _checks(found))
@@ -182,7 +200,7 @@ def of_models(
     terms = models.coefficients["term"].unique(maintain_order=True).to_list()
     pictures = []
     for term in terms[:MOST_EFFECTS]:
-        pictures += _picture(partial(estimates.coefficient_by_group, models, term=term), names=len(models))
+        pictures += _picture(partial(estimates.coefficient_by_group, models, term=term), names=list(models))
     lead = f"The first {MOST_EFFECTS} of {len(terms):,}." if len(terms) > MOST_EFFECTS else ""
     yield Gallery("Coefficients compared", lead, pictures)
     for label, own in found.items():

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from html import escape
+import re
+from ordinate.prediction.drivers.measurement import Drivers
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -32,6 +35,7 @@ from ordinate.text import counted, listed, printable
 from ordinate.training.results import members
 
 Diagnoser = Callable[[Model], Diagnosis]
+Ranker = Callable[[Model], Drivers | None]
 
 _MOST_ROWS = 1_000
 _MOST_CHECKED = 6  # of several models: each takes a pass over the data
@@ -45,20 +49,35 @@ _SCORED_ROWS = {
 }
 
 
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A page that was not written to a file."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return "A report, which a notebook shows. Its text is in .html; or give report a path to write it to."
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles and the notebook's leave each other alone."""
+        style = "width:100%;height:48rem;border:0;resize:vertical"
+        return f'<iframe title="Report" sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
 @checked
 def report(
     result: Model | Models | Evaluation,
-    path: PathLike,
+    path: PathLike | None = None,
     data: Any = None,
     *,
     title: str | None = None,
     threads: int | None = None,
     scheduler: Any = None,
-) -> None:
+) -> Report | None:
     """Write one HTML page that needs no network: how well the model predicts, from what, and the cautions.
 
     `data` is what was given to `fit` or `evaluate`. Without it there are no checks and no pictures of rows.
-    `title` is the page's heading.
+    `title` is the page's heading. Without a `path` the page is returned, and a notebook shows it.
 
     >>> import ordinate as od, pathlib, tempfile
     >>> data = {"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 7, 8, 9]}
@@ -72,7 +91,8 @@ def report(
             f"A report is about the result of fit or evaluate, not a {type(result).__name__}. "
             "For a saved model, call load first."
         )
-    format_for("a report", path)
+    if path is not None:
+        format_for("a report", path)
     import jinja2
 
     evaluation = result if isinstance(result, Evaluation) else None
@@ -80,8 +100,9 @@ def report(
     if data is not None and not isinstance(data, Source | tuple):
         data = Source(data)  # which keeps a stream for the second pass
     check = partial(diagnosis_of, evaluation=evaluation, data=data, threads=threads, scheduler=scheduler)
+    rank = partial(_drivers_of, data=data, threads=threads, scheduler=scheduler)
     about = _about_several if isinstance(fitted, Models) else _about_one
-    parts = about(fitted, evaluation, None if data is None else check)
+    parts = about(fitted, evaluation, None if data is None else check, rank)
     first = _largest(fitted)
     if evaluation:
         name, score = list(evaluation._titled_scores().items())[-1]
@@ -108,12 +129,32 @@ def report(
         lstrip_blocks=True,
         finalize=lambda value: printable(str(value)),
     )
+    environment.filters["unfoldered"] = partial(_without_folders, first.trained_on)
     parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     heading, *_, notes = result._blocks("appendix")
     assert isinstance(heading, Heading)
     formula = shortened(heading.formulas[0])
-    write_text(path, template.render(version=__version__, formula=formula, notes=notes, **parts))
+    page = template.render(version=__version__, formula=formula, notes=notes, **parts)
+    if path is None:
+        return Report(page)
+    write_text(path, page)
+    return None
+
+
+def _drivers_of(model: Model, data: Any, threads: int | None, scheduler: Any) -> Drivers | None:
+    """Those that the summary has, if it has any."""
+    if model._record.drivers is not None or data is None:
+        return model._record.drivers
+    return model._drivers(data, 0, threads, scheduler)[0]
+
+
+def _without_folders(source: str, text: str) -> str:
+    """A page is passed on, and where its files lay is nobody's business. `source` names the first of them."""
+    folders = re.findall(r"(?:^|(?<= and )|(?<=, ))((?:(?!\.\w+(?: and|,) ).)*[/\\])", source.partition(" where ")[0])
+    for folder in sorted(folders, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\s('\"]){re.escape(folder)}", "", text)
+    return text
 
 
 def _drawn(table: TextTable) -> str:
@@ -199,10 +240,10 @@ def _verdict(checked: list[Diagnosis]) -> str:
     return min(checked, key=lambda found: found._fit.df_resid)._all_clear()
 
 
-def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
+def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker) -> dict[str, Any]:
     from ordinate.display.report import gallery, sentences
 
-    found = check(model) if check else None
+    found, drivers = check(model) if check else None, rank(model)
     single, folded, *noise, facts = _tables_of(model)
     tables = [single]
     if folded.rows:
@@ -214,8 +255,8 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
     return {
         "leads": leads,
         "less_sure": [sentences.noise_sentence(model._fit, found)],
-        "rankings": [ranking_of(model)],
-        "effects": gallery.of_drivers(model, found) if found else None,
+        "rankings": [ranking_of(model, drivers)],
+        "effects": gallery.of_drivers(model, found, drivers) if found else None,
         "cautions": cautions.of_model(model, found),
         "verdict": _verdict([found] if found else []),
         "tables": [facts, *(_tables_of(found) if found else ()), *_term_tables(model), *tables, *noise],
@@ -223,11 +264,12 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
     }
 
 
-def _about_several(models: Any, evaluation: Evaluation | None, check: Diagnoser | None) -> dict[str, Any]:
+def _about_several(models: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker) -> dict[str, Any]:
     from ordinate.display.report import gallery, sentences
 
     largest, first = _largest_labels(models), _largest(models)
     found = {label: check(models[label]) for label in largest} if check else {}
+    drivers = {label: rank(models[label]) for label in largest}
     verdict = _verdict(list(found.values()))
     if len(largest) < len(models):
         done = "ranked and checked" if found else "ranked"
@@ -237,8 +279,8 @@ def _about_several(models: Any, evaluation: Evaluation | None, check: Diagnoser 
     return {
         "less_sure": [f"{_named(models, label)}: {text}" for label, text in noises.items() if text],
         "leads": [models._description, f"The largest: {description(first._fit, first._record)}"],
-        "rankings": [ranking_of(models[label], _named(models, label)) for label in largest],
-        "effects": gallery.of_first_drivers(models, found) if found else None,
+        "rankings": [ranking_of(models[label], drivers[label], _named(models, label)) for label in largest],
+        "effects": gallery.of_first_drivers(models, found, drivers) if found else None,
         "cautions": cautions.merged(each),
         "verdict": verdict,
         "tables": _tables_of(models),

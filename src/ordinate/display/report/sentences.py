@@ -1,47 +1,41 @@
 """Sentences about effects and noise. They tell what the model predicts, never what causes what."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.inverse import inverse_of
-from ordinate.display.plots.effects import curves_of, is_heat_map
+from ordinate.display.plots.curves import USUAL, Curve, Effect
 from ordinate.display.plots.heat_map import Surface
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.scales import Means, Scale, scale_of
+from ordinate.display.plots.scales import Scale, scale_of
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.links import LogitLink
 from ordinate.fitted.noise import with_predictions
 from ordinate.fitted.separated import outcomes_of_levels
-from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.text.summary import where_less_sure
-from ordinate.text import listed, number
+from ordinate.model.text.target_summary import driver_size
+from ordinate.text import listed
 from ordinate.training.noise.contrast import contrast_of
 
-_MOST_LEVELS = 30  # as many as the report's picture has room for
-_MOST_PARTNERS = 3
+_MOST_NAMED = 3
+_FEW_VALUES = 20  # of a number, for a sentence to keep to them
 _ENOUGH_ROWS = 3  # in a cell of a heat map, for a sentence to point at it
+_PREDICTED = "the levels that have a prediction"
 _AGAINST = " ({} against {})"
-_WIGGLE = 0.05  # a turn smaller than this share of the curve's height is not worth telling
+_WIGGLE = 0.2  # a turn smaller than this share of the curve's height is not worth telling
+_MOSTLY = 0.5  # of that height. With its ends this far apart, a curve mostly rises or falls
+# A curve is at least twice as high as its standard deviation. Below this many times its driver's size,
+# a sentence has missed much of what the column does.
+_LEAST_HEIGHT = 1.5
 
 
-def _value(profiler: Profiler, column: str, value: Any) -> str:
-    design = profiler.fit.design
-    if profiler.is_category(column) or design.kinds[column] != "number" or column in design.parts:
-        return profiler.label(column, value)
-    return number(value, 4 if abs(value) < 1e9 else 12)
-
-
-def _usual_values(profiler: Profiler, column: str) -> Floats:
-    """A grid over the middle nine tenths of the rows, since a curve's ends rest on few of them."""
-    ends = profiler.quantiles(column, [0.05, 0.95])
-    if not ends[0] < ends[-1] or column in profiler.fit.design.parts:
-        return profiler.grid(column)
-    return np.linspace(ends[0], ends[-1], 200)
+def _capitalised(words: str) -> str:
+    return words[0].upper() + words[1:]
 
 
 def _is_flat(scale: Scale, heights: Floats) -> bool:
@@ -59,110 +53,130 @@ def _move(scale: Scale, start: float, end: float, manner: str = "") -> str:
     return move + scale.ends(" (from {} to {})", start, end)
 
 
-def _rounded(grid: Floats, place: int) -> float:
-    """To two digits of the grid's length."""
-    return float(np.round(grid[place], 1 - math.floor(math.log10(np.ptp(grid)))))
+def _about(profiler: Profiler, column: str, grid: Sequence[float], place: int) -> str:
+    """A number is rounded to two digits of the grid's length."""
+    value = grid[place]
+    if column not in profiler.fit.design.parts and len(profiler.values(column)) > _FEW_VALUES:
+        value = float(np.round(value, 1 - math.floor(math.log10(np.ptp(grid)))))
+    return f"about {profiler.spelled(column, value)}"
 
 
-def _shape_in_words(profiler: Profiler, column: str, grid: Floats, heights: Floats) -> str:
+def _shape_in_words(effect: Effect, curve: Curve) -> str:
     """Whether the curve is flat, monotone, turns once, or does none of these, ignoring small wiggles."""
-    scale, slack = scale_of(profiler.fit), _WIGGLE * np.ptp(heights)
+    heights, scale = curve.averages.values, scale_of(effect.profiler.fit)
+    slack, (start, end) = _WIGGLE * np.ptp(heights), heights[[0, -1]]
     if _is_flat(scale, heights):
         return "does not change"
     if _goes_one_way(heights, slack):
-        return _move(scale, heights[0], heights[-1], "" if _goes_one_way(heights, 0) else " overall")
-    for turn in (int(heights.argmax()), int(heights.argmin())):
-        if _goes_one_way(heights[: turn + 1], slack) and _goes_one_way(heights[turn:], slack):
-            place = grid[turn] if column in profiler.fit.design.parts else _rounded(grid, turn)
-            before, after = _move(scale, heights[0], heights[turn]), _move(scale, heights[turn], heights[-1])
-            return f"{before} until about {_value(profiler, column, float(place))}, then {after}"
-    low, high = heights.min(), heights.max()
+        return _move(scale, start, end, "" if _goes_one_way(heights, 1e-9 * slack) else " overall")
+    top, bottom = int(heights.argmax()), int(heights.argmin())
+    places = {j: _about(effect.profiler, effect.column, curve.x, j) for j in (top, bottom)}
+    is_brief = len(effect.curves) > 2
+    for turn in () if is_brief else (top, bottom):
+        legs = heights[: turn + 1], heights[turn:]
+        if all(_goes_one_way(leg, slack) and abs(leg[-1] - leg[0]) > slack for leg in legs):
+            before, after = _move(scale, start, heights[turn]), _move(scale, heights[turn], end)
+            return f"{before} until {places[turn]}, then {after}"
+    if abs(end - start) >= _MOSTLY * np.ptp(heights):
+        return _move(scale, start, end, " overall") + ", with ups and downs on the way" * (not curve.held)
+    low, high = heights[bottom], heights[top]
+    if curve.held:
+        return f"goes up and down by {scale.amount(low, high)}"
     shape = f"goes up and down, with its highest point {scale.amount(low, high)} above its lowest"
-    return shape + scale.ends(_AGAINST, high, low)
+    return f"{shape}{scale.ends(_AGAINST, high, low)}. It is highest at {places[top]} and lowest at {places[bottom]}"
 
 
-def _along_numbers(profiler: Profiler, column: str, second: str | None) -> str:
-    grid, shapes = _usual_values(profiler, column), []
-    for held, _, _ in curves_of(profiler, second):
-        varied = {column: grid} | {name: [value] * len(grid) for name, value in held.items()}
-        heights = profiler.predicted(varied)["prediction"]
-        if not np.isfinite(heights).all():
-            return ""
-        shapes.append(_shape_in_words(profiler, column, grid, heights) + _where(profiler, held))
-    start, end = (_value(profiler, column, float(value)) for value in grid[[0, -1]])
-    return f"As {column} goes from {start} to {end}, {scale_of(profiler.fit).subject} {'; it '.join(shapes)}."
+def _size_of_driver(effect: Effect) -> float:
+    """Zero if the effect is of less than a whole driver."""
+    sizes = (own.importance for own in effect.profiler.drivers if effect.column in own.columns)
+    return (next(sizes, None) or 0.0) if len(effect.columns) == 1 else 0.0
+
+
+def _told(effect: Effect, curve: Curve) -> Curve:
+    """The middle nine tenths of the rows, since the ends rest on few; unless the ends are what matters."""
+    profiler, column, x = effect.profiler, effect.column, np.array(curve.x)
+    if len(values := profiler.values(column)) <= _FEW_VALUES and np.isin(x, values).any():
+        curve, x = curve.take(np.flatnonzero(np.isin(x, values)).tolist()), x[np.isin(x, values)]
+    ends = profiler.quantiles(column, USUAL)
+    usual = curve.take(np.flatnonzero((ends[0] <= x) & (x <= ends[-1])).tolist())
+    if len(usual.x) < 2 or column in profiler.fit.design.parts or column in effect.changes.carried:
+        return curve
+    height = np.ptp(usual.averages.values)
+    is_in_the_ends = height < min(_LEAST_HEIGHT * _size_of_driver(effect), np.ptp(curve.averages.values) / 2)
+    return curve if is_in_the_ends else usual
 
 
 def _where(profiler: Profiler, held: dict[str, Any]) -> str:
-    return "".join(f" where {name} is {_value(profiler, name, value)}" for name, value in held.items())
+    return "".join(f" where {name} is {profiler.spelled(name, value)}" for name, value in held.items())
 
 
-def _along_levels(profiler: Profiler, column: str) -> str:
-    scale, levels = scale_of(profiler.fit), profiler.commonest(column)[:_MOST_LEVELS]
-    heights = profiler.predicted({column: levels})["prediction"]
-    levels, heights = [v for v, h in zip(levels, heights) if np.isfinite(h)], heights[np.isfinite(heights)]
-    if len(levels) < 2:
+def _along_numbers(effect: Effect, curves: list[Curve]) -> str:
+    """Each curve is followed only as far as it has rows."""
+    profiler, column, shapes = effect.profiler, effect.column, dict[str, list[str]]()
+    for curve in (own for own in curves if len(own.x) > 1):
+        span = " to ".join(profiler.spelled(column, curve.x[j]) for j in (0, -1))
+        shapes.setdefault(span, []).append(_shape_in_words(effect, curve) + _where(profiler, curve.held))
+    subject = scale_of(profiler.fit).subject
+    return " ".join(f"As {column} goes from {span}, {subject} {'; it '.join(own)}." for span, own in shapes.items())
+
+
+def _along_levels(effect: Effect, curve: Curve) -> str:
+    profiler, column, heights = effect.profiler, effect.column, curve.averages.values
+    scale, count = scale_of(profiler.fit), len(curve.x)
+    if count < 2:
         return ""
-    is_whole = len(levels) >= profiler.count_levels(column)
-    lead = scale.subject if is_whole else f"among {len(levels)} of the commonest levels, {scale.subject}"
-    if is_whole and column in profiler.fit.likelihood.levels_left_out:
-        lead = f"among the levels that have a prediction, {lead}"
-    lead = lead[0].upper() + lead[1:]
+    lead = scale.subject
+    if count < profiler.count_values(column):
+        is_cut = count == len(effect.changes.given[column])
+        lead = f"among {f'the {count} commonest levels' if is_cut else _PREDICTED}, {lead}"
+    elif column in profiler.fit.likelihood.levels_left_out:
+        lead = f"among {_PREDICTED}, {lead}"
+    lead = _capitalised(lead)
     if _is_flat(scale, heights):
         return f"{lead} does not change with {column}."
-    top, bottom = (profiler.label(column, levels[place]) for place in (heights.argmax(), heights.argmin()))
+    top, bottom = (profiler.spelled(column, curve.x[j]) for j in (heights.argmax(), heights.argmin()))
     low, high = heights.min(), heights.max()
     gap, ends = scale.amount(low, high), scale.ends(_AGAINST, high, low)
-    if len(levels) == 2:
+    if count == 2:
         return f"{lead} is {gap} higher where {column} is {top} than where it is {bottom}{ends}."
     return f"{lead} is highest where {column} is {top}: {gap} above the lowest, {bottom}{ends}."
 
 
-def _crossed_levels(profiler: Profiler, column: str, second: str) -> str:
-    scale, levels, gaps = scale_of(profiler.fit), profiler.commonest(column)[:2], []
-    for held, _, _ in curves_of(profiler, second):
-        varied = {column: levels} | {name: [value] * len(levels) for name, value in held.items()}
-        heights = profiler.predicted(varied)["prediction"]
-        if len(levels) == 2 and np.isfinite(heights).all():
-            gaps.append(scale.change(heights[0], heights[1]) + _where(profiler, held))
+def _crossed_levels(effect: Effect) -> str:
+    """The two commonest levels, wherever both have rows."""
+    profiler, column, gaps = effect.profiler, effect.column, []
+    scale, names = scale_of(profiler.fit), list(profiler.shown_levels(column, 2))
+    for curve in effect.curves:
+        heights = dict(zip(effect.names(curve), curve.averages.values))
+        if len(names) == 2 and heights.keys() >= set(names):
+            gaps.append(scale.change(*(heights[name] for name in names)) + _where(profiler, curve.held))
     if not gaps:
         return ""
-    first, other = (profiler.label(column, value) for value in levels)
-    return f"With {column} at {other} rather than {first}, {scale.subject} {scale.changes} {listed(gaps)}."
+    return f"With {column} at {names[1]} rather than {names[0]}, {scale.subject} {scale.changes} {listed(gaps)}."
 
 
-def _cell(profiler: Profiler, surface: Surface, cell: int) -> str:
-    row, place = divmod(cell, len(surface.across.values))
+def _cell(surface: Surface, cell: int) -> str:
+    profiler, (row, place) = surface.profiler, divmod(cell, len(surface.across.values))
     return " and ".join(
-        f"{bins.column} is about {_value(profiler, bins.column, _rounded(np.array(bins.values), j))}"
-        if bins.reach and bins.column not in profiler.fit.design.parts
-        else f"{bins.column} is {_value(profiler, bins.column, bins.values[j])}"
+        f"{bins.column} is {_about(profiler, bins.column, bins.values, j)}"
+        if bins.is_rough
+        else f"{bins.column} is {profiler.spelled(bins.column, bins.values[j])}"
         for bins, j in ((surface.across, place), (surface.up, row))
     )
 
 
-def _over_surface(profiler: Profiler, term: str) -> str:
-    link, surface = profiler.fit.link, Surface.of(profiler, term, _MOST_LEVELS)
-    if not surface.counts.any():
+def _over_surface(surface: Surface) -> str:
+    scale, enough = scale_of(surface.profiler.fit), min(_ENOUGH_ROWS, surface.counts.max())
+    cells = np.flatnonzero(surface.counts >= max(enough, 1))
+    if len(cells) < 2 or _is_flat(scale, heights := surface.heights.flat[cells]):
         return ""
-    heights = np.where(surface.counts >= min(_ENOUGH_ROWS, surface.counts.max()), surface.heights, 0).ravel()
-    top, bottom = int(heights.argmax()), int(heights.argmin())
-    columns = [surface.across.column, surface.up.column]
-    subject = link.response if isinstance(link, LogitLink) else f"predicted {link.response}"
-    moves = [
-        f"{verb} {subject} most, by {link.amount(heights[j])}, where {_cell(profiler, surface, j)}."
-        for verb, j, sign in (("raise", top, 1), ("lower", bottom, -1))
-        if sign * heights[j] > 0
-    ]
-    if not moves:
-        return ""
-    terms = [term_columns(term) for term in profiler.fit.design.formula.terms]
-    groupings = [grouping.name for grouping in profiler.fit.design.formula.groupings]
-    alone = [column for column in columns if [column] in terms or column in groupings]
-    sentence = f"Together, {listed(columns)} {' They '.join(moves)}"
-    if not alone:
-        return sentence
-    return f"{sentence} This comes on top of what {alone[0] if len(alone) == 1 else 'each'} does alone."
+    top, bottom = (_cell(surface, int(cells[j])) for j in (heights.argmax(), heights.argmin()))
+    low, high = heights.min(), heights.max()
+    lead = scale.subject
+    if any(bins.is_cut(surface.profiler) for bins in (surface.across, surface.up)):
+        lead = f"among the levels shown, {lead}"
+    gap = f"{scale.amount(low, high)} above the lowest{scale.ends(_AGAINST, high, low)}"
+    return f"{_capitalised(lead)} is highest where {top}. That is {gap}, which is where {bottom}."
 
 
 def noise_sentence(fit: Fit, found: Diagnosis | None) -> str:
@@ -183,29 +197,52 @@ def _on_the_noise(fit: Fit, found: Diagnosis | None) -> str:
     return contrast_of(fit.noise.design, batch, fit.noise.sigmas(batch), profiler.copies)
 
 
-def effect_sentence(profiler: Profiler, term: str) -> str:
-    """Empty if the model cannot predict along the term."""
-    if is_heat_map(profiler, term):
-        return _over_surface(profiler, term)
-    columns = profiler.columns_of(term)
-    column, second = columns[0], columns[1] if len(columns) > 1 else None
-    if not profiler.is_category(column):
-        sentence = _along_numbers(profiler, column, second)
-    elif second:
-        sentence = _crossed_levels(profiler, column, second)
+def _partners(effect: Effect) -> list[str]:
+    """The columns that share a term with the effect's, strongest first."""
+    profiler, moving = effect.profiler, {*effect.columns, *effect.carried}
+    found = {name for own in profiler.terms.values() if moving.intersection(own) for name in own} - moving
+    return [name for name in profiler.strongest if name in found]
+
+
+def _what_the_average_hides(effect: Effect, curves: list[Curve]) -> str:
+    """An average can be far smaller than the moves of single rows, which are what a driver measures."""
+    profiler, size, partners = effect.profiler, _size_of_driver(effect), _partners(effect)
+    depends = listed([*partners[:_MOST_NAMED], *["other columns"] * (len(partners) > _MOST_NAMED)])
+    if np.ptp(curves[0].averages.values) >= _LEAST_HEIGHT * size:
+        return f"The effect can differ with {depends}." if partners and not curves[0].held else ""
+    if parts := [name for name in profiler.fit.design.parts if name in effect.carried]:
+        cause = f"much of that comes from {listed(parts)}"
+    elif partners:
+        cause = f"the move depends on {depends}"
     else:
-        sentence = _along_levels(profiler, column)
-    if sentence and (left_out := [own for name in columns for own in outcomes_of_levels(profiler.fit, name)]):
-        sentence += f" That leaves out {listed(left_out, _MOST_PARTNERS)}."
-    crossed = (own for own in profiler.terms.values() if set(own) & set(columns))
-    partners = dict.fromkeys(name for own in crossed for name in own if name not in columns)
-    if sentence and len(partners) > _MOST_PARTNERS:
-        sentence += f" This is for a typical row; it may differ with {listed(partners, _MOST_PARTNERS)}."
-    elif sentence and partners:
-        held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in partners]
-        sentence += f" This is where {listed(held)}; elsewhere it may differ."
-    exposures = [name for name in profiler.exposures if name not in columns]
-    if sentence and exposures and isinstance(scale_of(profiler.fit), Means):
-        held = [f"{name} is {_value(profiler, name, profiler.typical[name][0])}" for name in exposures]
-        sentence += f" These figures are for a row where {listed(held)}."
-    return sentence
+        cause = "much of that comes from values that are not shown apart here"
+    typical = driver_size(profiler.fit, size)
+    return f"The average hides more: a single row's prediction typically moves by {typical}, and {cause}."
+
+
+def effect_sentence(effect: Effect | Surface) -> str:
+    """Empty if the model cannot predict along the term."""
+    profiler, hidden = effect.profiler, ""
+    if isinstance(effect, Surface):
+        sentence = _over_surface(effect)
+    elif not effect.curves:
+        return ""
+    else:
+        curves = [curve if effect.levels else _told(effect, curve) for curve in effect.curves]
+        if effect.columns[1:]:
+            sentence = _crossed_levels(effect) if effect.levels else _along_numbers(effect, curves)
+        elif effect.levels or len(profiler.values(effect.column)) == 2:
+            sentence = _along_levels(effect, curves[0])
+        else:
+            sentence = _along_numbers(effect, curves)
+        hidden = _what_the_average_hides(effect, curves)
+        if share := curves[0].averages.left_out:
+            sentence += f" This leaves out {share:.0%} of the rows, for which the data cannot tell."
+    if not sentence:
+        return ""
+    if left_out := [own for name in effect.columns for own in outcomes_of_levels(profiler.fit, name)]:
+        sentence += f" That leaves out {listed(left_out, _MOST_NAMED)}."
+    if carried := profiler.whole_names(effect.carried, effect.columns):
+        verb = "change too, as they do" if carried[1:] else "changes too, as it does"
+        sentence += f" Here {listed(carried, _MOST_NAMED)} {verb} in the data."
+    return f"{sentence} {hidden}".strip()
