@@ -102,6 +102,14 @@ def test_a_nested_category_takes_its_outer_one_along():
         assert curve(drawn(plots.effect, model, data, term=column))[0] == pytest.approx(expected)
 
 
+def test_a_number_that_settles_another_goes_with_it_under_auto():
+    chick = np.repeat(np.arange(20.0), 6)
+    y = np.repeat(noise(20), 6) + 2 * (chick % 5) + noise(120, 1) / 9
+    data = pd.DataFrame({"litter": chick, "diet": chick // 5 % 2, "y": y})
+    _, heights = curve(drawn(plots.effect, od.fit(data, "y ~ .", auto=True), data, term="diet"))
+    assert heights == pytest.approx(data.groupby("diet").y.mean().to_numpy(), abs=0.1)
+
+
 def test_an_empty_cell_is_not_drawn_told_or_averaged():
     data = pd.DataFrame({"a": list("ppqqp") * 8, "b": list("uvuvw") * 8})
     data["y"] = np.tile([1, 2, 4, 7, 50], 8) + noise(40) / 1e6

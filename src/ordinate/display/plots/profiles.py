@@ -16,6 +16,7 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
 from ordinate.design.sample import Sample, weights_of
+from ordinate.prediction.drivers.dependence import ranks_of
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_drivers
 from ordinate.display.plots.rows import Plotted, floats
@@ -34,6 +35,7 @@ from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import near_or_known, number, quoted
 
+_LEAST_NESTED = 6  # rows, besides those of the commonest value
 _NEGLIGIBLE = 1e-10  # of a column's part in an aliased one
 _NAMES = {
     "month": "January February March April May June July August September October November December",
@@ -204,20 +206,29 @@ class Profiler(Plotted):
     def distinct_but_for(self, columns: Sequence[str]) -> tuple[Ints, Floats]:
         """One sampled row for each combination of the other predictors, by fitted value, and their counts."""
         order = np.argsort(floats(self.sampled_rows, "fitted"), kind="stable")
-        codes = self._codes([c for c in self.fit.design.predictors if c not in columns])[order]
+        others = [column for column in self.fit.design.predictors if column not in columns]
+        codes = self.sample[others].hash_rows().to_numpy()[order] if others else np.zeros(len(order))
         _, first, places = np.unique(codes, return_index=True, return_inverse=True)
         return order[np.sort(first)], np.bincount(places, self.copies[order])[np.argsort(first)]
 
-    def _codes(self, columns: Sequence[str]) -> Any:
-        """Equal for the sampled rows that agree in these columns."""
-        return self.sample[list(columns)].hash_rows().to_numpy() if columns else np.zeros(len(self.sample))
+    @cached_property
+    def _ranks(self) -> dict[str, Ints]:
+        return {column: ranks_of(self.sample_batch, column) for column in self.fit.design.predictors}
 
     def _is_nested(self, inner: str, outer: str) -> bool:
-        """Whether a category's levels recur, and each has one value of the other column."""
-        count = self.sample[inner].n_unique()
-        if not self.is_category(inner) or 2 * count > len(self.sample):
+        """Whether a column's values recur, and each comes with one value of the other.
+
+        A formula that has a number and a step in it, such as year + after, means to tell them apart.
+        """
+        if not (self.is_category(inner) or self.fit.design.is_searched) or inner in self.fit.design.parts:
             return False
-        return 1 < self.sample[outer].n_unique() <= count == len(np.unique(self._codes([inner, outer])))
+        own, other = self._ranks[inner], self._ranks[outer]
+        values = np.zeros(own.max() + 1, np.int64)
+        values[own] = other
+        if (values[own] != other).any():
+            return False
+        rarer = own[other != np.bincount(other).argmax()]  # a rare flag would seem nested in anything
+        return len(rarer) >= max(2 * len(np.unique(rarer)), _LEAST_NESTED)
 
     def _is_trend(self, part: str) -> bool:
         """Whether a part of a date hardly recurs, as the month does not in a single year."""
@@ -242,13 +253,18 @@ class Profiler(Plotted):
         """
         design = self.fit.design
         others = [column for column in design.predictors if column not in columns]
-        found = {design.parts[c].column for c in columns if c in design.parts and self._is_trend(c)}
-        found |= {column for tie in self._ties if tie & {*columns, *found} for column in tie}
-        found |= {b for a in columns for b in others if self._is_nested(a, b) or self._is_nested(b, a)}
-        found |= {name for name, call in design.parts.items() if call.column in {*columns, *found}}
         staying = {column for grouping in design.formula.absorbed for column in grouping.columns}
         staying |= {category.name for category in self.fit.random_effects}
-        return [c for c in others if c in found and (c not in staying or staying & set(columns))]
+        if staying.isdisjoint(columns):
+            others = [column for column in others if column not in staying]
+        whole = [column for column in columns if column not in design.parts]
+        found = {design.parts[c].column for c in columns if c in design.parts and self._is_trend(c)}
+        found |= {inner for inner in others if any(self._is_nested(inner, column) for column in whole)}
+        found |= {column for tie in self._ties if tie & {*whole, *found} for column in tie}
+        leading = [*whole, *found.intersection(others)]
+        found |= {outer for outer in others if any(self._is_nested(column, outer) for column in leading)}
+        found |= {name for name, call in design.parts.items() if call.column in {*whole, *found}}
+        return [c for c in others if c in found]
 
     def quantile_residuals(self) -> Floats:
         """Dunn and Smyth's, of the sampled rows: standard normal if each row has the model's distribution.

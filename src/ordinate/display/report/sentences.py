@@ -87,9 +87,10 @@ def _shape_in_words(effect: Effect, curve: Curve) -> str:
 
 
 def _size_of_driver(effect: Effect) -> float:
-    """Zero if the effect is of less than a whole driver."""
-    sizes = (own.importance for own in effect.profiler.drivers if effect.column in own.columns)
-    return (next(sizes, None) or 0.0) if len(effect.columns) == 1 else 0.0
+    """Zero unless the effect moves just the columns of one driver."""
+    moving = set(effect.profiler.whole_names([*effect.columns, *effect.carried], ()))
+    sizes = (driver.importance for driver in effect.profiler.drivers if moving == set(driver.columns))
+    return next(sizes, None) or 0.0
 
 
 def _told(effect: Effect, curve: Curve) -> Curve:
@@ -208,7 +209,7 @@ def _what_the_average_hides(effect: Effect, curves: list[Curve]) -> str:
     """An average can be far smaller than the moves of single rows, which are what a driver measures."""
     profiler, size, partners = effect.profiler, _size_of_driver(effect), _partners(effect)
     depends = listed([*partners[:_MOST_NAMED], *["other columns"] * (len(partners) > _MOST_NAMED)])
-    if np.ptp(curves[0].averages.values) >= _LEAST_HEIGHT * size:
+    if np.ptp(curves[0].averages.values) >= size:
         return f"The effect can differ with {depends}." if partners and not curves[0].held else ""
     if parts := [name for name in profiler.fit.design.parts if name in effect.carried]:
         cause = f"much of that comes from {listed(parts)}"
