@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
+from drawing import sentence
 from polars.testing import assert_frame_equal
 
 import ordinate as od
-from drawing import sentence
 from ordinate import plots
 from ordinate.design.functions.calendar import CALENDAR, part_of, zone_named
 from ordinate.display.plots.profiles import Profiler

@@ -68,7 +68,7 @@ class ChangedRows:
         settled = self._are_settled().reshape(-1, len(weights))
         known = settled.any(axis=1)
         usable = weights * settled[known].all(axis=0)
-        shares = np.outer(known, usable / (usable.sum() or 1))
+        shares = np.where(known[:, None], usable / (usable.sum() or 1), 0.0)
         means = np.where(shares > 0, self.fit.mean(self.linear).reshape(shares.shape), 0)
         values = np.where(shares.any(axis=1), (shares * means).sum(axis=1), np.nan)
         lower = upper = values * np.nan
@@ -77,7 +77,7 @@ class ChangedRows:
         return Averages(values, lower, upper, float(1 - usable.sum() / weights.sum()))
 
     def _interval(self, shares: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """By the delta method. Under a link it is symmetric on the link's scale, so that it stays in range."""
+        """By the delta method. Under a link it is symmetric on the link's scale, and so stays in range."""
         fit, applied, family, centres = self.fit, self.applied, self.fit.likelihood, values
         if isinstance(family, Family):
             centres = family.linear(values)

@@ -5,13 +5,11 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from drawing import assert_readable, drawn
+from drawing import assert_readable, drawn, sentence
 from scipy.special import expit
 
 import ordinate as od
-from drawing import sentence
 from ordinate import plots
-from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report.ranking import ranking_of
 from ordinate.display.report.sentences import noise_sentence
 

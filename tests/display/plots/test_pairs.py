@@ -6,12 +6,11 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 import pytest
+from drawing import sentence
 from matplotlib.figure import Figure
 
 import ordinate as od
-from drawing import sentence
 from ordinate import plots
-from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report import gallery
 from ordinate.display.report.ranking import ranking_of
 
@@ -67,7 +66,13 @@ def test_a_pooled_category_shows_its_commonest_levels():
 
 def test_the_report_names_columns_and_shows_two_pairs_however_they_rank(monkeypatch):
     _, model, found = fitted()
-    assert {bar.name for bar in ranking_of(model, None).bars} == {"x", "x with z", "x with g", "g with h", "u"}
+    assert {bar.name for bar in ranking_of(model, None).bars} == {
+        "x",
+        "x with z",
+        "x with g",
+        "g with h",
+        "u",
+    }
     monkeypatch.setattr(gallery, "MOST_EFFECTS", 0)
     first, second = gallery.of_drivers(model, found, None).pictures
     assert (first.title, second.title) == ("Effect of x and z", "Effect of g and h")

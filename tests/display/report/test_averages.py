@@ -31,7 +31,9 @@ def legend(ax):
 @pytest.fixture
 def words(monkeypatch):
     """The text of a report, without the time that its pictures take."""
-    monkeypatch.setattr(gallery, "_picture", lambda _, caption="", names=(): [gallery.Picture("", "", caption, False)])
+    monkeypatch.setattr(
+        gallery, "_picture", lambda _, caption="", names=(): [gallery.Picture("", "", caption, False)]
+    )
 
     def text(model, data):
         page = re.sub(r"(?s)<style.*?</style>", "", od.report(model, data=data).html)
@@ -65,7 +67,9 @@ def test_the_arm_on_top_is_that_of_the_means():
 def test_a_chance_and_its_band_match_statsmodels():
     data = pd.DataFrame({"g": list("ab") * 100, "x": 2 * noise(200), "n": [1, 1, 3, 2] * 50})
     data["y"] = (data.x + (data.g == "b") + 2 * noise(200, 1) > 0).astype(int)
-    ax = drawn(plots.effect, od.fit(data, "y ~ g + x", family="binomial", frequency_weights="n"), data, term="g")
+    ax = drawn(
+        plots.effect, od.fit(data, "y ~ g + x", family="binomial", frequency_weights="n"), data, term="g"
+    )
     rows = data.loc[data.index.repeat(data.n)]
     peer = smf.logit("y ~ g + x", rows).fit(disp=False)
     for level, mean, ends in zip("ab", curve(ax)[0], ax.collections[0].get_segments(), strict=True):
@@ -95,7 +99,11 @@ def test_columns_that_determine_each_other_move_together(words):
 
 def test_a_nested_category_takes_its_outer_one_along():
     town = np.repeat(list("pqrs"), 10)
-    data = {"town": town, "land": np.where(town < "r", "N", "S"), "y": np.repeat([1, 3, 10, 14], 10) + noise(40) / 9}
+    data = {
+        "town": town,
+        "land": np.where(town < "r", "N", "S"),
+        "y": np.repeat([1, 3, 10, 14], 10) + noise(40) / 9,
+    }
     model = od.fit(data, "y ~ land + town")
     for column in "town", "land":
         expected = pd.DataFrame(data).groupby(column).y.mean().to_numpy()
@@ -138,7 +146,10 @@ def test_an_average_that_hides_its_driver_says_so():
 def test_a_driver_that_acts_in_rare_rows_is_followed_to_them():
     x = np.append(np.linspace(0, 1, 97), [60, 80, 100])
     data = {"x": x, "y": 2 * x}
-    assert sentence(od.fit(data, "y ~ x").diagnose(data), "x") == "As x goes from 0 to 100, predicted y rises by 200."
+    assert (
+        sentence(od.fit(data, "y ~ x").diagnose(data), "x")
+        == "As x goes from 0 to 100, predicted y rises by 200."
+    )
 
 
 def test_a_date_takes_its_parts_along():

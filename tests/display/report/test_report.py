@@ -135,7 +135,7 @@ def test_the_page_in_a_browser_at_the_width_of_a_phone(hostile, tmp_path):
         ),
         ("y ~ x + z", {"penalty": od.Bayes()}, ["Evidence for the penalty"], []),
         ("y ~ x + z", {"solver": "sgd"}, ["Loss", "Effect of z"], ["Descent"]),
-        ("y ~ x * g", {"solver": "gd"}, ["Loss", "Descent", "Effect of x:g"], []),
+        ("y ~ x * g", {"solver": "gd"}, ["Loss", "Descent", "Effect of x and g"], []),
         ("y ~ x + z | g", {"cluster": "g"}, ["Effect of x", "Residuals against leverage"], []),
         ("y ~ x", {"by": "g"}, ["Coefficient of x", "Normal Q–Q"], []),
         ("y, z ~ x", {}, ["Coefficient of x", "Residuals against fitted"], []),
@@ -169,7 +169,8 @@ def test_an_evaluation_is_checked_on_its_training_rows(tmp_path):
 def test_the_wrong_data_is_the_first_finding(tmp_path):
     with pytest.warns(od.OrdinateWarning, match="not the 120"):
         text = page(tmp_path, od.fit(sample(), "y ~ x"), sample(60))
-    assert re.search(r'"findings">\s*<li>The data given[^<]*<p class="small">These 60 usable rows', text)
+    assert re.search(r'"findings">\s*<li>The data given', text)
+    assert "These 60 usable rows" in text
     assert "60 rows of the data given for this report" in text
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from drawing import sentence
 
 import ordinate as od
-from drawing import sentence
-from ordinate.display.plots.profiles import Profiler
 
 X = np.repeat(np.arange(-1.0, 12), [4, *[12] * 11, 4])  # the middle nine tenths run from 0 to 10
 G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from drawing import sentence
 
 import ordinate as od
-from drawing import sentence
 from ordinate import plots
-from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report import typical_error
 
 ENDS = {"y": [1, 1, 1, 0, 0, 1, 0, 1, 1, 0, 0, 0, 1], "g": list("aaabbccccdddd")}

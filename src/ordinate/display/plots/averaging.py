@@ -25,8 +25,8 @@ def budget(profiler: Profiler) -> int:
 
 
 def systematic(weights: Floats, count: int) -> Ints:
-    """A systematic sample, in which each row has its share of the places. Of sorted rows, it is stratified."""
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
+    """A systematic sample, in proportion to the weights. Of sorted rows, it is stratified."""
+    return np.asarray(np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum()))
 
 
 @dataclass(frozen=True, eq=False)

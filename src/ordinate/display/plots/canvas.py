@@ -95,9 +95,9 @@ def folded(text: str, width: int) -> str:
 
 def _points(ax: Axes) -> tuple[float, float]:
     """The width that the names along the y axis leave, and the height."""
-    names = ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks()) if ax.yaxis_inverted() else []
+    names = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks())) if ax.yaxis_inverted() else []
     longest = max((len(line) for name in names for line in name.split("\n")), default=0)
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    width, height = (length * 72 / ax.figure.dpi for length in (ax.bbox.width, ax.bbox.height))
     return max(width - _DIGIT_POINTS * max(longest - 6, 0), width / 3), height
 
 

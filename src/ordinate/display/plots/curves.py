@@ -54,7 +54,9 @@ class Effect:
         is_binned = not levels and bool(set(profiler.companions([column])) & set(carried))
         points = []
         for held in helds:
-            rows, sampled = (rows_at(profiler, frame, held, helds) for frame in (profiler.raw, profiler.sample))
+            rows, sampled = (
+                rows_at(profiler, frame, held, helds) for frame in (profiler.raw, profiler.sample)
+            )
             if levels:
                 own = _at_levels(profiler, column, levels, rows, sampled)
             elif is_binned:

@@ -108,7 +108,9 @@ def _along_numbers(ax: Axes, points: Points) -> list[Artist]:
     for curve, colour in zip(points.effect.curves, COLOURS):
         dots(ax, *points.along_numbers(curve), colour)
         colour, found = colour if curve.held else ORANGE, curve.averages
-        lines += ax.plot(curve.x, found.values, "-" if len(curve.x) > 2 else "D-", color=colour, ms=5, zorder=4)
+        lines += ax.plot(
+            curve.x, found.values, "-" if len(curve.x) > 2 else "D-", color=colour, ms=5, zorder=4
+        )
         if _has_band(curve):
             ax.fill_between(curve.x, found.lower, found.upper, color=colour, alpha=0.3, zorder=3, lw=0)
     mark_values(ax.xaxis, points.effect.profiler, points.effect.column)
@@ -145,7 +147,9 @@ def _limit_heights(ax: Axes, profiler: Profiler, *, is_across: bool = False) -> 
         low, high = 0, min(high, _HEADROOM * np.max(drawn, initial=0, where=np.isfinite(drawn)))
     low, high = max(low, least), min(high, most)
     if margin := 0.02 * max(high - low, 0):
-        (ax.set_xlim if is_across else ax.set_ylim)(low - margin * (low == least), high + margin * (high == most))
+        (ax.set_xlim if is_across else ax.set_ylim)(
+            low - margin * (low == least), high + margin * (high == most)
+        )
 
 
 def is_heat_map(profiler: Profiler, term: str) -> bool:
@@ -205,7 +209,7 @@ def draw_effect(effect: Effect | Surface, ax: Axes | None) -> Axes:
     ]
     if not entries:
         entries = [(marks[0], "average, 95%" if _has_band(effect.curves[0]) else "average")]
-        entries += [(line, f"{points.name}, adjusted") for line in ax.lines[-2:-1] if len(line.get_xydata())]
+        entries += [(line, f"{points.name}, adjusted") for line in ax.lines[-2:-1] if np.size(line.get_xydata())]
     legend(ax, entries, columns=2)
     return ax
 

@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
+from ordinate.display.plots.averaging import Changes
 from ordinate.display.plots.canvas import BLUE, ORANGE, PLAIN, axes, folded, style_ticks
-from ordinate.display.plots.labels import name_rows, room_for_names, short
+from ordinate.display.plots.curves import MOST_IN_OWN_ORDER
+from ordinate.display.plots.labels import name_rows, short
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.ticks import mark_heights, mark_values
 from ordinate.display.plots.scales import scale_of
-from ordinate.display.plots.averaging import Changes
-from ordinate.display.plots.curves import MOST_IN_OWN_ORDER
-from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.display.plots.ticks import mark_heights, mark_values
+from ordinate.kernels.pair import Floats, Ints
 
 _CELLS = 14  # along a number
 _MOST_VALUES = 24  # of a number that has a cell for each, as the hour has
@@ -112,7 +112,10 @@ def _mark_axes(ax: Axes, profiler: Profiler, across: Bins, up: Bins) -> None:
         ax.set_xticks(range(len(names)), names, linespacing=1, **PLAIN)
     else:
         mark_values(ax.xaxis, profiler, across.column)
-    if max(map(len, across.names), default=0) * len(across.names) > 24 or len(profiler.names(across.column)) > 7:
+    if (
+        max(map(len, across.names), default=0) * len(across.names) > 24
+        or len(profiler.names(across.column)) > 7
+    ):
         for label in ax.get_xticklabels():
             label.set(rotation=60, horizontalalignment="right", rotation_mode="anchor")
     if up.names:
@@ -128,7 +131,11 @@ def draw_heat_map(surface: Surface, title: str, ax: Axes | None) -> Axes:
     profiler, across, up = surface.profiler, surface.across, surface.up
     remark = "" if surface.counts.all() else "\n(grey where there are no rows)"
     ax = axes(ax, title, across.title(profiler) + remark, up.title(profiler))
-    shown, scale, norm = np.ma.masked_invalid(surface.heights), scale_of(profiler.fit), CenteredNorm(profiler.centre)
+    shown, scale, norm = (
+        np.ma.masked_invalid(surface.heights),
+        scale_of(profiler.fit),
+        CenteredNorm(profiler.centre),
+    )
     mesh = ax.pcolormesh(across.edges, up.edges, shown, cmap=_SHADES, norm=norm, rasterized=True)
     ax.set_facecolor(_UNKNOWN)
     _mark_axes(ax, profiler, across, up)

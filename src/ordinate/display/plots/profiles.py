@@ -1,7 +1,7 @@
 """The kept rows as the model sees them: their columns, levels and terms, and which columns go together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,17 +16,17 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
 from ordinate.design.sample import Sample, weights_of
-from ordinate.prediction.drivers.dependence import ranks_of
-from ordinate.model.diagnosis import Diagnosis
-from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_drivers
 from ordinate.display.plots.rows import Plotted, floats
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import LogitLink, LogLink
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import term_columns, term_label
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.fitted.links import LogitLink, LogLink
+from ordinate.model.diagnosis import Diagnosis
+from ordinate.prediction.drivers.dependence import ranks_of
+from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_drivers
 from ordinate.prediction.intervals import WHOLE, refusal
 from ordinate.prediction.predictor import Predictor
 from ordinate.scan.lottery import Stream, row_uniforms
@@ -209,7 +209,8 @@ class Profiler(Plotted):
         others = [column for column in self.fit.design.predictors if column not in columns]
         codes = self.sample[others].hash_rows().to_numpy()[order] if others else np.zeros(len(order))
         _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-        return order[np.sort(first)], np.bincount(places, self.copies[order])[np.argsort(first)]
+        counts = np.asarray(np.bincount(places, self.copies[order]), np.float64)
+        return order[np.sort(first)], counts[np.argsort(first)]
 
     @cached_property
     def _ranks(self) -> dict[str, Ints]:
@@ -315,7 +316,7 @@ class Profiler(Plotted):
             return finished.value[0] or ()
 
     def drawn_along(self, driver: Driver) -> list[str]:
-        """One of its columns, which the others follow. A date also has the parts that recur, such as weekday."""
+        """One of its columns, which the others follow. A date also has its parts that recur."""
         parts = [name for name, call in self.fit.design.parts.items() if call.column in driver.columns]
         whole = [column for column in driver.columns if column in self.terms]
         whole.sort(key=lambda c: (self.is_category(c), self.fit.design.kinds[c] != "date"))

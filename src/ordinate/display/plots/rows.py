@@ -63,7 +63,9 @@ class Plotted:
         frames = [top.frame for top in kept.values()]
         fitted = pl.col("fitted").clip(*found._fit.limits)  # as a prediction is
         limited = {"fitted": fitted, "residual": pl.col("residual") + (pl.col("fitted") - fitted)}
-        self.rows = pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row").with_columns(**limited)
+        self.rows = (
+            pl.concat(frames, how="diagonal_relaxed").unique("row").sort("row").with_columns(**limited)
+        )
         # Without the extremes, which would bias a trend or an average.
         self.sampled_rows = kept["sample"].frame.with_columns(**limited)
         self.remark = sampling_remark(len(self.rows), found._n_rows, found._fit.design.frequency)

@@ -7,9 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
+import numpy as np
+
 from ordinate.display.plots import descent, effects, estimates, residuals, tuning
 from ordinate.display.plots.canvas import blank, house_style, write
+from ordinate.display.plots.curves import Effect
 from ordinate.display.plots.event_study import event_study, is_event_study
+from ordinate.display.plots.heat_map import Surface
+from ordinate.display.plots.labels import lines_for
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.scales import Chances, Means, scale_of
 from ordinate.display.report.sentences import effect_sentence
@@ -18,12 +23,8 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.text import counted, listed
 from ordinate.prediction.drivers.measurement import Driver, Drivers
-from ordinate.display.plots.curves import Effect
-import numpy as np
-from ordinate.display.plots.heat_map import Surface
-from ordinate.display.plots.labels import lines_for
+from ordinate.text import counted, listed
 
 MOST_EFFECTS = 8
 _MOST_PAIRS = 2  # among those
@@ -149,7 +150,9 @@ def of_first_drivers(
     for label, own in found.items():
         profiler = Profiler(own, drivers[label])
         for term in profiler.strongest[:1]:
-            pictures += _effect(Effect.of(profiler, term, _MOST_LEVELS), f"{models.by} = {label}. " if models.by else "")
+            pictures += _effect(
+                Effect.of(profiler, term, _MOST_LEVELS), f"{models.by} = {label}. " if models.by else ""
+            )
     lead = f"Each model's strongest column is shown. {_how_to_read(next(iter(models.values())))}"
     return Gallery("How the prediction changes", lead, pictures)
 

@@ -1,12 +1,11 @@
 """One self-contained page about a fit."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from html import escape
-import re
-from ordinate.prediction.drivers.measurement import Drivers
 from functools import partial
+from html import escape
 from importlib.resources import files
 from typing import Any
 
@@ -30,6 +29,7 @@ from ordinate.model.text.html import table_html
 from ordinate.model.text.shown import Shown
 from ordinate.model.text.shown_terms import shown_coefficients
 from ordinate.model.text.summary import coefficient_cells, description
+from ordinate.prediction.drivers.measurement import Drivers
 from ordinate.tables.sources.source import Source
 from ordinate.text import counted, listed, printable
 from ordinate.training.results import members
@@ -151,7 +151,9 @@ def _drivers_of(model: Model, data: Any, threads: int | None, scheduler: Any) ->
 
 def _without_folders(source: str, text: str) -> str:
     """A page is passed on, and where its files lay is nobody's business. `source` names the first of them."""
-    folders = re.findall(r"(?:^|(?<= and )|(?<=, ))((?:(?!\.\w+(?: and|,) ).)*[/\\])", source.partition(" where ")[0])
+    folders = re.findall(
+        r"(?:^|(?<= and )|(?<=, ))((?:(?!\.\w+(?: and|,) ).)*[/\\])", source.partition(" where ")[0]
+    )
     for folder in sorted(folders, key=len, reverse=True):
         text = re.sub(rf"(?<![^\s('\"]){re.escape(folder)}", "", text)
     return text
@@ -240,7 +242,9 @@ def _verdict(checked: list[Diagnosis]) -> str:
     return min(checked, key=lambda found: found._fit.df_resid)._all_clear()
 
 
-def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker) -> dict[str, Any]:
+def _about_one(
+    model: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker
+) -> dict[str, Any]:
     from ordinate.display.report import gallery, sentences
 
     found, drivers = check(model) if check else None, rank(model)
@@ -264,7 +268,9 @@ def _about_one(model: Any, evaluation: Evaluation | None, check: Diagnoser | Non
     }
 
 
-def _about_several(models: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker) -> dict[str, Any]:
+def _about_several(
+    models: Any, evaluation: Evaluation | None, check: Diagnoser | None, rank: Ranker
+) -> dict[str, Any]:
     from ordinate.display.report import gallery, sentences
 
     largest, first = _largest_labels(models), _largest(models)

@@ -83,7 +83,8 @@ def _shape_in_words(effect: Effect, curve: Curve) -> str:
     if curve.held:
         return f"goes up and down by {scale.amount(low, high)}"
     shape = f"goes up and down, with its highest point {scale.amount(low, high)} above its lowest"
-    return f"{shape}{scale.ends(_AGAINST, high, low)}. It is highest at {places[top]} and lowest at {places[bottom]}"
+    shape += scale.ends(_AGAINST, high, low)
+    return f"{shape}. It is highest at {places[top]} and lowest at {places[bottom]}"
 
 
 def _size_of_driver(effect: Effect) -> float:
@@ -118,7 +119,9 @@ def _along_numbers(effect: Effect, curves: list[Curve]) -> str:
         span = " to ".join(profiler.spelled(column, curve.x[j]) for j in (0, -1))
         shapes.setdefault(span, []).append(_shape_in_words(effect, curve) + _where(profiler, curve.held))
     subject = scale_of(profiler.fit).subject
-    return " ".join(f"As {column} goes from {span}, {subject} {'; it '.join(own)}." for span, own in shapes.items())
+    return " ".join(
+        f"As {column} goes from {span}, {subject} {'; it '.join(own)}." for span, own in shapes.items()
+    )
 
 
 def _along_levels(effect: Effect, curve: Curve) -> str:
@@ -153,7 +156,9 @@ def _crossed_levels(effect: Effect) -> str:
             gaps.append(scale.change(*(heights[name] for name in names)) + _where(profiler, curve.held))
     if not gaps:
         return ""
-    return f"With {column} at {names[1]} rather than {names[0]}, {scale.subject} {scale.changes} {listed(gaps)}."
+    return (
+        f"With {column} at {names[1]} rather than {names[0]}, {scale.subject} {scale.changes} {listed(gaps)}."
+    )
 
 
 def _cell(surface: Surface, cell: int) -> str:

@@ -19,23 +19,6 @@ _MOST_DRIVERS, _MOST_IN_A_GROUP = 10, 3
 _MOVES = "Typically moves the prediction by"
 
 
-def plain_names(design: Design) -> dict[str, str]:
-    """A curve such as smooth(area) goes by its column, unless another term has that column alone too."""
-    sources = split(design).formula.terms  # so that the hour of a date is a column, hour(day)
-    columns = {term_label(term): term_columns(term) for term in sources}
-    columns |= {grouping.label: list(grouping.columns) for grouping in design.formula.pooled}
-    uses = Counter(map(frozenset, columns.values()))
-    return {term: " with ".join(own) for term, own in columns.items() if own and uses[frozenset(own)] == 1}
-
-
-def typical_move(fit: Fit, importance: float | None) -> str:
-    """For yes or no it is a factor on the odds, since the move in the chance differs from row to row."""
-    if importance is None or not isinstance(fit.link, LogitLink):
-        return fit.link.size(importance)
-    factor = "1,000+" if importance > math.log(1000) else number(math.exp(importance), 3)
-    return f"odds ×{factor}"
-
-
 def target_heading(fit: Fit, basis: str) -> Heading:
     """Nobody chose its formula or its method, so it names neither."""
     columns = counted(len(fit.design.predictors), "column")
