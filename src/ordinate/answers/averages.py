@@ -66,7 +66,7 @@ class ChangedRows:
     def averages(self, weights: Floats, *, intervals: bool) -> Averages:
         """Every change is averaged over the same rows: those for which the data settle them all."""
         settled = self._are_settled().reshape(-1, len(weights))
-        known = settled.any(axis=1)
+        known = np.asarray(settled.any(axis=1))
         usable = weights * settled[known].all(axis=0)
         shares = np.where(known[:, None], usable / (usable.sum() or 1), 0.0)
         means = np.where(shares > 0, self.fit.mean(self.linear).reshape(shares.shape), 0)

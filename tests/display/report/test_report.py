@@ -235,11 +235,11 @@ def test_an_evaluation_states_its_held_out_error(tmp_path):
 
 
 @pytest.mark.usefixtures("unrendered")
-def test_a_model_without_column_means_says_why_it_has_no_ranking(tmp_path):
+def test_a_model_without_column_means_is_ranked_on_the_data(tmp_path):
     od.fit(sample(), "y ~ x + z").save(tmp_path / "m.json", slim=True)
     slim = od.load(tmp_path / "m.json")
     text = page(tmp_path, replace(slim, _fit=replace(slim._fit, kept_term_sizes=None)), sample())
-    assert "There is no ranking. Importance needs" in text
+    assert re.findall("<li><span>(.*?)</span>", text) == ["x", "z"]
     assert titles(text)[:2] == ["Effect of x", "Effect of z"]
 
 

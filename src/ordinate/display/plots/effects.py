@@ -209,7 +209,9 @@ def draw_effect(effect: Effect | Surface, ax: Axes | None) -> Axes:
     ]
     if not entries:
         entries = [(marks[0], "average, 95%" if _has_band(effect.curves[0]) else "average")]
-        entries += [(line, f"{points.name}, adjusted") for line in ax.lines[-2:-1] if np.size(line.get_xydata())]
+        entries += [
+            (line, f"{points.name}, adjusted") for line in ax.lines[-2:-1] if np.size(line.get_xydata())
+        ]
     legend(ax, entries, columns=2)
     return ax
 

@@ -1,15 +1,11 @@
 """What a summary leads with, where the fit measured them: the held-out error, and the drivers."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogitLink, LogLink, link_of, points
-from ordinate.formula.terms import term_columns, term_label
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, TextTable
 from ordinate.notes import kind_of
