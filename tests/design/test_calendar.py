@@ -184,10 +184,9 @@ def test_pictures_run_over_one_cycle():
     found = model.diagnose(table())
     ax = plots.effect(found, term="C(weekday(d))")
     assert [label.get_text() for label in ax.get_yticklabels()][::6] == ["Monday", "Sunday"]
-    for term in "month(d)", "d":  # each is straight, since the other parts are held
-        x, y = plots.effect(found, term=term).lines[-1].get_data()
-        np.testing.assert_allclose(np.diff(y) / np.diff(x), model.estimates[term], rtol=1e-6)
-        assert term == "d" or list(x) == list(range(1, 13))
+    x, y = plots.effect(found, term="month(d)").lines[-1].get_data()
+    assert list(x) == list(range(1, 13))
+    np.testing.assert_allclose(np.diff(y), model.estimates["month(d)"], rtol=1e-6)  # the other parts are held
     assert "highest where weekday(d) is Saturday" in sentence(found, "weekday(d)")
     assert "from January to December" in sentence(found, "month(d)")
 

@@ -139,7 +139,8 @@ def _in_bins(profiler: Profiler, column: str, sampled: Mask) -> list[tuple[Any, 
         return []
     groups = Groups.along(x[rows], profiler.copies[rows], _COARSE)
     each = (rows[groups.codes == code] for code in range(groups.codes.max() + 1))
-    return [(x[own][np.abs(x[own] - mean).argmin()], own) for own, mean in zip(each, groups.means(x[rows]))]
+    means = groups.means(x[rows])
+    return [(float(x[own][np.abs(x[own] - mean).argmin()]), own) for own, mean in zip(each, means)]
 
 
 def _grid(profiler: Profiler, columns: list[str], rows: Mask, curves: int) -> list[float]:

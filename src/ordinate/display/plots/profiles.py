@@ -260,6 +260,7 @@ class Profiler(Plotted):
             others = [column for column in others if column not in staying]
         whole = [column for column in columns if column not in design.parts]
         found = {design.parts[c].column for c in columns if c in design.parts and self._is_trend(c)}
+        found.intersection_update(design.predictors)
         found |= {inner for inner in others if any(self._is_nested(inner, column) for column in whole)}
         found |= {column for tie in self._ties if tie & {*whole, *found} for column in tie}
         leading = [*whole, *found.intersection(others)]
@@ -319,7 +320,8 @@ class Profiler(Plotted):
         """One of its columns, which the others follow. A date also has its parts that recur."""
         parts = [name for name, call in self.fit.design.parts.items() if call.column in driver.columns]
         whole = [column for column in driver.columns if column in self.terms]
-        whole.sort(key=lambda c: (self.is_category(c), self.fit.design.kinds[c] != "date"))
+        grouped, kinds = self.fit.design.formula.grouping_columns, self.fit.design.kinds
+        whole.sort(key=lambda c: (c not in grouped, self.is_category(c), kinds[c] != "date"))
         own = [name for name in parts if name in self.terms and not (whole and self._is_trend(name))]
         return [*whole[:1], *sorted(own, key=self._spread_between, reverse=True)]
 

@@ -114,7 +114,9 @@ def _effects_of(profiler: Profiler, driver: Driver) -> Iterator[Effect]:
     for place, column in enumerate(profiler.drawn_along(driver)):
         effect = Effect.of(profiler, column, _MOST_LEVELS)
         height = max((np.ptp(curve.averages.values) for curve in effect.curves), default=0)
-        if effect.curves and (not place or 2 * height > (driver.importance or 0)):
+        if any(curve.x[1:] for curve in effect.curves) and (
+            not place or 2 * height > (driver.importance or 0)
+        ):
             yield effect
 
 

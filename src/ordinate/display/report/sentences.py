@@ -29,9 +29,6 @@ _PREDICTED = "the levels that have a prediction"
 _AGAINST = " ({} against {})"
 _WIGGLE = 0.2  # a turn smaller than this share of the curve's height is not worth telling
 _MOSTLY = 0.5  # of that height. With its ends this far apart, a curve mostly rises or falls
-# A curve is at least twice as high as its standard deviation. Below this many times its driver's size,
-# a sentence has missed much of what the column does.
-_LEAST_HEIGHT = 1.5
 
 
 def _capitalised(words: str) -> str:
@@ -104,7 +101,7 @@ def _told(effect: Effect, curve: Curve) -> Curve:
     if len(usual.x) < 2 or column in profiler.fit.design.parts or column in effect.changes.carried:
         return curve
     height = np.ptp(usual.averages.values)
-    is_in_the_ends = height < min(_LEAST_HEIGHT * _size_of_driver(effect), np.ptp(curve.averages.values) / 2)
+    is_in_the_ends = height < min(_size_of_driver(effect), np.ptp(curve.averages.values) / 2)
     return curve if is_in_the_ends else usual
 
 
