@@ -10,7 +10,7 @@ TRUTHS = {
     "step": lambda x, z: 3 * np.tanh(20 * x - 10) + z,
     "steep pair": lambda x, z: 12 * np.maximum(x - 0.4, 0) * z,
 }
-FITS = {"formula": {"formula": "y ~ smooth(x) + smooth(z) + smooth(x, z, df=6)"}, "target": {"target": "y"}}
+FITS = {"formula": {"formula": "y ~ smooth(x, 20) + z + smooth(x, z, df=6)"}, "target": {"target": "y"}}
 _ROWS, _REPEATS = 200, 40
 
 

@@ -71,7 +71,7 @@ class _ActiveSet:
 
     def _add(self, normal: Floats, floor: float) -> bool:
         """Moves z towards this constraint, and drops each active one whose multiplier comes to zero."""
-        from scipy.linalg import solve_triangular
+        from scipy.linalg import lapack
 
         multiplier = 0.0
         while True:
@@ -82,7 +82,7 @@ class _ActiveSet:
             again = outside @ q  # twice is enough for Gram and Schmidt
             inside, outside = inside + again, outside - q @ again
             length = float(np.linalg.norm(outside))
-            rates = solve_triangular(self.r[:count, :count], inside, check_finite=False) if count else inside
+            rates = lapack.dtrtrs(self.r[:, :count], inside)[0] if count else inside  # with no copy of r
             limits = np.divide(self.multipliers, rates, out=np.full(count, np.inf), where=rates > _DEPENDENT)
             full = float(floor - normal @ self.z) / length**2 if length > _DEPENDENT else np.inf
             if (step := min(full, limits.min(initial=np.inf))) == np.inf:
@@ -101,7 +101,6 @@ class _ActiveSet:
         count = len(self.multipliers)
         self.multipliers = np.delete(self.multipliers, place)
         if place < count - 1:
-            q, r = qr_delete(
-                self.q[:, :count], self.r[:count, :count], place, which="col", check_finite=False
-            )
+            q, r = self.q[:, :count], self.r[:count, :count]
+            q, r = qr_delete(q, r, place, which="col", overwrite_qr=True, check_finite=False)
             self.q[:, : count - 1], self.r[: count - 1, : count - 1] = q[:, : count - 1], r[: count - 1]
