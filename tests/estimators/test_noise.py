@@ -82,7 +82,7 @@ def test_compare_gives_the_likelihood_ratios_of_gls():
     [
         ({"noise": "x"}, {"noise": "site"}, "not nested"),
         ({"cluster": "firm"}, {"noise": "x", "cluster": "firm"}, "noise's own table"),
-        ({}, {"noise": "smooth(x)"}, "no penalty or smooth"),
+        ({}, {"noise": "smooth(x)"}, "no penalty, constraint or smooth"),
         ({}, {"noise": "x", "where": "x > 2"}, "same rows"),
     ],
 )

@@ -255,7 +255,8 @@ class Fit:
         if least_squares and not self.offers.tests:
             raise OptionError(
                 f"{purpose} needs free terms, as in plain least squares, which this {self.method} fit lacks. "
-                "Fit without --auto, a penalty, bounds or a descent. You may write smooths and pooled terms."
+                "Fit without --auto, a penalty, bounds, monotone columns or a descent. "
+                "You may write smooths and pooled terms."
             )
         if self.solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)

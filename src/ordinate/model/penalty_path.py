@@ -24,7 +24,9 @@ def path_of(fit: Fit, record: Record) -> Trace:
             "A family has no path, since each strength takes a fit. Compare some with evaluate."
         )
     if fit.offers.path is None:
-        raise OptionError("A path needs a penalty, and no bounds. Fit with --ridge, --lasso or --bayes.")
+        raise OptionError(
+            "A path needs a penalty, and no bounds or monotone columns. Fit with --ridge, --lasso or --bayes."
+        )
     problem = fit.problem("The path of a penalty that was not tuned")
     reduced = Reduced.of(problem, scales_of(fit, record, problem)).tied(penalty_ties(fit.layout))
     if fit.offers.path == "lasso":

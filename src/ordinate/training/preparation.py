@@ -73,7 +73,7 @@ def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sampl
     if not spec.auto:
         return Recipe(with_largest_pooled(design, profiles, auto=False), sample, surveys)
     estimator, has_room = spec.estimator, len(design.formula.terms) <= limits.AUTO_TERMS
-    design, notes = with_auto_terms(design, survey, bounded_columns(design, estimator.bounds))
+    design, notes = with_auto_terms(design, survey, bounded_columns(design, estimator.bounds), spec.monotone)
     pools = not estimator.bounds and all("pooled" in step.takes for step in estimator.steps)
     before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=pools)
     if design.formula.grouping_name not in (before, *written):

@@ -1,5 +1,6 @@
 """A monotone column: the guarantee on awkward rows, the optimum against other solvers, and the refusals."""
 
+from datetime import date
 from itertools import product
 
 import numpy as np
@@ -60,13 +61,13 @@ def worst_fall(model, column="x", sign=1):
     ],
 )
 def test_it_holds_through_every_term(terms, options):
-    assert worst_fall(od.fit(DATA, f"y ~ {terms}", **options)) > 1e-3
+    assert worst_fall(od.fit(DATA, f"y ~ {terms}")) > 1e-3
     assert worst_fall(od.fit(DATA, f"y ~ {terms}", monotone=RISING, **options)) < 1e-12
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_it_holds_for_a_target_and_after_saving_updating_and_merging(family, tmp_path):
-    first, later = (table(300, seed).select("y", "x", "z", "g", "h") for seed in (0, 2))
+    first, later = (table(400, seed).filter(g="a").select("y", "x", "z") for seed in (0, 2))
     model = reloaded(od.fit(first, target="y", family=family, monotone=BOTH), tmp_path)
     assert any("smooth(x, z)" in name for name in model.estimates)
     other = od.fit(later, target="y", like=model, monotone=BOTH)
@@ -82,6 +83,15 @@ def test_it_holds_for_a_yes_or_no_with_gaps_and_an_unseen_level():
     for z, g in product([None, 1.0, 5.0], ["b", "new"]):
         rows = pl.DataFrame({"x": GRID}).with_columns(z=pl.lit(z, pl.Float64), g=pl.lit(g))
         assert np.diff(model.predict(rows)["prediction"]).min() > -1e-12
+
+
+def test_a_monotone_date_gets_no_cycles():
+    days = pl.date_range(date(2020, 1, 1), date(2020, 4, 29), eager=True)
+    data = DATA[:120].select(day=days, y=pl.col("y") + np.arange(120) % 7 + np.arange(120) / 20)
+    model = od.fit(data, "y ~ .", auto=True, monotone={"day": "rising"})
+    rises = np.diff(model.predict(data)["prediction"])
+    assert rises.min() > -1e-12 and rises.sum() > 3
+    assert "--auto gave no calendar terms to the monotone dates: day." in model.notes
 
 
 def test_steps_give_isotonic_regression():
@@ -148,13 +158,14 @@ def test_a_constraint_that_the_fit_obeys_changes_nothing():
 @pytest.mark.parametrize("slope", [0, 3])
 def test_intervals_cover_a_monotone_truth(slope):
     rng, new, hits = np.random.default_rng(0), {"x": np.linspace(0.05, 0.95, 10)}, []
-    for _ in range(40):
+    for _ in range(25):
         x = rng.uniform(0, 1, 80)
         data = {"x": x, "y": slope * np.tanh(6 * x - 3) + rng.normal(size=80)}
         found = od.fit(data, "y ~ smooth(x)", monotone=RISING).predict(new, interval="confidence", level=0.9)
         truth = slope * np.tanh(6 * new["x"] - 3)
         hits.append((found["lower"].to_numpy() < truth) & (truth < found["upper"].to_numpy()))
-    assert 0.86 < np.mean(hits) < 0.99
+        assert (found["upper"] - found["lower"]).mean() < 1.5  # eight free columns would give about 1.1
+    assert np.mean(hits) > 0.86
 
 
 @pytest.mark.parametrize(

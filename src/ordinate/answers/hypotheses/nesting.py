@@ -24,7 +24,7 @@ from ordinate.formula.terms import Factor, Term
 def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
     largest, rows = fits[-1], []
-    if mixed := [fit.design.formula.text for fit in fits if fit.random_effects]:
+    if mixed := [fit.design.formula.text for fit in fits if fit.random_effects and fit.offers.free_tests]:
         raise OptionError(
             f"{mixed[0]!r} is a REML fit, which no F test between models suits. Test its terms with wald or "
             "anova. Compare AIC only between REML fits that differ in their pooled categories alone, and "
@@ -37,8 +37,8 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
             raise OptionError(f"An F test needs standard errors, and {text!r} has none: {why_no_errors()}.")
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
-                f"An F test is for plain least squares, and {text!r} is a {fit.method} fit. "
-                "Compare such models with evaluate."
+                f"An F test is for plain least squares, with no penalty or constraint, and the {fit.method} "
+                f"fit of {text!r} is not that. Compare such models with evaluate."
             )
         df = squares = f = math.nan
         df_tests = largest.df_resid

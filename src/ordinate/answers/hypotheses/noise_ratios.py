@@ -42,11 +42,11 @@ def _terms(fit: Fit) -> str:
 def _check_likelihood(fit: Fit, smallest: Fit) -> None:
     design, text = fit.design, fit.design.formula.text
     has_smooth = design.has_smooth or (design.noise and design.noise.has_smooth)
-    is_plain = fit.likelihood.is_least_squares and (fit.offers.tests or fit.random_effects)
+    is_plain = fit.likelihood.is_least_squares and (fit.offers.tests or fit.offers.free_tests)
     if has_smooth or not is_plain:
         raise OptionError(
-            f"A likelihood ratio is for Gaussian fits with no penalty or smooth, which {text!r} with the "
-            f"noise {_terms(fit)!r} is not. Compare such models with evaluate."
+            f"A likelihood ratio is for Gaussian fits with no penalty, constraint or smooth, which {text!r} "
+            f"with the noise {_terms(fit)!r} is not. Compare such models with evaluate."
         )
     if (fit.random_effects or smallest.random_effects) and design.formula != smallest.design.formula:
         raise OptionError(

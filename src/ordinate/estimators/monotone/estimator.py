@@ -17,6 +17,7 @@ from ordinate.estimators.monotone.slopes import slopes_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Pair
+from ordinate.notes import Note
 from ordinate.options import SIGNS, Directions
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
@@ -76,6 +77,8 @@ class MonotoneRegression(Estimator):
                     f"The terms use {count} functions of {quoted(column)}, and each is kept "
                     f"{self.monotone[column]} by itself. One smooth would leave the curve more freedom."
                 )
+        if fit.solution.loo_rmse is not None:
+            notes.append(Note("priors", "The leave-one-out error is that of the fit without the constraint."))
         return [*notes, *self.free.notes(fit)]
 
 

@@ -58,7 +58,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         ends = " to ".join(dict.fromkeys(number(end, 3) for end in (df.min(), df.max())))
         most = ", at most those of the robust errors" if robust and fit.random_effects else ""
         found["Tests"] = f"t on {ends} degrees of freedom (Satterthwaite{most})"
-    if fit.offers.shrinks and not fit.offers.free_tests:
+    if fit.offers.shrinks and not (fit.offers.free_tests or fit.random_effects):
         strengths = {"lasso": solution.lasso, "ridge": solution.ridge}
         told = ", ".join(f"{name} {number(strength)}" for name, strength in strengths.items() if strength)
         found["Penalty"] = f"{told}; {number(fit.df_model)} effective degrees of freedom"

@@ -32,7 +32,9 @@ def _is_bounded(label: str, bounds: Collection[str]) -> bool:
     return any(name in (EVERY_TERM, label) or name.startswith(f"{label}[") for name in bounds)
 
 
-def with_auto_terms(design: Design, survey: Survey, bounded: Collection[str]) -> tuple[Design, list[str]]:
+def with_auto_terms(
+    design: Design, survey: Survey, bounded: Collection[str], monotone: Collection[str]
+) -> tuple[Design, list[str]]:
     """A column with a bound stays a straight line, so that the bound keeps its meaning."""
     constant, identifiers, smoothed, expanded = [], [], [], []
     terms: list[Term] = []
@@ -50,7 +52,7 @@ def with_auto_terms(design: Design, survey: Survey, bounded: Collection[str]) ->
             if kind != "text" and distinct >= _ENOUGH and column not in bounded and has_room:
                 smoothed.append(column)
                 source, term = term[0].source, parse_term([f"smooth({term[0].source})"], FUNCTIONS)
-                if kind == "date":
+                if kind == "date" and column not in monotone:
                     cycles = _cycles(source, profile.values, design.zones.get(column))
                     expanded += cycles
                     terms += [term, *(parse_term([cycle], FUNCTIONS) for cycle in cycles)]
@@ -60,6 +62,7 @@ def with_auto_terms(design: Design, survey: Survey, bounded: Collection[str]) ->
         "left out as identifiers": identifiers,
         "smoothed": smoothed,
         "added the calendar terms": expanded,
+        "gave no calendar terms to the monotone dates": [c for c in monotone if design.kinds[c] == "date"],
         "gave no curve or pair to the columns with bounds": list(bounded),
     }
     notes = [f"--auto {did}: {listed(columns, 40)}." for did, columns in done.items() if columns]
