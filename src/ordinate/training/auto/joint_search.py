@@ -22,7 +22,7 @@ from ordinate.training.auto.sample_fit import SampleFit, TermsFit
 
 MOST_COLUMNS = 12
 _LEAST_ROWS, _LEAST_BUMPS = 200, 50
-_LEAST_GAIN, _SURE = 0.02, 3.0  # the share of the squared error that it must remove, and the standard errors
+_LEAST_GAIN, _SURE = 0.015, 2.5  # the share of the squared error that it must remove, and the standard errors
 _FULL_GAIN = 0.08  # below which it gets fewer bumps
 _BUMPS_A_ROW = 0.6
 _IDLE = 0.03  # a column's reach in the metric, over the largest
@@ -37,27 +37,29 @@ def joint_term(
     """Of those of the columns that matter, if rows left out gain by it.
 
     A Gaussian process on the additive fit's residuals stands in for the term. It must add to what the pairs
-    predict, by a test of forecast encompassing.
+    predict, by a test of forecast encompassing. Each half of the rows is judged under the other's metric.
     """
     if len(nodes) < 3 or room < _LEAST_BUMPS or fit.rows.batch.count < _LEAST_ROWS:
         return None
-    x = scaled(nodes, fit.rows)[1]
-    if len(few := first_rows(x)) < _LEAST_ROWS or not (size := additive[1][few].std()):
+    every = scaled(nodes, fit.rows)[1]
+    if len(few := first_rows(every)) < _LEAST_ROWS or not (size := additive[1][few].std()):
         return None
-    process = fitted_process(x[few], own := standardised(additive[1][few]))
+    x, own, is_even = every[few], standardised(additive[1][few]), np.arange(len(few)) % 2 == 0
+    odd, even = (fitted_process(x[half], own[half]) for half in (~is_even, is_even))
+    predictions = size * np.where(is_even, odd.left_out(x, own), even.left_out(x, own))
     errors = fit.left_out(*paired, few)
-    changes = errors - (fit.left_out(*additive, few) - size * process.left_out(x[few], own))
+    changes = errors - (fit.left_out(*additive, few) - predictions)
     products = errors * changes
     if products.mean() <= _SURE * products.std() / math.sqrt(len(few)):
         return None
     gain = products.mean() ** 2 / (np.mean(changes**2) * np.mean(errors**2))
     if gain < _LEAST_GAIN:
         return None
-    reaches = np.linalg.norm(process.metric, axis=1) * (x.std(axis=0) > 0)
+    reaches = np.linalg.norm(np.hstack([odd.metric, even.metric]), axis=1) * (x.std(axis=0) > 0)
     bar = min(_IDLE * reaches.max(), np.sort(reaches)[-3])
     columns = ", ".join(canonical(node) for node, reach in zip(nodes, reaches) if reach >= bar)
     wanted = limits.BUMPS * min(math.sqrt(gain / _FULL_GAIN), 1)
-    count = int(min(wanted, _BUMPS_A_ROW * len(distinct(x)), room)) // 10 * 10
+    count = int(min(wanted, _BUMPS_A_ROW * len(distinct(every)), room)) // 10 * 10
     return parse_term([f"smooth({columns}, df={count})"], FUNCTIONS)
 
 
