@@ -22,8 +22,8 @@ from ordinate.training.auto.sample_fit import SampleFit, TermsFit
 
 MOST_COLUMNS = 12
 _LEAST_ROWS, _LEAST_BUMPS = 200, 50
-_LEAST_GAIN, _SURE = 0.015, 2.5  # the share of the squared error that it must remove, and the standard errors
-_FULL_GAIN = 0.08  # below which it gets fewer bumps
+_LEAST_GAIN, _SURE = 0.01, 2.5  # the share of the squared error that it must remove, and the standard errors
+_FULL_GAIN = 0.05  # below which it gets fewer bumps
 _BUMPS_A_ROW = 0.6
 _IDLE = 0.03  # a column's reach in the metric, over the largest
 
