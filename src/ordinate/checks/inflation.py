@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import Side
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
@@ -41,7 +42,7 @@ def overlapping_terms(design: Design) -> set[int]:
     terms = split(design).formula.terms
     columns = [term_columns(term) for term in terms]
     uses = Counter(column for own in columns for column in own)
-    surfaces = [index for index, term in enumerate(terms) if has(term, Side)]
+    surfaces = [index for index, term in enumerate(terms) if has(term, Side) or has(term, Joint)]
     return {index for index in surfaces if any(uses[column] > 1 for column in columns[index])}
 
 

@@ -19,6 +19,7 @@ CASES = {
     "free terms": (f"{FORMULA} + I(2 * far)", {}),
     "weights and robust errors": (FORMULA, {"auto": True, "weights": "w", "se": "HC1"}),
     "a family": (FORMULA, {"auto": True, "family": "poisson", "se": "classical"}),
+    "three columns": ("y ~ smooth(a) + smooth(b) + smooth(a, b, w, df=150)", {"auto": True}),
     "groups": (FORMULA, {"auto": True, "by": "half"}),
     "absorbed": (f"{FORMULA} | shop", {"auto": True}),
     "pooled": (f"{FORMULA} + (1 | shop)", {"auto": True}),

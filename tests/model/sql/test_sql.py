@@ -247,6 +247,8 @@ CASES = [
         IMPUTE,
     ),
     ("y ~ smooth(hour(time), df=4):g:poly(z, 2) + smooth(x, h, df=4):C(flag) + (1 | m)", {}),
+    ("y ~ g + smooth(log(x), z, g, day, flag, df=12)", {}),
+    ("y ~ g + smooth(x, k, g, df=8)", {"by": "h"} | IMPUTE | RIDGE),
 ]
 
 
@@ -397,6 +399,12 @@ def test_postgres_has_no_more_operators_to_compile_for_more_knots_or_levels(data
         )
         costs.append(plan["Plan"]["Total Cost"])
     assert costs[1] < 1.05 * costs[0]
+
+
+def test_a_group_places_a_level_that_only_another_group_had(database):
+    frame = training().drop_nulls().filter((pl.col("h") == "u") | (pl.col("g") != "a"))
+    model = od.fit(frame, "y ~ g + smooth(x, z, g, df=10)", by="h", **RIDGE)
+    assert database.check(model, training().drop_nulls())["prediction"].null_count() == 0
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,7 +37,7 @@ def kernel(points: Floats, others: Floats) -> Floats:
 
 
 def level_numbers(labels: Iterable[str]) -> Floats:
-    """A state holds only numbers, so a level is known by its hash."""
+    """A scale takes numbers, so it knows a level by its hash."""
     return np.array([crc32(label.encode()) for label in labels], dtype=np.float64)
 
 
@@ -46,17 +47,22 @@ class Scale:
 
     knots: Floats
     heights: Floats
-    is_of_levels: bool  # then the knots are `level_numbers`, and any other level is at zero
+    labels: tuple[str, ...] = ()  # if any, the knots are their `level_numbers`. Any other level is at zero
 
     def __call__(self, x: Floats) -> Floats:
         heights = np.where(np.isfinite(x), np.interp(x, self.knots, self.heights), np.nan)
-        return np.where(np.isin(x, self.knots), heights, 0.0) if self.is_of_levels else heights
+        return np.where(np.isin(x, self.knots), heights, 0.0) if self.labels else heights
 
     def slopes(self, x: Floats) -> Floats:
         """At a knot, as those of hats."""
         rises = np.diff(self.heights) / np.diff(self.knots)
         is_inside = (self.knots[0] <= x) & (x <= self.knots[-1])
         return np.where(is_inside, rises[self.knots[1:-1].searchsorted(x, side="right")], 0.0)
+
+    def state(self) -> list[float]:
+        """Two sizes; the labels, as the bytes of their JSON; the knots; the heights."""
+        labels = json.dumps(self.labels).encode()
+        return [len(labels), len(self.knots), *labels, *self.knots, *self.heights]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +88,8 @@ class Bumps:
         return np.asarray(np.exp(-apart) * towards / apart)
 
     def state(self) -> State:
-        """The number of columns; each scale's kind, size, knots and heights; the metric; the centres."""
-        scales = ([own.is_of_levels, len(own.knots), *own.knots, *own.heights] for own in self.scales)
+        """The number of columns; each scale's state; the metric; the centres."""
+        scales = (own.state() for own in self.scales)
         return tuple(map(float, chain([len(self.scales)], *scales, self.metric.flat, self.centres.flat)))
 
 
@@ -96,8 +102,9 @@ def bumps_of(state: State) -> Bumps:
 
     count, scales = int(next(values)), []
     for _ in range(min(count, limits.JOINT_COLUMNS)):
-        is_of_levels, size = taken(2).astype(int).tolist()
-        scales.append(Scale(taken(size), taken(size), bool(is_of_levels)))
+        length, size = taken(2).astype(int).tolist()
+        labels = tuple(map(str, json.loads(bytes(map(int, taken(length))))))
+        scales.append(Scale(taken(size), taken(size), labels))
     metric = taken(count * count).reshape(count, count)
     return Bumps(tuple(scales), metric, np.array(list(values)).reshape(-1, count))
 

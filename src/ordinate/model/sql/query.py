@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from sqlglot import exp
 
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
 from ordinate.design.crossing import parts_of
@@ -18,6 +19,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import RELATION_TOLERANCE
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.outputs import kept_columns
+from ordinate.model.sql.bumps import sum_of_bumps
 from ordinate.model.sql.functions import curve, exponential, logistic
 from ordinate.model.sql.hats import Axis, surface, surface_in_arrays
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
@@ -145,6 +147,8 @@ def _term(fit: Fit, theta: Floats, index: int, values: Values) -> list[Sql]:
     if len(term) == 1 and isinstance(call := term[0].node, Spline):
         weights = theta[fit.layout.terms == index]
         return [curve(s, call.pieces(design.state_of(call)), weights, values.value(call.argument))]
+    if isinstance(call := term[0].node, Joint):
+        return [sum_of_bumps(values, call, theta[fit.layout.terms == index])]
     numeric = [factor for factor in term if not design.category(factor)]
     axes = [values.axis(factor.node) for factor in numeric if isinstance(factor.node, HatSmooth)]
     # Each column of another basis has a summand of its own, which takes in all the hats.

@@ -36,6 +36,11 @@ def text(value: str) -> Sql:
     return exp.Literal.string(_checked(value))
 
 
+def double_digits(value: float) -> str:
+    digits = repr(float(value)).replace("inf", "9e999")
+    return digits if "e" in digits else f"{digits}e0"
+
+
 def source(column: str) -> Sql:
     """Qualified, because SQLite takes a bare quoted name that it does not know for a piece of text."""
     return exp.Column(this=name(column), table=exp.to_identifier(SOURCE))
@@ -72,13 +77,9 @@ class Stages:
         """DuckDB reads 0.1 as a decimal but 0.1e0 as a double; PostgreSQL reads both as decimals."""
         if not isinstance(value, int | float):
             return value
-        digits = repr(float(value))
         if self.dialect == "postgres" or (self.dialect == "duckdb" and not math.isfinite(value)):
-            return cast(text(digits.replace("inf", "Infinity").replace("nan", "NaN")), "double")
-        if math.isnan(value):
-            return exp.Null()
-        digits = digits.replace("inf", "9e999") if math.isinf(value) else digits
-        return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+            return cast(text(repr(float(value)).replace("inf", "Infinity").replace("nan", "NaN")), "double")
+        return exp.Null() if math.isnan(value) else exp.Literal(this=double_digits(value), is_string=False)
 
     def apply(self, left: Sql | float, sign: str, right: Sql | float) -> Sql:
         kind = _OPERATORS[sign]

@@ -25,9 +25,13 @@ def scaled(nodes: Sequence[Node], rows: SampleRows) -> tuple[list[Scale], Floats
     assert isinstance(rows.batch, Batch)
     evaluator, scales, columns = Evaluator(rows.design, rows.batch), [], []
     for node in nodes:
-        is_text = isinstance(node, Name) and rows.design.kinds[node.name] == "text"
         x = evaluator.coordinate(node)
-        scales.append(_of_levels(x, rows.observed(0)) if is_text else _of_numbers(x))
+        if isinstance(node, Name) and rows.design.kinds[node.name] == "text":
+            levels = evaluator.levels(node.name)
+            seen = tuple(sorted(levels.labels[code] for code in np.unique(levels.codes)))
+            scales.append(_of_levels(x, rows.observed(0), seen))
+        else:
+            scales.append(_of_numbers(x))
         columns.append(scales[-1](x))
     return scales, np.column_stack(columns)
 
@@ -36,22 +40,22 @@ def _of_numbers(x: Floats) -> Scale:
     """Half by rank, which spreads out what is crowded, and half by value, without the far tails."""
     values, counts = np.unique(x, return_counts=True)
     if len(values) == 1:
-        return Scale(np.array([values[0], values[0] + max(1, abs(values[0]))]), np.zeros(2), False)
+        return Scale(np.array([values[0], values[0] + max(1, abs(values[0]))]), np.zeros(2))
     ranks = (counts.cumsum() - counts / 2) / len(x)
     at = np.unique(ranks.searchsorted(_SHARES).clip(max=len(values) - 1))
     knots, (low, high) = values[at], np.quantile(x, [0.005, 0.995], method="nearest")
     heights = ranks[at] + (knots.clip(low, high) - low) / (high - low or 1)
-    return Scale(knots, _standard(heights, np.interp(x, knots, heights)), False)
+    return Scale(knots, _standard(heights, np.interp(x, knots, heights)))
 
 
-def _of_levels(x: Floats, y: Floats) -> Scale:
+def _of_levels(x: Floats, y: Floats, labels: tuple[str, ...]) -> Scale:
     """Levels stand in the order of their mean response."""
     knots, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
     if len(knots) == 1:
-        return Scale(np.append(knots, knots + 0.5), np.zeros(2), True)
+        return Scale(np.append(knots, knots + 0.5), np.zeros(2), labels)
     order, ranks = np.argsort(np.bincount(codes, y) / counts, kind="stable"), np.empty(len(knots))
     ranks[order] = counts[order].cumsum() - counts[order] / 2
-    return Scale(knots, _standard(ranks, ranks[codes]), True)
+    return Scale(knots, _standard(ranks, ranks[codes]), labels)
 
 
 def _standard(heights: Floats, of_rows: Floats) -> Floats:
