@@ -25,6 +25,7 @@ def main(names, only_avx2):
         os.environ.pop(name, None)
     if only_avx2:
         os.environ.update(ONLY_AVX2)
+    import arena
     import categories
     import claims
     import cliffs
@@ -72,7 +73,9 @@ def main(names, only_avx2):
             scaling.scaling,
             quality.nist,
             prediction.auto,
+            prediction.untouched,
             prediction.cases,
+            arena.tabarena,
             log_loss.uci,
             varying_noise.varying_noise,
             claims.claims,
