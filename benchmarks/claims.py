@@ -61,7 +61,50 @@ TABLES = [
     ("Ecdat", "MedExp", "med", []),
     ("Ecdat", "Computers", "price", []),
 ]
-_LEVEL = 0.9
+# Tables of about 200 rows or fewer, which played no part in choosing the recipe.
+SMALL = [
+    ("Stat2Data", "ElephantsFB", "Height", []),
+    ("carData", "Ginzberg", "depression", ["adjsimp", "adjfatal", "adjdep"]),
+    ("DAAG", "leafshape17", "bladelen", ["logwid", "logpet", "loglen"]),
+    ("carData", "MplsDemo", "hhIncome", ["neighborhood"]),
+    ("AER", "MurderRates", "rate", []),
+    ("carData", "Chirot", "intensity", []),
+    ("robustbase", "milk", "X8", []),
+    ("carData", "Duncan", "prestige", []),
+    ("DAAG", "leaftemp", "tempDiff", []),
+    ("carData", "Hartnagel", "fconvict", []),
+    ("AER", "Equipment", "valueadded", []),
+    ("Stat2Data", "Cereal", "Calories", ["Cereal"]),
+    ("carData", "Ericksen", "undercount", []),
+    ("robustbase", "bushfire", "V5", []),
+    ("AER", "TechChange", "output", []),
+    ("Ecdat", "Money", "m", []),
+    ("AER", "TradeCredit", "trade", []),
+    ("MASS", "stormer", "Time", []),
+    ("Stat2Data", "Pedometer", "kcal", []),
+    ("AER", "GrowthDJ", "gdp85", []),
+    ("Stat2Data", "PorscheJaguar", "Price", []),
+    ("Stat2Data", "FruitFlies", "Longevity", ["ID"]),
+    ("boot", "salinity", "sal", []),
+    ("datasets", "LifeCycleSavings", "sr", []),
+    ("robustbase", "pulpfiber", "Y1", ["Y2", "Y3", "Y4"]),
+    ("Ecdat", "Icecream", "cons", []),
+    ("robustbase", "aircraft", "Y", []),
+    ("boot", "nuclear", "cost", []),
+    ("DAAG", "possum", "totlngth", ["case"]),
+    ("AER", "OECDGrowth", "gdp85", []),
+    ("robustbase", "coleman", "Y", []),
+    ("robustbase", "wood", "y", []),
+    ("MASS", "cats", "Hwt", []),
+    ("datasets", "USArrests", "Murder", []),
+    ("MASS", "topo", "z", []),
+    ("AER", "USMacroG", "consumption", []),
+    ("Stat2Data", "HorsePrices", "Price", ["HorseID"]),
+    ("robustbase", "heart", "clength", []),
+    ("robustbase", "toxicity", "toxicity", []),
+    ("MASS", "whiteside", "Gas", []),
+]
+_LEVEL, _WORSE = 0.9, 1.15
 _ENOUGH_HELD_OUT = 500  # folds are scored until this many rows have been
 _HEADINGS = ("/stated", "/squares", "training", "held out", "all", "bottom", "top")
 
@@ -133,6 +176,12 @@ def claims(tables=TABLES):
     line(
         "geometric mean; mean", [*np.exp(np.nanmean(np.log(ratios), axis=0)), *np.nanmean(coverages, axis=0)]
     )
+    worse = [table[1] for table, ratio in zip(tables, ratios[:, 1]) if ratio > _WORSE]
+    print(f"  Over {_WORSE - 1:.0%} worse than least squares: {len(worse)} of {len(tables)}.", *worse)
     print(f"  The furthest training total is off by {np.abs(ratios[:, 2] - 1).max():.1%}.")
     print(f"  Tables that are never negative, with a negative prediction or bound: {negative}.")
     print(f"  CPU time: {time.process_time() - start:.0f} s.")
+
+
+def small():
+    claims(SMALL)

@@ -79,6 +79,7 @@ def main(names, only_avx2):
             log_loss.uci,
             varying_noise.varying_noise,
             claims.claims,
+            claims.small,
             family_intervals.intervals,
             monotone.monotone,
             prediction.ebm,

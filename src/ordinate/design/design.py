@@ -9,7 +9,7 @@ from typing import Self
 
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import Hats
-from ordinate.design.bases.smooth import HatSmooth, Smooth
+from ordinate.design.bases.smooth import HatSmooth, Side, Smooth
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.cut import Cut, Intervals
 from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
@@ -45,6 +45,7 @@ class Design:
     is_searched: bool = False  # whether `--auto` chose its terms and knots
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False
+    extends_curves: bool = True  # those of formats 1 and 2, and of learned noise, are flat beyond their knots
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     # A response that is text, and its two levels, of which the second counts as one.
     events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -124,15 +125,25 @@ class Design:
 
     @cached_property
     def flat_ended(self) -> list[Smooth]:
-        """The smooths that are flat beyond their knots."""
+        """The smooths that are flat beyond their `ends`."""
         smooths = (call for call in self.learned_calls.values() if isinstance(call, Smooth))
         return [call for call in smooths if not (call.period or isinstance(call, Joint))]
+
+    def ends(self, call: Smooth) -> tuple[float, float]:
+        knots = self.hats_of(call).unfolded.knots if isinstance(call, HatSmooth) else self.state_of(call)
+        return knots[0], knots[-1]
 
     def hats(self, factor: Factor) -> Hats | None:
         """Those of a numeric factor that is made of hats."""
         if isinstance(factor.node, HatSmooth) and not self.category(factor):
-            return factor.node.hats(self.state[factor.node.key])
+            return self.hats_of(factor.node)
         return None
+
+    def hats_of(self, call: HatSmooth) -> Hats:
+        """A curve carries on beyond its knots. A cycle, a side of a pair and the trend of a date do not."""
+        is_trend = any(self.kinds[column] == "date" for column in columns_in(call))
+        extends = self.extends_curves and not (call.period or isinstance(call, Side) or is_trend)
+        return replace(call.hats(self.state_of(call)), extends=extends)
 
     @cached_property
     def roles(self) -> list[tuple[str | None, Hats | None]]:

@@ -16,14 +16,14 @@ from typing import Literal, Self
 import numpy as np
 
 from ordinate.design.bases.bumps import Joint
-from ordinate.design.bases.hats import Hats
+from ordinate.design.bases.hats import Hats, bulk_of
 from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth, TrendSmooth
 from ordinate.design.bases.splines import Spline
 from ordinate.design.layout import Layout
 from ordinate.formula.terms import Factor, has
 from ordinate.kernels.pair import Floats, Ints, Mask
 
-Family = Literal["levels", "curve", "rough curve", "surface", "rough surface", "bumps"]
+Family = Literal["levels", "line", "curve", "rough curve", "surface", "rough surface", "bumps"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
 _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
@@ -90,7 +90,7 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
         if not has(term, HatSmooth):
             parts = _plain(layout, index, columns, deviations[columns])
         elif len(term) == 1:
-            parts = _curve(_Axis.all_of(layout, index)[0], means[columns])
+            parts = _curve(_Axis.all_of(layout, index)[0], means[columns], _weighs_lines(layout))
         else:
             parts = _surface(layout, index)
         parents = (_own_term(layout, factor) for factor in term if isinstance(factor.node, Side))
@@ -119,6 +119,11 @@ def penalty_bases(layout: Layout) -> list[tuple[Ints, Floats]]:
                 basis[:, 0] = (line - line[0]) / line.std()
         bases.append((np.flatnonzero(layout.terms == index), basis))
     return bases
+
+
+def _weighs_lines(layout: Layout) -> bool:
+    """Whether straight parts have variances of their own, so that a steep line needs no loose bends."""
+    return layout.all_levels and not layout.design.shrinks_trends
 
 
 def lines_of(layout: Layout, index: int, columns: Ints) -> Floats:
@@ -157,8 +162,9 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
     if all(map(design.category, term)):
         return ones, ones[None], ("levels",)
     shape = np.where(layout.lines[columns], _PINNED, 1.0)[None]
+    straight: Family = "line" if _weighs_lines(layout) else "curve"
     if layout.standardised[columns[0]]:
-        return 1 / np.where(deviations > 0, deviations, 1), shape, ("curve",)
+        return 1 / np.where(deviations > 0, deviations, 1), shape, (straight,)
     if has(term, Joint):
         return ones, ones[None], ("bumps",)
     if has(term, TrendSmooth):
@@ -166,7 +172,7 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
         return ones, np.array([is_trend, ~is_trend], dtype=np.float64), ("curve", "rough curve")
     if has(term, CubicSmooth):
         return ones, shape, ("curve",)
-    return 2 * ones, ones[None], ("curve",)  # a truth value, as if it were coded −1 and 1
+    return 2 * ones, ones[None], (straight,)  # a truth value, as if it were coded −1 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,19 +220,27 @@ class _Axis:
         return np.asarray(np.arange(self.size) == 0, dtype=np.float64)
 
 
-def _curve(axis: _Axis, shares: Floats) -> _Parts:
-    """A smooth part, half of which is a straight line in the column's own units, and a rough part."""
+def _curve(axis: _Axis, shares: Floats, weighs_line: bool) -> _Parts:
+    """A smooth part, half of which is a straight line in the column's own units; a rough part; that line.
+
+    A stray end knot would leave the line flat over all the other rows, so a second one stops short of it.
+    """
     assert axis.hats is not None
     root, families = axis.waves(), _families("curve", "rough curve", axis.can_be_rough)
     shapes = np.array([axis.spectrum(family) for family in families])
     shapes[0] += _PINNED * axis.constant()
     knots = np.array(axis.hats.knots) / np.abs(axis.hats.knots).max()
-    line = knots - shares @ knots
-    if axis.hats.period or not (spread := np.sqrt(shares @ line**2)):
+    bulk = knots[bulk_of(knots)] if weighs_line else knots
+    lines = np.unique([knots, knots.clip(bulk[0], bulk[-1])], axis=0).T
+    lines -= shares @ lines
+    spreads = np.sqrt(shares @ lines**2)
+    if axis.hats.period or not (count := int(np.count_nonzero(spreads))):
         return root, shapes, families
-    shapes = np.column_stack([shapes, np.arange(len(shapes)) == 0])
-    shapes[0] /= 2
-    return np.column_stack([root, line / spread]), shapes, families
+    shapes, straight = np.pad(shapes, ((0, 0), (0, count))), np.pad(np.ones(count) / count, (axis.size, 0))
+    shapes[0] = (shapes[0] + straight) / 2
+    if weighs_line:
+        shapes, families = np.vstack([shapes, straight]), (*families, "line")
+    return np.column_stack([root, lines[:, spreads > 0] / spreads[spreads > 0]]), shapes, families
 
 
 def _families(smooth: Family, rough: Family, can_be_rough: bool) -> tuple[Family, ...]:

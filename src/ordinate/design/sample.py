@@ -111,8 +111,8 @@ class SampleRows:
         return Evaluator(self.design, self.batch).numbers(self.design.formula.responses[0].node)
 
     def losses(self, errors: Floats, weights: Floats, part: slice) -> tuple[Floats, float]:
-        """The total cost of missing these rows' responses by each column of errors, and its weight."""
-        return weights @ np.square(errors), float(weights.sum())
+        """Each row's weighted cost of missing its response by each column of errors, and the total weight."""
+        return weights[:, None] * np.square(errors), float(weights.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,7 @@ class WorkingRows(SampleRows):
         offset = self.given.encoded.offset
         targets = (self.target if offset is None else self.target + offset).hi[part]
         given = self.given.weights_or_ones()[part] * (weights > 0)
-        return given @ self.deviances(targets[:, None] - errors, part), float(given.sum())
+        return given[:, None] * self.deviances(targets[:, None] - errors, part), float(given.sum())
 
     def moments(self) -> Moments:
         moments = moments_of(self.encoded.rows, None, self.encoded.groupings, with_logs=False)[0]

@@ -80,7 +80,7 @@ def note_capped(fit: Fit, linear: Floats, places: Ints, notes: RowNotes) -> None
 def _outside(
     design: Design, covered: _Ranges, batch: Batch, rows: Ints | slice
 ) -> Iterator[tuple[str, Mask]]:
-    """Rows beyond the training range; and those within it, since an update, but beyond a smooth's knots."""
+    """Rows beyond the training range; and those within it, since an update, but where a smooth is flat."""
     beyond: dict[str, Mask] = {}
     for column, (low, high) in sorted(covered.items()):
         if isinstance(rows, slice) and not isinstance(low, np.ndarray):
@@ -92,13 +92,13 @@ def _outside(
             beyond[column] = outside
             yield f"{column} is outside the training range", outside
     for call in design.flat_ended:
-        knots, argument = design.state_of(call), call.argument
+        (first, last), argument = design.ends(call), call.argument
         if isinstance(argument, Name) and isinstance(rows, slice):
             least, greatest = batch.extremes(argument.name)
-            if knots[0] <= least <= greatest <= knots[-1]:
+            if first <= least <= greatest <= last:
                 continue
         x = Evaluator(design, batch).numbers(argument)[rows]
-        flat = (x < knots[0]) | (x > knots[-1])
+        flat = (x < first) | (x > last)
         for column in beyond.keys() & columns_in(call):
             flat &= ~beyond[column]
         yield f"{call.title} is flat here, beyond the rows that placed its knots", flat

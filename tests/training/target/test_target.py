@@ -18,7 +18,7 @@ from ordinate.training.target import trial
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 NAME = "Room `Rate` (€)"
 FORMULA = "`Room ``Rate`` (€)` ~ ."
-PLAIN = {"penalty": od.Ridge(1e-3)}  # with a given penalty no pairs are sought, so only a link fits a product
+PLAIN = {"penalty": od.Ridge(1e-3), "order": 1}  # without pairs, only a link fits a product
 GAMMA = {"family": "gamma", "auto": True, "noise": "auto", "se": "classical", **PLAIN}  # as the target's
 
 
@@ -34,7 +34,7 @@ DATA = rooms()
 
 @pytest.fixture(scope="module")
 def model():
-    return od.fit(DATA, target=NAME, conformal=True, **PLAIN)
+    return od.fit(DATA, target=NAME, family="gamma", conformal=True, **PLAIN)
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,7 @@ def test_other_options_mean_what_they_do_with_a_formula(options):
 
 def test_groups_share_the_form_and_the_error(tmp_path):
     data = DATA.with_columns(hotel=pl.Series(list("ab") * 80))
-    od.fit(data, target=NAME, by="hotel", **PLAIN).save(tmp_path / "m.json")
+    od.fit(data, target=NAME, by="hotel", family="gamma", **PLAIN).save(tmp_path / "m.json")
     models = od.load(tmp_path / "m.json")
     expected = od.fit(data, FORMULA, by="hotel", **GAMMA).predict(data)["prediction"]
     assert models.predict(data)["prediction"].to_list() == expected.to_list()

@@ -11,13 +11,28 @@ from ordinate.kernels.pair import Floats, Ints
 HatEntries = list[tuple[Ints, Floats]]
 """For each hat that a row touches: which one it is, and its height there."""
 
+# How far a curve carries on: this many of its average pieces, up to this share of its knots' span. More rows
+# bring more knots, and make a value far beyond them likelier to be a mistake. Model files rely on these.
+_PIECES_BEYOND, _MOST_REACH = 5, 0.9
+_SPARE_FROM = 5  # knots, of which one can then go to a stray value
+
 
 @dataclass(frozen=True)
 class Hats:
-    """A coefficient is the curve's height at its knot. The curve is flat outside them, or wraps around."""
+    """A coefficient is the curve's height at its knot. The curve is flat outside them, or wraps around.
+
+    One that `extends` first carries on for its `reach`, along the chord over that half of the knots' span.
+    So a line stays a line, a monotone curve stays monotone, and a mistyped value has a bounded effect.
+    """
 
     knots: tuple[float, ...]
     period: float = 0.0
+    extends: bool = False
+
+    @property
+    def reach(self) -> float:
+        share = min(_PIECES_BEYOND / (len(self.knots) - 1), _MOST_REACH) if self.extends else 0.0
+        return share * self.knots[-1] - share * self.knots[0]
 
     @cached_property
     def edges(self) -> Floats:
@@ -25,33 +40,68 @@ class Hats:
         return np.array([*self.knots, self.knots[0] + self.period] if self.period else self.knots)
 
     @cached_property
-    def _lengths(self) -> Floats:
-        return np.diff(self.edges)
+    def _inner(self) -> tuple[int, int]:
+        """The last knot up to the middle of the span, and the first one from there on."""
+        middle, others = self.knots[0] / 2 + self.knots[-1] / 2, self.edges[1:-1]
+        return int((others <= middle).sum()), 1 + int((others < middle).sum())
 
     def __call__(self, x: Floats) -> HatEntries:
-        piece, share = self._located(x)
-        share = np.minimum(np.maximum(share, 0.0), 1.0)
-        return [(piece, 1.0 - share), (self._next(piece), share)]
+        left, right, share, _ = self._located(x)
+        return [(left, 1.0 - share), (right, share)]
 
     def slopes(self, x: Floats) -> HatEntries:
         """At a knot the slope is that of the piece after it, or at the last knot of the piece before."""
-        piece, share = self._located(x)
-        rise = np.where((share < 0) | (share > 1), 0.0, 1 / self._lengths[piece])
-        return [(piece, -rise), (self._next(piece), rise)]
+        left, right, _, rise = self._located(x)
+        return [(left, -rise), (right, rise)]
 
-    def _next(self, piece: Ints) -> Ints:
-        return (piece + 1) % len(self.knots) if self.period else piece + 1
+    @property
+    def unfolded(self) -> "Hats":
+        """Hats that can give the same curves without extending, by a further knot at each end."""
+        ends = self.knots[0] - self.reach, self.knots[-1] + self.reach
+        return Hats((ends[0], *self.knots, ends[1])) if self.extends else self
 
-    def _located(self, x: Floats) -> tuple[Ints, Floats]:
-        """Each value's piece, and its share of the way along it, which is beyond 0 to 1 outside the knots."""
-        edges = self.edges
+    def unfold(self, heights: Floats, axis: int) -> Floats:
+        """From the heights at these knots to those at the `unfolded` ones."""
+        if not self.extends:
+            return heights
+        heights = heights.swapaxes(axis, -1)
+        first, second = (heights[..., at] * share for at, share in self(self.unfolded.edges))
+        return np.asarray(first + second).swapaxes(axis, -1)
+
+    def _located(self, x: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+        """The knots whose chord each value is on, its share of the way along, and that share's slope."""
+        edges, reach = self.edges, self.reach
         if self.period:
             x = edges[0] + np.mod(x - edges[0], self.period)
-        piece = edges[1:-1].searchsorted(x, side="right")
-        return piece, np.where(np.isfinite(x), (x - edges[piece]) / self._lengths[piece], np.nan)
+        left = edges[1:-1].searchsorted(x, side="right")
+        right, held = left + 1, np.minimum(np.maximum(x, edges[0] - reach), edges[-1] + reach)
+        if reach:
+            left[x > edges[-1]], right[x < edges[0]] = self._inner
+        start = edges[left]
+        length = edges[right] - start
+        share = np.where(np.isfinite(x), (held - start) / length, np.nan)
+        return left, right % len(self.knots) if self.period else right, share, (held == x) / length
+
+
+def bulk_of(rising: Floats) -> slice:
+    """All but a stray end, which is over twice as far from its neighbour as the other values span."""
+    gaps = np.diff(rising / 4)
+    if len(rising) < 4:
+        return slice(None)
+    return slice(int(gaps[0] > 2 * gaps[1:].sum()), len(rising) - int(gaps[-1] > 2 * gaps[:-1].sum()))
 
 
 def knots_for(values: Quantiles, count: int, period: float = 0.0) -> tuple[float, ...]:
+    """A stray value, as from a slip of the decimal point, gets a knot to itself and leaves the others be."""
+    bulk = bulk_of(values.lows)
+    others = Quantiles(values.lows[bulk], values.highs[bulk], values.counts[bulk])
+    if period or not _SPARE_FROM <= count <= len(others.lows) < len(values.lows):
+        return _at_quantiles(values, count, period)
+    stray = values.lows[0] if bulk.start else values.highs[-1]
+    return tuple(sorted([float(stray), *_at_quantiles(others, count - 1, period)]))
+
+
+def _at_quantiles(values: Quantiles, count: int, period: float) -> tuple[float, ...]:
     """Every value, if there are few. Otherwise even quantiles, with ties capped at one knot's share."""
     knots = values.lows
     if len(knots) > count:

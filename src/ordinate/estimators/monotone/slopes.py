@@ -152,7 +152,7 @@ def _edges(layout: Layout, factors: list[Factor]) -> Floats:
     edges: list[float] = []
     for factor in factors:
         if hats := layout.design.hats(factor):
-            edges += hats.knots
+            edges += hats.unfolded.knots
         elif isinstance(factor.node, CURVES):
             knots = np.unique(layout.design.state_of(factor.node))
             edges += np.linspace(knots[:-1], knots[1:], _CUTS + 1).ravel().tolist()

@@ -36,6 +36,23 @@ class ActiveSetFits:
 
 
 @dataclass(frozen=True, eq=False)
+class Press:
+    """The weighted sum of squared deleted residuals at each strength."""
+
+    squares: Floats
+    weight: float
+    worst: Floats  # the part of the row, with its copies, that the last strength misses most
+
+    def __add__(self, later: "Press") -> "Press":
+        worst = later.worst if later.worst[-1] > self.worst[-1] else self.worst
+        return Press(self.squares + later.squares, self.weight + later.weight, worst)
+
+    @property
+    def rmse(self) -> Floats:
+        return np.asarray(np.sqrt(self.squares / (self.weight or 1.0)))
+
+
+@dataclass(frozen=True, eq=False)
 class LeaveOneOut:
     """The deleted residuals r / (1 − leverage) of ridge fits, whose squares add up to Allen's PRESS."""
 
@@ -71,23 +88,24 @@ class LeaveOneOut:
             deleted = (y[:, None] - x @ self.thetas.T) / np.maximum(room, 1e-14)
             yield deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
 
-    def press(self, sample: Sample, response: int, batch: AnyBatch) -> tuple[Floats, float] | None:
-        """One batch's weighted sum of squares for each strength, and the weight that was counted."""
+    def press(self, sample: Sample, response: int, batch: AnyBatch) -> Press | None:
         if not (used := sample.rows(self.layout.design, batch)):
             return None
-        squares, counted, start = np.zeros(len(self.strengths)), 0.0, 0
+        found, start, shares = [], 0, used.together / used.counts
         for deleted, weights in self.residuals(used, response):
-            losses, weight = used.losses(deleted, weights, slice(start, start := start + len(weights)))
-            squares, counted = squares + losses, counted + weight
-        return squares, counted
+            part = slice(start, start := start + len(weights))
+            losses, weight = used.losses(deleted, weights, part)
+            worst = (losses[:, -1] * shares[part]).argmax()
+            found.append(Press(losses.sum(axis=0), weight, losses[worst] * shares[part][worst]))
+        return sum(found[1:], found[0])
 
 
-def left_out_rmse(
+def left_out(
     task: Task, strengths: Floats, thetas: Floats, active_sets: Sequence[ActiveSetFits], pooling: float = 0.0
-) -> Plan[Floats]:
-    """The leave-one-out RMSE at each strength, in one pass. The strengths fall, and each has a row of θ."""
+) -> Plan[Press]:
+    """The leave-one-out error at each strength, in one pass. The strengths fall, and each has a row of θ."""
     levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response)), pooling=pooling)
     levels.require_leverages("Tuning the penalty", "Give its strength.")
     fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
-    squares, weight = yield partial(fits.press, task.sample.with_known_copies(), task.response)
-    return np.asarray(np.sqrt(squares / (weight or 1.0)))
+    press: Press = yield partial(fits.press, task.sample.with_known_copies(), task.response)
+    return press

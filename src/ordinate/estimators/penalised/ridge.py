@@ -8,7 +8,7 @@ from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised import coordinate_descent
 from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import Data, data_of, scales_and_notes
-from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
+from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
@@ -89,8 +89,8 @@ def error_notes(fit: Fit) -> list[str]:
 
 def _path(task: Task, ridges: Ridges, strengths: Floats) -> Plan[Trace]:
     thetas = ridges.reduced.expanded(ridges.coefficients(strengths))
-    errors = yield from left_out_rmse(task, strengths, thetas, [ActiveSetFits(ridges)])
-    return ridges.path(strengths, loo_rmse=errors)
+    press = yield from left_out(task, strengths, thetas, [ActiveSetFits(ridges)])
+    return ridges.path(strengths, loo_rmse=press.rmse)
 
 
 def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: Floats) -> Plan[Trace]:
@@ -107,6 +107,6 @@ def _bounded_path(task: Task, data: Data, scales: Floats, box: Box, strengths: F
         active_sets.append(ActiveSetFits(ridges, fits, columns))
         df[fits] = ridges.degrees_of_freedom(strengths[fits]) + reduced.absorbed
     thetas = reduced.expanded(u)
-    errors = yield from left_out_rmse(task, strengths, thetas, active_sets)
-    measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": errors}
+    press = yield from left_out(task, strengths, thetas, active_sets)
+    measures = {"ridge": strengths, "df": df, "rss": reduced.squared_error(u), "loo_rmse": press.rmse}
     return Trace(measures, thetas if reduced.size <= TRACE_COLUMNS else None)

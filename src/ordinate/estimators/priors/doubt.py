@@ -57,6 +57,8 @@ def _parts_of(prior: Prior, layout: Layout) -> tuple[Floats, Ints, Floats]:
     owners = np.arange(len(least))
     if prior.shapes.shape[1] == len(prior.columns):
         return prior.shapes, owners, least * (_BENDS if prior.lines.size else 1)
+    if "line" in prior.families:
+        return prior.shapes, owners, 1.0 * (owners == prior.families.index("line"))
     lines = np.eye(prior.shapes.shape[1])[len(prior.columns) :]  # those that have a prior come last
     shapes = np.vstack([prior.shapes * (1 - lines.sum(axis=0)), prior.shapes[0] * lines])
     return shapes, np.pad(owners, (0, len(lines))), np.append(0 * least, np.ones(len(lines)))

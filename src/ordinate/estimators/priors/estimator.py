@@ -10,7 +10,7 @@ from ordinate.design.priors import priors_of
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised.bounds import Box, bound_notes
 from ordinate.estimators.penalised.data import MomentData
-from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, left_out_rmse
+from ordinate.estimators.penalised.leave_one_out import ActiveSetFits, Press, left_out
 from ordinate.estimators.penalised.ridge import error_notes
 from ordinate.estimators.priors.doubt import doubt
 from ordinate.estimators.priors.equations import Equations
@@ -94,11 +94,12 @@ class PriorForEachTerm(Estimator):
                 f"The evidence alone chose the priors. No rows were left out, since {TOO_MANY_LEVELS}."
             )
         elif self.tuned and evidence.equations.spare_rows > 0:
-            path, share = yield from _path(task, fit)
-            errors = path.measures["loo_rmse"]
+            path, press, share = yield from _path(task, fit)
+            # One mistyped row would otherwise have all the terms shrunk, for the sake of its own error.
+            errors = press.squares if self.shrinks_trends else press.squares - press.worst
             # A few rows of many would only mislead, and tests need the strengths of REML.
             best = errors.argmin() if share == 1 and (self.shrinks_trends or not self.smooths_only) else -1
-            factor, loo_rmse = float(_FACTORS[best]), float(errors[best])
+            factor, loo_rmse = float(_FACTORS[best]), float(press.rmse[best])
             notes.append(_choice_note(factor, f"{task.measure} is {number(loo_rmse)}", share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
@@ -167,7 +168,7 @@ def _equations(moments: Moments, layout: Layout, response: int) -> Equations:
     return Equations.of(moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled))
 
 
-def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
+def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, Press, float]]:
     """Also the share of the rows that were left out."""
     spectrum = fit.spectrum()
     rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
@@ -175,8 +176,8 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, float]]:
         some = Share(share, Stream.PATH_THINNING.seeded(task.seed), task.sample.duplicates)
         task = replace(task, sample=task.sample.among(some, [0]))
     fits = [ActiveSetFits(spectrum)]
-    errors = yield from left_out_rmse(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)
-    return fit.path(spectrum, _FACTORS, loo_rmse=errors), share
+    press = yield from left_out(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)
+    return fit.path(spectrum, _FACTORS, loo_rmse=press.rmse), press, share
 
 
 def _mixed_notes(fit: Fit) -> list[str]:

@@ -18,6 +18,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 
 _START: dict[Family, float] = {
     "levels": 0.1,
+    "line": 3.0,  # loose, so that the lines take what they can before the bends do
     "curve": 0.3,
     "rough curve": 0.02,
     "surface": 0.03,
@@ -151,7 +152,8 @@ class Evidence:
     def pulled(self, variances: Floats, rounds: int) -> Floats:
         """Some quick rounds, and more while the noise still falls, with each variance drawn to its family's.
 
-        With many terms and few rows, the variances of greatest evidence overfit.
+        With many terms and few rows, the variances of greatest evidence overfit. A family's is a geometric
+        mean, but that of lines is ridge's plain mean, or a few idle columns would flatten the steep ones.
         """
         families, noise = np.array(self.families), np.inf
         for count in range(1, 3 * rounds + 1):
@@ -160,7 +162,8 @@ class Evidence:
             says, common = determined / (determined + 2) + 1e-6, np.zeros(len(logs))
             for family in set(self.families):
                 own = families == family
-                common[own] = says[own] @ (logs + steps)[own] / says[own].sum()
+                shares, wanted = says[own] / says[own].sum(), (logs + steps)[own]
+                common[own] = np.log(shares @ np.exp(wanted)) if family == "line" else shares @ wanted
             steps = (determined * steps + _PULL * (common - logs)) / (determined / 1.3 + _PULL)
             variances = self._bounded(self._inherited(variances * np.exp(np.clip(steps, -3, 3))))
             variances = np.minimum(variances, _WIDEST if self.dispersion else np.inf)

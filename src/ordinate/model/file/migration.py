@@ -22,7 +22,7 @@ def migrate(document: dict[str, Any]) -> None:
 def _from_format_2(document: dict[str, Any]) -> None:
     document["model"]["design"]["reads_as_format_2"] = True
     document["model"]["design"]["packed_dates"] = []
-    document["model"]["design"] |= {"shrinks_trends": True}
+    document["model"]["design"] |= {"shrinks_trends": True, "extends_curves": False}
     # Times with offsets went by UTC, and labels by their values.
     document["model"]["design"] |= {"own_clocks": [], "paddings": {}}
     for part in (document["model"], *document["model"]["fits"]):

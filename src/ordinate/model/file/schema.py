@@ -60,6 +60,7 @@ class Design(Struct):
     instruments: Count
     all_hats: bool
     shrinks_trends: bool
+    extends_curves: bool
     reads_as_format_2: bool
     target: str | None
     events: dict[str, tuple[str, str]] = {}

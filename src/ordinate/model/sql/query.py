@@ -159,6 +159,9 @@ def _term(fit: Fit, theta: Floats, index: int, values: Values) -> list[Sql]:
         for factor in numeric
     ]
     tables = _tables(fit, theta, index, list(map(design.width, numeric)))
+    for axis, factor in enumerate(numeric):
+        if hats := design.hats(factor):
+            tables = {cell: hats.unfold(table, axis) for cell, table in tables.items()}
     summands = []
     for chosen in product(*choices):
         own = {cell: table[tuple(j for j, _ in chosen)] for cell, table in tables.items()}

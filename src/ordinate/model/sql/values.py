@@ -105,7 +105,7 @@ class Values(ColumnReader):
             return compared_number(label, column, self.design, local=local)
 
     def axis(self, call: HatSmooth) -> Axis:
-        hats = call.hats(self.design.state_of(call))
+        hats = self.design.hats_of(call).unfolded
         return hats, position(self.s, hats, self.argument(call))
 
     def columns(self, node: Node) -> list[Sql]:

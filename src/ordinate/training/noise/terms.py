@@ -80,7 +80,9 @@ def every_term(design: Design, batch: Batch, counts: Floats, knots: Floats) -> L
             terms.append(parse_term([f"C({written(column)})"], FUNCTIONS))
     kinds = {**design.kinds, PREDICTION: "number"}
     own_design = replace(design, kinds=kinds, state=state, weights=None, target=None, noise=None)
-    return with_terms(Layout(replace(own_design, is_searched=True), levels, all_levels=True), terms)
+    return with_terms(
+        Layout(replace(own_design, is_searched=True, extends_curves=False), levels, all_levels=True), terms
+    )
 
 
 def gap_terms(layout: Layout) -> list[Term]:

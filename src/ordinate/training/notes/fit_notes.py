@@ -128,7 +128,7 @@ def _flat_smooth_notes(fit: Fit) -> list[str]:
     notes = []
     for call in fit.design.flat_ended:
         if isinstance(column := call.argument, Name):
-            first, *_, last = fit.design.state_of(call)
+            first, last = fit.design.ends(call)
             low, high = fit.training.ranges.get(column.name, (first, last))
             if low < first or high > last:
                 notes.append(

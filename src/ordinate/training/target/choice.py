@@ -13,7 +13,7 @@ from ordinate.training.context import Context
 from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
 from ordinate.training.target.overview import Overview, leakage_notes, overviewed
-from ordinate.training.target.trial import FitRecipe, Trial, if_sound, trials_of
+from ordinate.training.target.trial import FEW_ROWS, FitRecipe, Trial, if_sound, trials_of
 
 _LEAST_ROWS = 20
 _NEAR_TIE, _NEAR_TIE_IF_SKEWED = 0.99, 1.03  # factors on the RMSE of the plain form
@@ -48,7 +48,7 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
         trials = []
         if overview.count >= _LEAST_ROWS and (forms[1:] or not context.is_part):  # nobody reads a fold's
             trials = yield from trials_of(recipe, forms, context, own, fit)
-        best = _best(trials, spec, _NEAR_TIE_IF_SKEWED if own.is_skewed else _NEAR_TIE)
+        best = _best(trials, spec, own)
         form = best.spec if best else forms[0]
         told = _with_error(context, best, overview.count)
         plan = fit(recipe, form, told.noting(*_choice_notes(name, spec, form, trials, overview)))
@@ -72,12 +72,20 @@ def _forms(spec: Spec, overview: Overview, terms: int) -> list[Spec]:
     return [spec, *(each for kind, each in families.items() if is_allowed.get(kind))]
 
 
-def _best(trials: Sequence[Trial], plain: Spec, factor: float) -> Trial | None:
+def _best(trials: Sequence[Trial], plain: Spec, overview: Overview) -> Trial | None:
     """A near tie goes to the plain form, whose effects simply add.
 
     But a few rows rule the RMSE of a very skewed amount, and would rule that form's effects too.
+    With few rows to judge by, a family must also win by more than chance. Gamma must always beat Poisson so,
+    since it heeds the largest rows least, and may miss them by far more than one trial shows.
     """
-    return min(trials, key=lambda t: t.held_out.rmse * (factor if t.spec is plain else 1), default=None)
+    factor = _NEAR_TIE_IF_SKEWED if overview.is_skewed else _NEAR_TIE
+    is_small = overview.count < (FEW_ROWS if overview.is_skewed else 4 * FEW_ROWS)
+    kept: list[Trial] = []
+    for trial in trials:  # the plain form, Poisson, gamma
+        if all(trial.clearly_beats(rival) for rival in kept if is_small or rival.spec is not plain):
+            kept.append(trial)
+    return min(kept, key=lambda t: t.held_out.rmse * (factor if t.spec is plain else 1), default=None)
 
 
 def _with_error(context: Context, best: Trial | None, count: float) -> Context:
@@ -107,4 +115,6 @@ def _choice_notes(
         return []
     errors = listed(f"{number(each.held_out.rmse)} for the {_title(each.spec)}" for each in trials)
     effects = "add" if form is spec else "multiply"
-    return [f"Held-out rows chose the {_title(form)}, in which effects {effects}. The RMSE was {errors}."]
+    note = f"Held-out rows chose the {_title(form)}, in which effects {effects}. The RMSE was {errors}."
+    is_lowest = min(trials, key=lambda each: each.held_out.rmse).spec is form
+    return [note if is_lowest else f"{note} No other form was clearly better."]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
+import polars as pl
 
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, FormulaError
@@ -12,8 +13,7 @@ from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.record import HeldOut
 from ordinate.notes import of_kind
-from ordinate.prediction.score_sums import ErrorSums
-from ordinate.prediction.scoring import score_batch
+from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share, Shuffled, rows_in
 from ordinate.scan.plans import Plan, add, together
@@ -24,7 +24,7 @@ from ordinate.training.results import members
 from ordinate.training.target.overview import Overview
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
-_FEW_ROWS = 100  # one quarter of fewer would tell too little, so each is held out in turn
+FEW_ROWS = 100  # one quarter of fewer would tell too little, so each is held out in turn
 _PARTS = (0, 0, 0, 0, 0, 0, 1, 1)  # the training rows, and the held-out ones
 
 FitRecipe = Callable[[Recipe, Spec, Context], Plan[Model | Models]]
@@ -34,6 +34,15 @@ FitRecipe = Callable[[Recipe, Spec, Context], Plan[Model | Models]]
 class Trial:
     spec: Spec
     held_out: HeldOut
+    rows: pl.DataFrame  # the held-out ones with their errors, or a sample of many
+
+    def clearly_beats(self, other: "Trial") -> bool:
+        """Whether its squared errors are lower by over the standard error of the paired differences."""
+        rows, unit = self.rows.join(other.rows, on=("quarter", "row")), other.held_out.rmse or 1.0
+        own, others, copies = rows.select("error", "error_right", "copies").to_numpy().T
+        gains = (others / unit) ** 2 - (own / unit) ** 2
+        mean = copies @ gains / copies.sum()
+        return bool(copies @ gains > np.sqrt(copies @ (gains - mean) ** 2))
 
 
 def trials_of(
@@ -42,20 +51,23 @@ def trials_of(
     """Those that could be fitted and scored. They share their passes."""
     count = min(overview.count, overview.rows)
     distinct = count if context.sample.duplicates else overview.count  # natural repeats are dealt out
-    quarters = range(4 if distinct < _FEW_ROWS else 1)
+    quarters = range(4 if distinct < FEW_ROWS else 1)
     splits = [_split(recipe, specs[0], context.sample, count, quarter) for quarter in quarters]
 
-    def scored(spec: Spec, training: Sample, held: Sample) -> Plan[tuple[ErrorSums, float] | None]:
+    def scored(spec: Spec, training: Sample, held: Sample) -> Plan[tuple[ScoreTally, float] | None]:
         spec = replace(spec.only_scored(), auto_noise=False)
         if (fitted := (yield from if_sound(fit(recipe, spec, context.as_trial(training))))) is None:
             return None
         tally = yield partial(score_batch, fitted._predictor(), held)
-        return (tally.errors, sum(model.n for model in members(fitted))) if tally and tally.errors else None
+        return (tally, sum(model.n for model in members(fitted))) if tally and tally.errors else None
 
     def tried(spec: Spec) -> Plan[Trial | None]:
         found = [each for each in (yield from together([scored(spec, *split) for split in splits])) if each]
-        held_out = _held_out(found) if len(found) == len(splits) else None
-        return Trial(spec, held_out) if held_out else None
+        if len(found) < len(splits) or not (held_out := _held_out(found)):
+            return None
+        tops = [tally.sample for tally, _ in found]
+        rows = pl.concat(top.frame.with_columns(quarter=k) for k, top in enumerate(tops) if top)
+        return Trial(spec, held_out, rows)
 
     return list(filter(None, (yield from together(list(map(tried, specs))))))
 
@@ -87,9 +99,10 @@ def if_sound(plan: Plan[Model | Models]) -> Plan[Model | Models | None]:
     return None if is_unsound or of_kind("unfitted groups", fitted._notes) else fitted
 
 
-def _held_out(quarters: Sequence[tuple[ErrorSums, float]]) -> HeldOut | None:
+def _held_out(quarters: Sequence[tuple[ScoreTally, float]]) -> HeldOut | None:
     """Each comes with the number of its training rows."""
-    total, training_rows = reduce(add, quarters)
+    total, training_rows = reduce(add, [(tally.errors, rows) for tally, rows in quarters])
+    assert total is not None
     metrics = total.metrics()
     sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
     if not np.isfinite(list(sizes.values())).all():
