@@ -11,6 +11,7 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
+from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats, Mask, Pair
 from ordinate.prediction.drivers.dependence import tied_columns
 from ordinate.prediction.drivers.parts import Part
@@ -44,28 +45,47 @@ class Driver:
 Drivers = tuple[Driver, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class DrawnRows:
+    """Some of the rows that `design` and `sample` choose. They need no fit, and so can share one's pass."""
+
+    design: Design
+    sample: Sample
+    batch: Batch
+    weights: Floats
+    size: int  # the most that would be drawn
+    are_all: bool
+
+
 def measured_drivers(
     fit: Fit, design: Design, sample: Sample, *, seed: int, is_group: bool
 ) -> Plan[tuple[Drivers | None, float]]:
-    """Largest first, or None without rows; and the share of the rows that the fit cannot predict.
+    return (
+        yield from drivers_among(fit, (yield from drawn_rows(design, sample, seed=seed, is_group=is_group)))
+    )
 
-    `design` and `sample` choose the rows. One group of many draws few, since all are held at once.
-    """
-    singles = Part.each(fit, ([column] for column in fit.design.predictors))
-    affordable = 0 if is_group else _CELLS // (1 + sum(part.design.entries for part in singles))
-    size = min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)
+
+def drawn_rows(design: Design, sample: Sample, *, seed: int, is_group: bool) -> Plan[DrawnRows | None]:
+    """Fewer where a changed row costs more, and for one group of many, since all are held at once."""
+    alone = ((term, replace(design.formula, terms=(term,))) for term in design.formula.terms)
+    cost = sum(len(term_columns(term)) * replace(design, formula=own).entries for term, own in alone)
+    size = min(max(0 if is_group else _CELLS // (1 + cost), _FEWEST_PAIRS), _MOST_PAIRS)
     drawn: RowSample | None = yield partial(_drawn, design, sample, size + 1, Stream.DRIVERS.seeded(seed))
     if drawn is None:
-        return None, 0.0
+        return None
     # Priority sampling (Duffield, Lund and Thorup): a light row stands for those that fell below the bar.
     bar = drawn.top.scores[size] if len(drawn.top.scores) > size else 0.0
     batch = drawn.like.holding(drawn.top.frame.head(size))
-    usable = _are_predicted(fit, batch)
-    if not usable.any():
+    return DrawnRows(design, sample, batch, np.maximum(batch.numbers(_WEIGHT), bar), size, not bar)
+
+
+def drivers_among(fit: Fit, rows: DrawnRows | None) -> Plan[tuple[Drivers | None, float]]:
+    """Largest first, or None without rows; and the share of the rows that the fit cannot predict."""
+    if rows is None or not (usable := _are_predicted(fit, rows.batch)).any():
         return None, 1.0
-    batch = batch.holding(batch.frame.filter(usable))
-    weights = np.maximum(batch.numbers(_WEIGHT), bar)
-    swaps = Swaps(fit, batch, weights / weights.sum(), size)
+    batch, weights = rows.batch.holding(rows.batch.frame.filter(usable)), rows.weights[usable]
+    swaps = Swaps(fit, batch, weights / weights.sum(), rows.size)
+    singles = Part.each(fit, ([column] for column in fit.design.predictors))
     alone = {column: swaps.change(part) for column, part in zip(fit.design.predictors, singles)}
     sets = _sets(swaps, alone)
     parts = Part.each(fit, sets)
@@ -77,7 +97,8 @@ def measured_drivers(
     if exact:
         first = batch.holding(batch.frame.head(1))
         spreads = _Spreads([(parts[i], parts[i].values(first), sizes[i] or 1.0) for i in exact])
-        sums = (yield partial(spreads.of_rows, fit, design, sample)) if bar else spreads.sums(batch, weights)
+        over_all = partial(spreads.of_rows, fit, rows.design, rows.sample)
+        sums = spreads.sums(batch, weights) if rows.are_all else (yield over_all)
         sizes[exact] = spreads.deviations(sums)
     order = np.argsort(-sizes, kind="stable")  # NaN comes last
     drivers = (Driver(sets[i], None if math.isnan(sizes[i]) else float(sizes[i])) for i in order)
