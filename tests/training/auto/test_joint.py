@@ -67,6 +67,12 @@ def test_it_is_not_added_where_nothing_is_to_gain(truth):
     assert [joints(od.fit(rows(300, seed, truth)[0], "y ~ .", auto=True)) for seed in range(4)] == [[]] * 4
 
 
+def test_mere_noise_is_not_chased():
+    tables = (dict(zip("abcdefy", np.random.default_rng(seed).normal(size=(7, 200)))) for seed in range(10))
+    found = [od.fit(table, "y ~ smooth(a, b, c, d, e, f, df=40)").anova()["p_value"][0] for table in tables]
+    assert sum(p < 0.05 for p in found) <= 1
+
+
 def test_intervals_cover(chosen):
     found = chosen.predict(NEW, interval="prediction", level=0.9)
     assert NEW["y"].is_between(found["lower"], found["upper"]).mean() == pytest.approx(0.9, abs=0.04)

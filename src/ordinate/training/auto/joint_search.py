@@ -16,13 +16,13 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.formula.nodes import Node, canonical
 from ordinate.formula.terms import Term, has, parse_term
 from ordinate.kernels.pair import Floats
-from ordinate.training.auto.metric import fitted_process
+from ordinate.training.auto.metric import cross_fitted, explains
 from ordinate.training.auto.placement import NEIGHBOURS, distinct, first_rows, placed, scaled, standardised
 from ordinate.training.auto.sample_fit import SampleFit, TermsFit
 
 MOST_COLUMNS = 12
 _LEAST_ROWS, _LEAST_BUMPS = 200, 50
-_LEAST_GAIN, _SURE = 0.01, 2.5  # the share of the squared error that it must remove, and the standard errors
+_LEAST_GAIN = 0.01  # the share of the squared error that it must remove
 _FULL_GAIN = 0.05  # below which it gets fewer bumps
 _BUMPS_A_ROW = 0.6
 _IDLE = 0.03  # a column's reach in the metric, over the largest
@@ -44,18 +44,16 @@ def joint_term(
     every = scaled(nodes, fit.rows)[1]
     if len(few := first_rows(every)) < _LEAST_ROWS or not (size := additive[1][few].std()):
         return None
-    x, own, is_even = every[few], standardised(additive[1][few]), np.arange(len(few)) % 2 == 0
-    odd, even = (fitted_process(x[half], own[half]) for half in (~is_even, is_even))
-    predictions = size * np.where(is_even, odd.left_out(x, own), even.left_out(x, own))
+    predictions, reaches = cross_fitted(every[few], standardised(additive[1][few]))
+    if not explains(predictions, of_additive := fit.left_out(*additive, few)):
+        return None
     errors = fit.left_out(*paired, few)
-    changes = errors - (fit.left_out(*additive, few) - predictions)
-    products = errors * changes
-    if products.mean() <= _SURE * products.std() / math.sqrt(len(few)):
+    changes = errors - (of_additive - size * predictions)
+    if not explains(changes, errors):
         return None
-    gain = products.mean() ** 2 / (np.mean(changes**2) * np.mean(errors**2))
-    if gain < _LEAST_GAIN:
+    if (gain := (errors @ changes) ** 2 / (changes @ changes) / (errors @ errors)) < _LEAST_GAIN:
         return None
-    reaches = np.linalg.norm(np.hstack([odd.metric, even.metric]), axis=1) * (x.std(axis=0) > 0)
+    reaches *= every.std(axis=0) > 0
     bar = min(_IDLE * reaches.max(), np.sort(reaches)[-3])
     columns = ", ".join(canonical(node) for node, reach in zip(nodes, reaches) if reach >= bar)
     wanted = limits.BUMPS * min(math.sqrt(gain / _FULL_GAIN), 1)
@@ -76,5 +74,8 @@ def with_bumps(design: Design, rows: SampleRows, by: str | None, likelihood: Lik
                 f"{call.key} has only {count} distinct rows to place its bumps by. Cross the columns with *."
             )
         wanted = call.count or min(limits.BUMPS, int(_BUMPS_A_ROW * count))
-        state[call.key] = call.learn(placed(scales, x, residuals, wanted))
+        few = first_rows(x)
+        # Chasing mere noise would flatter the term's test and σ. `--auto` has made sure of its own term.
+        is_real = design.is_searched or explains(cross_fitted(x[few], residuals[few])[0], residuals[few])
+        state[call.key] = call.learn(placed(scales, x, residuals if is_real else None, wanted))
     return replace(design, state=state)

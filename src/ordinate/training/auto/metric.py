@@ -14,6 +14,8 @@ from ordinate.kernels.pair import Floats, Ints
 
 _LEAST_BLOCK = 64  # rows; a block has up to twice as many
 _MIXING, _LOG_SCALE = 0.5, 2.0  # the standard deviations of the priors of E and θ
+_START = 1.2  # the typical length of a point
+_SURE = 2.5  # standard errors
 _ROUNDS, _STEPS = 2, 12  # the blocks are drawn anew in each round
 
 
@@ -43,12 +45,30 @@ class Process:
         return predictions
 
 
+def even_metric(count: int) -> Floats:
+    return np.asarray(np.eye(count) * _START / count**0.5)
+
+
+def cross_fitted(x: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+    """Each residual as the other rows predict it, under the other half's metric; and each column's reach."""
+    is_even = np.arange(len(x)) % 2 == 0
+    odd, even = (fitted_process(x[half], residuals[half]) for half in (~is_even, is_even))
+    predictions = np.where(is_even, odd.left_out(x, residuals), even.left_out(x, residuals))
+    return predictions, np.linalg.norm(np.hstack([odd.metric, even.metric]), axis=1)
+
+
+def explains(changes: Floats, errors: Floats) -> bool:
+    """Whether the changes go with the errors by more than chance allows."""
+    products = errors * changes
+    return bool(products.mean() > _SURE * products.std() / len(products) ** 0.5)
+
+
 def fitted_process(x: Floats, residuals: Floats) -> Process:
     """The posterior mode, roughly, by a few steps of L-BFGS."""
     from scipy.optimize import minimize
 
     count = x.shape[1]
-    start = np.concatenate([np.full(count, np.log(1.2 / count**0.5)), np.log([0.5, 0.5]), np.zeros(count**2)])
+    start = np.concatenate([np.log(even_metric(count).diagonal()), np.log([0.5, 0.5]), np.zeros(count**2)])
     bounds = [(-6, 3)] * count + [(-6, 4), (-7, 1)] + [(-6, 6)] * count**2
     parameters = start
     for _ in range(_ROUNDS):

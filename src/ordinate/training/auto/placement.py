@@ -10,12 +10,13 @@ from ordinate.design.sample import SampleRows
 from ordinate.formula.nodes import Name, Node
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.tables.batch import Batch
-from ordinate.training.auto.metric import fitted_process
+from ordinate.training.auto.metric import even_metric, fitted_process
 
 NEIGHBOURS = 4  # of which a centre is the mean. With five, that of a lattice would be its middle row
 _SHARES = np.concatenate([[0, 0.005, 0.02], np.linspace(0.05, 0.95, 10), [0.98, 0.995, 1]])  # at the knots
 _METRIC_ROWS, _CENTRE_ROWS, _LLOYD_STEPS = 3_000, 12_000, 2
 _EVEN = 0.5  # the pull of any row on the centres, beside its squared residual
+_MANY_FOR_A_BUMP = 4
 _WILD = 4.0
 _DECIMALS = 5
 
@@ -79,12 +80,14 @@ def first_rows(x: Floats) -> Ints:
     return distinct(x[: 2 * _METRIC_ROWS])[:_METRIC_ROWS]
 
 
-def placed(scales: Sequence[Scale], x: Floats, residuals: Floats, count: int) -> Bumps:
-    """Up to `count` bumps, which gather where the rows and their residuals are."""
+def placed(scales: Sequence[Scale], x: Floats, residuals: Floats | None, count: int) -> Bumps:
+    """Up to `count` bumps, which gather where the rows are; and where the residuals are, if rows are many."""
     few, every = first_rows(x), distinct(x)
-    metric = fitted_process(x[few], residuals[few]).metric.round(_DECIMALS + 2)
-    centres = _centres(x[every] @ metric, _EVEN + residuals[every] ** 2, min(count, len(every)))
-    return Bumps(tuple(scales), metric, centres)
+    metric = even_metric(x.shape[1]) if residuals is None else fitted_process(x[few], residuals[few]).metric
+    metric, pulls = metric.round(_DECIMALS + 2), np.full(len(every), _EVEN)
+    if residuals is not None and len(every) >= _MANY_FOR_A_BUMP * count:
+        pulls += residuals[every] ** 2
+    return Bumps(tuple(scales), metric, _centres(x[every] @ metric, pulls, min(count, len(every))))
 
 
 def _centres(points: Floats, pulls: Floats, count: int) -> Floats:
