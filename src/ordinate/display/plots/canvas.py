@@ -87,6 +87,8 @@ def folded(text: str, width: int) -> str:
     for line in re.sub(f"(?<={_JOINT})\n", "", text).split("\n"):
         while len(line) > width + 1:
             end = max((joint.end() for joint in re.finditer(_JOINT, line[: width + 1])), default=width)
+            if (space := line.rfind(" ", width // 2, end)) > 0:  # rather than within a name
+                end = space + 1
             lines.append(line[:end])
             line = line[end:]
         lines.append(line)

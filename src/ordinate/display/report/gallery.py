@@ -63,7 +63,7 @@ class Gallery:
     pictures: list[Picture]
 
 
-def _picture(draw: Callable[..., object], caption: str = "", names: Collection[str] = ()) -> list[Picture]:
+def _picture(draw: Callable[..., object], caption: str = "", names: Collection[str] = (), extra: float = 0.0) -> list[Picture]:
     """Nothing, if the picture does not suit the model. One that lists `names` grows to hold them."""
     height = max(_HEIGHT, (0.06 + 0.16 * lines_for(names)) * min(len(names) + 4, 30))
     with house_style(), warnings.catch_warnings():
@@ -121,8 +121,11 @@ def _effects_of(profiler: Profiler, driver: Driver) -> Iterator[Effect]:
 
 
 def _effect(effect: Effect | Surface, prefix: str = "") -> list[Picture]:
-    names = effect.up.names if isinstance(effect, Surface) else list(effect.levels)
-    return _picture(partial(effects.draw_effect, effect), prefix + effect_sentence(effect), names)
+    draw, caption = partial(effects.draw_effect, effect), prefix + effect_sentence(effect)
+    if isinstance(effect, Effect):
+        return _picture(draw, caption, effect.levels)
+    slanted = max(map(len, effect.across.names), default=0)
+    return _picture(draw, caption, effect.up.names, extra=0.05 * min(slanted, 30))
 
 
 def of_drivers(model: Model, found: Diagnosis, drivers: Drivers | None) -> Gallery:

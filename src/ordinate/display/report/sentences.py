@@ -140,7 +140,7 @@ def _along_levels(effect: Effect, curve: Curve) -> str:
     gap, ends = scale.amount(low, high), scale.ends(_AGAINST, high, low)
     if count == 2:
         return f"{lead} is {gap} higher where {column} is {top} than where it is {bottom}{ends}."
-    return f"{lead} is highest where {column} is {top}: {gap} above the lowest, {bottom}{ends}."
+    return f"{lead} is highest where {column} is {top}: {gap} above the lowest{ends}, where it is {bottom}."
 
 
 def _crossed_levels(effect: Effect) -> str:
