@@ -74,7 +74,7 @@ with tempfile.TemporaryDirectory() as folder:
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
         f"--user-data-dir={folder}",
         "--hide-scrollbars",
-        "--window-size=1060,1025",
+        "--window-size=1060,1075",
         "--screenshot=docs/images/report.png",
         page.as_uri(),
     ]

@@ -32,7 +32,9 @@ def legend(ax):
 def words(monkeypatch):
     """The text of a report, without the time that its pictures take."""
     monkeypatch.setattr(
-        gallery, "_picture", lambda _, caption="", names=(): [gallery.Picture("", "", caption, False)]
+        gallery,
+        "_picture",
+        lambda _, caption="", names=(), extra=0: [gallery.Picture("", "", caption, False)],
     )
 
     def text(model, data):

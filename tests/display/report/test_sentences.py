@@ -24,7 +24,12 @@ G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
             "x",
             "goes up and down, with its highest point 96 above its lowest. It is highest at about 2",
         ),
-        (X + 5 * (G == "b") - (G == "c"), "y ~ x + g", "g", "highest where g is b: 6 above the lowest, where it is c."),
+        (
+            X + 5 * (G == "b") - (G == "c"),
+            "y ~ x + g",
+            "g",
+            "highest where g is b: 6 above the lowest, where it is c.",
+        ),
         (2.0 + (H == "q"), "log(y) ~ h", "h", "y is 50% higher where h is q than where it is p."),
         (
             np.where(H == "p", X, -2 * X),

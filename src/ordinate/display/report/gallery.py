@@ -63,9 +63,11 @@ class Gallery:
     pictures: list[Picture]
 
 
-def _picture(draw: Callable[..., object], caption: str = "", names: Collection[str] = (), extra: float = 0.0) -> list[Picture]:
-    """Nothing, if the picture does not suit the model. One that lists `names` grows to hold them."""
-    height = max(_HEIGHT, (0.06 + 0.16 * lines_for(names)) * min(len(names) + 4, 30))
+def _picture(
+    draw: Callable[..., object], caption: str = "", names: Collection[str] = (), extra: float = 0.0
+) -> list[Picture]:
+    """Nothing, if the picture does not suit the model. One that lists `names` grows, as by `extra` inches."""
+    height = extra + max(_HEIGHT, (0.06 + 0.16 * lines_for(names)) * min(len(names) + 4, 30))
     with house_style(), warnings.catch_warnings():
         # The browser sets the text, in fonts that have what Matplotlib's lack.
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
