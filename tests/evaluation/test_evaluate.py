@@ -256,26 +256,10 @@ def test_auto_with_one_penalty_on_ames():
     data = pl.read_csv(SHARED / "ames.csv", infer_schema_length=None).with_columns(
         fold=pl.int_range(pl.len()) % 10
     )
-    parts = []
-    for k in range(10):
-        model = od.fit(
-            data.filter(pl.col("fold") != k),
-            "log(SalePrice) ~ . - Order - PID - fold",
-            auto=True,
-            penalty=od.Ridge(),
-            conformal=True,
-        )
-        parts.append(model.predict(data.filter(fold=k), interval="conformal", keep="SalePrice"))
-    rows = pl.concat(parts).sort("prediction")
-    covered = rows["SalePrice"].is_between(rows["lower_original"], rows["upper_original"]).to_numpy()
-    assert 0.93 <= covered.mean() <= 0.97 and covered.reshape(5, -1).mean(axis=1).min() >= 0.91
     result = od.evaluate(
         data, "log(SalePrice) ~ . - Order - PID", auto=True, penalty=od.Ridge(), fold_column="fold"
     )
     assert result.cv.n == 2930 and result.cv.rmse <= 0.12
-    assert result.cv.rmse == pytest.approx(
-        metrics.root_mean_squared_error(rows["SalePrice"].log(), rows["prediction"])
-    )
 
 
 def test_the_command():

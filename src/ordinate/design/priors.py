@@ -39,8 +39,8 @@ _ROUGH_FROM = 5  # knots
 # Under one penalty: each part's variance, over that of a standardised slope. Model files rely on these.
 _USUAL: dict[Family, float] = {
     "levels": 1.0,
-    "curve": 1.0,
-    "rough curve": 0.1,
+    "curve": 3.0,
+    "rough curve": 0.3,
     "surface": 0.3,
     "rough surface": 0.1,
 }
@@ -102,7 +102,7 @@ def priors_of(layout: Layout, means: Floats, deviations: Floats) -> list[Prior]:
 def penalty_bases(layout: Layout) -> list[tuple[Ints, Floats]]:
     """For each term of hats: its columns, and the square basis in which a single penalty measures them.
 
-    Those are the waves of its prior, at the usual size of each. A curve's line takes the constant's place.
+    Those are the waves of its prior, at the usual size of each. A curve's line joins the pinned constant.
     """
     bases = []
     for index, term in enumerate(layout.design.formula.terms):
@@ -116,7 +116,7 @@ def penalty_bases(layout: Layout) -> list[tuple[Ints, Floats]]:
             shares = sum(_USUAL[family] * axis.spectrum(family) for family in ("curve", "rough curve"))
             basis = axis.waves() * np.sqrt(shares + _PINNED * axis.constant())
             for line in axis.lines():
-                basis[:, 0] = (line - line[0]) / line.std()
+                basis[:, 0] += line / line.std()
         bases.append((np.flatnonzero(layout.terms == index), basis))
     return bases
 

@@ -136,8 +136,8 @@ class Binding:
         named.update(columns_in(self.weights.node) if self.weights else ())
         named.update(first_needs(self.noise, None) if self.noise else ())
         free = (column for column, need in self.needs.items() if need in ("any", "numeric"))
-        unnamed = self.dot.brought - named
-        self.dot.find_packed_dates(c for c in free if c in unnamed)
+        may_be_packed = (self.dot.brought - named) | self._taken_as_dates()
+        self.dot.find_packed_dates(c for c in free if c in may_be_packed)
         if self.dot.packed_dates:
             self.needs |= dict.fromkeys(self.dot.packed_dates, "date")
             table.select(self.needs)
@@ -181,8 +181,10 @@ class Binding:
         free = [column for column, need in self.needs.items() if "numeric" not in (need, filters.get(column))]
         if not (possible := list(filter(self.table.can_be_dates, free))):
             return []
-        taken = {node.column for root in self._nodes() for node in walk(root) if isinstance(node, DatePart)}
-        return [column for column in possible if column in taken]
+        return [column for column in possible if column in self._taken_as_dates()]
+
+    def _taken_as_dates(self) -> set[str]:
+        return {node.column for root in self._nodes() for node in walk(root) if isinstance(node, DatePart)}
 
     def designs(self) -> list[Design]:
         """Under the types as they are known now; late cells may change them."""

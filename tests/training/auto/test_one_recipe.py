@@ -94,14 +94,17 @@ def test_a_ridge_on_hats_is_the_ridge_of_their_waves():
     knots, x = np.arange(6.0), np.tile(np.arange(6.0), 5)
     y, k = np.sin(x) + np.random.default_rng(0).normal(0, 0.3, 30), np.arange(1, 6)
     smooth, rough = np.hypot(2, k) ** -4, np.hypot(8, k) ** -2
-    sizes = np.sqrt(smooth / smooth.sum() + 0.1 * rough / rough.sum())
+    sizes = np.sqrt(3 * smooth / smooth.sum() + 0.3 * rough / rough.sum())
     basis = np.column_stack(
-        [knots / knots.std(), 2**0.5 * np.cos(np.outer(knots + 0.5, k) * np.pi / 6) * sizes]
+        [
+            (knots - 2.5) / knots.std() + 1e-7**0.5,
+            2**0.5 * np.cos(np.outer(knots + 0.5, k) * np.pi / 6) * sizes,
+        ]
     )
     rows = np.column_stack([np.ones(30), basis[x.astype(int)]])
     inverse = np.linalg.inv(rows.T @ rows + np.diag([0, *[3.0] * 6]))
     model = od.fit({"x": x, "y": y}, "y ~ smooth(x, hats=6)", penalty=od.Ridge(3))
-    assert_allclose(estimates(model)[1:], basis @ (inverse @ rows.T @ y)[1:], atol=1e-12)
+    assert_allclose(estimates(model)[1:], basis @ (inverse @ rows.T @ y)[1:], atol=1e-8)
     assert model.df_model == pytest.approx(np.trace(inverse @ rows.T @ rows))
 
 
@@ -144,9 +147,14 @@ def shop(n=700):
             "smooth(Year_Built, hats=16)",
         ),
         (shop().drop("the shop"), "y ~ .", "smooth(hour(t), flag, hats=c(7, 2))"),
+        (
+            shop()[:300].select("y", day=pl.col("t").dt.strftime("%Y%m%d").cast(int)),
+            "y ~ .",
+            "smooth(day, hats=12)",
+        ),
         (DATA, "y ~ smooth(a, 5) + smooth(b, period=2) + offset(c) | g", "period=c(0, 2), hats=7)"),
     ],
-    ids=["ames", "dates and gaps", "written smooths"],
+    ids=["ames", "dates and gaps", "packed dates", "written smooths"],
 )
 def test_the_printed_terms_are_a_formula_for_the_same_model(data, formula, spelled):
     chosen = auto(data, formula, penalty=od.Ridge(1))

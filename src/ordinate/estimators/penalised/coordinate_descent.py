@@ -11,6 +11,7 @@ from ordinate.estimators.penalised.soft_threshold import SoftThresholdStart
 from ordinate.kernels.dispatch import active
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.notes import Note
+from ordinate.solvers.factor import substituted
 from ordinate.solvers.reduced import Reduced
 from ordinate.solvers.solution import TRACE_COLUMNS, Method, Solution, Trace
 from ordinate.solvers.spectrum import PATH_POINTS
@@ -96,7 +97,7 @@ class CoordinateDescent:
             sweeps = active().coordinate_descent(products, l1[work], *bounds, least, _SWEEPS, u, pull[work])
             self.u[work], self.sweeps = u, self.sweeps + sweeps
             if sweeps == _SWEEPS or polish:
-                self._newton(l1, l2)
+                self._newton(l1, l2, is_rough=tolerance >= _FROM_PRODUCTS)
                 polish = False
         return False
 
@@ -146,17 +147,25 @@ class CoordinateDescent:
         """The coefficients that neither the lasso nor a bound holds in place."""
         return np.flatnonzero((self.u != 0) & (self.u > self.limits.lower) & (self.u < self.limits.upper))
 
-    def _newton(self, l1: Floats, l2: Floats) -> None:
-        """With signs and bounds held, the loss is quadratic. Minimise it by QR, where sweeps would crawl."""
+    def _newton(self, l1: Floats, l2: Floats, is_rough: bool) -> None:
+        """With signs and bounds held, the loss is quadratic. Minimise it directly, where sweeps would crawl.
+
+        That takes a QR, but for a rough answer the Cholesky factor of well conditioned products will do.
+        """
+        first = self.inside()
+        products = self._products(first) + np.diag(l2[first]) if is_rough else None
         for _ in range(20):
             if not len(at := self.inside()):
                 return
             u, columns, sizes = self.u[at], self.matrix[:, at], np.sqrt(self.norms[at] ** 2 + l2[at])
             pull = (self.target - self.matrix @ self.u) @ columns - l2[at] * u - l1[at] * np.sign(u) / 2
             sizes[sizes == 0] = 1
-            stacked = np.vstack([columns, np.diag(np.sqrt(l2[at]) + 1e-11 * sizes)]) / sizes
-            upper = np.asarray(np.linalg.qr(stacked, mode="r"))
-            step = np.linalg.solve(upper, np.linalg.solve(upper.T, pull / sizes)) / sizes
+            kept = np.ix_(*[np.searchsorted(first, at)] * 2)
+            lower = None if products is None else _safe_factor(products[kept] / sizes / sizes[:, None])
+            if lower is None:
+                stacked = np.vstack([columns, np.diag(np.sqrt(l2[at]) + 1e-11 * sizes)]) / sizes
+                lower = np.asarray(np.linalg.qr(stacked, mode="r")).T
+            step = substituted(lower, substituted(lower, pull / sizes), transposed=True) / sizes
             low, high = self.limits.lower[at], self.limits.upper[at]
             low = np.where((l1[at] > 0) & (u > 0), np.maximum(low, 0), low)
             high = np.where((l1[at] > 0) & (u < 0), np.minimum(high, 0), high)
@@ -175,6 +184,15 @@ class CoordinateDescent:
             return int((np.linalg.svd(stacked, compute_uv=False) > 1e-10).sum())
         left, values, _ = np.linalg.svd(stacked, full_matrices=False)
         return float((left[: len(columns), values > 1e-10] ** 2).sum())
+
+
+def _safe_factor(products: Floats) -> Floats | None:
+    """Of columns of unit length. None if they are so nearly dependent that it would lose half its digits."""
+    try:
+        lower = np.asarray(np.linalg.cholesky(products), np.float64)
+    except np.linalg.LinAlgError:
+        return None
+    return lower if lower.diagonal().min() > 1e-4 else None
 
 
 def largest_strength(reduced: Reduced, positive: bool = False) -> float:

@@ -24,6 +24,7 @@ from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
 from ordinate.solvers.level_ridges import ridges_of
+from ordinate.solvers.penalty import penalty_ties
 from ordinate.solvers.solution import Solution
 from ordinate.solvers.spectrum import edge_note
 from ordinate.text import number
@@ -56,10 +57,11 @@ class LassoRegression(Estimator):
         return replace(self, penalty=replace(self.penalty, strength=solution.lasso, ridge=solution.ridge))
 
     def notes(self, fit: Fit) -> list[str]:
-        solution = fit.solution
-        zeros = int(((solution.estimates.hi == 0) & ~solution.aliased).sum())
+        solution, ties = fit.solution, penalty_ties(fit.layout)
+        zeros = int((~ties.are_nonzero(solution.estimates.hi) & ~solution.aliased).sum())
+        counted = "coefficients and waves of curves" if ties.blocks else "coefficients"
         return [
-            f"The lasso set {zeros:,} of {len(solution.aliased):,} coefficients to zero. "
+            f"The lasso set {zeros:,} of {len(solution.aliased):,} {counted} to zero. "
             "Such a fit has no standard errors or p-values.",
             *bound_notes(fit, self.bounds, errors_without=False),
         ]

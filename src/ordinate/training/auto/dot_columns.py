@@ -34,7 +34,7 @@ class DotColumns:
 
     def find_packed_dates(self, columns: Iterable[str]) -> None:
         """Those whose first cells are all days of the calendar, such as 20220131."""
-        readings = {c: self.table.column_types[c] for c in columns if self.auto and c not in self._not_dates}
+        readings = {c: self.table.column_types[c] for c in columns if c not in self._not_dates}
         names = [c for c, read in readings.items() if not (read.declared or is_named_as_identifier(c))]
         self.packed_dates = []
         for column, raw in self.table.first_cells(names)[1].items():
