@@ -23,7 +23,7 @@ from ordinate.fitted.term_sizes import TermSizes
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model
 from ordinate.model.record import Record
-from ordinate.prediction.drivers.measurement import DrawnRows, drawn_rows, drivers_among
+from ordinate.prediction.drivers.measurement import drawn_rows, drivers_among
 from ordinate.scan.plans import Plan, add, together
 from ordinate.solvers.absorbed import with_outcome_of_sweep
 from ordinate.solvers.exact import Factored
@@ -152,9 +152,24 @@ def one_response(design: Design, index: int) -> Design:
 
 
 def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan[Model]:
+    """The rows for any drivers are drawn in the first pass that the fit takes anyway."""
+    fitting = _model_without_drivers(gathered, task, spec, context)
+    if not (spec.keeps_drivers and context.scanner):
+        return (yield from fitting)
+    sample, is_group = replace(task.sample, most_copies=None), context.group is not None
+    plans: list[Plan[Any]] = [
+        fitting,
+        drawn_rows(task.layout.design, sample, seed=spec.seed, is_group=is_group),
+    ]
+    model, drawn = yield from together(plans)
+    drivers, _ = yield from drivers_among(model._fit, drawn)
+    return Model(model._fit, replace(model._record, drivers=drivers))
+
+
+def _model_without_drivers(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan[Model]:
     estimator = spec.estimator
     try:
-        estimate, drawn = yield from _estimated(task, spec, context)
+        estimate = yield from estimator.estimate(task)
     except ConvergenceError as error:
         error.trace = trace_table(error.trace, task.layout.names)
         raise
@@ -171,7 +186,6 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         context = context if fit.noise else context.noting(NOT_LEARNED)
     if spec.conformal and not fit.calibration:
         fit = replace(fit, calibration=(yield from calibration(fit, spec, own, refit)))
-    drivers, _ = yield from drivers_among(fit, drawn)
     assert gathered.extent is not None
     n_copies = 0.0 if context.sample.share == 1 else gathered.extent.count - fit.n
     notes = (
@@ -195,20 +209,8 @@ def _model(gathered: Gathered, task: Task, spec: Spec, context: Context) -> Plan
         required=(*task.sample.required, *fit.design.instrument_columns),
         group=context.group,
         held_out=context.held_out,
-        drivers=drivers,
     )
     return Model(fit, record)
-
-
-def _estimated(task: Task, spec: Spec, context: Context) -> Plan[tuple[Estimate, DrawnRows | None]]:
-    """The rows for any drivers are drawn in the estimator's first pass."""
-    if not (spec.keeps_drivers and context.scanner):
-        return (yield from spec.estimator.estimate(task)), None
-    sample, is_group = replace(task.sample, most_copies=None), context.group is not None
-    drawing = drawn_rows(task.layout.design, sample, seed=spec.seed, is_group=is_group)
-    plans: list[Plan[Any]] = [spec.estimator.estimate(task), drawing]
-    estimate, drawn = yield from together(plans)
-    return estimate, drawn
 
 
 def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
