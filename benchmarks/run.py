@@ -30,6 +30,7 @@ def main(names, only_avx2):
     import claims
     import cliffs
     import common
+    import deployment
     import families
     import family_intervals
     import latency
@@ -68,6 +69,7 @@ def main(names, only_avx2):
             losses.huber,
             quantiles.quantiles,
             latency.latency,
+            deployment.deployment,
             categories.categories,
             cliffs.cliffs,
             scaling.scaling,

@@ -1,6 +1,8 @@
 """A wide fit's file leaves out what loading can work out, or what nothing reads. No answer may show it."""
 
+import base64
 import json
+import zlib
 
 import numpy as np
 import polars as pl
@@ -89,3 +91,9 @@ def test_packing_loses_nothing_and_zeros_take_little_room(share, most_bytes):
     values = rng.lognormal(size=20_001) * (rng.random(20_001) < share)
     text = packed(values)
     assert np.array_equal(unpacked(text, len(values)), values) and len(text) < most_bytes * len(values)
+
+
+def test_a_matrix_as_format_2_packed_it_is_read():
+    values = np.arange(30_000) / 7
+    text = base64.b64encode(zlib.compress(values.astype("<f8").tobytes())).decode()
+    assert np.array_equal(unpacked(text, len(values)), values)
