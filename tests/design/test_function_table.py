@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ordinate as od
+from ordinate.design.bases.smooth import CubicSmooth
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.kinds import Basis, Discrete, Transform, rounded
 from ordinate.formula.functions import AsCategory
@@ -15,7 +16,8 @@ from ordinate.model.sql.values import BASES, INVERSES, LEVELS, TRANSFORMS
 
 @pytest.mark.parametrize(("kind", "table"), [(Transform, TRANSFORMS), (Basis, BASES), (Discrete, LEVELS)])
 def test_sql_has_the_same_keys(kind, table):
-    assert {name for name, function in FUNCTIONS.items() if issubclass(function, kind)} == set(table)
+    functions = {**FUNCTIONS, "smooth": CubicSmooth}  # its other forms are whole terms of a query
+    assert {name for name, function in functions.items() if issubclass(function, kind)} == set(table)
 
 
 def test_only_the_markers_of_a_category_need_no_sql():
