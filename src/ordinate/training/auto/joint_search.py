@@ -22,7 +22,8 @@ from ordinate.training.auto.sample_fit import SampleFit, TermsFit
 
 MOST_COLUMNS = 12
 _LEAST_ROWS, _LEAST_BUMPS = 200, 50
-_LEAST_GAIN = 0.01  # the share of the squared error that it must remove
+_LIKELY = 1.65  # standard errors, once it is sure that the terms do not simply add
+_LEAST_GAIN = 0.005  # the share of the squared error that it must remove
 _FULL_GAIN = 0.05  # below which it gets fewer bumps
 _BUMPS_A_ROW = 0.6
 _IDLE = 0.03  # a column's reach in the metric, over the largest
@@ -49,7 +50,7 @@ def joint_term(
         return None
     errors = fit.left_out(*paired, few)
     changes = errors - (of_additive - size * predictions)
-    if not explains(changes, errors):
+    if not explains(changes, errors, _LIKELY):
         return None
     if (gain := (errors @ changes) ** 2 / (changes @ changes) / (errors @ errors)) < _LEAST_GAIN:
         return None

@@ -57,10 +57,10 @@ def cross_fitted(x: Floats, residuals: Floats) -> tuple[Floats, Floats]:
     return predictions, np.linalg.norm(np.hstack([odd.metric, even.metric]), axis=1)
 
 
-def explains(changes: Floats, errors: Floats) -> bool:
-    """Whether the changes go with the errors by more than chance allows."""
+def explains(changes: Floats, errors: Floats, bar: float = _SURE) -> bool:
+    """Whether the changes go with the errors, by this many standard errors."""
     products = errors * changes
-    return bool(products.mean() > _SURE * products.std() / len(products) ** 0.5)
+    return bool(products.mean() > bar * products.std() / len(products) ** 0.5)
 
 
 def fitted_process(x: Floats, residuals: Floats) -> Process:
