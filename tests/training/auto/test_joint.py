@@ -142,6 +142,7 @@ def test_gaps_wild_values_and_new_levels(chosen):
     [
         ("y ~ smooth(a, b, g)", "Add \\+ g"),
         ("y ~ smooth(a, b, c):g", "Put them all inside it"),
+        ("y ~ smooth(a, b, C(c))", "write the column by itself"),
         ("y ~ smooth(a, b, a)", "different columns"),
         ("y ~ smooth(a, b, c, period=2)", "cannot take 'period'"),
     ],

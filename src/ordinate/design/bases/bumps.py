@@ -15,7 +15,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.bases.smooth import CubicSmooth, Smooth
 from ordinate.design.functions.kinds import State, count_option
-from ordinate.formula.functions import Check, Function, Misuse
+from ordinate.formula.functions import Categorical, Check, Function, Misuse
 from ordinate.formula.nodes import Call, columns_in
 from ordinate.kernels.pair import Floats
 
@@ -118,6 +118,9 @@ class Joint(Smooth):
 
     @classmethod
     def of(cls, name: str, call: Call, check: Check) -> Function:
+        for argument in call.arguments:
+            if isinstance(check(argument, whole_factor=True), Categorical):
+                raise Misuse(argument, "In a smooth of three or more columns, write the column by itself.")
         arguments = tuple(map(check, call.arguments))
         if not all(map(columns_in, arguments)) or len(set(arguments)) < len(arguments):
             raise Misuse(call, "smooth(a, b, c) takes different columns, and then only df=.")
