@@ -68,6 +68,14 @@ def test_ticks_stand_at_their_percentages(data):
     assert 100 * np.expm1(ax.get_yticks() - typical) == pytest.approx(shares, abs=1e-9)
 
 
+def test_a_term_of_many_columns_shares_a_bar_with_the_terms_of_those_columns(data):
+    model = od.fit(data, "y ~ smooth(x) + g + z + x:w + smooth(x, z, w, df=20)")
+    row = model.explain(data).row(0, named=True)
+    together = row["prediction"] - row["baseline"] - row["g"]
+    shown = bars(drawn(plots.explain, model, data))
+    assert shown == pytest.approx({"x, z and w together": together, "g = a": row["g"]})
+
+
 def test_terms_without_room_are_added_into_one_bar():
     model = od.fit(AMES, "log(Sale_Price) ~ .")
     ax, row = drawn(plots.explain, model, AMES, size=(4.6, 2.2)), model.explain(AMES).row(0, named=True)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from ordinate.answers.explanation import contributors
 from ordinate.arguments import checked
+from ordinate.design.bases.bumps import Joint
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.calendar import local_label
 from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes
@@ -21,6 +22,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.links import Link, LogitLink, percentage
 from ordinate.forks import fork_safe
 from ordinate.formula.terms import term_columns
+from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.passes.inputs import table_for
@@ -28,7 +30,7 @@ from ordinate.options import check_count
 from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table
-from ordinate.text import as_typed, counted, number
+from ordinate.text import as_typed, counted, listed, number
 
 
 def _bars(ax: Axes, link: Link, names: Sequence[str], values: Sequence[float], texts: list[str]) -> None:
@@ -99,6 +101,24 @@ def _row_names(design: Design, batch: Batch) -> list[str]:
     return names
 
 
+def _row_parts(design: Design, batch: Batch, found: dict[str, Any]) -> tuple[list[str], Floats]:
+    """A term of many columns can stand in for any term of just those columns, so they share one bar."""
+    names, changes = _row_names(design, batch), np.array([found[name] for name in contributors(design)])
+    sources, owners = [term_columns(term) for term in design.formula.terms], np.arange(len(names))
+    joints = [place for place, term in enumerate(design.formula.terms) if isinstance(term[0].node, Joint)]
+    for joint in sorted(joints, key=lambda place: len(sources[place])):
+        owners[[place for place, own in enumerate(sources) if {*own} <= {*sources[joint]}]] = joint
+        names[joint] = _together(sources[joint])
+    kept = np.unique(owners)
+    return [names[place] for place in kept], np.array([changes[owners == place].sum() for place in kept])
+
+
+def _together(columns: Sequence[str]) -> str:
+    """As many of the columns as a label has room for."""
+    labels = (f"{listed(columns, most)} together" for most in range(len(columns), 0, -1))
+    return next((label for label in labels if short(label) == label), f"{len(columns)} columns together")
+
+
 def _explainer(source: Model | Models | Evaluation) -> Predictor:
     fitted = source.model if isinstance(source, Evaluation) else source
     if not (isinstance(fitted, Models) and fitted.by):
@@ -137,7 +157,7 @@ def explain(source: Model | Models | Evaluation, data: Any, *, row: int = 1, ax:
     written = percentage if isinstance(link, LogitLink) else number
     label = f"Change in {short(link.response)}\nfrom a baseline of {written(baseline)}"
     ax = axes(ax, f"Why row {row:,} is predicted at {written(prediction)}", label, "")
-    changes, every_name = np.array([found[name] for name in contributors(design)]), _row_names(design, batch)
+    every_name, changes = _row_parts(design, batch, found)
     order, room = np.argsort(-np.abs(changes), kind="stable"), room_for_names(ax, every_name)
     shown = order if len(order) <= room else order[: room - 1]
     names, values = [every_name[place] for place in shown], changes[shown].tolist()
