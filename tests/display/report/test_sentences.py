@@ -5,6 +5,7 @@ import pytest
 from drawing import sentence
 
 import ordinate as od
+from ordinate.display.report.cautions import of_checks
 
 X = np.repeat(np.arange(-1.0, 12), [4, *[12] * 11, 4])  # the middle nine tenths run from 0 to 10
 G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
@@ -55,3 +56,11 @@ G, H = np.resize(list("aaabbc"), len(X)), np.resize(list("ppppqqq"), len(X))
 def test_the_sentence_tells_the_rule(y, formula, term, expected):
     data = {"x": X, "g": G, "h": H, "y": y}
     assert expected in sentence(od.fit(data, formula).diagnose(data), term)
+
+
+def test_a_caution_about_one_row_does_not_speak_of_several():
+    x = np.arange(60.0)
+    data = {"x": np.r_[x, 200], "y": np.r_[x + np.sin(x), 0]}
+    cautions = of_checks(od.fit(data, "y ~ x").diagnose(data))
+    about_one = [caution.plain for caution in cautions if "row 61 " in caution.detail]
+    assert len(about_one) >= 2 and not any("rows" in plain for plain in about_one)

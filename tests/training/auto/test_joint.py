@@ -48,7 +48,7 @@ def chosen():
 
 def test_it_finds_what_no_pair_can(written, chosen):
     assert max(miss(written), miss(chosen)) < 1.25 * NOISE
-    assert len(joints(chosen)) == 1 and any("of the prediction" in note for note in chosen.notes)
+    assert len(joints(chosen)) == 1 and any(note.startswith("The fit lets") for note in chosen.notes)
     for order in 1, 2:
         lesser = od.fit(DATA, "y ~ .", auto=True, order=order)
         assert miss(lesser) > 4 * NOISE and not joints(lesser)

@@ -11,8 +11,8 @@ from ordinate.text import counted, listed
 
 OTHER_DATA = "The data given for this report are not what the model was fitted on."
 _IN_PLAIN_WORDS = {
-    "outlier": "A few rows are far from their predictions. They may be mistakes in the data.",
-    "influence": "The results lean heavily on a few rows.",
+    "outlier": "At least one row is far from its prediction. It may be a mistake in the data.",
+    "influence": "At least one row can change the results by itself.",
     "constant variance": "The model misses some kinds of row by much more than others.",
     "variance": "The model misses some kinds of row by much more than it expects to.",
     "dispersion": "The rows vary more than the model allows, so the stated margins are too narrow.",

@@ -11,8 +11,8 @@ def joint_notes(fit: Fit) -> list[str]:
         return []
     total = sizes.importance.sum() + sum(sizes.level_importance)
     return [
-        f"--auto lets {len(call.arguments)} columns act together in {term_label(term)}. By the sizes of the "
-        f"terms, that one carries about {size / (total or 1):.0%} of the prediction."
+        f"The fit lets {len(call.arguments)} columns act together in {term_label(term)}. By the sizes of "
+        f"the terms, that one carries about {size / (total or 1):.0%} of the prediction."
         for term, size in zip(fit.design.formula.terms, sizes.importance)
         if isinstance(call := term[0].node, Joint)
     ]
