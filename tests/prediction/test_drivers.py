@@ -142,6 +142,15 @@ def test_a_column_joins_one_that_determines_it_only_if_they_cancel(sign, names):
     assert set(ranked(od.fit(data, "y ~ patient + arm"), data)) == names
 
 
+@pytest.mark.parametrize("is_label", [False, True])
+def test_a_number_whose_values_merely_label_groups_joins_nothing(is_label):
+    town = np.arange(400) % 80
+    roads = town // 20 + is_label * np.random.default_rng(0).integers(0, 3, 80)[town]
+    data = {"smog": town, "roads": roads, "y": town - 20 * roads}
+    names = {"smog", "roads"} if is_label else {"smog and roads"}
+    assert set(ranked(od.fit(data, "y ~ smog + roads"), data)) == names
+
+
 def test_curves_that_cancel_do_not_count():
     rng, t = np.random.default_rng(1), np.arange(400)
     data = {

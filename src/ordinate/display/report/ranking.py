@@ -39,7 +39,7 @@ def ranking_of(model: Model, drivers: Drivers | None, label: str = "") -> Rankin
         return _of_terms(model, label)
     sizes = [(listed(driver.columns, 4), driver.importance) for driver in drivers]
     are_joined = any(driver.columns[1:] for driver in drivers[:_MOST_RANKED])
-    remarks = ["Columns that are named together nearly determine each other."] * are_joined
+    remarks = ["Among columns that are named together, some nearly determine the rest."] * are_joined
     return _ranked(label, sizes, partial(driver_size, model._fit), remarks)
 
 

@@ -74,7 +74,7 @@ def group_driver_blocks(by: str, fitted: Mapping[str, tuple[Fit, Record, int]], 
 
 def _footnote(records: Sequence[Record], shown: int, left_out: int, noun: str) -> Footnote:
     are_joined = any(driver.columns[1:] for record in records for driver in (record.drivers or ())[:shown])
-    joined = "Columns that are named together nearly determine each other. " if are_joined else ""
+    joined = "Among columns that are named together, some nearly determine the rest. " if are_joined else ""
     rest = f"{counted(left_out, f'{noun} is', f'{noun}s are')} not shown." if left_out > 0 else ""
     return Footnote(f"{joined}{rest}".strip())
 

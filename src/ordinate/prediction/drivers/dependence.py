@@ -12,6 +12,7 @@ from ordinate.tables.batch import Batch
 _MOST_ROWS = 2_000
 _UNEXPLAINED = 0.07  # the most of its variation that a column may keep, given one other
 _UNEXPLAINED_BY_SEVERAL = 0.02
+_UNEXPLAINED_BY_SIZE, _BINS = 0.15, 20  # the same given a number's bin, which blurs a step
 _LEAST_PARTIAL_CORRELATION = 0.7  # of a number with one that it helps to determine
 _JITTER = 1e-10  # on the diagonal, so that an exact relation has an inverse
 
@@ -37,15 +38,15 @@ def tied_columns(
         numbers = batch.numbers(columns[place])[rows]
         if (known := np.isfinite(numbers)).any():
             values[place, known] = numbers[known] - np.median(numbers[known])
-    determines = _unexplained(ranks, is_text) < _UNEXPLAINED
+    determines = _unexplained(ranks, ranks, is_text) < _UNEXPLAINED
     # A wild row that two columns share makes them look related, but only in one half.
     in_halves = _linear_links(values[:, ::2]) & _linear_links(values[:, 1::2])
     links = (determines & (determines.T | is_stuck)) | (
         _linear_links(values) & (in_halves | is_stuck | is_stuck[:, None])
     )
-    for first, second in cancelling(
-        [(columns[a], columns[b]) for a, b in np.argwhere(determines & ~determines.T)]
-    ):
+    one_way = determines & ~determines.T
+    one_way[~is_text] &= _unexplained_by_size(ranks, is_text) < _UNEXPLAINED_BY_SIZE
+    for first, second in cancelling([(columns[a], columns[b]) for a, b in np.argwhere(one_way)]):
         links[columns.index(first), columns.index(second)] = True
     links |= links.T | np.eye(len(links), dtype=bool)
     labels = np.arange(len(links))
@@ -61,16 +62,22 @@ def ranks_of(batch: Batch, column: str) -> Ints:
     return np.unique(batch.numbers(column), return_inverse=True)[1]
 
 
+def _unexplained_by_size(ranks: Ints, is_text: Mask) -> Floats:
+    """Given each number's bin. Values that merely label groups of rows explain nothing a curve can follow."""
+    numbers = ranks[~is_text]
+    return _unexplained(numbers * _BINS // (numbers.max(axis=1, keepdims=True) + 1), ranks, is_text)
+
+
 @np.errstate(all="ignore")
-def _unexplained(ranks: Ints, is_text: Mask) -> Floats:
-    """At [a, b]: how much b differs between neighbours in a, over how much between any two rows.
+def _unexplained(given: Ints, ranks: Ints, is_text: Mask) -> Floats:
+    """At [a, b]: how much b differs between neighbours in the given a, over how much between any two rows.
 
     As in Chatterjee's coefficient, this finds a relation of any shape, and many levels do not flatter it.
     """
     count, places = ranks.shape[1], np.arange(ranks.shape[1])
     numbers, texts = ranks[~is_text].astype(np.float32), ranks[is_text]
-    found = np.empty((len(ranks), len(ranks)))
-    for own, column in zip(found, ranks):
+    found = np.empty((len(given), len(ranks)))
+    for own, column in zip(found, given):
         order = np.argsort(column, kind="stable")
         steps = np.diff(column[order], prepend=-1, append=-1) != 0
         looks_back = (steps[1:] & ~steps[:-1]) | (places == count - 1)  # to stay among equal values
