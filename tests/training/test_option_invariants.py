@@ -81,7 +81,7 @@ OPTIONS = {
     "min norm": Option({"penalty": od.MinNorm()}, "penalty"),
     "huber": Option({"loss": od.Huber()}, "loss=Huber", HUBER_PASSES),
     "tuned huber": Option(
-        {"loss": od.Huber(), "penalty": od.Ridge()}, "loss=Huber|penalty", HUBER_PASSES + 2
+        {"loss": od.Huber(), "penalty": od.Ridge()}, "loss=Huber|penalty", HUBER_PASSES + 3
     ),
     "quantile": Option({"loss": od.Quantile(0.7137)}, "loss=Quantile", 4),  # a round share can have ties
     "gamma": Option({"family": "gamma"}, "family=", FAMILY_PASSES),

@@ -66,6 +66,7 @@ def coefficient_columns(
     }
 
 
+@np.errstate(over="ignore")
 def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
     """With no end to the second degrees of freedom, F times the first is χ²."""
     from scipy.special import chdtrc, fdtrc

@@ -187,8 +187,8 @@ def test_a_response_without_noise(y):
     ("term", "message"),
     [
         ("smooth(a, a)", "different columns"),
-        ("smooth(a, b, hour)", "one or two"),
-        ("smooth(a, poly(b, 2))", "one or two"),
+        ("smooth(a, b, 5, 5)", "numbers or categories"),
+        ("smooth(a, poly(b, 2))", "numbers or categories"),
         ("smooth(a, b, period=24)", "period for each side"),
         ("smooth(a, b, df=2)", "4 or more"),
         ("smooth(a, period=-1)", "positive number"),

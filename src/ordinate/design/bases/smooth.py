@@ -157,8 +157,8 @@ class Surface(Function):
         first, second, *rest = call.arguments
         sides = tuple(check(each, whole_factor=True) for each in (first, second))
         calls = (side for side in sides if isinstance(side, Function) and not isinstance(side, Categorical))
-        if len(rest) > 1 or columns_in(*rest) or any(side.stands_alone for side in calls):
-            raise Misuse(call, "smooth() takes one or two numbers or categories: smooth(a, b).")
+        if len(rest) > 1 or any(side.stands_alone for side in calls):
+            raise Misuse(call, "smooth() takes numbers or categories, and then df: smooth(a, b, 8).")
         if sides[0] == sides[1] or not columns_in(first):
             raise Misuse(call, "The two sides of smooth(a, b) must be different columns.")
         options = [*(("df", value) for value in rest), *call.options]

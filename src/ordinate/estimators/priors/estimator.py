@@ -168,16 +168,17 @@ def _equations(moments: Moments, layout: Layout, response: int) -> Equations:
     return Equations.of(moments, layout.keys, response, layout.penalised, bool(layout.design.formula.pooled))
 
 
-def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace, Press, float]]:
-    """Also the share of the rows that were left out."""
-    spectrum = fit.spectrum()
+def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace | None, Press, float]]:
+    """Also the share of the rows that were left out. Beside bumps, a path that chooses nothing is too dear."""
     rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
     if (share := min(rows / task.n_rows, 1.0)) < 1:
         some = Share(share, Stream.PATH_THINNING.seeded(task.seed), task.sample.duplicates)
         task = replace(task, sample=task.sample.among(some, [0]))
+    is_whole = share == 1 or not task.layout.design.joints
+    spectrum, factors = (fit.spectrum(), _FACTORS) if is_whole else (fit.as_it_is(), _FACTORS[-1:])
     fits = [ActiveSetFits(spectrum)]
-    press = yield from left_out(task, _FACTORS, spectrum.estimates(_FACTORS), fits, fit.pooling)
-    return fit.path(spectrum, _FACTORS, loo_rmse=press.rmse), press, share
+    press = yield from left_out(task, factors, spectrum.estimates(factors), fits, fit.pooling)
+    return fit.path(spectrum, factors, loo_rmse=press.rmse) if is_whole else None, press, share
 
 
 def _mixed_notes(fit: Fit) -> list[str]:

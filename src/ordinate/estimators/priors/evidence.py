@@ -6,6 +6,7 @@ eliminated first, in time linear in their number. Their variance comes last.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -15,6 +16,7 @@ import numpy as np
 from ordinate.design.priors import Family, Prior
 from ordinate.estimators.priors.equations import Equations
 from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.scan.threads import blas_threads
 
 _START: dict[Family, float] = {
     "levels": 0.1,
@@ -33,6 +35,7 @@ _NUDGE = 1e-3  # of a variance, for a derivative
 _UNDETERMINED = 1e-7
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _WIDEST = 100.0  # on the log odds. Separated rows would otherwise choose no prior at all
+_MIDDLING = range(100, 2_000)
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
 
@@ -256,10 +259,17 @@ class Evidence:
 def cholesky(matrix: Floats) -> Floats:
     from scipy.linalg import cholesky
 
-    return np.asarray(cholesky(matrix.T, lower=True, check_finite=False)) if matrix.size else matrix
+    with _threads_for(matrix):
+        return np.asarray(cholesky(matrix.T, lower=True, check_finite=False)) if matrix.size else matrix
+
+
+def _threads_for(matrix: Floats) -> AbstractContextManager[None]:
+    """On a middling matrix, SciPy's threads lose more to NumPy's idle ones than they gain."""
+    return blas_threads(1) if len(matrix) in _MIDDLING else nullcontext()
 
 
 def inverse_factor(lower: Floats) -> Floats:
     from scipy.linalg.lapack import dtrtri
 
-    return np.asarray(dtrtri(lower, lower=1)[0]) if lower.size else lower
+    with _threads_for(lower):
+        return np.asarray(dtrtri(lower, lower=1)[0]) if lower.size else lower

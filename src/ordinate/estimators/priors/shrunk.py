@@ -184,6 +184,13 @@ class Shrunk:
         lifted = self.equations.lifted(rotation)
         return PriorSpectrum(self, np.clip(shares, 0, 1), rotation, lifted, coordinates)
 
+    def as_it_is(self) -> PriorSpectrum:
+        """A spectrum that serves only for a factor of one, and so needs no eigendecomposition."""
+        lower, inverse, solved, _ = self._solved
+        return PriorSpectrum(
+            self, np.zeros(len(lower)), inverse.T, self.equations.lifted(inverse.T), solved @ lower
+        )
+
     def path(self, spectrum: PriorSpectrum, factors: Floats, **measures: Floats) -> Trace:
         """The df, squared error and estimates with every prior's precision times each of the factors."""
         (totals, means), shares, first = self._levels, spectrum.shares, spectrum.coordinates

@@ -181,6 +181,7 @@ def _layout(saved: schema.Fit, design: Design) -> Layout:
 
 def _solution(saved: schema.Fit, design: Design, size: int) -> Solution:
     require(saved.method in get_args(Method), "the method")
+    require(saved.log_weights <= 709 * saved.n, "the weights")
     # What is derived from these must stay within the range of doubles.
     explained, total = saved.explained_norm or 0, saved.total_norm
     require(not total or explained / total < 1e100, "the explained sum of squares")

@@ -11,6 +11,7 @@ import numpy as np
 
 from ordinate.design.bases.bumps import distances, kernel
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.scan.threads import blas_threads
 
 _LEAST_BLOCK = 64  # rows; a block has up to twice as many
 _MIXING, _LOG_SCALE = 0.5, 2.0  # the standard deviations of the priors of E and θ
@@ -49,6 +50,7 @@ def even_metric(count: int) -> Floats:
     return np.asarray(np.eye(count) * _START / count**0.5)
 
 
+@blas_threads(1)  # the blocks are small, and the threads of NumPy and SciPy would wait on each other
 def cross_fitted(x: Floats, residuals: Floats) -> tuple[Floats, Floats]:
     """Each residual as the other rows predict it, under the other half's metric; and each column's reach."""
     is_even = np.arange(len(x)) % 2 == 0
@@ -63,6 +65,7 @@ def explains(changes: Floats, errors: Floats, bar: float = _SURE) -> bool:
     return bool(products.mean() > bar * products.std() / len(products) ** 0.5)
 
 
+@blas_threads(1)
 def fitted_process(x: Floats, residuals: Floats) -> Process:
     """The posterior mode, roughly, by a few steps of L-BFGS."""
     from scipy.optimize import minimize
