@@ -169,7 +169,7 @@ def _equations(moments: Moments, layout: Layout, response: int) -> Equations:
 
 
 def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace | None, Press, float]]:
-    """Also the share of the rows that were left out. Beside bumps, a path that chooses nothing is too dear."""
+    """Also the share of the rows that were left out. Beside bumps, a path that chooses nothing is slow."""
     rows = max(_LEAST_LEFT_OUT, _LEFT_OUT_WORK / max(len(task.layout.keys), 1) ** 2)
     if (share := min(rows / task.n_rows, 1.0)) < 1:
         some = Share(share, Stream.PATH_THINNING.seeded(task.seed), task.sample.duplicates)
