@@ -161,6 +161,34 @@ class Codes(Generic[Label]):
         return Codes(codes, tuple(self.labels[i] for i in used.tolist()))
 
 
+@dataclass(frozen=True, eq=False)
+class LevelCodes(Codes[str]):
+    """A grouping: each row's level, and the columns in which each level has a slope of its own."""
+
+    slope_keys: tuple[Key, ...] = ()
+    slopes: tuple[Floats, ...] = ()
+
+    @staticmethod
+    def of(levels: Codes[str]) -> LevelCodes:
+        return levels if isinstance(levels, LevelCodes) else LevelCodes(levels.codes, levels.labels)
+
+    def take(self, rows: Ints | NDArray[np.bool_]) -> LevelCodes:
+        levels = super().take(rows)
+        return LevelCodes(levels.codes, levels.labels, self.slope_keys, tuple(z[rows] for z in self.slopes))
+
+    def values(self) -> Floats:
+        """Rows × effects: the ones, and then the slopes' columns."""
+        return np.column_stack([np.ones(len(self.codes)), *self.slopes])
+
+    def spread(self, places: Ints, count: int) -> Sparse:
+        """A matrix of `count` blocks of columns, in which row i has its `values` in block places[i]."""
+        if not self.slopes:
+            return Sparse.indicators(places, count)
+        width = 1 + len(self.slopes)
+        indices = (places[:, None] * width + np.arange(width)).ravel()
+        return Sparse(np.arange(len(places) + 1) * width, indices, self.values().ravel(), count * width)
+
+
 def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[tuple[Label, ...], Ints]:
     """Return `first` followed by what only `second` has, and the place there of each of `second`."""
     if first == second and len(set(first)) == len(first):

@@ -8,7 +8,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import Codes, Rows, union
+from ordinate.kernels.rows import Codes, LevelCodes, Rows, union
 from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.cells import FilledCells, compact, diagonals, products_of
@@ -52,9 +52,9 @@ def moments_of(
         exponents[sizes == 0] = EMPTY
     levels: LevelSums | Panel | None = None
     if len(groupings) > 1:
-        levels = Panel.of(rows, codes, groupings)
+        levels = Panel.of(rows, codes, list(map(LevelCodes.of, groupings)))
     elif groupings:
-        levels = LevelSums.of(rows, codes, groupings[0])
+        levels = LevelSums.of(rows, codes, LevelCodes.of(groupings[0]))
     return _folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
 
 

@@ -58,10 +58,10 @@ def _discounted_levels(levels: LevelSums | Panel, factors: Floats) -> LevelSums:
             "Forgetting does not go with several absorbed categories, since the rows that connect their "
             "levels would fade away. Leave it out, or fit all the rows again with weights."
         )
-    weights, heaviest = levels.sums.hi[:, 0], np.zeros(len(factors))
+    weights, heaviest = levels.totals.hi[:, 0], np.zeros(len(factors))
     np.maximum.at(heaviest, levels.groups, weights)
     own_factors = _floored(factors[levels.groups], weights, heaviest[levels.groups])
-    return levels.with_sums(levels.sums * own_factors[:, None])
+    return levels.times(own_factors)
 
 
 def _widened(levels: LevelSums | Panel, columns: Ints, width: int) -> Any:
@@ -187,12 +187,8 @@ class Moments:
         """The moments had each row been this share of an observation: weights and counts both scale."""
         if share == 1:
             return self
-        held, levels = self.held, self.level_sums
+        held, levels = self.held, self.level_sums and self.level_sums.times(share)
         held = replace(held, values=held.values * share) if isinstance(held, FilledCells) else held * share
-        if levels:
-            levels = (
-                levels.times(share) if isinstance(levels, Panel) else levels.with_sums(levels.sums * share)
-            )
         counts, log_weights = self.counts * share, self.log_weights * share
         return replace(self, held=held, counts=counts, log_weights=log_weights, level_sums=levels)
 

@@ -427,6 +427,16 @@ class Links(Struct):
     high: list[Annotated[float, Meta(gt=0)]]
     low: Numbers
     rows: list[Size] | None
+    slope_high: Matrix | None = None  # the rest of each flat Σw·z·z'
+    slope_low: Matrix | None = None
+
+
+class SlopeSums(Struct):
+    """A grouping's slopes, and each level's flat matrix of Σw·z·(a slope's column)."""
+
+    keys: list[list[int | str]]
+    high: Matrix
+    low: Matrix
 
 
 class Moments(Struct):
@@ -441,6 +451,7 @@ class Moments(Struct):
     level_low: Matrix | None
     links: list[Links]
     cells: list[Count] | None
+    slopes: list[SlopeSums | None] = []  # for each grouping, if any has them
 
 
 class File(Struct):

@@ -13,36 +13,49 @@ from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.dispatch import pair_products, scatter
 from ordinate.kernels.labels import Labels
-from ordinate.kernels.pair import Ints, Pair
-from ordinate.kernels.rows import Codes, Rows, Sparse
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Key, LevelCodes, Rows, union
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 
 
 class LevelSums:
-    """Σw·z for each level in each group, scaled like the row of the moments for the column of ones.
+    """Σw·z·x for each level in each group, where x is a column, and z is one or a slope's column.
 
-    `groups`, `labels` and `sums` have a row for each pair that is present. Rows that were gathered or added
-    are merged when one of these is first read, and sorted by group and then by label.
+    They are scaled like the row of the moments for the column of ones. `groups` and `labels` have a row for
+    each pair that is present, and `sums` has `width` rows for each. Rows that were gathered or added are
+    merged when one of these is first read, and sorted by group and then by label.
+
+    A level's sums are held as one flat matrix with a row for each z, and the slopes' columns after the x's.
     """
 
-    def __init__(self, keyed: KeyedSums[Pair], *, in_order: bool = False) -> None:
+    def __init__(
+        self, keyed: KeyedSums[Pair], slope_keys: tuple[Key, ...] = (), *, in_order: bool = False
+    ) -> None:
+        self.slope_keys, self.width = slope_keys, 1 + len(slope_keys)
         self._hold(keyed, in_order=in_order)
 
     @staticmethod
-    def of_group(labels: Sequence[str], sums: Pair) -> LevelSums:
+    def of_group(labels: Sequence[str], flat: Pair, slope_keys: tuple[Key, ...] = ()) -> LevelSums:
         """The levels of a single group, which keep the order given."""
         group = KeyColumn.of_groups(None, len(labels))
         level = KeyColumn(np.arange(len(labels), dtype=np.int32), Labels.of(labels).values)
-        return LevelSums(KeyedSums.of(Run((group, level), sums)), in_order=True)
+        return LevelSums(KeyedSums.of(Run((group, level), flat)), slope_keys, in_order=True)
 
     @staticmethod
-    def of(rows: Rows, groups: Ints | None, levels: Codes[str]) -> LevelSums:
+    def of(rows: Rows, groups: Ints | None, levels: LevelCodes) -> LevelSums:
         keys, places = combinations([KeyColumn.of_groups(groups, rows.count), KeyColumn.of(levels)])
-        sums = scatter(rows, Sparse.indicators(places, len(keys[0].codes)))
-        return LevelSums(KeyedSums.of(Run(keys, sums)))
+        left = levels.spread(places, len(keys[0].codes))
+        sums = scatter(rows, left)
+        if levels.slopes:
+            squares = scatter(Rows(rows.count, levels.slope_keys, levels.slopes, None, rows.weights), left)
+            sums = _flat(sums, squares)
+        return LevelSums(KeyedSums.of(Run(keys, sums)), levels.slope_keys)
 
     def __add__(self, later: LevelSums) -> LevelSums:
-        return LevelSums(self._keyed + later._keyed)
+        slope_keys = union(self.slope_keys, later.slope_keys)[0]
+        return LevelSums(
+            self.with_slopes(slope_keys)._keyed + later.with_slopes(slope_keys)._keyed, slope_keys
+        )
 
     @property
     def categories(self) -> tuple[LevelSums]:
@@ -61,28 +74,82 @@ class LevelSums:
         return Labels(level.labels[level.codes])
 
     @property
-    def sums(self) -> Pair:
+    def flat(self) -> Pair:
+        """All that is held, with a row for each level."""
         return self._run().sums
+
+    @property
+    def sums(self) -> Pair:
+        return self._parts(self.flat)[0]
+
+    @property
+    def totals(self) -> Pair:
+        """Σw·x, with a row for each level."""
+        return self.sums[:: self.width]
+
+    @property
+    def blocks(self) -> Pair:
+        """Σw·z·z' for each level. The first column must be the ones."""
+        sums, squares = self._parts(self.flat)
+        return beside(sums[:, :1], squares).reshape(-1, self.width, self.width)
 
     def group(self, index: int) -> LevelSums:
         start, end = np.searchsorted(self.groups, [index, index + 1]).tolist()
-        return LevelSums.of_group(Labels(self.labels.values[start:end]), self.sums[start:end])
+        labels = Labels(self.labels.values[start:end])
+        return LevelSums.of_group(labels, self.flat[start:end], self.slope_keys)
 
     def with_sums(self, sums: Pair) -> LevelSums:
-        """Other sums for the same rows."""
-        return LevelSums(KeyedSums.of(Run(self._run().keys, sums)), in_order=True)
+        """Other `sums` for the same rows."""
+        return self._with_flat(_flat(sums, self._parts(self.flat)[1]))
+
+    def times(self, factors: float | Floats) -> LevelSums:
+        """Had the weights of each level been multiplied by its factor."""
+        return self._with_flat(self.flat * np.reshape(factors, (-1, 1)))
 
     def with_columns(self, change: Callable[[Pair], Pair]) -> LevelSums:
-        """Scale, move or add up columns. That needs no merge."""
-        keyed = self._keyed.mapped(lambda run: Run(run.keys, change(run.sums)))
-        return LevelSums(keyed, in_order=self._in_order)
+        """Scale, move or add up columns. The ones must stay as they are."""
+        return self._mapped(lambda sums, squares: _flat(change(sums), squares), self.slope_keys)
 
     def scaled(self, exponents: Ints) -> LevelSums:
-        return self.with_columns(lambda sums: sums.scaled(exponents))
+        return self._mapped(
+            lambda sums, squares: _flat(sums.scaled(exponents), squares.scaled(exponents[0])), self.slope_keys
+        )
+
+    def places_of_slopes(self, slope_keys: tuple[Key, ...]) -> Ints:
+        """Where its ones and its slopes stand among the ones and these, which include them."""
+        return np.append(0, 1 + union(slope_keys, self.slope_keys)[1])
+
+    def with_slopes(self, slope_keys: tuple[Key, ...]) -> LevelSums:
+        """With further slopes, whose columns were zero in its rows, as a category's unseen levels are."""
+        if slope_keys == self.slope_keys:
+            return self
+        places, width = self.places_of_slopes(slope_keys), 1 + len(slope_keys)
+
+        def widened(sums: Pair, squares: Pair) -> Pair:
+            count, size = sums.shape[0] // self.width, sums.shape[1]
+            wider, columns = Pair.zeros(count, width, size + width - 1), np.r_[:size, size - 1 + places[1:]]
+            wider[:, places[:, None], columns] = beside(sums, squares).reshape(count, self.width, -1)
+            return wider.reshape(count, -1)
+
+        return self._mapped(widened, slope_keys)
 
     def regrouped(self, places: Ints) -> LevelSums:
         """Group i becomes group places[i]."""
-        return LevelSums(self._keyed.mapped(lambda run: moved_to_groups(run, places)))
+        return LevelSums(self._keyed.mapped(lambda run: moved_to_groups(run, places)), self.slope_keys)
+
+    def _parts(self, flat: Pair) -> tuple[Pair, Pair]:
+        """The products with the columns, and those with the slopes' columns."""
+        rows = flat.reshape(flat.shape[0] * self.width, flat.shape[1] // self.width)
+        size = rows.shape[1] - len(self.slope_keys)
+        return rows[:, :size], rows[:, size:]
+
+    def _with_flat(self, flat: Pair) -> LevelSums:
+        return LevelSums(KeyedSums.of(Run(self._run().keys, flat)), self.slope_keys, in_order=True)
+
+    def _mapped(self, change: Callable[[Pair, Pair], Pair], slope_keys: tuple[Key, ...]) -> LevelSums:
+        """That needs no merge."""
+        keyed = self._keyed.mapped(lambda run: Run(run.keys, change(*self._parts(run.sums))))
+        return LevelSums(keyed, slope_keys, in_order=self._in_order)
 
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
         if keyed.least_count > (most := limits.ABSORBED_LEVELS):
@@ -100,6 +167,15 @@ class LevelSums:
             keys = tuple(replace(column, codes=column.codes[order]) for column in run.keys)
             self._hold(KeyedSums.of(Run(keys, run.sums.take(order, 0))), in_order=True)
         return self._keyed.runs[0]
+
+
+def beside(left: Pair, right: Pair) -> Pair:
+    return Pair(np.hstack([left.hi, right.hi]), np.hstack([left.lo, right.lo])) if right.shape[1] else left
+
+
+def _flat(sums: Pair, squares: Pair) -> Pair:
+    width = 1 + squares.shape[1]
+    return beside(sums, squares).reshape(sums.shape[0] // width, width * (sums.shape[1] + width - 1))
 
 
 def within_levels(products: Pair, level_sums: Pair) -> Pair:

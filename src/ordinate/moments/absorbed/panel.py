@@ -13,9 +13,9 @@ from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.labels import Labels
-from ordinate.kernels.pair import Floats, Ints, Pair
-from ordinate.kernels.rows import INTERCEPT, Codes, Rows, Sparse
-from ordinate.moments.absorbed.levels import LevelSums, moved_to_groups
+from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.rows import INTERCEPT, Codes, LevelCodes, Rows, Sparse
+from ordinate.moments.absorbed.levels import LevelSums, beside, moved_to_groups
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, counted_combinations
 
 Entries = tuple[Ints, Ints, Pair]
@@ -24,12 +24,21 @@ Entries = tuple[Ints, Ints, Pair]
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """For two categories, in each group and each pair of levels that meet: Σw, and with weights the rows."""
+    """For two categories, in each group and each pair of levels that meet: Σw, and with weights the rows.
+
+    With slopes, Σw is the first cell of the flat matrix Σw·z·z', and the count of rows always follows that.
+    """
 
     keyed: KeyedSums[Pair]
 
     @staticmethod
-    def of_rows(rows: Rows, columns: Sequence[KeyColumn]) -> Links:
+    def of_rows(rows: Rows, columns: Sequence[KeyColumn], first: LevelCodes, second: LevelCodes) -> Links:
+        if first.slopes or second.slopes:
+            keys, places = combinations(columns)
+            right = Rows(rows.count, (INTERCEPT, *second.slope_keys), (second.values(),), None, rows.weights)
+            counts = np.bincount(places)
+            products = scatter(right, first.spread(places, len(counts))).reshape(len(counts), -1)
+            return Links(KeyedSums.of(Run(keys, beside(products, Pair.of(counts[:, None])))))
         if rows.weights is None:
             keys, counts = counted_combinations(columns)
             return Links(KeyedSums.of(Run(keys, Pair.of(counts[:, None]))))
@@ -55,6 +64,16 @@ class Links:
         if keyed.least_count > (most := limits.LEVEL_PAIRS):
             raise LimitError(f"The levels of two absorbed categories meet in over {most:,} pairs, the limit.")
         return Links(keyed)
+
+    def widened(self, cells: Ints, size: int) -> Links:
+        """With the cells of each matrix at these places in one of this size."""
+
+        def wider(run: Run[Pair]) -> Run[Pair]:
+            sums = Pair.zeros(run.count, size + 1)
+            sums[:, cells], sums[:, -1] = run.sums[:, : len(cells)], run.sums[:, -1]
+            return Run(run.keys, sums)
+
+        return self if np.array_equal(cells, np.arange(size)) else Links(self.keyed.mapped(wider))
 
     def entries(self, first: Labels, second: Labels, *, merged: bool) -> Entries:
         """Of a single group. Unless they are merged, a pair of levels may come several times."""
@@ -92,16 +111,30 @@ class Panel:
     links: Mapping[tuple[int, int], Links]
 
     @staticmethod
-    def of(rows: Rows, groups: Ints | None, categories: Sequence[Codes[str]]) -> Panel:
+    def of(rows: Rows, groups: Ints | None, categories: Sequence[LevelCodes]) -> Panel:
         group, keys = KeyColumn.of_groups(groups, rows.count), list(map(KeyColumn.of, categories))
         crossed = pairs_of(range(len(keys)), 2)
-        links = {(j, k): Links.of_rows(rows, [group, keys[j], keys[k]]) for j, k in crossed}
+        links = {
+            (j, k): Links.of_rows(rows, [group, keys[j], keys[k]], categories[j], categories[k])
+            for j, k in crossed
+        }
         return Panel(tuple(LevelSums.of(rows, groups, levels) for levels in categories), links)
 
     def __add__(self, later: Panel | LevelSums) -> Panel:
         assert isinstance(later, Panel)
         categories = tuple(a + b for a, b in zip(self.categories, later.categories))
-        return Panel(categories, {pair: links + later.links[pair] for pair, links in self.links.items()})
+        first, second = self._links_among(categories), later._links_among(categories)
+        return Panel(categories, {pair: links + second[pair] for pair, links in first.items()})
+
+    def _links_among(self, wider: Sequence[LevelSums]) -> dict[tuple[int, int], Links]:
+        """With the slopes of these categories, which include its own."""
+        places = [own.places_of_slopes(both.slope_keys) for own, both in zip(self.categories, wider)]
+        return {
+            (j, k): links.widened(
+                (places[j][:, None] * wider[k].width + places[k]).ravel(), wider[j].width * wider[k].width
+            )
+            for (j, k), links in self.links.items()
+        }
 
     @property
     def sums(self) -> Pair:
@@ -110,19 +143,25 @@ class Panel:
     def entries(self, j: int, k: int, *, merged: bool) -> Entries:
         return self.links[j, k].entries(self.categories[j].labels, self.categories[k].labels, merged=merged)
 
+    def link_blocks(self, j: int, k: int, *, merged: bool) -> Entries:
+        """As `entries`, with Σw·z·z' for each: a row for each effect of j, and a column for each of k."""
+        a, b, sums = self.entries(j, k, merged=merged)
+        height, width = self.categories[j].width, self.categories[k].width
+        return a, b, sums[:, : height * width].reshape(len(a), height, width)
+
     def row_counts(self, k: int) -> Floats:
         """For each level of one category."""
-        if self.links[0, 1].keyed.runs[0].sums.shape[1] == 1:
-            return self.categories[k].sums.hi[:, 0]
+        if any(links.keyed.runs[0].sums.shape[1] == 1 for links in self.links.values()):
+            return self.categories[k].totals.hi[:, 0]
         a, b, sums = self.entries(0, max(k, 1), merged=False)
-        return np.bincount(b if k else a, sums.hi[:, 1]).astype(np.float64)
+        return np.bincount(b if k else a, sums.hi[:, -1]).astype(np.float64)
 
     def group(self, index: int) -> Panel:
         categories = tuple(category.group(index) for category in self.categories)
         return Panel(categories, {pair: links.group(index) for pair, links in self.links.items()})
 
     def with_sums(self, sums: Pair) -> Panel:
-        ends = np.cumsum([0, *(len(category.labels) for category in self.categories)])
+        ends = np.cumsum([0, *(len(own.labels) * own.width for own in self.categories)])
         parts = zip(self.categories, ends, ends[1:])
         return replace(self, categories=tuple(own.with_sums(sums[start:end]) for own, start, end in parts))
 
@@ -131,15 +170,13 @@ class Panel:
         return replace(self, categories=tuple(category.with_columns(change) for category in self.categories))
 
     def scaled(self, exponents: Ints) -> Panel:
-        shifts = [exponents[0], 0]  # the weights scale like the ones, and the counts of rows do not
-        links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled(shifts[: run.sums.shape[1]])))
+        links = self._with_runs(lambda run: Run(run.keys, run.sums.scaled(exponents[0] * _weighed(run))))
         return Panel(tuple(category.scaled(exponents) for category in self.categories), links)
 
     def times(self, factor: float) -> Panel:
         """Had every weight been multiplied by this."""
-        factors = np.array([factor, 1.0])
-        links = self._with_runs(lambda run: Run(run.keys, run.sums * factors[: run.sums.shape[1]]))
-        return replace(self.with_sums(self.sums * factor), links=links)
+        links = self._with_runs(lambda run: Run(run.keys, run.sums * np.where(_weighed(run), factor, 1.0)))
+        return Panel(tuple(category.times(factor) for category in self.categories), links)
 
     def regrouped(self, places: Ints) -> Panel:
         links = self._with_runs(lambda run: moved_to_groups(run, places))
@@ -147,3 +184,8 @@ class Panel:
 
     def _with_runs(self, change: Callable[[Run[Pair]], Run[Pair]]) -> dict[tuple[int, int], Links]:
         return {pair: Links(links.keyed.mapped(change)) for pair, links in self.links.items()}
+
+
+def _weighed(links: Run[Pair]) -> Mask:
+    """Which sums scale with the weights: all but the count of rows."""
+    return np.arange(links.sums.shape[1]) < max(links.sums.shape[1] - 1, 1)
