@@ -189,7 +189,7 @@ def _normality(fit: Fit, sums: ResidualSums) -> Check | None:
 
 
 def _serial(fit: Fit, sums: ResidualSums) -> Check | None:
-    if fit.design.frequency:
+    if fit.design.weighting.are_repeats:
         return None
     statistic, p_value, correlation = durbin_watson(fit, sums.serial, sums.powers[2])
     if sums.family and sums.family.neighbours:  # two rare events side by side are no pattern

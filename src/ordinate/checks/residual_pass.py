@@ -108,7 +108,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     known, d = ~np.isnan(values["loo_residual"]), np.nan_to_num(values["loo_residual"] / sigma)
     standardized = values["standardized_residual"]
     is_finite = np.isfinite(standardized)
-    repeats = copies[is_finite] if fit.design.frequency else None
+    repeats = copies[is_finite] if fit.design.weighting.are_repeats else None
     weights, family = given_weights(rows), fit.likelihood
     return ResidualSums(
         totals=totals(fit, rows),

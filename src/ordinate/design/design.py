@@ -20,6 +20,7 @@ from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
 from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.column_type import PACKED_DATE, TIME_OF_DAY, ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
+from ordinate.weighting import UNWEIGHTED, Weighting
 
 MISSING_LEVEL = "(missing)"
 _BATCH_CELLS = 1 << 21
@@ -30,7 +31,7 @@ class Design:
     formula: Formula
     kinds: Mapping[str, Kind]
     weights: Factor | None = None
-    frequency: bool = False  # whether a weight counts repeats of a row, rather than its precision
+    weighting: Weighting = UNWEIGHTED  # their kind
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
     state: Mapping[str, State] = field(default_factory=dict)  # by each function's key
     fills: Mapping[str, float] | None = None  # None unless missing values are imputed

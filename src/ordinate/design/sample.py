@@ -179,7 +179,7 @@ class Sample:
             if zeros := int(np.count_nonzero(weights == 0)):
                 dropped = replace(dropped, zero_weight=zeros)
                 batch, weights = batch.take(weights > 0), weights[weights > 0]
-        repeats, shares = weights if design.frequency else None, self._shares(batch)
+        repeats, shares = design.weighting.repeats(weights), self._shares(batch)
         if shares is not None:
             weights = shares if weights is None else weights * shares
         rows = SampleRows(design, batch, weights, dropped, repeats, shares, self.duplicates)
@@ -212,7 +212,7 @@ def weights_of(design: Design, batch: AnyBatch) -> Floats | None:
 
 def _check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:
     bad, rule = ~(np.isfinite(weights) & (weights >= 0)), "finite and not negative"
-    if design.frequency and not bad.any():
+    if design.weighting.are_repeats and not bad.any():
         bad, rule = weights != np.floor(weights), "whole numbers when they count rows"
     if bad.any() and design.weights:
         row = int(bad.argmax())

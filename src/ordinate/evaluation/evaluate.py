@@ -25,6 +25,7 @@ from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import warn_unconverged
 from ordinate.training.target.naming import check_one_of, formula_for
+from ordinate.weighting import given_weights
 
 
 @fork_safe
@@ -139,7 +140,7 @@ def evaluate(
         raise OptionError("Give at least one formula.")
     splitter = Splitter(groups, time)
     extra: dict[str, Need] = {fold_column: "label"} if fold_column else splitter.needs()
-    binding = Binding(data, formulas, weights, frequency_weights, request, extra)
+    binding = Binding(data, formulas, *given_weights(weights, frequency_weights), request, extra)
     if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
         raise OptionError(
             "Evaluation takes one response, the same in every formula, so that the errors can be compared."

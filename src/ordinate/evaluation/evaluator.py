@@ -209,7 +209,7 @@ class Evaluator:
         for k in held:
             others = parts[:k] if self.splitter.time else [j for j in parts if j != k]
             source = f"{context.source} without fold {labels[k]}"
-            if singly and design.frequency:
+            if singly and design.weighting.are_repeats:
                 rows = with_repeats(context.sample, design, partial(_but_one, context.sample, partition, k))
             else:
                 rows = self._rows_in(context.sample, partition, others)

@@ -104,8 +104,7 @@ class Fit:
     @property
     def has_precisions(self) -> bool:
         """Whether some rows were taken to be noisier than others."""
-        design = self.design
-        return design.noise is not None or (design.weights is not None and not design.frequency)
+        return self.design.noise is not None or self.design.weighting.are_precisions
 
     @cached_property
     def limits(self) -> Limits:

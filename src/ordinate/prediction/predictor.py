@@ -247,7 +247,7 @@ class Predictor:
         """The variance of a new row's own error, over σ². An interval for the mean has none."""
         if self.interval == "confidence":
             return np.zeros(batch.count)
-        if self.interval is None or self.design.weights is None or self.design.frequency:
+        if self.interval is None or self.design.weights is None or not self.design.weighting.are_precisions:
             return np.ones(batch.count)
         weights, label = weights_of(self.design, batch), self.design.weights.label
         if weights is None:

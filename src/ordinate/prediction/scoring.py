@@ -88,7 +88,9 @@ def score_batch(
     gaps = np.logical_or.reduce([batch.missing(column) for column in columns])
     likelihood = next(iter(predictor.fits.values())).likelihood
     subject = Subject(likelihood, predictor.level, columns[0] if steps_back(design) else None)
-    no_response = int(np.nansum(weights[gaps]) if design.frequency and weights is not None else gaps.sum())
+    no_response = int(
+        np.nansum(weights[gaps]) if design.weighting.are_repeats and weights is not None else gaps.sum()
+    )
     unscored = ScoreTally(no_response=no_response, filtered=dropped.filtered, subject=subject)
     kept = ~gaps if weights is None else ~gaps & (weights != 0)
     if not kept.any():
@@ -108,7 +110,7 @@ def _scales(
     """The rows on the scale of the formula's left side, and in their own units; of a target, only those."""
     design, (n, means) = predictor.design, predictor.training_means
     response, likelihood = design.formula.responses[0], predictor.likelihood
-    copies = weights if design.frequency else np.ones(len(weights))
+    copies = weights if design.weighting.are_repeats else np.ones(len(weights))
 
     def scale(factor: Factor, guesses: Floats, mean: float, distribution: Distribution | None) -> ScoredRows:
         actual = evaluator.numbers(factor.node)
@@ -118,7 +120,7 @@ def _scales(
         baseline = mean + is_left_out / max(n - 1, 1) * (mean - actual)
         ratings = ratings_of(distribution, actual, predictor.level) if distribution else None
         family = likelihood if isinstance(likelihood, Family) and factor is response else None
-        has_precisions = design.weights is not None and not design.frequency
+        has_precisions = design.weighting.are_precisions
         return ScoredRows(actual, guesses, baseline, copies, weights, ratings, family, has_precisions)
 
     columns, distribution, found = predicted.columns, predicted.distribution, []

@@ -45,7 +45,7 @@ class Shuffled:
 
 def rows_in(sample: Sample, design: Design, partition: Partition, parts: Sequence[int]) -> Sample:
     """Those of a sample in some parts. At random, the repeats of a frequency weight are dealt out singly."""
-    if not (design.frequency and isinstance(partition, Shuffled)):
+    if not (design.weighting.are_repeats and isinstance(partition, Shuffled)):
         return sample.among(partition, parts)
     return with_repeats(sample, design, partial(dealt_repeats, partition, tuple(parts)))
 

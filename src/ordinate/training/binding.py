@@ -28,6 +28,7 @@ from ordinate.training.context import Context
 from ordinate.training.request.events import first_words, words_as_response
 from ordinate.training.request.request import Request
 from ordinate.training.request.stata_dates import check_comparisons, unit_notes
+from ordinate.weighting import Weighting
 
 _STRENGTH: dict[Need, int] = {"label": 0, "any": 1}
 
@@ -40,18 +41,15 @@ class Binding:
         data: Any,
         formulas: Sequence[str],
         weights: str | None,
-        frequency_weights: str | None,
+        weighting: Weighting,
         request: Request,
         extra: Mapping[str, Need] | None = None,
         like: Design | None = None,
     ) -> None:
         """With `like`, the rows are read and filtered as that design's were."""
-        if weights is not None and frequency_weights is not None:
-            raise OptionError("Give --weights or --frequency-weights, not both.")
         syntaxes = [parse_formula(formula) for formula in formulas]
-        self.frequency = frequency_weights is not None
+        self.weighting = weighting
         extra = extra or {}
-        given = frequency_weights if self.frequency else weights
         self._sample, self.has_target = request.sample, request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         noise = request.noise_terms
@@ -59,7 +57,7 @@ class Binding:
         data = as_trained(like, data) if like else data
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         table.has_formula = not self.has_target
-        used = [name for name in CONSTANTS if name in named or name in (given or "")]
+        used = [name for name in CONSTANTS if name in named or name in (weights or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
         responses = columns_in(*(node for syntax in syntaxes for node in syntax.responses))
@@ -67,7 +65,7 @@ class Binding:
         where = request.where and RowFilter.parse(request.where.text, constants)
         if where and like:
             where = replace(where, reads_as_format_2=like.reads_as_format_2)
-        self.weights = None if given is None else _weights(given, table, constants)
+        self.weights = None if weights is None else _weights(weights, table, constants)
         apart = [name for name, need in extra.items() if need == "label"]
         apart += [request.by] if request.by else []
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
@@ -233,7 +231,7 @@ class Binding:
             formula,
             {column: reading.kind for column, reading in readings.items()},
             self.weights,
-            self.frequency,
+            self.weighting,
             orders,
             zones={column: zone for column, zone in self.zones.items() if column in readings},
             packed_dates=frozenset(self.dot.packed_dates).intersection(readings),
@@ -317,7 +315,10 @@ def _float32_columns(table: Table) -> frozenset[str]:
 def design_like(design: Design, like: Design) -> Design:
     """The design of another model, whose learned state is to be shared."""
     own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
-    is_alike = design.formula.text == like.formula.text and design.weights == like.weights
+    is_alike = design.formula.text == like.formula.text and (design.weights, design.weighting) == (
+        like.weights,
+        like.weighting,
+    )
     if len({each.noise and each.noise.formula.text for each in (design, like)}) > 1:
         noise = repr(like.noise.formula.text) if like.noise else "not given by a formula"
         raise OptionError(f"--like needs the same noise as that model, whose noise is {noise}.")

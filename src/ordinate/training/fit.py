@@ -30,6 +30,7 @@ from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.target.choice import fit_target
 from ordinate.training.target.naming import check_one_of, formula_for
+from ordinate.weighting import given_weights
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Families = Literal["gaussian", "poisson", "gamma", "binomial"]
@@ -135,7 +136,7 @@ def fit(
         request = request.with_family(likelihood.kind.lower() if likelihood.link_name else "gaussian")
     needs = template.needs(outcomes=True) if template else None
     text = str(formula) if target is None else formula_for(target, template)
-    binding = Binding(data, [text], weights, frequency_weights, request, needs, template)
+    binding = Binding(data, [text], *given_weights(weights, frequency_weights), request, needs, template)
     spec = Spec.of(request, template or binding.designs()[0])
     if template and template.reads_as_format_2 and noise is None:  # its target learned none
         spec = replace(spec, auto_noise=False)
@@ -219,12 +220,11 @@ def fit_arrays(
     >>> od.fit_arrays(X, 1 + X @ [2, 3]).coefficients["estimate"].round(12).to_list()
     [1.0, 2.0, 3.0]
     """
-    if weights is not None and frequency_weights is not None:
-        raise OptionError("Give weights or frequency_weights, not both.")
+    weights, weighting = given_weights(weights, frequency_weights)
     if y is None:
         raise DataError("y is None. Give one response for each row of X.")
-    if frequency_weights is not None:
-        weights = checked_array(frequency_weights, "frequency_weights")
+    if weights is not None and not weighting.are_precisions:  # the table would call them `weights`
+        weights = checked_array(weights, weighting.keyword)
     table = ArrayTable(X, y, weights, cluster)
     request = Request.of(
         solver=solver,
@@ -239,7 +239,7 @@ def fit_arrays(
         seed=seed,
     )
     labels: Any = getattr(X, "columns", None) if names is None else names
-    design = array_design(table, labels, intercept, frequency_weights is not None)
+    design = array_design(table, labels, intercept, weighting)
     spec = Spec.of(request, design)
     plan = partial(minding_own_copies, design, spec, plan=partial(fit_prepared, design, spec))
     with scanning(table, threads, scheduler) as scanner:

@@ -68,7 +68,7 @@ def robust_f(small: Fit, large: Fit) -> tuple[float, float]:
 def check_nested(small: Fit, large: Fit) -> None:
     a, b = small.design, large.design
     names = f"{a.formula.text!r} and {b.formula.text!r}"
-    same = a.formula.responses == b.formula.responses and (a.weights, a.frequency) == (b.weights, b.frequency)
+    same = a.formula.responses == b.formula.responses and (a.weights, a.weighting) == (b.weights, b.weighting)
     if not same:
         raise OptionError(f"{names} must have the same response and the same weights to be compared.")
     spread = small.solution.total_norm / small.n**0.5 if a.weights is None else 0.0

@@ -114,7 +114,7 @@ def _weights(model: Model, choices: Choices) -> str:
     design = model._fit.design
     if not design.weights:
         return ""
-    return choices.label(design.weights.label) + (" (frequency)" if design.frequency else "")
+    return design.weighting.labelled(choices.label(design.weights.label))
 
 
 def _meanings(models: Sequence[Model]) -> dict[str, Sequence[Any]]:

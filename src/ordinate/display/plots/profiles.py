@@ -101,7 +101,7 @@ class Profiler(Plotted):
 
     @property
     def copies(self) -> Floats:
-        return self.weights if self.fit.design.frequency else np.ones(len(self.sample))
+        return self.weights if self.fit.design.weighting.are_repeats else np.ones(len(self.sample))
 
     def is_category(self, column: str) -> bool:
         return column not in (*self.found._fit.design.ranged, *self.fit.design.ranged, *self.exposures)

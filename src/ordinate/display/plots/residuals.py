@@ -155,7 +155,7 @@ def qq(source: Checkable, data: Any = None, *, ax: Axes | None = None) -> Axes:
     summary, kind, remark = found._sums.standardized, "Standardised", ""
     if has_own_shape(found._fit):
         rows, remark = _quantile_residuals(found)
-        repeats = floats(rows, "copies") if found._fit.design.frequency else None
+        repeats = floats(rows, "copies") if found._fit.design.weighting.are_repeats else None
         summary, kind = Quantiles.of(floats(rows, _STANDARDISED), repeats), "Quantile"
     n = int(summary.n)
     ranks = np.arange(min(n, 3_000), dtype=np.float64)

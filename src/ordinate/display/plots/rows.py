@@ -68,6 +68,6 @@ class Plotted:
         )
         # Without the extremes, which would bias a trend or an average.
         self.sampled_rows = kept["sample"].frame.with_columns(**limited)
-        self.remark = sampling_remark(len(self.rows), found._n_rows, found._fit.design.frequency)
+        self.remark = sampling_remark(len(self.rows), found._n_rows, found._fit.design.weighting.are_repeats)
         self.sample_remark = self.remark.replace(" and the extremes", "")
         self.response = found._fit.design.formula.responses[0].label

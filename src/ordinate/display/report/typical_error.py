@@ -83,7 +83,7 @@ def measured(model: Model, score: Score, rows: str) -> TypicalError:
     response = design.formula.responses[0]
     units = columns_in(response.node)[0] if score.original or design.target else response.label
     error = _typical(model, units, own, f"{counted(own.n, 'row')} {rows}")
-    if design.weights and not design.frequency:
+    if design.weighting.are_precisions:
         error = replace(error, basis=f"{error.basis} Each row counts once here, whatever its weight.")
     if isinstance(model._fit.link, LogitLink) and not math.isnan(score.auc):
         told = f"Of a yes and a no, it gives the yes the higher chance {score.auc:.0%} of the time (AUC)."

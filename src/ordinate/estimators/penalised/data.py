@@ -130,7 +130,7 @@ def data_of(task: Task, *, may_stay_sparse: bool, folds: Partition | None = None
     layout, n, table = task.layout, task.columns.count, task.scanner.table
     cells = n * len(layout.keys)
     sparse = isinstance(table, ArrayTable) and is_sparse(table.whole.predictors)
-    if sparse and may_stay_sparse and cells > DENSE_CELLS and not layout.design.frequency:
+    if sparse and may_stay_sparse and cells > DENSE_CELLS and not layout.design.weighting.are_repeats:
         from scipy.sparse import vstack
 
         blocks, y, weights = yield partial(_sparse_rows, layout, task.sample, task.response)

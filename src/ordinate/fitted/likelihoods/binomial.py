@@ -30,7 +30,7 @@ class BinomialLikelihood(Family):
     link_name = "logit"
 
     def is_possible(self, y: Floats, rows: SampleRows) -> Mask:
-        has_trials = rows.design.weights is not None and not rows.design.frequency
+        has_trials = rows.design.weighting.are_precisions
         return (y >= 0) & (y <= 1) if has_trials else (y == 0) | (y == 1)
 
     def requirement(self, value: float, response: str) -> str:

@@ -15,6 +15,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.tables.columns.padding import Padding
+from ordinate.weighting import UNWEIGHTED, WEIGHTINGS
 
 
 def stored_design(design: Design) -> schema.Design:
@@ -28,7 +29,7 @@ def stored_design(design: Design) -> schema.Design:
         offsets=[factor.source for factor in formula.offsets],
         absorbed=[list(grouping.columns) for grouping in formula.groupings],
         weights=design.weights.source if design.weights else None,
-        frequency_weights=design.frequency,
+        weighting=design.weighting.name,
         state={call: list(map(float, state)) for call, state in design.state.items()},
         constants=sorted(formula.constants),
         own_clocks=sorted(design.own_clocks),
@@ -67,6 +68,7 @@ def restored_design(saved: schema.Design) -> Design:
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )
+    require((saved.weights is None) == (saved.weighting == UNWEIGHTED.name), "the kind of weights")
     for zone in saved.zones.values():
         zone_named(zone)  # raises for one that is unknown
     return restored_as(
@@ -74,7 +76,7 @@ def restored_design(saved: schema.Design) -> Design:
         saved,
         formula=formula,
         weights=None if saved.weights is None else parse(saved.weights),
-        frequency=saved.frequency_weights,
+        weighting=WEIGHTINGS[saved.weighting],
         orders={column: tuple(order) for column, order in saved.orders.items()},
         state={call: tuple(values) for call, values in saved.state.items()},
         own_clocks=frozenset(saved.own_clocks),

@@ -20,6 +20,9 @@ def migrate(document: dict[str, Any]) -> None:
 
 
 def _from_format_2(document: dict[str, Any]) -> None:
+    design = document["model"]["design"]
+    kind = "frequency" if design.pop("frequency_weights") else "precision"
+    design["weighting"] = "none" if design["weights"] is None else kind
     document["model"]["design"]["reads_as_format_2"] = True
     document["model"]["design"]["packed_dates"] = []
     document["model"]["design"] |= {"shrinks_trends": True, "extends_curves": False}

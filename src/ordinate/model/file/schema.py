@@ -44,7 +44,7 @@ class Design(Struct):
     offsets: list[str]
     absorbed: list[list[str]]
     weights: str | None
-    frequency_weights: bool
+    weighting: Literal["none", "precision", "frequency"]
     kinds: dict[str, Literal["number", "boolean", "date", "text"]]
     orders: dict[str, list[str]]
     state: dict[str, Numbers]

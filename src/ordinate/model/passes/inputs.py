@@ -47,7 +47,7 @@ def as_trained(design: Design, data: Any) -> Any:
 def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:
     needs = {column: design.need(column) for column in labels}
     needs.update(design.needs(outcomes))
-    if weights and design.weights and not design.frequency:
+    if weights and design.weights and design.weighting.are_precisions:
         needs |= {column: design.need(column) for column in columns_in(design.weights.node)}
     return needs
 

@@ -25,6 +25,7 @@ from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
 from ordinate.scan.scanner import Scanner
 from ordinate.text import as_typed, counted, listed, number, quoted
+from ordinate.weighting import UNWEIGHTED
 
 By = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -130,5 +131,5 @@ def _rows_among(present: set[str], design: Design, record: Record) -> tuple[Desi
     if not present >= set(design.outcomes):
         design = replace(design, formula=replace(design.formula, responses=()), noise=None)
     if not present >= set(design.outcomes):
-        design = replace(design, weights=None, frequency=False)
+        design = replace(design, weights=None, weighting=UNWEIGHTED)
     return design, replace(record.sample, required=()).requiring([c for c in record.required if c in present])

@@ -22,6 +22,7 @@ from ordinate.training.request.array_design import array_design
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import one_or_many, warn_unconverged
+from ordinate.weighting import PRECISION, UNWEIGHTED
 
 T = TypeVar("T")
 _CELLS_AT_A_TIME = 1 << 19
@@ -53,7 +54,8 @@ class TrainingArrays:
 
     @property
     def design(self) -> Design:
-        return array_design(self.table, self.names, self.intercept, False)
+        weighting = UNWEIGHTED if self.weights is None else PRECISION
+        return array_design(self.table, self.names, self.intercept, weighting)
 
     @property
     def layout(self) -> Layout:

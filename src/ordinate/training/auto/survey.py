@@ -52,7 +52,7 @@ class Survey:
     @cached_property
     def distinct_share(self) -> float:
         """What is left of the drawn rows once copies, and the repeats of frequency weights, are taken out."""
-        repeats = weights_of(self.design, self.rows) if self.design.frequency else None
+        repeats = self.design.weighting.repeats(weights_of(self.design, self.rows))
         return self.rows.frame.n_unique() / float(self.rows.count if repeats is None else np.sum(repeats))
 
 

@@ -73,7 +73,7 @@ def copies_in(
 def _identity(designs: Sequence[Design], by: str | None) -> Identity:
     design = designs[0]
     responses = term_columns(design.formula.responses)
-    precisions = () if design.frequency else (c for c in design.outcomes if c not in responses)
+    precisions = () if design.weighting.are_repeats else (c for c in design.outcomes if c not in responses)
     columns = (*(c for each in designs for c in each.predictors), *precisions, *filter(None, [by]))
     return Identity(tuple(sorted(set(columns))), tuple(responses))
 

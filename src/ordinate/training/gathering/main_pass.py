@@ -138,7 +138,7 @@ class MainPass:
 
     def _on_device(self, batch: ArrayBatch) -> Gathered:
         x_keys, y_keys = array_keys(batch)
-        keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.frequency
+        keys, frequency = (INTERCEPT, *x_keys, *y_keys), self.design.weighting.are_repeats
         with _naming_the_widest_term(self.design):
             check_size(keys, 1, self._column_limit(batch))
         moments, low, high, sums = device_moments(
@@ -154,7 +154,7 @@ class MainPass:
 
     def _recounted(self, moments: Moments) -> Moments:
         """Under frequency weights the count of rows is Σw, which is the moment of the ones."""
-        if not self.design.frequency:
+        if not self.design.weighting.are_repeats:
             return moments
         counts = np.rint(np.ldexp(moments.sums.hi[:, 0, 0], 2 * moments.exponents[0]))
         return replace(moments, counts=counts, log_weights=np.zeros(len(counts)))
@@ -166,7 +166,7 @@ class MainPass:
         rows, copies = used.encoded.rows, used.repeats
         if not self.most_columns:
             columns = ColumnMoments.of(rows)
-            if design.frequency or used.shares is not None:
+            if design.weighting.are_repeats or used.shares is not None:
                 logs = float(used.counts @ np.log(used.precisions))
                 columns = replace(columns, count=float(used.counts.sum()), log_weight=logs)
             whole = Extent.of(design, batch, copies)

@@ -23,6 +23,7 @@ from ordinate.formula.terms import Formula, Term, parse_term, term_columns, term
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
 from ordinate.training.noise.scale import Candidate, curve_prior
+from ordinate.weighting import UNWEIGHTED
 
 _MOST_KNOTS, _MOST_LEVELS = 12, 200
 _TRIMMED = 0.01  # the share of the rows that lie beyond each end knot, where the curve is flat
@@ -79,7 +80,9 @@ def every_term(design: Design, batch: Batch, counts: Floats, knots: Floats) -> L
             levels[column] = ordered(design, column, found)
             terms.append(parse_term([f"C({written(column)})"], FUNCTIONS))
     kinds = {**design.kinds, PREDICTION: "number"}
-    own_design = replace(design, kinds=kinds, state=state, weights=None, target=None, noise=None)
+    own_design = replace(
+        design, kinds=kinds, state=state, weights=None, weighting=UNWEIGHTED, target=None, noise=None
+    )
     return with_terms(
         Layout(replace(own_design, is_searched=True, extends_curves=False), levels, all_levels=True), terms
     )

@@ -27,7 +27,11 @@ def _singleton_notes(fit: Fit) -> list[str]:
         return []
     found = []
     for k, grouping in enumerate(fit.levels.groupings):
-        counts = fit.levels.split(fit.levels.weights)[k] if fit.design.frequency else panel.row_counts(k)
+        counts = (
+            fit.levels.split(fit.levels.weights)[k]
+            if fit.design.weighting.are_repeats
+            else panel.row_counts(k)
+        )
         if count := int((counts == 1).sum()):
             found.append(f"{counted(count, 'level')} of {grouping.name}")
     if not found:

@@ -63,7 +63,7 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
         return f"their formulas differ: {quoted(a.formula.text, 200)} and {quoted(b.formula.text, 200)}."
     if a.events != b.events:
         return f"their responses have different levels. {_ADVICE}"
-    if (a.weights, a.frequency) != (b.weights, b.frequency):
+    if (a.weights, a.weighting) != (b.weights, b.weighting):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
     columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
     twinned = (c for c in columns if "text" in (a.kinds[c], b.kinds[c]))  # other labels are their values
@@ -95,7 +95,7 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
 def _weights_label(design: Design) -> str:
     if design.weights is None:
         return "none"
-    return f"{design.weights.label} as counts" if design.frequency else design.weights.label
+    return design.weighting.labelled(design.weights.label)
 
 
 def _other_options(a: Model | Models, b: Model | Models) -> str | None:
