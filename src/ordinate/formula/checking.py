@@ -11,6 +11,10 @@ from ordinate.text import listed, quoted, suggestion
 
 _ALIASES = {"factor": "C", "as.factor": "C", "centre": "center"}
 _ONLY_COMPARED = "Text in quotes can only be compared with a column."
+_SQUARE_BRACKETS = (
+    "Square brackets absorb slopes, and go after the bar, as in y ~ x | state[year]. "
+    "A column's name with brackets goes in `backticks`."
+)
 # What to do instead of a function that formulas lack. A near spelling would be another function.
 _INSTEAD = {
     "lag lead diff shift L d cumsum rank": (
@@ -60,6 +64,8 @@ class Checker:
         return error_at(self.text, node.span, message)
 
     def _chain(self, node: Chain) -> Chain:
+        if any(sign == "||" for sign, _ in node.rest):
+            raise Misuse(node, "For a logical or, write a single bar, as in I(a | b).")
         if node.rest[0][0] == ":":
             raise Misuse(node, "A colon joins terms. Inside a function, multiply with *.")
         if any(sign == "%in%" for sign, _ in node.rest):
@@ -87,6 +93,8 @@ class Checker:
 
     def _call(self, call: Call, whole_factor: bool) -> Function:
         name = _ALIASES.get(call.function, call.function)
+        if name == "[":
+            raise Misuse(call, _SQUARE_BRACKETS)
         if name not in self.functions:
             known = [each for each in (*self.functions, "factor") if each.isalnum()]
             advice = next((advice for names, advice in _INSTEAD.items() if name in names.split()), None)
@@ -100,10 +108,6 @@ class Checker:
 
 
 def _pooled(node: Chain) -> Pooled:
-    if node.first != Constant(1.0):
-        message = "Only an intercept can be pooled, as in (1 | g). For a slope or a curve by level, write"
-        raise Misuse(node, f"{message} smooth(x, g). For a logical or, write I(a | b).")
-    if len(node.rest) > 1 or not isinstance(node.rest[0][1], Name):
-        message = "(1 | g) takes one column. For nested levels, give each a label of its own and write"
-        raise Misuse(node, f"{message} (1 | school) + (1 | class).")
+    if node.first != Constant(1.0) or len(node.rest) > 1 or not isinstance(node.rest[0][1], Name):
+        raise Misuse(node, "Random effects must stand as a term. For a logical or, write I(a | b).")
     return Pooled("pooled", (AsCategory("C", (node.rest[0][1],)),), span=node.span)

@@ -1,18 +1,22 @@
 """Expands a syntax tree into a `Formula`, by R's rules."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ordinate import limits
 from ordinate.errors import FormulaError, LimitError
 from ordinate.formula.checking import Checker
-from ordinate.formula.functions import AsCategory, Functions, Pooled
+from ordinate.formula.functions import Functions, Pooled
+from ordinate.formula.groupings import absorbed_in, check_effects, random_in
 from ordinate.formula.ivreg import on_both_sides, with_dot_as
 from ordinate.formula.literals import literal
-from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, children, columns_in
-from ordinate.formula.parser import Syntax
-from ordinate.formula.terms import Factor, Formula, Grouping, Term, has, term_columns, term_label
+from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in
+from ordinate.formula.parser import BARS, Syntax
+from ordinate.formula.terms import Factor, Formula, PooledGrouping, Term, has, term_columns, term_label
+
+_RANDOM_SLOPE = "For a slope that varies by level, write (x | g)."
 
 
 def named_columns(syntax: Syntax) -> list[str]:
@@ -26,9 +30,9 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
     responses = _responses(syntax, check) if syntax.responses else ()
     if syntax.absorbed and not syntax.instruments:
         _refuse_ivreg(syntax, syntax.absorbed, check, responses, others)
-    absorbed = () if syntax.absorbed is None else _categories(check, syntax.absorbed)
-    left = term_columns(responses) + columns_in(*filter(None, [syntax.endogenous, syntax.instruments]))
-    left += [column for category in absorbed for column in category]
+    absorbed = () if syntax.absorbed is None else absorbed_in(syntax.absorbed, check, partial(_slopes, check))
+    after_bar = filter(None, [syntax.endogenous, syntax.instruments, syntax.absorbed])
+    left = term_columns(responses) + columns_in(*after_bar)
 
     def dot() -> list[str]:
         # Where the formula spells a column its own way, that spelling stands for it.
@@ -46,9 +50,13 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         if len(term) > 1 and term in offsets:
             raise check.fault(term[0].node, "An offset cannot be part of an interaction.")
         if len(term) > 1 and has(term, Pooled):
-            raise check.fault(term[0].node, "(1 | g) cannot be part of an interaction.")
+            raise check.fault(
+                term[0].node, f"Random effects cannot be part of an interaction. {_RANDOM_SLOPE}"
+            )
         if len(term) == 1 and term[0] in responses:
             raise check.fault(term[0].node, "The response cannot also be a term.")
+    random = [expander.random[term] for term in terms if term in expander.random]
+    check_effects((*absorbed, *random), responses, check)
     terms = [_in_parts(term) for term in terms if term not in offsets]
     labels = Counter(map(term_label, terms)) if any(f.option("hats") for term in terms for f in term) else {}
     for term in terms:
@@ -63,16 +71,45 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         terms=tuple(terms),
         intercept=expander.intercept or bool(absorbed),
         offsets=tuple(term[0] for term in offsets),
-        absorbed=tuple(map(Grouping, absorbed)),
+        absorbed=absorbed,
         from_dot=frozenset(expander.from_dot - set(columns_in(syntax.right))),
         constants=syntax.constants,
         nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
     )
-    formula = _with_instruments(formula, syntax, check)
-    if not absorbed and len(formula.pooled_terms) == 1:  # of several, the rows must tell the largest
-        [(column, term)] = formula.pooled_terms.items()
-        return formula.pooling(column, term)
+    formula = _with_random(_with_instruments(formula, syntax, check), random)
+    _refuse_slopes(formula, check)
     return formula
+
+
+def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
+    """Random intercepts stay terms, unless one stands alone. Of several, the rows must tell the largest."""
+    if any(grouping.slopes for grouping in random) or (len(random) == 1 and not formula.absorbed):
+        terms = tuple(term for term in formula.terms if not has(term, Pooled))
+        return replace(formula, terms=terms, pooled=tuple(random))
+    return formula
+
+
+def _refuse_slopes(formula: Formula, check: Checker) -> None:
+    for grouping in formula.absorbed:
+        if grouping.slopes:
+            raise check.fault(grouping.factors[0].node, "Slopes cannot be absorbed.")
+    for grouping in formula.pooled:
+        if grouping.slopes:
+            raise check.fault(grouping.factors[0].node, "Only an intercept can be pooled, as in (1 | g).")
+
+
+def _slopes(check: Checker, node: Node) -> tuple[tuple[Term, ...], bool]:
+    """The terms that vary between levels, and whether the intercept is among them."""
+
+    def no_dot() -> list[str]:
+        raise check.fault(node, "Name each term whose slope varies, in place of the dot.")
+
+    expander = _Expander(check, no_dot)
+    terms = tuple(map(_in_parts, expander.expanded(node)))
+    for factor in expander.factors:
+        if factor.is_offset or isinstance(factor.node, Pooled):
+            raise check.fault(factor.node, "This has no slope that could vary. Put it among the other terms.")
+    return terms, expander.intercept
 
 
 def _refuse_ivreg(
@@ -106,32 +143,6 @@ def _refuse_ivreg(
         raise check.fault(part, refusal)
 
 
-def _categories(check: Checker, node: Node) -> tuple[tuple[str, ...], ...]:
-    """Those after the bar, where a colon and ^ both cross columns, and C() changes nothing."""
-
-    def operands(node: Node, signs: Collection[str]) -> list[Node]:
-        if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
-            return [found for child in children(node) for found in operands(child, signs)]
-        return [node]
-
-    def column(node: Node) -> str:
-        inner = check(node, whole_factor=True) if isinstance(node, Call) else node
-        if isinstance(inner, AsCategory) and not inner.options:
-            inner = inner.argument
-        if not isinstance(inner, Name):
-            rule = "Only columns can be absorbed, as in | firm + year or | region:year."
-            raise check.fault(node, f"{rule} Put anything else among the terms, before the bar.")
-        return inner.name
-
-    found: dict[frozenset[str], tuple[str, ...]] = {}
-    for term in operands(node, ["+"]):
-        columns = tuple(dict.fromkeys(map(column, operands(term, [":", "^"]))))
-        found.setdefault(frozenset(columns), columns)
-    if len(found) > (most := limits.ABSORBED_CATEGORIES):
-        raise LimitError(f"At most {most} categories can be absorbed. Put some before the bar.")
-    return tuple(found.values())
-
-
 def _with_instruments(formula: Formula, syntax: Syntax, check: Checker) -> Formula:
     """The endogenous terms follow the others, and the instruments come last."""
     if syntax.endogenous is None or syntax.instruments is None:
@@ -156,6 +167,8 @@ def _plain_terms(check: Checker, node: Node) -> tuple[Term, ...]:
 
     expander = _Expander(check, no_dot)
     terms = expander.expanded(node)
+    if expander.random:
+        raise check.fault(node, "Random effects go before the bar.")
     if not terms or not expander.intercept or any(factor.is_offset for factor in expander.factors):
         message = "This part takes one term or more. An offset, or a 0 for no intercept, goes before the bar."
         raise check.fault(node, message)
@@ -186,6 +199,7 @@ class _Expander:
     def __init__(self, check: Checker, dot: Callable[[], list[str]]) -> None:
         self.check, self.dot = check, dot
         self.factors: dict[Factor, int] = {}
+        self.random: dict[Term, PooledGrouping] = {}
         self.from_dot: set[str] = set()
         self.nestings: dict[str, frozenset[int]] = {}
         self.intercept = True
@@ -214,7 +228,11 @@ class _Expander:
             if not isinstance(node.arguments[0], Constant):
                 raise self.check.fault(node, "There is nothing to remove this from. To negate, write I(-x).")
             return self.terms(node.arguments[0], None if adding is None else not adding)
-        if isinstance(node, Chain) and node.rest[0][0] != "|":
+        if isinstance(node, Chain) and node.rest[0][0] in BARS:
+            found = random_in(node, self.check, partial(_slopes, self.check))
+            self.random |= {grouping.term: grouping for grouping in found}
+            return {self.single(*grouping.term): None for grouping in found}
+        if isinstance(node, Chain):
             return self.chain(node, adding)
         factor = Factor(self.check(node, whole_factor=True), self.check.source(node))
         if not columns_in(factor.node):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ordinate.formula.functions import AsCategory
 from ordinate.formula.nodes import Chain, Dot, Name, Node
-from ordinate.formula.terms import Term, term_label
+from ordinate.formula.terms import Term, term_label, term_source
 from ordinate.text import listed
 
 
@@ -67,4 +67,4 @@ def _identity(term: Term) -> frozenset[Node]:
 
 
 def _sum(terms: Sequence[Term]) -> str:
-    return " + ".join(":".join(dict.fromkeys(factor.source for factor in term)) for term in terms) or "1"
+    return " + ".join(map(term_source, terms)) or "1"

@@ -31,7 +31,7 @@ class Constant(Node):
 
 @dataclass(frozen=True)
 class Call(Node):
-    """A function. The sign `-`, the negation `!` and the list `c` are functions too."""
+    """A function. The sign `-`, the negation `!`, the list `c` and the `[` of `g[x]` are functions too."""
 
     function: str
     arguments: tuple[Node, ...]

@@ -17,12 +17,13 @@ _TOKEN = re.compile(
     |(?P<name>\.*{_LETTER}(?:{_LETTER}|[0-9.])*)
     |(?P<ticked>`(?:[^`]|``)+`)
     |(?P<text>"[^"]*"|'[^']*')
-    |(?P<sign>\*\*|%%|%in%|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]])
+    |(?P<sign>\*\*|\|\||%%|%in%|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]])
     |(?P<end>\Z)|(?P<other>.))""",
     re.VERBOSE | re.DOTALL,
 )
+BARS = ("|", "||")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_PRECEDENCE = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%%", "%in%"), (":",))
+_PRECEDENCE = (BARS, ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%%", "%in%"), (":",))
 _COMPARISON, _SUM = 2, 3  # places in _PRECEDENCE, which runs from the loosest operators to the tightest
 _BARS = (
     "After a bar come absorbed categories, as in y ~ x | firm + year. Instruments come last, after a second "
@@ -131,6 +132,8 @@ class _Parser:
             raise self.fault(token, f"An operator such as + is missing here. {advice}")
         if token.text in COMPARISONS:
             raise self.fault(token, "A comparison goes inside I(), as in I(area > 100).")
+        if token.text == "||":
+            raise self.fault(token, "Random effects go in brackets, as in y ~ x + (x || g).")
         expected = f"; expected {sign}" if sign else ""
         raise self.fault(token, f"{quoted(token.text)} is out of place here{expected}.")
 
@@ -173,6 +176,9 @@ class _Parser:
             operand = self.nested(lambda: self.chain(_COMPARISON) if sign == "!" else self.signed())
             return operand if sign == "+" else Call(sign, (operand,), span=self.since(start))
         base = self.atom()
+        if self.accept("["):
+            inside = self.call("[", "]", start)
+            base = replace(inside, arguments=(base, *inside.arguments))
         if self.accept("^", "**"):
             return Chain(base, (("^", self.nested(self.signed)),), span=self.since(start))
         return base
@@ -204,7 +210,7 @@ class _Parser:
             return replace(inner, span=self.since(start))
         raise self.fault(token, "A column, a number or a function is missing here.")
 
-    def call(self, function: str, closing: str, start: int) -> Node:
+    def call(self, function: str, closing: str, start: int) -> Call:
         arguments: list[Node] = []
         options: list[tuple[str, Node]] = []
         while not self.accept(closing):

@@ -1,13 +1,13 @@
 """A formula as a value: its factors, its terms, their names, and the categories that get no columns."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, Wrapper
-from ordinate.formula.nodes import Name, Node, columns_in, written
+from ordinate.formula.nodes import Constant, Name, Node, columns_in, written
 from ordinate.formula.parser import parse_expression
 
 _HATS = re.compile(r"(.*\S)\s*,\s*hats\s*=\s*(?:c\([^)]*\)|[^,)]+)", re.DOTALL)
@@ -84,29 +84,64 @@ def term_columns(factors: Iterable[Factor]) -> list[str]:
     return columns_in(*(factor.node for factor in factors))
 
 
+def term_source(term: Term) -> str:
+    return ":".join(dict.fromkeys(factor.source for factor in term))
+
+
 @dataclass(frozen=True)
 class Grouping:
-    """A category after the bar, whose levels are absorbed: each has an effect that is free."""
+    """A way to put rows into levels. After the bar they are absorbed: each has effects that are free."""
 
-    columns: tuple[str, ...]  # those that are crossed; mostly just one
+    factors: tuple[Factor, ...]  # the columns and calendar terms that are crossed; mostly just one column
+    slopes: tuple[Term, ...] = ()  # each level has its own
+    intercept: bool = True
+
+    @classmethod
+    def of(cls, columns: Iterable[str]) -> Self:
+        return cls(tuple(map(Factor.column, columns)))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of the table that give the levels."""
+        return tuple(term_columns(self.factors))
+
+    @property
+    def slope_factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for term in self.slopes for factor in term))
 
     @property
     def name(self) -> str:
-        return ":".join(self.columns)
+        """Of the levels, whatever varies between them."""
+        return term_label(self.factors)
 
     @property
     def label(self) -> str:
         """What heads it among the terms."""
-        return self.name
+        return self._spelled(term_label)
+
+    @property
+    def source(self) -> str:
+        """As a formula must spell it."""
+        return self._spelled(term_source)
+
+    def _spelled(self, spell: Callable[[Term], str]) -> str:
+        return spell(self.factors) + (f"[{', '.join(map(spell, self.slopes))}]" if self.slopes else "")
 
 
 @dataclass(frozen=True)
 class PooledGrouping(Grouping):
-    """A (1 | g), whose levels share a prior and stand beside an intercept."""
+    """Random effects, as (1 | g) or (x | g): the levels' effects share a prior with one covariance."""
 
     @property
-    def label(self) -> str:
-        return pooled_label(self.name)
+    def term(self) -> Term:
+        """What stands for it among the terms."""
+        levels = AsCategory("C", tuple(factor.node for factor in self.factors))
+        effects = () if self.intercept and not self.slopes else (("effects", Constant(self.source)),)
+        return (Factor(Pooled("pooled", (levels,), effects, span=self.factors[0].node.span), self.source),)
+
+    def _spelled(self, spell: Callable[[Term], str]) -> str:
+        effects = " + ".join([str(int(self.intercept)), *map(spell, self.slopes)])
+        return f"({effects} | {spell(self.factors)})"
 
 
 def pooled_label(name: str) -> str:
@@ -121,7 +156,7 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Factor, ...] = ()
     absorbed: tuple[Grouping, ...] = ()  # after the bar
-    pooled: tuple[PooledGrouping, ...] = ()  # if nothing is absorbed, the one (1 | g) that is not a term
+    pooled: tuple[PooledGrouping, ...] = ()  # the random effects that are not among the terms
     from_dot: frozenset[str] = field(default=frozenset(), compare=False)  # columns that only `.` named
     constants: frozenset[str] = field(default=frozenset(), compare=False)  # such as pi, where no column was
     nestings: tuple[tuple[str, Term], ...] = field(default=(), compare=False)  # each a/b, and its factors
@@ -158,4 +193,4 @@ class Formula:
     def pooling(self, column: str, term: Term) -> "Formula":
         """With this term's levels given no columns, so that there may be millions of them."""
         others = tuple(other for other in self.terms if other != term)
-        return replace(self, terms=others, pooled=(PooledGrouping((column,)),))
+        return replace(self, terms=others, pooled=(PooledGrouping.of([column]),))

@@ -62,9 +62,9 @@ def restored_design(saved: schema.Design) -> Design:
         terms,
         saved.intercept,
         offsets,
-        absorbed=() if saved.pools else tuple(Grouping(tuple(columns)) for columns in saved.absorbed),
+        absorbed=() if saved.pools else tuple(map(Grouping.of, saved.absorbed)),
         constants=constants,
-        pooled=(PooledGrouping(tuple(saved.absorbed[0])),) if saved.pools else (),
+        pooled=(PooledGrouping.of(saved.absorbed[0]),) if saved.pools else (),
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )

@@ -66,7 +66,7 @@ class SampleFit:
         formula = replace(design.formula, responses=(response,))
         # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
         if first := formula.groupings[0].columns if formula.groupings else by and (by,):
-            formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
+            formula = replace(formula, absorbed=(), pooled=(PooledGrouping.of(first),))
         self.rows, self.counts = replace(rows, design=replace(design, formula=formula)), rows.counts
         self.family = likelihood if isinstance(likelihood, Family) else None
         self.resists = isinstance(likelihood, ResistantLikelihood)
