@@ -20,6 +20,7 @@ LEVEL_CELLS = 4_000_000  # absorbed levels within clusters, kept for the interva
 MOMENT_CELLS = 100_000_000  # over all groups or folds
 WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
 ANSWERS = 20_000  # rows in a table of means, pairs, slopes or scores
+QUANTILES = 99  # of one fit
 REFITS = 1_000  # folds that each need a fit of their own
 
 EXACT_QUANTILE_VALUES = 65_536

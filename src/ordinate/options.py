@@ -1,11 +1,13 @@
 """The small objects that choose a solver, a prior or a loss, and the checks of a single option."""
 
 import math
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from ordinate import limits
 from ordinate.arguments import check_fields
 from ordinate.errors import OptionError
 from ordinate.text import as_typed, quoted
@@ -208,6 +210,11 @@ class SGD:
 class Loss:
     """What `loss=` takes. It asks for the likelihood of the same name, and gives that its fields."""
 
+    @property
+    def several(self) -> tuple["Loss", ...]:
+        """The loss of each model, if it asks for a model for each of a list."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Huber(Loss):
@@ -233,17 +240,36 @@ class Huber(Loss):
 class Quantile(Loss):
     """The pinball loss, whose fit has the share `q` of the rows below it. The default is the median.
 
+    A list of quantiles gives `Models`, keyed by quantile from low to high, which share their passes.
+
     >>> import ordinate as od
     >>> od.fit({"y": [1.0, 2, 3, 4, 500]}, "y ~ 1", loss=od.Quantile(0.5)).estimates
     {'Intercept': 3.0}
+    >>> od.fit({"y": [1.0, 2, 3, 4, 500]}, "y ~ 1", loss=od.Quantile([0.25, 0.75]))[0.75].estimates
+    {'Intercept': 4.0}
     """
 
-    q: float = 0.5
+    q: float | Sequence[float] = 0.5
 
     def __post_init__(self) -> None:
         check_fields(self)
-        check_number(as_typed("--quantile", "q"), self.q, 0, 1, strict=True)
-        object.__setattr__(self, "q", float(self.q))
+        name, is_list = as_typed("--quantile", "q"), isinstance(self.q, Iterable)
+        given: list[Any] = (
+            [*self.q] if isinstance(self.q, Iterable) and not isinstance(self.q, str) else [self.q]
+        )
+        for q in given:
+            check_number(name, q, 0, 1, strict=True)
+        # np.arange(0.1, 1, 0.1) has 0.30000000000000004, which must be found as 0.3.
+        each = sorted(float(f"{float(q):.15g}") for q in given)
+        if not 0 < len(set(each)) == len(each) <= limits.QUANTILES:
+            raise OptionError(
+                f"{name} is {reprlib.repr(each)}. Give from 1 to {limits.QUANTILES} quantiles, each once."
+            )
+        object.__setattr__(self, "q", tuple(each) if is_list else float(given[0]))
+
+    @property
+    def several(self) -> tuple[Loss, ...]:
+        return tuple(map(Quantile, self.q)) if isinstance(self.q, tuple) else ()
 
 
 def _check_descent(learning_rate: float | None, tol: float) -> None:

@@ -9,12 +9,14 @@ from ordinate.display.plots.drivers import explain, importance
 from ordinate.display.plots.effects import effect, fitted_curve
 from ordinate.display.plots.estimates import coefficient_by_group, coefficients
 from ordinate.display.plots.event_study import event_study
+from ordinate.display.plots.quantiles import coefficient_by_quantile
 from ordinate.display.plots.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
 from ordinate.display.plots.tuning import learning_curve, penalty_path, validation_curve
 
 __all__ = [
     "actual_vs_predicted",
     "coefficient_by_group",
+    "coefficient_by_quantile",
     "coefficients",
     "descent_animation",
     "effect",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import ordinate as od
-from ordinate.cli.options import each_once, flag, names_in
+from ordinate.cli.options import each_once, flag, names_in, numbers_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
@@ -51,7 +51,9 @@ class Method:
         _losses("For counts, for amounts above zero, or for yes or no.", metavar="poisson|gamma|binomial"),
     ] = None
     huber: Annotated[bool, _losses("Huber's loss, which weighs wild rows down.", "--huber")] = False
-    quantile: Annotated[float | None, _losses("Fit this quantile; 0.5 is the median.", metavar="Q")] = None
+    quantile: Annotated[
+        list[str] | None, _losses("Fit this quantile, or several, as in 0.1,0.5,0.9.", metavar="Q")
+    ] = None
 
     ridge: Annotated[
         list[str] | None, _prior("A Gaussian prior: a strength, several, or auto.", metavar="L")
@@ -133,11 +135,12 @@ class Method:
         return od.GradientDescent(**options) if self.solver == "gd" else od.SGD(**options)
 
     def _loss(self) -> Any:
-        if self.quantile is None:
+        if not self.quantile:
             return od.Huber() if self.huber else None
         if self.huber:
             raise OptionError("Give --huber or --quantile, not both.")
-        return od.Quantile(self.quantile)
+        quantiles = numbers_in("--quantile", self.quantile)
+        return od.Quantile(quantiles if len(quantiles) > 1 else quantiles[0])
 
     def _penalty(self) -> Any:
         ridge, lasso = _strength("--ridge", self.ridge), _strength("--lasso", self.lasso)

@@ -23,7 +23,9 @@ T = TypeVar("T")
 
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]
-Only = Annotated[str | None, Option(metavar="LABEL", help="Pick one group or response of the model.")]
+Only = Annotated[
+    str | None, Option(metavar="LABEL", help="Pick one group, response or quantile of the model.")
+]
 Level = Annotated[float, Option(help="The level of the intervals whose coverage is measured.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
@@ -179,6 +181,17 @@ def names_in(values: Sequence[str] | None) -> list[str]:
     """Names given with commas between, or by repeating the flag. Double quotes protect a comma."""
     rows = csv.reader(values or (), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def numbers_in(name: str, texts: Sequence[str]) -> list[float]:
+    """From a flag that may be repeated, and may have commas."""
+    text = ",".join(texts)
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise OptionError(
+            f"{name} is {quoted(text)}. Give a number, or several with commas between."
+        ) from None
 
 
 def check_outputs(

@@ -18,6 +18,7 @@ Kind = Literal[
     "leverage",
     "coefficients",
     "coefficient-by-group",
+    "coefficient-by-quantile",
     "event-study",
     "effect",
     "importance",

@@ -108,6 +108,11 @@ def evaluate(
         where=where,
         seed=seed,
     )
+    if request.quantiles:
+        raise OptionError(
+            "Evaluation takes one quantile, since each has its own loss. Evaluate them one at a time, "
+            "or fit them together and score them on other rows."
+        )
     check_number("The level", level, 0, 1, strict=True)
     separate = validation is not None or test is not None
     if sum([split is not None, folds is not None, fold_column is not None, separate]) > 1:

@@ -38,7 +38,8 @@ def answer_blocks(
     each = list(model.values()) if isinstance(model, Models) else [model] if model else []
     formulas = list(dict.fromkeys(one.formula for one in each))
     errors = list(dict.fromkeys(one._fit.robust.label for one in each if one._fit.robust))
-    if each and (quantile := each[0]._fit.likelihood.quantile):
+    quantiles = {one._fit.likelihood.quantile for one in each}
+    if len(quantiles) == 1 and (quantile := quantiles.pop()):
         caption = f"{caption} The model predicts the {quantile} quantile."
     if each and holds == "sizes" and (link := each[0]._fit.likelihood.link_name):
         caption = f"{caption} Importance is on the {link} scale."

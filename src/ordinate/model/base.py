@@ -39,12 +39,17 @@ class BaseModel(Shown):
     def _predictors(self) -> Predictors:
         raise NotImplementedError
 
+    @property
+    def _key(self) -> str:
+        """What its models differ in."""
+        return "response"
+
     def _predictor(self) -> Predictor:
         """That of the only response."""
         predictors = self._predictors()
         if "" not in predictors:
             raise OptionError(
-                f"This takes a model of one response, and these have {len(predictors)}. "
+                f"This takes a model of one {self._key}, and these have {len(predictors)}. "
                 "Pick one: models[label] in Python, or --only LABEL."
             )
         return predictors[""]
@@ -85,6 +90,7 @@ class BaseModel(Shown):
         With `output`, the rows are streamed to that CSV, Parquet or Excel file and nothing is returned.
         A model of a `target` answers in the target's own units, whether or not it took the log.
         With groups, a row takes its group's model. Several responses each give `prediction_<response>`.
+        Several quantiles each give `prediction_<quantile>`, and a row where they cross gets a note.
         """
         check_choice("interval", interval, (*INTERVALS, None))
         asked = RowRequest(data, keep, output, threads, scheduler)
@@ -119,7 +125,7 @@ class BaseModel(Shown):
         """
         predictors = {name: each.with_distributions(level) for name, each in self._predictors().items()}
         found = scores(predictors, self._where, data, by, threads, scheduler)
-        return found[""] if "" in found else Scores(found)
+        return found[""] if "" in found else Scores(found, self._key)
 
     @fork_safe
     @checked

@@ -7,6 +7,7 @@ from ordinate.files import PathLike
 from ordinate.model.file.reader import read
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.quantile_models import QuantileModels
 
 
 @checked
@@ -21,4 +22,7 @@ def load(path: PathLike) -> Any:
     """
     fits, family = read(path)
     models = {label: Model(*parts) for label, parts in fits.items()}
-    return Models._of(models, *family) if family else next(iter(models.values()))
+    if not family:
+        return next(iter(models.values()))
+    is_by_quantile = not family[0] and QuantileModels._are_keys_of(models)
+    return (QuantileModels if is_by_quantile else Models)._of(models, *family)

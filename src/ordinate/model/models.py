@@ -33,9 +33,9 @@ _MOST_ROWS, _MOST_GROUPS = 60, 20
 
 
 class Models(BaseModel, Mapping[str, Model]):
-    """A mapping from each group's label, or each response, to its `Model`.
+    """A mapping from each group's label, each response or each quantile to its `Model`.
 
-    A table about all the models is led by `group` or `response`.
+    A table about all the models is led by `group`, `response` or `quantile`.
 
     >>> import ordinate as od
     >>> data = {"shop": list("aaabbb"), "x": [1.0, 2, 3] * 2, "y": [1.0, 2, 3, 2, 4, 6]}
@@ -95,6 +95,10 @@ class Models(BaseModel, Mapping[str, Model]):
     @property
     def _key(self) -> str:
         return "group" if self._by else "response"
+
+    def _named(self, label: str) -> str:
+        """One model, in a heading."""
+        return f"{self._by} = {label}" if self._by else label
 
     @property
     def coefficients(self) -> pl.DataFrame:

@@ -120,10 +120,10 @@ class Score(Shown):
 
 
 class Scores(Shown, Mapping[str, Score]):
-    """The `Score` of each of several responses, whose errors cannot be pooled."""
+    """The `Score` of each of several responses or quantiles, whose errors cannot be pooled."""
 
-    def __init__(self, scores: Mapping[str, Score]) -> None:
-        self._scores = scores
+    def __init__(self, scores: Mapping[str, Score], key: str) -> None:
+        self._scores, self._key = scores, key
 
     def __getitem__(self, response: str) -> Score:
         return self._scores[str(response)]
@@ -135,10 +135,14 @@ class Scores(Shown, Mapping[str, Score]):
         return len(self._scores)
 
     def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data: `scores`, each led by its `response`."""
-        return {"scores": [{"response": label, **score.to_dict()} for label, score in self.items()]}
+        """Strict JSON data: `scores`, each led by its `response` or `quantile`."""
+        return {"scores": [{self._key: label, **score.to_dict()} for label, score in self.items()]}
 
     def _blocks(self, medium: Medium) -> list[Block]:
+        if self._key == "quantile" and all(score.groups is None for score in self.values()):
+            notes = dict.fromkeys(note for score in self.values() for note in score.notes)
+            tables = score_tables({f"Quantile {label}": score for label, score in self.items()})
+            return [*tables, Bullets("Notes", list(notes))]
         return [block for label, s in self.items() for block in (Heading([label], ""), *s._blocks(medium))]
 
 

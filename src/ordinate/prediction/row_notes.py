@@ -75,6 +75,15 @@ class RowNotes:
             self.blocked[rows] |= blocks
             self.blocking |= {reason} if blocks else set()
 
+    def include(self, other: RowNotes) -> None:
+        """Add another model's notes on the same rows, except those that a row has already."""
+        for rows, reason, levels in other.entries:
+            is_noted = np.zeros(len(self.blocked), bool)
+            for own, own_reason, _ in self.entries:
+                is_noted[own] |= own_reason == reason
+            new = ~is_noted[rows]
+            self.add(rows[new], reason, blocks=reason in other.blocking, levels=levels and levels.take(new))
+
     def add_unseen(
         self, rows: Ints, column: str, levels: Codes[str], separated: Collection[str], *, averaged: bool
     ) -> None:

@@ -78,6 +78,8 @@ class FormulaRegressor(Regressor):
         self._check_switches("auto", "conformal")
         if not isinstance(self.formula, str):
             raise OptionError(f"formula is {self.formula!r}. Give text, such as 'log(area) + town'.")
+        if isinstance(self.loss, Loss) and self.loss.several:
+            raise OptionError("An estimator predicts one quantile. Give one number, as in Quantile(0.9).")
         columns = self._columns(X, reset=True)
         formula = self.formula.strip().removeprefix("~")
         if not any("~" in part for part in formula.split("`")[::2]):

@@ -79,7 +79,8 @@ def fit(
         frequency_weights: How many observations each row stands for.
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
         penalty: `Ridge()`, `Lasso()`, `Bayes()` or `MinNorm()`.
-        loss: `Huber()` or `Quantile(0.9)`, in place of the squared error.
+        loss: `Huber()` or `Quantile(0.9)`, in place of the squared error. `Quantile([0.1, 0.5, 0.9])`
+            gives `Models`, keyed by quantile.
         noise: Terms that log σ is linear in, such as `"x + site"`; or `"auto"` to learn them and the shape.
         family: `"poisson"` for counts and amounts from zero up, `"gamma"` for amounts above zero, or
             `"binomial"` for yes or no. Predictions are then means, and coefficients are on the link's scale.
@@ -184,7 +185,7 @@ def _fit_learned(design: Design, spec: Spec, context: Context) -> Plan[Model | M
     if spec.by:
         gathered = yield from MainPass.of(design, spec, context).everything()
         return (yield from groups_of_gathered(gathered, spec, context))
-    return one_or_many((yield from fit_prepared(design, spec, context)))
+    return one_or_many((yield from fit_prepared(design, spec, context)), by_quantile=bool(spec.quantiles))
 
 
 @checked
@@ -243,4 +244,5 @@ def fit_arrays(
     spec = Spec.of(request, design)
     plan = partial(minding_own_copies, design, spec, plan=partial(fit_prepared, design, spec))
     with scanning(table, threads, scheduler) as scanner:
-        return warn_unconverged(one_or_many(Context(scanner, table.name).run(plan, (spec, design))))
+        models = Context(scanner, table.name).run(plan, (spec, design))
+        return warn_unconverged(one_or_many(models, by_quantile=bool(spec.quantiles)))

@@ -94,6 +94,8 @@ def _solved(gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Ga
     if gathered.moments:
         layout.check_width(limits.MOMENT_COLUMNS, "Cross fewer categories, or absorb one.")
     task, count = task_of(gathered, layout, spec, context, folds), len(design.formula.responses)
+    if spec.quantiles:
+        return (yield from together([_model(gathered, task, own, context) for own in spec.quantiles]))
     if count == 1:
         return [(yield from _model(gathered, task, spec, context))]
     plans = [_model(gathered, _for_response(task, i), spec, context) for i in range(count)]

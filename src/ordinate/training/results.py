@@ -6,6 +6,7 @@ from ordinate.design.design import Design
 from ordinate.errors import ConvergenceWarning, OptionError, warn
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.quantile_models import QuantileModels
 from ordinate.notes import of_kind
 
 
@@ -24,12 +25,14 @@ def shared_design(model: Model | Models) -> Design:
     design = next(iter(model.values()))._fit.design.with_instruments()
     if model.by:
         return design
-    responses = tuple(each._fit.design.formula.responses[0] for each in model.values())
+    responses = tuple(dict.fromkeys(each._fit.design.formula.responses[0] for each in model.values()))
     text = ", ".join(factor.source for factor in responses) + design.formula.text[len(responses[0].source) :]
     return replace(design, formula=replace(design.formula, text=text, responses=responses))
 
 
-def one_or_many(models: list[Model]) -> Model | Models:
+def one_or_many(models: list[Model], *, by_quantile: bool = False) -> Model | Models:
+    if by_quantile:
+        return QuantileModels._of_each(models)
     if len(models) == 1:
         return models[0]
     return Models._of({model._fit.design.formula.responses[0].label: model for model in models}, None, ())

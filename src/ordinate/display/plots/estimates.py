@@ -103,6 +103,18 @@ def coefficients(
     return ax
 
 
+def rows_of_term(models: Models, term: str | None) -> tuple[str, pl.DataFrame]:
+    """One coefficient in each model that has it. By default, the first after the intercept."""
+    table = models.coefficients.drop_nulls("estimate")
+    names = table["term"].unique(maintain_order=True).to_list()
+    if not names:
+        raise OptionError("There is no estimated coefficient to draw.")
+    if term is None:
+        term = next((name for name in names if name != "Intercept"), names[0])
+    places_of([term], names)
+    return term, table.filter(pl.col("term") == term)
+
+
 @checked
 def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | None = None) -> Axes:
     """One coefficient in each group's model, or each response's. By default, the first after the intercept.
@@ -114,15 +126,8 @@ def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | 
     """
     if not isinstance(models, Models):
         raise OptionError("This picture compares several models. Fit with --by, or with several responses.")
-    table = models.coefficients.drop_nulls("estimate")
-    names = table["term"].unique(maintain_order=True).to_list()
-    if not names:
-        raise OptionError("There is no estimated coefficient to draw.")
-    if term is None:
-        term = next((name for name in names if name != "Intercept"), names[0])
-    places_of([term], names)
-    table = table.filter(pl.col("term") == term)
-    ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or "Response"))
+    term, table = rows_of_term(models, term)
+    ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or models._key.title()))
     rows = np.array([models[label].n for label in table[:, 0]], dtype=np.float64)
     _forest(ax, table, table.columns[0], rows, "commonest" if models.by else "first")
     return ax

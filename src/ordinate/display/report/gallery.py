@@ -16,6 +16,7 @@ from ordinate.display.plots.event_study import event_study, is_event_study
 from ordinate.display.plots.heat_map import Surface
 from ordinate.display.plots.labels import lines_for
 from ordinate.display.plots.profiles import Profiler
+from ordinate.display.plots.quantiles import coefficient_by_quantile
 from ordinate.display.plots.scales import Chances, Means, scale_of
 from ordinate.display.report.sentences import effect_sentence
 from ordinate.errors import OptionError
@@ -23,6 +24,7 @@ from ordinate.evaluation.result import Evaluation
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.quantile_models import QuantileModels
 from ordinate.prediction.drivers.measurement import Driver, Drivers
 from ordinate.text import counted, listed
 
@@ -157,9 +159,8 @@ def of_first_drivers(
     for label, own in found.items():
         profiler = Profiler(own, drivers[label])
         for term in profiler.strongest[:1]:
-            pictures += _effect(
-                Effect.of(profiler, term, _MOST_LEVELS), f"{models.by} = {label}. " if models.by else ""
-            )
+            lead = "" if models._key == "response" else f"{models._named(label)}. "
+            pictures += _effect(Effect.of(profiler, term, _MOST_LEVELS), lead)
     lead = f"Each model's strongest column is shown. {_how_to_read(next(iter(models.values())))}"
     return Gallery("How the prediction changes", lead, pictures)
 
@@ -210,7 +211,12 @@ def of_models(
     terms = models.coefficients["term"].unique(maintain_order=True).to_list()
     pictures = []
     for term in terms[:MOST_EFFECTS]:
-        pictures += _picture(partial(estimates.coefficient_by_group, models, term=term), names=list(models))
+        if isinstance(models, QuantileModels):
+            pictures += _picture(partial(coefficient_by_quantile, models, term=term))
+        else:
+            pictures += _picture(
+                partial(estimates.coefficient_by_group, models, term=term), names=list(models)
+            )
     lead = f"The first {MOST_EFFECTS} of {len(terms):,}." if len(terms) > MOST_EFFECTS else ""
     yield Gallery("Coefficients compared", lead, pictures)
     for label, own in found.items():

@@ -106,7 +106,7 @@ def report(
     first = _largest(fitted)
     if evaluation:
         name, score = list(evaluation._titled_scores().items())[-1]
-        errors = {"": typical_error.measured(first, score, _SCORED_ROWS[name])}
+        errors = {"": typical_error.measured(first, score, _SCORED_ROWS[name]).for_aim_of(first)}
         parts["cautions"] += [Caution(note) for note in score.notes]
         parts["leads"].append(evaluation.scheme)
         parts["tables"] = [*_tables_of(evaluation), *parts["tables"]]
@@ -116,7 +116,7 @@ def report(
         is_other = any(caution.plain == cautions.OTHER_DATA for caution in parts["cautions"])
         rows = "of the data given for this report" if is_other else TRAINING_ROWS
         errors = _training_errors(fitted, data, rows, threads, scheduler)
-    parts["errors"] = {label: error.for_aim_of(first) for label, error in errors.items()}
+    parts["errors"] = errors
     parts["cautions"] = [*cautions.of_notes(fitted._notes), *parts["cautions"]]
     responses = listed(_responses(fitted))
     parts["title"] = title or f"What predicts {responses}"
@@ -176,10 +176,6 @@ def _largest_labels(models: Models) -> list[str]:
     return sorted(models, key=lambda label: -models[label].n)[:_MOST_CHECKED]
 
 
-def _named(models: Models, label: str) -> str:
-    return f"{models.by} = {label}" if models.by else label
-
-
 def _column_name(model: Model) -> str:
     design = model._fit.design
     response = design.formula.responses[0]
@@ -187,7 +183,7 @@ def _column_name(model: Model) -> str:
 
 
 def _responses(fitted: Model | Models) -> list[str]:
-    if isinstance(fitted, Models) and not fitted.by:
+    if isinstance(fitted, Models) and fitted._key == "response":
         return [_column_name(model) for model in fitted.values()]
     return [_column_name(_largest(fitted))]
 
@@ -197,6 +193,8 @@ def _opening(fitted: Model | Models, responses: str) -> str:
     columns = first._fit.design.predictors
     inputs = listed(columns) if 0 < len(columns) <= 4 else counted(len(columns), "column")
     aim = f"{responses} from {inputs}" if columns else responses
+    if fitted._key == "quantile":
+        aim = f"quantiles of {aim}"
     learned = f"learned from {counted(first.n, 'row')} of {first.trained_on}"
     if not isinstance(fitted, Models):
         return f"This model predicts {aim}. It {learned}."
@@ -214,11 +212,11 @@ def _training_errors(
     has_one_response = isinstance(fitted, Model) or fitted.by
     if data is not None and has_one_response:
         score = typical_error.training_score(fitted, data, threads, scheduler)
-        return {"": typical_error.measured(_largest(fitted), score, rows)}
+        return {"": typical_error.measured(_largest(fitted), score, rows).for_aim_of(_largest(fitted))}
     if not isinstance(fitted, Models):
-        return {"": typical_error.remembered(fitted)}
+        return {"": typical_error.remembered(fitted).for_aim_of(fitted)}
     return {
-        _named(fitted, label): _training_errors(fitted[label], data, rows, threads, scheduler)[""]
+        fitted._named(label): _training_errors(fitted[label], data, rows, threads, scheduler)[""]
         for label in _largest_labels(fitted)
     }
 
@@ -280,12 +278,12 @@ def _about_several(
     if len(largest) < len(models):
         done = "ranked and checked" if found else "ranked"
         verdict += f" Only the {len(largest)} models with the most rows were {done}, of {len(models):,}."
-    each = {_named(models, label): cautions.of_model(models[label], found.get(label)) for label in largest}
+    each = {models._named(label): cautions.of_model(models[label], found.get(label)) for label in largest}
     noises = {label: sentences.noise_sentence(models[label]._fit, found.get(label)) for label in largest}
     return {
-        "less_sure": [f"{_named(models, label)}: {text}" for label, text in noises.items() if text],
+        "less_sure": [f"{models._named(label)}: {text}" for label, text in noises.items() if text],
         "leads": [models._description, f"The largest: {description(first._fit, first._record)}"],
-        "rankings": [ranking_of(models[label], drivers[label], _named(models, label)) for label in largest],
+        "rankings": [ranking_of(models[label], drivers[label], models._named(label)) for label in largest],
         "effects": gallery.of_first_drivers(models, found, drivers) if found else None,
         "cautions": cautions.merged(each),
         "verdict": verdict,

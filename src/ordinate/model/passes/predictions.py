@@ -14,9 +14,10 @@ from ordinate.forks import fork_safe
 from ordinate.kernels.pair import Floats
 from ordinate.model.passes.inputs import is_matrix, matrix_table, needs_of, table_for
 from ordinate.model.passes.outputs import AnyTable, RowRequest, kept_columns, streamed
+from ordinate.prediction.crossing import crossed_rows
 from ordinate.prediction.distribution import Predictive
 from ordinate.prediction.predictor import Predicted, Predictor, Predictors
-from ordinate.prediction.row_notes import NoteCounts
+from ordinate.prediction.row_notes import NoteCounts, RowNotes
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.tables.one_row import one_row
@@ -34,12 +35,23 @@ def _answer(predictor: Predictor, batch: Any) -> Predicted:
 
 
 def _rows(predictors: Predictors, batch: Any) -> tuple[pl.DataFrame, NoteCounts]:
-    """The notes are those of the first response."""
     results, columns = [_answer(predictor, batch) for predictor in predictors.values()], {}
     for response, result in zip(predictors, results):
         for name, values in result.columns.items():
             columns[_suffixed(name, response)] = values
-    return Predicted(columns, results[0].notes).frame(), results[0].notes.counts()
+    notes = _notes(predictors, results)
+    return Predicted(columns, notes).frame(), notes.counts()
+
+
+def _notes(predictors: Predictors, results: Sequence[Predicted]) -> RowNotes:
+    """Those of all the models, each once."""
+    notes = results[0].notes
+    if len(results) > 1:
+        for result in results[1:]:
+            notes.include(result.notes)
+        crossed = crossed_rows([*predictors.values()], [result.columns["prediction"] for result in results])
+        notes.add(crossed, "the quantiles cross", blocks=False)
+    return notes
 
 
 def predictions(
@@ -63,7 +75,7 @@ def _plain_array(predictors: Predictors, asked: RowRequest) -> Floats:
     def values(batch: Any) -> tuple[list[Floats], NoteCounts]:
         results = [_answer(predictor, batch) for predictor in predictors.values()]
         columns = np.column_stack([result.columns["prediction"] for result in results])
-        return [columns], results[0].notes.counts()
+        return [columns], _notes(predictors, results).counts()
 
     table = matrix_table(next(iter(predictors.values())).design, asked.data)
     found = scanned(table, lambda scanner: scanner.total(values), asked.threads, asked.scheduler)

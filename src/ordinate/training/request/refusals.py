@@ -63,6 +63,8 @@ _REFUSALS = (
     ("absorbed", _ESTIMATOR, "Use the exact solver."),
     ("by", _ESTIMATOR, "Use the exact solver."),
     ("by", "several responses", "Fit each response by itself."),
+    ("several quantiles", "by", "Fit one quantile at a time, or one group at a time with --where."),
+    ("several quantiles", "several responses", "Fit each response by itself."),
     ("clusters", "errors without clusters", _CLUSTERS),
     ("adjusted clusters", "two clusters", "Cluster by one column, or leave the kind of errors out."),
     ("adjusted clusters", "pooled", _ADJUSTED),
@@ -127,6 +129,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
             "a penalty other than ridge or the lasso",
         ),
         ("quantile", not likelihood.is_solved_by_squares, loss),
+        ("several quantiles", request.quantiles, "a list of quantiles"),
     )
     given = {name: words for name, is_in_use, words in options if is_in_use}
     if not estimator.offers.tests:

@@ -32,6 +32,7 @@ class Request:
     solver: Solver | None = None
     penalty: Penalty | None = None
     likelihood: Likelihood = field(default_factory=GaussianLikelihood)
+    quantiles: tuple[Likelihood, ...] = ()  # where a list was given. `likelihood` is then the first
     family: str | None = None  # as it was given. With neither it nor a loss, a target chooses
     noise: str | None = None  # the terms of log σ, or "auto"
     bounds: Bounds = field(default_factory=dict)
@@ -63,10 +64,13 @@ class Request:
         **others: Any,
     ) -> Self:
         """From the keywords of `fit`. The others are kept as they come."""
+        loss = loss_of(loss)
+        quantiles = tuple(likelihood_of(each, family) for each in loss.several) if loss else ()
         request = cls(
             solver=solver_of(solver),
             penalty=penalty_of(penalty),
-            likelihood=likelihood_of(loss_of(loss), family),
+            likelihood=quantiles[0] if quantiles else likelihood_of(loss, family),
+            quantiles=quantiles,
             family=family,
             bounds=bounds_of(bounds),
             monotone=directions_of(monotone),

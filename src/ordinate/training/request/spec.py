@@ -37,6 +37,7 @@ class Spec:
     by: str | None = None
     seed: int = 0
     families: tuple["Spec", ...] = ()  # that a target may take in place of this one, which is Gaussian
+    quantiles: tuple["Spec", ...] = ()  # that are each solved from this one's main pass
 
     @classmethod
     def of(cls, request: Request, design: Design) -> Self:
@@ -66,6 +67,9 @@ class Spec:
             by=request.by,
             seed=int(request.seed),
             families=tuple(_under_families(request, design)) if request.chooses_family else (),
+            quantiles=tuple(
+                cls.of(replace(request, likelihood=each, quantiles=()), design) for each in request.quantiles
+            ),
         )
 
     @property
