@@ -67,7 +67,7 @@ class Labels(Sequence[str]):
         for seed, table in enumerate(self._tables):
             candidates = table.take(_slots(values, seed, len(table)))
             found[rows] = candidates
-            missed = np.flatnonzero((self.values[candidates] != values).to_numpy())
+            missed = np.flatnonzero(self.values[candidates].ne_missing(values).to_numpy())
             rows, values = rows[missed], values[missed]
             if not len(rows):
                 break

@@ -43,7 +43,7 @@ def note_novelty(
         if all(label in known for label in levels.labels):
             continue
         unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
-        if unseen.any():
+        if (unseen := unseen & notes.have_level(places, [column])).any():
             averaged = layout.takes_unseen(column)
             left_out = separated.get(column, ()) if separated else ()
             notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), left_out, averaged=averaged)
@@ -56,7 +56,9 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
     """Rows about which the fit can say little."""
     averaged = fit.levels.takes_unseen
     for grouping, codes, own in zip(fit.levels.groupings, applied.encoded.groupings, applied.levels.places):
-        if (unseen := own < 0).any():
+        if (unseen := own < 0).any() and (
+            unseen := unseen & notes.have_level(places, grouping.columns)
+        ).any():
             left_out = fit.likelihood.levels_left_out.get(grouping.name, ())
             notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), left_out, averaged=averaged)
     if fit.levels.drift is not None:

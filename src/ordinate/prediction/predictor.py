@@ -223,8 +223,12 @@ class Predictor:
             columns = (*self.design.predictors, *filter(None, [self.by]))
             gaps = {column: batch.missing(column) for column in columns if not batch.is_finite(column)}
         for column, mask in gaps.items():
-            if mask.any():
-                filled = self._can_impute(column)
+            if not mask.any():
+                continue
+            filled = self._can_impute(column)
+            if not filled and column in self.design.population_columns and column != self.by:
+                notes.add_ungrouped(mask, column)
+            else:
                 reason = f"{column} is missing and was imputed" if filled else f"{column} is missing"
                 notes.add(np.flatnonzero(mask), reason, blocks=not filled)
         return len(notes.entries) > len(notes.blocking)

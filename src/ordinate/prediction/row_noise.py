@@ -32,7 +32,8 @@ def with_own_noise(new: NewRows, noise: Noise, batch: AnyBatch, places: Ints, no
     inflation, df = np.ones(batch.count), np.full(batch.count, np.inf)
     own.blocked |= notes.blocked[places] | ~np.isfinite(predictions)
     for column in noise.columns:
-        if column not in design.predictors and not batch.is_finite(column):
+        is_own = column not in design.predictors or column in notes.ungrouped
+        if is_own and not batch.is_finite(column):
             filled = column in design.imputed
             reason = f"{column} is missing" + (" and was imputed" if filled else "")
             own.add(np.flatnonzero(batch.missing(column) & ~own.blocked), reason, blocks=not filled)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from ordinate.kernels.pair import Ints
+from ordinate.kernels.pair import Ints, Mask
 from ordinate.kernels.rows import Codes
 from ordinate.text import counted, listed, quoted
 
@@ -66,6 +66,7 @@ class RowNotes:
         self.blocked = np.zeros(count, bool)
         self.outside = np.zeros(count, bool)  # of the training range
         self.unseen = np.zeros(count, bool)  # in some level
+        self.ungrouped: dict[str, Mask] = {}  # the gaps in each column that groups random effects
         self.blocking: set[str] = set()
         self.entries: list[tuple[Ints, str, Codes[str] | None]] = []
 
@@ -83,6 +84,16 @@ class RowNotes:
                 is_noted[own] |= own_reason == reason
             new = ~is_noted[rows]
             self.add(rows[new], reason, blocks=reason in other.blocking, levels=levels and levels.take(new))
+
+    def add_ungrouped(self, gaps: Mask, column: str) -> None:
+        self.ungrouped[column] = gaps
+        self.unseen |= gaps
+        self.add(np.flatnonzero(gaps), f"predicted for the population, as {column} is missing", blocks=False)
+
+    def have_level(self, rows: Ints, columns: Collection[str]) -> Mask:
+        """Which of these rows are not `ungrouped` in any of the columns."""
+        gaps = [mask[rows] for column, mask in self.ungrouped.items() if column in columns]
+        return np.asarray(~np.logical_or.reduce([np.zeros(len(rows), bool), *gaps]))
 
     def add_unseen(
         self, rows: Ints, column: str, levels: Codes[str], separated: Collection[str], *, averaged: bool

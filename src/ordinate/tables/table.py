@@ -67,6 +67,7 @@ class Table:
         self.has_formula = True  # or else a target, whose user cannot be told to change a term
         self.recover: Callable[[OrdinateError], bool] | None = None  # selects anew, if that helps
         self.kept: Sequence[str] = ()
+        self.blank: dict[str, ColumnType] = {}  # columns that it lacks, and serves as missing in every row
         self.batch_rows = 1 << 16
         self.share_read = 0.0
         self._spools = False
@@ -81,10 +82,14 @@ class Table:
         notes += [reading.note for reading in self.column_types.values() if reading.note]
         if self.source.last_row == "drop":
             notes.append("The last row was left out.")
+        notes += [f"{self.name} has no column {quoted(column)}." for column in self.blank]
         return list(dict.fromkeys(notes))
 
     def has(self, column: str) -> bool:
         return all(reader.place(column) is not None for reader in self.readers)
+
+    def lacks(self, column: str) -> bool:
+        return all(reader.place(column) is None for reader in self.readers)
 
     def can_be_dates(self, column: str) -> bool:
         """Whether it holds years or times of day, which are numbers unless dates are asked for."""
@@ -180,7 +185,10 @@ class Table:
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
-            types, passed = dict(self.column_types), kept if self.kept else None
+            types, passed = self.column_types | self.blank, kept if self.kept else None
+            for name, reading in self.blank.items():
+                cells = pl.lit(None, pl.String if reading.kind == "text" else pl.Float64)
+                frame = frame.with_columns(cells.alias(name))
             yield Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
             offset += frame.height
         self._check_unchanged(reader)

@@ -319,7 +319,7 @@ def many_pooled_levels():
 
 def test_more_pooled_levels_than_a_query_may_have_columns(database):
     found = database.check(many_pooled_levels(), pl.DataFrame({"g": ["g0", "g2099", "new", None], "x": 0.5}))
-    assert found["prediction"].count() == 3
+    assert found["prediction"].count() == 4 and found["prediction"][2] == found["prediction"][3]
 
 
 def test_values_are_those_worked_by_hand(database):

@@ -9,7 +9,7 @@ from ordinate.design.design import Design
 from ordinate.errors import DataError
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.tables.arrays import ArrayTable, checked_array, dense_on_host, is_on_device, is_sparse
-from ordinate.tables.columns.column_type import Need
+from ordinate.tables.columns.column_type import ColumnType, Need
 from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.sources.source import Format2Source
 from ordinate.tables.table import Table
@@ -62,8 +62,12 @@ def table_for(
     weights: bool = False,
     keep: Sequence[str] = (),
     keep_empty: bool = False,
+    predicting: bool = False,
 ) -> Table:
-    """`labels` are further columns to read as names, such as clusters."""
+    """`labels` are further columns to read as names, such as clusters.
+
+    For `predicting`, it may lack the columns that only group random effects.
+    """
     if not outcomes and is_matrix(data):
         data = (data, None)
     if isinstance(data, tuple) and len(data) in (2, 3) and is_matrix(data[0]):  # (X, y) or (X, y, weights)
@@ -74,6 +78,10 @@ def table_for(
     needs = needs_of(design, outcomes, labels, weights)
     table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
     needs |= {column: design.need(column) for column in if_present if table.has(column)}
+    for column in design.population_columns if predicting else ():
+        if table.lacks(column) and column not in labels:
+            table.blank[column] = ColumnType(design.kinds[column])
+            del needs[column]
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}
     table.select(needs, keep)

@@ -30,7 +30,8 @@ def scores(
     designs = [predictor.design for predictor in predictors.values()]
     formula = replace(first.design.formula, responses=tuple(each.formula.responses[0] for each in designs))
     kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
-    table = table_for(replace(first.design, formula=formula, kinds=kinds), data, outcomes=True, labels=labels)
+    widest = replace(first.design, formula=formula, kinds=kinds)
+    table = table_for(widest, data, outcomes=True, labels=labels, predicting=True)
     job = partial(_tallies, tuple(predictors.values()), sample, breakdown)
     tallies = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
 

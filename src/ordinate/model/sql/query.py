@@ -78,7 +78,8 @@ def _prediction(predictor: Predictor, values: Values) -> Sql:
     total = sums[MISSING] if by is None else values.lookup(by, sums, fill=False, local=False)
     total = s.joined("+", [total, *(values.value(offset.node) for offset in design.formula.offsets)])
     # A gap passes through arithmetic by itself, but not through a choice that has a default.
-    gaps = [is_null(values.cell(column)) for column in design.predictors if column not in design.imputed]
+    optional = {*design.imputed, *design.population_columns}
+    gaps = [is_null(values.cell(column)) for column in design.predictors if column not in optional]
     total = s.finite(s.case([(gap, exp.Null()) for gap in gaps], total) if gaps else total)
     mean = s.let(_MEANS[predictor.likelihood.link_name](s, total))
     return _within_limits(predictor, total, mean, values)
