@@ -11,8 +11,8 @@ from ordinate.cli.main import application
 
 X = np.arange(24.0)
 DATA = pl.DataFrame({"x": X, "z": np.cos(X), "y": np.sin(9 * X), "g": list("abc") * 8})
-LISTS = "--na --where --quantile --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
-LISTS += " --rising --falling"
+LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
+LISTS += " --rising --falling --quantile"
 CHOICES = {
     "--family": "poisson",
     "--last-row": "drop",
@@ -59,7 +59,7 @@ def test_every_flag_is_a_list_or_is_refused_when_repeated(name):
         ("predict m.json rows.csv -o a.csv --output=b.csv", "--output or -o is given 2 times"),
         ("fit rows.csv y~x --bound x=0: --bound x=:5", "--bound sets 'x' twice"),
         ("fit rows.csv y~x --positive --bound *=:5", "--bound sets '*' twice"),
-        ("fit rows.csv y~x --quantile --ridge auto --ridge 1", "--ridge is 'auto,1'"),
+        ("fit rows.csv y~x --ridge auto --ridge 1", "--ridge is 'auto,1'"),
         ("fit rows.csv y~x --where x>3)|(x<2 --where z>0", "The filter cannot be read"),
         ("table m.json --label x=A --label x=B", "--label sets 'x' twice"),
     ],
