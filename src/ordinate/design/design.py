@@ -57,6 +57,17 @@ class Design:
         return tuple(dict.fromkeys(factor for term in self.formula.terms for factor in term))
 
     @cached_property
+    def all_factors(self) -> tuple[Factor, ...]:
+        """With those of the groupings' slopes, which are not among the terms."""
+        return tuple(dict.fromkeys((*self.factors, *self.formula.slope_factors)))
+
+    @cached_property
+    def slope_designs(self) -> list[Self]:
+        """For each grouping, the design whose terms are its slopes."""
+        formulas = (Formula(own.source, (), own.slopes) for own in self.formula.groupings)
+        return [replace(self, formula=formula, noise=None) for formula in formulas]
+
+    @cached_property
     def has_smooth(self) -> bool:
         return has(self.factors, Smooth)
 
@@ -76,7 +87,7 @@ class Design:
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
-        columns = term_columns((*self.factors, *self.formula.offsets))
+        columns = term_columns((*self.all_factors, *self.formula.offsets))
         return list(dict.fromkeys([*columns, *self.formula.grouping_columns]))
 
     @cached_property
@@ -123,7 +134,9 @@ class Design:
     @cached_property
     def ranged(self) -> list[str]:
         """The columns whose training range is kept."""
-        measured = [f for f in self.factors if not (isinstance(f.bare, Function) and f.bare.reads == "label")]
+        measured = [
+            f for f in self.all_factors if not (isinstance(f.bare, Function) and f.bare.reads == "label")
+        ]
         numeric = columns_in(*(factor.node for factor in measured), *self.derived.values())
         return [column for column in numeric if self.kinds[column] in ("number", "date")]
 
@@ -131,7 +144,7 @@ class Design:
     def learned_calls(self) -> dict[str, Learner]:
         """By their keys, inner calls first. A side that is a category has no knots."""
         others = (*self.formula.responses, *self.formula.offsets, *filter(None, [self.weights]))
-        roots = (factor.bare if self.category(factor) else factor.node for factor in self.factors)
+        roots = (factor.bare if self.category(factor) else factor.node for factor in self.all_factors)
         nodes = (node for root in (*roots, *(factor.node for factor in others)) for node in walk(root))
         return {node.key: node for node in nodes if isinstance(node, Learner) and node.learns}
 
@@ -179,7 +192,7 @@ class Design:
     @cached_property
     def derived(self) -> dict[str, Discrete]:
         """Each category that is computed, by its name: a `cut`, or the calendar call inside a `C`."""
-        sources = (f.bare.source for f in self.factors if isinstance(f.bare, Categorical))
+        sources = (f.bare.source for f in self.all_factors if isinstance(f.bare, Categorical))
         return {call.label or call.key: call for call in sources if isinstance(call, Discrete)}
 
     def intervals(self, name: str) -> Intervals:
@@ -256,7 +269,7 @@ class Design:
     @cached_property
     def _hours_only(self) -> set[str]:
         """The dates without a zone of which only the hour is used, so that a time of day will do."""
-        factors = (*self.factors, *self.formula.offsets)
+        factors = (*self.all_factors, *self.formula.offsets)
         nodes = [node for factor in factors for node in walk(factor.node)]
         hours = Counter(n.column for n in nodes if isinstance(n, DatePart) and n.function == "hour")
         uses = Counter(node.name for node in nodes if isinstance(node, Name))
@@ -288,7 +301,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
 
     for factor in (*formula.responses, *formula.offsets, *filter(None, [weights])):
         visit(factor.node, "numeric")
-    for term in formula.terms:
+    for term in (*formula.terms, formula.slope_factors):
         for factor in term:
             visit(factor.bare, "any")
     for column in formula.grouping_columns:

@@ -26,7 +26,7 @@ from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.formula.terms import Factor
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import INTERCEPT, Codes, Key, Rows, Sparse, response_key
+from ordinate.kernels.rows import INTERCEPT, Codes, Key, LevelCodes, Rows, Sparse, response_key, union
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.column_type import label_of
@@ -41,7 +41,7 @@ _ONE = np.ones(1)
 class Encoded:
     rows: Rows  # a column of ones, the terms, and each response less the offset
     offset: Value | None = None
-    groupings: tuple[Codes[str], ...] = ()  # the levels of each category that is absorbed or pooled
+    groupings: tuple[LevelCodes, ...] = ()  # the levels of each category that is absorbed or pooled
     unusable: tuple[tuple[Factor, Mask], ...] = ()  # where a factor is not finite
 
 
@@ -115,8 +115,22 @@ def encode(
         dense += [([response_key(index)], half) for half in _halves(less_offset)]
     keys, columns = zip(*dense)
     rows = Rows(batch.count, (*chain(*keys), *sparse.keys), columns, sparse.built(), weights)
-    groupings = tuple(_grouping_levels(design, batch, own.columns) for own in design.formula.groupings)
-    return Encoded(rows, offset, groupings, tuple(unusable))
+    groupings = []
+    for grouping, slope_design in zip(design.formula.groupings, design.slope_designs):
+        found = _grouping_levels(design, batch, grouping.columns)
+        if grouping.slopes:
+            slopes = encode(slope_design, batch, predicting=predicting, evaluator=evaluator)
+            found = _with_slopes(found, slopes.rows)
+            unusable += [each for each in slopes.unusable if each[0] not in design.factors]
+        groupings.append(LevelCodes.of(found))
+    return Encoded(rows, offset, tuple(groupings), tuple(unusable))
+
+
+def _with_slopes(levels: Codes[str], slopes: Rows) -> LevelCodes:
+    keys, places = union((), slopes.keys)
+    return LevelCodes(
+        levels.codes, levels.labels, keys[1:], tuple(slopes.arranged(places - 1, len(keys) - 1).T)
+    )
 
 
 def _in_use(levels: Codes[str]) -> Codes[str]:

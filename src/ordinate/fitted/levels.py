@@ -2,6 +2,7 @@
 
 Their indicators are eliminated from the normal equations (Frisch–Waugh–Lovell), so each level's effect is its
 mean residual. An array over the levels has those of the first grouping, then those of the second, and so on.
+Where a grouping has slopes, each of its levels has several entries: its intercept, and then its slopes.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from operator import mul
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +21,7 @@ from ordinate.errors import LimitError
 from ordinate.formula.terms import Formula, Grouping
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
-from ordinate.kernels.rows import Codes, Key, Sparse
+from ordinate.kernels.rows import Codes, Key, LevelCodes, Sparse
 from ordinate.moments.absorbed.sweep import Sweep
 from ordinate.moments.moments import Moments
 from ordinate.solvers.absorbed import level_effects, level_means
@@ -33,6 +36,7 @@ class Levels:
 
     groupings: tuple[Grouping, ...] = ()
     labels: tuple[Sequence[str], ...] = ()  # of each grouping
+    slope_keys: tuple[tuple[Key, ...], ...] = ()  # likewise
     rank: int = 0  # the levels that are not redundant
     moments: Moments | None = None  # a slim model has none
     keys: Sequence[Key] = ()  # the columns that `means` are taken of
@@ -46,6 +50,20 @@ class Levels:
 
     def __bool__(self) -> bool:
         return bool(self.groupings)
+
+    @property
+    def widths(self) -> list[int]:
+        """How many effects a level has, in each grouping."""
+        return [1 + len(keys) for keys in self.slope_keys]
+
+    @property
+    def has_slopes(self) -> bool:
+        return any(self.slope_keys)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each grouping begins in an array over the levels, and then its end."""
+        return list(accumulate(map(mul, map(len, self.labels), self.widths), initial=0))
 
     def solved(self, solution: Solution, response: int) -> Self:
         """With the effects that go with this solution."""
@@ -117,7 +135,7 @@ class Levels:
 
     def split(self, values: Floats) -> list[Floats]:
         """An array over the levels, as one for each grouping."""
-        return np.split(values, np.cumsum(list(map(len, self.labels))))[:-1]
+        return [values[start:end] for start, end in pairwise(self.starts)]
 
     def each(self) -> Iterator[tuple[Grouping, Sequence[str], Floats]]:
         """Each grouping, with its labels and their effects."""
@@ -129,7 +147,8 @@ class Levels:
 
     def of_rows(self, codes: Sequence[Codes[str]]) -> RowLevels:
         places = [known.places(Labels.of(own.labels))[own.codes] for known, own in zip(self._known, codes)]
-        return RowLevels(self, places)
+        slopes = [LevelCodes.of(own).slopes_at(keys) for own, keys in zip(codes, self.slope_keys)]
+        return RowLevels(self, places, slopes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -208,9 +227,14 @@ def unsolved_levels(formula: Formula, moments: Moments | None, keys: Sequence[Ke
     """They have no effects until they are `solved`."""
     if moments is None or moments.level_sums is None:
         return NO_LEVELS
-    labels = tuple(category.labels for category in moments.level_sums.categories)
+    categories = moments.level_sums.categories
     return kind_of_levels(formula)(
-        groupings=formula.groupings, labels=labels, rank=moments.absorbed_rank, moments=moments, keys=keys
+        groupings=formula.groupings,
+        labels=tuple(category.labels for category in categories),
+        slope_keys=tuple(category.slope_keys for category in categories),
+        rank=moments.absorbed_rank,
+        moments=moments,
+        keys=keys,
     )
 
 
@@ -223,29 +247,42 @@ class RowLevels:
 
     levels: Levels
     places: list[Ints]  # for each grouping, each row's place among its labels, or -1 for an unseen level
+    slopes: list[tuple[Floats, ...]]  # for each grouping, the columns of its slopes
 
     @property
     def single(self) -> Ints | None:
-        """The places, if there is just one grouping. Only then does a level stand by itself."""
-        return self.places[0] if len(self.places) == 1 else None
+        """The places, if there is just one grouping and no slope. Only then does an effect stand alone."""
+        return self.places[0] if len(self.places) == 1 and not self.slopes[0] else None
 
     def take(self, rows: Ints) -> RowLevels:
-        return RowLevels(self.levels, [places[rows] for places in self.places])
+        slopes = [tuple(z[rows] for z in own) for own in self.slopes]
+        return RowLevels(self.levels, [places[rows] for places in self.places], slopes)
 
     def indicators(self) -> Any:
-        """A sparse matrix over all the levels, with a one at each row's levels. An unseen level has none."""
-        own, starts = np.column_stack(self.places), np.cumsum([0, *map(len, self.levels.labels)])
-        rows, values = np.arange(len(own) + 1) * len(self.places), (own >= 0).ravel().astype(np.float64)
-        return Sparse(rows, (np.maximum(own, 0) + starts[:-1]).ravel(), values, int(starts[-1])).to_scipy()
+        """A sparse matrix over all the levels, with what multiplies each effect. An unseen level has none."""
+        indices, values = [], []
+        for places, slopes, start in zip(self.places, self.slopes, self.levels.starts):
+            first, is_seen = start + np.maximum(places, 0) * (1 + len(slopes)), places >= 0
+            indices += [first + a for a in range(1 + len(slopes))]
+            values += [is_seen.astype(np.float64), *(np.where(is_seen, z, 0.0) for z in slopes)]
+        starts, entries = (
+            np.arange(len(indices[0]) + 1) * len(indices),
+            map(np.column_stack, (indices, values)),
+        )
+        return Sparse(starts, next(entries).ravel(), next(entries).ravel(), self.levels.starts[-1]).to_scipy()
 
     def each(self, values: Floats, part: slice = slice(None)) -> Iterator[Floats]:
-        """For each grouping, each row's entry of an array over the levels. It is zero for an unseen level."""
-        start = 0
-        for places, labels in zip(self.places, self.levels.labels):
-            found = values[start : start + len(labels)].take(places[part], 0)
+        """For each grouping, each row's entry of an array over the levels. It is zero for an unseen level.
+
+        With slopes, that is the intercept's entry plus each slope's times its column.
+        """
+        for places, slopes, own in zip(self.places, self.slopes, self.levels.split(values)):
+            first = places[part] * (1 + len(slopes)) if slopes else places[part]
+            found = own.take(first, 0)
+            for a, z in enumerate(slopes, 1):
+                found += (own.take(first + a, 0).T * z[part]).T
             found[places[part] < 0] = 0
             yield found
-            start += len(labels)
 
     def total(self, values: Floats, part: slice = slice(None)) -> Floats:
         """The sum of those entries over the groupings."""
@@ -260,7 +297,7 @@ class RowLevels:
 
     def variances(self) -> Floats | float:
         """What the levels' own means add to x'(X'WX)⁻¹x. NaN if there are too many to tell."""
-        if len(self.places) > 1:
+        if self.places and self.single is None:
             return self.levels.variances(self.indicators())
         return self.total(1 / self.levels.weights) if self.places else 0.0
 

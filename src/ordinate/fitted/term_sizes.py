@@ -9,6 +9,7 @@ from ordinate.design.layout import Layout
 from ordinate.fitted.levels import Levels
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT
+from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.columns import ColumnMoments
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
@@ -44,9 +45,9 @@ class TermSizes:
         centres, spreads = [], []
         categories = moments.level_sums.categories if moments.level_sums else ()
         for category, effects in zip(categories, levels.split(levels.effects)):
-            shares = category.sums.hi[:, 0] / category.sums.hi[:, 0].sum()
-            centres.append(float(shares @ effects))
-            spreads.append(float(np.sqrt(shares @ (effects - centres[-1]) ** 2)))
+            centre, spread = _mean_and_deviation(category, effects)
+            centres.append(centre)
+            spreads.append(spread)
         within = Problem.of(moments, keys, [response]) if levels.are_free else problem
         means, deviations = problem.means()[first:-1], within.deviations()[first:]
         return cls(means, deviations, importance, tuple(centres), tuple(spreads))
@@ -65,3 +66,17 @@ class TermSizes:
         has_basis = by_term(np.array([key[1] > 0 for key in layout.keys], dtype=np.float64)) > 0
         importance = np.where(has_basis, np.nan, np.sqrt(np.maximum(squares, 0)))
         return cls(columns.means, np.sqrt(variances), importance)
+
+
+def _mean_and_deviation(category: LevelSums, effects: Floats) -> tuple[float, float]:
+    """Over the rows, of what a grouping's effects add to them."""
+    weights = category.totals.hi[:, 0]
+    shares, heights, within = weights / weights.sum(), effects, 0.0
+    if category.slope_keys:  # in pairs, since an intercept may cancel most of a slope's part
+        blocks, own = category.blocks, effects.reshape(-1, category.width)
+        means = blocks[:, 0] / blocks[:, 0, :1]
+        heights, slopes = (means * own).sum(axis=1).hi, own[:, 1:]
+        centred = (blocks[:, 1:, 1:] - blocks[:, 1:, :1] * means[:, None, 1:]).hi
+        within = max(np.einsum("la,lab,lb->", slopes, centred, slopes), 0) / weights.sum()
+    centre = float(shares @ heights)
+    return centre, float(np.sqrt(shares @ (heights - centre) ** 2 + within))

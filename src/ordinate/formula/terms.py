@@ -173,6 +173,11 @@ class Formula:
         return list(dict.fromkeys(column for grouping in self.groupings for column in grouping.columns))
 
     @property
+    def slope_factors(self) -> tuple[Factor, ...]:
+        """Those in which the levels of a grouping have slopes of their own."""
+        return tuple(dict.fromkeys(f for grouping in self.groupings for f in grouping.slope_factors))
+
+    @property
     def grouping_name(self) -> str:
         """All of them, in words. For a single plain category, that is its column."""
         return " + ".join(grouping.name for grouping in self.groupings)

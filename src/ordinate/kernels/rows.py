@@ -180,6 +180,11 @@ class LevelCodes(Codes[str]):
         """Rows × effects: the ones, and then the slopes' columns."""
         return np.column_stack([np.ones(len(self.codes)), *self.slopes])
 
+    def slopes_at(self, keys: tuple[Key, ...]) -> tuple[Floats, ...]:
+        """The columns of these slopes. That of a category's level which no row has is zero."""
+        known = dict(zip(self.slope_keys, self.slopes))
+        return tuple(known[key] if key in known else np.zeros(len(self.codes)) for key in keys)
+
     def spread(self, places: Ints, count: int) -> Sparse:
         """A matrix of `count` blocks of columns, in which row i has its `values` in block places[i]."""
         if not self.slopes:

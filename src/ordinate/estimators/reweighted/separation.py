@@ -23,6 +23,7 @@ from ordinate.fitted.likelihoods.family import Family, LevelEnd, family_of
 from ordinate.fitted.separated import outcome
 from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.kernels.rows import Codes
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, counted, listed, quoted
@@ -163,7 +164,8 @@ def _running(point: Point, sample: Sample, batch: AnyBatch) -> Found | None:
 
 def _found(layout: Layout, rows: SampleRows, response: int, is_separated: Mask) -> Found:
     y, design = rows.observed(response), layout.design
-    categories = {own.name: codes for own, codes in zip(design.formula.groupings, rows.encoded.groupings)}
+    names = (own.name for own in design.formula.groupings)
+    categories: dict[str, Codes[str]] = dict(zip(names, rows.encoded.groupings))
     if isinstance(rows.batch, Batch):
         categories |= {column: Evaluator(design, rows.batch).levels(column) for column in layout.levels}
     counts, levels = {}, []

@@ -1,6 +1,8 @@
 """The design in a model file."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ordinate import limits
@@ -10,7 +12,7 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import zone_named
 from ordinate.formula.nodes import Call, Name
-from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, parse_term
+from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, parse_term
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as
@@ -24,7 +26,8 @@ def stored_design(design: Design) -> schema.Design:
         schema.Design,
         design,
         formula=formula.text,
-        terms=[list(dict.fromkeys(factor.source for factor in term)) for term in formula.terms],
+        terms=_sources(formula.terms),
+        slopes=[_sources(own.slopes) for own in formula.groupings] if formula.slope_factors else [],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
         absorbed=[list(grouping.columns) for grouping in formula.groupings],
@@ -41,6 +44,21 @@ def stored_design(design: Design) -> schema.Design:
         instruments=len(formula.instruments),
         all_hats=design.is_searched,
     )
+
+
+def _sources(terms: Sequence[Term]) -> list[list[str]]:
+    return [list(dict.fromkeys(factor.source for factor in term)) for term in terms]
+
+
+def _with_slopes(formula: Formula, saved: schema.Design) -> Formula:
+    count = sum(map(len, saved.slopes))
+    require(
+        len(saved.slopes) == len(formula.groupings) and count <= limits.MOMENT_COLUMNS, "the list of slopes"
+    )
+    slopes = [tuple(parse_term(term, FUNCTIONS, formula.constants) for term in own) for own in saved.slopes]
+    absorbed = tuple(replace(grouping, slopes=own) for grouping, own in zip(formula.absorbed, slopes))
+    pooled = tuple(replace(grouping, slopes=own) for grouping, own in zip(formula.pooled, slopes))
+    return replace(formula, absorbed=absorbed, pooled=pooled)
 
 
 def restored_design(saved: schema.Design) -> Design:
@@ -74,7 +92,7 @@ def restored_design(saved: schema.Design) -> Design:
     return restored_as(
         Design,
         saved,
-        formula=formula,
+        formula=_with_slopes(formula, saved) if saved.slopes else formula,
         weights=None if saved.weights is None else parse(saved.weights),
         weighting=WEIGHTINGS[saved.weighting],
         orders={column: tuple(order) for column, order in saved.orders.items()},

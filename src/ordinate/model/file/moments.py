@@ -68,6 +68,8 @@ def restored_moments(saved: schema.Moments, design: Design, levels: Levels) -> M
         categories = sum(bool(design.category(factor)) for factor in factors)
         require(len(cell) == categories and isinstance(column, int) and are_levels, "the moments' keys")
     level_sums = _level_sums(saved, levels.labels) if levels else None
+    slope_keys = tuple(own.slope_keys for own in level_sums.categories) if level_sums else ()
+    require(slope_keys == levels.slope_keys, "the sums of the levels' slopes")
     sums = restored_sums(saved)
     squares = diagonals(sums).hi[0]
     require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
@@ -80,7 +82,7 @@ def _categories(saved: schema.Moments, labels: Sequence[Sequence[str]]) -> Itera
     require(len(slopes) == len(labels), "the sums of the levels' slopes")
     keys = [tuple(map(tuple, own.keys)) if own else () for own in slopes]
     ends = np.cumsum([0, *(len(names) * (1 + len(own)) for names, own in zip(labels, keys))]).tolist()
-    require(ends[-1] * len(saved.keys) <= limits.MODEL_FILE_BYTES // 4, "the size of the moments")
+    require(ends[-1] * len(saved.keys) <= limits.MODEL_FILE_BYTES // 4, "the size of the levels' sums")
     sums = Pair(*(restored(half, ends[-1], len(saved.keys)) for half in (saved.level_high, saved.level_low)))
     for names, own, slope_keys, start, end in zip(labels, slopes, keys, ends, ends[1:]):
         flat, count = sums[start:end], len(slope_keys)

@@ -79,7 +79,8 @@ def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
 
 
 def stored_levels(levels: Levels) -> schema.Absorbed:
-    return stored_as(schema.Absorbed, levels, levels=list(map(list, levels.labels)))
+    slope_keys = [list(map(list, keys)) for keys in levels.slope_keys] if levels.has_slopes else []
+    return stored_as(schema.Absorbed, levels, levels=list(map(list, levels.labels)), slope_keys=slope_keys)
 
 
 def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Shrinkage | None) -> Levels:
@@ -88,15 +89,20 @@ def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Sh
     require(len(sizes) == len(formula.groupings) and all(sizes), "the absorbed category")
     if saved is None:
         return NO_LEVELS
-    require(max(sizes) <= saved.rank <= sum(sizes), "the number of absorbed levels")
+    slope_keys = tuple(tuple(map(tuple, keys)) for keys in saved.slope_keys) or ((),) * len(sizes)
+    terms = [list(range(len(grouping.slopes))) for grouping in formula.groupings]
+    require([sorted({key[0] for key in keys}) for keys in slope_keys] == terms, "the list of slopes")
+    count = sum(size * (1 + len(keys)) for size, keys in zip(sizes, slope_keys))
+    require(max(sizes) <= saved.rank <= count, "the number of absorbed levels")
     return kind_of_levels(formula)(
         groupings=formula.groupings,
         labels=tuple(map(tuple, saved.levels)),
+        slope_keys=slope_keys,
         rank=saved.rank,
         keys=layout.keys,
-        effects=restored_array(saved.effects, sum(sizes)),
+        effects=restored_array(saved.effects, count),
         total_norm=saved.total_norm,
-        drift=None if saved.drift is None else restored_array(saved.drift, sum(sizes)),
+        drift=None if saved.drift is None else restored_array(saved.drift, count),
     ).under(shrinkage)
 
 

@@ -64,6 +64,7 @@ class Design(Struct):
     reads_as_format_2: bool
     target: str | None
     events: dict[str, tuple[str, str]] = {}
+    slopes: list[list[list[str]]] = []  # the terms of each of `absorbed`, if any has slopes
 
 
 class Penalty(Struct):
@@ -217,6 +218,7 @@ class Absorbed(Struct):
     total_norm: Size
     rank: Count
     drift: Numbers | None
+    slope_keys: list[list[list[int | str]]] = []  # for each grouping, if any has slopes
 
 
 class TermSizes(Struct):
