@@ -44,6 +44,7 @@ def main(names, only_avx2):
     import quantiles
     import scaling
     import speed
+    import survey
     import varying_noise
 
     from ordinate.kernels import dispatch
@@ -83,6 +84,7 @@ def main(names, only_avx2):
             claims.claims,
             claims.small,
             family_intervals.intervals,
+            survey.survey,
             monotone.monotone,
             prediction.ebm,
         )

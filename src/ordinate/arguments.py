@@ -49,7 +49,7 @@ _KINDS: dict[Any, _Kind] = {
 _CHECKED_ELSEWHERE = ("threads",)  # it may be text, as it is in the environment
 _FORMULAS = ("formula", "hypothesis", "expression", "where")
 _WEIGHTS = " With a formula, weights are a column or an expression, such as '1/area'. Add them to the table."
-_ADVICE = {"weights": _WEIGHTS, "frequency_weights": _WEIGHTS}
+_ADVICE = dict.fromkeys(("weights", "frequency_weights", "sampling_weights"), _WEIGHTS)
 
 
 def _kind_of(annotation: Any) -> _Kind | None:

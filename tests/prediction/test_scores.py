@@ -14,7 +14,7 @@ import ordinate as od
 from ordinate import limits
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.prediction.ranking import Ranking
-from ordinate.prediction.score_sums import ErrorSums
+from ordinate.prediction.score_sums import ErrorSums, ScoredRows
 
 FURTHER = ("total_ratio", "log_loss", "crps", "coverage")
 
@@ -103,7 +103,8 @@ def test_a_few_skewed_rows_seldom_raise_a_false_alarm_about_their_total():
     """Their own standard error alone would raise one in a twelfth of these tables."""
     rng, ones = np.random.default_rng(0), np.ones(15)
     tables = np.exp(1.4 * rng.normal(size=(500, 15)) - 0.98)
-    assert np.mean([ErrorSums.of(y, ones, ones, ones, ones).misses_total for y in tables]) < 0.02
+    rows = (ScoredRows(y, ones, ones, ones, ones, ones, None, None, False) for y in tables)
+    assert np.mean([ErrorSums.of(each).misses_total for each in rows]) < 0.02
 
 
 def test_brier_and_auc_match_scikit_learn_with_ties_and_counts():

@@ -68,8 +68,9 @@ HUBER_PASSES = 20  # at about two for each digit
 FAMILY_PASSES, SEARCH_PASSES = 15, 35  # for θ, and to choose a penalty
 OPTIONS = {
     "plain": Option({}),
-    "weights": Option({"weights": "w"}, "-weights or", columns=("w",)),
+    "weights": Option({"weights": "w"}, " weights or", columns=("w",)),
     "frequency": Option({"frequency_weights": "count"}, "frequency.weights", columns=("count",)),
+    "sampling": Option({"sampling_weights": "w"}, "sampling.weights", 1, ("w",)),
     "gd": Option({"solver": od.GradientDescent(tol=1e-12)}, "solver="),
     "sgd": Option({"solver": od.SGD(epochs=3)}, "solver=", 1),  # its epochs are not counted as passes
     "ridge": Option({"penalty": od.Ridge(3.0)}, "penalty"),
@@ -129,6 +130,7 @@ SHRINKING = RIDGES | AUTOMATIC | {"smooth", "pooled"}
 # No option of the first set goes with any of the second.
 REFUSED = [
     ({"weights"}, {"frequency"}),
+    ({"sampling"}, {"weights", "frequency", "bayes", "noise", "pooled"}),
     ({"responses"}, {"by", "evaluate"}),
     (DESCENTS, OTHER_PENALTIES | {"bounds"}),
     ({"sgd"}, ABSORBED | {"by"}),
@@ -205,7 +207,7 @@ class Case:
         """Predictions of y in the west in its first units, their intervals, and z over its standard error."""
         model = fitted["west" if fitted.by else "y"] if isinstance(fitted, od.Models) else fitted
         has_errors = not {"sgd", "bounds", *LASSOS} & set(self.names)
-        lacks_levels_errors = joins(self.names, {"panel"}, ROBUST | {"gamma"}) or joins(
+        lacks_levels_errors = joins(self.names, {"panel"}, ROBUST | {"gamma", "sampling"}) or joins(
             self.names, {"CR2"}, ABSORBED
         )
         interval = "confidence" if has_errors and not lacks_levels_errors else None
@@ -232,6 +234,10 @@ def with_repeated_rows(case):
     return case.without("frequency_weights", data=case.data[repeats].drop("count"))
 
 
+def with_weights_in_other_units(case):
+    return replace(case, data=case.data.with_columns(pl.col("w") * 4321))
+
+
 def with_dummies(case):
     terms = case.given.get("offset", "") + case.given["absorbed"].replace("|", "+")
     return case.without("absorbed").giving(offset=terms)
@@ -253,6 +259,7 @@ CHANGES = [
     (lambda case: replace(case, data=case.data.reverse()), ALL, {"sgd", "conformal"}),
     (in_other_units, ALL, {"log", "gamma"}),
     (with_repeated_rows, {"frequency"}, {"sgd"}),
+    (with_weights_in_other_units, {"sampling"}, set()),
     (on_a_filtered_copy, {"where"}, set()),
     (on_one_group, {"by"}, AUTOMATIC | {"smooth", "spline"}),  # knots are learned from all the groups' rows
     (lambda case: case.without("left"), {"responses"}, set()),
@@ -264,7 +271,7 @@ CHANGES = [
 ]
 # These leave the answers as they are, on this table. Every other option must show in them.
 NEUTRAL = {"plain", "gd", "min norm", "like", "evaluate", "responses", "no intercept"}
-IMPLIED = [({"impute"}, AUTOMATIC), ({"HAC"}, {"lags"}), ({"HC1"}, CLUSTERS | {"gamma"})]
+IMPLIED = [({"impute"}, AUTOMATIC), ({"HAC"}, {"lags"}), ({"HC1"}, CLUSTERS | {"gamma", "sampling"})]
 
 
 def twin(case):

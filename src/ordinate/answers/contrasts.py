@@ -183,7 +183,7 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
             "Differences in which they cancel have one."
         )
     if fit.offers.lost_errors:
-        warn(f"The answers have no standard errors: {why_no_errors()}.")
+        warn(f"The answers have no standard errors: {why_no_errors(fit.design)}.")
     columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))
     labels = labels.rename({name: f"{name} (level)" for name in labels.columns if name in columns})
     return labels.hstack(pl.DataFrame(columns, nan_to_null=True))

@@ -134,7 +134,7 @@ def _column_sums(
         return None
     assert isinstance(rows.batch, Batch)
     evaluator, sums, seen = Evaluator(design, rows.batch), {}, {}
-    repeats = np.ones(rows.batch.count) if rows.repeats is None else rows.repeats
+    repeats = rows.represented
     for column in columns:
         if design.kinds[column] == "text":
             seen[column] = dict.fromkeys(evaluator.levels(column).take(np.arange(len(repeats))).labels, 1)

@@ -185,7 +185,7 @@ def _group_sums(
     assert isinstance(rows.batch, Batch)
     column, settings = question.column, crossed(question.at)
     _refuse_unseen(fit.layout, rows.batch, {column, *question.at})
-    repeats = np.ones(rows.batch.count) if rows.repeats is None else rows.repeats
+    repeats = rows.represented
     coded = [rows.batch.levels(name) for name in question.groups]
     crossing = np.column_stack([np.zeros(len(repeats), np.int64), *(codes for codes, _ in coded)])
     present, places = np.unique(crossing, axis=0, return_inverse=True)

@@ -1,6 +1,7 @@
 """Checks of the model's assumptions. One fires only if its effect is both real and large enough to matter."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -38,6 +39,8 @@ _MOST_ADVISED = 3  # columns for the noise
 
 def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
     """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
+    if not fit.design.weighting.has_likelihood:
+        return _without_tests(fit, sums)
     checks: list[Check | None] = []
     if fit.sigma > 0 and fit.df_resid >= 2:  # one wild row can set off all the others, so it is read first
         checks = [_outlier(fit, sums), _influence(fit, sums)]
@@ -53,6 +56,14 @@ def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
         checks += [Check(name, "none") for name in unmade]
     checks += [_collinearity(fit), _leverage(fit, sums)]
     return [check for check in checks if check]
+
+
+def _without_tests(fit: Fit, sums: ResidualSums) -> list[Check]:
+    """Under sampling weights. Every test of residuals takes the rows for draws from the model."""
+    influence = _influence(fit, sums) if fit.sigma > 0 and fit.df_resid >= 2 else None
+    checks = [influence and replace(influence, p_value=math.nan)]
+    checks += [Check(name, "none") for name in least_df(fit) if name != "influence"]
+    return [check for check in (*checks, _collinearity(fit), _leverage(fit, sums)) if check]
 
 
 def _chi_square_p(statistic: float, df: float) -> float:

@@ -13,7 +13,7 @@ SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
 FITTED = "the fitted value"  # the first probe
-TOO_FEW = "too few rows to tell"
+TOO_FEW, NO_TEST = "too few rows to tell", "no valid test"
 # With fewer residual degrees of freedom than these, a check would miss even a gross fault.
 _LEAST_DF = {
     "outlier": 3,
@@ -50,6 +50,8 @@ class Check:
             return "see the finding"
         if self.is_present:
             return "allowed for"
+        if self.test == "none" and not fit.design.weighting.has_likelihood:
+            return NO_TEST
         return TOO_FEW if fit.df_resid < least_df(fit).get(self.name, 0) else "fine"
 
 

@@ -32,12 +32,14 @@ COLUMNS = (
 def measures(fit: Fit, rows: Residuals, leverage: Floats) -> dict[str, Floats]:
     """What needs a residual is undefined for a row of leverage one, which is fitted exactly."""
     room = np.where(leverage == 1, np.nan, 1 - leverage)
-    factors = np.sqrt(rows.precisions / np.where(np.isnan(leverage), 1, room))
+    factors = np.sqrt(rows.used.noise_precisions / np.where(np.isnan(leverage), 1, room))
     standardized = rows.residuals * factors / (fit.sigma or np.nan)
     studentized = standardized * np.sqrt((fit.df_resid - 1) / np.maximum(fit.df_resid - standardized**2, 0))
     if fit.solution.noise and not fit.likelihood.has_gaussian_noise:  # no one row moves a resistant σ
         studentized = standardized
     cooks = standardized**2 * leverage / room / (fit.solution.df_model + fit.levels.rank)
+    if rows.used.sampling is not None:  # a row pulls by its weight, and θ varies by the design effect
+        cooks *= rows.used.sampling / fit.design.weighting.design_effect
     values = rows.fitted, rows.residuals, standardized, studentized, leverage, cooks, rows.residuals / room
     found = dict(zip(COLUMNS, values))
     if isinstance(family := fit.likelihood, Family):
@@ -66,8 +68,8 @@ def _under_family(
 def _deviances(fit: Fit, family: Family, rows: Residuals, room: Floats) -> tuple[Floats, Floats]:
     """Each row's own, and about how far the fit's would fall without it (Williams, 1987)."""
     each = family.deviances(rows.used.observed(fit.response), bounded(rows.fitted))
-    own = np.maximum(each, 0) * given_weights(rows) / rows.copies
-    return own, own + rows.precisions * rows.residuals**2 * (1 - room) / room
+    own = np.maximum(each, 0) * given_weights(rows) / rows.used.represented_counts
+    return own, own + rows.used.noise_precisions * rows.residuals**2 * (1 - room) / room
 
 
 @np.errstate(all="ignore")

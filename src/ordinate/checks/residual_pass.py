@@ -85,7 +85,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     assert isinstance(rows.batch, Batch)
     evaluator, copies, count = Evaluator(fit.design, rows.batch), rows.copies, rows.batch.count
     sigma = fit.sigma if fit.sigma > 0 else np.inf
-    e = np.sqrt(rows.precisions) * rows.residuals / sigma
+    e = np.sqrt(rows.used.noise_precisions) * rows.residuals / sigma
     probes = [_fitted_probe(fit, rows)]
     for column in probes_of(fit):
         low, high = fit.training.ranges[column]
@@ -108,8 +108,8 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     known, d = ~np.isnan(values["loo_residual"]), np.nan_to_num(values["loo_residual"] / sigma)
     standardized = values["standardized_residual"]
     is_finite = np.isfinite(standardized)
-    repeats = copies[is_finite] if fit.design.weighting.are_repeats else None
-    weights, family = given_weights(rows), fit.likelihood
+    weights, family, counts = given_weights(rows), fit.likelihood, rows.used.represented_counts
+    repeats = None if fit.design.weighting.represented(weights) is None else counts[is_finite]
     return ResidualSums(
         totals=totals(fit, rows),
         powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
@@ -118,7 +118,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
         explained=explained,
         spread=spread,
         standardized=Quantiles.of(standardized[is_finite], repeats),
-        left_out=np.array([copies @ known, copies @ (d * d), weights @ known, weights @ (d * d)]),
+        left_out=np.array([counts @ known, counts @ (d * d), weights @ known, weights @ (d * d)]),
         n_leverage_one=int((leverage == 1).sum()),
         kept=_kept_rows(fit, rows.batch, values, outlier_scores(fit, rows, values)),
         responses=Responses.of(rows.used.observed(fit.response), values["fitted"]),

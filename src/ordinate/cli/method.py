@@ -15,7 +15,10 @@ _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
-_SAME_IN_PYTHON = "target family weights frequency_weights missing auto order by seed se lags conformal noise"
+_SAME_IN_PYTHON = (
+    "target family weights frequency_weights sampling_weights missing auto order by seed se lags conformal "
+    "noise"
+)
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
     **dict.fromkeys(("max_steps", "line_search", "momentum"), ("gd",)),
@@ -32,6 +35,9 @@ class Method:
     frequency_weights: Annotated[str | None, _model("How many rows each row stands for.", metavar="EXPR")] = (
         None
     )
+    sampling_weights: Annotated[
+        str | None, _model("A survey's weights. Errors are robust, and averages weighted.", metavar="EXPR")
+    ] = None
     missing: Annotated[Literal["drop", "impute"] | None, _model("What to do with incomplete rows.")] = None
     auto: Annotated[bool, _model("Impute, smooth, find pairs and calendar terms.", "--auto")] = False
     order: Annotated[

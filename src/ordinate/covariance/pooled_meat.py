@@ -45,7 +45,8 @@ def with_shrinkage(scores: Scores, meat: Meat) -> Meat:
     for columns, root in scores.prior_roots:
         roots[np.ix_(columns, columns)] = np.diag(root) if root.ndim == 1 else root.T
     t = scores.triangle.whitened(roots[roots.any(axis=1)])
-    return replace(meat, matrix=meat.matrix + t.T @ t)
+    design_effect = scores.linear.layout.design.weighting.design_effect  # the evidence scaled P by it
+    return replace(meat, matrix=meat.matrix + design_effect * t.T @ t)
 
 
 def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) -> Meat:

@@ -54,6 +54,7 @@ class SampleRows:
     repeats: Floats | None = None  # the frequency weights, as they were given
     shares: Floats | None = None  # of an observation, for each repeat, where copies count as one between them
     duplicates: Duplicates | None = None
+    sampling: Floats | None = None  # the sampling weights, on the fit's scale
 
     def __bool__(self) -> bool:
         return self.batch.count > 0
@@ -68,6 +69,22 @@ class SampleRows:
     def precisions(self) -> Floats:
         """The weight of one observation: a row that counts several has weight one for each."""
         return self.weights_or_ones() / self.counts
+
+    @property
+    def represented(self) -> Floats:
+        """What each row counts for in an average over the population."""
+        own = np.ones(self.batch.count) if self.repeats is None else self.repeats
+        return own if self.sampling is None else own * self.sampling
+
+    @property
+    def represented_counts(self) -> Floats:
+        """The same, on the scale of `counts`."""
+        return self.counts if self.sampling is None else self.counts * self.sampling
+
+    @property
+    def noise_precisions(self) -> Floats:
+        """σ² over the variance of one observation, on which a sampling weight has no bearing."""
+        return self.precisions if self.sampling is None else self.weights_or_ones() / self.represented_counts
 
     @cached_property
     def together(self) -> Floats | float:
@@ -84,7 +101,11 @@ class SampleRows:
         is_first = np.isin(np.arange(len(keys)), firsts)
         repeats = np.maximum(np.rint(sets), 1)[is_first]
         weights = repeats * self.precisions[is_first]
-        return SampleRows(self.design, self.batch.take(is_first), weights, self.dropped, repeats)
+        batch, sampling = (
+            self.batch.take(is_first),
+            None if self.sampling is None else self.sampling[is_first],
+        )
+        return SampleRows(self.design, batch, weights, self.dropped, repeats, sampling=sampling)
 
     def weights_or_ones(self) -> Floats:
         return np.ones(self.batch.count) if self.weights is None else self.weights
@@ -175,14 +196,15 @@ class Sample:
             batch = batch.take(~incomplete)
         weights = self.weights(design, batch)
         if weights is not None:
-            _check_weights(design, batch, weights)
+            check_weights(design, batch, weights)
             if zeros := int(np.count_nonzero(weights == 0)):
                 dropped = replace(dropped, zero_weight=zeros)
                 batch, weights = batch.take(weights > 0), weights[weights > 0]
-        repeats, shares = design.weighting.repeats(weights), self._shares(batch)
+        weights, shares = design.weighting.scaled(weights), self._shares(batch)
+        repeats, sampling = design.weighting.repeats(weights), design.weighting.sampling(weights)
         if shares is not None:
             weights = shares if weights is None else weights * shares
-        rows = SampleRows(design, batch, weights, dropped, repeats, shares, self.duplicates)
+        rows = SampleRows(design, batch, weights, dropped, repeats, shares, self.duplicates, sampling)
         return self.working(rows) if rows and self.working else rows
 
     def _shares(self, batch: AnyBatch) -> Floats | None:
@@ -210,7 +232,7 @@ def weights_of(design: Design, batch: AnyBatch) -> Floats | None:
     return np.ascontiguousarray(Evaluator(design, batch).numbers(design.weights.node))
 
 
-def _check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:
+def check_weights(design: Design, batch: AnyBatch, weights: Floats) -> None:
     bad, rule = ~(np.isfinite(weights) & (weights >= 0)), "finite and not negative"
     if design.weighting.are_repeats and not bad.any():
         bad, rule = weights != np.floor(weights), "whole numbers when they count rows"

@@ -46,6 +46,7 @@ def evaluate(
     level: float = 0.95,
     weights: str | None = None,
     frequency_weights: str | None = None,
+    sampling_weights: str | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
@@ -145,7 +146,9 @@ def evaluate(
         raise OptionError("Give at least one formula.")
     splitter = Splitter(groups, time)
     extra: dict[str, Need] = {fold_column: "label"} if fold_column else splitter.needs()
-    binding = Binding(data, formulas, *given_weights(weights, frequency_weights), request, extra)
+    binding = Binding(
+        data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra
+    )
     if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
         raise OptionError(
             "Evaluation takes one response, the same in every formula, so that the errors can be compared."

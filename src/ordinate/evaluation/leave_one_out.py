@@ -43,5 +43,6 @@ def _distribution(fit: Fit, rows: Residuals, leverage: Floats, centre: Floats) -
     copies, room = rows.used.together, 1 - leverage
     df = np.where(fit.df_resid > copies, fit.df_resid - copies, np.nan) + np.zeros(len(room))
     spared = copies * rows.precisions * (rows.residuals / fit.sigma) ** 2 / room
-    variances = np.fmax(fit.df_resid - spared, 0) / df * (1 + leverage / copies / room) / rows.precisions
+    doubt = fit.design.weighting.design_effect * leverage / copies / room / rows.precisions
+    variances = np.fmax(fit.df_resid - spared, 0) / df * (1 / rows.used.noise_precisions + doubt)
     return StudentT(centre, fit.sigma * np.sqrt(variances), df)

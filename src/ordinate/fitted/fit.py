@@ -88,6 +88,11 @@ class Fit:
         return self.training.n
 
     @property
+    def effective_n(self) -> float:
+        """Kish's: as many rows of equal sampling weight would tell as much."""
+        return self.n / self.design.weighting.design_effect
+
+    @property
     def method(self) -> str:
         return self.likelihood.method or self.solution.method
 
@@ -262,7 +267,7 @@ class Fit:
 
             return self.solution.triangle
         if self.offers.lost_errors:
-            cause = f"standard errors, and this model has none: {why_no_errors()}"
+            cause = f"standard errors, and this model has none: {why_no_errors(self.design)}"
         elif self.moments is None:
             cause = f"the moments, and {self.why_no_moments()}"
         elif not (self.likelihood.has_gaussian_noise or self.likelihood.link_name):

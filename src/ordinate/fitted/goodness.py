@@ -1,6 +1,7 @@
 """How well a fit does as a whole, by the conventions of R's `lm`. Its likelihood keeps what applies."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +36,10 @@ def statistics_of(fit: Fit) -> Statistics:
         parameters=_mixed_parameters(fit) if fit.random_effects else fit.df_model + 1,
         log_evidence=math.nan if solution.log_evidence is None else solution.log_evidence,
     )
-    return fit.likelihood.statistics(gaussian)
+    found = fit.likelihood.statistics(gaussian)
+    if fit.design.weighting.has_likelihood:
+        return found
+    return replace(found, sigma_ml=math.nan, log_lik=math.nan, log_evidence=math.nan)
 
 
 def _mixed_parameters(fit: Fit) -> int:

@@ -128,10 +128,6 @@ class Residuals:
         return self.used.batch
 
     @property
-    def repeats(self) -> Floats | None:
-        return self.used.repeats
-
-    @property
     def precisions(self) -> Floats:
         return self.used.precisions
 
@@ -143,4 +139,4 @@ class Residuals:
     def sizes(self) -> Floats:
         """√w·|r|, which has the same spread in every row."""
         sizes = np.abs(self.residuals)
-        return sizes if self.used.weights is None else sizes * np.sqrt(self.precisions)
+        return sizes if self.used.weights is None else sizes * np.sqrt(self.used.noise_precisions)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.text import as_typed
@@ -14,13 +15,14 @@ KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 _HARMLESS = 0.1  # were this share of its variance missed, an interval of 95% would still cover 93.7%
 
 
-def why_no_errors() -> str:
+def why_no_errors(design: Design) -> str:
     """For a model whose robust errors were lost; the end of a sentence."""
     option = as_typed("--se classical", 'se="classical"')
-    return (
-        "robust errors need the old rows, which updates and merges do not have. Fit all the rows together. "
+    why = "robust errors need the old rows, which updates and merges do not have. Fit all the rows together"
+    other = (
         f"Or, if classical errors will do, give {option} to update or merge, which also takes a single model"
     )
+    return f"{why}. {other}" if design.weighting.has_likelihood else why
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,11 @@ def without_separated(fit: Fit, rows: SampleRows) -> SampleRows:
     if not (rows and fit.likelihood.separated_rows):
         return rows
     kept = ~_are_unfitted(fit, rows)
-    weights, repeats, shares = (
-        a if a is None else a[kept] for a in (rows.weights, rows.repeats, rows.shares)
+    weights, repeats, shares, sampling = (
+        a if a is None else a[kept] for a in (rows.weights, rows.repeats, rows.shares, rows.sampling)
     )
-    return replace(rows, batch=rows.batch.take(kept), weights=weights, repeats=repeats, shares=shares)
+    batch = rows.batch.take(kept)
+    return replace(rows, batch=batch, weights=weights, repeats=repeats, shares=shares, sampling=sampling)
 
 
 def outcome(fit: Fit, ends: Collection[float]) -> str:

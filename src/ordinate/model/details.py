@@ -6,11 +6,12 @@ from ordinate.model.record import Record
 
 
 def details_of(fit: Fit, record: Record, statistics: Statistics) -> dict[str, float]:
-    solution = fit.solution
+    solution, weighting = fit.solution, fit.design.weighting
     found = {
         "lasso": solution.lasso or None,
         "ridge": solution.ridge or None,
-        "log_evidence": solution.log_evidence,
+        "log_evidence": solution.log_evidence if weighting.has_likelihood else None,
+        "effective_n": None if weighting.has_likelihood else fit.effective_n,
         "loo_rmse": solution.loo_rmse,
         "lsqr_steps": solution.lsqr_steps,
     }

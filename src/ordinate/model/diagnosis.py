@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.checks.assumptions import run_checks
-from ordinate.checks.check import TOO_FEW
+from ordinate.checks.check import NO_TEST, TOO_FEW
 from ordinate.checks.influence import mismatch
 from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.sample import Sample
@@ -55,6 +55,11 @@ class Diagnosis(Shown):
 
     def _all_clear(self) -> str:
         """What stands in place of findings."""
+        if NO_TEST in self.checks["verdict"]:
+            return (
+                "No check found anything, but most have no valid test under sampling weights. "
+                "To test for a curve, add one such as ns(x, df=4), and compare the two fits."
+            )
         if unsure := [row["check"] for row in self.checks.to_dicts() if row["verdict"] == TOO_FEW]:
             return f"No check found anything, but there are {TOO_FEW} for these: {listed(unsure, 6)}."
         return "No check found anything large enough to matter."

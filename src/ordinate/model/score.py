@@ -163,8 +163,9 @@ def score_of(tally: ScoreTally | None, notes: tuple[str, ...] = ()) -> Score:
     tally = tally or ScoreTally()
     found = _figures(tally, tally.fitted, tally.subject)
     if tally.errors and tally.worst and tally.sample:
-        shares = tally.errors.shares_of_squares(tally.worst.frame["error"])
-        found["worst"] = tally.worst.frame.with_columns(share_of_squared_error=shares)
+        worst = tally.worst.frame
+        shares = worst["weight"] * tally.errors.shares_of_squares(worst["error"])
+        found["worst"] = worst.drop("weight").with_columns(share_of_squared_error=shares)
         found["_sample"] = tally.sample.frame
     if tally.original:
         coverage = {"coverage": found.get("coverage", math.nan)}  # which no rising transform changes

@@ -19,7 +19,7 @@ def notes_on(tally: ScoreTally) -> Iterator[str]:
     errors = tally.fitted.errors
     if q := tally.subject.likelihood.quantile:  # a quantile does not aim at the mean
         below = errors.metrics_of(tally.subject.likelihood)["share_below"]
-        if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / errors.n)):
+        if abs(below - q) > max(0.25 * min(q, 1 - q), 4 * math.sqrt(q * (1 - q) / errors.effective_n)):
             yield f"{below:.1%} of the rows lie below their prediction, where the aim is {100 * q:g}%."
     else:
         own = (tally.original or tally.fitted).errors
@@ -36,6 +36,8 @@ def notes_on(tally: ScoreTally) -> Iterator[str]:
 def _unscored(tally: ScoreTally) -> Iterator[str]:
     if tally.no_response:
         yield f"The response is missing in {counted(tally.no_response, 'row')}, which cannot be scored."
+    if tally.no_weight:
+        yield f"The sampling weight is missing in {counted(tally.no_weight, 'row')}, which cannot be scored."
     if tally.notes and tally.unpredicted:
         count, rows = counted(tally.n_unpredicted, "row"), tally.unpredicted.frame["row"].head(5)
         which = listed(map(str, rows)) + (" and others" if tally.notes.unpredicted > 5 else "")
@@ -71,7 +73,7 @@ def _on_the_gain(errors: ErrorSums, units: str | None) -> Iterator[str]:
 
 
 def _on_the_bias(errors: ErrorSums) -> Iterator[str]:
-    n, metrics = errors.n, errors.metrics()
+    n, metrics = errors.effective_n, errors.metrics()
     rmse, bias = metrics["rmse"], metrics["bias"]
     # Large beside the errors, and beyond three of its own standard errors.
     if abs(bias) > 0.25 * rmse and bias**2 * (n - 1) > 9 * (rmse**2 - bias**2) and n > 2:

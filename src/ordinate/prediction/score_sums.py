@@ -19,7 +19,7 @@ from ordinate.scan.plans import add
 
 _ROUNDING = 1e-13
 _FAR_OFF, _SURE = 0.1, 0.9973  # three standard errors
-_POWERS = np.array([1, 2, 4, 1, 2, 0, 2, 1, 0, 3, 0])  # of the unit, in each of `ErrorSums.sums`
+_POWERS = np.array([1, 2, 4, 1, 2, 0, 2, 1, 0, 3, 0, 0, 1, 2])  # of the unit, in each of `ErrorSums.sums`
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +27,55 @@ class ErrorSums:
     """Sums of errors e, held in units of a power of two so that their fourth powers do not overflow."""
 
     unit: float
-    n: float
+    n: float  # of observations
+    weight: float  # what they count for in the averages
     mean: float  # of the actual values
     total: float  # their squares about that mean
-    # |e|, e², e⁴, the baseline's |e| and e², w, w·e², e, the count of e < 0, e³, the count of y < 0
+    # |e|, e², v·e⁴, the baseline's |e| and e², w, w·e², e, the count of e < 0, e³, the count of y < 0, and
+    # v, v·|e| and v·e², where v is an observation's squared weight in the averages
     sums: Floats
 
     @staticmethod
-    def of(actual: Floats, predicted: Floats, baseline: Floats, copies: Floats, weights: Floats) -> ErrorSums:
-        errors, plain, n = actual - predicted, actual - baseline, float(copies.sum())
+    def of(rows: ScoredRows) -> ErrorSums:
+        actual, counts, weights = rows.actual, rows.represented, rows.weights
+        errors, plain, weight = actual - rows.predicted, actual - rows.baseline, float(counts.sum())
         unit = 2.0 ** int(np.frexp(max(np.abs(errors).max(), np.abs(plain).max()))[1])
-        e, b, mean = errors / unit, plain / unit, float(copies @ actual) / n
+        e, b, mean = errors / unit, plain / unit, float(counts @ actual) / weight
         below = errors < -_ROUNDING * np.abs(actual)  # a quantile's fit passes through some of its rows
-        sums = [copies @ np.abs(e), copies @ e**2, copies @ (e * e) ** 2, copies @ np.abs(b), copies @ b**2]
-        sums += [weights.sum(), weights @ e**2, copies @ e, copies @ below, copies @ (e * e * e)]
-        sums += [copies @ (actual < 0)]
-        return ErrorSums(unit, n, mean, float(copies @ ((actual - mean) / unit) ** 2), np.array(sums))
+        v, sizes, squares = counts * (counts / rows.copies), np.abs(e), e * e
+        sums = [counts @ sizes, counts @ squares, v @ squares**2, counts @ np.abs(b), counts @ b**2]
+        sums += [weights.sum(), weights @ squares, counts @ e, counts @ below, counts @ (squares * e)]
+        sums += [counts @ (actual < 0), v.sum(), v @ sizes, v @ squares]
+        total = float(counts @ ((actual - mean) / unit) ** 2)
+        return ErrorSums(unit, float(rows.copies.sum()), weight, mean, total, np.array(sums))
 
     def __add__(self, other: ErrorSums) -> ErrorSums:
         """Both are brought to the larger unit. The squares about the mean add by Chan's formula."""
-        unit, n = max(self.unit, other.unit), self.n + other.n
+        unit, weight = max(self.unit, other.unit), self.weight + other.weight
         gap, a, b = other.mean - self.mean, self.unit / unit, other.unit / unit
-        total = self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.n * other.n / n
+        total = (
+            self.total * a * a + other.total * b * b + (gap / unit) ** 2 * self.weight * other.weight / weight
+        )
         sums = self.sums * a**_POWERS + other.sums * b**_POWERS
-        return ErrorSums(unit, n, self.mean + gap * other.n / n, total, sums)
+        return ErrorSums(unit, self.n + other.n, weight, self.mean + gap * other.weight / weight, total, sums)
 
     def shares_of_squares(self, errors: pl.Series) -> pl.Series:
         return (errors / self.unit) ** 2 / float(self.sums[1] or math.nan)
 
     @property
+    def effective_n(self) -> float:
+        """Kish's, which is `n` without sampling weights."""
+        return self.weight * (self.weight / float(self.sums[11]))
+
+    def _std_error(self, mean: float, firsts: float, seconds: float) -> float:
+        """Of a weighted mean of f, by linearisation, from Σv·f and Σv·f²."""
+        squares = max(seconds - 2 * mean * firsts + mean**2 * float(self.sums[11]), 0)
+        return math.sqrt(squares * self.n / (self.n - 1 or math.nan)) / self.weight
+
+    @property
     def total_ratio(self) -> float:
         """The sum of the predictions over that of the actual values."""
-        return 1 - float(self.sums[7]) / self.n * self.unit / self.mean if self.mean else math.nan
+        return 1 - float(self.sums[7]) / self.weight * self.unit / self.mean if self.mean else math.nan
 
     @property
     def is_of_amounts(self) -> bool:
@@ -72,40 +89,47 @@ class ErrorSums:
         A few skewed amounts often lack their rare large values, and then their spread is too low by about as
         much as their total. So predictions that seem too high need more evidence.
         """
-        if not (self.is_of_amounts and self.n > 2 and abs((ratio := self.total_ratio) - 1) > _FAR_OFF):
+        if not (
+            self.is_of_amounts and self.effective_n > 2 and abs((ratio := self.total_ratio) - 1) > _FAR_OFF
+        ):
             return False
-        return bool(abs(self.bias_statistic()) > t_quantile(self.n - 1, _SURE) * np.clip(ratio, 1, 3))
+        return bool(
+            abs(self.bias_statistic()) > t_quantile(self.effective_n - 1, _SURE) * np.clip(ratio, 1, 3)
+        )
 
     def bias_statistic(self) -> float:
         """The mean error in its own standard errors, made nearly normal by Hall's correction for skew."""
-        mean, squares, cubes = (self.sums[[7, 1, 9]] / self.n).tolist()
+        mean, squares, cubes = (self.sums[[7, 1, 9]] / self.weight).tolist()
         variance = squares - mean**2
         if variance <= _ROUNDING * squares:
             return math.copysign(math.inf, mean) if mean and self.n > 2 else 0.0
         skew, u = (cubes - 3 * mean * squares + 2 * mean**3) / variance**1.5, mean / math.sqrt(variance)
-        return math.sqrt(self.n - 1) * float(u + skew * u**2 / 3 + skew**2 * u**3 / 27 + skew / (6 * self.n))
+        n = max(self.effective_n, 1)
+        return math.sqrt(n - 1) * float(u + skew * u**2 / 3 + skew**2 * u**3 / 27 + skew / (6 * n))
 
     def metrics_of(self, likelihood: Likelihood) -> dict[str, float]:
         """With those that the likelihood adds."""
         metrics = self.metrics()
-        return metrics | likelihood.metrics(metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.n)
+        return metrics | likelihood.metrics(
+            metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.weight
+        )
 
     def metrics(self) -> dict[str, float]:
         """The standard error of the RMSE is by the delta method."""
-        absolute, squares, fourths, plain_absolute, plain_squares = (self.sums[:5] / self.n).tolist()
-        rmse, degrees = math.sqrt(squares), self.n - 1 or math.nan
-        rmse_error = math.sqrt(max(fourths - squares**2, 0) / degrees) / (2 * rmse) if rmse else 0.0
+        absolute, squares, _, plain_absolute, plain_squares = (self.sums[:5] / self.weight).tolist()
+        rmse = math.sqrt(squares)
+        rmse_error = self._std_error(squares, *self.sums[[13, 2]].tolist()) / (2 * rmse) if rmse else 0.0
         return {
             "rmse": rmse * self.unit,
             "mae": absolute * self.unit,
-            "bias": -float(self.sums[7]) / self.n * self.unit,
-            "r_squared": 1 - squares * self.n / self.total if self.total else math.nan,
+            "bias": -float(self.sums[7]) / self.weight * self.unit,
+            "r_squared": 1 - squares * self.weight / self.total if self.total else math.nan,
             "rmse_std_error": rmse_error * self.unit,
-            "mae_std_error": math.sqrt(max(squares - absolute**2, 0) / degrees) * self.unit,
+            "mae_std_error": self._std_error(absolute, *self.sums[[12, 13]].tolist()) * self.unit,
             "weighted_rmse": math.sqrt(self.sums[6] / self.sums[5]) * self.unit,
             "baseline_rmse": math.sqrt(plain_squares) * self.unit,
             "baseline_mae": plain_absolute * self.unit,
-            "baseline_r_squared": 1 - plain_squares * self.n / self.total if self.total else math.nan,
+            "baseline_r_squared": 1 - plain_squares * self.weight / self.total if self.total else math.nan,
         }
 
 
@@ -125,7 +149,8 @@ class FamilySums:
         totals = None
         if rows.has_precisions:
             predicted, baseline = precisions * means
-            totals = ErrorSums.of(precisions * y, predicted, baseline, rows.copies, rows.copies)
+            amounts = replace(rows, actual=precisions * y, predicted=predicted, baseline=baseline)
+            totals = ErrorSums.of(replace(amounts, weights=rows.copies))
         return FamilySums(family.kind, np.append(rows.weights.sum(), each @ rows.weights), totals)
 
     def plus(self, other: FamilySums | None) -> FamilySums | None:
@@ -143,7 +168,7 @@ class Sums:
     """All that is added up on one scale."""
 
     errors: ErrorSums
-    ratings: Floats | None  # the rows that have a distribution, and the sums of `ratings_of` over them
+    ratings: Floats | None  # the weighted sums of `ratings_of`, and how many rows have a distribution
     ranking: Ranking | None  # if every response is a yes or a no, or a share of yeses
     of_family: FamilySums | None
 
@@ -159,13 +184,13 @@ class Sums:
 
     @property
     def n_rated(self) -> float:
-        return 0.0 if self.ratings is None else float(self.ratings[0])
+        return 0.0 if self.ratings is None else float(self.ratings[4])
 
     def metrics(self, likelihood: Likelihood) -> dict[str, float]:
         found = self.errors.metrics_of(likelihood) | (self.ranking.metrics() if self.ranking else {})
         found |= self.of_family.metrics() if self.of_family else {}
         if self.ratings is not None and self.n_rated:
-            found |= zip(("log_loss", "crps", "coverage"), (self.ratings[1:] / self.n_rated).tolist())
+            found |= zip(("log_loss", "crps", "coverage"), (self.ratings[1:4] / self.ratings[0]).tolist())
         return found
 
 
@@ -186,7 +211,8 @@ class ScoredRows:
     predicted: Floats
     baseline: Floats
     copies: Floats  # the frequency weights, or ones
-    weights: Floats  # of either kind
+    represented: Floats  # the frequency or sampling weights, or ones
+    weights: Floats  # of any kind
     ratings: Floats | None
     family: Family | None  # if these are its responses
     has_precisions: bool
@@ -197,8 +223,8 @@ class ScoredRows:
 
     def sums(self, ranks: bool) -> Sums:
         """With `ranks`, each response is the share of yeses among as many as its weight."""
-        errors = ErrorSums.of(self.actual, self.predicted, self.baseline, self.copies, self.weights)
-        yes = self.weights * self.actual
+        errors, yes, ratings = ErrorSums.of(self), self.weights * self.actual, None
         ranking = Ranking.of(self.predicted, yes, self.weights - yes) if ranks else None
-        ratings = None if self.ratings is None else self.ratings @ self.copies
+        if self.ratings is not None:
+            ratings = np.append(self.ratings @ self.represented, self.ratings[0] @ self.copies)
         return Sums(errors, ratings, ranking, FamilySums.of(self.family, self) if self.family else None)

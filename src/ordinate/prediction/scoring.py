@@ -12,7 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
 from ordinate.design.inverse import steps_back
-from ordinate.design.sample import Sample
+from ordinate.design.sample import Sample, check_weights
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.exponentiated import Exponentiated
 from ordinate.fitted.likelihoods.base import Likelihood
@@ -60,6 +60,7 @@ class ScoreTally:
     n_outside: int = 0  # of the rows scored, those beyond the training range
     n_separated: int = 0  # the rows without a prediction, where a fit left separated rows out
     no_response: int = 0
+    no_weight: int = 0  # the rows whose sampling weight is missing
     filtered: int = 0
     subject: Subject = field(default_factory=Subject)
 
@@ -93,6 +94,10 @@ def score_batch(
     )
     unscored = ScoreTally(no_response=no_response, filtered=dropped.filtered, subject=subject)
     kept = ~gaps if weights is None else ~gaps & (weights != 0)
+    if (sampling := design.weighting.sampling(weights)) is not None:  # no other weight could stand in
+        unscored = replace(unscored, no_weight=int(np.isnan(sampling[kept]).sum()))
+        kept &= ~np.isnan(sampling)
+        check_weights(design, batch.take(kept), sampling[kept])
     if not kept.any():
         return unscored
     batch, weights = batch.take(kept), np.ones(batch.count)[kept] if weights is None else weights[kept]
@@ -110,18 +115,24 @@ def _scales(
     """The rows on the scale of the formula's left side, and in their own units; of a target, only those."""
     design, (n, means) = predictor.design, predictor.training_means
     response, likelihood = design.formula.responses[0], predictor.likelihood
-    copies = weights if design.weighting.are_repeats else np.ones(len(weights))
+    copies, represented = (
+        np.ones(len(weights)) if own is None else own
+        for own in (design.weighting.repeats(weights), design.weighting.represented(weights))
+    )
 
     def scale(factor: Factor, guesses: Floats, mean: float, distribution: Distribution | None) -> ScoredRows:
         actual = evaluator.numbers(factor.node)
         if not np.isfinite(actual).all():
             raise not_finite(factor, evaluator.batch, int(np.isfinite(actual).argmin()))
         # Without its own row, a mean moves away from that row by the gap over n − 1.
-        baseline = mean + is_left_out / max(n - 1, 1) * (mean - actual)
+        own = represented / copies / design.weighting.mean
+        baseline = mean + is_left_out * own / np.maximum(n - own, 1) * (mean - actual)
         ratings = ratings_of(distribution, actual, predictor.level) if distribution else None
         family = likelihood if isinstance(likelihood, Family) and factor is response else None
         has_precisions = design.weighting.are_precisions
-        return ScoredRows(actual, guesses, baseline, copies, weights, ratings, family, has_precisions)
+        return ScoredRows(
+            actual, guesses, baseline, copies, represented, weights, ratings, family, has_precisions
+        )
 
     columns, distribution, found = predicted.columns, predicted.distribution, []
     if distribution and not distribution.pieces:
@@ -155,11 +166,11 @@ def _tally(
         fitted, original, *_ = *found, None, None
         return ScoreTally(fitted, original, int(first.copies[rows] @ blocked[rows]))
 
-    errors = first.actual - first.predicted
+    errors, sampling = first.actual - first.predicted, first.represented / first.copies
     frame = pl.DataFrame(
         {"row": batch.rows + 1, "actual": first.actual, "prediction": first.predicted, "error": errors}
     )
-    weighted = frame.with_columns(weight=first.weights, copies=first.copies)
+    weighted = frame.with_columns(weight=first.weights, copies=first.copies, represented=first.represented)
     draws, unpredicted = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), None
     if blocked.any():
         noted = frame.select("row").with_columns(notes.column())
@@ -167,7 +178,7 @@ def _tally(
     return replace(
         sums(np.arange(batch.count)),
         notes=notes.counts(),
-        worst=Top.of(frame, np.abs(errors), _WORST_ROWS),
+        worst=Top.of(frame.with_columns(weight=sampling), np.abs(errors) * np.sqrt(sampling), _WORST_ROWS),
         sample=Top.of(weighted, np.where(blocked, np.nan, draws), _SAMPLE_ROWS),
         unpredicted=unpredicted,
         groups={group: sums(rows) for group, rows in by.groups(predictor.design, batch)} if by else None,

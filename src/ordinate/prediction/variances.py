@@ -25,7 +25,8 @@ def mean_variances(fit: Fit, applied: Applied, purpose: str) -> Floats:
 
 def model_variances(fit: Fit, applied: Applied, triangle: Triangle) -> Floats:
     """Without any sandwich."""
-    return unit_variances(triangle, applied) + _doubts(fit, applied) + _level_doubts(fit, applied)
+    own = unit_variances(triangle, applied) * fit.design.weighting.design_effect
+    return own + _doubts(fit, applied) + _level_doubts(fit, applied)
 
 
 def interval_df(fit: Fit, applied: Applied, shares: Floats) -> Floats | float:

@@ -43,4 +43,4 @@ def calibration_of(distribution: Distribution, held: HeldOutRows, context: Conte
 def _calibrated(held: HeldOutRows, context: Context) -> Calibration:
     duplicates = context.sample.duplicates
     copies = duplicates.typical if duplicates and duplicates.is_whole else 1.0
-    return conformal.calibrate(held.linear, held.errors, held.repeats, copies)
+    return conformal.calibrate(held.linear, held.errors, held.repeats, copies * held.design_effect)

@@ -47,6 +47,7 @@ def fit(
     target: str | None = None,
     weights: str | None = None,
     frequency_weights: str | None = None,
+    sampling_weights: str | None = None,
     solver: SolverChoice | None = None,
     penalty: Penalty | None = None,
     loss: Loss | None = None,
@@ -77,6 +78,8 @@ def fit(
             `noise="auto"`. Held-out rows choose the family, unless one is given, and measure the error.
         weights: Precision weights: a column, or an expression such as `"1/area"`.
         frequency_weights: How many observations each row stands for.
+        sampling_weights: A survey's weights, in proportion to one over each row's chance of being drawn.
+            Errors are then HC1, or clustered by the sampling units, and every average is weighted.
         solver: `GradientDescent()` or `SGD()`, in place of the exact solver.
         penalty: `Ridge()`, `Lasso()`, `Bayes()` or `MinNorm()`.
         loss: `Huber()` or `Quantile(0.9)`, in place of the squared error. `Quantile([0.1, 0.5, 0.9])`
@@ -88,7 +91,7 @@ def fit(
         monotone: Columns that the prediction must only rise or only fall with, whatever the others are:
             `{"area": "rising", "age": "falling"}`.
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows. The default is
-            `"classical"`, but `"HC1"` for the Poisson and gamma families.
+            `"classical"`, but `"HC1"` for the Poisson and gamma families, and with sampling weights.
         cluster: One or two columns to cluster the errors by.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
@@ -137,7 +140,9 @@ def fit(
         request = request.with_family(likelihood.kind.lower() if likelihood.link_name else "gaussian")
     needs = template.needs(outcomes=True) if template else None
     text = str(formula) if target is None else formula_for(target, template)
-    binding = Binding(data, [text], *given_weights(weights, frequency_weights), request, needs, template)
+    binding = Binding(
+        data, [text], *given_weights(weights, frequency_weights, sampling_weights), request, needs, template
+    )
     spec = Spec.of(request, template or binding.designs()[0])
     if template and template.reads_as_format_2 and noise is None:  # its target learned none
         spec = replace(spec, auto_noise=False)
@@ -195,6 +200,7 @@ def fit_arrays(
     *,
     weights: Any = None,
     frequency_weights: Any = None,
+    sampling_weights: Any = None,
     intercept: bool = True,
     names: Iterable[object] | None = None,
     solver: SolverChoice | None = None,
@@ -221,7 +227,7 @@ def fit_arrays(
     >>> od.fit_arrays(X, 1 + X @ [2, 3]).coefficients["estimate"].round(12).to_list()
     [1.0, 2.0, 3.0]
     """
-    weights, weighting = given_weights(weights, frequency_weights)
+    weights, weighting = given_weights(weights, frequency_weights, sampling_weights)
     if y is None:
         raise DataError("y is None. Give one response for each row of X.")
     if weights is not None and not weighting.are_precisions:  # the table would call them `weights`

@@ -61,7 +61,7 @@ def groups_of_gathered(gathered: Gathered, spec: Spec, context: Context) -> Plan
     each = replace(context, scanner=scanner, inferred_categories=frozenset(), notes=(), is_part=True)
     places = {label: place for place, label in enumerate(moments.groups)}
     builder = _Builder(gathered, replace(spec, by=None), each, by, places)
-    if spec.is_plain and not (design.formula.groupings or gathered.memories):
+    if spec.is_plain and not (design.formula.groupings or gathered.memories or gathered.sampling_sums):
         table, stack, deficient = _solved_together(builder, layout, labels)
         return Models(labels, builder, by, (*notes, *_deficiency_notes(deficient)), table, stack)
     if spec.reads_rows_again and len(labels) > limits.REFITS:
@@ -158,7 +158,8 @@ class _Builder:
         surplus = {"": (whole.surplus or {}).get(label, 0.0)}
         extent = whole.extent.group(place)
         memories = {"": whole.memories[label]} if whole.memories else None
-        return Gathered(whole.design, dropped, moments, None, extent, surplus=surplus, memories=memories)
+        sums = {"": whole.sampling_sums[label]} if whole.sampling_sums else None
+        return Gathered(whole.design, dropped, moments, None, extent, None, None, surplus, memories, sums)
 
 
 def _columns_present(gathered: Gathered, place: int) -> Mask:

@@ -34,12 +34,13 @@ class HeldOutRows:
 
     batch: Batch  # with the model's columns, if they were asked for
     are_left_out: bool  # one at a time, rather than in folds
+    design_effect: float  # of any sampling weights
     y: Floats
     linear: Floats  # the linear predictor
     errors: Floats  # times √w
     leverages: Floats  # with those of a row's copies; where folds were refitted, the average one
     precisions: Floats  # as they were given
-    repeats: Floats
+    repeats: Floats  # or sampling weights, whose mean is one
     counts: Floats  # for how many observations a row counts, with its copies as one between them
 
 
@@ -64,11 +65,11 @@ class Draw:
         figures = {
             "y": used.observed(fit.response),
             "linear": rows.fitted + rows.residuals - errors,
-            "errors": errors * np.sqrt(rows.precisions),
+            "errors": errors * np.sqrt(rows.used.noise_precisions),
             "leverages": leverages,
-            "precisions": used.precisions,
-            "repeats": np.ones(len(errors)) if used.repeats is None else used.repeats,
-            "counts": used.counts / used.together,
+            "precisions": used.noise_precisions,
+            "repeats": used.represented,
+            "counts": used.represented_counts / used.together / fit.design.weighting.design_effect,
         }
         frame = pl.DataFrame({f"(held-out {name})": values for name, values in figures.items()})
         like = Batch(pl.DataFrame(), {}, (), "", 0, 0)
@@ -92,25 +93,25 @@ def held_out_rows(
     """Leave-one-out errors where the factor gives them; otherwise errors of refits on held-out folds."""
     if _can_leave_out(fit):
         return (yield from left_out_rows(fit, context.sample, draw))
-    return _rows_in((yield from _refitted(fit, spec, context, refit, draw)), are_left_out=False)
+    return _rows_in(fit, (yield from _refitted(fit, spec, context, refit, draw)), are_left_out=False)
 
 
 def left_out_rows(fit: Fit, sample: Sample, draw: Draw) -> Plan[HeldOutRows | None]:
     """Without a refit. If the fit has no leverages, each row is taken to have the average one."""
     drawn = yield partial(_left_out, fit, sample.with_known_copies().among(draw, [0]), draw)
-    return _rows_in(drawn, are_left_out=_can_leave_out(fit))
+    return _rows_in(fit, drawn, are_left_out=_can_leave_out(fit))
 
 
 def _can_leave_out(fit: Fit) -> bool:
     return fit.has_leverages and fit.df_resid >= 1
 
 
-def _rows_in(drawn: RowSample | None, *, are_left_out: bool) -> HeldOutRows | None:
+def _rows_in(fit: Fit, drawn: RowSample | None, *, are_left_out: bool) -> HeldOutRows | None:
     if drawn is None or not len(drawn.top.scores):
         return None
     batch = drawn.batch()
-    figures = (batch.numbers(f"(held-out {field.name})") for field in fields(HeldOutRows)[2:])
-    return HeldOutRows(batch, are_left_out, *figures)
+    figures = (batch.numbers(f"(held-out {field.name})") for field in fields(HeldOutRows)[3:])
+    return HeldOutRows(batch, are_left_out, fit.design.weighting.design_effect, *figures)
 
 
 def _refitted(fit: Fit, spec: Spec, context: Context, refit: Refit, draw: Draw) -> Plan[RowSample | None]:

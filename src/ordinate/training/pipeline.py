@@ -33,6 +33,7 @@ from ordinate.training.calibration import calibration
 from ordinate.training.context import Context
 from ordinate.training.duplicates.effective_size import with_copies_as_one
 from ordinate.training.gathering.main_pass import Gathered, MainPass
+from ordinate.training.gathering.weight_scale import with_mean_weight_one
 from ordinate.training.noise.learning import NOT_LEARNED, with_learned_noise
 from ordinate.training.notes.fit_notes import dropped_notes, fit_notes, no_rows
 from ordinate.training.notes.readings import cluster_notes, reading_notes
@@ -77,6 +78,7 @@ def fit_gathered(
 
 
 def _solved(gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered]) -> Plan[list[Model]]:
+    gathered, folds = with_mean_weight_one(gathered, folds)
     design, summary = gathered.design, gathered.moments or gathered.columns
     if summary is None or gathered.extent is None:
         raise no_rows(design, gathered.dropped, context)

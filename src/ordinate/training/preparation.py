@@ -125,6 +125,9 @@ def _searched(
 
 def _rows_of(design: Design, drawn: Batch, sample: Sample) -> SampleRows:
     rows = Sample().rows(design, drawn)
+    if (weights := rows.sampling) is not None:
+        weighting = design.weighting.measured(len(weights), float(weights.sum()), float(weights @ weights))
+        rows = Sample().rows(replace(design, weighting=weighting), drawn)
     return rows.without(sample.duplicates) if sample.duplicates else rows
 
 

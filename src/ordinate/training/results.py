@@ -17,17 +17,24 @@ def members(result: Model | Models) -> list[Model]:
 def shared_design(model: Model | Models) -> Design:
     """The design that a model was fitted with, with all of its responses."""
     if isinstance(model, Model):
-        return model._fit.design.with_instruments()
+        return _as_given(model._fit.design)
     if not isinstance(model, Models):
         raise OptionError(
             f"Expected a fitted model, not a {type(model).__name__}. For a saved one, call load first."
         )
-    design = next(iter(model.values()))._fit.design.with_instruments()
+    design = _as_given(next(iter(model.values()))._fit.design)
     if model.by:
         return design
     responses = tuple(dict.fromkeys(each._fit.design.formula.responses[0] for each in model.values()))
     text = ", ".join(factor.source for factor in responses) + design.formula.text[len(responses[0].source) :]
     return replace(design, formula=replace(design.formula, text=text, responses=responses))
+
+
+def _as_given(design: Design) -> Design:
+    """Without the scale that its fit gave any sampling weights."""
+    if not design.weighting.has_likelihood:
+        design = replace(design, weighting=design.weighting.unmeasured())
+    return design.with_instruments()
 
 
 def one_or_many(models: list[Model], *, by_quantile: bool = False) -> Model | Models:

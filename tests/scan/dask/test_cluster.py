@@ -100,6 +100,12 @@ def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
     assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
 
 
+def test_sampling_weights(client, data, csv):
+    found = od.fit(csv, FORMULA, sampling_weights="shop + 1", scheduler=client)
+    local = od.fit(data, FORMULA, sampling_weights="shop + 1")
+    assert [found.sigma, *errors(found)] == pytest.approx([local.sigma, *errors(local)], rel=1e-8)
+
+
 def test_a_family_and_its_update(client, data, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "PART_BYTES", 30_000)  # each part costs a task in every pass
     counts = np.random.default_rng(1).poisson(np.exp((data["y"] - data["x"]).to_numpy() / 3))

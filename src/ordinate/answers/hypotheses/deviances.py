@@ -57,7 +57,9 @@ def _check_comparable(fit: Fit, largest: Fit) -> None:
             "Compare them by their log loss on held-out rows, with evaluate."
         )
     if fit.offers.lost_errors:
-        raise OptionError(f"A test needs standard errors, and {text!r} has none: {why_no_errors()}.")
+        raise OptionError(
+            f"A test needs standard errors, and {text!r} has none: {why_no_errors(fit.design)}."
+        )
     if not fit.offers.tests or fit.solution.unit_errors is None:
         tests = "Test its terms with wald or anova, or compare" if fit.offers.free_tests else "Compare"
         raise OptionError(

@@ -34,7 +34,9 @@ def nested(fits: Sequence[Fit]) -> pl.DataFrame:
         fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
         text, rss = fit.design.formula.text, fit.solution.residual_norm**2
         if fit.offers.lost_errors:
-            raise OptionError(f"An F test needs standard errors, and {text!r} has none: {why_no_errors()}.")
+            raise OptionError(
+                f"An F test needs standard errors, and {text!r} has none: {why_no_errors(fit.design)}."
+            )
         if not fit.offers.tests or fit.solution.unit_errors is None:
             raise OptionError(
                 f"An F test is for plain least squares, with no penalty or constraint, and the {fit.method} "

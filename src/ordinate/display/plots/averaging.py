@@ -72,7 +72,7 @@ class Changes:
         return np.lexsort((first + last, np.round(3 * moves / ends.std(axis=1).sum())))
 
     def _rows(self, rows: Ints, points: Sequence[int]) -> Batch:
-        sample, copies = self.profiler.sample, self.profiler.copies
+        sample, copies = self.profiler.sample, self.profiler.represented
         places = np.repeat(points, len(rows))
         columns = [pl.Series(c, own, sample.schema[c]).gather(places) for c, own in self.given.items()]
         if self.carried:

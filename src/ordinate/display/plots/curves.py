@@ -137,7 +137,7 @@ def _in_bins(profiler: Profiler, column: str, sampled: Mask) -> list[tuple[Any, 
     rows = np.flatnonzero(sampled & np.isfinite(x))
     if not len(rows):
         return []
-    groups = Groups.along(x[rows], profiler.copies[rows], _COARSE)
+    groups = Groups.along(x[rows], profiler.represented[rows], _COARSE)
     each = (rows[groups.codes == code] for code in range(groups.codes.max() + 1))
     means = groups.means(x[rows])
     return [(float(x[own][np.abs(x[own] - mean).argmin()]), own) for own, mean in zip(each, means)]

@@ -96,12 +96,18 @@ class Profiler(Plotted):
     @cached_property
     def weights(self) -> Floats:
         """Of the sampled rows."""
-        weights = weights_of(self.fit.design, self.sample_batch)
+        weights = self.fit.design.weighting.scaled(weights_of(self.fit.design, self.sample_batch))
         return np.ones(len(self.sample)) if weights is None else weights
 
     @property
     def copies(self) -> Floats:
         return self.weights if self.fit.design.weighting.are_repeats else np.ones(len(self.sample))
+
+    @property
+    def represented(self) -> Floats:
+        """What each sampled row counts for in an average."""
+        weights = self.fit.design.weighting.represented(self.weights)
+        return np.ones(len(self.sample)) if weights is None else weights
 
     def is_category(self, column: str) -> bool:
         return column not in (*self.found._fit.design.ranged, *self.fit.design.ranged, *self.exposures)
@@ -130,7 +136,7 @@ class Profiler(Plotted):
     @cached_property
     def centre(self) -> float:
         """The average prediction."""
-        return float(np.average(floats(self.sampled_rows, "fitted"), weights=self.copies))
+        return float(np.average(floats(self.sampled_rows, "fitted"), weights=self.represented))
 
     @cached_property
     def possible(self) -> tuple[float, float]:
@@ -209,7 +215,7 @@ class Profiler(Plotted):
         others = [column for column in self.fit.design.predictors if column not in columns]
         codes = self.sample[others].hash_rows().to_numpy()[order] if others else np.zeros(len(order))
         _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-        counts = np.asarray(np.bincount(places, self.copies[order]), np.float64)
+        counts = np.asarray(np.bincount(places, self.represented[order]), np.float64)
         return order[np.sort(first)], counts[np.argsort(first)]
 
     @cached_property

@@ -197,7 +197,7 @@ def _on_the_noise(fit: Fit, found: Diagnosis | None) -> str:
         return f"How sure a prediction is depends on {listed(fit.noise.columns)}."
     profiler = Profiler(found)
     batch = with_predictions(profiler.sample_batch, floats(profiler.sampled_rows, "fitted"))
-    return contrast_of(fit.noise.design, batch, fit.noise.sigmas(batch), profiler.copies)
+    return contrast_of(fit.noise.design, batch, fit.noise.sigmas(batch), profiler.represented)
 
 
 def _partners(effect: Effect) -> list[str]:

@@ -127,15 +127,16 @@ class PriorForEachTerm(Estimator):
     def _choice(self, task: Task) -> tuple[Evidence, ChosenPriors]:
         assert task.moments is not None
         equations = _equations(task.moments, task.layout, task.response)
+        noise = task.dispersion, task.layout.design.weighting.design_effect
         if self.chosen:
-            return Evidence.of(equations, self.chosen.priors, task.dispersion), self.chosen
+            return Evidence.of(equations, self.chosen.priors, *noise), self.chosen
         columns = equations.problem
         if (original := task.original) and original.moments:
             columns = Problem.of(original.levels.within(original.moments), task.layout.keys, [task.response])
         priors = priors_of(task.layout, columns.means(), columns.deviations())
         if self.offers.free_tests and not (self.bounds or self.guides_descent):
             priors = with_tied_lines(priors, equations, task.layout)
-        evidence = Evidence.of(equations, priors, task.dispersion)
+        evidence = Evidence.of(equations, priors, *noise)
         if not self.smooths_only:
             return evidence, ChosenPriors(priors, evidence.pulled(evidence.start(), _ROUNDS), True)
         variances, converged = evidence.settled()
@@ -158,10 +159,16 @@ class PriorForEachTerm(Estimator):
         return replace(box.solution(0.0, 1.0), log_evidence=free.log_evidence, shrinkage=free.shrinkage)
 
 
-def evidence_of(moments: Moments, layout: Layout, response: int, dispersion: float | None = None) -> Evidence:
+def evidence_of(
+    moments: Moments,
+    layout: Layout,
+    response: int,
+    dispersion: float | None = None,
+    design_effect: float = 1.0,
+) -> Evidence:
     equations = _equations(moments, layout, response)
     priors = priors_of(layout, equations.problem.means(), equations.problem.deviations())
-    return Evidence.of(equations, priors, dispersion)
+    return Evidence.of(equations, priors, dispersion, design_effect)
 
 
 def _equations(moments: Moments, layout: Layout, response: int) -> Equations:

@@ -67,9 +67,16 @@ class Evidence:
     level_sums: Floats | None
     shapes: Floats  # parts × coordinates
     dispersion: float | None = None  # σ², if it is known
+    design_effect: float = 1.0  # sampling weights make X'Wy this many times as noisy as precisions would
 
     @classmethod
-    def of(cls, equations: Equations, priors: Sequence[Prior], dispersion: float | None = None) -> Self:
+    def of(
+        cls,
+        equations: Equations,
+        priors: Sequence[Prior],
+        dispersion: float | None = None,
+        design_effect: float = 1.0,
+    ) -> Self:
         from scipy.linalg import block_diag
 
         def rotated(matrix: Floats) -> Floats:
@@ -83,7 +90,7 @@ class Evidence:
         sums = None if equations.level_sums is None else rotated(equations.level_sums)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
         products = np.ascontiguousarray(rotated(rotated(equations.products).T))
-        return cls(equations, priors, products, sums, shapes, dispersion)
+        return cls(equations, priors, products, sums, shapes, dispersion, design_effect)
 
     @property
     def rank(self) -> int:
@@ -219,7 +226,7 @@ class Evidence:
         half = inverse @ matrix[-1, :-1]
         solved = half @ inverse
         noise = max(matrix[-1, -1] - half @ half, 1e-15 * self.products[-1, -1], 1e-300)
-        noise = self.dispersion or noise / max(self.equations.spare_rows, 1)
+        noise = self.design_effect * (self.dispersion or noise / max(self.equations.spare_rows, 1))
         shares = variances[:parts, None] * self.shapes[:, active] / spreads[active]
         determined = shares @ (1 - np.einsum("ij,ij->j", inverse, inverse)[rank:])
         sizes = shares @ solved[rank:] ** 2

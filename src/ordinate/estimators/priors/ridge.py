@@ -36,7 +36,7 @@ class RidgeWithDoubt(RidgeRegression):
         equations = Equations.of(task.moments, layout.keys, task.response, scales > 0, pools=False)
         terms = np.unique(layout.terms[scales > 0]).tolist()
         priors = [_prior(layout, term, scales, bases.get(term)) for term in terms]
-        evidence = Evidence.of(equations, priors, task.dispersion)
+        evidence = Evidence.of(equations, priors, task.dispersion, task.layout.design.weighting.design_effect)
         found = doubt(evidence, np.full(len(evidence.shapes), 1 / solution.ridge), 1.0, layout)
         own = [(p.columns, scales[p.columns]) for p in priors if p.term not in bases]
         roots = tuple((at, solution.ridge**0.5 * root) for at, root in (*own, *data.ties.roots(scales)))

@@ -77,16 +77,16 @@ def with_quantile_errors(
     meat = Meat(plain, None, _LABEL, fit.df_resid)
     if asked:
         meat = replace(asked[0], label=f"{_LABEL}, {asked[0].label}")
-    share = _share_inside(q, fit.n)
+    share = _share_inside(q, fit.effective_n)
     # Gaussian columns have a thinness of (rank + 2) / n, which the factor on the bread makes up for.
-    if len(thin := _axes_over(thinness, max(share / _FEW_INSIDE, _UNEVEN * (rank + 2) / fit.n))):
+    if len(thin := _axes_over(thinness, max(share / _FEW_INSIDE, _UNEVEN * (rank + 2) / fit.effective_n))):
         inside = (yield from _products(fit, likelihood, sample, thin))[0]
     found = [meat.unmeasured, Unmeasured.of(_axes_over(scarce, _MOSTLY), _TOO_FEW)]
-    if (on := likelihood.share_on or 0.0) > _UNEVEN * rank / fit.n + share / 4:
+    if (on := likelihood.share_on or 0.0) > _UNEVEN * rank / fit.effective_n + share / 4:
         cause = f"ties in the response ({on:.1%} of the rows lie exactly on the fit)"
         found.append(Unmeasured.of(_axes_over(tied, share / 4), cause))
     # The density rests on the rows in the window, less those that the fit put there. They are its df too.
-    count = share * fit.df_resid
+    count = share * fit.df_resid / fit.design.weighting.design_effect
     inverse_bread = np.linalg.inv(inside) * ((high - low) / fit.sigma) * (1 + rank / count)
     meat = replace(meat, df=min(meat.df, max(count, 1)), unmeasured=Unmeasured.joined(found))
     return with_meat(fit, sandwich, meat, inverse_bread)
@@ -106,8 +106,12 @@ def _axes_over(matrix: Floats, bar: float) -> Floats:
 
 def _scarce_leverage(fit: Fit, q: float) -> float:
     """A row of more leverage is as one of a level that has too few rows on the quantile's shorter side."""
-    tail, uneven = min(q, 1 - q), _UNEVEN * fit.solution.df_model / fit.n
-    return min(max(tail / _FEW_BEYOND, uneven), tail / _NONE_BEYOND) if fit.n * tail > _FEW_IN_ALL else 0.0
+    tail, uneven = min(q, 1 - q), _UNEVEN * fit.solution.df_model / fit.effective_n
+    return (
+        min(max(tail / _FEW_BEYOND, uneven), tail / _NONE_BEYOND)
+        if fit.effective_n * tail > _FEW_IN_ALL
+        else 0.0
+    )
 
 
 def _products(
@@ -135,7 +139,9 @@ def _batch_products(
         residuals, widths = rows.residuals[part], np.ones(len(z))
         if thin is not None:
             wanted = _ENOUGH_INSIDE * precisions[part] * np.square(z @ thin.T).sum(axis=1)
-            widths = np.maximum(np.minimum(wanted, 1.5 * min(q, 1 - q)) / _share_inside(q, fit.n), 1)
+            widths = np.maximum(
+                np.minimum(wanted, 1.5 * min(q, 1 - q)) / _share_inside(q, fit.effective_n), 1
+            )
         # Rows lie at the very ends, and rounding must not push them out.
         is_inside = np.abs(residuals / widths - (low + high) / 2) <= (high - low) * (0.5 + 1e-6)
         factors: tuple[Any, ...] = (

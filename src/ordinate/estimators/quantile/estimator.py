@@ -52,7 +52,8 @@ class QuantileRegression(Estimator):
         estimates = _unshifted(vertex.theta, columns)
         loss, below, on = (checked.sums / columns.weight).tolist()
         residuals, weights = np.hstack(checked.residuals)
-        low, high = window(residuals, weights, q, task.problem.n, squares.df_model)
+        effective_n = task.problem.n / task.layout.design.weighting.design_effect
+        low, high = window(residuals, weights, q, effective_n, squares.df_model)
         likelihood = QuantileLikelihood(
             q=q,
             pinball_loss=loss,

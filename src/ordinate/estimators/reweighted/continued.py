@@ -46,7 +46,8 @@ class ContinuedRegression(FamilyRegression):
 
     def estimate(self, task: Task) -> Plan[Estimate]:
         family, response = self.likelihood, task.response
-        parts = [part[response].counted(task.sample.share) for part in self.parts]
+        scale = task.sample.share / task.layout.design.weighting.mean
+        parts = [part[response].counted(scale) for part in self.parts]
         offset = task.mean - float(task.problem.means()[-1]) if task.layout.design.formula.offsets else 0.0
         moves, is_last = np.zeros(len(parts)), False
         for _ in range(_MOST_FITS):

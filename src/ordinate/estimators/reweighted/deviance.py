@@ -74,13 +74,14 @@ class Deviances:
 
     def recorded_in(self, family: Family, design: Design, df: float) -> Family:
         log_lik = family.log_likelihood(self.deviance, self.constant, self.weight)
+        is_known = design.weighting.has_likelihood and not (family.is_mixed or math.isnan(log_lik))
         return replace(
             family,
             deviance=self.deviance,
             null_deviance=self.null.least if has_intercept(design) else self.null.deviance(family, 0.0),
             null_model=(self.null.least, self.null.mean, self.null.weight),
             scatter=self.bins,
-            log_lik=None if family.is_mixed or math.isnan(log_lik) else log_lik,
+            log_lik=log_lik if is_known else None,
             dispersion=self.pearson / df if df > 1e-9 else None,
         )
 
@@ -127,7 +128,7 @@ def _sums(
         null_weights * null_residuals,
         null_weights,
     )
-    constant = rows.copies @ family.constants(y, rows.precisions)
+    constant = rows.copies @ family.constants(y, rows.used.noise_precisions)
     sums = np.array([*(rows.weights @ own for own in each), constant, rows.weights.sum()])
     return sums, family.scatter_of(rows, y, pearson)
 

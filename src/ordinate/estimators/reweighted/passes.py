@@ -67,8 +67,8 @@ class Iterate:
 
     def median(self, sizes: Quantiles) -> float:
         """Of the rows that can show noise. The lone rows are the smallest."""
-        middle = (self.lone_rows + sizes.n - 1) / 2
-        return float(sizes.ranked(np.minimum([math.floor(middle), math.ceil(middle)], sizes.n - 1)).mean())
+        middle = (self.lone_rows + (n := round(sizes.n)) - 1) / 2
+        return float(sizes.ranked(np.minimum([math.floor(middle), math.ceil(middle)], n - 1)).mean())
 
     def sizes(
         self, triangle: Triangle | None, sample: Sample, batch: AnyBatch
@@ -83,13 +83,13 @@ class Iterate:
         is_lone = rows.sizes <= _NO_RESIDUAL * self.scale
         if triangle and is_lone.any():
             is_lone &= ~(leverages(triangle, rows) < 1)
-        return _around(rows.sizes, rows.repeats, 0.0, 1.0), int(is_lone.sum())
+        return _around(rows.sizes, _frequencies(rows.used), 0.0, 1.0), int(is_lone.sum())
 
     def reweighted(self, sample: Sample, window: float, batch: AnyBatch) -> tuple[Moments, Quantiles] | None:
         """The moments under the likelihood's weights, and the sizes, in detail only near their median."""
         if (rows := self.linear.residuals(sample, batch)) is None:
             return None
-        sizes = _around(rows.sizes, rows.repeats, self.scale * MEDIAN_OF_NORMAL, window)
+        sizes = _around(rows.sizes, _frequencies(rows.used), self.scale * MEDIAN_OF_NORMAL, window)
         return _moments(rows, self.likelihood.weights(rows)), sizes
 
     def curvature(self, sample: Sample, batch: AnyBatch) -> Moments | None:
@@ -106,7 +106,9 @@ class Iterate:
         far, pulls = np.flatnonzero(rows.sizes > likelihood.limit), rows.sizes * weights / likelihood.limit
         with np.errstate(over="ignore"):
             squares = np.square(rows.sizes / likelihood.limit)
-        sums = [copies @ each for each in (squares, pulls**2, curvatures, curvatures**2)]
+        sums = [
+            rows.used.represented_counts @ each for each in (squares, pulls**2, curvatures, curvatures**2)
+        ]
         named = pl.DataFrame({"row": rows.batch.rows[far] + 1, "weight": weights[far]})
         return np.array([copies[far].sum(), *sums]), Top.of(named, rows.sizes[far], _NAMED_ROWS)
 
@@ -132,6 +134,11 @@ class Census:
         variance = (self.squared_curvatures - lone_rows) / n - mean**2
         correction = 1 + coefficients * variance / ((n - 1) * mean**2)
         return math.sqrt(self.pulls / (n - coefficients)) * correction / mean
+
+
+def _frequencies(rows: SampleRows) -> Floats | None:
+    """None where each row counts once, which sorts faster."""
+    return rows.repeats if rows.sampling is None else rows.represented
 
 
 def _moments(rows: Residuals, factors: Floats) -> Moments:

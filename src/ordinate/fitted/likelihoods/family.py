@@ -129,10 +129,11 @@ class Family(Likelihood):
 
     def scatter_of(self, rows: Residuals, y: Floats, pearson: Floats) -> dict[int, Floats]:
         """`pearson` has each row's (y − μ)²/V(μ)."""
-        means, precisions = self.mean(bounded(rows.fitted)), rows.precisions
+        means, precisions = self.mean(bounded(rows.fitted)), rows.used.noise_precisions
         is_end = (y == self.ends[0]) | (y == self.ends[1])
         flags = is_end, y != np.rint(y), ~self.are_counts(precisions * y, precisions)
-        return binned(self.sizes(means, precisions), rows.copies, precisions * pearson, y / means, flags)
+        counts = rows.used.represented_counts
+        return binned(self.sizes(means, precisions), counts, precisions * pearson, y / means, flags)
 
     def row_dispersions(self, linear: Floats, precisions: Floats) -> Floats:
         """What each row's variance is to V(μ), up to one factor. Conformal scores are scaled by it."""

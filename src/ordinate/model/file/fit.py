@@ -52,6 +52,8 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
         notes=stored_notes(record.notes),
         n=float(fit.n),
         log_weights=float(fit.training.log_weights),
+        mean_weight=fit.design.weighting.mean,
+        design_effect=fit.design.weighting.design_effect,
         levels={column: list(levels) for column, levels in fit.layout.levels.items()},
         all_levels=fit.layout.all_levels,
         also_required=record.required,
@@ -165,9 +167,11 @@ def restored_fit(
 
 
 def _layout(saved: schema.Fit, design: Design) -> Layout:
-    """The file's one design, with this fit's response and levels."""
+    """The file's one design, with this fit's response, levels and scale of weights."""
     response = Factor.parse(saved.response, FUNCTIONS, design.formula.constants)
     design = replace(design, formula=replace(design.formula, text=saved.formula, responses=(response,)))
+    weighting = replace(design.weighting, mean=saved.mean_weight, design_effect=saved.design_effect)
+    design = replace(design, weighting=weighting)
     check_design(design)
     design = design.without_instruments()
     levels = {column: tuple(own) for column, own in saved.levels.items()}

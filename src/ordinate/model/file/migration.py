@@ -35,7 +35,7 @@ def _from_format_2(document: dict[str, Any]) -> None:
         fit["likelihood"] = _likelihood_in_format_2(fit, document["model"]["design"])
         offers["free_tests"] = offers["mixed"]
         fit |= {"n_copies": None, "share": 1.0, "term_sizes": fit["drivers"], "drivers": None}
-        fit |= {"doubt": None, "smooth_p_values": None}
+        fit |= {"doubt": None, "smooth_p_values": None, "mean_weight": 1.0, "design_effect": 1.0}
         fit["shrinkage"] = fit["shrinkage"] and fit["shrinkage"] | {"tests": []}
         fit |= {name: details.get(name, 0.0) for name in ("ridge", "lasso")}
         fit |= {name: details.get(name) for name in ("loo_rmse", "log_evidence")}

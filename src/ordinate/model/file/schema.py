@@ -44,7 +44,7 @@ class Design(Struct):
     offsets: list[str]
     absorbed: list[list[str]]
     weights: str | None
-    weighting: Literal["none", "precision", "frequency"]
+    weighting: Literal["none", "precision", "frequency", "sampling"]
     kinds: dict[str, Literal["number", "boolean", "date", "text"]]
     orders: dict[str, list[str]]
     state: dict[str, Numbers]
@@ -364,6 +364,8 @@ class Fit(Struct):
     n_filtered: Count
     n_copies: Size | None
     share: Annotated[float, Meta(gt=0, le=1)]
+    mean_weight: Annotated[float, Meta(gt=0, lt=1e300)]  # by which its sampling weights were divided
+    design_effect: Annotated[float, Meta(ge=1, lt=1e300)]
     offers: Offers
     penalty: Penalty | None
     likelihood: Likelihood

@@ -39,7 +39,7 @@ def _rows(fit: Fit, record: Record) -> str:
     design, rows = fit.design, round(fit.n + (record.n_copies or 0))
     text = f"on {counted(rows, 'row')} of {record.trained_on}"
     if design.weights:
-        text += f", {design.weighting.verb} by {design.weights.label}"
+        text += f", {design.weighting.described(design.weights.label)}"
     return text
 
 

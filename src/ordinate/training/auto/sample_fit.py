@@ -68,6 +68,7 @@ class SampleFit:
         if first := formula.groupings[0].columns if formula.groupings else by and (by,):
             formula = replace(formula, absorbed=(), pooled=(PooledGrouping.of(first),))
         self.rows, self.counts = replace(rows, design=replace(design, formula=formula)), rows.counts
+        self.design_effect = rows.design.weighting.design_effect
         self.family = likelihood if isinstance(likelihood, Family) else None
         self.resists = isinstance(likelihood, ResistantLikelihood)
         self.weights = rows.weights_or_ones()  # under a family, the working ones
@@ -145,7 +146,8 @@ class SampleFit:
 
     def solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> TermsFit:
         layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
-        evidence = evidence_of(moments, layout, 0, self.family.known_dispersion if self.family else None)
+        dispersion = self.family.known_dispersion if self.family else None
+        evidence = evidence_of(moments, layout, 0, dispersion, self.design_effect)
         terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
         known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
         variances = evidence.pulled(np.concatenate(known), rounds)

@@ -32,7 +32,7 @@ class Extent:
     low: Floats
     high: Floats
     sums: Floats  # responses × 2
-    count: Any  # of observations, which frequency weights make more than the rows
+    count: Any  # what the rows count for in those sums, by their frequency or sampling weights
     rows: Any
     missing_codes: dict[str, MissingCodes] = field(default_factory=dict)  # of all the groups together
     groups: tuple[str, ...] = ()

@@ -46,6 +46,7 @@ class Gathered:
     group_levels: dict[tuple[str, str, str], int] | None = None  # (group, column, level), see `crossed_only`
     surplus: dict[str, float] | None = None  # in each group, Σ over the rows of their other copies
     memories: dict[str, Memory] | None = None  # of each group, if older rows were discounted
+    sampling_sums: dict[str, Floats] | None = None  # in each group, the count, Σw and Σw² of sampling weights
 
     @cached_property
     def n(self) -> float:
@@ -76,7 +77,21 @@ class Gathered:
             add(self.group_dropped, other.group_dropped),
             add(self.group_levels, other.group_levels),
             add(self.surplus, other.surplus),
+            sampling_sums=add(self.sampling_sums, other.sampling_sums),
         )
+
+    def weighed(self, factor: float) -> Gathered:
+        """Had every sampling weight been multiplied by this."""
+        moments, columns, extent = self.moments, self.columns, self.extent
+        if moments:  # a typical row then has the weight one, and only a likelihood would read the logs
+            counts = moments.counts
+            moments = replace(moments.counted(factor), counts=counts, log_weights=np.zeros(len(counts)))
+        if columns:
+            weight, squares = factor * columns.weight, factor * columns.squares
+            columns = replace(columns, weight=weight, squares=squares, log_weight=0.0)
+        extent = extent and replace(extent, sums=factor * extent.sums, count=factor * extent.count)
+        sums = {group: own * (1, factor, factor**2) for group, own in (self.sampling_sums or {}).items()}
+        return replace(self, moments=moments, columns=columns, extent=extent, sampling_sums=sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +141,7 @@ class MainPass:
         if isinstance(batch, ArrayBatch) and self.most_columns:
             with suppress(NotFinite):  # then find the gaps after all
                 is_whole = not (self.sample.parts or self.sample.duplicates) and batch.clusters is None
-                if is_whole and is_on_device(batch.predictors):
+                if is_whole and is_on_device(batch.predictors) and self.design.weighting.has_likelihood:
                     return self._on_device(batch)
                 return self._summary(self.sample.rows(self.design, batch, trusting=True))
         rows = self.sample.rows(self.design, batch)
@@ -163,14 +178,15 @@ class MainPass:
         design, batch = self.design, used.batch
         if not used:
             return Gathered(design, used.dropped)
-        rows, copies = used.encoded.rows, used.repeats
+        rows, copies = used.encoded.rows, used.repeats if used.sampling is None else used.represented
         if not self.most_columns:
             columns = ColumnMoments.of(rows)
             if design.weighting.are_repeats or used.shares is not None:
                 logs = float(used.counts @ np.log(used.precisions))
                 columns = replace(columns, count=float(used.counts.sum()), log_weight=logs)
             whole = Extent.of(design, batch, copies)
-            return Gathered(design, used.dropped, None, columns, whole, surplus=_surplus(used, None))
+            surplus, sums = _surplus(used, None), _sampling_sums(used, None)
+            return Gathered(design, used.dropped, None, columns, whole, surplus=surplus, sampling_sums=sums)
         groups, extent, levels = None, None, None
         if self.by and isinstance(batch, Batch):
             groups = Codes(*batch.levels(self.by)).take(np.arange(batch.count))
@@ -184,7 +200,8 @@ class MainPass:
         else:
             log_weights = _by_group(used.counts * np.log(used.precisions), groups)
             moments = replace(moments, counts=_by_group(used.counts, groups), log_weights=log_weights)
-        return Gathered(design, used.dropped, moments, None, extent, None, levels, _surplus(used, groups))
+        surplus, sums = _surplus(used, groups), _sampling_sums(used, groups)
+        return Gathered(design, used.dropped, moments, None, extent, None, levels, surplus, None, sums)
 
 
 def _by_group(values: Floats, groups: Codes[str] | None) -> Floats:
@@ -196,6 +213,13 @@ def _surplus(used: SampleRows, groups: Codes[str] | None) -> dict[str, float] | 
         return None
     sums = _by_group(used.counts * (used.together - 1), groups)
     return dict(zip(groups.labels if groups else [""], sums.tolist()))
+
+
+def _sampling_sums(used: SampleRows, groups: Codes[str] | None) -> dict[str, Floats] | None:
+    if used.sampling is None:
+        return None
+    sums = np.column_stack([_by_group(used.counts * used.sampling**power, groups) for power in range(3)])
+    return dict(zip(groups.labels if groups else [""], sums))
 
 
 def crossed_only(design: Design) -> list[str]:

@@ -7,7 +7,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.monotone.uses import typed
 from ordinate.fitted.robust import Sandwich
-from ordinate.options import EVERY_TERM, SGD, Lasso, MinNorm, Ridge
+from ordinate.options import EVERY_TERM, SGD, Bayes, Lasso, MinNorm, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
 
@@ -28,6 +28,11 @@ _UNTIED = (
     "That cannot tie neighbouring hats together. Leave it out, or fit a formula with smooth(x) by itself."
 )
 _HEIGHTS = "The coefficients of hats are heights. To keep a curve's direction, use --rising or --falling."
+_NOT_DRAWN = "Such errors take the weights for precisions. Leave the kind of errors out, for HC1."
+_NO_SPREADS = (
+    "Random effects would need a weight for each stage of the sampling. "
+    "Leave them out or absorb the category, and cluster the errors by the sampling units."
+)
 
 # An option, what it does not go with, and what to do.
 _REFUSALS = (
@@ -72,6 +77,10 @@ _REFUSALS = (
     ("clusters", "lags", "Choose clustered errors or Newey–West errors."),
     ("lags", "errors without lags", "Lags belong to Newey–West errors, which are HAC."),
     ("Newey–West", "frequency weights", "Newey–West errors need the rows in time order, one by one."),
+    ("sampling weights", "classical errors", _NOT_DRAWN),
+    ("sampling weights", "pooled", _NO_SPREADS),
+    ("sampling weights", "noise", "That needs a likelihood. For intervals that vary, use --noise auto."),
+    ("sampling weights", "Bayes", "A posterior needs a likelihood. Use a ridge penalty, or none."),
     ("tuned on folds", "several absorbed", "Give its strength, and compare strengths with evaluate."),
 )
 
@@ -121,6 +130,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("penalty", penalty, "a penalty"),
         ("other penalty", penalty and not isinstance(penalty, Ridge), "a penalty other than ridge"),
         ("no posterior", isinstance(penalty, Lasso | MinNorm), "a penalty other than ridge or Bayes"),
+        ("Bayes", isinstance(penalty, Bayes), as_typed("--bayes", "penalty=Bayes()")),
         ("tuned on folds", isinstance(penalty, Lasso) and estimator.tuned, "a penalty tuned on folds"),
         (likelihood.option, likelihood.option, loss),
         (
@@ -139,6 +149,8 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
 
 def _given_errors(request: Request) -> dict[str, str]:
     given = {}
+    if request.se == "classical" and not request.cluster and request.lags is None:
+        given["classical errors"] = as_typed("--se classical", "se='classical'")
     if request.se and request.se != "classical":
         given["robust errors"] = se = as_typed(f"--se {request.se}", f"se={request.se!r}")
         if request.se == "HAC":

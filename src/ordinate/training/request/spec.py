@@ -53,6 +53,8 @@ class Spec:
         check_bounded_smooths(design, request.bounds)
         takes_default = estimator.offers.robust_errors and not (request.cluster or request.target)
         default = request.likelihood.default_errors if takes_default else "classical"
+        if estimator.offers.robust_errors and not (design.weighting.has_likelihood or request.cluster):
+            default = "HC1"
         kind = "HAC" if request.lags is not None else request.se or default
         is_robust = kind != "classical" or bool(request.cluster)
         return cls(

@@ -39,10 +39,12 @@ class Trial:
     def clearly_beats(self, other: "Trial") -> bool:
         """Whether its squared errors are lower by over the standard error of the paired differences."""
         rows, unit = self.rows.join(other.rows, on=("quarter", "row")), other.held_out.rmse or 1.0
-        own, others, copies = rows.select("error", "error_right", "copies").to_numpy().T
+        own, others, copies, weights = (
+            rows.select("error", "error_right", "copies", "represented").to_numpy().T
+        )
         gains = (others / unit) ** 2 - (own / unit) ** 2
-        mean = copies @ gains / copies.sum()
-        return bool(copies @ gains > np.sqrt(copies @ (gains - mean) ** 2))
+        mean = weights @ gains / weights.sum()
+        return bool(weights @ gains > np.sqrt(weights**2 / copies @ (gains - mean) ** 2))
 
 
 def trials_of(

@@ -55,7 +55,10 @@ def discount_of(gathered: Gathered, factor: float, other: Gathered) -> float:
 def _faded(gathered: Gathered, factor: float, others: Collection[str]) -> Gathered:
     memories, factors = _discounts(gathered, factor, others)
     if gathered.moments and min(factors) < 1:
-        gathered = replace(gathered, moments=gathered.moments.discounted(np.array(factors)))
+        of_groups = dict(zip(memories, factors))
+        sums = {group: own * of_groups[group] for group, own in (gathered.sampling_sums or {}).items()}
+        moments = gathered.moments.discounted(np.array(factors))
+        gathered = replace(gathered, moments=moments, sampling_sums=sums)
     return replace(gathered, memories=memories)
 
 

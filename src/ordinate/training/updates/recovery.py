@@ -19,6 +19,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood, MixedLikelihood
 from ordinate.fitted.memory import Memory
+from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import RESPONSE_TERM, response_key
 from ordinate.model.model import Model
 from ordinate.model.models import Models
@@ -37,8 +38,8 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             f"{purpose} is not possible for {each[0].method}: how much each old row counts depends on the "
             "fit, so it needs them again. Fit all the rows together."
         )
-    kept = ((m._fit.given_moments or m._fit.moments, m._record.share) for m in each)
-    found = [moments.counted(1 / share) for moments, share in kept if moments]
+    kept = ((member._fit.given_moments or member._fit.moments, member) for member in each)
+    found = [_as_gathered(moments, member) for moments, member in kept if moments]
     if len(found) < len(each):
         raise OptionError(f"{purpose} needs the moments, and {each[0]._fit.why_no_moments()}.")
     if isinstance(model, Models) and model.by:
@@ -63,14 +64,31 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             levels,
             surplus,
             memories,
+            _sampling_sums(model),
         )
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
         moments = _with_one_response(moments, model._fit.response, 0)
     surplus, memories = {"": _surplus(each[0])}, _memories({"": each[0]})
+    sums = _sampling_sums({"": each[0]})
     return Gathered(
-        design, _dropped(each[0]), moments, None, _extent(each), surplus=surplus, memories=memories
+        design, _dropped(each[0]), moments, None, _extent(each), None, None, surplus, memories, sums
     )
+
+
+def _as_gathered(moments: Moments, model: Model) -> Moments:
+    """Without the fit's discount for copies, or the scale that it gave its sampling weights."""
+    moments = moments.counted(1 / model._record.share)
+    return replace(moments.counted(model._fit.design.weighting.mean), counts=moments.counts)
+
+
+def _sampling_sums(models: Mapping[str, Model]) -> dict[str, Floats]:
+    found = {}
+    for label, model in models.items():
+        if not (weighting := model._fit.design.weighting).has_likelihood:
+            count, mean = model._fit.training.remembered / model._record.share, weighting.mean
+            found[label] = count * np.array([1, mean, mean**2 * weighting.design_effect])
+    return found
 
 
 def recovered_working(design: Design, model: Model | Models) -> list[EarlierRows]:
@@ -80,7 +98,7 @@ def recovered_working(design: Design, model: Model | Models) -> list[EarlierRows
         fit = member._fit
         moments = _with_one_response(fit.moments_for("Updating"), fit.response, place)
         rows = EarlierRows.kept_by(fit, _renumbered(moments, fit.design, design))
-        found.append(rows.counted(1 / member._record.share))
+        found.append(rows.counted(fit.design.weighting.mean / member._record.share))
     return found
 
 
@@ -123,9 +141,10 @@ def _extent(responses: list[Model]) -> Extent:
     fit, count = responses[0]._fit, responses[0].n
     ranged = fit.design.with_instruments().ranged
     ends = np.array([fit.training.ranges.get(column, (np.nan, np.nan)) for column in ranged]).reshape(-1, 2)
-    sums = np.array([model._fit.training.means for model in responses]) * count
+    weight = count * fit.design.weighting.mean
+    sums = np.array([model._fit.training.means for model in responses]) * weight
     target = None if fit.training.target_range is None else np.multiply(fit.training.target_range, (1, -1))
-    return Extent(ends[:, 0], ends[:, 1], sums, float(count), count, target=target)
+    return Extent(ends[:, 0], ends[:, 1], sums, weight, count, target=target)
 
 
 def _stacked(groups: list[Moments]) -> Moments:

@@ -66,7 +66,7 @@ def update(
     4
     """
     check_forgetting(forget)
-    _check_errors(se)
+    _check_errors(se, shared_design(model))
     design, old = shared_design(model), recovered_pass(model, "Updating")
     by = model.by if isinstance(model, Models) else None
     record = members(model)[0]._record
@@ -117,7 +117,12 @@ def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Ga
     return gathered, context.noting(*notes)
 
 
-def _check_errors(se: str | None) -> None:
+def _check_errors(se: str | None, design: Design) -> None:
+    if se and not design.weighting.has_likelihood:
+        raise OptionError(
+            f"Errors under sampling weights need all the rows. Leave {as_typed('--se', 'se')} out, for the "
+            "estimates alone, or fit all the rows together."
+        )
     if se not in (None, "classical"):
         raise OptionError(
             f"{as_typed('--se', 'se')} is {quoted(se)}, but only 'classical' errors follow from the moments. "
@@ -181,7 +186,7 @@ def merge(*models: Model | Models, forget: float = 1.0, se: Literal["classical"]
     if isinstance(models[0], list | tuple):
         raise OptionError("Give each model as an argument of its own: merge(a, b), or merge(*models).")
     check_forgetting(forget)
-    _check_errors(se)
+    _check_errors(se, shared_design(models[0]))
     for place, model in enumerate(models[1:], 2):
         if difference := merge_conflict(models[0], model):
             raise OptionError(f"Models 1 and {place} cannot be merged: {difference}")
@@ -219,7 +224,7 @@ def _request(
         estimator = estimator.as_tuned(latest[0]._fit.solution)
         notes.append("The penalty stays as it was tuned, since tuning it again needs the old rows.")
     if was_robust := any(map(_wants_robust_errors, fitted)):
-        none = f"There are no standard errors, tests or intervals: {why_no_errors()}."
+        none = f"There are no standard errors, tests or intervals: {why_no_errors(gathered.design)}."
         notes.append("These errors are classical, as asked, in place of the robust ones." if se else none)
     if any(member._fit.calibration for member in fitted):
         notes.append("Conformal intervals need the old rows, so their calibration was dropped.")
