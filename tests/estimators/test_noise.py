@@ -248,7 +248,7 @@ def test_a_repeated_column_of_the_noise_is_aliased():
         ("y", "cannot depend on the response"),
         ("0 + site", "needs its intercept"),
         (".", "cannot have a dot"),
-        ("(1 | site)", "cannot pool"),
+        ("(1 | site)", "no random effects"),
         ("y ~ x", "only terms"),
         ("sight", "sight"),
         (" ", "is empty"),

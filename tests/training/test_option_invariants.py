@@ -110,7 +110,7 @@ OPTIONS = {
     "spline": Option({"x": "ns(x, df=3)"}, passes=1),
     "no intercept": Option({"origin": " - 1"}),
     "offset": Option({"offset": " + offset(base)"}),
-    "pooled": Option({"pooled": " + (1 | firm)"}, "pooled category"),
+    "pooled": Option({"pooled": " + (1 | firm)"}, "random effect"),
     "absorbed": Option({"absorbed": " | shop"}, "absorbed categor"),
     "panel": Option({"absorbed": " | shop + year"}, "absorbed categor"),
     "instruments": Option({"instruments": " | price ~ v"}, "instruments", 1),

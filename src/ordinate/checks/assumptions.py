@@ -20,6 +20,7 @@ from ordinate.checks.check import (
     REAL,
     SKEW,
     SPREAD,
+    UNDERSTATED,
     Check,
     least_df,
 )
@@ -28,6 +29,7 @@ from ordinate.checks.family_advice import suitable_family
 from ordinate.checks.family_checks import family_checks
 from ordinate.checks.inflation import inflation_between_columns
 from ordinate.checks.residual_pass import ResidualSums, probes_of
+from ordinate.checks.varying_slopes import varying_slopes
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import f_p_value
@@ -48,7 +50,7 @@ def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
         if isinstance(family := fit.likelihood, Family):
             checks += family_checks(fit, family, sums)
         else:
-            checks += [check(fit, sums) for check in (_range, _variance, _curvature, _normality)]
+            checks += [check(fit, sums) for check in (_range, _variance, _curvature, _slopes, _normality)]
         checks.append(_serial(fit, sums))
     elif fit.df_resid < 4:
         made = {check.name for check in checks if check}
@@ -170,6 +172,21 @@ def _row_that_holds(share: float, fit: Fit, sums: ResidualSums) -> int | None:
         return None
     row, residual = top.frame.select("row", "standardized_residual").row(0)
     return int(row) if residual**2 >= share * fit.df_resid else None
+
+
+def _slopes(fit: Fit, sums: ResidualSums) -> Check | None:
+    if not (tests := varying_slopes(fit, sums.slopes) if sums.slopes else []):
+        return None
+    real = [test for test in tests if test.p_value * len(tests) < REAL and test.understated > UNDERSTATED]
+    varying = [test for test in real if test.robust_p_value < RARE]
+    worst, finding = min(varying or real or tests, key=lambda test: (test.p_value, -test.f)), None
+    if varying and (cure := remedies.for_varying_slope(fit, worst)):
+        finding = (
+            f"The slope of {worst.column} differs between the levels of {worst.grouping.name}, with a "
+            f"standard deviation of about {number(worst.spread, 2)}; {cure}."
+        )
+    figures, doubt = (worst.f, worst.p_value, worst.understated), "unclear" if real else None
+    return Check("common slopes", "F of slope by level", *figures, finding, bool(varying), doubt)
 
 
 def _normality(fit: Fit, sums: ResidualSums) -> Check | None:

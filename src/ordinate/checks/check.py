@@ -8,6 +8,7 @@ from ordinate.fitted.fit import Fit
 REAL = 1e-3  # the p-value below which an effect is not put down to chance
 SPREAD = 0.15  # how much the typical error varies along a probe, as a share of its mean
 BEND = 0.02  # the share of the unexplained variation that a curve would remove
+UNDERSTATED = 1.2  # the factor by which a slope's variance is too small, if it differs between levels
 RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
 SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
@@ -44,6 +45,7 @@ class Check:
     effect: float = math.nan
     finding: str | None = None
     is_present: bool = False  # whether the effect is there, though this model may allow for it
+    doubt: str | None = None  # the verdict, where the test is passed but something else could explain that
 
     def verdict(self, fit: Fit) -> str:
         if self.finding:
@@ -52,6 +54,8 @@ class Check:
             return "allowed for"
         if self.test == "none" and not fit.design.weighting.has_likelihood:
             return NO_TEST
+        if self.doubt:
+            return self.doubt
         return TOO_FEW if fit.df_resid < least_df(fit).get(self.name, 0) else "fine"
 
 

@@ -1,9 +1,11 @@
 """What to advise for each finding: only what this model takes, and does not have already."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ordinate.checks.family_advice import is_skewed_amount, suitable_family
 from ordinate.checks.residual_pass import ResidualSums
+from ordinate.checks.varying_slopes import VaryingSlope
 from ordinate.design.bases.smooth import Smooth
 from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
@@ -137,6 +139,20 @@ def for_bend(fit: Fit, sums: ResidualSums, column: str | None) -> str:
     is_plain = bool(own) and all(isinstance(f.node, Name) for f in own)
     can_log = is_plain and fit.training.ranges[column][0] > 0 and fit.design.kinds[column] == "number"
     return f"try smooth({written(column)})" + (" or its log" if can_log else "")
+
+
+def for_varying_slope(fit: Fit, slope: VaryingSlope) -> str | None:
+    """None if levels are absorbed, and the errors are clustered already."""
+    grouping, design = slope.grouping, fit.design
+    wider = replace(grouping, slopes=(*grouping.slopes, slope.term))
+    if not design.formula.absorbed:
+        return f"write {wider.source.replace('(1 + ', '(', 1)} in place of {grouping.source}"
+    if fit.robust and fit.robust.ties_rows:
+        return None
+    cure = f"cluster the errors by {grouping.name}"
+    if design.has_pooled:
+        return cure
+    return f"{cure}, or absorb {wider.source} in place of {grouping.source} if that term is only a control"
 
 
 def for_serial_correlation(fit: Fit) -> str:

@@ -10,6 +10,7 @@ import polars as pl
 from ordinate.checks.durbin_watson import serial_sums
 from ordinate.checks.family_sums import FamilySums, family_sums
 from ordinate.checks.influence import fitted_rows, given_weights, measures, outlier_scores, totals
+from ordinate.checks.varying_slopes import SlopeSums, slope_sums
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
@@ -73,6 +74,7 @@ class ResidualSums:
     kept: dict[str, Top]  # a sample of the rows, and the extremes of each measure
     responses: Responses
     family: FamilySums | None
+    slopes: SlopeSums | None
 
     def __add__(self, later: Self) -> Self:
         return replace(self, **add(vars(self), vars(later)))
@@ -123,6 +125,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
         kept=_kept_rows(fit, rows.batch, values, outlier_scores(fit, rows, values)),
         responses=Responses.of(rows.used.observed(fit.response), values["fitted"]),
         family=family_sums(fit, family, rows, probes, leverage) if isinstance(family, Family) else None,
+        slopes=slope_sums(fit, rows, leverage),
     )
 
 

@@ -64,7 +64,7 @@ class Tables:
     )
     trace: Annotated[bool, Option("--trace", help="A descent's steps, as CSV.")] = False
     path: Annotated[bool, Option("--path", help="The fit over a range of penalties, as CSV.")] = False
-    effects: Annotated[bool, Option("--effects", help="Absorbed and pooled levels' effects, as CSV.")] = False
+    effects: Annotated[bool, Option("--effects", help="Absorbed and random effects, as CSV.")] = False
     draws: Annotated[int | None, Option(metavar="N", help="Draws from the posterior, as CSV.")] = None
     seed: Annotated[int, Option(help="For the draws.")] = 0
 

@@ -260,7 +260,7 @@ class Fit:
             raise OptionError(
                 f"{purpose} needs free terms, as in plain least squares, which this {self.method} fit lacks. "
                 "Fit without --auto, a penalty, bounds, monotone columns or a descent. "
-                "You may write smooths and pooled terms."
+                "You may write smooths and random effects."
             )
         if self.solution.triangle is not None:
             import scipy.linalg  # noqa: F401 (loaded before the pass, so that its threads can be limited)

@@ -21,7 +21,7 @@ def expand_noise(syntax: Syntax, functions: Functions, responses: Collection[str
     if not formula.intercept:
         raise FormulaError("The noise needs its intercept, which is log σ. Leave out the 0 or the -1.")
     if formula.groupings or formula.pooled_terms:
-        raise FormulaError("The noise cannot pool a category. Write C(g) in place of (1 | g).")
+        raise FormulaError("The noise takes no random effects. Write C(g) in place of (1 | g).")
     used = term_columns(factor for term in (*formula.terms, formula.offsets) for factor in term)
     if column := next(filter(responses.__contains__, used), None):
         raise FormulaError(

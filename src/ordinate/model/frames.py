@@ -54,7 +54,7 @@ def effect_table(fit: Fit) -> pl.DataFrame:
     found = {grouping.name: (labels, effects) for grouping, labels, effects in fit.levels.each()} | found
     if not found:
         raise OptionError(
-            "This model absorbs no category, and pools none. Write y ~ x | shop, or y ~ x + (1 | shop)."
+            "This model has no absorbed or random effects. Write y ~ x | shop, or y ~ x + (1 | shop)."
         )
     tables = {
         name: pl.DataFrame({"level": Labels.of(labels).values.cast(pl.String), "effect": effects.copy()})

@@ -94,7 +94,7 @@ class Model(BaseModel):
 
     @property
     def rank(self) -> int:
-        """The number of coefficients estimated, absorbed and pooled levels included."""
+        """The number of coefficients estimated, absorbed and random effects included."""
         solution = self._fit.solution
         columns = solution.df_model if self._fit.offers.tests else (~solution.aliased).sum()
         return int(columns) + self._fit.levels.rank

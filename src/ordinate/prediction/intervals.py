@@ -123,7 +123,7 @@ def why_unsure(fit: Fit, kind: str) -> str:
     """Why a row that has a prediction has no interval."""
     spreads = fit.solution.shrinkage.estimated_spreads if fit.solution.shrinkage else ()
     if fit.random_effects and not all(spread.df for spread in spreads):
-        return "the other terms explain the pooled levels in full, so the spread of new ones is unknown"
+        return "the other terms explain the random effects in full, so the spread of new ones is unknown"
     if isinstance(fit.likelihood, Family) and kind != "confidence":
         return NO_NOISE if fit.noise or fit.df_resid <= 1e-9 else "the row is too far from those in training"
     if not (fit.robust or fit.levels.has_leverages or kind == "conformal"):

@@ -77,7 +77,7 @@ def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sampl
     pools = not estimator.bounds and all("pooled" in step.takes for step in estimator.steps)
     before, design = design.formula.grouping_name, with_largest_pooled(design, profiles, auto=pools)
     if design.formula.grouping_name not in (before, *written):
-        notes.append(f"--auto pooled the many levels of {design.formula.grouping_name}.")
+        notes.append(f"--auto took the many levels of {design.formula.grouping_name} as random effects.")
     design, left_out = within_limit(design, profiles) if pools else (design, [])
     seeks_pairs = has_room and Widths.of(design, profiles, spec.by).rows >= LEAST_ROWS
     return Recipe(design, sample, surveys, (*notes, *left_out), seeks_pairs)

@@ -230,6 +230,6 @@ def test_a_plain_term_beside_a_pair_holds_the_overall_line(pair):
 
 def test_the_advice_of_an_anova_under_auto_works():
     formula = "wavy ~ x + smooth(z) + (1 | shop)"
-    with pytest.raises(od.OptionError, match=r"without --auto.*may write smooths and pooled terms"):
+    with pytest.raises(od.OptionError, match=r"without --auto.*may write smooths and random effects"):
         od.fit(DATA, formula, auto=True).anova()
     assert od.fit(DATA, formula).anova()["p_value"].is_between(0, 1).to_list() == [True, True]

@@ -63,7 +63,7 @@ def _check_comparable(fit: Fit, largest: Fit) -> None:
     if not fit.offers.tests or fit.solution.unit_errors is None:
         tests = "Test its terms with wald or anova, or compare" if fit.offers.free_tests else "Compare"
         raise OptionError(
-            f"A test between models is for fits without a penalty, constraints, smooths or pooled levels, "
+            f"A test between models is for fits without a penalty, constraints, smooths or random effects, "
             f"and {text!r} is not one. {tests} such models with evaluate."
         )
     if (left_out := largest.likelihood.separated_rows) != fit.likelihood.separated_rows:

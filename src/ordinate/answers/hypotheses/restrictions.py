@@ -64,7 +64,7 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
         whole &= ~np.isin(fit.layout.terms, list(smooths))
         if not np.all(contrasts.tested(fit)) or fit.layout.penalised[whole].any():
             raise FormulaError(
-                "Pooled levels and a smooth's own coefficients have no tests, since a prior shrinks them. "
+                "Random effects and a smooth's own coefficients have no tests, since a prior shrinks them. "
                 "Use estimate for an interval. To test a category, write C(g) in place of (1 | g)."
             )
         of_terms = np.vstack([triangle.inverse()[whole & triangle.kept], *smooths.values()])

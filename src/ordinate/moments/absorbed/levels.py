@@ -153,7 +153,7 @@ class LevelSums:
 
     def _hold(self, keyed: KeyedSums[Pair], *, in_order: bool) -> None:
         if keyed.least_count > (most := limits.ABSORBED_LEVELS):
-            raise LimitError(f"The absorbed or pooled column has over {most:,} levels, the limit.")
+            raise LimitError(f"An absorbed or random grouping has over {most:,} levels, the limit.")
         self._keyed, self._in_order = keyed, in_order
 
     def _run(self) -> Run[Pair]:
