@@ -58,7 +58,7 @@ class ChangedRows:
             lost |= unusable
         for places in () if levels.takes_unseen else applied.levels.places:
             lost |= places < 0
-        if levels.drift is not None:
+        if not levels.settle_all:
             lost |= levels.unconnected(applied.levels.indicators())
         return np.asarray(~lost)
 

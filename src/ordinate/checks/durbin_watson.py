@@ -43,7 +43,11 @@ def durbin_watson(fit: Fit, sums: Neighbours, squares: float) -> tuple[float, fl
 
     (differences, of_levels, second), products = sums.total
     n, d = fit.n, float(differences / squares)
-    if len(fit.levels.groupings) > 1 or (fit.levels and fit.solution.triangle is None):
+    if (
+        len(fit.levels.groupings) > 1
+        or fit.levels.has_slopes
+        or (fit.levels and fit.solution.triangle is None)
+    ):
         return d, np.nan, np.nan  # the levels' part of the trace is not known
     if fit.solution.triangle is None:  # as for a mean alone
         mean, variance = 2.0, 4 * (n - 2) / (n * n - 1)

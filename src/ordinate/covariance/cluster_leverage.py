@@ -20,7 +20,7 @@ from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.fitted.leverage import LEVERAGE_ONE
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints
-from ordinate.kernels.rows import INTERCEPT, Codes, Rows
+from ordinate.kernels.rows import INTERCEPT, LevelCodes, Rows
 from ordinate.moments.gather import moments_of
 from ordinate.moments.keyed import KeyColumn
 from ordinate.moments.moments import Moments
@@ -40,7 +40,7 @@ _NOTHING = 1e-10  # of a whitened square
 class DrawnRows:
     """Some rows, weighted so as to stand for all."""
 
-    parts: list[tuple[list[pl.Series], Floats, Floats, list[Ints]]]  # the clusters, w, z and absorbed levels
+    parts: list[tuple[list[pl.Series], Floats, Floats, list[Floats]]]  # the clusters, w, z and `_levels`
     is_whole: bool
 
     def __add__(self, later: DrawnRows) -> DrawnRows:
@@ -55,7 +55,7 @@ class DrawnRows:
         return np.vstack([part[2] for part in self.parts])
 
     @cached_property
-    def levels(self) -> list[Ints]:
+    def levels(self) -> list[Floats]:
         return list(map(np.concatenate, zip(*(part[3] for part in self.parts))))
 
     @cached_property
@@ -173,9 +173,18 @@ def _drawn(
         labels,
         rows.weights[at] / chances,
         _whitened(scores, rows, at),
-        rows.applied.levels.take(at).places,
+        _levels(rows, at),
     )
     return DrawnRows([part], len(at) == len(rows.weights) and bool(np.all(chances == 1)))
+
+
+def _levels(rows: ScoredRows, at: Ints) -> list[Floats]:
+    """For each grouping, these rows' places among its levels, beside the columns of its slopes."""
+    levels = rows.applied.levels.take(at)
+    return [
+        np.column_stack([places, *own]).astype(np.float64)
+        for places, own in zip(levels.places, levels.slopes)
+    ]
 
 
 def _whitened(scores: Scores, rows: ScoredRows, at: Ints) -> Floats:
@@ -225,16 +234,16 @@ def _moments_without(
 ) -> Moments | None:
     clusters = clusters_of(rows, column)
     rest = np.flatnonzero((clusters.labels.cast(pl.String) != label).to_numpy()[clusters.codes])
-    levels = rows.applied.levels.take(rest).places
+    levels = _levels(rows, rest)
     return _moments(_whitened(scores, rows, rest) @ axes, rows.weights[rest], levels) if len(rest) else None
 
 
-def _moments(z: Floats, weights: Floats, levels: Sequence[Ints]) -> Moments:
-    keys = INTERCEPT, *((j, 0) for j in range(z.shape[1]))
-    codes: list[Codes[str]] = [
-        Codes(places.astype(np.int64), Labels(labels))
-        for places, labels in map(distinct, map(pl.Series, levels))
-    ]
+def _moments(z: Floats, weights: Floats, levels: Sequence[Floats]) -> Moments:
+    keys, codes = (INTERCEPT, *((j, 0) for j in range(z.shape[1]))), []
+    for given, *slopes in (own.T for own in levels):
+        places, labels = distinct(pl.Series(given.astype(np.int64)))
+        slope_keys = tuple((a, 0) for a in range(len(slopes)))
+        codes.append(LevelCodes(places.astype(np.int64), Labels(labels), slope_keys, tuple(slopes)))
     rows = Rows(len(z), keys, (np.ones(len(z)), z), weights=weights)
     return moments_of(rows, groupings=codes, with_logs=False)[0]
 

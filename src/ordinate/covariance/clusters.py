@@ -165,15 +165,15 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategor
     if fewest < 2:
         column = columns[counts.index(fewest)]
         raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
-    nested, is_single = _nested(scores, columns, level_cells), len(levels.labels) == 1
+    nested, is_single = _nested(scores, columns, level_cells), levels.widths == [1]
     df = scores.df_resid + sum(category.df for category in within)
     df += 0 if _are_random(scores) else levels.nested_df(nested)
     sizes = np.full(len(counts), fewest) if levels else np.array(counts)
     factors = sizes / (sizes - 1) * (1 if sandwich.kind == "HC0" else (scores.n - 1) / df)
 
     notes, lone = [], np.empty((0, scores.triangle.rank))
-    partialled = max((len(levels.labels[k]) for k in nested), default=0)
-    advice = remedy(scores, columns, fewest, sum(map(len, levels.labels)) - partialled)
+    partialled = max((levels.starts[k + 1] - levels.starts[k] for k in nested), default=0)
+    advice = remedy(scores, columns, fewest, levels.starts[-1] - partialled)
     if drawn:
         shares_levels = levels.are_free and (len(nested) < len(levels.labels) or len(columns) > 1)
         lone, drawn = yield from lone_directions(scores, columns, drawn, shares_levels)

@@ -11,7 +11,8 @@ One category whose levels lie within clusters needs none: the rest of U, and r, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,19 +64,23 @@ class _Indicators:
 
 
 def _cell_weights(scores: Scores, rows: ScoredRows, column: str) -> KeyedSums[Floats]:
-    """The weight of each combination of a cluster and absorbed levels."""
-    levels = [KeyColumn.of_integers(places) for places in rows.applied.levels.places]
-    return by_cell([clusters_of(rows, column), *levels], rows.weights)
+    """The weight of each combination of a cluster and absorbed levels. With slopes, its flat Σw·q·q'."""
+    columns = [clusters_of(rows, column), *map(KeyColumn.of_integers, rows.applied.levels.places)]
+    if not scores.levels.has_slopes:
+        return by_cell(columns, rows.weights)
+    (keys, places), q = combinations(columns), np.hstack(rows.applied.levels.orthogonal())
+    sums = [sums_at(places, len(keys[0].codes), q, rows.weights * own) for own in q.T]
+    return KeyedSums.of(Run(keys, np.hstack(sums)))
 
 
-def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
+def _indicators(cells: Run[Floats], columns: int, widths: Sequence[int]) -> _Indicators:
     """The largest category that lies within the clusters is partialled out, and the others get columns."""
     from scipy.sparse import csr_array
 
     clusters, cluster = combinations(cells.keys[:1])
-    count, weights = len(clusters[0].codes), cells.sums[:, 0]
+    count, firsts = len(clusters[0].codes), np.cumsum([0, *widths])
     levels = [key.labels.to_numpy()[key.codes].astype(np.int64) for key in cells.keys[1:]]
-    sizes = [int(places.max()) + 1 for places in levels]
+    sizes = [(int(places.max()) + 1) * own for places, own in zip(levels, widths)]
     homes = [np.zeros(size, dtype=np.int64) for size in sizes]  # a cluster of each level
     for home, places in zip(homes, levels):
         home[places] = cluster
@@ -87,18 +92,28 @@ def _indicators(cells: Run[Floats], columns: int) -> _Indicators:
             starts[k], width = width, width + size
     _check_size(count, columns, width)
 
-    def products(rows: Ints, height: int, left: Floats) -> Floats:
-        """Each cluster's A'B. A adds a cell's `left` to its row under its indicators, and B its weight."""
-        a, b = csr_array((height, count * width)), csr_array((height, width))
-        for k, start in starts.items():
-            a = a + csr_array((left, (rows, cluster * width + start + levels[k])), shape=a.shape)
-            b = b + csr_array((weights, (rows, start + levels[k])), shape=b.shape)
-        return np.asarray((a.T @ b).toarray()).reshape(count, width, width)
+    def effects(k: int) -> list[tuple[int, Ints]]:
+        """For each effect of a level: its place in q, and its column for each cell."""
+        return [(firsts[k] + a, starts.get(k, 0) + levels[k] * widths[k] + a) for a in range(widths[k])]
 
-    within = raw = products(np.arange(len(weights)), len(weights), np.ones(len(weights)))
+    def weights(i: int, j: int) -> Floats:
+        return cells.sums[:, i * firsts[-1] + j if max(widths) > 1 else 0]
+
+    def products(left: list[tuple[int, Ints]], height: int, shifts: Ints | int, length: int) -> Any:
+        """Of these effects with those that get columns, which each cell may shift to the right."""
+        total = csr_array((height, length))
+        for (i, rows), (j, at) in product(left, explicit):
+            total = total + csr_array((weights(i, j), (rows, shifts + at)), shape=total.shape)
+        return total
+
+    explicit, shifts = [each for k in starts for each in effects(k)], cluster * width
+    within = raw = products(explicit, width, shifts, count * width).T.toarray()
     if implicit is not None:
-        own = levels[implicit]
-        within = raw - products(own, sizes[implicit], weights / np.bincount(own, weights)[own])
+        own, size = effects(implicit), sizes[implicit]
+        squares = sum((np.bincount(rows, weights(i, i), size) for i, rows in own), np.zeros(size))
+        means = products(own, size, 0, width).multiply(1 / np.where(squares > 0, squares, 1)[:, None])
+        within = raw - (products(own, size, shifts, count * width).T @ means).toarray()
+    raw, within = (np.reshape(each, (count, width, width)) for each in (raw, within))
     return _Indicators(starts, clusters, within, np.einsum("gaa->a", raw), len(nested) == len(levels))
 
 
@@ -123,7 +138,7 @@ def _cluster_moments(
     keys, places = combinations([clusters_of(rows, column)])
     count, p = len(keys[0].codes), triangle.rank
     _check_size(count, p, width)
-    sums = np.zeros((count, p + width, p + 1))
+    sums, values = np.zeros((count, p + width, p + 1)), rows.applied.levels.orthogonal() if starts else []
     for part, matrix in rows.applied.matrices():
         z = triangle.whitened(matrix)
         right = np.column_stack([z, rows.scores[part]]) * rows.weights[part, None]
@@ -136,7 +151,9 @@ def _cluster_moments(
             for j in range(p):
                 sums[present, j] += sums_at(codes, len(present), right, np.ascontiguousarray(z[:, j]))
         for k, start in starts.items():
-            np.add.at(sums, (places[part], p + start + levels[k][part]), right)
+            first = p + start + levels[k][part] * values[k].shape[1]
+            for a, q in enumerate(values[k][part].T):
+                np.add.at(sums, (places[part], first + a), right * q[:, None] if a else right)
     return _ClusterMoments(KeyedSums.of(Run(keys, sums.reshape(count, -1))), p, width)
 
 
@@ -160,7 +177,7 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     p, column, power = scores.triangle.rank, sandwich.clusters[0], sandwich.leverage_power
     indicators = None
     if scores.levels:
-        indicators = _indicators((yield scores.job(_cell_weights, column)).merged(), p)
+        indicators = _indicators((yield scores.job(_cell_weights, column)).merged(), p, scores.levels.widths)
     starts, width = (indicators.starts, len(indicators.weights)) if indicators else ({}, 0)
     run = (yield scores.job(_cluster_moments, column, starts, width)).sums.merged()
     count = run.count
@@ -185,7 +202,7 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         if unmeasured
         else []
     )
-    nested = indicators is not None and indicators.all_nested
+    nested = indicators is not None and indicators.all_nested and not scores.levels.has_slopes
     of_levels = np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None
     label = f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}"
     return Meat(adjusted.T @ adjusted, of_levels, label, count - 1, notes, ClusterDf(own, ties), unmeasured)

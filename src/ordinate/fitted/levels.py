@@ -19,6 +19,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.formula.terms import Formula, Grouping
+from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Codes, Key, LevelCodes, Sparse
@@ -28,6 +29,8 @@ from ordinate.solvers.absorbed import level_effects, level_means
 from ordinate.solvers.solution import Shrinkage, Solution
 
 TOO_MANY_LEVELS = f"the absorbed categories besides the largest have over {limits.DENSE_LEVELS:,} levels"
+_NO_DRIFT = 1e-7  # what a solver leaves of a slope that takes no part in a tie
+_ROUNDING = 1e-12  # of the terms of a sum that should be zero
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -133,6 +136,24 @@ class Levels:
             return np.zeros(contrasts.shape[0], bool)
         return np.asarray(np.abs(contrasts @ self.drift) > 1e-6)
 
+    def unfixed(self, contrasts: Any) -> Mask:
+        """Of those rows, the ones that need a slope which its level has too few rows to fix."""
+        return np.zeros(contrasts.shape[0], bool)
+
+    @property
+    def settle_all(self) -> bool:
+        """Whether no row of known levels is `unconnected`."""
+        return self.drift is None
+
+    @cached_property
+    def are_intercepts(self) -> Mask:
+        each = (np.tile(np.arange(width) == 0, len(own)) for own, width in zip(self.labels, self.widths))
+        return np.concatenate([np.empty(0, bool), *each])
+
+    def added_to(self, rows: RowLevels) -> Floats | Pair:
+        """What the effects add to each row."""
+        return rows.total(self.effects)
+
     def split(self, values: Floats) -> list[Floats]:
         """An array over the levels, as one for each grouping."""
         return [values[start:end] for start, end in pairwise(self.starts)]
@@ -195,6 +216,85 @@ class PanelLevels(AbsorbedLevels):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class SlopedLevels(AbsorbedLevels):
+    """Fixed effects with slopes. They are solved as orthogonal ones, and given as intercepts and slopes."""
+
+    # Where a slope's column is far from zero, the intercept cancels most of its part, so both are pairs.
+    low_effects: Floats = field(default_factory=lambda: np.empty(0))
+    # For each grouping, the places and relations of its unfixed slopes, as in a `LevelBasis`.
+    relations: tuple[tuple[Ints, Floats], ...] = ()
+
+    @cached_property
+    def transform(self) -> Any:
+        """A sparse matrix from what multiplies each effect to what multiplies each orthogonal one."""
+        from scipy.sparse import block_diag
+
+        assert self.moments is not None
+        return block_diag([basis.matrix() for basis in self.moments.bases], format="csr")
+
+    def at(self, estimates: Pair, response: int) -> Self:
+        assert self.moments is not None
+        found, bases = super().at(estimates, response), self.moments.bases
+        raw = Pair.joined([basis.raw(Pair.of(own)) for basis, own in zip(bases, self.split(found.effects))])
+        relations = tuple((basis.unfixed, basis.relations) for basis in bases)
+        return replace(found, effects=raw.hi, low_effects=raw.lo, relations=relations)
+
+    def solved(self, solution: Solution, response: int) -> Self:
+        found = super().solved(solution, response)
+        if (drift := found.drift) is None:
+            return found
+        drift = np.where(self.are_intercepts | (np.abs(drift) > _NO_DRIFT), drift, 0.0)
+        return replace(found, drift=self.transform.T @ drift)
+
+    def added_to(self, rows: RowLevels) -> Pair:
+        return matmul(rows.sparse(), Pair(self.effects, self.low_effects))
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.asarray(self.transform.T @ super().means)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.transform.T.tocsr()
+
+    def variances(self, contrasts: Any) -> Floats:
+        return super().variances(contrasts @ self._transposed)
+
+    @cached_property
+    def _relations(self) -> Any:
+        """A sparse matrix over all the levels, with a column for each unfixed slope."""
+        from scipy.sparse import vstack
+
+        parts = []
+        for (places, rows), start, width in zip(self.relations, self.starts, self.widths):
+            at = (start + places - places % width)[:, None] + np.arange(width)
+            starts = np.arange(len(places) + 1) * width
+            parts.append(Sparse(starts, at.ravel(), rows.ravel(), self.starts[-1]).to_scipy())
+        return vstack(parts).T.tocsr()
+
+    def unfixed(self, contrasts: Any) -> Mask:
+        excess = abs(contrasts @ self._relations) - _ROUNDING * (abs(contrasts) @ abs(self._relations))
+        return np.asarray((excess > 0).sum(axis=1) > 0)
+
+    @property
+    def settle_all(self) -> bool:
+        return self.drift is None and not any(len(places) for places, _ in self.relations)
+
+    def unconnected(self, contrasts: Any) -> Mask:
+        if self.drift is None:
+            return self.unfixed(contrasts)
+        sizes = abs(contrasts) @ np.abs(self.drift)
+        # With no intercept to set the scale, a row of slopes has the units of their columns.
+        bars = np.where(abs(contrasts) @ self.are_intercepts > 0, 1e-6 + _ROUNDING * sizes, 1e-6 * sizes)
+        return np.asarray(self.unfixed(contrasts) | (np.abs(contrasts @ self.drift) > bars))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlopedPanelLevels(SlopedLevels, PanelLevels):
+    """Several categories of fixed effects, of which some have slopes."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class PooledLevels(Levels):
     """One category of random effects. Their prior counts as rows of zeros, of weight `pooling`, in each."""
 
@@ -220,6 +320,8 @@ class PooledLevels(Levels):
 def kind_of_levels(formula: Formula) -> type[Levels]:
     if formula.pooled:
         return PooledLevels
+    if formula.slope_factors:
+        return SlopedPanelLevels if formula.absorbed[1:] else SlopedLevels
     return PanelLevels if formula.absorbed[1:] else AbsorbedLevels if formula.absorbed else Levels
 
 
@@ -260,6 +362,9 @@ class RowLevels:
 
     def indicators(self) -> Any:
         """A sparse matrix over all the levels, with what multiplies each effect. An unseen level has none."""
+        return self.sparse().to_scipy()
+
+    def sparse(self) -> Sparse:
         indices, values = [], []
         for places, slopes, start in zip(self.places, self.slopes, self.levels.starts):
             first, is_seen = start + np.maximum(places, 0) * (1 + len(slopes)), places >= 0
@@ -269,7 +374,12 @@ class RowLevels:
             np.arange(len(indices[0]) + 1) * len(indices),
             map(np.column_stack, (indices, values)),
         )
-        return Sparse(starts, next(entries).ravel(), next(entries).ravel(), self.levels.starts[-1]).to_scipy()
+        return Sparse(starts, next(entries).ravel(), next(entries).ravel(), self.levels.starts[-1])
+
+    def orthogonal(self) -> list[Floats]:
+        """For each absorbed category, what multiplies the orthogonal effects of each row's level."""
+        bases = self.levels.moments.bases if self.levels.moments else ()
+        return [basis.values(*own) for basis, own in zip(bases, zip(self.places, self.slopes))]
 
     def each(self, values: Floats, part: slice = slice(None)) -> Iterator[Floats]:
         """For each grouping, each row's entry of an array over the levels. It is zero for an unseen level.
@@ -289,7 +399,7 @@ class RowLevels:
         return reduce(np.add, self.each(values, part))
 
     def with_effects(self, linear: Pair) -> Pair:
-        return linear + self.total(self.levels.effects) if self.places else linear
+        return linear + self.levels.added_to(self) if self.places else linear
 
     def demeaned(self, matrix: Floats, part: slice = slice(None)) -> Floats:
         """The columns of this part of the rows, less their levels' means."""

@@ -15,6 +15,7 @@ from ordinate.errors import LimitError, OptionError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
+from ordinate.moments.absorbed.basis import LevelBasis, basis_of
 from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.absorbed.sweep import Sweep
@@ -94,21 +95,54 @@ class Moments:
         return self.held.dense() if isinstance(self.held, FilledCells) else self.held
 
     @cached_property
+    def bases(self) -> list[LevelBasis]:
+        """Of each absorbed category."""
+        return list(map(basis_of, self.level_sums.categories)) if self.level_sums else []
+
+    @cached_property
     def sweep(self) -> Sweep | None:
         """Of a single group, if several categories are absorbed. One solve serves all uses of the columns."""
-        return Sweep.of(self.sums[0], self.level_sums) if isinstance(self.level_sums, Panel) else None
+        panel = self.level_sums
+        return Sweep.of(self.sums[0], panel, self.bases) if isinstance(panel, Panel) else None
+
+    @property
+    def needs_sweep(self) -> bool:
+        """Whether the absorbed effects are not orthogonal as they stand."""
+        levels = self.level_sums
+        return isinstance(levels, Panel) or bool(levels and levels.slope_keys)
 
     @cached_property
     def _swept(self) -> Moments:
-        assert self.sweep and self.level_sums
+        assert self.level_sums
+        if self.sweep is None:
+            sums = self.bases[0].orthogonal(self.level_sums.sums)
+            return replace(self, level_sums=self.level_sums.with_sums(sums))
         largest = self.level_sums.categories[self.sweep.equations.connections.order[0]]
         sums = self.sweep.products.reshape(*self.sums.shape)
         return replace(self, held=sums, level_sums=largest.with_sums(self.sweep.level_sums))
 
     @property
     def swept(self) -> Moments:
-        """The moments of what the smaller absorbed categories leave, with the largest as the only one."""
-        return self._swept if self.sweep else self
+        """The moments of what the smaller absorbed categories leave, with the largest as the only one.
+
+        Its `sums` are those of orthogonal effects, so they go with its `weights`, and not with its `blocks`.
+        """
+        return self._swept if self.needs_sweep else self
+
+    @cached_property
+    def swept_norms(self) -> Floats:
+        """Products err by precision·norm², so larger norms carry the sweep's error into every judgement."""
+        sweep, levels, squares = self.sweep, self.swept.level_sums, np.zeros(len(self.keys))
+        assert isinstance(levels, LevelSums)
+        order = sweep.equations.connections.order if sweep else [0]
+        if levels.slope_keys:
+            squares += self.bases[order[0]].squared_sizes(levels.sums.hi / levels.weights.hi[:, None])
+        if sweep is None:
+            return np.sqrt(squares)
+        ends = np.cumsum(np.diff(sweep.equations.connections.starts)[order[1:]])
+        for k, effects in zip(order[1:], np.split(sweep.effects, ends)):
+            squares += self.bases[k].squared_sizes(effects)
+        return np.asarray(np.hypot(np.sqrt(squares), sweep.errors / np.sqrt(self.precision)))
 
     @property
     def overall(self) -> Moments:
@@ -117,10 +151,12 @@ class Moments:
 
     @property
     def absorbed_rank(self) -> int:
-        """The absorbed levels that are not redundant."""
+        """The absorbed effects that are not redundant."""
         if self.sweep:
             return self.sweep.equations.rank
-        return len(self.level_sums.categories[0].labels) if self.level_sums else 0
+        if not isinstance(levels := self.level_sums, LevelSums):
+            return 0
+        return len(levels.labels) * levels.width - len(self.bases[0].unfixed)
 
     def picked(self, values: Floats, keys: Sequence[Key]) -> Floats:
         """From an array whose last axis is these columns, the chosen ones. An unseen one is zero."""

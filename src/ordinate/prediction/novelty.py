@@ -19,6 +19,8 @@ from ordinate.tables.batch import Batch
 from ordinate.text import number
 
 _UNCONNECTED = "the training rows do not connect these absorbed levels, so they do not settle the prediction"
+_TIED = "the training rows do not tell these absorbed effects apart, so they do not settle the prediction"
+_UNFIXED = "the training rows of its absorbed level are too few or too alike to fix the level's slope"
 _ODD = "the row is unlike those in training, so its prediction may be far off"
 _ALIASED = "the prediction depends on an aliased term, so the data do not settle it"
 _SEPARATED = "the row is like those that were left out of the fit, for which an effect is infinite"
@@ -61,9 +63,11 @@ def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) ->
         ).any():
             left_out = fit.likelihood.levels_left_out.get(grouping.name, ())
             notes.add_unseen(places[unseen], grouping.name, codes.take(unseen), left_out, averaged=averaged)
-    if fit.levels.drift is not None:
-        apart = fit.levels.unconnected(applied.levels.indicators()) & ~notes.blocked[places]
-        notes.add(places[apart], _UNCONNECTED, blocks=False)
+    if not fit.levels.settle_all:
+        indicators = applied.levels.indicators()
+        notes.add(places[fit.levels.unfixed(indicators) & ~notes.blocked[places]], _UNFIXED, blocks=True)
+        apart = fit.levels.unconnected(indicators) & ~notes.blocked[places]
+        notes.add(places[apart], _TIED if fit.levels.has_slopes else _UNCONNECTED, blocks=False)
     if fit.odd_rows:
         odd = fit.odd_rows.among(applied.encoded.rows, applied.positions)
         notes.add(places[odd & ~(notes.blocked | notes.outside | notes.unseen)[places]], _ODD, blocks=False)

@@ -1,4 +1,7 @@
-"""Recovers the effects of absorbed categories, once the other coefficients are known."""
+"""Recovers the effects of absorbed categories, once the other coefficients are known.
+
+With slopes, these are the orthogonal effects of `moments/absorbed/basis.py`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +11,7 @@ import numpy as np
 from ordinate.kernels.dispatch import combine, matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
+from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.notes import Note
 from ordinate.solvers.problem import Problem
@@ -23,10 +27,10 @@ def level_effects(
     """
     wanted = (*keys, response_key(response))
     chosen = moments.swept.chosen((INTERCEPT, *wanted))
-    assert chosen.level_sums is not None
+    assert isinstance(chosen.level_sums, LevelSums)
     sums, exponents = chosen.level_sums.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
     direction = Pair.joined([-estimates, Pair.of([1.0])]).scaled(exponents[1:] - exponents[0])
-    weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
+    weights = chosen.level_sums.weights + np.ldexp(pooling, -2 * exponents[0])
     effects = matmul(sums[:, 1:], direction) / weights
     total = Problem.of(moments.overall, (INTERCEPT,), [response]).spreads()[0, -1]
     if sweep := moments.sweep:
@@ -54,9 +58,9 @@ def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> 
     With several categories, the means are the levels' effects on each column.
     """
     chosen = moments.swept.chosen((moments.keys[0], *keys))
-    assert chosen.level_sums
+    assert isinstance(chosen.level_sums, LevelSums)
     sums, exponents = chosen.level_sums.sums.hi, chosen.exponents
-    weights = sums[:, 0] + np.ldexp(pooling, -2 * exponents[0])
+    weights = chosen.level_sums.weights.hi + np.ldexp(pooling, -2 * exponents[0])
     means = sums[:, 1:] / weights[:, None]
     if sweep := moments.sweep:
         weights = sweep.equations.weights

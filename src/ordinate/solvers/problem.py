@@ -11,7 +11,7 @@ import numpy as np
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
-from ordinate.moments.absorbed.levels import within_levels
+from ordinate.moments.absorbed.levels import LevelSums, within_levels
 from ordinate.moments.cells import FilledCells, diagonals
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.solvers.ties import NO_TIES, Ties
@@ -44,17 +44,16 @@ class Problem:
         intercept = bool(keys) and keys[0] == INTERCEPT
         with_ones = keys if intercept else (INTERCEPT, *keys)
         whole, wanted = moments, (*with_ones, *map(response_key, responses))
-        moments = (whole.overall if whole.sweep else whole).chosen(wanted)
+        moments = (whole.overall if whole.needs_sweep else whole).chosen(wanted)
         norms = np.sqrt(diagonals(moments.held).hi)
         products = moments.held
         sums = products.whole_rows(np.array([0])) if isinstance(products, FilledCells) else products[:, 0]
-        if whole.sweep:
-            # Products err by precision·norm², so larger norms carry the sweep's error into every judgement.
-            norms = np.hypot(norms, whole.picked(whole.sweep.errors, wanted) / np.sqrt(moments.precision))
+        if whole.needs_sweep:
+            norms = np.hypot(norms, whole.picked(whole.swept_norms, wanted))
         if whole.level_sums:
-            swept = whole.swept.chosen(wanted) if whole.sweep else moments
-            assert swept.level_sums and len(swept.groups) == 1
-            products = within_levels(swept.sums, swept.level_sums.sums)
+            swept = whole.swept.chosen(wanted) if whole.needs_sweep else moments
+            assert isinstance(swept.level_sums, LevelSums) and len(swept.groups) == 1
+            products = within_levels(swept.sums, swept.level_sums)
             # Of a column that the levels explain only rounding is left, which no solver may take for data.
             constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
             constant[len(with_ones) :] = False

@@ -74,8 +74,11 @@ class EarlierRows:
         move = float(means[:-1] @ linear.estimates.hi - means[-1])
         categories = self.moments.level_sums.categories if self.moments.level_sums else ()
         levels = linear.levels.of_rows([Codes(np.arange(len(c.labels)), c.labels) for c in categories])
-        for category, effects in zip(categories, levels.each(linear.levels.effects)):
-            move += float(np.average(effects, weights=category.sums.hi[:, 0]))
+        for category, places, effects in zip(
+            categories, levels.places, linear.levels.split(linear.levels.effects)
+        ):
+            own = effects.reshape(-1, category.width)[places] * (places >= 0)[:, None]
+            move += float(own.ravel() @ category.sums.hi[:, 0] / category.totals.hi[:, 0].sum())
         return move
 
     def moved(

@@ -98,7 +98,10 @@ def level_tallies(family: Family, levels: Levels, rows: SampleRows, response: in
     """For each end of the range and each absorbed level, how many of its rows are not at that end."""
     y, own = rows.observed(response), levels.of_rows(rows.encoded.groupings)
     each = list(zip(own.places, map(len, levels.labels)))
-    return np.array([np.concatenate([np.bincount(at, y != end, n) for at, n in each]) for end in family.ends])
+    tallies = np.ones((len(family.ends), len(levels.are_intercepts)))  # a slope is not stuck in this way
+    for row, end in zip(tallies, family.ends):
+        row[levels.are_intercepts] = np.concatenate([np.bincount(at, y != end, n) for at, n in each])
+    return tallies
 
 
 def check_levels(task: Task, tallies: Floats) -> Plan[None]:

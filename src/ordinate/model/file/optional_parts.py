@@ -1,6 +1,8 @@
 """The parts of a fit that only some models have, each on its way into a model file and back."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
-from ordinate.fitted.levels import NO_LEVELS, Levels, kind_of_levels
+from ordinate.fitted.levels import NO_LEVELS, Levels, SlopedLevels, kind_of_levels
 from ordinate.fitted.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.fitted.term_sizes import TermSizes
@@ -80,7 +82,29 @@ def _restored_cluster_df(saved: schema.ClusterDf, rank: int) -> ClusterDf:
 
 def stored_levels(levels: Levels) -> schema.Absorbed:
     slope_keys = [list(map(list, keys)) for keys in levels.slope_keys] if levels.has_slopes else []
-    return stored_as(schema.Absorbed, levels, levels=list(map(list, levels.labels)), slope_keys=slope_keys)
+    return stored_as(
+        schema.Absorbed,
+        levels,
+        levels=list(map(list, levels.labels)),
+        slope_keys=slope_keys,
+        **_stored_slopes(levels),
+    )
+
+
+def _stored_slopes(levels: Levels) -> dict[str, Any]:
+    if not isinstance(levels, SlopedLevels):
+        return {"low_effects": [], "relations": []}
+    return {"relations": [(places.tolist(), stored(rows)) for places, rows in levels.relations]}
+
+
+def _with_slopes(levels: SlopedLevels, saved: schema.Absorbed) -> SlopedLevels:
+    require(len(saved.relations) == len(levels.labels), "the list of unfixed slopes")
+    relations = []
+    for (places, rows), labels, width in zip(saved.relations, levels.labels, levels.widths):
+        require(max(places, default=0) < len(labels) * width, "an unfixed slope")
+        relations.append((np.array(places, np.int64), restored(rows, len(places), width)))
+    low_effects = restored_array(saved.low_effects, len(levels.effects))
+    return replace(levels, low_effects=low_effects, relations=tuple(relations))
 
 
 def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Shrinkage | None) -> Levels:
@@ -94,7 +118,7 @@ def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Sh
     require([sorted({key[0] for key in keys}) for keys in slope_keys] == terms, "the list of slopes")
     count = sum(size * (1 + len(keys)) for size, keys in zip(sizes, slope_keys))
     require(max(sizes) <= saved.rank <= count, "the number of absorbed levels")
-    return kind_of_levels(formula)(
+    levels = kind_of_levels(formula)(
         groupings=formula.groupings,
         labels=tuple(map(tuple, saved.levels)),
         slope_keys=slope_keys,
@@ -104,6 +128,7 @@ def restored_levels(saved: schema.Absorbed | None, layout: Layout, shrinkage: Sh
         total_norm=saved.total_norm,
         drift=None if saved.drift is None else restored_array(saved.drift, count),
     ).under(shrinkage)
+    return _with_slopes(levels, saved) if isinstance(levels, SlopedLevels) else levels
 
 
 def restored_calibration(saved: schema.Calibration) -> Calibration:

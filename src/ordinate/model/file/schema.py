@@ -219,6 +219,8 @@ class Absorbed(Struct):
     rank: Count
     drift: Numbers | None
     slope_keys: list[list[list[int | str]]] = []  # for each grouping, if any has slopes
+    low_effects: Numbers = []  # these are for absorbed slopes
+    relations: list[tuple[list[Count], Matrix]] = []
 
 
 class TermSizes(Struct):

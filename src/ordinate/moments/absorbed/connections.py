@@ -41,12 +41,17 @@ class Connections:
     So each category loses a level for each set that it forms with a larger one, whichever gives most.
     """
 
-    starts: Ints  # of each category among all the levels, and then their end
+    starts: Ints  # of each category among all the effects, and then their end
+    widths: list[int]  # the effects that a level has. The first is its intercept
+    ranks: list[int]  # of each category by itself
     order: list[int]  # the categories, largest first
     sets: Mapping[tuple[int, int], tuple[Ints, Ints]]  # for a larger category and a smaller one
 
     def span(self, category: int) -> slice:
         return slice(self.starts[category], self.starts[category + 1])
+
+    def _intercepts(self, category: int) -> slice:
+        return slice(self.starts[category], self.starts[category + 1], self.widths[category])
 
     def _partners(self, among: Collection[int]) -> list[tuple[int, int]]:
         order = [k for k in self.order if k in among]
@@ -56,12 +61,14 @@ class Connections:
         ]
 
     def rank(self, among: Collection[int]) -> int:
-        """Exact for two categories, and never too low for more."""
-        levels = sum(int(self.starts[k + 1] - self.starts[k]) for k in among)
+        """Exact for two categories without slopes, and never too low for others."""
+        levels = sum(self.ranks[k] for k in among)
         return levels - sum(int(self.sets[pair][1].max()) + 1 for pair in self._partners(among))
 
     def _references(self, j: int, k: int) -> Ints:
-        return np.asarray(self.starts[k] + np.unique(self.sets[j, k][1], return_index=True)[1])
+        return np.asarray(
+            self.starts[k] + self.widths[k] * np.unique(self.sets[j, k][1], return_index=True)[1]
+        )
 
     def references(self) -> Ints:
         """The redundant levels: the first of each set."""
@@ -71,8 +78,8 @@ class Connections:
         """Make the effects of the references zero, with no change to those of any row."""
         for j, k in reversed(self._partners(self.order)):
             shifts = effects[self._references(j, k)]
-            effects[self.span(j)] += shifts[self.sets[j, k][0]]
-            effects[self.span(k)] -= shifts[self.sets[j, k][1]]
+            effects[self._intercepts(j)] += shifts[self.sets[j, k][0]]
+            effects[self._intercepts(k)] -= shifts[self.sets[j, k][1]]
 
     def drift(self) -> Floats:
         """Effects that add up to zero in a row if the data connect its levels, and otherwise do not."""
@@ -80,6 +87,6 @@ class Connections:
         for (j, k), (first, second) in self.sets.items():
             if second.any():
                 shifts = 1 + rng.permutation(second.max() + 1) + rng.random(second.max() + 1) / 2
-                drift[self.span(j)] += shifts[first]
-                drift[self.span(k)] -= shifts[second]
+                drift[self._intercepts(j)] += shifts[first]
+                drift[self._intercepts(k)] -= shifts[second]
         return drift

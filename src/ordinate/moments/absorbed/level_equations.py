@@ -2,8 +2,10 @@
 
 The largest category's block is diagonal, so it is eliminated exactly. That leaves the Schur complement
 S = C − B'·D⁻¹·B, where D holds the largest's weights, B its links to the others, and C the others' own.
+With slopes, each orthogonal effect of a level (see `basis.py`) stands here as a level does.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -15,15 +17,17 @@ from ordinate import limits
 from ordinate.kernels.dispatch import sandwich
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Sparse
+from ordinate.moments.absorbed.basis import LevelBasis
 from ordinate.moments.absorbed.conjugate import Operator, conjugate_gradients, sparse_inverse
 from ordinate.moments.absorbed.connections import Connections, connected_sets
-from ordinate.moments.absorbed.panel import Panel
+from ordinate.moments.absorbed.panel import Entries, Panel
 
 _Part = tuple[Ints, Ints, Floats]  # the rows, columns and values of some entries of a matrix
 
 _QUICK_STEPS = 40  # a well connected panel needs fewer
 _PRODUCT_WORK = 400_000_000
 _REDUNDANT = 1e-9  # the share of a level's weight that the other levels leave, if rounding is all there is
+_PROBES, _PROBE_GOAL, _TIE = 8, 1e-22, 1e-3  # a probe has about one unit of each tie
 _CELLS = 1 << 19  # in a dense block of rows
 
 
@@ -34,36 +38,44 @@ class LevelEquations:
     others: Ints  # the places of those that are not of the largest category
     between: Sparse  # B, in which entries may repeat, so that it can be exact
     among: Sparse  # C, likewise
+    unfixed: Ints  # the places of the slopes that their own levels' rows do not fix
 
     @classmethod
-    def of(cls, panel: Panel) -> Self:
-        sizes = [len(category.labels) for category in panel.categories]
+    def of(cls, panel: Panel, bases: Sequence[LevelBasis]) -> Self:
+        widths = [category.width for category in panel.categories]
+        sizes = [basis.count * width for basis, width in zip(bases, widths)]
         order, starts = sorted(range(len(sizes)), key=lambda k: -sizes[k]), np.cumsum([0, *sizes])
         others = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in order[1:]])
         offsets = dict(zip(order[1:], np.cumsum([0, *(sizes[k] for k in order[1:])]).tolist()))
-        totals = [category.sums[:, 0] for category in panel.categories]
+        totals = [category.weights for category in panel.categories]
         sets, between, among = {}, [], []
         for k, offset in offsets.items():
             own = offset + np.arange(sizes[k])
             among += _halves(own, own, totals[k])
         for j, k in combinations(order, 2):
-            a, b, sums = panel.entries(min(j, k), max(j, k), merged=j != order[0])
-            weights = sums[:, 0]
-            a, b = (a, b) if j < k else (b, a)
-            sets[j, k] = connected_sets(a, b, (sizes[j], sizes[k]))
+            a, b, blocks = panel.link_blocks(min(j, k), max(j, k), merged=j != order[0])
+            a, b, blocks = (a, b, blocks) if j < k else (b, a, blocks.transposed())
+            sets[j, k] = connected_sets(a, b, (bases[j].count, bases[k].count))
+            a, b, weights = _between_effects((a, b, blocks), bases[j], bases[k])
             if j == order[0]:
                 between += _halves(a, b + offsets[k], weights)
             else:
                 a, b = a + offsets[j], b + offsets[k]
                 among += _halves(a, b, weights) + _halves(b, a, weights)
-            del a, b, sums, weights
+            del a, b, blocks, weights
+        ranks = [size - len(basis.unfixed) for size, basis in zip(sizes, bases)]
         return cls(
-            Connections(starts, order, sets),
+            Connections(starts, widths, ranks, order, sets),
             np.concatenate([total.hi for total in totals]),
             others,
             _matrix(between, sizes[order[0]], len(others)),
             _matrix(among, len(others), len(others)),
+            np.concatenate([start + basis.unfixed for start, basis in zip(starts, bases)]),
         )
+
+    @property
+    def has_slopes(self) -> bool:
+        return max(self.connections.widths) > 1
 
     @property
     def largest(self) -> slice:
@@ -76,8 +88,8 @@ class LevelEquations:
     @cached_property
     def rank(self) -> int:
         if self.is_direct:
-            return len(self.weights) - len(self.others) + len(self._root.T)
-        return self.connections.rank(self.connections.order)
+            return self.connections.ranks[self.connections.order[0]] + len(self._root.T)
+        return self.connections.rank(self.connections.order) - (self._ties[0] if self.has_slopes else 0)
 
     @cached_property
     def _b(self) -> Any:
@@ -89,7 +101,7 @@ class LevelEquations:
 
     @cached_property
     def _is_reference(self) -> Any:
-        return np.isin(self.others, self.connections.references())
+        return np.isin(self.others, np.append(self.connections.references(), self.unfixed))
 
     def _times(self, x: Floats) -> Floats:
         return np.asarray(self._c @ x - sandwich(self.between, 1 / self.weights[self.largest], x))
@@ -120,13 +132,39 @@ class LevelEquations:
             return np.zeros((len(self.others), 0))
         scales = self.weights[self.others[free]] ** -0.5
         matrix = self._dense()[np.ix_(free, free)] * scales * scales[:, None]
-        least = _REDUNDANT if len(self.connections.order) > 2 else 0.0
+        least = _REDUNDANT if len(self.connections.order) > 2 or self.has_slopes else 0.0
         factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=least)
         kept = pivots[: rank if matrix.diagonal().max() > least else 0] - 1
         root = np.zeros((len(self.others), len(kept)))
         if len(kept):
             root[free[kept]] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0] * scales[kept, None]
         return root
+
+    @cached_property
+    def _ties(self) -> tuple[int, Floats]:
+        """Of the redundant effects that slopes bring, as many as iteration can count, and a mix of them all.
+
+        A slope that the largest category explains by itself shows on the diagonal of S. The other ties are
+        what is left of some random effects once the solver has taken out all that moves a row.
+        """
+        b, weights = self._b.copy(), self.weights[self.others]
+        b.sum_duplicates()
+        is_explained = weights - b.power(2).T @ (1 / self.weights[self.largest]) < _REDUNDANT * weights
+        is_explained &= ~self._is_reference
+        draws = np.random.default_rng(2).standard_normal((len(weights), _PROBES)) / np.sqrt(weights)[:, None]
+        x = draws * ~(self._is_reference | is_explained)[:, None]
+        goals = np.full(_PROBES, _PROBE_GOAL * len(weights))
+        moving, errors = LevelSolver(self)(self._times(x), goals)
+        ties = self.together(self._of_largest(x - moving), x - moving)[self.others]
+        ties[is_explained] = 0
+        count = (np.linalg.svd(ties * np.sqrt(weights)[:, None], compute_uv=False) > _TIE).sum()
+        count *= (errors <= 1e6 * goals).all()
+        mix = (ties[:, 0] if count else 0) + draws[:, 0] * is_explained
+        return int(count + is_explained.sum()), mix / (np.abs(mix).max() or 1)
+
+    def _of_largest(self, x: Floats) -> Floats:
+        """The effects of the largest category that undo these of the others, as far as it can."""
+        return np.asarray(-(self._b @ x) / self.weights[self.largest, None])
 
     def together(self, of_largest: Floats, of_others: Floats) -> Floats:
         """The effects of all the levels, in their own order, with zero for each reference."""
@@ -150,11 +188,14 @@ class LevelEquations:
         """As `Connections.drift`, with what pivoting found too. None if any levels may be joined."""
         drift = self.connections.drift()
         if self.rank < self.connections.rank(self.connections.order):
-            lost = ~self._is_reference & ~self._root.any(axis=1)
-            x = (lost * (1 + np.random.default_rng(1).random(len(lost))))[:, None]
-            x -= self._root @ (self._root.T @ self._times(x))
+            if self.is_direct:
+                lost = ~self._is_reference & ~self._root.any(axis=1)
+                x = (lost * (1 + np.random.default_rng(1).random(len(lost))))[:, None]
+                x -= self._root @ (self._root.T @ self._times(x))
+            else:
+                x = self._ties[1][:, None]
             drift[self.others] += x[:, 0]
-            drift[self.largest] -= self._b @ x[:, 0] / self.weights[self.largest]
+            drift[self.largest] += self._of_largest(x)[:, 0]
         return drift if drift.any() else None
 
 
@@ -197,6 +238,17 @@ class LevelSolver:
         # A level whose rows mostly stay with it has far less than its weight on the diagonal of S.
         own = np.maximum(matrix.diagonal(), 1e-4 * diagonal)[:, None]
         self.precondition = sparse_inverse(matrix, diagonal) or (lambda right: right / own)
+
+
+def _between_effects(links: Entries, first: LevelBasis, second: LevelBasis) -> Entries:
+    """From a block for each pair of levels to an entry for each pair of their orthogonal effects."""
+    a, b, blocks = links
+    _, height, width = blocks.shape
+    if height == width == 1:
+        return a, b, blocks[:, 0, 0]
+    blocks = first.orthogonal_at(a, second.orthogonal_at(b, blocks.transposed()).transposed())
+    rows, columns = np.divmod(np.arange(height * width), width)
+    return (a[:, None] * height + rows).ravel(), (b[:, None] * width + columns).ravel(), blocks.reshape(-1)
 
 
 def _halves(a: Ints, b: Ints, weights: Pair) -> list[_Part]:

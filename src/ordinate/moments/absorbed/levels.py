@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.errors import LimitError
+from ordinate.errors import DataError, LimitError
 from ordinate.kernels.dispatch import pair_products, scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Key, LevelCodes, Rows, union
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+
+_LARGEST_SQUARES = 2.0**900
 
 
 class LevelSums:
@@ -48,6 +50,10 @@ class LevelSums:
         sums = scatter(rows, left)
         if levels.slopes:
             squares = scatter(Rows(rows.count, levels.slope_keys, levels.slopes, None, rows.weights), left)
+            if not np.abs(squares.hi).max() < _LARGEST_SQUARES:
+                raise DataError(
+                    "A column in which the levels have slopes is too large to square. Rescale it."
+                )
             sums = _flat(sums, squares)
         return LevelSums(KeyedSums.of(Run(keys, sums)), levels.slope_keys)
 
@@ -86,6 +92,12 @@ class LevelSums:
     def totals(self) -> Pair:
         """Σw·x, with a row for each level."""
         return self.sums[:: self.width]
+
+    @property
+    def weights(self) -> Pair:
+        """For each effect, its level's Σw. The first column must be the ones."""
+        totals = self.totals[:, 0]
+        return Pair(totals.hi.repeat(self.width), totals.lo.repeat(self.width)) if self.slope_keys else totals
 
     @property
     def blocks(self) -> Pair:
@@ -178,11 +190,12 @@ def _flat(sums: Pair, squares: Pair) -> Pair:
     return beside(sums, squares).reshape(sums.shape[0] // width, width * (sums.shape[1] + width - 1))
 
 
-def within_levels(products: Pair, level_sums: Pair) -> Pair:
-    """The products about the levels' means. Each level's indicator takes out one outer product."""
-    for start in range(0, level_sums.shape[0], 1 << 12):
-        sums = level_sums[start : start + (1 << 12)]
-        products = products - pair_products(sums / sums[:, :1].sqrt())
+def within_levels(products: Pair, levels: LevelSums) -> Pair:
+    """The products about the levels' means. Each of their orthogonal effects takes out one outer product."""
+    sums, weights = levels.sums, levels.weights
+    for start in range(0, sums.shape[0], 1 << 12):
+        part = slice(start, start + (1 << 12))
+        products = products - pair_products(sums[part] / weights[part, None].sqrt())
     return products
 
 

@@ -4,6 +4,7 @@ With α the effects of those others on a column z, the moments of z − α are f
 category is then eliminated as if it were the only one. An error in α enters the result only as its square.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,7 @@ import numpy as np
 from ordinate.kernels.dispatch import cross_products, matmul, scatter
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Rows
+from ordinate.moments.absorbed.basis import LevelBasis
 from ordinate.moments.absorbed.level_equations import LevelEquations, LevelSolver
 from ordinate.moments.absorbed.panel import Panel
 
@@ -32,20 +34,22 @@ class Sweep:
     converged: bool
 
     @classmethod
-    def of(cls, products: Pair, panel: Panel) -> Self:
+    def of(cls, products: Pair, panel: Panel, bases: Sequence[LevelBasis]) -> Self:
         """Solve the levels' equations for every column, by iterative refinement with residuals in pairs."""
-        equations, order = LevelEquations.of(panel), panel.categories
-        largest, *others = (order[k].sums for k in equations.connections.order)
+        equations, order = LevelEquations.of(panel, bases), panel.categories
+        largest, *others = (bases[k].orthogonal(order[k].sums) for k in equations.connections.order)
         sums, means = Pair.joined(others), products[0] / products[0, 0]
         squares = np.maximum((products[np.diag_indices(len(means.hi))] - means * products[0]).hi, 0)
         squares += 2.0**-90 * products.hi.diagonal()  # the rounding of a constant
         goals = squares * (_DIRECT_GOAL if equations.is_direct else _ITERATED_GOAL) ** 2
         centred, solve = sums - sums[:, :1] * means, LevelSolver(equations)
         effects, level_sums, pulls = np.zeros(sums.shape), largest, Pair.zeros(*sums.shape)
-        weights, unsolved = largest[:, :1], np.zeros(len(goals))
+        weights, unsolved = order[equations.connections.order[0]].weights[:, None], np.zeros(len(goals))
         for done in range(_ROUNDS + 1):
             # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
-            rest = _residual(equations, centred - pulls, level_sums - weights * means, weights, done > 1)
+            rest = _residual(
+                equations, centred - pulls, level_sums - largest[:, :1] * means, weights, done > 1
+            )
             rest[:, 0] = 0  # the largest category alone explains the ones
             step, left = solve(rest, goals * (100 if done else 1))
             errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, np.minimum(unsolved, goals))

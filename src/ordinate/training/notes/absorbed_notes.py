@@ -1,8 +1,10 @@
 """Says what is worth knowing about the absorbed levels of a fit."""
 
+import numpy as np
 import polars as pl
 
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import SlopedLevels
 from ordinate.formula.nodes import written
 from ordinate.kernels.labels import Labels
 from ordinate.moments.absorbed.panel import Panel
@@ -13,13 +15,33 @@ _UNCONNECTED = (
     "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
     "but effects can be compared only within a connected set."
 )
+_TIED = (
+    "The rows do not tell all the absorbed effects apart, as when a trend can move between the slopes and "
+    "another category. The coefficients are unharmed, but the effects are just one of the equally good choices."
+)
 
 
 def absorbed_notes(fit: Fit) -> list[str]:
     if not fit.levels.are_free:
         return []
-    unconnected = [] if fit.levels.drift is None else [Note("unconnected levels", _UNCONNECTED)]
-    return [*_singleton_notes(fit), *unconnected, *_instrument_notes(fit)]
+    text = _TIED if fit.levels.has_slopes else _UNCONNECTED
+    unconnected = [] if fit.levels.drift is None else [Note("unconnected levels", text)]
+    return [*_singleton_notes(fit), *_unfixed_notes(fit), *unconnected, *_instrument_notes(fit)]
+
+
+def _unfixed_notes(fit: Fit) -> list[str]:
+    if not isinstance(levels := fit.levels, SlopedLevels):
+        return []
+    notes = []
+    for (grouping, labels, _), (places, _), width in zip(levels.each(), levels.relations, levels.widths):
+        if len(own := np.unique(places // width)):
+            named = listed(Labels.of(labels).values[own].cast(pl.String))
+            notes.append(
+                f"In {counted(len(own), 'level')} of {grouping.label} ({named}), the rows are too few or too "
+                "alike to fix a slope. Such a slope costs no degree of freedom, and a row that needs it gets "
+                "no prediction."
+            )
+    return notes
 
 
 def _singleton_notes(fit: Fit) -> list[str]:
@@ -28,7 +50,7 @@ def _singleton_notes(fit: Fit) -> list[str]:
     found = []
     for k, grouping in enumerate(fit.levels.groupings):
         counts = (
-            fit.levels.split(fit.levels.weights)[k]
+            fit.levels.split(fit.levels.weights)[k][:: fit.levels.widths[k]]
             if fit.design.weighting.are_repeats
             else panel.row_counts(k)
         )
@@ -49,7 +71,7 @@ def _instrument_notes(fit: Fit) -> list[str]:
         column, *others = grouping.columns
         name = written(column)
         is_one_number = not others and fit.design.kinds[column] == "number"
-        if not is_one_number or formula.endogenous or f"C({name})" in formula.text:
+        if not is_one_number or formula.slope_factors or formula.endogenous or f"C({name})" in formula.text:
             continue
         values = Labels.of(labels).values
         has_fractions = values.dtype == pl.String and (values.cast(pl.Float64, strict=False) % 1 != 0).any()

@@ -104,11 +104,11 @@ def _older_shares(older: Moments, total: Moments) -> Floats:
             _weights(total.level_sums), on=("group", "level"), maintain_order="left"
         )
         of_levels = np.ldexp(both["weight"].to_numpy(), shifts[0]) / both["weight_right"].to_numpy()
-        shares += np.bincount(both["group"], of_levels, groups)
-        counts += np.bincount(total.level_sums.groups)[:groups]
+        shares += np.bincount(both["group"], of_levels, groups) * total.level_sums.width
+        counts += np.bincount(total.level_sums.groups)[:groups] * total.level_sums.width
     return np.asarray(shares / counts)
 
 
 def _weights(levels: LevelSums) -> pl.DataFrame:
     columns = {"group": levels.groups.astype(np.int64), "level": levels.labels.values.cast(pl.String)}
-    return pl.DataFrame({**columns, "weight": levels.sums.hi[:, 0]})
+    return pl.DataFrame({**columns, "weight": levels.totals.hi[:, 0]})
