@@ -17,7 +17,7 @@ _UNCONNECTED = (
 )
 _TIED = (
     "The rows do not tell all the absorbed effects apart, as when a trend can move between the slopes and "
-    "another category. The coefficients are unharmed, but the effects are just one of the equally good choices."
+    "another category. The coefficients are unharmed, but the effects are one of many that fit as well."
 )
 
 
