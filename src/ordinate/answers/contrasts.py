@@ -83,12 +83,14 @@ class Contrasts:
         if triangle is None or fit.own_df is None:
             return fit.df_tests
         z = triangle.whitened(self._within(fit))
-        if self.levels is None:
+        if self.levels is None or (fit.level_doubt and fit.levels.takes_unseen):
             df = fit.own_df.each(z)
-        else:
+        elif not (shrinkage := fit.solution.shrinkage) or not shrinkage.pooling:
+            df = fit.own_df.each(z, self._level_variances(fit, z))
+        else:  # a file of format 2
             shares = self.levels.multiply(1 / fit.levels.weights).tocsr()
             cross = np.einsum("ij,ij->i", z, triangle.whitened(shares @ fit.levels.means))
-            change = fit.levels.pooling * (shares.power(2).sum(axis=1) - 2 * cross)
+            change = shrinkage.pooling * (shares.power(2).sum(axis=1) - 2 * cross)
             df = fit.own_df.each(z, self._level_variances(fit, z), change)
         if fit.level_doubt:  # where it widens the error, t need not allow for the spreads again
             df[fit.level_doubt.takes_part(self.weights, self.levels)] = fit.df_tests
@@ -100,7 +102,7 @@ class Contrasts:
             return fit.offers.tests
         sizes = np.abs(self.weights)
         shrunk = sizes[:, fit.layout.penalised].sum(axis=1)
-        if self.levels is not None and fit.levels.pooling:
+        if self.levels is not None and fit.levels.takes_unseen:
             shrunk += abs(self.levels).sum(axis=1)
         return np.asarray(shrunk <= 1e-12 * sizes.max(axis=1, initial=0.0))
 

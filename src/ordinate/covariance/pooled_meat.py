@@ -14,7 +14,6 @@ from ordinate.covariance.meat import Meat
 from ordinate.covariance.scores import Scores
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.satterthwaite import loadings
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.text import listed
 
@@ -29,11 +28,13 @@ def score_matrices(applied: Applied, nested: Sequence[PooledCategory]) -> Iterat
     if not nested:
         yield from applied.matrices()
         return
-    columns, demeans = _columns_of(nested), all(category.columns is not None for category in nested)
+    columns, inside, levels = _columns_of(nested), {category.grouping for category in nested}, applied.levels
     for part, matrix in applied.plain_matrices():
         others = matrix.copy()
         others[:, columns] = 0
-        yield part, applied.levels.demeaned(others, part) if demeans else others
+        for grouping, means in enumerate(levels.each(levels.levels.means, part) if levels.places else ()):
+            others -= 0 if grouping in inside else means
+        yield part, others
 
 
 def with_shrinkage(scores: Scores, meat: Meat) -> Meat:
@@ -54,7 +55,7 @@ def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) ->
     triangle, levels, matrix = scores.triangle, scores.levels, meat.matrix
     others = [category for category in scores.random_effects if category not in nested]
     for category in others:
-        t = loadings(category, triangle, levels)
+        t = category.loadings(triangle, levels)
         matrix = matrix + t.T @ t
     if len(columns := _columns_of(nested)):  # the variance of their levels, given all else
         rows = triangle.lower[np.cumsum(triangle.kept)[columns] - 1]

@@ -15,7 +15,8 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import Levels, unsolved_levels
+from ordinate.fitted.level_kinds import unsolved_levels
+from ordinate.fitted.levels import Levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.noise import Noise
@@ -76,7 +77,7 @@ class Task:
     @cached_property
     def problem(self) -> Problem:
         assert self.moments is not None
-        return Problem.of(self.moments, self.layout.keys, [self.response])
+        return Problem.of(self.levels.within(self.moments), self.layout.keys, [self.response])
 
     @cached_property
     def levels(self) -> Levels:

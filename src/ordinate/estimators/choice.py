@@ -12,6 +12,7 @@ from ordinate.estimators.descent.sgd import StochasticDescent
 from ordinate.estimators.instruments.estimator import TwoStage
 from ordinate.estimators.least_norm import LeastNorm
 from ordinate.estimators.least_squares import LeastSquares
+from ordinate.estimators.mixed.estimator import MixedModel
 from ordinate.estimators.noise.estimator import NoiseRegression
 from ordinate.estimators.penalised.bayes import Posterior
 from ordinate.estimators.penalised.lasso import LassoRegression
@@ -22,7 +23,6 @@ from ordinate.estimators.reweighted.family import FamilyRegression
 from ordinate.estimators.reweighted.resistant import ResistantRegression
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
-from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood
 from ordinate.formula.terms import has
@@ -86,7 +86,7 @@ def without_a_penalty(design: Design, bounds: Bounds, solver: Solver | None, *, 
     is_too_wide = auto and len(formula.terms) > limits.AUTO_TERMS
     if not pools and (is_too_wide or (frees_lines_of_hats and (bounds or solver))):
         return estimator_for(Ridge(), bounds, solver, smooths_only=not auto)
-    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, shrinks_trends=design.shrinks_trends)
     if pools and not auto:
-        exact = replace(exact, factor=1.0, likelihood=MixedLikelihood())
+        return MixedModel(shrinks_trends=design.shrinks_trends)
+    exact = PriorForEachTerm(bounds=bounds, smooths_only=not auto, shrinks_trends=design.shrinks_trends)
     return _reached_by(solver, replace(exact, guides_descent=solver is not None), Ridge())

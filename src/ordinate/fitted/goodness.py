@@ -47,7 +47,8 @@ def _mixed_parameters(fit: Fit) -> int:
     layout = fit.layout
     free = int((~layout.penalised & ~fit.solution.aliased).sum())
     variances = len(np.unique(layout.terms[layout.penalised]))
-    return free + variances + (fit.levels.rank if fit.levels.are_free else 1) + 1
+    of_levels = sum(category.parameters for category in fit.pooled if category.columns is None)
+    return free + variances + (fit.levels.rank if fit.levels.are_free else of_levels) + 1
 
 
 def _explained(residual: float, total: float) -> float:

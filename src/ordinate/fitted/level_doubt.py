@@ -1,12 +1,12 @@
 """What doubt about the spreads adds to the variance of an answer in which pooled levels take part.
 
 As for the other priors, an error is the root mean squared distance from the estimate under a wider posterior,
-with each spread at an upper confidence limit. That posterior's precision is the fit's less a product of the
-levels' loadings, so the time is linear in the levels.
+with the variance of each draw at an upper confidence limit. That posterior's precision is the fit's less a
+product of the draws' loadings, so the time is linear in the levels.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,21 +14,27 @@ import numpy as np
 
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.satterthwaite import loadings
+from ordinate.fitted.pooled_levels import PooledLevels
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.solvers.solution import Solution, Triangle
+from ordinate.solvers.solution import Solution, Spread, Triangle
 
 ABOVE = 0.2  # the chance that a variance is above its limit. Simulated intervals then cover at their level
+
+
+@dataclass(frozen=True, eq=False)
+class _Wider:
+    levels: Levels
+    moves: Floats  # of their effects, were θ known
+    covariance: Floats  # of the whitened estimates, over σ²
+    shift: Floats  # of their mean, over σ
 
 
 @dataclass(frozen=True, eq=False)
 class LevelDoubt:
     triangle: Triangle
     levels: Levels
-    columns: Mask  # of the widened categories that have columns
-    growth: Floats  # the share by which each eliminated level's mean is less shrunk
-    covariance: Floats  # of the whitened estimates under the wider posterior, over σ²
-    shift: Floats  # of their mean, over σ
+    categories: Sequence[PooledCategory]
+    limits: Sequence[Floats]  # for the variance of each of their axes
     sigma: float
 
     @classmethod
@@ -39,28 +45,51 @@ class LevelDoubt:
         from scipy.special import chdtri
 
         triangle, sigma = solution.triangle, solution.noise[0] if solution.noise else 0.0
-        known = [(category, category.estimated) for category in categories if category.estimated]
-        if not (known and triangle and sigma > 0):
+        if not (any(category.estimated for category in categories) and triangle and sigma > 0):
             return None
-        precision, pull = np.eye(triangle.rank), np.zeros(triangle.rank)
-        columns, growth = np.zeros(len(triangle.kept), bool), np.zeros(len(levels.effects))
-        for category, spread in known:
-            limit = spread.variance + (
-                spread.total * (spread.df / chdtri(spread.df, 1 - ABOVE) - 1)
-                if spread.df
-                else (solution.total_norm / sigma) ** 2 / weight
+
+        def limit(spread: Spread) -> float:
+            if not spread.df:
+                return spread.variance + (solution.total_norm / sigma) ** 2 / weight
+            return float(spread.variance + spread.total * (spread.df / chdtri(spread.df, 1 - ABOVE) - 1))
+
+        limits = [np.array(list(map(limit, category.estimated))) for category in categories]
+        return cls(triangle, levels, categories, limits, sigma)
+
+    @cached_property
+    def columns(self) -> Mask:
+        """Of the widened categories that have columns."""
+        columns = np.zeros(len(self.triangle.kept), bool)
+        for category in self.categories:
+            columns[[] if category.columns is None else category.columns] = True
+        return columns
+
+    @cached_property
+    def _wider(self) -> _Wider:
+        triangle, levels = self.triangle, self.levels
+        wide = levels
+        if isinstance(levels, PooledLevels):
+            limits = iter(np.concatenate(self.limits))
+            each = (
+                own._replace(variances=np.fromiter(limits, float, len(own.variances)))
+                for own in levels.covariances
             )
-            lost = np.full(len(category.effects), 1 - category.ratio**2 / limit)  # of the prior's precision
-            if category.columns is None:
-                growth = lost * levels.pooling / (levels.weights - lost * levels.pooling)
-                lost *= 1 + growth
-            else:
-                columns[category.columns] = True
-            t = loadings(category, triangle, levels)
-            precision -= (t.T * lost) @ t
-            pull += (lost * category.effects / (category.ratio * sigma)) @ t
-        covariance = np.asarray(np.linalg.inv(precision), np.float64)
-        return cls(triangle, levels, columns, growth, covariance, covariance @ pull, sigma)
+            wide = replace(levels, covariances=list(each))
+        precision, pull, pushes = np.eye(triangle.rank), np.zeros(triangle.rank), []
+        for category, limit in zip(self.categories, self.limits):
+            growth = np.tile(limit / category.variances, len(category.labels))
+            lost = 1 - 1 / growth  # of the prior's precision
+            lost *= np.sqrt(growth) if category.columns is None else 1  # into the units of the wider draws
+            t, wide_t = category.loadings(triangle, levels), category.loadings(triangle, wide)
+            precision -= (t.T * lost) @ wide_t
+            pull += (lost * category.draws(levels) / self.sigma) @ wide_t
+            pushes += [lost * category.draws(levels)] if category.columns is None else []
+        if isinstance(wide, PooledLevels):
+            moves = wide.factor.effects(wide.factor.solved(np.concatenate(pushes)[:, None]))[:, 0]
+        else:
+            moves = np.empty(0)
+        covariance = np.asarray(np.linalg.inv((precision + precision.T) / 2), np.float64)
+        return _Wider(wide, moves, covariance, covariance @ pull)
 
     @cached_property
     def of_coefficients(self) -> Floats:
@@ -73,17 +102,16 @@ class LevelDoubt:
     def takes_part(self, weights: Floats, of_levels: Any) -> Mask:
         """For contrasts with these weights on θ, and a sparse matrix or None on the eliminated levels."""
         sizes = np.abs(weights[:, self.columns]).sum(axis=1)
-        if of_levels is not None and self.levels.pooling:
+        if of_levels is not None and self.levels.takes_unseen:
             sizes += abs(of_levels).sum(axis=1)
         return np.asarray(sizes > 1e-12 * np.abs(weights).max(axis=1, initial=0.0))
 
     def variances(self, z: Floats, of_levels: Any) -> Floats:
         """What it adds, over σ², to whitened contrasts from which their levels' means were taken."""
-        wide, own, moved = z, 0.0, 0.0
-        if of_levels is not None and self.levels.pooling:
-            grown = of_levels.multiply(self.growth).tocsr()
-            wide = z - self.triangle.whitened(grown @ self.levels.means)
-            own = grown.multiply(of_levels) @ (1 / self.levels.weights)
-            moved = grown @ self.levels.effects / self.sigma
-        gain = np.einsum("ij,ij->i", wide, wide @ self.covariance) - np.einsum("ij,ij->i", z, z) + own
-        return np.asarray(np.maximum(gain, 0) + (moved + wide @ self.shift) ** 2)
+        wider, wide, own, moved = self._wider, z, np.zeros(len(z)), 0.0
+        if of_levels is not None and self.levels.takes_unseen:
+            wide = z - self.triangle.whitened(of_levels @ wider.levels.means - of_levels @ self.levels.means)
+            own = wider.levels.variances(of_levels) - self.levels.variances(of_levels)
+            moved = of_levels @ wider.moves / self.sigma
+        gain = np.einsum("ij,ij->i", wide, wide @ wider.covariance) - np.einsum("ij,ij->i", z, z) + own
+        return np.asarray(np.maximum(gain, 0) + (moved + wide @ wider.shift) ** 2)

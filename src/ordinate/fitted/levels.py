@@ -18,7 +18,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.errors import LimitError
-from ordinate.formula.terms import Formula, Grouping
+from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
@@ -46,7 +46,6 @@ class Levels:
     effects: Floats = field(default_factory=lambda: np.empty(0))
     total_norm: float = 0.0  # of the response about its overall mean
     drift: Floats | None = None  # a change in the effects that the training rows do not show
-    pooling: float = 0.0  # σ² over the variance of the effects; zero if they are free
 
     are_free: ClassVar[bool] = False  # whether they take the intercept's place, and rows are compared within
     takes_unseen: ClassVar[bool] = False  # whether a new level can be predicted, by the average effect
@@ -81,7 +80,7 @@ class Levels:
         if not self:
             return self
         assert self.moments is not None
-        effects, total_norm = level_effects(self.moments, self.keys, estimates, response, self.pooling)
+        effects, total_norm = level_effects(self.moments, self.keys, estimates, response)
         return replace(self, effects=effects, total_norm=total_norm)
 
     @property
@@ -97,6 +96,10 @@ class Levels:
         """The moments that the columns are solved from."""
         return moments
 
+    def axes(self, grouping: int) -> tuple[Floats, Floats]:
+        """The effects that each of a level's random draws stands for, and its variance over σ²."""
+        return np.empty((self.widths[grouping], 0)), np.empty(0)
+
     @property
     def log_determinant(self) -> float:
         """What integrating the effects out under a flat prior adds to log |X'WX|."""
@@ -105,7 +108,7 @@ class Levels:
     @cached_property
     def _weights_and_means(self) -> tuple[Floats, Floats]:
         assert self.moments is not None
-        return level_means(self.moments, self.keys, self.pooling)
+        return level_means(self.moments, self.keys)
 
     @property
     def weights(self) -> Floats:
@@ -294,52 +297,6 @@ class SlopedPanelLevels(SlopedLevels, PanelLevels):
     """Several categories of fixed effects, of which some have slopes."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PooledLevels(Levels):
-    """One category of random effects. Their prior counts as rows of zeros, of weight `pooling`, in each."""
-
-    effective_df: float = 0.0
-
-    takes_unseen = True
-
-    def under(self, shrinkage: Shrinkage | None) -> Self:
-        assert shrinkage is not None
-        return replace(self, pooling=shrinkage.pooling, effective_df=shrinkage.level_df)
-
-    @property
-    def df(self) -> float:
-        return self.effective_df
-
-    def nested_df(self, nested: Collection[int]) -> float:
-        return self.df if nested else 0
-
-    def within(self, moments: Moments) -> Moments:
-        return moments.overall
-
-
-def kind_of_levels(formula: Formula) -> type[Levels]:
-    if formula.pooled:
-        return PooledLevels
-    if formula.slope_factors:
-        return SlopedPanelLevels if formula.absorbed[1:] else SlopedLevels
-    return PanelLevels if formula.absorbed[1:] else AbsorbedLevels if formula.absorbed else Levels
-
-
-def unsolved_levels(formula: Formula, moments: Moments | None, keys: Sequence[Key]) -> Levels:
-    """They have no effects until they are `solved`."""
-    if moments is None or moments.level_sums is None:
-        return NO_LEVELS
-    categories = moments.level_sums.categories
-    return kind_of_levels(formula)(
-        groupings=formula.groupings,
-        labels=tuple(category.labels for category in categories),
-        slope_keys=tuple(category.slope_keys for category in categories),
-        rank=moments.absorbed_rank,
-        moments=moments,
-        keys=keys,
-    )
-
-
 NO_LEVELS = Levels()
 
 
@@ -411,6 +368,16 @@ class RowLevels:
             return self.levels.variances(self.indicators())
         return self.total(1 / self.levels.weights) if self.places else 0.0
 
+    def unseen_draws(self) -> Iterator[tuple[Floats, Floats]]:
+        """For each grouping, rows × draws of the squared weights, which are zero for a level that was seen.
+
+        Also each draw's variance over σ².
+        """
+        for k, (places, slopes) in enumerate(zip(self.places, self.slopes)):
+            axes, variances = self.levels.axes(k)
+            weights = np.column_stack([np.ones(len(places)), *slopes]) @ axes
+            yield np.where(places[:, None] < 0, weights**2, 0.0), variances
+
     def unseen_variances(self) -> Floats | float:
-        """Over σ². An unseen level's effect is a draw from the prior."""
-        return (self.places[0] < 0) / self.levels.pooling if self.places and self.levels.pooling else 0.0
+        """Over σ². An unseen level's effects are a draw from the prior."""
+        return sum((weights @ variances for weights, variances in self.unseen_draws()), 0.0)

@@ -1,11 +1,10 @@
 """Satterthwaite's degrees of freedom, as lmerTest gives them, from exact derivatives.
 
-Let A be the mixed model's matrix, C its inverse, and Pₖ the prior precision of pooled category k. The log of
-a contrast's variance σ²·l'Cl has the gradient g = (1, l'CPₖCl / l'Cl) in log σ² and the logs of the variance
-ratios. With H the Hessian of the REML deviance in the same, df = 1 / g'H⁻¹g.
+In whitened coordinates a contrast z has the variance σ²·z'z. If the covariance of the draws moves in the
+direction G, that grows by σ²·z'T'GTz, where T has the draws' loadings. With g the gradient of its log, in
+log σ² and those directions, and H the Hessian of the REML deviance in the same, df = 1 / g'H⁻¹g.
 
-All of it comes from √P·C·√P = TT' + E. T has a row for each level and a column for each of the model's, and
-E is diagonal, so the time is linear in the levels. The strengths of any smooths are taken as known.
+The strengths of any smooths are taken as known.
 """
 
 from collections.abc import Sequence
@@ -16,54 +15,53 @@ import numpy as np
 
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.pooled_levels import PooledLevels
 from ordinate.kernels.pair import Floats
-from ordinate.solvers.solution import Solution, Triangle
-
-
-def loadings(category: PooledCategory, triangle: Triangle, levels: Levels) -> Floats:
-    """T: how each level's draw from the prior moves the whitened estimates, over σ."""
-    if category.columns is None:
-        return -triangle.whitened(levels.means) / category.ratio
-    picks = np.zeros((len(category.columns), len(triangle.kept)))
-    picks[np.arange(len(picks)), category.columns] = 1
-    return triangle.whitened(picks) / category.ratio
+from ordinate.solvers.mixed.derivatives import Derivatives, Direction, Draws
+from ordinate.solvers.mixed.factor import NO_FACTOR
+from ordinate.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    categories: Sequence[PooledCategory]
-    shares: Sequence[Floats]  # T'T for each
+    shares: Floats  # T'GT for each direction
+    of_levels: int  # how many of those are the eliminated levels'
     inverse_hessian: Floats
     spare_rows: float
     most: float  # that any robust errors allow
 
     @classmethod
-    def of(cls, pooled: list[PooledCategory], solution: Solution, levels: Levels, most: float) -> Self | None:
+    def of(
+        cls, pooled: Sequence[PooledCategory], solution: Solution, levels: Levels, most: float
+    ) -> Self | None:
         """A spread of zero is taken as known, since the variance of an estimate is flat there."""
         if not (pooled and solution.triangle and solution.noise):
             return None
-        sigma, spare_rows = solution.noise
-        categories = [category for category in pooled if category.matters and sigma > 0]
-        hessian, shares, pulls = np.zeros((len(categories) + 1,) * 2), [], []
-        hessian[0, 0] = spare_rows
-        for k, category in enumerate(categories, 1):
-            t, b = loadings(category, solution.triangle, levels), category.effects / (category.ratio * sigma)
-            e = np.zeros(len(b)) if category.columns is not None else category.ratio**-2 / levels.weights
-            shares.append(t.T @ t)
-            pulls.append(b @ t)
-            hessian[0, k] = hessian[k, 0] = b @ b
-            hessian[k, k] = e @ (1 - e) + (1 - 2 * e) @ (np.einsum("ij,ij->i", t, t) + b * b)
-        for k, j in np.ndindex(len(categories), len(categories)):
-            hessian[k + 1, j + 1] -= np.vdot(shares[k], shares[j]) + 2 * pulls[k] @ pulls[j]
+        (sigma, spare_rows), triangle = solution.noise, solution.triangle
+        if not sigma > 0:
+            return cls(
+                np.empty((0, triangle.rank, triangle.rank)), 0, np.array([[1 / spare_rows]]), spare_rows, most
+            )
+        directions, is_free = _directions(pooled)
+        terms = [category for category in pooled if category.columns is not None]
+        shares = np.repeat(np.eye(len(terms)), [len(category.labels) for category in terms], axis=1)
+        loadings = np.vstack([category.loadings(triangle, levels) for category in pooled])
+        means = np.concatenate([category.draws(levels) for category in pooled]) / sigma
+        factor = levels.factor if isinstance(levels, PooledLevels) else NO_FACTOR
+        found = Derivatives.of(Draws(factor, directions, shares, loadings, means))
+        free = np.flatnonzero([*is_free, *(category.matters for category in terms)])
+        sizes = found.sizes[free, None]
+        hessian = np.block([[spare_rows, sizes.T], [sizes, found.hessian()[np.ix_(free, free)]]])
         # It is singular where two spreads can trade places, which moves no estimate's variance.
-        sizes = np.sqrt(np.outer(*[np.abs(hessian.diagonal()) + 1e-300] * 2))
-        inverse = np.linalg.pinv(hessian / sizes, rcond=1e-9, hermitian=True) / sizes
-        return cls(categories, shares, inverse, spare_rows, most)
+        scales = np.sqrt(np.outer(*[np.abs(hessian.diagonal()) + 1e-300] * 2))
+        inverse = np.linalg.pinv(hessian / scales, rcond=1e-9, hermitian=True) / scales
+        return cls(found.shares[free], sum(is_free), inverse, spare_rows, most)
 
     def each(self, z: Floats, own: Floats | float = 0.0, own_change: Floats | float = 0.0) -> Floats:
         """For contrasts in whitened coordinates.
 
-        Eliminated levels that take part add `own` to l'Cl, and if they are pooled `own_change` to l'CPCl.
+        Eliminated levels that take part add `own` to z'z. A lone random intercept adds twice `own_change` to
+        z'T'GTz.
         """
         return np.minimum(self._df(z, own, own_change), self.most)
 
@@ -73,9 +71,9 @@ class Satterthwaite:
         units = z / sizes[:, None]
         variances = np.einsum("ij,ij->i", units, units) + own / sizes / sizes
         gradients = np.ones((len(z), len(self.inverse_hessian)))
-        for k, (category, share) in enumerate(zip(self.categories, self.shares), 1):
-            change = own_change / sizes / sizes if category.columns is None else 0.0
-            gradients[:, k] = (np.einsum("ij,ij->i", units @ share, units) + change) / variances
+        for k, share in enumerate(self.shares):
+            change = 2 * own_change / sizes / sizes if k < self.of_levels else 0.0
+            gradients[:, k + 1] = (np.einsum("ij,ij->i", units @ share, units) + change) / variances
         df = 1 / np.einsum("ij,ij->i", gradients @ self.inverse_hessian, gradients)
         return np.where(df > 0, np.maximum(df, 1), self.spare_rows)  # a contrast of zeros has none
 
@@ -87,3 +85,16 @@ class Satterthwaite:
         else:
             df = 2.0 if each.min() <= 2 else (each / (each - 2)).sum() / (1 / (each - 2)).sum()
         return 1.0, min(float(df), self.most)
+
+
+def _directions(pooled: Sequence[PooledCategory]) -> tuple[list[Direction], list[bool]]:
+    """Also whether each moves the covariance, which a draw of no variance does not."""
+    directions, is_free = [], []
+    for category in pooled:
+        start = 0
+        for own in category.covariances if category.grouping is not None else ():
+            within = Direction.within(own.grouping, range(start, start + len(own.variances)))
+            directions += within
+            is_free += [direction.column < start + own.rank for direction in within]
+            start += len(own.variances)
+    return directions, is_free

@@ -85,7 +85,10 @@ def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
     """Random intercepts stay terms, unless one stands alone. Of several, the rows must tell the largest."""
     if any(grouping.slopes for grouping in random) or (len(random) == 1 and not formula.absorbed):
         terms = tuple(term for term in formula.terms if not has(term, Pooled))
-        return replace(formula, terms=terms, pooled=tuple(random))
+        by_levels: dict[frozenset[Factor], list[PooledGrouping]] = {}
+        for grouping in random:
+            by_levels.setdefault(frozenset(grouping.factors), []).append(grouping)
+        return replace(formula, terms=terms, pooled=tuple(map(PooledGrouping.joined, by_levels.values())))
     return formula
 
 
@@ -93,9 +96,6 @@ def _refuse_slopes(formula: Formula, check: Checker) -> None:
     for grouping in formula.absorbed:
         if grouping.slopes:
             raise check.fault(grouping.factors[0].node, "Slopes cannot be absorbed.")
-    for grouping in formula.pooled:
-        if grouping.slopes:
-            raise check.fault(grouping.factors[0].node, "Only an intercept can be pooled, as in (1 | g).")
 
 
 def _slopes(check: Checker, node: Node) -> tuple[tuple[Term, ...], bool]:

@@ -1,7 +1,7 @@
 """A formula as a value: its factors, its terms, their names, and the categories that get no columns."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -132,6 +132,24 @@ class Grouping:
 class PooledGrouping(Grouping):
     """Random effects, as (1 | g) or (x | g): the levels' effects share a prior with one covariance."""
 
+    # If it joins several terms, which are uncorrelated: each one's intercept, and the places of its slopes.
+    parts: tuple[tuple[bool, tuple[int, ...]], ...] = ()
+
+    @classmethod
+    def joined(cls, terms: Sequence[Self]) -> Self:
+        """Terms of the same levels, so that each level has one block of effects."""
+        if len(terms) == 1:
+            return terms[0]
+        slopes = tuple(dict.fromkeys(slope for term in terms for slope in term.slopes))
+        parts = tuple((term.intercept, tuple(map(slopes.index, term.slopes))) for term in terms)
+        return cls(terms[0].factors, slopes, any(term.intercept for term in terms), parts)
+
+    @property
+    def blocks(self) -> tuple[Self, ...]:
+        """The terms that it joins."""
+        each = ((tuple(self.slopes[j] for j in own), intercept) for intercept, own in self.parts)
+        return tuple(type(self)(self.factors, *own) for own in each) or (self,)
+
     @property
     def term(self) -> Term:
         """What stands for it among the terms."""
@@ -140,6 +158,8 @@ class PooledGrouping(Grouping):
         return (Factor(Pooled("pooled", (levels,), effects, span=self.factors[0].node.span), self.source),)
 
     def _spelled(self, spell: Callable[[Term], str]) -> str:
+        if self.parts:
+            return " + ".join(block._spelled(spell) for block in self.blocks)
         effects = " + ".join([str(int(self.intercept)), *map(spell, self.slopes)])
         return f"({effects} | {spell(self.factors)})"
 

@@ -20,7 +20,7 @@ def details_of(fit: Fit, record: Record, statistics: Statistics) -> dict[str, fl
         found["momentum"], found["distance"] = descent.momentum or None, descent.distance
     found |= fit.likelihood.details()
     for category in fit.pooled:
-        found[f"spread[{category.name}]"] = category.spread(fit.sigma)
+        found[f"spread[{category.name}]"] = category.spreads(fit.sigma)[0]
         found[f"levels[{category.name}]"] = len(category.labels)
     if fit.levels.are_free and not fit.likelihood.link_name:
         found["within_r_squared"] = statistics.within_r_squared

@@ -50,7 +50,7 @@ def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
 
 def effect_table(fit: Fit) -> pl.DataFrame:
     """With a leading `category` if there are several."""
-    found = {category.name: (category.labels, category.effects) for category in fit.pooled}
+    found = {category.name: (category.labels, category.effects[:, 0]) for category in fit.pooled}
     found = {grouping.name: (labels, effects) for grouping, labels, effects in fit.levels.each()} | found
     if not found:
         raise OptionError(

@@ -66,6 +66,7 @@ class Trace:
 
 
 TRACE_COLUMNS = 2_000
+_NO_DF = 1e-6
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,24 @@ class SmoothTest(NamedTuple):
 class Spread:
     """How well the levels of one category tell their own variance. Variances are over σ²."""
 
-    term: int | None  # None for the category that has no columns
+    term: int | None  # None for each axis in turn of the groupings that have no columns
     variance: float
     total: float  # with the sampling variance of a level's mean
     df: float  # of that total: about the levels, less the coefficients that vary only between them
+
+
+class Covariance(NamedTuple):
+    """Of some correlated random effects, over σ², by its principal axes."""
+
+    grouping: int
+    axes: Floats  # a level's effects × its draws. Over the rows, each gives a column of mean square one
+    variances: Floats  # the largest first
+    rank: int  # the later variances are zero, which is held as a very small number
+    df: float  # effective
+
+    @staticmethod
+    def of_intercept(variance: float, df: float) -> "Covariance":
+        return Covariance(0, np.eye(1), np.array([variance]), int(df > _NO_DF), df)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +117,18 @@ class Shrinkage:
 
     df: Floats  # effective
     spreads: Floats  # the standard deviation of a category's levels, over σ; NaN for any other term
-    pooling: float = 0.0  # σ² over the variance of the absorbed levels, if they are pooled
+    pooling: float = 0.0  # σ² over the variance of the levels that `--auto` or a file of format 2 pooled
     level_df: float = 0.0
     scales: Floats | None = None  # where no prior ties two columns, the penalty is Σ(scale·θ)²
     tests: Mapping[int, SmoothTest] = field(default_factory=dict)  # by term
     estimated_spreads: tuple[Spread, ...] = ()  # a file of format 2 has none, and takes them as known
+    covariances: tuple[Covariance, ...] = ()  # of a mixed model's groupings that have no columns
+
+    @property
+    def level_covariances(self) -> tuple[Covariance, ...]:
+        return (
+            (Covariance.of_intercept(1 / self.pooling, self.level_df),) if self.pooling else self.covariances
+        )
 
 
 class ChosenPriors(NamedTuple):
@@ -115,6 +137,7 @@ class ChosenPriors(NamedTuple):
     priors: Sequence[Prior]
     variances: Floats
     have_converged: bool
+    covariances: Sequence[Covariance] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -220,7 +220,9 @@ def _model_without_drivers(gathered: Gathered, task: Task, spec: Spec, context: 
 def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     moments, extent, offers = gathered.moments, gathered.extent, spec.estimator.offers
     assert extent is not None
-    solution = with_outcome_of_sweep(estimate.solution, moments) if moments else estimate.solution
+    solution = estimate.solution
+    if moments:
+        solution = with_outcome_of_sweep(solution, estimate.levels.within(moments))
     if gathered.memory and not task.layout.design.has_pooled:
         solution = with_noise_of(solution, gathered.memory, estimate.levels.df)
     sizes = None

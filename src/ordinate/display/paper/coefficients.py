@@ -174,7 +174,8 @@ def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     rows, each = [], [{category.name: category for category in model._fit.pooled} for model in models]
     for name in dict.fromkeys(name for own in each for name in own):
         spreads = (
-            choices.numeral(own[name].spread(m.sigma)) if name in own else "" for m, own in zip(models, each)
+            choices.numeral(own[name].spreads(m.sigma)[0]) if name in own else ""
+            for m, own in zip(models, each)
         )
         counts = (f"{len(own[name].labels):,}" if name in own else "" for own in each)
         rows += [[f"SD of {choices.label(name)}", *spreads], [f"Levels of {choices.label(name)}", *counts]]

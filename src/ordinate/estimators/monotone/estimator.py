@@ -8,14 +8,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ordinate.design.design import Design
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.monotone.projection import Projection, projected
 from ordinate.estimators.monotone.slopes import slopes_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.offers import Offers
+from ordinate.fitted.pooled_levels import PooledLevels
 from ordinate.kernels.pair import Pair
 from ordinate.notes import Note
 from ordinate.options import SIGNS, Directions
@@ -93,9 +92,8 @@ def _moved(task: Task, free: Solution, found: Projection) -> Solution:
     """With the residuals of the new θ, so that σ grows where the rows disagree with the constraint."""
     estimates, noise = Pair.of(found.theta), free.noise
     norm = task.problem.misfit(estimates)[0]
-    if (levels := task.levels.under(free.shrinkage)).pooling:  # a pooled effect leaves some of its mean
-        effects, weights = levels.at(estimates, task.response).effects, levels.weights - levels.pooling
-        norm = math.hypot(norm, float(np.linalg.norm(levels.pooling * effects / np.sqrt(weights))))
+    if isinstance(levels := task.levels.under(free.shrinkage), PooledLevels):
+        norm = math.sqrt(max(norm * norm - levels.explained_squares(estimates, task.response), 0))
     return replace(
         free,
         estimates=estimates,

@@ -17,6 +17,7 @@ from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Rows, response_key
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import LevelRidges
+from ordinate.solvers.solution import Shrinkage
 
 _DENSE_ROWS, _SPARSE_ROWS = 512, 4096  # at a time
 
@@ -101,10 +102,14 @@ class LeaveOneOut:
 
 
 def left_out(
-    task: Task, strengths: Floats, thetas: Floats, active_sets: Sequence[ActiveSetFits], pooling: float = 0.0
+    task: Task,
+    strengths: Floats,
+    thetas: Floats,
+    active_sets: Sequence[ActiveSetFits],
+    shrinkage: Shrinkage | None = None,
 ) -> Plan[Press]:
     """The leave-one-out error at each strength, in one pass. The strengths fall, and each has a row of θ."""
-    levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response)), pooling=pooling)
+    levels = replace(task.levels, keys=(*task.layout.keys, response_key(task.response))).under(shrinkage)
     levels.require_leverages("Tuning the penalty", "Give its strength.")
     fits = LeaveOneOut(task.layout, strengths, thetas, active_sets, levels)
     press: Press = yield partial(fits.press, task.sample.with_known_copies(), task.response)

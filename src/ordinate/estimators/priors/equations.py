@@ -45,16 +45,33 @@ class Equations:
         in_order = problem if (np.diff(order) > 0).all() else problem.only(order)
         free = Factored.of(replace(in_order, size=count))
         kept, others = np.flatnonzero(free.steps.kept[0]), np.arange(count, len(keys) + 1)
-        cancels = free.steps.residual.hi[0] < _CANCELS * in_order.norms[0] ** 2
         products = np.eye(len(kept) + len(others))
-        products[len(kept) :, len(kept) :] = _schur_complement(free, kept, cancels)
+        products[len(kept) :, len(kept) :] = _schur_complement(free, kept, _cancels(free))
+        equations = Equations(problem, free, order, products, None, None)
         if not pools:
-            return Equations(problem, free, order, products, None, None)
-        levels = moments.chosen((INTERCEPT, *(keys[j] for j in order), response_key(response))).level_sums
+            return equations
+        assert moments.level_sums is not None
+        weights = np.ldexp(moments.level_sums.sums.hi[:, 0], 2 * problem.ones_exponent)
+        sums = equations.in_its_columns(equations.level_sums_in(moments, keys, response))
+        return replace(equations, level_weights=weights, level_sums=sums)
+
+    def level_sums_in(self, moments: Moments, keys: Sequence[Key], response: int) -> Pair:
+        """As the moments hold them, with the columns in this order."""
+        levels = moments.chosen(
+            (INTERCEPT, *(keys[j] for j in self.order), response_key(response))
+        ).level_sums
         assert levels is not None
-        weights = np.ldexp(levels.sums.hi[:, 0], 2 * problem.ones_exponent)
-        sums = _level_sums(free, levels.sums[:, 1:], kept, cancels)
-        return Equations(problem, free, order, products, weights, sums)
+        return levels.sums[:, 1:]
+
+    def in_its_columns(self, sums: Pair) -> Floats:
+        """Such sums, with pairs for the columns that cancel."""
+        free, kept, cancels = self.free, np.flatnonzero(self.free.steps.kept[0]), _cancels(self.free)
+        problem, slopes = free.problem, free.steps.slopes[0][:, kept]
+        rest = sums.hi - sums.hi[:, kept] @ slopes.hi.T
+        rest[:, cancels] = (sums[:, cancels] - matmul(sums[:, kept], slopes[cancels].transposed())).hi
+        whitened = rest[:, kept] / np.sqrt(free.steps.residual.hi[0, kept])
+        others = np.ldexp(rest[:, problem.size :], problem.exponents[problem.size :])
+        return np.asarray(np.ldexp(np.column_stack([whitened, others]), problem.ones_exponent))
 
     @property
     def rank(self) -> int:
@@ -162,11 +179,5 @@ def _schur_complement(free: Factored, kept: Ints, cancels: Mask) -> Floats:
     return np.asarray(np.ldexp(rest, exponents[:, None] + exponents) if exponents.any() else rest)
 
 
-def _level_sums(free: Factored, sums: Pair, kept: Ints, cancels: Mask) -> Floats:
-    """Each pooled level's sums in these equations' columns, with pairs for those that cancel."""
-    problem, slopes = free.problem, free.steps.slopes[0][:, kept]
-    rest = sums.hi - sums.hi[:, kept] @ slopes.hi.T
-    rest[:, cancels] = (sums[:, cancels] - matmul(sums[:, kept], slopes[cancels].transposed())).hi
-    whitened = rest[:, kept] / np.sqrt(free.steps.residual.hi[0, kept])
-    others = np.ldexp(rest[:, problem.size :], problem.exponents[problem.size :])
-    return np.asarray(np.ldexp(np.column_stack([whitened, others]), problem.ones_exponent))
+def _cancels(free: Factored) -> Mask:
+    return np.asarray(free.steps.residual.hi[0] < _CANCELS * free.problem.norms[0] ** 2)

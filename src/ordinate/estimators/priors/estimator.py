@@ -20,14 +20,13 @@ from ordinate.estimators.priors.tied_lines import with_tied_lines
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.offers import Offers
-from ordinate.formula.terms import pooled_label
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import Problem
-from ordinate.solvers.solution import ChosenPriors, Solution, Trace
+from ordinate.solvers.solution import ChosenPriors, Shrinkage, Solution, Trace
 from ordinate.solvers.ties import Ties
 from ordinate.text import number
 
@@ -55,22 +54,16 @@ class PriorForEachTerm(Estimator):
     takes = frozenset({"robust errors", "absorbed", "by", "pooled", "bounds", "descent"})
 
     @property
-    def _is_mixed(self) -> bool:
-        """Whether the user pooled a category, and the other terms are free or smooth."""
-        return self.likelihood.has_random_effects
-
-    @property
     def tuned(self) -> tuple[str, ...]:
         return ("strength",) if self.factor is None else ()
 
     @property
     def offers(self) -> Offers:
         has_tests = self.smooths_only and not (self.shrinks_trends or self.bounds)
-        return Offers(shrinks=True, free_tests=has_tests or self._is_mixed, robust_errors=not self.bounds)
+        return Offers(shrinks=True, free_tests=has_tests, robust_errors=not self.bounds)
 
     def weighs_evidence(self, design: Design) -> bool:
-        """A mixed model without smooths is lme4's, which counts every row."""
-        return design.has_smooth or not self._is_mixed
+        return True
 
     def as_tuned(self, solution: Solution) -> Estimator:
         return replace(self, factor=solution.ridge or 1.0)
@@ -79,13 +72,11 @@ class PriorForEachTerm(Estimator):
         return replace(self, factor=solution.ridge or 1.0, chosen=solution.chosen)
 
     def notes(self, fit: Fit) -> list[str]:
-        if self._is_mixed:
-            return _mixed_notes(fit)
         return [] if self.offers.free_tests else [*error_notes(fit), *bound_notes(fit, self.bounds)]
 
     def solve(self, task: Task) -> Plan[Solution]:
         evidence, chosen = self._choice(task)
-        _, variances, converged = chosen
+        variances, converged = chosen.variances, chosen.have_converged
         *by_term, of_levels = evidence.by_term(variances)
         fit = Shrunk(evidence.equations, evidence.priors, by_term, float((1 / of_levels).sum()))
         factor, path, loo_rmse, notes = self.factor or 1.0, None, None, []
@@ -103,11 +94,6 @@ class PriorForEachTerm(Estimator):
             notes.append(_choice_note(factor, f"{task.measure} is {number(loo_rmse)}", share))
         if factor != 1:
             fit = replace(fit, variances=[each / factor for each in by_term])
-        if self._is_mixed and evidence.is_capped(variances):
-            notes.append(
-                "Almost no noise is left beside the pooled levels, so σ, the spreads and the errors are not "
-                "to be trusted. If the response is constant within each level, fit one row for each."
-            )
         if not converged:
             failure = "The strengths of the priors did not converge. Use fewer smooth or pooled terms."
             notes.append(Note("unconverged", failure))
@@ -140,7 +126,6 @@ class PriorForEachTerm(Estimator):
         if not self.smooths_only:
             return evidence, ChosenPriors(priors, evidence.pulled(evidence.start(), _ROUNDS), True)
         variances, converged = evidence.settled()
-        variances = evidence.without_undetermined(variances) if self._is_mixed else variances
         return evidence, ChosenPriors(priors, variances, converged)
 
     def _with_inference(self, task: Task, solution: Solution, fit: Shrunk) -> Solution:
@@ -149,7 +134,7 @@ class PriorForEachTerm(Estimator):
         shrinkage, (sigma, df) = solution.shrinkage, solution.noise
         if self.smooths_only and task.layout.smooth.any():
             shrinkage = replace(shrinkage, tests=fit.tests(task.layout.smooth))
-            df = df if self._is_mixed else max(task.problem.n - task.levels.rank - solution.df_model, 1.0)
+            df = max(task.problem.n - task.levels.rank - solution.df_model, 1.0)
         errors = solution.with_doubt(solution.unit_errors)
         return replace(solution, unit_errors=errors, shrinkage=shrinkage, noise=(sigma, df))
 
@@ -184,27 +169,9 @@ def _path(task: Task, fit: Shrunk) -> Plan[tuple[Trace | None, Press, float]]:
     is_whole = share == 1 or not task.layout.design.joints
     spectrum, factors = (fit.spectrum(), _FACTORS) if is_whole else (fit.as_it_is(), _FACTORS[-1:])
     fits = [ActiveSetFits(spectrum)]
-    press = yield from left_out(task, factors, spectrum.estimates(factors), fits, fit.pooling)
+    of_levels = Shrinkage(np.empty(0), np.empty(0), fit.pooling)
+    press = yield from left_out(task, factors, spectrum.estimates(factors), fits, of_levels)
     return fit.path(spectrum, factors, loo_rmse=press.rmse) if is_whole else None, press, share
-
-
-def _mixed_notes(fit: Fit) -> list[str]:
-    notes = []
-    for category in fit.pooled if fit.sigma > 0 else ():
-        name = category.name
-        if not category.matters:
-            notes.append(
-                f"The other terms and the noise explain all that the levels of {name} differ by, so their "
-                f"spread is zero. The estimates and tests are the same without {pooled_label(name)}."
-            )
-        elif len(category.labels) == fit.n:
-            notes.append(
-                f"Each level of {name} has one row, so their spread cannot be told from the noise. "
-                f"Leave out {pooled_label(name)}."
-            )
-    if fit.layout.smooth.any() and fit.design.shrinks_trends:
-        notes.append("A smooth has no p-values. The other terms' tests take its strength as known.")
-    return notes
 
 
 def _choice_note(factor: float, error: str, share: float) -> str:

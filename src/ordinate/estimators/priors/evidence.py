@@ -32,7 +32,6 @@ _SETTLED = 1e-9
 _SECANT_STEPS, _NEWTON_STEPS = 60, 60
 _NEARLY_SETTLED = 1e-6  # for Newton's: beside a huge variance, rounding keeps the steps from vanishing
 _NUDGE = 1e-3  # of a variance, for a derivative
-_UNDETERMINED = 1e-7
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _WIDEST = 100.0  # on the log odds. Separated rows would otherwise choose no prior at all
 _MIDDLING = range(100, 2_000)
@@ -79,17 +78,13 @@ class Evidence:
     ) -> Self:
         from scipy.linalg import block_diag
 
-        def rotated(matrix: Floats) -> Floats:
-            spans = (equations.places(prior.columns[[0, -1]]) for prior in priors)
-            blocks = [matrix[:, a : b + 1] for a, b in spans]
-            lines = (block @ prior.lines for prior, block in zip(priors, blocks))
-            parts = map(Prior.times_root, priors, blocks)
-            return np.hstack([matrix[:, : equations.rank], *lines, *parts, matrix[:, -1:]])
-
         equations, priors = equations.with_lines(priors)
-        sums = None if equations.level_sums is None else rotated(equations.level_sums)
+        sums = (
+            None if equations.level_sums is None else in_coordinates(equations.level_sums, equations, priors)
+        )
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
-        products = np.ascontiguousarray(rotated(rotated(equations.products).T))
+        half = in_coordinates(equations.products, equations, priors)
+        products = np.ascontiguousarray(in_coordinates(half.T, equations, priors))
         return cls(equations, priors, products, sums, shapes, dispersion, design_effect)
 
     @property
@@ -150,14 +145,6 @@ class Evidence:
         change = np.zeros(len(variances))
         change[moving] = np.linalg.solve(damping * np.eye(len(moving)) - slopes, step[moving])
         return np.asarray(change / max(np.abs(change).max() / 2, 1))
-
-    def without_undetermined(self, variances: Floats) -> Floats:
-        """A variance that the data say nothing of is still where it started. Take it as zero instead."""
-        return self._bounded(np.where(self.round(variances, 0.0).determined < _UNDETERMINED, 0.0, variances))
-
-    def is_capped(self, variances: Floats) -> bool:
-        """Whether some variance would be larger still, were there digits for it."""
-        return bool((self._bounded(2 * variances) == variances).any())
 
     def pulled(self, variances: Floats, rounds: int) -> Floats:
         """Some quick rounds, and more while the noise still falls, with each variance drawn to its family's.
@@ -261,6 +248,15 @@ class Evidence:
             covariance = block.T @ block
             gains.append(u @ np.linalg.solve(covariance, u) / found.noise + np.linalg.slogdet(covariance)[1])
         return np.asarray(np.divide(gains, 2))
+
+
+def in_coordinates(matrix: Floats, equations: Equations, priors: Sequence[Prior]) -> Floats:
+    """From the equations' columns to the free ones, the lines, the priors' coordinates and the response."""
+    spans = (equations.places(prior.columns[[0, -1]]) for prior in priors)
+    blocks = [matrix[:, a : b + 1] for a, b in spans]
+    lines = (block @ prior.lines for prior, block in zip(priors, blocks))
+    parts = map(Prior.times_root, priors, blocks)
+    return np.hstack([matrix[:, : equations.rank], *lines, *parts, matrix[:, -1:]])
 
 
 def cholesky(matrix: Floats) -> Floats:

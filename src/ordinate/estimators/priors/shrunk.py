@@ -122,33 +122,22 @@ class Shrunk:
         return found
 
     def _spreads(self) -> Iterator[Spread]:
-        """M = I − √P·C·√P is the share of each level's effect that the data determine.
-
-        Its eigenvalues are τ²/(τ² + v), so the traces of M and M² give that total and its degrees of freedom.
-        The effects' own squares, over σ², tell the total too. They tell more if `--auto` tightened the prior.
-        """
-
-        def spread(term: int | None, variance: float, trace: float, squares: float, seen: float) -> Spread:
-            if not trace > _EXPLAINED * min(variance * self.equations.problem.weight, 1) or not squares > 0:
-                return Spread(term, variance, variance, 0.0)
-            total = variance * max(trace / squares, 1)
-            more = max(seen / squares - total, 0.0)
-            return Spread(term, variance + more, total + more, max(trace**2 / squares, 1.0))
-
+        weight = self.equations.problem.weight
         (_, inverse, solved, penalised), (totals, means) = self._solved, self._levels
         precision = max(self.equations.spare_rows, 0) / penalised if penalised else 0.0
         for prior, variances, (span, root) in zip(self.priors, self.variances, self._roots):
             if prior.families == ("levels",):
                 part, seen = inverse[:, span] * root, precision * solved[span] @ solved[span]
                 shares = np.eye(part.shape[1]) - part.T @ part
-                yield spread(
-                    prior.term, *map(float, (variances[0], shares.trace(), np.vdot(shares, shares), seen))
-                )
+                figures = variances[0], shares.trace(), np.vdot(shares, shares), seen
+                yield spread_of(prior.term, *map(float, figures), weight=weight)
         if (weights := self.equations.level_weights) is not None:  # M is a diagonal less TT'
             own, t = weights / totals, means[:, :-1] @ inverse.T * self.pooling**0.5
             lengths = np.einsum("ij,ij->i", t, t)
             squares = own @ (own - 2 * lengths) + np.square(t.T @ t).sum()
-            yield spread(None, 1 / self.pooling, float((own - lengths).sum()), float(squares), 0.0)
+            yield spread_of(
+                None, 1 / self.pooling, float((own - lengths).sum()), float(squares), weight=weight
+            )
 
     def _scales(self) -> Floats | None:
         if any(root.ndim > 1 for _, root in self._roots):
@@ -202,6 +191,21 @@ class Shrunk:
         rss = np.maximum(rss - [self.pooling * each @ each for each in effects], 0)
         estimates = spectrum.estimates(factors) if len(spectrum.lifted) <= TRACE_COLUMNS else None
         return Trace({"ridge": factors, "df": df, "rss": rss, **measures}, estimates)
+
+
+def spread_of(
+    term: int | None, variance: float, trace: float, squares: float, seen: float = 0.0, *, weight: float
+) -> Spread:
+    """M = I − √P·C·√P is the share of each level's effect that the data determine.
+
+    Its eigenvalues are τ²/(τ² + v), so the traces of M and M² give that total and its degrees of freedom.
+    The effects' own squares, over σ², tell the total too. They tell more if `--auto` tightened the prior.
+    """
+    if not trace > _EXPLAINED * min(variance * weight, 1) or not squares > 0:
+        return Spread(term, variance, variance, 0.0)
+    total = variance * max(trace / squares, 1)
+    more = max(seen / squares - total, 0.0)
+    return Spread(term, variance + more, total + more, max(trace**2 / squares, 1.0))
 
 
 @dataclass(frozen=True, eq=False)

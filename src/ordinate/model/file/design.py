@@ -28,6 +28,7 @@ def stored_design(design: Design) -> schema.Design:
         formula=formula.text,
         terms=_sources(formula.terms),
         slopes=[_sources(own.slopes) for own in formula.groupings] if formula.slope_factors else [],
+        blocks=[_blocks(own) for own in formula.pooled] if formula.slope_factors else [],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
         absorbed=[list(grouping.columns) for grouping in formula.groupings],
@@ -50,6 +51,10 @@ def _sources(terms: Sequence[Term]) -> list[list[str]]:
     return [list(dict.fromkeys(factor.source for factor in term)) for term in terms]
 
 
+def _blocks(grouping: PooledGrouping) -> list[tuple[bool, list[int]]]:
+    return [(block.intercept, list(map(grouping.slopes.index, block.slopes))) for block in grouping.blocks]
+
+
 def _with_slopes(formula: Formula, saved: schema.Design) -> Formula:
     count = sum(map(len, saved.slopes))
     require(
@@ -57,8 +62,13 @@ def _with_slopes(formula: Formula, saved: schema.Design) -> Formula:
     )
     slopes = [tuple(parse_term(term, FUNCTIONS, formula.constants) for term in own) for own in saved.slopes]
     absorbed = tuple(replace(grouping, slopes=own) for grouping, own in zip(formula.absorbed, slopes))
-    pooled = tuple(replace(grouping, slopes=own) for grouping, own in zip(formula.pooled, slopes))
-    return replace(formula, absorbed=absorbed, pooled=pooled)
+    require(len(saved.blocks) == len(formula.pooled) and all(saved.blocks), "the list of random slopes")
+    pooled = []
+    for grouping, own, blocks in zip(formula.pooled, slopes, saved.blocks):
+        terms = [replace(grouping, slopes=tuple(own[j] for j in at), intercept=ones) for ones, at in blocks]
+        pooled.append(PooledGrouping.joined(terms))
+        require(pooled[-1].slopes == own, "the list of random slopes")
+    return replace(formula, absorbed=absorbed, pooled=tuple(pooled))
 
 
 def restored_design(saved: schema.Design) -> Design:
@@ -73,7 +83,6 @@ def restored_design(saved: schema.Design) -> Design:
     own = len(terms) - saved.instruments
     require(saved.endogenous <= own and bool(saved.endogenous) == bool(saved.instruments), "the instruments")
     require(len(saved.absorbed) <= limits.ABSORBED_CATEGORIES and all(saved.absorbed), "what is absorbed")
-    require(not saved.pools or list(map(len, saved.absorbed)) == [1], "the pooled category")
     formula = Formula(
         saved.formula,
         (),
@@ -82,7 +91,7 @@ def restored_design(saved: schema.Design) -> Design:
         offsets,
         absorbed=() if saved.pools else tuple(map(Grouping.of, saved.absorbed)),
         constants=constants,
-        pooled=(PooledGrouping.of(saved.absorbed[0]),) if saved.pools else (),
+        pooled=tuple(map(PooledGrouping.of, saved.absorbed)) if saved.pools else (),
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )

@@ -11,7 +11,8 @@ from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
-from ordinate.fitted.levels import NO_LEVELS, Levels, SlopedLevels, kind_of_levels
+from ordinate.fitted.level_kinds import kind_of_levels
+from ordinate.fitted.levels import NO_LEVELS, Levels, SlopedLevels
 from ordinate.fitted.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.fitted.term_sizes import TermSizes
@@ -20,7 +21,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, restored_array, stored
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
-from ordinate.solvers.solution import Shrinkage, SmoothTest, Solution, Spread, Trace
+from ordinate.solvers.solution import Covariance, Shrinkage, SmoothTest, Solution, Spread, Trace
 
 
 def stored_robust(robust: Robust) -> schema.Robust:
@@ -164,6 +165,10 @@ def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:
         schema.Shrinkage,
         found,
         estimated_spreads=each,
+        covariances=tuple(
+            schema.Covariance(own.grouping, own.axes.tolist(), own.variances.tolist(), own.rank, own.df)
+            for own in found.covariances
+        ),
         df=strict(found.df),
         spreads=strict(found.spreads),
         tests=tests,
@@ -172,7 +177,9 @@ def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:
 
 def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     found, formula = saved.shrinkage, design.formula
-    require(bool(formula.pooled) == bool(found and found.pooling), "the pooled category")
+    require(
+        bool(formula.pooled) == bool(found and (found.pooling or found.covariances)), "the pooled category"
+    )
     require(not isinstance(saved.likelihood, schema.Mixed) or (found and formula.groupings), "the likelihood")
     if found is None:
         return None
@@ -183,10 +190,22 @@ def restored_shrinkage(saved: schema.Fit, design: Design) -> Shrinkage | None:
     scales = None if found.scales is None else restored_array(found.scales, len(saved.columns))
     tests = {term: SmoothTest(rank, has_line) for term, rank, has_line in found.tests}
     each = tuple(restored_as(Spread, spread) for spread in found.estimated_spreads)
+    covariances = tuple(_restored_covariance(own, saved) for own in found.covariances)
+    shrinkage = Shrinkage(df, spreads, found.pooling, found.level_df, scales, tests, each, covariances)
+    axes = sum(len(own.variances) for own in shrinkage.level_covariances)
     require(
-        all(spread.term is not None or found.pooling for spread in each), "the spread of a pooled category"
+        not each or sum(spread.term is None for spread in each) == axes, "the spread of a pooled category"
     )
-    return Shrinkage(df, spreads, found.pooling, found.level_df, scales, tests, estimated_spreads=each)
+    require(not found.pooling or not (formula.pooled[1:] or formula.slope_factors), "the pooled category")
+    return shrinkage
+
+
+def _restored_covariance(saved: schema.Covariance, fit: schema.Fit) -> Covariance:
+    require(fit.absorbed and saved.grouping < len(fit.absorbed.levels), "a random effect's covariance")
+    slopes, count = fit.absorbed.slope_keys if fit.absorbed else [], len(saved.variances)
+    axes = restored_array(saved.axes, 1 + (len(slopes[saved.grouping]) if slopes else 0), count)
+    require(saved.rank <= count <= len(axes), "a random effect's covariance")
+    return Covariance(saved.grouping, axes, np.array(saved.variances), saved.rank, saved.df)
 
 
 def stored_doubt(doubt: Floats) -> schema.Doubt:

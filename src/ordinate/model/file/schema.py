@@ -65,6 +65,7 @@ class Design(Struct):
     target: str | None
     events: dict[str, tuple[str, str]] = {}
     slopes: list[list[list[str]]] = []  # the terms of each of `absorbed`, if any has slopes
+    blocks: list[list[tuple[bool, list[Count]]]] = []  # of each, if they are random: an intercept, and slopes
 
 
 class Penalty(Struct):
@@ -238,6 +239,14 @@ class Spread(Struct):
     df: Size
 
 
+class Covariance(Struct):
+    grouping: Count
+    axes: list[Numbers]
+    variances: Annotated[list[Annotated[float, Meta(gt=0)]], Meta(min_length=1)]
+    rank: Count
+    df: Size
+
+
 class Shrinkage(Struct):
     df: list[Size | None]
     spreads: list[Size | None]
@@ -246,6 +255,7 @@ class Shrinkage(Struct):
     scales: list[Size] | None
     tests: list[tuple[Count, Count, bool]]  # a smooth's term, its test's rank, and whether it has a free line
     estimated_spreads: tuple[Spread, ...] = ()
+    covariances: tuple[Covariance, ...] = ()
 
 
 class Doubt(Struct):

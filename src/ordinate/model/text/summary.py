@@ -81,7 +81,7 @@ def _absorbed(levels: Levels, within_r_squared: float) -> str:
 
 
 def _pooled(fit: Fit, category: PooledCategory) -> str:
-    size = number(category.spread(fit.sigma))
+    size = number(category.spreads(fit.sigma)[0])
     return f"{counted(len(category.labels), 'level')} of {category.name}, standard deviation {size}"
 
 

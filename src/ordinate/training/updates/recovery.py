@@ -12,6 +12,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under
 from ordinate.estimators.instruments.estimator import TwoStage
+from ordinate.estimators.mixed.estimator import MixedModel
 from ordinate.estimators.monotone.estimator import kept_monotone
 from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.reweighted.earlier import EarlierRows
@@ -166,6 +167,8 @@ def _recovered_squares(model: Model, likelihood: Likelihood) -> Estimator:
     smooths_only = model._fit.offers.shrinks and not model._fit.layout.all_levels
     if model._fit.design.formula.instruments:
         return TwoStage()
+    if likelihood.has_random_effects:
+        return MixedModel(shrinks_trends=model._fit.design.shrinks_trends)
     if model._fit.solution.shrinkage:
         return PriorForEachTerm(
             bounds=model._record.bounds,

@@ -1,0 +1,1 @@
+"""Mixed models: the covariances of random effects, by REML."""

@@ -1,0 +1,1 @@
+"""The linear algebra of random effects, which both their fit and their tests need."""
