@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ordinate as od
-from ordinate.cli.options import Json, Keep, SavedModel, check_outputs, model_files, names_in
-from ordinate.cli.table_inputs import labels_in, read_tables, terms_in
+from ordinate.cli.options import Json, Keep, SavedModel, check_outputs, model_files, names_in, numbers_in
+from ordinate.cli.table_inputs import labels_in, read_tables, rows_in, terms_in
 from ordinate.cli.terminal import print_result, print_table
 from ordinate.errors import OptionError
 from ordinate.files import atomic, format_for, print_utf8
@@ -112,7 +112,7 @@ def table(
         list[str],
         Argument(
             metavar="MODEL...",
-            help="Files made by --save, or one table that --json printed; - is standard input.",
+            help="Files made by --save, or answers that --json printed; - is standard input.",
         ),
     ],
     form: Annotated[
@@ -132,8 +132,21 @@ def table(
         list[str] | None, Option(metavar="TERMS", help="Leave out these terms or coefficients.")
     ] = None,
     stars: Annotated[bool, Option("--stars", help="Mark p-values below 0.05, 0.01 and 0.001.")] = False,
+    star_levels: Annotated[
+        list[str] | None, Option(metavar="LEVELS", help="Mark p-values below these, as in 0.1,0.05,0.01.")
+    ] = None,
+    intervals: Annotated[bool, Option("--intervals", help="Show intervals in place of errors.")] = False,
+    level: Annotated[float | None, Option(help="That of the models' intervals. The default is 0.95.")] = None,
+    statistics: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="Add rows, such as first_stage_f, within_r_squared and response_mean."),
+    ] = None,
+    row: Annotated[
+        list[str] | None,
+        Option(metavar="TITLE=CELLS", help="Add your own row, as in Controls=No,Yes. Repeat for more."),
+    ] = None,
 ) -> None:
-    """Export models side by side, or an answer, as a table.
+    """Export models or answers, alone or side by side, as a table.
 
     Example: ordinate table small.json large.json --format latex
     """
@@ -147,7 +160,11 @@ def table(
         "labels": labels_in(label),
         "keep": terms_in(keep),
         "drop": terms_in(drop),
-        "stars": stars,
+        "stars": numbers_in("--star-levels", star_levels) if star_levels else stars,
+        "intervals": intervals,
+        "level": level,
+        "statistics": terms_in(statistics) or (),
+        "rows": rows_in(row),
     }
     shown = read_tables(models)
     if by_ending == "xlsx":

@@ -1,5 +1,6 @@
 """What `ordinate table` is given: models or a printed answer, and the names of terms."""
 
+import csv
 import json
 import os
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 import ordinate as od
 from ordinate.cli.options import each_once, names_in
 from ordinate.errors import OptionError
-from ordinate.text import quoted
+from ordinate.text import printable, quoted
 
 _MASK = "\uffff"  # Unicode keeps it out of all text
 _BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # spaces and byte-order marks, as PowerShell's > writes
@@ -32,6 +33,17 @@ def terms_in(values: Sequence[str] | None) -> list[str] | None:
     if not values:
         return None
     return [name.replace(_MASK, ",") for name in names_in([_masked(value, ",") for value in values])]
+
+
+def rows_in(settings: Sequence[str] | None) -> dict[str, list[str | None]]:
+    """Double quotes protect a comma in a cell, and brackets an equals sign in a title."""
+    rows = []
+    for setting in settings or ():
+        if (place := _masked(setting, "=").find("=")) < 1:
+            raise OptionError(f"--row is {quoted(setting)}. Write TITLE=CELLS, such as 'Controls=No,Yes'.")
+        cells = next(csv.reader([printable(setting[place + 1 :])], skipinitialspace=True)) or [""]
+        rows.append((setting[:place].strip(), [cell.strip() or None for cell in cells]))
+    return each_once("--row", rows)
 
 
 def labels_in(settings: Sequence[str] | None) -> dict[str, str]:
@@ -71,12 +83,17 @@ def _read_answer(path: str) -> Any:
     )
 
 
-def read_tables(paths: Sequence[str]) -> Any:
-    """One answer, one model, or several models under the names of their files."""
-    if any(map(_holds_answer, paths)):
-        if len(paths) > 1:
-            raise OptionError("Only saved models stand side by side. Give a table from --json by itself.")
-        return _read_answer(paths[0])
+def file_headings(paths: Sequence[str]) -> Sequence[str]:
     names = [Path(path).stem for path in paths]
-    several = dict(zip(names if len(set(names)) == len(names) else paths, map(od.load, paths)))
+    return names if len(set(names)) == len(names) else paths
+
+
+def read_tables(paths: Sequence[str]) -> Any:
+    """One answer or model, or several under the names of their files."""
+    if len(kinds := set(map(_holds_answer, paths))) > 1:
+        for path in paths:  # a file that is missing is neither
+            if not _holds_answer(path):
+                od.load(path)
+        raise OptionError("Models stand beside models, and answers beside answers. Give each kind by itself.")
+    several = dict(zip(file_headings(paths), map(_read_answer if kinds.pop() else od.load, paths)))
     return several if len(several) > 1 else next(iter(several.values()))

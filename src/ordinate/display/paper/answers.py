@@ -5,14 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.display.paper.choices import LEGEND, LEVEL, Choices, Numeral, RowName
+from ordinate.display.paper.choices import LEVEL, Choices, Numeral, RowName
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
 from ordinate.model.text.blocks import column_title, statistic_title
-from ordinate.text import number, quoted
+from ordinate.text import as_typed, number, quoted
 
 _EXPRESSIONS = ("term", "hypothesis", "formula")
 _COUNTS = ("df", "df_resid", "n")
+SLOPE, AVERAGE = "Slope", "Average"  # the heading and the name of a single slope, which has none of its own
 
 
 def _is_covariance(frame: pl.DataFrame) -> bool:
@@ -21,27 +22,39 @@ def _is_covariance(frame: pl.DataFrame) -> bool:
     return frame.columns[1:] == ["estimate[term]" if name == "term" else name for name in frame["term"]]
 
 
-def _name_columns(frame: pl.DataFrame) -> list[str]:
+def name_columns(frame: pl.DataFrame) -> list[str]:
     """The leading columns, which say what a row is about. Before `estimate` they may hold numbers."""
-    if "estimate" in frame.columns[1:] and not _is_covariance(frame):
+    if "estimate" in frame.columns and not _is_covariance(frame):
         return frame.columns[: frame.columns.index("estimate")]
     others = [place for place, column in enumerate(frame) if place and column.dtype != pl.String]
     return frame.columns[: min(others, default=frame.width)]
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
     return "" if value is None else str(value)
 
 
-def _label(column: str, value: Any, choices: Choices) -> str:
-    text = _text(value)
+def cell_label(column: str, value: Any, choices: Choices) -> str:
+    text = cell_text(value)
     if column in _EXPRESSIONS:
         return choices.label(text)
     if column == "contrast" and text not in choices.labels:
         return " - ".join(map(choices.title, text.split(" - ")))
     return choices.title(text)
+
+
+def row_name(texts: Sequence[str]) -> RowName:
+    return RowName(", ".join(texts), (LEVEL.sub("", texts[0]) or texts[0], *texts))
+
+
+def name_title(column: str, choices: Choices) -> str:
+    return choices.title(column) if column in choices.labels else choices.heading(column_title(column))
+
+
+def _named(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(pl.lit(AVERAGE).alias(SLOPE), pl.all()) if frame.columns[:1] == ["estimate"] else frame
 
 
 def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[str], Choices]:
@@ -54,11 +67,13 @@ def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[s
     for column in frame:
         if column.dtype.is_nested():
             raise OptionError(f"The cells of {quoted(column.name)} must each hold one number or text.")
-    rows = []
-    for values in frame.select(frame[name] for name in _name_columns(frame)).iter_rows():
-        texts = [*map(_text, values)]
-        term = LEVEL.sub("", texts[0]) or texts[0]
-        rows.append(RowName(", ".join(texts), (term, *texts)))
+    if choices.intervals and not {*choices.doubt_columns} <= {*frame.columns}:
+        raise OptionError(f"This table has no intervals. Leave out {as_typed('--intervals', 'intervals')}.")
+    if choices.intervals:
+        frame = frame.drop("std_error", strict=False)
+    named = _named(frame)
+    names = named.select(named[name] for name in name_columns(named))
+    rows = [row_name([*map(cell_text, values)]) for values in names.iter_rows()]
     choices = choices.spelled_as(rows)
     places = choices.places(rows)
     if _is_covariance(frame):
@@ -86,17 +101,17 @@ def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
     titles = {name: column_title(name) for name in frame.columns}
     if "statistic" in titles:
         titles["statistic"] = statistic_title(frame.columns)
-    labelled = choices.labels.keys() & _name_columns(frame)
+    labelled = choices.labels.keys() & name_columns(frame)
     return [choices.title(name) if name in labelled else choices.heading(titles[name]) for name in titles]
 
 
 def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
-    frame, notes, choices = _chosen(frame, choices)
+    frame, notes, choices = _chosen(_named(frame), choices)
     if _is_covariance(frame):
         names = [*map(choices.label, frame["term"])]
         rows = [[name, *map(choices.numeral, row[1:])] for name, row in zip(names, frame.iter_rows())]
         return PaperTable(header=[choices.title("Term"), *names], rows=rows, notes=notes)
-    names = _name_columns(frame)
+    names = name_columns(frame)
     empty = [column.name for column in frame if column.name not in names and column.is_null().all()]
     frame = frame.drop(empty)
     has_tests = "p_value" in frame.columns and frame["p_value"].dtype.is_numeric()
@@ -104,22 +119,22 @@ def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
     rows = []
     for row in frame.iter_rows(named=True):
         cells = {
-            column: _label(column, value, choices) if column in names else _numeral(column, value, choices)
+            column: cell_label(column, value, choices) if column in names else _numeral(column, value, choices)
             for column, value in row.items()
         }
         if has_tests and isinstance(numeral := cells[marked], Numeral):
             cells[marked] = choices.starred(numeral, row["p_value"])
         rows.append(list(cells.values()))
-    if choices.stars:
-        notes.append(LEGEND if has_tests else "No p-values, and so no stars.")
+    notes += choices.legend({"": has_tests})
     return PaperTable(header=_header(frame, choices), rows=rows, notes=notes, name_columns=len(names))
 
 
-def exact_rows(frame: pl.DataFrame, choices: Choices) -> list[Sequence[Any]]:
-    """The header and the rows with their numbers unrounded."""
-    frame, _, choices = _chosen(frame, choices)
+def exact_rows(frame: pl.DataFrame, choices: Choices) -> tuple[list[Sequence[Any]], range]:
+    """The header and the rows with their numbers unrounded, and the place of the first figure."""
+    frame, _, choices = _chosen(_named(frame) if choices.rows else frame, choices)
     rows = [
-        [_label(column, value, choices) if isinstance(value, str) else value for column, value in row.items()]
+        [cell_label(column, value, choices) if isinstance(value, str) else value for column, value in row.items()]
         for row in frame.iter_rows(named=True)
     ]
-    return [[*map(choices.label if _is_covariance(frame) else choices.title, frame.columns)], *rows]
+    header = [*map(choices.label if _is_covariance(frame) else choices.title, frame.columns)]
+    return [header, *rows], range(len(name_columns(frame)), frame.width)[:1]

@@ -2,24 +2,30 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from ordinate.errors import OptionError
+from ordinate.options import check_number
 from ordinate.text import as_typed, listed, near_or_known, number, p_value, quoted
 
 LEVEL = re.compile(r"\[.*?\](?=[:\s),]|$)")
 _FACTOR = re.compile(rf"(?:{LEVEL.pattern}|[^:])+")
-_STARS = {"*": 0.05, "**": 0.01, "***": 0.001}
-LEGEND = ", ".join(f"{stars} p < {limit}" for stars, limit in _STARS.items()) + "."
-_MOST_DIGITS = 15
+_STAR_LEVELS = (0.05, 0.01, 0.001)
+_MOST_DIGITS, _MOST_STARS = 15, 4
 
 
 class Numeral(str):
     """A number that we wrote, with any stars. A format may typeset it, as it may not a user's text."""
+
+    __slots__ = ()
+
+
+class Interval(Numeral):
+    """Two of them, as `[low, high]`."""
 
     __slots__ = ()
 
@@ -40,7 +46,11 @@ class Choices:
     labels: Mapping[str, str]
     keep: Sequence[str] | None
     drop: Sequence[str] | None
-    stars: bool
+    stars: bool | Sequence[float]
+    intervals: bool
+    level: float | None
+    statistics: Sequence[str]
+    rows: Mapping[str, Any]
 
     def __post_init__(self) -> None:
         if self.digits is not None and not 0 <= self.digits <= _MOST_DIGITS:
@@ -51,6 +61,29 @@ class Choices:
         labels = self.labels
         if not isinstance(labels, Mapping) or not all(isinstance(t, str) for t in chain(*labels.items())):
             raise OptionError("labels must map names to texts, as in {'educ': 'Years of school'}.")
+        if not isinstance(self.rows, Mapping) or not all(isinstance(title, str) for title in self.rows):
+            raise OptionError("rows must map titles to cells, as in {'Controls': ['No', 'Yes']}.")
+        if self.level is not None:
+            check_number(as_typed("--level", "level"), self.level, 0, 1, strict=True)
+        option, levels = as_typed("--star-levels", "stars"), self._given_star_levels
+        for level in levels:
+            check_number(option, level, 0, 1, strict=True)
+        if not len(set(levels)) == len(levels) <= _MOST_STARS:
+            raise OptionError(f"{option} has {listed(map(str, levels))}. Give up to {_MOST_STARS} levels, each once.")
+
+    @property
+    def _given_star_levels(self) -> list[float]:
+        return [*self.stars] if isinstance(self.stars, Iterable) else [*_STAR_LEVELS] if self.stars else []
+
+    @cached_property
+    def star_levels(self) -> list[float]:
+        """From that of one star down."""
+        return sorted(map(float, self._given_star_levels), reverse=True)
+
+    @property
+    def doubt_columns(self) -> tuple[str, ...]:
+        """What stands with each estimate, where several are side by side."""
+        return ("conf_low", "conf_high") if self.intervals else ("std_error",)
 
     def spelled_as(self, rows: Sequence[RowName]) -> Self:
         """With each interaction that it names written in the order of the table's own."""
@@ -83,9 +116,32 @@ class Choices:
         return self.numeral(value, least_places=places)
 
     def starred(self, numeral: Numeral, p: float | None) -> Numeral:
-        if not self.stars or p is None:
-            return numeral
-        return Numeral(numeral + "*" * sum(p < limit for limit in _STARS.values()))
+        return numeral if p is None else Numeral(numeral + "*" * sum(p < limit for limit in self.star_levels))
+
+    def estimate(self, figures: Mapping[str, Any]) -> Numeral:
+        return self.starred(self.numeral(figures["estimate"], 5), figures.get("p_value"))
+
+    def doubt(self, figures: Mapping[str, Any]) -> str:
+        """What stands under an estimate: its error or its interval, if it has one."""
+        values = [figures.get(name) for name in self.doubt_columns]
+        if None in values:
+            return ""
+        text = ", ".join(map(self.numeral, values))
+        return Interval(f"[{text}]") if self.intervals else Numeral(f"({text})")
+
+    @staticmethod
+    def brackets(level: float) -> str:
+        return f"Brackets hold {100 * level:g}% intervals."
+
+    def legend(self, tested: Mapping[str, bool]) -> list[str]:
+        """Without the second note, a column that offers no tests would seem to have failed them."""
+        if not self.star_levels:
+            return []
+        key = ", ".join(f"{'*' * count} p < {limit:g}" for count, limit in enumerate(self.star_levels, 1))
+        notes = [f"{key}."] if any(tested.values()) else []
+        if untested := [self.title(name) for name, has_tests in tested.items() if not has_tests]:
+            notes.append(f"No p-values, and so no stars{f', for {listed(untested)}' if any(untested) else ''}.")
+        return notes
 
     def title(self, name: str) -> str:
         """The label of exactly this name, if it has one."""

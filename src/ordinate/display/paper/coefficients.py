@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ordinate.display.paper.choices import LEGEND, Choices, Numeral, RowName
+from ordinate.display.alignment import shared_names
+from ordinate.display.paper.choices import Choices, RowName
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
 from ordinate.formula.terms import Term, term_label
 from ordinate.model.model import Model
 from ordinate.model.models import single
+from ordinate.model.text.blocks import interval_titles
 from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import coefficient_cells
 from ordinate.text import listed
@@ -17,39 +19,16 @@ from ordinate.text import listed
 _SUMS = ("Log-likelihood", "AIC", "Deviance")  # over the rows, so that small differences need more digits
 
 
-def named(models: Any) -> dict[str, Model]:
-    if isinstance(models, list | tuple):
-        models = {f"({place})": model for place, model in enumerate(models, 1)}
-    if not isinstance(models, Mapping):
-        models = {"": models}
-    if not models:
-        raise OptionError("A table needs at least one model.")
-    return {str(name): single(model, "Each column of a table of models") for name, model in models.items()}
-
-
-def _reordered(name: str, term: Term, like: Term) -> str:
-    """A coefficient's name, with its factors in the order that they have in `like`."""
-    own, wanted = ([*dict.fromkeys(factor.label for factor in each)] for each in (term, like))
-    if own == wanted:
-        return name
-    parts = re.fullmatch(":".join(rf"({re.escape(label)}(?:\[.*\])?)" for label in own), name, re.DOTALL)
-    return ":".join(parts[own.index(label) + 1] for label in wanted) if parts else name
-
-
-def _aligned(models: Sequence[Model]) -> tuple[list[RowName], list[dict[str, dict[str, Any]]]]:
-    """The rows that any model has, and each model's figures by row. The first to have `a:b` spells `b:a`."""
-    firsts: dict[tuple[str, ...], Term] = {}
+def _aligned(models: Sequence[Model], choices: Choices) -> tuple[list[RowName], list[dict[str, dict[str, Any]]]]:
+    """The rows that any model has, and each model's figures by row."""
     rows: dict[str, RowName] = {}
     each: list[dict[str, dict[str, Any]]] = []
-    for model in models:
-        layout = model._fit.layout
-        terms = [*layout.design.formula.terms, ()]  # the intercept's term is -1
-        likes = [firsts.setdefault(tuple(sorted(factor.label for factor in term)), term) for term in terms]
+    for model, names in zip(models, shared_names(models)):
+        table = model.intervals(choices.level or 0.95).to_dicts()
         each.append({})
-        for figures, term, is_pooled in zip(model.coefficients.to_dicts(), layout.terms, layout.pooled):
+        for figures, (name, term), is_pooled in zip(table, names, model._fit.layout.pooled):
             if not is_pooled:  # its spread stands for its levels
-                name = _reordered(figures.pop("term"), terms[term], likes[term])
-                rows.setdefault(name, RowName(name, (term_label(likes[term]) or "Intercept",)))
+                rows.setdefault(name, RowName(name, (term,)))
                 each[-1][name] = figures
     return list(rows.values()), each
 
@@ -63,22 +42,26 @@ def _chosen(rows: Sequence[RowName], choices: Choices) -> tuple[dict[str, str], 
 
 
 def _estimate(row: Mapping[str, Any], choices: Choices) -> str:
-    if row["estimate"] is None:
-        return "aliased"
-    return choices.starred(choices.numeral(row["estimate"], 5), row["p_value"])
+    return "aliased" if row["estimate"] is None else choices.estimate(row)
 
 
 def one_model(model: Model, choices: Choices) -> PaperTable:
     """A row for each coefficient, with the columns of the summary."""
-    names, (values,) = _aligned([model])
+    names, (values,) = _aligned([model], choices)
     labels, left_out = _chosen(names, choices)
     header, _ = coefficient_cells(model._fit, model.coefficients.clear())
+    if model._fit.error_kind:
+        low, high = interval_titles(choices.level or 0.95).values()
+        header[-2:] = header[-2].replace("2.5%", low), high
+        if choices.intervals:
+            del header[2]
     rows = []
     for name, label in labels.items():
         row = values[name]
         figures: list[str] = []
         if model._fit.error_kind:
-            figures.append(choices.numeral(row["std_error"]))
+            if not choices.intervals:
+                figures.append(choices.numeral(row["std_error"]))
             if "p" in header:
                 figures += [choices.numeral(row["statistic"], 3), choices.p_numeral(row["p_value"])]
             figures += [choices.numeral(row["conf_low"]), choices.numeral(row["conf_high"])]
@@ -92,21 +75,21 @@ def one_model(model: Model, choices: Choices) -> PaperTable:
 
 
 def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
-    """A column for each model, with each error in parentheses under its estimate."""
+    """A column for each model, with each error or interval under its estimate."""
     fitted = list(models.values())
-    names, each = _aligned(fitted)
+    names, each = _aligned(fitted, choices)
     labels, left_out = _chosen(names, choices)
     rows = []
     for name, label in labels.items():
         rows.append([label, *(_estimate(own[name], choices) if name in own else "" for own in each)])
-        errors = [own.get(name, {}).get("std_error") for own in each]
-        if any(error is not None for error in errors):
-            rows.append(["", *("" if e is None else Numeral(f"({choices.numeral(e)})") for e in errors)])
+        if any(doubts := [choices.doubt(own.get(name, {})) for own in each]):
+            rows.append(["", *doubts])
+    brackets = [choices.brackets(choices.level or 0.95)] if choices.intervals else []
     return PaperTable(
         header=[*map(choices.title, ["Term", *models])],
         rows=rows,
         footer=[*_settings(fitted, choices), *_statistics(fitted, choices), *_pooled(fitted, choices)],
-        notes=[*left_out, *_legend(models, choices)],
+        notes=[*left_out, *brackets, *_legend(models, choices)],
     )
 
 
@@ -183,22 +166,19 @@ def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
 
 
 def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:
-    """Without the second note, a model that offers no tests would seem to have failed them."""
-    if not choices.stars:
-        return []
-    untested = [name for name, model in models.items() if model.coefficients["p_value"].is_null().all()]
-    notes = [LEGEND] if len(untested) < len(models) else []
-    if untested:
-        notes.append(f"No p-values, and so no stars, for {listed(map(choices.title, untested))}.")
-    return notes
+    return choices.legend({name: m.coefficients["p_value"].is_not_null().any() for name, m in models.items()})
 
 
-def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
-    """The header and the rows with their numbers unrounded. Quantiles and references are the last columns."""
-    fitted, is_single = named(models), isinstance(models, Model)
-    columns = models.coefficients.columns[1:] if is_single else ["estimate", "std_error"]
+def exact_rows(fitted: Mapping[str, Model], choices: Choices, *, is_single: bool) -> tuple[list[Sequence[Any]], range]:
+    """The header and the rows with their numbers unrounded, and the places of the estimates.
+
+    Quantiles and references are the last columns.
+    """
+    columns = ["estimate", *choices.doubt_columns]
+    if is_single:
+        columns = fitted[""].coefficients.drop("term", *["std_error"] * choices.intervals).columns
     leads = [""] if is_single else [f"{choices.title(name)} " for name in fitted]
-    names, each = _aligned([*fitted.values()])
+    names, each = _aligned([*fitted.values()], choices)
     header, meanings = ["term", *(lead + column for lead in leads for column in columns)], []
     for title, values in _meanings([*fitted.values()]).items():
         header += [lead + choices.label(title[0].lower() + title[1:]) for lead in leads]
@@ -207,4 +187,4 @@ def exact_rows(models: Any, choices: Choices) -> list[Sequence[Any]]:
         [label, *(own.get(name, {}).get(column) for own in each for column in columns), *meanings]
         for name, label in _chosen(names, choices)[0].items()
     ]
-    return [header, *rows]
+    return [header, *rows], range(1, 1 + len(fitted) * len(columns), len(columns))

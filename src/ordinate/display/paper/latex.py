@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from ordinate.display.paper.choices import Numeral
+from ordinate.display.paper.choices import Interval, Numeral
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import warn
 from ordinate.text import listed, printable
@@ -45,6 +45,8 @@ def _text(text: str) -> str:
 
 def _cell(cell: str) -> str:
     """A figure gets its power of ten, and stars that hang to the right so that the digits line up."""
+    if isinstance(cell, Interval):
+        return "{[}" + ", ".join(_cell(Numeral(end)) for end in cell[1:-1].split(", ")) + "{]}"
     parts = _NUMERAL.fullmatch(cell) if isinstance(cell, Numeral) else None
     if not parts:
         return _text(cell)
