@@ -1,12 +1,14 @@
 """The command that saves a picture."""
 
 import inspect
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ordinate.cli.options import ReadOptions, SavedModel, check_outputs
+from ordinate.cli.options import ReadOptions, SavedModel, check_outputs, model_files
+from ordinate.cli.table_inputs import file_headings
 from ordinate.errors import OptionError
 
 Kind = Literal[
@@ -33,9 +35,12 @@ Kind = Literal[
 
 def plot(
     saved: SavedModel,
-    data: Annotated[
-        str | None,
-        Argument(metavar="[DATA]", help="The training data, for pictures of rows; or rows to explain."),
+    further: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[DATA | MODEL...]",
+            help="The training data, for pictures of rows; rows to explain; or more models, for coefficients.",
+        ),
     ] = None,
     *,
     kind: Annotated[Kind, Option(help="Which picture.")],
@@ -67,7 +72,11 @@ def plot(
     moving = kind == "descent-animation"
     draw = getattr(plots, kind.replace("-", "_"))
     canvas.format_of(output, ("gif",) if moving else canvas.FORMATS)
-    check_outputs({"a picture": output}, [saved.model, data])
+    others = model_files(further or ()) if kind == "coefficients" else []
+    data, *surplus = (None,) if others or not further else further
+    if surplus:
+        raise OptionError(f"--kind {kind} takes one model and at most one DATA. Leave out {surplus[0]}.")
+    check_outputs({"a picture": output}, [saved.model, data, *others])
     takes = inspect.signature(draw).parameters
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),
@@ -83,4 +92,6 @@ def plot(
         raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {saved.model}.")
     options = {name: value for name, (_, value) in given.items() if value}
     save = save_animation if moving else canvas.save
-    save(partial(draw, saved.load(), **options), output)
+    paths = [saved.model, *others]
+    models = [replace(saved, model=path).load() for path in paths]
+    save(partial(draw, dict(zip(file_headings(paths), models)) if others else models[0], **options), output)

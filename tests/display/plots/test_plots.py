@@ -188,7 +188,7 @@ def test_a_picture_that_does_not_suit_says_why(small):
         (lambda: plots.loss(model), "no trace"),
         (lambda: plots.learning_curve(model), "--curve"),
         (lambda: plots.coefficients("model.json"), "call load"),
-        (lambda: plots.coefficients(od.fit(data, "y ~ x", by="g")), "Pick one"),
+        (lambda: plots.importance(od.fit(data, "y ~ x", by="g")), "Pick one"),
         (lambda: plots.coefficients(model, ax=3), "Axes"),
     ]:
         with pytest.raises(od.OptionError, match=message):

@@ -1,6 +1,7 @@
 """Pictures of the coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,9 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.checks.inflation import overall_deviations, standardising_factors
-from ordinate.display.plots.canvas import BLUE, GREY, axes, fold_titles
+from ordinate.display.plots.canvas import COLOURS, GREY, axes, fold_titles, legend
+from ordinate.display.alignment import headed, shared_names
+from ordinate.model.text.references import differing_references
 from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.display.plots.ticks import mark_changes
@@ -20,7 +23,11 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.text.shown_terms import centred_terms, shown_coefficients
-from ordinate.text import near_or_known, quoted
+from ordinate.text import as_typed, listed, near_or_known, quoted
+
+_MOST_MODELS = 12
+_MARKERS = "osD^v"  # one fewer than the colours, so that no two models have both alike
+_MARK_POINTS = 5  # the height that each model takes in a row
 
 
 def places_of(terms: Sequence[str] | str, names: Sequence[str]) -> list[int]:
@@ -36,26 +43,80 @@ def column_spreads(fit: Fit) -> Floats | None:
     return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
-def _forest(ax: Axes, table: pl.DataFrame, names: str, sizes: Floats, chosen: str) -> None:
-    """Draw estimates with their intervals, in order. If not all fit, those of greatest size stay."""
-    room = room_for_names(ax, table[names])
+def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, float], chosen: str) -> None:
+    """Draw estimates with their intervals, in a row for each `name` that `sizes` has, in that order.
+
+    If not all fit, those of greatest size stay. Several series share the rows, and get a legend.
+    """
+    names, count = list(sizes), len(series)
+    room = min(room_for_names(ax, names), max(2, int(ax.bbox.height * 72 / ax.figure.dpi / (_MARK_POINTS * (count + 1)))))
     label = ax.get_xlabel()
-    if table["conf_low"].is_not_null().any():
+    if any(table["conf_low"].is_not_null().any() for table in series.values()):
         label += ", with 95% interval"
-    if len(table) > room:
-        label += f"\n(the {chosen} {room} of {len(table):,})"
-        table = table[np.sort(np.argsort(-sizes, kind="stable")[:room])]
+    if len(names) > room:
+        label += f"\n(the {chosen} {room} of {len(names):,})"
+        names = [names[i] for i in np.sort(np.argsort(-np.array([*sizes.values()]), kind="stable")[:room])]
     ax.set_xlabel(label)
-    at = np.arange(len(table))
     ax.axvline(0, color=GREY, linewidth=1)
-    ax.hlines(at, floats(table, "conf_low"), floats(table, "conf_high"), color=BLUE, linewidth=1.5)
-    ax.plot(floats(table, "estimate"), at, "o", color=BLUE, markersize=4)
-    name_rows(ax, table[names].to_list())
+    places, entries = {name: place for place, name in enumerate(names)}, []
+    for k, (heading, table) in enumerate(series.items()):
+        table = table.filter(pl.col("name").is_in(names))
+        at = np.array([places[name] for name in table["name"]]) + (k - (count - 1) / 2) / (count + 2)
+        colour, marker = COLOURS[k % len(COLOURS)], _MARKERS[k % len(_MARKERS)]
+        ax.hlines(at, floats(table, "conf_low"), floats(table, "conf_high"), color=colour, linewidth=1.5)
+        (mark,) = ax.plot(floats(table, "estimate"), at, marker, color=colour, markersize=4)
+        entries.append((mark, short(heading)))
+    name_rows(ax, names)
+    if any(series):
+        ax.grid(False, axis="y")  # a line through a row's middle would seem to belong to one model
+        for place in range(1, len(names), 2):
+            ax.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.1, linewidth=0, zorder=0)
+        legend(ax, entries, columns=4)
+
+
+def _compared(source: Any) -> dict[str, Model]:
+    """By the names in the legend. A model by itself has none."""
+    is_too_many = isinstance(source, Models) and len(source) > _MOST_MODELS  # then none is built
+    if is_too_many or len(found := headed(source)) > _MOST_MODELS:
+        one = as_typed("--kind coefficient-by-group", "coefficient_by_group")
+        raise OptionError(
+            f"This picture has room for {_MOST_MODELS} models. Give fewer, "
+            f"or draw one coefficient of a fit's models with {one}."
+        )
+    return {name: model_of(each) for name, each in found.items()}
+
+
+def _drawn_figures(fit: Fit, names: Sequence[str], standardized: bool) -> pl.DataFrame:
+    """The coefficients under these names, with the `size` of each one's effect on the prediction."""
+    table, spreads = shown_coefficients(fit), column_spreads(fit)
+    sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
+    table = table.with_columns(name=pl.Series(names, dtype=pl.String), size=sizes)
+    if not standardized:
+        return table
+    scaled = pl.col("estimate", "conf_low", "conf_high") * pl.Series(standardising_factors(fit))
+    return table.with_columns(scaled).fill_nan(None)[int(fit.design.has_intercept_column) :]
+
+
+def _scale(fit: Fit) -> tuple[type, float]:
+    return type(fit.link), fit.link.base if isinstance(fit.link, LogLink) else 0
+
+
+def _remarks(fits: Mapping[str, Fit]) -> list[str]:
+    """Where a row does not mean what its name says, or not the same in every model."""
+    remarks = []
+    if centred := [name for name, fit in fits.items() if centred_terms(fit)]:
+        where = f", in {short(listed(centred), 30)}" if len(centred) < len(fits) else ""
+        remarks.append(f"levels as differences from their mean{where}")
+    if references := differing_references([fit.layout for fit in fits.values()]):
+        remarks.append(f"the reference level of {short(listed(references), 30)} differs between the models")
+    if len(set(map(_scale, fits.values()))) > 1:
+        remarks.append("the models are on different scales")
+    return remarks
 
 
 @checked
 def coefficients(
-    source: Model | Evaluation,
+    source: Model | Evaluation | Sequence[Model | Models] | Mapping[str, Model | Models],
     *,
     terms: Sequence[str] | str | None = None,
     standardized: bool = False,
@@ -63,6 +124,7 @@ def coefficients(
 ) -> Axes:
     """The coefficients with their 95% intervals: those named in `terms`, or all but the intercept.
 
+    A list or a mapping of models, or `Models`, are drawn side by side, each in its own colour.
     Where there are more than fit, those that move the prediction most are shown, and the axis says so.
 
     >>> import ordinate as od; from ordinate import plots
@@ -70,35 +132,33 @@ def coefficients(
     >>> [label.get_text() for label in plots.coefficients(od.fit(data, "y ~ x + g")).get_yticklabels()]
     ['x', 'g[b]']
     """
-    fit = model_of(source)._fit
-    table = shown_coefficients(fit)
-    first = 1 if fit.design.has_intercept_column else 0  # the place of the first slope
-    spreads = column_spreads(fit)
-    sizes = np.abs(floats(table, "estimate")) * (1 if spreads is None else spreads)
-    if standardized:
-        scaled = pl.col("estimate", "conf_low", "conf_high") * pl.Series(standardising_factors(fit))
-        table, sizes = table.with_columns(scaled).fill_nan(None)[first:], sizes[first:]
-    elif terms is None and len(table) > 1:
-        table, sizes = table[first:], sizes[first:]
+    models = _compared(source)
+    fits = {heading: model._fit for heading, model in models.items()}
+    series = {
+        heading: _drawn_figures(fit, [name for name, _ in names], standardized)
+        for (heading, fit), names in zip(fits.items(), shared_names([*models.values()]))
+    }
+    names = [*dict.fromkeys(name for table in series.values() for name in table["name"])]
     if terms is not None:
-        places = places_of(terms, table["term"].to_list())
-        table, sizes = table[places], sizes[places]
-    known = table["estimate"].is_not_null()
-    if not known.any():
+        names = [names[place] for place in places_of(terms, names)]
+    elif names[1:] and any(fit.design.has_intercept_column for fit in fits.values()):
+        names = [name for name in names if name != "Intercept"]
+    series = {heading: table.drop_nulls("estimate") for heading, table in series.items()}
+    largest = dict(pl.concat(series.values()).group_by("name").agg(pl.max("size")).iter_rows())
+    if not (sizes := {name: largest[name] for name in names if name in largest}):
         raise OptionError("There is no estimated coefficient to draw.")
-    name = "Standardised estimate" if standardized else "Estimate"
-    ax = axes(ax, "Coefficients", name, "")
-    chosen = "largest" if spreads is None else "strongest"
-    _forest(ax, table.filter(known), "term", sizes[known.to_numpy()], chosen)
-    if centred_terms(fit):
-        ax.set_xlabel(f"{ax.get_xlabel()}\n(levels as differences from their mean)")
-    is_on_link = not standardized or fit.likelihood.link_name
-    if is_on_link and isinstance(fit.link, LogLink) and "Intercept" not in table["term"]:
-        odds = " in odds" if isinstance(fit.link, LogitLink) else ""
-        ax.set_xlabel(
-            ax.get_xlabel().replace(name, f"Change{odds} for one {'SD' if standardized else 'unit'}")
-        )
-        mark_changes(ax.xaxis, fit.link)
+    series = {heading: table.filter(pl.col("name").is_in(names)) for heading, table in series.items()}
+    label, link = "Standardised estimate" if standardized else "Estimate", next(iter(fits.values())).link
+    is_on_link = not standardized or all(fit.likelihood.link_name for fit in fits.values())
+    is_one_scale = len(set(map(_scale, fits.values()))) == 1
+    if in_percent := is_on_link and is_one_scale and isinstance(link, LogLink) and "Intercept" not in names:
+        odds = " in odds" if isinstance(link, LogitLink) else ""
+        label = f"Change{odds} for one {'SD' if standardized else 'unit'}"
+    ax = axes(ax, "Coefficients", label, "")
+    _forest(ax, series, sizes, "strongest" if all(fit.moments for fit in fits.values()) else "largest")
+    ax.set_xlabel("\n".join([ax.get_xlabel(), *(f"({remark})" for remark in _remarks(fits))]))
+    if in_percent:
+        mark_changes(ax.xaxis, link)
     fold_titles(ax)
     return ax
 
@@ -128,6 +188,6 @@ def coefficient_by_group(models: Models, *, term: str | None = None, ax: Axes | 
         raise OptionError("This picture compares several models. Fit with --by, or with several responses.")
     term, table = rows_of_term(models, term)
     ax = axes(ax, f"Coefficient of {short(term)}", "Estimate", short(models.by or models._key.title()))
-    rows = np.array([models[label].n for label in table[:, 0]], dtype=np.float64)
-    _forest(ax, table, table.columns[0], rows, "commonest" if models.by else "first")
+    rows = {label: models[label].n for label in table[:, 0]}
+    _forest(ax, {"": table.with_columns(name=pl.nth(0))}, rows, "commonest" if models.by else "first")
     return ax
