@@ -39,7 +39,7 @@ def plot(
         list[str] | None,
         Argument(
             metavar="[DATA | MODEL...]",
-            help="The training data, for pictures of rows; rows to explain; or more models, for coefficients.",
+            help="Training data, for pictures of rows; rows to explain; or more models, for coefficients.",
         ),
     ] = None,
     *,

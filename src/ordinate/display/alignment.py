@@ -21,7 +21,11 @@ def headed(given: Any) -> dict[str, Any]:
         raise OptionError("Give at least one model.")
     found = {}
     for name, item in given.items():
-        each = {f"{name} {label}": own for label, own in item.items()} if isinstance(item, Models) else {name: item}
+        each = (
+            {f"{name} {label}": own for label, own in item.items()}
+            if isinstance(item, Models)
+            else {name: item}
+        )
         for heading, own in each.items():
             if (heading := str(heading).strip()) in found:
                 raise OptionError(f"Two models would be headed {quoted(heading)}. Give each its own name.")

@@ -8,12 +8,11 @@ import polars as pl
 from ordinate.display.paper.choices import LEVEL, Choices, Numeral, RowName
 from ordinate.display.paper.table import PaperTable
 from ordinate.errors import OptionError
-from ordinate.model.text.blocks import column_title, statistic_title
+from ordinate.model.text.blocks import column_title, interval_titles, statistic_title
 from ordinate.text import as_typed, number, quoted
 
 _EXPRESSIONS = ("term", "hypothesis", "formula")
 _COUNTS = ("df", "df_resid", "n")
-SLOPE, AVERAGE = "Slope", "Average"  # the heading and the name of a single slope, which has none of its own
 
 
 def _is_covariance(frame: pl.DataFrame) -> bool:
@@ -24,7 +23,7 @@ def _is_covariance(frame: pl.DataFrame) -> bool:
 
 def name_columns(frame: pl.DataFrame) -> list[str]:
     """The leading columns, which say what a row is about. Before `estimate` they may hold numbers."""
-    if "estimate" in frame.columns and not _is_covariance(frame):
+    if "estimate" in frame.columns[1:] and not _is_covariance(frame):
         return frame.columns[: frame.columns.index("estimate")]
     others = [place for place, column in enumerate(frame) if place and column.dtype != pl.String]
     return frame.columns[: min(others, default=frame.width)]
@@ -53,10 +52,6 @@ def name_title(column: str, choices: Choices) -> str:
     return choices.title(column) if column in choices.labels else choices.heading(column_title(column))
 
 
-def _named(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(pl.lit(AVERAGE).alias(SLOPE), pl.all()) if frame.columns[:1] == ["estimate"] else frame
-
-
 def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[str], Choices]:
     """The rows to show, the note on the others, and the choices as this table spells their names.
 
@@ -71,8 +66,7 @@ def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[s
         raise OptionError(f"This table has no intervals. Leave out {as_typed('--intervals', 'intervals')}.")
     if choices.intervals:
         frame = frame.drop("std_error", strict=False)
-    named = _named(frame)
-    names = named.select(named[name] for name in name_columns(named))
+    names = frame.select(frame[name] for name in name_columns(frame))
     rows = [row_name([*map(cell_text, values)]) for values in names.iter_rows()]
     choices = choices.spelled_as(rows)
     places = choices.places(rows)
@@ -97,8 +91,16 @@ def _numeral(column: str, value: Any, choices: Choices) -> str:
     return choices.numeral(value, 5 if column == "estimate" else 4)
 
 
-def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
-    titles = {name: column_title(name) for name in frame.columns}
+def settings_of(frame: pl.DataFrame) -> tuple[float, str]:
+    """The level of an answer's intervals, and any adjustment for many comparisons."""
+    figures = frame.drop(name_columns(frame)) if "estimate" in frame.columns else pl.DataFrame()
+    first = next(figures.iter_rows(named=True), {})
+    level = first.get("conf_level")
+    return level if isinstance(level, float) else 0.95, str(first.get("adjust") or "")
+
+
+def _header(frame: pl.DataFrame, level: float, choices: Choices) -> list[str]:
+    titles = {name: interval_titles(level).get(name, column_title(name)) for name in frame.columns}
     if "statistic" in titles:
         titles["statistic"] = statistic_title(frame.columns)
     labelled = choices.labels.keys() & name_columns(frame)
@@ -106,34 +108,43 @@ def _header(frame: pl.DataFrame, choices: Choices) -> list[str]:
 
 
 def answer(frame: pl.DataFrame, choices: Choices) -> PaperTable:
-    frame, notes, choices = _chosen(_named(frame), choices)
+    frame, notes, choices = _chosen(frame, choices)
     if _is_covariance(frame):
         names = [*map(choices.label, frame["term"])]
         rows = [[name, *map(choices.numeral, row[1:])] for name, row in zip(names, frame.iter_rows())]
         return PaperTable(header=[choices.title("Term"), *names], rows=rows, notes=notes)
     names = name_columns(frame)
     empty = [column.name for column in frame if column.name not in names and column.is_null().all()]
-    frame = frame.drop(empty)
+    level, adjustment = settings_of(frame)
+    told = [name for name in ("conf_level", "adjust") if name not in names and "estimate" in frame.columns]
+    frame = frame.drop({*empty, *told}, strict=False)
+    if adjustment:
+        notes.insert(0, f"{choices.title('Adjustment')}: {choices.title(adjustment)}.")
     has_tests = "p_value" in frame.columns and frame["p_value"].dtype.is_numeric()
     marked = "estimate" if "estimate" in frame.columns else "p_value"
     rows = []
     for row in frame.iter_rows(named=True):
         cells = {
-            column: cell_label(column, value, choices) if column in names else _numeral(column, value, choices)
+            column: cell_label(column, value, choices)
+            if column in names
+            else _numeral(column, value, choices)
             for column, value in row.items()
         }
         if has_tests and isinstance(numeral := cells[marked], Numeral):
             cells[marked] = choices.starred(numeral, row["p_value"])
         rows.append(list(cells.values()))
     notes += choices.legend({"": has_tests})
-    return PaperTable(header=_header(frame, choices), rows=rows, notes=notes, name_columns=len(names))
+    return PaperTable(header=_header(frame, level, choices), rows=rows, notes=notes, name_columns=len(names))
 
 
 def exact_rows(frame: pl.DataFrame, choices: Choices) -> tuple[list[Sequence[Any]], range]:
     """The header and the rows with their numbers unrounded, and the place of the first figure."""
-    frame, _, choices = _chosen(_named(frame) if choices.rows else frame, choices)
+    frame, _, choices = _chosen(frame, choices)
     rows = [
-        [cell_label(column, value, choices) if isinstance(value, str) else value for column, value in row.items()]
+        [
+            cell_label(column, value, choices) if isinstance(value, str) else value
+            for column, value in row.items()
+        ]
         for row in frame.iter_rows(named=True)
     ]
     header = [*map(choices.label if _is_covariance(frame) else choices.title, frame.columns)]

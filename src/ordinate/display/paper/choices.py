@@ -69,7 +69,9 @@ class Choices:
         for level in levels:
             check_number(option, level, 0, 1, strict=True)
         if not len(set(levels)) == len(levels) <= _MOST_STARS:
-            raise OptionError(f"{option} has {listed(map(str, levels))}. Give up to {_MOST_STARS} levels, each once.")
+            raise OptionError(
+                f"{option} has {listed(map(str, levels))}. Give up to {_MOST_STARS} levels, each once."
+            )
 
     @property
     def _given_star_levels(self) -> list[float]:
@@ -140,7 +142,9 @@ class Choices:
         key = ", ".join(f"{'*' * count} p < {limit:g}" for count, limit in enumerate(self.star_levels, 1))
         notes = [f"{key}."] if any(tested.values()) else []
         if untested := [self.title(name) for name, has_tests in tested.items() if not has_tests]:
-            notes.append(f"No p-values, and so no stars{f', for {listed(untested)}' if any(untested) else ''}.")
+            notes.append(
+                f"No p-values, and so no stars{f', for {listed(untested)}' if any(untested) else ''}."
+            )
         return notes
 
     def title(self, name: str) -> str:

@@ -1,25 +1,22 @@
 """The coefficients of one model, or of several side by side."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordinate.display.alignment import shared_names
 from ordinate.display.paper.choices import Choices, RowName
 from ordinate.display.paper.table import PaperTable
-from ordinate.errors import OptionError
-from ordinate.formula.terms import Term, term_label
 from ordinate.model.model import Model
-from ordinate.model.models import single
 from ordinate.model.text.blocks import interval_titles
 from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import coefficient_cells
-from ordinate.text import listed
 
 _SUMS = ("Log-likelihood", "AIC", "Deviance")  # over the rows, so that small differences need more digits
 
 
-def _aligned(models: Sequence[Model], choices: Choices) -> tuple[list[RowName], list[dict[str, dict[str, Any]]]]:
+def _aligned(
+    models: Sequence[Model], choices: Choices
+) -> tuple[list[RowName], list[dict[str, dict[str, Any]]]]:
     """The rows that any model has, and each model's figures by row."""
     rows: dict[str, RowName] = {}
     each: list[dict[str, dict[str, Any]]] = []
@@ -169,7 +166,9 @@ def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:
     return choices.legend({name: m.coefficients["p_value"].is_not_null().any() for name, m in models.items()})
 
 
-def exact_rows(fitted: Mapping[str, Model], choices: Choices, *, is_single: bool) -> tuple[list[Sequence[Any]], range]:
+def exact_rows(
+    fitted: Mapping[str, Model], choices: Choices, *, is_single: bool
+) -> tuple[list[Sequence[Any]], range]:
     """The header and the rows with their numbers unrounded, and the places of the estimates.
 
     Quantiles and references are the last columns.

@@ -10,19 +10,18 @@ import polars as pl
 
 from ordinate.arguments import checked
 from ordinate.display.alignment import headed
-from ordinate.display.paper.extra_rows import extra_rows, placed
-from ordinate.model.models import Models, single
 from ordinate.display.paper import answer_columns, answers, coefficients
 from ordinate.display.paper.choices import Choices
+from ordinate.display.paper.extra_rows import extra_rows, placed
 from ordinate.display.paper.latex import latex
 from ordinate.display.paper.table import PaperTable, html, markdown
 from ordinate.errors import OptionError
 from ordinate.forks import fork_safe
 from ordinate.model.model import Model
+from ordinate.model.models import Models, single
 from ordinate.model.text.spreadsheet import is_formula, warn_of_formulas
 from ordinate.options import check_choice
 from ordinate.text import as_typed, legible, printable
-
 
 Shown = Model | Models | pl.DataFrame
 
@@ -100,14 +99,20 @@ def _shown(given: Any, choices: Choices) -> tuple[dict[str, Any], bool]:
     shown = headed(given)
     kinds = {isinstance(each, pl.DataFrame) for each in shown.values()}
     if len(kinds) > 1:
-        raise OptionError("Models stand beside models, and answers beside answers. Make a table of each kind.")
+        raise OptionError(
+            "Models stand beside models, and answers beside answers. Make a table of each kind."
+        )
     level = as_typed("--level", "level")
     if kinds.pop():
         if choices.level:
-            raise OptionError(f"An answer already has its intervals. Give {level} to means or slopes instead.")
+            raise OptionError(
+                f"An answer already has its intervals. Give {level} to means or slopes instead."
+            )
         return shown, True
     if choices.level and not (choices.intervals or isinstance(given, Model)):
-        raise OptionError(f"{level} is that of the intervals. Add {as_typed('--intervals', 'intervals=True')}.")
+        raise OptionError(
+            f"{level} is that of the intervals. Add {as_typed('--intervals', 'intervals=True')}."
+        )
     return {name: single(model, "Each column of a table of models") for name, model in shown.items()}, False
 
 
@@ -123,7 +128,9 @@ def _paper(given: Any, choices: Choices) -> PaperTable:
     places = range(paper.name_columns, width)[: len(shown)]
     asked = {row.title for row in extra if row.statistic}  # a family's AIC has a row already
     footer = [row for row in paper.footer if row[0] not in asked]
-    return replace(paper, footer=footer + [placed(row.title, row.cells(choices), places, width, "") for row in extra])
+    return replace(
+        paper, footer=footer + [placed(row.title, row.cells(choices), places, width, "") for row in extra]
+    )
 
 
 def exact_rows(given: Any, choices: Choices) -> list[Sequence[Any]]:
@@ -132,7 +139,8 @@ def exact_rows(given: Any, choices: Choices) -> list[Sequence[Any]]:
         stars = "--star-levels" if isinstance(choices.stars, Iterable) else "--stars"
         option = as_typed(stars, "stars") if choices.star_levels else as_typed("--digits", "digits")
         raise OptionError(
-            f"CSV and Excel hold plain, unrounded numbers. Leave out {option}, or choose Markdown, LaTeX or HTML."
+            f"CSV and Excel hold plain, unrounded numbers. Leave out {option}, "
+            "or choose Markdown, LaTeX or HTML."
         )
     shown, are_answers = _shown(given, choices)
     if isinstance(given, pl.DataFrame):

@@ -62,7 +62,9 @@ def _statistics(models: Sequence[Any], choices: Choices) -> list[ExtraRow]:
         return []
     if not isinstance(models[0], Model):
         own = as_typed("--row", "rows")
-        raise OptionError(f"{option} needs models, and an answer holds only its numbers. Add them with {own}.")
+        raise OptionError(
+            f"{option} needs models, and an answer holds only its numbers. Add them with {own}."
+        )
     each = [_figures(model, choices.statistics) for model in models]
     known, rows = list(dict.fromkeys([*_TITLES, *(name for own in each for name in own)])), []
     for name in dict.fromkeys(choices.statistics):
@@ -70,7 +72,9 @@ def _statistics(models: Sequence[Any], choices: Choices) -> list[ExtraRow]:
             hint = near_or_known(name, known, 12)
             raise OptionError(f"{option} names {quoted(name)}, which these models do not have. {hint}")
         title = _TITLES.get(name, name)
-        if name == "first_stage_f" and any(sum(key.startswith(f"{name}[") for key in own) > 1 for own in each):
+        if name == "first_stage_f" and any(
+            sum(key.startswith(f"{name}[") for key in own) > 1 for own in each
+        ):
             title = "Smallest first-stage F"
         if name in _LIKELIHOODS and any(model._fit.random_effects for model in models):
             title += " (REML with random effects)"

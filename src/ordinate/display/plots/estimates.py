@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.checks.inflation import overall_deviations, standardising_factors
-from ordinate.display.plots.canvas import COLOURS, GREY, axes, fold_titles, legend
 from ordinate.display.alignment import headed, shared_names
-from ordinate.model.text.references import differing_references
+from ordinate.display.plots.canvas import COLOURS, GREY, axes, fold_titles, legend
 from ordinate.display.plots.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.display.plots.ticks import mark_changes
@@ -22,6 +22,7 @@ from ordinate.fitted.links import LogitLink, LogLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.model.models import Models
+from ordinate.model.text.references import differing_references
 from ordinate.model.text.shown_terms import centred_terms, shown_coefficients
 from ordinate.text import as_typed, listed, near_or_known, quoted
 
@@ -43,13 +44,16 @@ def column_spreads(fit: Fit) -> Floats | None:
     return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
-def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, float], chosen: str) -> None:
+def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, float], chosen: str) -> list[tuple[Artist, str]]:
     """Draw estimates with their intervals, in a row for each `name` that `sizes` has, in that order.
 
-    If not all fit, those of greatest size stay. Several series share the rows, and get a legend.
+    If not all fit, those of greatest size stay. Several series share the rows. Returns their marks and names.
     """
     names, count = list(sizes), len(series)
-    room = min(room_for_names(ax, names), max(2, int(ax.bbox.height * 72 / ax.figure.dpi / (_MARK_POINTS * (count + 1)))))
+    room = min(
+        room_for_names(ax, names),
+        max(2, int(ax.bbox.height * 72 / ax.figure.dpi / (_MARK_POINTS * (count + 1)))),
+    )
     label = ax.get_xlabel()
     if any(table["conf_low"].is_not_null().any() for table in series.values()):
         label += ", with 95% interval"
@@ -58,7 +62,8 @@ def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, fl
         names = [names[i] for i in np.sort(np.argsort(-np.array([*sizes.values()]), kind="stable")[:room])]
     ax.set_xlabel(label)
     ax.axvline(0, color=GREY, linewidth=1)
-    places, entries = {name: place for place, name in enumerate(names)}, []
+    places = {name: place for place, name in enumerate(names)}
+    entries: list[tuple[Artist, str]] = []
     for k, (heading, table) in enumerate(series.items()):
         table = table.filter(pl.col("name").is_in(names))
         at = np.array([places[name] for name in table["name"]]) + (k - (count - 1) / 2) / (count + 2)
@@ -71,7 +76,7 @@ def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, fl
         ax.grid(False, axis="y")  # a line through a row's middle would seem to belong to one model
         for place in range(1, len(names), 2):
             ax.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.1, linewidth=0, zorder=0)
-        legend(ax, entries, columns=4)
+    return entries
 
 
 def _compared(source: Any) -> dict[str, Model]:
@@ -155,11 +160,13 @@ def coefficients(
         odds = " in odds" if isinstance(link, LogitLink) else ""
         label = f"Change{odds} for one {'SD' if standardized else 'unit'}"
     ax = axes(ax, "Coefficients", label, "")
-    _forest(ax, series, sizes, "strongest" if all(fit.moments for fit in fits.values()) else "largest")
+    entries = _forest(ax, series, sizes, "strongest" if all(fit.moments for fit in fits.values()) else "largest")
     ax.set_xlabel("\n".join([ax.get_xlabel(), *(f"({remark})" for remark in _remarks(fits))]))
     if in_percent:
         mark_changes(ax.xaxis, link)
     fold_titles(ax)
+    if any(models):
+        legend(ax, entries, columns=6)
     return ax
 
 

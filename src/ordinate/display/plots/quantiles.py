@@ -13,6 +13,7 @@ from ordinate.display.plots.rows import floats
 from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.links import LogLink
 from ordinate.model.models import Models
 from ordinate.model.quantile_models import QuantileModels
 from ordinate.solvers.exact import Factored
@@ -54,7 +55,8 @@ def coefficient_by_quantile(models: Models, *, term: str | None = None, ax: Axes
         label += f"\n(no interval can be had for {listed(unsure, 4)})"
     if squares is None:
         label += "\n(a slim model cannot show least squares)"
-    ax = axes(ax, f"Coefficient of {short(term)}", label, "Estimate")
+    in_percent = isinstance(fit.link, LogLink) and term != "Intercept"
+    ax = axes(ax, f"Coefficient of {short(term)}", label, "Change for one unit" if in_percent else "Estimate")
     (line,) = ax.plot(at, floats(table, "estimate"), "o-", color=BLUE, markersize=4, linewidth=1.5)
     entries: list[tuple[Artist, str]] = [(line, "Quantile regression")]
     if len(unsure) < len(table):
@@ -70,6 +72,6 @@ def coefficient_by_quantile(models: Models, *, term: str | None = None, ax: Axes
     if len(at) <= _MOST_TICKS and np.diff(at).min(initial=1) > 0.07:
         ax.set_xticks(at)
     legend(ax, entries)
-    if term != "Intercept":
+    if in_percent:
         mark_changes(ax.yaxis, fit.link)
     return ax

@@ -102,6 +102,10 @@ def statistic_title(columns: Sequence[str]) -> str:
     return "t" if "std_error" in columns else "χ²" if "log_lik" in columns else "F"
 
 
+def interval_titles(level: float) -> dict[str, str]:
+    return {"conf_low": f"{50 * (1 - level):.6g}%", "conf_high": f"{50 * (1 + level):.6g}%"}
+
+
 def frame_table(title: str, frame: pl.DataFrame, most: int = 1_000) -> TextTable:
     def cell(name: str, value: Any) -> str:
         if isinstance(value, bool):
