@@ -141,6 +141,7 @@ def test_means_side_by_side(means):
     assert [*map(float, row[1:])] == pytest.approx(expected, rel=1e-11)
 
 
+@pytest.mark.filterwarnings("ignore:.*extrapolates")
 def test_rows_line_up_by_column_and_level(models):
     plain = models["plain"]
     slope, of = plain.slopes(DATA, "educ"), f"{plain.estimates['educ']:.2f}"

@@ -31,7 +31,9 @@ def _check(heading: str, frame: pl.DataFrame, choices: Choices) -> None:
                 "slopes and estimate give them. Give any other table by itself."
             )
     if frame.columns[0] == "estimate":
-        raise OptionError(f"The answer {quoted(heading)} must keep the columns that name its rows, before estimate.")
+        raise OptionError(
+            f"The answer {quoted(heading)} must keep the columns that name its rows, before estimate."
+        )
     for column in frame:
         if column.name in _FIGURES and not (column.dtype.is_numeric() or column.is_null().all()):
             raise OptionError(f"The column {column.name} of the answer {quoted(heading)} must hold numbers.")

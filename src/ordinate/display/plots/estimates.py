@@ -44,7 +44,9 @@ def column_spreads(fit: Fit) -> Floats | None:
     return overall_deviations(fit, "A picture")[:-1] if fit.moments else None
 
 
-def _forest(ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, float], chosen: str) -> list[tuple[Artist, str]]:
+def _forest(
+    ax: Axes, series: Mapping[str, pl.DataFrame], sizes: Mapping[str, float], chosen: str
+) -> list[tuple[Artist, str]]:
     """Draw estimates with their intervals, in a row for each `name` that `sizes` has, in that order.
 
     If not all fit, those of greatest size stay. Several series share the rows. Returns their marks and names.
@@ -160,7 +162,9 @@ def coefficients(
         odds = " in odds" if isinstance(link, LogitLink) else ""
         label = f"Change{odds} for one {'SD' if standardized else 'unit'}"
     ax = axes(ax, "Coefficients", label, "")
-    entries = _forest(ax, series, sizes, "strongest" if all(fit.moments for fit in fits.values()) else "largest")
+    entries = _forest(
+        ax, series, sizes, "strongest" if all(fit.moments for fit in fits.values()) else "largest"
+    )
     ax.set_xlabel("\n".join([ax.get_xlabel(), *(f"({remark})" for remark in _remarks(fits))]))
     if in_percent:
         mark_changes(ax.xaxis, link)
