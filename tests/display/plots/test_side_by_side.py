@@ -31,7 +31,7 @@ def test_each_model_has_its_marks_and_intervals():
     ax = drawn(plots.coefficients, models)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(models)
     assert marks(ax) == [{k: v for k, v in m.estimates.items() if k != "Intercept"} for m in models.values()]
-    first, second = (each.get_segments()[place] for each, place in zip(ax.collections, (0, 1)))
+    first, second = (each.get_segments()[0] for each in ax.collections)
     assert [[*first[:, 0]], [*second[:, 0]]] == [pytest.approx(own) for own in R["intervals_95"]]
     assert -0.5 < first[0, 1] < second[0, 1] < 0.5
     assert_readable(ax)

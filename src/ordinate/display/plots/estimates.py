@@ -67,8 +67,9 @@ def _forest(
     places = {name: place for place, name in enumerate(names)}
     entries: list[tuple[Artist, str]] = []
     for k, (heading, table) in enumerate(series.items()):
-        table = table.filter(pl.col("name").is_in(names))
-        at = np.array([places[name] for name in table["name"]]) + (k - (count - 1) / 2) / (count + 2)
+        place = pl.col("name").replace_strict(places, default=None, return_dtype=pl.Float64)
+        table = table.with_columns(place=place).drop_nulls("place").sort("place")
+        at = floats(table, "place") + (k - (count - 1) / 2) / (count + 2)
         colour, marker = COLOURS[k % len(COLOURS)], _MARKERS[k % len(_MARKERS)]
         ax.hlines(at, floats(table, "conf_low"), floats(table, "conf_high"), color=colour, linewidth=1.5)
         (mark,) = ax.plot(floats(table, "estimate"), at, marker, color=colour, markersize=4)
@@ -76,8 +77,8 @@ def _forest(
     name_rows(ax, names)
     if any(series):
         ax.grid(False, axis="y")  # a line through a row's middle would seem to belong to one model
-        for place in range(1, len(names), 2):
-            ax.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.1, linewidth=0, zorder=0)
+        for row in range(1, len(names), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.1, linewidth=0, zorder=0)
     return entries
 
 
