@@ -22,6 +22,8 @@ MOMENT_CELLS = 100_000_000  # over all groups or folds
 WIDE_CELLS = 100_000_000  # rows × columns of a design held in memory
 ANSWERS = 20_000  # rows in a table of means, pairs, slopes or scores
 QUANTILES = 99  # of one fit
+NESTED_CELLS = 200_000  # that a table of means averages over
+JOINT_TESTS = 500  # in one family, for Dunnett's method
 REFITS = 1_000  # folds that each need a fit of their own
 
 EXACT_QUANTILE_VALUES = 65_536

@@ -11,7 +11,7 @@ from panels import panel, reloaded
 from scipy import stats
 
 import ordinate as od
-from ordinate.answers.tukey import range_exceeds, range_quantile
+from ordinate.answers.comparisons.tukey import range_exceeds, range_quantile
 
 R = json.loads((ROOT / "tests" / "r" / "questions.json").read_text())
 DATA = pl.read_csv(ROOT / "tests" / "r" / "questions.csv")

@@ -160,7 +160,7 @@ def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]
         yield fit.levels.unconnected(contrasts.levels.multiply(1 / sizes[:, None]).tocsr()), why
 
 
-def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFrame:
+def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame, level: float = 0.95) -> pl.DataFrame:
     """The labels, then the columns of `coefficients`. A row that is not estimable is null, with a warning."""
     values, errors = contrasts.values(fit), contrasts.errors(fit)
     for lost, why in _not_estimable(fit, contrasts):
@@ -186,7 +186,7 @@ def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame) -> pl.DataFram
         )
     if fit.offers.lost_errors:
         warn(f"The answers have no standard errors: {why_no_errors(fit.design)}.")
-    columns = coefficient_columns(values, errors, contrasts.df(fit), 0.95, tests=contrasts.tested(fit))
+    columns = coefficient_columns(values, errors, contrasts.df(fit), level, tests=contrasts.tested(fit))
     labels = labels.rename({name: f"{name} (level)" for name in labels.columns if name in columns})
     return labels.hstack(pl.DataFrame(columns, nan_to_null=True))
 

@@ -7,17 +7,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.answers.contrasts import Contrasts, answers, level_weights
-from ordinate.answers.question import Question, crossed, label_columns, model_levels, require_predictor
-from ordinate.answers.response_scale import of_means, possible_differences, through_link
-from ordinate.answers.tukey import range_exceeds, range_quantiles
+from ordinate.answers.comparisons.comparison import Comparison, most_answers, row_labels
+from ordinate.answers.contrasts import Contrasts, level_weights
+from ordinate.answers.nests import Nests, Row, nests
+from ordinate.answers.question import Question, model_levels, require_predictor
+from ordinate.answers.response_scale import of_means, through_link
 from ordinate.design.counterfactuals import batch_of, cell_of
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.design import Design
@@ -45,14 +45,16 @@ class Means:
     centres: Mapping[str, float]  # the numbers that are held at their means
     averaged: Mapping[str, int]  # how many levels of each category weigh equally
     pooled: Sequence[str]  # the categories whose effect is zero
+    nested: Mapping[str, Sequence[str]]  # each nested category's parents
 
 
-def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: Sample) -> Plan[Means]:
-    """`design` and `sample` choose the rows that the numbers' means are taken over."""
-    if question.column in question.by:
-        raise OptionError(f"{quoted(question.column)} is both the column asked about and the one to go by.")
-    shown = list(dict.fromkeys([question.column, *question.by, *question.varied]))
+def means(
+    fit: Fit, question: Question, comparison: Comparison, design: Design, sample: Sample
+) -> Plan[Means]:
+    """`design` and `sample` choose the rows that give the numbers' means, and the cells of any nests."""
     for name in question.by:
+        if name in question.columns:
+            raise OptionError(f"{quoted(name)} is both the column asked about and the one to go by.")
         require_predictor(fit.design, name)
     others = [column for column in design.predictors if model_levels(fit, column) is None]
     found = yield partial(_column_sums, fit, design, sample, others)
@@ -61,30 +63,64 @@ def means(fit: Fit, question: Question, pairwise: bool, design: Design, sample: 
             "The data has no complete rows to take the columns' means from. Give the training data."
         )
     count, sums, seen = found
-    levels = _levels(fit, question, design, seen, shown)
-    _check_size(math.prod(len(levels[name]) for name in shown), fit)
-    rows = crossed({name: levels[name] for name in shown})
+    named = list(dict.fromkeys([*question.columns, *question.by, *question.varied]))
+    levels = _levels(fit, question, design, seen, named)
+    nested = yield from nests(fit, [*named, *question.at], design, sample)
+    only = {column: values[0] for column, values in question.at.items() if column not in named}
+    parents = [parent for parent in nested.parents([*named, *only]) if parent not in only]
+    shown = [*named, *parents]
+    rows = nested.cells(only, {name: levels[name] for name in shown}, most_answers(fit))
     centres = {column: total / count for column, total in sums.items() if column not in question.at}
-    contrasts = _averaged(fit, rows, _averaged_over(fit, design, levels, centres))
+    cells, shares = nested.spread(rows, levels, most_answers(fit, limits.NESTED_CELLS))
+    contrasts = _averaged(fit, cells, _averaged_over(fit, design, levels, centres))
     asked = {*shown, *question.at}
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in asked:
             contrasts.weights[:, category.columns] = 0
     if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
-        only = {column: values[0] for column, values in question.at.items()}
-        contrasts = replace(contrasts, levels=level_weights(fit, [only | row for row in rows]))
-    if pairwise:
-        table = _pairwise(fit, of_means(fit, contrasts), rows, shown, len(levels[question.column]))
-        table = possible_differences(fit, table)
-    else:
-        table = through_link(fit, answers(fit, contrasts, label_columns(fit, rows, shown)))
-        table = table.with_columns(pl.col("estimate", "conf_low", "conf_high").clip(*fit.limits))
+        contrasts = replace(contrasts, levels=level_weights(fit, cells))
+    table = _table(fit, question, comparison, contrasts.combined(shares), rows, shown, nested)
     pooled = [category.name for category in fit.pooled if category.name not in asked]
     centres = {column: centre for column, centre in centres.items() if column not in asked}
     averaged = {
         column: len(own) for column, own in levels.items() if column not in {*asked, *centres, *pooled}
     }
-    return Means(table, centres, averaged, pooled)
+    return Means(table, centres, averaged, pooled, {column: own.parents for column, own in nested.of.items()})
+
+
+def aligned(found: Sequence[Means]) -> list[Means]:
+    """With the same columns in every table, though only some of the models have a nest."""
+    tables = sorted((own.table.clear() for own in found), key=lambda table: -table.width)
+    empty = pl.concat(tables, how="diagonal")
+    return [replace(own, table=pl.concat([empty, own.table], how="diagonal")) for own in found]
+
+
+def _table(
+    fit: Fit,
+    question: Question,
+    comparison: Comparison,
+    each: Contrasts,
+    rows: Sequence[Row],
+    shown: Sequence[str],
+    nested: Nests,
+) -> pl.DataFrame:
+    """A nested column's levels are compared across its parents, unless the question goes by those."""
+    unasked = [
+        parent for parent in nested.parents(question.columns) if parent in shown and parent not in question.by
+    ]
+    if comparison.scheme is None:
+        rows = [{name: row[name] for name in shown} for row in rows]
+        table = through_link(
+            fit, comparison.of_rows(fit, each, rows, row_labels(fit, rows), [*question.columns, *unasked])
+        )
+        return comparison.stated(
+            table.with_columns(pl.col("estimate", "conf_low", "conf_high").clip(*fit.limits))
+        )
+    leading = [
+        name for name in nested.needed_to_name(question.columns) if name in (*question.columns, *unasked)
+    ]
+    rows = [{name: row[name] for name in shown if name in leading or name not in unasked} for row in rows]
+    return comparison.stated(comparison.among(fit, question, of_means(fit, each), rows, leading, of="means"))
 
 
 def _levels(
@@ -116,13 +152,6 @@ def _averaged_over(
             needed = own[:1] if column in only_absorbed else own
             cells[column] = [cell_of(design, column, level) for level in needed]
     return cells
-
-
-def _check_size(count: int, fit: Fit) -> None:
-    if count > limits.ANSWERS or count * (len(fit.layout.keys) + 1) > limits.WIDE_CELLS // 10:
-        raise LimitError(
-            f"The question has {count:,} answers, which is too many. Choose some levels with at."
-        )
 
 
 def _column_sums(
@@ -189,36 +218,3 @@ def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Mapping[str, Sequence
         if encoded.offset is not None and averaged[-2] == columns:
             offsets = rounded(encoded.offset).reshape(len(rows), size).mean(axis=1)
     return Contrasts(weights, offsets)
-
-
-def _pairwise(
-    fit: Fit, each: Contrasts, rows: list[dict[str, str]], shown: list[str], count: int
-) -> pl.DataFrame:
-    """Each level less each later one, with p-values and intervals adjusted within each family by Tukey."""
-    from scipy.sparse import eye_array
-
-    if count < 2:
-        raise OptionError(f"{quoted(shown[0])} has one level here, so there are no pairs.")
-    _check_size(len(rows) * (count - 1) // 2, fit)
-    starts = range(0, len(rows), count)
-    pairs = [(start + i, start + j) for start in starts for i, j in combinations(range(count), 2)]
-    first, second = np.array(pairs).T
-    picks, column = eye_array(len(rows), format="csr"), shown[0]
-    names = pl.Series("contrast", [f"{rows[i][column]} - {rows[j][column]}" for i, j in pairs])
-    labels = label_columns(fit, [rows[i] for i in first], shown[1:])
-    labels = labels.rename({"contrast": "contrast (level)"}, strict=False)
-    differences = each.combined(picks[first] - picks[second])
-    table = answers(fit, differences, pl.DataFrame([names, *labels]))
-    if table["std_error"].is_null().all():
-        return table
-    ranges = np.sqrt(2) * np.abs(table["statistic"].to_numpy())
-    df = np.broadcast_to(differences.df(fit), len(ranges))
-    reach = pl.Series(range_quantiles(0.95, count, df) / np.sqrt(2)) * pl.col("std_error")
-    p_values = np.empty(len(ranges))
-    for own in np.unique(df):
-        p_values[df == own] = range_exceeds(ranges[df == own], count, own)
-    return table.with_columns(
-        p_value=pl.Series(p_values, nan_to_null=True),
-        conf_low=pl.col("estimate") - reach,
-        conf_high=pl.col("estimate") + reach,
-    )

@@ -16,6 +16,7 @@ from ordinate.design.functions.calendar import DatePart, part_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import outcome
+from ordinate.formula.nodes import columns_in
 from ordinate.kernels.labels import Labels
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import listed, quoted, suggestion
@@ -23,25 +24,40 @@ from ordinate.text import listed, quoted, suggestion
 
 @dataclass(frozen=True)
 class Question:
-    column: str
+    columns: tuple[str, ...]  # several are crossed
     by: tuple[str, ...]
+    crosses_by: int  # how many of those were written as one crossing at the start, as in a:b
     at: dict[str, tuple[str, ...]]  # each value as a level's label
 
     @classmethod
     def of(cls, fit: Fit, column: Any, by: Any, at: Any) -> Self:
-        by = [by] if isinstance(by, str) else by or []
-        if not (isinstance(by, list | tuple) and all(isinstance(name, str) for name in (column, *by))):
+        columns, by = ([own] if isinstance(own, str) else own or [] for own in (column, by))
+        are_names = (
+            isinstance(own, list | tuple) and all(isinstance(n, str) for n in own) for own in (columns, by)
+        )
+        if not (columns and all(are_names)):
             raise OptionError("column and by take names of columns.")
+        crosses_by = len(_uncrossed(fit.design, by[:1]))
+        columns, by = _uncrossed(fit.design, columns), _uncrossed(fit.design, by)
         if not isinstance(at, Mapping | None):
             raise OptionError(f"at is {at!r}. Give values by column, such as {{'age': 30}}.")
-        for name in (column, *(at or ())):
+        for name in (*columns, *(at or ())):
             require_predictor(fit.design, name)
         chosen = {
             name: tuple(dict.fromkeys(_label(fit, name, v) for v in _several(name, given)))
             for name, given in (at or {}).items()
         }
         _warn_of_extrapolation(fit, chosen)
-        return cls(column, tuple(dict.fromkeys(by)), chosen)
+        return cls(columns, by, crosses_by, chosen)
+
+    @property
+    def column(self) -> str:
+        """For a question that takes only one."""
+        if self.columns[1:]:
+            raise OptionError(
+                f"A slope is of one column. Ask about {self.columns[0]}, and name the others in by."
+            )
+        return self.columns[0]
 
     @property
     def varied(self) -> list[str]:
@@ -54,11 +70,21 @@ class Question:
         return [name for name in self.by if name not in self.at]
 
 
-def names_in(column: Any, by: Any, at: Any) -> list[str]:
+def _uncrossed(design: Design, names: Sequence[str]) -> tuple[str, ...]:
+    """With each crossing of the model's columns, a:b, as those columns."""
+    found = []
+    for name in names:
+        parts = [part.strip().strip("`") for part in name.split(":")]
+        is_crossing = name not in design.predictors and not set(parts).isdisjoint(design.predictors)
+        found += parts if is_crossing else [name]
+    return tuple(dict.fromkeys(found))
+
+
+def names_in(design: Design, column: Any, by: Any, at: Any) -> list[str]:
     """The columns that a question names. `Question.of` refuses what is malformed."""
-    several = by if isinstance(by, list | tuple) else [by]
-    given = [column, *several, *(at if isinstance(at, Mapping) else ())]
-    return [name for name in given if isinstance(name, str)]
+    several = [name for own in (column, by) for name in (own if isinstance(own, list | tuple) else [own])]
+    given = [*several, *(at if isinstance(at, Mapping) else ())]
+    return list(_uncrossed(design, [name for name in given if isinstance(name, str)]))
 
 
 def _warn_of_extrapolation(fit: Fit, at: Mapping[str, Sequence[str]]) -> None:
@@ -90,6 +116,19 @@ def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
 def model_levels(fit: Fit, column: str) -> Sequence[str] | None:
     """In the model's order; None unless the model has the column as a category."""
     return absorbed_levels(fit, column) or fit.layout.levels.get(cut_of(fit.design, column) or column)
+
+
+def reference_of(fit: Fit, column: str, levels: Sequence[str]) -> str:
+    """The formula's reference level, if it is among these. Otherwise the first."""
+    references = (own for factor, own in fit.layout.references.items() if column in columns_in(factor.node))
+    return next((level for level in references if level in levels), levels[0])
+
+
+def level_label(fit: Fit, column: str, value: Any) -> str:
+    """The label that a value stands for, as 2.0 does for the level 2."""
+    if fit.design.kinds.get(column, "text") == "text":
+        return str(value).strip()
+    return _label(fit, column, value)
 
 
 def _several(name: str, given: Any) -> list[Any]:

@@ -66,9 +66,13 @@ def through_link(fit: Fit, table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.DataFrame(columns, nan_to_null=True))
 
 
-def possible_differences(fit: Fit, table: pl.DataFrame) -> pl.DataFrame:
-    """Two probabilities differ by one at most, so an interval ends there."""
+def possible_sums(fit: Fit, table: pl.DataFrame, weights: Any) -> pl.DataFrame:
+    """Ends the intervals of sums of means where those must: two probabilities differ by one at most."""
     if not isinstance(family := fit.likelihood, Family):
         return table
-    low, high = family.ends
-    return table.with_columns(pl.col("conf_low", "conf_high").clip(low - high, high - low))
+    up, down = (sign * (sign * weights).maximum(0) for sign in (1, -1))
+    up.eliminate_zeros()
+    down.eliminate_zeros()
+    low, high = (np.full(weights.shape[1], end, np.float64) for end in family.ends)
+    ends = (pl.Series(up @ low + down @ high), pl.Series(up @ high + down @ low))
+    return table.with_columns(pl.col("conf_low", "conf_high").clip(*ends))

@@ -4,7 +4,7 @@ Under a link each row's change is taken on the response's scale, and those are a
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -13,9 +13,11 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.answers.contrasts import Contrasts, answers, level_weights
-from ordinate.answers.question import Question, crossed, label_columns, model_levels
-from ordinate.answers.response_scale import Gradients, possible_differences
+from ordinate.answers.comparisons.comparison import Comparison, row_labels
+from ordinate.answers.comparisons.schemes import Reference
+from ordinate.answers.contrasts import Contrasts, level_weights
+from ordinate.answers.question import Question, crossed, model_levels, reference_of
+from ordinate.answers.response_scale import Gradients
 from ordinate.design.counterfactuals import cell_of, with_cells
 from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.derivatives import Differentiator, has_step
@@ -40,7 +42,7 @@ from ordinate.kernels.rows import Sparse
 from ordinate.scan.partitions import level_counts
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.batch import Batch
-from ordinate.text import counted, quoted
+from ordinate.text import as_typed, counted, quoted
 
 ELASTICITIES = ("elasticity", "elasticity_low", "elasticity_high")
 
@@ -62,13 +64,21 @@ class _Sums:
         return replace(self, **add(vars(self), vars(later)))
 
 
-def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan[pl.DataFrame]:
+def slopes(
+    fit: Fit, question: Question, comparison: Comparison, design: Design, sample: Sample
+) -> Plan[pl.DataFrame]:
     """`design` and `sample` choose the rows to average over."""
     column, by, settings = question.column, question.groups, crossed(question.at)
     levels = yield from _levels(fit, column, design, sample)
     if levels and column in (*question.at, *by):
         raise OptionError(
             f"{quoted(column)} is a category, so all its levels are compared. Leave it out of at and by."
+        )
+    shown = list(dict.fromkeys([*question.by, *question.varied]))
+    if comparison.scheme and not (levels or shown):
+        raise OptionError(
+            f"{quoted(column)} is a number, with one slope. To compare its slopes, name a column in "
+            f"{as_typed('--by', 'by')}, or give several values in {as_typed('--at', 'at')}."
         )
     if not levels and any(has_step(factor.node, column) for factor in design.factors):
         warn(
@@ -83,30 +93,39 @@ def slopes(fit: Fit, question: Question, design: Design, sample: Sample) -> Plan
     orders = [_ordered(design, name, {group[k] for group in found}) for k, name in enumerate(by)]
     ranks = [{label: rank for rank, label in enumerate(order)} for order in orders]
     groups = sorted(found, key=lambda group: [rank[label] for rank, label in zip(ranks, group)][::-1])
-    names = [f"{level} - {levels[0]}" for level in levels[1:]] if levels else [""]
-    rows = [setting | dict(zip(by, group)) for group in groups for setting in settings for _ in names]
-    repeats = len(rows) // len(names)
-    holders = [own.columns for own in design.formula.groupings if levels and column in own.columns]
+    cells = [setting | dict(zip(by, group)) for group in groups for setting in settings]
+    rows = [{name: cell[name] for name in shown} for cell in cells]
+    sums, leading = [found[group] for group in groups], shown[: question.crosses_by or 1]
+    if levels:
+        rows = [{column: level} | row for row in rows for level in levels]
+        each = _averaged(sums, _level_weights(fit, column, rows))
+        asked = replace(comparison, scheme=comparison.scheme or Reference())
+        table = asked.among(fit, question, each, rows, [column], of="levels")
+        return comparison.stated(_with_term(column, len(table), table))
+    if comparison.scheme:
+        table = comparison.among(fit, question, _averaged(sums, None), rows, leading, of="slopes")
+        return comparison.stated(_with_term(column, len(table), table))
+    labels = _with_term(column, len(rows), row_labels(fit, rows, "contrast"))
+    table = comparison.of_rows(fit, _averaged(sums, None), rows, labels, leading)
+    if unit := _elasticity_unit(fit, column):
+        table = table.hstack(_elasticities(fit, sums, unit, comparison.level))
+        table = table.with_columns(pl.when(pl.col("estimate").is_not_null()).then(pl.col(*ELASTICITIES)))
+    return comparison.stated(table)
+
+
+def _with_term(column: str, count: int, table: pl.DataFrame) -> pl.DataFrame:
+    others = table.rename({"term": "term (level)"}, strict=False)
+    return pl.DataFrame([pl.Series("term", [column] * count), *others])
+
+
+def _level_weights(fit: Fit, column: str, rows: Sequence[Mapping[str, str]]) -> Any:
+    """On the absorbed effects, if the column has some."""
+    holders = [own.columns for own in fit.design.formula.groupings if column in own.columns]
     if any(len(columns) > 1 for columns in holders):
         raise OptionError(
             f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means."
         )
-    weights = None
-    if holders:
-        each = [{column: level} for level in levels]
-        weights = level_weights(fit, each[1:] * repeats) - level_weights(fit, each[:1] * len(rows))
-    contrast = [pl.Series("contrast", names * repeats)] if levels else []
-    labels = [pl.Series("term", [column] * len(rows)), *contrast]
-    shown = label_columns(fit, rows, list(dict.fromkeys([*question.by, *question.varied])))
-    shown = shown.rename({name: f"{name} (level)" for name in ("term", "contrast")}, strict=False)
-    contrasts = _averaged([found[group] for group in groups], len(levels), weights)
-    table = answers(fit, contrasts, pl.DataFrame([*labels, *shown]))
-    if levels:
-        return possible_differences(fit, table)
-    if unit := _elasticity_unit(fit, column):
-        table = table.hstack(_elasticities(fit, [found[group] for group in groups], unit))
-        return table.with_columns(pl.when(pl.col("estimate").is_not_null()).then(pl.col(*ELASTICITIES)))
-    return table
+    return level_weights(fit, [{column: row[column]} for row in rows]) if holders else None
 
 
 def _elasticity_unit(fit: Fit, column: str) -> float | None:
@@ -119,24 +138,20 @@ def _elasticity_unit(fit: Fit, column: str) -> float | None:
     return math.log(link.base) if isinstance(link, LogLink) else None
 
 
-def _elasticities(fit: Fit, groups: Sequence[_Sums], unit: float) -> pl.DataFrame:
+def _elasticities(fit: Fit, groups: Sequence[_Sums], unit: float, level: float) -> pl.DataFrame:
     """The average of ∂ log y / ∂ log x, which is linear in θ, and its interval."""
     flat = unit * np.vstack([own.scaled / own.count for own in groups if own.scaled is not None])
     own = Contrasts(flat[:, :-1], flat[:, -1])
-    found = coefficient_columns(own.values(fit), own.errors(fit), own.df(fit), 0.95, tests=False)
+    found = coefficient_columns(own.values(fit), own.errors(fit), own.df(fit), level, tests=False)
     figures = (found[name] for name in ("estimate", "conf_low", "conf_high"))
     return pl.DataFrame(dict(zip(ELASTICITIES, figures)), nan_to_null=True)
 
 
-def _averaged(groups: Sequence[_Sums], n_levels: int, level_weights: Any) -> Contrasts:
-    """From sums to means, and from each level's to its difference from the first's."""
-    from scipy.sparse import diags_array, eye_array, kron, vstack
+def _averaged(groups: Sequence[_Sums], level_weights: Any) -> Contrasts:
+    """From sums to means."""
+    from scipy.sparse import diags_array, vstack
 
     matrix = diags_array(np.repeat([1 / own.count for own in groups], len(groups[0].on_link)))
-    if n_levels:
-        each = eye_array(n_levels, format="csr")
-        steps = each[1:] - each[[0] * (n_levels - 1)]
-        matrix = kron(eye_array(matrix.shape[0] // n_levels), steps, format="csr") @ matrix
     flat = matrix @ np.vstack([own.on_link for own in groups])
     on_link = Contrasts(flat[:, :-1], flat[:, -1], level_weights)
     if not (gradients := [own.gradients for own in groups if own.gradients is not None]):
@@ -167,9 +182,7 @@ def _levels(fit: Fit, column: str, design: Design, sample: Sample) -> Plan[list[
         raise LimitError(
             f"{quoted(column)} has {len(levels):,} levels, too many to compare. See the model's effects."
         )
-    references = [own for factor, own in fit.layout.references.items() if column in columns_in(factor.node)]
-    first = [level for level in references if level in levels][:1]
-    return list(dict.fromkeys([*first, *levels]))
+    return levels and list(dict.fromkeys([reference_of(fit, column, levels), *levels]))
 
 
 @np.errstate(all="ignore")

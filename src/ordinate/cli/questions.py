@@ -1,6 +1,8 @@
 """The commands that ask a model about its columns."""
 
-from typing import Annotated
+import json
+from fractions import Fraction
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -15,9 +17,53 @@ At = Annotated[
     list[str] | None,
     Option(metavar="COL=VALUE", help="Fix a column at one value, or at several with commas between."),
 ]
+Pairwise = Annotated[bool, Option("--pairwise", help="Compare all pairs of levels.")]
+ContrastTexts = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TEXT",
+        help="control, interaction, or named weights such as 'both: a=1/2, b=1/2, c=-1'. Repeatable.",
+    ),
+]
+Adjust = Annotated[
+    Literal["tukey", "dunnett", "bonferroni", "holm", "sidak", "none"] | None,
+    Option(
+        metavar="METHOD",
+        help="tukey (for pairs), dunnett (for control), holm (for interaction), bonferroni, sidak or none.",
+    ),
+]
+Level = Annotated[float, Option(help="The level of the intervals.")]
 
 
-def _values(settings: list[str] | None) -> dict[str, list[str]]:
+def _contrasts(given: list[str] | None) -> Any:
+    """A name of a scheme, or weights as `NAME: LEVEL=WEIGHT, ...` or as the JSON of the Python argument."""
+    if not given or (len(given) == 1 and given[0].isidentifier()):
+        return given[0] if given else None
+    found: dict[str, Any] = {}
+    for text in given:
+        try:
+            own = json.loads(text) if text.startswith("{") else _weights(text)
+        except (ValueError, ZeroDivisionError, OverflowError):
+            raise OptionError(
+                f"--contrasts is {quoted(text)}. Write a name and then each level once with its weight, "
+                "such as 'both: a=1/2, b=1/2, c=-1'."
+            ) from None
+        for name in own.keys() & found.keys():
+            raise OptionError(f"--contrasts names {quoted(name)} twice. Give each contrast its own name.")
+        found |= own
+    return found
+
+
+def _weights(text: str) -> dict[str, dict[str, float]]:
+    name, rest = text.split(":", 1)
+    pairs = [part.rsplit("=", 1) for part in names_in([rest])]
+    weights = {level.strip(): float(Fraction(weight)) for level, weight in pairs}
+    if not name.strip() or len(weights) < max(len(pairs), 1):
+        raise ValueError(text)
+    return {name.strip(): weights}
+
+
+def values_at(settings: list[str] | None) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     for setting in settings or ():
         column, _, given = setting.partition("=")
@@ -27,7 +73,10 @@ def _values(settings: list[str] | None) -> dict[str, list[str]]:
     return values
 
 
-def _caption(what: str, at: dict[str, list[str]]) -> str:
+def _caption(what: str, at: dict[str, list[str]], table: Any) -> str:
+    from ordinate.answers.comparisons.comparison import how_adjusted
+
+    what += f", with {how}" if (how := how_adjusted(table)) else ""
     fixed = [f"{column} = {values[0]}" for column, values in at.items() if len(values) == 1]
     return what + (f", at {', '.join(fixed)}." if fixed else ".")
 
@@ -57,37 +106,57 @@ def means(
     saved: SavedModel,
     rows: Rows,
     column: Column,
-    pairwise: Annotated[
-        bool, Option("--pairwise", help="Compare all pairs of levels, by Tukey's method.")
-    ] = False,
+    pairwise: Pairwise = False,
+    contrasts: ContrastTexts = None,
+    adjust: Adjust = None,
+    level: Level = 0.95,
     by: By = None,
     at: At = None,
     as_json: Json = False,
 ) -> None:
-    """Give the adjusted mean at each level of a column.
+    """Give the adjusted mean at each level of a column, or in each cell of A:B.
 
     Example: ordinate means m.json ames.csv Bldg_Type --pairwise
     """
+    from ordinate.answers.comparisons.comparison import Comparison
     from ordinate.model.answer_summary import held_fixed
     from ordinate.model.passes.questions import Questions
 
-    fitted, values = saved.load(), _values(at)
+    fitted, values = saved.load(), values_at(at)
     questions = Questions(fitted._fitted().values(), column, names_in(by), values)
-    found = questions.means(rows.source(), pairwise, **vars(rows.running))
+    comparison = Comparison.of(pairwise, _contrasts(contrasts), adjust, level)
+    found = questions.means(rows.source(), comparison, **vars(rows.running))
     table, held = fitted._joined(each.table for each in found), held_fixed(fitted, found)
-    what = "Differences between adjusted means, with Tukey's adjustment" if pairwise else "Adjusted means"
-    print_table(table, as_json, fitted, _caption(what, values), "changes" if pairwise else "means", held)
+    what = "Contrasts of" if contrasts else "Differences between"
+    caption = _caption(f"{what} adjusted means" if comparison.scheme else "Adjusted means", values, table)
+    holds = "means" if not comparison.scheme else "changes" if comparison.scheme.are_differences else None
+    print_table(table, as_json, fitted, caption, holds, held)
 
 
 def slopes(
-    saved: SavedModel, rows: Rows, column: Column, by: By = None, at: At = None, as_json: Json = False
+    saved: SavedModel,
+    rows: Rows,
+    column: Column,
+    pairwise: Pairwise = False,
+    contrasts: ContrastTexts = None,
+    adjust: Adjust = None,
+    level: Level = 0.95,
+    by: By = None,
+    at: At = None,
+    as_json: Json = False,
 ) -> None:
     """Give the average effect of a column, through all its terms.
 
     Example: ordinate slopes m.json ames.csv Gr_Liv_Area --by Bldg_Type
     """
-    fitted, values = saved.load(), _values(at)
-    table = fitted.slopes(rows.source(), column, by=names_in(by), at=values, **vars(rows.running))
-    step = "between levels" if "contrast" in table.columns else "for each unit"
-    caption = _caption(f"The average change in the prediction {step} of {column}", values)
+    from ordinate.answers.question import model_levels
+
+    fitted, values = saved.load(), values_at(at)
+    asked = {"pairwise": pairwise, "contrasts": _contrasts(contrasts), "adjust": adjust, "level": level}
+    table = fitted.slopes(rows.source(), column, by=names_in(by), at=values, **asked, **vars(rows.running))
+    fit, _ = next(iter(fitted._fitted().values()))
+    is_category = model_levels(fit, column) or fit.design.kinds.get(column) in ("text", "boolean")
+    lead = "Differences in the" if (pairwise or contrasts) and not is_category else "The"
+    step = "between levels" if is_category else "for each unit"
+    caption = _caption(f"{lead} average change in the prediction {step} of {column}", values, table)
     print_table(table if as_json else table.drop("term"), as_json, fitted, caption, "changes")

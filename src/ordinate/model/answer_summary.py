@@ -21,6 +21,7 @@ from ordinate.model.text.blocks import (
     Paragraph,
     TextTable,
     frame_table,
+    interval_titles,
     statistic_title,
 )
 from ordinate.model.text.target_summary import driver_size, has_plainer_drivers
@@ -45,21 +46,24 @@ def answer_blocks(
         caption = f"{caption} Importance is on the {link} scale."
     if errors and {"std_error", "p_value"} & set(table.columns):
         caption = f"{caption} Errors: {listed(errors, 2)}."
+    level = table["conf_level"][0] if "conf_level" in table.columns and "estimate" in table.columns else 0.95
+    if "estimate" in table.columns:  # the caption and the headings say these
+        table = table.drop("adjust", "conf_level", strict=False)
     if holds == "means":  # nobody asks whether a mean is zero
         table = table.drop("statistic", "p_value")
     if set(ELASTICITIES) <= set(table.columns):
-        return [Heading(formulas, caption.strip()), *_with_elasticities(table)]
+        return [Heading(formulas, caption.strip()), *_with_elasticities(table, level)]
     if holds and len(formulas) == 1:
         table = table.hstack(_in_plain_terms(table, each[0]._fit, holds))
-    return [Heading(formulas, caption.strip()), _text_table(table)]
+    return [Heading(formulas, caption.strip()), _text_table(table, level)]
 
 
-def _with_elasticities(table: pl.DataFrame) -> list[Block]:
+def _with_elasticities(table: pl.DataFrame, level: float) -> list[Block]:
     """They get a table of their own, with the same labels."""
     labels = table.columns[: table.columns.index("estimate")]
     own = table.select(*labels, *ELASTICITIES).rename(dict(zip(ELASTICITIES[1:], ("conf_low", "conf_high"))))
     meaning = "The elasticity is the percentage by which the prediction changes when the column rises by 1%."
-    return [_text_table(table.drop(ELASTICITIES)), _text_table(own), Footnote(meaning)]
+    return [_text_table(table.drop(ELASTICITIES), level), _text_table(own, level), Footnote(meaning)]
 
 
 def held_fixed(model: Model | Models, found: Sequence[Means]) -> list[Block]:
@@ -74,6 +78,7 @@ def _held(fit: Fit, found: Means) -> str:
     design, link = fit.design, fit.likelihood.link_name
     averaged = f"Averaged equally{f', on the {link} scale,' if link else ''} over"
     parts = {
+        "Nested": [f"{column} in {':'.join(parents)}" for column, parents in found.nested.items()],
         "Held at the mean in the data": [f"{c} = {_value(design, c, x)}" for c, x in found.centres.items()],
         averaged: [f"{counted(n, 'level')} of {name}" for name, n in found.averaged.items()],
         "Held at the average level, whose effect is zero": found.pooled,
@@ -88,13 +93,13 @@ def _value(design: Design, column: str, value: float) -> str:
     return local_label(label, zone) if (zone := design.zones.get(column)) else label
 
 
-def _text_table(table: pl.DataFrame) -> TextTable:
+def _text_table(table: pl.DataFrame, level: float) -> TextTable:
     figures = [name for name in ("estimate", "importance", "elasticity") if name in table.columns]
     labels = table.columns.index(figures[0]) if figures else 1
     table = table.select(column for column in table if column.null_count() < len(table) or not len(table))
     if "statistic" in table.columns:
         table = table.rename({"statistic": statistic_title(table.columns)})
-    shown = frame_table("", table, len(table))
+    shown = frame_table("", table.rename(interval_titles(level), strict=False), len(table))
     rows = [["" if cell == "–" else cell for cell in row] for row in shown.rows]
     shown = TextTable("", shown.header, rows, name_columns=labels)
     if "t" in table.columns:  # p says what t does, and names need the room

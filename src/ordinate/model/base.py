@@ -7,6 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from ordinate.answers import explanation
+from ordinate.answers.comparisons.comparison import Comparison
 from ordinate.answers.hypotheses import restrictions
 from ordinate.arguments import checked
 from ordinate.design.row_filter import RowFilter
@@ -144,28 +145,39 @@ class BaseModel(Shown):
     def means(
         self,
         data: Any,
-        column: str,
+        column: str | Sequence[str],
         *,
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         pairwise: bool = False,
+        contrasts: str | Mapping[str, Mapping[Any, Any]] | None = None,
+        adjust: str | None = None,
+        level: float = 0.95,
         threads: int | None = None,
         scheduler: Any = None,
     ) -> pl.DataFrame:
-        """The adjusted mean at each level of a column, as R's emmeans gives it.
+        """The adjusted mean at each level of a column, or cell of `a:b`, as R's emmeans gives it.
 
         Other categories weigh equally, and numbers are at their means in `data`, unless `at` fixes them.
-        `by` repeats the table for each level of another column. `pairwise` gives the differences between the
-        levels instead, adjusted by Tukey's method. A group's numbers are at their means in its own rows.
-        Under a family the levels are averaged on the link's scale, and the result is on the response's.
+        `by` repeats the table for each level of another column. A group's numbers are at their means in its
+        own rows. Under a family, levels are averaged on the link's scale, and the result is turned back.
+
+        `pairwise` gives the differences between all the levels instead. `contrasts` is `"control"` for each
+        level less the first, `"interaction"` for differences of differences, or named weights by level.
+        `adjust` is `"tukey"`, `"dunnett"`, `"bonferroni"`, `"holm"`, `"sidak"` or `"none"`. Its defaults for
+        those four are Tukey, Dunnett, Holm and none, and the table's column `adjust` says which was used.
 
         >>> import ordinate as od
         >>> data = {"y": [1.0, 2, 3, 5, 7], "g": list("aaabb")}
         >>> od.fit(data, "y ~ g").means(data, "g")["estimate"].round(9).to_list()
         [2.0, 6.0]
+        >>> gap = {"gap": {"b": 1, "a": -1}}
+        >>> od.fit(data, "y ~ g").means(data, "g", contrasts=gap)["estimate"].round(9).to_list()
+        [4.0]
         """
         questions = Questions(self._fitted().values(), column, by, at)
-        return self._joined(each.table for each in questions.means(data, pairwise, threads, scheduler))
+        comparison = Comparison.of(pairwise, contrasts, adjust, level)
+        return self._joined(each.table for each in questions.means(data, comparison, threads, scheduler))
 
     @fork_safe
     @checked
@@ -176,6 +188,10 @@ class BaseModel(Shown):
         *,
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
+        pairwise: bool = False,
+        contrasts: str | Mapping[str, Mapping[Any, Any]] | None = None,
+        adjust: str | None = None,
+        level: float = 0.95,
         threads: int | None = None,
         scheduler: Any = None,
     ) -> pl.DataFrame:
@@ -187,13 +203,17 @@ class BaseModel(Shown):
         Where a column is logged, and so is the response or its link, the table ends with `elasticity`,
         `elasticity_low` and `elasticity_high`.
 
+        `pairwise`, `contrasts`, `adjust` and `level` are as in `means`. They compare a category's levels, or
+        a number's slopes across the first column of `by`, or else across the values in `at`.
+
         >>> import ordinate as od
         >>> data = {"y": [1.0, 4, 9, 16], "x": [1.0, 2, 3, 4]}
         >>> round(od.fit(data, "y ~ I(x^2)").slopes(data, "x")["estimate"][0], 9)
         5.0
         """
         questions = Questions(self._fitted().values(), column, by, at)
-        return self._joined(questions.slopes(data, threads, scheduler))
+        comparison = Comparison.of(pairwise, contrasts, adjust, level)
+        return self._joined(questions.slopes(data, comparison, threads, scheduler))
 
     @fork_safe
     @checked

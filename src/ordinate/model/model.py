@@ -267,7 +267,10 @@ class Model(BaseModel):
     @fork_safe
     @checked
     def wald(self, hypothesis: str) -> pl.DataFrame:
-        """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name."""
+        """Test linear equations in the coefficients, such as `"a = b, c = 0"`, or a whole term by name.
+
+        A range of levels, such as `"since[-5:-2]"`, stands for each of their coefficients. Both ends count.
+        """
         return restrictions.wald(self._fit, hypothesis)
 
     def vif(self) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Reads text about coefficients, such as `a + 2*b` or `a / b`, as a value and its gradient."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,9 +35,9 @@ class CoefficientText:
         self.terms = {term_label(term): index for index, term in enumerate(fit.design.formula.terms)}
         self.references = {f"{factor.label}[{level}]" for factor, level in layout.references.items()}
 
-    def parts(self, text: str) -> list[str]:
+    def parts(self, text: str, ranges: Iterable[str] = ()) -> list[str]:
         """What stands between commas, with each name in backticks."""
-        return list(split(_ticked(text, [*self.places, *self.terms, *self.references]), ","))
+        return list(split(_with_ticks(text, [*self.places, *self.terms, *self.references, *ranges]), ","))
 
     def whole_term(self, text: str) -> int | None:
         """The term that the text names, unless that is also the name of one coefficient."""
@@ -127,14 +127,18 @@ def _as_in_summary(text: str, names: Sequence[str]) -> str:
     return text
 
 
-def _ticked(text: str, names: Sequence[str]) -> str:
+def ticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _with_ticks(text: str, names: Sequence[str]) -> str:
     """Put the coefficients' names in backticks, as they may hold any sign. A number is left as a number."""
     text = _as_in_summary(text, names)
     present = (name for name in names if name in text and not re.fullmatch(r"[\d.]+", name))
     known = [*map(re.escape, sorted(present, key=len, reverse=True)), r"[\w.:]+\[[^\]]*\]"]
     return re.sub(
         rf"{TICKED}|(?<![\w.:])({'|'.join(known)})(?![\w.\[:])",
-        lambda match: "`" + match[1].replace("`", "``") + "`" if match[1] else match[0],
+        lambda match: ticked(match[1]) if match[1] else match[0],
         text,
     )
 

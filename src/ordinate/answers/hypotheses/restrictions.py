@@ -1,6 +1,7 @@
 """Questions about coefficients that are written as text: estimates, and Wald tests."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,8 @@ import polars as pl
 
 from ordinate.answers.contrasts import Contrasts, answers
 from ordinate.answers.hypotheses.anova import directions_of
-from ordinate.answers.hypotheses.coefficient_text import TICKED, CoefficientText, Tangent, split
+from ordinate.answers.hypotheses.coefficient_text import TICKED, CoefficientText, Tangent, split, ticked
+from ordinate.answers.hypotheses.level_ranges import ranges_in
 from ordinate.answers.hypotheses.smooth_tests import as_tested, smooth_directions
 from ordinate.covariance.wald import wald_test
 from ordinate.errors import FormulaError, warn
@@ -53,7 +55,7 @@ def _may_divide_by_zero(fit: Fit, tangent: Tangent) -> bool:
 
 def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
     triangle = fit.triangle("A Wald test", least_squares=not fit.offers.free_tests)
-    terms, equations = _restrictions(CoefficientText(fit), hypothesis)
+    terms, equations = _restrictions(fit, hypothesis)
     contrasts = _contrasts(fit, equations, "The hypothesis", "tested")
     whole = np.isin(fit.layout.terms, terms)
     if not fit.offers.free_tests:
@@ -82,12 +84,13 @@ def wald(fit: Fit, hypothesis: str) -> pl.DataFrame:
     return pl.DataFrame([row | {"p_value": float(f_p_value(statistic, df, df_resid))}]).fill_nan(None)
 
 
-def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[Tangent]]:
+def _restrictions(fit: Fit, text: str) -> tuple[list[int], list[Tangent]]:
     """The whole terms that are to be zero, and the expressions that are."""
     if not isinstance(text, str):
         raise FormulaError(f"The hypothesis must be one piece of text. {_EXAMPLE}")
+    reader, ranges = CoefficientText(fit), ranges_in(fit.layout, text)
     terms, equations = [], []
-    for equation in reader.parts(text):
+    for equation in _spelled_out(reader.parts(text, ranges), ranges):
         sides = list(split(equation, "[<>!=]?="))
         if re.search("[<>!]", re.sub(TICKED, "", equation)):
             raise FormulaError(f"A hypothesis is made of linear equations, not inequalities. {_EXAMPLE}")
@@ -105,6 +108,18 @@ def _restrictions(reader: CoefficientText, text: str) -> tuple[list[int], list[T
         differences = [Tangent(a.gradient - b.gradient, a.constant - b.constant) for a, b in pairwise(values)]
         equations += differences or values
     return terms, equations
+
+
+def _spelled_out(equations: list[str], ranges: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """An equation with a range of levels stands for one with each coefficient in that range."""
+    for equation in equations:
+        held = [name for name in ranges if ticked(name) in equation]
+        if held[1:]:
+            raise FormulaError("An equation takes one range of levels. Put a comma between two ranges.")
+        if held:
+            yield from (equation.replace(ticked(held[0]), ticked(name)) for name in ranges[held[0]])
+        else:
+            yield equation
 
 
 def _contrasts(fit: Fit, tangents: list[Tangent], what: str, verb: str) -> Contrasts:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import polars as pl
 
 from ordinate import limits
-from ordinate.answers.means import Means, means
+from ordinate.answers.comparisons.comparison import Comparison
+from ordinate.answers.means import Means, aligned, means
 from ordinate.answers.question import Question, names_in
 from ordinate.answers.slopes import slopes
 from ordinate.design.date_parts import split
@@ -38,24 +39,29 @@ Asking = Callable[[Design, Sample], Plan[T]]
 class Questions:
     """The same question about a column, put to each of some models."""
 
-    def __init__(self, fitted: Iterable[tuple[Fit, Record]], column: str, by: By, at: At) -> None:
-        self._fitted, self._named = list(fitted), names_in(column, by, at)
+    def __init__(
+        self, fitted: Iterable[tuple[Fit, Record]], column: str | Sequence[str], by: By, at: At
+    ) -> None:
+        self._fitted = list(fitted)
+        self._named = names_in(self._fitted[0][0].design, column, by, at)
         fits = [with_dates_split(fit, self._named) for fit, _ in self._fitted]
         self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
 
-    def means(self, data: Any, pairwise: bool, threads: int | None, scheduler: Any) -> list[Means]:
+    def means(self, data: Any, comparison: Comparison, threads: int | None, scheduler: Any) -> list[Means]:
         self._warn_of_separated(lambda fit: [*self._named, *fit.layout.levels])
         fits = [fit for fit, _ in self._each if not fit.likelihood.levels_left_out]
         if count := sum(fit.likelihood.separated_rows for fit in fits):
             warn(f"This leaves out the {counted(count, 'separated row')}, and any value that only they have.")
-        plans = [partial(means, fit, question, pairwise) for fit, question in self._each]
-        return _answers(self._fitted, plans, data, threads, scheduler, whole=self._named)
+        plans = [partial(means, fit, question, comparison) for fit, question in self._each]
+        return aligned(_answers(self._fitted, plans, data, threads, scheduler, whole=self._named))
 
-    def slopes(self, data: Any, threads: int | None, scheduler: Any) -> list[pl.DataFrame]:
+    def slopes(
+        self, data: Any, comparison: Comparison, threads: int | None, scheduler: Any
+    ) -> list[pl.DataFrame]:
         fit, question = self._each[0]
         self._warn_of_separated(lambda _: self._named)
         labels = [name for name in question.by if name not in (*question.at, *fit.design.parts)]
-        plans = [partial(slopes, *each) for each in self._each]
+        plans = [partial(slopes, *each, comparison) for each in self._each]
         return _answers(self._fitted, plans, data, threads, scheduler, whole=self._named, labels=labels)
 
     def _warn_of_separated(self, columns: Callable[[Fit], Iterable[str]]) -> None:

@@ -1,0 +1,1 @@
+"""Differences between means or slopes, and the adjustments for making several."""
