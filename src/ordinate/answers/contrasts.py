@@ -125,7 +125,7 @@ def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]]) -> Any:
     """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row."""
     from scipy.sparse import hstack
 
-    weights = [_weights_in(grouping.columns, labels, rows) for grouping, labels, _ in fit.levels.each()]
+    weights = [_weights_in(grouping.part_names, labels, rows) for grouping, labels, _ in fit.levels.each()]
     return hstack(weights, format="csr")
 
 

@@ -103,7 +103,7 @@ def require_predictor(design: Design, name: str) -> None:
 
 def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
     """Those of a column that is absorbed, by itself or crossed with others."""
-    each = [(grouping.columns, labels) for grouping, labels, _ in fit.levels.each()]
+    each = [(grouping.part_names, labels) for grouping, labels, _ in fit.levels.each()]
     for category, labels in sorted(each, key=lambda pair: len(pair[0])):
         if category == (column,):
             return labels

@@ -161,8 +161,8 @@ def for_serial_correlation(fit: Fit) -> str:
     if not fit.offers.robust_errors:
         return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
     cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
-    if units := fit.design.formula.grouping_columns:
-        cure = f"cluster the errors by {units[0]}"
+    if units := fit.design.formula.groupings:
+        cure = f"cluster the errors by {units[0].part_names[0]}"
     sandwich = fit.robust and fit.robust.sandwich
     return f"in place of --se {sandwich.kind}, {cure}" if sandwich else cure
 

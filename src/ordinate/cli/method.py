@@ -16,8 +16,7 @@ _descent = functools.partial(flag, "Descent")
 _errors = functools.partial(flag, "Errors and intervals")
 
 _SAME_IN_PYTHON = (
-    "target family weights frequency_weights sampling_weights missing auto order by seed se lags conformal "
-    "noise"
+    "target family weights frequency_weights sampling_weights missing auto order seed se lags conformal noise"
 )
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
@@ -46,7 +45,10 @@ class Method:
     noise: Annotated[
         str | None, _model("Terms that log σ is linear in, as in 'x + site'; or auto.", metavar="TERMS")
     ] = None
-    by: Annotated[str | None, _model("Fit one model for each level of this column.", metavar="COL")] = None
+    by: Annotated[
+        list[str] | None,
+        _model("Fit one model for each level of a column, a:b or month(day).", metavar="COL"),
+    ] = None
     where: Annotated[
         list[str] | None, _model("Use only the rows where this is true. Repeat for more.", metavar="EXPR")
     ] = None
@@ -104,7 +106,9 @@ class Method:
         Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None,
         _errors("HAC is Newey–West. With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."),
     ] = None
-    cluster: Annotated[list[str] | None, _errors("Cluster by one column, or by two.", metavar="COL")] = None
+    cluster: Annotated[
+        list[str] | None, _errors("Cluster by a column, a:b or month(day), or by two.", metavar="COL")
+    ] = None
     lags: Annotated[int | None, _errors("How many rows apart HAC errors may be correlated.")] = None
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False
 
@@ -116,6 +120,7 @@ class Method:
             "loss": self._loss(),
             "bounds": self._bounds(),
             "monotone": self._monotone(),
+            "by": names_in(self.by) or None,
             "cluster": names_in(self.cluster),
         }
 

@@ -130,7 +130,7 @@ def _are_random(scores: Scores) -> bool:
 
 def _is_named_in(grouping: Grouping, columns: Sequence[str]) -> bool:
     """Then its levels lie within the clusters, and the rows need not show it."""
-    return not set(grouping.columns).isdisjoint(columns)
+    return not set(grouping.part_names).isdisjoint(columns)
 
 
 def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> KeyedSums[Floats] | None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ordinate.design.encoding import many_levels
+from ordinate.design.expressions import Evaluator, many_levels
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.levels import Levels
 from ordinate.fitted.linear import Residuals
@@ -40,8 +40,11 @@ class Meat:
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
     for grouping, places in zip(rows.applied.linear.levels.groupings, rows.applied.levels.places):
-        if grouping.columns == (column,) and batch.is_text(column):
+        if grouping.name == column and (column not in batch.column_types or batch.is_text(column)):
             return KeyColumn.of_integers(places)  # places are cheaper to merge than text
+    if column not in batch.column_types:  # as (1 | a:b)
+        design = rows.applied.linear.layout.design
+        return KeyColumn.of(Evaluator(design, batch).levels_of(design.crossings[column]))
     return KeyColumn.of(many_levels(batch, column))
 
 

@@ -157,7 +157,7 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
     notes = [
         "Newey–West errors take the rows as one series in file order, so their lags run from one "
         f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
-        for unit in scores.linear.layout.design.formula.grouping_columns[:1]
+        for unit in [own.part_names[0] for own in scores.linear.layout.design.formula.groupings[:1]]
     ]
     label = f"Newey–West, {counted(lags, 'lag')}"
     return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=_unmeasured(scores, exact))

@@ -6,6 +6,7 @@ which no real date can do.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,15 +16,20 @@ from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import DatePart, whole_years
 from ordinate.formula.nodes import Call, Chain, Name, Node, canonical, columns_in, walk
-from ordinate.formula.terms import Factor, term_columns
+from ordinate.formula.terms import Factor, Grouping, term_columns
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import ColumnType
 from ordinate.text import listed, quoted
 
+G = TypeVar("G", bound=Grouping)
+
 
 def parts_in(design: Design) -> dict[str, DatePart]:
-    """The calendar calls among the terms and offsets, by name."""
-    nodes = (node for factor in (*design.factors, *design.formula.offsets) for node in walk(factor.node))
+    """The calendar calls among the terms, offsets and groupings, by name."""
+    grouped = (factor for grouping in design.formula.groupings for factor in grouping.factors)
+    nodes = (
+        node for factor in (*design.factors, *design.formula.offsets, *grouped) for node in walk(factor.node)
+    )
     return {node.label: node for node in nodes if isinstance(node, DatePart)}
 
 
@@ -46,11 +52,17 @@ def split(design: Design, named: Collection[str] = ()) -> Design:
     def factors(old: tuple[Factor, ...]) -> tuple[Factor, ...]:
         return tuple(replace(factor, node=renamed(factor.node)) for factor in old)
 
-    formula = design.formula
+    def groupings(old: tuple[G, ...]) -> tuple[G, ...]:
+        return tuple(
+            replace(g, factors=factors(g.factors), slopes=tuple(map(factors, g.slopes))) for g in old
+        )
+
+    old = design.formula
+    formula = replace(old, terms=tuple(map(factors, old.terms)), offsets=factors(old.offsets))
     learned = {canonical(renamed(call)): design.state[name] for name, call in design.learned_calls.items()}
     return replace(
         design,
-        formula=replace(formula, terms=tuple(map(factors, formula.terms)), offsets=factors(formula.offsets)),
+        formula=replace(formula, absorbed=groupings(old.absorbed), pooled=groupings(old.pooled)),
         kinds={**design.kinds, **dict.fromkeys(parts, "number")},
         state={**design.state, **learned},
         parts=parts,

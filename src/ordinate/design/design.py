@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +16,7 @@ from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
 from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
-from ordinate.formula.terms import Factor, Formula, Term, has, term_columns
+from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, has, term_columns
 from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.column_type import PACKED_DATE, TIME_OF_DAY, ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
@@ -48,6 +48,8 @@ class Design:
     shrinks_trends: bool = False
     extends_curves: bool = True  # those of formats 1 and 2, and of learned noise, are flat beyond their knots
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
+    # The columns that tables compute for `by`, `cluster` and the like, such as shop:year(day).
+    label_columns: Mapping[str, Grouping] = field(default_factory=dict)
     # A response that is text, and its two levels, of which the second counts as one.
     events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
@@ -195,6 +197,12 @@ class Design:
         sources = (f.bare.source for f in self.all_factors if isinstance(f.bare, Categorical))
         return {call.label or call.key: call for call in sources if isinstance(call, Discrete)}
 
+    @cached_property
+    def crossings(self) -> dict[str, Grouping]:
+        """By name, the categories whose levels come from other columns: as (1 | a:b), or for `by`."""
+        random = map(PooledGrouping.of_term, self.formula.pooled_terms.values())
+        return {**self.label_columns, **{own.name: own for own in random if not own.is_column}}
+
     def intervals(self, name: str) -> Intervals:
         cut = self.derived[name]
         assert isinstance(cut, Cut)
@@ -274,6 +282,7 @@ class Design:
         hours = Counter(n.column for n in nodes if isinstance(n, DatePart) and n.function == "hour")
         uses = Counter(node.name for node in nodes if isinstance(node, Name))
         uses.update([*self.formula.grouping_columns, *self.outcomes, *self.zones])
+        uses.update(column for grouping in self.label_columns.values() for column in grouping.columns)
         uses.update(self.noise.predictors if self.noise else ())
         return {column for column in hours if hours[column] == uses[column]}
 
@@ -283,8 +292,8 @@ class Design:
         return replace(self, kinds={**self.kinds, **texts}) if texts else self
 
 
-def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
-    """What the formula asks of each column, before any type is known."""
+def first_needs(formula: Formula, weights: Factor | None, others: Iterable[Grouping] = ()) -> dict[str, Need]:
+    """What the formula and these other groupings ask of each column, before any type is known."""
     strength: dict[Need, int] = {"label": 0, "any": 1, "numeric": 2}
     needs: dict[str, Need] = {}
 
@@ -304,6 +313,7 @@ def first_needs(formula: Formula, weights: Factor | None) -> dict[str, Need]:
     for term in (*formula.terms, formula.slope_factors):
         for factor in term:
             visit(factor.bare, "any")
-    for column in formula.grouping_columns:
-        visit(Name(column), "label")
+    for grouping in (*formula.groupings, *others):
+        for factor in grouping.factors:
+            visit(factor.node, "label")
     return needs

@@ -9,13 +9,11 @@ from operator import mul
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ordinate import limits
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import Smooth
-from ordinate.design.crossing import crossed_levels
-from ordinate.design.design import MISSING_LEVEL, Design
+from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.cut import OUTSIDE, Cut
 from ordinate.design.functions.elementwise import Log
@@ -24,11 +22,10 @@ from ordinate.errors import DataError, LimitError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.formula.terms import Factor
-from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, Key, LevelCodes, Rows, Sparse, response_key, union
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
-from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import label_of
 from ordinate.text import as_family, quoted
 
@@ -117,7 +114,7 @@ def encode(
     rows = Rows(batch.count, (*chain(*keys), *sparse.keys), columns, sparse.built(), weights)
     groupings = []
     for grouping, slope_design in zip(design.formula.groupings, design.slope_designs):
-        found = _grouping_levels(design, batch, grouping.columns)
+        found = evaluator.levels_of(grouping)
         if grouping.slopes:
             slopes = encode(slope_design, batch, predicting=predicting, evaluator=evaluator)
             found = _with_slopes(found, slopes.rows)
@@ -137,24 +134,6 @@ def _in_use(levels: Codes[str]) -> Codes[str]:
     """Without the labels that no row has."""
     count = len(levels.codes)
     return levels if count and len(levels.labels) == 1 else levels.take(np.arange(count))
-
-
-def _grouping_levels(design: Design, batch: Batch, category: tuple[str, ...]) -> Codes[str]:
-    if len(category) > 1:
-        return crossed_levels([many_levels(batch, column) for column in category])
-    (column,) = category
-    levels = many_levels(batch, column)
-    if column in design.imputed and batch.missing(column).any():
-        labels = Labels.of(levels.labels).values.cast(pl.String).fill_null(MISSING)
-        return Codes(levels.codes, Labels(labels.set(labels == MISSING, MISSING_LEVEL)))
-    return levels
-
-
-def many_levels(batch: Batch, column: str) -> Codes[str]:
-    """The levels in use of a category that gets no columns, and so may have millions."""
-    codes, labels = batch.coded(column)
-    every: Codes[str] = Codes(codes, Labels(labels))
-    return every if batch.chosen is None else every.take(np.arange(batch.count))
 
 
 def _values_in(factor: Factor, batch: Batch, row: int) -> str:

@@ -8,20 +8,24 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ordinate.design.bases.bumps import Joint, bumps_of, level_numbers
 from ordinate.design.bases.hats import HatEntries, Hats
+from ordinate.design.crossing import crossed_levels
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.float32 import cell_column, snapped
-from ordinate.design.functions.calendar import DAY, HOUR, local_label, offsets_in, zone_named
+from ordinate.design.functions.calendar import DAY, HOUR, DatePart, local_label, offsets_in, zone_named
 from ordinate.design.functions.kinds import Basis, State, Transform, Value, rounded
 from ordinate.errors import DataError, FormulaError
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Chain, Constant, Name, Node, columns_in, equalities, written
 from ordinate.formula.parser import COMPARISONS
+from ordinate.formula.terms import Factor, Grouping
+from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Codes
-from ordinate.tables.batch import MISSING, Batch
+from ordinate.tables.batch import MISSING, Batch, coded_numbers
 from ordinate.tables.columns.clocks import SEVERAL_ZONES, Season
 from ordinate.tables.columns.column_type import label_of
 from ordinate.tables.columns.padding import Padding
@@ -75,6 +79,13 @@ def compared_label(text: str, padding: Padding | None) -> str:
     return text
 
 
+def many_levels(batch: Batch, column: str) -> Codes[str]:
+    """The levels in use of a category that gets no columns, and so may have millions."""
+    codes, labels = batch.coded(column)
+    every: Codes[str] = Codes(codes, Labels(labels))
+    return every if batch.chosen is None else every.take(np.arange(batch.count))
+
+
 class Evaluator:
     """Callers silence NumPy's warnings, and check that the results are finite."""
 
@@ -85,6 +96,9 @@ class Evaluator:
         """For any name that `Design.category` gives."""
         if call := self.design.derived.get(column):
             return call.levels(self)
+        if (grouping := self.design.crossings.get(column)) and column not in self.batch.column_types:
+            found = self.levels_of(grouping)
+            return Codes(found.codes, tuple(found.labels))
         codes, labels = self.batch.levels(column)
         zone, offsets = self.design.zones.get(column), self.offsets(column)
         if offsets is not None and (zone or offsets.any()):
@@ -98,6 +112,25 @@ class Evaluator:
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
 
+    def levels_of(self, grouping: Grouping) -> Codes[str]:
+        """Those in use, of which there may be millions. A time is labelled in UTC."""
+        each = [self._levels_of_part(factor) for factor in grouping.factors]
+        return crossed_levels(each) if each[1:] else each[0]
+
+    def _levels_of_part(self, factor: Factor) -> Codes[str]:
+        (column,) = columns_in(factor.node)
+        if isinstance(factor.node, DatePart):  # a date that was filled in tells no level
+            codes, values = coded_numbers(
+                np.where(self.batch.missing(column), np.nan, self.numbers(factor.node))
+            )
+            levels: Codes[str] = Codes(codes, Labels(values))
+        else:
+            levels = many_levels(self.batch, column)
+        if column in self.design.imputed and self.batch.missing(column).any():
+            labels = Labels.of(levels.labels).values.cast(pl.String).fill_null(MISSING)
+            return Codes(levels.codes, Labels(labels.set(labels == MISSING, MISSING_LEVEL)))
+        return levels
+
     def state(self, call: Function) -> State:
         return self.design.state_of(call)
 
@@ -110,7 +143,7 @@ class Evaluator:
                 f"{name} needs a date, but {quoted(column)} is a {kind} column. "
                 f"If it holds dates as text, give their pattern with --date-format. {advice}"
             )
-        if name in design.kinds and name not in design.parts:
+        if name in design.kinds and name not in (*design.parts, *design.label_columns):
             raise FormulaError(
                 f"{name} is both a column and a function of {quoted(column)}. Rename the column."
             ).about(name)

@@ -12,12 +12,13 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import CubicSmooth, HatSmooth, Side, Smooth
+from ordinate.design.crossing import parts_of
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Basis
 from ordinate.errors import LimitError
 from ordinate.formula.functions import Function, Pooled, Wrapper
 from ordinate.formula.nodes import Name
-from ordinate.formula.terms import Factor, Term, term_label
+from ordinate.formula.terms import Factor, Grouping, Term, term_label
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
 from ordinate.tables.columns.column_type import label_of
@@ -45,12 +46,29 @@ def ordered(design: Design, column: str, levels: Iterable[str]) -> tuple[str, ..
     present = set(levels)
     if call := design.derived.get(column):
         return call.ordered(present, design.state_of(call))
+    if grouping := design.crossings.get(column):
+        return _ordered_cells(design, grouping, present)
     real = sorted(present - {MISSING_LEVEL})
     if design.kinds[column] == "number" or column in design.paddings:
         real.sort(key=float)
     if column in design.orders:
         real = list(dict.fromkeys([*(level for level in design.orders[column] if level in present), *real]))
     return tuple(dict.fromkeys([*real, *present & {MISSING_LEVEL}]))
+
+
+def _by_value(label: str) -> float:
+    return np.inf if label == MISSING_LEVEL else float(label)
+
+
+def _ordered_cells(design: Design, grouping: Grouping, labels: set[str]) -> tuple[str, ...]:
+    """By their parts, of which the first changes slowest."""
+    cells = {label: parts_of(label) if grouping.factors[1:] else [label] for label in labels}
+    ranks = []
+    for factor, levels in zip(grouping.factors, map(set, zip(*cells.values()))):
+        is_calendar = factor.label in design.parts or not isinstance(factor.node, Name)
+        order = sorted(levels, key=_by_value) if is_calendar else ordered(design, factor.label, levels)
+        ranks.append({level: rank for rank, level in enumerate(order)})
+    return tuple(sorted(cells, key=lambda label: [own[part] for own, part in zip(ranks, cells[label])]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ordinate.arguments import checked
+from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.evaluation.candidates import Candidate
@@ -11,6 +12,7 @@ from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
+from ordinate.formula.terms import Grouping
 from ordinate.options import Directions, Loss, Penalty, check_count, check_number
 from ordinate.scan.backends import scanned
 from ordinate.scan.plans import Plan, together
@@ -61,7 +63,7 @@ def evaluate(
     auto: bool = False,
     order: int | None = None,
     conformal: bool = False,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     where: str | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -77,7 +79,7 @@ def evaluate(
         split: Shares of train, validation and test rows. The default is `"60/20/20"`.
         folds: A number of folds, or `"loo"` to leave one row out at a time.
         fold_column: A column that names each row's fold.
-        groups: A column whose levels are never divided between parts.
+        groups: A column, or a grouping such as `"a:b"`, whose levels are never divided between parts.
         time: A column by which training rows come before the rows that score them.
         validation, test: Separate data for these parts. All of `data` is then for training.
         curve: Also measure the error with fewer training rows.
@@ -133,22 +135,19 @@ def evaluate(
     if folds is not None and folds != "loo":
         check_count(as_typed("--folds", "folds"), folds, 2)
         check_folds(folds)
-    if by and by in (groups, fold_column):
-        raise OptionError(
-            f"With a model for each {by} and each {by} held out whole, no row could be predicted. "
-            "Hold out by another column."
-        )
     shares = shares_of("60/20/20" if split is None else split)
     if target is not None:
         formula = formula_for(target)
     formulas = [formula] if isinstance(formula, str) else list(formula or ())
     if not formulas:
         raise OptionError("Give at least one formula.")
-    splitter = Splitter(groups, time)
-    extra: dict[str, Need] = {fold_column: "label"} if fold_column else splitter.needs()
-    binding = Binding(
-        data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra
-    )
+    extra: dict[str, Need] = {fold_column: "label"} if fold_column else Splitter(groups, time).needs()
+    binding = Binding(data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra)
+    request = binding.request
+    groups, fold_column = (text and binding.column_for(text) for text in (groups, fold_column))
+    splitter, apart = Splitter(groups, time), tuple(filter(None, [groups, fold_column, time]))
+    if request.by and (whole := groups or fold_column):
+        _refuse_unseen_groups(binding.designs()[0], request.by, whole)
     if len({f.responses for f in binding.formulas}) > 1 or len(binding.formulas[0].responses) > 1:
         raise OptionError(
             "Evaluation takes one response, the same in every formula, so that the errors can be compared."
@@ -157,7 +156,7 @@ def evaluate(
 
     def plan(context: Context) -> Plan[Evaluation]:
         candidates = list(map(Candidate, binding.designs(), specs))
-        evaluator = Evaluator(candidates, context, splitter, curve, tuple(extra), level)
+        evaluator = Evaluator(candidates, context, splitter, curve, apart, level)
         if separate:
             return evaluator.on_separate_data(validation, test, threads, scheduler)
         if fold_column:
@@ -186,3 +185,13 @@ def evaluate(
     )
     warn_unconverged(result.model)
     return result
+
+
+def _refuse_unseen_groups(design: Design, by: str, whole: str) -> None:
+    """Where each group lies within one level of what is held out whole."""
+    own, held = (design.label_columns.get(name, Grouping.of([name])).factors for name in (by, whole))
+    if set(held) <= set(own):
+        raise OptionError(
+            f"With a model for each {by} and each {whole} held out whole, no row could be predicted. "
+            "Hold out by another column."
+        )

@@ -1,11 +1,23 @@
 """Checks an expression, and puts its function's object in the place of each call."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ordinate.errors import FormulaError
-from ordinate.formula.functions import AsCategory, Function, Functions, Misuse, Pooled
+from ordinate.formula.functions import Function, Functions, Misuse, Pooled
 from ordinate.formula.literals import are_numbers, items, literal, node_of
-from ordinate.formula.nodes import Call, Chain, Constant, Dot, Name, Node, canonical, error_at
+from ordinate.formula.nodes import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    canonical,
+    children,
+    error_at,
+    operands,
+)
 from ordinate.formula.parser import COMPARISONS
 from ordinate.text import listed, quoted, suggestion
 
@@ -52,7 +64,7 @@ class Checker:
             if isinstance(node, Constant) and isinstance(node.value, str):
                 raise Misuse(node, f"{_ONLY_COMPARED} Names go in `backticks`.")
             if isinstance(node, Chain):
-                return _pooled(node) if whole_factor and node.rest[0][0] == "|" else self._chain(node)
+                return self._pooled(node) if whole_factor and node.rest[0][0] == "|" else self._chain(node)
             return self._call(node, whole_factor) if isinstance(node, Call) else node
         except Misuse as misuse:
             raise self.fault(*misuse.args) from None
@@ -62,6 +74,27 @@ class Checker:
 
     def fault(self, node: Node, message: str) -> FormulaError:
         return error_at(self.text, node.span, message)
+
+    def crossed(self, nodes: Iterable[Node], rule: str) -> tuple[Node, ...]:
+        """The columns and calendar terms of a grouping. A colon and ^ both cross, and C() changes nothing."""
+
+        def part(node: Node) -> Node:
+            if isinstance(node, Name):
+                return node
+            name = _ALIASES.get(node.function, node.function) if isinstance(node, Call) else ""
+            if name == "C" and len(inner := children(node)) == 1:
+                return part(inner[0])
+            if name in self.functions and self.functions[name].is_calendar:
+                return self(node)
+            raise self.fault(node, rule)
+
+        return tuple(dict.fromkeys(part(each) for node in nodes for each in operands(node, [":", "^"])))
+
+    def _pooled(self, node: Chain) -> Pooled:
+        rule = "Random effects must stand as a term. For a logical or, write I(a | b)."
+        if node.first != Constant(1.0) or len(node.rest) > 1:
+            raise Misuse(node, rule)
+        return Pooled.over(self.crossed([node.rest[0][1]], rule))
 
     def _chain(self, node: Chain) -> Chain:
         if any(sign == "||" for sign, _ in node.rest):
@@ -105,9 +138,3 @@ class Checker:
         if self.functions[name].stands_alone and not whole_factor:
             raise Misuse(call, f"{name}() must stand as a term, or a factor of one.")
         return self.functions[name].of(name, call, self)
-
-
-def _pooled(node: Chain) -> Pooled:
-    if node.first != Constant(1.0) or len(node.rest) > 1 or not isinstance(node.rest[0][1], Name):
-        raise Misuse(node, "Random effects must stand as a term. For a logical or, write I(a | b).")
-    return Pooled("pooled", (AsCategory("C", (node.rest[0][1],)),), span=node.span)

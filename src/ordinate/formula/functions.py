@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from ordinate.errors import LimitError
 from ordinate.formula.literals import literal, node_of
-from ordinate.formula.nodes import Call, Name, Node, canonical, columns_in
+from ordinate.formula.nodes import Call, Name, Node, canonical, children, columns_in
 from ordinate.text import listed, quoted
 
 Check = Callable[..., Node]  # checks an argument; see `checking.Checker`
@@ -49,6 +49,7 @@ class Function(Call):
     stands_alone: ClassVar = False  # whether it must be a whole factor, and not inside an expression
     reads: ClassVar[Literal["numeric", "any", "label"]] = "numeric"  # the columns of its arguments
     is_discrete: ClassVar = False  # whether it goes in steps, which may serve as levels
+    is_calendar: ClassVar = False  # whether it is a part of a date, which may group rows as a column does
     is_standardised: ClassVar = True  # whether a penalty measures its columns by their deviations
     is_offset: ClassVar = False
 
@@ -132,6 +133,27 @@ class Pooled(Wrapper):
     """(1 | g)."""
 
     stands_alone = True
+
+    @classmethod
+    def over(cls, parts: Sequence[Node]) -> Pooled:
+        """From the columns and calendar terms that are crossed."""
+        source = parts[0] if len(parts) == 1 and isinstance(parts[0], Name) else Crossing(":", tuple(parts))
+        return cls("pooled", (AsCategory("C", (source,)),), span=parts[0].span)
+
+    @property
+    def crossed(self) -> tuple[Node, ...]:
+        (source,) = children(self.argument)
+        return source.arguments if isinstance(source, Crossing) else (source,)
+
+
+class Crossing(Function):
+    """The grouping of (1 | a:b) or (1 | month(day)), which has a level for each combination that occurs."""
+
+    reads = "label"
+
+    @property
+    def label(self) -> str:
+        return ":".join(getattr(part, "label", None) or columns_in(part)[0] for part in self.arguments)
 
 
 class Categorical(Function):

@@ -4,28 +4,72 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ordinate import limits
-from ordinate.errors import LimitError
+from ordinate.errors import FormulaError, LimitError
 from ordinate.formula.checking import Checker
-from ordinate.formula.functions import AsCategory
-from ordinate.formula.nodes import Call, Chain, Name, Node, children
+from ordinate.formula.functions import Functions
+from ordinate.formula.nodes import Call, Chain, Name, Node, columns_in, operands
+from ordinate.formula.parser import parse_expression
 from ordinate.formula.terms import Factor, Grouping, PooledGrouping, Term, term_label
 
 Slopes = Callable[[Node], tuple[tuple[Term, ...], bool]]  # expands terms, and says if they have an intercept
 _ABSORBED = (
-    "Only columns can be absorbed, as in | firm + year, | region:year or | state[year]. "
+    "Only columns and calendar terms can be absorbed, as in | firm + year or | shop:month(day). "
     "Put anything else among the terms, before the bar."
 )
 _RANDOM = (
-    "Random effects are grouped by columns, as in (1 | g), (1 | a:b) or (1 | a/b). "
+    "Random effects are grouped by columns and calendar terms, as in (1 | g), (1 | a:b) or (1 | a/b). "
     "For crossed groups, write (1 | a) + (1 | b). For a logical or, write I(a | b)."
 )
+_NAMED = (
+    "Rows are grouped by a column, a calendar term such as month(day), or a crossing such as shop:year(day). "
+    "Give several in a list, and add anything else to the table as a column."
+)
+
+
+def grouping_named(text: str, functions: Functions, is_column: Callable[[str], bool]) -> Grouping:
+    """What `by`, `cluster` and their like mean by this text. A column of that very name comes first."""
+    plain, node = Grouping.of([text]), _parsed(text)
+    if node is None or is_column(text):
+        return plain
+    try:
+        parts = _factors([node], Checker(text, functions), _NAMED)
+    except FormulaError:
+        if (columns := columns_in(node)) and all(map(is_column, columns)):
+            raise
+        return plain  # a misspelt heading, it seems, such as Area (m2)
+    # Backticks may hold the notation too, as they do when `crossing_of` joins a list.
+    each = (
+        grouping_named(part.label, functions, is_column).factors
+        if isinstance(part.node, Name) and part.label != text
+        else (part,)
+        for part in parts
+    )
+    return Grouping(tuple(dict.fromkeys(factor for factors in each for factor in factors)))
+
+
+def crossing_of(names: Sequence[str]) -> str:
+    """A list of groupings as one. The backticks keep it apart from a column that is named a:b."""
+    return names[0] if len(names) == 1 else ":".join("`" + name.replace("`", "``") + "`" for name in names)
+
+
+def possible_columns(text: str) -> list[str]:
+    """All that `grouping_named` may take for a column, before the table is open."""
+    inner = columns_in(node) if (node := _parsed(text)) else []
+    return [text, *(column for name in inner if name != text for column in possible_columns(name))]
+
+
+def _parsed(text: str) -> Node | None:
+    try:
+        return parse_expression(text)
+    except FormulaError:
+        return None
 
 
 def absorbed_in(node: Node, check: Checker, slopes_of: Slopes) -> tuple[Grouping, ...]:
     """Those after the bar. Levels that are named twice are absorbed once, with all their slopes."""
     found: dict[frozenset[Factor], Grouping] = {}
-    for term in _operands(node, ["+"]):
-        *crossed, last = _operands(term, [":", "^"])
+    for term in operands(node, ["+"]):
+        *crossed, last = operands(term, [":", "^"])
         slopes: list[Term] = []
         if isinstance(last, Call) and last.function == "[":  # as in fixest, a:b[x] means (a:b)[x]
             slopes, last = _in_brackets(last, check, slopes_of), last.arguments[0]
@@ -57,11 +101,9 @@ def random_in(node: Chain, check: Checker, slopes_of: Slopes) -> list[PooledGrou
     (bar, levels), *others = node.rest
     if others:
         raise check.fault(node, _RANDOM)
-    nested = _operands(levels, ["/"])
+    nested = operands(levels, ["/"])
     groups = dict.fromkeys(_factors(nested[: depth + 1], check, _RANDOM) for depth in range(len(nested)))
     slopes, intercept = slopes_of(node.first)
-    if not slopes and any(factors[1:] for factors in groups):
-        raise check.fault(node, "(1 | g) takes one column.")
     if not slopes and not intercept:
         raise check.fault(
             node, "Nothing varies here. Write (1 | g) for intercepts, or (x | g) for slopes too."
@@ -91,24 +133,7 @@ def check_effects(groupings: Sequence[Grouping], responses: Collection[Factor], 
 
 
 def _factors(nodes: Iterable[Node], check: Checker, rule: str) -> tuple[Factor, ...]:
-    """A colon and ^ both cross columns, and C() changes nothing."""
-
-    def factor(node: Node) -> Factor:
-        is_call = isinstance(node, Call) and node.function != "["
-        inner = check(node, whole_factor=True) if is_call else node
-        if isinstance(inner, AsCategory) and not inner.options:
-            inner = inner.argument
-        if not isinstance(inner, Name):
-            raise check.fault(node, rule)
-        return replace(Factor.column(inner.name), node=inner)
-
-    return tuple(dict.fromkeys(factor(each) for node in nodes for each in _operands(node, [":", "^"])))
-
-
-def _operands(node: Node, signs: Collection[str]) -> list[Node]:
-    if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
-        return [found for child in children(node) for found in _operands(child, signs)]
-    return [node]
+    return tuple(map(Factor.of, check.crossed(nodes, rule)))
 
 
 def _distinct(terms: Iterable[Term]) -> tuple[Term, ...]:

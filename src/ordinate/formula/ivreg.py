@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ordinate.formula.functions import AsCategory
+from ordinate.formula.functions import AsCategory, Function
 from ordinate.formula.nodes import Chain, Dot, Name, Node
 from ordinate.formula.terms import Term, term_label, term_source
 from ordinate.text import listed
@@ -38,7 +38,7 @@ def on_both_sides(
     instruments = [term for term in after if _identity(term) not in regressors]
     crosses = any(len(term) > 1 and all(_identity((f,)) in others for f in term) for term in after)
     is_spelled = not others.isdisjoint(map(_identity, spelled))
-    can_absorb = all(isinstance(node, Name) for term in after for node in _bare(term))
+    can_absorb = all(_can_group(node) for term in after for node in _bare(term))
     if not (
         has_dot or is_spelled or (shared and (not can_absorb or (crosses and len(instruments) >= len(own))))
     ):
@@ -55,6 +55,10 @@ def on_both_sides(
     elif has_dot or not can_absorb:
         found += " Instruments follow a second ~, as in y ~ x | educ ~ near."
     return f"{found}\nTo absorb them, write {absorbing}" if can_absorb and not has_dot else found
+
+
+def _can_group(node: Node) -> bool:
+    return isinstance(node, Name) or (isinstance(node, Function) and node.is_calendar)
 
 
 def _bare(term: Term) -> list[Node]:

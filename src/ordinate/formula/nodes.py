@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ordinate.errors import FormulaError
@@ -50,6 +50,13 @@ def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Call):
         return (*node.arguments, *(value for _, value in node.options))
     return (node.first, *(operand for _, operand in node.rest)) if isinstance(node, Chain) else ()
+
+
+def operands(node: Node, signs: Collection[str]) -> list[Node]:
+    """What these signs join, through any brackets."""
+    if isinstance(node, Chain) and all(sign in signs for sign, _ in node.rest):
+        return [found for child in children(node) for found in operands(child, signs)]
+    return [node]
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ordinate.formula.checking import Checker
 from ordinate.formula.functions import AsCategory, Function, Functions, Pooled, Wrapper
-from ordinate.formula.nodes import Constant, Name, Node, columns_in, written
+from ordinate.formula.nodes import Constant, Name, Node, canonical, columns_in, written
 from ordinate.formula.parser import parse_expression
 
 _HATS = re.compile(r"(.*\S)\s*,\s*hats\s*=\s*(?:c\([^)]*\)|[^,)]+)", re.DOTALL)
@@ -23,6 +23,11 @@ class Factor:
     @staticmethod
     def column(name: str) -> "Factor":
         return Factor(Name(name), written(name))
+
+    @staticmethod
+    def of(node: Node) -> "Factor":
+        """Of a column or a checked call."""
+        return Factor(node, canonical(node))
 
     @staticmethod
     def parse(
@@ -52,7 +57,7 @@ class Factor:
     @property
     def label(self) -> str:
         if isinstance(self.node, Pooled):
-            return pooled_label(columns_in(self.node)[0])
+            return PooledGrouping.of_term((self,)).label
         if isinstance(self.node, Name):
             return self.node.name
         if isinstance(self.node, Function) and self.node.label:
@@ -106,13 +111,22 @@ class Grouping:
         return tuple(term_columns(self.factors))
 
     @property
+    def part_names(self) -> tuple[str, ...]:
+        """The names of what is crossed, in the order that a level's label has them."""
+        return tuple(factor.label for factor in self.factors)
+
+    @property
+    def is_column(self) -> bool:
+        return len(self.factors) == 1 and isinstance(self.factors[0].node, Name)
+
+    @property
     def slope_factors(self) -> tuple[Factor, ...]:
         return tuple(dict.fromkeys(factor for term in self.slopes for factor in term))
 
     @property
     def name(self) -> str:
         """Of the levels, whatever varies between them."""
-        return term_label(self.factors)
+        return ":".join(self.part_names)
 
     @property
     def label(self) -> str:
@@ -150,12 +164,22 @@ class PooledGrouping(Grouping):
         each = ((tuple(self.slopes[j] for j in own), intercept) for intercept, own in self.parts)
         return tuple(type(self)(self.factors, *own) for own in each) or (self,)
 
+    @classmethod
+    def of_term(cls, term: Term) -> Self:
+        """Of a (1 | g), or of a column that is a category."""
+        node = term[0].node
+        return (
+            cls(tuple(map(Factor.of, node.crossed)))
+            if isinstance(node, Pooled)
+            else cls.of(term_columns(term))
+        )
+
     @property
     def term(self) -> Term:
         """What stands for it among the terms."""
-        levels = AsCategory("C", tuple(factor.node for factor in self.factors))
+        levels = Pooled.over([factor.node for factor in self.factors])
         effects = () if self.intercept and not self.slopes else (("effects", Constant(self.source)),)
-        return (Factor(Pooled("pooled", (levels,), effects, span=self.factors[0].node.span), self.source),)
+        return (Factor(replace(levels, options=effects), self.source),)
 
     def _spelled(self, spell: Callable[[Term], str]) -> str:
         if self.parts:
@@ -204,18 +228,17 @@ class Formula:
 
     @property
     def pooled_terms(self) -> dict[str, Term]:
-        """Each (1 | g) that is among the terms, by its column."""
-        return {columns_in(term[0].node)[0]: term for term in self.terms if has(term, Pooled)}
+        """Each (1 | g) that is among the terms, by the name of its grouping."""
+        return {PooledGrouping.of_term(term).name: term for term in self.terms if has(term, Pooled)}
 
     def with_dummies(self) -> "Formula":
         """With the absorbed categories as the first of the terms."""
         if not self.absorbed:
             return self
-        spelled = ([f"C({written(column)})" for column in own.columns] for own in self.absorbed)
-        terms = (parse_term(sources, {"C": AsCategory}) for sources in spelled)
+        terms = (tuple(Factor.of(AsCategory("C", (f.node,))) for f in own.factors) for own in self.absorbed)
         return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), absorbed=())
 
-    def pooling(self, column: str, term: Term) -> "Formula":
+    def pooling(self, term: Term) -> "Formula":
         """With this term's levels given no columns, so that there may be millions of them."""
         others = tuple(other for other in self.terms if other != term)
-        return replace(self, terms=others, pooled=(PooledGrouping.of([column]),))
+        return replace(self, terms=others, pooled=(PooledGrouping.of_term(term),))

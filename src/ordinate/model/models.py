@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from ordinate.design.crossing import crossed_label
 from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
@@ -35,6 +36,7 @@ _MOST_ROWS, _MOST_GROUPS = 60, 20
 class Models(BaseModel, Mapping[str, Model]):
     """A mapping from each group's label, each response or each quantile to its `Model`.
 
+    A crossed label is its parts between colons, and `models["north", 2020]` finds `"north:2020"`.
     A table about all the models is led by `group`, `response` or `quantile`.
 
     >>> import ordinate as od
@@ -63,13 +65,13 @@ class Models(BaseModel, Mapping[str, Model]):
     def _of(cls, models: Mapping[str, Model], by: str | None, notes: tuple[str, ...]) -> Self:
         return cls(list(models), partial(dict.__getitem__, dict(models)), by, notes)
 
-    def __getitem__(self, label: str) -> Model:
-        label = str(label)  # so that models[2020] finds the level "2020"
+    def __getitem__(self, key: object) -> Model:
+        label = _label_of(key)
         model = self._models[label] = self._models[label] or self._build(label)
         return model
 
-    def __contains__(self, label: object) -> bool:
-        return str(label) in self._models
+    def __contains__(self, key: object) -> bool:
+        return _label_of(key) in self._models
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)
@@ -79,7 +81,7 @@ class Models(BaseModel, Mapping[str, Model]):
 
     @property
     def by(self) -> str | None:
-        """The grouping column, or None for several responses."""
+        """The grouping, such as `shop` or `shop:year(day)`, or None for several responses."""
         return self._by
 
     @property
@@ -214,6 +216,13 @@ class Models(BaseModel, Mapping[str, Model]):
             self._references(list(self)),
             frame_table("Notes on single models", statistics.select(pl.nth(0), "note").drop_nulls()),
         ]
+
+
+def _label_of(key: object) -> str:
+    """So that models[2020] finds the level "2020", and models["a", 2020] the crossed level "a:2020"."""
+    if isinstance(key, tuple):
+        return crossed_label(map(str, key)) if len(key) != 1 else str(key[0])
+    return str(key)
 
 
 def _explained(model: Model) -> str:

@@ -1,8 +1,7 @@
 """The groups or periods for which scores are also given one by one."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,10 +9,11 @@ import polars as pl
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
-from ordinate.design.functions.calendar import CALENDAR, DatePart
+from ordinate.design.functions.calendar import DatePart
+from ordinate.design.label_columns import evaluator_for
 from ordinate.errors import LimitError, OptionError
+from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Ints
@@ -24,8 +24,6 @@ from ordinate.text import as_typed, listed, quoted
 Group = tuple[str, ...]
 """A level of each of the terms."""
 
-_CALENDAR_CALL = re.compile(rf"\s*({'|'.join(CALENDAR)})\s*\(.*\)\s*")
-
 
 @dataclass(frozen=True)
 class Breakdown:
@@ -34,11 +32,8 @@ class Breakdown:
     terms: tuple[Factor, ...]
 
     @classmethod
-    def parse(cls, by: str | Sequence[str]) -> Self:
-        names = [by] if isinstance(by, str) else by
-        terms = (
-            Factor.parse(n, FUNCTIONS) if _CALENDAR_CALL.fullmatch(n) else Factor.column(n) for n in names
-        )
+    def parse(cls, by: Sequence[str], is_column: Callable[[str], bool]) -> Self:
+        terms = (factor for text in by for factor in grouping_named(text, FUNCTIONS, is_column).factors)
         found = cls(tuple(dict.fromkeys(terms)))
         if not found.terms:
             raise OptionError(f"{as_typed('--by', 'by')} is empty. Give a column, or a term like month(day).")
@@ -54,11 +49,7 @@ class Breakdown:
 
     def groups(self, design: Design, batch: Batch) -> Iterator[tuple[Group, Ints]]:
         """Each group that has rows in this batch, with those rows. Dates go by the model's clocks."""
-        unknown = {name: batch.column_types[name] for name in self.columns if name not in design.kinds}
-        kinds = {name: reading.kind for name, reading in unknown.items()}
-        zones = {name: reading.zone for name, reading in unknown.items() if reading.zone}
-        known = replace(design, kinds={**design.kinds, **kinds}, zones={**design.zones, **zones}, fills=None)
-        evaluator = Evaluator(known, batch)
+        evaluator = evaluator_for(batch, design)
         each = [
             term.node.levels(evaluator) if isinstance(term.node, DatePart) else evaluator.levels(term.label)
             for term in self.terms

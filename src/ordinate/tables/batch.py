@@ -169,9 +169,14 @@ def _coded_numbers(values: Floats, reading: ColumnType) -> Coded:
     return codes, pl.Series(labels, dtype=pl.String)
 
 
+def coded_numbers(values: Floats) -> Coded:
+    """As `Batch.coded`, for numbers that were computed rather than read."""
+    return _coded_numbers(values, ColumnType("number"))
+
+
 def whole_levels(values: Floats) -> Levels:
     """The levels of whole numbers that were computed rather than read."""
-    codes, labels = _coded_numbers(values, ColumnType("number"))
+    codes, labels = coded_numbers(values)
     return codes, tuple(MISSING if label is None else str(label) for label in labels.to_list())
 
 

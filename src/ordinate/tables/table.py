@@ -66,6 +66,7 @@ class Table:
         self.column_types: dict[str, ColumnType] = {}
         self.has_formula = True  # or else a target, whose user cannot be told to change a term
         self.recover: Callable[[OrdinateError], bool] | None = None  # selects anew, if that helps
+        self.extended: Callable[[Batch], Batch] | None = None  # adds columns computed from those selected
         self.kept: Sequence[str] = ()
         self.blank: dict[str, ColumnType] = {}  # columns that it lacks, and serves as missing in every row
         self.batch_rows = 1 << 16
@@ -189,7 +190,8 @@ class Table:
             for name, reading in self.blank.items():
                 cells = pl.lit(None, pl.String if reading.kind == "text" else pl.Float64)
                 frame = frame.with_columns(cells.alias(name))
-            yield Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
+            batch = Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
+            yield self.extended(batch) if self.extended else batch
             offset += frame.height
         self._check_unchanged(reader)
 

@@ -10,17 +10,19 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.kinds import learns
+from ordinate.design.label_columns import LabelColumns, kind_of
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
-from ordinate.errors import DataError, OptionError, OrdinateError
+from ordinate.errors import DataError, FormulaError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
+from ordinate.formula.groupings import grouping_named, possible_columns
 from ordinate.formula.nodes import CONSTANTS, Name, Node, columns_in, walk
 from ordinate.formula.noise import expand_noise
 from ordinate.formula.parser import parse_formula, parse_terms
-from ordinate.formula.terms import Factor, Formula, term_columns
+from ordinate.formula.terms import Factor, Formula, Grouping, term_columns
 from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
-from ordinate.tables.columns.column_type import Need
+from ordinate.tables.columns.column_type import ColumnType, Need
 from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.auto.dot_columns import DotColumns
@@ -50,13 +52,21 @@ class Binding:
         syntaxes = [parse_formula(formula) for formula in formulas]
         self.weighting = weighting
         extra = extra or {}
-        self._sample, self.has_target = request.sample, request.target is not None
+        self.has_target = request.target is not None
         named = [name for syntax in syntaxes for name in named_columns(syntax)]
         noise = request.noise_terms
-        named += [*(named_columns(parse_terms(noise)) if noise else ()), *request.sample.columns, *extra]
+        named += [*(named_columns(parse_terms(noise)) if noise else ()), *Sample(request.where).columns]
+        named += [column for text in (*request.sample.required, *extra) for column in possible_columns(text)]
         data = as_trained(like, data) if like else data
         self.table = table = Table(data, [name for name in named if name not in CONSTANTS] or named)
         table.has_formula = not self.has_target
+        self._like, self._label_columns = like, dict[str, Grouping]()
+        by = request.by and self.column_for(request.by)
+        cluster = tuple(dict.fromkeys(map(self.column_for, request.cluster)))
+        self.request = request = replace(request, by=by, cluster=cluster)
+        self._sample = request.sample
+        extra = {self.column_for(name) if need == "label" else name: need for name, need in extra.items()}
+        extra = {name: need for name, need in extra.items() if name not in self._label_columns}
         used = [name for name in CONSTANTS if name in named or name in (weights or "")]
         constants = [name for name in used if not _is_column(name, table, named)]
         syntaxes = [parse_formula(formula, constants) for formula in formulas]
@@ -67,7 +77,11 @@ class Binding:
             where = replace(where, reads_as_format_2=like.reads_as_format_2)
         self.weights = None if weights is None else _weights(weights, table, constants)
         apart = [name for name, need in extra.items() if need == "label"]
-        apart += [request.by] if request.by else []
+        apart += (
+            filter(table.has, self._label_columns[by].part_names)
+            if by in self._label_columns
+            else filter(None, [by])
+        )
         apart += [self.weights.node.name] if self.weights and isinstance(self.weights.node, Name) else []
         self.many_groups = bool(request.by)
         self._takes_labels = request.likelihood.takes_labels
@@ -79,6 +93,20 @@ class Binding:
         self._extra, self._apart = extra, apart
         self._bind()
         table.recover = self._recovered if self.dot.brought else None
+
+    def column_for(self, text: str) -> str:
+        """The name under which batches hold a grouping: a column of the table, or one that it computes."""
+
+        def is_column(name: str) -> bool:
+            return any(reader.place(name) is not None for reader in self.table.readers)
+
+        grouping = grouping_named(text, FUNCTIONS, is_column)
+        if grouping.is_column:
+            return grouping.name
+        name = text if is_column(grouping.source) else grouping.source
+        self._label_columns[name] = grouping
+        self.table.extended = LabelColumns(self._label_columns, self._like)
+        return name
 
     def _recovered(self, error: OrdinateError) -> bool:
         """Whether the column at fault has given way, so that the work can start again."""
@@ -116,8 +144,10 @@ class Binding:
         for syntax in self._syntaxes:  # a misspelt column is an error even where the formula removes it
             table.other_columns(named_columns(syntax))
         self.needs: dict[str, Need] = {}
-        labels: Mapping[str, Need] = dict.fromkeys(self._sample.required, "label")
-        for needs in (labels, self._extra, *(first_needs(f, self.weights) for f in self._all_formulas)):
+        labels: Mapping[str, Need] = {
+            c: "label" for c in self._sample.required if c not in self._label_columns
+        }
+        for needs in (labels, self._extra, *map(self._first_needs, self._all_formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
@@ -144,6 +174,9 @@ class Binding:
         where = where and replace(where, packed_dates=frozenset(self.dot.packed_dates))
         self._sample = replace(self._sample, where=where)
 
+    def _first_needs(self, formula: Formula) -> dict[str, Need]:
+        return first_needs(formula, self.weights, self._label_columns.values())
+
     @property
     def _all_formulas(self) -> list[Formula]:
         return [*self.formulas, *filter(None, [self.noise])]
@@ -162,7 +195,13 @@ class Binding:
         """Of every factor, and of the filter."""
         terms = (term for each in self._all_formulas for term in (*each.terms, each.offsets, each.responses))
         others = filter(None, [self.weights, self._where.condition if self._where else None])
-        return [factor.node for term in (*terms, others) for factor in term]
+        groupings = [
+            *self._label_columns.values(),
+            *(own for each in self.formulas for own in each.groupings),
+        ]
+        return [
+            factor.node for term in (*terms, others, *(own.factors for own in groupings)) for factor in term
+        ]
 
     def _stata_dates(self) -> dict[str, str]:
         return {
@@ -224,8 +263,11 @@ class Binding:
         return list(dict.fromkeys(notes))
 
     def _design(self, formula: Formula, noise: Design | None = None) -> Design:
-        columns = (*first_needs(formula, self.weights), *self.sample.columns, *(noise.kinds if noise else ()))
-        readings = {column: self.table.column_types[column] for column in columns}
+        columns = (*self._first_needs(formula), *self.sample.columns, *(noise.kinds if noise else ()))
+        computed = {name: ColumnType(kind_of(grouping)) for name, grouping in self._label_columns.items()}
+        readings = {
+            column: computed.get(column) or self.table.column_types[column] for column in columns
+        } | computed
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
         design = Design(
             formula,
@@ -243,7 +285,9 @@ class Binding:
             float32_columns=self.float32_columns.intersection(readings),
             target=term_columns(formula.responses)[0] if self.has_target and formula.responses else None,
             noise=noise,
+            label_columns=self._label_columns,
         )
+        _refuse_namesakes(design)
         paddings = {column: reading.padding for column, reading in readings.items() if reading.padding}
         if not paddings:
             return design
@@ -258,6 +302,18 @@ class Binding:
         chosen = [name for formula in self.formulas if self._request.auto for name in formula.from_dot]
         texts = frozenset(name for name, read in bare.items() if read.kind == "text" and not read.declared)
         return texts.difference(chosen)
+
+
+def _refuse_namesakes(design: Design) -> None:
+    """Levels go by their grouping's name, so it must not be that of a column in use."""
+    for grouping in (*design.formula.groupings, *design.crossings.values()):
+        if (
+            grouping.factors[1:]
+            and (name := grouping.name) in design.kinds.keys() - design.label_columns.keys()
+        ):
+            raise FormulaError(
+                f"{name} is both a column and a crossing of columns. Rename the column."
+            ).about(name)
 
 
 def _weights(text: str, table: Table, constants: Sequence[str]) -> Factor:
@@ -335,4 +391,5 @@ def design_like(design: Design, like: Design) -> Design:
         own_clocks=like.own_clocks | design.own_clocks.difference(like.kinds),
         paddings={**design.paddings, **like.paddings},
         target=design.target,
+        label_columns={**like.label_columns, **design.label_columns},
     )

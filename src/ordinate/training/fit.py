@@ -62,7 +62,7 @@ def fit(
     auto: bool = False,
     order: int | None = None,
     conformal: bool = False,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     where: str | None = None,
     like: Model | Models | None = None,
     seed: int = 0,
@@ -92,12 +92,13 @@ def fit(
             `{"area": "rising", "age": "falling"}`.
         se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows. The default is
             `"classical"`, but `"HC1"` for the Poisson and gamma families, and with sampling weights.
-        cluster: One or two columns to cluster the errors by.
+        cluster: One or two columns to cluster the errors by, or groupings such as `"state:year"`.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
         order: The most columns in a term that `auto` adds. 1 is additive, and 2 allows pairs.
         conformal: Calibrate intervals on held-out errors.
-        by: Fit one model for each level of this column.
+        by: Fit one model for each level of a column, or of a grouping such as `"shop:year(day)"`. A list is
+            crossed.
         where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
         like: A model whose knots, scales and fills to reuse, so that the two can be merged.
         seed: For folds and shuffling.
@@ -143,7 +144,7 @@ def fit(
     binding = Binding(
         data, [text], *given_weights(weights, frequency_weights, sampling_weights), request, needs, template
     )
-    spec = Spec.of(request, template or binding.designs()[0])
+    spec = Spec.of(binding.request, template or binding.designs()[0])
     if template and template.reads_as_format_2 and noise is None:  # its target learned none
         spec = replace(spec, auto_noise=False)
 

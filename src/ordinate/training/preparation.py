@@ -132,7 +132,8 @@ def _rows_of(design: Design, drawn: Batch, sample: Sample) -> SampleRows:
 
 
 def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
-    columns = design.predictors if spec.impute or spec.auto else list(design.formula.pooled_terms)
+    columns = design.predictors if spec.impute or spec.auto else []
+    columns = list(dict.fromkeys([*columns, *design.formula.pooled_terms]))
     columns = [*columns, *design.noise_columns] if spec.impute else columns
     columns = [*columns, spec.by] if spec.by and spec.auto else columns
     survey: Survey | None = yield partial(Survey.of, design, sample, columns, spec)

@@ -104,7 +104,7 @@ def shows_nesting(small: Design, large: Design) -> bool:
     """Whether the formulas alone show that each term of the small model is spanned by one of the large."""
 
     def terms(design: Design) -> list[Term]:
-        absorbed = (tuple(map(Factor.column, grouping.columns)) for grouping in design.formula.groupings)
+        absorbed = (grouping.factors for grouping in design.formula.groupings)
         return [*design.formula.terms, *absorbed]
 
     def spans(other: Factor, factor: Factor) -> bool:

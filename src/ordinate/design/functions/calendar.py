@@ -28,7 +28,7 @@ _FIRST, _LAST = -719_161 * DAY, 2_932_895 * DAY  # within the years that `dateti
 
 
 class DatePart(Transform, Discrete):
-    takes_name = True
+    takes_name = is_calendar = True
     reads = "any"
 
     @property

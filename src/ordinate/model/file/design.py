@@ -11,6 +11,8 @@ from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import zone_named
+from ordinate.design.label_columns import kind_of
+from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, parse_term
 from ordinate.model.file import schema
@@ -31,7 +33,8 @@ def stored_design(design: Design) -> schema.Design:
         blocks=[_blocks(own) for own in formula.pooled] if formula.slope_factors else [],
         intercept=formula.intercept,
         offsets=[factor.source for factor in formula.offsets],
-        absorbed=[list(grouping.columns) for grouping in formula.groupings],
+        absorbed=[list(map(_stored_part, grouping.factors)) for grouping in formula.groupings],
+        label_columns=list(design.label_columns),
         weights=design.weights.source if design.weights else None,
         weighting=design.weighting.name,
         state={call: list(map(float, state)) for call, state in design.state.items()},
@@ -71,7 +74,20 @@ def _with_slopes(formula: Formula, saved: schema.Design) -> Formula:
     return replace(formula, absorbed=absorbed, pooled=tuple(pooled))
 
 
+def _stored_part(factor: Factor) -> str:
+    """A column goes by its plain name."""
+    return factor.label if isinstance(factor.node, Name) else factor.source
+
+
+def _restored_parts(saved: schema.Design, names: list[str]) -> tuple[Factor, ...]:
+    def is_column(name: str) -> bool:
+        return name in saved.kinds and name not in saved.label_columns
+
+    return tuple(factor for name in names for factor in grouping_named(name, FUNCTIONS, is_column).factors)
+
+
 def restored_design(saved: schema.Design) -> Design:
+    parts = [_restored_parts(saved, names) for names in saved.absorbed]
     require(len(saved.terms) <= limits.DESIGN_COLUMNS and all(saved.terms), "the list of terms")
     constants = frozenset(saved.constants)
     parse = partial(Factor.parse, functions=FUNCTIONS, constants=constants)
@@ -89,9 +105,9 @@ def restored_design(saved: schema.Design) -> Design:
         terms,
         saved.intercept,
         offsets,
-        absorbed=() if saved.pools else tuple(map(Grouping.of, saved.absorbed)),
+        absorbed=() if saved.pools else tuple(map(Grouping, parts)),
         constants=constants,
-        pooled=tuple(map(PooledGrouping.of, saved.absorbed)) if saved.pools else (),
+        pooled=tuple(map(PooledGrouping, parts)) if saved.pools else (),
         endogenous=terms[own - saved.endogenous : own],
         instruments=terms[own:],
     )
@@ -111,6 +127,7 @@ def restored_design(saved: schema.Design) -> Design:
         float32_columns=frozenset(saved.singles),
         packed_dates=frozenset(saved.packed_dates),
         is_searched=saved.all_hats,
+        label_columns={name: Grouping(_restored_parts(saved, [name])) for name in saved.label_columns},
     )
 
 
@@ -119,9 +136,11 @@ def check_design(design: Design) -> None:
     if design.target is not None:
         plain = Name(design.target)
         require(design.formula.responses[0].node in (plain, Call("log", (plain,))), "the target")
-    for column, need in first_needs(design.formula, design.weights).items():
+    for column, need in first_needs(design.formula, design.weights, design.label_columns.values()).items():
         is_number = design.kinds[column] != "text" or column in design.events
         require(is_number or need != "numeric", f"the type of {column!r}")
+    for name, grouping in design.label_columns.items():
+        require(not grouping.is_column and design.kinds[name] == kind_of(grouping), f"the grouping {name!r}")
     require(all(design.kinds[column] == "text" for column in design.events), "the response's levels")
     require(all(design.kinds[column] == "date" for column in design.packed_dates), "the packed dates")
     require(all(design.kinds[column] == "date" for column in design.own_clocks), "a clock")

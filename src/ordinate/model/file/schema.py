@@ -66,6 +66,7 @@ class Design(Struct):
     events: dict[str, tuple[str, str]] = {}
     slopes: list[list[list[str]]] = []  # the terms of each of `absorbed`, if any has slopes
     blocks: list[list[tuple[bool, list[Count]]]] = []  # of each, if they are random: an intercept, and slopes
+    label_columns: list[str] = []  # computed for `by` or `cluster`, each named by its notation
 
 
 class Penalty(Struct):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.label_columns import LabelColumns, columns_behind
 from ordinate.errors import DataError
 from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.terms import Grouping
 from ordinate.tables.arrays import ArrayTable, checked_array, dense_on_host, is_on_device, is_sparse
 from ordinate.tables.columns.column_type import ColumnType, Need
 from ordinate.tables.sources.frames.memory import is_dask
@@ -45,7 +47,7 @@ def as_trained(design: Design, data: Any) -> Any:
 
 
 def needs_of(design: Design, outcomes: bool, labels: Sequence[str], weights: bool) -> dict[str, Need]:
-    needs = {column: design.need(column) for column in labels}
+    needs = {column: design.need(column) for column in columns_behind(labels, design.label_columns)}
     needs.update(design.needs(outcomes))
     if weights and design.weights and design.weighting.are_precisions:
         needs |= {column: design.need(column) for column in columns_in(design.weights.node)}
@@ -77,13 +79,22 @@ def table_for(
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
     table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
-    needs |= {column: design.need(column) for column in if_present if table.has(column)}
+    optional = columns_behind(if_present, design.label_columns)
+    needs |= {column: design.need(column) for column in optional if table.has(column)}
     for column in design.population_columns if predicting else ():
-        if table.lacks(column) and column not in labels:
+        if table.lacks(column) and column not in columns_behind(labels, design.label_columns):
             table.blank[column] = ColumnType(design.kinds[column])
             del needs[column]
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}
     table.select(needs, keep)
+    if computed := computable(design, table, [*labels, *if_present]):
+        table.extended = LabelColumns(computed, design)
     table.batch_rows = design.batch_rows()
     return table
+
+
+def computable(design: Design, table: Table, names: Sequence[str]) -> dict[str, Grouping]:
+    """The design's `label_columns` that are among these names, if the table serves all their parts."""
+    asked = {name: grouping for name, grouping in design.label_columns.items() if name in names}
+    return {name: own for name, own in asked.items() if table.column_types.keys() >= set(own.columns)}

@@ -126,7 +126,8 @@ def predictive(predictor: Predictor, data: Any, weights: Any) -> Predictive:
 def _one_row(predictor: Predictor, data: Any, weights: Any) -> Batch | None:
     """One plain row is spared the cost of opening a `Table`."""
     needs = needs_of(predictor.design, False, predictor.other_columns, predictor.needs_weights)
-    return one_row(data, needs) if weights is None else None
+    is_computed = predictor.by in predictor.design.label_columns
+    return one_row(data, needs) if weights is None and not is_computed else None
 
 
 def _opened(predictor: Predictor, data: Any, keep: list[str], weights: Any) -> AnyTable:

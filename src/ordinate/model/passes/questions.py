@@ -20,7 +20,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import outcomes_of_levels
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
-from ordinate.model.passes.inputs import table_for
+from ordinate.model.passes.inputs import computable, table_for
 from ordinate.model.record import Record
 from ordinate.prediction.drivers.measurement import Drivers, measured_drivers
 from ordinate.scan.backends import scanned
@@ -121,7 +121,8 @@ def _answers(
     needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
     optional = [*first.design.outcomes, *record.required]
     table = table_for(first.design, data, outcomes=False, labels=needed, if_present=optional)
-    present, weights = set(table.column_types), first.design.weights
+    present = {*table.column_types, *computable(first.design, table, optional)}
+    weights = first.design.weights
     if weights and not (first.design.weighting.has_likelihood or present >= set(columns_in(weights.node))):
         warn(f"These rows lack the sampling weights {weights.label}, so each counts once in the average.")
     rows = [_rows_among(present, split(fit.design, whole), own) for fit, own in fitted]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
+from ordinate.formula.groupings import possible_columns
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, part_scores, score_of, table_of
 from ordinate.prediction.breakdown import Breakdown
@@ -25,13 +26,16 @@ def scores(
     scheduler: Any,
 ) -> dict[str, Score]:
     first, sample = next(iter(predictors.values())), Sample(where)
-    breakdown = None if by is None else Breakdown.parse(by)
-    labels = [*sample.columns, *filter(None, [first.by]), *(breakdown.columns if breakdown else ())]
+    names = [by] if isinstance(by, str) else by or []
+    possible = [column for text in names for column in possible_columns(text)]
+    labels = [*sample.columns, *filter(None, [first.by])]
     designs = [predictor.design for predictor in predictors.values()]
     formula = replace(first.design.formula, responses=tuple(each.formula.responses[0] for each in designs))
     kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
     widest = replace(first.design, formula=formula, kinds=kinds)
-    table = table_for(widest, data, outcomes=True, labels=labels, predicting=True)
+    table = table_for(widest, data, outcomes=True, labels=labels, if_present=possible, predicting=True)
+    breakdown = None if by is None else Breakdown.parse(names, table.has)
+    table.other_columns(breakdown.columns if breakdown else ())  # raises for one that it lacks
     job = partial(_tallies, tuple(predictors.values()), sample, breakdown)
     tallies = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
 

@@ -12,7 +12,6 @@ from sqlglot import exp
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
-from ordinate.design.crossing import parts_of
 from ordinate.design.inverse import steps_back
 from ordinate.errors import LimitError, OptionError
 from ordinate.fitted.fit import Fit
@@ -123,23 +122,11 @@ def _summands(fit: Fit, theta: Floats, effects: Floats, terms: Iterable[int], va
     """The intercept, the levels' effects, and these terms."""
     levels, parts = fit.levels, [float(theta[0])] if fit.design.has_intercept_column else []
     for grouping, labels, own in zip(levels.groupings, levels.labels, levels.split(effects)):
-        cells = (parts_of(label) if grouping.columns[1:] else [label] for label in labels)
-        parts.append(_effect(grouping.columns, list(zip(cells, own.tolist())), values))
+        unseen = 0.0 if fit.design.formula.pooled else None
+        parts.append(values.by_label(grouping, dict(zip(labels, own.tolist())), unseen))
     for index in terms:
         parts += _term(fit, theta, index, values)
     return parts
-
-
-def _effect(columns: Sequence[str], effects: Sequence[tuple[list[str], float]], values: Values) -> Sql:
-    """An absorbed effect, chosen by one column after another."""
-    if not columns:
-        return effects[0][1]
-    by_level = defaultdict(list)
-    for (level, *rest), effect in effects:
-        by_level[level].append((rest, effect))
-    results = {level: _effect(columns[1:], own, values) for level, own in by_level.items()}
-    unseen = 0.0 if values.design.formula.pooled else None
-    return values.lookup(columns[0], results, unseen, fill=columns[0] in values.design.imputed, local=False)
 
 
 def _term(fit: Fit, theta: Floats, index: int, values: Values) -> list[Sql]:

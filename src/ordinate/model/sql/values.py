@@ -1,6 +1,7 @@
 """A design's levels and expressions in SQL: the twin of `design.expressions.Evaluator`."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from sqlglot import exp
 from ordinate.design.bases.polynomial import Polynomial
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
+from ordinate.design.crossing import parts_of
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.expressions import clock_seconds, compared_label, compared_number
 from ordinate.design.float32 import SIZES, cell_column, nearest_float32
@@ -24,6 +26,7 @@ from ordinate.design.inverse import Step
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
 from ordinate.formula.parser import COMPARISONS
+from ordinate.formula.terms import Factor, Grouping
 from ordinate.model.sql import functions
 from ordinate.model.sql.calendar import part_of
 from ordinate.model.sql.functions import power, quotient, remainder, truth
@@ -52,6 +55,8 @@ class Values(ColumnReader):
         A term's levels are `local` times. Groups and absorbed levels are labelled in UTC.
         """
         s = self.s
+        if (grouping := self.design.crossings.get(column)) and not (local and column in self.design.derived):
+            return self.by_label(grouping, results, otherwise)
         if call := self.design.derived.get(column):
             return LEVELS[call.function](self, call, results, otherwise)
         cell = self.cell(column)
@@ -77,6 +82,27 @@ class Values(ColumnReader):
         if fill and MISSING_LEVEL in results:
             return s.case([(is_null(cell), results[MISSING_LEVEL])], found)
         return found
+
+    def by_label(self, grouping: Grouping, results: ByLevel, otherwise: Sql) -> Sql:
+        """The twin of `Evaluator.levels_of`: it chooses by one part after another."""
+
+        def chosen(factors: Sequence[Factor], cells: Sequence[tuple[list[str], Sql]]) -> Sql:
+            if not factors:
+                return cells[0][1]
+            by_part = defaultdict(list)
+            for (part, *rest), result in cells:
+                by_part[part].append((rest, result))
+            each = {part: chosen(factors[1:], own) for part, own in by_part.items()}
+            node, (column,) = factors[0].node, columns_in(factors[0].node)
+            is_imputed = column in self.design.imputed
+            if not isinstance(node, DatePart):
+                return self.lookup(column, each, otherwise, fill=is_imputed, local=False)
+            for_gap = each.pop(MISSING_LEVEL, otherwise)
+            found = _by_value(self, node, each, otherwise) if each else self.s.double(otherwise)
+            return self.s.case([(is_null(self.cell(column)), for_gap)], found) if is_imputed else found
+
+        is_crossed = len(grouping.factors) > 1
+        return chosen(grouping.factors, [(parts_of(x) if is_crossed else [x], results[x]) for x in results])
 
     def _chosen(self, key: Sql, known: Sequence[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
         return self.s.case(known, otherwise, of=key) if known else self.s.double(otherwise)

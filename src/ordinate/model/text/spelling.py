@@ -7,8 +7,8 @@ from operator import attrgetter
 from ordinate.design.bases.smooth import HatSmooth, Side
 from ordinate.design.design import Design
 from ordinate.formula.functions import Pooled
-from ordinate.formula.nodes import canonical, columns_in, written
-from ordinate.formula.terms import Factor, Term, pooled_label, term_label
+from ordinate.formula.nodes import canonical
+from ordinate.formula.terms import Factor, PooledGrouping, Term, term_label
 
 
 def printed_term(design: Design, term: Term) -> str:
@@ -21,9 +21,9 @@ def chosen_formula(design: Design) -> str:
     if not design.is_searched:
         return formula.text
     terms = [_term(design, term) for term in formula.terms] + [offset.source for offset in formula.offsets]
-    terms += [pooled_label(written(grouping.name)) for grouping in formula.pooled]
+    terms += [grouping.source for grouping in formula.pooled]
     right = " + ".join(terms if formula.intercept else ["0", *terms]) or "1"
-    absorbed = " + ".join(":".join(map(written, grouping.columns)) for grouping in formula.absorbed)
+    absorbed = " + ".join(grouping.source for grouping in formula.absorbed)
     return (
         f"{', '.join(factor.source for factor in formula.responses)} ~ {right}{absorbed and ' | '}{absorbed}"
     )
@@ -37,7 +37,7 @@ def _factor(design: Design, parts: list[Factor]) -> str:
     """From the two sides of a pair, or any other factor by itself."""
     call, source = parts[0].node, parts[0].source
     if isinstance(call, Pooled):
-        return pooled_label(written(columns_in(call)[0]))
+        return PooledGrouping.of_term(tuple(parts)).source
     counts = [str(design.width(part)) for part in parts if design.hats(part)]
     if not (design.is_searched and counts and isinstance(call, HatSmooth)) or call.option("hats"):
         return source

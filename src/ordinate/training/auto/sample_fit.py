@@ -65,8 +65,8 @@ class SampleFit:
     ) -> None:
         formula = replace(design.formula, responses=(response,))
         # Groups share their terms, but not their heights. A sample has too few rows to leave levels free.
-        if first := formula.groupings[0].columns if formula.groupings else by and (by,):
-            formula = replace(formula, absorbed=(), pooled=(PooledGrouping.of(first),))
+        if first := formula.groupings[0].factors if formula.groupings else by and (Factor.column(by),):
+            formula = replace(formula, absorbed=(), pooled=(PooledGrouping(first),))
         self.rows, self.counts = replace(rows, design=replace(design, formula=formula)), rows.counts
         self.design_effect = rows.design.weighting.design_effect
         self.family = likelihood if isinstance(likelihood, Family) else None

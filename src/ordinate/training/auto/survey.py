@@ -1,12 +1,14 @@
 """What one pass finds out about the columns, for imputing, pooling and `--auto`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.expressions import Evaluator
+from ordinate.design.label_columns import with_labels
 from ordinate.design.learned_state import Profile
 from ordinate.design.sample import Sample, weights_of
 from ordinate.scan.lottery import RowSample, Stream
@@ -31,11 +33,17 @@ class Survey:
             return None
         own = rows.batch
         assert isinstance(own, Batch)
-        profiles = {column: Profile.of(column, own, rows.repeats) for column in columns}
+        profiles = {
+            column: Profile.of(column, _holding(column, design, own), rows.repeats) for column in columns
+        }
         if not spec.auto:
             return cls(design, profiles, None, frozenset())
         drawn, places = _drawn(own, len(columns), spec.seed), own.rows
-        leads = ((column, own.numbers(column) - places) for column in columns if not own.is_text(column))
+        leads = (
+            (column, own.numbers(column) - places)
+            for column in columns
+            if column in design.kinds and not own.is_text(column)
+        )
         counters = frozenset(column for column, lead in leads if ((lead == 0) | (lead == 1)).all())
         return cls(design, profiles, drawn, counters)
 
@@ -54,6 +62,13 @@ class Survey:
         """What is left of the drawn rows once copies, and the repeats of frequency weights, are taken out."""
         repeats = self.design.weighting.repeats(weights_of(self.design, self.rows))
         return self.rows.frame.n_unique() / float(self.rows.count if repeats is None else np.sum(repeats))
+
+
+def _holding(name: str, design: Design, batch: Batch) -> Batch:
+    """The levels of a random intercept such as (1 | a:b) are no column of the table."""
+    if name in batch.column_types:
+        return batch
+    return with_labels(batch, name, Evaluator(design, replace(batch, chosen=None)).levels(name))
 
 
 def _drawn(batch: Batch, columns: int, seed: int) -> RowSample:

@@ -76,8 +76,8 @@ def with_largest_pooled(design: Design, profiles: dict[str, Profile], *, auto: b
         terms |= {column: alone[column] for column in large}
     if design.formula.groupings or not terms:
         return design
-    largest = max(terms, key=lambda column: level_count(profiles[column]))
-    return replace(design, formula=design.formula.pooling(largest, terms[largest]))
+    largest = max(terms, key=lambda name: level_count(profiles[name]))
+    return replace(design, formula=design.formula.pooling(terms[largest]))
 
 
 def within_limit(design: Design, profiles: dict[str, Profile]) -> tuple[Design, list[str]]:

@@ -68,9 +68,9 @@ def _instrument_notes(fit: Fit) -> list[str]:
     """What follows the bar in R's ivreg is an instrument, and these columns look more like one."""
     formula, notes = fit.design.formula, []
     for grouping, labels, _ in fit.levels.each():
-        column, *others = grouping.columns
+        column = grouping.columns[0]
         name = written(column)
-        is_one_number = not others and fit.design.kinds[column] == "number"
+        is_one_number = grouping.is_column and fit.design.kinds[column] == "number"
         if not is_one_number or formula.slope_factors or formula.endogenous or f"C({name})" in formula.text:
             continue
         values = Labels.of(labels).values

@@ -11,6 +11,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.likelihoods.registry import likelihood_of
 from ordinate.fitted.robust import KINDS
+from ordinate.formula.groupings import crossing_of
 from ordinate.options import (
     Bounds,
     Directions,
@@ -60,6 +61,7 @@ class Request:
         bounds: Any = None,
         monotone: Any = None,
         cluster: str | Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
         where: str | None = None,
         **others: Any,
     ) -> Self:
@@ -75,6 +77,7 @@ class Request:
             bounds=bounds_of(bounds),
             monotone=directions_of(monotone),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
+            by=by if by is None or isinstance(by, str) else crossing_of(by),
             where=None if where is None else RowFilter.parse(where),
             **others,
         )
@@ -93,7 +96,11 @@ class Request:
                 f"{as_typed('--noise', 'noise')} is empty. Give terms, as in x + site, or auto."
             )
         if len(request.cluster) > 2:
-            raise OptionError(f"{as_typed('--cluster', 'cluster')} takes one column or two.")
+            raise OptionError(
+                f"{as_typed('--cluster', 'cluster')} takes one grouping or two. To cross columns, write a:b."
+            )
+        if by is not None and not isinstance(by, str) and not by:
+            raise OptionError("by is an empty list. Give columns, or leave it out.")
         return request
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ordinate.design.design import Design
 from ordinate.design.float32 import compared_columns
 from ordinate.design.gap_flags import flagged, flags_of, with_flags
+from ordinate.design.label_columns import columns_behind
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label
@@ -65,7 +66,9 @@ def _other_design(a: Design, b: Design, by: str | None) -> str | None:
         return f"their responses have different levels. {_ADVICE}"
     if (a.weights, a.weighting) != (b.weights, b.weighting):
         return f"their weights differ: {_weights_label(a)} and {_weights_label(b)}."
-    columns = (*a.predictors, *a.outcomes, *filter(None, [by]))
+    if by and a.label_columns.get(by) != b.label_columns.get(by):
+        return f"{quoted(by)} is a column in only one of them."
+    columns = (*a.predictors, *a.outcomes, *columns_behind(filter(None, [by]), a.label_columns))
     twinned = (c for c in columns if "text" in (a.kinds[c], b.kinds[c]))  # other labels are their values
     paddings = {c: {a.paddings[c], b.paddings[c]} for c in twinned if c in a.paddings and c in b.paddings}
     if column := next((c for c, both in paddings.items() if len(both - {Padding()}) > 1), None):
