@@ -120,9 +120,8 @@ class Evaluator:
     def _levels_of_part(self, factor: Factor) -> Codes[str]:
         (column,) = columns_in(factor.node)
         if isinstance(factor.node, DatePart):  # a date that was filled in tells no level
-            codes, values = coded_numbers(
-                np.where(self.batch.missing(column), np.nan, self.numbers(factor.node))
-            )
+            numbers = np.where(self.batch.missing(column), np.nan, self.numbers(factor.node))
+            codes, values = coded_numbers(numbers)
             levels: Codes[str] = Codes(codes, Labels(values))
         else:
             levels = many_levels(self.batch, column)

@@ -142,7 +142,9 @@ def evaluate(
     if not formulas:
         raise OptionError("Give at least one formula.")
     extra: dict[str, Need] = {fold_column: "label"} if fold_column else Splitter(groups, time).needs()
-    binding = Binding(data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra)
+    binding = Binding(
+        data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra
+    )
     request = binding.request
     groups, fold_column = (text and binding.column_for(text) for text in (groups, fold_column))
     splitter, apart = Splitter(groups, time), tuple(filter(None, [groups, fold_column, time]))

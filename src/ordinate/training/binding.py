@@ -305,15 +305,11 @@ class Binding:
 
 
 def _refuse_namesakes(design: Design) -> None:
-    """Levels go by their grouping's name, so it must not be that of a column in use."""
-    for grouping in (*design.formula.groupings, *design.crossings.values()):
-        if (
-            grouping.factors[1:]
-            and (name := grouping.name) in design.kinds.keys() - design.label_columns.keys()
-        ):
-            raise FormulaError(
-                f"{name} is both a column and a crossing of columns. Rename the column."
-            ).about(name)
+    """Random effects go by their grouping's name, so it must not be that of a column in use."""
+    names = [*design.crossings, *(own.name for own in design.formula.pooled if not own.is_column)]
+    for name in names:
+        if name in design.kinds and name not in design.label_columns:
+            raise FormulaError(f"{name} is both a column and a grouping. Rename the column.").about(name)
 
 
 def _weights(text: str, table: Table, constants: Sequence[str]) -> Factor:
