@@ -40,7 +40,7 @@ class Meat:
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
     for grouping, places in zip(rows.applied.linear.levels.groupings, rows.applied.levels.places):
-        is_text = grouping.parts == (column,) and column in batch.column_types and batch.is_text(column)
+        is_text = grouping.part_names == (column,) and column in batch.column_types and batch.is_text(column)
         if is_text or (grouping.name == column and column not in batch.column_types):
             return KeyColumn.of_integers(places)  # places are cheaper to merge than text
     if column not in batch.column_types:  # as (1 | a:b)
