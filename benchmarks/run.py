@@ -37,6 +37,7 @@ def main(names, only_avx2):
     import levels
     import log_loss
     import losses
+    import mixed_tests
     import monotone
     import panels
     import prediction
@@ -85,6 +86,7 @@ def main(names, only_avx2):
             claims.small,
             family_intervals.intervals,
             survey.survey,
+            mixed_tests.mixed_tests,
             monotone.monotone,
             prediction.ebm,
         )

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import ROOT, estimates, run
-from ordinate.answers.tukey import range_quantiles
+from ordinate.answers.comparisons.tukey import range_quantiles
 from panels import reloaded
 from scipy import stats
 
@@ -149,15 +149,13 @@ def test_a_level_has_the_same_mean_whether_it_is_a_column_or_was_eliminated():
     assert eliminated["p_value"].is_null().all()
 
 
-def test_what_is_shrunk_has_no_test(asked):
+def test_what_is_shrunk_has_no_test():
     model = od.fit(DATA, "y ~ smooth(x) + z + (1 | even)")
     assert free(model)["term"].to_list() == ["Intercept", "z"]
     assert model.anova("III")["term"].to_list() == ["smooth(x)", "z"]
     assert free(od.fit(DATA, "y ~ smooth(x) + z", auto=True)).is_empty()
     with pytest.raises(od.FormulaError, match="have no tests"):
         model.wald("`smooth(x)[2]` = 0")
-    with pytest.raises(od.OptionError, match=r"REML fit.*wald"):
-        od.compare(od.fit(DATA, "y ~ x"), asked)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +214,7 @@ def test_what_is_shown(tmp_path):
     for text in (str(model), model._repr_html_(), str(od.table(model)), str(od.table([model, model]))):
         assert all(f"{spreads[name]:.3f}"[:4] in text for name in "gh")
         assert not any(word in text.lower() for word in ("absorb", "within", "posterior", "penal", "h)["))
-    assert "Pooled" in str(auto := od.fit(DATA[:60], ONE, auto=True)) and "Absorbed" not in str(auto)
+    assert "Random effects" in str(auto := od.fit(DATA[:60], ONE, auto=True)) and "Absorbed" not in str(auto)
     assert od.fit(DATA, "y ~ x + twice + (1 | g)").aliased == {"twice": "2·x"}
     assert od.fit(DATA, ONE + " + (1 | g)").vif()["vif"].to_list() == near(
         od.fit(DATA, "y ~ x + z").vif()["vif"]

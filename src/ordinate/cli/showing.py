@@ -104,7 +104,9 @@ def compare(models: ModelFiles, as_json: Json = False) -> None:
 
     Example: ordinate compare small.json large.json
     """
-    print_table(od.compare(*map(od.load, model_files(models))), as_json)
+    tests = od.compare(*map(od.load, model_files(models)))
+    refitted = "By maximum likelihood. A test of random effects is conservative: its p-value is too large."
+    print_table(tests, as_json, caption=refitted if "aic" in tests.columns else "")
 
 
 def table(

@@ -96,15 +96,12 @@ class Design:
     def population_columns(self) -> list[str]:
         """Those that only group random effects. A new row that lacks one is predicted for the population."""
         formula, random = self.formula, self.formula.pooled_terms.values()
+        if self.is_searched:
+            return []
         fixed = [factor for term in formula.terms if term not in random for factor in term]
-        needed = term_columns((*fixed, *formula.offsets))
-        needed += [column for grouping in formula.absorbed for column in grouping.columns]
-        columns = [*term_columns(term[0] for term in random), *formula.grouping_columns]
-        return (
-            []
-            if self.is_searched
-            else [column for column in self.predictors if column in columns and column not in needed]
-        )
+        absorbed = [factor for grouping in formula.absorbed for factor in grouping.factors]
+        needed = term_columns((*fixed, *absorbed, *formula.slope_factors, *formula.offsets))
+        return [column for column in self.predictors if column not in needed]
 
     @cached_property
     def outcomes(self) -> list[str]:

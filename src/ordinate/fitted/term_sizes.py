@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.design.layout import Layout
 from ordinate.fitted.levels import Levels
-from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.columns import ColumnMoments
@@ -24,6 +24,7 @@ class TermSizes:
     importance: Floats  # the standard deviation of each term's contribution; NaN if unknown
     level_means: tuple[float, ...] = ()  # of each absorbed category's effects
     level_importance: tuple[float, ...] = ()
+    fixed_spread: float | None = None  # beside random effects, the standard deviation of all else together
 
     @classmethod
     @np.errstate(all="ignore")
@@ -32,16 +33,20 @@ class TermSizes:
         keys = layout.keys if layout.design.has_intercept_column else (INTERCEPT, *layout.keys)
         problem = Problem.of(moments.overall, keys, [response])
         first = len(keys) - len(layout.keys)
-        importance = np.zeros(len(layout.design.formula.terms))
-        for index in np.unique(layout.terms[layout.terms >= 0]):
-            own = np.flatnonzero(layout.terms == index)
+
+        def spread_of(own: Ints) -> float:
             at, products = own + first, problem.products[0]
             ratios = products[:1, at].reshape(1, -1) / products[0, 0]
             centred = (products[at[:, None], at] - products[at, :1] * ratios).hi
             held = np.ldexp(theta.hi[own], problem.exponents[at])
-            if size := np.abs(held).max():
-                squares = max((held / size) @ centred @ (held / size), 0)
-                importance[index] = size * np.sqrt(squares / problem.weight)
+            size = np.abs(held).max(initial=0.0) or 1.0
+            return float(size * np.sqrt(max((held / size) @ centred @ (held / size), 0) / problem.weight))
+
+        importance, fixed = np.zeros(len(layout.design.formula.terms)), None
+        for index in np.unique(layout.terms[layout.terms >= 0]):
+            importance[index] = spread_of(np.flatnonzero(layout.terms == index))
+        if layout.design.has_pooled and not (layout.all_levels or levels.are_free):
+            fixed = spread_of(np.flatnonzero((layout.terms >= 0) & ~layout.pooled))
         centres, spreads = [], []
         categories = moments.level_sums.categories if moments.level_sums else ()
         for category, effects in zip(categories, levels.split(levels.effects)):
@@ -50,7 +55,7 @@ class TermSizes:
             spreads.append(spread)
         within = Problem.of(moments, keys, [response]) if levels.are_free else problem
         means, deviations = problem.means()[first:-1], within.deviations()[first:]
-        return cls(means, deviations, importance, tuple(centres), tuple(spreads))
+        return cls(means, deviations, importance, tuple(centres), tuple(spreads), fixed)
 
     @classmethod
     def of_columns(cls, layout: Layout, theta: Pair, summary: ColumnMoments) -> Self:

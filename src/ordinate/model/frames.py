@@ -49,17 +49,21 @@ def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
 
 
 def effect_table(fit: Fit) -> pl.DataFrame:
-    """With a leading `category` if there are several."""
-    found = {category.name: (category.labels, category.effects[:, 0]) for category in fit.pooled}
-    found = {grouping.name: (labels, effects) for grouping, labels, effects in fit.levels.each()} | found
+    """With a leading `category` if there are several, and a `term` if any has slopes."""
+    found: dict[str, tuple[Sequence[str], Sequence[str], Floats]] = {
+        grouping.name: (labels, ["Intercept"], effects) for grouping, labels, effects in fit.levels.each()
+    }
+    found |= {category.name: (category.labels, category.slopes, category.effects) for category in fit.pooled}
     if not found:
         raise OptionError(
             "This model has no absorbed or random effects. Write y ~ x | shop, or y ~ x + (1 | shop)."
         )
-    tables = {
-        name: pl.DataFrame({"level": Labels.of(labels).values.cast(pl.String), "effect": effects.copy()})
-        for name, (labels, effects) in found.items()
-    }
+    tables = {}
+    for name, (labels, terms, effects) in found.items():
+        levels, own = np.divmod(np.arange(effects.size), len(terms))
+        columns = {"level": Labels.of(labels).values.cast(pl.String)[levels], "term": pl.Series(terms)[own]}
+        table = pl.DataFrame({**columns, "effect": effects.flatten()})
+        tables[name] = table if fit.levels.has_slopes else table.drop("term")
     return stacked("category", tables) if len(tables) > 1 else tables.popitem()[1]
 
 

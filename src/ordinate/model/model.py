@@ -181,7 +181,8 @@ class Model(BaseModel):
         """The solver's own figures, such as `ridge`, `lasso`, `log_evidence`, `steps` and `epochs`.
 
         A fit of a `target` adds `held_out_rmse`, `held_out_mae` and the like, in the target's own units.
-        A pooled category g adds `spread[g]`, the standard deviation of its levels, and `levels[g]`.
+        Random effects of g add `spread[g]`, `spread[x | g]`, `correlation[Intercept, x | g]` and `levels[g]`,
+        with `icc`, `marginal_r_squared` and `conditional_r_squared`.
         Instruments add `first_stage_f` (the smallest), `wu_hausman` and `sargan`, where they are defined.
         Absorbed categories add `within_r_squared`.
         """
@@ -218,7 +219,7 @@ class Model(BaseModel):
 
     @property
     def effects(self) -> pl.DataFrame:
-        """The `level` and `effect` of absorbed and pooled categories, led by `category` if several."""
+        """Each `level` and its absorbed or random `effect`; also `category` and `term`, if several."""
         return frames.effect_table(self._fit)
 
     @property

@@ -24,12 +24,6 @@ from ordinate.formula.terms import Factor, Term
 def nested(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the one before it: with the noise of the largest, or with its own robust errors."""
     largest, rows = fits[-1], []
-    if mixed := [fit.design.formula.text for fit in fits if fit.random_effects and fit.offers.free_tests]:
-        raise OptionError(
-            f"{mixed[0]!r} is a REML fit, which no F test between models suits. Test its terms with wald or "
-            "anova. Compare AIC only between REML fits that differ in their pooled categories alone, and "
-            "compare any others with evaluate."
-        )
     for before, fit in zip([None, *fits], fits):
         fit.require_squares("An F test between models", "Test the larger model's terms with wald.")
         text, rss = fit.design.formula.text, fit.solution.residual_norm**2
@@ -67,7 +61,7 @@ def robust_f(small: Fit, large: Fit) -> tuple[float, float]:
     return wald_test(large, directions, directions @ large.whitened_estimates())
 
 
-def check_nested(small: Fit, large: Fit) -> None:
+def check_same_rows(small: Fit, large: Fit) -> None:
     a, b = small.design, large.design
     names = f"{a.formula.text!r} and {b.formula.text!r}"
     same = a.formula.responses == b.formula.responses and (a.weights, a.weighting) == (b.weights, b.weighting)
@@ -80,6 +74,12 @@ def check_nested(small: Fit, large: Fit) -> None:
             f"{names} were not fitted to the same rows ({small.n:,.0f} and {large.n:,.0f} of them). "
             "Drop the incomplete rows first, so that both see the same."
         )
+
+
+def check_nested(small: Fit, large: Fit) -> None:
+    check_same_rows(small, large)
+    a, b = small.design, large.design
+    names = f"{a.formula.text!r} and {b.formula.text!r}"
     if _fits_worse(large, small) or not set(a.predictors) <= set(b.predictors):
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
     if small.error_kind != large.error_kind:

@@ -6,6 +6,8 @@ from typing import Any
 from ordinate.display.alignment import shared_names
 from ordinate.display.paper.choices import Choices, RowName
 from ordinate.display.paper.table import PaperTable
+from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.variance_shares import VarianceShares
 from ordinate.model.model import Model
 from ordinate.model.text.blocks import interval_titles
 from ordinate.model.text.references import differing_references
@@ -65,7 +67,7 @@ def one_model(model: Model, choices: Choices) -> PaperTable:
         if row["estimate"] is None:
             figures = [""] * len(figures)
         rows.append([label, _estimate(row, choices), *figures])
-    settings = [*_settings([model], choices), *_pooled([model], choices)]
+    settings = [*_settings([model], choices), *_random_effects([model], choices)]
     notes = [f"{title}: {text}." for title, text in settings]
     notes += [*left_out, *_legend({"this model": model}, choices)]
     return PaperTable(header=[*map(choices.heading, header)], rows=rows, notes=notes)
@@ -85,7 +87,11 @@ def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
     return PaperTable(
         header=[*map(choices.title, ["Term", *models])],
         rows=rows,
-        footer=[*_settings(fitted, choices), *_statistics(fitted, choices), *_pooled(fitted, choices)],
+        footer=[
+            *_settings(fitted, choices),
+            *_statistics(fitted, choices),
+            *_random_effects(fitted, choices),
+        ],
         notes=[*left_out, *brackets, *_legend(models, choices)],
     )
 
@@ -135,13 +141,22 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     return [[choices.title(title), *cells] for title, *cells in rows]
 
 
+def _shares(model: Model) -> dict[str, float]:
+    """As in the summary, a mixed model's own R² take the place of the usual ones."""
+    found = {"R²": model.r_squared, "Adjusted R²": model.adj_r_squared}
+    if not (shares := VarianceShares.of(model._fit)):
+        return found
+    if shares.has_r_squared:
+        found = {"Marginal R²": shares.marginal_r_squared, "Conditional R²": shares.conditional_r_squared}
+    return found | {"ICC": shares.icc}
+
+
 def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
-    rows = [
-        ["Rows", *(f"{model.n:,}" for model in models)],
-        ["R²", *(choices.numeral(model.r_squared, least_places=3) for model in models)],
-        ["Adjusted R²", *(choices.numeral(model.adj_r_squared, least_places=3) for model in models)],
-        ["σ", *(choices.numeral(model.sigma) for model in models)],
-    ]
+    shares = list(map(_shares, models))
+    rows = [["Rows", *(f"{model.n:,}" for model in models)]]
+    for title in ("R²", "Adjusted R²", "Marginal R²", "Conditional R²", "ICC"):
+        rows.append([title, *(choices.numeral(own.get(title), least_places=3) for own in shares)])
+    rows.append(["σ", *(choices.numeral(model.sigma) for model in models)])
     each = [model._fit.likelihood.figures(model._statistics) for model in models]
     for title in dict.fromkeys(title for own in each for title in own):
         digits = (6, 0) if title in _SUMS else (4, 3)
@@ -149,17 +164,28 @@ def _statistics(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     return [[choices.title(title), *cells] for title, *cells in rows if set(cells) != {choices.numeral(None)}]
 
 
-def _pooled(models: Sequence[Model], choices: Choices) -> list[list[str]]:
-    """The spread and the number of the levels of each category that any model pools."""
+def _random_effects(models: Sequence[Model], choices: Choices) -> list[list[str]]:
+    """The spreads, the correlations and the number of levels of each grouping that any model has."""
     rows, each = [], [{category.name: category for category in model._fit.pooled} for model in models]
     for name in dict.fromkeys(name for own in each for name in own):
-        spreads = (
-            choices.numeral(own[name].spreads(m.sigma)[0]) if name in own else ""
-            for m, own in zip(models, each)
-        )
-        counts = (f"{len(own[name].labels):,}" if name in own else "" for own in each)
-        rows += [[f"SD of {choices.label(name)}", *spreads], [f"Levels of {choices.label(name)}", *counts]]
+        cells = [
+            _of_grouping(own[name], model._fit.sigma, choices) if name in own else {}
+            for model, own in zip(models, each)
+        ]
+        titles = sorted(dict.fromkeys(title for own in cells for title in own), key=lambda title: title[0])
+        rows += [[title[1], *(own.get(title, "") for own in cells)] for title in titles]
     return rows
+
+
+def _of_grouping(category: PooledCategory, sigma: float, choices: Choices) -> dict[tuple[int, str], str]:
+    """Cells by the rank of their kind of row, and its title."""
+    name, found = choices.label(category.name), {}
+    for slope, spread in zip(category.slopes, category.spreads(sigma)):
+        title = f"SD of {name}" if slope == "Intercept" else f"SD of {choices.label(slope)} by {name}"
+        found[0, title] = choices.numeral(float(spread))
+    for a, b, r in category.correlations():
+        found[1, f"Correlation of {choices.label(a)} and {choices.label(b)} by {name}"] = choices.numeral(r)
+    return found | {(2, f"Levels of {name}"): f"{len(category.labels):,}"}
 
 
 def _legend(models: Mapping[str, Model], choices: Choices) -> list[str]:

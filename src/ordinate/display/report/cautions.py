@@ -19,6 +19,7 @@ _IN_PLAIN_WORDS = {
     "calibration": "In places, the stated chances are not how often the event happens.",
     "range": "Some predicted chances are below 0% or above 100%.",
     "curvature": "The data follow a curve that the model lacks, so in places it runs high or low.",
+    "common slopes": "A column's effect differs between groups, so the stated margin for it is too narrow.",
     "normal errors": "The misses do not follow a bell curve, so ranges around predictions may be off.",
     "serial correlation": "Rows next to each other miss in related ways, so the stated margins may be off.",
     "collinearity": "Some columns carry nearly the same information, so their separate parts are uncertain.",

@@ -155,7 +155,8 @@ def restored_term_sizes(saved: schema.TermSizes, layout: Layout) -> TermSizes:
     importance = restored_array(saved.importance, len(layout.design.formula.terms))
     count = len(layout.design.formula.groupings)
     require(len(saved.level_means) == len(saved.level_importance) == count, "the absorbed effects' means")
-    return TermSizes(means, deviations, importance, tuple(saved.level_means), tuple(saved.level_importance))
+    of_levels = tuple(saved.level_means), tuple(saved.level_importance)
+    return TermSizes(means, deviations, importance, *of_levels, saved.fixed_spread)
 
 
 def stored_shrinkage(found: Shrinkage) -> schema.Shrinkage:

@@ -231,6 +231,7 @@ class TermSizes(Struct):
     importance: list[float | None]
     level_means: Numbers
     level_importance: list[Size]
+    fixed_spread: Size | None = None
 
 
 class Spread(Struct):

@@ -16,6 +16,8 @@ _PLAIN = (
 )
 _TITLES = {
     "log_lik": "Log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
     "rss": "Residual SS",
     "n": "Rows",
     "n_unpredicted": "Unpredicted",

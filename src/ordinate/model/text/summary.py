@@ -9,7 +9,6 @@ import polars as pl
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
 from ordinate.fitted.levels import Levels
-from ordinate.fitted.pooled import PooledCategory
 from ordinate.model.frames import coefficient_table, noise_table
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import (
@@ -22,6 +21,7 @@ from ordinate.model.text.blocks import (
     TextTable,
     column_title,
 )
+from ordinate.model.text.random_effects import random_effects_table, share_facts
 from ordinate.model.text.shown_terms import centred_terms, folded_terms, shown_coefficients
 from ordinate.model.text.target_summary import driver_blocks, held_out_blocks, target_heading, target_notes
 from ordinate.model.text.terminal import narrowed
@@ -49,8 +49,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     found = fit.likelihood.headline(statistics, fit.error_kind)
     if fit.levels.are_free:
         found["Absorbed"] = _absorbed(fit.levels, statistics.within_r_squared)
-    if fit.pooled:
-        found["Pooled"] = "; ".join(_pooled(fit, category) for category in fit.pooled)
+    found |= share_facts(fit)
     if references := [f"{factor.label} = {level}" for factor, level in fit.layout.references.items()]:
         found["Reference"] = "; ".join(references)
     found |= fit.likelihood.facts(statistics, robust, fit.design.formula)
@@ -78,11 +77,6 @@ def _absorbed(levels: Levels, within_r_squared: float) -> str:
     if redundant := len(levels.effects) - levels.rank:
         text += f" ({redundant:,} redundant)"
     return text if math.isnan(within_r_squared) else f"{text}; R² within them {share(within_r_squared)}"
-
-
-def _pooled(fit: Fit, category: PooledCategory) -> str:
-    size = number(category.spreads(fit.sigma)[0])
-    return f"{counted(len(category.labels), 'level')} of {category.name}, standard deviation {size}"
 
 
 def _descent(descent: Descent, converged: bool) -> str:
@@ -202,6 +196,7 @@ def summary(fit: Fit, record: Record, medium: Medium) -> list[Block]:
         Heading([fit.design.formula.text], description(fit, record)),
         *lead,
         *terms,
+        random_effects_table(fit),
         *_noise_blocks(fit),
         TextTable("The fit", (), _facts(fit)),
         Bullets("Notes", notes),
