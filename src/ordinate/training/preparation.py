@@ -106,9 +106,8 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
     )
     if drawn is None:  # the main pass will say why no row is left
         return design, notes
-    return with_bumps(
-        design, _rows_of(design, drawn.batch(), sample), spec.by, spec.estimator.likelihood
-    ), notes
+    rows, written = _rows_of(design, drawn.batch(), sample), [call.key for call in recipe.design.joints]
+    return with_bumps(design, rows, spec.by, spec.estimator.likelihood, written), notes
 
 
 def _searched(

@@ -73,6 +73,13 @@ def test_mere_noise_is_not_chased():
     assert sum(p < 0.05 for p in found) <= 1
 
 
+def test_a_written_term_chases_no_noise_beside_auto():
+    tables = [dict(zip("abcdefy", np.random.default_rng(seed).normal(size=(7, 200)))) for seed in range(4)]
+    for table in tables:
+        model = od.fit(table, "y ~ smooth(a, b, c, d, e, f, df=40)", auto=True)
+        assert model.sigma == pytest.approx(table["y"].std(ddof=1), rel=0.03)
+
+
 def test_intervals_cover(chosen):
     found = chosen.predict(NEW, interval="prediction", level=0.9)
     assert NEW["y"].is_between(found["lower"], found["upper"]).mean() == pytest.approx(0.9, abs=0.04)

@@ -1,7 +1,7 @@
 """Whether `--auto` adds a term of many columns, and the bumps of any such term that a formula has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -62,8 +62,13 @@ def joint_term(
     return parse_term([f"smooth({columns}, df={count})"], FUNCTIONS)
 
 
-def with_bumps(design: Design, rows: SampleRows, by: str | None, likelihood: Likelihood) -> Design:
-    """They are placed by what the terms of one factor leave of the first response."""
+def with_bumps(
+    design: Design, rows: SampleRows, by: str | None, likelihood: Likelihood, written: Collection[str]
+) -> Design:
+    """They are placed by what the terms of one factor leave of the first response.
+
+    `written` has the keys of the terms that the user wrote, rather than `--auto`.
+    """
     lone = tuple(term for term in design.formula.terms if len(term) == 1 and not has(term, Joint))
     base = replace(design, formula=replace(design.formula, terms=lone))
     fit = SampleFit(base, design.formula.responses[0], rows, by, likelihood)
@@ -77,6 +82,6 @@ def with_bumps(design: Design, rows: SampleRows, by: str | None, likelihood: Lik
         wanted = call.count or min(limits.BUMPS, int(_BUMPS_A_ROW * count))
         few = first_rows(x)
         # Chasing mere noise would flatter the term's test and σ. `--auto` has made sure of its own term.
-        is_real = design.is_searched or explains(cross_fitted(x[few], residuals[few])[0], residuals[few])
+        is_real = call.key not in written or explains(cross_fitted(x[few], residuals[few])[0], residuals[few])
         state[call.key] = call.learn(placed(scales, x, residuals if is_real else None, wanted))
     return replace(design, state=state)
