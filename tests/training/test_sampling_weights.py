@@ -153,3 +153,10 @@ def test_nothing_classical_is_given():
         od.merge(model, od.fit(DATA, "y ~ x", weights="w"))
     checks = model.diagnose(DATA).checks
     assert checks["p_value"].null_count() == len(checks) and "no valid test" in checks["verdict"]
+
+
+def test_auto_takes_no_informative_weights_for_a_pattern():
+    """Times √w, these residuals would have a mean, which bumps could fit."""
+    x, z, v, noise = np.random.default_rng(0).normal(size=(4, 500))
+    data = {"x": x, "z": z, "v": v, "y": x + noise + 0.8, "w": np.exp(-0.8 * noise)}
+    assert fit("y ~ x + z + v", data, auto=True).chosen_formula.count("smooth") == 3

@@ -75,8 +75,11 @@ class SampleFit:
         self.linear = np.zeros(rows.batch.count)  # at which those were taken
 
     def scaled(self, residuals: Floats) -> Floats:
-        """To one variance, with the outliers cut back."""
-        return np.asarray(residuals * np.sqrt(self.weights / self.counts * self.damping(residuals)))
+        """To one variance, with the outliers cut back. Only times a sampling weight is their mean zero."""
+        sampling = (represented := self.rows.represented_counts) / self.counts
+        return np.asarray(
+            sampling * residuals * np.sqrt(self.weights / represented * self.damping(residuals))
+        )
 
     def left_out(self, fit: TermsFit, scaled: Floats, at: Ints) -> Floats:
         """The scaled residuals of some rows, had the fit not seen each."""
@@ -87,19 +90,18 @@ class SampleFit:
 
     def damping(self, residuals: Floats) -> Floats:
         """A factor on each weight, so that no row counts for more than a residual of `_OUTLYING` would."""
-        squares = residuals**2 * (self.weights / self.counts)
-        typical = float(np.average(squares, weights=self.counts))
+        counts = self.rows.represented_counts
+        squares = residuals**2 * (self.weights / counts)
+        typical = float(np.average(squares, weights=counts))
         if self.resists:  # the wild rows that such a loss is for would rule the mean
-            typical = (
-                float(Quantiles.of(squares, self.counts).at(np.array([0.5]))[0]) / _MEDIAN_SQUARE or typical
-            )
+            typical = float(Quantiles.of(squares, counts).at(np.array([0.5]))[0]) / _MEDIAN_SQUARE or typical
         bar = _OUTLYING**2 * typical
         is_outlying = squares > bar
         if (
             self.family and not self.family.has_dispersion
         ):  # a rare event has a large residual, but is no outlier
             is_outlying &= (
-                self.rows.precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
+                self.rows.noise_precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
             )
         return np.where(is_outlying, bar / np.maximum(squares, 1e-300), 1.0)
 
