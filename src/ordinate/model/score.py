@@ -139,11 +139,12 @@ class Scores(Shown, Mapping[str, Score]):
         return {"scores": [{self._key: label, **score.to_dict()} for label, score in self.items()]}
 
     def _blocks(self, medium: Medium) -> list[Block]:
-        if self._key == "quantile" and all(score.groups is None for score in self.values()):
+        lead = "Quantile " if self._key == "quantile" else ""
+        named = {lead + label: score for label, score in self.items()}
+        if lead and all(score.groups is None for score in self.values()):
             notes = dict.fromkeys(note for score in self.values() for note in score.notes)
-            tables = score_tables({f"Quantile {label}": score for label, score in self.items()})
-            return [*tables, Bullets("Notes", list(notes))]
-        return [block for label, s in self.items() for block in (Heading([label], ""), *s._blocks(medium))]
+            return [*score_tables(named), Bullets("Notes", list(notes))]
+        return [block for label, s in named.items() for block in (Heading([label], ""), *s._blocks(medium))]
 
 
 def _figures(tally: ScoreTally, sums: Sums | None, subject: Subject) -> dict[str, Any]:
