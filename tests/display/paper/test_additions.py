@@ -150,11 +150,11 @@ def test_rows_line_up_by_column_and_level(models):
     assert (rows[3], rows[7]) == (["educ", "1", "", "", of, ""], ["educ", "", "1", "", "", of])
 
 
-def test_an_answer_tells_its_level_and_adjustment(means):
-    own = means["all"].with_columns(adjust=pl.lit("holm"), conf_level=0.9)
+def test_an_answer_tells_its_level_and_adjustment(models):
+    own = models["plain"].means(DATA, "town", contrasts="control", adjust="holm", level=0.9)
     assert cells(own)[0][-2:] == ["5%", "95%"] and "Adjustment: holm." in od.table(own)
-    rows = cells([own, means["fewer"]], intervals=True)
-    assert rows[-2:] == [["Adjustment", "holm", ""], ["Intervals", "90%", "95%"]]
+    rows = cells([own, models["plain"].means(DATA, "town", pairwise=True)], intervals=True)
+    assert rows[-2:] == [["Adjustment", "holm", "tukey"], ["Intervals", "90%", "95%"]]
 
 
 def test_models_among_a_list_get_a_column_each(models):
