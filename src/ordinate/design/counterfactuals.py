@@ -18,7 +18,7 @@ from ordinate.tables.columns.clocks import offsets_name
 def cut_of(design: Design, column: str) -> str | None:
     """The category that stands for a number, if the model uses the number in one `cut` and nowhere else."""
     cuts = {name: call for name, call in design.derived.items() if isinstance(call, Cut)}
-    uses = [factor.node for factor in design.factors if column in columns_in(factor.node)] if cuts else []
+    uses = [factor.node for factor in design.all_factors if column in columns_in(factor.node)] if cuts else []
     return next((name for name, cut in cuts.items() if uses == [cut] and cut.argument == Name(column)), None)
 
 

@@ -82,7 +82,7 @@ def only_in_parts(design: Design) -> set[str]:
 
 def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """The ranges beyond which a prediction extrapolates. A cycle has none, and `year` covers whole years."""
-    open_ended = term_columns(f for f in design.factors if not (isinstance(f.node, Smooth) and f.node.period))
+    open_ended = term_columns(f for f in design.all_factors if not (isinstance(f.node, Smooth) and f.node.period))
     found = {column: ends for column, ends in ranges.items() if column in open_ended}
     for column in only_in_parts(design) & found.keys():
         low, high = found.pop(column)

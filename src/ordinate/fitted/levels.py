@@ -30,7 +30,7 @@ from ordinate.solvers.solution import Shrinkage, Solution
 
 TOO_MANY_LEVELS = f"the absorbed categories besides the largest have over {limits.DENSE_LEVELS:,} levels"
 _NO_DRIFT = 1e-7  # what a solver leaves of a slope that takes no part in a tie
-_ROUNDING = 1e-12  # of the terms of a sum that should be zero
+RELATION_ROUNDING = 1e-12  # of the terms of a sum that should be zero
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -276,7 +276,7 @@ class SlopedLevels(AbsorbedLevels):
         return vstack(parts).T.tocsr()
 
     def unfixed(self, contrasts: Any) -> Mask:
-        excess = abs(contrasts @ self._relations) - _ROUNDING * (abs(contrasts) @ abs(self._relations))
+        excess = abs(contrasts @ self._relations) - RELATION_ROUNDING * (abs(contrasts) @ abs(self._relations))
         return np.asarray((excess > 0).sum(axis=1) > 0)
 
     @property
@@ -288,7 +288,7 @@ class SlopedLevels(AbsorbedLevels):
             return self.unfixed(contrasts)
         sizes = abs(contrasts) @ np.abs(self.drift)
         # With no intercept to set the scale, a row of slopes has the units of their columns.
-        bars = np.where(abs(contrasts) @ self.are_intercepts > 0, 1e-6 + _ROUNDING * sizes, 1e-6 * sizes)
+        bars = np.where(abs(contrasts) @ self.are_intercepts > 0, 1e-6 + RELATION_ROUNDING * sizes, 1e-6 * sizes)
         return np.asarray(self.unfixed(contrasts) | (np.abs(contrasts @ self.drift) > bars))
 
 

@@ -77,7 +77,6 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
     )
     formula = _with_random(_with_instruments(formula, syntax, check), random)
-    _refuse_slopes(formula, check)
     return formula
 
 
@@ -90,12 +89,6 @@ def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
             by_levels.setdefault(frozenset(grouping.factors), []).append(grouping)
         return replace(formula, terms=terms, pooled=tuple(map(PooledGrouping.joined, by_levels.values())))
     return formula
-
-
-def _refuse_slopes(formula: Formula, check: Checker) -> None:
-    for grouping in formula.absorbed:
-        if grouping.slopes:
-            raise check.fault(grouping.factors[0].node, "Slopes cannot be absorbed.")
 
 
 def _slopes(check: Checker, node: Node) -> tuple[tuple[Term, ...], bool]:

@@ -124,6 +124,11 @@ class Grouping:
         return tuple(dict.fromkeys(factor for term in self.slopes for factor in term))
 
     @property
+    def used_columns(self) -> list[str]:
+        """With those of its slopes."""
+        return term_columns((*self.factors, *self.slope_factors))
+
+    @property
     def name(self) -> str:
         """Of the levels, whatever varies between them."""
         return ":".join(self.part_names)

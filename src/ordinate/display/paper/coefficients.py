@@ -120,7 +120,7 @@ def _settings(models: Sequence[Model], choices: Choices) -> list[list[str]]:
     methods = [model.method for model in models]
     weights = [_weights(model, choices) for model in models]
     errors = [model._fit.error_kind or "" for model in models]
-    absorbed = [formula.grouping_name if formula.absorbed else "" for formula in formulas]
+    absorbed = [" + ".join(own.label for own in formula.absorbed) for formula in formulas]
     rows = []
     if len(set(responses)) > 1:
         rows.append(["Response", *map(choices.label, responses)])

@@ -94,7 +94,7 @@ def _row_names(design: Design, batch: Batch) -> list[str]:
     """A term that is alone in using its one column goes by that column and its value."""
     formula, names = design.formula, contributors(design)
     sources = [term_columns(term) for term in formula.terms]
-    sources += (list(grouping.columns) for grouping in formula.groupings)
+    sources += (grouping.used_columns for grouping in formula.groupings)
     for place, columns in enumerate(sources):
         if len(columns) == 1 and sources.count(columns) == 1:
             names[place] = f"{short(columns[0])} = {short(_cell(design, batch, columns[0]))}"

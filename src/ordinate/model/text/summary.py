@@ -73,7 +73,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
 
 
 def _absorbed(levels: Levels, within_r_squared: float) -> str:
-    text = ", ".join(f"{counted(len(labels), 'level')} of {own.name}" for own, labels, _ in levels.each())
+    text = ", ".join(f"{counted(len(labels), 'level')} of {own.label}" for own, labels, _ in levels.each())
     if redundant := len(levels.effects) - levels.rank:
         text += f" ({redundant:,} redundant)"
     return text if math.isnan(within_r_squared) else f"{text}; R² within them {share(within_r_squared)}"

@@ -37,7 +37,7 @@ class Part:
 
     @cached_property
     def _groupings(self) -> list[bool]:
-        return [not self.columns.isdisjoint(own.columns) for own in self.fit.design.formula.groupings]
+        return [not self.columns.isdisjoint(own.used_columns) for own in self.fit.design.formula.groupings]
 
     @cached_property
     def design(self) -> Design:
@@ -52,7 +52,7 @@ class Part:
     def is_additive(self) -> bool:
         """Whether it uses no other column."""
         formula = self.design.formula
-        grouped = (column for own in compress(formula.groupings, self._groupings) for column in own.columns)
+        grouped = (column for own in compress(formula.groupings, self._groupings) for column in own.used_columns)
         return self.columns >= {*term_columns((*self.design.factors, *formula.offsets)), *grouped}
 
     def values(self, batch: Batch) -> Pair:
@@ -90,4 +90,4 @@ def aliased_columns(fit: Fit) -> set[str]:
         return set()
     formula, owners = fit.design.formula, np.unique(fit.layout.terms[fit.solution.null_space().any(axis=0)])
     factors = (factor for index in owners[owners >= 0] for factor in formula.terms[index])
-    return {*term_columns(factors), *formula.grouping_columns}
+    return {*term_columns(factors), *formula.grouping_columns, *term_columns(formula.slope_factors)}

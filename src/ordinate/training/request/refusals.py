@@ -10,6 +10,7 @@ from ordinate.fitted.robust import Sandwich
 from ordinate.options import EVERY_TERM, SGD, Bayes, Lasso, MinNorm, Ridge
 from ordinate.text import as_typed
 from ordinate.training.request.request import Request
+from ordinate.training.request.slope_checks import check_absorbed_slopes
 
 _ESTIMATOR = "an estimator that does not declare it"
 _ROBUST = "Robust errors are for plain least squares, ridge and smooth terms. Leave one of the two out."
@@ -27,6 +28,7 @@ _OWN_NOISE = "A target learns its own noise. Leave the noise out, or give a form
 _UNTIED = (
     "That cannot tie neighbouring hats together. Leave it out, or fit a formula with smooth(x) by itself."
 )
+_GIVEN_STRENGTH = "Give its strength, and compare strengths with evaluate."
 _HEIGHTS = "The coefficients of hats are heights. To keep a curve's direction, use --rising or --falling."
 _NOT_DRAWN = "Such errors take the weights for precisions. Leave the kind of errors out, for HC1."
 _NO_SPREADS = (
@@ -83,11 +85,12 @@ _REFUSALS = (
     ("sampling weights", "pooled", _NO_SPREADS),
     ("sampling weights", "noise", "That needs a likelihood. For intervals that vary, use --noise auto."),
     ("sampling weights", "Bayes", "A posterior needs a likelihood. Use a ridge penalty, or none."),
-    ("tuned on folds", "several absorbed", "Give its strength, and compare strengths with evaluate."),
+    *(("tuned on folds", other, _GIVEN_STRENGTH) for other in ("several absorbed", "absorbed slopes")),
 )
 
 
 def refuse_clashes(request: Request, design: Design, estimator: Estimator) -> None:
+    check_absorbed_slopes(design)
     given = _given(request, design, estimator)
     for option, other, advice in _REFUSALS:
         if option not in given:
@@ -127,6 +130,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         ("random slopes", any(own.slopes for own in formula.pooled), "a random slope"),
         ("absorbed", formula.absorbed, f"an absorbed category (| {formula.grouping_name})"),
         ("several absorbed", len(formula.absorbed) > 1, "several absorbed categories"),
+        ("absorbed slopes", formula.absorbed and formula.slope_factors, "absorbed slopes"),
         ("several responses", len(formula.responses) > 1, "several responses"),
         ("instruments", formula.instruments, "a formula with instruments"),
         ("smooth", design.has_smooth, "smooth()"),
