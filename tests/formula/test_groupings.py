@@ -8,11 +8,6 @@ from ordinate.formula import expansion
 from ordinate.formula.parser import parse_formula
 
 
-@pytest.fixture(autouse=True)
-def slopes_are_let_through(monkeypatch):
-    monkeypatch.setattr(expansion, "_refuse_slopes", lambda *_: None, raising=False)
-
-
 def formula(text):
     return expansion.expand(parse_formula(text), FUNCTIONS, lambda used: [])
 
