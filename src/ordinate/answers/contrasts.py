@@ -116,7 +116,7 @@ class Contrasts:
         taking_part = np.diff(levels.indptr)
         if (terms := fit.robust.levels) is None:
             return np.where(taking_part > 0, np.nan, 0.0)
-        variances = levels.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, levels @ terms[:, 1:])
+        variances = fit.levels.robust_variances(levels, terms, z)
         # Clusters and lags tie one level's mean to another's, and the model does not keep that.
         return np.where((taking_part > 1) & fit.robust.ties_rows, np.nan, variances)
 
@@ -155,9 +155,17 @@ def _not_estimable(fit: Fit, contrasts: Contrasts) -> Iterator[tuple[Mask, str]]
         )
         yield np.logical_or.reduce(list(unsettled.values())), why
     if contrasts.levels is not None:
+        why = (
+            "it needs the slope of an absorbed level whose rows are too few or too alike to fix it. "
+            "The model's notes name such levels. Ask about the others, or fit without them."
+        )
+        yield (unfixed := fit.levels.unfixed(contrasts.levels.tocsr())), why
         why = "it joins absorbed levels that the data do not connect. Ask for differences, or for slopes."
-        sizes = np.maximum(abs(contrasts.levels).sum(axis=1), 1)  # a gradient has the response's units
-        yield fit.levels.unconnected(contrasts.levels.multiply(1 / sizes[:, None]).tocsr()), why
+        if fit.levels.has_slopes:
+            why = "the data do not tell the absorbed effects in it apart. Ask for differences between levels."
+        # A gradient has the response's units.
+        sizes = np.maximum(abs(contrasts.levels) @ fit.levels.are_intercepts, 1)
+        yield fit.levels.unconnected(contrasts.levels.multiply(1 / sizes[:, None]).tocsr()) & ~unfixed, why
 
 
 def answers(fit: Fit, contrasts: Contrasts, labels: pl.DataFrame, level: float = 0.95) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 A row's score is s = w·ψ·L⁻¹x. With an absorbed category, x is taken about its level's mean, and the row
 also moves that mean by u = w·ψ / the level's weight. So each level has a variance of its own and a
 covariance with the slopes, and a prediction's variance over σ² is own + 2·z'·cross + z'·matrix·z.
+With slopes, u has an entry for each of the level's orthogonal effects, and `own` is a matrix.
 """
 
 from collections.abc import Callable, Sequence

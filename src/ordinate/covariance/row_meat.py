@@ -9,6 +9,7 @@ import numpy as np
 from ordinate.covariance.meat import Meat, sums_at, without_empty
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.scores import ScoredRows, Scores
+from ordinate.fitted.levels import SlopedLevels
 from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.kernels.dispatch import matmul
@@ -93,9 +94,15 @@ def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
 
 def _in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
     run = sums.merged()
-    terms = np.zeros((scores.levels.rank, run.sums.shape[1]))
+    levels, (width,) = scores.levels, scores.levels.widths
+    terms = np.zeros((len(levels.labels[0]), run.sums.shape[1]))
     terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
-    return without_empty(scores.levels, terms, terms[:, 0])
+    terms = terms.reshape(len(levels.effects), -1)
+    if not isinstance(levels, SlopedLevels):
+        return without_empty(levels, terms, terms[:, 0])
+    own, unfixed = terms[:, :width].copy(), levels.relations[0][0]
+    own[unfixed, unfixed % width] = 1 / levels.weights[unfixed]  # no row moves them, and none needs them
+    return without_empty(levels, terms, np.linalg.eigvalsh(own.reshape(-1, width, width))[:, 0].repeat(width))
 
 
 def _summing_axes(scores: Scores) -> SparseAxes | None:
@@ -107,7 +114,9 @@ def _summing_axes(scores: Scores) -> SparseAxes | None:
 def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ...]:
     """The scores' products, the levels' sums, how many rows have leverage one, a few, and the exact rows."""
     triangle = scores.triangle
-    matrix, places, level_sums = None, rows.applied.levels.single, None
+    matrix, places, level_sums, q = None, rows.applied.levels.single, None, np.ones((len(rows.weights), 1))
+    if isinstance(scores.levels, SlopedLevels) and len(scores.levels.groupings) == 1:
+        (places,), (q,) = rows.applied.levels.places, rows.applied.levels.orthogonal()
     alone = np.zeros(len(rows.weights), bool)
     scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
     if axes := _summing_axes(scores):
@@ -123,8 +132,9 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
         s = z * sizes[:, None]
         matrix = add(matrix, s.T @ s)
         if places is not None:
-            u = (sizes / scores.levels.weights[places[part]])[:, None]
-            level_sums = add(level_sums, _by_level(places[part], u * np.hstack([u, s])))
+            u = q[part] * (sizes / scores.levels.weights[places[part] * q.shape[1]])[:, None]
+            products = u[:, :, None] * np.hstack([u, s])[:, None]
+            level_sums = add(level_sums, _by_level(places[part], products.reshape(len(u), -1)))
     ones = (rows.batch.rows[alone] + 1).tolist() if alone.any() else []
     return matrix, level_sums, len(ones), ones[:5], _exact_rows(scores, rows, alone if power else False)
 

@@ -124,6 +124,10 @@ class Levels:
         """The variance over σ², were θ known, of each row of a sparse matrix times the effects."""
         return np.asarray(contrasts.power(2) @ (1 / self.weights))
 
+    def robust_variances(self, contrasts: Any, terms: Floats, z: Floats) -> Floats:
+        """What the effects add under a sandwich, from the `terms` that `covariance/meat.py` describes."""
+        return np.asarray(contrasts.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, contrasts @ terms[:, 1:]))
+
     @property
     def has_leverages(self) -> bool:
         return True
@@ -262,6 +266,14 @@ class SlopedLevels(AbsorbedLevels):
 
     def variances(self, contrasts: Any) -> Floats:
         return super().variances(contrasts @ self._transposed)
+
+    def robust_variances(self, contrasts: Any, terms: Floats, z: Floats) -> Floats:
+        (width,), q = self.widths, contrasts @ self._transposed
+        variances, entries = 2 * np.einsum("ij,ij->i", z, q @ terms[:, width:]), q.tocoo()
+        for a in range(width if q.nnz else 0):
+            partners = q[entries.row, entries.col - entries.col % width + a]
+            variances += np.bincount(entries.row, entries.data * terms[entries.col, a] * partners, len(z))
+        return np.asarray(variances)
 
     @cached_property
     def _relations(self) -> Any:

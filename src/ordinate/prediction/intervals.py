@@ -133,5 +133,7 @@ def why_unsure(fit: Fit, kind: str) -> str:
     column = fit.design.formula.grouping_name
     if fit.robust.levels is None:
         return f"this model holds no robust errors for the levels of {column}"
+    if fit.levels.has_slopes:
+        return f"the line of this level of {column} goes through a row exactly, so its error is unknown"
     unit = "cluster" if fit.robust.sandwich and fit.robust.sandwich.clusters else "row"
     return f"this level of {column} lies within one {unit}, so its error is unknown"

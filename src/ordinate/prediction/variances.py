@@ -47,7 +47,7 @@ def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
     if fit.unmeasured is None:
         return np.zeros(applied.encoded.rows.count, bool)
     triangle = fit.triangle("An interval")
-    own = applied.levels.variances() if applied.levels.single is not None else 0.0
+    own = applied.levels.variances() if len(applied.levels.places) == 1 else 0.0
     own = np.broadcast_to(own, applied.encoded.rows.count)
     found = [fit.unmeasured.spoils(triangle.whitened(x), own[part]) for part, x in applied.matrices()]
     return np.concatenate([np.empty(0, bool), *found])
@@ -88,6 +88,9 @@ def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: App
             yield variances
         elif robust.levels is None:
             yield np.full(len(z), np.nan)
+        elif fit.levels.has_slopes:
+            own = applied.levels.take(np.arange(count)[part]).indicators()
+            yield variances + fit.levels.robust_variances(own, robust.levels, z)
         else:
             terms = applied.levels.total(robust.levels, part)
             yield variances + (terms[:, 0] + 2 * np.einsum("ij,ij->i", z, terms[:, 1:]))

@@ -48,8 +48,8 @@ def restored_robust(saved: schema.Robust, solution: Solution, levels: Levels) ->
         rank = solution.triangle.rank
         meat = restored(saved.meat, rank, rank)
         if saved.levels is not None and levels:
-            rows = [row or [np.nan] * (1 + rank) for row in saved.levels]
-            level_meat = restored_array(rows, len(levels.effects), 1 + rank)
+            rows = [row or [np.nan] * (levels.widths[0] + rank) for row in saved.levels]
+            level_meat = restored_array(rows, len(levels.effects), levels.widths[0] + rank)
         cluster_df = _restored_cluster_df(saved.cluster_df, rank) if saved.cluster_df else None
         if found := saved.unmeasured:
             require(0 < found.count * rank <= limits.MOMENT_CELLS, "what has no errors")
