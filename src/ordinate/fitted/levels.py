@@ -269,7 +269,7 @@ class SlopedLevels(AbsorbedLevels):
 
     def robust_variances(self, contrasts: Any, terms: Floats, z: Floats) -> Floats:
         (width,), q = self.widths, contrasts @ self._transposed
-        variances, entries = 2 * np.einsum("ij,ij->i", z, q @ terms[:, width:]), q.tocoo()
+        variances, entries = 2 * np.einsum("ij,ij->i", z, (q @ terms)[:, width:]), q.tocoo()
         for a in range(width if q.nnz else 0):
             partners = q[entries.row, entries.col - entries.col % width + a]
             variances += np.bincount(entries.row, entries.data * terms[entries.col, a] * partners, len(z))
