@@ -29,8 +29,18 @@ def panel():
     trend = np.cos(np.unique(state, return_inverse=True)[1]) * (year - 1995) / 5
     z, near, noise = rng.normal(size=(3, n))
     x = trend + near + rng.normal(size=n)
-    columns = {"state": state, "year": year, "firm": rng.choice(list("pqrst"), n), "x": x, "z": z, "near": near}
-    measures = {"y": x + trend + noise * (1 + np.abs(z)), "count": rng.poisson(np.exp(1.5 + x / 4 + trend / 2))}
+    columns = {
+        "state": state,
+        "year": year,
+        "firm": rng.choice(list("pqrst"), n),
+        "x": x,
+        "z": z,
+        "near": near,
+    }
+    measures = {
+        "y": x + trend + noise * (1 + np.abs(z)),
+        "count": rng.poisson(np.exp(1.5 + x / 4 + trend / 2)),
+    }
     return pl.DataFrame(columns | measures | {"w": rng.uniform(0.5, 3, n), "times": rng.integers(1, 4, n)})
 
 
@@ -109,7 +119,13 @@ def test_times_a_minute_apart(kernel):
     y = x + (shop - 1) * minute + rng.normal(size=36)
     days = (start - datetime(1970, 1, 1)).days + minute / 1440
     theta, variances = exact_fit(np.column_stack([x, np.eye(3)[shop], np.eye(3)[shop] * days[:, None]]), y)
-    data = {"shop": shop, "days": days, "x": x, "y": y, "when": [start + timedelta(minutes=int(m)) for m in minute]}
+    data = {
+        "shop": shop,
+        "days": days,
+        "x": x,
+        "y": y,
+        "when": [start + timedelta(minutes=int(m)) for m in minute],
+    }
     model = od.fit(data, "y ~ x + I(days - 19800) | shop[days]")
     assert np.isnan(model.estimates["I(days - 19800)"])
     assert model.estimates["x"] == pytest.approx(float(theta[0]), rel=1e-14)
@@ -136,7 +152,12 @@ def test_a_row_that_needs_an_unfixed_slope_gets_no_prediction(absorbed, tmp_path
 
 def test_effects():
     model, full = od.fit(DATA, "y ~ x | state[year]"), od.fit(FULL, "y ~ 0 + state + state:year + x")
-    assert model.effects.filter(pl.col("effect").is_null())["level"].to_list() == ["flat", "flat", "one", "one"]
+    assert model.effects.filter(pl.col("effect").is_null())["level"].to_list() == [
+        "flat",
+        "flat",
+        "one",
+        "one",
+    ]
     effects = od.fit(FULL, "y ~ x | state[year]").effects
     for level, term, effect in effects.iter_rows():
         name = f"state[{level}]" + ("" if term == "Intercept" else f":{term}")
@@ -178,7 +199,9 @@ def test_an_explanation_adds_up():
     total = parts.select("baseline", "x", "state[year]", "firm").sum_horizontal()
     np.testing.assert_allclose(total, parts["prediction"], atol=1e-10)
     assert parts["state[year]"].mean() == pytest.approx(0, abs=1e-10)
-    assert model.importance.filter(term="state[year]")["importance"][0] == pytest.approx(parts["state[year]"].std(0))
+    assert model.importance().filter(term="state[year]")["importance"][0] == pytest.approx(
+        parts["state[year]"].std(0)
+    )
 
 
 @pytest.mark.parametrize("absorbed", ["state[year]", "state[year] + firm[year]"])
@@ -187,9 +210,14 @@ def test_update_and_merge(absorbed, tmp_path):
     formula = f"y ~ x | {absorbed}"
     whole, first = od.fit(DATA, formula), od.fit(DATA[:16], formula)
     first.save(tmp_path / "m.json")
-    for model in (od.load(tmp_path / "m.json").update(DATA[16:]), od.merge([first, od.fit(DATA[16:], formula)])):
+    for model in (
+        od.update(od.load(tmp_path / "m.json"), DATA[16:]),
+        od.merge([first, od.fit(DATA[16:], formula)]),
+    ):
         assert model.rank == whole.rank
-        np.testing.assert_allclose([estimates(model), errors(model)], [estimates(whole), errors(whole)], 1e-13)
+        np.testing.assert_allclose(
+            [estimates(model), errors(model)], [estimates(whole), errors(whole)], 1e-13
+        )
 
 
 def test_groups():
@@ -212,7 +240,9 @@ def test_other_likelihoods(options):
 
 
 def test_a_count_that_a_slope_would_fit_at_infinity_is_left_out():
-    rows = DATA[:3].with_columns(state=pl.lit("rare"), year=pl.Series([1991, 1992, 1993]), count=pl.Series([0, 0, 4]))
+    rows = DATA[:3].with_columns(
+        state=pl.lit("rare"), year=pl.Series([1991, 1992, 1993]), count=pl.Series([0, 0, 4])
+    )
     model, full = both(pl.concat([rows, FULL]), "state[year]", "count", family="poisson")
     assert model.n == full.n == len(FULL) + 1
     assert model.estimates["x"] == pytest.approx(full.estimates["x"], rel=1e-8)

@@ -14,6 +14,7 @@ from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask
+from ordinate.kernels.rows import Sparse
 from ordinate.text import counted, listed, quoted
 
 
@@ -121,12 +122,25 @@ class Contrasts:
         return np.where((taking_part > 1) & fit.robust.ties_rows, np.nan, variances)
 
 
-def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]]) -> Any:
-    """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row."""
+def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]], slopes: Sequence[Floats] = ()) -> Any:
+    """For each row, the weights on the absorbed effects: equal ones on the levels that agree with the row.
+
+    `slopes` has each grouping's rows × slopes of their columns. Without it, slopes get no weight.
+    """
     from scipy.sparse import hstack
 
     weights = [_weights_in(grouping.part_names, labels, rows) for grouping, labels, _ in fit.levels.each()]
-    return hstack(weights, format="csr")
+    slopes = slopes or [np.zeros((len(rows), width - 1)) for width in fit.levels.widths]
+    return hstack(list(map(_with_slopes, weights, slopes)), format="csr")
+
+
+def _with_slopes(weights: Any, slopes: Floats) -> Any:
+    """From a column for each level to one for each effect."""
+    width = 1 + slopes.shape[1]
+    factors = np.column_stack([np.ones(len(slopes)), slopes]).repeat(np.diff(weights.indptr), axis=0)
+    indices = (weights.indices[:, None] * width + np.arange(width)).ravel()
+    values = (weights.data[:, None] * factors).ravel()
+    return Sparse(weights.indptr * width, indices, values, weights.shape[1] * width).to_scipy()
 
 
 def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:

@@ -24,13 +24,15 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import rounded
-from ordinate.design.layout import ordered
+from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import Name, columns_in
+from ordinate.formula.terms import term_columns
 from ordinate.kernels.dispatch import scatter
+from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Sparse
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
@@ -72,13 +74,14 @@ def means(
     rows = nested.cells(only, {name: levels[name] for name in shown}, most_answers(fit))
     centres = {column: total / count for column, total in sums.items() if column not in question.at}
     cells, shares = nested.spread(rows, levels, most_answers(fit, limits.NESTED_CELLS))
-    contrasts = _averaged(fit, cells, _averaged_over(fit, design, levels, centres))
+    values = _averaged_over(fit, design, levels, centres)
+    contrasts = _averaged(fit.layout, cells, values)
     asked = {*shown, *question.at}
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in asked:
             contrasts.weights[:, category.columns] = 0
     if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
-        contrasts = replace(contrasts, levels=level_weights(fit, cells))
+        contrasts = replace(contrasts, levels=level_weights(fit, cells, _slope_means(fit, cells, values)))
     table = _table(fit, question, comparison, contrasts.combined(shares), rows, shown, nested)
     pooled = [category.name for category in fit.pooled if category.name not in asked]
     centres = {column: centre for column, centre in centres.items() if column not in asked}
@@ -146,6 +149,7 @@ def _averaged_over(
 ) -> dict[str, list[Any]]:
     """Each predictor's values. One that is only absorbed is in no term, so any one of its levels will do."""
     only_absorbed = set(design.formula.grouping_columns) - set(fit.layout.levels)
+    only_absorbed -= set(term_columns(design.formula.slope_factors))
     cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
     for column, own in levels.items():
         if column not in centres:
@@ -183,10 +187,23 @@ def _few_values(design: Design, column: str, seen: Mapping[str, int] | None) -> 
     return () if seen is None or "any" in seen else ("0", "1")
 
 
+def _slope_means(fit: Fit, rows: list[dict[str, str]], cells: Mapping[str, Sequence[Any]]) -> list[Floats]:
+    """For each grouping, rows × slopes of the averages of its slopes' columns."""
+    found = []
+    for design, keys in zip(fit.design.slope_designs, fit.levels.slope_keys):
+        layout = Layout(design, levels_in(design, keys), all_levels=True)
+        found.append(
+            _averaged(layout, rows, cells).weights[:, layout.positions(keys)]
+            if keys
+            else np.empty((len(rows), 0))
+        )
+    return found
+
+
 @np.errstate(all="ignore")
-def _averaged(fit: Fit, rows: list[dict[str, str]], cells: Mapping[str, Sequence[Any]]) -> Contrasts:
+def _averaged(layout: Layout, rows: list[dict[str, str]], cells: Mapping[str, Sequence[Any]]) -> Contrasts:
     """Each term is averaged over its own columns alone, so that many categories make no large grid."""
-    design, layout = fit.design, fit.layout
+    design = layout.design
     parts = [*design.formula.terms, design.formula.offsets, ()]  # the last, at -1, is the intercept
     averaged = [
         tuple(c for c in columns_in(*(f.node for f in part)) if c not in rows[0] and len(cells[c]) > 1)

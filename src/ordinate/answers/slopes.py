@@ -4,7 +4,7 @@ Under a link each row's change is taken on the response's scale, and those are a
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -16,6 +16,7 @@ from ordinate import limits
 from ordinate.answers.comparisons.comparison import Comparison, row_labels
 from ordinate.answers.comparisons.schemes import Reference
 from ordinate.answers.contrasts import Contrasts, level_weights
+from ordinate.answers.level_slopes import differentiated, has_slopes_in, on_effects, taking_part
 from ordinate.answers.question import Question, crossed, model_levels, reference_of
 from ordinate.answers.response_scale import Gradients
 from ordinate.design.counterfactuals import cell_of, with_cells
@@ -30,6 +31,7 @@ from ordinate.design.layout import Layout, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels import RowLevels
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.links import LogitLink, LogLink
@@ -59,6 +61,7 @@ class _Sums:
     gradients: Floats | None = None  # under a link: by the model's columns, and then the answer itself
     levels: Any = None  # the same by the levels' effects; sparse
     scaled: Floats | None = None  # for an elasticity: as `on_link`, with each row's slope times its own value
+    link_levels: Any = None  # as `on_link`, by the levels' effects, if their slopes take part; sparse
 
     def __add__(self, later: Self) -> Self:
         return replace(self, **add(vars(self), vars(later)))
@@ -80,7 +83,7 @@ def slopes(
             f"{quoted(column)} is a number, with one slope. To compare its slopes, name a column in "
             f"{as_typed('--by', 'by')}, or give several values in {as_typed('--at', 'at')}."
         )
-    if not levels and any(has_step(factor.node, column) for factor in design.factors):
+    if not levels and any(has_step(factor.node, column) for factor in design.all_factors):
         warn(
             f"The prediction jumps at some values of {column}, and a slope leaves the jumps out. "
             "To see them, ask for means at chosen values." + advice_on_parts(design, column)
@@ -98,7 +101,7 @@ def slopes(
     sums, leading = [found[group] for group in groups], shown[: question.crosses_by or 1]
     if levels:
         rows = [{column: level} | row for row in rows for level in levels]
-        each = _averaged(sums, _level_weights(fit, column, rows))
+        each = _averaged(sums, _level_weights(fit, column, rows) if sums[0].link_levels is None else None)
         asked = replace(comparison, scheme=comparison.scheme or Reference())
         table = asked.among(fit, question, each, rows, [column], of="levels")
         return comparison.stated(_with_term(column, len(table), table))
@@ -133,7 +136,11 @@ def _elasticity_unit(fit: Fit, column: str) -> float | None:
     roots = (factor.node for factor in (*fit.design.factors, *fit.design.formula.offsets))
     calls = (node for root in roots for node in walk(root) if isinstance(node, Elementwise))
     logs = (call for call in calls if call.function.startswith("log"))
-    if isinstance(link := fit.link, LogitLink) or column not in columns_in(*logs):
+    if (
+        isinstance(link := fit.link, LogitLink)
+        or column not in columns_in(*logs)
+        or has_slopes_in(fit.design, column)
+    ):
         return None
     return math.log(link.base) if isinstance(link, LogLink) else None
 
@@ -153,6 +160,8 @@ def _averaged(groups: Sequence[_Sums], level_weights: Any) -> Contrasts:
 
     matrix = diags_array(np.repeat([1 / own.count for own in groups], len(groups[0].on_link)))
     flat = matrix @ np.vstack([own.on_link for own in groups])
+    if groups[0].link_levels is not None:
+        level_weights = (matrix @ vstack([own.link_levels for own in groups])).tocsr()
     on_link = Contrasts(flat[:, :-1], flat[:, -1], level_weights)
     if not (gradients := [own.gradients for own in groups if own.gradients is not None]):
         return on_link
@@ -207,7 +216,8 @@ def _group_sums(
             f"The question has over {limits.ANSWERS:,} answers. Go by a column with fewer values."
         )
     members = Sparse(np.arange(len(repeats) + 1), places.reshape(-1), repeats, len(present))
-    on_link, gradients, of_levels, scaled = [], [], [], []
+    on_link, gradients, of_levels, scaled, link_levels = [], [], [], [], []
+    sloped = taking_part(fit.design, column, {column, *question.by, *question.at})
     is_elastic = not levels and _elasticity_unit(fit, column)
     for setting in settings:
         for choice in [setting | {column: level} for level in levels] or [setting]:
@@ -215,17 +225,19 @@ def _group_sums(
             changed = with_cells(design, rows.batch, cells)
             parts = [_whole(fit, changed)] if levels else list(_rates(fit.design, changed, column))
             on_link.append(_summed(fit.layout, changed, parts, members))
+            by_effect = _by_effect(fit, changed, parts, sloped) if sloped else None
+            link_levels += [] if by_effect is None else [members.to_scipy().T @ by_effect]
             if is_elastic:
                 sizes = repeats * Evaluator(fit.design, changed).numbers(Name(column))
                 scaled.append(_summed(fit.layout, changed, parts, replace(members, values=sizes)))
             if isinstance(family := fit.likelihood, Family):
                 whole, rates = (parts[0], None) if levels else (_whole(fit, changed), parts)
-                own, by_level = _through_link(fit, family, changed, whole, rates, members)
+                own, by_level = _through_link(fit, family, changed, whole, rates, by_effect, members)
                 gradients.append(own)
                 of_levels += [] if by_level is None else [by_level]
     groups = [tuple(labels[code] for (_, labels), code in zip(coded, row[1:])) for row in present]
     counts = np.bincount(members.indices, repeats).tolist()
-    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels, scaled))
+    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels, scaled, link_levels))
     return n_left_out, dict(zip(groups, map(_Sums, counts, *each)))
 
 
@@ -245,31 +257,53 @@ def _whole(fit: Fit, batch: Batch) -> _Part:
 
 def _rates(design: Design, batch: Batch, column: str) -> Iterator[_Part]:
     """The product rule: differentiate one factor at a time, and take the terms that hold it."""
-    for factor in (*design.factors, *design.formula.offsets):
+    for factor in (*design.all_factors, *design.formula.offsets):
         if column in columns_in(factor.node) and not design.category(factor):
             evaluator = Differentiator(design, batch, factor.node, column)
             holders = {index for index, term in enumerate(design.formula.terms) if factor in term}
-            yield encode(design, batch, predicting=True, evaluator=evaluator), holders
+            encoded = encode(design, batch, predicting=True, evaluator=evaluator)
+            yield differentiated(design, encoded, factor), holders
+
+
+def _by_effect(fit: Fit, batch: Batch, parts: Sequence[_Part], groupings: Sequence[int]) -> Any:
+    """What multiplies each effect of these groupings in each row; sparse."""
+    found = []
+    for encoded, terms in parts:
+        rows = _known_levels(Applied(fit.linear, encoded), batch, groupings)
+        found.append(on_effects(rows, groupings, with_intercepts=terms is None))
+    return sum(found[1:], found[0])
+
+
+def _known_levels(applied: Applied, batch: Batch, groupings: Iterable[int]) -> RowLevels:
+    levels = applied.linear.levels
+    for k in () if levels.takes_unseen else groupings:
+        if (places := applied.levels.places[k]).min() < 0:
+            row, codes = int(places.argmin()), applied.encoded.groupings[k]
+            raise _no_level(batch, row, codes.labels[int(codes.codes[row])], levels.groupings[k].name)
+    return applied.levels
 
 
 def _through_link(
-    fit: Fit, family: Family, batch: Batch, whole: _Part, rates: list[_Part] | None, members: Sparse
+    fit: Fit,
+    family: Family,
+    batch: Batch,
+    whole: _Part,
+    rates: list[_Part] | None,
+    by_effect: Any,
+    members: Sparse,
 ) -> tuple[Floats, Any]:
     """Each group's sum of the mean μ, or of its slope μ′·r if `rates` make up r, as in `_Sums.gradients`."""
 
     def weighted(factors: Floats) -> Sparse:
         return replace(members, values=members.entry_values() * factors)
 
-    applied = Applied(fit.linear, whole[0])
-    for grouping, codes, places in zip(fit.levels.groupings, whole[0].groupings, applied.levels.places):
-        if places.min() < 0 and not fit.levels.takes_unseen:
-            row = int(places.argmin())
-            raise _no_level(batch, row, codes.labels[int(codes.codes[row])], grouping.name)
-    linear = _values(fit, whole) + applied.levels.with_effects(Pair.zeros(batch.count)).hi
+    levels = _known_levels(Applied(fit.linear, whole[0]), batch, range(len(fit.levels.groupings)))
+    linear = _values(fit, whole) + levels.with_effects(Pair.zeros(batch.count)).hi
     first, second = fit.link.derivatives(linear)
     values, by_linear, sums = family.mean(linear), first, np.zeros(1)
     if rates is not None:
         rate = sum((_values(fit, part) for part in rates), np.zeros(batch.count))
+        rate += 0 if by_effect is None else by_effect @ fit.levels.effects
         values, by_linear, sums = (
             first * rate,
             second * rate,
@@ -277,7 +311,10 @@ def _through_link(
         )
     sums = sums + _summed(fit.layout, batch, [whole], weighted(by_linear))
     sums[:, -1] = members.to_scipy().T @ values
-    return sums, weighted(by_linear).to_scipy().T @ applied.levels.indicators() if fit.levels else None
+    by_level = weighted(by_linear).to_scipy().T @ levels.indicators() if fit.levels else None
+    if rates is not None and by_effect is not None:
+        by_level += weighted(first).to_scipy().T @ by_effect
+    return sums, by_level
 
 
 def _values(fit: Fit, part: _Part) -> Floats:

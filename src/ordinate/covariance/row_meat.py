@@ -102,7 +102,8 @@ def _in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
         return without_empty(levels, terms, terms[:, 0])
     own, unfixed = terms[:, :width].copy(), levels.relations[0][0]
     own[unfixed, unfixed % width] = 1 / levels.weights[unfixed]  # no row moves them, and none needs them
-    return without_empty(levels, terms, np.linalg.eigvalsh(own.reshape(-1, width, width))[:, 0].repeat(width))
+    least = np.asarray(np.linalg.eigvalsh(own.reshape(-1, width, width))[:, 0], np.float64)
+    return without_empty(levels, terms, least.repeat(width))
 
 
 def _summing_axes(scores: Scores) -> SparseAxes | None:

@@ -28,7 +28,7 @@ def parts_in(design: Design) -> dict[str, DatePart]:
     """The calendar calls among the terms, offsets and groupings, by name."""
     grouped = (factor for grouping in design.formula.groupings for factor in grouping.factors)
     nodes = (
-        node for factor in (*design.factors, *design.formula.offsets, *grouped) for node in walk(factor.node)
+        node for factor in (*design.all_factors, *design.formula.offsets, *grouped) for node in walk(factor.node)
     )
     return {node.label: node for node in nodes if isinstance(node, DatePart)}
 
@@ -82,7 +82,9 @@ def only_in_parts(design: Design) -> set[str]:
 
 def covered(design: Design, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """The ranges beyond which a prediction extrapolates. A cycle has none, and `year` covers whole years."""
-    open_ended = term_columns(f for f in design.all_factors if not (isinstance(f.node, Smooth) and f.node.period))
+    open_ended = term_columns(
+        f for f in design.all_factors if not (isinstance(f.node, Smooth) and f.node.period)
+    )
     found = {column: ends for column, ends in ranges.items() if column in open_ended}
     for column in only_in_parts(design) & found.keys():
         low, high = found.pop(column)

@@ -126,7 +126,9 @@ class Levels:
 
     def robust_variances(self, contrasts: Any, terms: Floats, z: Floats) -> Floats:
         """What the effects add under a sandwich, from the `terms` that `covariance/meat.py` describes."""
-        return np.asarray(contrasts.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, contrasts @ terms[:, 1:]))
+        return np.asarray(
+            contrasts.power(2) @ terms[:, 0] + 2 * np.einsum("ij,ij->i", z, contrasts @ terms[:, 1:])
+        )
 
     @property
     def has_leverages(self) -> bool:
@@ -288,7 +290,9 @@ class SlopedLevels(AbsorbedLevels):
         return vstack(parts).T.tocsr()
 
     def unfixed(self, contrasts: Any) -> Mask:
-        excess = abs(contrasts @ self._relations) - RELATION_ROUNDING * (abs(contrasts) @ abs(self._relations))
+        excess = abs(contrasts @ self._relations) - RELATION_ROUNDING * (
+            abs(contrasts) @ abs(self._relations)
+        )
         return np.asarray((excess > 0).sum(axis=1) > 0)
 
     @property
@@ -300,7 +304,9 @@ class SlopedLevels(AbsorbedLevels):
             return self.unfixed(contrasts)
         sizes = abs(contrasts) @ np.abs(self.drift)
         # With no intercept to set the scale, a row of slopes has the units of their columns.
-        bars = np.where(abs(contrasts) @ self.are_intercepts > 0, 1e-6 + RELATION_ROUNDING * sizes, 1e-6 * sizes)
+        bars = np.where(
+            abs(contrasts) @ self.are_intercepts > 0, 1e-6 + RELATION_ROUNDING * sizes, 1e-6 * sizes
+        )
         return np.asarray(self.unfixed(contrasts) | (np.abs(contrasts @ self.drift) > bars))
 
 

@@ -240,7 +240,11 @@ class Formula:
         """With the absorbed categories as the first of the terms."""
         if not self.absorbed:
             return self
-        terms = (tuple(Factor.of(AsCategory("C", (f.node,))) for f in own.factors) for own in self.absorbed)
+        terms = (
+            (*(Factor.of(AsCategory("C", (f.node,))) for f in own.factors), *slope)
+            for own in self.absorbed
+            for slope in ((), *own.slopes)
+        )
         return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), absorbed=())
 
     def pooling(self, term: Term) -> "Formula":

@@ -21,6 +21,7 @@ from ordinate.model.passes.outputs import kept_columns
 from ordinate.model.sql.bumps import sum_of_bumps
 from ordinate.model.sql.functions import curve, exponential, logistic
 from ordinate.model.sql.hats import Axis, surface, surface_in_arrays
+from ordinate.model.sql.levels import level_summands, need_unfixed_slopes
 from ordinate.model.sql.stages import Sql, Stages, is_null, name, source
 from ordinate.model.sql.values import Values
 from ordinate.options import check_choice
@@ -104,8 +105,9 @@ def _within_limits(predictor: Predictor, linear: Sql, mean: Sql, values: Values)
 def _linear(fit: Fit, values: Values) -> Sql:
     s, terms = values.s, range(len(fit.design.formula.terms))
     total = s.joined("+", _summands(fit, fit.solution.estimates.hi, fit.levels.effects, terms, values))
-    separated = [(_is_moved(fit, direction, values), exp.Null()) for direction in infinite_directions(fit)]
-    return s.case(separated, total) if separated else total
+    unsettled = [_is_moved(fit, direction, values) for direction in infinite_directions(fit)]
+    unsettled += need_unfixed_slopes(fit.levels, values)
+    return s.case([(condition, exp.Null()) for condition in unsettled], total) if unsettled else total
 
 
 def _is_moved(fit: Fit, direction: Floats, values: Values) -> Sql:
@@ -120,10 +122,8 @@ def _is_moved(fit: Fit, direction: Floats, values: Values) -> Sql:
 
 def _summands(fit: Fit, theta: Floats, effects: Floats, terms: Iterable[int], values: Values) -> list[Sql]:
     """The intercept, the levels' effects, and these terms."""
-    levels, parts = fit.levels, [float(theta[0])] if fit.design.has_intercept_column else []
-    for grouping, labels, own in zip(levels.groupings, levels.labels, levels.split(effects)):
-        unseen = 0.0 if fit.design.formula.pooled else None
-        parts.append(values.by_label(grouping, dict(zip(labels, own.tolist())), unseen))
+    parts: list[Sql] = [float(theta[0])] if fit.design.has_intercept_column else []
+    parts += level_summands(fit.levels, effects, values)
     for index in terms:
         parts += _term(fit, theta, index, values)
     return parts

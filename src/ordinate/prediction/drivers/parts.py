@@ -52,7 +52,9 @@ class Part:
     def is_additive(self) -> bool:
         """Whether it uses no other column."""
         formula = self.design.formula
-        grouped = (column for own in compress(formula.groupings, self._groupings) for column in own.used_columns)
+        grouped = (
+            column for own in compress(formula.groupings, self._groupings) for column in own.used_columns
+        )
         return self.columns >= {*term_columns((*self.design.factors, *formula.offsets)), *grouped}
 
     def values(self, batch: Batch) -> Pair:

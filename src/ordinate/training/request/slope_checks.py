@@ -11,7 +11,7 @@ def check_absorbed_slopes(design: Design) -> None:
     for grouping in design.formula.absorbed:
         for factor in grouping.slope_factors:
             if column := design.category(factor):
-                crossing = f"{term_source(grouping.factors)}:{factor.bare.key}"
+                crossing = f"{term_source(grouping.factors)}:{factor.source}"
                 raise FormulaError(
                     f"{quoted(column)} is a category, so it has no slope in {grouping.label}. To absorb an "
                     f"effect for each combination of levels, write {crossing} after the bar."
