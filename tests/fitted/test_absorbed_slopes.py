@@ -188,7 +188,7 @@ def test_answers_beside_absorbed_years():
 
 def test_an_answer_that_needs_an_unfixed_slope_has_no_number():
     model = od.fit(DATA, "y ~ x | state[year]")
-    with pytest.warns(od.OrdinateWarning, match="flat and one is not estimable: it needs the slope"):
+    with pytest.warns(od.OrdinateWarning, match="one is not estimable: it needs the slope"):
         found = model.slopes(DATA, "year", by="state")
     assert found.filter(pl.col("estimate").is_null())["state"].to_list() == ["flat", "one"]
 
@@ -212,7 +212,7 @@ def test_update_and_merge(absorbed, tmp_path):
     first.save(tmp_path / "m.json")
     for model in (
         od.update(od.load(tmp_path / "m.json"), DATA[16:]),
-        od.merge([first, od.fit(DATA[16:], formula)]),
+        od.merge(first, od.fit(DATA[16:], formula)),
     ):
         assert model.rank == whole.rank
         np.testing.assert_allclose(

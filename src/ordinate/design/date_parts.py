@@ -28,7 +28,9 @@ def parts_in(design: Design) -> dict[str, DatePart]:
     """The calendar calls among the terms, offsets and groupings, by name."""
     grouped = (factor for grouping in design.formula.groupings for factor in grouping.factors)
     nodes = (
-        node for factor in (*design.all_factors, *design.formula.offsets, *grouped) for node in walk(factor.node)
+        node
+        for factor in (*design.all_factors, *design.formula.offsets, *grouped)
+        for node in walk(factor.node)
     )
     return {node.label: node for node in nodes if isinstance(node, DatePart)}
 
