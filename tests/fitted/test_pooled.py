@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import ROOT, estimates, run
-from ordinate.answers.comparisons.tukey import range_quantiles
 from panels import reloaded
 from scipy import stats
 
 import ordinate as od
+from ordinate.answers.comparisons.tukey import range_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ordinate.design.layout import Layout
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.statistics import coefficient_columns
@@ -50,9 +51,7 @@ def noise_table(fit: Fit, level: float = 0.95) -> pl.DataFrame:
 
 def effect_table(fit: Fit) -> pl.DataFrame:
     """With a leading `category` if there are several, and a `term` if any has slopes."""
-    found: dict[str, tuple[Sequence[str], Sequence[str], Floats]] = {
-        grouping.name: (labels, ["Intercept"], effects) for grouping, labels, effects in fit.levels.each()
-    }
+    found = _absorbed_effects(fit) if fit.levels.are_free else {}
     found |= {category.name: (category.labels, category.slopes, category.effects) for category in fit.pooled}
     if not found:
         raise OptionError(
@@ -62,9 +61,24 @@ def effect_table(fit: Fit) -> pl.DataFrame:
     for name, (labels, terms, effects) in found.items():
         levels, own = np.divmod(np.arange(effects.size), len(terms))
         columns = {"level": Labels.of(labels).values.cast(pl.String)[levels], "term": pl.Series(terms)[own]}
-        table = pl.DataFrame({**columns, "effect": effects.flatten()})
+        table = pl.DataFrame({**columns, "effect": effects.flatten()}, nan_to_null=True)
         tables[name] = table if fit.levels.has_slopes else table.drop("term")
     return stacked("category", tables) if len(tables) > 1 else tables.popitem()[1]
+
+
+def _absorbed_effects(fit: Fit) -> dict[str, tuple[Sequence[str], Sequence[str], Floats]]:
+    """Each category's labels, terms and effects. What a level's own rows do not fix is NaN."""
+    levels, effects = fit.levels, fit.levels.effects.copy()
+    found: dict[str, tuple[Sequence[str], Sequence[str], Floats]] = {}
+    if levels.has_slopes:
+        from scipy.sparse import eye_array
+
+        effects[levels.unfixed(eye_array(len(effects), format="csr"))] = np.nan
+    for k, own in enumerate(levels.split(effects)):
+        layout = Layout(fit.design.slope_designs[k], {})
+        terms = ["Intercept", *(layout.names[place] for place in layout.positions(levels.slope_keys[k]))]
+        found[levels.groupings[k].name] = levels.labels[k], terms, own
+    return found
 
 
 def trace_table(trace: Trace, names: Sequence[str]) -> pl.DataFrame:
@@ -93,7 +107,8 @@ def relations(fit: Fit, most_terms: int | None = None) -> dict[str, str]:
         if most_terms and len(used) > most_terms:
             parts += ["+", f"{len(used) - most_terms} more terms"]
         if fit.levels.are_free:
-            parts += ["+", f"a constant for each {listed(own.name for own in fit.levels.groupings)}"]
+            free = "the effects of" if fit.levels.has_slopes else "a constant for each"
+            parts += ["+", f"{free} {listed(own.label for own in fit.levels.groupings)}"]
         found[names[column]] = (parts[0].strip("+") + " ".join(parts[1:])) if parts else "0"
     return found
 
