@@ -163,6 +163,8 @@ def test_learning_groups_and_updates(client, csv, data):
     assert_same(od.fit(csv, "y ~ bs(z, df=4)", scheduler=client), od.fit(csv, "y ~ bs(z, df=4)"))
     groups = od.fit(csv, "y ~ x + z", by="town", scheduler=client)
     assert_same(groups["a"], od.fit(data.filter(town="a"), "y ~ x + z"))
+    crossed = od.fit(csv, "y ~ z", by=["town", "shop"], scheduler=client)
+    assert_same(crossed["m", 3], od.fit(data.filter(town="m", shop=3), "y ~ z"))
     assert_same(od.update(od.fit(csv, FORMULA), csv, scheduler=client), od.fit([csv, csv], FORMULA))
 
 
