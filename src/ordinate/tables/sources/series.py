@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -37,7 +37,7 @@ def series_of(values: Any) -> pl.Series:
     if tensors.is_tensor(values):
         return series_of(tensors.to_numpy(tensors.plain(values)))
     if not isinstance(values, np.ndarray):
-        return _from_objects([values] if values is None or np.isscalar(values) else values)
+        return _from_objects([values] if isinstance(values, date | None) or np.isscalar(values) else values)
     if values.ndim != 1:
         raise ValueError(f"it has {values.ndim} dimensions")
     if values.dtype == object or np.ma.isMaskedArray(values):
