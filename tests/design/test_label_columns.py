@@ -1,4 +1,4 @@
-"""One notation for a grouping. The oracle is a column of labels made by hand, or lme4 (`tests/r/nested.R`)."""
+"""One notation for a grouping, against columns of labels made by hand, and lme4 (`tests/r/nested.R`)."""
 
 import json
 from datetime import date, datetime, timedelta
@@ -26,7 +26,7 @@ def table(n=240):
     frame = pl.DataFrame(columns | {"x": rng.normal(size=n), "w": rng.uniform(1, 2, n)})
     frame = frame.with_columns(b=pl.when(row % 17 > 0).then("b"), day=pl.when(row % 19 > 0).then("day"))
     a, b, day = pl.col("a"), pl.col("b"), pl.col("day")
-    frame = frame.with_columns(ab=a + b.cast(str), m=day.dt.month(), ay=a + day.dt.year().cast(str))
+    frame = frame.with_columns(ab=a + b.cast(str), m=day.dt.month().cast(int), ay=a + day.dt.year().cast(str))
     effects = (rng.normal(size=13)[frame[c].rank("dense").fill_null(0).to_numpy()] for c in BY_HAND.values())
     return frame.with_columns(y=frame["x"] + sum(effects) + rng.normal(size=n))
 
@@ -78,7 +78,8 @@ def test_it_is_the_column_made_by_hand(formula, options, tmp_path):
     found, expected = (own.coefficients.filter(term="x").sort("estimate") for own in (model, right))
     for column in ("estimate", "std_error", "p_value"):
         assert found[column].to_list() == same(expected[column].to_list())
-    assert predictions(model := reloaded(model, tmp_path)) == same(predictions(right))
+    model = reloaded(model, tmp_path)
+    assert predictions(model) == same(predictions(right))
     assert predictions(model, DATA.row(1, named=True)) == same(predictions(right)[1:2])
     with OPENERS["sqlite"]() as connection:
         Database("sqlite", connection).check(model, DATA)
@@ -157,7 +158,9 @@ def test_evaluation_and_scores_take_it():
 def test_the_command_takes_it(tmp_path):
     DATA.write_csv(data := tmp_path / "data.csv")
     saved = tmp_path / "m.json"
-    found = run("fit", data, "y ~ x", "--by", "a,year(day)", "--cluster", "month(day)", "--save", saved, "--json")
+    found = run(
+        "fit", data, "y ~ x", "--by", "a,year(day)", "--cluster", "month(day)", "--save", saved, "--json"
+    )
     assert found.json()["by"] == "a:year(day)"
     expected = od.fit(DATA, "y ~ x", by="ay", cluster="m")["p2021"]
     assert od.load(saved)["p", 2021].std_errors == same(expected.std_errors)
@@ -178,3 +181,20 @@ def test_the_command_takes_it(tmp_path):
 def test_a_misuse_says_what_to_do(options, message):
     with pytest.raises(od.OrdinateError, match=message):
         od.fit(DATA, "y ~ x", **options)
+
+
+def test_a_slope_within_periods_that_the_model_does_not_use():
+    model = od.fit(rows := DATA.drop_nulls(), "y ~ x + I(x^2)")
+    for notation in ("month(day)", "a:year(day)"):
+        found, expected = (
+            model.slopes(rows, "x", by=own)["estimate"] for own in (notation, by_hand(notation))
+        )
+        assert sorted(found) == same(sorted(expected))
+
+
+def test_the_mean_of_a_part_averages_its_random_cells():
+    """Beside an absorbed category, the cells are terms. The oracle is the model's own predictions."""
+    model = od.fit(DATA, "y ~ (1 | a/b) | m")
+    grid = DATA.select("a", "b").drop_nulls().unique().join(pl.DataFrame({"m": range(1, 13)}), how="cross")
+    expected = grid.with_columns(y=predictions(model, grid)).group_by("a").mean().sort("a")["y"]
+    assert model.means(DATA, "a")["estimate"].to_list() == same(expected.to_list())

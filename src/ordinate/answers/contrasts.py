@@ -129,7 +129,7 @@ def level_weights(fit: Fit, rows: Sequence[Mapping[str, str]], slopes: Sequence[
     """
     from scipy.sparse import hstack
 
-    weights = [_weights_in(grouping.part_names, labels, rows) for grouping, labels, _ in fit.levels.each()]
+    weights = [weights_in(grouping.part_names, labels, rows) for grouping, labels, _ in fit.levels.each()]
     slopes = slopes or [np.zeros((len(rows), width - 1)) for width in fit.levels.widths]
     return hstack(list(map(_with_slopes, weights, slopes)), format="csr")
 
@@ -143,7 +143,7 @@ def _with_slopes(weights: Any, slopes: Floats) -> Any:
     return Sparse(weights.indptr * width, indices, values, weights.shape[1] * width).to_scipy()
 
 
-def _weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:
+def weights_in(category: Sequence[str], labels: Sequence[str], rows: Sequence[Mapping[str, str]]) -> Any:
     from scipy.sparse import csr_array
 
     named = [column for column in category if column in rows[0]]

@@ -14,7 +14,7 @@ import polars as pl
 
 from ordinate import limits
 from ordinate.answers.comparisons.comparison import Comparison, most_answers, row_labels
-from ordinate.answers.contrasts import Contrasts, level_weights
+from ordinate.answers.contrasts import Contrasts, level_weights, weights_in
 from ordinate.answers.nests import Nests, Row, nests
 from ordinate.answers.question import Question, model_levels, require_predictor
 from ordinate.answers.response_scale import of_means, through_link
@@ -28,6 +28,7 @@ from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.pooled import PooledCategory
 from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import term_columns
@@ -79,7 +80,7 @@ def means(
     asked = {*shown, *question.at}
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in asked:
-            contrasts.weights[:, category.columns] = 0
+            contrasts.weights[:, category.columns] = _weights_on_cells(fit, category, cells)
     if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
         contrasts = replace(contrasts, levels=level_weights(fit, cells, _slope_means(fit, cells, values)))
     table = _table(fit, question, comparison, contrasts.combined(shares), rows, shown, nested)
@@ -89,6 +90,14 @@ def means(
         column: len(own) for column, own in levels.items() if column not in {*asked, *centres, *pooled}
     }
     return Means(table, centres, averaged, pooled, {column: own.parents for column, own in nested.of.items()})
+
+
+def _weights_on_cells(fit: Fit, category: PooledCategory, rows: Sequence[Row]) -> Any:
+    """Of a random (1 | a:b), a row that names a or b takes the average of its own cells."""
+    crossing = fit.design.crossed_terms.get(category.name)
+    if crossing is None or rows[0].keys().isdisjoint(crossing.part_names):
+        return 0
+    return weights_in(crossing.part_names, category.labels, rows).toarray()
 
 
 def aligned(found: Sequence[Means]) -> list[Means]:
@@ -148,7 +157,8 @@ def _averaged_over(
     fit: Fit, design: Design, levels: Mapping[str, Sequence[str]], centres: Mapping[str, float]
 ) -> dict[str, list[Any]]:
     """Each predictor's values. One that is only absorbed is in no term, so any one of its levels will do."""
-    only_absorbed = set(design.formula.grouping_columns) - set(fit.layout.levels)
+    crossed = (column for grouping in design.crossed_terms.values() for column in grouping.columns)
+    only_absorbed = {*design.formula.grouping_columns, *crossed} - set(fit.layout.levels)
     only_absorbed -= set(term_columns(design.formula.slope_factors))
     cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
     for column, own in levels.items():

@@ -102,8 +102,10 @@ def require_predictor(design: Design, name: str) -> None:
 
 
 def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
-    """Those of a column that is absorbed, by itself or crossed with others."""
+    """Those of a column that groups the rows, by itself or crossed with others."""
     each = [(grouping.part_names, labels) for grouping, labels, _ in fit.levels.each()]
+    if column not in fit.layout.levels:
+        each += [(own.part_names, fit.layout.levels[name]) for name, own in fit.design.crossed_terms.items()]
     for category, labels in sorted(each, key=lambda pair: len(pair[0])):
         if category == (column,):
             return labels

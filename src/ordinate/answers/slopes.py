@@ -123,10 +123,11 @@ def _with_term(column: str, count: int, table: pl.DataFrame) -> pl.DataFrame:
 
 def _level_weights(fit: Fit, column: str, rows: Sequence[Mapping[str, str]]) -> Any:
     """On the absorbed effects, if the column has some."""
-    holders = [own.columns for own in fit.design.formula.groupings if column in own.columns]
+    groupings = (*fit.design.formula.groupings, *fit.design.crossed_terms.values())
+    holders = [own.columns for own in groupings if column in own.columns]
     if any(len(columns) > 1 for columns in holders):
         raise OptionError(
-            f"{quoted(column)} is absorbed in a crossing, so it has no slopes. Ask for its means."
+            f"{quoted(column)} groups the rows in a crossing, so it has no slopes. Ask for its means."
         )
     return level_weights(fit, [{column: row[column]} for row in rows]) if holders else None
 

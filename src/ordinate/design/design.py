@@ -197,8 +197,13 @@ class Design:
     @cached_property
     def crossings(self) -> dict[str, Grouping]:
         """By name, the categories whose levels come from other columns: as (1 | a:b), or for `by`."""
+        return {**self.label_columns, **self.crossed_terms}
+
+    @cached_property
+    def crossed_terms(self) -> dict[str, PooledGrouping]:
+        """The random intercepts among the terms that no single column groups."""
         random = map(PooledGrouping.of_term, self.formula.pooled_terms.values())
-        return {**self.label_columns, **{own.name: own for own in random if not own.is_column}}
+        return {own.name: own for own in random if not own.is_column}
 
     def intervals(self, name: str) -> Intervals:
         cut = self.derived[name]

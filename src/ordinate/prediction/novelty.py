@@ -45,7 +45,8 @@ def note_novelty(
         if all(label in known for label in levels.labels):
             continue
         unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
-        if (unseen := unseen & notes.have_level(places, [column])).any():
+        crossing = layout.design.crossed_terms.get(column)
+        if (unseen := unseen & notes.have_level(places, crossing.columns if crossing else [column])).any():
             averaged = layout.takes_unseen(column)
             left_out = separated.get(column, ()) if separated else ()
             notes.add_unseen(places[unseen], column, levels.take(rows[unseen]), left_out, averaged=averaged)

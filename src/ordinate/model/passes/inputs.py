@@ -1,13 +1,16 @@
 """Opens further data for a fitted model, with the column types of training."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.label_columns import LabelColumns, columns_behind
 from ordinate.errors import DataError
+from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import Grouping
 from ordinate.tables.arrays import ArrayTable, checked_array, dense_on_host, is_on_device, is_sparse
@@ -79,6 +82,10 @@ def table_for(
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
     table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
+    for name in (name for name in labels if name in needs and name not in design.kinds):
+        if not (grouping := grouping_named(name, FUNCTIONS, table.has)).is_column:  # of a question
+            design = replace(design, label_columns={**design.label_columns, name: grouping})
+            needs = needs_of(design, outcomes, labels, weights)
     optional = columns_behind(if_present, design.label_columns)
     needs |= {column: design.need(column) for column in optional if table.has(column)}
     for column in design.population_columns if predicting else ():
