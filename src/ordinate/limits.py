@@ -15,6 +15,7 @@ ABSORBED_LEVELS = 2_000_000
 LEVEL_PAIRS = 200_000_000  # in which the levels of two absorbed categories meet
 ABSORBED_CATEGORIES = 8
 DENSE_LEVELS = 2_000  # of all the absorbed categories but the largest, for a direct solve and leverages
+RANDOM_GROUPINGS = 50
 CROSSED_EFFECTS = 6_000  # of all the random groupings but the largest, unless they are nested
 LEVEL_STEPS = 10_000  # of the iteration that takes over from there
 LEVEL_CELLS = 4_000_000  # absorbed levels within clusters, kept for the intervals of predictions

@@ -82,14 +82,21 @@ def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[PooledCat
     """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
     pooled = scores.random_effects
     crossings = [(each, column) for each in pooled if each.name not in columns for column in columns]
-    names = [(category.name, column) for category, column in crossings]
+    names = [(own.name if own.grouping is None else own.grouping, column) for own, column in crossings]
     cells = (yield scores.job(_shared_cells, names)) if names else ()
     within = [category for (category, _), own in zip(crossings, cells) if own.count == len(category.labels)]
     return [category for category in pooled if category.name in columns or category in within]
 
 
-def _shared_cells(scores: Scores, rows: ScoredRows, names: list[tuple[str, str]]) -> tuple[_LevelCells, ...]:
-    crossings = ([clusters_of(rows, column) for column in both] for both in names)
+def _shared_cells(
+    scores: Scores, rows: ScoredRows, names: list[tuple[str | int, str]]
+) -> tuple[_LevelCells, ...]:
+    """A category is given by its name, or by its place among the groupings."""
+    places = rows.applied.levels.places
+    crossings = (
+        [clusters_of(rows, own) if isinstance(own, str) else KeyColumn.of_integers(places[own]) for own in both]
+        for both in names
+    )
     return tuple(_LevelCells(by_cell(crossing, rows.weights)) for crossing in crossings)
 
 
@@ -111,12 +118,12 @@ def _cluster_scores(
             sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
             add_rows(run.sums, present.labels.to_numpy(), sums)
     cells, levels, single = [], scores.levels, rows.applied.levels.single
-    if single is None:
+    if single is None and not _are_random(scores):
         for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places):
             for cluster in clusters:
                 is_named = _is_named_in(grouping, columns)
                 cells.append(None if is_named else _cells_if_nested(places, len(labels), cluster))
-    elif not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
+    elif single is not None and not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
         level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
         cells = [by_cell([level, *crossing], u) for crossing in crossings]
     totals = tuple(_ClusterSums(KeyedSums.of(run)) for run in runs)

@@ -81,14 +81,16 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
 
 
 def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
-    """Random intercepts stay terms, unless one stands alone. Of several, the rows must tell the largest."""
-    if any(grouping.slopes for grouping in random) or (len(random) == 1 and not formula.absorbed):
-        terms = tuple(term for term in formula.terms if not has(term, Pooled))
-        by_levels: dict[frozenset[Factor], list[PooledGrouping]] = {}
-        for grouping in random:
-            by_levels.setdefault(frozenset(grouping.factors), []).append(grouping)
-        return replace(formula, terms=terms, pooled=tuple(map(PooledGrouping.joined, by_levels.values())))
-    return formula
+    """Beside an absorbed category, random intercepts stay terms."""
+    if formula.absorbed and not any(grouping.slopes for grouping in random):
+        return formula
+    by_levels: dict[frozenset[Factor], list[PooledGrouping]] = {}
+    for grouping in random:
+        by_levels.setdefault(frozenset(grouping.factors), []).append(grouping)
+    if len(by_levels) > (most := limits.RANDOM_GROUPINGS):
+        raise LimitError(f"The formula has over {most} random groupings, the limit.")
+    terms = tuple(term for term in formula.terms if not has(term, Pooled))
+    return replace(formula, terms=terms, pooled=tuple(map(PooledGrouping.joined, by_levels.values())))
 
 
 def _slopes(check: Checker, node: Node) -> tuple[tuple[Term, ...], bool]:

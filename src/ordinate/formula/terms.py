@@ -247,6 +247,12 @@ class Formula:
         )
         return replace(self, terms=tuple(dict.fromkeys((*terms, *self.terms))), absorbed=())
 
+    def with_pooled_terms(self) -> "Formula":
+        """With several random intercepts as the last of the terms, since `--auto` eliminates only one."""
+        if not self.pooled[1:]:
+            return self
+        return replace(self, terms=(*self.terms, *(own.term for own in self.pooled)), pooled=())
+
     def pooling(self, term: Term) -> "Formula":
         """With this term's levels given no columns, so that there may be millions of them."""
         others = tuple(other for other in self.terms if other != term)

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
-from ordinate.errors import LimitError, OptionError
+from ordinate.errors import LimitError
 from ordinate.kernels.dispatch import PRECISION
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import Key, union
 from ordinate.moments.absorbed.basis import LevelBasis, basis_of
-from ordinate.moments.absorbed.levels import LevelSums
+from ordinate.moments.absorbed.levels import LevelSums, floored
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.absorbed.sweep import Sweep
 from ordinate.moments.cells import FilledCells, compact
 
 EMPTY = -(1 << 20)  # the exponent of a column of zeros, so that any other outweighs it
 _PLAIN_POWER = 150  # a column whose norm is within 2^±150 needs no exponent
-_FAINTEST = 2.0**-300
 
 
 class TooWide(LimitError):
@@ -44,24 +43,13 @@ def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COL
         )
 
 
-def _floored(factor: float | Floats, weights: Floats, heaviest: float | Floats) -> Floats:
-    """Groups and absorbed levels share exponents, so one stops fading before its sums would vanish.
-
-    By then it weighs far less than the rounding of the others, and its own coefficients are unchanged.
-    """
-    return np.where(weights < _FAINTEST * heaviest, 1.0, factor)
-
-
-def _discounted_levels(levels: LevelSums | Panel, factors: Floats) -> LevelSums:
+def _discounted_levels(levels: LevelSums | Panel, factors: Floats) -> LevelSums | Panel:
     """Each level fades with its own group, so that the group's sums stay those of its levels."""
     if isinstance(levels, Panel):
-        raise OptionError(
-            "Forgetting does not go with several absorbed categories, since the rows that connect their "
-            "levels would fade away. Leave it out, or fit all the rows again with weights."
-        )
+        return levels.discounted(factors)
     weights, heaviest = levels.totals.hi[:, 0], np.zeros(len(factors))
     np.maximum.at(heaviest, levels.groups, weights)
-    own_factors = _floored(factors[levels.groups], weights, heaviest[levels.groups])
+    own_factors = floored(factors[levels.groups], weights, heaviest[levels.groups])
     return levels.times(own_factors)
 
 
@@ -208,7 +196,7 @@ class Moments:
     def discounted(self, factor: Floats) -> Moments:
         """The moments had every weight been multiplied by its group's factor."""
         weights, empty = self.sums.hi[:, 0, 0], self.exponents == EMPTY
-        factors = _floored(factor, weights, weights.max())
+        factors = floored(factor, weights, weights.max())
         moments = replace(
             self,
             held=self.sums * factors[:, None, None],

@@ -50,28 +50,23 @@ class Recipe:
 
 def learns(design: Design, spec: Spec) -> bool:
     has_state = bool(design.learned_calls or (design.noise and design.noise.learned_calls))
-    return (
-        spec.impute or spec.auto or has_state or bool(text_responses(design)) or _must_choose_pooled(design)
-    )
-
-
-def _must_choose_pooled(design: Design) -> bool:
-    return bool(design.formula.pooled_terms) and not design.formula.groupings
+    return spec.impute or spec.auto or has_state or bool(text_responses(design))
 
 
 def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sample] = ()) -> Plan[Recipe]:
     """The `parts` that will be fitted too are surveyed in the same pass, which saves them one."""
     design = yield from with_events(design, sample)
-    if not (spec.impute or spec.auto or _must_choose_pooled(design)):
+    if not (spec.impute or spec.auto):
         return Recipe(design, sample)
-    design = replace(design, fills={} if spec.impute else None)
+    formula = design.formula.with_pooled_terms() if spec.auto else design.formula
+    design = replace(design, formula=formula, fills={} if spec.impute else None)
     samples = [sample, *parts]
     surveys = dict(zip(samples, (yield from together([_surveyed(design, spec, each) for each in samples]))))
     if (survey := surveys[sample]) is None:
         return Recipe(design, sample)
     profiles, written = survey.profiles, design.formula.pooled_terms
     if not spec.auto:
-        return Recipe(with_largest_pooled(design, profiles, auto=False), sample, surveys)
+        return Recipe(design, sample, surveys)
     estimator, has_room = spec.estimator, len(design.formula.terms) <= limits.AUTO_TERMS
     design, notes = with_auto_terms(design, survey, bounded_columns(design, estimator.bounds), spec.monotone)
     pools = not estimator.bounds and all("pooled" in step.takes for step in estimator.steps)
@@ -131,8 +126,7 @@ def _rows_of(design: Design, drawn: Batch, sample: Sample) -> SampleRows:
 
 
 def _surveyed(design: Design, spec: Spec, sample: Sample) -> Plan[Survey | None]:
-    columns = design.predictors if spec.impute or spec.auto else []
-    columns = list(dict.fromkeys([*columns, *design.formula.pooled_terms]))
+    columns = list(dict.fromkeys([*design.predictors, *design.formula.pooled_terms]))
     columns = [*columns, *design.noise_columns] if spec.impute else columns
     columns = [*columns, spec.by] if spec.by and spec.auto else columns
     survey: Survey | None = yield partial(Survey.of, design, sample, columns, spec)

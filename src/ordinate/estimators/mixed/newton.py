@@ -96,7 +96,7 @@ def _scored(point: Point) -> Point | None:
     step = _descent(information, found.gradient, _moving(point))
     if -step @ found.gradient < _NEAR:
         return None
-    blocks, noise = [], max(1 - of_noise @ step, 0.01)  # the share of σ² that the step leaves
+    blocks, noise = [], max(1 - float(of_noise @ step), 0.01)  # the share of σ² that the step leaves
     for block, lower in _triangles(point, step / noise):
         values, vectors = np.linalg.eigh(lower + lower.T)
         blocks.append(block.times(vectors * np.sqrt(np.clip(1 + values, 0.1, 1e4))))

@@ -98,7 +98,8 @@ def restored_design(saved: schema.Design) -> Design:
     require(all(offset.is_offset for offset in offsets), "an offset")
     own = len(terms) - saved.instruments
     require(saved.endogenous <= own and bool(saved.endogenous) == bool(saved.instruments), "the instruments")
-    require(len(saved.absorbed) <= limits.ABSORBED_CATEGORIES and all(saved.absorbed), "what is absorbed")
+    most = limits.RANDOM_GROUPINGS if saved.pools else limits.ABSORBED_CATEGORIES
+    require(len(saved.absorbed) <= most and all(saved.absorbed), "what is absorbed")
     formula = Formula(
         saved.formula,
         (),

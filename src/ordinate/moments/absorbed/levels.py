@@ -19,6 +19,8 @@ from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 
 _LARGEST_SQUARES = 2.0**900
 
+_FAINTEST = 2.0**-300
+
 
 class LevelSums:
     """Σw·z·x for each level in each group, where x is a column, and z is one or a slope's column.
@@ -179,6 +181,14 @@ class LevelSums:
             keys = tuple(replace(column, codes=column.codes[order]) for column in run.keys)
             self._hold(KeyedSums.of(Run(keys, run.sums.take(order, 0))), in_order=True)
         return self._keyed.runs[0]
+
+
+def floored(factor: float | Floats, weights: Floats, heaviest: float | Floats) -> Floats:
+    """Groups and absorbed levels share exponents, so one stops fading before its sums would vanish.
+
+    By then it weighs far less than the rounding of the others, and its own coefficients are unchanged.
+    """
+    return np.where(weights < _FAINTEST * heaviest, 1.0, factor)
 
 
 def beside(left: Pair, right: Pair) -> Pair:

@@ -15,7 +15,7 @@ from ordinate.kernels.dispatch import scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Codes, LevelCodes, Rows, Sparse
-from ordinate.moments.absorbed.levels import LevelSums, beside, moved_to_groups
+from ordinate.moments.absorbed.levels import LevelSums, beside, floored, moved_to_groups
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, counted_combinations
 
 Entries = tuple[Ints, Ints, Pair]
@@ -177,6 +177,17 @@ class Panel:
         """Had every weight been multiplied by this."""
         links = self._with_runs(lambda run: Run(run.keys, run.sums * np.where(_weighed(run), factor, 1.0)))
         return Panel(tuple(category.times(factor) for category in self.categories), links)
+
+    def discounted(self, factors: Floats) -> Panel:
+        """The same with a factor for each group. A link stops fading before it would vanish."""
+
+        def faded(run: Run[Pair]) -> Run[Pair]:
+            own = floored(factors[run.keys[0].labels.to_numpy()[run.keys[0].codes]], run.sums.hi[:, 0], heaviest)
+            return Run(run.keys, run.sums * np.where(_weighed(run), own[:, None], 1.0))
+
+        heaviest = self.categories[0].totals.hi[:, 0].max()
+        each = (own.times(floored(factors[own.groups], own.totals.hi[:, 0], heaviest)) for own in self.categories)
+        return Panel(tuple(each), self._with_runs(faded))
 
     def regrouped(self, places: Ints) -> Panel:
         links = self._with_runs(lambda run: moved_to_groups(run, places))

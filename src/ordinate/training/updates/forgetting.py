@@ -69,6 +69,11 @@ def _discounts(
 
     Its spreads would otherwise fade with its rows, and take the levels' effects with them.
     """
+    if factor < 1 and gathered.design.formula.absorbed[1:]:
+        raise OptionError(
+            "Forgetting does not go with several absorbed categories, since the rows that connect their "
+            "levels would fade away. Leave it out, or fit all the rows again with weights."
+        )
     memories, factors = _memories(gathered), []
     for group, memory in memories.items():
         owed = max(factor * memory.owed, _LEAST_FACTOR)
@@ -99,13 +104,12 @@ def _older_shares(older: Moments, total: Moments) -> Floats:
     own = np.ldexp(diagonals(older.held).hi, shifts)
     shares = np.divide(own, squares[:, :size], out=np.zeros_like(own), where=counted[:, :size]).sum(axis=1)
     counts = counted.sum(axis=1)
-    if isinstance(older.level_sums, LevelSums) and isinstance(total.level_sums, LevelSums):
-        both = _weights(older.level_sums).join(
-            _weights(total.level_sums), on=("group", "level"), maintain_order="left"
-        )
-        of_levels = np.ldexp(both["weight"].to_numpy(), shifts[0]) / both["weight_right"].to_numpy()
-        shares += np.bincount(both["group"], of_levels, groups) * total.level_sums.width
-        counts += np.bincount(total.level_sums.groups)[:groups] * total.level_sums.width
+    if older.level_sums and total.level_sums:
+        for old, new in zip(older.level_sums.categories, total.level_sums.categories):
+            both = _weights(old).join(_weights(new), on=("group", "level"), maintain_order="left")
+            of_levels = np.ldexp(both["weight"].to_numpy(), shifts[0]) / both["weight_right"].to_numpy()
+            shares += np.bincount(both["group"], of_levels, groups)
+            counts += np.bincount(new.groups)[:groups]
     return np.asarray(shares / counts)
 
 
