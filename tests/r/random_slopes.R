@@ -44,8 +44,10 @@ formulas <- c(
   "u ~ x + (x + log(v) || g)", "u ~ x + f + (x | g) + (x | h)", "u ~ x + (x + v | h) + (1 | g) + (0 + x | g) + (1 | even)",
   "u ~ x + f + (1 | g) + (1 | h)",
   "tied ~ day + (day | even)", "level ~ day + (day || even)", "flat ~ day + (day | even)",
-  "tied ~ day + x + (day + x | even) + (1 | h)", "tied ~ day + (day | even) + (x | g) + (1 | school:even:f)"
+  "tied ~ day + x + (day | even) + (x | g) + (1 | school:f)", "u ~ x + (x + day | g)"
 )
 out <- list(fits = sapply(formulas, described, simplify = FALSE))
+# bobyqa stops short on this one.
+out$stuck <- as.numeric(logLik(suppressWarnings(lmer(tied ~ day + x + (day + x | even) + (1 | h), d, control = tight))))
 out$weighted <- described("u ~ x + f + (x | g) + (x | h)", weights = d$w)
 write_json(out, "random_slopes.json", digits = 10, auto_unbox = TRUE)

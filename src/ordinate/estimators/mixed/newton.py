@@ -14,7 +14,8 @@ from ordinate.estimators.mixed.criterion import Block, Point
 from ordinate.kernels.pair import Floats, Mask
 
 _LEAST, _MOST = 1e-9, 1e12  # of a variance, in its block's unit. The least stands for zero
-_SCORINGS, _STEPS, _HALVINGS = 30, 200, 20
+_SCORINGS, _CUTS, _STEPS, _HALVINGS = 30, 8, 200, 20
+_LEAST_KEPT = 0.03  # of a variance in one scoring, so that none sticks at zero
 # Falls in the deviance that a step promises.
 _NEAR = 1.0  # where Newton's steps take over
 _TRUSTED = 1e-6  # the step needs no check, which rounding could fail
@@ -89,19 +90,40 @@ def _descent(matrix: Floats, gradient: Floats, moving: Mask) -> Floats:
 
 
 def _scored(point: Point) -> Point | None:
-    """None once it gains little. No variance falls by more than nine tenths, so none sticks at zero."""
-    found, count = point.derivatives, point.criterion.count
+    """None once it gains little. A variance that would turn negative is held small, and the others adjust."""
+    found, count, moving = point.derivatives, point.criterion.count, _moving(point)
     of_noise = 0 * found.traces if point.criterion.dispersion else found.traces / count
     information = found.information - count * np.outer(of_noise, of_noise)
-    step = _descent(information, found.gradient, _moving(point))
+    matrix, gradient = information, found.gradient
+    for _ in range(_CUTS):
+        step = _descent(matrix, gradient, moving)
+        noise = max(1 - float(of_noise @ step), 0.01)  # the share of σ² that the step leaves
+        if not (cuts := list(_overshot(point, step / noise))):
+            break
+        for cut in cuts:  # a stiff spring holds cut·step/noise at the least
+            cut = cut - (1 - _LEAST_KEPT) * of_noise
+            stiffness = 1e4 * (cut**2 @ np.abs(information.diagonal())) / (cut @ cut) ** 2
+            matrix = matrix + stiffness * np.outer(cut, cut)
+            gradient = gradient + stiffness * (1 - _LEAST_KEPT) * cut
     if -step @ found.gradient < _NEAR:
         return None
-    blocks, noise = [], max(1 - float(of_noise @ step), 0.01)  # the share of σ² that the step leaves
+    blocks = []
     for block, lower in _triangles(point, step / noise):
         values, vectors = np.linalg.eigh(lower + lower.T)
-        blocks.append(block.times(vectors * np.sqrt(np.clip(1 + values, 0.1, 1e4))))
+        blocks.append(block.times(vectors * np.sqrt(np.clip(1 + values, _LEAST_KEPT / 2, 1e4))))
     better = _at(point, blocks)
     return better if better.deviance < point.deviance - _NEAR / 10 else None
+
+
+def _overshot(point: Point, step: Floats) -> Iterator[Floats]:
+    """For each block that a scoring step takes too far, what gives the change in its least variance."""
+    start = 0
+    for _, lower in _triangles(point, step):
+        (values, vectors), at = np.linalg.eigh(lower + lower.T), np.triu_indices(len(lower))
+        if 1 + values[0] < _LEAST_KEPT / 2:
+            own = 2 * np.outer(vectors[:, 0], vectors[:, 0])[at]
+            yield np.pad(own, (start, len(step) - start - len(own)))
+        start += len(at[0])
 
 
 def _newton_step(point: Point) -> tuple[Floats, float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ordinate.design.design import Design
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.pooled import PooledCategory
 from ordinate.notes import Note
@@ -19,14 +20,14 @@ UNCONVERGED = Note(
 
 
 def mixed_notes(fit: Fit) -> list[str]:
-    notes = [note for category in fit.pooled if fit.sigma > 0 for note in _of_category(category, fit.n)]
+    notes = [note for category in fit.pooled if fit.sigma > 0 for note in _of_category(category, fit)]
     if fit.layout.smooth.any() and fit.design.shrinks_trends:
         notes.append("A smooth has no p-values. The other terms' tests take its strength as known.")
     return notes
 
 
-def _of_category(category: PooledCategory, rows: float) -> Iterator[str]:
-    name, count = category.name, len(category.labels)
+def _of_category(category: PooledCategory, fit: Fit) -> Iterator[str]:
+    name, count, rows = category.name, len(category.labels), fit.n
     if not category.matters:
         yield (
             f"The other terms and the noise explain all that the levels of {name} differ by, so their "
@@ -42,8 +43,20 @@ def _of_category(category: PooledCategory, rows: float) -> Iterator[str]:
             f"The levels of {name} have as many random effects as there are rows, or more, so their spreads "
             "may not be told from the noise. Let fewer slopes vary."
         )
+    elif category.grouping is not None and _repeats_intercept(fit.design, category.grouping):
+        yield (
+            f"Between the levels of {name}, a category's effects add up to the intercept, so their spreads are "
+            "just one of the equally good choices. The estimates and tests still hold."
+        )
     elif category.is_singular:
         yield from _at_the_boundary(category)
+
+
+def _repeats_intercept(design: Design, place: int) -> bool:
+    """As in (1 | g) + (0 + f | g), where the category f has an effect for each of its levels."""
+    grouping = design.formula.pooled[place]
+    terms = (term for block in grouping.blocks if not block.intercept for term in block.slopes)
+    return grouping.intercept and any(all(map(design.category, term)) for term in terms)
 
 
 def _at_the_boundary(category: PooledCategory) -> Iterator[str]:

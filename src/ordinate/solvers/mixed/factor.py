@@ -21,6 +21,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.scan.threads import blas_threads
 from ordinate.solvers.mixed.products import NO_PRODUCTS, LevelProducts, block_diagonal
 
 _CELLS = 1 << 22  # of a dense product that is formed at a time
@@ -208,8 +209,10 @@ def _dense_inverse(matrix: Floats) -> tuple[Floats, float]:
     from scipy.linalg import cholesky
     from scipy.linalg.lapack import dpotri
 
-    lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    log_determinant, half = 2 * float(np.log(lower.diagonal()).sum()), dpotri(lower, lower=1)[0]
+    with blas_threads(1):  # SciPy's threads would lose more to NumPy's idle ones than they gain
+        lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        log_determinant = 2 * float(np.log(lower.diagonal()).sum())
+        half = dpotri(lower, lower=1, overwrite_c=1)[0]
     whole = np.ascontiguousarray(half + half.T)
     np.fill_diagonal(whole, half.diagonal())
     return whole, log_determinant
