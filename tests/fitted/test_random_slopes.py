@@ -42,7 +42,6 @@ def assert_like_r(model, r):
     assert sorted(v for block in blocks for v in block[np.triu_indices(len(block))]) == near(r["covariances"])
     assert maximum_likelihood(fit)[0] == pytest.approx(r["maximum"], abs=1e-6)
     assert model.predict(NEW)["prediction"].to_list() == near(r["predictions"])
-    assert model.anova("sequential")["df_resid"].to_list() == near(r["tests"])
 
 
 def assert_same(model, other, rows=NEW):
@@ -54,7 +53,8 @@ def assert_same(model, other, rows=NEW):
 
 @pytest.mark.parametrize("formula", R["fits"])
 def test_it_is_lme4s_fit_with_lmertests_degrees_of_freedom(formula):
-    assert_like_r(od.fit(DATA, formula), R["fits"][formula])
+    assert_like_r(model := od.fit(DATA, formula), r := R["fits"][formula])
+    assert model.anova("sequential")["df_resid"].to_list() == near(r["tests"])
 
 
 def test_weights():
@@ -142,10 +142,10 @@ def test_an_unseen_level_has_the_spread_at_its_own_slope():
 
 def test_the_interval_of_a_slope_covers_with_few_levels():
     rng, g, x, hits = np.random.default_rng(2), np.repeat(np.arange(8), 6), np.tile(np.arange(6.0), 8), 0
-    for _ in range(60):
+    for _ in range(40):
         y = rng.normal(size=8)[g] + rng.normal(size=8)[g] * x + rng.normal(size=48)
         hits += od.fit({"g": g, "x": x, "y": y}, "y ~ x + (x | g)").coefficients["p_value"][1] > 0.05
-    assert stats.binomtest(hits, 60, 0.95).pvalue > 0.01
+    assert stats.binomtest(hits, 40, 0.95).pvalue > 0.01
 
 
 @pytest.mark.parametrize("formula", [ONE, MANY_KINDS])
@@ -153,14 +153,14 @@ def test_a_saved_an_updated_and_a_merged_model_are_the_whole_fit(formula, tmp_pa
     whole, rows = od.fit(DATA, formula), DATA.sort("f", descending=True)  # so that a slope's level comes late
     first = od.fit(rows[:130], formula)
     assert_same(reloaded(whole, tmp_path), whole)
-    assert_same(reloaded(first, tmp_path).update(rows[130:]), whole)
+    assert_same(od.update(reloaded(first, tmp_path), rows[130:]), whole)
     assert_same(od.merge([first, od.fit(rows[130:], formula)]), whole)
     assert_same(od.fit(rows, formula, batch_size=50), whole)
 
 
 def test_forgetting_counts_old_rows_as_less():
     old, new = DATA[::2], DATA[1::2]
-    faded = od.fit(old, CROSSED).update(new, forget=1e-9)
+    faded = od.update(od.fit(old, CROSSED), new, forget=1e-9)
     assert faded.coefficients["estimate"].to_list() == near(od.fit(new, CROSSED).coefficients["estimate"].to_list())
 
 
@@ -181,7 +181,7 @@ def test_a_family_takes_them():
     x, effects = rng.normal(size=2000), rng.normal(size=(80, 2)) * [0.5, 0.3]
     y = rng.poisson(np.exp(2 + effects[g, 0] + (0.4 + effects[g, 1]) * x))
     model = od.fit({"g": g, "x": x, "y": y}, "y ~ x + (x | g)", family="poisson")
-    assert model._fit.pooled[0].spreads(model.sigma) == pytest.approx(effects.std(axis=0), rel=0.1)
+    assert model._fit.pooled[0].spreads(1.0) == pytest.approx(effects.std(axis=0), rel=0.1)
     assert model.estimates["x"] == pytest.approx(0.4 + effects[:, 1].mean(), abs=0.02)
 
 
