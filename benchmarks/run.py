@@ -66,6 +66,7 @@ def main(names, only_avx2):
             speed.groups,
             speed.errors,
             levels.levels,
+            levels.random_effects,
             panels.panels,
             families.families,
             losses.huber,

@@ -238,9 +238,7 @@ def test_update_and_merge_equal_the_full_fit(tmp_path):
 def test_merge_when_the_parts_differ_in_their_largest_category():
     few = pl.col("g").is_in(["J", "K", "L"])
     parts = [od.fit(DATA.filter(few), CROSSED), od.fit(DATA.filter(~few), CROSSED)]
-    with pytest.raises(od.OptionError, match="like"):
-        od.merge(*parts)
-    assert_like_r(od.merge(parts[0], od.fit(DATA.filter(~few), CROSSED, like=parts[0])), R["fits"][CROSSED])
+    assert_like_r(od.merge(*parts), R["fits"][CROSSED])
 
 
 @pytest.mark.parametrize("interval", ["prediction", "conformal"])
@@ -317,7 +315,7 @@ def test_levels_that_the_other_terms_explain_are_not_known_to_be_equal():
 def test_a_pooled_level_that_is_a_column_has_an_interval_at_a_spread_of_zero(se, tmp_path):
     data, _ = few_levels(np.random.default_rng(0), 0)
     data = data.with_columns(y=pl.col("y") - pl.col("y").mean().over("g"))
-    model = od.fit(data, "y ~ 1 + (1 | g) + (1 | h)", se=se)
-    assert model.details["spread[g]"] == 0 and model.coefficients["std_error"][1:].min() > 0.1
+    model = od.fit(data, "y ~ (1 | g) | h", se=se)
+    assert model.details["spread[g]"] == 0 and model.coefficients["std_error"].min() > 0.1
     model.save(tmp_path / "slim.json", slim=True)
     assert od.load(tmp_path / "slim.json").coefficients.equals(model.coefficients)

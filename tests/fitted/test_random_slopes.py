@@ -154,14 +154,15 @@ def test_a_saved_an_updated_and_a_merged_model_are_the_whole_fit(formula, tmp_pa
     first = od.fit(rows[:130], formula)
     assert_same(reloaded(whole, tmp_path), whole)
     assert_same(od.update(reloaded(first, tmp_path), rows[130:]), whole)
-    assert_same(od.merge([first, od.fit(rows[130:], formula)]), whole)
+    assert_same(od.merge(first, od.fit(rows[130:], formula)), whole)
     assert_same(od.fit(rows, formula, batch_size=50), whole)
 
 
 def test_forgetting_counts_old_rows_as_less():
+    """The count of the rows that are left is an approximation, which moves the spreads a little."""
     old, new = DATA[::2], DATA[1::2]
     faded = od.update(od.fit(old, CROSSED), new, forget=1e-9)
-    assert faded.coefficients["estimate"].to_list() == near(od.fit(new, CROSSED).coefficients["estimate"].to_list())
+    assert dict(faded.estimates) == pytest.approx(dict(od.fit(new, CROSSED).estimates), abs=1e-3)
 
 
 def test_each_group_has_its_own_covariances():

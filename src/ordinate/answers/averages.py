@@ -40,15 +40,16 @@ class ChangedRows:
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit, batch: Batch, changed: Collection[str]) -> None:
         self.fit, self.applied = fit, Applied(fit.linear, encode(fit.design, batch, predicting=True))
-        self._kept_columns, self._keeps_levels = np.ones(len(fit.layout.keys) + 1), bool(fit.levels)
-        for category in (each for each in fit.random_effects if each.name not in changed):
-            if category.columns is None:
-                self._keeps_levels = False
-            else:
+        self._kept_columns, self._kept_effects = np.ones(len(fit.layout.keys) + 1), fit.effects_asked_for(changed)
+        for category in fit.random_effects:
+            if category.columns is not None and category.name not in changed:
                 self._kept_columns[category.columns] = 0
         applied, encoded = self.applied, self.applied.encoded
         linear = combine(encoded.rows, applied.coefficients() * self._kept_columns[applied.positions])
-        linear = applied.levels.with_effects(linear) if self._keeps_levels else linear
+        if self._kept_effects.all():
+            linear = applied.levels.with_effects(linear)
+        else:
+            linear += applied.levels.total(fit.levels.effects * self._kept_effects)
         self.linear = (linear if encoded.offset is None else linear + encoded.offset).hi
 
     def _are_settled(self) -> Mask:
@@ -90,8 +91,8 @@ class ChangedRows:
         gradients = np.zeros((len(self._kept_columns), len(shares)))
         np.add.at(gradients, applied.positions, sums.T)
         contrasts = Contrasts((gradients.T * self._kept_columns)[:, :-1], np.zeros(len(shares)))
-        if self._keeps_levels:
-            levels = members.to_scipy().T @ applied.levels.take(rows).indicators()
+        if self._kept_effects.any():
+            levels = members.to_scipy().T @ applied.levels.take(rows).indicators().multiply(self._kept_effects).tocsr()
             contrasts = replace(contrasts, levels=levels.tocsr())
         reach = t_quantile(contrasts.df(fit), 0.95) * contrasts.errors(fit)
         return fit.mean(centres - reach), fit.mean(centres + reach)

@@ -82,7 +82,8 @@ def means(
         if category.columns is not None and category.name not in asked:
             contrasts.weights[:, category.columns] = _weights_on_cells(fit, category, cells)
     if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
-        contrasts = replace(contrasts, levels=level_weights(fit, cells, _slope_means(fit, cells, values)))
+        weights = level_weights(fit, cells, _slope_means(fit, cells, values))
+        contrasts = replace(contrasts, levels=weights.multiply(fit.effects_asked_for(asked)).tocsr())
     table = _table(fit, question, comparison, contrasts.combined(shares), rows, shown, nested)
     pooled = [category.name for category in fit.pooled if category.name not in asked]
     centres = {column: centre for column, centre in centres.items() if column not in asked}

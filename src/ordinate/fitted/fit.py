@@ -1,6 +1,6 @@
 """A solution together with all that inference needs to know about it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -133,6 +133,11 @@ class Fit:
     def random_effects(self) -> list[PooledCategory]:
         """The pooled categories that tests allow for."""
         return self.pooled if self.likelihood.has_random_effects else []
+
+    def effects_asked_for(self, columns: Collection[str]) -> Mask:
+        """Of the levels' effects. A random one is zero, the population's, unless its grouping is named."""
+        each = [not self.random_effects or self.levels.are_free or set(own.part_names) <= set(columns) for own in self.levels.groupings]
+        return np.repeat(np.array(each, bool), np.diff(self.levels.starts))
 
     @cached_property
     def level_doubt(self) -> LevelDoubt | None:
