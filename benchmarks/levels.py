@@ -70,7 +70,9 @@ def against_lme4(work, data, formula):
         DATA.mkdir(exist_ok=True)
         data.write_csv(path := DATA / "mixed.csv")
         (script := DATA / "mixed.R").write_text(LMER)
-        seconds["lme4"], *theirs = map(float, subprocess.check_output(["Rscript", script, path, formula]).split())
+        seconds["lme4"], *theirs = map(
+            float, subprocess.check_output(["Rscript", script, path, formula]).split()
+        )
         ours = model.coefficients["estimate", "std_error"].to_numpy().T.ravel()
         agree(work, {"Ordinate": ours, "lme4": theirs}, 1e-4)
     report(work, seconds)

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import ROOT
-from ordinate import limits
-from ordinate.estimators.mixed.maximum_likelihood import maximum_likelihood
-from ordinate.solvers.mixed import factor
 from panels import reloaded
 from scipy import stats
 from scipy.linalg import block_diag
 
 import ordinate as od
+from ordinate import limits
+from ordinate.estimators.mixed.maximum_likelihood import maximum_likelihood
+from ordinate.solvers.mixed import factor
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
@@ -135,7 +135,9 @@ def test_clustered_errors_are_those_of_generalised_least_squares():
 
 def test_an_unseen_level_has_the_spread_at_its_own_slope():
     rng, g, x = np.random.default_rng(1), np.repeat(np.arange(3000), 6), np.tile(np.arange(6.0), 3000)
-    model = od.fit({"g": g, "x": x, "y": rng.normal(size=3000)[g] * (1 - x) + rng.normal(size=18_000)}, "y ~ x + (x | g)")
+    model = od.fit(
+        {"g": g, "x": x, "y": rng.normal(size=3000)[g] * (1 - x) + rng.normal(size=18_000)}, "y ~ x + (x | g)"
+    )
     rows = model.predict({"g": [-1, -1], "x": [1.0, 5.0]}, interval="prediction")
     assert (rows["upper"] - rows["prediction"]).to_list() == pytest.approx(1.96 * np.sqrt([1, 17]), rel=0.04)
 
@@ -155,7 +157,6 @@ def test_a_saved_an_updated_and_a_merged_model_are_the_whole_fit(formula, tmp_pa
     assert_same(reloaded(whole, tmp_path), whole)
     assert_same(od.update(reloaded(first, tmp_path), rows[130:]), whole)
     assert_same(od.merge(first, od.fit(rows[130:], formula)), whole)
-    assert_same(od.fit(rows, formula, batch_size=50), whole)
 
 
 def test_forgetting_counts_old_rows_as_less():

@@ -40,7 +40,10 @@ class ChangedRows:
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit, batch: Batch, changed: Collection[str]) -> None:
         self.fit, self.applied = fit, Applied(fit.linear, encode(fit.design, batch, predicting=True))
-        self._kept_columns, self._kept_effects = np.ones(len(fit.layout.keys) + 1), fit.effects_asked_for(changed)
+        self._kept_columns, self._kept_effects = (
+            np.ones(len(fit.layout.keys) + 1),
+            fit.effects_asked_for(changed),
+        )
         for category in fit.random_effects:
             if category.columns is not None and category.name not in changed:
                 self._kept_columns[category.columns] = 0
@@ -92,7 +95,10 @@ class ChangedRows:
         np.add.at(gradients, applied.positions, sums.T)
         contrasts = Contrasts((gradients.T * self._kept_columns)[:, :-1], np.zeros(len(shares)))
         if self._kept_effects.any():
-            levels = members.to_scipy().T @ applied.levels.take(rows).indicators().multiply(self._kept_effects).tocsr()
+            levels = (
+                members.to_scipy().T
+                @ applied.levels.take(rows).indicators().multiply(self._kept_effects).tocsr()
+            )
             contrasts = replace(contrasts, levels=levels.tocsr())
         reach = t_quantile(contrasts.df(fit), 0.95) * contrasts.errors(fit)
         return fit.mean(centres - reach), fit.mean(centres + reach)

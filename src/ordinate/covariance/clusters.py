@@ -94,7 +94,10 @@ def _shared_cells(
     """A category is given by its name, or by its place among the groupings."""
     places = rows.applied.levels.places
     crossings = (
-        [clusters_of(rows, own) if isinstance(own, str) else KeyColumn.of_integers(places[own]) for own in both]
+        [
+            clusters_of(rows, own) if isinstance(own, str) else KeyColumn.of_integers(places[own])
+            for own in both
+        ]
         for both in names
     )
     return tuple(_LevelCells(by_cell(crossing, rows.weights)) for crossing in crossings)

@@ -182,11 +182,15 @@ class Panel:
         """The same with a factor for each group. A link stops fading before it would vanish."""
 
         def faded(run: Run[Pair]) -> Run[Pair]:
-            own = floored(factors[run.keys[0].labels.to_numpy()[run.keys[0].codes]], run.sums.hi[:, 0], heaviest)
+            own = floored(
+                factors[run.keys[0].labels.to_numpy()[run.keys[0].codes]], run.sums.hi[:, 0], heaviest
+            )
             return Run(run.keys, run.sums * np.where(_weighed(run), own[:, None], 1.0))
 
         heaviest = self.categories[0].totals.hi[:, 0].max()
-        each = (own.times(floored(factors[own.groups], own.totals.hi[:, 0], heaviest)) for own in self.categories)
+        each = (
+            own.times(floored(factors[own.groups], own.totals.hi[:, 0], heaviest)) for own in self.categories
+        )
         return Panel(tuple(each), self._with_runs(faded))
 
     def regrouped(self, places: Ints) -> Panel:
