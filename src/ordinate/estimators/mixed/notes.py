@@ -45,8 +45,8 @@ def _of_category(category: PooledCategory, fit: Fit) -> Iterator[str]:
         )
     elif category.grouping is not None and _repeats_intercept(fit.design, category.grouping):
         yield (
-            f"Between the levels of {name}, a category's effects add up to the intercept, so their spreads are "
-            "just one of the equally good choices. The estimates and tests still hold."
+            f"Between the levels of {name}, a category's effects add up to the intercept, so their spreads "
+            "are just one of the equally good choices. The estimates and tests still hold."
         )
     elif category.is_singular:
         yield from _at_the_boundary(category)
