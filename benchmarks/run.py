@@ -30,6 +30,7 @@ def main(names, only_avx2):
     import claims
     import cliffs
     import common
+    import comparisons
     import deployment
     import families
     import family_intervals
@@ -86,6 +87,7 @@ def main(names, only_avx2):
             claims.claims,
             claims.small,
             family_intervals.intervals,
+            comparisons.comparisons,
             survey.survey,
             mixed_tests.mixed_tests,
             monotone.monotone,

@@ -40,10 +40,12 @@ deciles = od.Quantile([k / 10 for k in range(1, 10)])
 quantiles = od.fit(DATA, "Sale_Price ~ Gr_Liv_Area + Year_Built", loss=deciles)
 formula = "log(Sale_Price) ~ Central_Air + Garage_Cars + Bldg_Type"
 within = od.fit(DATA, f"{formula} | Neighborhood", cluster="Neighborhood")
+aired = od.fit(DATA, "log(Sale_Price) ~ Bldg_Type + Central_Air + log(Gr_Liv_Area) + Year_Built")
 for name, draw in {
     "quantiles": lambda ax: plots.coefficient_by_quantile(quantiles, ax=ax),
     "models": lambda ax: plots.coefficients({"Plain": od.fit(DATA, formula), "Within": within}, ax=ax),
     "event-study": lambda ax: plots.event_study(study, ax=ax),
+    "means": lambda ax: plots.means(aired, DATA, term="Bldg_Type", by="Central_Air", ax=ax),
     "importance": lambda ax: plots.importance(model, ax=ax),
     "explain": lambda ax: plots.explain(model, DATA, row=5, ax=ax),
 }.items():

@@ -4,6 +4,7 @@ Those that show rows take a model and its training data. To read the data once f
 give them `model.diagnose(data)` instead.
 """
 
+from ordinate.display.plots.adjusted_means import means
 from ordinate.display.plots.descent import descent_animation, loss, loss_contours
 from ordinate.display.plots.drivers import explain, importance
 from ordinate.display.plots.effects import effect, fitted_curve
@@ -28,6 +29,7 @@ __all__ = [
     "leverage",
     "loss",
     "loss_contours",
+    "means",
     "penalty_path",
     "qq",
     "residuals",

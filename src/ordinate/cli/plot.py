@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ordinate.cli.options import ReadOptions, SavedModel, check_outputs, model_files
+from ordinate.cli.options import ReadOptions, SavedModel, check_outputs, model_files, names_in
+from ordinate.cli.questions import At, values_at
 from ordinate.cli.table_inputs import file_headings
 from ordinate.errors import OptionError
 
@@ -23,6 +24,7 @@ Kind = Literal[
     "coefficient-by-quantile",
     "event-study",
     "effect",
+    "means",
     "importance",
     "explain",
     "penalty-path",
@@ -59,6 +61,9 @@ def plot(
         int | None,
         Option(metavar="N", min=1, help="The data row to explain, from 1. The default is the first."),
     ] = None,
+    by: Annotated[list[str] | None, Option(metavar="COL", help="For means: a colour for each level.")] = None,
+    at: At = None,
+    level: Annotated[float | None, Option(help="For means: the intervals' level. The default is 0.95.")] = None,
     reading: ReadOptions,
 ) -> None:
     """Save a picture of a model.
@@ -80,17 +85,20 @@ def plot(
     takes = inspect.signature(draw).parameters
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),
-        "standardized": ("--standardized", standardized),
+        "standardized": ("--standardized", standardized or None),
+        "by": ("--by", names_in(by) or None),
+        "at": ("--at", values_at(at) or None),
+        "level": ("--level", level),
         "row": ("--row", row),
-        **({"terms": ("--term", term)} if "terms" in takes else {"term": ("--term", term and term[0])}),
+        **({"terms": ("--term", term or None)} if "terms" in takes else {"term": ("--term", term[0] if term else None)}),
     }
-    if unused := [flag for name, (flag, value) in given.items() if value and name not in takes]:
+    if unused := [flag for name, (flag, value) in given.items() if value is not None and name not in takes]:
         raise OptionError(f"--kind {kind} does not use {unused[0]}. Leave it out.")
     if term and len(term) > 1 and "terms" not in takes:
         raise OptionError(f"--kind {kind} shows one term. Give --term once.")
     if "data" in takes and not data:
         raise OptionError(f"--kind {kind} shows rows, and a model holds none. Give DATA after {saved.model}.")
-    options = {name: value for name, (_, value) in given.items() if value}
+    options = {name: value for name, (_, value) in given.items() if value is not None}
     save = save_animation if moving else canvas.save
     paths = [saved.model, *others]
     models = [replace(saved, model=path).load() for path in paths]

@@ -66,7 +66,7 @@ def _normal_points(dimensions: int) -> Floats:
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
-    power = int(np.clip(23 - 2 * np.log2(dimensions), 10, 15))
+    power = int(np.clip(27 - 2 * np.log2(dimensions), 10, 15))
     return np.asarray(ndtri(Sobol(dimensions, rng=0).random_base2(power) + 2.0**-31))
 
 

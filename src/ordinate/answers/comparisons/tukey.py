@@ -4,6 +4,8 @@ SciPy's takes a twentieth of a second for each value, and a category of 30 level
 integrands here are smooth and vanish at both ends, so the trapezoid rule on a fixed grid gives 12 digits.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from ordinate.kernels.pair import Floats
@@ -43,6 +45,7 @@ def range_quantiles(level: float, means: int, df: Floats) -> Floats:
     return np.asarray(np.exp(curve(1 / df)))
 
 
+@lru_cache(maxsize=256)
 def range_quantile(level: float, means: int, df: float) -> float:
     from scipy.optimize import brentq
 

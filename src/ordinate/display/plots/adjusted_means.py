@@ -46,7 +46,7 @@ def means(
     ['a', 'b']
     """
     model = source if isinstance(source, Models) else model_of(source)
-    if isinstance(model, Models) and not model.by:
+    if isinstance(model, Models) and model._key == "response":
         raise OptionError(
             "Several responses share no axis. Pick one: models[label] in Python, or --only LABEL."
         )
@@ -54,6 +54,8 @@ def means(
     term = term or _first_category(fit)
     table = model.means(data, term, by=by, at=at, level=level)
     labels = table[:, : table.columns.index("estimate")]
+    if isinstance(model, Models) and model.by and model.by not in labels.columns:
+        labels = labels.rename({model._key: model.by})
     labels = labels.with_columns(_as_text(column) for column in labels)
     first = int(isinstance(model, Models))  # the groups lead
     along = labels.columns[first : first + len(names_in(fit.design, term, None, None))]
@@ -113,9 +115,10 @@ def _joined(labels: pl.DataFrame, columns: Sequence[str]) -> list[str]:
 def _in_own_units(fit: Fit, figures: Any) -> tuple[str, Any]:
     """What the axis shows. A transformed response is turned back, where its mean becomes a median."""
     response = fit.design.formula.responses[0]
+    what = "Mean of" if fit.likelihood.quantile is None else "Quantile of"
     if undo := inverse_of(fit.design):
-        return f"Typical {columns_in(response.node)[0]}", undo(figures)
-    return f"Mean of {response.label}", figures
+        return f"{what.replace('Mean of', 'Typical')} {columns_in(response.node)[0]}", undo(figures)
+    return f"{what} {response.label}", figures
 
 
 def _heights(names: Sequence[str], shown: Sequence[str]) -> Any:
