@@ -72,5 +72,7 @@ def comparisons():
         for _ in range(_TRIALS):
             data, more, options = design(rng)
             model = od.fit(data, f"y ~ C(arm){more}", **options)
-            wrong.append([model.means(data, "arm", **asked)["p_value"].min() < 0.05 for asked in QUESTIONS.values()])
+            wrong.append(
+                [model.means(data, "arm", **asked)["p_value"].min() < 0.05 for asked in QUESTIONS.values()]
+            )
         print(f"  {name:20}" + "".join(f"{share:18.1%}" for share in np.mean(wrong, axis=0)), flush=True)

@@ -195,6 +195,14 @@ def test_a_contrast_that_is_not_estimable_does_not_count_in_its_family():
     assert found.select("contrast", "b").rows() == [("both", "u"), ("last", "u"), ("both", "v")]
 
 
+def test_a_difference_that_the_formula_rules_out_has_no_test():
+    """Weighted averages of one slope differ by rounding."""
+    model = od.fit(DATA, "y ~ x + a", sampling_weights="w")
+    with pytest.warns(od.OrdinateWarning, match="nothing to test"):
+        found = model.slopes(DATA, "x", by="a", pairwise=True)
+    assert found.select("estimate", "p_value").rows() == [(0, None)] * 6
+
+
 def test_the_family_wise_error_rate_is_five_percent():
     """An interval is so many errors wide whatever y is, so one fit serves 40,000 trials of no effect."""
     arms = np.repeat(np.arange(4), [2, 4, 6, 6])

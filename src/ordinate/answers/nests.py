@@ -193,7 +193,7 @@ def _written(fit: Fit, categories: Sequence[str]) -> dict[str, list[str]]:
     terms += [set(own.columns) for own in formula.absorbed]
 
     def always_with(column: str) -> set[str]:
-        return set.intersection(*(term for term in terms if column in term))
+        return set.intersection(*[term for term in terms if column in term] or [{column}])
 
     found = {}
     for column in categories:

@@ -63,7 +63,9 @@ def plot(
     ] = None,
     by: Annotated[list[str] | None, Option(metavar="COL", help="For means: a colour for each level.")] = None,
     at: At = None,
-    level: Annotated[float | None, Option(help="For means: the intervals' level. The default is 0.95.")] = None,
+    level: Annotated[
+        float | None, Option(help="For means: the intervals' level. The default is 0.95.")
+    ] = None,
     reading: ReadOptions,
 ) -> None:
     """Save a picture of a model.
@@ -90,7 +92,11 @@ def plot(
         "at": ("--at", values_at(at) or None),
         "level": ("--level", level),
         "row": ("--row", row),
-        **({"terms": ("--term", term or None)} if "terms" in takes else {"term": ("--term", term[0] if term else None)}),
+        **(
+            {"terms": ("--term", term or None)}
+            if "terms" in takes
+            else {"term": ("--term", term[0] if term else None)}
+        ),
     }
     if unused := [flag for name, (flag, value) in given.items() if value is not None and name not in takes]:
         raise OptionError(f"--kind {kind} does not use {unused[0]}. Leave it out.")

@@ -32,7 +32,10 @@ def test_a_logged_response_is_drawn_in_its_own_units():
 def test_groups_get_colours_and_what_is_left_out_is_named():
     ax = drawn(plots.means, od.fit(DATA, "y ~ a", by="b"), DATA)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["b = u", "b = v"]
-    assert "the first 20 of 28" in drawn(plots.means, od.fit(DATA, "y ~ a + school"), DATA, by="school").get_xlabel()
+    assert (
+        "the first 20 of 28"
+        in drawn(plots.means, od.fit(DATA, "y ~ a + school"), DATA, by="school").get_xlabel()
+    )
     data = DATA.filter((pl.col("a") != "s") | (pl.col("b") != "v"))
     with pytest.warns(od.OrdinateWarning, match="not estimable"):
         assert "left out: s:v" in drawn(plots.means, od.fit(data, "y ~ a * b"), data, by="b").get_xlabel()
@@ -42,4 +45,7 @@ def test_the_command(tmp_path):
     od.fit(DATA, "y ~ a + x").save(model := tmp_path / "m.json")
     run("plot", model, PATH, "--kind", "means", "--at", "x=2,4", "--level", "0.8", "-o", tmp_path / "m.svg")
     assert all(text in (tmp_path / "m.svg").read_text() for text in ("80% interval", "x = 4"))
-    assert "does not use --level" in run("plot", model, "--kind", "coefficients", "--level", "0.8", "-o", tmp_path / "c.png").err
+    assert (
+        "does not use --level"
+        in run("plot", model, "--kind", "coefficients", "--level", "0.8", "-o", tmp_path / "c.png").err
+    )

@@ -87,7 +87,7 @@ ADJUSTMENTS = {
     "bonferroni": Adjustment("Bonferroni's adjustment", _bonferroni),
     "holm": Adjustment("Holm's adjustment of p-values and Bonferroni's of intervals", _holm),
     "sidak": Adjustment("Sidak's adjustment", _sidak),
-    "none": Adjustment("no adjustment for their number", _none),
+    "none": Adjustment("p-values and intervals unadjusted", _none),
 }
 
 

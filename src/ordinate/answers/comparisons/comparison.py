@@ -17,9 +17,9 @@ from ordinate.answers.question import Question, label_columns, level_label, refe
 from ordinate.answers.response_scale import possible_sums
 from ordinate.errors import LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
-from ordinate.kernels.pair import Ints
+from ordinate.kernels.pair import Ints, Mask
 from ordinate.options import check_choice, check_number
-from ordinate.text import as_typed, quoted
+from ordinate.text import as_typed, listed, quoted
 
 Rows = Sequence[Mapping[str, str]]
 
@@ -72,7 +72,7 @@ class Comparison:
 
         The `levels` of a category's slopes mean nothing by themselves, so their weights must cancel.
         """
-        from scipy.sparse import csr_array
+        from scipy.sparse import csr_array, diags_array
 
         assert self.scheme
         if of == "levels" and not self.scheme.are_differences:
@@ -100,7 +100,14 @@ class Comparison:
         labels = pl.DataFrame([names, *row_labels(fit, [dict(keys[k]) for k, _, _ in found], "contrast")])
         family, starts = np.unique([k for k, _, _ in found], return_index=True)
         members = zip(np.split(np.arange(len(found)), starts[1:]), (len(places[k]) for k in family))
-        table = self._table(fit, each.combined(matrix), labels, list(members))
+        contrasts = each.combined(matrix)
+        if (void := _cancelled(each, matrix, contrasts)).any():
+            contrasts = contrasts.combined(diags_array(1.0 - void, format="csr"))
+            warn(
+                f"The formula makes {listed(map(quoted, dict.fromkeys(names.filter(void))), 3)} zero, so there "
+                "is nothing to test. To let it differ, fit an interaction."
+            )
+        table = self._table(fit, contrasts, labels, list(members))
         return table if of == "slopes" else possible_sums(fit, table, matrix)
 
     def _table(
@@ -132,6 +139,16 @@ class Comparison:
 def most_answers(fit: Fit, limit: int = limits.ANSWERS) -> int:
     """Fewer for a wide model, since each is a row of weights on its columns."""
     return min(limit, limits.WIDE_CELLS // 10 // (len(fit.layout.keys) + 1))
+
+
+def _cancelled(each: Contrasts, matrix: Any, sums: Contrasts) -> Mask:
+    """The sums of which only rounding is left. Its t would be that of some coefficient, and mean nothing."""
+    sizes = abs(matrix) * 1e-12
+    found = (np.abs(sums.weights) <= sizes @ np.abs(each.weights)).all(axis=1)
+    found &= np.abs(sums.constants) <= sizes @ np.abs(each.constants)
+    if each.levels is not None:
+        found &= abs(sums.levels).sum(axis=1) <= sizes @ abs(each.levels).sum(axis=1)
+    return np.asarray(found)
 
 
 def _families(rows: Rows, columns: Sequence[str]) -> dict[tuple[tuple[str, str], ...], dict[Cell, int]]:
