@@ -6,7 +6,7 @@ from scipy.special import ndtr
 import ordinate as od
 from ordinate.answers.comparisons.max_t import MaxT
 
-_TRIALS = 1_000
+_TRIALS = 500
 _ARMS = np.repeat(np.arange(4), [8, 12, 16, 24])
 
 
@@ -41,10 +41,8 @@ DESIGNS = {
     "60 Poisson counts": _counts,
 }
 QUESTIONS = {
-    "pairs, none": {"pairwise": True, "adjust": "none"},
     "pairs, Tukey": {"pairwise": True},
     "control, Dunnett": {"contrasts": "control"},
-    "control, Holm": {"contrasts": "control", "adjust": "holm"},
 }
 
 

@@ -104,8 +104,8 @@ class Comparison:
         if (void := _cancelled(each, matrix, contrasts)).any():
             contrasts = contrasts.combined(diags_array(1.0 - void, format="csr"))
             warn(
-                f"The formula makes {listed(map(quoted, dict.fromkeys(names.filter(void))), 3)} zero, so there "
-                "is nothing to test. To let it differ, fit an interaction."
+                f"The formula makes {listed(map(quoted, dict.fromkeys(names.filter(void))), 3)} zero, "
+                "so there is nothing to test. To let it differ, fit an interaction."
             )
         table = self._table(fit, contrasts, labels, list(members))
         return table if of == "slopes" else possible_sums(fit, table, matrix)
