@@ -112,6 +112,15 @@ def test_iteration_finds_the_ties_of_slopes(absorbed, monkeypatch):
     assert model.predict(DATA)["note"].is_null().all()
 
 
+def test_iteration_counts_the_ties_of_each_connected_set(monkeypatch):
+    monkeypatch.setattr(limits, "DENSE_LEVELS", 1)
+    rng, row = np.random.default_rng(2), np.arange(240)
+    data = {"worker": row // 8, "firm": row // 24 * 2 + rng.integers(0, 2, 240), "t": 2000 + row % 8}
+    each = [np.equal.outer(data[name], np.unique(data[name])) for name in ("worker", "firm")]
+    rank = np.linalg.matrix_rank(np.hstack([*each, *(own * (row % 8)[:, None] for own in each)]))
+    assert od.fit(data | {"y": rng.normal(size=240)}, "y ~ 1 | worker[t] + firm[t]").rank == rank
+
+
 def test_times_a_minute_apart(kernel):
     """As days since 1970, they differ in their eighth digit."""
     rng, start = np.random.default_rng(1), datetime(2024, 5, 1)
@@ -248,12 +257,25 @@ def test_a_count_that_a_slope_would_fit_at_infinity_is_left_out():
     assert model.estimates["x"] == pytest.approx(full.estimates["x"], rel=1e-8)
 
 
+def test_levels_and_slopes_that_separate_are_left_out_in_turn():
+    """The level of one row shows at once, and that of two rows only as its slope runs off."""
+    data = DATA.with_columns(
+        event=pl.when(state="two").then(pl.col("year") > 1995).otherwise(pl.col("near") > 0)
+    )
+    data = data.filter(pl.col("state") != "flat")
+    model = od.fit(data, "event ~ x | state[year]", family="binomial")
+    full = od.fit(data[3:], "event ~ state + state:year + x", family="binomial")
+    assert model.n == full.n == len(FULL)
+    assert model.std_errors["x"] == pytest.approx(full.std_errors["x"], rel=1e-7)
+
+
 @pytest.mark.parametrize(
     ("absorbed", "options", "advice"),
     [
         ("state[firm]", {}, "write state:firm after the bar"),
         ("state[smooth(z)]", {}, r"write ns\(x, df=3\)"),
         ("state[year]", {"penalty": od.Lasso()}, "Give its strength"),
+        ("state[year]", {"monotone": {"year": "rising"}}, "may go either way"),
     ],
 )
 def test_refusals(absorbed, options, advice):

@@ -71,10 +71,10 @@ def fit_gathered(
             f"Some rows are predicted exactly by {listed(separation.causes)}, and must be left out for "
             "one response alone. Fit each response by itself."
         )
-    again = again or partial(fit_prepared, gathered.design, spec)
-    (model,) = yield from again(context.within(context.sample.among(separation, [0])))
+    restart = again or partial(fit_prepared, gathered.design, spec)
+    (model,) = yield from restart(context.within(context.sample.among(separation, [0])))
     record = replace(model._record, notes=(*model._record.notes, separation.note(model._fit)))
-    return [Model(separation.recorded_in(model._fit), record)]
+    return [Model(separation.recorded_in(model._fit, is_update=again is not None), record)]
 
 
 def _solved(gathered: Gathered, spec: Spec, context: Context, folds: Sequence[Gathered]) -> Plan[list[Model]]:

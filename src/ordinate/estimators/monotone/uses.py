@@ -41,6 +41,10 @@ def check_uses(design: Design, monotone: Directions, by: str | None) -> None:
         if column in (*design.formula.grouping_columns, by) or design.kinds[column] == "text":
             advice = "Give it as numbers, in a term of its own."
             raise _refusal(column, direction, f"it is a category, whose levels have no slope. {advice}")
+        for grouping in design.formula.groupings:
+            if column in grouping.used_columns:
+                why = f"each level of {grouping.label} has a slope of its own, which may go either way."
+                raise _refusal(column, direction, f"{why} Give the column one slope, in a term of its own.")
         for offset in design.formula.offsets:
             if column in columns_in(offset.node) and trend_of(offset.node, column) != SIGNS[direction]:
                 why = f"{offset.source} may go the other way, and has no coefficient. Make it a term."

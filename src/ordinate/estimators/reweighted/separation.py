@@ -62,9 +62,10 @@ class Separation(Exception):
         kept = fit.layout.known_levels | {own.name: frozenset(labels) for own, labels, _ in fit.levels.each()}
         return sorted(each for each in self.levels if each[1] not in kept.get(each[0], ()))
 
-    def recorded_in(self, fit: Fit) -> Fit:
+    def recorded_in(self, fit: Fit, *, is_update: bool) -> Fit:
+        """Other rows may have been left out since: of the same table, or among an update's earlier rows."""
         family = family_of(fit.likelihood)
-        if family.separated:  # among the earlier rows of an update
+        if family.separated and is_update:
             require_agreement(family, family.separated_levels, self._lost(fit))
         count, levels = family.separated + self.count, sorted({*family.separated_levels, *self._lost(fit)})
         return replace(fit, likelihood=replace(family, separated=count, separated_levels=tuple(levels)))

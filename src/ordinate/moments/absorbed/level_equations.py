@@ -157,10 +157,18 @@ class LevelEquations:
         moving, errors = LevelSolver(self)(self._times(x), goals)
         ties = self.together(self._of_largest(x - moving), x - moving)[self.others]
         ties[is_explained] = 0
-        count = (np.linalg.svd(ties * np.sqrt(weights)[:, None], compute_uv=False) > _TIE).sum()
-        count *= (errors <= 1e6 * goals).all()
+        count = self._count_of(ties * np.sqrt(weights)[:, None]) if (errors <= 1e6 * goals).all() else 0
         mix = (ties[:, 0] if count else 0) + draws[:, 0] * is_explained
         return int(count + is_explained.sum()), mix / (np.abs(mix).max() or 1)
+
+    def _count_of(self, ties: Floats) -> int:
+        """The rank of these columns. Of two categories, each connected set has ties of its own."""
+        largest, second, *more = self.connections.order
+        sets = self.connections.sets[largest, second][1].repeat(self.connections.widths[second])
+        sets = np.zeros(len(ties), np.int64) if more else sets
+        products = np.array([[np.bincount(sets, a * b) for a in ties.T] for b in ties.T]).T
+        values = np.linalg.eigvalsh(products)
+        return int((values > np.maximum(_TIE**2, 1e-13 * values[:, -1:])).sum())
 
     def _of_largest(self, x: Floats) -> Floats:
         """The effects of the largest category that undo these of the others, as far as it can."""
