@@ -82,6 +82,10 @@ def pairs_only(x, y, new):
     return ordinate(x, y, new, order=2)
 
 
+def with_ridge(x, y, new):
+    return ordinate(x, y, new, penalty=od.Ridge())
+
+
 def by_target(x, y, new):
     return od.fit(x.assign(response=y), target="response").predict(new)["prediction"]
 
@@ -153,13 +157,15 @@ def cases():
         return
     ames = pd.read_csv(REFERENCE / "ames.csv", keep_default_na=False, na_values=["NA", ""])
     x, y = ames.drop(columns=["SalePrice", "Order", "PID"]), np.log(ames["SalePrice"].to_numpy())
-    figures = []
-    for predict in ordinate, boosting:
-        errors, times = np.array(
-            [timed_error(predict, x, y, np.arange(len(y)) % 10 == k) for k in range(10)]
-        ).T
-        figures += [np.sqrt(np.mean(errors**2)), times.sum()]
-    print("  {:28}{:9.4g}{:7.1f} s; boosting{:9.4g}{:7.1f} s".format("Ames, folds row % 10", *figures))
+
+    def in_folds(predict):
+        folds = [timed_error(predict, x, y, np.arange(len(y)) % 10 == k) for k in range(10)]
+        errors, times = np.array(folds).T
+        return np.sqrt(np.mean(errors**2)), times.sum()
+
+    theirs = in_folds(boosting)
+    for name, predict in [("Ames, folds row % 10", ordinate), ("The same, with one ridge", with_ridge)]:
+        print("  {:28}{:9.4g}{:7.1f} s; boosting{:9.4g}{:7.1f} s".format(name, *in_folds(predict), *theirs))
 
 
 def ebm():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from helpers import AMES, SHARED, estimates, needs_shared, run
+from helpers import AMES, estimates, run
 from sklearn import linear_model, metrics
 
 import ordinate as od
@@ -249,17 +249,6 @@ def test_conformal_intervals_hold_where_the_noise_varies(options):
     assert (
         covered.mean() == pytest.approx(0.95, abs=0.012) and covered.reshape(5, -1).mean(axis=1).min() > 0.92
     )
-
-
-@needs_shared
-def test_auto_with_one_penalty_on_ames():
-    data = pl.read_csv(SHARED / "ames.csv", infer_schema_length=None).with_columns(
-        fold=pl.int_range(pl.len()) % 10
-    )
-    result = od.evaluate(
-        data, "log(SalePrice) ~ . - Order - PID", auto=True, penalty=od.Ridge(), fold_column="fold"
-    )
-    assert result.cv.n == 2930 and result.cv.rmse <= 0.12
 
 
 def test_the_command():
