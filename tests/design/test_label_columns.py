@@ -198,3 +198,11 @@ def test_the_mean_of_a_part_averages_its_random_cells():
     grid = DATA.select("a", "b").drop_nulls().unique().join(pl.DataFrame({"m": range(1, 13)}), how="cross")
     expected = grid.with_columns(y=predictions(model, grid)).group_by("a").mean().sort("a")["y"]
     assert model.means(DATA, "a")["estimate"].to_list() == same(expected.to_list())
+
+
+@pytest.mark.parametrize("grouping", ["b", "a:b"])
+def test_a_number_that_also_groups_is_held_at_its_mean(grouping):
+    rows = DATA.drop_nulls().with_columns(y=pl.col("y") + pl.col("b"))
+    model = od.fit(rows, f"y ~ x + b + (1 | {grouping})")
+    expected = model.estimates["Intercept"] + model.estimates["b"] * rows["b"].mean()
+    assert model.means(rows, "x", at={"x": 0})["estimate"].to_list() == same([expected])

@@ -59,7 +59,12 @@ def means(
         if name in question.columns:
             raise OptionError(f"{quoted(name)} is both the column asked about and the one to go by.")
         require_predictor(fit.design, name)
-    others = [column for column in design.predictors if model_levels(fit, column) is None]
+    absorbed = {column for grouping in design.formula.absorbed for column in grouping.columns}
+    grouped = {column for grouping in design.crossed_terms.values() for column in grouping.columns}
+    # A number that also groups random effects is still held at its mean.
+    numbers = {*design.formula.grouping_columns, *grouped}.intersection(design.ranged)
+    numbers -= {*absorbed, *fit.layout.levels}
+    others = [c for c in design.predictors if c in numbers or model_levels(fit, c) is None]
     found = yield partial(_column_sums, fit, design, sample, others)
     if found is None:
         raise DataError(
@@ -160,7 +165,7 @@ def _averaged_over(
     """Each predictor's values. One that is only absorbed is in no term, so any one of its levels will do."""
     crossed = (column for grouping in design.crossed_terms.values() for column in grouping.columns)
     only_absorbed = {*design.formula.grouping_columns, *crossed} - set(fit.layout.levels)
-    only_absorbed -= set(term_columns(design.formula.slope_factors))
+    only_absorbed -= {*design.ranged, *term_columns(design.formula.slope_factors)}
     cells: dict[str, list[Any]] = {column: [centre] for column, centre in centres.items()}
     for column, own in levels.items():
         if column not in centres:

@@ -95,7 +95,7 @@ def evaluate(
     ] = None,
     fold_column: Annotated[str | None, _parts("A column that names each row's fold.", metavar="COL")] = None,
     groups: Annotated[
-        str | None, _parts("Keep each level of this column in one part.", metavar="COL")
+        str | None, _parts("Keep each level of a column, a:b or month(day) in one part.", metavar="COL")
     ] = None,
     time: Annotated[str | None, _parts("Train on earlier rows by this column.", metavar="COL")] = None,
     validation: Annotated[str | None, _parts("Separate validation rows.", metavar="DATA")] = None,
