@@ -10,8 +10,6 @@ _FITS = {
     "Least squares": ("y ~ x * arm", {}),
     "Poisson": ("count ~ x * arm", {"family": "poisson"}),
     "Binomial": ("yes ~ x * arm", {"family": "binomial"}),
-    "Huber": ("y ~ x * arm", {"loss": od.Huber()}),
-    "Median": ("y ~ x * arm", {"loss": od.Quantile(0.5)}),
 }
 
 
@@ -40,15 +38,14 @@ def survey(rows=1000):
     print(f"  {'':32}{'coefficient':>12}{'slope':>12}{'mean':>12}{'new rows':>12}")
     for name, (formula, options) in _FITS.items():
         truth, response = answers(od.fit(everyone, formula, **options), everyone)[0], formula.split()[0]
-        kind = "conformal" if "loss" in options else "prediction"
         for keyword in ("sampling_weights", "weights") if not options else ("sampling_weights",):
             hits = []
             for sample in samples:
-                model = od.fit(sample, formula, **options, **{keyword: "w"}, conformal=kind == "conformal")
+                model = od.fit(sample, formula, **options, **{keyword: "w"})
                 _, low, high = answers(model, sample)
                 inside = np.nan
                 if keyword == "sampling_weights" and response != "yes":
-                    found = model.predict(new, interval=kind)
+                    found = model.predict(new, interval="prediction")
                     inside = new[response].is_between(found["lower"], found["upper"]).mean()
                 hits.append([*((low <= truth) & (truth <= high)), inside])
             print(
