@@ -141,6 +141,7 @@ def test_copies_are_found_across_files(client, data, tmp_path):
     [
         ("y ~ ns(x, df=3) + z", {"missing": "impute", "se": "HC3"}),
         ("y ~ x + z | shop", {"cluster": "shop"}),
+        ("y ~ x | shop[z] + town", {"se": "HC1"}),
         ("y ~ x + z", {"se": "HAC", "lags": 3}),  # depends on the order of the rows
     ],
 )
