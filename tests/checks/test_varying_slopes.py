@@ -37,16 +37,29 @@ def test_the_statistic_is_the_f_of_an_interaction(formula, options):
     )
 
 
-@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | h) + (1 | g)"])
-def test_it_names_the_slope_and_the_levels(terms):
-    finding = checked(rows(0.8), f"y ~ z + x + {terms}")["finding"]
-    assert "slope of x differs between the levels of g" in finding
-    assert finding.endswith("write (x | g) in place of (1 | g).")
+@pytest.mark.parametrize(
+    ("terms", "advice", "followed"),
+    [
+        ("(1 | g)", "write (x | g) in place of (1 | g)", "(x | g)"),
+        ("(1 | h) + (1 | g)", "write (x | g) in place of (1 | g)", "(1 | h) + (x | g)"),
+        ("(z | g)", "write (z + x | g) in place of (z | g)", "(z + x | g)"),
+        ("(z || g)", "add (0 + x | g)", "(z || g) + (0 + x | g)"),
+        (
+            "| g",
+            "cluster the errors by g, or absorb g[x] in place of g if that term is only a control",
+            "| g[x]",
+        ),
+    ],
+)
+def test_it_names_the_slope_and_its_advice_works(terms, advice, followed):
+    formula, mended = (f"y ~ z + x + {each}".replace("+ |", "|") for each in (terms, followed))
+    finding = checked(rows(0.8), formula)["finding"]
+    assert "slope of x differs between the levels of g" in finding and finding.endswith(f"{advice}.")
+    assert not any("slope" in each for each in od.fit(rows(0.8), mended).diagnose(rows(0.8)).findings)
     assert float(finding.split("about ")[1].split(";")[0]) == pytest.approx(0.8, abs=0.2)
 
 
 def test_clustered_errors_allow_for_it_among_absorbed_levels():
-    assert "cluster the errors by g, or absorb g[x]" in checked(rows(0.8), "y ~ z + x | g")["finding"]
     assert checked(rows(0.8), "y ~ z + x | g", cluster="g")["verdict"] == "allowed for"
 
 

@@ -11,6 +11,7 @@ from ordinate.design.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import family_of
 from ordinate.formula.nodes import Name, columns_in, written
+from ordinate.formula.terms import PooledGrouping
 from ordinate.text import listed, shell_word
 
 
@@ -145,8 +146,11 @@ def for_varying_slope(fit: Fit, slope: VaryingSlope) -> str | None:
     """None if levels are absorbed, and the errors are clustered already."""
     grouping, design = slope.grouping, fit.design
     wider = replace(grouping, slopes=(*grouping.slopes, slope.term))
+    if isinstance(grouping, PooledGrouping) and grouping.parts:
+        return f"add {PooledGrouping(grouping.factors, (slope.term,), intercept=False).source}"
     if not design.formula.absorbed:
-        return f"write {wider.source.replace('(1 + ', '(', 1)} in place of {grouping.source}"
+        new, old = (each.source.replace("(1 + ", "(", 1) for each in (wider, grouping))
+        return f"write {new} in place of {old}"
     if fit.robust and fit.robust.ties_rows:
         return None
     cure = f"cluster the errors by {grouping.name}"

@@ -55,9 +55,13 @@ def _levels(fit: Fit, rows: Residuals) -> Iterator[tuple[Grouping, int, Ints]]:
     """Each grouping, with the number of its levels and each row's place among them."""
     assert isinstance(rows.batch, Batch)
     yield from zip(fit.levels.groupings, map(len, fit.levels.labels), rows.applied.levels.places)
-    for name in fit.design.formula.pooled_terms:
+    for name, term in fit.design.formula.pooled_terms.items():
         known, own = fit.layout.levels[name], Evaluator(fit.design, rows.batch).levels(name)
-        yield PooledGrouping.of([name]), len(known), Labels.of(known).places(Labels.of(own.labels))[own.codes]
+        yield (
+            PooledGrouping.of_term(term),
+            len(known),
+            Labels.of(known).places(Labels.of(own.labels))[own.codes],
+        )
 
 
 def slope_sums(fit: Fit, rows: Residuals, leverage: Floats) -> SlopeSums | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.design.date_parts import covered
 from ordinate.design.design import Design
-from ordinate.design.layout import Layout
+from ordinate.design.layout import Layout, LevelsByColumn, levels_in
 from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
@@ -124,6 +124,14 @@ class Fit:
     def covered(self) -> Mapping[str, tuple[float, float]]:
         """The ranges beyond which a prediction extrapolates."""
         return covered(self.design, self.training.ranges)
+
+    @cached_property
+    def slope_levels(self) -> LevelsByColumn:
+        """Of the categories that are slopes of a grouping, and in no term."""
+        each = map(levels_in, self.design.slope_designs, self.levels.slope_keys)
+        return {
+            column: own for found in each for column, own in found.items() if column not in self.layout.levels
+        }
 
     @cached_property
     def pooled(self) -> list[PooledCategory]:

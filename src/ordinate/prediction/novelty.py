@@ -55,6 +55,15 @@ def note_novelty(
         notes.outside[places[outside]] = True
 
 
+def note_unseen_slopes(fit: Fit, batch: AnyBatch, rows: Ints, places: Ints, notes: RowNotes) -> None:
+    """No level of a grouping has an effect for a new level of its slope."""
+    for column, known in fit.slope_levels.items():
+        assert isinstance(batch, Batch)
+        levels = Evaluator(fit.design, batch).levels(column).take(rows)
+        unseen = np.array([label not in known for label in levels.labels])[levels.codes]
+        notes.add_unseen(places[unseen], column, levels.take(unseen), (), averaged=False)
+
+
 def note_unsettled(fit: Fit, applied: Applied, places: Ints, notes: RowNotes) -> None:
     """Rows about which the fit can say little."""
     averaged = fit.levels.takes_unseen

@@ -28,7 +28,7 @@ from ordinate.kernels.rows import Codes
 from ordinate.options import check_number
 from ordinate.prediction.family_rows import new_rows
 from ordinate.prediction.intervals import NO_NOISE, WHOLE, NewRows, refusal, why_unsure
-from ordinate.prediction.novelty import note_capped, note_novelty, note_unsettled
+from ordinate.prediction.novelty import note_capped, note_novelty, note_unseen_slopes, note_unsettled
 from ordinate.prediction.row_noise import with_own_noise
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
@@ -167,6 +167,7 @@ class Predictor:
                     note_novelty(
                         fit.layout, fit.covered, usable, rows, places, notes, fit.likelihood.levels_left_out
                     )
+                    note_unseen_slopes(fit, usable, rows, places, notes)
                     note_unsettled(fit, applied, places, notes)
                     linear = applied.values()
                     centre = (linear if own.offset is None else linear + own.offset).hi

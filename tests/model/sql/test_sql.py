@@ -149,6 +149,8 @@ CASES = [
         IMPUTE,
     ),
     ("y ~ smooth(hour(time), df=4):g:poly(z, 2) + smooth(x, h, df=4):C(flag) + (1 | m)", {}),
+    ("y ~ x + (log(x) + g | m) + (0 + poly(z, 2) | k:h)", {}),
+    ("y ~ x + (x + h || g) + (1 | weekday(time))", IMPUTE),
     ("y ~ g + smooth(log(x), z, g, day, flag, df=12)", {}),
     ("y ~ g + smooth(x, k, g, df=8)", {"by": "h"} | IMPUTE | RIDGE),
 ]

@@ -150,14 +150,18 @@ def test_further_passes(client, csv, formula, options):
     assert_same(od.fit(csv, formula, **options, like=local, scheduler=client), local)
 
 
-def test_pooled_categories(client, csv):
-    formula = "y ~ x + z + (1 | shop) + (1 | town)"
+@pytest.mark.parametrize("formula", ["y ~ x + z + (1 | shop) + (1 | town)", "y ~ x + z + (z | shop)"])
+def test_random_effects(client, csv, formula):
     there, here = (od.fit(csv, formula, cluster="shop", scheduler=where) for where in (client, None))
     # The search for the spreads stops at about nine digits.
     np.testing.assert_allclose(
         there.coefficients["conf_low"], here.coefficients["conf_low"], rtol=1e-7, atol=1e-9
     )
-    assert there.details == pytest.approx(here.details, rel=1e-7)
+    assert there.details == pytest.approx(here.details, rel=1e-7, nan_ok=True)
+    slopes = (
+        here.diagnose(csv, scheduler=where).checks.filter(check="common slopes") for where in (client, None)
+    )
+    assert next(slopes)["statistic"][0] == pytest.approx(next(slopes)["statistic"][0])
 
 
 def test_learning_groups_and_updates(client, csv, data):

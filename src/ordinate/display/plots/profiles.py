@@ -261,7 +261,7 @@ class Profiler(Plotted):
         design = self.fit.design
         others = [column for column in design.predictors if column not in columns]
         staying = {column for grouping in design.formula.absorbed for column in grouping.columns}
-        staying |= {category.name for category in self.fit.random_effects}
+        staying |= {*design.population_columns, *(category.name for category in self.fit.random_effects)}
         if staying.isdisjoint(columns):
             others = [column for column in others if column not in staying]
         whole = [column for column in columns if column not in design.parts]
@@ -298,7 +298,9 @@ class Profiler(Plotted):
         formula = self.fit.design.formula
         terms = {term_label(term): term_columns(term) for term in formula.terms}
         terms = {label: own for label, own in terms.items() if self._split_dates.isdisjoint(own)}
-        terms |= {grouping.label: list(grouping.columns) for grouping in formula.groupings}
+        for grouping in formula.groupings:  # with one slope, the picture has a line for each level
+            own = list(grouping.used_columns)
+            terms[grouping.label] = own if len(own) <= 2 else list(grouping.columns)
         terms |= {column: [column] for column in self.exposures}
         return {column: [column] for columns in terms.values() for column in columns} | terms
 

@@ -124,6 +124,8 @@ def _summands(fit: Fit, theta: Floats, effects: Floats, terms: Iterable[int], va
     """The intercept, the levels' effects, and these terms."""
     parts: list[Sql] = [float(theta[0])] if fit.design.has_intercept_column else []
     parts += level_summands(fit.levels, effects, values)
+    for column, known in fit.slope_levels.items():  # NULL for a level that training lacked
+        parts.append(values.lookup(column, dict.fromkeys(known, 0.0), fill=column in fit.design.imputed))
     for index in terms:
         parts += _term(fit, theta, index, values)
     return parts
