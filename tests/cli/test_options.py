@@ -11,7 +11,7 @@ from ordinate.cli.main import application
 
 X = np.arange(24.0)
 DATA = pl.DataFrame({"x": X, "z": np.cos(X), "y": np.sin(9 * X), "g": list("abc") * 8})
-LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
+LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --contrasts --term"
 LISTS += " --rising --falling --quantile --star-levels --statistics"
 CHOICES = {
     "--family": "poisson",
@@ -20,6 +20,7 @@ CHOICES = {
     "--solver": "gd",
     "--schedule": "decay",
     "--se": "classical",
+    "--adjust": "holm",
 }
 CHOICES |= {"--interval": "prediction", "--anova": "II", "--kind": "qq", "--format": "csv", "--sql": "duckdb"}
 COMMANDS = get_command(application()).commands
@@ -46,7 +47,7 @@ def test_every_flag_is_a_list_or_is_refused_when_repeated(name):
     for option in options:
         needed = [word for each in options if each.required and each is not option for word in _words(each)]
         words = [*arguments, *needed, *_words(option), *_words(option)]
-        is_by = option.name == "by" and name in ("means", "slopes", "score")
+        is_by = option.name == "by" and name in ("means", "slopes", "score", "plot", "fit", "evaluate")
         if option.opts[0] in LISTS.split() or is_by or (name, option.name) == ("table", "row"):
             assert list(command.make_context(name, words).params[option.name]) == ["1", "1"]
         else:
