@@ -133,6 +133,21 @@ def test_clustered_errors_are_those_of_generalised_least_squares():
     assert model.coefficients["std_error"].to_list() == pytest.approx(errors, rel=1e-6)
 
 
+def test_two_way_clusters_measure_each_grouping_once():
+    """The model is true and the levels are many, so the two kinds of error agree."""
+    rng, (g, h) = np.random.default_rng(4), np.indices((60, 60)).reshape(2, -1)
+    x, (a, b, c, d) = rng.normal(size=3600), rng.normal(size=(4, 60))
+    data = {"g": g, "h": h, "x": x, "y": a[g] + b[h] + (c[g] + d[h]) * x + rng.normal(size=3600)}
+    classical, robust = (od.fit(data, "y ~ x + (x | g) + (x | h)", cluster=own) for own in (None, ["g", "h"]))
+    assert dict(robust.std_errors) == pytest.approx(dict(classical.std_errors), rel=0.05)
+
+
+def test_a_constant_response_and_a_slope_of_zeros():
+    assert od.fit(DATA.with_columns(y=pl.lit(3.0)), ONE).sigma == 0
+    with pytest.raises(od.DataError, match="zero in every row"):
+        od.fit(DATA, "y ~ x + (0 + I(0 * x) | g)")
+
+
 def test_an_unseen_level_has_the_spread_at_its_own_slope():
     rng, g, x = np.random.default_rng(1), np.repeat(np.arange(3000), 6), np.tile(np.arange(6.0), 3000)
     model = od.fit(

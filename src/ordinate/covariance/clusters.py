@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, su
 from ordinate.covariance.pooled_meat import score_matrices
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import DataError, LimitError
-from ordinate.fitted.pooled import PooledCategory
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import add_rows
@@ -78,14 +78,17 @@ def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Float
     return np.column_stack([own, scores.triangle.whitened(cross)])
 
 
-def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[PooledCategory]]:
-    """A mixed model's categories whose levels each lie within a cluster. Finding them may take a pass."""
-    pooled = scores.random_effects
-    crossings = [(each, column) for each in pooled if each.name not in columns for column in columns]
+def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[set[str]]]:
+    """For each column, the random groupings whose levels each lie within a cluster. That may take a pass."""
+    crossings = [
+        (each, column) for each in scores.random_effects for column in columns if each.name != column
+    ]
     names = [(own.name if own.grouping is None else own.grouping, column) for own, column in crossings]
     cells = (yield scores.job(_shared_cells, names)) if names else ()
-    within = [category for (category, _), own in zip(crossings, cells) if own.count == len(category.labels)]
-    return [category for category in pooled if category.name in columns or category in within]
+    within = {column: {column} for column in columns}
+    for (category, column), own in zip(crossings, cells):
+        within[column] |= {category.name} if own.count == len(category.labels) else set()
+    return [within[column] & {each.name for each in scores.random_effects} for column in columns]
 
 
 def _shared_cells(
@@ -104,22 +107,25 @@ def _shared_cells(
 
 
 def _cluster_scores(
-    scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[str]
+    scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[set[str]]
 ) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...], DrawnRows | None]:
     """The sums for each way of clustering, cells that show how the levels lie in clusters, and a sample."""
     clusters = [clusters_of(rows, column) for column in columns]
     crossings = [[column] for column in clusters]
     if len(clusters) == 2:
-        crossings.append(clusters)
+        crossings, within = [*crossings, clusters], [*within, within[0] & within[1]]
     ways = list(map(combinations, crossings))
     sizes = rows.weights * rows.scores
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(scores.linear.layout.keys)))) for keys, _ in ways]
-    nested = [category for category in scores.random_effects if category.name in within]
-    for part, matrix in score_matrices(rows.applied, nested):
-        for (_, places), run in zip(ways, runs):
-            present = KeyColumn.of_integers(places[part])
-            sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
-            add_rows(run.sums, present.labels.to_numpy(), sums)
+    for names in set(
+        map(frozenset, within)
+    ):  # a way measures only the groupings that lie within its clusters
+        nested = [category for category in scores.random_effects if category.name in names]
+        for part, matrix in score_matrices(rows.applied, nested):
+            for (_, places), run in compress(zip(ways, runs), (own == names for own in within)):
+                present = KeyColumn.of_integers(places[part])
+                sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
+                add_rows(run.sums, present.labels.to_numpy(), sums)
     cells, levels, single = [], scores.levels, rows.applied.levels.single
     if single is None and not _are_random(scores):
         for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places):
@@ -163,20 +169,22 @@ def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[_LevelCells]
     ]
 
 
-def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[PooledCategory]) -> Plan[Meat]:
+def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[set[str]]) -> Plan[Meat]:
     """Liang and Zeger's meat, with fixest's small-sample factors. `within` is what `pooled_within` found.
 
     Two ways give V(a) + V(b) − V(a and b), after Cameron, Gelbach and Miller.
     """
-    columns, names, levels = sandwich.clusters, [category.name for category in within], scores.levels
-    ways, level_cells, drawn = yield scores.job(_cluster_scores, columns, names)
+    columns, levels = sandwich.clusters, scores.levels
+    ways, level_cells, drawn = yield scores.job(_cluster_scores, columns, within)
     products, counts = zip(*(way.products(scores.triangle) for way in ways))
     fewest = min(counts[: len(columns)])
     if fewest < 2:
         column = columns[counts.index(fewest)]
         raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
     nested, is_single = _nested(scores, columns, level_cells), levels.widths == [1]
-    df = scores.df_resid + sum(category.df for category in within)
+    df = scores.df_resid + sum(
+        own.df for own in scores.random_effects if any(own.name in each for each in within)
+    )
     df += 0 if _are_random(scores) else levels.nested_df(nested)
     sizes = np.full(len(counts), fewest) if levels else np.array(counts)
     factors = sizes / (sizes - 1) * (1 if sandwich.kind == "HC0" else (scores.n - 1) / df)

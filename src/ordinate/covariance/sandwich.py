@@ -38,8 +38,9 @@ def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     if sandwich.clusters and sandwich.leverage_power:
         meat = yield from adjusted_clusters(scores, sandwich)
     elif sandwich.clusters:
-        nested = yield from pooled_within(scores, sandwich.clusters)
-        meat = yield from clustered(scores, sandwich, nested)
+        within = yield from pooled_within(scores, sandwich.clusters)
+        nested = [own for own in scores.random_effects if any(own.name in each for each in within)]
+        meat = yield from clustered(scores, sandwich, within)
     elif sandwich.ties_rows:
         meat = yield from newey_west(scores, sandwich.lags)
     else:

@@ -9,6 +9,7 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.priors import Prior
 from ordinate.design.random_slopes import slopes_by_block
+from ordinate.estimators.base import Unfittable
 from ordinate.estimators.mixed.criterion import Block, Columns, Criterion, Point
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import Evidence, in_coordinates
@@ -19,6 +20,10 @@ from ordinate.solvers.solution import Covariance
 
 _START = 0.5  # of each variance, over that of a typical row's noise
 _ALIASED = 1e-12  # a slope is left out if those before it leave less than this share of its size
+
+
+class NoSlope(Unfittable):
+    reason = "the column of a random slope is zero in every row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,7 @@ class MixedEquations:
             sums = equations.in_its_columns(
                 levels.centred(equations.level_sums_in(moments, layout.keys, response))
             )
+            sums[:, -1] *= equations.products[-1, -1] > 0  # or only rounding is left of the response
             axes = list(_axes(levels, moments, layout))
         columns = Columns(evidence.products, in_coordinates(sums, equations, evidence.priors), evidence.rank)
         count = max(evidence.equations.spare_rows, 1)
@@ -81,10 +87,11 @@ def _axes(levels: LevelProducts, moments: Moments, layout: Layout) -> Iterator[t
     assert moments.level_sums is not None
     for k, (grouping, sums) in enumerate(zip(layout.design.formula.pooled, moments.level_sums.categories)):
         total = levels.blocks[k].sum(axis=0)
-        for slopes in slopes_by_block(layout.design, grouping, sums.slope_keys):
-            axes = _orthonormal(np.array(list(slopes.values()), np.int64), total / total[0, 0], levels, k)
-            if axes.size:
-                yield k, axes
+        blocks = (list(own.values()) for own in slopes_by_block(layout.design, grouping, sums.slope_keys))
+        each = [_orthonormal(np.array(places, np.int64), total / total[0, 0], levels, k) for places in blocks]
+        if not any(axes.size for axes in each):
+            raise NoSlope(f"The slopes of {grouping.label} are zero in every row used. Leave that term out.")
+        yield from ((k, axes) for axes in each if axes.size)
 
 
 def _orthonormal(places: Ints, squares: Floats, levels: LevelProducts, grouping: int) -> Floats:

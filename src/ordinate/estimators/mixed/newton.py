@@ -23,17 +23,19 @@ _SETTLED = 1e-9  # the last step, since it leaves an error of about the square o
 _FLAT = 1e-9  # curvature below this share, as where two variances can trade places, gives no step
 _ROUNDING = 1e-13  # of a curvature
 _UNDETERMINED = 2e-7
-_FEW_LEVELS, _CHEAP = 12, 500  # the second counts draws
+_RESTARTS = 30, 3, 0.3  # their spreads, over those of the first start
+_FEW_LEVELS, _CHEAP = 6, 500  # the second counts draws
 
 
 def minimum(start: Point) -> tuple[Point, bool]:
-    """Also whether it converged. A singular fit of a few levels' slopes may have a rival, so it starts again."""
+    """Also whether it converged. Slopes of very few levels may have several minima, hence the restarts."""
     found, converged = _local_minimum(start)
     levels = start.criterion.levels.blocks
     has_few = any(len(own) <= _FEW_LEVELS and own.shape[1] > 1 for own in levels)
-    if has_few and found.factor.size <= _CHEAP and any(b.rank < len(b.variances) for b in found.blocks):
-        for factor in (100, 0.01):
-            blocks = [block._replace(variances=factor * block.variances) for block in start.blocks]
+    if has_few and found.factor.size <= _CHEAP:
+        draws = np.random.default_rng(0)
+        for size in _RESTARTS:
+            blocks = [own.times(size * draws.normal(size=(len(own.variances),) * 2)) for own in start.blocks]
             rival, has_converged = _local_minimum(_at(start, blocks))
             if has_converged and rival.deviance < found.deviance - 1e-4:
                 found, converged = rival, True
