@@ -33,6 +33,13 @@ def is_found(data):
     return any("The slope of x" in each for each in od.fit(data, "y ~ x + (1 | g)").diagnose(data).findings)
 
 
+def coverage(rng, levels):
+    """Of the 95% intervals of rows that have no group, each from a new level."""
+    model, new = od.fit(rows(rng, levels, 8, slopes=0.7), "y ~ x + (x | g)"), rows(rng, 300, 1, slopes=0.7)
+    found = model.predict({"x": new["x"]}, interval="prediction")
+    return np.mean((found["lower"].to_numpy() < new["y"]) & (new["y"] < found["upper"].to_numpy()))
+
+
 def mixed_tests():
     rng = np.random.default_rng(0)
     print(f"\nTrue nulls that compare rejects at 5%, in {_RUNS} tables of 8 and of 40 levels of ten rows")
@@ -46,3 +53,7 @@ def mixed_tests():
             for slopes, runs in ((0, _RUNS), (0.25, _RUNS // 3), (0.5, _RUNS // 3))
         )
         print(f"  {f'{levels} × {size} rows, {noise}':40}" + "".join(f"{s:8.1%}" for s in shares), flush=True)
+    print("\nNew levels' rows within the population's 95% interval")
+    rng = np.random.default_rng(0)
+    for levels in (6, 25):
+        print(f"  {f'{levels} levels':40}{np.mean([coverage(rng, levels) for _ in range(_RUNS // 3)]):8.1%}")

@@ -79,3 +79,9 @@ def test_a_level_of_a_slope_that_training_lacked_has_no_prediction():
         found = od.fit(DATA, formula).predict(rows)
         assert found["prediction"].is_null().to_list() == [False, True]
         assert found["note"].to_list() == [None, "unseen level of f: new"]
+
+
+def test_drivers_of_a_picture_beside_a_calendar_grouping_that_has_columns():
+    data = DATA.with_columns(t=(pl.int_range(len(DATA)) * 3).cast(pl.Date))
+    profiler = Profiler(od.fit(data, "u ~ x + (1 | month(t)) | f").diagnose(data))
+    assert profiler.strongest[0] == "x"

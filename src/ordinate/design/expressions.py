@@ -96,7 +96,7 @@ class Evaluator:
         """For any name that `Design.category` gives."""
         if call := self.design.derived.get(column):
             return call.levels(self)
-        if (grouping := self.design.crossings.get(column)) and column not in self.batch.column_types:
+        if (grouping := self.design.crossings.get(column)) and column not in self.batch.frame:
             found = self.levels_of(grouping)
             return Codes(found.codes, tuple(found.labels))
         codes, labels = self.batch.levels(column)
