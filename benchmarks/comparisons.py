@@ -33,12 +33,17 @@ def _counts(rng):
     return {"arm": _ARMS, "y": rng.poisson(5, len(_ARMS))}, "", {"family": "poisson"}
 
 
+def _counts_classical(rng):
+    return _counts(rng)[0], "", {"family": "poisson", "se": "classical"}
+
+
 DESIGNS = {
     "12 rows": _tiny,
     "unequal noise, HC3": _unequal_noise,
     "20 clusters, HC2": _clustered,
     "20 random sites": _random_sites,
-    "60 Poisson counts": _counts,
+    "60 counts, HC1": _counts,
+    "60 counts, classical": _counts_classical,
 }
 QUESTIONS = {
     "pairs, Tukey": {"pairwise": True},
