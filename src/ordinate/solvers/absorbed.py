@@ -52,15 +52,15 @@ def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
     return replace(solution, converged=False, digits=None, notes=(note, *solution.notes))
 
 
-def level_means(moments: Moments, keys: Sequence[Key], pooling: float = 0.0) -> tuple[Floats, Floats]:
-    """Each level's weight and means. A pooled level's prior counts as rows of zeros, of weight `pooling`.
+def level_means(moments: Moments, keys: Sequence[Key]) -> tuple[Floats, Floats]:
+    """Each level's weight and means.
 
     With several categories, the means are the levels' effects on each column.
     """
     chosen = moments.swept.chosen((moments.keys[0], *keys))
     assert isinstance(chosen.level_sums, LevelSums)
     sums, exponents = chosen.level_sums.sums.hi, chosen.exponents
-    weights = chosen.level_sums.weights.hi + np.ldexp(pooling, -2 * exponents[0])
+    weights = chosen.level_sums.weights.hi
     means = sums[:, 1:] / weights[:, None]
     if sweep := moments.sweep:
         weights = sweep.equations.weights

@@ -30,7 +30,7 @@ def follows_from_priors(fit: Fit) -> bool:
     """Whether loading would find this very factor. It is tried, since many steps may replace a factor."""
     solution, layout = fit.solution, fit.layout
     triangle, shrinkage, roots = solution.triangle, solution.shrinkage, solution.prior_roots
-    if not (fit.moments and triangle and shrinkage and roots):
+    if not (fit.moments and triangle and shrinkage and roots) or shrinkage.covariances:
         return False
     if triangle.rank < WIDE or (~layout.penalised).sum() > _MOST_FREE:
         return False

@@ -110,6 +110,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
     bounds = as_typed("--positive" if EVERY_TERM in request.bounds else "--bound", "bounds=")
     auto = as_typed("--target", "target=") if request.target else as_typed("--auto", "auto=True")
     loss = as_typed(*likelihood.typed_as)
+    absorbed = " + ".join(own.label for own in formula.absorbed)
     bounds_a_smooth = any("smooth(" in n or (n == EVERY_TERM and design.has_smooth) for n in request.bounds)
     options = (  # a name, whether it is in use, and the words
         ("descent", request.solver, as_typed("--solver", "solver=")),
@@ -128,7 +129,7 @@ def _given(request: Request, design: Design, estimator: Estimator) -> dict[str, 
         (f"{design.weighting.name} weights", design.weights, design.weighting.typed),
         ("pooled", design.has_pooled, "a random effect"),
         ("random slopes", any(own.slopes for own in formula.pooled), "a random slope"),
-        ("absorbed", formula.absorbed, f"an absorbed category (| {formula.grouping_name})"),
+        ("absorbed", formula.absorbed, f"an absorbed category (| {absorbed})"),
         ("several absorbed", len(formula.absorbed) > 1, "several absorbed categories"),
         ("absorbed slopes", formula.absorbed and formula.slope_factors, "absorbed slopes"),
         ("several responses", len(formula.responses) > 1, "several responses"),
