@@ -109,7 +109,7 @@ class Spline(Basis):
     def accepts(self, state: State) -> bool:
         if len(state) > limits.SPLINE_COLUMNS + 2:
             return False
-        rises = list(state) == sorted(state) and state[0] < state[-1]
+        rises = list(state) == sorted(state) and 0 < state[-1] - state[0] < 1e307  # a wider span overflows
         return rises and self.pieces(state).coefficients.shape[2] == self.width(state)
 
     def columns(self, x: Value, state: State) -> list[Value]:
