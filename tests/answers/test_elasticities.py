@@ -44,3 +44,15 @@ def test_the_command_prints_it_in_place_of_a_change_for_each_unit(tmp_path):
     logged, plain = (run("slopes", tmp_path / "m.json", tmp_path / "a.csv", c).out for c in ("price", "w"))
     assert f"{model.estimates['log(price)']:.4g}" in logged.partition("Elasticity")[2]
     assert "Change" not in logged and "Change" in plain and "Elasticity" not in plain
+
+
+@pytest.mark.parametrize(("response", "options"), [("log10(sold)", {}), ("sold", {"family": "poisson"})])
+def test_absorbed_slopes_give_the_elasticity_of_their_dummies(response, options):
+    found, expected = (
+        od.fit(DATA, f"{response} ~ w {rest}", se="classical", **options)
+        .slopes(DATA, "price")
+        .select(FIGURES)
+        .row(0)
+        for rest in ("| g[log(price)]", "+ g * log(price)")
+    )
+    assert found == pytest.approx(expected)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.encoding import Encoded
+from ordinate.design.encoding import Encoded, encode
 from ordinate.fitted.levels import RowLevels
-from ordinate.formula.terms import Factor, term_columns
+from ordinate.formula.terms import Factor
+from ordinate.tables.batch import Batch
 
 
 def taking_part(design: Design, column: str, asked: Collection[str]) -> list[int]:
@@ -19,15 +20,24 @@ def taking_part(design: Design, column: str, asked: Collection[str]) -> list[int
     """
     formula, found = design.formula, []
     for k, grouping in enumerate(formula.groupings):
-        if column in grouping.used_columns and (
-            formula.absorbed or not set(grouping.columns).isdisjoint(asked)
-        ):
+        if column in grouping.used_columns and design.takes_part(grouping, asked):
             found.append(k)
     return found if any(formula.groupings[k].slopes for k in found) else []
 
 
-def has_slopes_in(design: Design, column: str) -> bool:
-    return column in term_columns(design.formula.slope_factors)
+def in_own_levels(design: Design, changed: Encoded, batch: Batch, asked: Collection[str]) -> Encoded:
+    """A row of `batch` that is given another treatment stays in its plot of (1 | block:treatment)."""
+    groupings = design.formula.groupings
+    stays = [
+        not design.takes_part(own, asked) and not set(own.columns).isdisjoint(asked) for own in groupings
+    ]
+    if not any(stays):
+        return changed
+    each = zip(encode(design, batch, predicting=True).groupings, changed.groupings, stays)
+    kept = (
+        replace(old, slope_keys=new.slope_keys, slopes=new.slopes) if stay else new for old, new, stay in each
+    )
+    return replace(changed, groupings=tuple(kept))
 
 
 def differentiated(design: Design, encoded: Encoded, factor: Factor) -> Encoded:

@@ -85,8 +85,8 @@ def means(
     asked = {*shown, *question.at}
     for category in fit.pooled:  # its average is that of the prior, which is zero
         if category.columns is not None and category.name not in asked:
-            contrasts.weights[:, category.columns] = _weights_on_cells(fit, category, cells)
-    if fit.levels.are_free or not asked.isdisjoint(design.formula.grouping_columns):
+            contrasts.weights[:, category.columns] = _weights_on_cells(fit, category, cells, asked)
+    if fit.levels.are_free or fit.effects_asked_for(asked).any():
         weights = level_weights(fit, cells, _slope_means(fit, cells, values))
         contrasts = replace(contrasts, levels=weights.multiply(fit.effects_asked_for(asked)).tocsr())
     table = _table(fit, question, comparison, contrasts.combined(shares), rows, shown, nested)
@@ -98,10 +98,10 @@ def means(
     return Means(table, centres, averaged, pooled, {column: own.parents for column, own in nested.of.items()})
 
 
-def _weights_on_cells(fit: Fit, category: PooledCategory, rows: Sequence[Row]) -> Any:
-    """Of a random (1 | a:b), a row that names a or b takes the average of its own cells."""
+def _weights_on_cells(fit: Fit, category: PooledCategory, rows: Sequence[Row], asked: set[str]) -> Any:
+    """Of a random (1 | a:b), a row about the levels of a or b takes the average of its own cells."""
     crossing = fit.design.crossed_terms.get(category.name)
-    if crossing is None or rows[0].keys().isdisjoint(crossing.part_names):
+    if crossing is None or not fit.design.takes_part(crossing, asked):
         return 0
     return weights_in(crossing.part_names, category.labels, rows).toarray()
 

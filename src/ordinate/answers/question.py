@@ -60,6 +60,10 @@ class Question:
         return self.columns[0]
 
     @property
+    def named(self) -> set[str]:
+        return {*self.columns, *self.by, *self.at}
+
+    @property
     def varied(self) -> list[str]:
         """The columns that `at` gives several values. Each value gets its own rows in the answer."""
         return [name for name, values in self.at.items() if len(values) > 1]
@@ -103,13 +107,13 @@ def require_predictor(design: Design, name: str) -> None:
 
 def absorbed_levels(fit: Fit, column: str) -> Sequence[str] | None:
     """Those of a column that groups the rows, by itself or crossed with others."""
-    each = [(grouping.part_names, labels) for grouping, labels, _ in fit.levels.each()]
+    each = [(grouping, labels) for grouping, labels, _ in fit.levels.each()]
     if column not in fit.layout.levels:
-        each += [(own.part_names, fit.layout.levels[name]) for name, own in fit.design.crossed_terms.items()]
-    for category, labels in sorted(each, key=lambda pair: len(pair[0])):
-        if category == (column,):
+        each += [(own, fit.layout.levels[name]) for name, own in fit.design.crossed_terms.items()]
+    for grouping, labels in sorted(each, key=lambda pair: len(pair[0].factors)):
+        if (category := grouping.part_names) == (column,):
             return labels
-        if column in category:
+        if column in category and fit.design.takes_part(grouping, [column]):
             own = Labels.of(sorted({parts_of(label)[category.index(column)] for label in labels}))
             return own.take(own.order())
     return None

@@ -16,7 +16,7 @@ from ordinate import limits
 from ordinate.answers.comparisons.comparison import Comparison, row_labels
 from ordinate.answers.comparisons.schemes import Reference
 from ordinate.answers.contrasts import Contrasts, level_weights
-from ordinate.answers.level_slopes import differentiated, has_slopes_in, on_effects, taking_part
+from ordinate.answers.level_slopes import differentiated, in_own_levels, on_effects, taking_part
 from ordinate.answers.question import Question, crossed, model_levels, reference_of
 from ordinate.answers.response_scale import Gradients
 from ordinate.design.counterfactuals import cell_of, with_cells
@@ -62,6 +62,7 @@ class _Sums:
     levels: Any = None  # the same by the levels' effects; sparse
     scaled: Floats | None = None  # for an elasticity: as `on_link`, with each row's slope times its own value
     link_levels: Any = None  # as `on_link`, by the levels' effects, if their slopes take part; sparse
+    scaled_levels: Any = None  # as `scaled`, likewise
 
     def __add__(self, later: Self) -> Self:
         return replace(self, **add(vars(self), vars(later)))
@@ -101,7 +102,7 @@ def slopes(
     sums, leading = [found[group] for group in groups], shown[: question.crosses_by or 1]
     if levels:
         rows = [{column: level} | row for row in rows for level in levels]
-        each = _averaged(sums, _level_weights(fit, column, rows) if sums[0].link_levels is None else None)
+        each = _averaged(sums, _level_weights(fit, question, rows) if sums[0].link_levels is None else None)
         asked = replace(comparison, scheme=comparison.scheme or Reference())
         table = asked.among(fit, question, each, rows, [column], of="levels")
         return comparison.stated(_with_term(column, len(table), table))
@@ -121,9 +122,11 @@ def _with_term(column: str, count: int, table: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([pl.Series("term", [column] * count), *others])
 
 
-def _level_weights(fit: Fit, column: str, rows: Sequence[Mapping[str, str]]) -> Any:
+def _level_weights(fit: Fit, question: Question, rows: Sequence[Mapping[str, str]]) -> Any:
     """On the absorbed effects, if the column has some."""
-    groupings = (*fit.design.formula.groupings, *fit.design.crossed_terms.values())
+    column, design = question.column, fit.design
+    counting = (own for own in design.formula.groupings if design.takes_part(own, question.named))
+    groupings = (*counting, *design.crossed_terms.values())
     holders = [own.columns for own in groupings if column in own.columns]
     if any(len(columns) > 1 for columns in holders):
         raise OptionError(
@@ -134,22 +137,22 @@ def _level_weights(fit: Fit, column: str, rows: Sequence[Mapping[str, str]]) -> 
 
 def _elasticity_unit(fit: Fit, column: str) -> float | None:
     """The log of the response for each unit of the linear predictor, if both it and the column are logged."""
-    roots = (factor.node for factor in (*fit.design.factors, *fit.design.formula.offsets))
+    roots = (factor.node for factor in (*fit.design.all_factors, *fit.design.formula.offsets))
     calls = (node for root in roots for node in walk(root) if isinstance(node, Elementwise))
     logs = (call for call in calls if call.function.startswith("log"))
-    if (
-        isinstance(link := fit.link, LogitLink)
-        or column not in columns_in(*logs)
-        or has_slopes_in(fit.design, column)
-    ):
+    if isinstance(link := fit.link, LogitLink) or column not in columns_in(*logs):
         return None
     return math.log(link.base) if isinstance(link, LogLink) else None
 
 
 def _elasticities(fit: Fit, groups: Sequence[_Sums], unit: float, level: float) -> pl.DataFrame:
     """The average of ∂ log y / ∂ log x, which is linear in θ, and its interval."""
-    flat = unit * np.vstack([own.scaled / own.count for own in groups if own.scaled is not None])
-    own = Contrasts(flat[:, :-1], flat[:, -1])
+    scaled = [
+        _Sums(own.count / unit, own.scaled, link_levels=own.scaled_levels)
+        for own in groups
+        if own.scaled is not None
+    ]
+    own = _averaged(scaled, None)
     found = coefficient_columns(own.values(fit), own.errors(fit), own.df(fit), level, tests=False)
     figures = (found[name] for name in ("estimate", "conf_low", "conf_high"))
     return pl.DataFrame(dict(zip(ELASTICITIES, figures)), nan_to_null=True)
@@ -217,8 +220,8 @@ def _group_sums(
             f"The question has over {limits.ANSWERS:,} answers. Go by a column with fewer values."
         )
     members = Sparse(np.arange(len(repeats) + 1), places.reshape(-1), repeats, len(present))
-    on_link, gradients, of_levels, scaled, link_levels = [], [], [], [], []
-    sloped = taking_part(fit.design, column, {column, *question.by, *question.at})
+    on_link, gradients, of_levels, scaled, link_levels, scaled_levels = [], [], [], [], [], []
+    sloped = taking_part(fit.design, column, question.named)
     is_elastic = not levels and _elasticity_unit(fit, column)
     for setting in settings:
         for choice in [setting | {column: level} for level in levels] or [setting]:
@@ -230,15 +233,19 @@ def _group_sums(
             link_levels += [] if by_effect is None else [members.to_scipy().T @ by_effect]
             if is_elastic:
                 sizes = repeats * Evaluator(fit.design, changed).numbers(Name(column))
-                scaled.append(_summed(fit.layout, changed, parts, replace(members, values=sizes)))
+                sized = replace(members, values=sizes)
+                scaled.append(_summed(fit.layout, changed, parts, sized))
+                scaled_levels += [] if by_effect is None else [sized.to_scipy().T @ by_effect]
             if isinstance(family := fit.likelihood, Family):
-                whole, rates = (parts[0], None) if levels else (_whole(fit, changed), parts)
+                (encoded, _), rates = (parts[0], None) if levels else (_whole(fit, changed), parts)
+                whole = in_own_levels(fit.design, encoded, rows.batch, question.named), None
                 own, by_level = _through_link(fit, family, changed, whole, rates, by_effect, members)
                 gradients.append(own)
                 of_levels += [] if by_level is None else [by_level]
     groups = [tuple(labels[code] for (_, labels), code in zip(coded, row[1:])) for row in present]
     counts = np.bincount(members.indices, repeats).tolist()
-    each = (_by_group(sums, len(groups)) for sums in (on_link, gradients, of_levels, scaled, link_levels))
+    found = on_link, gradients, of_levels, scaled, link_levels, scaled_levels
+    each = (_by_group(sums, len(groups)) for sums in found)
     return n_left_out, dict(zip(groups, map(_Sums, counts, *each)))
 
 

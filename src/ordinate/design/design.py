@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +16,15 @@ from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
 from ordinate.formula.functions import Categorical, Function
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
-from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, has, term_columns
+from ordinate.formula.terms import (
+    Factor,
+    Formula,
+    Grouping,
+    PooledGrouping,
+    Term,
+    has,
+    term_columns,
+)
 from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.column_type import PACKED_DATE, TIME_OF_DAY, ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
@@ -94,14 +102,28 @@ class Design:
 
     @cached_property
     def population_columns(self) -> list[str]:
-        """Those that only group random effects. A new row that lacks one is predicted for the population."""
+        """A new row that lacks one is predicted for the population."""
+        return [] if self.is_searched else self.random_columns
+
+    @cached_property
+    def random_columns(self) -> list[str]:
+        """Those that only group random effects."""
         formula, random = self.formula, self.formula.pooled_terms.values()
-        if self.is_searched:
-            return []
         fixed = [factor for term in formula.terms if term not in random for factor in term]
         absorbed = [factor for grouping in formula.absorbed for factor in grouping.factors]
         needed = term_columns((*fixed, *absorbed, *formula.slope_factors, *formula.offsets))
         return [column for column in self.predictors if column not in needed]
+
+    def takes_part(self, grouping: Grouping, asked: Collection[str]) -> bool:
+        """Whether its effects count in a question about these columns. Random ones are otherwise zero.
+
+        To ask about a treatment is not to ask about the plots of (1 | block:treatment), which are its noise.
+        """
+        named = set(grouping.columns).intersection(asked)
+        is_whole = named == set(grouping.columns)
+        return (
+            not isinstance(grouping, PooledGrouping) or is_whole or not named.isdisjoint(self.random_columns)
+        )
 
     @cached_property
     def outcomes(self) -> list[str]:

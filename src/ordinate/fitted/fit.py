@@ -145,7 +145,7 @@ class Fit:
     def effects_asked_for(self, columns: Collection[str]) -> Mask:
         """Of the levels' effects. A random one is zero, the population's, unless its grouping is named."""
         are_all = self.levels.are_free or not self.random_effects
-        each = [are_all or not set(own.columns).isdisjoint(columns) for own in self.levels.groupings]
+        each = [are_all or self.design.takes_part(own, columns) for own in self.levels.groupings]
         return np.repeat(np.array(each, bool), np.diff(self.levels.starts))
 
     @cached_property
