@@ -41,6 +41,22 @@ def test_the_populations_answers_match_lmertest_and_emmeans(model):
     assert_near(predicted(model, DATA[:4].drop("g", "h")), R["population"])
 
 
+def test_the_populations_answers_need_no_groupings(model):
+    bare = DATA.drop("g", "h")
+    assert_near(model.means(bare, "f")[INTERVAL], R["means"])
+    assert_near(model.slopes(bare, "x", by="f")[INTERVAL], R["trends"])
+    assert model.slopes(DATA.drop("h"), "x", by="g").equals(model.slopes(DATA, "x", by="g"))
+    with pytest.raises(od.FormulaError, match="no column 'g'"):
+        model.slopes(bare, "x", by="g")
+
+
+def test_slopes_under_a_family_need_each_rows_level():
+    counts = od.fit(DATA, "v ~ x + f + (1 | g)", family="gamma")
+    assert counts.means(DATA.drop("g"), "f").equals(counts.means(DATA, "f"))
+    with pytest.raises(od.FormulaError, match="no column 'g'"):
+        counts.slopes(DATA.drop("g"), "x")
+
+
 def test_a_level_that_is_asked_about_has_its_own_line(model):
     levels = DATA.select("g").unique().sort("g")
     low, high = (predicted(model, levels, x=x, f="q") for x in (1.0, 2.0))

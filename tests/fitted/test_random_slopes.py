@@ -75,12 +75,21 @@ def test_it_goes_on_where_lme4_stops_short():
         ("level ~ day + (day || even)", "the spread of day is estimated as zero"),
         ("flat ~ day + (day | even)", "their spread is zero"),
         ("u ~ f + (1 | g) + (0 + f | g)", "add up to the intercept"),
+        ("y ~ day + (I(school == 'k0') | even)", "do not determine the spreads"),
         ("y ~ day + (day + I(2 * day) | even)", r"the spread of I\(2 \* day\)"),
     ],
 )
 def test_a_singular_fit_has_a_note(formula, words):
     (note,) = od.fit(DATA, formula).notes
     assert pl.Series([note]).str.contains(words).item(), note
+
+
+def test_uncorrelated_slopes_of_a_year_are_not_said_to_hold():
+    years = DATA.with_columns(year=pl.col("day") + 1990)
+    notes = " ".join(od.fit(years, "y ~ year + (year || even)").notes)
+    assert "Centre year" in notes and "still hold" not in notes
+    assert not od.fit(years, "y ~ year + (center(year) || even)").notes
+    assert not od.fit(years, "y ~ year + (year | even)").notes
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1), (2000, 1e-9), (0, 1e12)])

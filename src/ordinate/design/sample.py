@@ -149,6 +149,7 @@ class Sample:
     most_copies: float | None = None  # a row with more weighs only as much as this many
     share: float = 1.0  # of an observation, that each row counts for
     own_repeats: Callable[[AnyBatch, Floats], Floats] | None = None  # how many of a row's are in this sample
+    lacking: tuple[str, ...] = ()  # columns of the formula that the table lacks, and need have no value
 
     def weights(self, design: Design, batch: AnyBatch) -> Floats | None:
         given = weights_of(design, batch)
@@ -217,8 +218,8 @@ class Sample:
             if trusting and batch.weights is None and batch.clusters is None:
                 return {}
             return array_gaps(design, batch, trusting)
-        imputed = set(design.imputed) - set(self.required)
-        needed = (c for c in (*design.outcomes, *design.predictors, *self.required) if c not in imputed)
+        optional = {*design.imputed, *self.lacking} - set(self.required)
+        needed = (c for c in (*design.outcomes, *design.predictors, *self.required) if c not in optional)
         gaps = {column: batch.missing(column) for column in needed if not batch.is_finite(column)}
         return {column: mask for column, mask in gaps.items() if mask.any()}
 

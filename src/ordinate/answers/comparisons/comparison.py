@@ -43,7 +43,8 @@ class Comparison:
         elif contrasts is not None and not (scheme := NAMED.get(str(contrasts))):
             raise OptionError(
                 f"contrasts is {quoted(contrasts)}. Give 'control', 'interaction', or named weights, "
-                "such as {'a - b': {'a': 1, 'b': -1}}."
+                "such as {'a - b': {'a': 1, 'b': -1}}. "
+                f"For all the pairs, give {as_typed('--pairwise', 'pairwise=True')} instead."
             )
         if adjust == "tukey" and not pairwise:
             warn("Tukey's method is for all the pairs of some levels, so Sidak's is used in its place.")

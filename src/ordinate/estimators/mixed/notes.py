@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ordinate.design.design import Design
+from ordinate.design.random_slopes import slopes_by_block
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.pooled_levels import PooledLevels
 from ordinate.notes import Note
 from ordinate.text import listed
 
@@ -17,6 +19,7 @@ NO_NOISE_LEFT = (
 UNCONVERGED = Note(
     "unconverged", "The spreads of the random effects did not converge. Use fewer random or smooth terms."
 )
+_FAR = 3  # standard deviations
 
 
 def mixed_notes(fit: Fit) -> list[str]:
@@ -48,8 +51,54 @@ def _of_category(category: PooledCategory, fit: Fit) -> Iterator[str]:
             f"Between the levels of {name}, a category's effects add up to the intercept, so their spreads "
             "are just one of the equally good choices. The estimates and tests still hold."
         )
+    elif far := _far_from_origin(category, fit):
+        yield (
+            f"The intercepts of {name} are uncorrelated with the slopes where {far} is 0, which is far "
+            "outside the data. That restricts how the slopes can vary, so the errors may be too small. "
+            f"Centre {far}, or let the two be correlated, with | in place of ||."
+        )
+        yield from _at_the_boundary(category, "")
+    elif not _is_identified(category, fit):
+        yield (
+            f"The rows do not determine the spreads and correlations of {name}, as when a slope's column is "
+            "constant within each level. Those shown are just one of the equally good choices. "
+            "The estimates and tests still hold."
+        )
     elif category.is_singular:
-        yield from _at_the_boundary(category)
+        yield from _at_the_boundary(category, " The estimates and tests still hold.")
+
+
+def _far_from_origin(category: PooledCategory, fit: Fit) -> str | None:
+    """A slope that is not correlated with the intercept, and whose column never comes near zero."""
+    levels, place = fit.levels, category.grouping
+    if place is None or len(category.blocks) < 2 or "Intercept" not in category.slopes:
+        return None
+    assert isinstance(levels, PooledLevels)
+    products = levels.factor.products
+    squares = np.einsum("ljj->j", products.blocks[place])
+    deviations, centres = np.sqrt(squares[1:] / squares[0]), np.abs(products.centres[place])
+    is_far = (deviations > 0) & (centres > _FAR * deviations)
+    blocks = slopes_by_block(fit.design, fit.design.formula.pooled[place], levels.slope_keys[place])
+    apart = (item for block in blocks if "Intercept" not in block for item in block.items())
+    return next((slope for slope, j in apart if is_far[j - 1]), None)
+
+
+def _is_identified(category: PooledCategory, fit: Fit) -> bool:
+    """Whether every change to the covariance Σ changes ZΣZ' in some level."""
+    levels, place = fit.levels, category.grouping
+    if place is None or len(category.slopes) < 2:
+        return True
+    assert isinstance(levels, PooledLevels)
+    products = levels.factor.products
+    axes = products.about_centres(place, levels.axes(place)[0])
+    width = axes.shape[1]
+    each = (axes.T @ products.blocks[place] @ axes).reshape(-1, width * width)
+    sums = (each.T @ each).reshape((width,) * 4)
+    owners = np.repeat(range(len(category.covariances)), [len(own.variances) for own in category.covariances])
+    a, b = np.nonzero(np.triu(owners[:, None] == owners))
+    gram = sums[a[:, None], a, b[:, None], b] + sums[a[:, None], b, b[:, None], a]
+    sizes = np.linalg.eigvalsh(gram)
+    return bool(sizes[0] > 1e-12 * sizes[-1])
 
 
 def _repeats_intercept(design: Design, place: int) -> bool:
@@ -59,11 +108,11 @@ def _repeats_intercept(design: Design, place: int) -> bool:
     return grouping.intercept and any(all(map(design.category, term)) for term in terms)
 
 
-def _at_the_boundary(category: PooledCategory) -> Iterator[str]:
+def _at_the_boundary(category: PooledCategory, close: str) -> Iterator[str]:
     name, spreads = category.name, category.spreads(1.0)
-    lead, close = f"The fit is singular: between the levels of {name},", "The estimates and tests still hold."
+    lead = f"The fit is singular: between the levels of {name},"
     if zeros := [slope for slope, spread in zip(category.slopes, spreads) if not spread]:
-        yield f"{lead} the spread of {listed(zeros)} is estimated as zero. {close}"
+        yield f"{lead} the spread of {listed(zeros)} is estimated as zero.{close}"
     for block in category.blocks:
         varying = [j for j in block if spreads[j]]
         correlations = category.covariance(1.0)[np.ix_(varying, varying)] / np.outer(*[spreads[varying]] * 2)
@@ -73,4 +122,4 @@ def _at_the_boundary(category: PooledCategory) -> Iterator[str]:
         how = (
             f"have the correlation {correlations[0, 1]:.0f}" if len(varying) == 2 else "determine one another"
         )
-        yield f"{lead} the effects of {slopes} {how}. {close} The data may support fewer random slopes."
+        yield f"{lead} the effects of {slopes} {how}.{close} The data may support fewer random slopes."

@@ -67,11 +67,11 @@ def table_for(
     weights: bool = False,
     keep: Sequence[str] = (),
     keep_empty: bool = False,
-    predicting: bool = False,
+    may_lack: Sequence[str] = (),
 ) -> Table:
     """`labels` are further columns to read as names, such as clusters.
 
-    For `predicting`, it may lack the columns that only group random effects.
+    Those of `may_lack` that the data do not have are blank.
     """
     if not outcomes and is_matrix(data):
         data = (data, None)
@@ -88,7 +88,7 @@ def table_for(
             needs = needs_of(design, outcomes, labels, weights)
     optional = columns_behind(if_present, design.label_columns)
     needs |= {column: design.need(column) for column in optional if table.has(column)}
-    for column in design.population_columns if predicting else ():
+    for column in may_lack:
         if table.lacks(column) and column not in columns_behind(labels, design.label_columns):
             table.blank[column] = ColumnType(design.kinds[column])
             del needs[column]

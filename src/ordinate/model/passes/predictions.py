@@ -146,7 +146,7 @@ def _opened(predictor: Predictor, data: Any, keep: list[str], weights: Any) -> A
         weights=predictor.needs_weights,
         keep=keep,
         keep_empty=True,
-        predicting=True,
+        may_lack=design.population_columns,
     )
     if len(predictor.fits) > _MANY_GROUPS and not keep:  # kept cells may be of any size
         table.batch_rows = min(design.batch_rows(many_groups=True), _GROUPED_ROWS)

@@ -14,9 +14,11 @@ from ordinate.answers.question import Question, names_in
 from ordinate.answers.slopes import slopes
 from ordinate.design.date_parts import split
 from ordinate.design.design import Design
+from ordinate.design.label_columns import columns_behind
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.separated import outcomes_of_levels
 from ordinate.fitted.split_dates import with_dates_split
 from ordinate.formula.nodes import columns_in
@@ -53,7 +55,10 @@ class Questions:
         if count := sum(fit.likelihood.separated_rows for fit in fits):
             warn(f"This leaves out the {counted(count, 'separated row')}, and any value that only they have.")
         plans = [partial(means, fit, question, comparison) for fit, question in self._each]
-        return aligned(_answers(self._fitted, plans, data, threads, scheduler, whole=self._named))
+        unasked = self._unasked_groupings()
+        return aligned(
+            _answers(self._fitted, plans, data, threads, scheduler, whole=self._named, may_lack=unasked)
+        )
 
     def slopes(
         self, data: Any, comparison: Comparison, threads: int | None, scheduler: Any
@@ -62,7 +67,19 @@ class Questions:
         self._warn_of_separated(lambda _: self._named)
         labels = [name for name in question.by if name not in (*question.at, *fit.design.parts)]
         plans = [partial(slopes, *each, comparison) for each in self._each]
-        return _answers(self._fitted, plans, data, threads, scheduler, whole=self._named, labels=labels)
+        # Under a family, a row's slope depends on the effects of its own levels.
+        unasked = [] if isinstance(fit.likelihood, Family) else self._unasked_groupings()
+        return _answers(
+            self._fitted, plans, data, threads, scheduler, whole=self._named, labels=labels, may_lack=unasked
+        )
+
+    def _unasked_groupings(self) -> list[str]:
+        """The columns that only group random effects which this question puts at zero."""
+        design = self._fitted[0][0].design
+        groupings = (*design.formula.groupings, *design.crossed_terms.values())
+        asked = {c for own in groupings if design.takes_part(own, self._named) for c in own.columns}
+        asked |= {*self._named, *columns_behind(self._named, design.label_columns)}
+        return [column for column in design.population_columns if column not in asked]
 
     def _warn_of_separated(self, columns: Callable[[Fit], Iterable[str]]) -> None:
         left_out = [
@@ -110,6 +127,7 @@ def _answers(
     *,
     whole: Sequence[str],
     labels: Sequence[str] = (),
+    may_lack: Sequence[str] = (),
 ) -> list[T]:
     """The dates among `whole` are not split into their parts. `labels` are further columns to read."""
     if len(plans) > limits.REFITS:
@@ -120,17 +138,21 @@ def _answers(
     first, record = fitted[0]
     needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]
     optional = [*first.design.outcomes, *record.required]
-    table = table_for(first.design, data, outcomes=False, labels=needed, if_present=optional)
+    table = table_for(
+        first.design, data, outcomes=False, labels=needed, if_present=optional, may_lack=may_lack
+    )
     present = {*table.column_types, *computable(first.design, table, optional)}
     weights = first.design.weights
     if weights and not (first.design.weighting.has_likelihood or present >= set(columns_in(weights.node))):
         warn(f"These rows lack the sampling weights {weights.label}, so each counts once in the average.")
     rows = [_rows_among(present, split(fit.design, whole), own) for fit, own in fitted]
+    rows = [(design, replace(sample, lacking=tuple(table.blank))) for design, sample in rows]
 
     def answer(scanner: Scanner) -> list[T]:
         return scanner.run(together([ask(*own) for ask, own in zip(plans, rows)]))
 
     answers = scanned(table, answer, threads, scheduler)
+    table.blank.clear()  # they made no difference, and need no note
     if table.notes:
         warn(" ".join(table.notes))
     return answers

@@ -33,7 +33,9 @@ def scores(
     formula = replace(first.design.formula, responses=tuple(each.formula.responses[0] for each in designs))
     kinds = {column: kind for design in designs for column, kind in design.kinds.items()}
     widest = replace(first.design, formula=formula, kinds=kinds)
-    table = table_for(widest, data, outcomes=True, labels=labels, if_present=possible, predicting=True)
+    table = table_for(
+        widest, data, outcomes=True, labels=labels, if_present=possible, may_lack=widest.population_columns
+    )
     breakdown = None if by is None else Breakdown.parse(names, table.has)
     table.other_columns(breakdown.columns if breakdown else ())  # raises for one that it lacks
     job = partial(_tallies, tuple(predictors.values()), sample, breakdown)
