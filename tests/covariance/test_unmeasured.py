@@ -200,3 +200,12 @@ def test_what_the_copies_of_one_row_fix_has_no_error(formula, se):
 def test_a_residual_that_is_zero_by_chance_costs_no_error():
     data = {"y": [1.0, 2, 2, 3, 4, 6, 8], "g": list("aaaabbb")}
     assert not lost(od.fit(data, "y ~ g", se="HC1"))
+
+
+@pytest.mark.parametrize("random", ["(1 | g)", "(1 | g) | h"])
+def test_a_row_of_a_random_level_that_chance_fits_exactly_is_not_alone(random):
+    """The middle level's rows are about the overall mean, which two of them hit. The last row has a dummy."""
+    rows = [(g, h, 10 * g + e) for g in (-2, -1, 0, 1, 2) for h in "pq" for e in (-1, 0, 1)] + [(0, "p", 7)]
+    data = pd.DataFrame(rows, columns=["g", "h", "y"]).assign(last=[0] * 30 + [1])
+    found = od.fit(data, f"y ~ last + {random}", se="HC1").coefficients
+    assert found.filter(found["std_error"].is_null())["term"].to_list() == ["last"]

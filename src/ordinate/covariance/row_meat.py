@@ -60,7 +60,7 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
 def _exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) -> ExactRows:
     """The rows without a residual. Copies have one key, so that their leverages add across batches."""
     sizes, found = np.sqrt(rows.precisions) * rows.scores, ExactRows()
-    for at, z in scores.whitened(rows, np.flatnonzero((np.abs(sizes) < _NO_SCORE) > skipped)):
+    for at, z in scores.whitened_whole(rows, np.flatnonzero((np.abs(sizes) < _NO_SCORE) > skipped)):
         squares = np.einsum("ij,ij->i", z, z)
         if (matters := rows.weights[at] * squares > _FAINT).any():
             at, z, squares = at[matters], z[matters], squares[matters]
@@ -145,7 +145,7 @@ def _score_moments(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
     squares = rows.precisions * np.square(rows.scores)
     weighted = replace(rows.applied.encoded.rows, weights=rows.weights * squares)
     moments = moments_of(weighted, with_logs=False)[0]
-    parts = scores.whitened(rows, np.flatnonzero(squares < _NO_SCORE**2))
+    parts = scores.whitened_whole(rows, np.flatnonzero(squares < _NO_SCORE**2))
     alone = [at[rows.precisions[at] * np.einsum("ij,ij->i", z, z) > LEVERAGE_ONE] for at, z in parts]
     ones = (rows.batch.rows[np.concatenate(alone)] + 1).tolist()
     return moments, None, len(ones), ones[:5], _exact_rows(scores, rows)

@@ -61,13 +61,21 @@ class Scores:
 
     def whitened(self, rows: Residuals, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
         """Some rows, a few at a time, with their z. Pooled categories are left out: priors speak for them."""
-        applied, size = rows.applied, len(self.linear.layout.keys)
-        for at in np.array_split(wanted, 1 + len(wanted) * size // MATRIX_CELLS):
-            matrix = applied.encoded.rows.take(at).arranged(applied.positions, size)
+        for at, matrix in self._matrices(rows, wanted):
             for category in self.random_effects:
                 matrix[:, [] if category.columns is None else category.columns] = 0
-            matrix = applied.levels.take(at).demeaned(matrix) if self.levels.are_free else matrix
+            matrix = rows.applied.levels.take(at).demeaned(matrix) if self.levels.are_free else matrix
             yield at, self.triangle.whitened(matrix)
+
+    def whitened_whole(self, rows: Residuals, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """With their pooled categories, without which a row's leverage can seem to be above one."""
+        for at, matrix in self._matrices(rows, wanted):
+            yield at, self.triangle.whitened(rows.applied.levels.take(at).demeaned(matrix))
+
+    def _matrices(self, rows: Residuals, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
+        applied, size = rows.applied, len(self.linear.layout.keys)
+        for at in np.array_split(wanted, 1 + len(wanted) * size // MATRIX_CELLS):
+            yield at, applied.encoded.rows.take(at).arranged(applied.positions, size)
 
     def job(self, measure: Callable[..., Any], *arguments: Any) -> Callable[[AnyBatch], Any]:
         """For a pass that adds up `measure(self, rows, *arguments)` over the `ScoredRows` of each batch."""
