@@ -260,3 +260,11 @@ def test_the_command(model, tmp_path):
     assert "Holm's" in printed and printed.splitlines()[-4].split()[-2:] == ["5%", "95%"]
     assert "Dunnett's" in run("means", path, PATH, "a", "--contrasts", "control").out
     assert "Write a name" in run("means", path, PATH, "a", "--contrasts", "p=1,q=-1").err
+
+
+def test_an_adjustment_that_changes_nothing_says_so(model):
+    with pytest.warns(od.OrdinateWarning, match="Nothing was adjusted"):
+        plain = model.means(DATA, "b", by="a", pairwise=True, adjust="bonferroni")
+    planned = {a: {(a, "u"): 1, (a, "v"): -1} for a in "pqrs"}
+    together = model.means(DATA, "a:b", contrasts=planned, adjust="bonferroni")
+    assert together["p_value"].to_list() == pytest.approx((4 * plain["p_value"]).clip(0, 1).to_list())

@@ -29,6 +29,7 @@ class Comparison:
     scheme: Scheme | None = None  # without one, the rows are the answers
     adjust: str | None = None
     level: float = 0.95
+    is_chosen: bool = False  # whether the adjustment was asked for
 
     @classmethod
     def of(cls, pairwise: bool, contrasts: Any, adjust: Any, level: float) -> Self:
@@ -49,7 +50,7 @@ class Comparison:
         if adjust == "tukey" and not pairwise:
             warn("Tukey's method is for all the pairs of some levels, so Sidak's is used in its place.")
             adjust = "sidak"
-        return cls(scheme, adjust or (scheme.adjustment if scheme else None), level)
+        return cls(scheme, adjust or (scheme.adjustment if scheme else None), level, adjust is not None)
 
     def of_rows(
         self, fit: Fit, each: Contrasts, rows: Rows, labels: pl.DataFrame, leading: Sequence[str]
@@ -117,6 +118,11 @@ class Comparison:
         """Each family has its rows and its number of levels. A row with no error does not count in it."""
         table = answers(fit, contrasts, labels, self.level)
         if self.adjust not in (None, "none"):
+            if self.is_chosen and len(families) == len(table) > 1:
+                warn(
+                    "Nothing was adjusted, since each value of by and at is its own family, of one row. "
+                    "To adjust them together, write planned contrasts of a crossing, such as a:b."
+                )
             estimates, errors = table["estimate"].to_numpy(), table["std_error"].to_numpy()
             df = np.broadcast_to(contrasts.df(fit), len(table))
             p_values, reach = table["p_value"].to_numpy(writable=True), 0 * errors

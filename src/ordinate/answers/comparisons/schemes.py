@@ -149,7 +149,9 @@ class Planned(Scheme):
     def __post_init__(self) -> None:
         if not (self.given and all(isinstance(own, Mapping) and own for own in self.given.values())):
             example = {"a - b": {"a": 1, "b": -1}}
-            raise OptionError(f"contrasts needs a name for each set of weights, as in {example}.")
+            raise OptionError(
+                f"contrasts needs a name for each set of weights, each by level, as in {example}."
+            )
         for name, own in self.given.items():
             for weights in own.values() if _is_product(own) else [own]:
                 _check_weights(name, weights)

@@ -24,6 +24,7 @@ _TITLES = {
     "wu_hausman_p": "Wu–Hausman p",
     "sargan_p": "Overidentification p",
     "pinball_loss": "Pinball loss",
+    "effective_n": "Effective rows",
 }
 _ATTRIBUTES = ("f_statistic", "log_lik", "aic", "bic")
 _LIKELIHOODS = ("log_lik", "aic", "bic")
