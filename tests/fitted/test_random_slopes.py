@@ -92,6 +92,11 @@ def test_uncorrelated_slopes_of_a_year_are_not_said_to_hold():
     assert not od.fit(years, "y ~ year + (year | even)").notes
 
 
+def test_only_a_singular_fit_shows_a_correlation_of_one():
+    assert "-1.00" in str(od.fit(DATA, "tied ~ day + (day | even)")).split()
+    assert " -0.9999" in str(od.fit(DATA.with_columns(pl.col("day") + 1990), ONE))
+
+
 @pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1), (2000, 1e-9), (0, 1e12)])
 def test_the_origin_and_unit_of_a_slope_change_nothing(shift, scale):
     moved = od.fit(DATA.with_columns((pl.col("day") + shift) * scale), "y ~ day + x + (day | school/even)")

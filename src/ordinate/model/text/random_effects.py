@@ -13,7 +13,7 @@ def random_effects_table(fit: Fit) -> TextTable:
     """As in lme4, a row has the correlations with the rows of its grouping above it."""
     rows = []
     for category in fit.pooled:
-        correlations = {(a, b): "" if math.isnan(r) else f"{r:.2f}" for a, b, r in category.correlations()}
+        correlations = {(a, b): _correlation(r) for a, b, r in category.correlations()}
         for k, (slope, spread) in enumerate(zip(category.slopes, category.spreads(fit.sigma))):
             name, count = ("", "") if k else (category.name, f"{len(category.labels):,}")
             above = [correlations.get((other, slope), "") for other in category.slopes[:k]]
@@ -22,6 +22,13 @@ def random_effects_table(fit: Fit) -> TextTable:
     header = ["Grouping", "Term", "Levels", "Std. dev.", "Correlation", *[""] * width][:width]
     cells = [[*row, *[""] * width][:width] for row in rows]
     return TextTable("Random effects", header, cells, name_columns=2, corner="Random effects")
+
+
+def _correlation(r: float) -> str:
+    """One that is only near ±1, as with a slope of a raw year, must not look like that of a singular fit."""
+    if math.isnan(r):
+        return ""
+    return f"{r:.{next((places for places in range(2, 12) if abs(round(r, places)) < 1), 2)}f}"
 
 
 def share_facts(fit: Fit) -> Facts:
