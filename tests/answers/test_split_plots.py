@@ -41,3 +41,11 @@ def test_the_plots_are_noise_in_a_question_about_the_treatment(tmp_path):
 def test_a_crossing_answers_as_a_column_of_plots_does(formula, crossing, options, question, column):
     models = (od.fit(DATA, formula.format(plots), **options) for plots in (crossing, "plot"))
     assert_same(*(getattr(model, question)(DATA, column) for model in models), 1e-5)
+
+
+def test_under_a_link_a_slope_allows_for_the_spreads_once():
+    """Its t already does, so it tests a treatment between the levels as the coefficient does."""
+    data = DATA.with_columns(treated=pl.col("firm") % 2 == 0)
+    model = od.fit(data, "count ~ treated + (1 | firm)", family="poisson")
+    expected = model.coefficients["statistic"][1]
+    assert model.slopes(data, "treated")["statistic"][0] == pytest.approx(expected, rel=0.03)

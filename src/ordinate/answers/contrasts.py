@@ -10,6 +10,7 @@ import polars as pl
 from ordinate.design.crossing import parts_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.levels import TOO_MANY_LEVELS
 from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import coefficient_columns
@@ -63,10 +64,14 @@ class Contrasts:
         variances = np.einsum("ij,ij->i", units, units if fit.meat is None else units @ fit.meat)
         if self.levels is not None:
             variances += self._level_variances(fit, z) / sizes**2
-        if fit.level_doubt and (rows := fit.level_doubt.takes_part(self.weights, self.levels)).any():
+        if fit.level_doubt and (rows := self.about_levels(fit.level_doubt)).any():
             variances[rows] += (fit.level_doubt.variances(z, self.levels) / sizes**2)[rows]
         variances[self.unmeasured(fit)] = np.nan
         return np.asarray(fit.sigma * sizes * np.sqrt(np.maximum(variances, 0)))
+
+    def about_levels(self, doubt: LevelDoubt) -> Mask:
+        """The rows whose error allows for doubt about the spreads. For the others, their t does."""
+        return doubt.takes_part(self.weights, self.levels)
 
     def unmeasured(self, fit: Fit) -> Mask:
         """The rows that rest on a direction whose variance the residuals cannot show."""
@@ -94,7 +99,7 @@ class Contrasts:
             change = shrinkage.pooling * (shares.power(2).sum(axis=1) - 2 * cross)
             df = fit.own_df.each(z, self._level_variances(fit, z), change)
         if fit.level_doubt:  # where it widens the error, t need not allow for the spreads again
-            df[fit.level_doubt.takes_part(self.weights, self.levels)] = fit.df_tests
+            df[self.about_levels(fit.level_doubt)] = fit.df_tests
         return df
 
     def tested(self, fit: Fit) -> Mask | bool:

@@ -8,6 +8,7 @@ import polars as pl
 
 from ordinate.answers.contrasts import Contrasts
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.level_doubt import LevelDoubt
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.kernels.pair import Floats, Mask
 
@@ -30,6 +31,9 @@ class Gradients(Contrasts):
 
     def df(self, fit: Fit) -> Floats | float:
         return self.on_link.df(fit)
+
+    def about_levels(self, doubt: LevelDoubt) -> Mask:
+        return self.on_link.about_levels(doubt)
 
     def tested(self, fit: Fit) -> Mask | bool:
         return self.on_link.tested(fit)
