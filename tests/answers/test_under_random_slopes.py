@@ -50,6 +50,15 @@ def test_the_populations_answers_need_no_groupings(model):
         model.slopes(bare, "x", by="g")
 
 
+def test_a_table_without_the_grouping_is_not_given_the_imputed_level():
+    gaps = DATA.with_columns(pl.when(pl.col("g") != "P").then("g"))
+    imputed = od.fit(gaps, "u ~ x + (x | g)", missing="impute")
+    row = imputed.predict({"x": [1.0]}, interval="prediction")
+    assert row["prediction"][0] == pytest.approx(sum(imputed.estimates.values()))
+    assert row["note"][0] == "predicted for the population, as g is missing"
+    assert row[:, :3].equals(imputed.predict({"x": [1.0], "g": ["new"]}, interval="prediction")[:, :3])
+
+
 def test_slopes_under_a_family_need_each_rows_level():
     counts = od.fit(DATA, "v ~ x + f + (1 | g)", family="gamma")
     assert counts.means(DATA.drop("g"), "f").equals(counts.means(DATA, "f"))

@@ -108,9 +108,13 @@ class Evaluator:
             codes, labels = places[codes.ravel()], tuple(distinct.tolist())
         elif zone:
             labels = tuple(local_label(label, zone) for label in labels)
-        if self.design.fills is not None and MISSING in labels and column in self.design.imputed:
+        if self.design.fills is not None and MISSING in labels and self._has_missing_level(column):
             labels = tuple(label or MISSING_LEVEL for label in labels)
         return Codes(codes, labels)
+
+    def _has_missing_level(self, column: str) -> bool:
+        """A table that lacks a grouping asks about the population, not about the rows that had a gap."""
+        return column in self.design.imputed and not self.batch.lacks(column)
 
     def levels_of(self, grouping: Grouping) -> Codes[str]:
         """Those in use, of which there may be millions. A time is labelled in UTC."""
@@ -125,7 +129,7 @@ class Evaluator:
             levels: Codes[str] = Codes(codes, Labels(values))
         else:
             levels = many_levels(self.batch, column)
-        if column in self.design.imputed and self.batch.missing(column).any():
+        if self._has_missing_level(column) and self.batch.missing(column).any():
             labels = Labels.of(levels.labels).values.cast(pl.String).fill_null(MISSING)
             return Codes(levels.codes, Labels(labels.set(labels == MISSING, MISSING_LEVEL)))
         return levels

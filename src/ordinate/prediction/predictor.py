@@ -226,7 +226,7 @@ class Predictor:
         for column, mask in gaps.items():
             if not mask.any():
                 continue
-            filled = self._can_impute(column)
+            filled = self._can_impute(column) and (isinstance(batch, ArrayBatch) or not batch.lacks(column))
             if not filled and column in self.design.population_columns and column != self.by:
                 notes.add_ungrouped(mask, column)
             else:

@@ -62,6 +62,9 @@ class Batch:
     def place(self, row: int) -> str:
         return f"{self.source}, data row {self.rows[row] - self.first_row + self.first_row_in_source + 1}"
 
+    def lacks(self, column: str) -> bool:
+        return column in self.column_types and self.column_types[column].is_lacking
+
     def is_text(self, column: str) -> bool:
         return self.column_types[column].kind == "text"
 

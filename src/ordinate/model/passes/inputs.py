@@ -90,7 +90,7 @@ def table_for(
     needs |= {column: design.need(column) for column in optional if table.has(column)}
     for column in may_lack:
         if table.lacks(column) and column not in columns_behind(labels, design.label_columns):
-            table.blank[column] = ColumnType(design.kinds[column])
+            table.blank[column] = ColumnType(design.kinds[column], is_lacking=True)
             del needs[column]
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}

@@ -31,6 +31,7 @@ class ColumnType:
     utc_is_lost: bool = False  # text in UTC has lost its offset too, as training had another clock
     padding: Padding | None = None  # of labels that the source has as text, and that are all numbers
     is_surveyed: bool = False  # whether all those labels were searched for twins, such as 1.1 and 1.10
+    is_lacking: bool = False  # the table has no such column, and serves it as missing in every row
 
 
 PlainNeed = Kind | Literal["any", "numeric", "label"]
