@@ -10,8 +10,8 @@ import polars as pl
 from ordinate.design.crossing import parts_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.level_doubt import LevelDoubt
-from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels.base import TOO_MANY_LEVELS
+from ordinate.fitted.levels.doubt import LevelDoubt
 from ordinate.fitted.robust import why_no_errors
 from ordinate.fitted.statistics import coefficient_columns
 from ordinate.kernels.pair import Floats, Mask

@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
-from ordinate.fitted.levels import RowLevels
+from ordinate.fitted.levels.base import RowLevels
 from ordinate.formula.terms import Factor
 from ordinate.tables.batch import Batch
 

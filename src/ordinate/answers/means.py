@@ -28,7 +28,7 @@ from ordinate.design.layout import Layout, levels_in, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.levels.categories import PooledCategory
 from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import Name, columns_in
 from ordinate.formula.terms import term_columns

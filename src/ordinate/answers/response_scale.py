@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate.answers.contrasts import Contrasts
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.level_doubt import LevelDoubt
+from ordinate.fitted.levels.doubt import LevelDoubt
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.kernels.pair import Floats, Mask
 

@@ -31,7 +31,7 @@ from ordinate.design.layout import Layout, ordered
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import RowLevels
+from ordinate.fitted.levels.base import RowLevels
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.links import LogitLink, LogLink

@@ -8,7 +8,7 @@ import polars as pl
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.leverage import leverages
 from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.fitted.linear import Residuals

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ordinate.design.expressions import Evaluator, many_levels
 from ordinate.fitted.cluster_df import ClusterDf
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.linear import Residuals
 from ordinate.fitted.robust import Unmeasured
 from ordinate.kernels.pair import Floats

@@ -12,8 +12,8 @@ import numpy as np
 
 from ordinate.covariance.meat import Meat
 from ordinate.covariance.scores import Scores
+from ordinate.fitted.levels.categories import PooledCategory
 from ordinate.fitted.linear import Applied
-from ordinate.fitted.pooled import PooledCategory
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.text import listed
 

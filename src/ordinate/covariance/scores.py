@@ -10,10 +10,10 @@ import numpy as np
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.categories import PooledCategory
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import MATRIX_CELLS, LinearPredictor, Residuals
-from ordinate.fitted.pooled import PooledCategory
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Triangle
 

@@ -15,8 +15,8 @@ from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.level_kinds import unsolved_levels
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.kinds import unsolved_levels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.noise import Noise

@@ -13,8 +13,10 @@ from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.gaps import gap_deviations, terms_of_gaps
-from ordinate.fitted.level_doubt import LevelDoubt
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.categories import PooledCategory, pooled_in
+from ordinate.fitted.levels.doubt import LevelDoubt
+from ordinate.fitted.levels.satterthwaite import Satterthwaite
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.limits import Limits
 from ordinate.fitted.linear import LinearPredictor
@@ -23,9 +25,7 @@ from ordinate.fitted.memory import Memory
 from ordinate.fitted.noise import Noise
 from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
-from ordinate.fitted.pooled import PooledCategory, pooled_in
 from ordinate.fitted.robust import Robust, Unmeasured, why_no_errors
-from ordinate.fitted.satterthwaite import Satterthwaite
 from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments

@@ -13,7 +13,7 @@ from ordinate.design.encoding import AnyBatch, Encoded
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.errors import DataError
-from ordinate.fitted.levels import Levels, RowLevels
+from ordinate.fitted.levels.base import Levels, RowLevels
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows

@@ -12,7 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout
 from ordinate.design.sample import SampleRows
-from ordinate.fitted.levels import NO_LEVELS
+from ordinate.fitted.levels.base import NO_LEVELS
 from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied, LinearPredictor
 from ordinate.fitted.shape import Shape

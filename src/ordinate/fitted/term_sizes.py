@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.layout import Layout
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.moments.absorbed.levels import LevelSums

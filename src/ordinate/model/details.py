@@ -1,7 +1,7 @@
 """`Model.details`: the figures of a fit that have no attribute of their own. They are for the user alone."""
 
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.levels.categories import PooledCategory
 from ordinate.fitted.statistics import Statistics
 from ordinate.fitted.variance_shares import VarianceShares
 from ordinate.model.record import Record
@@ -11,7 +11,7 @@ def details_of(fit: Fit, record: Record, statistics: Statistics) -> dict[str, fl
     solution, weighting = fit.solution, fit.design.weighting
     found = {
         "lasso": solution.lasso or None,
-        "ridge": solution.ridge or None,
+        "ridge": None if fit.likelihood.has_random_effects else solution.ridge or None,
         "log_evidence": solution.log_evidence if weighting.has_likelihood else None,
         "effective_n": None if weighting.has_likelihood else fit.effective_n,
         "loo_rmse": solution.loo_rmse,

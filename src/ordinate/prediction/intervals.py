@@ -9,7 +9,7 @@ from ordinate.fitted.conformal import half_widths
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.statistics import t_quantile

@@ -6,7 +6,7 @@ from typing import Any
 from ordinate.display.alignment import shared_names
 from ordinate.display.paper.choices import Choices, RowName
 from ordinate.display.paper.table import PaperTable
-from ordinate.fitted.pooled import PooledCategory
+from ordinate.fitted.levels.categories import PooledCategory
 from ordinate.fitted.variance_shares import VarianceShares
 from ordinate.model.model import Model
 from ordinate.model.text.blocks import interval_titles

@@ -17,7 +17,7 @@ from ordinate.display.plots.scales import Means, scale_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.links import LogitLink
 from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis

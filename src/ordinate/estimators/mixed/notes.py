@@ -7,8 +7,8 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.random_slopes import slopes_by_block
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.pooled_levels import PooledLevels
+from ordinate.fitted.levels.categories import PooledCategory
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.notes import Note
 from ordinate.text import listed
 

@@ -13,8 +13,8 @@ from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.monotone.projection import Projection, projected
 from ordinate.estimators.monotone.slopes import slopes_of
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.fitted.offers import Offers
-from ordinate.fitted.pooled_levels import PooledLevels
 from ordinate.kernels.pair import Pair
 from ordinate.notes import Note
 from ordinate.options import SIGNS, Directions

@@ -11,7 +11,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
-from ordinate.fitted.levels import NO_LEVELS, Levels
+from ordinate.fitted.levels.base import NO_LEVELS, Levels
 from ordinate.fitted.linear import sparse_matrix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Rows, response_key

@@ -12,7 +12,7 @@ import numpy as np
 from ordinate.design.layout import Layout
 from ordinate.design.priors import Prior
 from ordinate.estimators.priors.evidence import Evidence, Round, cholesky, inverse_factor
-from ordinate.fitted.level_doubt import ABOVE
+from ordinate.fitted.levels.doubt import ABOVE
 from ordinate.kernels.pair import Floats, Ints
 
 _BENDS = 0.5  # the least ‖u‖²/σ²γ that is believed of the bends beside a free line

@@ -18,7 +18,7 @@ from ordinate.estimators.priors.evidence import Evidence
 from ordinate.estimators.priors.shrunk import Shrunk
 from ordinate.estimators.priors.tied_lines import with_tied_lines
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import TOO_MANY_LEVELS
+from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.offers import Offers
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note

@@ -36,7 +36,7 @@ from ordinate.estimators.reweighted.settling import (
 from ordinate.estimators.reweighted.tuning import StrengthSearch
 from ordinate.estimators.reweighted.warm_start import guided, thin_sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.likelihoods.family import Family, family_of
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.robust import Sandwich

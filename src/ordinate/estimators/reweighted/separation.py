@@ -18,7 +18,7 @@ from ordinate.errors import OptionError
 from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.reweighted.newton import Point
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.likelihoods.family import Family, LevelEnd, family_of
 from ordinate.fitted.separated import outcome
 from ordinate.formula.terms import term_label

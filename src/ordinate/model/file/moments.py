@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.design import Design
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import INTERCEPT
 from ordinate.model.file import schema

@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.model.frames import coefficient_table, noise_table
 from ordinate.model.record import Record
 from ordinate.model.text.blocks import (

@@ -8,8 +8,8 @@ import numpy as np
 
 from ordinate.design.layout import Layout
 from ordinate.design.random_slopes import slopes_by_block
-from ordinate.fitted.levels import Levels
-from ordinate.fitted.pooled_levels import PooledLevels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.formula.terms import pooled_label
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Covariance, Shrinkage, Solution, Spread, Triangle

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ordinate.fitted.levels import (
+from ordinate.fitted.levels.base import (
     NO_LEVELS,
     AbsorbedLevels,
     Levels,
@@ -10,7 +10,7 @@ from ordinate.fitted.levels import (
     SlopedLevels,
     SlopedPanelLevels,
 )
-from ordinate.fitted.pooled_levels import PooledLevels
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.formula.terms import Formula
 from ordinate.kernels.rows import Key
 from ordinate.moments.moments import Moments

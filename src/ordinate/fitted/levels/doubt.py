@@ -12,9 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.fitted.levels import Levels
-from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.pooled_levels import PooledLevels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.categories import PooledCategory
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.solvers.solution import Solution, Spread, Triangle
 

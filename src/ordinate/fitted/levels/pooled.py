@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordinate.fitted.levels import Levels
+from ordinate.fitted.levels.base import Levels
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key

@@ -13,9 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from ordinate.fitted.levels import Levels
-from ordinate.fitted.pooled import PooledCategory
-from ordinate.fitted.pooled_levels import PooledLevels
+from ordinate.fitted.levels.base import Levels
+from ordinate.fitted.levels.categories import PooledCategory
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.mixed.derivatives import Derivatives, Direction, Draws
 from ordinate.solvers.mixed.factor import NO_FACTOR

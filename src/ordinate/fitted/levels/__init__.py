@@ -1,0 +1,1 @@
+"""The levels of the categories that have no columns: absorbed or random."""
