@@ -34,7 +34,9 @@ class PooledLevels(Levels):
         assert self.moments is not None
         effects = self.factor.effects(self.factor.solved(self._pulls(estimates, response)))[:, 0]
         total = Problem.of(self.moments.overall, (INTERCEPT,), [response]).spreads()[0, -1]
-        return replace(self, effects=effects, total_norm=float(total))
+        solved = replace(self, effects=effects, total_norm=float(total))
+        vars(solved)["factor"] = self.factor  # which the effects do not change
+        return solved
 
     def explained_squares(self, estimates: Pair, response: int) -> float:
         """What the effects take from the squared residuals of these estimates."""

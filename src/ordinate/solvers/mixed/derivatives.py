@@ -17,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.kernels.pair import Floats
+from ordinate.scan.threads import blas_threads
 from ordinate.solvers.mixed.factor import Crossing, LevelFactor
 
 
@@ -123,7 +124,8 @@ def _with_theta_known(factor: LevelFactor, directions: Sequence[Direction]) -> t
     squares[np.ix_(at, at)] = np.einsum("iab,jcd,bcda->ij", moves, moves, meetings)
     if crossing is None:
         return traces, squares
-    halves = list(_halves(factor, crossing, directions))
+    with blas_threads(1):  # as in the factor
+        halves = list(_halves(factor, crossing, directions))
     for i, (rows, with_inverse, with_rest) in enumerate(halves):
         traces[i] += 0 if with_rest is None else with_rest[:, rows].diagonal().sum()
         for j, (columns, *others) in enumerate(halves[: i + 1]):
@@ -137,11 +139,8 @@ def _own_blocks(crossing: Crossing, size: int) -> Floats:
     """Each level's block of RCR'."""
     ties = [crossing.ties[a::size] for a in range(size)]
     found = np.empty((crossing.ties.shape[0] // size, size, size))
-    for rows in crossing.stretches(len(found)):
-        for a in range(size):
-            product = ties[a][rows] @ crossing.inverse
-            for b in range(a + 1):
-                found[rows, a, b] = found[rows, b, a] = ties[b][rows].multiply(product).sum(axis=1)
+    for a, b in combinations_with_replacement(range(size), 2):
+        found[:, a, b] = found[:, b, a] = crossing.forms(ties[a], ties[b])
     return found
 
 

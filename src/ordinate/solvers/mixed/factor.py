@@ -10,7 +10,7 @@ times their ties to the other groupings, what is left has the inverse C, and the
 An array over the draws has those of the first grouping, level by level, then those of the second.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -25,6 +25,7 @@ from ordinate.scan.threads import blas_threads
 from ordinate.solvers.mixed.products import NO_PRODUCTS, LevelProducts, block_diagonal
 
 _CELLS = 1 << 22  # of a dense product that is formed at a time
+_LOOKUP = 6  # multiplications that cost as much as looking up one cell
 _ALWAYS_DENSE = 200  # effects
 
 
@@ -36,11 +37,32 @@ class Crossing:
     inverse: Any  # C, which is sparse if the groupings are nested
     log_determinant: float
 
-    def stretches(self, count: int) -> Iterator[slice]:
-        """Of so many rows, as many at a time as may be multiplied by C."""
-        is_dense = isinstance(self.inverse, np.ndarray)
-        step = max(_CELLS // len(self.inverse) if is_dense else count, 1)
-        return (slice(start, start + step) for start in range(0, count, step))
+    def forms(self, left: Any, right: Any) -> Floats:
+        """Each row's left·C·right', for two CSR matrices."""
+        found, is_dense = np.zeros(left.shape[0]), isinstance(self.inverse, np.ndarray)
+        counts = np.maximum(np.diff(left.indptr), np.diff(right.indptr)).astype(np.int64)
+        if is_dense and _LOOKUP * (counts @ counts) < counts.sum() * len(self.inverse):
+            for count in np.unique(counts[counts > 0]).tolist():
+                alike = np.flatnonzero(counts == count)
+                for rows in np.array_split(alike, 1 + len(alike) * count**2 // _CELLS):
+                    (i, a), (j, b) = _padded(left, rows, count), _padded(right, rows, count)
+                    cells = self.inverse.take(i[:, :, None] * len(self.inverse) + j[:, None])
+                    found[rows] = (a[:, None] @ cells @ b[:, :, None]).ravel()
+            return found
+        step = max(_CELLS // len(self.inverse) if is_dense else len(found), 1)
+        for start in range(0, len(found), step):
+            span = slice(start, start + step)
+            found[span] = right[span].multiply(left[span] @ self.inverse).sum(axis=1)
+        return found
+
+
+def _padded(matrix: Any, rows: Ints, count: int) -> tuple[Ints, Floats]:
+    """The columns and the values of some rows of a CSR matrix, with zeros to make up `count` of each."""
+    places = matrix.indptr[rows, None] + np.arange(count)
+    is_filled = places < matrix.indptr[rows + 1, None]
+    columns, values = np.zeros(places.shape, np.int64), np.zeros(places.shape)
+    columns[is_filled], values[is_filled] = matrix.indices[places[is_filled]], matrix.data[places[is_filled]]
+    return columns, values
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +169,7 @@ class LevelFactor:
         found = np.asarray((own @ inverse).multiply(own).sum(axis=1), np.float64)
         if crossing := self.crossing:
             left = (draws[:, self.others] - own @ crossing.ties).tocsr()
-            for rows in crossing.stretches(len(found)):
-                found[rows] += left[rows].multiply(left[rows] @ crossing.inverse).sum(axis=1)
+            found += crossing.forms(left, left)
         return found
 
 
@@ -207,12 +228,10 @@ def _inverse(matrix: Any) -> tuple[Any, float]:
 
 def _dense_inverse(matrix: Floats) -> tuple[Floats, float]:
     from scipy.linalg import cholesky
-    from scipy.linalg.lapack import dpotri
+    from scipy.linalg.lapack import dtrtri
 
-    with blas_threads(1):  # SciPy's threads would lose more to NumPy's idle ones than they gain
+    with blas_threads(1):  # idle threads would take more from the sparse products than they give here
         lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         log_determinant = 2 * float(np.log(lower.diagonal()).sum())
-        half = dpotri(lower, lower=1, overwrite_c=1)[0]
-    whole = np.ascontiguousarray(half + half.T)
-    np.fill_diagonal(whole, half.diagonal())
-    return whole, log_determinant
+        half = dtrtri(lower, lower=1, overwrite_c=1)[0]
+        return half.T @ half, log_determinant
