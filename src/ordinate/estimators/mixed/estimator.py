@@ -21,6 +21,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.offers import Offers
 from ordinate.scan.plans import Plan
+from ordinate.scan.threads import blas_threads
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import ChosenPriors, Covariance, Solution
 
@@ -55,7 +56,8 @@ class MixedModel(Estimator):
             point = mixed.at(self.chosen.covariances, self.chosen.variances)
             converged = self.chosen.have_converged
         else:
-            point, converged = minimum(mixed.start())
+            with blas_threads(1):  # idle threads would spin through all the sparse products
+                point, converged = minimum(mixed.start())
             notes += [NO_NOISE_LEFT] if is_capped(point.blocks) else []
         evidence, variances = mixed.without_levels(point), point.prior_variances
         fit = Shrunk(evidence.equations, evidence.priors, evidence.by_term(variances)[:-1], 0.0)

@@ -17,7 +17,6 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.kernels.pair import Floats
-from ordinate.scan.threads import blas_threads
 from ordinate.solvers.mixed.factor import Crossing, LevelFactor
 
 
@@ -124,8 +123,7 @@ def _with_theta_known(factor: LevelFactor, directions: Sequence[Direction]) -> t
     squares[np.ix_(at, at)] = np.einsum("iab,jcd,bcda->ij", moves, moves, meetings)
     if crossing is None:
         return traces, squares
-    with blas_threads(1):  # as in the factor
-        halves = list(_halves(factor, crossing, directions))
+    halves = list(_halves(factor, crossing, directions))
     for i, (rows, with_inverse, with_rest) in enumerate(halves):
         traces[i] += 0 if with_rest is None else with_rest[:, rows].diagonal().sum()
         for j, (columns, *others) in enumerate(halves[: i + 1]):

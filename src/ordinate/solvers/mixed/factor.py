@@ -230,7 +230,7 @@ def _dense_inverse(matrix: Floats) -> tuple[Floats, float]:
     from scipy.linalg import cholesky
     from scipy.linalg.lapack import dtrtri
 
-    with blas_threads(1):  # idle threads would take more from the sparse products than they give here
+    with blas_threads(1):  # SciPy's threads would lose more to NumPy's idle ones than they gain
         lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         log_determinant = 2 * float(np.log(lower.diagonal()).sum())
         half = dtrtri(lower, lower=1, overwrite_c=1)[0]
