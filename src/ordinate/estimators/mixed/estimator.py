@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.priors import priors_of
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.mixed.criterion import Point
 from ordinate.estimators.mixed.equations import MixedEquations
 from ordinate.estimators.mixed.newton import is_capped, minimum
@@ -17,6 +17,7 @@ from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.shrunk import Shrunk, spread_of
 from ordinate.estimators.priors.tied_lines import with_tied_lines
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.offers import Offers
@@ -51,6 +52,19 @@ class MixedModel(Estimator):
 
     def solve(self, task: Task) -> Plan[Solution]:
         yield from ()
+        return self._solved(task)[0]
+
+    def estimate(self, task: Task) -> Plan[Estimate]:
+        """The levels keep the solver's factor, which their tests would otherwise make again."""
+        yield from ()
+        solution, point = self._solved(task)
+        levels = task.levels.under(solution.shrinkage)
+        if not isinstance(levels, PooledLevels):
+            return Estimate(solution, self.likelihood, levels.solved(solution, task.response))
+        levels = replace(levels, known_factor=point.factor)
+        return Estimate(solution, self.likelihood, levels.at(solution.estimates, task.response))
+
+    def _solved(self, task: Task) -> tuple[Solution, Point]:
         mixed, notes = self._equations(task), []
         if self.chosen:
             point = mixed.at(self.chosen.covariances, self.chosen.variances)
@@ -74,7 +88,7 @@ class MixedModel(Estimator):
             solution = replace(solution, doubt=doubt(evidence, variances, 1.0, task.layout))
             solution = replace(solution, shrinkage=shrinkage, unit_errors=solution.with_doubt(errors))
         notes += [] if converged else [UNCONVERGED]
-        return replace(solution, converged=converged, ridge=1.0, notes=tuple(notes))
+        return replace(solution, converged=converged, ridge=1.0, notes=tuple(notes)), point
 
     def _equations(self, task: Task) -> MixedEquations:
         assert task.moments is not None

@@ -23,20 +23,19 @@ class PooledLevels(Levels):
     """Each level's effects are Λu, where the draws u are independent, with the variance σ²."""
 
     covariances: Sequence[Covariance] = ()
+    known_factor: LevelFactor | None = None  # that of these moments and covariances, if the solver left it
 
     takes_unseen = True
 
     def under(self, shrinkage: Shrinkage | None) -> Self:
         assert shrinkage is not None
-        return replace(self, covariances=shrinkage.level_covariances)
+        return replace(self, covariances=shrinkage.level_covariances, known_factor=None)
 
     def at(self, estimates: Pair, response: int) -> Self:
         assert self.moments is not None
         effects = self.factor.effects(self.factor.solved(self._pulls(estimates, response)))[:, 0]
         total = Problem.of(self.moments.overall, (INTERCEPT,), [response]).spreads()[0, -1]
-        solved = replace(self, effects=effects, total_norm=float(total))
-        vars(solved)["factor"] = self.factor  # which the effects do not change
-        return solved
+        return replace(self, effects=effects, total_norm=float(total))
 
     def explained_squares(self, estimates: Pair, response: int) -> float:
         """What the effects take from the squared residuals of these estimates."""
@@ -76,6 +75,8 @@ class PooledLevels(Levels):
     @cached_property
     def factor(self) -> LevelFactor:
         assert self.moments is not None
+        if self.known_factor:
+            return self.known_factor
         each = map(self.axes, range(len(self.labels)))
         return LevelFactor(LevelProducts.of(self.moments), [axes * np.sqrt(own) for axes, own in each])
 

@@ -73,7 +73,9 @@ class Derivatives:
         both, total = np.column_stack([draws.loadings, draws.means]), count + len(draws.shares)
         of_levels, of_columns = both[: factor.size], both[factor.size :]
         traces, (information, tied, average) = np.zeros(total), np.zeros((3, total, total))
-        traces[:count], information[:count, :count] = _with_theta_known(factor, draws.directions)
+        if (directions := tuple(draws.directions)) not in factor.known_traces:
+            factor.known_traces[directions] = _with_theta_known(factor, directions)
+        traces[:count], information[:count, :count] = factor.known_traces[directions]
         traces[count:], information[count:, count:] = shares.sum(axis=1), shares @ shares.T
         grams = np.empty((total, both.shape[1], both.shape[1]))  # [T u]'G[T u]
         for i, direction in enumerate(draws.directions):

@@ -10,8 +10,8 @@ times their ties to the other groupings, what is left has the inverse C, and the
 An array over the draws has those of the first grouping, level by level, then those of the second.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -69,6 +69,7 @@ def _padded(matrix: Any, rows: Ints, count: int) -> tuple[Ints, Floats]:
 class LevelFactor:
     products: LevelProducts
     roots: Sequence[Floats]  # Λ of each grouping: effects × draws
+    known_traces: dict[Hashable, tuple[Floats, Floats]] = field(default_factory=dict)  # for its derivatives
 
     @cached_property
     def spans(self) -> list[slice]:
