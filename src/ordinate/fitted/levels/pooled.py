@@ -23,13 +23,13 @@ class PooledLevels(Levels):
     """Each level's effects are Λu, where the draws u are independent, with the variance σ²."""
 
     covariances: Sequence[Covariance] = ()
-    known_factor: LevelFactor | None = None  # that of these moments and covariances, if the solver left it
+    known_factor: LevelFactor | None = None  # the solver's, which serves while the covariances are the same
 
     takes_unseen = True
 
     def under(self, shrinkage: Shrinkage | None) -> Self:
         assert shrinkage is not None
-        return replace(self, covariances=shrinkage.level_covariances, known_factor=None)
+        return replace(self, covariances=shrinkage.level_covariances)
 
     def at(self, estimates: Pair, response: int) -> Self:
         assert self.moments is not None
@@ -75,10 +75,11 @@ class PooledLevels(Levels):
     @cached_property
     def factor(self) -> LevelFactor:
         assert self.moments is not None
-        if self.known_factor:
-            return self.known_factor
         each = map(self.axes, range(len(self.labels)))
-        return LevelFactor(LevelProducts.of(self.moments), [axes * np.sqrt(own) for axes, own in each])
+        roots, known = [axes * np.sqrt(own) for axes, own in each], self.known_factor
+        if known and all(map(np.array_equal, known.roots, roots)):
+            return known
+        return LevelFactor(LevelProducts.of(self.moments), roots)
 
     @cached_property
     def draws(self) -> Floats:
