@@ -34,7 +34,6 @@ def test_every_keyword_refuses_a_wrong_type(function, given, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     faults = []
     for name in inspect.signature(function).parameters:
-        word = name.removeprefix("frequency_") if function is od.fit_arrays else name
         for wrong in (object(), 2j, [None]):
             if name == "names" and wrong == [None]:  # anything can be spelled as a name
                 continue
@@ -42,7 +41,7 @@ def test_every_keyword_refuses_a_wrong_type(function, given, tmp_path, monkeypat
                 function(**given | {name: wrong})
                 faults.append((name, wrong, "accepted"))
             except Exception as error:
-                is_named = name in TABLES or (word in str(error) and f"--{word}" not in str(error))
+                is_named = name in TABLES or (name in str(error) and f"--{name}" not in str(error))
                 if not (isinstance(error, od.OrdinateError) and is_named):
                     faults.append((name, wrong, repr(error)))
     assert not faults, "\n".join(map(str, faults))

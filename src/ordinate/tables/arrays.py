@@ -195,17 +195,24 @@ class ArrayTable:
     notes: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
 
-    def __init__(self, predictors: Any, responses: Any, weights: Any, clusters: Any = None) -> None:
+    def __init__(
+        self,
+        predictors: Any,
+        responses: Any,
+        weights: Any,
+        clusters: Any = None,
+        weights_name: str = "weights",
+    ) -> None:
         """All but the predictors may be None."""
         predictors, responses, weights, clusters = _in_one_run(predictors, responses, weights, clusters)
         x = checked_array(predictors, "X")
         y = None if responses is None else checked_array(responses, "y")
-        w = None if weights is None else checked_array(weights, "weights")
+        w = None if weights is None else checked_array(weights, weights_name)
         if w is not None and w.ndim != 1:
-            raise DataError(f"weights has the shape {tuple(w.shape)}. Give one weight for each row.")
+            raise DataError(f"{weights_name} has the shape {tuple(w.shape)}. Give one weight for each row.")
         count = int(x.shape[0])
         codes = None if clusters is None else _cluster_codes(clusters, count)
-        for name, other in (("y", y), ("weights", w)):
+        for name, other in (("y", y), (weights_name, w)):
             if other is not None and other.shape[0] != count:
                 raise DataError(f"X has {count} rows but {name} has {other.shape[0]}. They must be as long.")
         if not is_dask(x) and (is_dask(y) or is_dask(w)):

@@ -15,7 +15,7 @@ from ordinate.options import Directions, Loss, Penalty, Solver
 from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
-from ordinate.tables.arrays import ArrayTable, checked_array
+from ordinate.tables.arrays import ArrayTable
 from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
 from ordinate.training.duplicates.search import minding_own_copies
@@ -231,9 +231,7 @@ def fit_arrays(
     weights, weighting = given_weights(weights, frequency_weights, sampling_weights)
     if y is None:
         raise DataError("y is None. Give one response for each row of X.")
-    if weights is not None and not weighting.are_precisions:  # the table would call them `weights`
-        weights = checked_array(weights, weighting.keyword)
-    table = ArrayTable(X, y, weights, cluster)
+    table = ArrayTable(X, y, weights, cluster, weighting.keyword)
     request = Request.of(
         solver=solver,
         penalty=penalty,
