@@ -47,6 +47,7 @@ def main(names, only_avx2):
     import scaling
     import speed
     import survey
+    import trends
     import varying_noise
 
     from ordinate.kernels import dispatch
@@ -91,6 +92,7 @@ def main(names, only_avx2):
             survey.survey,
             mixed_tests.mixed_tests,
             monotone.monotone,
+            trends.trends,
             prediction.ebm,
         )
     }

@@ -10,6 +10,7 @@ from typing import Self
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import HatSmooth, Side, Smooth
+from ordinate.design.bases.trend import Trend
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.cut import Cut, Intervals
 from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
@@ -55,6 +56,8 @@ class Design:
     # The priors of formats 1 and 2: no straight part is free, and the strengths are taken as known.
     shrinks_trends: bool = False
     extends_curves: bool = True  # those of formats 1 and 2, and of learned noise, are flat beyond their knots
+    # Of the time of the rows, and then of the dates that go in step with it.
+    trends: Mapping[str, Trend] = field(default_factory=dict)
     parts: Mapping[str, DatePart] = field(default_factory=dict)  # the columns that `date_parts.split` made
     # The columns that tables compute for `by`, `cluster` and the like, such as shop:year(day).
     label_columns: Mapping[str, Grouping] = field(default_factory=dict)
@@ -189,10 +192,19 @@ class Design:
         return None
 
     def hats_of(self, call: HatSmooth) -> Hats:
-        """A curve carries on beyond its knots. A cycle, a side of a pair and the trend of a date do not."""
-        is_trend = any(self.kinds[column] == "date" for column in columns_in(call))
-        extends = self.extends_curves and not (call.period or isinstance(call, Side) or is_trend)
-        return replace(call.hats(self.state_of(call)), extends=extends)
+        """A curve carries on beyond its knots. A cycle, a side of a pair and a date with no trend do not."""
+        is_date = any(self.kinds[column] == "date" for column in columns_in(call))
+        extends = self.extends_curves and not (call.period or isinstance(call, Side) or is_date)
+        trends = (self.trends.get(column) for column, own in self.plain_curves.items() if own == call)
+        trend = next(trends, None) if self.trends else None
+        return replace(call.hats(self.state_of(call)), extends=extends, trend=trend)
+
+    @cached_property
+    def plain_curves(self) -> dict[str, HatSmooth]:
+        """By column, the terms that are hats over that column as it stands."""
+        nodes = (term[0].node for term in self.formula.terms if len(term) == 1)
+        curves = (node for node in nodes if isinstance(node, HatSmooth) and not node.period)
+        return {call.argument.name: call for call in curves if isinstance(call.argument, Name)}
 
     @cached_property
     def roles(self) -> list[tuple[str | None, Hats | None]]:

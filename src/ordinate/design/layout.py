@@ -17,7 +17,7 @@ from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Basis
 from ordinate.errors import LimitError
 from ordinate.formula.functions import Function, Pooled, Wrapper
-from ordinate.formula.nodes import Name
+from ordinate.formula.nodes import Name, Node
 from ordinate.formula.terms import Factor, Grouping, Term, term_label
 from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.kernels.rows import INTERCEPT, Key
@@ -282,6 +282,11 @@ class Layout:
         for place, key in enumerate(self.keys):
             found.setdefault(key[:2], []).append(place)
         return found
+
+    def columns_of_curve(self, call: Node) -> Mask:
+        """Those of the term that is this call alone."""
+        nodes = [[factor.node for factor in term] for term in self.design.formula.terms]
+        return np.asarray(self.terms == nodes.index([call]))
 
     def positions(self, keys: Sequence[Key]) -> Ints:
         """Where each key stands among the model's columns, or -1."""

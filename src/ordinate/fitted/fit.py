@@ -27,6 +27,7 @@ from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
 from ordinate.fitted.robust import Robust, Unmeasured, why_no_errors
 from ordinate.fitted.term_sizes import TermSizes
+from ordinate.fitted.wander import Wander
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.solvers.problem import Problem
@@ -73,6 +74,7 @@ class Fit:
     noise: Noise | None = None  # where it varies from row to row
     calibration: Calibration | None = None
     odd_rows: OddRows | None = None
+    wander: Wander | None = None  # about the design's first trend
     kept_term_sizes: TermSizes | None = None  # where there are no moments, or only working ones
     kept_df: Floats | None = None  # `coefficient_df`, for the same reason
     kept_gap_deviations: Mapping[str, float] | None = None
@@ -113,7 +115,13 @@ class Fit:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(self.training.target_range, self.likelihood)
+        rise = 0.0
+        for column, trend in self.design.trends.items():
+            call = self.design.plain_curves[column]
+            heights = self.solution.estimates.hi[self.layout.columns_of_curve(call)]
+            before, after = self.design.hats_of(call).unfold(heights, 0)[-2:].tolist()
+            rise += max(after - before, 0.0) if trend.share else 0.0
+        return Limits.of(self.training.target_range, self.likelihood, rise)
 
     def mean(self, linear: Floats) -> Floats:
         """The prediction at these values of the linear predictor."""

@@ -15,6 +15,15 @@ Family = tuple[str | None, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
+class Latest:
+    """Held-out rows that all come after the training rows."""
+
+    column: str
+    after: str  # the last time in training, as it is printed
+    span: float  # from there to the last held-out row: in days, or in the column's own units
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """A target's error on held-out rows, in its own units. The baseline always guesses the training mean."""
 
@@ -25,10 +34,13 @@ class HeldOut:
     rows: float
     training_rows: float
     fits: int = 1  # that took turns
+    latest: Latest | None = None  # None if the rows were drawn at random
 
     @property
     def details(self) -> dict[str, float]:
-        return {f"held_out_{name}": value for name, value in asdict(self).items() if name != "fits"}
+        found = {name: value for name, value in asdict(self).items() if name not in ("fits", "latest")}
+        found |= {"latest_span": self.latest.span} if self.latest else {}
+        return {f"held_out_{name}": value for name, value in found.items()}
 
     @property
     def verdict(self) -> Verdict:
@@ -37,6 +49,9 @@ class HeldOut:
     def basis(self, by: str | None) -> str:
         """Which rows these are."""
         pooled = f", pooled over every {by}" if by else ""
+        if latest := self.latest:
+            rows = f"the latest {counted(self.rows, 'row')}, with {latest.column} after {latest.after}"
+            return f"{rows}, held out of a trial fit on {counted(self.training_rows, 'earlier one')}{pooled}"
         fits = "a trial fit" if self.fits == 1 else f"{self.fits} trial fits in turn, each"
         trial = f"{fits} on {counted(self.training_rows, 'other')}"
         return f"{counted(self.rows, 'row')} held out of {trial}{pooled}"

@@ -32,12 +32,11 @@ class NewRows:
     noise: Floats  # the variance of each row's own error, over σ²
     noise_df: Floats | None = None  # of that variance, where fewer rows tell it than tell σ
     inflation: Floats | float = 1.0  # by which that undid the bias of maximum likelihood, which xθ's shares
-    gaps: Floats | float = 0.0  # the standard deviation of xθ that imputed values leave
+    gaps: Floats | float = 0.0  # the standard deviation of xθ that imputed values and later times leave
 
     def distribution(self) -> Distribution:
         """P(Y|X), on the scale of the formula's left side. Prediction intervals and scores come from it."""
         student = self._student(self.noise)
-        student = replace(student, scale=np.hypot(student.scale, self.gaps)) if np.any(self.gaps) else student
         return (
             student if self.noise_df is None else replace(student, df=np.minimum(student.df, self.noise_df))
         )
@@ -68,12 +67,13 @@ class NewRows:
         return deviations, np.where(unseen > 0, np.minimum(df, most_df), most_df)
 
     def _student(self, noise: Floats | float) -> StudentT:
-        """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise)."""
+        """About xθ, with the scale σ·√(the variance of xθ + that of unseen levels + noise), and `gaps`."""
         fit, applied = self.fit, self.applied
         of_means = mean_variances(fit, applied, "An interval") * self.inflation
         variances = of_means + unseen_variances(fit, applied) + noise
         squares, df = with_doubt_in_spreads(fit, applied, variances, of_means)
-        return StudentT(self.centre, fit.sigma * np.sqrt(squares), df)
+        scale = fit.sigma * np.sqrt(squares)
+        return StudentT(self.centre, np.hypot(scale, self.gaps) if np.any(self.gaps) else scale, df)
 
     def _conformal(self, level: float) -> tuple[Floats, Floats]:
         fit, applied = self.fit, self.applied

@@ -32,7 +32,7 @@ from ordinate.prediction.novelty import note_capped, note_novelty, note_unseen_s
 from ordinate.prediction.row_noise import with_own_noise
 from ordinate.prediction.row_notes import RowNotes
 from ordinate.prediction.stack import StackedFits
-from ordinate.prediction.unknowns import of_gaps
+from ordinate.prediction.unknowns import of_gaps, of_later_times
 from ordinate.prediction.variances import are_unmeasured
 from ordinate.tables.arrays import ArrayBatch
 from ordinate.tables.batch import MISSING
@@ -174,6 +174,10 @@ class Predictor:
                     new = new_rows(fit, applied, centre, noise[rows])
                     if has_gaps:
                         new = replace(new, gaps=of_gaps(fit, _chosen(usable, rows)))
+                    if fit.wander and self.interval:
+                        new = replace(
+                            new, gaps=np.hypot(new.gaps, of_later_times(fit, _chosen(usable, rows)))
+                        )
                     if fit.noise and self.needs_weights:
                         new = with_own_noise(new, fit.noise, _chosen(usable, rows), places, notes)
                         noise[rows] = new.noise

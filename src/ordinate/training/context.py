@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
+from ordinate.fitted.wander import Wander
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import HeldOut
 from ordinate.moments.moments import TooWide
@@ -31,6 +32,7 @@ class Context:
     held_out: HeldOut | None = None  # what the trial fits of a target measured
     # Where earlier rows are gone, the `Fit.intercept_shift` of their models, by `group`.
     kept_shifts: Mapping[tuple[str, str] | None, float] = field(default_factory=dict)
+    kept_wanders: Mapping[tuple[str, str] | None, Wander | None] = field(default_factory=dict)  # likewise
 
     def within(self, sample: Sample, source: str | None = None) -> Self:
         return replace(self, sample=sample, source=source or self.source)

@@ -30,6 +30,7 @@ from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.target.choice import fit_target
 from ordinate.training.target.naming import check_one_of, formula_for
+from ordinate.training.trend.later_rows import with_later_knots
 from ordinate.weighting import given_weights
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
@@ -169,6 +170,7 @@ def fit_design(
         return (yield from minding_own_copies(recipe.design, spec, context, plan))
     if design.target:
         context = context.noting("The terms and the form are the other model's, and no rows were held out.")
+    design = yield from with_later_knots(design, context.sample)
     design, notes = yield from with_new_flags(design, context.sample)
     context = context.noting(*notes)
     return (yield from minding_own_copies(design, spec, context, partial(_fit_learned, design, spec)))

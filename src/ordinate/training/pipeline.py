@@ -40,6 +40,7 @@ from ordinate.training.notes.readings import cluster_notes, reading_notes
 from ordinate.training.request.name_checks import absence_notes, check_names
 from ordinate.training.request.spec import Spec
 from ordinate.training.target.balance import balanced
+from ordinate.training.trend.learning import wander_of
 
 
 def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Model]]:
@@ -180,8 +181,9 @@ def _model_without_drivers(gathered: Gathered, task: Task, spec: Spec, context: 
     fit = yield from with_measured_importance(_fit(gathered, task, spec, estimate), task.sample)
     errors = estimator.with_errors(fit, task, spec.sandwich)
     plans: list[Plan[Any]] = [errors, cluster_notes(spec.sandwich.clusters if spec.sandwich else (), context)]
-    (fit, error_notes), on_labels = yield from together(plans)
-    fit = with_smooth_tests(fit)
+    plans.append(wander_of(fit, context.within(task.sample)))
+    (fit, error_notes), on_labels, wander = yield from together(plans)
+    fit = with_smooth_tests(replace(fit, wander=wander) if wander else fit)
     fit = yield from balanced(fit, context.within(task.sample))
     context = context.noting(*(note for note in on_labels if note not in context.notes))
     refit, own = partial(fit_prepared, gathered.design), context.within(task.sample)

@@ -31,6 +31,8 @@ from ordinate.training.auto.terms import bounded_columns, with_auto_terms
 from ordinate.training.auto.widths import Widths, with_largest_pooled, within_limit
 from ordinate.training.request.events import text_responses, with_events
 from ordinate.training.request.spec import Spec
+from ordinate.training.trend.learning import trend_notes, with_trends
+from ordinate.training.trend.time_column import time_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ class Recipe:
     surveys: Mapping[Sample, Survey | None] = field(default_factory=dict)  # of those rows, and of known parts
     notes: tuple[str, ...] = ()
     seeks_pairs: bool = False
+    time: str | None = None  # the column that says when each row happened
 
 
 def learns(design: Design, spec: Spec) -> bool:
@@ -67,6 +70,9 @@ def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sampl
     profiles, written = survey.profiles, design.formula.pooled_terms
     if not spec.auto:
         return Recipe(design, sample, surveys)
+    time = spec.dated_by if spec.dated_by in design.predictors else time_column(design, survey)
+    if time:  # however it counts the rows, it is no identifier
+        design = replace(design, formula=replace(design.formula, from_dot=design.formula.from_dot - {time}))
     estimator, has_room = spec.estimator, len(design.formula.terms) <= limits.AUTO_TERMS
     design, notes = with_auto_terms(design, survey, bounded_columns(design, estimator.bounds), spec.monotone)
     pools = not estimator.bounds and all("pooled" in step.takes for step in estimator.steps)
@@ -75,7 +81,9 @@ def recipe_for(design: Design, spec: Spec, sample: Sample, parts: Sequence[Sampl
         notes.append(f"--auto took the many levels of {design.formula.grouping_name} as random effects.")
     design, left_out = within_limit(design, profiles) if pools else (design, [])
     seeks_pairs = has_room and Widths.of(design, profiles, spec.by).rows >= LEAST_ROWS
-    return Recipe(design, sample, surveys, (*notes, *left_out), seeks_pairs)
+    return Recipe(
+        design, sample, surveys, (*notes, *left_out), seeks_pairs, time if time in design.predictors else None
+    )
 
 
 def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, list[str]]]:
@@ -90,7 +98,7 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
         needed = [c for c in (*design.outcomes, *design.predictors) if c not in design.imputed]
         design = replace(design, noise=(yield from _learned(design.noise, sample.requiring(needed)))[0])
     if survey and spec.auto:
-        design, found = yield from _searched(design, survey, recipe.seeks_pairs, spec, sample)
+        design, found = yield from _searched(design, survey, recipe, spec, sample)
         notes += found
     else:
         design = (yield from _learned(design, sample))[0]
@@ -106,15 +114,32 @@ def prepared(recipe: Recipe, spec: Spec, sample: Sample) -> Plan[tuple[Design, l
 
 
 def _searched(
-    design: Design, survey: Survey, seeks_pairs: bool, spec: Spec, sample: Sample
+    design: Design, survey: Survey, recipe: Recipe, spec: Spec, sample: Sample
 ) -> Plan[tuple[Design, list[str]]]:
     widths = Widths.of(design, survey.profiles, spec.by)
-    seeks_pairs &= len(design.formula.terms) > 1 and spec.order > 1
+    seeks_pairs = recipe.seeks_pairs and len(design.formula.terms) > 1 and spec.order > 1
     if duplicates := sample.duplicates:
         widths = replace(widths, rows=widths.rows / duplicates.typical)
         seeks_pairs &= len(duplicates.keys) >= LEAST_ROWS
     design, values = yield from _learned(design, sample, widths)
-    return _with_interactions(design, survey, widths, values, spec, sample) if seeks_pairs else (design, [])
+    design = _with_trends(design, recipe.time, survey, spec, sample) if recipe.time else design
+    design, notes = (
+        _with_interactions(design, survey, widths, values, spec, sample) if seeks_pairs else (design, [])
+    )
+    return design, [*notes, *trend_notes(design)]
+
+
+def _with_trends(design: Design, time: str, survey: Survey, spec: Spec, sample: Sample) -> Design:
+    curve = design.plain_curves.get(time)
+    if curve is None or len(design.state_of(curve)) < 3:
+        return design
+    base = replace(design.formula, terms=tuple(t for t in design.formula.terms if not has(t, Joint)))
+    try:
+        rows = _rows_of(replace(design, formula=base), survey.rows, sample)
+        found = with_trends(rows.design, time, rows, spec.by, spec.estimator.likelihood)
+    except (DataError, TooWide):  # the main pass will meet it too, and can name the row or the term
+        return design
+    return replace(design, trends=found.trends)
 
 
 def _rows_of(design: Design, drawn: Batch, sample: Sample) -> SampleRows:

@@ -72,7 +72,7 @@ def test_a_line_carries_on_and_then_stays_flat_everywhere(options, tmp_path):
         assert slopes == pytest.approx([0, 3, 3, 0], abs=0.01)
 
 
-def test_the_trend_of_a_date_stays_flat():
+def test_a_date_that_is_not_the_time_of_its_row_stays_flat():
     days = pd.date_range("2020-01-01", periods=24, freq="YS")
-    model = od.fit({"day": days[:20], "y": np.arange(20) + np.arange(20) % 2 / 10}, "y ~ day", auto=True)
-    assert model.predict({"day": days[19:]})["prediction"].n_unique() == 1
+    model = od.fit({"born": days[:20], "y": np.arange(20) + np.arange(20) % 2 / 10}, "y ~ born", auto=True)
+    assert model.predict({"born": days[19:]})["prediction"].n_unique() == 1

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ordinate.design.bases.trend import Trend
 from ordinate.design.quantiles import Quantiles
 from ordinate.kernels.pair import Floats, Ints
 
@@ -23,11 +24,13 @@ class Hats:
 
     One that `extends` first carries on for its `reach`, along the chord over that half of the knots' span.
     So a line stays a line, a monotone curve stays monotone, and a mistyped value has a bounded effect.
+    A `trend` says instead how the curve of a time goes on past its end.
     """
 
     knots: tuple[float, ...]
     period: float = 0.0
     extends: bool = False
+    trend: Trend | None = None
 
     @property
     def reach(self) -> float:
@@ -46,27 +49,47 @@ class Hats:
         return int((others <= middle).sum()), 1 + int((others < middle).sum())
 
     def __call__(self, x: Floats) -> HatEntries:
-        left, right, share, _ = self._located(x)
-        return [(left, 1.0 - share), (right, share)]
+        left, right, share, _ = self._located(np.minimum(x, self.trend.end) if self.trend else x)
+        if not (self.trend and self.trend.share and (x > self.trend.end).any()):
+            return [(left, 1.0 - share), (right, share)]
+        anchor, rate, furthest = self._onward
+        gain = rate * (x.clip(self.trend.end, furthest) - self.trend.end)
+        return _with_anchor(left, right, (1.0 - share) * (1 + gain), share * (1 + gain), anchor, -gain)
 
     def slopes(self, x: Floats) -> HatEntries:
         """At a knot the slope is that of the piece after it, or at the last knot of the piece before."""
-        left, right, _, rise = self._located(x)
-        return [(left, -rise), (right, rise)]
+        left, right, share, rise = self._located(np.minimum(x, self.trend.end) if self.trend else x)
+        if not (self.trend and (is_past := x > self.trend.end).any()):
+            return [(left, -rise), (right, rise)]
+        anchor, rate, furthest = self._onward
+        gain, rise = np.where(is_past & (x <= furthest), rate, 0.0), rise * ~is_past
+        return _with_anchor(left, right, (1.0 - share) * gain - rise, share * gain + rise, anchor, -gain)
+
+    @cached_property
+    def _onward(self) -> tuple[int, float, float]:
+        """Where a trend's chord starts, the share of its rise in a unit of time, and the last time."""
+        assert self.trend is not None
+        end, span = self.trend.end, self.trend.end - self.knots[0]
+        anchor = int(np.abs(self.edges[:-1] - (end - self.trend.window * span)).argmin())
+        anchor = min(anchor, max(len(self.knots) - 3, 0))  # the last piece may hold a single row
+        return anchor, self.trend.share / (end - self.knots[anchor]), end + self.trend.reach * span
 
     @property
     def unfolded(self) -> "Hats":
         """Hats that can give the same curves without extending, by a further knot at each end."""
         ends = self.knots[0] - self.reach, self.knots[-1] + self.reach
+        if self.trend:
+            before, after = ends[: self.extends], self._onward[2:] if self.trend.share else ()
+            return Hats((*before, *self.knots[:-1], self.trend.end, *after))
         return Hats((ends[0], *self.knots, ends[1])) if self.extends else self
 
     def unfold(self, heights: Floats, axis: int) -> Floats:
         """From the heights at these knots to those at the `unfolded` ones."""
-        if not self.extends:
+        if not (self.extends or self.trend):
             return heights
         heights = heights.swapaxes(axis, -1)
-        first, second = (heights[..., at] * share for at, share in self(self.unfolded.edges))
-        return np.asarray(first + second).swapaxes(axis, -1)
+        parts = (heights[..., at] * share for at, share in self(self.unfolded.edges))
+        return np.asarray(sum(parts)).swapaxes(axis, -1)
 
     def _located(self, x: Floats) -> tuple[Ints, Ints, Floats, Floats]:
         """The knots whose chord each value is on, its share of the way along, and that share's slope."""
@@ -81,6 +104,16 @@ class Hats:
         length = edges[right] - start
         share = np.where(np.isfinite(x), (held - start) / length, np.nan)
         return left, right % len(self.knots) if self.period else right, share, (held == x) / length
+
+
+def _with_anchor(
+    left: Ints, right: Ints, on_left: Floats, on_right: Floats, anchor: int, on_anchor: Floats
+) -> HatEntries:
+    """A row names no hat twice, so one that touches the anchor anyway names another with no height."""
+    on_left, on_right = on_left + on_anchor * (left == anchor), on_right + on_anchor * (right == anchor)
+    is_own = (left == anchor) | (right == anchor)
+    spare = np.where(is_own, np.where(left > 0, 0, 2), anchor)
+    return [(left, on_left), (right, on_right), (spare, on_anchor * ~is_own)]
 
 
 def bulk_of(rising: Floats) -> slice:

@@ -7,6 +7,7 @@ from functools import partial
 
 from ordinate import limits
 from ordinate.design.bases.smooth import HatSmooth, TrendSmooth, with_basis
+from ordinate.design.bases.trend import Trend
 from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
@@ -47,6 +48,7 @@ def stored_design(design: Design) -> schema.Design:
         endogenous=len(formula.endogenous),
         instruments=len(formula.instruments),
         all_hats=design.is_searched,
+        trends=[(column, stored_as(schema.Trend, each)) for column, each in design.trends.items()],
     )
 
 
@@ -128,6 +130,7 @@ def restored_design(saved: schema.Design) -> Design:
         float32_columns=frozenset(saved.singles),
         packed_dates=frozenset(saved.packed_dates),
         is_searched=saved.all_hats,
+        trends={column: restored_as(Trend, each) for column, each in saved.trends},
         label_columns={name: Grouping(_restored_parts(saved, [name])) for name in saved.label_columns},
     )
 
@@ -152,3 +155,6 @@ def check_design(design: Design) -> None:
         require(design.kinds[part.column] == "date", f"the type of the column in {name}")
     for name, call in design.learned_calls.items():
         require(call.accepts(design.state[name]), f"the state of {name}")
+    for column, trend in design.trends.items():
+        knots = design.state_of(design.plain_curves[column])
+        require(len(knots) > 2 and knots[-2] < trend.end <= knots[-1], f"the trend in {column!r}")

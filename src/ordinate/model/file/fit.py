@@ -15,6 +15,7 @@ from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.likelihoods.registry import LIKELIHOODS
 from ordinate.fitted.memory import Memory
 from ordinate.fitted.offers import Offers
+from ordinate.fitted.wander import Wander
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Mask, Pair
@@ -27,7 +28,7 @@ from ordinate.model.file.moments import restored_moments
 from ordinate.model.file.noise import restored_noise, stored_noise
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
-from ordinate.model.record import HeldOut, Record
+from ordinate.model.record import HeldOut, Latest, Record
 from ordinate.moments.moments import Moments
 from ordinate.notes import Note, kind_of
 from ordinate.prediction.drivers.measurement import Driver
@@ -80,7 +81,8 @@ def stored_fit(label: str, fit: Fit, record: Record, places: Mapping[int, int]) 
         absorbed=optional_parts.stored_levels(fit.levels) if fit.levels else None,
         calibration=fit.calibration and stored_as(schema.Calibration, fit.calibration),
         term_sizes=sizes and optional_parts.stored_term_sizes(sizes),
-        held_out=record.held_out and stored_as(schema.HeldOut, record.held_out),
+        held_out=_stored_held_out(record.held_out) if record.held_out else None,
+        wander=fit.wander and stored_as(schema.Wander, fit.wander),
         drivers=record.drivers and [stored_as(schema.Driver, driver) for driver in record.drivers],
         shrinkage=solution.shrinkage and optional_parts.stored_shrinkage(solution.shrinkage),
         doubt=None if solution.doubt is None else optional_parts.stored_doubt(solution.doubt),
@@ -147,6 +149,7 @@ def restored_fit(
         kept_gap_deviations=saved.gap_deviations,
         calibration=optional_parts.restored_calibration(saved.calibration) if saved.calibration else None,
         odd_rows=odd_rows,
+        wander=restored_as(Wander, saved.wander) if saved.wander else None,
         kept_term_sizes=sizes,
         smooth_p_values=None if tests is None else restored_array(tests, len(design.formula.terms)),
         kept_df=None if saved.coefficient_df is None else restored_array(saved.coefficient_df, size),
@@ -159,7 +162,7 @@ def restored_fit(
         required=tuple(saved.also_required),
         where=None if saved.where is None else _filter(saved.where, design),
         group=(file.model.by, saved.label) if file.model.by else None,
-        held_out=saved.held_out and restored_as(HeldOut, saved.held_out),
+        held_out=_restored_held_out(saved.held_out) if saved.held_out else None,
         drivers=None if saved.drivers is None else tuple(restored_as(Driver, own) for own in saved.drivers),
     )
     require(all(set(own.columns) <= set(design.predictors) for own in record.drivers or ()), "a driver")
@@ -232,3 +235,11 @@ def _filter(text: str, design: Design) -> RowFilter:
         packed_dates=design.packed_dates,
         reads_as_format_2=design.reads_as_format_2,
     )
+
+
+def _stored_held_out(found: HeldOut) -> schema.HeldOut:
+    return stored_as(schema.HeldOut, found, latest=found.latest and stored_as(schema.Latest, found.latest))
+
+
+def _restored_held_out(saved: schema.HeldOut) -> HeldOut:
+    return restored_as(HeldOut, saved, latest=saved.latest and restored_as(Latest, saved.latest))

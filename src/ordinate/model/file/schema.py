@@ -37,6 +37,13 @@ class Padding(Struct):
     lone: tuple[str, ...]
 
 
+class Trend(Struct):
+    end: float
+    share: Annotated[float, Meta(ge=0, le=1)]
+    window: Annotated[float, Meta(gt=0, le=1)]
+    reach: Annotated[float, Meta(gt=0)]
+
+
 class Design(Struct):
     formula: str
     terms: list[list[str]]
@@ -67,6 +74,7 @@ class Design(Struct):
     slopes: list[list[list[str]]] = []  # the terms of each of `absorbed`, if any has slopes
     blocks: list[list[tuple[bool, list[Count]]]] = []  # of each, if they are random: an intercept, and slopes
     label_columns: list[str] = []  # computed for `by` or `cluster`, each named by its notation
+    trends: list[tuple[str, Trend]] = []  # the time of the rows comes first
 
 
 class Penalty(Struct):
@@ -328,6 +336,12 @@ class Memory(Struct):
     owed: Annotated[float, Meta(gt=0, le=1)]
 
 
+class Latest(Struct):
+    column: str
+    after: str
+    span: Size
+
+
 class HeldOut(Struct):
     rmse: Size
     mae: Size
@@ -336,6 +350,13 @@ class HeldOut(Struct):
     rows: Size
     training_rows: Size
     fits: Count = 1
+    latest: Latest | None = None
+
+
+class Wander(Struct):
+    deviation: Size
+    horizon: Annotated[float, Meta(gt=0)]
+    power: Annotated[float, Meta(gt=0, le=1)]
 
 
 class Driver(Struct):
@@ -423,6 +444,7 @@ class Fit(Struct):
     moments_response: Count
     intercept_shift: float = 0.0
     target_range: tuple[float, float] | None = None
+    wander: Wander | None = None
     prior_roots: PriorRoots | None = None
     memory: Memory | None = None
     varying_noise: Noise | None = None

@@ -84,7 +84,10 @@ def every_term(design: Design, batch: Batch, counts: Floats, knots: Floats) -> L
         design, kinds=kinds, state=state, weights=None, weighting=UNWEIGHTED, target=None, noise=None
     )
     return with_terms(
-        Layout(replace(own_design, is_searched=True, extends_curves=False), levels, all_levels=True), terms
+        Layout(
+            replace(own_design, is_searched=True, extends_curves=False, trends={}), levels, all_levels=True
+        ),
+        terms,
     )
 
 

@@ -35,6 +35,7 @@ class Spec:
     conformal: bool = False
     keeps_drivers: bool = False  # whether to measure them while the rows are at hand
     by: str | None = None
+    dated_by: str | None = None  # the time of the rows, where `auto` is not to find it among the dates
     seed: int = 0
     families: tuple["Spec", ...] = ()  # that a target may take in place of this one, which is Gaussian
     quantiles: tuple["Spec", ...] = ()  # that are each solved from this one's main pass

@@ -28,9 +28,12 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
     design = recipe.design
     assert design.target is not None
     name = quoted(design.target)
-    columns = [] if context.is_part else [c for c in design.predictors if design.kinds[c] != "date"]
+    columns = [c for c in design.predictors if design.kinds[c] != "date" and c != recipe.time]
+    columns = [] if context.is_part else columns
     samples = dict.fromkeys([recipe.sample, context.sample])
-    overviews = yield from together([overviewed(design, sample, columns, spec.seed) for sample in samples])
+    overviews = yield from together(
+        [overviewed(design, sample, columns, recipe.time, spec.seed) for sample in samples]
+    )
     overview, own = overviews[0], overviews[-1]
     if overview is None or own is None:  # the main pass will say why no row is left
         return (yield from fit(recipe, spec, context))
@@ -50,7 +53,7 @@ def fit_target(recipe: Recipe, spec: Spec, context: Context, fit: FitRecipe) -> 
             trials = yield from trials_of(recipe, forms, context, own, fit)
         best = _best(trials, spec, own)
         form = best.spec if best else forms[0]
-        told = _with_error(context, best, overview.count)
+        told = _with_error(context, best, overview.count, recipe.time)
         plan = fit(recipe, form, told.noting(*_choice_notes(name, spec, form, trials, overview)))
         if form is spec:
             return (yield from plan)
@@ -88,11 +91,16 @@ def _best(trials: Sequence[Trial], plain: Spec, overview: Overview) -> Trial | N
     return min(kept, key=lambda t: t.held_out.rmse * (factor if t.spec is plain else 1), default=None)
 
 
-def _with_error(context: Context, best: Trial | None, count: float) -> Context:
+def _with_error(context: Context, best: Trial | None, count: float, time: str | None) -> Context:
     if best is None:
         return context.noting(
             f"With {counted(round(count), 'row')}, too few could be held out to measure the error "
             "or to compare forms. Expect new rows to be missed by more than these."
+        )
+    if time and not best.held_out.latest:
+        context = context.noting(
+            f"The earlier rows by {time} could not be fitted by themselves, so rows were held out at random. "
+            "Expect later rows to be missed by more."
         )
     if best.held_out.verdict.is_no_better:
         no_gain = "On held-out rows, the model does no better than guessing the average."

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
+from ordinate.design.quantiles import Quantiles
 from ordinate.design.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.notes import Note
@@ -31,6 +32,7 @@ class Overview:
     high: float
     is_yes_or_no: bool
     sample: Top  # the target, and then some columns
+    times: Quantiles  # empty if the rows have none
 
     @property
     def is_skewed(self) -> bool:
@@ -41,17 +43,20 @@ class Overview:
     def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
         count, rows = self.count + other.count, self.rows + other.rows
-        return type(self)(
-            count, rows, low, high, self.is_yes_or_no and other.is_yes_or_no, self.sample + other.sample
-        )
+        is_yes_or_no, times = self.is_yes_or_no and other.is_yes_or_no, self.times + other.times
+        return type(self)(count, rows, low, high, is_yes_or_no, self.sample + other.sample, times)
 
 
-def overviewed(design: Design, sample: Sample, columns: list[str], seed: int) -> Plan[Overview | None]:
-    overview: Overview | None = yield partial(_overview, design, sample, columns, seed)
+def overviewed(
+    design: Design, sample: Sample, columns: list[str], time: str | None, seed: int
+) -> Plan[Overview | None]:
+    overview: Overview | None = yield partial(_overview, design, sample, columns, time, seed)
     return overview
 
 
-def _overview(design: Design, sample: Sample, columns: list[str], seed: int, batch: Batch) -> Overview | None:
+def _overview(
+    design: Design, sample: Sample, columns: list[str], time: str | None, seed: int, batch: Batch
+) -> Overview | None:
     """A gap in another column does not count here, since the fit may fill it or leave the column out."""
     used = sample.rows(replace(design, formula=replace(design.formula, terms=())), batch)
     rows = used.batch
@@ -64,7 +69,9 @@ def _overview(design: Design, sample: Sample, columns: list[str], seed: int, bat
     y, count = used.observed(0), float((used.counts / used.together).sum())
     frame = pl.DataFrame({design.target: y[drawn]} | {column: _as_numbers(few, column) for column in columns})
     top, is_yes_or_no = Top.of(frame, draws[drawn], _SAMPLE_ROWS), bool(((y == 0) | (y == 1)).all())
-    return Overview(count, rows.count, float(y.min()), float(y.max()), is_yes_or_no, top)
+    times = rows.numbers(time) if time else np.full(rows.count, np.nan)
+    known = Quantiles.of(times[np.isfinite(times)], used.counts[np.isfinite(times)])
+    return Overview(count, rows.count, float(y.min()), float(y.max()), is_yes_or_no, top, known)
 
 
 def _as_numbers(batch: Batch, column: str) -> Floats:

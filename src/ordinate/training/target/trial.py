@@ -1,4 +1,4 @@
-"""Trial fits of a target on three quarters of its rows, and their errors on the rest."""
+"""Trial fits of a target on three quarters of its rows, and their errors on the rest, or on the latest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +11,19 @@ from ordinate.design.sample import Sample
 from ordinate.errors import DataError, FormulaError
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.record import HeldOut
+from ordinate.model.record import HeldOut, Latest
 from ordinate.notes import of_kind
 from ordinate.prediction.scoring import ScoreTally, score_batch
 from ordinate.scan.lottery import Stream
-from ordinate.scan.partitions import Share, Shuffled, rows_in
+from ordinate.scan.partitions import ByValue, Share, Shuffled, rows_in
 from ordinate.scan.plans import Plan, add, together
+from ordinate.tables.columns.column_type import label_of
 from ordinate.training.context import Context
 from ordinate.training.preparation import Recipe
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members
 from ordinate.training.target.overview import Overview
+from ordinate.training.trend.time_column import LEAST_TIMES
 
 TRIAL_ROWS = 20_000  # about the most to train on, and the most to score
 FEW_ROWS = 100  # one quarter of fewer would tell too little, so each is held out in turn
@@ -50,11 +52,32 @@ class Trial:
 def trials_of(
     recipe: Recipe, specs: Sequence[Spec], context: Context, overview: Overview, fit: FitRecipe
 ) -> Plan[list[Trial]]:
-    """Those that could be fitted and scored. They share their passes."""
-    count = min(overview.count, overview.rows)
+    """Those that could be fitted and scored. If the earlier rows give no fit, random ones are held out."""
+    count, times = min(overview.count, overview.rows), overview.times
+    if (time := recipe.time) and len(times.counts) >= LEAST_TIMES:
+        shares = np.cumsum(times.counts)[:-1] / times.n
+        last = int(np.abs(shares - _PARTS.count(0) / len(_PARTS)).argmin())
+        cut, share = float(times.highs[last]), float(shares[last])
+        parts = ByValue(time, np.array([cut]))
+        earlier = _thinned(context.sample.among(parts, [-1, 0]), count * share, specs[0])
+        later = _thinned(context.sample.among(parts, [1]), count * (1 - share), specs[0])
+        latest = Latest(time, label_of(cut, recipe.design.kinds[time]), float(times.highs[-1] - cut))
+        if trials := (yield from _trials(recipe, specs, context, [(earlier, later)], fit)):
+            return [replace(each, held_out=replace(each.held_out, latest=latest)) for each in trials]
     distinct = count if context.sample.duplicates else overview.count  # natural repeats are dealt out
     quarters = range(4 if distinct < FEW_ROWS else 1)
     splits = [_split(recipe, specs[0], context.sample, count, quarter) for quarter in quarters]
+    return (yield from _trials(recipe, specs, context, splits, fit))
+
+
+def _trials(
+    recipe: Recipe,
+    specs: Sequence[Spec],
+    context: Context,
+    splits: Sequence[tuple[Sample, Sample]],
+    fit: FitRecipe,
+) -> Plan[list[Trial]]:
+    """They share their passes."""
 
     def scored(spec: Spec, training: Sample, held: Sample) -> Plan[tuple[ScoreTally, float] | None]:
         spec = replace(spec.only_scored(), auto_noise=False)
@@ -75,19 +98,24 @@ def trials_of(
 
 
 def _split(recipe: Recipe, spec: Spec, sample: Sample, count: float, quarter: int) -> tuple[Sample, Sample]:
-    """The training rows and the held-out ones, thinned if they are many. Groups cannot spare any."""
+    """The training rows and the held-out ones, at random."""
     pattern = tuple(np.roll(_PARTS, 2 * quarter).tolist())
     parts = Shuffled(pattern, Stream.TARGET_TRIAL.seeded(spec.seed), sample.duplicates)
 
     def thinned(part: int) -> Sample:
         rows, size = rows_in(sample, recipe.design, parts, [part]), count * _PARTS.count(part) / len(_PARTS)
-        if size <= TRIAL_ROWS or spec.by:
-            return rows
-        return rows.among(
-            Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), sample.duplicates), [0]
-        )
+        return _thinned(rows, size, spec)
 
     return thinned(0), thinned(1)
+
+
+def _thinned(rows: Sample, size: float, spec: Spec) -> Sample:
+    """Fewer, if they are many. Groups cannot spare any."""
+    if size <= TRIAL_ROWS or spec.by:
+        return rows
+    return rows.among(
+        Share(TRIAL_ROWS / size, Stream.TARGET_THINNING.seeded(spec.seed), rows.duplicates), [0]
+    )
 
 
 def if_sound(plan: Plan[Model | Models]) -> Plan[Model | Models | None]:
@@ -109,4 +137,4 @@ def _held_out(quarters: Sequence[tuple[ScoreTally, float]]) -> HeldOut | None:
     sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
     if not np.isfinite(list(sizes.values())).all():
         return None
-    return HeldOut(**sizes, rows=total.n, training_rows=training_rows // len(quarters), fits=len(quarters))
+    return HeldOut(latest=None, **sizes, rows=total.n, training_rows=training_rows // len(quarters), fits=len(quarters))

@@ -15,6 +15,7 @@ from ordinate.model.models import Models
 from ordinate.tables.columns.padding import Padding
 from ordinate.text import as_typed, listed, quoted
 from ordinate.training.results import members, shared_design
+from ordinate.training.trend.later_rows import with_knots_of
 from ordinate.training.updates.recovery import recovered_estimator
 
 _ADVICE = "Fit the later one with --like, or use update."
@@ -22,6 +23,7 @@ _ADVICE = "Fit the later one with --like, or use update."
 
 def merge_conflict(a: Model | Models, b: Model | Models) -> str | None:
     first, second = (_without_flags(shared_design(model)) for model in (a, b))
+    first, second = with_knots_of(first, [second]), with_knots_of(second, [first])
     return _other_options(a, b) or _other_design(first, second, getattr(a, "by", None))
 
 
@@ -44,10 +46,11 @@ def joint_design(designs: Sequence[Design]) -> Design:
                     f"Models {first} and {place} cannot be merged: they learned different fills for "
                     f"the missing values of {quoted(column)}. {_ADVICE}"
                 )
+    joint = with_knots_of(designs[0], designs[1:])
     if not fills:
-        return designs[0]
+        return joint
     used = {column: fill for column, (_, fill) in fills.items()}
-    return with_flags(replace(designs[0], fills={**(designs[0].fills or {}), **used}), used)
+    return with_flags(replace(joint, fills={**(joint.fills or {}), **used}), used)
 
 
 def _other_design(a: Design, b: Design, by: str | None) -> str | None:

@@ -33,6 +33,8 @@ from ordinate.training.pipeline import fit_gathered
 from ordinate.training.request.spec import Spec
 from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.target.balance import kept_shifts
+from ordinate.training.trend.later_rows import with_later_knots
+from ordinate.training.trend.learning import kept_wanders
 from ordinate.training.updates.families import refitted_family
 from ordinate.training.updates.forgetting import check_forgetting, joined
 from ordinate.training.updates.learned_noise import after_merge, after_update, has_learned_noise
@@ -56,7 +58,8 @@ def update(
 ) -> Any:
     """Return the fit of the model's rows and these together. For arrays, pass `(X, y)` or `(X, y, weights)`.
 
-    `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned.
+    `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned,
+    except that the trend of a date follows later rows.
     Under a family the result is close to that fit rather than exact.
     Robust errors need the old rows, so a model that had them gets none, unless `se` is `"classical"`.
 
@@ -108,8 +111,9 @@ def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, C
 
 
 def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Gathered, Context]]:
-    """Only the first gaps of a column cost a second pass."""
+    """Only a trend, and the first gaps of a column, cost a further pass."""
     sample = context.sample
+    design = yield from with_later_knots(design, sample)
     plans: list[Plan[Any]] = [MainPass(design, sample, by).everything(), with_new_flags(design, sample)]
     gathered, (wider, notes) = yield from together(plans)
     if wider is not design:
@@ -237,7 +241,12 @@ def _request(
     if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:
-        notes.append("Scales, knots and fills stay as they were first learned.")
+        but = (
+            f", but the trend in {listed(trends)} follows later rows"
+            if (trends := gathered.design.trends)
+            else ""
+        )
+        notes.append(f"Scales, knots and fills stay as they were first learned{but}.")
     sources = list(dict.fromkeys(sources))
     source = listed(sources)
     if len(sources) > 2 or (len(sources) > 1 and (len(source) > 120 or sources[0].endswith(_LATER))):
@@ -246,7 +255,7 @@ def _request(
     group = groups.pop() if len(groups) == 1 and not by else None
     spec = Spec(estimator=estimator, by=by, loses_errors=was_robust and not se)
     context = Context(None, source, Sample(latest[0]._record.where), notes=tuple(notes), group=group)
-    context = replace(context, kept_shifts=kept_shifts(fitted))
+    context = replace(context, kept_shifts=kept_shifts(fitted), kept_wanders=kept_wanders(fitted))
     context = replace(context, discounts_copies=any(member._record.n_copies is not None for member in fitted))
     return spec, context
 
