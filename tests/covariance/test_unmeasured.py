@@ -69,7 +69,7 @@ def test_a_coefficient_that_one_cluster_fixes_has_no_error():
         ("y ~ a + x + (1 | g)", {}, ["a"]),
         ("y ~ r + x", {"cluster": None, "se": "HC1", "weights": "w"}, ["r"]),
         ("y ~ r + x | g", {"cluster": None, "se": "HC0", "loss": od.Huber()}, ["r"]),
-        ("y ~ r + x | g + t", {"cluster": None, "se": "HAC"}, ["r"]),
+        ("y ~ r + x | t", {"cluster": None, "se": "HAC"}, ["r"]),
         ("y ~ x + (1 | g) + (1 | t)", {}, []),
         ("y ~ I(two * t) + x | g + t", {}, []),
         ("y ~ I(r + z / 100) + x", {"cluster": None, "se": "HC1"}, []),
@@ -189,7 +189,7 @@ def test_a_few_clusters_that_hold_most_rows_are_noted():
 @pytest.mark.parametrize("se", ["HC0", "HC1", "HC3", "HAC"])
 @pytest.mark.parametrize("formula", ["y ~ x + r", "y ~ x + r | g"])
 def test_what_the_copies_of_one_row_fix_has_no_error(formula, se):
-    repeated = PANEL.loc[[*PANEL.index, 3, 3]].reset_index(drop=True)
+    repeated = PANEL.loc[[*PANEL.index, 3, 3]].reset_index(drop=True).sort_values("t")
     assert lost(od.fit(od.Source(repeated, chunk_rows=50), formula, se=se)) == ["r"]
     if se != "HAC":
         assert lost(od.fit(PANEL.assign(w=1 + 2 * PANEL.r), formula, se=se, frequency_weights="w")) == ["r"]

@@ -128,4 +128,4 @@ def test_the_repair_does_not_depend_on_units():
 
 def test_newey_west_on_a_panel_says_that_it_crosses_units():
     (note,) = od.fit(DATA, "y ~ a | shop", se="HAC").notes
-    assert "from one shop into the next" in note and "--cluster shop" in note
+    assert "If each shop is a series of its own" in note and "time=" in note

@@ -10,7 +10,6 @@ from ordinate.checks import remedies
 from ordinate.checks.check import (
     BEND,
     COOKS,
-    CORRELATION,
     FITTED,
     GROSS,
     INFLATION,
@@ -24,22 +23,24 @@ from ordinate.checks.check import (
     Check,
     least_df,
 )
-from ordinate.checks.durbin_watson import durbin_watson
 from ordinate.checks.family_advice import suitable_family
 from ordinate.checks.family_checks import family_checks
 from ordinate.checks.inflation import inflation_between_columns
 from ordinate.checks.residual_pass import ResidualSums, probes_of
+from ordinate.checks.serial import serial_check
 from ordinate.checks.varying_slopes import varying_slopes
+from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import f_p_value
 from ordinate.kernels.pair import Floats
+from ordinate.scan.plans import Plan
 from ordinate.text import counted, listed, number
 
 _MOST_ADVISED = 3  # columns for the noise
 
 
-def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
+def run_checks(fit: Fit, sample: Sample, sums: ResidualSums) -> Plan[list[Check]]:
     """Checks that do not apply to this kind of model are left out, as are those of a perfect fit."""
     if not fit.design.weighting.has_likelihood:
         return _without_tests(fit, sums)
@@ -51,7 +52,7 @@ def run_checks(fit: Fit, sums: ResidualSums) -> list[Check]:
             checks += family_checks(fit, family, sums)
         else:
             checks += [check(fit, sums) for check in (_range, _variance, _curvature, _slopes, _normality)]
-        checks.append(_serial(fit, sums))
+        checks.append((yield from serial_check(fit, sample, sums)))
     elif fit.df_resid < 4:
         made = {check.name for check in checks if check}
         unmade = [name for name, least in least_df(fit).items() if name not in made and fit.df_resid < least]
@@ -214,20 +215,6 @@ def _normality(fit: Fit, sums: ResidualSums) -> Check | None:
         finding = cure and f"The errors {shape}, so normal prediction intervals will be off; {cure}."
     largest = float(max(abs(skew), abs(excess)))
     return Check("normal errors", "Jarque–Bera", float(statistic), p_value, largest, finding, is_odd)
-
-
-def _serial(fit: Fit, sums: ResidualSums) -> Check | None:
-    if fit.design.weighting.are_repeats:
-        return None
-    statistic, p_value, correlation = durbin_watson(fit, sums.serial, sums.powers[2])
-    if sums.family and sums.family.neighbours:  # two rare events side by side are no pattern
-        sandwich_p = _chi_square_p((correlation * sums.powers[2]) ** 2 / sums.family.neighbours, 1)
-        p_value = float(np.maximum(p_value, sandwich_p))
-    finding = None
-    if p_value < REAL and abs(correlation) > CORRELATION:
-        cure = remedies.for_serial_correlation(fit)
-        finding = f"Neighbouring rows have correlated errors (r = {correlation:.2f}); {cure}."
-    return Check("serial correlation", "Durbin–Watson", statistic, p_value, correlation, finding)
 
 
 def _collinearity(fit: Fit) -> Check | None:

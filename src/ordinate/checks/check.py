@@ -11,6 +11,7 @@ BEND = 0.02  # the share of the unexplained variation that a curve would remove
 UNDERSTATED = 1.2  # the factor by which a slope's variance is too small, if it differs between levels
 RARE = 1e-2  # the same for the most extreme row, once the number of rows is allowed for
 SKEW, KURTOSIS, CORRELATION, INFLATION, COOKS = 0.5, 1.0, 0.15, 10.0, 0.5
+LAGGED_CORRELATION = 0.03  # beside a lagged response, whose coefficient it biases by at least as much
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
 FITTED = "the fitted value"  # the first probe

@@ -171,6 +171,13 @@ def for_serial_correlation(fit: Fit) -> str:
     return f"in place of --se {sandwich.kind}, {cure}" if sandwich else cure
 
 
+def for_lagged_response(fit: Fit) -> str:
+    if fit.design.target:
+        return "judge the model with evaluate and --time"
+    further = "the response from one step further back"
+    return f"add {further}, and a lag of each other term"
+
+
 def for_leverage_one(fit: Fit) -> str:
     if fit.levels.are_free:
         unit = " or ".join(grouping.name for grouping in fit.levels.groupings)

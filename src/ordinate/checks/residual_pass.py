@@ -10,6 +10,7 @@ import polars as pl
 from ordinate.checks.durbin_watson import serial_sums
 from ordinate.checks.family_sums import FamilySums, family_sums
 from ordinate.checks.influence import fitted_rows, given_weights, measures, outlier_scores, totals
+from ordinate.checks.previous_rows import lag_matches, response_forms
 from ordinate.checks.varying_slopes import SlopeSums, slope_sums
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.design.encoding import AnyBatch
@@ -65,6 +66,7 @@ class ResidualSums:
     totals: tuple[float, float]  # the rows, and their share of the fit's squared error
     powers: Floats  # Σeᵏ for k = 0 to 4
     serial: Neighbours
+    lag_matches: Floats
     extras: Floats  # A'WA for A = [r/σ, e², ones, then c² and c³ of the fitted values and c² of each column]
     explained: Floats  # Z'WA
     spread: Floats  # for each probe, the products of [1, c, c², |e|]
@@ -89,9 +91,10 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
     sigma = fit.sigma if fit.sigma > 0 else np.inf
     e = np.sqrt(rows.used.noise_precisions) * rows.residuals / sigma
     probes = [_fitted_probe(fit, rows)]
-    for column in probes_of(fit):
+    columns = [evaluator.numbers(Name(column)) for column in probes_of(fit)]
+    for column, numbers in zip(probes_of(fit), columns):
         low, high = fit.training.ranges[column]
-        probes.append((evaluator.numbers(Name(column)) - (low / 2 + high / 2)) / (high / 2 - low / 2))
+        probes.append((numbers - (low / 2 + high / 2)) / (high / 2 - low / 2))
     ones = np.ones(count)
     curves = [probes[0] ** 2, probes[0] ** 3, *(c * c for c in probes[1:])]
     extras = np.array([rows.residuals / sigma, e * e, ones, *curves])
@@ -116,6 +119,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
         totals=totals(fit, rows),
         powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
         serial=serial,
+        lag_matches=lag_matches(response_forms(fit, rows, evaluator), columns),
         extras=weighted @ extras.T,
         explained=explained,
         spread=spread,

@@ -51,16 +51,16 @@ class _ClusterSums:
 
 
 @dataclass(frozen=True, eq=False)
-class _LevelCells:
+class LevelCells:
     """Σu for each absorbed level within each cluster. It is let go if there are too many such cells."""
 
     sums: KeyedSums[Floats] | None
 
-    def __add__(self, other: _LevelCells) -> _LevelCells:
+    def __add__(self, other: LevelCells) -> LevelCells:
         if self.sums is None or other.sums is None:
-            return _LevelCells(None)
+            return LevelCells(None)
         sums = self.sums + other.sums
-        return _LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
+        return LevelCells(sums if sums.least_count <= limits.LEVEL_CELLS else None)
 
     @property
     def count(self) -> int:
@@ -93,7 +93,7 @@ def pooled_within(scores: Scores, columns: Sequence[str]) -> Plan[list[set[str]]
 
 def _shared_cells(
     scores: Scores, rows: ScoredRows, names: list[tuple[str | int, str]]
-) -> tuple[_LevelCells, ...]:
+) -> tuple[LevelCells, ...]:
     """A category is given by its name, or by its place among the groupings."""
     places = rows.applied.levels.places
     crossings = (
@@ -103,12 +103,12 @@ def _shared_cells(
         ]
         for both in names
     )
-    return tuple(_LevelCells(by_cell(crossing, rows.weights)) for crossing in crossings)
+    return tuple(LevelCells(by_cell(crossing, rows.weights)) for crossing in crossings)
 
 
 def _cluster_scores(
     scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[set[str]]
-) -> tuple[tuple[_ClusterSums, ...], tuple[_LevelCells, ...], DrawnRows | None]:
+) -> tuple[tuple[_ClusterSums, ...], tuple[LevelCells, ...], DrawnRows | None]:
     """The sums for each way of clustering, cells that show how the levels lie in clusters, and a sample."""
     clusters = [clusters_of(rows, column) for column in columns]
     crossings = [[column] for column in clusters]
@@ -136,7 +136,7 @@ def _cluster_scores(
         level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
         cells = [by_cell([level, *crossing], u) for crossing in crossings]
     totals = tuple(_ClusterSums(KeyedSums.of(run)) for run in runs)
-    return totals, tuple(map(_LevelCells, cells)), drawn_evenly(scores, rows, clusters)
+    return totals, tuple(map(LevelCells, cells)), drawn_evenly(scores, rows, clusters)
 
 
 def _are_random(scores: Scores) -> bool:
@@ -159,7 +159,7 @@ def _cells_if_nested(levels: Ints, count: int, clusters: KeyColumn) -> KeyedSums
     return KeyedSums.of(Run(keys, np.zeros((len(present), 1))))
 
 
-def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[_LevelCells]) -> list[int]:
+def _nested(scores: Scores, columns: Sequence[str], cells: Sequence[LevelCells]) -> list[int]:
     """The groupings whose levels each lie within a cluster, so that they make no more cells than levels."""
     levels, counts = scores.levels, [each.count for each in cells]
     return [

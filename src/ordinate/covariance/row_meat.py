@@ -1,13 +1,11 @@
-"""The meat of the sandwiches that need no clusters: row by row, and Newey–West."""
+"""The meat of the sandwiches that take the rows to be independent."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ordinate.covariance.meat import Meat, sums_at, without_empty
-from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.fitted.levels.base import SlopedLevels
 from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
@@ -20,7 +18,7 @@ from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, add
 from ordinate.solvers.factor import SparseAxes
 from ordinate.solvers.problem import Problem
-from ordinate.text import counted, shell_word
+from ordinate.text import counted
 
 _COLUMNS_FOR_EACH_OTHER = 20  # with more columns outside the large category, dense products are faster
 _MANY_ROWS, _FEW_COLUMNS = 20_000, 100  # where whitening one sum is faster than whitening every row
@@ -44,7 +42,7 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     elif axes := _summing_axes(scores):
         matrix = axes.rotated_back(matrix.toarray())
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
-    levels = factor * _in_level_order(scores, level_sums) if level_sums else None
+    levels = factor * in_level_order(scores, level_sums) if level_sums else None
     rule = "it is given the classical variance σ²" if power else "it shows nothing of its noise"
     named = ", ".join(map(str, rows[:5])) + (", …" if count > 5 else "")
     note = (
@@ -53,11 +51,16 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     )
     notes = [note] if count else []
     return Meat(
-        factor * matrix, levels, sandwich.kind, scores.df_resid, notes, unmeasured=_unmeasured(scores, exact)
+        factor * matrix,
+        levels,
+        sandwich.kind,
+        scores.df_resid,
+        notes,
+        unmeasured=fixed_by_one_row(scores, exact),
     )
 
 
-def _exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) -> ExactRows:
+def exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) -> ExactRows:
     """The rows without a residual. Copies have one key, so that their leverages add across batches."""
     sizes, found = np.sqrt(rows.precisions) * rows.scores, ExactRows()
     for at, z in scores.whitened_whole(rows, np.flatnonzero((np.abs(sizes) < _NO_SCORE) > skipped)):
@@ -73,7 +76,7 @@ def _exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) 
     return found
 
 
-def _unmeasured(scores: Scores, exact: ExactRows) -> Unmeasured | None:
+def fixed_by_one_row(scores: Scores, exact: ExactRows) -> Unmeasured | None:
     """From √w·z of each row that, with its copies, alone fixes a direction."""
     # A reweighted fit takes its levels' means under other weights than its factor, so it needs some slack.
     bar = LEVERAGE_ONE if scores.likelihood.has_leverages else 0.9
@@ -85,14 +88,14 @@ def _unmeasured(scores: Scores, exact: ExactRows) -> Unmeasured | None:
     return Unmeasured.of(np.array(lone), "one row or its copies alone")
 
 
-def _by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
+def by_level(levels: Ints, rows: Floats) -> KeyedSums[Floats]:
     key = KeyColumn.of_integers(levels)
     count = len(key.labels)
     present = KeyColumn(np.arange(count, dtype=np.int32), key.labels)
     return KeyedSums.of(Run((present,), sums_at(key.codes.astype(np.int64), count, rows)))
 
 
-def _in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
+def in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
     run = sums.merged()
     levels, (width,) = scores.levels, scores.levels.widths
     terms = np.zeros((len(levels.labels[0]), run.sums.shape[1]))
@@ -135,9 +138,9 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
         if places is not None:
             u = q[part] * (sizes / scores.levels.weights[places[part] * q.shape[1]])[:, None]
             products = u[:, :, None] * np.hstack([u, s])[:, None]
-            level_sums = add(level_sums, _by_level(places[part], products.reshape(len(u), -1)))
+            level_sums = add(level_sums, by_level(places[part], products.reshape(len(u), -1)))
     ones = (rows.batch.rows[alone] + 1).tolist() if alone.any() else []
-    return matrix, level_sums, len(ones), ones[:5], _exact_rows(scores, rows, alone if power else False)
+    return matrix, level_sums, len(ones), ones[:5], exact_rows(scores, rows, alone if power else False)
 
 
 def _score_moments(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
@@ -148,7 +151,7 @@ def _score_moments(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
     parts = scores.whitened_whole(rows, np.flatnonzero(squares < _NO_SCORE**2))
     alone = [at[rows.precisions[at] * np.einsum("ij,ij->i", z, z) > LEVERAGE_ONE] for at, z in parts]
     ones = (rows.batch.rows[np.concatenate(alone)] + 1).tolist()
-    return moments, None, len(ones), ones[:5], _exact_rows(scores, rows)
+    return moments, None, len(ones), ones[:5], exact_rows(scores, rows)
 
 
 def _whitened_moments(scores: Scores, moments: Moments) -> Floats:
@@ -157,52 +160,3 @@ def _whitened_moments(scores: Scores, moments: Moments) -> Floats:
     inverse = Pair.of(np.ldexp(scores.triangle.whitened(np.eye(problem.size)), problem.exponents[:, None]))
     matrix = matmul(matmul(problem.products[0], inverse).transposed(), inverse).hi
     return (matrix + matrix.T) / 2
-
-
-def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
-    """Σs·s' over rows up to some lags apart, under Bartlett's weights. By default, their rule of 1994."""
-    lags = min(int(4 * (scores.n / 100) ** (2 / 9)) if given is None else given, int(scores.n) - 1)
-    sums, exact = yield scores.job(_serial_scores, lags)
-    matrix, level_sums = sums.total
-    levels = _in_level_order(scores, level_sums) if level_sums else None
-    notes = [
-        "Newey–West errors take the rows as one series in file order, so their lags run from one "
-        f"{unit} into the next. For a panel, use --cluster {shell_word(unit)} in their place."
-        for unit in [own.part_names[0] for own in scores.linear.layout.design.formula.groupings[:1]]
-    ]
-    label = f"Newey–West, {counted(lags, 'lag')}"
-    return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=_unmeasured(scores, exact))
-
-
-def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Neighbours | None, ExactRows]:
-    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
-    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
-    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
-        s = z * sizes[part, None]
-        if places is not None:
-            s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
-        total = add(total, Neighbours.of(s, lags, measure))
-    return total, _exact_rows(scores, rows)
-
-
-def _past(scores: Floats, lags: int) -> Floats:
-    """For each row, the earlier rows' scores under Bartlett's weights."""
-    past = np.zeros_like(scores)
-    for lag in range(1, min(lags + 1, len(scores))):
-        past[lag:] += (1 - lag / (lags + 1)) * scores[:-lag]
-    return past
-
-
-def _bartlett(lags: int, scores: Floats, sign: float) -> tuple[Floats, None]:
-    lagged = scores.T @ _past(scores, lags)
-    return sign * (scores.T @ scores + lagged + lagged.T), None
-
-
-def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:
-    """Each row holds its level, its u and its score."""
-    levels, u, scores = rows[:, 0].astype(np.int64), rows[:, 1], rows[:, 2:]
-    near, near_u = scores + _past(scores, lags) + _past(scores[::-1], lags)[::-1], u.copy()
-    for lag in range(1, min(lags + 1, len(rows))):
-        near_u[lag:] += 2 * (1 - lag / (lags + 1)) * np.where(levels[lag:] == levels[:-lag], u[:-lag], 0)
-    sums = _by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
-    return sign * scores.T @ near, sums

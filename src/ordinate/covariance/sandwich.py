@@ -7,8 +7,9 @@ import numpy as np
 from ordinate.covariance.clusters import clustered, pooled_within
 from ordinate.covariance.few_clusters import adjusted_clusters
 from ordinate.covariance.meat import Meat
+from ordinate.covariance.newey_west import newey_west
 from ordinate.covariance.pooled_meat import with_priors, with_shrinkage
-from ordinate.covariance.row_meat import newey_west, row_by_row
+from ordinate.covariance.row_meat import row_by_row
 from ordinate.covariance.scores import PURPOSE, Scores
 from ordinate.covariance.wald import mean_square
 from ordinate.design.sample import Sample

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.checks.assumptions import run_checks
-from ordinate.checks.check import NO_TEST, TOO_FEW
+from ordinate.checks.check import NO_TEST, TOO_FEW, Check
 from ordinate.checks.influence import mismatch
 from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.sample import Sample
@@ -20,6 +20,7 @@ from ordinate.model.passes.inputs import table_for
 from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table
 from ordinate.model.text.shown import Shown
 from ordinate.scan.backends import scanned
+from ordinate.scan.plans import Plan
 from ordinate.text import listed, number, p_value
 
 _FIGURES = dict.fromkeys(("statistic", "p_value", "effect"), float)
@@ -55,13 +56,15 @@ class Diagnosis(Shown):
 
     def _all_clear(self) -> str:
         """What stands in place of findings."""
-        if NO_TEST in self.checks["verdict"]:
+        if not self._fit.design.weighting.has_likelihood:
             return (
                 "No check found anything, but most have no valid test under sampling weights. "
                 "To test for a curve, add one such as ns(x, df=4), and compare the two fits."
             )
         if unsure := [row["check"] for row in self.checks.to_dicts() if row["verdict"] == TOO_FEW]:
             return f"No check found anything, but there are {TOO_FEW} for these: {listed(unsure, 6)}."
+        if untested := self.checks.filter(pl.col("verdict") == NO_TEST)["check"].to_list():
+            return f"No check found anything, but this model has {NO_TEST} of {listed(untested)}."
         return "No check found anything large enough to matter."
 
     def _leave_one_out(self) -> str:
@@ -82,18 +85,21 @@ class Diagnosis(Shown):
         ]
 
 
+def _checked(fit: Fit, sample: Sample) -> Plan[tuple[ResidualSums | None, list[Check]]]:
+    sums = yield partial(residual_sums, fit, sample)
+    return sums, (yield from run_checks(fit, sample, sums)) if sums else []
+
+
 def diagnosis(
     fit: Fit, sample: Sample, data: Any, threads: int | None, scheduler: Any, labels: Sequence[str] = ()
 ) -> Diagnosis:
     """`labels` are further columns that the sample needs in order to find its rows."""
     table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels])
-    job = partial(residual_sums, fit, sample)
-    found: ResidualSums | None = scanned(table, lambda scanner: scanner.total(job), threads, scheduler)
+    found, checks = scanned(table, lambda scanner: scanner.run(_checked(fit, sample)), threads, scheduler)
     if found is None:
         raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")
     if message := mismatch(fit, *found.totals):
         warn(message)
-    checks = run_checks(fit, found)
     rows = [asdict(check) | {"verdict": check.verdict(fit)} for check in checks]
     count, squares, weight, weighted = found.left_out.tolist()
     top = found.kept["cooks"].frame

@@ -302,7 +302,7 @@ class Model(BaseModel):
 
     @fork_safe
     def diagnose(self, data: Any, *, threads: int | None = None, scheduler: Any = None) -> Diagnosis:
-        """Check the model's assumptions on its training rows, in one pass."""
+        """Check the model's assumptions on its training rows."""
         return diagnosis(self._fit, self._record.sample, data, threads, scheduler)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,0 +1,59 @@
+"""The check of serial correlation, by the test that suits the model."""
+
+import numpy as np
+
+from ordinate.checks import remedies
+from ordinate.checks.breusch_godfrey import BreuschGodfrey, breusch_godfrey
+from ordinate.checks.check import CORRELATION, LAGGED_CORRELATION, NO_TEST, RARE, REAL, Check
+from ordinate.checks.durbin_watson import durbin_watson
+from ordinate.checks.previous_rows import lagged_column
+from ordinate.checks.residual_pass import ResidualSums, probes_of
+from ordinate.design.sample import Sample
+from ordinate.fitted.fit import Fit
+from ordinate.scan.plans import Plan
+
+_NAME = "serial correlation"
+
+
+def serial_check(fit: Fit, sample: Sample, sums: ResidualSums) -> Plan[Check | None]:
+    """Breusch and Godfrey's test takes a further pass."""
+    design = fit.design
+    if design.weighting.are_repeats:
+        return None
+    column = lagged_column(sums.lag_matches, probes_of(fit))
+    if not (is_lagged := column is not None):
+        return _by_durbin_watson(fit, sums)
+    found = yield from breusch_godfrey(fit, sample, column)
+    return _by_breusch_godfrey(fit, found, is_lagged) if found else Check(_NAME, "none", doubt=NO_TEST)
+
+
+def _by_durbin_watson(fit: Fit, sums: ResidualSums) -> Check | None:
+    from scipy.special import chdtrc
+
+    if not (found := durbin_watson(fit, sums.serial, sums.powers[2])):
+        return None
+    statistic, p_value, correlation, products = found
+    if sums.family and sums.family.neighbours:  # two rare events side by side are no pattern
+        p_value = float(np.maximum(p_value, chdtrc(1, products**2 / sums.family.neighbours)))
+    finding = _correlated(fit, correlation) if p_value < REAL and abs(correlation) > CORRELATION else None
+    return Check(_NAME, "Durbin–Watson", statistic, p_value, correlation, finding)
+
+
+def _by_breusch_godfrey(fit: Fit, found: BreuschGodfrey, is_lagged: bool) -> Check:
+    """It is unclear if uneven variance, or the bias of short series, could explain what the test sees."""
+    r, bar, finding = found.correlation, LAGGED_CORRELATION if is_lagged else CORRELATION, None
+    if found.p_value < REAL and found.robust_p_value < RARE and abs(r) > bar:
+        finding = _correlated(fit, r)
+        if is_lagged:
+            finding = (
+                f"Each error is correlated with the one before (r = {r:.2f}). Beside a lagged response that "
+                f"biases the coefficients, which no robust errors cure; {remedies.for_lagged_response(fit)}."
+            )
+    is_unclear = is_lagged and found.plain_p_value < REAL and found.statistic > fit.n * bar**2
+    doubt = "unclear" if is_unclear else None
+    return Check(_NAME, "Breusch–Godfrey", found.statistic, found.p_value, r, finding, doubt=doubt)
+
+
+def _correlated(fit: Fit, correlation: float) -> str:
+    rows = "Neighbouring rows"
+    return f"{rows} have correlated errors (r = {correlation:.2f}); {remedies.for_serial_correlation(fit)}."

@@ -1,0 +1,104 @@
+"""Newey and West's meat for one series whose rows are in time order."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ordinate.covariance.meat import Meat, by_cell, clusters_of
+from ordinate.covariance.neighbours import Neighbours
+from ordinate.covariance.row_meat import by_level, exact_rows, fixed_by_one_row, in_level_order
+from ordinate.covariance.scores import ScoredRows, Scores
+from ordinate.errors import OptionError
+from ordinate.fitted.leverage import whitened_rows
+from ordinate.kernels.pair import Floats
+from ordinate.moments.keyed import KeyColumn, KeyedSums
+from ordinate.scan.plans import Plan, add
+from ordinate.text import as_typed, counted, shell_word
+
+
+def default_lags(periods: float) -> int:
+    """Their rule of 1994."""
+    return int(4 * (periods / 100) ** (2 / 9))
+
+
+def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
+    """Σs·s' over rows up to some lags apart, under Bartlett's weights."""
+    lags = min(default_lags(scores.n) if given is None else given, int(scores.n) - 1)
+    sums, exact, runs = yield scores.job(_serial_scores, lags)
+    time = as_typed("--time", "time=")
+    for name, (changes, counts) in runs.items():
+        if _are_long(changes.total, counts.merged().sums[:, 0]):
+            cluster = as_typed(f"--cluster {shell_word(name)}", f"cluster={name!r}")
+            raise OptionError(
+                f"The levels of {name} come in long runs, as series do, and Newey–West's lags would run from "
+                f"one into the next. Name the column of times with {time}, or use {cluster} in place of "
+                "these errors."
+            )
+    notes = [
+        f"Newey–West errors take the rows as one series in file order. If each {name} is a series of its "
+        f"own, name the column of times with {time}."
+        for name in list(runs)[:1]
+    ]
+    matrix, level_sums = sums.total
+    levels = in_level_order(scores, level_sums) if level_sums else None
+    label = f"Newey–West, {counted(lags, 'lag')}"
+    return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
+
+
+def _groupings(scores: Scores, rows: ScoredRows) -> Iterator[tuple[str, KeyColumn]]:
+    for grouping, places in zip(scores.levels.groupings, rows.applied.levels.places):
+        yield grouping.name, KeyColumn.of_integers(places)
+    for category in scores.random_effects:
+        if category.grouping is None:
+            yield category.name, clusters_of(rows, category.name)
+
+
+def _runs(levels: KeyColumn) -> tuple[Neighbours, KeyedSums[Floats]]:
+    """How often the level changes from one row to the next, and the rows of each level."""
+    numbers = levels.hashes()[:, None]
+    return Neighbours.of(numbers, 1, _changes), by_cell([levels], np.ones(len(numbers)))
+
+
+def _changes(levels: Floats, sign: float) -> float:
+    return sign * float(np.count_nonzero(np.diff(levels[:, 0])))
+
+
+def _are_long(changes: float, counts: Floats) -> bool:
+    """Whether the level changes at most half as often as it would among shuffled rows."""
+    return 0 < 2 * changes <= counts.sum() - counts @ counts / counts.sum()
+
+
+def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Any, ...]:
+    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
+    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
+    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
+        s = z * sizes[part, None]
+        if places is not None:
+            s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
+        total = add(total, Neighbours.of(s, lags, measure))
+    return total, exact_rows(scores, rows), {name: _runs(key) for name, key in _groupings(scores, rows)}
+
+
+def _past(scores: Floats, lags: int) -> Floats:
+    """For each row, the earlier rows' scores under Bartlett's weights."""
+    past = np.zeros_like(scores)
+    for lag in range(1, min(lags + 1, len(scores))):
+        past[lag:] += (1 - lag / (lags + 1)) * scores[:-lag]
+    return past
+
+
+def _bartlett(lags: int, scores: Floats, sign: float) -> tuple[Floats, None]:
+    lagged = scores.T @ _past(scores, lags)
+    return sign * (scores.T @ scores + lagged + lagged.T), None
+
+
+def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:
+    """Each row holds its level, its u and its score."""
+    levels, u, scores = rows[:, 0].astype(np.int64), rows[:, 1], rows[:, 2:]
+    near, near_u = scores + _past(scores, lags) + _past(scores[::-1], lags)[::-1], u.copy()
+    for lag in range(1, min(lags + 1, len(rows))):
+        near_u[lag:] += 2 * (1 - lag / (lags + 1)) * np.where(levels[lag:] == levels[:-lag], u[:-lag], 0)
+    sums = by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
+    return sign * scores.T @ near, sums
