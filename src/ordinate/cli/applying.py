@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ordinate.cli.options import Json, Keep, Level, Output, Rows, SavedModel, check_outputs, names_in
+from ordinate.cli.options import (
+    Future,
+    Json,
+    Keep,
+    Level,
+    Output,
+    Rows,
+    SavedModel,
+    Steps,
+    check_outputs,
+    names_in,
+)
 from ordinate.cli.terminal import print_result
 from ordinate.errors import OptionError, warn
 
@@ -39,6 +50,26 @@ def predict(
         )
     work = fitted.explain if explain else partial(fitted.predict, interval=interval, level=level)
     work(rows.source(), keep=names_in(keep), output=output, **vars(rows.running))
+
+
+def forecast(
+    saved: SavedModel,
+    rows: Rows,
+    steps: Steps = None,
+    future: Future = None,
+    level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
+    output: Output = "-",
+) -> None:
+    """Continue each series of DATA, with a model that was fitted with --time.
+
+    Example: ordinate forecast m.json sales.csv --steps 28 --future plans.csv -o next.csv
+    """
+    check_outputs({"rows": output}, [saved.model, rows.data, future])
+    if rows.running.scheduler:
+        raise OptionError("A forecast reads its history once, on this machine. Leave out --scheduler.")
+    coming = rows.reading.source(future) if future else None
+    options = {"future": coming, "level": level, "output": output, "threads": rows.running.threads}
+    saved.load().forecast(rows.source(), steps, **options)
 
 
 def score(

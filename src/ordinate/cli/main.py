@@ -19,6 +19,7 @@ from ordinate.files import printing
 COMMANDS = (
     training.fit,
     applying.predict,
+    applying.forecast,
     training.evaluate,
     applying.score,
     showing.show,

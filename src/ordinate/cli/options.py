@@ -27,6 +27,12 @@ Only = Annotated[
     str | None, Option(metavar="LABEL", help="Pick one group, response or quantile of the model.")
 ]
 Level = Annotated[float, Option(help="The level of the intervals whose coverage is measured.")]
+Steps = Annotated[
+    int | None, Option(metavar="N", help="How many periods to forecast. The default is one season.")
+]
+Future = Annotated[
+    str | None, Option(metavar="DATA", help="The other columns' values in the periods to forecast.")
+]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLS", help="Columns to carry along, with commas between.")
 ]

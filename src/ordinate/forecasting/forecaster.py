@@ -20,10 +20,16 @@ class Paths:
     scale: Floats  # what errors are divided by. One column serves all the steps
     restore: Callable[[Floats], Floats] | None = None  # from that scale to the response's own
     notes: Mapping[str, Mask] = field(default_factory=dict)  # each with its series, or its series and steps
+    doubt: Floats | float = (
+        0.0  # a standard deviation that the backtests could not show, on the centre's scale
+    )
 
     @np.errstate(all="ignore")
     def interval(self, errors: StepErrors, level: float) -> tuple[Floats, Floats]:
+        from scipy.special import ndtri
+
         half = self.scale * errors.multiples(self.mean.shape[1], level)
+        half = np.hypot(half, self.doubt * ndtri((1 + level) / 2))
         ends = np.array([self.centre - half, self.centre + half])
         ends = self.restore(ends) if self.restore else ends
         ends = np.where(np.isnan(self.mean), np.nan, ends)

@@ -1,6 +1,6 @@
 """The latest periods of each series, and what is known of those to come."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from ordinate.design.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.backends import scanned
@@ -97,6 +98,11 @@ class Histories:
         """Such as "shop 'a'". It is empty where no column names the series."""
         return _named(self.axis, self.labels[series])
 
+    def latest(self, depth: int) -> Self:
+        """With no more than this depth."""
+        depth = min(depth, self.depth)
+        return replace(self, depth=depth, _places=self._places[:, self.depth - depth :])
+
     def earlier(self, series: Ints, back: Ints, depth: int, steps: int) -> Self:
         """These series as they stood so many periods before their ends. What followed is in the steps."""
         columns = (self.depth - depth - back)[:, None] + np.arange(depth + steps)
@@ -116,14 +122,23 @@ def read_histories(
     spare: int = 0,
     steps: int = 0,
     future: Table | None = None,
+    until: int | None = None,
+    where: RowFilter | None = None,
     threads: int | None = None,
 ) -> Histories:
     """One pass, which holds only each series' latest `depth` periods, in any order of the rows.
 
     Up to `spare` more are held where the series are few. The steps to come take their values from `future`,
-    or else from the rows of `table` that follow a series' last response.
+    or else from the rows of `table` that follow a series' last response. None ends after the period `until`.
     """
-    sample, rows, depth = scanned(table, lambda each: _latest(each, axis, response, depth, spare), threads)
+    is_known = pl.col(response).is_finite().fill_null(False)
+    is_known = is_known if until is None else is_known & (pl.col(_PERIOD) <= until)
+
+    def placed(batch: Batch) -> tuple[Batch, pl.DataFrame]:
+        rows = _placed(axis, axis.series, batch, where).with_columns(is_known.alias(_KNOWN))
+        return batch, rows if until is None else rows.filter(pl.col(_PERIOD) <= until + steps)
+
+    sample, rows, depth = scanned(table, lambda each: _latest(each, placed, depth, spare), threads)
     series = rows.group_by(_LABEL).agg(end=pl.col(_PERIOD).filter(_KNOWN).max()).sort(_LABEL)
     if series["end"].count() == 0:
         raise DataError(f"{table.name} has no row with both {quoted(axis.time)} and {quoted(response)}.")
@@ -152,9 +167,12 @@ def read_histories(
     return Histories(axis, response, labels, ends, depth, repeated, batch, places, anchors, periods)
 
 
-def _placed(axis: TimeAxis, series: Sequence[str], batch: Batch) -> pl.DataFrame:
+def _placed(
+    axis: TimeAxis, series: Sequence[str], batch: Batch, where: RowFilter | None = None
+) -> pl.DataFrame:
     """The rows that have a time and a series, with their label and period."""
     is_placed = ~np.any([batch.missing(column) for column in (axis.time, *series)], axis=0)
+    is_placed = is_placed & (where.truths(batch) == 1) if where else is_placed
     usable, frame = batch.take(is_placed), batch.frame
     if batch.kept is not None:
         frame = frame.hstack(batch.kept.rename(lambda name: _GIVEN + name))
@@ -167,7 +185,7 @@ def _placed(axis: TimeAxis, series: Sequence[str], batch: Batch) -> pl.DataFrame
 
 
 def _latest(
-    scanner: Scanner, axis: TimeAxis, response: str, depth: int, spare: int
+    scanner: Scanner, placed: Callable[[Batch], tuple[Batch, pl.DataFrame]], depth: int, spare: int
 ) -> tuple[Batch, pl.DataFrame, int]:
     """A batch to copy, the rows, and their depth. Ends only move on, so old rows can go at any time."""
 
@@ -179,8 +197,8 @@ def _latest(
         return rows, max(depth, min(most, 1 + (rows.select(age.max()).item() or 0)))
 
     sample, parts, limit = None, list[pl.DataFrame](), _SPARE_CELLS
-    for sample, part in scanner.each(lambda batch: (batch, _placed(axis, axis.series, batch))):  # noqa: B007
-        parts.append(part.with_columns(pl.col(response).is_finite().fill_null(False).alias(_KNOWN)))
+    for sample, part in scanner.each(placed):  # noqa: B007
+        parts.append(part)
         if sum(map(len, parts)) > limit:
             parts = [pruned(parts)[0]]
             limit = max(limit, 2 * len(parts[0]))

@@ -108,6 +108,13 @@ def streamed(table: AnyTable, job: RowJob, empty: pl.DataFrame, asked: RowReques
     return rows, summary
 
 
+def write_rows(frame: pl.DataFrame, output: PathLike) -> None:
+    """A table that is already whole."""
+    table = Table(frame, [])
+    table.select({}, frame.columns)
+    streamed(table, lambda _: (pl.DataFrame(), None), frame.clear(), RowRequest(None, output=output))
+
+
 def _header(columns: list[str], separator: str) -> bytes:
     names, _ = without_formulas(pl.DataFrame([columns], orient="row"))
     return names.write_csv(include_header=False, separator=separator).encode()
