@@ -44,6 +44,7 @@ def main(names, only_avx2):
     import prediction
     import quality
     import quantiles
+    import rolling
     import scaling
     import speed
     import survey
@@ -73,6 +74,7 @@ def main(names, only_avx2):
             families.families,
             losses.huber,
             quantiles.quantiles,
+            rolling.rolling,
             latency.latency,
             deployment.deployment,
             categories.categories,

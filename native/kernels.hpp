@@ -62,6 +62,25 @@ struct Lms {
   double *theta, *lag;  // the intercept comes last
 };
 
+constexpr Index kSuffixRun = 256;
+// The limits of a window's fit, which kernels/portable_windows.py explains.
+constexpr double kMostInflation = 1e19, kAliasedInflation = 1e26, kPerfectFit = 1e-29;
+constexpr double kLeastSquare = 1e-250, kLeastFreedom = 1e-5;
+
+struct Windows {
+  Index count, width;    // the last column is the response
+  const double *hi, *lo;  // column-major. Null `lo`, `weights` and `clock` are zeros, ones and no fading
+  const double *weights, *clock;
+  double half_life;
+  bool are_repeats, has_intercept, shifts;
+  const std::uint8_t* optional;  // the columns that a window may lack
+  Index n_windows;
+  const Index *starts, *ends;  // a start of -1 takes in the carried rows
+  Index stride, size, n_marks;
+  double* carried;  // the last window's moments, centre and clock
+  double* out;
+};
+
 struct InstructionSet {
   const char* name;
   void (*gram)(const Rows&, const Index* order, Index begin, Index end, Pairs out, Index out_stride,
@@ -76,6 +95,7 @@ struct InstructionSet {
   Index (*coordinate_descent)(const double* gram, Index size, const double* l1, const double* lower,
                               const double* upper, double tolerance, Index max_sweeps, double* theta,
                               double* gradient);
+  void (*windows)(const Windows&, double* scratch);
 };
 
 extern const InstructionSet avx512, avx2, neon;

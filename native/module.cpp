@@ -190,6 +190,29 @@ Index coordinate_descent(const InstructionSet& set, const Floats& products, cons
                                 max_sweeps, theta.data(), gradient.data());
 }
 
+void windows(const InstructionSet& set, const Floats& hi, const std::optional<Floats>& lo,
+             const std::optional<Floats>& weights, const std::optional<Floats>& clock, double half_life,
+             bool are_repeats, bool has_intercept, bool shifts, const Array<const std::uint8_t>& optional,
+             const Indices& starts, const Indices& ends, Output carried, Output out) {
+  require(hi.ndim() == 2 && hi.shape(0) > 1, "there must be a column and a response");
+  const Index m = static_cast<Index>(hi.shape(0)), count = static_cast<Index>(hi.shape(1)), n = size_of(ends);
+  const Index stride = (m + 7) / 8 * 8, size = ((clock ? 2 : 1) * m + 1) * stride;
+  const Index *first = sized(starts, n), *last = rising(ends, count);
+  require(std::is_sorted(first, first + n), "offsets must not decrease");
+  Index longest = 0;
+  for (Index k = 0; k < n; ++k) {
+    require(-1 <= first[k] && first[k] <= last[k], "an index is out of range");
+    longest = std::max(longest, last[k] - first[k]);
+  }
+  const Windows problem = {count, m, sized(hi, m * count), sized(lo, m * count), sized(weights, count),
+                           sized(clock, count), half_life, are_repeats, has_intercept, shifts,
+                           sized(optional, m - 1), n, first, last, stride, size, longest / kSuffixRun + 1,
+                           sized(carried, 2 * size + stride + 1), sized(out, 2 * m * n)};
+  nb::gil_scoped_release unlocked;
+  const Index sums = stride + (kSuffixRun + 3 + problem.n_marks) * size, lanes = 8 * m * (4 * m + 8);
+  set.windows(problem, Scratch(2 * (sums + lanes)).data());
+}
+
 // Nothing is converted: a silent copy of an output would lose the result.
 auto exact(const char* name) { return nb::arg(name).noconvert(); }
 auto optional(const char* name) { return nb::arg(name).noconvert().none(); }
@@ -214,6 +237,9 @@ NB_MODULE(_native, m) {
            exact("order"), exact("centre"), exact("gain"), exact("decay"), nb::arg("rate"),
            nb::arg("horizon"), nb::arg("batch"), nb::arg("clip"), nb::arg("seen"), exact("theta"), exact("lag"))
       .def("coordinate_descent", coordinate_descent, exact("products"), exact("l1"), exact("lower"),
-           exact("upper"), nb::arg("tolerance"), nb::arg("max_sweeps"), exact("theta"), exact("gradient"));
+           exact("upper"), nb::arg("tolerance"), nb::arg("max_sweeps"), exact("theta"), exact("gradient"))
+      .def("windows", windows, exact("hi"), optional("lo"), optional("weights"), optional("clock"),
+           nb::arg("half_life"), nb::arg("are_repeats"), nb::arg("has_intercept"), nb::arg("shifts"),
+           exact("optional"), exact("starts"), exact("ends"), exact("carried"), exact("out"));
   m.def("supported_sets", supported_sets, nb::rv_policy::reference);
 }

@@ -86,6 +86,7 @@ ORDINATE_INLINE void store(double* p, Vec a) { vst1q_f64(p, a.v); }
 ORDINATE_INLINE Vec operator+(Vec a, Vec b) { return {vaddq_f64(a.v, b.v)}; }
 ORDINATE_INLINE Vec operator-(Vec a, Vec b) { return {vsubq_f64(a.v, b.v)}; }
 ORDINATE_INLINE Vec operator*(Vec a, Vec b) { return {vmulq_f64(a.v, b.v)}; }
+ORDINATE_INLINE Vec operator/(Vec a, Vec b) { return {vdivq_f64(a.v, b.v)}; }
 ORDINATE_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {vfmaq_f64(c.v, a.v, b.v)}; }
 ORDINATE_INLINE Vec mul_sub(Vec a, Vec b, Vec c) { return {vfmaq_f64(vnegq_f64(c.v), a.v, b.v)}; }
 ORDINATE_INLINE Vec least(Vec a, Vec b) { return {vminq_f64(a.v, b.v)}; }
@@ -104,6 +105,7 @@ ORDINATE_INLINE void store(double* p, Vec a) { ORDINATE_X86(storeu)(p, a.v); }
 ORDINATE_INLINE Vec operator+(Vec a, Vec b) { return {ORDINATE_X86(add)(a.v, b.v)}; }
 ORDINATE_INLINE Vec operator-(Vec a, Vec b) { return {ORDINATE_X86(sub)(a.v, b.v)}; }
 ORDINATE_INLINE Vec operator*(Vec a, Vec b) { return {ORDINATE_X86(mul)(a.v, b.v)}; }
+ORDINATE_INLINE Vec operator/(Vec a, Vec b) { return {ORDINATE_X86(div)(a.v, b.v)}; }
 ORDINATE_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {ORDINATE_X86(fmadd)(a.v, b.v, c.v)}; }
 ORDINATE_INLINE Vec mul_sub(Vec a, Vec b, Vec c) { return {ORDINATE_X86(fmsub)(a.v, b.v, c.v)}; }
 ORDINATE_INLINE Vec least(Vec a, Vec b) { return {ORDINATE_X86(min)(a.v, b.v)}; }

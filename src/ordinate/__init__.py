@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ordinate.prediction.distribution import Predictive
     from ordinate.tables.sources.source import Source
     from ordinate.training.fit import fit, fit_arrays
+    from ordinate.training.rolling.fits import rolling
     from ordinate.training.updates.refit import merge, update
 
 __version__ = "0.2.0"
@@ -53,6 +54,7 @@ _HOMES = {
     "model.score": ("Score", "Scores"),
     "options": ("SGD", "Bayes", "GradientDescent", "Huber", "Lasso", "MinNorm", "Quantile", "Ridge"),
     "tables.sources.source": ("Source",),
+    "training.rolling.fits": ("rolling",),
     "training.updates.refit": ("merge", "update"),
     "evaluation.evaluate": ("evaluate",),
     "evaluation.result": ("Evaluation",),
@@ -92,6 +94,7 @@ __all__ = [
     "load",
     "merge",
     "report",
+    "rolling",
     "table",
     "update",
 ]

@@ -10,6 +10,7 @@ from ordinate.display.plots.drivers import explain, importance
 from ordinate.display.plots.effects import effect, fitted_curve
 from ordinate.display.plots.estimates import coefficient_by_group, coefficients
 from ordinate.display.plots.event_study import event_study
+from ordinate.display.plots.over_time import coefficient_over_time
 from ordinate.display.plots.quantiles import coefficient_by_quantile
 from ordinate.display.plots.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
 from ordinate.display.plots.tuning import learning_curve, penalty_path, validation_curve
@@ -18,6 +19,7 @@ __all__ = [
     "actual_vs_predicted",
     "coefficient_by_group",
     "coefficient_by_quantile",
+    "coefficient_over_time",
     "coefficients",
     "descent_animation",
     "effect",

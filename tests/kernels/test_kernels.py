@@ -10,6 +10,7 @@ from helpers import fractions
 from ordinate.kernels import dispatch
 from ordinate.kernels.pair import Pair
 from ordinate.kernels.rows import Rows, Sparse
+from ordinate.kernels.windows import CARRIED, WindowFits
 
 NATIVE = [name for name in dispatch.available() if name != "portable"]
 
@@ -227,3 +228,39 @@ def test_blocks_in_two_threads_eliminate_to_the_same_bits_as_single_rows(name, m
         dispatch.active().eliminate(products.hi, products.lo, *given, j, j + 1, *outputs)
     assert np.flatnonzero(~shared.kept[0]).tolist() == [270, 276, 289]
     assert (slopes == [shared.slopes.hi, shared.slopes.lo]).all()
+
+
+@pytest.mark.parametrize("half_life", [None, 40.0])
+@pytest.mark.parametrize(("width", "length"), [(1, 3), (3, 20), (9, 600), (3, None)])
+def test_windows_match_a_fit_of_each(kernel, width, length, half_life):
+    rng, count = np.random.default_rng(width), 700
+    z = np.vstack([np.ones(count), rng.normal(size=(width, count))])
+    weights, clock, ends = rng.uniform(1, 3, count), np.arange(count) * 1.0, np.arange(count) + 1
+    starts = np.maximum(ends - length, 0) if length else np.zeros(count, np.int64)
+    fits = WindowFits(np.zeros(width, bool), half_life=half_life, carries=not length)
+    outs = []
+    for first, last in [(0, count)] if length else [(0, 300), (300, count)]:
+        own, begins = slice(first, last), np.full(last - first, CARRIED) if first else starts[:last]
+        outs.append(np.empty((2 * width + 2, last - first)))
+        rows = z[:, own].copy(), None, weights[own], half_life and clock[own]
+        fits.of(*rows, begins, ends[own] - first, outs[-1])
+    for k in range(30, count, 37):
+        own = slice(starts[k], ends[k])
+        x, y, w = z[:-1, own].T, z[-1, own], weights[own]
+        f = 0.5 ** ((k - clock[own]) / (half_life or np.inf))
+        bread, meat = np.linalg.inv(x.T * (w * f) @ x), x.T * (w * f * f) @ x
+        theta = bread @ (x.T @ (w * f * y))
+        variance = (w * f) @ (y - x @ theta) ** 2 / (f.sum() - np.trace(bread @ meat))
+        expected = [*theta, *np.sqrt(variance * np.diag(bread @ meat @ bread)), variance**0.5]
+        assert np.hstack(outs)[:-1, k] == pytest.approx(expected, rel=1e-10, abs=1e-13)
+
+
+@pytest.mark.parametrize("name", NATIVE)
+@pytest.mark.parametrize(
+    ("starts", "ends"), [([0, 0], [1, 4]), ([-2, 0], [1, 2]), ([1, 0], [2, 3]), ([2, 2], [1, 3])]
+)
+def test_windows_out_of_bounds_are_refused(name, starts, ends, monkeypatch):
+    monkeypatch.setenv("ORDINATE_KERNEL", name)
+    with pytest.raises(ValueError, match=r"range|offsets"):
+        arrays = np.array(starts), np.array(ends), np.empty((4, 2))
+        WindowFits(np.zeros(1, bool)).of(np.ones((2, 3)), None, None, None, *arrays)

@@ -13,6 +13,7 @@ import ordinate as od
 from ordinate.cli import applying, questions, showing, training
 from ordinate.cli.options import RefusingRepeats, with_option_groups
 from ordinate.cli.plot import plot
+from ordinate.cli.rolling import rolling
 from ordinate.cli.terminal import choose_encodings, reporting
 from ordinate.files import printing
 
@@ -29,6 +30,7 @@ COMMANDS = (
     applying.diagnose,
     applying.influence,
     plot,
+    rolling,
     showing.compare,
     showing.table,
     training.update,

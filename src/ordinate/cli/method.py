@@ -114,7 +114,7 @@ class Method:
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAME_IN_PYTHON.split()} | {
-            "where": self._where(),
+            "where": all_of(self.where),
             "solver": self._solver(),
             "penalty": self._penalty(),
             "loss": self._loss(),
@@ -123,14 +123,6 @@ class Method:
             "by": names_in(self.by) or None,
             "cluster": names_in(self.cluster),
         }
-
-    def _where(self) -> str | None:
-        from ordinate.design.row_filter import RowFilter
-
-        if not self.where or len(self.where) == 1:
-            return self.where[0] if self.where else None
-        # Each is read by itself, so that a bracket or a quote left open cannot reach into the next.
-        return " & ".join(f"({RowFilter.parse(text).text})" for text in self.where)
 
     def _solver(self) -> Any:
         options: dict[str, Any] = {}
@@ -203,3 +195,12 @@ def _strength(name: str, texts: list[str] | None) -> Any:
             f"{name} is {quoted(text)}. Give a number, several with commas between, or auto."
         ) from None
     return values if len(values) > 1 else values[0]
+
+
+def all_of(filters: list[str] | None) -> str | None:
+    from ordinate.design.row_filter import RowFilter
+
+    if not filters or len(filters) == 1:
+        return filters[0] if filters else None
+    # Each is read by itself, so that a bracket or a quote left open cannot reach into the next.
+    return " & ".join(f"({RowFilter.parse(text).text})" for text in filters)

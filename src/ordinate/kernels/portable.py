@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ordinate.kernels.pair import Floats, Ints, Pair, two_product
+from ordinate.kernels.portable_windows import windows as windows
 from ordinate.kernels.rows import Sparse
 from ordinate.kernels.slices import BLOCK_ROWS, sliced_products
 

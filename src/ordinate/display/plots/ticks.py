@@ -44,14 +44,18 @@ def mark_heights(axis: Axis, profiler: Profiler) -> None:
         mark_changes(axis, scale.link, profiler.centre)
 
 
+def mark_dates(axis: Axis) -> None:
+    # Matplotlib counts days from 1970, as we do.
+    locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
 def mark_values(axis: Axis, profiler: Profiler, column: str) -> None:
     """Tick an axis at values that its column can have: dates, their parts, two values or whole numbers."""
     values = profiler.values(column)
     if profiler.fit.design.kinds[column] == "date":
-        # Matplotlib counts days from 1970, as we do.
-        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        mark_dates(axis)
     elif names := profiler.names(column):
         axis.set_ticks(values, [names[value][:3] for value in values])
     elif len(values) <= 2:

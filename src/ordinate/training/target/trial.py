@@ -137,4 +137,6 @@ def _held_out(quarters: Sequence[tuple[ScoreTally, float]]) -> HeldOut | None:
     sizes = {name: metrics[name] for name in ("rmse", "mae", "baseline_rmse", "baseline_mae")}
     if not np.isfinite(list(sizes.values())).all():
         return None
-    return HeldOut(latest=None, **sizes, rows=total.n, training_rows=training_rows // len(quarters), fits=len(quarters))
+    return HeldOut(
+        latest=None, **sizes, rows=total.n, training_rows=training_rows // len(quarters), fits=len(quarters)
+    )

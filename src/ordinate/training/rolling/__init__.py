@@ -1,0 +1,1 @@
+"""A fit for the window that ends at each row."""
