@@ -118,7 +118,7 @@ def influence_rows(fit: Fit, sample: Sample, batch: Batch) -> tuple[pl.DataFrame
         notes = notes.scatter(used, None).scatter(used[leverage == 1], "leverage is one: fitted exactly")
         table[2:, used[np.isnan(leverage)]] = np.nan  # only the fitted values and the residuals are left
         notes = notes.scatter(used[np.isnan(leverage)], f"no leverage: {TOO_MANY_LEVELS}")
-    frame = pl.DataFrame({"row": batch.rows + 1, **dict(zip(COLUMNS, table))}, nan_to_null=True)
+    frame = pl.DataFrame({"row": batch.row_numbers, **dict(zip(COLUMNS, table))}, nan_to_null=True)
     return frame.with_columns(notes), totals(fit, rows) if rows else (0.0, 0.0)
 
 

@@ -144,7 +144,7 @@ def _fitted_probe(fit: Fit, rows: Residuals) -> Floats:
 def _kept_rows(fit: Fit, batch: Batch, values: dict[str, Floats], outliers: Floats) -> dict[str, Top]:
     """A random sample, and the extremes that it would lose. Raw columns are prefixed to keep them apart."""
     raw = batch.frame if batch.chosen is None else batch.frame[batch.chosen]
-    frame = pl.DataFrame({"row": batch.rows + 1, **values}).hstack(raw.rename(lambda name: f"data:{name}"))
+    frame = pl.DataFrame({"row": batch.row_numbers, **values}).hstack(raw.rename(lambda name: f"data:{name}"))
     scores: dict[str, Floats] = {
         "cooks": values["cooks_distance"],
         "outlier": outliers,

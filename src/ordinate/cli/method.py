@@ -13,10 +13,12 @@ _model = functools.partial(flag, "Model")
 _losses = functools.partial(flag, "In place of least squares")
 _prior = functools.partial(flag, "Penalties and bounds")
 _descent = functools.partial(flag, "Descent")
+_time = functools.partial(flag, "Time")
 _errors = functools.partial(flag, "Errors and intervals")
 
 _SAME_IN_PYTHON = (
     "target family weights frequency_weights sampling_weights missing auto order seed se lags conformal noise"
+    " time"
 )
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
@@ -102,6 +104,14 @@ class Method:
     no_shuffle: Annotated[bool, _descent("sgd: keep the file's order.", "--no-shuffle")] = False
     no_average: Annotated[bool, _descent("sgd: report the last iterate.", "--no-average")] = False
 
+    time: Annotated[
+        str | None,
+        _time("The column that orders the rows. evaluate trains on the earlier ones.", metavar="COL"),
+    ] = None
+    series: Annotated[
+        list[str] | None, _time("A column, or a:b, whose levels each have their own times.", metavar="COL")
+    ] = None
+
     se: Annotated[
         Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None,
         _errors("HAC is Newey–West. With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."),
@@ -121,6 +131,7 @@ class Method:
             "bounds": self._bounds(),
             "monotone": self._monotone(),
             "by": names_in(self.by) or None,
+            "series": names_in(self.series) or None,
             "cluster": names_in(self.cluster),
         }
 

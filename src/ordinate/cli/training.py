@@ -97,7 +97,6 @@ def evaluate(
     groups: Annotated[
         str | None, _parts("Keep each level of a column, a:b or month(day) in one part.", metavar="COL")
     ] = None,
-    time: Annotated[str | None, _parts("Train on earlier rows by this column.", metavar="COL")] = None,
     validation: Annotated[str | None, _parts("Separate validation rows.", metavar="DATA")] = None,
     test: Annotated[str | None, _parts("Separate test rows.", metavar="DATA")] = None,
     level: Level = 0.95,
@@ -128,7 +127,6 @@ def evaluate(
         folds=count,
         fold_column=fold_column,
         groups=groups,
-        time=time,
         validation=rows.reading.source(validation) if validation else None,
         test=rows.reading.source(test) if test else None,
         level=level,

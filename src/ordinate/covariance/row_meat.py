@@ -139,7 +139,7 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
             u = q[part] * (sizes / scores.levels.weights[places[part] * q.shape[1]])[:, None]
             products = u[:, :, None] * np.hstack([u, s])[:, None]
             level_sums = add(level_sums, by_level(places[part], products.reshape(len(u), -1)))
-    ones = (rows.batch.rows[alone] + 1).tolist() if alone.any() else []
+    ones = rows.batch.row_numbers[alone].tolist() if alone.any() else []
     return matrix, level_sums, len(ones), ones[:5], exact_rows(scores, rows, alone if power else False)
 
 
@@ -150,7 +150,7 @@ def _score_moments(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
     moments = moments_of(weighted, with_logs=False)[0]
     parts = scores.whitened_whole(rows, np.flatnonzero(squares < _NO_SCORE**2))
     alone = [at[rows.precisions[at] * np.einsum("ij,ij->i", z, z) > LEVERAGE_ONE] for at, z in parts]
-    ones = (rows.batch.rows[np.concatenate(alone)] + 1).tolist()
+    ones = rows.batch.row_numbers[np.concatenate(alone)].tolist()
     return moments, None, len(ones), ones[:5], exact_rows(scores, rows)
 
 

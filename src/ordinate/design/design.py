@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,10 +11,12 @@ from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.hats import Hats
 from ordinate.design.bases.smooth import HatSmooth, Side, Smooth
 from ordinate.design.bases.trend import Trend
+from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.cut import Cut, Intervals
 from ordinate.design.functions.kinds import Basis, Discrete, Learner, State
 from ordinate.formula.functions import Categorical, Function
+from ordinate.formula.lags import Lagged, lags_in
 from ordinate.formula.literals import items, literal
 from ordinate.formula.nodes import Chain, Name, Node, children, columns_in, walk
 from ordinate.formula.terms import (
@@ -29,6 +31,7 @@ from ordinate.formula.terms import (
 from ordinate.tables.columns.clocks import SEVERAL_ZONES
 from ordinate.tables.columns.column_type import PACKED_DATE, TIME_OF_DAY, ColumnType, Kind, Need
 from ordinate.tables.columns.padding import Padding
+from ordinate.tables.time.timeline import Timeline
 from ordinate.weighting import UNWEIGHTED, Weighting
 
 MISSING_LEVEL = "(missing)"
@@ -63,6 +66,7 @@ class Design:
     label_columns: Mapping[str, Grouping] = field(default_factory=dict)
     # A response that is text, and its two levels, of which the second counts as one.
     events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    timeline: Timeline | None = None
     target: str | None = None  # the column named in place of a formula; it is predicted in its own units
 
     @cached_property
@@ -73,6 +77,26 @@ class Design:
     def all_factors(self) -> tuple[Factor, ...]:
         """With those of the groupings' slopes, which are not among the terms."""
         return tuple(dict.fromkeys((*self.factors, *self.formula.slope_factors)))
+
+    @cached_property
+    def lags(self) -> dict[str, Lagged]:
+        """The columns that are computed from earlier rows, inner ones first."""
+        names = self.timeline.lags if self.timeline else ()
+        return lags_in(Factor.parse(name, FUNCTIONS, self.formula.constants).node for name in names)
+
+    @cached_property
+    def response_lags(self) -> set[int]:
+        """How many steps back the terms take the columns of the response, or their changes."""
+
+        def behind(names: Iterable[str], steps: int = 0) -> Iterator[tuple[str, int]]:
+            for name in names:
+                if lag := self.lags.get(name):
+                    yield from behind(columns_in(lag.inner), steps + lag.steps * (not lag.is_difference))
+                else:
+                    yield name, steps
+
+        own = dict(behind(term_columns(self.formula.responses)))
+        return {steps for column, steps in behind(self.predictors) if column in own and steps}
 
     @cached_property
     def slope_designs(self) -> list[Self]:
@@ -152,7 +176,7 @@ class Design:
             return []
         absorbed = (column for grouping in self.formula.absorbed for column in grouping.columns)
         offsets = (*self.formula.offsets, *(self.noise.formula.offsets if self.noise else ()))
-        fixed = {*self._measured, *term_columns(offsets), *absorbed}
+        fixed = {*self._measured, *term_columns(offsets), *absorbed, *self.lags}
         return [column for column in (*self.predictors, *self.noise_columns) if column not in fixed]
 
     @cached_property

@@ -1,6 +1,7 @@
 """Honest evaluation: everything is learned, tuned and chosen without the rows that score it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from ordinate.arguments import checked
@@ -12,6 +13,7 @@ from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
+from ordinate.formula.lags import mentions_lags
 from ordinate.formula.terms import Grouping
 from ordinate.options import Directions, Loss, Penalty, check_count, check_number
 from ordinate.scan.backends import scanned
@@ -42,6 +44,7 @@ def evaluate(
     fold_column: str | None = None,
     groups: str | None = None,
     time: str | None = None,
+    series: str | Sequence[str] | None = None,
     validation: Any = None,
     test: Any = None,
     curve: bool = False,
@@ -80,7 +83,8 @@ def evaluate(
         folds: A number of folds, or `"loo"` to leave one row out at a time.
         fold_column: A column that names each row's fold.
         groups: A column, or a grouping such as `"a:b"`, whose levels are never divided between parts.
-        time: A column by which training rows come before the rows that score them.
+        time: A column by which training rows come before the rows that score them. Lags go by it too,
+            and with lags the rows may instead be held out by `groups`, `fold_column` or separate data.
         validation, test: Separate data for these parts. All of `data` is then for training.
         curve: Also measure the error with fewer training rows.
         level: That of the prediction intervals whose coverage is measured.
@@ -108,6 +112,8 @@ def evaluate(
         target=target,
         conformal=conformal,
         by=by,
+        time=time,
+        series=series,
         where=where,
         seed=seed,
     )
@@ -125,6 +131,16 @@ def evaluate(
                 "Give one of split, folds, fold_column, or separate validation and test data.",
             )
         )
+    if target is not None:
+        formula = formula_for(target)
+    formulas = [formula] if isinstance(formula, str) else list(formula or ())
+    if not formulas:
+        raise OptionError("Give at least one formula.")
+    has_lags = mentions_lags(*formulas, where, noise, weights, frequency_weights, sampling_weights)
+    if not (has_lags or series or se == "HAC" or lags is not None):
+        request = replace(request, time=None)  # it only divides the rows
+    elif groups or fold_column or separate:
+        time = None  # it only orders them
     if (groups and time) or ((groups or time) and (folds == "loo" or fold_column or separate)):
         raise OptionError(
             as_typed(
@@ -136,11 +152,6 @@ def evaluate(
         check_count(as_typed("--folds", "folds"), folds, 2)
         check_folds(folds)
     shares = shares_of("60/20/20" if split is None else split)
-    if target is not None:
-        formula = formula_for(target)
-    formulas = [formula] if isinstance(formula, str) else list(formula or ())
-    if not formulas:
-        raise OptionError("Give at least one formula.")
     extra: dict[str, Need] = {fold_column: "label"} if fold_column else Splitter(groups, time).needs()
     binding = Binding(
         data, formulas, *given_weights(weights, frequency_weights, sampling_weights), request, extra

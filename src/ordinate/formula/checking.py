@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ordinate.errors import FormulaError
-from ordinate.formula.functions import Function, Functions, Misuse, Pooled
+from ordinate.formula.functions import Functions, Misuse, Pooled
+from ordinate.formula.lags import LAG_FUNCTIONS, Lagged, steps_of
 from ordinate.formula.literals import are_numbers, items, literal, node_of
 from ordinate.formula.nodes import (
     Call,
@@ -15,8 +16,10 @@ from ordinate.formula.nodes import (
     Node,
     canonical,
     children,
+    columns_in,
     error_at,
     operands,
+    walk,
 )
 from ordinate.formula.parser import COMPARISONS
 from ordinate.text import listed, quoted, suggestion
@@ -29,9 +32,8 @@ _SQUARE_BRACKETS = (
 )
 # What to do instead of a function that formulas lack. A near spelling would be another function.
 _INSTEAD = {
-    "lag lead diff shift L d cumsum rank": (
-        "A term sees one row at a time, so add that column to the table before fitting."
-    ),
+    "shift L d": "For an earlier value write lag(x), and for the change since then diff(x).",
+    "lead cumsum rank": "A term sees one row at a time, so add that column to the table before fitting.",
     "s lo loess pspline": "For a smooth curve, write smooth(x).",
     "te ti t2": "For a surface, cross two splines, as in ns(x, df=3) * ns(z, df=3).",
     "rcs cr": "For a natural cubic spline, write ns(x, df=4).",
@@ -90,6 +92,25 @@ class Checker:
 
         return tuple(dict.fromkeys(part(each) for node in nodes for each in operands(node, [":", "^"])))
 
+    def lagged(self, call: Call) -> list[Lagged]:
+        """The columns of a lag() or a diff(), which may be several. Each is named as a formula spells it."""
+        try:
+            steps = steps_of(call)
+        except Misuse as misuse:
+            raise self.fault(*misuse.args) from None
+        inner, text = self(call.arguments[0]), self.source(call.arguments[0])
+        if not columns_in(inner):
+            raise self.fault(call, f"{call.function}() must use a column.")
+        if learner := next((n for n in walk(inner) if getattr(n, "learns", False)), None):
+            name = call.function
+            raise self.fault(learner, f"This learns from the rows, so put it outside: scale({name}(x)).")
+        names = {k: f"{call.function}({text}{'' if k is None else f', {k}'})" for k in steps}
+        is_difference = call.function == "diff"
+        return [
+            Lagged(name, inner, 1 if k is None else k, is_difference, span=call.span)
+            for k, name in names.items()
+        ]
+
     def _pooled(self, node: Chain) -> Pooled:
         rule = "Random effects must stand as a term. For a logical or, write I(a | b)."
         if node.first != Constant(1.0) or len(node.rest) > 1:
@@ -124,12 +145,17 @@ class Checker:
             values = tuple(x if isinstance(x, str) else canonical(Constant(x)) for x in items(values))
         return replace(node, first=left, rest=(("%in%", node_of(items(values))),))
 
-    def _call(self, call: Call, whole_factor: bool) -> Function:
+    def _call(self, call: Call, whole_factor: bool) -> Node:
         name = _ALIASES.get(call.function, call.function)
+        if name in LAG_FUNCTIONS:
+            lag, *others = self.lagged(call)
+            if others:
+                raise Misuse(call, "Several lags are several terms, so here give just one.")
+            return lag
         if name == "[":
             raise Misuse(call, _SQUARE_BRACKETS)
         if name not in self.functions:
-            known = [each for each in (*self.functions, "factor") if each.isalnum()]
+            known = [each for each in (*self.functions, *LAG_FUNCTIONS, "factor") if each.isalnum()]
             advice = next((advice for names, advice in _INSTEAD.items() if name in names.split()), None)
             hint = advice or suggestion(name, known) or f"The functions are {listed(known, 40)}."
             if f"{name} (" in self.source(call):  # a heading with its unit, as in Area (m2)

@@ -11,10 +11,11 @@ from ordinate.formula.checking import Checker
 from ordinate.formula.functions import Functions, Pooled
 from ordinate.formula.groupings import absorbed_in, check_effects, random_in
 from ordinate.formula.ivreg import on_both_sides, with_dot_as
+from ordinate.formula.lags import LAG_FUNCTIONS, Lagged
 from ordinate.formula.literals import literal
 from ordinate.formula.nodes import CONSTANTS, Call, Chain, Constant, Dot, Name, Node, columns_in
 from ordinate.formula.parser import BARS, Syntax
-from ordinate.formula.terms import Factor, Formula, PooledGrouping, Term, has, term_columns, term_label
+from ordinate.formula.terms import Factor, Formula, PooledGrouping, Term, has, term_label
 
 _RANDOM_SLOPE = "For a slope that varies by level, write (x | g)."
 
@@ -32,7 +33,7 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         _refuse_ivreg(syntax, syntax.absorbed, check, responses, others)
     absorbed = () if syntax.absorbed is None else absorbed_in(syntax.absorbed, check, partial(_slopes, check))
     after_bar = filter(None, [syntax.endogenous, syntax.instruments, syntax.absorbed])
-    left = term_columns(responses) + columns_in(*after_bar)
+    left = columns_in(*syntax.responses, *after_bar)
 
     def dot() -> list[str]:
         # Where the formula spells a column its own way, that spelling stands for it.
@@ -115,7 +116,7 @@ def _refuse_ivreg(
     others: Callable[[Sequence[str]], Sequence[str]],
 ) -> None:
     def expander() -> _Expander:
-        return _Expander(check, lambda: list(others(term_columns(responses) + columns_in(part))))
+        return _Expander(check, lambda: list(others(columns_in(*syntax.responses, part))))
 
     def summands(node: Node) -> list[Node]:
         if isinstance(node, Chain) and node.rest[0][0] in "+-":
@@ -195,6 +196,7 @@ class _Expander:
         self.check, self.dot = check, dot
         self.factors: dict[Factor, int] = {}
         self.random: dict[Term, PooledGrouping] = {}
+        self.lags: dict[tuple[Node, int, bool], Lagged] = {}  # lag(y) is lag(y, 1), as first spelled
         self.from_dot: set[str] = set()
         self.nestings: dict[str, frozenset[int]] = {}
         self.intercept = True
@@ -229,6 +231,11 @@ class _Expander:
             return {self.single(*grouping.term): None for grouping in found}
         if isinstance(node, Chain):
             return self.chain(node, adding)
+        if isinstance(node, Call) and node.function in LAG_FUNCTIONS:
+            lags = (
+                self.lags.setdefault((n.inner, n.steps, n.is_difference), n) for n in self.check.lagged(node)
+            )
+            return self.bounded(self.single(Factor(lag, lag.name)) for lag in lags)
         factor = Factor(self.check(node, whole_factor=True), self.check.source(node))
         if not columns_in(factor.node):
             raise self.check.fault(node, "A term must use a column.")

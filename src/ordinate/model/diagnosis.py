@@ -94,7 +94,7 @@ def diagnosis(
     fit: Fit, sample: Sample, data: Any, threads: int | None, scheduler: Any, labels: Sequence[str] = ()
 ) -> Diagnosis:
     """`labels` are further columns that the sample needs in order to find its rows."""
-    table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels])
+    table = table_for(fit.design, data, outcomes=True, labels=[*sample.columns, *labels], in_time_order=True)
     found, checks = scanned(table, lambda scanner: scanner.run(_checked(fit, sample)), threads, scheduler)
     if found is None:
         raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")

@@ -168,7 +168,7 @@ def _tally(
 
     errors, sampling = first.actual - first.predicted, first.represented / first.copies
     frame = pl.DataFrame(
-        {"row": batch.rows + 1, "actual": first.actual, "prediction": first.predicted, "error": errors}
+        {"row": batch.row_numbers, "actual": first.actual, "prediction": first.predicted, "error": errors}
     )
     weighted = frame.with_columns(weight=first.weights, copies=first.copies, represented=first.represented)
     draws, unpredicted = row_uniforms(batch.rows, Stream.PLOT_SAMPLE.seeded()), None

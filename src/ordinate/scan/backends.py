@@ -28,7 +28,11 @@ def scanning(
     table: Table | ArrayTable, threads: int | None = None, scheduler: Any = None
 ) -> Iterator[Scanner]:
     """On the given scheduler; for Dask's own collections, on the current client; otherwise in threads."""
-    if scheduler is None and _is_collection(table):
+    if isinstance(table, Table) and table.order:
+        if scheduler is not None:
+            warn("Rows are sorted by time on this machine, so the work is done in local threads.")
+        scheduler = None
+    elif scheduler is None and _is_collection(table):
         scheduler = current_client()
     if scheduler is None:
         yield Scanner(table, threads)

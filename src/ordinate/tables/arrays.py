@@ -150,6 +150,10 @@ class ArrayBatch:
         return self.first_row + (np.arange(self.count) if self.chosen is None else self.chosen)
 
     @property
+    def row_numbers(self) -> NDArray[np.int64]:
+        return self.rows + 1
+
+    @property
     def arrays(self) -> tuple[Any, ...]:
         return self.predictors, self.responses, self.weights, self.clusters
 

@@ -19,6 +19,7 @@ Levels = tuple[Ints, tuple[str, ...]]
 Coded = tuple[Ints, pl.Series]
 
 MISSING = ""  # the label of a missing value
+ROW = "\0row"  # where rows were sorted, the column of their places in the table as it came
 _FEW_LABELS = 1000  # Python tidies these in less time than Polars takes to plan the work
 _FEW_CELLS = 100  # and it codes these
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # all that `str.strip` takes off
@@ -35,6 +36,7 @@ class Batch:
     kept: pl.DataFrame | None = None  # columns passed through as they came
     float32_columns: frozenset[str] = frozenset()  # as the source held them
     chosen: Ints | None = None  # of the frame's rows
+    starts: Sequence[tuple[int, str]] = ()  # where rows were sorted, each source's first row and its name
     _arrays: dict[str, Floats] = field(default_factory=dict)
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
     _coded: dict[str, Coded] = field(default_factory=dict)
@@ -46,8 +48,13 @@ class Batch:
 
     @property
     def rows(self) -> Ints:
-        """Each row's place in the whole table, from 0."""
+        """Each row's place in the whole table as it is served, from 0."""
         return self.first_row + (np.arange(self.count) if self.chosen is None else self.chosen)
+
+    @property
+    def row_numbers(self) -> Ints:
+        """As the user counts them: from 1, and before any sorting."""
+        return (self.numbers(ROW).astype(np.int64) if ROW in self.frame else self.rows) + 1
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
         if mask.all():
@@ -57,10 +64,13 @@ class Batch:
     def holding(self, frame: pl.DataFrame) -> "Batch":
         """Other rows in the same place, with nothing remembered of these."""
         first_rows = self.first_row, self.first_row_in_source
-        return Batch(frame, self.column_types, self.na, self.source, *first_rows, None, self.float32_columns)
+        others = None, self.float32_columns, None, self.starts
+        return Batch(frame, self.column_types, self.na, self.source, *first_rows, *others)
 
     def place(self, row: int) -> str:
-        return f"{self.source}, data row {self.rows[row] - self.first_row + self.first_row_in_source + 1}"
+        number, own = self.row_numbers[row], (self.first_row - self.first_row_in_source, self.source)
+        start, source = max((each for each in self.starts if each[0] < number), default=own)
+        return f"{source}, data row {number - start}"
 
     def lacks(self, column: str) -> bool:
         return column in self.column_types and self.column_types[column].is_lacking

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -55,6 +55,14 @@ class Part:
     ends_source: bool = True
 
 
+class Order(Protocol):
+    """Serves a table's rows by time, or with columns that are computed from other rows."""
+
+    def types(self, read: Mapping[str, ColumnType]) -> dict[str, ColumnType]: ...
+    def prepare(self, table: "Table") -> None: ...
+    def batches(self, table: "Table") -> Iterator[Batch]: ...
+
+
 class Table:
     def __init__(self, data: Any, wanted: Collection[str], *, keep_empty: bool = False) -> None:
         """`wanted` names columns that mark the header. With `keep_empty`, a row of empty cells is a row."""
@@ -67,6 +75,7 @@ class Table:
         self.has_formula = True  # or else a target, whose user cannot be told to change a term
         self.recover: Callable[[OrdinateError], bool] | None = None  # selects anew, if that helps
         self.extended: Callable[[Batch], Batch] | None = None  # adds columns computed from those selected
+        self.order: Order | None = None
         self.kept: Sequence[str] = ()
         self.blank: dict[str, ColumnType] = {}  # columns that it lacks, and serves as missing in every row
         self.batch_rows = 1 << 16
@@ -85,6 +94,11 @@ class Table:
             notes.append("The last row was left out.")
         notes += [f"{self.name} has no column {quoted(column)}." for column in self.blank]
         return list(dict.fromkeys(notes))
+
+    @property
+    def served_types(self) -> Mapping[str, ColumnType]:
+        """With those of the lags."""
+        return self.order.types(self.column_types) if self.order else self.column_types
 
     def has(self, column: str) -> bool:
         return all(reader.place(column) is not None for reader in self.readers)
@@ -137,6 +151,8 @@ class Table:
         """Do some work, starting again whenever late cells change which columns are read, or how."""
         while True:
             try:
+                if self.order:
+                    self.order.prepare(self)
                 return work()
             except Reread as change:
                 name, reading = change.column, change.reading
@@ -152,21 +168,23 @@ class Table:
         self._spools = True
 
     def batches(self) -> Iterator[Batch]:
-        if not self._spools or self.kept or all(reader.typed for reader in self.readers):
-            yield from self._read()
+        if self.order:
+            yield from self.order.batches(self)
+        elif not self._spools or self.kept or all(reader.typed for reader in self.readers):
+            yield from self.in_source_order()
         elif self._spool and self._spool.read_as == (self.column_types, self.batch_rows):
             for batch, share in self._spool.replayed():
                 self.share_read = share
                 yield batch
         else:
             self._spool = spool = BatchSpool()
-            for batch in self._read():
+            for batch in self.in_source_order():
                 spool.record(batch)
                 yield batch
             if spool.is_whole:
                 spool.read_as = dict(self.column_types), self.batch_rows
 
-    def _read(self) -> Iterator[Batch]:
+    def in_source_order(self) -> Iterator[Batch]:
         first_row = 0
         for i, reader in enumerate(self.readers):
             totals: list[Totals] = []

@@ -13,9 +13,11 @@ from ordinate.design.functions.kinds import learns
 from ordinate.design.label_columns import LabelColumns, kind_of
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
+from ordinate.design.time_order import TimeOrder, needs_behind
 from ordinate.errors import DataError, FormulaError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.groupings import grouping_named, possible_columns
+from ordinate.formula.lags import lags_in
 from ordinate.formula.nodes import CONSTANTS, Name, Node, columns_in, walk
 from ordinate.formula.noise import expand_noise
 from ordinate.formula.parser import parse_formula, parse_terms
@@ -24,7 +26,8 @@ from ordinate.model.passes.inputs import as_trained
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.columns.column_type import ColumnType, Need
 from ordinate.tables.table import Table
-from ordinate.text import quoted
+from ordinate.tables.time.timeline import Timeline
+from ordinate.text import as_typed, quoted
 from ordinate.training.auto.dot_columns import DotColumns
 from ordinate.training.context import Context
 from ordinate.training.request.events import first_words, words_as_response
@@ -63,7 +66,8 @@ class Binding:
         self._like, self._label_columns = like, dict[str, Grouping]()
         by = request.by and self.column_for(request.by)
         cluster = tuple(dict.fromkeys(map(self.column_for, request.cluster)))
-        self.request = request = replace(request, by=by, cluster=cluster)
+        series = request.series and self.column_for(request.series)
+        self.request = request = replace(request, by=by, cluster=cluster, series=series)
         self._sample = request.sample
         extra = {self.column_for(name) if need == "label" else name: need for name, need in extra.items()}
         extra = {name: need for name, need in extra.items() if name not in self._label_columns}
@@ -147,7 +151,9 @@ class Binding:
         labels: Mapping[str, Need] = {
             c: "label" for c in self._sample.required if c not in self._label_columns
         }
-        for needs in (labels, self._extra, *map(self._first_needs, self._all_formulas)):
+        self._order = table.order = self._time_order()
+        times: Mapping[str, Need] = {self._order.timeline.time: "numeric"} if self._order else {}
+        for needs in (labels, times, self._extra, *map(self._first_needs, self._all_formulas)):
             for column, need in needs.items():
                 if _STRENGTH.get(need, 2) >= _STRENGTH.get(self.needs.get(column, "label"), 2):
                     self.needs[column] = need
@@ -156,6 +162,8 @@ class Binding:
             self.needs |= {node.name: "any" for node in responses if isinstance(node, Name)}
         if where:  # the filter takes a column as the fit reads it, and never changes its type
             self.needs = where.needs() | self.needs
+        lags = self._order.lags if self._order else {}
+        self.needs = {c: need for c, need in needs_behind(self.needs, lags).items() if c not in lags}
         self.needs |= dict.fromkeys(self._calendar_columns(), "date")
         table.select(self.needs)
         if displays := self._stata_dates():
@@ -164,7 +172,7 @@ class Binding:
         named.update(columns_in(self.weights.node) if self.weights else ())
         named.update(first_needs(self.noise, None) if self.noise else ())
         free = (column for column, need in self.needs.items() if need in ("any", "numeric"))
-        may_be_packed = (self.dot.brought - named) | self._taken_as_dates()
+        may_be_packed = (self.dot.brought - named) | self._taken_as_dates() | set(times)
         self.dot.find_packed_dates(c for c in free if c in may_be_packed)
         if self.dot.packed_dates:
             self.needs |= dict.fromkeys(self.dot.packed_dates, "date")
@@ -173,6 +181,21 @@ class Binding:
         where = where and replace(where, float32_columns=self.float32_columns)
         where = where and replace(where, packed_dates=frozenset(self.dot.packed_dates))
         self._sample = replace(self._sample, where=where)
+
+    def _time_order(self) -> TimeOrder | None:
+        time, series, lags = self._request.time, self._request.series, lags_in(self._nodes())
+        if time is None:
+            if lags:
+                order, each = as_typed("--time", "time="), as_typed("--series", "series=")
+                raise OptionError(
+                    f"{next(iter(lags))} needs {order}, a column of dates or whole numbers that puts the "
+                    f"rows in order. If there are several series, give {each} too."
+                )
+            return None
+        if time == series:
+            raise OptionError(f"{quoted(time)} cannot be both the time and the series.")
+        trained = self._like and self._like.timeline
+        return TimeOrder(Timeline(time, series, step=trained.step if trained else None), lags, self._like)
 
     def _first_needs(self, formula: Formula) -> dict[str, Need]:
         return first_needs(formula, self.weights, self._label_columns.values())
@@ -184,7 +207,7 @@ class Binding:
     @property
     def zones(self) -> dict[str, str]:
         """Late cells may change those that offsets suggest."""
-        return {column: reading.zone for column, reading in self.table.column_types.items() if reading.zone}
+        return {column: reading.zone for column, reading in self.table.served_types.items() if reading.zone}
 
     @property
     def sample(self) -> Sample:
@@ -265,9 +288,11 @@ class Binding:
     def _design(self, formula: Formula, noise: Design | None = None) -> Design:
         columns = (*self._first_needs(formula), *self.sample.columns, *(noise.kinds if noise else ()))
         computed = {name: ColumnType(kind_of(grouping)) for name, grouping in self._label_columns.items()}
-        readings = {
-            column: computed.get(column) or self.table.column_types[column] for column in columns
-        } | computed
+        timeline, served = None, self.table.served_types
+        if self._order:
+            columns = tuple(needs_behind(dict.fromkeys(columns, "any"), self._order.lags))
+            timeline = replace(self._order.timeline, lags=tuple(c for c in self._order.lags if c in columns))
+        readings = {column: computed.get(column) or served[column] for column in columns} | computed
         orders = {column: reading.order for column, reading in readings.items() if reading.order}
         design = Design(
             formula,
@@ -286,6 +311,7 @@ class Binding:
             target=term_columns(formula.responses)[0] if self.has_target and formula.responses else None,
             noise=noise,
             label_columns=self._label_columns,
+            timeline=timeline,
         )
         _refuse_namesakes(design)
         paddings = {column: reading.padding for column, reading in readings.items() if reading.padding}
@@ -298,7 +324,7 @@ class Binding:
     def inferred_categories(self) -> frozenset[str]:
         """The text columns that nothing but their spelling makes categories, less those of `--auto`'s dot."""
         nodes = (factor.node for formula in self.formulas for term in formula.terms for factor in term)
-        bare = {node.name: self.table.column_types[node.name] for node in nodes if isinstance(node, Name)}
+        bare = {node.name: self.table.served_types[node.name] for node in nodes if isinstance(node, Name)}
         chosen = [name for formula in self.formulas if self._request.auto for name in formula.from_dot]
         texts = frozenset(name for name, read in bare.items() if read.kind == "text" and not read.declared)
         return texts.difference(chosen)
@@ -387,5 +413,6 @@ def design_like(design: Design, like: Design) -> Design:
         own_clocks=like.own_clocks | design.own_clocks.difference(like.kinds),
         paddings={**design.paddings, **like.paddings},
         target=design.target,
+        timeline=design.timeline,
         label_columns={**like.label_columns, **design.label_columns},
     )

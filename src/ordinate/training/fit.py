@@ -64,6 +64,8 @@ def fit(
     order: int | None = None,
     conformal: bool = False,
     by: str | Sequence[str] | None = None,
+    time: str | None = None,
+    series: str | Sequence[str] | None = None,
     where: str | None = None,
     like: Model | Models | None = None,
     seed: int = 0,
@@ -100,6 +102,9 @@ def fit(
         conformal: Calibrate intervals on held-out errors.
         by: Fit one model for each level of a column, or of a grouping such as `"shop:year(day)"`. A list is
             crossed.
+        time: A column of dates or whole numbers that puts the rows in order, for `lag(x)`, `diff(x)` and
+            Newey–West errors.
+        series: A column, or a grouping such as `"shop:item"`, whose levels each have their own times.
         where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
         like: A model whose knots, scales and fills to reuse, so that the two can be merged.
         seed: For folds and shuffling.
@@ -129,6 +134,8 @@ def fit(
         target=target,
         conformal=conformal,
         by=by,
+        time=time,
+        series=series,
         where=where,
         seed=seed,
     )

@@ -109,7 +109,7 @@ class Iterate:
         sums = [
             rows.used.represented_counts @ each for each in (squares, pulls**2, curvatures, curvatures**2)
         ]
-        named = pl.DataFrame({"row": rows.batch.rows[far] + 1, "weight": weights[far]})
+        named = pl.DataFrame({"row": rows.batch.row_numbers[far], "weight": weights[far]})
         return np.array([copies[far].sum(), *sums]), Top.of(named, rows.sizes[far], _NAMED_ROWS)
 
 

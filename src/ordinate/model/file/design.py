@@ -13,6 +13,7 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import zone_named
 from ordinate.design.label_columns import kind_of
+from ordinate.design.time_order import needs_behind
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, parse_term
@@ -20,6 +21,8 @@ from ordinate.model.file import schema
 from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.tables.columns.padding import Padding
+from ordinate.tables.time.step import Step
+from ordinate.tables.time.timeline import Timeline
 from ordinate.weighting import UNWEIGHTED, WEIGHTINGS
 
 
@@ -49,7 +52,16 @@ def stored_design(design: Design) -> schema.Design:
         instruments=len(formula.instruments),
         all_hats=design.is_searched,
         trends=[(column, stored_as(schema.Trend, each)) for column, each in design.trends.items()],
+        timeline=design.timeline and _stored_timeline(design.timeline),
     )
+
+
+def _stored_timeline(timeline: Timeline) -> schema.Timeline:
+    return stored_as(schema.Timeline, timeline, step=timeline.step and stored_as(schema.Step, timeline.step))
+
+
+def _restored_timeline(saved: schema.Timeline) -> Timeline:
+    return restored_as(Timeline, saved, step=saved.step and restored_as(Step, saved.step))
 
 
 def _sources(terms: Sequence[Term]) -> list[list[str]]:
@@ -131,6 +143,7 @@ def restored_design(saved: schema.Design) -> Design:
         packed_dates=frozenset(saved.packed_dates),
         is_searched=saved.all_hats,
         trends={column: restored_as(Trend, each) for column, each in saved.trends},
+        timeline=saved.timeline and _restored_timeline(saved.timeline),
         label_columns={name: Grouping(_restored_parts(saved, [name])) for name in saved.label_columns},
     )
 
@@ -143,6 +156,12 @@ def check_design(design: Design) -> None:
     for column, need in first_needs(design.formula, design.weights, design.label_columns.values()).items():
         is_number = design.kinds[column] != "text" or column in design.events
         require(is_number or need != "numeric", f"the type of {column!r}")
+    if timeline := design.timeline:
+        columns = needs_behind(dict.fromkeys([*timeline.columns, *timeline.lags], "any"), design.lags)
+        require(set(design.lags) == set(timeline.lags) and columns.keys() <= design.kinds.keys(), "the lags")
+        require(
+            design.kinds[timeline.time] != "text" and bool(timeline.step or not timeline.lags), "the time"
+        )
     for name, grouping in design.label_columns.items():
         require(not grouping.is_column and design.kinds[name] == kind_of(grouping), f"the grouping {name!r}")
     require(all(design.kinds[column] == "text" for column in design.events), "the response's levels")

@@ -42,6 +42,21 @@ class Trend(Struct):
     share: Annotated[float, Meta(ge=0, le=1)]
     window: Annotated[float, Meta(gt=0, le=1)]
     reach: Annotated[float, Meta(gt=0)]
+class Step(Struct):
+    unit: Literal["number", "twelfth", "instant", "clock", "day", "business day", "month"]
+    size: Annotated[int, Meta(ge=1, lt=2**62)]
+    origin: Count
+    phase: Count
+    zone: str | None
+
+
+class Timeline(Struct):
+    time: str
+    series: str | None
+    lags: tuple[str, ...]
+    step: Step | None
+    n_series: Count
+    repeats: bool
 
 
 class Design(Struct):
@@ -75,6 +90,7 @@ class Design(Struct):
     blocks: list[list[tuple[bool, list[Count]]]] = []  # of each, if they are random: an intercept, and slopes
     label_columns: list[str] = []  # computed for `by` or `cluster`, each named by its notation
     trends: list[tuple[str, Trend]] = []  # the time of the rows comes first
+    timeline: Timeline | None = None
 
 
 class Penalty(Struct):

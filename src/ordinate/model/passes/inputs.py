@@ -1,6 +1,6 @@
 """Opens further data for a fitted model, with the column types of training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.label_columns import LabelColumns, columns_behind
+from ordinate.design.time_order import TimeOrder, needs_behind
 from ordinate.errors import DataError
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Name, columns_in
@@ -18,6 +19,7 @@ from ordinate.tables.columns.column_type import ColumnType, Need
 from ordinate.tables.sources.frames.memory import is_dask
 from ordinate.tables.sources.source import Format2Source
 from ordinate.tables.table import Table
+from ordinate.text import quoted
 
 
 def is_matrix(data: Any) -> bool:
@@ -68,10 +70,11 @@ def table_for(
     keep: Sequence[str] = (),
     keep_empty: bool = False,
     may_lack: Sequence[str] = (),
+    in_time_order: bool = False,
 ) -> Table:
     """`labels` are further columns to read as names, such as clusters.
 
-    Those of `may_lack` that the data do not have are blank.
+    Those of `may_lack` that the data do not have are blank. Without `in_time_order` rows come as they are.
     """
     if not outcomes and is_matrix(data):
         data = (data, None)
@@ -81,7 +84,7 @@ def table_for(
         given = [dense_on_host(checked_array(values, "y")) for values in data[1:] if values is not None]
         data = dict(zip([*design.predictors, *design.outcomes], [*columns, *given]))
     needs = needs_of(design, outcomes, labels, weights)
-    table = Table(as_trained(design, data), [*needs, *keep], keep_empty=keep_empty)
+    table = Table(as_trained(design, data), [*_with_sources(design, needs), *keep], keep_empty=keep_empty)
     for name in (name for name in labels if name in needs and name not in design.kinds):
         if not (grouping := grouping_named(name, FUNCTIONS, table.has)).is_column:  # of a question
             design = replace(design, label_columns={**design.label_columns, name: grouping})
@@ -92,13 +95,33 @@ def table_for(
         if table.lacks(column) and column not in columns_behind(labels, design.label_columns):
             table.blank[column] = ColumnType(design.kinds[column], is_lacking=True)
             del needs[column]
+    timeline, extended = design.timeline, [*labels, *if_present]
+    is_lagged = not design.lags.keys().isdisjoint(needs)
+    is_given = is_lagged and all(table.has(column) for column in needs if column in design.lags)
+    if timeline and (in_time_order or (is_lagged and not is_given)):
+        wanted = _with_sources(design, needs)
+        ordering = columns_behind(timeline.columns, design.label_columns)
+        if lacking := [column for column in ordering if table.lacks(column)]:
+            raise DataError(
+                f"{table.name} has no column {quoted(lacking[0])}, which puts its rows in order. "
+                "Give it, with the earlier rows that any lags look back to."
+            )
+        lags = {name: lag for name, lag in design.lags.items() if name in wanted}
+        needs = {c: needs.get(c) or design.need(c) for c in (*wanted, *ordering) if c not in lags}
+        table.order = TimeOrder(timeline, lags, design, in_time_order)
+        extended += timeline.columns
     if not needs and not keep:  # an intercept alone still has to count the rows
         needs = {table.other_columns([])[0]: "text"}
     table.select(needs, keep)
-    if computed := computable(design, table, [*labels, *if_present]):
+    if computed := computable(design, table, extended):
         table.extended = LabelColumns(computed, design)
     table.batch_rows = design.batch_rows()
     return table
+
+
+def _with_sources(design: Design, needs: Mapping[str, Need]) -> list[str]:
+    """These columns, and those that their lags are computed from."""
+    return list(needs_behind(needs, design.lags))
 
 
 def computable(design: Design, table: Table, names: Sequence[str]) -> dict[str, Grouping]:

@@ -141,7 +141,7 @@ def _answers(
     table = table_for(
         first.design, data, outcomes=False, labels=needed, if_present=optional, may_lack=may_lack
     )
-    present = {*table.column_types, *computable(first.design, table, optional)}
+    present = {*table.served_types, *computable(first.design, table, optional)}
     weights = first.design.weights
     if weights and not (first.design.weighting.has_likelihood or present >= set(columns_in(weights.node))):
         warn(f"These rows lack the sampling weights {weights.label}, so each counts once in the average.")

@@ -48,7 +48,7 @@ def scores(
         tally = tally or ScoreTally()
         found = tally.groups or {}
         breakdown.check_count(len(found))
-        groups = breakdown.ordered(found, first.design, table.column_types)
+        groups = breakdown.ordered(found, first.design, table.served_types)
         levels = {name: [group[k] or None for group in groups] for k, name in enumerate(breakdown.names)}
         parts = part_scores([found[group] for group in groups], tally.subject)
         return replace(whole, groups=table_of(levels, parts, whole))

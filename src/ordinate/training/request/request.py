@@ -47,6 +47,8 @@ class Request:
     target: str | None = None
     conformal: bool = False
     by: str | None = None
+    time: str | None = None
+    series: str | None = None
     where: RowFilter | None = None
     seed: int = 0
 
@@ -62,6 +64,7 @@ class Request:
         monotone: Any = None,
         cluster: str | Sequence[str] | None = None,
         by: str | Sequence[str] | None = None,
+        series: str | Sequence[str] | None = None,
         where: str | None = None,
         **others: Any,
     ) -> Self:
@@ -78,6 +81,7 @@ class Request:
             monotone=directions_of(monotone),
             cluster=tuple(dict.fromkeys([cluster] if isinstance(cluster, str) else cluster or ())),
             by=by if by is None or isinstance(by, str) else crossing_of(by),
+            series=series if isinstance(series, str) else crossing_of(series) if series else None,
             where=None if where is None else RowFilter.parse(where),
             **others,
         )
@@ -101,6 +105,9 @@ class Request:
             )
         if by is not None and not isinstance(by, str) and not by:
             raise OptionError("by is an empty list. Give columns, or leave it out.")
+        if request.series and not request.time:
+            series, time = as_typed("--series", "series="), as_typed("--time", "time=")
+            raise OptionError(f"{series} needs {time}, the column that puts the rows of each in order.")
         return request
 
     @property
@@ -122,4 +129,5 @@ class Request:
 
     @property
     def sample(self) -> Sample:
-        return Sample(self.where, (*self.cluster, self.by) if self.by else self.cluster)
+        required = filter(None, [*self.cluster, self.by, self.time, self.series])
+        return Sample(self.where, tuple(dict.fromkeys(required)))

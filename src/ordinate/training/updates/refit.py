@@ -73,9 +73,10 @@ def update(
     design, old = shared_design(model), recovered_pass(model, "Updating")
     by = model.by if isinstance(model, Models) else None
     record = members(model)[0]._record
-    sample = Sample(record.where, (by,) if by else ())
+    ordering = design.timeline.columns if design.timeline else ()
+    sample = Sample(record.where, (by, *ordering) if by else ordering)
     if record.group and not by:  # one group's model takes only that group's rows
-        sample = replace(record.sample, required=(record.group[0],), share=1.0)
+        sample = replace(record.sample, required=(record.group[0], *ordering), share=1.0)
     table = _new_rows(design, data, sample)
     if members(model)[0]._fit.likelihood.adds_working_moments:
         table.expect_many_passes()

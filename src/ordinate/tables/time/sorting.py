@@ -1,0 +1,86 @@
+"""Sorts any number of rows in bounded memory. Polars sorts runs of them, which wait on disk."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
+
+from ordinate.errors import LimitError
+from ordinate.tables.spool import Spool
+
+RUN_BYTES = 1 << 25
+_BLOCKS = 128  # in a run. Merging holds one block of every run
+_BLOCK = "\0block"
+
+
+class FrameSpool:
+    """Frames that are needed again. The first `in_memory` bytes of them stay as they are."""
+
+    def __init__(self, frames: Iterable[pl.DataFrame] = (), in_memory: int = RUN_BYTES) -> None:
+        self._held: list[pl.DataFrame | int] = []
+        self._room, self._disk = in_memory, Spool(share=0.9)
+        for frame in frames:
+            self.append(frame)
+
+    def append(self, frame: pl.DataFrame) -> None:
+        self._room -= int(frame.estimated_size())
+        try:
+            self._held.append(
+                frame if self._room > 0 else self._disk.append(frame.write_ipc(None).getbuffer())
+            )
+        except OSError as error:
+            raise LimitError(
+                f"Sorting the rows by time needs more room in {tempfile.gettempdir()} ({error.strerror}). "
+                "Set TMPDIR to a larger disk."
+            ) from None
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __getitem__(self, place: int) -> pl.DataFrame:
+        held = self._held[place]
+        return pl.read_ipc(self._disk[held]) if isinstance(held, int) else held
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def sorted_frames(frames: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """The last of `by` must tell all the rows apart. Nulls come last.
+
+    The runs' blocks are read back in the order of their first rows. Whatever sorts before the first row of
+    the latest block is then in its final place.
+    """
+    blocks, firsts = FrameSpool(in_memory=0), list[pl.DataFrame]()
+    for run, is_last in _runs(frames):
+        run = run.sort(by, nulls_last=True)
+        if is_last and not firsts:
+            yield run
+            return
+        size = run.height // _BLOCKS + 1
+        firsts.append(pl.read_ipc(run.select(by).gather_every(size).write_ipc(None).getvalue()))  # a copy
+        for block in run.iter_slices(size):
+            blocks.append(block)
+    if not firsts:
+        return
+    order = pl.concat(firsts).with_row_index(_BLOCK).sort(by, nulls_last=True)
+    rest, read = run.clear(), 0
+    for run, is_last in _runs((blocks[place] for place in order[_BLOCK]), _BLOCKS):
+        read += _BLOCKS
+        run = pl.concat([rest, run]).sort(by, nulls_last=True)
+        settled = run.height if is_last else run[by[-1]].index_of(order[by[-1]][read - 1]) or 0
+        rest = pl.read_ipc(run.slice(settled).write_ipc(None).getvalue())
+        yield run.head(settled)
+
+
+def _runs(frames: Iterable[pl.DataFrame], count: int | None = None) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """The frames joined up to `RUN_BYTES`, or `count` at a time; and whether that is the last of them."""
+    held, size = list[pl.DataFrame](), 0.0
+    for frame in frames:
+        if len(held) == count if count else size >= RUN_BYTES:
+            run, held, size = pl.concat(held), [], 0
+            yield run, False
+        held.append(frame)
+        size += frame.estimated_size()
+    if held:
+        yield pl.concat(held), True
