@@ -85,8 +85,8 @@ def test_only_nested_numbers_get_a_note():
 @pytest.mark.parametrize(
     ("term", "words"),
     [
-        ("lag(x)", "add that column"),
-        ("diff(x)", "add that column"),
+        ("lead(x)", "add that column"),
+        ("shift(x)", "lag(x)"),
         ("s(x)", "smooth(x)"),
         ("te(x, z)", "ns("),
     ],

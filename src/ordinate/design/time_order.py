@@ -139,7 +139,7 @@ def _inner_needs(lag: Lagged) -> dict[str, Need]:
 def needs_behind(needs: Mapping[str, Need], lags: Mapping[str, Lagged]) -> dict[str, Need]:
     """With the columns that these lags are computed from, each as strictly as any use of it asks."""
     found, strength = dict(needs), {"label": 0, "any": 1}
-    for name, lag in reversed(lags.items()):
+    for name, lag in reversed([*lags.items()]):
         if name in found:
             for column, need in ({lag.copies: found[name]} if lag.copies else _inner_needs(lag)).items():
                 found[column] = max(found.get(column, need), need, key=lambda n: strength.get(str(n), 2))

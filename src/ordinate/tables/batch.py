@@ -63,9 +63,8 @@ class Batch:
 
     def holding(self, frame: pl.DataFrame) -> "Batch":
         """Other rows in the same place, with nothing remembered of these."""
-        first_rows = self.first_row, self.first_row_in_source
-        others = None, self.float32_columns, None, self.starts
-        return Batch(frame, self.column_types, self.na, self.source, *first_rows, *others)
+        place = self.source, self.first_row, self.first_row_in_source
+        return Batch(frame, self.column_types, self.na, *place, None, self.float32_columns, None, self.starts)
 
     def place(self, row: int) -> str:
         number, own = self.row_numbers[row], (self.first_row - self.first_row_in_source, self.source)

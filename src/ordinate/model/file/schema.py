@@ -42,6 +42,8 @@ class Trend(Struct):
     share: Annotated[float, Meta(ge=0, le=1)]
     window: Annotated[float, Meta(gt=0, le=1)]
     reach: Annotated[float, Meta(gt=0)]
+
+
 class Step(Struct):
     unit: Literal["number", "twelfth", "instant", "clock", "day", "business day", "month"]
     size: Annotated[int, Meta(ge=1, lt=2**62)]
