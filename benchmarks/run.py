@@ -46,6 +46,7 @@ def main(names, only_avx2):
     import quantiles
     import rolling
     import scaling
+    import serial_errors
     import speed
     import survey
     import trends
@@ -93,6 +94,7 @@ def main(names, only_avx2):
             comparisons.comparisons,
             survey.survey,
             mixed_tests.mixed_tests,
+            serial_errors.serial_errors,
             monotone.monotone,
             trends.trends,
             prediction.ebm,

@@ -24,6 +24,7 @@ from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan, add
 from ordinate.tables.batch import Batch
+from ordinate.tables.time.timeline import PERIOD
 
 _MOST_COLUMNS = 1_000
 _MOST_BIAS = 1.0  # of the correlation, in levels per row
@@ -32,13 +33,15 @@ _MOST_BIAS = 1.0  # of the correlation, in levels per row
 @dataclass(frozen=True)
 class BreuschGodfrey:
     statistic: float
-    p_value: float  # it allows for the bias of levels
+    p_value: float  # it allows for the bias of levels, and for shocks that series share
     correlation: float  # partial, and beyond that bias
     plain_p_value: float  # it does not
     robust_p_value: float  # it allows for uneven variance
 
 
-def breusch_godfrey(fit: Fit, sample: Sample, column: LaggedColumn | None) -> Plan[BreuschGodfrey | None]:
+def breusch_godfrey(
+    fit: Fit, sample: Sample, column: LaggedColumn | None, inflation: float
+) -> Plan[BreuschGodfrey | None]:
     """None where there is no valid test, as with instruments, whose residuals vary with the columns."""
     from scipy.special import chdtrc
 
@@ -55,7 +58,7 @@ def breusch_godfrey(fit: Fit, sample: Sample, column: LaggedColumn | None) -> Pl
         return None
     n = float(sums.count)
     size = max(math.sqrt(found.share) - _MOST_BIAS * _own_means(fit, n - links) / n, 0)
-    p_value, plain = chdtrc(1, [n * size**2, n * found.share]).tolist()
+    p_value, plain = chdtrc(1, [n * size**2 / inflation, n * found.share]).tolist()
     return BreuschGodfrey(n * found.share, p_value, math.copysign(size, sums.scores[0]), plain, found.p_value)
 
 
@@ -80,6 +83,9 @@ def _sums(fit: Fit, sample: Sample, column: LaggedColumn | None, batch: AnyBatch
             response_forms(fit, rows, evaluator)[column.form],
             evaluator.numbers(Name(column.name)),
         )
+    elif fit.design.lags:
+        marks = rows.batch.numbers(PERIOD)
+        wanted = marks - 1
     roots, places, triangle = np.sqrt(rows.weights), rows.applied.levels.single, fit.solution.triangle
     has_means = places is not None and fit.levels.are_free
     levels = places if places is not None and has_means else np.zeros(len(roots))

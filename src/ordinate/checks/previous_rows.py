@@ -4,14 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ordinate.covariance.row_meat import by_level
 from ordinate.design.expressions import Evaluator
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Residuals
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats, Mask
+from ordinate.moments.keyed import KeyedSums
+from ordinate.tables.batch import Batch
+from ordinate.tables.time.timeline import PERIOD, SERIES
 
 _ROWS_COMPARED = 1_000  # of each batch
 _ROUNDING = 1e-6
+_LEAST_INFLATION = 1.2
 _LEAST_SHARE = 0.45  # a half, in series of two rows
 
 
@@ -24,7 +29,30 @@ class LaggedColumn:
 
 
 def series_of(fit: Fit, rows: Residuals) -> Floats:
-    return np.zeros(rows.batch.count)
+    timeline, batch = fit.design.timeline, rows.batch
+    return batch.numbers(SERIES) if timeline and isinstance(batch, Batch) else np.zeros(batch.count)
+
+
+def period_sums(fit: Fit, rows: Residuals, e: Floats) -> KeyedSums[Floats] | None:
+    """Σ1, Σe and Σe² in each period, where there are several series."""
+    timeline, batch = fit.design.timeline, rows.batch
+    if not (timeline and timeline.n_series > 1 and isinstance(batch, Batch)):
+        return None
+    return by_level(batch.numbers(PERIOD).view(np.int64), np.column_stack([np.ones(len(e)), e, e * e]))
+
+
+def shared_shocks(by_period: KeyedSums[Floats] | None) -> float:
+    """The factor by which they inflate the variance of a serial correlation: 1 + (series − 1)·ρ².
+
+    ρ is the correlation between two errors of one period.
+    """
+    if by_period is None:
+        return 1.0
+    counts, totals, squares = by_period.merged().sums.T
+    if not (pairs := counts @ (counts - 1)):
+        return 1.0
+    inflation = 1 + (totals @ totals / squares.sum() - 1) ** 2 * counts.sum() / pairs
+    return float(inflation) if inflation > _LEAST_INFLATION else 1.0
 
 
 def response_forms(fit: Fit, rows: Residuals, evaluator: Evaluator) -> list[Floats]:

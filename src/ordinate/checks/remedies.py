@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from ordinate.checks.family_advice import is_skewed_amount, suitable_family
 from ordinate.checks.residual_pass import ResidualSums
@@ -13,6 +14,8 @@ from ordinate.fitted.likelihoods.family import family_of
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.formula.terms import PooledGrouping
 from ordinate.text import listed, shell_word
+
+_MANY_SERIES = 20
 
 
 def _with_log_link(fit: Fit, sums: ResidualSums) -> list[str]:
@@ -159,22 +162,27 @@ def for_varying_slope(fit: Fit, slope: VaryingSlope) -> str | None:
     return f"{cure}, or absorb {wider.source} in place of {grouping.source} if that term is only a control"
 
 
-def for_serial_correlation(fit: Fit) -> str:
+def for_serial_correlation(fit: Fit, shares_shocks: bool) -> str:
     if fit.robust and fit.robust.ties_rows:
         return "check that the lags or clusters of the standard errors cover them"
     if not fit.offers.robust_errors:
         return "intervals will be too narrow, so judge the model with evaluate and --time or --groups"
     cure = "use --se HAC for rows in time order, or --cluster for rows in groups"
-    if units := fit.design.formula.groupings:
+    if timeline := fit.design.timeline:
+        has_many = timeline.n_series >= _MANY_SERIES and not shares_shocks
+        cure = f"cluster the errors by {timeline.series}" if has_many else "use --se HAC"
+    elif units := fit.design.formula.groupings:
         cure = f"cluster the errors by {units[0].part_names[0]}"
     sandwich = fit.robust and fit.robust.sandwich
     return f"in place of --se {sandwich.kind}, {cure}" if sandwich else cure
 
 
 def for_lagged_response(fit: Fit) -> str:
-    if fit.design.target:
+    design, further = fit.design, "the response from one step further back"
+    if design.target:
         return "judge the model with evaluate and --time"
-    further = "the response from one step further back"
+    if design.response_lags and "diff(" not in (response := design.formula.responses[0].source):
+        further = f"lag({response}, {next(k for k in count(1) if k not in design.response_lags)})"
     return f"add {further}, and a lag of each other term"
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from ordinate.checks.durbin_watson import serial_sums
 from ordinate.checks.family_sums import FamilySums, family_sums
 from ordinate.checks.influence import fitted_rows, given_weights, measures, outlier_scores, totals
-from ordinate.checks.previous_rows import lag_matches, response_forms
+from ordinate.checks.previous_rows import lag_matches, period_sums, response_forms
 from ordinate.checks.varying_slopes import SlopeSums, slope_sums
 from ordinate.covariance.neighbours import Neighbours
 from ordinate.design.encoding import AnyBatch
@@ -23,6 +23,7 @@ from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Residuals
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
+from ordinate.moments.keyed import KeyedSums
 from ordinate.scan.lottery import Stream, Top, row_uniforms
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch
@@ -66,6 +67,7 @@ class ResidualSums:
     totals: tuple[float, float]  # the rows, and their share of the fit's squared error
     powers: Floats  # Σeᵏ for k = 0 to 4
     serial: Neighbours
+    by_period: KeyedSums[Floats] | None
     lag_matches: Floats
     extras: Floats  # A'WA for A = [r/σ, e², ones, then c² and c³ of the fitted values and c² of each column]
     explained: Floats  # Z'WA
@@ -119,6 +121,7 @@ def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | N
         totals=totals(fit, rows),
         powers=np.array([copies.sum(), *(copies @ each for each in (e, e * e, e * e * e, np.square(e * e)))]),
         serial=serial,
+        by_period=period_sums(fit, rows, e),
         lag_matches=lag_matches(response_forms(fit, rows, evaluator), columns),
         extras=weighted @ extras.T,
         explained=explained,

@@ -22,6 +22,7 @@ from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 from ordinate.tables.batch import Batch
+from ordinate.tables.time.timeline import PERIOD
 
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
 
@@ -40,6 +41,8 @@ class Meat:
 
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
     batch = rows.batch if isinstance(rows.batch, Batch) else rows.batch.labels()
+    if column == PERIOD:  # its labels are its bits, since it need not be whole
+        return KeyColumn.of_integers((batch.numbers(PERIOD) + 0.0).view(np.int64))
     for grouping, places in zip(rows.applied.linear.levels.groupings, rows.applied.levels.places):
         is_text = grouping.part_names == (column,) and column in batch.column_types and batch.is_text(column)
         if is_text or (grouping.name == column and column not in batch.column_types):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ordinate.covariance.clusters import clustered, pooled_within
+from ordinate.covariance.driscoll_kraay import by_period
 from ordinate.covariance.few_clusters import adjusted_clusters
 from ordinate.covariance.meat import Meat
 from ordinate.covariance.newey_west import newey_west
@@ -42,6 +43,8 @@ def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         within = yield from pooled_within(scores, sandwich.clusters)
         nested = [own for own in scores.random_effects if any(own.name in each for each in within)]
         meat = yield from clustered(scores, sandwich, within)
+    elif sandwich.ties_rows and scores.timeline:
+        meat = yield from by_period(scores, scores.timeline, sandwich.lags)
     elif sandwich.ties_rows:
         meat = yield from newey_west(scores, sandwich.lags)
     else:

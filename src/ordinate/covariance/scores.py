@@ -16,6 +16,7 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.linear import MATRIX_CELLS, LinearPredictor, Residuals
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.solvers.solution import Triangle
+from ordinate.tables.time.timeline import Timeline
 
 PURPOSE = "A robust standard error"
 
@@ -38,6 +39,7 @@ class Scores:
     df_resid: float
     random_effects: Sequence[PooledCategory] = ()
     prior_roots: Sequence[tuple[Ints, Floats]] = ()  # of the other terms that have a prior
+    timeline: Timeline | None
     takes_cr2: bool = True  # whether that may be advised
 
     @classmethod
@@ -52,6 +54,7 @@ class Scores:
             df_resid=fit.df_resid,
             random_effects=fit.pooled,
             prior_roots=[each for each in fit.solution.prior_roots if not fit.layout.pooled[each[0][0]]],
+            timeline=fit.design.timeline,
             takes_cr2=fit.offers.tests and fit.likelihood.has_leverages,
         )
 

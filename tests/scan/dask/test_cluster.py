@@ -143,6 +143,7 @@ def test_copies_are_found_across_files(client, data, tmp_path):
         ("y ~ x + z | shop", {"cluster": "shop"}),
         ("y ~ x | shop[z] + town", {"se": "HC1"}),
         ("y ~ x + z", {"se": "HAC", "lags": 3}),  # depends on the order of the rows
+        ("y ~ x | shop", {"se": "HAC", "time": "z"}),
     ],
 )
 def test_further_passes(client, csv, formula, options):

@@ -170,6 +170,7 @@ class Instruments:
             sigma=regression.residual_norm / df**0.5,
             n=fit.n,
             df_resid=df,
+            timeline=fit.design.timeline,
         )
 
     def _tested(self, regression: Regression, count: int) -> Plan[_Tested]:

@@ -37,6 +37,7 @@ def with_noise_errors(fit: Fit, sample: Sample, sandwich: Sandwich | None) -> Pl
         sigma=1.0,
         n=fit.n,
         df_resid=max(fit.n - len(axes.T), 1),
+        timeline=design.timeline,
     )
     kinds = [Sandwich("HC3")]
     if sandwich and sandwich.ties_rows:

@@ -1,0 +1,147 @@
+"""The meat of HAC errors that follow a time column: Newey and West's, of the scores summed in each period.
+
+Where a period has several rows, that is Driscoll and Kraay's. The sums add, so the rows may be in any order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ordinate import limits
+from ordinate.covariance.cluster_leverage import drawn_evenly, lone_directions, unreached
+from ordinate.covariance.clusters import LevelCells
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
+from ordinate.covariance.newey_west import default_lags
+from ordinate.covariance.row_meat import exact_rows, fixed_by_one_row
+from ordinate.covariance.scores import ScoredRows, Scores
+from ordinate.errors import LimitError
+from ordinate.fitted.robust import Unmeasured
+from ordinate.kernels.dispatch import add_rows
+from ordinate.kernels.pair import Floats, Ints
+from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
+from ordinate.scan.plans import Plan
+from ordinate.tables.time.timeline import PERIOD, Timeline
+from ordinate.text import counted, number
+
+_FEW_PERIODS = 20
+_OTHERWISE = "If there are many series and they share no shocks, cluster by series instead."
+
+
+@dataclass(frozen=True, eq=False)
+class _PeriodSums:
+    scores: KeyedSums[Floats]
+    rows: int
+
+    def __add__(self, other: _PeriodSums) -> _PeriodSums:
+        scores = self.scores + other.scores
+        if scores.least_count * scores.runs[0].sums.shape[1] > limits.MOMENT_CELLS:
+            raise LimitError(
+                f"Periods × columns is over the limit of {limits.MOMENT_CELLS:,}. Use a coarser time, or "
+                "cluster the errors by long stretches of it."
+            )
+        return _PeriodSums(scores, self.rows + other.rows)
+
+
+def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Meat]:
+    """Lags count steps of the time. Their default grows with the median gap, if most steps are empty.
+
+    Where times have no step, the median gap stands for one.
+    """
+    sums, cells, drawn, exact = yield scores.job(_period_scores)
+    run = sums.scores.merged()
+    order = np.argsort(periods := _labels(run.keys[0]).view(np.float64))
+    periods, whitened, count = periods[order], scores.triangle.whitened(run.sums[order]), run.count
+    usual = float(np.median(np.diff(periods))) if count > 1 else 1.0
+    step, gap = (1.0, int(usual)) if timeline.step else (usual, 1)
+    lags = (default_lags(count) + 1) * gap - 1 if given is None else given
+    lags = min(lags, round((periods[-1] - periods[0]) / step))
+    width = (lags + 1) * step
+    near = _bartlett(periods, whitened, width)
+    matrix = (whitened.T @ near + near.T @ whitened) / 2
+    levels = _level_terms(scores, cells.sums.merged(), periods, near, width) if cells.sums else None
+    short = (
+        f"Lags count steps of {timeline.step}, but most times of {timeline.time} are {gap:,} steps apart or "
+        "more, so few rows are within reach of each other. Give more lags, or leave them to their default."
+    )
+    notes = [short] if 0 < lags < gap else []
+    if sums.rows == count:
+        label = f"Newey–West, {counted(lags, 'lag')}"
+        return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
+
+    # About the number of stretches of time that the lags leave independent. See docs/inference.md.
+    df = min((count - 1) / max((lags + 1) / gap, 2), scores.df_resid)
+    label = f"Driscoll–Kraay, {counted(count, 'period')}, {counted(lags, 'lag')}"
+    meat = Meat(matrix, levels, label, max(df, 1))
+    if df < 1:
+        cause = f"only {counted(count, 'period')} with {counted(lags, 'lag')}"
+        note = "Driscoll–Kraay errors need three periods or more, and two more than lags. " + _OTHERWISE
+        return replace(meat, levels=None, notes=[note], unmeasured=Unmeasured.of(np.eye(len(matrix)), cause))
+    lone = np.empty((0, len(matrix)))
+    if drawn:
+        lone, _ = yield from lone_directions(scores, [PERIOD], drawn, scores.levels.are_free)
+    elif len(matrix) and not scores.random_effects:
+        lone = unreached(whitened.T @ whitened, count)
+    few = (
+        f"With only {count} periods, Driscoll–Kraay errors are rough, so their tests have {number(df, 2)} "
+        f"degrees of freedom. {_OTHERWISE}"
+    )
+    unmeasured = Unmeasured.of(lone, f"one period of {timeline.time} alone")
+    return replace(meat, notes=notes + [few] * (count < _FEW_PERIODS), unmeasured=unmeasured)
+
+
+def _labels(key: KeyColumn) -> Ints:
+    return np.asarray(key.labels.to_numpy()[key.codes], np.int64)
+
+
+def _period_scores(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
+    """The sums, Σu for each absorbed level in each period, and the rows that show what has no error."""
+    periods, sizes = clusters_of(rows, PERIOD), rows.weights * rows.scores
+    sums = np.zeros((len(periods.labels), len(scores.linear.layout.keys)))
+    for part, matrix in rows.applied.matrices():
+        present = KeyColumn.of_integers(periods.codes[part].astype(np.int64))
+        own = sums_at(present.codes, len(present.labels), matrix, sizes[part])
+        add_rows(sums, present.labels.to_numpy(), own)
+    run = Run((KeyColumn(np.arange(len(sums), dtype=np.int32), periods.labels),), sums)
+    cells = None
+    if (places := rows.applied.levels.single) is not None and not scores.random_effects:
+        cells = by_cell([KeyColumn.of_integers(places), periods], sizes / scores.levels.weights[places])
+    drawn = drawn_evenly(scores, rows, [periods])
+    return _PeriodSums(KeyedSums.of(run), len(sizes)), LevelCells(cells), drawn, exact_rows(scores, rows)
+
+
+def _weights(periods: Floats, width: float, series: Ints | None = None) -> Iterator[tuple[int, Floats]]:
+    """For k = 1, 2, …, Bartlett's weight between each entry and the kth after it. Entries are in order."""
+    for k in range(1, len(periods)):
+        weights = np.maximum(1 - (periods[k:] - periods[:-k]) / width, 0)
+        if series is not None:
+            weights = weights * (series[k:] == series[:-k])
+        if not weights.any():
+            return
+        yield k, weights
+
+
+def _bartlett(periods: Floats, sums: Floats, width: float) -> Floats:
+    """For each period, the weighted total of the sums around it."""
+    near = sums.copy()
+    for k, weights in _weights(periods, width):
+        near[k:] += weights[:, None] * sums[:-k]
+        near[:-k] += weights[:, None] * sums[k:]
+    return near
+
+
+def _level_terms(scores: Scores, cells: Run[Floats], periods: Floats, near: Floats, width: float) -> Floats:
+    """Each level's own variance, and its covariance with the slopes."""
+    from scipy.sparse import csr_array
+
+    levels, times = _labels(cells.keys[0]), _labels(cells.keys[1]).view(np.float64)
+    order = np.lexsort((times, levels))
+    levels, times, u, count = levels[order], times[order], cells.sums[order, 0], scores.levels.rank
+    own = np.bincount(levels, u * u, count)
+    for k, weights in _weights(times, width, levels):
+        own += np.bincount(levels[k:], 2 * weights * u[k:] * u[:-k], count)
+    cross = csr_array((u, (levels, np.searchsorted(periods, times))), shape=(count, len(periods))) @ near
+    return without_empty(scores.levels, np.column_stack([own, cross]), own)
