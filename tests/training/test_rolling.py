@@ -102,7 +102,8 @@ def test_singular_windows_get_nulls(kernel):
     found = od.rolling(data, "y ~ x", time="t", window=10)
     assert found["x"].is_null().arg_true().to_list() == [*range(9), *range(59, 80)]
     assert found["n"].to_list() == [*range(1, 10), *[10] * 191]
-    assert od.rolling(data, "y ~ x + I(3*x + 1)", time="t", window=10)["Intercept"].is_null().all()
+    with pytest.warns(od.OrdinateWarning, match="No window"):
+        assert od.rolling(data, "y ~ x + I(3*x + 1)", time="t", window=10)["Intercept"].is_null().all()
 
 
 @pytest.mark.parametrize(("half_life", "window"), [(3, None), ("6i", 25)])
@@ -129,6 +130,23 @@ def test_filtered_rows_take_no_place_and_pandas_gives_pandas():
     alone = od.rolling(table[table.x > 0], "y ~ x", time="t", window=10, keep="y")
     pd.testing.assert_frame_equal(found[table.x > 0], alone, check_dtype=False)
     assert found.x[table.x <= 0].isna().all() and alone.x.notna().sum() > 50
+
+
+def test_lags_are_those_of_the_whole_series():
+    table = pl.DataFrame(line()).with_columns(a=pl.col("t") % 2, b=pl.col("t") // 2 % 2, t=pl.col("t") // 4)
+    table = table.with_columns(before=pl.col("y").shift().over("a", "b"), rise=pl.col("x").diff().over("a", "b"))
+    table, options = table.sample(fraction=1, shuffle=True, seed=0), {"time": "t", "window": 12}
+    found = od.rolling(table, "y ~ lag(y) + diff(x)", series=["a", "b"], **options)
+    own = table.with_columns(s=2 * pl.col("a") + pl.col("b"))
+    expected = od.rolling(own, "y ~ before + rise", series="s", **options)
+    assert found.columns[:6] == ["a", "b", "t", "n", "Intercept", "lag(y)"]
+    assert found[:, 3:].to_numpy() == pytest.approx(expected[:, 2:].to_numpy(), rel=1e-12, nan_ok=True)
+    assert len(plots.coefficient_over_time(found, ax=Figure().add_subplot()).get_legend().texts) == 4
+
+
+def test_times_that_doubles_would_merge_are_refused():
+    with pytest.raises(od.DataError, match="too large"):
+        od.rolling({**line(), "t": 17 * 10**17 + np.arange(200)}, "y ~ x", time="t")
 
 
 def test_gaps_are_reported():

@@ -21,7 +21,7 @@ def rolling(
     window: Annotated[
         str | None, _windows("Rows, or a span such as 90d. By default, all rows so far.", metavar="LENGTH")
     ] = None,
-    series: Annotated[str | None, _windows("Each level has windows of its own.", metavar="COL")] = None,
+    series: Annotated[list[str] | None, _windows("A column, or a:b, whose levels each have their own windows.", metavar="COL")] = None,
     half_life: Annotated[
         str | None, _windows("The age at which a row counts for half.", metavar="LENGTH")
     ] = None,
@@ -59,7 +59,7 @@ def rolling(
         formula,
         time=time,
         window=window,
-        series=series,
+        series=names_in(series) or None,
         half_life=half_life,
         weights=weights,
         frequency_weights=frequency_weights,
@@ -71,9 +71,4 @@ def rolling(
     from ordinate.display.plots import canvas, over_time
 
     canvas.format_of(plot)
-    canvas.save(
-        partial(
-            over_time.coefficient_over_time, work(), term=term[0] if term else None, time=time, series=series
-        ),
-        plot,
-    )
+    canvas.save(partial(over_time.coefficient_over_time, work(), term=term[0] if term else None), plot)

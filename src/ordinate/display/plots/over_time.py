@@ -1,5 +1,6 @@
 """The picture of one coefficient of a rolling fit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from ordinate.tables.table import Table
 from ordinate.text import near_or_known, quoted
 
 _ERROR = "std_error["
-_MOST_POINTS = 4000
+_FEW_POINTS, _MOST_POINTS = 50, 4000
+_VAGUE = 5  # times the median error
 
 
 @checked
@@ -25,7 +27,7 @@ def coefficient_over_time(
     *,
     term: str | None = None,
     time: str | None = None,
-    series: str | None = None,
+    series: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """One coefficient of what `rolling` gave, with a band of two standard errors, for up to six series.
@@ -46,20 +48,22 @@ def coefficient_over_time(
         term = next((name for name in terms if name != "Intercept"), terms[0])
     if term not in terms:
         raise OptionError(f"There is no coefficient {quoted(term)}. {near_or_known(term, terms)}")
+    series = [series] if isinstance(series, str) else series
     if time is None:
-        if not 1 <= len(leading := columns[: columns.index("n")]) <= 2:
+        if not (leading := columns[: columns.index("n")]):
             raise OptionError("Name the time column with time=, and any series with series=.")
-        time, series = leading[-1], series or (leading[0] if leading[1:] else None)
+        time, series = leading[-1], series or leading[:-1]
     estimate = name if (name := f"estimate[{term}]") in columns else term
     parts = {"time": time, "estimate": estimate, "error": f"{_ERROR}{term}]"}
-    table.select({**dict.fromkeys(parts.values(), "numeric"), **({series: "label"} if series else {})})
+    table.select({**dict.fromkeys(parts.values(), "numeric"), **dict.fromkeys(series, "label")})
 
     def read() -> pl.DataFrame:
         frames = []
         for batch in table.batches():
-            codes, labels = batch.levels(series) if series else (np.zeros(batch.count, int), ("Estimate",))
+            levels = (pl.Series(labels)[codes] for codes, labels in map(batch.levels, series))
+            name = pl.concat_str(*levels, separator=":") if series else pl.lit("")
             numbers = {part: batch.numbers(column) for part, column in parts.items()}
-            frames.append(pl.DataFrame({**numbers, "series": pl.Series(labels)[codes]}))
+            frames.append(pl.DataFrame(numbers).with_columns(series=name))
         return pl.concat(frames)
 
     rows = table.retrying(read).filter(pl.col("time").is_not_nan()).sort("series", "time")
@@ -77,6 +81,11 @@ def coefficient_over_time(
         style: dict[str, Any] = {"color": colour, "rasterized": len(at) > _MOST_POINTS}
         ax.fill_between(at, middle - 2 * error, middle + 2 * error, alpha=0.18, linewidth=0, **style)
         entries.append((ax.plot(at, middle, linewidth=1.3, **style)[0], short(name)))
+    shown = rows.filter(pl.col("series").is_in(drawn.head(len(COLOURS)).implode())).fill_nan(None)
+    sure = shown.filter(pl.col("error") < _VAGUE * pl.col("error").median())
+    if len(sure) > _FEW_POINTS:  # the first, short windows would flatten the rest
+        middle, error = sure["estimate"].to_numpy(), sure["error"].to_numpy()
+        ax.set_ylim((middle - 2.5 * error).min(), (middle + 2.5 * error).max())
     bottom, top = ax.get_ylim()
     if bottom < 0 < top:
         ax.axhline(0, color=GREY, linewidth=1, zorder=1)

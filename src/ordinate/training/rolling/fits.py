@@ -31,7 +31,7 @@ def rolling(
     *,
     time: str,
     window: float | str | None = None,
-    series: str | None = None,
+    series: str | Sequence[str] | None = None,
     half_life: float | str | None = None,
     weights: str | None = None,
     frequency_weights: str | None = None,
@@ -47,10 +47,10 @@ def rolling(
 
     Args:
         data: As for `fit`, in any order.
-        formula: One response, and terms that learn nothing from the rows.
+        formula: One response, and terms that learn nothing from the rows. It may have `lag` and `diff`.
         time: A column of dates or numbers. Rows of equal time share a window.
         window: A number of rows, or a span such as `"90d"` or `"6mo"`. None takes all the rows so far.
-        series: A column whose levels each have windows of their own.
+        series: A column, or a grouping such as `"shop:item"`, whose levels each have their own windows.
         half_life: The age, in rows or as a span, at which a row counts for half.
         weights: Precision weights: a column, or an expression such as `"1/area"`.
         frequency_weights: How many observations each row stands for.
@@ -67,28 +67,27 @@ def rolling(
     asked = RowRequest(data, keep, output, threads)
     length = length_of("window", window, is_whole=True)
     fading = length_of("half_life", half_life, is_whole=False)
-    if series == time:
-        raise OptionError(f"{quoted(time)} cannot be both the time and the series.")
     given = given_weights(weights, frequency_weights, None)
-    extra: Any = {time: "numeric"} | ({series: "label"} if series else {})
-    binding = Binding(data, [formula], *given, Request.of(where=where), extra)
-    table, axes = binding.table, [*filter(None, [series]), time]
-    _check_terms(binding.designs()[0])
+    binding = Binding(data, [formula], *given, Request.of(where=where, time=time, series=series))
+    table, design, named = binding.table, binding.designs()[0], binding.request.series
+    _check_terms(design)
+    parts = design.label_columns[named].columns if named in design.label_columns else filter(None, [named])
+    axes = [*(column for column in parts if column != time), time]
     for span in (length, fading):
         if isinstance(span, Span):
             span.check(time, table.column_types[time].kind == "date")
-    kept = [*axes, *kept_columns(asked.keep, axes)]
+    kept = [*kept_columns(asked.keep, axes), *axes]
     table.other_columns(kept)  # a misspelt one is an error before any pass
 
     def attempt() -> tuple[list[str], ResultsByRow]:
-        work = Rolling(binding.designs()[0], binding.sample, time, series, length, fading)
+        work = Rolling(binding.designs()[0], binding.sample, time, length, fading)
         context = binding.context(Scanner(table, threads))
         layout = work.layout(context)
         names = _column_names(layout.names, kept)
         return names, work.results(layout, context, spills=output is not None)
 
     names, results = table.retrying(attempt)
-    table.extended = None
+    table.extended = table.order = None
     table.select({}, kept)
     schema = {**dict.fromkeys(kept, pl.String), **dict.fromkeys(names, pl.Float64), "n": pl.Int64}
     return streamed(table, partial(_rows, names, results), pl.DataFrame(schema=schema), asked)[0]

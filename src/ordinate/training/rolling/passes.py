@@ -18,6 +18,8 @@ from ordinate.kernels.windows import WindowFits
 from ordinate.pool import in_order
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.batch import Batch
+from ordinate.tables.columns.column_type import EXACT_INTEGERS
+from ordinate.tables.time.timeline import SERIES
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context
 from ordinate.training.request.name_checks import check_names
@@ -33,13 +35,8 @@ class Rolling:
     design: Design
     sample: Sample
     time: str
-    series: str | None
     window: float | Span | None
     half_life: float | Span | None
-
-    @property
-    def _axes(self) -> list[str]:
-        return [*filter(None, [self.series]), self.time]
 
     def layout(self, context: Context) -> Layout:
         """Warns of the rows that are in no fit."""
@@ -74,9 +71,12 @@ class Rolling:
         return layout
 
     def _survey(self, batch: Batch) -> tuple[tuple[Key, ...], int, Dropped]:
-        if not batch.is_finite(self.time) and (bad := np.isinf(batch.numbers(self.time))).any():
-            raise DataError(f"{batch.place(int(bad.argmax()))}: {quoted(self.time)} is infinite. Mend it.")
-        rows = self.sample.requiring(self._axes).rows(self.design, batch)
+        if (bad := np.abs(batch.numbers(self.time)) >= EXACT_INTEGERS).any():
+            raise DataError(
+                f"{batch.place(int(bad.argmax()))}: {quoted(self.time)} is too large to be told from the times "
+                "near it. Give the times as dates, or count them from a later start."
+            )
+        rows = self.sample.rows(self.design, batch)
         return rows.encoded.rows.keys if rows else (), rows.batch.count, rows.dropped
 
     def results(self, layout: Layout, context: Context, *, spills: bool) -> ResultsByRow:
@@ -90,30 +90,25 @@ class Rolling:
             self.half_life.size if isinstance(self.half_life, Span) else self.half_life,
             carries,
         )
-        parts = (self._timed(layout, *each) for each in self._in_time_order(scanner))
+        parts = scanner.each(partial(self._timed, layout))
         windows = Cutter(self.window, self.half_life).windows(part for part in parts if len(part))
         results = ResultsByRow(2 * len(layout.keys) + 3, scanner.table.batch_rows, spills=spills)
+        has_estimate = False
         for rows, values in in_order(partial(_fitted, fits), windows, 1 if carries else scanner.threads):
             results.add(rows, values)
+            has_estimate = has_estimate or not np.isnan(values[1:]).all()
+        if not has_estimate:
+            warn(
+                "No window has estimates. Either no series has enough rows for one, or in each of them a term "
+                "is constant or a combination of the others."
+            )
         return results
 
-    def _in_time_order(self, scanner: Scanner) -> Iterator[tuple[Batch, Floats]]:
-        """The rows that have a place in time and pass the filter, each with the number of its series."""
-        batches: list[Batch] = list(scanner.each(lambda batch: batch))
-        whole = batches[0].holding(pl.concat([batch.frame for batch in batches]))
-        placed = self.sample.chosen(whole)[0]
-        for column in self._axes:
-            placed = placed.take(~placed.missing(column))
-        series = placed.coded(self.series)[0] if self.series else np.zeros(placed.count)
-        frame = pl.DataFrame({"series": series, "time": placed.numbers(self.time), "row": placed.rows})
-        if self.series or not frame["time"].is_sorted():
-            frame = frame.sort("series", "time", maintain_order=True)
-        for own in frame.iter_slices(scanner.table.batch_rows):
-            yield replace(whole, chosen=own["row"].to_numpy()), own["series"].cast(pl.Float64).to_numpy()
-
-    def _timed(self, layout: Layout, batch: Batch, series: Floats) -> TimedRows:
-        rows, places = Sample().rows(self.design, batch), batch.rows
-        is_used = slice(None) if rows.batch.count == batch.count else np.isin(places, rows.batch.rows)
+    def _timed(self, layout: Layout, batch: Batch) -> TimedRows:
+        """The rows that have a place in time and pass the filter."""
+        batch = self.sample.chosen(batch.take(~np.isnan(batch.numbers(SERIES))))[0]
+        rows = Sample().rows(self.design, batch)
+        is_used = slice(None) if rows.batch.count == batch.count else np.isin(batch.rows, rows.batch.rows)
 
         def spread(values: Floats) -> Floats:
             if isinstance(is_used, slice):
@@ -124,8 +119,8 @@ class Rolling:
 
         hi, lo = _halves(rows.encoded.rows, layout) if rows else (np.zeros((len(layout.keys) + 1, 0)), None)
         return TimedRows(
-            places,
-            series,
+            batch.row_numbers - 1,
+            batch.numbers(SERIES),
             batch.numbers(self.time),
             spread(rows.counts),
             spread(hi),
