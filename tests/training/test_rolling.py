@@ -134,7 +134,9 @@ def test_filtered_rows_take_no_place_and_pandas_gives_pandas():
 
 def test_lags_are_those_of_the_whole_series():
     table = pl.DataFrame(line()).with_columns(a=pl.col("t") % 2, b=pl.col("t") // 2 % 2, t=pl.col("t") // 4)
-    table = table.with_columns(before=pl.col("y").shift().over("a", "b"), rise=pl.col("x").diff().over("a", "b"))
+    table = table.with_columns(
+        before=pl.col("y").shift().over("a", "b"), rise=pl.col("x").diff().over("a", "b")
+    )
     table, options = table.sample(fraction=1, shuffle=True, seed=0), {"time": "t", "window": 12}
     found = od.rolling(table, "y ~ lag(y) + diff(x)", series=["a", "b"], **options)
     own = table.with_columns(s=2 * pl.col("a") + pl.col("b"))
@@ -188,3 +190,13 @@ def test_the_command_and_the_picture(tmp_path):
     drawn = plots.coefficient_over_time(expected, ax=Figure().add_subplot()).lines[0].get_ydata()
     own = expected.filter(shop="a").drop_nulls("day").unique("day").sort("day")
     assert np.array_equal(drawn, own["z"].to_numpy(), equal_nan=True)
+
+
+@pytest.mark.parametrize("late", [None, 0, 50, 150])
+def test_rows_that_are_in_order_until_late(late):
+    table = pl.DataFrame(line()).with_columns(s=pl.col("t") // 100)
+    expected = od.rolling(table, "y ~ x", time="t", series="s", window=9)
+    order = np.arange(200) if late is None else np.r_[:late, late + 25 : 200, late : late + 25]
+    source = od.Source(table[order], chunk_rows=25)
+    found = od.rolling(source, "y ~ x", time="t", series="s", window=9).sort("t")
+    assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-12, nan_ok=True)

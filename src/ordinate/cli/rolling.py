@@ -21,7 +21,10 @@ def rolling(
     window: Annotated[
         str | None, _windows("Rows, or a span such as 90d. By default, all rows so far.", metavar="LENGTH")
     ] = None,
-    series: Annotated[list[str] | None, _windows("A column, or a:b, whose levels each have their own windows.", metavar="COL")] = None,
+    series: Annotated[
+        list[str] | None,
+        _windows("A column, or a:b, whose levels each have their own windows.", metavar="COL"),
+    ] = None,
     half_life: Annotated[
         str | None, _windows("The age at which a row counts for half.", metavar="LENGTH")
     ] = None,

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import polars as pl
 
@@ -46,10 +47,28 @@ class FrameSpool:
 
 
 def sorted_frames(frames: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """The last of `by` must tell all the rows apart. Nulls come last.
+    """The last of `by` must tell all the rows apart. Nulls come last. Rows in order need no sorting."""
+    held, last, frames = FrameSpool(), list[pl.DataFrame](), iter(frames)
+    column = pl.col(by[-1])
+    rises = column > column.shift()
+    for column in map(pl.col, reversed(by[:-1])):
+        rises = (column > column.shift()) | ((column == column.shift()) & rises)
+    for frame in frames:
+        keys = pl.concat([*last, frame.select(by)])
+        if not keys.select(rises.slice(1).fill_null(False).all()).item():
+            frames = chain(iter(held), [frame], frames)
+            del held  # so that its room is freed once it has been read
+            yield from _merged(frames, by)
+            return
+        held.append(frame)
+        last = [keys.tail(1)]
+    yield from held
 
-    The runs' blocks are read back in the order of their first rows. Whatever sorts before the first row of
-    the latest block is then in its final place.
+
+def _merged(frames: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """The runs' blocks are read back in the order of their first rows.
+
+    Whatever sorts before the first row of the latest block is then in its final place.
     """
     blocks, firsts = FrameSpool(in_memory=0), list[pl.DataFrame]()
     for run, is_last in _runs(frames):

@@ -1,11 +1,9 @@
 """The two passes of a rolling fit: one finds its columns, and one fits its windows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in
@@ -16,7 +14,6 @@ from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Key, Rows, response_key
 from ordinate.kernels.windows import WindowFits
 from ordinate.pool import in_order
-from ordinate.scan.scanner import Scanner
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import EXACT_INTEGERS
 from ordinate.tables.time.timeline import SERIES
@@ -73,8 +70,8 @@ class Rolling:
     def _survey(self, batch: Batch) -> tuple[tuple[Key, ...], int, Dropped]:
         if (bad := np.abs(batch.numbers(self.time)) >= EXACT_INTEGERS).any():
             raise DataError(
-                f"{batch.place(int(bad.argmax()))}: {quoted(self.time)} is too large to be told from the times "
-                "near it. Give the times as dates, or count them from a later start."
+                f"{batch.place(int(bad.argmax()))}: {quoted(self.time)} is too large to be told from the "
+                "times near it. Give the times as dates, or count them from a later start."
             )
         rows = self.sample.rows(self.design, batch)
         return rows.encoded.rows.keys if rows else (), rows.batch.count, rows.dropped
@@ -99,7 +96,7 @@ class Rolling:
             has_estimate = has_estimate or not np.isnan(values[1:]).all()
         if not has_estimate:
             warn(
-                "No window has estimates. Either no series has enough rows for one, or in each of them a term "
+                "No window has estimates. Either no series has enough rows for one, or in every window a term "
                 "is constant or a combination of the others."
             )
         return results
