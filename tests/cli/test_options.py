@@ -11,7 +11,7 @@ from ordinate.cli.main import application
 
 X = np.arange(24.0)
 DATA = pl.DataFrame({"x": X, "z": np.cos(X), "y": np.sin(9 * X), "g": list("abc") * 8})
-LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
+LISTS = "--na --where --ridge --lasso --bound --cluster --series --keep --drop --label --wald --estimate --at --term"
 LISTS += " --contrasts --rising --falling --quantile --star-levels --statistics"
 CHOICES = {
     "--family": "poisson",
