@@ -1,0 +1,1 @@
+"""Chooses and fits one autoregression for many series, from backtests."""

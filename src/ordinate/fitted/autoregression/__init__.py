@@ -1,0 +1,1 @@
+"""One autoregression for many series: how it reads their history, and how it continues them."""

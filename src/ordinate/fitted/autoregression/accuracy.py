@@ -1,0 +1,17 @@
+"""What the backtests of an autoregression measured."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """In the response's units, over steps 1 to `steps`, each of which counts alike."""
+
+    rmse: float
+    mae: float
+    last_step_rmse: float
+    last_value_rmse: float  # of repeating the last value
+    last_season_rmse: float
+    steps: int
+    origins: int
+    forecasts: int
