@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ordinate.model.model import Model
     from ordinate.model.models import Models
     from ordinate.model.score import Score, Scores
+    from ordinate.model.series_model import SeriesModel
     from ordinate.options import SGD, Bayes, GradientDescent, Huber, Lasso, MinNorm, Quantile, Ridge
     from ordinate.prediction.distribution import Predictive
     from ordinate.tables.sources.source import Source
@@ -52,6 +53,7 @@ _HOMES = {
     "model.model": ("Model",),
     "model.models": ("Models",),
     "model.score": ("Score", "Scores"),
+    "model.series_model": ("SeriesModel",),
     "options": ("SGD", "Bayes", "GradientDescent", "Huber", "Lasso", "MinNorm", "Quantile", "Ridge"),
     "tables.sources.source": ("Source",),
     "training.rolling.fits": ("rolling",),
@@ -86,6 +88,7 @@ __all__ = [
     "Ridge",
     "Score",
     "Scores",
+    "SeriesModel",
     "Source",
     "compare",
     "evaluate",

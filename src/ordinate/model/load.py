@@ -8,11 +8,12 @@ from ordinate.model.file.reader import read
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.quantile_models import QuantileModels
+from ordinate.model.series_model import SeriesModel
 
 
 @checked
 def load(path: PathLike) -> Any:
-    """Open a saved `Model` or `Models`. Its predictions are the same to the last bit.
+    """Open a saved `Model`, `Models` or `SeriesModel`. Its predictions are the same to the last bit.
 
     >>> import os, tempfile, ordinate as od
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -20,7 +21,9 @@ def load(path: PathLike) -> Any:
     ...     od.load(os.path.join(folder, "m.json")).formula
     'y ~ x'
     """
-    fits, family = read(path)
+    if len(found := read(path)) != 2:
+        return SeriesModel(*found)
+    fits, family = found
     models = {label: Model(*parts) for label, parts in fits.items()}
     if not family:
         return next(iter(models.values()))

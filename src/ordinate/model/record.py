@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 
+from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.options import Bounds, Directions, Penalty
@@ -82,3 +83,17 @@ class Record:
             return sample
         column, level = self.group
         return sample.requiring([column]).among(ByLevel(column, {level: 0}), [0])
+
+
+@dataclass(frozen=True)
+class SeriesRecord:
+    """Of a target with a time column."""
+
+    trained_on: str
+    n: int
+    n_dropped: int
+    n_series: int
+    periods: int
+    horizon: int
+    accuracy: Accuracy
+    notes: tuple[str, ...]

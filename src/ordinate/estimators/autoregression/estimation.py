@@ -13,7 +13,7 @@ from ordinate.forecasting.step_errors import StepErrors
 from ordinate.kernels.pair import Floats
 
 
-def estimate(tests: Backtests, depth: int) -> tuple[Autoregression, Accuracy]:
+def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
     others, histories = tests.others, tests.others.histories
     columns = others.ranked(Settings(Form(tests.seasons.short, tests.width), ())) if others.features else []
     settings = search(tests, columns)
@@ -23,7 +23,7 @@ def estimate(tests: Backtests, depth: int) -> tuple[Autoregression, Accuracy]:
     orders = tests.orders[tests.orders <= settings.lags[-1]]
     coefficients = Equations.of(panel.history, orders, 0, tests.width).solved(settings)
     errors = StepErrors.of(scaled, tests.origins)
-    found = Autoregression(histories.response, depth, settings.form, coefficients, slopes, errors)
+    found = Autoregression(histories.response, tests.width, settings.form, coefficients, slopes, errors)
     return found, _accuracy(tests, misses)
 
 

@@ -15,6 +15,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.design import restored_design
 from ordinate.model.file.fit import restored_fit, restored_notes
 from ordinate.model.file.migration import migrate
+from ordinate.model.file.series import Parts, Series, restored_series
 from ordinate.model.file.writer import canonical, checksum
 from ordinate.model.record import Family, Record
 from ordinate.moments.moments import Moments
@@ -25,16 +26,18 @@ _MISFITS = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionEr
 _RESTORE = "Restore it from a copy, or fit again."
 
 
-def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None]:
+def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None] | Parts:
     name = printable(os.fspath(path))
     if "\0" in os.fspath(path):
         raise ModelFileError(f"There is no file {name}. Check the path.")
     document = _document(Path(path).expanduser(), name)
     try:
-        for section in ("model", "moments"):
+        for section in ("model", "moments", "series"):
             content = document.get(section)
             if content is not None and checksum(canonical(content)) != document["checksums"][section]:
                 raise ValueError(f"the checksum of its {section} does not match")
+        if "series" in document:
+            return restored_series(msgspec.convert(document["series"], Series))
         migrate(document)
         file = msgspec.convert(document, schema.File)
         design = restored_design(file.model.design)

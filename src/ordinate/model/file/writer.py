@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -36,7 +36,8 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
     moments = {} if slim else {id(each): (each, fit) for each, fit in kept}
     places = {key: place for place, key in enumerate(moments)}
     by, notes = family or (None, ())
-    try:
+
+    def built() -> dict[str, Any]:
         saved = [
             stored_fit(label, _slimmed(fit) if slim else _with_sizes(fit), record, places)
             for label, (fit, record) in fits.items()
@@ -46,7 +47,14 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
         sections: dict[str, Any] = {"model": model}
         if moments:
             sections["moments"] = [stored_moments(without_unread(*each)) for each in moments.values()]
-        plain = msgspec.to_builtins(sections, enc_hook=_plain)
+        return sections
+
+    write_sections(path, built)
+
+
+def write_sections(path: PathLike, built: Callable[[], dict[str, Any]]) -> None:
+    try:
+        plain = msgspec.to_builtins(built(), enc_hook=_plain)
         texts = {name: canonical(section) for name, section in plain.items()}
     except ValueError:
         raise LimitError("The model holds a number too large to save. Rescale the columns.") from None
