@@ -47,6 +47,7 @@ def main(names, only_avx2):
     import rolling
     import scaling
     import serial_errors
+    import series
     import speed
     import survey
     import trends
@@ -97,6 +98,7 @@ def main(names, only_avx2):
             serial_errors.serial_errors,
             monotone.monotone,
             trends.trends,
+            series.series,
             prediction.ebm,
         )
     }

@@ -41,7 +41,9 @@ def series():
     if not folder.is_dir():
         print("  Skipped: ORDINATE_REFERENCE_DATA must name a folder that has series/.")
         return
-    print(f"  {'':18}{'MASE':>7}{'Published':>11}{'Naive':>7}{'Covered':>9}{'RMSE / stated':>15}{'Seconds':>9}")
+    print(
+        f"  {'':18}{'MASE':>7}{'Published':>11}{'Naive':>7}{'Covered':>9}{'RMSE / stated':>15}{'Seconds':>9}"
+    )
     for name, (horizon, season, published) in SETS.items():
         start = time.perf_counter()
         mase, naive, covered, ratio = scores(pl.read_parquet(folder / f"{name}.parquet"), horizon, season)

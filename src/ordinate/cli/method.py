@@ -18,7 +18,7 @@ _errors = functools.partial(flag, "Errors and intervals")
 
 _SAME_IN_PYTHON = (
     "target family weights frequency_weights sampling_weights missing auto order seed se lags conformal noise"
-    " time"
+    " time horizon"
 )
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
@@ -110,6 +110,9 @@ class Method:
     ] = None
     series: Annotated[
         list[str] | None, _time("A column, or a:b, whose levels each have their own times.", metavar="COL")
+    ] = None
+    horizon: Annotated[
+        int | None, _time("The steps ahead to choose lags for, or for evaluate to backtest.", metavar="N")
     ] = None
 
     se: Annotated[

@@ -66,6 +66,10 @@ class Histories:
         """A column in the `depth` latest periods, and then in the steps to come."""
         return self._batch.numbers(column)[self._places]
 
+    def levels(self, column: str) -> tuple[Ints, tuple[str, ...]]:
+        codes, labels = self._batch.levels(column)
+        return codes[self._places], labels
+
     def missing(self, column: str) -> np.ndarray:
         return self._batch.missing(column)[self._places]
 

@@ -21,7 +21,9 @@ from ordinate.model.text.shown import Shown
 from ordinate.tables.columns.column_type import PlainNeed
 from ordinate.text import as_typed
 
-_JSON_FIELDS = "target time series method trained_on n n_dropped n_series horizon season converged details notes"
+_JSON_FIELDS = (
+    "target time series method trained_on n n_dropped n_series horizon season converged details notes"
+)
 
 
 class NotOffered(OptionError, AttributeError):

@@ -16,6 +16,7 @@ from ordinate.scan.backends import scanned, scanning
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
+from ordinate.tables.sources.source import Source
 from ordinate.training.binding import Binding, design_like
 from ordinate.training.context import Context
 from ordinate.training.duplicates.search import minding_own_copies
@@ -66,6 +67,7 @@ def fit(
     by: str | Sequence[str] | None = None,
     time: str | None = None,
     series: str | Sequence[str] | None = None,
+    horizon: int | None = None,
     where: str | None = None,
     like: Model | Models | None = None,
     seed: int = 0,
@@ -105,6 +107,8 @@ def fit(
         time: A column of dates or whole numbers that puts the rows in order, for `lag(x)`, `diff(x)` and
             Newey–West errors.
         series: A column, or a grouping such as `"shop:item"`, whose levels each have their own times.
+        horizon: For a `target` with `time`, the steps ahead that it is chosen and scored for; by default one
+            season. Backtests then choose its lags, and the result is a `SeriesModel`, to `forecast` with.
         where: Use only the rows where this is true, as in `"age >= 25 & town != 'Ames'"`.
         like: A model whose knots, scales and fills to reuse, so that the two can be merged.
         seed: For folds and shuffling.
@@ -136,9 +140,24 @@ def fit(
         by=by,
         time=time,
         series=series,
+        horizon=horizon,
         where=where,
         seed=seed,
     )
+    notes: list[str] = []
+    if target is not None and time is not None and not isinstance(like, Model | Models):
+        from ordinate.training.series.fitting import fit_series
+
+        data = data if isinstance(data, Source) else Source(data)  # which lets a stream be read again
+        others = {
+            "weights": weights,
+            "frequency_weights": frequency_weights,
+            "sampling_weights": sampling_weights,
+        }
+        found = fit_series(data, request, threads, loss=loss, like=like, scheduler=scheduler, **others)
+        if not isinstance(found, str):
+            return found
+        notes.append(found)
     if not isinstance(like, Model | Models | None):
         raise OptionError(
             f"like is a {type(like).__name__}. Give a fitted model; for a saved one, call load first."
@@ -159,7 +178,7 @@ def fit(
     def attempt(scanner: Scanner) -> Model | Models:
         design = binding.designs()[0] if template is None else design_like(binding.designs()[0], template)
         plan = partial(fit_design, design, spec, is_prepared=template is not None)
-        return binding.context(scanner).run(plan, (spec, design))
+        return binding.context(scanner).noting(*notes).run(plan, (spec, design))
 
     return warn_unconverged(scanned(binding.table, attempt, threads, scheduler))
 

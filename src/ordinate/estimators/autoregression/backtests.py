@@ -57,7 +57,9 @@ class Backtests:
 
     def later(self, values: Floats) -> Floats:
         """What followed each origin."""
-        return np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)[self.rows[:, None], self.periods]
+        return np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)[
+            self.rows[:, None], self.periods
+        ]
 
     def equations(self, settings: Settings) -> tuple[Panel, list[Equations]]:
         """Those of the periods before each fold. Other columns' slopes are from before the first."""
@@ -93,6 +95,8 @@ class Backtests:
             usable = self._weights > 0
             squares = (self.errors(settings, self.horizon)[0] * self._weights)[usable] ** 2
             cells = (self.rows[:, None] * BLOCKS + self.blocks[:, : self.horizon])[usable]
-            self._squares[settings] = np.bincount(cells, squares, len(self.values) * BLOCKS).reshape(-1, BLOCKS)
+            self._squares[settings] = np.bincount(cells, squares, len(self.values) * BLOCKS).reshape(
+                -1, BLOCKS
+            )
         loss = np.sqrt(self._squares[settings][:, np.arange(BLOCKS) != without].sum(axis=1)).sum()
         return float(loss) if np.isfinite(loss) else np.inf

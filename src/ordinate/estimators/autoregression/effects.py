@@ -40,11 +40,15 @@ class OtherColumns:
         def bic(columns: list[str]) -> float:
             used = [place for column in columns for place in places[column]]
             rest = products[0, 0] - _solved(products, used) @ products[used, 0]
-            return float(n * np.log(max(rest, 1e-12 * products[0, 0])) + len(used) * np.log(n) + 3 * len(columns))
+            return float(
+                n * np.log(max(rest, 1e-12 * products[0, 0])) + len(used) * np.log(n) + 3 * len(columns)
+            )
 
         chosen: list[str] = []
         while products[0, 0] > 0 and len(chosen) < _MOST_COLUMNS:
-            wider = ([*chosen, column] for column in places if column not in chosen and 3 * len(places[column]) < n)
+            wider = (
+                [*chosen, column] for column in places if column not in chosen and 3 * len(places[column]) < n
+            )
             if (best := min([chosen, *wider], key=bic)) is chosen:
                 break
             chosen = best
@@ -70,7 +74,10 @@ class OtherColumns:
         equations = Equations.of(panel.history, np.array([0, lags]), 0, stop)
         theta = equations.solved(Settings(form, (lags,), reverts=True)).shared[-1]
         rows, origins = panel.history.usable_origins(0, stop)
-        kept = np.flatnonzero(panel.history.ages[rows, origins] >= min(lags, np.median(panel.history.ages[rows, origins]) if len(rows) else 0))
+        kept = np.flatnonzero(
+            panel.history.ages[rows, origins]
+            >= min(lags, np.median(panel.history.ages[rows, origins]) if len(rows) else 0)
+        )
         kept = kept[:: 1 + len(kept) * len(features) // _MOST_CELLS]
         rows, origins = rows[kept], origins[kept]
         divisors = panel.history.divisors(rows, origins)

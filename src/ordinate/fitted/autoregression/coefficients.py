@@ -44,7 +44,9 @@ class Coefficients:
             block = history.scaled_rows(rows[part], origins[part], self.lags)
             products = block.T @ block
             gram = products[1:, 1:][np.ix_(free, free)]
-            own[row, free] += np.linalg.solve(gram + self.precision, products[free + 1, 0] - gram @ theta[free])
+            own[row, free] += np.linalg.solve(
+                gram + self.precision, products[free + 1, 0] - gram @ theta[free]
+            )
         return stabilised(own)
 
     def paths(self, history: History, rows: Ints, origins: Ints, steps: int, stop: int) -> Floats:

@@ -81,7 +81,11 @@ class Series(Struct):
 
 
 def save_series(
-    path: PathLike, found: Autoregression, axis: TimeAxis, needs: Mapping[str, PlainNeed], record: SeriesRecord
+    path: PathLike,
+    found: Autoregression,
+    axis: TimeAxis,
+    needs: Mapping[str, PlainNeed],
+    record: SeriesRecord,
 ) -> None:
     format_for("a model", path)
     coefficients = found.coefficients
@@ -116,7 +120,17 @@ def restored_series(saved: Series) -> Parts:
     size = len(Coefficients(orders, shared, 0).free)
     precision = None if saved.precision is None else restored(saved.precision, size, size)
     require(precision is None or np.linalg.cholesky(precision).size == size**2, "the prior")
-    form, coefficients = restored_as(panel.Form, saved.form), Coefficients(orders, shared, saved.variance, precision)
-    record = restored_as(SeriesRecord, saved.record, accuracy=restored_as(accuracy.Accuracy, saved.record.accuracy))
+    form, coefficients = (
+        restored_as(panel.Form, saved.form),
+        Coefficients(orders, shared, saved.variance, precision),
+    )
+    record = restored_as(
+        SeriesRecord, saved.record, accuracy=restored_as(accuracy.Accuracy, saved.record.accuracy)
+    )
     axis = TimeAxis(saved.time, saved.series, restored_as(Step, saved.step))
-    return Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors), axis, saved.needs, record
+    return (
+        Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors),
+        axis,
+        saved.needs,
+        record,
+    )

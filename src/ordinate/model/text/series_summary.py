@@ -10,11 +10,15 @@ from ordinate.text import counted, number
 def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) -> list[Block]:
     accuracy, form = record.accuracy, found.form
     series = f" in {record.n_series:,} series" if axis.series else ""
-    lead = f"A model of {found.response}, from its own past. It was fitted to {counted(record.n, 'row')}{series}"
+    lead = (
+        f"A model of {found.response}, from its own past. It was fitted to {counted(record.n, 'row')}{series}"
+    )
     rows = [("This model", accuracy.rmse), ("Repeating the last value", accuracy.last_value_rmse)]
     rows += [("Repeating the last season", accuracy.last_season_rmse)] if form.season > 1 else []
     ahead = f"1 to {accuracy.steps:,} steps" if accuracy.steps > 1 else "1 step"
-    last = f"At step {accuracy.steps:,} its RMSE is {number(accuracy.last_step_rmse)}. " * (accuracy.steps > 1)
+    last = f"At step {accuracy.steps:,} its RMSE is {number(accuracy.last_step_rmse)}. " * (
+        accuracy.steps > 1
+    )
     is_better = accuracy.rmse < min(accuracy.last_value_rmse, accuracy.last_season_rmse)
     basis = (
         f"{'' if is_better else 'It did no better than repeating. '}{last}Its average miss is "
@@ -34,7 +38,9 @@ def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) 
     unit = "share of" if form.logged or form.proportional else "units of"
     return [
         Heading([], f"{lead} of {record.trained_on}."),
-        TextTable("", [f"Error in {found.response}, {ahead} ahead", "RMSE"], [[a, number(b)] for a, b in rows]),
+        TextTable(
+            "", [f"Error in {found.response}, {ahead} ahead", "RMSE"], [[a, number(b)] for a, b in rows]
+        ),
         Footnote(basis),
         TextTable("What backtests chose", (), list(facts.items())),
         TextTable(

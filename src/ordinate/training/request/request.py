@@ -12,6 +12,7 @@ from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.likelihoods.registry import likelihood_of
 from ordinate.fitted.robust import KINDS
 from ordinate.formula.groupings import crossing_of
+from ordinate.model.forecasts import check_steps
 from ordinate.options import (
     Bounds,
     Directions,
@@ -49,6 +50,7 @@ class Request:
     by: str | None = None
     time: str | None = None
     series: str | None = None
+    horizon: int | None = None
     where: RowFilter | None = None
     seed: int = 0
 
@@ -108,6 +110,13 @@ class Request:
         if request.series and not request.time:
             series, time = as_typed("--series", "series="), as_typed("--time", "time=")
             raise OptionError(f"{series} needs {time}, the column that puts the rows of each in order.")
+        if request.horizon is not None:
+            check_steps(horizon := as_typed("--horizon", "horizon"), request.horizon)
+            if not (request.target and request.time):
+                both = as_typed("--target and --time", "target= and time=")
+                raise OptionError(
+                    f"{horizon} needs {both}, whose lags it helps to choose. Give both, or leave it out."
+                )
         return request
 
     @property

@@ -68,6 +68,7 @@ class Spec:
             conformal=request.conformal,
             keeps_drivers=request.auto,
             by=request.by,
+            dated_by=request.time if request.target else None,
             seed=int(request.seed),
             families=tuple(_under_families(request, design)) if request.chooses_family else (),
             quantiles=tuple(

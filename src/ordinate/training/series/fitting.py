@@ -68,11 +68,15 @@ def fit_series(data: Any, request: Request, threads: int | None, **others: Any) 
     return _fitted(histories, table, dot, survey, request)
 
 
-def _fitted(histories: Histories, table: Table, dot: DotColumns, survey: Survey, request: Request) -> SeriesModel:
+def _fitted(
+    histories: Histories, table: Table, dot: DotColumns, survey: Survey, request: Request
+) -> SeriesModel:
     axis, values = histories.axis, histories.values
     kinds = {name: reading.kind for name, reading in table.column_types.items()}
     brought = [name for name in kinds if name in dot.brought]
-    others = OtherColumns(histories, {name: kinds[name] == "text" for name in brought if kinds[name] != "date"})
+    others = OtherColumns(
+        histories, {name: kinds[name] == "text" for name in brought if kinds[name] != "date"}
+    )
     seasons = find_seasons(values)
     horizon = request.horizon or (seasons.short if seasons.short > 1 else next(iter(axis.step.seasons), 1))
     tests = Backtests(others, seasons, horizon)
@@ -109,14 +113,18 @@ def _fitted(histories: Histories, table: Table, dot: DotColumns, survey: Survey,
         notes.append(f"Backtests gave no reason to use {listed(map(quoted, unused), 8)}.")
     needs: dict[str, PlainNeed] = dict.fromkeys(axis.series, "label")
     needs |= {name: kinds[name] for name in (axis.time, histories.response, *used)}
-    record = SeriesRecord(table.name, n, dropped, len(values), histories.depth, horizon, accuracy, tuple(notes))
+    record = SeriesRecord(
+        table.name, n, dropped, len(values), histories.depth, horizon, accuracy, tuple(notes)
+    )
     return SeriesModel(forecaster, axis, needs, record)
 
 
 def _series_columns(table: Table, series: str | None) -> tuple[str, ...]:
     nodes = [factor.node for factor in grouping_named(series, FUNCTIONS, table.has).factors] if series else []
     if not all(isinstance(node, Name) for node in nodes):
-        raise OptionError(f"With a target, {as_typed('--series', 'series')} takes columns, such as shop:item.")
+        raise OptionError(
+            f"With a target, {as_typed('--series', 'series')} takes columns, such as shop:item."
+        )
     return tuple(node.name for node in nodes if isinstance(node, Name))
 
 
@@ -171,7 +179,9 @@ def _refuse_options(request: Request, others: dict[str, Any]) -> None:
     given += [name for name in names if getattr(request, name) != getattr(plain, name)]
     if given:
         option, time = as_typed("--" + given[0].replace("_", "-"), given[0]), as_typed("--time", "time=")
-        advice = f"To keep it, give a formula such as '{request.target} ~ lag({request.target})' for the target."
+        advice = (
+            f"To keep it, give a formula such as '{request.target} ~ lag({request.target})' for the target."
+        )
         if given[0] == "by":
             advice = f"Name that column with {as_typed('--series', 'series=')}."
         raise OptionError(f"A target with {time} is fitted by backtests, which take no {option}. {advice}")

@@ -67,7 +67,11 @@ class Survey:
         return found.pruned()  # type: ignore[no-any-return]
 
     def __add__(self, other: Self) -> Self:
-        counts = self.n_rows + other.n_rows, self.n_usable + other.n_usable, self.n_filtered + other.n_filtered
+        counts = (
+            self.n_rows + other.n_rows,
+            self.n_usable + other.n_usable,
+            self.n_filtered + other.n_filtered,
+        )
         times = pl.concat([self.times, other.times], how="vertical_relaxed")
         total = type(self)(times, self.room, *counts, self.is_sample)
         return total.pruned() if len(times) > 2 * _MOST_SERIES * _LEAST_DEPTH else total
