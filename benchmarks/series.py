@@ -1,4 +1,4 @@
-"""Forecasts of the tourism and M4 competitions' series by a target with a time column, with no other option."""
+"""Forecasts of the tourism and M4 competitions' series by a target with a time column."""
 
 import os
 import time
@@ -19,7 +19,7 @@ SETS = {
 
 
 def scores(table, horizon, season):
-    """`table` has series, t, y and held_out. MASE, that of the last season, coverage, RMSE over that stated."""
+    """Of a table of series, t, y and held_out: MASE, the last season's, coverage, and RMSE over stated."""
     past = table.filter(~pl.col("held_out")).drop("held_out").sort("series", "t")
     model = od.fit(past, target="y", time="t", series="series", horizon=horizon)
     found = model.forecast(past, horizon, level=0.9).join(table, on=["series", "t"])

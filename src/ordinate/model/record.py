@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass, field
 
-from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
+from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.options import Bounds, Directions, Penalty
 from ordinate.prediction.drivers.measurement import Drivers
 from ordinate.prediction.verdict import Verdict

@@ -147,9 +147,9 @@ class SeriesModel(Forecasts, Shown):
     def _refusal(self, what: str) -> NotOffered:
         return NotOffered(
             f"A model of a target with {as_typed('--time', 'time=')} continues series, and offers no {what}. "
-            f"Use {as_typed('ordinate forecast MODEL HISTORY', 'model.forecast(history)')}, which takes newer "
-            f"rows too. To score it, give evaluate {as_typed('--horizon', 'horizon=')}. For anything else, fit "
-            f"a formula such as '{self.target} ~ lag({self.target})'."
+            f"Use {as_typed('ordinate forecast MODEL HISTORY', 'model.forecast(history)')}, which takes "
+            f"newer rows too. To score it, give evaluate {as_typed('--horizon', 'horizon=')}. For anything "
+            f"else, fit a formula such as '{self.target} ~ lag({self.target})'."
         )
 
     if not TYPE_CHECKING:

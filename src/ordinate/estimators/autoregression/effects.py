@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.estimators.autoregression.equations import Equations, Settings
 from ordinate.fitted.autoregression.features import Feature, effects_of
-from ordinate.fitted.autoregression.history import LEADING, History, earlier
+from ordinate.fitted.autoregression.history import LEADING
 from ordinate.fitted.autoregression.panel import Panel
 from ordinate.forecasting.histories import Histories
 from ordinate.kernels.pair import Floats
@@ -17,7 +17,7 @@ _ROUNDS = 3
 
 class OtherColumns:
     def __init__(self, histories: Histories, columns: dict[str, bool]) -> None:
-        """`columns` says of each whether it is text. Only those that vary within a series can have an effect."""
+        """`columns` says of each whether it is text. Only one that varies within a series can count."""
         self.histories, self.features = histories, list[Feature]()
         for column, is_text in columns.items():
             codes, labels = histories.levels(column) if is_text else (np.zeros(1, np.int64), (None,))

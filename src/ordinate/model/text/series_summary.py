@@ -25,12 +25,12 @@ def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) 
         f"{number(accuracy.mae)}. Measured on {counted(accuracy.forecasts, 'forecast')} from "
         f"{counted(accuracy.origins, 'origin')}, of values that had no part in fitting or choosing them."
     )
+    changes = "the whole series" if form.memory >= record.periods else "the latest periods"
     facts = {
         "Step": f"{axis.step} in {axis.time}",
         "Season": counted(form.season, "step") if form.season > 1 else "none found",
         "Lags": str(found.coefficients.lags + 1),
-        "Scale": ("logged; " if form.logged else "")
-        + f"by the changes of {'the whole series' if form.memory >= record.periods else 'the latest periods'}",
+        "Scale": f"{'logged; ' * form.logged}by the changes of {changes}",
     }
     if record.n_series > 1:
         is_shared = found.coefficients.precision is None

@@ -94,20 +94,20 @@ def _fitted(
     if n < survey.n_usable:
         sample = f"a sample of {len(values):,} series" if survey.is_sample else "each series"
         notes.append(
-            f"Of {counted(survey.n_usable, 'row')}, the fit used those in the latest {histories.depth:,} periods "
-            f"of {sample}. It can forecast every series."
+            f"Of {counted(survey.n_usable, 'row')}, the fit used those in the latest {histories.depth:,} "
+            f"periods of {sample}. It can forecast every series."
         )
     if gaps := int((np.isnan(values) & (tests.whole.ages > 0)).sum()):
         notes.append(
-            f"The series have no value in {counted(gaps, 'period')}. Such a gap is not taken for zero: as a lag, "
-            "it follows the values before it. If it means zero, add its row."
+            f"The series have no value in {counted(gaps, 'period')}. Such a gap is not taken for zero: as a "
+            "lag, it follows the values before it. If it means zero, add its row."
         )
     if accuracy.steps < horizon:
         notes.append(f"The series are too short to backtest {horizon:,} steps, so the error is for fewer.")
     if used:
         notes.append(
-            f"A forecast needs the future values of {listed(map(quoted, used), 8)}, and the error is for when "
-            "those are known. Leave out of the table any column that is not known in advance."
+            f"A forecast needs the future values of {listed(map(quoted, used), 8)}, and the error is for "
+            "when those are known. Leave out of the table any column that is not known in advance."
         )
     if unused := [name for name in brought if name not in used]:
         notes.append(f"Backtests gave no reason to use {listed(map(quoted, unused), 8)}.")
@@ -159,16 +159,17 @@ def _select(table: Table, columns: Columns) -> DotColumns:
 def _repeat_note(columns: Columns) -> str:
     within = f" within a {':'.join(columns.series)}" if columns.series else ""
     return (
-        f"No lags were chosen, because times repeat in {quoted(columns.time)}{within}. For lags, give one row "
-        f"for each time, or name the columns that tell the series apart with {as_typed('--series', 'series=')}."
+        f"No lags were chosen, because times repeat in {quoted(columns.time)}{within}. For lags, give one "
+        "row for each time, or name the columns that tell the series apart with "
+        f"{as_typed('--series', 'series=')}."
     )
 
 
 def _check_length(longest: int, columns: Columns) -> None:
     if longest < _LEAST_VALUES:
         raise DataError(
-            f"The longest series has {counted(longest, 'value')} of {quoted(columns.response)}, and backtests need "
-            f"{_LEAST_VALUES}. Give more, or fit a formula such as '{columns.response} ~ {columns.time}'."
+            f"The longest series has {counted(longest, 'value')} of {quoted(columns.response)}, and backtests "
+            f"need {_LEAST_VALUES}. Give more, or fit a formula such as '{columns.response} ~ {columns.time}'."
         )
 
 
