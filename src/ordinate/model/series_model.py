@@ -11,6 +11,7 @@ from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.autoregression.autoregression import Autoregression
 from ordinate.forecasting.histories import TimeAxis
+from ordinate.formula.nodes import written
 from ordinate.model.forecasts import Forecasts
 from ordinate.model.frames import strict_object
 from ordinate.model.model import Model
@@ -149,7 +150,7 @@ class SeriesModel(Forecasts, Shown):
             f"A model of a target with {as_typed('--time', 'time=')} continues series, and offers no {what}. "
             f"Use {as_typed('ordinate forecast MODEL HISTORY', 'model.forecast(history)')}, which takes "
             f"newer rows too. To score it, give evaluate {as_typed('--horizon', 'horizon=')}. For anything "
-            f"else, fit a formula such as '{self.target} ~ lag({self.target})'."
+            f"else, fit a formula such as '{written(self.target)} ~ lag({written(self.target)})'."
         )
 
     if not TYPE_CHECKING:

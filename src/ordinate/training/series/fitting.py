@@ -14,7 +14,7 @@ from ordinate.estimators.autoregression.estimation import estimate
 from ordinate.estimators.autoregression.season import find_seasons
 from ordinate.forecasting.histories import Histories, TimeAxis, read_histories
 from ordinate.formula.groupings import grouping_named
-from ordinate.formula.nodes import Name
+from ordinate.formula.nodes import Name, written
 from ordinate.model.record import SeriesRecord
 from ordinate.model.series_model import SeriesModel
 from ordinate.scan.backends import scanned
@@ -168,8 +168,8 @@ def _repeat_note(columns: Columns) -> str:
 def _check_length(longest: int, columns: Columns) -> None:
     if longest < _LEAST_VALUES:
         raise DataError(
-            f"The longest series has {counted(longest, 'value')} of {quoted(columns.response)}, and backtests "
-            f"need {_LEAST_VALUES}. Give more, or fit a formula such as '{columns.response} ~ {columns.time}'."
+            f"The longest series has {counted(longest, 'value')} of {quoted(columns.response)}, and "
+            f"backtests need {_LEAST_VALUES}. Give more, or fit a formula in place of the target."
         )
 
 
@@ -180,9 +180,8 @@ def _refuse_options(request: Request, others: dict[str, Any]) -> None:
     given += [name for name in names if getattr(request, name) != getattr(plain, name)]
     if given:
         option, time = as_typed("--" + given[0].replace("_", "-"), given[0]), as_typed("--time", "time=")
-        advice = (
-            f"To keep it, give a formula such as '{request.target} ~ lag({request.target})' for the target."
-        )
+        name = written(str(request.target))
+        advice = f"To keep it, give a formula such as '{name} ~ lag({name})' in place of the target."
         if given[0] == "by":
             advice = f"Name that column with {as_typed('--series', 'series=')}."
         raise OptionError(f"A target with {time} is fitted by backtests, which take no {option}. {advice}")
