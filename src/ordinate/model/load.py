@@ -21,7 +21,8 @@ def load(path: PathLike) -> Any:
     ...     od.load(os.path.join(folder, "m.json")).formula
     'y ~ x'
     """
-    if len(found := read(path)) != 2:
+    found = read(path)
+    if len(found) == 4:
         return SeriesModel(*found)
     fits, family = found
     models = {label: Model(*parts) for label, parts in fits.items()}

@@ -57,9 +57,11 @@ class Backtests:
 
     def later(self, values: Floats) -> Floats:
         """What followed each origin."""
-        return np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)[
-            self.rows[:, None], self.periods
-        ]
+        return np.asarray(
+            np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)[
+                self.rows[:, None], self.periods
+            ]
+        )
 
     def equations(self, settings: Settings) -> tuple[Panel, list[Equations]]:
         """Those of the periods before each fold. Other columns' slopes are from before the first."""
@@ -86,7 +88,9 @@ class Backtests:
         """Each series counts by its own seasonal change, as in MASE, and each step counts alike."""
         scales = self.whole.scales[self.rows, -1:]
         usable = ~np.isnan(self.later(self.values)[:, : self.horizon]) & (scales > 0)
-        return np.divide(1, scales * np.sqrt(usable.sum(axis=0)), out=np.zeros(usable.shape), where=usable)
+        return np.asarray(
+            np.divide(1, scales * np.sqrt(usable.sum(axis=0)), out=np.zeros(usable.shape), where=usable)
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def loss(self, settings: Settings, without: int | None) -> float:
@@ -95,8 +99,7 @@ class Backtests:
             usable = self._weights > 0
             squares = (self.errors(settings, self.horizon)[0] * self._weights)[usable] ** 2
             cells = (self.rows[:, None] * BLOCKS + self.blocks[:, : self.horizon])[usable]
-            self._squares[settings] = np.bincount(cells, squares, len(self.values) * BLOCKS).reshape(
-                -1, BLOCKS
-            )
+            sums = np.bincount(cells, squares, len(self.values) * BLOCKS)
+            self._squares[settings] = sums.astype(float).reshape(-1, BLOCKS)
         loss = np.sqrt(self._squares[settings][:, np.arange(BLOCKS) != without].sum(axis=1)).sum()
         return float(loss) if np.isfinite(loss) else np.inf

@@ -86,7 +86,7 @@ class OtherColumns:
             history = replace(panel.history, values=np.where(np.isnan(panel.values), np.nan, values))
             rest = fftconvolve(history.changes, np.r_[1, -theta[LEADING:]][None], axes=1)[rows, origins + 1]
             found: Floats = (rest - theta[1] * (history.filled - history.means)[rows, origins]) / divisors
-            return found - found.sum() / max(len(found), 1)
+            return np.asarray(found - found.sum() / max(len(found), 1))
 
         each = (panel.multipliers * feature.values(self.histories) for feature in features)
         block = np.array([filtered(panel.transformed), *map(filtered, each)])

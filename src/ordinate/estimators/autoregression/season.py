@@ -52,7 +52,7 @@ def _whitened(values: Floats) -> Floats:
     rest = _centred(_without(rest, earlier(rest, 1)))
     spread = np.sqrt(np.nansum(rest**2, axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True))
     varies = (spread > 1e-12 * size)[:, 0]
-    return np.clip(rest[varies] / spread[varies], -4, 4)
+    return np.asarray(np.clip(rest[varies] / spread[varies], -4, 4))
 
 
 def _centred(values: Floats) -> Floats:

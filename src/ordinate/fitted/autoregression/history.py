@@ -88,7 +88,7 @@ class History:
 
     def _reversed(self, lags: int) -> Floats:
         """The changes from the latest back, with room for `lags` more."""
-        kept = self.__dict__.get("_padded")
+        kept: Floats | None = self.__dict__.get("_padded")
         if kept is None or kept.shape[1] < self.values.shape[1] + lags:
             kept = self.__dict__["_padded"] = np.pad(self.changes[:, ::-1], ((0, 0), (0, lags)))
         return kept

@@ -37,6 +37,10 @@ class Panel:
         return np.asarray(~(self.values <= 0).any(axis=1) & self.form.logged)
 
     @cached_property
+    def is_signed(self) -> Mask:
+        return np.asarray((self.values < 0).any(axis=1))
+
+    @cached_property
     def transformed(self) -> Floats:
         return np.log(self.values, out=self.values.copy(), where=self.is_logged[:, None])
 
@@ -66,7 +70,7 @@ class Panel:
             later = np.minimum(origins[:, None] + np.arange(1, steps + 1), self.effects.shape[1] - 1)
             centre += self.sizes[rows, origins][:, None] * self.effects[rows[:, None], later]
         scale, logs = self.history.scales[rows, origins][:, None], self.is_logged[rows, None]
-        floor = np.where((self.values < 0).any(axis=1)[rows, None] | logs, -np.inf, 0.0)
+        floor = np.where(self.is_signed[rows, None] | logs, -np.inf, 0.0)
         centre = np.maximum(centre, floor)
 
         def restore(values: Floats) -> Floats:

@@ -19,7 +19,7 @@ from ordinate.model.record import SeriesRecord
 from ordinate.model.series_model import SeriesModel
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
-from ordinate.tables.columns.column_type import PlainNeed
+from ordinate.tables.columns.column_type import Need, PlainNeed
 from ordinate.tables.table import Table
 from ordinate.tables.time.step import Step
 from ordinate.text import as_typed, counted, listed, quoted
@@ -138,14 +138,15 @@ def _select(table: Table, columns: Columns) -> DotColumns:
     times.find_packed_dates([columns.time])
     if table.column_types[columns.time].kind not in ("date", "number"):
         table.select({columns.time: "date"})  # for its error, which names the cell
-    needs = (columns.where.needs() if columns.where else {}) | dict.fromkeys(columns.series, "label")
+    needs: dict[str, Need] = dict.fromkeys(columns.series, "label")
+    needs |= columns.where.needs() if columns.where else {}
     needs |= {columns.response: "any", columns.time: "date" if times.packed_dates else "any"}
 
     def recovered(error: OrdinateError | None) -> bool:
         while error is None or error.column in dot.brought.difference(dot.left_out, needs):
             dot.left_out |= {str(error.column): error} if error else {}
             try:
-                table.select(dict.fromkeys(dot.among(table.other_columns(named)), "any") | needs)
+                table.select({**dict.fromkeys(dot.among(table.other_columns(named)), "any"), **needs})
                 return True
             except OrdinateError as later:
                 error = later

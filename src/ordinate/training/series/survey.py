@@ -49,7 +49,7 @@ class Survey:
 
     @classmethod
     def of(cls, scanner: Scanner, columns: Columns) -> Self:
-        def job(whole: Batch) -> Self:
+        def job(whole: Batch) -> Survey:
             batch = columns.chosen(whole)
             lots, values = columns.lots(batch), batch.numbers(columns.response)
             for column in (columns.time, columns.response):
