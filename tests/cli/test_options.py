@@ -11,8 +11,8 @@ from ordinate.cli.main import application
 
 X = np.arange(24.0)
 DATA = pl.DataFrame({"x": X, "z": np.cos(X), "y": np.sin(9 * X), "g": list("abc") * 8})
-LISTS = "--na --where --ridge --lasso --bound --cluster --series --keep --drop --label --wald --estimate --at --term"
-LISTS += " --contrasts --rising --falling --quantile --star-levels --statistics"
+LISTS = "--na --where --ridge --lasso --bound --cluster --keep --drop --label --wald --estimate --at --term"
+LISTS += " --contrasts --rising --falling --quantile --star-levels --statistics --series"
 CHOICES = {
     "--family": "poisson",
     "--last-row": "drop",
