@@ -78,10 +78,14 @@ def check_future(forecaster: Forecaster, histories: Histories) -> None:
             lacking[column] = int(offsets[is_lost][0]) + 1
     if lacking:
         axis, step = histories.axis, min(lacking.values())
-        time = str(histories.times([step])[0]).removesuffix(" 00:00:00").removesuffix(".0")
+        time = time_text(histories.times([step])[0])
         raise DataError(
             f"Forecasting {counted(histories.steps, 'step')} needs the future values of "
             f"{listed(map(quoted, lacking), 20)}. The first that is lacking is at {axis.time} {time}. "
             f"Give {as_typed('--future', 'future=')} a table with the columns "
             f"{listed([*axis.series, axis.time, *lacking], 24)}, and a row for each step."
         )
+
+
+def time_text(time: object) -> str:
+    return f"{time:.15g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")
