@@ -4,7 +4,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.functions.kinds import Inverse, Transform
-from ordinate.formula.nodes import Chain, Constant, Name
+from ordinate.formula.nodes import Chain, Constant, Name, Node
 from ordinate.kernels.pair import Floats
 
 Step = Transform | tuple[str, float]  # a function to invert, or an operator to apply with its constant
@@ -12,9 +12,9 @@ _OPPOSITES = {"+": "-", "-": "+", "*": "/", "/": "*"}
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
-def steps_back(design: Design) -> list[Step]:
+def steps_back(design: Design, node: Node | None = None) -> list[Step]:
     """From the left side to its column, outermost first. Empty for a bare column, or if not one-to-one."""
-    node, steps = design.formula.responses[0].node, list[Step]()
+    node, steps = node or design.formula.responses[0].node, list[Step]()
     while not isinstance(node, Name):
         if isinstance(node, Transform) and node.inverse(design.state_of(node)):
             steps.append(node)
@@ -37,8 +37,9 @@ def steps_back(design: Design) -> list[Step]:
     return steps
 
 
-def inverse_of(design: Design) -> Inverse | None:
-    if not (steps := steps_back(design)):
+def inverse_of(design: Design, node: Node | None = None) -> Inverse | None:
+    """Of the left side, or of another expression."""
+    if not (steps := steps_back(design, node)):
         return None
 
     @np.errstate(all="ignore")

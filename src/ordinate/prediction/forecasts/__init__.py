@@ -1,0 +1,1 @@
+"""Forecasts from a written formula, which feeds on its own predictions."""

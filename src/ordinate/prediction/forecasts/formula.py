@@ -1,0 +1,265 @@
+"""A fitted formula as a forecaster: the mean of its paths, and the errors of its backtests on the history."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ordinate.design.design import Design
+from ordinate.design.expressions import Evaluator
+from ordinate.design.functions.kinds import Inverse
+from ordinate.design.label_columns import columns_behind
+from ordinate.errors import OptionError
+from ordinate.forecasting.forecaster import Paths
+from ordinate.forecasting.histories import Histories, TimeAxis
+from ordinate.forecasting.step_errors import StepErrors
+from ordinate.formula.lags import Lagged
+from ordinate.formula.nodes import Name, Node
+from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.prediction.forecasts.recursion import LeftSide, Recursion, reads
+from ordinate.prediction.intervals import refusal
+from ordinate.prediction.predictor import Predictor
+from ordinate.tables.batch import Batch
+from ordinate.text import as_typed, quoted
+
+_CELLS = 1 << 20  # of the backtests' origins times their steps
+_ORIGINS = 8, 500  # the fewest and the most, for each series
+_PATHS = 1 << 17  # that are simulated at once, over all the series
+_PAIRS = 16, 500  # of opposite paths, for each series
+_POOLED_ERRORS = 2  # a series' own scale leans towards the common one, as if by so many errors
+_ONE_DEVIATION = 0.6827  # the level of an interval that wide
+_STREAKY = 0.7  # a correlation between neighbouring errors
+
+
+def _squared(roots: Floats) -> Floats:
+    return np.square(np.maximum(roots, 0))
+
+
+_STEADY_SCALES: dict[str, tuple[Inverse, Inverse]] = {"poisson": (np.sqrt, _squared), "gamma": (np.log, np.exp)}
+"""On which a family's noise has one size, and the way back."""
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaForecaster:
+    predictor: Predictor
+    axis: TimeAxis
+    left: LeftSide = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "left", LeftSide.of(self.design))
+        name = quoted(self.response)
+        if self.predictor.likelihood.quantile is not None:
+            raise OptionError(
+                "A forecast is a mean, which a quantile's fit does not give. Fit without "
+                f"{as_typed('--quantile', 'Quantile')}, and take the bounds of the forecast's interval."
+            )
+        if self.design.kinds.get(self.response) != "number":
+            raise OptionError(f"A forecast continues numbers, and {name} is not. Write an event as 0 and 1.")
+        if (self.response, 0) in reads(self._terms):
+            raise OptionError(f"The terms use {name} at the very time to forecast. Use only lags of it.")
+
+    @property
+    def design(self) -> Design:
+        return self.predictor.design
+
+    @property
+    def response(self) -> str:
+        return self.left.column
+
+    @cached_property
+    def _terms(self) -> list[Node]:
+        """All that a prediction reads."""
+        design = self.design
+        others = columns_behind(self.predictor.other_columns, design.label_columns)
+        return [design.lags.get(name) or Name(name) for name in (*design.predictors, *others)]
+
+    @cached_property
+    def lags(self) -> dict[str, list[int]]:
+        """Each column that it reads, with how many steps back."""
+        found: dict[str, set[int]] = {}
+        for column, back in reads([self.design.formula.responses[0].node, *self._terms]):
+            found.setdefault(column, set()).add(back)
+        return {column: sorted(backs) for column, backs in found.items()}
+
+    @property
+    def reach(self) -> int:
+        return max(map(max, self.lags.values()))
+
+    @property
+    def depth(self) -> int:
+        """Enough to fill a gap, and for a few backtests."""
+        return 2 * self.reach + 24
+
+    @property
+    def other_columns(self) -> Mapping[str, Sequence[int]]:
+        own = (self.response, self.axis.time, *self.axis.series)
+        return {column: lags for column, lags in self.lags.items() if column not in own}
+
+    @property
+    def _feeds_back(self) -> bool:
+        return max(self.lags[self.response]) > 0
+
+    @property
+    def _family(self) -> str | None:
+        likelihood = self.predictor.likelihood
+        return likelihood.kind.lower() if likelihood.link_name else None
+
+    @property
+    def _scales(self) -> tuple[Inverse, Inverse | None]:
+        """From the level to the scale of the errors, and from there to the response."""
+        is_plain = not (self.left.differences or self.left.restore)
+        steady = _STEADY_SCALES.get(self._family or "") if is_plain else None
+        return steady or (np.asarray, self.left.restore)
+
+    @np.errstate(all="ignore")
+    def paths(self, histories: Histories, steps: int) -> Paths:
+        count, notes = len(histories.labels), dict[str, Mask]()
+        offsets = iter(range(self._first_offset(histories), steps + 1))
+
+        def noted(batch: Batch) -> Floats:
+            predicted, offset = self.predictor(batch), next(offsets)
+            for rows, reason, _ in predicted.notes.entries if offset > 0 else ():
+                if reason in predicted.notes.blocking or not reason.startswith((self.axis.time, *self.design.lags)):
+                    notes.setdefault(reason, np.zeros((count, steps), bool))[rows, offset - 1] = True
+            return predicted.columns["prediction"]
+
+        level, (steadied, restore) = self._levels(histories, steps, noted), self._scales
+        mean = self.left.restore(level) if self.left.restore else level
+        if self._needs_paths:
+            mean = np.where(np.isnan(level), np.nan, self._simulated_mean(histories, steps))
+        is_made, centre = np.isfinite(mean), steadied(level)
+        notes["no forecast: the formula's paths blow up or leave its domain"] = ~is_made & ~np.isnan(level)
+        has_gap = np.isnan(histories.values[:, histories.depth - max(self.lags[self.response]) :]).any(axis=1)
+        notes["a gap in the history was filled by the model"] = is_made & has_gap[:, None]
+        if self._family == "binomial":
+            notes["no interval: the forecast is a chance"], centre = is_made, centre * np.nan
+        scales, streak = self._one_step(histories)
+        notes["its errors run in streaks, so the interval may be too narrow"] = is_made & (streak > _STREAKY)
+        doubt = np.abs(steadied(self._levels(histories, steps, self._raised(streak))) - centre)
+        fits = self.predictor.fits.values()
+        optimism = np.sqrt(sum(fit.n for fit in fits) / max(sum(fit.df_resid for fit in fits), 1))
+        mean = np.where(is_made, mean, np.nan)
+        return Paths(mean, centre, optimism * scales[:, None], restore, notes, np.nan_to_num(doubt))
+
+    @np.errstate(all="ignore")
+    def errors(self, histories: Histories, steps: int) -> StepErrors:
+        errors, series, origins = self._backtests(histories, steps)
+        scaled = errors / self._one_step(histories)[0][series, None]
+        return StepErrors.of(scaled, origins, 0.5 if self._feeds_back else 0.0)
+
+    def _predicted(self, batch: Batch) -> Floats:
+        return self.predictor(batch).columns["prediction"]
+
+    def _first_offset(self, histories: Histories) -> int:
+        """That of the earliest gap among the lags of the response, or else of the first step."""
+        reach = max(self.lags[self.response])
+        gaps = np.isnan(histories.values[:, histories.depth - reach :]).any(axis=0)
+        return 1 - reach + int(gaps.argmax()) if gaps.any() else 1
+
+    def _recursion(self, histories: Histories, steps: int, copies: int = 1) -> Recursion:
+        back = min(histories.depth, self.reach + 1 - self._first_offset(histories))
+        return Recursion(self.design, self.left, histories, max(back, 1), steps, copies)
+
+    def _levels(self, histories: Histories, steps: int, predict: Callable[[Batch], Floats], first: int | None = None) -> Floats:
+        """With no noise: a row for each series, and a column for each step."""
+        recursion = self._recursion(histories, steps)
+        offsets = range(self._first_offset(histories) if first is None else first, steps + 1)
+        levels = [recursion.record(each, predict(recursion.batch(self._terms, each))) for each in offsets]
+        return np.column_stack(levels[-steps:])
+
+    def _raised(self, streak: float) -> Callable[[Batch], Floats]:
+        """Predictions that are one standard error too high. Errors in streaks tell less about θ."""
+        if any(refusal(fit, "confidence", _ONE_DEVIATION) for fit in self.predictor.fits.values()):
+            return self._predicted
+        predictor = self.predictor.with_interval("confidence", _ONE_DEVIATION)
+
+        def raised(batch: Batch) -> Floats:
+            columns = predictor(batch).columns
+            error = np.nan_to_num(columns["upper"] - columns["lower"]) / 2
+            return np.asarray(columns["prediction"] + error * np.sqrt((1 + streak) / (1 - streak)))
+
+        return raised
+
+    @property
+    def _needs_paths(self) -> bool:
+        """Whether noise moves the mean. It does not where all is linear, and a target has allowed for it."""
+        if self.design.target or (self._family and not self._feeds_back):
+            return False
+
+        def is_linear(node: Node) -> bool:
+            return is_linear(node.inner) if isinstance(node, Lagged) else isinstance(node, Name)
+
+        formula = self.design.formula
+        terms = (formula.responses, *formula.terms, *((factor,) for factor in (*formula.offsets, *formula.slope_factors)))
+        fed = [[f.node for f in term if self.response in dict(reads([f.node]))] for term in terms]
+        return bool(self._family) or not all(len(nodes) <= 1 and all(map(is_linear, nodes)) for nodes in fed)
+
+    def _simulated_mean(self, histories: Histories, steps: int) -> Floats:
+        """Over paths that feed on draws from the model's own noise. The draws are the same on every call."""
+        from scipy.special import ndtr
+
+        count, first = len(histories.labels), self._first_offset(histories)
+        pairs = int(np.clip(_PATHS // (2 * count), *_PAIRS))
+        predictor = self.predictor.with_distributions() if self._family else self.predictor
+        predictor.check()
+        recursion, means = self._recursion(histories, steps, 2 * pairs), []
+        for offset, normal in enumerate(_opposite_normals(steps + 1 - first, pairs), first):
+            batch, draws = recursion.batch(self._terms, offset), np.tile(normal, count)
+            predicted = predictor(batch)
+            centre = predicted.columns["prediction"]
+            if predicted.distribution:
+                drawn = predicted.distribution.quantile(ndtr(draws))
+            else:
+                drawn = centre + self._sigmas(batch) * draws
+            recursion.record(offset, drawn)
+            level = recursion.level_of(centre if self._family else drawn, offset)
+            values = (self.left.restore(level) if self.left.restore else level).reshape(count, -1)
+            is_defined = ~np.isnan(values)
+            mean = np.where(is_defined, values, 0).sum(axis=1) / is_defined.sum(axis=1)
+            means.append(np.where(is_defined.mean(axis=1) >= 0.95, mean, np.nan))
+        return np.column_stack(means[-steps:])
+
+    def _sigmas(self, batch: Batch) -> Floats:
+        """Of a row of typical weight."""
+        fits = self.predictor.fits
+        sigmas = {label: fit.sigma / np.sqrt(fit.training.typical_weight) for label, fit in fits.items()}
+        if not self.predictor.by:
+            return np.array(list(sigmas.values()))
+        codes, labels = batch.levels(self.predictor.by)
+        return np.asarray(np.array([sigmas.get(label, np.nan) for label in labels])[codes])
+
+    def _backtests(self, histories: Histories, steps: int) -> tuple[Floats, Ints, Ints]:
+        """The errors at each step from the latest origins of each series, with those series and periods."""
+        depth, count = self.reach + 1, len(histories.labels)
+        room = histories.depth - int(np.isfinite(histories.values).any(axis=0).argmax()) - self.reach
+        steps = max(1, min(steps, room // 3))
+        most = max(1, min(room, steps + int(np.clip(_CELLS // (count * (steps + depth)), *_ORIGINS))))
+        series, back = np.arange(count).repeat(most), np.tile(np.arange(1, most + 1), count)
+        past = histories.earlier(series, back, depth, steps)
+        actual = Evaluator(self.design, past.rows(np.arange(1, steps + 1))).numbers(self.left.level)
+        steadied = self._scales[0]
+        errors = steadied(actual.reshape(-1, steps)) - steadied(self._levels(past, steps, self._predicted, 1))
+        return np.where(np.isfinite(errors), errors, np.nan), series, past.ends
+
+    def _one_step(self, histories: Histories) -> tuple[Floats, float]:
+        """The size of each series' errors one step ahead, and the correlation of neighbouring errors."""
+        errors = self._backtests(histories, 1)[0].reshape(len(histories.labels), -1)
+        counts, errors = np.isfinite(errors).sum(axis=1), np.nan_to_num(errors)
+        squares = np.square(errors).sum(axis=1)
+        if not (is_measured := squares > 0).any():
+            return np.ones(len(errors)), 0.0
+        logs, counts = np.log(np.where(is_measured, squares / counts, 1)) / 2, counts * is_measured
+        common = np.average(logs, weights=counts)
+        scales = np.exp((counts * logs + _POOLED_ERRORS * common) / (counts + _POOLED_ERRORS))
+        errors = errors / scales[:, None]
+        streak = (errors[:, 1:] * errors[:, :-1]).sum() / np.square(errors).sum()
+        return scales, float(np.clip(streak, 0, 0.99))
+
+
+def _opposite_normals(steps: int, pairs: int) -> Floats:
+    """A row for each step. Each has the mean 0 and the variance 1, and runs of rows are uncorrelated."""
+    random = np.random.default_rng(0)
+    blocks = [random.normal(size=(pairs, min(pairs, steps - start))) for start in range(0, steps, pairs)]
+    draws = np.vstack([np.linalg.qr(block)[0].T for block in blocks]) * np.sqrt(pairs)
+    return np.hstack([draws, -draws])
