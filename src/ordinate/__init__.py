@@ -24,6 +24,7 @@ from ordinate.errors import (
 if TYPE_CHECKING:
     from ordinate.display.paper.exports import table
     from ordinate.display.report.page import report
+    from ordinate.evaluation.backtest_result import Backtest
     from ordinate.evaluation.evaluate import evaluate
     from ordinate.evaluation.result import Evaluation
     from ordinate.model.comparison import compare
@@ -58,6 +59,7 @@ _HOMES = {
     "tables.sources.source": ("Source",),
     "training.rolling.fits": ("rolling",),
     "training.updates.refit": ("merge", "update"),
+    "evaluation.backtest_result": ("Backtest",),
     "evaluation.evaluate": ("evaluate",),
     "evaluation.result": ("Evaluation",),
     "training.fit": ("fit", "fit_arrays"),
@@ -65,6 +67,7 @@ _HOMES = {
 
 __all__ = [
     "SGD",
+    "Backtest",
     "Bayes",
     "ConvergenceError",
     "ConvergenceWarning",

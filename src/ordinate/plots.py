@@ -10,6 +10,7 @@ from ordinate.display.plots.drivers import explain, importance
 from ordinate.display.plots.effects import effect, fitted_curve
 from ordinate.display.plots.estimates import coefficient_by_group, coefficients
 from ordinate.display.plots.event_study import event_study
+from ordinate.display.plots.forecasts import error_by_step, forecast
 from ordinate.display.plots.over_time import coefficient_over_time
 from ordinate.display.plots.quantiles import coefficient_by_quantile
 from ordinate.display.plots.residuals import actual_vs_predicted, leverage, qq, residuals, scale_location
@@ -23,9 +24,11 @@ __all__ = [
     "coefficients",
     "descent_animation",
     "effect",
+    "error_by_step",
     "event_study",
     "explain",
     "fitted_curve",
+    "forecast",
     "importance",
     "learning_curve",
     "leverage",

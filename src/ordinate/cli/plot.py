@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ordinate.cli.options import ReadOptions, SavedModel, check_outputs, model_files, names_in
+from ordinate.cli.options import Future, ReadOptions, SavedModel, Steps, check_outputs, model_files, names_in
 from ordinate.cli.questions import At, values_at
 from ordinate.cli.table_inputs import file_headings
 from ordinate.errors import OptionError
@@ -27,6 +27,8 @@ Kind = Literal[
     "means",
     "importance",
     "explain",
+    "forecast",
+    "error-by-step",
     "penalty-path",
     "validation-curve",
     "loss",
@@ -64,7 +66,12 @@ def plot(
     by: Annotated[list[str] | None, Option(metavar="COL", help="For means: a colour for each level.")] = None,
     at: At = None,
     level: Annotated[
-        float | None, Option(help="For means: the intervals' level. The default is 0.95.")
+        float | None, Option(help="For means and forecasts: the intervals' level. The default is 0.95.")
+    ] = None,
+    steps: Steps = None,
+    future: Future = None,
+    series: Annotated[
+        str | None, Option(metavar="LABEL", help="The series to forecast. The default is the largest.")
     ] = None,
     reading: ReadOptions,
 ) -> None:
@@ -83,7 +90,7 @@ def plot(
     data, *surplus = (None,) if others or not further else further
     if surplus:
         raise OptionError(f"--kind {kind} takes one model and at most one DATA. Leave out {surplus[0]}.")
-    check_outputs({"a picture": output}, [saved.model, data, *others])
+    check_outputs({"a picture": output}, [saved.model, data, future, *others])
     takes = inspect.signature(draw).parameters
     given: dict[str, tuple[str, Any]] = {
         "data": ("DATA", data and reading.source(data)),
@@ -92,6 +99,9 @@ def plot(
         "at": ("--at", values_at(at) or None),
         "level": ("--level", level),
         "row": ("--row", row),
+        "steps": ("--steps", steps),
+        "future": ("--future", future and reading.source(future)),
+        "series": ("--series", series),
         **(
             {"terms": ("--term", term or None)}
             if "terms" in takes

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,16 @@ from ordinate.design.row_filter import RowFilter
 from ordinate.design.sample import Sample
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.evaluation.backtest_result import LAST_SEASON, LAST_VALUE, Backtest
+from ordinate.evaluation.holdout import check_folds
 from ordinate.forecasting.histories import Histories
 from ordinate.forecasting.outlook import time_text
 from ordinate.formula.nodes import written
 from ordinate.kernels.pair import Floats
-from ordinate.model.forecasts import Forecasts
+from ordinate.model.forecasts import Forecasts, check_steps
+from ordinate.options import check_count, check_number
+from ordinate.tables.sources.source import Source
 from ordinate.text import as_typed, counted, listed
-
-Fitter = Callable[..., Any]  # takes the filter `where`
+from ordinate.training.fit import fit
 
 _ORIGINS = 3, 20  # the fewest and the most, by default
 _ENOUGH_ERRORS = 100
@@ -28,16 +31,47 @@ _SPARE_PERIODS = 1 << 19
 
 
 def backtest(
-    data: Any,
-    fitters: Mapping[str, Fitter],
+    data: Any, formula: str | Sequence[str] | None, horizon: int, folds: Any, level: float, **options: Any
+) -> Backtest:
+    """Takes the arguments of `evaluate`, and hands on to `fit` those that are its."""
+    check_steps(as_typed("--horizon", "horizon"), horizon)
+    check_number("The level", level, 0, 1, strict=True)
+    if folds is not None:
+        check_count(as_typed("--folds", "folds"), folds, 1)
+        check_folds(folds)
+    for name in ("split", "fold_column", "groups", "validation", "test", "curve"):
+        if (value := options.pop(name)) is not None and value is not False:
+            flag = as_typed(f"--{name.replace('_', '-')}", name)
+            raise OptionError(f"A backtest holds out the rows after each origin. Leave out {flag}.")
+    if not options["time"]:
+        raise OptionError(
+            f"A horizon counts steps of time. Name its column with {as_typed('--time', 'time=')}."
+        )
+    data = data if isinstance(data, Source) else Source(data)  # which keeps a stream for the later fits
+    if options["target"] is not None:
+        fitters = {"This model": partial(fit, data, horizon=horizon, **options)}
+    else:
+        formulas = [formula] if isinstance(formula, str) else list(formula or ())
+        if not formulas:
+            raise OptionError("Give at least one formula.")
+        fitters = {
+            text if formulas[1:] else "This model": partial(fit, data, text, **options) for text in formulas
+        }
+    return _backtested(data, fitters, horizon, folds, level, options["where"], options["threads"])
+
+
+def _backtested(
+    data: Source,
+    fitters: Mapping[str, Callable[..., Any]],
     horizon: int,
     count: int | None,
     level: float,
-    where: RowFilter | None,
+    condition: str | None,
     threads: int | None,
 ) -> Backtest:
     """Each fitter is named for the table. All series share each origin, so no fit sees a later time."""
-    models = {name: fitter(where=where and where.text) for name, fitter in fitters.items()}
+    models = {name: fitter() for name, fitter in fitters.items()}
+    where = RowFilter.parse(condition) if condition else None
     first = next(iter(models.values()))
     if len({model._forecaster.response for model in models.values()}) > 1:
         raise OptionError("A backtest takes one response, so that the errors can be compared.")
@@ -155,12 +189,14 @@ def _result(
     simple = {"last_value": LAST_VALUE} | ({"last_season": LAST_SEASON} if season > 1 else {})
     rows += [best.select(method=pl.lit(title), **_measures(column)) for column, title in simple.items()]
     own, others = _measures("prediction"), {f"{each}_mae": _measures(each)["mae"] for each in simple}
-    steps = best.group_by("step").agg(n=pl.len(), rmse=own["rmse"], mae=own["mae"], coverage=coverage, **others)
+    steps = best.group_by("step").agg(
+        n=pl.len(), rmse=own["rmse"], mae=own["mae"], coverage=coverage, **others
+    )
     keys = best.columns[: len(whole.axis.series)]
     scored = best.select(keys).n_unique() if keys else 1
     scheme = (
-        f"Forecasts of {counted(horizon, 'step')} from {counted(origins, 'origin')}, each by a fit of the rows "
-        f"up to it. They are scored on {counted(len(best), 'value')}"
+        f"Forecasts of {counted(horizon, 'step')} from {counted(origins, 'origin')}, each by a fit of the "
+        f"rows up to it. They are scored on {counted(len(best), 'value')}"
         + (f" in {scored:,} of {counted(len(whole.labels), 'series', 'series')}." if keys else ".")
     )
     return Backtest(

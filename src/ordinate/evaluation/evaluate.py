@@ -8,6 +8,7 @@ from ordinate.arguments import checked
 from ordinate.design.design import Design
 from ordinate.design.sample import Sample
 from ordinate.errors import OptionError
+from ordinate.evaluation.backtest import backtest
 from ordinate.evaluation.candidates import Candidate
 from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
@@ -45,6 +46,7 @@ def evaluate(
     groups: str | None = None,
     time: str | None = None,
     series: str | Sequence[str] | None = None,
+    horizon: int | None = None,
     validation: Any = None,
     test: Any = None,
     curve: bool = False,
@@ -85,6 +87,8 @@ def evaluate(
         groups: A column, or a grouping such as `"a:b"`, whose levels are never divided between parts.
         time: A column by which training rows come before the rows that score them. Lags go by it too,
             and with lags the rows may instead be held out by `groups`, `fold_column` or separate data.
+        horizon: With `time`, backtest forecasts of so many steps from several origins, and give a `Backtest`.
+            `folds` is then the number of origins.
         validation, test: Separate data for these parts. All of `data` is then for training.
         curve: Also measure the error with fewer training rows.
         level: That of the prediction intervals whose coverage is measured.
@@ -95,6 +99,8 @@ def evaluate(
     'y ~ poly(x, 2)'
     """
     check_one_of(formula, target)
+    if horizon is not None:
+        return backtest(**locals())
     request = Request.of(
         solver=solver,
         penalty=penalty,

@@ -102,6 +102,15 @@ class Histories:
         """Such as "shop 'a'". It is empty where no column names the series."""
         return _named(self.axis, self.labels[series])
 
+    @property
+    def plain_labels(self) -> list[str]:
+        """As a user writes them, with a colon between the parts."""
+        return [label.replace(_BETWEEN, ":") for label in self.labels]
+
+    def only(self, series: int) -> Self:
+        """One series' history."""
+        return self.earlier(np.array([series]), np.zeros(1, np.int64), self.depth, 0)
+
     def latest(self, depth: int) -> Self:
         """With no more than this depth."""
         depth = min(depth, self.depth)

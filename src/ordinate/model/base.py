@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -14,7 +15,9 @@ from ordinate.design.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit
+from ordinate.forecasting.histories import TimeAxis
 from ordinate.forks import fork_safe
+from ordinate.model.forecasts import Forecasts
 from ordinate.model.frames import driver_table
 from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions, predictive
@@ -26,16 +29,20 @@ from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice, check_count
 from ordinate.prediction.distribution import Predictive
 from ordinate.prediction.drivers.measurement import Drivers
+from ordinate.prediction.forecasts.formula import FormulaForecaster
 from ordinate.prediction.intervals import INTERVALS
 from ordinate.prediction.predictor import Predictor, Predictors
+from ordinate.tables.columns.column_type import Need
 from ordinate.text import as_typed
 
 Interval = Literal["confidence", "prediction", "conformal"]
 Dialect = Literal["duckdb", "sqlite", "postgres"]
 
 
-class BaseModel(Shown):
+class BaseModel(Forecasts, Shown):
     """The methods of both `Model` and `Models`."""
+
+    _spare_periods = 1000
 
     def _predictors(self) -> Predictors:
         raise NotImplementedError
@@ -67,6 +74,23 @@ class BaseModel(Shown):
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """One table from a table for each model."""
         raise NotImplementedError
+
+    @cached_property
+    def _forecaster(self) -> FormulaForecaster:  # type: ignore[override]
+        return FormulaForecaster(self._predictor())
+
+    @property
+    def _axis(self) -> TimeAxis:  # type: ignore[override]
+        return self._forecaster.axis
+
+    @property
+    def _needs(self) -> dict[str, Need]:  # type: ignore[override]
+        forecaster, axis = self._forecaster, self._axis
+        return {name: forecaster.design.need(name) for name in (axis.time, *axis.series, *forecaster.lags)}
+
+    @property
+    def _feeds_on_history(self) -> bool:
+        return self._forecaster.reach > 0
 
     def _family(self) -> Family | None:
         return None

@@ -68,7 +68,9 @@ class Forecasts:
             refuse_overwrite(output, [*files_of(history), *files_of(future)])
         outlook = self._outlook(history, steps, future, level, threads)
         frame = outlook.frame()
-        if lost := frame["prediction"].null_count():
+        if (lost := frame["prediction"].null_count()) == len(frame):
+            raise DataError(f"No series could be continued. The first row's note is: {frame['note'][0]}.")
+        if lost:
             warn(f"{lost:,} of {counted(len(frame), 'row')} got no forecast. The note column says why.")
         return _in_kind_of(history, frame) if output is None else write_rows(frame, output)
 

@@ -65,7 +65,7 @@ class Gallery:
     pictures: list[Picture]
 
 
-def _picture(
+def picture(
     draw: Callable[..., object], caption: str = "", names: Collection[str] = (), extra: float = 0.0
 ) -> list[Picture]:
     """Nothing, if the picture does not suit the model. One that lists `names` grows, as by `extra` inches."""
@@ -94,7 +94,7 @@ def _checks(found: Diagnosis, most: int = len(_CHECKS)) -> list[Picture]:
     if isinstance(scale, Chances):  # a chance settles its own spread and shape
         captions = {draw: caption for draw, caption in captions.items() if draw not in _OF_OWN_SHAPE}
     chosen = list(captions.items())[:most]
-    return [picture for draw, caption in chosen for picture in _picture(partial(draw, found), caption)]
+    return [each for draw, caption in chosen for each in picture(partial(draw, found), caption)]
 
 
 def _how_to_read(model: Model) -> str:
@@ -127,9 +127,9 @@ def _effects_of(profiler: Profiler, driver: Driver) -> Iterator[Effect]:
 def _effect(effect: Effect | Surface, prefix: str = "") -> list[Picture]:
     draw, caption = partial(effects.draw_effect, effect), prefix + effect_sentence(effect)
     if isinstance(effect, Effect):
-        return _picture(draw, caption, effect.levels)
+        return picture(draw, caption, effect.levels)
     slanted = max(map(len, effect.across.names), default=0)
-    return _picture(draw, caption, effect.up.names, extra=0.05 * min(slanted, 30))
+    return picture(draw, caption, effect.up.names, extra=0.05 * min(slanted, 30))
 
 
 def of_drivers(model: Model, found: Diagnosis, drivers: Drivers | None) -> Gallery:
@@ -148,7 +148,7 @@ def of_drivers(model: Model, found: Diagnosis, drivers: Drivers | None) -> Galle
         lead += f" Rows are compared within the same {formula.grouping_name}."
     if pooled := [category.name for category in model._fit.random_effects]:
         lead += f" The lines are for the whole population, not for one {listed(pooled, last='or')}."
-    pictures = [picture for effect in (*shown, *pairs) for picture in _effect(effect)]
+    pictures = [each for effect in (*shown, *pairs) for each in _effect(effect)]
     return Gallery("How the prediction changes", lead, pictures)
 
 
@@ -169,39 +169,39 @@ def _predictions(evaluation: Evaluation | None, found: Diagnosis | None) -> list
     pictures = []
     if scored := evaluation or found:
         caption = "A perfect prediction lies on the line. The largest misses are labelled."
-        pictures += _picture(partial(residuals.actual_vs_predicted, scored), caption)
+        pictures += picture(partial(residuals.actual_vs_predicted, scored), caption)
         if pictures and pictures[0].title.startswith(residuals.CALIBRATION):
             caption = "If the chances are right, the groups lie near the line."
             pictures = [replace(pictures[0], caption=caption)]
     if evaluation:
         caption = "More rows will help while the held-out error is still falling."
-        pictures += _picture(partial(tuning.learning_curve, evaluation), caption)
+        pictures += picture(partial(tuning.learning_curve, evaluation), caption)
     return pictures
 
 
 def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | None) -> Iterator[Gallery]:
     fit, profiler, pictures = model._fit, found and Profiler(found), []
     if profiler and len(fit.design.predictors) == 1:
-        pictures += _picture(partial(effects.draw_curve, profiler, None))
+        pictures += picture(partial(effects.draw_curve, profiler, None))
     if is_event_study(fit):
         caption = "Each period is compared with the reference. Before the event, effects should be near zero."
-        pictures += _picture(partial(event_study, model), caption)
+        pictures += picture(partial(event_study, model), caption)
     pictures += _predictions(evaluation, found)
     comparable = fit.moments is not None and len(fit.layout.names) > 2
     units = "In standard deviations of the response, for one of the coefficient's own column."
     if fit.likelihood.link_name:
         units = "For one standard deviation of the coefficient's own column."
     draw = partial(estimates.coefficients, model, standardized=comparable)
-    pictures += _picture(draw, units if comparable else "", fit.layout.names)
+    pictures += picture(draw, units if comparable else "", fit.layout.names)
     yield Gallery("The fit in pictures", "", pictures)
     if found:
         yield Gallery("Residuals", "On the training rows.", _checks(found))
-    path = _picture(partial(tuning.penalty_path, model))
-    yield Gallery("Penalty", "", [*path, *_picture(partial(tuning.validation_curve, model))])
+    path = picture(partial(tuning.penalty_path, model))
+    yield Gallery("Penalty", "", [*path, *picture(partial(tuning.validation_curve, model))])
     if fit.solution.trace:
         caption = "Each contour is a level of the loss, with any other coefficients at their best."
-        contours = _picture(partial(descent.loss_contours, model), caption)
-        yield Gallery("Descent", "", [*_picture(partial(descent.loss, model)), *contours])
+        contours = picture(partial(descent.loss_contours, model), caption)
+        yield Gallery("Descent", "", [*picture(partial(descent.loss, model)), *contours])
 
 
 def of_models(
@@ -212,9 +212,9 @@ def of_models(
     pictures = []
     for term in terms[:MOST_EFFECTS]:
         if isinstance(models, QuantileModels):
-            pictures += _picture(partial(coefficient_by_quantile, models, term=term))
+            pictures += picture(partial(coefficient_by_quantile, models, term=term))
         else:
-            pictures += _picture(
+            pictures += picture(
                 partial(estimates.coefficient_by_group, models, term=term), names=list(models)
             )
     lead = f"The first {MOST_EFFECTS} of {len(terms):,}." if len(terms) > MOST_EFFECTS else ""

@@ -18,13 +18,15 @@ from ordinate.display.report.cautions import Caution
 from ordinate.display.report.ranking import ranking_of
 from ordinate.display.report.typical_error import TRAINING_ROWS, TypicalError
 from ordinate.errors import OptionError
+from ordinate.evaluation.backtest_result import Backtest
 from ordinate.evaluation.result import Evaluation
 from ordinate.files import PathLike, format_for, write_text
 from ordinate.formula.nodes import columns_in
 from ordinate.model.diagnosis import Diagnosis
+from ordinate.model.forecasts import Forecasts
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.text.blocks import Heading, TextTable, frame_table, shortened
+from ordinate.model.text.blocks import Heading, Paragraph, TextTable, frame_table, shortened
 from ordinate.model.text.html import table_html
 from ordinate.model.text.shown import Shown
 from ordinate.model.text.shown_terms import shown_coefficients
@@ -66,7 +68,7 @@ class Report:
 
 @checked
 def report(
-    result: Model | Models | Evaluation,
+    result: Forecasts | Evaluation,
     path: PathLike | None = None,
     data: Any = None,
     *,
@@ -86,7 +88,7 @@ def report(
     ...     "Coefficients" in pathlib.Path(folder, "fit.html").read_text(encoding="utf-8")
     True
     """
-    if not isinstance(result, Model | Models | Evaluation):
+    if not isinstance(result, Forecasts | Evaluation):
         raise OptionError(
             f"A report is about the result of fit or evaluate, not a {type(result).__name__}. "
             "For a saved model, call load first."
@@ -95,10 +97,36 @@ def report(
         format_for("a report", path)
     import jinja2
 
-    evaluation = result if isinstance(result, Evaluation) else None
-    fitted: Model | Models = result.model if isinstance(result, Evaluation) else result
     if data is not None and not isinstance(data, Source | tuple):
         data = Source(data)  # which keeps a stream for the second pass
+    if isinstance(result, Backtest) or not isinstance(result, Model | Models | Evaluation):
+        parts = _about_forecasts(result, data)
+    else:
+        parts = _about_fit(result, data, threads, scheduler)
+    parts["title"] = title or parts["title"]
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(str(value)),
+    )
+    environment.filters["unfoldered"] = partial(_without_folders, parts["source"])
+    parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    heading, *_, notes = result._blocks("appendix")  # type: ignore[union-attr]
+    assert isinstance(heading, Heading)
+    formula = shortened(heading.formulas[0])
+    page = template.render(version=__version__, formula=formula, notes=notes, **parts)
+    if path is None:
+        return Report(page)
+    write_text(path, page)
+    return None
+
+
+def _about_fit(result: Any, data: Any, threads: int | None, scheduler: Any) -> dict[str, Any]:
+    evaluation = result if isinstance(result, Evaluation) else None
+    fitted: Model | Models = result.model if evaluation else result
     check = partial(diagnosis_of, evaluation=evaluation, data=data, threads=threads, scheduler=scheduler)
     rank = partial(_drivers_of, data=data, threads=threads, scheduler=scheduler)
     about = _about_several if isinstance(fitted, Models) else _about_one
@@ -119,27 +147,38 @@ def report(
     parts["errors"] = errors
     parts["cautions"] = [*cautions.of_notes(fitted._notes), *parts["cautions"]]
     responses = listed(_responses(fitted))
-    parts["title"] = title or f"What predicts {responses}"
+    parts["title"] = f"What predicts {responses}"
     parts["opening"] = _opening(fitted, responses)
     parts["galleries"] = [each for each in parts["galleries"] if each.pictures]
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(str(value)),
-    )
-    environment.filters["unfoldered"] = partial(_without_folders, first.trained_on)
-    parts["tables"] = [(table.title, _drawn(table)) for table in parts["tables"] if table.rows]
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    heading, *_, notes = result._blocks("appendix")
-    assert isinstance(heading, Heading)
-    formula = shortened(heading.formulas[0])
-    page = template.render(version=__version__, formula=formula, notes=notes, **parts)
-    if path is None:
-        return Report(page)
-    write_text(path, page)
-    return None
+    parts["source"], parts["forecasts"] = first.trained_on, None
+    if not evaluation and first._fit.design.response_lags:
+        from ordinate.display.report.forecasts import of_forecasts
+
+        parts["forecasts"] = of_forecasts(fitted, None, data)
+    return parts
+
+
+def _about_forecasts(result: Any, data: Any) -> dict[str, Any]:
+    """Of a backtest, or of a model that only forecasts."""
+    from ordinate.display.report.forecasts import of_forecasts
+
+    backtest, model = (result, result.model) if isinstance(result, Backtest) else (None, result)
+    first = _largest(model) if isinstance(model, Models) else model
+    heading, *blocks = result._blocks("appendix")
+    notes = [*(backtest.notes if backtest else ()), *model.notes]
+    return {
+        "title": f"Forecasts of {model._forecaster.response}",
+        "opening": heading.lead,
+        "source": first.trained_on,
+        "less_sure": [block.text for block in blocks if isinstance(block, Paragraph)],
+        "forecasts": of_forecasts(model, backtest, data),
+        "cautions": [Caution(note) for note in notes],
+        "tables": [*_tables_of(result), *(_tables_of(model) if backtest else ())],
+        "errors": {},
+        "verdict": "",
+        "effects": None,
+        **{name: [] for name in ("leads", "rankings", "galleries")},
+    }
 
 
 def _drivers_of(model: Model, data: Any, threads: int | None, scheduler: Any) -> Drivers | None:

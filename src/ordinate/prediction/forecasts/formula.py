@@ -36,17 +36,21 @@ def _squared(roots: Floats) -> Floats:
     return np.square(np.maximum(roots, 0))
 
 
-_STEADY_SCALES: dict[str, tuple[Inverse, Inverse]] = {"poisson": (np.sqrt, _squared), "gamma": (np.log, np.exp)}
+_STEADY_SCALES: dict[str, tuple[Inverse, Inverse]] = {
+    "poisson": (np.sqrt, _squared),
+    "gamma": (np.log, np.exp),
+}
 """On which a family's noise has one size, and the way back."""
 
 
 @dataclass(frozen=True, eq=False)
 class FormulaForecaster:
     predictor: Predictor
-    axis: TimeAxis
+    axis: TimeAxis = field(init=False)
     left: LeftSide = field(init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "axis", _axis_of(self.design, self.predictor.by))
         object.__setattr__(self, "left", LeftSide.of(self.design))
         name = quoted(self.response)
         if self.predictor.likelihood.quantile is not None:
@@ -120,7 +124,9 @@ class FormulaForecaster:
         def noted(batch: Batch) -> Floats:
             predicted, offset = self.predictor(batch), next(offsets)
             for rows, reason, _ in predicted.notes.entries if offset > 0 else ():
-                if reason in predicted.notes.blocking or not reason.startswith((self.axis.time, *self.design.lags)):
+                if reason in predicted.notes.blocking or not reason.startswith(
+                    (self.axis.time, *self.design.lags)
+                ):
                     notes.setdefault(reason, np.zeros((count, steps), bool))[rows, offset - 1] = True
             return predicted.columns["prediction"]
 
@@ -161,7 +167,9 @@ class FormulaForecaster:
         back = min(histories.depth, self.reach + 1 - self._first_offset(histories))
         return Recursion(self.design, self.left, histories, max(back, 1), steps, copies)
 
-    def _levels(self, histories: Histories, steps: int, predict: Callable[[Batch], Floats], first: int | None = None) -> Floats:
+    def _levels(
+        self, histories: Histories, steps: int, predict: Callable[[Batch], Floats], first: int | None = None
+    ) -> Floats:
         """With no noise: a row for each series, and a column for each step."""
         recursion = self._recursion(histories, steps)
         offsets = range(self._first_offset(histories) if first is None else first, steps + 1)
@@ -191,7 +199,11 @@ class FormulaForecaster:
             return is_linear(node.inner) if isinstance(node, Lagged) else isinstance(node, Name)
 
         formula = self.design.formula
-        terms = (formula.responses, *formula.terms, *((factor,) for factor in (*formula.offsets, *formula.slope_factors)))
+        terms = (
+            formula.responses,
+            *formula.terms,
+            *((factor,) for factor in (*formula.offsets, *formula.slope_factors)),
+        )
         fed = [[f.node for f in term if self.response in dict(reads([f.node]))] for term in terms]
         return bool(self._family) or not all(len(nodes) <= 1 and all(map(is_linear, nodes)) for nodes in fed)
 
@@ -255,6 +267,22 @@ class FormulaForecaster:
         errors = errors / scales[:, None]
         streak = (errors[:, 1:] * errors[:, :-1]).sum() / np.square(errors).sum()
         return scales, float(np.clip(streak, 0, 0.99))
+
+
+def _axis_of(design: Design, by: str | None) -> TimeAxis:
+    """Groups that have their own models are series too."""
+    if not (timeline := design.timeline):
+        raise OptionError(
+            f"This model knows no time, so it cannot forecast. Fit it with {as_typed('--time', 'time=')}, "
+            "or use predict on rows that hold the future values."
+        )
+    if timeline.step is None:
+        raise OptionError(
+            f"The times in {quoted(timeline.time)} have no regular step, so there is no next one. "
+            "Use predict on rows that hold the times to come."
+        )
+    series = columns_behind(filter(None, [timeline.series or by]), design.label_columns)
+    return TimeAxis(timeline.time, tuple(name for name in series if name != timeline.time), timeline.step)
 
 
 def _opposite_normals(steps: int, pairs: int) -> Floats:

@@ -95,16 +95,24 @@ class Recursion:
     def batch(self, nodes: Iterable[Node], offset: int) -> Batch:
         """One row for each path, with the lags that these expressions take."""
         lags = {each.name: each for root in nodes for each in walk(root) if isinstance(each, Lagged)}
-        places = self._starts + offset if offset > -self._back else pl.Series([None] * len(self._starts), dtype=pl.Int64)
+        places = (
+            self._starts + offset
+            if offset > -self._back
+            else pl.Series([None] * len(self._starts), dtype=pl.Int64)
+        )
         columns = [self._values(lag, offset).alias(name) for name, lag in lags.items()]
         frame = self._rows.frame.select(pl.all().gather(places))
         frame = frame.with_columns(*columns, pl.Series(self._left.column, self.response(offset)))
         types = dict(self._rows.column_types)
         for name, lag in lags.items():
             source = next(reads([lag]))[0]
-            types[name] = types[source] if frame[name].dtype == pl.String else ColumnType(self._design.kinds[name])
+            types[name] = (
+                types[source] if frame[name].dtype == pl.String else ColumnType(self._design.kinds[name])
+            )
         batch = replace(self._rows.holding(frame), column_types=types)
-        groupings = {name: own for name, own in self._design.label_columns.items() if types.keys() >= set(own.columns)}
+        groupings = {
+            name: own for name, own in self._design.label_columns.items() if types.keys() >= set(own.columns)
+        }
         return LabelColumns(groupings, self._design)(batch) if groupings else batch
 
     def _values(self, node: Node, offset: int) -> pl.Series:
@@ -115,6 +123,10 @@ class Recursion:
             return pl.Series(self.response(offset))
         if (node, offset) not in self._known:
             batch = self.batch([node], offset)
-            values = batch.frame[node.name] if isinstance(node, Name) else Evaluator(self._design, batch).numbers(node)
+            values = (
+                batch.frame[node.name]
+                if isinstance(node, Name)
+                else Evaluator(self._design, batch).numbers(node)
+            )
             self._known[node, offset] = pl.Series(values)
         return self._known[node, offset]
