@@ -49,7 +49,8 @@ def backtest(
         )
     data = data if isinstance(data, Source) else Source(data)  # which keeps a stream for the later fits
     if options["target"] is not None:
-        fitters = {"This model": partial(fit, data, horizon=horizon, **options)}
+        options["horizon"] = horizon
+        fitters = {"This model": partial(fit, data, **options)}
     else:
         formulas = [formula] if isinstance(formula, str) else list(formula or ())
         if not formulas:

@@ -33,7 +33,7 @@ def words(monkeypatch):
     """The text of a report, without the time that its pictures take."""
     monkeypatch.setattr(
         gallery,
-        "_picture",
+        "picture",
         lambda _, caption="", names=(), extra=0: [gallery.Picture("", "", caption, False)],
     )
 

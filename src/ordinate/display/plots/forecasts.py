@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend
+from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, axes, legend
 from ordinate.display.plots.labels import short
 from ordinate.display.plots.rows import floats
 from ordinate.display.plots.ticks import mark_dates
@@ -147,13 +147,11 @@ def _history(
     return ax, ax.plot(_along(times), values, color=INK, linewidth=1, marker=marker, markersize=2)[0]
 
 
-def _band(
-    ax: Axes, x: Floats, mean: Floats, lower: Floats, upper: Floats, colour: str = BLUE
-) -> tuple[Artist, Artist]:
-    line = ax.plot(x, mean, "o-", color=colour, linewidth=1.4, markersize=3 * (len(x) < 4))[0]
+def _band(ax: Axes, x: Floats, mean: Floats, lower: Floats, upper: Floats) -> tuple[Artist, Artist]:
+    line = ax.plot(x, mean, "o-", color=BLUE, linewidth=1.4, markersize=3 * (len(x) < 4))[0]
     if len(x) == 1:
-        return line, ax.plot([*x, *x], [*lower, *upper], color=colour, alpha=0.3, linewidth=4)[0]
-    return line, ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
+        return line, ax.plot([*x, *x], [*lower, *upper], color=BLUE, alpha=0.3, linewidth=4)[0]
+    return line, ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
 
 
 def draw_forecast(outlook: Outlook, place: int, ax: Axes | None = None) -> Axes:
@@ -178,15 +176,10 @@ def draw_backtest(backtest: Backtest, place: int, ax: Axes | None = None) -> Axe
         if (x := _along(own.to_series(len(names))))[-1] < limit and (len(paths) < 4 or horizon < 4):
             paths, limit = [*paths, own], x[0]
     ax, past = _history(ax, "Backtests", histories, place, max((len(paths) + 2) * horizon, 48))
-    drawn = [
-        _band(
-            ax,
-            _along(own.to_series(len(names))),
-            *(floats(own, c) for c in ("prediction", "lower", "upper")),
-            COLOURS[turn % 2 * (horizon > 1)],
-        )
-        for turn, own in enumerate(paths)
-    ]
+    drawn = []
+    for own in paths:
+        mean, lower, upper = (floats(own, column) for column in ("prediction", "lower", "upper"))
+        drawn.append(_band(ax, _along(own.to_series(len(names))), mean, lower, upper))
     entries = (
         (past, "actual"),
         (drawn[0][0], "forecast"),

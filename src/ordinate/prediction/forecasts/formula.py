@@ -137,7 +137,7 @@ class FormulaForecaster:
         is_made, centre = np.isfinite(mean), steadied(level)
         notes["no forecast: the formula's paths blow up or leave its domain"] = ~is_made & ~np.isnan(level)
         has_gap = np.isnan(histories.values[:, histories.depth - max(self.lags[self.response]) :]).any(axis=1)
-        notes["a gap in the history was filled by the model"] = is_made & has_gap[:, None]
+        notes["a gap in the history was filled by the model"] = is_made & has_gap.reshape(-1, 1)
         if self._family == "binomial":
             notes["no interval: the forecast is a chance"], centre = is_made, centre * np.nan
         scales, streak = self._one_step(histories)

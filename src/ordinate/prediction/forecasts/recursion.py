@@ -42,7 +42,7 @@ class LeftSide:
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        response, differences = design.formula.responses[0], []
+        response, differences = design.formula.responses[0], list[tuple[Inverse | None, Lagged]]()
         node = response.node
         while True:
             undo, names = inverse_of(design, node), [each for each in walk(node) if isinstance(each, Name)]
