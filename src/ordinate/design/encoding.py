@@ -20,6 +20,7 @@ from ordinate.design.functions.elementwise import Log
 from ordinate.design.functions.kinds import Value, rounded
 from ordinate.errors import DataError, LimitError
 from ordinate.formula.functions import Function
+from ordinate.formula.lags import lags_in
 from ordinate.formula.nodes import Name, columns_in, written
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
@@ -27,7 +28,7 @@ from ordinate.kernels.rows import INTERCEPT, Codes, Key, LevelCodes, Rows, Spars
 from ordinate.tables.arrays import ArrayBatch, is_sparse, on_host
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import label_of
-from ordinate.text import as_family, quoted
+from ordinate.text import as_family, counted, quoted
 
 AnyBatch = Batch | ArrayBatch
 _Entry = tuple[int | Ints, Value]  # which of a factor's columns, for all rows or for each, and its value
@@ -158,6 +159,11 @@ def _outside_breaks(factor: Factor, cut: Cut, design: Design, batch: Batch, row:
 
 def not_finite(factor: Factor, batch: Batch, row: int, design: Design | None = None) -> DataError:
     node, place, values = factor.node, batch.place(row), _values_in(factor, batch, row)
+    lags = (lag for lag in lags_in([node]).values() if lag.name in columns_in(node) and not lag.copies)
+    if lag := next((lag for lag in lags if np.isinf(batch.numbers(lag.name)[row])), None):
+        where = f"{counted(lag.steps, 'step')} before{' or in this row' * lag.is_difference}"
+        problem = f"{lag.name} has no value, since what it takes is not a finite number {where}"
+        return DataError(f"{place}: {problem}. Mend or remove such rows, or change the term.")
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)

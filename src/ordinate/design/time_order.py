@@ -41,7 +41,7 @@ class TimeOrder:
     def prepare(self, table: Table) -> None:
         if self._read_as == table.column_types:
             return
-        self._rows = SortedRows(table, self.timeline)
+        self._rows = SortedRows(table, replace(self.timeline, step=self._step))
         survey = self._rows.survey
         step = survey.gaps.step() if survey.gaps else None
         if self.lags and survey.gaps:
@@ -126,9 +126,8 @@ class TimeOrder:
             within = f" for {series} {quoted(labels[codes[row]])}"
             advice = f"If another column tells them apart, cross it in {option}, as a:b. Otherwise"
         return DataError(
-            f"{batch.place(row + 1)}: {quoted(time)} is {value}{within}, as in data row "
-            f"{batch.place(row).rpartition(' ')[2]}, so a lag could mean either row. "
-            f"{advice} make one row of each time."
+            f"{batch.place(row + 1)}: {quoted(time)} is {value}{within}, as in {batch.place(row)}, "
+            f"so a lag could mean either row. {advice} make one row of each time."
         )
 
 

@@ -145,7 +145,7 @@ def evaluate(
     has_lags = mentions_lags(*formulas, where, noise, weights, frequency_weights, sampling_weights)
     if not (has_lags or series or se == "HAC" or lags is not None):
         request = replace(request, time=None)  # it only divides the rows
-    elif groups or fold_column or separate:
+    elif groups or fold_column or separate or folds == "loo":
         time = None  # it only orders them
     if (groups and time) or ((groups or time) and (folds == "loo" or fold_column or separate)):
         raise OptionError(

@@ -111,6 +111,10 @@ class Checker:
             for k, name in names.items()
         ]
 
+    def _as_column(self, node: Node) -> Node:
+        """A lag may stand wherever a column's name must."""
+        return self(node) if isinstance(node, Call) and node.function in LAG_FUNCTIONS else node
+
     def _pooled(self, node: Chain) -> Pooled:
         rule = "Random effects must stand as a term. For a logical or, write I(a | b)."
         if node.first != Constant(1.0) or len(node.rest) > 1:
@@ -125,6 +129,8 @@ class Checker:
         if any(sign == "%in%" for sign, _ in node.rest):
             return self._membership(node)
         if node.rest[0][0] in COMPARISONS:
+            rest = tuple((sign, self._as_column(x)) for sign, x in node.rest)
+            node = replace(node, first=self._as_column(node.first), rest=rest)
             sides = node.first, node.rest[0][1]
             if any(isinstance(a, Name) and isinstance(b, Constant) for a, b in (sides, sides[::-1])):
                 return node
@@ -163,4 +169,5 @@ class Checker:
             raise Misuse(call, f"There is no function {quoted(name)}. {hint}")
         if self.functions[name].stands_alone and not whole_factor:
             raise Misuse(call, f"{name}() must stand as a term, or a factor of one.")
+        call = replace(call, arguments=tuple(map(self._as_column, call.arguments)))
         return self.functions[name].of(name, call, self)

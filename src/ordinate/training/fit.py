@@ -32,6 +32,7 @@ from ordinate.training.results import members, one_or_many, shared_design, warn_
 from ordinate.training.target.choice import fit_target
 from ordinate.training.target.naming import check_one_of, formula_for
 from ordinate.training.trend.later_rows import with_later_knots
+from ordinate.training.updates.spans import with_spans
 from ordinate.weighting import given_weights
 
 Errors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
@@ -187,6 +188,7 @@ def fit_design(
     design: Design, spec: Spec, context: Context, *, is_prepared: bool = False
 ) -> Plan[Model | Models]:
     """The whole plan of a fit."""
+    design = yield from with_spans(design, context.sample, imputes=spec.impute)
     if not is_prepared:
         recipe = yield from recipe_for(design, spec, context.sample)
 

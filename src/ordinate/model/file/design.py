@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import polars as pl
+
 from ordinate import limits
 from ordinate.design.bases.smooth import HatSmooth, TrendSmooth, with_basis
 from ordinate.design.bases.trend import Trend
@@ -22,7 +24,7 @@ from ordinate.model.file.matrices import require
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.tables.columns.padding import Padding
 from ordinate.tables.time.step import Step
-from ordinate.tables.time.timeline import Timeline
+from ordinate.tables.time.timeline import SPANS, Timeline
 from ordinate.weighting import UNWEIGHTED, WEIGHTINGS
 
 
@@ -57,11 +59,15 @@ def stored_design(design: Design) -> schema.Design:
 
 
 def _stored_timeline(timeline: Timeline) -> schema.Timeline:
-    return stored_as(schema.Timeline, timeline, step=timeline.step and stored_as(schema.Step, timeline.step))
+    step = timeline.step and stored_as(schema.Step, timeline.step)
+    spans = None if timeline.spans is None else timeline.spans.rows()
+    return stored_as(schema.Timeline, timeline, step=step, spans=spans)
 
 
 def _restored_timeline(saved: schema.Timeline) -> Timeline:
-    return restored_as(Timeline, saved, step=saved.step and restored_as(Step, saved.step))
+    spans = None if saved.spans is None else pl.DataFrame(saved.spans, SPANS, orient="row")
+    require(spans is None or spans["series"].is_unique().all(), "the series")
+    return restored_as(Timeline, saved, step=saved.step and restored_as(Step, saved.step), spans=spans)
 
 
 def _sources(terms: Sequence[Term]) -> list[list[str]]:

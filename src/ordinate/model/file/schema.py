@@ -10,6 +10,7 @@ VERSION = 3
 Numbers = list[float]
 Matrix = list[Numbers] | str  # see matrices.py
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
+Period = Annotated[int, Meta(gt=-(2**62), lt=2**62)]
 Size = Annotated[float, Meta(ge=0)]
 Exponent = Annotated[int, Meta(ge=-(1 << 20), le=4096)]
 
@@ -59,6 +60,7 @@ class Timeline(Struct):
     step: Step | None
     n_series: Count
     repeats: bool
+    spans: list[tuple[str, Period, Period]] | None
 
 
 class Design(Struct):

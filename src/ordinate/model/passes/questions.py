@@ -46,6 +46,9 @@ class Questions:
     ) -> None:
         self._fitted = list(fitted)
         self._named = names_in(self._fitted[0][0].design, column, by, at)
+        _refuse_half_moves(
+            self._fitted[0][0].design, [*([column] if isinstance(column, str) else column), *(at or ())]
+        )
         fits = [with_dates_split(fit, self._named) for fit, _ in self._fitted]
         self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
 
@@ -91,6 +94,17 @@ class Questions:
         ]
         if left_out:
             warn(f"This leaves out {listed(dict.fromkeys(left_out), 5)}. The fit has no finite effect there.")
+
+
+def _refuse_half_moves(design: Design, moved: Sequence[str]) -> None:
+    """A lag stays as it is when its column is set to another value. A difference could not."""
+    for lag in design.lags.values():
+        is_present = lag.name in design.predictors and (lag.is_difference or not lag.steps)
+        if is_present and (both := set(moved) & set(columns_in(lag.inner))):
+            raise OptionError(
+                f"{quoted(min(both))} cannot change while {lag.name} stays as it is. "
+                "Write the term from the column and its lag, as in I(x - lag(x)), and both will follow."
+            )
 
 
 def drivers(fitted: Fitted, data: Any, seed: int, threads: int | None, scheduler: Any) -> list[Drivers]:

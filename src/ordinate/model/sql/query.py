@@ -43,6 +43,11 @@ def query(predictors: Predictors, table: str, dialect: str, keep: Sequence[str] 
     stages = Stages(dialect)
     outputs = {}
     for response, predictor in predictors.items():
+        if lag := next(filter(predictor.design.lags.__contains__, predictor.design.predictors), None):
+            raise OptionError(
+                f"The query scores each row by itself, but {lag} needs earlier rows. Use predict, "
+                "or make the lags as columns in the database and fit on those."
+            )
         values = Values(stages, predictor.design)
         suffix = f"_{response}" if response else ""
         outputs[f"prediction{suffix}"] = prediction = _prediction(predictor, values)

@@ -13,7 +13,7 @@ from ordinate.tables.table import Table
 from ordinate.tables.time.sorting import FrameSpool, sorted_frames
 from ordinate.tables.time.step import Gaps, Step
 from ordinate.tables.time.timeline import PERIOD, SERIES, Timeline
-from ordinate.tables.time.times import times_of
+from ordinate.tables.time.times import DAY, times_of
 from ordinate.text import quoted
 
 _LABEL, _TIME = "\0label", "\0time"  # both are null if either is missing
@@ -67,12 +67,19 @@ class SortedRows:
             )
             if (timed := frame.drop_nulls(_TIME)).height:
                 assert self._like
-                gaps = Gaps.of(times_of(self._like.holding(timed), self._timeline.time), timed[SERIES])
+                gaps = Gaps.of(self._times(self._like.holding(timed), self._timeline.step), timed[SERIES])
                 survey.gaps = survey.gaps + gaps if survey.gaps else gaps
                 survey.n_series = int(timed[SERIES][-1]) + 1
                 survey.repeats |= ((timed[SERIES].diff() == 0) & (timed[_TIME].diff() == 0)).any()
             last, self.count = part.tail(1), self.count + part.height
             yield frame.tail(part.height).drop(_LABEL, _TIME)
+
+    def _times(self, batch: Batch, step: Step | None) -> pl.Series:
+        """A step of fixed length goes by UTC, whatever clocks a table is written in."""
+        time = self._timeline.time
+        if step and step.unit == "instant":
+            return (batch.frame[time].fill_nan(None) * DAY).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        return times_of(batch, time)
 
     def batches(self, size: int, step: Step | None) -> Iterator[Batch]:
         first_row, pieces = 0, ((frame, pl.DataFrame()) for frame in self._frames)
@@ -81,7 +88,7 @@ class SortedRows:
             batch, time = replace(self._like.holding(frame), first_row=first_row), self._timeline.time
             periods = frame[time]
             if step:
-                periods = times_of(batch, time).to_frame().select(step.period(pl.first())).to_series()
+                periods = self._times(batch, step).to_frame().select(step.period(pl.first())).to_series()
             periods = periods.cast(pl.Float64).set(frame[SERIES].is_null(), None)
             yield batch.holding(frame.with_columns(periods.alias(PERIOD)).rechunk())
             first_row += frame.height

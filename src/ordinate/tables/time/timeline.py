@@ -1,12 +1,15 @@
 """Which columns put a table's rows in order, and what is known of that order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import polars as pl
 
 from ordinate.tables.time.step import Step
 
 # Batches in time order hold these numbers too. No formula can name them.
 PERIOD = "\0period"  # neighbours differ by one. Where times have no step, it is the time itself
 SERIES = "\0series"  # 0, 1, 2, …
+SPANS = pl.Schema({"series": pl.String(), "first": pl.Int64(), "last": pl.Int64()})
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Timeline:
     step: Step | None = None
     n_series: int = 0
     repeats: bool = False  # whether any time comes twice in a series
+    spans: pl.DataFrame | None = field(default=None, compare=False)  # the periods that a fit with lags has
 
     @property
     def columns(self) -> tuple[str, ...]:

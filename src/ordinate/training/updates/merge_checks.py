@@ -17,6 +17,7 @@ from ordinate.text import as_typed, listed, quoted
 from ordinate.training.results import members, shared_design
 from ordinate.training.trend.later_rows import with_knots_of
 from ordinate.training.updates.recovery import recovered_estimator
+from ordinate.training.updates.spans import lags_conflict, with_all_spans
 
 _ADVICE = "Fit the later one with --like, or use update."
 
@@ -24,7 +25,11 @@ _ADVICE = "Fit the later one with --like, or use update."
 def merge_conflict(a: Model | Models, b: Model | Models) -> str | None:
     first, second = (_without_flags(shared_design(model)) for model in (a, b))
     first, second = with_knots_of(first, [second]), with_knots_of(second, [first])
-    return _other_options(a, b) or _other_design(first, second, getattr(a, "by", None))
+    return (
+        _other_options(a, b)
+        or _other_design(first, second, getattr(a, "by", None))
+        or lags_conflict(first, second)
+    )
 
 
 def _without_flags(design: Design) -> Design:
@@ -46,7 +51,7 @@ def joint_design(designs: Sequence[Design]) -> Design:
                     f"Models {first} and {place} cannot be merged: they learned different fills for "
                     f"the missing values of {quoted(column)}. {_ADVICE}"
                 )
-    joint = with_knots_of(designs[0], designs[1:])
+    joint = with_all_spans(with_knots_of(designs[0], designs[1:]), designs)
     if not fills:
         return joint
     used = {column: fill for column, (_, fill) in fills.items()}

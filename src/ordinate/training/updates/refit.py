@@ -40,6 +40,7 @@ from ordinate.training.updates.forgetting import check_forgetting, joined
 from ordinate.training.updates.learned_noise import after_merge, after_update, has_learned_noise
 from ordinate.training.updates.merge_checks import joint_design, merge_conflict
 from ordinate.training.updates.recovery import recovered_estimator, recovered_pass, with_terms_of
+from ordinate.training.updates.spans import Later
 
 _LEAST_COARSE_DIGITS = 10
 _LATER = " and later data"
@@ -61,6 +62,7 @@ def update(
     `forget` multiplies the weight of the older rows. Knots, scales and fills stay as they were learned,
     except that the trend of a date follows later rows.
     Under a family the result is close to that fit rather than exact.
+    With lags, include the earlier rows that the new ones look back to. They are not counted again.
     Robust errors need the old rows, so a model that had them gets none, unless `se` is `"classical"`.
 
     >>> import ordinate as od
@@ -87,15 +89,21 @@ def _updated(
     model: Model | Models, old: Gathered, sample: Sample, forget: float, se: str | None, scanner: Scanner
 ) -> Model | Models:
     table = scanner.table
+    design, notes = shared_design(model), list[str]()
+    timeline = design.timeline
+    if design.lags:
+        later = Later.than(design)
+        timeline, notes = scanner.run(later.continued(design, sample, table.name))
+        sample = sample.among(later, [1])
     new, rows = scanner.run(_new_sums(model, Context(scanner, table.name, sample)))
-    notes = [*table.notes, *rows.notes]
+    notes = [*table.notes, *rows.notes, *notes]
     if forget != 1:
         notes.append(f"The older rows' weights were multiplied by {forget:g}.")
     if new.moments is None:
         notes.append(f"No rows were added: {table.name} has none to use.")
     kinds = {c: reading.kind for c, reading in table.column_types.items()} if isinstance(table, Table) else {}
     total = joined(with_terms_of(new.design, old), new, forget)
-    total = replace(total, design=total.design.widened(kinds))
+    total = replace(total, design=replace(total.design.widened(kinds), timeline=timeline))
     spec, context = _request([model], total, [_source(model), table.name], notes, se)
     updated = _refitted([model], total, spec, context, forget, rows)
     return scanner.run(after_update(updated, model, forget)) if has_learned_noise(model) else updated
@@ -148,7 +156,7 @@ def _are_arrays(data: Any) -> bool:
 
 def _new_rows(design: Design, data: Any, sample: Sample) -> Table | ArrayTable:
     if not _are_arrays(data):
-        return table_for(design, data, outcomes=True, labels=sample.columns)
+        return table_for(design, data, outcomes=True, labels=sample.columns, in_time_order=bool(design.lags))
     if design.formula.instruments:
         raise OptionError("This model has instruments, so give a table with named columns.")
     if sample.columns:
@@ -199,6 +207,7 @@ def merge(*models: Model | Models, forget: float = 1.0, se: Literal["classical"]
     found = (recovered_pass(model, f"Merging model {place}") for place, model in enumerate(models, 1))
     parts = (with_terms_of(design, part) for part in found)
     total = reduce(lambda older, newer: joined(older, newer, forget), parts)
+    total = replace(total, design=replace(total.design, timeline=design.timeline))
     notes = [f"Each model's rows have {forget:g} times the weight of the next one's."] if forget != 1 else []
     for model in models:
         total = replace(total, design=total.design.widened(shared_design(model).kinds))
