@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 import ordinate as od
 
-_RUNS = 400
+_RUNS = 300
 _SETTLING = 50  # periods that are thrown away
 
 
@@ -36,13 +36,22 @@ def rejects(rng, shops, periods, shared, correlation):
 
 
 def serial_errors():
-    rng, lengths = np.random.default_rng(0), (5, 10, 30, 100, 500)
+    coverage()
+    size_and_power()
+
+
+def coverage():
+    rng, lengths = np.random.default_rng(0), (10, 30, 200)
     print(f"\nHAC intervals of 95% that cover, in {_RUNS} tables of each of {lengths} periods")
     for shops in (1, 15):
         for correlation in (0, 0.5, 0.8):
             found = [[covers(rng, shops, n, correlation) for _ in range(_RUNS)] for n in lengths]
             label = f"{shops} series, correlation {correlation}"
             print(f"  {label:40}" + "".join(f"{share:8.1%}" for share in np.mean(found, axis=1)), flush=True)
+
+
+def size_and_power():
+    rng = np.random.default_rng(0)
     print("\nBeside lag(y): p < 0.05 and findings, with independent errors and with a correlation of 0.3")
     for shops, periods, shared in ((1, 30, 0), (1, 500, 0), (200, 6, 0), (50, 30, 0), (50, 30, 1)):
         found = [[rejects(rng, shops, periods, shared, r) for _ in range(_RUNS)] for r in (0, 0.3)]

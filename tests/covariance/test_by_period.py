@@ -55,7 +55,7 @@ def test_times_that_repeat_need_no_series():
 )
 def test_newey_west_follows_the_time_column_and_counts_gaps(time):
     for case, rows in {"whole": ONE, "gaps": ONE.filter(~pl.col("t").is_in([7, 20, 21]))}.items():
-        model = od.fit(rows.with_columns(t=time), "y ~ x + z", time="t", se="HAC")
+        model = od.fit(od.Source(rows.with_columns(t=time), chunk_rows=9), "y ~ x + z", time="t", se="HAC")
         assert of_slopes(model) == pytest.approx(R["newey_west"][case], rel=1e-10)
         assert model.to_dict()["std_error_kind"] == "Newey–West, 3 lags"
 
@@ -79,10 +79,11 @@ def test_each_group_has_its_own_periods():
     assert of_slopes(models["a"]) == pytest.approx(R["newey_west"]["whole"], rel=1e-10)
 
 
-def test_intervals_with_absorbed_levels_are_those_of_dummies():
+@pytest.mark.parametrize("rows", [PANEL, PANEL.filter(shop="b").with_columns(shop=pl.col("t") // 9)])
+def test_intervals_with_absorbed_levels_are_those_of_dummies(rows):
     absorbed, dummies = (
-        od.fit(PANEL, formula, time="t", lags=3, weights="w").predict(PANEL, interval="confidence")["upper"]
-        for formula in ("y ~ x | shop", "y ~ x + shop")
+        od.fit(rows, formula, time="t", lags=3, weights="w").predict(rows, interval="confidence")["upper"]
+        for formula in ("y ~ x | shop", "y ~ x + C(shop)")
     )
     assert absorbed.to_numpy() == pytest.approx(dummies.to_numpy(), rel=1e-9)
 
@@ -129,3 +130,4 @@ def test_levels_that_take_turns_are_no_series():
 def test_a_shuffled_series_gets_the_errors_of_its_rows_in_order():
     in_order = od.fit(ONE.sort("t"), "y ~ x", se="HAC")
     assert od.fit(ONE, "y ~ x", se="HAC", time="t").std_errors == pytest.approx(in_order.std_errors)
+    assert "only 40 rows" in in_order.notes[0]

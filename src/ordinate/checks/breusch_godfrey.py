@@ -27,7 +27,6 @@ from ordinate.tables.batch import Batch
 from ordinate.tables.time.timeline import PERIOD
 
 _MOST_COLUMNS = 1_000
-_MOST_BIAS = 1.0  # of the correlation, in levels per row
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class BreuschGodfrey:
     correlation: float  # partial, and beyond that bias
     plain_p_value: float  # it does not
     robust_p_value: float  # it allows for uneven variance
+    bias: float  # the most by which levels may move the correlation
 
 
 def breusch_godfrey(
@@ -57,9 +57,12 @@ def breusch_godfrey(
     if math.isnan(found.statistic):
         return None
     n = float(sums.count)
-    size = max(math.sqrt(found.share) - _MOST_BIAS * _own_means(fit, n - links) / n, 0)
+    bias = _own_means(fit, n - links) / n
+    size = max(math.sqrt(found.share) - bias, 0)
     p_value, plain = chdtrc(1, [n * size**2 / inflation, n * found.share]).tolist()
-    return BreuschGodfrey(n * found.share, p_value, math.copysign(size, sums.scores[0]), plain, found.p_value)
+    return BreuschGodfrey(
+        n * found.share, p_value, math.copysign(size, sums.scores[0]), plain, found.p_value, bias
+    )
 
 
 def _own_means(fit: Fit, stretches: float) -> float:
@@ -68,7 +71,10 @@ def _own_means(fit: Fit, stretches: float) -> float:
     With T rows to a level, that moves the correlation by up to 1/T, in either direction (Nickell's bias).
     """
     dummies = max(map(len, fit.layout.levels.values()), default=0)
-    return len(fit.levels.effects) + min(dummies, stretches - 1)
+    levels, time = fit.levels, fit.design.timeline and fit.design.timeline.time
+    sizes = zip(levels.groupings, levels.labels, levels.widths)
+    effects = sum(len(labels) * width for each, labels, width in sizes if time not in each.part_names)
+    return effects + min(dummies, stretches - 1)
 
 
 def _sums(fit: Fit, sample: Sample, column: LaggedColumn | None, batch: AnyBatch) -> Neighbours | None:

@@ -11,8 +11,9 @@ from ordinate.checks.residual_pass import ResidualSums, probes_of
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.scan.plans import Plan
+from ordinate.text import as_typed
 
-_NAME = "serial correlation"
+_NAME, _UNCLEAR = "serial correlation", "unclear"
 
 
 def serial_check(fit: Fit, sample: Sample, sums: ResidualSums) -> Plan[Check | None]:
@@ -42,14 +43,16 @@ def _by_durbin_watson(fit: Fit, sums: ResidualSums, inflation: float) -> Check |
     statistic, p_value, correlation, products = found
     if sums.family and sums.family.neighbours:  # two rare events side by side are no pattern
         p_value = float(np.maximum(p_value, chdtrc(1, products**2 / sums.family.neighbours)))
+    doubt = _without_series(fit)
     if inflation > 1:
+        doubt = _UNCLEAR if p_value < REAL and abs(correlation) > CORRELATION else None
         p_value = float(np.maximum(p_value, chdtrc(1, abs(products * correlation) / inflation)))
     finding = (
         _correlated(fit, correlation, inflation)
         if p_value < REAL and abs(correlation) > CORRELATION
         else None
     )
-    return Check(_NAME, "Durbin–Watson", statistic, p_value, correlation, finding)
+    return Check(_NAME, "Durbin–Watson", statistic, p_value, correlation, finding, doubt=doubt)
 
 
 def _by_breusch_godfrey(fit: Fit, found: BreuschGodfrey, is_lagged: bool, inflation: float) -> Check:
@@ -63,8 +66,15 @@ def _by_breusch_godfrey(fit: Fit, found: BreuschGodfrey, is_lagged: bool, inflat
                 f"biases the coefficients, which no robust errors cure; {remedies.for_lagged_response(fit)}."
             )
     is_unclear = is_lagged and found.plain_p_value < REAL and found.statistic > fit.n * bar**2
-    doubt = "unclear" if is_unclear else None
+    doubt = _UNCLEAR if is_unclear or found.bias > CORRELATION else _without_series(fit)
     return Check(_NAME, "Breusch–Godfrey", found.statistic, found.p_value, r, finding, doubt=doubt)
+
+
+def _without_series(fit: Fit) -> str | None:
+    """A panel that is sorted by time alone has no row beside the one before it."""
+    timeline = fit.design.timeline
+    is_panel = timeline and timeline.repeats and not timeline.series and fit.design.formula.groupings
+    return f"needs {as_typed('--series', 'series=')}" if is_panel else None
 
 
 def _correlated(fit: Fit, correlation: float, inflation: float) -> str:

@@ -15,8 +15,8 @@ from ordinate import limits
 from ordinate.covariance.cluster_leverage import drawn_evenly, lone_directions, unreached
 from ordinate.covariance.clusters import LevelCells
 from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
-from ordinate.covariance.newey_west import default_lags
-from ordinate.covariance.row_meat import exact_rows, fixed_by_one_row
+from ordinate.covariance.newey_west import default_lags, newey_west, of_one_series
+from ordinate.covariance.row_meat import exact_rows
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import LimitError
 from ordinate.fitted.robust import Unmeasured
@@ -51,6 +51,9 @@ def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Mea
 
     Where times have no step, the median gap stands for one.
     """
+    is_one_series = timeline.step and timeline.n_series == 1 and not timeline.repeats
+    if is_one_series and (given or 0) < scores.n and (meat := (yield from newey_west(scores, given))):
+        return meat  # it holds no more than a batch
     sums, cells, drawn, exact = yield scores.job(_period_scores)
     run = sums.scores.merged()
     order = np.argsort(periods := _labels(run.keys[0]).view(np.float64))
@@ -69,8 +72,7 @@ def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Mea
     )
     notes = [short] if 0 < lags < gap else []
     if sums.rows == count:
-        label = f"Newey–West, {counted(lags, 'lag')}"
-        return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
+        return of_one_series(scores, matrix, levels, lags, exact, notes)
 
     # About the number of stretches of time that the lags leave independent. See docs/inference.md.
     df = min((count - 1) / max((lags + 1) / gap, 2), scores.df_resid)
@@ -140,7 +142,7 @@ def _level_terms(scores: Scores, cells: Run[Floats], periods: Floats, near: Floa
     levels, times = _labels(cells.keys[0]), _labels(cells.keys[1]).view(np.float64)
     order = np.lexsort((times, levels))
     levels, times, u, count = levels[order], times[order], cells.sums[order, 0], scores.levels.rank
-    own = np.bincount(levels, u * u, count)
+    own = np.asarray(np.bincount(levels, u * u, count), np.float64)
     for k, weights in _weights(times, width, levels):
         own += np.bincount(levels[k:], 2 * weights * u[k:] * u[:-k], count)
     cross = csr_array((u, (levels, np.searchsorted(periods, times))), shape=(count, len(periods))) @ near

@@ -8,14 +8,18 @@ import numpy as np
 
 from ordinate.covariance.meat import Meat, by_cell, clusters_of
 from ordinate.covariance.neighbours import Neighbours
-from ordinate.covariance.row_meat import by_level, exact_rows, fixed_by_one_row, in_level_order
+from ordinate.covariance.row_meat import ExactRows, by_level, exact_rows, fixed_by_one_row, in_level_order
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import OptionError
 from ordinate.fitted.leverage import whitened_rows
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyColumn, KeyedSums
 from ordinate.scan.plans import Plan, add
+from ordinate.tables.batch import Batch
+from ordinate.tables.time.timeline import PERIOD
 from ordinate.text import as_typed, counted, shell_word
+
+_FEW_ROWS = 50
 
 
 def default_lags(periods: float) -> int:
@@ -23,10 +27,12 @@ def default_lags(periods: float) -> int:
     return int(4 * (periods / 100) ** (2 / 9))
 
 
-def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
-    """Σs·s' over rows up to some lags apart, under Bartlett's weights."""
+def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
+    """Σs·s' over rows up to some lags apart, under Bartlett's weights. None if gaps are the rule."""
     lags = min(default_lags(scores.n) if given is None else given, int(scores.n) - 1)
-    sums, exact, runs = yield scores.job(_serial_scores, lags)
+    sums, exact, runs, gaps = yield scores.job(_serial_scores, lags)
+    if gaps and 2 * gaps.total >= scores.n - 1:
+        return None
     time = as_typed("--time", "time=")
     for name, (changes, counts) in runs.items():
         if _are_long(changes.total, counts.merged().sums[:, 0]):
@@ -43,6 +49,17 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat]:
     ]
     matrix, level_sums = sums.total
     levels = in_level_order(scores, level_sums) if level_sums else None
+    return of_one_series(scores, matrix, levels, lags, exact, notes)
+
+
+def of_one_series(
+    scores: Scores, matrix: Floats, levels: Floats | None, lags: int, exact: ExactRows, notes: list[str]
+) -> Meat:
+    if scores.n < _FEW_ROWS:
+        notes = [
+            *notes,
+            f"With only {counted(int(scores.n), 'row')}, Newey–West errors tend to be too small.",
+        ]
     label = f"Newey–West, {counted(lags, 'lag')}"
     return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
 
@@ -70,35 +87,52 @@ def _are_long(changes: float, counts: Floats) -> bool:
     return 0 < 2 * changes <= counts.sum() - counts @ counts / counts.sum()
 
 
+def _gaps(periods: Floats, sign: float) -> float:
+    return sign * float(np.count_nonzero(np.diff(periods[:, 0]) > 1))
+
+
 def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Any, ...]:
+    """Each row holds its period, any level and its u, and its score. File order needs no period."""
     sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
+    periods = rows.batch.numbers(PERIOD) if scores.timeline and isinstance(rows.batch, Batch) else None
     measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
     for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
-        s = z * sizes[part, None]
+        leading = [np.zeros(len(z)) if periods is None else periods[part]]
         if places is not None:
-            s = np.column_stack([places[part], sizes[part] / scores.levels.weights[places[part]], s])
-        total = add(total, Neighbours.of(s, lags, measure))
-    return total, exact_rows(scores, rows), {name: _runs(key) for name, key in _groupings(scores, rows)}
+            leading += [places[part], sizes[part] / scores.levels.weights[places[part]]]
+        total = add(total, Neighbours.of(np.column_stack([*leading, z * sizes[part, None]]), lags, measure))
+    exact = exact_rows(scores, rows)
+    if periods is not None:
+        return total, exact, {}, Neighbours.of(periods[:, None], 1, _gaps)
+    return total, exact, {name: _runs(key) for name, key in _groupings(scores, rows)}, None
 
 
-def _past(scores: Floats, lags: int) -> Floats:
+def _weights(periods: Floats, lags: int) -> Iterator[tuple[int, Floats]]:
+    """For k = 1, 2, …, Bartlett's weight between each row and the kth after it."""
+    for k in range(1, min(lags + 1, len(periods))):
+        steps = np.maximum(np.abs(periods[k:] - periods[:-k]), k)
+        yield k, np.maximum(1 - steps / (lags + 1), 0)
+
+
+def _past(scores: Floats, periods: Floats, lags: int) -> Floats:
     """For each row, the earlier rows' scores under Bartlett's weights."""
     past = np.zeros_like(scores)
-    for lag in range(1, min(lags + 1, len(scores))):
-        past[lag:] += (1 - lag / (lags + 1)) * scores[:-lag]
+    for k, weights in _weights(periods, lags):
+        past[k:] += weights[:, None] * scores[:-k]
     return past
 
 
-def _bartlett(lags: int, scores: Floats, sign: float) -> tuple[Floats, None]:
-    lagged = scores.T @ _past(scores, lags)
+def _bartlett(lags: int, rows: Floats, sign: float) -> tuple[Floats, None]:
+    scores = np.ascontiguousarray(rows[:, 1:])
+    lagged = scores.T @ _past(scores, rows[:, 0].copy(), lags)
     return sign * (scores.T @ scores + lagged + lagged.T), None
 
 
 def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:
-    """Each row holds its level, its u and its score."""
-    levels, u, scores = rows[:, 0].astype(np.int64), rows[:, 1], rows[:, 2:]
-    near, near_u = scores + _past(scores, lags) + _past(scores[::-1], lags)[::-1], u.copy()
-    for lag in range(1, min(lags + 1, len(rows))):
-        near_u[lag:] += 2 * (1 - lag / (lags + 1)) * np.where(levels[lag:] == levels[:-lag], u[:-lag], 0)
+    periods, levels, u, scores = rows[:, 0].copy(), rows[:, 1].astype(np.int64), rows[:, 2], rows[:, 3:]
+    near = scores + _past(scores, periods, lags) + _past(scores[::-1], periods[::-1], lags)[::-1]
+    near_u = u.copy()
+    for k, weights in _weights(periods, lags):
+        near_u[k:] += 2 * weights * np.where(levels[k:] == levels[:-k], u[:-k], 0)
     sums = by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None
     return sign * scores.T @ near, sums

@@ -46,7 +46,9 @@ def meat_of(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     elif sandwich.ties_rows and scores.timeline:
         meat = yield from by_period(scores, scores.timeline, sandwich.lags)
     elif sandwich.ties_rows:
-        meat = yield from newey_west(scores, sandwich.lags)
+        in_file_order = yield from newey_west(scores, sandwich.lags)
+        assert in_file_order  # it has no gaps
+        meat = in_file_order
     else:
         meat = yield from row_by_row(scores, sandwich)
     meat = with_shrinkage(scores, meat)
