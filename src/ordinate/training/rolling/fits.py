@@ -69,7 +69,7 @@ def rolling(
     fading = length_of("half_life", half_life, is_whole=False)
     given = given_weights(weights, frequency_weights, None)
     binding = Binding(data, [formula], *given, Request.of(where=where, time=time, series=series))
-    table, design, named = binding.table, binding.designs()[0], binding.request.series
+    table, design, named = binding.table, binding.designs()[0], binding.request.series or ""
     _check_terms(design)
     parts = design.label_columns[named].columns if named in design.label_columns else filter(None, [named])
     axes = [*(column for column in parts if column != time), time]

@@ -96,8 +96,8 @@ class Rolling:
             has_estimate = has_estimate or not np.isnan(values[1:]).all()
         if not has_estimate:
             warn(
-                "No window has estimates. Either no series has enough rows for one, or in every window a term "
-                "is constant or a combination of the others."
+                "No window has estimates. Either no series has enough rows for one, or in every window a "
+                "term is constant or a combination of the others."
             )
         return results
 
