@@ -160,7 +160,8 @@ def test_a_forecast_keeps_the_week_and_a_tame_trend():
     y = np.arange(200) / 20 + 5 * (np.arange(200) % 7 >= 5) + rng.normal(0, 0.2, 200)
     model = od.fit({"day": days, "y": y}, "y ~ day", auto=True)
     friday, saturday = model.predict({"day": [datetime(2030, 5, 31), datetime(2030, 6, 1)]})["prediction"]
-    assert (friday, saturday) == pytest.approx((10, 15), abs=0.4)
+    assert friday == pytest.approx(6 * 199 / 20, abs=0.5)  # flat after five more spans
+    assert saturday - friday == pytest.approx(5, abs=0.4)
 
 
 def test_a_row_unlike_training_gets_a_note_although_each_value_is_in_range(tmp_path):

@@ -1,5 +1,6 @@
 """Learns how a trend carries on before the fit, and how far the rows stray from it after."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,9 @@ from ordinate.training.trend.backtest import Backtest, best_rule, stretch_sums
 _MOST_SERIES = 20  # of the groups, whose backtests choose the rule for all
 _IN_STEP = 0.95  # a date with this correlation to the time shares its trend, as that of shipping does
 _REACH, _REACH_UNDER_A_LINK = 5.0, 1.5  # in spans; growth that multiplies gets out of hand sooner
+_BEYOND_CHANCE = 1.2  # a trial has fewer rows to learn from, and so misses by a little more anyway
+_ONE_TRIAL = 1.25 * 1.4  # from a mean size to a standard deviation, with room for the doubt in one figure
+_NUDGE = 1e-4
 
 
 def with_trends(
@@ -81,10 +85,20 @@ def wander_of(fit: Fit, context: Context) -> Plan[Wander | None]:
     first, last = fit.training.ranges.get(time, (0.0, 0.0))
     if first == last:
         return None
-    sums = yield partial(_sums, fit, context.sample, time)
-    knots = len(fit.design.state_of(fit.design.plain_curves[time]))
-    backtest = None if sums is None else Backtest.of(sums, knots)
-    return backtest.wander(trend, last - first) if backtest else None
+    trial = None if context.group else context.held_out  # that of groups is pooled
+    span = trial.latest.span if trial and trial.latest else 0.0
+    if (found := (yield partial(_sums, fit, context.sample, time, last - span))) is None:
+        return None
+    sums, (count, misses, rates) = found[0], found[1].tolist()
+    if not (backtest := Backtest.of(sums, len(fit.design.state_of(fit.design.plain_curves[time])))):
+        return None
+    wander = backtest.wander(trend, last - first)
+    if not (trial and rates):
+        return wander
+    # The trial also saw the other effects drift. Mean sizes are compared, since wild rows rule squares.
+    expected = _BEYOND_CHANCE * misses / count * fit.n / max(fit.df_resid, 1)
+    excess = math.sqrt(max(1 - (expected / trial.mae) ** 2, 0)) * trial.mae if trial.mae else 0.0
+    return wander.at_least(_ONE_TRIAL * excess * count / rates, span)
 
 
 def kept_wanders(models: Sequence[Model]) -> dict[tuple[str, str] | None, Wander | None]:
@@ -93,11 +107,15 @@ def kept_wanders(models: Sequence[Model]) -> dict[tuple[str, str] | None, Wander
     return {model._record.group: model._fit.wander for model in ranked}
 
 
-def _sums(fit: Fit, sample: Sample, time: str, batch: AnyBatch) -> Floats | None:
+def _sums(fit: Fit, sample: Sample, time: str, cut: float, batch: AnyBatch) -> tuple[Floats, Floats] | None:
+    """Those of the stretches. Then for the rows after the cut: Σ1, Σ|y − μ| and Σdμ/dη."""
     if (rows := fit.linear.residuals(sample, batch)) is None or not isinstance(own := rows.batch, Batch):
         return None
     values = rows.residuals + _heights(fit.layout, fit.solution.estimates.hi, list(fit.design.trends), own)
-    return stretch_sums(own.numbers(time), values, rows.weights, fit.training.ranges[time])
+    times, counts = own.numbers(time), rows.used.represented_counts
+    rates = (fit.likelihood.mean(rows.fitted + _NUDGE) - fit.likelihood.mean(rows.fitted)) / _NUDGE
+    latest = np.array([np.ones(own.count), np.abs(rows.residuals) * rates, rates]) @ (counts * (times > cut))
+    return stretch_sums(times, values, rows.weights, fit.training.ranges[time]), latest
 
 
 def _heights(layout: Layout, theta: Floats, columns: Sequence[str], batch: Batch) -> Floats:

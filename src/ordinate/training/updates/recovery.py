@@ -174,7 +174,8 @@ def _recovered_squares(model: Model, likelihood: Likelihood) -> Estimator:
             bounds=model._record.bounds,
             smooths_only=smooths_only,
             shrinks_trends=model._fit.design.shrinks_trends,
-            factor=model._fit.solution.ridge,
+            # A factor that suited a straight trend would keep it from following a turn.
+            factor=1.0 if model._fit.design.trends else model._fit.solution.ridge,
             likelihood=likelihood,
         )
     return estimator_for(model._record.penalty, model._record.bounds, smooths_only=smooths_only)

@@ -251,11 +251,8 @@ def _request(
     if any(member._fit.solution.trace for member in fitted):
         notes.append("The rows together were solved exactly, rather than by descent.")
     if gathered.design.state or gathered.design.fills:
-        but = (
-            f", but the trend in {listed(trends)} follows later rows"
-            if (trends := gathered.design.trends)
-            else ""
-        )
+        trends = gathered.design.trends
+        but = f", but the trend in {listed(trends)} follows later rows" if trends else ""
         notes.append(f"Scales, knots and fills stay as they were first learned{but}.")
     sources = list(dict.fromkeys(sources))
     source = listed(sources)
