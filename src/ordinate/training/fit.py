@@ -198,9 +198,9 @@ def fit_design(
         return (yield from minding_own_copies(recipe.design, spec, context, plan))
     if design.target:
         context = context.noting("The terms and the form are the other model's, and no rows were held out.")
-    design = yield from with_later_knots(design, context.sample)
+    design, strays = yield from with_later_knots(design, context.sample)
     design, notes = yield from with_new_flags(design, context.sample)
-    context = context.noting(*notes)
+    context = context.noting(*strays, *notes)
     return (yield from minding_own_copies(design, spec, context, partial(_fit_learned, design, spec)))
 
 

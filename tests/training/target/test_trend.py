@@ -70,6 +70,13 @@ def test_a_level_that_has_settled_is_not_carried_on():
     assert od.fit(data[:320], target="y").score(data[320:]).rmse < 2
 
 
+def test_a_mistyped_year_is_named(rising):
+    rows = RISING[365:400].replace({pd.Timestamp("2023-01-20"): pd.Timestamp("2032-01-20")})
+    for model in od.fit(rows, target="y"), od.update(rising, rows):
+        assert any("2032-01-20, long after" in note for note in model.notes)
+    assert not any("long after" in note for note in od.update(rising, RISING[365:]).notes)
+
+
 def test_a_birth_date_is_not_the_time_of_a_row():
     model = od.fit(RISING[:100].rename(columns={"day": "DateOfBirth"}), target="y")
     assert "held_out_rmse" in model.details and "held_out_latest_span" not in model.details

@@ -24,6 +24,7 @@ from ordinate.text import listed
 from ordinate.training.auto.sample_fit import SampleFit
 from ordinate.training.context import Context
 from ordinate.training.trend.backtest import Backtest, best_rule, stretch_sums
+from ordinate.training.trend.later_rows import stray_notes
 
 _MOST_SERIES = 20  # of the groups, whose backtests choose the rule for all
 _IN_STEP = 0.95  # a date with this correlation to the time shares its trend, as that of shipping does
@@ -67,14 +68,13 @@ def trend_notes(design: Design) -> list[str]:
     if not design.trends:
         return []
     trend, columns = next(iter(design.trends.values())), listed(design.trends)
+    notes = [n for c in design.trends for n in stray_notes(design, c, design.state_of(design.plain_curves[c]))]
+    opening = f"Past the latest row, the trend in {columns}"
     if not trend.share:
-        return [f"Past the latest row, the trend in {columns} stays flat, since backtests support no slope."]
+        return [*notes, f"{opening} stays flat, since backtests support no slope."]
     share = "" if trend.share == 1 else f"{trend.share:.0%} of "
     window = "all" if trend.window == 1 else f"the latest {trend.window:.0%} of"
-    return [
-        f"Past the latest row, the trend in {columns} carries on at {share}its slope over {window} the time, "
-        "which did best in backtests."
-    ]
+    return [*notes, f"{opening} carries on at {share}its slope over {window} the time, as backtests support."]
 
 
 def wander_of(fit: Fit, context: Context) -> Plan[Wander | None]:

@@ -122,7 +122,8 @@ def _new_sums(model: Model | Models, context: Context) -> Plan[tuple[Gathered, C
 def _gathered(design: Design, by: str | None, context: Context) -> Plan[tuple[Gathered, Context]]:
     """Only a trend, and the first gaps of a column, cost a further pass."""
     sample = context.sample
-    design = yield from with_later_knots(design, sample)
+    design, strays = yield from with_later_knots(design, sample)
+    context = context.noting(*strays)
     plans: list[Plan[Any]] = [MainPass(design, sample, by).everything(), with_new_flags(design, sample)]
     gathered, (wider, notes) = yield from together(plans)
     if wider is not design:
