@@ -10,7 +10,10 @@ import ordinate as od
 TUNED = {"datasets": ["AirPassengers", "UKgas", "nottem", "UKDriverDeaths", "austres"]}
 UNSEEN = {
     "datasets": ["JohnsonJohnson", "USAccDeaths", "LakeHuron", "nhtemp"],
-    "fpp2": ["a10", "h02", "auscafe", "usmelec", "debitcards", "qcement", "elecequip", "gasoline"],
+    "fpp2": [
+        *("a10", "h02", "auscafe", "usmelec", "debitcards", "qcement", "elecequip", "gasoline", "ausbeer"),
+        *("euretail", "qgas", "qauselec", "austourists", "livestock", "oil", "ausair", "wmurders"),
+    ],
 }
 _LATER = 1 / 6  # of the rows: two years of the airline passengers
 

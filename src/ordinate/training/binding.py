@@ -223,7 +223,9 @@ class Binding:
             *(own for each in self.formulas for own in each.groupings),
         ]
         return [
-            factor.node for term in (*terms, others, *((*own.factors, *own.slope_factors) for own in groupings)) for factor in term
+            factor.node
+            for term in (*terms, others, *((*own.factors, *own.slope_factors) for own in groupings))
+            for factor in term
         ]
 
     def _stata_dates(self) -> dict[str, str]:

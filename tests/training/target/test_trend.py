@@ -61,13 +61,20 @@ def test_intervals_allow_for_shops_that_drift_apart():
     slopes, days = np.linspace(-0.1, 0.1, 6), np.arange(150)
     shops = [daily(b * days + noise(150, k)).assign(shop=f"s{k}") for k, b in enumerate(slopes)]
     data = pd.concat(shops).sort_values("day", ignore_index=True)
-    found = od.fit(data[:720], target="y").predict(data[720:], interval="prediction")
+    found = od.fit(data[:720], target="y", order=1).predict(data[720:], interval="prediction")
     assert data.y[720:].between(found.lower, found.upper)[-60:].mean() > 0.85
 
 
 def test_a_level_that_has_settled_is_not_carried_on():
     data = daily(np.minimum(np.arange(400), 100) + noise(400))
     assert od.fit(data[:320], target="y").score(data[320:]).rmse < 2
+
+
+def test_whole_numbers_that_are_named_as_the_time_have_a_trend():
+    sales = RISING.assign(day=np.arange(455) // 3)
+    model = od.fit(sales[:360], target="y", time="day")
+    assert model.details["held_out_latest_span"] == 30
+    assert model.score(sales[360:]).rmse < 5
 
 
 def test_a_mistyped_year_is_named(rising):

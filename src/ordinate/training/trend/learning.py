@@ -68,7 +68,9 @@ def trend_notes(design: Design) -> list[str]:
     if not design.trends:
         return []
     trend, columns = next(iter(design.trends.values())), listed(design.trends)
-    notes = [n for c in design.trends for n in stray_notes(design, c, design.state_of(design.plain_curves[c]))]
+    notes = [
+        n for c in design.trends for n in stray_notes(design, c, design.state_of(design.plain_curves[c]))
+    ]
     opening = f"Past the latest row, the trend in {columns}"
     if not trend.share:
         return [*notes, f"{opening} stays flat, since backtests support no slope."]
