@@ -58,11 +58,13 @@ def test_the_stated_error_and_the_intervals_of_a_random_walk_are_those_of_later_
 
 def test_intervals_allow_for_shops_that_drift_apart():
     """Their average has no trend, so only the trial on the latest rows can tell."""
-    slopes, days = np.linspace(-0.1, 0.1, 6), np.arange(150)
+    slopes, days = np.linspace(-0.3, 0.3, 6), np.arange(150)
     shops = [daily(b * days + noise(150, k)).assign(shop=f"s{k}") for k, b in enumerate(slopes)]
     data = pd.concat(shops).sort_values("day", ignore_index=True)
-    found = od.fit(data[:720], target="y", order=1).predict(data[720:], interval="prediction")
-    assert data.y[720:].between(found.lower, found.upper)[-60:].mean() > 0.85
+    model = od.fit(data[:720], target="y")
+    found = model.predict(data[720:], interval="prediction")
+    assert data.y[720:].between(found.lower, found.upper).mean() > 0.85
+    assert (found.upper - found.lower).mean() > 2 * 1.96 * model.details["held_out_rmse"]
 
 
 def test_a_level_that_has_settled_is_not_carried_on():
