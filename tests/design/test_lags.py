@@ -252,3 +252,19 @@ def test_the_flags(tmp_path):
     )
     assert result.code == 0
     same(numbers(od.load(tmp_path / "m.json")), numbers(od.fit(JOINED, "y ~ y1")))
+
+
+def test_separated_rows_are_named_as_they_came():
+    data = DATA.with_columns(spike=(pl.int_range(pl.len()) == 4) * 2.0)
+    data = data.with_columns(n=pl.when(pl.col("spike") == 0).then("n").otherwise(0))
+    assert "(data row 5)" in " ".join(od.fit(data, "n ~ spike", family="poisson", **ORDER).notes)
+
+
+def test_a_filter_gives_models_with_different_lags_the_same_rows():
+    rows = {"where": "!missing(lag(y, 1)) & !missing(lag(y, 2))", **ORDER}
+    large = od.fit(DATA, "y ~ lag(y, 1:2)", **rows)
+    with pytest.raises(od.OptionError, match=re.escape("write lag(y, 1) for lag(y)")):
+        od.compare(od.fit(DATA, "y ~ lag(y)", **rows), large)
+    found = od.compare(od.fit(DATA, "y ~ lag(y, 1)", **rows), large)
+    complete = JOINED.drop_nulls(["y1", "y2"])
+    same(found["p_value"], od.compare(od.fit(complete, "y ~ y1"), od.fit(complete, "y ~ y1 + y2"))["p_value"])

@@ -232,9 +232,7 @@ class _Expander:
         if isinstance(node, Chain):
             return self.chain(node, adding)
         if isinstance(node, Call) and node.function in LAG_FUNCTIONS:
-            lags = (
-                self.lags.setdefault((n.inner, n.steps, n.is_difference), n) for n in self.check.lagged(node)
-            )
+            lags = (self.lags.setdefault(n.meaning, n) for n in self.check.lagged(node))
             return self.bounded(self.single(Factor(lag, lag.name)) for lag in lags)
         factor = Factor(self.check(node, whole_factor=True), self.check.source(node))
         if not columns_in(factor.node):

@@ -26,6 +26,11 @@ class Lagged(Name):
     __hash__ = Name.__hash__
 
     @property
+    def meaning(self) -> tuple[Node, int, bool]:
+        """The same for lag(y) and lag(y, 1)."""
+        return self.inner, self.steps, self.is_difference
+
+    @property
     def reach(self) -> int:
         """How many steps back it looks, with the lags inside it."""
         return self.steps + max((lag.reach for lag in lags_in([self.inner]).values()), default=0)

@@ -422,3 +422,11 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             connection.result(future)
+
+
+def test_lags_are_computed_locally_with_a_warning(client, tmp_path):
+    y = np.random.default_rng(0).normal(size=50)
+    pl.DataFrame({"t": np.arange(50), "y": y}).reverse().write_csv(tmp_path / "series.csv")
+    with pytest.warns(od.OrdinateWarning, match="local threads"):
+        model = od.fit(tmp_path / "series.csv", "y ~ lag(y)", time="t", scheduler=client)
+    assert model.estimates["lag(y)"] == pytest.approx(np.polyfit(y[:-1], y[1:], 1)[0])

@@ -80,6 +80,10 @@ def check_nested(small: Fit, large: Fit) -> None:
     check_same_rows(small, large)
     a, b = small.design, large.design
     names = f"{a.formula.text!r} and {b.formula.text!r}"
+    spellings = {lag.meaning: name for name, lag in b.lags.items() if name in b.predictors}
+    for name, lag in a.lags.items():
+        if name not in b.predictors and name in a.predictors and (other := spellings.get(lag.meaning)):
+            raise OptionError(f"{names} spell one lag in two ways. In the first, write {other} for {name}.")
     if _fits_worse(large, small) or not set(a.predictors) <= set(b.predictors):
         raise OptionError(f"{names} are not nested. Compare them by AIC, or with evaluate.")
     if small.error_kind != large.error_kind:

@@ -29,7 +29,7 @@ from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, counted, listed, quoted
 
 _MOVED = 1e-3  # of η in a step: far more than the rows that stay
-# The numbers of some rows; the observations that they stand for, by response; and their levels.
+# Some rows' places and numbers; the observations that they stand for, by response; and their levels.
 Found = tuple[list[Ints], dict[float, float], list[LevelEnd]]
 
 
@@ -41,7 +41,8 @@ class NoFiniteFit(Unfittable):
 class Separation(Exception):
     """Raised so that the fit starts again without some rows. It is the `Partition` that leaves them out."""
 
-    rows: Ints  # their numbers, rising
+    rows: Ints  # their places, rising
+    numbers: Ints  # as the user counts them
     counts: dict[float, float]  # of observations, at each end of the range
     causes: list[str]  # terms, or absorbed categories
     levels: frozenset[LevelEnd]  # those of the rows
@@ -51,7 +52,7 @@ class Separation(Exception):
         return np.where(self.rows[places] == batch.rows, -1, 0)
 
     def __reduce__(self) -> tuple[type["Separation"], tuple[object, ...]]:
-        return type(self), (self.rows, self.counts, self.causes, self.levels)
+        return type(self), (self.rows, self.numbers, self.counts, self.causes, self.levels)
 
     @property
     def count(self) -> float:
@@ -76,7 +77,7 @@ class Separation(Exception):
         had = f"Among them, {outcome(fit, self.counts)}"
         if len(self.counts) > 1:
             had += f" ({self.counts[1]:,.0f} of {self.count:,.0f})"
-        where = f"where {listed(lost, 8)}" if lost else f"data row {listed(map(str, self.rows + 1), 5)}"
+        where = f"where {listed(lost, 8)}" if lost else f"data row {listed(map(str, self.numbers), 5)}"
         return (
             f"Left out {counted(self.count, 'row')} ({where}) that {listed(self.causes, 6)} would predict "
             f"exactly, with an infinite effect. {had}. The rest of the fit is as it would be with them. "
@@ -136,9 +137,9 @@ def remedy(design: Design) -> str:
 
 
 def _separation(task: Task, found: Found, causes: list[str]) -> Exception:
-    rows, design = np.sort(np.concatenate(found[0])), task.layout.design
+    (rows, numbers), design = np.sort(np.hstack(found[0])), task.layout.design
     if len(rows) < task.n_rows:
-        return Separation(rows, found[1], causes, frozenset(found[2]))
+        return Separation(rows, numbers, found[1], causes, frozenset(found[2]))
     advice = remedy(design)
     if causes == [own.name for own in design.formula.absorbed]:
         advice = "It never varies within a level, so do not absorb that category."
@@ -179,4 +180,4 @@ def _found(layout: Layout, rows: SampleRows, response: int, is_separated: Mask) 
         levels += [
             (name, level, end) for name, codes in categories.items() for level in codes.take(own).labels
         ]
-    return [rows.batch.rows[is_separated]], counts, levels
+    return [np.array([rows.batch.rows, rows.batch.row_numbers])[:, is_separated]], counts, levels
