@@ -48,7 +48,8 @@ def test_every_flag_is_a_list_or_is_refused_when_repeated(name):
         needed = [word for each in options if each.required and each is not option for word in _words(each)]
         words = [*arguments, *needed, *_words(option), *_words(option)]
         is_by = option.name == "by" and name in ("means", "slopes", "score", "plot", "fit", "evaluate")
-        if option.opts[0] in LISTS.split() or is_by or (name, option.name) == ("table", "row"):
+        is_list = option.opts[0] in LISTS.split() and (name, option.name) != ("plot", "series")
+        if is_list or is_by or (name, option.name) == ("table", "row"):
             assert list(command.make_context(name, words).params[option.name]) == ["1", "1"]
         else:
             with pytest.raises(od.OptionError, match=f"{option.opts[0]}.* is given 2 times"):
