@@ -54,6 +54,9 @@ def size_and_power():
     rng = np.random.default_rng(0)
     print("\nBeside lag(y): p < 0.05 and findings, with independent errors and with a correlation of 0.3")
     for shops, periods, shared in ((1, 30, 0), (1, 500, 0), (200, 6, 0), (50, 30, 0), (50, 30, 1)):
-        found = [[rejects(rng, shops, periods, shared, r) for _ in range(_RUNS)] for r in (0, 0.3)]
+        shares = [
+            np.mean([rejects(rng, shops, periods, shared, correlation) for _ in range(runs)], axis=0)
+            for correlation, runs in ((0, _RUNS), (0.3, _RUNS // 3))
+        ]
         label = f"{shops} × {periods} rows" + ", shared shocks" * shared
-        print(f"  {label:40}" + "".join(f"{s:8.1%}" for s in np.mean(found, axis=1).ravel()), flush=True)
+        print(f"  {label:40}" + "".join(f"{share:8.1%}" for share in np.ravel(shares)), flush=True)
