@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import ROOT
+from panels import reloaded
 from scipy import stats
 from scipy.linalg import block_diag
 from scipy.signal import lfilter
@@ -106,3 +107,9 @@ def test_shocks_that_all_series_share_are_no_serial_correlation(formula):
         x, noise = rng.normal(size=(2, len(t)))
         data = {"shop": shop, "t": t, "x": x, "y": x + noise + 2 * rng.normal(size=12)[t]}
         assert not serial(data, formula, **BY_TIME)["finding"]
+
+
+def test_a_saved_model_finds_a_lag_made_by_hand_in_a_shuffled_panel(tmp_path):
+    data = shuffled(dynamic(20, 40, 0.5, 0.5)).with_columns(w=1 + pl.col("t") % 3)[20:]
+    model = reloaded(od.fit(data, "y ~ x + before | shop + t", weights="w", **BY_TIME), tmp_path)
+    assert any("one step further back" in finding for finding in model.diagnose(data).findings)

@@ -117,12 +117,17 @@ class Method:
 
     se: Annotated[
         Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None,
-        _errors("HAC is Newey–West. With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."),
+        _errors(
+            "HAC is Newey–West, or Driscoll–Kraay in a panel. "
+            "With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."
+        ),
     ] = None
     cluster: Annotated[
         list[str] | None, _errors("Cluster by a column, a:b or month(day), or by two.", metavar="COL")
     ] = None
-    lags: Annotated[int | None, _errors("How many rows apart HAC errors may be correlated.")] = None
+    lags: Annotated[int | None, _errors("How many rows or periods apart HAC errors may be correlated.")] = (
+        None
+    )
     conformal: Annotated[bool, _errors("Calibrate intervals on held-out errors.", "--conformal")] = False
 
     def arguments(self) -> dict[str, Any]:

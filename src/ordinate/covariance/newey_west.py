@@ -97,7 +97,7 @@ def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Any, ..
     periods = rows.batch.numbers(PERIOD) if scores.timeline and isinstance(rows.batch, Batch) else None
     measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
     for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
-        leading = [np.zeros(len(z)) if periods is None else periods[part]]
+        leading: list[Any] = [np.zeros(len(z)) if periods is None else periods[part]]
         if places is not None:
             leading += [places[part], sizes[part] / scores.levels.weights[places[part]]]
         total = add(total, Neighbours.of(np.column_stack([*leading, z * sizes[part, None]]), lags, measure))

@@ -96,8 +96,9 @@ def fit(
         bounds: `"positive"`, or a range for each of some terms: `{"area": (0, None)}`.
         monotone: Columns that the prediction must only rise or only fall with, whatever the others are:
             `{"area": "rising", "age": "falling"}`.
-        se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows. The default is
-            `"classical"`, but `"HC1"` for the Poisson and gamma families, and with sampling weights.
+        se: The kind of standard errors. `"HAC"` is Newey–West, over `lags` rows or steps of `time`, and
+            Driscoll–Kraay in a panel. The default is `"classical"`, but `"HC1"` for the Poisson and gamma
+            families, and with sampling weights.
         cluster: One or two columns to cluster the errors by, or groupings such as `"state:year"`.
         missing: Whether to `"drop"` incomplete rows (the default) or `"impute"` them.
         auto: Impute, smooth, find pairs and calendar terms, and give each term a prior of its own.
