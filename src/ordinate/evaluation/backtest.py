@@ -80,7 +80,7 @@ def _backtested(
     if whole.repeated:
         raise DataError(
             f"A backtest follows one value at each time, but {whole.repeated}. "
-            f"Name the column that tells them apart with {as_typed('--series', 'series')}, "
+            f"Name the column that tells them apart with {as_typed('--series', 'series=')}, "
             f"or leave out {as_typed('--horizon', 'horizon')} to score the latest rows."
         )
     origins, season = _origins(whole, horizon, count), first._season

@@ -21,7 +21,7 @@ from ordinate.tables.sources.opening import files_of
 from ordinate.tables.sources.series import library_of
 from ordinate.tables.sources.source import Source
 from ordinate.tables.table import Table
-from ordinate.text import as_typed, counted
+from ordinate.text import as_typed, counted, quoted
 
 _MOST_STEPS = 100_000
 _USUAL_STEPS = 10  # where there is no season
@@ -113,6 +113,9 @@ class Forecasts:
         forecaster, axis, needs, coming = self._forecaster, self._axis, self._needs, None
         if future is not None:
             coming = Table(future, [axis.time])
+            if not coming.has(axis.time):
+                option = as_typed("--future", "future")
+                raise DataError(f"{option} has no column {quoted(axis.time)}. Give each row's time.")
             given = [name for name in needs if name != forecaster.response and coming.has(name)]
             coming.select({name: needs[name] for name in (axis.time, *given)})
         table = _opened(history, {**(where.needs() if where else {}), **needs}, (*axis.series, axis.time))

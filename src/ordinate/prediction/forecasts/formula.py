@@ -36,6 +36,10 @@ def _squared(roots: Floats) -> Floats:
     return np.square(np.maximum(roots, 0))
 
 
+def _whole(roots: Floats) -> Floats:
+    return np.round(_squared(roots))
+
+
 _STEADY_SCALES: dict[str, tuple[Inverse, Inverse]] = {
     "poisson": (np.sqrt, _squared),
     "gamma": (np.log, np.exp),
@@ -118,19 +122,10 @@ class FormulaForecaster:
 
     @np.errstate(all="ignore")
     def paths(self, histories: Histories, steps: int) -> Paths:
-        count, notes = len(histories.labels), dict[str, Mask]()
-        offsets = iter(range(self._first_offset(histories), steps + 1))
-
-        def noted(batch: Batch) -> Floats:
-            predicted, offset = self.predictor(batch), next(offsets)
-            for rows, reason, _ in predicted.notes.entries if offset > 0 else ():
-                if reason in predicted.notes.blocking or not reason.startswith(
-                    (self.axis.time, *self.design.lags)
-                ):
-                    notes.setdefault(reason, np.zeros((count, steps), bool))[rows, offset - 1] = True
-            return predicted.columns["prediction"]
-
-        level, (steadied, restore) = self._levels(histories, steps, noted), self._scales
+        level, notes = self._noted_levels(histories, steps)
+        steadied, restore = self._scales
+        if restore is _squared and not np.any(histories.values % 1 > 0):
+            restore = _whole
         mean = self.left.restore(level) if self.left.restore else level
         if self._needs_paths:
             mean = np.where(np.isnan(level), np.nan, self._simulated_mean(histories, steps))
@@ -152,7 +147,41 @@ class FormulaForecaster:
     def errors(self, histories: Histories, steps: int) -> StepErrors:
         errors, series, origins = self._backtests(histories, steps)
         scaled = errors / self._one_step(histories)[0][series, None]
-        return StepErrors.of(scaled, origins, 0.5 if self._feeds_back else 0.0)
+        remaining = self._persistence(histories) ** (errors.shape[1] / max(self.reach, 1))
+        return StepErrors.of(scaled, origins, remaining / 2)
+
+    def _persistence(self, histories: Histories) -> float:
+        """The share of a shift in the whole past that shows in the next value. Errors build up if it is one."""
+        shift, made = 1e-4 * np.nanmean(np.abs(histories.values)), []
+        for each in (0, shift):
+            recursion = Recursion(self.design, self.left, histories, self.reach + 1, 0)
+            recursion.shift_past(each)
+            level = recursion.level_of(self._predicted(recursion.batch(self._terms, 0)), 0)
+            made.append(self.left.restore(level) if self.left.restore else level)
+        shares = np.abs(made[1] - made[0]) / shift
+        shares = shares[np.isfinite(shares)]
+        return min(float(np.median(shares)), 1.0) if len(shares) else float(self._feeds_back)
+
+    def _noted_levels(self, histories: Histories, steps: int) -> tuple[Floats, dict[str, Mask]]:
+        """With the predictor's notes, but for those of ranges that every forecast leaves."""
+        count, notes = len(histories.labels), dict[str, Mask]()
+        offsets = iter(range(self._first_offset(histories), steps + 1))
+        were_blocked, expected = np.zeros(count, bool), (self.axis.time, *self.design.lags)
+
+        def noted(batch: Batch) -> Floats:
+            predicted, step = self.predictor(batch), next(offsets) - 1
+            if step >= 0:
+                still = were_blocked & predicted.notes.blocked  # these keep the note of the first cause
+                for mask in notes.values():
+                    mask[still, step] = mask[still, step - 1]
+                for rows, reason, _ in predicted.notes.entries:
+                    if reason in predicted.notes.blocking or not reason.startswith(expected):
+                        mask = notes.setdefault(reason, np.zeros((count, steps), bool))
+                        mask[rows[~still[rows]], step] = True
+                were_blocked[:] = predicted.notes.blocked
+            return predicted.columns["prediction"]
+
+        return self._levels(histories, steps, noted), notes
 
     def _predicted(self, batch: Batch) -> Floats:
         return self.predictor(batch).columns["prediction"]

@@ -78,6 +78,10 @@ class Recursion:
         self._made[offset] = np.where(np.isnan(given), made, given)
         return level
 
+    def shift_past(self, amount: float) -> None:
+        """Add it to the response at each offset below zero."""
+        self._made = {offset: self.response(offset) + amount for offset in range(1 - self._back, 0)}
+
     def level_of(self, values: Floats, offset: int) -> Floats:
         """From values of the left side."""
         for undo, difference in self._left.differences:
