@@ -32,8 +32,13 @@ _ONE_DEVIATION = 0.6827  # the level of an interval that wide
 _STREAKY = 0.7  # a correlation between neighbouring errors
 
 
+def _rooted(counts: Floats) -> Floats:
+    """Anscombe's transform."""
+    return np.sqrt(counts + 3 / 8)
+
+
 def _squared(roots: Floats) -> Floats:
-    return np.square(np.maximum(roots, 0))
+    return np.maximum(np.square(np.maximum(roots, 0)) - 3 / 8, 0)
 
 
 def _whole(roots: Floats) -> Floats:
@@ -41,7 +46,7 @@ def _whole(roots: Floats) -> Floats:
 
 
 _STEADY_SCALES: dict[str, tuple[Inverse, Inverse]] = {
-    "poisson": (np.sqrt, _squared),
+    "poisson": (_rooted, _squared),
     "gamma": (np.log, np.exp),
 }
 """On which a family's noise has one size, and the way back."""
