@@ -68,6 +68,15 @@ for ax, draw in zip(figure.subplots(1, 3), (plots.effect, plots.actual_vs_predic
     draw(chances, ax=ax)
 figure.savefig("docs/images/chances.png", dpi=85)
 
+AIRLINE = "examples/airline.csv"
+backtest = od.evaluate(AIRLINE, target="passengers", time="month", horizon=12)
+figure = Figure(figsize=(12, 3.6), layout="constrained")
+left, middle, right = figure.subplots(1, 3)
+plots.forecast(backtest.model, AIRLINE, 24, ax=left)
+plots.forecast(backtest, ax=middle)
+plots.error_by_step(backtest, ax=right)
+figure.savefig("docs/images/forecast.png", dpi=85)
+
 with tempfile.TemporaryDirectory() as folder:
     page = Path(folder, "report.html")
     od.report(od.fit(DATA, target="Sale_Price"), page, DATA)

@@ -44,7 +44,7 @@ class Backtest(Evaluation):
 
     @property
     def _formula(self) -> str:
-        return str(getattr(self.model, "formula", self._name))
+        return str(getattr(self.model, "formula", f"{self._history.response}, from its own past"))
 
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --horizon --json` prints: strict JSON data."""

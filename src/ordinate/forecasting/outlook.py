@@ -14,6 +14,10 @@ from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.text import as_typed, counted, listed, quoted
 
 
+class NoFuture(DataError):
+    """Other columns' future values are needed, and were not given."""
+
+
 @dataclass(frozen=True, eq=False)
 class Outlook:
     histories: Histories
@@ -79,7 +83,7 @@ def check_future(forecaster: Forecaster, histories: Histories) -> None:
     if lacking:
         axis, step = histories.axis, min(lacking.values())
         time = time_text(histories.times([step])[0])
-        raise DataError(
+        raise NoFuture(
             f"Forecasting {counted(histories.steps, 'step')} needs the future values of "
             f"{listed(map(quoted, lacking), 20)}. The first that is lacking is at {axis.time} {time}. "
             f"Give {as_typed('--future', 'future=')} a table with the columns "

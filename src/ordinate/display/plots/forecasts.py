@@ -159,6 +159,7 @@ def draw_forecast(outlook: Outlook, place: int, ax: Axes | None = None) -> Axes:
     ax, past = _history(ax, "Forecast", histories, place, min(max(6 * histories.steps, 48), SHOWN_PERIODS))
     x = _along(histories.only(place).times(np.arange(1, histories.steps + 1)))
     line, band = _band(ax, x, *(each[place] for each in (outlook.paths.mean, *outlook.bounds)))
+    ax.plot(x, histories.numbers(histories.response)[place, histories.depth :], color=INK, linewidth=1)
     legend(ax, [(past, "history"), (line, "forecast"), (band, f"{100 * outlook.level:g}% interval")])
     return ax
 

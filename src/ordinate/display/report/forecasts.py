@@ -9,7 +9,8 @@ from ordinate.errors import OrdinateError
 from ordinate.evaluation.backtest_result import Backtest
 from ordinate.forecasting.histories import Histories
 from ordinate.model.forecasts import Forecasts
-from ordinate.text import counted
+from ordinate.text import counted, listed
+from ordinate.forecasting.outlook import NoFuture, Outlook
 
 _MOST_SERIES = 3
 
@@ -18,19 +19,15 @@ def of_forecasts(model: Forecasts, backtest: Backtest | None, data: Any) -> Gall
     """The largest series with their forecasts and backtests, and the error by step."""
     pictures, leads = list[Picture](), list[str]()
     histories: Histories | None = backtest._history if backtest else None
-    steps = len(backtest.steps) if backtest else None
     if data is None:
         leads.append("No forecast is drawn, because the report was made without the data.")
     else:
         try:
-            outlook = forecasts.outlook_of(model, data, steps, level=backtest.level if backtest else 0.95)
+            outlook, caption = _outlook(model, backtest, data)
         except OrdinateError as error:
             leads.append(f"No forecast is drawn. {error}")
         else:
             histories = outlook.histories
-            caption = (
-                f"The next {counted(histories.steps, 'step')}. The band comes from the errors of backtests."
-            )
             for place in forecasts.largest_first(histories)[:_MOST_SERIES]:
                 pictures += picture(partial(forecasts.draw_forecast, outlook, place), caption)
     if backtest:
@@ -45,3 +42,19 @@ def of_forecasts(model: Forecasts, backtest: Backtest | None, data: Any) -> Gall
     if histories and len(histories.labels) > _MOST_SERIES:
         leads.append(f"These are the {_MOST_SERIES} largest of {len(histories.labels):,} series.")
     return Gallery("Forecasts", " ".join(leads), pictures)
+
+
+def _outlook(model: Forecasts, backtest: Backtest | None, data: Any) -> tuple[Outlook, str]:
+    """With its caption. Without the other columns' future, only the latest periods can be forecast."""
+    steps, level = (len(backtest.steps), backtest.level) if backtest else (model._usual_steps, 0.95)
+    try:
+        outlook = forecasts.outlook_of(model, data, steps, level=level)
+        return outlook, "The band comes from the errors of backtests."
+    except NoFuture:
+        until = int(model._histories(data, 0, None).ends.max()) - steps
+        histories = model._histories(data, steps, None, spare=forecasts.SHOWN_PERIODS, until=until)
+        caption = (
+            f"The data end before the future values of {listed(model._forecaster.other_columns)}. "
+            f"So this forecasts the last {counted(steps, 'step')}, which the fit has seen."
+        )
+        return model._continued(histories, level), caption

@@ -26,7 +26,7 @@ from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.forecasts import Forecasts
 from ordinate.model.model import Model
 from ordinate.model.models import Models
-from ordinate.model.text.blocks import Heading, Paragraph, TextTable, frame_table, shortened
+from ordinate.model.text.blocks import Footnote, Heading, Paragraph, TextTable, frame_table, shortened
 from ordinate.model.text.html import table_html
 from ordinate.model.text.shown import Shown
 from ordinate.model.text.shown_terms import shown_coefficients
@@ -116,7 +116,7 @@ def report(
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     heading, *_, notes = result._blocks("appendix")  # type: ignore[union-attr]
     assert isinstance(heading, Heading)
-    formula = shortened(heading.formulas[0])
+    formula = shortened("".join(heading.formulas[:1]))
     page = template.render(version=__version__, formula=formula, notes=notes, **parts)
     if path is None:
         return Report(page)
@@ -150,7 +150,7 @@ def _about_fit(result: Any, data: Any, threads: int | None, scheduler: Any) -> d
     parts["title"] = f"What predicts {responses}"
     parts["opening"] = _opening(fitted, responses)
     parts["galleries"] = [each for each in parts["galleries"] if each.pictures]
-    parts["source"], parts["forecasts"] = first.trained_on, None
+    parts |= {"source": first.trained_on, "forecasts": None, "scores": ""}
     if not evaluation and first._fit.design.response_lags:
         from ordinate.display.report.forecasts import of_forecasts
 
@@ -166,14 +166,16 @@ def _about_forecasts(result: Any, data: Any) -> dict[str, Any]:
     first = _largest(model) if isinstance(model, Models) else model
     heading, *blocks = result._blocks("appendix")
     notes = [*(backtest.notes if backtest else ()), *model.notes]
+    scores, *tables = [*_tables_of(result), *(_tables_of(model) if backtest else ())]
     return {
+        "scores": _drawn(scores),
         "title": f"Forecasts of {model._forecaster.response}",
         "opening": heading.lead,
         "source": first.trained_on,
-        "less_sure": [block.text for block in blocks if isinstance(block, Paragraph)],
+        "less_sure": [block.text for block in blocks if isinstance(block, Paragraph | Footnote)],
         "forecasts": of_forecasts(model, backtest, data),
         "cautions": [Caution(note) for note in notes],
-        "tables": [*_tables_of(result), *(_tables_of(model) if backtest else ())],
+        "tables": [replace(table, title=table.title or " ".join(table.header[:1]) or "The fit") for table in tables],
         "errors": {},
         "verdict": "",
         "effects": None,
