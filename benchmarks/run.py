@@ -34,6 +34,7 @@ def main(names, only_avx2):
     import deployment
     import families
     import family_intervals
+    import formula_forecasts
     import latency
     import levels
     import log_loss
@@ -92,6 +93,7 @@ def main(names, only_avx2):
             claims.claims,
             claims.small,
             family_intervals.intervals,
+            formula_forecasts.formula_forecasts,
             comparisons.comparisons,
             survey.survey,
             mixed_tests.mixed_tests,

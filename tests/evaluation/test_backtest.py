@@ -78,7 +78,9 @@ def test_the_pictures_show_the_numbers(backtest):
     np.testing.assert_allclose(line.get_ydata(), backtest.model.forecast(DATA, 5)["prediction"])
     latest = plots.forecast(backtest, ax=middle).lines[1]
     np.testing.assert_allclose(latest.get_ydata(), backtest.forecasts["prediction"][-6:])
-    np.testing.assert_allclose(plots.error_by_step(backtest, ax=right).lines[0].get_ydata(), backtest.steps["mae"])
+    np.testing.assert_allclose(
+        plots.error_by_step(backtest, ax=right).lines[0].get_ydata(), backtest.steps["mae"]
+    )
 
 
 def test_the_report_has_a_forecast_even_without_the_future(backtest, monkeypatch):

@@ -8,9 +8,9 @@ from ordinate.display.report.gallery import Gallery, Picture, picture
 from ordinate.errors import OrdinateError
 from ordinate.evaluation.backtest_result import Backtest
 from ordinate.forecasting.histories import Histories
+from ordinate.forecasting.outlook import NoFuture, Outlook
 from ordinate.model.forecasts import Forecasts
 from ordinate.text import counted, listed
-from ordinate.forecasting.outlook import NoFuture, Outlook
 
 _MOST_SERIES = 3
 

@@ -175,7 +175,9 @@ def _about_forecasts(result: Any, data: Any) -> dict[str, Any]:
         "less_sure": [block.text for block in blocks if isinstance(block, Paragraph | Footnote)],
         "forecasts": of_forecasts(model, backtest, data),
         "cautions": [Caution(note) for note in notes],
-        "tables": [replace(table, title=table.title or " ".join(table.header[:1]) or "The fit") for table in tables],
+        "tables": [
+            replace(table, title=table.title or " ".join(table.header[:1]) or "The fit") for table in tables
+        ],
         "errors": {},
         "verdict": "",
         "effects": None,

@@ -156,7 +156,7 @@ class FormulaForecaster:
         return StepErrors.of(scaled, origins, remaining / 2)
 
     def _persistence(self, histories: Histories) -> float:
-        """The share of a shift in the whole past that shows in the next value. Errors build up if it is one."""
+        """The share of a shift in the whole past that shows in the next value. At one, errors build up."""
         shift, made = 1e-4 * np.nanmean(np.abs(histories.values)), []
         for each in (0, shift):
             recursion = Recursion(self.design, self.left, histories, self.reach + 1, 0)
