@@ -195,3 +195,10 @@ def test_rows_without_a_cluster_are_dropped_and_counted(data):
 def test_what_cannot_be_done_is_refused(data, options, message):
     with pytest.raises(od.OrdinateError, match=message):
         od.fit(data.assign(one="all"), FORMULA, **options)
+
+
+@pytest.mark.parametrize("absorbed", ["firm[z]", "firm[z] + year"])
+def test_errors_beside_absorbed_slopes_keep_their_digits_far_from_zero(data, absorbed):
+    near = data.assign(x=np.round(data.x * 1024) / 1024)  # so that the move is exact
+    here, there = (od.fit(near.assign(x=near.x + by), f"y ~ x | {absorbed}", se="HC1") for by in (0, 1e6))
+    assert there.std_errors["x"] == pytest.approx(here.std_errors["x"], rel=1e-14, abs=0)

@@ -20,7 +20,7 @@ from ordinate.solvers.solution import Solution
 
 def level_effects(
     moments: Moments, keys: Sequence[Key], estimates: Pair, response: int, pooling: float = 0.0
-) -> tuple[Floats, float]:
+) -> tuple[Pair, float]:
     """Return each level's mean residual, and the norm of the response about its overall mean.
 
     A pooled level's prior counts as further rows, of weight `pooling`, whose residuals are zero.
@@ -36,8 +36,9 @@ def level_effects(
     if sweep := moments.sweep:
         columns = moments.picked(sweep.effects, wanted)
         others = combine(Rows(len(columns), (), (columns,)), direction).hi
-        return sweep.equations.together(effects.hi, others), float(total)
-    return effects.hi, float(total)
+        together = sweep.equations.together
+        effects = Pair(together(effects.hi, others), together(effects.lo, np.zeros(len(others))))
+    return effects, float(total)
 
 
 def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
@@ -52,8 +53,8 @@ def with_outcome_of_sweep(solution: Solution, moments: Moments) -> Solution:
     return replace(solution, converged=False, digits=None, notes=(note, *solution.notes))
 
 
-def level_means(moments: Moments, keys: Sequence[Key]) -> tuple[Floats, Floats]:
-    """Each level's weight and means.
+def level_means(moments: Moments, keys: Sequence[Key], origin: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each level's weight and means, less any `origin`.
 
     With several categories, the means are the levels' effects on each column.
     """
@@ -62,6 +63,10 @@ def level_means(moments: Moments, keys: Sequence[Key]) -> tuple[Floats, Floats]:
     sums, exponents = chosen.level_sums.sums.hi, chosen.exponents
     weights = chosen.level_sums.weights.hi
     means = sums[:, 1:] / weights[:, None]
+    if origin is not None:
+        intercepts = chosen.level_sums.sums[:: chosen.level_sums.width]
+        moved = intercepts[:, 1:] - intercepts[:, :1] * np.ldexp(origin, exponents[0] - exponents[1:])
+        means[:: chosen.level_sums.width] = moved.hi / intercepts.hi[:, :1]
     if sweep := moments.sweep:
         weights = sweep.equations.weights
         means = sweep.equations.together(means, moments.picked(sweep.effects, keys))

@@ -81,7 +81,10 @@ class Levels:
             return self
         assert self.moments is not None
         effects, total_norm = level_effects(self.moments, self.keys, estimates, response)
-        return replace(self, effects=effects, total_norm=total_norm)
+        return replace(self._holding(effects), total_norm=total_norm)
+
+    def _holding(self, effects: Pair) -> Self:
+        return replace(self, effects=effects.hi)
 
     @property
     def df(self) -> float:
@@ -119,6 +122,11 @@ class Levels:
     def means(self) -> Floats:
         """Levels × columns. With several groupings, these are the levels' effects on each column."""
         return self._weights_and_means[1]
+
+    @cached_property
+    def centred_means(self) -> tuple[Floats, Floats]:
+        """An origin for each column, and the means less that, which keep their digits far from zero."""
+        return np.zeros(len(self.keys)), self.means
 
     def variances(self, contrasts: Any) -> Floats:
         """The variance over σ², were θ known, of each row of a sparse matrix times the effects."""
@@ -187,6 +195,14 @@ class AbsorbedLevels(Levels):
 
     are_free = True
 
+    @cached_property
+    def centred_means(self) -> tuple[Floats, Floats]:
+        assert self.moments is not None
+        overall = self.moments.overall.chosen((self.moments.keys[0], *self.keys))
+        sums, exponents = overall.sums.hi[0, 0], overall.exponents
+        origin = np.ldexp(sums[1:] / sums[0], exponents[1:] - exponents[0])
+        return origin, level_means(self.moments, self.keys, origin)[1]
+
     def nested_df(self, nested: Collection[int]) -> float:
         """They cost no more than an intercept."""
         return self.rank - 1 if nested else 0
@@ -241,12 +257,12 @@ class SlopedLevels(AbsorbedLevels):
         assert self.moments is not None
         return block_diag([basis.matrix() for basis in self.moments.bases], format="csr")
 
-    def at(self, estimates: Pair, response: int) -> Self:
+    def _holding(self, effects: Pair) -> Self:
         assert self.moments is not None
-        found, bases = super().at(estimates, response), self.moments.bases
-        raw = Pair.joined([basis.raw(Pair.of(own)) for basis, own in zip(bases, self.split(found.effects))])
+        bases, spans = self.moments.bases, pairwise(self.starts)
+        raw = Pair.joined([basis.raw(effects[start:end]) for basis, (start, end) in zip(bases, spans)])
         relations = tuple((basis.unfixed, basis.relations) for basis in bases)
-        return replace(found, effects=raw.hi, low_effects=raw.lo, relations=relations)
+        return replace(self, effects=raw.hi, low_effects=raw.lo, relations=relations)
 
     def solved(self, solution: Solution, response: int) -> Self:
         found = super().solved(solution, response)
@@ -261,6 +277,11 @@ class SlopedLevels(AbsorbedLevels):
     @cached_property
     def means(self) -> Floats:
         return np.asarray(self.transform.T @ super().means)
+
+    @cached_property
+    def centred_means(self) -> tuple[Floats, Floats]:
+        origin, means = super().centred_means
+        return origin, np.asarray(self.transform.T @ means)
 
     @cached_property
     def _transposed(self) -> Any:
@@ -378,7 +399,12 @@ class RowLevels:
 
     def demeaned(self, matrix: Floats, part: slice = slice(None)) -> Floats:
         """The columns of this part of the rows, less their levels' means."""
-        return matrix - self.total(self.levels.means, part) if self.places else matrix
+        if not self.places:
+            return matrix
+        origin, means = self.levels.centred_means
+        moved = matrix - origin
+        moved -= self.total(means, part)
+        return moved
 
     def variances(self) -> Floats | float:
         """What the levels' own means add to x'(X'WX)⁻¹x. NaN if there are too many to tell."""

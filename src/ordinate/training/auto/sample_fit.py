@@ -167,6 +167,6 @@ def _residuals(trial: TermsFit, encoded: Encoded) -> Floats:
     if moments.level_sums is None or not encoded.groupings:
         return residuals
     pooling = float(1 / trial.variances[()][0])
-    effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0]
+    effects = level_effects(moments, trial.layout.keys, Pair.of(trial.theta), 0, pooling)[0].hi
     places = moments.level_sums.categories[0].labels.places(Labels.of(encoded.groupings[0].labels))
     return np.asarray(residuals - effects[places[encoded.groupings[0].codes]])
