@@ -127,7 +127,8 @@ class TimeOrder:
             advice = f"If another column tells them apart, cross it in {option}, as a:b. Otherwise"
         return DataError(
             f"{batch.place(row + 1)}: {quoted(time)} is {value}{within}, as in {batch.place(row)}, "
-            f"so a lag could mean either row. {advice} make one row of each time."
+            f"so a lag could mean either row. {advice} make one row of each time, or give a finer time, "
+            "such as a column of year * 100 + month."
         )
 
 

@@ -53,7 +53,7 @@ class Outlook:
         owners = np.arange(len(histories.labels)).repeat(len(offsets))
         times, given = histories.times(offsets).alias(axis.time), histories.given(axis.time).dtype
         if not times.dtype.is_temporal():
-            times = times.cast(pl.Int64) if axis.step.unit == "number" and not given.is_float() else times
+            times = times.cast(pl.Int64) if axis.step.unit != "twelfth" and not given.is_float() else times
         elif given == pl.Datetime:
             times = times.dt.cast_time_unit(given.time_unit)  # type: ignore[attr-defined]
         elif axis.step.unit in ("day", "business day", "month") and (times == times.dt.truncate("1d")).all():

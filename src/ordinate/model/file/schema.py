@@ -46,7 +46,7 @@ class Trend(Struct):
 
 
 class Step(Struct):
-    unit: Literal["number", "twelfth", "instant", "clock", "day", "business day", "month"]
+    unit: Literal["number", "twelfth", "packed month", "instant", "clock", "day", "business day", "month"]
     size: Annotated[int, Meta(ge=1, lt=2**62)]
     origin: Count
     phase: Count

@@ -21,7 +21,7 @@ from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.file.writer import write_sections
 from ordinate.model.record import SeriesRecord
 from ordinate.tables.columns.column_type import PlainNeed
-from ordinate.tables.time.step import Step
+from ordinate.tables.time.step import NUMERIC_UNITS, Step
 
 Periods = Annotated[int, Meta(ge=1, le=1_000_000)]
 Parts = tuple[Autoregression, TimeAxis, Mapping[str, PlainNeed], SeriesRecord]
@@ -115,7 +115,7 @@ def restored_series(saved: Series) -> Parts:
     kinds = [(saved.response, None), (saved.time, None), *slopes]
     require(all((saved.needs[name] == "text") == bool(level) for name, level in kinds), "a column's type")
     require(set(saved.series) <= set(saved.needs), "the series")
-    require((saved.needs[saved.time] == "date") != (saved.step.unit in ("number", "twelfth")), "the step")
+    require((saved.needs[saved.time] == "date") != (saved.step.unit in NUMERIC_UNITS), "the step")
     shared = restored(saved.shared, len(orders), LEADING + saved.orders[-1])
     size = len(Coefficients(orders, shared, 0).free)
     precision = None if saved.precision is None else restored(saved.precision, size, size)

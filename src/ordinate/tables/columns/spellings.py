@@ -75,8 +75,22 @@ _DATES[None] = _PLAIN_DATES
 _TIMES = (" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 
 
+PERIODS = "months or quarters"
+
+
+def _first_days(cells: pl.Series) -> pl.Series:
+    """Spell out the day on which each of 2024-01, 2024M01, Jan 2024, 2024 Jan, 2024 Q1 or Q1 2024 starts."""
+    cells = cells.str.replace(r"^([Qq][1-4]|\p{L}{3,9})[- /]?(\d{4})$", "$2 $1")
+    for quarter in range(4):
+        cells = cells.str.replace(rf"^(\d{{4}})[- :/]?[Qq]{quarter + 1}$", f"${{1}}-{3 * quarter + 1}")
+    cells = cells.str.replace(r"^(\d{4})(?:[-/]|[- ]?[Mm])(\d\d?)$", "$1-$2-01")
+    return cells.str.replace(r"^(\d{4})[- ](\p{L}{3,9})$", "1 $2 $1")
+
+
 def dates(cells: pl.Series, spelling: str | None) -> pl.Series:
     """Parse into days since 1970, by a `strftime` pattern or in the usual spellings of an order."""
+    if spelling == PERIODS:
+        return dates(_first_days(cells), None)
     patterns = [spelling or ""]
     if spelling in _DATES or not re.search("%[HIRTXcs+]", spelling or ""):  # any time may follow the day
         times: tuple[str, ...] = ("",)

@@ -85,6 +85,8 @@ class Decision:
                 readings += [ColumnType("date", order) for order in (None, *orders)]
             if self.need == "date":
                 readings.append(ColumnType("date", PACKED_DATE))
+            if self.need in ("date", "numeric"):  # where a category would do, 2024-01 is one
+                readings.append(ColumnType("date", spellings.PERIODS))
         if self.need != "date":
             readings.append(ColumnType("boolean"))
         return [(reading, parse(cells, reading)) for reading in readings]

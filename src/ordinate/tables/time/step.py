@@ -9,9 +9,14 @@ import polars as pl
 
 from ordinate.tables.time.times import DAY
 
-Unit = Literal["number", "twelfth", "instant", "clock", "day", "business day", "month"]
-"""A twelfth is a month written as 2020.083. Instants and clocks count milliseconds, in UTC and locally."""
+Unit = Literal["number", "twelfth", "packed month", "instant", "clock", "day", "business day", "month"]
+"""A twelfth is a month written as 2020.083, and a packed month as 202002.
 
+Instants and clocks count milliseconds, in UTC and locally.
+"""
+
+NUMERIC_UNITS: tuple[Unit, ...] = ("packed month", "number", "twelfth")  # the first that fits is taken
+_MONTHLY_UNITS = ("month", "twelfth", "packed month")
 MONTH_END = 31
 _HOUR, _YEAR = DAY // 24, 365.25
 _TO_MONDAY = 3  # 1970 began on a Thursday
@@ -41,7 +46,9 @@ class Step:
     def time(self, period: pl.Expr) -> pl.Expr:
         """The inverse of `period`: whole numbers, or datetimes that fall as the first time did."""
         ticks = period.cast(pl.Int64) * self.size + self.origin
-        if self.unit in ("number", "twelfth"):
+        if self.unit == "packed month":
+            return ticks // 12 * 100 + ticks % 12 + 1
+        if self.unit in NUMERIC_UNITS:
             return ticks if self.unit == "number" else ticks / 12
         if self.unit == "instant":
             instants = ticks.cast(pl.Datetime("ms", self.zone and "UTC"))
@@ -57,10 +64,10 @@ class Step:
     def after(self, time: pl.Expr, steps: int | pl.Expr) -> pl.Expr:
         """Some steps later, on the same weekday or day of the month. Dates come back as datetimes."""
         ticks = (pl.lit(steps) if isinstance(steps, int) else steps).cast(pl.Int64) * self.size
-        if self.unit in ("number", "twelfth"):
+        if self.unit in ("instant", "packed month"):
+            return replace(self, size=1, origin=0).time(_ticks(self.unit, time) + ticks)
+        if self.unit in NUMERIC_UNITS:
             return time + (ticks if self.unit == "number" else ticks / 12)
-        if self.unit == "instant":
-            return replace(self, size=1, origin=0).time(_ticks("instant", time) + ticks)
         clock = _ticks("clock", time)
         if self.unit == "month":
             later = clock.cast(pl.Datetime("ms")).dt.offset_by(pl.format("{}mo", ticks))
@@ -86,7 +93,7 @@ class Step:
     def seasons(self) -> tuple[int, ...]:
         """The steps in each cycle of the calendar that such data may follow, shortest first."""
         cycles: tuple[float, ...] = ()
-        if self.unit in ("month", "twelfth"):
+        if self.unit in _MONTHLY_UNITS:
             cycles = (12,)
         elif self.unit == "business day":
             cycles = (5, 261)
@@ -100,7 +107,7 @@ class Step:
         size, name = self.size, str(self.unit)
         if self.unit == "number":
             return str(size)
-        if self.unit in ("month", "twelfth"):
+        if self.unit in _MONTHLY_UNITS:
             spans = {"year": 12, "quarter": 3, "month": 1}
             size, name = next((size // n, name) for name, n in spans.items() if size % n == 0)
         elif self.unit != "business day":
@@ -110,7 +117,9 @@ class Step:
 
 
 def _ticks(unit: Unit, time: pl.Expr) -> pl.Expr:
-    if unit in ("number", "twelfth"):
+    if unit == "packed month":
+        return time.cast(pl.Int64) // 100 * 12 + time.cast(pl.Int64) % 100 - 1
+    if unit in NUMERIC_UNITS:
         return (time if unit == "number" else (time * 12.0).round()).cast(pl.Int64)
     if unit == "instant":
         return time.dt.epoch("ms")
@@ -157,6 +166,8 @@ class Gaps:
             if not (np.abs(values) < 2.0**53).all():
                 return cls({}, math.inf)
             units = ["number"] if (values % 1 == 0).all() else []
+            if units and ((values > 180_000) & (values < 220_000) & ((values - 1) % 100 < 12)).all():
+                units.append("packed month")
             units += ["twelfth"] if (np.abs((values % 1 * 12 + 0.5) % 1 - 0.5) < 0.05).all() else []
         elif (times.dt.weekday() <= 5).all():
             units.append("business day")
@@ -193,7 +204,7 @@ class Gaps:
     def _unit(self) -> Unit | None:
         sizes = self.divisors
         if "instant" not in sizes:
-            return "number" if "number" in sizes else "twelfth" if "twelfth" in sizes else None
+            return next((unit for unit in NUMERIC_UNITS if unit in sizes), None)
         exact = max(sizes["instant"], sizes.get("clock", 0))
         is_exact = exact >= self.shortest  # some neighbours are just one such step apart
         goes_by_month = self.days[0] >= self.days[1] or not (is_exact or sizes.get("day", 1) % 7 == 0)

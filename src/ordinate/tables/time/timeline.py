@@ -26,3 +26,15 @@ class Timeline:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.time, self.series) if self.series else (self.time,)
+
+    @property
+    def rule(self) -> str:
+        """Why a lag may be missing."""
+        steps = f"Lags go by {self.time} in steps of {self.step}"
+        rule = f"{steps}, and are missing at the start of a series and after a gap."
+        if self.step and self.step.unit == "business day":
+            rule += (
+                " A holiday is a gap. To step over holidays, number the trading days 1, 2, 3 in a column, "
+                "and give that as the time."
+            )
+        return rule

@@ -46,11 +46,10 @@ def _surely_kept(dropped: Dropped, imputable: list[str]) -> int:
     return dropped.missing - sum(others)
 
 
-def _lags_lost(design: Design, dropped: Dropped) -> str:
+def lags_lost(design: Design, dropped: Dropped) -> str:
     if not design.timeline or design.lags.keys().isdisjoint(dropped.by_column):
         return ""
-    steps = f"Lags go by {design.timeline.time} in steps of {design.timeline.step}"
-    return f"{steps}, and are missing at the start of a series and after a gap."
+    return design.timeline.rule
 
 
 def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
@@ -59,7 +58,7 @@ def no_rows(design: Design, dropped: Dropped, context: Context) -> DataError:
         advice = "Fill them in, or use other rows."
         if _surely_kept(dropped, _imputable(design, dropped, context)) > 0:
             advice = f"Leave those columns out, or use --missing impute. {_SPOILS}"
-        advice = _lags_lost(design, dropped) or advice
+        advice = lags_lost(design, dropped) or advice
         reason = f"{dropped.missing:,} have a missing value, in {_gaps(dropped)}. {advice}"
     elif dropped.zero_weight:
         reason = "every weight is zero."
@@ -81,7 +80,7 @@ def dropped_notes(design: Design, dropped: Dropped, n: float, context: Context) 
             fills_all = len(imputable) == len(dropped.by_column)
             which = "them" if fills_all else f"those that lack only {listed(imputable)}"
             notes[-1] += f" --missing impute would keep {which}. {_SPOILS}"
-        notes[-1] = f"{notes[-1]} {_lags_lost(design, dropped)}".rstrip()
+        notes[-1] = f"{notes[-1]} {lags_lost(design, dropped)}".rstrip()
     if dropped.zero_weight:
         notes.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero.")
     return notes

@@ -19,6 +19,7 @@ from ordinate.tables.columns.column_type import EXACT_INTEGERS
 from ordinate.tables.time.timeline import SERIES
 from ordinate.text import counted, listed, quoted
 from ordinate.training.context import Context
+from ordinate.training.notes.fit_notes import lags_lost
 from ordinate.training.request.name_checks import check_names
 from ordinate.training.rolling.lengths import Span
 from ordinate.training.rolling.row_order import ResultsByRow
@@ -44,7 +45,9 @@ class Rolling:
         gaps = listed(f"{column} ({n:,})" for column, n in dropped.by_column.items())
         if not count:
             why = f" Values are missing in {gaps}." if gaps else ""
-            raise DataError(f"{context.source} has no row to fit.{why}")
+            raise DataError(
+                f"{context.source} has no row to fit.{why} {lags_lost(self.design, dropped)}".strip()
+            )
         layout = Layout(self.design, levels_in(self.design, keys))
         check_levels(layout.levels, context.inferred_categories & set(layout.levels), count, context.source)
         check_names(layout, {})
@@ -63,6 +66,7 @@ class Rolling:
         notes = list(context.notes)
         if dropped.missing:
             notes.append(f"Every window leaves out {counted(dropped.missing, 'row')} for gaps in {gaps}.")
+            notes += filter(None, [lags_lost(self.design, dropped)])
         if notes:
             warn(" ".join(notes))
         return layout
