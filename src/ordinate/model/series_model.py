@@ -112,12 +112,13 @@ class SeriesModel(Forecasts, Shown):
             "season": self.season,
             "lags": found.coefficients.lags + 1,
             "logged": int(found.form.logged),
+            "seasonal_pattern": int(found.form.pattern > 0),
             "own_coefficients": int(found.coefficients.precision is not None),
         }
 
     @property
     def estimates(self) -> dict[str, float]:
-        """The shared coefficients of the next change, and then the slopes of other columns."""
+        """The shared coefficients of the next change, less any seasonal pattern; then other columns' slopes."""
         found = self._forecaster
         level = f"log({self.target})" if found.form.logged else self.target
         lags = (f"lag(diff({level}), {k + 1})" for k in range(found.coefficients.lags))

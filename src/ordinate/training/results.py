@@ -7,6 +7,7 @@ from ordinate.errors import ConvergenceWarning, OptionError, warn
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.quantile_models import QuantileModels
+from ordinate.model.series_model import SeriesModel
 from ordinate.notes import of_kind
 
 
@@ -18,6 +19,8 @@ def shared_design(model: Model | Models) -> Design:
     """The design that a model was fitted with, with all of its responses."""
     if isinstance(model, Model):
         return _as_given(model._fit.design)
+    if isinstance(model, SeriesModel):
+        raise model._refusal("update or merging")
     if not isinstance(model, Models):
         raise OptionError(
             f"Expected a fitted model, not a {type(model).__name__}. For a saved one, call load first."

@@ -9,8 +9,7 @@ from ordinate.estimators.autoregression.effects import OtherColumns
 from ordinate.estimators.autoregression.equations import Equations, Settings
 from ordinate.estimators.autoregression.season import Seasons
 from ordinate.fitted.autoregression.features import effects_of
-from ordinate.fitted.autoregression.history import History
-from ordinate.fitted.autoregression.panel import Panel
+from ordinate.fitted.autoregression.panel import Form, Panel
 from ordinate.kernels.pair import Floats, Ints
 
 BLOCKS = 3  # runs of forecast periods. Each is scored under settings that the others chose
@@ -23,7 +22,7 @@ class Backtests:
     def __init__(self, others: OtherColumns, seasons: Seasons, horizon: int) -> None:
         self.others, self.values, self.seasons = others, others.histories.values, seasons
         count, self.width = self.values.shape
-        self.whole = History(self.values, seasons.short, self.width)
+        self.whole = Panel(Form(seasons.short, self.width), self.values).history
         ages = self.whole.ages
         self.length = int(np.quantile(ages[ages[:, -1] >= min(ages.max(), 5), -1] + 1, 0.75))
         span = max(1, min(self.length // 2, max(3 * horizon, 2 * seasons.short, 12, 400 // count)))
@@ -76,17 +75,22 @@ class Backtests:
         """Of the mean, in the response's units; and of the interval's centre, in the series' scale."""
         panel, equations = self.equations(settings)
         misses, scaled = self.later(self.values)[:, :steps], self.later(panel.transformed)[:, :steps]
+        last = panel.history.scales[self.rows, -1:]  # serves a series until it first changes
+        last = np.where(last > 0, last, np.nan)
         for own, (stop, end) in zip(equations, pairwise([*self.stops, self.width])):
             cases = (self.origins >= stop - 1) & (self.origins < end - 1)
             paths = panel.paths(own.solved(settings), self.rows[cases], self.origins[cases], steps, stop)
             misses[cases] -= paths.mean
-            scaled[cases] = (scaled[cases] - paths.centre) / paths.scale
+            scaled[cases] = (scaled[cases] - paths.centre) / np.where(np.isnan(paths.scale), last[cases], paths.scale)
         return misses, scaled
 
     @cached_property
     def _weights(self) -> Floats:
-        """Each series counts by its own seasonal change, as in MASE, and each step counts alike."""
-        scales = self.whole.scales[self.rows, -1:]
+        """Each series counts by its own seasonal change, as in MASE, and each step counts alike.
+
+        The scale is that at the origin, since a later one would favour forecasts that are too low.
+        """
+        scales = self.whole.error_scales(self.rows, self.origins)[:, None]
         usable = ~np.isnan(self.later(self.values)[:, : self.horizon]) & (scales > 0)
         return np.asarray(
             np.divide(1, scales * np.sqrt(usable.sum(axis=0)), out=np.zeros(usable.shape), where=usable)

@@ -69,8 +69,8 @@ class OtherColumns:
         """Of the response and the features, filtered by the autoregression of what these slopes leave."""
         from scipy.signal import fftconvolve
 
-        form, lags = settings.form, settings.form.season + 2
-        panel = Panel(form, self.histories.values, effects_of(slopes, self.histories))
+        form, lags = replace(settings.form, pattern=0.0), settings.form.season + 2
+        panel = Panel(form, self.histories.values, effects_of(slopes, self.histories), bool(slopes))
         equations = Equations.of(panel.history, np.array([0, lags]), 0, stop)
         theta = equations.solved(Settings(form, (lags,), reverts=True)).shared[-1]
         rows, origins = panel.history.usable_origins(0, stop)
@@ -83,7 +83,7 @@ class OtherColumns:
         divisors = panel.history.divisors(rows, origins)
 
         def filtered(values: Floats) -> Floats:
-            history = replace(panel.history, values=np.where(np.isnan(panel.values), np.nan, values))
+            history = replace(panel.history, values=np.where(np.isnan(panel.history.values), np.nan, values))
             rest = fftconvolve(history.changes, np.r_[1, -theta[LEADING:]][None], axes=1)[rows, origins + 1]
             found: Floats = (rest - theta[1] * (history.filled - history.means)[rows, origins]) / divisors
             return np.asarray(found - found.sum() / max(len(found), 1))

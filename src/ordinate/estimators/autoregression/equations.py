@@ -1,6 +1,7 @@
 """The normal equations of an autoregression of every order, and their solutions."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -55,7 +56,7 @@ class Equations:
 
     def solved(self, settings: Settings) -> Coefficients:
         """The longest order gets the average of the coefficients of all the settings' lags."""
-        lags, season = settings.lags, settings.form.season
+        lags, season = settings.lags, 0 if settings.form.pattern else settings.form.season
         orders = self.orders[self.orders <= lags[-1]]
         shared = np.zeros((len(orders), LEADING + lags[-1]))
         for rung, order in enumerate(orders):
@@ -73,10 +74,14 @@ class Equations:
         return replace(found, precision=worth * average[np.ix_(found.free + 1, found.free + 1)])
 
 
+@lru_cache(maxsize=32)
 def _prior_products(lags: int, season: int) -> Floats:
-    """Those of one row of a random walk with noise and a slowly changing season, in its own scale."""
+    """Those of one row of a random walk with noise and a slowly changing season, in its own scale.
+
+    A season of 1 is none, and then there is no noise either. A season of 0 has been taken out.
+    """
     covariances = np.zeros(lags + 2)
-    covariances[:2] = (0.9, -0.3) if season > 1 else (1.5, 0.0)
+    covariances[:2] = (0.9, -0.3) if season != 1 else (1.5, 0.0)
     if season > 1:
         covariances[::season] += 3 * 0.98 ** np.arange(len(covariances[::season]))
     products = np.eye(1 + LEADING + lags) * 0.5

@@ -9,8 +9,11 @@ from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.fitted.autoregression.autoregression import Autoregression
 from ordinate.fitted.autoregression.features import effects_of
 from ordinate.fitted.autoregression.panel import Form, Panel
+from ordinate.fitted.autoregression.typical import Typical
 from ordinate.forecasting.step_errors import StepErrors
 from ordinate.kernels.pair import Floats
+
+_WILD = 6  # times the large errors. One beyond that would widen every interval
 
 
 def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
@@ -22,8 +25,11 @@ def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
     panel = Panel(settings.form, tests.values, effects_of(slopes, histories))
     orders = tests.orders[tests.orders <= settings.lags[-1]]
     coefficients = Equations.of(panel.history, orders, 0, tests.width).solved(settings)
-    errors = StepErrors.of(scaled, tests.origins)
-    found = Autoregression(histories.response, tests.width, settings.form, coefficients, slopes, errors)
+    sizes = np.abs(scaled[np.abs(scaled) > 0])
+    most = _WILD * np.quantile(sizes, 0.9) if len(sizes) else 0.0
+    errors = StepErrors.of(scaled.clip(-most, most), tests.origins)
+    typical = Typical.of(tests.whole, histories.ends)
+    found = Autoregression(histories.response, tests.width, settings.form, coefficients, slopes, errors, typical)
     return found, _accuracy(tests, misses)
 
 

@@ -12,6 +12,7 @@ from ordinate.fitted.autoregression.panel import Form
 
 _PRIORS = (300.0, 3.0, 1e-6)
 _SHARING = (16.0, 4.0, 1.0, 0.25)
+_PATTERNS = (1.0, 0.75)
 _COLUMN_GAIN = 0.01  # the least that is worth having to give a column's future values
 
 
@@ -33,7 +34,10 @@ def search(tests: Backtests, columns: list[str], without: int | None = None) -> 
         wider = (replace(best, form=form, columns=(*best.columns, column)) for form in forms)
         best = improved(*wider, by=_COLUMN_GAIN)
         forms = [best.form] if best.columns else forms
-    best = improved(*(replace(best, lags=(lags,)) for lags in tests.choices))
+    patterns = _PATTERNS if 1 < season <= tests.length // 3 else ()
+    rivals = [replace(best, form=replace(best.form, pattern=each), lags=(4,)) for each in patterns]
+    starts = [best, min(rivals, key=loss, default=best)]
+    best = improved(*(replace(each, lags=(lags,)) for each in starts for lags in tests.choices))
     others = (replace(best.form, memory=memory, logged=log) for memory, log in product(memories, logs))
     best = improved(*(replace(best, form=form) for form in others))
     best = improved(*(replace(best, drifts=a, reverts=b) for a, b in product((False, True), repeat=2)))

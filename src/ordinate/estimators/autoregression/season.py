@@ -46,6 +46,7 @@ def _whitened(values: Floats) -> Floats:
     """Each series without its line and its first autocorrelation, scaled, and with wild values cut back."""
     values = values[(~np.isnan(values)).sum(axis=1) >= 6]
     seen = ~np.isnan(values)
+    values = values / np.abs(values).max(axis=1, keepdims=True, where=seen, initial=1e-300)
     times = _centred(np.where(seen, np.arange(values.shape[1], dtype=float), np.nan))
     size = np.nansum(np.abs(values), axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
     rest = _without(_centred(values), times)

@@ -1,16 +1,20 @@
 """A fitted autoregression, which continues any series that it is given."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ordinate.fitted.autoregression.coefficients import Coefficients
 from ordinate.fitted.autoregression.features import Feature, effects_of
 from ordinate.fitted.autoregression.panel import Form, Panel
+from ordinate.fitted.autoregression.typical import Typical
 from ordinate.forecasting.forecaster import Paths
 from ordinate.forecasting.histories import Histories
 from ordinate.forecasting.step_errors import StepErrors
+
+_MOST_CELLS = 1 << 20  # of the series that are continued at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +27,37 @@ class Autoregression:
     coefficients: Coefficients
     slopes: Mapping[Feature, float]
     step_errors: StepErrors
+    typical: Typical | None
 
     @property
     def other_columns(self) -> Mapping[str, Sequence[int]]:
         return {feature.column: (0,) for feature in self.slopes}
 
     def paths(self, histories: Histories, steps: int) -> Paths:
-        effects, held = effects_of(self.slopes, histories), min(self.depth, histories.depth)
-        panel = Panel(self.form, histories.values[:, -held:])
-        if effects is not None:
-            panel = replace(panel, effects=effects[:, histories.depth - held :])
-        rows = np.arange(len(panel.values))
-        paths = panel.paths(self.coefficients, rows, np.full(len(rows), held - 1), steps, held)
-        counts, has_no_scale = np.isfinite(panel.values).sum(axis=1), np.isnan(paths.scale[:, 0])
+        effects, values, count = effects_of(self.slopes, histories), histories.values, len(histories.ends)
+        counts, is_young, levels = np.isfinite(values).sum(axis=1), np.zeros(count, bool), np.zeros(count)
+        if self.typical:
+            values, is_young, levels = self.typical.lengthened(values, histories.ends)
+        mean, centre, scale = np.empty((count, steps)), np.empty((count, steps)), np.empty((count, 1))
+        has_spikes, whole = np.zeros(count, bool), Panel(self.form, values)
+        for rows in np.array_split(np.arange(count), min(count, 1 + values.size // _MOST_CELLS)):
+            panel = Panel(self.form, values[rows], None if effects is None else effects[rows])
+            origins = np.full(len(rows), histories.depth - 1)
+            part = panel.paths(self.coefficients, rows - rows[0], origins, steps, histories.depth)
+            mean[rows], centre[rows], scale[rows] = part.mean, part.centre, part.scale
+            has_spikes[rows] = panel.is_spike.any(axis=1)
+        units = np.where(whole.is_logged, is_young, levels)[:, None]
+        doubt = units * (self.typical.spread if self.typical else 0) * np.sqrt(1 + 1 / counts.clip(1))[:, None]
+        scale[is_young] = units[is_young] * (self.typical.scale if self.typical else 0)
+        has_no_scale = ~(scale[:, 0] > 0)
         notes = {
             "the series has never changed, so it has no interval": has_no_scale & (counts > 0),
-            "the series has under a season of values": ~has_no_scale & (counts <= self.form.season),
+            "the series is short, so it borrows its pattern from the others": is_young,
+            "the series has under a season of values": ~has_no_scale & ~is_young & (counts < self.form.season),
+            "a wild value in the history was taken for a gap": has_spikes,
         }
-        return replace(paths, notes=notes)
+        scale[has_no_scale] = np.nan
+        return Paths(mean, centre, scale, partial(whole.restored, np.arange(count)), notes, doubt)
 
     def errors(self, histories: Histories, steps: int) -> StepErrors:
         return self.step_errors

@@ -63,7 +63,8 @@ class Coefficients:
             changes[:, place - 1] = change + theta[:, 0] * scale + theta[:, 1] * distance
             distance += changes[:, place - 1]
         paths: Floats = history.filled[rows, origins][:, None] + changes[:, :steps][:, ::-1].cumsum(axis=1)
-        return paths
+        pattern = history.pattern_after(rows, origins)
+        return paths + pattern[:, np.arange(steps) % pattern.shape[1]]
 
     def variances(self, steps: int) -> Floats:
         """Of the error at each step, in squared scales, from the response to one shock."""
@@ -92,7 +93,7 @@ def stabilised(theta: Floats) -> Floats:
 def _explodes(phi: Floats) -> Ints:
     """The rows with a partial autocorrelation of 1 or more, by Levinson's recursion run backwards."""
     found = np.zeros(len(phi), bool)
-    while phi.shape[1]:
+    while phi.shape[1] and (phi.shape[1] % 8 or np.abs(phi).sum(axis=1).max() >= 1):
         last, phi = phi[:, -1:], phi[:, :-1]
         found |= np.abs(last[:, 0]) >= 1
         phi = (phi + last * phi[:, ::-1]) / (1 - last**2)

@@ -10,6 +10,7 @@ from ordinate.kernels.pair import Floats, Ints
 
 LEADING = 2  # the regressors before the lags: the drift, and the distance from the mean
 _LONG_RUN_SHARE = 0.2  # of a scale, so that a calm spell does not take it to zero
+_LEAST_SHARE = 1e-3  # of the mean change in a period, for a season that repeats exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class History:
     values: Floats
     season: int
     memory: int  # the periods that a scale mostly rests on
+    pattern: float = 0.0  # how much of its weight a cycle keeps in the seasonal pattern. Zero is no pattern
 
     @cached_property
     def ages(self) -> Ints:
@@ -43,8 +45,30 @@ class History:
 
     @cached_property
     def changes(self) -> Floats:
-        """Since the period before, and zero where there is none."""
-        return np.nan_to_num(self.filled - earlier(self.filled, 1))
+        """Since the period before, less any seasonal pattern; and zero where there is none."""
+        changes = self.filled - earlier(self.filled, 1)
+        if self.pattern:
+            sums = np.pad(np.nan_to_num(self._phase_means).cumsum(axis=1), ((0, 0), (1, 0)))
+            centres = (sums[:, self.season : -1] - sums[:, : -self.season - 1]) / self.season
+            changes -= self._phase_means[:, : -self.season] - centres
+        return np.nan_to_num(changes)
+
+    @cached_property
+    def _phase_means(self) -> Floats:
+        """For each period and a season more, the mean of the changes at its phase in earlier cycles."""
+        (count, width), season = self.values.shape, self.season
+        changes = self.filled - earlier(self.filled, 1)
+        cycles = np.pad(changes, ((0, 0), (season, -width % season)), constant_values=np.nan)
+        phases = cycles.reshape(count, -1, season).swapaxes(1, 2).reshape(count * season, -1)
+        means = running_mean(phases, self.pattern).reshape(count, season, -1).swapaxes(1, 2)
+        return means.reshape(count, -1)[:, : width + season]
+
+    def pattern_after(self, rows: Ints, origins: Ints) -> Floats:
+        """How far the season takes each of the next cycle's values from that at the origin."""
+        if not self.pattern:
+            return np.zeros((len(rows), 1))
+        ahead = np.nan_to_num(sliding_window_view(self._phase_means, self.season, axis=1)[rows, origins + 1])
+        return np.asarray((ahead - ahead.mean(axis=1, keepdims=True)).cumsum(axis=1))
 
     @cached_property
     def means(self) -> Floats:
@@ -54,16 +78,26 @@ class History:
     def scales(self) -> Floats:
         """The mean absolute change across a season, or across a period while a season has not passed."""
         moves = np.abs(self.values - earlier(self.filled, self.season))
-        steps = running_mean(np.abs(self.values - earlier(self.filled, 1)))
         recent, whole = running_mean(moves, 1 - 1 / self.memory), running_mean(moves)
         scales = (1 - _LONG_RUN_SHARE) * recent + _LONG_RUN_SHARE * whole
-        return np.where(np.isnan(scales), steps, scales)
+        return np.where(np.isnan(scales), self._steps, np.maximum(scales, _LEAST_SHARE * self._steps))
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return running_mean(np.abs(self.values - earlier(self.filled, 1)))
+
+    def error_scales(self, rows: Ints, origins: Ints) -> Floats:
+        """Wider where the scale rests on few changes."""
+        ages = np.maximum(self.ages[rows, origins], 1)
+        counts = np.where(ages < self.season, ages, ages - self.season + 1)
+        return self.scales[rows, origins] * (1 + 1 / counts) + self._steps[rows, origins] / counts**2
 
     def regressors(self, rows: Ints, origins: Ints, lags: int) -> Floats:
         """For the period after each origin: the scale, the distance from the mean, and the latest changes."""
         found = np.empty((len(rows), LEADING + lags))
         found[:, 0] = np.nan_to_num(self.scales[rows, origins])
         found[:, 1] = self.filled[rows, origins] - self.means[rows, origins]
+        found[:, 1] += self.pattern_after(rows, origins).mean(axis=1)
         if lags:
             last = self.values.shape[1] - 1
             found[:, LEADING:] = sliding_window_view(self._reversed(lags), lags, axis=1)[rows, last - origins]
@@ -83,6 +117,7 @@ class History:
         """The series and origins of the known changes into the periods from `start` up to `stop`."""
         start = max(start, 1)
         known = ~np.isnan(self.values[:, start:stop] - self.values[:, start - 1 : stop - 1])
+        known &= self.ages[:, start:stop] > (self.season if self.pattern else 0)
         rows, origins = np.nonzero(known & (self.scales[:, start:stop] > 0))
         return rows, origins + start - 1
 

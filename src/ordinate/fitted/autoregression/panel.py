@@ -11,6 +11,7 @@ from ordinate.forecasting.forecaster import Paths
 from ordinate.kernels.pair import Floats, Ints, Mask
 
 _MOST_LOG_VARIANCE = 2.0  # beyond it the lognormal's mean rests on a tail that no backtest has seen
+_SPIKE = 20  # times a series' large changes
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Form:
     memory: int
     logged: bool = False
     proportional: bool = False  # whether other columns' effects are shares of a series' mean size
+    pattern: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Panel:
     form: Form
     values: Floats
     effects: Floats | None = None
+    drops_spikes: bool = True
 
     @cached_property
     def is_logged(self) -> Mask:
@@ -60,22 +63,38 @@ class Panel:
     @cached_property
     def history(self) -> History:
         effects = 0 if self.effects is None else self.multipliers * self.effects[:, : self.values.shape[1]]
-        return History(self.transformed - effects, self.form.season, self.form.memory)
+        values = self.transformed - effects
+        values = np.where(spikes(values), np.nan, values) if self.drops_spikes else values
+        return History(values, self.form.season, self.form.memory, self.form.pattern)
+
+    @property
+    def is_spike(self) -> Mask:
+        return np.asarray(np.isnan(self.history.values) & ~np.isnan(self.values))
 
     @np.errstate(over="ignore", invalid="ignore")
     def paths(self, coefficients: Coefficients, rows: Ints, origins: Ints, steps: int, stop: int) -> Paths:
-        """From each series and origin. A series that has never been negative stays so."""
+        """From each series and origin, by coefficients that may adapt to the periods before `stop`."""
         centre = coefficients.paths(self.history, rows, origins, steps, stop)
         if self.effects is not None:
             later = np.minimum(origins[:, None] + np.arange(1, steps + 1), self.effects.shape[1] - 1)
             centre += self.sizes[rows, origins][:, None] * self.effects[rows[:, None], later]
-        scale, logs = self.history.scales[rows, origins][:, None], self.is_logged[rows, None]
-        floor = np.where(self.is_signed[rows, None] | logs, -np.inf, 0.0)
-        centre = np.maximum(centre, floor)
+        scale, logs = self.history.error_scales(rows, origins)[:, None], self.is_logged[rows, None]
+        centre = np.where(logs, centre, self.restored(rows, centre))
+        variances = np.nan_to_num(self.history.scales[rows, origins, None]) ** 2 * coefficients.variances(steps)
+        mean = self.restored(rows, centre + np.where(logs, np.minimum(variances, _MOST_LOG_VARIANCE) / 2, 0))
+        return Paths(mean, centre, np.where(scale > 0, scale, np.nan))
 
-        def restore(values: Floats) -> Floats:
-            return np.exp(values, out=np.maximum(values, floor), where=logs)
+    def restored(self, rows: Ints, values: Floats) -> Floats:
+        """In the response's units. A series that has never been negative stays so."""
+        floored = np.maximum(values, np.where(self.is_signed[rows, None], -np.inf, 0.0))
+        return np.asarray(np.exp(values, out=floored, where=self.is_logged[rows, None]))
 
-        variances = np.nan_to_num(scale) ** 2 * coefficients.variances(steps) if logs.any() else 0.0
-        mean = restore(centre + np.where(logs, np.minimum(variances, _MOST_LOG_VARIANCE) / 2, 0))
-        return Paths(mean, centre, np.where(scale > 0, scale, np.nan), restore)
+
+def spikes(values: Floats) -> Mask:
+    """The lone values that are far above or below both their neighbours, which would otherwise echo on."""
+    changes = np.diff(values, axis=1, prepend=np.nan, append=np.nan)
+    sizes = np.sort(np.where(np.abs(changes) > 0, np.abs(changes), np.inf), axis=1)
+    counts = np.isfinite(sizes).sum(axis=1, keepdims=True)
+    bar = _SPIKE * np.take_along_axis(sizes, np.maximum(counts * 9 // 10 - 1, 0), axis=1)
+    into, out = changes[:, :-1], changes[:, 1:]
+    return np.asarray((counts >= 20) & (np.minimum(np.abs(into), np.abs(out)) > bar) & ((into > 0) != (out > 0)))

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from ordinate.files import PathLike, format_for
-from ordinate.fitted.autoregression import accuracy, panel
+from ordinate.fitted.autoregression import accuracy, panel, typical
 from ordinate.fitted.autoregression.autoregression import Autoregression
 from ordinate.fitted.autoregression.coefficients import Coefficients
 from ordinate.fitted.autoregression.features import Feature
@@ -32,6 +32,7 @@ class Form(Struct):
     memory: Periods
     logged: bool
     proportional: bool
+    pattern: Annotated[float, Meta(ge=0, le=1)]
 
 
 class StepErrors(Struct):
@@ -39,6 +40,12 @@ class StepErrors(Struct):
     df: tuple[Annotated[float, Meta(gt=0)], ...]
     growth: Annotated[float, Meta(ge=0, le=2)]
     tails: tuple[Size, ...]
+
+
+class Typical(Struct):
+    profile: tuple[Annotated[float, Meta(gt=0)], ...]
+    spread: Size
+    scale: Size
 
 
 class Accuracy(Struct):
@@ -77,6 +84,7 @@ class Series(Struct):
     precision: Matrix | None
     slopes: list[tuple[str, str | None, float]]
     step_errors: StepErrors
+    typical: Typical | None
     record: Record
 
 
@@ -102,6 +110,7 @@ def save_series(
         precision=None if coefficients.precision is None else stored(coefficients.precision),
         slopes=[(*feature, slope) for feature, slope in found.slopes.items()],
         step_errors=stored_as(StepErrors, found.step_errors),
+        typical=found.typical and stored_as(Typical, found.typical),
         record=stored_as(Record, record, accuracy=stored_as(Accuracy, record.accuracy)),
     )
     write_sections(path, lambda: {"series": saved})
@@ -127,9 +136,11 @@ def restored_series(saved: Series) -> Parts:
     record = restored_as(
         SeriesRecord, saved.record, accuracy=restored_as(accuracy.Accuracy, saved.record.accuracy)
     )
+    usual = saved.typical and restored_as(typical.Typical, saved.typical)
+    require(usual is None or len(usual.profile) == form.season, "the profile")
     axis = TimeAxis(saved.time, saved.series, restored_as(Step, saved.step))
     return (
-        Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors),
+        Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors, usual),
         axis,
         saved.needs,
         record,

@@ -26,9 +26,10 @@ def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) 
         f"{counted(accuracy.origins, 'origin')}, of values that had no part in fitting or choosing them."
     )
     changes = "the whole series" if form.memory >= record.periods else "the latest periods"
+    pattern = ", with each series' mean pattern" if form.pattern else ""
     facts = {
         "Step": f"{axis.step} in {axis.time}",
-        "Season": counted(form.season, "step") if form.season > 1 else "none found",
+        "Season": counted(form.season, "step") + pattern if form.season > 1 else "none found",
         "Lags": str(found.coefficients.lags + 1),
         "Scale": f"{'logged; ' * form.logged}by the changes of {changes}",
     }

@@ -12,6 +12,8 @@ from ordinate.estimators.autoregression.backtests import Backtests
 from ordinate.estimators.autoregression.effects import OtherColumns
 from ordinate.estimators.autoregression.estimation import estimate
 from ordinate.estimators.autoregression.season import find_seasons
+from ordinate.fitted.autoregression.features import effects_of
+from ordinate.fitted.autoregression.panel import Panel
 from ordinate.forecasting.histories import Histories, TimeAxis, read_histories
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Name, written
@@ -101,6 +103,11 @@ def _fitted(
         notes.append(
             f"The series have no value in {counted(gaps, 'period')}. Such a gap is not taken for zero: as a "
             "lag, it follows the values before it. If it means zero, add its row."
+        )
+    if wild := int(Panel(forecaster.form, values, effects_of(forecaster.slopes, histories)).is_spike.sum()):
+        notes.append(
+            f"{counted(wild, 'value')} far from both neighbours had no part in the fit. Forecasts expect no more "
+            "such values, unless a column marks them."
         )
     if accuracy.steps < horizon:
         notes.append(f"The series are too short to backtest {horizon:,} steps, so the error is for fewer.")
