@@ -108,7 +108,7 @@ def test_columns_are_used_where_they_help():
         ([0.0] * 12, [0, 0]),
         (-np.arange(12.0), [-12, -13]),
         (1e200 * np.array([1.0, 3, 2] * 5), [1e200, 3e200]),
-        ([5.0, 7, 5, 7, np.nan, 7, 5, 7, 5, 7, 5, 7], [5, 7]),
+        ([5.0, 7] * 5 + [np.nan, 7] + [5, 7] * 6, [5, 7]),
     ],
 )
 def test_exact_series_are_continued(values, expected):

@@ -39,6 +39,7 @@ class Backtests:
         self.blocks = np.minimum((self.periods - self.stops[0]) * BLOCKS // span, BLOCKS - 1)
         self._equations: dict[object, tuple[Panel, list[Equations]]] = {}
         self._squares: dict[Settings, Floats] = {}
+        self._bend = 0.0
 
     @cached_property
     def choices(self) -> list[int]:
@@ -74,7 +75,7 @@ class Backtests:
     def errors(self, settings: Settings, steps: int) -> tuple[Floats, Floats]:
         """Of the mean, in the response's units; and of the interval's centre, in the series' scale."""
         panel, equations = self.equations(settings)
-        misses, scaled = self.later(self.values)[:, :steps], self.later(panel.transformed)[:, :steps]
+        misses, scaled = self.later(self.values)[:, :steps], self.later(np.where(panel.is_spike, np.nan, panel.transformed))[:, :steps]
         last = panel.history.scales[self.rows, -1:]  # serves a series until it first changes
         last = np.where(last > 0, last, np.nan)
         for own, (stop, end) in zip(equations, pairwise([*self.stops, self.width])):
@@ -91,19 +92,23 @@ class Backtests:
         The scale is that at the origin, since a later one would favour forecasts that are too low.
         """
         scales = self.whole.error_scales(self.rows, self.origins)[:, None]
-        usable = ~np.isnan(self.later(self.values)[:, : self.horizon]) & (scales > 0)
+        usable = ~np.isnan(self.later(self.whole.values)[:, : self.horizon]) & (scales > 0)
         return np.asarray(
             np.divide(1, scales * np.sqrt(usable.sum(axis=0)), out=np.zeros(usable.shape), where=usable)
         )
 
     @np.errstate(over="ignore", invalid="ignore")
     def loss(self, settings: Settings, without: int | None) -> float:
-        """The sum of the series' scaled RMSEs up to the horizon, in all the blocks but one."""
+        """The scaled RMSE up to the horizon, in all the blocks but one.
+
+        As in Huber's loss, an error far beyond most of those of the first settings counts only by its size.
+        """
         if settings not in self._squares:
             usable = self._weights > 0
-            squares = (self.errors(settings, self.horizon)[0] * self._weights)[usable] ** 2
-            cells = (self.rows[:, None] * BLOCKS + self.blocks[:, : self.horizon])[usable]
-            sums = np.bincount(cells, squares, len(self.values) * BLOCKS)
-            self._squares[settings] = sums.astype(float).reshape(-1, BLOCKS)
-        loss = np.sqrt(self._squares[settings][:, np.arange(BLOCKS) != without].sum(axis=1)).sum()
+            sizes = np.abs(self.errors(settings, self.horizon)[0] * self._weights)[usable]
+            self._bend = self._bend or (2 * float(np.quantile(sizes, 0.9)) if len(sizes) else 0) or np.inf
+            squares = np.where(sizes > self._bend, (2 * sizes - self._bend) * self._bend, sizes**2)
+            blocks = self.blocks[:, : self.horizon][usable]
+            self._squares[settings] = np.bincount(blocks, squares, BLOCKS).astype(float)
+        loss = np.sqrt(self._squares[settings][np.arange(BLOCKS) != without].sum())
         return float(loss) if np.isfinite(loss) else np.inf

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma
 
 from ordinate.fitted.autoregression.history import earlier
 from ordinate.kernels.pair import Floats
 
 _USUAL = (4, 5, 7, 12, 24, 48, 52, 96, 168, 365)
-_LONGEST, _MOST_CELLS, _PEAKS, _CYCLES = 370, 200_000, 8, 12
+_LONGEST, _MOST_CELLS, _PEAKS = 370, 200_000, 8
+_LEAST_GAIN = 0.2  # for each degree of freedom, since over many series any small bias is significant
 
 
 class Seasons(NamedTuple):
@@ -29,7 +31,7 @@ def find_seasons(values: Floats) -> Seasons:
         length: (np.cbrt(max(1 + gain / df, 0)) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)
         for length, (gain, df) in tests.items()
     }
-    found = [length for length in tests if scores[length] > (3 if length in _USUAL else 4)]
+    found = [n for n in tests if scores[n] > (3 if n in _USUAL else 4) and tests[n][0] > _LEAST_GAIN * tests[n][1]]
     if not found:
         return Seasons(1, 1)
     first = max(found, key=lambda n: tests[n][0] / np.sqrt(tests[n][1]) * (1.1 if n in _USUAL else 1))
@@ -89,5 +91,5 @@ def _gain(rest: Floats, length: int) -> tuple[float, float]:
     usable = n >= np.maximum(1.8 * length, phases + 3)
     within = (total - (sums**2 / np.maximum(counts, 1)).sum(axis=1))[usable]
     n, phases, total = n[usable], phases[usable], total[usable]
-    ratios = np.maximum(within / total, 1e-3) * (n - 1) / (n - phases)
-    return float(-((n - phases / 2) * np.log(ratios)).sum()), float((phases - 1).sum())
+    logs = np.log(np.maximum(within / total, 1e-3)) - digamma((n - phases) / 2) + digamma((n - 1) / 2)
+    return float(-((n - phases / 2) * logs).sum()), float((phases - 1).sum())
