@@ -18,7 +18,7 @@ _errors = functools.partial(flag, "Errors and intervals")
 
 _SAME_IN_PYTHON = (
     "target family weights frequency_weights sampling_weights missing auto order seed se lags conformal noise"
-    " time"
+    " time horizon"
 )
 _SOLVERS_OF_FLAG = {
     **dict.fromkeys(("learning_rate", "tol", "no_precondition"), ("gd", "sgd")),
@@ -141,7 +141,6 @@ class Method:
             "by": names_in(self.by) or None,
             "series": names_in(self.series) or None,
             "cluster": names_in(self.cluster),
-            **({} if self.horizon is None else {"horizon": self.horizon}),
         }
 
     def _solver(self) -> Any:

@@ -118,7 +118,7 @@ class SeriesModel(Forecasts, Shown):
 
     @property
     def estimates(self) -> dict[str, float]:
-        """The shared coefficients of the next change, less any seasonal pattern; then other columns' slopes."""
+        """The shared coefficients of the next change, and then the slopes of other columns."""
         found = self._forecaster
         level = f"log({self.target})" if found.form.logged else self.target
         lags = (f"lag(diff({level}), {k + 1})" for k in range(found.coefficients.lags))

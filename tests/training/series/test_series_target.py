@@ -75,11 +75,12 @@ def test_other_answers_are_refused_with_advice(shops):
 
 
 def test_a_logged_forecast_is_a_mean():
-    """The median of the next step of these walks is their last value, and the mean is e^0.045 of that."""
-    values = np.exp(0.3 * noise(200, 30).cumsum(axis=1))
-    model = od.fit(rows := table(values), **OPTIONS, horizon=3)
-    growth = model.forecast(rows, 3)["prediction"].to_numpy()[2::3] / values[:, -1]
-    assert growth.mean() == pytest.approx(np.exp(3 * 0.045), rel=0.05)
+    """The median of these values is 12% below their mean."""
+    means = np.exp(0.15 * np.arange(41) + noise(60, 1))
+    values = means[:, :40] * np.exp(0.5 * noise(60, 40, seed=1) - 0.5**2 / 2)
+    model = od.fit(rows := table(values), **OPTIONS)
+    assert model.details["logged"]
+    assert (model.forecast(rows)["prediction"] / means[:, 40]).mean() == pytest.approx(1, abs=0.06)
 
 
 def test_the_stated_error_of_a_walk_is_for_the_horizon():
@@ -90,8 +91,14 @@ def test_the_stated_error_of_a_walk_is_for_the_horizon():
 
 
 def test_columns_are_used_where_they_help():
-    price, junk, kind = noise(4, 64, seed=1), noise(4, 64, seed=2), np.where(noise(4, 64, seed=3) > 0, "b", "a")
-    rows = table(noise(4, 64).cumsum(axis=1) - 6 * price + 9 * (kind == "b"), price=price, junk=junk, kind=kind)
+    price, junk, kind = (
+        noise(4, 64, seed=1),
+        noise(4, 64, seed=2),
+        np.where(noise(4, 64, seed=3) > 0, "b", "a"),
+    )
+    rows = table(
+        noise(4, 64).cumsum(axis=1) - 6 * price + 9 * (kind == "b"), price=price, junk=junk, kind=kind
+    )
     past, future = rows.filter(pl.col("t") < 62), rows.filter(pl.col("t") >= 62)
     model = od.fit(past, **OPTIONS)
     assert [model.estimates["price"], model.estimates["kind[b]"]] == pytest.approx([-6, 9], abs=0.3)
@@ -165,5 +172,7 @@ def test_seasons_are_found_and_seldom_invented():
 
 def test_no_coefficients_explode():
     theta = np.pad(0.3 * noise(20, 12), ((0, 0), (2, 0)))
-    before, after = ([np.abs(np.roots([1, *-row[2:]])).max() for row in own] for own in (theta, stabilised(theta)))
+    before, after = (
+        [np.abs(np.roots([1, *-row[2:]])).max() for row in own] for own in (theta, stabilised(theta))
+    )
     assert max(before) > 1.1 and max(after) < 1.006

@@ -39,13 +39,12 @@ class Backtests:
         self.blocks = np.minimum((self.periods - self.stops[0]) * BLOCKS // span, BLOCKS - 1)
         self._equations: dict[object, tuple[Panel, list[Equations]]] = {}
         self._squares: dict[Settings, Floats] = {}
-        self._bend = 0.0
 
     @cached_property
     def choices(self) -> list[int]:
         """The numbers of lagged changes to try."""
         short, long = self.seasons
-        seasonal = {k * short + 1 for k in (1, 2, 3, 4, 6)} | {long + 1, long + short + 1, 2 * long + 1}
+        seasonal = {k * short + 1 for k in (1, 2, 3, 4, 6) if k <= 4 or short <= 24} | {long + 1, long + short + 1, 2 * long + 1}
         lags = {0, 1, 2, 4, 8, 16, 32, 56} if short == 1 else {1, 4, *seasonal}
         most = min(_MOST_LAGS, max(self.length // 2, short + 1))
         return sorted(n for n in lags if n <= most)
@@ -69,29 +68,31 @@ class Backtests:
             slopes = self.others.slopes(settings, self.stops[0])
             panel = Panel(settings.form, self.values, effects_of(slopes, self.others.histories))
             parts = (Equations.of(panel.history, self.orders, *ends) for ends in pairwise([0, *self.stops]))
-            self._equations = dict([*self._equations.items()][-4:]) | {key: (panel, list(accumulate(parts)))}
+            self._equations = dict([*self._equations.items()][-5:]) | {key: (panel, list(accumulate(parts)))}
         return self._equations[key]
 
     def errors(self, settings: Settings, steps: int) -> tuple[Floats, Floats]:
         """Of the mean, in the response's units; and of the interval's centre, in the series' scale."""
         panel, equations = self.equations(settings)
-        misses, scaled = self.later(self.values)[:, :steps], self.later(np.where(panel.is_spike, np.nan, panel.transformed))[:, :steps]
+        misses, scaled = (
+            self.later(self.values)[:, :steps],
+            self.later(np.where(panel.is_spike, np.nan, panel.transformed))[:, :steps],
+        )
         last = panel.history.scales[self.rows, -1:]  # serves a series until it first changes
         last = np.where(last > 0, last, np.nan)
         for own, (stop, end) in zip(equations, pairwise([*self.stops, self.width])):
             cases = (self.origins >= stop - 1) & (self.origins < end - 1)
             paths = panel.paths(own.solved(settings), self.rows[cases], self.origins[cases], steps, stop)
             misses[cases] -= paths.mean
-            scaled[cases] = (scaled[cases] - paths.centre) / np.where(np.isnan(paths.scale), last[cases], paths.scale)
+            scaled[cases] = (scaled[cases] - paths.centre) / np.where(
+                np.isnan(paths.scale), last[cases], paths.scale
+            )
         return misses, scaled
 
     @cached_property
     def _weights(self) -> Floats:
-        """Each series counts by its own seasonal change, as in MASE, and each step counts alike.
-
-        The scale is that at the origin, since a later one would favour forecasts that are too low.
-        """
-        scales = self.whole.error_scales(self.rows, self.origins)[:, None]
+        """Each series counts by its own seasonal change, as in MASE, and each step counts alike."""
+        scales = self.whole.scales[self.rows, -1:]
         usable = ~np.isnan(self.later(self.whole.values)[:, : self.horizon]) & (scales > 0)
         return np.asarray(
             np.divide(1, scales * np.sqrt(usable.sum(axis=0)), out=np.zeros(usable.shape), where=usable)
@@ -99,16 +100,12 @@ class Backtests:
 
     @np.errstate(over="ignore", invalid="ignore")
     def loss(self, settings: Settings, without: int | None) -> float:
-        """The scaled RMSE up to the horizon, in all the blocks but one.
-
-        As in Huber's loss, an error far beyond most of those of the first settings counts only by its size.
-        """
+        """The sum of the series' scaled RMSEs up to the horizon, in all the blocks but one."""
         if settings not in self._squares:
             usable = self._weights > 0
-            sizes = np.abs(self.errors(settings, self.horizon)[0] * self._weights)[usable]
-            self._bend = self._bend or (2 * float(np.quantile(sizes, 0.9)) if len(sizes) else 0) or np.inf
-            squares = np.where(sizes > self._bend, (2 * sizes - self._bend) * self._bend, sizes**2)
-            blocks = self.blocks[:, : self.horizon][usable]
-            self._squares[settings] = np.bincount(blocks, squares, BLOCKS).astype(float)
-        loss = np.sqrt(self._squares[settings][np.arange(BLOCKS) != without].sum())
+            squares = (self.errors(settings, self.horizon)[0] * self._weights)[usable] ** 2
+            cells = (self.rows[:, None] * BLOCKS + self.blocks[:, : self.horizon])[usable]
+            sums = np.bincount(cells, squares, len(self.values) * BLOCKS)
+            self._squares[settings] = sums.astype(float).reshape(-1, BLOCKS)
+        loss = np.sqrt(self._squares[settings][:, np.arange(BLOCKS) != without].sum(axis=1)).sum()
         return float(loss) if np.isfinite(loss) else np.inf

@@ -20,7 +20,7 @@ def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
     others, histories = tests.others, tests.others.histories
     columns = others.ranked(Settings(Form(tests.seasons.short, tests.width), ())) if others.features else []
     settings = search(tests, columns)
-    misses, scaled = _nested_errors(tests, columns)
+    misses, scaled = _nested_errors(tests, columns, settings)
     slopes = others.slopes(settings, tests.width)
     panel = Panel(settings.form, tests.values, effects_of(slopes, histories))
     orders = tests.orders[tests.orders <= settings.lags[-1]]
@@ -29,13 +29,18 @@ def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
     most = _WILD * np.quantile(sizes, 0.9) if len(sizes) else 0.0
     errors = StepErrors.of(scaled.clip(-most, most), tests.origins)
     typical = Typical.of(tests.whole, histories.ends)
-    found = Autoregression(histories.response, tests.width, settings.form, coefficients, slopes, errors, typical)
+    found = Autoregression(
+        histories.response, tests.width, settings.form, coefficients, slopes, errors, typical
+    )
     return found, _accuracy(tests, misses)
 
 
-def _nested_errors(tests: Backtests, columns: list[str]) -> Floats:
-    """Both kinds of `Backtests.errors`. Those in each block are from a search that never saw it."""
-    chosen = [search(tests, columns, block) for block in range(BLOCKS)]
+def _nested_errors(tests: Backtests, columns: list[str], best: Settings) -> Floats:
+    """Both kinds of `Backtests.errors`. Those in each block are from a search that never saw it.
+
+    That search only takes or leaves the best sharing, since each one is slow to try.
+    """
+    chosen = [search(tests, columns, block, [best.sharing] if best.sharing else []) for block in range(BLOCKS)]
     errors = {settings: np.array(tests.errors(settings, tests.steps)) for settings in dict.fromkeys(chosen)}
     return np.asarray(np.choose(tests.blocks, [errors[settings] for settings in chosen]))
 

@@ -1,5 +1,6 @@
 """Chooses the settings of an autoregression by backtests, one kind after another."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -16,7 +17,7 @@ _PATTERNS = (1.0, 0.75)
 _COLUMN_GAIN = 0.01  # the least that is worth having to give a column's future values
 
 
-def search(tests: Backtests, columns: list[str], without: int | None = None) -> Settings:
+def search(tests: Backtests, columns: list[str], without: int | None = None, sharings: Sequence[float] = _SHARING) -> Settings:
     """`columns` are tried in their order. The block `without` has no say."""
     loss, season, count = partial(tests.loss, without=without), tests.seasons.short, len(tests.values)
     memories = max(2 * season, 16), tests.width
@@ -34,10 +35,12 @@ def search(tests: Backtests, columns: list[str], without: int | None = None) -> 
         wider = (replace(best, form=form, columns=(*best.columns, column)) for form in forms)
         best = improved(*wider, by=_COLUMN_GAIN)
         forms = [best.form] if best.columns else forms
-    patterns = _PATTERNS if 1 < season <= tests.length // 3 else ()
+    has_cycles = (tests.whole.ages[:, -1] + 1 >= 3 * season).mean() >= 0.9  # fewer give a pattern of noise
+    patterns = _PATTERNS if season > 1 and has_cycles else ()
     rivals = [replace(best, form=replace(best.form, pattern=each), lags=(4,)) for each in patterns]
-    starts = [best, min(rivals, key=loss, default=best)]
-    best = improved(*(replace(each, lags=(lags,)) for each in starts for lags in tests.choices))
+    rival = min(rivals, key=loss, default=best)
+    best = improved(*(replace(best, lags=(lags,)) for lags in tests.choices))
+    best = improved(*(replace(rival, lags=(lags,)) for lags in tests.choices if lags <= 2 * season + 1))
     others = (replace(best.form, memory=memory, logged=log) for memory, log in product(memories, logs))
     best = improved(*(replace(best, form=form) for form in others))
     best = improved(*(replace(best, drifts=a, reverts=b) for a, b in product((False, True), repeat=2)))
@@ -45,7 +48,7 @@ def search(tests: Backtests, columns: list[str], without: int | None = None) -> 
     losses = {lags: loss(replace(best, lags=(lags,))) for lags in tests.choices}
     bar = min(losses.values()) * (1.02 + 0.1 / np.sqrt(count))
     best = replace(best, lags=tuple(lags for lags, own in losses.items() if own <= bar))
-    for sharing in _SHARING if count > 1 else ():
+    for sharing in sharings if count > 1 else ():
         if loss(looser := replace(best, sharing=sharing)) > loss(best):
             break
         best = looser

@@ -31,7 +31,9 @@ def find_seasons(values: Floats) -> Seasons:
         length: (np.cbrt(max(1 + gain / df, 0)) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)
         for length, (gain, df) in tests.items()
     }
-    found = [n for n in tests if scores[n] > (3 if n in _USUAL else 4) and tests[n][0] > _LEAST_GAIN * tests[n][1]]
+    found = [
+        n for n in tests if scores[n] > (3 if n in _USUAL else 4) and tests[n][0] > _LEAST_GAIN * tests[n][1]
+    ]
     if not found:
         return Seasons(1, 1)
     first = max(found, key=lambda n: tests[n][0] / np.sqrt(tests[n][1]) * (1.1 if n in _USUAL else 1))

@@ -80,7 +80,9 @@ class Panel:
             centre += self.sizes[rows, origins][:, None] * self.effects[rows[:, None], later]
         scale, logs = self.history.error_scales(rows, origins)[:, None], self.is_logged[rows, None]
         centre = np.where(logs, centre, self.restored(rows, centre))
-        variances = np.nan_to_num(self.history.scales[rows, origins, None]) ** 2 * coefficients.variances(steps)
+        variances = np.nan_to_num(self.history.scales[rows, origins, None]) ** 2 * coefficients.variances(
+            steps
+        )
         mean = self.restored(rows, centre + np.where(logs, np.minimum(variances, _MOST_LOG_VARIANCE) / 2, 0))
         return Paths(mean, centre, np.where(scale > 0, scale, np.nan))
 
@@ -97,4 +99,6 @@ def spikes(values: Floats) -> Mask:
     counts = np.isfinite(sizes).sum(axis=1, keepdims=True)
     bar = _SPIKE * np.take_along_axis(sizes, np.maximum(counts * 9 // 10 - 1, 0), axis=1)
     into, out = changes[:, :-1], changes[:, 1:]
-    return np.asarray((counts >= 20) & (np.minimum(np.abs(into), np.abs(out)) > bar) & ((into > 0) != (out > 0)))
+    return np.asarray(
+        (counts >= 20) & (np.minimum(np.abs(into), np.abs(out)) > bar) & ((into > 0) != (out > 0))
+    )

@@ -106,8 +106,8 @@ def _fitted(
         )
     if wild := int(Panel(forecaster.form, values, effects_of(forecaster.slopes, histories)).is_spike.sum()):
         notes.append(
-            f"{counted(wild, 'value')} far from both neighbours had no part in the fit. Forecasts expect no more "
-            "such values, unless a column marks them."
+            f"{counted(wild, 'value')} far from both neighbours had no part in the fit. Forecasts expect "
+            "no more such values, unless a column marks them."
         )
     if accuracy.steps < horizon:
         notes.append(f"The series are too short to backtest {horizon:,} steps, so the error is for fewer.")
