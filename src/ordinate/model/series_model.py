@@ -122,7 +122,7 @@ class SeriesModel(Forecasts, Shown):
         found = self._forecaster
         level = f"log({self.target})" if found.form.logged else self.target
         lags = (f"lag(diff({level}), {k + 1})" for k in range(found.coefficients.lags))
-        names = ["Drift", f"lag({level}) - mean", *lags]
+        names = ["Drift", f"lag({level}) - mean", f"mean of diff({level})", *lags]
         slopes = {feature.name: slope for feature, slope in found.slopes.items()}
         return dict(zip(names, found.coefficients.shared[-1].tolist())) | slopes
 

@@ -8,8 +8,10 @@ import polars as pl
 import pytest
 
 import ordinate as od
+from ordinate.estimators.autoregression.equations import Equations, Settings
 from ordinate.estimators.autoregression.season import find_seasons
 from ordinate.fitted.autoregression.coefficients import stabilised
+from ordinate.fitted.autoregression.panel import Form, Panel
 from ordinate.training.series import survey
 
 WEEK = np.array([0.7, 0.8, 0.9, 1.0, 1.2, 1.6, 0.8])
@@ -74,13 +76,20 @@ def test_other_answers_are_refused_with_advice(shops):
             ask()
 
 
-def test_a_logged_forecast_is_a_mean():
+def test_a_forecast_of_skewed_values_is_a_mean():
     """The median of these values is 12% below their mean."""
     means = np.exp(0.15 * np.arange(41) + noise(60, 1))
     values = means[:, :40] * np.exp(0.5 * noise(60, 40, seed=1) - 0.5**2 / 2)
     model = od.fit(rows := table(values), **OPTIONS)
-    assert model.details["logged"]
     assert (model.forecast(rows)["prediction"] / means[:, 40]).mean() == pytest.approx(1, abs=0.06)
+
+
+def test_a_logged_path_is_a_mean():
+    """The median of a later value of these walks is the last one, and each step adds 0.045 to the log mean."""
+    panel, rows = Panel(Form(1, 99, logged=True), np.exp(0.3 * noise(200, 99).cumsum(axis=1))), np.arange(200)
+    coefficients = Equations.of(panel.history, np.array([0]), 0, 99).solved(Settings(panel.form, (0,)))
+    growth = panel.paths(coefficients, rows, 0 * rows + 98, 3, 99).mean / panel.values[:, -1:]
+    assert growth.mean(axis=0) == pytest.approx(np.exp(0.045 * np.arange(1, 4)), rel=0.03)
 
 
 def test_the_stated_error_of_a_walk_is_for_the_horizon():
@@ -171,8 +180,8 @@ def test_seasons_are_found_and_seldom_invented():
 
 
 def test_no_coefficients_explode():
-    theta = np.pad(0.3 * noise(20, 12), ((0, 0), (2, 0)))
+    theta = np.pad(0.3 * noise(20, 12), ((0, 0), (3, 0)))
     before, after = (
-        [np.abs(np.roots([1, *-row[2:]])).max() for row in own] for own in (theta, stabilised(theta))
+        [np.abs(np.roots([1, *-row[3:]])).max() for row in own] for own in (theta, stabilised(theta))
     )
     assert max(before) > 1.1 and max(after) < 1.006

@@ -61,7 +61,7 @@ class Equations:
         shared = np.zeros((len(orders), LEADING + lags[-1]))
         for rung, order in enumerate(orders):
             products = self.products[rung] + settings.prior * _prior_products(order, season)
-            free = np.flatnonzero([False, settings.drifts, settings.reverts, *[True] * order])
+            free = np.flatnonzero([False, settings.drifts, settings.reverts, True, *[True] * order])
             theta = np.linalg.solve(products[np.ix_(free, free)], products[free, 0])
             shared[rung, free - 1] = theta
         variance = max(products[0, 0] - theta @ products[free, 0], 0) / (self.counts[rung] + settings.prior)

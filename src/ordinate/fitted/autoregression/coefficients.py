@@ -10,7 +10,7 @@ from ordinate.kernels.pair import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """Δz(t) = drift·scale + pull·(z(t−1) − mean) + Σ φ(j)·Δz(t−j) + noise·scale.
+    """Δz(t) = drift·scale + pull·(z(t−1) − mean) + carry·trend + Σ φ(j)·Δz(t−j) + noise·scale.
 
     `shared` has a row for each of `orders`, so that a series too short for all the lags uses those it has.
     """
@@ -53,15 +53,15 @@ class Coefficients:
         """The expected values after each origin. Each forecast is a lag of the next."""
         start, ages = history.regressors(rows, origins, self.lags), history.ages[rows, origins]
         changes = np.concatenate([np.zeros((len(rows), steps)), start[:, LEADING:]], axis=1)
-        scale, distance = start[:, 0], start[:, 1].copy()
+        leading = start[:, :LEADING].copy()
         theta = self.of_each(history, stop)[rows]
         for step in range(steps):
             if len(short := np.flatnonzero((ages < self.lags) & (ages + step <= self.lags))):
                 theta[short] = self.shared[np.searchsorted(self.orders, ages[short] + step, side="right") - 1]
             place = steps - step
             change = np.einsum("ij,ij->i", theta[:, LEADING:], changes[:, place : place + self.lags])
-            changes[:, place - 1] = change + theta[:, 0] * scale + theta[:, 1] * distance
-            distance += changes[:, place - 1]
+            changes[:, place - 1] = change + np.einsum("ij,ij->i", theta[:, :LEADING], leading)
+            leading[:, 1] += changes[:, place - 1]
         paths: Floats = history.filled[rows, origins][:, None] + changes[:, :steps][:, ::-1].cumsum(axis=1)
         pattern = history.pattern_after(rows, origins)
         return paths + pattern[:, np.arange(steps) % pattern.shape[1]]

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ordinate.kernels.pair import Floats, Ints
 
-LEADING = 2  # the regressors before the lags: the drift, and the distance from the mean
+LEADING = 3  # the regressors before the lags: the scale, the distance from the mean, and the mean change
 _LONG_RUN_SHARE = 0.2  # of a scale, so that a calm spell does not take it to zero
 _LEAST_SHARE = 1e-3  # of the mean change in a period, for a season that repeats exactly
 
@@ -86,6 +86,11 @@ class History:
     def _steps(self) -> Floats:
         return running_mean(np.abs(self.values - earlier(self.filled, 1)))
 
+    @cached_property
+    def _trends(self) -> Floats:
+        """The mean change in a period, measured across seasons."""
+        return np.nan_to_num(running_mean(self.values - earlier(self.filled, self.season))) / self.season
+
     def error_scales(self, rows: Ints, origins: Ints) -> Floats:
         """Wider where the scale rests on few changes."""
         ages = np.maximum(self.ages[rows, origins], 1)
@@ -93,11 +98,12 @@ class History:
         return self.scales[rows, origins] * (1 + 1 / counts) + self._steps[rows, origins] / counts**2
 
     def regressors(self, rows: Ints, origins: Ints, lags: int) -> Floats:
-        """For the period after each origin: the scale, the distance from the mean, and the latest changes."""
+        """For the period after each origin: the `LEADING` ones, and the latest changes."""
         found = np.empty((len(rows), LEADING + lags))
         found[:, 0] = np.nan_to_num(self.scales[rows, origins])
         found[:, 1] = self.filled[rows, origins] - self.means[rows, origins]
         found[:, 1] += self.pattern_after(rows, origins).mean(axis=1)
+        found[:, 2] = self._trends[rows, origins]
         if lags:
             last = self.values.shape[1] - 1
             found[:, LEADING:] = sliding_window_view(self._reversed(lags), lags, axis=1)[rows, last - origins]
