@@ -44,7 +44,7 @@ class Backtests:
     def choices(self) -> list[int]:
         """The numbers of lagged changes to try."""
         short, long = self.seasons
-        seasonal = {k * short + 1 for k in (1, 2, 3, 4, 6) if k <= 4 or short <= 24} | {long + 1, long + short + 1, 2 * long + 1}
+        seasonal = {k * short + 1 for k in (1, 2, 3, 4, 6)} | {long + 1, long + short + 1, 2 * long + 1}
         lags = {0, 1, 2, 4, 8, 16, 32, 56} if short == 1 else {1, 4, *seasonal}
         most = min(_MOST_LAGS, max(self.length // 2, short + 1))
         return sorted(n for n in lags if n <= most)

@@ -40,7 +40,9 @@ def _nested_errors(tests: Backtests, columns: list[str], best: Settings) -> Floa
 
     That search only takes or leaves the best sharing, since each one is slow to try.
     """
-    chosen = [search(tests, columns, block, [best.sharing] if best.sharing else []) for block in range(BLOCKS)]
+    chosen = [
+        search(tests, columns, block, [best.sharing] if best.sharing else []) for block in range(BLOCKS)
+    ]
     errors = {settings: np.array(tests.errors(settings, tests.steps)) for settings in dict.fromkeys(chosen)}
     return np.asarray(np.choose(tests.blocks, [errors[settings] for settings in chosen]))
 

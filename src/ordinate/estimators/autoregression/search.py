@@ -17,7 +17,9 @@ _PATTERNS = (1.0, 0.75)
 _COLUMN_GAIN = 0.01  # the least that is worth having to give a column's future values
 
 
-def search(tests: Backtests, columns: list[str], without: int | None = None, sharings: Sequence[float] = _SHARING) -> Settings:
+def search(
+    tests: Backtests, columns: list[str], without: int | None = None, sharings: Sequence[float] = _SHARING
+) -> Settings:
     """`columns` are tried in their order. The block `without` has no say."""
     loss, season, count = partial(tests.loss, without=without), tests.seasons.short, len(tests.values)
     memories = max(2 * season, 16), tests.width
