@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import ordinate as od
 
-_STEPS, _RUNS = 12, 200
+_STEPS, _RUNS = 12, 100
 
 
 def _noise(rng, periods, persistence):

@@ -42,7 +42,7 @@ Dialect = Literal["duckdb", "sqlite", "postgres"]
 class BaseModel(Forecasts, Shown):
     """The methods of both `Model` and `Models`."""
 
-    _spare_periods = 1000
+    _backtests_history = True
 
     def _predictors(self) -> Predictors:
         raise NotImplementedError

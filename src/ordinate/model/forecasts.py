@@ -24,6 +24,7 @@ from ordinate.tables.table import Table
 from ordinate.text import as_typed, counted, quoted
 
 _MOST_STEPS = 100_000
+_BACKTESTED = 1000  # the most periods of a history
 _USUAL_STEPS = 10  # where there is no season
 
 
@@ -33,7 +34,7 @@ class Forecasts:
     _forecaster: Forecaster
     _axis: TimeAxis
     _needs: Mapping[str, Need]  # how to read the time, the series, the response and the other columns
-    _spare_periods = 0  # that its forecaster can use beyond its depth, for backtests
+    _backtests_history = False  # or else it has the errors of its fit
 
     @property
     def _season(self) -> int:
@@ -91,7 +92,7 @@ class Forecasts:
                 f"In the history, {histories.repeated}, so there is no one value to continue from. "
                 "Give one row for each time in each series."
             )
-        own = histories.latest(forecaster.depth + self._spare_periods)
+        own = histories.latest(forecaster.depth + self._backtests_history * _BACKTESTED)
         return Outlook(histories, forecaster.paths(own, steps), forecaster.errors(own, steps), level)
 
     @property
@@ -119,7 +120,9 @@ class Forecasts:
             given = [name for name in needs if name != forecaster.response and coming.has(name)]
             coming.select({name: needs[name] for name in (axis.time, *given)})
         table = _opened(history, {**(where.needs() if where else {}), **needs}, (*axis.series, axis.time))
-        depth, spare = max(depth, forecaster.depth), max(spare, self._spare_periods)
+        depth = max(depth, forecaster.depth)
+        if self._backtests_history:
+            depth, spare = depth + min(3 * steps, _BACKTESTED), max(spare, _BACKTESTED)
         options: dict[str, Any] = {"future": coming, "until": until, "where": where, "threads": threads}
         return read_histories(table, axis, forecaster.response, depth, spare=spare, steps=steps, **options)
 

@@ -166,7 +166,7 @@ def _about_forecasts(result: Any, data: Any) -> dict[str, Any]:
     first = _largest(model) if isinstance(model, Models) else model
     heading, *blocks = result._blocks("appendix")
     notes = [*(backtest.notes if backtest else ()), *model.notes]
-    scores, *tables = [*_tables_of(result), *(_tables_of(model) if backtest else ())]
+    scores, *tables = [*_tables_of(result), *(_tables_of(model) if backtest else [])]
     return {
         "scores": _drawn(scores),
         "title": f"Forecasts of {model._forecaster.response}",

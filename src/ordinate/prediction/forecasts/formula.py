@@ -24,7 +24,7 @@ from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, quoted
 
 _CELLS = 1 << 20  # of the backtests' origins times their steps
-_ORIGINS = 8, 500  # the fewest and the most, for each series
+_ORIGINS = 24, 500  # the fewest and the most, for each series
 _PATHS = 1 << 17  # that are simulated at once, over all the series
 _PAIRS = 16, 500  # of opposite paths, for each series
 _POOLED_ERRORS = 2  # a series' own scale leans towards the common one, as if by so many errors
@@ -150,7 +150,7 @@ class FormulaForecaster:
 
     @np.errstate(all="ignore")
     def errors(self, histories: Histories, steps: int) -> StepErrors:
-        errors, series, origins = self._backtests(histories, steps)
+        errors, series, origins = self._backtests(histories, steps, sampled=True)
         scaled = errors / self._one_step(histories)[0][series, None]
         remaining = self._persistence(histories) ** (errors.shape[1] / max(self.reach, 1))
         return StepErrors.of(scaled, origins, remaining / 2)
@@ -275,13 +275,15 @@ class FormulaForecaster:
         codes, labels = batch.levels(self.predictor.by)
         return np.asarray(np.array([sigmas.get(label, np.nan) for label in labels])[codes])
 
-    def _backtests(self, histories: Histories, steps: int) -> tuple[Floats, Ints, Ints]:
+    def _backtests(self, histories: Histories, steps: int, sampled: bool = False) -> tuple[Floats, Ints, Ints]:
         """The errors at each step from the latest origins of each series, with those series and periods."""
         depth, count = self.reach + 1, len(histories.labels)
         room = histories.depth - int(np.isfinite(histories.values).any(axis=0).argmax()) - self.reach
         steps = max(1, min(steps, room // 3))
         most = max(1, min(room, steps + int(np.clip(_CELLS // (count * (steps + depth)), *_ORIGINS))))
-        series, back = np.arange(count).repeat(most), np.tile(np.arange(1, most + 1), count)
+        every = 1 + count * most * (steps + depth) // (2 * _CELLS) if sampled else 1
+        chosen = np.arange(0, count, every)
+        series, back = chosen.repeat(most), np.tile(np.arange(1, most + 1), len(chosen))
         past = histories.earlier(series, back, depth, steps)
         actual = Evaluator(self.design, past.rows(np.arange(1, steps + 1))).numbers(self.left.level)
         steadied = self._scales[0]
