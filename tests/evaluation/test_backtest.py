@@ -39,8 +39,8 @@ def test_each_origin_is_fitted_on_its_past_alone(backtest):
 
 
 def test_a_target_is_chosen_without_the_values_that_score_it():
-    result = od.evaluate(DATA[:72], target="passengers", time="month", horizon=4, folds=1)
-    past = od.fit(DATA[:68], target="passengers", time="month", horizon=4).forecast(DATA[:68])
+    result = od.evaluate(DATA[:24], target="passengers", time="month", horizon=4, folds=1)
+    past = od.fit(DATA[:20], target="passengers", time="month", horizon=4).forecast(DATA[:20])
     np.testing.assert_allclose(result.forecasts["prediction"], past["prediction"])
     np.testing.assert_allclose(result.forecasts["upper"], past["upper"])
 
@@ -90,7 +90,7 @@ def test_the_report_has_a_forecast_even_without_the_future(backtest, monkeypatch
     monkeypatch.setattr(reported, "picture", titled)
     page = od.report(backtest, data=DATA).html
     assert all(f'alt="{title}"' in page for title in ("Forecast", "Backtests", "Error by step"))
-    data = DATA[:60].with_columns(price=np.random.default_rng(0).normal(size=60))
+    data = DATA[:24].with_columns(price=np.random.default_rng(0).normal(size=24))
     data = data.with_columns(pl.col("passengers") - 30 * pl.col("price"))
     page = od.report(od.fit(data, target="passengers", time="month"), data=data).html
     assert 'alt="Forecast"' in page and "future values of price" in page

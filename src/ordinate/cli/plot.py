@@ -71,7 +71,7 @@ def plot(
     steps: Steps = None,
     future: Future = None,
     series: Annotated[
-        list[str] | None, Option(metavar="LABEL", help="The series to forecast. The default is the largest.")
+        str | None, Option(metavar="LABEL", help="The series to forecast. The default is the largest.")
     ] = None,
     reading: ReadOptions,
 ) -> None:
@@ -101,7 +101,7 @@ def plot(
         "row": ("--row", row),
         "steps": ("--steps", steps),
         "future": ("--future", future and reading.source(future)),
-        "series": ("--series", ":".join(series) if series else None),
+        "series": ("--series", series),
         **(
             {"terms": ("--term", term or None)}
             if "terms" in takes

@@ -275,7 +275,9 @@ class FormulaForecaster:
         codes, labels = batch.levels(self.predictor.by)
         return np.asarray(np.array([sigmas.get(label, np.nan) for label in labels])[codes])
 
-    def _backtests(self, histories: Histories, steps: int, sampled: bool = False) -> tuple[Floats, Ints, Ints]:
+    def _backtests(
+        self, histories: Histories, steps: int, sampled: bool = False
+    ) -> tuple[Floats, Ints, Ints]:
         """The errors at each step from the latest origins of each series, with those series and periods."""
         depth, count = self.reach + 1, len(histories.labels)
         room = histories.depth - int(np.isfinite(histories.values).any(axis=0).argmax()) - self.reach
