@@ -37,8 +37,8 @@ class Span:
             )
         if not is_date and self.unit != _OWN_UNIT:
             raise OptionError(
-                f"{self.option} is a span of dates, but {quoted(column)} holds numbers. Give {self.count:g} "
-                f"for that many rows, or {self.count:g}{_OWN_UNIT} for a span in the column's own units."
+                f"{self.option} is a span of dates, but {quoted(column)} holds numbers. Give a number "
+                f"of rows, or a span in the column's own units, such as 10{_OWN_UNIT}."
             )
 
     @property
