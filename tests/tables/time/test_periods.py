@@ -48,3 +48,9 @@ def test_the_advice_on_holidays_is_given_and_works():
         od.rolling(rows, "y ~ lag(y)", time="date", window=10)
     model = od.fit(rows.with_columns(day=pl.col("date").rank("dense")), "y ~ lag(y)", time="day")
     assert model.coefficients["estimate"][1] == pytest.approx(SLOPE, rel=1e-12)
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%Y Q%q"])
+def test_a_target_takes_written_periods(pattern):
+    rows = pl.DataFrame({"t": starts("1q").dt.strftime(pattern), "y": Y})
+    assert od.fit(rows, target="y", time="t").forecast(rows, steps=1)["t"].to_list() == [date(2011, 1, 1)]

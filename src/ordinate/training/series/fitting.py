@@ -141,13 +141,13 @@ def _select(table: Table, columns: Columns) -> DotColumns:
     if len({table.readers[0].required(name) for name in named}) < len(named):
         raise OptionError("The target, the time and the series must be different columns.")
     dot, times = (DotColumns(table, auto=True, named=()) for _ in range(2))
-    table.select({columns.time: "any"})
+    table.select({columns.time: "numeric"})
     times.find_packed_dates([columns.time])
     if table.column_types[columns.time].kind not in ("date", "number"):
         table.select({columns.time: "date"})  # for its error, which names the cell
     needs: dict[str, Need] = dict.fromkeys(columns.series, "label")
     needs |= columns.where.needs() if columns.where else {}
-    needs |= {columns.response: "any", columns.time: "date" if times.packed_dates else "any"}
+    needs |= {columns.response: "any", columns.time: "date" if times.packed_dates else "numeric"}
 
     def recovered(error: OrdinateError | None) -> bool:
         while error is None or error.column in dot.brought.difference(dot.left_out, needs):
