@@ -203,6 +203,12 @@ def evaluate(
         binding.table, lambda each: binding.context(each).run(whole_plan, *fits), threads, scheduler
     )
     warn_unconverged(result.model)
+    if target is not None and time is not None:
+        note = (
+            "This model has no lags. Where each time comes once in a series, a fit with these options "
+            f"chooses lags. To score that model, add {as_typed('--horizon', 'horizon=')}."
+        )
+        return replace(result, _notes=(note, *result._notes))
     return result
 
 

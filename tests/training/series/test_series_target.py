@@ -179,6 +179,36 @@ def test_seasons_are_found_and_seldom_invented():
     assert sum(find_seasons(noise(1, 100, seed=seed)).short > 1 for seed in range(40)) <= 3
 
 
+def test_a_smooth_day_is_found_in_steps_of_five_minutes():
+    hours = np.arange(288 * 12) % 288 / 12
+    calls = np.where((hours >= 7) & (hours <= 21), 200 - 3 * (hours - 13) ** 2, np.nan)
+    for seed in range(3):
+        assert find_seasons(calls + 12 * noise(1, len(calls), seed=seed), (12, 288, 2016)).short == 288
+        assert find_seasons(calls * 0 + noise(1, len(calls), seed=seed), (12, 288, 2016)).short != 288
+
+
+def test_sales_that_are_mostly_zero_are_set_beside_their_average():
+    """Poisson counts are missed by √λ by their mean, and by √(2λ) by the last one."""
+    model = od.fit(table(np.random.default_rng(0).poisson(0.25, (30, 60))), **OPTIONS)
+    assert model.details["held_out_average_rmse"] == pytest.approx(0.5, rel=0.1)
+    assert "Guessing the series' average" in str(model)
+
+
+def test_runaway_growth_is_noted_and_decimal_months_do_not_drift():
+    rows = {"t": np.round(2000 + np.arange(20) / 12, 3), "y": 1.3 ** np.arange(20) * (1 + noise(20) / 100)}
+    later = od.fit(rows, target="y", time="t").forecast(rows, 17)
+    noted = later["note"].fill_null("").str.contains("over ten times")
+    assert noted.any() and noted.to_list() == (later["prediction"] > 10 * rows["y"].max()).to_list()
+    assert later["t"][[4, 10, 16]].to_list() == [2002, 2002.5, 2003]
+
+
+def test_the_advice_for_a_quantile_and_for_a_split_leads_to_forecasts():
+    rows = table(noise(2, 30))
+    with pytest.raises(od.OptionError, match="bounds of a forecast"):
+        od.fit(rows, **OPTIONS, loss=od.Quantile(0.9))
+    assert "add horizon=" in od.evaluate(rows, **OPTIONS).notes[0]
+
+
 def test_no_coefficients_explode():
     theta = np.pad(0.3 * noise(20, 12), ((0, 0), (3, 0)))
     before, after = (

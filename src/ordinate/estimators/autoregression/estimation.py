@@ -8,6 +8,7 @@ from ordinate.estimators.autoregression.search import search
 from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.fitted.autoregression.autoregression import Autoregression
 from ordinate.fitted.autoregression.features import effects_of
+from ordinate.fitted.autoregression.history import running_mean
 from ordinate.fitted.autoregression.panel import Form, Panel
 from ordinate.fitted.autoregression.typical import Typical
 from ordinate.forecasting.step_errors import StepErrors
@@ -68,6 +69,7 @@ def _accuracy(tests: Backtests, misses: Floats) -> Accuracy:
         last_step_rmse=unit * float(np.sqrt(means(misses, 2)[-1])),
         last_value_rmse=rmse(actual - last),
         last_season_rmse=rmse(actual - np.where(np.isnan(seasonal), last, seasonal)),
+        average_rmse=rmse(actual - running_mean(tests.values)[tests.rows, tests.origins][:, None]),
         steps=int(steps[-1]) + 1,
         origins=len(np.unique(tests.origins)),
         forecasts=int(counts.sum()),

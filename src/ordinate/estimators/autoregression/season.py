@@ -1,5 +1,6 @@
 """Finds the length of the season from the values alone."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,18 @@ class Seasons(NamedTuple):
     long: int
 
 
-def find_seasons(values: Floats) -> Seasons:
+def find_seasons(values: Floats, calendar: Sequence[int] = ()) -> Seasons:
+    """`calendar` has the step's own cycles. A smooth day is lost among minutes, so it is sought in hours."""
+    for length in (n for n in calendar if 96 < n <= _LONGEST and n % 24 == 0):
+        hours = values[:, values.shape[1] % (length // 24) :].reshape(len(values), -1, length // 24)
+        counts = (~np.isnan(hours)).sum(axis=2)
+        means = np.nansum(hours, axis=2) / np.where(counts > length / 48, counts, np.nan)
+        if means.size and _strongest(means).short % 24 == 0:
+            return Seasons(length, length)
+    return _strongest(values)
+
+
+def _strongest(values: Floats) -> Seasons:
     """By an analysis of variance of the phases of each candidate, summed over the series."""
     values = values[:, -1200:]
     rest = _whitened(values[:: max(1, values.size // _MOST_CELLS)])

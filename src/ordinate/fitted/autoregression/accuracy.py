@@ -12,6 +12,7 @@ class Accuracy:
     last_step_rmse: float
     last_value_rmse: float  # of repeating the last value
     last_season_rmse: float
+    average_rmse: float  # of guessing the mean of the series so far
     steps: int
     origins: int
     forecasts: int

@@ -52,6 +52,7 @@ class Autoregression:
         )
         scale[is_young] = units[is_young] * (self.typical.scale if self.typical else 0)
         has_no_scale = ~(scale[:, 0] > 0)
+        largest = np.abs(np.nan_to_num(values)).max(axis=1, keepdims=True)
         notes = {
             "the series has never changed, so it has no interval": has_no_scale & (counts > 0),
             "the series is short, so it borrows its pattern from the others": is_young,
@@ -59,6 +60,9 @@ class Autoregression:
             & ~is_young
             & (counts < self.form.season),
             "a wild value in the history was taken for a gap": has_spikes,
+            "it is over ten times the largest value in the history": (
+                np.abs(mean) > 10 * np.where(largest > 0, largest, np.inf)
+            ),
         }
         scale[has_no_scale] = np.nan
         return Paths(mean, centre, scale, partial(whole.restored, np.arange(count)), notes, doubt)

@@ -54,6 +54,7 @@ class Accuracy(Struct):
     last_step_rmse: Size
     last_value_rmse: Size
     last_season_rmse: Size
+    average_rmse: Size
     steps: Count
     origins: Count
     forecasts: Count

@@ -16,13 +16,15 @@ def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) 
     rows = [("This model", accuracy.rmse), ("Repeating the last value", accuracy.last_value_rmse)]
     rows += [("Repeating the last season", accuracy.last_season_rmse)] if form.season > 1 else []
     ahead = f"1 to {accuracy.steps:,} steps" if accuracy.steps > 1 else "1 step"
-    last = f"At step {accuracy.steps:,} its RMSE is {number(accuracy.last_step_rmse)}. " * (
-        accuracy.steps > 1
-    )
-    is_better = accuracy.rmse < min(accuracy.last_value_rmse, accuracy.last_season_rmse)
+    if accuracy.average_rmse < min(error for _, error in rows[1:]):  # as for sales that are mostly zero
+        rows.append(("Guessing the series' average", accuracy.average_rmse))
+    rival, least = min(rows[1:], key=lambda row: row[1])
+    how = "worse" if accuracy.rmse > 1.05 * least else "no better"
+    verdict = "" if accuracy.rmse < least else f"It did {how} than {rival.lower()}. "
+    last = f"At step {accuracy.steps:,} its RMSE is {number(accuracy.last_step_rmse)}. "
     basis = (
-        f"{'' if is_better else 'It did no better than repeating. '}{last}Its average miss is "
-        f"{number(accuracy.mae)}. Measured on {counted(accuracy.forecasts, 'forecast')} from "
+        f"{verdict}Its average miss is {number(accuracy.mae)}. {last if accuracy.steps > 1 else ''}"
+        f"Measured on {counted(accuracy.forecasts, 'forecast')} from "
         f"{counted(accuracy.origins, 'origin')}, of values that had no part in fitting or choosing them."
     )
     changes = "the whole series" if form.memory >= record.periods else "the latest periods"

@@ -64,10 +64,10 @@ class Step:
     def after(self, time: pl.Expr, steps: int | pl.Expr) -> pl.Expr:
         """Some steps later, on the same weekday or day of the month. Dates come back as datetimes."""
         ticks = (pl.lit(steps) if isinstance(steps, int) else steps).cast(pl.Int64) * self.size
-        if self.unit in ("instant", "packed month"):
+        if self.unit in ("instant", "packed month", "twelfth"):
             return replace(self, size=1, origin=0).time(_ticks(self.unit, time) + ticks)
-        if self.unit in NUMERIC_UNITS:
-            return time + (ticks if self.unit == "number" else ticks / 12)
+        if self.unit == "number":
+            return time + ticks
         clock = _ticks("clock", time)
         if self.unit == "month":
             later = clock.cast(pl.Datetime("ms")).dt.offset_by(pl.format("{}mo", ticks))

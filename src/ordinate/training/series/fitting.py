@@ -19,6 +19,7 @@ from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Name, written
 from ordinate.model.record import SeriesRecord
 from ordinate.model.series_model import SeriesModel
+from ordinate.options import Quantile
 from ordinate.scan.backends import scanned
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import Need, PlainNeed
@@ -79,7 +80,7 @@ def _fitted(
     others = OtherColumns(
         histories, {name: kinds[name] == "text" for name in brought if kinds[name] != "date"}
     )
-    seasons = find_seasons(values)
+    seasons = find_seasons(values, axis.step.seasons)
     horizon = request.horizon or (seasons.short if seasons.short > 1 else next(iter(axis.step.seasons), 1))
     tests = Backtests(others, seasons, horizon)
     forecaster, accuracy = estimate(tests)
@@ -188,8 +189,13 @@ def _refuse_options(request: Request, others: dict[str, Any]) -> None:
     given += [name for name in names if getattr(request, name) != getattr(plain, name)]
     if given:
         option, time = as_typed("--" + given[0].replace("_", "-"), given[0]), as_typed("--time", "time=")
+        if given[0] == "loss":
+            option = as_typed("--huber or --quantile", "loss")
         name = written(str(request.target))
         advice = f"To keep it, give a formula such as '{name} ~ lag({name})' in place of the target."
+        if isinstance(others["loss"], Quantile):
+            level = as_typed("--level 0.8", "level=0.8")
+            advice = f"Take the bounds of a forecast: at {level}, they are the quantiles 0.1 and 0.9."
         if given[0] == "by":
             advice = f"Name that column with {as_typed('--series', 'series=')}."
         raise OptionError(f"A target with {time} is fitted by backtests, which take no {option}. {advice}")
