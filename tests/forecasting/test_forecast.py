@@ -150,3 +150,12 @@ def test_the_command_writes_what_python_gives(tmp_path, monkeypatch):
     assert run(*words.split(), "--future", "later.csv", "-o", "next.csv").code == 0
     expected = model.forecast(past, 3, future=later, level=0.8).drop("note")
     np.testing.assert_allclose(pl.read_csv("next.csv").drop("note"), expected)
+
+
+def test_a_packed_month_may_be_a_term():
+    months = [year * 100 + month for year in (2018, 2019) for month in range(1, 13)]
+    rows = {"t": months, "y": [2.0 * month + (-1) ** month for month in months]}
+    model = od.fit(rows, "y ~ t", time="t")
+    later = model.forecast(rows, 2)
+    assert later["t"].to_list() == [202001, 202002]
+    assert later["prediction"].to_list() == pytest.approx([404002, 404004], abs=1)

@@ -65,7 +65,8 @@ class Step:
         """Some steps later, on the same weekday or day of the month. Dates come back as datetimes."""
         ticks = (pl.lit(steps) if isinstance(steps, int) else steps).cast(pl.Int64) * self.size
         if self.unit in ("instant", "packed month", "twelfth"):
-            return replace(self, size=1, origin=0).time(_ticks(self.unit, time) + ticks)
+            later = replace(self, size=1, origin=0).time(_ticks(self.unit, time) + ticks)
+            return later if self.unit == "instant" else later.cast(pl.Float64)
         if self.unit == "number":
             return time + ticks
         clock = _ticks("clock", time)
