@@ -85,7 +85,7 @@ def test_a_forecast_of_skewed_values_is_a_mean():
 
 
 def test_a_logged_path_is_a_mean():
-    """The median of a later value of these walks is the last one, and each step adds 0.045 to the log mean."""
+    """A later value of these walks has the last as its median, and each step adds 0.045 to its log mean."""
     panel, rows = Panel(Form(1, 99, logged=True), np.exp(0.3 * noise(200, 99).cumsum(axis=1))), np.arange(200)
     coefficients = Equations.of(panel.history, np.array([0]), 0, 99).solved(Settings(panel.form, (0,)))
     growth = panel.paths(coefficients, rows, 0 * rows + 98, 3, 99).mean / panel.values[:, -1:]
