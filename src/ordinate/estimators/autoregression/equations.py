@@ -40,12 +40,15 @@ class Equations:
     def of(cls, history: History, orders: Ints, start: int, stop: int) -> Self:
         rows, origins = history.usable_origins(start, stop)
         rungs = np.searchsorted(orders, history.ages[rows, origins], side="right") - 1
+        lengths = np.maximum(history.ages[:, -1], 1)
+        weights = 1 / np.maximum(lengths, lengths.mean() / 4)  # series count alike, but for the shortest
+        roots = np.sqrt(weights * lengths.sum() / (weights @ lengths))
         products: list[Floats] = []
         for rung, lags in reversed(list(enumerate(orders))):
             width, chosen = 1 + LEADING + lags, np.flatnonzero(rungs == rung)
             total = products[0][:width, :width].copy() if products else np.zeros((width, width))
             for part in np.array_split(chosen, 1 + len(chosen) * width // _CHUNK_CELLS):
-                block = history.scaled_rows(rows[part], origins[part], lags)
+                block = history.scaled_rows(rows[part], origins[part], lags) * roots[rows[part], None]
                 total += block.T @ block
             products.insert(0, total)
         return cls(orders, products, np.bincount(rungs, minlength=len(orders))[::-1].cumsum()[::-1])
@@ -63,6 +66,9 @@ class Equations:
             products = self.products[rung] + settings.prior * _prior_products(order, season)
             free = np.flatnonzero([False, settings.drifts, settings.reverts, True, *[True] * order])
             theta = np.linalg.solve(products[np.ix_(free, free)], products[free, 0])
+            if settings.reverts and theta[int(settings.drifts)] > 0:  # a push away would grow without end
+                free = free[free != 2]
+                theta = np.linalg.solve(products[np.ix_(free, free)], products[free, 0])
             shared[rung, free - 1] = theta
         variance = max(products[0, 0] - theta @ products[free, 0], 0) / (self.counts[rung] + settings.prior)
         shared[-1] = shared[np.isin(orders, lags)].mean(axis=0)

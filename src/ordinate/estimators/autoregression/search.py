@@ -14,6 +14,8 @@ from ordinate.fitted.autoregression.panel import Form
 _PRIORS = (300.0, 3.0, 1e-6)
 _SHARING = (16.0, 4.0, 1.0, 0.25)
 _PATTERNS = (1.0, 0.75)
+_PRIOR_GAIN = 0.005  # less is noise
+_SHARING_GAIN = 0.01  # the least that is worth so many more coefficients
 _COLUMN_GAIN = 0.01  # the least that is worth having to give a column's future values
 
 
@@ -46,12 +48,13 @@ def search(
     others = (replace(best.form, memory=memory, logged=log) for memory, log in product(memories, logs))
     best = improved(*(replace(best, form=form) for form in others))
     best = improved(*(replace(best, drifts=a, reverts=b) for a, b in product((False, True), repeat=2)))
-    best = improved(*(replace(best, prior=prior) for prior in _PRIORS))
+    best = improved(*(replace(best, prior=prior) for prior in _PRIORS), by=_PRIOR_GAIN)
     losses = {lags: loss(replace(best, lags=(lags,))) for lags in tests.choices}
     bar = min(losses.values()) * (1.02 + 0.1 / np.sqrt(count))
     best = replace(best, lags=tuple(lags for lags, own in losses.items() if own <= bar))
+    loosest = best
     for sharing in sharings if count > 1 else ():
-        if loss(looser := replace(best, sharing=sharing)) > loss(best):
+        if loss(looser := replace(best, sharing=sharing)) > loss(loosest):
             break
-        best = looser
-    return best
+        loosest = looser
+    return improved(loosest, by=_SHARING_GAIN)
