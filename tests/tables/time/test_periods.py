@@ -27,6 +27,15 @@ def test_lags_cross_the_new_year_however_periods_are_written(pattern, tmp_path):
     assert od.load(tmp_path / "model.json").score(path).n == len(Y) - 1
 
 
+@pytest.mark.parametrize("pattern", ["%G-W%V", "%G W%V", "%GW%-V"])
+def test_iso_weeks_are_their_mondays_through_a_year_of_53(pattern):
+    mondays = pl.date_range(date(2020, 9, 7), date(2022, 1, 1), "1w", eager=True)
+    rows = {"t": mondays[: len(Y)].dt.strftime(pattern), "y": Y}
+    model = od.fit(rows, "y ~ lag(y)", time="t")
+    assert model.coefficients["estimate"][1] == pytest.approx(SLOPE, rel=1e-12)
+    assert model.forecast(rows, 1)["t"][0] == mondays[len(Y)]
+
+
 def test_packed_months_have_the_errors_and_the_future_of_dates():
     dated = pl.DataFrame({"t": starts("1mo"), "y": Y})[:35]
     packed = dated.with_columns(t=pl.col("t").dt.strftime("%Y%m").cast(pl.Int64))

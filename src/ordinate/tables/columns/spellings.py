@@ -75,11 +75,13 @@ _DATES[None] = _PLAIN_DATES
 _TIMES = (" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 
 
-PERIODS = "months or quarters"
+PERIODS = "weeks, months or quarters"
 
 
 def _first_days(cells: pl.Series) -> pl.Series:
-    """Spell out the day on which each of 2024-01, 2024M01, Jan 2024, 2024 Jan, 2024 Q1 or Q1 2024 starts."""
+    """Spell out the day on which each of 2024-01, 2024M01, Jan 2024, 2024 Q1, Q1 2024 or 2024-W05 starts."""
+    weeks = cells.str.extract(r"^(\d{4}[- ]?[Ww]\d\d?)$").str.replace(r"\D+", "-") + "-1"
+    cells = weeks.str.to_date("%G-%V-%u", strict=False).cast(pl.String).fill_null(cells)
     cells = cells.str.replace(r"^([Qq][1-4]|\p{L}{3,9})[- /]?(\d{4})$", "$2 $1")
     for quarter in range(4):
         cells = cells.str.replace(rf"^(\d{{4}})[- :/]?[Qq]{quarter + 1}$", f"${{1}}-{3 * quarter + 1}")
