@@ -95,7 +95,9 @@ class History:
         """Wider where the scale rests on few changes."""
         ages = np.maximum(self.ages[rows, origins], 1)
         counts = np.where(ages < self.season, ages, ages - self.season + 1)
-        return self.scales[rows, origins] * (1 + 1 / counts) + self._steps[rows, origins] / counts**2
+        return np.asarray(
+            self.scales[rows, origins] * (1 + 1 / counts) + self._steps[rows, origins] / counts**2
+        )
 
     def regressors(self, rows: Ints, origins: Ints, lags: int) -> Floats:
         """For the period after each origin: the `LEADING` ones, and the latest changes."""
@@ -152,4 +154,4 @@ def running_mean(values: Floats, decay: float = 1.0) -> Floats:
         while reach < values.shape[1] and decay**reach > 1e-17:
             sums[..., reach:] += decay**reach * sums[..., :-reach]
             reach *= 2
-    return np.divide(sums[0], sums[1], out=np.full(values.shape, np.nan), where=sums[1] > 0)
+    return np.asarray(np.divide(sums[0], sums[1], out=np.full(values.shape, np.nan), where=sums[1] > 0))

@@ -137,7 +137,7 @@ def restored_series(saved: Series) -> Parts:
     record = restored_as(
         SeriesRecord, saved.record, accuracy=restored_as(accuracy.Accuracy, saved.record.accuracy)
     )
-    usual = saved.typical and restored_as(typical.Typical, saved.typical)
+    usual = restored_as(typical.Typical, saved.typical) if saved.typical else None
     require(usual is None or len(usual.profile) == form.season, "the profile")
     axis = TimeAxis(saved.time, saved.series, restored_as(Step, saved.step))
     return (
