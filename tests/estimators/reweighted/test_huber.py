@@ -161,8 +161,8 @@ def test_running_out_of_passes_is_status_3(monkeypatch):
 
 @pytest.mark.parametrize("room", [True, False])
 def test_text_is_parsed_once_if_there_is_room(monkeypatch, room):
-    reads, read = [], Table._read
-    monkeypatch.setattr(Table, "_read", lambda table: reads.append(1) or read(table))
+    reads, read = [], Table.in_source_order
+    monkeypatch.setattr(Table, "in_source_order", lambda table: reads.append(1) or read(table))
     if not room:
         usage = spool.shutil.disk_usage(".")._replace(free=9000)
         monkeypatch.setattr(spool.shutil, "disk_usage", lambda _: usage)

@@ -70,8 +70,8 @@ def test_a_file_is_parsed_once_and_agrees_with_arrays(tmp_path, monkeypatch):
         {"y": y, "a": x[:, 0], "b": x[:, 1], "c": np.where(x[:, 2], "v", "u"), "years": years}
     )
     table.write_csv(tmp_path / "rows.csv")
-    readings, read = [], Table._read
-    monkeypatch.setattr(Table, "_read", lambda self: readings.append(1) or read(self))
+    readings, read = [], Table.in_source_order
+    monkeypatch.setattr(Table, "in_source_order", lambda self: readings.append(1) or read(self))
     formula = "y ~ a + b + c + offset(log(years))"
     found = od.fit(tmp_path / "rows.csv", formula, family="poisson", se="HC0", where="b > 0.1")
     assert len(readings) == 1

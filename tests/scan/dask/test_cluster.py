@@ -100,6 +100,14 @@ def test_files_are_read_in_parts(client, data, csv, layout, tmp_path):
     assert_same(od.fit(source, FORMULA, scheduler=client), od.fit(data, FORMULA))
 
 
+def test_lags_are_computed_locally_with_a_warning(client, tmp_path):
+    y = np.random.default_rng(0).normal(size=50)
+    pl.DataFrame({"t": np.arange(50), "y": y}).reverse().write_csv(tmp_path / "series.csv")
+    with pytest.warns(od.OrdinateWarning, match="local threads"):
+        model = od.fit(tmp_path / "series.csv", "y ~ lag(y)", time="t", scheduler=client)
+    assert model.estimates["lag(y)"] == pytest.approx(np.polyfit(y[:-1], y[1:], 1)[0])
+
+
 def test_sampling_weights(client, data, csv):
     found = od.fit(csv, FORMULA, sampling_weights="shop + 1", scheduler=client)
     local = od.fit(data, FORMULA, sampling_weights="shop + 1")
@@ -422,11 +430,3 @@ def test_a_scheduler_that_dies_in_mid_pass(cluster):
         cluster.processes[0].kill()
         with pytest.raises(od.OptionError, match="Lost the Dask scheduler"):
             connection.result(future)
-
-
-def test_lags_are_computed_locally_with_a_warning(client, tmp_path):
-    y = np.random.default_rng(0).normal(size=50)
-    pl.DataFrame({"t": np.arange(50), "y": y}).reverse().write_csv(tmp_path / "series.csv")
-    with pytest.warns(od.OrdinateWarning, match="local threads"):
-        model = od.fit(tmp_path / "series.csv", "y ~ lag(y)", time="t", scheduler=client)
-    assert model.estimates["lag(y)"] == pytest.approx(np.polyfit(y[:-1], y[1:], 1)[0])

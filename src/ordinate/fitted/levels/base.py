@@ -201,7 +201,10 @@ class AbsorbedLevels(Levels):
         overall = self.moments.overall.chosen((self.moments.keys[0], *self.keys))
         sums, exponents = overall.sums.hi[0, 0], overall.exponents
         origin = np.ldexp(sums[1:] / sums[0], exponents[1:] - exponents[0])
-        return origin, level_means(self.moments, self.keys, origin)[1]
+        return origin, self._raw(level_means(self.moments, self.keys, origin)[1])
+
+    def _raw(self, orthogonal: Floats) -> Floats:
+        return orthogonal
 
     def nested_df(self, nested: Collection[int]) -> float:
         """They cost no more than an intercept."""
@@ -276,12 +279,10 @@ class SlopedLevels(AbsorbedLevels):
 
     @cached_property
     def means(self) -> Floats:
-        return np.asarray(self.transform.T @ super().means)
+        return self._raw(super().means)
 
-    @cached_property
-    def centred_means(self) -> tuple[Floats, Floats]:
-        origin, means = super().centred_means
-        return origin, np.asarray(self.transform.T @ means)
+    def _raw(self, orthogonal: Floats) -> Floats:
+        return np.asarray(self.transform.T @ orthogonal)
 
     @cached_property
     def _transposed(self) -> Any:

@@ -46,11 +46,10 @@ class Questions:
     ) -> None:
         self._fitted = list(fitted)
         self._named = names_in(self._fitted[0][0].design, column, by, at)
-        _refuse_half_moves(
-            self._fitted[0][0].design, [*([column] if isinstance(column, str) else column), *(at or ())]
-        )
         fits = [with_dates_split(fit, self._named) for fit, _ in self._fitted]
         self._each = [(fit, Question.of(fit, column, by, at)) for fit in fits]
+        moved = [*([column] if isinstance(column, str) else column), *(at or ())]
+        _refuse_half_moves(self._fitted[0][0].design, moved)
 
     def means(self, data: Any, comparison: Comparison, threads: int | None, scheduler: Any) -> list[Means]:
         self._warn_of_separated(lambda fit: [*self._named, *fit.layout.levels])
