@@ -11,5 +11,5 @@
 namespace ordinate {
 const InstructionSet ORDINATE_SET = {
     ORDINATE_NAME(ORDINATE_SET), gram, scatter, combine, sandwich, extend_rows, judge_row, find_slopes, lms, coordinate_descent,
-    windows};
+    windows, meet};
 }

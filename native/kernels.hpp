@@ -96,6 +96,7 @@ struct InstructionSet {
                               const double* upper, double tolerance, Index max_sweeps, double* theta,
                               double* gradient);
   void (*windows)(const Windows&, double* scratch);
+  void (*meet)(Sparse left, Sparse right, Index count, const double* weights, double* out, Index width);
 };
 
 extern const InstructionSet avx512, avx2, neon;

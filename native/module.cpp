@@ -137,6 +137,16 @@ void combine(const InstructionSet& set, Index count, const Dense& dense, const s
               Scratch(kScatterRows * checked.rows.n_dense).data());
 }
 
+void meet(const InstructionSet& set, const Compressed& left, const Compressed& right, const Floats& weights,
+          Output out) {
+  require(out.ndim() == 2, "the products must be a matrix");
+  const Index count = size_of(weights), width = static_cast<Index>(out.shape(1));
+  const Sparse a = sparse_of(left, count, static_cast<Index>(out.shape(0))), b = sparse_of(right, count, width);
+  require(a.values && b.values, "each entry must have its value");
+  nb::gil_scoped_release unlocked;
+  set.meet(a, b, count, weights.data(), out.data(), width);
+}
+
 void sandwich(const InstructionSet& set, const Compressed& matrix, const Floats& scales, const Floats& x,
               Output out) {
   const Index count = size_of(scales), width = size_of(x) / kSandwichColumns;
@@ -229,6 +239,7 @@ NB_MODULE(_native, m) {
            exact("left"), exact("hi"), exact("lo"))
       .def("combine", combine, nb::arg("count"), exact("dense"), optional("sparse"), exact("coef_hi"),
            exact("coef_lo"), exact("hi"), exact("lo"))
+      .def("meet", meet, exact("left"), exact("right"), exact("weights"), exact("out"))
       .def("sandwich", sandwich, exact("matrix"), exact("scales"), exact("x"), exact("out"))
       .def("eliminate", eliminate, exact("hi"), exact("lo"), exact("norms"), nb::arg("n_design"), exact("max_rank"),
            nb::arg("tolerance"), nb::arg("begin"), nb::arg("end"), exact("factor"), exact("slopes"),

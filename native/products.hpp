@@ -73,6 +73,22 @@ void combine(const Rows& rows, const double* coef_hi, const double* coef_lo, Pai
   }
 }
 
+// out += left' W right in plain doubles. A row of out has `width` columns.
+void meet(Sparse left, Sparse right, Index count, const double* weights, double* __restrict out, Index width) {
+  for (Index r = 0; r < count; ++r) {
+    const Index first = right.starts[r], last = right.starts[r + 1];
+    for (Index e = left.starts[r]; e < left.starts[r + 1]; ++e) {
+      const double a = left.values[e] * weights[r];
+      double* to = out + left.indices[e] * width;
+      Index f = first;
+      for (; f + 4 <= last; f += 4) {
+        ORDINATE_UNROLL for (int k = 0; k < 4; ++k) to[right.indices[f + k]] += a * right.values[f + k];
+      }
+      for (; f < last; ++f) to[right.indices[f]] += a * right.values[f];
+    }
+  }
+}
+
 // out += B' diag(scales) B x in plain doubles, reading B once. x and out have kSandwichColumns columns.
 void sandwich(Sparse b, Index count, const double* scales, const double* x, double* out) {
   constexpr Index k = kSandwichColumns;

@@ -104,6 +104,11 @@ def combine(
             out[rows] += coefficients[len(columns) + entries.indices[at]] * values[at]
 
 
+def meet(left: Compressed, right: Compressed, weights: Floats, out: Floats) -> None:
+    a, b = (Sparse(*each, width).to_scipy() for each, width in zip((left, right), out.shape))
+    out += (a.T @ b.multiply(weights[:, None])).toarray()
+
+
 def sandwich(matrix: Compressed, scales: Floats, x: Floats, out: Floats) -> None:
     b = Sparse(*matrix, len(x)).to_scipy()
     out += b.T @ (b @ x * scales[:, None])
