@@ -23,11 +23,11 @@ ROUNDING = 1e-4  # added to a squared distance, so that a bump's tip has a slope
 
 
 def distances(points: Floats, others: Floats) -> Floats:
-    """Between each row of the one and each of the other, for a stack of them too."""
-    squares = points @ (-2 * others.swapaxes(-1, -2))
-    squares += np.square(points).sum(axis=-1)[..., :, None]
-    squares += np.square(others).sum(axis=-1)[..., None, :] + ROUNDING
-    return np.asarray(np.sqrt(squares, out=squares))
+    """Between each row of the one and each of the other. One product gives all of ‖a‖² − 2a·b + ‖b‖²."""
+    left, right = np.ones((len(points), points.shape[1] + 2)), np.ones((len(others), others.shape[1] + 2))
+    left[:, 2:], left[:, 0] = points, np.einsum("ij,ij->i", points, points)
+    right[:, 2:], right[:, 1] = -2 * others, np.einsum("ij,ij->i", others, others) + ROUNDING
+    return np.asarray(np.sqrt(squares := left @ right.T, out=squares))
 
 
 def kernel(points: Floats, others: Floats) -> Floats:

@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ordinate.design.priors import Prior
 from ordinate.estimators.priors.equations import Equations, Roots
@@ -17,6 +19,7 @@ from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solu
 
 # Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
 _FINE_PATH = 600
+_MOST_CANCELLED = 1e4  # the mean variance of a standardised coefficient, over that of a mean
 _EXPLAINED = 1e-3  # levels that the other terms leave less of than this share tell nothing of their spread
 
 
@@ -159,16 +162,20 @@ class Shrunk:
         fitted = spare / 2 * (1 + math.log(2 * math.pi * penalised / spare))
         return float(log_weights / 2 - half_log_det - fitted)
 
+    @property
+    def path_type(self) -> type[np.floating[Any]]:
+        return np.float32 if len(self._solved[0]) > _FINE_PATH else np.float64
+
     def spectrum(self) -> PriorSpectrum:
         """Diagonalise the data's and the priors' precisions together, by one eigendecomposition."""
         from scipy.linalg import eigh
+        from scipy.linalg.blas import dtrmm
 
         lower, inverse, solved, _ = self._solved
-        priors = np.hstack([np.empty((len(lower), 0)), *self._times_roots(inverse)])
-        if len(lower) > _FINE_PATH:
-            priors = priors.astype(np.float32)
-        shares, directions = (part.astype(np.float64) for part in eigh(priors @ priors.T, driver="evd"))
-        rotation = inverse.T @ directions
+        priors = np.hstack([np.empty((len(lower), 0)), *self._times_roots(inverse)], dtype=self.path_type)
+        shares, directions = eigh(priors @ priors.T, driver="evd", overwrite_a=True, check_finite=False)
+        shares, directions = shares.astype(np.float64), directions.astype(np.float64, copy=False)
+        rotation = dtrmm(1.0, inverse, directions, lower=True, trans_a=True) if len(lower) else directions
         coordinates = solved @ lower @ directions
         lifted = self.equations.lifted(rotation)
         return PriorSpectrum(self, np.clip(shares, 0, 1), rotation, lifted, coordinates)
@@ -227,4 +234,23 @@ class PriorSpectrum:
 
     def variances(self, x: Floats, factors: Floats) -> Floats:
         """As `Spectrum.variances`."""
-        return np.asarray(np.square(x @ self.lifted) @ self.kept(factors).T)
+        if self._in_singles is None:
+            return np.asarray(np.square(x @ self.lifted) @ self.kept(factors).T)
+        means, units, lifted, centre = self._in_singles
+        standard = x - x[:, :1] * means
+        moves = np.divide(standard, units, out=standard).astype(np.float32) @ lifted + x[:, :1] * centre
+        return np.asarray(np.square(moves, out=moves) @ self.kept(factors).T / self.fit.equations.problem.weight)
+
+    @cached_property
+    def _in_singles(self) -> tuple[Floats, Floats, NDArray[np.float32], Floats] | None:
+        """`lifted` for standardised columns, if the path is wide and so little cancels that singles will do."""
+        problem = self.fit.equations.problem
+        if self.fit.path_type is np.float64 or not problem.intercept:
+            return None
+        means, deviations, root = problem.means()[:-1], problem.deviations(), math.sqrt(problem.weight)
+        units = np.where(deviations > 0, deviations, 1.0)
+        lifted = self.lifted * (root * units[:, None])
+        lifted[0] = 0  # nothing is left of the ones
+        if np.vdot(lifted, lifted) > _MOST_CANCELLED * len(lifted):
+            return None
+        return means, units, lifted.astype(np.float32), root * means @ self.lifted

@@ -9,6 +9,8 @@ from ordinate.tables.table import Table
 from ordinate.text import quoted
 from ordinate.training.auto.identifiers import is_named_as_identifier
 
+_EARLIEST = 1.8e7  # of packed dates
+
 
 class DotColumns:
     def __init__(self, table: Table, *, auto: bool, named: Collection[str]) -> None:
@@ -38,6 +40,8 @@ class DotColumns:
         names = [c for c, read in readings.items() if not (read.declared or is_named_as_identifier(c))]
         self.packed_dates = []
         for column, raw in self.table.first_cells(names)[1].items():
+            if raw.dtype.is_numeric() and (raw < _EARLIEST).any():
+                continue
             cells = tidied(raw, self.table.source.na).drop_nulls()
             cells = cells.filter(~is_missing_word(cells))
             is_shaped = len(cells) and cells.str.contains(r"^(?:1[89]|2[01])\d{6}(?:\.0+)?$").all()

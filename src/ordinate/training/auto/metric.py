@@ -37,13 +37,21 @@ class Process:
     def left_out(self, x: Floats, residuals: Floats) -> Floats:
         """Each row's residual, as the other rows of its block predict it."""
         points = x @ self.metric
-        blocks = _blocks(points)
-        own, y = points[blocks], residuals[blocks]
-        inverse = np.linalg.inv(self.signal * kernel(own, own) + self.noise * np.eye(blocks.shape[1]))
-        deleted = (inverse @ y[..., None])[..., 0] / inverse.diagonal(axis1=1, axis2=2)
         predictions = np.zeros(len(x))
-        predictions[blocks] = y - deleted
+        for rows in _blocks(points):
+            inverse, alpha, _ = self.solved(kernel(points[rows], points[rows]), residuals[rows])
+            predictions[rows] = residuals[rows] - alpha / inverse.diagonal()
         return predictions
+
+    def solved(self, nearness: Floats, y: Floats) -> tuple[Floats, Floats, float]:
+        """For one block's covariance K: the lower half of K⁻¹; α = K⁻¹y; and half the log-determinant."""
+        from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+
+        covariance = self.signal * nearness
+        covariance.flat[:: len(y) + 1] += self.noise
+        factor = dpotrf(covariance.T, overwrite_a=True)[0]
+        alpha, log_root = dpotrs(factor, y)[0], float(np.log(factor.diagonal()).sum())
+        return dpotri(factor, overwrite_c=True)[0].T, alpha, log_root
 
 
 def even_metric(count: int) -> Floats:
@@ -84,25 +92,34 @@ def fitted_process(x: Floats, residuals: Floats) -> Process:
 
 
 def _loss(parameters: Floats, start: Floats, x: Floats, y: Floats) -> tuple[float, Floats]:
-    """Minus the log posterior for ten rows, and its gradient. That of a block by K is (K⁻¹ − αα′)/2."""
-    count, size = x.shape[-1], y.shape[-1]
-    process = Process.at(parameters, count)
-    apart = distances(points := x @ process.metric, points)
-    signal = process.signal * np.exp(-apart)
-    covariance = signal + process.noise * np.eye(size)
-    inverse = np.linalg.inv(covariance)
-    alpha = inverse @ y[..., None]
-    by_cell = (inverse - alpha * alpha.swapaxes(1, 2)) / 2
-    pulls = -by_cell * signal / apart
-    rows, pulled = x.reshape(-1, count), pulls.sum(axis=2)[..., None] * points - pulls @ points
-    by_metric = 2 * rows.T @ pulled.reshape(-1, count)
+    """Minus the log posterior for ten rows, and its gradient. That of a block by K is (K⁻¹ − αα′)/2.
+
+    A block at a time stays in the cache, and only its lower half is formed.
+    """
+    from scipy.linalg.blas import dsyr
+
+    count = x.shape[-1]
+    process, loss, by_variances = Process.at(parameters, count), 0.0, np.zeros(2)
+    points = np.concatenate([x @ process.metric, np.ones((*y.shape, 1))], axis=2)
+    sums = np.empty(points.shape)  # of the pulls on each row, times the others' points and a one
+    for own, residuals, out in zip(points, y, sums):
+        apart = distances(own[:, :-1], own[:, :-1])
+        inverse, alpha, log_root = process.solved(nearness := np.exp(-apart), residuals)
+        loss += alpha @ residuals / 2 + log_root
+        pulls = dsyr(-1.0, alpha, a=inverse.T, overwrite_a=True).T
+        by_variances[1] += pulls.trace() / 2
+        pulls *= nearness
+        by_variances[0] += pulls.sum() - pulls.trace() / 2
+        pulls /= apart
+        np.add(pulls @ own, pulls.T @ own, out=out)
+    by_variances *= process.signal, process.noise
+    pulled = sums[..., :-1] - sums[..., -1:] * points[..., :-1]
+    by_metric = process.signal * x.reshape(-1, count).T @ pulled.reshape(-1, count)
     by_mixing = by_metric * np.exp(parameters[:count, None]) * _MIXING * (1 - np.eye(count))
-    by_variances = np.vdot(by_cell, signal), process.noise * by_cell.trace(axis1=1, axis2=2).sum()
     gradient = np.concatenate([(by_metric * process.metric).sum(axis=1), by_variances, by_mixing.ravel()])
     precisions = np.concatenate([np.full(count, _LOG_SCALE**-2), np.zeros(2), np.ones(count**2)])
     pull = precisions * (parameters - start)
-    log_root = np.log(np.linalg.cholesky(covariance).diagonal(axis1=1, axis2=2)).sum()
-    loss = np.vdot(alpha, y) / 2 + log_root + pull @ (parameters - start) / 2
+    loss += pull @ (parameters - start) / 2
     return float(10 * loss / y.size), 10 * (gradient + pull) / y.size
 
 
