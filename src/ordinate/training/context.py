@@ -1,6 +1,6 @@
 """The circumstances of a fit: where its rows come from, which of them it takes, and what has been noted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
@@ -12,6 +12,7 @@ from ordinate.model.record import HeldOut
 from ordinate.moments.moments import TooWide
 from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
+from ordinate.scan.threads import blas_threads
 from ordinate.training.request.spec import Spec
 
 T = TypeVar("T")
@@ -45,7 +46,20 @@ class Context:
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
     def run(self, plan: Callable[[Self], Plan[T]], *fits: tuple[Spec, Design]) -> T:
-        """Run the plan of these fits; and again without moments if a design turns out too wide for them."""
+        """Run the plan of these fits.
+
+        `--auto` turns from NumPy to SciPy and back all the time, and the idle threads of the one would spin
+        against the other's.
+        """
+        if not any(spec.auto for spec, _ in fits):
+            return self._run(plan, fits)
+        import scipy.linalg  # noqa: F401  # so that its threads are found
+
+        with blas_threads(1):
+            return self._run(plan, fits)
+
+    def _run(self, plan: Callable[[Self], Plan[T]], fits: Sequence[tuple[Spec, Design]]) -> T:
+        """And again without moments, if a design turns out too wide for them."""
         assert self.scanner is not None
         if not all(spec.estimator.likelihood.has_sufficient_moments for spec, _ in fits):
             self.scanner.table.expect_many_passes()

@@ -239,11 +239,13 @@ class PriorSpectrum:
         means, units, lifted, centre = self._in_singles
         standard = x - x[:, :1] * means
         moves = np.divide(standard, units, out=standard).astype(np.float32) @ lifted + x[:, :1] * centre
-        return np.asarray(np.square(moves, out=moves) @ self.kept(factors).T / self.fit.equations.problem.weight)
+        return np.asarray(
+            np.square(moves, out=moves) @ self.kept(factors).T / self.fit.equations.problem.weight
+        )
 
     @cached_property
     def _in_singles(self) -> tuple[Floats, Floats, NDArray[np.float32], Floats] | None:
-        """`lifted` for standardised columns, if the path is wide and so little cancels that singles will do."""
+        """`lifted` for standardised columns, if the path is wide and little enough cancels for singles."""
         problem = self.fit.equations.problem
         if self.fit.path_type is np.float64 or not problem.intercept:
             return None

@@ -40,7 +40,7 @@ class DotColumns:
         names = [c for c, read in readings.items() if not (read.declared or is_named_as_identifier(c))]
         self.packed_dates = []
         for column, raw in self.table.first_cells(names)[1].items():
-            if raw.dtype.is_numeric() and (raw < _EARLIEST).any():
+            if raw.dtype.is_numeric() and not (raw.cast(float) >= _EARLIEST).any():
                 continue
             cells = tidied(raw, self.table.source.na).drop_nulls()
             cells = cells.filter(~is_missing_word(cells))
