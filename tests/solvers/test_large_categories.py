@@ -13,6 +13,7 @@ from helpers import close, errors, estimates, fractions
 import ordinate as od
 from ordinate.estimators.penalised import coordinate_descent
 from ordinate.model.file.writer import canonical, checksum
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.factor import Bordered
 
 LEVELS = 240
@@ -168,6 +169,20 @@ def test_no_array_of_levels_by_levels_is_formed(tmp_path):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("options", [{"se": "HC3"}, {"penalty": od.Bayes()}])
+def test_nor_is_one_formed_for_robust_errors_or_tuning(options, tmp_path):
+    data, path = pl.concat([table(seed, levels=1500, count=1500) for seed in (0, 1)]), tmp_path / "model.json"
+    od.fit(table(), "y ~ x + C(g)", **options).save(path)  # imports are not what is measured
+    tracemalloc.start()
+    try:
+        model = od.fit(data, "y ~ x + C(g)", **options)
+        model.save(path)
+        assert model.predict(data, interval="confidence")["upper"].is_finite().mean() > 0.99
+        assert tracemalloc.get_traced_memory()[1] < 8 * 1500**2
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("part", ["cells", "stop", "diagonal"])
 def test_a_damaged_block_is_refused(part, tmp_path):
     path = tmp_path / "model.json"
@@ -233,6 +248,57 @@ def test_robust_errors_match_statsmodels(kind):
     peer = smf.wls(formula, frame, weights=frame["w"]).fit(cov_type=kind, **more)
     np.testing.assert_allclose(np.sort(errors(model)), np.sort(peer.bse), rtol=1e-8)
     assert model.f_statistic == close(peer.fvalue, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind", "count"),
+    [
+        ("y ~ far + tiny + C(g) + h", "HC3", 600),
+        ("y ~ 0 + C(g) + x", "HC2", 600),
+        ("y ~ C(g) + size + x", "HC0", 4000),
+        ("y ~ x + C(g)", "HC1", 600),  # many levels have one row, and so no error
+    ],
+)
+def test_robust_tests_and_answers_agree_with_the_dense_path(formula, kind, count, tmp_path):
+    def answers(model):
+        tests = [model.f_statistic or np.nan, *model.anova()["statistic"].to_numpy()]
+        means = model.means(data, "g")["std_error"].to_numpy()
+        return np.r_[errors(model), tests, means, model.covariance[:, 2].to_numpy()]
+
+    data = table(13, count=count).with_columns(tiny=pl.col("z") * 1e-100)
+    od.fit(data, formula, weights="w", se=kind).save(tmp_path / "model.json")
+    model = od.load(tmp_path / "model.json")
+    assert isinstance(model._fit.meat, Arrow)
+    with densely():
+        np.testing.assert_allclose(
+            answers(model), answers(od.fit(data, formula, weights="w", se=kind)), rtol=1e-7
+        )
+
+
+def test_columns_that_are_only_orthogonal_have_a_full_meat():
+    from scipy.linalg import hadamard
+
+    x, rng = np.tile(hadamard(256)[:, 1:241], (2, 1)).astype(float), np.random.default_rng(0)
+    y = rng.normal(size=512) * (2 + x[:, 0] + x[:, 1] / 2)
+    model = od.fit(pl.DataFrame(x).with_columns(y=y), "y ~ .", se="HC0")
+    assert isinstance(triangle(model).factor, Bordered)
+    x = np.column_stack([np.ones(512), x])
+    scores = x * (y - x @ (x.T @ y) / 512)[:, None] / 512
+    np.testing.assert_allclose(model.covariance.drop("term"), scores.T @ scores, atol=1e-14)
+
+
+def test_an_arrow_between_inverses_is_that_of_the_full_matrices():
+    from scipy.sparse import csr_array
+
+    axes, rng = triangle(od.fit(table(), "y ~ x + C(g) + z")).factor.sparse_axes, np.random.default_rng(0)
+    count, size = len(axes.lengths), len(axes.factor)
+    rows = csr_array(np.hstack([np.tile(np.eye(count), (3, 1)), rng.normal(size=(3 * count, axes.n_dense))]))
+    meat, bread = (Arrow.of(axes, (rows.T * rng.uniform(1, 3, 3 * count)) @ rows) for _ in range(2))
+    found, inverse = meat.between_inverses(bread), np.linalg.inv(bread)
+    expected, z = inverse @ np.asarray(meat) @ inverse, rng.normal(size=(size, 2))
+    np.testing.assert_allclose(np.asarray(found), expected, atol=1e-12)
+    np.testing.assert_allclose(found.variances(csr_array(axes.rotated(z).T)), np.diag(z.T @ expected @ z))
+    np.testing.assert_allclose(found.inverse_products(z, 1e-11), z.T @ np.linalg.solve(expected, z))
 
 
 @pytest.mark.parametrize("formula", FORMULAS)

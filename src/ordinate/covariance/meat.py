@@ -21,6 +21,7 @@ from ordinate.fitted.robust import Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+from ordinate.solvers.arrow import Arrow
 from ordinate.tables.batch import Batch
 from ordinate.tables.time.timeline import PERIOD
 
@@ -29,7 +30,7 @@ NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose resid
 
 @dataclass(frozen=True, eq=False)
 class Meat:
-    matrix: Floats
+    matrix: Floats | Arrow
     levels: Floats | None  # for each absorbed level, own and then cross; NaN where they cannot be had
     label: str
     df: float

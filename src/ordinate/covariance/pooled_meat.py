@@ -47,12 +47,12 @@ def with_shrinkage(scores: Scores, meat: Meat) -> Meat:
         roots[np.ix_(columns, columns)] = np.diag(root) if root.ndim == 1 else root.T
     t = scores.triangle.whitened(roots[roots.any(axis=1)])
     design_effect = scores.linear.layout.design.weighting.design_effect  # the evidence scaled P by it
-    return replace(meat, matrix=meat.matrix + design_effect * t.T @ t)
+    return replace(meat, matrix=np.asarray(meat.matrix) + design_effect * t.T @ t)
 
 
 def with_priors(scores: Scores, meat: Meat, nested: Sequence[PooledCategory]) -> Meat:
     """Add what the scores cannot show. The doubt about one level's own effect is always the model's."""
-    triangle, levels, matrix = scores.triangle, scores.levels, meat.matrix
+    triangle, levels, matrix = scores.triangle, scores.levels, np.asarray(meat.matrix)
     others = [category for category in scores.random_effects if category not in nested]
     for category in others:
         t = category.loadings(triangle, levels)

@@ -16,6 +16,7 @@ from ordinate.moments.gather import moments_of
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Plan, add
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.factor import SparseAxes
 from ordinate.solvers.problem import Problem
 from ordinate.text import counted
@@ -39,8 +40,8 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     matrix, level_sums, count, rows, exact = yield job
     if by_moments:
         matrix = _whitened_moments(scores, matrix)
-    elif axes := _summing_axes(scores):
-        matrix = axes.rotated_back(matrix.toarray())
+    elif axes := summing_axes(scores):
+        matrix = Arrow.of(axes, matrix)
     factor = scores.n / scores.df_resid if sandwich.kind == "HC1" else 1
     levels = factor * in_level_order(scores, level_sums) if level_sums else None
     rule = "it is given the classical variance σ²" if power else "it shows nothing of its noise"
@@ -109,7 +110,7 @@ def in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
     return without_empty(levels, terms, least.repeat(width))
 
 
-def _summing_axes(scores: Scores) -> SparseAxes | None:
+def summing_axes(scores: Scores) -> SparseAxes | None:
     """The sparse axes, if it is faster to sum the scores' products in them."""
     axes = sparse_axes(scores.triangle, scores.linear)
     return axes if axes and scores.triangle.rank >= _COLUMNS_FOR_EACH_OTHER * axes.n_dense else None
@@ -123,7 +124,7 @@ def _row_scores(scores: Scores, rows: ScoredRows, power: float) -> tuple[Any, ..
         (places,), (q,) = rows.applied.levels.places, rows.applied.levels.orthogonal()
     alone = np.zeros(len(rows.weights), bool)
     scaled, roots = np.sqrt(rows.precisions) * rows.scores, np.sqrt(rows.weights)
-    if axes := _summing_axes(scores):
+    if axes := summing_axes(scores):
         whitened = sparse_whitened(triangle, axes, rows.applied)
         parts = iter([(slice(None), whitened, leverages(triangle, rows))])
     else:

@@ -12,12 +12,13 @@ from ordinate.covariance.newey_west import newey_west
 from ordinate.covariance.pooled_meat import with_priors, with_shrinkage
 from ordinate.covariance.row_meat import row_by_row
 from ordinate.covariance.scores import PURPOSE, Scores
-from ordinate.covariance.wald import mean_square
+from ordinate.covariance.wald import overall_mean_square
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.solution import Triangle
 from ordinate.text import listed
 
@@ -60,24 +61,28 @@ def with_meat(
 ) -> tuple[Fit, list[str]]:
     """The fit with these errors, and notes. Without a bread, it is that of least squares."""
     if inverse_bread is not None:
-        matrix = inverse_bread @ meat.matrix @ inverse_bread
+        matrix = inverse_bread @ np.asarray(meat.matrix) @ inverse_bread
         meat = replace(meat, matrix=(matrix + matrix.T) / 2, levels=None)
-    units, errors = _unit_errors(fit.triangle(PURPOSE), meat.matrix)
+    triangle = fit.triangle(PURPOSE)
+    lengths, errors = _unit_errors(triangle, meat.matrix)
     errors = np.where(np.isnan(fit.std_errors()), np.nan, fit.sigma * fit.solution.with_doubt(errors))
     names, notes, unmeasured = np.array(fit.layout.names, object), list(meat.notes), meat.unmeasured
     if unmeasured:
-        lost = unmeasured.spoils(units) & ~np.isnan(errors)
+        parts = triangle.solved(unmeasured.directions.T, transposed=True) / lengths[:, None]
+        lost = ~np.isnan(errors)
+        lost[triangle.kept] &= unmeasured.hides(parts, 1.0)
         errors[lost] = np.nan
         notes.append(_why_withheld(list(names[lost]), unmeasured))
     if meat.cautions:
         named = ~np.isnan(errors) & ~fit.layout.penalised
-        notes += meat.cautions(units[named], list(names[named]))
+        units = triangle.solved(np.eye(triangle.rank), transposed=True) / lengths[:, None]
+        notes += meat.cautions(units[named[triangle.kept]], list(names[named & triangle.kept]))
     first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
-    is_spoilt = unmeasured and unmeasured.spoils_test(np.eye(len(meat.matrix))[first:])
+    is_spoilt = unmeasured and unmeasured.spoils_test(slice(first, None))
     if (
         len(meat.matrix) > first and fit.offers.tests and not is_spoilt
     ):  # Wald's test that all the slopes are zero
-        f = mean_square(fit.whitened_estimates()[first:] / fit.sigma, meat.matrix[first:, first:])
+        f = overall_mean_square(fit.whitened_estimates() / fit.sigma, meat.matrix, first)
         if meat.cluster_df:
             factor, f_df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])
             f *= factor
@@ -93,11 +98,18 @@ def _why_withheld(names: list[str], unmeasured: Unmeasured) -> str:
     return f"{rule} That is so for {listed(names)}." if names else rule
 
 
-def _unit_errors(triangle: Triangle, meat: Floats) -> tuple[Floats, Floats]:
-    """The rows of L⁻ᵀ, each scaled since its square may overflow, and √diag L⁻ᵀ·meat·L⁻¹."""
-    units, halves = triangle.inverse(), triangle.solved(meat, transposed=True)
-    sizes = np.abs(units).max(axis=1, initial=0.0)
-    units /= np.where(sizes > 0, sizes, 1)[:, None]
-    squares = np.zeros(len(sizes))
-    squares[triangle.kept] = np.einsum("ij,ij->i", halves, units[triangle.kept])
-    return units, np.asarray(np.sqrt(sizes) * np.sqrt(np.maximum(squares, 0)))
+def _unit_errors(triangle: Triangle, meat: Floats | Arrow) -> tuple[Floats, Floats]:
+    """The lengths of the rows of L⁻ᵀ, and √diag L⁻ᵀ·meat·L⁻¹. Rows are scaled, as squares may overflow."""
+    if isinstance(meat, Arrow):
+        sizes = abs(meat.axes.whitener).max(axis=1).toarray().ravel()
+        units = meat.axes.whitener.multiply(1 / sizes[:, None]).tocsr()
+        squares, variances = units.power(2).sum(axis=1), meat.variances(units)
+    else:
+        units = triangle.solved(np.eye(triangle.rank), transposed=True)
+        sizes = np.abs(units).max(axis=1, initial=0.0)
+        units /= sizes[:, None]
+        squares = np.einsum("ij,ij->i", units, units)
+        variances = np.einsum("ij,ij->i", triangle.solved(meat, transposed=True), units) / sizes
+    errors = np.zeros(len(triangle.kept))
+    errors[triangle.kept] = sizes * np.sqrt(np.maximum(variances, 0))
+    return sizes * np.sqrt(squares), errors

@@ -30,6 +30,7 @@ from ordinate.fitted.term_sizes import TermSizes
 from ordinate.fitted.wander import Wander
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution, Triangle
 
@@ -237,13 +238,13 @@ class Fit:
         return np.full(len(self.solution.aliased), np.nan) if unit is None else unit * self.sigma
 
     @cached_property
-    def meat(self) -> Floats | None:
+    def meat(self) -> Floats | Arrow | None:
         """The covariance of the whitened estimates over σ², unless that is the identity."""
         meat, triangle = self.robust.meat if self.robust else None, self.solution.triangle
         if self.solution.doubt is None or triangle is None:
             return meat
         doubt = triangle.lower.T @ self.solution.doubt[triangle.kept]
-        return np.asarray((np.eye(triangle.rank) if meat is None else meat) + doubt @ doubt.T)
+        return np.asarray((np.eye(triangle.rank) if meat is None else np.asarray(meat)) + doubt @ doubt.T)
 
     @property
     def unmeasured(self) -> Unmeasured | None:
@@ -254,7 +255,7 @@ class Fit:
         """The robust meat, turned into the factor's sparse axes."""
         axes = self.triangle("A robust error").factor.sparse_axes
         assert axes and self.meat is not None
-        return axes.rotated(self.meat)
+        return axes.rotated(axes.rotated(np.asarray(self.meat)).T)
 
     def whitened_estimates(self) -> Floats:
         """L'θ, with any dependent column's share moved to the columns that it equals."""
@@ -262,7 +263,7 @@ class Fit:
         assert solution.triangle is not None
         theta = solution.estimates.hi
         basic = theta + sum(theta[j] * relation for j, relation in solution.relations.items())
-        return np.asarray(basic[solution.triangle.kept] @ solution.triangle.lower)
+        return solution.triangle.factor.times(basic[solution.triangle.kept], transposed=True)
 
     def why_no_moments(self) -> str:
         slim = "this model has none: it was saved slim, or fitted on a very wide design."

@@ -9,6 +9,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.kernels.pair import Floats, Mask
+from ordinate.solvers.arrow import Arrow
 from ordinate.text import as_typed
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
@@ -66,12 +67,16 @@ class Unmeasured:
 
     def spoils(self, z: Floats, others: Floats | float = 0.0) -> Mask:
         """For each whitened contrast. `others` is what absorbed levels add to its classical variance."""
-        hidden = np.square(z @ self.directions.T).sum(axis=1)
-        return np.asarray(hidden > _HARMLESS * (np.einsum("ij,ij->i", z, z) + others))
+        return self.hides(z @ self.directions.T, np.einsum("ij,ij->i", z, z) + others)
 
-    def spoils_test(self, axes: Floats) -> bool:
-        """Whether it spoils any contrast that these orthonormal rows span."""
-        parts = axes @ self.directions.T
+    @staticmethod
+    def hides(parts: Floats, variances: Floats | float) -> Mask:
+        """The same from each contrast's parts along the directions, and its classical variance."""
+        return np.asarray(np.square(parts).sum(axis=1) > _HARMLESS * variances)
+
+    def spoils_test(self, axes: Floats | slice) -> bool:
+        """Whether it spoils any contrast that these orthonormal rows, or these coordinates, span."""
+        parts = self.directions.T[axes] if isinstance(axes, slice) else axes @ self.directions.T
         return bool((parts**2).sum() > _HARMLESS and np.linalg.norm(parts, 2) ** 2 > _HARMLESS)
 
 
@@ -81,7 +86,7 @@ class Robust:
 
     sandwich: Sandwich | None  # None for a likelihood's own, which nobody asked for
     label: str
-    meat: Floats | None  # a slim model has none
+    meat: Floats | Arrow | None  # a slim model has none
     df: float
     errors: Floats
     f_statistic: float = np.nan

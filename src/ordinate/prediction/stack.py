@@ -163,7 +163,7 @@ def _errors_of(fits: list[Fit]) -> StackedErrors | None:
         if triangle is None or fit.noise or not fit.likelihood.has_gaussian_noise or not triangle.kept.all():
             return None
         lowers.append(triangle.lower)
-        meats.append(np.eye(triangle.rank) if fit.meat is None else fit.meat)
+        meats.append(np.eye(triangle.rank) if fit.meat is None else np.asarray(fit.meat))
     meat = np.array(meats) if any(fit.meat is not None for fit in fits) else None
     sigma, df = np.array([(fit.sigma, fit.df_tests) for fit in fits]).T
     return StackedErrors(np.array(lowers), meat, sigma, df)

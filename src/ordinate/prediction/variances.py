@@ -9,6 +9,7 @@ from ordinate.fitted.leverage import sparse_axes, sparse_whitened, unit_variance
 from ordinate.fitted.linear import MATRIX_CELLS, Applied
 from ordinate.fitted.robust import Robust
 from ordinate.kernels.pair import Floats, Mask
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.solution import Triangle
 
 
@@ -76,6 +77,9 @@ def _robust_variances(fit: Fit, robust: Robust, triangle: Triangle, applied: App
     """z'·meat·z, with the levels' terms that `meat.py` describes, a few rows at a time."""
     assert fit.meat is not None
     count = applied.encoded.rows.count
+    if isinstance(fit.meat, Arrow):
+        yield fit.meat.variances(sparse_whitened(triangle, fit.meat.axes, applied))
+        return
     if 4 * count > triangle.rank and (axes := sparse_axes(triangle, fit.linear)):  # fewer would not repay it
         whole, step = sparse_whitened(triangle, axes, applied), max(256, MATRIX_CELLS // triangle.rank)
         for z in (whole[start : start + step] for start in range(0, count, step)):

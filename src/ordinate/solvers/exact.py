@@ -32,11 +32,6 @@ class Factored:
             return _FactoredByBlock(problem, by_block)
         return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
 
-    @property
-    def diagonal_block(self) -> slice | None:
-        """The columns of a large category, if they were taken out as a block."""
-        return None
-
     def _slopes(self, row: int) -> Pair:
         return self.steps.slopes[:, row]
 
@@ -138,15 +133,11 @@ class _FactoredByBlock(Factored):
 
     steps: BlockElimination
 
-    @property
-    def diagonal_block(self) -> slice:
-        return self.steps.lower.block
-
     def _slopes(self, row: int) -> Pair:
         return self.steps.slopes_of(row)[None]
 
     def _shares(self, response: int) -> Floats:
-        return self.steps.lower.last[None, self.problem.size + response - self.diagonal_block.stop]
+        return self.steps.lower.last[None, self.problem.size + response - self.steps.lower.block.stop]
 
     def scaled_variances(self) -> Floats:
         return self.steps.variances[None, : self.problem.size]

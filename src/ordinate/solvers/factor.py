@@ -28,6 +28,9 @@ class DenseFactor:
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
         return substituted(self.lower, right, transposed)
 
+    def times(self, right: Floats, transposed: bool = False) -> Floats:
+        return (self.lower.T if transposed else self.lower) @ right
+
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
@@ -75,6 +78,23 @@ class Bordered:
             lower[own, start : own.start] = self.first[own] @ self.links[: own.start - start].T
             lower[own, own] = triangle
         return lower
+
+    def times(self, right: Floats, transposed: bool = False) -> Floats:
+        """L·right, or L'·right."""
+        start, stop = self.block.start, self.block.stop
+        if transposed:
+            product, later = self.last.T @ right[stop:], np.zeros((start, *right.shape[1:]))
+            for own, links, triangle in reversed(list(self.runs())):
+                product[own] += triangle.T @ right[own] + links @ later
+                later += self.first[own].T @ right[own]
+            product[:start] += self.first[:start].T @ right[:start] + later
+            return product
+        product, earlier = np.empty(right.shape), right[:start]
+        product[:start], product[stop:] = self.first[:start] @ earlier, self.last @ right
+        for own, links, triangle in self.runs():
+            product[own] = triangle @ right[own] + self.first[own] @ earlier
+            earlier = earlier + links.T @ right[own]
+        return product
 
     def solved(self, right: Floats, transposed: bool = False) -> Floats:
         """By substitution. All that a run needs of the earlier ones is one small sum."""
@@ -135,32 +155,15 @@ class SparseAxes:
         levels = csr_array((1 / self.lengths, (factor.block.start + at, at)), shape=(len(factor), len(at)))
         return hstack([levels, csr_array(factor.solved(self.rest, transposed=True))], format="csr")
 
-    def rotated(self, meat: Floats) -> Floats:
-        """A symmetric matrix in the coordinates L⁻¹x, turned into these axes."""
-        return self._columns_rotated(self._columns_rotated(meat).T)
+    def rotated(self, columns: Floats) -> Floats:
+        """Columns in the coordinates L⁻¹x, turned into these axes."""
+        levels = self.factor.times(columns)[self.factor.block] / self.lengths[:, None]
+        return np.vstack([levels, self.rest.T @ columns])
 
-    def rotated_back(self, meat: Floats) -> Floats:
-        return self._columns_rotated_back(self._columns_rotated_back(meat).T)
-
-    def _columns_rotated(self, matrix: Floats) -> Floats:
-        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
-        turned, earlier = np.empty(matrix.shape), matrix[:start]
-        for own, links, triangle in self.factor.runs():
-            levels = slice(own.start - start, own.stop - start)
-            turned[levels] = (triangle @ matrix[own] + first[own] @ earlier) / lengths[levels, None]
-            earlier = earlier + links.T @ matrix[own]
-        turned[len(lengths) :] = self.rest.T @ matrix
-        return turned
-
-    def _columns_rotated_back(self, matrix: Floats) -> Floats:
-        first, lengths, start = self.factor.first, self.lengths, self.factor.block.start
-        turned, later = self.rest @ matrix[len(lengths) :], np.zeros((start, matrix.shape[1]))
-        for own, links, triangle in reversed(list(self.factor.runs())):
-            levels = slice(own.start - start, own.stop - start)
-            turned[own] += (triangle.T / lengths[levels]) @ matrix[levels] + links @ later
-            later += (first[own].T / lengths[levels]) @ matrix[levels]
-        turned[:start] += later
-        return np.asarray(turned)
+    def rotated_back(self, columns: Floats) -> Floats:
+        levels, count = np.zeros(columns.shape), len(self.lengths)
+        levels[self.factor.block] = columns[:count] / self.lengths[:, None]
+        return self.factor.times(levels, transposed=True) + self.rest @ columns[count:]
 
 
 def substituted(lower: Floats, right: Floats, transposed: bool = False) -> Floats:

@@ -21,7 +21,7 @@ _HALVINGS = 60
 
 def ridges_of(reduced: Reduced) -> Ridges:
     if reduced.levels:
-        count = len(reduced.levels[1])
+        count = len(reduced.levels.weights)
         if count >= _LEVELS_FOR_EACH_OTHER * (reduced.size - count):
             return LevelRidges.of(reduced)
     return Spectrum.of(reduced)
@@ -51,18 +51,20 @@ class LevelRidges(Ridges):
     def of(cls, reduced: Reduced) -> Self:
         """The free columns are put back, as unit vectors, since only then are the levels orthogonal."""
         assert reduced.levels is not None
-        (block, shares), matrix, free = reduced.levels, reduced.matrix, reduced.free_rank
-        others, levels = np.r_[: block.start, block.stop : matrix.shape[1]], matrix[:, block]
-        weights = np.einsum("ij,ij->j", levels, levels) + (shares**2).sum(axis=1)
-        rest = np.zeros((free + len(matrix), free + len(others) + 1))
+        matrix, free, size = reduced.levels, reduced.free_rank, len(reduced.penalised)
+        block, shares, weights = matrix.block, matrix.shares, matrix.weights
+        others = np.r_[: block.start, block.stop : size]
+        rest = np.zeros((free + len(reduced.target), free + len(others) + 1))
         rest[:free, :free] = np.eye(free)
-        rest[free:, free:] = np.column_stack([matrix[:, others], reduced.target])
-        means = np.zeros((len(weights), rest.shape[1]))
+        rest[free:, free:] = np.column_stack(
+            [matrix.times(1.0 * (np.arange(size)[:, None] == others)), reduced.target]
+        )
+        means, step = np.zeros((len(weights), rest.shape[1])), np.zeros((size, rest.shape[1]))
         divisors = np.where(weights > 0, weights, 1)[:, None]
         for _ in range(2):  # the second round takes out what the rounding of the first left
-            step = (shares @ rest[:free] + levels.T @ rest[free:]) / divisors
-            rest -= np.vstack([shares.T @ step, levels @ step])
-            means += step
+            step[block] = (shares @ rest[:free] + matrix.transposed_times(rest[free:])[block]) / divisors
+            rest -= np.vstack([shares.T @ step[block], matrix.times(step)])
+            means += step[block]
         return cls(reduced, block, others, weights, means, np.asarray(np.linalg.qr(rest, mode="r")))
 
     @cached_property
@@ -100,10 +102,11 @@ class LevelRidges(Ridges):
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
-        matrix = self.reduced.matrix
-        (rank, size), trace = matrix.shape, float(np.einsum("ij,ij->", matrix, matrix))
-        if not trace:
+        rank, size = len(self.reduced.target), len(self.reduced.penalised)
+        if not rank:
             return 1.0, 1.0
+        squares = np.square(self.within).sum(axis=0) + self.weights @ np.square(self.means)
+        trace = float(self.weights.sum() + (self._penalty @ squares).sum())  # with the free columns put back
         return self._eigenvalue(size - 1, trace), self._eigenvalue(size - rank, trace)
 
     def coefficients(self, strengths: Floats) -> Floats:

@@ -3,15 +3,45 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.moments.cells import diagonals
+from ordinate.solvers.diagonal import BlockElimination
 from ordinate.solvers.exact import Factored
-from ordinate.solvers.factor import DenseFactor
+from ordinate.solvers.factor import Bordered, DenseFactor
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Triangle
 from ordinate.solvers.ties import NO_TIES, Ties
+
+
+@dataclass(frozen=True, eq=False)
+class LevelMatrix:
+    """The matrix of a `Reduced` beside a large category. It multiplies in time linear in the levels."""
+
+    factor: Bordered  # of the free columns, the penalised ones and the responses
+    rows: Mask  # the columns of the factor that are the rows of the matrix
+    columns: slice  # and the reverse
+    scales: Floats
+    block: slice  # the levels, among the columns
+    shares: Floats  # V, such that the levels' products plus VV' are diagonal
+    weights: Floats  # that diagonal
+    ties: Ties = NO_TIES
+
+    def dense(self) -> Floats:
+        return self.ties.after(self.factor.dense()[self.columns][:, self.rows].T / self.scales)
+
+    def times(self, u: Floats) -> Floats:
+        whole = np.zeros((len(self.factor), u.shape[1]))
+        whole[self.columns] = (self.ties.transposed().after(u.T) / self.scales).T
+        return self.factor.times(whole, transposed=True)[self.rows]
+
+    def transposed_times(self, residuals: Floats) -> Floats:
+        whole = np.zeros((len(self.factor), residuals.shape[1]))
+        whole[self.rows] = residuals
+        return self.ties.after(self.factor.times(whole)[self.columns].T / self.scales).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +51,7 @@ class Reduced:
     From moments the matrix is a Cholesky factor; for a wide design it is the centred rows themselves.
     """
 
-    matrix: Floats
+    held: Floats | LevelMatrix
     target: Floats
     floor: float
     n: float
@@ -32,8 +62,6 @@ class Reduced:
     free_triangle: Triangle
     free_slopes: Floats  # of each penalised column, and last the response, on the free columns
     absorbed: int = 0  # levels, which are free too
-    levels: tuple[slice, Floats] | None = None
-    """A large category's columns of the matrix, and V such that their products plus VV' are diagonal."""
     ties: Ties = NO_TIES  # among the penalised columns. In those, scales·θ is basis·u
 
     @staticmethod
@@ -42,18 +70,28 @@ class Reduced:
         free, penalised = np.flatnonzero(scales == 0), np.flatnonzero(scales)
         factored = Factored.of(problem.only(np.concatenate([free, penalised])))
         kept = factored.steps.kept[0, : len(free)]
-        lower, rank = factored.lower()[: problem.size + 1], int(kept.sum())
-        triangle = Triangle(DenseFactor(lower[: len(free)][kept, :rank]), kept)
+        columns, rows = slice(len(free), problem.size), factored.steps.kept[0].copy()
+        rows[: len(free)] = False
+        held: Floats | LevelMatrix
+        if isinstance(factored.steps, BlockElimination) and factored.steps.lower.block.stop > len(free):
+            factor = factored.steps.lower.scaled(factored.problem.exponents)
+            first = factor.times(np.eye(len(factor), len(free)))[: problem.size + 1, kept]
+            target = factor.last[problem.size - factor.block.stop, rows]
+            at = slice(max(factor.block.start, len(free)), factor.block.stop)
+            own = slice(at.start - len(free), at.stop - len(free))
+            norms = np.ldexp(np.sqrt(diagonals(factored.problem.held).hi[0]), factored.problem.exponents)
+            sizes = scales[penalised]
+            shares, weights = first[at] / sizes[own, None], (norms[at] / sizes[own]) ** 2
+            held = LevelMatrix(factor, rows, columns, sizes, own, shares, weights)
+        else:
+            first, rest = np.hsplit(factored.lower()[: problem.size + 1], [int(kept.sum())])
+            held, target = rest[columns].T / scales[penalised], rest[-1]
+        triangle = Triangle(DenseFactor(first[: len(free)][kept]), kept)
         slopes = np.zeros((len(free), len(penalised) + 1))
-        shares = lower[len(free) :, :rank].T
-        slopes[kept] = triangle.solved(shares, transposed=True)
-        levels = None
-        if block := factored.diagonal_block:
-            own = slice(max(block.start - len(free), 0), max(block.stop - len(free), 0))
-            levels = (own, shares.T[own] / scales[penalised][own, None]) if own.stop else None
+        slopes[kept] = triangle.solved(first[len(free) :].T, transposed=True)
         return Reduced(
-            lower[len(free) : -1, rank:].T / scales[penalised],
-            lower[-1, rank:],
+            held,
+            target,
             float(factored.residual_norms()[0]) ** 2,
             problem.n,
             float(np.hypot(factored.residual_norms(), factored.explained_norms())[0]),
@@ -63,7 +101,6 @@ class Reduced:
             triangle,
             slopes,
             problem.absorbed,
-            levels,
         )
 
     @staticmethod
@@ -88,6 +125,14 @@ class Reduced:
         return Reduced(matrix, target, 0.0, n, total, penalised, scales[penalised], free, triangle, slopes)
 
     @property
+    def levels(self) -> LevelMatrix | None:
+        return self.held if isinstance(self.held, LevelMatrix) else None
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.held.dense() if isinstance(self.held, LevelMatrix) else self.held
+
+    @property
     def size(self) -> int:
         return len(self.free) + len(self.penalised)
 
@@ -104,7 +149,8 @@ class Reduced:
         if not ties.blocks:
             return self
         ties = ties.among(self.penalised)
-        return replace(self, matrix=ties.after(self.matrix), ties=ties)
+        held = replace(self.levels, ties=ties) if self.levels else ties.after(self.matrix)
+        return replace(self, held=held, ties=ties)
 
     def slopes(self, u: Floats) -> Floats:
         """The penalised coefficients in the user's units, along the last axis."""

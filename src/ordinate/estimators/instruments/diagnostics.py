@@ -179,8 +179,8 @@ class Instruments:
         variance = regression.residual_norm**2 / df if df > 0 else math.nan
         if not meat:
             return _Tested(regression.effects[last], variance * np.eye(count), df)
-        matrix, df = meat.matrix[last, last], meat.df
-        if meat.unmeasured and meat.unmeasured.spoils_test(np.eye(len(meat.matrix))[last]):
+        matrix, df = np.asarray(meat.matrix)[last, last], meat.df
+        if meat.unmeasured and meat.unmeasured.spoils_test(last):
             matrix = matrix * math.nan
         elif meat.cluster_df:
             factor, df = meat.cluster_df.joint(np.eye(len(meat.matrix))[last])

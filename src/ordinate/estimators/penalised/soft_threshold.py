@@ -19,12 +19,12 @@ class SoftThresholdStart:
 
     def __init__(self, reduced: Reduced, lower: Floats, upper: Floats) -> None:
         assert reduced.levels is not None
-        self.block, self.shares = reduced.levels
+        self.block, self.shares = reduced.levels.block, reduced.levels.shares
         matrix, self.lower, self.upper = reduced.matrix, lower, upper
         self.others = np.r_[: self.block.start, self.block.stop : matrix.shape[1]]
         count, pulls = len(self.others), reduced.target @ matrix
         products = matrix.T @ matrix[:, self.others]
-        self.squares = (matrix[:, self.block] ** 2).sum(axis=0) + (self.shares**2).sum(axis=1)
+        self.squares = reduced.levels.weights
         self.crossed = np.hstack([products[self.block], self.shares])
         self.products = np.eye(self.crossed.shape[1])
         self.products[:count, :count] = products[self.others]

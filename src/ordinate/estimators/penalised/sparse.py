@@ -50,7 +50,7 @@ def reduced_of(matrix: CentredMatrix, y: Floats, weights: Floats, intercept: boo
     alone = Reduced.of_rows(np.ones((len(y), first)), y, weights, len(y), np.zeros(first))
     slopes = np.hstack([matrix.means[None][:first], alone.free_slopes])
     penalised = first + np.arange(len(scales))
-    return replace(alone, matrix=matrix, penalised=penalised, scales=scales, free_slopes=slopes)
+    return replace(alone, held=matrix, penalised=penalised, scales=scales, free_slopes=slopes)
 
 
 def sparse_ridge(reduced: Reduced, strength: float, seed: int) -> Solution:

@@ -10,6 +10,7 @@ from ordinate.model.file import schema
 from ordinate.model.file.packing import packed, unpacked
 from ordinate.model.file.schema import Matrix
 from ordinate.moments.cells import FilledCells
+from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.factor import Bordered, CholeskyFactor, DenseFactor
 from ordinate.solvers.solution import Triangle
 
@@ -81,6 +82,25 @@ def restored_triangle(saved: Matrix | schema.Bordered, columns: list[int], size:
     rank = int(kept.sum())
     require(rank <= limits.MOMENT_COLUMNS, "the factor")
     return Triangle(restored_factor(saved, rank), kept)
+
+
+def stored_meat(meat: Floats | Arrow) -> Matrix | schema.Arrow:
+    if not isinstance(meat, Arrow):
+        return stored(meat)
+    return schema.Arrow(*map(stored, (meat.diagonal[None], meat.border, meat.corner, meat.shear)))
+
+
+def restored_meat(saved: Matrix | schema.Arrow | None, factor: CholeskyFactor) -> Floats | Arrow:
+    if not isinstance(saved, schema.Arrow):
+        return restored(saved, len(factor), len(factor))
+    axes = factor.sparse_axes
+    require(axes, "the meat")
+    assert axes
+    count, width = len(axes.lengths), axes.n_dense
+    border, shear = (restored(part, count, width) for part in (saved.border, saved.shear))
+    return Arrow(
+        axes, restored(saved.diagonal, 1, count)[0], border, restored(saved.corner, width, width), shear
+    )
 
 
 def stored_sums(sums: Pair | FilledCells) -> tuple[Matrix, Matrix, list[int] | None]:

@@ -18,7 +18,7 @@ from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats
 from ordinate.model.file import schema
-from ordinate.model.file.matrices import require, restored, restored_array, stored
+from ordinate.model.file.matrices import require, restored, restored_array, restored_meat, stored, stored_meat
 from ordinate.model.file.twins import restored_as, stored_as
 from ordinate.model.frames import strict
 from ordinate.solvers.solution import Covariance, Shrinkage, SmoothTest, Solution, Spread, Trace
@@ -34,7 +34,7 @@ def stored_robust(robust: Robust) -> schema.Robust:
         df=float(robust.df),
         std_errors=strict(robust.errors),
         f_statistic=strict(float(robust.f_statistic)),
-        meat=None if robust.meat is None else stored(robust.meat),
+        meat=None if robust.meat is None else stored_meat(robust.meat),
         levels=levels,
         cluster_df=_stored_cluster_df(robust.cluster_df) if robust.cluster_df else None,
         f_df=strict(robust.f_df),
@@ -46,7 +46,7 @@ def restored_robust(saved: schema.Robust, solution: Solution, levels: Levels) ->
     meat, level_meat, cluster_df, lone = None, None, None, None
     if solution.triangle:  # these are of no use without the factor
         rank = solution.triangle.rank
-        meat = restored(saved.meat, rank, rank)
+        meat = restored_meat(saved.meat, solution.triangle.factor)
         if saved.levels is not None and levels:
             rows = [row or [np.nan] * (levels.widths[0] + rank) for row in saved.levels]
             level_meat = restored_array(rows, len(levels.effects), levels.widths[0] + rank)

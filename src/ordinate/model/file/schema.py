@@ -229,13 +229,22 @@ class Unmeasured(Struct):
     cause: str
 
 
+class Arrow(Struct):
+    """A meat beside a large category, in the axes that the factor gives."""
+
+    diagonal: Matrix
+    border: Matrix
+    corner: Matrix
+    shear: Matrix
+
+
 class Robust(Struct):
     sandwich: Sandwich | None
     label: str
     df: Size
     std_errors: list[float | None]
     f_statistic: float | None
-    meat: Matrix | None
+    meat: Matrix | Arrow | None
     levels: list[Numbers | None] | None
     cluster_df: ClusterDf | None
     f_df: Size | None

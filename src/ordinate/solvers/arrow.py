@@ -1,0 +1,100 @@
+"""A symmetric matrix in whitened coordinates beside a large category, in room linear in its levels.
+
+No row has two levels. So in the factor's sparse axes, a weighted sum of the rows' products is a diagonal with
+a thin border: an arrowhead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ordinate.kernels.pair import Floats
+from ordinate.solvers.factor import SparseAxes
+
+
+@dataclass(frozen=True, eq=False)
+class Arrow:
+    """In the axes it is T·[diagonal, border; border', corner]·T', with T = [I, shear; 0, I].
+
+    It multiplies as an array does, and `np.asarray` writes it out in full.
+    """
+
+    axes: SparseAxes
+    diagonal: Floats
+    border: Floats
+    corner: Floats
+    shear: Floats  # zero, unless it stands between the inverses of another
+
+    __array_ufunc__ = None  # an array's operators defer to those here
+
+    @staticmethod
+    def of(axes: SparseAxes, products: Any) -> Arrow | Floats:
+        """From a sparse sum of the products of rows that are in these axes.
+
+        It is written out in full if the block's columns do share rows, and are only orthogonal.
+        """
+        count = len(axes.lengths)
+        if products[:count, :count].count_nonzero() > np.count_nonzero(products.diagonal()[:count]):
+            return axes.rotated_back(axes.rotated_back(products.toarray()).T)
+        right = products[:, count:].toarray()
+        return Arrow(axes, products.diagonal()[:count], right[:count], right[count:], 0 * right[:count])
+
+    def __len__(self) -> int:
+        return len(self.axes.factor)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return self @ np.eye(len(self))
+
+    def __mul__(self, factor: float) -> Arrow:
+        diagonal, border, corner = (factor * part for part in (self.diagonal, self.border, self.corner))
+        return replace(self, diagonal=diagonal, border=border, corner=corner)
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, right: Floats) -> Floats:
+        levels, rest = np.split(self.axes.rotated(right.reshape(len(self), -1)), [len(self.diagonal)])
+        rest = rest + self.shear.T @ levels
+        lower = self.border.T @ levels + self.corner @ rest
+        upper = self.diagonal[:, None] * levels + self.border @ rest + self.shear @ lower
+        return self.axes.rotated_back(np.vstack([upper, lower])).reshape(right.shape)
+
+    def __rmatmul__(self, left: Floats) -> Floats:
+        return (self @ left.T).T
+
+    def variances(self, rows: Any) -> Floats:
+        """z'·self·z for each sparse row z, which is in the axes already."""
+        count = len(self.diagonal)
+        levels = rows[:, :count]
+        rest = rows[:, count:].toarray() + levels @ self.shear
+        crossed = np.einsum("ij,ij->i", rest, 2 * (levels @ self.border) + rest @ self.corner)
+        return np.asarray(levels.power(2) @ self.diagonal + crossed)
+
+    def _eliminated(self) -> tuple[Floats, Floats]:
+        """The border over the diagonal, and the Schur complement of the diagonal."""
+        slopes = self.border / self.diagonal[:, None]
+        return slopes, self.corner - self.border.T @ slopes
+
+    def inverse_products(self, columns: Floats, least: float) -> Floats | None:
+        """columns'·self⁻¹·columns. None if some pivot is not over this share of the largest entry."""
+        floor = least * max(self.diagonal.max(), self.corner.diagonal().max(initial=0.0))
+        if not self.diagonal.min() > floor:
+            return None
+        slopes, complement = self._eliminated()
+        values, vectors = np.linalg.eigh(complement)
+        if not (values > floor).all():
+            return None
+        levels, rest = np.split(self.axes.rotated(columns), [len(self.diagonal)])
+        levels = levels - self.shear @ rest
+        rest = vectors.T @ (rest - slopes.T @ levels)
+        return np.asarray((levels.T / self.diagonal) @ levels + (rest.T / values) @ rest)
+
+    def between_inverses(self, bread: Arrow) -> Arrow:
+        """bread⁻¹·self·bread⁻¹, where both are sums of rows' products and so have no shear."""
+        slopes, complement = bread._eliminated()
+        inverse, border = np.linalg.inv(complement), self.border - self.diagonal[:, None] * slopes
+        corner = inverse @ (self.corner - self.border.T @ slopes - slopes.T @ border) @ inverse
+        border = border @ inverse / bread.diagonal[:, None]
+        return Arrow(self.axes, self.diagonal / bread.diagonal**2, border, (corner + corner.T) / 2, -slopes)
