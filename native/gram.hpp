@@ -76,11 +76,8 @@ void gram_tile(const PackedBlock& block, Index i0, Index j0, Pairs out, Index ou
       s[i][j] = splat(bias[i][j]), c[i][j] = splat(0);
     }
   }
-  if (next.at == next.end) next.advance();
-  // Each turn of the loop below asks for two lines of the next block.
-  const Index turns = smaller((next.end - next.at) / 128, block.length / (2 * kLanes));
-  const char* ahead = next.at;
-  next.at = next.end - next.at < 128 * (turns + 1) ? next.end : next.at + 128 * turns;
+  const char* ahead;
+  const Index turns = next.claim(block.length / (2 * kLanes), 128, ahead);
 
   const auto add_rows_from = [&](Index r) ORDINATE_INLINE_LAMBDA {
     Vec b[kTileJ];

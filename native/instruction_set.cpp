@@ -2,6 +2,7 @@
 #include "descent.hpp"
 #include "eliminate.hpp"
 #include "gram.hpp"
+#include "plain_gram.hpp"
 #include "products.hpp"
 #include "windows.hpp"
 
@@ -10,6 +11,6 @@
 
 namespace ordinate {
 const InstructionSet ORDINATE_SET = {
-    ORDINATE_NAME(ORDINATE_SET), gram, scatter, combine, sandwich, extend_rows, judge_row, find_slopes, lms, coordinate_descent,
+    ORDINATE_NAME(ORDINATE_SET), gram, plain_gram, scatter, combine, sandwich, extend_rows, judge_row, find_slopes, lms, coordinate_descent,
     windows, meet};
 }

@@ -11,6 +11,7 @@ using Index = std::int64_t;
 constexpr Index kBlockRows = 512;            // rows that share one bias
 constexpr Index kPackedRows = kBlockRows + 8;  // padded, so that columns do not share cache sets
 constexpr Index kTilePad = 4;                // tiles may read this many columns past the last
+constexpr Index kPlainPad = 16;              // the same for plain tiles, with room for their overlap
 constexpr Index kScatterRows = 64;
 constexpr Index kSandwichColumns = 4;
 
@@ -40,6 +41,12 @@ struct Rows {
 struct Pairs {
   double* hi;
   double* lo;
+};
+
+struct PlainGram {
+  const double *shift, *probe;
+  Pairs sums;
+  double *shifted, *errors, *low, *high;
 };
 
 struct Elimination {
@@ -85,6 +92,7 @@ struct InstructionSet {
   const char* name;
   void (*gram)(const Rows&, const Index* order, Index begin, Index end, Pairs out, Index out_stride,
                double* low, double* high, double* scratch);
+  void (*plain_gram)(const Rows&, const PlainGram&, double* scratch);
   void (*scatter)(const Rows&, Sparse left, Pairs out, Index out_stride, double* scratch);
   void (*combine)(const Rows&, const double* coef_hi, const double* coef_lo, Pairs out, double* scratch);
   void (*sandwich)(Sparse, Index count, const double* scales, const double* x, double* out);

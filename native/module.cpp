@@ -112,6 +112,18 @@ void gram(const InstructionSet& set, Index count, const Dense& dense, const std:
              side, low.data(), high.data(), scratch.data());
 }
 
+void plain_gram(const InstructionSet& set, Index count, const Dense& dense, const std::optional<Floats>& weights,
+                const Floats& shift, const Floats& probe, Output hi, Output lo, Output shifted, Output errors,
+                Output low, Output high) {
+  const CheckedRows checked(count, dense, weights);
+  const Index p = checked.rows.n_dense, wide = p + kPlainPad;
+  require(p > 0, "there must be a column");
+  const PlainGram job = {sized(shift, p), sized(probe, p), {sized(hi, p * p), sized(lo, p * p)},
+                         sized(shifted, p * p), sized(errors, p), sized(low, p), sized(high, p)};
+  nb::gil_scoped_release unlocked;
+  set.plain_gram(checked.rows, job, Scratch((wide + 2) * kPackedRows + wide * (wide + kPlainPad + 4)).data());
+}
+
 void scatter(const InstructionSet& set, Index count, const Dense& dense, const std::optional<Compressed>& sparse,
              const std::optional<Floats>& weights, const Compressed& left, Output hi, Output lo) {
   CheckedRows checked(count, dense, weights);
@@ -235,6 +247,8 @@ NB_MODULE(_native, m) {
       .def_ro("name", &InstructionSet::name)
       .def("gram", gram, nb::arg("count"), exact("dense"), optional("weights"), optional("order"),
            exact("bounds"), exact("hi"), exact("lo"), exact("low"), exact("high"))
+      .def("plain_gram", plain_gram, nb::arg("count"), exact("dense"), optional("weights"), exact("shift"),
+           exact("probe"), exact("hi"), exact("lo"), exact("shifted"), exact("errors"), exact("low"), exact("high"))
       .def("scatter", scatter, nb::arg("count"), exact("dense"), optional("sparse"), optional("weights"),
            exact("left"), exact("hi"), exact("lo"))
       .def("combine", combine, nb::arg("count"), exact("dense"), optional("sparse"), exact("coef_hi"),

@@ -84,6 +84,15 @@ struct Lookahead {
     return false;
   }
 
+  // For a loop that asks for `pace` bytes in each turn: how many of its turns do so, and from where.
+  Index claim(Index most, Index pace, const char*& from) {
+    if (at == end) advance();
+    const Index turns = smaller((end - at) / pace, most);
+    from = at;
+    at = end - at < pace * (turns + 1) ? end : at + pace * turns;
+    return turns;
+  }
+
   void ask(Index lines) {
     if (at >= end && !advance()) return;
     for (; lines > 0 && at < end; --lines, at += smaller(64, end - at)) ORDINATE_PREFETCH(at);

@@ -71,8 +71,28 @@ def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) ->
         bounds = np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
     active().gram(rows.count, list(rows.dense), rows.weights, order, bounds, sums.hi, sums.lo, low, high)
     if rows.sparse:
-        _add_sparse_products(rows, rows.sparse, groups, sums)
+        add_sparse_products(rows, rows.sparse, groups, sums)
     return sums, low, high
+
+
+@dataclass(frozen=True, eq=False)
+class PlainProducts:
+    """With S for the shifted and weighed columns, whose products were taken in plain doubles."""
+
+    sums: Pair  # Z'WZ, in a stack of one
+    shifted: Floats  # S'S
+    errors: Floats  # S'S·probe, less the same taken with care
+    low: Floats
+    high: Floats
+
+
+def plain_products(rows: Rows, shift: Floats, probe: Floats) -> PlainProducts:
+    """Of dense columns, of which the first is the ones and has no shift. Nothing here judges the error."""
+    size = rows.n_dense
+    sums, shifted = Pair.zeros(1, size, size), np.zeros((size, size))
+    vectors = np.zeros(size), np.full(size, np.inf), np.full(size, -np.inf)
+    active().plain_gram(rows.count, list(rows.dense), rows.weights, shift, probe, sums.hi, sums.lo, shifted, *vectors)
+    return PlainProducts(sums, shifted, *vectors)
 
 
 def pair_products(rows: Pair) -> Pair:
@@ -82,7 +102,7 @@ def pair_products(rows: Pair) -> Pair:
     return halves.reshape(2, size, 2, size).sum(axis=2).sum(axis=0)
 
 
-def _add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:
+def add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:
     """By blocks, so that the sums stay in the cache, and those above the diagonal need only a copy."""
     earlier: list[tuple[slice, Rows]] = []
     start, n_groups = rows.n_dense, sums.shape[0]

@@ -13,6 +13,7 @@ from ordinate.moments.absorbed.levels import LevelSums
 from ordinate.moments.absorbed.panel import Panel
 from ordinate.moments.cells import FilledCells, compact, diagonals, products_of
 from ordinate.moments.moments import EMPTY, Moments, check_size
+from ordinate.moments.plain import checked_products
 
 SAFE_SQUARES = 2.0**-400, 2.0**400  # here, the low halves of products and of their ratios are still normal
 
@@ -39,14 +40,16 @@ def moments_of(
         logs = np.log(rows.weights)
         log_weights += logs.sum() if codes is None else np.bincount(codes, logs, len(labels))
 
-    sums, low, high = products_of(rows, codes, len(labels))
+    # The sums of levels are later subtracted, which would leave the rounding of plain products behind.
+    plain = None if groups or groupings else checked_products(rows)
+    sums, low, high, rounding = plain or (*products_of(rows, codes, len(labels)), 0.0)
     squares = diagonals(sums).hi.max(axis=0)
     exponents = np.zeros(len(rows.keys), dtype=np.int64)
     if not (squares.min() > SAFE_SQUARES[0] and squares.max() < SAFE_SQUARES[1]):
         sizes = _sizes(rows, low, high)
         if not ((sizes == 0) | ((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))).all():
             rows, exponents = _scaled(rows, sizes)
-            sums = products_of(rows, codes, len(labels))[0]
+            sums, rounding = products_of(rows, codes, len(labels))[0], 0.0
         if not np.isfinite((sums.values if isinstance(sums, FilledCells) else sums).hi).all():
             raise NotFinite("A product of columns is too large to hold. Rescale them.")
         exponents[sizes == 0] = EMPTY
@@ -55,7 +58,8 @@ def moments_of(
         levels = Panel.of(rows, codes, list(map(LevelCodes.of, groupings)))
     elif groupings:
         levels = LevelSums.of(rows, codes, LevelCodes.of(groupings[0]))
-    return _folded(Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels)), low, high
+    moments = Moments(rows.keys, sums, exponents, counts, log_weights, labels, levels, rounding=rounding)
+    return _folded(moments), low, high
 
 
 def _folded(moments: Moments) -> Moments:

@@ -75,7 +75,8 @@ class Moments:
     log_weights: Floats  # Σ log w in each group
     groups: tuple[str, ...] = ("",)
     level_sums: LevelSums | Panel | None = None  # of the categories that are absorbed or pooled
-    precision: float = PRECISION
+    precision: float = PRECISION  # a product's error as a share of the norms, which decides what is zero
+    rounding: float = 0.0  # that of plain products, as a share of the spreads. It is small in every direction
 
     @cached_property
     def sums(self) -> Pair:
@@ -178,8 +179,8 @@ class Moments:
         if first.level_sums and second.level_sums:
             later = second.level_sums if self.groups == other.groups else second.level_sums.regrouped(places)
             levels = _widened(first.level_sums, own, len(keys)) + _widened(later, columns, len(keys))
-        precision = max(self.precision, other.precision)
-        return Moments(keys, sums, exponents, totals[0], totals[1], groups, levels, precision)
+        errors = max(self.precision, other.precision), max(self.rounding, other.rounding)
+        return Moments(keys, sums, exponents, totals[0], totals[1], groups, levels, *errors)
 
     def rescaled(self, exponents: Ints) -> Moments:
         shift = np.where(self.exponents == EMPTY, 0, self.exponents - exponents)
@@ -238,7 +239,7 @@ class Moments:
         sums, exponents = self.sums[only][:, present][:, :, present], self.exponents[present]
         levels = self.level_sums and self.level_sums.group(index).with_columns(lambda own: own[:, present])
         totals = self.counts[only], self.log_weights[only]
-        return Moments(keys, sums, exponents, *totals, level_sums=levels, precision=self.precision)
+        return Moments(keys, sums, exponents, *totals, ("",), levels, self.precision, self.rounding)
 
     def chosen(self, keys: Sequence[Key]) -> Moments:
         """These columns, in this order. One that was never seen is all zeros."""

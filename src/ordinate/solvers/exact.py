@@ -115,16 +115,21 @@ class Factored:
         return np.asarray(np.ldexp(slopes * real, exponents[column] - exponents[:size]))
 
     def _digits(self, variances: Floats, response: int) -> float:
-        """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁)."""
-        if self.problem.precision > PRECISION:
-            return _as_digits(_coarse_error(self.problem, self.steps, response))
-        size, norms = self.problem.size, self.problem.norms[0]
-        scaled = np.abs(self._slopes(size + response).hi[0, :size]) * norms[:size]
-        amplified = float(variances @ norms[:size] ** 2) * size**0.5 * (norms[size + response] + scaled.sum())
-        if amplified == 0:
+        """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁).
+
+        Plain products err against the spreads, and against the fitted values by way of the means.
+        """
+        problem, size, row = self.problem, self.problem.size, self.problem.size + response
+        norms, slopes = problem.norms[0], np.abs(self._slopes(row).hi[0, :size])
+        scaled, trace = slopes * norms[:size], float(variances @ norms[:size] ** 2)
+        error = PRECISION * trace * size**0.5 * (norms[row] + scaled.sum())
+        if problem.rounding:
+            spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
+            reach = np.linalg.norm([*slopes * spreads[:size], spreads[row], abs(self.steps.residual.hi[0, row]) ** 0.5])
+            error += problem.rounding * math.sqrt(trace * (1 + variances @ spreads[:size] ** 2)) * reach
+        if error == 0:
             return MOST_DIGITS
-        length = max(float(np.sqrt(scaled @ scaled)), 1e-300 * amplified)
-        return _as_digits(4 * self.problem.precision * amplified / length)
+        return _as_digits(4 * error / max(float(np.sqrt(scaled @ scaled)), 1e-270 * error))
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,30 +156,3 @@ class _FactoredByBlock(Factored):
 
 def _as_digits(error: float) -> float:
     return max(0.0, min(MOST_DIGITS, float(np.floor(-10 * np.log10(error + 2.0**-53))) / 10))
-
-
-def _coarse_error(problem: Problem, steps: Elimination | BlockElimination, response: int) -> float:
-    """θ's relative error at most, for moments precise only about their means, by power iteration on G⁻¹.
-
-    Model files of the first release have such moments, which were taken of wide arrays in plain doubles.
-    """
-    size = problem.size
-    spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
-    norms, own = problem.norms[0, 1:size], spreads[1:size]
-    rests, theta = steps.residual.hi[0, 1:size], steps.slopes.hi[0, size + response, :size]
-    if not (problem.intercept and steps.kept[0, :size].all() and own.all() and theta.any()):
-        return 1.0
-    slopes = steps.slopes.hi[0, 1:size, 1:size]
-    vector = np.cos(np.arange(size - 1.0) ** 2)
-    for _ in range(20):
-        half = (own * vector - slopes @ (own * vector)) / rests
-        vector = own * (half - half @ slopes)
-        largest = float(np.linalg.norm(vector))
-        vector /= largest
-    reach = spreads[size + response] + np.abs(theta[1:]) @ own
-    centred = 1.15 * largest * problem.precision * size**0.5 * reach
-    # Back among the columns as given, an error grows with their offsets, most of all in the intercept.
-    growth = np.sqrt(((norms / own) ** 2).max() + np.maximum((norms / own) ** 2 - 1, 0).sum())
-    of_sigma = problem.precision * reach**2 / max(steps.residual.hi[0, size + response], 1e-300)
-    error = centred * growth / np.linalg.norm(theta * problem.norms[0, :size])
-    return max(float(error), float(of_sigma) / 1000)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.kernels.dispatch import matmul
+from ordinate.kernels.dispatch import PRECISION, matmul
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.absorbed.levels import LevelSums, within_levels
@@ -33,6 +33,7 @@ class Problem:
     ones_exponent: int
     absorbed: int  # levels, less those that are redundant
     precision: float
+    rounding: float
 
     @cached_property
     def products(self) -> Pair:
@@ -77,6 +78,7 @@ class Problem:
             ones_exponent,
             whole.absorbed_rank,
             moments.precision,
+            max(moments.rounding, moments.precision * (moments.precision > PRECISION)),  # as in format 1
         )
 
     @property

@@ -26,6 +26,7 @@ def stored_moments(moments: Moments) -> schema.Moments:
         count=float(moments.counts[0]),
         log_weights=float(moments.log_weights[0]),
         precision=moments.precision,
+        rounding=moments.rounding,
         high=high,
         low=low,
         cells=cells,
@@ -74,7 +75,7 @@ def restored_moments(saved: schema.Moments, design: Design, levels: Levels) -> M
     squares = diagonals(sums).hi[0]
     require(squares[0] > 0 and (squares >= 0).all(), "the moments' diagonal")
     exponents, totals = np.array(saved.exponents), (np.array([saved.count]), np.array([saved.log_weights]))
-    return Moments(keys, sums, exponents, *totals, level_sums=level_sums, precision=saved.precision)
+    return Moments(keys, sums, exponents, *totals, ("",), level_sums, saved.precision, saved.rounding)
 
 
 def _categories(saved: schema.Moments, labels: Sequence[Sequence[str]]) -> Iterator[LevelSums]:

@@ -521,6 +521,7 @@ class Moments(Struct):
     links: list[Links]
     cells: list[Count] | None
     slopes: list[SlopeSums | None] = []  # for each grouping, if any has them
+    rounding: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
 
 class File(Struct):
