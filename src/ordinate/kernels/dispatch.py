@@ -91,7 +91,9 @@ def plain_products(rows: Rows, shift: Floats, probe: Floats) -> PlainProducts:
     size = rows.n_dense
     sums, shifted = Pair.zeros(1, size, size), np.zeros((size, size))
     vectors = np.zeros(size), np.full(size, np.inf), np.full(size, -np.inf)
-    active().plain_gram(rows.count, list(rows.dense), rows.weights, shift, probe, sums.hi, sums.lo, shifted, *vectors)
+    active().plain_gram(
+        rows.count, list(rows.dense), rows.weights, shift, probe, sums.hi, sums.lo, shifted, *vectors
+    )
     return PlainProducts(sums, shifted, *vectors)
 
 

@@ -37,7 +37,9 @@ def checked_products(rows: Rows) -> tuple[Pair, Floats, Floats, float] | None:
     n_dense, sparse = rows.n_dense, rows.sparse
     if not pays(rows.count, n_dense) or not hasattr(dispatch.active(), "plain_gram"):
         return None
-    if sparse and (sparse.width > _MOST_SPARSE or n_dense * rows.count < 8 * len(sparse.indices) + 16 * rows.count):
+    if sparse and (
+        sparse.width > _MOST_SPARSE or n_dense * rows.count < 8 * len(sparse.indices) + 16 * rows.count
+    ):
         return None  # most of the time goes to the sparse columns
     dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
     sample = dense.take(sampled(rows.count))

@@ -125,7 +125,9 @@ class Factored:
         error = PRECISION * trace * size**0.5 * (norms[row] + scaled.sum())
         if problem.rounding:
             spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
-            reach = np.linalg.norm([*slopes * spreads[:size], spreads[row], abs(self.steps.residual.hi[0, row]) ** 0.5])
+            reach = np.linalg.norm(
+                [*slopes * spreads[:size], spreads[row], abs(self.steps.residual.hi[0, row]) ** 0.5]
+            )
             error += problem.rounding * math.sqrt(trace * (1 + variances @ spreads[:size] ** 2)) * reach
         if error == 0:
             return MOST_DIGITS
