@@ -171,14 +171,14 @@ def test_no_array_of_levels_by_levels_is_formed(tmp_path):
 
 @pytest.mark.parametrize("options", [{"se": "HC3"}, {"penalty": od.Bayes()}])
 def test_nor_is_one_formed_for_robust_errors_or_tuning(options, tmp_path):
-    data, path = pl.concat([table(seed, levels=1500, count=1500) for seed in (0, 1)]), tmp_path / "model.json"
-    od.fit(table(), "y ~ x + C(g)", **options).save(path)  # imports are not what is measured
+    data, path = pl.concat([table(seed, levels=2100, count=2100) for seed in (0, 1)]), tmp_path / "model.json"
+    od.fit(table(count=400), "y ~ x + C(g)", **options).save(path)  # imports are not what is measured
     tracemalloc.start()
     try:
         model = od.fit(data, "y ~ x + C(g)", **options)
         model.save(path)
         assert model.predict(data, interval="confidence")["upper"].is_finite().mean() > 0.99
-        assert tracemalloc.get_traced_memory()[1] < 8 * 1500**2
+        assert tracemalloc.get_traced_memory()[1] < 8 * 2100**2
     finally:
         tracemalloc.stop()
 
@@ -255,7 +255,7 @@ def test_robust_errors_match_statsmodels(kind):
     [
         ("y ~ far + tiny + C(g) + h", "HC3", 600),
         ("y ~ 0 + C(g) + x", "HC2", 600),
-        ("y ~ C(g) + size + x", "HC0", 4000),
+        ("y ~ x + twice + C(g) + z", "HC0", 4000),
         ("y ~ x + C(g)", "HC1", 600),  # many levels have one row, and so no error
     ],
 )
