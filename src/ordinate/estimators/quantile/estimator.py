@@ -6,6 +6,7 @@ summed row on its own side, the two losses agree there, and it is the best plane
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,7 +20,8 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.fitted.offers import TESTS_AND_SANDWICH
 from ordinate.fitted.robust import Sandwich
-from ordinate.kernels.pair import Floats, Pair
+from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.rows import Key
 from ordinate.notes import Note
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
@@ -31,6 +33,7 @@ _ROOMY_CELLS = 1 << 21  # a larger sample would save passes, but is not worth it
 _RESIDUALS = 50_000  # that the errors' window is chosen from
 _REPAIRS = 4  # of one band, before a larger sample is drawn
 _JITTER = 1e-6  # of the response's typical deviation
+_FEWEST_LEVELS = 16  # with fewer, dense rows are as fast
 _FAR = 10  # deviations from zero
 
 
@@ -153,19 +156,26 @@ def _solved(rows: Block, y: Floats, q: float) -> Vertex:
 def _columns(task: Task, squares: Solution) -> ShiftedColumns:
     problem, triangle = task.problem, squares.triangle
     assert triangle is not None
-    used = np.append(triangle.kept, True)
+    kept = np.flatnonzero(triangle.kept)
+    levels, others = _large_category([task.layout.keys[j] for j in kept])
+    order = np.append(levels, others)
+    used, scale = np.append(kept[order], problem.size), math.sqrt(problem.weight / max(squares.df_model, 1))
     means, deviations = problem.means()[used], problem.spreads()[0][used] / math.sqrt(problem.weight)
     shifts = np.where(problem.intercept & (np.abs(means) > _FAR * deviations), means, 0.0)
-    whitener = triangle.inverse()[triangle.kept] * math.sqrt(problem.weight / max(squares.df_model, 1))
+    axes = (np.arange(len(kept))[:, None] == others) * 1.0
+    if len(levels):  # the whitened directions that the levels do not span
+        axes = np.linalg.qr(triangle.solved(axes))[0]
+    whitener = triangle.solved(axes, transposed=True)[order] * scale
     if problem.intercept:
-        shifts[0] = 0
-        whitener[0] += shifts[:-1] @ whitener
+        shifts[: len(levels) + 1] = 0
+        whitener[len(levels)] += shifts[:-1] @ whitener
     sizes = np.hypot(means - shifts, deviations)
     return ShiftedColumns(
         layout=task.layout,
         sample=task.sample,
         response=task.response,
-        kept=triangle.kept,
+        kept=used[:-1],
+        level_scales=scale / problem.column_norms()[kept[levels]],
         shifts=shifts,
         mixture=(1 + np.random.default_rng(0).random(len(sizes))) / np.where(sizes > 0, sizes, 1),
         whitener=whitener,
@@ -174,8 +184,18 @@ def _columns(task: Task, squares: Solution) -> ShiftedColumns:
     )
 
 
+def _large_category(keys: list[Key]) -> tuple[Ints, Ints]:
+    """The places of its columns, if any, and of the others. Keys that differ only in levels never meet."""
+    counts = Counter(key[:2] for key in keys)
+    is_level = np.zeros(len(keys), bool)
+    for largest, count in counts.most_common(1):
+        if count >= max(_FEWEST_LEVELS, len(keys) / 2):
+            is_level[:] = [key[:2] == largest for key in keys]
+    return np.flatnonzero(is_level), np.flatnonzero(~is_level)
+
+
 def _unshifted(theta: Floats, columns: ShiftedColumns) -> Pair:
-    estimates = Pair.zeros(len(columns.kept))
+    estimates = Pair.zeros(len(columns.layout.keys))
     estimates.hi[columns.kept] = theta
     if columns.shifts.any():
         estimates[:1] = estimates[:1] + (Pair.of(columns.shifts) * np.append(-theta, 1)).sum()

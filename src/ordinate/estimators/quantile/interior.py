@@ -1,7 +1,10 @@
 """An interior-point method that comes close to the least pinball loss in a few dozen steps."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from ordinate.estimators.quantile.levelled import Levelled, Matrix
 from ordinate.kernels.pair import Floats
 
 _MOST_STEPS = 100
@@ -9,14 +12,14 @@ _GAP = 1e-5  # of the loss; the simplex method does the rest
 _SHORT = 0.9995  # of the way to the boundary
 
 
-def near_optimum(x: Floats, y: Floats, weights: Floats, quantiles: Floats) -> tuple[Floats, int]:
+def near_optimum(x: Matrix, y: Floats, weights: Floats, quantiles: Floats) -> tuple[Floats, int]:
     """Return the residuals, and the number of steps. The columns of x must be orthonormal.
 
     This is Mehrotra's predictor and corrector on the dual, as in Portnoy and Koenker (1997):
     maximise y'a subject to x'a = x'w(1 - q), a + s = w and a, s ≥ 0. The residual is `over` - `under`.
     """
     a, s = weights * (1 - quantiles), weights * quantiles
-    residuals = y - x @ (x.T @ y)
+    residuals = y - x @ (y @ x)
     slack = float(np.abs(residuals).mean())
     if slack == 0:
         return residuals, 0
@@ -32,13 +35,12 @@ def near_optimum(x: Floats, y: Floats, weights: Floats, quantiles: Floats) -> tu
         step += 1
         under_a, over_s = under / a, over / s
         ease = 1 / (under_a + over_s)
-        eased = x * ease[:, None]
         try:
-            inverse = np.linalg.inv(eased.T @ x)
+            fitted = _projection(x, ease)
         except np.linalg.LinAlgError:
             break
 
-        da = ease * (residuals - x @ (inverse @ (eased.T @ residuals)))
+        da = ease * (residuals - fitted(residuals))
         d_under, d_over = -under - under_a * da, over_s * da - over
         primal, dual = _lengths(a, s, da, under, d_under, over, d_over)
         hoped = (a + primal * da) @ (under + dual * d_under) + (s - primal * da) @ (over + dual * d_over)
@@ -46,7 +48,7 @@ def near_optimum(x: Floats, y: Floats, weights: Floats, quantiles: Floats) -> tu
 
         to_under, to_over = (centre - da * d_under) / a, (centre + da * d_over) / s
         target = residuals + to_under - to_over
-        moved = x @ (inverse @ (eased.T @ target))
+        moved = fitted(target)
         if not np.isfinite(moved).all():
             break
         da = ease * (target - moved)
@@ -59,6 +61,14 @@ def near_optimum(x: Floats, y: Floats, weights: Floats, quantiles: Floats) -> tu
         if min(primal, dual) < 1e-10 or gap < 1e-30:
             break
     return residuals, step
+
+
+def _projection(x: Matrix, weights: Floats) -> Callable[[Floats], Floats]:
+    if isinstance(x, Levelled):
+        return x.projection(weights)
+    weighted = x * weights[:, None]
+    inverse = np.linalg.inv(weighted.T @ x)
+    return lambda y: x @ (inverse @ (weighted.T @ y))
 
 
 def _lengths(

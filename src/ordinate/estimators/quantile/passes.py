@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
 from ordinate.design.sample import Sample
 from ordinate.errors import LimitError
-from ordinate.kernels.pair import Floats, Ints, Mask
+from ordinate.estimators.quantile.levelled import Levelled, Matrix
+from ordinate.fitted.linear import sparse_matrix
+from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.lottery import Stream, row_uniforms
 
 _CELLS = 1 << 17  # dense rows are formed this many numbers at a time
@@ -23,7 +25,7 @@ _ROUNDING = 1e-13  # of the terms of a residual; a smaller one is zero
 class Block:
     """Weighted rows, with the response as the last column."""
 
-    xy: Floats
+    xy: Matrix
     weights: Floats
     keys: Floats  # equal for equal rows
 
@@ -31,12 +33,14 @@ class Block:
         return Block(self.xy[rows], self.weights[rows], self.keys[rows])
 
     @property
-    def x(self) -> Floats:
-        return self.xy[:, :-1]
+    def x(self) -> Matrix:
+        return (
+            replace(self.xy, rest=self.xy.rest[:, :-1]) if isinstance(self.xy, Levelled) else self.xy[:, :-1]
+        )
 
     @property
     def y(self) -> Floats:
-        return self.xy[:, -1]
+        return (self.xy.rest if isinstance(self.xy, Levelled) else self.xy)[:, -1]
 
     def jitter(self) -> Floats:
         """Between -1/2 and 1/2. Added to y in a small dose, it puts tied rows in an order."""
@@ -47,19 +51,33 @@ class Block:
         """The residuals, and their signs."""
         plane = np.append(-theta, 1)
         residuals = self.xy @ plane
-        rounding = np.abs(self.xy) @ np.abs(_ROUNDING * plane)
+        rounding = abs(self.xy) @ np.abs(_ROUNDING * plane)
         return residuals, np.sign(residuals) * (np.abs(residuals) > rounding)
 
     def merged(self) -> Block:
         """Equal rows as one, so that discrete data take little room."""
         order = np.argsort(self.keys, kind="stable")
         repeats = np.flatnonzero(np.diff(self.keys[order]) == 0)
-        repeats = repeats[(self.xy[order[repeats]] == self.xy[order[repeats + 1]]).all(axis=1)]
+        repeats = repeats[
+            (_entries(self.xy[order[repeats]]) == _entries(self.xy[order[repeats + 1]])).all(axis=1)
+        ]
         if not len(repeats):
             return self
         starts = np.delete(np.arange(len(order)), repeats + 1)
         firsts = order[starts]
         return Block(self.xy[firsts], np.add.reduceat(self.weights[order], starts), self.keys[firsts])
+
+    def side_sums(self, sides: Floats) -> Floats:
+        """Σw·x, Σw·y, Σw·jitter and Σw, below and above. Each level has its own, so that they stay sparse."""
+        xy, shares = self.xy, np.array([sides < 0, sides > 0]) * self.weights
+        if not isinstance(xy, Levelled):
+            return np.column_stack([shares @ xy, shares @ self.jitter(), shares.sum(axis=1)])
+        columns = xy.values, *xy.rest.T, self.jitter(), 1.0
+        return np.vstack([np.column_stack([xy.sums(side * each) for each in columns]) for side in shares])
+
+
+def _entries(xy: Matrix) -> Floats:
+    return np.column_stack([xy.codes, xy.values, xy.rest]) if isinstance(xy, Levelled) else xy
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +87,11 @@ class ShiftedColumns:
     layout: Layout
     sample: Sample
     response: int
-    kept: Mask
+    kept: Ints  # the places of the columns in the layout, with a large category's first
+    level_scales: Floats  # one for each level of that category, if there is one
     shifts: Floats  # of the kept columns, then of the response
     mixture: Floats  # of the same, for a row's key
-    whitener: Floats  # x times this has a mean squared length of 1
+    whitener: Floats  # x times this, beside its level times its scale, has a mean squared length of 1
     weight: float  # of all the rows
     seed: int
 
@@ -81,22 +100,32 @@ class ShiftedColumns:
         rows = self.sample.rows(self.layout.design, batch)
         if not rows:
             return
-        encoded, width = rows.encoded.rows, len(self.shifts)
-        places = np.append(np.where(self.kept, np.cumsum(self.kept) - 1, -1), -1)
-        positions = places[self.layout.positions(encoded.keys)]
+        encoded, count = rows.encoded.rows, len(self.level_scales)
+        places, shifts = np.full(len(self.layout.keys) + 1, -1), self.shifts[count:]
+        places[self.kept] = np.arange(len(self.kept))
+        positions, width = places[self.layout.positions(encoded.keys)], len(shifts)
         y, weights = rows.response(self.response).hi, rows.weights_or_ones()
         numbers, step = rows.batch.rows, max(256, _CELLS // width)
         for start in range(0, encoded.count, step):
             part = slice(start, start + step)
-            xy = encoded.take(part).arranged(positions, width)
-            xy[:, -1] = y[part]
-            for j in np.flatnonzero(self.shifts):
-                xy[:, j] -= self.shifts[j]
+            own = encoded.take(part)
+            rest = own.arranged(np.maximum(positions - count, -1), width)
+            rest[:, -1] = y[part]
+            for j in np.flatnonzero(shifts):
+                rest[:, j] -= shifts[j]
+            xy: Matrix = rest
+            if count:
+                cells = sparse_matrix(own, np.where(positions < count, positions, -1), count).tocoo()
+                xy = Levelled(count, np.zeros(own.count, np.int64), np.zeros(own.count), rest)
+                xy.codes[cells.row], xy.values[cells.row] = cells.col, cells.data
             yield Block(xy, weights[part], xy @ self.mixture), numbers[part]
 
     def remoteness(self, block: Block) -> Floats:
         """Each row's leverage, over its weight's share of the total leverage."""
-        z = self.whitener.T @ block.x.T
+        if isinstance(x := block.x, Levelled):
+            levels = x.values * self.level_scales[x.codes]
+            return np.asarray(levels**2 + np.square(x @ self.whitener).sum(axis=1))
+        z = self.whitener.T @ x.T
         return np.asarray(np.einsum("ij,ij->j", z, z))
 
 
@@ -114,7 +143,7 @@ class Band:
     def sides(self, block: Block, remoteness: Floats) -> Floats:
         """-1 for a row safely below, 1 for one safely above, and 0 for one in the band."""
         residuals = block.y - block.x @ self.theta + self.dose * block.jitter()
-        spreads = np.maximum(np.abs(self.spreads @ block.x.T), self.floors[:, None])
+        spreads = np.maximum(np.abs([block.x @ plane for plane in self.spreads]), self.floors[:, None])
         down, up = spreads * (self.doubt * np.sqrt(remoteness))
         sides = (residuals > up) * 1.0 - (residuals < -down)
         for trial in self.trials:
@@ -124,11 +153,11 @@ class Band:
 
 @dataclass(frozen=True, eq=False)
 class Kept:
-    """Rows one by one, and the sums of those on each side: Σw·x, Σw·y, Σw·jitter and Σw."""
+    """Rows one by one, and the sums of those on each side."""
 
     blocks: list[Block]
     cells: int
-    sums: Floats
+    sums: Floats  # of `Block.side_sums`
 
     def __add__(self, other: Kept) -> Kept:
         if self.cells + other.cells > limits.WIDE_CELLS:
@@ -140,16 +169,21 @@ class Kept:
 
     def rows(self) -> tuple[Block, Floats]:
         """Each side is one heavy row at its mean. Also each row's jitter. The blocks are used up."""
-        sums = self.sums[self.sums[:, -1] > 0]
+        sums = self.sums[filled := np.flatnonzero(self.sums[:, -1] > 0)]
         means = sums[:, :-1] / sums[:, -1:]
         near = _joined(self.blocks).merged()
         self.blocks.clear()
-        sides = Block(means[:, :-1], sums[:, -1], np.zeros(len(sums)))
+        xy: Matrix = means[:, :-1]
+        if isinstance(near.xy, Levelled):
+            xy = Levelled(near.xy.count, filled % near.xy.count, means[:, 0], means[:, 1:-1])
+        sides = Block(xy, sums[:, -1], np.zeros(len(sums)))
         return _joined([near, sides]), np.append(near.jitter(), means[:, -1])
 
 
 def _joined(blocks: Sequence[Block]) -> Block:
-    return Block(*map(np.concatenate, zip(*((each.xy, each.weights, each.keys) for each in blocks))))
+    xy, weights, keys = zip(*((each.xy, each.weights, each.keys) for each in blocks))
+    joined = Levelled.joined(xy) if isinstance(xy[0], Levelled) else np.concatenate(xy)
+    return Block(joined, np.concatenate(weights), np.concatenate(keys))
 
 
 def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBatch) -> Kept | None:
@@ -157,7 +191,8 @@ def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBa
 
     Heavy rows and remote ones are drawn more often and weigh less for it, so no rare level is missed.
     """
-    blocks, sums = [], np.zeros((2, len(columns.shifts) + 2))
+    blocks, count = [], len(columns.level_scales)
+    sums = np.zeros((2 * max(count, 1), len(columns.shifts) - max(count - 1, 0) + 2))
     for block, numbers in columns.blocks(batch):
         remoteness = columns.remoteness(block)
         if np.isfinite(size):
@@ -168,8 +203,7 @@ def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBa
             block = Block(block.xy[drawn], weights, block.keys[drawn])
         if band:
             sides = band.sides(block, remoteness)
-            shares = np.array([sides < 0, sides > 0]) * block.weights
-            sums += np.column_stack([shares @ block.xy, shares @ block.jitter(), shares.sum(axis=1)])
+            sums += block.side_sums(sides)
             block = block[np.flatnonzero(sides == 0)]
         blocks.append(block)
     if not blocks:
