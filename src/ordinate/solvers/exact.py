@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +79,11 @@ class Factored:
         lower, exponents = self._scaled_lower()[:, self.steps.kept[0]], self.problem.exponents
         return np.asarray(np.ldexp(lower, exponents[:, None]) if exponents.any() else lower)
 
+    def whitening(self) -> Callable[[Floats], Floats]:
+        """Takes θ to L'θ, whose squared length is θ'X'WXθ."""
+        lower = self.lower()[: self.problem.size]
+        return lambda theta: theta @ lower
+
     def _scaled_lower(self) -> Floats:
         return np.asarray(self.steps.factor.hi[0])
 
@@ -148,6 +154,10 @@ class _FactoredByBlock(Factored):
 
     def scaled_variances(self) -> Floats:
         return self.steps.variances[None, : self.problem.size]
+
+    def whitening(self) -> Callable[[Floats], Floats]:
+        lower, kept = self.steps.lower.scaled(self.problem.exponents), self.steps.kept[0]
+        return lambda theta: lower.times(np.pad(theta, (0, len(lower) - len(theta))), transposed=True)[kept]
 
     def _scaled_lower(self) -> Floats:
         return self.steps.lower.dense()

@@ -62,11 +62,11 @@ def linear_of(task: Task, solution: Solution) -> LinearPredictor:
 def units_of(task: Task) -> Callable[[Floats], Floats]:
     """Turns a change of θ and the effects into about what it does to √w times a typical fitted value."""
     problem = task.problem
-    lower = Factored.of(problem).lower()[: problem.size] / problem.n**0.5
+    whitened = Factored.of(problem).whitening()
 
     def units(change: Floats) -> Floats:
         theta, effects = change[: problem.size], change[problem.size :]
         share = _EFFECTS * math.sqrt(problem.weight / problem.n / max(len(effects), 1))
-        return np.concatenate([theta @ lower, share * effects])
+        return np.concatenate([whitened(theta) / problem.n**0.5, share * effects])
 
     return units
