@@ -1,8 +1,5 @@
 """The entry point."""
 
-import atexit
-import ctypes
-import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -13,6 +10,7 @@ import ordinate as od
 from ordinate.cli import applying, questions, showing, training
 from ordinate.cli.options import RefusingRepeats, with_option_groups
 from ordinate.cli.plot import plot
+from ordinate.cli.process import tune_process
 from ordinate.cli.rolling import rolling
 from ordinate.cli.terminal import choose_encodings, reporting
 from ordinate.files import printing
@@ -79,20 +77,10 @@ def application(first_word: str = "") -> typer.Typer:
     return app
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each batch's arrays back to the system, and the next batch faults them in page by page."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
-        mallopt(trim_threshold, 1 << 26)
-        mallopt(mmap_threshold, 1 << 25)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     choose_encodings()
     if arguments is None:
-        gc.set_threshold(1_000_000)  # imports make many objects and no garbage
-        atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
-        _keep_freed_memory()
+        tune_process()
     words = list(sys.argv[1:] if arguments is None else arguments)
     with reporting(), printing():  # for the flags and the help; Typer would intercept a command's own errors
         application(words[0] if words else "")(words, prog_name="ordinate")

@@ -28,12 +28,14 @@ from ordinate.tables.columns.text_evidence import Decision, cells_of
 from ordinate.tables.rebatch import Piece, in_batches, without_last_row
 from ordinate.tables.sources.opening import open_readers
 from ordinate.tables.sources.reader import Reader
+from ordinate.tables.sources.series import frame_of
 from ordinate.tables.sources.source import Source
 from ordinate.tables.sources.wrapped import Partitioned
 from ordinate.tables.total_row import Totals
 from ordinate.text import quoted
 
 T = TypeVar("T")
+_PLAIN_NUMBER = ColumnType("number")
 
 
 class Reread(DataError):
@@ -201,14 +203,14 @@ class Table:
         self._check_unchanged(reader)
         pieces = self._converted(part, singles)
         for frame, kept in in_batches(pieces, self.source.chunk_rows or self.batch_rows):
-            if not reader.typed and self.source.last_row is None:
-                totals[:] = [totals[0] + Totals.of(frame) if totals else Totals.of(frame)]
             first_rows = part.first_row + offset, part.first_row_in_source + offset
             types, passed = self.column_types | self.blank, kept if self.kept else None
             for name, reading in self.blank.items():
                 cells = pl.lit(None, pl.String if reading.kind == "text" else pl.Float64)
                 frame = frame.with_columns(cells.alias(name))
             batch = Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
+            if not reader.typed and self.source.last_row is None:
+                totals[:] = [totals[0] + Totals.of(batch) if totals else Totals.of(batch)]
             yield self.extended(batch) if self.extended else batch
             offset += frame.height
         self._check_unchanged(reader)
@@ -235,7 +237,7 @@ class Table:
             if frame.height:
                 by_place = dict(zip(distinct, frame.get_columns()))
                 raw = {name: by_place[place] for name, place in places.items()}
-                singles.update(name for name in numbers if raw[name].dtype == pl.Float32)
+                singles.update(name for name in numbers if isinstance(raw[name].dtype, pl.Float32))
                 columns = []
                 for name in self.column_types:
                     try:
@@ -244,7 +246,7 @@ class Table:
                         raise error.about(name) from None
                 columns += self._offsets(raw, columns)
                 kept = pl.DataFrame([raw[name].alias(name) for name in self.kept])
-                yield pl.DataFrame(columns or [pl.zeros(frame.height, eager=True)]), kept
+                yield frame_of(columns or [pl.zeros(frame.height, eager=True)]), kept
                 row += frame.height
 
     def _offsets(self, raw: Mapping[str, pl.Series], columns: Sequence[pl.Series]) -> list[pl.Series]:
@@ -260,6 +262,8 @@ class Table:
     def _column(self, name: str, raw: pl.Series, reader: Reader, row: int) -> pl.Series:
         """Convert the cells. Any that do not fit refine the column's type, which may raise `Reread`."""
         before = self.column_types[name]
+        if self._is_ready(name, raw):
+            return raw
         raw = for_model(reader.as_needed(name, raw, self._need(name)), self._needs[name])
         values = convert(raw, before, self.source.na)
         if before.spelling == "," and raw.dtype == pl.String and reader.has_number_cells(name):
@@ -294,6 +298,11 @@ class Table:
         change.column, change.reading, change.evidence = name, reading, evidence
         change.is_partial = is_partial
         raise change
+
+    def _is_ready(self, name: str, raw: pl.Series) -> bool:
+        """Whether these are doubles that are wanted just as they are."""
+        is_plain = self._needs[name] in ("any", "number", "numeric") and not self.source.na
+        return is_plain and isinstance(raw.dtype, pl.Float64) and self.column_types[name] == _PLAIN_NUMBER
 
     def _first_reading(self, name: str, raw: pl.Series, reader: Reader) -> ColumnType:
         need, where = self._need(name), _column_of(name, reader)

@@ -8,12 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ordinate.errors import DataError
+from ordinate.tables.batch import Batch
 from ordinate.text import listed, quoted
 
 
-def _sum_without_nans(column: pl.Series) -> float:
-    total = float(column.sum())
-    return float(column.drop_nans().sum()) if np.isnan(total) else total
+def _sum_and_largest(batch: Batch, column: str) -> tuple[float, float]:
+    """Without the gaps. The largest size leaves out the last row, which seldom calls for another look."""
+    values, (least, greatest) = batch.numbers(column), batch.extremes(column)
+    if abs(values[-1]) < (largest := max(-least, greatest)):  # never so where there is a gap
+        return values.sum(), largest
+    return np.nansum(values), np.fmax.reduce(np.abs(values[:-1]), initial=0.0)
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,11 @@ class Totals:
     largest: NDArray[np.float64]  # of the rows before the last
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> Self:
-        numbers = [column for column in frame if column.dtype == pl.Float64]
-        sums = [_sum_without_nans(column) for column in numbers]
-        last = np.array([column[-1] for column in numbers], dtype=np.float64)
-        earlier = [column.head(-1) for column in numbers]
-        ends = np.array([[column.min(), column.max()] for column in earlier], dtype=np.float64).reshape(-1, 2)
-        largest = np.fmax.reduce(np.abs(ends), axis=1, initial=0.0)
-        names = tuple(column.name for column in numbers)
-        return cls(names, frame.height, np.array(sums), last, largest)
+    def of(cls, batch: Batch) -> Self:
+        names = tuple(name for name, dtype in batch.frame.schema.items() if isinstance(dtype, pl.Float64))
+        with np.errstate(all="ignore"):
+            sums, largest = np.array([_sum_and_largest(batch, name) for name in names]).reshape(-1, 2).T
+        return cls(names, batch.count, sums, np.array([batch.numbers(name)[-1] for name in names]), largest)
 
     def __add__(self, later: Self) -> "Totals":
         largest = np.fmax(np.fmax(self.largest, np.abs(self.last)), later.largest)

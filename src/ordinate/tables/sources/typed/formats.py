@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.sources.reader import SAMPLE_ROWS, Reader, readable
-from ordinate.tables.sources.series import series_of
+from ordinate.tables.sources.series import frame_of, series_of
 from ordinate.tables.sources.text.lines import Lines
 from ordinate.tables.sources.typed import long_rows
 from ordinate.tables.sources.typed.saved_types import SavedTypes
@@ -68,7 +68,7 @@ class Lazy(Reader):
 
 
 def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([change(column).alias(column.name) for column in frame])
+    return frame_of([change(column).alias(column.name) for column in frame])
 
 
 class JsonLines(Reader):

@@ -74,7 +74,9 @@ class SavedTypes:
 
     def cells(self, column: pl.Series) -> pl.Series:
         """As `restored`, but with no list of levels, so that the rows of several files can be joined."""
-        if column.dtype.is_integer() or column.dtype in (pl.Categorical, pl.Enum):
+        dtype = column.dtype
+        is_plain = isinstance(dtype, pl.Float64) and self._levels.get(column.name, dtype) is None
+        if is_plain or dtype.is_integer() or isinstance(dtype, pl.Categorical | pl.Enum):
             return column
         column = unmarked(self.restored(column))
         return column.cast(pl.Categorical) if column.dtype == pl.Enum else column
