@@ -91,6 +91,25 @@ def test_ill_conditioned_columns_match_rational_arithmetic(placed, weighted, mon
     np.testing.assert_allclose(estimates(model), exact_fit(x, y, w)[0].astype(float), rtol=1e-14)
 
 
+@pytest.mark.parametrize("weight", [None, 1.0, 1e200])
+@pytest.mark.parametrize("trouble", [None, "everywhere", "in one row"])
+def test_one_product_serves_where_its_error_allows(placed, weight, trouble):
+    rng, n = np.random.default_rng(2), 13_000
+    x = (rng.normal(size=(n, 40)) + rng.normal(size=(n, 1)) + 50) * np.geomspace(1e-3, 1e3, 40)
+    y, w = x[:, 20] + rng.normal(size=n), weight and weight * rng.uniform(0.1, 10, n)
+    if trouble == "everywhere":
+        x[:, 1] = x[:, 0] * (1 + 1e-7 * rng.normal(size=n))
+    elif trouble:
+        x[-2, :2] = 1e5  # the sample lacks it
+    x[:, 5] *= 1e150  # the host takes such a column in pairs
+    model = od.fit_arrays(placed(x), placed(y), weights=weight and placed(w))
+    host, norms = od.fit_arrays(x, y, weights=w), np.append(n**0.5, np.hypot.reduce(x))
+    assert (model._fit.moments.rounding > 0, host._fit.moments.rounding) == (not trouble, 0)
+    error = np.linalg.norm((estimates(model) - estimates(host)) * norms)
+    assert error <= min(1e-13, 10**-model.digits) * np.linalg.norm(estimates(host) * norms)
+    np.testing.assert_allclose(errors(model), errors(host), rtol=1e-12)
+
+
 @pytest.mark.parametrize("weight", [1.0, 1e200, 1e-200])
 def test_columns_of_extreme_size_and_of_zeros(placed, arrays, weight):
     x, y, w = arrays

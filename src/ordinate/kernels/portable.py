@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from ordinate.kernels.pair import Floats, Ints, Pair, two_product
 from ordinate.kernels.portable_windows import windows as windows
 from ordinate.kernels.rows import Sparse
-from ordinate.kernels.slices import BLOCK_ROWS, sliced_products
+from ordinate.kernels.slices import BLOCK_ROWS, probed_products, sliced_products, unshifted
 
 Dense = list[NDArray[Any]]
 Compressed = tuple[Ints, Ints, Floats | None]
 
 
 def _matrix(dense: Dense, rows: Ints | slice, count: int) -> Floats:
-    return np.column_stack([np.empty((count, 0)), *(piece[rows] for piece in dense)])
+    """A copy, with each column in one run, which is how NumPy is fastest on a few of them."""
+    columns = [np.empty((0, count)), *(np.atleast_2d(piece[rows].T) for piece in dense)]
+    return np.concatenate(columns, out=np.empty((sum(map(len, columns)), count))).T
 
 
 @np.errstate(all="ignore")
@@ -42,6 +44,33 @@ def gram(
             np.minimum(low, matrix.min(axis=0), out=low)
             np.maximum(high, matrix.max(axis=0), out=high)
             out[group] += Pair(*sliced_products(np, matrix, None if weights is None else weights[rows]))
+
+
+@np.errstate(all="ignore")
+def plain_gram(
+    count: int,
+    dense: Dense,
+    weights: Floats | None,
+    shift: Floats,
+    probe: Floats,
+    hi: Floats,
+    lo: Floats,
+    shifted: Floats,
+    errors: Floats,
+    low: Floats,
+    high: Floats,
+) -> None:
+    total = Pair.zeros(len(shift) + 1, len(shift))
+    for begin in range(0, count, BLOCK_ROWS):
+        rows = slice(begin, min(begin + BLOCK_ROWS, count))
+        matrix = _matrix(dense, rows, rows.stop - begin)
+        np.minimum(low, matrix.min(axis=0), out=low)
+        np.maximum(high, matrix.max(axis=0), out=high)
+        matrix -= shift
+        if weights is not None:
+            matrix *= np.sqrt(weights[rows, None])
+        total += Pair(*probed_products(np, matrix, probe))
+    Pair(hi, lo)[:], shifted[:], errors[:] = unshifted(total, shift, probe)
 
 
 def _add_at(out: Pair, places: Ints, terms: Pair) -> None:

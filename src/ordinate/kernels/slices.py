@@ -2,12 +2,15 @@
 
 Each column is cut into three slices and a remainder. A slice lies on a grid of 2⁻²⁵ times the norm
 of what is left, so by Cauchy–Schwarz every partial sum of a product of slices is a whole number
-of grid steps below 2⁵³: the matrix product is exact, in whatever order it adds.
+of grid steps below 2⁵³: the matrix product is exact, in whatever order it adds. One slice is
+enough to measure the error of a plain product.
 """
 
 from typing import Any
 
-from ordinate.kernels.pair import two_product, two_sum
+import numpy as np
+
+from ordinate.kernels.pair import Floats, Pair, two_product, two_sum
 
 BLOCK_ROWS = 2048  # a slice leaves at most 2⁻²⁵·√rows of the norm: what rounds is below 2⁻⁵⁸
 
@@ -37,6 +40,26 @@ def sliced_products(xp: Any, matrix: Any, weights: Any | None) -> tuple[Any, Any
     return two_sum(hi, lo)
 
 
+def probed_products(xp: Any, matrix: Any, probe: Any) -> tuple[Any, Any]:
+    """Return hi and lo of S'S in plain doubles, with a last row of S'(S·probe) that is nearly exact."""
+    products, probed = xp.matrix_transpose(matrix) @ matrix, matrix @ probe[:, None]
+    first, leading = _leading(xp, matrix, xp.linalg.diagonal(products)[..., None, :]), _leading(xp, probed)
+    exact, rest = xp.matrix_transpose(leading) @ first, xp.matrix_transpose(probed - leading) @ first
+    first -= matrix
+    hi, lo = two_sum(exact, rest - xp.matrix_transpose(probed) @ first)
+    return xp.concat([products, hi], axis=-2), xp.concat([xp.zeros_like(products), lo], axis=-2)
+
+
+def unshifted(probed: Pair, shift: Floats, probe: Floats) -> tuple[Pair, Floats, Floats]:
+    """From a sum of `probed_products`: Z'WZ, then S'S, and the error of S'S·probe."""
+    size = len(shift)
+    sums = probed[np.maximum(*np.ogrid[:size, :size]), np.minimum(*np.ogrid[:size, :size])]  # symmetric
+    halfway = sums[0] + sums[0, :1] * (shift / 2)
+    gained = halfway[None] * shift[:, None]
+    errors = (sums * probe).sum(axis=1) - probed[size]
+    return sums + (gained + gained.transposed()), sums.hi, errors.hi
+
+
 def _slices(xp: Any, hi: Any, lo: Any | None = None) -> tuple[Any, Any, Any, Any]:
     first = _leading(xp, hi)
     rest = hi - first
@@ -48,8 +71,8 @@ def _slices(xp: Any, hi: Any, lo: Any | None = None) -> tuple[Any, Any, Any, Any
     return first, second, third, rest - third if lo is None else (rest - third) + lo
 
 
-def _leading(xp: Any, matrix: Any) -> Any:
-    norm = xp.sqrt(xp.sum(matrix * matrix, axis=-2, keepdims=True))
+def _leading(xp: Any, matrix: Any, squares: Any | None = None) -> Any:
+    norm = xp.sqrt(xp.sum(matrix * matrix, axis=-2, keepdims=True) if squares is None else squares)
     shift = _power_of_two(xp, norm) * (1.5 * 2.0**27)  # its last bit is the grid
     return (matrix + shift) - shift
 

@@ -1,14 +1,18 @@
-"""Takes the moments of another library's arrays where they lie. Only the sums come to the host."""
+"""Takes the moments of another library's arrays where they lie. The host gets sums, and a few rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ordinate.kernels.dispatch import PlainProducts
 from ordinate.kernels.pair import Floats, Pair, two_sum
 from ordinate.kernels.rows import Key
-from ordinate.kernels.slices import BLOCK_ROWS, sliced_products
+from ordinate.kernels.slices import BLOCK_ROWS, probed_products, sliced_products, unshifted
 from ordinate.moments.gather import NotFinite
 from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.plain import aim, pays, rounding_of, sampled
 
 _SAFE_POWER = 80  # values and weights within 2^±80 need no scaling
 
@@ -57,12 +61,35 @@ def device_moments(
         for share in (powers // 2, powers - powers // 2):  # 2^-power itself may not be a double
             matrix = matrix * doubles(np.ldexp(1.0, -share))
     exponents = np.where(sizes == 0, EMPTY, powers + half)
-    sums = _products(xp, place, matrix, w)
-    moments = Moments(keys, sums, exponents, np.array([float(count)]), np.array([log_weights]))
-    return moments, low, high, totals
+    plain = _plain_products(xp, place, matrix, w, keys, np.ldexp([low, high], -powers))
+    sums, rounding = plain or (_summed(xp, place, partial(sliced_products, xp), matrix, w), 0.0)
+    counts = np.array([float(count)]), np.array([log_weights])
+    return Moments(keys, sums[None], exponents, *counts, rounding=rounding), low, high, totals
 
 
-def _products(xp: Any, place: Any, matrix: Any, weights: Any | None) -> Pair:
+def _plain_products(
+    xp: Any, place: Any, matrix: Any, weights: Any | None, keys: tuple[Key, ...], ends: Floats
+) -> tuple[Pair, float] | None:
+    """The products and their rounding, or None if these rows need pairs."""
+    if not pays(*matrix.shape):
+        return None
+    at = xp.asarray(sampled(matrix.shape[0]), device=place)
+    sample_weights = None if weights is None else _fetched(xp.take(weights, at))
+    if (aimed := aim(_fetched(xp.take(matrix, at, axis=0)), sample_weights, keys)) is None:
+        return None
+    shift, probe = (xp.asarray(each, device=place) for each in aimed)
+    matrix = matrix - shift
+    if weights is not None:
+        matrix *= xp.sqrt(weights)[:, None]
+    probed = _summed(xp, place, lambda blocks, _: probed_products(xp, blocks, probe), matrix, None)
+    sums, shifted, errors = unshifted(probed, *aimed)
+    rounding = rounding_of(PlainProducts(sums[None], shifted, errors, *ends), aimed[1], keys)
+    return None if rounding is None else (sums, rounding)
+
+
+def _summed(
+    xp: Any, place: Any, products: Callable[[Any, Any], tuple[Any, Any]], matrix: Any, weights: Any | None
+) -> Pair:
     """All blocks go through the same few stacked matrix products, and are then added by halves."""
 
     def padded(array: Any, multiple: int) -> Any:
@@ -73,12 +100,12 @@ def _products(xp: Any, place: Any, matrix: Any, weights: Any | None) -> Pair:
     rows = min(BLOCK_ROWS, matrix.shape[0])
     blocks = xp.reshape(padded(matrix, rows), (-1, rows, matrix.shape[1]))
     block_weights = None if weights is None else xp.reshape(padded(weights, rows), (-1, rows))
-    hi, lo = sliced_products(xp, blocks, block_weights)
+    hi, lo = products(blocks, block_weights)
     while hi.shape[0] > 1:
         hi, lo = padded(hi, 2), padded(lo, 2)
         hi, lost = two_sum(hi[0::2, ...], hi[1::2, ...])
         hi, lo = two_sum(hi, lost + (lo[0::2, ...] + lo[1::2, ...]))
-    return Pair(_fetched(hi), _fetched(lo))
+    return Pair(_fetched(hi)[0], _fetched(lo)[0])
 
 
 def _fetched(array: Any) -> Floats:
