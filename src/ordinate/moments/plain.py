@@ -35,7 +35,7 @@ def sampled(count: int) -> Ints:
 def checked_products(rows: Rows) -> tuple[Pair, Floats, Floats, float] | None:
     """As `cross_products`, and the rounding. None if these rows need pairs."""
     n_dense, sparse = rows.n_dense, rows.sparse
-    if not pays(rows.count, n_dense) or not hasattr(dispatch.active(), "plain_gram"):
+    if not pays(rows.count, n_dense):
         return None
     if sparse and (
         sparse.width > _MOST_SPARSE or n_dense * rows.count < 8 * len(sparse.indices) + 16 * rows.count
