@@ -1,11 +1,15 @@
 """Maps a function over a stream in threads, in order, and only a few items ahead."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_idle = ContextVar("idle threads", default=1)  # a pool's own threads see the default
 
 
 def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
@@ -31,3 +35,20 @@ def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Ite
             yield waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def lending(threads: int) -> Iterator[None]:
+    """Between its passes, a scanner's threads are free for `shared`."""
+    token = _idle.set(threads)
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+
+
+def shared(job: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`in_order`, in whatever threads were lent. The items must not depend on how many those are."""
+    with lending(1):
+        context = copy_context()  # it holds NumPy's error state
+    return in_order(lambda item: context.copy().run(job, item), iter(items), _idle.get())

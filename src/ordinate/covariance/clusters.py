@@ -123,9 +123,7 @@ def _cluster_scores(
         nested = [category for category in scores.random_effects if category.name in names]
         for part, matrix in score_matrices(rows.applied, nested):
             for (_, places), run in compress(zip(ways, runs), (own == names for own in within)):
-                present = KeyColumn.of_integers(places[part])
-                sums = sums_at(present.codes, len(present.labels), matrix, sizes[part])
-                add_rows(run.sums, present.labels.to_numpy(), sums)
+                _add_at(run.sums, places[part], matrix, sizes[part])
     cells, levels, single = [], scores.levels, rows.applied.levels.single
     if single is None and not _are_random(scores):
         for grouping, labels, places in zip(levels.groupings, levels.labels, rows.applied.levels.places):
@@ -137,6 +135,16 @@ def _cluster_scores(
         cells = [by_cell([level, *crossing], u) for crossing in crossings]
     totals = tuple(_ClusterSums(KeyedSums.of(run)) for run in runs)
     return totals, tuple(map(LevelCells, cells)), drawn_evenly(scores, rows, clusters)
+
+
+def _add_at(total: Floats, places: Ints, rows: Floats, weights: Floats) -> None:
+    """In time for the rows, however many places the total has."""
+    first, end = int(places.min()), int(places.max()) + 1
+    if end - first <= len(places):
+        total[first:end] += sums_at(places - first, end - first, rows, weights)
+    else:
+        present = KeyColumn.of_integers(places)
+        add_rows(total, present.labels.to_numpy(), sums_at(present.codes, len(present.labels), rows, weights))
 
 
 def _are_random(scores: Scores) -> bool:

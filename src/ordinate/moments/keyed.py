@@ -84,15 +84,18 @@ def combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Ints]:
     return tuple(map(of_each_combination, columns)), places
 
 
-def counted_combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Ints]:
+def counted_combinations(columns: Sequence[KeyColumn]) -> tuple[Keys, Floats]:
     """The same combinations, and the number of rows of each. With no places to find, a plain sort serves."""
     widths = [(len(column.labels) - 1).bit_length() for column in columns]
     cells: Any = np.zeros(len(columns[0].codes), np.int32 if sum(widths) < 32 else np.int64)
     for column, width in zip(columns, widths):
         cells <<= width
         cells |= column.codes
-    cells, counts = np.unique(cells, return_counts=True)
-    keys = []
+    cells.sort()
+    is_edge = np.ones(len(cells) + 1, bool)
+    np.not_equal(cells[1:], cells[:-1], out=is_edge[1:-1])
+    edges, keys = np.flatnonzero(is_edge), []
+    cells, counts = cells.take(edges[:-1]), np.subtract(edges[1:], edges[:-1], dtype=np.float64)
     for column, width in zip(columns[::-1], widths[::-1]):
         keys.append(KeyColumn((cells & ((1 << width) - 1)).astype(np.int32, copy=False), column.labels))
         cells >>= width

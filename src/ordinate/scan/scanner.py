@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
+from ordinate.pool import lending
 from ordinate.scan.plans import Job, Plan, add
 from ordinate.scan.threads import mapped, thread_count
 from ordinate.tables.arrays import ArrayTable
@@ -33,9 +34,10 @@ class Scanner:
 
     def run(self, plan: Plan[T]) -> T:
         try:
-            job = next(plan)
-            while True:
-                job = plan.send(self.total(job))
+            with lending(self.threads):
+                job = next(plan)
+                while True:
+                    job = plan.send(self.total(job))
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
 

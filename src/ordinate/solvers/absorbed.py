@@ -11,7 +11,7 @@ import numpy as np
 from ordinate.kernels.dispatch import combine, matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
-from ordinate.moments.absorbed.levels import LevelSums
+from ordinate.moments.absorbed.levels import LevelSums, less_means
 from ordinate.moments.moments import EMPTY, Moments
 from ordinate.notes import Note
 from ordinate.solvers.problem import Problem
@@ -65,8 +65,8 @@ def level_means(moments: Moments, keys: Sequence[Key], origin: Floats | None = N
     means = sums[:, 1:] / weights[:, None]
     if origin is not None:
         intercepts = chosen.level_sums.sums[:: chosen.level_sums.width]
-        moved = intercepts[:, 1:] - intercepts[:, :1] * np.ldexp(origin, exponents[0] - exponents[1:])
-        means[:: chosen.level_sums.width] = moved.hi / intercepts.hi[:, :1]
+        moved = less_means(intercepts, Pair.of(np.ldexp(np.append(0, origin), exponents[0] - exponents)))
+        means[:: chosen.level_sums.width] = moved.hi[:, 1:] / intercepts.hi[:, :1]
     if sweep := moments.sweep:
         weights = sweep.equations.weights
         means = sweep.equations.together(means, moments.picked(sweep.effects, keys))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.kernels.pair import Floats, Ints
 
-_SAMPLED_LINKS = 8  # for each level
+_SPARE_LINKS = 4  # for each of n levels, beyond the log(n) that it takes to draw them all
 
 
 def connected_sets(first: Ints, second: Ints, sizes: tuple[int, int]) -> tuple[Ints, Ints]:
@@ -26,7 +26,8 @@ def connected_sets(first: Ints, second: Ints, sizes: tuple[int, int]) -> tuple[I
     partner = np.empty(sizes[0], dtype=np.int64)
     partner[first] = second
     # A few of the links mostly settle it, and leave little for the others to join.
-    some = np.random.default_rng(0).integers(len(first), size=min(_SAMPLED_LINKS * sizes[1], len(first)))
+    enough = int(sizes[1] * (np.log(sizes[1]) + _SPARE_LINKS))
+    some = np.random.default_rng(0).integers(len(first), size=min(enough, len(first)))
     sets = sets_of(partner[first[some]], second[some], sizes[1])
     if sets.any():
         a, b = sets[partner].take(first), sets.take(second)

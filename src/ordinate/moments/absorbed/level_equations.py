@@ -8,7 +8,7 @@ With slopes, each orthogonal effect of a level (see `basis.py`) stands here as a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from ordinate.moments.absorbed.basis import LevelBasis
 from ordinate.moments.absorbed.conjugate import Operator, conjugate_gradients, sparse_inverse
 from ordinate.moments.absorbed.connections import Connections, connected_sets
 from ordinate.moments.absorbed.panel import Entries, Panel
+from ordinate.pool import shared
 
 _Part = tuple[Ints, Ints, Floats]  # the rows, columns and values of some entries of a matrix
 
@@ -29,6 +30,7 @@ _PRODUCT_WORK = 400_000_000
 _REDUNDANT = 1e-9  # the share of a level's weight that the other levels leave, if rounding is all there is
 _PROBES, _PROBE_GOAL, _TIE = 8, 1e-22, 1e-3  # a probe has about one unit of each tie
 _CELLS = 1 << 19  # in a dense block of rows
+_BAND_ENTRIES, _ENTRIES_PER_LEVEL = 1 << 18, 32  # a band with fewer would not repay its own sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +50,28 @@ class LevelEquations:
         others = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in order[1:]])
         offsets = dict(zip(order[1:], np.cumsum([0, *(sizes[k] for k in order[1:])]).tolist()))
         totals = [category.weights for category in panel.categories]
-        sets, between, among = {}, [], []
+        between: list[_Part] = []
+        among: list[_Part] = []
         for k, offset in offsets.items():
             own = offset + np.arange(sizes[k])
             among += _halves(own, own, totals[k])
-        for j, k in combinations(order, 2):
+
+        def linked(pair: tuple[int, int]) -> tuple[tuple[Ints, Ints], list[_Part]]:
+            j, k = pair
             a, b, blocks = panel.link_blocks(min(j, k), max(j, k), merged=j != order[0])
             a, b, blocks = (a, b, blocks) if j < k else (b, a, blocks.transposed())
-            sets[j, k] = connected_sets(a, b, (bases[j].count, bases[k].count))
+            found = connected_sets(a, b, (bases[j].count, bases[k].count))
             a, b, weights = _between_effects((a, b, blocks), bases[j], bases[k])
             if j == order[0]:
-                between += _halves(a, b + offsets[k], weights)
-            else:
-                a, b = a + offsets[j], b + offsets[k]
-                among += _halves(a, b, weights) + _halves(b, a, weights)
-            del a, b, blocks, weights
+                return found, _halves(a, b + offsets[k], weights)
+            a, b = a + offsets[j], b + offsets[k]
+            return found, _halves(a, b, weights) + _halves(b, a, weights)
+
+        sets, pairs = {}, list(combinations(order, 2))
+        share = shared if panel.link_count > _BAND_ENTRIES else map
+        for pair, (sets[pair], parts) in zip(pairs, list(share(linked, pairs))):
+            (between if pair[0] == order[0] else among).extend(parts)
+            parts.clear()
         ranks = [size - len(basis.unfixed) for size, basis in zip(sizes, bases)]
         return cls(
             Connections(starts, widths, ranks, order, sets),
@@ -103,8 +112,23 @@ class LevelEquations:
     def _is_reference(self) -> Any:
         return np.isin(self.others, np.append(self.connections.references(), self.unfixed))
 
+    @cached_property
+    def bands(self) -> list[tuple[slice, Sparse]]:
+        """B in runs of rows, for threads to share."""
+        b = self.between
+        count = max(len(b.indices) // max(_BAND_ENTRIES, _ENTRIES_PER_LEVEL * b.width), 1)
+        cuts = np.unique(np.searchsorted(b.starts, np.linspace(0, len(b.indices), count + 1))).tolist()
+        bands = []
+        for first, end in pairwise(cuts):
+            own = slice(b.starts[first], b.starts[end])
+            starts, values = b.starts[first : end + 1] - own.start, b.entry_values()[own]
+            bands.append((slice(first, end), Sparse(starts, b.indices[own], values, b.width)))
+        return bands
+
     def _times(self, x: Floats) -> Floats:
-        return np.asarray(self._c @ x - sandwich(self.between, 1 / self.weights[self.largest], x))
+        weights = self.weights[self.largest]
+        parts = shared(lambda band: sandwich(band[1], 1 / weights[band[0]], x), self.bands)
+        return np.asarray(self._c @ x - sum(parts))
 
     def _sparse(self) -> Any:
         """S, as a sparse matrix."""

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import sub
 
 import numpy as np
 import polars as pl
 
 from ordinate import limits
 from ordinate.errors import DataError, LimitError
-from ordinate.kernels.dispatch import pair_products, scatter
+from ordinate.kernels.dispatch import combine, pair_products, scatter
 from ordinate.kernels.labels import Labels
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Key, LevelCodes, Rows, union
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
+from ordinate.pool import shared
 
 _LARGEST_SQUARES = 2.0**900
 
 _FAINTEST = 2.0**-300
+_PART = 1 << 13  # levels
 
 
 class LevelSums:
@@ -200,13 +203,26 @@ def _flat(sums: Pair, squares: Pair) -> Pair:
     return beside(sums, squares).reshape(sums.shape[0] // width, width * (sums.shape[1] + width - 1))
 
 
+def less_means(sums: Pair, means: Pair) -> Pair:
+    """The sums of the columns less these means. The first column is the ones, and becomes zero."""
+    count, size = sums.shape
+    found, ones = Pair.zeros(size, count), (sums.hi[:, 0].copy(), sums.lo[:, 0].copy())
+    for j in range(1, size):
+        rows = Rows(count, (), (sums.hi[:, j], sums.lo[:, j], *ones))
+        found[j] = combine(rows, Pair.joined([Pair.of([1.0, 1.0]), -means[[j, j]]]))
+    return found.transposed()
+
+
 def within_levels(products: Pair, levels: LevelSums) -> Pair:
     """The products about the levels' means. Each of their orthogonal effects takes out one outer product."""
-    sums, weights = levels.sums, levels.weights
-    for start in range(0, sums.shape[0], 1 << 12):
-        part = slice(start, start + (1 << 12))
-        products = products - pair_products(sums[part] / weights[part, None].sqrt())
-    return products
+    sums, roots = levels.sums, levels.weights.sqrt()
+
+    def of_part(start: int) -> Pair:
+        part = slice(start, start + _PART)
+        by_column = sums[part].transposed().copy()  # NumPy is slow on short rows
+        return pair_products((by_column / roots[None, part]).transposed())
+
+    return reduce(sub, shared(of_part, range(0, sums.shape[0], _PART)), products)
 
 
 def moved_to_groups(run: Run[Pair], places: Ints) -> Run[Pair]:

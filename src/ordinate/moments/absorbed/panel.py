@@ -140,6 +140,10 @@ class Panel:
     def sums(self) -> Pair:
         return Pair.joined([category.sums for category in self.categories])
 
+    @property
+    def link_count(self) -> int:
+        return sum(links.keyed.rows for links in self.links.values())
+
     def entries(self, j: int, k: int, *, merged: bool) -> Entries:
         return self.links[j, k].entries(self.categories[j].labels, self.categories[k].labels, merged=merged)
 

@@ -6,20 +6,25 @@ category is then eliminated as if it were the only one. An error in α enters th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import sub
 from typing import Self
 
 import numpy as np
 
 from ordinate.kernels.dispatch import cross_products, matmul, scatter
-from ordinate.kernels.pair import Floats, Pair
-from ordinate.kernels.rows import INTERCEPT, Rows
+from ordinate.kernels.pair import Floats, Pair, two_sum
+from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
 from ordinate.moments.absorbed.basis import LevelBasis
 from ordinate.moments.absorbed.level_equations import LevelEquations, LevelSolver
+from ordinate.moments.absorbed.levels import beside, less_means
 from ordinate.moments.absorbed.panel import Panel
+from ordinate.pool import shared
 
 # These are shares of a column's norm about its mean.
 _DIRECT_GOAL, _ITERATED_GOAL, _CONVERGED = 2e-14, 1e-12, 1e-9
 _ROUNDS = 4
+_HALF_BITS = 38  # an effect is held to twice as many, counted from the largest of its column
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +47,28 @@ class Sweep:
         squares = np.maximum((products[np.diag_indices(len(means.hi))] - means * products[0]).hi, 0)
         squares += 2.0**-90 * products.hi.diagonal()  # the rounding of a constant
         goals = squares * (_DIRECT_GOAL if equations.is_direct else _ITERATED_GOAL) ** 2
-        centred, solve = sums - sums[:, :1] * means, LevelSolver(equations)
-        effects, level_sums, pulls = np.zeros(sums.shape), largest, Pair.zeros(*sums.shape)
+        centred, solve = less_means(sums, means), LevelSolver(equations)
+        effects, level_sums, pulls = np.zeros(sums.shape), largest.copy(), Pair.zeros(*sums.shape)
         weights, unsolved = order[equations.connections.order[0]].weights[:, None], np.zeros(len(goals))
+
+        def explained(finely: bool, band: tuple[slice, Sparse]) -> Pair:
+            """Take the effects out of a band's sums. Return what its means then explain of the others'."""
+            rows, links = band
+            if effects.any():
+                level_sums[rows] = largest[rows] - _product(links, effects)
+            return _explained(links, less_means(level_sums[rows], means), weights[rows], finely)
+
         for done in range(_ROUNDS + 1):
             # The residual is formed in pairs, so a further solve measures the error of the earlier ones.
-            rest = _residual(
-                equations, centred - pulls, level_sums - largest[:, :1] * means, weights, done > 1
-            )
+            rest = reduce(sub, shared(partial(explained, done > 1), equations.bands), centred - pulls).hi
             rest[:, 0] = 0  # the largest category alone explains the ones
             step, left = solve(rest, goals * (100 if done else 1))
             errors = np.abs(np.einsum("ij,ij->j", step, rest)) + np.maximum(left, np.minimum(unsolved, goals))
             is_stuck = (np.minimum(left, unsolved) > _CONVERGED**2 * squares).any()
             if done == _ROUNDS or is_stuck or (done and (errors <= 4 * goals).all()):
                 break
-            effects, unsolved = effects + step, left
-            level_sums = largest - matmul(equations.between, Pair.of(effects))
-            pulls = matmul(equations.among, Pair.of(effects))
+            effects, unsolved = _rounded(effects + step, 2 * _HALF_BITS), left
+            pulls = _product(equations.among, effects)
         half = _inner(effects, sums - pulls * 0.5)
         swept = products - (half + half.transposed())
         converged = bool((errors <= _CONVERGED**2 * squares).all())
@@ -67,12 +77,26 @@ class Sweep:
         return cls(equations, effects, swept, level_sums, errors, converged)
 
 
-def _residual(equations: LevelEquations, others: Pair, largest: Pair, weights: Pair, finely: bool) -> Floats:
-    """The others' sums less what the largest's means explain. Only a very thin panel needs those in pairs."""
-    heights = largest / weights if finely else Pair.of(largest.hi / weights.hi)
-    rows = Rows(heights.shape[0], (INTERCEPT,) * heights.shape[1], (heights.hi,))
-    rest = others - scatter(rows, equations.between)
-    return (rest - equations.between.to_scipy().T @ heights.lo).hi if finely else rest.hi
+def _rounded(effects: Floats, bits: int) -> Floats:
+    exponents = np.frexp(np.abs(effects).max(axis=0))[1] - bits
+    return np.asarray(np.ldexp(np.rint(np.ldexp(effects, -exponents)), exponents))
+
+
+def _product(links: Sparse, effects: Floats) -> Pair:
+    """Where the links count a few rows, their products with each half of the effects are exact in doubles."""
+    matrix, values = links.to_scipy(), links.entry_values()
+    are_counts = values.min() >= 0 and (np.rint(values) == values).all()
+    if not (are_counts and np.add.reduceat(values, links.starts[:-1]).max() <= 2.0 ** (52 - _HALF_BITS)):
+        return matmul(links, Pair.of(effects))
+    high = _rounded(effects, _HALF_BITS)
+    return Pair(*two_sum(*np.hsplit(matrix @ np.hstack([high, effects - high]), 2)))
+
+
+def _explained(links: Sparse, sums: Pair, weights: Pair, finely: bool) -> Pair:
+    """links' times the means of all columns but the ones. Only a very thin panel needs the means in pairs."""
+    heights = sums[:, 1:] / weights if finely else Pair.of(sums.hi[:, 1:] / weights.hi)
+    found = scatter(Rows(heights.shape[0], (INTERCEPT,) * heights.shape[1], (heights.hi,)), links)
+    return beside(Pair.zeros(links.width, 1), found + links.to_scipy().T @ heights.lo if finely else found)
 
 
 def _inner(left: Floats, right: Pair) -> Pair:
