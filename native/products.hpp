@@ -93,16 +93,13 @@ void meet(Sparse left, Sparse right, Index count, const double* weights, double*
 void sandwich(Sparse b, Index count, const double* scales, const double* x, double* out) {
   constexpr Index k = kSandwichColumns;
   for (Index r = 0; r < count; ++r) {
-    double sum[k] = {};
-    for (Index e = b.starts[r]; e < b.starts[r + 1]; ++e) {
-      const double value = value_at(b, e), *from = x + b.indices[e] * k;
-      for (Index j = 0; j < k; ++j) sum[j] = mul_add(value, from[j], sum[j]);
-    }
-    for (Index e = b.starts[r]; e < b.starts[r + 1]; ++e) {
-      const double value = value_at(b, e) * scales[r];
-      double *to = out + b.indices[e] * k, next[k];
-      for (Index j = 0; j < k; ++j) next[j] = mul_add(value, sum[j], to[j]);
-      memcpy(to, next, sizeof next);
+    const Index first = b.starts[r], end = b.starts[r + 1];
+    const double scale = scales[r];
+    Four sum = {};
+    for (Index e = first; e < end; ++e) sum = mul_add(value_at(b, e), load_four(x + b.indices[e] * k), sum);
+    for (Index e = first; e < end; ++e) {
+      double* to = out + b.indices[e] * k;
+      store(to, mul_add(value_at(b, e) * scale, sum, load_four(to)));
     }
   }
 }

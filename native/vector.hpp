@@ -112,6 +112,21 @@ ORDINATE_INLINE Vec least(Vec a, Vec b) { return {ORDINATE_X86(min)(a.v, b.v)}; 
 ORDINATE_INLINE Vec greatest(Vec a, Vec b) { return {ORDINATE_X86(max)(a.v, b.v)}; }
 #endif
 
+// Four doubles, whatever the width of a Vec.
+#if defined(ORDINATE_BUILD_NEON)
+struct Four { Vec low, high; };
+ORDINATE_INLINE Four load_four(const double* p) { return {load(p), load(p + 2)}; }
+ORDINATE_INLINE void store(double* p, Four a) { store(p, a.low), store(p + 2, a.high); }
+ORDINATE_INLINE Four mul_add(double a, Four b, Four c) {
+  return {mul_add(splat(a), b.low, c.low), mul_add(splat(a), b.high, c.high)};
+}
+#else
+struct Four { __m256d v; };
+ORDINATE_INLINE Four load_four(const double* p) { return {_mm256_loadu_pd(p)}; }
+ORDINATE_INLINE void store(double* p, Four a) { _mm256_storeu_pd(p, a.v); }
+ORDINATE_INLINE Four mul_add(double a, Four b, Four c) { return {_mm256_fmadd_pd(_mm256_set1_pd(a), b.v, c.v)}; }
+#endif
+
 ORDINATE_INLINE double mul_add(double a, double b, double c) { return fma(a, b, c); }
 ORDINATE_INLINE double mul_sub(double a, double b, double c) { return fma(a, b, -c); }
 ORDINATE_INLINE Index smaller(Index a, Index b) { return a < b ? a : b; }

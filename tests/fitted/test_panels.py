@@ -1,6 +1,7 @@
 """Several absorbed categories, against regressions on dummies in NumPy and against pyfixest."""
 
 import sqlite3
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import ordinate as od
 from ordinate import limits
+from ordinate.kernels.rows import Sparse
+from ordinate.moments.absorbed import level_equations, levels, sweep
 
 PARTS = [
     "worker + year",
@@ -130,6 +133,30 @@ def test_a_far_offset_costs_no_digits(solver):
         for offset in (0, 2**26)
     )
     assert_allclose(far.coefficients["estimate"], near.coefficients["estimate"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, "w", "count"])
+def test_bands_match_dummies_and_threads_change_no_bit(weights, solver, monkeypatch):
+    monkeypatch.setattr(level_equations, "_BAND_ENTRIES", 50)
+    monkeypatch.setattr(level_equations, "_ENTRIES_PER_LEVEL", 1)
+    monkeypatch.setattr(levels, "_PART", 16)
+    data, part = panel().with_columns(count=(pl.col("w") * 3).ceil()), "worker + firm + year"
+    one, three = (od.fit(data, f"y ~ x + z | {part}", weights=weights, threads=n) for n in (1, 3))
+    assert one.coefficients.equals(three.coefficients)
+    assert one.predict(data).equals(three.predict(data))
+    assert_allclose(three.coefficients["estimate"], by_dummies(data, part, weights)["estimates"], rtol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1, 2**20, 0.1])
+def test_links_times_effects_keep_twice_the_precision(scale):
+    rng = np.random.default_rng(0)
+    values = rng.integers(1, 1600, size=(20, 10)) * float(scale)
+    links = Sparse(np.arange(21) * 10, np.tile(np.arange(10), 20), values.ravel(), 10)
+    effects = sweep._rounded(rng.standard_normal((10, 1)) * 10.0 ** -np.arange(10)[:, None], 76)
+    found = sweep._product(links, effects)
+    for row, hi, lo in zip(values, found.hi[:, 0], found.lo[:, 0]):
+        exact = sum(Fraction(a) * Fraction(b) for a, b in zip(row, effects[:, 0]))
+        assert abs(Fraction(hi) + Fraction(lo) - exact) < 2.0**-100 * (row @ np.abs(effects[:, 0]))
 
 
 def test_an_unconverged_iteration_says_so(monkeypatch):

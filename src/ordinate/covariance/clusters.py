@@ -27,6 +27,7 @@ from ordinate.text import listed, number, quoted
 
 _FEW_CLUSTERS = 20
 _FEW_EFFECTIVE = 6
+_FEW_COLUMNS = 6  # which are summed one by one sooner than a sparse matrix is made
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +141,10 @@ def _cluster_scores(
 def _add_at(total: Floats, places: Ints, rows: Floats, weights: Floats) -> None:
     """In time for the rows, however many places the total has."""
     first, end = int(places.min()), int(places.max()) + 1
-    if end - first <= len(places):
-        total[first:end] += sums_at(places - first, end - first, rows, weights)
+    if end - first <= len(places) and rows.shape[1] <= _FEW_COLUMNS:
+        offsets = places - first
+        for j, column in enumerate(rows.T):
+            total[first:end, j] += np.bincount(offsets, column * weights)
     else:
         present = KeyColumn.of_integers(places)
         add_rows(total, present.labels.to_numpy(), sums_at(present.codes, len(present.labels), rows, weights))

@@ -212,10 +212,13 @@ def distinct(values: pl.Series) -> Coded:
 
 def _sorted_distinct(values: Ints) -> Coded:
     low = int(values.min()) if len(values) else 0
-    if int(values.max(initial=low)) - low < 4 * len(values):  # close enough to mark, which beats a sort
+    span = int(values.max(initial=low)) - low + 1
+    if span <= 4 * len(values):  # close enough to mark, which beats a sort
         offsets = values - low
-        present = np.zeros(int(offsets.max()) + 1, dtype=bool)
+        present = np.zeros(span, dtype=bool)
         present[offsets] = True
+        if present.all():
+            return offsets.astype(np.int64, copy=False), pl.Series(np.arange(span) + low)
         places = np.cumsum(present, dtype=np.int32) - 1  # narrow, so that more of it stays in the cache
         return places.take(offsets).astype(np.int64), pl.Series(np.flatnonzero(present) + low)
     numbers, codes = np.unique(values, return_inverse=True)

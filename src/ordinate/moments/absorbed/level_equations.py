@@ -116,7 +116,8 @@ class LevelEquations:
     def bands(self) -> list[tuple[slice, Sparse]]:
         """B in runs of rows, for threads to share."""
         b = self.between
-        count = max(len(b.indices) // max(_BAND_ENTRIES, _ENTRIES_PER_LEVEL * b.width), 1)
+        most = max(len(b.indices) // max(_BAND_ENTRIES, _ENTRIES_PER_LEVEL * b.width), 1)
+        count = 1 << (most.bit_length() - 1)  # a power of two is mostly dealt out evenly
         cuts = np.unique(np.searchsorted(b.starts, np.linspace(0, len(b.indices), count + 1))).tolist()
         bands = []
         for first, end in pairwise(cuts):

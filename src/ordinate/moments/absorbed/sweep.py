@@ -67,8 +67,10 @@ class Sweep:
             is_stuck = (np.minimum(left, unsolved) > _CONVERGED**2 * squares).any()
             if done == _ROUNDS or is_stuck or (done and (errors <= 4 * goals).all()):
                 break
-            effects, unsolved = _rounded(effects + step, 2 * _HALF_BITS), left
-            pulls = _product(equations.among, effects)
+            effects, unsolved = effects + step, left
+            if _are_counts(equations.weights):  # then no level is so light that its effect dwarfs the others
+                effects = _rounded(effects, 2 * _HALF_BITS)
+            pulls = matmul(equations.among, Pair.of(effects))
         half = _inner(effects, sums - pulls * 0.5)
         swept = products - (half + half.transposed())
         converged = bool((errors <= _CONVERGED**2 * squares).all())
@@ -82,14 +84,20 @@ def _rounded(effects: Floats, bits: int) -> Floats:
     return np.asarray(np.ldexp(np.rint(np.ldexp(effects, -exponents)), exponents))
 
 
+def _are_counts(values: Floats) -> bool:
+    return bool(values.min() >= 0 and (np.rint(values) == values).all())
+
+
 def _product(links: Sparse, effects: Floats) -> Pair:
     """Where the links count a few rows, their products with each half of the effects are exact in doubles."""
-    matrix, values = links.to_scipy(), links.entry_values()
-    are_counts = values.min() >= 0 and (np.rint(values) == values).all()
-    if not (are_counts and np.add.reduceat(values, links.starts[:-1]).max() <= 2.0 ** (52 - _HALF_BITS)):
-        return matmul(links, Pair.of(effects))
-    high = _rounded(effects, _HALF_BITS)
-    return Pair(*two_sum(*np.hsplit(matrix @ np.hstack([high, effects - high]), 2)))
+    values, high = links.entry_values(), _rounded(effects, _HALF_BITS)
+    if (
+        np.array_equal(effects, _rounded(effects, 2 * _HALF_BITS))
+        and _are_counts(values)
+        and np.add.reduceat(values, links.starts[:-1]).max() <= 2.0 ** (52 - _HALF_BITS)
+    ):
+        return Pair(*two_sum(*np.hsplit(links.to_scipy() @ np.hstack([high, effects - high]), 2)))
+    return matmul(links, Pair.of(effects))
 
 
 def _explained(links: Sparse, sums: Pair, weights: Pair, finely: bool) -> Pair:
