@@ -1,6 +1,7 @@
 """Every instruction set and the portable twin, against exact fractions; and the bindings' own checks."""
 
 import os
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -192,6 +193,18 @@ def test_many_sparse_entries_a_row_are_summed_by_blocks(kernel, grouped):
     assert len(list(sparse.blocks())) == 3
     for group, found in enumerate(sums.hi):
         assert (found == matrix.T @ (matrix * (weights * (groups == group))[:, None])).all()
+
+
+@pytest.mark.parametrize("each", [3, 22])
+def test_rough_products_keep_pairs_for_the_dense_columns(kernel, each):
+    rng = np.random.default_rng(0)
+    indices = (rng.integers(0, 2, (300, each)) + 2 * np.arange(each)).ravel()
+    sparse = Sparse(np.arange(301) * each, indices, rng.random(300 * each), 2 * each)
+    rows = rows_of(1e9 + rng.normal(size=300), sparse=sparse, weights=rng.random(300))
+    wanted = dispatch.cross_products(rows)[0][0]
+    found = dispatch.cross_products(replace(rows, sparse=replace(sparse, is_rough=True)))[0][0]
+    assert found.hi == pytest.approx(wanted.hi, rel=1e-13, abs=0)
+    assert (np.abs((found - wanted).hi[0]) < 1e-27 * wanted.hi[0]).all()
 
 
 @pytest.mark.parametrize("width", [1, 6])

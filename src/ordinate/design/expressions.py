@@ -91,6 +91,7 @@ class Evaluator:
 
     def __init__(self, design: Design, batch: Batch) -> None:
         self.design, self.batch = design, batch
+        self._touched: dict[tuple[Node, Hats], HatEntries] = {}  # a column's pairs share its side
 
     def levels(self, column: str) -> Codes[str]:
         """For any name that `Design.category` gives."""
@@ -183,7 +184,9 @@ class Evaluator:
         return offsets
 
     def hats(self, call: Function, hats: Hats) -> HatEntries:
-        return hats(self.numbers(call.argument))
+        if (key := (call.argument, hats)) not in self._touched:
+            self._touched[key] = hats(self.numbers(call.argument))
+        return self._touched[key]
 
     def columns(self, node: Node) -> list[Value]:
         """Of any numeric factor that is not made of hats. Those of a `Joint` come as one matrix."""

@@ -231,7 +231,7 @@ def _curve(axis: _Axis, shares: Floats, weighs_line: bool) -> _Parts:
     shapes[0] += _PINNED * axis.constant()
     knots = np.array(axis.hats.knots) / np.abs(axis.hats.knots).max()
     bulk = knots[bulk_of(knots)] if weighs_line else knots
-    lines = np.unique([knots, knots.clip(bulk[0], bulk[-1])], axis=0).T
+    lines = np.array(sorted({tuple(knots), tuple(knots.clip(bulk[0], bulk[-1]))})).T
     lines -= shares @ lines
     spreads = np.sqrt(shares @ lines**2)
     if axis.hats.period or not (count := int(np.count_nonzero(spreads))):

@@ -106,6 +106,8 @@ def pair_products(rows: Pair) -> Pair:
 
 def add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: Pair) -> None:
     """By blocks, so that the sums stay in the cache, and those above the diagonal need only a copy."""
+    if sparse.is_rough and groups is None:
+        return _add_rough_products(rows, sparse, sums[0])
     earlier: list[tuple[slice, Rows]] = []
     start, n_groups = rows.n_dense, sums.shape[0]
     for block in sparse.blocks():
@@ -122,6 +124,22 @@ def add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: P
         for at, part in below:
             sums[:, own, at], sums[:, at, own] = part, part.transposed()
         earlier.append((own, replace(rows, keys=rows.keys[own], dense=(), sparse=block)))
+        start = own.stop
+
+
+def _add_rough_products(rows: Rows, sparse: Sparse, sums: Pair) -> None:
+    """The same, with pairs only for the dense columns, whose means may dwarf their spreads."""
+    start, weights = rows.n_dense, np.ones(rows.count) if rows.weights is None else rows.weights
+    side = scatter(replace(rows, keys=rows.keys[:start], sparse=None), sparse)
+    sums[start:, :start], sums[:start, start:] = side, side.transposed()
+    blocks: list[tuple[slice, Any]] = []
+    for block in sparse.blocks():
+        own, left = slice(start, start + block.width), (block.starts, block.indices, block.entry_values())
+        blocks.append((own, left))
+        for at, right in blocks:
+            part = np.zeros((block.width, at.stop - at.start))
+            active().meet(left, right, weights, part)
+            sums.hi[own, at], sums.hi[at, own] = part, part.T
         start = own.stop
 
 

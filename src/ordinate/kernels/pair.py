@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Operation = TypeVar("Operation", bound=Callable[..., "Pair"])
 
+STRIP = 64  # rows of a matrix, which stay in the cache between the steps that they go through
 _BLOCK = 15_000  # numbers
 
 
@@ -103,6 +104,15 @@ class Pair:
     def take(self, places: Ints, axis: int) -> Pair:
         """Faster than indexing, and the result is contiguous."""
         return Pair(self.hi.take(places, axis), self.lo.take(places, axis))
+
+    def square(self, places: Ints) -> Pair:
+        """These rows and columns of a stack of matrices, contiguous."""
+        result = Pair(*np.empty((2, self.shape[0], len(places), len(places))))
+        for whole, taken in (self.hi, result.hi), (self.lo, result.lo):
+            for first in range(0, len(places), STRIP):
+                own = slice(first, first + STRIP)
+                whole.take(places[own], 1).take(places, 2, taken[:, own], "wrap")
+        return result
 
     def copy(self) -> Pair:
         return Pair(self.hi.copy(), self.lo.copy())

@@ -34,6 +34,7 @@ class Sparse:
     indices: Ints
     values: Floats | None
     width: int
+    is_rough: bool = False  # whether plain doubles will do for these columns' products with each other
 
     @staticmethod
     def indicators(codes: Ints, width: int) -> Sparse:

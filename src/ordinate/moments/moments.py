@@ -251,8 +251,8 @@ class Moments:
         sums: Pair | FilledCells
         if isinstance(self.held, FilledCells) and len(set(keys)) == len(keys):
             sums = self.held.taken(places)
-        else:  # `take` keeps each group's matrix contiguous, as the kernels need it
-            sums = self.sums.take(places, 1).take(places, 2)
+        else:
+            sums = self.sums.square(places)
             if unseen.any():
                 sums[:, unseen], sums[:, :, unseen] = zero, zero
         of_levels = self.level_sums.sums.take(places, 1) if self.level_sums else Pair.zeros(0, len(keys))

@@ -1,5 +1,7 @@
 """A prior for each term, against the same Gaussian model written out over all the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,9 @@ from helpers import errors, estimates
 from scipy.optimize import minimize
 
 import ordinate as od
+from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.estimator import evidence_of
+from ordinate.solvers.exact import Factored
 
 
 def table(n=240, seed=0):
@@ -151,6 +155,33 @@ def test_parts_that_can_stand_in_for_each_other_still_settle():
     variances, converged = evidence.settled()
     found = evidence.round(variances, 0.0)
     assert converged and found.sizes == pytest.approx(found.determined, abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    fit = od.fit(DATA, "y ~ x + g + smooth(a) + smooth(b) + smooth(a, b, 12)", auto=True)._fit
+    return fit, evidence_of(fit.moments, fit.layout, 0)
+
+
+def test_few_free_columns_are_taken_out_as_in_the_whole_matrix(wide):
+    fit = wide[0]
+    penalised = fit.layout.terms > 1
+    free = Equations.of(fit.moments, fit.layout.keys, 0, penalised, False).free
+    whole = Factored.of(free.problem)
+    assert len(penalised) > 128 and free.steps.kept.sum() == 4  # one level of g is aliased
+    assert (free.steps.kept == whole.steps.kept).all()
+    for name in "factor", "slopes", "residual":
+        found, wanted = getattr(free.steps, name), getattr(whole.steps, name)
+        assert np.abs((found - wanted).hi).max() <= 1e-24 * np.abs(wanted.hi).max()
+
+
+@pytest.mark.parametrize(("factor", "is_single"), [(1, True), (1e9, False)])
+def test_a_rough_round_is_in_singles_only_where_they_keep_some_digits(wide, factor, is_single):
+    evidence = wide[1]
+    variances = evidence.start() * factor
+    full, rough = evidence.round(variances), replace(evidence, is_rough=True).round(variances)
+    assert (rough.noise != full.noise) == is_single and rough.noise == pytest.approx(full.noise, rel=1e-4)
+    assert evidence.gains(rough) == pytest.approx(evidence.gains(full), rel=1e-3, abs=1e-2)
 
 
 def test_save_load_and_update(tmp_path):

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.design.priors import Prior
-from ordinate.kernels.dispatch import matmul
-from ordinate.kernels.pair import Floats, Ints, Mask, Pair
+from ordinate.kernels.dispatch import Elimination, eliminate, matmul
+from ordinate.kernels.pair import STRIP, Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.moments import Moments
-from ordinate.solvers.exact import Factored
+from ordinate.solvers.exact import ALIASED, Factored
 from ordinate.solvers.factor import DenseFactor, substituted
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Triangle
@@ -24,6 +24,7 @@ from ordinate.solvers.solution import Triangle
 Roots = tuple[tuple[Ints, Floats], ...]
 """Each prior's columns, and the root of its precision. A vector stands for a diagonal matrix."""
 
+_FEW = 16
 _CANCELS = 1e-3  # where less than this share of a column's squares is left, pairs do the subtraction
 _REPEATS = 1e-10  # where less than this share of a line's squares is left, other terms hold that line already
 
@@ -43,10 +44,10 @@ class Equations:
         problem = Problem.of(moments.overall if pools else moments, keys, [response])
         order, count = np.argsort(penalised, kind="stable"), int((~penalised).sum())
         in_order = problem if (np.diff(order) > 0).all() else problem.only(order)
-        free = Factored.of(replace(in_order, size=count))
+        free = _factored(replace(in_order, size=count))
         kept, others = np.flatnonzero(free.steps.kept[0]), np.arange(count, len(keys) + 1)
         products = np.eye(len(kept) + len(others))
-        products[len(kept) :, len(kept) :] = _schur_complement(free, kept, _cancels(free))
+        _schur_complement(free, kept, _cancels(free), products[len(kept) :, len(kept) :])
         equations = Equations(problem, free, order, products, None, None)
         if not pools:
             return equations
@@ -167,16 +168,35 @@ class Equations:
         return found
 
 
-def _schur_complement(free: Factored, kept: Ints, cancels: Mask) -> Floats:
-    """The Schur complement of the free columns: the products of what they leave of the others."""
+def _factored(problem: Problem) -> Factored:
+    """A few free columns are taken out of a few others at a time, which spares four whole matrices of work."""
+    count, size = problem.size, len(problem.exponents)
+    if count > _FEW or size < 8 * _FEW:
+        return Factored.of(problem)
+    others = np.arange(count, size + (count - size) % _FEW).clip(max=size - 1).reshape(-1, _FEW)
+    at = np.hstack([np.tile(np.arange(count), (len(others), 1)), others])
+    ranks = np.full(len(at), min(problem.n - problem.absorbed, count), np.int64)
+    stack = eliminate(problem.products[0, at[:, :, None], at[:, None]], problem.norms[0, at], count, ranks, ALIASED)
+    factor, slopes = (Pair(*np.zeros((2, 1, size, size))).transposed() for _ in range(2))
+    steps = Elimination(factor, slopes, Pair.zeros(1, size), np.zeros((1, size), bool))
+    factor[0, at, :count], slopes[0, at, :count] = stack.factor[:, :, :count], stack.slopes[:, :, :count]
+    steps.residual[0, at], steps.kept[0, at] = stack.residual, stack.kept
+    return Factored(problem, steps)
+
+
+def _schur_complement(free: Factored, kept: Ints, cancels: Mask, rest: Floats) -> None:
+    """Fill `rest` with the products of what the free columns leave of the others."""
     count, exponents = free.problem.size, free.problem.exponents[free.problem.size :]
     products, shares = free.problem.products[0, count:, count:], free.steps.factor[0, count:][:, kept]
-    rest = products.hi - shares.hi @ shares.hi.T
+    for first in range(0, len(rest), STRIP):
+        own = slice(first, first + STRIP)
+        np.subtract(products.hi[own], np.dot(shares.hi[own], shares.hi.T), out=rest[own])
     for j in np.flatnonzero(cancels[count:]):
         rest[j] = rest[:, j] = (products[j] - (shares * shares[j]).sum(axis=1)).hi
     if not free.residual_norms(len(rest) - 1)[0]:  # only rounding is left of the response
         rest[-1] = rest[:, -1] = 0
-    return np.asarray(np.ldexp(rest, exponents[:, None] + exponents) if exponents.any() else rest)
+    if exponents.any():
+        np.ldexp(rest, exponents[:, None] + exponents, out=rest)
 
 
 def _cancels(free: Factored) -> Mask:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ordinate.design.priors import Family, Prior
 from ordinate.estimators.priors.equations import Equations
-from ordinate.kernels.pair import Floats, Ints, Pair
+from ordinate.kernels.pair import STRIP, Floats, Ints, Pair
 from ordinate.scan.threads import blas_threads
 
 _START: dict[Family, float] = {
@@ -35,6 +35,7 @@ _NUDGE = 1e-3  # of a variance, for a derivative
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _WIDEST = 100.0  # on the log odds. Separated rows would otherwise choose no prior at all
 _MIDDLING = range(100, 2_000)
+_SINGLE_TRACE = 4e6  # below this, a matrix that exceeds the identity is safe to factor in single precision
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
 
@@ -67,6 +68,7 @@ class Evidence:
     shapes: Floats  # parts × coordinates
     dispersion: float | None = None  # σ², if it is known
     design_effect: float = 1.0  # sampling weights make X'Wy this many times as noisy as precisions would
+    is_rough: bool = False  # whether a few digits will do, as in a search
 
     @classmethod
     def of(
@@ -83,8 +85,7 @@ class Evidence:
             None if equations.level_sums is None else in_coordinates(equations.level_sums, equations, priors)
         )
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
-        half = in_coordinates(equations.products, equations, priors)
-        products = np.ascontiguousarray(in_coordinates(half.T, equations, priors))
+        products = _products_in_coordinates(equations, priors)
         return cls(equations, priors, products, sums, shapes, dispersion, design_effect)
 
     @property
@@ -200,19 +201,19 @@ class Evidence:
         active = np.flatnonzero(is_active | (uninformed == 0))
         at = np.concatenate([np.arange(rank), rank + active, [len(self.products) - 1]])
         scales = np.concatenate([np.ones(rank), np.sqrt(spreads[active]), [1.0]])
-        matrix = self.products[np.ix_(at, at)]
-        matrix *= scales
-        matrix *= scales[:, None]
+        matrix, pulls = self._upper(at[:-1], scales[:-1]), self.products[-1, at] * scales
         if self.level_sums is not None and (weights := self.equations.level_weights) is not None:
             totals = weights + 1 / variances[-1]
             levels = self.level_sums.take(at, 1) * scales / np.sqrt(totals)[:, None]
-            matrix -= levels.T @ levels
+            explained = levels.T @ levels
+            matrix -= explained[:-1, :-1]
+            pulls -= explained[-1]
         index = np.arange(rank, len(at) - 1)
         matrix[index, index] += 1
-        inverse = inverse_factor(cholesky(matrix[:-1, :-1]))
-        half = inverse @ matrix[-1, :-1]
+        inverse = _inverse_root(matrix)
+        half = inverse @ pulls[:-1]
         solved = half @ inverse
-        noise = max(matrix[-1, -1] - half @ half, 1e-15 * self.products[-1, -1], 1e-300)
+        noise = max(pulls[-1] - half @ half, 1e-15 * self.products[-1, -1], 1e-300)
         noise = self.design_effect * (self.dispersion or noise / max(self.equations.spare_rows, 1))
         shares = variances[:parts, None] * self.shapes[:, active] / spreads[active]
         determined = shares @ (1 - np.einsum("ij,ij->j", inverse, inverse)[rank:])
@@ -224,6 +225,18 @@ class Evidence:
             determined = np.append(determined, own)
             sizes = np.append(sizes, misses**2 @ (1 / totals) / variances[-1])
         return Round(active, inverse, solved, scales[:-1], noise, np.maximum(determined, 0), sizes / noise)
+
+    def _upper(self, at: Ints, scales: Floats) -> Floats:
+        """The upper triangle of these coordinates' scaled products, as precise as they need to be."""
+        cancels = self.equations.n_lines or self.level_sums is not None
+        is_single = self.is_rough and not cancels and scales**2 @ self.products[at, at] < _SINGLE_TRACE
+        matrix = np.zeros((len(at), len(at)), np.float32 if is_single else np.float64)
+        for first in range(0, len(at), STRIP):
+            own, start = slice(first, first + STRIP), at[first]
+            strip = self.products[at[own], start:].take(at[first:] - start, 1)
+            strip *= scales[first:]
+            np.multiply(strip, scales[own, None], out=matrix[own, first:])
+        return matrix
 
     def estimates(self, found: Round) -> Pair:
         return self.equations.estimates(self.in_columns(found.solved * found.scales, found.active))
@@ -257,6 +270,38 @@ def in_coordinates(matrix: Floats, equations: Equations, priors: Sequence[Prior]
     lines = (block @ prior.lines for prior, block in zip(priors, blocks))
     parts = map(Prior.times_root, priors, blocks)
     return np.hstack([matrix[:, : equations.rank], *lines, *parts, matrix[:, -1:]])
+
+
+def _products_in_coordinates(equations: Equations, priors: Sequence[Prior]) -> Floats:
+    """`in_coordinates` on both sides. Among the priors' coordinates, one triangle gives the other."""
+    given, first = equations.products, equations.rank
+    spans = [slice(a, b + 1) for a, b in (equations.places(prior.columns[[0, -1]]) for prior in priors)]
+    ends = np.cumsum([first + equations.n_lines, *(prior.shapes.shape[1] for prior in priors)])
+    places, size = [slice(*each) for each in pairwise(ends)], ends[-1] + 1
+    half, products = np.empty((size, len(given))), np.empty((size, size))
+    for prior, span, own in zip(priors, spans, places):
+        if prior.root.ndim == 1:
+            np.multiply(prior.root[:, None], given[span, : span.stop], out=half[own, : span.stop])
+        else:
+            np.matmul(prior.root.T, given[span, : span.stop], out=half[own, : span.stop])
+    for prior, span, own in zip(priors, spans, places):
+        below = prior.times_root(half[own.start : -1, span])
+        products[own.start : -1, own], products[own, own.start : -1] = below, below.T
+    lines = (prior.lines.T @ given[span] for prior, span in zip(priors, spans))
+    border, at = in_coordinates(np.vstack([given[:first], *lines, given[-1:]]), equations, priors), np.r_[: ends[0], -1]
+    products[at], products[:, at] = border, border.T
+    return products
+
+
+def _inverse_root(upper: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor, in doubles. The matrix is overwritten."""
+    from scipy.linalg import cholesky, get_lapack_funcs
+
+    if not upper.size:
+        return upper
+    with _threads_for(upper):
+        lower = cholesky(upper.T, lower=True, overwrite_a=True, check_finite=False)
+        return np.asarray(get_lapack_funcs("trtri", [lower])(lower, lower=1, overwrite_c=1)[0], np.float64)
 
 
 def cholesky(matrix: Floats) -> Floats:

@@ -139,18 +139,14 @@ class _Search:
 
     def _pruned(self, added: list[Term], trial: TermsFit) -> list[Term]:
         """Backward elimination. Two terms may stand in for each other, so the weak ones go by halves."""
+        gains = trial.gains
         while True:
-            added.sort(key=lambda term: -trial.gains[term])
-            weak = sum(trial.gains[term] < _TO_BE_KEPT for term in added)
+            added.sort(key=lambda term: -gains[term])
+            weak = sum(gains[term] < _TO_BE_KEPT for term in added)
             if weak < 3:
                 return added[: len(added) - weak]
             added = added[: -math.ceil(weak / 2)]
-            design, earlier = self._with(added), trial.layout.design.formula.terms
-            places = {earlier.index(term): place for place, term in enumerate(design.formula.terms)}
-            keys = [key for key in trial.moments.keys if key[0] < 0 or key[0] in places]
-            renamed = tuple((places.get(key[0], key[0]), *key[1:]) for key in keys)
-            moments = replace(trial.moments.chosen(keys), keys=renamed)
-            trial = self.fit.solved(design, moments, trial.variances, 0)
+            gains = trial.gains_among({*self.base.formula.terms, *added, ()})
 
     def _sides(self) -> Iterator[tuple[Term, _Side]]:
         design, evaluator = self.base, Evaluator(self.base, self.batch)

@@ -3,7 +3,7 @@
 Under a family these are of its working rows, so a residual is on the link's scale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,6 +48,11 @@ class TermsFit:
     theta: Floats
     evidence: Evidence
     found: Round
+
+    def gains_among(self, terms: Collection[Term]) -> dict[Term, float]:
+        """Had the other terms been left out, which is to give them no variance."""
+        variances = np.concatenate([own * (term in terms) for term, own in self.variances.items()])
+        return dict(zip(self.variances, self.evidence.gains(self.evidence.round(variances)).tolist()))
 
     def unit_variances(self, rows: Rows) -> Floats:
         """Of these rows' predictions about their mean, over σ²."""
@@ -131,11 +136,15 @@ class SampleFit:
     ) -> tuple[TermsFit, Floats]:
         """The fit of these rows' terms, and each row's residual. Under a family it is one step of scoring."""
         working = self.family.working(rows, 0, self.linear) if self.family else rows
-        encoded = working.encoded
-        encoded = replace(encoded, rows=replace(encoded.rows, weights=working.weights_or_ones() * damping))
-        moments = moments_of(encoded.rows, None, encoded.groupings)[0]
-        moments = replace(moments, counts=np.array([self.counts.sum()]))
-        trial = self.solved(rows.design, moments, start, rounds)
+        encoded, design = working.encoded, rows.design
+        layout = Layout(design, levels_in(design, encoded.rows.keys), all_levels=True)
+        own, is_rough = encoded.rows, design is not self.rows.design  # pairs are only judged, and fitted again
+        # The spread of a number within a level would be lost beside a large mean.
+        if is_rough and own.sparse and not layout.standardised[layout.positions(own.keys[own.n_dense :])].any():
+            own = replace(own, sparse=replace(own.sparse, is_rough=True))
+        own = replace(own, weights=working.weights_or_ones() * damping)
+        moments = moments_of(own, None, encoded.groupings, with_logs=False)[0]
+        trial = self._solved(layout, replace(moments, counts=np.array([self.counts.sum()])), start, rounds)
         residuals = _residuals(trial, encoded)
         if self.family is None:
             return trial, residuals
@@ -146,10 +155,11 @@ class SampleFit:
         self.weights = rows.weights_or_ones() * factors
         return trial, residuals
 
-    def solved(self, design: Design, moments: Moments, start: Variances, rounds: int) -> TermsFit:
-        layout = Layout(design, levels_in(design, moments.keys), all_levels=True)
+    def _solved(self, layout: Layout, moments: Moments, start: Variances, rounds: int) -> TermsFit:
+        design = layout.design
         dispersion = self.family.known_dispersion if self.family else None
         evidence = evidence_of(moments, layout, 0, dispersion, self.design_effect)
+        evidence = replace(evidence, is_rough=design is not self.rows.design)
         terms = [*(design.formula.terms[prior.term] for prior in evidence.priors), ()]
         known = [start.get(term, own) for term, own in zip(terms, evidence.by_term(evidence.start()))]
         variances = evidence.pulled(np.concatenate(known), rounds)
