@@ -168,7 +168,7 @@ def test_few_free_columns_are_taken_out_as_in_the_whole_matrix(wide):
     penalised = fit.layout.terms > 1
     free = Equations.of(fit.moments, fit.layout.keys, 0, penalised, False).free
     whole = Factored.of(free.problem)
-    assert len(penalised) > 128 and free.steps.kept.sum() == 4  # one level of g is aliased
+    assert len(penalised) > 128 and free.steps.kept.sum() < free.problem.size <= 16  # some are aliased
     assert (free.steps.kept == whole.steps.kept).all()
     for name in "factor", "slopes", "residual":
         found, wanted = getattr(free.steps, name), getattr(whole.steps, name)

@@ -169,14 +169,16 @@ class Equations:
 
 
 def _factored(problem: Problem) -> Factored:
-    """A few free columns are taken out of a few others at a time, which spares four whole matrices of work."""
+    """A few free columns are taken out of a few others at a time, so most of the factor is never touched."""
     count, size = problem.size, len(problem.exponents)
     if count > _FEW or size < 8 * _FEW:
         return Factored.of(problem)
     others = np.arange(count, size + (count - size) % _FEW).clip(max=size - 1).reshape(-1, _FEW)
     at = np.hstack([np.tile(np.arange(count), (len(others), 1)), others])
     ranks = np.full(len(at), min(problem.n - problem.absorbed, count), np.int64)
-    stack = eliminate(problem.products[0, at[:, :, None], at[:, None]], problem.norms[0, at], count, ranks, ALIASED)
+    stack = eliminate(
+        problem.products[0, at[:, :, None], at[:, None]], problem.norms[0, at], count, ranks, ALIASED
+    )
     factor, slopes = (Pair(*np.zeros((2, 1, size, size))).transposed() for _ in range(2))
     steps = Elimination(factor, slopes, Pair.zeros(1, size), np.zeros((1, size), bool))
     factor[0, at, :count], slopes[0, at, :count] = stack.factor[:, :, :count], stack.slopes[:, :, :count]

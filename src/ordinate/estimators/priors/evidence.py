@@ -288,7 +288,10 @@ def _products_in_coordinates(equations: Equations, priors: Sequence[Prior]) -> F
         below = prior.times_root(half[own.start : -1, span])
         products[own.start : -1, own], products[own, own.start : -1] = below, below.T
     lines = (prior.lines.T @ given[span] for prior, span in zip(priors, spans))
-    border, at = in_coordinates(np.vstack([given[:first], *lines, given[-1:]]), equations, priors), np.r_[: ends[0], -1]
+    border, at = (
+        in_coordinates(np.vstack([given[:first], *lines, given[-1:]]), equations, priors),
+        np.r_[: ends[0], -1],
+    )
     products[at], products[:, at] = border, border.T
     return products
 

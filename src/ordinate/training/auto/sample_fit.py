@@ -138,9 +138,16 @@ class SampleFit:
         working = self.family.working(rows, 0, self.linear) if self.family else rows
         encoded, design = working.encoded, rows.design
         layout = Layout(design, levels_in(design, encoded.rows.keys), all_levels=True)
-        own, is_rough = encoded.rows, design is not self.rows.design  # pairs are only judged, and fitted again
+        own, is_rough = (
+            encoded.rows,
+            design is not self.rows.design,
+        )  # pairs are only judged, and fitted again
         # The spread of a number within a level would be lost beside a large mean.
-        if is_rough and own.sparse and not layout.standardised[layout.positions(own.keys[own.n_dense :])].any():
+        if (
+            is_rough
+            and own.sparse
+            and not layout.standardised[layout.positions(own.keys[own.n_dense :])].any()
+        ):
             own = replace(own, sparse=replace(own.sparse, is_rough=True))
         own = replace(own, weights=working.weights_or_ones() * damping)
         moments = moments_of(own, None, encoded.groupings, with_logs=False)[0]
