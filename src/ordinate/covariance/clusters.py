@@ -19,7 +19,7 @@ from ordinate.errors import DataError, LimitError
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import add_rows
-from ordinate.kernels.pair import Floats, Ints
+from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Triangle
@@ -122,7 +122,7 @@ def _cluster_scores(
         map(frozenset, within)
     ):  # a way measures only the groupings that lie within its clusters
         nested = [category for category in scores.random_effects if category.name in names]
-        for part, matrix in score_matrices(rows.applied, nested):
+        for part, matrix in score_matrices(scores, rows.applied, nested):
             for (_, places), run in compress(zip(ways, runs), (own == names for own in within)):
                 _add_at(run.sums, places[part], matrix, sizes[part])
     cells, levels, single = [], scores.levels, rows.applied.levels.single
@@ -228,13 +228,16 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[set[str]]) ->
 
 
 def _too_few(
-    drawn: DrawnRows | None, count: int, advice: str, contrasts: Floats, names: Sequence[str]
+    drawn: DrawnRows | None, count: int, advice: str, triangle: Triangle, names: Sequence[str], wanted: Mask
 ) -> list[str]:
     """A note on few clusters, and on the coefficients that rest on far fewer than there are."""
     found = []
     if count < _FEW_CLUSTERS:
         found.append(f"With only {count} clusters, clustered errors tend to be too small.")
-    effective = drawn.effective_clusters(contrasts) if drawn else np.empty(0)
+    effective = np.full(len(names), np.inf)
+    if drawn:
+        rows = triangle.inverse()[wanted]
+        effective[wanted] = drawn.effective_clusters(rows / np.abs(rows).max(axis=1, initial=1e-300)[:, None])
     if len(few := np.flatnonzero(effective < min(_FEW_EFFECTIVE, count / 2))):
         named = listed(f"{names[j]} ({number(effective[j], 2)})" for j in few[np.argsort(effective[few])])
         harm = "" if found else " Such clustered errors tend to be too small."

@@ -16,6 +16,7 @@ from ordinate.covariance.cluster_leverage import drawn_evenly, lone_directions, 
 from ordinate.covariance.clusters import LevelCells
 from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
 from ordinate.covariance.newey_west import default_lags, newey_west, of_one_series
+from ordinate.covariance.pooled_meat import score_matrices
 from ordinate.covariance.row_meat import exact_rows
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import LimitError
@@ -103,7 +104,7 @@ def _period_scores(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
     """The sums, Σu for each absorbed level in each period, and the rows that show what has no error."""
     periods, sizes = clusters_of(rows, PERIOD), rows.weights * rows.scores
     sums = np.zeros((len(periods.labels), len(scores.linear.layout.keys)))
-    for part, matrix in rows.applied.matrices():
+    for part, matrix in score_matrices(scores, rows.applied):
         present = KeyColumn.of_integers(periods.codes[part].astype(np.int64))
         own = sums_at(present.codes, len(present.labels), matrix, sizes[part])
         add_rows(sums, present.labels.to_numpy(), own)

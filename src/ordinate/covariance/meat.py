@@ -18,10 +18,11 @@ from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.linear import Residuals
 from ordinate.fitted.robust import Unmeasured
-from ordinate.kernels.pair import Floats
+from ordinate.kernels.pair import Floats, Mask
 from ordinate.kernels.rows import Sparse
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations
 from ordinate.solvers.arrow import Arrow
+from ordinate.solvers.solution import Triangle
 from ordinate.tables.batch import Batch
 from ordinate.tables.time.timeline import PERIOD
 
@@ -37,7 +38,7 @@ class Meat:
     notes: list[str] = field(default_factory=list)
     cluster_df: ClusterDf | None = None
     unmeasured: Unmeasured | None = None
-    cautions: Callable[[Floats, Sequence[str]], list[str]] | None = None  # on whitened contrasts, by name
+    cautions: Callable[[Triangle, Sequence[str], Mask], list[str]] | None = None  # on these coefficients
 
 
 def clusters_of(rows: Residuals, column: str) -> KeyColumn:
@@ -59,8 +60,9 @@ def one_cluster(columns: Sequence[str]) -> str:
 
 
 def sums_at(places: NDArray[Any], count: int, rows: Floats, weights: Floats | None = None) -> Floats:
-    """Add each row, times its weight, into its place."""
-    return np.asarray(Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows)
+    """Add each row, times its weight, into its place. The rows may be a sparse matrix."""
+    sums = Sparse(np.arange(len(places) + 1), places, weights, count).to_scipy().T @ rows
+    return np.asarray(sums if isinstance(sums, np.ndarray) else sums.toarray(order="C"))
 
 
 def by_cell(columns: Sequence[KeyColumn], values: Floats) -> KeyedSums[Floats]:

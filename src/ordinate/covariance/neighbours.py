@@ -16,7 +16,7 @@ Measure = Callable[[Floats, float], Any]
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """The measure of a run of rows, and the rows at its two ends."""
+    """The measure of a run of rows, and the rows at its two ends. The rows may be a sparse matrix."""
 
     total: Any
     head: Floats
@@ -31,11 +31,17 @@ class Neighbours:
     def __add__(self, later: Self) -> Self:
         """What crosses the seam is the measure of the two ends together, less that of each alone."""
         reach, measure = self.reach, self.measure
-        seam = measure(np.vstack([self.tail, later.head]), 1), measure(self.tail, -1), measure(later.head, -1)
-        head = np.vstack([self.head, later.head])[:reach]
-        tail = _last(np.vstack([self.tail, later.tail]), reach)
+        seam = measure(_stacked(self.tail, later.head), 1), measure(self.tail, -1), measure(later.head, -1)
+        head = _stacked(self.head, later.head)[:reach]
+        tail = _last(_stacked(self.tail, later.tail), reach)
         return replace(self, total=reduce(add, (self.total, later.total, *seam)), head=head, tail=tail)
 
 
+def _stacked(*parts: Any) -> Any:
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+
 def _last(rows: Floats, count: int) -> Floats:
-    return rows[max(len(rows) - count, 0) :]
+    return rows[max(rows.shape[0] - count, 0) :]

@@ -8,13 +8,21 @@ import numpy as np
 
 from ordinate.covariance.meat import Meat, by_cell, clusters_of
 from ordinate.covariance.neighbours import Neighbours
-from ordinate.covariance.row_meat import ExactRows, by_level, exact_rows, fixed_by_one_row, in_level_order
+from ordinate.covariance.row_meat import (
+    ExactRows,
+    by_level,
+    exact_rows,
+    fixed_by_one_row,
+    in_level_order,
+    summing_axes,
+)
 from ordinate.covariance.scores import ScoredRows, Scores
 from ordinate.errors import OptionError
-from ordinate.fitted.leverage import whitened_rows
+from ordinate.fitted.leverage import sparse_whitened, whitened_rows
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyColumn, KeyedSums
 from ordinate.scan.plans import Plan, add
+from ordinate.solvers.arrow import Arrow
 from ordinate.tables.batch import Batch
 from ordinate.tables.time.timeline import PERIOD
 from ordinate.text import as_typed, counted, shell_word
@@ -48,6 +56,8 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
         for name in list(runs)[:1]
     ]
     matrix, level_sums = sums.total
+    if axes := summing_axes(scores):
+        matrix = Arrow.of(axes, matrix)
     levels = in_level_order(scores, level_sums) if level_sums else None
     return of_one_series(scores, matrix, levels, lags, exact, notes)
 
@@ -92,19 +102,30 @@ def _gaps(periods: Floats, sign: float) -> float:
 
 
 def _serial_scores(scores: Scores, rows: ScoredRows, lags: int) -> tuple[Any, ...]:
-    """Each row holds its period, any level and its u, and its score. File order needs no period."""
-    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
     periods = rows.batch.numbers(PERIOD) if scores.timeline and isinstance(rows.batch, Batch) else None
-    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
-    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
-        leading: list[Any] = [np.zeros(len(z)) if periods is None else periods[part]]
-        if places is not None:
-            leading += [places[part], sizes[part] / scores.levels.weights[places[part]]]
-        total = add(total, Neighbours.of(np.column_stack([*leading, z * sizes[part, None]]), lags, measure))
+    total = _lagged_products(scores, rows, np.zeros(len(rows.weights)) if periods is None else periods, lags)
     exact = exact_rows(scores, rows)
     if periods is not None:
         return total, exact, {}, Neighbours.of(periods[:, None], 1, _gaps)
     return total, exact, {name: _runs(key) for name, key in _groupings(scores, rows)}, None
+
+
+def _lagged_products(scores: Scores, rows: ScoredRows, periods: Floats, lags: int) -> Neighbours | None:
+    """Each row holds its period, any level and its u, and its score. File order needs no period."""
+    sizes, places, total = rows.weights * rows.scores, rows.applied.levels.single, None
+    if axes := summing_axes(scores):
+        from scipy.sparse import csr_array, hstack
+
+        sparse = sparse_whitened(scores.triangle, axes, rows.applied) * sizes[:, None]
+        whole = hstack([csr_array(periods[:, None]), sparse], format="csr")
+        return Neighbours.of(whole, lags, partial(_sparse_bartlett, lags))
+    measure = partial(_bartlett if places is None else _bartlett_with_levels, lags)
+    for part, z, _ in whitened_rows(scores.triangle, rows, with_leverages=False):
+        leading: list[Any] = [periods[part]]
+        if places is not None:
+            leading += [places[part], sizes[part] / scores.levels.weights[places[part]]]
+        total = add(total, Neighbours.of(np.column_stack([*leading, z * sizes[part, None]]), lags, measure))
+    return total
 
 
 def _weights(periods: Floats, lags: int) -> Iterator[tuple[int, Floats]]:
@@ -126,6 +147,15 @@ def _bartlett(lags: int, rows: Floats, sign: float) -> tuple[Floats, None]:
     scores = np.ascontiguousarray(rows[:, 1:])
     lagged = scores.T @ _past(scores, rows[:, 0].copy(), lags)
     return sign * (scores.T @ scores + lagged + lagged.T), None
+
+
+def _sparse_bartlett(lags: int, rows: Any, sign: float) -> tuple[Any, None]:
+    """The same beside a large category, in the axes where a row costs only its non-zeros."""
+    scores = rows[:, 1:]
+    half = scores.T @ scores / 2
+    for k, weights in _weights(rows[:, :1].toarray()[:, 0], lags):
+        half += scores[k:].T @ (scores[:-k] * weights[:, None])
+    return sign * (half + half.T).tocsr(), None
 
 
 def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:

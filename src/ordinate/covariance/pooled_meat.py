@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from ordinate.covariance.meat import Meat
+from ordinate.covariance.row_meat import summing_axes
 from ordinate.covariance.scores import Scores
 from ordinate.fitted.levels.categories import PooledCategory
-from ordinate.fitted.linear import Applied
+from ordinate.fitted.linear import Applied, sparse_matrix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.text import listed
 
@@ -23,8 +24,13 @@ def _columns_of(categories: Sequence[PooledCategory]) -> Ints:
     return np.concatenate([np.empty(0, np.int64), *columns])
 
 
-def score_matrices(applied: Applied, nested: Sequence[PooledCategory]) -> Iterator[tuple[slice, Floats]]:
-    """As `Applied.matrices`, without the categories that lie within the clusters."""
+def score_matrices(
+    scores: Scores, applied: Applied, nested: Sequence[PooledCategory] = ()
+) -> Iterator[tuple[slice, Floats]]:
+    """As `Applied.matrices`, without the categories that lie within the clusters. They may be sparse."""
+    if not nested and summing_axes(scores):
+        yield slice(None), sparse_matrix(applied.encoded.rows, applied.positions, len(scores.triangle.kept))
+        return
     if not nested:
         yield from applied.matrices()
         return

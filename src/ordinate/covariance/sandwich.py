@@ -74,9 +74,7 @@ def with_meat(
         errors[lost] = np.nan
         notes.append(_why_withheld(list(names[lost]), unmeasured))
     if meat.cautions:
-        named = ~np.isnan(errors) & ~fit.layout.penalised
-        units = triangle.solved(np.eye(triangle.rank), transposed=True) / lengths[:, None]
-        notes += meat.cautions(units[named[triangle.kept]], list(names[named & triangle.kept]))
+        notes += meat.cautions(triangle, fit.layout.names, ~np.isnan(errors) & ~fit.layout.penalised)
     first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
     is_spoilt = unmeasured and unmeasured.spoils_test(slice(first, None))
     if (

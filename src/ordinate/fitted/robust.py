@@ -77,7 +77,10 @@ class Unmeasured:
     def spoils_test(self, axes: Floats | slice) -> bool:
         """Whether it spoils any contrast that these orthonormal rows, or these coordinates, span."""
         parts = self.directions.T[axes] if isinstance(axes, slice) else axes @ self.directions.T
-        return bool((parts**2).sum() > _HARMLESS and np.linalg.norm(parts, 2) ** 2 > _HARMLESS)
+        squares = np.square(parts).sum(axis=0)  # the greatest share lies between their largest and their sum
+        if squares.sum() <= _HARMLESS or squares.max() > _HARMLESS:
+            return bool(squares.sum() > _HARMLESS)
+        return bool(np.linalg.norm(parts, 2) ** 2 > _HARMLESS)
 
 
 @dataclass(frozen=True, eq=False)
