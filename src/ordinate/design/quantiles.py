@@ -62,7 +62,15 @@ def _binned(lows: Floats, highs: Floats, counts: Floats, shift: int) -> Quantile
     bits: Ints = lows.view(np.int64)
     keys = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)  # integers in the order of the values
     differing = (keys[1:] ^ keys[:-1]).view(np.uint64)
-    while np.count_nonzero(differing >> np.uint64(shift)) >= limits.EXACT_QUANTILE_VALUES:
-        shift += 1
-    starts = np.concatenate([[0], np.flatnonzero(differing >> np.uint64(shift)) + 1])
-    return Quantiles(lows[starts], np.maximum.reduceat(highs, starts), np.add.reduceat(counts, starts), shift)
+    if (spare := len(differing) - limits.EXACT_QUANTILE_VALUES) >= 0:
+        shift = max(shift, int(np.partition(differing, spare)[spare]).bit_length())
+    is_start = np.append(True, differing >> np.uint64(shift) != 0)
+    starts = np.flatnonzero(is_start)
+    if 2 * len(starts) < len(lows):
+        greatest, totals = np.maximum.reduceat(highs, starts), np.add.reduceat(counts, starts)
+    else:  # most bins stay alone, and `reduceat` is slow to start on each
+        greatest, totals, joining = highs[starts], counts[starts], np.flatnonzero(~is_start)
+        bins = joining - np.arange(1, len(joining) + 1)
+        np.maximum.at(greatest, bins, highs[joining])
+        np.add.at(totals, bins, counts[joining])
+    return Quantiles(lows[starts], greatest, totals, shift)
