@@ -15,6 +15,7 @@ from ordinate.fitted.levels.base import NO_LEVELS, Levels
 from ordinate.fitted.linear import sparse_matrix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.kernels.rows import Rows, response_key
+from ordinate.pool import shared
 from ordinate.scan.plans import Plan
 from ordinate.solvers.level_ridges import LevelRidges
 from ordinate.solvers.solution import Shrinkage
@@ -76,8 +77,8 @@ class LeaveOneOut:
         of_levels = np.broadcast_to(own.variances(), rows.count)
         is_sparse = not levels and all(isinstance(each.ridges, LevelRidges) for each in self.active_sets)
         arranged, step = (sparse_matrix, _SPARSE_ROWS) if is_sparse else (Rows.arranged, _DENSE_ROWS)
-        for start in range(0, rows.count, step):
-            part = slice(start, start + step)
+
+        def of_part(part: slice) -> tuple[Floats, Floats]:
             x, y = arranged(rows.take(part), positions, len(layout.keys)), responses[part]
             leverage = np.repeat(of_levels[part, None], len(strengths), axis=1)
             if levels:
@@ -87,7 +88,9 @@ class LeaveOneOut:
                 leverage[:, each.fits] += each.ridges.variances(x[:, each.columns], strengths[each.fits])
             room = 1 - leverage * taken_out[part, None]
             deleted = (y[:, None] - x @ self.thetas.T) / np.maximum(room, 1e-14)
-            yield deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
+            return deleted, np.where(room[:, 0] < 1e-10, 0.0, weights[part])
+
+        return shared(of_part, (slice(start, start + step) for start in range(0, rows.count, step)))
 
     def press(self, sample: Sample, response: int, batch: AnyBatch) -> Press | None:
         if not (used := sample.rows(self.layout.design, batch)):
