@@ -21,6 +21,7 @@ import ordinate as od
 
 ROWS, COLUMNS = 20_000, 4
 FAIR = {"rows": 15, "columns": 100, "levels": 15}
+SERIES = {"time": "t", "series": "g"}
 FEW_MEGABYTES = 5  # less than this is the allocator's noise
 
 
@@ -33,14 +34,21 @@ def table(rows, columns, levels):
     d = z + rng.standard_normal(rows)
     y = x[::2].sum(axis=0) + d + np.sin(g) + np.cos(h) + rng.standard_normal(rows)
     numbers = {f"x{j}": column for j, column in enumerate(x)}
-    return pl.DataFrame({"y": y, "d": d, "z": z, "w": w, "g": g, "h": h} | numbers), list(numbers)
+    mean = np.exp(1 + (x[0] - 3 + np.sin(g)) / 4)
+    others = {
+        "yes": rng.binomial(1, mean / (3 + mean)),
+        "count": rng.poisson(mean),
+        "amount": rng.gamma(4, mean),
+    }
+    data = pl.DataFrame({"y": y, "d": d, "z": z, "w": w, "g": g, "h": h} | others | numbers)
+    return data.with_columns(t=pl.int_range(pl.len()).over("g")), list(numbers)
 
 
-def fit(rest="", each="{}", **options):
+def fit(rest="", each="{}", response="y", **options):
     """A feature takes a table and its columns, and returns the work to measure."""
 
     def prepared(data, names):
-        return partial(fitted, data, f"y ~ {' + '.join(map(each.format, names))} {rest}", **options)
+        return partial(fitted, data, f"{response} ~ {' + '.join(map(each.format, names))} {rest}", **options)
 
     return prepared
 
@@ -53,6 +61,10 @@ def fitted(data, formula, **options):
 
 def folds(data, names):
     return partial(od.evaluate, data, f"y ~ {' + '.join(names)} + C(g)", folds=5)
+
+
+def rolling(data, names):
+    return partial(od.rolling, data, f"y ~ {' + '.join(names)}", window=60, **SERIES)
 
 
 def then(use, feature):
@@ -84,6 +96,21 @@ FEATURES = {
     "Bayes": (fit("+ C(g)", penalty=od.Bayes()), 300),
     "Huber": (fit("+ C(g)", loss=od.Huber()), 300),
     "quantile": (fit("+ C(g)", loss=od.Quantile(0.9)), 20),
+    "quantile, many": (fit("+ C(g)", loss=od.Quantile(0.9)), 300),
+    "binomial": (fit("+ C(g)", response="yes", family="binomial"), 30),
+    "Poisson": (fit("+ C(g)", response="count", family="poisson"), 300),
+    "gamma": (fit("+ C(g)", response="amount", family="gamma"), 300),
+    "noise": (fit("+ C(g)", noise="d + z"), 300),
+    "noise, auto": (fit("+ C(g)", noise="auto"), 300),
+    "random slopes": (fit("+ d + (d | g)"), 300),
+    "absorbed slopes": (fit("| g[d]"), 300),
+    "lags": (fit("+ lag(y) + lag(d, 2)", **SERIES), 100),
+    "rolling": (rolling, 100),
+    "forecast": (then(lambda model, data: model.forecast(data, 10), fit(each="lag({}, 10)", **SERIES)), 100),
+    "forecast, auto": (
+        lambda data, _: lambda: od.fit(data["y", "t", "g"], target="y", **SERIES).forecast(data, 10),
+        30,
+    ),
     "folds": (folds, 100),
     "predict": (then(lambda model, data: model.predict(data), fit("+ C(g)")), 100),
     "intervals": (then(lambda model, data: model.predict(data, interval="prediction"), fit("+ C(g)")), 300),
@@ -128,7 +155,7 @@ def scaling():
     print(
         f"\nGrowth of processor time and peak memory from {ROWS:,} rows and {COLUMNS} columns; ! is a cliff"
     )
-    print(f"  {'':14}{'levels':>7}{'small':>10}{'':8}" + "".join(f"{'10× ' + way:>17}  " for way in FAIR))
+    print(f"  {'':16}{'levels':>7}{'small':>10}{'':8}" + "".join(f"{'10× ' + way:>17}  " for way in FAIR))
     # A process of its own, whose BLAS has no idle threads to spin and be counted.
     command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, __file__]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -136,7 +163,7 @@ def scaling():
             small = found["small"]
             grown = "".join(growth(way, small, found[way]) for way in FAIR if way in found)
             print(
-                f"  {name:14}{FEATURES[name][1] or '':7}{small[0]:8.3f} s{small[1]:5.0f} MB{grown}",
+                f"  {name:16}{FEATURES[name][1] or '':7}{small[0]:8.3f} s{small[1]:5.0f} MB{grown}",
                 flush=True,
             )
             seconds, peaks = ({way: pair[i] for way, pair in found.items()} for i in (0, 1))

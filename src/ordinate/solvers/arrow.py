@@ -14,6 +14,10 @@ import numpy as np
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.factor import SparseAxes
 
+_NO_BORDER = 1e-12  # of an eigenvalue
+_DEGREE = 16  # each takes a factor of 5.8 off the error
+_RUN = 256  # vectors that are rotated at a time
+
 
 @dataclass(frozen=True, eq=False)
 class Arrow:
@@ -41,6 +45,18 @@ class Arrow:
             return axes.rotated_back(axes.rotated_back(products.toarray()).T)
         right = products[:, count:].toarray()
         return Arrow(axes, products.diagonal()[:count], right[:count], right[count:], 0 * right[:count])
+
+    @staticmethod
+    def identity(axes: SparseAxes) -> Arrow:
+        zeros = np.zeros((len(axes.lengths), axes.n_dense))
+        return Arrow(axes, np.ones(len(zeros)), zeros, np.eye(axes.n_dense), zeros)
+
+    @staticmethod
+    def of_squares(axes: SparseAxes, directions: Floats) -> Arrow:
+        """What gives a row that has one level the sum of its squared parts along these directions."""
+        levels, rest = np.split(axes.rotated(directions.T), [len(axes.lengths)])
+        border = levels @ rest.T
+        return Arrow(axes, np.einsum("ij,ij->i", levels, levels), border, rest @ rest.T, 0 * border)
 
     def __len__(self) -> int:
         return len(self.axes.factor)
@@ -71,6 +87,32 @@ class Arrow:
         rest = rows[:, count:].toarray() + levels @ self.shear
         crossed = np.einsum("ij,ij->i", rest, 2 * (levels @ self.border) + rest @ self.corner)
         return np.asarray(levels.power(2) @ self.diagonal + crossed)
+
+    def axes_over(self, bar: float) -> Floats:
+        """The eigenvectors, as rows, whose values are over the bar, of a sum of rows' products.
+
+        A level's entry in one is its border times the rest, over the value less its diagonal. Where that
+        diagonal is under half of the bar this is a polynomial in it, so those levels need only a few axes.
+        """
+        count, width = self.border.shape
+        is_tied = np.abs(self.border).max(axis=1, initial=0.0) > _NO_BORDER * bar
+        is_near = self.diagonal > bar / 2
+        near, far = np.flatnonzero(is_tied & is_near), np.flatnonzero(is_tied & ~is_near)
+        waves = np.polynomial.chebyshev.chebvander(4 * self.diagonal[far] / bar - 1, _DEGREE)
+        basis = np.linalg.qr(np.hstack([wave[:, None] * self.border[far] for wave in waves.T]))[0]
+        small, own = np.diag(np.pad(self.diagonal[near], (0, basis.shape[1] + width))), len(near)
+        last = len(small) - width
+        small[own:last, own:last] = (basis.T * self.diagonal[far]) @ basis
+        small[last:] = np.vstack([self.border[near], basis.T @ self.border[far], self.corner]).T
+        values, vectors = np.linalg.eigh(small)
+        vectors, alone = vectors[:, values > bar], np.flatnonzero(~is_tied & (self.diagonal > bar))
+        found = np.zeros((len(alone) + vectors.shape[1], len(self)))
+        found[np.arange(len(alone)), alone] = 1
+        tied = found[len(alone) :].T
+        tied[near], tied[far], tied[count:] = vectors[:own], basis @ vectors[own:last], vectors[last:]
+        for start in range(0, len(found), _RUN):
+            found[start : start + _RUN] = self.axes.rotated_back(found[start : start + _RUN].T).T
+        return found
 
     def _eliminated(self) -> tuple[Floats, Floats]:
         """The border over the diagonal, and the Schur complement of the diagonal."""

@@ -13,6 +13,7 @@ from ordinate.estimators.quantile import estimator
 from ordinate.estimators.quantile.levelled import Levelled, LevelledInverse
 from ordinate.estimators.quantile.passes import Block
 from ordinate.estimators.quantile.vertex import quantile_regression
+from ordinate.solvers.arrow import Arrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 
@@ -68,6 +69,28 @@ def test_the_fit_is_that_of_dense_rows(formula, monkeypatch):
     np.testing.assert_allclose(estimates(model), estimates(dense), rtol=1e-9)
     np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-7)
     assert model.notes == dense.notes
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ far + C(g) + z", {}),
+        ("y ~ 0 + C(g)", {"weights": "w"}),
+        ("y ~ z + x:C(g)", {"weights": "w", "se": "HC1"}),
+        ("y ~ size + x + C(g)", {"cluster": "h"}),
+        ("rounded ~ C(g)", {"weights": "w"}),
+    ],
+)
+def test_errors_in_sparse_axes_are_the_dense_ones(formula, options, monkeypatch, tmp_path):
+    data = table(5000, 210).with_columns(rounded=(pl.col("y") * 8).round())
+    od.fit(data, formula, loss=od.Quantile(0.8), **options).save(tmp_path / "model.json")
+    model = od.load(tmp_path / "model.json")
+    monkeypatch.setattr("ordinate.estimators.quantile.errors.summing_axes", lambda _: None)
+    dense = od.fit(data, formula, loss=od.Quantile(0.8), **options)
+    assert isinstance(model._fit.meat, Arrow) == ("cluster" not in options) and model.notes == dense.notes
+    np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-8)
+    found = (each.predict(data[:200], interval="confidence")["upper"] for each in (model, dense))
+    np.testing.assert_allclose(*found, rtol=1e-8)
 
 
 @pytest.mark.parametrize("margin", [4, 0.5])

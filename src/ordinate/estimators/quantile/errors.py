@@ -7,6 +7,7 @@ and make the errors too small.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
@@ -15,16 +16,21 @@ from typing import Any
 import numpy as np
 
 from ordinate.covariance.meat import Meat
+from ordinate.covariance.row_meat import summing_axes
 from ordinate.covariance.sandwich import meat_of, with_meat
 from ordinate.covariance.scores import Scores
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.leverage import whitened_rows
+from ordinate.fitted.leverage import leverages, sparse_whitened, whitened_rows
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats
-from ordinate.scan.plans import Plan, together
+from ordinate.scan.plans import Plan, add, together
+from ordinate.solvers.arrow import Arrow
+from ordinate.solvers.factor import SparseAxes
+
+_Sum = Floats | Arrow
 
 _LABEL = "Powell's kernel sandwich"
 _TOO_FEW = "too few rows on one side of the quantile"
@@ -69,35 +75,46 @@ def with_quantile_errors(
             "so there are no standard errors."
         )
         return replace(fit, solution=replace(solution, triangle=None, unit_errors=None)), [note]
-    plans: list[Plan[Any]] = [_products(fit, likelihood, sample)]
+    scores = Scores.of(fit, sample)
+    axes = summing_axes(scores)
+    plans: list[Plan[Any]] = [_products(fit, likelihood, sample, axes)]
     if sandwich:
-        plans.append(meat_of(Scores.of(fit, sample), sandwich))
+        plans.append(meat_of(scores, sandwich))
     (inside, squares, thinness, scarce, tied), *asked = yield from together(plans)
-    plain = q * (1 - q) * (squares if fit.has_precisions else np.eye(rank))
-    meat = Meat(plain, None, _LABEL, fit.df_resid)
+    axes = axes if isinstance(inside, Arrow) else None
+    if not fit.has_precisions:
+        squares = Arrow.identity(axes) if axes else np.eye(rank)
+    meat = Meat(q * (1 - q) * squares, None, _LABEL, fit.df_resid)
     if asked:
         meat = replace(asked[0], label=f"{_LABEL}, {asked[0].label}")
     share = _share_inside(q, fit.effective_n)
     # Gaussian columns have a thinness of (rank + 2) / n, which the factor on the bread makes up for.
     if len(thin := _axes_over(thinness, max(share / _FEW_INSIDE, _UNEVEN * (rank + 2) / fit.effective_n))):
-        inside = (yield from _products(fit, likelihood, sample, thin))[0]
+        widened = Arrow.of_squares(axes, thin) if axes else thin
+        inside = (yield from _products(fit, likelihood, sample, axes, widened))[0]
     found = [meat.unmeasured, Unmeasured.of(_axes_over(scarce, _MOSTLY), _TOO_FEW)]
     if (on := likelihood.share_on or 0.0) > _UNEVEN * rank / fit.effective_n + share / 4:
         cause = f"ties in the response ({on:.1%} of the rows lie exactly on the fit)"
         found.append(Unmeasured.of(_axes_over(tied, share / 4), cause))
     # The density rests on the rows in the window, less those that the fit put there. They are its df too.
     count = share * fit.df_resid / fit.design.weighting.design_effect
-    inverse_bread = np.linalg.inv(inside) * ((high - low) / fit.sigma) * (1 + rank / count)
+    factor = (high - low) / fit.sigma * (1 + rank / count)
     meat = replace(meat, df=min(meat.df, max(count, 1)), unmeasured=Unmeasured.joined(found))
-    return with_meat(fit, sandwich, meat, inverse_bread)
+    if isinstance(inside, Arrow) and isinstance(meat.matrix, Arrow):
+        return with_meat(
+            fit, sandwich, replace(meat, matrix=factor**2 * meat.matrix.between_inverses(inside))
+        )
+    return with_meat(fit, sandwich, meat, np.linalg.inv(np.asarray(inside)) * factor)
 
 
 def _share_inside(q: float, n: float) -> float:
     return float(np.diff(_levels(q, n))[0])
 
 
-def _axes_over(matrix: Floats, bar: float) -> Floats:
+def _axes_over(matrix: _Sum, bar: float) -> Floats:
     """The eigenvectors, as rows, whose values are over the bar."""
+    if isinstance(matrix, Arrow):
+        return matrix.axes_over(bar)
     if np.linalg.norm(matrix) <= bar:
         return matrix[:0]
     values, vectors = np.linalg.eigh(matrix)
@@ -115,30 +132,43 @@ def _scarce_leverage(fit: Fit, q: float) -> float:
 
 
 def _products(
-    fit: Fit, likelihood: QuantileLikelihood, sample: Sample, thin: Floats | None = None
-) -> Plan[Floats]:
-    """Five sums of w·zz' over the whitened rows.
+    fit: Fit,
+    likelihood: QuantileLikelihood,
+    sample: Sample,
+    axes: SparseAxes | None,
+    thin: _Sum | None = None,
+) -> Plan[list[_Sum]]:
+    """Five sums of w·zz' over the whitened rows, which are taken in the sparse `axes` if there are any.
 
     They are that in the window; that under w²; the thinness, under each row's leverage, which is 1 / m in the
     direction of a level of m rows; that of the scarce rows; and that of the rows on the fit.
     """
-    sums: Floats = yield partial(_batch_products, fit, likelihood, sample, thin)
-    return sums
+    sums = yield partial(_batch_products, fit, likelihood, sample, axes, thin)
+    return [Arrow.of(axes, each) if axes else each for each in sums]
 
 
 def _batch_products(
-    fit: Fit, likelihood: QuantileLikelihood, sample: Sample, thin: Floats | None, batch: AnyBatch
-) -> Floats | None:
+    fit: Fit,
+    likelihood: QuantileLikelihood,
+    sample: Sample,
+    axes: SparseAxes | None,
+    thin: _Sum | None,
+    batch: AnyBatch,
+) -> Any:
     """A window that suits all rows may hold none of a small level's, so it widens in `thin` directions."""
     rows = fit.linear.residuals(sample, batch)
     if rows is None:
         return None
     triangle, (low, high), q = fit.triangle("A quantile's error"), likelihood.window, likelihood.q
-    sums, precisions = np.zeros((5, triangle.rank, triangle.rank)), rows.precisions
-    for part, z, leverages in whitened_rows(triangle, rows):
-        residuals, widths = rows.residuals[part], np.ones(len(z))
+    sums, precisions = None, rows.precisions
+    parts: Iterable[tuple[slice, Any, Floats]] = whitened_rows(triangle, rows)
+    if axes:
+        parts = [(slice(None), sparse_whitened(triangle, axes, rows.applied), leverages(triangle, rows))]
+    for part, z, leverage in parts:
+        residuals, widths = rows.residuals[part], np.ones(len(leverage))
         if thin is not None:
-            wanted = _ENOUGH_INSIDE * precisions[part] * np.square(z @ thin.T).sum(axis=1)
+            squares = thin.variances(z) if isinstance(thin, Arrow) else np.square(z @ thin.T).sum(axis=1)
+            wanted = _ENOUGH_INSIDE * precisions[part] * squares
             widths = np.maximum(
                 np.minimum(wanted, 1.5 * min(q, 1 - q)) / _share_inside(q, fit.effective_n), 1
             )
@@ -147,11 +177,15 @@ def _batch_products(
         factors: tuple[Any, ...] = (
             is_inside / widths,
             precisions[part] * fit.has_precisions,
-            leverages,
-            leverages > _scarce_leverage(fit, q),
+            leverage,
+            leverage > _scarce_leverage(fit, q),
             np.abs(residuals) <= 1e-7 * (high - low),
         )
-        for total, factor in zip(sums, factors):
-            at = slice(None) if factor.all() else np.flatnonzero(factor)
-            total += (z[at].T * (rows.weights[part][at] * factor[at])) @ z[at]
+        sums = add(sums, tuple(_weighted_products(z, rows.weights[part] * factor) for factor in factors))
     return sums
+
+
+def _weighted_products(z: Any, weights: Floats) -> Any:
+    if not weights.all():
+        z, weights = z[np.flatnonzero(weights)], weights[weights != 0]
+    return (z * weights[:, None]).T @ z
